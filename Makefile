@@ -1,0 +1,26 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+
+.PHONY: example test lint
+
+example: $(VENV)/.installed
+	$(MAKE) -s -C examples/commands BIN="$(BIN)"
+
+test: $(VENV)/.installed-dev
+	"$(BIN)/pytest" -q -n auto
+
+lint: $(VENV)/.installed-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	"$(BIN)/pip" install -q -e ".$(if $(shell command -v cc),,[toolchain])"
+	touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	"$(BIN)/pip" install -q -e ".[dev,toolchain]"
+	touch $@

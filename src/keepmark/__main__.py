@@ -1,0 +1,5 @@
+import sys
+
+from keepmark.cli.main import main
+
+sys.exit(main())

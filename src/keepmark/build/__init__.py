@@ -1,0 +1,1 @@
+"""Runs the real tools and captures what they did."""

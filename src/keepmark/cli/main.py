@@ -1,0 +1,62 @@
+"""The entry point. Each command is a module with `add_arguments` and `run`, imported only when chosen."""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+
+from keepmark import __version__
+from keepmark.errors import KeepmarkError
+
+COMMANDS = {
+    "run": "build, and write IMAGE.keepmark beside each image",
+    "check": "list the marks that were lost, and how to keep them",
+    "why": "say why a definition was kept or lost",
+    "explain": "describe a cause or a finding's code",
+    "ir": "list, edit, link and optimise LLVM IR",
+}
+
+EXIT_FAILED = 2
+EXIT_INTERRUPTED = 130
+EXIT_BROKEN_PIPE = 141
+
+
+def build_parser(chosen: list[str]) -> argparse.ArgumentParser:
+    """The parser, with the arguments of the `chosen` commands filled in."""
+    parser = argparse.ArgumentParser(
+        prog="keepmark", description="Follow used, retain and section from source to linked image."
+    )
+    parser.add_argument("--version", action="version", version=f"keepmark {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter
+        )
+        if name in chosen:
+            module = import_module(f"keepmark.cli.{name}")
+            command.description = module.__doc__
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main() -> int:
+    arguments = build_parser(sys.argv[1:2]).parse_args()
+    try:
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains at exit
+        return EXIT_BROKEN_PIPE
+    except (KeepmarkError, OSError) as error:
+        print(f"keepmark: error: {describe(error)}", file=sys.stderr)
+        return EXIT_FAILED
+    except KeyboardInterrupt:
+        return EXIT_INTERRUPTED
+    return status
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)

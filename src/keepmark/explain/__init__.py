@@ -1,0 +1,1 @@
+"""A record to fates, causes, fixes, chains, sizes and findings."""

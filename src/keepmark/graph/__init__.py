@@ -1,0 +1,1 @@
+"""Nodes, typed edges and roots, with no file format in sight."""

@@ -1,0 +1,21 @@
+"""Array types, and the one trick that turns loops over ranges into array operations."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+def ranges(starts: Ints, counts: Ints) -> Ints:
+    """`range(start, start + count)` for each pair, joined into one array."""
+    ends = np.cumsum(counts, dtype=np.int64)
+    total = int(ends[-1]) if len(ends) else 0
+    return np.repeat(starts.astype(np.int64) - (ends - counts), counts) + np.arange(total)
+
+
+def starts_of(counts: Ints) -> Ints:
+    """Where each run begins when runs of these lengths are joined, and lastly where they end."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])

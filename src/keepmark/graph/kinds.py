@@ -1,0 +1,72 @@
+"""The kinds of root and edge. Their numbers are stored in records: add to them, never renumber."""
+
+from enum import IntEnum
+
+
+class Labelled(IntEnum):
+    @property
+    def label(self) -> str:
+        """The spelling that users and JSON documents see."""
+        return self.name.lower().replace("_", "-")
+
+
+class Root(Labelled):
+    """Why a chain starts. Where several roots reach a node, the lowest number explains it."""
+
+    ENTRY = 1
+    INIT_FINI = 2
+    RETAIN = 3
+    SCRIPT_KEEP = 4
+    SCRIPT_REFERENCE = 5
+    COMMAND_LINE = 6
+    EXPORTED = 7
+    START_STOP = 8
+    NO_GC = 9
+
+
+class Edge(Labelled):
+    """How one step of a chain keeps the next."""
+
+    ROOT = 0
+    REFERENCE = 1
+    SAME_SECTION = 2
+    START_STOP = 3
+    GROUP = 4
+    LINK_ORDER = 5
+    UNWIND = 6
+    SCRIPT = 7
+    ASSOCIATED = 8
+    LIVE_SUPPORT = 9
+    RETAIN_WITH = 10
+    ANNOTATION = 11
+
+
+UNREACHED = 0
+NO_NODE = -1
+
+ROOT_PHRASES = {
+    Root.ENTRY: "the entry point",
+    Root.INIT_FINI: "a constructor or destructor",
+    Root.RETAIN: "marked to be retained",
+    Root.SCRIPT_KEEP: "under KEEP in the linker script",
+    Root.SCRIPT_REFERENCE: "named in the linker script",
+    Root.COMMAND_LINE: "named on the command line",
+    Root.EXPORTED: "exported",
+    Root.START_STOP: "in a section named like a C identifier",
+    Root.NO_GC: "not subject to garbage collection",
+}
+
+# Each reads on from the step before: "main refers to clamp".
+EDGE_PHRASES = {
+    Edge.REFERENCE: "refers to",
+    Edge.SAME_SECTION: "shares its section with",
+    Edge.START_STOP: "reads the bounds of the section that holds",
+    Edge.GROUP: "is in one group with",
+    Edge.LINK_ORDER: "has the linked section",
+    Edge.UNWIND: "has unwind data that needs",
+    Edge.SCRIPT: "uses a script symbol computed from",
+    Edge.ASSOCIATED: "is associated with",
+    Edge.LIVE_SUPPORT: "is supported by",
+    Edge.RETAIN_WITH: "is the owner of",
+    Edge.ANNOTATION: "annotates",
+}

@@ -1,0 +1,1 @@
+"""Tables, options and scripts to a graph, by each linker's rules."""

@@ -1,0 +1,1 @@
+"""Object and archive bytes to plain tables."""

@@ -1,0 +1,1 @@
+"""What keepmark stores: the `.keepmark` file and the cache of compiled marks."""

@@ -1,0 +1,1 @@
+"""Preprocessed source to marks, and findings about misplaced ones."""

@@ -1,0 +1,71 @@
+"""What one compile teaches us, as plain data. Cache entries and records store these."""
+
+from typing import Any, NamedTuple
+
+
+class Marked(NamedTuple):
+    """One marked definition. Each instantiation of a template is one of its own."""
+
+    name: str  # demangled and qualified, with no parameter list; a static local is `function::name`
+    symbol: str | None  # as the object spells it; None if the object has no such definition
+    file: str
+    line: int
+    is_function: bool
+    is_external: bool
+    marks: tuple[str, ...]  # of: used, retain, section, constructor, destructor, annotate
+    section: str | None = None  # the one that the source asks for
+    annotations: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()  # the marks that the compiler dropped
+    loss: str | None = None  # where `symbol` is None: not-emitted, inlined, folded or unexplained
+    callers: tuple[str, ...] = ()  # the object's symbols that its code was inlined into
+
+
+class Finding(NamedTuple):
+    code: str
+    severity: str  # error or note
+    name: str
+    file: str | None
+    line: int | None
+    message: str
+    fix: str
+
+
+class Compiler(NamedTuple):
+    family: str  # gcc or clang
+    version: str
+    target: str
+    honours_retain: bool | None = None  # with these options; None where no mark made it worth finding out
+    retain_option: str | None = None  # an option that would make it honour `retain`
+    function_sections: bool = False
+    data_sections: bool = False
+    lto: bool = False
+
+
+class Unit(NamedTuple):
+    """One source file as it was compiled. An object holds one, or several after `ld -r`."""
+
+    source: str  # as the command line spells it
+    directory: str  # where the compiler ran
+    compiler: Compiler | None = None  # None for assembly, and where the source has no marks
+    definitions: tuple[Marked, ...] = ()
+    findings: tuple[Finding, ...] = ()  # about marks that belong to no definition
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {
+            "compiler": self.compiler and self.compiler._asdict(),
+            "definitions": [marked._asdict() for marked in self.definitions],
+            "findings": [finding._asdict() for finding in self.findings],
+        }
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Unit":
+        nested = {
+            "compiler": fields["compiler"] and Compiler(**_frozen(fields["compiler"])),
+            "definitions": tuple(Marked(**_frozen(marked)) for marked in fields["definitions"]),
+            "findings": tuple(Finding(**finding) for finding in fields["findings"]),
+        }
+        return cls(**_frozen(fields | nested))
+
+
+def _frozen(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
