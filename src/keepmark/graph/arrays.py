@@ -13,7 +13,9 @@ def ranges(starts: Ints, counts: Ints) -> Ints:
     """`range(start, start + count)` for each pair, joined into one array."""
     ends = np.cumsum(counts, dtype=np.int64)
     total = int(ends[-1]) if len(ends) else 0
-    return np.repeat(starts.astype(np.int64) - (ends - counts), counts) + np.arange(total)
+    indices: Ints = np.repeat(starts.astype(np.int64) - (ends - counts), counts)
+    indices += np.arange(total)
+    return indices
 
 
 def starts_of(counts: Ints) -> Ints:

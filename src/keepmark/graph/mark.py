@@ -16,7 +16,7 @@ from keepmark.graph.kinds import NO_NODE, UNREACHED, Edge, Root
 
 
 class Marking(NamedTuple):
-    """For each node: the `Root` that explains it or `UNREACHED`, the node before it, and the `Edge` between."""
+    """For each node: its `Root` or `UNREACHED`, the node before it, and the `Edge` between them."""
 
     cause: Ints
     parent: Ints
