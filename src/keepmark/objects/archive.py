@@ -1,0 +1,66 @@
+"""`ar` archives: GNU, thin, BSD and Microsoft."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from keepmark.objects.contents import Contents, open_contents
+
+MAGIC_SIZE = 8
+HEADER_SIZE = 60
+LONG_NAMES = b"//"
+INDEXES = (b"/", b"/SYM64/", b"/<ECSYMBOLS>/", b"/<XFGHASHMAP>/")
+END_OF_LONG_NAME = re.compile(rb"/?\n|\0")
+
+
+def is_thin(archive: Contents) -> bool:
+    return archive.data[:MAGIC_SIZE] == b"!<thin>\n"
+
+
+def thin_member_path(archive_path: str, member: str) -> str:
+    return os.path.join(os.path.dirname(archive_path), member)
+
+
+def members(archive: Contents) -> Iterator[Contents]:
+    thin = is_thin(archive)
+    long_names = b""
+    position = MAGIC_SIZE
+    while position < len(archive.data):
+        name, size = _header(archive, position)
+        position += HEADER_SIZE
+        is_table = name == LONG_NAMES or name in INDEXES
+        stored = size if is_table or not thin else 0
+        data = archive.part(position, stored, "a member")
+        position += stored + stored % 2
+        if name == LONG_NAMES:
+            long_names = bytes(data)
+        elif not is_table:
+            member, data = _named(archive, name, data, long_names)
+            if thin:
+                data = open_contents(thin_member_path(archive.path, member)).data
+            if not member.startswith("__.SYMDEF"):
+                yield Contents(archive.path, data, member)
+
+
+def _header(archive: Contents, position: int) -> tuple[bytes, int]:
+    header = bytes(archive.part(position, HEADER_SIZE, "a member's header"))
+    size = header[48:58].strip()
+    if header[58:] != b"`\n" or not size.isdigit():
+        raise archive.damaged(f"no member header at offset {position}")
+    return header[:16].rstrip(), int(size)
+
+
+def _named(archive: Contents, name: bytes, data: memoryview, long_names: bytes) -> tuple[str, memoryview]:
+    if bsd := re.fullmatch(rb"#1/(\d+)", name):
+        length = int(bsd[1])
+        name, data = bytes(data[:length]).rstrip(b"\0"), data[length:]
+    elif gnu := re.match(rb"/(\d+)", name):
+        end = END_OF_LONG_NAME.search(long_names, int(gnu[1]))
+        if not end:
+            raise archive.damaged("a member's name lies past the table of names")
+        name = long_names[int(gnu[1]) : end.start()]
+    else:
+        name = name.removesuffix(b"/")
+    if b"\0" in name:
+        raise archive.damaged("a member's name holds a NUL byte")
+    return os.fsdecode(name), data

@@ -1,0 +1,64 @@
+"""The bytes of input files, and telling what they hold."""
+
+import mmap
+import os
+from enum import Enum
+from typing import NamedTuple
+
+from keepmark.errors import KeepmarkError
+
+# A mapping holds a file descriptor, and links have more objects than a process has descriptors.
+SMALLEST_MAPPED = 256 * 1024
+
+
+class Format(Enum):
+    ELF = "elf"
+    ARCHIVE = "archive"
+    BITCODE = "bitcode"
+    OTHER = "other"
+
+
+MAGIC = {
+    b"\x7fELF": Format.ELF,
+    b"!<arch>\n": Format.ARCHIVE,
+    b"!<thin>\n": Format.ARCHIVE,
+    b"BC\xc0\xde": Format.BITCODE,
+    b"\xde\xc0\x17\x0b": Format.BITCODE,
+}
+
+
+class Contents(NamedTuple):
+    """A file, or one member of an archive."""
+
+    path: str
+    data: memoryview
+    member: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.path if self.member is None else f"{self.path}({self.member})"
+
+    @property
+    def format(self) -> Format:
+        head = bytes(self.data[:8])
+        return MAGIC.get(head[:4]) or MAGIC.get(head, Format.OTHER)
+
+    def damaged(self, cause: str) -> KeepmarkError:
+        return KeepmarkError(f"{self.label}: damaged or truncated: {cause}")
+
+    def part(self, start: int, size: int, what: str) -> memoryview:
+        if start < 0 or size < 0 or start + size > len(self.data):
+            raise self.damaged(f"{what} lies past the end of the file")
+        return self.data[start : start + size]
+
+
+def open_contents(path: str | os.PathLike[str]) -> Contents:
+    try:
+        with open(path, "rb") as stream:
+            if os.fstat(stream.fileno()).st_size < SMALLEST_MAPPED:
+                return Contents(os.fspath(path), memoryview(stream.read()))
+            return Contents(
+                os.fspath(path), memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+            )
+    except OSError as error:
+        raise KeepmarkError(f"{os.fspath(path)}: cannot read: {error.strerror}") from error

@@ -1,0 +1,100 @@
+"""Linker symbols to the names that programmers wrote."""
+
+import re
+
+import pycxxfilt
+
+COMPILER_SUFFIXES = re.compile(
+    r"(?<=.)(\.(lto_priv|llvm|constprop|isra|part|cold|localalias|__uniq|specialized|clone|\d+))+$"
+)
+C_STATIC_LOCAL = re.compile(r"(\w+)\.([^\W\d]\w*)")
+RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
+RUST_ESCAPE = re.compile(r"(?:(?<=::)|^)_(?=\$)|\$(\w+?)\$|\.\.")
+RUST_ESCAPES = {"SP": "@", "BP": "*", "RF": "&", "LT": "<", "GT": ">", "LP": "(", "RP": ")", "C": ","}
+
+ABI_TAG = re.compile(r"\[abi:\w+\]")
+SPECIAL_NAME = re.compile(r"(?:[A-Za-z -]+ (?:for|to) )+")
+TOKEN = re.compile(
+    r"""\(anonymous\ namespace\) | `anonymous\ namespace'
+      | \boperator(?: \(\) | \[\] | <=> | ->\*? | [-+*/%^&|~!=<>,]{1,3}?(?=\ ?<|\(|$) \ ? | ["\ ][^(]* )
+      | \w+ | .""",
+    re.VERBOSE,
+)
+QUALIFIERS = re.compile(r"(?: const| volatile| restrict| &&?)*")
+CLOSERS = {"(": ")", "<": ">", "{": "}", "[": "]"}
+
+
+def without_suffix(symbol: str) -> str:
+    """The symbol as it was before a compiler cloned, split or renamed it."""
+    return COMPILER_SUFFIXES.sub("", symbol)
+
+
+def signature(symbol: str) -> str | None:
+    """The whole demangled form, or None if the symbol is not mangled."""
+    try:
+        return pycxxfilt.demangle(without_suffix(symbol))
+    except ValueError:
+        return None
+
+
+def readable(symbol: str) -> str:
+    """The qualified name, with no type, parameter list, version or compiler suffix."""
+    if not symbol.startswith("?"):
+        symbol = symbol.partition("@")[0] or symbol
+    demangled = signature(symbol)
+    if demangled is None:
+        plain = without_suffix(symbol)
+        static_local = C_STATIC_LOCAL.fullmatch(plain)
+        return "::".join(static_local.groups()) if static_local else plain
+    if symbol.startswith("_R"):
+        return demangled
+    if RUST_HASH.search(demangled):
+        return RUST_ESCAPE.sub(_rust_character, RUST_HASH.sub("", demangled))
+    demangled = ABI_TAG.sub("", demangled)
+    special = SPECIAL_NAME.match(demangled)
+    prefix = special[0] if special else ""
+    return prefix + (_declared_name(demangled[len(prefix) :]) or demangled[len(prefix) :])
+
+
+def _rust_character(escape: re.Match[str]) -> str:
+    if escape[1] is None:
+        return "::" if escape[0] == ".." else ""
+    if re.fullmatch(r"u[0-9a-f]{2,4}", escape[1]):
+        return chr(int(escape[1][1:], 16))
+    return RUST_ESCAPES.get(escape[1], escape[0])
+
+
+def _declared_name(declaration: str) -> str:
+    """The name in a C++ declaration: `int *a::f<int>(char) const` gives `a::f<int>`."""
+    name, position = "", 0
+    while token := TOKEN.match(declaration, position):
+        text, position = token[0], token.end()
+        if text in (" ", "*", "&"):  # all so far was the type
+            name = ""
+        elif text == "(" and not name and declaration[position : position + 1] in "*&_":
+            continue  # a declarator in brackets, as when a function pointer is returned
+        elif text == "(":
+            qualifiers = QUALIFIERS.match(declaration, _past_bracket(declaration, token.start()))
+            position = qualifiers.end() if qualifiers else len(declaration)
+            if name not in ("", "decltype") and not declaration.startswith("::", position):
+                break
+        elif text in ("<", "{"):
+            position = _past_bracket(declaration, token.start())
+            name += declaration[token.start() : position]
+        elif text in (")", "["):
+            break
+        else:
+            name += text
+    return name
+
+
+def _past_bracket(text: str, start: int) -> int:
+    expected: list[str] = []
+    for token in TOKEN.finditer(text, start):
+        if token[0] in CLOSERS and not (token[0] == "<" and expected[-1:] == [")"]):
+            expected.append(CLOSERS[token[0]])
+        elif expected and token[0] == expected[-1]:
+            expected.pop()
+            if not expected:
+                return token.end()
+    return len(text)

@@ -1,0 +1,1 @@
+"""ELF objects, shared libraries and images."""

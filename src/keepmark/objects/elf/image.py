@@ -1,0 +1,81 @@
+"""Linked ELF files: what a shared library defines and needs, and what an image holds."""
+
+import os
+import struct
+from typing import NamedTuple
+
+import numpy as np
+
+from keepmark.objects.contents import Contents
+from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.header import SectionHeader, read_header, section_headers
+from keepmark.objects.elf.layout import Records, symbol_type
+from keepmark.objects.strings import PADDING, Strings
+
+VERSYM_HIDDEN = 0x8000
+
+
+class DynamicSymbols(NamedTuple):
+    defined: list[bytes]
+    undefined: list[bytes]
+
+
+class LinkedElf:
+    def __init__(self, contents: Contents) -> None:
+        self.contents = contents
+        self.header = read_header(contents)
+        self.sections = list(section_headers(contents, self.header))
+
+    @property
+    def soname(self) -> str:
+        return next(iter(self._dynamic_strings(elf.DT_SONAME)), os.path.basename(self.contents.path))
+
+    @property
+    def needed(self) -> list[str]:
+        return self._dynamic_strings(elf.DT_NEEDED)
+
+    @property
+    def is_dynamic(self) -> bool:
+        return self._of_type(elf.SHT_DYNAMIC) is not None
+
+    def dynamic_symbols(self) -> DynamicSymbols:
+        """Leaves out definitions of old versions, which no unversioned name can meet."""
+        symbols, names = self.symbol_table(elf.SHT_DYNSYM)
+        is_global = symbols["info"] >> 4 != elf.STB_LOCAL
+        is_defined = symbols["section"] != elf.SHN_UNDEF
+        is_current = np.ones(len(symbols), bool)
+        if versions := self._of_type(elf.SHT_GNU_VERSYM):
+            data = self.contents.part(versions.offset, 2 * len(symbols), "the table of versions")
+            is_current = np.frombuffer(data, self.header.target.order + "H") & VERSYM_HIDDEN == 0
+        return DynamicSymbols(
+            names.pick(np.flatnonzero(is_global & is_defined & is_current)),
+            names.pick(np.flatnonzero(is_global & ~is_defined)),
+        )
+
+    def symbol_table(self, table_type: int = elf.SHT_SYMTAB) -> tuple[Records, Strings]:
+        entry = symbol_type(self.header.target)
+        table = self._of_type(table_type)
+        if table is None:
+            return np.empty(0, entry), Strings.of([])
+        symbols = np.frombuffer(self._data(table), entry, table.size // entry.itemsize)
+        return symbols, self.strings(table.link, symbols["name"])
+
+    def strings(self, table_index: int, offsets: Records) -> Strings:
+        if table_index >= len(self.sections) or (offsets > self.sections[table_index].size).any():
+            raise self.contents.damaged("a name lies outside its table")
+        return Strings(b"".join([self._data(self.sections[table_index]), PADDING]), offsets.astype(np.int64))
+
+    def _of_type(self, section_type: int) -> SectionHeader | None:
+        return next((section for section in self.sections if section.type == section_type), None)
+
+    def _data(self, section: SectionHeader) -> memoryview:
+        return self.contents.part(section.offset, section.size, "a section")
+
+    def _dynamic_strings(self, tag: int) -> list[str]:
+        dynamic = self._of_type(elf.SHT_DYNAMIC)
+        if dynamic is None:
+            return []
+        entry = struct.Struct(self.header.target.order + 2 * self.header.target.word)
+        entries = entry.iter_unpack(self._data(dynamic)[: dynamic.size - dynamic.size % entry.size])
+        offsets = np.array([value for found, value in entries if found == tag], np.uint64)
+        return [os.fsdecode(name) for name in self.strings(dynamic.link, offsets).pick(slice(None))]

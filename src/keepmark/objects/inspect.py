@@ -1,0 +1,44 @@
+"""What one object defines."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from keepmark.errors import KeepmarkError
+from keepmark.objects.contents import Contents, Format, open_contents
+from keepmark.objects.elf.header import read_header
+from keepmark.objects.elf.reader import ElfObjects
+from keepmark.objects.tables import Tables
+from keepmark.objects.traits import Binding, SymbolKind, Trait
+
+
+class DefinedSymbol(NamedTuple):
+    name: str
+    section: str
+    is_function: bool
+    is_external: bool
+    is_retained: bool
+    size: int
+
+
+def read_tables(contents: Contents) -> Tables:
+    if contents.format is Format.ELF:
+        return ElfObjects([contents], read_header(contents).target).tables
+    raise KeepmarkError(f"{contents.label}: not an object file of a format that keepmark reads")
+
+
+def defined_symbols(path: str | os.PathLike[str]) -> list[DefinedSymbol]:
+    tables = read_tables(open_contents(path))
+    symbols, retained = tables.symbols, tables.sections.has(Trait.RETAIN)
+    return [
+        DefinedSymbol(
+            os.fsdecode(tables.names.strings[symbols.name[row]]),
+            os.fsdecode(tables.section_names[symbols.section[row]]),
+            bool(symbols.kind[row] == SymbolKind.FUNCTION),
+            bool(symbols.binding[row] != Binding.LOCAL),
+            bool(retained[symbols.section[row]]),
+            int(symbols.size[row]),
+        )
+        for row in np.flatnonzero((symbols.section >= 0) & (symbols.kind < SymbolKind.LABEL))
+    ]
