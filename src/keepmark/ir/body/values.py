@@ -1,0 +1,310 @@
+"""What a body is made of. Each object keeps the text it was read from, around the values it names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from keepmark.ir.body.words import TERMINATORS
+from keepmark.ir.errors import IRError
+from keepmark.ir.lexer import is_numbered, quote, quote_name, unquote_name
+
+
+class Constant(str):
+    """Any value that is not local, as its text: a literal, a global, an expression, metadata or assembly."""
+
+    __slots__ = ()
+
+    @property
+    def ref(self) -> str:
+        return self
+
+    @property
+    def global_name(self) -> str | None:
+        """The name of the global, if this is just a global."""
+        return unquote_name(self[1:]) if self[0] == "@" else None
+
+
+class Local:
+    """A value of one function. `ref` is how it is written: `%name` or `%7`."""
+
+    __slots__ = ("ref",)
+    ref: str
+
+    @property
+    def name(self) -> str | None:
+        """None for an unnamed value, whose number is settled when the body is written."""
+        spelling = self.ref[1:]
+        return None if not spelling or is_numbered(spelling) else unquote_name(spelling)
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        if not self.ref:
+            raise IRError("an instruction without a result cannot have a name")
+        self.ref = "%" + ("" if not name else quote(name) if is_numbered(name) else quote_name(name))
+
+
+Value = Local | Constant
+
+
+class Parameter(Local):
+    __slots__ = ()
+
+    def __init__(self, ref: str) -> None:
+        self.ref = ref
+
+    def __repr__(self) -> str:
+        return f"<Parameter {self.ref}>"
+
+
+class Operand:
+    """One use of a value. Assign to `value` to use another of the same type."""
+
+    __slots__ = ("_spelling", "type", "value")
+
+    def __init__(self, type: str, value: Value) -> None:
+        self.type = type
+        self.value = value
+        self._spelling: tuple[str, str] | None = None  # (usual, as written), where they differ
+
+    def __str__(self) -> str:
+        ref = self.value.ref
+        return self._spelling[1] if self._spelling and self._spelling[0] == ref else ref
+
+    def __repr__(self) -> str:
+        return f"<Operand {self.type} {self}>"
+
+
+Parts = list[str | Operand]
+
+
+def _spaced(text: str) -> str:
+    return " " + text.strip() if text.strip() else ""
+
+
+class Argument(Operand):
+    """An operand that a call passes to its callee."""
+
+    __slots__ = ("_attributes",)
+    _attributes: str  # with the space before and after
+
+    @property
+    def attributes(self) -> str:
+        """The text between the type and the value, such as `noundef align 8`."""
+        return self._attributes.strip()
+
+    @attributes.setter
+    def attributes(self, text: str) -> None:
+        self._attributes = _spaced(text) + " "
+
+    def __str__(self) -> str:
+        return self._attributes + Operand.__str__(self)
+
+
+class Instruction(Local):
+    """An instruction or debug record. `ref` is empty if it has no result.
+
+    `operands` are in the order written. `type` is the result's type where the text gives it away, else None.
+    """
+
+    __slots__ = (
+        "_attachments",
+        "_head",
+        "_lead",
+        "_parts",
+        "_trail",
+        "_written_ref",
+        "block",
+        "opcode",
+        "operands",
+        "position",
+        "type",
+    )
+    opcode: str
+    type: str | None
+    operands: list[Operand]
+    block: Block
+    position: int  # where it began in the text that was parsed
+    _lead: str  # comment lines and indentation
+    _head: str  # `%x = `
+    _written_ref: str
+    _parts: Parts
+    _attachments: tuple[tuple[str, str, str], ...]  # kind, node, text
+    _trail: str  # the rest of the line
+
+    @property
+    def is_terminator(self) -> bool:
+        return self.opcode in TERMINATORS
+
+    @property
+    def is_debug_record(self) -> bool:
+        return self.opcode[0] == "#"
+
+    @property
+    def keywords(self) -> list[str]:
+        """The words before the first operand, such as `volatile` and `inbounds`."""
+        return str(self._parts[0]).split()
+
+    @property
+    def targets(self) -> list[Operand]:
+        """A terminator's operands that name its successors."""
+        return [each for each in self.operands if each.type == "label" and type(each) is Operand]
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """A copy of the attachments, such as `{"dbg": "!7"}`."""
+        return {kind: node for kind, node, _ in self._attachments}
+
+    def set_metadata(self, kind: str, node: str | None) -> None:
+        """Attach `node`, such as `!7`. None removes the attachment."""
+        attachments = {each[0]: each for each in self._attachments}
+        if node is None:
+            attachments.pop(kind, None)
+        elif self.metadata.get(kind) != node:
+            attachments[kind] = (kind, node, f", !{kind} {node}")
+        self._attachments = tuple(attachments.values())
+
+    def __str__(self) -> str:
+        head = self._head
+        if self.ref != self._written_ref and (head or self.name):
+            head = self.ref + " = "
+        text = head + "".join(map(str, self._parts))
+        for attachment in self._attachments:
+            text += attachment[2]
+        return text
+
+    def __repr__(self) -> str:
+        return f"<Instruction {self}>"
+
+
+class Phi(Instruction):
+    __slots__ = ("_opening",)
+    _opening: str  # `phi i32`
+
+    @property
+    def incoming(self) -> list[tuple[Value, Block]]:
+        """A copy of the (value, predecessor) pairs. Assign to change them."""
+        pairs = zip(self.operands[::2], self.operands[1::2], strict=True)
+        return [(value.value, block.value) for value, block in pairs if isinstance(block.value, Block)]
+
+    @incoming.setter
+    def incoming(self, pairs: Iterable[tuple[Value, Block]]) -> None:
+        self.operands, self._parts = [], [self._opening]
+        for value, block in pairs:
+            pair = Operand(self.type or "", value), Operand("label", block)
+            self._parts += [", [ " if self.operands else " [ ", pair[0], ", ", pair[1], " ]"]
+            self.operands += pair
+
+
+@dataclass(frozen=True, slots=True)
+class Bundle:
+    """An operand bundle, such as `"funclet"(token %pad)`."""
+
+    tag: str
+    operands: tuple[Operand, ...]
+
+
+class Call(Instruction):
+    """A `call`, `invoke` or `callbr`. Attributes are text, as written: `noundef nonnull`, `#3`."""
+
+    __slots__ = ("_bundles", "_bundles_end", "_function_slot", "arguments", "callee")
+    callee: Operand  # its `type` is what the call spells out: the result's type, or the function's
+    arguments: list[Argument]
+    _bundles: tuple[Bundle, ...]
+    # _parts is: tail kind, opcode and convention, return attributes, ..., function attributes, bundles, ...
+    _function_slot: int
+    _bundles_end: int
+
+    @property
+    def callee_name(self) -> str | None:
+        """The name of the function, if the call is direct."""
+        callee = self.callee.value
+        return callee.global_name if isinstance(callee, Constant) else None
+
+    @property
+    def tail(self) -> str:
+        """`tail`, `musttail`, `notail` or empty."""
+        return "".join(str(self._parts[0]).replace(";", " ").split()[:1])
+
+    @tail.setter
+    def tail(self, kind: str) -> None:
+        if kind and self.opcode != "call":
+            raise IRError(f"`{self.opcode}` cannot be `{kind}`")
+        self._parts[0] = kind and kind + " "
+
+    @property
+    def return_attributes(self) -> str:
+        return str(self._parts[2]).strip()
+
+    @return_attributes.setter
+    def return_attributes(self, text: str) -> None:
+        self._parts[2] = _spaced(text) + " "
+
+    @property
+    def function_attributes(self) -> str:
+        return str(self._parts[self._function_slot]).strip()
+
+    @function_attributes.setter
+    def function_attributes(self, text: str) -> None:
+        self._parts[self._function_slot] = _spaced(text)
+
+    @property
+    def bundles(self) -> tuple[Bundle, ...]:
+        """Assign to change them."""
+        return self._bundles
+
+    @bundles.setter
+    def bundles(self, bundles: Iterable[Bundle]) -> None:
+        self._bundles = tuple(
+            Bundle(bundle.tag, tuple(Operand(each.type, each.value) for each in bundle.operands))
+            for bundle in bundles
+        )
+        parts: Parts = []
+        for bundle in self._bundles:
+            parts.append(f"{', ' if parts else ' [ '}{quote(bundle.tag)}(")
+            for index, operand in enumerate(bundle.operands):
+                parts += [f"{', ' if index else ''}{operand.type} ", operand]
+            parts.append(")")
+        if parts:
+            parts.append(" ]")
+        self._parts[self._function_slot + 1 : self._bundles_end] = parts
+        self._bundles_end = self._function_slot + 1 + len(parts)
+        self.operands = [part for part in self._parts if isinstance(part, Operand)]
+
+    def bundle(self, tag: str) -> Bundle | None:
+        for bundle in self._bundles:
+            if bundle.tag == tag:
+                return bundle
+        return None
+
+
+class Block(Local):
+    """A basic block. Its last instruction is its terminator."""
+
+    __slots__ = ("_head", "_lead", "_trail", "_written_ref", "instructions")
+
+    def __init__(self, ref: str) -> None:
+        self.ref = self._written_ref = ref
+        self.instructions: list[Instruction] = []
+        self._lead = self._head = self._trail = ""
+
+    @property
+    def terminator(self) -> Instruction:
+        return self.instructions[-1]
+
+    @property
+    def successors(self) -> list[Block]:
+        """One for each edge, so a block may be there twice."""
+        return [each.value for each in self.terminator.targets if isinstance(each.value, Block)]
+
+    @property
+    def phis(self) -> list[Phi]:
+        phis = []
+        for instruction in self.instructions:
+            if not isinstance(instruction, Phi):
+                break
+            phis.append(instruction)
+        return phis
+
+    def __repr__(self) -> str:
+        return f"<Block {self.ref}>"
