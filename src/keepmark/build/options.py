@@ -1,0 +1,174 @@
+"""What each word of a compiler's command line is for, in the dialects of GCC and of clang-cl."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+
+class Role(Enum):
+    INPUT = "input"
+    OUTPUT = "output"
+    LANGUAGE = "language"
+    STAGE = "stage"  # says where the driver stops
+    DEPENDENCIES = "dependencies"  # asks for a dependency file
+    REPORT = "report"  # prints or writes something else beside the object; private runs leave it out
+    LINK = "link"
+    FLAG = "flag"
+
+
+class Stage(Enum):
+    """Where the driver stops. Of several, the first here wins."""
+
+    QUERY = "query"
+    PREPROCESS = "preprocess"
+    SYNTAX = "syntax"
+    ASSEMBLY = "assembly"
+    OBJECT = "object"
+    LINK = "link"
+
+
+class Option(NamedTuple):
+    role: Role
+    words: tuple[str, ...]
+    value: str = ""  # a path, a language, or the value of a Stage
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+STAGES = {
+    **dict.fromkeys(_names("-### --version --help --target-help -dumpversion -dumpfullversion"), Stage.QUERY),
+    **dict.fromkeys(_names("-dumpmachine -dumpspecs -cc1 -cc1as --analyze --precompile"), Stage.QUERY),
+    **dict.fromkeys(_names("-emit-ast -ccc-print-phases -ccc-print-bindings -fdriver-only"), Stage.QUERY),
+    **dict.fromkeys(_names("-E -M -MM --preprocess --dependencies --user-dependencies"), Stage.PREPROCESS),
+    "-fsyntax-only": Stage.SYNTAX,
+    **dict.fromkeys(("-S", "--assemble"), Stage.ASSEMBLY),
+    **dict.fromkeys(("-c", "--compile"), Stage.OBJECT),
+}
+TAKES_VALUE = _names("""
+    -o --output -x --language -D -U -I -L -l -A -B -F -T -u -e -z -G -MF -MT -MQ -MJ -include -imacros
+    -isystem -iquote -idirafter -iprefix -iwithprefix -iwithprefixbefore -isysroot -imultilib -imultiarch
+    -iframework -iwithsysroot -isystem-after -cxx-isystem -ivfsoverlay -include-pch -Xlinker -Xassembler
+    -Xpreprocessor -Xclang -Xanalyzer -mllvm -mmlir -target -arch --sysroot --param -specs --specs -aux-info
+    -dumpbase -dumpbase-ext -dumpdir -wrapper -framework -weak_framework -rpath -install_name -undefined
+    -compatibility_version -current_version -bundle_loader -exported_symbols_list -unexported_symbols_list
+    -force_load -filelist -order_file -init -image_base -umbrella -allowable_client -resource-dir --config
+    -gcc-toolchain -working-directory --serialize-diagnostics -serialize-diagnostics -index-store-path
+    -dependency-file -mthread-model -meabi -ccc-gcc-name -ccc-install-dir --include --imacros --entry
+    --define-macro --undefine-macro --include-directory --library-directory --for-linker --force-link
+    --std -Tbss -Tdata -Ttext -fdebug-compilation-dir -gen-cdb-fragment-path
+""")
+DEPENDENCY_PREFIXES = ("-MD", "-MMD", "-MF", "-MT", "-MQ", "-MP", "-MG", "-MV", "-Wp,-M", "--write-")
+REPORTS = _names(
+    "-v -H -P -C -CC -Q -dM -dD -dN -dI -dU -time --verbose -fdirectives-only -frewrite-includes"
+)
+REPORT_PREFIXES = (
+    *("-MJ", "-save-temps", "--save-temps", "-fdump-", "-fopt-info", "-ftime-", "-aux-info", "-dump"),
+    *("--serialize-diag", "-serialize-diag", "-fsave-optimization-record", "-foptimization-record-", "-R"),
+    *("-fdiagnostics-", "-fcolor-diagnostics", "-fmessage-length", "-index-store-path", "-fproc-stat-report"),
+    *("-fprofile-note", "-fmodule-output", "-fdeps-", "-save-stats", "-gen-cdb-", "-fthin-link-bitcode"),
+    *("-fstack-usage", "-fcallgraph-info", "-time=", "-fno-show-", "-fno-diagnostics-"),
+)
+LINK_OPTIONS = _names("""
+    -Xlinker -u -e -z -s -r -shared -pie -no-pie -rdynamic -nostdlib -nostartfiles -nodefaultlibs -framework
+    -rpath -install_name -undefined -force_load -filelist -dynamiclib -bundle --entry --for-linker
+""")
+LINK_PREFIXES = ("-Wl,", "-l", "-L", "-T", "-fuse-ld=", "--ld-path=")
+# What -Xclang and -Xpreprocessor may pass on, with how many values follow.
+FORWARDED_DEPENDENCIES = {"-dependency-file": 1, "-MT": 1, "-MF": 1, "-MD": 1, "-MMD": 1, "-MP": 0}
+FORWARDED_DEPENDENCIES["-sys-header-deps"] = 0
+
+CL_STAGES = {"c": Stage.OBJECT, "Zs": Stage.SYNTAX, "?": Stage.QUERY, "help": Stage.QUERY}
+CL_STAGES |= dict.fromkeys(("E", "EP", "P"), Stage.PREPROCESS)
+CL_TAKES_VALUE = _names("D U I FI o imsvc external:I Tc Tp Fo: Fe: winsysroot vctoolsdir winsdkdir")
+CL_LANGUAGES = {"C": "c", "P": "c++"}
+
+
+def read_gnu(arguments: Sequence[str]) -> Iterator[Option]:
+    position = 0
+    while position < len(arguments):
+        word = arguments[position]
+        if word == "--":
+            yield from (Option(Role.INPUT, (path,), path) for path in arguments[position + 1 :])
+            return
+        count = _word_count(arguments, position)
+        yield _gnu_option(tuple(arguments[position : position + count]))
+        position += count
+
+
+def _word_count(arguments: Sequence[str], position: int) -> int:
+    word = arguments[position]
+    if word in ("-Xclang", "-Xpreprocessor") and position + 1 < len(arguments):
+        return 2 + 2 * FORWARDED_DEPENDENCIES.get(arguments[position + 1], 0)
+    return 2 if word in TAKES_VALUE or word.startswith("-Xarch_") else 1
+
+
+def _gnu_option(words: tuple[str, ...]) -> Option:
+    word = words[0]
+    if word == "-" or not word.startswith("-"):
+        return Option(Role.INPUT, words, word)
+    if word in STAGES or word.startswith(("-print-", "--print-", "--help=")):
+        return Option(Role.STAGE, words, STAGES.get(word, Stage.QUERY).value)
+    for role, short, long in ((Role.OUTPUT, "-o", "--output"), (Role.LANGUAGE, "-x", "--language")):
+        if word in (short, long):
+            return Option(role, words, words[-1])
+        if word.startswith((short, long + "=")) and not word.startswith(("-objcmt-", "-object", "-order_")):
+            return Option(role, words, word[2:] if word.startswith(short) else word.partition("=")[2])
+    return Option(_gnu_role(words), words)
+
+
+def _gnu_role(words: tuple[str, ...]) -> Role:
+    word = words[0]
+    is_forwarded = word in ("-Xclang", "-Xpreprocessor") and len(words) > 1
+    if word.startswith(DEPENDENCY_PREFIXES) or (is_forwarded and words[1] in FORWARDED_DEPENDENCIES):
+        return Role.DEPENDENCIES
+    if word in REPORTS or word.startswith(REPORT_PREFIXES) or _writes_listing(words):
+        return Role.REPORT
+    return Role.LINK if word in LINK_OPTIONS or word.startswith(LINK_PREFIXES) else Role.FLAG
+
+
+def _writes_listing(words: tuple[str, ...]) -> bool:
+    passed = words[1:] if words[0] == "-Xassembler" else words[0].split(",") if words[0][:4] == "-Wa," else ()
+    return any(re.fullmatch(r"-a[cdghlmns]*(=.*)?|--MD.*", option) for option in passed)
+
+
+def read_cl(arguments: Sequence[str]) -> Iterator[Option]:
+    position = 0
+    while position < len(arguments):
+        word = arguments[position]
+        if word == "--":
+            yield from (Option(Role.INPUT, (path,), path) for path in arguments[position + 1 :])
+            return
+        if word in ("/link", "-link"):
+            yield Option(Role.LINK, tuple(arguments[position:]))
+            return
+        if word in ("-Xclang", "-mllvm", "-target"):
+            count = _word_count(arguments, position)
+        else:
+            count = 2 if word[:1] in "-/" and word[1:] in CL_TAKES_VALUE else 1
+        yield _cl_option(tuple(arguments[position : position + count]))
+        position += count
+
+
+def _cl_option(words: tuple[str, ...]) -> Option:
+    word, name = words[0], words[0][1:]
+    if word == "-" or word[:1] not in "-/" or (word[:1] == "/" and os.path.isfile(word)):
+        return Option(Role.INPUT, words, word)
+    if name in CL_STAGES or word in ("-###", "--version", "--help"):
+        return Option(Role.STAGE, words, CL_STAGES.get(name, Stage.QUERY).value)
+    if name in ("TC", "TP"):
+        return Option(Role.LANGUAGE, words, CL_LANGUAGES[name[1]])
+    if name.startswith(("Tc", "Tp")):
+        return Option(Role.INPUT, words, words[1] if len(words) > 1 else name[2:])
+    if output := re.fullmatch(r"(?:F[oe]:?|o(?!penmp))(.*)", name):
+        return Option(Role.OUTPUT, words, words[1] if len(words) > 1 else output[1])
+    if name.startswith(("showIncludes", "clang:-M")):
+        return Option(Role.DEPENDENCIES, words)
+    if name.startswith(("FA", "Fa", "Yc", "Yu", "Fp", "showFilenames")):
+        return Option(Role.REPORT, words)
+    if word.startswith(("-Xclang", "-f", "-R", "-v")):
+        return Option(_gnu_role(words), words)
+    return Option(Role.LINK if name in ("LD", "LDd") else Role.FLAG, words)

@@ -1,0 +1,62 @@
+"""Response files: the `@FILE` arguments of compilers and linkers."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from keepmark.errors import KeepmarkError
+
+MOST_FILES = 2000  # GCC's own limit; it also ends a file that names itself
+
+GNU_WORD = re.compile(
+    r"""(?:[^\s'"\\]++|\\.?|'(?:[^'\\]++|\\.?)*+'?|"(?:[^"\\]++|\\.?)*+"?)++""", re.S | re.A
+)
+GNU_QUOTED = re.compile(r"""\\(.?)|'((?:[^'\\]++|\\.?)*+)'?|"((?:[^"\\]++|\\.?)*+)"?""", re.S)
+WINDOWS_WORD = re.compile(r'(?:[^\s"\\]++|\\[\\"]?|"(?:[^"\\]++|\\[\\"]?)*+"?)++', re.A)
+WINDOWS_QUOTE = re.compile(r'(?<!\\)(\\*+)"')
+
+
+def expand(arguments: Iterable[str], windows: bool = False) -> list[str]:
+    """The arguments, with each `@FILE` replaced by the words in it. One that cannot be read stays."""
+    expanded: list[str] = []
+    pending = list(arguments)[::-1]
+    files = 0
+    while pending:
+        word = pending.pop()
+        # Reading a pipe would take its words away from the real tool.
+        if not (word.startswith("@") and os.path.isfile(word[1:]) and os.access(word[1:], os.R_OK)):
+            expanded.append(word)
+            continue
+        files += 1
+        if files > MOST_FILES:
+            raise KeepmarkError(f"{word[1:]}: more than {MOST_FILES} response files; does one name itself?")
+        with open(word[1:], encoding="utf-8-sig", errors="surrogateescape", newline="") as stream:
+            pending += split(stream.read(), windows)[::-1]
+    return expanded
+
+
+def split(text: str, windows: bool = False) -> list[str]:
+    """The words of a response file, by GCC's rules for quotes or by those of Windows."""
+    if windows:
+        return [WINDOWS_QUOTE.sub(_windows_quote, word) for word in WINDOWS_WORD.findall(text)]
+    return [GNU_QUOTED.sub(_unquoted, word) for word in GNU_WORD.findall(text)]
+
+
+def join(arguments: Sequence[str], windows: bool = False) -> str:
+    """The text of a response file that `split` reads back as `arguments`."""
+    special = r'(\\*)("|$)' if windows else r'["\\]'
+    escaped = (re.sub(special, _windows_escape if windows else r"\\\g<0>", word) for word in arguments)
+    return "".join(f'"{word}"\n' for word in escaped)
+
+
+def _unquoted(part: re.Match[str]) -> str:
+    return part[1] if part[1] is not None else re.sub(r"(?s)\\(.?)", r"\1", part[2] or part[3] or "")
+
+
+def _windows_quote(quote: re.Match[str]) -> str:
+    pairs, odd = divmod(len(quote[1]), 2)
+    return "\\" * pairs + '"' * odd
+
+
+def _windows_escape(part: re.Match[str]) -> str:
+    return part[1] * 2 + ('\\"' if part[2] else "")
