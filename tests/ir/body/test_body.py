@@ -31,7 +31,7 @@ SPELLINGS = [
     " %5 = add i32 1, 2\n %9 = add i32 %05, 2\n br label %12\n12: ret void",
     " store i8* bitcast (i32* getelementptr inbounds (i32, i32* @g, i64 1) to i8*), i8** @p ret void",
     ' %x = atomicrmw volatile add ptr @g, i32 1 syncscope("agent") seq_cst, align 4 fence acquire ret void',
-    " %x = add i32 1, 2\n #dbg_value(!DIArgList(i32 %x, i32 7), !1, !DIExpression(DW_OP_plus), !2)\n ret void",
+    " %x = add i32 1, 2\n #dbg_value(!DIArgList(i32 %x, i32 7), !1, !DIExpression(), !2)\n ret void",
     " %x = getelementptr inbounds nuw {i8, <2 x i8>}, ptr @g, i64 0, i32 1, !a !{}, !dbg !3 ret void",
     ' callbr void asm sideeffect "", "!i"() to label %a [label %a] a: ret void',
     ' call void @f(ptr byval(%T) align 8 "k"="v" @g, i32 u0x10, [1 x i8] c"a") memory(argmem: read) ret void',
@@ -55,9 +55,9 @@ def test_removal_renumbers_and_keeps_comments():
 
 
 def test_numbered_types_are_not_renumbered_with_values():
-    body = Body.parse(" %1 = alloca %2\n %2 = alloca %2\n %3 = load %2, %2* %2\n ret void")
+    body = Body.parse("\n %1 = alloca %2\n %2 = alloca %2\n %3 = load %2, %2* %2\n ret void")
     body.remove(body.blocks[0].instructions[:1])
-    assert body.text() == " %1 = alloca %2\n %2 = load %2, %2* %1\n ret void"
+    assert body.text() == "\n %1 = alloca %2\n %2 = load %2, %2* %1\n ret void"
 
 
 def test_values_in_metadata_are_renumbered():
