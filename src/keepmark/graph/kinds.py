@@ -60,11 +60,11 @@ ROOT_PHRASES = {
 EDGE_PHRASES = {
     Edge.REFERENCE: "refers to",
     Edge.SAME_SECTION: "shares its section with",
-    Edge.START_STOP: "reads the bounds of the section that holds",
+    Edge.START_STOP: "is a bound of the section that holds",
     Edge.GROUP: "is in one group with",
     Edge.LINK_ORDER: "has the linked section",
     Edge.UNWIND: "has unwind data that needs",
-    Edge.SCRIPT: "uses a script symbol computed from",
+    Edge.SCRIPT: "is computed by the linker script from",
     Edge.ASSOCIATED: "is associated with",
     Edge.LIVE_SUPPORT: "is supported by",
     Edge.RETAIN_WITH: "is the owner of",

@@ -14,7 +14,7 @@ END_OF_LONG_NAME = re.compile(rb"/?\n|\0")
 
 
 def is_thin(archive: Contents) -> bool:
-    return archive.data[:MAGIC_SIZE] == b"!<thin>\n"
+    return bytes(archive.data[:MAGIC_SIZE]) == b"!<thin>\n"
 
 
 def thin_member_path(archive_path: str, member: str) -> str:

@@ -16,7 +16,8 @@ ABI_TAG = re.compile(r"\[abi:\w+\]")
 SPECIAL_NAME = re.compile(r"(?:[A-Za-z -]+ (?:for|to) )+")
 TOKEN = re.compile(
     r"""\(anonymous\ namespace\) | `anonymous\ namespace'
-      | \boperator(?: \(\) | \[\] | <=> | ->\*? | [-+*/%^&|~!=<>,]{1,3}?(?=\ ?<|\(|$) \ ? | ["\ ][^(]* )
+      | \boperator(?: \(\) | \[\] | <=> | ->\*? | (?:<<=?|>>=?|[-+*/%^&|~!=<>,]=|[-+&|]{2})(?=[<(]|$)
+                    | [-+*/%^&|~!=<>,] | ["\ ][^(]* )
       | \w+ | .""",
     re.VERBOSE,
 )

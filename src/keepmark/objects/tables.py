@@ -63,17 +63,18 @@ Table = TypeVar("Table", Sections, Symbols, Groups, Relocations)
 
 
 def rows_of(table: Table, rows: Ints | Mask) -> Table:
-    return table._make(column[rows] for column in table)
+    return type(table)(*(column[rows] for column in table))
 
 
 def appended(table: Table, count: int, **values: Ints | int) -> Table:
     """`table` with `count` more rows. Columns that are not given are 0."""
     if not count:
         return table
-    return table._make(
+    columns = (
         np.concatenate([column, np.broadcast_to(values.get(name, 0), count).astype(column.dtype)])
         for name, column in zip(table._fields, table, strict=True)
     )
+    return type(table)(*columns)
 
 
 def gather(objects: Sequence[Contents], files: Ints, starts: Ints, sizes: Ints, tail: bytes = b"") -> bytes:

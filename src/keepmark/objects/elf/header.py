@@ -51,7 +51,7 @@ class Header(NamedTuple):
 
 
 def read_header(contents: Contents) -> Header:
-    ident = contents.part(0, IDENT_SIZE, "the ELF header")
+    ident = bytes(contents.part(0, IDENT_SIZE, "the ELF header"))
     if ident[:4] != b"\x7fELF" or ident[4] not in (1, 2) or ident[5] not in (1, 2):
         raise contents.damaged("no valid ELF header")
     target = Target(32 * ident[4], "<" if ident[5] == 1 else ">", 0)

@@ -18,7 +18,7 @@ CHUNK_BYTES = 4 << 20
 
 
 def read_relocations(objects: ElfObjects, wanted: Mask, exact: Mask) -> Iterator[Relocations]:
-    """Those that apply to `wanted` sections. Addends are worked out where they point into an `exact` section."""
+    """Those of `wanted` sections. Addends are worked out where they point into an `exact` section."""
     symbols = objects.tables.symbols
     needs_addend = (symbols.kind == SymbolKind.SECTION) & (symbols.section >= 0)
     needs_addend[needs_addend] = exact[symbols.section[needs_addend]]

@@ -1,0 +1,51 @@
+"""The definitions that the dynamic symbol table keeps."""
+
+import os
+
+import numpy as np
+
+from keepmark.graph.arrays import Ints, Mask
+from keepmark.link.elf.options import Options
+from keepmark.link.elf.rules import Rules
+from keepmark.link.facts import InputFile, NameTrait
+from keepmark.link.model import Link
+from keepmark.link.script.model import Script
+from keepmark.link.script.sources import parse_dynamic_lists
+from keepmark.objects.traits import NO_ROW
+
+
+def exported_nodes(link: Link, options: Options, script: Script, rules: Rules) -> Ints:
+    if not (options.is_dynamic or options.keep_exported or rules.exports_from_static):
+        return np.empty(0, np.int32)
+    numbers = np.flatnonzero((link.name_winners != NO_ROW) & (link.name_traits & NameTrait.HIDDEN.value == 0))
+    if not (options.shared or options.export_dynamic or options.keep_exported):
+        numbers = numbers[_is_asked_for(link, numbers, options, rules)]
+    rows = link.name_winners[numbers]
+    if script.versions:
+        spelled = map(os.fsdecode, link.names.strings.pick(link.definitions.name[rows]))
+        rows = rows[
+            np.array(["@" in name or script.versions.is_global(name) is not False for name in spelled], bool)
+        ]
+    nodes = link.definitions.node[rows]
+    is_excluded = np.array([_is_excluded(file, options.excluded_libraries) for file in link.files], bool)
+    is_left: Mask = ~is_excluded[link.sections.file[link.nodes.section[nodes]]]
+    return nodes[is_left]
+
+
+def _is_asked_for(link: Link, numbers: Ints, options: Options, rules: Rules) -> Mask:
+    """An executable exports only what a shared library or an option names."""
+    trait = NameTrait.IN_ANY_LIBRARY if rules.counts_unneeded_libraries else NameTrait.IN_NEEDED_LIBRARY
+    asked: Mask = link.name_traits[numbers] & trait.value != 0
+    listed = parse_dynamic_lists(link.scripts)
+    for pattern in options.exported_globs:
+        listed.add(pattern)
+    if listed:
+        asked |= np.array(
+            [bool(listed.is_global(os.fsdecode(name))) for name in link.names.strings.pick(numbers)], bool
+        )
+    return asked
+
+
+def _is_excluded(file: InputFile, libraries: list[str]) -> bool:
+    name = os.path.basename(file.path)
+    return file.member is not None and not {"ALL", name, name.removesuffix(".a")}.isdisjoint(libraries)

@@ -1,0 +1,142 @@
+"""Finding every file that a link could draw on, as the linker's own search does."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from keepmark.errors import KeepmarkError
+from keepmark.link.elf.arguments import INPUT, Argument
+from keepmark.link.script.model import Script
+from keepmark.link.script.parser import Parser
+from keepmark.link.script.sources import DEFAULT_PATH, DEFSYM_PATH, Role, Source
+from keepmark.objects import archive
+from keepmark.objects.contents import Contents, Format, open_contents
+from keepmark.objects.elf.constants import ET_DYN
+from keepmark.objects.elf.header import read_header
+
+MAX_SCRIPT_BYTES = 64 << 20
+SCRIPT_ROLES = {
+    "script": Role.MAIN,
+    "default-script": Role.MAIN,
+    "version-script": Role.VERSION,
+    "dynamic-list": Role.DYNAMIC_LIST,
+    "export-dynamic-symbol-list": Role.DYNAMIC_LIST,
+}
+
+
+class Inputs:
+    """`objects` are object files and archive members, loaded or not, in the order of the command line."""
+
+    def __init__(self, fits: Callable[[Contents], bool]) -> None:
+        """`fits` says whether an object or shared library is for the link's target."""
+        self.objects: list[Contents] = []
+        self.shared_libraries: list[Contents] = []
+        self.scripts: list[Source] = []
+        self.thin_members: dict[str, list[int]] = {}  # rows, by real path
+        self._fits = fits
+        self._rows: dict[str, range] = {}
+        self._folders: list[str] = []
+        self._sysroot = ""
+        self._static = [False]  # a stack, for --push-state
+
+    def read_arguments(self, arguments: Sequence[Argument], default_script: str | None) -> None:
+        self._sysroot = next((value for name, value, _ in reversed(arguments) if name == "sysroot"), "")
+        self._folders = [self._rooted(value) for name, value, _ in arguments if name == "library-path"]
+        if default_script is not None:
+            self._add_script(Source(Role.DEFAULT, DEFAULT_PATH, DEFAULT_PATH, default_script))
+        has_script = any(argument.name == "script" for argument in arguments)
+        is_raw = False
+        for name, value, _ in arguments:
+            if name == "format":
+                is_raw = value in ("binary", "srec", "ihex")
+            elif name == INPUT and not is_raw and os.path.isfile(value):
+                self.add(value)
+            elif name == "library":
+                self._add_library(value)
+            elif name == "defsym":
+                self.scripts.append(Source(Role.DEFSYM, DEFSYM_PATH, DEFSYM_PATH, value + ";"))
+            elif name in SCRIPT_ROLES and not (name == "default-script" and has_script):
+                self._add_script(self._source(SCRIPT_ROLES[name], value))
+            else:
+                self._change_state(name)
+
+    def add(self, path: str) -> range:
+        """Read a file unless it is known already. Returns its rows in `objects`."""
+        identity = os.path.realpath(path)
+        if identity not in self._rows:
+            contents, first = open_contents(path), len(self.objects)
+            self._rows[identity] = range(0)
+            if contents.format is Format.OTHER:
+                self._add_script(self._source(Role.IMPLICIT, path))
+            elif contents.format is Format.ELF and read_header(contents).type == ET_DYN:
+                self.shared_libraries.append(contents)
+            else:
+                self.objects += archive.members(contents) if contents.format is Format.ARCHIVE else [contents]
+                self._rows[identity] = range(first, len(self.objects))
+            for row in self._rows[identity] if archive.is_thin(contents) else ():
+                member = archive.thin_member_path(path, self.objects[row].member or "")
+                self.thin_members.setdefault(os.path.realpath(member), []).append(row)
+        return self._rows[identity]
+
+    def knows(self, path: str) -> bool:
+        return os.path.realpath(path) in self._rows
+
+    def _change_state(self, option: str) -> None:
+        if option in ("Bstatic", "Bdynamic"):
+            self._static[-1] = option == "Bstatic"
+        elif option == "push-state":
+            self._static.append(self._static[-1])
+        elif option == "pop-state" and len(self._static) > 1:
+            self._static.pop()
+
+    def _rooted(self, path: str) -> str:
+        for marker in ("=", "$SYSROOT"):
+            if path.startswith(marker):
+                return self._sysroot + path.removeprefix(marker)
+        return path
+
+    def _add_library(self, name: str) -> None:
+        suffixes = [".a"] if self._static[-1] else [".so", ".a"]
+        files = [name[1:]] if name.startswith(":") else [f"lib{name}{suffix}" for suffix in suffixes]
+        paths = (os.path.join(folder, file) for folder in self._folders for file in files)
+        # One that we do not find is still read if the linker says that it loaded from it.
+        if path := next((path for path in paths if os.path.isfile(path) and self._is_compatible(path)), None):
+            self.add(path)
+
+    def _is_compatible(self, path: str) -> bool:
+        contents: Contents | None = open_contents(path)
+        if contents and contents.format is Format.ARCHIVE:
+            contents = next(archive.members(contents), None)
+        return contents is None or contents.format is not Format.ELF or self._fits(contents)
+
+    def _find(self, name: str, *more_folders: str) -> str | None:
+        folders = ["", *more_folders, *self._folders]
+        return next(filter(os.path.isfile, (os.path.join(folder, name) for folder in folders)), None)
+
+    def _source(self, role: Role, name: str, *more_folders: str) -> Source:
+        path = self._find(self._rooted(name), *more_folders)
+        if path is None:
+            raise KeepmarkError(f"{name}: cannot find the script")
+        if os.path.getsize(path) > MAX_SCRIPT_BYTES:
+            raise KeepmarkError(f"{path}: not an object, and too large for a script")
+        return Source(role, name, path, os.fsdecode(Path(path).read_bytes()))
+
+    def _add_script(self, source: Source) -> None:
+        self.scripts.append(source)
+        if source.role in (Role.VERSION, Role.DYNAMIC_LIST):
+            return
+        script, home = Script(), os.path.dirname(source.path)
+
+        def include(name: str) -> tuple[str, str]:
+            included = self._source(Role.INCLUDED, name, *map(self._rooted, script.search_folders), home)
+            self.scripts.append(included)
+            return included.path, included.text
+
+        Parser(script, include).read(source.path, source.text)
+        self._folders += map(self._rooted, script.search_folders)
+        in_sysroot = self._sysroot and os.path.realpath(home).startswith(os.path.realpath(self._sysroot))
+        for name in script.inputs:
+            if name.startswith("-l"):
+                self._add_library(name[2:])
+            elif path := self._find(self._sysroot + name if in_sysroot and name[0] == "/" else name, home):
+                self.add(path)

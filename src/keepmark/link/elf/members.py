@@ -1,0 +1,53 @@
+"""Telling apart the members of one archive that share a name, and so look alike in a linker's listing."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from keepmark.graph.arrays import Mask
+from keepmark.objects.tables import Tables
+from keepmark.objects.traits import UNDEFINED, Binding
+
+
+def choose_members(
+    tables: Tables, loads: Sequence[Sequence[int]], wanted: Iterable[bytes], is_counted: bool
+) -> list[int]:
+    """The files that were loaded, given the candidates for each load.
+
+    A member is loaded because it defines a name that is wanted and that no earlier file defines.
+    Unless `is_counted`, one load may stand for several namesakes.
+    """
+    if all(len(candidates) == 1 for candidates in loads):
+        return list(dict.fromkeys(candidates[0] for candidates in loads))
+    loader = _Loader(tables, wanted, [candidates[0] for candidates in loads if len(candidates) == 1])
+    for candidates in loads if is_counted else sorted(loads, key=len):
+        if remaining := [file for file in candidates if file not in loader.loaded]:
+            loader.load(max(remaining, key=loader.urgency))
+    others = set() if is_counted else {file for candidates in loads for file in candidates}
+    while more := [file for file in sorted(others - loader.loaded.keys()) if any(loader.urgency(file))]:
+        loader.load(more[0])
+    return list(loader.loaded)
+
+
+class _Loader:
+    def __init__(self, tables: Tables, wanted: Iterable[bytes], certain: list[int]) -> None:
+        self._symbols = symbols = tables.symbols
+        self._defines = (symbols.binding != Binding.LOCAL) & (symbols.section != UNDEFINED)
+        self._needs = (symbols.binding == Binding.GLOBAL) & (symbols.section == UNDEFINED)
+        self._needed = set(map(tables.names.find, wanted))
+        self._needed_ever = self._needed.union(*(self._names(file, self._needs) for file in certain))
+        self._defined: set[int] = set()
+        self.loaded: dict[int, None] = {}
+
+    def urgency(self, file: int) -> tuple[bool, bool]:
+        offers = self._names(file, self._defines) - self._defined
+        return bool(offers & self._needed), bool(offers & self._needed_ever)
+
+    def load(self, file: int) -> None:
+        self.loaded[file] = None
+        self._defined |= self._names(file, self._defines)
+        self._needed |= self._names(file, self._needs)
+
+    def _names(self, file: int, chosen: Mask) -> set[int]:
+        rows = slice(*np.searchsorted(self._symbols.file, np.array([file, file + 1], np.int32)))
+        return set(self._symbols.name[rows][chosen[rows]].tolist())

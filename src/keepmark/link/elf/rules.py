@@ -1,0 +1,126 @@
+"""How GNU ld, gold, lld and mold differ. `ruling` applies these; nothing else knows one from another."""
+
+from typing import Literal, NamedTuple
+
+from keepmark.link.facts import Linker
+from keepmark.objects.traits import Binding
+
+
+class Rules(NamedTuple):
+    # Resolution
+    strength: tuple[Binding, ...] = (Binding.GLOBAL, Binding.COMMON, Binding.WEAK)
+    merges_linkonce: bool = False
+    wraps_definitions: bool = False  # --wrap also redirects calls within the file that defines the name
+
+    # Edges
+    keeps_groups_whole: bool = False
+    follows_link_order: bool = False
+    # Sections named like C identifiers are kept by a live `__start_` reference, always, or never.
+    start_stop: Literal["reference", "always", "never"] = "reference"
+    start_stop_option: bool = False  # -z start-stop-gc and -z nostart-stop-gc have an effect
+    start_stop_exceptions: tuple[bytes, ...] = ()  # prefixes that a reference keeps regardless
+    commons: Literal["by-file", "by-symbol", "always"] = "by-symbol"
+    splits_merged: bool = False  # mergeable constants are collected one by one
+
+    # Roots
+    knows_retain: bool = True
+    retain_needs_gnu_abi: bool = False
+    retains_duplicates: bool = False
+    keeps_init_arrays: bool = True
+    keeps_notes: bool = True  # by their type
+    keeps_grouped_notes: bool = False
+    root_names: tuple[bytes, ...] = ()
+    root_prefixes: tuple[bytes, ...] = ()
+    root_words: tuple[tuple[bytes, bytes], ...] = ()  # a prefix, and a word that the name also holds
+    keeps_personalities: bool = False
+    keeps_ungrouped_exception_tables: bool = False
+    keeps_arm_index: bool = False
+    keeps_init_function: bool = True
+    # Which symbols in a script's expressions are roots: none, all, or all but those of an unused PROVIDE.
+    script_operands: Literal["none", "all", "used"] = "none"
+    counts_unneeded_libraries: bool = False  # a library dropped by --as-needed still causes exports
+    exports_from_static: bool = False
+
+    # Scripts and reports
+    discards_before_marking: bool = False
+    reports_empty: bool = True
+    reports_merged: bool = True
+    reports_duplicates: bool = False
+
+
+def rules_of(linker: Linker) -> Rules:
+    return {"bfd": _bfd, "gold": _gold, "lld": _lld, "mold": _mold}[linker.name](linker.version)
+
+
+def _bfd(version: tuple[int, ...]) -> Rules:
+    """Constructors survive only because its default script has KEEP for them."""
+    return Rules(
+        merges_linkonce=True,
+        keeps_groups_whole=True,
+        follows_link_order=version >= (2, 35),
+        start_stop_option=version >= (2, 37),
+        commons="by-file",
+        knows_retain=version >= (2, 36),
+        retain_needs_gnu_abi=True,
+        retains_duplicates=True,
+        keeps_init_arrays=False,
+        reports_empty=False,
+        reports_duplicates=True,
+    )
+
+
+def _gold(version: tuple[int, ...]) -> Rules:
+    return Rules(
+        merges_linkonce=True,
+        commons="always",
+        knows_retain=version >= (2, 36),
+        retain_needs_gnu_abi=True,
+        root_prefixes=(
+            *(b".ctors", b".dtors", b".note", b".init", b".fini"),
+            *(b".gcc_except_table", b".jcr", b".preinit_array"),
+        ),
+        root_words=(
+            *((prefix, b"personality") for prefix in (b".text", b".data", b".sdata", b".gnu.linkonce.d")),
+            (b".rodata", b"nptl_version"),
+        ),
+        keeps_notes=False,
+        keeps_init_function=False,
+        script_operands="all",
+        counts_unneeded_libraries=True,
+        exports_from_static=True,
+        discards_before_marking=True,
+    )
+
+
+def _lld(version: tuple[int, ...]) -> Rules:
+    return Rules(
+        wraps_definitions=True,
+        keeps_groups_whole=True,
+        follows_link_order=True,
+        start_stop="never" if version >= (13,) else "reference",
+        start_stop_option=True,
+        start_stop_exceptions=(b"__libc_",),
+        splits_merged=True,
+        knows_retain=version >= (13,),
+        root_names=(b".init", b".fini", b".jcr"),
+        root_prefixes=(b".init_array", b".ctors", b".dtors"),
+        keeps_personalities=True,
+        keeps_ungrouped_exception_tables=True,
+        script_operands="used" if version >= (19,) else "all",
+        counts_unneeded_libraries=True,
+    )
+
+
+def _mold(version: tuple[int, ...]) -> Rules:
+    return Rules(
+        strength=(Binding.GLOBAL, Binding.WEAK, Binding.COMMON),
+        start_stop="reference" if version >= (2, 42) else "always",
+        splits_merged=True,
+        keeps_grouped_notes=True,
+        root_prefixes=(b".ctors", b".dtors", b".init", b".fini"),
+        keeps_personalities=True,
+        keeps_arm_index=version < (2, 36),
+        keeps_init_function=version >= (2,),
+        exports_from_static=True,
+        reports_merged=False,
+    )

@@ -1,0 +1,57 @@
+"""Plain facts about a link that records store and explanations read. Needs no numpy."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+NOT_LOADED = -1
+
+
+class Linker(NamedTuple):
+    name: str  # for ELF: bfd, gold, lld or mold
+    version: tuple[int, ...]
+
+    @property
+    def title(self) -> str:
+        name = "GNU ld" if self.name == "bfd" else self.name
+        return f"{name} {'.'.join(map(str, self.version))}".strip()
+
+
+class InputFile(NamedTuple):
+    path: str
+    member: str | None
+    order: int  # among the loaded files, the earlier wins a tie; or NOT_LOADED
+
+    @property
+    def label(self) -> str:
+        return self.path if self.member is None else f"{self.path}({self.member})"
+
+    @property
+    def is_loaded(self) -> bool:
+        return self.order != NOT_LOADED
+
+
+# Owns the symbols that scripts and the linker itself define.
+LINKER_FILE = "(linker)"
+
+
+class State(IntEnum):
+    """What became of a section. Records store these numbers: never renumber."""
+
+    KEPT = 0
+    COLLECTED = 1
+    BOUNDS_ONLY = 2  # collected, although live code reads its bounds
+    DISCARDED = 3
+    DUPLICATE = 4  # a copy of a COMDAT group or common symbol that another file supplied
+    NOT_LOADED = 5
+    KEPT_UNEXPLAINED = 6
+    LOST_UNEXPLAINED = 7
+
+
+class NameTrait(IntEnum):
+    """Bits of what is known of a global name, over all the loaded files."""
+
+    REFERENCED = 1
+    HIDDEN = 2
+    IN_NEEDED_LIBRARY = 4  # a shared library that the image needs refers to it, or defines it too
+    IN_ANY_LIBRARY = 8
+    PERSONALITY = 16

@@ -1,0 +1,26 @@
+"""Which sections a linker script keeps or discards."""
+
+import os
+
+import numpy as np
+
+from keepmark.graph.arrays import Mask
+from keepmark.link.model import Link
+from keepmark.link.script.globs import literal_prefix
+from keepmark.link.script.model import InputSection, Script
+from keepmark.objects.traits import Trait
+
+
+def kept_and_discarded(link: Link, script: Script, linker: str, discards_orphans: bool) -> tuple[Mask, Mask]:
+    names, sections = link.section_names, link.sections
+    prefixes = {literal_prefix(each.section) for each in script.patterns if each.keep or each.discards}
+    candidates = names.start_with(*map(os.fsencode, [""] if discards_orphans else prefixes))
+    rows = np.flatnonzero(candidates & link.is_loaded & ~sections.has(Trait.SYNTHETIC))
+    kept, discarded = np.zeros((2, len(names)), bool)
+    for row, name in zip(rows.tolist(), names.pick(rows), strict=True):
+        file = link.files[sections.file[row]]
+        section = InputSection(file.path, file.member, os.fsdecode(name), int(sections.flags[row]))
+        placing = script.placing(section, linker)
+        discarded[row] = placing.discards if placing else discards_orphans
+        kept[row] = script.keeping(section, linker) is not None
+    return kept, discarded

@@ -1,0 +1,90 @@
+"""Which of several definitions wins, and the table of definitions that results."""
+
+import numpy as np
+
+from keepmark.graph.arrays import Ints, Mask
+from keepmark.link.facts import NOT_LOADED
+from keepmark.link.model import Definitions, Nodes
+from keepmark.link.nodes import Pieces, is_definition
+from keepmark.objects.strings import NO_NAME
+from keepmark.objects.tables import Symbols, Tables
+from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding, SymbolKind
+
+USUAL_STRENGTH = (Binding.GLOBAL, Binding.COMMON, Binding.WEAK)
+
+
+def first_of_each(keys: Ints, rows: Ints, key_count: int) -> Ints:
+    """For each key, the first of `rows` that has it, or NO_ROW."""
+    positions = np.full(key_count, len(rows), np.int64)
+    np.minimum.at(positions, keys, np.arange(len(rows)))
+    return np.append(rows, NO_ROW).astype(np.int32)[positions]
+
+
+def duplicate_sections(tables: Tables, file_order: Ints) -> Mask:
+    """The sections of each COMDAT group that an earlier file also has."""
+    groups = tables.groups
+    order = file_order[groups.file]
+    rivals = np.flatnonzero((order != NOT_LOADED) & (groups.signature != NO_NAME))
+    rivals = rivals[np.argsort(order[rivals], kind="stable")]
+    winners = first_of_each(groups.signature[rivals], rivals, len(tables.names))
+    lost = np.zeros(len(groups.file) + 1, bool)  # the last stands for NO_ROW
+    lost[rivals] = winners[groups.signature[rivals]] != rivals
+    return lost[tables.sections.group]
+
+
+def winning_symbols(
+    tables: Tables, file_order: Ints, is_duplicate: Mask, strength: tuple[Binding, ...] = USUAL_STRENGTH
+) -> Ints:
+    """For each name, its symbol's row or NO_ROW: the strongest, then the largest common, then the first."""
+    symbols = tables.symbols
+    rows = np.flatnonzero((symbols.binding != Binding.LOCAL) & (symbols.section != UNDEFINED))
+    homes = symbols.section[rows]
+    rows = rows[(file_order[symbols.file[rows]] != NOT_LOADED) & ~np.append(is_duplicate, [False] * 2)[homes]]
+    weakness = np.zeros(len(Binding), np.uint8)
+    weakness[list(strength)] = np.arange(len(strength))
+    bindings = symbols.binding[rows]
+    common_size = np.where(bindings == Binding.COMMON, symbols.size[rows], 0)
+    rows = rows[np.lexsort((file_order[symbols.file[rows]], -common_size, weakness[bindings]))]
+    return first_of_each(symbols.name[rows], rows, len(tables.names))
+
+
+def list_definitions(
+    tables: Tables, spelled: Ints, pieces: Pieces, own_node: Ints, winners: Ints
+) -> tuple[Definitions, Nodes, Ints]:
+    """Also returns each name's winning definition. `spelled` is each symbol's name as its object has it."""
+    symbols = tables.symbols
+    rows = np.flatnonzero(is_definition(symbols))
+    is_local = symbols.binding[rows] == Binding.LOCAL
+    winner = np.where(is_local, rows, winners[symbols.name[rows]])
+    # A node's best name is one that resolves to it, has a size, and is strong.
+    obscurity = (winner != rows) * 8 + (symbols.size[rows] == 0) * 4 + is_local * 2
+    obscurity += symbols.binding[rows] == Binding.WEAK
+    order = np.argsort(own_node[rows].astype(np.int64) * 16 + obscurity, kind="stable")
+    rows, winner = rows[order], winner[order]
+    new_row = np.full(len(symbols.file) + 1, NO_ROW, np.int32)  # the last stands for NO_ROW
+    new_row[rows] = np.arange(len(rows))
+    definitions = Definitions(
+        spelled[rows],
+        own_node[rows],
+        symbols.size[rows],
+        symbols.binding[rows],
+        symbols.kind[rows],
+        _sources(symbols, rows),
+        new_row[winner],
+    )
+    sections = pieces.node_sections()
+    first = first_of_each(definitions.node, np.arange(len(rows)), len(sections))
+    return definitions, Nodes(sections, pieces.node_sizes(tables.sections), first), new_row[winners]
+
+
+def _sources(symbols: Symbols, rows: Ints) -> Ints:
+    """A local symbol follows its file symbol. A global one has a source only if the object names just one."""
+    markers = np.flatnonzero(symbols.kind == SymbolKind.FILE)
+    if not len(markers):
+        return np.zeros(len(rows), np.int32)
+    marker = markers[np.maximum(np.searchsorted(markers, rows) - 1, 0)]
+    is_only = np.bincount(symbols.file[markers])[symbols.file[marker]] == 1
+    is_sure = (symbols.file[marker] == symbols.file[rows]) & (
+        is_only | (symbols.binding[rows] == Binding.LOCAL)
+    )
+    return np.where(is_sure, symbols.name[marker], 0)

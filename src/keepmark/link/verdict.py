@@ -1,0 +1,128 @@
+"""Running our mark phase, and holding it against what the linker did.
+
+The linker decides each section's fate. Where we disagree, the section is unexplained.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from keepmark.graph.arrays import Ints, Mask
+from keepmark.graph.edges import Graph
+from keepmark.graph.kinds import Edge
+from keepmark.graph.mark import Marking, mark
+from keepmark.link.facts import State
+from keepmark.link.model import Link, Ruling
+from keepmark.objects.traits import NO_ROW
+
+# A section as a linker prints it: its file's spelling, as a number, and its name. Several may print alike.
+Printed = tuple[int, bytes]
+
+
+class Observed(NamedTuple):
+    spelling: Ints  # by file; files that print alike share one
+    collected: Counter[Printed]
+    lists_duplicates: bool = False  # as collected
+    folded: Sequence[tuple[Printed, Printed]] = ()  # identical code: the copy that went, the one that stayed
+    present: Mask | None = None  # by section: the image proves that it was kept
+    absent: Mask | None = None
+
+
+class Outcome(NamedTuple):
+    ruling: Ruling  # with no root or edge in a section that the linker collected against our model
+    marking: Marking
+    states: Ints  # by section
+    folded_into: Ints  # by section, or NO_ROW
+
+
+def predict(link: Link, ruling: Ruling) -> Outcome:
+    """What these rules say would happen."""
+    marking = mark(Graph.of(len(link.nodes.section), link.edges.where(ruling.follows)), ruling.roots)
+    count = len(link.sections.file)
+    sources, targets, kinds = link.edges
+    bounding = np.flatnonzero(kinds == Edge.START_STOP)
+    bounded = link.nodes.section[targets[bounding[marking.live[sources[bounding]]]]]
+    states = np.full(count, State.COLLECTED, np.uint8)
+    states[bounded] = State.BOUNDS_ONLY
+    states[marking.live[:count]] = State.KEPT
+    states[ruling.discarded] = State.DISCARDED
+    states[link.is_duplicate] = State.DUPLICATE
+    states[~link.is_loaded] = State.NOT_LOADED
+    return Outcome(ruling, marking, states, np.full(count, NO_ROW, np.int32))
+
+
+def judge(link: Link, ruling: Ruling, observed: Observed) -> Outcome:
+    outcome = predict(link, ruling)
+    finder = _SectionFinder(link, observed.spelling)
+    wrongly_live, wrongly_dead = _disputes(link, outcome, observed, finder)
+    if wrongly_live.any():
+        outcome = _without(link, outcome, wrongly_live)
+    outcome.states[wrongly_dead] = State.KEPT_UNEXPLAINED
+    for copy, original in observed.folded:
+        copies, originals = (finder.find(each, outcome.states == State.KEPT) for each in (copy, original))
+        if len(copies) == len(originals) == 1:
+            outcome.folded_into[copies[0]] = originals[0]
+    return outcome
+
+
+class _SectionFinder:
+    def __init__(self, link: Link, spelling: Ints) -> None:
+        self._names = link.section_names
+        self._spelling = spelling[link.sections.file]
+        self._by_spelling: dict[int, dict[bytes, list[int]]] = {}
+
+    def printed(self, rows: Ints) -> list[Printed]:
+        return list(zip(self._spelling[rows].tolist(), self._names.pick(rows), strict=True))
+
+    def find(self, printed: Printed, among: Mask) -> list[int]:
+        spelling, name = printed
+        if spelling not in self._by_spelling:
+            by_name = self._by_spelling.setdefault(spelling, {})
+            rows = np.flatnonzero(self._spelling == spelling)
+            for row, each in zip(rows.tolist(), self._names.pick(rows), strict=True):
+                by_name.setdefault(each, []).append(row)
+        return [row for row in self._by_spelling[spelling].get(name, ()) if among[row]]
+
+
+def _disputes(link: Link, outcome: Outcome, observed: Observed, finder: _SectionFinder) -> tuple[Mask, Mask]:
+    """The sections that we keep and the linker did not, and the reverse."""
+    states, reported = outcome.states, outcome.ruling.reported
+    is_live = states == State.KEPT
+    is_dead = np.isin(states, (State.COLLECTED, State.BOUNDS_ONLY))
+    expected = Counter(finder.printed(np.flatnonzero(is_dead & reported)))
+    # These may be listed or not, and say nothing against a live section of the same name.
+    silent = (states == State.DISCARDED) | (is_dead & ~reported)
+    if observed.lists_duplicates:
+        silent |= states == State.DUPLICATE
+    surplus = observed.collected - expected
+    if surplus:
+        surplus -= Counter(finder.printed(np.flatnonzero(silent)))
+
+    wrongly_live, wrongly_dead = np.zeros((2, len(states)), bool)
+    suspects = is_live & reported, is_dead & reported
+    for printed, count in surplus.items():
+        rows = finder.find(printed, suspects[0])
+        # Where only some of the namesakes went, we cannot tell which.
+        (wrongly_live if len(rows) <= count else wrongly_dead)[rows] = True
+    for printed in expected - observed.collected:
+        wrongly_dead[finder.find(printed, suspects[1])] = True
+    if observed.absent is not None:
+        wrongly_live |= is_live & observed.absent
+    if observed.present is not None:
+        wrongly_dead |= (is_dead | (states == State.DISCARDED)) & observed.present
+    return wrongly_live, wrongly_dead
+
+
+def _without(link: Link, outcome: Outcome, gone: Mask) -> Outcome:
+    """Mark again, so that no chain passes through a section that the linker collected."""
+    is_gone = gone[link.nodes.section]
+    ruling = outcome.ruling._replace(
+        roots={kind: nodes[~is_gone[nodes]] for kind, nodes in outcome.ruling.roots.items()},
+        follows=outcome.ruling.follows & ~is_gone[link.edges.targets],
+    )
+    again = predict(link, ruling)
+    again.states[(outcome.states == State.KEPT) & (again.states != State.KEPT)] = State.KEPT_UNEXPLAINED
+    again.states[gone] = State.LOST_UNEXPLAINED
+    return again
