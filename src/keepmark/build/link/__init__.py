@@ -1,0 +1,1 @@
+"""Capturing what a real link did."""

@@ -1,0 +1,66 @@
+"""Capturing a link by a linker with GNU-style options that writes ELF."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from keepmark.build.link import listing
+from keepmark.build.link.capture import Captured
+from keepmark.build.link.plan import LinkerCommand, last_message
+from keepmark.errors import KeepmarkError
+from keepmark.link.elf.arguments import split_arguments
+from keepmark.link.facts import Linker
+from keepmark.objects.contents import Format, open_contents
+
+UNDEFINED = re.compile(rb"undefined (?:reference to [`']([^'\n]+)'|(?:\w+ )?symbol: (\S+))")
+PAST_ERRORS = ["--noinhibit-exec", "--warn-unresolved-symbols", "--no-demangle"]
+
+
+class GnuCapture:
+    def __init__(self, command: LinkerCommand, linker: Linker) -> None:
+        self._command = command
+        self._linker = linker
+        self._arguments = list(split_arguments(command.arguments))
+
+    @property
+    def is_relocatable(self) -> bool:
+        return any(argument.name == "relocatable" for argument in self._arguments)
+
+    @property
+    def output(self) -> str:
+        return next((value for name, value, _ in reversed(self._arguments) if name == "output"), "a.out")
+
+    def flags_for_one_run(self) -> list[str]:
+        if self._linker.name == "lld" and listing.has_free_stdout(self._arguments):
+            return listing.listing_flags("lld", self._arguments)
+        return []
+
+    def foreign_output(self, stdout: bytes) -> bytes:
+        rest = (line for line in listing.LISTED.sub(b"", stdout).splitlines(keepends=True) if line.strip())
+        return b"".join(
+            line for line in rest if not listing.split_label(os.fsdecode(line.removesuffix(b"\n")))
+        )
+
+    def read(self, stdout: bytes, folder: str, given: Sequence[str]) -> Captured:
+        if open_contents(self.output).format is not Format.ELF:  # --oformat=binary
+            return self.repeat(folder, given, failed=False)
+        return self._analyse(stdout, b"", self.output, given)
+
+    def repeat(self, folder: str, given: Sequence[str], failed: bool) -> Captured:
+        image = os.path.join(folder, os.path.basename(self.output))
+        words = listing.without_side_effects(self._arguments) + listing.listing_flags(
+            self._linker.name, self._arguments
+        )
+        done = self._command.run([*words, *(PAST_ERRORS if failed else ()), "-o", image])
+        if not os.path.exists(image) or (done.returncode and not failed):
+            raise KeepmarkError(f"{self.output}: the second, private link failed: {last_message(done)}")
+        undefined = dict.fromkeys(os.fsdecode(b"".join(names)) for names in UNDEFINED.findall(done.stderr))
+        return self._analyse(done.stdout, done.stderr, image, given)._replace(undefined=list(undefined))
+
+    def _analyse(self, stdout: bytes, stderr: bytes, image: str, given: Sequence[str]) -> Captured:
+        from keepmark.build.link.elf import analyse
+
+        if open_contents(image).format is not Format.ELF:
+            raise KeepmarkError(f"{self.output}: not an image of a format that keepmark reads")
+        listed = listing.read_listing(self._linker.name, stdout, stderr)
+        return Captured(analyse(self._linker, self._arguments, listed, image, given), image)

@@ -1,0 +1,84 @@
+"""The layout of a `.keepmark` file: a JSON header and raw arrays, which are mapped and never parsed.
+
+    magic (8 bytes), version (4), header size (4), checksum of all that follows (8), header, arrays
+
+Numbers are little-endian. The header and each array are padded to a multiple of 8 bytes.
+"""
+
+import json
+import mmap
+import os
+import struct
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_64, xxh3_64_intdigest
+
+from keepmark.errors import KeepmarkError
+from keepmark.files import replacing
+
+MAGIC = b"KEEPMARK"
+VERSION = 1
+PREAMBLE = struct.Struct("<8sIIQ")
+ALIGNMENT = 8
+TYPE_CODES = {"u8": "B", "u16": "H", "u32": "I", "u64": "Q", "i8": "b", "i16": "h", "i32": "i", "i64": "q"}
+
+
+class Array(NamedTuple):
+    type: str  # a key of TYPE_CODES
+    data: memoryview  # as bytes
+
+
+def write(path: str, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+    directory, parts, offset = {}, [], 0
+    for name, array in arrays.items():
+        directory[name] = [array.type, offset, len(array.data)]
+        parts += [array.data, memoryview(bytes(-len(array.data) % ALIGNMENT))]
+        offset += len(parts[-2]) + len(parts[-1])
+    text = json.dumps({**header, "arrays": directory}, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % ALIGNMENT)
+    checksum = xxh3_64(text)
+    for part in parts:
+        checksum.update(part)
+    with replacing(path) as stream:
+        stream.write(PREAMBLE.pack(MAGIC, VERSION, len(text), checksum.intdigest()) + text)
+        stream.writelines(parts)
+
+
+def is_record(path: str) -> bool:
+    with open(path, "rb") as stream:
+        return stream.read(len(MAGIC)) == MAGIC
+
+
+class Container:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        if os.path.getsize(path) < PREAMBLE.size or not is_record(path):
+            raise self.damaged("it does not start as a record does")
+        with open(path, "rb") as stream:
+            self.data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        _, version, header_size, checksum = PREAMBLE.unpack_from(self.data)
+        if version != VERSION:
+            raise KeepmarkError(
+                f"{path}: record format {version} is not one that this keepmark reads; upgrade keepmark"
+            )
+        if xxh3_64_intdigest(memoryview(self.data)[PREAMBLE.size :]) != checksum:
+            raise self.damaged("its checksum is wrong")
+        self._arrays_start: int = PREAMBLE.size + header_size
+        try:
+            self.header: dict[str, Any] = json.loads(self.data[PREAMBLE.size : self._arrays_start])
+        except (ValueError, RecursionError) as error:
+            raise self.damaged("its header is not JSON") from error
+
+    def damaged(self, cause: str) -> KeepmarkError:
+        return KeepmarkError(f"{self.path}: damaged record: {cause}; link again with `keepmark run`")
+
+    def span(self, name: str) -> tuple[int, int]:
+        _, offset, size = self.header["arrays"][name]
+        return self._arrays_start + offset, self._arrays_start + offset + size
+
+    def array(self, name: str) -> "memoryview[int]":
+        start, end = self.span(name)
+        code: Any = TYPE_CODES[self.header["arrays"][name][0]]
+        view: memoryview[int] = memoryview(self.data)[start:end].cast(code)
+        return view

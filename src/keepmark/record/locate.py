@@ -1,0 +1,68 @@
+"""From an image to its record, making sure that the two still belong together."""
+
+import os
+from contextlib import suppress
+
+from keepmark.errors import KeepmarkError
+from keepmark.objects.contents import open_contents
+from keepmark.objects.fingerprint import fingerprint
+from keepmark.record.container import is_record
+from keepmark.record.reader import Record
+
+SUFFIX = ".keepmark"
+# An image may have been renamed or stripped into a copy; Cargo links in `deps` and then copies upwards.
+NEARBY = (".", "deps")
+
+
+def open_record(path: str) -> Record:
+    """`path` is an image or a record."""
+    if path.endswith(SUFFIX) or is_record(path):
+        record, image = Record(path), path.removesuffix(SUFFIX)
+        if image != path and os.path.isfile(image) and not _describes(record, image):
+            raise _stale(record, image)
+        return record
+    for own in (path + SUFFIX, os.path.realpath(path) + SUFFIX):
+        if os.path.exists(own):
+            record = Record(own)
+            if not _describes(record, path):
+                raise _stale(record, path)
+            return record
+    return _nearby(path)
+
+
+def _describes(record: Record, image: str) -> bool:
+    status = os.stat(image)
+    if (status.st_size, status.st_mtime_ns) == (record.image.size, record.image.modified):
+        return True
+    return fingerprint(open_contents(image)) == record.image.fingerprint
+
+
+def _stale(record: Record, image: str) -> KeepmarkError:
+    return KeepmarkError(
+        f"{record.path}: the record is older than the contents of {image}; link again with `keepmark run`, "
+        "or copy the record to another name to ask about the old image"
+    )
+
+
+def _nearby(image: str) -> Record:
+    wanted = fingerprint(open_contents(image))
+    found = []
+    for folder in (os.path.normpath(os.path.join(os.path.dirname(image), each)) for each in NEARBY):
+        for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
+            with suppress(KeepmarkError, OSError):
+                if (
+                    name.endswith(SUFFIX)
+                    and (record := Record(f"{folder}/{name}")).image.fingerprint == wanted
+                ):
+                    found.append(record)
+    if len(found) > 1:  # equal images can come from builds that lost different marks
+        found = [each for each in found if each.image.modified == os.stat(image).st_mtime_ns] or found
+    if len(found) > 1:
+        raise KeepmarkError(
+            f"{image}: several records fit it; name one: {', '.join(each.path for each in found)}"
+        )
+    if not found:
+        raise KeepmarkError(
+            f"{image}: no record of its link ({image}{SUFFIX}); link it with `keepmark run -- COMMAND`"
+        )
+    return found[0]

@@ -1,0 +1,77 @@
+"""What a record holds. Each column is an array named `table.column`; see docs/record-format.md."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from keepmark.source.model import Unit
+
+Column: TypeAlias = Sequence[int]
+
+
+class SectionTable(NamedTuple):
+    file: Column
+    name: Column  # an offset into `section_names`
+    size: Column
+    traits: Column
+    type: Column
+    flags: Column
+    alignment: Column
+    group: Column
+    linked: Column
+    is_duplicate: Column
+    # What the linker did:
+    state: Column
+    folded_into: Column
+
+
+class NodeTable(NamedTuple):
+    section: Column
+    size: Column
+    definition: Column
+    # What the linker did:
+    cause: Column
+    parent: Column
+    edge: Column
+
+
+class DefinitionTable(NamedTuple):
+    name: Column
+    node: Column
+    size: Column
+    binding: Column
+    kind: Column
+    source: Column
+    winner: Column
+    by_name: Column  # the rows, sorted by name number
+
+
+class NameTable(NamedTuple):
+    offset: Column  # into `name_text`
+    traits: Column
+    winner: Column
+
+
+class EdgeTable(NamedTuple):
+    source: Column
+    target: Column
+    kind: Column
+    followed: Column  # by this linker
+
+
+class RootTable(NamedTuple):
+    node: Column
+    kind: Column
+
+
+class Image(NamedTuple):
+    size: int
+    modified: int  # in nanoseconds
+    fingerprint: str
+
+
+class Compiled(NamedTuple):
+    """A unit, as part of one input file."""
+
+    file: int
+    unit: Unit
+    rows: list[int]  # for each of its marked definitions, the row in `definitions`, or NO_ROW
