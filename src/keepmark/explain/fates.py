@@ -1,0 +1,132 @@
+"""What became of a definition, and at which stage."""
+
+from keepmark.explain import losses
+from keepmark.explain.answers import KEPT, LOST, Definition, Step
+from keepmark.explain.chains import Chains
+from keepmark.explain.codes import Cause
+from keepmark.explain.subjects import Catalogue, Subject
+from keepmark.graph.chain import path_to
+from keepmark.graph.kinds import ROOT_PHRASES, UNREACHED, Edge, Root
+from keepmark.link.facts import NameTrait, State
+from keepmark.objects.traits import NO_ROW
+
+CAUSES_OF_STATES = {
+    State.KEPT: Cause.UNREFERENCED,  # a constant that the linker dropped from a section that it kept
+    State.COLLECTED: Cause.UNREFERENCED,
+    State.BOUNDS_ONLY: Cause.START_STOP_GC,
+    State.DISCARDED: Cause.SCRIPT_DISCARD,
+    State.DUPLICATE: Cause.OVERRIDDEN,
+    State.NOT_LOADED: Cause.MEMBER_NOT_LOADED,
+    State.LOST_UNEXPLAINED: Cause.UNEXPLAINED,
+}
+
+
+class Fates:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.catalogue = catalogue
+        self.chains = Chains(catalogue)
+        self._record = catalogue.record
+
+    def loss(self, subject: Subject) -> Cause | None:
+        """Why it was lost, or None if it was kept."""
+        if subject.row == NO_ROW:
+            return self._loss_before_linking(subject)
+        record, row = self._record, subject.row
+        state = State(record.sections.state[record.section_of(row)])
+        if state != State.NOT_LOADED and record.definitions.winner[row] != row:
+            return Cause.OVERRIDDEN
+        is_reached = record.nodes.cause[record.definitions.node[row]] != UNREACHED
+        if state == State.KEPT_UNEXPLAINED or (state == State.KEPT and is_reached):
+            return None
+        cause = CAUSES_OF_STATES[state]
+        if cause in (Cause.UNREFERENCED, Cause.START_STOP_GC) and self._ignored_mark_would_keep(subject):
+            return Cause.ATTRIBUTE_IGNORED
+        return cause
+
+    def describe(self, subject: Subject) -> Definition:
+        catalogue, record, row = self.catalogue, self._record, subject.row
+        name, lost = catalogue.name(subject), self.loss(subject)
+        chain: list[Step] = []
+        if lost:
+            cause, (reason, fix) = lost.value, losses.account(catalogue, subject, lost)
+        else:
+            (cause, chain, reason), fix = self._keeping(row), None
+        file, line = catalogue.place(subject)
+        exists = row != NO_ROW
+        has_won = exists and record.definitions.winner[row] in (row, NO_ROW)
+        return Definition(
+            name=name,
+            symbol=record.symbol(row) if exists else None,
+            aliases=self.chains.aliases(record.definitions.node[row], name) if has_won else [],
+            file=file,
+            line=line,
+            marks=list(subject.marks),
+            fate=LOST if lost else KEPT,
+            cause=cause,
+            chain=chain,
+            fix=fix,
+            reason=reason,
+            object=record.files[subject.file].label,
+            section=record.section_name(record.section_of(row)) if exists else None,
+            size=record.definitions.size[row] if exists else None,
+        )
+
+    def describe_all(self, subjects: list[Subject]) -> list[Definition]:
+        """Those that were kept come first, and losing twins last."""
+        twins = (Cause.OVERRIDDEN, Cause.MEMBER_NOT_LOADED)
+        return sorted(map(self.describe, subjects), key=lambda each: (each.fate != KEPT, each.cause in twins))
+
+    def _keeping(self, row: int) -> tuple[str, list[Step], str]:
+        record = self._record
+        if record.sections.state[record.section_of(row)] == State.KEPT_UNEXPLAINED:
+            return (
+                Cause.UNEXPLAINED.value,
+                [],
+                f"{record.linker.title} kept it, and keepmark's model finds no reason",
+            )
+        node, chain = record.definitions.node[row], self.chains.to(row)
+        root = Root(record.nodes.cause[path_to(node, record.nodes.parent)[0]])
+        is_by_bounds = any(step.edge == Edge.START_STOP.label for step in chain)
+        return (Root.START_STOP if is_by_bounds else root).label, chain, ROOT_PHRASES[root]
+
+    def _loss_before_linking(self, subject: Subject) -> Cause:
+        marked = subject.marked
+        cause = Cause(marked.loss) if marked and marked.loss else Cause.UNEXPLAINED
+        if cause in (Cause.INLINED, Cause.FOLDED) and not self._record.files[subject.file].is_loaded:
+            return Cause.MEMBER_NOT_LOADED
+        if cause is Cause.INLINED and marked and marked.callers:
+            return self._loss_of_callers(subject, marked.callers)
+        return cause
+
+    def _loss_of_callers(self, subject: Subject, callers: tuple[str, ...]) -> Cause:
+        """Inlined code lives on only in a live caller. Otherwise it went as its callers did."""
+        record = self._record
+        numbers = (number for number in map(record.name_number, callers) if number is not None)
+        rows = [
+            row
+            for number in numbers
+            for row in record.rows_named(number)
+            if record.file_of(row) == subject.file
+        ]
+        # An inline caller that lost to its twin has the same code.
+        rows = [
+            record.definitions.winner[row] if record.sections.is_duplicate[record.section_of(row)] else row
+            for row in rows
+        ]
+        causes = [self.loss(Subject(subject.file, row)) for row in rows if row != NO_ROW]
+        if not causes or Cause.UNEXPLAINED in causes:
+            return Cause.INLINED if None in causes else Cause.UNEXPLAINED
+        return Cause.INLINED if None in causes else Cause.UNREFERENCED
+
+    def _ignored_mark_would_keep(self, subject: Subject) -> bool:
+        marked, catalogue = subject.marked, self.catalogue
+        if not marked or not marked.ignored:
+            return False
+        if "section" in marked.ignored and marked.section:
+            wanted = catalogue.input_section(subject, marked.section)
+            bounds = (f"__start_{marked.section}", f"__stop_{marked.section}")
+            if any(catalogue.name_has(bound, NameTrait.REFERENCED) for bound in bounds):
+                return True
+            if catalogue.script.keeping(wanted, self._record.linker.name):
+                return True
+        return "retain" in marked.ignored

@@ -1,0 +1,66 @@
+"""The marks that an object shows by itself, for assembly and for objects whose compile was not watched."""
+
+import re
+from collections.abc import Iterator
+
+from keepmark.explain.holding import ORDINARY
+from keepmark.explain.subjects import Catalogue, Subject
+from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
+from keepmark.source.model import Marked
+
+C_FAMILY = re.compile(r".*\.(c|cc|cp|cpp|cxx|c\+\+|i|ii|m|mm)|-", re.IGNORECASE)
+COMPILERS_OWN = re.compile(
+    r"\.(gcc_except_table|ARM\.|note|gnu\.|tm_clone|toc|opd|got|(pre)?init|fini|[cd]tors|jcr|debug).*|__(llvm|sancov|patchable).*|(hw)?asan_.*"
+)
+
+
+def unwatched_files(catalogue: Catalogue) -> list[int]:
+    """The user's objects of which the cache had no sure entry."""
+    record = catalogue.record
+    watched = record.system_files | catalogue.units.keys()
+    return [row for row, file in enumerate(record.files) if row not in watched and file.order != 0]
+
+
+def inferred_subjects(catalogue: Catalogue) -> Iterator[Subject]:
+    assembled = [
+        file
+        for file, units in catalogue.units.items()
+        if not any(unit.compiler or C_FAMILY.fullmatch(unit.source) for unit in units)
+    ]
+    for file in sorted(unwatched_files(catalogue) + assembled):
+        for row in catalogue.record.rows_by_file.get(file, ()):
+            if subject := inferred(catalogue, row):
+                yield subject
+
+
+def inferred(catalogue: Catalogue, row: int) -> Subject | None:
+    record = catalogue.record
+    section, kind = record.section_of(row), record.definitions.kind[row]
+    is_external = record.definitions.binding[row] != Binding.LOCAL
+    if (
+        not catalogue.has(section, Trait.ALLOC)
+        or catalogue.has(section, Trait.UNWIND)
+        or (kind == SymbolKind.OTHER and not is_external)
+    ):
+        return None
+    name = record.section_name(section)
+    # A section in a group, or linked to another, is meant to go when that does.
+    stands_alone = record.sections.group[section] == record.sections.linked[section] == NO_ROW
+    is_placed = stands_alone and not (ORDINARY.fullmatch(name) or COMPILERS_OWN.fullmatch(name))
+    marks = ("retain",) * catalogue.has(section, Trait.RETAIN) + ("section",) * is_placed
+    if not marks:
+        return None
+    subject = catalogue.subject(row)
+    source = subject.unit.source if subject.unit else record.name(record.definitions.source[row])
+    is_function = catalogue.is_function(subject)
+    marked = Marked(
+        catalogue.name_of(row),
+        record.symbol(row),
+        source,
+        0,
+        is_function,
+        is_external,
+        marks,
+        name if is_placed else None,
+    )
+    return subject._replace(marked=marked)

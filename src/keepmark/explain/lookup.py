@@ -1,0 +1,99 @@
+"""From a name that a user typed to the definitions that it means.
+
+A large link has too many symbols to demangle. Mangling keeps identifiers whole, so a text search for one
+finds the few that are worth it.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
+from itertools import islice
+
+from keepmark.explain.subjects import Catalogue, Subject
+from keepmark.objects.traits import NO_ROW, Trait
+
+IDENTIFIER = re.compile(r"[^\W\d]\w*")
+# Manglings abbreviate these, or they stand in no symbol at all.
+ABBREVIATED = re.compile(
+    r"<.*>|\(anonymous namespace\)|operator\b.*|^(?:[A-Za-z -]+ (?:for|to) )+|'\w+'|\{.*?\}"
+    r"|\b(?:std|allocator|basic_\w+|string|[io]+stream)\b"
+)
+FRAGMENT = re.compile(r"\.(cold|part|localalias)\b")
+MOST_COMPARED = 20_000
+
+
+def find(catalogue: Catalogue, name: str) -> list[Subject]:
+    """By exact name or symbol; failing that, by the end of a qualified name; failing that, as a glob."""
+    subjects = _subjects(catalogue, _spelling(catalogue, name))
+    for fits in (name.__eq__, lambda each: each.endswith("::" + name)):
+        if found := _fitting(catalogue, subjects, fits):
+            return _without_fragments(catalogue, found, name)
+    if not re.search(r"[*?\[]", name):
+        return []
+    words = IDENTIFIER.findall(ABBREVIATED.sub(" ", re.sub(r"\[.*?\]", " ", name)))
+    subjects = _subjects(catalogue, _holding(catalogue, [max(words, key=len)] if words else []))
+    return _fitting(catalogue, subjects, lambda each: fnmatchcase(each, name))
+
+
+def near_matches(catalogue: Catalogue, name: str) -> list[str]:
+    from difflib import get_close_matches
+
+    word = name.rpartition("::")[2]
+    is_small = len(catalogue.record.names.offset) <= MOST_COMPARED
+    halves = [] if is_small else [half for half in (word[: len(word) // 2], word[len(word) // 2 :]) if half]
+    subjects = _subjects(catalogue, islice(_holding(catalogue, halves), MOST_COMPARED))
+    names = sorted({catalogue.name(subject) for subject in subjects})
+    spellings = {each.rpartition("::")[2].lower(): each for each in names} | {
+        each.lower(): each for each in names
+    }
+    return list(
+        dict.fromkeys(spellings[each] for each in get_close_matches(name.lower(), spellings, n=5, cutoff=0.7))
+    )
+
+
+def _spelling(catalogue: Catalogue, name: str) -> Iterable[int]:
+    """The numbers of the symbols that could spell this name."""
+    words = IDENTIFIER.findall(ABBREVIATED.sub(" ", name))
+    exact = catalogue.record.name_number(name)
+    if not words:
+        return _holding(catalogue, [])
+    last = words[-1]
+    needles = [f"{len(last.encode(errors='surrogateescape'))}{last}", f"\0{last}", f".{last}"]
+    if catalogue.record.format != "elf":
+        needles = [last]
+    numbers = set(_holding(catalogue, needles))
+    fitting = {number for number in numbers if all(map(catalogue.record.name(number).__contains__, words))}
+    return fitting if exact is None else fitting | {exact}
+
+
+def _holding(catalogue: Catalogue, needles: list[str]) -> Iterable[int]:
+    if not needles:
+        return range(len(catalogue.record.names.offset))
+    return (number for needle in needles for number in catalogue.record.names_holding(needle))
+
+
+def _subjects(catalogue: Catalogue, numbers: Iterable[int]) -> list[Subject]:
+    record = catalogue.record
+    rows = {row for number in numbers for row in record.rows_named(number)}
+    rows = {row for row in rows if not catalogue.has(record.section_of(row), Trait.SYNTHETIC)}
+    rows -= {subject.row for subject in catalogue.marked}
+    return catalogue.marked + [catalogue.subject(row) for row in sorted(rows)]
+
+
+def _fitting(catalogue: Catalogue, subjects: list[Subject], fits: Callable[[str], bool]) -> list[Subject]:
+    def spellings(subject: Subject) -> list[str]:
+        symbols = [] if subject.row == NO_ROW else [catalogue.record.symbol(subject.row)]
+        return [*symbols, catalogue.name(subject)]
+
+    return [subject for subject in subjects if any(map(fits, spellings(subject)))]
+
+
+def _without_fragments(catalogue: Catalogue, found: list[Subject], name: str) -> list[Subject]:
+    """A part that the compiler split off is no definition of its own, if the whole is there."""
+
+    def is_fragment(subject: Subject) -> bool:
+        symbol = name if subject.row == NO_ROW else catalogue.record.symbol(subject.row)
+        return symbol != name and FRAGMENT.search(symbol) is not None
+
+    whole = {subject.file for subject in found if not is_fragment(subject)}
+    return [subject for subject in found if not (is_fragment(subject) and subject.file in whole)]

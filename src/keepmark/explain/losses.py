@@ -1,0 +1,292 @@
+"""For each way of being lost: the reason in plain words, and the fix."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from keepmark.explain.codes import Cause
+from keepmark.explain.holding import is_held, keep_statement, undefined_option, ways_to_hold
+from keepmark.explain.subjects import Catalogue, Subject
+from keepmark.link.facts import NameTrait
+from keepmark.link.script.sources import DEFAULT_PATH
+from keepmark.objects.traits import NO_ROW, Binding, Trait
+from keepmark.source.model import Marked
+
+INIT_SECTIONS = {"constructor": ".init_array", "destructor": ".fini_array"}
+
+
+class Account(NamedTuple):
+    reason: str
+    fix: str  # a clause, so that fixes can be joined
+
+    def as_sentences(self) -> "Account":
+        return Account(self.reason, f"{self.fix[0].upper()}{self.fix[1:]}.")
+
+
+def account(catalogue: Catalogue, subject: Subject, cause: Cause) -> Account:
+    return ACCOUNTS[cause](catalogue, subject).as_sentences()
+
+
+def compiler_account(marked: Marked, cause: Cause) -> Account:
+    """For a loss that needs no link to explain."""
+    if cause is Cause.FOLDED:
+        return Account(
+            "the compiler ran it and stored its results as data", "nothing to do: its effect is in the image"
+        )
+    if cause is Cause.INLINED:
+        outside = f", outside section `{marked.section}`" if marked.section else ""
+        return Account(f"its code lives on inside its callers{outside}", "add `noinline`")
+    if cause is Cause.NOT_EMITTED:
+        if "used" in marked.marks:
+            return Account(
+                "the compiler emitted no definition, in spite of `used`",
+                "give it an ordinary definition: instantiate a template, and declare a C `inline` "
+                "function `extern`",
+            )
+        beside = " beside `retain`" if "retain" in marked.marks else ""
+        return Account("the compiler saw no need for it, and emitted no definition", f"add `used`{beside}")
+    return Account(
+        "its object has no such symbol, and keepmark found no evidence of why",
+        "add `used`, and look for it with `nm`",
+    )
+
+
+def _not_emitted(catalogue: Catalogue, subject: Subject) -> Account:
+    assert subject.marked
+    reason, fix = compiler_account(subject.marked, Cause.NOT_EMITTED)
+    if is_held(catalogue, subject) or _is_placed_under_keep(catalogue, subject) or "used" in subject.marks:
+        return Account(reason, fix)
+    emitted = subject._replace(marked=subject.marked._replace(marks=(*subject.marks, "used")))
+    hold = ways_to_hold(catalogue, emitted)
+    return Account(reason, "add `used, retain`" if hold == "add `retain`" else f"{fix}, and {hold}")
+
+
+def _is_placed_under_keep(catalogue: Catalogue, subject: Subject) -> bool:
+    section = subject.marked and subject.marked.section
+    return bool(
+        section
+        and catalogue.script.keeping(catalogue.input_section(subject, section), catalogue.record.linker.name)
+    )
+
+
+def _inlined(_: Catalogue, subject: Subject) -> Account:
+    assert subject.marked
+    return compiler_account(subject.marked, Cause.INLINED)
+
+
+def _folded(_: Catalogue, subject: Subject) -> Account:
+    assert subject.marked
+    return compiler_account(subject.marked, Cause.FOLDED)
+
+
+def _attribute_ignored(catalogue: Catalogue, subject: Subject) -> Account:
+    assert subject.marked
+    compiler = subject.compiler
+    who = f"{compiler.family} {compiler.version} for {compiler.target}" if compiler else "the compiler"
+    if "section" in subject.marked.ignored:
+        return Account(
+            f"{who} ignored `section`, so it is not in `{subject.marked.section}`, and nothing refers to it",
+            "define it outside the template, or as an explicit specialisation, where `section` works",
+        )
+    return Account(f"{who} ignored `retain`, and nothing refers to it", ways_to_hold(catalogue, subject))
+
+
+def _member_not_loaded(catalogue: Catalogue, subject: Subject) -> Account:
+    record = catalogue.record
+    file = record.files[subject.file]
+    reason = f"nothing made the linker load {file.label}"
+    rival = record.definitions.winner[subject.row] if subject.row != NO_ROW else NO_ROW
+    if rival != NO_ROW:
+        weak = "weak " if record.definitions.binding[rival] == Binding.WEAK else ""
+        where = catalogue.whereabouts(catalogue.subject(rival))
+        reason = f"the {weak}definition in {where} met every need for the name, so {reason}"
+    handle = _handle(catalogue, subject)
+    if handle == NO_ROW:
+        archive = os.path.basename(file.path)
+        fix = f"link {file.member} itself, or put `-Wl,--whole-archive` around {archive}"
+    else:
+        fix = f"link with {undefined_option(record.symbol(handle))}"
+    if rival != NO_ROW and record.definitions.binding[rival] != Binding.WEAK:
+        fix = f"remove the other definition, or make it weak and {fix}"
+    elif subject.row not in (handle, NO_ROW) and rival == NO_ROW and not is_held(catalogue, subject):
+        fix += f"; then {ways_to_hold(catalogue, subject)}"
+    return Account(reason, fix)
+
+
+def _handle(catalogue: Catalogue, subject: Subject) -> int:
+    """A definition by which `-u` would load the member: one whose name nothing loaded defines."""
+    record = catalogue.record
+
+    def is_handle(row: int) -> bool:
+        is_free = (
+            record.definitions.binding[row] != Binding.LOCAL and record.definitions.winner[row] == NO_ROW
+        )
+        return is_free and len(record.rows_named(record.definitions.name[row])) == 1
+
+    if subject.row != NO_ROW and is_handle(subject.row):
+        return subject.row
+    rows = filter(is_handle, record.rows_by_file.get(subject.file, ()))
+    return min(
+        rows, key=lambda row: (record.definitions.binding[row], record.definitions.size[row]), default=NO_ROW
+    )
+
+
+def _overridden(catalogue: Catalogue, subject: Subject) -> Account:
+    record, bindings = catalogue.record, catalogue.record.definitions.binding
+    winner = record.definitions.winner[subject.row]
+    own_file = record.files[subject.file].label
+    if winner in (subject.row, NO_ROW):
+        return Account(
+            "the linker took an earlier file's copy of its section group", f"link {own_file} first"
+        )
+    if catalogue.has(record.section_of(winner), Trait.SYNTHETIC):
+        places = [each.place for each in catalogue.script.assignments if each.name == record.symbol(winner)]
+        where = f"{places[-1].path}:{places[-1].line}" if places else "the linker"
+        return Account(
+            f"the assignment at {where} replaces it", "remove that assignment, or write it with PROVIDE"
+        )
+    rival = catalogue.subject(winner)
+    rival_file, where = record.files[rival.file].label, catalogue.whereabouts(rival)
+    if record.sections.is_duplicate[record.section_of(subject.row)]:
+        return Account(
+            f"the linker took the copy in {rival_file}",
+            f"give every copy the same marks, or link {own_file} before {rival_file}",
+        )
+    if bindings[winner] == Binding.WEAK:
+        return Account(
+            f"it is weak, and so is the one in {where}, which comes first",
+            f"remove `weak` from this one, or link {own_file} before {rival_file}",
+        )
+    return Account(
+        f"the strong definition in {where} wins", "remove that definition, if this is the one that you want"
+    )
+
+
+def _lto_dropped(catalogue: Catalogue, subject: Subject) -> Account:
+    return Account(
+        "link-time optimisation saw no use of it, and removed it before the linker's roots applied",
+        "add `used`",
+    )
+
+
+def _start_stop_gc(catalogue: Catalogue, subject: Subject) -> Account:
+    name = catalogue.record.section_name(catalogue.record.section_of(subject.row))
+    linker = catalogue.record.linker.title
+    reason = f"live code reads the bounds of section `{name}`, which {linker} does not count as a reference"
+    fix = ways_to_hold(catalogue, subject)
+    if any(each.name in (f"__start_{name}", f"__stop_{name}") for each in catalogue.script.assignments):
+        return Account(reason, fix)
+    option = "link with `-Wl,-z,nostart-stop-gc`"
+    return Account(reason, f"{fix}, or {option}" if fix.startswith(("add", "write", "compile")) else option)
+
+
+def _script_discard(catalogue: Catalogue, subject: Subject) -> Account:
+    section, linker = catalogue.input_section(subject), catalogue.record.linker.name
+    pattern, keep = catalogue.script.placing(section, linker), keep_statement(catalogue, subject)
+    if pattern is None or not pattern.discards:
+        reason = f"no script places its section `{section.name}`, or the section is flagged to be left out"
+        return Account(reason, f"add `{keep}` to an output section")
+    if pattern.place.path == DEFAULT_PATH:
+        return Account(
+            f"the linker's built-in script discards section `{section.name}`", "give the section another name"
+        )
+    where = f"{pattern.place.path}:{pattern.place.line}"
+    reason = (
+        f"`{pattern.file}({pattern.section})` under /DISCARD/ at {where} takes its section `{section.name}`"
+    )
+    if (keeping := catalogue.script.keeping(section, linker)) and not keeping.discards:
+        return Account(
+            f"{reason} before the KEEP on line {keeping.place.line}",
+            f"move the /DISCARD/ at {where} below that KEEP",
+        )
+    return Account(reason, f"add `{keep}` to an output section above {where}")
+
+
+def _unreferenced(catalogue: Catalogue, subject: Subject) -> Account:
+    record = catalogue.record
+    if subject.row == NO_ROW:
+        return Account("it was inlined, and the linker collected every caller", "call it from live code")
+    reason = "nothing live refers to it"
+    if hint := _missing_extern_c(catalogue, subject) or _mistyped_section(catalogue, subject):
+        return Account(f"{reason}: {hint.reason}", hint.fix)
+    for mark, table in INIT_SECTIONS.items():
+        if mark in subject.marks and catalogue.own_script:
+            fix = f"add `KEEP(*(SORT({table}.*) {table}))` to an output section in {catalogue.own_script}"
+            return Account(f"{record.linker.title} collects `{table}` unless the script keeps it", fix)
+    if catalogue.has(record.section_of(subject.row), Trait.RETAIN):
+        reason += f", and {record.linker.title} ignores the flag that `retain` sets"
+    elif "used" in subject.marks and record.format == "elf":
+        reason += ", and `used` does not bind the linker"
+    return Account(reason, ways_to_hold(catalogue, subject))
+
+
+def _missing_extern_c(catalogue: Catalogue, subject: Subject) -> Account | None:
+    record = catalogue.record
+    symbol, plain = record.symbol(subject.row), catalogue.name(subject).rpartition("::")[2]
+    if not symbol.startswith(("_Z", "?")) or not catalogue.is_function(subject):
+        return None
+    rival = catalogue.winner_named(plain)
+    if (
+        rival == NO_ROW
+        and catalogue.name_has(plain, NameTrait.REFERENCED)
+        and catalogue.name(subject) == plain
+    ):
+        return Account(
+            f"its symbol is `{symbol}`, and other code asks for `{plain}`", 'declare it `extern "C"`'
+        )
+    if rival != NO_ROW and record.definitions.binding[rival] == Binding.WEAK:
+        where = catalogue.whereabouts(catalogue.subject(rival))
+        return Account(
+            f"its symbol is `{symbol}`, so it does not replace the weak `{plain}` in {where}",
+            'declare it `extern "C"`',
+        )
+    return None
+
+
+def _mistyped_section(catalogue: Catalogue, subject: Subject) -> Account | None:
+    record, asked = catalogue.record, subject.marked and subject.marked.section
+    if not asked or catalogue.script.placing(catalogue.input_section(subject), record.linker.name):
+        return None
+    from difflib import get_close_matches
+
+    bounded = {record.name(number).removeprefix("__start_") for number in record.names_holding("\0__start_")}
+    kept = {
+        each.section
+        for each in catalogue.script.patterns
+        if each.keep and re.fullmatch(r"[\w.]+", each.section)
+    }
+    for meant in get_close_matches(asked, sorted(bounded | kept), n=1, cutoff=0.85):
+        if meant != asked:
+            keeper = "whose bounds the program reads" if meant in bounded else "which the script keeps"
+            hold = ways_to_hold(catalogue, subject)
+            return Account(
+                f"its section is `{asked}`, not `{meant}`, {keeper}",
+                f'write `section("{meant}")` if that was meant; otherwise {hold}',
+            )
+    return None
+
+
+def _unexplained(catalogue: Catalogue, subject: Subject) -> Account:
+    if subject.row == NO_ROW and subject.marked:
+        return compiler_account(subject.marked, Cause.UNEXPLAINED)
+    title = catalogue.record.linker.title
+    return Account(
+        f"{title} dropped it, although keepmark's model keeps it",
+        "look for its section in the linker's map (`-Wl,-Map=FILE`)",
+    )
+
+
+ACCOUNTS: dict[Cause, Callable[[Catalogue, Subject], Account]] = {
+    Cause.NOT_EMITTED: _not_emitted,
+    Cause.INLINED: _inlined,
+    Cause.FOLDED: _folded,
+    Cause.ATTRIBUTE_IGNORED: _attribute_ignored,
+    Cause.MEMBER_NOT_LOADED: _member_not_loaded,
+    Cause.OVERRIDDEN: _overridden,
+    Cause.LTO_DROPPED: _lto_dropped,
+    Cause.START_STOP_GC: _start_stop_gc,
+    Cause.SCRIPT_DISCARD: _script_discard,
+    Cause.UNREFERENCED: _unreferenced,
+    Cause.UNEXPLAINED: _unexplained,
+}

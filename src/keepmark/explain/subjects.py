@@ -1,0 +1,131 @@
+"""What a question can be about: a definition in the link, or a marked one that never reached it."""
+
+import os
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+from keepmark.link.script.model import InputSection, Script
+from keepmark.link.script.sources import Role, parse_scripts
+from keepmark.objects import demangle
+from keepmark.objects.elf.constants import SHF_ALLOC
+from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
+from keepmark.record.reader import Record
+from keepmark.source.model import Compiler, Marked, Unit
+
+
+class Subject(NamedTuple):
+    file: int
+    row: int  # in the record's definitions, or NO_ROW
+    marked: Marked | None = None
+    unit: Unit | None = None
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        return self.marked.marks if self.marked else ()
+
+    @property
+    def compiler(self) -> Compiler | None:
+        return self.unit.compiler if self.unit else None
+
+
+def shown_path(path: str, directory: str) -> str:
+    """A path given in `directory`, as it reads from here. If the project has moved, it stays as given."""
+    full = os.path.normpath(os.path.join(directory, path))
+    if not os.path.exists(full):
+        return path
+    here = os.path.join(os.getcwd(), "")
+    return full.removeprefix(here) if here != "/" else full
+
+
+class Catalogue:
+    """A record, with the look-ups that explanations share."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self._readable: dict[str, str] = {}
+        self.marked = [
+            Subject(file, row, marked, unit)
+            for file, unit, rows in record.compiled
+            for marked, row in zip(unit.definitions, rows, strict=True)
+        ]
+        self._marked_by_row = {subject.row: subject for subject in self.marked if subject.row != NO_ROW}
+        self.units: defaultdict[int, list[Unit]] = defaultdict(list)
+        for file, unit, _ in record.compiled:
+            self.units[file].append(unit)
+
+    @cached_property
+    def script(self) -> Script:
+        return parse_scripts(self.record.scripts)
+
+    @cached_property
+    def own_script(self) -> str | None:
+        """The path of the script that lays the image out, if the user gave one."""
+        return next((source.path for source in self.record.scripts if source.role == Role.MAIN), None)
+
+    def subject(self, row: int) -> Subject:
+        if row in self._marked_by_row:
+            return self._marked_by_row[row]
+        file = self.record.file_of(row)
+        units = self.units.get(file, [])
+        return Subject(file, row, None, units[0] if len(units) == 1 else None)
+
+    def readable(self, symbol: str) -> str:
+        if symbol not in self._readable:
+            self._readable[symbol] = demangle.readable(symbol)
+        return self._readable[symbol]
+
+    def name_of(self, row: int) -> str:
+        subject = self._marked_by_row.get(row)
+        return subject.marked.name if subject and subject.marked else self.readable(self.record.symbol(row))
+
+    def name(self, subject: Subject) -> str:
+        return subject.marked.name if subject.marked else self.name_of(subject.row)
+
+    def place(self, subject: Subject) -> tuple[str | None, int | None]:
+        """The source file and line."""
+        if subject.unit:
+            path = subject.marked.file if subject.marked else subject.unit.source
+            return shown_path(path, subject.unit.directory), (subject.marked and subject.marked.line) or None
+        return self.record.name(self.record.definitions.source[subject.row]) or None, None
+
+    def whereabouts(self, subject: Subject) -> str:
+        """The best short description of where it is defined."""
+        file, line = self.place(subject)
+        return f"{file}:{line}" if line else file or self.record.files[subject.file].label
+
+    def is_function(self, subject: Subject) -> bool:
+        if subject.marked:
+            return subject.marked.is_function
+        kind = self.record.definitions.kind[subject.row]
+        in_code = self.has(self.record.section_of(subject.row), Trait.CODE)
+        return kind == SymbolKind.FUNCTION or (kind == SymbolKind.OTHER and in_code)
+
+    def is_external(self, subject: Subject) -> bool:
+        if subject.row == NO_ROW:
+            return bool(subject.marked and subject.marked.is_external)
+        return self.record.definitions.binding[subject.row] != Binding.LOCAL
+
+    def has(self, section: int, trait: int) -> bool:
+        return bool(self.record.sections.traits[section] & trait)
+
+    def input_section(self, subject: Subject, name: str | None = None) -> InputSection:
+        """Its section as a script sees it, or as a script would see it under another name."""
+        file = self.record.files[subject.file]
+        if subject.row == NO_ROW:
+            return InputSection(file.path, file.member, name or "", SHF_ALLOC)
+        section = self.record.section_of(subject.row)
+        return InputSection(
+            file.path,
+            file.member,
+            name or self.record.section_name(section),
+            self.record.sections.flags[section],
+        )
+
+    def winner_named(self, symbol: str) -> int:
+        number = self.record.name_number(symbol)
+        return NO_ROW if number is None else self.record.names.winner[number]
+
+    def name_has(self, symbol: str, trait: int) -> bool:
+        number = self.record.name_number(symbol)
+        return number is not None and bool(self.record.names.traits[number] & trait)

@@ -1,0 +1,23 @@
+"""Colour, and making users' text safe to print."""
+
+import os
+import re
+import sys
+
+# Control characters, those that reorder text, and bytes that are not UTF-8
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "cyan": "1;36"}
+
+
+def printable(text: str) -> str:
+    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def styled(text: str, style: str) -> str:
+    """`text`, made printable, and in colour on a terminal that wants it."""
+    wants_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return f"\x1b[{STYLES[style]}m{printable(text)}\x1b[0m" if wants_colour else printable(text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
