@@ -39,9 +39,8 @@ class Usage(NamedTuple):
 def folder() -> str:
     if chosen := os.environ.get(FOLDER_VARIABLE):
         return os.path.abspath(chosen)
-    from platformdirs import user_cache_dir
-
-    return user_cache_dir("keepmark")
+    # Importing platformdirs for this would take a third of the time that a compile may lose.
+    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "keepmark")
 
 
 def limit() -> int:

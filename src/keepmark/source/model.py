@@ -18,6 +18,7 @@ class Marked(NamedTuple):
     ignored: tuple[str, ...] = ()  # the marks that the compiler dropped
     loss: str | None = None  # where `symbol` is None: not-emitted, inlined, folded or unexplained
     callers: tuple[str, ...] = ()  # the object's symbols that its code was inlined into
+    variants: tuple[str, ...] = ()  # its other symbols: a constructor's or destructor's kinds, and clones
 
 
 class Finding(NamedTuple):

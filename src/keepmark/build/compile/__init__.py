@@ -1,0 +1,1 @@
+"""Learning what a compile made of its marks."""

@@ -1,0 +1,94 @@
+"""Which symbols come from which definition, where no rule for names can tell.
+
+Templates, overloads and static locals all share names. So each definition in doubt is moved to a line number
+of its own, and a private compile says on which line each symbol was declared.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from keepmark.build.command import Source
+from keepmark.build.compile.emitted import IR_FUNCTION, IR_VARIABLE, front_end_ir, object_spelling
+from keepmark.build.compile.inlining import clone_records
+from keepmark.build.compile.job import Job
+from keepmark.build.compile.toolchain import Toolchain
+from keepmark.ir.lexer import unquote_name
+from keepmark.source.entities import Entity
+from keepmark.source.text import edited
+
+FIRST_LINE = 10_000_000
+NAME_TOKEN = re.compile(rb"~?\s*(?:[\w$\x80-\xff]|\\[uU])*")
+
+IR_NODE = re.compile(r"(?m)^!(\d+) = (?:distinct )?!DI(?:Subprogram|GlobalVariable(?:Expression)?)\((.*)")
+IR_PLACE = re.compile(r'^var: !(\d+)|(?:"[^"]*"|[^"])*?\bline: (\d+)')
+GCC_CALL_GRAPH_NODE = re.compile(r'(?m)^node: \{ title: "(?:[^"]*:)?([^":]+)" label: ".*:(\d+):\d+(?:"|\\n)')
+GCC_ENTRY = re.compile(r"\(DIE \((0x[0-9a-f]+)\) DW_TAG_(\w+)\)")
+GCC_NUMBER = re.compile(r"\t(0x[0-9a-f]+)\t\S+ DW_AT_(decl_line|specification|abstract_origin)\b")
+GCC_SYMBOL = re.compile(
+    r'DW_OP_(?:addr|const[48]u)\n\t\S+\t([^\s@(,+]+)|DW_AT_(?:MIPS_)?linkage_name: "(.*)"'
+)
+FIRST_GCC_WITH_CALL_GRAPH = 10
+
+
+def symbols_of(entities: Sequence[Entity], job: Job, toolchain: Toolchain) -> list[list[str]]:
+    """For each entity, the symbols made from it, whether or not they were optimised away later."""
+    text = job.text.text
+    edits = {}
+    for number, entity in enumerate(entities):
+        for declaration in entity.declarations:
+            name = NAME_TOKEN.match(text, declaration.offset)
+            assert name, "the pattern matches the empty string"
+            moved = b"\n# %d\n%s\n# 1\n" % (FIRST_LINE + number, name[0])
+            edits[name.start()] = name.start(), name.end(), moved
+    source = job.stand_in(edited(text, list(edits.values())))
+    lines = _gcc_lines(job, toolchain, source) if toolchain.is_gcc else _clang_lines(job, toolchain, source)
+    found: list[list[str]] = [[] for _ in entities]
+    for symbol, line in dict.fromkeys(lines):
+        if 0 <= line - FIRST_LINE < len(entities):
+            found[line - FIRST_LINE].append(symbol)
+    return found
+
+
+def _clang_lines(job: Job, toolchain: Toolchain, source: Source) -> Iterator[tuple[str, int]]:
+    text = front_end_ir(job, source, *job.native("-g", "-g2"))
+    places = {node: IR_PLACE.match(fields) for node, fields in IR_NODE.findall(text)}
+    found = [(name, rest) for _, name, rest in IR_FUNCTION.findall(text)]
+    for name, rest in found + [(name, rest) for name, _, rest in IR_VARIABLE.findall(text)]:
+        attached = re.findall(r" !dbg !(\d+)", rest)
+        place = places.get(attached[-1]) if attached else None
+        place = places.get(place[1]) if place and place[1] else place
+        if place:
+            yield object_spelling(unquote_name(name), toolchain), int(place[2])
+
+
+def _gcc_lines(job: Job, toolchain: Toolchain, source: Source) -> Iterator[tuple[str, int]]:
+    assembly, clones = job.scratch.path("unit.s"), job.scratch.path("clones")
+    options = ["-S", "-o", assembly, "-fno-lto", "-g2", "-gdwarf-4", "-gno-split-dwarf", "-dA"]
+    has_call_graph = int(toolchain.compiler.version.partition(".")[0]) >= FIRST_GCC_WITH_CALL_GRAPH
+    job.run([*options, f"-fdump-ipa-clones={clones}", *["-fcallgraph-info"] * has_call_graph], source)
+    with open(assembly, "rb") as stream:
+        yield from _debug_lines(os.fsdecode(stream.read()), toolchain)
+    # Debug information has no symbol for an internal function.
+    yield from ((object_spelling(fields[1], toolchain), int(fields[4])) for fields in clone_records(clones))
+    if has_call_graph:
+        with open(assembly.removesuffix(".s") + ".ci", "rb") as stream:
+            nodes = GCC_CALL_GRAPH_NODE.findall(os.fsdecode(stream.read()))
+        yield from ((object_spelling(name, toolchain), int(line)) for name, line in nodes)
+
+
+def _debug_lines(assembly: str, toolchain: Toolchain) -> Iterator[tuple[str, int]]:
+    """Symbols and their lines, from the comments that `-dA` puts on debug information."""
+    parts = GCC_ENTRY.split(assembly)[1:]
+    entries = {
+        offset: (body, {field: value for value, field in GCC_NUMBER.findall(body)})
+        for offset, tag, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True)
+        if tag in ("variable", "member", "subprogram")
+    }
+    for body, fields in entries.values():
+        while fields and "decl_line" not in fields:
+            fields = entries.get(fields.get("specification") or fields["abstract_origin"], ("", {}))[1]
+        is_constant = "DW_OP_stack_value" in body  # its address is then that of what it points to
+        if fields and "DW_AT_declaration" not in body and not is_constant:
+            for address, linkage_name in GCC_SYMBOL.findall(body):
+                yield address or object_spelling(linkage_name, toolchain), int(fields["decl_line"], 16)

@@ -1,0 +1,83 @@
+"""Running a command under keepmark: one step, or a whole build made of them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from keepmark.build import journal
+from keepmark.build.command import Command, Stage, Tool, parse
+from keepmark.build.process import (
+    BUILD_VARIABLE,
+    STEP_VARIABLE,
+    Ended,
+    ending_cleanly,
+    exit_status,
+    harmless,
+    run_as_user,
+)
+from keepmark.build.scratch import Scratch
+from keepmark.build.settings import Settings
+
+WATCH_ONLY = Settings()
+
+
+def run_command(argv: Sequence[str], settings: Settings = WATCH_ONLY, is_step: bool = False) -> int:
+    """Run and watch a command. The result is its exit status, or the negated signal that ended it."""
+    try:
+        with ending_cleanly(), Scratch() as scratch:
+            return _run(argv, settings, scratch, is_step)
+    except Ended as ended:
+        return -ended.number
+
+
+def run_intercepted(program: str, argv: Sequence[str]) -> int:
+    """Run a tool that a whole build started from the file `program`, and give the status to exit with."""
+    from keepmark.build.intercept import leave_build
+
+    leave_build()
+    # Tools put argv[0] in their messages, so it stays wherever it leads to the same file.
+    found = (os.path.join(folder, argv[0]) for folder in os.get_exec_path())
+    is_same = next((path for path in found if os.access(path, os.X_OK)), None) == program
+    return exit_status(run_command([argv[0] if is_same else program, *argv[1:]], is_step=True))
+
+
+def _run(argv: Sequence[str], settings: Settings, scratch: Scratch, is_step: bool) -> int:
+    command = None
+    if STEP_VARIABLE not in os.environ:
+        with harmless(argv[0]):
+            command = parse(argv)
+    if command is None:
+        with _within_step():
+            return run_as_user(argv).status
+    if BUILD_VARIABLE in os.environ:
+        from keepmark.build.intercept import build_settings, leave_build
+
+        leave_build()
+        settings = settings.merged(build_settings())
+    if command.tool is Tool.OTHER and not is_step:
+        from keepmark.build.intercept import run_build
+
+        return run_build(argv, settings, scratch)
+    with _within_step():
+        if not _has_something_to_show(command):
+            return run_as_user(argv).status
+        from keepmark.build.step import Step
+
+        return Step(argv, command, settings, scratch).watch()
+
+
+def _has_something_to_show(command: Command) -> bool:
+    only_checks = command.stage in (Stage.SYNTAX, Stage.ASSEMBLY)
+    is_watched = command.stage in (Stage.OBJECT, Stage.LINK) or (only_checks and journal.is_kept())
+    return is_watched and not command.is_probe
+
+
+@contextmanager
+def _within_step() -> Iterator[None]:
+    was_within = STEP_VARIABLE in os.environ
+    os.environ[STEP_VARIABLE] = "1"
+    try:
+        yield
+    finally:
+        if not was_within:
+            del os.environ[STEP_VARIABLE]

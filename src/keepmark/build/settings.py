@@ -1,0 +1,14 @@
+"""What the user asked `run` to do beyond watching."""
+
+from typing import NamedTuple
+
+
+class Settings(NamedTuple):
+    enforce: bool = False
+    load_archives: bool = False  # --enforce=archives
+    passes: tuple[str, ...] = ()
+    system_headers: bool = False
+
+    def merged(self, other: "Settings") -> "Settings":
+        """What both ask for, as when a launcher runs within a watched build."""
+        return self._make(own or others for own, others in zip(self, other, strict=True))

@@ -1,0 +1,123 @@
+"""Watching one run of a compiler or a linker."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+
+from keepmark.build import journal
+from keepmark.build.command import STANDARD_INPUT, Command, Stage
+from keepmark.build.compile.job import Job
+from keepmark.build.process import Outcome, harmless, run_as_user
+from keepmark.build.scratch import Scratch
+from keepmark.build.settings import Settings
+from keepmark.errors import KeepmarkError
+from keepmark.source.model import Unit
+
+
+class Step:
+    """The user's command runs as it was typed. All that we learn comes from private runs after it."""
+
+    def __init__(self, argv: Sequence[str], command: Command, settings: Settings, scratch: Scratch) -> None:
+        self.argv, self.command, self.scratch = list(argv), command, scratch
+        is_piped = any(source.path in STANDARD_INPUT for source in command.sources)
+        self.stdin = sys.stdin.buffer.read() if is_piped else None
+        self.jobs = [
+            Job(command, source, scratch, self.stdin, settings.system_headers)
+            for source in command.sources
+            if not source.language.endswith("header")
+        ]
+
+    def watch(self) -> int:
+        if self.command.links:
+            return self.link(self.argv, {})
+        status = self.run(self.argv).status
+        for job in self.jobs if status >= 0 else ():
+            with harmless(job.source.path):
+                self._learn(job, status)
+        return status
+
+    def run(self, argv: Sequence[str], capture_stdout: bool = False, capture_stderr: bool = False) -> Outcome:
+        with ExitStack() as stack:
+            stdin = None
+            if self.stdin is not None:
+                stdin = stack.enter_context(open(self.scratch.write("stdin", self.stdin), "rb"))
+            return run_as_user(argv, None, stdin, capture_stdout, capture_stderr)
+
+    def _learn(self, job: Job, status: int) -> None:
+        path = self.command.object_of(job.source)
+        if self.command.stage is Stage.OBJECT and status == 0 and os.path.isfile(path):
+            remember(job, path)
+        elif journal.is_kept() and job.is_readable and status == 0:
+            journal.note_unit(examine(job, job.compile()))
+        elif journal.is_kept() and job.is_readable:
+            _note_despite_failure(job)
+
+    def link(self, argv: Sequence[str], objects: dict[str, str]) -> int:
+        """Run a command that links. `objects` holds those that were already made for its sources."""
+        watch = None
+        with harmless(self.command.output or self.command.driver[0]):
+            from keepmark.build.link.watch import LinkWatch
+
+            watch = LinkWatch([*self.command.driver, *self.command.arguments])
+        if watch is None:
+            return self.run(argv).status
+        status, stdout, _ = self.run([*argv, *watch.extra_arguments], watch.captures_stdout)
+        if status < 0:
+            return status
+        for job in self.jobs:
+            if job.source.path not in objects:
+                with harmless(job.source.path):
+                    self._compile_for_link(job, status, objects)
+        with harmless(self.command.output or self.command.driver[0]):
+            watch.finish(status, stdout, objects)
+        return status
+
+    def _compile_for_link(self, job: Job, status: int, objects: dict[str, str]) -> None:
+        """Compile again what the driver compiled and deleted."""
+        if not job.is_readable:
+            raise KeepmarkError(f"{job.source.path}: cannot be read twice, so its link is not recorded")
+        try:
+            objects[job.source.path] = job.compile(name=temporary_name(job))
+        except KeepmarkError:
+            if status == 0:
+                raise
+            _note_despite_failure(job)
+        else:
+            remember(job, objects[job.source.path])
+
+
+def temporary_name(job: Job) -> str:
+    """A name like those of the driver's own objects, so that a linker script's patterns treat it alike."""
+    stem = os.path.splitext(os.path.basename(job.source.path))[0]
+    is_clang = any("clang" in word or "zig" in word for word in map(os.path.basename, job.command.driver))
+    return (f"{stem}-000000" if is_clang else "cc000000") + (".obj" if job.command.is_cl else ".o")
+
+
+def examine(job: Job, object_path: str) -> Unit:
+    if not job.sites:
+        return Unit(job.source.path, os.getcwd())
+    from keepmark.build.compile.reading import Reading
+
+    return Reading(job).examine(object_path)[0]
+
+
+def remember(job: Job, object_path: str) -> None:
+    from keepmark.record import cache
+
+    units = None
+    try:
+        if job.is_readable:
+            units = [examine(job, object_path)]
+            journal.note_unit(units[0])
+    finally:  # whatever happened, an older entry for the same bytes must not pass for this compile's
+        cache.store(object_path, units)
+
+
+def _note_despite_failure(job: Job) -> None:
+    """A misused mark may be why the compile failed."""
+    from keepmark.build.compile.reading import Reading
+
+    with suppress(KeepmarkError):  # the compiler has already said what is wrong
+        if journal.is_kept() and job.sites:
+            journal.note_unit(Reading(job).unit_without_object())

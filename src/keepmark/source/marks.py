@@ -1,0 +1,136 @@
+"""The rules for marks: which take effect on a definition, and what is wrong with the others."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from keepmark.source.entities import Entity, Kind, Parsed
+from keepmark.source.model import Finding
+from keepmark.source.sites import MARKS, Site, Syntax
+from keepmark.source.text import Preprocessed
+
+NEED_DEFINITION = ("used", "retain")
+NEED_FUNCTION = ("constructor", "destructor")
+
+
+class Definition(NamedTuple):
+    """A function or variable, with the marks that reach it from all its declarations."""
+
+    entity: Entity
+    sites: tuple[Site, ...]
+    file: str
+    line: int
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        return tuple(mark for mark in MARKS if any(site.mark == mark for site in self.sites))
+
+    @property
+    def is_function(self) -> bool:
+        return self.entity.kind is Kind.FUNCTION
+
+    def texts(self, mark: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(s.text for s in self.sites if s.mark == mark and s.text is not None))
+
+
+class Marks:
+    """Sorts the marks of one file into `definitions` and `findings`."""
+
+    def __init__(self, source: Preprocessed, sites: Sequence[Site], parsed: Parsed, is_gcc: bool) -> None:
+        self._source, self._sites, self._is_gcc = source, sites, is_gcc
+        self._findings: dict[Finding, None] = {}
+        self.definitions = [found for entity in parsed.entities for found in self._definitions(entity)]
+        placed = {number for entity in parsed.entities for number, _ in _written_on(entity)}
+        for number, site in enumerate(sites):
+            if number in parsed.sites_on_types:
+                self._wrong_subject(site, "", Kind.TYPE)
+            elif number not in placed and site.syntax is not Syntax.UNSCOPED and site.mark != "annotate":
+                message = f"keepmark cannot tell what this `{site.mark}` is on, and does not follow it"
+                self._report("unexplained", site, "", message, "Ask `keepmark why` about it by name.", "note")
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(sorted(self._findings, key=lambda finding: (finding.file or "", finding.line or 0)))
+
+    def _definitions(self, entity: Entity) -> Iterator[Definition]:
+        sound, doubtful = [], []
+        for number, is_on_definition in _written_on(entity):
+            site = self._sites[number]
+            if not self._is_well_formed(site, entity):
+                continue
+            is_late = number in entity.late_sites
+            only_declares = entity.kind is Kind.VARIABLE and not is_on_definition
+            if is_late or (only_declares and site.mark in NEED_DEFINITION):
+                doubtful.append((site, is_late))
+            else:
+                sound.append(site)
+        held = {site.mark for site in sound}
+        for site, is_late in doubtful:
+            if not (is_late and site.mark in held):
+                self._on_declaration(site, entity, is_late, is_repeat=site.mark in held)
+        if self._is_gcc:  # it merges what clang drops
+            sound += [site for site, _ in doubtful]
+        if sound:
+            offset = entity.declarations[-1].offset if entity.definition is None else entity.definition
+            yield Definition(entity, tuple(sound), *self._source.place(offset))
+
+    def _is_well_formed(self, site: Site, entity: Entity) -> bool:
+        if site.syntax is Syntax.UNSCOPED:
+            spelling = f"[[{'clang' if site.mark == 'annotate' else 'gnu'}::{site.mark}]]"
+            message = f"`{site.mark}` on `{entity.name}` is ignored: compilers know it only as `{spelling}`"
+            severity = "note" if site.mark == "annotate" else "error"
+            self._report("attribute-ignored", site, entity.name, message, f"Write `{spelling}`.", severity)
+        elif site.has_argument and site.mark in NEED_DEFINITION:
+            message = f"`{site.mark}` on `{entity.name}` has an argument, and takes none"
+            self._report("mark-on-wrong-subject", site, entity.name, message, f"Write `{site.mark}` alone.")
+        elif entity.kind is Kind.FUNCTION or (
+            entity.kind is Kind.VARIABLE and site.mark not in NEED_FUNCTION
+        ):
+            return True
+        else:
+            self._wrong_subject(site, entity.name, entity.kind)
+        return False
+
+    def _wrong_subject(self, site: Site, name: str, kind: Kind) -> None:
+        if site.mark == "annotate" or (site.syntax is Syntax.DECLSPEC and kind is Kind.TYPE):
+            return  # these may stand there
+        subject = f"`{name}`, which is {kind.value}" if name else kind.value
+        if site.mark in NEED_FUNCTION:
+            reason, fix = "only a function can be run", "Move the mark to a function."
+        elif kind is Kind.AUTOMATIC:
+            reason, fix = "it lives on the stack, not in the image", "Make it `static`, or remove the mark."
+        else:
+            reason = "only functions and variables with static storage are in the image"
+            fix = "Move the mark to the start of the variable's or function's definition."
+        message = f"`{site.mark}` does nothing on {subject}: {reason}"
+        self._report("mark-on-wrong-subject", site, name, message, fix)
+
+    def _on_declaration(self, site: Site, entity: Entity, is_late: bool, is_repeat: bool) -> None:
+        where = "comes after the definition" if is_late else "is on a declaration that defines nothing"
+        is_in_header = self._source.place(site.start)[0] != self._source.main_file
+        if is_repeat:
+            effect, severity = "the definition has its own", "note"
+        elif self._is_gcc and entity.definition is not None:
+            effect, severity = "GCC takes it, but clang would ignore it", "note"
+        elif self._is_gcc and is_in_header:
+            effect, severity = "it counts only with GCC, and only where the definition sees it", "note"
+        else:
+            effect, severity = "it is ignored", "note" if site.mark == "annotate" else "error"
+        fix = f"Move `{site.mark}` to the definition of `{entity.name}`"
+        if entity.definition is not None:
+            fix += " at {}:{}".format(*self._source.place(entity.definition))
+        fix = f"Remove this `{site.mark}`" if is_repeat else fix
+        message = f"`{site.mark}` on `{entity.name}` {where}: {effect}"
+        self._report("mark-on-declaration", site, entity.name, message, fix + ".", severity)
+
+    def _report(
+        self, code: str, site: Site, name: str, message: str, fix: str, severity: str = "error"
+    ) -> None:
+        file, line = self._source.place(site.start)
+        self._findings[Finding(code, severity, name or site.mark, file, line, message, fix)] = None
+
+
+def _written_on(entity: Entity) -> Iterator[tuple[int, bool]]:
+    """The number of each site, and whether it is on a definition."""
+    for declaration in entity.declarations:
+        yield from ((number, declaration.defines) for number in declaration.sites)
+    yield from ((number, False) for number in entity.late_sites)

@@ -1,0 +1,237 @@
+"""Asking libclang what each mark is written on.
+
+libclang hides most marks, and drops the misplaced ones that we most want to see. So each is swapped for a
+numbered `annotate`, which it accepts on any declaration and shows.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from clang import cindex
+from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass
+
+from keepmark.errors import KeepmarkError
+from keepmark.source.entities import Declaration, Dialect, Entity, Kind, Parsed
+from keepmark.source.sites import Site, Syntax
+from keepmark.source.text import Preprocessed, edited
+
+TAG = "keepmark:"
+FILE_NAME = "unit"
+
+STRUCTORS = {CursorKind.CONSTRUCTOR, CursorKind.DESTRUCTOR}
+METHODS = {CursorKind.OBJC_INSTANCE_METHOD_DECL: "-", CursorKind.OBJC_CLASS_METHOD_DECL: "+"}
+FUNCTIONS = {CursorKind.FUNCTION_DECL, CursorKind.CXX_METHOD, CursorKind.CONVERSION_FUNCTION}
+FUNCTIONS |= {CursorKind.FUNCTION_TEMPLATE, *STRUCTORS, *METHODS}
+TEMPLATES = {CursorKind.CLASS_TEMPLATE, CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION}
+TEMPLATES |= {CursorKind.FUNCTION_TEMPLATE}
+WRONG_SUBJECTS = {
+    CursorKind.PARM_DECL: Kind.PARAMETER,
+    CursorKind.FIELD_DECL: Kind.FIELD,
+    CursorKind.OBJC_IVAR_DECL: Kind.FIELD,
+    CursorKind.OBJC_PROPERTY_DECL: Kind.FIELD,
+    CursorKind.ENUM_CONSTANT_DECL: Kind.ENUMERATOR,
+    CursorKind.NAMESPACE: Kind.NAMESPACE,
+}
+
+
+def parse(source: Preprocessed, sites: Sequence[Site], dialect: Dialect) -> Parsed:
+    """The entities that the sites are written on, each with all its declarations."""
+    text = TaggedText(source, sites)
+    unit = _translation_unit(text.tagged, dialect)
+    walk = Walk(text, is_c=not dialect.is_cxx)
+    walk.visit_children(unit.cursor)
+    late: dict[int, list[int]] = {}
+    on_types = []
+    for diagnostic in unit.diagnostics:
+        site = text.site_at(diagnostic.location.offset)
+        if site is None:
+            continue
+        if "must precede definition" in diagnostic.spelling and len(diagnostic.children):
+            definition = Cursor.from_location(unit, diagnostic.children[0].location)
+            late.setdefault(_identity(definition), []).append(site)
+            walk.marked_names.add(definition.spelling)
+        elif "applied to types" in diagnostic.spelling:
+            on_types.append(site)
+    return Parsed(list(walk.entities(late)), on_types)
+
+
+def _translation_unit(text: bytes, dialect: Dialect) -> cindex.TranslationUnit:
+    common = ["-x", dialect.language, "-undef", "-nostdinc", "-ferror-limit=0", "-fno-spell-checking"]
+    common += ["-Wno-everything", "-Wignored-attributes", "-Wsystem-headers", "-fbracket-depth=2048"]
+    # GCC has targets that clang lacks. Any other gives the same declarations.
+    for target in ([f"--target={dialect.target}"], ["--target=i386-elf"]):
+        try:
+            return cindex.Index.create().parse(
+                FILE_NAME, [*common, *target, *dialect.options], [(FILE_NAME, text)]
+            )
+        except cindex.TranslationUnitLoadError:
+            continue
+    raise KeepmarkError(f"libclang cannot parse {dialect.language} for {dialect.target}")
+
+
+class TaggedText:
+    """The text with a numbered annotation for each mark, and the way back to the original's offsets."""
+
+    def __init__(self, source: Preprocessed, sites: Sequence[Site]) -> None:
+        self.source = source
+        numbered = [(edit, number) for number, site in enumerate(sites) for edit in _edits(site, number)]
+        numbered.sort()
+        edits = [edit for edit, _ in numbered]
+        self.tagged = edited(source.text, edits)
+        self._sites = [number for _, number in numbered]
+        self._growth = [0, *accumulate(len(new) - (end - start) for start, end, new in edits)]
+        self._starts = [start + growth for (start, _, _), growth in zip(edits, self._growth, strict=False)]
+        self._ends = [start + len(new) for start, (_, _, new) in zip(self._starts, edits, strict=True)]
+
+    def original(self, offset: int) -> int:
+        return offset - self._growth[bisect_right(self._ends, offset)]
+
+    def site_at(self, offset: int) -> int | None:
+        index = bisect_right(self._starts, offset) - 1
+        return self._sites[index] if index >= 0 and offset < self._ends[index] else None
+
+    def has_tag(self, start: int, end: int) -> bool:
+        return bisect_left(self._starts, start) < bisect_right(self._starts, end)
+
+
+def _edits(site: Site, number: int) -> Iterator[tuple[int, int, bytes]]:
+    tag = f'annotate("{TAG}{number}")'.encode()
+    if site.syntax is Syntax.GNU:
+        yield site.start, site.end, tag
+        return
+    yield site.start, site.end, b""
+    added = b" __attribute__((%s))" if site.syntax is Syntax.DECLSPEC else b"[[clang::%s]]"
+    yield site.specifier_end, site.specifier_end, added % tag
+
+
+class Walk:
+    """Gathers the declarations outside system headers. It enters only the bodies that hold a mark."""
+
+    def __init__(self, text: TaggedText, is_c: bool) -> None:
+        self.text = text
+        self.is_c = is_c
+        self.found: list[tuple[Cursor, Kind, tuple[int, ...]]] = []
+        self.marked_names: set[str] = set()
+        self._seen: set[tuple[int, int]] = set()
+
+    def visit_children(self, parent: Cursor) -> None:
+        pending = list(parent.get_children())[::-1]
+        while pending:
+            cursor = pending.pop()
+            kind = cursor.kind
+            if kind.is_attribute() or kind.is_reference():
+                continue
+            extent = cursor.extent
+            start, end = extent.start.offset, extent.end.offset
+            if not self.text.source.has_own_text(self.text.original(start), self.text.original(end)):
+                continue
+            if kind.is_declaration():
+                identity = cursor.hash, cursor.location.offset
+                if identity in self._seen:  # a type is also a child of each variable declared with it
+                    continue
+                self._seen.add(identity)
+                self._note(cursor)
+            is_scope = kind.is_declaration() and kind not in FUNCTIONS and kind != CursorKind.VAR_DECL
+            if is_scope or kind == CursorKind.DECL_STMT or self.text.has_tag(start, end):
+                pending += list(cursor.get_children())[::-1]
+
+    def _note(self, cursor: Cursor) -> None:
+        tags = tuple(_tags(cursor)) if cursor.has_attrs() else ()
+        kind = self._kind(cursor)
+        if tags or kind in (Kind.FUNCTION, Kind.VARIABLE):
+            self.found.append((cursor, kind, tags))
+        if tags:
+            self.marked_names.add(cursor.spelling)
+
+    def _kind(self, cursor: Cursor) -> Kind:
+        if cursor.kind in FUNCTIONS:
+            return Kind.FUNCTION
+        if cursor.kind == CursorKind.VAR_DECL:
+            has_storage = cindex.conf.lib.clang_Cursor_hasVarDeclGlobalStorage(cursor) == 1
+            return Kind.VARIABLE if has_storage else Kind.AUTOMATIC
+        if cursor.kind == CursorKind.UNEXPOSED_DECL and cursor.spelling:  # a variable template
+            return Kind.VARIABLE
+        return WRONG_SUBJECTS.get(cursor.kind, Kind.TYPE)
+
+    def entities(self, late: dict[int, list[int]]) -> Iterator[Entity]:
+        groups: dict[int, list[tuple[Cursor, Kind, tuple[int, ...]]]] = {}
+        for cursor, kind, tags in self.found:
+            if cursor.spelling in self.marked_names:
+                groups.setdefault(_identity(cursor), []).append((cursor, kind, tags))
+        for identity, group in groups.items():
+            if identity in late or any(tags for _, _, tags in group):
+                yield self._entity(group, tuple(late.get(identity, ())))
+
+    def _entity(self, group: list[tuple[Cursor, Kind, tuple[int, ...]]], late: tuple[int, ...]) -> Entity:
+        declarations = []
+        inherited: set[int] = set()
+        for cursor, _, tags in group:
+            written = tuple(sorted(set(tags) - inherited))
+            inherited.update(tags)
+            offset = self.text.original(cursor.location.offset)
+            declarations.append(Declaration(offset, self._defines(cursor), written))
+        cursor, kind, _ = next((item for item in group if item[0].is_definition()), group[-1])
+        scopes = list(_scopes(cursor))
+        is_template = cursor.kind == CursorKind.UNEXPOSED_DECL or any(
+            scope.kind in TEMPLATES for scope in (cursor, *scopes)
+        )
+        is_local = cursor.linkage == LinkageKind.NO_LINKAGE and cursor.kind == CursorKind.VAR_DECL
+        # clang crashes when asked to mangle what depends on a template's arguments.
+        has_symbol = kind in (Kind.FUNCTION, Kind.VARIABLE) and not is_template and cursor.kind not in METHODS
+        is_unnamed = not has_symbol or (is_local and self.is_c)
+        return Entity(
+            kind=kind,
+            name=_qualified_name(cursor, scopes),
+            spelling=cursor.spelling,
+            symbol=None if is_unnamed else cursor.mangled_name or None,
+            is_external=cursor.linkage == LinkageKind.EXTERNAL,
+            is_template=is_template,
+            is_static_local=is_local,
+            is_structor=cursor.kind in STRUCTORS,
+            declarations=tuple(declarations),
+            definition=self.text.original(cursor.location.offset)
+            if cursor.is_definition()
+            else next((declared.offset for declared in declarations if declared.defines), None),
+            late_sites=late,
+        )
+
+    def _defines(self, cursor: Cursor) -> bool:
+        if cursor.kind == CursorKind.UNEXPOSED_DECL:
+            return True
+        is_tentative = (
+            self.is_c and cursor.kind == CursorKind.VAR_DECL and cursor.storage_class != StorageClass.EXTERN
+        )
+        return bool(is_tentative or cursor.is_definition())
+
+
+def _tags(cursor: Cursor) -> Iterator[int]:
+    for child in cursor.get_children():
+        if child.kind == CursorKind.ANNOTATE_ATTR and child.spelling.startswith(TAG):
+            yield int(child.spelling.removeprefix(TAG))
+
+
+def _identity(cursor: Cursor) -> int:
+    offset: int = cursor.canonical.location.offset
+    return offset
+
+
+def _scopes(cursor: Cursor) -> Iterator[Cursor]:
+    """What the cursor is declared in, innermost first."""
+    parent = cursor.semantic_parent
+    while parent is not None and parent.kind.is_declaration():
+        yield parent
+        parent = parent.semantic_parent
+
+
+def _qualified_name(cursor: Cursor, scopes: list[Cursor]) -> str:
+    names = []
+    for part in (cursor, *scopes):
+        if part.kind in METHODS:
+            names.append(f"{METHODS[part.kind]}[{part.semantic_parent.spelling} {part.spelling}]")
+            break
+        if part.kind == CursorKind.NAMESPACE:
+            names.append(part.spelling or "(anonymous namespace)")
+        elif part.kind != CursorKind.LINKAGE_SPEC:
+            names.append("(unnamed)" if part.is_anonymous() else part.spelling)
+    return "::".join(reversed(names))

@@ -1,0 +1,129 @@
+"""Finding where marks are written, by text alone. Most files have none, and need no parser."""
+
+import os
+import re
+from collections.abc import Iterator
+from enum import Enum
+from typing import NamedTuple
+
+from keepmark.source.text import Preprocessed, unescaped
+
+MARKS = ("used", "retain", "section", "constructor", "destructor", "annotate")
+DECLSPEC_MARKS = {"allocate": "section", "code_seg": "section"}
+HINTS = (b"used", b"retain", b"section", b"structor", b"annotate", b"__declspec")
+
+# These are compiled on first use, which most files never reach.
+LITERAL = (
+    rb"""R"(?P<fence>[^\s()\\]{0,16})\((?s:.*?)\)(?P=fence)"|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'"""
+)
+SKIPPED = rb"\n\#(?!pragma\ clang\ attribute)[^\n]*+|//[^\n]*+|/\*(?s:.*?)\*/"
+DIGIT_SEPARATOR = rb"'(?<=[0-9a-fA-F]')(?<!\bu8')"
+OPENER = rb"__attribute(?:__)?\b|__declspec\b|\[(?=\s*\[)|" + b"|".join((DIGIT_SEPARATOR, LITERAL, SKIPPED))
+TOKEN = rb"(?P<skip>%s)|%s|\d[\w'.]*+|\w++|::|\S" % (SKIPPED, LITERAL)
+
+
+class Syntax(Enum):
+    GNU = "gnu"
+    STANDARD = "standard"
+    UNSCOPED = "unscoped"  # `[[used]]`, which no compiler knows
+    DECLSPEC = "declspec"
+
+
+class Site(NamedTuple):
+    """One mark as it is written. Offsets count bytes of the preprocessed text."""
+
+    mark: str
+    syntax: Syntax
+    start: int
+    end: int
+    specifier_end: int  # past the closing brackets
+    has_argument: bool
+    text: str | None  # its first argument, if that is a string literal
+
+
+Tokens = list[re.Match[bytes]]
+
+
+def find_sites(source: Preprocessed) -> list[Site]:
+    text = source.text
+    sites: list[Site] = []
+    for start, end in source.own_spans:
+        if any(text.find(hint, start, end) >= 0 for hint in HINTS):
+            for opener in re.compile(OPENER).finditer(text, start, end):
+                is_nested = bool(sites) and opener.start() < sites[-1].specifier_end
+                if opener[0][:1] in b"_[" and not is_nested:
+                    sites += _sites_in_specifier(text, opener)
+    return sites
+
+
+def _sites_in_specifier(text: bytes, opener: re.Match[bytes]) -> Iterator[Site]:
+    if opener[0] == b"[":
+        syntax, tokens = Syntax.STANDARD, _bracketed(text, opener.start())
+    else:
+        syntax = Syntax.DECLSPEC if opener[0] == b"__declspec" else Syntax.GNU
+        tokens = _bracketed(text, opener.end())
+    depth = 1 if syntax is Syntax.DECLSPEC else 2
+    inside, default_scope = tokens[depth:-depth], ""
+    if syntax is Syntax.STANDARD and len(inside) > 3 and inside[0][0] == b"using":
+        inside, default_scope = inside[3:], _word(inside[1])
+    for item in _items(inside, separated_by_space=syntax is Syntax.DECLSPEC):
+        is_scoped = len(item) > 2 and item[1][0] == b"::"
+        scope = _word(item[0]) if is_scoped else default_scope
+        name, *arguments = item[2:] if is_scoped else item
+        mark = DECLSPEC_MARKS.get(_word(name)) if syntax is Syntax.DECLSPEC else _word(name)
+        if mark is None or mark not in MARKS or (arguments and arguments[0][0] != b"("):
+            continue
+        known_scopes = ("clang", "_Clang") if mark == "annotate" else ("gnu",)
+        is_unknown = syntax is Syntax.STANDARD and scope not in known_scopes
+        if is_unknown and scope not in ("", "gnu", "clang"):  # another tool's attribute
+            continue
+        span = item[0].start(), item[-1].end(), tokens[-1].end()
+        yield Site(
+            mark, Syntax.UNSCOPED if is_unknown else syntax, *span, len(arguments) > 2, _string(arguments)
+        )
+
+
+def _bracketed(text: bytes, start: int) -> Tokens:
+    """The tokens from an opening bracket to its partner; none if it has none."""
+    tokens, depth = [], 0
+    for token in re.compile(TOKEN).finditer(text, start):
+        if token["skip"]:
+            continue
+        tokens.append(token)
+        depth += (token[0] in (b"(", b"[")) - (token[0] in (b")", b"]"))
+        if depth == 0:
+            return tokens
+        if token[0] == b";":
+            break
+    return []
+
+
+def _items(tokens: Tokens, separated_by_space: bool) -> Iterator[Tokens]:
+    item: Tokens = []
+    depth = 0
+    for token in tokens:
+        if item and depth == 0 and (token[0] == b"," or (separated_by_space and token[0] != b"(")):
+            yield item
+            item = []
+        if depth or token[0] != b",":
+            item.append(token)
+        depth += (token[0] in (b"(", b"[", b"{")) - (token[0] in (b")", b"]", b"}"))
+    if item:
+        yield item
+
+
+def _word(token: re.Match[bytes]) -> str:
+    word = os.fsdecode(token[0])
+    return word[2:-2] if word.startswith("__") and word.endswith("__") else word
+
+
+def _string(arguments: Tokens) -> str | None:
+    parts = []
+    for token in arguments:
+        if token[0][:1] == b'"':
+            parts.append(unescaped(token[0][1:-1]))
+        elif token["fence"] is not None:
+            parts.append(token[0][3 + len(token["fence"]) : -2 - len(token["fence"])])
+        elif token[0] != b"(":
+            break
+    return os.fsdecode(b"".join(parts)) if parts else None

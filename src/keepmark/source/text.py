@@ -1,0 +1,76 @@
+"""A preprocessor's output: which parts are the user's own, and where each byte came from."""
+
+import os
+import re
+from bisect import bisect_right
+from functools import cached_property
+
+LINE_MARKER = re.compile(rb'\n# (\d+) "((?:[^"\\\n]++|\\.)*+)"')
+FILE_CHANGE = re.compile(rb'\n# \d+ "[^\n]*" [12]( 3)?')
+ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|(.))", re.S)
+NAMED_ESCAPES = {b"n": b"\n", b"t": b"\t", b"r": b"\r"}
+
+
+class Preprocessed:
+    def __init__(self, output: bytes, system_headers: bool = False) -> None:
+        self.text = output
+        self.system_headers = system_headers
+
+    @cached_property
+    def own_spans(self) -> list[tuple[int, int]]:
+        """The start and end of each stretch outside system headers."""
+        if self.system_headers:
+            return [(0, len(self.text))]
+        # Only markers that change file count: GCC also flags what a system header's macro puts in any file.
+        spans = []
+        start: int | None = 0
+        for change in FILE_CHANGE.finditer(self.text):
+            if change[1] and start is not None:
+                spans.append((start, change.start()))
+                start = None
+            elif not change[1] and start is None:
+                start = change.start()
+        return spans if start is None else [*spans, (start, len(self.text))]
+
+    def has_own_text(self, start: int, end: int) -> bool:
+        """Whether any of this range lies outside system headers."""
+        index = bisect_right(self.own_spans, (end, len(self.text) + 1)) - 1
+        return index >= 0 and self.own_spans[index][1] > start
+
+    @cached_property
+    def _markers(self) -> list[re.Match[bytes]]:
+        return list(LINE_MARKER.finditer(b"\n" + self.text))
+
+    @property
+    def main_file(self) -> str:
+        return self.place(0)[0]
+
+    def place(self, offset: int) -> tuple[str, int]:
+        """The file and line that the programmer wrote this byte on. The file is empty if no marker says."""
+        index = bisect_right(self._markers, offset, key=re.Match.start) - 1
+        if index < 0:
+            return "", self.text.count(b"\n", 0, offset) + 1
+        marker = self._markers[index]
+        line = int(marker[1]) + self.text.count(b"\n", marker.start(), offset) - 1
+        return os.fsdecode(unescaped(marker[2])).removeprefix("./"), line
+
+
+def unescaped(literal: bytes) -> bytes:
+    """The bytes that the inside of a C string literal stands for."""
+    return ESCAPE.sub(_escaped_byte, literal)
+
+
+def _escaped_byte(escape: re.Match[bytes]) -> bytes:
+    if escape[3] is not None:
+        return NAMED_ESCAPES.get(escape[3], escape[3])
+    return bytes([int(escape[1], 8) % 256 if escape[1] else int(escape[2], 16)])
+
+
+def edited(text: bytes, edits: list[tuple[int, int, bytes]]) -> bytes:
+    """`text` with each (start, end) replaced. The ranges must not overlap."""
+    parts = []
+    position = 0
+    for start, end, replacement in sorted(edits):
+        parts += [text[position:start], replacement]
+        position = end
+    return b"".join([*parts, text[position:]])
