@@ -1,0 +1,163 @@
+"""The appending arrays in which LLVM lists globals: `llvm.used`, `llvm.global.annotations` and the like."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, MutableSet
+from itertools import count
+from typing import TYPE_CHECKING
+
+from keepmark.ir.clauses import Clauses
+from keepmark.ir.cursor import items_of, tidy
+from keepmark.ir.dialect import address_space_of
+from keepmark.ir.errors import IRError
+from keepmark.ir.lexer import encode, unquote
+from keepmark.ir.references import globals_in
+from keepmark.ir.values import Global, Variable
+
+if TYPE_CHECKING:
+    from keepmark.ir.module import Module
+
+__all__ = ["UsedList"]
+
+USED, COMPILER_USED, ANNOTATIONS = "llvm.used", "llvm.compiler.used", "llvm.global.annotations"
+CONSTRUCTORS, DESTRUCTORS = "llvm.global_ctors", "llvm.global_dtors"
+
+_ARRAY_TYPE = re.compile(r"\[([0-9]{1,9}) ?x ?(.*)\]", re.DOTALL)
+_MOST_IMPLIED_ELEMENTS = 1 << 20
+
+
+def array_of(variable: Variable) -> tuple[str, list[str]]:
+    """The type of an array's elements, and each element with its type in front."""
+    shape = _ARRAY_TYPE.fullmatch(variable.value_type)
+    if not shape:
+        raise variable.module.origin.error(
+            max(variable.position[0], 0), f"expected {variable.ref} to be an array"
+        )
+    length, element_type, value = int(shape[1]), shape[2], variable.initializer or "[]"
+    if value.startswith("["):
+        return element_type, items_of(value)
+    if value.startswith("c"):
+        return element_type, [f"i8 {byte}" for byte in encode(unquote(value))]
+    if length > _MOST_IMPLIED_ELEMENTS:
+        raise IRError(f"{variable.ref} is longer than the limit of {_MOST_IMPLIED_ELEMENTS} elements")
+    return element_type, [f"{element_type} {value}"] * length
+
+
+class Listing:
+    """One such array, by the global that each element names first.
+
+    It is read again whenever the variable's text has changed, and written only when that text is needed.
+    """
+
+    def __init__(self, module: Module, name: str) -> None:
+        self._module, self._name = module, name
+        self._variable: Variable | None = None
+        self._seen: Clauses = ()
+        self._element_type = ""
+        self._elements: dict[int, str] = {}
+        self._rows: dict[str, list[int]] = {}
+        self._serials = count()
+
+    def _refresh(self) -> None:
+        variable = self._module.find(self._name)
+        if not isinstance(variable, Variable):
+            self._variable, self._element_type, self._elements, self._rows = None, "", {}, {}
+        elif variable is not self._variable or not variable.still_has(self._seen):
+            self._element_type, elements = array_of(variable)
+            self._variable, self._seen, self._elements, self._rows = variable, variable.clauses, {}, {}
+            for element in elements:
+                self._note(element)
+
+    def _note(self, element: str) -> None:
+        row = next(self._serials)
+        self._elements[row] = element
+        if names := globals_in(element):
+            self._rows.setdefault(names[0], []).append(row)
+
+    @property
+    def element_type(self) -> str:
+        """Empty while there is no array."""
+        self._refresh()
+        return self._element_type
+
+    @property
+    def rows(self) -> dict[str, list[int]]:
+        self._refresh()
+        return self._rows
+
+    @property
+    def elements(self) -> dict[int, str]:
+        self._refresh()
+        return self._elements
+
+    def append(self, element_type: str, value: str) -> None:
+        if not self.element_type:
+            self._module.add(
+                f'@{self._name} = appending global [0 x {element_type}] zeroinitializer, section "llvm.metadata"'
+            )
+            self._refresh()
+        self._note(f"{element_type} {value}")
+        self._changed()
+
+    def remove(self, name: str, rows: list[int]) -> list[str]:
+        """Remove some of the rows about `name`, and return them. An array that is left empty goes too."""
+        removed = [self.elements.pop(row) for row in rows]
+        if kept := [row for row in self._rows.pop(name) if row in self._elements]:
+            self._rows[name] = kept
+        self._changed()
+        return removed
+
+    def _changed(self) -> None:
+        assert self._variable
+        self._module.uses_changed()
+        self._variable.defer(self._write)
+        if not self._elements:
+            self._module.discard([self._variable])
+
+    def _write(self) -> None:
+        assert self._variable
+        self._variable.set_clause("type", f"[{len(self._elements)} x {self._element_type}]")
+        if not self._variable.is_definition:
+            self._variable.set_clause("linkage", "appending")
+        self._variable.set_clause("value", f"[{', '.join(self._elements.values())}]")
+        self._seen = self._variable.clauses
+
+
+class UsedList(MutableSet[str]):
+    """`llvm.used` or `llvm.compiler.used`, as a set of names."""
+
+    def __init__(self, module: Module, name: str) -> None:
+        self._module, self._listing = module, Listing(module, name)
+
+    def add(self, value: str | Global) -> None:
+        member = self._module.resolve(value)
+        if member.name in self:
+            return
+        if member.name.isdecimal():
+            raise IRError(f"{member.ref} has no name, and so cannot be in a used list")
+        element_type = self._listing.element_type or self._module.dialect.pointer_to("i8")
+        space = address_space_of(tidy(element_type))
+        typed = member.pointer(space)
+        self._listing.append(element_type, typed[len(self._module.dialect.pointer_to("i8", space)) + 1 :])
+
+    def discard(self, value: str | Global) -> None:
+        name = value if isinstance(value, str) else value.name
+        if name in self:
+            self._listing.remove(name, self._listing.rows[name])
+
+    @classmethod
+    def _from_iterable(cls, names: Iterator[str]) -> set[str]:  # type: ignore[override]
+        return set(names)
+
+    def __contains__(self, value: object) -> bool:
+        return (value.name if isinstance(value, Global) else value) in self._listing.rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self._listing.rows))
+
+    def __len__(self) -> int:
+        return len(self._listing.rows)
+
+    def __repr__(self) -> str:
+        return f"<UsedList {list(self)}>"

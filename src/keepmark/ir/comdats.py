@@ -1,0 +1,54 @@
+"""The module's comdats."""
+
+from collections.abc import Iterable, Iterator, MutableMapping
+
+from keepmark.ir.document import Document, Kind, Statement
+from keepmark.ir.errors import IRError
+from keepmark.ir.keywords import SELECTION_KINDS
+from keepmark.ir.lexer import quote_name
+from keepmark.ir.values import Global
+
+
+class Comdats(MutableMapping[str, str]):
+    """The selection kind of each comdat, such as `any`."""
+
+    def __init__(self, document: Document, values: Iterable[Global]) -> None:
+        self._document, self._values = document, values
+        self._statements = document.named(Kind.COMDAT)
+        self._released: set[str] = set()
+
+    def release(self, name: str) -> None:
+        """Note that a member has left, so that the comdat may be empty now."""
+        self._released.add(name)
+
+    def sweep(self) -> None:
+        if self._released:
+            for name in (self._released & self._statements.keys()) - {each.comdat for each in self._values}:
+                self._document.remove(self._statements[name][0])
+            self._released.clear()
+
+    def __getitem__(self, name: str) -> str:
+        return self._statements[name][0].value
+
+    def __setitem__(self, name: str, selection: str) -> None:
+        if selection not in SELECTION_KINDS:
+            raise IRError(f"unknown comdat selection {selection!r}: choose from {', '.join(SELECTION_KINDS)}")
+        if name in self._statements:
+            self._statements[name][0].value = selection
+        else:
+            self._document.insert(Statement(Kind.COMDAT, name, f"${quote_name(name)} = comdat ", selection))
+
+    def __delitem__(self, name: str) -> None:
+        """Its members stay, in no comdat."""
+        self._document.remove(self._statements[name][0])
+        for member in self._values:
+            if member.comdat == name:
+                member.comdat = None
+
+    def __iter__(self) -> Iterator[str]:
+        self.sweep()
+        return iter(list(self._statements))
+
+    def __len__(self) -> int:
+        self.sweep()
+        return len(self._statements)

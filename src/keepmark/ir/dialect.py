@@ -1,0 +1,78 @@
+"""Which LLVM a module was written for. Text does not say, so this goes by what is in it."""
+
+import re
+from functools import cached_property
+
+from keepmark.ir.errors import IRError
+from keepmark.ir.lexer import COMMENT, STRING
+
+LAST_TYPED_RELEASE = 14
+"""The last release to write typed pointers unless told otherwise."""
+
+_TO_POINTER = re.compile(rf'(?:[^";/*p]++|{STRING}|{COMMENT}|(?<=[-\w$.%@!])p|p(?!tr(?![-\w$.:])))*+')
+_CLANG = re.compile(r'!\{!"((?:[^"\n]* )?)clang version ([0-9]{1,3})\.')
+_DEBUG_RECORD = re.compile(r"#dbg_[a-z_]+\(")
+_LATER_SYNTAX = {
+    21: re.compile(r" captures\((?:none|address|read_provenance|provenance|ret:)"),
+    19: _DEBUG_RECORD,
+    16: re.compile(r" memory\((?:none|read|write|argmem|inaccessiblemem)"),
+}
+
+
+class Dialect:
+    def __init__(self, source: str, name: str) -> None:
+        self._source, self._name = source, name
+
+    @cached_property
+    def pointers(self) -> str | None:
+        """`typed` or `opaque`, by the first pointer type; None if there is none."""
+        match = _TO_POINTER.match(self._source)
+        assert match
+        return {"*": "typed", "p": "opaque"}.get(self._source[match.end() : match.end() + 1])
+
+    @cached_property
+    def version(self) -> int | None:
+        """The release of LLVM that must be able to read the module, where that shows. It can be assigned."""
+        idents = [int(number) for vendor, number in _CLANG.findall(self._source) if "Apple" not in vendor]
+        version = max(idents, default=LAST_TYPED_RELEASE if self.pointers == "typed" else None)
+        if version is None or (self.pointers == "opaque" and version <= LAST_TYPED_RELEASE):
+            return None
+        # A later tool may have rewritten what an earlier compiler signed.
+        if any(since > version and syntax.search(self._source) for since, syntax in _LATER_SYNTAX.items()):
+            return None
+        return version
+
+    @property
+    def writes_typed_pointers(self) -> bool:
+        """With nothing to go by, typed pointers are what every release reads."""
+        if self.pointers:
+            return self.pointers == "typed"
+        if self.version:
+            return self.version <= LAST_TYPED_RELEASE
+        return not any(syntax.search(self._source) for syntax in _LATER_SYNTAX.values())
+
+    @property
+    def has_debug_records(self) -> bool:
+        return bool(_DEBUG_RECORD.search(self._source))
+
+    def require(self, since: int, what: str) -> None:
+        if self.version is not None and self.version < since:
+            raise IRError(f"{self._name}: {what} needs LLVM {since}, and this is IR for LLVM {self.version}")
+
+    def pointer_to(self, pointee: str, address_space: int = 0) -> str:
+        space = f" addrspace({address_space})" if address_space else ""
+        return f"{pointee}{space}*" if self.writes_typed_pointers else f"ptr{space}"
+
+    def cast(self, value: str, pointee: str, address_space: int, wanted_space: int = 0) -> str:
+        """The global `value` as a pointer to bytes, with its type in front."""
+        given, wanted = self.pointer_to(pointee, address_space), self.pointer_to("i8", wanted_space)
+        if given == wanted:
+            return f"{wanted} {value}"
+        operator = "bitcast" if address_space == wanted_space else "addrspacecast"
+        return f"{wanted} {operator} ({given} {value} to {wanted})"
+
+
+def address_space_of(text: str) -> int:
+    """The address space of a pointer type, or in an `addrspace(N)` clause."""
+    match = re.search(r"addrspace\s*\(\s*([0-9]{1,9})\s*\)\s*\*?\Z", text)
+    return int(match[1]) if match else 0

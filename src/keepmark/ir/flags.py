@@ -1,0 +1,203 @@
+"""Module flags: the operands of `!llvm.module.flags`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+from keepmark.ir.cursor import tidy
+from keepmark.ir.errors import IRError, ParseError
+from keepmark.ir.lexer import MAX_NESTING, quote
+from keepmark.ir.metadata import Node, string_of
+
+if TYPE_CHECKING:
+    from keepmark.ir.module import Module
+
+__all__ = ["Behaviour", "Flag", "FlagValue", "Flags", "Verbatim"]
+
+FLAGS = "llvm.module.flags"
+_MIN_SINCE = 15
+_INTEGER = re.compile(r"i([0-9]{1,7}) (-?[0-9]{1,400}|true|false)")
+
+
+class Behaviour(IntEnum):
+    """What linking does with two flags of one key."""
+
+    ERROR = 1
+    WARNING = 2
+    REQUIRE = 3
+    OVERRIDE = 4
+    APPEND = 5
+    APPEND_UNIQUE = 6
+    MAX = 7
+    MIN = 8
+
+    @property
+    def label(self) -> str:
+        return self.name.title().replace("_", "")
+
+    @classmethod
+    def of(cls, spelling: str | int) -> Behaviour:
+        """From its number or its name, in any case: `7`, `max`, `AppendUnique`, `append-unique`."""
+        for behaviour in cls:
+            if re.sub("[-_]", "", str(spelling)).lower() in (behaviour.label.lower(), str(behaviour.value)):
+                return behaviour
+        raise IRError(f"unknown behaviour {spelling!r}: choose from {', '.join(b.label for b in cls)}")
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """A value that is neither an integer, a string nor a tuple, as it is written: `[2 x i32] [i32 14, i32 0]`."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+FlagValue = int | str | Verbatim | tuple["FlagValue", ...]
+
+
+@dataclass(frozen=True)
+class Flag:
+    key: str
+    behaviour: Behaviour
+    value: FlagValue
+    text: str
+    """The value as IR, with its type and with tuples written in place: `i32 4`, `!{!"a", i8 1}`."""
+
+
+def show(value: FlagValue) -> str:
+    """A value as people read it."""
+    if isinstance(value, tuple):
+        return "{" + ", ".join(map(show, value)) + "}"
+    return quote(value) if isinstance(value, str) else str(value)
+
+
+class Flags(Mapping[str, Flag]):
+    """The flags by key. Several `Require` flags may share a key: `all` gives every one."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+
+    def all(self) -> list[Flag]:
+        return [flag for _, flag in self.entries()]
+
+    def entries(self) -> list[tuple[str, Flag]]:
+        """Each flag with its node."""
+        return [(node, self._read(node)) for node in self._module.named_metadata.get(FLAGS, ())]
+
+    def _read(self, node: str) -> Flag:
+        operands = self._module.metadata.node(node).operands
+        if len(operands) == 3:
+            behaviour, key = _INTEGER.fullmatch(tidy(operands[0])), string_of(operands[1])
+            if behaviour and behaviour[2] in map(str, range(1, len(Behaviour) + 1)) and key is not None:
+                return Flag(key, Behaviour(int(behaviour[2])), *self._value(operands[2], (), {}))
+        raise self._module.error_at(
+            f"{node} =", "expected a module flag: a behaviour from 1 to 8, a key, a value"
+        )
+
+    def _value(
+        self, operand: str, within: tuple[str, ...], known: dict[str, tuple[FlagValue, str]]
+    ) -> tuple[FlagValue, str]:
+        if (text := string_of(operand)) is not None:
+            return text, "!" + quote(text)
+        operand = tidy(operand)
+        if integer := _INTEGER.fullmatch(operand):
+            number = int({"true": "1", "false": "0"}.get(integer[2], integer[2]))
+            return number, operand
+        if not operand.startswith("!") or operand in within:
+            return Verbatim(operand), operand
+        if len(within) >= MAX_NESTING:
+            raise IRError(f"{self._module.name}: a flag nests deeper than the limit of {MAX_NESTING}")
+        if operand not in known:
+            node = self._module.metadata.node(operand)
+            if node.kind:
+                return Verbatim(operand), operand
+            parts = [self._value(part, (*within, operand), known) for part in node.operands]
+            known[operand] = tuple(value for value, _ in parts), str(Node("", tuple(t for _, t in parts)))
+        return known[operand]
+
+    def set(
+        self, key: str, value: FlagValue | Sequence[FlagValue], behaviour: Behaviour | str | None = None
+    ) -> None:
+        """Add or change a flag. It keeps its behaviour and the width of its integer; a new one is `Error`."""
+        entries = self.entries()
+        old = self.get(key)
+        chosen = Behaviour.of(behaviour) if behaviour else old.behaviour if old else Behaviour.ERROR
+        if chosen is Behaviour.MIN and not any(flag.behaviour is chosen for _, flag in entries):
+            self._module.dialect.require(_MIN_SINCE, "the behaviour Min")
+        width = _INTEGER.fullmatch(old.text) if old else None
+        operand = _operand(value, int(width[1]) if width else 32)
+        try:
+            Node.parse(f"!{{{operand}}}")
+            _check(key, chosen, self._value(operand, (), {})[0])
+        except ParseError as error:
+            raise IRError(f"bad value for the flag {quote(key)}: {error.message}") from None
+        node = str(Node("", (f"i32 {chosen.value}", "!" + quote(key), operand)))
+        nodes = [reference for reference, _ in entries]
+        flags = [flag for _, flag in entries]
+        if old is None or (old.behaviour is Behaviour.REQUIRE) != (chosen is Behaviour.REQUIRE):
+            nodes.append(node)
+        elif (old.behaviour, old.text) != (chosen, operand):
+            nodes[flags.index(old)] = node
+        else:
+            return
+        self._module.named_metadata[FLAGS] = tuple(nodes)
+
+    def remove(self, key: str) -> None:
+        if key not in self:
+            raise KeyError(key)
+        if kept := tuple(node for node, flag in self.entries() if flag.key != key):
+            self._module.named_metadata[FLAGS] = kept
+        else:
+            del self._module.named_metadata[FLAGS]
+
+    __setitem__ = set
+    __delitem__ = remove
+
+    def _by_key(self) -> dict[str, Flag]:
+        flags = self.all()
+        return {flag.key: flag for flag in flags} | {
+            flag.key: flag for flag in flags if flag.behaviour is not Behaviour.REQUIRE
+        }
+
+    def __getitem__(self, key: str) -> Flag:
+        return self._by_key()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_key())
+
+    def __len__(self) -> int:
+        return len(self._by_key())
+
+
+def _operand(value: FlagValue | Sequence[FlagValue], width: int = 32) -> str:
+    if isinstance(value, int):
+        while not -(1 << width - 1) <= value < 1 << width:
+            width = max(32, width * 2)
+        return f"i{width} {int(value)}"
+    if isinstance(value, str):
+        return "!" + quote(value)
+    if isinstance(value, Verbatim):
+        return value.text
+    return str(Node("", tuple(map(_operand, value))))
+
+
+def _check(key: str, behaviour: Behaviour, value: FlagValue) -> None:
+    needed = None
+    if behaviour in (Behaviour.MAX, Behaviour.MIN) and not (isinstance(value, int) and value >= 0):
+        needed = "an integer that is not negative"
+    elif behaviour in (Behaviour.APPEND, Behaviour.APPEND_UNIQUE) and not isinstance(value, tuple):
+        needed = "a tuple"
+    elif behaviour is Behaviour.REQUIRE and not (
+        isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str)
+    ):
+        needed = "a pair of another flag's key and its value"
+    elif key == "wchar_size" and not isinstance(value, int):
+        needed = "an integer"
+    if needed:
+        raise IRError(f"the {behaviour.label} flag {quote(key)} needs {needed}, not {show(value)}")

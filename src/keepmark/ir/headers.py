@@ -1,0 +1,234 @@
+"""The grammar of functions' headers, parameters, variables, aliases and ifuncs: text to clauses."""
+
+from functools import lru_cache
+
+from keepmark.ir.clauses import Clause, Clauses
+from keepmark.ir.cursor import Cursor
+from keepmark.ir.keywords import ATTRIBUTES, LINKAGES, VISIBILITIES
+
+_QUALIFIERS = (
+    dict.fromkeys(LINKAGES, "linkage")
+    | dict.fromkeys(VISIBILITIES, "visibility")
+    | dict.fromkeys(["dso_local", "dso_preemptable"], "preemption")
+    | dict.fromkeys(["dllimport", "dllexport"], "dll")
+    | dict.fromkeys(["unnamed_addr", "local_unnamed_addr"], "unnamed_addr")
+    | {word: word for word in ["thread_local", "addrspace", "externally_initialized"]}
+)
+_CONVENTION_PREFIXES = ("amdgpu_", "ptx_", "spir_", "intel_ocl", "aarch64_", "riscv_", "cheriot_")
+_STATEMENT_WORDS = frozenset(
+    """define declare attributes target source_filename module deplibs uselistorder
+    uselistorder_bb""".split()  # noqa: SIM905
+)
+_ALIASEE_OPERATORS = ("bitcast", "getelementptr", "addrspacecast", "inttoptr")
+
+
+class _Row:
+    """Clauses as they are read."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self.cursor = cursor
+        self.clauses: list[Clause] = []
+        self._done = cursor.end
+
+    def add(self, kind: str, start: int) -> None:
+        """All that the cursor has passed since `start` is one clause."""
+        text, end = self.cursor.text, self.cursor.end
+        self.clauses.append(Clause(kind, text[self._done : start], text[start:end]))
+        self._done = end
+
+    def add_token(self, kind: str) -> None:
+        start = self.cursor.start
+        self.cursor.take()
+        self.add(kind, start)
+
+    def add_type(self) -> None:
+        start = self.cursor.start
+        self.cursor.take_type()
+        self.add("type", start)
+
+    def add_attribute(self, kind: str) -> None:
+        start = self.cursor.start
+        skip_attribute(self.cursor)
+        self.add(kind, start)
+
+    def add_attachment(self) -> None:
+        start = self.cursor.start
+        self.cursor.take()
+        self.cursor.skip_metadata()
+        self.add("attachment", start)
+
+    def add_qualifiers(self) -> None:
+        cursor = self.cursor
+        while kind := _QUALIFIERS.get(cursor.token):
+            start = cursor.start
+            cursor.take()
+            if kind == "addrspace" or (kind == "thread_local" and cursor.token == "("):
+                cursor.skip_parentheses()
+            self.add(kind, start)
+
+    def add_property(self) -> bool:
+        """Read a section, comdat or the like, if one is next."""
+        cursor = self.cursor
+        start, word = cursor.start, cursor.token
+        if word in ("section", "partition", "gc", "code_model"):
+            cursor.take()
+            cursor.expect_kind("string", "a string")
+        elif word in ("prefix", "prologue", "personality"):
+            cursor.take()
+            cursor.take_type()
+            cursor.take_constant()
+        elif word in ("comdat", "align"):
+            skip_attribute(cursor)
+        else:
+            return False
+        self.add("property" if word == "code_model" else word, start)
+        return True
+
+
+def skip_attribute(cursor: Cursor) -> None:
+    kind, token = cursor.kind, cursor.take()
+    if kind == "string":
+        if cursor.accept("="):
+            cursor.expect_kind("string", "a string")
+    elif kind == "word":
+        if cursor.token == "(":
+            cursor.skip_brackets()
+        elif token in ("align", "cc") or (token == "alignstack" and cursor.token == "="):
+            cursor.accept("=")
+            cursor.expect_kind("number", "a number")
+
+
+def _at_trailing_attribute(cursor: Cursor) -> bool:
+    """Nothing marks the end of a declaration, so an unknown word on a new line is not taken for an attribute."""
+    if cursor.kind != "word":
+        return cursor.kind in ("string", "group")
+    if cursor.token == "attrgroup":
+        return cursor.following() == "("
+    return cursor.token in ATTRIBUTES or not (
+        cursor.token in _STATEMENT_WORDS or cursor.on_new_line() or cursor.at_type()
+    )
+
+
+def _is_convention(word: str) -> bool:
+    return word.endswith("cc") or word.startswith(_CONVENTION_PREFIXES) or word.rstrip("0123456789") == "cc"
+
+
+def _read_before_name(row: _Row) -> None:
+    cursor = row.cursor
+    while cursor.kind == "metadata":
+        row.add_attachment()
+    row.add_qualifiers()
+    while cursor.kind in ("word", "string") and not cursor.at_type() and cursor.token not in _STATEMENT_WORDS:
+        row.add_attribute("convention" if _is_convention(cursor.token) else "return-attribute")
+    row.add_type()
+
+
+def _read_after_parameters(row: _Row, is_definition: bool) -> None:
+    cursor = row.cursor
+    row.add_qualifiers()
+    while True:
+        if row.add_property():
+            continue
+        if _at_trailing_attribute(cursor) or (
+            is_definition and cursor.kind == "word" and cursor.following() == "{"
+        ):
+            row.add_attribute("attribute")
+        elif is_definition and cursor.kind == "metadata":
+            row.add_attachment()
+        else:
+            return
+
+
+def read_function(cursor: Cursor) -> Clauses:
+    """From `define` or `declare` up to any body."""
+    row = _Row(cursor)
+    is_definition = cursor.token == "define"
+    row.add_token("keyword")
+    _read_before_name(row)
+    if cursor.kind != "global":
+        raise cursor.expected("a function's name")
+    row.add_token("name")
+    start = cursor.start
+    _read_parameters(cursor)
+    row.add("parameters", start)
+    _read_after_parameters(row, is_definition)
+    return tuple(row.clauses)
+
+
+@lru_cache(maxsize=4096)
+def clauses_before_name(text: str) -> Clauses:
+    row = _Row(Cursor(text))
+    _read_before_name(row)
+    row.cursor.expect_end()
+    return tuple(row.clauses)
+
+
+@lru_cache(maxsize=4096)
+def clauses_after_parameters(text: str) -> Clauses:
+    row = _Row(Cursor(text))
+    _read_after_parameters(row, is_definition=False)
+    row.cursor.expect_end()
+    return tuple(row.clauses)
+
+
+@lru_cache(maxsize=4096)
+def parameter_clauses(text: str) -> tuple[Clauses, ...]:
+    """The clauses of each parameter in `(...)`, and last a row for the rest. Joined, they are `text`."""
+    return _read_parameters(Cursor(text))
+
+
+def _read_parameters(cursor: Cursor) -> tuple[Clauses, ...]:
+    row = _Row(cursor)
+    parameters: list[Clauses] = []
+    cursor.expect("(")
+    while cursor.token not in (")", "...") or (parameters and cursor.token == ")"):
+        row.add_type()
+        while cursor.kind in ("word", "string") and not cursor.at_type():
+            row.add_attribute("attribute")
+        if cursor.kind == "local":
+            row.add_token("name")
+        parameters.append(tuple(row.clauses))
+        row.clauses.clear()
+        if cursor.token == ")":
+            break
+        cursor.expect(",", ")")
+    if cursor.token == "...":
+        row.add_token("ellipsis")
+    start = cursor.start
+    cursor.expect(")")
+    row.add("end", start)
+    return (*parameters, tuple(row.clauses))
+
+
+def read_variable(cursor: Cursor) -> Clauses:
+    """A variable, an alias or an ifunc."""
+    row = _Row(cursor)
+    row.add_token("name")
+    if cursor.token != "=":
+        raise cursor.expected("'='")
+    row.add_token("equals")
+    is_declaration = cursor.token in ("external", "extern_weak")
+    row.add_qualifiers()
+    start = cursor.start
+    keyword = cursor.expect("global", "constant", "alias", "ifunc")
+    row.add("keyword", start)
+    row.add_type()
+    is_indirect = keyword in ("alias", "ifunc")
+    if is_indirect:
+        cursor.expect(",")
+    if is_indirect or not is_declaration:
+        start = cursor.start
+        if is_indirect and cursor.token not in _ALIASEE_OPERATORS:
+            cursor.take_type()
+        cursor.take_constant()
+        row.add("value", start)
+    while cursor.accept(","):
+        if cursor.kind == "metadata":
+            row.add_attachment()
+        elif "sanitize" in cursor.token and cursor.kind == "word":
+            row.add_token("property")
+        elif not row.add_property():
+            raise cursor.expected("'section', 'comdat', 'align' or metadata")
+    while cursor.kind in ("string", "group") or cursor.token in ATTRIBUTES:
+        row.add_attribute("attribute")
+    return tuple(row.clauses)

@@ -1,0 +1,75 @@
+"""What only LLVM can do: bitcode and verifying. It runs in a child process, because bad input can abort it."""
+
+import io
+import os
+import pickle
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from keepmark.ir.errors import IRError, ParseError
+from keepmark.ir.lexer import decode, encode
+
+_WORKER = os.path.join(os.path.dirname(__file__), "llvm_worker.py")
+_LOCATED = re.compile(r"^<string>:([0-9]+):([0-9]+): error: (.*)", re.MULTILINE)
+_HEADING = re.compile(r"\ALLVM (?:IR|bitcode) parsing error\n|^LLVM ERROR: ", re.MULTILINE)
+_MODULE_ID = re.compile(r"\A; ModuleID = [^\n]*\n(?:source_filename = \"<string>\"\n)?")
+_NOT_ASCII = re.compile(rb"[\x00\x80-\xff]")
+_LONGEST_MESSAGE = 2000
+
+
+def disassemble(files: Sequence[tuple[str, bytes]]) -> list[str]:
+    """The text of each (name, bitcode)."""
+    results = _ask(
+        "disassemble", files, "cannot read this bitcode; it is damaged, or from a newer LLVM than 22"
+    )
+    return [_MODULE_ID.sub("", decode(result)) for result in results]
+
+
+def modernize(files: Sequence[tuple[str, str]]) -> list[str]:
+    """Each (name, text) as today's LLVM prints it: with opaque pointers and debug records."""
+    results = _ask("modernize", [(name, _as_ascii(text)) for name, text in files], "LLVM cannot read this")
+    return [_MODULE_ID.sub("", decode(result)) for result in results]
+
+
+def assemble(name: str, text: str) -> bytes:
+    return _ask("assemble", [(name, _as_ascii(text))], "not valid IR")[0]
+
+
+def verify(name: str, text: str) -> None:
+    _ask("verify", [(name, _as_ascii(text))], "not valid IR")
+
+
+def _as_ascii(text: str) -> bytes:
+    """llvmlite takes only UTF-8 without NUL. Other bytes stand in strings or comments, where escapes do too."""
+    return _NOT_ASCII.sub(lambda byte: b"\\%02X" % byte[0][0], encode(text))
+
+
+def _ask(request: str, files: Sequence[tuple[str, bytes]], failure: str) -> list[bytes]:
+    if not files:
+        return []
+    done = subprocess.run(
+        [sys.executable, "-P", _WORKER],
+        input=pickle.dumps([(request, data) for _, data in files]),
+        capture_output=True,
+        check=False,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(path for path in sys.path if path)},
+    )
+    answers = io.BytesIO(done.stdout)
+    results = []
+    for name, _ in files:
+        try:
+            result = pickle.load(answers)
+        except (EOFError, pickle.UnpicklingError):
+            result = _last_words(decode(done.stderr)) or f"LLVM stopped with status {done.returncode}"
+        if isinstance(result, str):
+            if located := _LOCATED.search(result):
+                raise ParseError(name, int(located[1]), int(located[2]), located[3])
+            raise IRError(f"{name}: {failure}: {_HEADING.sub('', result).strip()[:_LONGEST_MESSAGE]}")
+        results.append(result)
+    return results
+
+
+def _last_words(errors: str) -> str:
+    return errors.strip().rpartition("\n")[2] if "Traceback (most" in errors else errors.strip()

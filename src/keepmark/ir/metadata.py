@@ -1,0 +1,273 @@
+"""Metadata. Nodes stay text, in runs of lines, until one is asked for."""
+
+import re
+from collections.abc import Iterable, Iterator, MutableMapping
+from functools import cached_property
+from typing import NamedTuple
+
+from keepmark.ir.cursor import Cursor
+from keepmark.ir.document import Document, Entity, Kind, Statement
+from keepmark.ir.errors import IRError, Origin
+from keepmark.ir.lexer import encode, unquote
+from keepmark.ir.references import NODE, Rewrite, numbers_in
+
+__all__ = ["Metadata", "NamedMetadata", "Node"]
+
+_LINE = re.compile(r"^!([0-9]+) = ([^\r\n]*)", re.MULTILINE)
+_MAYBE_NODE = re.compile(r"!([0-9]+)")
+_FIELD = re.compile(r"(\w+):\s*(.*)", re.DOTALL)
+
+
+class Node(NamedTuple):
+    """A node taken apart. Its operands are text: `!7`, `!"name"`, `i32 4`, `null`, `line: 3`."""
+
+    kind: str
+    """Such as `DISubprogram`; empty for a tuple."""
+    operands: tuple[str, ...]
+    is_distinct: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> "Node":
+        cursor = Cursor(text)
+        is_distinct = cursor.accept("distinct")
+        kind = "" if cursor.accept("!") else cursor.expect_kind("metadata", "a metadata node")[1:]
+        if cursor.token != (opener := "(" if kind else "{"):
+            raise cursor.expected(f"'{opener}'")
+        operands = tuple(cursor.take_items())
+        cursor.expect_end()
+        return cls(kind, operands, is_distinct)
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """The named operands of debug information."""
+        return {match[1]: match[2] for operand in self.operands if (match := _FIELD.fullmatch(operand))}
+
+    def __str__(self) -> str:
+        inside = ", ".join(self.operands)
+        return "distinct " * self.is_distinct + (f"!{self.kind}({inside})" if self.kind else f"!{{{inside}}}")
+
+
+def node_number(operand: str) -> int | None:
+    """7 for `!7`; None for any other operand."""
+    digits = operand[1:].strip()
+    return int(digits) if operand[:1] == "!" and digits.isdecimal() else None
+
+
+def string_of(operand: str) -> str | None:
+    """The text of `!"text"`; None for any other operand."""
+    return unquote(operand) if operand[:1] == "!" and operand[1:].lstrip()[:1] == '"' else None
+
+
+class Lines(Entity):
+    """Consecutive nodes, each alone on its line and written as LLVM prints it."""
+
+    __slots__ = ("lines",)
+
+    def __init__(self, lines: str) -> None:
+        super().__init__(Kind.METADATA)
+        self.lines = lines
+
+    def text(self) -> str:
+        return self.lines
+
+    def rewrite(self, change: Rewrite) -> None:
+        self.lines = change(self.lines)
+
+    def edit(self, number: int, text: str | None) -> None:
+        line = re.search(rf"(?m)^(!0*{number} = )[^\r\n]*(\r?\n)?", self.lines)
+        assert line
+        start, end = line.span()
+        if text is not None:
+            self.lines = f"{self.lines[:start]}{line[1]}{text}{line[2] or ''}{self.lines[end:]}"
+        elif line[2]:
+            self.lines = self.lines[:start] + self.lines[end:]
+        else:
+            self.lines = self.lines[:start].rstrip("\r\n")
+
+
+def _nodes_in(entity: Entity) -> list[tuple[str, str]]:
+    if isinstance(entity, Statement):
+        return [(entity.name, entity.value)]
+    return _LINE.findall(entity.text())
+
+
+class Metadata(MutableMapping[int, str]):
+    """The text of each numbered node, such as `!{i32 1, !"wchar_size", i32 4}`."""
+
+    def __init__(self, document: Document, origin: Origin) -> None:
+        self._document, self._origin = document, origin
+        self._released: set[int] = set()
+        self._next = 0
+
+    @cached_property
+    def _index(self) -> tuple[dict[int, str], dict[int, Entity]]:
+        texts: dict[int, str] = {}
+        homes: dict[int, Entity] = {}
+        for entity in self._document:
+            if entity.kind is Kind.METADATA:
+                for digits, text in _nodes_in(entity):
+                    number = int(digits)
+                    if number in texts:
+                        raise self._origin.error(
+                            entity.position[0] + entity.text().rfind(f"!{digits} ="),
+                            f"expected a new number: !{number} is already defined",
+                        )
+                    texts[number], homes[number] = text, entity
+        self._next = max(self._next, max(texts, default=-1) + 1)
+        return texts, homes
+
+    @property
+    def texts(self) -> dict[int, str]:
+        """Every node, for reading many quickly. Do not change it."""
+        return self._index[0]
+
+    def forget_index(self) -> None:
+        """The text was rewritten behind this table's back."""
+        vars(self).pop("_index", None)
+
+    def text_of(self, operand: str) -> str:
+        """The node that `!7` stands for. Any other operand stands for itself."""
+        number = node_number(operand)
+        if number is None:
+            return operand
+        if number not in self.texts:
+            raise self.undefined(number)
+        return self.texts[number]
+
+    def undefined(self, number: int) -> IRError:
+        uses = (use for use in NODE.finditer(self._origin.source) if use[1] and int(use[1]) == number)
+        message = f"expected a definition of !{number}"
+        return self._origin.error(use.start(), message) if (use := next(uses, None)) else IRError(message)
+
+    def node(self, operand: str) -> Node:
+        """The node `!7`, or one written in place, taken apart."""
+        return Node.parse(self.text_of(operand))
+
+    def add(self, node: str | Node) -> str:
+        """Define a node, and return how to refer to it: `!7`."""
+        _ = self._index
+        number = self._next
+        self[number] = str(node)
+        return f"!{number}"
+
+    def release(self, text: str) -> None:
+        """Note that `text` is gone from the module, so that the nodes it names may be unused now."""
+        self._released.update(numbers_in(NODE, text))
+
+    def sweep(self) -> None:
+        """Remove the nodes that only released text led to."""
+        if not self._released:
+            return
+        doomed = self._reach(self._released, set(self.texts))
+        self._released = set()
+        held: set[int] = set()
+        for entity in self._document:
+            if entity.kind is not Kind.METADATA:
+                held.update(numbers_in(NODE, entity.text()))
+        others = "\n".join([text for number, text in self.texts.items() if number not in doomed])
+        held.update(map(int, _MAYBE_NODE.findall(others)))
+        self._remove(doomed - self._reach(held, doomed))
+
+    def _reach(self, roots: set[int], within: set[int]) -> set[int]:
+        reached = frontier = roots & within
+        while frontier:
+            text = "\n".join([self.texts[number] for number in frontier])
+            frontier = (within.intersection(numbers_in(NODE, text))) - reached
+            reached |= frontier
+        return reached
+
+    def _remove(self, numbers: set[int]) -> None:
+        texts, homes = self._index
+        for entity in {homes.pop(number) for number in numbers}:
+            kept = [f"!{n} = {text}" for n, text in _nodes_in(entity) if int(n) not in numbers]
+            if kept and isinstance(entity, Lines):
+                entity.lines = ("\r\n" if "\r\n" in entity.lines else "\n").join(kept)
+            else:
+                self._document.remove(entity)
+        for number in numbers:
+            del texts[number]
+
+    def __getitem__(self, number: int) -> str:
+        return self.texts[number]
+
+    def __setitem__(self, number: int, text: str) -> None:
+        texts, homes = self._index
+        text = str(Node.parse(text))
+        home = homes.get(number)
+        if isinstance(home, Lines):
+            home.edit(number, text := text.replace("\n", "\\0A").replace("\r", "\\0D"))
+        elif isinstance(home, Statement):
+            home.value = text
+        else:
+            homes[number] = Statement(Kind.METADATA, str(number), f"!{number} = ", text)
+            self._document.insert(homes[number])
+            self._next = max(self._next, number + 1)
+        texts[number] = text
+
+    def __delitem__(self, number: int) -> None:
+        self._remove({number})
+
+    def __iter__(self) -> Iterator[int]:
+        self.sweep()
+        return iter(list(self.texts))
+
+    def __len__(self) -> int:
+        self.sweep()
+        return len(self.texts)
+
+
+def quote_metadata_name(name: str) -> str:
+    """`name` as it is written after `!`, where escapes stand without quotes."""
+    if not name:
+        raise IRError("metadata needs a name")
+    return re.sub(r"\A[0-9]|[^-a-zA-Z$._0-9]", lambda c: "".join(f"\\{b:02X}" for b in encode(c[0])), name)
+
+
+def unquote_metadata_name(spelling: str) -> str:
+    return unquote(f'"{spelling}"')
+
+
+class NamedMetadata(MutableMapping[str, tuple[str, ...]]):
+    """The operands of each `!name = !{...}`. A node that is assigned as text, `!{i32 1}`, is given a number."""
+
+    def __init__(self, document: Document, nodes: Metadata) -> None:
+        self._document, self._nodes = document, nodes
+        self._statements = document.named(Kind.NAMED_METADATA)
+
+    def __getitem__(self, name: str) -> tuple[str, ...]:
+        return tuple(
+            operand for each in self._statements[name] for operand in Node.parse(each.value).operands
+        )
+
+    def __setitem__(self, name: str, operands: Iterable[str]) -> None:
+        head = f"!{quote_metadata_name(name)} = "
+        value = str(Node("", tuple(map(self._reference, operands))))
+        if name not in self._statements:
+            self._document.insert(Statement(Kind.NAMED_METADATA, name, head, value))
+            return
+        first, *repeats = self._statements[name]
+        self._drop(repeats)
+        self._nodes.release(first.value)
+        first.value = value
+
+    def _reference(self, operand: str) -> str:
+        if operand.startswith("!DIExpression"):
+            return operand
+        if node_number(operand) is None:
+            return self._nodes.add(operand)
+        self._nodes.text_of(operand)
+        return operand
+
+    def _drop(self, statements: list[Statement]) -> None:
+        for statement in statements:
+            self._nodes.release(statement.value)
+            self._document.remove(statement)
+
+    def __delitem__(self, name: str) -> None:
+        self._drop(list(self._statements[name]))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self._statements))
+
+    def __len__(self) -> int:
+        return len(self._statements)

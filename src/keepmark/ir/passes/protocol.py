@@ -1,0 +1,41 @@
+"""What a pass is, and running several."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol
+
+from keepmark.ir.module import Module
+
+__all__ = ["Pass", "Remark", "Report", "run_passes"]
+
+Report = Callable[[str, str], None]
+"""Takes the name of the global that a remark is about, or "", and the remark."""
+
+
+class Pass(Protocol):
+    """Valid IR goes in and comes out. A pass is usually a frozen dataclass, whose fields are its options."""
+
+    @property
+    def name(self) -> str: ...
+
+    def apply(self, module: Module, report: Report) -> None: ...
+
+
+class Remark(NamedTuple):
+    pass_name: str
+    subject: str
+    message: str
+
+    def __str__(self) -> str:
+        return ": ".join(part for part in self if part)
+
+
+def run_passes(module: Module, passes: Iterable[Pass]) -> list[Remark]:
+    """Apply each pass in turn, and return what they had to say."""
+    remarks: list[Remark] = []
+    for each in passes:
+
+        def report(subject: str, message: str, pass_name: str = each.name) -> None:
+            remarks.append(Remark(pass_name, subject, message))
+
+        each.apply(module, report)
+    return remarks

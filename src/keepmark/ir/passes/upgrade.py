@@ -1,0 +1,31 @@
+"""`upgrade`: older ways of writing a mark become today's, in text as well as bitcode."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from keepmark.ir.module import Module
+from keepmark.ir.passes.protocol import Report
+from keepmark.ir.passes.upgrade_arc import upgrade_arc
+from keepmark.ir.passes.upgrade_groups import upgrade_groups
+
+__all__ = ["Upgrade"]
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    name: ClassVar[str] = "upgrade"
+
+    def apply(self, module: Module, report: Report) -> None:
+        upgrade_groups(module, report)
+        upgrade_arc(module, report)
+        _upgrade_retain(module, report)
+
+
+def _upgrade_retain(module: Module, report: Report) -> None:
+    for value in module.globals.values():
+        if value.clause("attachment") and "retain" in value.metadata:
+            if value.name.isdecimal():  # only what has a name can be in a used list
+                value.name = module.fresh_name("retained")
+            del value.metadata["retain"]
+            module.used.add(value)
+            report(value.name, "!retain became a place in llvm.used")

@@ -1,0 +1,246 @@
+"""Splitting text into entities.
+
+What compilers write most, they write one way: a pattern takes each of those whole. Anything else, and anything
+wrong, goes token by token through the full grammar, which is also what finds the place of an error.
+"""
+
+import re
+from collections.abc import Iterator
+
+from keepmark.ir import headers
+from keepmark.ir.attributes import read_attribute
+from keepmark.ir.clauses import Clause, Clauses, find
+from keepmark.ir.cursor import TYPE_WORD, Cursor, end_of, too_deep
+from keepmark.ir.document import Entity, Kind, Statement
+from keepmark.ir.errors import Origin, ParseError
+from keepmark.ir.function import Function
+from keepmark.ir.keywords import SELECTION_KINDS
+from keepmark.ir.lexer import COMMENT, MAX_NESTING, NAME, SPACE, STRING, unquote_name
+from keepmark.ir.metadata import Lines, unquote_metadata_name
+from keepmark.ir.values import Alias, Variable
+
+_SPACE = re.compile(SPACE)
+_TRAIL = re.compile(r"(?:[ \t]*+(?:;[^\r\n]*+)?(?:\r?\n|\r|\Z))?")
+_TO_BRACE = re.compile(rf'(?:[^"{{}};/]++|{STRING}|{COMMENT})*+')
+_NEXT_FUNCTION = re.compile(r"^(?:define|declare|attributes) ", re.MULTILINE)
+
+_PLAIN = r'[^][(){}<>"=;/\r\n]++|"[^"\r\n]*+"'
+_NESTED = rf"(?:{_PLAIN}|\((?:{_PLAIN})*+\)|\[(?:{_PLAIN})*+\]|\{{(?:{_PLAIN})*+\}})*+"
+_NODE = rf"![0-9]{{1,9}}+ = (?:distinct )?+!(?:[A-Z]\w*+\({_NESTED}\)|\{{{_NESTED}\}})(?=\r?\n)"
+_NODES = re.compile(rf"{_NODE}(?:\r?\n{_NODE}){{0,1000}}+")
+_COMDAT = re.compile(rf"(\$({NAME}) = comdat )(any)(?=\r?\n)")
+_PARAMETER = (
+    rf"(?:{TYPE_WORD}|%{NAME})\**+"
+    rf"(?: (?!{TYPE_WORD}\b)(?:align [0-9]++|(?!align\b)[a-z_]++(?:\((?:{_PLAIN})*+\))?+))*+(?: %{NAME})?+"
+)
+_FUNCTION = re.compile(
+    rf"""(define|declare)(?:\ (!dbg\ ![0-9]++))?+((?:\ (?:[^\ @";/\n]++|{STRING})++)++)\ @({NAME})
+    (?-x:(\((?:{_PARAMETER}(?:, {_PARAMETER})*+)?+\)))
+    ((?:\ (?:[^\ "!;/{{\r\n]++|{STRING})++)*+)(?:\ (!dbg\ ![0-9]++))?+
+    (?:(\ \{{)(?=\r?\n)|(?=\r?\n{SPACE}(?:define\ |declare\ |attributes\ |[!@]|\Z)))""",
+    re.VERBOSE,
+)
+_DEFINE, _DECLARE = Clause("keyword", "", "define"), Clause("keyword", "", "declare")
+
+
+class Reader:
+    def __init__(self, origin: Origin) -> None:
+        self._origin, self._text = origin, origin.source
+        self._next_number = 0
+        self.position = 0
+
+    def __iter__(self) -> Iterator[Entity]:
+        text = self._text
+        while (start := end_of(_SPACE, text, self.position)) < len(text):
+            entity, end = self._usual(start) or self._any(Cursor(text, self._origin, start))
+            entity.lead, entity.position = text[self.position : start], (start, 0)
+            self.position = end_of(_TRAIL, text, end)
+            entity.trail = text[end : self.position]
+            yield entity
+
+    def _usual(self, start: int) -> tuple[Entity, int] | None:
+        text = self._text
+        first = text[start]
+        if first == "d" and (match := _FUNCTION.match(text, start)):
+            return self._usual_function(match)
+        if first == "$" and (match := _COMDAT.match(text, start)):
+            return Statement(Kind.COMDAT, unquote_name(match[2]), match[1], match[3]), match.end()
+        if first == "!" and (match := _NODES.match(text, start)):
+            return Lines(match[0]), match.end()
+        return None
+
+    def _usual_function(self, match: re.Match[str]) -> tuple[Entity, int] | None:
+        keyword, early, before, name, parameters, after, late, opening = match.groups()
+        if (keyword == "define") != bool(opening) or (early if opening else late):
+            return None
+        try:
+            clauses = (
+                _DEFINE if opening else _DECLARE,
+                *((Clause("attachment", " ", early),) if early else ()),
+                *headers.clauses_before_name(before),
+                Clause("name", " ", "@" + name),
+                Clause("parameters", "", parameters),
+                *headers.clauses_after_parameters(after),
+                *((Clause("attachment", " ", late),) if late else ()),
+            )
+        except ParseError:
+            return None
+        return self._function(name, clauses, opening or "", match.end())
+
+    def _function(self, name: str, clauses: Clauses, opening: str, end: int) -> tuple[Entity, int]:
+        if not opening:
+            return Function(self._name(name), clauses), end
+        closing = self._closing_brace(end, name)
+        return Function(self._name(name), clauses, opening, self._text[end:closing], end), closing + 1
+
+    def _closing_brace(self, start: int, name: str) -> int:
+        text, position, depth = self._text, start, 1
+        while (mark := text[(position := end_of(_TO_BRACE, text, position)) : position + 1]) in ("{", "}"):
+            depth += 1 if mark == "{" else -1
+            if not depth:
+                return position
+            if depth > MAX_NESTING:
+                raise too_deep(self._origin, position)
+            position += 1
+        following = _NEXT_FUNCTION.search(text, start, position)
+        cursor = Cursor(text, self._origin, following.start() if following else position)
+        raise cursor.expected(f"'}}' to close the body of @{name}")
+
+    def _name(self, spelling: str) -> str:
+        name = unquote_name(spelling) or str(self._next_number)  # `@""` takes the next number
+        if spelling[0].isdigit() or spelling == '""':
+            self._next_number = int(name[:18]) + 1
+        return name
+
+    def _any(self, cursor: Cursor) -> tuple[Entity, int]:
+        if cursor.token in ("define", "declare"):
+            return self._any_function(cursor)
+        if cursor.kind == "global":
+            name = self._name(cursor.token[1:])
+            clauses = headers.read_variable(cursor)
+            if find(clauses, "keyword") in ("alias", "ifunc"):
+                return Alias(Kind.ALIAS, name, clauses), cursor.end
+            return Variable(Kind.VARIABLE, name, clauses), cursor.end
+        start = cursor.start
+        kind, name = _read_head(cursor)
+        middle = cursor.start
+        _read_value(cursor, kind)
+        return Statement(kind, name, self._text[start:middle], self._text[middle : cursor.end]), cursor.end
+
+    def _any_function(self, cursor: Cursor) -> tuple[Entity, int]:
+        is_definition = cursor.token == "define"
+        clauses = headers.read_function(cursor)
+        name = (find(clauses, "name") or "")[1:]
+        if not is_definition:
+            return self._function(name, clauses, "", cursor.end)
+        if cursor.token != "{":
+            raise cursor.expected("'{' to open the function's body")
+        return self._function(name, clauses, self._text[cursor.end : cursor.start + 1], cursor.start + 1)
+
+
+def _number(cursor: Cursor, digits: str) -> str:
+    if len(digits) > 10:
+        raise cursor.expected("a number of 32 bits")
+    return str(int(digits))
+
+
+def _read_head(cursor: Cursor) -> tuple[Kind, str]:
+    """Up to a statement's value."""
+    sort, word = cursor.kind, cursor.token
+    if sort == "word":
+        return _read_keyword_head(cursor)
+    if word == "!" and cursor.following().isdecimal():
+        cursor.take()
+        sort, word = "metadata", "!" + cursor.token
+    if sort == "local":
+        kind, name = Kind.TYPE, unquote_name(word[1:])
+    elif sort == "comdat":
+        kind, name = Kind.COMDAT, unquote_name(word[1:])
+    elif sort == "summary":
+        kind, name = Kind.SUMMARY, word
+    elif sort == "metadata" and word[1].isdigit():
+        kind, name = Kind.METADATA, _number(cursor, word[1:])
+    elif sort == "metadata":
+        kind, name = Kind.NAMED_METADATA, unquote_metadata_name(word[1:])
+    else:
+        raise cursor.expected("a definition or a declaration")
+    cursor.take()
+    cursor.expect("=")
+    if kind in (Kind.TYPE, Kind.COMDAT):
+        cursor.expect(kind.name.lower())
+    return kind, name
+
+
+def _read_keyword_head(cursor: Cursor) -> tuple[Kind, str]:
+    word, name = cursor.token, ""
+    if word in ("uselistorder", "uselistorder_bb"):
+        return Kind.USE_LIST_ORDER, ""
+    if cursor.accept("module"):
+        cursor.expect("asm")
+        return Kind.ASM, ""
+    if cursor.accept("target"):
+        kind = Kind.TRIPLE if cursor.expect("triple", "datalayout") == "triple" else Kind.DATA_LAYOUT
+    elif cursor.accept("source_filename") or cursor.accept("deplibs"):
+        kind = Kind.IGNORED if word == "deplibs" else Kind.SOURCE_FILENAME
+    elif cursor.accept("attributes") or cursor.accept("attrgroup"):
+        kind = Kind.GROUP if word == "attributes" else Kind.LEGACY_GROUP
+        name = _number(cursor, cursor.expect_kind("group", "a group's number, such as #0")[1:])
+    else:
+        raise cursor.expected("a definition or a declaration")
+    cursor.expect("=")
+    return kind, name
+
+
+def _read_value(cursor: Cursor, kind: Kind) -> None:
+    if kind is Kind.TYPE:
+        if not cursor.accept("opaque"):
+            cursor.take_type()
+    elif kind is Kind.COMDAT:
+        cursor.expect(*SELECTION_KINDS)
+    elif kind in (Kind.GROUP, Kind.LEGACY_GROUP):
+        _read_group(cursor, kind)
+    elif kind in (Kind.METADATA, Kind.NAMED_METADATA):
+        _read_node(cursor, kind)
+    elif kind is Kind.USE_LIST_ORDER:
+        _read_use_list_order(cursor)
+    elif kind is Kind.SUMMARY:
+        cursor.expect_kind("label", "a kind of summary, such as 'gv:'")
+        if not (cursor.kind == "number" and cursor.take()):
+            cursor.skip_parentheses()
+    elif kind is Kind.IGNORED:
+        cursor.skip_brackets()
+    else:
+        cursor.expect_kind("string", "a string")
+
+
+def _read_group(cursor: Cursor, kind: Kind) -> None:
+    cursor.expect("{")
+    while not cursor.accept("}"):
+        if cursor.kind not in ("word", "string") or cursor.token in ("attributes", "define", "declare"):
+            raise cursor.expected("an attribute or '}'")
+        read_attribute(cursor)
+        if kind is Kind.LEGACY_GROUP:
+            cursor.accept(",")
+
+
+def _read_node(cursor: Cursor, kind: Kind) -> None:
+    if kind is Kind.METADATA:
+        cursor.accept("distinct")
+        if cursor.kind == "metadata" and not cursor.token[1].isdigit():
+            cursor.skip_metadata()
+            return
+    if cursor.token != "!" or cursor.following() != "{":
+        raise cursor.expected("a metadata node, such as '!{}'")
+    cursor.skip_metadata()
+
+
+def _read_use_list_order(cursor: Cursor) -> None:
+    if cursor.take() == "uselistorder":
+        cursor.take_type()
+        cursor.take_constant()
+    else:
+        cursor.expect_kind("global", "a function")
+        cursor.expect(",")
+        cursor.expect_kind("local", "a block")
+    cursor.expect(",")
+    cursor.skip_brackets()

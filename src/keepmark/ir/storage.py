@@ -1,0 +1,96 @@
+"""Modules from files and to them, as text or bitcode. `-` is standard input or output."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+
+from keepmark.ir.errors import IRError, ParseError
+from keepmark.ir.lexer import decode, encode
+from keepmark.ir.module import Module
+
+__all__ = ["is_bitcode", "load", "load_all", "parse"]
+
+Path = str | os.PathLike[str]
+
+_BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+_OTHER_MAGIC = {
+    b"\x7fELF": "an ELF file",
+    b"!<arch>\n": "an archive",
+    b"!<thin>\n": "an archive",
+    b"\xcf\xfa\xed\xfe": "a Mach-O file",
+    b"\xef\xbb\xbf": "text with a byte-order mark, which LLVM does not read",
+    b"\xff\xfe": "UTF-16 text, which LLVM does not read",
+}
+
+
+def is_bitcode(data: bytes) -> bool:
+    return data.startswith(_BITCODE_MAGIC)
+
+
+def load(path: Path) -> Module:
+    """Read a file of text or bitcode."""
+    return load_all([path])[0]
+
+
+def load_all(paths: Iterable[Path]) -> list[Module]:
+    """Read many files, starting LLVM only once for all that are bitcode."""
+    return parse_all(map(_read, paths))
+
+
+def parse(data: str | bytes, name: str = "<text>") -> Module:
+    """Read text or bitcode from memory. `name` is for messages."""
+    return parse_all([(name, data)])[0]
+
+
+def parse_all(files: Iterable[tuple[str, str | bytes]]) -> list[Module]:
+    contents = [(name, _text_or_bitcode(name, data)) for name, data in files]
+    texts: Iterator[str] = iter(())
+    if bitcode := [(name, data) for name, data in contents if isinstance(data, bytes)]:
+        from keepmark.ir import llvm
+
+        texts = iter(llvm.disassemble(bitcode))
+    return [
+        Module(data, name) if isinstance(data, str) else from_llvm(next(texts), name)
+        for name, data in contents
+    ]
+
+
+def from_llvm(text: str, name: str) -> Module:
+    """A module that llvmlite printed, whichever compiler first wrote it."""
+    module = Module(text, name)
+    module.dialect.pointers, module.dialect.version = "opaque", None
+    return module
+
+
+def _read(path: Path) -> tuple[str, bytes]:
+    if path == "-":
+        return "<stdin>", sys.stdin.buffer.read()
+    try:
+        with open(path, "rb") as stream:
+            return os.fspath(path), stream.read()
+    except OSError as error:
+        raise IRError(f"{os.fspath(path)}: cannot read: {error.strerror}") from error
+
+
+def _text_or_bitcode(name: str, data: str | bytes) -> str | bytes:
+    if isinstance(data, str) or is_bitcode(data):
+        return data
+    for magic, what in _OTHER_MAGIC.items():
+        if data.startswith(magic):
+            raise ParseError(name, 1, 1, f"expected LLVM IR, found {what}")
+    return decode(data)
+
+
+def save(module: Module, path: Path, bitcode: bool | None) -> None:
+    from keepmark.files import replacing
+
+    if bitcode is None:
+        bitcode = os.fspath(path).endswith((".bc", ".o", ".obj"))
+    data = module.bitcode() if bitcode else encode(module.text())
+    if path == "-":
+        sys.stdout.flush()
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+        return
+    with replacing(path) as stream:
+        stream.write(data)
