@@ -30,7 +30,10 @@ AS_CXX = {"c": "c++", "cpp-output": "c++-cpp-output"}  # how g++ and clang++ tak
 STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0")
 
 # The scratch files of Autoconf, CMake, Meson and Waf.
-PROBE = r"(^|/)(conftest(\.\w+)?$|CMakeFiles/(CMakeTmp|CMakeScratch|[^/]+/CompilerId\w+)(/|$)|meson-private/|\.conf_check_)"
+PROBE = (
+    r"(^|/)(conftest(\.\w+)?$|CMakeFiles/(CMakeTmp|CMakeScratch|[^/]+/CompilerId\w+)(/|$)"
+    r"|meson-private/|\.conf_check_)"
+)
 
 
 class Source(NamedTuple):

@@ -45,6 +45,10 @@ class Entity(NamedTuple):
     declarations: tuple[Declaration, ...]
     definition: int | None  # the offset of its name
     late_sites: tuple[int, ...]  # marks written after the definition
+    # For a static local alone:
+    mentions: tuple[int, ...] = ()  # the offset of its name, and of each use
+    twins_before: int = 0  # its function's other static locals of the same name
+    twins: int = 0
 
 
 class Parsed(NamedTuple):

@@ -113,6 +113,7 @@ class Walk:
         self.is_c = is_c
         self.found: list[tuple[Cursor, Kind, tuple[int, ...]]] = []
         self.marked_names: set[str] = set()
+        self._static_locals: dict[tuple[int, str], dict[int, set[int]]] = {}
         self._seen: set[tuple[int, int]] = set()
 
     def visit_children(self, parent: Cursor) -> None:
@@ -137,7 +138,8 @@ class Walk:
                 pending += list(cursor.get_children())[::-1]
 
     def _note(self, cursor: Cursor) -> None:
-        tags = tuple(_tags(cursor)) if cursor.has_attrs() else ()
+        # A template's attributes belong to the declaration within it.
+        tags = tuple(_tags(cursor)) if cursor.has_attrs() or cursor.kind in TEMPLATES else ()
         kind = self._kind(cursor)
         if tags or kind in (Kind.FUNCTION, Kind.VARIABLE):
             self.found.append((cursor, kind, tags))
@@ -148,8 +150,7 @@ class Walk:
         if cursor.kind in FUNCTIONS:
             return Kind.FUNCTION
         if cursor.kind == CursorKind.VAR_DECL:
-            has_storage = cindex.conf.lib.clang_Cursor_hasVarDeclGlobalStorage(cursor) == 1
-            return Kind.VARIABLE if has_storage else Kind.AUTOMATIC
+            return Kind.VARIABLE if _has_storage(cursor) else Kind.AUTOMATIC
         if cursor.kind == CursorKind.UNEXPOSED_DECL and cursor.spelling:  # a variable template
             return Kind.VARIABLE
         return WRONG_SUBJECTS.get(cursor.kind, Kind.TYPE)
@@ -180,7 +181,7 @@ class Walk:
         # clang crashes when asked to mangle what depends on a template's arguments.
         has_symbol = kind in (Kind.FUNCTION, Kind.VARIABLE) and not is_template and cursor.kind not in METHODS
         is_unnamed = not has_symbol or (is_local and self.is_c)
-        return Entity(
+        entity = Entity(
             kind=kind,
             name=_qualified_name(cursor, scopes),
             spelling=cursor.spelling,
@@ -195,6 +196,20 @@ class Walk:
             else next((declared.offset for declared in declarations if declared.defines), None),
             late_sites=late,
         )
+        return self._with_twins(entity, cursor) if is_local and kind is Kind.VARIABLE else entity
+
+    def _with_twins(self, entity: Entity, cursor: Cursor) -> Entity:
+        key = cursor.semantic_parent.location.offset, entity.spelling
+        if key not in self._static_locals:
+            self._static_locals[key] = _static_locals(
+                cursor.semantic_parent, entity.spelling, self.text.tagged
+            )
+        family, own = self._static_locals[key], cursor.location.offset
+        return entity._replace(
+            mentions=tuple(map(self.text.original, sorted(family.get(own, ())))),
+            twins_before=sum(offset < own for offset in family),
+            twins=len(family) - 1,
+        )
 
     def _defines(self, cursor: Cursor) -> bool:
         if cursor.kind == CursorKind.UNEXPOSED_DECL:
@@ -203,6 +218,29 @@ class Walk:
             self.is_c and cursor.kind == CursorKind.VAR_DECL and cursor.storage_class != StorageClass.EXTERN
         )
         return bool(is_tentative or cursor.is_definition())
+
+
+def _static_locals(function: Cursor, spelling: str, text: bytes) -> dict[int, set[int]]:
+    """The function's static locals of this name: for the offset of each, all offsets that mention it."""
+    name = spelling.encode()
+    found: dict[int, set[int]] = {}
+    pending = list(function.get_children())
+    while pending:
+        cursor = pending.pop()
+        extent = cursor.extent
+        if text.find(name, extent.start.offset, extent.end.offset) < 0:
+            continue
+        pending += cursor.get_children()
+        if cursor.kind in (CursorKind.VAR_DECL, CursorKind.DECL_REF_EXPR) and cursor.spelling == spelling:
+            variable = cursor.referenced
+            is_own = variable is not None and variable.semantic_parent == function
+            if is_own and variable.storage_class != StorageClass.EXTERN and _has_storage(variable):
+                found.setdefault(variable.location.offset, set()).add(cursor.location.offset)
+    return found
+
+
+def _has_storage(variable: Cursor) -> bool:
+    return bool(cindex.conf.lib.clang_Cursor_hasVarDeclGlobalStorage(variable) == 1)
 
 
 def _tags(cursor: Cursor) -> Iterator[int]:

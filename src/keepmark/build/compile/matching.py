@@ -32,8 +32,8 @@ class Matching:
         names = [self._sure_symbols(definition) for definition in self._definitions]
         in_doubt = [number for number, symbols in enumerate(names) if symbols is None]
         if in_doubt:
-            entities = [self._definitions[number].entity for number in in_doubt]
-            traced = origins.symbols_of(entities, self._job, self._toolchain)
+            doubtful = [self._definitions[number] for number in in_doubt]
+            traced = origins.symbols_of(doubtful, self._job, self._toolchain, self._emitted)
             for number, symbols in zip(in_doubt, traced, strict=True):
                 names[number] = self._traced_symbols(self._definitions[number], symbols)
         for definition, spelled in zip(self._definitions, names, strict=True):
@@ -63,12 +63,9 @@ class Matching:
         """The definition's symbols, where names alone settle it."""
         entity = definition.entity
         if entity.is_static_local and not self._toolchain.dialect.is_cxx:
-            function = None if self._toolchain.is_gcc else entity.name.rpartition("::")[0]
-            rivals = self._static_locals.get((function, entity.spelling), [])
-            is_forced = (
-                "used" in definition.marks and self._static_local_counts[function, entity.spelling] == 1
-            )
-            return rivals if not rivals or (len(rivals) == 1 and is_forced) else None
+            return self._c_static_local(definition)
+        if entity.twins and entity.symbol:
+            return self._cxx_twin(entity.symbol, entity.spelling, entity.twins_before)
         if entity.symbol is None:
             return None if definition.is_function or self._may_be_emitted(definition) else []
         if entity.symbol in self._by_original:
@@ -81,6 +78,22 @@ class Matching:
         # Compilers disagree on some manglings, and on statics in `extern "C"`.
         return None if is_inlined or self._may_be_emitted(definition) else [entity.symbol]
 
+    def _c_static_local(self, definition: Definition) -> list[str] | None:
+        entity = definition.entity
+        function = None if self._toolchain.is_gcc else entity.name.rpartition("::")[0]
+        if function and not IDENTIFIER.fullmatch(function):  # in a method or a block
+            return None
+        rivals = self._static_locals.get((function, entity.spelling), [])
+        is_its_own = not entity.twins if function else "used" in definition.marks
+        return rivals if not rivals or (len(rivals) == 1 and is_its_own) else None
+
+    def _cxx_twin(self, symbol: str, spelling: str, twins_before: int) -> list[str] | None:
+        """GCC numbers a function's static locals of one name in source order; clang, as it meets them."""
+        first = symbol[: symbol.rindex(spelling) + len(spelling)]
+        number = twins_before - 1
+        own = first + ("" if number < 0 else f"_{number}" if number < 10 else f"__{number}_")
+        return [own] if self._toolchain.is_gcc and own in self._emitted else None
+
     @cached_property
     def _static_locals(self) -> dict[tuple[str | None, str], list[str]]:
         found: dict[tuple[str | None, str], list[str]] = {}
@@ -89,14 +102,6 @@ class Matching:
             if parts and "." in parts[0] and not symbol.is_function:
                 found.setdefault((parts[1], parts[2]), []).append(name)
         return found
-
-    @cached_property
-    def _static_local_counts(self) -> Counter[tuple[str | None, str]]:
-        entities = (
-            definition.entity for definition in self._definitions if definition.entity.is_static_local
-        )
-        is_gcc = self._toolchain.is_gcc
-        return Counter((None if is_gcc else e.name.rpartition("::")[0], e.spelling) for e in entities)
 
     @cached_property
     def _all_names(self) -> str:
@@ -123,7 +128,7 @@ class Matching:
     def _traced_symbols(self, definition: Definition, symbols: list[str]) -> list[str]:
         entity = definition.entity
         if not symbols:
-            return [entity.symbol] if entity.symbol else []
+            return [entity.symbol] if entity.symbol and not entity.twins else []
         if not definition.is_function:
             return [symbol for symbol in symbols if not self._plain(symbol).startswith("_ZG")]  # guards
         originals = dict.fromkeys(without_suffix(s) for s in symbols if not self._plain(s).startswith("_ZT"))

@@ -6,7 +6,7 @@ of its own, and a private compile says on which line each symbol was declared.
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from keepmark.build.command import Source
 from keepmark.build.compile.emitted import IR_FUNCTION, IR_VARIABLE, front_end_ir, object_spelling
@@ -14,10 +14,14 @@ from keepmark.build.compile.inlining import clone_records
 from keepmark.build.compile.job import Job
 from keepmark.build.compile.toolchain import Toolchain
 from keepmark.ir.lexer import unquote_name
+from keepmark.objects.demangle import readable
+from keepmark.objects.inspect import defined_symbols
 from keepmark.source.entities import Entity
+from keepmark.source.marks import Definition
 from keepmark.source.text import edited
 
 FIRST_LINE = 10_000_000
+LONGEST_QUALIFIER = 1000
 NAME_TOKEN = re.compile(rb"~?\s*(?:[\w$\x80-\xff]|\\[uU])*")
 
 IR_NODE = re.compile(r"(?m)^!(\d+) = (?:distinct )?!DI(?:Subprogram|GlobalVariable(?:Expression)?)\((.*)")
@@ -31,23 +35,73 @@ GCC_SYMBOL = re.compile(
 FIRST_GCC_WITH_CALL_GRAPH = 10
 
 
-def symbols_of(entities: Sequence[Entity], job: Job, toolchain: Toolchain) -> list[list[str]]:
-    """For each entity, the symbols made from it, whether or not they were optimised away later."""
-    text = job.text.text
-    edits = {}
+def symbols_of(
+    definitions: Sequence[Definition], job: Job, toolchain: Toolchain, emitted: Iterable[str]
+) -> list[list[str]]:
+    """For each definition, the symbols made from it, whether or not they were optimised away later."""
+    entities = [definition.entity for definition in definitions]
+    if toolchain.is_gcc and toolchain.dialect.language == "c":
+        return _by_renaming(entities, job)
+    source = _renumbered(entities, job)
+    read_lines = _gcc_lines if toolchain.is_gcc else _clang_lines
+    lines = dict.fromkeys(read_lines(job, toolchain, source))
+    found: list[list[str]] = [[] for _ in definitions]
+    for symbol, line in lines:
+        if 0 <= line - FIRST_LINE < len(definitions):
+            found[line - FIRST_LINE].append(symbol)
+    # An internal constant has only its value in GCC's debug information. Its name is then the best evidence.
+    unplaced: dict[str, list[str]] = {}
+    for symbol in sorted(set(emitted).difference(symbol for symbol, _ in lines)):
+        name = readable(symbol.removeprefix(toolchain.label_prefix))
+        unplaced.setdefault(_without_arguments(name), []).append(symbol)
+    for definition, symbols in zip(definitions, found, strict=True):
+        if definition.entity.is_template and not definition.is_function:
+            symbols += unplaced.pop(definition.entity.name, [])
+    return found
+
+
+def _without_arguments(name: str) -> str:
+    shorter = re.sub(r"<[^<>]*>", "", name)
+    return name if shorter == name else _without_arguments(shorter)
+
+
+def _by_renaming(entities: Sequence[Entity], job: Job) -> list[list[str]]:
+    """GCC numbers C's static locals in an order of its own, which only their names leave undisturbed."""
+    edits = [
+        (offset, offset, b"keepmark%d_" % number)
+        for number, entity in enumerate(entities)
+        for offset in entity.mentions
+    ]
+    path = job.compile("-fno-lto", source=job.stand_in(edited(job.text.text, edits)))
+    found: list[list[str]] = [[] for _ in entities]
+    for symbol in defined_symbols(path):
+        if renamed := re.fullmatch(r"(.*?)keepmark(\d+)_(.*)", symbol.name):
+            found[int(renamed[2])].append(renamed[1] + renamed[3])
+    return found
+
+
+def _renumbered(entities: Sequence[Entity], job: Job) -> Source:
+    text, edits = job.text.text, {}
     for number, entity in enumerate(entities):
+        line = b"\n# %d\n" % (FIRST_LINE + number)
         for declaration in entity.declarations:
             name = NAME_TOKEN.match(text, declaration.offset)
             assert name, "the pattern matches the empty string"
-            moved = b"\n# %d\n%s\n# 1\n" % (FIRST_LINE + number, name[0])
-            edits[name.start()] = name.start(), name.end(), moved
-    source = job.stand_in(edited(text, list(edits.values())))
-    lines = _gcc_lines(job, toolchain, source) if toolchain.is_gcc else _clang_lines(job, toolchain, source)
-    found: list[list[str]] = [[] for _ in entities]
-    for symbol, line in dict.fromkeys(lines):
-        if 0 <= line - FIRST_LINE < len(entities):
-            found[line - FIRST_LINE].append(symbol)
-    return found
+            start = _qualifier_start(text, name.start())  # GCC places `A<T>::x` at `A`, and clang at `x`
+            edits[start] = start, start, line
+            edits[name.start()] = *name.span(), line + name[0] + b"\n# 1\n"
+    return job.stand_in(edited(text, list(edits.values())))
+
+
+def _qualifier_start(text: bytes, name_start: int) -> int:
+    before = text[max(0, name_start - LONGEST_QUALIFIER) : name_start]
+    if not before.rstrip().endswith(b"::"):
+        return name_start
+    count = 1
+    while count:  # blank out template arguments, from the inside
+        before, count = re.subn(rb"<[^<>;]*>", lambda arguments: b" " * len(arguments[0]), before)
+    reversed_qualifier = re.match(rb"(?:\s*::\s*\w+)*", before[::-1])
+    return name_start - (reversed_qualifier.end() if reversed_qualifier else 0)
 
 
 def _clang_lines(job: Job, toolchain: Toolchain, source: Source) -> Iterator[tuple[str, int]]:
