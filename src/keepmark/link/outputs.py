@@ -1,0 +1,116 @@
+"""Which section of the image each input section went to, and which memory regions hold it."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from keepmark.graph.arrays import Ints, Mask
+from keepmark.link.model import Link
+from keepmark.link.script.globs import literal_prefix
+from keepmark.link.script.model import InputSection, Pattern, Script
+from keepmark.objects.elf.constants import SHT_NOTE
+from keepmark.objects.layout import OutputSection
+from keepmark.objects.strings import Strings
+from keepmark.objects.traits import NO_ROW, Trait
+
+NATURE = Trait.CODE | Trait.WRITE | Trait.ZERO_FILL
+# Where linkers put sections whose names do not say.
+RENAMED = {
+    "COMMON": ".bss",
+    ".ctors": ".init_array",
+    ".dtors": ".fini_array",
+    ".xdata": ".rdata",
+    ".CRT": ".rdata",
+}
+
+
+class Bounds(NamedTuple):
+    name: str
+    origin: int
+    length: int
+
+
+def region_bounds(script: Script) -> list[Bounds]:
+    """The script's memory regions, but for any whose bounds depend on the layout."""
+    assigned = {each.name: each.value for each in script.assignments}
+    bounds: dict[str, Bounds] = {}
+
+    def look_up(operation: str, name: str) -> int | None:
+        if operation == "DEFINED":
+            return int(name in assigned)
+        if operation in ("ORIGIN", "LENGTH") and name in bounds:
+            return bounds[name].origin if operation == "ORIGIN" else bounds[name].length
+        if operation != "symbol" or name not in assigned:
+            return None
+        expression = assigned.pop(name)  # so that `x = DEFINED(x) ? x : 1` ends
+        value = expression.value(look_up)
+        assigned[name] = expression
+        return value
+
+    for region in script.regions:
+        origin, length = region.origin.value(look_up), region.length.value(look_up)
+        if origin is not None and length is not None:
+            bounds[region.name] = Bounds(region.name, origin, length)
+    return list(bounds.values())
+
+
+def regions_holding(section: OutputSection, regions: Sequence[Bounds]) -> list[int]:
+    """Initialised data takes room twice: where it runs, and where it is stored."""
+    found = []
+    for address in dict.fromkeys((section.address, section.load_address)):
+        around = [row for row, each in enumerate(regions) if 0 <= address - each.origin < each.length]
+        found += sorted(around, key=lambda row: regions[row].length)[:1]
+    return found
+
+
+def place(link: Link, rows: Ints, outputs: Sequence[OutputSection], script: Script, linker: str) -> Ints:
+    """For each of these sections its row in `outputs`, or NO_ROW if the image has no place for it."""
+    names = link.section_names.where(rows)
+    row_of = {output.name: row for row, output in enumerate(outputs)}
+    placed = np.full(len(rows), NO_ROW, np.int32)
+    waiting = np.ones(len(rows), bool)
+
+    def put(chosen: Mask, output: int) -> None:
+        placed[chosen & waiting] = output
+        waiting[chosen] = False
+
+    for pattern in script.patterns:
+        put(_matching(link, rows, names, waiting, pattern, linker), row_of.get(pattern.output, NO_ROW))
+    is_merged = link.sections.has(Trait.MERGE)[rows]
+    by_name = {old: row_of[new] for old, new in RENAMED.items() if new in row_of} | row_of
+    for name in sorted(by_name, key=len, reverse=True):
+        stem = os.fsencode(name)
+        chosen = names.start_with(stem + b"\0", stem + (b"$" if link.format == "coff" else b"."))
+        if name in (".rodata.str", ".rodata.cst"):  # mold's
+            chosen |= names.start_with(stem) & is_merged
+        put(chosen, by_name[name])
+
+    if link.format == "elf":
+        put(link.sections.type[rows] == SHT_NOTE, NO_ROW)
+    natures = link.sections.traits[rows] & NATURE
+    for nature in np.unique(natures[waiting]).tolist():
+        put(natures == nature, _most_alike(outputs, nature))
+    return placed
+
+
+def _matching(link: Link, rows: Ints, names: Strings, among: Mask, pattern: Pattern, linker: str) -> Mask:
+    prefix = literal_prefix(pattern.section)
+    found = among & names.start_with(os.fsencode(prefix) + b"\0" * (prefix == pattern.section))
+    is_plain = pattern.file == "*" and pattern.section in (prefix, prefix + "*")
+    if is_plain and not (pattern.excluded_files or pattern.with_flags or pattern.without_flags):
+        return found
+    for index in np.flatnonzero(found).tolist():
+        file, flags = link.files[link.sections.file[rows[index]]], int(link.sections.flags[rows[index]])
+        section = InputSection(file.path, file.member, os.fsdecode(names[index]), flags)
+        found[index] = pattern.matches(section, linker)
+    return found
+
+
+def _most_alike(outputs: Sequence[OutputSection], nature: int) -> int:
+    def likeness(row: int) -> tuple[bool, bool, int]:
+        difference = outputs[row].traits ^ nature
+        return not difference & ~Trait.ZERO_FILL, not difference, outputs[row].size
+
+    return max(range(len(outputs)), key=likeness, default=NO_ROW)

@@ -1,0 +1,104 @@
+"""Sharing out the bytes of an image among the nodes that it kept, so that every byte is counted once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from keepmark.graph.arrays import Ints, Mask
+from keepmark.link.facts import State
+from keepmark.link.model import Link
+from keepmark.link.outputs import place, region_bounds, regions_holding
+from keepmark.link.script.model import Script
+from keepmark.link.script.sources import Role, parse_scripts
+from keepmark.link.verdict import Outcome
+from keepmark.objects.elf.merged import Constants
+from keepmark.objects.layout import Layout, OutputSection
+from keepmark.objects.traits import NO_ROW, Trait
+from keepmark.record.footprint import Footprint, Output, Region
+
+
+class Weighing(NamedTuple):
+    footprint: Footprint
+    outputs: Ints  # by section: a row of the footprint's outputs, or NO_ROW
+    weights: Ints  # by node
+
+
+def kept_sections(outcome: Outcome) -> Mask:
+    kept: Mask = (outcome.states == State.KEPT) | (outcome.states == State.KEPT_UNEXPLAINED)
+    return kept
+
+
+def kept_nodes(link: Link, outcome: Outcome) -> Mask:
+    states = outcome.states[link.nodes.section]
+    kept: Mask = ((states == State.KEPT) & outcome.marking.live) | (states == State.KEPT_UNEXPLAINED)
+    return kept
+
+
+def weigh(
+    link: Link,
+    outcome: Outcome,
+    linker: str,
+    layout: Layout,
+    constants: Constants | None,
+    system_files: list[int],
+) -> Weighing:
+    sections, homes = link.sections, link.nodes.section
+    has_own_script = any(source.role == Role.MAIN for source in link.scripts)
+    script = parse_scripts(link.scripts) if has_own_script else Script()
+    takes_room = kept_sections(outcome) & sections.has(Trait.ALLOC) & (outcome.folded_into == NO_ROW)
+    rows = np.flatnonzero(takes_room & ~sections.has(Trait.UNWIND) & (sections.size > 0))
+    outputs = np.full(len(takes_room), NO_ROW, np.int32)
+    outputs[rows] = place(link, rows, _joined(layout.sections), script, linker)
+
+    nodes = np.flatnonzero(kept_nodes(link, outcome) & (outputs[homes] != NO_ROW))
+    alone, shared = link.nodes.size.astype(np.int64), np.zeros(len(homes), np.int64)
+    if constants:
+        # The pieces of a split section keep their stated sizes.
+        shares = constants.shares((outputs != NO_ROW) & (alone[: len(outputs)] == sections.size))
+        alone[shares.rows], shared[shares.rows] = shares.alone, shares.shared
+    pools, is_merged = outputs[homes[nodes]], sections.has(Trait.MERGE)[homes[nodes]]
+    room = np.array([each.size for each in _joined(layout.sections)], np.int64)
+    factors = _fitting_factors(room, pools, alone[nodes] + shared[nodes], is_merged)
+    weights = np.zeros(len(homes), np.int64)
+    weights[nodes] = alone[nodes] * factors
+
+    owned = np.bincount(pools, weights[nodes], len(room)).astype(np.int64)
+    merged = np.bincount(pools, shared[nodes] * factors, len(room)).astype(np.int64)
+    own_bytes = int(weights[nodes][~np.isin(sections.file[homes[nodes]], system_files)].sum())
+    regions, described = _described(layout, script, owned.tolist(), merged.tolist())
+    return Weighing(Footprint(described, regions, own_bytes, layout.imports), outputs, weights)
+
+
+def _joined(sections: list[OutputSection]) -> list[OutputSection]:
+    """Sections of one name count as one."""
+    by_name: dict[str, OutputSection] = {}
+    for section in sections:
+        first = by_name.get(section.name)
+        by_name[section.name] = first._replace(size=first.size + section.size) if first else section
+    return list(by_name.values())
+
+
+def _fitting_factors(
+    room: Ints, pools: Ints, sizes: Ints, is_merged: Mask
+) -> "np.typing.NDArray[np.float64]":
+    """Linkers shrink their inputs: they share the tails of strings, relax code and drop equal index entries.
+
+    Where the inputs exceed their output section, the mergeable ones give way first, in proportion.
+    """
+    fixed = np.bincount(pools[~is_merged], sizes[~is_merged], len(room))
+    mergeable = np.bincount(pools[is_merged], sizes[is_merged], len(room))
+    for_fixed = np.minimum(room / np.maximum(fixed, 1), 1)
+    for_mergeable = np.clip((room - fixed) / np.maximum(mergeable, 1), 0, 1)
+    return np.where(is_merged, for_mergeable[pools], for_fixed[pools])
+
+
+def _described(
+    layout: Layout, script: Script, owned: list[int], merged: list[int]
+) -> tuple[list[Region], list[Output]]:
+    bounds = region_bounds(script)
+    outputs = [
+        Output(section.name, section.size, by_nodes, shared, regions_holding(section, bounds))
+        for section, by_nodes, shared in zip(_joined(layout.sections), owned, merged, strict=True)
+    ]
+    used = [sum(each.size * each.regions.count(row) for each in outputs) for row in range(len(bounds))]
+    return [Region(*each, size) for each, size in zip(bounds, used, strict=True)], outputs
