@@ -7,14 +7,9 @@ import numpy as np
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.edges import Edges
 from keepmark.graph.kinds import NO_NODE, Edge
+from keepmark.objects.places import place_keys
 from keepmark.objects.tables import Sections, Symbols
 from keepmark.objects.traits import SymbolKind
-
-OFFSET_BITS = 40
-
-
-def _key(sections: Ints, offsets: Ints) -> Ints:
-    return (sections.astype(np.int64) << OFFSET_BITS) + offsets
 
 
 class Pieces(NamedTuple):
@@ -22,14 +17,14 @@ class Pieces(NamedTuple):
 
     is_split: Mask  # by section
     section: Ints
-    start: Ints  # as `_key` gives it
+    start: Ints  # as `place_keys` gives it
     size: Ints
 
     def node_at(self, sections: Ints, offsets: Ints) -> Ints:
         """The node that holds each place. A section that is no row gives NO_NODE."""
         nodes = np.maximum(sections, NO_NODE).astype(np.int32)
         rows = np.flatnonzero(np.append(self.is_split, False)[nodes])
-        keys = _key(sections[rows], offsets[rows])
+        keys = place_keys(sections[rows], offsets[rows])
         piece = np.maximum(np.searchsorted(self.start, keys, "right") - 1, 0)
         past = keys - self.start[piece]
         inside = (
@@ -66,7 +61,7 @@ def cut(sections: Sections, symbols: Symbols) -> Pieces:
     is_split[homes[~is_whole]] = True
 
     chosen = is_split[homes]
-    keys = _key(homes[chosen], symbols.value[rows[chosen]])
+    keys = place_keys(homes[chosen], symbols.value[rows[chosen]])
     starts, first, piece = np.unique(keys, return_index=True, return_inverse=True)
     stated = np.zeros(len(starts), np.int64)
     np.maximum.at(stated, piece, sizes[chosen])

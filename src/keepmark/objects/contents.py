@@ -13,6 +13,11 @@ SMALLEST_MAPPED = 256 * 1024
 
 class Format(Enum):
     ELF = "elf"
+    MACHO = "macho"
+    UNIVERSAL = "universal"  # Mach-O files or archives for several CPUs
+    COFF = "coff"
+    PE = "pe"
+    IMPORT = "import"  # a short member of an import library
     ARCHIVE = "archive"
     BITCODE = "bitcode"
     OTHER = "other"
@@ -24,6 +29,15 @@ MAGIC = {
     b"!<thin>\n": Format.ARCHIVE,
     b"BC\xc0\xde": Format.BITCODE,
     b"\xde\xc0\x17\x0b": Format.BITCODE,
+    b"\xcf\xfa\xed\xfe": Format.MACHO,
+    b"\xce\xfa\xed\xfe": Format.MACHO,
+    b"\xca\xfe\xba\xbe": Format.UNIVERSAL,
+    b"\xca\xfe\xba\xbf": Format.UNIVERSAL,
+    b"\0\0\xff\xff\0\0": Format.IMPORT,
+    b"\0\0\xff\xff\2\0": Format.COFF,  # /bigobj
+    # A COFF object starts with its machine: x86-64, ARM64, x86 or Thumb-2.
+    **dict.fromkeys((b"\x64\x86", b"\x64\xaa", b"\x4c\x01", b"\xc4\x01"), Format.COFF),
+    b"MZ": Format.PE,
 }
 
 
@@ -41,7 +55,9 @@ class Contents(NamedTuple):
     @property
     def format(self) -> Format:
         head = bytes(self.data[:8])
-        return MAGIC.get(head[:4]) or MAGIC.get(head, Format.OTHER)
+        return (
+            MAGIC.get(head[:4]) or MAGIC.get(head) or MAGIC.get(head[:6]) or MAGIC.get(head[:2], Format.OTHER)
+        )
 
     def damaged(self, cause: str) -> KeepmarkError:
         return KeepmarkError(f"{self.label}: damaged or truncated: {cause}")

@@ -6,9 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from keepmark.errors import KeepmarkError
+from keepmark.objects.coff.reader import CoffObjects
 from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.elf.header import read_header
 from keepmark.objects.elf.reader import ElfObjects
+from keepmark.objects.macho import header as macho
+from keepmark.objects.macho.reader import MachObjects
 from keepmark.objects.tables import Tables
 from keepmark.objects.traits import Binding, SymbolKind, Trait
 
@@ -25,6 +28,12 @@ class DefinedSymbol(NamedTuple):
 def read_tables(contents: Contents) -> Tables:
     if contents.format is Format.ELF:
         return ElfObjects([contents], read_header(contents).target).tables
+    if contents.format is Format.MACHO:
+        return MachObjects([contents], macho.read_header(contents).target).tables
+    if contents.format is Format.UNIVERSAL:
+        return read_tables(next(iter(macho.slices(contents).values())))
+    if contents.format is Format.COFF:
+        return CoffObjects([contents]).tables
     raise KeepmarkError(f"{contents.label}: not an object file of a format that keepmark reads")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.objects.contents import Contents
 from keepmark.objects.strings import Names, Strings
-from keepmark.objects.traits import Trait
+from keepmark.objects.traits import NO_ROW, Binding, Trait
 
 
 class Sections(NamedTuple):
@@ -77,6 +77,29 @@ def appended(table: Table, count: int, **values: Ints | int) -> Table:
     return type(table)(*columns)
 
 
+def with_common_sections(tables: Tables, common: Ints, name: bytes, section_type: int, flags: int) -> Tables:
+    """Give each common symbol a section of its own, after all the real ones. Its value is its alignment."""
+    symbols = tables.symbols
+    sections = appended(
+        tables.sections,
+        len(common),
+        file=symbols.file[common],
+        size=symbols.size[common],
+        traits=Trait.ALLOC | Trait.WRITE | Trait.ZERO_FILL | Trait.COMMON,
+        type=section_type,
+        flags=flags,
+        alignment=symbols.value[common],
+        group=NO_ROW,
+        linked=NO_ROW,
+    )
+    symbols.section[common] = len(tables.sections.file) + np.arange(len(common))
+    symbols.value[common] = 0
+    symbols.binding[common] = Binding.COMMON
+    return tables._replace(
+        sections=sections, section_names=tables.section_names.extended([name] * len(common))
+    )
+
+
 def gather(objects: Sequence[Contents], files: Ints, starts: Ints, sizes: Ints, tail: bytes = b"") -> bytes:
     """Join these byte ranges of these objects. Neighbouring ranges are copied as one."""
     if not len(files):
@@ -84,9 +107,8 @@ def gather(objects: Sequence[Contents], files: Ints, starts: Ints, sizes: Ints, 
     ends = starts + sizes
     breaks = np.flatnonzero((files[1:] != files[:-1]) | (starts[1:] != ends[:-1]))
     first, last = np.append(0, breaks + 1), np.append(breaks, len(files) - 1)
-    data = [contents.data for contents in objects]
     spans = zip(files[first].tolist(), starts[first].tolist(), ends[last].tolist(), strict=True)
-    return b"".join([*(data[file][start:end] for file, start, end in spans), tail])
+    return b"".join([*(objects[file].data[start:end] for file, start, end in spans), tail])
 
 
 def require(objects: Sequence[Contents], files: Ints, valid: Mask, cause: str) -> None:

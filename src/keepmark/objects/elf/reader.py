@@ -14,7 +14,7 @@ from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.header import Target, read_header
 from keepmark.objects.elf.layout import Records, section_type, symbol_type
 from keepmark.objects.strings import NO_NAME, PADDING, Names, Strings
-from keepmark.objects.tables import Groups, Sections, Symbols, Tables, appended, gather, require
+from keepmark.objects.tables import Groups, Sections, Symbols, Tables, gather, require, with_common_sections
 from keepmark.objects.traits import ABSOLUTE, NO_ROW, UNDEFINED, Binding, SymbolKind, Trait, Visibility
 
 BOOKKEEPING = (
@@ -56,7 +56,10 @@ class ElfObjects:
         symbols, common = self._symbols(names)
         groups, group_of_row = self._groups(symbols, names, section_names)
         sections = self._sections(section_names, group_of_row)
-        self.tables = _with_common_sections(Tables(sections, section_names, symbols, names, groups), common)
+        tables = Tables(sections, section_names, symbols, names, groups)
+        self.tables = with_common_sections(
+            tables, common, b"COMMON", elf.SHT_NOBITS, elf.SHF_ALLOC | elf.SHF_WRITE
+        )
 
     def contents_of(self, headers: Ints, entry_size: int = 1, tail: bytes = b"") -> bytes:
         files, sizes = self.file_of_header[headers], self.sizes[headers]
@@ -212,26 +215,3 @@ def _kinds(types: Ints, bindings: Ints, numbers: Ints, names: Names, target: Tar
     is_label |= names.strings.start_with(*mapping)[numbers] & (kinds == SymbolKind.OTHER)
     kinds[is_label & (bindings == Binding.LOCAL) & (kinds < SymbolKind.LABEL)] = SymbolKind.LABEL
     return kinds
-
-
-def _with_common_sections(tables: Tables, common: Ints) -> Tables:
-    """Give each common symbol a section of its own, after all the real ones."""
-    symbols = tables.symbols
-    sections = appended(
-        tables.sections,
-        len(common),
-        file=symbols.file[common],
-        size=symbols.size[common],
-        traits=Trait.ALLOC | Trait.WRITE | Trait.ZERO_FILL | Trait.COMMON,
-        type=elf.SHT_NOBITS,
-        flags=elf.SHF_ALLOC | elf.SHF_WRITE,
-        alignment=symbols.value[common],
-        group=NO_ROW,
-        linked=NO_ROW,
-    )
-    symbols.section[common] = len(tables.sections.file) + np.arange(len(common))
-    symbols.value[common] = 0
-    symbols.binding[common] = Binding.COMMON
-    return tables._replace(
-        sections=sections, section_names=tables.section_names.extended([b"COMMON"] * len(common))
-    )

@@ -1,0 +1,56 @@
+"""The file header and section headers of one COFF object or PE image. Needs no numpy."""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from keepmark.objects.contents import Contents, Format
+
+HEADER = struct.Struct("<HH4xIIH2x")
+BIG_HEADER = struct.Struct("<6xH36xIII")
+SECTION = struct.Struct("<8sIIII12xI")
+SIGNATURE_FIELD = 0x3C
+
+
+class Header(NamedTuple):
+    machine: int
+    sections_offset: int
+    section_count: int
+    symbols_offset: int
+    symbol_count: int  # auxiliary records included
+    is_big: bool = False  # /bigobj: section numbers have 32 bits
+    optional_offset: int = 0
+
+    @property
+    def symbol_size(self) -> int:
+        return 20 if self.is_big else 18
+
+
+class SectionHeader(NamedTuple):
+    name: bytes
+    memory_size: int
+    address: int
+    size: int
+    offset: int
+    flags: int
+
+
+def read_header(contents: Contents) -> Header:
+    if contents.data[:4] == b"\0\0\xff\xff":
+        machine, count, *symbols = BIG_HEADER.unpack(contents.part(0, BIG_HEADER.size, "the COFF header"))
+        return Header(machine, BIG_HEADER.size, count, symbols[0], symbols[1], is_big=True)
+    start = 0
+    if contents.format is Format.PE:
+        start = int.from_bytes(contents.part(SIGNATURE_FIELD, 4, "the DOS header"), "little") + 4
+        if contents.part(start - 4, 4, "the PE header") != b"PE\0\0":
+            raise contents.damaged("no valid PE header")
+    machine, count, symbols_offset, symbol_count, optional_size = HEADER.unpack(
+        contents.part(start, HEADER.size, "the COFF header")
+    )
+    start += HEADER.size
+    return Header(machine, start + optional_size, count, symbols_offset, symbol_count, optional_offset=start)
+
+
+def section_headers(contents: Contents, header: Header) -> Iterator[SectionHeader]:
+    table = contents.part(header.sections_offset, header.section_count * SECTION.size, "the section table")
+    return map(SectionHeader._make, SECTION.iter_unpack(table))

@@ -1,0 +1,1 @@
+"""Mach-O objects, universal files and images."""
