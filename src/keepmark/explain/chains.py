@@ -44,9 +44,8 @@ class Chains:
         record = self._record
         section, rows = record.nodes.section[node], self._rows(node)
         name = self._catalogue.name_of(rows[0]) if rows else record.section_name(section)
-        return Step(
-            name, self.aliases(node, name), edge.label, record.files[record.sections.file[section]].label
-        )
+        file = record.file_of(rows[0]) if rows else record.sections.file[section]
+        return Step(name, self.aliases(node, name), edge.label, record.files[file].label)
 
     def aliases(self, node: int, name: str) -> list[str]:
         """The other names of the same bytes, those of twins that identical-code folding merged included."""

@@ -8,6 +8,7 @@ from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import ROOT_PHRASES, UNREACHED, Edge, Root
 from keepmark.link.facts import NameTrait, State
+from keepmark.objects.demangle import earlier_names
 from keepmark.objects.traits import NO_ROW
 
 CAUSES_OF_STATES = {
@@ -18,6 +19,9 @@ CAUSES_OF_STATES = {
     State.DUPLICATE: Cause.OVERRIDDEN,
     State.NOT_LOADED: Cause.MEMBER_NOT_LOADED,
     State.LOST_UNEXPLAINED: Cause.UNEXPLAINED,
+    State.LTO_DROPPED: Cause.LTO_DROPPED,
+    State.LTO_INLINED: Cause.INLINED,
+    State.LTO_UNTRACED: Cause.UNEXPLAINED,
 }
 
 
@@ -52,7 +56,7 @@ class Fates:
         else:
             (cause, chain, reason), fix = self._keeping(row), None
         file, line = catalogue.place(subject)
-        exists = row != NO_ROW
+        exists, has_section = row != NO_ROW, catalogue.has_section(subject)
         has_won = exists and record.definitions.winner[row] in (row, NO_ROW)
         return Definition(
             name=name,
@@ -67,8 +71,8 @@ class Fates:
             fix=fix,
             reason=reason,
             object=record.files[subject.file].label,
-            section=record.section_name(record.section_of(row)) if exists else None,
-            size=record.definitions.size[row] if exists else None,
+            section=record.section_name(record.section_of(row)) if has_section else None,
+            size=record.definitions.size[row] if has_section else None,
         )
 
     def describe_all(self, subjects: list[Subject]) -> list[Definition]:
@@ -101,12 +105,10 @@ class Fates:
     def _loss_of_callers(self, subject: Subject, callers: tuple[str, ...]) -> Cause:
         """Inlined code lives on only in a live caller. Otherwise it went as its callers did."""
         record = self._record
-        numbers = (number for number in map(record.name_number, callers) if number is not None)
         rows = [
             row
-            for number in numbers
-            for row in record.rows_named(number)
-            if record.file_of(row) == subject.file
+            for row in record.rows_by_file.get(subject.file, ())
+            if not set(callers).isdisjoint(earlier_names(record.symbol(row)))
         ]
         # An inline caller that lost to its twin has the same code.
         rows = [
@@ -114,9 +116,11 @@ class Fates:
             for row in rows
         ]
         causes = [self.loss(Subject(subject.file, row)) for row in rows if row != NO_ROW]
+        if None in causes or Cause.INLINED in causes:
+            return Cause.INLINED
         if not causes or Cause.UNEXPLAINED in causes:
-            return Cause.INLINED if None in causes else Cause.UNEXPLAINED
-        return Cause.INLINED if None in causes else Cause.UNREFERENCED
+            return Cause.UNEXPLAINED
+        return Cause.LTO_DROPPED if set(causes) == {Cause.LTO_DROPPED} else Cause.UNREFERENCED
 
     def _ignored_mark_would_keep(self, subject: Subject) -> bool:
         marked, catalogue = subject.marked, self.catalogue

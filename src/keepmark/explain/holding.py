@@ -47,7 +47,7 @@ def ways_to_hold(catalogue: Catalogue, subject: Subject) -> str:
     enforce = f", or {ENFORCE}" if "retain" in subject.marks else ""
     if subject.row != NO_ROW and catalogue.is_external(subject):
         return f"link with {undefined_option(record.symbol(subject.row))}{enforce}"
-    if subject.row != NO_ROW and catalogue.own_script:
+    if catalogue.own_script and catalogue.input_section(subject).name:
         return f"add `{keep_statement(catalogue, subject)}` to {catalogue.own_script}{enforce}"
     return f"give it external linkage and link with `-Wl,-u` and its symbol{enforce}"
 
@@ -57,10 +57,13 @@ def is_held(catalogue: Catalogue, subject: Subject) -> bool:
     record, marked = catalogue.record, subject.marked
     if not record.options.get("gc_sections") or not {"constructor", "destructor"}.isdisjoint(subject.marks):
         return True
-    if subject.row == NO_ROW:
-        return "retain" in subject.marks and can_retain(catalogue, subject)
-    if catalogue.has(record.section_of(subject.row), Trait.RETAIN):
-        return rules_of(record.linker).knows_retain
+    if catalogue.has_section(subject):
+        has_flag = catalogue.has(record.section_of(subject.row), Trait.RETAIN)
+        is_retained = has_flag and rules_of(record.linker).knows_retain
+    else:
+        is_retained = "retain" in subject.marks and can_retain(catalogue, subject)
+    if is_retained:
+        return True
     if marked and marked.section and rules_of(record.linker).start_stop != "never":
         bounds = (f"__start_{marked.section}", f"__stop_{marked.section}")
         if not record.options.get("start_stop_gc") and any(map(record.name_number, bounds)):
@@ -77,7 +80,7 @@ def keep_statement(catalogue: Catalogue, subject: Subject) -> str:
 
 def _own_pattern(catalogue: Catalogue, subject: Subject) -> Pattern | None:
     """The line of the user's script that is there to place this very kind of section."""
-    if subject.row == NO_ROW or not catalogue.own_script:
+    if not catalogue.own_script:
         return None
     pattern = catalogue.script.placing(catalogue.input_section(subject), catalogue.record.linker.name)
     if not pattern or pattern.keep or pattern.discards or pattern.place.path == DEFAULT_PATH:

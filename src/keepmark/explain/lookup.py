@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from itertools import islice
 
 from keepmark.explain.subjects import Catalogue, Subject
+from keepmark.objects.demangle import FRAGMENT
 from keepmark.objects.traits import NO_ROW, Trait
 
 IDENTIFIER = re.compile(r"[^\W\d]\w*")
@@ -18,7 +19,6 @@ ABBREVIATED = re.compile(
     r"<.*>|\(anonymous namespace\)|operator\b.*|^(?:[A-Za-z -]+ (?:for|to) )+|'\w+'|\{.*?\}"
     r"|\b(?:std|allocator|basic_\w+|string|[io]+stream)\b"
 )
-FRAGMENT = re.compile(r"\.(cold|part|localalias)\b")
 MOST_COMPARED = 20_000
 
 

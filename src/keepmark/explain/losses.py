@@ -35,8 +35,7 @@ def compiler_account(marked: Marked, cause: Cause) -> Account:
             "the compiler ran it and stored its results as data", "nothing to do: its effect is in the image"
         )
     if cause is Cause.INLINED:
-        outside = f", outside section `{marked.section}`" if marked.section else ""
-        return Account(f"its code lives on inside its callers{outside}", "add `noinline`")
+        return _inlined_from(marked.section)
     if cause is Cause.NOT_EMITTED:
         if "used" in marked.marks:
             return Account(
@@ -55,24 +54,25 @@ def compiler_account(marked: Marked, cause: Cause) -> Account:
 def _not_emitted(catalogue: Catalogue, subject: Subject) -> Account:
     assert subject.marked
     reason, fix = compiler_account(subject.marked, Cause.NOT_EMITTED)
-    if is_held(catalogue, subject) or _is_placed_under_keep(catalogue, subject) or "used" in subject.marks:
-        return Account(reason, fix)
+    return Account(reason, fix if "used" in subject.marks else _used_and_held(catalogue, subject, fix))
+
+
+def _used_and_held(catalogue: Catalogue, subject: Subject, add_used: str) -> str:
+    """`used` gets it past the compiler; the linker may need something more."""
+    if is_held(catalogue, subject) or not subject.marked:
+        return add_used
     emitted = subject._replace(marked=subject.marked._replace(marks=(*subject.marks, "used")))
     hold = ways_to_hold(catalogue, emitted)
-    return Account(reason, "add `used, retain`" if hold == "add `retain`" else f"{fix}, and {hold}")
-
-
-def _is_placed_under_keep(catalogue: Catalogue, subject: Subject) -> bool:
-    section = subject.marked and subject.marked.section
-    return bool(
-        section
-        and catalogue.script.keeping(catalogue.input_section(subject, section), catalogue.record.linker.name)
-    )
+    return "add `used, retain`" if hold == "add `retain`" else f"{add_used}, and {hold}"
 
 
 def _inlined(_: Catalogue, subject: Subject) -> Account:
-    assert subject.marked
-    return compiler_account(subject.marked, Cause.INLINED)
+    return _inlined_from(subject.marked and subject.marked.section)
+
+
+def _inlined_from(section: str | None) -> Account:
+    outside = f", outside section `{section}`" if section else ""
+    return Account(f"its code lives on inside its callers{outside}", "add `noinline`")
 
 
 def _folded(_: Catalogue, subject: Subject) -> Account:
@@ -164,10 +164,18 @@ def _overridden(catalogue: Catalogue, subject: Subject) -> Account:
 
 
 def _lto_dropped(catalogue: Catalogue, subject: Subject) -> Account:
-    return Account(
-        "link-time optimisation saw no use of it, and removed it before the linker's roots applied",
-        "add `used`",
-    )
+    if subject.row == NO_ROW:
+        return Account(
+            "it was inlined, and link-time optimisation removed every caller", "call it from live code"
+        )
+    reason = "link-time optimisation saw no use of it"
+    if hint := _missing_extern_c(catalogue, subject):
+        return Account(f"{reason}: {hint.reason}", hint.fix)
+    reason += ", and removed it before the linker's roots applied"
+    if not subject.marked and catalogue.is_external(subject):
+        option = undefined_option(catalogue.record.symbol(subject.row))
+        return Account(reason, f"link with {option}, or add `used` if assembly refers to it")
+    return Account(reason, _used_and_held(catalogue, subject, "add `used`"))
 
 
 def _start_stop_gc(catalogue: Catalogue, subject: Subject) -> Account:
@@ -270,6 +278,11 @@ def _mistyped_section(catalogue: Catalogue, subject: Subject) -> Account | None:
 def _unexplained(catalogue: Catalogue, subject: Subject) -> Account:
     if subject.row == NO_ROW and subject.marked:
         return compiler_account(subject.marked, Cause.UNEXPLAINED)
+    if not catalogue.has_section(subject):
+        return Account(
+            "link-time optimisation merged several statics of this name, and nothing tells which it kept",
+            "give it a name of its own",
+        )
     title = catalogue.record.linker.title
     return Account(
         f"{title} dropped it, although keepmark's model keeps it",

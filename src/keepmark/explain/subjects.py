@@ -1,6 +1,7 @@
 """What a question can be about: a definition in the link, or a marked one that never reached it."""
 
 import os
+import re
 from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +13,9 @@ from keepmark.objects.elf.constants import SHF_ALLOC
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 from keepmark.record.reader import Record
 from keepmark.source.model import Compiler, Marked, Unit
+
+# A static that LTO made global, to use it from another of its outputs
+PROMOTED = re.compile(r"\.(llvm|lto_priv)\.\d")
 
 
 class Subject(NamedTuple):
@@ -102,19 +106,26 @@ class Catalogue:
         return kind == SymbolKind.FUNCTION or (kind == SymbolKind.OTHER and in_code)
 
     def is_external(self, subject: Subject) -> bool:
-        if subject.row == NO_ROW:
-            return bool(subject.marked and subject.marked.is_external)
-        return self.record.definitions.binding[subject.row] != Binding.LOCAL
+        if subject.marked:
+            return subject.marked.is_external
+        is_promoted = PROMOTED.search(self.record.symbol(subject.row))
+        return self.record.definitions.binding[subject.row] != Binding.LOCAL and not is_promoted
 
     def has(self, section: int, trait: int) -> bool:
         return bool(self.record.sections.traits[section] & trait)
 
+    def has_section(self, subject: Subject) -> bool:
+        """Whether it reached the linker as machine code or data."""
+        return subject.row != NO_ROW and not self.has(self.record.section_of(subject.row), Trait.PRECURSOR)
+
     def input_section(self, subject: Subject, name: str | None = None) -> InputSection:
         """Its section as a script sees it, or as a script would see it under another name."""
         file = self.record.files[subject.file]
-        if subject.row == NO_ROW:
-            return InputSection(file.path, file.member, name or "", SHF_ALLOC)
+        if not self.has_section(subject):
+            asked = subject.marked and subject.marked.section
+            return InputSection(file.path, file.member, name or asked or "", SHF_ALLOC)
         section = self.record.section_of(subject.row)
+        file = self.record.files[self.record.sections.file[section]]
         return InputSection(
             file.path,
             file.member,

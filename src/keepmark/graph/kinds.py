@@ -39,6 +39,7 @@ class Edge(Labelled):
     LIVE_SUPPORT = 9
     RETAIN_WITH = 10
     ANNOTATION = 11
+    INLINED = 31  # keeps nothing: it says where a definition's code went
 
 
 UNREACHED = 0

@@ -32,6 +32,8 @@ class InputFile(NamedTuple):
 
 # Owns the symbols that scripts and the linker itself define.
 LINKER_FILE = "(linker)"
+# Stands for each temporary object that link-time optimisation wrote.
+LTO_OUTPUT = "(LTO output)"
 
 
 class State(IntEnum):
@@ -45,6 +47,10 @@ class State(IntEnum):
     NOT_LOADED = 5
     KEPT_UNEXPLAINED = 6
     LOST_UNEXPLAINED = 7
+    # Of a precursor:
+    LTO_DROPPED = 8
+    LTO_INLINED = 9
+    LTO_UNTRACED = 10  # it has namesakes, and nothing tells which of them the optimiser kept
 
 
 class NameTrait(IntEnum):

@@ -31,6 +31,7 @@ class Definitions(NamedTuple):
     """Every named definition, loaded or not. Those of one node are neighbours, the best name first."""
 
     name: Ints
+    file: Ints  # after LTO, the input that it came from and not the output that holds it
     node: Ints
     size: Ints
     binding: Ints

@@ -65,11 +65,12 @@ def list_definitions(
     new_row[rows] = np.arange(len(rows))
     definitions = Definitions(
         spelled[rows],
+        symbols.file[rows],
         own_node[rows],
         symbols.size[rows],
         symbols.binding[rows],
         symbols.kind[rows],
-        _sources(symbols, rows),
+        source_names(symbols, rows),
         new_row[winner],
     )
     sections = pieces.node_sections()
@@ -77,14 +78,14 @@ def list_definitions(
     return definitions, Nodes(sections, pieces.node_sizes(tables.sections), first), new_row[winners]
 
 
-def _sources(symbols: Symbols, rows: Ints) -> Ints:
-    """A local symbol follows its file symbol. A global one has a source only if the object names just one."""
+def source_names(symbols: Symbols, rows: Ints) -> Ints:
+    """The one source that a symbol's file names; or, if it is local, the file symbol that it follows."""
     markers = np.flatnonzero(symbols.kind == SymbolKind.FILE)
     if not len(markers):
         return np.zeros(len(rows), np.int32)
-    marker = markers[np.maximum(np.searchsorted(markers, rows) - 1, 0)]
-    is_only = np.bincount(symbols.file[markers])[symbols.file[marker]] == 1
-    is_sure = (symbols.file[marker] == symbols.file[rows]) & (
-        is_only | (symbols.binding[rows] == Binding.LOCAL)
-    )
-    return np.where(is_sure, symbols.name[marker], 0)
+    files, file_count = symbols.file[rows], int(symbols.file.max()) + 1
+    is_only = np.bincount(symbols.file[markers], minlength=file_count)[files] == 1
+    first = first_of_each(symbols.file[markers], markers, file_count)[files]
+    before = markers[np.maximum(np.searchsorted(markers, rows) - 1, 0)]
+    follows = (symbols.file[before] == files) & (symbols.binding[rows] == Binding.LOCAL)
+    return np.select([is_only, follows], [symbols.name[first], symbols.name[before]], 0)

@@ -11,11 +11,11 @@ import numpy as np
 
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.edges import Graph
-from keepmark.graph.kinds import Edge
+from keepmark.graph.kinds import Edge, Root
 from keepmark.graph.mark import Marking, mark
 from keepmark.link.facts import State
 from keepmark.link.model import Link, Ruling
-from keepmark.objects.traits import NO_ROW
+from keepmark.objects.traits import NO_ROW, Trait
 
 # A section as a linker prints it: its file's spelling, as a number, and its name. Several may print alike.
 Printed = tuple[int, bytes]
@@ -39,6 +39,7 @@ class Outcome(NamedTuple):
 
 def predict(link: Link, ruling: Ruling) -> Outcome:
     """What these rules say would happen."""
+    ruling = _without_precursors(link, ruling)
     marking = mark(Graph.of(len(link.nodes.section), link.edges.where(ruling.follows)), ruling.roots)
     count = len(link.sections.file)
     sources, targets, kinds = link.edges
@@ -48,9 +49,39 @@ def predict(link: Link, ruling: Ruling) -> Outcome:
     states[bounded] = State.BOUNDS_ONLY
     states[marking.live[:count]] = State.KEPT
     states[ruling.discarded] = State.DISCARDED
+    _settle_precursors(link, marking, states)
     states[link.is_duplicate] = State.DUPLICATE
     states[~link.is_loaded] = State.NOT_LOADED
     return Outcome(ruling, marking, states, np.full(count, NO_ROW, np.int32))
+
+
+def _without_precursors(link: Link, ruling: Ruling) -> Ruling:
+    """The linker never saw them."""
+    is_precursor = link.sections.has(Trait.PRECURSOR)
+    if not is_precursor.any():
+        return ruling
+    ruling = _avoiding(link, ruling, is_precursor)
+    return ruling._replace(
+        follows=ruling.follows & (link.edges.kinds != Edge.INLINED), reported=ruling.reported & ~is_precursor
+    )
+
+
+def _settle_precursors(link: Link, marking: Marking, states: Ints) -> None:
+    is_precursor = link.sections.has(Trait.PRECURSOR)
+    if is_precursor.any():
+        inlinings = Graph.of(len(link.nodes.section), link.edges.where(link.edges.kinds == Edge.INLINED))
+        lives_on = mark(inlinings, {Root.ENTRY: np.flatnonzero(marking.live)}).live[: len(states)]
+        states[is_precursor] = State.LTO_DROPPED
+        states[link.sections.has(Trait.IN_DOUBT)] = State.LTO_UNTRACED
+        states[is_precursor & lives_on] = State.LTO_INLINED
+
+
+def _avoiding(link: Link, ruling: Ruling, sections: Mask) -> Ruling:
+    is_gone = sections[link.nodes.section]
+    return ruling._replace(
+        roots={kind: nodes[~is_gone[nodes]] for kind, nodes in ruling.roots.items()},
+        follows=ruling.follows & ~is_gone[link.edges.targets],
+    )
 
 
 def judge(link: Link, ruling: Ruling, observed: Observed) -> Outcome:
@@ -117,12 +148,7 @@ def _disputes(link: Link, outcome: Outcome, observed: Observed, finder: _Section
 
 def _without(link: Link, outcome: Outcome, gone: Mask) -> Outcome:
     """Mark again, so that no chain passes through a section that the linker collected."""
-    is_gone = gone[link.nodes.section]
-    ruling = outcome.ruling._replace(
-        roots={kind: nodes[~is_gone[nodes]] for kind, nodes in outcome.ruling.roots.items()},
-        follows=outcome.ruling.follows & ~is_gone[link.edges.targets],
-    )
-    again = predict(link, ruling)
+    again = predict(link, _avoiding(link, outcome.ruling, gone))
     again.states[(outcome.states == State.KEPT) & (again.states != State.KEPT)] = State.KEPT_UNEXPLAINED
     again.states[gone] = State.LOST_UNEXPLAINED
     return again

@@ -7,6 +7,7 @@ import pycxxfilt
 COMPILER_SUFFIXES = re.compile(
     r"(?<=.)(\.(lto_priv|llvm|constprop|isra|part|cold|localalias|__uniq|specialized|clone|\d+))+$"
 )
+FRAGMENT = re.compile(r"\.(cold|part|localalias)\b")  # a part that the compiler split off
 C_STATIC_LOCAL = re.compile(r"(\w+)\.([^\W\d]\w*)")
 RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 RUST_ESCAPE = re.compile(r"(?:(?<=::)|^)_(?=\$)|\$(\w+?)\$|\.\.")
@@ -28,6 +29,14 @@ CLOSERS = {"(": ")", "<": ">", "{": "}", "[": "]"}
 def without_suffix(symbol: str) -> str:
     """The symbol as it was before a compiler cloned, split or renamed it."""
     return COMPILER_SUFFIXES.sub("", symbol)
+
+
+def earlier_names(symbol: str) -> list[str]:
+    """The symbol, and what it may have been before each of its suffixes was added."""
+    names, plain = [symbol], without_suffix(symbol)
+    while names[-1] != plain:
+        names.append(names[-1].rpartition(".")[0])
+    return names
 
 
 def signature(symbol: str) -> str | None:

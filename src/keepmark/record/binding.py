@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from keepmark.link.model import Link
+from keepmark.objects.demangle import FRAGMENT, earlier_names
 from keepmark.objects.traits import NO_ROW, Binding
 from keepmark.record.schema import Compiled
 from keepmark.source.model import Marked, Unit
@@ -24,15 +25,25 @@ def bind(link: Link, units: Mapping[int, tuple[Unit, ...]]) -> Iterator[Compiled
 def _rows_by_file_and_symbol(
     link: Link, units: Mapping[int, tuple[Unit, ...]]
 ) -> defaultdict[tuple[int, str | None], list[int]]:
-    symbols = {marked.symbol for each in units.values() for unit in each for marked in unit.definitions}
-    symbol_of = {link.names.find(os.fsencode(symbol)): symbol for symbol in symbols if symbol}
-    rows = np.flatnonzero(np.isin(link.definitions.name, list(symbol_of)))
-    files = link.sections.file[link.nodes.section[link.definitions.node[rows]]]
+    """A symbol that LTO renamed or cloned is listed under its earlier name, unless that still exists."""
+    marked_files = [file for file, each in units.items() if any(unit.definitions for unit in each)]
+    definitions = link.definitions
+    rows = np.flatnonzero(np.isin(definitions.file, marked_files))
+    symbols = map(os.fsdecode, link.names.strings.pick(definitions.name[rows]))
+    is_optimised = (
+        link.sections.file[link.nodes.section[definitions.node[rows]]] != definitions.file[rows]
+    ).tolist()
     found: defaultdict[tuple[int, str | None], list[int]] = defaultdict(list)
-    for row, file, name in zip(
-        rows.tolist(), files.tolist(), link.definitions.name[rows].tolist(), strict=True
+    renamed = []
+    for row, file, symbol, was_optimised in zip(
+        rows.tolist(), definitions.file[rows].tolist(), symbols, is_optimised, strict=True
     ):
-        found[file, symbol_of[name]].append(row)
+        found[file, symbol].append(row)
+        if was_optimised:
+            renamed.append((FRAGMENT.search(symbol) is not None, len(symbol), symbol, file, row))
+    for *_, symbol, file, row in sorted(renamed):
+        for earlier in earlier_names(symbol)[1:]:
+            found.setdefault((file, earlier), [row])
     return found
 
 

@@ -9,11 +9,13 @@ from keepmark.link.facts import InputFile, Linker
 from keepmark.link.script.sources import Source
 from keepmark.objects.traits import NO_ROW
 from keepmark.record.container import Container
+from keepmark.record.footprint import Footprint
 from keepmark.record.schema import (
     Column,
     Compiled,
     DefinitionTable,
     EdgeTable,
+    FlowTable,
     Image,
     NameTable,
     NodeTable,
@@ -35,6 +37,7 @@ class Record:
             self.names = NameTable(*self._columns("names", NameTable._fields))
             self.edges = EdgeTable(*self._columns("edges", EdgeTable._fields))
             self.roots = RootTable(*self._columns("roots", RootTable._fields))
+            self.flow = FlowTable(*self._columns("flow", FlowTable._fields))
             self._name_text = self.container.span("name_text")
             self._section_names = self.container.span("section_names")
         except (LookupError, TypeError, ValueError, AttributeError) as error:
@@ -49,6 +52,7 @@ class Record:
         self.files = [InputFile(*fields) for fields in header["files"]]
         self.system_files = frozenset(header["system_files"])
         self.has_folded_code: bool = header["has_folded_code"]
+        self.footprint = Footprint.from_json(header["footprint"])
         self.options = dict(header["options"])
         self.scripts = [Source(**fields) for fields in header["scripts"]]
         self.compiled = [
@@ -71,7 +75,7 @@ class Record:
         return self.nodes.section[self.definitions.node[row]]
 
     def file_of(self, row: int) -> int:
-        return self.sections.file[self.section_of(row)]
+        return self.definitions.file[row]
 
     def names_holding(self, text: str) -> Iterator[int]:
         """The numbers of the names that contain some text. A leading NUL stands for a name's start."""
@@ -98,9 +102,7 @@ class Record:
     def rows_by_file(self) -> dict[int, list[int]]:
         import numpy as np
 
-        files = np.asarray(self.sections.file)[
-            np.asarray(self.nodes.section)[np.asarray(self.definitions.node)]
-        ]
+        files = np.asarray(self.definitions.file)
         order = np.argsort(files, kind="stable")
         found, starts = np.unique(files[order], return_index=True)
         return {

@@ -22,6 +22,7 @@ class SectionTable(NamedTuple):
     # What the linker did:
     state: Column
     folded_into: Column
+    output: Column  # a row of the footprint's outputs, or NO_ROW
 
 
 class NodeTable(NamedTuple):
@@ -32,10 +33,12 @@ class NodeTable(NamedTuple):
     cause: Column
     parent: Column
     edge: Column
+    weight: Column  # its bytes in the image
 
 
 class DefinitionTable(NamedTuple):
     name: Column
+    file: Column
     node: Column
     size: Column
     binding: Column
@@ -61,6 +64,16 @@ class EdgeTable(NamedTuple):
 class RootTable(NamedTuple):
     node: Column
     kind: Column
+
+
+class FlowTable(NamedTuple):
+    """The followed edges between kept nodes. The node after the last has an edge to each root."""
+
+    first_referrer: Column  # by node, and one more: where its rows in the next two columns start
+    referrer: Column
+    kind: Column
+    first_child: Column  # likewise, for the nodes whose `parent` it is
+    child: Column
 
 
 class Image(NamedTuple):

@@ -7,103 +7,147 @@ from collections.abc import Sequence
 import numpy as np
 
 from keepmark.build.link.listing import Listing, Section
+from keepmark.build.link.lto import ElfOptimiser
 from keepmark.build.link.provenance import find_units, system_rows
 from keepmark.build.link.spellings import Spellings
-from keepmark.errors import KeepmarkError
-from keepmark.graph.arrays import Ints
 from keepmark.link.elf.arguments import Argument
 from keepmark.link.elf.assemble import SharedLibrary, assemble
 from keepmark.link.elf.inputs import Inputs
-from keepmark.link.elf.members import choose_members
-from keepmark.link.elf.options import Options, read_options
+from keepmark.link.elf.members import choose_members, needed_members
+from keepmark.link.elf.options import read_options
 from keepmark.link.elf.rules import rules_of
 from keepmark.link.elf.ruling import rule
 from keepmark.link.elf.witness import witness
-from keepmark.link.facts import NOT_LOADED, InputFile, Linker
+from keepmark.link.facts import LTO_OUTPUT, NOT_LOADED, InputFile, Linker
+from keepmark.link.lto import with_precursors
+from keepmark.link.model import Link
+from keepmark.link.script.sources import parse_scripts
 from keepmark.link.verdict import Observed, Printed, judge
 from keepmark.objects.contents import Contents, Format, open_contents
-from keepmark.objects.elf.header import Target, read_header
+from keepmark.objects.elf.header import read_header
 from keepmark.objects.elf.image import LinkedElf
+from keepmark.objects.elf.merged import Constants
 from keepmark.objects.elf.reader import ElfObjects
+from keepmark.objects.tables import Tables
 from keepmark.record.writer import Analysis
 
 UNKNOWN_SPELLING = -1
 
 
-def analyse(
-    linker: Linker, arguments: Sequence[Argument], listing: Listing, image_path: str, given: Sequence[str]
-) -> Analysis:
-    """`given` are the arguments as the user wrote them."""
-    image = LinkedElf(open_contents(image_path))
-    target, rules = image.header.target, rules_of(linker)
-    inputs = Inputs(lambda contents: _fits(contents, target))
-    inputs.read_arguments(arguments, listing.default_script)
-    spellings = Spellings(inputs)
-    loads = [rows for rows in map(spellings.files, listing.loaded) if rows]
-    _refuse_lto(inputs.objects, loads)
-    options = read_options(arguments)._replace(is_dynamic=image.is_dynamic)
+class ElfLink:
+    def __init__(
+        self,
+        linker: Linker,
+        arguments: Sequence[Argument],
+        listing: Listing,
+        image_path: str,
+        optimiser: ElfOptimiser,
+    ) -> None:
+        self._linker, self._arguments, self._listing = linker, arguments, listing
+        self._rules = rules_of(linker)
+        self._image = LinkedElf(open_contents(image_path))
+        self._options = read_options(arguments)._replace(is_dynamic=self._image.is_dynamic)
+        self._inputs = inputs = Inputs(self._fits)
+        inputs.read_arguments(arguments, listing.default_script)
+        self._spellings = Spellings(inputs)
+        self._loads = [rows for rows in map(self._spellings.files, listing.loaded) if rows]
+        self._generated = [row for path in optimiser.generated() for row in inputs.add(path)]
+        self._units = find_units(inputs.objects)
+        self._optimiser = optimiser
+        self._modules = optimiser.modules(inputs.objects, self._units, has_run=bool(self._generated))
 
-    readable = [
-        each if _fits(each, target) else each._replace(data=memoryview(b"")) for each in inputs.objects
-    ]
-    objects = ElfObjects(readable, target)
-    order = _load_order(objects, loads, options, is_listed_in_order=linker.name != "mold")
-    files = [
-        InputFile(each.path, each.member, order.get(row, NOT_LOADED))
-        for row, each in enumerate(inputs.objects)
-    ]
-    link = assemble(objects, files, _libraries(inputs, listing, image), options, inputs.scripts, rules)
-    del objects
+    @property
+    def needs_optimiser(self) -> bool:
+        return any(row in self._modules for rows in self._loads for row in rows)
 
-    def printed(section: Section) -> Printed:
-        return next(iter(spellings.files(section[0])), UNKNOWN_SPELLING), section[1]
+    def analyse(self, given: Sequence[str], messages: bytes) -> Analysis:
+        """`given` are the arguments as the user wrote them; `messages` are all that the link printed."""
+        link = self._assemble(messages)
+        outcome = judge(link, rule(link, self._linker), self._observed(link))
+        files = [
+            file._replace(path=LTO_OUTPUT) if row in self._generated else file
+            for row, file in enumerate(link.files)
+        ]
+        system_files = sorted({*system_rows(self._inputs.objects, given), *self._generated})
+        return Analysis(link._replace(files=files), self._linker, outcome, self._units, system_files, self._constants)
 
-    ruling = rule(link, linker)
-    observed = Observed(
-        _first_namesakes(len(link.files), loads),
-        Counter(map(printed, listing.collected)),
-        rules.reports_duplicates,
-        [(printed(copy), printed(original)) for copy, original in listing.folded],
-        *witness(link, arguments, image),
-    )
-    outcome = judge(link, ruling, observed)
-    return Analysis(link, linker, outcome, find_units(inputs.objects), system_rows(inputs.objects, given))
+    def _fits(self, contents: Contents) -> bool:
+        return contents.format is Format.ELF and read_header(contents).target == self._image.header.target
 
+    def _assemble(self, messages: bytes) -> Link:
+        contents = self._inputs.objects
+        evidence = None
+        if self._generated or self._modules:
+            evidence = self._optimiser.evidence(self._modules, contents, self._generated, messages)
+        native = [
+            each if row not in self._modules and self._fits(each) else each._replace(data=memoryview(b""))
+            for row, each in enumerate(contents)
+        ]
+        objects = ElfObjects(native, self._image.header.target)
+        self._constants = Constants(objects)
+        tables = with_precursors(objects.tables, self._modules)
+        order = {row: position for position, row in enumerate(self._loaded(tables), 1)}
+        files = [
+            InputFile(each.path, each.member, order.get(row, NOT_LOADED)) for row, each in enumerate(contents)
+        ]
+        return assemble(
+            objects,
+            tables,
+            files,
+            self._libraries(),
+            self._options,
+            self._inputs.scripts,
+            self._rules,
+            evidence,
+        )
 
-def _fits(contents: Contents, target: Target) -> bool:
-    return contents.format is Format.ELF and read_header(contents).target == target
+    def _loaded(self, tables: Tables) -> list[int]:
+        """The files that the linker loaded, in the order that breaks its ties."""
+        script, options = parse_scripts(self._inputs.scripts), self._options
+        wanted = list(
+            map(os.fsencode, [*options.undefined, *script.externs, options.entry or script.entry or "_start"])
+        )
+        loads = [rows for rows in self._loads if rows[0] not in self._generated]
+        loaded = choose_members(tables, loads, wanted, self._rules.lists_in_order)
+        if self._modules and not self._rules.lists_modules:
+            lazy = [row for row in self._modules if self._inputs.is_lazy(row)]
+            loaded += self._modules.keys() - lazy
+            shared = [
+                name
+                for library in self._inputs.shared_libraries
+                for name in LinkedElf(library).dynamic_symbols().undefined
+            ]
+            loaded = sorted({*loaded, *needed_members(tables, loaded, lazy, wanted + shared)})
+        return (loaded if self._rules.lists_in_order else sorted(loaded)) + self._generated
 
+    def _libraries(self) -> list[SharedLibrary]:
+        needed = set(self._image.needed)
+        direct = list(map(LinkedElf, self._inputs.shared_libraries))
+        indirect = [LinkedElf(open_contents(path)) for path in self._listing.indirect_libraries]
+        libraries = []
+        for library in direct + indirect:
+            is_needed = library in indirect or not needed.isdisjoint((library.soname, library.contents.path))
+            defined, undefined = library.dynamic_symbols()
+            libraries.append(SharedLibrary(defined + undefined, is_needed))
+        return libraries
 
-def _refuse_lto(objects: Sequence[Contents], loads: list[list[int]]) -> None:
-    for rows in loads:
-        if objects[rows[0]].format is Format.BITCODE:
-            raise KeepmarkError(f"{objects[rows[0]].label}: links with LTO are not followed yet")
+    def _observed(self, link: Link) -> Observed:
+        # Each release of lld names the optimiser's outputs differently, and some name them all alike.
+        nameless = self._generated if self._linker.name == "lld" else []
+        spelling = np.arange(len(link.files))
+        for rows in (*self._loads, nameless):
+            spelling[rows] = rows[:1]
+        listed = set(self._listing.loaded)
 
+        def printed(section: Section) -> Printed:
+            label, name = section
+            rows = self._spellings.files(label) if label in listed or not nameless else nameless
+            return rows[0] if rows else UNKNOWN_SPELLING, name
 
-def _load_order(
-    objects: ElfObjects, loads: list[list[int]], options: Options, is_listed_in_order: bool
-) -> dict[int, int]:
-    wanted = map(os.fsencode, [*options.undefined, options.entry or "_start"])
-    chosen = choose_members(objects.tables, loads, wanted, is_listed_in_order)
-    return {row: position for position, row in enumerate(chosen if is_listed_in_order else sorted(chosen), 1)}
-
-
-def _first_namesakes(file_count: int, loads: list[list[int]]) -> Ints:
-    first = np.arange(file_count)
-    for rows in loads:
-        if len(rows) > 1:
-            first[rows] = rows[0]
-    return first
-
-
-def _libraries(inputs: Inputs, listing: Listing, image: LinkedElf) -> list[SharedLibrary]:
-    needed = set(image.needed)
-    libraries = []
-    for library in map(LinkedElf, inputs.shared_libraries):
-        is_needed = not needed.isdisjoint((library.soname, library.contents.path))
-        symbols = library.dynamic_symbols()
-        libraries.append(SharedLibrary(symbols.defined + symbols.undefined, is_needed))
-    for path in listing.indirect_libraries:
-        symbols = LinkedElf(open_contents(path)).dynamic_symbols()
-        libraries.append(SharedLibrary(symbols.defined + symbols.undefined, is_needed=True))
-    return libraries
+        return Observed(
+            spelling,
+            Counter(map(printed, self._listing.collected)),
+            self._rules.reports_duplicates,
+            [(printed(copy), printed(original)) for copy, original in self._listing.folded],
+            *witness(link, self._arguments, self._image),
+        )

@@ -2,7 +2,9 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from keepmark.build.link import listing
 from keepmark.build.link.capture import Captured
@@ -11,6 +13,10 @@ from keepmark.errors import KeepmarkError
 from keepmark.link.elf.arguments import split_arguments
 from keepmark.link.facts import Linker
 from keepmark.objects.contents import Format, open_contents
+
+if TYPE_CHECKING:  # these import numpy, which a link that fails never needs
+    from keepmark.build.link.elf import ElfLink
+    from keepmark.build.link.lto import ElfOptimiser
 
 UNDEFINED = re.compile(rb"undefined (?:reference to [`']([^'\n]+)'|(?:\w+ )?symbol: (\S+))")
 PAST_ERRORS = ["--noinhibit-exec", "--warn-unresolved-symbols", "--no-demangle"]
@@ -42,25 +48,35 @@ class GnuCapture:
         )
 
     def read(self, stdout: bytes, folder: str, given: Sequence[str]) -> Captured:
-        if open_contents(self.output).format is not Format.ELF:  # --oformat=binary
-            return self.repeat(folder, given, failed=False)
-        return self._analyse(stdout, b"", self.output, given)
+        if open_contents(self.output).format is Format.ELF:  # and not --oformat=binary
+            link = self._open(stdout, b"", self.output, self._optimiser(folder))
+            if not link.needs_optimiser:
+                return Captured(link.analyse(given, stdout), self.output)
+        return self.repeat(folder, given, failed=False)
 
     def repeat(self, folder: str, given: Sequence[str], failed: bool) -> Captured:
-        image = os.path.join(folder, os.path.basename(self.output))
-        words = listing.without_side_effects(self._arguments) + listing.listing_flags(
-            self._linker.name, self._arguments
-        )
-        done = self._command.run([*words, *(PAST_ERRORS if failed else ()), "-o", image])
+        image, optimiser = os.path.join(folder, os.path.basename(self.output)), self._optimiser(folder)
+        command, flags = optimiser.prepare(self._command)
+        flags += listing.listing_flags(self._linker.name, self._arguments)
+        flags += PAST_ERRORS if failed else []
+        done = command.run([*listing.without_side_effects(self._arguments), *flags, "-o", image])
         if not os.path.exists(image) or (done.returncode and not failed):
             raise KeepmarkError(f"{self.output}: the second, private link failed: {last_message(done)}")
-        undefined = dict.fromkeys(os.fsdecode(b"".join(names)) for names in UNDEFINED.findall(done.stderr))
-        return self._analyse(done.stdout, done.stderr, image, given)._replace(undefined=list(undefined))
-
-    def _analyse(self, stdout: bytes, stderr: bytes, image: str, given: Sequence[str]) -> Captured:
-        from keepmark.build.link.elf import analyse
-
         if open_contents(image).format is not Format.ELF:
             raise KeepmarkError(f"{self.output}: not an image of a format that keepmark reads")
+        analysis = self._open(done.stdout, done.stderr, image, optimiser).analyse(
+            given, done.stdout + done.stderr
+        )
+        undefined = dict.fromkeys(os.fsdecode(b"".join(names)) for names in UNDEFINED.findall(done.stderr))
+        return Captured(analysis, image, list(undefined))
+
+    def _optimiser(self, folder: str) -> "ElfOptimiser":
+        from keepmark.build.link.lto import ElfOptimiser
+
+        return ElfOptimiser(self._linker.name, self._arguments, tempfile.mkdtemp(dir=folder))
+
+    def _open(self, stdout: bytes, stderr: bytes, image: str, optimiser: "ElfOptimiser") -> "ElfLink":
+        from keepmark.build.link.elf import ElfLink
+
         listed = listing.read_listing(self._linker.name, stdout, stderr)
-        return Captured(analyse(self._linker, self._arguments, listed, image, given), image)
+        return ElfLink(self._linker, self._arguments, listed, image, optimiser)

@@ -20,6 +20,17 @@ FLAGS = {
 SIDE_EFFECTS = re.compile(
     r"Map|cref|v|V|verbose|stats|perf|repro(duce)?|(no-)?print-.*|trace.*|why-.*|time-trace.*|dependency-file"
     r"|out-implib|output-def|save-temps|opt-remarks-.*|thinlto-cache-.*|separate-debug-file|incremental.*"
+    r"|lto-obj-path"
+)
+PLUGIN_SIDE_EFFECTS = (
+    "save-temps",
+    "obj-path=",
+    "cache-",
+    "dwo_dir=",
+    "opt-remarks-",
+    "stats-file=",
+    "time-trace",
+    "-fresolution=",
 )
 # Of those, the ones that leave lld's standard output alone.
 QUIET = re.compile(r"Map|why-extract|time-trace.*|dependency-file|out-implib|opt-remarks-.*|thinlto-cache-.*")
@@ -60,8 +71,9 @@ def has_free_stdout(arguments: Sequence[Argument]) -> bool:
 def without_side_effects(arguments: Sequence[Argument]) -> list[str]:
     return [
         word
-        for name, _, words in arguments
+        for name, value, words in arguments
         if not (name == "output" or SIDE_EFFECTS.fullmatch(name) or OBSCURING.fullmatch(name))
+        and not (name == "plugin-opt" and value.startswith(PLUGIN_SIDE_EFFECTS))
         for word in words
     ]
 

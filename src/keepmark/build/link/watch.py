@@ -48,7 +48,9 @@ class LinkWatch:
             output = (self._command.output or "a.out") if is_zig(self._command) else capture.output
             given = [*self._command.arguments, *objects.values()]
             if status:
-                _explain_failure(capture.repeat(folder, given, failed=True), folder)
+                _explain_failure(
+                    _named_by_source(capture.repeat(folder, given, failed=True), objects), folder
+                )
             elif os.path.isfile(output):
                 with suppress(FileNotFoundError):  # the image may come out the same from other marks
                     os.unlink(output + RECORD_SUFFIX)
@@ -56,7 +58,7 @@ class LinkWatch:
                     captured = capture.read(stdout or b"", folder, given)
                 else:
                     captured = capture.repeat(folder, given, failed=False)
-                _store(captured, output, capture.is_relocatable)
+                _store(_named_by_source(captured, objects), output, capture.is_relocatable)
 
     def _capture_with(self, objects: Mapping[str, str], folder: str) -> Capture:
         command, arguments = self._command, []
@@ -69,6 +71,13 @@ class LinkWatch:
             private = os.path.join(folder, os.path.basename(command.output or "a.out"))
             return capture_for(zig_linker_command(command, [*arguments, "-o", private]))
         return capture_for(linker_command(command, arguments))
+
+
+def _named_by_source(captured: Captured, objects: Mapping[str, str]) -> Captured:
+    """A private object's own name would mean nothing to the user."""
+    sources, link = {path: source for source, path in objects.items()}, captured.analysis.link
+    files = [file._replace(path=sources.get(file.path, file.path)) for file in link.files]
+    return captured._replace(analysis=captured.analysis._replace(link=link._replace(files=files)))
 
 
 def _store(captured: Captured, output: str, is_relocatable: bool) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.edges import Edges
 from keepmark.graph.kinds import NO_NODE, Edge
-from keepmark.link import resolve
+from keepmark.link import lto, resolve
 from keepmark.link.elf.options import Options
 from keepmark.link.elf.rules import Rules
 from keepmark.link.elf.synthetic import Synthetic
@@ -34,16 +34,19 @@ class SharedLibrary(NamedTuple):
 
 def assemble(
     objects: ElfObjects,
+    tables: Tables,
     files: Sequence[InputFile],
     libraries: Sequence[SharedLibrary],
     options: Options,
     scripts: list[Source],
     rules: Rules,
+    evidence: lto.Evidence | None,
 ) -> Link:
-    """`files` describes `objects`, row for row; their orders start at 1. `rules` decide only ties."""
+    """`tables` are those of `objects`, with any precursors. The orders of `files` start at 1."""
     files = [*files, InputFile(LINKER_FILE, None, 0)]
     order = np.array([file.order for file in files], np.int32)
-    tables = _with_linkonce_groups(objects.tables) if rules.merges_linkonce else objects.tables
+    optimised = lto.follow(tables, order, evidence)
+    tables = _with_linkonce_groups(optimised.tables) if rules.merges_linkonce else optimised.tables
     synthetic = Synthetic(tables, order, parse_scripts(scripts))
     tables = synthetic.added_to(tables, len(files) - 1)
     spelled = tables.symbols.name
@@ -71,6 +74,7 @@ def assemble(
             *_structure_edges(sections, followed),
             *_synthetic_edges(synthetic, pointers),
             pieces.edges(),
+            optimised.edges(own_node),
         ]
     )
     traits = _name_traits(tables, order, libraries)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from keepmark.errors import KeepmarkError
 from keepmark.link.elf.arguments import INPUT, Argument
@@ -24,6 +25,11 @@ SCRIPT_ROLES = {
 }
 
 
+class Mode(NamedTuple):
+    is_static: bool = False
+    is_whole: bool = False
+
+
 class Inputs:
     """`objects` are object files and archive members, loaded or not, in the order of the command line."""
 
@@ -37,7 +43,8 @@ class Inputs:
         self._rows: dict[str, range] = {}
         self._folders: list[str] = []
         self._sysroot = ""
-        self._static = [False]  # a stack, for --push-state
+        self._modes = [Mode()]  # a stack, for --push-state
+        self._whole: set[int] = set()
 
     def read_arguments(self, arguments: Sequence[Argument], default_script: str | None) -> None:
         self._sysroot = next((value for name, value, _ in reversed(arguments) if name == "sysroot"), "")
@@ -59,6 +66,7 @@ class Inputs:
                 self._add_script(self._source(SCRIPT_ROLES[name], value))
             else:
                 self._change_state(name)
+        self._modes = [Mode()]
 
     def add(self, path: str) -> range:
         """Read a file unless it is known already. Returns its rows in `objects`."""
@@ -76,18 +84,25 @@ class Inputs:
             for row in self._rows[identity] if archive.is_thin(contents) else ():
                 member = archive.thin_member_path(path, self.objects[row].member or "")
                 self.thin_members.setdefault(os.path.realpath(member), []).append(row)
+        if self._modes[-1].is_whole:
+            self._whole.update(self._rows[identity])
         return self._rows[identity]
+
+    def is_lazy(self, row: int) -> bool:
+        return self.objects[row].member is not None and row not in self._whole
 
     def knows(self, path: str) -> bool:
         return os.path.realpath(path) in self._rows
 
     def _change_state(self, option: str) -> None:
         if option in ("Bstatic", "Bdynamic"):
-            self._static[-1] = option == "Bstatic"
+            self._modes[-1] = self._modes[-1]._replace(is_static=option == "Bstatic")
+        elif option in ("whole-archive", "no-whole-archive"):
+            self._modes[-1] = self._modes[-1]._replace(is_whole=option == "whole-archive")
         elif option == "push-state":
-            self._static.append(self._static[-1])
-        elif option == "pop-state" and len(self._static) > 1:
-            self._static.pop()
+            self._modes.append(self._modes[-1])
+        elif option == "pop-state" and len(self._modes) > 1:
+            self._modes.pop()
 
     def _rooted(self, path: str) -> str:
         for marker in ("=", "$SYSROOT"):
@@ -96,7 +111,7 @@ class Inputs:
         return path
 
     def _add_library(self, name: str) -> None:
-        suffixes = [".a"] if self._static[-1] else [".so", ".a"]
+        suffixes = [".a"] if self._modes[-1].is_static else [".so", ".a"]
         files = [name[1:]] if name.startswith(":") else [f"lib{name}{suffix}" for suffix in suffixes]
         paths = (os.path.join(folder, file) for folder in self._folders for file in files)
         # One that we do not find is still read if the linker says that it loaded from it.

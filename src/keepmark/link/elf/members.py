@@ -1,18 +1,19 @@
-"""Telling apart the members of one archive that share a name, and so look alike in a linker's listing."""
+"""Which archive members were loaded, where the linker's listing does not say."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from keepmark.graph.arrays import Mask
+from keepmark.link.resolve import first_of_each
 from keepmark.objects.tables import Tables
-from keepmark.objects.traits import UNDEFINED, Binding
+from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding
 
 
 def choose_members(
     tables: Tables, loads: Sequence[Sequence[int]], wanted: Iterable[bytes], is_counted: bool
 ) -> list[int]:
-    """The files that were loaded, given the candidates for each load.
+    """The files that were loaded, given the members of one name that each load could mean.
 
     A member is loaded because it defines a name that is wanted and that no earlier file defines.
     Unless `is_counted`, one load may stand for several namesakes.
@@ -29,11 +30,32 @@ def choose_members(
     return list(loader.loaded)
 
 
+def needed_members(tables: Tables, loaded: list[int], lazy: list[int], wanted: Iterable[bytes]) -> list[int]:
+    """Those of `lazy` that are the first to define a name that is needed and still undefined."""
+    symbols = tables.symbols
+    defines = (symbols.binding != Binding.LOCAL) & (symbols.section != UNDEFINED)
+    needs = (symbols.binding == Binding.GLOBAL) & (symbols.section == UNDEFINED)
+    offers = np.flatnonzero(defines & np.isin(symbols.file, lazy))
+    provider = first_of_each(symbols.name[offers], symbols.file[offers], len(tables.names) + 1)
+    is_needed, is_defined = np.zeros((2, len(provider)), bool)  # the last stands for NO_NAME
+    is_needed[list(map(tables.names.find, wanted))] = True
+    chosen: list[int] = []
+    while loaded:
+        is_new = np.isin(symbols.file, loaded)
+        is_needed[symbols.name[is_new & needs]] = True
+        is_defined[symbols.name[is_new & defines]] = True
+        loaded = np.unique(provider[is_needed & ~is_defined & (provider != NO_ROW)]).tolist()
+        chosen += loaded
+    return chosen
+
+
 class _Loader:
     def __init__(self, tables: Tables, wanted: Iterable[bytes], certain: list[int]) -> None:
         self._symbols = symbols = tables.symbols
         self._defines = (symbols.binding != Binding.LOCAL) & (symbols.section != UNDEFINED)
         self._needs = (symbols.binding == Binding.GLOBAL) & (symbols.section == UNDEFINED)
+        self._by_file = np.argsort(symbols.file, kind="stable")
+        self._files = symbols.file[self._by_file]
         self._needed = set(map(tables.names.find, wanted))
         self._needed_ever = self._needed.union(*(self._names(file, self._needs) for file in certain))
         self._defined: set[int] = set()
@@ -49,5 +71,5 @@ class _Loader:
         self._needed |= self._names(file, self._needs)
 
     def _names(self, file: int, chosen: Mask) -> set[int]:
-        rows = slice(*np.searchsorted(self._symbols.file, np.array([file, file + 1], np.int32)))
+        rows = self._by_file[slice(*np.searchsorted(self._files, np.array([file, file + 1], np.int32)))]
         return set(self._symbols.name[rows][chosen[rows]].tolist())

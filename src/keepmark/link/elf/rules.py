@@ -43,6 +43,8 @@ class Rules(NamedTuple):
 
     # Scripts and reports
     discards_before_marking: bool = False
+    lists_in_order: bool = True  # each load, as it happens
+    lists_modules: bool = True  # the inputs that it hands to the link-time optimiser
     reports_empty: bool = True
     reports_merged: bool = True
     reports_duplicates: bool = False
@@ -89,6 +91,7 @@ def _gold(version: tuple[int, ...]) -> Rules:
         counts_unneeded_libraries=True,
         exports_from_static=True,
         discards_before_marking=True,
+        lists_modules=False,
     )
 
 
@@ -122,5 +125,7 @@ def _mold(version: tuple[int, ...]) -> Rules:
         keeps_arm_index=version < (2, 36),
         keeps_init_function=version >= (2,),
         exports_from_static=True,
+        lists_in_order=False,
+        lists_modules=False,
         reports_merged=False,
     )

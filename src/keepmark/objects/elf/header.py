@@ -69,7 +69,10 @@ def read_header(contents: Contents) -> Header:
     return Header(target, file_type, ident[elf.EI_OSABI], segments, segment_count, sections, count, names)
 
 
-def section_headers(contents: Contents, header: Header) -> Iterator[SectionHeader]:
+def section_headers(
+    contents: Contents, header: Header, first: int = 0, count: int | None = None
+) -> Iterator[SectionHeader]:
     entry = header.target.section_header
-    table = contents.part(header.sections_offset, header.section_count * entry.size, "the section table")
+    size = (header.section_count if count is None else count) * entry.size
+    table = contents.part(header.sections_offset + first * entry.size, size, "the section table")
     return map(SectionHeader._make, entry.iter_unpack(table))

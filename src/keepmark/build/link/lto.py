@@ -1,0 +1,124 @@
+"""Making a private link leave behind what its link-time optimiser did, and reading that."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from keepmark.build.link.gcc_dumps import Dumps
+from keepmark.build.link.plan import LinkerCommand
+from keepmark.link.elf.arguments import Argument
+from keepmark.link.lto import Evidence
+from keepmark.objects.bitcode import read_module
+from keepmark.objects.contents import Contents, Format
+from keepmark.objects.elf.intermediate import LLVM_SECTION, named_sections, read_gcc_module
+from keepmark.objects.modules import Module, ModuleSymbol
+from keepmark.objects.traits import Binding
+from keepmark.source.model import Unit
+
+GENERATED = re.compile(r"generated(\d*)|.*\.ltrans(\d+)\.ltrans\.o|.*\.lto\.o()")
+INLINE_REMARKS = "-pass-remarks=inline"
+INLINED = re.compile(rb"'([^'\n]+)' inlined into '([^'\n]+)'")
+
+
+def llvm_inlinings(messages: bytes) -> list[tuple[bytes, bytes]]:
+    """Callee and caller, from the output of INLINE_REMARKS."""
+    return list(
+        dict.fromkeys(
+            (callee.lstrip(b"\1"), caller.lstrip(b"\1")) for callee, caller in INLINED.findall(messages)
+        )
+    )
+
+
+def generated_objects(folder: str) -> list[str]:
+    """In the order in which the optimiser numbered them."""
+    found = [each for each in map(GENERATED.fullmatch, os.listdir(folder)) if each]
+    paths = (
+        os.path.join(folder, each[0])
+        for each in sorted(found, key=lambda each: int(each[each.lastindex or 0] or 0))
+    )
+    return [path for path in paths if os.path.getsize(path)]
+
+
+def read_modules(objects: Sequence[Contents]) -> dict[int, Module]:
+    """The bitcode among these, by row."""
+    return {row: read_module(each) for row, each in enumerate(objects) if each.format is Format.BITCODE}
+
+
+class ElfOptimiser:
+    """The optimiser of an ELF link: lld's own, or a plug-in of LLVM or GCC. It works in `folder`."""
+
+    def __init__(self, linker: str, arguments: Sequence[Argument], folder: str) -> None:
+        plugins = [os.path.basename(value) for name, value, _ in arguments if name == "plugin"]
+        self._is_lld = linker == "lld"
+        self._is_gcc = not self._is_lld and any("lto_plugin" in plugin for plugin in plugins)
+        self._is_llvm_plugin = not self._is_lld and any("LLVMgold" in plugin for plugin in plugins)
+        self._reads_fat = self._is_llvm_plugin or any(name == "fat-lto-objects" for name, _, _ in arguments)
+        self._folder = folder
+        self._unit_files: dict[int, int] = {}
+
+    def prepare(self, command: LinkerCommand) -> tuple[LinkerCommand, list[str]]:
+        """The command, and flags to add to it. Both are harmless where no input needs the optimiser."""
+        generated = os.path.join(self._folder, "generated")
+        if self._is_lld:  # --save-temps would write beside the inputs
+            return command, [f"--lto-obj-path={generated}", "-mllvm", INLINE_REMARKS]
+        if self._is_llvm_plugin:
+            return command, [f"-plugin-opt=obj-path={generated}", f"-plugin-opt={INLINE_REMARKS}"]
+        if not self._is_gcc:
+            return command, []
+        options, kept = iter(shlex.split(command.variables.get("COLLECT_GCC_OPTIONS", ""))), []
+        for option in options:
+            if option in ("-o", "-dumpdir", "-dumpbase"):
+                next(options, None)
+            elif not option.startswith(("-save-temps", "-fdump-", "-fopt-info", "-flto-incremental")):
+                kept.append(option)
+        kept += ["-o", f"{generated}.out", "-save-temps", "-fdump-ipa-cgraph", "-dumpdir", f"{generated}."]
+        quoted = " ".join("'" + option.replace("'", "'\\''") + "'" for option in kept)
+        command = command._replace(variables={**command.variables, "COLLECT_GCC_OPTIONS": quoted})
+        return command, [f"-plugin-opt=-fresolution={generated}.res"]
+
+    def generated(self) -> list[str]:
+        return generated_objects(self._folder)
+
+    def modules(
+        self, objects: Sequence[Contents], units: Mapping[int, tuple[Unit, ...]], has_run: bool
+    ) -> dict[int, Module]:
+        """The inputs that are intermediate code, by row. Searching every ELF file is for LTO builds only."""
+        modules = read_modules(objects)
+        if not has_run and not any(
+            unit.compiler and unit.compiler.lto for each in units.values() for unit in each
+        ):
+            return modules
+        for row, contents in enumerate(objects):
+            if contents.format is not Format.ELF or Path(contents.path).parent == Path(self._folder):
+                continue
+            if self._is_gcc and (found := read_gcc_module(contents)):
+                found.module.symbols.extend(_marked_statics(units.get(row, ())))
+                modules[row] = found.module
+                self._unit_files |= dict.fromkeys(found.unit_ids, row)
+            elif self._reads_fat and (embedded := named_sections(contents, LLVM_SECTION)):
+                modules[row] = read_module(contents._replace(data=next(iter(embedded.values()))))
+        return modules
+
+    def evidence(
+        self,
+        modules: Mapping[int, Module],
+        objects: Sequence[Contents],
+        generated: list[int],
+        messages: bytes,
+    ) -> Evidence:
+        """With GCC, this also adds the statics to `modules`."""
+        if not self._is_gcc:
+            return Evidence(generated, llvm_inlinings(messages), ignores_groups=self._is_lld)
+        dumps = Dumps(self._folder)
+        return Evidence(generated, dumps.inlined(), dumps.add_statics(modules, objects, self._unit_files))
+
+
+def _marked_statics(units: Sequence[Unit]) -> list[ModuleSymbol]:
+    return [
+        ModuleSymbol(os.fsencode(marked.symbol), Binding.LOCAL, True, marked.is_function)
+        for unit in units
+        for marked in unit.definitions
+        if marked.symbol and not marked.is_external
+    ]

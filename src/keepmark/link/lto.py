@@ -1,0 +1,209 @@
+"""Seeing through link-time optimisation, in any format.
+
+Each definition of an intermediate-code input first gets a section of its own, its *precursor*. Where the
+optimiser's output has the definition still, that symbol moves into the precursor's file and takes its place.
+The precursors that remain are what the optimiser inlined or dropped.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from keepmark.graph.arrays import Ints
+from keepmark.graph.edges import Edges
+from keepmark.graph.kinds import Edge
+from keepmark.link import resolve
+from keepmark.link.facts import NOT_LOADED
+from keepmark.link.nodes import is_definition
+from keepmark.objects.demangle import earlier_names
+from keepmark.objects.modules import Module
+from keepmark.objects.strings import NO_NAME
+from keepmark.objects.tables import Tables, appended
+from keepmark.objects.traits import ABSOLUTE, NO_ROW, UNDEFINED, Binding, SymbolKind, Trait, Visibility
+
+
+class Evidence(NamedTuple):
+    generated: Sequence[int]  # the files that the optimiser wrote, which load last
+    inlined: Sequence[tuple[bytes, bytes]] = ()  # callee and caller, as the optimiser names them
+    origins: Mapping[bytes, int] = {}  # the file that a symbol came from, where the optimiser says
+    ignores_groups: bool = False  # the linker never discards a COMDAT group of a generated file
+
+
+class Followed(NamedTuple):
+    tables: Tables
+    inlined: Ints  # a row each: the caller's symbol and the callee's
+
+    def edges(self, node_of_symbol: Ints) -> Edges:
+        return Edges.of(node_of_symbol[self.inlined[:, 0]], node_of_symbol[self.inlined[:, 1]], Edge.INLINED)
+
+
+def with_precursors(tables: Tables, modules: Mapping[int, Module]) -> Tables:
+    """`modules` are by file; those files have nothing in `tables` yet."""
+    if not modules:
+        return tables
+    pairs = [(file, symbol) for file, module in modules.items() for symbol in module.symbols]
+    files = np.array([file for file, _ in pairs], np.int32)
+    is_defined = np.array([symbol.is_defined for _, symbol in pairs], bool)
+    is_function = np.array([symbol.is_function for _, symbol in pairs], bool)
+    group_rows: dict[tuple[int, bytes], int] = {}
+    groups = [
+        group_rows.setdefault((file, symbol.comdat), len(tables.groups.file) + len(group_rows))
+        if symbol.comdat
+        else NO_ROW
+        for file, symbol in pairs
+        if symbol.is_defined
+    ]
+    symbols = appended(
+        tables.symbols,
+        len(pairs),
+        file=files,
+        name=tables.names.intern([symbol.name for _, symbol in pairs]),
+        section=np.where(is_defined, len(tables.sections.file) + np.cumsum(is_defined) - 1, UNDEFINED),
+        binding=np.array([symbol.binding for _, symbol in pairs]),
+        kind=np.where(is_function, SymbolKind.FUNCTION, SymbolKind.DATA),
+    )
+    sources = tables.names.intern([module.source for module in modules.values()])
+    return Tables(
+        appended(
+            tables.sections,
+            len(groups),
+            file=files[is_defined],
+            traits=Trait.PRECURSOR,
+            group=np.array(groups),
+            linked=NO_ROW,
+        ),
+        tables.section_names.extended([b""] * len(groups)),
+        appended(
+            symbols,
+            len(modules),
+            file=np.array(list(modules)),
+            name=sources,
+            section=ABSOLUTE,
+            kind=SymbolKind.FILE,
+        ),
+        tables.names,
+        appended(
+            tables.groups,
+            len(group_rows),
+            file=np.array([file for file, _ in group_rows]),
+            signature=tables.names.intern([signature for _, signature in group_rows]),
+        ),
+    )
+
+
+def follow(tables: Tables, file_order: Ints, evidence: Evidence | None) -> Followed:
+    """Put survivors in the place of their precursors. This changes `tables`."""
+    if evidence is None:
+        return Followed(tables, np.empty((0, 2), np.int32))
+    matcher = _Matcher(tables, file_order, evidence)
+    precursor_of = matcher.match_survivors()
+    inlined = list(matcher.inlinings(precursor_of))
+
+    symbols, groups = tables.symbols, tables.groups
+    survivors, precursors = (np.array(list(rows), int) for rows in (precursor_of, precursor_of.values()))
+    # What the optimiser made local still wins over the twins that it beat.
+    is_same = (symbols.name[survivors] == symbols.name[precursors]) & (
+        symbols.binding[precursors] != Binding.LOCAL
+    )
+    symbols.visibility[survivors[is_same & (symbols.binding[survivors] == Binding.LOCAL)]] = Visibility.HIDDEN
+    is_same &= symbols.binding[precursors] != Binding.COMMON
+    symbols.binding[survivors[is_same]] = symbols.binding[precursors[is_same]]
+    symbols.file[survivors] = symbols.file[precursors]
+    symbols.binding[precursors], symbols.kind[precursors] = Binding.LOCAL, SymbolKind.LABEL
+
+    # A group that won as intermediate code does not compete with its own output.
+    is_generated = np.isin(groups.file, evidence.generated)
+    earlier = tables.sections.group[tables.sections.has(Trait.PRECURSOR) & matcher.prevails]
+    has_won = np.isin(groups.signature, groups.signature[earlier[earlier != NO_ROW]])
+    groups.signature[is_generated & (has_won | evidence.ignores_groups)] = NO_NAME
+    return Followed(tables, np.array(inlined, np.int32).reshape(-1, 2))
+
+
+class _Matcher:
+    def __init__(self, tables: Tables, file_order: Ints, evidence: Evidence) -> None:
+        symbols = tables.symbols
+        self._tables, self._evidence, self._strings = tables, evidence, tables.names.strings
+        self._sources = resolve.source_names(symbols, np.arange(len(symbols.file)))
+        before = np.array(file_order)
+        before[list(evidence.generated)] = NOT_LOADED
+        is_duplicate = resolve.duplicate_sections(tables, before)
+        self.prevails = ~is_duplicate & (before[tables.sections.file] != NOT_LOADED)
+        winners = resolve.winning_symbols(tables, before, is_duplicate)
+
+        rows = np.flatnonzero(is_definition(symbols))
+        self._outputs = rows[np.isin(symbols.file[rows], evidence.generated)]
+        rows = rows[(tables.sections.has(Trait.PRECURSOR) & self.prevails)[symbols.section[rows]]]
+        rows = rows[(symbols.binding[rows] == Binding.LOCAL) | (winners[symbols.name[rows]] == rows)]
+        rows = rows[np.argsort(before[symbols.file[rows]], kind="stable")]
+        self._precursors: defaultdict[bytes, list[int]] = defaultdict(list)
+        for row, name in zip(rows.tolist(), self._strings.pick(symbols.name[rows]), strict=True):
+            self._precursors[name].append(row)
+
+    def match_survivors(self) -> dict[int, int]:
+        """The precursor of each of the optimiser's symbols that surely has one."""
+        matched: dict[int, int] = {}
+        contested: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)
+        for row in self._outputs.tolist():
+            candidates = self._candidates(self._name(row), self._source(row))
+            if len(candidates) == 1:
+                matched[row] = candidates[0]
+            elif candidates:
+                contested[tuple(candidates)].append(row)
+        taken = set(matched.values())
+        for namesakes, rows in contested.items():
+            matched |= self._in_order(rows, [each for each in namesakes if each not in taken])
+        return matched
+
+    def inlinings(self, precursor_of: dict[int, int]) -> Iterator[tuple[int, int]]:
+        """Caller and callee. A caller that survived is its new symbol."""
+        files = self._tables.symbols.file
+        survivor_of = {precursor: survivor for survivor, precursor in reversed(precursor_of.items())}
+        outputs = {self._name(row): row for row in self._outputs.tolist()}
+        for callee_name, caller_name in self._evidence.inlined:
+            callees, callers = self._candidates(callee_name), self._candidates(caller_name)
+            pairs = [(caller, callee) for caller in callers for callee in callees]
+            if len(pairs) > 1:  # a static is called from its own file
+                pairs = [(caller, callee) for caller, callee in pairs if files[caller] == files[callee]]
+            if len(pairs) != 1:
+                self._doubt(callees)
+                continue
+            caller, callee = pairs[0]
+            is_clone = precursor_of.get(outputs.get(caller_name, NO_ROW)) == caller
+            yield outputs[caller_name] if is_clone else survivor_of.get(caller, caller), callee
+
+    def _candidates(self, name: bytes, source: bytes = b"") -> list[int]:
+        """The precursors that a symbol could come from, in the order of their files."""
+        symbols, origin = self._tables.symbols, self._evidence.origins.get(name)
+        for earlier in map(os.fsencode, earlier_names(os.fsdecode(name))):
+            rows = self._precursors.get(earlier, [])
+            if origin is not None:
+                rows = [row for row in rows if symbols.file[row] == origin]
+            if len(rows) > 1:
+                rows = [row for row in rows if self._source(row) == source] or rows
+            if len(rows) > 1:  # when modules are merged, an external name is never the one to change
+                is_renamed = earlier != name
+                rows = [row for row in rows if (symbols.binding[row] == Binding.LOCAL) == is_renamed] or rows
+            if rows:
+                return rows
+        return []
+
+    def _in_order(self, rows: list[int], namesakes: list[int]) -> dict[int, int]:
+        """LLVM numbers clashing statics, and its outputs, in the order of their files."""
+        if len(rows) != len(namesakes):
+            self._doubt(namesakes)
+            return {}
+        files = self._tables.symbols.file
+        rows = sorted(rows, key=lambda row: (files[row], len(self._name(row)), self._name(row)))
+        return dict(zip(rows, namesakes, strict=True))
+
+    def _doubt(self, precursors: list[int]) -> None:
+        self._tables.sections.traits[self._tables.symbols.section[precursors]] |= Trait.IN_DOUBT.value
+
+    def _name(self, row: int) -> bytes:
+        return self._strings[self._tables.symbols.name[row]]
+
+    def _source(self, row: int) -> bytes:
+        return os.path.basename(self._strings[self._sources[row]]) or b"?"

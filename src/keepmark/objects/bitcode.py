@@ -1,0 +1,82 @@
+"""The symbol table that LLVM stores beside the modules in a bitcode file, for linkers to read."""
+
+import struct
+from collections.abc import Iterator
+
+from keepmark.errors import KeepmarkError
+from keepmark.objects.contents import Contents
+from keepmark.objects.modules import Module, ModuleSymbol
+from keepmark.objects.traits import Binding
+
+WRAPPER_MAGIC = b"\xde\xc0\x17\x0b"
+STRING_BLOCK = 23
+SYMBOL_BLOCK = 25
+BLOB_LENGTH_BIT = 24  # after the definition of the block's one abbreviation, and its use
+
+# A string or a range is two words: where it starts, and its size or count.
+HEADER = struct.Struct("<I8x8xIIII8x8xII")  # version, comdats, symbols, source file
+SYMBOL = struct.Struct("<II8xiI")  # name, comdat, flags
+FIRST_VERSION_WITH_SELECTION = 3
+UNDEFINED, WEAK, COMMON, GLOBAL, FORMAT_SPECIFIC, EXECUTABLE = (1 << bit for bit in (3, 4, 5, 10, 11, 12))
+
+
+def read_module(contents: Contents) -> Module:
+    blobs = {block: _blob(body) for block, body in _blocks(contents) if block in (STRING_BLOCK, SYMBOL_BLOCK)}
+    if len(blobs) < 2:
+        raise KeepmarkError(f"{contents.label}: the bitcode has no symbol table")
+    table, strings = contents._replace(data=blobs[SYMBOL_BLOCK]), contents._replace(data=blobs[STRING_BLOCK])
+
+    def string(start: int, size: int) -> bytes:
+        return bytes(strings.part(start, size, "a name")).partition(b"\0")[0]
+
+    def entries(layout: struct.Struct, start: int, count: int) -> Iterator[tuple[int, ...]]:
+        return layout.iter_unpack(table.part(start, count * layout.size, "the symbol table"))
+
+    version, comdat_start, comdat_count, symbol_start, symbol_count, *source = next(entries(HEADER, 0, 1))
+    comdat = struct.Struct("<II4x" if version >= FIRST_VERSION_WITH_SELECTION else "<II")
+    comdats = {index: string(*name) for index, name in enumerate(entries(comdat, comdat_start, comdat_count))}
+    symbols = [
+        ModuleSymbol(
+            string(start, size),
+            _binding(flags),
+            not flags & UNDEFINED,
+            bool(flags & EXECUTABLE),
+            comdats.get(group, b""),
+        )
+        for start, size, group, flags in entries(SYMBOL, symbol_start, symbol_count)
+        if not flags & FORMAT_SPECIFIC
+    ]
+    return Module(string(*source), symbols)
+
+
+def _binding(flags: int) -> Binding:
+    if flags & COMMON:
+        return Binding.COMMON
+    if flags & WEAK:
+        return Binding.WEAK
+    return Binding.GLOBAL if flags & (GLOBAL | UNDEFINED) else Binding.LOCAL
+
+
+def _blocks(contents: Contents) -> Iterator[tuple[int, memoryview]]:
+    """Each outermost block starts with two words: its kind, and its length in words."""
+    if bytes(contents.data[:4]) == WRAPPER_MAGIC:
+        start, size = struct.unpack("<II", contents.part(8, 8, "the wrapper"))
+        contents = contents._replace(data=contents.part(start, size, "the bitcode"))
+    position = 4
+    while position + 8 <= len(contents.data):
+        kind, words = struct.unpack_from("<II", contents.data, position)
+        if kind & 3 != 1:  # padding
+            return
+        yield kind >> 2 & 0xFF, contents.part(position + 8, 4 * words, "a block")
+        position += 8 + 4 * words
+
+
+def _blob(block: memoryview) -> memoryview:
+    """The length comes in pieces of five bits, each with a sixth that says whether more follow."""
+    bits, position, length, shift = int.from_bytes(block[:16], "little"), BLOB_LENGTH_BIT, 0, 0
+    while True:
+        piece = bits >> position & 0x3F
+        length, shift, position = length | (piece & 0x1F) << shift, shift + 5, position + 6
+        if piece < 0x20:
+            start = -(-position // 32) * 4
+            return block[start : start + length]

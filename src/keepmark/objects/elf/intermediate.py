@@ -1,0 +1,56 @@
+"""ELF objects that carry intermediate code for link-time optimisation."""
+
+import re
+from typing import NamedTuple
+
+from keepmark.objects.contents import Contents
+from keepmark.objects.elf.header import read_header, section_headers
+from keepmark.objects.modules import Module, ModuleSymbol
+from keepmark.objects.traits import Binding
+
+GCC_TABLE = b".gnu.lto_.symtab"
+GCC_TYPES = b".gnu.lto_.ext_symtab"
+LLVM_SECTION = b".llvm.lto"
+# Name, comdat, kind, then visibility, size and slot
+GCC_SYMBOL = re.compile(rb"([^\0]*)\0([^\0]*)\0([\0-\4]).{13}", re.DOTALL)
+GCC_KINDS = (
+    (Binding.GLOBAL, True),
+    (Binding.WEAK, True),
+    (Binding.GLOBAL, False),
+    (Binding.WEAK, False),
+    (Binding.COMMON, True),
+)
+GCC_FUNCTION = 1
+
+
+class GccModule(NamedTuple):
+    module: Module  # lists no statics
+    unit_ids: list[int]  # as the optimiser's dumps call its units
+
+
+def named_sections(contents: Contents, *prefixes: bytes) -> dict[bytes, memoryview]:
+    header = read_header(contents)
+    if not header.section_count:
+        return {}
+    (table,) = section_headers(contents, header, header.names_index, 1)
+    names = bytes(contents.part(table.offset, table.size, "the table of section names")) + b"\0"
+    if not any(prefix in names for prefix in prefixes):
+        return {}
+    return {
+        names[each.name : names.index(0, each.name)]: contents.part(each.offset, each.size, "a section")
+        for each in section_headers(contents, header)
+        if names.startswith(prefixes, each.name)
+    }
+
+
+def read_gcc_module(contents: Contents) -> GccModule | None:
+    sections = named_sections(contents, GCC_TABLE, GCC_TYPES)
+    symbols, unit_ids = [], []
+    for name in (name for name in sections if name.startswith(GCC_TABLE)):
+        unit = name.removeprefix(GCC_TABLE)
+        unit_ids += [int(digits, 16) for digits in re.findall(rb"[0-9a-f]+", unit)]
+        types = bytes(sections.get(GCC_TYPES + unit, b""))[1::2]  # a version, then two bytes a symbol
+        for index, (symbol, comdat, kind) in enumerate(GCC_SYMBOL.findall(sections[name])):
+            is_function = types[index : index + 1] == bytes([GCC_FUNCTION])
+            symbols.append(ModuleSymbol(symbol, *GCC_KINDS[kind[0]], is_function, comdat))
+    return GccModule(Module(b"", symbols), unit_ids) if sections else None

@@ -1,0 +1,18 @@
+"""What an input defines and needs while it is still intermediate code, before link-time optimisation."""
+
+from typing import NamedTuple
+
+from keepmark.objects.traits import Binding
+
+
+class ModuleSymbol(NamedTuple):
+    name: bytes  # as an object file would spell it
+    binding: Binding
+    is_defined: bool
+    is_function: bool
+    comdat: bytes = b""
+
+
+class Module(NamedTuple):
+    source: bytes
+    symbols: list[ModuleSymbol]
