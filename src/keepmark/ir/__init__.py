@@ -14,6 +14,7 @@ from keepmark.ir.values import Alias, Global, Variable
 if TYPE_CHECKING:
     from keepmark.ir.annotations import Annotation
     from keepmark.ir.flags import Behaviour, Flag, Verbatim
+    from keepmark.ir.linker import LinkError, LinkWarning, Problem, flag_problems, link
     from keepmark.ir.passes import Pass, Remark, Report, parse_passes, run_passes
 
 __all__ = [
@@ -27,15 +28,20 @@ __all__ = [
     "Function",
     "Global",
     "IRError",
+    "LinkError",
+    "LinkWarning",
     "Module",
     "Node",
     "ParseError",
     "Pass",
+    "Problem",
     "Remark",
     "Report",
     "Variable",
     "Verbatim",
+    "flag_problems",
     "is_bitcode",
+    "link",
     "load",
     "load_all",
     "parse",
@@ -46,6 +52,7 @@ __all__ = [
 _IMPORTED_ON_USE = {
     "annotations": ("Annotation",),
     "flags": ("Behaviour", "Flag", "Verbatim"),
+    "linker": ("LinkError", "LinkWarning", "Problem", "flag_problems", "link"),
     "passes": ("Pass", "Remark", "Report", "parse_passes", "run_passes"),
 }
 

@@ -1,6 +1,7 @@
 """Stepping through tokens, and over whole types, constants and brackets without building a tree."""
 
 import re
+from itertools import pairwise
 
 from keepmark.ir.errors import Origin, ParseError
 from keepmark.ir.lexer import CLOSERS, COMMENT, MAX_NESTING, STRING, TOKEN
@@ -108,7 +109,7 @@ class Cursor:
         edges = [self.start]
         self.skip_brackets(edges)
         edges.append(self.end - 1)
-        items = [self.text[start + 1 : end] for start, end in zip(edges, edges[1:], strict=False)]
+        items = [self.text[start + 1 : end] for start, end in pairwise(edges)]
         items = [tidy(item) if ";" in item or "/*" in item else item.strip() for item in items]
         return [] if items == [""] else items
 

@@ -22,6 +22,8 @@ _LATER_SYNTAX = {
 class Dialect:
     def __init__(self, source: str, name: str) -> None:
         self._source, self._name = source, name
+        self.is_from_llvm = False
+        """llvmlite printed it, whichever compiler first wrote it."""
 
     @cached_property
     def pointers(self) -> str | None:

@@ -48,7 +48,7 @@ def replace(module: Module, old: Global, new: Global) -> None:
         if alias.target == old.name and (alias is new or not new.is_definition):
             raise IRError(f"cannot replace {old.ref} with {new.ref}: {alias.ref} must point to a definition")
     for used in (module.used, module.compiler_used):
-        if old in used:
+        if old.name in used:
             used.add(new)
             used.discard(old)
     module.annotations.move_transient(old, new)

@@ -148,6 +148,13 @@ class Flags(Mapping[str, Flag]):
             return
         self._module.named_metadata[FLAGS] = tuple(nodes)
 
+    def check(self, flag: Flag) -> None:
+        """Raise unless the flag's value suits its behaviour."""
+        try:
+            _check(flag.key, flag.behaviour, flag.value)
+        except IRError as error:
+            raise self._module.error_at("!" + quote(flag.key), str(error)) from None
+
     def remove(self, key: str) -> None:
         if key not in self:
             raise KeyError(key)

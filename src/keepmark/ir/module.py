@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from keepmark.ir import editing, repairs
 from keepmark.ir.arrays import COMPILER_USED, USED, UsedList
+from keepmark.ir.collector import collection_paused
 from keepmark.ir.comdats import Comdats
 from keepmark.ir.dialect import Dialect, address_space_of
 from keepmark.ir.document import Document, Entity, Kind, Statement
@@ -54,7 +55,8 @@ class Module:
         self._released: set[Global] = set()
         self._suffixes: dict[str, int] = {}
         self._uses_changed = self._names_changed = False
-        self._read()
+        with collection_paused():
+            self._read()
         self.attribute_groups = AttributeGroups(self.document)
         self.comdats = Comdats(self.document, self._globals.values())
         self.metadata = Metadata(self.document, self.origin)

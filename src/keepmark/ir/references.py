@@ -10,7 +10,8 @@ Rewrite = Callable[[str], str]
 _INERT = f"{STRING}|{COMMENT}"
 GLOBAL = re.compile(rf"{_INERT}|@({NAME})")
 GROUP = re.compile(rf"{_INERT}|#([0-9]++)")
-NODE = re.compile(rf"{_INERT}|!([0-9]++)")
+NODE = re.compile(rf"{_INERT}|!\s*+([0-9]++)")
+_TO_NODE = re.compile(rf'(?:[^"!;/]++|{_INERT}|!(?!\s*+[0-9])|/)*+(?:!\s*+([0-9]{{1,20}}+)|"|\Z)')
 
 _FEW = 8
 
@@ -25,6 +26,11 @@ def globals_in(text: str) -> list[str]:
 def numbers_in(pattern: re.Pattern[str], text: str) -> list[int]:
     """The attribute groups (`GROUP`) or metadata nodes (`NODE`) that `text` refers to."""
     return [int(number) for number in pattern.findall(text) if number]
+
+
+def nodes_in(text: str) -> set[int]:
+    """The same as `numbers_in(NODE, text)`, quickly, for much text."""
+    return {int(digits) for digits in set(_TO_NODE.findall(text)) if digits}
 
 
 def may_mention(text: str, names: Collection[str]) -> bool:

@@ -56,9 +56,8 @@ def parse_all(files: Iterable[tuple[str, str | bytes]]) -> list[Module]:
 
 
 def from_llvm(text: str, name: str) -> Module:
-    """A module that llvmlite printed, whichever compiler first wrote it."""
     module = Module(text, name)
-    module.dialect.pointers, module.dialect.version = "opaque", None
+    module.dialect.is_from_llvm, module.dialect.pointers, module.dialect.version = True, "opaque", None
     return module
 
 

@@ -85,16 +85,17 @@ def _upgrade_marker(module: Module, report: Report) -> bool:
 
 
 def _upgrade_calls(function: Function, names: set[str], report: Report) -> set[str]:
-    edits, results, upgraded = {}, {}, []
+    edits: dict[Instruction, list[Instruction]] = {}
+    upgraded = []
     for call in function.body.calls():
         callee = call.callee.value.ref
         name = next(iter(globals_in(callee)), "") if callee.startswith(("@", "bitcast")) else ""
         if name in names and call.opcode == "call" and (new := _intrinsic_call(function.module, call, name)):
             upgraded.append(name)
             if new != [call]:
-                edits[call], results[call] = new, new[-1]
+                edits[call] = new
     function.body.splice(edits)
-    function.body.replace_uses(dict(results.items()))
+    function.body.replace_uses({call: new[-1] for call, new in edits.items()})
     if upgraded:
         report(function.name, f"ARC calls that became intrinsics: {len(upgraded)}")
     return set(upgraded)

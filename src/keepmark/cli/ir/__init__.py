@@ -1,0 +1,40 @@
+"""List, edit, link and optimise LLVM IR, as text or bitcode. A file named - is standard input or output."""
+
+import argparse
+
+from keepmark.cli.ir import annotations, attrs, flags, link, opt, used
+
+_COMMANDS = {
+    "attrs": (attrs, "list or edit attributes"),
+    "annotations": (annotations, "list, add or remove annotations"),
+    "flags": (flags, "list or edit module flags and named metadata"),
+    "used": (used, "list or edit llvm.used and llvm.compiler.used"),
+    "link": (link, "link modules into one"),
+    "opt": (opt, "run passes, or convert between text and bitcode"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, (module, summary) in _COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=module.__doc__,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        module.add_arguments(command)
+        command.set_defaults(run_ir=module.run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from keepmark.cli.ir.common import NoMatchError, say
+    from keepmark.ir.collector import collection_paused
+
+    try:
+        with collection_paused():
+            status: int = arguments.run_ir(arguments)
+    except NoMatchError as error:
+        say(str(error))
+        return 1
+    return status

@@ -1,0 +1,180 @@
+"""List attributes, or edit them and write the module to OUT.
+
+keepmark ir attrs a.ll --function 'fft_*' --add target-cpu=znver4 --enable-feature avx512f -o b.ll
+keepmark ir attrs a.ll --annotated slow --add cold --remove 'target-*' -o b.ll
+keepmark ir attrs a.ll --function copy --on param:0 --add noalias --add 'align 16' -o b.ll
+"""
+
+import argparse
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from keepmark import ir
+from keepmark.cli.ir import common
+from keepmark.errors import KeepmarkError
+from keepmark.ir.keywords import ATTRIBUTES
+
+_PLACE = re.compile(r"function|return|param:[0-9]{1,9}|calls?(?::.+)?")
+
+
+class Row(NamedTuple):
+    owner: ir.Global
+    place: str
+    attributes: ir.Attributes
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_input(parser)
+    group = parser.add_argument_group("choosing (default: list everything, edit every defined function)")
+    for flag, metavar, text in [
+        ("--function", "GLOB", "functions with this symbol or source-level name"),
+        ("--variable", "GLOB", "global variables, likewise"),
+        ("--annotated", "TEXT", "only what has an annotation that matches this glob"),
+    ]:
+        group.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
+    group.add_argument(
+        "--on",
+        metavar="PLACE",
+        help="function, return, param:N (from 0), calls, or calls:GLOB for some callees",
+    )
+    group = parser.add_argument_group("editing")
+    group.add_argument(
+        "--add", "--set", action="append", default=[], metavar="ATTRIBUTE", help="KEY, KEY=VALUE, or as in IR"
+    )
+    group.add_argument("--remove", action="append", default=[], metavar="KEY", help="a key, or a glob")
+    for verb, text in [("enable", "as +NAME"), ("disable", "as -NAME"), ("remove", "neither way")]:
+        group.add_argument(
+            f"--{verb}-feature",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help=f"in target-features {text}",
+        )
+    parser.add_argument("--groups", action="store_true", help="list the attribute groups instead")
+    common.add_output(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.on and not _PLACE.fullmatch(arguments.on):
+        raise KeepmarkError(
+            f"--on takes function, return, param:N, calls or calls:GLOB, not {arguments.on!r}"
+        )
+    features = arguments.enable_feature + arguments.disable_feature + arguments.remove_feature
+    is_editing = bool(arguments.add or arguments.remove or features)
+    module = common.load(arguments, is_editing)
+    place = arguments.on or ("function" if is_editing else None)
+    rows = [row for owner in _owners(module, arguments, is_editing) for row in _rows(owner, place)]
+    if arguments.on and not rows:
+        raise common.NoMatchError(f"none of the chosen functions has the place {arguments.on}")
+    if is_editing:
+        _edit(rows, arguments)
+    if not common.save(module, arguments):
+        _list(module, rows, arguments)
+    return 0
+
+
+def _owners(
+    module: ir.Module, arguments: argparse.Namespace, is_editing: bool
+) -> list[ir.Function | ir.Variable]:
+    owners: list[ir.Function | ir.Variable] = [
+        *common.choose(module.functions, arguments.function, "function"),
+        *common.choose(module.variables, arguments.variable, "variable"),
+    ]
+    if not owners and is_editing and not arguments.annotated:
+        return [function for function in module.functions.values() if function.is_definition]
+    owners = owners or [*module.functions.values(), *([] if is_editing else module.variables.values())]
+    if not arguments.annotated:
+        return owners
+    annotated = {
+        annotation.value
+        for annotation in module.annotations.of_globals()
+        if any(common.matches_text(annotation.text, pattern) for pattern in arguments.annotated)
+    }
+    if not (owners := [owner for owner in owners if owner.name in annotated]):
+        raise common.NoMatchError(
+            f"nothing chosen is annotated {' or '.join(map(repr, arguments.annotated))}"
+        )
+    return owners
+
+
+def _rows(owner: ir.Function | ir.Variable, place: str | None) -> Iterator[Row]:
+    """With no place, all but calls, whose bodies would have to be parsed."""
+    if isinstance(owner, ir.Variable):
+        if place in (None, "function"):
+            yield Row(owner, "variable", owner.attributes)
+        return
+    if place in (None, "function"):
+        yield Row(owner, "function", owner.attributes)
+    if place in (None, "return"):
+        yield Row(owner, "return", owner.return_attributes)
+    if place is None or place.startswith("param"):
+        for parameter in owner.parameters:
+            if place in (None, label := f"param:{parameter.index}"):
+                yield Row(owner, label, parameter.attributes)
+    elif place.startswith("call"):
+        pattern = place.partition(":")[2] or "*"
+        for site in owner.call_sites:
+            callee = site.call.callee_name or ""
+            if common.matches({callee: site}, pattern):
+                yield Row(owner, f"calls:{callee}", site.attributes)
+
+
+def _edit(rows: list[Row], arguments: argparse.Namespace) -> None:
+    for text in arguments.add:
+        _warn_of_typo(text)
+    outcomes: dict[tuple[str, ir.AttributeSet], ir.AttributeSet] = {}
+    for owner, place, attributes in rows:
+        before = attributes.frozen
+        if (place, before) in outcomes:
+            attributes.frozen = outcomes[place, before]
+            continue
+        _apply(attributes, arguments)
+        outcomes[place, before] = after = attributes.frozen
+        for contradiction in after.contradictions():
+            if contradiction not in before.contradictions():
+                raise KeepmarkError(f"{owner.ref} would be invalid: {contradiction}")
+
+
+def _apply(attributes: ir.Attributes, arguments: argparse.Namespace) -> None:
+    for pattern in arguments.remove:
+        globbed = [key for key in attributes if common.matches_text(key, pattern)]
+        attributes.frozen = attributes.frozen.without(pattern, *globbed)
+    for text in arguments.add:
+        key, equals, value = text.partition("=")
+        if re.search(r'["( ]', key):
+            attributes.add(text)
+        elif not key:
+            raise KeepmarkError(f"--add needs an attribute, not {text!r}")
+        else:
+            attributes[key] = value if equals else True
+    for name in arguments.remove_feature:
+        attributes.features.pop(name, None)
+    attributes.features.update(dict.fromkeys(arguments.enable_feature, True))
+    attributes.features.update(dict.fromkeys(arguments.disable_feature, False))
+
+
+def _warn_of_typo(text: str) -> None:
+    if text.isidentifier() and text not in ATTRIBUTES:
+        from difflib import get_close_matches
+
+        for keyword in get_close_matches(text, ATTRIBUTES, n=1, cutoff=0.85):
+            common.say(
+                f'warning: {text} is no keyword, so it is added as the string "{text}"; is it {keyword}?'
+            )
+
+
+def _list(module: ir.Module, rows: list[Row], arguments: argparse.Namespace) -> None:
+    rows = [row for row in rows if row.attributes or row.place == "function"]
+    groups = module.attribute_groups
+    if arguments.format == "json":
+        common.print_json(
+            attributes=[
+                {"name": r.owner.name, "place": r.place, "attributes": dict(r.attributes)} for r in rows
+            ],
+            groups=[{"number": number, "attributes": dict(each)} for number, each in groups.items()],
+        )
+    elif arguments.groups:
+        common.print_table([(f"#{number}", str(each)) for number, each in groups.items()])
+    else:
+        common.print_table([(row.owner.name, row.place, str(row.attributes)) for row in rows])

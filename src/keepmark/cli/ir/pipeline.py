@@ -1,0 +1,122 @@
+"""Running passes for `ir opt` and `ir link`."""
+
+import argparse
+import sys
+from contextlib import AbstractContextManager, redirect_stdout
+from pathlib import Path
+
+from keepmark import ir
+from keepmark.cli.ir import common
+from keepmark.errors import KeepmarkError
+from keepmark.ir.lexer import decode
+from keepmark.ir.passes import PASSES
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--passes", metavar="LIST", help=f"separated by commas: {', '.join(PASSES)}, or FILE.py:CLASS"
+    )
+    parser.add_argument("--remarks", action="store_true", help="say what each pass did, on standard error")
+    group = parser.add_argument_group(
+        "removing dead globals (with no --passes, these run internalize,global-dce)"
+    )
+    group.add_argument(
+        "--export", action="append", default=[], metavar="NAME", help="a name or glob to keep visible"
+    )
+    group.add_argument(
+        "--exports", action="append", default=[], metavar="FILE", help="such names, one on each line"
+    )
+    group.add_argument(
+        "--drop-annotated", action="store_true", help="an annotation alone does not keep its value"
+    )
+    group.add_argument(
+        "--why", action="append", default=[], metavar="NAME", help="show what kept this global"
+    )
+
+
+class Pipeline:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        if not (arguments.output or arguments.why or arguments.verify):
+            raise KeepmarkError("say where to write the result with -o OUT, or -o - for standard output")
+        self._arguments = arguments
+        listed = [
+            line.strip()
+            for path in arguments.exports
+            for line in decode(Path(path).read_bytes()).splitlines()
+        ]
+        self.exports: list[str] = arguments.export + [line for line in listed if line and line[0] != "#"]
+        self.document: dict[str, object] = {}
+        self._passes = arguments.passes or ""
+        if arguments.passes is None and (arguments.export or arguments.exports):
+            self._passes = "internalize,global-dce"
+        elif arguments.passes is None and (arguments.why or arguments.drop_annotated):
+            self._passes = "global-dce"
+
+    def finish(self, module: ir.Module) -> int:
+        arguments = self._arguments
+        options = {"exports": self._exported(module), "drop_annotated": arguments.drop_annotated}
+        passes = ir.parse_passes(self._passes, {key: value for key, value in options.items() if value})
+        if arguments.why and not any(each.name == "global-dce" for each in passes):
+            raise KeepmarkError("--why needs the pass global-dce")
+        remarks, answers = [], list[dict[str, object]]()
+        for each in passes:
+            if arguments.why and each.name == "global-dce" and not answers:
+                answers = self._explain(module, each)
+            remarks += ir.run_passes(module, [each])
+        common.save(module, arguments)
+        if arguments.remarks and arguments.format == "text":
+            for remark in remarks:
+                print(common.printable(str(remark)), file=sys.stderr)
+        self.document |= {
+            "remarks": [{"pass": r.pass_name, "name": r.subject, "message": r.message} for r in remarks],
+            "definitions": answers,
+        }
+        self.print_document()
+        return 0
+
+    def _exported(self, module: ir.Module) -> tuple[str, ...]:
+        symbols = []
+        for pattern in self.exports:
+            found = common.matches(module.globals, pattern)
+            if not found:
+                common.say(f"warning: no global matches the export {pattern!r}")
+            symbols += [value.name for value in found] or [pattern]
+        return tuple(symbols)
+
+    def _explain(self, module: ir.Module, dce: ir.Pass) -> list[dict[str, object]]:
+        from keepmark.ir.passes.global_dce import GlobalDCE
+
+        if not isinstance(dce, GlobalDCE):
+            raise KeepmarkError("--why needs keepmark's own global-dce")
+        liveness = dce.liveness(module)
+        answers: list[dict[str, object]] = []
+        paragraphs = []
+        for value in common.choose(module.globals, self._arguments.why, "global"):
+            name, chain = common.readable(value.name), liveness.chain(value.name)
+            steps = [(edge, common.readable(symbol)) for edge, symbol in chain.steps] if chain else []
+            lines = (
+                chain._replace(steps=steps).lines() if chain else [f"{name} is removed: nothing reaches it"]
+            )
+            paragraphs.append("\n".join(map(common.printable, lines)))
+            answers.append(
+                {
+                    "name": name,
+                    "symbol": value.name,
+                    "fate": "kept" if chain else "lost",
+                    "cause": chain.root.label if chain else "unreferenced",
+                    "chain": [{"name": step, "aliases": [], "edge": edge.label} for edge, step in steps],
+                }
+            )
+        if self._arguments.format == "text":
+            with self._beside_module():
+                print("\n\n".join(paragraphs))
+        return answers
+
+    def _beside_module(self) -> AbstractContextManager[object]:
+        """Reports move to standard error when the module has standard output."""
+        return redirect_stdout(sys.stderr if self._arguments.output == "-" else sys.stdout)
+
+    def print_document(self) -> None:
+        if self._arguments.format == "json":
+            with self._beside_module():
+                common.print_json(**self.document)

@@ -1,0 +1,242 @@
+"""Lowers what keeps a definition alive to what the linkers of the module's object format obey."""
+
+import re
+from dataclasses import dataclass
+from typing import ClassVar
+from zlib import crc32
+
+from keepmark.ir.annotations import Annotation
+from keepmark.ir.body import build
+from keepmark.ir.errors import IRError
+from keepmark.ir.function import Function
+from keepmark.ir.lexer import encode, quote, quote_name
+from keepmark.ir.module import Module
+from keepmark.ir.passes.owners import Owners
+from keepmark.ir.passes.protocol import Report
+from keepmark.ir.values import Global, Variable
+
+__all__ = ["Retain"]
+
+RETAIN_WITH = "keepmark.retain_with="
+COMPILER_USED = "keepmark.compiler_used"
+ANCHOR = "keepmark.anchor"  # points to what COFF has no other way to retain
+LINK = "keepmark.link"  # points from an owner to what goes with it
+
+HAS_NULL_RELOCATION = re.compile(r"x86_64|i\d86|arm|thumb|aarch64|riscv|powerpc|ppc|mips|s390x|loongarch")
+NO_BITS_SECTION = re.compile(r"\.[st]?bss(\.|$)")
+ZERO = re.compile(r"zeroinitializer|null|undef|poison|false|0|0\.0+e\+00|0x[A-Z]?0+")
+MOST_MOVED_SCALARS = 512  # how large an owner of zeros may be, to be worth its room in the file
+FIRST_WITH_PLAIN_GROUPS = 13  # the release of LLVM
+
+
+def anchor_section(triple: str) -> str:
+    """A section that a COFF linker never collects. GNU ld collects all that its script does not KEEP."""
+    if not _is_mingw(triple):
+        return ".rdata$km"
+    return ".gcc_except_table" if re.match(r"i\d86", triple) else ".xdata$km"
+
+
+def _is_mingw(triple: str) -> bool:
+    return bool(re.search(r"mingw|cygwin|windows-(gnu|cygnus)", triple))
+
+
+@dataclass(frozen=True)
+class Retain:
+    """Lowers `!retain`, the used lists, `keepmark.retain_with=OWNER` and `keepmark.compiler_used`.
+
+    It reports each definition that it cannot tie to its owner exactly, and keeps that definition.
+    """
+
+    name: ClassVar[str] = "retain"
+    lto: bool = False
+    """The module will be merged with others before code is generated."""
+    data_sections: bool = True
+    """Each variable will have a section of its own."""
+    sole: tuple[str, ...] = ()
+    """Owners that no other module defines, unless it ties the same definitions to them."""
+
+    def apply(self, module: Module, report: Report) -> None:
+        Lowering(self, module, report).run()
+
+
+class Lowering:
+    def __init__(self, options: Retain, module: Module, report: Report) -> None:
+        self.options, self.module, self.report = options, module, report
+        self.triple = module.triple or ""
+        self.is_macho = bool(re.search(r"-(apple|macho|darwin)", self.triple)) and "-elf" not in self.triple
+        self.is_coff = bool(re.search(r"windows|win32|mingw|cygwin|uefi", self.triple)) and not (
+            self.is_macho or self.triple.endswith("-elf")
+        )
+        self.is_elf = not (self.is_macho or self.is_coff or re.match(r"wasm|.*-aix", self.triple))
+        self.relocations: list[tuple[Global, Global]] = []
+        self.stamp = crc32(encode(" ".join([module.source_filename or "", *module.globals])))
+
+    def run(self) -> None:
+        module = self.module
+        for value in list(module.globals.values()):
+            if "retain" in value.metadata:
+                del value.metadata["retain"]
+                if value.is_definition:
+                    module.used.add(value)
+        asked = [each for each in module.annotations.of_globals() if _is_ours(each)]
+        for annotation in asked:
+            module.used.discard(annotation.value)
+            module.compiler_used.discard(annotation.value)
+        owners = Owners(module)
+        for annotation in asked:
+            value = module.resolve(annotation.value)
+            if annotation.text == COMPILER_USED:
+                module.compiler_used.add(value)
+                if self.is_coff or not value.section:
+                    self._give_own_section(value)
+            elif value.is_definition:
+                self._tie(value, annotation.text.removeprefix(RETAIN_WITH).strip(), owners)
+        if asked:
+            module.annotations.remove_if(_is_ours)
+        self._write_relocations()
+        if self.is_coff:
+            self._anchor_used()
+
+    def _tie(self, value: Global, owner_name: str, owners: Owners) -> None:
+        if not owner_name:
+            raise IRError(f"{self.module.name}: `{RETAIN_WITH}` on {value.ref} names no owner")
+        found = owners.named(owner_name, beside=value)
+        is_sole = owner_name in self.options.sole
+        obstacles = [self._obstacle(value, owner, is_sole) for owner in found]
+        if not found and not is_sole:
+            obstacles.append("is not defined in this file")
+        if obstacle := next(filter(None, obstacles), None):
+            self.module.used.add(value)
+            self.report(value.name, f"is kept whether or not `{owner_name}` is, because that {obstacle}")
+            return
+        self._give_own_section(value)
+        for owner in found:
+            if isinstance(owner, Function):
+                # An instruction travels with the owner's code, through inlining and LTO.
+                first = next(owner.body.instructions())
+                use = build(f'call void asm sideeffect "", "r"({value.pointer(value.address_space)}) nounwind')
+                owner.body.splice({first: [use, first]})
+            elif isinstance(owner, Variable) and owner is not value:
+                self._tie_to_variable(value, owner)
+
+    def _obstacle(self, value: Global, owner: Global, is_sole: bool) -> str | None:
+        """Why `value` cannot be made to follow `owner`."""
+        if not owner.is_definition or owner.linkage == "available_externally":
+            return "is defined in another file"
+        if owner.linkage.endswith("_odr") and not (is_sole or value.linkage.endswith("_odr")):
+            return "is inline, and the linker may take another file's copy"
+        if isinstance(owner, Function):
+            return "is naked, and has no register to spare" if "naked" in owner.attributes else None
+        if not isinstance(owner, Variable):
+            return "is an ifunc"
+        if any(each.clause("thread_local") for each in (owner, value)):
+            return "or the definition itself is thread-local"
+        if owner.linkage == "common":
+            return "is a common symbol"
+        if self.is_elf:
+            return self._elf_obstacle(owner)
+        if self.is_coff and not _is_mingw(self.triple):
+            is_collected = not owner.section and (self.options.data_sections or self.options.lto)
+            return None if owner.comdat or is_collected else "has no section of its own"
+        return None if self.is_macho else "is a variable, and this target's linkers cannot follow one"
+
+    def _elf_obstacle(self, owner: Variable) -> str | None:
+        if not HAS_NULL_RELOCATION.match(self.triple):
+            return "is a variable, and this target has no relocation to follow one"
+        if self.options.lto and not (owner.is_local or owner.linkage == "external"):
+            return "is weak or inline, and LTO may take another file's copy"
+        is_large = _scalar_count(owner.value_type, self.module) > MOST_MOVED_SCALARS
+        if NO_BITS_SECTION.match(owner.section or "") or (_goes_in_bss(owner) and is_large):
+            return "takes no room in the file, and so can refer to nothing"
+        return None
+
+    def _tie_to_variable(self, value: Global, owner: Variable) -> None:
+        if self.is_elf:  # of the four linkers, gold and mold obey neither `!associated` nor groups
+            if _goes_in_bss(owner):
+                owner.section = f".data.{owner.name}"
+            self.module.compiler_used.add(owner)
+            self.module.compiler_used.add(value)
+            self.relocations.append((owner, value))
+        elif self.is_macho:  # such an atom lives if anything that it points to does
+            self._add_pointers(LINK, [owner, value]).section = "__DATA,__keepmark,regular,live_support"
+        else:  # a comdat's other members live exactly when its leader does
+            self._give_own_section(owner)
+            self._add_pointers(LINK, [owner, value]).comdat = owner.comdat or self._lead_comdat(owner, "any")
+
+    def _give_own_section(self, value: Global) -> None:
+        """A comdat that is never merged with another gets a section to itself, and leaves its name alone."""
+        can_lead = value.is_definition and value.linkage in ("external", "internal") and not value.comdat
+        is_known = (self.module.dialect.version or FIRST_WITH_PLAIN_GROUPS) >= FIRST_WITH_PLAIN_GROUPS
+        if can_lead and is_known and (self.is_elf or self.is_coff):
+            self._lead_comdat(value, "nodeduplicate")
+
+    def _lead_comdat(self, value: Global, selection: str) -> str:
+        # LTO would join the comdats of two files' statics that share a name.
+        name = f"{value.name}.{self.stamp}" if self.is_elf and self.options.lto else value.name
+        self.module.comdats[name] = selection
+        value.comdat = name
+        return name
+
+    def _write_relocations(self) -> None:
+        if self.options.lto:  # assembly goes by names, and LTO renames statics whose names clash
+            assembly = "\n".join(self.module.asm)
+            named = (each for pair in self.relocations for each in pair if each.is_local)
+            unique = {each.name: f"{each.name}.__uniq.{self.stamp}" for each in named if each.name not in assembly}
+            if unique:
+                self.module.rename(unique)
+        for owner, value in self.relocations:
+            self.module.add_asm(f".reloc {_assembly_name(owner)}, BFD_RELOC_NONE, {_assembly_name(value)}")
+
+    def _anchor_used(self) -> None:
+        """LLVM writes `/INCLUDE` for external names alone, and only for Microsoft's linker."""
+        anchored = {name for each in self.module.variables.values() if each.name.startswith(ANCHOR) for name in each.references()}
+        unrooted = [
+            value
+            for value in map(self.module.resolve, self.module.used)
+            if value.is_definition and value.name not in anchored and not value.clause("thread_local")
+            if (value.is_local or _is_mingw(self.triple)) and not _follows_another(value)
+        ]
+        if unrooted:
+            self._add_pointers(ANCHOR, unrooted).section = anchor_section(self.triple)
+
+    def _add_pointers(self, name: str, targets: list[Global]) -> Global:
+        element_type = self.module.dialect.pointer_to("i8")
+        elements = ", ".join(target.pointer() for target in targets)
+        name = quote_name(self.module.fresh_name(name))
+        table = self.module.add(f"@{name} = internal constant [{len(targets)} x {element_type}] [{elements}]")
+        self.module.compiler_used.add(table)
+        return table
+
+
+def _is_ours(annotation: Annotation) -> bool:
+    is_asked = annotation.text == COMPILER_USED or annotation.text.startswith(RETAIN_WITH)
+    return is_asked and annotation.kind == "global"
+
+
+def _follows_another(value: Global) -> bool:
+    """Such a static goes when the linker picks another file's copy of its comdat, whatever points to it."""
+    return value.is_local and value.effective_comdat not in (None, value.name)
+
+
+def _goes_in_bss(variable: Variable) -> bool:
+    return bool(ZERO.fullmatch(variable.initializer or "")) and not (variable.is_constant or variable.section)
+
+
+def _scalar_count(type_text: str, module: Module) -> int:
+    """At least as many scalars as the type holds."""
+    count, repeats = 0, [1]
+    for token in re.finditer(r'[\[<](\d+) x|[\]>]|<\{|%("[^"]*"|[-\w$.]+)(\*?)|\w+', type_text):
+        if token[1] or token[0] == "<{":
+            repeats.append(repeats[-1] * int(token[1] or 1))
+        elif token[0] in "]>":
+            repeats.pop()
+        elif token[2] and not token[3]:
+            count += repeats[-1] * _scalar_count(module.types.get(token[2].strip('"'), ""), module)
+        else:
+            count += repeats[-1]
+    return count
+
+
+def _assembly_name(value: Global) -> str:
+    name = value.name.removeprefix("\1")
+    return name if re.fullmatch(r"[A-Za-z_][\w.]*", name, re.ASCII) else quote(name) if name.isascii() else f'"{name}"'
