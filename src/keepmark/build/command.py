@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from keepmark.build.options import CL_LANGUAGES, Option, Role, Stage, read_cl, read_gnu
 from keepmark.build.response import expand
+from keepmark.build.scratch import Scratch
 from keepmark.build.tools import Tool, identify, plain_name
 
 __all__ = ["Command", "Source", "Stage", "Tool", "expand", "parse"]
@@ -73,6 +74,10 @@ class Command(NamedTuple):
 
     def words(self, *roles: Role) -> list[str]:
         return [word for option in self.options if option.role in roles for word in option.words]
+
+    def with_arguments(self, arguments: Sequence[str], scratch: Scratch) -> list[str]:
+        """The whole command line that runs the same tool on other arguments."""
+        return [*self.launcher, *self.driver, *scratch.fitted(arguments, self.is_cl)]
 
     def object_of(self, source: Source) -> str:
         """Where a command that stops at objects writes this source's."""

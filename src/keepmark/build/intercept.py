@@ -46,8 +46,7 @@ def run_build(argv: Sequence[str], settings: Settings, scratch: Scratch) -> int:
 def build_settings() -> Settings:
     """The settings of the whole build that this process is part of."""
     with suppress(FileNotFoundError), open(f"{os.environ[BUILD_VARIABLE]}/settings.json", "rb") as stream:
-        settings = Settings(*json.load(stream))
-        return settings._replace(passes=tuple(settings.passes))
+        return Settings(*json.load(stream))
     return Settings()  # it has ended
 
 
@@ -111,7 +110,7 @@ def _library(folder: str) -> str | None:
             os.confstr_names.get("CS_GNU_LIBC_VERSION") and os.confstr("CS_GNU_LIBC_VERSION"),
         )
         key = xxh3_64_hexdigest(stream.read() + repr((options, host)).encode())
-    cached, library = os.path.join(cache.folder(), "tools", f"{key}.so"), os.path.join(folder, LIBRARY_NAME)
+    cached, library = os.path.join(cache.tools_folder(), f"{key}.so"), os.path.join(folder, LIBRARY_NAME)
     with suppress(OSError):
         if _loads(copyfile(cached, library)):
             return library

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from types import FrameType
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from keepmark.errors import KeepmarkError
 
@@ -49,7 +49,7 @@ def user_environment() -> dict[str, str]:
 def run_as_user(
     argv: Sequence[str],
     environment: Mapping[str, str] | None = None,
-    stdin: IO[bytes] | None = None,
+    stdin: bytes | None = None,
     capture_stdout: bool = False,
     capture_stderr: bool = False,
 ) -> Outcome:
@@ -58,7 +58,7 @@ def run_as_user(
         child = subprocess.Popen(
             argv,
             env=user_environment() if environment is None else environment,
-            stdin=stdin,
+            stdin=None if stdin is None else subprocess.PIPE,
             stdout=subprocess.PIPE if capture_stdout else None,
             stderr=subprocess.PIPE if capture_stderr else None,
             close_fds=False,
@@ -72,7 +72,7 @@ def run_as_user(
             child.send_signal(number)
 
     with _handling(forward):
-        stdout, stderr = child.communicate()
+        stdout, stderr = child.communicate(stdin)
     return Outcome(child.returncode, stdout, stderr)
 
 

@@ -1,11 +1,12 @@
 """Running a command under keepmark: one step, or a whole build made of them."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from keepmark.build import journal
-from keepmark.build.command import Command, Stage, Tool, parse
+from keepmark.build.command import STANDARD_INPUT, Command, Stage, Tool, parse
 from keepmark.build.process import (
     BUILD_VARIABLE,
     STEP_VARIABLE,
@@ -17,8 +18,10 @@ from keepmark.build.process import (
 )
 from keepmark.build.scratch import Scratch
 from keepmark.build.settings import Settings
+from keepmark.errors import KeepmarkError
 
 WATCH_ONLY = Settings()
+EXIT_FAILED = 2
 
 
 def run_command(argv: Sequence[str], settings: Settings = WATCH_ONLY, is_step: bool = False) -> int:
@@ -38,7 +41,11 @@ def run_intercepted(program: str, argv: Sequence[str]) -> int:
     # Tools put argv[0] in their messages, so it stays wherever it leads to the same file.
     found = (os.path.join(folder, argv[0]) for folder in os.get_exec_path())
     is_same = next((path for path in found if os.access(path, os.X_OK)), None) == program
-    return exit_status(run_command([argv[0] if is_same else program, *argv[1:]], is_step=True))
+    try:
+        return exit_status(run_command([argv[0] if is_same else program, *argv[1:]], is_step=True))
+    except KeepmarkError as error:
+        print(f"keepmark: error: {error}", file=sys.stderr)
+        return EXIT_FAILED
 
 
 def _run(argv: Sequence[str], settings: Settings, scratch: Scratch, is_step: bool) -> int:
@@ -59,17 +66,27 @@ def _run(argv: Sequence[str], settings: Settings, scratch: Scratch, is_step: boo
 
         return run_build(argv, settings, scratch)
     with _within_step():
-        if not _has_something_to_show(command):
+        if not _is_worth_watching(command, settings):
             return run_as_user(argv).status
+        is_piped = any(source.path in STANDARD_INPUT for source in command.sources)
+        stdin = sys.stdin.buffer.read() if is_piped else None
+        if settings.enforce or settings.passes:
+            from keepmark.build.enforce.step import EnforcingStep
+
+            return EnforcingStep(argv, command, settings, scratch, stdin).watch()
         from keepmark.build.step import Step
 
-        return Step(argv, command, settings, scratch).watch()
+        return Step(argv, command, settings, scratch, stdin).watch()
 
 
-def _has_something_to_show(command: Command) -> bool:
-    only_checks = command.stage in (Stage.SYNTAX, Stage.ASSEMBLY)
-    is_watched = command.stage in (Stage.OBJECT, Stage.LINK) or (only_checks and journal.is_kept())
-    return is_watched and not command.is_probe
+def _is_worth_watching(command: Command, settings: Settings) -> bool:
+    is_watched = {
+        Stage.LINK: True,
+        Stage.OBJECT: True,
+        Stage.ASSEMBLY: journal.is_kept() or settings.enforce or bool(settings.passes),
+        Stage.SYNTAX: journal.is_kept(),
+    }
+    return is_watched.get(command.stage, False) and not command.is_probe
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import NamedTuple
 class Settings(NamedTuple):
     enforce: bool = False
     load_archives: bool = False  # --enforce=archives
-    passes: tuple[str, ...] = ()
+    passes: str = ""  # as `ir.parse_passes` reads them
     system_headers: bool = False
 
     def merged(self, other: "Settings") -> "Settings":

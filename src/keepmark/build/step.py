@@ -1,12 +1,11 @@
 """Watching one run of a compiler or a linker."""
 
 import os
-import sys
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from keepmark.build import journal
-from keepmark.build.command import STANDARD_INPUT, Command, Stage
+from keepmark.build.command import Command, Stage
 from keepmark.build.compile.job import Job
 from keepmark.build.process import Outcome, harmless, run_as_user
 from keepmark.build.scratch import Scratch
@@ -18,33 +17,30 @@ from keepmark.source.model import Unit
 class Step:
     """The user's command runs as it was typed. All that we learn comes from private runs after it."""
 
-    def __init__(self, argv: Sequence[str], command: Command, settings: Settings, scratch: Scratch) -> None:
-        self.argv, self.command, self.scratch = list(argv), command, scratch
-        is_piped = any(source.path in STANDARD_INPUT for source in command.sources)
-        self.stdin = sys.stdin.buffer.read() if is_piped else None
+    def __init__(
+        self, argv: Sequence[str], command: Command, settings: Settings, scratch: Scratch, stdin: bytes | None
+    ) -> None:
+        self.argv, self.command, self.settings, self.scratch = list(argv), command, settings, scratch
+        self.stdin = stdin
         self.jobs = [
-            Job(command, source, scratch, self.stdin, settings.system_headers)
+            Job(command, source, scratch, stdin, settings.system_headers)
             for source in command.sources
             if not source.language.endswith("header")
         ]
 
     def watch(self) -> int:
         if self.command.links:
-            return self.link(self.argv, {})
+            return self.link({})
         status = self.run(self.argv).status
         for job in self.jobs if status >= 0 else ():
             with harmless(job.source.path):
-                self._learn(job, status)
+                self.learn(job, status)
         return status
 
-    def run(self, argv: Sequence[str], capture_stdout: bool = False, capture_stderr: bool = False) -> Outcome:
-        with ExitStack() as stack:
-            stdin = None
-            if self.stdin is not None:
-                stdin = stack.enter_context(open(self.scratch.write("stdin", self.stdin), "rb"))
-            return run_as_user(argv, None, stdin, capture_stdout, capture_stderr)
+    def run(self, argv: Sequence[str], capture_stdout: bool = False) -> Outcome:
+        return run_as_user(argv, stdin=self.stdin, capture_stdout=capture_stdout)
 
-    def _learn(self, job: Job, status: int) -> None:
+    def learn(self, job: Job, status: int) -> None:
         path = self.command.object_of(job.source)
         if self.command.stage is Stage.OBJECT and status == 0 and os.path.isfile(path):
             remember(job, path)
@@ -53,24 +49,25 @@ class Step:
         elif journal.is_kept() and job.is_readable:
             _note_despite_failure(job)
 
-    def link(self, argv: Sequence[str], objects: dict[str, str]) -> int:
-        """Run a command that links. `objects` holds those that were already made for its sources."""
-        watch = None
-        with harmless(self.command.output or self.command.driver[0]):
+    def link(self, stand_ins: Mapping[str, str]) -> int:
+        """Run a command that links. `stand_ins` gives the user's name for each private file that it names."""
+        watch, subject = None, self.command.output or self.command.driver[0]
+        with harmless(subject):
             from keepmark.build.link.watch import LinkWatch
 
             watch = LinkWatch([*self.command.driver, *self.command.arguments])
         if watch is None:
-            return self.run(argv).status
-        status, stdout, _ = self.run([*argv, *watch.extra_arguments], watch.captures_stdout)
+            return self.run(self.argv).status
+        status, stdout, _ = self.run([*self.argv, *watch.extra_arguments], watch.captures_stdout)
         if status < 0:
             return status
-        for job in self.jobs:
-            if job.source.path not in objects:
-                with harmless(job.source.path):
-                    self._compile_for_link(job, status, objects)
-        with harmless(self.command.output or self.command.driver[0]):
-            watch.finish(status, stdout, objects)
+        objects: dict[str, str] = {}
+        for job in self.jobs if status == 0 or journal.is_kept() else ():
+            with harmless(job.source.path):
+                self._compile_for_link(job, status, objects)
+        if all(job.source.path in objects for job in self.jobs):
+            with harmless(subject):
+                watch.finish(status, stdout, objects, stand_ins)
         return status
 
     def _compile_for_link(self, job: Job, status: int, objects: dict[str, str]) -> None:

@@ -12,6 +12,9 @@ COMMANDS = {
     "run": "build, and write IMAGE.keepmark beside each image",
     "check": "list the marks that were lost, and how to keep them",
     "why": "say why a definition was kept or lost",
+    "size": "show what each symbol, file, archive or root costs",
+    "cache": "show or clear the cache of compiled marks",
+    "include": "print the folder that holds keepmark.h",
     "explain": "describe a cause or a finding's code",
     "ir": "list, edit, link and optimise LLVM IR",
 }

@@ -5,10 +5,13 @@ Outputs, messages and exit status are those of COMMAND.
 examples:
   keepmark run -- make -j8
   keepmark run -- gcc -c main.c
+  keepmark run --enforce -- ninja -C build
   make CC="keepmark run gcc"
 """
 
 import argparse
+import os
+import re
 
 from keepmark.build.process import exit_status
 from keepmark.build.run import run_command
@@ -17,6 +20,18 @@ from keepmark.errors import KeepmarkError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.allow_abbrev = False
+    parser.add_argument("--enforce", action="store_true", help="make `retain` hold on every toolchain")
+    # An option of its own, since an optional value would swallow the first word of the command.
+    parser.add_argument(
+        "--enforce=archives",
+        dest="load_archives",
+        action="store_true",
+        help="also load each archive member that holds a `retain` or a constructor",
+    )
+    parser.add_argument(
+        "--passes", default="", metavar="LIST", help="IR passes to run within clang's compiles"
+    )
     parser.add_argument("--system-headers", action="store_true", help="follow marks in system headers too")
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="[--] COMMAND...", help="what to run")
 
@@ -25,4 +40,18 @@ def run(arguments: argparse.Namespace) -> int:
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not command:
         raise KeepmarkError("run needs a command, as in `keepmark run -- make`")
-    return exit_status(run_command(command, Settings(system_headers=arguments.system_headers)))
+    settings = Settings(
+        enforce=arguments.enforce or arguments.load_archives,
+        load_archives=arguments.load_archives,
+        passes=arguments.passes and _checked(arguments.passes),
+        system_headers=arguments.system_headers,
+    )
+    return exit_status(run_command(command, settings))
+
+
+def _checked(passes: str) -> str:
+    """The list, refused at once if it is wrong, and with its files named so that any folder finds them."""
+    from keepmark.ir import parse_passes
+
+    parse_passes(passes)
+    return re.sub(r"(?:^|(?<=,))\s*([^,<>]+\.py)(?=:)", lambda file: os.path.abspath(file[1]), passes)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from keepmark.objects.contents import Contents, open_contents
 
@@ -11,6 +12,13 @@ HEADER_SIZE = 60
 LONG_NAMES = b"//"
 INDEXES = (b"/", b"/SYM64/", b"/<ECSYMBOLS>/", b"/<XFGHASHMAP>/")
 END_OF_LONG_NAME = re.compile(rb"/?\n|\0")
+
+
+class Entry(NamedTuple):
+    position: int  # of its header
+    name: str
+    data: memoryview
+    is_table: bool  # an index or the long names, not a member
 
 
 def is_thin(archive: Contents) -> bool:
@@ -22,11 +30,17 @@ def thin_member_path(archive_path: str, member: str) -> str:
 
 
 def members(archive: Contents) -> Iterator[Contents]:
+    return (
+        Contents(archive.path, entry.data, entry.name) for entry in entries(archive) if not entry.is_table
+    )
+
+
+def entries(archive: Contents) -> Iterator[Entry]:
     thin = is_thin(archive)
     long_names = b""
     position = MAGIC_SIZE
     while position < len(archive.data):
-        name, size = _header(archive, position)
+        start, (name, size) = position, _header(archive, position)
         position += HEADER_SIZE
         is_table = name == LONG_NAMES or name in INDEXES
         stored = size if is_table or not thin else 0
@@ -34,12 +48,13 @@ def members(archive: Contents) -> Iterator[Contents]:
         position += stored + stored % 2
         if name == LONG_NAMES:
             long_names = bytes(data)
-        elif not is_table:
+        if is_table:
+            yield Entry(start, os.fsdecode(name), data, is_table=True)
+        else:
             member, data = _named(archive, name, data, long_names)
             if thin:
                 data = open_contents(thin_member_path(archive.path, member)).data
-            if not member.startswith("__.SYMDEF"):
-                yield Contents(archive.path, data, member)
+            yield Entry(start, member, data, is_table=member.startswith("__.SYMDEF"))
 
 
 def _header(archive: Contents, position: int) -> tuple[bytes, int]:

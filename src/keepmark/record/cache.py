@@ -124,6 +124,18 @@ def trim(size: int) -> None:
                     os.unlink(path)
 
 
+def clear() -> None:
+    trim(0)
+    with suppress(FileNotFoundError):
+        for name in os.listdir(tools_folder()):
+            os.unlink(os.path.join(tools_folder(), name))
+
+
+def tools_folder() -> str:
+    """Where helpers that keepmark compiles for this machine are kept."""
+    return os.path.join(folder(), "tools")
+
+
 def _files() -> Iterator[tuple[str, os.stat_result]]:
     for shard, _, names in os.walk(_entries_folder()):
         for name in names:

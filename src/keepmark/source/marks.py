@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from keepmark.requests import owner_in
 from keepmark.source.entities import Entity, Kind, Parsed
 from keepmark.source.model import Finding
 from keepmark.source.sites import MARKS, Site, Syntax
@@ -37,6 +38,7 @@ class Marks:
 
     def __init__(self, source: Preprocessed, sites: Sequence[Site], parsed: Parsed, is_gcc: bool) -> None:
         self._source, self._sites, self._is_gcc = source, sites, is_gcc
+        self._entities = parsed.entities
         self._findings: dict[Finding, None] = {}
         self.definitions = [found for entity in parsed.entities for found in self._definitions(entity)]
         placed = {number for entity in parsed.entities for number, _ in _written_on(entity)}
@@ -50,6 +52,24 @@ class Marks:
     @property
     def findings(self) -> tuple[Finding, ...]:
         return tuple(sorted(self._findings, key=lambda finding: (finding.file or "", finding.line or 0)))
+
+    @property
+    def sole_owners(self) -> tuple[str, ...]:
+        """The owners of which no other file has a copy, unless it sees the same request."""
+        is_sole: dict[str, bool] = {}
+        for definition in self.definitions:
+            for owner in filter(None, map(owner_in, definition.texts("annotate"))):
+                ending = "::" + owner.removeprefix("::")
+                named = [entity for entity in self._entities if f"::{entity.name}".endswith(ending)]
+                is_alone = bool(named) and all(self._has_no_lone_copy(each, definition) for each in named)
+                is_sole[owner] = is_sole.get(owner, True) and is_alone
+        return tuple(owner for owner in is_sole if is_sole[owner])
+
+    def _has_no_lone_copy(self, owner: Entity, follower: Definition) -> bool:
+        if owner.definition is None:
+            return False
+        file = self._source.place(owner.definition)[0]
+        return not owner.is_external or file in (follower.file, self._source.main_file)
 
     def _definitions(self, entity: Entity) -> Iterator[Definition]:
         sound, doubtful = [], []

@@ -19,6 +19,7 @@ class Marked(NamedTuple):
     loss: str | None = None  # where `symbol` is None: not-emitted, inlined, folded or unexplained
     callers: tuple[str, ...] = ()  # the object's symbols that its code was inlined into
     variants: tuple[str, ...] = ()  # its other symbols: a constructor's or destructor's kinds, and clones
+    lowered: bool = False  # the retain pass did what its annotations ask, so its loss is intended
 
 
 class Finding(NamedTuple):

@@ -12,6 +12,7 @@ from clang import cindex
 from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass
 
 from keepmark.errors import KeepmarkError
+from keepmark.requests import owner_in
 from keepmark.source.entities import Declaration, Dialect, Entity, Kind, Parsed
 from keepmark.source.sites import Site, Syntax
 from keepmark.source.text import Preprocessed, edited
@@ -40,6 +41,8 @@ def parse(source: Preprocessed, sites: Sequence[Site], dialect: Dialect) -> Pars
     text = TaggedText(source, sites)
     unit = _translation_unit(text.tagged, dialect)
     walk = Walk(text, is_c=not dialect.is_cxx)
+    owners = (owner_in(site.text or "") for site in sites if site.mark == "annotate")
+    walk.owner_names = {owner.rpartition("::")[2].strip() for owner in owners if owner}
     walk.visit_children(unit.cursor)
     late: dict[int, list[int]] = {}
     on_types = []
@@ -113,6 +116,7 @@ class Walk:
         self.is_c = is_c
         self.found: list[tuple[Cursor, Kind, tuple[int, ...]]] = []
         self.marked_names: set[str] = set()
+        self.owner_names: set[str] = set()
         self._static_locals: dict[tuple[int, str], dict[int, set[int]]] = {}
         self._seen: set[tuple[int, int]] = set()
 
@@ -158,10 +162,11 @@ class Walk:
     def entities(self, late: dict[int, list[int]]) -> Iterator[Entity]:
         groups: dict[int, list[tuple[Cursor, Kind, tuple[int, ...]]]] = {}
         for cursor, kind, tags in self.found:
-            if cursor.spelling in self.marked_names:
+            if cursor.spelling in self.marked_names or cursor.spelling in self.owner_names:
                 groups.setdefault(_identity(cursor), []).append((cursor, kind, tags))
         for identity, group in groups.items():
-            if identity in late or any(tags for _, _, tags in group):
+            is_owner = group[0][0].spelling in self.owner_names
+            if is_owner or identity in late or any(tags for _, _, tags in group):
                 yield self._entity(group, tuple(late.get(identity, ())))
 
     def _entity(self, group: list[tuple[Cursor, Kind, tuple[int, ...]]], late: tuple[int, ...]) -> Entity:
@@ -170,7 +175,9 @@ class Walk:
         for cursor, _, tags in group:
             written = tuple(sorted(set(tags) - inherited))
             inherited.update(tags)
-            offset = self.text.original(cursor.location.offset)
+            # clang places a method at its `-` or `+`, and libclang at its selector.
+            place = cursor.extent.start if cursor.kind in METHODS else cursor.location
+            offset = self.text.original(place.offset)
             declarations.append(Declaration(offset, self._defines(cursor), written))
         cursor, kind, _ = next((item for item in group if item[0].is_definition()), group[-1])
         scopes = list(_scopes(cursor))
@@ -266,10 +273,18 @@ def _qualified_name(cursor: Cursor, scopes: list[Cursor]) -> str:
     names = []
     for part in (cursor, *scopes):
         if part.kind in METHODS:
-            names.append(f"{METHODS[part.kind]}[{part.semantic_parent.spelling} {part.spelling}]")
+            names.append(f"{METHODS[part.kind]}[{_class_name(part.semantic_parent)} {part.spelling}]")
             break
         if part.kind == CursorKind.NAMESPACE:
             names.append(part.spelling or "(anonymous namespace)")
         elif part.kind != CursorKind.LINKAGE_SPEC:
             names.append("(unnamed)" if part.is_anonymous() else part.spelling)
     return "::".join(reversed(names))
+
+
+def _class_name(container: Cursor) -> str:
+    classes = (
+        child.spelling for child in container.get_children() if child.kind == CursorKind.OBJC_CLASS_REF
+    )
+    is_category = container.kind in (CursorKind.OBJC_CATEGORY_DECL, CursorKind.OBJC_CATEGORY_IMPL_DECL)
+    return f"{next(classes, '')}({container.spelling})" if is_category else str(container.spelling)

@@ -25,6 +25,7 @@ PREPROCESSED = {
     "objective-c++": Source("unit.mii", "objective-c++-cpp-output"),
 }
 CL_LANGUAGE_OPTIONS = {"c": "/Tc", "c++": "/Tp"}
+NAMED_ALONE = (".i", ".ii", ".mi", ".mii", ".bc")
 FORCED_INCLUDES = ("-include", "--include", "-imacros", "/FI", "-FI")
 
 
@@ -75,6 +76,14 @@ class Job:
         return ["/c", f"/Fo{path}"] if self.command.is_cl else ["-c", "-o", path]
 
     def input_words(self, source: Source) -> list[str]:
+        # `zig cc` has no -x for these. The name will do, except that a C++ driver takes `.i` for C++.
+        is_named = source.language.endswith(("cpp-output", "ir")) and source.path.endswith(NAMED_ALONE)
+        if (
+            is_named
+            and not self.command.is_cl
+            and not (source.language == "cpp-output" and self.command.driver[-1].count("++"))
+        ):
+            return [source.path]
         if not self.command.is_cl:
             return ["-x", source.language, source.path]
         option = CL_LANGUAGE_OPTIONS.get(source.language)

@@ -22,7 +22,7 @@ from keepmark.source.text import edited
 
 FIRST_LINE = 10_000_000
 LONGEST_QUALIFIER = 1000
-NAME_TOKEN = re.compile(rb"~?\s*(?:[\w$\x80-\xff]|\\[uU])*")
+NAME_TOKEN = re.compile(rb"[-+]|~?\s*(?:[\w$\x80-\xff]|\\[uU])*")
 
 IR_NODE = re.compile(r"(?m)^!(\d+) = (?:distinct )?!DI(?:Subprogram|GlobalVariable(?:Expression)?)\((.*)")
 IR_PLACE = re.compile(r'^var: !(\d+)|(?:"[^"]*"|[^"])*?\bline: (\d+)')

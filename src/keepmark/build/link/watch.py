@@ -35,8 +35,14 @@ class LinkWatch:
     def captures_stdout(self) -> bool:
         return bool(self.extra_arguments)
 
-    def finish(self, status: int, stdout: bytes | None, objects: Mapping[str, str]) -> None:
-        """`objects` gives a private object for each source that the command compiled as well."""
+    def finish(
+        self, status: int, stdout: bytes | None, objects: Mapping[str, str], stand_ins: Mapping[str, str]
+    ) -> None:
+        """`objects` gives a private object for each source that the command compiled as well.
+
+        `stand_ins` gives, for each private file that the command itself names, what the user calls it.
+        """
+        sources = {path: source for source, path in objects.items()} | dict(stand_ins)
         if self._capture and stdout:
             sys.stdout.buffer.write(self._capture.foreign_output(stdout))
             sys.stdout.flush()
@@ -49,7 +55,7 @@ class LinkWatch:
             given = [*self._command.arguments, *objects.values()]
             if status:
                 _explain_failure(
-                    _named_by_source(capture.repeat(folder, given, failed=True), objects), folder
+                    _named_by_source(capture.repeat(folder, given, failed=True), sources), folder
                 )
             elif os.path.isfile(output):
                 with suppress(FileNotFoundError):  # the image may come out the same from other marks
@@ -58,7 +64,7 @@ class LinkWatch:
                     captured = capture.read(stdout or b"", folder, given)
                 else:
                     captured = capture.repeat(folder, given, failed=False)
-                _store(_named_by_source(captured, objects), output, capture.is_relocatable)
+                _store(_named_by_source(captured, sources), output, capture.is_relocatable)
 
     def _capture_with(self, objects: Mapping[str, str], folder: str) -> Capture:
         command, arguments = self._command, []
@@ -73,9 +79,9 @@ class LinkWatch:
         return capture_for(linker_command(command, arguments))
 
 
-def _named_by_source(captured: Captured, objects: Mapping[str, str]) -> Captured:
+def _named_by_source(captured: Captured, sources: Mapping[str, str]) -> Captured:
     """A private object's own name would mean nothing to the user."""
-    sources, link = {path: source for source, path in objects.items()}, captured.analysis.link
+    link = captured.analysis.link
     files = [file._replace(path=sources.get(file.path, file.path)) for file in link.files]
     return captured._replace(analysis=captured.analysis._replace(link=link._replace(files=files)))
 

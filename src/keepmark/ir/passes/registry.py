@@ -19,6 +19,7 @@ __all__ = ["PASSES", "parse_passes"]
 
 PASSES = {
     "upgrade": "keepmark.ir.passes.upgrade:Upgrade",
+    "retain": "keepmark.ir.passes.retain:Retain",
     "internalize": "keepmark.ir.passes.internalize:Internalize",
     "global-dce": "keepmark.ir.passes.global_dce:GlobalDCE",
     "strip-annotations": "keepmark.ir.passes.annotations:StripAnnotations",

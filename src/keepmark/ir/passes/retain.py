@@ -14,13 +14,9 @@ from keepmark.ir.module import Module
 from keepmark.ir.passes.owners import Owners
 from keepmark.ir.passes.protocol import Report
 from keepmark.ir.values import Global, Variable
+from keepmark.requests import ANCHOR, COMPILER_USED, LINK, RETAIN_WITH, is_request, owner_in
 
 __all__ = ["Retain"]
-
-RETAIN_WITH = "keepmark.retain_with="
-COMPILER_USED = "keepmark.compiler_used"
-ANCHOR = "keepmark.anchor"  # points to what COFF has no other way to retain
-LINK = "keepmark.link"  # points from an owner to what goes with it
 
 HAS_NULL_RELOCATION = re.compile(r"x86_64|i\d86|arm|thumb|aarch64|riscv|powerpc|ppc|mips|s390x|loongarch")
 NO_BITS_SECTION = re.compile(r"\.[st]?bss(\.|$)")
@@ -90,7 +86,7 @@ class Lowering:
                 if self.is_coff or not value.section:
                     self._give_own_section(value)
             elif value.is_definition:
-                self._tie(value, annotation.text.removeprefix(RETAIN_WITH).strip(), owners)
+                self._tie(value, owner_in(annotation.text) or "", owners)
         if asked:
             module.annotations.remove_if(_is_ours)
         self._write_relocations()
@@ -114,7 +110,9 @@ class Lowering:
             if isinstance(owner, Function):
                 # An instruction travels with the owner's code, through inlining and LTO.
                 first = next(owner.body.instructions())
-                use = build(f'call void asm sideeffect "", "r"({value.pointer(value.address_space)}) nounwind')
+                use = build(
+                    f'call void asm sideeffect "", "r"({value.pointer(value.address_space)}) nounwind'
+                )
                 owner.body.splice({first: [use, first]})
             elif isinstance(owner, Variable) and owner is not value:
                 self._tie_to_variable(value, owner)
@@ -181,7 +179,9 @@ class Lowering:
         if self.options.lto:  # assembly goes by names, and LTO renames statics whose names clash
             assembly = "\n".join(self.module.asm)
             named = (each for pair in self.relocations for each in pair if each.is_local)
-            unique = {each.name: f"{each.name}.__uniq.{self.stamp}" for each in named if each.name not in assembly}
+            unique = {
+                each.name: f"{each.name}.__uniq.{self.stamp}" for each in named if each.name not in assembly
+            }
             if unique:
                 self.module.rename(unique)
         for owner, value in self.relocations:
@@ -189,7 +189,12 @@ class Lowering:
 
     def _anchor_used(self) -> None:
         """LLVM writes `/INCLUDE` for external names alone, and only for Microsoft's linker."""
-        anchored = {name for each in self.module.variables.values() if each.name.startswith(ANCHOR) for name in each.references()}
+        anchored = {
+            name
+            for each in self.module.variables.values()
+            if each.name.startswith(ANCHOR)
+            for name in each.references()
+        }
         unrooted = [
             value
             for value in map(self.module.resolve, self.module.used)
@@ -209,8 +214,7 @@ class Lowering:
 
 
 def _is_ours(annotation: Annotation) -> bool:
-    is_asked = annotation.text == COMPILER_USED or annotation.text.startswith(RETAIN_WITH)
-    return is_asked and annotation.kind == "global"
+    return is_request(annotation.text) and annotation.kind == "global"
 
 
 def _follows_another(value: Global) -> bool:
@@ -239,4 +243,10 @@ def _scalar_count(type_text: str, module: Module) -> int:
 
 def _assembly_name(value: Global) -> str:
     name = value.name.removeprefix("\1")
-    return name if re.fullmatch(r"[A-Za-z_][\w.]*", name, re.ASCII) else quote(name) if name.isascii() else f'"{name}"'
+    return (
+        name
+        if re.fullmatch(r"[A-Za-z_][\w.]*", name, re.ASCII)
+        else quote(name)
+        if name.isascii()
+        else f'"{name}"'
+    )

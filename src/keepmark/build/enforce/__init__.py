@@ -1,0 +1,1 @@
+"""Making marks hold where the toolchain would not, and running IR passes within a compile."""

@@ -1,0 +1,197 @@
+"""Compiling one source so that its marks hold, and with the user's IR passes."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from shutil import move
+
+from keepmark import ir
+from keepmark.build import journal
+from keepmark.build.command import Stage
+from keepmark.build.compile.emitted import object_spelling
+from keepmark.build.compile.job import Job
+from keepmark.build.compile.reading import Reading
+from keepmark.build.compile.toolchain import ObjectFormat, honours_retain
+from keepmark.build.enforce import gcc
+from keepmark.build.enforce.elf import Riders, flag_retained
+from keepmark.build.enforce.pipeline import compile_with_passes
+from keepmark.build.process import harmless, run_as_user
+from keepmark.build.settings import Settings
+from keepmark.errors import KeepmarkError
+from keepmark.files import replacing
+from keepmark.ir.passes.retain import Retain
+from keepmark.objects.contents import Contents, Format, open_contents
+from keepmark.objects.demangle import readable, without_suffix
+from keepmark.record import cache
+from keepmark.requests import COMPILER_USED, is_request
+from keepmark.source.marks import Definition
+from keepmark.source.model import Finding, Marked, Unit
+
+Pairs = list[tuple[Definition, Marked]]
+MOST_NAMED = 3
+
+
+class EnforcedCompile:
+    def __init__(self, job: Job, settings: Settings) -> None:
+        self.job, self.settings = job, settings
+        self.reading = Reading(job)
+        self.toolchain = self.reading.toolchain
+        self._asks_pass = any(site.mark == "annotate" and is_request(site.text or "") for site in job.sites)
+        self._retains = settings.enforce and any(site.mark == "retain" for site in job.sites)
+        self._findings: list[Finding] = []
+        self._kept_anyway: dict[str, str] = {}  # by symbol, what the retain pass said of it
+        self._passes = self._chosen_passes()
+
+    @property
+    def is_needed(self) -> bool:
+        return bool(self._passes) or (self._retains and self.job.command.stage is not Stage.ASSEMBLY)
+
+    def run(self, arguments: Sequence[str], output: str) -> int:
+        """Run the compiler with arguments that make `output` from the job's source."""
+        try:
+            status = self._compile(arguments)
+            if status == 0 and self.job.command.stage is not Stage.ASSEMBLY and os.path.isfile(output):
+                self._finish(output)
+        except BaseException:
+            _remove(output)
+            raise
+        if status and self._passes:  # as clang itself does
+            _remove(output)
+        return status
+
+    def _chosen_passes(self) -> list[ir.Pass]:
+        if self.toolchain.is_gcc:
+            if self.settings.passes:
+                raise KeepmarkError(f"--passes needs clang, and {self.job.command.driver[0]} is GCC")
+            return []
+        compiler = self.toolchain.compiler
+        options = {"lto": compiler.lto, "data_sections": compiler.data_sections}
+        passes = ir.parse_passes(self.settings.passes)
+        is_coff = self.toolchain.format is ObjectFormat.COFF
+        needs_anchor = is_coff and any(site.mark in ("used", "retain") for site in self.job.sites)
+        if self.settings.enforce and (self._asks_pass or needs_anchor):
+            passes = [Retain(), *(each for each in passes if not isinstance(each, Retain))]
+        sole = self.reading.marks.sole_owners if self._asks_pass else ()
+        return [
+            Retain(**options, sole=each.sole + sole) if isinstance(each, Retain) else each for each in passes
+        ]
+
+    def _compile(self, arguments: Sequence[str]) -> int:
+        if self._passes:
+            status, remarks = compile_with_passes(self.job, arguments, self._passes)
+            for remark in remarks:
+                if remark.pass_name == Retain.name:
+                    self._kept_anyway[object_spelling(remark.subject, self.toolchain)] = remark.message
+            return status
+        if not self.toolchain.is_gcc or honours_retain(self.job):
+            return self._run_compiler(arguments, capture_stderr=False)[0]
+        colour = ["-fdiagnostics-color=always"] * (sys.stderr.isatty() and os.environ.get("TERM") != "dumb")
+        # Its LTO would write the sections, where we cannot flag them.
+        status, stderr = self._run_compiler(
+            [*colour, *arguments, gcc.TOLERANT, "-fno-lto"], capture_stderr=True
+        )
+        messages = gcc.without_retain_warnings(stderr or b"")
+        sys.stderr.buffer.write(messages)
+        sys.stderr.flush()
+        if status == 0 and gcc.would_have_failed(messages, arguments):
+            raise KeepmarkError(f"{self.job.source.path}: -Werror makes the warnings about attributes errors")
+        return status
+
+    def _run_compiler(self, arguments: Sequence[str], capture_stderr: bool) -> tuple[int, bytes | None]:
+        argv = self.job.command.with_arguments(arguments, self.job.scratch)
+        outcome = run_as_user(argv, stdin=self.job.stdin, capture_stderr=capture_stderr)
+        return outcome.status, outcome.stderr
+
+    def _finish(self, output: str) -> None:
+        # Until it is enforced the object is out of sight, so that being killed leaves none that looks good.
+        draft = move(os.path.realpath(output), self.job.scratch.path(os.path.basename(output)))
+        unit, pairs = self.reading.examine(draft)
+        pairs = [(definition, self._after_pass(marked)) for definition, marked in pairs]
+        retained = [(definition, marked) for definition, marked in pairs if "retain" in marked.marks]
+        data, rooted = self._rooted(open_contents(draft), retained if self.settings.enforce else [])
+        with replacing(output) as stream:
+            stream.write(data)
+        definitions = tuple(_enforced(marked) if marked.symbol in rooted else marked for _, marked in pairs)
+        unit = unit._replace(definitions=definitions, findings=unit.findings + tuple(self._findings))
+        if unit.compiler and self.settings.enforce:
+            unit = unit._replace(compiler=unit.compiler._replace(honours_retain=True, retain_option=None))
+        self._remember(output, unit)
+
+    def _remember(self, output: str, unit: Unit) -> None:
+        with harmless(output):
+            journal.note_unit(unit)
+            cache.store(output, [unit])
+
+    def _after_pass(self, marked: Marked) -> Marked:
+        """The definition with the marks that the retain pass left it."""
+        if not any(isinstance(each, Retain) for each in self._passes) or not any(
+            map(is_request, marked.annotations)
+        ):
+            return marked
+        if message := self._kept_anyway.get(marked.symbol or "") or self._kept_anyway.get(
+            without_suffix(marked.symbol or "")
+        ):
+            self._note(
+                "kept-without-owner",
+                marked,
+                f"`{marked.name}` {message}",
+                "Give it an owner that is an ordinary function of this file.",
+            )
+            print(f"{marked.file}:{marked.line}: keepmark: note: `{marked.name}` {message}", file=sys.stderr)
+            return marked._replace(marks=tuple(dict.fromkeys(("retain", *marked.marks))))
+        taken_off = ("retain",) if COMPILER_USED in marked.annotations else ("used", "retain")
+        return marked._replace(
+            marks=tuple(mark for mark in marked.marks if mark not in taken_off),
+            ignored=tuple(mark for mark in marked.ignored if mark != "retain"),
+            lowered=True,
+        )
+
+    def _rooted(self, draft: Contents, retained: Pairs) -> tuple[bytes, set[str]]:
+        """The object in which the retained definitions are roots, and the symbols for which that worked."""
+        symbols = {
+            symbol: marked for _, marked in retained for symbol in (marked.symbol, *marked.variants) if symbol
+        }
+        compiler = self.toolchain.compiler
+        if not symbols:
+            return bytes(draft.data), set()
+        if self.toolchain.is_gcc and compiler.lto and honours_retain(self.job):
+            path = gcc.compile_with_used(self.job, retained)
+            return bytes((open_contents(path) if path else draft).data), set()
+        if draft.format is Format.ELF:
+            flagged = flag_retained(draft, symbols)
+            for riders in flagged.riders:
+                self._note_riders(symbols[riders.symbol], riders)
+            return flagged.data, flagged.symbols
+        if self.toolchain.is_gcc and self.toolchain.format is ObjectFormat.COFF:
+            return bytes(
+                open_contents(gcc.compile_with_anchor(self.job, symbols, compiler.target)).data
+            ), set(symbols)
+        return bytes(draft.data), set(symbols) if self._passes else set()
+
+    def _note_riders(self, marked: Marked, riders: Riders) -> None:
+        names = ", ".join(f"`{readable(symbol)}`" for symbol in riders.symbols[:MOST_NAMED])
+        names += f" and {len(riders.symbols) - MOST_NAMED} more" * (len(riders.symbols) > MOST_NAMED)
+        message = (
+            f"{riders.size} bytes ride along with `{marked.name}` in section `{riders.section}`: {names}"
+        )
+        option = "-ffunction-sections" if marked.is_function else "-fdata-sections"
+        fix = (
+            "Give it a section name that nothing else in its file has."
+            if marked.section
+            else f"Compile with `{option}`."
+        )
+        self._note("rides-along", marked, message, fix)
+
+    def _note(self, code: str, marked: Marked, message: str, fix: str) -> None:
+        self._findings.append(Finding(code, "note", marked.name, marked.file, marked.line, message, fix))
+
+
+def _enforced(marked: Marked) -> Marked:
+    return marked._replace(ignored=tuple(mark for mark in marked.ignored if mark != "retain"))
+
+
+def _remove(output: str) -> None:
+    if os.path.isfile(output):
+        with suppress(OSError):
+            os.unlink(output)

@@ -1,0 +1,79 @@
+"""What GCC needs in order to honour `retain`: patience with its warning, help with LTO, an anchor on COFF."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from keepmark.build.command import Source
+from keepmark.build.compile.job import Job
+from keepmark.ir.passes.retain import anchor_section
+from keepmark.requests import ANCHOR
+from keepmark.source.marks import Definition
+from keepmark.source.model import Marked
+from keepmark.source.sites import Syntax
+from keepmark.source.text import edited
+
+TOLERANT = "-Wno-error=attributes"
+COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]|\x1b\]8;;.*?(?:\a|\x1b\\)")
+ATTRIBUTE_WARNING = b"[-Wattributes]"
+ABOUT_RETAIN = re.compile(
+    rb":\d+: [^:]+: .*(?:'|\xe2\x80\x98|\xc2\xbb|\xc2\xab\W*|\")_*retain_*\W.*\[-Wattributes\]"
+)
+LOCATED = re.compile(rb"\S.*?:\d+(:\d+)?: ")
+MACRO_NOTE = re.compile(rb":\d+: note: in (expansion|definition) of macro")
+
+
+def without_retain_warnings(messages: bytes) -> bytes:
+    """GCC's messages, less those that say it ignores `retain`, with their source lines and context."""
+    kept: list[bytes] = []
+    context: list[bytes] = []  # "In function ...", "In file included from ..."
+    is_dropping = False
+    for line in messages.splitlines(keepends=True):
+        plain = COLOUR.sub(b"", line)
+        if ABOUT_RETAIN.search(plain):
+            context, is_dropping = [], True
+        elif MACRO_NOTE.search(plain) or (plain.startswith(b" ") and not context):
+            kept += [] if is_dropping else [*context, line]
+            context = []
+        elif LOCATED.match(plain):
+            kept += [*context, line]
+            context, is_dropping = [], False
+        else:
+            context.append(line)
+    return b"".join(kept + context)
+
+
+def would_have_failed(messages: bytes, flags: Sequence[str]) -> bool:
+    """Whether the user's `-Werror` covers a warning that `TOLERANT` let pass."""
+    general = [flag for flag in flags if flag in ("-Werror", "-Wno-error")]
+    specific = [flag for flag in flags if flag in ("-Werror=attributes", TOLERANT)]
+    is_fatal = (specific or general or [TOLERANT])[-1].startswith("-Werror")
+    return is_fatal and ATTRIBUTE_WARNING in COLOUR.sub(b"", messages)
+
+
+def compile_with_used(job: Job, pairs: Iterable[tuple[Definition, Marked]]) -> str | None:
+    """An LTO object in which what is emitted and retained is also `used`; None if that is already so."""
+    edits = {
+        (site.start, site.start, b"__used__," if site.syntax is Syntax.GNU else _scoped_used(job, site.start))
+        for definition, marked in pairs
+        if marked.symbol and "used" not in marked.marks
+        for site in definition.sites
+        if site.mark == "retain"
+    }
+    return job.compile(source=job.stand_in(edited(job.text.text, list(edits)))) if edits else None
+
+
+def _scoped_used(job: Job, offset: int) -> bytes:
+    has_scope = re.compile(rb"\w+\s*::").match(job.text.text, offset)  # not after `using gnu:`
+    return b"__gnu__::__used__," if has_scope else b"__used__,"
+
+
+def compile_with_anchor(job: Job, symbols: Iterable[str], target: str) -> str:
+    """A COFF object that points to these symbols from a section which the linker always keeps."""
+    path = job.scratch.path("unit.s")
+    job.run(["-fno-lto", "-S", "-o", path])
+    lines = [f'.section {anchor_section(target)},"dr"', ".balign 4", f"{ANCHOR}:"]
+    lines += [f'.rva "{symbol}"' for symbol in symbols]
+    with open(path, "ab") as stream:
+        stream.write(os.fsencode("".join(f"\t{line}\n" for line in lines)))
+    return job.compile(source=Source(path, "assembler"))
