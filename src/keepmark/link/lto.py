@@ -164,6 +164,10 @@ class _Matcher:
         outputs = {self._name(row): row for row in self._outputs.tolist()}
         for callee_name, caller_name in self._evidence.inlined:
             callees, callers = self._candidates(callee_name), self._candidates(caller_name)
+            if (
+                not callers and caller_name in outputs
+            ):  # the optimiser made it, as GCC does to run constructors
+                callers = [outputs[caller_name]]
             pairs = [(caller, callee) for caller in callers for callee in callees]
             if len(pairs) > 1:  # a static is called from its own file
                 pairs = [(caller, callee) for caller, callee in pairs if files[caller] == files[callee]]

@@ -1,14 +1,19 @@
 """Which of several definitions wins, and the table of definitions that results."""
 
+import os
+from collections.abc import Sequence
+
 import numpy as np
 
 from keepmark.graph.arrays import Ints, Mask
-from keepmark.link.facts import NOT_LOADED
+from keepmark.graph.edges import Edges
+from keepmark.graph.kinds import Edge
+from keepmark.link.facts import NOT_LOADED, NameTrait
 from keepmark.link.model import Definitions, Nodes
 from keepmark.link.nodes import Pieces, is_definition
 from keepmark.objects.strings import NO_NAME
 from keepmark.objects.tables import Symbols, Tables
-from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding, SymbolKind
+from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding, SymbolKind, Visibility
 
 USUAL_STRENGTH = (Binding.GLOBAL, Binding.COMMON, Binding.WEAK)
 
@@ -46,6 +51,53 @@ def winning_symbols(
     common_size = np.where(bindings == Binding.COMMON, symbols.size[rows], 0)
     rows = rows[np.lexsort((file_order[symbols.file[rows]], -common_size, weakness[bindings]))]
     return first_of_each(symbols.name[rows], rows, len(tables.names))
+
+
+def losing_commons(tables: Tables, winners: Ints) -> Mask:
+    """By section."""
+    symbols = tables.symbols
+    commons = np.flatnonzero(symbols.binding == Binding.COMMON)
+    lost = np.zeros(len(tables.sections.file), bool)
+    lost[symbols.section[commons]] = winners[symbols.name[commons]] != commons
+    return lost
+
+
+def with_fallbacks(winners: Ints, names: Ints, meanings: Ints) -> Ints:
+    """Each of `names` that nothing defines stands for the same row of `meanings`; the earlier row counts."""
+    winners = np.append(winners, NO_ROW).astype(np.int32)  # the last stands for NO_NAME
+    while True:
+        rows = np.flatnonzero((names != NO_NAME) & (winners[names] == NO_ROW) & (winners[meanings] != NO_ROW))
+        if not len(rows):
+            return winners[:-1]
+        winners[names[rows[::-1]]] = winners[meanings[rows[::-1]]]
+
+
+def wrapped_names(tables: Tables, wrapped: Sequence[str], wraps_definitions: bool) -> Ints:
+    """The name that each symbol stands for in a relocation, after --wrap."""
+    symbols, find = tables.symbols, tables.names.find
+    if not wrapped:
+        return symbols.name
+    redirected = np.arange(len(tables.names) + 1, dtype=np.int32)  # the last stands for NO_NAME
+    for name in map(os.fsencode, wrapped):
+        redirected[find(name)], redirected[find(b"__real_" + name)] = find(b"__wrap_" + name), find(name)
+    is_wrapped = (symbols.section == UNDEFINED) | wraps_definitions
+    return np.where(is_wrapped, redirected[symbols.name], symbols.name)
+
+
+def name_traits(tables: Tables, file_order: Ints) -> Ints:
+    """The `NameTrait` bits that the loaded objects give each name."""
+    symbols = tables.symbols
+    traits = np.zeros(len(tables.names), np.uint8)
+    counts = (symbols.binding != Binding.LOCAL) & (file_order[symbols.file] != NOT_LOADED)
+    traits[symbols.name[counts & (symbols.section == UNDEFINED)]] |= NameTrait.REFERENCED.value
+    traits[symbols.name[counts & (symbols.visibility == Visibility.HIDDEN)]] |= NameTrait.HIDDEN.value
+    return traits
+
+
+def all_or_none(rows: Ints, sets: Ints, kind: Edge) -> Edges:
+    """Edges by which those of these sections that are in one set keep each other."""
+    leaders = first_of_each(sets[rows], rows, int(sets.max(initial=0)) + 1)[sets[rows]]
+    return Edges.join([Edges.of(rows, leaders, kind), Edges.of(leaders, rows, kind)])
 
 
 def list_definitions(

@@ -1,4 +1,4 @@
-"""Places in sections and files, for the formats that state no sizes and keep addends in the contents."""
+"""Places in sections and files: their order, their extent, and what relocations there point to."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,11 @@ from keepmark.objects.contents import Contents
 from keepmark.objects.tables import require
 
 OFFSET_BITS = 40
+# No symbol lies here, so the reference is put down to the section as a whole.
+UNKNOWN = -(1 << 41)
+
+X86_IMMEDIATE_BYTES = {0x69: 4, 0x6B: 1, 0x80: 1, 0x81: 4, 0x83: 1, 0xC0: 1, 0xC1: 1, 0xC6: 1, 0xC7: 4}
+X86_TEST_IMMEDIATE_BYTES = {0xF6: 1, 0xF7: 4}
 
 
 def place_keys(sections: Ints, offsets: Ints) -> Ints:
@@ -41,3 +46,16 @@ def words_at(objects: Sequence[Contents], files: Ints, starts: Ints) -> Ints:
         data = objects[files[first]].data
         words[first:end] = np.ndarray(len(data) - 3, "<i4", data, strides=(1,))[starts[first:end]]
     return words
+
+
+def x86_immediate_sizes(before: Ints) -> Ints:
+    """How many bytes follow a RIP-relative displacement, given a row of the four bytes before each."""
+    prefix, opcode, modrm = before[:, 1], before[:, 2], before[:, 3]
+    immediate = np.zeros(len(before), np.int64)
+    for code, size in X86_IMMEDIATE_BYTES.items():
+        immediate[opcode == code] = size
+    for code, size in X86_TEST_IMMEDIATE_BYTES.items():
+        immediate[(opcode == code) & (modrm == 0x05)] = size
+    immediate[(immediate == 4) & (prefix == 0x66)] = 2
+    immediate[(modrm & 0xC7 != 0x05) | (prefix == 0x0F)] = 0
+    return immediate

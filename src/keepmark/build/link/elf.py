@@ -13,13 +13,13 @@ from keepmark.build.link.spellings import Spellings
 from keepmark.link.elf.arguments import Argument
 from keepmark.link.elf.assemble import SharedLibrary, assemble
 from keepmark.link.elf.inputs import Inputs
-from keepmark.link.elf.members import choose_members, needed_members
 from keepmark.link.elf.options import read_options
 from keepmark.link.elf.rules import rules_of
 from keepmark.link.elf.ruling import rule
 from keepmark.link.elf.witness import witness
 from keepmark.link.facts import LTO_OUTPUT, NOT_LOADED, InputFile, Linker
 from keepmark.link.lto import with_precursors
+from keepmark.link.members import choose_members, needed_members
 from keepmark.link.model import Link
 from keepmark.link.script.sources import parse_scripts
 from keepmark.link.verdict import Observed, Printed, judge
@@ -69,7 +69,9 @@ class ElfLink:
             for row, file in enumerate(link.files)
         ]
         system_files = sorted({*system_rows(self._inputs.objects, given), *self._generated})
-        return Analysis(link._replace(files=files), self._linker, outcome, self._units, system_files, self._constants)
+        return Analysis(
+            link._replace(files=files), self._linker, outcome, self._units, system_files, self._constants
+        )
 
     def _fits(self, contents: Contents) -> bool:
         return contents.format is Format.ELF and read_header(contents).target == self._image.header.target
@@ -109,9 +111,12 @@ class ElfLink:
         )
         loads = [rows for rows in self._loads if rows[0] not in self._generated]
         loaded = choose_members(tables, loads, wanted, self._rules.lists_in_order)
-        if self._modules and not self._rules.lists_modules:
-            lazy = [row for row in self._modules if self._inputs.is_lazy(row)]
-            loaded += self._modules.keys() - lazy
+        unlisted = set() if self._rules.lists_modules else set(self._modules)
+        if not self._listing.is_complete:
+            unlisted = set(range(len(self._inputs.objects))) - set(self._generated)
+        if unlisted:
+            lazy = sorted(filter(self._inputs.is_lazy, unlisted))
+            loaded += unlisted.difference(lazy)
             shared = [
                 name
                 for library in self._inputs.shared_libraries

@@ -59,7 +59,10 @@ class GnuCapture:
         command, flags = optimiser.prepare(self._command)
         flags += listing.listing_flags(self._linker.name, self._arguments)
         flags += PAST_ERRORS if failed else []
-        done = command.run([*listing.without_side_effects(self._arguments), *flags, "-o", image])
+        words = [*listing.without_side_effects(self._arguments), *flags, "-o", image]
+        done = command.run(words)
+        if done.returncode and "--print-map" in words:  # mold 1 crashes on mapping a --defsym
+            done = command.run([word for word in words if word != "--print-map"])
         if not os.path.exists(image) or (done.returncode and not failed):
             raise KeepmarkError(f"{self.output}: the second, private link failed: {last_message(done)}")
         if open_contents(image).format is not Format.ELF:

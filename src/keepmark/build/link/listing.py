@@ -43,6 +43,7 @@ LISTED = re.compile(
     rb"^ *(removing unused|selected|removing identical) section (.*?):\((.*)\)$", re.MULTILINE
 )
 MAPPED = re.compile(rb"^ +\w+ +\d+ +\d+ {9}(\S.*?):\(", re.MULTILINE)
+MOLD_COMMONS = (b".common", b".tls_common")
 DEFAULT_SCRIPT = re.compile(rb"using internal linker script:\n=+\n(.*?)\n=====+\n", re.DOTALL)
 GNU_MEMBER = re.compile(rb"\((.*)\)(.*)")
 GNU_INDIRECT = re.compile(rb"^found .* at (.*)$", re.MULTILINE)
@@ -54,6 +55,7 @@ class Listing(NamedTuple):
     folded: list[tuple[Section, Section]]
     default_script: str | None = None
     indirect_libraries: Sequence[str] = ()  # needed by other shared libraries
+    is_complete: bool = True  # `loaded` has every object that was
 
 
 def listing_flags(linker: str, arguments: Sequence[Argument]) -> list[str]:
@@ -94,13 +96,14 @@ def read_listing(linker: str, stdout: bytes, stderr: bytes) -> Listing:
     listed = LISTED.findall(stdout)
     for action, file, name in listed:
         if action == b"removing unused":
-            collected.append((file, name))
+            collected.append((file, b"COMMON" if name in MOLD_COMMONS and linker == "mold" else name))
         elif action == b"selected":
             selected = (file, name)
         else:
             folded.append(((file, name), selected))
     if linker == "mold":
         loaded = list(dict.fromkeys([*MAPPED.findall(stdout), *(file for _, file, _ in listed)]))
+        return Listing(loaded, collected, folded, is_complete=MAPPED.search(stdout) is not None)
     else:
         loaded = [
             line for line in stdout.splitlines() if not line.startswith((b"removing ", b"selected ", b"  "))

@@ -3,19 +3,19 @@
 import os
 
 from keepmark.build.link.listing import split_label
-from keepmark.link.elf.inputs import Inputs
+from keepmark.link.inputs import InputFiles
 from keepmark.objects.archive import thin_member_path
 from keepmark.objects.contents import Format, open_contents
 
 
 class Spellings:
-    def __init__(self, inputs: Inputs) -> None:
+    def __init__(self, inputs: InputFiles) -> None:
         self._inputs = inputs
         self._known: dict[bytes, list[int]] = {}
         self._members: dict[str, dict[str, list[int]]] = {}
 
     def files(self, label: bytes) -> list[int]:
-        """Rows of `Inputs.objects`: none for a script or library, several for members that share a name."""
+        """Rows of the objects: none for a script or library, several for members that share a name."""
         if label not in self._known:
             path, member = split_label(os.fsdecode(label)) or ("", None)
             self._known[label] = (

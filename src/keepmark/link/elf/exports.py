@@ -7,8 +7,9 @@ import numpy as np
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.link.elf.options import Options
 from keepmark.link.elf.rules import Rules
-from keepmark.link.facts import InputFile, NameTrait
+from keepmark.link.facts import NOT_LOADED, InputFile, NameTrait
 from keepmark.link.model import Link
+from keepmark.link.resolve import first_of_each
 from keepmark.link.script.model import Script
 from keepmark.link.script.sources import parse_dynamic_lists
 from keepmark.objects.traits import NO_ROW
@@ -26,10 +27,22 @@ def exported_nodes(link: Link, options: Options, script: Script, rules: Rules) -
         rows = rows[
             np.array(["@" in name or script.versions.is_global(name) is not False for name in spelled], bool)
         ]
-    nodes = link.definitions.node[rows]
     is_excluded = np.array([_is_excluded(file, options.excluded_libraries) for file in link.files], bool)
-    is_left: Mask = ~is_excluded[link.sections.file[link.nodes.section[nodes]]]
-    return nodes[is_left]
+    holders = link.sections.file[link.nodes.section[link.definitions.node[rows]]]
+    is_left: Mask = ~is_excluded[link.definitions.file[rows] if rules.excludes_through_lto else holders]
+    rows = rows[is_left]
+    if rules.exports_while_reading and (options.shared or options.export_dynamic):
+        rows = np.append(rows, _first_read(link, rows))
+    return link.definitions.node[rows]
+
+
+def _first_read(link: Link, winners: Ints) -> Ints:
+    """The definition of each name that came first, and so had the name for a time."""
+    definitions = link.definitions
+    order = np.array([file.order for file in link.files])[definitions.file]
+    rows = np.flatnonzero(np.isin(definitions.winner, winners) & (order != NOT_LOADED))
+    rows = rows[np.argsort(order[rows], kind="stable")]
+    return first_of_each(definitions.winner[rows], rows, len(definitions.winner))[winners]
 
 
 def _is_asked_for(link: Link, numbers: Ints, options: Options, rules: Rules) -> Mask:

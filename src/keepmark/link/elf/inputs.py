@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from keepmark.errors import KeepmarkError
 from keepmark.link.elf.arguments import INPUT, Argument
+from keepmark.link.inputs import InputFiles
 from keepmark.link.script.model import Script
 from keepmark.link.script.parser import Parser
 from keepmark.link.script.sources import DEFAULT_PATH, DEFSYM_PATH, Role, Source
@@ -30,17 +31,15 @@ class Mode(NamedTuple):
     is_whole: bool = False
 
 
-class Inputs:
-    """`objects` are object files and archive members, loaded or not, in the order of the command line."""
+class Inputs(InputFiles):
+    """Those of a linker with GNU-style options, in the order of the command line."""
 
     def __init__(self, fits: Callable[[Contents], bool]) -> None:
         """`fits` says whether an object or shared library is for the link's target."""
-        self.objects: list[Contents] = []
+        super().__init__()
         self.shared_libraries: list[Contents] = []
         self.scripts: list[Source] = []
-        self.thin_members: dict[str, list[int]] = {}  # rows, by real path
         self._fits = fits
-        self._rows: dict[str, range] = {}
         self._folders: list[str] = []
         self._sysroot = ""
         self._modes = [Mode()]  # a stack, for --push-state
@@ -69,30 +68,25 @@ class Inputs:
         self._modes = [Mode()]
 
     def add(self, path: str) -> range:
-        """Read a file unless it is known already. Returns its rows in `objects`."""
-        identity = os.path.realpath(path)
-        if identity not in self._rows:
-            contents, first = open_contents(path), len(self.objects)
-            self._rows[identity] = range(0)
-            if contents.format is Format.OTHER:
-                self._add_script(self._source(Role.IMPLICIT, path))
-            elif contents.format is Format.ELF and read_header(contents).type == ET_DYN:
-                self.shared_libraries.append(contents)
-            else:
-                self.objects += archive.members(contents) if contents.format is Format.ARCHIVE else [contents]
-                self._rows[identity] = range(first, len(self.objects))
-            for row in self._rows[identity] if archive.is_thin(contents) else ():
-                member = archive.thin_member_path(path, self.objects[row].member or "")
-                self.thin_members.setdefault(os.path.realpath(member), []).append(row)
+        rows = super().add(path)
         if self._modes[-1].is_whole:
-            self._whole.update(self._rows[identity])
-        return self._rows[identity]
+            self._whole.update(rows)
+        return rows
 
     def is_lazy(self, row: int) -> bool:
         return self.objects[row].member is not None and row not in self._whole
 
-    def knows(self, path: str) -> bool:
-        return os.path.realpath(path) in self._rows
+    def _take(self, contents: Contents) -> Contents | None:
+        if contents.format is Format.OTHER:
+            self._add_script(self._source(Role.IMPLICIT, contents.path))
+        elif contents.format is Format.ELF and read_header(contents).type == ET_DYN:
+            self.shared_libraries.append(contents)
+        else:
+            return contents
+        return None
+
+    def _library_files(self, name: str, is_static: bool) -> list[str]:
+        return [f"lib{name}{suffix}" for suffix in ([".a"] if is_static else [".so", ".a"])]
 
     def _change_state(self, option: str) -> None:
         if option in ("Bstatic", "Bdynamic"):
@@ -111,8 +105,7 @@ class Inputs:
         return path
 
     def _add_library(self, name: str) -> None:
-        suffixes = [".a"] if self._modes[-1].is_static else [".so", ".a"]
-        files = [name[1:]] if name.startswith(":") else [f"lib{name}{suffix}" for suffix in suffixes]
+        files = [name[1:]] if name.startswith(":") else self._library_files(name, self._modes[-1].is_static)
         paths = (os.path.join(folder, file) for folder in self._folders for file in files)
         # One that we do not find is still read if the linker says that it loaded from it.
         if path := next((path for path in paths if os.path.isfile(path) and self._is_compatible(path)), None):

@@ -40,6 +40,8 @@ class Rules(NamedTuple):
     script_operands: Literal["none", "all", "used"] = "none"
     counts_unneeded_libraries: bool = False  # a library dropped by --as-needed still causes exports
     exports_from_static: bool = False
+    excludes_through_lto: bool = True  # --exclude-libs also hides what LTO made of a member
+    exports_while_reading: bool = False  # so a weak definition stays although a later one overrides it
 
     # Scripts and reports
     discards_before_marking: bool = False
@@ -90,6 +92,8 @@ def _gold(version: tuple[int, ...]) -> Rules:
         script_operands="all",
         counts_unneeded_libraries=True,
         exports_from_static=True,
+        excludes_through_lto=False,
+        exports_while_reading=True,
         discards_before_marking=True,
         lists_modules=False,
     )

@@ -10,13 +10,13 @@ from keepmark.graph.kinds import Edge, Root
 from keepmark.link.elf.exports import exported_nodes
 from keepmark.link.elf.options import Options
 from keepmark.link.elf.rules import rules_of
-from keepmark.link.elf.synthetic import BOUND_PREFIXES, c_identifier_sections
 from keepmark.link.facts import Linker, NameTrait
 from keepmark.link.model import Link, Ruling
 from keepmark.link.placement import kept_and_discarded
 from keepmark.link.script import globs
 from keepmark.link.script.model import Assignment
 from keepmark.link.script.sources import DEFSYM_PATH, parse_scripts
+from keepmark.link.synthetic import BOUND_PREFIXES, c_identifier_sections
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.strings import NO_NAME
 from keepmark.objects.traits import NO_ROW, Trait

@@ -36,13 +36,13 @@ class SectionHeader(NamedTuple):
 
 
 def read_header(contents: Contents) -> Header:
-    if contents.data[:4] == b"\0\0\xff\xff":
+    if bytes(contents.data[:4]) == b"\0\0\xff\xff":
         machine, count, *symbols = BIG_HEADER.unpack(contents.part(0, BIG_HEADER.size, "the COFF header"))
         return Header(machine, BIG_HEADER.size, count, symbols[0], symbols[1], is_big=True)
     start = 0
     if contents.format is Format.PE:
         start = int.from_bytes(contents.part(SIGNATURE_FIELD, 4, "the DOS header"), "little") + 4
-        if contents.part(start - 4, 4, "the PE header") != b"PE\0\0":
+        if bytes(contents.part(start - 4, 4, "the PE header")) != b"PE\0\0":
             raise contents.damaged("no valid PE header")
     machine, count, symbols_offset, symbol_count, optional_size = HEADER.unpack(
         contents.part(start, HEADER.size, "the COFF header")

@@ -108,8 +108,9 @@ class RawCoff:
         is_big = self._widths == RECORD.itemsize
         is_short = ~is_big[self.file_of_record]
         for chosen, rows, width in ((is_big, ~is_short, 20), (~is_big, is_short, 18)):
-            files = np.flatnonzero(chosen)
-            data = gather(self.objects, files, self._symbol_starts[files], table_sizes[files])
+            data = gather(
+                self.objects, np.flatnonzero(chosen), self._symbol_starts[chosen], table_sizes[chosen]
+            )
             table = np.frombuffer(data, np.uint8).reshape(-1, width)
             cells[rows, :16], cells[rows, 16:] = table[:, :16], table[:, -4:]
         self.records = records = cells.view(RECORD)[:, 0]

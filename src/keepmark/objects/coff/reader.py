@@ -150,7 +150,7 @@ class CoffObjects:
 
     def _directives(self, section_names: Strings) -> dict[int, list[tuple[bytes, bytes]]]:
         """By file."""
-        found = defaultdict(list)
+        found: defaultdict[int, list[tuple[bytes, bytes]]] = defaultdict(list)
         rows = np.flatnonzero(section_names.equal(b".drectve"))
         places = self.raw.headers[["offset", "size"]][rows].tolist()
         for file, (offset, size) in zip(self.raw.file_of_section[rows].tolist(), places, strict=True):

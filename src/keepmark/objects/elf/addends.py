@@ -10,13 +10,9 @@ import numpy as np
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.header import Target
-
-# No symbol lies here, so the reference is put down to the section as a whole.
-UNKNOWN = -(1 << 41)
+from keepmark.objects.places import UNKNOWN, x86_immediate_sizes
 
 X86_64_PC_RELATIVE = (2, 4)  # PC32, PLT32
-X86_IMMEDIATE_BYTES = {0x69: 4, 0x6B: 1, 0x80: 1, 0x81: 4, 0x83: 1, 0xC0: 1, 0xC1: 1, 0xC6: 1, 0xC7: 4}
-X86_TEST_IMMEDIATE_BYTES = {0xF6: 1, 0xF7: 4}
 I386_WORDS = (1, 9)  # 32, GOTOFF
 I386_PC_RELATIVE = (2, 4)  # PC32, PLT32
 ARM_WORDS = (2, 24, 38)  # ABS32, GOTOFF32, TARGET1
@@ -45,14 +41,7 @@ def pointed_to(target: Target, sites: Sites) -> Ints:
 
 def _x86_64(sites: Sites, addend: Ints) -> Ints:
     """An instruction counts from its own end, which lies past the displacement and any immediate."""
-    prefix, opcode, modrm = sites.around[:, 1], sites.around[:, 2], sites.around[:, 3]
-    immediate = np.zeros(len(addend), np.int64)
-    for code, size in X86_IMMEDIATE_BYTES.items():
-        immediate[opcode == code] = size
-    for code, size in X86_TEST_IMMEDIATE_BYTES.items():
-        immediate[(opcode == code) & (modrm == 0x05)] = size
-    immediate[(immediate == 4) & (prefix == 0x66)] = 2
-    immediate[(modrm & 0xC7 != 0x05) | (prefix == 0x0F)] = 0
     is_relative = np.isin(sites.type, X86_64_PC_RELATIVE)
+    in_code = addend + 4 + x86_immediate_sizes(sites.around)
     # In data, such as a jump table, it counts from a base that the relocation does not give.
-    return np.select([is_relative & sites.in_code, is_relative], [addend + 4 + immediate, UNKNOWN], addend)
+    return np.select([is_relative & sites.in_code, is_relative], [in_code, UNKNOWN], addend)

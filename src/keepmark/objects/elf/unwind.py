@@ -1,6 +1,5 @@
 """`.eh_frame`: which exception table and personality routine each function needs."""
 
-import struct
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.objects.elf.reader import ElfObjects
 from keepmark.objects.elf.relocations import read_relocations
+from keepmark.objects.frames import frame_entries
 from keepmark.objects.tables import Relocations, rows_of
 from keepmark.objects.traits import NO_ROW
 
@@ -29,7 +29,7 @@ def read_unwinding(objects: ElfObjects, loaded: Mask, exact: Mask) -> Unwinding:
         data = objects.contents_of(objects.content_headers[section : section + 1])
         # Without one of these augmentations, an FDE points to nothing but its own function.
         if b"zP" in data or b"zL" in data:
-            entries += ((section, start, cie) for start, cie in _entries(data, objects.target.order))
+            entries += ((section, start, cie) for start, cie in frame_entries(data, objects.target.order))
         else:
             wanted[section] = False
     nothing = Relocations(*[np.empty(0, np.int64)] * 4)
@@ -60,15 +60,3 @@ def read_unwinding(objects: ElfObjects, loaded: Mask, exact: Mask) -> Unwinding:
 
 def _key(sections: Ints, offsets: Ints) -> Ints:
     return sections.astype(np.int64) << 32 | offsets
-
-
-def _entries(data: bytes, order: str) -> list[tuple[int, int]]:
-    """Where each CIE and FDE starts, and where its CIE does."""
-    head = struct.Struct(order + "II")
-    entries, start = [], 0
-    while start + head.size <= len(data):
-        length, back = head.unpack_from(data, start)
-        if length:
-            entries.append((start, max(start + 4 - back, 0) if back else start))
-        start += 4 + length
-    return entries

@@ -3,11 +3,15 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from keepmark.graph.arrays import Ints, Mask
+from keepmark.graph.edges import Edges
+from keepmark.graph.kinds import Edge
 from keepmark.link.facts import NOT_LOADED
+from keepmark.link.pointers import Pointers
 from keepmark.link.script.model import Script
 from keepmark.objects.strings import NO_NAME, Strings
 from keepmark.objects.tables import Tables, appended
@@ -26,10 +30,22 @@ def c_identifier_sections(names: Strings, among: Mask) -> dict[bytes, list[int]]
     return by_name
 
 
+def start_stop_symbols(names: Strings, among: Mask) -> dict[bytes, list[int]]:
+    """The symbols that a linker could define as bounds, each with the sections that it bounds."""
+    sections = c_identifier_sections(names, among)
+    return {prefix + name: rows for name, rows in sections.items() for prefix in BOUND_PREFIXES}
+
+
 class Synthetic:
     """Each such symbol gets an empty section of its own, in the file that stands for the linker."""
 
-    def __init__(self, tables: Tables, file_order: Ints, script: Script) -> None:
+    def __init__(
+        self,
+        tables: Tables,
+        file_order: Ints,
+        script: Script,
+        bounds: Callable[[Strings, Mask], dict[bytes, list[int]]] = start_stop_symbols,
+    ) -> None:
         symbols, sections = tables.symbols, tables.sections
         is_defined = np.zeros(len(tables.names) + 1, bool)  # the last stands for NO_NAME
         defines = (symbols.binding != Binding.LOCAL) & (symbols.section != UNDEFINED)
@@ -48,11 +64,10 @@ class Synthetic:
 
         self.bounded: dict[bytes, list[int]] = {}
         is_real = (file_order[sections.file] != NOT_LOADED) & ~sections.has(Trait.COMMON)
-        for section_name, rows in c_identifier_sections(tables.section_names, is_real).items():
-            for bound in (prefix + section_name for prefix in BOUND_PREFIXES):
-                number = tables.names.find(bound)
-                if number != NO_NAME and not is_defined[number]:
-                    self.bounded[bound] = rows
+        for bound, rows in bounds(tables.section_names, is_real).items():
+            number = tables.names.find(bound)
+            if number != NO_NAME and not is_defined[number]:
+                self.bounded[bound] = rows
 
         names = list(self.operands | self.bounded)
         self.section_of = {name: len(sections.file) + index for index, name in enumerate(names)}
@@ -74,3 +89,10 @@ class Synthetic:
         return tables._replace(
             sections=sections, section_names=tables.section_names.extended([b""] * count), symbols=symbols
         )
+
+    def edges(self, pointers: Pointers) -> Iterator[Edges]:
+        for name, rows in self.bounded.items():
+            yield Edges.of(self.section_of[name], rows, Edge.START_STOP)
+        for name, operands in self.operands.items():
+            if operands:
+                yield Edges.of(self.section_of[name], list(map(pointers.named, operands)), Edge.SCRIPT)

@@ -1,0 +1,52 @@
+"""From relocations to edges, once symbols are resolved."""
+
+import numpy as np
+
+from keepmark.graph.arrays import Ints
+from keepmark.graph.edges import Edges
+from keepmark.graph.kinds import NO_NODE, Edge
+from keepmark.link.nodes import Pieces
+from keepmark.objects.tables import Relocations, Tables
+from keepmark.objects.traits import NO_ROW, Binding, SymbolKind
+
+
+class Pointers:
+    """Which node a relocation points to."""
+
+    def __init__(self, tables: Tables, pieces: Pieces, own_node: Ints, winners: Ints, referred: Ints) -> None:
+        symbols = tables.symbols
+        self._tables, self._pieces, self._own_node = tables, pieces, own_node
+        self._node_of_name = np.append(own_node, NO_NODE).astype(np.int32)[np.append(winners, NO_ROW)]
+        self.node_of_symbol = np.where(
+            symbols.binding == Binding.LOCAL, own_node, self._node_of_name[referred]
+        )
+        self._by_addend = (symbols.kind == SymbolKind.SECTION) & np.append(pieces.is_split, [False] * 2)[
+            symbols.section
+        ]
+
+    def named(self, name: bytes) -> int:
+        return int(self._node_of_name[self._tables.names.find(name)])
+
+    def own(self, relocations: Relocations) -> Ints:
+        """In the relocation's own file, whichever definition won."""
+        return self._look_up(relocations, self._own_node)
+
+    def resolved(self, relocations: Relocations) -> Ints:
+        return self._look_up(relocations, self.node_of_symbol)
+
+    def references(self, relocations: Relocations) -> Edges:
+        sources = self._pieces.node_at(relocations.section, relocations.offset)
+        return distinct_references(sources, self.resolved(relocations))
+
+    def _look_up(self, relocations: Relocations, node_of_symbol: Ints) -> Ints:
+        nodes = node_of_symbol[relocations.symbol]
+        rows = np.flatnonzero(self._by_addend[relocations.symbol])
+        homes = self._tables.symbols.section[relocations.symbol[rows]]
+        nodes[rows] = self._pieces.node_at(homes, relocations.addend[rows])
+        return nodes
+
+
+def distinct_references(sources: Ints, targets: Ints) -> Edges:
+    pairs = np.sort(sources.astype(np.int64) << 32 | targets.astype(np.uint32))
+    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
+    return Edges.of(pairs >> 32, pairs.astype(np.int32), Edge.REFERENCE)
