@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
 
 
 def user_environment() -> dict[str, str]:
-    """The environment that we were given. Python turns the C locale into UTF-8, which changes GCC's quotes."""
+    """The environment as we were given it. Python makes the C locale UTF-8, which changes GCC's quotes."""
     environment = dict(os.environ)
     if environment.get("LC_CTYPE") in ("C.UTF-8", "C.utf8", "UTF-8"):
         with suppress(OSError), open("/proc/self/environ", "rb") as stream:
@@ -53,7 +53,7 @@ def run_as_user(
     capture_stdout: bool = False,
     capture_stderr: bool = False,
 ) -> Outcome:
-    """Run a command with our streams and descriptors, such as make's job server, and pass signals on to it."""
+    """Run a command with our streams and descriptors, such as make's job server. Signals reach it."""
     try:
         child = subprocess.Popen(
             argv,

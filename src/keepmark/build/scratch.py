@@ -24,7 +24,7 @@ class Scratch:
             rmtree(self._folder, ignore_errors=True)
 
     def path(self, name: str) -> str:
-        """A path with this last part, in a new folder of its own: compilers write more than they are asked."""
+        """A path with this last part, in a folder of its own: compilers write more than they are asked."""
         if not self._folder:
             from tempfile import mkdtemp
 

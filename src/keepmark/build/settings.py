@@ -11,4 +11,9 @@ class Settings(NamedTuple):
 
     def merged(self, other: "Settings") -> "Settings":
         """What both ask for, as when a launcher runs within a watched build."""
-        return self._make(own or others for own, others in zip(self, other, strict=True))
+        return Settings(
+            self.enforce or other.enforce,
+            self.load_archives or other.load_archives,
+            self.passes or other.passes,
+            self.system_headers or other.system_headers,
+        )

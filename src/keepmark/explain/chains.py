@@ -9,6 +9,7 @@ from keepmark.explain.subjects import Catalogue
 from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import Edge
 from keepmark.objects.traits import NO_ROW
+from keepmark.requests import ANCHOR, LINK, owner_in
 
 REFERRING = (Edge.REFERENCE, Edge.UNWIND, Edge.SCRIPT)
 
@@ -29,16 +30,54 @@ class Chains:
 
     def steps(self, path: Sequence[int], edges: Sequence[Edge]) -> list[Step]:
         """`edges` holds the edge into each node of `path`."""
-        steps: list[Step] = []
+        return [self.step(node, edge) for node, edge in self.stops(path, edges)]
+
+    def stops(self, path: Sequence[int], edges: Sequence[Edge]) -> list[tuple[int, Edge]]:
+        """The nodes that are worth a step, each with the edge that the step tells."""
+        stops: list[tuple[int, Edge]] = []
         carried: Edge | None = None
         for index, node in enumerate(path):
             edge = edges[index] if carried is None or edges[index] != Edge.SAME_SECTION else carried
             if index + 1 < len(path) and self._is_only_a_way_through(node, edges[index], edges[index + 1]):
                 carried = edge
             else:
-                steps.append(self.step(node, edge))
+                stops.append((node, edge))
                 carried = None
-        return steps
+        return self._as_requested(stops)
+
+    def _as_requested(self, stops: list[tuple[int, Edge]]) -> list[tuple[int, Edge]]:
+        """Tell what `--enforce` was asked for, and leave out the tables of pointers by which it did that."""
+        told: list[tuple[int, Edge]] = []
+        through = None
+        for index, (node, edge) in enumerate(stops):
+            table = self._pass_table(node) if index + 1 < len(stops) else None
+            if not table and through == ANCHOR:
+                told = [(node, Edge.ROOT)]
+            elif not table:
+                is_owned = told and (
+                    through == LINK or (edge == Edge.REFERENCE and self._has_owner(node, told[-1][0]))
+                )
+                told.append((node, Edge.RETAIN_WITH if is_owned else edge))
+            through = table
+        return told
+
+    def is_anchored(self, node: int) -> bool:
+        """Whether its chain starts from the anchor that stands for `retain` on COFF."""
+        return any(self._pass_table(each) == ANCHOR for each in path_to(node, self._record.nodes.parent))
+
+    def _pass_table(self, node: int) -> str | None:
+        symbols = [self._record.symbol(row) for row in self._record.rows_at(node)]
+        return next((name for name in (ANCHOR, LINK) for symbol in symbols if name in symbol), None)
+
+    def _has_owner(self, node: int, referrer: int) -> bool:
+        """Whether the node was tied to the referrer, or to a function that may be inlined into it."""
+        subjects = map(self._catalogue.subject, self._record.rows_at(node))
+        marks = [subject.marked for subject in subjects if subject.marked and subject.marked.lowered]
+        owners = [owner for marked in marks for owner in map(owner_in, marked.annotations) if owner]
+        if owners and not any(marked.is_mentioned for marked in marks):
+            return True
+        names = (f"::{self._catalogue.name_of(row)}" for row in self._record.rows_at(referrer))
+        return any(name.endswith("::" + owner.removeprefix("::")) for name in names for owner in owners)
 
     def step(self, node: int, edge: Edge) -> Step:
         record = self._record

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from keepmark.explain.answers import KEPT, Check, Definition
-from keepmark.explain.codes import ERROR, NOTE, Cause
+from keepmark.explain.codes import ERROR, NOTE, UNNEEDED, Cause
 from keepmark.explain.fates import Fates
 from keepmark.explain.inferred import inferred_subjects, unwatched_files
 from keepmark.explain.losses import compiler_account
@@ -126,7 +126,9 @@ def _yields_by_design(fates: Fates, subject: Subject, cause: Cause) -> bool:
 
 
 def _severity(marked: Marked, cause: Cause) -> str:
-    if cause is Cause.FOLDED:
+    if cause is Cause.FOLDED or (marked.lowered and cause in UNNEEDED):
+        return NOTE
+    if cause is Cause.INLINED and {"used", "retain"}.isdisjoint(marked.marks):  # a constructor still runs
         return NOTE
     is_placed_data = "section" in marked.marks and not marked.is_function
     return ERROR if is_placed_data or not INSISTENT_MARKS.isdisjoint(marked.marks) else NOTE

@@ -20,7 +20,14 @@ class Cause(StrEnum):
     UNEXPLAINED = "unexplained"
 
 
+# How a definition goes when nothing needs it.
+UNNEEDED = (Cause.NOT_EMITTED, Cause.INLINED, Cause.LTO_DROPPED, Cause.UNREFERENCED)
+
 UNDEFINED_SYMBOL = "undefined-symbol"
+REQUIRED_MISSING = "required-missing"
+FORBIDDEN_PRESENT = "forbidden-present"
+OVER_BUDGET = "over-budget"
+UNUSED_ALLOW = "unused-allow"
 ERROR = "error"
 NOTE = "note"
 
@@ -146,6 +153,34 @@ OTHER = {
         "Types, fields, parameters and automatic variables have no symbol to keep, and `retain` takes no "
         "argument.",
         "Mark a function, or a variable with static storage.",
+    ),
+    REQUIRED_MISSING: Description(
+        "keepmark.toml requires a definition that is not in the image.",
+        "The finding says at which stage it was lost, or that no input defines it.",
+    ),
+    FORBIDDEN_PRESENT: Description(
+        "keepmark.toml forbids a symbol that the image holds or imports.",
+        "The finding shows the chain that keeps it, and the best place to cut in your own code.",
+    ),
+    OVER_BUDGET: Description(
+        "The image, or its part in a memory region, is larger than keepmark.toml allows.",
+        "The size is that of all the sections that take room in the running program.",
+        "See what costs most with `keepmark size`, or what grew with `keepmark diff`.",
+    ),
+    UNUSED_ALLOW: Description(
+        "An entry of `allow` in keepmark.toml matches no marked definition.",
+        "It may be misspelt, or what it excused may be gone.",
+        "Correct it, or remove it.",
+    ),
+    "rides-along": Description(
+        "`--enforce` retained a section that holds other definitions too.",
+        "The linker keeps or collects a section whole, and keepmark never splits one: a script may depend on it.",
+        "Compile with `-ffunction-sections -fdata-sections`, or give the definition a section of its own.",
+    ),
+    "kept-without-owner": Description(
+        "`keepmark.retain_with` could not be made exact, so the definition is always kept.",
+        "The owner is in another file, is naked, or is a variable that this format cannot follow.",
+        "Name an ordinary function of the same file as the owner.",
     ),
     UNDEFINED_SYMBOL: Description(
         "The link failed for want of a symbol, and keepmark found what was meant to define it.",

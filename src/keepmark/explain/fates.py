@@ -43,6 +43,8 @@ class Fates:
         if state == State.KEPT_UNEXPLAINED or (state == State.KEPT and is_reached):
             return None
         cause = CAUSES_OF_STATES[state]
+        if cause in (Cause.UNREFERENCED, Cause.LTO_DROPPED) and subject.marked and subject.marked.is_folded:
+            return Cause.FOLDED
         if cause in (Cause.UNREFERENCED, Cause.START_STOP_GC) and self._ignored_mark_would_keep(subject):
             return Cause.ATTRIBUTE_IGNORED
         return cause
@@ -90,6 +92,7 @@ class Fates:
             )
         node, chain = record.definitions.node[row], self.chains.to(row)
         root = Root(record.nodes.cause[path_to(node, record.nodes.parent)[0]])
+        root = Root.RETAIN if self.chains.is_anchored(node) else root
         is_by_bounds = any(step.edge == Edge.START_STOP.label for step in chain)
         return (Root.START_STOP if is_by_bounds else root).label, chain, ROOT_PHRASES[root]
 

@@ -5,12 +5,13 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from keepmark.explain.codes import Cause
+from keepmark.explain.codes import UNNEEDED, Cause
 from keepmark.explain.holding import is_held, keep_statement, undefined_option, ways_to_hold
 from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.link.facts import NameTrait
 from keepmark.link.script.sources import DEFAULT_PATH
 from keepmark.objects.traits import NO_ROW, Binding, Trait
+from keepmark.requests import owner_in
 from keepmark.source.model import Marked
 
 INIT_SECTIONS = {"constructor": ".init_array", "destructor": ".fini_array"}
@@ -25,7 +26,17 @@ class Account(NamedTuple):
 
 
 def account(catalogue: Catalogue, subject: Subject, cause: Cause) -> Account:
+    if subject.marked and subject.marked.lowered and cause in UNNEEDED:
+        return _as_requested(subject.marked).as_sentences()
     return ACCOUNTS[cause](catalogue, subject).as_sentences()
+
+
+def _as_requested(marked: Marked) -> Account:
+    owners = " or ".join(f"`{owner}`" for owner in map(owner_in, marked.annotations) if owner)
+    reason = (
+        f"it is kept only with {owners}, which is not in the image" if owners else "nothing live refers to it"
+    )
+    return Account(reason, "nothing to do: its annotation asks for this")
 
 
 def compiler_account(marked: Marked, cause: Cause) -> Account:
@@ -136,6 +147,8 @@ def _overridden(catalogue: Catalogue, subject: Subject) -> Account:
     record, bindings = catalogue.record, catalogue.record.definitions.binding
     winner = record.definitions.winner[subject.row]
     own_file = record.files[subject.file].label
+    if winner == NO_ROW and not record.sections.is_duplicate[record.section_of(subject.row)]:
+        return Account("an absolute symbol of the same name wins", "remove that symbol, or rename this one")
     if winner in (subject.row, NO_ROW):
         return Account(
             "the linker took an earlier file's copy of its section group", f"link {own_file} first"
@@ -224,6 +237,8 @@ def _unreferenced(catalogue: Catalogue, subject: Subject) -> Account:
             return Account(f"{record.linker.title} collects `{table}` unless the script keeps it", fix)
     if catalogue.has(record.section_of(subject.row), Trait.RETAIN):
         reason += f", and {record.linker.title} ignores the flag that `retain` sets"
+    elif "retain" in subject.marks and record.format == "elf":
+        reason += ", and its section no longer has the flag that `retain` sets, as after gold's `-r`"
     elif "used" in subject.marks and record.format == "elf":
         reason += ", and `used` does not bind the linker"
     return Account(reason, ways_to_hold(catalogue, subject))

@@ -4,8 +4,10 @@ import os
 import re
 from collections import defaultdict
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
+from keepmark.link.facts import State
 from keepmark.link.script.model import InputSection, Script
 from keepmark.link.script.sources import Role, parse_scripts
 from keepmark.objects import demangle
@@ -49,7 +51,7 @@ class Catalogue:
         self.record = record
         self._readable: dict[str, str] = {}
         self.marked = [
-            Subject(file, row, marked, unit)
+            Subject(file, self._kept_variant(file, row, marked), marked, unit)
             for file, unit, rows in record.compiled
             for marked, row in zip(unit.definitions, rows, strict=True)
         ]
@@ -57,6 +59,19 @@ class Catalogue:
         self.units: defaultdict[int, list[Unit]] = defaultdict(list)
         for file, unit, _ in record.compiled:
             self.units[file].append(unit)
+
+    def _kept_variant(self, file: int, row: int, marked: Marked) -> int:
+        """A C++ constructor, or a function that was cloned, is in the image if any of its symbols is."""
+        record = self.record
+        if row == NO_ROW or not marked.variants:
+            return row
+        others = (other for other in record.rows_by_file[file] if record.symbol(other) in marked.variants)
+        kept = (
+            each
+            for each in chain([row], others)
+            if record.sections.state[record.section_of(each)] == State.KEPT
+        )
+        return next(kept, row)
 
     @cached_property
     def script(self) -> Script:

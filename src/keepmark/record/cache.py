@@ -163,7 +163,7 @@ def _agreed(entries: list[Entry]) -> tuple[Unit, ...] | None:
     if len({tuple((unit.definitions, unit.findings) for unit in units) for units in known}) != 1:
         return None
     here = os.getcwd()  # copies of one project agree on all but their folder
-    return max(known, key=lambda units: sum(len(os.path.commonprefix([here, u.directory])) for u in units))
+    return max(known, key=lambda units: sum(len(os.path.commonpath([here, u.directory])) for u in units))
 
 
 def _entries_folder() -> str:

@@ -19,6 +19,8 @@ class Marked(NamedTuple):
     loss: str | None = None  # where `symbol` is None: not-emitted, inlined, folded or unexplained
     callers: tuple[str, ...] = ()  # the object's symbols that its code was inlined into
     variants: tuple[str, ...] = ()  # its other symbols: a constructor's or destructor's kinds, and clones
+    is_folded: bool = False  # a constructor that the compiler ran itself, although its symbol may remain
+    is_mentioned: bool = True  # False where it is sure that no code of its file names it
     lowered: bool = False  # the retain pass did what its annotations ask, so its loss is intended
 
 

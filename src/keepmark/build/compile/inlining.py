@@ -1,24 +1,33 @@
-"""The compiler's own word on what it inlined where, from a private compile."""
+"""The compiler's own word on what it inlined or evaluated, from a private compile."""
 
 import os
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
+from typing import NamedTuple
 
-from keepmark.build.compile.emitted import object_spelling
+from keepmark.build.compile.emitted import ir_text_options, object_spelling
 from keepmark.build.compile.job import Job
 from keepmark.build.compile.toolchain import Toolchain
+from keepmark.ir.lexer import decode
+from keepmark.ir.references import globals_in
 
 CLANG_REMARK = re.compile(r"(?m)remark: '(.+?)' inlined into '(.+?)'(?: |:|$)")
 
 Callers = dict[str, set[str]]
 
 
-def direct_callers(job: Job, toolchain: Toolchain) -> Callers:
-    """For each symbol that was inlined, those that took in its code."""
+class Optimised(NamedTuple):
+    callers: Callers  # for each symbol that was inlined, those that took in its code
+    constructors: set[str] | None  # those that still run at start-up; None where the compiler does not say
+
+
+def optimise(job: Job, toolchain: Toolchain) -> Optimised:
+    pairs, constructors = (_gcc_pairs(job), None) if toolchain.is_gcc else _clang_evidence(job)
     callers: Callers = {}
-    for callee, caller in _gcc_pairs(job) if toolchain.is_gcc else _clang_pairs(job):
+    for callee, caller in pairs:
         callers.setdefault(object_spelling(callee, toolchain), set()).add(object_spelling(caller, toolchain))
-    return callers
+    spelled = None if constructors is None else {object_spelling(name, toolchain) for name in constructors}
+    return Optimised(callers, spelled)
 
 
 def emitted_callers(symbols: list[str], callers: Callers, emitted: Container[str]) -> tuple[str, ...]:
@@ -46,8 +55,11 @@ def _gcc_pairs(job: Job) -> Iterator[tuple[str, str]]:
     return ((fields[1], fields[6]) for fields in clone_records(dump) if fields[0] == "Callgraph clone")
 
 
-def _clang_pairs(job: Job) -> list[tuple[str, str]]:
+def _clang_evidence(job: Job) -> tuple[Iterable[tuple[str, str]], list[str]]:
+    path = job.scratch.path("unit.ll")
     plain = job.native("-Rpass=inline", "-fno-caret-diagnostics", "-fno-color-diagnostics")
     # Asking for IR spares code generation, and keeps `zig cc` from answering out of its cache.
-    done = job.run([*plain, *job.native("-S", "-emit-llvm", f"-o{job.scratch.path('unit.ll')}")])
-    return CLANG_REMARK.findall(os.fsdecode(done.stderr).replace("<U+0001>", "\1"))
+    done = job.run([*plain, *ir_text_options(job, path)])
+    with open(path, "rb") as stream:
+        table = next((decode(line) for line in stream if line.startswith(b"@llvm.global_ctors = ")), "")
+    return CLANG_REMARK.findall(os.fsdecode(done.stderr).replace("<U+0001>", "\1")), globals_in(table)

@@ -10,6 +10,7 @@ from keepmark.build.compile.job import Job
 from keepmark.build.compile.toolchain import ObjectFormat, Toolchain, honours_retain
 from keepmark.objects.demangle import readable, signature, without_suffix
 from keepmark.objects.inspect import DefinedSymbol
+from keepmark.requests import is_request
 from keepmark.source.marks import Definition
 from keepmark.source.model import Marked
 
@@ -175,6 +176,9 @@ class Matching:
             ignored=tuple(self._ignored(definition, emitted[0])) if emitted else (),
             loss=None if emitted else _loss(definition, callers),
             callers=callers,
+            is_folded=bool(emitted) and self._is_folded(definition, emitted[0]),
+            is_mentioned=not any(map(is_request, definition.texts("annotate")))
+            or self._is_mentioned(definition),
             variants=tuple(symbol.name for symbol in emitted[1:]),
         )
 
@@ -206,6 +210,9 @@ class Matching:
         """False only where that is sure, since finding out costs a compile."""
         if not self._toolchain.inlines and not self._has_forced_inlining:
             return False
+        return self._is_mentioned(definition)
+
+    def _is_mentioned(self, definition: Definition) -> bool:
         entity = definition.entity
         is_called_by_name = IDENTIFIER.fullmatch(entity.spelling) and not entity.is_structor
         return not is_called_by_name or self._mentions[entity.spelling.encode()] > len(entity.declarations)
@@ -221,9 +228,20 @@ class Matching:
         source, word = self._job.text, re.compile(rb"[\w$\x80-\xff]+")
         return Counter(found for span in source.own_spans for found in word.findall(source.text, *span))
 
+    def _is_folded(self, definition: Definition, symbol: DefinedSymbol) -> bool:
+        """clang leaves an external constructor's code behind when it has run it."""
+        if "constructor" not in definition.marks or self._toolchain.is_gcc or not self._toolchain.inlines:
+            return False
+        may_remain = symbol.is_external or self._is_mentioned(definition)
+        return may_remain and symbol.name not in (self._optimised.constructors or ())
+
     @cached_property
+    def _optimised(self) -> inlining.Optimised:
+        return inlining.optimise(self._job, self._toolchain)
+
+    @property
     def _callers(self) -> inlining.Callers:
-        return inlining.direct_callers(self._job, self._toolchain)
+        return self._optimised.callers
 
     @cached_property
     def _inlined_by_original(self) -> dict[str, list[str]]:

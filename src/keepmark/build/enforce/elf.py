@@ -10,7 +10,7 @@ import numpy as np
 from keepmark.objects.contents import Contents
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.header import read_header
-from keepmark.objects.inspect import read_tables
+from keepmark.objects.elf.reader import ElfObjects
 from keepmark.objects.traits import SymbolKind, Trait
 
 FLAGS_OFFSET = 8  # in a section header
@@ -33,9 +33,11 @@ class Flagged(NamedTuple):
 
 
 def flag_retained(contents: Contents, wanted: Collection[str]) -> Flagged:
-    header, tables = read_header(contents), read_tables(contents)
+    header = read_header(contents)
+    objects = ElfObjects([contents], header.target)
+    tables = objects.tables
     symbols, sections = tables.symbols, tables.sections
-    is_placed = (symbols.section >= 0) & (symbols.section < header.section_count)
+    is_placed = (symbols.section >= 0) & (symbols.section < len(objects.content_headers))
     by_section: dict[int, dict[str, tuple[int, int]]] = {}
     for row in np.flatnonzero(is_placed & (symbols.kind < SymbolKind.LABEL)):
         name = os.fsdecode(tables.names.strings[symbols.name[row]])
@@ -47,7 +49,8 @@ def flag_retained(contents: Contents, wanted: Collection[str]) -> Flagged:
         flagged.update(retained)
         if not retained or sections.traits[section] & Trait.RETAIN:
             continue
-        offset = header.sections_offset + section * header.target.section_header.size + FLAGS_OFFSET
+        index = int(objects.content_headers[section])
+        offset = header.sections_offset + index * header.target.section_header.size + FLAGS_OFFSET
         flags.pack_into(data, offset, flags.unpack_from(data, offset)[0] | elf.SHF_GNU_RETAIN)
         if others := dict(_others(extents, retained)):
             size = sum(int(size) for _, size in set(others.values()))
