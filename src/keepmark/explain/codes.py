@@ -174,7 +174,7 @@ OTHER = {
     ),
     "rides-along": Description(
         "`--enforce` retained a section that holds other definitions too.",
-        "The linker keeps or collects a section whole, and keepmark never splits one: a script may depend on it.",
+        "The linker keeps or collects a section whole, and keepmark splits none: scripts may rely on it.",
         "Compile with `-ffunction-sections -fdata-sections`, or give the definition a section of its own.",
     ),
     "kept-without-owner": Description(
