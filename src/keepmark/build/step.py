@@ -7,6 +7,7 @@ from contextlib import suppress
 from keepmark.build import journal
 from keepmark.build.command import Command, Stage
 from keepmark.build.compile.job import Job
+from keepmark.build.link.codegen import uncarried_options
 from keepmark.build.process import Outcome, harmless, run_as_user
 from keepmark.build.scratch import Scratch
 from keepmark.build.settings import Settings
@@ -105,7 +106,8 @@ def remember(job: Job, object_path: str) -> None:
     units = None
     try:
         if job.is_readable:
-            units = [examine(job, object_path)]
+            uncarried = uncarried_options(job.command.arguments)
+            units = [examine(job, object_path)._replace(uncarried_options=uncarried)]
             journal.note_unit(units[0])
     finally:  # whatever happened, an older entry for the same bytes must not pass for this compile's
         cache.store(object_path, units)

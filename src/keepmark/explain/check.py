@@ -23,6 +23,7 @@ def check_record(record: Record) -> Check:
     subjects = _distinct(fates, [*catalogue.marked, *inferred_subjects(catalogue)])
     marks = list(map(fates.describe, subjects))
     findings = [finding for _, unit, _ in record.compiled for finding in _source_findings(unit)]
+    findings += record.findings
     for subject, definition in zip(subjects, marks, strict=True):
         findings += _findings_about(fates, subject, definition)
     states = _section_states(record)

@@ -182,6 +182,38 @@ OTHER = {
         "The owner is in another file, is naked, or is a variable that this format cannot follow.",
         "Name an ordinary function of the same file as the owner.",
     ),
+    "flag-conflict": Description(
+        "Bitcode inputs give one module flag different values.",
+        "LLVM stops at the first such conflict and may blame `ld-temp.o`; keepmark lists each, with its "
+        "files.",
+        "Compile every file with the same value of the option that sets the flag.",
+    ),
+    "flag-required": Description(
+        "A bitcode input requires a value of a module flag that the merged module lacks.",
+        "The requirement is itself a flag, of behaviour Require.",
+    ),
+    "flag-weakened": Description(
+        "Merging the modules weakens a module flag, and LLVM does not say so.",
+        "One file built without branch protection turns it off for the merged module, for example.",
+    ),
+    "flag-differs": Description(
+        "Bitcode inputs differ in a module flag of behaviour Warning.",
+        "The merged module has one of the values.",
+    ),
+    "arc-marker-legacy": Description(
+        "A bitcode input has the ARC return-value marker in its old form.",
+        "LLVM upgrades it to a value that conflicts with the one that clang writes today.",
+        "Compile it again, or merge the modules with `keepmark ir link`.",
+    ),
+    "arc-marker-missing": Description(
+        "An ARM bitcode input takes over autoreleased return values, and has no ARC marker.",
+        "The program is correct, but every such value goes through the autorelease pool.",
+    ),
+    "option-not-carried": Description(
+        "A code-generation option was given to a compile for LTO, and not to the link.",
+        "Under LTO machine code is made at link time, and IR does not record this option.",
+        "Repeat it on the link command.",
+    ),
     UNDEFINED_SYMBOL: Description(
         "The link failed for want of a symbol, and keepmark found what was meant to define it.",
         'Examples are a C++ handler with no `extern "C"`, and `__start_NAME` where no section NAME is left.',

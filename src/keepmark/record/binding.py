@@ -1,7 +1,7 @@
 """Joining the marks that a compile recorded to the definitions of a link."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -17,9 +17,24 @@ def bind(link: Link, units: Mapping[int, tuple[Unit, ...]]) -> Iterator[Compiled
     """`units` are by file."""
     candidates = _rows_by_file_and_symbol(link, units)
     for file, file_units in units.items():
+        copies = Counter(_key(unit, marked) for unit in file_units for marked in unit.definitions)
+        seen: Counter[tuple[str, str | None]] = Counter()
         for unit in file_units:
-            rows = [_take(link, candidates[file, marked.symbol], unit, marked) for marked in unit.definitions]
+            rows = []
+            for marked in unit.definitions:
+                key, fitting = (
+                    _key(unit, marked),
+                    _fitting(link, candidates[file, marked.symbol], unit, marked),
+                )
+                # Statics from sources of one name, in different folders, stay in the order of their units.
+                in_turn = fitting[seen[key]] if len(fitting) == copies[key] else NO_ROW
+                rows.append(fitting[0] if len(fitting) == 1 else in_turn)
+                seen[key] += 1
             yield Compiled(file, unit, rows)
+
+
+def _key(unit: Unit, marked: Marked) -> tuple[str, str | None]:
+    return os.path.basename(unit.source), marked.symbol
 
 
 def _rows_by_file_and_symbol(
@@ -47,7 +62,7 @@ def _rows_by_file_and_symbol(
     return found
 
 
-def _take(link: Link, rows: list[int], unit: Unit, marked: Marked) -> int:
+def _fitting(link: Link, rows: list[int], unit: Unit, marked: Marked) -> list[int]:
     """After `ld -r` one object may hold statics of the same name from several sources."""
     definitions = link.definitions
     if len(rows) > 1:
@@ -61,4 +76,4 @@ def _take(link: Link, rows: list[int], unit: Unit, marked: Marked) -> int:
                 else os.path.basename(link.names.strings[definitions.source[row]]) == source
             )
         ]
-    return rows[0] if len(rows) == 1 else NO_ROW
+    return rows

@@ -17,6 +17,7 @@ from xxhash import xxh3_64, xxh3_64_intdigest
 from keepmark.errors import KeepmarkError
 from keepmark.files import replacing
 
+SUFFIX = ".keepmark"
 MAGIC = b"KEEPMARK"
 VERSION = 1
 PREAMBLE = struct.Struct("<8sIIQ")

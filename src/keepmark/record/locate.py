@@ -6,10 +6,9 @@ from contextlib import suppress
 from keepmark.errors import KeepmarkError
 from keepmark.objects.contents import open_contents
 from keepmark.objects.fingerprint import fingerprint
-from keepmark.record.container import is_record
+from keepmark.record.container import SUFFIX, is_record
 from keepmark.record.reader import Record
 
-SUFFIX = ".keepmark"
 # An image may have been renamed or stripped into a copy; Cargo links in `deps` and then copies upwards.
 NEARBY = (".", "deps")
 

@@ -22,7 +22,7 @@ from keepmark.record.schema import (
     RootTable,
     SectionTable,
 )
-from keepmark.source.model import Unit
+from keepmark.source.model import Finding, Unit
 
 
 class Record:
@@ -53,6 +53,7 @@ class Record:
         self.system_files = frozenset(header["system_files"])
         self.has_folded_code: bool = header["has_folded_code"]
         self.footprint = Footprint.from_json(header["footprint"])
+        self.findings = [Finding(**fields) for fields in header["findings"]]
         self.options = dict(header["options"])
         self.scripts = [Source(**fields) for fields in header["scripts"]]
         self.compiled = [

@@ -1,7 +1,7 @@
 """A link and its outcome to a record."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +12,16 @@ from keepmark.link.facts import Linker
 from keepmark.link.model import Link
 from keepmark.link.verdict import Outcome
 from keepmark.objects.contents import open_contents
+from keepmark.objects.elf.merged import Constants
 from keepmark.objects.fingerprint import fingerprint
+from keepmark.objects.layout import read_layout
 from keepmark.objects.traits import NO_ROW
 from keepmark.record import container
 from keepmark.record.binding import bind
+from keepmark.record.flow import index_flow
 from keepmark.record.schema import Image
-from keepmark.source.model import Unit
+from keepmark.record.weighing import Weighing, weigh
+from keepmark.source.model import Finding, Unit
 
 NARROWEST_FIRST = (np.uint8, np.int8, np.uint16, np.int16, np.int32, np.uint32, np.int64)
 
@@ -28,10 +32,16 @@ class Analysis(NamedTuple):
     outcome: Outcome
     units: Mapping[int, tuple[Unit, ...]]  # by file, where the cache is sure of them
     system_files: list[int]  # those that come with the toolchain or the machine
+    constants: Constants | None = None  # to count what merging leaves of them
+    findings: Sequence[Finding] = ()  # about the link as a whole
 
 
 def write_record(path: str, image_path: str, analysis: Analysis) -> None:
     link, status = analysis.link, os.stat(image_path)
+    layout = read_layout(open_contents(image_path))
+    weighing = weigh(
+        link, analysis.outcome, analysis.linker.name, layout, analysis.constants, analysis.system_files
+    )
     header = {
         "keepmark": __version__,
         "format": link.format,
@@ -41,13 +51,15 @@ def write_record(path: str, image_path: str, analysis: Analysis) -> None:
         "files": link.files,
         "system_files": analysis.system_files,
         "has_folded_code": bool((analysis.outcome.folded_into != NO_ROW).any()),
+        "footprint": weighing.footprint,
+        "findings": [finding._asdict() for finding in analysis.findings],
         "options": link.options,
         "scripts": [source._asdict() for source in link.scripts],
         "compiled": [each._asdict() | {"unit": each.unit.to_json()} for each in bind(link, analysis.units)],
     }
     arrays = {
         f"{table}.{name}": _narrowed(column)
-        for table, columns in _tables(link, analysis.outcome).items()
+        for table, columns in _tables(link, analysis.outcome, weighing).items()
         for name, column in columns.items()
     }
     arrays["name_text"] = container.Array("u8", memoryview(link.names.strings.data))
@@ -55,7 +67,7 @@ def write_record(path: str, image_path: str, analysis: Analysis) -> None:
     container.write(path, header, arrays)
 
 
-def _tables(link: Link, outcome: Outcome) -> dict[str, dict[str, ArrayLike]]:
+def _tables(link: Link, outcome: Outcome, weighing: Weighing) -> dict[str, Mapping[str, ArrayLike]]:
     roots = outcome.ruling.roots
     return {
         "sections": {
@@ -64,8 +76,10 @@ def _tables(link: Link, outcome: Outcome) -> dict[str, dict[str, ArrayLike]]:
             "is_duplicate": link.is_duplicate,
             "state": outcome.states,
             "folded_into": outcome.folded_into,
+            "output": weighing.outputs,
         },
-        "nodes": link.nodes._asdict() | outcome.marking._asdict(),
+        "nodes": link.nodes._asdict() | outcome.marking._asdict() | {"weight": weighing.weights},
+        "flow": index_flow(link, outcome),
         "definitions": {**link.definitions._asdict(), "by_name": np.argsort(link.definitions.name)},
         "names": {
             "offset": link.names.strings.offsets,

@@ -53,6 +53,7 @@ class Unit(NamedTuple):
     compiler: Compiler | None = None  # None for assembly, and where the source has no marks
     definitions: tuple[Marked, ...] = ()
     findings: tuple[Finding, ...] = ()  # about marks that belong to no definition
+    uncarried_options: tuple[str, ...] = ()  # under LTO: those that the link has to repeat
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict() | {

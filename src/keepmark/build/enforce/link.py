@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator, Sequence
 
 from keepmark.build.command import Command, Tool, parse
-from keepmark.build.link.watch import RECORD_SUFFIX
 from keepmark.build.step import Step
 from keepmark.explain.codes import Cause
 from keepmark.explain.fates import Fates
 from keepmark.explain.inferred import inferred_subjects
 from keepmark.explain.subjects import Catalogue
 from keepmark.objects.traits import NO_ROW
+from keepmark.record.container import SUFFIX
 from keepmark.record.reader import Record
 
 # The losses that naming a symbol on the command line prevents.
@@ -33,7 +33,7 @@ def enforced_link(argv: Sequence[str], step: Step, stand_ins: dict[str, str]) ->
         if loader.stand_ins:
             arguments, stand_ins = loader.arguments, stand_ins | loader.stand_ins
     status = link(arguments)
-    record_path = (command.output or "a.out") + RECORD_SUFFIX
+    record_path = (command.output or "a.out") + SUFFIX
     if status or not settings.enforce or not os.path.exists(record_path):
         return status
     missing = list(_rooting_options(Record(record_path), command))

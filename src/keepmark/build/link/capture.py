@@ -4,9 +4,19 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from keepmark.build.link.plan import LinkerCommand, identify
+from keepmark.errors import KeepmarkError
+from keepmark.link.facts import InputFile
 
 if TYPE_CHECKING:
     from keepmark.record.writer import Analysis
+
+
+class NoImageError(KeepmarkError):
+    """The private link failed."""
+
+    def __init__(self, message: str, loaded: Sequence[InputFile] = ()) -> None:
+        super().__init__(message)
+        self.loaded = loaded  # as far as it got
 
 
 class Captured(NamedTuple):

@@ -104,10 +104,9 @@ def read_listing(linker: str, stdout: bytes, stderr: bytes) -> Listing:
     if linker == "mold":
         loaded = list(dict.fromkeys([*MAPPED.findall(stdout), *(file for _, file, _ in listed)]))
         return Listing(loaded, collected, folded, is_complete=MAPPED.search(stdout) is not None)
-    else:
-        loaded = [
-            line for line in stdout.splitlines() if not line.startswith((b"removing ", b"selected ", b"  "))
-        ]
+    loaded = [
+        line for line in stdout.splitlines() if not line.startswith((b"removing ", b"selected ", b"  "))
+    ]
     return Listing(loaded, collected, folded)
 
 

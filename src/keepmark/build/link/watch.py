@@ -1,5 +1,6 @@
 """Watching one link: before it runs, and after."""
 
+import gc
 import os
 import resource
 import sys
@@ -9,13 +10,13 @@ from tempfile import TemporaryDirectory
 
 from keepmark.build import journal
 from keepmark.build.command import Tool, parse
-from keepmark.build.link.capture import Capture, Captured, capture_for
-from keepmark.build.link.plan import is_zig, linker_command, zig_linker_command
+from keepmark.build.link.capture import Capture, NoImageError, capture_for
+from keepmark.build.link.plan import LinkerCommand, is_zig, linker_command, zig_linker_command
 from keepmark.build.link.progress import progress
 from keepmark.build.options import Role
-from keepmark.record import cache
-
-RECORD_SUFFIX = ".keepmark"
+from keepmark.errors import KeepmarkError
+from keepmark.link.facts import InputFile
+from keepmark.record.container import SUFFIX
 
 
 class LinkWatch:
@@ -23,12 +24,12 @@ class LinkWatch:
 
     def __init__(self, argv: Sequence[str]) -> None:
         self._command = command = parse(argv)
-        self._capture: Capture | None = None
+        self._planned: tuple[LinkerCommand, Capture] | None = None
         self.extra_arguments: list[str] = []
         if not (command.sources or is_zig(command)):
-            self._capture = capture_for(linker_command(command, command.arguments))
+            self._planned = _with_capture(linker_command(command, command.arguments))
             shows_commands = not {"-v", "--verbose"}.isdisjoint(command.arguments)
-            flags = [] if shows_commands else self._capture.flags_for_one_run()
+            flags = [] if shows_commands else self._planned[1].flags_for_one_run()
             self.extra_arguments = flags if command.tool is Tool.LINKER else [f"-Wl,{flag}" for flag in flags]
 
     @property
@@ -42,31 +43,51 @@ class LinkWatch:
 
         `stand_ins` gives, for each private file that the command itself names, what the user calls it.
         """
-        sources = {path: source for source, path in objects.items()} | dict(stand_ins)
-        if self._capture and stdout:
-            sys.stdout.buffer.write(self._capture.foreign_output(stdout))
+        if self._planned and stdout:
+            sys.stdout.buffer.write(self._planned[1].foreign_output(stdout))
             sys.stdout.flush()
         if status and not journal.is_kept():
             return
-        _allow_many_open_files()
+        _make_room()
+        shown_paths = {path: source for source, path in objects.items()} | dict(stand_ins)
+        given = [*self._command.arguments, *objects.values()]
         with TemporaryDirectory(prefix="keepmark-") as folder, progress("following the link"):
-            capture = self._capture or self._capture_with(objects, folder)
-            output = (self._command.output or "a.out") if is_zig(self._command) else capture.output
-            given = [*self._command.arguments, *objects.values()]
             if status:
-                _explain_failure(
-                    _named_by_source(capture.repeat(folder, given, failed=True), sources), folder
-                )
-            elif os.path.isfile(output):
-                with suppress(FileNotFoundError):  # the image may come out the same from other marks
-                    os.unlink(output + RECORD_SUFFIX)
-                if self.captures_stdout:
-                    captured = capture.read(stdout or b"", folder, given)
-                else:
-                    captured = capture.repeat(folder, given, failed=False)
-                _store(_named_by_source(captured, sources), output, capture.is_relocatable)
+                with suppress(KeepmarkError):  # the linker has said what is wrong; we add what we can
+                    _explain_failure(*self._plan(objects, folder), folder, given, shown_paths)
+            else:
+                self._record(*self._plan(objects, folder), folder, given, shown_paths, stdout)
 
-    def _capture_with(self, objects: Mapping[str, str], folder: str) -> Capture:
+    def _record(
+        self,
+        linker: LinkerCommand,
+        capture: Capture,
+        folder: str,
+        given: list[str],
+        shown_paths: Mapping[str, str],
+        stdout: bytes | None,
+    ) -> None:
+        from keepmark.build.link import conclusion
+
+        output = (self._command.output or "a.out") if is_zig(self._command) else capture.output
+        if not os.path.isfile(output):
+            return
+        with suppress(FileNotFoundError):  # the image may come out the same from other marks
+            os.unlink(output + SUFFIX)
+        if self.captures_stdout:
+            captured = capture.read(stdout or b"", folder, given)
+        else:
+            captured = capture.repeat(folder, given, failed=False)
+        if capture.is_relocatable:
+            conclusion.store_object(captured.analysis, output)
+        else:
+            conclusion.store_record(
+                conclusion.completed(captured, linker.arguments, shown_paths, False), output
+            )
+
+    def _plan(self, objects: Mapping[str, str], folder: str) -> tuple[LinkerCommand, Capture]:
+        if self._planned:
+            return self._planned
         command, arguments = self._command, []
         for option in command.options:
             if option.role is Role.INPUT and option.value in objects:
@@ -75,43 +96,36 @@ class LinkWatch:
                 arguments += option.words
         if is_zig(command):
             private = os.path.join(folder, os.path.basename(command.output or "a.out"))
-            return capture_for(zig_linker_command(command, [*arguments, "-o", private]))
-        return capture_for(linker_command(command, arguments))
+            return _with_capture(zig_linker_command(command, [*arguments, "-o", private]))
+        return _with_capture(linker_command(command, arguments))
 
 
-def _named_by_source(captured: Captured, sources: Mapping[str, str]) -> Captured:
-    """A private object's own name would mean nothing to the user."""
-    link = captured.analysis.link
-    files = [file._replace(path=sources.get(file.path, file.path)) for file in link.files]
-    return captured._replace(analysis=captured.analysis._replace(link=link._replace(files=files)))
+def _with_capture(linker: LinkerCommand) -> tuple[LinkerCommand, Capture]:
+    return linker, capture_for(linker)
 
 
-def _store(captured: Captured, output: str, is_relocatable: bool) -> None:
-    from keepmark.record.writer import write_record
+def _explain_failure(
+    linker: LinkerCommand, capture: Capture, folder: str, given: list[str], shown_paths: Mapping[str, str]
+) -> None:
+    from keepmark.build.link import conclusion
 
-    analysis = captured.analysis
-    if is_relocatable:
-        files = analysis.link.files
-        cache.store(
-            output, [unit for row, units in analysis.units.items() if files[row].is_loaded for unit in units]
+    try:
+        captured = capture.repeat(folder, given, failed=True)
+    except KeepmarkError as error:
+        named = [InputFile(word, None, 0) for word in linker.arguments if os.path.isfile(word)]
+        conclusion.note_conflicts(
+            [*named, *(error.loaded if isinstance(error, NoImageError) else ())], shown_paths
         )
     else:
-        write_record(output + RECORD_SUFFIX, output, analysis)
-        journal.note_record(output + RECORD_SUFFIX)
+        conclusion.note_undefined(
+            conclusion.completed(captured, linker.arguments, shown_paths, True), captured, folder
+        )
 
 
-def _explain_failure(captured: Captured, folder: str) -> None:
-    from keepmark.explain.undefined import explain_undefined
-    from keepmark.record.reader import Record
-    from keepmark.record.writer import write_record
-
-    path = os.path.join(folder, RECORD_SUFFIX)
-    write_record(path, captured.image, captured.analysis)
-    journal.note_findings(explain_undefined(Record(path), captured.undefined))
-
-
-def _allow_many_open_files() -> None:
-    """Each large input is mapped, and a mapping holds a descriptor."""
-    with suppress(ValueError, OSError):
+def _make_room() -> None:
+    """Fit the process for the analysis, now that the user's command cannot inherit anything."""
+    with suppress(ValueError, OSError):  # each large input is mapped, and a mapping holds a descriptor
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads would spin
+    gc.disable()  # it makes many small objects and no cycles

@@ -1,0 +1,79 @@
+"""What becomes of a captured link: a record, a cache entry, or findings about why it failed."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from keepmark.build import journal
+from keepmark.build.link.capture import Captured
+from keepmark.build.link.codegen import unrepeated
+from keepmark.link.facts import InputFile
+from keepmark.objects import archive
+from keepmark.objects.contents import Contents, Format, open_contents
+from keepmark.objects.traits import Trait
+from keepmark.record import cache
+from keepmark.record.container import SUFFIX
+from keepmark.record.reader import Record
+from keepmark.record.writer import Analysis, write_record
+from keepmark.source.model import Finding
+
+
+def completed(
+    captured: Captured, linker_arguments: Sequence[str], shown_paths: Mapping[str, str], has_failed: bool
+) -> Analysis:
+    """With the findings about its bitcode, and with private files under the names that the user knows."""
+    analysis, link = captured.analysis, captured.analysis.link
+    modules = np.unique(link.sections.file[link.sections.has(Trait.PRECURSOR) & link.is_loaded]).tolist()
+    bitcode = _bitcode_in(link.files[row] for row in modules)
+    units = [unit for row in modules for unit in analysis.units.get(row, ())] if bitcode else []
+    shown = [each._replace(path=shown_paths.get(each.path, each.path)) for each in bitcode]
+    findings = [*_bitcode_findings(shown, has_failed), *unrepeated(units, linker_arguments, link.format)]
+    files = [file._replace(path=shown_paths.get(file.path, file.path)) for file in link.files]
+    return analysis._replace(link=link._replace(files=files), findings=[*analysis.findings, *findings])
+
+
+def store_record(analysis: Analysis, output: str) -> None:
+    write_record(output + SUFFIX, output, analysis)
+    journal.note_record(output + SUFFIX)
+
+
+def store_object(analysis: Analysis, output: str) -> None:
+    """The output of `ld -r` holds the units of all that it loaded."""
+    files = analysis.link.files
+    loaded = sorted((row for row in analysis.units if files[row].is_loaded), key=lambda row: files[row].order)
+    cache.store(output, [unit for row in loaded for unit in analysis.units[row]])
+
+
+def note_undefined(analysis: Analysis, captured: Captured, folder: str) -> None:
+    from keepmark.explain.undefined import explain_undefined
+
+    path = os.path.join(folder, SUFFIX)
+    write_record(path, captured.image, analysis)
+    journal.note_findings([*explain_undefined(Record(path), captured.undefined), *analysis.findings])
+
+
+def note_conflicts(files: Iterable[InputFile], shown_paths: Mapping[str, str]) -> None:
+    """For a link that made no image at all."""
+    shown = [each._replace(path=shown_paths.get(each.path, each.path)) for each in _bitcode_in(files)]
+    journal.note_findings(_bitcode_findings(shown, has_failed=True))
+
+
+def _bitcode_in(files: Iterable[InputFile]) -> list[Contents]:
+    members: dict[str, set[str | None]] = {}
+    for file in files:
+        members.setdefault(file.path, set()).add(file.member)
+    found = []
+    for path, names in members.items():
+        contents = open_contents(path)
+        parts = archive.members(contents) if contents.format is Format.ARCHIVE else [contents]
+        found += [each for each in parts if each.member in names and each.format is Format.BITCODE]
+    return found
+
+
+def _bitcode_findings(inputs: Sequence[Contents], has_failed: bool) -> list[Finding]:
+    if not inputs:
+        return []
+    from keepmark.build.link.bitcode import bitcode_findings
+
+    return bitcode_findings(inputs, has_failed)
