@@ -61,3 +61,4 @@ class NameTrait(IntEnum):
     IN_NEEDED_LIBRARY = 4  # a shared library that the image needs refers to it, or defines it too
     IN_ANY_LIBRARY = 8
     PERSONALITY = 16
+    INTERNALIZED = 128

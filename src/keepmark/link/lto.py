@@ -25,16 +25,24 @@ from keepmark.objects.tables import Tables, appended
 from keepmark.objects.traits import ABSOLUTE, NO_ROW, UNDEFINED, Binding, SymbolKind, Trait, Visibility
 
 
+class Mention(NamedTuple):
+    """A symbol as the optimiser names it. Its outputs may each have a static of the same name."""
+
+    name: bytes
+    output: int = NO_ROW  # the generated file, where that is known
+
+
 class Evidence(NamedTuple):
     generated: Sequence[int]  # the files that the optimiser wrote, which load last
-    inlined: Sequence[tuple[bytes, bytes]] = ()  # callee and caller, as the optimiser names them
-    origins: Mapping[bytes, int] = {}  # the file that a symbol came from, where the optimiser says
+    inlined: Sequence[tuple[Mention, Mention]] = ()  # callee and caller
+    origins: Mapping[Mention, int] = {}  # the file that a symbol came from, where the optimiser says
     ignores_groups: bool = False  # the linker never discards a COMDAT group of a generated file
 
 
 class Followed(NamedTuple):
     tables: Tables
     inlined: Ints  # a row each: the caller's symbol and the callee's
+    internalized: Ints  # the names that the optimiser made local, so that no option or script can name them
 
     def edges(self, node_of_symbol: Ints) -> Edges:
         return Edges.of(node_of_symbol[self.inlined[:, 0]], node_of_symbol[self.inlined[:, 1]], Edge.INLINED)
@@ -97,7 +105,7 @@ def with_precursors(tables: Tables, modules: Mapping[int, Module]) -> Tables:
 def follow(tables: Tables, file_order: Ints, evidence: Evidence | None) -> Followed:
     """Put survivors in the place of their precursors. This changes `tables`."""
     if evidence is None:
-        return Followed(tables, np.empty((0, 2), np.int32))
+        return Followed(tables, np.empty((0, 2), np.int32), np.empty(0, np.int32))
     matcher = _Matcher(tables, file_order, evidence)
     precursor_of = matcher.match_survivors()
     inlined = list(matcher.inlinings(precursor_of))
@@ -108,7 +116,8 @@ def follow(tables: Tables, file_order: Ints, evidence: Evidence | None) -> Follo
     is_same = (symbols.name[survivors] == symbols.name[precursors]) & (
         symbols.binding[precursors] != Binding.LOCAL
     )
-    symbols.visibility[survivors[is_same & (symbols.binding[survivors] == Binding.LOCAL)]] = Visibility.HIDDEN
+    internalized = survivors[is_same & (symbols.binding[survivors] == Binding.LOCAL)]
+    symbols.visibility[internalized] = Visibility.HIDDEN
     is_same &= symbols.binding[precursors] != Binding.COMMON
     symbols.binding[survivors[is_same]] = symbols.binding[precursors[is_same]]
     symbols.file[survivors] = symbols.file[precursors]
@@ -119,7 +128,7 @@ def follow(tables: Tables, file_order: Ints, evidence: Evidence | None) -> Follo
     earlier = tables.sections.group[tables.sections.has(Trait.PRECURSOR) & matcher.prevails]
     has_won = np.isin(groups.signature, groups.signature[earlier[earlier != NO_ROW]])
     groups.signature[is_generated & (has_won | evidence.ignores_groups)] = NO_NAME
-    return Followed(tables, np.array(inlined, np.int32).reshape(-1, 2))
+    return Followed(tables, np.array(inlined, np.int32).reshape(-1, 2), symbols.name[internalized])
 
 
 class _Matcher:
@@ -145,13 +154,21 @@ class _Matcher:
     def match_survivors(self) -> dict[int, int]:
         """The precursor of each of the optimiser's symbols that surely has one."""
         matched: dict[int, int] = {}
+        candidates = {
+            row: self._candidates(self._mention(row), self._source(row)) for row in self._outputs.tolist()
+        }
+        files = self._tables.symbols.file
+        homes: defaultdict[int, set[int]] = defaultdict(set)  # ThinLTO makes each output of one input
+        for row, found in candidates.items():
+            if len(found) == 1 and b"" != self._source(found[0]) == self._source(row):
+                homes[files[row]].add(files[found[0]])
         contested: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)
-        for row in self._outputs.tolist():
-            candidates = self._candidates(self._name(row), self._source(row))
-            if len(candidates) == 1:
-                matched[row] = candidates[0]
-            elif candidates:
-                contested[tuple(candidates)].append(row)
+        for row, found in candidates.items():
+            found = [each for each in found if homes[files[row]] == {files[each]}] or found
+            if len(found) == 1:
+                matched[row] = found[0]
+            elif found:
+                contested[tuple(found)].append(row)
         taken = set(matched.values())
         for namesakes, rows in contested.items():
             matched |= self._in_order(rows, [each for each in namesakes if each not in taken])
@@ -161,13 +178,12 @@ class _Matcher:
         """Caller and callee. A caller that survived is its new symbol."""
         files = self._tables.symbols.file
         survivor_of = {precursor: survivor for survivor, precursor in reversed(precursor_of.items())}
-        outputs = {self._name(row): row for row in self._outputs.tolist()}
-        for callee_name, caller_name in self._evidence.inlined:
-            callees, callers = self._candidates(callee_name), self._candidates(caller_name)
-            if (
-                not callers and caller_name in outputs
-            ):  # the optimiser made it, as GCC does to run constructors
-                callers = [outputs[caller_name]]
+        outputs = {self._mention(row): row for row in self._outputs.tolist()}
+        outputs |= {Mention(mention.name): row for mention, row in outputs.items()}
+        for inner, outer in self._evidence.inlined:
+            callees, callers = self._candidates(inner), self._candidates(outer)
+            if not callers and outer in outputs:  # the optimiser made it, as GCC does to run constructors
+                callers = [outputs[outer]]
             pairs = [(caller, callee) for caller in callers for callee in callees]
             if len(pairs) > 1:  # a static is called from its own file
                 pairs = [(caller, callee) for caller, callee in pairs if files[caller] == files[callee]]
@@ -175,17 +191,17 @@ class _Matcher:
                 self._doubt(callees)
                 continue
             caller, callee = pairs[0]
-            is_clone = precursor_of.get(outputs.get(caller_name, NO_ROW)) == caller
-            yield outputs[caller_name] if is_clone else survivor_of.get(caller, caller), callee
+            is_that_copy = precursor_of.get(outputs.get(outer, NO_ROW)) == caller
+            yield outputs[outer] if is_that_copy else survivor_of.get(caller, caller), callee
 
-    def _candidates(self, name: bytes, source: bytes = b"") -> list[int]:
+    def _candidates(self, mention: Mention, source: bytes = b"") -> list[int]:
         """The precursors that a symbol could come from, in the order of their files."""
-        symbols, origin = self._tables.symbols, self._evidence.origins.get(name)
+        symbols, name, origin = self._tables.symbols, mention.name, self._evidence.origins.get(mention)
         for earlier in map(os.fsencode, earlier_names(os.fsdecode(name))):
             rows = self._precursors.get(earlier, [])
             if origin is not None:
                 rows = [row for row in rows if symbols.file[row] == origin]
-            if len(rows) > 1:
+            if len(rows) > 1 and source:
                 rows = [row for row in rows if self._source(row) == source] or rows
             if len(rows) > 1:  # when modules are merged, an external name is never the one to change
                 is_renamed = earlier != name
@@ -206,8 +222,11 @@ class _Matcher:
     def _doubt(self, precursors: list[int]) -> None:
         self._tables.sections.traits[self._tables.symbols.section[precursors]] |= Trait.IN_DOUBT.value
 
+    def _mention(self, row: int) -> Mention:
+        return Mention(self._name(row), int(self._tables.symbols.file[row]))
+
     def _name(self, row: int) -> bytes:
         return self._strings[self._tables.symbols.name[row]]
 
     def _source(self, row: int) -> bytes:
-        return os.path.basename(self._strings[self._sources[row]]) or b"?"
+        return os.path.basename(self._strings[self._sources[row]])

@@ -8,7 +8,7 @@ import numpy as np
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.edges import Edges
 from keepmark.graph.kinds import Root
-from keepmark.link.facts import InputFile
+from keepmark.link.facts import InputFile, NameTrait
 from keepmark.link.script.sources import Source
 from keepmark.objects.strings import NO_NAME, Names, Strings
 from keepmark.objects.tables import Sections
@@ -62,7 +62,8 @@ class Link(NamedTuple):
 
     def nodes_named(self, names: Iterable[str]) -> Ints:
         numbers = np.array([self.names.find(name.encode(errors="surrogateescape")) for name in names], int)
-        rows: Ints = self.name_winners[numbers[numbers != NO_NAME]]
+        known = numbers[numbers != NO_NAME]
+        rows: Ints = self.name_winners[known[self.name_traits[known] & NameTrait.INTERNALIZED.value == 0]]
         is_defined: Mask = rows != NO_ROW
         return self.definitions.node[rows[is_defined]]
 

@@ -38,7 +38,11 @@ def duplicate_sections(tables: Tables, file_order: Ints) -> Mask:
 
 
 def winning_symbols(
-    tables: Tables, file_order: Ints, is_duplicate: Mask, strength: tuple[Binding, ...] = USUAL_STRENGTH
+    tables: Tables,
+    file_order: Ints,
+    is_duplicate: Mask,
+    strength: tuple[Binding, ...] = USUAL_STRENGTH,
+    by_size: bool = True,
 ) -> Ints:
     """For each name, its symbol's row or NO_ROW: the strongest, then the largest common, then the first."""
     symbols = tables.symbols
@@ -48,7 +52,7 @@ def winning_symbols(
     weakness = np.zeros(len(Binding), np.uint8)
     weakness[list(strength)] = np.arange(len(strength))
     bindings = symbols.binding[rows]
-    common_size = np.where(bindings == Binding.COMMON, symbols.size[rows], 0)
+    common_size = np.where((bindings == Binding.COMMON) & by_size, symbols.size[rows], 0)
     rows = rows[np.lexsort((file_order[symbols.file[rows]], -common_size, weakness[bindings]))]
     return first_of_each(symbols.name[rows], rows, len(tables.names))
 

@@ -3,10 +3,11 @@
 import os
 import re
 from bisect import bisect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from keepmark.link.lto import Mention
 from keepmark.objects.contents import Contents
 from keepmark.objects.demangle import earlier_names
 from keepmark.objects.modules import Module, ModuleSymbol
@@ -30,21 +31,28 @@ class Entry(NamedTuple):
 
 
 class Dumps:
-    def __init__(self, folder: str) -> None:
-        paths = sorted(Path(folder).glob("*.cgraph"), key=lambda path: ".ltrans" in path.name)
-        self._texts = [path.read_bytes() for path in paths]
+    def __init__(self, folder: str, generated: Mapping[str, int]) -> None:
+        """`generated` gives the row of each of the optimiser's objects, by path."""
+        first = sorted(Path(folder).glob("*.cgraph"), key=lambda path: ".ltrans" in path.name)[:1]
+        self._text = b"".join(path.read_bytes() for path in first)
         # Every symbol as it was read, and as it was in each part that was compiled.
-        self._inputs = {entry.number: entry for entry in reversed(list(_entries(self._texts[:1])))}
-        self._outputs = list(_entries(self._texts[1:] or self._texts))
+        self._inputs = {entry.number: entry for entry in reversed(_entries(self._text))}
+        self._outputs: dict[int, list[Entry]] = {}
+        for path, row in generated.items():
+            dumps = list(Path(folder).glob(f"{Path(path).stem}.*.cgraph"))
+            self._outputs[row] = _entries(dumps[0].read_bytes() if dumps else self._text)
 
-    def inlined(self) -> list[tuple[bytes, bytes]]:
-        names = {str(entry.number).encode(): entry.name for entry in self._outputs}
-        pairs = ((entry.name, names.get(entry.field(INLINED_INTO))) for entry in self._outputs)
-        return list(dict.fromkeys((callee, caller) for callee, caller in pairs if caller))
+    def inlined(self) -> list[tuple[Mention, Mention]]:
+        pairs = []
+        for row, entries in self._outputs.items():
+            mentions = {str(entry.number).encode(): Mention(entry.name, row) for entry in entries}
+            callers = ((entry, mentions.get(entry.field(INLINED_INTO))) for entry in entries)
+            pairs += [(Mention(entry.name, row), caller) for entry, caller in callers if caller]
+        return list(dict.fromkeys(pairs))
 
     def add_statics(
         self, modules: Mapping[int, Module], objects: Sequence[Contents], unit_files: Mapping[int, int]
-    ) -> dict[bytes, int]:
+    ) -> dict[Mention, int]:
         """Complete the modules. Returns the file that each renamed symbol came from."""
         files = self._files(modules, objects, unit_files)
         known = {(file, symbol.name) for file, module in modules.items() for symbol in module.symbols}
@@ -55,8 +63,9 @@ class Dumps:
                     ModuleSymbol(name, Binding.LOCAL, True, b"Type: function" in text)
                 )
         return {
-            name: files[number]
-            for number, name, _ in self._outputs
+            Mention(name, row): files[number]
+            for row, entries in self._outputs.items()
+            for number, name, _ in entries
             if number in files and os.fsdecode(self._inputs[number].name) in earlier_names(os.fsdecode(name))
         }
 
@@ -64,7 +73,7 @@ class Dumps:
         self, modules: Mapping[int, Module], objects: Sequence[Contents], unit_files: Mapping[int, int]
     ) -> dict[int, int]:
         """A dump names an archive but not its member, and gives the unit of a function only."""
-        units = [unit_files.get(int(digits, 16)) for text in self._texts[:1] for digits in UNIT.findall(text)]
+        units = [unit_files.get(int(digits, 16)) for digits in UNIT.findall(self._text)]
         by_path = {
             os.path.realpath(objects[file].path): file for file in modules if objects[file].member is None
         }
@@ -100,7 +109,5 @@ class Dumps:
         return files
 
 
-def _entries(texts: list[bytes]) -> Iterator[Entry]:
-    for text in texts:
-        for name, number, body in ENTRY.findall(text):
-            yield Entry(int(number), name, body)
+def _entries(text: bytes) -> list[Entry]:
+    return [Entry(int(number), name, body) for name, number, body in ENTRY.findall(text)]

@@ -9,7 +9,7 @@ from pathlib import Path
 from keepmark.build.link.gcc_dumps import Dumps
 from keepmark.build.link.plan import LinkerCommand
 from keepmark.link.elf.arguments import Argument
-from keepmark.link.lto import Evidence
+from keepmark.link.lto import Evidence, Mention
 from keepmark.objects.bitcode import read_module
 from keepmark.objects.contents import Contents, Format
 from keepmark.objects.elf.intermediate import LLVM_SECTION, named_sections, read_gcc_module
@@ -22,13 +22,10 @@ INLINE_REMARKS = "-pass-remarks=inline"
 INLINED = re.compile(rb"'([^'\n]+)' inlined into '([^'\n]+)'")
 
 
-def llvm_inlinings(messages: bytes) -> list[tuple[bytes, bytes]]:
+def llvm_inlinings(messages: bytes) -> list[tuple[Mention, Mention]]:
     """Callee and caller, from the output of INLINE_REMARKS."""
-    return list(
-        dict.fromkeys(
-            (callee.lstrip(b"\1"), caller.lstrip(b"\1")) for callee, caller in INLINED.findall(messages)
-        )
-    )
+    pairs = dict.fromkeys(INLINED.findall(messages))
+    return [(Mention(callee.lstrip(b"\1")), Mention(caller.lstrip(b"\1"))) for callee, caller in pairs]
 
 
 def generated_objects(folder: str) -> list[str]:
@@ -111,7 +108,7 @@ class ElfOptimiser:
         """With GCC, this also adds the statics to `modules`."""
         if not self._is_gcc:
             return Evidence(generated, llvm_inlinings(messages), ignores_groups=self._is_lld)
-        dumps = Dumps(self._folder)
+        dumps = Dumps(self._folder, {objects[row].path: row for row in generated})
         return Evidence(generated, dumps.inlined(), dumps.add_statics(modules, objects, self._unit_files))
 
 

@@ -54,7 +54,7 @@ def assemble(
     sections, symbols = tables.sections, tables.symbols
 
     is_duplicate = resolve.duplicate_sections(tables, order)
-    winners = resolve.winning_symbols(tables, order, is_duplicate, rules.strength)
+    winners = resolve.winning_symbols(tables, order, is_duplicate, rules.strength, rules.largest_common_wins)
     is_duplicate |= resolve.losing_commons(tables, winners)
 
     pieces = cut(sections, symbols)
@@ -79,6 +79,7 @@ def assemble(
     )
     traits = _name_traits(tables, order, libraries)
     traits[symbols.name[unwinding.needs.symbol[unwinding.is_personality]]] |= NameTrait.PERSONALITY.value
+    traits[optimised.internalized] |= NameTrait.INTERNALIZED.value
     definitions, nodes, name_winners = resolve.list_definitions(tables, spelled, pieces, own_node, winners)
     retaining = np.unique(sections.file[sections.has(Trait.RETAIN)])
     is_gnu = np.isin(objects.os_abi[retaining], (elf.ELFOSABI_GNU, elf.ELFOSABI_FREEBSD))

@@ -20,7 +20,7 @@ def exported_nodes(link: Link, options: Options, script: Script, rules: Rules) -
         return np.empty(0, np.int32)
     numbers = np.flatnonzero((link.name_winners != NO_ROW) & (link.name_traits & NameTrait.HIDDEN.value == 0))
     if not (options.shared or options.export_dynamic or options.keep_exported):
-        numbers = numbers[_is_asked_for(link, numbers, options, rules)]
+        numbers = numbers[_is_asked_for(link, numbers, options, script, rules)]
     rows = link.name_winners[numbers]
     if script.versions:
         spelled = map(os.fsdecode, link.names.strings.pick(link.definitions.name[rows]))
@@ -45,17 +45,16 @@ def _first_read(link: Link, winners: Ints) -> Ints:
     return first_of_each(definitions.winner[rows], rows, len(definitions.winner))[winners]
 
 
-def _is_asked_for(link: Link, numbers: Ints, options: Options, rules: Rules) -> Mask:
+def _is_asked_for(link: Link, numbers: Ints, options: Options, script: Script, rules: Rules) -> Mask:
     """An executable exports only what a shared library or an option names."""
     trait = NameTrait.IN_ANY_LIBRARY if rules.counts_unneeded_libraries else NameTrait.IN_NEEDED_LIBRARY
     asked: Mask = link.name_traits[numbers] & trait.value != 0
     listed = parse_dynamic_lists(link.scripts)
     for pattern in options.exported_globs:
         listed.add(pattern)
-    if listed:
-        asked |= np.array(
-            [bool(listed.is_global(os.fsdecode(name))) for name in link.names.strings.pick(numbers)], bool
-        )
+    for symbols in filter(None, [listed, *[script.versions] * rules.exports_versioned]):
+        names = map(os.fsdecode, link.names.strings.pick(numbers))
+        asked |= np.array([bool(symbols.is_global(name)) for name in names], bool)
     return asked
 
 

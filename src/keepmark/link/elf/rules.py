@@ -9,6 +9,7 @@ from keepmark.objects.traits import Binding
 class Rules(NamedTuple):
     # Resolution
     strength: tuple[Binding, ...] = (Binding.GLOBAL, Binding.COMMON, Binding.WEAK)
+    largest_common_wins: bool = True
     merges_linkonce: bool = False
     wraps_definitions: bool = False  # --wrap also redirects calls within the file that defines the name
 
@@ -40,6 +41,7 @@ class Rules(NamedTuple):
     script_operands: Literal["none", "all", "used"] = "none"
     counts_unneeded_libraries: bool = False  # a library dropped by --as-needed still causes exports
     exports_from_static: bool = False
+    exports_versioned: bool = False  # an executable exports what a version script calls global
     excludes_through_lto: bool = True  # --exclude-libs also hides what LTO made of a member
     exports_while_reading: bool = False  # so a weak definition stays although a later one overrides it
 
@@ -121,6 +123,7 @@ def _lld(version: tuple[int, ...]) -> Rules:
 def _mold(version: tuple[int, ...]) -> Rules:
     return Rules(
         strength=(Binding.GLOBAL, Binding.WEAK, Binding.COMMON),
+        largest_common_wins=False,
         start_stop="reference" if version >= (2, 42) else "always",
         splits_merged=True,
         keeps_grouped_notes=True,
@@ -129,6 +132,7 @@ def _mold(version: tuple[int, ...]) -> Rules:
         keeps_arm_index=version < (2, 36),
         keeps_init_function=version >= (2,),
         exports_from_static=True,
+        exports_versioned=version < (2,),
         lists_in_order=False,
         lists_modules=False,
         reports_merged=False,
