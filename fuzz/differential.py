@@ -1,0 +1,165 @@
+"""Build random projects under keepmark, and hold each fate against the image's own symbol table.
+
+usage: python fuzz/differential.py [--seeds 1000] [--first 0] [--size 1] [--jobs N] [--keep FOLDER]
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+from projects import Generator, Project
+
+from keepmark.cli.main import main as keepmark_main
+
+# Imported once here, and not again in each forked command.
+PRELOADED = (
+    "build.run",
+    "build.link.elf",
+    "build.link.gnu",
+    "build.link.watch",
+    "cli.check",
+    "cli.why",
+    "source.marks",
+)
+NOT_BUILT = "the toolchain refuses it"
+
+
+def keepmark(*arguments: str) -> tuple[int, str, str]:
+    """Run the real command line in a forked child. Returns its status, output and messages."""
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as messages:
+        child = multiprocessing.get_context("fork").Process(target=_child, args=(arguments, output, messages))
+        child.start()
+        child.join()
+        output.seek(0)
+        messages.seek(0)
+        return child.exitcode, output.read(), messages.read()
+
+
+def _child(arguments, output, messages) -> None:
+    os.dup2(output.fileno(), 1)
+    os.dup2(messages.fileno(), 2)
+    sys.argv = ["keepmark", *arguments]
+    sys.exit(keepmark_main())
+
+
+def symbols_in(image: str) -> set[tuple[str, int]]:
+    """Each definition's name with no suffix, and its size in words."""
+    listing = subprocess.run(
+        ["llvm-nm-22", "-S", "--defined-only", image], capture_output=True, text=True, check=True
+    ).stdout
+    pattern = r"^(\w+) (\w+) \w (?:_ZL\d+?)?(km_\d+)"
+    return {
+        (name, int(size, 16) // (len(address) // 2))
+        for address, size, name in re.findall(pattern, listing, re.MULTILINE)
+    }
+
+
+def wrong_fates(project: Project, answers: list[dict]) -> list[str]:
+    present = symbols_in("image")
+    kept = {(answer["name"], answer["file"]) for answer in answers if answer["fate"] == "kept"}
+    faults = [
+        f"{each['name']} in {each['file']}: unexplained" for each in answers if each["cause"] == "unexplained"
+    ]
+    for each in project.definitions:
+        source = project.sources[each.file]
+        namesakes = [other for other in project.definitions if other.name == each.name]
+        if (
+            each.is_function
+            or project.folds
+            or any(other.linkage in ("inline", "common") for other in namesakes)
+        ):
+            said, is_there = (
+                any(name == each.name for name, _ in kept),
+                any(name == each.name for name, _ in present),
+            )
+        elif any(
+            name == each.name and file not in project.sources for name, file in kept
+        ):  # its source is not known
+            said, is_there = True, any(name == each.name for name, _ in present)
+        else:
+            said, is_there = (each.name, source) in kept, (each.name, each.words) in present
+        if said != is_there and not (project.folds and said):  # a folded twin may lose its symbol
+            faults.append(f"{each.name} in {source}: said {'kept' if said else 'lost'}")
+        is_marked = set(each.marks) - {"noinline"}
+        if is_marked and not any(answer["name"] == each.name and answer["marks"] for answer in answers):
+            faults.append(f"{each.name} in {source}: its marks are not reported")
+    return faults
+
+
+def build_and_compare(project: Project) -> list[str]:
+    for name, text in project.files.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    Path("commands").write_text("\n".join(project.commands) + "\n")
+    for command in map(shlex.split, project.commands):
+        status, _, messages = (
+            keepmark("run", "--", *command) if "-o" in command else (subprocess.call(command), "", "")
+        )
+        if "keepmark: " in messages or "Traceback" in messages:
+            return [messages.strip()]
+        if status:
+            Path("messages").write_text(messages)
+            return [NOT_BUILT]
+    documents = []
+    for question in (["check", "image"], ["why", "image", "km_*"]):
+        status, output, messages = keepmark(*question, "--format", "json")
+        if status not in (0, 1) or messages:
+            return [messages.strip()]
+        documents.append(json.loads(output))
+    report, answer = documents
+    return [f"{report['unexplained']} unexplained sections"] * bool(report["unexplained"]) + wrong_fates(
+        project, answer["definitions"]
+    )
+
+
+def try_seed(seed: int, size: int, keep: Path | None) -> tuple[int, list[str]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = keep / str(seed) if keep else Path(scratch, "project")
+        folder.mkdir(parents=True)
+        os.chdir(folder)
+        os.environ["KEEPMARK_CACHE_DIR"] = str(folder / "cache")
+        return seed, build_and_compare(Generator(seed, size).project())
+
+
+def main() -> int:
+    from concurrent.futures import ProcessPoolExecutor
+
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seeds", type=int, default=1000)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--size", type=int, default=1, help="multiplies the number of definitions")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument(
+        "--keep", type=lambda path: Path(path).resolve(), help="build in this folder, and leave it"
+    )
+    arguments = parser.parse_args()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # threads and fork do not mix
+    for name in PRELOADED:
+        import_module(f"keepmark.{name}")
+    tally = Counter()
+    seeds = range(arguments.first, arguments.first + arguments.seeds)
+    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("fork")) as pool:
+        for seed, faults in pool.map(partial(try_seed, size=arguments.size, keep=arguments.keep), seeds):
+            verdict = "agree" if not faults else "not built" if faults == [NOT_BUILT] else "wrong"
+            tally[verdict] += 1
+            if verdict == "wrong":
+                print(f"seed {seed}: {'; '.join(faults)}", flush=True)
+    print(
+        f"{tally['agree']} agree, {tally['wrong']} wrong, {tally['not built']} that the toolchain refuses "
+        "to build"
+    )
+    return 0 if tally["agree"] and not tally["wrong"] else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
