@@ -24,6 +24,8 @@ from keepmark.objects.strings import NO_NAME
 from keepmark.objects.tables import Tables, appended
 from keepmark.objects.traits import ABSOLUTE, NO_ROW, UNDEFINED, Binding, SymbolKind, Trait, Visibility
 
+UNKNOWN_ORIGIN = -2  # it is one of several statics of its name, and the optimiser does not say which
+
 
 class Mention(NamedTuple):
     """A symbol as the optimiser names it. Its outputs may each have a static of the same name."""
@@ -199,6 +201,8 @@ class _Matcher:
         symbols, name, origin = self._tables.symbols, mention.name, self._evidence.origins.get(mention)
         for earlier in map(os.fsencode, earlier_names(os.fsdecode(name))):
             rows = self._precursors.get(earlier, [])
+            if origin == UNKNOWN_ORIGIN:
+                self._doubt(rows)
             if origin is not None:
                 rows = [row for row in rows if symbols.file[row] == origin]
             if len(rows) > 1 and source:

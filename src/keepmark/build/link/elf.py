@@ -80,7 +80,7 @@ class ElfLink:
         contents = self._inputs.objects
         evidence = None
         if self._generated or self._modules:
-            evidence = self._optimiser.evidence(self._modules, contents, self._generated, messages)
+            evidence = self._optimiser.evidence(contents, self._generated, messages)
         native = [
             each if row not in self._modules and self._fits(each) else each._replace(data=memoryview(b""))
             for row, each in enumerate(contents)

@@ -2,16 +2,19 @@
 
 import os
 import re
-from bisect import bisect
+import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from keepmark.link.lto import Mention
+from keepmark.link.lto import UNKNOWN_ORIGIN, Mention
 from keepmark.objects.contents import Contents
 from keepmark.objects.demangle import earlier_names
-from keepmark.objects.modules import Module, ModuleSymbol
-from keepmark.objects.traits import Binding
+from keepmark.objects.elf.intermediate import GccModule
+from keepmark.objects.modules import ModuleSymbol
+from keepmark.objects.traits import NO_ROW, Binding
 
 UNIT = re.compile(rb"^Creating file .* with sub id 0x([0-9a-f]+)$", re.MULTILINE)
 ENTRY = re.compile(rb"^\*?(\S+)/(\d+) \(.*\n((?:  .*\n)+)", re.MULTILINE)
@@ -25,6 +28,10 @@ class Entry(NamedTuple):
     number: int  # unique in the link, and ascending from one input to the next
     name: bytes
     text: bytes
+
+    @property
+    def is_static(self) -> bool:
+        return b" definition" in self.text and b" public" not in self.text
 
     def field(self, pattern: re.Pattern[bytes]) -> bytes:
         return found[1] if (found := pattern.search(self.text)) else b""
@@ -51,17 +58,18 @@ class Dumps:
         return list(dict.fromkeys(pairs))
 
     def add_statics(
-        self, modules: Mapping[int, Module], objects: Sequence[Contents], unit_files: Mapping[int, int]
+        self, modules: Mapping[int, GccModule], objects: Sequence[Contents]
     ) -> dict[Mention, int]:
-        """Complete the modules. Returns the file that each renamed symbol came from."""
-        files = self._files(modules, objects, unit_files)
-        known = {(file, symbol.name) for file, module in modules.items() for symbol in module.symbols}
-        for number, file in files.items():
-            _, name, text = self._inputs[number]
-            if (file, name) not in known and b" definition" in text and b" public" not in text:
-                modules[file].symbols.append(
-                    ModuleSymbol(name, Binding.LOCAL, True, b"Type: function" in text)
-                )
+        """Complete the modules. Returns the file that each symbol of the outputs came from."""
+        files = self._files(modules, objects)
+        known = {(file, symbol.name) for file, each in modules.items() for symbol in each.module.symbols}
+        statics = [entry for entry in self._inputs.values() if entry.is_static]
+        for number, name, text in statics:
+            if number in files and (files[number], name) not in known:
+                symbol = ModuleSymbol(name, Binding.LOCAL, True, b"Type: function" in text)
+                modules[files[number]].module.symbols.append(symbol)
+        namesakes = Counter(entry.name for entry in statics)
+        files = {entry.number: UNKNOWN_ORIGIN for entry in statics if namesakes[entry.name] > 1} | files
         return {
             Mention(name, row): files[number]
             for row, entries in self._outputs.items()
@@ -69,43 +77,45 @@ class Dumps:
             if number in files and os.fsdecode(self._inputs[number].name) in earlier_names(os.fsdecode(name))
         }
 
-    def _files(
-        self, modules: Mapping[int, Module], objects: Sequence[Contents], unit_files: Mapping[int, int]
-    ) -> dict[int, int]:
+    def _files(self, modules: Mapping[int, GccModule], objects: Sequence[Contents]) -> dict[int, int]:
         """A dump names an archive but not its member, and gives the unit of a function only."""
-        units = [unit_files.get(int(digits, 16)) for digits in UNIT.findall(self._text)]
+        unit_files = {unit: file for file, each in modules.items() for unit in each.unit_ids}
+        units = [unit_files.get(int(digits, 16), NO_ROW) for digits in UNIT.findall(self._text)]
         by_path = {
             os.path.realpath(objects[file].path): file for file in modules if objects[file].member is None
         }
-        files = {}
+        by_name = {
+            symbol.name: file
+            for file in units
+            for symbol in (modules[file].module.symbols if file in modules else ())
+            if symbol.is_defined and symbol.binding is Binding.GLOBAL
+        }
+        files, first_numbers = {}, {}
         for number, entry in self._inputs.items():
             unit = int(entry.field(UNIT_NUMBER) or 0)
-            file = by_path.get(os.path.realpath(os.fsdecode(entry.field(READ_FROM))))
-            if (file := units[unit - 1] if file is None and 0 < unit <= len(units) else file) is not None:
-                files[number] = file
-        anchors = sorted(
-            number
-            for number in files
-            if b" public" not in self._inputs[number].text or b" definition" in self._inputs[number].text
-        )
-        offers = {
-            (file, symbol.name)
-            for file, module in modules.items()
-            for symbol in module.symbols
-            if symbol.binding is Binding.LOCAL
-        }
-        for number, entry in sorted(self._inputs.items()):
-            if number in files or b" public" in entry.text:
-                continue
-            after = bisect(anchors, number)
-            first = (
-                units.index(files[anchors[after - 1]]) if after and files[anchors[after - 1]] in units else 0
+            file = (
+                units[unit - 1]
+                if 0 < unit <= len(units)
+                else NO_ROW
+                if entry.is_static
+                else by_name.get(entry.name, NO_ROW)
             )
-            offering = [each for each in units[first:] if (each, entry.name) in offers]
-            file = files.get(int(entry.field(REFERRER) or -1), offering[0] if offering else None)
-            if file is not None:
+            file = by_path.get(os.path.realpath(os.fsdecode(entry.field(READ_FROM))), file)
+            if file != NO_ROW and b" definition" in entry.text:
                 files[number] = file
-                offers.discard((file, entry.name))
+                if entry.name in modules[file].orders:
+                    first_numbers[file] = number - modules[file].orders[entry.name]
+        # Each unit's symbols are numbered on from those of the unit before.
+        spans = [
+            (range(first_numbers[file], sys.maxsize if later is None else first_numbers[later]), file)
+            for file, later in pairwise([*units, None])
+            if file in first_numbers and (later is None or later in first_numbers)
+        ]
+        for number, entry in self._inputs.items():
+            if entry.is_static and number not in files:
+                user = files.get(int(entry.field(REFERRER) or NO_ROW), NO_ROW)
+                if (file := next((file for span, file in spans if number in span), user)) != NO_ROW:
+                    files[number] = file
         return files
 
 

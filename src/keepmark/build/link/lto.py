@@ -12,7 +12,7 @@ from keepmark.link.elf.arguments import Argument
 from keepmark.link.lto import Evidence, Mention
 from keepmark.objects.bitcode import read_module
 from keepmark.objects.contents import Contents, Format
-from keepmark.objects.elf.intermediate import LLVM_SECTION, named_sections, read_gcc_module
+from keepmark.objects.elf.intermediate import LLVM_SECTION, GccModule, named_sections, read_gcc_module
 from keepmark.objects.modules import Module, ModuleSymbol
 from keepmark.objects.traits import Binding
 from keepmark.source.model import Unit
@@ -53,7 +53,7 @@ class ElfOptimiser:
         self._is_llvm_plugin = not self._is_lld and any("LLVMgold" in plugin for plugin in plugins)
         self._reads_fat = self._is_llvm_plugin or any(name == "fat-lto-objects" for name, _, _ in arguments)
         self._folder = folder
-        self._unit_files: dict[int, int] = {}
+        self._gcc_modules: dict[int, GccModule] = {}
 
     def prepare(self, command: LinkerCommand) -> tuple[LinkerCommand, list[str]]:
         """The command, and flags to add to it. Both are harmless where no input needs the optimiser."""
@@ -93,23 +93,17 @@ class ElfOptimiser:
             if self._is_gcc and (found := read_gcc_module(contents)):
                 found.module.symbols.extend(_marked_statics(units.get(row, ())))
                 modules[row] = found.module
-                self._unit_files |= dict.fromkeys(found.unit_ids, row)
+                self._gcc_modules[row] = found
             elif self._reads_fat and (embedded := named_sections(contents, LLVM_SECTION)):
                 modules[row] = read_module(contents._replace(data=next(iter(embedded.values()))))
         return modules
 
-    def evidence(
-        self,
-        modules: Mapping[int, Module],
-        objects: Sequence[Contents],
-        generated: list[int],
-        messages: bytes,
-    ) -> Evidence:
-        """With GCC, this also adds the statics to `modules`."""
+    def evidence(self, objects: Sequence[Contents], generated: list[int], messages: bytes) -> Evidence:
+        """With GCC, this also adds their statics to the modules."""
         if not self._is_gcc:
             return Evidence(generated, llvm_inlinings(messages), ignores_groups=self._is_lld)
         dumps = Dumps(self._folder, {objects[row].path: row for row in generated})
-        return Evidence(generated, dumps.inlined(), dumps.add_statics(modules, objects, self._unit_files))
+        return Evidence(generated, dumps.inlined(), dumps.add_statics(self._gcc_modules, objects))
 
 
 def _marked_statics(units: Sequence[Unit]) -> list[ModuleSymbol]:

@@ -10,6 +10,8 @@ from keepmark.objects.traits import Binding
 
 GCC_TABLE = b".gnu.lto_.symtab"
 GCC_TYPES = b".gnu.lto_.ext_symtab"
+GCC_PREFIX = b".gnu.lto_"
+GCC_BODY = re.compile(rb"\.gnu\.lto_\*?([^.].*?)\.(\d+)(?:\.[0-9a-f]{8,})?")
 LLVM_SECTION = b".llvm.lto"
 # Name, comdat, kind, then visibility, size and slot
 GCC_SYMBOL = re.compile(rb"([^\0]*)\0([^\0]*)\0([\0-\4]).{13}", re.DOTALL)
@@ -26,25 +28,26 @@ GCC_FUNCTION = 1
 class GccModule(NamedTuple):
     module: Module  # lists no statics
     unit_ids: list[int]  # as the optimiser's dumps call its units
+    orders: dict[bytes, int]  # each function's place among the symbols of its unit; and some variables'
 
 
-def named_sections(contents: Contents, *prefixes: bytes) -> dict[bytes, memoryview]:
+def named_sections(contents: Contents, prefix: bytes) -> dict[bytes, memoryview]:
     header = read_header(contents)
     if not header.section_count:
         return {}
     (table,) = section_headers(contents, header, header.names_index, 1)
     names = bytes(contents.part(table.offset, table.size, "the table of section names")) + b"\0"
-    if not any(prefix in names for prefix in prefixes):
+    if prefix not in names:
         return {}
     return {
         names[each.name : names.index(0, each.name)]: contents.part(each.offset, each.size, "a section")
         for each in section_headers(contents, header)
-        if names.startswith(prefixes, each.name)
+        if names.startswith(prefix, each.name)
     }
 
 
 def read_gcc_module(contents: Contents) -> GccModule | None:
-    sections = named_sections(contents, GCC_TABLE, GCC_TYPES)
+    sections = named_sections(contents, GCC_PREFIX)
     symbols, unit_ids = [], []
     for name in (name for name in sections if name.startswith(GCC_TABLE)):
         unit = name.removeprefix(GCC_TABLE)
@@ -53,4 +56,5 @@ def read_gcc_module(contents: Contents) -> GccModule | None:
         for index, (symbol, comdat, kind) in enumerate(GCC_SYMBOL.findall(sections[name])):
             is_function = types[index : index + 1] == bytes([GCC_FUNCTION])
             symbols.append(ModuleSymbol(symbol, *GCC_KINDS[kind[0]], is_function, comdat))
-    return GccModule(Module(b"", symbols), unit_ids) if sections else None
+    orders = {body[1]: int(body[2]) for body in map(GCC_BODY.fullmatch, sections) if body}
+    return GccModule(Module(b"", symbols), unit_ids, orders) if sections else None
