@@ -129,8 +129,7 @@ class AttributeSet(Mapping[str, str | bool]):
     def __len__(self) -> int:
         return len(self._by_key)
 
-    def __hash__(self) -> int:
-        return id(self)
+    __hash__ = object.__hash__
 
     def __eq__(self, other: object) -> bool:
         return self is other if isinstance(other, AttributeSet) else super().__eq__(other)
@@ -148,6 +147,20 @@ class AttributeSet(Mapping[str, str | bool]):
 @lru_cache(maxsize=4096)
 def _adding(original: AttributeSet, attributes: tuple[Attribute, ...]) -> AttributeSet:
     return AttributeSet(original.members + attributes)
+
+
+@lru_cache(maxsize=4096)
+def _new_keywords(old: AttributeSet, new: AttributeSet) -> list[Attribute]:
+    return [each for each in new.members if not each.is_string and each not in old.members]
+
+
+@lru_cache(maxsize=4096)
+def _with_string(original: AttributeSet, key: str, value: str | None) -> AttributeSet | None:
+    """None if `key` is a keyword: one of LLVM's, or one that the set already has."""
+    known = original.find(key)
+    if key in ATTRIBUTES or (known and not known.is_string):
+        return None
+    return original.adding(Attribute.of(key, value))
 
 
 class Place(NamedTuple):
@@ -175,9 +188,8 @@ class Attributes(MutableMapping[str, str | bool]):
     @frozen.setter
     def frozen(self, attributes: AttributeSet) -> None:
         old = self.frozen
-        for attribute in attributes.members:
-            if old.find(attribute.key) != attribute:
-                _check(attribute, self._place)
+        for attribute in _new_keywords(old, attributes):
+            _check(attribute, self._place)
         if attributes is not old:
             self._place.write(attributes)
 
@@ -191,9 +203,6 @@ class Attributes(MutableMapping[str, str | bool]):
             attributes = AttributeSet.parse(text).members
         except ParseError as error:
             raise IRError(f"bad attribute {text!r}: {error.message}") from None
-        self._add(attributes)
-
-    def _add(self, attributes: tuple[Attribute, ...]) -> None:
         for attribute in attributes:
             _check(attribute, self._place)
         old = self._place.read()
@@ -205,12 +214,12 @@ class Attributes(MutableMapping[str, str | bool]):
             self.pop(key, None)
             return
         text = None if value is True else str(value)
-        known = None if key in ATTRIBUTES else self.frozen.find(key)
-        attribute = Attribute(key, text) if known and not known.is_string else Attribute.of(key, text)
-        if attribute.is_string:
-            self._add((attribute,))
-        else:
-            self.add(attribute.spelling())
+        old = self._place.read()
+        new = _with_string(old, key, text)
+        if new is None:
+            self.add(Attribute(key, text).spelling())
+        elif new is not old:
+            self._place.write(new)
 
     def __delitem__(self, key: str) -> None:
         if key not in self.frozen:

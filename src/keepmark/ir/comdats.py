@@ -1,12 +1,16 @@
 """The module's comdats."""
 
+import re
 from collections.abc import Iterable, Iterator, MutableMapping
+from functools import cached_property
 
-from keepmark.ir.document import Document, Kind, Statement
+from keepmark.ir.document import Document, Kind, Lines, Statement
 from keepmark.ir.errors import IRError
 from keepmark.ir.keywords import SELECTION_KINDS
-from keepmark.ir.lexer import quote_name
+from keepmark.ir.lexer import NAME, quote_name, unquote_name
 from keepmark.ir.values import Global
+
+_LINE = re.compile(rf"(\$({NAME}) = comdat )(\w+)(\s*)")
 
 
 class Comdats(MutableMapping[str, str]):
@@ -14,8 +18,18 @@ class Comdats(MutableMapping[str, str]):
 
     def __init__(self, document: Document, values: Iterable[Global]) -> None:
         self._document, self._values = document, values
-        self._statements = document.named(Kind.COMDAT)
         self._released: set[str] = set()
+
+    @cached_property
+    def _statements(self) -> dict[str, list[Statement]]:
+        for run in self._document:
+            if run.kind is Kind.COMDAT and isinstance(run, Lines):
+                statements = []
+                for head, name, selection, newline in _LINE.findall(run.text()):
+                    statements.append(Statement(Kind.COMDAT, unquote_name(name), head, selection))
+                    statements[-1].trail = newline
+                self._document.expand(run, statements)
+        return self._document.named(Kind.COMDAT)
 
     def release(self, name: str) -> None:
         """Note that a member has left, so that the comdat may be empty now."""

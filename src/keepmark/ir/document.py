@@ -66,6 +66,23 @@ class Statement(Entity):
         self.value = change(self.value)
 
 
+class Lines(Entity):
+    """Consecutive metadata nodes or comdats, each alone on its line and written as LLVM prints it."""
+
+    __slots__ = ("_source", "_span")
+
+    def __init__(self, kind: Kind, source: str, span: slice) -> None:
+        super().__init__(kind)
+        self._source, self._span = source, span
+
+    def text(self) -> str:
+        return self._source[self._span]
+
+    def rewrite(self, change: Rewrite) -> None:
+        if (new := change(old := self.text())) != old:
+            self._source, self._span = new, slice(None)
+
+
 class Document:
     def __init__(self, newline: str) -> None:
         self.newline = newline
@@ -102,6 +119,22 @@ class Document:
         entity.trail = self.newline
         self.append(entity)
 
+    def end_of(self, *kinds: Kind) -> int | None:
+        """An offset in the source after which there is nothing of these kinds; None for its end."""
+        last = max(self._last.get(kind, -1) for kind in kinds)
+        return min((offset for offset in self._last.values() if offset > last), default=None)
+
+    def expand(self, run: Lines, statements: list[Statement]) -> None:
+        """Put in the place of a run the statements that it is made of, each with its `trail`."""
+        del self._entities[run]
+        offset, last = run.position[0], self._last[run.kind]
+        statements[0].lead, statements[-1].trail = run.lead, run.trail
+        for statement in statements:
+            statement.position = (offset, 0)
+            offset += len(statement.text() + statement.trail)
+            self.append(statement)
+        self._last[run.kind] = max(last, statements[-1].position[0])
+
     def remove(self, entity: Entity) -> None:
         """Take an entity out. The comments above it stay, but for the one that LLVM wrote about it."""
         del self._entities[entity]
@@ -121,9 +154,7 @@ class Document:
         for entity in self:
             if line_is_open and entity.position[1]:
                 yield self.newline
-            yield entity.lead
-            yield (text := entity.text())
-            yield entity.trail
+            yield f"{entity.lead}{(text := entity.text())}{entity.trail}"
             if text:
                 line_is_open = not entity.trail.endswith("\n")
         yield self.tail

@@ -1,6 +1,6 @@
 """Errors in IR, and where in a file they are."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from keepmark.errors import KeepmarkError
 
@@ -22,8 +22,7 @@ class ParseError(IRError):
         return f"{self.file}:{self.line}:{self.column}: {self.message}"
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
+class Origin(NamedTuple):
     """Where a piece of text starts: at `offset` in `source`, the whole text of `file`.
 
     Lines are counted only when there is an error to report.

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from keepmark.ir import clauses as rows
 from keepmark.ir.attributes import Attributes, AttributeSet, Place
@@ -15,6 +14,7 @@ from keepmark.ir.errors import IRError, Origin
 from keepmark.ir.headers import parameter_clauses, skip_attribute
 from keepmark.ir.lexer import unquote_name
 from keepmark.ir.references import Rewrite, globals_in
+from keepmark.ir.usual import Header
 from keepmark.ir.values import GlobalObject
 
 if TYPE_CHECKING:
@@ -22,30 +22,32 @@ if TYPE_CHECKING:
 
 __all__ = ["CallSite", "Function", "Parameter"]
 
+_ALL = slice(None)
+
 
 class Function(GlobalObject):
-    __slots__ = ("_body", "_body_offset", "_body_text", "opening")
+    __slots__ = ("_body", "_opening", "_source", "_span")
 
     def __init__(
-        self, name: str, clauses: Clauses, opening: str = "", body: str | None = None, body_offset: int = -1
+        self, name: str, header: Clauses | Header, opening: str = "", source: str = "", span: slice = _ALL
     ) -> None:
-        """`opening` runs from the end of the header to the `{`, and `body_offset` is where the source goes on."""
-        super().__init__(Kind.FUNCTION, name, clauses)
-        self.opening, self._body_text, self._body_offset = opening, body, body_offset
+        """A definition's `opening` runs from its header to its `{`, and its body is `source[span]`."""
+        super().__init__(Kind.FUNCTION, name, header)
+        self._opening, self._source, self._span = opening, source, span
         self._body: Body | None = None
 
     @property
     def order(self) -> Order:
-        return rows.DEFINE_ORDER if self.is_definition else rows.DECLARE_ORDER
+        return rows.DEFINE_ORDER if self._opening else rows.DECLARE_ORDER
 
     @property
     def is_definition(self) -> bool:
-        return self._body_text is not None
+        return bool(self._opening)
 
     @property
     def body_text(self) -> str:
         """What stands between the braces; empty for a declaration."""
-        return self._body.text() if self._body else self._body_text or ""
+        return self._body.text() if self._body else self._source[self._span]
 
     @property
     def body(self) -> Body:
@@ -53,17 +55,13 @@ class Function(GlobalObject):
         if self._body is None:
             from keepmark.ir.body import Body
 
-            if self._body_text is None:
+            if not self._opening:
                 raise IRError(f"{self.ref} is a declaration, and so has no body")
-            origin = self.module.origin.advanced(self._body_offset)
-            if self._body_offset < 0:
-                origin = Origin(f"{self.module.name}, in {self.ref}", self._body_text)
-            self._body = Body.parse(self._body_text, [each.name for each in self.parameters], origin)
+            origin = Origin(f"{self.module.name}, in {self.ref}", self.body_text)
+            if self._source is self.module.origin.source:
+                origin = self.module.origin.advanced(self._span.start)
+            self._body = Body.parse(self.body_text, [each.name for each in self.parameters], origin)
         return self._body
-
-    def leave_source(self) -> None:
-        """Its body is not the text that stands in the module's file, so errors cannot point there."""
-        self._body_offset = -1
 
     @property
     def is_parsed(self) -> bool:
@@ -71,11 +69,10 @@ class Function(GlobalObject):
 
     @property
     def is_body_edited(self) -> bool:
-        return self._body is not None and self._body.text() != self._body_text
+        return self.body_text != self._source[self._span]
 
     def text(self) -> str:
-        header = rows.join(self.clauses)
-        return f"{header}{self.opening}{self.body_text}}}" if self.is_definition else header
+        return f"{self.header()}{self._opening}{self.body_text}}}" if self._opening else self.header()
 
     def rewrite(self, change: Rewrite) -> None:
         super().rewrite(change)
@@ -91,7 +88,7 @@ class Function(GlobalObject):
                         operand.value = Constant(change(operand.value))
             if self._body.text() == new:
                 return
-        self._body, self._body_text, self._body_offset = None, new, -1
+        self._body, self._source, self._span = None, new, _ALL
 
     def references(self) -> list[str]:
         return super().references() + globals_in(self.body_text)
@@ -149,10 +146,9 @@ def _inline(
     return Attributes(Place(read, write, subject, owner.module.dialect.require))
 
 
-@dataclass(frozen=True)
 class Parameter:
-    function: Function
-    index: int
+    def __init__(self, function: Function, index: int) -> None:
+        self.function, self.index = function, index
 
     @property
     def _row(self) -> Clauses:
@@ -178,8 +174,7 @@ class Parameter:
         self.function.set_clause("parameters", "".join(map(rows.join, every)))
 
 
-@dataclass(frozen=True)
-class CallSite:
+class CallSite(NamedTuple):
     """The attributes of one `call`, `invoke` or `callbr`."""
 
     function: Function
@@ -190,10 +185,10 @@ class CallSite:
         module, call = self.function.module, self.call
 
         def read() -> AttributeSet:
-            return module.attribute_groups.resolve(_spellings(call.function_attributes))
+            return module.attribute_groups.resolve(tuple(_spellings(call.function_attributes)))
 
         def write(attributes: AttributeSet) -> None:
-            old = _spellings(call.function_attributes)
+            old = tuple(_spellings(call.function_attributes))
             call.function_attributes = " ".join(module.attribute_groups.exchange(old, attributes))
 
         return Attributes(Place(read, write, "function", module.dialect.require))

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator, MutableMapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from keepmark.ir.cursor import Cursor
-from keepmark.ir.document import Document, Entity, Kind, Statement
-from keepmark.ir.errors import IRError, Origin
+from keepmark.ir.document import Document, Entity, Kind, Lines, Statement
+from keepmark.ir.errors import IRError, Origin, ParseError
 from keepmark.ir.lexer import encode, unquote
-from keepmark.ir.references import NODE, Rewrite, numbers_in
+from keepmark.ir.references import NODE, nodes_in
 
 __all__ = ["Metadata", "NamedMetadata", "Node"]
 
@@ -47,6 +47,13 @@ class Node(NamedTuple):
         return "distinct " * self.is_distinct + (f"!{self.kind}({inside})" if self.kind else f"!{{{inside}}}")
 
 
+def _parse_given(text: str) -> Node:
+    try:
+        return Node.parse(text)
+    except ParseError as error:
+        raise IRError(f"bad metadata node {text[:80]!r}: {error.message}") from None
+
+
 def node_number(operand: str) -> int | None:
     """7 for `!7`; None for any other operand."""
     digits = operand[1:].strip()
@@ -58,37 +65,15 @@ def string_of(operand: str) -> str | None:
     return unquote(operand) if operand[:1] == "!" and operand[1:].lstrip()[:1] == '"' else None
 
 
-class Lines(Entity):
-    """Consecutive nodes, each alone on its line and written as LLVM prints it."""
-
-    __slots__ = ("lines",)
-
-    def __init__(self, lines: str) -> None:
-        super().__init__(Kind.METADATA)
-        self.lines = lines
-
-    def text(self) -> str:
-        return self.lines
-
-    def rewrite(self, change: Rewrite) -> None:
-        self.lines = change(self.lines)
-
-    def edit(self, number: int, text: str | None) -> None:
-        line = re.search(rf"(?m)^(!0*{number} = )[^\r\n]*(\r?\n)?", self.lines)
-        assert line
-        start, end = line.span()
-        if text is not None:
-            self.lines = f"{self.lines[:start]}{line[1]}{text}{line[2] or ''}{self.lines[end:]}"
-        elif line[2]:
-            self.lines = self.lines[:start] + self.lines[end:]
-        else:
-            self.lines = self.lines[:start].rstrip("\r\n")
-
-
 def _nodes_in(entity: Entity) -> list[tuple[str, str]]:
     if isinstance(entity, Statement):
         return [(entity.name, entity.value)]
     return _LINE.findall(entity.text())
+
+
+def _without_lines(numbers: set[int], lines: str) -> str:
+    kept = [f"!{digits} = {text}" for digits, text in _LINE.findall(lines) if int(digits) not in numbers]
+    return ("\r\n" if "\r\n" in lines else "\n").join(kept)
 
 
 class Metadata(MutableMapping[int, str]):
@@ -141,7 +126,13 @@ class Metadata(MutableMapping[int, str]):
 
     def node(self, operand: str) -> Node:
         """The node `!7`, or one written in place, taken apart."""
-        return Node.parse(self.text_of(operand))
+        text = self.text_of(operand)
+        try:
+            return Node.parse(text)
+        except ParseError as error:
+            if (offset := self._origin.source.find(text)) < 0:
+                raise
+            raise self._origin.error(offset + error.column - 1, error.message) from None
 
     def add(self, node: str | Node) -> str:
         """Define a node, and return how to refer to it: `!7`."""
@@ -152,7 +143,7 @@ class Metadata(MutableMapping[int, str]):
 
     def release(self, text: str) -> None:
         """Note that `text` is gone from the module, so that the nodes it names may be unused now."""
-        self._released.update(numbers_in(NODE, text))
+        self._released |= nodes_in(text)
 
     def sweep(self) -> None:
         """Remove the nodes that only released text led to."""
@@ -163,7 +154,7 @@ class Metadata(MutableMapping[int, str]):
         held: set[int] = set()
         for entity in self._document:
             if entity.kind is not Kind.METADATA:
-                held.update(numbers_in(NODE, entity.text()))
+                held |= nodes_in(entity.text())
         others = "\n".join([text for number, text in self.texts.items() if number not in doomed])
         held.update(map(int, _MAYBE_NODE.findall(others)))
         self._remove(doomed - self._reach(held, doomed))
@@ -172,18 +163,17 @@ class Metadata(MutableMapping[int, str]):
         reached = frontier = roots & within
         while frontier:
             text = "\n".join([self.texts[number] for number in frontier])
-            frontier = (within.intersection(numbers_in(NODE, text))) - reached
+            frontier = (within & nodes_in(text)) - reached
             reached |= frontier
         return reached
 
     def _remove(self, numbers: set[int]) -> None:
         texts, homes = self._index
         for entity in {homes.pop(number) for number in numbers}:
-            kept = [f"!{n} = {text}" for n, text in _nodes_in(entity) if int(n) not in numbers]
-            if kept and isinstance(entity, Lines):
-                entity.lines = ("\r\n" if "\r\n" in entity.lines else "\n").join(kept)
-            else:
+            if all(int(digits) in numbers for digits, _ in _nodes_in(entity)):
                 self._document.remove(entity)
+            else:
+                entity.rewrite(partial(_without_lines, numbers))
         for number in numbers:
             del texts[number]
 
@@ -192,10 +182,12 @@ class Metadata(MutableMapping[int, str]):
 
     def __setitem__(self, number: int, text: str) -> None:
         texts, homes = self._index
-        text = str(Node.parse(text))
+        text = str(_parse_given(text))
         home = homes.get(number)
         if isinstance(home, Lines):
-            home.edit(number, text := text.replace("\n", "\\0A").replace("\r", "\\0D"))
+            text = text.replace("\n", "\\0A").replace("\r", "\\0D")
+            line = re.compile(rf"(?m)^(!0*{number} = )[^\r\n]*")
+            home.rewrite(partial(line.sub, lambda match: match[1] + text, count=1))
         elif isinstance(home, Statement):
             home.value = text
         else:

@@ -57,7 +57,7 @@ class Module:
         self._uses_changed = self._names_changed = False
         with collection_paused():
             self._read()
-        self.attribute_groups = AttributeGroups(self.document)
+        self.attribute_groups = AttributeGroups(self.document, text)
         self.comdats = Comdats(self.document, self._globals.values())
         self.metadata = Metadata(self.document, self.origin)
         self.named_metadata = NamedMetadata(self.document, self.metadata)
@@ -67,31 +67,32 @@ class Module:
     def _read(self) -> None:
         reader = Reader(self.origin)
         for entity in reader:
-            if taken := self._name_taken(entity):
+            if isinstance(entity, Global):
+                taken = entity.ref if entity.name in self._globals else None
+                self._enrol(entity)
+            else:
+                taken = self._name_taken(entity)
+            if taken:
                 raise self.origin.error(
                     entity.position[0], f"expected a new name: {taken} is already defined"
                 )
             self.document.append(entity)
-            if isinstance(entity, Global):
-                self._enrol(entity)
         self.document.tail = self.origin.source[reader.position :]
 
     def _name_taken(self, entity: Entity) -> str | None:
-        if isinstance(entity, Global):
-            return entity.ref if entity.name in self._globals else None
         if isinstance(entity, Statement) and entity.kind in (Kind.TYPE, Kind.COMDAT):
             return entity.head[0] + entity.name if entity.name in self.document.named(entity.kind) else None
         return None
 
     def _enrol(self, value: Global) -> None:
-        value.module = self
-        self._globals[value.name] = value
+        name, value.module = value.name, self
+        self._globals[name] = value
         if isinstance(value, Function):
-            self._functions[value.name] = value
+            self._functions[name] = value
         elif isinstance(value, Variable):
-            self._variables[value.name] = value
+            self._variables[name] = value
         elif isinstance(value, Alias):
-            self._aliases[value.name] = value
+            self._aliases[name] = value
 
     @property
     def globals(self) -> Mapping[str, Global]:
@@ -208,8 +209,6 @@ class Module:
             raise IRError(f"expected one function, variable or alias, not {text[:60]!r}")
         if value.name in self._globals:
             raise IRError(f"{self.name} already has a global named {value.name!r}")
-        if isinstance(value, Function):
-            value.leave_source()
         self.document.insert(value)
         self._enrol(value)
         self._uses_changed = True
@@ -277,6 +276,10 @@ class Module:
             editing.remove_orphans(self, [value for value in released if self.find(value.name) is value])
 
     def text(self) -> str:
+        return "".join(self.pieces())
+
+    def pieces(self) -> Iterable[str]:
+        """The text, without the cost of one long string."""
         self._sweep_globals()
         self.comdats.sweep()
         self.attribute_groups.sweep()

@@ -1,100 +1,96 @@
 """Splitting text into entities.
 
-What compilers write most, they write one way: a pattern takes each of those whole. Anything else, and anything
-wrong, goes token by token through the full grammar, which is also what finds the place of an error.
+The patterns in `usual` take what compilers write most. Anything else, and anything wrong, goes token by token
+through the full grammar, which is also what finds the place of an error.
 """
 
 import re
 from collections.abc import Iterator
 
-from keepmark.ir import headers
+from keepmark.ir import headers, usual
 from keepmark.ir.attributes import read_attribute
-from keepmark.ir.clauses import Clause, Clauses, find
-from keepmark.ir.cursor import TYPE_WORD, Cursor, end_of, too_deep
-from keepmark.ir.document import Entity, Kind, Statement
-from keepmark.ir.errors import Origin, ParseError
+from keepmark.ir.clauses import Clauses, find
+from keepmark.ir.cursor import Cursor, end_of, too_deep
+from keepmark.ir.document import Entity, Kind, Lines, Statement
+from keepmark.ir.errors import Origin
 from keepmark.ir.function import Function
 from keepmark.ir.keywords import SELECTION_KINDS
-from keepmark.ir.lexer import COMMENT, MAX_NESTING, NAME, SPACE, STRING, unquote_name
-from keepmark.ir.metadata import Lines, unquote_metadata_name
+from keepmark.ir.lexer import COMMENT, MAX_NESTING, SPACE, STRING, unquote_name
+from keepmark.ir.metadata import unquote_metadata_name
 from keepmark.ir.values import Alias, Variable
 
 _SPACE = re.compile(SPACE)
 _TRAIL = re.compile(r"(?:[ \t]*+(?:;[^\r\n]*+)?(?:\r?\n|\r|\Z))?")
 _TO_BRACE = re.compile(rf'(?:[^"{{}};/]++|{STRING}|{COMMENT})*+')
 _NEXT_FUNCTION = re.compile(r"^(?:define|declare|attributes) ", re.MULTILINE)
-
-_PLAIN = r'[^][(){}<>"=;/\r\n]++|"[^"\r\n]*+"'
-_NESTED = rf"(?:{_PLAIN}|\((?:{_PLAIN})*+\)|\[(?:{_PLAIN})*+\]|\{{(?:{_PLAIN})*+\}})*+"
-_NODE = rf"![0-9]{{1,9}}+ = (?:distinct )?+!(?:[A-Z]\w*+\({_NESTED}\)|\{{{_NESTED}\}})(?=\r?\n)"
-_NODES = re.compile(rf"{_NODE}(?:\r?\n{_NODE}){{0,1000}}+")
-_COMDAT = re.compile(rf"(\$({NAME}) = comdat )(any)(?=\r?\n)")
-_PARAMETER = (
-    rf"(?:{TYPE_WORD}|%{NAME})\**+"
-    rf"(?: (?!{TYPE_WORD}\b)(?:align [0-9]++|(?!align\b)[a-z_]++(?:\((?:{_PLAIN})*+\))?+))*+(?: %{NAME})?+"
-)
-_FUNCTION = re.compile(
-    rf"""(define|declare)(?:\ (!dbg\ ![0-9]++))?+((?:\ (?:[^\ @";/\n]++|{STRING})++)++)\ @({NAME})
-    (?-x:(\((?:{_PARAMETER}(?:, {_PARAMETER})*+)?+\)))
-    ((?:\ (?:[^\ "!;/{{\r\n]++|{STRING})++)*+)(?:\ (!dbg\ ![0-9]++))?+
-    (?:(\ \{{)(?=\r?\n)|(?=\r?\n{SPACE}(?:define\ |declare\ |attributes\ |[!@]|\Z)))""",
-    re.VERBOSE,
-)
-_DEFINE, _DECLARE = Clause("keyword", "", "define"), Clause("keyword", "", "declare")
+_CAREFUL_STRETCH = 20_000
+"""How far to read nodes one by one before looking for a long run again."""
 
 
 class Reader:
     def __init__(self, origin: Origin) -> None:
         self._origin, self._text = origin, origin.source
-        self._next_number = 0
+        self._next_number = self._careful_until = 0
         self.position = 0
 
     def __iter__(self) -> Iterator[Entity]:
         text = self._text
-        while (start := end_of(_SPACE, text, self.position)) < len(text):
+        while (lead := _SPACE.match(text, self.position)) and (start := lead.end()) < len(text):
             entity, end = self._usual(start) or self._any(Cursor(text, self._origin, start))
-            entity.lead, entity.position = text[self.position : start], (start, 0)
-            self.position = end_of(_TRAIL, text, end)
+            entity.lead, entity.position = lead[0], (start, 0)
+            self.position = end + 1 if text[end : end + 1] == "\n" else end_of(_TRAIL, text, end)
             entity.trail = text[end : self.position]
             yield entity
 
     def _usual(self, start: int) -> tuple[Entity, int] | None:
         text = self._text
         first = text[start]
-        if first == "d" and (match := _FUNCTION.match(text, start)):
-            return self._usual_function(match)
-        if first == "$" and (match := _COMDAT.match(text, start)):
-            return Statement(Kind.COMDAT, unquote_name(match[2]), match[1], match[3]), match.end()
-        if first == "!" and (match := _NODES.match(text, start)):
-            return Lines(match[0]), match.end()
+        if first == "d" and (match := usual.FUNCTION.match(text, start)):
+            header, opening = usual.Header(*match.groups()[:-1]), match[8] or ""
+            misplaced = header.early_attachment if opening else header.late_attachment
+            is_whole = (header.keyword == "define") == bool(opening) and not misplaced
+            if is_whole and usual.are_valid(header.before_name, header.parameters, header.after_parameters):
+                return self._function(header.name, header, opening, match.end())
+        elif first == "@" and (match := usual.VARIABLE.match(text, start)):
+            return Variable(Kind.VARIABLE, self._name(match[1]), match[0]), match.end()
+        elif first == "$" and (match := usual.COMDATS.match(text, start)):
+            return self._lines(Kind.COMDAT, start, start + len(match[0].rstrip()))
+        elif first == "!":
+            return self._usual_nodes(start)
         return None
 
-    def _usual_function(self, match: re.Match[str]) -> tuple[Entity, int] | None:
-        keyword, early, before, name, parameters, after, late, opening = match.groups()
-        if (keyword == "define") != bool(opening) or (early if opening else late):
-            return None
-        try:
-            clauses = (
-                _DEFINE if opening else _DECLARE,
-                *((Clause("attachment", " ", early),) if early else ()),
-                *headers.clauses_before_name(before),
-                Clause("name", " ", "@" + name),
-                Clause("parameters", "", parameters),
-                *headers.clauses_after_parameters(after),
-                *((Clause("attachment", " ", late),) if late else ()),
-            )
-        except ParseError:
-            return None
-        return self._function(name, clauses, opening or "", match.end())
+    def _usual_nodes(self, start: int) -> tuple[Entity, int] | None:
+        text = self._text
+        if start >= self._careful_until:
+            match = usual.NODES.match(text, start)
+            if match and text.find(";", start, match.end()) < 0:  # which might start a comment
+                end = match.end() - (2 if text[match.end() - 2] == "\r" else 1)
+                return self._lines(Kind.METADATA, start, end)
+            self._careful_until = match.end() if match else start + _CAREFUL_STRETCH
+        end = position = start
+        while position < self._careful_until and (match := usual.NODE.match(text, position)):
+            end = match.end()
+            position = text.index("\n", end) + 1
+        return self._lines(Kind.METADATA, start, end) if end > start else None
 
-    def _function(self, name: str, clauses: Clauses, opening: str, end: int) -> tuple[Entity, int]:
+    def _lines(self, kind: Kind, start: int, end: int) -> tuple[Entity, int]:
+        return Lines(kind, self._text, slice(start, end)), end
+
+    def _function(
+        self, name: str, header: usual.Header | Clauses, opening: str, end: int
+    ) -> tuple[Entity, int]:
         if not opening:
-            return Function(self._name(name), clauses), end
+            return Function(self._name(name), header), end
         closing = self._closing_brace(end, name)
-        return Function(self._name(name), clauses, opening, self._text[end:closing], end), closing + 1
+        return Function(self._name(name), header, opening, self._text, slice(end, closing)), closing + 1
 
     def _closing_brace(self, start: int, name: str) -> int:
         text, position, depth = self._text, start, 1
+        first = text.find("}", start)
+        if first > 0 and text[first - 1] == "\n":  # usually the only brace, and in no string or comment
+            is_plain = text.find("{", start, first) < 0 and text.find("/", start, first) < 0
+            if is_plain and text.count('"', start, first) % 2 == 0:
+                return first
         while (mark := text[(position := end_of(_TO_BRACE, text, position)) : position + 1]) in ("{", "}"):
             depth += 1 if mark == "{" else -1
             if not depth:

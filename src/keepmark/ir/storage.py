@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from keepmark.ir.errors import IRError, ParseError
 from keepmark.ir.lexer import decode, encode
@@ -21,6 +22,7 @@ _OTHER_MAGIC = {
     b"\xef\xbb\xbf": "text with a byte-order mark, which LLVM does not read",
     b"\xff\xfe": "UTF-16 text, which LLVM does not read",
 }
+_PIECES_PER_WRITE = 20
 
 
 def is_bitcode(data: bytes) -> bool:
@@ -85,11 +87,18 @@ def save(module: Module, path: Path, bitcode: bool | None) -> None:
 
     if bitcode is None:
         bitcode = os.fspath(path).endswith((".bc", ".o", ".obj"))
-    data = module.bitcode() if bitcode else encode(module.text())
+    chunks = [module.bitcode()] if bitcode else _chunks(module.pieces())
     if path == "-":
+        data = b"".join(chunks)  # all or nothing here too
         sys.stdout.flush()
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
         return
     with replacing(path) as stream:
-        stream.write(data)
+        stream.writelines(chunks)
+
+
+def _chunks(pieces: Iterable[str]) -> Iterator[bytes]:
+    rest = iter(pieces)
+    while batch := list(islice(rest, _PIECES_PER_WRITE)):
+        yield encode("".join(batch))

@@ -12,10 +12,12 @@ from keepmark.ir.cursor import Cursor, split_typed, tidy
 from keepmark.ir.dialect import address_space_of
 from keepmark.ir.document import Entity, Kind
 from keepmark.ir.errors import IRError
+from keepmark.ir.headers import read_variable
 from keepmark.ir.keywords import LINKAGES, LOCAL_LINKAGES, VISIBILITIES
 from keepmark.ir.lexer import TOKEN, quote, quote_name, unquote, unquote_name
 from keepmark.ir.metadata import node_number, quote_metadata_name, unquote_metadata_name
 from keepmark.ir.references import Rewrite, globals_in
+from keepmark.ir.usual import Header, attributes_in, with_attributes
 
 if TYPE_CHECKING:
     from keepmark.ir.module import Module
@@ -26,24 +28,29 @@ __all__ = ["Alias", "Attachments", "Global", "Variable"]
 class Global(Entity):
     """A function, variable, alias or ifunc."""
 
-    __slots__ = ("_clauses", "_deferred", "_name", "module")
+    __slots__ = ("_clauses", "_deferred", "_name", "_unsplit", "module")
     module: Module
 
-    def __init__(self, kind: Kind, name: str, clauses: Clauses) -> None:
+    def __init__(self, kind: Kind, name: str, header: Clauses | Header | str) -> None:
+        """A function's `Header` or a variable's text is split into clauses only when they are needed."""
         super().__init__(kind)
-        self._name, self._clauses = name, clauses
+        self._name = name
+        self._unsplit: Header | str | None = header if isinstance(header, (Header, str)) else None
+        self._clauses: Clauses = () if isinstance(header, (Header, str)) else header
         self._deferred: Callable[[], None] | None = None
 
     @property
     def clauses(self) -> Clauses:
-        if deferred := self._deferred:
+        if unsplit := self._unsplit:
+            self.clauses = read_variable(Cursor(unsplit)) if isinstance(unsplit, str) else unsplit.clauses()
+        elif deferred := self._deferred:
             self._deferred = None
             deferred()
         return self._clauses
 
     @clauses.setter
     def clauses(self, clauses: Clauses) -> None:
-        self._clauses, self._deferred = clauses, None
+        self._clauses, self._unsplit, self._deferred = clauses, None, None
 
     def defer(self, update: Callable[[], None]) -> None:
         """Have `update` bring the clauses up to date when they are next read, so that many edits cost one."""
@@ -62,11 +69,17 @@ class Global(Entity):
     def set_clause(self, kind: str, *texts: str | None) -> None:
         self.clauses = rows.replace(self.clauses, self.order, kind, [text for text in texts if text])
 
-    def text(self) -> str:
+    def header(self) -> str:
+        """All its text but a function's body."""
+        if unsplit := self._unsplit:
+            return unsplit if isinstance(unsplit, str) else unsplit.text()
         return rows.join(self.clauses)
 
+    def text(self) -> str:
+        return self.header()
+
     def rewrite(self, change: Rewrite) -> None:
-        header = rows.join(self.clauses)
+        header = self.header()
         if change(header) != header:
             self.clauses = tuple(Clause(kind, space, change(text)) for kind, space, text in self.clauses)
 
@@ -211,12 +224,21 @@ class GlobalObject(Global):
         subject = "function" if self.kind is Kind.FUNCTION else "variable"
         return Attributes(Place(self._attribute_set, self._store, subject, self.module.dialect.require))
 
+    def _attribute_spellings(self) -> tuple[str, ...]:
+        if isinstance(self._unsplit, Header):
+            return attributes_in(self._unsplit.after_parameters)
+        return tuple(rows.find_all(self.clauses, "attribute"))
+
     def _attribute_set(self) -> AttributeSet:
-        return self.module.attribute_groups.resolve(rows.find_all(self.clauses, "attribute"))
+        return self.module.attribute_groups.resolve(self._attribute_spellings())
 
     def _store(self, attributes: AttributeSet) -> None:
-        old = rows.find_all(self.clauses, "attribute")
-        self.set_clause("attribute", *self.module.attribute_groups.exchange(old, attributes))
+        spellings = self.module.attribute_groups.exchange(self._attribute_spellings(), attributes)
+        if isinstance(header := self._unsplit, Header):
+            after = with_attributes(header.after_parameters, spellings)
+            self._unsplit = Header._make((*header[:5], after, header.late_attachment))
+        else:
+            self.set_clause("attribute", *spellings)
 
 
 class Variable(GlobalObject):

@@ -1,8 +1,10 @@
 """List, edit, link and optimise LLVM IR, as text or bitcode. A file named - is standard input or output."""
 
 import argparse
+import gc
 
 from keepmark.cli.ir import annotations, attrs, flags, link, opt, used
+from keepmark.cli.ir.common import NoMatchError, say
 
 _COMMANDS = {
     "attrs": (attrs, "list or edit attributes"),
@@ -28,13 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from keepmark.cli.ir.common import NoMatchError, say
-    from keepmark.ir.collector import collection_paused
-
+    gc.disable()  # a module lives until the command ends, so looking for garbage only costs time
     try:
-        with collection_paused():
-            status: int = arguments.run_ir(arguments)
+        status: int = arguments.run_ir(arguments)
     except NoMatchError as error:
         say(str(error))
         return 1
+    gc.freeze()
     return status

@@ -4,6 +4,8 @@ keepmark ir annotations a.ll --text 'keepmark.*'
 keepmark ir annotations a.ll --add main hot --remove '*' cold -o b.ll
 """
 
+from __future__ import annotations
+
 import argparse
 
 from keepmark import ir

@@ -7,6 +7,8 @@
 A VALUE is an integer, a string, or IR: 'i64 7', '!"7"', '!{!"a", !"b"}'.
 """
 
+from __future__ import annotations
+
 import argparse
 import re
 

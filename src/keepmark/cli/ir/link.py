@@ -6,6 +6,8 @@
 If the modules conflict, every conflict is reported, nothing is written, and the status is 1.
 """
 
+from __future__ import annotations
+
 import argparse
 
 from keepmark import ir

@@ -1,14 +1,14 @@
 """Running passes for `ir opt` and `ir link`."""
 
+from __future__ import annotations
+
 import argparse
 import sys
 from contextlib import AbstractContextManager, redirect_stdout
-from pathlib import Path
 
 from keepmark import ir
 from keepmark.cli.ir import common
 from keepmark.errors import KeepmarkError
-from keepmark.ir.lexer import decode
 from keepmark.ir.passes import PASSES
 
 
@@ -34,17 +34,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _names_in(path: str) -> list[str]:
+    with open(path, encoding="utf-8-sig", errors="surrogateescape") as lines:
+        return [name for name in map(str.strip, lines) if name and not name.startswith("#")]
+
+
 class Pipeline:
     def __init__(self, arguments: argparse.Namespace) -> None:
         if not (arguments.output or arguments.why or arguments.verify):
             raise KeepmarkError("say where to write the result with -o OUT, or -o - for standard output")
         self._arguments = arguments
-        listed = [
-            line.strip()
-            for path in arguments.exports
-            for line in decode(Path(path).read_bytes()).splitlines()
+        self.exports: list[str] = arguments.export + [
+            name for path in arguments.exports for name in _names_in(path)
         ]
-        self.exports: list[str] = arguments.export + [line for line in listed if line and line[0] != "#"]
         self.document: dict[str, object] = {}
         self._passes = arguments.passes or ""
         if arguments.passes is None and (arguments.export or arguments.exports):

@@ -53,6 +53,9 @@ class SymbolTable:
             if symbol.is_defined and isinstance(symbol.value, Alias) and (flaw := self._flaw(symbol)):
                 message = f"{symbol.value.ref} from {symbol.unit.name} would {flaw}"
                 self.problems.append(Problem("error", "broken-alias", symbol.value.name, message))
+            if symbol.is_defined and _is_associated_with_itself(symbol.value):
+                message = f"{symbol.value.ref} in {symbol.unit.name} is !associated with itself"
+                self.problems.append(Problem("error", "self-association", symbol.value.name, message))
 
     def find(self, unit: Unit, name: str) -> Symbol | None:
         """What a name means in a unit."""
@@ -258,6 +261,11 @@ class _Arrival:
         fields = items_of(value) if value.startswith("{") else []
         key = self._values.get(next(iter(globals_in(" ".join(fields[2:]))), ""))
         return key is None or self._takes(key)
+
+
+def _is_associated_with_itself(value: Global) -> bool:
+    node = value.metadata.get("associated") if "!associated" in value.header() else None
+    return node is not None and value.name in globals_in(value.module.metadata.text_of(node))
 
 
 def _reconcile(rival: Symbol, new: Global) -> None:

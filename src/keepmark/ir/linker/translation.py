@@ -115,7 +115,7 @@ class Translation(dict[str, str]):
         if sigil == "!":
             result = self._node(int(rest[:20]))
         elif sigil == "#":
-            attributes = self.unit.module.attribute_groups.resolve([token])
+            attributes = self.unit.module.attribute_groups.resolve((token,))
             groups = self._output.groups
             result = groups.setdefault(attributes, f"#{len(groups)}") if attributes else ""
         elif sigil == "%":

@@ -55,11 +55,10 @@ class Writer:
             if symbol.name:
                 continue
             stem = symbol.name = symbol.value.name
-            if is_numbered(stem) and symbol.is_defined and symbol.value.kind is Kind.VARIABLE:
+            if is_numbered(stem):  # numbers must have no gaps, so each is written whether or not it is used
                 symbol.name, numbers = str(numbers), numbers + 1
+                self._output.declared[symbol] = None
                 continue
-            if is_numbered(stem):  # numbers must come in the order of the text, which is not known yet
-                stem = symbol.name = "unnamed"
             while symbol.name in taken:
                 suffixes[stem] = suffixes.get(stem, 0) + 1
                 symbol.name = stem.strip('"') + f".{suffixes[stem]}"

@@ -1,7 +1,5 @@
 """Passes by name: the built-in ones, and users' own as `FILE.py:CLASS` or `PACKAGE.MODULE:CLASS`."""
 
-import dataclasses
-import importlib.util
 import re
 import sys
 import typing
@@ -64,14 +62,18 @@ def _create(name: str, options: str, defaults: Mapping[str, object]) -> Pass:
 def _import(source: str) -> ModuleType:
     if not source.endswith(".py"):
         return import_module(source)
-    spec = importlib.util.spec_from_file_location("keepmark_pass_" + re.sub(r"\W", "_", source), source)
+    from importlib import util
+
+    spec = util.spec_from_file_location("keepmark_pass_" + re.sub(r"\W", "_", source), source)
     assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    module = sys.modules[spec.name] = util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
 
 
 def _options(name: str, factory: Any, text: str, defaults: Mapping[str, object]) -> dict[str, object]:
+    import dataclasses
+
     fields = dataclasses.fields(factory) if dataclasses.is_dataclass(factory) else ()
     hints = typing.get_type_hints(factory) if fields else {}
     types = {field.name: hints[field.name] for field in fields if field.init}
@@ -93,8 +95,7 @@ def _options(name: str, factory: Any, text: str, defaults: Mapping[str, object])
     return options
 
 
-@dataclasses.dataclass(frozen=True)
-class _UsersPass:
+class _UsersPass(typing.NamedTuple):
     """Turns a fault in a user's pass into a message that says where it is."""
 
     name: str
