@@ -1,8 +1,11 @@
 """List the marks that were lost, with the stage, the reason and a fix. Exits with 1 on an error.
 
+Also enforces keepmark.toml, if the working folder or one above it has one.
+
 examples:
   keepmark check fw.elf
   keepmark check -- make -j8
+  keepmark check app --as-linker lld
   keepmark check --format json -- gcc -c table.c
 """
 
@@ -15,10 +18,16 @@ from contextlib import contextmanager
 from keepmark.errors import KeepmarkError
 from keepmark.explain.answers import Check
 from keepmark.explain.check import check_record, check_units, merged
+from keepmark.explain.policy import under_policy
+from keepmark.explain.policy_file import Policy, find_policy
+from keepmark.explain.prediction import Prediction, compare
 from keepmark.record.locate import open_record
 from keepmark.record.reader import Record
 from keepmark.render.documents import check_json, document
+from keepmark.render.prediction import prediction_json, prediction_lines
+from keepmark.render.sarif import check_sarif
 from keepmark.render.text import check_lines
+from keepmark.source.model import Finding
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,25 +37,65 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="IMAGE | -- COMMAND",
         help="a linked file or its record, or a build to run first",
     )
-    parser.add_argument("--format", choices=("text", "json"), default="text")
+    parser.add_argument("--format", choices=("text", "json", "sarif"), default="text")
+    parser.add_argument(
+        "--as-linker",
+        metavar="LINKER",
+        help="predict the findings with bfd, gold, lld or mold; add -VERSION to choose one",
+    )
+    parser.add_argument(
+        "--policy", metavar="FILE", help="use this file in place of the nearest keepmark.toml"
+    )
     parser.add_argument(
         "--exit-zero", action="store_true", help="exit with 0 in spite of errors among the findings"
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    status = 0
+    policy, status, prediction = find_policy(arguments.policy), 0, None
+    failures: list[Finding] = []
+    unlinked: list[Finding] = []
     if "--" in sys.argv:
-        status, check = _check_command(sys.argv[sys.argv.index("--") + 1 :])
+        status, records, failures, unlinked = _run_command(sys.argv[sys.argv.index("--") + 1 :])
     else:
-        check = merged(check_record(open_record(image)) for image in arguments.subject)
-    print(document(check_json(check)) if arguments.format == "json" else "\n".join(check_lines(check)))
+        records = list(map(open_record, arguments.subject))
+    if arguments.as_linker:
+        check, prediction = _predict(records, arguments.as_linker, policy)
+    else:
+        check = under_policy(merged([Check([], unlinked), *map(check_record, records)]), records, policy)
+    check = merged([check, Check([], failures)])
+    print(_rendered(check, prediction, arguments.format))
     if status and not check.has_errors:
         raise KeepmarkError(f"the command failed with status {status}, and no mark explains it")
     return int(bool(status) or (check.has_errors and not arguments.exit_zero))
 
 
-def _check_command(command: list[str]) -> tuple[int, Check]:
+def _predict(records: list[Record], name: str, policy: Policy | None) -> tuple[Check, Prediction]:
+    from keepmark.build.link.installed import linker_named
+    from keepmark.record.replay import as_linked_by
+
+    if len(records) != 1:
+        raise KeepmarkError(f"--as-linker needs one image, not {len(records)}")
+    predicted = as_linked_by(records[0], linker_named(name, records[0].linker))
+    check = check_record(predicted)
+    prediction = compare(records[0], predicted, check)
+    check = under_policy(check, [predicted], policy and policy._replace(budget={}))  # sizes are not predicted
+    prefix = f"predicted for {predicted.linker.title}: "
+    findings = [finding._replace(message=prefix + finding.message) for finding in check.findings]
+    return check._replace(findings=findings), prediction
+
+
+def _rendered(check: Check, prediction: Prediction | None, form: str) -> str:
+    more = {"prediction": prediction_json(prediction)} if prediction else {}
+    if form == "json":
+        return document(check_json(check) | more)
+    if form == "sarif":
+        return check_sarif(check, more)
+    return "\n".join([*check_lines(check), *(prediction_lines(prediction) if prediction else ())])
+
+
+def _run_command(command: list[str]) -> tuple[int, list[Record], list[Finding], list[Finding]]:
+    """Its status and records, what explains a failed link, and findings about compiles never linked."""
     from keepmark.build import journal
     from keepmark.build.run import run_command
 
@@ -63,8 +112,12 @@ def _check_command(command: list[str]) -> tuple[int, Check]:
     linked = {unit for record in records for _, unit, _ in record.compiled}
     unlinked = check_units(unit for unit in noted.units if unit not in linked)
     explained = {(finding.file, finding.name) for finding in noted.findings}
-    findings = noted.findings + [each for each in unlinked if (each.file, each.name) not in explained]
-    return status, merged([Check([], findings), *map(check_record, records)])
+    return (
+        status,
+        records,
+        noted.findings,
+        [each for each in unlinked if (each.file, each.name) not in explained],
+    )
 
 
 @contextmanager

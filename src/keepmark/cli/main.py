@@ -15,6 +15,8 @@ COMMANDS = {
     "size": "show what each symbol, file, archive or root costs",
     "cache": "show or clear the cache of compiled marks",
     "include": "print the folder that holds keepmark.h",
+    "diff": "compare two links: what appeared, vanished or changed, and why",
+    "report": "write a self-contained HTML report",
     "explain": "describe a cause or a finding's code",
     "ir": "list, edit, link and optimise LLVM IR",
 }

@@ -89,13 +89,13 @@ def _distinct(fates: Fates, subjects: list[Subject]) -> list[Subject]:
     distinct = []
     for each in copies.values():
         by_symbol: dict[str | None, Subject] = {}  # overloads and instantiations may share a name and a line
-        for subject in sorted(each, key=lambda subject: _remoteness(fates.loss(subject))):
+        for subject in sorted(each, key=lambda subject: remoteness(fates.loss(subject))):
             by_symbol.setdefault(subject.marked and subject.marked.symbol, subject)
         distinct += [subject for symbol, subject in by_symbol.items() if symbol or len(by_symbol) == 1]
     return distinct
 
 
-def _remoteness(loss: Cause | None) -> int:
+def remoteness(loss: Cause | None) -> int:
     return {None: 0, Cause.OVERRIDDEN: 2, Cause.MEMBER_NOT_LOADED: 3}.get(loss, 1)
 
 

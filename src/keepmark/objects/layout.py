@@ -41,9 +41,9 @@ class Layout(NamedTuple):
 
 
 def read_layout(contents: Contents) -> Layout:
-    if contents.data[:4] == MACHO_MAGIC:
+    if bytes(contents.data[:4]) == MACHO_MAGIC:
         return Layout(list(_macho_sections(contents)), [])
-    if contents.data[:2] == b"MZ":
+    if bytes(contents.data[:2]) == b"MZ":
         return Layout(list(_pe_sections(contents)), [])
     return _elf_layout(contents)
 

@@ -34,6 +34,12 @@ def kept_nodes(link: Link, outcome: Outcome) -> Mask:
     return kept
 
 
+def node_files(link: Link) -> Ints:
+    """After LTO, a named node belongs to the input that it came from."""
+    named = np.append(link.definitions.file, NO_ROW)[link.nodes.definition]
+    return np.where(named == NO_ROW, link.sections.file[link.nodes.section], named)
+
+
 def weigh(
     link: Link,
     outcome: Outcome,
@@ -64,7 +70,8 @@ def weigh(
 
     owned = np.bincount(pools, weights[nodes], len(room)).astype(np.int64)
     merged = np.bincount(pools, shared[nodes] * factors, len(room)).astype(np.int64)
-    own_bytes = int(weights[nodes][~np.isin(sections.file[homes[nodes]], system_files)].sum())
+    is_own = ~np.isin(np.arange(len(link.files)), system_files)
+    own_bytes = int(weights[nodes][is_own[node_files(link)[nodes]]].sum())
     regions, described = _described(layout, script, owned.tolist(), merged.tolist())
     return Weighing(Footprint(described, regions, own_bytes, layout.imports), outputs, weights)
 

@@ -1,0 +1,248 @@
+"""What changed between two links, and by which edge."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from keepmark.explain.answers import LOST, Definition
+from keepmark.explain.check import check_record, remoteness
+from keepmark.explain.codes import Cause
+from keepmark.explain.fates import Fates
+from keepmark.explain.kept import KeptNodes
+from keepmark.explain.matching import Keyed, among, match
+from keepmark.explain.sizes import overheads
+from keepmark.explain.subjects import Catalogue, Subject
+from keepmark.graph.arrays import Ints
+from keepmark.graph.chain import path_to
+from keepmark.graph.kinds import NO_NODE, Edge
+from keepmark.link.facts import LTO_OUTPUT
+from keepmark.objects.traits import NO_ROW
+from keepmark.record.reader import Record
+
+# Why a link lacks a definition, besides the causes of a loss.
+NOT_DEFINED = "not-defined"  # no input has it: it was not written, or the compiler inlined or dropped it
+ALIASED = "aliased"  # its name stands for another definition's bytes
+UNNAMED = "(strings and other unnamed data)"
+SHOWN_IN_A_GROUP = 5
+
+
+class Pull(NamedTuple):
+    """The edge by which a link reaches definitions that the other lacks."""
+
+    source: str | None  # None where `target` is itself a root
+    target: str
+    edge: str
+    roots: list[str]  # the kinds of root, if the first of the two is one that only this link has
+
+
+class Lone(NamedTuple):
+    """A definition that only one of the links keeps."""
+
+    name: str
+    symbol: str
+    object: str
+    size: int
+    cause: str  # why the other link lacks it
+    via: Pull | None  # None where the optimiser made the difference
+
+
+class Group(NamedTuple):
+    """Definitions with the same `via`, or with none and the same cause."""
+
+    members: int
+    size: int
+    largest: list[Lone]
+
+
+class Lones(NamedTuple):
+    members: int
+    size: int
+    largest: list[Lone]
+    groups: list[Group]
+    omitted_groups: int
+
+
+class Change(NamedTuple):
+    name: str
+    old: int
+    new: int
+
+    @property
+    def growth(self) -> int:
+        return self.new - self.old
+
+
+class FateChange(NamedTuple):
+    old: Definition | None
+    new: Definition
+
+
+class Diff(NamedTuple):
+    total: Change
+    regions: list[Change]
+    marks: list[FateChange]
+    appeared: Lones
+    vanished: Lones
+    changed: list[Change]
+    omitted_changes: int
+    is_across_lto: bool
+
+
+def diff(old: Record, new: Record, most: int | None, is_grouped: bool) -> Diff:
+    """Each list holds its `most` largest entries, or all. `Lones` has either `groups` or `largest`."""
+    catalogues = Catalogue(old), Catalogue(new)
+    before, after = map(_Side, catalogues, match(*catalogues))
+    is_across_lto = before.has_lto != after.has_lto
+    # Between two builds with LTO, it drops what nothing refers to, and an edge still explains that.
+    optimised = {Cause.INLINED, Cause.LTO_DROPPED} if is_across_lto else {Cause.INLINED}
+    changed, count = _changes(before, after, most)
+    used = [{region.name: region.used for region in each.footprint.regions} for each in (old, new)]
+    return Diff(
+        Change("total", old.footprint.total, new.footprint.total),
+        [Change(name, used[0].get(name, 0), used[1].get(name, 0)) for name in used[0] | used[1]],
+        list(_fate_changes(old, new)),
+        after.lacking_in(before, optimised, most, is_grouped),
+        before.lacking_in(after, optimised, most, is_grouped),
+        changed,
+        count - len(changed),
+        is_across_lto,
+    )
+
+
+def _fate_changes(old: Record, new: Record) -> Iterator[FateChange]:
+    """Also new marks that are lost from the start. Lines move, so namesakes are paired in order."""
+
+    def identity(mark: Definition) -> tuple[str, str]:
+        return mark.name, os.path.basename(mark.file or "")
+
+    earlier = defaultdict(list)
+    for mark in check_record(old).marks:
+        earlier[identity(mark)].append(mark)
+    for mark in check_record(new).marks:
+        twins = earlier[identity(mark)]
+        twins.sort(key=lambda twin: twin.symbol != mark.symbol)
+        was = twins.pop(0) if twins else None
+        if (was.fate != mark.fate) if was else mark.fate == LOST:
+            yield FateChange(was, mark)
+
+
+def _changes(before: "_Side", after: "_Side", most: int | None) -> tuple[list[Change], int]:
+    """The largest changes of size among what both links hold, and how many there are."""
+    _, olds, news = np.intersect1d(before.keys, after.keys, assume_unique=True, return_indices=True)
+    growth = np.abs(after.sizes[news] - before.sizes[olds])
+    order = np.argsort(-growth, kind="stable")[: np.count_nonzero(growth)]
+    changes = [
+        Change(after.name(int(new)), int(before.sizes[old]), int(after.sizes[new]))
+        for old, new in zip(olds[order[:most]], news[order[:most]], strict=True)
+    ]
+    rest = before.other_bytes(), after.other_bytes()
+    others = [Change(name, rest[0][name], rest[1][name]) for name in {**rest[0], **rest[1]}]
+    others = [change for change in others if change.growth]
+    return sorted(changes + others, key=lambda change: -abs(change.growth))[:most], len(order) + len(others)
+
+
+class _Side:
+    """One link. An *entry* is an index into `keys`: one definition, with its clones."""
+
+    def __init__(self, catalogue: Catalogue, keyed: Keyed) -> None:
+        self._catalogue, self._record, self._keyed = catalogue, catalogue.record, keyed
+        self._kept = KeptNodes(Fates(catalogue))
+        self._nodes = np.asarray(self._record.definitions.node)[keyed.rows]
+        weights = np.asarray(self._record.nodes.weight)[self._nodes].astype(np.int64)
+        # Of a definition and its clones, the heaviest speaks for all.
+        order = np.argsort(-weights, kind="stable")
+        self.keys, first = np.unique(keyed.keys[keyed.rows[order]], return_index=True)
+        self._rows = keyed.rows[order[first]]
+        self._entries = np.searchsorted(self.keys, keyed.keys[keyed.rows])
+        self.sizes: Ints = np.bincount(self._entries, weights, len(self.keys)).astype(np.int64)
+        self.has_lto = any(file.path == LTO_OUTPUT for file in self._record.files)
+        self._pulls: dict[int, Pull] = {}
+
+    def name(self, entry: int) -> str:
+        return self._catalogue.name_of(int(self._rows[entry]))
+
+    def other_bytes(self) -> Counter[str]:
+        footprint = self._record.footprint
+        unnamed = sum(output.owned for output in footprint.outputs) - int(self.sizes.sum())
+        return Counter({UNNAMED: unnamed} | {row.name: row.size.bytes for row in overheads(footprint)})
+
+    def lacking_in(self, other: "_Side", optimised: set[Cause], most: int | None, is_grouped: bool) -> Lones:
+        entries = np.flatnonzero(~among(self.keys, other.keys))
+        entries = entries[np.argsort(-self.sizes[entries], kind="stable")]
+        causes = dict(zip(entries.tolist(), other.causes(self.keys[entries], self, entries), strict=True))
+        is_pulled = np.zeros(len(self.keys), bool)
+        is_pulled[[entry for entry, cause in causes.items() if cause not in optimised]] = True
+        heads = self._heads(set(self._nodes[is_pulled[self._entries]].tolist()))
+        node_of = np.asarray(self._record.definitions.node)[self._rows].tolist()
+
+        def lone(entry: int) -> Lone:
+            row, head = int(self._rows[entry]), heads.get(node_of[entry])
+            label = self._record.files[self._record.file_of(row)].label
+            via = None if head is None else self._pull(head)
+            return Lone(
+                self.name(entry), self._record.symbol(row), label, int(self.sizes[entry]), causes[entry], via
+            )
+
+        totals = len(entries), int(self.sizes[entries].sum())
+        if not is_grouped:
+            return Lones(*totals, list(map(lone, entries[:most].tolist())), [], 0)
+        grouped: defaultdict[int | str, list[int]] = defaultdict(list)
+        for entry, cause in causes.items():
+            grouped[heads.get(node_of[entry], cause)].append(entry)
+        sizes = self.sizes.tolist()
+        weighed = sorted(
+            ((sum(map(sizes.__getitem__, each)), each) for each in grouped.values()), reverse=True
+        )
+        shown = SHOWN_IN_A_GROUP if most else None
+        groups = [Group(len(each), size, list(map(lone, each[:shown]))) for size, each in weighed[:most]]
+        return Lones(*totals, [], groups, len(weighed) - len(groups))
+
+    def causes(self, keys: Ints, owner: "_Side", entries: Ints) -> Iterator[str]:
+        """Why this link lacks these keys, which are those of `owner`'s `entries`."""
+        rows_of = defaultdict(list)
+        for row in np.flatnonzero(among(self._keyed.keys, keys)).tolist():
+            rows_of[int(self._keyed.keys[row])].append(row)
+        fates = self._kept.fates
+        for key, entry in zip(keys.tolist(), entries.tolist(), strict=True):
+            subjects = list(map(self._catalogue.subject, rows_of.get(key, ())))
+            if not subjects and self._never_emitted:
+                subjects = self._never_emitted.get(owner.name(entry), [])
+            losses = sorted(map(fates.loss, subjects), key=remoteness)
+            yield NOT_DEFINED if not losses else losses[0].value if losses[0] else ALIASED
+
+    @cached_property
+    def _never_emitted(self) -> dict[str, list[Subject]]:
+        return {self._catalogue.name(each): [each] for each in self._catalogue.marked if each.row == NO_ROW}
+
+    def _heads(self, lone_nodes: set[int]) -> dict[int, int]:
+        """For each of these nodes, the first of the run of such nodes on its chain."""
+        parents, definitions = self._record.nodes.parent, self._record.nodes.definition
+        heads: dict[int, int] = {}
+        for node in lone_nodes:
+            run, above = [], node
+            while (
+                above != NO_NODE
+                and above not in heads
+                and (above in lone_nodes or definitions[above] == NO_ROW)
+            ):
+                if above in lone_nodes:
+                    run.append(above)
+                above = parents[above]
+            if run:
+                heads.update(dict.fromkeys(run, heads.get(above, run[-1])))
+        return heads
+
+    def _pull(self, head: int) -> Pull:
+        if head not in self._pulls:
+            kept, nodes = self._kept, self._record.nodes
+            path = path_to(head, nodes.parent)
+            *before, (_, edge) = kept.fates.chains.stops(path, [Edge(nodes.edge[each]) for each in path])
+            named = [node for node, _ in before if nodes.definition[node] != NO_ROW]
+            source = kept.step(named[-1] if named else before[0][0]).name if before else None
+            roots = [] if named else kept.root_kinds(path[0])
+            self._pulls[head] = Pull(source, kept.step(head).name, edge.label, roots)
+        return self._pulls[head]

@@ -1,0 +1,39 @@
+"""Phrases about sizes and cuts that findings and reports share."""
+
+from keepmark.explain.cuts import Cut, Reference
+from keepmark.explain.kept import Amount
+
+MOST_REFERENCES = 4
+ROOT_REMOVALS = {
+    "retain": "the mark that retains",
+    "script-keep": "the script's KEEP for",
+    "script-reference": "the script's mention of",
+    "command-line": "the option that names",
+}
+
+
+def in_bytes(size: int) -> str:
+    return f"{size:,} byte{'' if size == 1 else 's'}"
+
+
+def amount_phrase(amount: Amount) -> str:
+    parts = ", ".join(f"{name} {size:,}" for name, size in amount.regions.items() if size)
+    return f"{in_bytes(amount.bytes)} ({parts})" if parts else in_bytes(amount.bytes)
+
+
+def reference_phrase(reference: Reference) -> str:
+    where = reference.file or reference.object.rpartition("/")[2]
+    if reference.source is None:
+        return (
+            f"{' and '.join(map(ROOT_REMOVALS.__getitem__, reference.roots))} `{reference.target}` ({where})"
+        )
+    where += ", or code inlined into it" * reference.is_optimised
+    return f"the reference from `{reference.source}` ({where}) to `{reference.target}`"
+
+
+def cut_sentence(cut: Cut, most: int | None = MOST_REFERENCES) -> str:
+    phrases = list(map(reference_phrase, cut.references[:most]))
+    if hidden := len(cut.references) - len(phrases):
+        phrases.append(f"{hidden:,} more")
+    listed = f"{', '.join(phrases[:-1])} and {phrases[-1]}" if len(phrases) > 1 else phrases[0]
+    return f"Remove {listed}{f'; that frees {amount_phrase(cut.frees)}' if cut.frees else ''}."

@@ -1,0 +1,137 @@
+"""Questions about one node that read only the part of the graph around it. Needs no numpy."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+Pair = tuple[int, int]  # an edge's source and target
+
+
+class Index(Protocol):
+    """Edges by target, and a spanning tree by parent. The node after the last has an edge to each root."""
+
+    @property
+    def first_referrer(self) -> Sequence[int]: ...
+    @property
+    def referrer(self) -> Sequence[int]: ...
+    @property
+    def kind(self) -> Sequence[int]: ...
+    @property
+    def first_child(self) -> Sequence[int]: ...
+    @property
+    def child(self) -> Sequence[int]: ...
+
+
+class OutOfStepsError(Exception):
+    """The search would read more of the graph than it was allowed."""
+
+
+class Hop(NamedTuple):
+    node: int
+    kind: int
+
+
+class Upstream:
+    NODE_STEPS = 6  # what visiting a node costs, in edges
+
+    def __init__(self, index: Index, steps: float) -> None:
+        """`steps` is about how many edges all the searches together may read."""
+        self._index = index
+        self._steps = steps
+        self.top = len(index.first_referrer) - 1
+
+    def entering(self, node: int) -> list[Hop]:
+        start, end = self._span(self._index.first_referrer, node)
+        return list(map(Hop, self._index.referrer[start:end], self._index.kind[start:end]))
+
+    def unavoidable(self, path: Sequence[int]) -> list[int]:
+        """The nodes of a path from a root that every other path to its end passes too, the end included."""
+        position = {node: index for index, node in enumerate(path)} | {self.top: -1}
+        seen: set[int] = set()
+        found = []
+        earliest = len(path)  # the first position from which a path reaches one beyond the current
+        for index in reversed(range(len(path))):
+            if earliest >= index:
+                found.append(path[index])
+            pending = [path[index]]
+            while pending and earliest >= 0:
+                fresh = set(self._referrers(pending.pop())) - seen
+                seen |= fresh
+                for node in fresh:
+                    if node in position:
+                        earliest = min(earliest, position[node])
+                    else:
+                        pending.append(node)
+        return found[::-1]
+
+    def nearest_cut(self, target: int, can_cut: Callable[[int, int, int], bool]) -> set[Pair] | None:
+        """The last edges on the way to `target` that can be cut; None if some path has no such edge.
+
+        `can_cut` is given an edge's source, target and kind.
+        """
+        behind, pending, cut = {target}, [target], set()
+        while pending:
+            node = pending.pop()
+            start, end = self._span(self._index.first_referrer, node)
+            for source, kind in zip(
+                self._index.referrer[start:end], self._index.kind[start:end], strict=True
+            ):
+                if source in behind:
+                    continue
+                if can_cut(source, node, kind):
+                    cut.add((source, node))
+                elif source == self.top:
+                    return None
+                else:
+                    behind.add(source)
+                    pending.append(source)
+        return {pair for pair in cut if pair[0] not in behind}
+
+    def freed_by(self, cut: set[Pair]) -> set[int]:
+        """The nodes that no root reaches without these edges. All lie below them in the spanning tree."""
+        doubtful = {target for _, target in cut}
+        pending = list(doubtful)
+        while pending:
+            start, end = self._span(self._index.first_child, pending.pop())
+            fresh = set(self._index.child[start:end]) - doubtful
+            doubtful |= fresh
+            pending += fresh
+
+        severed, successors = defaultdict(set), defaultdict(list)
+        for source, target in cut:
+            severed[target].add(source)
+        for node in doubtful:
+            sources = set(self._referrers(node)).difference(severed.get(node, ()))
+            if sources <= doubtful:
+                for source in sources:
+                    successors[source].append(node)
+            else:
+                pending.append(node)
+        while pending:
+            node = pending.pop()
+            doubtful.discard(node)
+            pending += successors.pop(node, ())
+        return doubtful
+
+    def ways_to(self, target: int) -> dict[int, Hop]:
+        """For each other node that reaches `target`, its next hop on a shortest path."""
+        ways: dict[int, Hop] = {}
+        pending = deque([target])
+        while pending:
+            node = pending.popleft()
+            for source, kind in self.entering(node):
+                if source not in ways and source not in (target, self.top):
+                    ways[source] = Hop(node, kind)
+                    pending.append(source)
+        return ways
+
+    def _referrers(self, node: int) -> Sequence[int]:
+        start, end = self._span(self._index.first_referrer, node)
+        return self._index.referrer[start:end]
+
+    def _span(self, starts: Sequence[int], node: int) -> tuple[int, int]:
+        start, end = starts[node], starts[node + 1]
+        self._steps -= self.NODE_STEPS + end - start
+        if self._steps < 0:
+            raise OutOfStepsError
+        return start, end

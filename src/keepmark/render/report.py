@@ -1,0 +1,78 @@
+"""The HTML report: one file that needs no network."""
+
+import base64
+import gzip
+import json
+import os
+from typing import Any
+
+import jinja2
+
+from keepmark import __version__
+from keepmark.explain.answers import KEPT, Check, Definition
+from keepmark.explain.atlas import NONE, Index, Tree
+from keepmark.explain.codes import DESCRIPTIONS, ERROR
+from keepmark.explain.sizes import Sizes
+from keepmark.graph.kinds import EDGE_PHRASES, ROOT_PHRASES
+from keepmark.record.reader import Record
+from keepmark.render.terminal import counted, printable
+
+
+def report_html(record: Record, check: Check, largest: Sizes, tree: Tree, index: Index) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("keepmark.render"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"counted": counted, "number": "{:,}".format}
+    entries = _entries(record, check.marks, tree, index)
+    marks = [
+        (mark, entry, tree.retained[index.item[entry]] if entry != NONE and mark.fate == KEPT else None)
+        for mark, entry in zip(check.marks, entries, strict=True)
+    ]
+    return environment.get_template("report.html").render(
+        image=os.path.basename(record.path).removesuffix(".keepmark"),
+        linker=record.linker.title,
+        version=__version__,
+        check=check,
+        findings=sorted(check.findings, key=lambda finding: finding.severity != ERROR),
+        marks=sorted(marks, key=lambda each: (each[0].fate == KEPT, -(each[2] or 0))),
+        sizes=largest,
+        data=_packed(_page_data(record, tree, index)),
+        symbols=_packed(_safe(index.symbol)),
+    )
+
+
+def _entries(record: Record, marks: list[Definition], tree: Tree, index: Index) -> list[int]:
+    """Each mark's row in the index."""
+    labels = [file.label for file in record.files]
+    found = {
+        (symbol or name or tree.name[item], labels[file]): entry
+        for entry, (name, symbol, file, item, _) in enumerate(zip(*index, strict=True))
+    }
+    return [found.get((mark.symbol or mark.name, mark.object), NONE) for mark in marks]
+
+
+def _page_data(record: Record, tree: Tree, index: Index) -> dict[str, Any]:
+    return {
+        "tree": tree._replace(name=_safe(tree.name))._asdict(),
+        "index": index._replace(name=_safe(index.name), symbol=[])._asdict(),
+        "files": _safe([file.label.rpartition("/")[2] for file in record.files]),
+        "regions": _safe([region.name for region in record.footprint.regions]),
+        "total": record.footprint.total,
+        "edges": {edge.value: phrase for edge, phrase in EDGE_PHRASES.items()},
+        "roots": {root.value: phrase for root, phrase in ROOT_PHRASES.items()},
+        "causes": {code: description.summary for code, description in DESCRIPTIONS.items()},
+    }
+
+
+def _safe(texts: list[str]) -> list[str]:
+    return list(map(printable, texts))
+
+
+def _packed(value: object) -> str:
+    text = json.dumps(value, separators=(",", ":")).encode()
+    return base64.b64encode(gzip.compress(text, compresslevel=6, mtime=0)).decode()

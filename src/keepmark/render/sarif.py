@@ -1,0 +1,72 @@
+"""Findings as SARIF 2.1.0, for code scanning services."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from keepmark import __version__
+from keepmark.explain.answers import Check
+from keepmark.explain.codes import DESCRIPTIONS
+from keepmark.render.terminal import printable
+from keepmark.source.model import Finding
+
+SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+ROOT_ID = "SRCROOT"
+
+
+def check_sarif(check: Check, properties: dict[str, Any]) -> str:
+    codes = sorted({finding.code for finding in check.findings})
+    root = _checkout()
+    run = {
+        "tool": {"driver": {"name": "keepmark", "version": __version__, "rules": list(map(_rule, codes))}},
+        "originalUriBaseIds": {
+            ROOT_ID: {"uri": root.as_uri().rstrip("/") + "/" if root.name else "file:///"}
+        },
+        "results": [_result(finding, codes.index(finding.code), root) for finding in check.findings],
+        "properties": properties,
+    }
+    return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _checkout() -> Path:
+    """Services want paths from the top of the repository, wherever the check ran."""
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+
+
+def _rule(code: str) -> dict[str, Any]:
+    if code not in DESCRIPTIONS:
+        return {"id": code}
+    summary, detail, remedy = DESCRIPTIONS[code]
+    return {
+        "id": code,
+        "shortDescription": {"text": summary},
+        "fullDescription": {"text": detail},
+        "help": {"text": remedy or detail},
+    }
+
+
+def _result(finding: Finding, rule_index: int, root: Path) -> dict[str, Any]:
+    location: dict[str, Any] = {"logicalLocations": [{"fullyQualifiedName": printable(finding.name)}]}
+    if finding.file:
+        region = {"region": {"startLine": finding.line}} if finding.line else {}
+        location["physicalLocation"] = {"artifactLocation": _artifact(finding.file, root), **region}
+    # Square brackets would start a link.
+    text = re.sub(r"\]\(", r"\\](", printable(f"{finding.message}. {finding.fix}".strip()))
+    return {
+        "ruleId": finding.code,
+        "ruleIndex": rule_index,
+        "level": finding.severity,
+        "message": {"text": text},
+        "locations": [location],
+    }
+
+
+def _artifact(file: str, root: Path) -> dict[str, str]:
+    path = Path(os.path.abspath(file))
+    if not path.is_relative_to(root):
+        return {"uri": path.as_uri()}
+    return {"uri": quote(os.fsencode(path.relative_to(root))), "uriBaseId": ROOT_ID}

@@ -1,0 +1,94 @@
+"""`size` as text, JSON and CSV."""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from keepmark.explain.sizes import Row, Sizes
+from keepmark.explain.wording import in_bytes
+from keepmark.render.terminal import counted, printable, styled
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+MOST_ALIASES = 2
+
+
+def size_lines(sizes: Sizes) -> Iterator[str]:
+    regions = [region.name for region in sizes.regions if region.used]
+    headings = ["retained", "%", "own", *map(printable, regions)]
+    cells = [
+        [
+            f"{row.retained.bytes:,}",
+            f"{row.retained.bytes / max(sizes.total, 1):.1%}",
+            f"{row.size.bytes:,}",
+            *(f"{row.retained.regions[name]:,}" for name in regions),
+        ]
+        for row in sizes.rows
+    ]
+    widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
+
+    def aligned(line: list[str]) -> str:
+        return "  ".join(map(str.rjust, line, widths))
+
+    yield styled(f"{aligned(headings)}  {sizes.by}", "bold")
+    for row, line in zip(sizes.rows, cells, strict=True):
+        yield f"{aligned(line)}  {_description(row)}"
+    if sizes.omitted_rows:
+        yield styled(f"... and {counted(sizes.omitted_rows, 'more row')}; `--top 0` shows all.", "dim")
+    yield f"{styled('total', 'bold')} {in_bytes(sizes.total)}"
+    for name, _, length, used in sizes.regions:
+        yield f"{styled(name, 'bold')} {used:,} of {in_bytes(length)} ({used / max(length, 1):.1%})"
+
+
+def _description(row: Row) -> str:
+    words = row.name
+    if row.aliases:
+        more = ", ..." if len(row.aliases) > MOST_ALIASES else ""
+        words += f" (also {', '.join(row.aliases[:MOST_ALIASES])}{more})"
+    if row.roots:
+        words += f" [{', '.join(row.roots)}]"
+    return printable(words) + (f"  {styled(row.object.rpartition('/')[2], 'dim')}" if row.object else "")
+
+
+def size_json(sizes: Sizes) -> dict[str, Any]:
+    return {
+        "by": sizes.by,
+        "total": sizes.total,
+        "regions": [region._asdict() for region in sizes.regions],
+        "rows": list(map(_row_json, sizes.rows)),
+        "omitted": {"rows": sizes.omitted_rows, "size": sizes.omitted_size},
+    }
+
+
+def _row_json(row: Row) -> dict[str, Any]:
+    return row._asdict() | {
+        "size": row.size.bytes,
+        "retained": row.retained.bytes,
+        "regions": {
+            name: {"size": size, "retained": row.retained.regions[name]}
+            for name, size in row.size.regions.items()
+        },
+    }
+
+
+def size_csv(sizes: Sizes) -> str:
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    by_region = [_cell(f"{region.name} {what}") for region in sizes.regions for what in ("size", "retained")]
+    writer.writerow(["name", "size", "retained", "object", "roots", *by_region])
+    for row in sizes.rows:
+        parts = zip(row.size.regions.values(), row.retained.regions.values(), strict=True)
+        fixed = [
+            _cell(row.name),
+            row.size.bytes,
+            row.retained.bytes,
+            _cell(row.object or ""),
+            " ".join(row.roots),
+        ]
+        writer.writerow(fixed + [part for pair in parts for part in pair])
+    return output.getvalue()
+
+
+def _cell(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from running it as a formula."""
+    return "'" * text.lstrip().startswith(FORMULA_STARTS) + printable(text)
