@@ -8,21 +8,63 @@ from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.link.elf.rules import rules_of
 from keepmark.link.script.model import Pattern
 from keepmark.link.script.sources import DEFAULT_PATH
+from keepmark.objects.coff.constants import SCN_LNK_COMDAT
 from keepmark.objects.traits import NO_ROW, Trait
+from keepmark.record.reader import Record
 
 # Sections that compilers name, and that hold unrelated things
-ORDINARY = re.compile(r"(\.([lst]?(data|bss)|[ls]?rodata|text)|COMMON)(\..*)?")
+ORDINARY = re.compile(
+    r"(\.([lst]?(data|bss)|[ls]?rodata|rdata|text|tls)|COMMON)([.$].*)?"
+    r"|__(TEXT|DATA)\w*,__(text|text_?co\w+|StaticInit|const|data|bss|common|cstring|ustring|literal\d+|thread_\w+)"
+)
 CATCH_ALL = re.compile(r"(\.([lst]?(data|bss)|[ls]?rodata|text))?\.?\*?")
 ENFORCE = "build with `keepmark run --enforce`"
 
 
-def undefined_option(symbol: str) -> str:
-    return f"`{shlex.quote(f'-Wl,-u,{symbol}')}`"
+def linker_option(record: Record, *words: str) -> str:
+    """As a compiler driver takes it; clang-cl and clang differ on that for lld-link's, which stand bare."""
+    is_bare = record.format == "coff" and not record.options["has_gnu_options"]
+    return f"`{shlex.quote(','.join(words if is_bare else ('-Wl', *words)))}`"
+
+
+def undefined_option(record: Record, symbol: str) -> str:
+    """The option that makes a symbol a root, and loads the member that defines it."""
+    if record.format != "coff" or record.linker.name == "bfd":
+        return linker_option(record, "-u", symbol)
+    # In lld, MinGW's -u only loads members.
+    return linker_option(
+        record, ("--require-defined=" if record.options["has_gnu_options"] else "/include:") + symbol
+    )
+
+
+def whole_archive_fix(record: Record, archive: str) -> str:
+    if record.format == "macho":
+        return f"link with {linker_option(record, '-force_load', archive)}"
+    if record.format == "coff" and not record.options["has_gnu_options"]:
+        return f"link with {linker_option(record, f'/wholearchive:{archive}')}"
+    return f"put `-Wl,--whole-archive` around {os.path.basename(archive)}"
+
+
+def knows_retain(record: Record) -> bool:
+    """Whether the linker obeys what its format has for `retain`."""
+    if record.format == "elf":
+        return rules_of(record.linker).knows_retain
+    return record.linker.name != "bfd"
+
+
+def used_binds_linker(catalogue: Catalogue, subject: Subject) -> bool:
+    """On COFF `used` becomes /INCLUDE, for external names only, and not with MinGW."""
+    record = catalogue.record
+    if record.format == "coff":
+        return not record.options["is_mingw"] and catalogue.is_external(subject)
+    return record.format == "macho"
 
 
 def can_retain(catalogue: Catalogue, subject: Subject) -> bool:
     compiler = subject.compiler
-    return bool(compiler and compiler.honours_retain) and rules_of(catalogue.record.linker).knows_retain
+    if catalogue.record.format == "coff" and not catalogue.is_external(subject):
+        return False
+    return bool(compiler and compiler.honours_retain) and knows_retain(catalogue.record)
 
 
 def retain_marks(subject: Subject) -> str:
@@ -40,16 +82,21 @@ def ways_to_hold(catalogue: Catalogue, subject: Subject) -> str:
     if pattern := _own_pattern(catalogue, subject):
         written = f"{pattern.file}({pattern.section})"
         return f"write `KEEP({written})` at {pattern.place.path}:{pattern.place.line}"
+    if "used" not in subject.marks and used_binds_linker(catalogue, subject):
+        return "add `used`"
     if "retain" not in subject.marks and can_retain(catalogue, subject):
         return f"add {retain_marks(subject)}"
     if "retain" in subject.marks and compiler and compiler.retain_option:
         return f"compile with `{compiler.retain_option}`"
     enforce = f", or {ENFORCE}" if "retain" in subject.marks else ""
     if subject.row != NO_ROW and catalogue.is_external(subject):
-        return f"link with {undefined_option(record.symbol(subject.row))}{enforce}"
+        return f"link with {undefined_option(record, record.symbol(subject.row))}{enforce}"
     if catalogue.own_script and catalogue.input_section(subject).name:
         return f"add `{keep_statement(catalogue, subject)}` to {catalogue.own_script}{enforce}"
-    return f"give it external linkage and link with `-Wl,-u` and its symbol{enforce}"
+    if record.format == "coff" and not record.options["is_mingw"]:
+        add_used = "" if "used" in subject.marks else " and add `used`"
+        return f"give it external linkage{add_used}{enforce}"
+    return f"give it external linkage and link with {undefined_option(record, 'SYMBOL')}{enforce}"
 
 
 def is_held(catalogue: Catalogue, subject: Subject) -> bool:
@@ -59,12 +106,14 @@ def is_held(catalogue: Catalogue, subject: Subject) -> bool:
         return True
     if catalogue.has_section(subject):
         has_flag = catalogue.has(record.section_of(subject.row), Trait.RETAIN)
-        is_retained = has_flag and rules_of(record.linker).knows_retain
+        is_retained = has_flag and knows_retain(record)
     else:
         is_retained = "retain" in subject.marks and can_retain(catalogue, subject)
-    if is_retained:
+    if is_retained or ("used" in subject.marks and used_binds_linker(catalogue, subject)):
         return True
-    if marked and marked.section and rules_of(record.linker).start_stop != "never":
+    if record.format == "coff" and record.linker.name == "lld" and catalogue.has_section(subject):
+        return not record.sections.flags[record.section_of(subject.row)] & SCN_LNK_COMDAT
+    if marked and marked.section and record.format == "elf" and rules_of(record.linker).start_stop != "never":
         bounds = (f"__start_{marked.section}", f"__stop_{marked.section}")
         if not record.options.get("start_stop_gc") and any(map(record.name_number, bounds)):
             return True
@@ -73,7 +122,7 @@ def is_held(catalogue: Catalogue, subject: Subject) -> bool:
 
 def keep_statement(catalogue: Catalogue, subject: Subject) -> str:
     section = catalogue.input_section(subject)
-    if ORDINARY.fullmatch(section.name) and section.name.count(".") < 2:
+    if ORDINARY.fullmatch(section.name) and section.name.count(".") < 2 and "$" not in section.name:
         return f"KEEP(*{os.path.basename(section.member or section.path)}({section.name}))"
     return f"KEEP(*({section.name}))"
 

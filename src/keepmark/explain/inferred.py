@@ -5,12 +5,16 @@ from collections.abc import Iterator
 
 from keepmark.explain.holding import ORDINARY
 from keepmark.explain.subjects import Catalogue, Subject
+from keepmark.objects.demangle import OBJC_CATEGORY
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 from keepmark.source.model import Marked
 
+CATEGORY_PREFIX = "__OBJC_$_CATEGORY_"
 C_FAMILY = re.compile(r".*\.(c|cc|cp|cpp|cxx|c\+\+|i|ii|m|mm)|-", re.IGNORECASE)
 COMPILERS_OWN = re.compile(
     r"\.(gcc_except_table|ARM\.|note|gnu\.|tm_clone|toc|opd|got|(pre)?init|fini|[cd]tors|jcr|debug).*|__(llvm|sancov|patchable).*|(hw)?asan_.*"
+    r"|\.([pxie]data|rsrc|CRT\$XCU|00cfg|gxfg|voltbl|retplne|l(prf|cov)|SCOV).*"
+    r"|__\w+,__(gcc_except_tab|cfstring|mod_\w+_func|objc_\w+|swift\w*|llvm_\w+|asan_\w+|sancov_\w+)"
 )
 
 
@@ -21,7 +25,25 @@ def unwatched_files(catalogue: Catalogue) -> list[int]:
     return [row for row, file in enumerate(record.files) if row not in watched and file.order != 0]
 
 
+def has_category(catalogue: Catalogue, file: int) -> bool:
+    rows = catalogue.record.rows_by_file.get(file, ())
+    return any(catalogue.record.symbol(row).startswith(CATEGORY_PREFIX) for row in rows)
+
+
+def _categories(catalogue: Catalogue) -> Iterator[Subject]:
+    """Objective-C categories in the user's archives: the compiler marks each, and nothing names it."""
+    record = catalogue.record
+    for number in record.names_holding("\0" + CATEGORY_PREFIX) if record.format == "macho" else ():
+        is_category = OBJC_CATEGORY.fullmatch(catalogue.without_prefix(record.name(number)))
+        for subject in map(catalogue.subject, record.rows_named(number)) if is_category else ():
+            if subject.file not in record.system_files and record.files[subject.file].member is not None:
+                symbol, source = record.symbol(subject.row), subject.unit.source if subject.unit else ""
+                marked = Marked(catalogue.readable(symbol), symbol, source, 0, False, False, ("used",))
+                yield subject._replace(marked=marked)
+
+
 def inferred_subjects(catalogue: Catalogue) -> Iterator[Subject]:
+    yield from _categories(catalogue)
     assembled = [
         file
         for file, units in catalogue.units.items()
@@ -47,7 +69,8 @@ def inferred(catalogue: Catalogue, row: int) -> Subject | None:
     # A section in a group, or linked to another, is meant to go when that does.
     stands_alone = record.sections.group[section] == record.sections.linked[section] == NO_ROW
     is_placed = stands_alone and not (ORDINARY.fullmatch(name) or COMPILERS_OWN.fullmatch(name))
-    marks = ("retain",) * catalogue.has(section, Trait.RETAIN) + ("section",) * is_placed
+    is_retained = catalogue.has(section, Trait.RETAIN) and ",__objc_" not in name
+    marks = ("retain",) * is_retained + ("section",) * is_placed
     if not marks:
         return None
     subject = catalogue.subject(row)

@@ -1,12 +1,18 @@
 """For each way of being lost: the reason in plain words, and the fix."""
 
-import os
 import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 from keepmark.explain.codes import UNNEEDED, Cause
-from keepmark.explain.holding import is_held, keep_statement, undefined_option, ways_to_hold
+from keepmark.explain.holding import (
+    is_held,
+    keep_statement,
+    undefined_option,
+    ways_to_hold,
+    whole_archive_fix,
+)
+from keepmark.explain.inferred import has_category
 from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.link.facts import NameTrait
 from keepmark.link.script.sources import DEFAULT_PATH
@@ -70,9 +76,10 @@ def _not_emitted(catalogue: Catalogue, subject: Subject) -> Account:
 
 def _used_and_held(catalogue: Catalogue, subject: Subject, add_used: str) -> str:
     """`used` gets it past the compiler; the linker may need something more."""
-    if is_held(catalogue, subject) or not subject.marked:
+    marked = subject.marked and subject.marked._replace(marks=(*subject.marks, "used"))
+    emitted = subject._replace(marked=marked)
+    if not marked or is_held(catalogue, emitted):
         return add_used
-    emitted = subject._replace(marked=subject.marked._replace(marks=(*subject.marks, "used")))
     hold = ways_to_hold(catalogue, emitted)
     return "add `used, retain`" if hold == "add `retain`" else f"{add_used}, and {hold}"
 
@@ -113,11 +120,13 @@ def _member_not_loaded(catalogue: Catalogue, subject: Subject) -> Account:
         where = catalogue.whereabouts(catalogue.subject(rival))
         reason = f"the {weak}definition in {where} met every need for the name, so {reason}"
     handle = _handle(catalogue, subject)
-    if handle == NO_ROW:
-        archive = os.path.basename(file.path)
-        fix = f"link {file.member} itself, or put `-Wl,--whole-archive` around {archive}"
+    if handle == NO_ROW and record.format == "macho" and has_category(catalogue, subject.file):
+        reason += ": a category defines no name that other code asks for"
+        fix = f"{whole_archive_fix(record, file.path)}, or with `-ObjC` for every archive"
+    elif handle == NO_ROW:
+        fix = f"link {file.member} itself, or {whole_archive_fix(record, file.path)}"
     else:
-        fix = f"link with {undefined_option(record.symbol(handle))}"
+        fix = f"link with {undefined_option(record, record.symbol(handle))}"
     if rival != NO_ROW and record.definitions.binding[rival] != Binding.WEAK:
         fix = f"remove the other definition, or make it weak and {fix}"
     elif subject.row not in (handle, NO_ROW) and rival == NO_ROW and not is_held(catalogue, subject):
@@ -186,7 +195,7 @@ def _lto_dropped(catalogue: Catalogue, subject: Subject) -> Account:
         return Account(f"{reason}: {hint.reason}", hint.fix)
     reason += ", and removed it before the linker's roots applied"
     if not subject.marked and catalogue.is_external(subject):
-        option = undefined_option(catalogue.record.symbol(subject.row))
+        option = undefined_option(catalogue.record, catalogue.record.symbol(subject.row))
         return Account(reason, f"link with {option}, or add `used` if assembly refers to it")
     return Account(reason, _used_and_held(catalogue, subject, "add `used`"))
 
@@ -196,6 +205,8 @@ def _start_stop_gc(catalogue: Catalogue, subject: Subject) -> Account:
     linker = catalogue.record.linker.title
     reason = f"live code reads the bounds of section `{name}`, which {linker} does not count as a reference"
     fix = ways_to_hold(catalogue, subject)
+    if catalogue.record.format != "elf":
+        return Account(reason, fix)
     if any(each.name in (f"__start_{name}", f"__stop_{name}") for each in catalogue.script.assignments):
         return Account(reason, fix)
     option = "link with `-Wl,-z,nostart-stop-gc`"
@@ -241,18 +252,23 @@ def _unreferenced(catalogue: Catalogue, subject: Subject) -> Account:
         reason += ", and its section no longer has the flag that `retain` sets, as after gold's `-r`"
     elif "used" in subject.marks and record.format == "elf":
         reason += ", and `used` does not bind the linker"
+    elif "used" in subject.marks and record.format == "coff":
+        is_mingw = record.options["is_mingw"]
+        reason += ", and `used` " + (
+            "does not bind MinGW's linkers" if is_mingw else "protects only external names on COFF"
+        )
     return Account(reason, ways_to_hold(catalogue, subject))
 
 
 def _missing_extern_c(catalogue: Catalogue, subject: Subject) -> Account | None:
     record = catalogue.record
     symbol, plain = record.symbol(subject.row), catalogue.name(subject).rpartition("::")[2]
-    if not symbol.startswith(("_Z", "?")) or not catalogue.is_function(subject):
+    if not catalogue.without_prefix(symbol).startswith(("_Z", "?")) or not catalogue.is_function(subject):
         return None
-    rival = catalogue.winner_named(plain)
+    rival = catalogue.winner_named(catalogue.symbol_prefix + plain)
     if (
         rival == NO_ROW
-        and catalogue.name_has(plain, NameTrait.REFERENCED)
+        and catalogue.name_has(catalogue.symbol_prefix + plain, NameTrait.REFERENCED)
         and catalogue.name(subject) == plain
     ):
         return Account(

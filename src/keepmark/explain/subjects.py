@@ -89,9 +89,17 @@ class Catalogue:
         units = self.units.get(file, [])
         return Subject(file, row, None, units[0] if len(units) == 1 else None)
 
+    @cached_property
+    def symbol_prefix(self) -> str:
+        """What Mach-O and 32-bit x86 COFF put before the name that C gives."""
+        return str(self.record.options.get("symbol_prefix", ""))
+
+    def without_prefix(self, symbol: str) -> str:
+        return symbol.removeprefix(self.symbol_prefix)
+
     def readable(self, symbol: str) -> str:
         if symbol not in self._readable:
-            self._readable[symbol] = demangle.readable(symbol)
+            self._readable[symbol] = demangle.readable(self.without_prefix(symbol))
         return self._readable[symbol]
 
     def name_of(self, row: int) -> str:

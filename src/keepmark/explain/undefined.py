@@ -89,7 +89,7 @@ def _would_be_definitions(fates: Fates, symbol: str) -> Iterator[Finding]:
             yield _finding(
                 UNDEFINED_SYMBOL, symbol, found, "this definition is private to its file", "Remove `static`."
             )
-        elif found.symbol != symbol and name in (symbol, found.symbol):
+        elif found.symbol != symbol and catalogue.symbol_prefix + name in (symbol, found.symbol):
             reason = f"this definition has the symbol `{found.symbol}`, since one side is C and the other C++"
             yield _finding(
                 UNDEFINED_SYMBOL, symbol, found, reason, 'Declare it `extern "C"` in the C++ code.'
@@ -98,7 +98,8 @@ def _would_be_definitions(fates: Fates, symbol: str) -> Iterator[Finding]:
             reason = (
                 f"{found.object} defines it, but the linker had passed that archive before the need arose"
             )
-            fix = f"Put the archive after the files that use it, or link with {undefined_option(symbol)}."
+            option = undefined_option(catalogue.record, symbol)
+            fix = f"Put the archive after the files that use it, or link with {option}."
             yield _finding(found.cause, symbol, found, reason, fix)
         elif found.symbol == symbol and found.fix:
             yield _finding(found.cause, symbol, found, found.reason, found.fix)

@@ -4,15 +4,16 @@ from enum import IntEnum
 from typing import NamedTuple
 
 NOT_LOADED = -1
+APPLE_LD = "ld64"
 
 
 class Linker(NamedTuple):
-    name: str  # for ELF: bfd, gold, lld or mold
+    name: str  # bfd, gold, lld, mold or ld64
     version: tuple[int, ...]
 
     @property
     def title(self) -> str:
-        name = "GNU ld" if self.name == "bfd" else self.name
+        name = {"bfd": "GNU ld", APPLE_LD: "Apple ld"}.get(self.name, self.name)
         return f"{name} {'.'.join(map(str, self.version))}".strip()
 
 

@@ -1,6 +1,6 @@
 """A link as a graph, apart from any linker's rules; and what one linker's rules make of it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,3 +73,16 @@ class Ruling(NamedTuple):
     follows: Mask  # by edge
     discarded: Mask  # by section: dropped whatever refers to it
     reported: Mask  # by section: the linker says so if it collects it
+
+
+def roots_among(
+    link: Link, by_symbol: Mapping[Root, Ints], by_section: Mapping[Root, Mask], takes_part: Mask
+) -> dict[Root, Ints]:
+    """The nodes of each kind of root, but for those in a section that takes no part."""
+    roots: dict[Root, Ints] = {}
+    for kind in Root:
+        nodes = np.append(by_symbol.get(kind, []), np.flatnonzero(by_section.get(kind, False))).astype(
+            np.int32
+        )
+        roots[kind] = nodes[takes_part[link.nodes.section[nodes]]]
+    return roots

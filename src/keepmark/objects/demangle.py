@@ -9,6 +9,7 @@ COMPILER_SUFFIXES = re.compile(
 )
 FRAGMENT = re.compile(r"\.(cold|part|localalias)\b")  # a part that the compiler split off
 C_STATIC_LOCAL = re.compile(r"(\w+)\.([^\W\d]\w*)")
+OBJC_CATEGORY = re.compile(r"_OBJC_\$_CATEGORY_(?!(?:INSTANCE|CLASS)_METHODS_|PROTOCOLS_)(\w+?)_\$_(\w+)")
 RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 RUST_ESCAPE = re.compile(r"(?:(?<=::)|^)_(?=\$)|\$(\w+?)\$|\.\.")
 RUST_ESCAPES = {"SP": "@", "BP": "*", "RF": "&", "LT": "<", "GT": ">", "LP": "(", "RP": ")", "C": ","}
@@ -49,6 +50,8 @@ def signature(symbol: str) -> str | None:
 
 def readable(symbol: str) -> str:
     """The qualified name, with no type, parameter list, version or compiler suffix."""
+    if category := OBJC_CATEGORY.fullmatch(without_suffix(symbol)):
+        return f"{category[1]}({category[2]})"
     if not symbol.startswith("?"):
         symbol = symbol.partition("@")[0] or symbol
     demangled = signature(symbol)

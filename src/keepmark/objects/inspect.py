@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keepmark.errors import KeepmarkError
+from keepmark.objects.coff import header as coff
 from keepmark.objects.coff.reader import CoffObjects
 from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.elf.header import read_header
@@ -33,7 +34,7 @@ def read_tables(contents: Contents) -> Tables:
     if contents.format is Format.UNIVERSAL:
         return read_tables(next(iter(macho.slices(contents).values())))
     if contents.format is Format.COFF:
-        return CoffObjects([contents]).tables
+        return CoffObjects([contents], coff.read_header(contents).machine).tables
     raise KeepmarkError(f"{contents.label}: not an object file of a format that keepmark reads")
 
 

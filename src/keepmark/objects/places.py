@@ -9,6 +9,7 @@ from keepmark.objects.contents import Contents
 from keepmark.objects.tables import require
 
 OFFSET_BITS = 40
+CHUNK_BYTES = 4 << 20
 # No symbol lies here, so the reference is put down to the section as a whole.
 UNKNOWN = -(1 << 41)
 
@@ -29,6 +30,11 @@ def sizes_by_gaps(homes: Ints, offsets: Ints, counts: Mask, section_sizes: Ints)
     sizes = np.zeros(len(homes), np.int64)
     sizes[rows] = np.clip(section_sizes[homes[rows]] - offsets[rows], 0, gaps)
     return sizes
+
+
+def chunks_of(sizes: Ints) -> list[Ints]:
+    """The indices of tables of these sizes, in runs that are small enough to decode at once."""
+    return np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(np.cumsum(sizes) // CHUNK_BYTES)) + 1)
 
 
 def require_inside(objects: Sequence[Contents], files: Ints, starts: Ints, sizes: Ints, what: str) -> None:

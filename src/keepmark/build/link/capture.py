@@ -1,14 +1,23 @@
 """What each format's way of capturing a link offers."""
 
-from collections.abc import Sequence
+import os
+import re
+import subprocess
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from keepmark.build.link.plan import LinkerCommand, identify
+from keepmark.build.link.listing import split_label
+from keepmark.build.link.plan import LinkerCommand, identify, last_message
 from keepmark.errors import KeepmarkError
-from keepmark.link.facts import InputFile
+from keepmark.link.facts import APPLE_LD, InputFile
 
 if TYPE_CHECKING:
     from keepmark.record.writer import Analysis
+
+MACHO_PROGRAM = re.compile(r"\bld64\b|-flavor darwin")
+LINK_PROGRAM = re.compile(r"\blld-link\b|-flavor link")
+MINGW_PROGRAM = re.compile(r"-(mingw32\w*|cygwin)-")
+PE_EMULATION = re.compile(r"(-m)?(i386pep?|(arm64(ec|x)?|aarch64|thumb2)pe)")
 
 
 class NoImageError(KeepmarkError):
@@ -17,6 +26,12 @@ class NoImageError(KeepmarkError):
     def __init__(self, message: str, loaded: Sequence[InputFile] = ()) -> None:
         super().__init__(message)
         self.loaded = loaded  # as far as it got
+
+
+def no_image(output: str, done: subprocess.CompletedProcess[bytes], labels: Iterable[bytes]) -> NoImageError:
+    """`labels` name the files that the linker got as far as loading."""
+    loaded = [InputFile(*file, 0) for file in map(split_label, map(os.fsdecode, labels)) if file]
+    return NoImageError(f"{output}: the second, private link failed: {last_message(done)}", loaded)
 
 
 class Captured(NamedTuple):
@@ -47,6 +62,17 @@ class Capture(Protocol):
 
 
 def capture_for(command: LinkerCommand) -> Capture:
+    linker, words = identify(command), command.arguments
+    program = " ".join(map(os.path.basename, command.program))
+    if linker.name == APPLE_LD or MACHO_PROGRAM.search(program):
+        from keepmark.build.link.macho import MachCapture
+
+        return MachCapture(command, linker)
+    is_link = LINK_PROGRAM.search(program)
+    if is_link or MINGW_PROGRAM.search(program) or any(map(PE_EMULATION.fullmatch, words)):
+        from keepmark.build.link.coff import CoffCapture
+
+        return CoffCapture(command, linker, has_gnu_options=not is_link)
     from keepmark.build.link.gnu import GnuCapture
 
-    return GnuCapture(command, identify(command))
+    return GnuCapture(command, linker)

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from keepmark.build.link import listing
-from keepmark.build.link.capture import Captured, NoImageError
-from keepmark.build.link.plan import LinkerCommand, last_message
+from keepmark.build.link.capture import Captured, no_image
+from keepmark.build.link.plan import LinkerCommand
 from keepmark.errors import KeepmarkError
 from keepmark.link.elf.arguments import split_arguments
-from keepmark.link.facts import InputFile, Linker
+from keepmark.link.facts import Linker
 from keepmark.objects.contents import Format, open_contents
 
 if TYPE_CHECKING:  # these import numpy, which a link that fails never needs
@@ -64,13 +64,8 @@ class GnuCapture:
         if done.returncode and "--print-map" in words:  # mold 1 crashes on mapping a --defsym
             done = command.run([word for word in words if word != "--print-map"])
         if not os.path.exists(image) or (done.returncode and not failed):
-            labels = map(
-                os.fsdecode, listing.read_listing(self._linker.name, done.stdout, done.stderr).loaded
-            )
-            loaded = [InputFile(*file, 0) for file in map(listing.split_label, labels) if file]
-            raise NoImageError(
-                f"{self.output}: the second, private link failed: {last_message(done)}", loaded
-            )
+            loaded = listing.read_listing(self._linker.name, done.stdout, done.stderr).loaded
+            raise no_image(self.output, done, loaded)
         if open_contents(image).format is not Format.ELF:
             raise KeepmarkError(f"{self.output}: not an image of a format that keepmark reads")
         analysis = self._open(done.stdout, done.stderr, image, optimiser).analyse(

@@ -22,10 +22,14 @@ INLINE_REMARKS = "-pass-remarks=inline"
 INLINED = re.compile(rb"'([^'\n]+)' inlined into '([^'\n]+)'")
 
 
-def llvm_inlinings(messages: bytes) -> list[tuple[Mention, Mention]]:
-    """Callee and caller, from the output of INLINE_REMARKS."""
+def llvm_inlinings(messages: bytes, prefix: bytes = b"") -> list[tuple[Mention, Mention]]:
+    """Callee and caller, from the output of INLINE_REMARKS. Objects put `prefix` before the IR's names."""
+
+    def mention(name: bytes) -> Mention:
+        return Mention(name[1:] if name.startswith(b"\1") else prefix * (not name.startswith(b"?")) + name)
+
     pairs = dict.fromkeys(INLINED.findall(messages))
-    return [(Mention(callee.lstrip(b"\1")), Mention(caller.lstrip(b"\1"))) for callee, caller in pairs]
+    return [(mention(callee), mention(caller)) for callee, caller in pairs]
 
 
 def generated_objects(folder: str) -> list[str]:

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from keepmark.build.command import Command, Tool, expand
 from keepmark.errors import KeepmarkError
-from keepmark.link.facts import Linker
+from keepmark.link.facts import APPLE_LD, Linker
 
 GCC_VARIABLE = re.compile(r"(COLLECT_\w+|COMPILER_PATH|LIBRARY_PATH|OFFLOAD_TARGET_\w+)=(.*)")
 # What may run after the linker.
 AFTER_LINKING = re.compile(r"(.*-)?(dsymutil|objcopy|strip|lipo|codesign)(-[\d.]+)?")
 BANNERS = {"mold": r"^mold ", "lld": r"\bLLD ", "gold": r"^GNU gold ", "bfd": r"^GNU ld "}
+APPLE_BANNER = rb"PROJECT:(?:ld64|ld|dyld)-(\d+(?:\.\d+)*)"
 
 
 class LinkerCommand(NamedTuple):
@@ -100,4 +101,6 @@ def identify(command: LinkerCommand) -> Linker:
             rest = re.sub(r"\(.*\)", "", banner) if name == "bfd" else banner[found.end() :]
             numbers = re.findall(r"\d+(?:\.\d+){1,2}", rest.partition(")")[0]) or ["0.0"]
             return Linker(name, tuple(map(int, numbers[-1 if name == "gold" else 0].split("."))))
+    if apple := re.search(APPLE_BANNER, b"" if banner else command.run(["-v"]).stderr):
+        return Linker(APPLE_LD, tuple(map(int, apple[1].split(b"."))))
     raise KeepmarkError(f"{command.program[0]}: unknown linker{f' ({banner})' if banner else ''}")

@@ -11,7 +11,7 @@ from keepmark.link.elf.exports import exported_nodes
 from keepmark.link.elf.options import Options
 from keepmark.link.elf.rules import rules_of
 from keepmark.link.facts import Linker, NameTrait
-from keepmark.link.model import Link, Ruling
+from keepmark.link.model import Link, Ruling, roots_among
 from keepmark.link.placement import kept_and_discarded
 from keepmark.link.script import globs
 from keepmark.link.script.model import Assignment
@@ -85,13 +85,7 @@ class _Ruler:
             ),
             Root.NO_GC: self._unwind_roots(),
         }
-        roots: dict[Root, Ints] = {}
-        for kind in Root:
-            nodes = np.concatenate([symbols.get(kind, []), np.flatnonzero(sections.get(kind, False))]).astype(
-                np.int32
-            )
-            roots[kind] = nodes[self._takes_part[self.link.nodes.section[nodes]]]
-        return roots
+        return roots_among(self.link, symbols, sections, self._takes_part)
 
     def _default_entry(self) -> str:
         return "__start" if self.options.machine == elf.EM_MIPS else "_start"

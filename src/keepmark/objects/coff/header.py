@@ -10,6 +10,9 @@ HEADER = struct.Struct("<HH4xIIH2x")
 BIG_HEADER = struct.Struct("<6xH36xIII")
 SECTION = struct.Struct("<8sIIII12xI")
 SIGNATURE_FIELD = 0x3C
+PE32_MAGIC = b"\x0b\x01"
+EXPORT_DIRECTORY = 0
+DEBUG_DIRECTORY = 6
 
 
 class Header(NamedTuple):
@@ -54,3 +57,14 @@ def read_header(contents: Contents) -> Header:
 def section_headers(contents: Contents, header: Header) -> Iterator[SectionHeader]:
     table = contents.part(header.sections_offset, header.section_count * SECTION.size, "the section table")
     return map(SectionHeader._make, SECTION.iter_unpack(table))
+
+
+def directory(image: Contents, header: Header, index: int) -> tuple[int, int]:
+    """The address and size of one of an image's special tables."""
+    is_32_bit = bytes(image.part(header.optional_offset, 2, "the PE header")) == PE32_MAGIC
+    entry = header.optional_offset + (96 if is_32_bit else 112) + 8 * index
+    return (
+        struct.unpack("<II", image.part(entry, 8, "the PE header"))
+        if entry < header.sections_offset
+        else (0, 0)
+    )

@@ -23,14 +23,15 @@ DEBUG_PREFIXES = (b".debug", b".zdebug", b".stab", b".gnu.debuglto_", b".gnu.lin
 # The linker reads these tables of symbols, and copies none of them.
 CONSUMED = (b".drectve", b".sxdata", b".gfids$y", b".giats$y", b".gljmp$y", b".gehcont$y", b".hybmp$x")
 COMMON_FLAGS = coff.SCN_CNT_UNINITIALIZED_DATA | coff.SCN_MEM_READ | coff.SCN_MEM_WRITE
+LABEL_PREFIXES = (b".", b"$", b"\0", b"?catch$", b"?dtor$")  # the last two are parts of a function
 WEAK_DEFAULT_PREFIX = b".weak."
 
 
 class CoffObjects:
-    """The objects of one link. An empty one stands for a file that is not COFF."""
+    """The objects of one link, all for `machine`. An empty one stands for a file that is not COFF."""
 
-    def __init__(self, objects: Sequence[Contents]) -> None:
-        self.objects = objects
+    def __init__(self, objects: Sequence[Contents], machine: int) -> None:
+        self.objects, self.machine = objects, machine
         self.raw = raw = RawCoff(objects)
         # A file's own name goes before its symbols, as `Symbols` has it.
         is_file = raw.records["class"][raw.symbols] == coff.CLASS_FILE
@@ -100,7 +101,7 @@ class CoffObjects:
             [
                 is_section,
                 classes == coff.CLASS_FILE,
-                (bindings == Binding.LOCAL) & (~is_static | spellings.start_with(b".", b"$", b"\0")),
+                (bindings == Binding.LOCAL) & (~is_static | spellings.start_with(*LABEL_PREFIXES)),
                 is_function,
                 in_code,
             ],

@@ -11,10 +11,9 @@ from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.header import Target
 from keepmark.objects.elf.layout import relocation_type
 from keepmark.objects.elf.reader import ElfObjects
+from keepmark.objects.places import chunks_of
 from keepmark.objects.tables import Relocations, gather
 from keepmark.objects.traits import NO_ROW, SymbolKind, Trait
-
-CHUNK_BYTES = 4 << 20
 
 
 def read_relocations(objects: ElfObjects, wanted: Mask, exact: Mask) -> Iterator[Relocations]:
@@ -33,8 +32,7 @@ def read_relocations(objects: ElfObjects, wanted: Mask, exact: Mask) -> Iterator
         if table_type == elf.SHT_CREL:
             label = objects.objects[objects.file_of_header[tables[0]]].label
             raise KeepmarkError(f"{label}: compact relocations are not supported; build without -Wa,--crel")
-        cuts = np.flatnonzero(np.diff(np.cumsum(objects.sizes[tables]) // CHUNK_BYTES)) + 1
-        for chunk in np.split(np.arange(len(tables)), cuts):
+        for chunk in chunks_of(objects.sizes[tables]):
             yield _decode(objects, tables[chunk], sections[chunk], table_type == elf.SHT_RELA, needs_addend)
 
 

@@ -80,6 +80,15 @@ class MachObjects:
         atoms = np.searchsorted(self._atom_keys, keys, "right") - 1
         return atoms, keys - self._atom_keys[atoms]
 
+    def atom_at_address(self, files: Ints, addresses: Ints) -> tuple[Ints, Ints]:
+        """The same of addresses within these objects."""
+        filled = np.flatnonzero(self.sizes)
+        starts = place_keys(self.file_of_header[filled], self.addresses[filled])
+        order = np.argsort(starts)
+        headers = filled[order[np.searchsorted(starts[order], place_keys(files, addresses), "right") - 1]]
+        self.require(files, self.file_of_header[headers] == files, "unwind data points into no section")
+        return self.atom_at(headers, addresses - self.addresses[headers])
+
     def contents_of(self, headers: Ints) -> bytes:
         return gather(self.objects, self.file_of_header[headers], self.offsets[headers], self.sizes[headers])
 

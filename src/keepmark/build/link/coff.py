@@ -1,0 +1,129 @@
+"""Capturing a link that writes a PE image: by lld-link, by ld.lld for MinGW, or by GNU ld.
+
+Each reports on standard error, among the user's messages, so the evidence always comes from a second run.
+"""
+
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from keepmark.build.link import listing
+from keepmark.build.link.capture import Captured, no_image
+from keepmark.build.link.gnu import PAST_ERRORS, UNDEFINED
+from keepmark.build.link.plan import LinkerCommand
+from keepmark.link.coff import arguments as link_style
+from keepmark.link.coff.arguments import values_of
+from keepmark.link.elf import arguments as gnu_style
+from keepmark.link.elf.arguments import INPUT
+from keepmark.link.facts import Linker
+
+# Options of lld-link that write a file, or print
+WRITING = re.compile(
+    r"out|(lld)?map(info)?|pdb(stripped)?|implib|output-def|manifest(file)?|linkrepro.*|reproduce|time(-trace.*)?"
+    r"|lldltocache.*|lldsavetemps|lto-obj-path|thinlto-emit-.*|dwodir|print-.*|summary|verbose|wx|demangle"
+)
+GNU_WRITING = ("pdb", "base-file", "map")
+READING = re.compile(rb"^[^\n:]*: Reading (.*)$", re.MULTILINE)
+REGULAR_OUTPUT = re.compile(rb": Reading .*image\.\w+\.lto\.obj$|: Reading lto\.tmp$", re.MULTILINE)
+
+
+class CoffCapture:
+    def __init__(self, command: LinkerCommand, linker: Linker, has_gnu_options: bool) -> None:
+        self._command, self._linker, self._has_gnu_options = command, linker, has_gnu_options
+        split = gnu_style.split_arguments if has_gnu_options else link_style.split_arguments
+        self._arguments = list(split(command.arguments))
+
+    @property
+    def is_relocatable(self) -> bool:
+        return bool(values_of(self._arguments, "relocatable"))
+
+    @property
+    def output(self) -> str:
+        if named := values_of(self._arguments, "output", "out"):
+            return named[-1]
+        is_dll = values_of(self._arguments, "dll", "shared") and self._linker.name != "bfd"
+        first = ["a"] if self._has_gnu_options else values_of(self._arguments, INPUT, "wholearchive")
+        suffix = ".dll" if is_dll else ".sys" if values_of(self._arguments, "driver") else ".exe"
+        return os.path.splitext(os.path.basename(next(filter(None, first), "a")))[0] + suffix
+
+    def flags_for_one_run(self) -> list[str]:
+        return []
+
+    def foreign_output(self, stdout: bytes) -> bytes:
+        return stdout
+
+    def read(self, stdout: bytes, folder: str, given: Sequence[str]) -> Captured:
+        return self.repeat(folder, given, failed=False)
+
+    def repeat(self, folder: str, given: Sequence[str], failed: bool) -> Captured:
+        from keepmark.build.link.coff_link import GnuLink, LldLink
+        from keepmark.build.link.lto import ElfOptimiser
+
+        home = Path(folder, "link")
+        home.mkdir()
+        image = os.path.join(folder, "image" + (os.path.splitext(self.output)[1] or ".exe"))
+        if self._linker.name == "bfd":
+            optimiser = ElfOptimiser("bfd", self._arguments, str(home))
+            command, flags = optimiser.prepare(self._command)
+            flags += listing.listing_flags("bfd", self._arguments) + (PAST_ERRORS if failed else [])
+            done = command.run([*self._harmless_words(), *flags, "-o", image])
+            if not os.path.exists(image) or (done.returncode and not failed):
+                raise no_image(self.output, done, ())
+            analysis = GnuLink(self._linker, self._arguments, image, done, optimiser).analyse(given)
+        else:
+            done, generated = self._run_lld(image, home, failed)
+            link = LldLink(self._linker, self._arguments, self._has_gnu_options, image, done, generated)
+            analysis = link.analyse(given, (home / "map").read_bytes())
+        undefined = dict.fromkeys(os.fsdecode(b"".join(names)) for names in UNDEFINED.findall(done.stderr))
+        return Captured(analysis, image, list(undefined))
+
+    def _run_lld(
+        self, image: str, home: Path, failed: bool
+    ) -> tuple[subprocess.CompletedProcess[bytes], list[str]]:
+        """Also returns the optimiser's outputs. /lldsavetemps would write those beside the user's inputs."""
+        from keepmark.build.link.lto import INLINE_REMARKS
+
+        def run(*options: str) -> subprocess.CompletedProcess[bytes]:
+            options += ("-demangle:no", *(("-force:unresolved", "-errorlimit:0") if failed else ()))
+            if self._has_gnu_options:
+                return self._command.run(
+                    [*self._harmless_words(), *(f"-Xlink={each}" for each in options), "-o", image]
+                )
+            return self._command.run([*self._harmless_words(), *options, f"-out:{image}"])
+
+        cache, regular = home / "cache", home / "regular.obj"
+        done = run("-verbose", f"-map:{home / 'map'}", f"-lldltocache:{cache}", f"-mllvm:{INLINE_REMARKS}")
+        if done.returncode:
+            raise no_image(self.output, done, _labels(done.stderr))
+        if REGULAR_OUTPUT.search(done.stderr):  # lld hands this one over only when it stops short of linking
+            again = run(
+                "-thinlto-index-only", f"-thinlto-prefix-replace:;{home}/index/", f"-lto-obj-path:{regular}"
+            )
+            if again.returncode:
+                raise no_image(self.output, again, ())
+        outputs = [regular, *sorted(cache.glob("llvmcache-*"))]
+        return done, [str(path) for path in outputs if path.is_file() and path.stat().st_size]
+
+    def _harmless_words(self) -> list[str]:
+        if not self._has_gnu_options:
+            return [
+                word for name, _, words in self._arguments if not WRITING.fullmatch(name) for word in words
+            ]
+
+        def is_harmless(argument: gnu_style.Argument) -> bool:
+            passed = link_style.split_arguments([argument.value] if argument.name == "Xlink" else [])
+            return argument.name not in GNU_WRITING and not any(
+                WRITING.fullmatch(each.name) for each in passed
+            )
+
+        return listing.without_side_effects(list(filter(is_harmless, self._arguments)))
+
+
+def _labels(log: bytes) -> list[bytes]:
+    """The files that lld read. It logs a member with the short name of an archive that it logged before."""
+    labels = READING.findall(log)
+    paths = {os.path.basename(label): label for label in labels}
+    parts = (label.partition(b"(") for label in labels)
+    return [paths.get(name, name) + bracket + member if bracket else name for name, bracket, member in parts]

@@ -1,0 +1,191 @@
+"""Analysing one COFF link, from its command line and what the linker reported."""
+
+import os
+import re
+import subprocess
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from keepmark.build.link.listing import read_listing
+from keepmark.build.link.lto import ElfOptimiser, llvm_inlinings, read_modules
+from keepmark.build.link.participants import MapSpellings, Participants, short_name
+from keepmark.build.link.provenance import find_units
+from keepmark.build.link.spellings import Spellings
+from keepmark.link.coff import groups
+from keepmark.link.coff.arguments import values_of
+from keepmark.link.coff.assemble import assemble, with_directives
+from keepmark.link.coff.inputs import CoffInputs
+from keepmark.link.coff.options import Options, decorated, from_gnu_arguments, from_link_arguments
+from keepmark.link.coff.rules import rules_of
+from keepmark.link.coff.ruling import rule
+from keepmark.link.elf.arguments import INPUT, Argument
+from keepmark.link.facts import Linker
+from keepmark.link.lto import Evidence, with_precursors
+from keepmark.link.model import Link
+from keepmark.link.symbol_map import SymbolMap, judge_by_symbols
+from keepmark.link.verdict import Observed, judge
+from keepmark.objects.coff.header import read_header
+from keepmark.objects.coff.image import exported_names
+from keepmark.objects.coff.reader import CoffObjects
+from keepmark.objects.contents import open_contents
+from keepmark.objects.strings import Names
+from keepmark.record.writer import Analysis
+
+LOGGED = re.compile(r"^[^\n:]*: (Reading|Entry name inferred:|Replacing|Resolving) (.*)$", re.MULTILINE)
+ALIASED = re.compile(r"^[^\n:]*: (?:Resolving )?(\S+) (?:aliased|by linking) to (\S+)$", re.MULTILINE)
+MAP_SYMBOL = re.compile(rb"^ \w{4}:\w{8}       (\S.*?) +([0-9a-f]{16})     (.*)$", re.MULTILINE)
+WEAK_DEFAULT = re.compile(rb"(?<=       )\.weak\.([^.\s]+)\.\S*")  # lld may list a weak external so
+UNKNOWN_SPELLING = -1
+
+
+class _CoffLink:
+    def __init__(
+        self, linker: Linker, arguments: Sequence[Argument], has_gnu_options: bool, image: str
+    ) -> None:
+        self._linker, self._arguments, self._rules = linker, arguments, rules_of(linker)
+        self._image = open_contents(image)
+        self._machine = read_header(self._image).machine
+        self._options = (from_gnu_arguments if has_gnu_options else from_link_arguments)(
+            arguments, self._machine
+        )
+        self._inputs = CoffInputs(self._machine, reads_scripts=linker.name == "bfd")
+
+    def _assemble(self, participants: Participants, options: Options, evidence: Evidence | None) -> Link:
+        objects = CoffObjects(participants.native(self._inputs.fits), self._machine)
+        tables = objects.tables
+        if self._rules.groups_by_name:
+            tables = groups.by_section_name(objects)
+        elif options.is_mingw:
+            tables = groups.with_named_unwind_data(objects)
+        tables = with_precursors(tables, participants.modules)
+        files = participants.files(tables, [*options.undefined, *options.exported, options.entry or ""])
+        directives = [
+            each for file, found in objects.directives.items() if files[file].is_loaded for each in found
+        ]
+        options = with_directives(options, directives, self._rules)
+        # Which names MinGW's linkers pass over is a long list that changes, and the image knows it.
+        if options.exports_all or (options.exports_all is None and not options.exported):
+            names = (
+                decorated(os.fsdecode(name), options.symbol_prefix) for name in exported_names(self._image)
+            )
+            options = options._replace(exported=[*options.exported, *names])
+        return assemble(objects, tables, files, options, self._inputs.scripts, self._rules, evidence)
+
+
+class GnuLink(_CoffLink):
+    def __init__(
+        self,
+        linker: Linker,
+        arguments: Sequence[Argument],
+        image: str,
+        done: subprocess.CompletedProcess[bytes],
+        optimiser: ElfOptimiser,
+    ) -> None:
+        super().__init__(linker, arguments, True, image)
+        self._listing = read_listing(linker.name, done.stdout, done.stderr)
+        self._optimiser, self._messages = optimiser, done.stdout + done.stderr
+
+    def analyse(self, given: Sequence[str]) -> Analysis:
+        inputs, optimiser = self._inputs, self._optimiser
+        inputs.read_arguments(self._arguments, self._listing.default_script)
+        spellings = Spellings(inputs)
+        loads = [rows for rows in map(spellings.files, self._listing.loaded) if rows]
+        generated = [row for path in optimiser.generated() for row in inputs.add(path)]
+        units = find_units(inputs.objects)
+        modules = optimiser.modules(inputs.objects, units, has_run=bool(generated))
+        participants = Participants(inputs.objects, loads, generated, modules, units)
+        evidence = None
+        if generated or modules:
+            evidence = optimiser.evidence(inputs.objects, generated, self._messages)
+        link = self._assemble(participants, self._options, evidence)
+
+        spelling = np.arange(len(link.files))
+        for rows in loads:
+            spelling[rows] = rows[0]
+        collected = Counter(
+            (next(iter(spellings.files(label)), UNKNOWN_SPELLING), name)
+            for label, name in self._listing.collected
+        )
+        outcome = judge(link, rule(link, self._linker), Observed(spelling, collected, lists_duplicates=True))
+        return participants.analysis(link, self._linker, outcome, given)
+
+
+class LldLink(_CoffLink):
+    def __init__(
+        self,
+        linker: Linker,
+        arguments: Sequence[Argument],
+        has_gnu_options: bool,
+        image: str,
+        done: subprocess.CompletedProcess[bytes],
+        generated_paths: list[str],
+    ) -> None:
+        super().__init__(linker, arguments, has_gnu_options, image)
+        self._generated_paths, self._messages = generated_paths, done.stdout + done.stderr
+        self._log: defaultdict[str, list[str]] = defaultdict(list)
+        for event, subject in LOGGED.findall(os.fsdecode(done.stderr)):
+            self._log[event].append(subject)
+        self._aliases = ALIASED.findall(os.fsdecode(done.stderr))
+
+    def analyse(self, given: Sequence[str], map_text: bytes) -> Analysis:
+        inputs = self._inputs
+        loads = list(self._loads())
+        generated = [row for path in self._generated_paths for row in inputs.add(path)]
+        participants = Participants(inputs.objects, loads, generated, read_modules(inputs.objects))
+        options = self._options._replace(
+            entry=[self._options.entry, *self._log["Entry name inferred:"]][-1],
+            aliases=self._options.aliases + self._aliases,
+            replaced=[each.partition(" with ")[0] for each in self._log["Replacing"]],
+        )
+        evidence = None
+        if generated or participants.modules:
+            evidence = Evidence(generated, llvm_inlinings(self._messages, os.fsencode(options.symbol_prefix)))
+        link = self._assemble(participants, options, evidence)
+        listed = _symbol_map(map_text, MapSpellings(participants), link.names)
+        outcome = judge_by_symbols(link, rule(link, self._linker), listed)
+        return participants.analysis(link, self._linker, outcome, given)
+
+    def _loads(self) -> Iterator[list[int]]:
+        """lld logs a file by its path, and a member by the short names of itself and its archive."""
+        inputs = self._inputs
+        if self._options.has_gnu_options:
+            inputs.read_arguments(self._arguments, None)
+        # An archive that is loaded whole is not logged itself.
+        folders = ["", *values_of(self._arguments, "libpath"), *os.environ.get("LIB", "").split(";")]
+        for name in values_of(self._arguments, INPUT, "wholearchive"):
+            paths = (os.path.join(folder, name) for folder in folders)
+            if path := next(filter(os.path.isfile, paths), None):
+                inputs.add(path)
+        for path in filter(os.path.isfile, self._log["Reading"]):
+            if os.path.realpath(path) not in inputs.thin_members:
+                inputs.add(path)
+        members = defaultdict(list)
+        for row, each in enumerate(inputs.objects):
+            if each.member is not None:
+                members[f"{short_name(each.path)}({short_name(each.member)})"].append(row)
+        spellings, lazy = Spellings(inputs), self._lazy_objects()
+        for label in self._log["Reading"]:
+            if label in lazy:
+                lazy.remove(label)
+            else:
+                yield members.get(label) or spellings.files(os.fsencode(label))
+
+    def _lazy_objects(self) -> set[str]:
+        """Those after /start-lib are logged once when they are seen, and again if they are loaded."""
+        lazy, is_lazy = set(), False
+        for name, value, _ in self._arguments:
+            is_lazy = name == "start-lib" or (is_lazy and name != "end-lib")
+            if is_lazy and name == INPUT:
+                lazy.add(value)
+        return lazy
+
+
+def _symbol_map(text: bytes, spellings: MapSpellings, names: Names) -> SymbolMap:
+    entries = MAP_SYMBOL.findall(WEAK_DEFAULT.sub(rb"\1", text))
+    numbers = {label: spellings.number(label) for label in {label for _, _, label in entries}}
+    files = np.array([numbers[label] for _, _, label in entries], np.int64)
+    keys = spellings.keys(files, (name for name, _, _ in entries), names)
+    addresses = np.array([int(address, 16) for _, address, _ in entries], np.uint64)
+    return SymbolMap(spellings.by_file, keys, addresses, None)

@@ -1,0 +1,95 @@
+"""Analysing one Mach-O link, from its command line, its list of loaded files and its map."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from keepmark.build.link.lto import llvm_inlinings, read_modules
+from keepmark.build.link.participants import MapSpellings, Participants
+from keepmark.build.link.provenance import find_units
+from keepmark.build.link.spellings import Spellings
+from keepmark.errors import KeepmarkError
+from keepmark.graph.arrays import Ints
+from keepmark.link.facts import Linker
+from keepmark.link.lto import Evidence, with_precursors
+from keepmark.link.macho.arguments import Argument, values_of
+from keepmark.link.macho.assemble import Assembly
+from keepmark.link.macho.inputs import MachInputs
+from keepmark.link.macho.options import read_options
+from keepmark.link.macho.rules import rules_of
+from keepmark.link.macho.ruling import rule
+from keepmark.link.symbol_map import SymbolMap, judge_by_symbols
+from keepmark.objects.contents import open_contents
+from keepmark.objects.macho.header import read_header
+from keepmark.objects.macho.reader import MachObjects
+from keepmark.objects.places import place_keys
+from keepmark.objects.strings import Names
+from keepmark.record.writer import Analysis
+
+MAP_FILE = re.compile(rb"^\[ *(\d+)\] (.*)$", re.MULTILINE)
+MAP_SYMBOL = re.compile(
+    rb"^(?:0x(\w+)|<<dead>>)\s[^\[\n]*\[ *(\d+)\] (?!literal string: )(.*)$", re.MULTILINE
+)
+MEMBER_NUMBER = re.compile(rb"\[\d+\](?=\(.*\)$)")  # Apple's linker writes `lib.a[2](x.o)`
+
+
+class MachLink:
+    def __init__(
+        self,
+        linker: Linker,
+        arguments: Sequence[Argument],
+        image_path: str,
+        trace: bytes,
+        map_text: bytes,
+        generated_paths: list[str],
+    ) -> None:
+        if b"\n# Symbols:" not in map_text:
+            raise KeepmarkError(f"{image_path}: {linker.title} wrote no map that keepmark can read")
+        self._linker, self._arguments, self._map = linker, arguments, map_text
+        self._target = read_header(open_contents(image_path)).target
+        self._inputs = inputs = MachInputs(self._target, arguments)
+        spellings = Spellings(inputs)
+        loads = [spellings.files(MEMBER_NUMBER.sub(b"", line)) for line in trace.splitlines()]
+        generated = [row for path in generated_paths for row in inputs.add(path)]
+        units = find_units([inputs.universal.get(row, each) for row, each in enumerate(inputs.objects)])
+        self._participants = Participants(
+            inputs.objects, loads, generated, read_modules(inputs.objects), units
+        )
+
+    @property
+    def needs_optimiser(self) -> bool:
+        return self._participants.needs_optimiser
+
+    def analyse(self, given: Sequence[str], messages: bytes) -> Analysis:
+        """`given` are the arguments as the user wrote them; `messages` are all that the link printed."""
+        participants, options = self._participants, read_options(self._arguments)
+        folds_code = values_of(self._arguments, "icf")[-1:] not in ([], ["none"])
+        rules = rules_of(self._linker, folds_code, not values_of(self._arguments, "no-deduplicate-strings"))
+        objects = MachObjects(participants.native(self._inputs.fits), self._target, rules.records)
+        tables = with_precursors(objects.tables, participants.modules)
+        files = participants.files(tables, [*options.undefined, options.entry or ""])
+        evidence = None
+        if participants.generated or participants.modules:
+            evidence = Evidence(participants.generated, llvm_inlinings(messages, b"_"))
+        assembly = Assembly(objects, tables, files, evidence)
+
+        listed = self._symbol_map(tables.names)
+        symbols = assembly.tables.symbols
+        keys = place_keys(listed.spelling[symbols.file], symbols.name)
+        chosen = np.isin(keys, np.append(listed.live, listed.dead if listed.dead is not None else []))
+        link = assembly.link(options, rules, chosen, self._inputs.hidden)
+        outcome = judge_by_symbols(link, rule(link, self._linker), listed)
+        return participants.analysis(link, self._linker, outcome, given)
+
+    def _symbol_map(self, names: Names) -> SymbolMap:
+        spellings = MapSpellings(self._participants)
+        head, _, body = self._map.partition(b"\n# Symbols:")
+        numbers = {ordinal: spellings.number(label) for ordinal, label in MAP_FILE.findall(head)}
+        numbers[b"0"] = len(spellings.by_file)  # what the linker made itself
+        entries = MAP_SYMBOL.findall(body)
+        files = np.array([numbers.get(ordinal, numbers[b"0"]) for _, ordinal, _ in entries], np.int64)
+        keys = spellings.keys(files, (name for _, _, name in entries), names)
+        is_live = np.array([bool(address) for address, _, _ in entries], bool)
+        addresses: Ints = np.array([int(address, 16) for address, _, _ in entries if address], np.uint64)
+        return SymbolMap(spellings.by_file, keys[is_live], addresses, keys[~is_live])

@@ -1,0 +1,95 @@
+"""The files that take part in a link: native objects, intermediate code, and the optimiser's outputs."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from keepmark.build.link.provenance import find_units, system_rows
+from keepmark.graph.arrays import Ints
+from keepmark.link.facts import LTO_OUTPUT, NOT_LOADED, InputFile, Linker
+from keepmark.link.members import choose_members
+from keepmark.link.model import Link
+from keepmark.link.verdict import Outcome
+from keepmark.objects.contents import Contents
+from keepmark.objects.modules import Module
+from keepmark.objects.places import place_keys
+from keepmark.objects.strings import NO_NAME, Names
+from keepmark.objects.tables import Tables
+from keepmark.record.writer import Analysis
+from keepmark.source.model import Unit
+
+OPTIMISED = 0  # the spelling of every file that goes into the optimiser or comes out of it
+
+
+def short_name(path: str) -> str:
+    """What is left of a file's or member's name in the most sparing of linkers' listings."""
+    return re.split(r"[/\\:]", path)[-1]
+
+
+class Participants:
+    def __init__(
+        self,
+        objects: list[Contents],
+        loads: Sequence[Sequence[int]],
+        generated: list[int],
+        modules: Mapping[int, Module],
+        units: Mapping[int, tuple[Unit, ...]] | None = None,
+    ) -> None:
+        """Each of `loads` holds the rows of `objects` that one line of the linker's listing could mean."""
+        self.objects, self.generated, self.modules = objects, generated, modules
+        self.units = find_units(objects) if units is None else units
+        self._loads = [rows for rows in loads if rows and rows[0] not in generated]
+
+    @property
+    def needs_optimiser(self) -> bool:
+        return any(row in self.modules for rows in self._loads for row in rows)
+
+    def native(self, fits: Callable[[Contents], bool]) -> list[Contents]:
+        """The objects, with an empty one in the place of each that is no machine code for this target."""
+        return [
+            each if row not in self.modules and fits(each) else each._replace(data=memoryview(b""))
+            for row, each in enumerate(self.objects)
+        ]
+
+    def files(self, tables: Tables, wanted: Iterable[str]) -> list[InputFile]:
+        """`wanted` are the symbols that the command line asks for."""
+        loaded = choose_members(tables, self._loads, map(os.fsencode, wanted), is_counted=True)
+        order = {row: position for position, row in enumerate(loaded + self.generated, 1)}
+        return [
+            InputFile(each.path, each.member, order.get(row, NOT_LOADED))
+            for row, each in enumerate(self.objects)
+        ]
+
+    def analysis(self, link: Link, linker: Linker, outcome: Outcome, given: Sequence[str]) -> Analysis:
+        """`given` are the arguments as the user wrote them."""
+        files = list(link.files)
+        for row in self.generated:
+            files[row] = files[row]._replace(path=LTO_OUTPUT)
+        system_files = sorted({*system_rows(self.objects, given), *self.generated})
+        return Analysis(link._replace(files=files), linker, outcome, self.units, system_files)
+
+
+class MapSpellings:
+    """Numbers for the files in a linker's map of symbols. Files of one short name share a number."""
+
+    def __init__(self, participants: Participants) -> None:
+        names = [short_name(each.member or each.path) for each in participants.objects]
+        self._numbers = {name: number for number, name in enumerate(names, OPTIMISED + 1)}
+        self._numbers |= {names[row]: OPTIMISED for row in (*participants.modules, *participants.generated)}
+        self.by_file = np.array([*map(self._numbers.get, names), len(names) + 1])  # the linker's own is last
+
+    def number(self, label: bytes) -> int:
+        """A label is a path, `archive(member)` or `archive:member`. Either name may hold brackets."""
+        text = os.fsdecode(label)
+        readings = [text, *(text[bracket.end() : -1] for bracket in re.finditer(r"\(", text))]
+        return next(
+            (self._numbers[name] for name in map(short_name, readings) if name in self._numbers), OPTIMISED
+        )
+
+    @staticmethod
+    def keys(files: Ints, symbols: Iterable[bytes], names: Names) -> Ints:
+        """The keys of `SymbolMap`. One whose name no input has is negative."""
+        numbers = np.fromiter(map(names.find, symbols), np.int64, len(files))
+        return np.where(numbers == NO_NAME, NO_NAME, place_keys(files, numbers))

@@ -1,0 +1,1 @@
+"""COFF links, by lld or GNU ld."""

@@ -1,0 +1,118 @@
+"""From the tables of COFF objects to a `Link`: directives applied, symbols resolved, and every edge."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from keepmark.graph.arrays import Ints
+from keepmark.graph.edges import Edges
+from keepmark.graph.kinds import Edge
+from keepmark.link import lto, resolve
+from keepmark.link.coff.groups import duplicate_sections
+from keepmark.link.coff.options import Options, alias_pair, decorated, exported_symbol
+from keepmark.link.coff.rules import Rules
+from keepmark.link.facts import LINKER_FILE, NOT_LOADED, InputFile, NameTrait
+from keepmark.link.model import Link
+from keepmark.link.nodes import cut
+from keepmark.link.pointers import Pointers
+from keepmark.link.script.sources import Source, parse_scripts
+from keepmark.link.synthetic import Synthetic
+from keepmark.objects.coff.reader import CoffObjects
+from keepmark.objects.coff.relocations import read_relocations
+from keepmark.objects.tables import Tables
+from keepmark.objects.traits import NO_ROW, Binding, Trait
+
+IMPORT_PREFIX = b"__imp_"
+
+
+def with_directives(options: Options, directives: Sequence[tuple[bytes, bytes]], rules: Rules) -> Options:
+    """`directives` are those of the loaded objects."""
+
+    def values(name: bytes) -> list[str]:
+        return [os.fsdecode(value) for each, value in directives if each == name and name in rules.directives]
+
+    prefix = options.symbol_prefix
+    exported = [decorated(exported_symbol(each), prefix * options.is_mingw) for each in values(b"export")]
+    return options._replace(
+        entry=[options.entry, *(prefix + name for name in values(b"entry"))][-1],
+        included=list(dict.fromkeys(values(b"include"))),
+        exported=list(dict.fromkeys(options.exported + exported)),
+        aliases=list(dict.fromkeys([*options.aliases, *map(alias_pair, values(b"alternatename"))])),
+    )
+
+
+def assemble(
+    objects: CoffObjects,
+    tables: Tables,
+    files: Sequence[InputFile],
+    options: Options,
+    scripts: list[Source],
+    rules: Rules,
+    evidence: lto.Evidence | None,
+) -> Link:
+    """`tables` are those of `objects`, with any precursors. The orders of `files` start at 1."""
+    files = [*files, InputFile(LINKER_FILE, None, 0)]
+    order = np.array([file.order for file in files], np.int32)
+    optimised = lto.follow(tables, order, evidence)
+    synthetic = Synthetic(optimised.tables, order, parse_scripts(scripts))
+    tables = synthetic.added_to(optimised.tables, len(files) - 1)
+    sections, symbols = tables.sections, tables.symbols
+
+    is_duplicate = duplicate_sections(tables, order, rules.prefers_largest)
+    winners = resolve.winning_symbols(tables, order, is_duplicate)
+    is_duplicate |= resolve.losing_commons(tables, winners)
+    winners = _with_fallbacks(objects, tables, order, winners, options)
+
+    pieces = cut(sections, symbols)
+    own_node = pieces.node_at(symbols.section, symbols.value)
+    referred = resolve.wrapped_names(tables, options.wrapped, rules.wraps_definitions)
+    pointers = Pointers(tables, pieces, own_node, winners, referred)
+    is_loaded = order[sections.file] != NOT_LOADED
+    followed = is_loaded & (~is_duplicate | rules.marks_duplicates) & sections.has(Trait.ALLOC)
+    dependent = np.flatnonzero(is_loaded & (sections.linked != NO_ROW))
+    commons = np.flatnonzero(is_loaded & ~is_duplicate & sections.has(Trait.COMMON))
+    edges = Edges.join(
+        [
+            *map(pointers.references, read_relocations(objects, followed, pieces.is_split)),
+            Edges.of(sections.linked[dependent], dependent, Edge.ASSOCIATED),
+            resolve.all_or_none(commons, sections.file, Edge.SAME_SECTION),
+            *synthetic.edges(pointers),
+            pieces.edges(),
+            optimised.edges(own_node),
+        ]
+    )
+    definitions, nodes, name_winners = resolve.list_definitions(
+        tables, symbols.name, pieces, own_node, winners
+    )
+    traits = resolve.name_traits(tables, order)
+    traits[optimised.internalized] |= NameTrait.INTERNALIZED.value
+    return Link(
+        *("coff", files, sections, tables.section_names, tables.names, traits, name_winners),
+        *(definitions, nodes, is_duplicate, edges, options._asdict(), scripts),
+    )
+
+
+def _with_fallbacks(
+    objects: CoffObjects, tables: Tables, order: Ints, winners: Ints, options: Options
+) -> Ints:
+    """An undefined name may mean a weak external's default, an alternate name, or an import of MinGW's."""
+    symbols, names = tables.symbols, tables.names
+    weak, defaults = objects.weak_externals, objects.weak_defaults
+    counts = (order[symbols.file[weak]] != NOT_LOADED) & (symbols.binding[defaults] != Binding.LOCAL)
+    rows = np.flatnonzero(counts)[np.argsort(order[symbols.file[weak[counts]]], kind="stable")]
+    pairs = [
+        (names.find(os.fsencode(name)), names.find(os.fsencode(meaning))) for name, meaning in options.aliases
+    ]
+    if options.is_mingw:
+        imports = np.flatnonzero(
+            names.strings.start_with(IMPORT_PREFIX)[: len(winners)] & (winners != NO_ROW)
+        )
+        plain = (names.find(name.removeprefix(IMPORT_PREFIX)) for name in names.strings.pick(imports))
+        pairs += zip(plain, imports.tolist(), strict=True)
+    others, meanings = np.array(pairs, int).reshape(-1, 2).T
+    return resolve.with_fallbacks(
+        winners,
+        np.append(symbols.name[weak[rows]], others),
+        np.append(symbols.name[defaults[rows]], meanings),
+    )

@@ -1,0 +1,1 @@
+"""Mach-O links, by ld64.lld or Apple's linker."""

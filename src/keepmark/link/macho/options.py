@@ -1,0 +1,49 @@
+"""The options of a Mach-O link that bear on which atoms stay."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from keepmark.link.macho.arguments import Argument, values_of
+from keepmark.objects.contents import open_contents
+
+LIBRARY_KINDS = ("dylib", "bundle", "r", "dylinker")
+
+
+class Options(NamedTuple):
+    gc_sections: bool  # -dead_strip
+    entry: str | None
+    init: list[str]
+    undefined: list[str]
+    aliases: list[tuple[str, ...]]  # the symbol, and its further name
+    exports_externals: bool
+    exported: list[str] | None  # patterns, if the exports are listed
+    unexported: list[str]
+    symbol_prefix: str = "_"
+
+
+def read_options(arguments: Sequence[Argument]) -> Options:
+    def patterns(option: str) -> list[str]:
+        listed = (line for path in values_of(arguments, f"{option}s_list") for line in read_lines(path))
+        return [
+            *values_of(arguments, option),
+            *filter(None, (line.partition("#")[0].strip() for line in listed)),
+        ]
+
+    is_library = bool(values_of(arguments, *LIBRARY_KINDS))
+    is_listed = values_of(arguments, "exported_symbol", "exported_symbols_list", "no_exported_symbols")
+    usual_entry = "start" if values_of(arguments, "static", "preload") else "_main"
+    return Options(
+        gc_sections=bool(values_of(arguments, "dead_strip")),
+        entry=None if is_library else [usual_entry, *values_of(arguments, "e")][-1],
+        init=values_of(arguments, "init"),
+        undefined=values_of(arguments, "u"),
+        aliases=[each.values for each in arguments if each.name == "alias" and len(each.values) == 2],
+        exports_externals=is_library or bool(values_of(arguments, "export_dynamic")),
+        exported=patterns("exported_symbol") if is_listed else None,
+        unexported=patterns("unexported_symbol"),
+    )
+
+
+def read_lines(path: str) -> list[str]:
+    return os.fsdecode(bytes(open_contents(path).data)).splitlines()

@@ -1,0 +1,26 @@
+"""How releases of ld64.lld differ, and what Apple's manual says of its own linker."""
+
+from typing import NamedTuple
+
+from keepmark.link.facts import APPLE_LD, Linker
+from keepmark.objects.macho.reader import CFSTRINGS, CLASS_REFERENCES, SELECTOR_REFERENCES
+
+
+class Rules(NamedTuple):
+    records: tuple[bytes, ...]  # the sections that are cut into records, whatever their symbols
+    reads_frames: bool  # otherwise `__eh_frame` is live support like any other section
+    keeps_init_function: bool
+    keeps_aliased: bool
+
+
+def rules_of(linker: Linker, folds_code: bool = False, shares_strings: bool = True) -> Rules:
+    references = (CLASS_REFERENCES, SELECTOR_REFERENCES)
+    if linker.name == APPLE_LD:
+        return Rules(
+            (CFSTRINGS, *references), reads_frames=True, keeps_init_function=True, keeps_aliased=False
+        )
+    if linker.version < (15,):
+        return Rules((CFSTRINGS,) * folds_code, False, keeps_init_function=False, keeps_aliased=False)
+    shares_strings &= folds_code or linker.version >= (16,)
+    records = (CFSTRINGS, *references * folds_code) * shares_strings
+    return Rules(records, reads_frames=True, keeps_init_function=False, keeps_aliased=True)

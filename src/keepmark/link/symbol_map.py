@@ -1,0 +1,73 @@
+"""Holding our mark phase against a linker that lists symbols, and not sections.
+
+Each section is known by one of its symbols. A section with no symbol has no evidence for it or against it.
+"""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from keepmark.graph.arrays import Ints, Mask
+from keepmark.link.facts import State
+from keepmark.link.model import Link, Ruling
+from keepmark.link.resolve import first_of_each
+from keepmark.link.verdict import Observed, Outcome, judge
+from keepmark.objects.places import OFFSET_BITS, place_keys
+from keepmark.objects.traits import NO_ROW, Trait
+
+
+class SymbolMap(NamedTuple):
+    """Symbols are keys, as `place_keys` makes them of a file's spelling and a name's number."""
+
+    spelling: Ints  # by file; files that print alike share one
+    live: Ints
+    addresses: Ints  # of `live`
+    dead: Ints | None  # None where the linker lists only what it kept
+
+
+def judge_by_symbols(link: Link, ruling: Ruling, listed: SymbolMap) -> Outcome:
+    definitions, section_count = link.definitions, len(link.sections.file)
+    homes = link.nodes.section[definitions.node]
+    is_listed = ruling.reported & link.is_loaded & ~link.is_duplicate & ~link.sections.has(Trait.PRECURSOR)
+    rows = np.flatnonzero(
+        (definitions.winner == np.arange(len(homes))) & (is_listed & ~ruling.discarded)[homes]
+    )
+    teller = first_of_each(homes[rows], rows, section_count)
+    sections = np.flatnonzero(teller != NO_ROW)
+    keys = place_keys(listed.spelling[link.sections.file[sections]], definitions.name[teller[sections]])
+
+    distinct, namesakes = np.unique(keys, return_counts=True)
+    if listed.dead is None:
+        gone = np.maximum(namesakes - _occurrences(distinct, listed.live), 0)
+    else:
+        gone = np.minimum(namesakes, _occurrences(distinct, listed.dead))
+    lost = distinct[gone > 0]
+    printed = zip(
+        (lost >> OFFSET_BITS).tolist(), link.names.strings.pick(lost % (1 << OFFSET_BITS)), strict=True
+    )
+    collected = Counter(dict(zip(printed, gone[gone > 0].tolist(), strict=True)))
+
+    by_symbol = link._replace(section_names=link.names.strings.where(np.append(definitions.name, 0)[teller]))
+    outcome = judge(
+        by_symbol, ruling._replace(reported=teller != NO_ROW), Observed(listed.spelling, collected)
+    )
+    is_sure: Mask = np.isin(keys, distinct[namesakes == 1]) & (definitions.size[teller[sections]] > 0)
+    is_sure &= (outcome.states == State.KEPT)[sections] & ~link.sections.has(Trait.MERGE)[sections]
+    _note_folding(outcome.folded_into, sections[is_sure], keys[is_sure], listed)
+    return outcome
+
+
+def _occurrences(keys: Ints, listed: Ints) -> Ints:
+    ordered = np.sort(listed)
+    return np.searchsorted(ordered, keys, "right") - np.searchsorted(ordered, keys, "left")
+
+
+def _note_folding(folded_into: Ints, sections: Ints, keys: Ints, listed: SymbolMap) -> None:
+    """Sections at one address are identical code, which the linker folded into the first."""
+    _, found, entries = np.intersect1d(keys, listed.live, return_indices=True)
+    order = np.argsort(sections[found])
+    placed = sections[found][order]
+    _, first, twin = np.unique(listed.addresses[entries][order], return_index=True, return_inverse=True)
+    originals = placed[first][twin]
+    folded_into[placed[originals != placed]] = originals[originals != placed]
