@@ -61,7 +61,7 @@ TAKES_VALUE = _names("""
     --define-macro --undefine-macro --include-directory --library-directory --for-linker --force-link
     --std -Tbss -Tdata -Ttext -fdebug-compilation-dir -gen-cdb-fragment-path
 """)
-DEPENDENCY_PREFIXES = ("-MD", "-MMD", "-MF", "-MT", "-MQ", "-MP", "-MG", "-MV", "-Wp,-M", "--write-")
+DEPENDENCY_PREFIXES = ("-MD", "-MMD", "-MF", "-MT", "-MQ", "-MP", "-MG", "-MV", "--write-")
 REPORTS = _names(
     "-v -H -P -C -CC -Q -dM -dD -dN -dI -dU -time --verbose -fdirectives-only -frewrite-includes"
 )
@@ -125,9 +125,16 @@ def _gnu_role(words: tuple[str, ...]) -> Role:
     is_forwarded = word in ("-Xclang", "-Xpreprocessor") and len(words) > 1
     if word.startswith(DEPENDENCY_PREFIXES) or (is_forwarded and words[1] in FORWARDED_DEPENDENCIES):
         return Role.DEPENDENCIES
+    if word.startswith("-Wp,") and without_dependencies(word) == "-Wp":
+        return Role.DEPENDENCIES
     if word in REPORTS or word.startswith(REPORT_PREFIXES) or _writes_listing(words):
         return Role.REPORT
     return Role.LINK if word in LINK_OPTIONS or word.startswith(LINK_PREFIXES) else Role.FLAG
+
+
+def without_dependencies(word: str) -> str:
+    """A `-Wp,` option, less what it says of a dependency file."""
+    return re.sub(r",-M(?:(?:M?D|[FTQ]),[^,]*|[PG]\b)", "", word) if word.startswith("-Wp,") else word
 
 
 def _writes_listing(words: tuple[str, ...]) -> bool:

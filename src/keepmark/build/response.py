@@ -44,7 +44,7 @@ def split(text: str, windows: bool = False) -> list[str]:
 
 def join(arguments: Sequence[str], windows: bool = False) -> str:
     """The text of a response file that `split` reads back as `arguments`."""
-    special = r'(\\*)("|$)' if windows else r'["\\]'
+    special = r'(\\*)("|\Z)' if windows else r'["\\]'
     escaped = (re.sub(special, _windows_escape if windows else r"\\\g<0>", word) for word in arguments)
     return "".join(f'"{word}"\n' for word in escaped)
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 from keepmark.build import journal
 from keepmark.build.command import Command, Stage
 from keepmark.build.compile.job import Job
-from keepmark.build.link.codegen import uncarried_options
 from keepmark.build.process import Outcome, harmless, run_as_user
 from keepmark.build.scratch import Scratch
 from keepmark.build.settings import Settings
@@ -103,14 +102,15 @@ def examine(job: Job, object_path: str) -> Unit:
 def remember(job: Job, object_path: str) -> None:
     from keepmark.record import cache
 
-    units = None
     try:
-        if job.is_readable:
-            uncarried = uncarried_options(job.command.arguments)
-            units = [examine(job, object_path)._replace(uncarried_options=uncarried)]
-            journal.note_unit(units[0])
-    finally:  # whatever happened, an older entry for the same bytes must not pass for this compile's
-        cache.store(object_path, units)
+        # Until the marks are read, an older entry for the same bytes must not pass for this compile's.
+        cache.store(object_path, None)
+    finally:
+        unit = examine(job, object_path) if job.is_readable else None
+        if unit:
+            journal.note_unit(unit)
+    if unit:
+        cache.store(object_path, [unit])
 
 
 def _note_despite_failure(job: Job) -> None:

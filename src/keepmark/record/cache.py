@@ -160,7 +160,15 @@ def _agreed(entries: list[Entry]) -> tuple[Unit, ...] | None:
     known = [entry.units for entry in entries if entry.units is not None]
     if len(known) < len(entries):
         return None
-    if len({tuple((unit.definitions, unit.findings, unit.uncarried_options) for unit in units) for units in known}) != 1:
+    if (
+        len(
+            {
+                tuple((unit.definitions, unit.findings, unit.uncarried_options) for unit in units)
+                for units in known
+            }
+        )
+        != 1
+    ):
         return None
     here = os.getcwd()  # copies of one project agree on all but their folder
     return max(known, key=lambda units: sum(len(os.path.commonpath([here, u.directory])) for u in units))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from keepmark.build.command import STANDARD_INPUT, Command, Source
-from keepmark.build.options import Role
+from keepmark.build.options import Role, without_dependencies
 from keepmark.build.process import user_environment
 from keepmark.build.scratch import Scratch
 from keepmark.errors import KeepmarkError
@@ -97,7 +97,7 @@ class Job:
     def flags(self, source: Source | None = None) -> list[str]:
         """The user's options that decide what is compiled. Forced includes are for their source alone."""
         return [
-            word
+            without_dependencies(word)
             for option in self.command.options
             if option.role is Role.FLAG and not (source and option.words[0].startswith(FORCED_INCLUDES))
             for word in option.words

@@ -16,6 +16,7 @@ from keepmark.source.model import Marked
 
 EMULATED_TLS = "__emutls_v."
 IDENTIFIER = re.compile(r"[\w$]+")
+UNIQUE_SUFFIX = re.compile(r"\.__uniq\.\d+")
 SPLIT_OFF = re.compile(r"\.(cold|part|localalias)\b")
 C_STATIC_LOCAL = re.compile(r"(?:([\w$]+)\.(?=\D))?([\w$]+)(?:\.\d+)?")  # `function.name.N` or `name.N`
 
@@ -26,6 +27,9 @@ class Matching:
     ) -> None:
         self._job, self._toolchain, self._definitions = job, toolchain, definitions
         self._emitted = {symbol.name: symbol for symbol in symbols}
+        self._as_written = {
+            key: name for name in self._emitted for key in (UNIQUE_SUFFIX.sub("", name), name)
+        }
         self._by_original = self._grouped(list(self._emitted))
 
     def marked(self) -> Iterator[tuple[Definition, Marked]]:
@@ -99,7 +103,7 @@ class Matching:
     def _static_locals(self) -> dict[tuple[str | None, str], list[str]]:
         found: dict[tuple[str | None, str], list[str]] = {}
         for name, symbol in self._emitted.items():
-            parts = C_STATIC_LOCAL.fullmatch(self._plain(name))
+            parts = C_STATIC_LOCAL.fullmatch(UNIQUE_SUFFIX.sub("", self._plain(name)))
             if parts and "." in parts[0] and not symbol.is_function:
                 found.setdefault((parts[1], parts[2]), []).append(name)
         return found
@@ -153,7 +157,7 @@ class Matching:
     def _instance(self, definition: Definition, symbols: list[str]) -> Marked:
         entity = definition.entity
         if entity.is_static_local and not self._toolchain.dialect.is_cxx:  # `name.1` is no clone of `name`
-            names = [symbol for symbol in symbols if symbol in self._emitted]
+            names = [self._as_written[name] for name in symbols if name in self._as_written]
         else:
             names = [name for symbol in symbols for name in self._by_original.get(symbol, [])]
         emitted = sorted((self._emitted[name] for name in names), key=_likeness)
@@ -225,7 +229,7 @@ class Matching:
 
     @cached_property
     def _mentions(self) -> Counter[bytes]:
-        source, word = self._job.text, re.compile(rb"[\w$\x80-\xff]+")
+        source, word = self._job.text, re.compile(rb"(?m)^# \d.*|[\w$\x80-\xff]+")
         return Counter(found for span in source.own_spans for found in word.findall(source.text, *span))
 
     def _is_folded(self, definition: Definition, symbol: DefinedSymbol) -> bool:

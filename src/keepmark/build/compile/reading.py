@@ -18,6 +18,7 @@ class Reading:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.toolchain = identify(job)
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # reading the object imports numpy
 
     @cached_property
     def marks(self) -> Marks:
@@ -28,7 +29,7 @@ class Reading:
 
     def examine(self, object_path: str) -> tuple[Unit, list[tuple[Definition, Marked]]]:
         """What became of each mark in this object of the source."""
-        definitions = self.marks.definitions  # first, since a process with numpy's threads should not fork
+        definitions = self.marks.definitions
         if not definitions:
             return self.unit_without_object(), []
         from keepmark.build.compile.emitted import emitted_symbols

@@ -64,8 +64,6 @@ class Lowering:
             self.is_macho or self.triple.endswith("-elf")
         )
         self.is_elf = not (self.is_macho or self.is_coff or re.match(r"wasm|.*-aix", self.triple))
-        self.relocations: list[tuple[Global, Global]] = []
-        self.stamp = crc32(encode(" ".join([module.source_filename or "", *module.globals])))
 
     def run(self) -> None:
         module = self.module
@@ -78,35 +76,60 @@ class Lowering:
         for annotation in asked:
             module.used.discard(annotation.value)
             module.compiler_used.discard(annotation.value)
-        owners = Owners(module)
-        for annotation in asked:
-            value = module.resolve(annotation.value)
-            if annotation.text == COMPILER_USED:
-                module.compiler_used.add(value)
-                if self.is_coff or not value.section:
-                    self._give_own_section(value)
-            elif value.is_definition:
-                self._tie(value, owner_in(annotation.text) or "", owners)
+        ties = self._exact_ties(asked)
+        hidden = [module.resolve(each.value) for each in asked if each.text == COMPILER_USED]
         if asked:
             module.annotations.remove_if(_is_ours)
-        self._write_relocations()
+        if self.options.lto and not self.is_macho:
+            variables = [owner for _, owners in ties for owner in owners if isinstance(owner, Variable)]
+            self._make_names_unique([*hidden, *variables, *(value for value, _ in ties)])
+        for value in hidden:
+            self._hide_from_optimiser(value)
+        for value, owners in ties:
+            self._tie(value, owners)
         if self.is_coff:
             self._anchor_used()
 
-    def _tie(self, value: Global, owner_name: str, owners: Owners) -> None:
-        if not owner_name:
-            raise IRError(f"{self.module.name}: `{RETAIN_WITH}` on {value.ref} names no owner")
-        found = owners.named(owner_name, beside=value)
-        is_sole = owner_name in self.options.sole
-        obstacles = [self._obstacle(value, owner, is_sole) for owner in found]
-        if not found and not is_sole:
-            obstacles.append("is not defined in this file")
-        if obstacle := next(filter(None, obstacles), None):
-            self.module.used.add(value)
-            self.report(value.name, f"is kept whether or not `{owner_name}` is, because that {obstacle}")
-            return
+    def _exact_ties(self, asked: list[Annotation]) -> list[tuple[Global, list[Global]]]:
+        """Each definition that can follow its owners, with them. The others are kept."""
+        owners, ties = Owners(self.module), []
+        for annotation in asked:
+            value, name = self.module.resolve(annotation.value), owner_in(annotation.text)
+            if name == "":
+                raise IRError(f"{self.module.name}: `{RETAIN_WITH}` on {value.ref} names no owner")
+            if name is None or not value.is_definition:
+                continue
+            found, is_sole = owners.named(name, beside=value), name in self.options.sole
+            obstacles = [self._obstacle(value, owner, is_sole) for owner in found]
+            if not found and not is_sole:
+                obstacles.append("is not defined in this file")
+            if obstacle := next(filter(None, obstacles), None):
+                self.module.used.add(value)
+                self.report(value.name, f"is kept whether or not `{name}` is, because that {obstacle}")
+            else:
+                ties.append((value, found))
+        return [(value, found) for value, found in ties if value not in self.module.used]
+
+    def _make_names_unique(self, values: list[Global]) -> None:
+        """Assembly and comdats go by names, and LTO renames statics of different files that share one."""
+        stamp = crc32(encode(" ".join([self.module.source_filename or "", *self.module.globals])))
+        in_assembly = set(re.findall(r"[\w$.]+", "\n".join(self.module.asm)))
+        names = {each.name for each in values if each.is_local and not each.comdat} - in_assembly
+        if names:
+            self.module.rename({name: f"{name}.__uniq.{stamp}" for name in names})
+
+    def _hide_from_optimiser(self, value: Global) -> None:
+        if self.is_coff and self.options.lto and not value.is_local:
+            # lld-link takes an external name in either list for a root, so list something that points to it.
+            self._give_own_section(self._add_pointers(LINK, [value]))
+        else:
+            self.module.compiler_used.add(value)
+        if self.is_coff or not value.section:
+            self._give_own_section(value)
+
+    def _tie(self, value: Global, owners: list[Global]) -> None:
         self._give_own_section(value)
-        for owner in found:
+        for owner in owners:
             if isinstance(owner, Function):
                 # An instruction travels with the owner's code, through inlining and LTO.
                 first = next(owner.body.instructions())
@@ -154,7 +177,7 @@ class Lowering:
                 owner.section = f".data.{owner.name}"
             self.module.compiler_used.add(owner)
             self.module.compiler_used.add(value)
-            self.relocations.append((owner, value))
+            self.module.add_asm(f".reloc {_assembly_name(owner)}, BFD_RELOC_NONE, {_assembly_name(value)}")
         elif self.is_macho:  # such an atom lives if anything that it points to does
             self._add_pointers(LINK, [owner, value]).section = "__DATA,__keepmark,regular,live_support"
         else:  # a comdat's other members live exactly when its leader does
@@ -169,23 +192,9 @@ class Lowering:
             self._lead_comdat(value, "nodeduplicate")
 
     def _lead_comdat(self, value: Global, selection: str) -> str:
-        # LTO would join the comdats of two files' statics that share a name.
-        name = f"{value.name}.{self.stamp}" if self.is_elf and self.options.lto else value.name
-        self.module.comdats[name] = selection
-        value.comdat = name
-        return name
-
-    def _write_relocations(self) -> None:
-        if self.options.lto:  # assembly goes by names, and LTO renames statics whose names clash
-            assembly = "\n".join(self.module.asm)
-            named = (each for pair in self.relocations for each in pair if each.is_local)
-            unique = {
-                each.name: f"{each.name}.__uniq.{self.stamp}" for each in named if each.name not in assembly
-            }
-            if unique:
-                self.module.rename(unique)
-        for owner, value in self.relocations:
-            self.module.add_asm(f".reloc {_assembly_name(owner)}, BFD_RELOC_NONE, {_assembly_name(value)}")
+        self.module.comdats[value.name] = selection
+        value.comdat = value.name
+        return value.name
 
     def _anchor_used(self) -> None:
         """LLVM writes `/INCLUDE` for external names alone, and only for Microsoft's linker."""

@@ -1,0 +1,121 @@
+"""Whatever happens to keepmark or its cache, the build is unharmed and no answer is wrong."""
+
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+
+from keepmark.record import cache
+from support import need
+
+MARKED = "__attribute__((used)) int x = 1;\n"
+MAIN = "int main(void) { return 0; }\n"
+
+
+def entry_of(path):
+    return cache.Lookup().find(memoryview(path.read_bytes()), str(path))
+
+
+def start(project, *command, **variables):
+    environment = os.environ | variables
+    return subprocess.Popen(
+        ["keepmark", "run", *command], cwd=project.path, env=environment, start_new_session=True
+    )
+
+
+def wait_for(path):
+    deadline = time.monotonic() + 60
+    while not path.exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def write_script(project, name, text):
+    project.write({name: "#!/bin/sh\n" + text})
+    (project.path / name).chmod(0o755)
+
+
+def test_a_cache_that_cannot_be_written_costs_a_build_one_warning(project):
+    project.write({"a.c": MARKED, "b.c": MAIN, "file": ""})
+    done = project.run(
+        "keepmark run sh -c 'gcc -c a.c && gcc -c b.c && gcc a.o b.o -o app && ./app'",
+        env={"KEEPMARK_CACHE_DIR": str(project.path / "file/cache")},
+    )
+    assert (
+        done.stderr
+        == f"keepmark: warning: {project.path}/file/cache: cannot write to the cache: Not a directory\n"
+    )
+
+
+def test_the_cache_may_be_deleted_during_a_build(project, tmp_path):
+    project.write({"a.c": MARKED, "b.c": MAIN})
+    build = f"gcc -c a.c && rm -r {tmp_path}/cache && gcc -c b.c && gcc a.o b.o -o app"
+    done = project.run(
+        ["keepmark", "run", "sh", "-c", build], env={"KEEPMARK_CACHE_DIR": f"{tmp_path}/cache"}
+    )
+    assert done.stderr == ""
+    assert project.json("check app")["marks"] == []
+
+
+def test_a_full_disk_leaves_no_half_entry(project, tmp_path):
+    # A limit on file size fails writes as a full disk does. The object fits under it; its entry does not.
+    project.write({"a.c": "".join(f"__attribute__((retain)) static int x{n};\n" for n in range(100))})
+    done = project.run(
+        "prlimit --fsize=8192 keepmark run gcc -O2 -c a.c", env={"KEEPMARK_CACHE_DIR": f"{tmp_path}/cache"}
+    )
+    assert done.stderr.count("keepmark: warning") == 1 and "File too large" in done.stderr
+    (entry,) = (path for path in (tmp_path / "cache").rglob("*") if path.is_file())
+    assert entry.read_text().endswith('"units": null}')
+
+
+def test_sixteen_jobs_share_one_cache(project):
+    need("gcc")
+    project.write({"a.c": "#ifdef MARK\n__attribute__((used))\n#endif\nint x = 1;\n"})
+    jobs = [start(project, "gcc", "-c", "a.c", *["-DMARK"] * (n % 4 == 0), "-o", f"{n}.o") for n in range(16)]
+    assert [job.wait() for job in jobs] == [0] * 16
+    assert len({(project.path / f"{n}.o").read_bytes() for n in range(16)}) == 1
+    assert [len(entry_of(project.path / f"{n}.o")[0].definitions) for n in range(16)] == [1, 0, 0, 0] * 4
+
+
+def test_being_killed_leaves_no_older_entry_to_pass_for_the_new_one(project):
+    project.write({"a.c": MARKED}).build("gcc -c a.c")
+    write_script(project, "slow-gcc", 'case "$*" in *-E*) touch reading; sleep 60;; esac\nexec gcc "$@"\n')
+    project.write({"a.c": "int x = 1;\n"})
+    job = start(project, "./slow-gcc", "-c", "a.c")
+    wait_for(project.path / "reading")
+    os.killpg(job.pid, signal.SIGKILL)
+    job.wait()
+    assert entry_of(project.path / "a.o") is None
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_signals_reach_the_command(project, tmp_path, number):
+    write_script(
+        project, "build", "trap 'exit 42' INT TERM HUP\ntouch started\nwhile :; do sleep 0.05; done\n"
+    )
+    (tmp_path / "temporary").mkdir()
+    job = start(project, "./build", TMPDIR=str(tmp_path / "temporary"))
+    wait_for(project.path / "started")
+    job.send_signal(number)
+    assert job.wait() == 42
+    assert not list((tmp_path / "temporary").iterdir())
+
+
+def test_a_signal_that_ends_the_command_ends_keepmark_too(project):
+    write_script(project, "crashing-gcc", "kill -SEGV $$\n")
+    project.run("keepmark run ./crashing-gcc -c a.c", status=-signal.SIGSEGV)
+
+
+def test_a_compiler_that_refuses_private_runs_costs_a_warning(project):
+    need("gcc")
+    write_script(
+        project, "picky-gcc", 'case "$*" in *-E*) echo "error: no" >&2; exit 1;; esac\nexec gcc "$@"\n'
+    )
+    done = project.write({"a.c": MARKED}).run("keepmark run ./picky-gcc -c a.c")
+    assert done.stderr == "keepmark: warning: a.c: a private run of ./picky-gcc failed: error: no\n"
+    assert entry_of(project.path / "a.o") is None
+    done = project.run("keepmark run --enforce ./picky-gcc -c a.c", status=2)
+    assert done.stderr.startswith("keepmark: error: a.c:")
+    assert not (project.path / "a.o").exists()
