@@ -19,7 +19,7 @@ class Body:
         self._opening = reader.rest_of_line(0)
         reader.kept = len(self._opening)
         self.blocks = reader.blocks()
-        self._origin = reader.origin
+        self.origin = reader.origin
         self._newline = "\r\n" if "\r\n" in reader.text else "\n"
         self._unnamed = reader.unnamed[unnamed_parameters:]
         self._closing = reader.text[reader.kept :]
@@ -49,7 +49,7 @@ class Body:
 
     def error(self, instruction: Instruction, message: str) -> ParseError:
         """An error at the place in the file that `instruction` was read from."""
-        return self._origin.error(max(instruction.position, 0), message)
+        return self.origin.error(max(instruction.position, 0), message)
 
     def fresh_name(self, hint: str) -> str:
         """A name that was not in the text, and that this method has not given before."""

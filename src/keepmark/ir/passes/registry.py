@@ -23,6 +23,9 @@ PASSES = {
     "strip-annotations": "keepmark.ir.passes.annotations:StripAnnotations",
     "annotations-to-attributes": "keepmark.ir.passes.annotations:AnnotationsToAttributes",
     "ext-to-range": "keepmark.ir.passes.ext_to_range:ExtToRange",
+    "arc": "keepmark.ir.arc.optimise:Optimise",
+    "arc-contract": "keepmark.ir.arc.contract:Contract",
+    "arc-lower": "keepmark.ir.arc.lower:Lower",
 }
 
 _ITEM = re.compile(r"\s*([^,<>]+?)\s*(?:<([^<>]*)>\s*)?(?:,|\Z)")

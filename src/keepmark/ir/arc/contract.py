@@ -1,0 +1,214 @@
+"""The pass `arc-contract`: fewer and larger runtime calls, and the return-value marker."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import ClassVar
+
+from keepmark.ir.arc.draft import NULL, Draft, TooComplex, placed_like
+from keepmark.ir.arc.environment import Environment
+from keepmark.ir.arc.identity import Identity, is_pointer
+from keepmark.ir.arc.intrinsics import ATTACHED_CALL, Kind, argument, intrinsic_of, kind_of
+from keepmark.ir.arc.neighbours import Neighbours
+from keepmark.ir.arc.regions import Matcher, Region, Unmatched
+from keepmark.ir.arc.remarks import Places, Remarks
+from keepmark.ir.arc.sinking import is_pure
+from keepmark.ir.arc.timeline import Timeline, between, first_between
+from keepmark.ir.arc.typecheck import checked_functions
+from keepmark.ir.body import Call, Instruction, build
+from keepmark.ir.collector import collection_paused
+from keepmark.ir.function import Function
+from keepmark.ir.module import Module
+from keepmark.ir.passes.protocol import Report
+
+MAX_ASSIGNMENT = 64
+"""How many instructions may lie between the load of a variable's old value and its release."""
+
+
+@dataclass(frozen=True)
+class Contract:
+    name: ClassVar[str] = "arc-contract"
+
+    def apply(self, module: Module, report: Report) -> None:
+        with collection_paused():
+            functions = checked_functions(module, report)
+            environment, places = Environment(module), Places(module)
+            for function in functions:
+                drop_notes(function)
+                remarks = Remarks(function, places)
+                _insert_markers(Draft(function, is_limited=False), environment, remarks)
+                remarks.send(report)
+                draft, remarks = Draft(function), Remarks(function, places)
+                try:
+                    _Fuser(Timeline(Identity(draft, environment)), remarks).run()
+                except TooComplex as reason:
+                    report(function.name, f"nothing was fused: {reason}")
+                    continue
+                draft.commit()
+                remarks.send(report)
+
+
+def drop_notes(function: Function) -> None:
+    """Remove the intrinsics that only speak to an optimiser, keeping what they said."""
+    calls = function.body.calls()
+    if any(kind_of(call) is Kind.USE for call in calls):
+        draft = Draft(function)
+        for call in calls:
+            if kind_of(call) is Kind.RELEASE:
+                draft.make_precise(call)
+        draft.commit()
+    for call in calls:
+        if call.opcode == "call" and call.bundle(ATTACHED_CALL):
+            call.tail = "notail"  # the claim runs after it returns
+    function.body.remove(call for call in calls if kind_of(call) in (Kind.USE, Kind.NOTE))
+
+
+def _insert_markers(draft: Draft, environment: Environment, remarks: Remarks) -> None:
+    if not environment.marker:
+        return
+    neighbours = Neighbours(Identity(draft, environment))
+    for block in draft.graph.order:
+        is_marked = False
+        for instruction in block.instructions:
+            claims = kind_of(instruction) in (Kind.RETAIN_RV, Kind.UNSAFE_CLAIM)
+            if claims and not is_marked and neighbours.producer(instruction) and _needs_marker(instruction):
+                draft.insert(
+                    [placed_like(build(f"call void {environment.marker}()"), instruction)], instruction
+                )
+                remarks.say(instruction, "inserted the return-value marker")
+            is_marked = environment.is_marker(instruction) or (
+                is_marked and environment.is_codeless(instruction)
+            )
+    draft.commit()
+
+
+def _needs_marker(claim: Instruction) -> bool:
+    """`objc_claimAutoreleasedReturnValue` is recognised by its return address, which a marker would move."""
+    intrinsic = intrinsic_of(claim)
+    return intrinsic is not None and intrinsic.name != "claimAutoreleasedReturnValue"
+
+
+class _Fuser:
+    def __init__(self, timeline: Timeline, remarks: Remarks) -> None:
+        self._timeline, self._remarks = timeline, remarks
+        self._draft, self._identity = timeline.draft, timeline.identity
+        self._assignments: dict[Instruction, Instruction] = {}  # stores, with the release of the old value
+        self._pool_edges: list[float] = []
+
+    def run(self) -> None:
+        timeline = self._timeline
+        for instruction, position in timeline.position.items():
+            kind = kind_of(instruction)
+            if kind is Kind.RELEASE:
+                self._find_assignment(instruction)
+            elif kind is Kind.STORE_WEAK:
+                self._initialise_plainly(instruction)
+            elif isinstance(instruction, Call) and "autoreleasePool" in instruction.callee.value.ref:
+                self._pool_edges.append(position)
+        stores = Matcher(timeline, lambda track: track.stores)
+        autoreleases = Matcher(timeline, lambda track: track.autoreleases)
+        for retain in reversed(timeline.retains):
+            track = timeline.track(self._identity.root(argument(retain)))
+            if track.stores and self._is_free(retain):
+                with suppress(Unmatched):
+                    self._fuse_stores(stores.region(stores.opened_by(retain)))
+            if track.autoreleases and self._is_free(retain):
+                with suppress(Unmatched):
+                    self._fuse_autoreleases(autoreleases.region(autoreleases.opened_by(retain)))
+
+    def _is_free(self, retain: Instruction) -> bool:
+        return retain not in self._draft.removed and retain not in self._timeline.claims
+
+    def _initialise_plainly(self, call: Instruction) -> None:
+        """A weak variable that starts as null need not be registered."""
+        intrinsic = intrinsic_of(call)
+        if intrinsic and intrinsic.name == "initWeak" and self._identity.root(argument(call, 1)) == NULL:
+            store = build(f"store {call.type} null, {call.operands[1].type} %slot", slot=argument(call))
+            self._remarks.removed([call], "a plain store of null does the same")
+            self._draft.replace(call, [placed_like(store, call)], NULL)
+
+    def _find_assignment(self, release: Instruction) -> None:
+        """`old = load p; store new, p; release old`, where `old` is still in `p` at the store."""
+        timeline, identity = self._timeline, self._identity
+        load = identity.root(argument(release))
+        if not (isinstance(load, Instruction) and _is_plain(load, "load") and load.block is release.block):
+            return
+        start, end = math.ceil(timeline.position[load]) + 1, math.ceil(timeline.position[release])
+        code = [timeline.at[each] for each in range(start, end)] if end - start <= MAX_ASSIGNMENT else []
+        while code and is_pure(code[-1], timeline):
+            code.pop()
+        if not code or not _is_plain(store := code.pop(), "store"):
+            return
+        new, slot = store.operands
+        if identity.root(slot.value) != identity.root(load.operands[0].value):
+            return
+        is_object = is_pointer(new.type) and "addrspace" not in new.type + slot.type
+        if is_object and not any(self._may_write(each, store) for each in code):
+            self._assignments[store] = release
+            timeline.subject[timeline.position[store]] = identity.root(new.value)
+            timeline.track(identity.root(new.value)).stores.append(timeline.position[store])
+
+    def _may_write(self, instruction: Instruction, store: Instruction) -> bool:
+        if _is_plain(instruction, "store"):
+            return self._identity.may_overlap(instruction.operands[1].value, store.operands[1].value)
+        is_harmless = _is_plain(instruction, "load") or kind_of(instruction) is Kind.RETAIN
+        return not (is_harmless or is_pure(instruction, self._timeline))
+
+    def _can_delay(self, region: Region) -> bool:
+        """The retains could wait until the end of the region."""
+        decrements = self._timeline.decrements
+        return not any(first_between(decrements, each.start, each.end) for each in region)
+
+    def _take_retains(self, region: Region) -> list[Instruction]:
+        retains = [segment.opener for segment in region if segment.opener]
+        for retain in retains:
+            self._timeline.remove(retain)
+        return retains
+
+    def _fuse_stores(self, region: Region) -> None:
+        if not self._can_delay(region):
+            return
+        draft, retains = self._draft, self._take_retains(region)
+        for segment in region:
+            if store := segment.closer:
+                release, (new, slot) = self._assignments[store], store.operands
+                self._timeline.track(segment.root).stores.remove(segment.end)
+                self._remarks.fused([*retains[:1], release], "storeStrong")
+                # The release stays in the timeline, because storeStrong still makes it.
+                draft.remove(release)
+                draft.replace(
+                    store, draft.call("storeStrong", release, (slot.type, slot.value), (new.type, new.value))
+                )
+
+    def _fuse_autoreleases(self, region: Region) -> None:
+        closers = [segment.closer for segment in region if segment.closer]
+        if self._can_delay(region):
+            retains = self._take_retains(region)
+            for autorelease in closers:
+                self._timeline.forget(autorelease)
+                self._fuse_at(autorelease, [*retains[:1], autorelease])
+        elif self._can_advance(region) and kind_of(closers[0]) is Kind.AUTORELEASE:
+            [retain] = [segment.opener for segment in region if segment.opener]
+            self._timeline.forget(retain)
+            self._timeline.remove(closers[0])
+            self._fuse_at(retain, [retain, closers[0]])
+
+    def _can_advance(self, region: Region) -> bool:
+        """The one autorelease could be done at the one retain: the same pool is on top."""
+        if sum(bool(each.opener) for each in region) != 1 or sum(bool(each.closer) for each in region) != 1:
+            return False
+        return not any(between(self._pool_edges, each.start, each.end) for each in region)
+
+    def _fuse_at(self, old: Instruction, parts: list[Instruction]) -> None:
+        is_return = kind_of(old) is Kind.AUTORELEASE_RV
+        name = "retainAutoreleaseReturnValue" if is_return else "retainAutorelease"
+        [new] = self._draft.call(name, old, (old.operands[1].type, argument(old)))
+        assert isinstance(new, Call) and isinstance(old, Call)
+        new.tail = (old.tail or "tail") if is_return else ""
+        new.function_attributes = old.function_attributes
+        self._remarks.fused(parts, name)
+        self._draft.replace(old, [new])
+
+
+def _is_plain(instruction: Instruction, opcode: str) -> bool:
+    return instruction.opcode == opcode and not {"volatile", "atomic"} & set(instruction.keywords)

@@ -1,0 +1,186 @@
+"""What the module says about what a function names: callees' effects, and objects that never die."""
+
+import re
+from functools import cached_property
+
+from keepmark.ir.arc.intrinsics import ANYTHING, BY_VALUE, NOTHING, Effects, Kind, attached_kind
+from keepmark.ir.attributes import AttributeSet
+from keepmark.ir.body import Call, Constant, Instruction, Value
+from keepmark.ir.function import CallSite, Function
+from keepmark.ir.lexer import quote
+from keepmark.ir.marker import MARKER
+from keepmark.ir.module import Module
+from keepmark.ir.references import globals_in
+from keepmark.ir.values import Variable
+
+# LLVM's own intrinsics that run no code of the program's, for modules that do not spell out their attributes.
+_HARMLESS = re.compile(
+    r"llvm\.(dbg|lifetime|invariant|mem(cpy|move|set)|assume|expect|objectsize|prefetch|stack(save|restore)|va_"
+    r"|eh\.typeid|\w*\.?annotation|experimental\.noalias|fake\.use|[su](add|sub|mul|min|max)|abs|fabs|fmuladd"
+    r"|ctpop|ctlz|cttz|bswap|fsh[lr]|instrprof|threadlocal)"
+)
+_WITHOUT_CODE = re.compile(r"@llvm\.(dbg|lifetime|experimental\.noalias)\.")
+_TAGGED_POINTER = re.compile(r"inttoptr \(i(?:32|64) (-?[0-9]{1,20}) to ")
+_LITERAL_SECTIONS = ("__objc_constant_string", ".objcrt$STR")
+_CLASS_SECTIONS = re.compile(r"__objc_(classrefs|superrefs|class_refs)")
+_ALLOCATORS = frozenset({"@objc_alloc", "@objc_allocWithZone", "@objc_alloc_init", "@objc_opt_new"})
+_SYNCHRONISING = frozenset({"fence", "cmpxchg", "atomicrmw"})
+
+
+class Environment:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.summaries: dict[Value, Effects] = {}
+        """By callee: what its definition was found to do."""
+        self._declared: dict[tuple[Value, str], Effects] = {}
+        self._returned: dict[Value, int | None] = {}
+        self._inert: dict[Value, bool] = {}
+
+    @cached_property
+    def marker(self) -> str | None:
+        """The callee of the assembly that marks a call whose result will be claimed."""
+        flag = self.module.flags.get(MARKER)
+        if flag and not isinstance(flag.value, str):
+            raise self.module.error_at(MARKER, "expected the ARC marker to be a string")
+        return f'asm sideeffect {quote(str(flag.value))}, ""' if flag and flag.value else None
+
+    def function(self, callee: Value) -> Function | None:
+        found = self.module.find(callee.global_name or "") if isinstance(callee, Constant) else None
+        return found if isinstance(found, Function) else None
+
+    def is_marker(self, instruction: Instruction) -> bool:
+        """Its comment is no test, because linking keeps only one module's spelling in the flag."""
+        if not isinstance(instruction, Call) or not (callee := instruction.callee.value.ref).startswith(
+            "asm"
+        ):
+            return False
+        return callee == self.marker or (not instruction.arguments and "marker for objc_retain" in callee)
+
+    def is_codeless(self, instruction: Instruction) -> bool:
+        """It does nothing at run time, so that its neighbours count as adjacent."""
+        if not isinstance(instruction, Call):
+            is_cast = instruction.opcode in ("bitcast", "phi") or is_zero_offset(instruction)
+            return is_cast or instruction.is_debug_record
+        callee = instruction.callee.value
+        if intrinsic := BY_VALUE.get(callee):
+            return intrinsic.kind is Kind.NOTE
+        return bool(_WITHOUT_CODE.match(callee.ref)) or self.is_marker(instruction)
+
+    def effects(self, instruction: Instruction) -> Effects:
+        if not isinstance(instruction, Call):
+            return ANYTHING if _synchronises(instruction) else NOTHING
+        callee = instruction.callee.value
+        if intrinsic := BY_VALUE.get(callee):  # whatever its declaration claims about memory
+            return intrinsic.effects if instruction.opcode == "call" else ANYTHING
+        key = callee if isinstance(callee, Constant) else Constant("%"), instruction.function_attributes
+        if (effects := self._declared.get(key)) is None:
+            effects = self._declared[key] = self._declared_effects(instruction)
+        if effects is ANYTHING:
+            effects = self.summaries.get(callee, ANYTHING)
+        if instruction.bundles and not effects.releases and attached_kind(instruction) is Kind.UNSAFE_CLAIM:
+            return ANYTHING
+        return effects
+
+    def _declared_effects(self, call: Call) -> Effects:
+        callee = self.function(call.callee.value)
+        if self.is_marker(call) or (callee and _HARMLESS.match(callee.name)):
+            return NOTHING
+        if callee is None or callee.name.startswith(("objc_", "llvm.objc.", "llvm.coro.")):
+            return ANYTHING
+        attributes = callee.attributes.frozen.adding(*CallSite(callee, call).attributes.frozen.members)
+        return NOTHING if _cannot_release(attributes) else ANYTHING
+
+    def returns_twice(self, call: Call) -> bool:
+        return call.callee.value in self._setjmps
+
+    @cached_property
+    def _setjmps(self) -> set[str]:
+        return {each.ref for each in self.module.functions.values() if "returns_twice" in each.attributes}
+
+    def returned_argument(self, call: Call) -> Value | None:
+        """The argument that is promised to be the result."""
+        callee = call.callee.value
+        if callee not in self._returned:
+            function = self.function(callee)
+            listed = (
+                function.parameters
+                if function and "returned" in (function.clause("parameters") or "")
+                else []
+            )
+            self._returned[callee] = next(
+                (each.index for each in listed if "returned" in each.attributes), None
+            )
+        for index, argument in enumerate(call.arguments):
+            if index == self._returned[callee] or "returned" in argument.attributes.split():
+                return argument.value
+        return None
+
+    def is_inert(self, constant: Constant) -> bool:
+        """The runtime ignores every retain and release of it."""
+        if constant not in self._inert:
+            variable, tagged = self.variable(constant), _TAGGED_POINTER.match(constant)
+            self._inert[constant] = (
+                constant == "null"
+                or (tagged is not None and int(tagged[1]) % 4 != 0)
+                or (tagged is not None and "i64" in constant and int(tagged[1]) % 8 != 0)
+                or (variable is not None and _is_literal(variable))
+            )
+        return self._inert[constant]
+
+    def holds_immortal(self, address: Value) -> bool:
+        """What is loaded from here is never deallocated: it is a constant's value, or a class."""
+        variable = self.variable(address)
+        return bool(variable and (variable.is_constant or _CLASS_SECTIONS.search(variable.section or "")))
+
+    def allocates(self, value: Value) -> bool:
+        return isinstance(value, Call) and value.callee.value in _ALLOCATORS
+
+    def variable(self, value: Value) -> Variable | None:
+        found = self.module.find(value.global_name or "") if isinstance(value, Constant) else None
+        return found if isinstance(found, Variable) else None
+
+    def is_final(self, function: Function) -> bool:
+        """Neither the linker nor the loader can put another definition in its place."""
+        if function.is_local:
+            return True
+        if function.linkage != "external" or function.comdat:
+            return False
+        binds_locally = re.search(r"apple|darwin|windows|mingw", self.module.triple or "")
+        return (
+            bool(binds_locally)
+            or function.visibility != "default"
+            or function.clause("preemption") == "dso_local"
+        )
+
+
+def _is_literal(variable: Variable) -> bool:
+    if "objc_arc_inert" in variable.attributes or (variable.section or "").startswith(_LITERAL_SECTIONS):
+        return True
+    classes = globals_in(variable.initializer or "")[:1]
+    return variable.name.startswith(".objc_str") and any("ConstantString" in name for name in classes)
+
+
+def _cannot_release(attributes: AttributeSet) -> bool:
+    """A release writes memory that no argument points to, and frees."""
+    memory = str(attributes.get("memory", "readwrite"))
+    if "readnone" in attributes or "readonly" in attributes or "write" not in memory:
+        return True
+    only_arguments = "argmemonly" in attributes or re.fullmatch(r"argmem: \w+", memory)
+    return (
+        "nofree" in attributes
+        and "nosync" in attributes
+        and bool(only_arguments or "nocallback" in attributes)
+    )
+
+
+def _synchronises(instruction: Instruction) -> bool:
+    """Another thread's release can be ordered before what follows."""
+    if instruction.opcode in ("load", "store"):
+        return "atomic" in instruction.keywords
+    return instruction.opcode in _SYNCHRONISING
+
+
+def is_zero_offset(instruction: Instruction) -> bool:
+    return instruction.opcode == "getelementptr" and all(
+        each.value == "0" for each in instruction.operands[1:]
+    )

@@ -1,0 +1,86 @@
+"""The pass `arc-lower`: each intrinsic becomes a call of the runtime."""
+
+import re
+from dataclasses import dataclass
+from typing import ClassVar
+
+from keepmark.ir.arc.contract import drop_notes
+from keepmark.ir.arc.intrinsics import BY_VALUE, INTRINSICS, PREFIX, Intrinsic
+from keepmark.ir.arc.typecheck import checked_functions
+from keepmark.ir.body import Call, Constant
+from keepmark.ir.collector import collection_paused
+from keepmark.ir.function import Function
+from keepmark.ir.module import Module
+from keepmark.ir.passes.protocol import Report
+
+_TAIL_KINDS = ("", "tail", "musttail", "notail")  # a later one wins
+_BOUND_EARLY = ("retain", "release")
+
+
+@dataclass(frozen=True)
+class Lower:
+    name: ClassVar[str] = "arc-lower"
+
+    def apply(self, module: Module, report: Report) -> None:
+        with collection_paused():
+            runtime = _Runtime(module)
+            for function in checked_functions(module, report):
+                drop_notes(function)
+                if lowered := sum(map(runtime.lower, function.body.calls())):
+                    report(function.name, f"intrinsics that became runtime calls: {lowered}")
+            if declared := [PREFIX + name for name in INTRINSICS if PREFIX + name in module.functions]:
+                module.remove(*declared)
+
+
+class _Runtime:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._entries: dict[str, tuple[Constant, bool]] = {}
+
+    def lower(self, call: Call) -> int:
+        count = 0
+        for operand in call.operands:
+            if intrinsic := BY_VALUE.get(operand.value):
+                if intrinsic.name not in self._entries:
+                    self._entries[intrinsic.name] = self._entry(intrinsic)
+                operand.value, is_returned = self._entries[intrinsic.name]
+                count += 1
+                if operand is call.callee and call.opcode == "call":
+                    call.tail = max(call.tail, intrinsic.tail, key=_TAIL_KINDS.index)
+                if operand is call.callee and is_returned and "returned" not in call.arguments[0].attributes:
+                    call.arguments[0].attributes += " returned"
+        return count
+
+    def _entry(self, intrinsic: Intrinsic) -> tuple[Constant, bool]:
+        """What to call, and whether the intrinsic was declared to return its argument.
+
+        That promise goes on each call and not on the runtime's function, which the program may call by hand.
+        """
+        module, name = self._module, intrinsic.runtime_name
+        declared = module.functions[PREFIX + intrinsic.name]
+        if name is None:
+            raise module.error_at(
+                f"invoke void (...) {declared.ref}", f"expected {declared.ref} to be called"
+            )
+        result, *parameters = intrinsic.types(module.dialect.writes_typed_pointers)
+        target = module.find(name) or self._declare(name, declared, result, parameters, intrinsic)
+        is_strong = isinstance(target, Function) and target.linkage == "external"
+        if isinstance(target, Function) and is_strong and intrinsic.name in _BOUND_EARLY:
+            target.attributes["nonlazybind"] = True
+        callee = target.ref
+        if module.dialect.writes_typed_pointers and target.value_type != declared.value_type:
+            callee = f"bitcast ({target.value_type}* {callee} to {declared.value_type}*)"
+        return Constant(callee), intrinsic.forwards and "returned" in declared.parameters[0].attributes
+
+    def _declare(
+        self, name: str, declared: Function, result: str, parameters: list[str], intrinsic: Intrinsic
+    ) -> Function:
+        function = self._module.declare(name, result, parameters)
+        function.linkage = declared.linkage
+        function.set_clause("dll", declared.clause("dll"))
+        # x86-64 would call a `nonlazybind` function through the GOT. A direct call is right for Mach-O, whose
+        # linker adds a stub, and nothing takes the address of a function that was not declared until now.
+        is_darwin = re.match(r"x86_64h?-apple", self._module.triple or "")
+        if is_darwin and intrinsic.name in _BOUND_EARLY and function.linkage == "external":
+            function.set_clause("preemption", "dso_local")
+        return function

@@ -1,0 +1,135 @@
+"""The pass `arc`."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from keepmark.ir.arc import simplify
+from keepmark.ir.arc.draft import Draft, TooComplex
+from keepmark.ir.arc.environment import Environment
+from keepmark.ir.arc.hazards import Hazard
+from keepmark.ir.arc.identity import Identity
+from keepmark.ir.arc.intrinsics import Kind, argument, attached_kind, kind_of
+from keepmark.ir.arc.pairs import Pairs
+from keepmark.ir.arc.pools import remove_empty_pools
+from keepmark.ir.arc.regions import Unmatched
+from keepmark.ir.arc.remarks import Places, Remarks
+from keepmark.ir.arc.summaries import callees_first
+from keepmark.ir.arc.timeline import Timeline
+from keepmark.ir.arc.typecheck import checked_functions
+from keepmark.ir.arc.weak import WEAK, forward_weak_loads, remove_unread_weak
+from keepmark.ir.body import Call, Instruction
+from keepmark.ir.collector import collection_paused
+from keepmark.ir.function import Function
+from keepmark.ir.module import Module
+from keepmark.ir.passes.protocol import Report
+
+MAX_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Optimise:
+    name: ClassVar[str] = "arc"
+
+    def apply(self, module: Module, report: Report) -> None:
+        with collection_paused():
+            functions = dict.fromkeys(checked_functions(module, report))
+            environment, places = Environment(module), Places(module)
+            for function in callees_first(list(functions), environment):
+                if function in functions:
+                    _optimise(function, environment, Remarks(function, places), report)
+
+
+def _optimise(function: Function, environment: Environment, remarks: Remarks, report: Report) -> None:
+    draft = Draft(function)
+    try:
+        if "optnone" in function.attributes:
+            raise TooComplex("it is `optnone`")
+        if any(environment.returns_twice(call) for call in draft.body.calls()):
+            raise TooComplex("it calls a function that returns twice, so it has paths that do not show")
+        _Optimiser(draft, environment, remarks).run()
+    except TooComplex as reason:
+        report(
+            function.name, f"{remarks.place(draft.body.blocks[0].instructions[0])}: left as it is: {reason}"
+        )
+        return
+    draft.commit()
+    remarks.send(report)
+
+
+class _Optimiser:
+    def __init__(self, draft: Draft, environment: Environment, remarks: Remarks) -> None:
+        self._draft, self._environment, self._remarks = draft, environment, remarks
+        self._identity = Identity(draft, environment)
+        self._kinds = {kind for _, kind in self._calls()}
+
+    def _calls(self) -> simplify.Calls:
+        calls = (each for each in self._draft.reachable_code() if isinstance(each, Call))
+        return [(call, kind) for call in calls if (kind := kind_of(call))]
+
+    def run(self) -> None:
+        """Removing pairs removes releases, which are what stops weak loads and pools from going, and back."""
+        self._simplify()
+        for remaining in reversed(range(MAX_ROUNDS)):
+            timeline = Timeline(self._identity)
+            before = self._draft.edit_count
+            pairs = Pairs(timeline, self._remarks)
+            pairs.run()
+            after = self._draft.edit_count
+            if before == after or not remaining or self._kinds.isdisjoint({*WEAK, Kind.POOL_PUSH}):
+                break
+            self._simplify()
+            if self._draft.edit_count == after:
+                break
+        if Kind.AUTORELEASE_RV in self._kinds:
+            simplify.forward_results(self._calls(), self._identity, self._remarks)
+        self._explain(timeline, pairs)
+
+    def _simplify(self) -> None:
+        draft, remarks = self._draft, self._remarks
+        if not self._kinds.isdisjoint(WEAK):
+            before = draft.edit_count
+            forward_weak_loads(self._identity, remarks)
+            if draft.edit_count != before:
+                self._identity = Identity(draft, self._environment)
+            remove_unread_weak(self._calls(), self._identity, remarks)
+        for _ in range(MAX_ROUNDS):
+            if not simplify.remove_inert(self._calls(), self._identity, remarks):
+                break
+            self._identity = Identity(draft, self._environment)
+        if Kind.AUTORELEASE_RV in self._kinds:
+            simplify.cancel_inlined_returns(self._calls(), self._identity, remarks)
+        if Kind.POOL_PUSH in self._kinds:
+            remove_empty_pools(self._calls(), self._identity, remarks)
+
+    def _explain(self, timeline: Timeline, pairs: Pairs) -> None:
+        remarks = self._remarks
+        for call in self._draft.reachable_code():
+            if not isinstance(call, Call):
+                continue
+            if call in timeline.claims:
+                why = f"it takes over the result of {remarks.quote(timeline.claims[call])}"
+            elif call.bundles and attached_kind(call) is Kind.RETAIN_RV and call not in self._draft.detached:
+                why = f"it takes over the result of {remarks.quote(call)}"
+            elif call in pairs.obstacles:
+                why = self._reason(call, pairs.obstacles[call], pairs)
+            elif kind_of(call) is Kind.RETAIN_BLOCK:
+                why = f"{remarks.quote(call)} may copy a block to the heap"
+            else:
+                continue
+            remarks.say(call, f"kept retain: {why}")
+
+    def _reason(self, retain: Instruction, obstacle: Hazard | Unmatched, pairs: Pairs) -> str:
+        quote = self._remarks.quote
+        if isinstance(obstacle, Hazard):
+            need = (
+                "goes on using it"
+                if obstacle.need is obstacle.release
+                else f"{quote(obstacle.need)} {obstacle.why}"
+            )
+            return f"{quote(obstacle.release)} may release the object, and {need}"
+        if obstacle.has_release:
+            return f"its release is shared with a path through {quote(obstacle.at)}, which does not match it"
+        heir = pairs.heir(retain, self._identity.root(argument(retain)))
+        if heir:
+            return f"no release matches it: {quote(heir)} may take the reference over"
+        return f"no release matches it on the path through {quote(obstacle.at)}"

@@ -1,0 +1,177 @@
+"""Removing retains with their releases, wherever the object stays alive for as long as it is needed."""
+
+from functools import cached_property
+
+from keepmark.ir.arc.counts import Counts
+from keepmark.ir.arc.hazards import Hazard, Hazards
+from keepmark.ir.arc.intrinsics import IMPRECISE, Kind, argument, kind_of
+from keepmark.ir.arc.regions import Matcher, Region, Segment, Unmatched
+from keepmark.ir.arc.remarks import Remarks
+from keepmark.ir.arc.sinking import Move, Sinker, can_hoist, is_jump
+from keepmark.ir.arc.timeline import Timeline, Track, first_between
+from keepmark.ir.body import Block, Call, Instruction, Phi, Value
+
+
+class Pairs:
+    def __init__(self, timeline: Timeline, remarks: Remarks) -> None:
+        self._timeline, self._remarks = timeline, remarks
+        self._draft, self._identity = timeline.draft, timeline.identity
+        self._matcher = Matcher(timeline, lambda track: track.releases)
+        self._hazards = Hazards(timeline)
+        self._counts: dict[Track, dict[Value, Counts]] = {}
+        self._precise: set[Track] = set()
+        self._work: list[Instruction] = []
+        self._waiting: dict[
+            Instruction, list[Instruction]
+        ] = {}  # retains, by a call that forces them to stay
+        self.obstacles: dict[Instruction, Hazard | Unmatched] = {}
+
+    def run(self) -> None:
+        """Later retains first, so that inner pairs go before the ones around them."""
+        retains = [each for each in self._timeline.retains if each not in self._timeline.claims]
+        self._work += retains
+        self._drain()
+        if len(self._draft.graph.order) == 1 or self._has_funclets:
+            return
+        for retain in reversed(retains):
+            if retain not in self._draft.removed and (
+                move := Sinker(self._matcher, self._hazards, retain).plan()
+            ):
+                self._sink(retain, move)
+                self._drain()
+        for phi in self._identity.incoming:
+            self._split_release(phi)
+        self._drain()
+
+    def heir(self, retain: Instruction, root: Value) -> Instruction | None:
+        """For a retain that is never released: something later in its block that could keep the reference."""
+        timeline = self._timeline
+        track = timeline.track(root)
+        start, end = timeline.position[retain], timeline.span[retain.block][1]
+        if autorelease := timeline.first(track.autoreleases, root, start, end):
+            return timeline.at[autorelease]
+        return self._hazards.uses.first_use(track, start, end)
+
+    @cached_property
+    def _has_funclets(self) -> bool:
+        """A call in one needs a bundle, which nothing at the place that it moves to may show."""
+        return any(each.opcode in ("catchswitch", "cleanuppad") for each in self._timeline.position)
+
+    def _drain(self) -> None:
+        while self._work:
+            retain = self._work.pop()
+            self._draft.spend()
+            if retain not in self._draft.removed and (obstacle := self._try(retain)):
+                self.obstacles[retain] = obstacle
+                for call in (obstacle.release, obstacle.need) if isinstance(obstacle, Hazard) else ():
+                    self._waiting.setdefault(call, []).append(retain)
+
+    def _try(self, retain: Instruction) -> Hazard | Unmatched | None:
+        first = self._matcher.opened_by(retain)
+        track = self._timeline.track(first.root)
+        if not track.releases:
+            return Unmatched(retain.block.terminator, has_release=False)
+        is_immortal = self._identity.is_immortal(first.root)
+        if not is_immortal and not self._may_nest(first) and (hazard := self._hazards.first([first])):
+            return hazard
+        try:
+            region = self._matcher.region(first)
+        except Unmatched as unmatched:
+            return unmatched.with_traceback(None)
+        is_simple = all(self._is_simple(segment, first.root) for segment in region)
+        if is_immortal and all(segment.root == first.root for segment in region):
+            why = "the object is never deallocated"
+        elif not (hazard := self._hazards.first(region)):
+            why = "nothing can release the object before its last use"
+        elif is_simple and self._is_nested(region):
+            why = "another pair keeps the object alive"
+        else:
+            return hazard
+        self._remove(region, why)
+        if not is_simple:
+            self._counts.pop(track, None)
+        return None
+
+    def _is_simple(self, segment: Segment, root: Value) -> bool:
+        timeline = self._timeline
+        retain = timeline.first(timeline.track(root).retains, root, segment.start, segment.end)
+        autorelease = first_between(timeline.track(root).autoreleases, segment.start, segment.end)
+        return segment.root == root and retain is None and autorelease is None
+
+    def _may_nest(self, first: Segment) -> bool:
+        track = self._timeline.track(first.root)
+        gains = len(track.retains) + (first.root in self._timeline.born_owned)
+        return gains > 1 and len(track.releases) + len(track.autoreleases) > 1
+
+    def _is_nested(self, region: Region) -> bool:
+        root = region[0].root
+        if not self._may_nest(region[0]):
+            return False
+        known = self._counts.setdefault(self._timeline.track(root), {})
+        counts = known[root] = known.get(root) or Counts(self._timeline, root)
+        return all(
+            (not segment.opener or counts.owned_before.get(segment.start))
+            and (not segment.closer or counts.owed_after.get(segment.end))
+            for segment in region
+        )
+
+    def _remove(self, region: Region, why: str) -> None:
+        retains = [segment.opener for segment in region if segment.opener]
+        releases = [segment.closer for segment in region if segment.closer]
+        self._remarks.removed(retains + releases, why)
+        self._discard(retains + releases)
+
+    def _discard(self, calls: list[Instruction]) -> None:
+        timeline = self._timeline
+        track = timeline.track(timeline.subject[timeline.position[calls[0]]])
+        is_precise = any(kind_of(call) is Kind.RELEASE and self._draft.is_precise(call) for call in calls)
+        for call in calls:
+            timeline.remove(call)
+            self._work += self._waiting.pop(call, ())
+        # Retains are not labelled, so a release that is left may now be what ends the precise lifetime.
+        if is_precise and track not in self._precise:
+            self._precise.add(track)
+            for position in track.releases:
+                self._draft.make_precise(timeline.at[position])
+
+    def _copy(
+        self, model: Instruction, value: tuple[str, Value], block: Block, at_start: bool
+    ) -> Instruction:
+        is_release = kind_of(model) is Kind.RELEASE
+        new = self._draft.call("release" if is_release else "retain", model, value)
+        call = new[-1]
+        assert isinstance(call, Call) and isinstance(model, Call)
+        call.function_attributes = model.function_attributes
+        if is_release and not self._draft.is_precise(model):
+            call.set_metadata(IMPRECISE, model.metadata[IMPRECISE])
+        root = self._identity.root(value[1])
+        self._counts.pop(self._timeline.track(root), None)
+        return self._timeline.add(new, root, block, at_start)
+
+    def _sink(self, retain: Instruction, move: Move) -> None:
+        root = self._identity.root(argument(retain))
+        value = retain.operands[1].type, argument(retain)
+        if move.release_at_end and not (typed := self._identity.typed(root)):
+            return
+        for blocks, at_start in ((move.retain_at_start, True), (move.retain_at_end, False)):
+            self._work += [self._copy(retain, value, block, at_start) for block in blocks]
+        for block, release in move.release_at_end:
+            assert typed
+            self._copy(release, typed, block, at_start=False)
+        self._counts.pop(self._timeline.track(root), None)
+        self._remarks.moved([retain, *move.releases], "into the branches that need the object kept alive")
+        self._discard([retain, *move.releases])
+
+    def _split_release(self, phi: Phi) -> None:
+        """Release a phi's one real value in its predecessor, so that paths that bring null skip it."""
+        timeline, block = self._timeline, phi.block
+        position = timeline.first(timeline.track(phi).releases, phi, *timeline.span[block])
+        if position is None:
+            return
+        release, roots = timeline.at[position], self._identity.incoming[phi]
+        real = [each for each, root in roots.items() if not self._identity.is_free_on(root, each, block)]
+        if len(real) == 1 < len(roots) and is_jump(real[0].terminator) and can_hoist(release, timeline):
+            value = next(value for value, source in phi.incoming if source is real[0])
+            self._copy(release, (phi.type or "", value), real[0], at_start=False)
+            self._remarks.moved([release], "into the one branch where its object is not null")
+            self._discard([release])

@@ -1,0 +1,88 @@
+"""Saying what was done and what stood in the way, by source line where the module has debug information."""
+
+import re
+from bisect import bisect_right
+
+from keepmark.ir.arc.intrinsics import intrinsic_of
+from keepmark.ir.body import Body, Instruction
+from keepmark.ir.function import Function
+from keepmark.ir.lexer import unquote
+from keepmark.ir.metadata import node_number
+from keepmark.ir.module import Module
+from keepmark.ir.passes.protocol import Report
+
+_LINE = re.compile(r"[(, ]line: *([0-9]+)")
+_SCOPE = re.compile(r"[(, ]scope: *(![0-9]+)")
+_FILE = re.compile(r"[(, ]file: *(![0-9]+)")
+_FILENAME = re.compile(r'filename: *("[^"]*")')
+_NOISE = re.compile(r", ![-\w.]+ !.*| #[0-9]+| noundef| \[ \"clang\.arc.*?\) \]", re.DOTALL)
+_LONGEST = 140
+
+
+class Places:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._line_starts: dict[int, list[int]] = {}  # by the identity of the text
+        self._files: dict[str, str | None] = {}
+
+    def of(self, instruction: Instruction, body: Body) -> str:
+        """`file:line` in the source, or else in the IR."""
+        location = self._node(instruction.metadata.get("dbg", ""))
+        line, scope = _LINE.search(location), _SCOPE.search(location)
+        if line and line[1] != "0" and scope and (file := self._file(scope[1])):
+            return f"{file}:{line[1]}"
+        origin = body.origin
+        if id(origin.source) not in self._line_starts:
+            self._line_starts[id(origin.source)] = [
+                0,
+                *(each.end() for each in re.finditer("\n", origin.source)),
+            ]
+        starts = self._line_starts[id(origin.source)]
+        return f"{origin.file}:{bisect_right(starts, origin.offset + max(instruction.position, 0))}"
+
+    def _node(self, operand: str) -> str:
+        number = node_number(operand)
+        return operand if number is None else self._module.metadata.texts.get(number, "")
+
+    def _file(self, scope: str) -> str | None:
+        if scope not in self._files:
+            file = _FILE.search(self._node(scope))
+            name = file and _FILENAME.search(self._node(file[1]))
+            self._files[scope] = unquote(name[1]) if name else None
+        return self._files[scope]
+
+
+class Remarks:
+    """Those about one function. They are given in the order of its text, and only if its edits are kept."""
+
+    def __init__(self, function: Function, places: Places) -> None:
+        self._function, self._places = function, places
+        self._said: list[tuple[int, str]] = []
+
+    def place(self, instruction: Instruction) -> str:
+        return self._places.of(instruction, self._function.body)
+
+    def quote(self, instruction: Instruction) -> str:
+        text = " ".join(_NOISE.sub("", str(instruction)).split()).removeprefix("% = ")
+        return f"`{text if len(text) <= _LONGEST else text[:_LONGEST] + '...'}` at {self.place(instruction)}"
+
+    def say(self, instruction: Instruction, message: str) -> None:
+        self._said.append((instruction.position, f"{self.place(instruction)}: {message}"))
+
+    def _listed(self, calls: list[Instruction]) -> str:
+        names = [intrinsic.name if (intrinsic := intrinsic_of(call)) else "the claim" for call in calls]
+        others = [f"{name} at {self.place(call)}" for name, call in zip(names[1:], calls[1:], strict=True)]
+        return f"{names[0]} and {', '.join(others)}" if others else names[0]
+
+    def removed(self, calls: list[Instruction], why: str) -> None:
+        self.say(calls[0], f"removed {self._listed(calls)}: {why}")
+
+    def moved(self, calls: list[Instruction], where: str) -> None:
+        self.say(calls[0], f"moved {self._listed(calls)} {where}")
+
+    def fused(self, calls: list[Instruction], result: str) -> None:
+        self.say(calls[0], f"fused {self._listed(calls)} into {result}")
+
+    def send(self, report: Report) -> None:
+        for _, message in sorted(self._said, key=lambda said: said[0]):
+            report(self._function.name, message)

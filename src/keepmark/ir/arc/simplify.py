@@ -1,0 +1,105 @@
+"""Calls that go without a search of the graph: those on inert values, and the halves of a handshake."""
+
+from functools import partial
+
+from keepmark.ir.arc.identity import Identity
+from keepmark.ir.arc.intrinsics import ATTACHED_CALL, Kind, argument, attached_kind, kind_of
+from keepmark.ir.arc.neighbours import Neighbours
+from keepmark.ir.arc.remarks import Remarks
+from keepmark.ir.body import Call, Instruction
+
+_COUNTING = frozenset(
+    {
+        Kind.RETAIN,
+        Kind.RETAIN_RV,
+        Kind.UNSAFE_CLAIM,
+        Kind.RETAIN_BLOCK,
+        Kind.RELEASE,
+        Kind.AUTORELEASE,
+        Kind.AUTORELEASE_RV,
+        Kind.RETAIN_AUTORELEASE,
+    }
+)
+
+Calls = list[tuple[Call, Kind]]
+
+
+def remove_inert(calls: Calls, identity: Identity, remarks: Remarks) -> bool:
+    """Returns whether that changed any value's root."""
+    has_new_roots = False
+    for call, kind in calls:
+        root = identity.root(argument(call)) if kind in _COUNTING else None
+        if kind is Kind.CAST:
+            why = "it only returns its argument"
+        elif root is not None and (root == "null" or identity.is_null_in(root, call.block)):
+            why = "the object is null"
+        elif root is not None and identity.is_inert(root):
+            why = "the object is a constant that is not counted"
+        else:
+            continue
+        remarks.removed([call], why)
+        identity.draft.remove(call)
+        has_new_roots |= kind is Kind.RETAIN_BLOCK
+    return has_new_roots
+
+
+def cancel_inlined_returns(calls: Calls, identity: Identity, remarks: Remarks) -> None:
+    """Do at compile time the handshake between an inlined callee's autorelease and its caller's claim."""
+    draft, neighbours = identity.draft, Neighbours(identity)
+    for give, kind in calls:
+        if kind is not Kind.AUTORELEASE_RV or give in draft.removed:
+            continue
+        claim = neighbours.after(give)
+        if not claim or kind_of(claim) not in (Kind.RETAIN_RV, Kind.UNSAFE_CLAIM):
+            continue
+        if identity.root(argument(claim)) == identity.root(argument(give)):
+            remarks.removed([give, claim], "the callee was inlined, so the object is handed over directly")
+            draft.remove(give)
+            if kind_of(claim) is Kind.UNSAFE_CLAIM:
+                draft.insert(draft.call("release", claim, (claim.operands[1].type, argument(claim))), claim)
+            draft.remove(claim)
+
+
+def forward_results(calls: Calls, identity: Identity, remarks: Remarks) -> None:
+    """In `return f()`, leave the handshake to `f` and our caller."""
+    draft, neighbours = identity.draft, Neighbours(identity)
+    for give, kind in calls:
+        if kind is not Kind.AUTORELEASE_RV or give in draft.removed or give.tail == "musttail":
+            continue
+        root, end, take = identity.root(argument(give)), neighbours.after(give), neighbours.before(give)
+        if not (take and end and end.opcode == "ret" and end.operands):
+            continue
+        if identity.root(end.operands[0].value) != root or identity.root(take) != root:
+            continue
+        is_attached = attached_kind(take) is Kind.RETAIN_RV
+        producer = neighbours.producer(take) if kind_of(take) in (Kind.RETAIN, Kind.RETAIN_RV) else None
+        call = take if is_attached else producer
+        if not isinstance(call, Call) or (not is_attached and attached_kind(call)):
+            continue
+        if kind_of(take) is Kind.RETAIN or _make_tail_call(call, give, identity):
+            remarks.removed([give, take], "the result of a call is returned as it came")
+            draft.remove(give)
+            if is_attached:
+                draft.defer(partial(_detach, call))
+                draft.detached.add(call)
+            else:
+                draft.remove(take)
+
+
+def _make_tail_call(call: Call, give: Instruction, identity: Identity) -> bool:
+    """Only after a tail call does the callee see our caller's claim. Also removes what would prevent one."""
+    draft = identity.draft
+    if call.opcode != "call" or call.block is not give.block or call.tail == "notail":
+        return False
+    if not call.tail and draft.has_stack_variables:
+        return False
+    code = draft.code(call.block)
+    for each in code[code.index(call) : code.index(give)]:
+        if kind_of(each) is Kind.NOTE or identity.environment.is_marker(each):
+            draft.remove(each)
+    draft.defer(lambda: setattr(call, "tail", "tail"))
+    return True
+
+
+def _detach(call: Call) -> None:
+    call.bundles = tuple(bundle for bundle in call.bundles if bundle.tag != ATTACHED_CALL)
