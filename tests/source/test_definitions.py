@@ -273,7 +273,8 @@ def test_a_system_macro_marks_the_users_definition(compiled, cc):
 
 @BOTH
 def test_sources_as_people_save_them(compiled, cc):
-    text = b'\xef\xbb\xbf/* caf\xe9 */\r\nconst char *s = "\xe9";\r\nstatic int gr\xc3\xb6\xc3\x9fe __attribute__((used));'
+    text = b'\xef\xbb\xbf/* caf\xe9 */\r\nconst char *s = "\xe9";\r\n'
+    text += b"static int gr\xc3\xb6\xc3\x9fe __attribute__((used));"
     found = compiled(f"{cc} -w -c 'данные 1.c'", text)
     assert [(m.name, m.symbol, m.file, m.line) for m in found.unit.definitions] == [
         ("größe", "größe", "данные 1.c", 3)

@@ -37,22 +37,33 @@ DECLARATIONS = """
     __attribute__((used)) int repeated = 1;
     extern int repeated __attribute__((used));
     extern int placed __attribute__((section(".fine")));
+    static int again = 1;
+    static int again __attribute__((used, retain));
 """
 
 
 def test_clang_drops_marks_on_declarations(compiled):
     found = compiled("clang-22 -w -c a.c", DECLARATIONS)
-    errors = [(line, "mark-on-declaration", "error") for line in (1, 2, 5, 7)]
-    assert found.findings == [*errors, (9, "mark-on-declaration", "note")]
+    assert {code for _, code, _ in found.findings} == {"mark-on-declaration"}
+    assert [line for line, _, severity in found.findings if severity == "error"] == [1, 2, 5, 7, 12, 12]
     assert found.unit.findings[1].fix == "Move `retain` to the definition of `early` at a.c:3."
     assert found.names == ["repeated"]
 
 
-def test_gcc_merges_what_clang_drops(compiled):
-    found = compiled("gcc -w -c a.c", DECLARATIONS)
-    assert [line for line, code, _ in found.findings if code == "mark-on-declaration"] == [1, 2, 5, 7, 9]
-    assert [severity for *_, severity in found.findings] == ["error", "note", "note", "note", "note"]
-    assert (found["early"].marks, found["early"].ignored) == (("retain",), ())
+def test_gcc_merges_what_clang_drops_unless_it_is_extern(compiled):
+    found = compiled("gcc -w -O2 -c a.c", DECLARATIONS)
+    assert [line for line, _, severity in found.findings if severity == "error"] == [1, 2, 5]
+    assert [line for line, _, severity in found.findings if severity == "note"] == [7, 9, 12, 12]
+    assert found.names == ["again", "late_function", "repeated"]
+    assert (found["again"].symbol, found["again"].ignored) == ("again", ())
+
+
+@pytest.mark.parametrize(
+    ("cxx", "severity", "names"), [("g++", "note", ["K::m"]), ("clang++-22", "error", [])]
+)
+def test_a_mark_on_a_members_declaration(compiled, cxx, severity, names):
+    found = compiled(f"{cxx} -w -c a.cpp", "struct K { [[gnu::retain]] static int m; };\nint K::m = 1;")
+    assert (found.findings, found.names) == ([(1, "mark-on-declaration", severity)], names)
 
 
 @BOTH

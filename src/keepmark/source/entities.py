@@ -30,6 +30,7 @@ class Kind(Enum):
 class Declaration(NamedTuple):
     offset: int  # of its name, in the preprocessed text
     defines: bool
+    is_extern: bool  # it says `extern`
     sites: tuple[int, ...]  # the numbers of the marks written on it
 
 

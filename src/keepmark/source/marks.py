@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from keepmark.requests import owner_in
-from keepmark.source.entities import Entity, Kind, Parsed
+from keepmark.source.entities import Declaration, Entity, Kind, Parsed
 from keepmark.source.model import Finding
 from keepmark.source.sites import MARKS, Site, Syntax
 from keepmark.source.text import Preprocessed
@@ -41,7 +41,7 @@ class Marks:
         self._entities = parsed.entities
         self._findings: dict[Finding, None] = {}
         self.definitions = [found for entity in parsed.entities for found in self._definitions(entity)]
-        placed = {number for entity in parsed.entities for number, _ in _written_on(entity)}
+        placed = {number for entity in parsed.entities for number, _ in self._written_on(entity)}
         for number, site in enumerate(sites):
             if number in parsed.sites_on_types:
                 self._wrong_subject(site, "", Kind.TYPE)
@@ -73,22 +73,23 @@ class Marks:
 
     def _definitions(self, entity: Entity) -> Iterator[Definition]:
         sound, doubtful = [], []
-        for number, is_on_definition in _written_on(entity):
-            site = self._sites[number]
+        for number, declaration in self._written_on(entity):
+            site, is_late = self._sites[number], number in entity.late_sites
             if not self._is_well_formed(site, entity):
                 continue
-            is_late = number in entity.late_sites
-            only_declares = entity.kind is Kind.VARIABLE and not is_on_definition
-            if is_late or (only_declares and site.mark in NEED_DEFINITION):
-                doubtful.append((site, is_late))
+            is_unplaced = (
+                entity.kind is Kind.VARIABLE and not declaration.defines and site.mark in NEED_DEFINITION
+            )
+            if is_late or is_unplaced:
+                # GCC merges what clang drops, unless the declaration says `extern`.
+                doubtful.append((site, is_late, self._is_gcc and not (is_unplaced and declaration.is_extern)))
             else:
                 sound.append(site)
         held = {site.mark for site in sound}
-        for site, is_late in doubtful:
+        for site, is_late, is_merged in doubtful:
             if not (is_late and site.mark in held):
-                self._on_declaration(site, entity, is_late, is_repeat=site.mark in held)
-        if self._is_gcc:  # it merges what clang drops
-            sound += [site for site, _ in doubtful]
+                self._on_declaration(site, entity, is_late, is_merged, is_repeat=site.mark in held)
+        sound += [site for site, _, is_merged in doubtful if is_merged]
         if sound:
             offset = entity.declarations[-1].offset if entity.definition is None else entity.definition
             yield Definition(entity, tuple(sound), *self._source.place(offset))
@@ -124,14 +125,16 @@ class Marks:
         message = f"`{site.mark}` does nothing on {subject}: {reason}"
         self._report("mark-on-wrong-subject", site, name, message, fix)
 
-    def _on_declaration(self, site: Site, entity: Entity, is_late: bool, is_repeat: bool) -> None:
+    def _on_declaration(
+        self, site: Site, entity: Entity, is_late: bool, is_merged: bool, is_repeat: bool
+    ) -> None:
         where = "comes after the definition" if is_late else "is on a declaration that defines nothing"
         is_in_header = self._source.place(site.start)[0] != self._source.main_file
         if is_repeat:
             effect, severity = "the definition has its own", "note"
-        elif self._is_gcc and entity.definition is not None:
+        elif is_merged and entity.definition is not None:
             effect, severity = "GCC takes it, but clang would ignore it", "note"
-        elif self._is_gcc and is_in_header:
+        elif is_merged and is_in_header:
             effect, severity = "it counts only with GCC, and only where the definition sees it", "note"
         else:
             effect, severity = "it is ignored", "note" if site.mark == "annotate" else "error"
@@ -148,9 +151,11 @@ class Marks:
         file, line = self._source.place(site.start)
         self._findings[Finding(code, severity, name or site.mark, file, line, message, fix)] = None
 
-
-def _written_on(entity: Entity) -> Iterator[tuple[int, bool]]:
-    """The number of each site, and whether it is on a definition."""
-    for declaration in entity.declarations:
-        yield from ((number, declaration.defines) for number in declaration.sites)
-    yield from ((number, False) for number in entity.late_sites)
+    def _written_on(self, entity: Entity) -> Iterator[tuple[int, Declaration]]:
+        """The number of each site, with the declaration that it stands on."""
+        for declaration in entity.declarations:
+            yield from ((number, declaration) for number in declaration.sites)
+        later = [each for each in entity.declarations if each.offset > (entity.definition or 0)]
+        for number in entity.late_sites:
+            start = self._sites[number].start
+            yield number, min(later or entity.declarations, key=lambda each: abs(each.offset - start))

@@ -178,7 +178,8 @@ class Walk:
             # clang places a method at its `-` or `+`, and libclang at its selector.
             place = cursor.extent.start if cursor.kind in METHODS else cursor.location
             offset = self.text.original(place.offset)
-            declarations.append(Declaration(offset, self._defines(cursor), written))
+            is_extern = cursor.kind == CursorKind.VAR_DECL and cursor.storage_class == StorageClass.EXTERN
+            declarations.append(Declaration(offset, self._defines(cursor), is_extern, written))
         cursor, kind, _ = next((item for item in group if item[0].is_definition()), group[-1])
         scopes = list(_scopes(cursor))
         is_template = cursor.kind == CursorKind.UNEXPOSED_DECL or any(

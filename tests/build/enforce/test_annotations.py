@@ -141,7 +141,7 @@ def test_cxx_owners_are_looked_up_by_their_source_names(project):
         }
         namespace radio {
             void open() { port = 3; }
-            KEEPMARK_RETAIN_WITH(open) __attribute__((section(".meta"))) const char note[] = "no: other scope";
+            KEEPMARK_RETAIN_WITH(open) __attribute__((section(".meta"))) const char b[] = "no: other scope";
             struct Chip { void reset() { port = 4; } };
         }
         template <class T> void send(T) { port = 5; }

@@ -20,7 +20,11 @@ PASSES = """
 FILES = {
     "passes.py": PASSES,
     "a.h": "extern const int answer;\n",
-    "a.c": '#include "a.h"\nint main(void) { int unused; return *(volatile const int *)&answer; }\nconst int answer = 1;\n',
+    "a.c": """
+        #include "a.h"
+        int main(void) { int unused; return *(volatile const int *)&answer; }
+        const int answer = 1;
+    """,
 }
 
 

@@ -108,7 +108,7 @@ class Lowering:
                 self.report(value.name, f"is kept whether or not `{name}` is, because that {obstacle}")
             else:
                 ties.append((value, found))
-        return [(value, found) for value, found in ties if value not in self.module.used]
+        return [(value, found) for value, found in ties if value.name not in self.module.used]
 
     def _make_names_unique(self, values: list[Global]) -> None:
         """Assembly and comdats go by names, and LTO renames statics of different files that share one."""
