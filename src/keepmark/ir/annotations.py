@@ -157,18 +157,17 @@ class Annotations:
 
     def _write(self, annotation: Annotation, types: Sequence[str]) -> list[str]:
         """The fields after the value, in a layout with these types."""
-        spaces = [address_space_of(each) for each in types]
         if annotation.arguments and len(types) < 5:
             raise IRError(
                 f"{self._module.name}: its annotations have the layout of LLVM 11, without arguments"
             )
-        fields = [self._constants.pointer_to_string(annotation.text, spaces[1])]
+        fields = [self._constants.pointer_to_string(annotation.text, types[1])]
         if len(types) > 2:
-            fields.append(self._constants.pointer_to_string(annotation.file or "", spaces[2]))
+            fields.append(self._constants.pointer_to_string(annotation.file or "", types[2]))
         if len(types) > 3:
             fields.append(f"{types[3]} {annotation.line or 0}")
         if len(types) > 4:
-            fields.append(self._constants.pointer_to_arguments(annotation.arguments, spaces[4]))
+            fields.append(self._constants.pointer_to_arguments(annotation.arguments, types[4]))
         return fields
 
     def _default_types(self) -> list[str]:
@@ -189,7 +188,7 @@ class Annotations:
         types = items_of(layout) if layout.startswith("{") else []
         if not 2 <= len(types) <= 5:
             raise IRError(f"{self._module.name}: {element_type} is not a known layout of @{ANNOTATIONS}")
-        fields = [target.pointer(address_space_of(types[0])), *self._write(annotation, types)]
+        fields = [target.pointer(types[0]), *self._write(annotation, types)]
         self._listing.append(element_type, f"{{ {', '.join(fields)} }}")
 
     def _remove_rows(self, name: str, chosen: Callable[[Annotation], bool]) -> int:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, MutableSet
+from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING
 
 from keepmark.ir.clauses import Clauses
-from keepmark.ir.cursor import items_of, tidy
-from keepmark.ir.dialect import address_space_of
+from keepmark.ir.cursor import items_of
+from keepmark.ir.dialect import cast
 from keepmark.ir.errors import IRError
-from keepmark.ir.lexer import encode, unquote
+from keepmark.ir.lexer import encode, is_numbered, unquote
 from keepmark.ir.references import globals_in
 from keepmark.ir.values import Global, Variable
 
@@ -111,9 +112,18 @@ class Listing:
     def _changed(self) -> None:
         assert self._variable
         self._module.uses_changed()
+        self._module.document.keep_after_types(self._variable)
+        if self._is_in_metadata and (self._module.dialect.writes_typed_pointers or not self._elements):
+            from keepmark.ir.editing import forget_in_metadata
+
+            forget_in_metadata(self._module, [self._name])  # which spells out the array's old type
         self._variable.defer(self._write)
         if not self._elements:
             self._module.discard([self._variable])
+
+    @cached_property
+    def _is_in_metadata(self) -> bool:
+        return self._module.origin.source.count("@" + self._name) > 1
 
     def _write(self) -> None:
         assert self._variable
@@ -122,6 +132,10 @@ class Listing:
             self._variable.set_clause("linkage", "appending")
         self._variable.set_clause("value", f"[{', '.join(self._elements.values())}]")
         self._seen = self._variable.clauses
+
+
+def can_be_used(value: Global) -> bool:
+    return not is_numbered(value.name) and value.clause("keyword") != "ifunc"
 
 
 class UsedList(MutableSet[str]):
@@ -134,12 +148,10 @@ class UsedList(MutableSet[str]):
         member = self._module.resolve(value)
         if member.name in self:
             return
-        if member.name.isdecimal():
-            raise IRError(f"{member.ref} has no name, and so cannot be in a used list")
+        if not can_be_used(member):
+            raise IRError(f"{member.ref} cannot be in a used list: LLVM takes no ifunc and nothing unnamed")
         element_type = self._listing.element_type or self._module.dialect.pointer_to("i8")
-        space = address_space_of(tidy(element_type))
-        typed = member.pointer(space)
-        self._listing.append(element_type, typed[len(self._module.dialect.pointer_to("i8", space)) + 1 :])
+        self._listing.append(element_type, cast(member.ref, member.pointer_type, element_type))
 
     def discard(self, value: str | Global) -> None:
         name = value if isinstance(value, str) else value.name

@@ -89,20 +89,20 @@ class Constants:
             known = self._known[value_type, value] = added
         return known
 
-    def pointer_to_string(self, text: str, address_space: int = 0) -> str:
+    def pointer_to_string(self, text: str, wanted: str | None = None) -> str:
         array = f"[{len(encode(text)) + 1} x i8]"
         variable = self._constant(".str", array, "c" + quote(text + "\0"))
-        if address_space or variable.address_space or not self._module.dialect.writes_typed_pointers:
-            return variable.pointer(address_space)
+        if not (pointer := variable.pointer(wanted)).startswith("i8* bitcast"):
+            return pointer
         # Tools that read annotations expect the form that clang writes.
         return f"i8* getelementptr inbounds ({array}, {array}* {variable.ref}, i32 0, i32 0)"
 
-    def pointer_to_arguments(self, arguments: Sequence[Argument], address_space: int = 0) -> str:
+    def pointer_to_arguments(self, arguments: Sequence[Argument], wanted: str) -> str:
         if not arguments:
-            return self._module.dialect.pointer_to("i8", address_space) + " null"
+            return f"{wanted} null"
         members = [self._member(argument) for argument in arguments]
         types = ", ".join(split_typed(member)[0] for member in members)
-        return self._constant(".args", f"{{ {types} }}", f"{{ {', '.join(members)} }}").pointer(address_space)
+        return self._constant(".args", f"{{ {types} }}", f"{{ {', '.join(members)} }}").pointer(wanted)
 
     def _member(self, argument: Argument) -> str:
         if isinstance(argument, int):

@@ -65,13 +65,13 @@ class Dialect:
         space = f" addrspace({address_space})" if address_space else ""
         return f"{pointee}{space}*" if self.writes_typed_pointers else f"ptr{space}"
 
-    def cast(self, value: str, pointee: str, address_space: int, wanted_space: int = 0) -> str:
-        """The global `value` as a pointer to bytes, with its type in front."""
-        given, wanted = self.pointer_to(pointee, address_space), self.pointer_to("i8", wanted_space)
-        if given == wanted:
-            return f"{wanted} {value}"
-        operator = "bitcast" if address_space == wanted_space else "addrspacecast"
-        return f"{wanted} {operator} ({given} {value} to {wanted})"
+
+def cast(value: str, given: str, wanted: str) -> str:
+    """The constant `value`, a pointer of type `given`, as one of type `wanted`."""
+    if given == wanted:
+        return value
+    operator = "bitcast" if address_space_of(given) == address_space_of(wanted) else "addrspacecast"
+    return f"{operator} ({given} {value} to {wanted})"
 
 
 def address_space_of(text: str) -> int:

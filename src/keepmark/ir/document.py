@@ -113,11 +113,22 @@ class Document:
         """Add an entity after the last of its kind, or else where LLVM would print it."""
         earlier = [offset for kind, offset in self._last.items() if kind < entity.kind]
         anchor = self._last.get(entity.kind, max(earlier, default=-1))
+        if entity.kind > Kind.TYPE:
+            anchor = max(anchor, self._last.get(Kind.TYPE, -1))
         entity.position = (anchor, next(self._serials) + (entity.kind << 40))
         starts_paragraph = entity.kind not in self._last or entity.kind is Kind.FUNCTION
         entity.lead = self.newline if starts_paragraph and anchor >= 0 and entity.kind > Kind.TRIPLE else ""
         entity.trail = self.newline
         self.append(entity)
+
+    def keep_after_types(self, entity: Entity) -> None:
+        """Move an entity that may come to use a type defined below it, which LLVM allows only for structures."""
+        if entity.position[0] >= self._last.get(Kind.TYPE, -1):
+            return
+        later = (each for each in self.statements(Kind.TYPE) if each.position > entity.position)
+        if any(not each.value.startswith(("{", "<{", "opaque")) for each in later):
+            self.remove(entity)
+            self.insert(entity)
 
     def end_of(self, *kinds: Kind) -> int | None:
         """An offset in the source after which there is nothing of these kinds; None for its end."""

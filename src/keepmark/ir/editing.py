@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 from keepmark.ir.arrays import ANNOTATIONS, COMPILER_USED, USED
+from keepmark.ir.dialect import cast
 from keepmark.ir.document import Kind
 from keepmark.ir.errors import IRError
 from keepmark.ir.function import Function
@@ -40,10 +41,7 @@ def rename(module: Module, names: Mapping[str, str]) -> dict[Global, str]:
 def replace(module: Module, old: Global, new: Global) -> None:
     if old is new:
         return
-    dialect = module.dialect
-    given, wanted = (dialect.pointer_to(each.value_type, each.address_space) for each in (new, old))
-    operator = "bitcast" if new.address_space == old.address_space else "addrspacecast"
-    value = new.ref if given == wanted else f"{operator} ({given} {new.ref} to {wanted})"
+    value = cast(new.ref, new.pointer_type, old.pointer_type)
     for alias in module.aliases.values():
         if alias.target == old.name and (alias is new or not new.is_definition):
             raise IRError(f"cannot replace {old.ref} with {new.ref}: {alias.ref} must point to a definition")
@@ -70,10 +68,10 @@ def remove(module: Module, values: list[Global]) -> None:
             parts = filter(None, map(module.find, value.references()))
             module.release(part.name for part in parts if part.section == "llvm.metadata")
     module.discard([value for value in values if module.find(value.name) is value])
-    _forget_in_metadata(module, doomed)
+    forget_in_metadata(module, doomed)
 
 
-def _forget_in_metadata(module: Module, names: Collection[str]) -> None:
+def forget_in_metadata(module: Module, names: Collection[str]) -> None:
     """As in LLVM, metadata keeps nothing alive: where it named a global that is gone, it says null."""
     emptied = set()
     for number, text in list(module.metadata.texts.items()):

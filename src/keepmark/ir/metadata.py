@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, MutableMapping
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from operator import itemgetter
 from typing import NamedTuple
 
 from keepmark.ir.cursor import Cursor
@@ -13,7 +14,7 @@ from keepmark.ir.references import NODE, nodes_in
 
 __all__ = ["Metadata", "NamedMetadata", "Node"]
 
-_LINE = re.compile(r"^!([0-9]+) = ([^\r\n]*)", re.MULTILINE)
+_LINE = re.compile(r"^!([0-9]+) = (.*[^\r\n])", re.MULTILINE)
 _MAYBE_NODE = re.compile(r"!([0-9]+)")
 _FIELD = re.compile(r"(\w+):\s*(.*)", re.DOTALL)
 
@@ -26,8 +27,9 @@ class Node(NamedTuple):
     operands: tuple[str, ...]
     is_distinct: bool = False
 
-    @classmethod
-    def parse(cls, text: str) -> "Node":
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def parse(text: str) -> "Node":
         cursor = Cursor(text)
         is_distinct = cursor.accept("distinct")
         kind = "" if cursor.accept("!") else cursor.expect_kind("metadata", "a metadata node")[1:]
@@ -35,7 +37,7 @@ class Node(NamedTuple):
             raise cursor.expected(f"'{opener}'")
         operands = tuple(cursor.take_items())
         cursor.expect_end()
-        return cls(kind, operands, is_distinct)
+        return Node(kind, operands, is_distinct)
 
     @property
     def fields(self) -> dict[str, str]:
@@ -90,16 +92,19 @@ class Metadata(MutableMapping[int, str]):
         homes: dict[int, Entity] = {}
         for entity in self._document:
             if entity.kind is Kind.METADATA:
-                for digits, text in _nodes_in(entity):
-                    number = int(digits)
-                    if number in texts:
-                        raise self._origin.error(
-                            entity.position[0] + entity.text().rfind(f"!{digits} ="),
-                            f"expected a new number: !{number} is already defined",
-                        )
-                    texts[number], homes[number] = text, entity
+                nodes = _nodes_in(entity)
+                numbers = [int(digits) for digits, _ in nodes]
+                if len(set(numbers)) < len(numbers) or not texts.keys().isdisjoint(numbers):
+                    raise self._redefinition(entity, numbers, set(texts))
+                texts.update(zip(numbers, map(itemgetter(1), nodes), strict=True))
+                homes.update(dict.fromkeys(numbers, entity))
         self._next = max(self._next, max(texts, default=-1) + 1)
         return texts, homes
+
+    def _redefinition(self, entity: Entity, numbers: list[int], earlier: set[int]) -> ParseError:
+        number = next(n for n in numbers if n in earlier or numbers.count(n) > 1)
+        position = entity.position[0] + max(entity.text().rfind(f"!{number} ="), 0)
+        return self._origin.error(position, f"expected a new number: !{number} is already defined")
 
     @property
     def texts(self) -> dict[int, str]:

@@ -45,18 +45,25 @@ class Reader:
     def _usual(self, start: int) -> tuple[Entity, int] | None:
         text = self._text
         first = text[start]
-        if first == "d" and (match := usual.FUNCTION.match(text, start)):
-            header, opening = usual.Header(*match.groups()[:-1]), match[8] or ""
-            misplaced = header.early_attachment if opening else header.late_attachment
-            is_whole = (header.keyword == "define") == bool(opening) and not misplaced
-            if is_whole and usual.are_valid(header.before_name, header.parameters, header.after_parameters):
-                return self._function(header.name, header, opening, match.end())
-        elif first == "@" and (match := usual.VARIABLE.match(text, start)):
+        if first == "d":
+            return self._usual_function(start)
+        if first == "@" and (match := usual.VARIABLE.match(text, start)):
             return Variable(Kind.VARIABLE, self._name(match[1]), match[0]), match.end()
-        elif first == "$" and (match := usual.COMDATS.match(text, start)):
+        if first == "%" and (match := usual.TYPE.match(text, start)):
+            return Statement(Kind.TYPE, unquote_name(match[2]), match[1], match[3]), match.end()
+        if first == "$" and (match := usual.COMDATS.match(text, start)):
             return self._lines(Kind.COMDAT, start, start + len(match[0].rstrip()))
-        elif first == "!":
-            return self._usual_nodes(start)
+        return self._usual_nodes(start) if first == "!" else None
+
+    def _usual_function(self, start: int) -> tuple[Entity, int] | None:
+        if match := usual.DEFINITION.match(self._text, start):
+            before, name, after, attachment, after_without = match.groups("")
+            if shape := usual.shape_of(before, after or after_without):
+                return self._function(name, usual.Header(True, name, shape, attachment), " {", match.end())
+        elif match := usual.DECLARATION.match(self._text, start):
+            attachment, before, name, after = match.groups("")
+            if shape := usual.shape_of(before, after):
+                return self._function(name, usual.Header(False, name, shape, attachment), "", match.end())
         return None
 
     def _usual_nodes(self, start: int) -> tuple[Entity, int] | None:
@@ -103,6 +110,8 @@ class Reader:
         raise cursor.expected(f"'}}' to close the body of @{name}")
 
     def _name(self, spelling: str) -> str:
+        if spelling[0] not in '"0123456789':
+            return spelling
         name = unquote_name(spelling) or str(self._next_number)  # `@""` takes the next number
         if spelling[0].isdigit() or spelling == '""':
             self._next_number = int(name[:18]) + 1

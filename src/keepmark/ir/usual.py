@@ -27,66 +27,84 @@ VARIABLE = re.compile(
     rf"(?:, (?:comdat|align [0-9]++|!dbg ![0-9]++|section {STRING}))*+(?=\r?\n@)"
 )
 
-_PARAMETER = rf"{_TYPE}(?: (?:align [0-9]++|(?!align\b)[a-z_]++(?:\((?:{_PLAIN})*+\))?+))*+(?: %{NAME})?+"
-_NEXT_ENTITY = rf"\r?\n{SPACE}(?:define |declare |attributes |[!@]|\Z)"
+_PARAMETER = rf"{_TYPE}(?: (?:align [0-9]++|(?!align\b|{TYPE_WORD}\b)[a-z_]++(?:\((?:{_PLAIN})*+\))?+))*+(?: %{NAME})?+"
 _PARAMETERS = re.compile(rf"\((?:{_PARAMETER}(?:, {_PARAMETER})*+)?+\)")
-FUNCTION = re.compile(
-    rf'(define|declare)((?: !dbg ![0-9]++)?+)((?: (?:[^ @"!;/\n]++|{STRING})++)++) @({NAME})'
-    r"(\((?:[^()\n]++|\([^()\n]*+\))*+\))"
-    rf'((?: (?:[^ "!;/{{\r\n]++|{STRING})++)*+)((?: !dbg ![0-9]++)?+)(?:( \{{)(?=\r?\n)|(?={_NEXT_ENTITY}))'
-)
+_NEXT_ENTITY = rf"\r?\n{SPACE}(?:define |declare |attributes |[!@]|\Z)"
+# These only cut the line. `shape_of` checks the pieces, once for all the functions that share them.
+DEFINITION = re.compile(rf"define( [^@\n]*+)@({NAME})(?:(\(.*)( !dbg ![0-9]++)|(\(.*)) \{{(?=\r?\n)")
+DECLARATION = re.compile(rf"declare( !dbg ![0-9]++)?+( [^@\n]*+)@({NAME})(\([^\r\n]*+)(?={_NEXT_ENTITY})")
+TYPE = re.compile(rf"(%({NAME}) = type )(\{{{_NESTED}\}}|<\{{{_NESTED}\}}>|opaque)(?=\r?\n[%\r\n])")
+
+
+class Shape(NamedTuple):
+    """The parts of a header that many functions share. The first ends with a space."""
+
+    before_name: str
+    parameters: str
+    after_parameters: str
+    attributes: tuple[str, ...]
 
 
 class Header(NamedTuple):
-    """A function's header, cut where what many functions share meets what is its own."""
-
-    keyword: str
-    early_attachment: str
-    before_name: str
+    is_definition: bool
     name: str
-    parameters: str
-    after_parameters: str
-    late_attachment: str
+    shape: Shape
+    attachment: str
 
     def text(self) -> str:
-        keyword, early, before, name, parameters, after, late = self
-        return f"{keyword}{early}{before} @{name}{parameters}{after}{late}"
+        is_definition, name, (before, parameters, after, _), attachment = self
+        if is_definition:
+            return f"define{before}@{name}{parameters}{after}{attachment}"
+        return f"declare{attachment}{before}@{name}{parameters}{after}"
 
     def clauses(self) -> Clauses:
-        keyword, early, before, name, parameters, after, late = self
-        return (
-            Clause("keyword", "", keyword),
-            *_attachment(early),
-            *clauses_before_name(before),
+        is_definition, name, (before, parameters, after, _), attachment = self
+        attachments = (Clause("attachment", " ", attachment[1:]),) if attachment else ()
+        signature = (
+            *clauses_before_name(before[:-1]),
             Clause("name", " ", "@" + name),
             Clause("parameters", "", parameters),
             *clauses_after_parameters(after),
-            *_attachment(late),
         )
-
-
-def _attachment(text: str) -> Clauses:
-    return (Clause("attachment", " ", text[1:]),) if text else ()
+        if is_definition:
+            return (Clause("keyword", "", "define"), *signature, *attachments)
+        return (Clause("keyword", "", "declare"), *attachments, *signature)
 
 
 @lru_cache(maxsize=4096)
-def are_valid(before_name: str, parameters: str, after_parameters: str) -> bool:
-    if not _PARAMETERS.fullmatch(parameters):
-        return False
+def shape_of(before_name: str, after_name: str) -> Shape | None:
+    """None unless the pieces are valid, and hold nothing but clauses."""
+    parameters = _PARAMETERS.match(after_name)
+    if not parameters or not _is_before_name(before_name):
+        return None
+    after = after_name[parameters.end() :]
+    attributes = _attributes_in(after)
+    return None if attributes is None else Shape(before_name, parameters[0], after, attributes)
+
+
+@lru_cache(maxsize=4096)
+def _is_before_name(text: str) -> bool:
     try:
-        clauses_before_name(before_name)
-        clauses_after_parameters(after_parameters)
+        return rows.join(clauses_before_name(text[:-1])) + " " == text
     except ParseError:
         return False
-    return True
 
 
 @lru_cache(maxsize=4096)
-def attributes_in(after_parameters: str) -> tuple[str, ...]:
-    return tuple(rows.find_all(clauses_after_parameters(after_parameters), "attribute"))
+def _attributes_in(text: str) -> tuple[str, ...] | None:
+    try:
+        clauses = clauses_after_parameters(text)
+    except ParseError:
+        return None
+    return tuple(rows.find_all(clauses, "attribute")) if rows.join(clauses) == text else None
 
 
 @lru_cache(maxsize=4096)
-def with_attributes(after_parameters: str, spellings: tuple[str, ...]) -> str:
+def with_attributes(shape: Shape, spellings: tuple[str, ...]) -> Shape:
+    return Shape(shape.before_name, shape.parameters, _replaced(shape.after_parameters, spellings), spellings)
+
+
+@lru_cache(maxsize=4096)
+def _replaced(after_parameters: str, spellings: tuple[str, ...]) -> str:
     row = (Clause("parameters", "", ""), *clauses_after_parameters(after_parameters))
     return rows.join(rows.replace(row, rows.DEFINE_ORDER, "attribute", list(spellings)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, MutableMapping
 from typing import TYPE_CHECKING
 
@@ -9,20 +10,22 @@ from keepmark.ir import clauses as rows
 from keepmark.ir.attributes import Attributes, AttributeSet, Place
 from keepmark.ir.clauses import Clause, Clauses, Order
 from keepmark.ir.cursor import Cursor, split_typed, tidy
-from keepmark.ir.dialect import address_space_of
+from keepmark.ir.dialect import address_space_of, cast
 from keepmark.ir.document import Entity, Kind
 from keepmark.ir.errors import IRError
 from keepmark.ir.headers import read_variable
 from keepmark.ir.keywords import LINKAGES, LOCAL_LINKAGES, VISIBILITIES
-from keepmark.ir.lexer import TOKEN, quote, quote_name, unquote, unquote_name
+from keepmark.ir.lexer import SPACE, quote, quote_name, unquote, unquote_name
 from keepmark.ir.metadata import node_number, quote_metadata_name, unquote_metadata_name
 from keepmark.ir.references import Rewrite, globals_in
-from keepmark.ir.usual import Header, attributes_in, with_attributes
+from keepmark.ir.usual import Header, with_attributes
 
 if TYPE_CHECKING:
     from keepmark.ir.module import Module
 
 __all__ = ["Alias", "Attachments", "Global", "Variable"]
+
+_ATTACHMENT = re.compile(rf"!([-\w$.\\]++){SPACE}(.*)", re.DOTALL)
 
 
 class Global(Entity):
@@ -109,11 +112,18 @@ class Global(Entity):
     def address_space(self) -> int:
         return self.module.address_space(self.clause("addrspace"))
 
-    def pointer(self, address_space: int = 0) -> str:
-        """Its address as a pointer to bytes, with the type in front: `ptr @f`, or a cast to `i8*`."""
+    @property
+    def pointer_type(self) -> str:
+        """The type of its address."""
         dialect = self.module.dialect
-        pointee = self.value_type if dialect.writes_typed_pointers else ""
-        return dialect.cast(self.ref, pointee, self.address_space, address_space)
+        return dialect.pointer_to(
+            self.value_type if dialect.writes_typed_pointers else "", self.address_space
+        )
+
+    def pointer(self, wanted: str | None = None) -> str:
+        """Its address as an operand of the `wanted` type, by default `ptr` or `i8*`: `ptr @f`."""
+        wanted = wanted or self.module.dialect.pointer_to("i8")
+        return f"{wanted} {cast(self.ref, self.pointer_type, wanted)}"
 
     def references(self) -> list[str]:
         """The names of the globals that it refers to, other than through metadata nodes."""
@@ -226,7 +236,7 @@ class GlobalObject(Global):
 
     def _attribute_spellings(self) -> tuple[str, ...]:
         if isinstance(self._unsplit, Header):
-            return attributes_in(self._unsplit.after_parameters)
+            return self._unsplit.shape.attributes
         return tuple(rows.find_all(self.clauses, "attribute"))
 
     def _attribute_set(self) -> AttributeSet:
@@ -235,8 +245,8 @@ class GlobalObject(Global):
     def _store(self, attributes: AttributeSet) -> None:
         spellings = self.module.attribute_groups.exchange(self._attribute_spellings(), attributes)
         if isinstance(header := self._unsplit, Header):
-            after = with_attributes(header.after_parameters, spellings)
-            self._unsplit = Header._make((*header[:5], after, header.late_attachment))
+            is_definition, name, shape, attachment = header
+            self._unsplit = Header(is_definition, name, with_attributes(shape, spellings), attachment)
         else:
             self.set_clause("attribute", *spellings)
 
@@ -342,6 +352,6 @@ class Attachments(MutableMapping[str, str]):
 
 
 def _split_attachment(text: str) -> tuple[str, str]:
-    kind = TOKEN.match(text)
-    assert kind
-    return unquote_metadata_name(kind[0][1:]), text[Cursor(text, position=kind.end()).start :]
+    parts = _ATTACHMENT.fullmatch(text)
+    assert parts
+    return unquote_metadata_name(parts[1]), parts[2]

@@ -7,7 +7,7 @@ keepmark ir used a.ll --compiler --remove table -o b.ll
 import argparse
 
 from keepmark.cli.ir import common
-from keepmark.ir.arrays import COMPILER_USED, USED
+from keepmark.ir.arrays import COMPILER_USED, USED, can_be_used
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,9 +25,11 @@ def run(arguments: argparse.Namespace) -> int:
     title, members = (COMPILER_USED, module.compiler_used) if arguments.compiler else (USED, module.used)
     for name in common.choose({name: name for name in members}, arguments.remove, f"member of {title}"):
         members.discard(name)
-    candidates = {name: name for name in module.globals if not (name.startswith("llvm.") or name.isdecimal())}
-    for name in common.choose(candidates, arguments.add, "global"):
-        members.add(name)
+    for pattern in arguments.add:
+        found = common.choose(module.globals, [pattern], "global")
+        for value in found:
+            if len(found) == 1 or (can_be_used(value) and not value.name.startswith("llvm.")):
+                members.add(value)
     if common.save(module, arguments):
         return 0
     if arguments.format == "json":

@@ -113,7 +113,7 @@ class Translation(dict[str, str]):
     def __missing__(self, token: str) -> str:
         sigil, rest = token[0], token[1:]
         if sigil == "!":
-            result = self._node(int(rest[:20]))
+            result = self._node(token)
         elif sigil == "#":
             attributes = self.unit.module.attribute_groups.resolve((token,))
             groups = self._output.groups
@@ -194,31 +194,35 @@ class Translation(dict[str, str]):
         ref = self[f"!{number}"] = f"!{len(output.nodes) - 1}"
         return ref
 
-    def _node(self, wanted: int) -> str:
+    def _node(self, wanted: str) -> str:
         """Depth first, with a stack of our own: a node can be compared once all its operands are known."""
         output, unit = self._output, self.unit
         stack = [wanted]
-        entered: dict[int, list[tuple[str, str]]] = {}
+        entered: dict[str, list[tuple[str, str]]] = {}
         while stack:
-            number = stack[-1]
-            token = f"!{number}"
+            token = stack[-1]
             if token in self:
                 stack.pop()
-            elif number in entered:
-                self[token] = self._share(entered.pop(stack.pop()))
+            elif token in entered:
+                self[stack.pop()] = self._share(entered.pop(token))
+            elif token != f"!{(number := int(token[1:21]))}":  # as `! 07` is
+                self[token] = self[f"!{number}"]
             elif number in unit.shared_types:
                 other, twin = unit.shared_types[number]
                 self[token] = output.translations[other.index][f"!{twin}"]
             elif number in unit.identified_types or (text := self.node_text(number))[0] == "d":
                 self._reserve(number)
             else:
-                entered[number] = pairs = self._split(text)
-                for _, operand in pairs:
-                    if operand[:1] == "!" and operand not in self:
-                        if (following := int(operand[1:21])) in entered:
-                            self._reserve(following)
-                        stack.append(following)
-        return self[f"!{wanted}"]
+                pairs = self._split(text)
+                missing = [operand for _, operand in pairs if operand not in self and operand[0] == "!"]
+                if not missing:
+                    self[stack.pop()] = self._share(pairs)
+                    continue
+                entered[token] = pairs
+                for operand in entered.keys() & missing:
+                    self._reserve(int(operand[1:21]))
+                stack += missing
+        return self[wanted]
 
     def _share(self, pairs: list[tuple[str, str]]) -> str:
         text = "".join([before + self[token] for before, token in pairs])

@@ -7,6 +7,7 @@ from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import Report
 from keepmark.ir.passes.upgrade_arc import upgrade_arc
 from keepmark.ir.passes.upgrade_groups import upgrade_groups
+from keepmark.ir.values import GlobalObject
 
 __all__ = ["Upgrade"]
 
@@ -23,7 +24,7 @@ class Upgrade:
 
 def _upgrade_retain(module: Module, report: Report) -> None:
     for value in module.globals.values():
-        if value.clause("attachment") and "retain" in value.metadata:
+        if "!retain" in value.header() and isinstance(value, GlobalObject) and "retain" in value.metadata:
             if value.name.isdecimal():  # only what has a name can be in a used list
                 value.name = module.fresh_name("retained")
             del value.metadata["retain"]
