@@ -42,6 +42,8 @@ def earlier_names(symbol: str) -> list[str]:
 
 def signature(symbol: str) -> str | None:
     """The whole demangled form, or None if the symbol is not mangled."""
+    if not symbol.startswith(("_", "?")):  # the demangler would read a plain `f` as the type `float`
+        return None
     try:
         return pycxxfilt.demangle(without_suffix(symbol))
     except ValueError:
