@@ -28,6 +28,8 @@ NOT_DEFINED = "not-defined"  # no input has it: it was not written, or the compi
 ALIASED = "aliased"  # its name stands for another definition's bytes
 UNNAMED = "(strings and other unnamed data)"
 SHOWN_IN_A_GROUP = 5
+# ThinLTO inlines a copy, and leaves the original for the linker to collect.
+BY_THE_OPTIMISER = {Cause.INLINED, Cause.LTO_DROPPED, Cause.UNREFERENCED}
 
 
 class Pull(NamedTuple):
@@ -47,12 +49,13 @@ class Lone(NamedTuple):
     object: str
     size: int
     cause: str  # why the other link lacks it
-    via: Pull | None  # None where the optimiser made the difference
+    via: Pull
 
 
 class Group(NamedTuple):
-    """Definitions with the same `via`, or with none and the same cause."""
+    """Definitions with the same `via`, or with the same cause if the optimiser made the difference."""
 
+    is_optimised: bool
     members: int
     size: int
     largest: list[Lone]
@@ -97,16 +100,14 @@ def diff(old: Record, new: Record, most: int | None, is_grouped: bool) -> Diff:
     catalogues = Catalogue(old), Catalogue(new)
     before, after = map(_Side, catalogues, match(*catalogues))
     is_across_lto = before.has_lto != after.has_lto
-    # Between two builds with LTO, it drops what nothing refers to, and an edge still explains that.
-    optimised = {Cause.INLINED, Cause.LTO_DROPPED} if is_across_lto else {Cause.INLINED}
     changed, count = _changes(before, after, most)
     used = [{region.name: region.used for region in each.footprint.regions} for each in (old, new)]
     return Diff(
         Change("total", old.footprint.total, new.footprint.total),
         [Change(name, used[0].get(name, 0), used[1].get(name, 0)) for name in used[0] | used[1]],
         list(_fate_changes(old, new)),
-        after.lacking_in(before, optimised, most, is_grouped),
-        before.lacking_in(after, optimised, most, is_grouped),
+        after.lacking_in(before, most, is_grouped),
+        before.lacking_in(after, most, is_grouped),
         changed,
         count - len(changed),
         is_across_lto,
@@ -170,19 +171,21 @@ class _Side:
         unnamed = sum(output.owned for output in footprint.outputs) - int(self.sizes.sum())
         return Counter({UNNAMED: unnamed} | {row.name: row.size.bytes for row in overheads(footprint)})
 
-    def lacking_in(self, other: "_Side", optimised: set[Cause], most: int | None, is_grouped: bool) -> Lones:
+    def lacking_in(self, other: "_Side", most: int | None, is_grouped: bool) -> Lones:
         entries = np.flatnonzero(~among(self.keys, other.keys))
         entries = entries[np.argsort(-self.sizes[entries], kind="stable")]
         causes = dict(zip(entries.tolist(), other.causes(self.keys[entries], self, entries), strict=True))
+        # Between two LTO builds an edge explains a drop; against a plain build, the optimiser does.
+        optimised = BY_THE_OPTIMISER if other.has_lto and not self.has_lto else {Cause.INLINED}
         is_pulled = np.zeros(len(self.keys), bool)
         is_pulled[[entry for entry, cause in causes.items() if cause not in optimised]] = True
         heads = self._heads(set(self._nodes[is_pulled[self._entries]].tolist()))
         node_of = np.asarray(self._record.definitions.node)[self._rows].tolist()
 
         def lone(entry: int) -> Lone:
-            row, head = int(self._rows[entry]), heads.get(node_of[entry])
+            row, node = int(self._rows[entry]), node_of[entry]
             label = self._record.files[self._record.file_of(row)].label
-            via = None if head is None else self._pull(head)
+            via = self._pull(heads.get(node, node))
             return Lone(
                 self.name(entry), self._record.symbol(row), label, int(self.sizes[entry]), causes[entry], via
             )
@@ -195,10 +198,13 @@ class _Side:
             grouped[heads.get(node_of[entry], cause)].append(entry)
         sizes = self.sizes.tolist()
         weighed = sorted(
-            ((sum(map(sizes.__getitem__, each)), each) for each in grouped.values()), reverse=True
+            ((sum(map(sizes.__getitem__, each)), each, key) for key, each in grouped.items()), reverse=True
         )
         shown = SHOWN_IN_A_GROUP if most else None
-        groups = [Group(len(each), size, list(map(lone, each[:shown]))) for size, each in weighed[:most]]
+        groups = [
+            Group(isinstance(key, str), len(each), size, list(map(lone, each[:shown])))
+            for size, each, key in weighed[:most]
+        ]
         return Lones(*totals, [], groups, len(weighed) - len(groups))
 
     def causes(self, keys: Ints, owner: "_Side", entries: Ints) -> Iterator[str]:

@@ -80,7 +80,8 @@ class Scales:
 
     def __init__(self, kept: KeptNodes) -> None:
         self._kept, self._record = kept, kept.record
-        counts: Ints = np.diff(np.asarray(self._record.flow.first_referrer).astype(np.int64))
+        starts = np.array(self._record.flow.first_referrer, np.int64)
+        counts = starts[1:] - starts[:-1]
         self.nodes = np.flatnonzero(counts)
         self.top = len(self.nodes)
         self.row_of_node = np.append(np.cumsum(counts > 0) - 1, self.top)

@@ -16,7 +16,11 @@ Quote = Callable[[str], str]  # makes a user's name safe to show
 ACROSS_LTO = (
     "Only one of the builds used LTO: what it inlined or dropped is grouped, and the callers' sizes show it."
 )
-OPTIMISED = {Cause.INLINED.value: "inlined", Cause.LTO_DROPPED.value: "dropped by LTO"}
+OPTIMISED = {
+    Cause.INLINED.value: "inlined",
+    Cause.LTO_DROPPED.value: "dropped by LTO",
+    Cause.UNREFERENCED.value: "collected after LTO",
+}
 MARKUP = re.compile(r"[\\`*_~|<>\[\]&!#@$]")
 NOTHING = "No symbol, size or mark changed."
 
@@ -36,9 +40,11 @@ def diff_lines(diff: Diff) -> Iterator[str]:
         yield from ("", styled(_heading(title, sign, lones), "bold"))
         for group in lones.groups:
             yield f"{sign * group.size:+12,}  {_reason(group, sign, printable)}"
-            if sign > 0 and group.members == 1 and group.largest[0].via:
+            if sign > 0 and group.members == 1 and not group.is_optimised:
                 continue  # the edge has named it
-            yield from (f"{'':14}{lone.size:8,}  {_member(lone, sign, printable)}" for lone in group.largest)
+            yield from (
+                f"{'':14}{lone.size:8,}  {_member(group, lone, sign, printable)}" for lone in group.largest
+            )
             if hidden := group.members - len(group.largest):
                 yield f"{'':24}... and {hidden:,} more"
         if lones.omitted_groups:
@@ -73,7 +79,7 @@ def diff_markdown(diff: Diff) -> Iterator[str]:
 
 def diff_json(diff: Diff) -> dict[str, Any]:
     def lone_json(lone: Lone) -> dict[str, Any]:
-        return lone._asdict() | {"via": lone.via and lone.via._asdict()}
+        return lone._asdict() | {"via": lone.via._asdict()}
 
     def change_json(change: Change) -> dict[str, Any]:
         return change._asdict() | {"delta": change.growth}
@@ -118,7 +124,7 @@ def _fate(definition: Definition | None) -> str:
 
 def _reason(group: Group, sign: int, quote: Quote) -> str:
     first = group.largest[0]
-    if first.via is None:
+    if group.is_optimised:
         return f"{'no longer' if sign > 0 else 'now'} {OPTIMISED[first.cause]}"
     source, target, edge, roots = first.via
     ends = " -> ".join(quote(name) for name in (source, target) if name is not None)
@@ -127,8 +133,8 @@ def _reason(group: Group, sign: int, quote: Quote) -> str:
     return f"{what}: {ends}{''.join(f' ({kind})' for kind in kinds)}"
 
 
-def _member(lone: Lone, sign: int, quote: Quote) -> str:
-    return quote(lone.name) + (f" ({lone.cause})" if sign < 0 and lone.via else "")
+def _member(group: Group, lone: Lone, sign: int, quote: Quote) -> str:
+    return quote(lone.name) + (f" ({lone.cause})" if sign < 0 and not group.is_optimised else "")
 
 
 def _table(headings: str, rows: Iterator[list[str]]) -> Iterator[str]:
@@ -151,7 +157,7 @@ def _mark_cells(change: FateChange) -> list[str]:
 
 
 def _group_cells(group: Group, sign: int) -> list[str]:
-    names = ", ".join(_member(lone, sign, _code) for lone in group.largest)
+    names = ", ".join(_member(group, lone, sign, _code) for lone in group.largest)
     hidden = group.members - len(group.largest)
     return [
         f"{sign * group.size:+,}",
