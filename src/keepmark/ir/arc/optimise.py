@@ -16,9 +16,11 @@ from keepmark.ir.arc.remarks import Places, Remarks
 from keepmark.ir.arc.summaries import callees_first
 from keepmark.ir.arc.timeline import Timeline
 from keepmark.ir.arc.typecheck import checked_functions
+from keepmark.ir.arc.verify import Verifier
 from keepmark.ir.arc.weak import WEAK, forward_weak_loads, remove_unread_weak
 from keepmark.ir.body import Call, Instruction
 from keepmark.ir.collector import collection_paused
+from keepmark.ir.errors import IRError
 from keepmark.ir.function import Function
 from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import Report
@@ -29,14 +31,21 @@ MAX_ROUNDS = 4
 @dataclass(frozen=True)
 class Optimise:
     name: ClassVar[str] = "arc"
+    verify: bool = False
+    """Check the result with the verifier, which is slow."""
 
     def apply(self, module: Module, report: Report) -> None:
         with collection_paused():
             functions = dict.fromkeys(checked_functions(module, report))
             environment, places = Environment(module), Places(module)
+            verifier = Verifier(module) if self.verify else None
             for function in callees_first(list(functions), environment):
                 if function in functions:
                     _optimise(function, environment, Remarks(function, places), report)
+            if verifier and (faults := verifier.faults()):
+                raise IRError(
+                    f"{module.name}: the pass arc failed its own check: {'; '.join(map(str, faults))}"
+                )
 
 
 def _optimise(function: Function, environment: Environment, remarks: Remarks, report: Report) -> None:

@@ -7,7 +7,7 @@ path may enter or leave for free.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from keepmark.ir.arc.identity import is_defined_in
 from keepmark.ir.arc.timeline import Timeline, Track
@@ -102,7 +102,7 @@ class _Search:
 
     def run(self, first: Segment) -> Region:
         """Forward first, so that a path that is in the region does not look for a retain of its own."""
-        self._adopt(first)
+        self._adopt(replace(first, following={}))
         while self._forward or self._backward:
             if self._forward:
                 self._leave(self._forward.pop())

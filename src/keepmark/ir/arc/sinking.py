@@ -42,19 +42,17 @@ def can_hoist(release: Instruction, timeline: Timeline) -> bool:
     first, position = math.ceil(timeline.span[release.block][0]), timeline.position[release]
     if position - first > MAX_HOIST or position != round(position) or release.block in timeline.prefixed:
         return False
-    passed = (timeline.at[each] for each in range(first, round(position)))
-    return all(
-        each in draft.removed
-        or is_pure(each, timeline)
-        or (not draft.is_precise(release) and _is_aside(each, timeline))
-        for each in passed
-    )
+    passed = [timeline.at[each] for each in range(first, round(position))]
+    # A precise release that is gone still marks how long its object must live.
+    is_strict = any(kind_of(each) is Kind.RELEASE and draft.is_precise(each) for each in (release, *passed))
+    kept = (each for each in passed if each not in draft.removed)
+    return all(is_pure(each, timeline) or (not is_strict and _is_aside(each, timeline)) for each in kept)
 
 
 def _is_aside(instruction: Instruction, timeline: Timeline) -> bool:
     """It cannot need an object that only the hoisted release's object keeps alive."""
     if kind_of(instruction) is Kind.RELEASE:
-        return not timeline.draft.is_precise(instruction)
+        return True
     if instruction.opcode not in ("load", "store") or {"volatile", "atomic"} & set(instruction.keywords):
         return False
     type = instruction.type or instruction.operands[0].type
