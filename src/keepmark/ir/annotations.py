@@ -188,7 +188,7 @@ class Annotations:
         types = items_of(layout) if layout.startswith("{") else []
         if not 2 <= len(types) <= 5:
             raise IRError(f"{self._module.name}: {element_type} is not a known layout of @{ANNOTATIONS}")
-        fields = [target.pointer(types[0]), *self._write(annotation, types)]
+        fields = [target.pointer_as(types[0]), *self._write(annotation, types)]
         self._listing.append(element_type, f"{{ {', '.join(fields)} }}")
 
     def _remove_rows(self, name: str, chosen: Callable[[Annotation], bool]) -> int:

@@ -209,11 +209,11 @@ class Attributes(MutableMapping[str, str | bool]):
         if (new := old.adding(*attributes)) is not old:
             self._place.write(new)
 
-    def __setitem__(self, key: str, value: str | bool | int) -> None:
+    def __setitem__(self, key: str, value: str | bool | int | None) -> None:
         if value is False:
             self.pop(key, None)
             return
-        text = None if value is True else str(value)
+        text = None if value is True or value is None else str(value)
         old = self._place.read()
         new = _with_string(old, key, text)
         if new is None:
@@ -254,7 +254,7 @@ def _check(attribute: Attribute, place: Place) -> None:
         raise IRError(f"the attribute {name} needs a value")
     if value is not None and name not in NEED_VALUE and name not in TAKE_VALUE_SINCE:
         raise IRError(f"the attribute {name} takes no value")
-    if name in _COUNTS and not (value and value.isdecimal() and int(value) > 0):
+    if name in _COUNTS and not (value and value.isdecimal() and len(value) < 20 and int(value) > 0):
         raise IRError(f"the attribute {name} needs a positive number, not {value!r}")
     if name in ("align", "alignstack") and int(value or 0).bit_count() != 1:
         raise IRError(f"the attribute {name} needs a power of two, not {value}")

@@ -89,10 +89,10 @@ class Constants:
             known = self._known[value_type, value] = added
         return known
 
-    def pointer_to_string(self, text: str, wanted: str | None = None) -> str:
+    def pointer_to_string(self, text: str, wanted: str) -> str:
         array = f"[{len(encode(text)) + 1} x i8]"
         variable = self._constant(".str", array, "c" + quote(text + "\0"))
-        if not (pointer := variable.pointer(wanted)).startswith("i8* bitcast"):
+        if not (pointer := variable.pointer_as(wanted)).startswith("i8* bitcast"):
             return pointer
         # Tools that read annotations expect the form that clang writes.
         return f"i8* getelementptr inbounds ({array}, {array}* {variable.ref}, i32 0, i32 0)"
@@ -102,7 +102,7 @@ class Constants:
             return f"{wanted} null"
         members = [self._member(argument) for argument in arguments]
         types = ", ".join(split_typed(member)[0] for member in members)
-        return self._constant(".args", f"{{ {types} }}", f"{{ {', '.join(members)} }}").pointer(wanted)
+        return self._constant(".args", f"{{ {types} }}", f"{{ {', '.join(members)} }}").pointer_as(wanted)
 
     def _member(self, argument: Argument) -> str:
         if isinstance(argument, int):
@@ -111,7 +111,7 @@ class Constants:
         if isinstance(argument, float):
             return "double 0x" + struct.pack(">d", argument).hex().upper()
         if isinstance(argument, str):
-            return self.pointer_to_string(argument)
+            return self.pointer_to_string(argument, self._module.dialect.pointer_to("i8"))
         if isinstance(argument, Verbatim):
             return argument.text
         raise IRError(f"an annotation's argument is a number, a string or a Verbatim, not {argument!r}")

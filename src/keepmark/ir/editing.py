@@ -10,7 +10,7 @@ from keepmark.ir.dialect import cast
 from keepmark.ir.document import Kind
 from keepmark.ir.errors import IRError
 from keepmark.ir.function import Function
-from keepmark.ir.lexer import is_numbered
+from keepmark.ir.lexer import is_numbered, quote_name
 from keepmark.ir.metadata import Node
 from keepmark.ir.references import globals_in, may_mention, renaming, substituting
 from keepmark.ir.values import Global, Variable
@@ -35,6 +35,8 @@ def rename(module: Module, names: Mapping[str, str]) -> dict[Global, str]:
         if value.clause("comdat") == "comdat":  # a bare `comdat` would follow the name
             value.comdat = value.name
     module.rewrite(renaming({value.name: new for value, new in values.items()}))
+    for value, new in values.items():
+        value.set_clause("name", "@" + quote_name(new))  # it may have been `@""`
     return values
 
 

@@ -20,6 +20,7 @@ __all__ = ["Behaviour", "Flag", "FlagValue", "Flags", "Verbatim"]
 
 FLAGS = "llvm.module.flags"
 _MIN_SINCE = 15
+_LONGEST_VALUE = 64 << 20
 _INTEGER = re.compile(r"i([0-9]{1,7}) (-?[0-9]{1,400}|true|false)")
 
 
@@ -119,6 +120,8 @@ class Flags(Mapping[str, Flag]):
                 return Verbatim(operand), operand
             parts = [self._value(part, (*within, operand), known) for part in node.operands]
             known[operand] = tuple(value for value, _ in parts), str(Node("", tuple(t for _, t in parts)))
+            if len(known[operand][1]) > _LONGEST_VALUE:
+                raise IRError(f"{self._module.name}: a flag's value is longer than the limit of 64 MiB")
         return known[operand]
 
     def set(

@@ -95,7 +95,9 @@ def skip_attribute(cursor: Cursor) -> None:
             cursor.skip_brackets()
         elif token in ("align", "cc") or (token == "alignstack" and cursor.token == "="):
             cursor.accept("=")
-            cursor.expect_kind("number", "a number")
+            if not cursor.token.isdecimal() or len(cursor.token) > 20:
+                raise cursor.expected("a whole number")
+            cursor.take()
 
 
 def _at_trailing_attribute(cursor: Cursor) -> bool:

@@ -15,7 +15,7 @@ from keepmark.ir.references import NODE, nodes_in
 __all__ = ["Metadata", "NamedMetadata", "Node"]
 
 _LINE = re.compile(r"^!([0-9]+) = (.*[^\r\n])", re.MULTILINE)
-_MAYBE_NODE = re.compile(r"!([0-9]+)")
+_MAYBE_NODE = re.compile(r"!\s*([0-9]{1,20})")
 _FIELD = re.compile(r"(\w+):\s*(.*)", re.DOTALL)
 
 
@@ -59,7 +59,7 @@ def _parse_given(text: str) -> Node:
 def node_number(operand: str) -> int | None:
     """7 for `!7`; None for any other operand."""
     digits = operand[1:].strip()
-    return int(digits) if operand[:1] == "!" and digits.isdecimal() else None
+    return int(digits) if operand[:1] == "!" and digits.isdecimal() and len(digits) <= 20 else None
 
 
 def string_of(operand: str) -> str | None:

@@ -9,8 +9,8 @@ Rewrite = Callable[[str], str]
 
 _INERT = f"{STRING}|{COMMENT}"
 GLOBAL = re.compile(rf"{_INERT}|@({NAME})")
-GROUP = re.compile(rf"{_INERT}|#0*([0-9]+)")
-NODE = re.compile(rf"{_INERT}|!\s*+([0-9]++)")
+GROUP = re.compile(rf"{_INERT}|#0*([0-9]{{1,20}})")
+NODE = re.compile(rf"{_INERT}|!\s*+([0-9]{{1,20}}+)")
 _TO_NODE = re.compile(rf'(?:[^"!;/]++|{_INERT}|!(?!\s*+[0-9])|/)*+(?:!\s*+([0-9]{{1,20}}+)|"|\Z)')
 
 _FEW = 8

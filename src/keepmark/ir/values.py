@@ -120,9 +120,11 @@ class Global(Entity):
             self.value_type if dialect.writes_typed_pointers else "", self.address_space
         )
 
-    def pointer(self, wanted: str | None = None) -> str:
-        """Its address as an operand of the `wanted` type, by default `ptr` or `i8*`: `ptr @f`."""
-        wanted = wanted or self.module.dialect.pointer_to("i8")
+    def pointer(self, address_space: int = 0) -> str:
+        """Its address as a pointer to bytes, with the type in front: `ptr @f`, or a cast to `i8*`."""
+        return self.pointer_as(self.module.dialect.pointer_to("i8", address_space))
+
+    def pointer_as(self, wanted: str) -> str:
         return f"{wanted} {cast(self.ref, self.pointer_type, wanted)}"
 
     def references(self) -> list[str]:

@@ -38,9 +38,11 @@ def prepare(inputs: Iterable[Input]) -> list[Module]:
 
 
 def _modernize(modules: list[Module], chosen: list[Module]) -> list[Module]:
-    texts = dict(
-        zip(chosen, llvm.modernize([(module.name, module.text()) for module in chosen]), strict=True)
-    )
+    files = []
+    for module in chosen:
+        text = module.text()
+        files.append((module.name if text == module.origin.source else f"{module.name} (as upgraded)", text))
+    texts = dict(zip(chosen, llvm.modernize(files), strict=True))
     return [from_llvm(texts[module], module.name) if module in texts else module for module in modules]
 
 
