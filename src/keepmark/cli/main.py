@@ -1,12 +1,15 @@
 """The entry point. Each command is a module with `add_arguments` and `run`, imported only when chosen."""
 
-import argparse
 import os
 import sys
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from keepmark import __version__
 from keepmark.errors import KeepmarkError
+
+if TYPE_CHECKING:
+    import argparse
 
 COMMANDS = {
     "run": "build, and write IMAGE.keepmark beside each image",
@@ -26,8 +29,10 @@ EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141
 
 
-def build_parser(chosen: list[str]) -> argparse.ArgumentParser:
+def build_parser(chosen: list[str]) -> "argparse.ArgumentParser":
     """The parser, with the arguments of the `chosen` commands filled in."""
+    import argparse
+
     parser = argparse.ArgumentParser(
         prog="keepmark", description="Follow used, retain and section from source to linked image."
     )
@@ -45,10 +50,19 @@ def build_parser(chosen: list[str]) -> argparse.ArgumentParser:
     return parser
 
 
+def _dispatch(words: list[str]) -> int:
+    if words[:1] == ["run"]:
+        from keepmark.cli import run
+
+        if (status := run.run_plainly(words[1:])) is not None:
+            return status
+    arguments = build_parser(words[:1]).parse_args(words)
+    return int(arguments.run(arguments))
+
+
 def main() -> int:
-    arguments = build_parser(sys.argv[1:2]).parse_args()
     try:
-        status: int = arguments.run(arguments)
+        status = _dispatch(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains at exit

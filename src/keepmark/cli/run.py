@@ -9,17 +9,23 @@ examples:
   make CC="keepmark run gcc"
 """
 
-import argparse
+import gc
 import os
 import re
+from typing import TYPE_CHECKING
 
 from keepmark.build.process import exit_status
 from keepmark.build.run import run_command
 from keepmark.build.settings import Settings
 from keepmark.errors import KeepmarkError
 
+if TYPE_CHECKING:
+    import argparse
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+
+def add_arguments(parser: "argparse.ArgumentParser") -> None:
+    from argparse import REMAINDER
+
     parser.allow_abbrev = False
     parser.add_argument("--enforce", action="store_true", help="make `retain` hold on every toolchain")
     # An option of its own, since an optional value would swallow the first word of the command.
@@ -33,10 +39,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--passes", default="", metavar="LIST", help="IR passes to run within clang's compiles"
     )
     parser.add_argument("--system-headers", action="store_true", help="follow marks in system headers too")
-    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="[--] COMMAND...", help="what to run")
+    parser.add_argument("command", nargs=REMAINDER, metavar="[--] COMMAND...", help="what to run")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run_plainly(words: list[str]) -> int | None:
+    """Run a command that has no options of ours, or give None. This spares every compile argparse's 10 ms."""
+    command = words[1:] if words[:1] == ["--"] else words
+    if not command or command[0].startswith("-"):
+        return None
+    return _run(command, Settings())
+
+
+def _run(command: list[str], settings: Settings) -> int:
+    status = run_command(command, settings)
+    gc.freeze()  # or Python spends some milliseconds on garbage as it exits
+    return exit_status(status)
+
+
+def run(arguments: "argparse.Namespace") -> int:
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not command:
         raise KeepmarkError("run needs a command, as in `keepmark run -- make`")
@@ -46,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
         passes=arguments.passes and _checked(arguments.passes),
         system_headers=arguments.system_headers,
     )
-    return exit_status(run_command(command, settings))
+    return _run(command, settings)
 
 
 def _checked(passes: str) -> str:

@@ -11,6 +11,7 @@ from keepmark.source.text import Preprocessed, unescaped
 MARKS = ("used", "retain", "section", "constructor", "destructor", "annotate")
 DECLSPEC_MARKS = {"allocate": "section", "code_seg": "section"}
 HINTS = (b"used", b"retain", b"section", b"structor", b"annotate", b"__declspec")
+WHOLE_HINT = re.compile(rb"(?:(?<![^\W_])(?<![^\W_]_)|(?<=con)|(?<=de))(?:__)?[a-z]+(?:__)?\s*[,()\]#]")
 
 # These are compiled on first use, which most files never reach.
 LITERAL = (
@@ -48,12 +49,23 @@ def find_sites(source: Preprocessed) -> list[Site]:
     text = source.text
     sites: list[Site] = []
     for start, end in source.own_spans:
-        if any(text.find(hint, start, end) >= 0 for hint in HINTS):
+        if _may_have_mark(text, start, end):
             for opener in re.compile(OPENER).finditer(text, start, end):
                 is_nested = bool(sites) and opener.start() < sites[-1].specifier_end
                 if opener[0][:1] in b"_[" and not is_nested:
                     sites += _sites_in_specifier(text, opener)
     return sites
+
+
+def _may_have_mark(text: bytes, start: int, end: int) -> bool:
+    """Searching for plain bytes is many times faster than reading tokens."""
+    for hint in HINTS:
+        found = text.find(hint, start, end)
+        while found >= 0:
+            if WHOLE_HINT.match(text, found):
+                return True
+            found = text.find(hint, found + 1, end)
+    return False
 
 
 def _sites_in_specifier(text: bytes, opener: re.Match[bytes]) -> Iterator[Site]:
