@@ -67,6 +67,11 @@ class Project:
     definitions: list[Definition]
     sources: list[str]
     folds: bool
+    stamp: int = 0  # where symbols have no sizes, each variable starts with this plus its length
+
+    @property
+    def image(self) -> str:
+        return self.commands[-1].rpartition(" ")[2]
 
 
 class Generator:
@@ -217,7 +222,7 @@ class Generator:
             inputs = [*objects[:cut], library]
         elif not self.lto and self.linker != "mold" and len(objects) > 2 and self.chance(0.15):
             commands.append(
-                f"{self.toolchain.compiler} -fuse-ld={self.linker} -nostdlib -r {objects[0]} {objects[1]} "
+                f"{self.toolchain.compiler} {self._selection()} -nostdlib -r {objects[0]} {objects[1]} "
                 "-o merged.o"
             )
             inputs = ["merged.o", *objects[2:]]

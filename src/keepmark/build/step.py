@@ -7,6 +7,7 @@ from contextlib import suppress
 from keepmark.build import journal
 from keepmark.build.command import Command, Stage
 from keepmark.build.compile.job import Job
+from keepmark.build.link.codegen import uncarried_options
 from keepmark.build.process import Outcome, harmless, run_as_user
 from keepmark.build.scratch import Scratch
 from keepmark.build.settings import Settings
@@ -108,6 +109,7 @@ def remember(job: Job, object_path: str) -> None:
     finally:
         unit = examine(job, object_path) if job.is_readable else None
         if unit:
+            unit = unit._replace(uncarried_options=uncarried_options(job.command.arguments))
             journal.note_unit(unit)
     if unit:
         cache.store(object_path, [unit])

@@ -104,6 +104,20 @@ def with_precursors(tables: Tables, modules: Mapping[int, Module]) -> Tables:
     )
 
 
+def modules_in_output(tables: Tables, loaded: Sequence[int], generated: Sequence[int]) -> list[int]:
+    """Modules that the optimiser took though the linker did not load them, as LLVMgold 14 does with the
+    member that GNU ld opens to learn an archive's format."""
+    if not generated:
+        return []
+    symbols = tables.symbols
+    rows = np.flatnonzero(is_definition(symbols))
+    names, files = symbols.name[rows], symbols.file[rows]
+    is_orphan = np.isin(names, np.setdiff1d(names[np.isin(files, generated)], names[np.isin(files, loaded)]))
+    is_offer = is_orphan & tables.sections.has(Trait.PRECURSOR)[symbols.section[rows]]
+    is_only = np.bincount(names[is_offer], minlength=len(tables.names))[names] == 1
+    return sorted(set(files[is_offer & is_only & (symbols.binding[rows] == Binding.GLOBAL)].tolist()))
+
+
 def follow(tables: Tables, file_order: Ints, evidence: Evidence | None) -> Followed:
     """Put survivors in the place of their precursors. This changes `tables`."""
     if evidence is None:

@@ -37,6 +37,7 @@ class Definitions(NamedTuple):
     binding: Ints
     kind: Ints
     source: Ints  # the name of its source file, or 0
+    position: Ints  # orders the symbols of one file as its symbol table does
     winner: Ints  # the row that its name resolves to: its own, another's, or NO_ROW
 
 

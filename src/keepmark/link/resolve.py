@@ -127,6 +127,7 @@ def list_definitions(
         symbols.binding[rows],
         symbols.kind[rows],
         source_names(symbols, rows),
+        rows,
         new_row[winner],
     )
     sections = pieces.node_sections()

@@ -44,6 +44,7 @@ class DefinitionTable(NamedTuple):
     binding: Column
     kind: Column
     source: Column
+    position: Column
     winner: Column
     by_name: Column  # the rows, sorted by name number
 

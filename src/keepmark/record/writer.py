@@ -36,9 +36,10 @@ class Analysis(NamedTuple):
     findings: Sequence[Finding] = ()  # about the link as a whole
 
 
-def write_record(path: str, image_path: str, analysis: Analysis) -> None:
+def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str) -> None:
+    """`twin_path` is the image itself, or one linked just like it that is sure not to be a raw binary."""
     link, status = analysis.link, os.stat(image_path)
-    layout = read_layout(open_contents(image_path))
+    layout = read_layout(open_contents(twin_path))
     weighing = weigh(
         link, analysis.outcome, analysis.linker.name, layout, analysis.constants, analysis.system_files
     )

@@ -22,6 +22,7 @@ class Marked(NamedTuple):
     is_folded: bool = False  # a constructor that the compiler ran itself, although its symbol may remain
     is_mentioned: bool = True  # False where it is sure that no code of its file names it
     lowered: bool = False  # the retain pass did what its annotations ask, so its loss is intended
+    namesakes_before: int = 0  # after `ld -r`: the statics of its name that the object lists ahead of it
 
 
 class Finding(NamedTuple):

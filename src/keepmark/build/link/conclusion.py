@@ -13,6 +13,7 @@ from keepmark.objects import archive
 from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.traits import Trait
 from keepmark.record import cache
+from keepmark.record.binding import merged_units
 from keepmark.record.container import SUFFIX
 from keepmark.record.reader import Record
 from keepmark.record.writer import Analysis, write_record
@@ -33,23 +34,22 @@ def completed(
     return analysis._replace(link=link._replace(files=files), findings=[*analysis.findings, *findings])
 
 
-def store_record(analysis: Analysis, output: str) -> None:
-    write_record(output + SUFFIX, output, analysis)
+def store_record(analysis: Analysis, captured: Captured, output: str) -> None:
+    is_raw = open_contents(output).format is Format.OTHER
+    write_record(output + SUFFIX, output, analysis, captured.image if is_raw else output)
     journal.note_record(output + SUFFIX)
 
 
 def store_object(analysis: Analysis, output: str) -> None:
     """The output of `ld -r` holds the units of all that it loaded."""
-    files = analysis.link.files
-    loaded = sorted((row for row in analysis.units if files[row].is_loaded), key=lambda row: files[row].order)
-    cache.store(output, [unit for row in loaded for unit in analysis.units[row]])
+    cache.store(output, merged_units(analysis.link, analysis.outcome.states, analysis.units))
 
 
 def note_undefined(analysis: Analysis, captured: Captured, folder: str) -> None:
     from keepmark.explain.undefined import explain_undefined
 
     path = os.path.join(folder, SUFFIX)
-    write_record(path, captured.image, analysis)
+    write_record(path, captured.image, analysis, captured.image)
     journal.note_findings([*explain_undefined(Record(path), captured.undefined), *analysis.findings])
 
 

@@ -18,7 +18,7 @@ from keepmark.link.elf.rules import rules_of
 from keepmark.link.elf.ruling import rule
 from keepmark.link.elf.witness import witness
 from keepmark.link.facts import LTO_OUTPUT, NOT_LOADED, InputFile, Linker
-from keepmark.link.lto import with_precursors
+from keepmark.link.lto import modules_in_output, with_precursors
 from keepmark.link.members import choose_members, needed_members
 from keepmark.link.model import Link
 from keepmark.link.script.sources import parse_scripts
@@ -109,13 +109,24 @@ class ElfLink:
         wanted = list(
             map(os.fsencode, [*options.undefined, *script.externs, options.entry or script.entry or "_start"])
         )
-        loads = [rows for rows in self._loads if rows[0] not in self._generated]
-        loaded = choose_members(tables, loads, wanted, self._rules.lists_in_order)
-        unlisted = set() if self._rules.lists_modules else set(self._modules)
+        inputs, rules = self._inputs, self._rules
+        unlisted = set() if rules.lists_modules else set(self._modules)
+        loads = [
+            [row for row in rows if row not in unlisted]
+            for rows in self._loads
+            if rows[0] not in self._generated
+        ]
+        if not rules.lists_in_order:  # one line stands for all the namesakes of a whole archive
+            loads = [
+                each
+                for rows in loads
+                for each in ([rows] if any(map(inputs.is_lazy, rows)) else [[row] for row in rows])
+            ]
+        loaded = choose_members(tables, list(filter(None, loads)), wanted, rules.lists_in_order)
         if not self._listing.is_complete:
-            unlisted = set(range(len(self._inputs.objects))) - set(self._generated)
+            unlisted = set(range(len(inputs.objects))) - set(self._generated)
         if unlisted:
-            lazy = sorted(filter(self._inputs.is_lazy, unlisted))
+            lazy = sorted(filter(inputs.is_lazy, unlisted))
             loaded += unlisted.difference(lazy)
             shared = [
                 name
@@ -123,7 +134,8 @@ class ElfLink:
                 for name in LinkedElf(library).dynamic_symbols().undefined
             ]
             loaded = sorted({*loaded, *needed_members(tables, loaded, lazy, wanted + shared)})
-        return (loaded if self._rules.lists_in_order else sorted(loaded)) + self._generated
+        loaded += modules_in_output(tables, loaded, self._generated)
+        return (loaded if rules.lists_in_order else sorted(loaded)) + self._generated
 
     def _libraries(self) -> list[SharedLibrary]:
         needed = set(self._image.needed)

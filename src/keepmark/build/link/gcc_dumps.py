@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -18,8 +18,8 @@ from keepmark.objects.traits import NO_ROW, Binding
 
 UNIT = re.compile(rb"^Creating file .* with sub id 0x([0-9a-f]+)$", re.MULTILINE)
 ENTRY = re.compile(rb"^\*?(\S+)/(\d+) \(.*\n((?:  .*\n)+)", re.MULTILINE)
+PRIVATE = re.compile(rb"\.lto_priv\.\d+$")
 READ_FROM = re.compile(rb"  Read from file: (.*)")
-UNIT_NUMBER = re.compile(rb"  Unit id: (\d+)")
 REFERRER = re.compile(rb"  Referring: \S+/(\d+)")
 INLINED_INTO = re.compile(rb" is inline copy in .*/(\d+)$", re.MULTILINE)
 
@@ -43,7 +43,8 @@ class Dumps:
         first = sorted(Path(folder).glob("*.cgraph"), key=lambda path: ".ltrans" in path.name)[:1]
         self._text = b"".join(path.read_bytes() for path in first)
         # Every symbol as it was read, and as it was in each part that was compiled.
-        self._inputs = {entry.number: entry for entry in reversed(_entries(self._text))}
+        entries = (each._replace(name=PRIVATE.sub(b"", each.name)) for each in reversed(_entries(self._text)))
+        self._inputs = dict(sorted({entry.number: entry for entry in entries}.items()))
         self._outputs: dict[int, list[Entry]] = {}
         for path, row in generated.items():
             dumps = list(Path(folder).glob(f"{Path(path).stem}.*.cgraph"))
@@ -77,34 +78,49 @@ class Dumps:
             if number in files and os.fsdecode(self._inputs[number].name) in earlier_names(os.fsdecode(name))
         }
 
+    def _anchors(
+        self, modules: Mapping[int, GccModule], objects: Sequence[Contents], units: list[int]
+    ) -> dict[int, int]:
+        """The files of the definitions that can be placed by path or by name."""
+        by_path = {
+            os.path.realpath(objects[file].path): file
+            for file in units
+            if file in modules and objects[file].member is None
+        }
+        definers: defaultdict[bytes, list[int]] = defaultdict(list)
+        for file in (file for file in units if file in modules):
+            public = {
+                symbol.name
+                for symbol in modules[file].module.symbols
+                if symbol.is_defined and symbol.binding is not Binding.LOCAL
+            }
+            for name in public | modules[file].orders.keys():
+                definers[name].append(file)
+        numbers: defaultdict[bytes, list[int]] = defaultdict(list)
+        files = {}
+        for entry in (entry for entry in self._inputs.values() if b" definition" in entry.text):
+            numbers[entry.name].append(entry.number)
+            if (path := os.path.realpath(os.fsdecode(entry.field(READ_FROM)))) in by_path:
+                files[entry.number] = by_path[path]
+        for name, each in numbers.items():
+            if len(each) == len(definers[name]):
+                files.update(
+                    (number, file)
+                    for number, file in zip(each, definers[name], strict=True)
+                    if number not in files
+                )
+        return files
+
     def _files(self, modules: Mapping[int, GccModule], objects: Sequence[Contents]) -> dict[int, int]:
-        """A dump names an archive but not its member, and gives the unit of a function only."""
+        """The file of each static. A dump names an archive, but not its member."""
         unit_files = {unit: file for file, each in modules.items() for unit in each.unit_ids}
         units = [unit_files.get(int(digits, 16), NO_ROW) for digits in UNIT.findall(self._text)]
-        by_path = {
-            os.path.realpath(objects[file].path): file for file in modules if objects[file].member is None
+        files = self._anchors(modules, objects, units)
+        first_numbers = {
+            file: number - modules[file].orders[self._inputs[number].name]
+            for number, file in files.items()
+            if self._inputs[number].name in modules[file].orders
         }
-        by_name = {
-            symbol.name: file
-            for file in units
-            for symbol in (modules[file].module.symbols if file in modules else ())
-            if symbol.is_defined and symbol.binding is Binding.GLOBAL
-        }
-        files, first_numbers = {}, {}
-        for number, entry in self._inputs.items():
-            unit = int(entry.field(UNIT_NUMBER) or 0)
-            file = (
-                units[unit - 1]
-                if 0 < unit <= len(units)
-                else NO_ROW
-                if entry.is_static
-                else by_name.get(entry.name, NO_ROW)
-            )
-            file = by_path.get(os.path.realpath(os.fsdecode(entry.field(READ_FROM))), file)
-            if file != NO_ROW and b" definition" in entry.text:
-                files[number] = file
-                if entry.name in modules[file].orders:
-                    first_numbers[file] = number - modules[file].orders[entry.name]
         # Each unit's symbols are numbered on from those of the unit before.
         spans = [
             (range(first_numbers[file], sys.maxsize if later is None else first_numbers[later]), file)

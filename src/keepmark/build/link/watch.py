@@ -26,7 +26,9 @@ class LinkWatch:
         self._command = command = parse(argv)
         self._planned: tuple[LinkerCommand, Capture] | None = None
         self.extra_arguments: list[str] = []
-        if not (command.sources or is_zig(command)):
+        if command.sources or is_zig(command):
+            return
+        with suppress(KeepmarkError):  # `finish` meets it again, and says so only if the link has worked
             self._planned = _with_capture(linker_command(command, command.arguments))
             shows_commands = not {"-v", "--verbose"}.isdisjoint(command.arguments)
             flags = [] if shows_commands else self._planned[1].flags_for_one_run()
@@ -81,9 +83,8 @@ class LinkWatch:
         if capture.is_relocatable:
             conclusion.store_object(captured.analysis, output)
         else:
-            conclusion.store_record(
-                conclusion.completed(captured, linker.arguments, shown_paths, False), output
-            )
+            analysis = conclusion.completed(captured, linker.arguments, shown_paths, has_failed=False)
+            conclusion.store_record(analysis, captured, output)
 
     def _plan(self, objects: Mapping[str, str], folder: str) -> tuple[LinkerCommand, Capture]:
         if self._planned:

@@ -25,7 +25,13 @@ def exported_nodes(link: Link, options: Options, script: Script, rules: Rules) -
     if script.versions:
         spelled = map(os.fsdecode, link.names.strings.pick(link.definitions.name[rows]))
         rows = rows[
-            np.array(["@" in name or script.versions.is_global(name) is not False for name in spelled], bool)
+            np.array(
+                [
+                    "@" in name or script.versions.is_global(name, rules.first_version_wins) is not False
+                    for name in spelled
+                ],
+                bool,
+            )
         ]
     is_excluded = np.array([_is_excluded(file, options.excluded_libraries) for file in link.files], bool)
     holders = link.sections.file[link.nodes.section[link.definitions.node[rows]]]
@@ -54,7 +60,7 @@ def _is_asked_for(link: Link, numbers: Ints, options: Options, script: Script, r
         listed.add(pattern)
     for symbols in filter(None, [listed, *[script.versions] * rules.exports_versioned]):
         names = map(os.fsdecode, link.names.strings.pick(numbers))
-        asked |= np.array([bool(symbols.is_global(name)) for name in names], bool)
+        asked |= np.array([bool(symbols.is_global(name, rules.first_version_wins)) for name in names], bool)
     return asked
 
 

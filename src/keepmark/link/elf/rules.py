@@ -16,6 +16,7 @@ class Rules(NamedTuple):
     # Edges
     keeps_groups_whole: bool = False
     follows_link_order: bool = False
+    follows_assignments: bool = True  # a use of `a` keeps `b`, after `a = b`
     # Sections named like C identifiers are kept by a live `__start_` reference, always, or never.
     start_stop: Literal["reference", "always", "never"] = "reference"
     start_stop_option: bool = False  # -z start-stop-gc and -z nostart-stop-gc have an effect
@@ -40,6 +41,7 @@ class Rules(NamedTuple):
     # Which symbols in a script's expressions are roots: none, all, or all but those of an unused PROVIDE.
     script_operands: Literal["none", "all", "used"] = "none"
     counts_unneeded_libraries: bool = False  # a library dropped by --as-needed still causes exports
+    first_version_wins: bool = False  # in a version script, even a wildcard over a later exact name
     exports_from_static: bool = False
     exports_versioned: bool = False  # an executable exports what a version script calls global
     excludes_through_lto: bool = True  # --exclude-libs also hides what LTO made of a member
@@ -132,6 +134,8 @@ def _mold(version: tuple[int, ...]) -> Rules:
         keeps_arm_index=version < (2, 36),
         keeps_init_function=version >= (2,),
         exports_from_static=True,
+        follows_assignments=version >= (2,),
+        first_version_wins=version < (2,),
         exports_versioned=version < (2,),
         lists_in_order=False,
         lists_modules=False,

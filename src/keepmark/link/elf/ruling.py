@@ -201,6 +201,7 @@ class _Ruler:
         sources, targets, kinds = link.edges
         is_followed = np.ones(max(Edge) + 1, bool)
         is_followed[Edge.GROUP] = rules.keeps_groups_whole
+        is_followed[Edge.SCRIPT] = rules.follows_assignments
         is_followed[Edge.LINK_ORDER] = rules.follows_link_order
         takes_part = self._takes_part[link.nodes.section]
         # What is not loaded into memory keeps nothing, unless it is a root in its own right.

@@ -45,6 +45,14 @@ class Pattern(NamedTuple):
             and not any(_file_matches(file, section, linker, excluding=True) for file in self.excluded_files)
         )
 
+    def keeps(self, section: InputSection, linker: str) -> bool:
+        """For KEEP, lld overlooks EXCLUDE_FILE and GNU ld overlooks INPUT_SECTION_FLAGS."""
+        if not globs.matches(self.section, section.name):
+            return False
+        if linker == "lld":
+            return self._replace(excluded_files=()).matches(section, linker)
+        return self._replace(with_flags=0, without_flags=0).matches(section, linker)
+
 
 def _file_matches(pattern: str, section: InputSection, linker: str, excluding: bool) -> bool:
     """Linkers differ in what an archive member is called."""
@@ -101,4 +109,4 @@ class Script:
         if linker == "gold":
             placing = self.placing(section, linker)
             return placing if placing and placing.keep else None
-        return next((each for each in self.patterns if each.keep and each.matches(section, linker)), None)
+        return next((each for each in self.patterns if each.keep and each.keeps(section, linker)), None)

@@ -17,6 +17,7 @@ class SymbolList:
         self._exact: dict[tuple[bool, str], bool] = {}
         self._wildcards: dict[tuple[bool, str], bool] = {}
         self._has_cxx = False
+        self._in_order: list[tuple[str, bool, bool]] = []
 
     def __bool__(self) -> bool:
         return bool(self._exact or self._wildcards)
@@ -27,10 +28,18 @@ class SymbolList:
         table = self._exact if is_exact else self._wildcards
         table[is_cxx, text] = table.get((is_cxx, text), False) or is_global
         self._has_cxx |= is_cxx
+        self._in_order.append((text, is_cxx, is_global))
 
-    def is_global(self, symbol: str) -> bool | None:
+    def is_global(self, symbol: str, first_wins: bool = False) -> bool | None:
         """An exact name beats a wildcard, which beats a lone `*`. None if nothing matches."""
         spellings = (symbol, (self._has_cxx and signature(symbol)) or symbol)
+        if first_wins:
+            fitting = (
+                each
+                for text, is_cxx, each in self._in_order
+                if text != "*" and globs.matches(text, spellings[is_cxx])
+            )
+            return next(fitting, self._wildcards.get((False, "*")))
         for key in ((False, spellings[0]), (True, spellings[1])):
             if key in self._exact:
                 return self._exact[key]
