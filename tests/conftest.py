@@ -3,7 +3,9 @@ import sysconfig
 
 import pytest
 
-from support import Project
+pytest.register_assert_rewrite("elf_links", "support")
+
+from support import Project  # noqa: E402
 
 os.environ["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
 

@@ -1,0 +1,188 @@
+"""Each kind of fix is applied as it is worded, and then the definition survives."""
+
+import re
+
+import pytest
+
+from elf_links import ARM, SPLIT, START, causes, fate, why
+
+NATIVE = f"gcc -O2 {SPLIT} -nostdlib -static -Wl,--gc-sections"
+CLANG = f"clang-22 -O2 {SPLIT} -nostdlib -static -Wl,--gc-sections -fuse-ld=lld"
+FIRMWARE = f"{ARM} -Os {SPLIT} -nostdlib -Wl,--gc-sections -T board.ld"
+BOARD = "ENTRY(_start)\nSECTIONS {\n  .text : { *(.text*) *(.rodata*) }\n%s\n  .data : { *(.data*) }\n}\n"
+READER = "extern int __start_table[] __attribute__((weak)); int _start(void) { return __start_table[0]; }\n"
+
+
+def lost(project, name, cause):
+    """The fix, and the pieces of code in it."""
+    found = next(each for each in why(project, name) if each["fate"] == "lost")
+    assert found["cause"] == cause
+    return found["fix"], re.findall(r"`(.*?)`", found["fix"])
+
+
+def edit(project, name, old, new):
+    text = (project.path / name).read_text()
+    assert old in text
+    project.write({name: text.replace(old, new, 1)})
+
+
+def is_kept(project, command, name):
+    project.build(command)
+    return fate(project, name)[0] == "kept"
+
+
+@pytest.mark.parametrize(
+    ("compiler", "definition", "cause", "added"),
+    [
+        (NATIVE, "MARKS(used) static int it = 1;", "unreferenced", "retain"),
+        (CLANG, "MARKS(retain) static int it = 1;", "not-emitted", "used"),
+        (CLANG, 'MARKS(section(".x")) static int it = 1;', "not-emitted", "used, retain"),
+        (CLANG, 'MARKS(used, section("table")) static int it = 1;', "start-stop-gc", "retain"),
+        (NATIVE, 'MARKS(section("table")) static int it = 1;', "not-emitted", "used"),
+        (f"{NATIVE} -flto", "MARKS(retain) int it = 1;", "lto-dropped", "used"),
+        (f"{CLANG} -flto", 'MARKS(section(".x")) int it = 1;', "lto-dropped", "used, retain"),
+        (
+            NATIVE,
+            """
+                MARKS(section(".ram")) static void it(void) { asm("nop"); }
+                __attribute__((used, retain)) void user(void) { it(); }
+            """,
+            "inlined",
+            "noinline",
+        ),
+    ],
+)
+def test_adding_a_mark(project, compiler, definition, cause, added):
+    project.write({"a.c": f"#define MARKS(...) __attribute__((__VA_ARGS__))\n{READER}{definition}"})
+    project.build(command := f"{compiler} a.c -o app")
+    _, code = lost(project, "it", cause)
+    assert code[0] == added
+    edit(project, "a.c", "\nMARKS(", f"\nMARKS({code[0]}, ")
+    assert is_kept(project, command, "it")
+
+
+@pytest.mark.parametrize(
+    ("compiler", "definition", "cause", "option"),
+    [
+        (FIRMWARE, "__attribute__((used)) int it = 1;", "unreferenced", "-Wl,-u,it"),
+        (FIRMWARE, "__attribute__((used, retain)) int it = 1;", "attribute-ignored", "-Wl,-u,it"),
+        (
+            CLANG,
+            '__attribute__((used, section("table"))) static int it = 1;',
+            "start-stop-gc",
+            "-Wl,-z,nostart-stop-gc",
+        ),
+        (
+            f"{CLANG} -fno-integrated-as",
+            "__attribute__((used, retain)) static int it = 1;",
+            "attribute-ignored",
+            "-fbinutils-version=2.36",
+        ),
+        (f"{NATIVE} -flto", "int it = 1;", "lto-dropped", "-Wl,-u,it"),
+    ],
+)
+def test_adding_an_option(project, compiler, definition, cause, option):
+    project.write({"a.c": READER + definition, "board.ld": BOARD % ""}).build(
+        command := f"{compiler} a.c -o app"
+    )
+    fix, code = lost(project, "it", cause)
+    assert option in code
+    assert compiler != FIRMWARE or "retain" not in fix
+    assert is_kept(project, f"{command} {option}", "it")
+
+
+def test_wrapping_a_pattern_in_keep(project):
+    source = START + '__attribute__((used, section(".vectors"))) static int it = 1;'
+    project.write({"a.c": source, "board.ld": BOARD % "  .vectors : { *(.vectors) }"}).build(
+        command := f"{FIRMWARE} a.c -o app"
+    )
+    fix, code = lost(project, "it", "unreferenced")
+    assert "board.ld:4" in fix
+    edit(project, "board.ld", "*(.vectors)", code[0])
+    assert is_kept(project, command, "it")
+
+
+@pytest.mark.parametrize(
+    ("definition", "later", "cause"),
+    [
+        ("__attribute__((used)) static int it = 1;", "", "unreferenced"),
+        (
+            '__attribute__((used, section(".calibration"))) int it = 1;',
+            "/DISCARD/ : { *(.cal*) }",
+            "script-discard",
+        ),
+        ('__attribute__((constructor)) static void it(void) { asm("nop"); }', "", "unreferenced"),
+    ],
+)
+def test_adding_keep_to_a_script(project, definition, later, cause):
+    project.write({"a.c": START + definition, "board.ld": BOARD % f"  .kept : {{ }} {later}"})
+    project.build(f"{ARM} -Os {SPLIT} -c a.c", command := f"{FIRMWARE} a.o -o app")
+    _, code = lost(project, "it", cause)
+    edit(project, "board.ld", ".kept : { }", f".kept : {{ {code[0]} }}")
+    assert is_kept(project, command, "it")
+
+
+def test_correcting_a_section_name(project):
+    project.write({"a.c": READER + '__attribute__((used, section("tables"))) static int it = 1;'})
+    project.build(command := f"{NATIVE} a.c -o app")
+    _, code = lost(project, "it", "unreferenced")
+    edit(project, "a.c", 'section("tables")', code[0])
+    assert is_kept(project, command, "it")
+
+
+WEAK_DEFAULT = "__attribute__((weak, noipa)) void on_tick(void) {} void _start(void) { on_tick(); }"
+
+
+def test_a_handler_that_lacks_extern_c(project):
+    project.write({"start.c": WEAK_DEFAULT, "tick.cpp": "[[gnu::used]] void on_tick() {}"})
+    project.build(command := f"{NATIVE} start.c tick.cpp -o app")
+    _, code = lost(project, "on_tick", "unreferenced")
+    edit(project, "tick.cpp", "[[gnu::used]]", f"{code[0]} [[gnu::used]]")
+    project.build(command)
+    assert why(project, "on_tick")[0]["file"] == "tick.cpp"
+
+
+@pytest.mark.parametrize("beside", ["", "void tick_init(void) {}"])
+def test_a_strong_handler_left_in_its_archive(project, beside):
+    project.write({"start.c": WEAK_DEFAULT, "tick.c": "__attribute__((used)) void on_tick(void) {}" + beside})
+    project.build(f"{NATIVE} -c start.c tick.c").run("ar rcs libbsp.a tick.o")
+    project.build(command := f"{NATIVE} start.o libbsp.a -o app")
+    fix, code = lost(project, "on_tick", "member-not-loaded")
+    assert "weak definition in start.c" in why(project, "on_tick")[1]["reason"]
+    assert code == ["-Wl,-u,tick_init"] if beside else fix.startswith("Link tick.o itself")
+    project.build(f"{command} {code[0] if beside else 'tick.o'}")
+    assert why(project, "on_tick")[0]["file"] == "tick.c"
+
+
+def test_loading_a_member_by_one_of_its_names(project):
+    plugin = '__attribute__((constructor)) static void enrol(void) { asm("nop"); } int plugin_id = 3;'
+    project.write({"start.c": START, "plugin.c": plugin})
+    project.build(f"{NATIVE} -c start.c plugin.c").run("ar rcs libplugin.a plugin.o")
+    project.build(command := f"{NATIVE} start.o libplugin.a -o app")
+    _, code = lost(project, "enrol", "member-not-loaded")
+    assert code == ["-Wl,-u,plugin_id"]
+    assert is_kept(project, f"{command} {code[0]}", "enrol")
+
+
+def test_making_the_second_weak_definition_strong(project):
+    project.write({"start.c": WEAK_DEFAULT, "tick.c": "__attribute__((weak, used)) void on_tick(void) {}"})
+    project.build(command := f"{NATIVE} start.c tick.c -o app")
+    _, code = lost(project, "on_tick", "overridden")
+    edit(project, "tick.c", f"{code[0]}, ", "")
+    project.build(command)
+    assert why(project, "on_tick")[0]["file"] == "tick.c"
+
+
+def test_a_section_on_an_explicit_specialisation(project):
+    template = "template <int N> struct Id { static int it; };\n"
+    marked = '__attribute__((used, section("table")))'
+    project.write(
+        {
+            "start.c": READER,
+            "a.cpp": f"{template}template <int N> {marked} int Id<N>::it = N; template struct Id<7>;",
+        }
+    )
+    project.build(command := f"{NATIVE} start.c a.cpp -o app")
+    assert "explicit specialisation" in lost(project, "Id<7>::it", "attribute-ignored")[0]
+    project.write({"a.cpp": f"{template}template <> {marked} int Id<7>::it = 7;"}).build(command)
+    assert causes(project)["Id<7>::it"] == "start-stop"

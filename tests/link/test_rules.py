@@ -1,0 +1,188 @@
+"""Each linker's rules, held against the linker."""
+
+import pytest
+
+from elf_links import LINKERS, SPLIT, START, causes, chain, compile_plainly, gcc_with, ld, symbols, why
+
+each_linker = pytest.mark.parametrize("linker", LINKERS)
+
+
+@each_linker
+def test_wrap_and_defsym(project, linker):
+    files = {
+        "main.c": """
+            void send(void), alias(void);
+            void _start(void) { send(); alias(); }
+            void aliased(void) {}
+        """,
+        "wrap.c": "void __real_send(void); void __wrap_send(void) { __real_send(); }",
+        "send.c": "void send(void) {} void other(void) {}",
+    }
+    compile_plainly(project, files)
+    project.build(
+        f"{ld(linker)} --gc-sections --wrap=send --defsym alias=aliased main.o wrap.o send.o -o app"
+    )
+    assert causes(project)["other"] == "unreferenced"
+    assert [name for _, name in chain(project, "send")] == ["_start", "__wrap_send", "send"]
+    through_alias = [("reference", "alias"), ("script", "aliased")] * ("aliased" in symbols(project))
+    assert chain(project, "aliased")[1:] == through_alias
+    assert through_alias or linker == "mold"  # mold 1 collects it, and leaves `alias` undefined
+
+
+@each_linker
+def test_the_common_symbol_that_wins(project, linker):
+    files = {"a.c": "char pool[8], spare[4]; void _start(void) { pool[0] = 1; }", "b.c": "char pool[64];"}
+    compile_plainly(project, files, "gcc -O1 -fcommon")
+    project.build(f"{ld(linker)} --gc-sections a.o b.o -o app")
+    kept, lost = why(project, "pool")
+    size = next(line for line in project.run("nm -S app").stdout.splitlines() if "pool" in line).split()[1]
+    assert (kept["fate"], kept["size"], lost["cause"]) == ("kept", int(size, 16), "overridden")
+    assert (causes(project)["spare"] != "unreferenced") == ("spare" in symbols(project))
+
+
+@each_linker
+def test_version_script_and_symbol_versions(project, linker):
+    source = """
+        namespace api { void open() {} void close(int) {} }
+        extern "C" { void lib_call() {} void lib_private() {} void other() {} void renamed() {} }
+        __attribute__((visibility("hidden"))) void lib_hidden() asm("lib_hidden"); void lib_hidden() {}
+        asm(".symver renamed, newest@@V1");
+    """
+    versions = '# exports\nV1 { global: lib_*; newest; extern "C++" { api::op*; }; local: lib_private; *; };'
+    compile_plainly(project, {"a.cpp": source, "versions": versions}, f"gcc -O0 -fPIC {SPLIT}")
+    project.build(f"{ld(linker)} -shared --gc-sections --version-script versions a.o -o app")
+    exported = {name for name, cause in causes(project).items() if cause == "exported"}
+    assert exported >= {"api::open", "lib_call", "newest"}
+    assert exported.isdisjoint({"api::close", "other", "lib_hidden"})
+
+
+@each_linker
+def test_dynamic_list_of_an_executable(project, linker):
+    compile_plainly(
+        project,
+        {"a.c": "int main(void) {} void plugin_api(void) {} void other(void) {}", "list": "{ plugin_*; };"},
+    )
+    project.build(f"{gcc_with(linker)} a.o -Wl,--gc-sections,--dynamic-list=list -o app")
+    found = causes(project, "[po][lt]*")
+    assert (found["plugin_api"], found["other"]) == ("exported", "unreferenced")
+
+
+@each_linker
+def test_exception_tables(project, linker):
+    source = """
+        struct Live {}; struct Dead {};
+        void (*volatile risky)();
+        void dead() { try { risky(); } catch (Dead) {} }
+        int main() { try { risky(); } catch (Live) {} }
+    """
+    compile_plainly(project, {"a.cpp": source})
+    project.build(f"{gcc_with(linker)} a.o -lstdc++ -Wl,--gc-sections -o app")
+    found = causes(project, "typeinfo for *")
+    assert found["typeinfo for Live"] == "entry"
+    assert found["typeinfo for Dead"] == ("no-gc" if linker in ("gold", "lld") else "unreferenced")
+    assert chain(project, "typeinfo for Live")[2][0] == "unwind"
+
+
+@pytest.mark.parametrize(
+    ("linker", "option", "cause"),
+    [
+        ("bfd", "-z start-stop-gc", "start-stop-gc"),
+        ("lld", "-z nostart-stop-gc", "start-stop"),
+        ("gold", "", "start-stop"),
+    ],
+)
+def test_start_stop_options(project, linker, option, cause):
+    source = """
+        extern int __start_table[] __attribute__((weak));
+        int entry __attribute__((section("table"))) = 1;
+        int _start(void) { return __start_table[0]; }
+    """
+    compile_plainly(project, {"a.c": source})
+    project.build(f"{ld(linker)} --gc-sections {option} a.o -o app")
+    assert causes(project)["entry"] == cause
+
+
+@each_linker
+@pytest.mark.parametrize("mode", ["qcs", "qcsT"])
+def test_members_that_share_a_name(project, linker, mode):
+    project.write(
+        {f"{name}/util.c": f"void {name}(void) {{}} void {name}_spare(void) {{}}" for name in ("x", "y", "z")}
+    )
+    for name in ("x", "y", "z"):
+        project.run(f"gcc {SPLIT} -c {name}/util.c -o {name}/util.o")
+    compile_plainly(project, {"main.c": "void y(void), z(void); void _start(void) { z(); y(); }"})
+    project.run(f"ar {mode} libutil.a x/util.o y/util.o z/util.o")
+    project.build(f"{ld(linker)} --gc-sections main.o -L. -lutil -o app")
+    assert causes(project, "[xyz]*") == {
+        "x": "member-not-loaded",
+        "y": "entry",
+        "z": "entry",
+        "x_spare": "member-not-loaded",
+        "y_spare": "unreferenced",
+        "z_spare": "unreferenced",
+    }
+    project.build(f"{ld(linker)} --gc-sections main.o --whole-archive libutil.a -o app")
+    assert causes(project)["x"] == "unreferenced"
+
+
+@pytest.mark.parametrize("linker", ["gold", "lld", "mold"])
+def test_a_folded_twin_is_kept_under_both_names(project, linker):
+    source = """
+        volatile int v;
+        void left(void) { v = 1; }
+        void right(void) { v = 1; }
+        void _start(void) { left(); right(); }
+    """
+    compile_plainly(project, {"a.c": source}, f"gcc -O0 {SPLIT}")
+    project.build(f"{ld(linker)} --gc-sections --icf=all a.o -o app")
+    found = {name: why(project, name)[0] for name in ("left", "right")}
+    assert [(each["fate"], each["aliases"]) for each in found.values()] == [
+        ("kept", ["right"]),
+        ("kept", ["left"]),
+    ]
+
+
+def test_gold_keeps_an_exported_weak_definition_that_a_later_one_overrides(project):
+    files = {
+        "a.c": "static void helper(void) {} __attribute__((weak)) void hook(void) { helper(); }",
+        "b.c": "void hook(void) {}",
+    }
+    compile_plainly(project, files, f"gcc -O0 -fPIC {SPLIT}")
+    project.build(f"{ld('gold')} -shared --gc-sections a.o b.o -o app")
+    assert causes(project)["helper"] == "exported"
+    assert "helper" in symbols(project)
+
+
+@pytest.mark.parametrize(
+    ("compiler", "linker"),
+    [
+        ("clang-22 --target=powerpc-linux-gnu", "powerpc-linux-gnu-ld"),
+        ("clang-22 --target=riscv64-linux-gnu", "riscv64-linux-gnu-ld"),
+        ("clang-22 --target=aarch64_be-linux-gnu", "ld.lld-22"),
+        ("aarch64-linux-gnu-gcc", "aarch64-linux-gnu-ld.gold"),
+    ],
+)
+def test_other_machines(project, compiler, linker):
+    source = """
+        int data = 1, spare = 2;
+        int used(void) { return data; }
+        void unused(void) {}
+        int _start(void) { return used(); }
+    """
+    compile_plainly(project, {"a.c": source}, f"{compiler} -O0 {SPLIT}")
+    project.build(f"{linker} --gc-sections a.o -o app")
+    assert causes(project) == dict.fromkeys(["_start", "used", "data"], "entry") | dict.fromkeys(
+        ["spare", "unused"], "unreferenced"
+    )
+
+
+def test_a_rule_that_the_model_lacks_is_unexplained_and_not_guessed(project):
+    compile_plainly(
+        project, {"a.c": START + "void helper(void) {} void secret(void) { helper(); }"}, f"gcc -O0 {SPLIT}"
+    )
+    project.write({"ld": f'#!/bin/sh\nexec {ld("lld")} -u secret "$@"\n'})
+    (project.path / "ld").chmod(0o755)
+    project.build("./ld --gc-sections a.o -o app")
+    assert project.json("check app")["unexplained"] == 2
+    (found,) = why(project, "helper")
+    assert (found["fate"], found["cause"], found["chain"]) == ("kept", "unexplained", [])

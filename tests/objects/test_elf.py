@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from elftools.elf.elffile import ELFFile
+from elftools.elf.relocation import RelocationSection
+
+from elf_links import ARM, SPLIT, START, causes, chain, compile_plainly, ld
+from keepmark.errors import KeepmarkError
+from keepmark.objects.contents import open_contents
+from keepmark.objects.elf.header import read_header
+from keepmark.objects.elf.reader import ElfObjects
+from keepmark.objects.elf.relocations import read_relocations
+from keepmark.objects.inspect import defined_symbols
+
+TARGETS = ("x86_64", "i386", "aarch64", "aarch64_be", "armv7a", "armebv7a", "riscv32", "riscv64", "mips64el")
+SOURCE = """
+    inline int shared(int v) { static int calls; return v + calls++; }
+    __attribute__((weak)) int fallback = 3;
+    static const char text[] = "text";
+    extern int elsewhere(const char *);
+    int run() { return shared(fallback) + elsewhere(text); }
+"""
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_tables_agree_with_pyelftools(project, target):
+    compile_plainly(project, {"a.cpp": SOURCE}, f"clang-22 --target={target}-linux-gnu {SPLIT}")
+    contents = open_contents(project.path / "a.o")
+    objects = ElfObjects([contents], read_header(contents).target)
+    tables, everything = objects.tables, np.ones(len(objects.tables.sections.file), bool)
+    ours = {
+        (
+            tables.section_names[section].decode(),
+            offset,
+            tables.names.strings[tables.symbols.name[symbol]].decode(),
+        )
+        for chunk in read_relocations(objects, everything, everything)
+        for section, offset, symbol, _ in zip(*chunk, strict=True)
+    }
+    with open(project.path / "a.o", "rb") as stream:
+        elf = ELFFile(stream)
+        table = elf.get_section_by_name(".symtab")
+        theirs = {
+            (
+                elf.get_section(section["sh_info"]).name,
+                each["r_offset"],
+                table.get_symbol(each["r_info_sym"]).name,
+            )
+            for section in elf.iter_sections()
+            if isinstance(section, RelocationSection)
+            for each in section.iter_relocations()
+        }
+        definitions = {
+            (symbol.name, elf.get_section(symbol["st_shndx"]).name, symbol["st_size"])
+            for symbol in table.iter_symbols()
+            if symbol["st_info"]["type"] in ("STT_FUNC", "STT_OBJECT") and symbol["st_shndx"] != "SHN_UNDEF"
+        }
+    assert ours == theirs
+    assert {(each.name, each.section, each.size) for each in defined_symbols(contents.path)} == definitions
+
+
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_more_sections_than_the_header_can_count(project, linker):
+    sections = "".join(f'.section .data.v{n},"aw"\n.globl v{n}\nv{n}: .byte 1\n' for n in range(66_000))
+    compile_plainly(project, {"many.s": sections + ".text\n.globl _start\n_start: movb v65999(%rip), %al\n"})
+    project.build(f"{ld(linker)} --gc-sections -z noexecstack many.o -o app")
+    assert causes(project, "v6599[89]") == {"v65998": "unreferenced", "v65999": "entry"}
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "gcc -m32 -fno-pic", ARM, "clang-22 --target=riscv64-linux-gnu"])
+def test_a_chain_names_the_right_one_of_several_statics_in_a_section(project, compiler):
+    source = """
+        static volatile int before = 1, target = 2, after = 3;
+        void other(void) { before = after; }
+        void _start(void) { target = 77; }
+    """
+    compile_plainly(project, {"a.c": source}, f"{compiler} -O0 -ffunction-sections")
+    project.build(f"{ld('lld')} --gc-sections a.o -o app")
+    assert chain(project, "target") == [("root", "_start"), ("reference", "target")]
+    assert chain(project, "before")[1:] == [("reference", "target"), ("same-section", "before")]
+
+
+def test_a_truncated_object_is_named_at_every_length(project):
+    compile_plainly(project, {"a.c": START})
+    whole = (project.path / "a.o").read_bytes()
+    for length in range(4, len(whole), 7):
+        (project.path / "cut.o").write_bytes(whole[:length])
+        with pytest.raises(KeepmarkError, match=r"cut\.o: damaged or truncated"):
+            defined_symbols(project.path / "cut.o")
