@@ -12,6 +12,8 @@ SOURCE = """
     __attribute__((noinline)) int leaf(int at) { sink = TEXT; return table[at] + scratch[at]; }
     __attribute__((noinline)) int feature(int at) { return leaf(at) + 1; }
     volatile int input = 1;
+    int tally[4];
+    __attribute__((constructor)) static void set_up(void) { tally[input] = input; }
     int start(void) {
     #ifndef CUT
         return feature(input) + 2;
@@ -39,6 +41,7 @@ def test_sizes_cuts_diffs_and_policy(project, kind):
     project.build(f"{build} -o full.exe", f"{build} -DCUT -o cut.exe")
     sizes = project.json("size full.exe")
     assert sizes["total"] == section_bytes(project, "full.exe") == sum(row["size"] for row in sizes["rows"])
+    assert row_named(sizes, "table")["size"] in range(6000, 6033)  # these formats state no sizes
     predicted = row_named(sizes, "feature")["retained"]
     assert predicted > 9000
     assert 0 <= sizes["total"] - section_bytes(project, "cut.exe") - predicted < 200

@@ -16,14 +16,26 @@ from keepmark.objects.strings import Strings
 from keepmark.objects.traits import NO_ROW, Trait
 
 NATURE = Trait.CODE | Trait.WRITE | Trait.ZERO_FILL
-# Where linkers put sections whose names do not say.
-RENAMED = {
-    "COMMON": ".bss",
-    ".ctors": ".init_array",
-    ".dtors": ".fini_array",
-    ".xdata": ".rdata",
-    ".CRT": ".rdata",
+# By format: the inputs that an output section takes under other names, unless the image has those too.
+ALSO_TAKES: dict[str, dict[str, tuple[str, ...]]] = {
+    "elf": {".bss": ("COMMON",), ".init_array": (".ctors",), ".fini_array": (".dtors",)},
+    "coff": {
+        ".text": (".ctors", ".dtors"),
+        ".rdata": (".xdata", ".CRT", ".idata", ".edata", ".didat"),
+        ".data": (".bss", "COMMON"),
+        ".bss": ("COMMON",),
+    },
+    "macho": {
+        "__TEXT,__text": ("__TEXT,__StaticInit",),
+        "__TEXT,__init_offsets": ("__DATA,__mod_init_func",),
+        "__TEXT,__literals": ("__TEXT,__literal4", "__TEXT,__literal8", "__TEXT,__literal16"),
+    },
 }
+
+
+class Placed(NamedTuple):
+    outputs: Ints  # a row of the image's sections, or NO_ROW if it has no place for the input
+    is_sure: Mask  # a script or a name says so; otherwise it is only the most alike
 
 
 class Bounds(NamedTuple):
@@ -65,8 +77,7 @@ def regions_holding(section: OutputSection, regions: Sequence[Bounds]) -> list[i
     return found
 
 
-def place(link: Link, rows: Ints, outputs: Sequence[OutputSection], script: Script, linker: str) -> Ints:
-    """For each of these sections its row in `outputs`, or NO_ROW if the image has no place for it."""
+def place(link: Link, rows: Ints, outputs: Sequence[OutputSection], script: Script, linker: str) -> Placed:
     names = link.section_names.where(rows)
     row_of = {output.name: row for row, output in enumerate(outputs)}
     placed = np.full(len(rows), NO_ROW, np.int32)
@@ -79,20 +90,33 @@ def place(link: Link, rows: Ints, outputs: Sequence[OutputSection], script: Scri
     for pattern in script.patterns:
         put(_matching(link, rows, names, waiting, pattern, linker), row_of.get(pattern.output, NO_ROW))
     is_merged = link.sections.has(Trait.MERGE)[rows]
-    by_name = {old: row_of[new] for old, new in RENAMED.items() if new in row_of} | row_of
+    by_name = _input_names(link.format, row_of)
+    endings = (b"\0", b".", b"$") if link.format == "coff" else (b"\0", b".")
     for name in sorted(by_name, key=len, reverse=True):
         stem = os.fsencode(name)
-        chosen = names.start_with(stem + b"\0", stem + (b"$" if link.format == "coff" else b"."))
+        chosen = names.start_with(*(stem + ending for ending in endings))
         if name in (".rodata.str", ".rodata.cst"):  # mold's
             chosen |= names.start_with(stem) & is_merged
         put(chosen, by_name[name])
 
     if link.format == "elf":
         put(link.sections.type[rows] == SHT_NOTE, NO_ROW)
+    is_sure = ~waiting
     natures = link.sections.traits[rows] & NATURE
     for nature in np.unique(natures[waiting]).tolist():
         put(natures == nature, _most_alike(outputs, nature))
-    return placed
+    return Placed(placed, is_sure)
+
+
+def _input_names(form: str, row_of: dict[str, int]) -> dict[str, int]:
+    """The output for each name that an input may have."""
+    taken = {
+        name: row_of[output]
+        for output, names in ALSO_TAKES[form].items()
+        if output in row_of
+        for name in names
+    }
+    return taken | {name.replace("__DATA_CONST,", "__DATA,"): row for name, row in row_of.items()} | row_of
 
 
 def _matching(link: Link, rows: Ints, names: Strings, among: Mask, pattern: Pattern, linker: str) -> Mask:

@@ -5,26 +5,23 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from keepmark.objects.contents import Contents
+import numpy as np
+
+from keepmark.objects.coff import constants as coff
+from keepmark.objects.coff import header as coff_header
+from keepmark.objects.contents import Contents, Format
 from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.image import LinkedElf
+from keepmark.objects.macho import constants as macho
+from keepmark.objects.macho import header as macho_header
 from keepmark.objects.traits import Trait
 
-MACHO_MAGIC = b"\xcf\xfa\xed\xfe"
-MACHO_HEADER = struct.Struct("<16xI12x")  # the count of load commands
-MACHO_COMMAND = struct.Struct("<II")
-MACHO_SEGMENT = struct.Struct("<60xII4x")  # initial protection, count of sections
-MACHO_SECTION = struct.Struct("<16s16sQQ16xI12x")
-LC_SEGMENT_64 = 0x19
-VM_PROT_WRITE = 2
-S_ZERO_FILLS = (0x01, 0x0C, 0x12)
-S_ATTR_INSTRUCTIONS = 0x80000400
-S_ATTR_DEBUG = 0x02000000
-
-PE_POINTER = struct.Struct("<60xI")
-PE_HEADER = struct.Struct("<6xH4xIIH2x")  # sections, symbol table, symbols, size of the optional header
-PE_SECTION = struct.Struct("<8sII20xI")
-PE_SYMBOL_SIZE = 18
-PE_TRAITS = {0x20: Trait.CODE, 0x80: Trait.ZERO_FILL, 0x80000000: Trait.WRITE}
+PE_TRAITS = {
+    coff.SCN_CNT_CODE: Trait.CODE,
+    coff.SCN_CNT_UNINITIALIZED_DATA: Trait.ZERO_FILL,
+    coff.SCN_MEM_WRITE: Trait.WRITE,
+}
+LONGEST_NAME = 256
 
 
 class OutputSection(NamedTuple):
@@ -41,27 +38,20 @@ class Layout(NamedTuple):
 
 
 def read_layout(contents: Contents) -> Layout:
-    if bytes(contents.data[:4]) == MACHO_MAGIC:
-        return Layout(list(_macho_sections(contents)), [])
-    if bytes(contents.data[:2]) == b"MZ":
+    if contents.format is Format.ELF:
+        return _elf_layout(LinkedElf(contents))
+    if contents.format is Format.PE:
         return Layout(list(_pe_sections(contents)), [])
-    return _elf_layout(contents)
-
-
-def _unpack(contents: Contents, layout: struct.Struct, offset: int) -> tuple[int, ...]:
-    return layout.unpack(contents.part(offset, layout.size, "a header"))
+    if contents.format is Format.UNIVERSAL:
+        contents = next(iter(macho_header.slices(contents).values()))
+    return Layout(list(_macho_sections(contents)), [])
 
 
 def _name(field: bytes) -> str:
     return os.fsdecode(field.partition(b"\0")[0])
 
 
-def _elf_layout(contents: Contents) -> Layout:
-    import numpy as np
-
-    from keepmark.objects.elf.image import LinkedElf
-
-    image = LinkedElf(contents)
+def _elf_layout(image: LinkedElf) -> Layout:
     headers = [each for each in image.sections if each.flags & elf.SHF_ALLOC]
     if not headers:
         return Layout([], [])
@@ -69,7 +59,9 @@ def _elf_layout(contents: Contents) -> Layout:
     target = image.header.target
     # Of each program header: type, offset, address, load address and size in the file
     entry = struct.Struct(target.order + ("I4xQQQQ16x" if target.bits == 64 else "IIIII12x"))
-    table = contents.part(image.header.segments_offset, image.header.segment_count * entry.size, "a header")
+    table = image.contents.part(
+        image.header.segments_offset, image.header.segment_count * entry.size, "a header"
+    )
     segments = [fields for kind, *fields in entry.iter_unpack(table) if kind == elf.PT_LOAD]
     sections = []
     for row, header in enumerate(headers):
@@ -92,36 +84,26 @@ def _elf_layout(contents: Contents) -> Layout:
 
 
 def _macho_sections(contents: Contents) -> Iterator[OutputSection]:
-    offset = MACHO_HEADER.size
-    for _ in range(_unpack(contents, MACHO_HEADER, 0)[0]):
-        command, length = _unpack(contents, MACHO_COMMAND, offset)
-        if length < MACHO_COMMAND.size:
-            raise contents.damaged("a load command is too short")
-        if command == LC_SEGMENT_64:
-            protection, count = _unpack(contents, MACHO_SEGMENT, offset)
-            table = contents.part(offset + MACHO_SEGMENT.size, count * MACHO_SECTION.size, "a segment")
-            for name, segment, address, size, flags in MACHO_SECTION.iter_unpack(table):
-                traits = (
-                    Trait.CODE * bool(flags & S_ATTR_INSTRUCTIONS)
-                    | Trait.WRITE * bool(protection & VM_PROT_WRITE)
-                    | Trait.ZERO_FILL * (flags & 0xFF in S_ZERO_FILLS)
-                )
-                if not flags & S_ATTR_DEBUG:
-                    yield OutputSection(f"{_name(segment)},{_name(name)}", address, address, size, traits)
-        offset += length
+    for section in macho_header.read_header(contents).section_headers():
+        segment = _name(section.segment)
+        traits = (
+            Trait.CODE
+            * bool(section.flags & (macho.S_ATTR_PURE_INSTRUCTIONS | macho.S_ATTR_SOME_INSTRUCTIONS))
+            | Trait.WRITE * (segment != "__TEXT")
+            | Trait.ZERO_FILL * (section.flags & macho.SECTION_TYPE in macho.ZERO_FILL_TYPES)
+        )
+        if not section.flags & macho.S_ATTR_DEBUG:
+            name = f"{segment},{_name(section.name)}"
+            yield OutputSection(name, section.address, section.address, section.size, traits)
 
 
 def _pe_sections(contents: Contents) -> Iterator[OutputSection]:
-    (start,) = _unpack(contents, PE_POINTER, 0)
-    count, symbols, symbol_count, optional_size = _unpack(contents, PE_HEADER, start)
-    table = contents.part(
-        start + PE_HEADER.size + optional_size, count * PE_SECTION.size, "the section table"
-    )
-    for field, size, address, flags in PE_SECTION.iter_unpack(table):
-        name = _name(field)
+    header = coff_header.read_header(contents)
+    for section in coff_header.section_headers(contents, header):
+        name = _name(section.name)
         if name.startswith("/") and name[1:].isdecimal():  # a long name, in the string table
-            offset = symbols + symbol_count * PE_SYMBOL_SIZE + int(name[1:])
-            name = _name(bytes(contents.data[offset : offset + 256]))
+            offset = header.symbols_offset + header.symbol_count * header.symbol_size + int(name[1:])
+            name = _name(bytes(contents.data[offset : offset + LONGEST_NAME]))
         if not name.startswith((".debug", ".stab")):
-            traits = sum(trait for flag, trait in PE_TRAITS.items() if flags & flag)
-            yield OutputSection(name, address, address, size, traits)
+            traits = sum(trait for flag, trait in PE_TRAITS.items() if section.flags & flag)
+            yield OutputSection(name, section.address, section.address, section.memory_size, traits)

@@ -54,7 +54,9 @@ def weigh(
     takes_room = kept_sections(outcome) & sections.has(Trait.ALLOC) & (outcome.folded_into == NO_ROW)
     rows = np.flatnonzero(takes_room & ~sections.has(Trait.UNWIND) & (sections.size > 0))
     outputs = np.full(len(takes_room), NO_ROW, np.int32)
-    outputs[rows] = place(link, rows, _joined(layout.sections), script, linker)
+    gives_way = sections.has(Trait.MERGE)
+    outputs[rows], is_sure = place(link, rows, _joined(layout.sections), script, linker)
+    gives_way[rows[~is_sure]] = True
 
     nodes = np.flatnonzero(kept_nodes(link, outcome) & (outputs[homes] != NO_ROW))
     alone, shared = link.nodes.size.astype(np.int64), np.zeros(len(homes), np.int64)
@@ -62,9 +64,9 @@ def weigh(
         # The pieces of a split section keep their stated sizes.
         shares = constants.shares((outputs != NO_ROW) & (alone[: len(outputs)] == sections.size))
         alone[shares.rows], shared[shares.rows] = shares.alone, shares.shared
-    pools, is_merged = outputs[homes[nodes]], sections.has(Trait.MERGE)[homes[nodes]]
+    pools = outputs[homes[nodes]]
     room = np.array([each.size for each in _joined(layout.sections)], np.int64)
-    factors = _fitting_factors(room, pools, alone[nodes] + shared[nodes], is_merged)
+    factors = _fitting_factors(room, pools, alone[nodes] + shared[nodes], gives_way[homes[nodes]])
     weights = np.zeros(len(homes), np.int64)
     weights[nodes] = alone[nodes] * factors
 
@@ -85,18 +87,16 @@ def _joined(sections: list[OutputSection]) -> list[OutputSection]:
     return list(by_name.values())
 
 
-def _fitting_factors(
-    room: Ints, pools: Ints, sizes: Ints, is_merged: Mask
-) -> "np.typing.NDArray[np.float64]":
+def _fitting_factors(room: Ints, pools: Ints, sizes: Ints, give_way: Mask) -> "np.typing.NDArray[np.float64]":
     """Linkers shrink their inputs: they share the tails of strings, relax code and drop equal index entries.
 
-    Where the inputs exceed their output section, the mergeable ones give way first, in proportion.
+    Where the inputs exceed their output section, those that `give_way` shrink first, in proportion.
     """
-    fixed = np.bincount(pools[~is_merged], sizes[~is_merged], len(room))
-    mergeable = np.bincount(pools[is_merged], sizes[is_merged], len(room))
+    fixed = np.bincount(pools[~give_way], sizes[~give_way], len(room))
+    loose = np.bincount(pools[give_way], sizes[give_way], len(room))
     for_fixed = np.minimum(room / np.maximum(fixed, 1), 1)
-    for_mergeable = np.clip((room - fixed) / np.maximum(mergeable, 1), 0, 1)
-    return np.where(is_merged, for_mergeable[pools], for_fixed[pools])
+    for_loose = np.clip((room - fixed) / np.maximum(loose, 1), 0, 1)
+    return np.where(give_way, for_loose[pools], for_fixed[pools])
 
 
 def _described(
