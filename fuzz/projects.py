@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass, field
 
 TABLES = ("table_a", "table_b", ".dotted", ".scripted", ".thrown")
+BOUNDS = ("__start_table_a", "__stop_table_a", "__start_table_b")
 SCRIPT_SECTIONS = """
   {discard_first}
   .scripted : {{ {scripted} }}
@@ -158,6 +159,7 @@ class Generator:
         own = [each for each in self.definitions if each.file == file]
         visible = self._visible(file)
         lines = ['extern "C" {'] * self.is_cxx + ["extern void *volatile sink;"]
+        lines += (f"extern char {bound}[] __attribute__((weak));" for bound in BOUNDS)
         for each in visible:
             keyword = {"static": "static", "inline": "inline"}.get(each.linkage, "extern")
             if each.is_function:
@@ -184,7 +186,7 @@ class Generator:
         )
 
     def _body(self, uses: list[Definition]) -> str:
-        body = " ".join(
+        body = self._table_read(0.1) + " ".join(
             f"if (sink) {used.name}();"
             if used.is_function and self.chance(0.7)
             else f"sink = (void *){used.name};"
@@ -195,13 +197,12 @@ class Generator:
         return body
 
     def _entry(self, uses: list[Definition]) -> list[str]:
-        tables = [table for table in TABLES[:2] if self.chance(0.5)]
-        reads = " ".join(f"sink = __start_{table};" for table in tables)
-        return [
-            "void *volatile sink;",
-            *(f"extern char __start_{table}[] __attribute__((weak));" for table in tables),
-            f"int {'main' if self.is_hosted else 'start'}(void) {{ {reads} {self._body(uses)} return 0; }}",
-        ]
+        name = "main" if self.is_hosted else "start"
+        reads = "".join(self._table_read() for _ in range(2))
+        return ["void *volatile sink;", f"int {name}(void) {{ {reads} {self._body(uses)} return 0; }}"]
+
+    def _table_read(self, probability: float = 0.5) -> str:
+        return f"sink = {self.random.choice(BOUNDS)}; " * self.chance(probability)
 
     def _compile(self) -> str:
         flags = [self.toolchain.compiler, "-w", self.random.choice(["-O0", "-O2", "-Os"])]

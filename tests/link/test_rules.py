@@ -102,6 +102,25 @@ def test_start_stop_options(project, linker, option, cause):
     assert causes(project)["entry"] == cause
 
 
+@pytest.mark.parametrize(
+    ("reader", "options"),
+    [
+        ("int _start(void) { sink = __start_table; return *__start_table; }", "-z start-stop-gc"),
+        ("__attribute__((used)) static void dead(void) { sink = __start_table; }", "-shared"),
+    ],
+)
+def test_gnu_ld_can_keep_just_the_first_section_of_a_table(project, reader, options):
+    files = {
+        f"{name}.c": f'static int {name} __attribute__((used, section("table"))) = 1;'
+        for name in ("first", "second")
+    }
+    files["a.c"] = f"extern int __start_table[]; int *volatile sink; {reader}"
+    compile_plainly(project, files, f"gcc -O0 -fPIC {SPLIT}")
+    project.build(f"{ld('bfd')} --gc-sections {options} a.o first.o second.o -o app")
+    assert causes(project)["first"] == "start-stop"
+    assert symbols(project) & {"first", "second"} == {"first"}
+
+
 @each_linker
 @pytest.mark.parametrize("mode", ["qcs", "qcsT"])
 def test_members_that_share_a_name(project, linker, mode):

@@ -7,7 +7,7 @@ from keepmark.graph.edges import Edges
 from keepmark.graph.kinds import NO_NODE, Edge
 from keepmark.link.nodes import Pieces
 from keepmark.objects.tables import Relocations, Tables
-from keepmark.objects.traits import NO_ROW, Binding, SymbolKind
+from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 
 
 class Pointers:
@@ -20,6 +20,7 @@ class Pointers:
         self.node_of_symbol = np.where(
             symbols.binding == Binding.LOCAL, own_node, self._node_of_name[referred]
         )
+        self._is_synthetic = np.append(tables.sections.has(Trait.SYNTHETIC)[pieces.node_sections()], False)
         self._by_addend = (symbols.kind == SymbolKind.SECTION) & np.append(pieces.is_split, [False] * 2)[
             symbols.section
         ]
@@ -36,7 +37,12 @@ class Pointers:
 
     def references(self, relocations: Relocations) -> Edges:
         sources = self._pieces.node_at(relocations.section, relocations.offset)
-        return distinct_references(sources, self.resolved(relocations))
+        targets = self.resolved(relocations)
+        # GNU ld treats the second use of a section's bound differently from the first.
+        is_counted = self._is_synthetic[targets]
+        counted = Edges.of(sources[is_counted], targets[is_counted], Edge.REFERENCE)
+        targets[is_counted] = NO_NODE
+        return Edges.join([distinct_references(sources, targets), counted])
 
     def _look_up(self, relocations: Relocations, node_of_symbol: Ints) -> Ints:
         nodes = node_of_symbol[relocations.symbol]

@@ -21,6 +21,7 @@ class Rules(NamedTuple):
     start_stop: Literal["reference", "always", "never"] = "reference"
     start_stop_option: bool = False  # -z start-stop-gc and -z nostart-stop-gc have an effect
     start_stop_exceptions: tuple[bytes, ...] = ()  # prefixes that a reference keeps regardless
+    bounds_lie_in_first_section: bool = False
     commons: Literal["by-file", "by-symbol", "always"] = "by-symbol"
     splits_merged: bool = False  # mergeable constants are collected one by one
 
@@ -43,6 +44,7 @@ class Rules(NamedTuple):
     counts_unneeded_libraries: bool = False  # a library dropped by --as-needed still causes exports
     first_version_wins: bool = False  # in a version script, even a wildcard over a later exact name
     exports_from_static: bool = False
+    libraries_keep_hidden: bool = False  # a shared library's use keeps even what is not exported
     exports_versioned: bool = False  # an executable exports what a version script calls global
     excludes_through_lto: bool = True  # --exclude-libs also hides what LTO made of a member
     exports_while_reading: bool = False  # so a weak definition stays although a later one overrides it
@@ -67,6 +69,7 @@ def _bfd(version: tuple[int, ...]) -> Rules:
         keeps_groups_whole=True,
         follows_link_order=version >= (2, 35),
         start_stop_option=version >= (2, 37),
+        bounds_lie_in_first_section=True,
         commons="by-file",
         knows_retain=version >= (2, 36),
         retain_needs_gnu_abi=True,
@@ -97,6 +100,7 @@ def _gold(version: tuple[int, ...]) -> Rules:
         counts_unneeded_libraries=True,
         exports_from_static=True,
         excludes_through_lto=False,
+        libraries_keep_hidden=True,
         exports_while_reading=True,
         discards_before_marking=True,
         lists_modules=False,

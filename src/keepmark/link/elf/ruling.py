@@ -7,6 +7,7 @@ import numpy as np
 
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.kinds import Edge, Root
+from keepmark.link.elf.bounds import Bounds
 from keepmark.link.elf.exports import exported_nodes
 from keepmark.link.elf.options import Options
 from keepmark.link.elf.rules import rules_of
@@ -16,7 +17,6 @@ from keepmark.link.placement import kept_and_discarded
 from keepmark.link.script import globs
 from keepmark.link.script.model import Assignment
 from keepmark.link.script.sources import DEFSYM_PATH, parse_scripts
-from keepmark.link.synthetic import BOUND_PREFIXES, c_identifier_sections
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.strings import NO_NAME
 from keepmark.objects.traits import NO_ROW, Trait
@@ -46,19 +46,14 @@ class _Ruler:
         self.discarded |= self.sections.flags & elf.SHF_EXCLUDE != 0
 
     def ruling(self) -> Ruling:
-        return Ruling(self._roots(), self._follows(), self.discarded, self._reported())
+        ruling = Ruling(self._roots(), self._follows(), self.discarded, self._reported())
+        return Bounds(self.link, self.options, self.script, self.rules).applied_to(ruling)
 
     @cached_property
     def _takes_part(self) -> Mask:
         """The sections that the mark phase can reach."""
         absent = self.link.is_duplicate & ~(self._retained & self.rules.retains_duplicates)
         return self.is_loaded & ~absent & ~(self.discarded & self.rules.discards_before_marking)
-
-    @cached_property
-    def _start_stop(self) -> str:
-        if self.options.start_stop_gc is None or not self.rules.start_stop_option:
-            return self.rules.start_stop
-        return "never" if self.options.start_stop_gc else "reference"
 
     def _roots(self) -> dict[Root, Ints]:
         options, named = self.options, self.link.nodes_named
@@ -69,9 +64,6 @@ class _Ruler:
             Root.INIT_FINI: is_init & (built_in | self.kept | (not options.gc_sections)),
             Root.RETAIN: self._retained,
             Root.SCRIPT_KEEP: self.kept & ~self.sections.has(Trait.UNWIND),
-            Root.START_STOP: self._c_identifiers()
-            if self._start_stop == "always"
-            else np.zeros_like(is_init),
             Root.NO_GC: built_in | self._is_exempt() | (not options.gc_sections),
         }
         assigned = self._rooted_assignments()
@@ -123,12 +115,6 @@ class _Ruler:
         if self.rules.commons == "always":
             exempt |= sections.has(Trait.COMMON)
         return exempt | sections.has(Trait.UNWIND)
-
-    def _c_identifiers(self) -> Mask:
-        found = np.zeros(len(self.names), bool)
-        for rows in c_identifier_sections(self.names, ~self.sections.has(Trait.COMMON)).values():
-            found[rows] = True
-        return found
 
     def _unwind_roots(self) -> Ints:
         link, sections = self.link, self.sections
@@ -220,15 +206,6 @@ class _Ruler:
         if rules.splits_merged and self.options.gc_sections:
             apart |= sections.has(Trait.MERGE)[homes] & ~self._retained[homes] & (sources[sharing] == homes)
         follows[sharing[apart]] = False
-
-        bounding = np.flatnonzero(kinds == Edge.START_STOP)
-        counts = self.names.start_with(*rules.start_stop_exceptions)[targets[bounding]] | (
-            self._start_stop != "never"
-        )
-        assigned = (
-            each.name for each in self.script.assignments if os.fsencode(each.name).startswith(BOUND_PREFIXES)
-        )
-        follows[bounding] &= counts & ~np.isin(sources[bounding], link.nodes_named(assigned))
         return follows
 
     def _reported(self) -> Mask:

@@ -1,0 +1,77 @@
+"""What `__start_NAME` and `__stop_NAME` keep."""
+
+import os
+
+import numpy as np
+
+from keepmark.graph.arrays import Ints, Mask
+from keepmark.graph.edges import Graph
+from keepmark.graph.kinds import Edge, Root
+from keepmark.graph.mark import mark
+from keepmark.link.elf.options import Options
+from keepmark.link.elf.rules import Rules
+from keepmark.link.elf.synthetic import BOUND_PREFIXES, c_identifier_sections
+from keepmark.link.model import Link, Ruling
+from keepmark.link.script.model import Script
+from keepmark.objects.traits import Trait
+
+
+class Bounds:
+    def __init__(self, link: Link, options: Options, script: Script, rules: Rules) -> None:
+        self._link, self._rules = link, rules
+        self._policy = rules.start_stop
+        if options.start_stop_gc is not None and rules.start_stop_option:
+            self._policy = "never" if options.start_stop_gc else "reference"
+        # A bound that a script assigns is an ordinary symbol, and keeps nothing.
+        assigned = (
+            each.name for each in script.assignments if os.fsencode(each.name).startswith(BOUND_PREFIXES)
+        )
+        self._all_edges = np.flatnonzero(link.edges.kinds == Edge.START_STOP)
+        self._edges = self._all_edges[
+            ~np.isin(link.edges.sources[self._all_edges], link.nodes_named(assigned))
+        ]
+
+    def applied_to(self, ruling: Ruling) -> Ruling:
+        """`ruling` follows every such edge between sections that take part, and may export the bounds."""
+        link, sources = self._link, self._link.edges.sources
+        possible = self._edges[ruling.follows[self._edges]]
+        is_exception = link.section_names.start_with(*self._rules.start_stop_exceptions)
+        ruling.follows[self._all_edges] = False
+        ruling.follows[possible] = is_exception[link.edges.targets[possible]] | (self._policy != "never")
+
+        exported = ruling.roots[Root.EXPORTED]
+        ruling.roots[Root.EXPORTED] = exported[~np.isin(exported, sources[self._edges])]
+        if self._policy == "always":
+            named = c_identifier_sections(link.section_names, ~link.sections.has(Trait.COMMON))
+            rows = np.array([row for each in named.values() for row in each], np.int32)
+            ruling.roots[Root.START_STOP] = rows[(link.is_loaded & ~link.is_duplicate)[rows]]
+        elif self._rules.bounds_lie_in_first_section and len(possible):
+            self._keep_first_sections(ruling, self._first_edges(possible), exported)
+        return ruling
+
+    def _first_edges(self, edges: Ints) -> Ints:
+        link = self._link
+        order = np.array([file.order for file in link.files])[link.sections.file[link.edges.targets[edges]]]
+        edges = edges[np.argsort(order, kind="stable")]
+        first: Ints = np.unique(link.edges.sources[edges], return_index=True)[1]
+        return edges[first]
+
+    def _keep_first_sections(self, ruling: Ruling, edges: Ints, exported: Ints) -> None:
+        """GNU ld treats a bound as an ordinary symbol when it exports it, and at each use after the first."""
+        link = self._link
+        sources, targets, _ = link.edges
+        if self._policy == "reference":
+            is_exported: Mask = np.isin(sources[edges], exported)
+            ruling.roots[Root.START_STOP] = targets[edges[is_exported]]
+            return
+        uses = np.flatnonzero(ruling.follows & np.isin(targets, sources[edges]))
+        while len(edges):
+            live = mark(
+                Graph.of(len(link.nodes.section), link.edges.where(ruling.follows)), ruling.roots
+            ).live
+            counts = np.bincount(targets[uses[live[sources[uses]]]], minlength=len(live))
+            is_reused = counts[sources[edges]] > 1
+            if not is_reused.any():
+                return
+            ruling.follows[edges[is_reused]] = True
+            edges = edges[~is_reused]
