@@ -10,9 +10,9 @@ from keepmark.graph.kinds import Edge, Root
 from keepmark.graph.mark import mark
 from keepmark.link.elf.options import Options
 from keepmark.link.elf.rules import Rules
-from keepmark.link.elf.synthetic import BOUND_PREFIXES, c_identifier_sections
 from keepmark.link.model import Link, Ruling
 from keepmark.link.script.model import Script
+from keepmark.link.synthetic import BOUND_PREFIXES, c_identifier_sections
 from keepmark.objects.traits import Trait
 
 
