@@ -9,7 +9,6 @@ nothing, and makes no more runtime calls than before. Needs clang-22, opt-22 and
 import argparse
 import itertools
 import re
-import subprocess
 import sys
 import tempfile
 from collections import Counter
@@ -17,15 +16,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from arc_programs import FLAVOURS, batch
+from arc_tools import CLEANUP, LLVM_PASSES, by_keepmark, by_llvm, execute, front_end, opt
 
 from keepmark import ir
 
-RUNTIME = Path(__file__).resolve().parent.parent / "tests/ir/arc/data"
-EMIT = (
-    "clang-22 -w -O2 -fobjc-arc -fobjc-runtime=gnustep-2.2 -fexceptions -fobjc-exceptions "
-    "-fobjc-arc-exceptions -fno-discard-value-names -S -emit-llvm -Xclang -disable-llvm-passes"
-)
-CLEANUP = "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>)"
 PIPELINES = (CLEANUP, "function(sroa)", "default<O2>")
 VARIANTS = list(itertools.product((False, True), PIPELINES, FLAVOURS))
 
@@ -34,17 +28,6 @@ class Outcome(NamedTuple):
     output: str
     calls: int
     is_sound: bool
-
-
-def run(*argv, stdin=None):
-    done = subprocess.run(list(map(str, argv)), input=stdin, capture_output=True, text=True, timeout=300)
-    if done.returncode:
-        sys.exit(f"{argv[0]} failed:\n{done.stderr}")
-    return done
-
-
-def opt(text, passes, *options):
-    return run("opt-22", "-S", f"-passes={passes}", *options, stdin=text).stdout
 
 
 def without_bundles(text):
@@ -59,7 +42,7 @@ def without_bundles(text):
 
 def emit(seeds, variant):
     is_unbundled, pipeline, flavour = variant
-    text = run(*EMIT.split(), f"-I{RUNTIME}", "-xobjective-c", "-", "-o-", stdin=batch(seeds, flavour)).stdout
+    text = front_end(batch(seeds, flavour), cleans_up_on_exceptions=True)
     if flavour == "exact":
         text = re.sub(r", !clang.imprecise_release !\d+", "", text)
     # Cancelling an inlined return shortens a life too, which an exact program would see.
@@ -68,22 +51,9 @@ def emit(seeds, variant):
     return opt(text, pipeline, "-enable-objc-arc-opts=false")
 
 
-def by_llvm(text, passes=""):
-    text = opt(opt(text, passes) if passes else text, "pre-isel-intrinsic-lowering")
-    return re.sub(r".*call .*@llvm\.objc\.clang\.arc\..*\n", "", text)
-
-
-def by_keepmark(text):
-    module = ir.Module(text, "programs.ll")
-    ir.run_passes(module, ir.parse_passes("arc<verify>,arc-contract,arc-lower"))
-    return module.text()
-
-
-def execute(text, folder):
-    run("llc-22", "-O0", "-relocation-model=pic", "-filetype=obj", "-o", folder / "programs.o", stdin=text)
-    run("clang-22", folder / "programs.o", folder / "runtime.o", "-o", folder / "programs")
+def outcomes_of(text, folder):
     outcomes = []
-    for report in run(folder / "programs").stderr.split("--\n")[:-1]:
+    for report in execute(text, folder).stderr.split("--\n")[:-1]:
         match = re.fullmatch(r"sum=(\d+) calls=(\d+) .*\nstatus=0\n", report)
         outcomes.append(Outcome(match[1], int(match[2]), True) if match else Outcome(report, 0, False))
     return outcomes
@@ -109,8 +79,8 @@ def check(seeds, variant, folder, totals, with_llvm):
     except ir.IRError as error:
         yield f"seeds {seeds[0]} to {seeds[-1]}: {error}"
         return
-    plain, ours = execute(by_llvm(text), folder), execute(optimised, folder)
-    theirs = execute(by_llvm(text, "objc-arc,objc-arc-contract"), folder) if with_llvm else plain
+    plain, ours = outcomes_of(by_llvm(text), folder), outcomes_of(optimised, folder)
+    theirs = outcomes_of(by_llvm(text, LLVM_PASSES), folder) if with_llvm else plain
     for seed, before, after, other in zip(seeds, plain, ours, theirs, strict=True):
         is_wrong = not other.is_sound or other.output != before.output
         llvm = before.calls if is_wrong else other.calls
@@ -140,7 +110,6 @@ def main():
     with tempfile.TemporaryDirectory() as temporary:
         folder = arguments.keep or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
-        run("clang-22", "-O1", "-fexceptions", "-c", RUNTIME / "runtime.c", "-o", folder / "runtime.o")
         for seeds, variant in batches(arguments.first_seed, arguments.programs, arguments.batch):
             for fault in check(seeds, variant, folder, totals, arguments.llvm):
                 print(fault, flush=True)

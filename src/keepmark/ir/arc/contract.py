@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
-from keepmark.ir.arc.draft import NULL, Draft, TooComplex, placed_like
+from keepmark.ir.arc.draft import NULL, UNDEFINED, Draft, TooComplex, placed_like
 from keepmark.ir.arc.environment import Environment
 from keepmark.ir.arc.identity import Identity, is_pointer
 from keepmark.ir.arc.intrinsics import ATTACHED_CALL, Kind, argument, intrinsic_of, kind_of
@@ -13,7 +13,7 @@ from keepmark.ir.arc.neighbours import Neighbours
 from keepmark.ir.arc.regions import Matcher, Region, Unmatched
 from keepmark.ir.arc.remarks import Places, Remarks
 from keepmark.ir.arc.sinking import is_pure
-from keepmark.ir.arc.timeline import Timeline, between, first_between
+from keepmark.ir.arc.timeline import Timeline, first_between
 from keepmark.ir.arc.typecheck import checked_functions
 from keepmark.ir.body import Call, Instruction, build
 from keepmark.ir.collector import collection_paused
@@ -94,6 +94,7 @@ class _Fuser:
         self._draft, self._identity = timeline.draft, timeline.identity
         self._assignments: dict[Instruction, Instruction] = {}  # stores, with the release of the old value
         self._pool_edges: list[float] = []
+        self._return_barriers: list[float] = []
 
     def run(self) -> None:
         timeline = self._timeline
@@ -103,8 +104,12 @@ class _Fuser:
                 self._find_assignment(instruction)
             elif kind is Kind.STORE_WEAK:
                 self._initialise_plainly(instruction)
-            elif isinstance(instruction, Call) and "autoreleasePool" in instruction.callee.value.ref:
-                self._pool_edges.append(position)
+            elif (
+                isinstance(instruction, Call) and self._identity.environment.effects(instruction).autoreleases
+            ):
+                self._return_barriers.append(position)
+                if "autoreleasePool" in instruction.callee.value.ref:
+                    self._pool_edges.append(position)
         stores = Matcher(timeline, lambda track: track.stores)
         autoreleases = Matcher(timeline, lambda track: track.autoreleases)
         for retain in reversed(timeline.retains):
@@ -115,6 +120,16 @@ class _Fuser:
             if track.autoreleases and self._is_free(retain):
                 with suppress(Unmatched):
                     self._fuse_autoreleases(autoreleases.region(autoreleases.opened_by(retain)))
+        self._remove_old_values()
+
+    def _remove_old_values(self) -> None:
+        """The loads that only a fused release used."""
+        draft = self._draft
+        loads = [argument(release) for release in self._assignments.values() if release in draft.removed]
+        uses = draft.body.uses() if loads else {}
+        for load in loads:
+            if isinstance(load, Instruction) and load.opcode == "load" and len(uses[load]) == 1:
+                draft.remove(load, UNDEFINED)
 
     def _is_free(self, retain: Instruction) -> bool:
         return retain not in self._draft.removed and retain not in self._timeline.claims
@@ -181,26 +196,28 @@ class _Fuser:
                 )
 
     def _fuse_autoreleases(self, region: Region) -> None:
+        openers = [segment.opener for segment in region if segment.opener]
         closers = [segment.closer for segment in region if segment.closer]
         if self._can_delay(region):
-            retains = self._take_retains(region)
+            self._take_retains(region)
             for autorelease in closers:
                 self._timeline.forget(autorelease)
-                self._fuse_at(autorelease, [*retains[:1], autorelease])
-        elif self._can_advance(region) and kind_of(closers[0]) is Kind.AUTORELEASE:
-            [retain] = [segment.opener for segment in region if segment.opener]
-            self._timeline.forget(retain)
+                self._fuse_at(autorelease, [*openers[:1], autorelease])
+        elif len(openers) == len(closers) == 1 and self._can_advance(region, closers[0]):
+            self._timeline.forget(openers[0])
             self._timeline.remove(closers[0])
-            self._fuse_at(retain, [retain, closers[0]])
+            self._fuse_at(openers[0], openers + closers)
 
-    def _can_advance(self, region: Region) -> bool:
-        """The one autorelease could be done at the one retain: the same pool is on top."""
-        if sum(bool(each.opener) for each in region) != 1 or sum(bool(each.closer) for each in region) != 1:
-            return False
-        return not any(between(self._pool_edges, each.start, each.end) for each in region)
+    def _can_advance(self, region: Region, autorelease: Instruction) -> bool:
+        """The autorelease could be done at the retain: the same pool is on top.
+
+        As in LLVM, a return value passes releases but no other call.
+        """
+        barriers = self._pool_edges if kind_of(autorelease) is Kind.AUTORELEASE else self._return_barriers
+        return not any(first_between(barriers, each.start, each.end) for each in region)
 
     def _fuse_at(self, old: Instruction, parts: list[Instruction]) -> None:
-        is_return = kind_of(old) is Kind.AUTORELEASE_RV
+        is_return = kind_of(parts[-1]) is Kind.AUTORELEASE_RV
         name = "retainAutoreleaseReturnValue" if is_return else "retainAutorelease"
         [new] = self._draft.call(name, old, (old.operands[1].type, argument(old)))
         assert isinstance(new, Call) and isinstance(old, Call)

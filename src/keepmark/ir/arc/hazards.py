@@ -48,7 +48,8 @@ class Hazards:
             return Hazard(release, use, "uses it", segment)
         if segment.closer and self._timeline.draft.is_precise(segment.closer):
             return Hazard(release, segment.closer, "ends its precise lifetime", segment)
-        if store := self.uses.of(track).stack_store:
+        store = self.uses.of(track).stack_store
+        if store and (self._timeline.position[store] < segment.end or self._timeline.draft.graph.has_cycle):
             return Hazard(release, store, "puts it on the stack, where any call may use it", segment)
         return None
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from keepmark.ir.arc.draft import NULL, Draft
 from keepmark.ir.arc.environment import Environment, is_zero_offset
 from keepmark.ir.arc.intrinsics import BY_VALUE, Kind, kind_of
-from keepmark.ir.body import Argument, Block, Call, Constant, Instruction, Operand, Parameter, Phi, Value
+from keepmark.ir.body import Block, Call, Constant, Instruction, Operand, Parameter, Phi, Value
 from keepmark.ir.lexer import NAME
 
 _CAST_GLOBAL = re.compile(rf'bitcast \([^@"]*(@{NAME}) to [^@]*')
@@ -218,7 +218,7 @@ class Identity:
             elif instruction in self._roots or instruction.is_debug_record:
                 continue
             for operand in instruction.operands:
-                if not isinstance(operand.value, Constant) or isinstance(operand, Argument):
+                if not isinstance(operand.value, Constant) or instruction.opcode == "load":
                     users.setdefault(self.root(operand.value), []).append((instruction, operand))
         return users
 

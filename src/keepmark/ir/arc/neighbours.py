@@ -26,6 +26,13 @@ class Neighbours:
         identity.draft.spend()
         return instruction not in identity.draft.removed and not identity.environment.is_codeless(instruction)
 
+    def _is_computation(self, instruction: Instruction) -> bool:
+        if instruction.is_terminator or self._identity.environment.effects(instruction).releases:
+            return False
+        if isinstance(instruction, Call):
+            return instruction.callee.value.ref.startswith("@llvm.") and not intrinsic_of(instruction)
+        return True
+
     def before(self, instruction: Instruction) -> Instruction | None:
         block = instruction.block
         code, end = self._code(block), self._places[instruction]
@@ -39,12 +46,13 @@ class Neighbours:
             code = self._code(block)
             end = len(code)
 
-    def after(self, instruction: Instruction) -> Instruction | None:
+    def after(self, instruction: Instruction, past_computation: bool = False) -> Instruction | None:
+        """`past_computation` also passes over what neither calls the program nor synchronises."""
         block = instruction.block
         code, start = self._code(block), self._places[instruction] + 1
         while True:
             for index in range(start, len(code)):
-                if self._counts(code[index]):
+                if self._counts(code[index]) and not (past_computation and self._is_computation(code[index])):
                     return code[index]
             if len(self._graph.successors[block]) != 1:
                 return None

@@ -89,8 +89,9 @@ class _Optimiser:
             self._simplify()
             if self._draft.edit_count == after:
                 break
-        if Kind.AUTORELEASE_RV in self._kinds:
-            simplify.forward_results(self._calls(), self._identity, self._remarks)
+        calls = self._calls()
+        simplify.join_lifetimes(calls, self._identity, self._remarks)
+        simplify.forward_results(calls, self._identity, self._remarks)
         self._explain(timeline, pairs)
 
     def _simplify(self) -> None:

@@ -49,7 +49,7 @@ def cancel_inlined_returns(calls: Calls, identity: Identity, remarks: Remarks) -
     for give, kind in calls:
         if kind is not Kind.AUTORELEASE_RV or give in draft.removed:
             continue
-        claim = neighbours.after(give)
+        claim = neighbours.after(give, past_computation=True)
         if not claim or kind_of(claim) not in (Kind.RETAIN_RV, Kind.UNSAFE_CLAIM):
             continue
         if identity.root(argument(claim)) == identity.root(argument(give)):
@@ -58,6 +58,20 @@ def cancel_inlined_returns(calls: Calls, identity: Identity, remarks: Remarks) -
             if kind_of(claim) is Kind.UNSAFE_CLAIM:
                 draft.insert(draft.call("release", claim, (claim.operands[1].type, argument(claim))), claim)
             draft.remove(claim)
+
+
+def join_lifetimes(calls: Calls, identity: Identity, remarks: Remarks) -> None:
+    """A release that is straight away followed by a retain cannot have been the last one."""
+    draft, neighbours = identity.draft, Neighbours(identity)
+    for release, kind in calls:
+        if kind is not Kind.RELEASE or draft.is_precise(release):
+            continue
+        retain = neighbours.after(release, past_computation=True)
+        root = identity.root(argument(release))
+        if retain and kind_of(retain) is Kind.RETAIN and identity.root(argument(retain)) == root:
+            remarks.removed([release, retain], "the object is retained again at once")
+            draft.remove(release)
+            draft.remove(retain)
 
 
 def forward_results(calls: Calls, identity: Identity, remarks: Remarks) -> None:

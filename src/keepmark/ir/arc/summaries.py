@@ -73,12 +73,14 @@ def _borrowed(function: Function, environment: Environment) -> frozenset[int]:
 
 
 def _is_borrowed(parameter: Value, matcher: Matcher, hazards: Hazards) -> bool:
-    """Is there a hazard between the entry and the first retain?"""
-    graph = matcher.graph
+    """Is there a hazard between the entry and the first retain? A release there shows that it is consumed."""
+    graph, timeline = matcher.graph, matcher.timeline
     segments = {graph.order[0]: matcher.segment(graph.order[0], parameter)}
     work = list(segments.values())
     for segment in work:
-        matcher.timeline.draft.spend()
+        timeline.draft.spend()
+        if timeline.first(timeline.track(parameter).releases, parameter, segment.start, segment.end):
+            return False
         for block in () if segment.closer else graph.successors[segment.block]:
             if block not in segments:
                 segments[block] = matcher.segment(block, parameter)

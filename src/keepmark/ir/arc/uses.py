@@ -1,7 +1,7 @@
 """Where a function depends on an object, in the sense of the ARC specification's rules on liveness.
 
 Dependence passes through arithmetic, loads and results of calls, until it meets an object with an owner of
-its own. It does not pass through stores.
+its own. It passes through a store only to loads from the very same address.
 """
 
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class Dependence(NamedTuple):
     positions: list[float]
     """Sorted. The family's own retains and releases are not among them: those are in its track."""
     stack_store: Instruction | None
-    """It is stored on the stack, as by a block literal, where any later call may use it unseen."""
+    """The first to put it on the stack, as by a block literal, where any later call may use it unseen."""
 
 
 class Uses:
@@ -70,7 +70,7 @@ class Uses:
         return self._timeline.at.get(min(found)) or self._timeline.at[min(found) - DURING]
 
     def _trace(self, family: list[Value]) -> Dependence:
-        members, positions, stack_store = set(family), [], None
+        members, positions, stack_stores = set(family), [], []
         seen, work = set(family), list(family)
         while work:
             root = work.pop()
@@ -81,12 +81,30 @@ class Uses:
                 if (delay := self._delay(user, operand, is_member)) is not None:
                     positions.append(self._timeline.position[user] + delay)
                 if is_member and self._hides_on_stack(user, operand):
-                    stack_store = user
-                derived = self._identity.root(user)
-                if derived not in seen and _carries_dependence(user) and not self._has_owner(derived):
-                    seen.add(derived)
-                    work.append(derived)
-        return Dependence(sorted(positions), stack_store)
+                    stack_stores.append(user)
+                derived = [self._identity.root(user)] if _carries_dependence(user) else []
+                if is_member and user.opcode == "store" and operand is user.operands[0]:
+                    derived = self._reloads(user)
+                    positions += [
+                        self._timeline.position[load] for load in derived if isinstance(load, Instruction)
+                    ]
+                fresh = [each for each in derived if each not in seen and not self._has_owner(each)]
+                seen.update(fresh)
+                work += fresh
+        return Dependence(
+            sorted(positions), min(stack_stores, key=self._timeline.position.__getitem__, default=None)
+        )
+
+    def _reloads(self, store: Instruction) -> list[Value]:
+        """The variable may be `__unsafe_unretained`. The specification then promises nothing; LLVM does."""
+        users = self._users.get(self._identity.root(store.operands[1].value), ())
+        self._timeline.draft.spend(len(users) // 8)
+        return [
+            load
+            for load, _ in users
+            if load.opcode == "load"
+            and any(kind_of(user) is not Kind.RELEASE for user, _ in self._users.get(load, ()))
+        ]
 
     def _delay(self, user: Instruction, operand: Operand, is_member: bool) -> float | None:
         """How long after `user` begins it still needs the object; None if it does not need it."""

@@ -35,6 +35,11 @@ class FlowGraph:
                 self.predecessors[successor].append(block)
 
     @cached_property
+    def has_cycle(self) -> bool:
+        rank = self.rank
+        return any(rank[each] <= rank[block] for block in self.order for each in self.successors[block])
+
+    @cached_property
     def immediate_dominators(self) -> dict[Block, Block]:
         """By Cooper, Harvey and Kennedy's iteration. The entry is its own."""
         rank, parent = self.rank, {self.order[0]: self.order[0]}
