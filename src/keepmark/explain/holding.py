@@ -9,7 +9,7 @@ from keepmark.link.elf.rules import rules_of
 from keepmark.link.script.model import Pattern
 from keepmark.link.script.sources import DEFAULT_PATH
 from keepmark.objects.coff.constants import SCN_LNK_COMDAT
-from keepmark.objects.traits import NO_ROW, Trait
+from keepmark.objects.traits import NO_ROW, Binding, Trait
 from keepmark.record.reader import Record
 
 # Sections that compilers name, and that hold unrelated things
@@ -57,7 +57,14 @@ def used_binds_linker(catalogue: Catalogue, subject: Subject) -> bool:
     record = catalogue.record
     if record.format == "coff":
         return not record.options["is_mingw"] and catalogue.is_external(subject)
-    return record.format == "macho"
+    return record.format == "macho" and not is_flagless_common(catalogue, subject)
+
+
+def is_flagless_common(catalogue: Catalogue, subject: Subject) -> bool:
+    """ld64.lld forgets `no_dead_strip` on a common symbol."""
+    record = catalogue.record
+    is_common = subject.row != NO_ROW and record.definitions.binding[subject.row] == Binding.COMMON
+    return is_common and record.format == "macho" and record.linker.name == "lld"
 
 
 def can_retain(catalogue: Catalogue, subject: Subject) -> bool:
@@ -82,6 +89,8 @@ def ways_to_hold(catalogue: Catalogue, subject: Subject) -> str:
     if pattern := _own_pattern(catalogue, subject):
         written = f"{pattern.file}({pattern.section})"
         return f"write `KEEP({written})` at {pattern.place.path}:{pattern.place.line}"
+    if is_flagless_common(catalogue, subject):
+        return "give it an initialiser" + ("" if "used" in subject.marks else " and add `used`")
     if "used" not in subject.marks and used_binds_linker(catalogue, subject):
         return "add `used`"
     if "retain" not in subject.marks and can_retain(catalogue, subject):

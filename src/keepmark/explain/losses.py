@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from keepmark.explain.codes import UNNEEDED, Cause
 from keepmark.explain.holding import (
+    is_flagless_common,
     is_held,
     keep_statement,
     undefined_option,
@@ -246,7 +247,9 @@ def _unreferenced(catalogue: Catalogue, subject: Subject) -> Account:
         if mark in subject.marks and catalogue.own_script:
             fix = f"add `KEEP(*(SORT({table}.*) {table}))` to an output section in {catalogue.own_script}"
             return Account(f"{record.linker.title} collects `{table}` unless the script keeps it", fix)
-    if catalogue.has(record.section_of(subject.row), Trait.RETAIN):
+    if "used" in subject.marks and is_flagless_common(catalogue, subject):
+        reason += f", and {record.linker.title} ignores `used` on a common symbol"
+    elif catalogue.has(record.section_of(subject.row), Trait.RETAIN):
         reason += f", and {record.linker.title} ignores the flag that `retain` sets"
     elif "retain" in subject.marks and record.format == "elf":
         reason += ", and its section no longer has the flag that `retain` sets, as after gold's `-r`"

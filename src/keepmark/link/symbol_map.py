@@ -29,13 +29,13 @@ class SymbolMap(NamedTuple):
 def judge_by_symbols(link: Link, ruling: Ruling, listed: SymbolMap) -> Outcome:
     definitions, section_count = link.definitions, len(link.sections.file)
     homes = link.nodes.section[definitions.node]
-    is_listed = ruling.reported & link.is_loaded & ~link.is_duplicate & ~link.sections.has(Trait.PRECURSOR)
-    rows = np.flatnonzero(
-        (definitions.winner == np.arange(len(homes))) & (is_listed & ~ruling.discarded)[homes]
-    )
-    teller = first_of_each(homes[rows], rows, section_count)
+    has_won = (definitions.winner == np.arange(len(homes))) & (link.is_loaded & ~link.is_duplicate)[homes]
+    is_precursor = link.sections.has(Trait.PRECURSOR)[homes]
+    rows = np.flatnonzero(has_won & ~is_precursor & (ruling.reported & ~ruling.discarded)[homes])
+    key_of = place_keys(listed.spelling[link.sections.file[homes]], definitions.name)
+    teller = _tellers(homes, key_of, rows, has_won & ~is_precursor, section_count)
     sections = np.flatnonzero(teller != NO_ROW)
-    keys = place_keys(listed.spelling[link.sections.file[sections]], definitions.name[teller[sections]])
+    keys = key_of[teller[sections]]
 
     distinct, namesakes = np.unique(keys, return_counts=True)
     if listed.dead is None:
@@ -52,10 +52,22 @@ def judge_by_symbols(link: Link, ruling: Ruling, listed: SymbolMap) -> Outcome:
     outcome = judge(
         by_symbol, ruling._replace(reported=teller != NO_ROW), Observed(listed.spelling, collected)
     )
+    if is_precursor.any():  # the image has what we took the optimiser to have dropped
+        unknown = np.setdiff1d(listed.live, key_of[~is_precursor])
+        outcome.states[homes[has_won & is_precursor & np.isin(key_of, unknown)]] = State.KEPT_UNEXPLAINED
     is_sure: Mask = np.isin(keys, distinct[namesakes == 1]) & (definitions.size[teller[sections]] > 0)
     is_sure &= (outcome.states == State.KEPT)[sections] & ~link.sections.has(Trait.MERGE)[sections]
     _note_folding(outcome.folded_into, sections[is_sure], keys[is_sure], listed)
     return outcome
+
+
+def _tellers(homes: Ints, keys: Ints, rows: Ints, is_listed: Mask, section_count: int) -> Ints:
+    """Each section's first of `rows`, unless the map would print some other section's further symbol alike."""
+    teller = first_of_each(homes[rows], rows, section_count)
+    is_further = np.append(is_listed, False)
+    is_further[teller] = False
+    teller[np.isin(np.append(keys, NO_ROW)[teller], keys[is_further[:-1]])] = NO_ROW
+    return teller
 
 
 def _occurrences(keys: Ints, listed: Ints) -> Ints:

@@ -26,7 +26,6 @@ WRITING = re.compile(
 )
 GNU_WRITING = ("pdb", "base-file", "map")
 READING = re.compile(rb"^[^\n:]*: Reading (.*)$", re.MULTILINE)
-REGULAR_OUTPUT = re.compile(rb": Reading .*image\.\w+\.lto\.obj$|: Reading lto\.tmp$", re.MULTILINE)
 
 
 class CoffCapture:
@@ -59,7 +58,7 @@ class CoffCapture:
 
     def repeat(self, folder: str, given: Sequence[str], failed: bool) -> Captured:
         from keepmark.build.link.coff_link import GnuLink, LldLink
-        from keepmark.build.link.lto import ElfOptimiser
+        from keepmark.build.link.lto import INLINE_REMARKS, ElfOptimiser
 
         home = Path(folder, "link")
         home.mkdir()
@@ -73,38 +72,41 @@ class CoffCapture:
                 raise no_image(self.output, done, ())
             analysis = GnuLink(self._linker, self._arguments, image, done, optimiser).analyse(given)
         else:
-            done, generated = self._run_lld(image, home, failed)
-            link = LldLink(self._linker, self._arguments, self._has_gnu_options, image, done, generated)
-            analysis = link.analyse(given, (home / "map").read_bytes())
+            cache, map_path = home / "cache", home / "map"
+            options = ["-verbose", f"-map:{map_path}", f"-lldltocache:{cache}", f"-mllvm:{INLINE_REMARKS}"]
+            done = self._run_lld(options, image, failed)
+            link = LldLink(self._linker, self._arguments, self._has_gnu_options, image, done)
+            generated = self._generated(home, cache, failed) if link.needs_optimiser else []
+            analysis = link.analyse(given, map_path.read_bytes(), generated)
         undefined = dict.fromkeys(os.fsdecode(b"".join(names)) for names in UNDEFINED.findall(done.stderr))
         return Captured(analysis, image, list(undefined))
 
-    def _run_lld(
-        self, image: str, home: Path, failed: bool
-    ) -> tuple[subprocess.CompletedProcess[bytes], list[str]]:
-        """Also returns the optimiser's outputs. /lldsavetemps would write those beside the user's inputs."""
-        from keepmark.build.link.lto import INLINE_REMARKS
-
-        def run(*options: str) -> subprocess.CompletedProcess[bytes]:
-            options += ("-demangle:no", *(("-force:unresolved", "-errorlimit:0") if failed else ()))
-            if self._has_gnu_options:
-                return self._command.run(
-                    [*self._harmless_words(), *(f"-Xlink={each}" for each in options), "-o", image]
-                )
-            return self._command.run([*self._harmless_words(), *options, f"-out:{image}"])
-
-        cache, regular = home / "cache", home / "regular.obj"
-        done = run("-verbose", f"-map:{home / 'map'}", f"-lldltocache:{cache}", f"-mllvm:{INLINE_REMARKS}")
+    def _run_lld(self, options: list[str], image: str, failed: bool) -> subprocess.CompletedProcess[bytes]:
+        options = [*options, "-demangle:no", *(("-force:unresolved", "-errorlimit:0") if failed else ())]
+        if self._has_gnu_options:
+            done = self._command.run(
+                [*self._harmless_words(), *(f"-Xlink={each}" for each in options), "-o", image]
+            )
+        else:
+            done = self._command.run([*self._harmless_words(), *options, f"-out:{image}"])
         if done.returncode:
             raise no_image(self.output, done, _labels(done.stderr))
-        if REGULAR_OUTPUT.search(done.stderr):  # lld hands this one over only when it stops short of linking
-            again = run(
-                "-thinlto-index-only", f"-thinlto-prefix-replace:;{home}/index/", f"-lto-obj-path:{regular}"
-            )
-            if again.returncode:
-                raise no_image(self.output, again, ())
+        return done
+
+    def _generated(self, home: Path, cache: Path, failed: bool) -> list[str]:
+        """The optimiser's outputs, which /lldsavetemps would write beside the user's inputs.
+
+        Those of ThinLTO are in the cache. lld hands over that of full LTO only if it stops before linking.
+        """
+        regular = home / "regular.obj"
+        options = [
+            "-thinlto-index-only",
+            f"-thinlto-prefix-replace:;{home}/index/",
+            f"-lto-obj-path:{regular}",
+        ]
+        self._run_lld(options, str(home / "unlinked"), failed)
         outputs = [regular, *sorted(cache.glob("llvmcache-*"))]
-        return done, [str(path) for path in outputs if path.is_file() and path.stat().st_size]
+        return [str(path) for path in outputs if path.is_file() and path.stat().st_size]
 
     def _harmless_words(self) -> list[str]:
         if not self._has_gnu_options:

@@ -10,7 +10,7 @@ import numpy as np
 
 from keepmark.build.link.listing import read_listing
 from keepmark.build.link.lto import ElfOptimiser, llvm_inlinings, read_modules
-from keepmark.build.link.participants import MapSpellings, Participants, short_name
+from keepmark.build.link.participants import WHOLE, Load, MapSpellings, Participants, short_name
 from keepmark.build.link.provenance import find_units
 from keepmark.build.link.spellings import Spellings
 from keepmark.link.coff import groups
@@ -31,9 +31,10 @@ from keepmark.objects.coff.image import exported_names
 from keepmark.objects.coff.reader import CoffObjects
 from keepmark.objects.contents import open_contents
 from keepmark.objects.strings import Names
+from keepmark.objects.traits import Binding
 from keepmark.record.writer import Analysis
 
-LOGGED = re.compile(r"^[^\n:]*: (Reading|Entry name inferred:|Replacing|Resolving) (.*)$", re.MULTILINE)
+LOGGED = re.compile(r"^[^\n:]*: (Reading|Loaded|Entry name inferred:|Replacing) (.*)$", re.MULTILINE)
 ALIASED = re.compile(r"^[^\n:]*: (?:Resolving )?(\S+) (?:aliased|by linking) to (\S+)$", re.MULTILINE)
 MAP_SYMBOL = re.compile(rb"^ \w{4}:\w{8}       (\S.*?) +([0-9a-f]{16})     (.*)$", re.MULTILINE)
 WEAK_DEFAULT = re.compile(rb"(?<=       )\.weak\.([^.\s]+)\.\S*")  # lld may list a weak external so
@@ -60,7 +61,13 @@ class _CoffLink:
         elif options.is_mingw:
             tables = groups.with_named_unwind_data(objects)
         tables = with_precursors(tables, participants.modules)
-        files = participants.files(tables, [*options.undefined, *options.exported, options.entry or ""])
+        offers = tables
+        if not self._rules.loads_for_weak:
+            is_weak = tables.symbols.binding == Binding.WEAK
+            offers = tables._replace(
+                symbols=tables.symbols._replace(binding=tables.symbols.binding * ~is_weak)
+            )
+        files = participants.files(offers, [*options.undefined, *options.exported, options.entry or ""])
         directives = [
             each for file, found in objects.directives.items() if files[file].is_loaded for each in found
         ]
@@ -95,7 +102,7 @@ class GnuLink(_CoffLink):
         generated = [row for path in optimiser.generated() for row in inputs.add(path)]
         units = find_units(inputs.objects)
         modules = optimiser.modules(inputs.objects, units, has_run=bool(generated))
-        participants = Participants(inputs.objects, loads, generated, modules, units)
+        participants = Participants(inputs.objects, list(map(Load, loads)), generated, modules, units)
         evidence = None
         if generated or modules:
             evidence = optimiser.evidence(inputs.objects, generated, self._messages)
@@ -120,20 +127,23 @@ class LldLink(_CoffLink):
         has_gnu_options: bool,
         image: str,
         done: subprocess.CompletedProcess[bytes],
-        generated_paths: list[str],
     ) -> None:
         super().__init__(linker, arguments, has_gnu_options, image)
-        self._generated_paths, self._messages = generated_paths, done.stdout + done.stderr
+        self._messages = done.stdout + done.stderr
         self._log: defaultdict[str, list[str]] = defaultdict(list)
         for event, subject in LOGGED.findall(os.fsdecode(done.stderr)):
             self._log[event].append(subject)
         self._aliases = ALIASED.findall(os.fsdecode(done.stderr))
+        self._loads = list(self._read_loads())
+        self._modules = read_modules(self._inputs.objects)
 
-    def analyse(self, given: Sequence[str], map_text: bytes) -> Analysis:
-        inputs = self._inputs
-        loads = list(self._loads())
-        generated = [row for path in self._generated_paths for row in inputs.add(path)]
-        participants = Participants(inputs.objects, loads, generated, read_modules(inputs.objects))
+    @property
+    def needs_optimiser(self) -> bool:
+        return any(row in self._modules for load in self._loads for row in load.rows)
+
+    def analyse(self, given: Sequence[str], map_text: bytes, generated_paths: Sequence[str]) -> Analysis:
+        generated = [row for path in generated_paths for row in self._inputs.add(path)]
+        participants = Participants(self._inputs.objects, self._loads, generated, self._modules)
         options = self._options._replace(
             entry=[self._options.entry, *self._log["Entry name inferred:"]][-1],
             aliases=self._options.aliases + self._aliases,
@@ -147,7 +157,7 @@ class LldLink(_CoffLink):
         outcome = judge_by_symbols(link, rule(link, self._linker), listed)
         return participants.analysis(link, self._linker, outcome, given)
 
-    def _loads(self) -> Iterator[list[int]]:
+    def _read_loads(self) -> Iterator[Load]:
         """lld logs a file by its path, and a member by the short names of itself and its archive."""
         inputs = self._inputs
         if self._options.has_gnu_options:
@@ -165,12 +175,16 @@ class LldLink(_CoffLink):
         for row, each in enumerate(inputs.objects):
             if each.member is not None:
                 members[f"{short_name(each.path)}({short_name(each.member)})"].append(row)
+        reasons = defaultdict(list)
+        for label, _, symbol in (each.rpartition(" for ") for each in self._log["Loaded"]):
+            reasons[label].append(WHOLE if symbol == "<whole-archive>" else symbol)
         spellings, lazy = Spellings(inputs), self._lazy_objects()
         for label in self._log["Reading"]:
             if label in lazy:
                 lazy.remove(label)
             else:
-                yield members.get(label) or spellings.files(os.fsencode(label))
+                reason = reasons[label].pop(0) if reasons[label] else None
+                yield Load(members.get(label) or spellings.files(os.fsencode(label)), reason)
 
     def _lazy_objects(self) -> set[str]:
         """Those after /start-lib are logged once when they are seen, and again if they are loaded."""

@@ -92,7 +92,9 @@ class ElfOptimiser:
         ):
             return modules
         for row, contents in enumerate(objects):
-            if contents.format is not Format.ELF or Path(contents.path).parent == Path(self._folder):
+            if contents.format not in (Format.ELF, Format.COFF) or Path(contents.path).parent == Path(
+                self._folder
+            ):
                 continue
             if self._is_gcc and (found := read_gcc_module(contents)):
                 found.module.symbols.extend(_marked_statics(units.get(row, ())))

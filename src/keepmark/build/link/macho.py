@@ -45,10 +45,18 @@ class MachCapture:
     def flags_for_one_run(self) -> list[str]:
         names = (argument.name for argument in self._arguments)
         is_busy = any(PRINTING.fullmatch(name) or name == "arch_multiple" for name in names)
-        return [] if is_busy or self._linker.name == APPLE_LD or self.output == "-" else ["-t", "-map", "-"]
+        return (
+            []
+            if is_busy or self._linker.name == APPLE_LD or self.output == "-"
+            else ["-t", "-why_load", "-map", "-"]
+        )
 
     def foreign_output(self, stdout: bytes) -> bytes:
-        lines = self._split(stdout)[0].splitlines(keepends=True)
+        lines = (
+            line
+            for line in self._split(stdout)[0].splitlines(keepends=True)
+            if b" forced load of " not in line
+        )
         return b"".join(line for line in lines if line.strip() and not split_label(os.fsdecode(line[:-1])))
 
     def read(self, stdout: bytes, folder: str, given: Sequence[str]) -> Captured:
@@ -75,7 +83,16 @@ class MachCapture:
             found = UNDEFINED.findall(self._command.run(words).stderr)
             undefined = list(dict.fromkeys(os.fsdecode(b"".join(names)) for names in found))
             words += ["-undefined", "dynamic_lookup"]
-        words += ["-t", "-map", str(map_path), "-object_path_lto", str(generated), "-mllvm", INLINE_REMARKS]
+        words += [
+            "-t",
+            "-why_load",
+            "-map",
+            str(map_path),
+            "-object_path_lto",
+            str(generated),
+            "-mllvm",
+            INLINE_REMARKS,
+        ]
         done = self._command.run(words)
         if done.returncode:
             raise no_image(self.output, done, done.stdout.splitlines())

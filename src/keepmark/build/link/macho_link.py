@@ -1,12 +1,13 @@
 """Analysing one Mach-O link, from its command line, its list of loaded files and its map."""
 
+import os
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from keepmark.build.link.lto import llvm_inlinings, read_modules
-from keepmark.build.link.participants import MapSpellings, Participants
+from keepmark.build.link.participants import WHOLE, Load, MapSpellings, Participants
 from keepmark.build.link.provenance import find_units
 from keepmark.build.link.spellings import Spellings
 from keepmark.errors import KeepmarkError
@@ -31,6 +32,7 @@ MAP_FILE = re.compile(rb"^\[ *(\d+)\] (.*)$", re.MULTILINE)
 MAP_SYMBOL = re.compile(
     rb"^(?:0x(\w+)|<<dead>>)\s[^\[\n]*\[ *(\d+)\] (?!literal string: )(.*)$", re.MULTILINE
 )
+FORCED = re.compile(rb"(.*?) (?:forced|caused) load of (.*)")
 MEMBER_NUMBER = re.compile(rb"\[\d+\](?=\(.*\)$)")  # Apple's linker writes `lib.a[2](x.o)`
 
 
@@ -49,8 +51,7 @@ class MachLink:
         self._linker, self._arguments, self._map = linker, arguments, map_text
         self._target = read_header(open_contents(image_path)).target
         self._inputs = inputs = MachInputs(self._target, arguments)
-        spellings = Spellings(inputs)
-        loads = [spellings.files(MEMBER_NUMBER.sub(b"", line)) for line in trace.splitlines()]
+        loads = _loads(trace, Spellings(inputs))
         generated = [row for path in generated_paths for row in inputs.add(path)]
         units = find_units([inputs.universal.get(row, each) for row, each in enumerate(inputs.objects)])
         self._participants = Participants(
@@ -93,3 +94,18 @@ class MachLink:
         is_live = np.array([bool(address) for address, _, _ in entries], bool)
         addresses: Ints = np.array([int(address, 16) for address, _, _ in entries if address], np.uint64)
         return SymbolMap(spellings.by_file, keys[is_live], addresses, keys[~is_live])
+
+
+def _loads(trace: bytes, spellings: Spellings) -> list[Load]:
+    """From -t, and from -why_load, which says of each member that it lists why it was loaded."""
+    loads: list[Load] = []
+    for line in trace.splitlines():
+        forced = FORCED.fullmatch(line)
+        rows = spellings.files(MEMBER_NUMBER.sub(b"", forced[2] if forced else line))
+        if not forced:
+            loads.append(Load(rows))
+        elif loads and loads[-1].rows == rows:
+            loads[-1] = Load(
+                rows, WHOLE if forced[1] in (b"-force_load", b"-all_load") else os.fsdecode(forced[1])
+            )
+    return loads

@@ -58,6 +58,7 @@ def assemble(
     synthetic = Synthetic(optimised.tables, order, parse_scripts(scripts))
     tables = synthetic.added_to(optimised.tables, len(files) - 1)
     sections, symbols = tables.sections, tables.symbols
+    tables.names.intern([os.fsencode(name) for pair in options.aliases for name in pair])
 
     is_duplicate = duplicate_sections(tables, order, rules.prefers_largest)
     winners = resolve.winning_symbols(tables, order, is_duplicate)

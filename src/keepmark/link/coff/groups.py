@@ -35,18 +35,15 @@ def by_section_name(objects: CoffObjects) -> Tables:
 def with_named_unwind_data(objects: CoffObjects) -> Tables:
     """For MinGW, lld takes `.pdata$f` and `.xdata$f` to be associated with `.text$f`."""
     tables, sections = objects.tables, objects.tables.sections
-    is_comdat = sections.flags & coff.SCN_LNK_COMDAT != 0
+    is_head = (sections.flags & coff.SCN_LNK_COMDAT != 0) & (sections.linked == NO_ROW)
 
     def suffixes(chosen: Mask) -> list[tuple[tuple[int, bytes], int]]:
         rows = np.flatnonzero(chosen)
         names = (name.partition(b"$")[2] for name in tables.section_names.pick(rows))
         return list(zip(zip(sections.file[rows].tolist(), names, strict=True), rows.tolist(), strict=True))
 
-    has_leader = np.zeros(len(is_comdat), bool)
-    has_leader[: len(objects.leaders)] = objects.leaders != NO_ROW
-    functions = dict(suffixes(has_leader & sections.has(Trait.CODE)))
-    is_loose = is_comdat & ~has_leader & (sections.linked == NO_ROW)
-    for key, row in suffixes(is_loose & tables.section_names.start_with(*UNWIND_PREFIXES)):
+    functions = dict(suffixes(is_head & sections.has(Trait.CODE)))
+    for key, row in suffixes(is_head & tables.section_names.start_with(*UNWIND_PREFIXES)):
         if key in functions:
             sections.linked[row], sections.group[row] = functions[key], sections.group[functions[key]]
     return tables

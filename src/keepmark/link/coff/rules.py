@@ -10,6 +10,7 @@ class Rules(NamedTuple):
     directives: tuple[bytes, ...]  # those that it obeys
     groups_by_name: bool = False
     prefers_largest: bool = False
+    loads_for_weak: bool = False  # a weak external with a default is a reason to load its member
     wraps_definitions: bool = False  # --wrap also redirects calls within the file that defines the name
 
     # Edges
@@ -42,6 +43,7 @@ def rules_of(linker: Linker) -> Rules:
     return Rules(
         directives=(b"export", b"include", b"alternatename", b"entry"),
         prefers_largest=True,
+        loads_for_weak=True,
         wraps_definitions=True,
         follows_associations=True,
         collects_only_comdat=True,

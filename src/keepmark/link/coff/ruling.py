@@ -6,6 +6,7 @@ from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.edges import Graph
 from keepmark.graph.kinds import Edge, Root
 from keepmark.graph.mark import mark
+from keepmark.link.coff.groups import UNWIND_PREFIXES
 from keepmark.link.coff.options import Options
 from keepmark.link.coff.rules import rules_of
 from keepmark.link.facts import Linker
@@ -48,6 +49,10 @@ class _Ruler:
         reported = self.is_real & ~self.sections.has(Trait.COMMON)
         if self.rules.reports_sections:
             reported &= ~is_exempt & (self.sections.size > 0)
+        else:
+            reported &= (self.sections.flags & coff.SCN_LNK_COMDAT != 0) & ~self.names.start_with(
+                *UNWIND_PREFIXES
+            )
         return Ruling(roots, follows, self.discarded, reported)
 
     def _roots(self) -> dict[Root, Ints]:

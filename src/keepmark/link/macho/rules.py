@@ -11,13 +11,18 @@ class Rules(NamedTuple):
     reads_frames: bool  # otherwise `__eh_frame` is live support like any other section
     keeps_init_function: bool
     keeps_aliased: bool
+    makes_commons_late: bool = True  # after export lists apply, and with no `no_dead_strip`
 
 
 def rules_of(linker: Linker, folds_code: bool = False, shares_strings: bool = True) -> Rules:
     references = (CLASS_REFERENCES, SELECTOR_REFERENCES)
     if linker.name == APPLE_LD:
         return Rules(
-            (CFSTRINGS, *references), reads_frames=True, keeps_init_function=True, keeps_aliased=False
+            (CFSTRINGS, *references),
+            reads_frames=True,
+            keeps_init_function=True,
+            keeps_aliased=False,
+            makes_commons_late=False,
         )
     if linker.version < (15,):
         return Rules((CFSTRINGS,) * folds_code, False, keeps_init_function=False, keeps_aliased=False)

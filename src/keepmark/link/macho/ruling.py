@@ -26,17 +26,18 @@ def rule(link: Link, linker: Linker) -> Ruling:
     is_exempt = ~sections.has(Trait.ALLOC | Trait.SYNTHETIC) | sections.has(Trait.UNWIND)
     if not rules.reads_frames:
         is_exempt &= ~link.section_names.equal(EH_FRAME)
+    late_commons = sections.has(Trait.COMMON) & rules.makes_commons_late
     aliased = [pair[0] for pair in options.aliases if rules.keeps_aliased]
     by_section = {
         Root.INIT_FINI: np.isin(sections.type, INIT_TYPES),
-        Root.RETAIN: sections.has(Trait.RETAIN),
+        Root.RETAIN: sections.has(Trait.RETAIN) & ~late_commons,
         Root.NO_GC: is_exempt | (not options.gc_sections),
     }
     by_symbol = {
         Root.ENTRY: link.nodes_named([options.entry] if options.entry else []),
         Root.INIT_FINI: link.nodes_named(options.init if rules.keeps_init_function else []),
         Root.COMMAND_LINE: link.nodes_named(options.undefined + aliased),
-        Root.EXPORTED: _exported_nodes(link, options),
+        Root.EXPORTED: _exported_nodes(link, options, late_commons),
     }
     sources, targets, kinds = link.edges
     present = takes_part[link.nodes.section]
@@ -47,16 +48,18 @@ def rule(link: Link, linker: Linker) -> Ruling:
     return Ruling(roots, follows, np.zeros_like(takes_part), reported)
 
 
-def _exported_nodes(link: Link, options: Options) -> Ints:
-    """A listed name is a root even where it is hidden, and even in an executable."""
+def _exported_nodes(link: Link, options: Options, unlisted: Mask) -> Ints:
+    """A listed name is a root even if it is hidden, or in an executable. No list hides `unlisted` atoms."""
     is_defined = link.name_winners != NO_ROW
+    is_public = is_defined & (link.name_traits & NameTrait.HIDDEN.value == 0) & options.exports_externals
     if options.exported is not None:
         is_exported = _matching(link, options.exported, is_defined)
     else:
-        is_exported = (
-            is_defined & (link.name_traits & NameTrait.HIDDEN.value == 0) & options.exports_externals
-        )
-        is_exported &= ~_matching(link, options.unexported, is_exported)
+        is_exported = is_public & ~_matching(link, options.unexported, is_public)
+    is_exported |= (
+        is_public & np.append(unlisted[link.nodes.section[link.definitions.node]], False)[link.name_winners]
+    )
+    is_exported &= link.name_traits & NameTrait.INTERNALIZED.value == 0
     nodes: Ints = link.definitions.node[link.name_winners[is_exported]]
     return nodes[~link.sections.has(Trait.SYNTHETIC)[link.nodes.section[nodes]]]
 

@@ -68,3 +68,17 @@ def directory(image: Contents, header: Header, index: int) -> tuple[int, int]:
         if entry < header.sections_offset
         else (0, 0)
     )
+
+
+def named_sections(contents: Contents, prefix: bytes) -> dict[bytes, memoryview]:
+    """The contents of the sections whose long names start so."""
+    header = read_header(contents)
+    names = bytes(contents.data[header.symbols_offset + header.symbol_count * header.symbol_size :]) + b"\0"
+    found = {}
+    for section in section_headers(contents, header) if prefix in names else ():
+        digits = section.name.rstrip(b"\0").removeprefix(b"/")
+        if digits.isdigit() and names.startswith(prefix, start := int(digits)):
+            found[names[start : names.index(0, start)]] = contents.part(
+                section.offset, section.size, "a section"
+            )
+    return found

@@ -3,7 +3,8 @@
 import re
 from typing import NamedTuple
 
-from keepmark.objects.contents import Contents
+from keepmark.objects.coff import header as coff
+from keepmark.objects.contents import Contents, Format
 from keepmark.objects.elf.header import read_header, section_headers
 from keepmark.objects.modules import Module, ModuleSymbol
 from keepmark.objects.traits import Binding
@@ -32,6 +33,8 @@ class GccModule(NamedTuple):
 
 
 def named_sections(contents: Contents, prefix: bytes) -> dict[bytes, memoryview]:
+    if contents.format is Format.COFF:  # MinGW's GCC writes the same sections
+        return coff.named_sections(contents, prefix)
     header = read_header(contents)
     if not header.section_count:
         return {}
