@@ -1,0 +1,4 @@
+#include "command.h"
+
+static int reboot(void) { return 0; }
+COMMAND(reboot, reboot);
