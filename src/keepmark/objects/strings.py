@@ -1,16 +1,18 @@
 """Many NUL-terminated strings in one block of bytes, handled as arrays."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 
+from keepmark.errors import KeepmarkError
 from keepmark.graph.arrays import Ints, Mask, starts_of
 
-HEAD_SIZE = 8
-PADDING = bytes(HEAD_SIZE + 1)
-CHUNK = 1 << 16
+WORD_SIZE = 8
+PADDING = bytes(WORD_SIZE + 1)
+MOST_SHARING = 64  # names may share their ends; real tables come to less than 2
+HASH_FACTOR = 0x9E3779B97F4A7C15
 NO_NAME = -1
 
 
@@ -37,9 +39,33 @@ class Strings:
         data, find = self.data, self.data.index
         return [data[start : find(0, start)] for start in self.offsets[rows].tolist()]
 
-    def chunks(self) -> Iterator[list[bytes]]:
-        for start in range(0, len(self), CHUNK):
-            yield self.pick(slice(start, start + CHUNK))
+    def without_most_repeats(self) -> tuple[list[bytes], Ints]:
+        """The strings, few of them twice, and each row's place among them.
+
+        A link names most symbols several times, and making an object of each mention is slow.
+        """
+        terminators = np.flatnonzero(np.frombuffer(self.data, np.uint8) == 0)
+        lengths = terminators[np.searchsorted(terminators, self.offsets)] - self.offsets
+        if lengths.sum() > MOST_SHARING * len(self.data):
+            raise KeepmarkError(f"symbol names overlap in their table more than {MOST_SHARING} times over")
+        widths = lengths // WORD_SIZE + 1
+        order = np.argsort(widths, kind="stable")
+        strings: list[bytes] = []
+        places = np.empty(len(self), np.int64)
+        for rows in np.split(order, np.flatnonzero(np.diff(widths[order])) + 1) if len(self) else ():
+            words = self._words(rows, lengths[rows])
+            firsts, twin = _alike(words)
+            places[rows] = len(strings) + twin
+            strings += words[firsts].view(f"S{words.shape[1] * WORD_SIZE}").ravel().tolist()
+        return strings, places
+
+    def _words(self, rows: Ints, lengths: Ints) -> Ints:
+        """Strings that fill the same number of words, as a matrix padded with NULs."""
+        width = int(lengths[0]) // WORD_SIZE + 1
+        shape = (len(self.data) - width * WORD_SIZE + 1, width)
+        words: Ints = np.ndarray(shape, "<u8", self.data, strides=(1, WORD_SIZE))[self.offsets[rows]]
+        words[:, -1] &= (np.uint64(1) << (lengths % WORD_SIZE * 8).astype(np.uint64)) - np.uint64(1)
+        return words
 
     def where(self, rows: Ints | Mask) -> "Strings":
         return Strings(self.data, self.offsets[rows])
@@ -53,16 +79,16 @@ class Strings:
     @cached_property
     def _heads(self) -> Ints:
         """Each string's first eight bytes as a number, so that a prefix is one comparison."""
-        windows = np.ndarray(len(self.data) - HEAD_SIZE + 1, "<u8", self.data, strides=(1,))
+        windows = np.ndarray(len(self.data) - WORD_SIZE + 1, "<u8", self.data, strides=(1,))
         return windows[self.offsets]
 
     def start_with(self, *prefixes: bytes) -> Mask:
         found = np.zeros(len(self), bool)
         for prefix in prefixes:
-            head = prefix[:HEAD_SIZE]
+            head = prefix[:WORD_SIZE]
             mask = np.uint64((1 << 8 * len(head)) - 1)
             rows = np.flatnonzero(self._heads & mask == int.from_bytes(head, "little"))
-            if len(prefix) > HEAD_SIZE:
+            if len(prefix) > WORD_SIZE:
                 starts = self.offsets[rows].tolist()
                 rows = rows[np.array([self.data.startswith(prefix, start) for start in starts], bool)]
             found[rows] = True
@@ -72,11 +98,21 @@ class Strings:
         return self.start_with(*(name + b"\0" for name in names))
 
 
+def _alike(words: Ints) -> tuple[Ints, Ints]:
+    """Rows that stand for all, and for each row the place of an equal one among them."""
+    hashes = words @ np.cumprod(np.full(words.shape[1], HASH_FACTOR, np.uint64))
+    _, firsts, twin = np.unique(hashes, return_index=True, return_inverse=True)
+    collided = np.flatnonzero((words != words[firsts[twin]]).any(axis=1))
+    twin[collided] = len(firsts) + np.arange(len(collided))
+    return np.append(firsts, collided), twin
+
+
 class Names:
     """Distinct symbol names, each with a number. The empty name is number 0."""
 
     def __init__(self, names: Iterable[bytes] = (b"",)) -> None:
         self._numbers = dict(zip(names, count()))
+        self._strings = Strings.of([])
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -85,14 +121,18 @@ class Names:
         return self._numbers.get(name, NO_NAME)
 
     def intern(self, names: list[bytes]) -> Ints:
-        self.__dict__.pop("strings", None)
         numbers = self._numbers
         return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int32)
 
     def intern_all(self, strings: Strings) -> Ints:
-        return np.concatenate([np.empty(0, np.int32), *map(self.intern, strings.chunks())])
+        fewer, places = strings.without_most_repeats()
+        return self.intern(fewer)[places]
 
-    @cached_property
+    @property
     def strings(self) -> Strings:
         """The names, by number."""
-        return Strings.of(list(self._numbers))
+        if not len(self._strings):
+            self._strings = Strings.of(list(self._numbers))
+        elif added := len(self) - len(self._strings):
+            self._strings = self._strings.extended(list(islice(reversed(self._numbers), added))[::-1])
+        return self._strings

@@ -42,7 +42,9 @@ class GnuCapture:
         return []
 
     def foreign_output(self, stdout: bytes) -> bytes:
-        rest = (line for line in listing.LISTED.sub(b"", stdout).splitlines(keepends=True) if line.strip())
+        rest = (
+            line for line in stdout.splitlines(keepends=True) if not line.startswith(listing.LISTED_PREFIXES)
+        )
         return b"".join(
             line for line in rest if not listing.split_label(os.fsdecode(line.removesuffix(b"\n")))
         )

@@ -39,9 +39,8 @@ OBSCURING = re.compile(r"strip-all|discard-all|retain-symbols-file|oformat|fatal
 
 GNU_COLLECTED = re.compile(rb"^.*: removing unused section (?:from )?'(.*)' in file '(.*)'$", re.MULTILINE)
 GOLD_FOLDED = re.compile(rb"ICF folding section '(.*)' in file '(.*)' into '(.*)' in file '(.*)'")
-LISTED = re.compile(
-    rb"^ *(removing unused|selected|removing identical) section (.*?):\((.*)\)$", re.MULTILINE
-)
+LISTED = re.compile(rb"^ *(removing unused|selected|removing identical) section (.*):\((.*)\)$", re.MULTILINE)
+LISTED_PREFIXES = (b"removing unused section ", b"selected section ", b"  removing identical section ")
 MAPPED = re.compile(rb"^ +\w+ +\d+ +\d+ {9}(\S.*?):\(", re.MULTILINE)
 MOLD_COMMONS = (b".common", b".tls_common")
 DEFAULT_SCRIPT = re.compile(rb"using internal linker script:\n=+\n(.*?)\n=====+\n", re.DOTALL)
@@ -104,9 +103,7 @@ def read_listing(linker: str, stdout: bytes, stderr: bytes) -> Listing:
     if linker == "mold":
         loaded = list(dict.fromkeys([*MAPPED.findall(stdout), *(file for _, file, _ in listed)]))
         return Listing(loaded, collected, folded, is_complete=MAPPED.search(stdout) is not None)
-    loaded = [
-        line for line in stdout.splitlines() if not line.startswith((b"removing ", b"selected ", b"  "))
-    ]
+    loaded = [line for line in stdout.splitlines() if not line.startswith(LISTED_PREFIXES)]
     return Listing(loaded, collected, folded)
 
 
