@@ -32,9 +32,8 @@ def main():
 
     paths = [c_module("empty.ll", 0), c_module("small.ll", 3000), c_module("large.ll", 30000)]
     start, small, large = measure(runs, *([sys.executable, "-c", EDIT, each] for each in paths))
-    print(
-        f"{megabytes(paths[1]):.1f} MB: {small.seconds:.2f} s; {megabytes(paths[2]):.1f} MB: {large.seconds:.2f} s"
-    )
+    for each, cost in zip(paths[1:], (small, large), strict=True):
+        print(f"{megabytes(each):.1f} MB: {cost.seconds:.2f} s")
     growth = (large.seconds - start.seconds) / (small.seconds - start.seconds)
     results.append(check("ten times the input, without start-up", growth, growth < 14, "about 10"))
     return not all(results)

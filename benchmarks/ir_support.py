@@ -41,7 +41,8 @@ def c_module(name, functions):
     """A module with debug information, whose size is in proportion to `functions`."""
     if not Path(name).exists():
         source = "".join(
-            f'struct s{n} {{ int a; char *b; }}; int f{n}(struct s{n} *p) {{ p->b = "{n}"; return p->a + {n}; }}\n'
+            f"struct s{n} {{ int a; char *b; }};"
+            f' int f{n}(struct s{n} *p) {{ p->b = "{n}"; return p->a + {n}; }}\n'
             for n in range(functions)
         )
         subprocess.run(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from keepmark.ir.arrays import ANNOTATIONS, Listing
 from keepmark.ir.constants import Argument, Constants, integer_of
-from keepmark.ir.cursor import items_of, split_typed
+from keepmark.ir.cursor import Cursor, items_of, split_typed, tidy
 from keepmark.ir.dialect import address_space_of
 from keepmark.ir.errors import IRError
 from keepmark.ir.function import Function
@@ -18,7 +18,7 @@ from keepmark.ir.references import globals_in
 from keepmark.ir.values import Global
 
 if TYPE_CHECKING:
-    from keepmark.ir.body import Call, Value
+    from keepmark.ir.body import Call, Instruction, Value
     from keepmark.ir.module import Module
 
 __all__ = ["Annotation", "Annotations"]
@@ -91,7 +91,7 @@ class Annotations:
         local: str | None = None,
         transient: bool = False,
     ) -> None:
-        """Annotate a global, or the `alloca` named `local` in a function, unless it already is so annotated."""
+        """Annotate a global, or the `alloca` named `local` in a function. A repeat adds nothing."""
         target = self._module.resolve(value)
         new = Annotation(target.name, text, file, line, tuple(arguments), local=local and _local_ref(local))
         if local is None:
@@ -117,7 +117,7 @@ class Annotations:
         local: str | None = None,
         transient: bool = False,
     ) -> int:
-        """Remove a global's or a local's annotations with this text, or all of them. Returns how many went."""
+        """Remove a global's or a local's annotations with this text, or all. Returns how many went."""
         target = self._module.resolve(value)
 
         def chosen(annotation: Annotation) -> bool:
@@ -250,12 +250,19 @@ class Annotations:
         types = [parameter.type for parameter in intrinsic.parameters]
         fields = ", ".join(self._write(annotation, types))
         added = []
-        if alloca.type not in (None, types[0]):
-            same_space = address_space_of(alloca.type or "") == address_space_of(types[0])
-            operator = "bitcast" if same_space else "addrspacecast"
-            added.append(build(f"{operator} {alloca.type} %x to {types[0]}", x=alloca))
+        if (given := self._type_of(alloca)) != types[0]:
+            operator = "bitcast" if address_space_of(given) == address_space_of(types[0]) else "addrspacecast"
+            added.append(build(f"{operator} {given} %x to {types[0]}", x=alloca))
         added.append(build(f"call void {intrinsic.ref}({types[0]} %x, {fields})", x=(added or [alloca])[0]))
         function.body.splice({alloca: [alloca, *added]})
+
+    def _type_of(self, alloca: Instruction) -> str:
+        cursor = Cursor(str(alloca))
+        while cursor.following() == "=" or not cursor.at_type():
+            cursor.take()
+        allocated = tidy(cursor.take_type())
+        space = re.search(r"addrspace\s*\([^)]*\)", cursor.text[cursor.end :])
+        return self._module.dialect.pointer_to(allocated, self._module.address_space(space and space[0]))
 
     def _variable_intrinsic(self) -> Function:
         for name, function in self._module.functions.items():

@@ -95,7 +95,8 @@ class Listing:
     def append(self, element_type: str, value: str) -> None:
         if not self.element_type:
             self._module.add(
-                f'@{self._name} = appending global [0 x {element_type}] zeroinitializer, section "llvm.metadata"'
+                f"@{self._name} = appending global [0 x {element_type}] zeroinitializer, "
+                'section "llvm.metadata"'
             )
             self._refresh()
         self._note(f"{element_type} {value}")

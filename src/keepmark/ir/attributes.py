@@ -65,7 +65,7 @@ def read_attribute(cursor: Cursor) -> Attribute:
 
 
 class AttributeSet(Mapping[str, str | bool]):
-    """An immutable set of attributes, which maps each key to its value or to True. Equal sets are one object."""
+    """An immutable set that maps each key to its value or to True. Equal sets are one object."""
 
     __slots__ = ("__weakref__", "_by_key")
     _interned: ClassVar[WeakValueDictionary[frozenset[Attribute], "AttributeSet"]] = WeakValueDictionary()
@@ -174,7 +174,7 @@ class Place(NamedTuple):
 
 
 class Attributes(MutableMapping[str, str | bool]):
-    """The attributes of one function, call, parameter, return value or variable. Edits go straight to the IR."""
+    """The attributes of a function, call, parameter, return value or variable. Edits change the IR."""
 
     __slots__ = ("_place",)
 
@@ -198,7 +198,7 @@ class Attributes(MutableMapping[str, str | bool]):
         return Features(self)
 
     def add(self, text: str) -> None:
-        """Add attributes as they are written in IR. This is the way to a keyword that keepmark does not know."""
+        """Add attributes as they are written in IR, keywords that keepmark does not know included."""
         try:
             attributes = AttributeSet.parse(text).members
         except ParseError as error:

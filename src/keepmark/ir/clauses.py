@@ -30,8 +30,8 @@ _TRAILERS = "section partition comdat align gc prefix prologue personality"
 DEFINE_ORDER = _order(f"keyword {_SIGNATURE} {_TRAILERS} attachment")
 DECLARE_ORDER = _order(f"keyword attachment {_SIGNATURE} {_TRAILERS}")
 VARIABLE_ORDER = _order(
-    f"name equals {_QUALIFIERS} thread_local unnamed_addr addrspace externally_initialized keyword type value "
-    "section partition comdat align property attachment attribute"
+    f"name equals {_QUALIFIERS} thread_local unnamed_addr addrspace externally_initialized keyword "
+    "type value section partition comdat align property attachment attribute"
 )
 PARAMETER_ORDER = _order("type attribute name")
 

@@ -6,7 +6,10 @@ from itertools import pairwise
 from keepmark.ir.errors import Origin, ParseError
 from keepmark.ir.lexer import CLOSERS, COMMENT, MAX_NESTING, STRING, TOKEN
 
-TYPE_WORD = r"(?:[ib][0-9]++|ptr|void|double|float|half|bfloat|x86_fp80|fp128|ppc_fp128|label|metadata|token|x86_mmx|x86_amx)"
+TYPE_WORD = (
+    r"(?:[ib][0-9]++|ptr|void|double|float|half|bfloat|x86_fp80|fp128|ppc_fp128"
+    r"|label|metadata|token|x86_mmx|x86_amx)"
+)
 
 _TYPE_WORD = re.compile(f"{TYPE_WORD}|target")
 _SIMPLE_CONSTANTS = frozenset(["null", "true", "false", "zeroinitializer", "undef", "poison", "none"])
@@ -19,7 +22,7 @@ _LOOSE_SPACE = re.compile(rf"({STRING})| (?=[])>,*])|(?<=[(\[<]) ")
 
 
 class Cursor:
-    """A position in text. `kind`, `token` and `start` describe the next token; `end` is where the last ended."""
+    """`kind`, `token` and `start` describe the next token; `end` is where the last one ended."""
 
     __slots__ = ("_after", "end", "kind", "origin", "start", "text", "token")
 

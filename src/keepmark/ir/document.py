@@ -33,7 +33,7 @@ class Kind(IntEnum):
 
 
 class Entity:
-    """Something at the top level. `lead` is the space and comments before it, `trail` the rest of its line."""
+    """A top-level item. `lead` is the space and comments before it, `trail` the rest of its line."""
 
     __slots__ = ("kind", "lead", "position", "trail")
 
@@ -122,7 +122,7 @@ class Document:
         self.append(entity)
 
     def keep_after_types(self, entity: Entity) -> None:
-        """Move an entity that may come to use a type defined below it, which LLVM allows only for structures."""
+        """Move an entity that may come to use a type defined below it. Only structures can be so used."""
         if entity.position[0] >= self._last.get(Kind.TYPE, -1):
             return
         later = (each for each in self.statements(Kind.TYPE) if each.position > entity.position)

@@ -51,7 +51,7 @@ class Behaviour(IntEnum):
 
 @dataclass(frozen=True)
 class Verbatim:
-    """A value that is neither an integer, a string nor a tuple, as it is written: `[2 x i32] [i32 14, i32 0]`."""
+    """A value that Python has no type for, as it is written: `[2 x i32] [i32 14, i32 0]`."""
 
     text: str
 
@@ -145,10 +145,11 @@ class Flags(Mapping[str, Flag]):
         flags = [flag for _, flag in entries]
         if old is None or (old.behaviour is Behaviour.REQUIRE) != (chosen is Behaviour.REQUIRE):
             nodes.append(node)
-        elif (old.behaviour, old.text) != (chosen, operand):
-            nodes[flags.index(old)] = node
         else:
-            return
+            index, is_same = flags.index(old), (old.behaviour, old.text) == (chosen, operand)
+            if is_same or self._module.metadata.replace_if_unshared(nodes[index], node):
+                return
+            nodes[index] = node
         self._module.named_metadata[FLAGS] = tuple(nodes)
 
     def check(self, flag: Flag) -> None:

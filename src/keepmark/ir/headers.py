@@ -101,7 +101,7 @@ def skip_attribute(cursor: Cursor) -> None:
 
 
 def _at_trailing_attribute(cursor: Cursor) -> bool:
-    """Nothing marks the end of a declaration, so an unknown word on a new line is not taken for an attribute."""
+    """Nothing marks the end of a declaration, so an unknown word on a new line is no attribute."""
     if cursor.kind != "word":
         return cursor.kind in ("string", "group")
     if cursor.token == "attrgroup":

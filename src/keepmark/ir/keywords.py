@@ -25,21 +25,21 @@ class Keyword(NamedTuple):
 _ON_FUNCTIONS = """
     allockind:15 allocsize alwaysinline argmemonly builtin cold convergent coro_elide_safe:20
     coro_only_destroy_when_complete:18 disable_sanitizer_instrumentation:14 fn_ret_thunk_extern:15 hot:12
-    hybrid_patchable:19 inaccessiblemem_or_argmemonly inaccessiblememonly inlinehint jumptable memory:16 minsize
-    mustprogress:12 naked nobuiltin nocallback:12 nocf_check nocreateundeforpoison:22 nodivergencesource:20
-    noduplicate noimplicitfloat noinline nomerge:11 nonlazybind noprofile:12 norecurse noredzone noreturn
-    nosanitize_bounds:15 nosanitize_coverage:13 nosync:9 nounwind null_pointer_is_valid:11 optdebug:18
-    optforfuzzing optnone optsize presplitcoroutine:15 returns_twice safestack sanitize_address
-    sanitize_alloc_token:22 sanitize_hwaddress sanitize_memory sanitize_memtag:9 sanitize_numerical_stability:19
-    sanitize_realtime:20 sanitize_realtime_blocking:20 sanitize_thread sanitize_type:20 shadowcallstack
-    skipprofile:16 speculatable speculative_load_hardening:8 ssp sspreq sspstrong strictfp uwtable
-    vscale_range:13 willreturn:9
+    hybrid_patchable:19 inaccessiblemem_or_argmemonly inaccessiblememonly inlinehint jumptable memory:16
+    minsize mustprogress:12 naked nobuiltin nocallback:12 nocf_check nocreateundeforpoison:22
+    nodivergencesource:20 noduplicate noimplicitfloat noinline nomerge:11 nonlazybind noprofile:12 norecurse
+    noredzone noreturn nosanitize_bounds:15 nosanitize_coverage:13 nosync:9 nounwind
+    null_pointer_is_valid:11 optdebug:18 optforfuzzing optnone optsize presplitcoroutine:15 returns_twice
+    safestack sanitize_address sanitize_alloc_token:22 sanitize_hwaddress sanitize_memory sanitize_memtag:9
+    sanitize_numerical_stability:19 sanitize_realtime:20 sanitize_realtime_blocking:20 sanitize_thread
+    sanitize_type:20 shadowcallstack skipprofile:16 speculatable speculative_load_hardening:8 ssp sspreq
+    sspstrong strictfp uwtable vscale_range:13 willreturn:9
 """
 _ON_VALUES = """
     allocalign:15 allocptr:15 byref:12 byval captures:21 dead_on_return:21 dead_on_unwind:18 dereferenceable
-    dereferenceable_or_null elementtype:13 immarg:9 inalloca initializes:19 inreg nest noalias nocapture noext:20
-    nofpclass:17 nonnull noundef:11 range:19 returned signext sret swiftasync:13 swifterror swiftself writable:18
-    zeroext
+    dereferenceable_or_null elementtype:13 immarg:9 inalloca initializes:19 inreg nest noalias nocapture
+    noext:20 nofpclass:17 nonnull noundef:11 range:19 returned signext sret swiftasync:13 swifterror
+    swiftself writable:18 zeroext
 """
 _ON_BOTH = "align alignstack nofree:9 preallocated:11 readnone readonly writeonly"
 

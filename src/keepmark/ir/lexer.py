@@ -40,7 +40,8 @@ TOKEN = re.compile(
     | (?P<local>%{NAME})
     | (?P<global>@{NAME})
     | (?P<string>c?{STRING})
-    | (?P<number>[su]0x[0-9a-fA-F]++|f?0x[KLMHR]?[0-9a-fA-F]++|[-+]?[0-9]++(?:\.[0-9]*+(?:[eE][-+]?[0-9]++)?)?)
+    | (?P<number>[su]0x[0-9a-fA-F]++|f?0x[KLMHR]?[0-9a-fA-F]++
+        |[-+]?[0-9]++(?:\.[0-9]*+(?:[eE][-+]?[0-9]++)?)?)
     | (?P<word>[a-zA-Z_][a-zA-Z_0-9]*+)
     | (?P<metadata>!(?:[0-9]++|[-a-zA-Z$._\\][-a-zA-Z$._0-9\\]*+))
     | (?P<group>\#[0-9]++)

@@ -1,4 +1,4 @@
-"""What only LLVM can do: bitcode and verifying. It runs in a child process, because bad input can abort it."""
+"""What only LLVM can do: bitcode and verifying. It runs in a child process, as bad input can abort it."""
 
 import io
 import os
@@ -42,7 +42,7 @@ def verify(name: str, text: str) -> None:
 
 
 def _as_ascii(text: str) -> bytes:
-    """llvmlite takes only UTF-8 without NUL. Other bytes stand in strings or comments, where escapes do too."""
+    """llvmlite takes only UTF-8 without NUL. Other bytes are in strings or comments, so can be escaped."""
     return _NOT_ASCII.sub(lambda byte: b"\\%02X" % byte[0][0], encode(text))
 
 

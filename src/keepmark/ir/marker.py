@@ -1,4 +1,4 @@
-"""The ARC return-value marker: an instruction, with a comment that each release of clang writes its own way."""
+"""The ARC return-value marker: an instruction, and a comment that varies with the release of clang."""
 
 import re
 

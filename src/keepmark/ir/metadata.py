@@ -146,6 +146,16 @@ class Metadata(MutableMapping[int, str]):
         self[number] = str(node)
         return f"!{number}"
 
+    def replace_if_unshared(self, reference: str, text: str) -> bool:
+        """Change a node where it stands, if only one thing refers to it."""
+        number = node_number(reference)
+        mention = re.compile(rf"!\s*0*{number}(?![0-9])")
+        if number is None or sum(len(mention.findall(entity.text())) for entity in self._document) > 2:
+            return False
+        self.release(self[number])
+        self[number] = text
+        return True
+
     def release(self, text: str) -> None:
         """Note that `text` is gone from the module, so that the nodes it names may be unused now."""
         self._released |= nodes_in(text)
@@ -225,7 +235,7 @@ def unquote_metadata_name(spelling: str) -> str:
 
 
 class NamedMetadata(MutableMapping[str, tuple[str, ...]]):
-    """The operands of each `!name = !{...}`. A node that is assigned as text, `!{i32 1}`, is given a number."""
+    """The operands of each `!name = !{...}`. A node assigned as text, `!{i32 1}`, is given a number."""
 
     def __init__(self, document: Document, nodes: Metadata) -> None:
         self._document, self._nodes = document, nodes

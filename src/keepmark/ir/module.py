@@ -245,7 +245,7 @@ class Module:
         editing.remove(self, list(dict.fromkeys(map(self.resolve, values))))
 
     def rewrite(self, change: Rewrite) -> None:
-        """Pass all text that can name a global through `change`, which must leave definitions' names alone."""
+        """Pass all text that can name a global through `change`. To rename one, use `rename`."""
         for entity in self.document:
             entity.rewrite(change)
         self.metadata.forget_index()

@@ -40,7 +40,7 @@ def write(module: Module, uses_changed: bool, names_changed: bool) -> Iterable[s
 
 
 def without_use_list_orders(text: str) -> str:
-    """Each counts the uses of a value, and LLVM refuses one that is out of date. They have no other meaning."""
+    """Each counts the uses of a value, and LLVM refuses one that is out of date. They mean nothing else."""
     return _USE_LIST_ORDER.sub(lambda match: match[1] or "", text)
 
 

@@ -23,11 +23,13 @@ COMDATS = re.compile(rf"(?:\$(?:[\w.$]++|{STRING}) = comdat any(?:\r?\n)++){_MAN
 _TYPE = rf"(?:{TYPE_WORD}|%{NAME})\**+"
 VARIABLE = re.compile(
     rf"@({NAME}) = (?:(?:private|internal|linkonce_odr|weak_odr|dso_local|hidden|(?:local_)?unnamed_addr) )*+"
-    rf"(?:global|constant) (?:{_TYPE}|\[[0-9]++ x {_TYPE}\]) (?:0x[0-9A-F]++|-?[0-9]++|c{STRING}|null|zeroinitializer)"
+    rf"(?:global|constant) (?:{_TYPE}|\[[0-9]++ x {_TYPE}\]) "
+    rf"(?:0x[0-9A-F]++|-?[0-9]++|c{STRING}|null|zeroinitializer)"
     rf"(?:, (?:comdat|align [0-9]++|!dbg ![0-9]++|section {STRING}))*+(?=\r?\n@)"
 )
 
-_PARAMETER = rf"{_TYPE}(?: (?:align [0-9]++|(?!align\b|{TYPE_WORD}\b)[a-z_]++(?:\((?:{_PLAIN})*+\))?+))*+(?: %{NAME})?+"
+_ATTRIBUTE = rf"align [0-9]++|(?!align\b|{TYPE_WORD}\b)[a-z_]++(?:\((?:{_PLAIN})*+\))?+"
+_PARAMETER = rf"{_TYPE}(?: (?:{_ATTRIBUTE}))*+(?: %{NAME})?+"
 _PARAMETERS = re.compile(rf"\((?:{_PARAMETER}(?:, {_PARAMETER})*+)?+\)")
 _NEXT_ENTITY = rf"\r?\n{SPACE}(?:define |declare |attributes |[!@]|\Z)"
 # These only cut the line. `shape_of` checks the pieces, once for all the functions that share them.

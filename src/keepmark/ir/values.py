@@ -315,7 +315,7 @@ class Alias(Global):
 
 
 class Attachments(MutableMapping[str, str]):
-    """The metadata on a global, such as `{"dbg": "!7"}`. A node that is assigned as text is given a number."""
+    """The metadata on a global, such as `{"dbg": "!7"}`. A node assigned as text is given a number."""
 
     def __init__(self, owner: Global) -> None:
         self._owner = owner

@@ -1,7 +1,7 @@
 """Translating the text of an input into the output's terms: its globals, types, groups and metadata nodes.
 
-Each token is worked out the first time it is met, and what it needs is added to the output then. So the output
-holds only what is used. Equal types, groups and nodes are written once.
+Each token is worked out the first time it is met, and what it needs is added to the output then. So the
+output holds only what is used. Equal types, groups and nodes are written once.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Passes that lift the cost of annotations: `llvm.global.annotations` takes the address of all that it lists."""
+"""Passes that lift the cost of annotations: `llvm.global.annotations` takes the address of all it lists."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase

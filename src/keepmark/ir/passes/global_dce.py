@@ -1,4 +1,4 @@
-"""`global-dce`: globals become a graph, the mark phase that explains links runs on it, and the unmarked go."""
+"""`global-dce`: the mark phase that explains links runs on the graph of globals, and the unmarked go."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""`internalize`: every definition that is not exported becomes internal, so that it can be removed if unused."""
+"""`internalize`: every definition that is not exported becomes internal, and so can go if unused."""
 
 import re
 from collections.abc import Iterable

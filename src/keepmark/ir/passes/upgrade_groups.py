@@ -1,4 +1,4 @@
-"""Upgrading the spelling that was first proposed for groups: `attrgroup #1 = { "cpu=cortex-a8", "thumb" }`."""
+"""Upgrading the spelling first proposed for groups: `attrgroup #1 = { "cpu=cortex-a8", "thumb" }`."""
 
 import re
 
