@@ -35,9 +35,10 @@ class Contract:
             environment, places = Environment(module), Places(module)
             for function in functions:
                 drop_notes(function)
-                remarks = Remarks(function, places)
-                _insert_markers(Draft(function, is_limited=False), environment, remarks)
-                remarks.send(report)
+                if environment.marker:
+                    remarks = Remarks(function, places)
+                    _insert_markers(Draft(function, is_limited=False), environment, remarks)
+                    remarks.send(report)
                 draft, remarks = Draft(function), Remarks(function, places)
                 try:
                     _Fuser(Timeline(Identity(draft, environment)), remarks).run()
@@ -64,8 +65,6 @@ def drop_notes(function: Function) -> None:
 
 
 def _insert_markers(draft: Draft, environment: Environment, remarks: Remarks) -> None:
-    if not environment.marker:
-        return
     neighbours = Neighbours(Identity(draft, environment))
     for block in draft.graph.order:
         is_marked = False

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import chain
 
 from keepmark.ir.arc.intrinsics import IMPRECISE, INTRINSICS, PREFIX, argument
 from keepmark.ir.body import Block, Call, Constant, FlowGraph, Instruction, Value, build
@@ -60,8 +61,7 @@ class Draft:
         return self._code[block]
 
     def reachable_code(self) -> Iterator[Instruction]:
-        for block in self.graph.order:
-            yield from self.code(block)
+        return chain.from_iterable(map(self.code, self.graph.order))
 
     def _expanded(self, instructions: list[Instruction]) -> list[Instruction]:
         result = []
@@ -74,11 +74,11 @@ class Draft:
 
     def value(self, value: Value) -> Value:
         """What a use of `value` will use."""
-        chain = []
+        passed = []
         while value in self.replaced:
-            chain.append(value)
+            passed.append(value)
             value = self.replaced[value]
-        self.replaced.update(dict.fromkeys(chain, value))
+        self.replaced.update(dict.fromkeys(passed, value))
         return value
 
     def _touch(self, block: Block) -> None:

@@ -24,7 +24,7 @@ _TAGGED_POINTER = re.compile(r"inttoptr \(i(?:32|64) (-?[0-9]{1,20}) to ")
 _LITERAL_SECTIONS = ("__objc_constant_string", ".objcrt$STR")
 _CLASS_SECTIONS = re.compile(r"__objc_(classrefs|superrefs|class_refs)")
 _ALLOCATORS = frozenset({"@objc_alloc", "@objc_allocWithZone", "@objc_alloc_init", "@objc_opt_new"})
-_SYNCHRONISING = frozenset({"fence", "cmpxchg", "atomicrmw"})
+_MEMORY = frozenset({"load", "store", "fence", "cmpxchg", "atomicrmw"})
 
 
 class Environment:
@@ -34,6 +34,7 @@ class Environment:
         """By callee: what its definition was found to do."""
         self._declared: dict[tuple[Value, str], Effects] = {}
         self._returned: dict[Value, int | None] = {}
+        self._codeless: dict[Value, bool] = {}
         self._inert: dict[Value, bool] = {}
 
     @cached_property
@@ -62,17 +63,19 @@ class Environment:
             is_cast = instruction.opcode in ("bitcast", "phi") or is_zero_offset(instruction)
             return is_cast or instruction.is_debug_record
         callee = instruction.callee.value
-        if intrinsic := BY_VALUE.get(callee):
-            return intrinsic.kind is Kind.NOTE
-        return bool(_WITHOUT_CODE.match(callee.ref)) or self.is_marker(instruction)
+        if callee not in self._codeless:
+            intrinsic = BY_VALUE.get(callee)
+            is_note = intrinsic.kind is Kind.NOTE if intrinsic else bool(_WITHOUT_CODE.match(callee.ref))
+            self._codeless[callee] = is_note or self.is_marker(instruction)
+        return self._codeless[callee]
 
     def effects(self, instruction: Instruction) -> Effects:
         if not isinstance(instruction, Call):
-            return ANYTHING if _synchronises(instruction) else NOTHING
+            return ANYTHING if instruction.opcode in _MEMORY and _synchronises(instruction) else NOTHING
         callee = instruction.callee.value
         if intrinsic := BY_VALUE.get(callee):  # whatever its declaration claims about memory
             return intrinsic.effects if instruction.opcode == "call" else ANYTHING
-        key = callee if isinstance(callee, Constant) else Constant("%"), instruction.function_attributes
+        key = callee, instruction.function_attributes
         if (effects := self._declared.get(key)) is None:
             effects = self._declared[key] = self._declared_effects(instruction)
         if effects is ANYTHING:
@@ -175,9 +178,7 @@ def _cannot_release(attributes: AttributeSet) -> bool:
 
 def _synchronises(instruction: Instruction) -> bool:
     """Another thread's release can be ordered before what follows."""
-    if instruction.opcode in ("load", "store"):
-        return "atomic" in instruction.keywords
-    return instruction.opcode in _SYNCHRONISING
+    return instruction.opcode not in ("load", "store") or "atomic" in instruction.keywords
 
 
 def is_zero_offset(instruction: Instruction) -> bool:

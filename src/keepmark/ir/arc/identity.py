@@ -9,7 +9,7 @@ from functools import cached_property
 
 from keepmark.ir.arc.draft import NULL, Draft
 from keepmark.ir.arc.environment import Environment, is_zero_offset
-from keepmark.ir.arc.intrinsics import BY_VALUE, Kind, kind_of
+from keepmark.ir.arc.intrinsics import BY_VALUE
 from keepmark.ir.body import Block, Call, Constant, Instruction, Operand, Parameter, Phi, Value
 from keepmark.ir.lexer import NAME
 
@@ -211,15 +211,18 @@ class Identity:
     def users(self) -> dict[Value, list[tuple[Instruction, Operand]]]:
         """What does something with each root, as the draft is now. Copies and debug information do not."""
         users: dict[Value, list[tuple[Instruction, Operand]]] = {}
+        roots = self._roots
         for instruction in self.draft.reachable_code():
             if isinstance(instruction, Call):
-                if kind_of(instruction) is Kind.NOTE or self.environment.is_codeless(instruction):
+                if self.environment.is_codeless(instruction):
                     continue
-            elif instruction in self._roots or instruction.is_debug_record:
+            elif instruction in roots or instruction.opcode == "br" or instruction.is_debug_record:
                 continue
             for operand in instruction.operands:
-                if not isinstance(operand.value, Constant) or instruction.opcode == "load":
-                    users.setdefault(self.root(operand.value), []).append((instruction, operand))
+                if not isinstance(value := operand.value, Constant):
+                    users.setdefault(roots.get(value, value), []).append((instruction, operand))
+                elif instruction.opcode == "load":
+                    users.setdefault(self.root(value), []).append((instruction, operand))
         return users
 
 

@@ -69,11 +69,14 @@ class _Optimiser:
     def __init__(self, draft: Draft, environment: Environment, remarks: Remarks) -> None:
         self._draft, self._environment, self._remarks = draft, environment, remarks
         self._identity = Identity(draft, environment)
+        self._listed: tuple[int, simplify.Calls] = -1, []
         self._kinds = {kind for _, kind in self._calls()}
 
     def _calls(self) -> simplify.Calls:
-        calls = (each for each in self._draft.reachable_code() if isinstance(each, Call))
-        return [(call, kind) for call in calls if (kind := kind_of(call))]
+        if self._listed[0] != self._draft.edit_count:
+            calls = [each for each in self._draft.reachable_code() if isinstance(each, Call)]
+            self._listed = self._draft.edit_count, [(call, kind) for call in calls if (kind := kind_of(call))]
+        return self._listed[1]
 
     def run(self) -> None:
         """Removing pairs removes releases, which are what stops weak loads and pools from going, and back."""

@@ -1,12 +1,13 @@
 """What a call of a function in this module can do, read from its body."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from keepmark.ir.arc.draft import Draft, TooComplex
 from keepmark.ir.arc.environment import Environment
 from keepmark.ir.arc.hazards import Hazards
 from keepmark.ir.arc.identity import Identity, is_pointer
-from keepmark.ir.arc.intrinsics import ANYTHING, Effects
+from keepmark.ir.arc.intrinsics import ANYTHING, Effects, Kind, argument, kind_of
 from keepmark.ir.arc.regions import Matcher
 from keepmark.ir.arc.timeline import Timeline
 from keepmark.ir.body import Call, Constant, Value
@@ -59,7 +60,9 @@ def _summary(function: Function, environment: Environment) -> Effects:
 
 def _borrowed(function: Function, environment: Environment) -> frozenset[int]:
     """The parameters that rely on the caller to stay alive, as `__unsafe_unretained` ones and `void *` do."""
-    pointers = [each.index for each in function.parameters if is_pointer(each.type)]
+    guarded = _retained_on_entry(function, environment)
+    others = [index for index, each in enumerate(function.body.parameters) if each not in guarded]
+    pointers = [index for index in others if is_pointer(function.parameters[index].type)]
     if not pointers:
         return frozenset()
     try:
@@ -70,6 +73,14 @@ def _borrowed(function: Function, environment: Environment) -> frozenset[int]:
         )
     except TooComplex:
         return frozenset(pointers)
+
+
+def _retained_on_entry(function: Function, environment: Environment) -> set[Value]:
+    """Most parameters are, which spares the search."""
+    entry = takewhile(
+        lambda each: not environment.effects(each).releases, function.body.blocks[0].instructions
+    )
+    return {argument(each) for each in entry if kind_of(each) is Kind.RETAIN}
 
 
 def _is_borrowed(parameter: Value, matcher: Matcher, hazards: Hazards) -> bool:

@@ -67,17 +67,17 @@ def _forward(source: Instruction, load: Instruction, identity: Identity, remarks
 
 
 def remove_unread_weak(calls: Calls, identity: Identity, remarks: Remarks) -> None:
-    draft, users = identity.draft, identity.users()
-    slots: dict[Value, None] = {}
+    draft = identity.draft
+    slots = [identity.root(argument(call)) for call, kind in calls if kind is Kind.STORE_WEAK]
+    variables = [each for each in slots if isinstance(each, Instruction) and each.opcode == "alloca"]
+    if not variables and not any(kind is Kind.LOAD_WEAK for _, kind in calls):
+        return
+    users = identity.users()
     for call, kind in calls:
         if kind is Kind.LOAD_WEAK and call not in users and call not in draft.removed:
             remarks.removed([call], "its result is not used")
             draft.remove(call, UNDEFINED)
-        elif kind is Kind.STORE_WEAK:
-            slots[identity.root(argument(call))] = None
-    for slot in slots:
-        if not isinstance(slot, Instruction) or slot.opcode != "alloca":
-            continue
+    for slot in dict.fromkeys(variables):
         uses = [(user, operand) for user, operand in users.get(slot, ()) if user not in draft.removed]
         if uses and all(
             kind_of(user) in (Kind.STORE_WEAK, Kind.DESTROY_WEAK)

@@ -338,7 +338,13 @@ class InstructionReader(Cursor):
         call.callee = self.value(self.type())
         call.type = _result_of(call.callee.type)
         call.arguments = []
-        self.listed("(", ")", lambda: self.argument(call))
+        self.take("(")
+        while tokens[self.at] != ")":
+            if call.arguments:
+                self.take(",")
+            if not self.accept("..."):
+                call.arguments.append(self.argument())
+        self.at += 1
         self.cut(self.ends[self.at - 1])
         call._function_slot = len(self.parts)
         while self.at_function_attribute():
@@ -369,12 +375,10 @@ class InstructionReader(Cursor):
         if self.tokens[self.at] == "addrspace":
             self.skip_attribute()
 
-    def argument(self, call: Call) -> None:
-        if self.accept("..."):
-            return
+    def argument(self) -> Argument:
         type = self.type()
         self.cut(self.ends[self.at - 1])
-        if type != "metadata":
+        if type != "metadata" and self.tokens[self.at][:1] != "%":
             while (
                 self.at_attribute()
                 and self.tokens[self.at] not in words.VALUE_WORDS
@@ -386,7 +390,7 @@ class InstructionReader(Cursor):
         argument = self.wrapped(Argument) if type == "metadata" else self.value(type, Argument)
         assert isinstance(argument, Argument)
         argument._attributes = attributes
-        call.arguments.append(argument)
+        return argument
 
     def at_function_attribute(self) -> bool:
         token = self.tokens[self.at]

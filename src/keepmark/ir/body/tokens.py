@@ -6,10 +6,11 @@ from itertools import accumulate
 
 from keepmark.ir.body import words
 from keepmark.ir.errors import Origin, ParseError
-from keepmark.ir.lexer import CLOSERS, MAX_NESTING, SPACE, STRING
+from keepmark.ir.lexer import CLOSERS, COMMENT, MAX_NESTING, STRING
 
 # Coarser than the lexer's tokens, so that one `split` takes a whole body.
-_TOKEN = re.compile(rf"({SPACE})([%@!#]?(?:[-+a-zA-Z$._0-9\\]++|{STRING}):?|(?s:.)|\Z)")
+_TOKEN = re.compile(rf"([%@!#]?[-+a-zA-Z$._0-9\\]++:?|[%@!]?{STRING}:?|[^ \t\r\n])")
+_UP_TO_COMMENT = re.compile(rf'((?:[^";/]++|{STRING})*+)(?:({COMMENT})|(["/])|\Z)')
 _TYPE_SPACE = re.compile(rf"({STRING})|(?<=[\[(<]) | (?=[\])>,*])|(?<=addrspace) |(?<=target) ")
 _CLOSING = frozenset(CLOSERS.values())
 _TYPE_SUFFIXES = frozenset({"*", "(", "addrspace"})
@@ -21,16 +22,22 @@ def _usual_type(spaced: str) -> str:
     return _TYPE_SPACE.sub(lambda match: match[1] or "", spaced).replace("{ }", "{}")
 
 
+def _without_comments(text: str) -> str:
+    """With spaces in their place, so that offsets hold."""
+    pieces = _UP_TO_COMMENT.findall(text)
+    return "".join([code + stray + " " * len(comment) for code, comment, stray in pieces])
+
+
 class Cursor:
     """`tokens[at]` is the next token. Empty tokens follow the last."""
 
     def __init__(self, text: str, origin: Origin) -> None:
-        pieces = _TOKEN.split(text)
+        pieces = _TOKEN.split(_without_comments(text))
         offsets = list(accumulate(map(len, pieces)))
         self.text, self.origin = text, origin
-        self.tokens: list[str] = pieces[2::3] + [""] * _LOOKAHEAD
-        self.starts = offsets[1::3] + [len(text)] * _LOOKAHEAD
-        self.ends = offsets[2::3] + [len(text)] * _LOOKAHEAD
+        self.tokens: list[str] = pieces[1::2] + [""] * _LOOKAHEAD
+        self.starts = offsets[::2] + [len(text)] * _LOOKAHEAD
+        self.ends = offsets[1::2] + [len(text)] * _LOOKAHEAD
         self.at = 0
 
     def error(self, message: str, at: int) -> ParseError:
