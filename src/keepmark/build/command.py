@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from keepmark.build.options import CL_LANGUAGES, Option, Role, Stage, read_cl, read_gnu
+from keepmark.build.options import CL_LANGUAGES, Option, Role, Stage, read_options
 from keepmark.build.response import expand
 from keepmark.build.scratch import Scratch
 from keepmark.build.tools import Tool, identify, plain_name
@@ -70,7 +70,8 @@ class Command(NamedTuple):
         paths = [os.getcwd() + "/", self.output or "", *(source.path for source in self.sources)]
         suspects = (path for path in paths if any(w in path for w in ("conf", "CMakeFiles", "meson-")))
         is_discarded = self.links and self.output == os.devnull
-        return is_discarded or any(re.search(PROBE, path) for path in suspects)
+        is_empty = {o.value for o in self.options if o.role is Role.INPUT} == {os.devnull}
+        return is_discarded or is_empty or any(re.search(PROBE, path) for path in suspects)
 
     def words(self, *roles: Role) -> list[str]:
         return [word for option in self.options if option.role in roles for word in option.words]
@@ -99,7 +100,7 @@ def parse(argv: Sequence[str]) -> Command:
         return _linker_command(Command(tool, launcher, driver, expand(rest, windows=name == "lld-link")))
     is_cl = name == "clang-cl" or "--driver-mode=cl" in rest
     arguments = expand(rest, windows=is_cl or "--rsp-quoting=windows" in rest)
-    options = tuple(read_cl(arguments) if is_cl else read_gnu(arguments))
+    options = tuple(read_options(arguments, is_cl))
     sources = _cl_sources(options) if is_cl else _gnu_sources(options, name.endswith(("++", "icpx")))
     stage = _stage(options, sources)
     unused = "Fo" if stage is Stage.LINK else "Fe"  # clang-cl names objects and images apart

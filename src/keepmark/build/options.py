@@ -87,15 +87,15 @@ CL_TAKES_VALUE = _names("D U I FI o imsvc external:I Tc Tp Fo: Fe: winsysroot vc
 CL_LANGUAGES = {"C": "c", "P": "c++"}
 
 
-def read_gnu(arguments: Sequence[str]) -> Iterator[Option]:
+def read_options(arguments: Sequence[str], is_cl: bool) -> Iterator[Option]:
+    count_words, read = (_cl_word_count, _cl_option) if is_cl else (_word_count, _gnu_option)
     position = 0
     while position < len(arguments):
-        word = arguments[position]
-        if word == "--":
+        if arguments[position] == "--":
             yield from (Option(Role.INPUT, (path,), path) for path in arguments[position + 1 :])
             return
-        count = _word_count(arguments, position)
-        yield _gnu_option(tuple(arguments[position : position + count]))
+        count = count_words(arguments, position)
+        yield read(tuple(arguments[position : position + count]))
         position += count
 
 
@@ -142,22 +142,13 @@ def _writes_listing(words: tuple[str, ...]) -> bool:
     return any(re.fullmatch(r"-a[cdghlmns]*(=.*)?|--MD.*", option) for option in passed)
 
 
-def read_cl(arguments: Sequence[str]) -> Iterator[Option]:
-    position = 0
-    while position < len(arguments):
-        word = arguments[position]
-        if word == "--":
-            yield from (Option(Role.INPUT, (path,), path) for path in arguments[position + 1 :])
-            return
-        if word in ("/link", "-link"):
-            yield Option(Role.LINK, tuple(arguments[position:]))
-            return
-        if word in ("-Xclang", "-mllvm", "-target"):
-            count = _word_count(arguments, position)
-        else:
-            count = 2 if word[:1] in "-/" and word[1:] in CL_TAKES_VALUE else 1
-        yield _cl_option(tuple(arguments[position : position + count]))
-        position += count
+def _cl_word_count(arguments: Sequence[str], position: int) -> int:
+    word = arguments[position]
+    if word in ("/link", "-link"):  # all the rest is the linker's
+        return len(arguments) - position
+    if word in ("-Xclang", "-mllvm", "-target"):
+        return _word_count(arguments, position)
+    return 2 if word[:1] in "-/" and word[1:] in CL_TAKES_VALUE else 1
 
 
 def _cl_option(words: tuple[str, ...]) -> Option:
@@ -178,4 +169,4 @@ def _cl_option(words: tuple[str, ...]) -> Option:
         return Option(Role.REPORT, words)
     if word.startswith(("-Xclang", "-f", "-R", "-v")):
         return Option(_gnu_role(words), words)
-    return Option(Role.LINK if name in ("LD", "LDd") else Role.FLAG, words)
+    return Option(Role.LINK if name in ("link", "LD", "LDd") else Role.FLAG, words)

@@ -56,11 +56,15 @@ class Marks:
     @property
     def sole_owners(self) -> tuple[str, ...]:
         """The owners of which no other file has a copy, unless it sees the same request."""
+        by_spelling: dict[str, list[Entity]] = {}
+        for entity in self._entities:
+            by_spelling.setdefault(entity.spelling, []).append(entity)
         is_sole: dict[str, bool] = {}
         for definition in self.definitions:
             for owner in filter(None, map(owner_in, definition.texts("annotate"))):
                 ending = "::" + owner.removeprefix("::")
-                named = [entity for entity in self._entities if f"::{entity.name}".endswith(ending)]
+                alike = by_spelling.get(owner.rpartition("::")[2], [])
+                named = [entity for entity in alike if f"::{entity.name}".endswith(ending)]
                 is_alone = bool(named) and all(self._has_no_lone_copy(each, definition) for each in named)
                 is_sole[owner] = is_sole.get(owner, True) and is_alone
         return tuple(owner for owner in is_sole if is_sole[owner])

@@ -2,7 +2,7 @@
 
 import os
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from functools import cached_property
 
 LINE_MARKER = re.compile(rb'\n# (\d+) "((?:[^"\\\n]++|\\.)*+)"')
@@ -41,17 +41,22 @@ class Preprocessed:
     def _markers(self) -> list[re.Match[bytes]]:
         return list(LINE_MARKER.finditer(b"\n" + self.text))
 
-    @property
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        return [end.start() for end in re.finditer(b"\n", self.text)]
+
+    @cached_property
     def main_file(self) -> str:
         return self.place(0)[0]
 
     def place(self, offset: int) -> tuple[str, int]:
         """The file and line that the programmer wrote this byte on. The file is empty if no marker says."""
         index = bisect_right(self._markers, offset, key=re.Match.start) - 1
+        lines_before = bisect_left(self._line_ends, offset)
         if index < 0:
-            return "", self.text.count(b"\n", 0, offset) + 1
+            return "", lines_before + 1
         marker = self._markers[index]
-        line = int(marker[1]) + self.text.count(b"\n", marker.start(), offset) - 1
+        line = int(marker[1]) + lines_before - bisect_left(self._line_ends, marker.start()) - 1
         return os.fsdecode(unescaped(marker[2])).removeprefix("./"), line
 
 

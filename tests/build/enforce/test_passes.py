@@ -90,3 +90,20 @@ def test_an_unknown_pass_is_refused_before_the_build(project):
 def test_a_faulty_source_fails_in_the_compilers_words(project):
     done = project.write({"a.c": "int x = ;\n"}).run("keepmark run --passes retain clang-22 -c a.c", status=1)
     assert done.stderr == project.run("clang-22 -c a.c", status=1).stderr
+
+
+@pytest.mark.parametrize("options", ["-g", "-flto=thin"])
+def test_arc_passes_see_inlined_code_and_take_the_place_of_llvms(project, options):
+    source = """
+        void use(void);
+        static void hold(id x) { id y = x; (void)y; }
+        void f(__unsafe_unretained id x) { hold(x); use(); }
+    """
+    project.write({"a.m": source})
+    compile_to_ir = f"clang-22 -O2 {options} -fobjc-arc -fobjc-runtime=gnustep-2.2 -S -emit-llvm a.m"
+    project.run(f"{compile_to_ir} -mllvm -enable-objc-arc-opts=false -o none.ll")
+    project.build(f"{compile_to_ir} -o ours.ll", options="--passes arc,arc-contract,arc-lower")
+    none, ours = ((project.path / name).read_text() for name in ("none.ll", "ours.ll"))
+    assert "call ptr @llvm.objc.retain" in none
+    assert "call ptr @objc_retain" not in ours and "call ptr @llvm.objc" not in ours
+    assert "@hold" not in ours

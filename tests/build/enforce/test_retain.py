@@ -47,6 +47,14 @@ def test_other_warnings_about_attributes_still_count(project):
     assert not (project.path / "a.o").exists()
 
 
+def test_a_section_with_and_without_retain_passes_werror(project):
+    source = """
+        __attribute__((used, section(".table"))) int loose = 1;
+        __attribute__((used, retain, section(".table"))) int pinned = 2;
+    """
+    assert project.write({"a.c": source}).run("keepmark run --enforce gcc -Werror -c a.c").stderr == ""
+
+
 def test_what_shares_a_section_rides_along(project):
     enforce(project.write({"a.c": STAMPS + MAIN}), f"{ARM} -c a.c", f"{ARM} a.o {BARE} -o app")
     (finding,) = project.json("check app")["findings"]

@@ -47,7 +47,7 @@ class Job:
     @property
     def is_readable(self) -> bool:
         """Whether it can be read again: a pipe cannot."""
-        return self.stdin is not None or os.path.isfile(self.source.path)
+        return self.stdin is not None or os.path.isfile(self.source.path) or self.source.path == os.devnull
 
     @cached_property
     def text(self) -> Preprocessed:

@@ -22,7 +22,8 @@ class Reading:
 
     @cached_property
     def marks(self) -> Marks:
-        return Marks(self.job.text, self.job.sites, self._parse_apart(), self.toolchain.is_gcc)
+        parsed = self._parse_apart() if self.job.sites else Parsed([], [])
+        return Marks(self.job.text, self.job.sites, parsed, self.toolchain.is_gcc)
 
     def unit_without_object(self) -> Unit:
         return Unit(self.job.source.path, os.getcwd(), self.toolchain.compiler, findings=self.marks.findings)

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from shutil import move
 
 from keepmark import ir
@@ -22,11 +23,11 @@ from keepmark.errors import KeepmarkError
 from keepmark.files import replacing
 from keepmark.ir.passes.retain import Retain
 from keepmark.objects.contents import Contents, Format, open_contents
-from keepmark.objects.demangle import readable, without_suffix
+from keepmark.objects.demangle import readable
 from keepmark.record import cache
 from keepmark.requests import COMPILER_USED, is_request
 from keepmark.source.marks import Definition
-from keepmark.source.model import Finding, Marked, Unit
+from keepmark.source.model import Finding, Marked
 
 Pairs = list[tuple[Definition, Marked]]
 MOST_NAMED = 3
@@ -84,24 +85,14 @@ class EnforcedCompile:
                 if remark.pass_name == Retain.name:
                     self._kept_anyway[object_spelling(remark.subject, self.toolchain)] = remark.message
             return status
-        if not self.toolchain.is_gcc or honours_retain(self.job):
-            return self._run_compiler(arguments, capture_stderr=False)[0]
-        colour = ["-fdiagnostics-color=always"] * (sys.stderr.isatty() and os.environ.get("TERM") != "dumb")
-        # Its LTO would write the sections, where we cannot flag them.
-        status, stderr = self._run_compiler(
-            [*colour, *arguments, gcc.TOLERANT, "-fno-lto"], capture_stderr=True
-        )
-        messages = gcc.without_retain_warnings(stderr or b"")
-        sys.stderr.buffer.write(messages)
-        sys.stderr.flush()
-        if status == 0 and gcc.would_have_failed(messages, arguments):
-            raise KeepmarkError(f"{self.job.source.path}: -Werror makes the warnings about attributes errors")
-        return status
-
-    def _run_compiler(self, arguments: Sequence[str], capture_stderr: bool) -> tuple[int, bytes | None]:
+        if self.toolchain.is_gcc:
+            return gcc.compile_tolerantly(self.job, arguments, self._honours_retain)
         argv = self.job.command.with_arguments(arguments, self.job.scratch)
-        outcome = run_as_user(argv, stdin=self.job.stdin, capture_stderr=capture_stderr)
-        return outcome.status, outcome.stderr
+        return run_as_user(argv, stdin=self.job.stdin).status
+
+    @cached_property
+    def _honours_retain(self) -> bool:
+        return honours_retain(self.job)
 
     def _finish(self, output: str) -> None:
         # Until it is enforced the object is out of sight, so that being killed leaves none that looks good.
@@ -116,29 +107,19 @@ class EnforcedCompile:
         unit = unit._replace(definitions=definitions, findings=unit.findings + tuple(self._findings))
         if unit.compiler and self.settings.enforce:
             unit = unit._replace(compiler=unit.compiler._replace(honours_retain=True, retain_option=None))
-        self._remember(output, unit)
-
-    def _remember(self, output: str, unit: Unit) -> None:
         with harmless(output):
             journal.note_unit(unit)
             cache.store(output, [unit])
 
     def _after_pass(self, marked: Marked) -> Marked:
         """The definition with the marks that the retain pass left it."""
-        if not any(isinstance(each, Retain) for each in self._passes) or not any(
-            map(is_request, marked.annotations)
-        ):
+        has_run = any(isinstance(each, Retain) for each in self._passes)
+        if not (has_run and any(map(is_request, marked.annotations))):
             return marked
-        if message := self._kept_anyway.get(marked.symbol or "") or self._kept_anyway.get(
-            without_suffix(marked.symbol or "")
-        ):
-            self._note(
-                "kept-without-owner",
-                marked,
-                f"`{marked.name}` {message}",
-                "Give it an owner that is an ordinary function of this file.",
-            )
-            print(f"{marked.file}:{marked.line}: keepmark: note: `{marked.name}` {message}", file=sys.stderr)
+        if remark := self._kept_anyway.get(marked.symbol or ""):
+            message = f"`{marked.name}` {remark}"
+            self._note("kept-without-owner", marked, message, "Name an ordinary function of this file.")
+            print(f"{marked.file}:{marked.line}: keepmark: note: {message}", file=sys.stderr)
             return marked._replace(marks=tuple(dict.fromkeys(("retain", *marked.marks))))
         taken_off = ("retain",) if COMPILER_USED in marked.annotations else ("used", "retain")
         return marked._replace(
@@ -155,7 +136,7 @@ class EnforcedCompile:
         compiler = self.toolchain.compiler
         if not symbols:
             return bytes(draft.data), set()
-        if self.toolchain.is_gcc and compiler.lto and honours_retain(self.job):
+        if self.toolchain.is_gcc and compiler.lto and self._honours_retain:
             path = gcc.compile_with_used(self.job, retained)
             return bytes((open_contents(path) if path else draft).data), set()
         if draft.format is Format.ELF:
@@ -164,9 +145,8 @@ class EnforcedCompile:
                 self._note_riders(symbols[riders.symbol], riders)
             return flagged.data, flagged.symbols
         if self.toolchain.is_gcc and self.toolchain.format is ObjectFormat.COFF:
-            return bytes(
-                open_contents(gcc.compile_with_anchor(self.job, symbols, compiler.target)).data
-            ), set(symbols)
+            path = gcc.compile_with_anchor(self.job, symbols, compiler.target)
+            return bytes(open_contents(path).data), set(symbols)
         return bytes(draft.data), set(symbols) if self._passes else set()
 
     def _note_riders(self, marked: Marked, riders: Riders) -> None:

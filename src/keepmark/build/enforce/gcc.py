@@ -2,10 +2,13 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Sequence
 
 from keepmark.build.command import Source
 from keepmark.build.compile.job import Job
+from keepmark.build.process import run_as_user
+from keepmark.errors import KeepmarkError
 from keepmark.ir.passes.retain import anchor_section
 from keepmark.requests import ANCHOR
 from keepmark.source.marks import Definition
@@ -16,23 +19,38 @@ from keepmark.source.text import edited
 TOLERANT = "-Wno-error=attributes"
 COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]|\x1b\]8;;.*?(?:\a|\x1b\\)")
 ATTRIBUTE_WARNING = b"[-Wattributes]"
-ABOUT_RETAIN = re.compile(
-    rb":\d+: [^:]+: .*(?:'|\xe2\x80\x98|\xc2\xbb|\xc2\xab\W*|\")_*retain_*\W.*\[-Wattributes\]"
-)
-LOCATED = re.compile(rb"\S.*?:\d+(:\d+)?: ")
-MACRO_NOTE = re.compile(rb":\d+: note: in (expansion|definition) of macro")
+# GCC translates its messages, so these go by what every language leaves alone.
+IGNORES_RETAIN = re.compile(rb":\d+: [^:]+: .*(?<![\w-])_*retain_*\b.*\[-Wattributes\]")
+MIXES_RETAIN = re.compile(rb":\d+: [^:]+: .*\bretain\b.*\bretain\b.*\[-Wattributes\]")
+LOCATED = re.compile(rb"(?!In file included)\S.*?:\d+(:\d+)?: ")
+NOTE = re.compile(rb":\d+: note: ")
 
 
-def without_retain_warnings(messages: bytes) -> bytes:
-    """GCC's messages, less those that say it ignores `retain`, with their source lines and context."""
+def compile_tolerantly(job: Job, arguments: Sequence[str], honours_retain: bool) -> int:
+    """Run the user's compile, without the complaints about a `retain` that we are about to honour."""
+    colour = ["-fdiagnostics-color=always"] * (sys.stderr.isatty() and os.environ.get("TERM") != "dumb")
+    # LTO writes the sections at link time, where we could not flag them.
+    added = [TOLERANT] if honours_retain else [TOLERANT, "-fno-lto"]
+    argv = job.command.with_arguments([*colour, *arguments, *added], job.scratch)
+    status, _, stderr = run_as_user(argv, stdin=job.stdin, capture_stderr=True)
+    messages = without(MIXES_RETAIN if honours_retain else IGNORES_RETAIN, stderr or b"")
+    sys.stderr.buffer.write(messages)
+    sys.stderr.flush()
+    if status == 0 and would_have_failed(messages, arguments):
+        raise KeepmarkError(f"{job.source.path}: -Werror makes these warnings about attributes errors")
+    return status
+
+
+def without(unwanted: re.Pattern[bytes], messages: bytes) -> bytes:
+    """GCC's messages, less the unwanted ones with their notes, source lines and context."""
     kept: list[bytes] = []
     context: list[bytes] = []  # "In function ...", "In file included from ..."
     is_dropping = False
     for line in messages.splitlines(keepends=True):
         plain = COLOUR.sub(b"", line)
-        if ABOUT_RETAIN.search(plain):
+        if unwanted.search(plain):
             context, is_dropping = [], True
-        elif MACRO_NOTE.search(plain) or (plain.startswith(b" ") and not context):
+        elif NOTE.search(plain) or (plain.startswith(b" ") and not context):
             kept += [] if is_dropping else [*context, line]
             context = []
         elif LOCATED.match(plain):

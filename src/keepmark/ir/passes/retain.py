@@ -92,14 +92,14 @@ class Lowering:
 
     def _exact_ties(self, asked: list[Annotation]) -> list[tuple[Global, list[Global]]]:
         """Each definition that can follow its owners, with them. The others are kept."""
-        owners, ties = Owners(self.module), []
+        owners, sole, ties = Owners(self.module), set(self.options.sole), []
         for annotation in asked:
             value, name = self.module.resolve(annotation.value), owner_in(annotation.text)
             if name == "":
                 raise IRError(f"{self.module.name}: `{RETAIN_WITH}` on {value.ref} names no owner")
             if name is None or not value.is_definition:
                 continue
-            found, is_sole = owners.named(name, beside=value), name in self.options.sole
+            found, is_sole = owners.named(name, beside=value), name in sole
             obstacles = [self._obstacle(value, owner, is_sole) for owner in found]
             if not found and not is_sole:
                 obstacles.append("is not defined in this file")
