@@ -54,24 +54,30 @@ def run_as_user(
     capture_stderr: bool = False,
 ) -> Outcome:
     """Run a command with our streams and descriptors, such as make's job server. Signals reach it."""
-    try:
-        child = subprocess.Popen(
-            argv,
-            env=user_environment() if environment is None else environment,
-            stdin=None if stdin is None else subprocess.PIPE,
-            stdout=subprocess.PIPE if capture_stdout else None,
-            stderr=subprocess.PIPE if capture_stderr else None,
-            close_fds=False,
-        )
-    except OSError as error:
-        print(f"keepmark: error: cannot run {argv[0]}: {error.strerror}", file=sys.stderr)
-        return Outcome(EXIT_NOT_FOUND if isinstance(error, FileNotFoundError) else EXIT_CANNOT_RUN)
+    child: subprocess.Popen[bytes] | None = None
+    early: list[int] = []  # signals that came while the child was starting
 
     def forward(number: int, _: FrameType | None) -> None:
-        if not (number in FROM_TERMINAL and _is_in_foreground()):  # the terminal tells the child itself
+        if child is None:
+            early.append(number)
+        elif not (number in FROM_TERMINAL and _is_in_foreground()):  # the terminal tells the child itself
             child.send_signal(number)
 
     with _handling(forward):
+        try:
+            child = subprocess.Popen(
+                argv,
+                env=user_environment() if environment is None else environment,
+                stdin=None if stdin is None else subprocess.PIPE,
+                stdout=subprocess.PIPE if capture_stdout else None,
+                stderr=subprocess.PIPE if capture_stderr else None,
+                close_fds=False,
+            )
+        except OSError as error:
+            print(f"keepmark: error: cannot run {argv[0]}: {error.strerror}", file=sys.stderr)
+            return Outcome(EXIT_NOT_FOUND if isinstance(error, FileNotFoundError) else EXIT_CANNOT_RUN)
+        for number in early:
+            child.send_signal(number)
         stdout, stderr = child.communicate(stdin)
     return Outcome(child.returncode, stdout, stderr)
 
