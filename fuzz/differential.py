@@ -1,6 +1,7 @@
 """Build random projects under keepmark, and hold each fate against the image's own symbol table.
 
-usage: python fuzz/differential.py [--seeds 1000] [--first 0] [--size 1] [--jobs N] [--keep FOLDER]
+usage: python fuzz/differential.py [--format elf] [--seeds 1000] [--first 0] [--size 1] [--jobs N]
+                                   [--keep FOLDER]
 """
 
 import argparse
@@ -17,6 +18,7 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+from other_formats import CoffGenerator, MachGenerator
 from projects import Generator, Project
 
 from keepmark.cli.main import main as keepmark_main
@@ -31,6 +33,7 @@ PRELOADED = (
     "cli.why",
     "source.marks",
 )
+GENERATORS = {"elf": Generator, "macho": MachGenerator, "coff": CoffGenerator}
 NOT_BUILT = "the toolchain refuses it"
 
 
@@ -64,8 +67,26 @@ def symbols_in(image: str) -> set[tuple[str, int]]:
     }
 
 
+def stamps_in(image: str, project: Project) -> set[tuple[str, int]]:
+    """The same, of an image whose symbols have no sizes."""
+    listing = subprocess.run(
+        ["llvm-nm-22", "--defined-only", "-a", image], capture_output=True, text=True, check=True
+    )
+    names = set(
+        re.findall(r"^\w+ [^Aa?-] (?:\.weak\.|\?|_*(?:ZL\d+?)?)(km_\d+)", listing.stdout, re.MULTILINE)
+    )
+    data = Path(image).read_bytes()
+    stamped = (
+        each for each in project.definitions if (project.stamp + each.words).to_bytes(8, "little") in data
+    )
+    return {(name, 0) for name in names} | {
+        (each.name, each.words) for each in stamped if each.linkage != "weak"
+    }
+
+
 def wrong_fates(project: Project, answers: list[dict]) -> list[str]:
-    present = symbols_in("image")
+    present = stamps_in(project.image, project) if project.stamp else symbols_in(project.image)
+    shared = ("inline", "common", *["weak"] * bool(project.stamp))
     kept = {(answer["name"], answer["file"]) for answer in answers if answer["fate"] == "kept"}
     faults = [
         f"{each['name']} in {each['file']}: unexplained" for each in answers if each["cause"] == "unexplained"
@@ -73,11 +94,7 @@ def wrong_fates(project: Project, answers: list[dict]) -> list[str]:
     for each in project.definitions:
         source = project.sources[each.file]
         namesakes = [other for other in project.definitions if other.name == each.name]
-        if (
-            each.is_function
-            or project.folds
-            or any(other.linkage in ("inline", "common") for other in namesakes)
-        ):
+        if each.is_function or project.folds or any(other.linkage in shared for other in namesakes):
             said, is_there = (
                 any(name == each.name for name, _ in kept),
                 any(name == each.name for name, _ in present),
@@ -90,7 +107,7 @@ def wrong_fates(project: Project, answers: list[dict]) -> list[str]:
             said, is_there = (each.name, source) in kept, (each.name, each.words) in present
         if said != is_there and not (project.folds and said):  # a folded twin may lose its symbol
             faults.append(f"{each.name} in {source}: said {'kept' if said else 'lost'}")
-        is_marked = set(each.marks) - {"noinline"}
+        is_marked = set(each.marks) - {"noinline", "dllexport", 'visibility("hidden")'}
         if is_marked and not any(answer["name"] == each.name and answer["marks"] for answer in answers):
             faults.append(f"{each.name} in {source}: its marks are not reported")
     return faults
@@ -111,7 +128,7 @@ def build_and_compare(project: Project) -> list[str]:
             Path("messages").write_text(messages)
             return [NOT_BUILT]
     documents = []
-    for question in (["check", "image"], ["why", "image", "km_*"]):
+    for question in (["check", project.image], ["why", project.image, "km_*"]):
         status, output, messages = keepmark(*question, "--format", "json")
         if status not in (0, 1) or messages:
             return [messages.strip()]
@@ -122,19 +139,20 @@ def build_and_compare(project: Project) -> list[str]:
     )
 
 
-def try_seed(seed: int, size: int, keep: Path | None) -> tuple[int, list[str]]:
+def try_seed(seed: int, generator: type[Generator], size: int, keep: Path | None) -> tuple[int, list[str]]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = keep / str(seed) if keep else Path(scratch, "project")
         folder.mkdir(parents=True)
         os.chdir(folder)
         os.environ["KEEPMARK_CACHE_DIR"] = str(folder / "cache")
-        return seed, build_and_compare(Generator(seed, size).project())
+        return seed, build_and_compare(generator(seed, size).project())
 
 
 def main() -> int:
     from concurrent.futures import ProcessPoolExecutor
 
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--format", choices=GENERATORS, default="elf")
     parser.add_argument("--seeds", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--size", type=int, default=1, help="multiplies the number of definitions")
@@ -143,13 +161,19 @@ def main() -> int:
         "--keep", type=lambda path: Path(path).resolve(), help="build in this folder, and leave it"
     )
     arguments = parser.parse_args()
+    os.environ["KEEPMARK_TRACEBACK"] = "1"
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # threads and fork do not mix
     for name in PRELOADED:
         import_module(f"keepmark.{name}")
     tally = Counter()
     seeds = range(arguments.first, arguments.first + arguments.seeds)
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("fork")) as pool:
-        for seed, faults in pool.map(partial(try_seed, size=arguments.size, keep=arguments.keep), seeds):
+        for seed, faults in pool.map(
+            partial(
+                try_seed, generator=GENERATORS[arguments.format], size=arguments.size, keep=arguments.keep
+            ),
+            seeds,
+        ):
             verdict = "agree" if not faults else "not built" if faults == [NOT_BUILT] else "wrong"
             tally[verdict] += 1
             if verdict == "wrong":

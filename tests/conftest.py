@@ -7,6 +7,7 @@ pytest.register_assert_rewrite("elf_links", "support")
 
 from support import Project  # noqa: E402
 
+os.environ["KEEPMARK_TRACEBACK"] = "1"
 os.environ["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
 
 

@@ -72,6 +72,11 @@ def main() -> int:
         return EXIT_FAILED
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
+    except Exception as error:  # status 1 would pass for "findings"
+        if os.environ.get("KEEPMARK_TRACEBACK"):
+            raise
+        print(f"keepmark: internal error: {error!r}; KEEPMARK_TRACEBACK=1 shows where", file=sys.stderr)
+        return EXIT_FAILED
     return status
 
 
