@@ -12,7 +12,7 @@ from keepmark.graph.upstream import Hop, OutOfStepsError, Pair, Upstream
 
 # In a large link a plain `why` must stay much faster than linking again, so it may leave a search to `--all`.
 LARGE_LINK_EDGES = 200_000
-STEPS_IN_A_LARGE_LINK = 40_000
+STEPS_IN_A_LARGE_LINK = 30_000
 STEPS_IN_A_SMALL_LINK = 5_000_000
 
 REMOVABLE_ROOTS = frozenset({Root.RETAIN, Root.SCRIPT_KEEP, Root.SCRIPT_REFERENCE, Root.COMMAND_LINE})
@@ -65,7 +65,7 @@ class Holds:
             gates, cuts = [], []
             for index, node in enumerate(nodes):
                 gates.append(self._upstream.unavoidable(path_to(node, self._record.nodes.parent)))
-                holds[index] = Hold(self._told(node, gates[-1]))
+                holds[index] = Hold(self._told(node, set(gates[-1])))
             for index, node in enumerate(nodes):
                 cuts.append(cut := self._upstream.nearest_cut(node, self._can_cut))
                 holds[index] = holds[index]._replace(cut=self._described(cut, None), is_complete=cut is None)
@@ -81,7 +81,7 @@ class Holds:
             for hold, node in zip(self.of(nodes), nodes, strict=True)
         ]
 
-    def _told(self, node: int, gates: list[int]) -> list[Step]:
+    def _told(self, node: int, gates: set[int]) -> list[Step]:
         nodes = self._record.nodes
         path = path_to(node, nodes.parent)
         stops = self._kept.fates.chains.stops(path, [Edge(nodes.edge[each]) for each in path])
@@ -135,6 +135,7 @@ class Holds:
         kept = self._kept
         if source == self._upstream.top:
             root = kept.root_step(target)
+            root = kept.step(target) if root.aliases else root  # a section with several entries goes whole
             return Reference(None, root.name, kept.root_kinds(target), root.object, *kept.source(target))
         step = kept.step(source)
         is_optimised = kept.file(source) != self._record.sections.file[self._record.nodes.section[source]]

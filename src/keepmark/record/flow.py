@@ -43,11 +43,7 @@ def index_flow(link: Link, outcome: Outcome) -> dict[str, Ints]:
 
 
 def _grouped(keys: Ints, count: int) -> tuple[Ints, Ints]:
-    """Where each key's run starts, and the rows in order of key. Faster than a stable argsort."""
-    packed = keys.astype(np.int64)
-    starts = starts_of(np.bincount(packed, minlength=count))
-    packed <<= 32
-    packed |= np.arange(len(keys), dtype=np.uint32)
-    packed.sort()
-    packed &= 0xFFFFFFFF
-    return starts, packed
+    """Where each key's run starts, and the rows in order of key. numpy sorts 16 bits in linear time."""
+    rows = np.argsort(keys.astype(np.uint16), kind="stable")
+    rows = rows[np.argsort((keys >> 16).astype(np.uint16)[rows], kind="stable")]
+    return starts_of(np.bincount(keys, minlength=count)), rows

@@ -11,6 +11,7 @@ from keepmark.objects.elf.reader import ElfObjects
 from keepmark.objects.traits import Trait
 
 SHF_STRINGS = 0x20
+MOST_COMPARED_BYTES = 1 << 20  # past this it slows the link, for a tiny share of its image
 
 
 class Shares(NamedTuple):
@@ -30,12 +31,12 @@ class Constants:
             sections.has(Trait.MERGE) & sections.has(Trait.ALLOC) & ~sections.has(Trait.ZERO_FILL)
         )
         headers = objects.content_headers[self._rows]
-        self._objects = objects.objects
+        self._objects, self._sizes = objects.objects, objects.sizes[headers]
         self._places = np.column_stack(
             [
                 sections.file[self._rows],
                 objects.offsets[headers],
-                objects.sizes[headers],
+                self._sizes,
                 objects.headers["entry_size"][headers].astype(np.int64),
                 sections.flags[self._rows] & SHF_STRINGS,
             ]
@@ -43,6 +44,7 @@ class Constants:
 
     def shares(self, is_kept: Mask) -> Shares:
         chosen = is_kept[self._rows]
+        chosen &= self._sizes[chosen].sum() <= MOST_COMPARED_BYTES
         places = self._places[chosen].tolist()
         held = [self._entries(*place) for place in places]
         holders = Counter(chain.from_iterable(held))
