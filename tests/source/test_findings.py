@@ -85,3 +85,8 @@ def test_check_reports_on_a_compile_with_no_link(project, stage):
     done = project.run(f"keepmark check -- gcc -w -O1 {stage} a.c", status=1)
     assert done.stdout.startswith("a.c:2:")
     assert "not-emitted" in done.stdout
+
+
+def test_an_annotation_that_gcc_ignores_is_only_a_note(project):
+    project.write({"a.c": '__attribute__((annotate("a"))) int x;'})
+    assert "note: gcc" in project.run("keepmark check -- gcc -w -c a.c").stdout

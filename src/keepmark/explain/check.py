@@ -143,14 +143,17 @@ def _ignored_marks(marked: Marked, unit: Unit, file: str | None, severity: str) 
     compiler = unit.compiler
     who = f"{compiler.family} {compiler.version} for {compiler.target}" if compiler else "the compiler"
     for mark in marked.ignored:
-        if mark != "retain":
+        if mark == "annotate":
+            fix = "Build with clang, if a tool reads the annotation."
+        elif mark != "retain":
             fix = f"Define it outside the template, or as an explicit specialisation, where `{mark}` works."
         elif compiler and compiler.retain_option:
             fix = f"Compile with `{compiler.retain_option}`."
         else:
             fix = "Use KEEP in a linker script, or `-Wl,-u`, or build with `keepmark run --enforce`."
         message = f"{who} ignored `{mark}` on `{marked.name}`"
-        yield Finding(Cause.ATTRIBUTE_IGNORED.value, severity, marked.name, file, marked.line, message, fix)
+        weight = NOTE if mark == "annotate" else severity  # it keeps nothing
+        yield Finding(Cause.ATTRIBUTE_IGNORED.value, weight, marked.name, file, marked.line, message, fix)
 
 
 def _source_findings(unit: Unit) -> Iterator[Finding]:

@@ -68,6 +68,6 @@ EDGE_PHRASES = {
     Edge.SCRIPT: "is computed by the linker script from",
     Edge.ASSOCIATED: "is associated with",
     Edge.LIVE_SUPPORT: "is supported by",
-    Edge.RETAIN_WITH: "is the owner of",
+    Edge.RETAIN_WITH: "is, or has inlined, the owner of",
     Edge.ANNOTATION: "annotates",
 }

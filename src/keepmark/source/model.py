@@ -21,7 +21,7 @@ class Marked(NamedTuple):
     variants: tuple[str, ...] = ()  # its other symbols: a constructor's or destructor's kinds, and clones
     is_folded: bool = False  # a constructor that the compiler ran itself, although its symbol may remain
     is_mentioned: bool = True  # False where it is sure that no code of its file names it
-    lowered: bool = False  # the retain pass did what its annotations ask, so its loss is intended
+    lowered: bool = False  # its annotations ask that it go when nothing needs it
     namesakes_before: int = 0  # after `ld -r`: the statics of its name that the object lists ahead of it
 
 

@@ -174,3 +174,10 @@ def test_why_calls_the_coff_anchor_retain(project, cc, link):
     )
     (pinned,) = project.json("why app.exe pinned")["definitions"]
     assert (pinned["cause"], [step["name"] for step in pinned["chain"]]) == ("retain", ["pinned"])
+
+
+def test_clang_cl_names_its_image_after_the_source(project):
+    need("lld-link-22")
+    project.write({"a.c": STAMPS + MAIN})
+    enforce(project, "clang-cl-22 /O2 /Gw a.c -fuse-ld=lld /link /entry:main /nodefaultlib")
+    assert b"pinned stamp" in image(project, "a.exe")

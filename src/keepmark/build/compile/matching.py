@@ -10,7 +10,7 @@ from keepmark.build.compile.job import Job
 from keepmark.build.compile.toolchain import ObjectFormat, Toolchain, honours_retain
 from keepmark.objects.demangle import readable, signature, without_suffix
 from keepmark.objects.inspect import DefinedSymbol
-from keepmark.requests import is_request
+from keepmark.requests import COMPILER_USED, is_request
 from keepmark.source.marks import Definition
 from keepmark.source.model import Marked
 
@@ -183,6 +183,7 @@ class Matching:
             is_folded=bool(emitted) and self._is_folded(definition, emitted[0]),
             is_mentioned=not any(map(is_request, definition.texts("annotate")))
             or self._is_mentioned(definition),
+            lowered=COMPILER_USED in definition.texts("annotate") and "retain" not in definition.marks,
             variants=tuple(symbol.name for symbol in emitted[1:]),
         )
 

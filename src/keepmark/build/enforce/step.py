@@ -94,7 +94,11 @@ class EnforcingStep(Step):
                     [*arguments, *job.object_options(path), *job.input_words(job.source)], path
                 ):
                     return status
-        argv = self.command.with_arguments([*quiet, *self._with_objects(objects)], self.scratch)
+        # clang-cl names an image after its first input, which may now be a private object.
+        first = next((option.value for option in self.command.options if option.role is Role.INPUT), "")
+        is_unnamed = self.command.is_cl and not self.command.output
+        named = [f"/Fe{os.path.splitext(os.path.basename(first))[0]}"] * is_unnamed
+        argv = self.command.with_arguments([*quiet, *named, *self._with_objects(objects)], self.scratch)
         stand_ins = {path: source for source, path in objects.items()}
         with _failing_clearly(self.command.output or "a.out"):
             return enforced_link(argv if objects else self.argv, self, stand_ins)
