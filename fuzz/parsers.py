@@ -1,5 +1,6 @@
-"""Feed each parser damaged copies of real files. Any input must give a result or one KeepmarkError, in bounded
-time and memory.
+"""Feed each parser damaged copies of real files.
+
+Any input must give a result or one KeepmarkError, in bounded time and memory.
 
 usage: python fuzz/parsers.py [PARSER ...] [--seconds 600 | --inputs N] [--seed 0] [--keep FOLDER]
 """
