@@ -50,7 +50,7 @@ def among(keys: Ints, others: Ints) -> Mask:
 
 def _name_keys(catalogue: Catalogue, numbers: dict[bytes, int]) -> Ints:
     record = catalogue.record
-    symbols = bytes(record.container.array("name_text")).split(b"\0")
+    symbols = record.all_names()
     plain = (_plain(symbol) if b"." in symbol or symbol[-20:-17] == b"17h" else symbol for symbol in symbols)
     keys = np.array([numbers.setdefault(symbol, len(numbers)) for symbol in plain], np.int64)
     return keys.take(record.definitions.name)

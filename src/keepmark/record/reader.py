@@ -66,6 +66,11 @@ class Record:
     def name(self, number: int) -> str:
         return self._string(self._name_text[0] + self.names.offset[number])
 
+    def all_names(self) -> list[bytes]:
+        """By number. The text may have gaps between them."""
+        text = bytes(self.container.array("name_text"))
+        return [text[start : text.find(0, start)] for start in self.names.offset]
+
     def symbol(self, row: int) -> str:
         return self.name(self.definitions.name[row])
 

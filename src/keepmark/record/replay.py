@@ -59,9 +59,6 @@ def as_linked_by(record: Record, linker: Linker) -> Record:
 def load_link(record: Record) -> Link:
     """The link as it was before any linker's rules were applied."""
 
-    def text(name: str) -> bytes:
-        return bytes(record.container.array(name))
-
     def arrays(table: object, names: Iterable[str]) -> list[Ints]:
         return [np.array(getattr(table, name), np.int64) for name in names]
 
@@ -69,8 +66,10 @@ def load_link(record: Record) -> Link:
         format=record.format,
         files=record.files,
         sections=Sections(*arrays(record.sections, Sections._fields)),
-        section_names=Strings(text("section_names"), np.array(record.sections.name, np.int64)),
-        names=Names(text("name_text").split(b"\0")[: len(record.names.offset)]),
+        section_names=Strings(
+            bytes(record.container.array("section_names")), np.array(record.sections.name, np.int64)
+        ),
+        names=Names(record.all_names()),
         name_traits=np.array(record.names.traits, np.int64),
         name_winners=np.array(record.names.winner, np.int64),
         definitions=Definitions(*arrays(record.definitions, Definitions._fields)),
