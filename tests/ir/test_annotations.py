@@ -87,7 +87,8 @@ def test_the_old_layout_is_kept(parse, through_llvm):
         ("define void @0() { ret void }\n", 14),
         ('target datalayout = "P1"\ndefine void @f(i8* %p) { ret void }\n', 14),
         (
-            "@v = global i8 0\n%F = type i8 (i8*)\n@a = alias %F, %F* @f\ndefine i8 @f(i8* %p) { ret i8 0 }\n",
+            "@v = global i8 0\n%F = type i8 (i8*)\n@a = alias %F, %F* @f\n"
+            "define i8 @f(i8* %p) { ret i8 0 }\n",
             14,
         ),
         ("@g = global i8 0\n@a = global i8* @g\n@b = global i8* @g\nuselistorder i8* @g, { 1, 0 }\n", 14),

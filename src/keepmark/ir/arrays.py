@@ -118,6 +118,7 @@ class Listing:
             from keepmark.ir.editing import forget_in_metadata
 
             forget_in_metadata(self._module, [self._name])  # which spells out the array's old type
+            self._is_in_metadata = False
         self._variable.defer(self._write)
         if not self._elements:
             self._module.discard([self._variable])

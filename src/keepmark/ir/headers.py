@@ -77,8 +77,12 @@ class _Row:
             cursor.take()
             cursor.take_type()
             cursor.take_constant()
-        elif word in ("comdat", "align"):
+        elif word == "align":
             skip_attribute(cursor)
+        elif cursor.accept("comdat"):
+            if cursor.accept("("):
+                cursor.expect_kind("comdat", "a comdat, such as $name")
+                cursor.expect(")")
         else:
             return False
         self.add("property" if word == "code_model" else word, start)

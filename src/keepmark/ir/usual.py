@@ -32,9 +32,12 @@ _ATTRIBUTE = rf"align [0-9]++|(?!align\b|{TYPE_WORD}\b)[a-z_]++(?:\((?:{_PLAIN})
 _PARAMETER = rf"{_TYPE}(?: (?:{_ATTRIBUTE}))*+(?: %{NAME})?+"
 _PARAMETERS = re.compile(rf"\((?:{_PARAMETER}(?:, {_PARAMETER})*+)?+\)")
 _NEXT_ENTITY = rf"\r?\n{SPACE}(?:define |declare |attributes |[!@]|\Z)"
+_REST = r"\(.{0,2000}"
 # These only cut the line. `shape_of` checks the pieces, once for all the functions that share them.
-DEFINITION = re.compile(rf"define( [^@\n]*+)@({NAME})(?:(\(.*)( !dbg ![0-9]++)|(\(.*)) \{{(?=\r?\n)")
-DECLARATION = re.compile(rf"declare( !dbg ![0-9]++)?+( [^@\n]*+)@({NAME})(\([^\r\n]*+)(?={_NEXT_ENTITY})")
+DEFINITION = re.compile(rf"define( [^@\n]*+)@({NAME})(?:({_REST})( !dbg ![0-9]++)|({_REST})) \{{(?=\r?\n)")
+DECLARATION = re.compile(
+    rf"declare( !dbg ![0-9]++)?+( [^@\n]*+)@({NAME})(\([^\r\n]{{0,2000}}+)(?={_NEXT_ENTITY})"
+)
 TYPE = re.compile(rf"(%({NAME}) = type )(\{{{_NESTED}\}}|<\{{{_NESTED}\}}>|opaque)(?=\r?\n[%\r\n])")
 
 

@@ -4,7 +4,8 @@ import argparse
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
+from functools import cache
 from typing import TypeVar
 
 from keepmark import ir
@@ -57,6 +58,7 @@ def save(module: ir.Module, arguments: argparse.Namespace) -> bool:
     return bool(arguments.output)
 
 
+@cache
 def readable(symbol: str) -> str:
     if not symbol.startswith(("_Z", "_R", "?")):
         return symbol
@@ -72,10 +74,10 @@ def matches(table: Mapping[str, _G], pattern: str) -> list[_G]:
             return [table[spelling]]
     if pattern == "*":
         return list(table.values())
-    named = [(symbol, readable(symbol), value) for symbol, value in table.items()]
-    return [value for _, name, value in named if name == pattern] or [
-        value for symbol, name, value in named if fnmatchcase(symbol, pattern) or fnmatchcase(name, pattern)
-    ]
+    if exact := [value for symbol, value in table.items() if readable(symbol) == pattern]:
+        return exact
+    glob = re.compile(translate(pattern)).match
+    return [value for symbol, value in table.items() if glob(symbol) or glob(readable(symbol))]
 
 
 def choose(table: Mapping[str, _G], patterns: Iterable[str], what: str) -> list[_G]:
