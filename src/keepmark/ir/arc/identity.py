@@ -121,7 +121,6 @@ class Identity:
         return families
 
     def family(self, root: Value) -> list[Value]:
-        """Always in the same order, so that the first stands for all."""
         return self._families.get(root) or [root]
 
     @cached_property

@@ -4,8 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import ClassVar
 
-from keepmark.ir.arc.contract import drop_notes
+from keepmark.ir.arc.environment import Environment
 from keepmark.ir.arc.intrinsics import BY_VALUE, INTRINSICS, PREFIX, Intrinsic
+from keepmark.ir.arc.marking import prepare_for_code
+from keepmark.ir.arc.remarks import Places
 from keepmark.ir.arc.typecheck import checked_functions
 from keepmark.ir.body import Call, Constant
 from keepmark.ir.collector import collection_paused
@@ -23,9 +25,10 @@ class Lower:
 
     def apply(self, module: Module, report: Report) -> None:
         with collection_paused():
-            runtime = _Runtime(module)
-            for function in checked_functions(module, report):
-                drop_notes(function)
+            functions = checked_functions(module, report)
+            runtime, environment, places = _Runtime(module), Environment(module), Places(module)
+            for function in functions:
+                prepare_for_code(function, environment, places, report)
                 if lowered := sum(map(runtime.lower, function.body.calls())):
                     report(function.name, f"intrinsics that became runtime calls: {lowered}")
             if declared := [PREFIX + name for name in INTRINSICS if PREFIX + name in module.functions]:

@@ -34,9 +34,7 @@ class Pairs:
         if len(self._draft.graph.order) == 1 or self._has_funclets:
             return
         for retain in reversed(retains):
-            if retain not in self._draft.removed and (
-                move := Sinker(self._matcher, self._hazards, retain).plan()
-            ):
+            if self._may_sink(retain) and (move := Sinker(self._matcher, self._hazards, retain).plan()):
                 self._sink(retain, move)
                 self._drain()
         for phi in self._identity.incoming:
@@ -56,6 +54,12 @@ class Pairs:
     def _has_funclets(self) -> bool:
         """A call in one needs a bundle, which nothing at the place that it moves to may show."""
         return any(each.opcode in ("catchswitch", "cleanuppad") for each in self._timeline.position)
+
+    def _may_sink(self, retain: Instruction) -> bool:
+        if retain in self._draft.removed:
+            return False
+        obstacle = self.obstacles[retain]
+        return not isinstance(obstacle, Hazard) or obstacle.segment.opener is not retain
 
     def _drain(self) -> None:
         while self._work:

@@ -25,12 +25,14 @@ class Places:
         self._line_starts: dict[int, list[int]] = {}  # by the identity of the text
         self._files: dict[str, str | None] = {}
 
-    def of(self, instruction: Instruction, body: Body) -> str:
-        """`file:line` in the source, or else in the IR."""
-        location = self._node(instruction.metadata.get("dbg", ""))
-        line, scope = _LINE.search(location), _SCOPE.search(location)
-        if line and line[1] != "0" and scope and (file := self._file(scope[1])):
-            return f"{file}:{line[1]}"
+    def in_source(self, node: str) -> str | None:
+        """`file:line` of a location or a subprogram."""
+        text = self._node(node)
+        line, scope = _LINE.search(text), _SCOPE.search(text)
+        file = self._file(node) if _FILE.search(text) else scope and self._file(scope[1])
+        return f"{file}:{line[1]}" if file and line and line[1] != "0" else None
+
+    def in_module(self, instruction: Instruction, body: Body) -> str:
         origin = body.origin
         if id(origin.source) not in self._line_starts:
             self._line_starts[id(origin.source)] = [
@@ -57,10 +59,15 @@ class Remarks:
 
     def __init__(self, function: Function, places: Places) -> None:
         self._function, self._places = function, places
+        self._subprogram = function.metadata.get("dbg") if function.clause("attachment") else None
         self._said: list[tuple[int, str]] = []
 
     def place(self, instruction: Instruction) -> str:
-        return self._places.of(instruction, self._function.body)
+        """clang gives the retain of a parameter no line, so that is the function's."""
+        node = instruction.metadata.get("dbg") or self._subprogram
+        return (node and self._places.in_source(node)) or self._places.in_module(
+            instruction, self._function.body
+        )
 
     def quote(self, instruction: Instruction) -> str:
         text = " ".join(_NOISE.sub("", str(instruction)).split()).removeprefix("% = ")

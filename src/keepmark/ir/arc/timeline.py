@@ -101,10 +101,10 @@ class Timeline:
             self.retains.append(call)
 
     def track(self, root: Value) -> Track:
-        family = self.identity.family(root)
-        if family[0] not in self._tracks:
-            self._tracks[family[0]] = Track(family)
-        return self._tracks[family[0]]
+        if root not in self._tracks:
+            track = Track(self.identity.family(root))
+            self._tracks.update(dict.fromkeys(track.family, track))
+        return self._tracks[root]
 
     def first(self, positions: list[float], root: Value, start: float, end: float) -> float | None:
         """The first of a track's positions between `start` and `end` that is about `root`."""

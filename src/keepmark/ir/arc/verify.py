@@ -118,8 +118,9 @@ class _Walk:
         steps = self._comparison.steps[origin.block]
         index = next(at for at, step in enumerate(steps) if step.instruction is origin)
         before, after = steps[index].claims
-        owned = after or self._comparison.is_new(origin)
-        return origin.block, index + 1, state._replace(owned=int(owned), debt=before - after)
+        if self._comparison.is_new(origin):
+            before, after = True, steps[index].side is not Side.BEFORE
+        return origin.block, index + 1, state._replace(owned=int(after), debt=before - after)
 
     def _cross(self, state: _State, source: Block, target: Block) -> _State | None:
         comparison = self._comparison

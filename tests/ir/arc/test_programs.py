@@ -1,0 +1,86 @@
+"""Whole programs, from clang to the counting runtime."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import need
+
+ROOT = Path(__file__).parents[3]
+CLEANUP = "sroa,early-cse,simplifycfg"
+SOURCE = """void use(id), run(void (^)(void));
+id g;
+void f(id a) {
+  id b = a;
+  use(b);
+  use(a);
+}
+@interface Thing { id field; } - (id)next; @end
+Thing *walk(Thing *t, int n) {
+  Thing *last = t;
+  __weak id w = t;
+  for (int i = 0; i < n; i++) @autoreleasepool {
+    Thing *copy = last;
+    if (i & 1) { use(@"literal"); use(copy); }
+    @try { last = [last next]; } @catch (id e) { g = e; }
+    run(^{ use(w); use(last); });
+  }
+  return last;
+}
+"""
+
+
+def test_the_sample_programs_beat_llvm(project):
+    need("clang-22", "opt-22", "llc-22")
+    assert "fewer" in project.run([sys.executable, ROOT / "benchmarks/arc_calls.py"]).stdout
+
+
+def test_random_programs_hold(project):
+    need("clang-22", "opt-22", "llc-22")
+    summary = project.run([sys.executable, ROOT / "fuzz/arc.py", "--programs", "90"]).stdout
+    before, after = map(
+        int, re.fullmatch(r"90 programs, 0 faults; (\d+) calls became (\d+)\n", summary).groups()
+    )
+    assert after < 0.8 * before
+
+
+def optimised(project, release, options):
+    project.write({"a.m": SOURCE}).run(
+        f"clang-{release} {options} -w -O2 -fobjc-arc -fblocks -S -emit-llvm -Xclang -disable-llvm-passes a.m"
+    )
+    project.run(f"opt-{release} -S -passes={CLEANUP} a.ll -o clean.ll")
+    return project.run(
+        "keepmark ir opt clean.ll --passes arc<verify>,arc-contract,arc-lower --remarks -o out.ll"
+    )
+
+
+@pytest.mark.parametrize(
+    ("release", "options"),
+    [
+        (14, "-target x86_64-apple-macosx12"),
+        (14, "-target arm64-apple-ios14"),
+        (14, "-fobjc-runtime=gnustep-2.0 -fexceptions -fobjc-exceptions"),
+        (22, "-target armv7-apple-ios9"),
+        (22, "-target arm64-apple-ios17 -fobjc-arc-exceptions"),
+        (22, "-target x86_64-pc-windows-msvc -fobjc-runtime=gnustep-2.2 -fexceptions -fobjc-arc-exceptions"),
+    ],
+)
+def test_each_target_compiles_to_the_same_calls_with_and_without_debug_information(project, release, options):
+    calls = []
+    for debug in ("", " -g"):
+        assert "removed retain" in optimised(project, release, options + debug).stderr
+        project.run(f"llc-{release} out.ll -o /dev/null")
+        calls.append(re.findall(r"@objc_\w+\(", (project.path / "out.ll").read_text()))
+    assert calls[0] == calls[1]
+
+
+def test_remarks_give_source_lines(project):
+    remarks = optimised(project, 22, "-target arm64-apple-ios17 -g").stderr
+    assert (
+        "arc: f: a.m:4: removed retain and release at a.m:7: another pair keeps the object alive" in remarks
+    )
+    assert re.search(
+        r"arc: f: a\.m:3: kept retain: `call void @use.* at a\.m:5 may release .* at a\.m:6 uses", remarks
+    )
