@@ -73,7 +73,7 @@ def stamps_in(image: str, project: Project) -> set[tuple[str, int]]:
         ["llvm-nm-22", "--defined-only", "-a", image], capture_output=True, text=True, check=True
     )
     names = set(
-        re.findall(r"^\w+ [^Aa?-] (?:\.weak\.|\?|_*(?:ZL\d+?)?)(km_\d+)", listing.stdout, re.MULTILINE)
+        re.findall(r"^(?!0+ )\w+ [^Aa?-] (?:\.weak\.|\?|_*(?:ZL\d+?)?)(km_\d+)", listing.stdout, re.MULTILINE)
     )
     data = Path(image).read_bytes()
     stamped = (
@@ -107,7 +107,7 @@ def wrong_fates(project: Project, answers: list[dict]) -> list[str]:
             said, is_there = (each.name, source) in kept, (each.name, each.words) in present
         if said != is_there and not (project.folds and said):  # a folded twin may lose its symbol
             faults.append(f"{each.name} in {source}: said {'kept' if said else 'lost'}")
-        is_marked = set(each.marks) - {"noinline", "dllexport", 'visibility("hidden")'}
+        is_marked = set(each.marks) - {"noinline", 'visibility("hidden")'}
         if is_marked and not any(answer["name"] == each.name and answer["marks"] for answer in answers):
             faults.append(f"{each.name} in {source}: its marks are not reported")
     return faults

@@ -15,6 +15,7 @@ PACKAGES = {
     r"(ld\.lld|ld64\.lld|lld-link)-(\d+)": r"lld-\2",
     r"(opt|llc|llvm-.*)-(\d+)": r"llvm-\2",
     r"arm-none-eabi-.*": "gcc-arm-none-eabi",
+    r"x86_64-w64-mingw32-g\+\+": "g++-mingw-w64-x86-64-win32",
     r"x86_64-w64-mingw32-.*": "gcc-mingw-w64-x86-64",
     r"aarch64-linux-gnu-.*": "gcc-aarch64-linux-gnu",
     r"(riscv64|powerpc)-linux-gnu-.*": r"binutils-\1-linux-gnu",
@@ -28,7 +29,7 @@ PACKAGES = {
 def need(*programs):
     """Skip the test, naming the Debian package, unless every program is installed."""
     for program in programs:
-        if not shutil.which(program):
+        if "/" not in program and not shutil.which(program):
             matches = ((re.fullmatch(pattern, program), package) for pattern, package in PACKAGES.items())
             package = next((match.expand(package) for match, package in matches if match), program)
             pytest.skip(f"needs {program}, from the package {package}")

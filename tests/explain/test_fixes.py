@@ -1,34 +1,16 @@
 """Each kind of fix is applied as it is worded, and then the definition survives."""
 
-import re
 
 import pytest
 
-from elf_links import ARM, SPLIT, START, causes, fate, why
+from elf_links import ARM, SPLIT, START, causes, why
+from fixing import edit, is_kept, lost
 
 NATIVE = f"gcc -O2 {SPLIT} -nostdlib -static -Wl,--gc-sections"
 CLANG = f"clang-22 -O2 {SPLIT} -nostdlib -static -Wl,--gc-sections -fuse-ld=lld"
 FIRMWARE = f"{ARM} -Os {SPLIT} -nostdlib -Wl,--gc-sections -T board.ld"
 BOARD = "ENTRY(_start)\nSECTIONS {\n  .text : { *(.text*) *(.rodata*) }\n%s\n  .data : { *(.data*) }\n}\n"
 READER = "extern int __start_table[] __attribute__((weak)); int _start(void) { return __start_table[0]; }\n"
-
-
-def lost(project, name, cause):
-    """The fix, and the pieces of code in it."""
-    found = next(each for each in why(project, name) if each["fate"] == "lost")
-    assert found["cause"] == cause
-    return found["fix"], re.findall(r"`(.*?)`", found["fix"])
-
-
-def edit(project, name, old, new):
-    text = (project.path / name).read_text()
-    assert old in text
-    project.write({name: text.replace(old, new, 1)})
-
-
-def is_kept(project, command, name):
-    project.build(command)
-    return fate(project, name)[0] == "kept"
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def undefined_option(record: Record, symbol: str) -> str:
 
 def whole_archive_fix(record: Record, archive: str) -> str:
     if record.format == "macho":
-        return f"link with {linker_option(record, '-force_load', archive)}"
+        return f"link with {linker_option(record, '-force_load', archive)} in place of the archive"
     if record.format == "coff" and not record.options["has_gnu_options"]:
         return f"link with {linker_option(record, f'/wholearchive:{archive}')}"
     return f"put `-Wl,--whole-archive` around {os.path.basename(archive)}"

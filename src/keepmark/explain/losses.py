@@ -123,7 +123,7 @@ def _member_not_loaded(catalogue: Catalogue, subject: Subject) -> Account:
     handle = _handle(catalogue, subject)
     if handle == NO_ROW and record.format == "macho" and has_category(catalogue, subject.file):
         reason += ": a category defines no name that other code asks for"
-        fix = f"{whole_archive_fix(record, file.path)}, or with `-ObjC` for every archive"
+        fix = f"{whole_archive_fix(record, file.path)}, or add `-ObjC` for every archive"
     elif handle == NO_ROW:
         fix = f"link {file.member} itself, or {whole_archive_fix(record, file.path)}"
     else:

@@ -62,7 +62,7 @@ def judge_by_symbols(link: Link, ruling: Ruling, listed: SymbolMap) -> Outcome:
 
 
 def _tellers(homes: Ints, keys: Ints, rows: Ints, is_listed: Mask, section_count: int) -> Ints:
-    """Each section's first of `rows`, unless the map would print some other section's further symbol alike."""
+    """Each section's first of `rows`, unless the map prints another section's further symbol alike."""
     teller = first_of_each(homes[rows], rows, section_count)
     is_further = np.append(is_listed, False)
     is_further[teller] = False

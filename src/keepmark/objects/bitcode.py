@@ -17,7 +17,9 @@ BLOB_LENGTH_BIT = 24  # after the definition of the block's one abbreviation, an
 HEADER = struct.Struct("<I8x8xIIII8x8xII")  # version, comdats, symbols, source file
 SYMBOL = struct.Struct("<II8xiI")  # name, comdat, flags
 FIRST_VERSION_WITH_SELECTION = 3
-UNDEFINED, WEAK, COMMON, GLOBAL, FORMAT_SPECIFIC, EXECUTABLE = (1 << bit for bit in (3, 4, 5, 10, 11, 12))
+UNDEFINED, WEAK, COMMON, USED, GLOBAL, FORMAT_SPECIFIC, EXECUTABLE = (
+    1 << bit for bit in (3, 4, 5, 7, 10, 11, 12)
+)
 
 
 def read_module(contents: Contents) -> Module:
@@ -42,6 +44,7 @@ def read_module(contents: Contents) -> Module:
             not flags & UNDEFINED,
             bool(flags & EXECUTABLE),
             comdats.get(group, b""),
+            bool(flags & USED),
         )
         for start, size, group, flags in entries(SYMBOL, symbol_start, symbol_count)
         if not flags & FORMAT_SPECIFIC

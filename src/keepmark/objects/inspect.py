@@ -31,15 +31,20 @@ def read_tables(contents: Contents) -> Tables:
         return ElfObjects([contents], read_header(contents).target).tables
     if contents.format is Format.MACHO:
         return MachObjects([contents], macho.read_header(contents).target).tables
-    if contents.format is Format.UNIVERSAL:
-        return read_tables(next(iter(macho.slices(contents).values())))
     if contents.format is Format.COFF:
         return CoffObjects([contents], coff.read_header(contents).machine).tables
     raise KeepmarkError(f"{contents.label}: not an object file of a format that keepmark reads")
 
 
 def defined_symbols(path: str | os.PathLike[str]) -> list[DefinedSymbol]:
-    tables = read_tables(open_contents(path))
+    contents = open_contents(path)
+    if contents.format is not Format.UNIVERSAL:
+        return _defined_in(read_tables(contents))
+    every_cpu = (_defined_in(read_tables(part)) for part in macho.slices(contents).values())
+    return list({symbol.name: symbol for symbols in every_cpu for symbol in symbols}.values())
+
+
+def _defined_in(tables: Tables) -> list[DefinedSymbol]:
     symbols, retained = tables.symbols, tables.sections.has(Trait.RETAIN)
     return [
         DefinedSymbol(

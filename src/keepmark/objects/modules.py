@@ -11,6 +11,7 @@ class ModuleSymbol(NamedTuple):
     is_defined: bool
     is_function: bool
     comdat: bytes = b""
+    is_used: bool = False  # it is in `llvm.used`
 
 
 class Module(NamedTuple):

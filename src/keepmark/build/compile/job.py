@@ -96,10 +96,14 @@ class Job:
 
     def flags(self, source: Source | None = None) -> list[str]:
         """The user's options that decide what is compiled. Forced includes are for their source alone."""
+        # Of a universal build, keepmark follows the last CPU.
+        other_cpus = [option for option in self.command.options if option.words[0] == "-arch"][:-1]
         return [
             without_dependencies(word)
             for option in self.command.options
-            if option.role is Role.FLAG and not (source and option.words[0].startswith(FORCED_INCLUDES))
+            if option.role is Role.FLAG
+            and all(option is not other for other in other_cpus)
+            and not (source and option.words[0].startswith(FORCED_INCLUDES))
             for word in option.words
         ]
 

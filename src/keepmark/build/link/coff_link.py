@@ -37,7 +37,8 @@ from keepmark.record.writer import Analysis
 LOGGED = re.compile(r"^[^\n:]*: (Reading|Loaded|Entry name inferred:|Replacing) (.*)$", re.MULTILINE)
 ALIASED = re.compile(r"^[^\n:]*: (?:Resolving )?(\S+) (?:aliased|by linking) to (\S+)$", re.MULTILINE)
 MAP_SYMBOL = re.compile(rb"^ \w{4}:\w{8}       (\S.*?) +([0-9a-f]{16})     (.*)$", re.MULTILINE)
-WEAK_DEFAULT = re.compile(rb"(?<=       )\.weak\.([^.\s]+)\.\S*")  # lld may list a weak external so
+# Older releases list a weak external as a second line for its default.
+WEAK_EXTERNAL = re.compile(rb"^( \S+ +)\.weak\.([^.\s]+)(\.\S*)( .*)\n\1\.weak\.\2\3\4$", re.MULTILINE)
 UNKNOWN_SPELLING = -1
 
 
@@ -67,10 +68,19 @@ class _CoffLink:
             offers = tables._replace(
                 symbols=tables.symbols._replace(binding=tables.symbols.binding * ~is_weak)
             )
-        files = participants.files(offers, [*options.undefined, *options.exported, options.entry or ""])
+        files = participants.files(
+            offers,
+            [*options.undefined, *options.optional, *options.exported, options.entry or options.usual_entry],
+        )
         directives = [
             each for file, found in objects.directives.items() if files[file].is_loaded for each in found
         ]
+        directives += (  # lld takes `llvm.used` as a root, even where the compiler writes no directive for it
+            (b"include", symbol.name)
+            for file, module in participants.modules.items()
+            for symbol in (module.symbols if files[file].is_loaded else ())
+            if symbol.is_used and symbol.binding != Binding.LOCAL
+        )
         options = with_directives(options, directives, self._rules)
         # Which names MinGW's linkers pass over is a long list that changes, and the image knows it.
         if options.exports_all or (options.exports_all is None and not options.exported):
@@ -145,8 +155,11 @@ class LldLink(_CoffLink):
         generated = [row for path in generated_paths for row in self._inputs.add(path)]
         participants = Participants(self._inputs.objects, self._loads, generated, self._modules)
         options = self._options._replace(
-            entry=[self._options.entry, *self._log["Entry name inferred:"]][-1],
+            usual_entry=[self._options.usual_entry, *self._log["Entry name inferred:"]][-1],
             aliases=self._options.aliases + self._aliases,
+            optional=[
+                name for name in self._options.optional if any(load.reason == name for load in self._loads)
+            ],
             replaced=[each.partition(" with ")[0] for each in self._log["Replacing"]],
         )
         evidence = None
@@ -182,7 +195,7 @@ class LldLink(_CoffLink):
         for label in self._log["Reading"]:
             if label in lazy:
                 lazy.remove(label)
-            else:
+            elif reasons[label] or label not in members:  # no reason is logged for a short import member
                 reason = reasons[label].pop(0) if reasons[label] else None
                 yield Load(members.get(label) or spellings.files(os.fsencode(label)), reason)
 
@@ -197,7 +210,7 @@ class LldLink(_CoffLink):
 
 
 def _symbol_map(text: bytes, spellings: MapSpellings, names: Names) -> SymbolMap:
-    entries = MAP_SYMBOL.findall(WEAK_DEFAULT.sub(rb"\1", text))
+    entries = MAP_SYMBOL.findall(WEAK_EXTERNAL.sub(rb"\1\2\4", text) if b" .weak." in text else text)
     numbers = {label: spellings.number(label) for label in {label for _, _, label in entries}}
     files = np.array([numbers[label] for _, _, label in entries], np.int64)
     keys = spellings.keys(files, (name for name, _, _ in entries), names)

@@ -35,8 +35,8 @@ def completed(
 
 
 def store_record(analysis: Analysis, captured: Captured, output: str) -> None:
-    is_raw = open_contents(output).format is Format.OTHER
-    write_record(output + SUFFIX, output, analysis, captured.image if is_raw else output)
+    is_as_linked = open_contents(output).format not in (Format.OTHER, Format.UNIVERSAL)
+    write_record(output + SUFFIX, output, analysis, output if is_as_linked else captured.image)
     journal.note_record(output + SUFFIX)
 
 

@@ -90,6 +90,9 @@ class LinkWatch:
         if self._planned:
             return self._planned
         command, arguments = self._command, []
+        if command.is_cl and not command.output:  # the first input names the image, and ours has another name
+            first = next(option.value for option in command.options if option.role is Role.INPUT)
+            arguments.append(f"/Fe{os.path.splitext(os.path.basename(first))[0]}")
         for option in command.options:
             if option.role is Role.INPUT and option.value in objects:
                 arguments.append(objects[option.value])

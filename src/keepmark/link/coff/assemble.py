@@ -21,7 +21,7 @@ from keepmark.link.synthetic import Synthetic
 from keepmark.objects.coff.reader import CoffObjects
 from keepmark.objects.coff.relocations import read_relocations
 from keepmark.objects.tables import Tables
-from keepmark.objects.traits import NO_ROW, Binding, Trait
+from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding, Trait
 
 IMPORT_PREFIX = b"__imp_"
 
@@ -65,6 +65,10 @@ def assemble(
     is_duplicate |= resolve.losing_commons(tables, winners)
     winners = _with_fallbacks(objects, tables, order, winners, options)
 
+    if rules.optional_only_loads:
+        optional = [name for name in options.optional if not _was_needed(tables, order, winners, name)]
+        options = options._replace(optional=optional)
+
     pieces = cut(sections, symbols)
     own_node = pieces.node_at(symbols.section, symbols.value)
     referred = resolve.wrapped_names(tables, options.wrapped, rules.wraps_definitions)
@@ -92,6 +96,13 @@ def assemble(
         *("coff", files, sections, tables.section_names, tables.names, traits, name_winners),
         *(definitions, nodes, is_duplicate, edges, options._asdict(), scripts),
     )
+
+
+def _was_needed(tables: Tables, order: Ints, winners: Ints, name: str) -> bool:
+    """Whether an earlier file refers to the name, and so had its member loaded."""
+    symbols, number = tables.symbols, tables.names.find(os.fsencode(name))
+    referrers = order[symbols.file[(symbols.name == number) & (symbols.section == UNDEFINED)]]
+    return bool(((referrers != NOT_LOADED) & (referrers < order[symbols.file[winners[number]]])).any())
 
 
 def _with_fallbacks(

@@ -23,7 +23,9 @@ class Options(NamedTuple):
     has_gnu_options: bool
     symbol_prefix: str
     entry: str | None
+    usual_entry: str  # unless a script or a directive names another; empty for none
     undefined: list[str]
+    optional: list[str]  # MinGW's -u: lld makes each a root only if a member has to be loaded for it
     exported: list[str]
     exports_all: bool | None  # None does so unless something is exported by name
     wrapped: list[str]
@@ -44,7 +46,7 @@ def from_link_arguments(arguments: Sequence[Argument], machine: int) -> Options:
         is_debugging = is_debugging if level in ("nodwarf", "nosymtab") else level != "none"
     references = [choice == "ref" for choice in choices("opt") if choice in ("ref", "noref")]
     is_dll, is_mingw = bool(values_of(arguments, "dll")), bool(values_of(arguments, "lldmingw"))
-    entries = [prefix + name for name in values_of(arguments, "entry")] or [_dll_entry(prefix, "_")] * is_dll
+    has_dll_entry = is_dll and not values_of(arguments, "noentry")
     exported = [*map(exported_symbol, values_of(arguments, "export"))]
     exported += (name for path in values_of(arguments, "def") for name in _read_definitions(path))
     return Options(
@@ -52,8 +54,10 @@ def from_link_arguments(arguments: Sequence[Argument], machine: int) -> Options:
         is_mingw=is_mingw,
         has_gnu_options=False,
         symbol_prefix=prefix,
-        entry=entries[-1] if entries and not values_of(arguments, "noentry") else None,
-        undefined=values_of(arguments, "include", "includeoptional"),
+        entry=[None, *(decorated(name, prefix) for name in values_of(arguments, "entry"))][-1],
+        usual_entry=_dll_entry(prefix, "_") if has_dll_entry else "",
+        undefined=values_of(arguments, "include"),
+        optional=values_of(arguments, "includeoptional"),
         exported=[decorated(name, prefix) for name in exported],
         exports_all=_exports_all(arguments, is_dll) if is_mingw else False,
         wrapped=[prefix + name for name in values_of(arguments, "wrap")],
@@ -73,8 +77,10 @@ def from_gnu_arguments(arguments: Sequence[Argument], machine: int) -> Options:
         gc_sections=given.gc_sections,
         is_mingw=True,
         has_gnu_options=True,
-        entry=given.entry or usual,
-        undefined=passed.undefined + given.undefined,
+        entry=given.entry or passed.entry,
+        usual_entry=usual,
+        undefined=passed.undefined + values_of(arguments, "require-defined"),
+        optional=passed.optional + values_of(arguments, "undefined"),
         exported=passed.exported
         + [decorated(name, prefix) for path in paths for name in _read_definitions(path)],
         exports_all=_exports_all(arguments, is_dll),

@@ -20,6 +20,7 @@ class Rules(NamedTuple):
 
     # Roots
     collects_only_comdat: bool = False
+    optional_only_loads: bool = False  # see `Options.optional`
     root_prefixes: tuple[bytes, ...] = ()
     exempt_prefixes: tuple[bytes, ...] = ()  # these stay, and keep nothing on that account
     root_symbols: tuple[str, ...] = ()
@@ -47,6 +48,7 @@ def rules_of(linker: Linker) -> Rules:
         wraps_definitions=True,
         follows_associations=True,
         collects_only_comdat=True,
+        optional_only_loads=True,
         root_symbols=("_load_config_used", *("_tls_used",) * (linker.version >= (17,))),
         mingw_root_symbols=("__gxx_personality_v0", "__gcc_personality_v0", "rust_eh_personality"),
     )

@@ -66,12 +66,11 @@ class _Ruler:
             Root.NO_GC: built_in,
         }
         special = rules.root_symbols + rules.mingw_root_symbols * options.is_mingw
-        entry = self.script.entry if self.script.entry and not options.entry else options.entry
         by_symbol = {
-            Root.ENTRY: named([entry] if entry else []),
+            Root.ENTRY: named([options.entry or self.script.entry or options.usual_entry]),
             Root.RETAIN: named(options.included),
             Root.SCRIPT_REFERENCE: named(self.script.externs),
-            Root.COMMAND_LINE: named(options.undefined),
+            Root.COMMAND_LINE: named(options.undefined + options.optional),
             Root.EXPORTED: named(options.exported),
             Root.NO_GC: named(options.symbol_prefix + name for name in special),
         }

@@ -1,0 +1,8 @@
+import pytest
+
+from support import need
+
+
+@pytest.fixture(autouse=True)
+def toolchain():
+    need("clang-22", "ld64.lld-22", "llvm-ar-22")
