@@ -74,6 +74,9 @@ class Function(GlobalObject):
     def text(self) -> str:
         return f"{self.header()}{self._opening}{self.body_text}}}" if self._opening else self.header()
 
+    def attribute_texts(self) -> tuple[str, ...]:
+        return (*self._attribute_spellings(), self.body_text)
+
     def rewrite(self, change: Rewrite) -> None:
         super().rewrite(change)
         old = self.body_text

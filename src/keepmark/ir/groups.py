@@ -63,9 +63,9 @@ class AttributeGroups(Mapping[int, AttributeSet]):
         unused &= self._document.named(Kind.GROUP).keys()
         self._released.clear()
         for entity in self._document if unused else ():
-            text = entity.text() if entity.kind <= Kind.FUNCTION else ""
-            if "#" in text and not unused.isdisjoint(_MAYBE_GROUP.findall(text)):
-                unused.difference_update(GROUP.findall(text))
+            for text in entity.attribute_texts():
+                if "#" in text and not unused.isdisjoint(_MAYBE_GROUP.findall(text)):
+                    unused.difference_update(GROUP.findall(text))
         for name in unused:
             del self._sets[int(name)]
             for statement in list(self._document.named(Kind.GROUP)[name]):

@@ -1,12 +1,13 @@
 """Modules from files and to them, as text or bitcode. `-` is standard input or output."""
 
+import mmap
 import os
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from keepmark.ir.errors import IRError, ParseError
-from keepmark.ir.lexer import decode, encode
+from keepmark.ir.lexer import encode
 from keepmark.ir.module import Module
 
 __all__ = ["is_bitcode", "load", "load_all", "parse"]
@@ -22,6 +23,7 @@ _OTHER_MAGIC = {
     b"\xef\xbb\xbf": "text with a byte-order mark, which LLVM does not read",
     b"\xff\xfe": "UTF-16 text, which LLVM does not read",
 }
+_LARGE = 1 << 16
 _PIECES_PER_WRITE = 20
 
 
@@ -63,23 +65,29 @@ def from_llvm(text: str, name: str) -> Module:
     return module
 
 
-def _read(path: Path) -> tuple[str, bytes]:
+def _read(path: Path) -> tuple[str, str | bytes]:
     if path == "-":
         return "<stdin>", sys.stdin.buffer.read()
+    name = os.fspath(path)
     try:
         with open(path, "rb") as stream:
-            return os.fspath(path), stream.read()
+            if os.fstat(stream.fileno()).st_size < _LARGE:
+                return name, stream.read()
+            with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:  # spares a copy
+                return name, _text_or_bitcode(name, data)
     except OSError as error:
-        raise IRError(f"{os.fspath(path)}: cannot read: {error.strerror}") from error
+        raise IRError(f"{name}: cannot read: {error.strerror}") from error
 
 
-def _text_or_bitcode(name: str, data: str | bytes) -> str | bytes:
-    if isinstance(data, str) or is_bitcode(data):
+def _text_or_bitcode(name: str, data: str | bytes | mmap.mmap) -> str | bytes:
+    if isinstance(data, str):
         return data
+    if is_bitcode(start := data[:8]):
+        return data[:]
     for magic, what in _OTHER_MAGIC.items():
-        if data.startswith(magic):
+        if start.startswith(magic):
             raise ParseError(name, 1, 1, f"expected LLVM IR, found {what}")
-    return decode(data)
+    return str(data, "utf-8", "surrogateescape")
 
 
 def save(module: Module, path: Path, bitcode: bool | None) -> None:

@@ -236,6 +236,9 @@ class GlobalObject(Global):
         subject = "function" if self.kind is Kind.FUNCTION else "variable"
         return Attributes(Place(self._attribute_set, self._store, subject, self.module.dialect.require))
 
+    def attribute_texts(self) -> tuple[str, ...]:
+        return (self._unsplit,) if isinstance(self._unsplit, str) else self._attribute_spellings()
+
     def _attribute_spellings(self) -> tuple[str, ...]:
         if isinstance(self._unsplit, Header):
             return self._unsplit.shape.attributes
