@@ -1,9 +1,11 @@
 """What watching and enforcing add to one compile, in CPU time.
 
-A file with no marks may cost one preprocessor run plus 60 ms more than the plain compile.
+A file with no marks may cost one preprocessor run plus 60 ms more than the plain compile. For such a
+file keepmark starts those two processes and no other, so the 60 ms are held against its own time.
 """
 
 import os
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -27,6 +29,16 @@ def write_source(name, headers, function, count):
     text = includes + "".join(map(function.format, range(count)))
     Path(name).write_text(text)
     Path("marked-" + name).write_text(text + MARK)
+
+
+def own_seconds(command):
+    """The CPU time of the process alone. Subtracting the compiler's would leave mostly its noise."""
+    process = subprocess.Popen(command)
+    os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+    nanoseconds = int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0])
+    if process.wait():
+        sys.exit(f"{' '.join(command)} failed")
+    return nanoseconds / 1e9
 
 
 def main():
@@ -55,12 +67,11 @@ def main():
                 [*RUN, "--enforce", *compile_marked],
             )
         )
-        own = watched - plain - preprocess
+        own = min(own_seconds([*RUN, *compile_plain]) for _ in range(runs))
         print(f"{compiler} {source}: plain {plain * 1e3:.0f} ms, preprocessor {preprocess * 1e3:.0f} ms")
         print(f"  no marks: {watched * 1e3:.0f} ms, of which keepmark's own {own * 1e3:.0f} ms")
         print(f"  with marks: {marked * 1e3:.0f} ms; with --enforce: {enforced * 1e3:.0f} ms")
-        ratio = watched / (plain + preprocess + ALLOWANCE)
-        results.append(check("no marks, against compile + preprocessor + 60 ms", ratio, ratio <= 1, "<= 1"))
+        results.append(check("keepmark's own time, against 60 ms", own / ALLOWANCE, own <= ALLOWANCE, "<= 1"))
         ratio = (enforced - marked) / plain
         results.append(check("enforcing, against one more compile", ratio, ratio <= 1, "<= 1"))
     return not all(results)
