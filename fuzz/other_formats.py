@@ -124,10 +124,7 @@ class CoffGenerator(_Stamped):
 
     def _marks(self, definition: Definition) -> list[str]:
         section = ".fast" if definition.is_function else self.random.choice(self.SECTIONS)
-        marks = [
-            f'section("{section}")' if "section" in mark else mark for mark in super()._marks(definition)
-        ]
-        return marks
+        return [f'section("{section}")' if "section" in mark else mark for mark in super()._marks(definition)]
 
     def _define(self, file: int) -> None:
         """lld-link refuses two weak definitions of a name, and GNU ld often finds none in another file."""

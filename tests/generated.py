@@ -59,6 +59,10 @@ def generate(project, function_count=3000, exceptions=True):
     return ["main", *(f"part{file}" for file in range(FILES))], {f"f{number}" for number in reached}
 
 
+def named(stems, suffix):
+    return " ".join(f"{stem}.{suffix}" for stem in stems)
+
+
 def kept_functions(project, image):
     """In a link that must have nothing unexplained."""
     assert project.json(f"check {image}")["unexplained"] == 0

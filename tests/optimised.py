@@ -55,3 +55,15 @@ def assert_stages_are_told_apart(project, compiler, kind, link, image):
         "wanted_by_dead_code": ("unreferenced", "part.c"),
         "idle": ("member-not-loaded", "idle.c"),
     }
+
+
+def assert_conflict_is_reported(project, compiler, link):
+    """`link` takes a.o and liba.a, and fails."""
+    project.write(
+        {"a.c": "int other(void); int main(void) { return other(); }", "b.c": "int other(void) { return 0; }"}
+    )
+    project.run(f"{compiler} -flto -c a.c -fshort-wchar")
+    project.run(f"{compiler} -flto -c b.c -Xclang -fwchar-type=int")
+    project.run("llvm-ar-22 qcs liba.a b.o")
+    report = project.run(f"keepmark check -- {link}", status=None).stdout
+    assert all(word in report for word in ("wchar_size", "a.o", "liba.a(b.o)")), report

@@ -3,8 +3,8 @@ import pytest
 from coff_links import MAIN, clang, link
 from elf_links import causes, chain, compile_plainly, fate, why
 from fixing import edit, is_kept, lost
-from generated import generate, kept_functions
-from optimised import assert_stages_are_told_apart
+from generated import generate, kept_functions, named
+from optimised import assert_conflict_is_reported, assert_stages_are_told_apart
 
 APP = "app.exe"
 RUNTIME = "-Wl,/alternatename:__CxxFrameHandler3=main"
@@ -13,8 +13,8 @@ NO_RUNTIME = "-fno-rtti -fno-threadsafe-statics"
 
 def test_generated_project(project):
     stems, reached = generate(project)
-    project.run(f"{clang()} -w {NO_RUNTIME} -c {' '.join(f'{stem}.cpp' for stem in stems)}")
-    project.run(f"llvm-lib-22 /out:parts.lib {' '.join(f'{stem}.o' for stem in stems[3:])}")
+    project.run(f"{clang()} -w {NO_RUNTIME} -c {named(stems, 'cpp')}")
+    project.run(f"llvm-lib-22 /out:parts.lib {named(stems[3:], 'o')}")
     project.build(link(f"main.o part0.o part1.o -lparts {RUNTIME}"))
     assert kept_functions(project, APP) == reached
 
@@ -22,22 +22,18 @@ def test_generated_project(project):
 def test_generated_project_through_clang_cl_for_arm64(project):
     stems, reached = generate(project)
     driver = "clang-cl-22 --target=aarch64-pc-windows-msvc"
-    project.run(
-        f"{driver} /w /Gy /Gw /GR- /GS- /EHsc /Zl /Zc:threadSafeInit- /c {' '.join(f'{stem}.cpp' for stem in stems)}"
-    )
+    project.run(f"{driver} /w /Gy /Gw /GR- /GS- /EHsc /Zl /Zc:threadSafeInit- /c {named(stems, 'cpp')}")
     options = "/ENTRY:main /SUBSYSTEM:console /ALTERNATENAME:__CxxFrameHandler3=main /DEBUG /OPT:REF"
-    project.build(
-        f"{driver} -fuse-ld=lld {' '.join(f'{stem}.obj' for stem in stems)} /Feapp.exe /link {options}"
-    )
+    project.build(f"{driver} -fuse-ld=lld {named(stems, 'obj')} /Feapp.exe /link {options}")
     assert kept_functions(project, APP) == reached
 
 
 @pytest.mark.parametrize("kind", ["full", "thin"])
 def test_generated_project_with_lto(project, kind):
     stems, reached = generate(project, 2000)
-    project.run(f"{clang()} -w {NO_RUNTIME} -flto={kind} -c {' '.join(f'{stem}.cpp' for stem in stems[1:])}")
+    project.run(f"{clang()} -w {NO_RUNTIME} -flto={kind} -c {named(stems[1:], 'cpp')}")
     project.run(f"{clang()} -c main.cpp")
-    project.run(f"llvm-lib-22 /out:parts.lib {' '.join(f'{stem}.o' for stem in stems[3:])}")
+    project.run(f"llvm-lib-22 /out:parts.lib {named(stems[3:], 'o')}")
     project.build(link(f"main.o part0.o part1.o -lparts {RUNTIME}"))
     assert kept_functions(project, APP) == reached
 
@@ -46,6 +42,10 @@ def test_generated_project_with_lto(project, kind):
 def test_stages_of_loss_with_lto(project, kind, cpu):
     command = link(f"-flto={kind} -O2 INPUTS -Wl,/Brepro,/lldltocache:cache", cpu)
     assert_stages_are_told_apart(project, f"{clang(cpu)} -O2", kind, command, APP)
+
+
+def test_module_flags_that_conflict(project):
+    assert_conflict_is_reported(project, clang("aarch64"), link("a.o liba.a", "aarch64"))
 
 
 def test_clang_cl_compiles_and_links_at_once(project):
@@ -142,7 +142,11 @@ def test_the_largest_comdat_wins(project):
 
 
 def test_identical_code_is_kept_under_both_names(project):
-    source = "int one(int v) { return v * 7; } int two(int v) { return v * 7; } int main(void) { return one(1) + two(2); }"
+    source = """
+        int one(int v) { return v * 7; }
+        int two(int v) { return v * 7; }
+        int main(void) { return one(1) + two(2); }
+    """
     compile_plainly(project, {"a.c": source}, clang())
     project.build(link("a.o"))
     found = [(each["fate"], each["aliases"]) for each in why(project, "[ot]??", APP)]
@@ -151,7 +155,8 @@ def test_identical_code_is_kept_under_both_names(project):
 
 def test_import_libraries_and_dlls(project):
     files = {
-        "lib.c": "__declspec(dllexport) int api(void) { return 1; } int inner; int _DllMainCRTStartup(void) { return 1; }",
+        "lib.c": "__declspec(dllexport) int api(void) { return 1; } int inner;"
+        "int _DllMainCRTStartup(void) { return 1; }",
         "main.c": "__declspec(dllimport) int api(void); int main(void) { return api(); }",
     }
     compile_plainly(project, files, clang())
@@ -192,7 +197,8 @@ def test_used_protects_only_external_names(project):
     project.write({"a.c": f"{MAIN}__attribute__((used)) static int it = 1;"}).build(command := link("a.c"))
     (found,) = why(project, "it", APP)
     assert "only external names" in found["reason"]
-    assert found["fix"].startswith("Give it external linkage")
+    assert found["fix"] == "Give it external linkage, or build with `keepmark run --enforce`."
+    assert fate(project.build(command, options="--enforce"), "it", APP)[0] == "kept"
     edit(project, "a.c", "static ", "")
     assert is_kept(project, command, "it", APP)
 

@@ -3,7 +3,7 @@ import pytest
 from coff_links import MINGW_GCC, MINGW_LINKERS, mingw_link
 from elf_links import causes, chain, compile_plainly, fate, symbols
 from fixing import is_kept, lost
-from generated import generate, kept_functions
+from generated import generate, kept_functions, named
 from support import need
 
 APP = "app.exe"
@@ -20,8 +20,8 @@ def mingw():
 def test_generated_project_with_the_runtime(project, linker):
     stems, reached = generate(project, exceptions=False)
     flags = "-w -fno-exceptions -fno-rtti -fno-threadsafe-statics"
-    project.run(f"{MINGW_LINKERS[linker]} {flags} -c {' '.join(f'{stem}.cpp' for stem in stems)}")
-    project.run(f"llvm-ar-22 qcs libparts.a {' '.join(f'{stem}.o' for stem in stems[3:])}")
+    project.run(f"{MINGW_LINKERS[linker]} {flags} -c {named(stems, 'cpp')}")
+    project.run(f"llvm-ar-22 qcs libparts.a {named(stems[3:], 'o')}")
     project.build(f"{MINGW_LINKERS[linker]} main.o part0.o part1.o -L. -lparts -Wl,--gc-sections -o app")
     assert kept_functions(project, APP) == reached
 
@@ -61,7 +61,7 @@ def test_what_a_dll_exports(project, linker, marked, options, exported):
 def test_data_imported_without_dllimport(project, linker):
     files = {
         "lib.c": f"{START} int shared = 1;",
-        "a.c": "extern int shared; int start(void) { return shared; } void _pei386_runtime_relocator(void) {}",
+        "a.c": "extern int shared; int start(void) { return shared; }void _pei386_runtime_relocator(void) {}",
     }
     compile_plainly(project, files, f"{MINGW_LINKERS[linker]} -w")
     project.run(
@@ -77,14 +77,15 @@ def test_the_option_that_keeps_a_name(project, linker):
     project.write({"a.c": f"{START} __attribute__((used)) void it(void) {{}}"}).build(
         mingw_link(linker, "a.c")
     )
-    (option,) = lost(project, "it", "unreferenced", APP)[1]
+    option = lost(project, "it", "unreferenced", APP)[1][0]
     assert is_kept(project, mingw_link(linker, f"a.c {option}"), "it", APP)
 
 
 @each_linker
 def test_undefined_and_wrap(project, linker):
     files = {
-        "a.c": "int real(void); int start(void) { return real(); } int __wrap_real(void) { return 1; } void asked(void) {}",
+        "a.c": "int real(void); int start(void) { return real(); }"
+        "int __wrap_real(void) { return 1; } void asked(void) {}",
         "b.c": "int real(void) { return 2; }",
         "c.c": "void member(void) {}",
     }
@@ -124,7 +125,8 @@ def test_section_bounds_keep_only_the_first_section(project):
 
 
 def test_a_script_of_ones_own(project):
-    script = "ENTRY(begin)\nSECTIONS {\n .text 0x140001000 : { *(.text*) }\n .data ALIGN(0x1000) : { *(.data*) *(.table) }\n}\n"
+    script = "ENTRY(begin)\nSECTIONS {\n .text 0x140001000 : { *(.text*) }\n"
+    script += " .data ALIGN(0x1000) : { *(.data*) *(.table) }\n}\n"
     source = 'int begin(void) { return 0; } __attribute__((section(".table"))) int it = 1;'
     compile_plainly(project, {"a.c": source, "own.ld": script}, MINGW_GCC)
     project.build(command := mingw_link("bfd", "a.o -T own.ld").replace(",-e,start", ""))
@@ -137,7 +139,8 @@ def test_a_script_of_ones_own(project):
 def test_gcc_lto_and_stripping(project):
     files = {
         "a.c": "int small(int); volatile int sink; int start(void) { return small(sink); }",
-        "b.c": "int small(int v) { return v * 3; } int dropped(void) { return 1; } __attribute__((used)) void late(void) {}",
+        "b.c": "int small(int v) { return v * 3; } int dropped(void) { return 1; }"
+        "__attribute__((used)) void late(void) {}",
     }
     project.write(files).build(f"{MINGW_GCC} -O2 -flto -c a.c b.c", mingw_link("bfd", "-O2 -flto a.o b.o"))
     found = causes(project, "*", APP)

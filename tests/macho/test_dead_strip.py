@@ -1,7 +1,7 @@
 import pytest
 
 from elf_links import causes, chain, compile_plainly, fate, why
-from generated import generate, kept_functions
+from generated import generate, kept_functions, named
 from macho_links import CPUS, MAIN, archive, clang, link
 
 CALLS_FIRST = "void first(void); int main(void) { first(); return 0; }\n"
@@ -17,8 +17,8 @@ ASSEMBLY = """
 @pytest.mark.parametrize("cpu", CPUS)
 def test_generated_project(project, cpu):
     stems, reached = generate(project)
-    project.run(f"{clang(cpu)} -w -c {' '.join(f'{stem}.cpp' for stem in stems)}")
-    archive(project, "libparts.a", " ".join(f"{stem}.o" for stem in stems[3:]))
+    project.run(f"{clang(cpu)} -w -c {named(stems, 'cpp')}")
+    archive(project, "libparts.a", named(stems[3:], "o"))
     project.build(link("main.o part0.o part1.o -L. -lparts", cpu))
     assert kept_functions(project, "app") == reached
 
@@ -74,7 +74,8 @@ def test_export_lists(project, options, exported):
 
 
 def test_roots_on_the_command_line(project):
-    source = "int start(void) { return 0; } int asked, aliased, spare; __attribute__((destructor)) void last(void) {}"
+    source = "int start(void) { return 0; } int asked, aliased, spare;"
+    source += "__attribute__((destructor)) void last(void) {}"
     compile_plainly(project, {"a.c": source}, clang())
     project.build(link("a.o -Wl,-e,_start,-u,_asked,-alias,_aliased,_other"))
     found = causes(project)
@@ -101,7 +102,11 @@ def test_the_weak_definition_that_was_loaded_first_wins(project):
 
 
 def test_identical_code_is_kept_under_both_names(project):
-    source = "int one(int v) { return v * 7; } int two(int v) { return v * 7; } int main(void) { return one(1) + two(2); }"
+    source = """
+        int one(int v) { return v * 7; }
+        int two(int v) { return v * 7; }
+        int main(void) { return one(1) + two(2); }
+    """
     compile_plainly(project, {"a.c": source}, clang())
     project.build(link("a.o -Wl,--icf=all"))
     assert [(each["fate"], each["aliases"]) for each in why(project, "[ot]??")] == [
@@ -111,10 +116,12 @@ def test_identical_code_is_kept_under_both_names(project):
 
 
 def test_an_older_release_of_lld(project):
-    source = "struct Caught {}; void risky(); int spare; int main() { try { risky(); } catch (Caught &) {} }"
+    source = "struct Caught {}; void risky(); void spare() {}"
+    source += "int main() { try { risky(); } catch (Caught &) {} }"
     compile_plainly(project, {"a.cpp": source}, "clang-14 -target x86_64-apple-macos12")
     project.build(
-        "ld64.lld-14 -arch x86_64 -platform_version macos 12 12 -undefined dynamic_lookup -dead_strip a.o -o app"
+        "ld64.lld-14 -arch x86_64 -platform_version macos 12 12 -demangle "
+        "-undefined dynamic_lookup -dead_strip a.o -o app"
     )
     found = causes(project)
     assert (found["typeinfo for Caught"], found["spare"]) == ("entry", "unreferenced")

@@ -48,7 +48,8 @@ def test_members_of_one_name(project):
 
 
 def test_universal_inputs_and_images(project):
-    source = "#ifdef __arm64__\nint on_arm;\n#else\nint on_intel;\n#endif\n__attribute__((used)) static int stamp = 1;\n"
+    source = "#ifdef __arm64__\nint on_arm;\n#else\nint on_intel;\n#endif\n"
+    source += "__attribute__((used)) static int stamp = 1;\n"
     project.write({"main.c": MAIN, "a.c": source, "plug.c": PLUGIN})
     both = f"{clang()} -arch x86_64 -arch arm64 -fuse-lipo=llvm-lipo"
     project.run(f"{both} -c main.c plug.c")
@@ -100,7 +101,7 @@ def test_a_link_that_fails_for_want_of_extern_c(project):
 
 
 def test_apples_linker_gets_only_documented_flags(project):
-    """A stand-in, which answers as Apple's linker does when asked its version, and then lets ld64.lld link."""
+    """A stand-in, which gives its version as Apple's linker does, and lets ld64.lld link."""
     script = """
         #!/bin/sh
         case "$1" in

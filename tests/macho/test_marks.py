@@ -1,4 +1,4 @@
-"""Marks in C and Objective-C. Each kind of fix is applied as it is worded, and then the definition survives."""
+"""Marks in C and Objective-C. Each kind of fix is applied, and then the definition survives."""
 
 import pytest
 
@@ -85,7 +85,9 @@ def test_methods(project, cpu):
         static int corners(void) {{ return 4; }}
         @implementation Shape
         - (int)sides __attribute__((used)) {{ return corners(); }}
-        + (id)named:(id)name size:(int)size __attribute__((annotate("factory"))) {{ return size ? name : @"shape"; }}
+        + (id)named:(id)name size:(int)size __attribute__((annotate("factory"))) {{
+            return size ? name : @"shape";
+        }}
         - (int)unsent __attribute__((objc_direct, section("__TEXT,__rare"))) {{ return 0; }}
         @end
         id label(void) {{ return @"never shown"; }}
@@ -105,7 +107,8 @@ def test_methods(project, cpu):
 
 
 def test_objects_that_were_not_watched_show_only_the_users_marks(project):
-    source = f'{CLASS} @implementation Shape @end {CATEGORY} {MAIN} __attribute__((section("__DATA,__mine"))) int it = 1;'
+    source = f"{CLASS} @implementation Shape @end {CATEGORY} {MAIN}"
+    source += '__attribute__((section("__DATA,__mine"))) int it = 1;'
     compile_plainly(
         project,
         {"a.c": source + " _Thread_local int spare; const int other = 1; int zero;"},

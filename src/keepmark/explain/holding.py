@@ -97,7 +97,7 @@ def ways_to_hold(catalogue: Catalogue, subject: Subject) -> str:
         return f"add {retain_marks(subject)}"
     if "retain" in subject.marks and compiler and compiler.retain_option:
         return f"compile with `{compiler.retain_option}`"
-    enforce = f", or {ENFORCE}" if "retain" in subject.marks else ""
+    enforce = f", or {ENFORCE}" if _can_enforce(catalogue, subject) else ""
     if subject.row != NO_ROW and catalogue.is_external(subject):
         return f"link with {undefined_option(record, record.symbol(subject.row))}{enforce}"
     if catalogue.own_script and catalogue.input_section(subject).name:
@@ -106,6 +106,14 @@ def ways_to_hold(catalogue: Catalogue, subject: Subject) -> str:
         add_used = "" if "used" in subject.marks else " and add `used`"
         return f"give it external linkage{add_used}{enforce}"
     return f"give it external linkage and link with {undefined_option(record, 'SYMBOL')}{enforce}"
+
+
+def _can_enforce(catalogue: Catalogue, subject: Subject) -> bool:
+    """On COFF with clang, --enforce also makes `used` bind the linker."""
+    is_clang = subject.compiler is not None and subject.compiler.family == "clang"
+    return "retain" in subject.marks or (
+        "used" in subject.marks and is_clang and catalogue.record.format == "coff"
+    )
 
 
 def is_held(catalogue: Catalogue, subject: Subject) -> bool:

@@ -38,6 +38,7 @@ class Evidence(NamedTuple):
     generated: Sequence[int]  # the files that the optimiser wrote, which load last
     inlined: Sequence[tuple[Mention, Mention]] = ()  # callee and caller
     origins: Mapping[Mention, int] = {}  # the file that a symbol came from, where the optimiser says
+    homes: Mapping[int, int] = {}  # the one input that each of ThinLTO's outputs was made of, where known
     ignores_groups: bool = False  # the linker never discards a COMDAT group of a generated file
 
 
@@ -178,6 +179,7 @@ class _Matcher:
         for row, found in candidates.items():
             if len(found) == 1 and b"" != self._source(found[0]) == self._source(row):
                 homes[files[row]].add(files[found[0]])
+        homes.update((output, {module}) for output, module in self._evidence.homes.items())
         contested: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)
         for row, found in candidates.items():
             found = [each for each in found if homes[files[row]] == {files[each]}] or found

@@ -20,6 +20,7 @@ WRITING = re.compile(
     r"o|dependency_info|object_path_lto|cache_path_lto|prune_.*_lto|save-temps|reproduce|time-trace.*|dot"
     r"|thinlto-(cache|emit)-.*|bitcode_symbol_map|fatal_warnings|demangle"
 )
+PLAIN_MAP_VERSION = (16,)  # before it, -demangle applies to the map as well
 MAP_START = b"# Path: "
 UNDEFINED = re.compile(rb'undefined symbol: (\S+)|^ +"(\S+)", referenced from', re.MULTILINE)
 
@@ -45,11 +46,8 @@ class MachCapture:
     def flags_for_one_run(self) -> list[str]:
         names = (argument.name for argument in self._arguments)
         is_busy = any(PRINTING.fullmatch(name) or name == "arch_multiple" for name in names)
-        return (
-            []
-            if is_busy or self._linker.name == APPLE_LD or self.output == "-"
-            else ["-t", "-why_load", "-map", "-"]
-        )
+        is_busy |= self._linker.name == APPLE_LD or self._linker.version < PLAIN_MAP_VERSION
+        return [] if is_busy or self.output == "-" else ["-t", "-why_load", "-map", "-"]
 
     def foreign_output(self, stdout: bytes) -> bytes:
         lines = (

@@ -72,7 +72,14 @@ class MachLink:
         files = participants.files(tables, [*options.undefined, options.entry or ""])
         evidence = None
         if participants.generated or participants.modules:
-            evidence = Evidence(participants.generated, llvm_inlinings(messages, b"_"))
+            # Full LTO's output comes first. If all modules are thin, an output for each follows.
+            modules = sorted(
+                (row for row in participants.modules if files[row].is_loaded),
+                key=lambda row: files[row].order,
+            )
+            thin = participants.generated[1:]
+            homes = dict(zip(thin, modules, strict=True)) if len(thin) == len(modules) else {}
+            evidence = Evidence(participants.generated, llvm_inlinings(messages, b"_"), homes=homes)
         assembly = Assembly(objects, tables, files, evidence)
 
         listed = self._symbol_map(tables.names)

@@ -11,7 +11,8 @@ class Rules(NamedTuple):
     reads_frames: bool  # otherwise `__eh_frame` is live support like any other section
     keeps_init_function: bool
     keeps_aliased: bool
-    makes_commons_late: bool = True  # after export lists apply, and with no `no_dead_strip`
+    retains_commons: bool = False  # it obeys `no_dead_strip` on a common symbol
+    hides_commons: bool = True  # an export list applies to common symbols
 
 
 def rules_of(linker: Linker, folds_code: bool = False, shares_strings: bool = True) -> Rules:
@@ -22,10 +23,12 @@ def rules_of(linker: Linker, folds_code: bool = False, shares_strings: bool = Tr
             reads_frames=True,
             keeps_init_function=True,
             keeps_aliased=False,
-            makes_commons_late=False,
+            retains_commons=True,
         )
     if linker.version < (15,):
         return Rules((CFSTRINGS,) * folds_code, False, keeps_init_function=False, keeps_aliased=False)
     shares_strings &= folds_code or linker.version >= (16,)
     records = (CFSTRINGS, *references * folds_code) * shares_strings
-    return Rules(records, reads_frames=True, keeps_init_function=False, keeps_aliased=True)
+    return Rules(
+        records, reads_frames=True, keeps_init_function=False, keeps_aliased=True, hides_commons=False
+    )

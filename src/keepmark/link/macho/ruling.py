@@ -26,18 +26,18 @@ def rule(link: Link, linker: Linker) -> Ruling:
     is_exempt = ~sections.has(Trait.ALLOC | Trait.SYNTHETIC) | sections.has(Trait.UNWIND)
     if not rules.reads_frames:
         is_exempt &= ~link.section_names.equal(EH_FRAME)
-    late_commons = sections.has(Trait.COMMON) & rules.makes_commons_late
+    is_common = sections.has(Trait.COMMON)
     aliased = [pair[0] for pair in options.aliases if rules.keeps_aliased]
     by_section = {
         Root.INIT_FINI: np.isin(sections.type, INIT_TYPES),
-        Root.RETAIN: sections.has(Trait.RETAIN) & ~late_commons,
+        Root.RETAIN: sections.has(Trait.RETAIN) & (~is_common | rules.retains_commons),
         Root.NO_GC: is_exempt | (not options.gc_sections),
     }
     by_symbol = {
         Root.ENTRY: link.nodes_named([options.entry] if options.entry else []),
         Root.INIT_FINI: link.nodes_named(options.init if rules.keeps_init_function else []),
         Root.COMMAND_LINE: link.nodes_named(options.undefined + aliased),
-        Root.EXPORTED: _exported_nodes(link, options, late_commons),
+        Root.EXPORTED: _exported_nodes(link, options, is_common & (not rules.hides_commons)),
     }
     sources, targets, kinds = link.edges
     present = takes_part[link.nodes.section]
