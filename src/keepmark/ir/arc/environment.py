@@ -6,6 +6,7 @@ from functools import cached_property
 from keepmark.ir.arc.intrinsics import ANYTHING, BY_VALUE, NOTHING, Effects, Kind, attached_kind
 from keepmark.ir.attributes import AttributeSet
 from keepmark.ir.body import Call, Constant, Instruction, Value
+from keepmark.ir.body.words import CALLS
 from keepmark.ir.function import CallSite, Function
 from keepmark.ir.lexer import quote
 from keepmark.ir.marker import MARKER
@@ -25,6 +26,8 @@ _LITERAL_SECTIONS = ("__objc_constant_string", ".objcrt$STR")
 _CLASS_SECTIONS = re.compile(r"__objc_(classrefs|superrefs|class_refs)")
 _ALLOCATORS = frozenset({"@objc_alloc", "@objc_allocWithZone", "@objc_alloc_init", "@objc_opt_new"})
 _MEMORY = frozenset({"load", "store", "fence", "cmpxchg", "atomicrmw"})
+ACTIVE = _MEMORY | CALLS
+"""The opcodes that can have effects."""
 
 
 class Environment:

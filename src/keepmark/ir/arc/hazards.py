@@ -54,6 +54,10 @@ class Hazards:
         return None
 
     def first(self, segments: list[Segment]) -> Hazard | None:
+        if len(segments) == 1 and not segments[0].following:  # by far the commonest
+            [only] = segments
+            at = first_between(self._timeline.decrements, only.start, only.end)
+            return self.within(only, self._timeline.at[at], at) if at else None
         for segment, release, start in self.exposures(segments):
             if release and (hazard := self.within(segment, release, start)):
                 return hazard

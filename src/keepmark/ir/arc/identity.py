@@ -173,9 +173,10 @@ class Identity:
 
     def is_free_on(self, root: Value, source: Block, target: Block) -> bool:
         """Its count means nothing to a path along this edge."""
-        if root in self._null_edges and self._null_edges[root].get(source) is target:
+        tests = self._null_edges.get(root)
+        if tests and (tests.get(source) is target or self.is_null_in(root, source)):
             return True
-        return self.is_inert(root) or self.is_null_in(root, source)
+        return self.is_inert(root)
 
     def name_before(self, root: Value, block: Block, predecessor: Block) -> Value:
         """What `root`, as it is on entry to `block`, is called at the end of `predecessor`."""

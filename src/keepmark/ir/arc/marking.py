@@ -3,12 +3,14 @@
 from keepmark.ir.arc.draft import Draft, placed_like
 from keepmark.ir.arc.environment import Environment
 from keepmark.ir.arc.identity import Identity
-from keepmark.ir.arc.intrinsics import ATTACHED_CALL, Kind, intrinsic_of, kind_of
+from keepmark.ir.arc.intrinsics import ATTACHED_CALL, IMPRECISE, Kind, intrinsic_of, kind_of
 from keepmark.ir.arc.neighbours import Neighbours
 from keepmark.ir.arc.remarks import Places, Remarks
 from keepmark.ir.body import Instruction, build
 from keepmark.ir.function import Function
 from keepmark.ir.passes.protocol import Report
+
+_NOTES = (Kind.USE, Kind.NOTE)
 
 
 def prepare_for_code(function: Function, environment: Environment, places: Places, report: Report) -> None:
@@ -22,17 +24,14 @@ def prepare_for_code(function: Function, environment: Environment, places: Place
 
 def _drop_notes(function: Function) -> None:
     """Remove the intrinsics that only speak to an optimiser, keeping what they said."""
-    calls = function.body.calls()
-    if any(kind_of(call) is Kind.USE for call in calls):
-        draft = Draft(function)
-        for call in calls:
-            if kind_of(call) is Kind.RELEASE:
-                draft.make_precise(call)
-        draft.commit()
-    for call in calls:
-        if call.opcode == "call" and call.bundle(ATTACHED_CALL):
+    kinds = {call: kind_of(call) for call in function.body.calls()}
+    has_uses = Kind.USE in kinds.values()
+    for call, kind in kinds.items():
+        if has_uses and kind is Kind.RELEASE:
+            call.set_metadata(IMPRECISE, None)
+        elif call.bundles and call.opcode == "call" and call.bundle(ATTACHED_CALL):
             call.tail = "notail"  # the claim runs after it returns
-    function.body.remove(call for call in calls if kind_of(call) in (Kind.USE, Kind.NOTE))
+    function.body.remove(call for call, kind in kinds.items() if kind in _NOTES)
 
 
 def _insert_markers(draft: Draft, environment: Environment, remarks: Remarks) -> None:

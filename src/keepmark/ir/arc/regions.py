@@ -7,7 +7,7 @@ path may enter or leave for free.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from keepmark.ir.arc.identity import is_defined_in
 from keepmark.ir.arc.timeline import Timeline, Track
@@ -102,7 +102,7 @@ class _Search:
 
     def run(self, first: Segment) -> Region:
         """Forward first, so that a path that is in the region does not look for a retain of its own."""
-        self._adopt(replace(first, following={}))
+        self._adopt(Segment(first.block, first.root, first.start, first.end, first.opener, None))
         while self._forward or self._backward:
             if self._forward:
                 self._leave(self._forward.pop())
@@ -135,6 +135,8 @@ class _Search:
 
     def _name_after(self, segment: Segment, successor: Block) -> Value:
         awaited = self._matcher.awaited(segment.root, successor)
+        if len(awaited) == 1 and segment.root in awaited and not isinstance(segment.root, Phi):
+            return segment.root
         self._timeline.draft.spend(len(awaited))
         names = [
             name

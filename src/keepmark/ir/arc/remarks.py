@@ -64,7 +64,7 @@ class Remarks:
 
     def place(self, instruction: Instruction) -> str:
         """clang gives the retain of a parameter no line, so that is the function's."""
-        node = instruction.metadata.get("dbg") or self._subprogram
+        node = self._subprogram and instruction.metadata.get("dbg", self._subprogram)
         return (node and self._places.in_source(node)) or self._places.in_module(
             instruction, self._function.body
         )

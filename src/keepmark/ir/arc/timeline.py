@@ -7,6 +7,7 @@ import math
 from bisect import bisect_left, bisect_right, insort
 from dataclasses import dataclass, field
 
+from keepmark.ir.arc.environment import ACTIVE
 from keepmark.ir.arc.identity import Identity
 from keepmark.ir.arc.intrinsics import Kind, argument, attached_kind, kind_of
 from keepmark.ir.arc.neighbours import Neighbours
@@ -65,39 +66,37 @@ class Timeline:
             for instruction in self.draft.code(block):
                 position += 1
                 self.position[instruction], self.at[position] = position, instruction
-                if effects(instruction).releases:
-                    self.decrements.append(position)
-                if isinstance(instruction, Call):
-                    self._enter(instruction, neighbours)
+                if instruction.opcode in ACTIVE:
+                    if effects(instruction).releases:
+                        self.decrements.append(position)
+                    if isinstance(instruction, Call):
+                        self._enter(instruction, neighbours)
             self.span[block] = start, position + 0.5
 
     def _enter(self, call: Call, neighbours: Neighbours) -> None:
         kind = kind_of(call)
         if kind is None:
-            is_owned = attached_kind(call) is Kind.RETAIN_RV or self.identity.environment.allocates(call)
-            if is_owned:
+            is_claimed = call.bundles and attached_kind(call) is Kind.RETAIN_RV
+            if is_claimed or self.identity.environment.allocates(call):
                 self.born_owned.add(call)
         elif kind in _BORN_OWNED:
             self.born_owned.add(call)
         elif kind is Kind.RELEASE or kind in _RETAINS or kind in _AUTORELEASES:
-            self._count(call)
+            self._count(call, kind)
             if kind is Kind.RETAIN_RV and (producer := neighbours.producer(call)):
                 self.claims[call] = producer
 
-    def _list_of(self, call: Instruction) -> list[float]:
-        track, kind = self.track(self.subject[self.position[call]]), kind_of(call)
-        return (
-            track.releases
-            if kind is Kind.RELEASE
-            else track.retains
-            if kind in _RETAINS
-            else track.autoreleases
-        )
+    def _list_of(self, position: float, kind: Kind | None) -> list[float]:
+        track = self.track(self.subject[position])
+        if kind in _RETAINS:
+            return track.retains
+        return track.autoreleases if kind in _AUTORELEASES else track.releases
 
-    def _count(self, call: Instruction) -> None:
-        self.subject[self.position[call]] = self.identity.root(argument(call))
-        insort(self._list_of(call), self.position[call])
-        if kind_of(call) in _RETAINS:
+    def _count(self, call: Instruction, kind: Kind | None) -> None:
+        position = self.position[call]
+        self.subject[position] = self.identity.root(argument(call))
+        insort(self._list_of(position, kind), position)
+        if kind in _RETAINS:
             self.retains.append(call)
 
     def track(self, root: Value) -> Track:
@@ -108,10 +107,12 @@ class Timeline:
 
     def first(self, positions: list[float], root: Value, start: float, end: float) -> float | None:
         """The first of a track's positions between `start` and `end` that is about `root`."""
-        for index in range(bisect_right(positions, start), bisect_left(positions, end)):
+        index = bisect_right(positions, start)
+        while index < len(positions) and positions[index] < end:
             if self.subject[positions[index]] == root:
                 return positions[index]
             self.draft.spend()
+            index += 1
         return None
 
     def last(self, positions: list[float], root: Value, start: float, end: float) -> float | None:
@@ -123,9 +124,10 @@ class Timeline:
 
     def forget(self, call: Instruction) -> None:
         """Take out a retain, release or autorelease."""
-        position, positions = self.position[call], self._list_of(call)
+        position, kind = self.position[call], kind_of(call)
+        positions = self._list_of(position, kind)
         del positions[bisect_left(positions, position)]
-        if kind_of(call) is Kind.RELEASE:
+        if kind is Kind.RELEASE:
             del self.decrements[bisect_left(self.decrements, position)]
 
     def remove(self, call: Instruction) -> None:
@@ -149,7 +151,7 @@ class Timeline:
         call = new[-1]
         position = self.position[call] = self.position[anchor] + (-0.3 - nudge if at_start else -0.2 + nudge)
         self.at[position] = call
-        self._count(call)
+        self._count(call, kind_of(call))
         if kind_of(call) is Kind.RELEASE:
             insort(self.decrements, position)
         return call

@@ -63,11 +63,12 @@ class Uses:
         return self._found[track]
 
     def first_use(self, track: Track, start: float, end: float) -> Instruction | None:
-        lists = (self.of(track).positions, track.retains, track.releases, track.autoreleases)
-        found = [position for each in lists if (position := first_between(each, start, end))]
-        if not found:
+        first = end
+        for positions in (self.of(track).positions, track.retains, track.releases, track.autoreleases):
+            first = (positions and first_between(positions, start, first)) or first
+        if first == end:
             return None
-        return self._timeline.at.get(min(found)) or self._timeline.at[min(found) - DURING]
+        return self._timeline.at.get(first) or self._timeline.at[first - DURING]
 
     def _trace(self, family: list[Value]) -> Dependence:
         members, positions, stack_stores = set(family), [], []
