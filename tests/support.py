@@ -50,14 +50,14 @@ class Project:
             )
         return self
 
-    def run(self, command, status=0, stdin=None, env=None):
+    def run(self, command, status=0, stdin=None, env=None, cwd=None):
         """Run a command with no shell. `status` is the exit status to insist on, or None for any."""
         argv = shlex.split(command) if isinstance(command, str) else [str(word) for word in command]
         if "/" not in argv[0]:
             need(argv[0])
         done = subprocess.run(
             argv,
-            cwd=self.path,
+            cwd=cwd or self.path,
             input=stdin,
             env=os.environ | (env or {}),
             capture_output=True,

@@ -81,6 +81,19 @@ def test_a_function_inlined_only_into_dead_code_does_not_live_on(project):
     assert findings(report) == {("wait", "unreferenced", "note")}
 
 
+def test_a_placed_static_local_may_go_with_its_function(project):
+    source = """
+        #define INFO(name) static int name __attribute__((section(".info." #name))) = 1
+        int unused(void) { INFO(with_dead); return with_dead++; }
+        int _start(void) { INFO(with_live); return 0; }
+    """
+    report = project.write({"a.c": source}).build(f"{LINK} a.c -o app").json("check app")
+    assert {name: severity for name, _, severity in findings(report)} == {
+        "unused::with_dead": "note",
+        "_start::with_live": "error",
+    }
+
+
 def test_a_command_with_no_link(project):
     project.write({"a.c": "__attribute__((retain)) static int silent;"})
     done = project.run("keepmark check -- clang-22 -w -c a.c", status=1)

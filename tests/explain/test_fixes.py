@@ -1,6 +1,5 @@
 """Each kind of fix is applied as it is worded, and then the definition survives."""
 
-
 import pytest
 
 from elf_links import ARM, SPLIT, START, causes, why
@@ -143,6 +142,7 @@ def test_loading_a_member_by_one_of_its_names(project):
     project.build(command := f"{NATIVE} start.o libplugin.a -o app")
     _, code = lost(project, "enrol", "member-not-loaded")
     assert code == ["-Wl,-u,plugin_id"]
+    assert why(project, "enrol")[0]["reason"] == "nothing made the linker load libplugin.a(plugin.o)"
     assert is_kept(project, f"{command} {code[0]}", "enrol")
 
 

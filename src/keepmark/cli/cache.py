@@ -2,6 +2,9 @@
 
 Existing records do not need it. Objects compiled before it was cleared are read from their own flags alone.
 
+example:
+  keepmark cache clear
+
 environment:
   KEEPMARK_CACHE_DIR     its folder (default: $XDG_CACHE_HOME/keepmark, or ~/.cache/keepmark)
   KEEPMARK_CACHE_LIMIT   its size, such as 500M or 2G (default: 256M)

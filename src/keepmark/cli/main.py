@@ -16,12 +16,13 @@ COMMANDS = {
     "check": "list the marks that were lost, and how to keep them",
     "why": "say why a definition was kept or lost",
     "size": "show what each symbol, file, archive or root costs",
-    "cache": "show or clear the cache of compiled marks",
-    "include": "print the folder that holds keepmark.h",
     "diff": "compare two links: what appeared, vanished or changed, and why",
     "report": "write a self-contained HTML report",
     "explain": "describe a cause or a finding's code",
     "ir": "list, edit, link and optimise LLVM IR",
+    "include": "print the folder that holds keepmark.h",
+    "cache": "show or clear the cache of compiled marks",
+    "completion": "print a script for completion in a shell",
 }
 
 EXIT_FAILED = 2

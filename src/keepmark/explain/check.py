@@ -106,7 +106,8 @@ def _findings_about(fates: Fates, subject: Subject, definition: Definition) -> I
         yield from _ignored_marks(marked, subject.unit, definition.file, NOTE)
     if definition.fate != KEPT:
         cause = Cause(definition.cause)
-        severity = NOTE if _yields_by_design(fates, subject, cause) else _severity(marked, cause)
+        is_intended = _yields_by_design(fates, subject, cause) or _went_with_its_function(fates, subject)
+        severity = NOTE if is_intended else _severity(marked, cause)
         file, message = definition.file or definition.object, _lost(marked, definition.reason)
         yield Finding(
             cause.value, severity, marked.name, file, definition.line, message, definition.fix or ""
@@ -124,6 +125,19 @@ def _yields_by_design(fates: Fates, subject: Subject, cause: Cause) -> bool:
     if record.sections.is_duplicate[record.section_of(subject.row)]:
         return fates.loss(fates.catalogue.subject(winner)) is None
     return bindings[subject.row] == Binding.WEAK and bindings[winner] != Binding.WEAK
+
+
+def _went_with_its_function(fates: Fates, subject: Subject) -> bool:
+    """A static local that only has a `section` is placed there for as long as its function is wanted."""
+    catalogue = fates.catalogue
+    function = catalogue.name(subject).rpartition("::")[0]
+    if not function or not INSISTENT_MARKS.isdisjoint(subject.marks) or catalogue.is_function(subject):
+        return False
+    rows = catalogue.record.rows_by_file.get(subject.file, ())
+    owners = [catalogue.subject(row) for row in rows if catalogue.name_of(row) == function]
+    return bool(owners) and all(
+        fates.loss(owner) in (Cause.UNREFERENCED, Cause.LTO_DROPPED) for owner in owners
+    )
 
 
 def _severity(marked: Marked, cause: Cause) -> str:

@@ -6,6 +6,7 @@ import shlex
 
 from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.link.elf.rules import rules_of
+from keepmark.link.script.globs import literal_prefix
 from keepmark.link.script.model import Pattern
 from keepmark.link.script.sources import DEFAULT_PATH
 from keepmark.objects.coff.constants import SCN_LNK_COMDAT
@@ -151,4 +152,6 @@ def _own_pattern(catalogue: Catalogue, subject: Subject) -> Pattern | None:
     pattern = catalogue.script.placing(catalogue.input_section(subject), catalogue.record.linker.name)
     if not pattern or pattern.keep or pattern.discards or pattern.place.path == DEFAULT_PATH:
         return None
+    if catalogue.is_function(subject) and literal_prefix(pattern.section) != pattern.section:
+        return None  # it gathers separate functions, not one table
     return None if CATCH_ALL.fullmatch(pattern.section) or pattern.section == "COMMON" else pattern

@@ -54,21 +54,26 @@ class _Loader:
         self._symbols = symbols = tables.symbols
         self._defines = (symbols.binding != Binding.LOCAL) & (symbols.section != UNDEFINED)
         self._needs = (symbols.binding == Binding.GLOBAL) & (symbols.section == UNDEFINED)
+        self._is_common = symbols.binding == Binding.COMMON
         self._by_file = np.argsort(symbols.file, kind="stable")
         self._files = symbols.file[self._by_file]
         self._needed = set(map(tables.names.find, wanted))
         self._needed_ever = self._needed.union(*(self._names(file, self._needs) for file in certain))
         self._defined: set[int] = set()
+        self._common: set[int] = set()
         self.loaded: dict[int, None] = {}
 
     def urgency(self, file: int) -> tuple[bool, bool]:
         offers = self._names(file, self._defines) - self._defined
+        offers -= self._names(file, self._is_common) & self._common
         return bool(offers & self._needed), bool(offers & self._needed_ever)
 
     def load(self, file: int) -> None:
         self.loaded[file] = None
-        self._defined |= self._names(file, self._defines)
-        self._needed |= self._names(file, self._needs)
+        commons = self._names(file, self._is_common)  # a real definition is still worth loading
+        self._defined |= self._names(file, self._defines) - commons
+        self._needed |= self._names(file, self._needs) | commons
+        self._common |= commons
 
     def _names(self, file: int, chosen: Mask) -> set[int]:
         rows = self._by_file[slice(*np.searchsorted(self._files, np.array([file, file + 1], np.int32)))]

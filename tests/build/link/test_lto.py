@@ -3,6 +3,8 @@ import json
 import pytest
 
 from elf_links import SPLIT, causes, symbols, why
+from keepmark.record import cache
+from keepmark.source.model import Marked, Unit
 from support import need
 
 BARE = "-nostdlib -static -Wl,--gc-sections"
@@ -88,6 +90,16 @@ def test_statics_of_one_name_in_the_members_of_an_archive(project):
     project.build(f"{compiler} {BARE} a.o -Wl,--whole-archive libtags.a -o app")
     found = {each["file"]: (each["size"], each["fate"]) for each in why(project, "tag")}
     assert found == {"x.c": (8, "lost"), "y.c": (12, "kept"), "z.c": (16, "lost")}
+
+
+def test_an_output_that_equals_a_cached_object_does_not_take_its_marks(project):
+    source = "__attribute__((used, retain)) int tag = 1; void _start(void) {}"
+    project.write({"a.c": source}).build(f"clang-22 -O2 -flto=thin {SPLIT} -c a.c")
+    project.run(f"clang-22 -flto=thin -fuse-ld=lld {BARE} a.o -o plain -Wl,--lto-obj-path=output")
+    unrelated = Marked("stranger", "stranger", "other.c", 1, False, True, ("used",))
+    cache.store(project.path / "output1", [Unit("other.c", "/", None, (unrelated,))])
+    report = project.build(f"clang-22 -flto=thin -fuse-ld=lld {BARE} a.o -o app").json("check app")
+    assert [each["name"] for each in report["marks"]] == ["tag"]
 
 
 def test_a_clone_stands_for_its_original(project):

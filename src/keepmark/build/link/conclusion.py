@@ -8,7 +8,7 @@ import numpy as np
 from keepmark.build import journal
 from keepmark.build.link.capture import Captured
 from keepmark.build.link.codegen import unrepeated
-from keepmark.link.facts import InputFile
+from keepmark.link.facts import LTO_OUTPUT, InputFile
 from keepmark.objects import archive
 from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.traits import Trait
@@ -31,7 +31,11 @@ def completed(
     shown = [each._replace(path=shown_paths.get(each.path, each.path)) for each in bitcode]
     findings = [*_bitcode_findings(shown, has_failed), *unrepeated(units, linker_arguments, link.format)]
     files = [file._replace(path=shown_paths.get(file.path, file.path)) for file in link.files]
-    return analysis._replace(link=link._replace(files=files), findings=[*analysis.findings, *findings])
+    # An output of the optimiser can equal, byte for byte, some unrelated object in the cache.
+    compiled = {row: each for row, each in analysis.units.items() if files[row].path != LTO_OUTPUT}
+    return analysis._replace(
+        link=link._replace(files=files), units=compiled, findings=[*analysis.findings, *findings]
+    )
 
 
 def store_record(analysis: Analysis, captured: Captured, output: str) -> None:

@@ -1,4 +1,10 @@
-"""List, edit, link and optimise LLVM IR, as text or bitcode. A file named - is standard input or output."""
+"""List, edit, link and optimise LLVM IR, as text or bitcode. A file named - is standard input or output.
+
+examples:
+  keepmark ir flags a.ll
+  keepmark ir link a.ll b.bc -o both.ll
+  keepmark ir opt a.ll --passes arc,arc-contract -o b.ll
+"""
 
 import argparse
 import gc
