@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import count, islice
+from itertools import count, islice, repeat
 
 import numpy as np
 
@@ -89,8 +89,8 @@ class Strings:
             mask = np.uint64((1 << 8 * len(head)) - 1)
             rows = np.flatnonzero(self._heads & mask == int.from_bytes(head, "little"))
             if len(prefix) > WORD_SIZE:
-                starts = self.offsets[rows].tolist()
-                rows = rows[np.array([self.data.startswith(prefix, start) for start in starts], bool)]
+                rest = Strings(self.data, self.offsets[rows] + WORD_SIZE)
+                rows = rows[rest.start_with(prefix[WORD_SIZE:])]
             found[rows] = True
         return found
 
@@ -119,6 +119,9 @@ class Names:
 
     def find(self, name: bytes) -> int:
         return self._numbers.get(name, NO_NAME)
+
+    def find_all(self, names: Iterable[bytes]) -> Ints:
+        return np.fromiter(map(self._numbers.get, names, repeat(NO_NAME)), np.int64)
 
     def intern(self, names: list[bytes]) -> Ints:
         numbers = self._numbers
