@@ -236,9 +236,12 @@ def _out_of_time(*_) -> None:
 def fuzz(name: str, seed: int, seconds: float, most: int | None, keep: Path | None) -> bool:
     samples, chance, faults, refused = PARSERS[name].samples(), random.Random(seed), set(), 0
     PARSERS[name].read(samples[0])
-    end = time.process_time() + seconds
+    signal.pthread_sigmask(
+        signal.SIG_BLOCK, [signal.SIGTERM]
+    )  # so that stopping early still gives the counts
+    start = time.process_time()
     for tried in count():
-        if tried == most or time.process_time() > end:
+        if tried == most or time.process_time() > start + seconds or signal.SIGTERM in signal.sigpending():
             break
         data = damaged(chance.choice(samples), chance)
         signal.setitimer(signal.ITIMER_PROF, SECONDS_PER_INPUT)
@@ -258,7 +261,8 @@ def fuzz(name: str, seed: int, seconds: float, most: int | None, keep: Path | No
                     (keep / f"{name}-{tried}").write_bytes(data)
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
-    print(f"{name}: {tried:,} inputs, {refused:,} refused, {len(faults)} faults", flush=True)
+    spent = time.process_time() - start
+    print(f"{name}, {spent:.0f} s: {tried:,} inputs, {refused:,} refused, {len(faults)} faults", flush=True)
     return not faults
 
 
