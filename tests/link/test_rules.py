@@ -68,6 +68,15 @@ def test_dynamic_list_of_an_executable(project, linker):
 
 
 @each_linker
+@pytest.mark.parametrize("flags", ['"", @note', '"R", @progbits'])
+def test_references_out_of_a_section_that_is_not_loaded(project, linker, flags):
+    probe = f".section .note.probe, {flags}\n.long 0, 8, 0\n.quad probed\n.section .note.GNU-stack\n"
+    compile_plainly(project, {"a.c": START + "void probed(void) {}", "probe.s": probe})
+    project.build(f"{ld(linker)} --gc-sections a.o probe.o -o app")
+    assert (causes(project)["probed"] != "unreferenced") == ("probed" in symbols(project))
+
+
+@each_linker
 def test_exception_tables(project, linker):
     source = """
         struct Live {}; struct Dead {};

@@ -27,16 +27,16 @@ def exported_nodes(link: Link, options: Options, script: Script, rules: Rules) -
         scopes = (
             "@" in name or script.versions.is_global(name, rules.first_version_wins) for name in spelled
         )
-        rows = rows[np.array([scope is not False for scope in scopes], bool)]
+        is_used = link.name_traits[numbers] & NameTrait.IN_ANY_LIBRARY.value != 0
+        rows = rows[
+            np.array([scope is not False for scope in scopes], bool) | (is_used & rules.libraries_keep_local)
+        ]
     is_excluded = np.array([_is_excluded(file, options.excluded_libraries) for file in link.files], bool)
     holders = link.sections.file[link.nodes.section[link.definitions.node[rows]]]
     is_left: Mask = ~is_excluded[link.definitions.file[rows] if rules.excludes_through_lto else holders]
     rows = rows[is_left]
     if rules.exports_while_reading and (options.shared or options.export_dynamic):
         rows = np.append(rows, _first_read(link, rows))
-    if rules.libraries_keep_hidden:
-        used = link.name_winners[link.name_traits & NameTrait.IN_ANY_LIBRARY.value != 0]
-        rows = np.append(rows, used[used != NO_ROW])
     return link.definitions.node[rows]
 
 

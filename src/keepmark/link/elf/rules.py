@@ -16,6 +16,7 @@ class Rules(NamedTuple):
     # Edges
     keeps_groups_whole: bool = False
     follows_link_order: bool = False
+    follows_unallocated: bool = False  # out of a note or KEEP section that is not loaded into memory
     follows_assignments: bool = True  # a use of `a` keeps `b`, after `a = b`
     # Sections named like C identifiers are kept by a live `__start_` reference, always, or never.
     start_stop: Literal["reference", "always", "never"] = "reference"
@@ -44,7 +45,7 @@ class Rules(NamedTuple):
     counts_unneeded_libraries: bool = False  # a library dropped by --as-needed still causes exports
     first_version_wins: bool = False  # in a version script, even a wildcard over a later exact name
     exports_from_static: bool = False
-    libraries_keep_hidden: bool = False  # a shared library's use keeps even what is not exported
+    libraries_keep_local: bool = False  # a shared library's use keeps what a version script makes local
     exports_versioned: bool = False  # an executable exports what a version script calls global
     excludes_through_lto: bool = True  # --exclude-libs also hides what LTO made of a member
     exports_while_reading: bool = False  # so a weak definition stays although a later one overrides it
@@ -68,6 +69,7 @@ def _bfd(version: tuple[int, ...]) -> Rules:
         merges_linkonce=True,
         keeps_groups_whole=True,
         follows_link_order=version >= (2, 35),
+        follows_unallocated=True,
         start_stop_option=version >= (2, 37),
         bounds_lie_in_first_section=True,
         commons="by-file",
@@ -100,7 +102,7 @@ def _gold(version: tuple[int, ...]) -> Rules:
         counts_unneeded_libraries=True,
         exports_from_static=True,
         excludes_through_lto=False,
-        libraries_keep_hidden=True,
+        libraries_keep_local=True,
         exports_while_reading=True,
         discards_before_marking=True,
         lists_modules=False,

@@ -190,13 +190,9 @@ class _Ruler:
         is_followed[Edge.SCRIPT] = rules.follows_assignments
         is_followed[Edge.LINK_ORDER] = rules.follows_link_order
         takes_part = self._takes_part[link.nodes.section]
-        # What is not loaded into memory keeps nothing, unless it is a root in its own right.
-        speaks = (
-            sections.has(Trait.ALLOC | Trait.SYNTHETIC)
-            | self.kept
-            | self._retained
-            | (sections.type == elf.SHT_NOTE)
-        )
+        speaks = sections.has(Trait.ALLOC | Trait.SYNTHETIC) | (self._retained & rules.keeps_groups_whole)
+        if rules.follows_unallocated:
+            speaks |= self.kept | (sections.type == elf.SHT_NOTE)
         follows: Mask = is_followed[kinds] & takes_part[targets] & takes_part[sources]
         follows &= speaks[link.nodes.section][sources] | (kinds == Edge.SAME_SECTION)
 
