@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from ir_support import KEEPMARK, check, measure, options
+from measuring import KEEPMARK, check, measure, options
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "fuzz"))
 

@@ -10,7 +10,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from ir_support import check, measure, options
+from measuring import check, measure, options
 
 RUN = [os.path.join(sysconfig.get_path("scripts"), "keepmark"), "run"]
 ALLOWANCE = 0.060

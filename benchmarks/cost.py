@@ -10,8 +10,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from ir_support import KEEPMARK, check, measure, megabytes, options
 from link import big_link
+from measuring import KEEPMARK, check, measure, megabytes, options
 
 MOST_MEGABYTES = 15
 MOST_SECONDS_TO_OPEN = 3

@@ -2,7 +2,7 @@
 
 import sys
 
-from ir_support import KEEPMARK, c_module, check, large_module, measure, megabytes, options
+from measuring import KEEPMARK, c_module, check, large_module, measure, megabytes, options
 
 EDIT = """
 import sys

@@ -4,7 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-from ir_support import KEEPMARK, c_module, check, large_module, measure, megabytes, options
+from measuring import KEEPMARK, c_module, check, large_module, measure, megabytes, options
 
 
 def variant(path, name, *replacements):

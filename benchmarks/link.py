@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ir_support import KEEPMARK, check, measure, options
+from measuring import KEEPMARK, check, measure, options
 
 SOURCE = Path(__file__).resolve().parent / "big_link" / "main.c"
 SYMBOL = "_ZNK4llvm5Value7getNameEv"
@@ -24,7 +24,16 @@ def big_link(linker, output="big"):
         subprocess.run(["gcc", "-O2", "-I", *llvm_config("--includedir"), "-c", SOURCE], check=True)
     libraries = llvm_config("--link-static", "--libs", "all-targets", "passes")
     return [
-        *("g++", "-B", *llvm_config("--bindir"), f"-fuse-ld={linker}", "main.o", "-o", output, "-Wl,--gc-sections"),
+        *(
+            "g++",
+            "-B",
+            *llvm_config("--bindir"),
+            f"-fuse-ld={linker}",
+            "main.o",
+            "-o",
+            output,
+            "-Wl,--gc-sections",
+        ),
         *("-L", *llvm_config("--libdir"), *libraries, "-lz", "-l:libzstd.so.1", "-lxml2", "-lz3", "-lm"),
     ]
 
@@ -38,7 +47,10 @@ def main():
     holds = True
     for linker in ("bfd", "gold", "mold"):
         plain, watched = measure(1, big_link(linker), [*KEEPMARK, "run", *big_link(linker)])
-        print(f"{linker}: plain {plain.seconds:.2f} s, watched {watched.seconds:.2f} s, {(count := unexplained())} unexplained")
+        print(
+            f"{linker}: plain {plain.seconds:.2f} s, watched {watched.seconds:.2f} s, "
+            f"{(count := unexplained())} unexplained"
+        )
         holds &= count == 0
     plain, watched, why_live, why = measure(
         arguments.runs,
@@ -50,7 +62,11 @@ def main():
     print(f"lld: {(count := unexplained())} unexplained")
     for label, cost in (("plain", plain), ("watched", watched), ("--why-live", why_live), ("why", why)):
         print(f"  {label}: {cost.seconds:.2f} s, {cost.megabytes:.0f} MB")
-    time, memory, query = watched.seconds / plain.seconds, watched.megabytes / plain.megabytes, why.seconds / why_live.seconds
+    time, memory, query = (
+        watched.seconds / plain.seconds,
+        watched.megabytes / plain.megabytes,
+        why.seconds / why_live.seconds,
+    )
     holds &= check("run, time", time, time <= 3, "3x")
     # The peak of a watched link includes lld's own, which varies a little.
     holds &= check("run, memory", memory, memory <= 1.01, "1x")

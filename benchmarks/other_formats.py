@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ir_support import KEEPMARK, check, measure, options
+from measuring import KEEPMARK, check, measure, options
 
 OBJECTS, FUNCTIONS = 100, 2000
 TARGETS = {"macho": "x86_64-apple-macos13", "coff": "x86_64-pc-windows-msvc"}

@@ -1,4 +1,4 @@
-"""What the IR benchmarks share: making large modules, and measuring commands side by side."""
+"""What the benchmarks share: making large IR modules, and measuring commands side by side."""
 
 import argparse
 import os
@@ -19,7 +19,7 @@ class Cost(NamedTuple):
 
 def options(description):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "keepmark-ir-benchmark"))
+    parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "keepmark-benchmark"))
     parser.add_argument("--runs", type=int, default=5)
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
@@ -56,7 +56,7 @@ def measure(runs, *commands):
     costs = [[] for _ in commands]
     for _ in range(runs):
         for command, found in zip(commands, costs, strict=True):
-            process = subprocess.Popen(command)
+            process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
             _, status, usage = os.wait4(process.pid, 0)
             if status:
                 sys.exit(f"{' '.join(command[:6])} failed")
