@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -35,6 +35,7 @@ class Subject(NamedTuple):
         return self.unit.compiler if self.unit else None
 
 
+@cache
 def shown_path(path: str, directory: str) -> str:
     """A path given in `directory`, as it reads from here. If the project has moved, it stays as given."""
     full = os.path.normpath(os.path.join(directory, path))

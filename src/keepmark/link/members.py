@@ -1,6 +1,6 @@
 """Which archive members were loaded, where the linker's listing does not say."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import numpy as np
 
@@ -27,6 +27,21 @@ def choose_members(
     others = set() if is_counted else {file for candidates in loads for file in candidates}
     while more := [file for file in sorted(others - loader.loaded.keys()) if any(loader.urgency(file))]:
         loader.load(more[0])
+    return list(loader.loaded)
+
+
+def loaded_in_turn(
+    tables: Tables, inputs: Iterable[Sequence[int]], lazy: Container[int], wanted: Iterable[bytes]
+) -> list[int]:
+    """What one pass along the command line loads. Each of `inputs` is an object, or the members of an archive."""
+    loader = _Loader(tables, wanted, [])
+    for files in inputs:
+        count = None
+        while count != len(loader.loaded):
+            count = len(loader.loaded)
+            for file in files:
+                if file not in loader.loaded and (file not in lazy or loader.urgency(file)[0]):
+                    loader.load(file)
     return list(loader.loaded)
 
 

@@ -29,6 +29,7 @@ class Record:
     def __init__(self, path: str) -> None:
         self.path = path
         self.container = Container(path)
+        self._numbers: dict[str, int | None] = {}
         try:
             self._read_header()
             self.sections = SectionTable(*self._columns("sections", SectionTable._fields))
@@ -92,6 +93,11 @@ class Record:
             yield bisect_right(self.names.offset, position - 1 - start) - 1
 
     def name_number(self, symbol: str) -> int | None:
+        if symbol not in self._numbers:
+            self._numbers[symbol] = self._search_for(symbol)
+        return self._numbers[symbol]
+
+    def _search_for(self, symbol: str) -> int | None:
         start, end = self._name_text
         position = self.container.data.find(b"\0" + os.fsencode(symbol) + b"\0", start, end)
         return bisect_left(self.names.offset, position + 1 - start) if position >= 0 and symbol else None

@@ -102,6 +102,18 @@ def test_an_output_that_equals_a_cached_object_does_not_take_its_marks(project):
     assert [each["name"] for each in report["marks"]] == ["tag"]
 
 
+def test_gold_loads_a_module_before_a_native_member_that_defines_the_same_name(project):
+    weak = "__attribute__((weak, noinline)) int hook(void) { return *(volatile int *)8; }"
+    project.write({"a.c": "int hook(void), other(void); int _start(void) { return hook() + other(); }"})
+    project.write({"first.c": weak, "second.c": weak + "int other(void) { return 1; }"})
+    project.build("clang-22 -O1 -flto -c a.c first.c", f"clang-22 {SPLIT} -c second.c").run(
+        "llvm-ar-22 rcs libboth.a first.o second.o"
+    )
+    project.build(f"clang-22 -flto -fuse-ld=gold {BARE} a.o libboth.a -o app")
+    assert causes(project)["hook"] == "entry"
+    assert [each["file"] for each in why(project, "hook")] == ["first.c", "second.c"]
+
+
 def test_a_clone_stands_for_its_original(project):
     files = {
         "a.c": "int scale(int, int); volatile int v; void _start(void) { v = scale(v, 3); v = scale(v, 3); }",

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from keepmark.link.elf.ruling import rule
 from keepmark.link.elf.witness import witness
 from keepmark.link.facts import LTO_OUTPUT, NOT_LOADED, InputFile, Linker
 from keepmark.link.lto import modules_in_output, with_precursors
-from keepmark.link.members import choose_members, needed_members
+from keepmark.link.members import choose_members, loaded_in_turn, needed_members
 from keepmark.link.model import Link
 from keepmark.link.script.sources import parse_scripts
 from keepmark.link.verdict import Observed, Printed, judge
@@ -126,16 +127,25 @@ class ElfLink:
         if not self._listing.is_complete:
             unlisted = set(range(len(inputs.objects))) - set(self._generated)
         if unlisted:
-            lazy = sorted(filter(inputs.is_lazy, unlisted))
-            loaded += unlisted.difference(lazy)
-            shared = [
-                name
-                for library in self._inputs.shared_libraries
-                for name in LinkedElf(library).dynamic_symbols().undefined
-            ]
-            loaded = sorted({*loaded, *needed_members(tables, loaded, lazy, wanted + shared)})
+            loaded = self._with_unlisted(tables, loaded, unlisted, wanted)
         loaded += modules_in_output(tables, loaded, self._generated)
         return (loaded if rules.lists_in_order else sorted(loaded)) + self._generated
+
+    def _with_unlisted(
+        self, tables: Tables, listed: list[int], unlisted: set[int], wanted: list[bytes]
+    ) -> list[int]:
+        """Work out from the symbols which of the files that the linker is silent about it loaded."""
+        inputs, possible = self._inputs, sorted({*listed, *unlisted})
+        wanted = wanted + [
+            name for each in inputs.shared_libraries for name in LinkedElf(each).dynamic_symbols().undefined
+        ]
+        lazy = set(filter(inputs.is_lazy, possible))
+        in_turn = []
+        if self._rules.lists_in_order:
+            archives = (list(rows) for _, rows in groupby(possible, lambda row: inputs.objects[row].path))
+            in_turn = loaded_in_turn(tables, archives, lazy, wanted)
+        loaded = list(dict.fromkeys([*in_turn, *listed, *(row for row in possible if row not in lazy)]))
+        return loaded + needed_members(tables, loaded, sorted(lazy.difference(loaded) & unlisted), wanted)
 
     def _libraries(self) -> list[SharedLibrary]:
         needed = set(self._image.needed)

@@ -37,7 +37,8 @@ def exported_nodes(link: Link, options: Options, script: Script, rules: Rules) -
     rows = rows[is_left]
     if rules.exports_while_reading and (options.shared or options.export_dynamic):
         rows = np.append(rows, _first_read(link, rows))
-    return link.definitions.node[rows]
+    asked = link.nodes_named(options.exported_globs if rules.export_option_keeps_local else [])
+    return np.append(link.definitions.node[rows], asked)
 
 
 def _first_read(link: Link, winners: Ints) -> Ints:

@@ -45,6 +45,7 @@ class Rules(NamedTuple):
     counts_unneeded_libraries: bool = False  # a library dropped by --as-needed still causes exports
     first_version_wins: bool = False  # in a version script, even a wildcard over a later exact name
     exports_from_static: bool = False
+    export_option_keeps_local: bool = False  # --export-dynamic-symbol keeps even what stays local
     libraries_keep_local: bool = False  # a shared library's use keeps what a version script makes local
     exports_versioned: bool = False  # an executable exports what a version script calls global
     excludes_through_lto: bool = True  # --exclude-libs also hides what LTO made of a member
@@ -103,6 +104,7 @@ def _gold(version: tuple[int, ...]) -> Rules:
         exports_from_static=True,
         excludes_through_lto=False,
         libraries_keep_local=True,
+        export_option_keeps_local=True,
         exports_while_reading=True,
         discards_before_marking=True,
         lists_modules=False,
