@@ -16,9 +16,11 @@ lint: $(VENV)/.installed-dev
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
 
+# keepmark starts once per compile, so its bytecode is made ahead, as an ordinary install does.
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	"$(BIN)/pip" install -q -e ".$(if $(shell command -v cc),,[toolchain])"
+	"$(BIN)/python" -m compileall -q src
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed

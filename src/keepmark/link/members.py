@@ -33,7 +33,7 @@ def choose_members(
 def loaded_in_turn(
     tables: Tables, inputs: Iterable[Sequence[int]], lazy: Container[int], wanted: Iterable[bytes]
 ) -> list[int]:
-    """What one pass along the command line loads. Each of `inputs` is an object, or the members of an archive."""
+    """What one pass along the command line loads. Each of `inputs` is an object, or an archive's members."""
     loader = _Loader(tables, wanted, [])
     for files in inputs:
         count = None
