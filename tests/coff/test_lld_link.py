@@ -8,6 +8,7 @@ from optimised import assert_conflict_is_reported, assert_stages_are_told_apart
 
 APP = "app.exe"
 RUNTIME = "-Wl,/alternatename:__CxxFrameHandler3=main"
+MANIFEST = '<assembly xmlns="urn:schemas-microsoft-com:asm.v1" manifestVersion="1.0"/>'
 NO_RUNTIME = "-fno-rtti -fno-threadsafe-statics"
 
 
@@ -243,6 +244,21 @@ def test_watching_changes_nothing(project):
     assert watched == plain
     project.run("llvm-strip-22 app.exe")
     assert fate(project, "api", APP) == ("kept", "exported")
+
+
+def test_commands_that_make_no_image(project):
+    compile_plainly(project, {"a.c": MAIN, "a.def": "LIBRARY a\nEXPORTS\nmain\n"}, clang())
+    for command in ("/lib a.o /out:a.lib", "/def:a.def /machine:x64 /out:import.lib"):
+        done = project.run(f"keepmark run -- lld-link-22 {command}")
+        assert done.stdout + done.stderr == ""
+    assert not list(project.path.glob("*.keepmark"))
+
+
+def test_an_embedded_manifest_and_a_resource(project):
+    compile_plainly(project, {"a.c": MAIN, "a.rc": '1 RCDATA { "data" }\n', "a.xml": MANIFEST}, clang())
+    project.run("llvm-rc-22 -no-preprocess a.rc")
+    project.build(link("a.o -Wl,a.res,/manifest:embed,/manifestinput:a.xml,/manifestuac:no"))
+    assert causes(project, "*", APP) == {"main": "entry"}
 
 
 def test_a_link_that_fails_for_want_of_extern_c(project):

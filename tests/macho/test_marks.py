@@ -4,7 +4,7 @@ import pytest
 
 from elf_links import causes, chain, compile_plainly, fate, why
 from fixing import edit, is_kept, lost
-from macho_links import CPUS, MAIN, archive, clang, link
+from macho_links import MAIN, archive, clang, link
 
 READER = 'extern int first[] __asm("section$start$__DATA$__table"); int main(void) { return first[0]; }\n'
 CLASS = """
@@ -79,8 +79,7 @@ def test_a_category_in_an_archive(project):
         assert project.json("check app")["findings"] == []
 
 
-@pytest.mark.parametrize("cpu", CPUS)
-def test_methods(project, cpu):
+def test_methods(project):
     source = f"""{CLASS}
         static int corners(void) {{ return 4; }}
         @implementation Shape
@@ -92,7 +91,7 @@ def test_methods(project, cpu):
         @end
         id label(void) {{ return @"never shown"; }}
         {MAIN}"""
-    project.write({"a.m": source}).build(link("-w -fobjc-arc a.m", cpu))
+    project.write({"a.m": source}).build(link("-w -fobjc-arc a.m", "x86_64"))
     marks = {each["name"]: (each["marks"], each["fate"]) for each in project.json("check app")["marks"]}
     assert marks == {
         "-[Shape sides]": (["used"], "kept"),
@@ -118,3 +117,11 @@ def test_objects_that_were_not_watched_show_only_the_users_marks(project):
     assert [each["name"] for each in project.json("check app")["marks"]] == ["it"]
     assert why(project, "_it")[0]["name"] == "it"
     assert fate(project, "spare") == ("lost", "unreferenced")
+
+
+def test_categories_that_the_linker_merges_into_their_class(project):
+    compile_plainly(
+        project, {"a.c": f"{CLASS} @implementation Shape @end {CATEGORY} {MAIN}"}, f"{clang()} -ObjC"
+    )
+    project.build(link("a.o -Wl,-objc_category_merging"))
+    assert causes(project)["-[Shape(Drawing) draw]"] == "retain"

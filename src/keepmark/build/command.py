@@ -165,4 +165,5 @@ def _linker_command(command: Command) -> Command:
             output = re.split("[=:]", word, maxsplit=1)[1]
     has_input = any(word[:1] != "-" or word[:2] in ("-l", "-T") for word in command.arguments)
     only_asks = not {"--version", "-version", "--help", "-help", "/?"}.isdisjoint(command.arguments)
+    only_asks |= "".join(command.arguments[:1]).lower() in ("/lib", "-lib")  # lld-link as an archiver
     return command._replace(stage=Stage.LINK if has_input and not only_asks else Stage.QUERY, output=output)

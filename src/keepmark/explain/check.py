@@ -163,6 +163,10 @@ def _ignored_marks(marked: Marked, unit: Unit, file: str | None, severity: str) 
             fix = f"Define it outside the template, or as an explicit specialisation, where `{mark}` works."
         elif compiler and compiler.retain_option:
             fix = f"Compile with `{compiler.retain_option}`."
+        elif compiler and "msvc" in compiler.target:
+            fix = "Give it external linkage, or build with `keepmark run --enforce`."
+        elif compiler and compiler.family == "clang" and "windows" in compiler.target:
+            fix = "Link with `-Wl,--require-defined`, or build with `keepmark run --enforce`."
         else:
             fix = "Use KEEP in a linker script, or `-Wl,-u`, or build with `keepmark run --enforce`."
         message = f"{who} ignored `{mark}` on `{marked.name}`"

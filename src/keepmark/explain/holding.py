@@ -122,6 +122,8 @@ def is_held(catalogue: Catalogue, subject: Subject) -> bool:
     record, marked = catalogue.record, subject.marked
     if not record.options.get("gc_sections") or not {"constructor", "destructor"}.isdisjoint(subject.marks):
         return True
+    if catalogue.name(subject).startswith(("-[", "+[")):  # an Objective-C class or category lists its methods
+        return True
     if catalogue.has_section(subject):
         has_flag = catalogue.has(record.section_of(subject.row), Trait.RETAIN)
         is_retained = has_flag and knows_retain(record)

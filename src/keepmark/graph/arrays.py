@@ -21,3 +21,11 @@ def ranges(starts: Ints, counts: Ints) -> Ints:
 def starts_of(counts: Ints) -> Ints:
     """Where each run begins when runs of these lengths are joined, and lastly where they end."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def occurrences(values: Ints, among: Ints) -> Ints:
+    """How often each value occurs. For large arrays of scattered numbers, this is far faster than `isin`."""
+    ordered, order = np.sort(among), np.argsort(values)
+    counts = np.empty(len(values), np.int64)
+    counts[order] = np.searchsorted(ordered, values[order], "right") - np.searchsorted(ordered, values[order])
+    return counts

@@ -7,8 +7,9 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from keepmark.graph.arrays import Ints, Mask
+from keepmark.graph.arrays import Ints, Mask, occurrences
 from keepmark.link.facts import State
 from keepmark.link.model import Link, Ruling
 from keepmark.link.resolve import first_of_each
@@ -22,7 +23,7 @@ class SymbolMap(NamedTuple):
 
     spelling: Ints  # by file; files that print alike share one
     live: Ints
-    addresses: Ints  # of `live`
+    addresses: NDArray[np.bytes_]  # of `live`, as printed
     dead: Ints | None  # None where the linker lists only what it kept
 
 
@@ -39,9 +40,9 @@ def judge_by_symbols(link: Link, ruling: Ruling, listed: SymbolMap) -> Outcome:
 
     distinct, namesakes = np.unique(keys, return_counts=True)
     if listed.dead is None:
-        gone = np.maximum(namesakes - _occurrences(distinct, listed.live), 0)
+        gone = np.maximum(namesakes - occurrences(distinct, listed.live), 0)
     else:
-        gone = np.minimum(namesakes, _occurrences(distinct, listed.dead))
+        gone = np.minimum(namesakes, occurrences(distinct, listed.dead))
     lost = distinct[gone > 0]
     printed = zip(
         (lost >> OFFSET_BITS).tolist(), link.names.strings.pick(lost % (1 << OFFSET_BITS)), strict=True
@@ -52,10 +53,12 @@ def judge_by_symbols(link: Link, ruling: Ruling, listed: SymbolMap) -> Outcome:
     outcome = judge(
         by_symbol, ruling._replace(reported=teller != NO_ROW), Observed(listed.spelling, collected)
     )
-    if is_precursor.any():  # the image has what we took the optimiser to have dropped
-        unknown = np.setdiff1d(listed.live, key_of[~is_precursor])
-        outcome.states[homes[has_won & is_precursor & np.isin(key_of, unknown)]] = State.KEPT_UNEXPLAINED
-    is_sure: Mask = np.isin(keys, distinct[namesakes == 1]) & (definitions.size[teller[sections]] > 0)
+    # The image may hold what we took to be never loaded, or dropped by the optimiser.
+    unseen = np.flatnonzero(~link.is_loaded[homes] | (has_won & is_precursor))
+    seen = key_of[link.is_loaded[homes] & ~is_precursor]
+    unseen = unseen[(occurrences(key_of[unseen], listed.live) > 0) & (occurrences(key_of[unseen], seen) == 0)]
+    outcome.states[homes[unseen]] = State.KEPT_UNEXPLAINED
+    is_sure: Mask = (occurrences(keys, keys) == 1) & (definitions.size[teller[sections]] > 0)
     is_sure &= (outcome.states == State.KEPT)[sections] & ~link.sections.has(Trait.MERGE)[sections]
     _note_folding(outcome.folded_into, sections[is_sure], keys[is_sure], listed)
     return outcome
@@ -66,13 +69,8 @@ def _tellers(homes: Ints, keys: Ints, rows: Ints, is_listed: Mask, section_count
     teller = first_of_each(homes[rows], rows, section_count)
     is_further = np.append(is_listed, False)
     is_further[teller] = False
-    teller[np.isin(np.append(keys, NO_ROW)[teller], keys[is_further[:-1]])] = NO_ROW
+    teller[occurrences(np.append(keys, NO_ROW)[teller], keys[is_further[:-1]]) > 0] = NO_ROW
     return teller
-
-
-def _occurrences(keys: Ints, listed: Ints) -> Ints:
-    ordered = np.sort(listed)
-    return np.searchsorted(ordered, keys, "right") - np.searchsorted(ordered, keys, "left")
 
 
 def _note_folding(folded_into: Ints, sections: Ints, keys: Ints, listed: SymbolMap) -> None:

@@ -1,8 +1,10 @@
 """Places in sections and files: their order, their extent, and what relocations there point to."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.objects.contents import Contents
@@ -43,15 +45,21 @@ def require_inside(objects: Sequence[Contents], files: Ints, starts: Ints, sizes
     require(objects, files, inside, f"{what} lies past the end of the file")
 
 
-def words_at(objects: Sequence[Contents], files: Ints, starts: Ints) -> Ints:
-    """The little-endian, signed 32-bit word at each place. Fastest when the files come in runs."""
-    require_inside(objects, files, starts, np.full(len(files), 4), "a relocation")
-    words = np.empty(len(files), np.int64)
+def items_at(objects: Sequence[Contents], files: Ints, starts: Ints, item: np.dtype[Any]) -> NDArray[Any]:
+    """The item at each place, which must lie within its file. Fastest when the files come in runs."""
+    items = np.empty(len(files), f"V{item.itemsize}")
     runs = np.flatnonzero(np.diff(files, prepend=-1)).tolist()
     for first, end in zip(runs, [*runs[1:], len(files)], strict=False):
         data = objects[files[first]].data
-        words[first:end] = np.ndarray(len(data) - 3, "<i4", data, strides=(1,))[starts[first:end]]
-    return words
+        everywhere = np.ndarray(len(data) - item.itemsize + 1, items.dtype, data, strides=(1,))
+        items[first:end] = everywhere[starts[first:end]]
+    return items.view(item)
+
+
+def words_at(objects: Sequence[Contents], files: Ints, starts: Ints) -> Ints:
+    """The little-endian, signed 32-bit word at each place."""
+    require_inside(objects, files, starts, np.full(len(files), 4), "a relocation")
+    return items_at(objects, files, starts, np.dtype("<i4")).astype(np.int64)
 
 
 def x86_immediate_sizes(before: Ints) -> Ints:

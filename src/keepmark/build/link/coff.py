@@ -1,6 +1,6 @@
 """Capturing a link that writes a PE image: by lld-link, by ld.lld for MinGW, or by GNU ld.
 
-Each reports on standard error, among the user's messages, so the evidence always comes from a second run.
+Each says what it loaded on standard error, among the user's messages, so there is always a second run.
 """
 
 import os
@@ -17,13 +17,18 @@ from keepmark.link.coff import arguments as link_style
 from keepmark.link.coff.arguments import values_of
 from keepmark.link.elf import arguments as gnu_style
 from keepmark.link.elf.arguments import INPUT
-from keepmark.link.facts import Linker
+from keepmark.link.facts import Linker, State
 
 # Options of lld-link that write a file, or print
 WRITING = re.compile(
-    r"out|(lld)?map(info)?|pdb(stripped)?|implib|output-def|manifest(file)?|linkrepro.*|reproduce|time(-trace.*)?"
+    r"out|(lld)?map(info)?|pdb(stripped)?|implib|output-def|manifest(file|input)?|linkrepro.*|reproduce|time(-trace.*)?"
     r"|lldltocache.*|lldsavetemps|lto-obj-path|thinlto-emit-.*|dwodir|print-.*|summary|verbose|wx|demangle"
 )
+PRINTING = re.compile(
+    r"map(info)?|v|verbose|version|help|\?|###|time|summary|print-.*|linkrepro.*|reproduce|thinlto-index-only"
+)
+MAP_START = re.compile(rb"^ .*\n\n Timestamp is ", re.MULTILINE)
+REGULAR = "regular.obj"  # full LTO's output
 GNU_WRITING = ("pdb", "base-file", "map")
 READING = re.compile(rb"^[^\n:]*: Reading (.*)$", re.MULTILINE)
 
@@ -40,6 +45,8 @@ class CoffCapture:
 
     @property
     def output(self) -> str:
+        if not (self._has_gnu_options or values_of(self._arguments, INPUT, "wholearchive", "defaultlib")):
+            return ""  # it only makes an import library of a .def file
         if named := values_of(self._arguments, "output", "out"):
             return named[-1]
         is_dll = values_of(self._arguments, "dll", "shared") and self._linker.name != "bfd"
@@ -48,12 +55,24 @@ class CoffCapture:
         return os.path.splitext(os.path.basename(next(filter(None, first), "a")))[0] + suffix
 
     def flags_for_one_run(self) -> list[str]:
-        return []
+        if self._linker.name == "bfd" or any(PRINTING.fullmatch(name) for name in self._option_names()):
+            return []
+        return ["-Xlink=-map:-" if self._has_gnu_options else "-map:-"]
 
     def foreign_output(self, stdout: bytes) -> bytes:
-        return stdout
+        start = MAP_START.search(stdout)
+        return stdout[: start.start()] if start else stdout
 
     def read(self, stdout: bytes, folder: str, given: Sequence[str]) -> Captured:
+        """With the map in hand, the second run can stop once it has loaded its files."""
+        from keepmark.build.link.coff_link import LldLink
+
+        done = self._load_only(Path(folder), failed=False)
+        link = LldLink(self._linker, self._arguments, self._has_gnu_options, self.output, done)
+        if MAP_START.search(stdout) and not link.needs_optimiser:
+            analysis = link.analyse(given, stdout, [])
+            if analysis.outcome.states.max(initial=0) < State.KEPT_UNEXPLAINED:  # or lld loaded more later on
+                return Captured(analysis, self.output)
         return self.repeat(folder, given, failed=False)
 
     def repeat(self, folder: str, given: Sequence[str], failed: bool) -> Captured:
@@ -76,7 +95,7 @@ class CoffCapture:
             options = ["-verbose", f"-map:{map_path}", f"-lldltocache:{cache}", f"-mllvm:{INLINE_REMARKS}"]
             done = self._run_lld(options, image, failed)
             link = LldLink(self._linker, self._arguments, self._has_gnu_options, image, done)
-            generated = self._generated(home, cache, failed) if link.needs_optimiser else []
+            generated = self._generated(Path(folder), cache, failed) if link.needs_optimiser else []
             analysis = link.analyse(given, map_path.read_bytes(), generated)
         undefined = dict.fromkeys(os.fsdecode(b"".join(names)) for names in UNDEFINED.findall(done.stderr))
         return Captured(analysis, image, list(undefined))
@@ -93,20 +112,23 @@ class CoffCapture:
             raise no_image(self.output, done, _labels(done.stderr))
         return done
 
-    def _generated(self, home: Path, cache: Path, failed: bool) -> list[str]:
-        """The optimiser's outputs, which /lldsavetemps would write beside the user's inputs.
+    def _load_only(self, folder: Path, failed: bool) -> subprocess.CompletedProcess[bytes]:
+        """Asked for ThinLTO's indices alone, lld stops before it links, and leaves full LTO's output."""
+        options = ["-verbose", "-thinlto-index-only", f"-thinlto-prefix-replace:;{folder}/index/"]
+        return self._run_lld(
+            [*options, f"-lto-obj-path:{folder / REGULAR}"], str(folder / "unlinked"), failed
+        )
 
-        Those of ThinLTO are in the cache. lld hands over that of full LTO only if it stops before linking.
-        """
-        regular = home / "regular.obj"
-        options = [
-            "-thinlto-index-only",
-            f"-thinlto-prefix-replace:;{home}/index/",
-            f"-lto-obj-path:{regular}",
-        ]
-        self._run_lld(options, str(home / "unlinked"), failed)
-        outputs = [regular, *sorted(cache.glob("llvmcache-*"))]
+    def _generated(self, folder: Path, cache: Path, failed: bool) -> list[str]:
+        """The optimiser's outputs. /lldsavetemps would write them beside the user's inputs."""
+        if not (folder / REGULAR).exists():
+            self._load_only(folder, failed)
+        outputs = [folder / REGULAR, *sorted(cache.glob("llvmcache-*"))]
         return [str(path) for path in outputs if path.is_file() and path.stat().st_size]
+
+    def _option_names(self) -> list[str]:
+        passed = link_style.split_arguments(values_of(self._arguments, "Xlink"))
+        return [argument.name.lower() for argument in (*self._arguments, *passed)]
 
     def _harmless_words(self) -> list[str]:
         if not self._has_gnu_options:

@@ -10,7 +10,7 @@ import numpy as np
 
 from keepmark.build.link.listing import read_listing
 from keepmark.build.link.lto import ElfOptimiser, llvm_inlinings, read_modules
-from keepmark.build.link.participants import WHOLE, Load, MapSpellings, Participants, short_name
+from keepmark.build.link.participants import WHOLE, Load, MapSpellings, Participants, columns, short_name
 from keepmark.build.link.provenance import find_units
 from keepmark.build.link.spellings import Spellings
 from keepmark.link.coff import groups
@@ -36,7 +36,7 @@ from keepmark.record.writer import Analysis
 
 LOGGED = re.compile(r"^[^\n:]*: (Reading|Loaded|Entry name inferred:|Replacing) (.*)$", re.MULTILINE)
 ALIASED = re.compile(r"^[^\n:]*: (?:Resolving )?(\S+) (?:aliased|by linking) to (\S+)$", re.MULTILINE)
-MAP_SYMBOL = re.compile(rb"^ \w{4}:\w{8}       (\S.*?) +([0-9a-f]{16})     (.*)$", re.MULTILINE)
+MAP_SYMBOL = re.compile(rb"^ \w{4}:\w{8}       (\S++(?: \S++)*?) ++([0-9a-f]{16})     (.*)$", re.MULTILINE)
 # Older releases list a weak external as a second line for its default.
 WEAK_EXTERNAL = re.compile(rb"^( \S+ +)\.weak\.([^.\s]+)(\.\S*)( .*)\n\1\.weak\.\2\3\4$", re.MULTILINE)
 UNKNOWN_SPELLING = -1
@@ -211,8 +211,7 @@ class LldLink(_CoffLink):
 
 def _symbol_map(text: bytes, spellings: MapSpellings, names: Names) -> SymbolMap:
     entries = MAP_SYMBOL.findall(WEAK_EXTERNAL.sub(rb"\1\2\4", text) if b" .weak." in text else text)
-    numbers = {label: spellings.number(label) for label in {label for _, _, label in entries}}
-    files = np.array([numbers[label] for _, _, label in entries], np.int64)
-    keys = spellings.keys(files, (name for name, _, _ in entries), names)
-    addresses = np.array([int(address, 16) for _, address, _ in entries], np.uint64)
-    return SymbolMap(spellings.by_file, keys, addresses, None)
+    symbols, addresses, labels = columns(entries, 3)
+    numbers = {label: spellings.number(label) for label in set(labels)}
+    keys = spellings.keys(np.fromiter(map(numbers.get, labels), np.int64), symbols, names)
+    return SymbolMap(spellings.by_file, keys, np.array(addresses, bytes), None)

@@ -3,15 +3,16 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import repeat
 
 import numpy as np
 
 from keepmark.build.link.lto import llvm_inlinings, read_modules
-from keepmark.build.link.participants import WHOLE, Load, MapSpellings, Participants
+from keepmark.build.link.participants import WHOLE, Load, MapSpellings, Participants, columns
 from keepmark.build.link.provenance import find_units
 from keepmark.build.link.spellings import Spellings
 from keepmark.errors import KeepmarkError
-from keepmark.graph.arrays import Ints
+from keepmark.graph.arrays import occurrences
 from keepmark.link.facts import Linker
 from keepmark.link.lto import Evidence, with_precursors
 from keepmark.link.macho.arguments import Argument, values_of
@@ -85,7 +86,10 @@ class MachLink:
         listed = self._symbol_map(tables.names)
         symbols = assembly.tables.symbols
         keys = place_keys(listed.spelling[symbols.file], symbols.name)
-        chosen = np.isin(keys, np.append(listed.live, listed.dead if listed.dead is not None else []))
+        chosen = (
+            occurrences(keys, np.append(listed.live, listed.live[:0] if listed.dead is None else listed.dead))
+            > 0
+        )
         link = assembly.link(options, rules, chosen, self._inputs.hidden)
         outcome = judge_by_symbols(link, rule(link, self._linker), listed)
         return participants.analysis(link, self._linker, outcome, given)
@@ -95,12 +99,10 @@ class MachLink:
         head, _, body = self._map.partition(b"\n# Symbols:")
         numbers = {ordinal: spellings.number(label) for ordinal, label in MAP_FILE.findall(head)}
         numbers[b"0"] = len(spellings.by_file)  # what the linker made itself
-        entries = MAP_SYMBOL.findall(body)
-        files = np.array([numbers.get(ordinal, numbers[b"0"]) for _, ordinal, _ in entries], np.int64)
-        keys = spellings.keys(files, (name for _, _, name in entries), names)
-        is_live = np.array([bool(address) for address, _, _ in entries], bool)
-        addresses: Ints = np.array([int(address, 16) for address, _, _ in entries if address], np.uint64)
-        return SymbolMap(spellings.by_file, keys[is_live], addresses, keys[~is_live])
+        addresses, ordinals, symbols = columns(MAP_SYMBOL.findall(body), 3)
+        files = np.fromiter(map(numbers.get, ordinals, repeat(numbers[b"0"])), np.int64)
+        keys, places = spellings.keys(files, symbols, names), np.array(addresses, bytes)
+        return SymbolMap(spellings.by_file, keys[places != b""], places[places != b""], keys[places == b""])
 
 
 def _loads(trace: bytes, spellings: Spellings) -> list[Load]:

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,10 @@ OPTIMISED = 0  # the spelling of every file that goes into the optimiser or come
 def short_name(path: str) -> str:
     """What is left of a file's or member's name in the most sparing of linkers' listings."""
     return re.split(r"[/\\:]", path)[-1]
+
+
+def columns(rows: Sequence[tuple[bytes, ...]], count: int) -> list[list[bytes]]:
+    return [list(map(itemgetter(index), rows)) for index in range(count)]
 
 
 class Load(NamedTuple):
@@ -127,5 +132,5 @@ class MapSpellings:
     @staticmethod
     def keys(files: Ints, symbols: Iterable[bytes], names: Names) -> Ints:
         """The keys of `SymbolMap`. One whose name no input has is negative."""
-        numbers = np.fromiter(map(names.find, symbols), np.int64, len(files))
+        numbers = names.find_all(symbols)
         return np.where(numbers == NO_NAME, NO_NAME, place_keys(files, numbers))

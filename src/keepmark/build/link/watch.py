@@ -9,7 +9,7 @@ from contextlib import suppress
 from tempfile import TemporaryDirectory
 
 from keepmark.build import journal
-from keepmark.build.command import Tool, parse
+from keepmark.build.command import Command, Tool, parse
 from keepmark.build.link.capture import Capture, NoImageError, capture_for
 from keepmark.build.link.plan import LinkerCommand, is_zig, linker_command, zig_linker_command
 from keepmark.build.link.progress import progress
@@ -32,7 +32,7 @@ class LinkWatch:
             self._planned = _with_capture(linker_command(command, command.arguments))
             shows_commands = not {"-v", "--verbose"}.isdisjoint(command.arguments)
             flags = [] if shows_commands else self._planned[1].flags_for_one_run()
-            self.extra_arguments = flags if command.tool is Tool.LINKER else [f"-Wl,{flag}" for flag in flags]
+            self.extra_arguments = _for_linker(command, flags)
 
     @property
     def captures_stdout(self) -> bool:
@@ -102,6 +102,14 @@ class LinkWatch:
             private = os.path.join(folder, os.path.basename(command.output or "a.out"))
             return _with_capture(zig_linker_command(command, [*arguments, "-o", private]))
         return _with_capture(linker_command(command, arguments))
+
+
+def _for_linker(command: Command, flags: list[str]) -> list[str]:
+    """The words that hand these flags to the linker, at the end of this command."""
+    if not command.is_cl:
+        return flags if command.tool is Tool.LINKER else [f"-Wl,{flag}" for flag in flags]
+    # All that follows /link is the linker's, but only up to the end of a response file's line.
+    return ["/link", *flags] if flags and {"/link", "-link", "--"}.isdisjoint(command.arguments) else []
 
 
 def _with_capture(linker: LinkerCommand) -> tuple[LinkerCommand, Capture]:

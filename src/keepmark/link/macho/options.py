@@ -7,6 +7,7 @@ from typing import NamedTuple
 from keepmark.link.macho.arguments import Argument, values_of
 from keepmark.objects.contents import open_contents
 
+MERGING = ("objc_category_merging", "no_objc_category_merging")
 LIBRARY_KINDS = ("dylib", "bundle", "r", "dylinker")
 
 
@@ -19,6 +20,7 @@ class Options(NamedTuple):
     exports_externals: bool
     exported: list[str] | None  # patterns, if the exports are listed
     unexported: list[str]
+    merges_categories: bool | None  # None leaves it to the linker
     symbol_prefix: str = "_"
 
 
@@ -42,6 +44,9 @@ def read_options(arguments: Sequence[Argument]) -> Options:
         exports_externals=is_library or bool(values_of(arguments, "export_dynamic")),
         exported=patterns("exported_symbol") if is_listed else None,
         unexported=patterns("unexported_symbol"),
+        merges_categories=[None, *(each.name == MERGING[0] for each in arguments if each.name in MERGING)][
+            -1
+        ],
     )
 
 

@@ -11,6 +11,7 @@ class Rules(NamedTuple):
     reads_frames: bool  # otherwise `__eh_frame` is live support like any other section
     keeps_init_function: bool
     keeps_aliased: bool
+    merges_categories: bool = False  # unless told otherwise
     retains_commons: bool = False  # it obeys `no_dead_strip` on a common symbol
     hides_commons: bool = True  # an export list applies to common symbols
 
@@ -23,6 +24,7 @@ def rules_of(linker: Linker, folds_code: bool = False, shares_strings: bool = Tr
             reads_frames=True,
             keeps_init_function=True,
             keeps_aliased=False,
+            merges_categories=True,
             retains_commons=True,
         )
     if linker.version < (15,):

@@ -17,6 +17,7 @@ from keepmark.objects.macho.reader import EH_FRAME
 from keepmark.objects.strings import NO_NAME
 from keepmark.objects.traits import NO_ROW, Trait
 
+MERGED_AWAY = (b"__DATA,__objc_const", b"__DATA,__objc_catlist", b"__DATA,__objc_data")
 INIT_TYPES = (macho.S_MOD_INIT_FUNC_POINTERS, macho.S_MOD_TERM_FUNC_POINTERS)
 
 
@@ -44,6 +45,10 @@ def rule(link: Link, linker: Linker) -> Ruling:
     follows = present[sources] & present[targets] & (kinds != Edge.START_STOP)
     # The map names a string by its text, and not by its symbol.
     reported = ~is_exempt & ~sections.has(Trait.SYNTHETIC) & (sections.type != macho.S_CSTRING_LITERALS)
+    if rules.merges_categories if options.merges_categories is None else options.merges_categories:
+        reported &= ~link.section_names.start_with(
+            *MERGED_AWAY
+        )  # the map calls these dead once they are merged
     roots = roots_among(link, by_symbol, by_section, takes_part)
     return Ruling(roots, follows, np.zeros_like(takes_part), reported)
 

@@ -4,11 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from keepmark.graph.arrays import Ints, Mask
+from keepmark.graph.arrays import Ints, Mask, ranges
 from keepmark.objects.coff import constants as coff
 from keepmark.objects.coff.reader import CoffObjects
-from keepmark.objects.places import UNKNOWN, chunks_of, require_inside, words_at, x86_immediate_sizes
-from keepmark.objects.tables import Relocations, gather
+from keepmark.objects.places import (
+    UNKNOWN,
+    chunks_of,
+    items_at,
+    require_inside,
+    words_at,
+    x86_immediate_sizes,
+)
+from keepmark.objects.tables import Relocations
 from keepmark.objects.traits import SymbolKind, Trait
 
 ENTRY = np.dtype([("offset", "<u4"), ("symbol", "<u4"), ("type", "<u2")])
@@ -39,9 +46,13 @@ def read_relocations(objects: CoffObjects, wanted: Mask, exact: Mask) -> Iterato
     sizes = counts * ENTRY.itemsize
     require_inside(objects.objects, files, starts, sizes, "a table of relocations")
     for chunk in chunks_of(sizes):
-        raw = np.frombuffer(gather(objects.objects, files[chunk], starts[chunk], sizes[chunk]), ENTRY)
-        homes = np.repeat(sections[chunk], counts[chunk])
-        targets = objects.symbol_at(objects.raw.file_of_section[homes], raw["symbol"])
+        # Each section has a small table of its own, so taking entries is faster than joining tables.
+        homes, owners = np.repeat(sections[chunk], counts[chunk]), np.repeat(files[chunk], counts[chunk])
+        places = ranges(np.zeros_like(chunk), counts[chunk]) * ENTRY.itemsize + np.repeat(
+            starts[chunk], counts[chunk]
+        )
+        raw = items_at(objects.objects, owners, places, ENTRY)
+        targets = objects.symbol_at(owners, raw["symbol"])
         offsets = raw["offset"].astype(np.int64) - headers["address"][homes]
         addends = np.zeros(len(raw), np.int64)
         rows = np.flatnonzero(needs_addend[targets])
