@@ -40,6 +40,8 @@ class Evidence(NamedTuple):
     origins: Mapping[Mention, int] = {}  # the file that a symbol came from, where the optimiser says
     homes: Mapping[int, int] = {}  # the one input that each of ThinLTO's outputs was made of, where known
     ignores_groups: bool = False  # the linker never discards a COMDAT group of a generated file
+    strength: tuple[Binding, ...] = resolve.USUAL_STRENGTH
+    largest_common_wins: bool = True
 
 
 class Followed(NamedTuple):
@@ -74,6 +76,7 @@ def with_precursors(tables: Tables, modules: Mapping[int, Module]) -> Tables:
         name=tables.names.intern([symbol.name for _, symbol in pairs]),
         section=np.where(is_defined, len(tables.sections.file) + np.cumsum(is_defined) - 1, UNDEFINED),
         binding=np.array([symbol.binding for _, symbol in pairs]),
+        size=np.array([symbol.common_size for _, symbol in pairs]),
         kind=np.where(is_function, SymbolKind.FUNCTION, SymbolKind.DATA),
     )
     sources = tables.names.intern([module.source for module in modules.values()])
@@ -157,7 +160,9 @@ class _Matcher:
         before[list(evidence.generated)] = NOT_LOADED
         is_duplicate = resolve.duplicate_sections(tables, before)
         self.prevails = ~is_duplicate & (before[tables.sections.file] != NOT_LOADED)
-        winners = resolve.winning_symbols(tables, before, is_duplicate)
+        winners = resolve.winning_symbols(
+            tables, before, is_duplicate, evidence.strength, evidence.largest_common_wins
+        )
 
         rows = np.flatnonzero(is_definition(symbols))
         self._outputs = rows[np.isin(symbols.file[rows], evidence.generated)]

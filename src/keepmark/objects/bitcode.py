@@ -14,8 +14,10 @@ SYMBOL_BLOCK = 25
 BLOB_LENGTH_BIT = 24  # after the definition of the block's one abbreviation, and its use
 
 # A string or a range is two words: where it starts, and its size or count.
-HEADER = struct.Struct("<I8x8xIIII8x8xII")  # version, comdats, symbols, source file
+HEADER = struct.Struct("<I8x8xIIIIII8xII")  # version, comdats, symbols, details, source file
 SYMBOL = struct.Struct("<II8xiI")  # name, comdat, flags
+DETAIL = struct.Struct("<I20x")  # a common symbol's size; one for each symbol with HAS_DETAIL, in order
+HAS_DETAIL = 1 << 2
 FIRST_VERSION_WITH_SELECTION = 3
 UNDEFINED, WEAK, COMMON, USED, GLOBAL, FORMAT_SPECIFIC, EXECUTABLE = (
     1 << bit for bit in (3, 4, 5, 7, 10, 11, 12)
@@ -34,21 +36,20 @@ def read_module(contents: Contents) -> Module:
     def entries(layout: struct.Struct, start: int, count: int) -> Iterator[tuple[int, ...]]:
         return layout.iter_unpack(table.part(start, count * layout.size, "the symbol table"))
 
-    version, comdat_start, comdat_count, symbol_start, symbol_count, *source = next(entries(HEADER, 0, 1))
+    version, *ranges = next(entries(HEADER, 0, 1))
+    comdat_range, symbol_range, detail_range, source = zip(ranges[::2], ranges[1::2], strict=True)
     comdat = struct.Struct("<II4x" if version >= FIRST_VERSION_WITH_SELECTION else "<II")
-    comdats = {index: string(*name) for index, name in enumerate(entries(comdat, comdat_start, comdat_count))}
-    symbols = [
-        ModuleSymbol(
-            string(start, size),
-            _binding(flags),
-            not flags & UNDEFINED,
-            bool(flags & EXECUTABLE),
-            comdats.get(group, b""),
-            bool(flags & USED),
-        )
-        for start, size, group, flags in entries(SYMBOL, symbol_start, symbol_count)
-        if not flags & FORMAT_SPECIFIC
-    ]
+    comdats = {index: string(*name) for index, name in enumerate(entries(comdat, *comdat_range))}
+    details, symbols = entries(DETAIL, *detail_range), []
+    for start, size, group, flags in entries(SYMBOL, *symbol_range):
+        (common_size,) = next(details, (0,)) if flags & HAS_DETAIL else (0,)
+        if not flags & FORMAT_SPECIFIC:
+            kind = _binding(flags), not flags & UNDEFINED, bool(flags & EXECUTABLE)
+            symbols.append(
+                ModuleSymbol(
+                    string(start, size), *kind, comdats.get(group, b""), bool(flags & USED), common_size
+                )
+            )
     return Module(string(*source), symbols)
 
 

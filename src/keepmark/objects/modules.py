@@ -12,6 +12,7 @@ class ModuleSymbol(NamedTuple):
     is_function: bool
     comdat: bytes = b""
     is_used: bool = False  # it is in `llvm.used`
+    common_size: int = 0
 
 
 class Module(NamedTuple):

@@ -41,7 +41,6 @@ class Compiler(NamedTuple):
     target: str
     honours_retain: bool | None = None  # with these options; None where no mark made it worth finding out
     retain_option: str | None = None  # an option that would make it honour `retain`
-    function_sections: bool = False
     data_sections: bool = False
     lto: bool = False
 

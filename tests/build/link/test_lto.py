@@ -114,6 +114,20 @@ def test_gold_loads_a_module_before_a_native_member_that_defines_the_same_name(p
     assert [each["file"] for each in why(project, "hook")] == ["first.c", "second.c"]
 
 
+@pytest.mark.parametrize(("compiler", "linker"), [("gcc", "bfd"), ("clang-22", "lld"), ("clang-22", "mold")])
+def test_common_symbols_on_both_sides_of_the_optimiser(project, compiler, linker):
+    files = {
+        "a.c": "__attribute__((used)) char pool[64]; __attribute__((used)) void _start(void) { pool[0]++; }",
+        "b.c": "char pool[8];",
+    }
+    project.write(files).build(f"{compiler} -fcommon -flto -c a.c", f"{compiler} -fcommon -c b.c")
+    project.build(f"{compiler} -flto -fuse-ld={linker} {BARE} a.o b.o -o app")
+    assert {each["file"]: each["cause"] for each in why(project, "pool")} == {
+        "a.c": "entry",
+        "b.c": "overridden",
+    }
+
+
 def test_a_clone_stands_for_its_original(project):
     files = {
         "a.c": "int scale(int, int); volatile int v; void _start(void) { v = scale(v, 3); v = scale(v, 3); }",

@@ -56,7 +56,6 @@ def identify(job: Job) -> Toolchain:
         family="clang" if is_clang else "gcc",
         version=".".join(macros[part] for part in parts),
         target=target[1],
-        function_sections=_is_on(flags, "function-sections", "Gy"),
         data_sections=_is_on(flags, "data-sections", "Gw"),
         lto=_is_on(flags, "lto"),
     )

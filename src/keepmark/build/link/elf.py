@@ -82,6 +82,9 @@ class ElfLink:
         evidence = None
         if self._generated or self._modules:
             evidence = self._optimiser.evidence(contents, self._generated, messages)
+            evidence = evidence._replace(
+                strength=self._rules.strength, largest_common_wins=self._rules.largest_common_wins
+            )
         native = [
             each if row not in self._modules and self._fits(each) else each._replace(data=memoryview(b""))
             for row, each in enumerate(contents)

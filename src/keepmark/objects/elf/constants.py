@@ -1,6 +1,5 @@
 """Numbers from the ELF specification and its processor supplements."""
 
-ET_REL = 1
 ET_DYN = 3
 
 EM_386 = 3
@@ -38,7 +37,6 @@ SHF_ALLOC = 0x2
 SHF_EXECINSTR = 0x4
 SHF_MERGE = 0x10
 SHF_LINK_ORDER = 0x80
-SHF_TLS = 0x400
 SHF_GNU_RETAIN = 0x200000
 SHF_EXCLUDE = 0x80000000
 

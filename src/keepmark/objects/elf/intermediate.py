@@ -1,6 +1,7 @@
 """ELF objects that carry intermediate code for link-time optimisation."""
 
 import re
+import sys
 from typing import NamedTuple
 
 from keepmark.objects.coff import header as coff
@@ -15,7 +16,7 @@ GCC_PREFIX = b".gnu.lto_"
 GCC_BODY = re.compile(rb"\.gnu\.lto_\*?([^.].*?)\.(\d+)(?:\.[0-9a-f]{8,})?")
 LLVM_SECTION = b".llvm.lto"
 # Name, comdat, kind, then visibility, size and slot
-GCC_SYMBOL = re.compile(rb"([^\0]*)\0([^\0]*)\0([\0-\4]).{13}", re.DOTALL)
+GCC_SYMBOL = re.compile(rb"([^\0]*)\0([^\0]*)\0([\0-\4]).(.{8}).{4}", re.DOTALL)
 GCC_KINDS = (
     (Binding.GLOBAL, True),
     (Binding.WEAK, True),
@@ -56,8 +57,11 @@ def read_gcc_module(contents: Contents) -> GccModule | None:
         unit = name.removeprefix(GCC_TABLE)
         unit_ids += [int(digits, 16) for digits in re.findall(rb"[0-9a-f]+", unit)]
         types = bytes(sections.get(GCC_TYPES + unit, b""))[1::2]  # a version, then two bytes a symbol
-        for index, (symbol, comdat, kind) in enumerate(GCC_SYMBOL.findall(sections[name])):
+        for index, (symbol, comdat, kind, size) in enumerate(GCC_SYMBOL.findall(sections[name])):
             is_function = types[index : index + 1] == bytes([GCC_FUNCTION])
-            symbols.append(ModuleSymbol(symbol, *GCC_KINDS[kind[0]], is_function, comdat))
+            common_size = int.from_bytes(size, sys.byteorder) & 0xFFFFFFFF
+            symbols.append(
+                ModuleSymbol(symbol, *GCC_KINDS[kind[0]], is_function, comdat, common_size=common_size)
+            )
     orders = {body[1]: int(body[2]) for body in map(GCC_BODY.fullmatch, sections) if body}
     return GccModule(Module(b"", symbols), unit_ids, orders) if sections else None
