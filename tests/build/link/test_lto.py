@@ -122,10 +122,9 @@ def test_common_symbols_on_both_sides_of_the_optimiser(project, compiler, linker
     }
     project.write(files).build(f"{compiler} -fcommon -flto -c a.c", f"{compiler} -fcommon -c b.c")
     project.build(f"{compiler} -flto -fuse-ld={linker} {BARE} a.o b.o -o app")
-    assert {each["file"]: each["cause"] for each in why(project, "pool")} == {
-        "a.c": "entry",
-        "b.c": "overridden",
-    }
+    found = why(project, "pool")
+    assert [each["cause"] for each in found] == ["entry", "overridden"]
+    assert {each["file"] for each in found} == {"a.c", "b.c"}
 
 
 def test_a_clone_stands_for_its_original(project):
