@@ -72,7 +72,7 @@ def against_opt(runs):
 
 def growth(runs, shape):
     names = []
-    for size in (0, 500, 5000):
+    for size in (0, 1000, 10000):
         names.append(f"arc-{shape.__name__}-{size}.ll")
         Path(names[-1]).write_text(f"{PRELUDE}define void @f(ptr %p, i1 %c) {{\n{shape(size)}ret void\n}}\n")
     start_up, small, large = (cost.seconds for cost in measure(runs, *map(ours, names)))

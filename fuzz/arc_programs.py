@@ -48,7 +48,7 @@ int main(void) {
         dice = run; for (int k = 0; k < 3; k++) g[k] = hooked(900 + k, run %% 4);
         see(rt_try(programs[i]));
       }
-      @autoreleasepool { drop(); gw = nil; }
+      @autoreleasepool { drop(); gw = nil; opaque(0); }
       dprintf(2, "sum=%%u ", sum + (LOOSE ? 0 : quiet));
       exit(0);
     }
