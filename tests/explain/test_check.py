@@ -94,6 +94,29 @@ def test_a_placed_static_local_may_go_with_its_function(project):
     }
 
 
+def test_unmarked_handlers_that_replace_nothing_are_noted(project):
+    defaults = "".join(
+        f"__attribute__((weak, noipa)) void {name}(void) {{}}" for name in ("on_tick", "on_key", "on_idle")
+    )
+    files = {
+        "start.c": defaults + "void _start(void) { on_tick(); on_key(); on_idle(); }",
+        "tick.cpp": "void on_tick() {}",
+        "key.c": "void on_key(void) {}",
+    }
+    project.write(files).build(f"{LINK} -c {' '.join(files)}").run("ar rcs libkey.a key.o")
+    report = project.build(f"{LINK} start.o tick.o libkey.a -o app").json("check app")
+    assert findings(report) == {("on_tick", "unreferenced", "note"), ("on_key", "member-not-loaded", "note")}
+
+
+def test_a_constructor_that_lto_runs_is_folded(project):
+    files = {
+        "a.c": "extern int ready; int _start(void) { return ready; } int five(void) { return 5; }",
+        "b.c": "int ready, five(void); __attribute__((constructor)) static void setup(void) { ready = five(); }",
+    }
+    command = "clang-22 -O2 -flto -fuse-ld=lld -nostdlib -static a.c b.c -o app"
+    assert findings(project.write(files).build(command).json("check app")) == {("setup", "folded", "note")}
+
+
 def test_a_command_with_no_link(project):
     project.write({"a.c": "__attribute__((retain)) static int silent;"})
     done = project.run("keepmark check -- clang-22 -w -c a.c", status=1)

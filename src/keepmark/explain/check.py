@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from keepmark.explain.answers import KEPT, Check, Definition
 from keepmark.explain.codes import ERROR, NOTE, UNNEEDED, Cause
 from keepmark.explain.fates import Fates
+from keepmark.explain.handlers import missed_handlers
 from keepmark.explain.inferred import inferred_subjects, unwatched_files
 from keepmark.explain.losses import compiler_account
 from keepmark.explain.subjects import Catalogue, Subject, shown_path
@@ -23,7 +24,7 @@ def check_record(record: Record) -> Check:
     subjects = _distinct(fates, [*catalogue.marked, *inferred_subjects(catalogue)])
     marks = list(map(fates.describe, subjects))
     findings = [finding for _, unit, _ in record.compiled for finding in _source_findings(unit)]
-    findings += record.findings
+    findings += [*record.findings, *missed_handlers(fates)]
     for subject, definition in zip(subjects, marks, strict=True):
         findings += _findings_about(fates, subject, definition)
     states = _section_states(record)
@@ -133,8 +134,7 @@ def _went_with_its_function(fates: Fates, subject: Subject) -> bool:
     function = catalogue.name(subject).rpartition("::")[0]
     if not function or not INSISTENT_MARKS.isdisjoint(subject.marks) or catalogue.is_function(subject):
         return False
-    rows = catalogue.record.rows_by_file.get(subject.file, ())
-    owners = [catalogue.subject(row) for row in rows if catalogue.name_of(row) == function]
+    owners = list(map(catalogue.subject, catalogue.rows_called(subject.file, function)))
     return bool(owners) and all(
         fates.loss(owner) in (Cause.UNREFERENCED, Cause.LTO_DROPPED) for owner in owners
     )

@@ -45,6 +45,9 @@ class Fates:
         cause = CAUSES_OF_STATES[state]
         if cause in (Cause.UNREFERENCED, Cause.LTO_DROPPED) and subject.marked and subject.marked.is_folded:
             return Cause.FOLDED
+        # The optimiser removes a constructor only by running it, or on finding that it does nothing.
+        if cause is Cause.LTO_DROPPED and not {"constructor", "destructor"}.isdisjoint(subject.marks):
+            return Cause.FOLDED
         if cause in (Cause.UNREFERENCED, Cause.START_STOP_GC) and self._ignored_mark_would_keep(subject):
             return Cause.ATTRIBUTE_IGNORED
         return cause
@@ -110,8 +113,9 @@ class Fates:
         record = self._record
         rows = [
             row
-            for row in record.rows_by_file.get(subject.file, ())
-            if not set(callers).isdisjoint(earlier_names(record.symbol(row)))
+            for caller in callers
+            for row in self.catalogue.rows_called(subject.file, self.catalogue.readable(caller))
+            if caller in earlier_names(record.symbol(row))
         ]
         # An inline caller that lost to its twin has the same code.
         rows = [

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from keepmark.explain.codes import UNNEEDED, Cause
@@ -18,6 +19,7 @@ from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.link.facts import NameTrait
 from keepmark.link.script.sources import DEFAULT_PATH
 from keepmark.objects.traits import NO_ROW, Binding, Trait
+from keepmark.record.reader import Record
 from keepmark.requests import owner_in
 from keepmark.source.model import Marked
 
@@ -121,7 +123,7 @@ def _member_not_loaded(catalogue: Catalogue, subject: Subject) -> Account:
         weak = "weak " if record.definitions.binding[rival] == Binding.WEAK else ""
         where = catalogue.whereabouts(catalogue.subject(rival))
         reason = f"the {weak}definition in {where} met every need for the name, so {reason}"
-    handle = _handle(catalogue, subject)
+    handle = _handle(record, subject)
     if handle == NO_ROW and record.format == "macho" and has_category(catalogue, subject.file):
         reason += ": a category defines no name that other code asks for"
         fix = f"{whole_archive_fix(record, file.path)}, or add `-ObjC` for every archive"
@@ -136,19 +138,25 @@ def _member_not_loaded(catalogue: Catalogue, subject: Subject) -> Account:
     return Account(reason, fix)
 
 
-def _handle(catalogue: Catalogue, subject: Subject) -> int:
-    """A definition by which `-u` would load the member: one whose name nothing loaded defines."""
-    record = catalogue.record
+def _handle(record: Record, subject: Subject) -> int:
+    """A definition by which `-u` would load the member."""
+    return (
+        subject.row
+        if subject.row != NO_ROW and _is_handle(record, subject.row)
+        else _best_handle(record, subject.file)
+    )
 
-    def is_handle(row: int) -> bool:
-        is_free = (
-            record.definitions.binding[row] != Binding.LOCAL and record.definitions.winner[row] == NO_ROW
-        )
-        return is_free and len(record.rows_named(record.definitions.name[row])) == 1
 
-    if subject.row != NO_ROW and is_handle(subject.row):
-        return subject.row
-    rows = filter(is_handle, record.rows_by_file.get(subject.file, ()))
+def _is_handle(record: Record, row: int) -> bool:
+    """Whether it is the only definition of its name, so that asking for the name loads its member."""
+    definitions = record.definitions
+    is_free = definitions.binding[row] != Binding.LOCAL and definitions.winner[row] == NO_ROW
+    return is_free and len(record.rows_named(definitions.name[row])) == 1
+
+
+@lru_cache(maxsize=1)  # a member's marks are described one after another
+def _best_handle(record: Record, file: int) -> int:
+    rows = (row for row in record.rows_by_file.get(file, ()) if _is_handle(record, row))
     return min(
         rows, key=lambda row: (record.definitions.binding[row], record.definitions.size[row]), default=NO_ROW
     )

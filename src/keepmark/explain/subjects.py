@@ -51,6 +51,7 @@ class Catalogue:
     def __init__(self, record: Record) -> None:
         self.record = record
         self._readable: dict[str, str] = {}
+        self._rows_called: dict[int, dict[str, list[int]]] = {}
         self.marked = [
             Subject(file, self._kept_variant(file, row, marked), marked, unit)
             for file, unit, rows in record.compiled
@@ -156,6 +157,14 @@ class Catalogue:
             name or self.record.section_name(section),
             self.record.sections.flags[section],
         )
+
+    def rows_called(self, file: int, name: str) -> list[int]:
+        """A file's definitions of this readable name."""
+        if file not in self._rows_called:
+            self._rows_called[file] = {}
+            for row in self.record.rows_by_file.get(file, ()):
+                self._rows_called[file].setdefault(self.readable(self.record.symbol(row)), []).append(row)
+        return self._rows_called[file].get(name, [])
 
     def winner_named(self, symbol: str) -> int:
         number = self.record.name_number(symbol)

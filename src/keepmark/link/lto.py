@@ -142,7 +142,7 @@ def follow(tables: Tables, file_order: Ints, evidence: Evidence | None) -> Follo
     symbols.binding[survivors[is_same]] = symbols.binding[precursors[is_same]]
     symbols.file[survivors] = symbols.file[precursors]
     symbols.binding[precursors], symbols.kind[precursors] = Binding.LOCAL, SymbolKind.LABEL
-    # Where a common symbol did not survive, a native one of its name is what the image has, whatever its size.
+    # Where a common symbol did not survive, the image has the native one, whatever its size.
     symbols.size[np.append(tables.sections.has(Trait.PRECURSOR), [False] * 2)[symbols.section]] = 0
 
     # A group that won as intermediate code does not compete with its own output.
