@@ -111,7 +111,10 @@ def test_unmarked_handlers_that_replace_nothing_are_noted(project):
 def test_a_constructor_that_lto_runs_is_folded(project):
     files = {
         "a.c": "extern int ready; int _start(void) { return ready; } int five(void) { return 5; }",
-        "b.c": "int ready, five(void); __attribute__((constructor)) static void setup(void) { ready = five(); }",
+        "b.c": """
+            int ready, five(void);
+            __attribute__((constructor)) static void setup(void) { ready = five(); }
+        """,
     }
     command = "clang-22 -O2 -flto -fuse-ld=lld -nostdlib -static a.c b.c -o app"
     assert findings(project.write(files).build(command).json("check app")) == {("setup", "folded", "note")}

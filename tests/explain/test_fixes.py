@@ -34,7 +34,7 @@ READER = "extern int __start_table[] __attribute__((weak)); int _start(void) { r
     ],
 )
 def test_adding_a_mark(project, compiler, definition, cause, added):
-    project.write({"a.c": f"#define MARKS(...) __attribute__((__VA_ARGS__))\n{READER}{definition}"})
+    project.write({"a.c": f"#define MARKS(...) __attribute__((__VA_ARGS__))\n{READER}{definition.strip()}"})
     project.build(command := f"{compiler} a.c -o app")
     _, code = lost(project, "it", cause)
     assert code[0] == added
