@@ -18,10 +18,10 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from other_formats import CoffGenerator, MachGenerator
 from projects import Generator, Project
 
 from keepmark.cli.main import main as keepmark_main
+from other_formats import CoffGenerator, MachGenerator
 
 # Imported once here, and not again in each forked command.
 PRELOADED = (
@@ -72,9 +72,12 @@ def stamps_in(image: str, project: Project) -> set[tuple[str, int]]:
     listing = subprocess.run(
         ["llvm-nm-22", "--defined-only", "-a", image], capture_output=True, text=True, check=True
     )
-    names = set(
-        re.findall(r"^(?!0+ )\w+ [^Aa?-] (?:\.weak\.|\?|_*(?:ZL\d+?)?)(km_\d+)", listing.stdout, re.MULTILINE)
+    found = re.findall(
+        r"^(?!0+ )\w+ [^Aa?-] (\.weak\.|\?|_*(?:ZL\d+?)?)(km_\d+)", listing.stdout, re.MULTILINE
     )
+    # On COFF a weak default keeps a name of its own, even where a strong definition replaced it.
+    strong = {each.name for each in project.definitions if each.linkage == "extern"}
+    names = {name for prefix, name in found if not (prefix == ".weak." and name in strong)}
     data = Path(image).read_bytes()
     stamped = (
         each for each in project.definitions if (project.stamp + each.words).to_bytes(8, "little") in data

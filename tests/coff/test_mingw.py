@@ -97,6 +97,20 @@ def test_undefined_and_wrap(project, linker):
     assert found["asked"] == ("command-line" if linker == "bfd" else "unreferenced")
 
 
+@pytest.mark.parametrize("is_stripped", [False, True])
+def test_unwind_data_agrees_with_llds_list_of_sections(project, is_stripped):
+    need("x86_64-w64-mingw32-g++")
+    source = "inline int one() { return 1; } inline int two() { return 2; } int unused() { return two(); }"
+    source += 'int data = 1, zero; extern "C" int start() { return one(); }'  # lld lists no empty section
+    compile_plainly(project, {"a.cpp": source}, "x86_64-w64-mingw32-g++")
+    if is_stripped:
+        project.run("x86_64-w64-mingw32-strip --strip-unneeded a.o")
+    project.build(mingw_link("lld", "a.o -Wl,-Map=own.map"))
+    assert project.json(f"check {APP}")["sections"]["kept"] == (project.path / "own.map").read_text().count(
+        "a.o:("
+    )
+
+
 def test_chains_name_the_right_static_in_a_shared_section(project):
     source = """
         static volatile int first = 1, second = 2, third = 3;

@@ -101,6 +101,14 @@ def test_the_weak_definition_that_was_loaded_first_wins(project):
     assert found == [("liba.a(outer.o)", "entry"), ("liba.a(inner.o)", "overridden")]
 
 
+@pytest.mark.parametrize(("options", "cause"), [("", "retain"), ("-flto", "unreferenced")])
+def test_a_weak_loser_hands_its_mark_to_a_winner_that_lto_leaves_alone(project, options, cause):
+    compile_plainly(project, {"a.c": f"{MAIN} __attribute__((weak)) int it = 1;"}, f"{clang()} {options}")
+    compile_plainly(project, {"b.c": "__attribute__((weak, used)) int it = 2;"}, clang())
+    project.build(link("a.o b.o"))
+    assert causes(project)["it"] == cause
+
+
 def test_identical_code_is_kept_under_both_names(project):
     source = """
         int one(int v) { return v * 7; }

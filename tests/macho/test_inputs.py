@@ -118,5 +118,5 @@ def test_apples_linker_gets_only_documented_flags(project):
     own, private = (project.path / "calls").read_text().splitlines()
     assert own == arguments
     added = {word for word in private.split() if word.startswith("-")} - set(own.split())
-    assert added == {"-t", "-why_load", "-map", "-object_path_lto", "-mllvm", "-pass-remarks=inline"}
+    assert added == {"-t", "-why_load", "-map", "-object_path_lto"}
     assert causes(project) == {"main": "entry", "plugin": "retain"}

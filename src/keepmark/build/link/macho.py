@@ -81,16 +81,8 @@ class MachCapture:
             found = UNDEFINED.findall(self._command.run(words).stderr)
             undefined = list(dict.fromkeys(os.fsdecode(b"".join(names)) for names in found))
             words += ["-undefined", "dynamic_lookup"]
-        words += [
-            "-t",
-            "-why_load",
-            "-map",
-            str(map_path),
-            "-object_path_lto",
-            str(generated),
-            "-mllvm",
-            INLINE_REMARKS,
-        ]
+        words += ["-t", "-why_load", "-map", str(map_path), "-object_path_lto", str(generated)]
+        words += [] if self._linker.name == APPLE_LD else ["-mllvm", INLINE_REMARKS]
         done = self._command.run(words)
         if done.returncode:
             raise no_image(self.output, done, done.stdout.splitlines())

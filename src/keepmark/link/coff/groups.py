@@ -35,7 +35,8 @@ def by_section_name(objects: CoffObjects) -> Tables:
 def with_named_unwind_data(objects: CoffObjects) -> Tables:
     """For MinGW, lld takes `.pdata$f` and `.xdata$f` to be associated with `.text$f`."""
     tables, sections = objects.tables, objects.tables.sections
-    is_head = (sections.flags & coff.SCN_LNK_COMDAT != 0) & (sections.linked == NO_ROW)
+    # `strip` may have taken the symbol that holds the selection, and then lld drops the section.
+    is_head = (sections.type != 0) & (sections.linked == NO_ROW)
 
     def suffixes(chosen: Mask) -> list[tuple[tuple[int, bytes], int]]:
         rows = np.flatnonzero(chosen)

@@ -130,6 +130,7 @@ class Assembly:
         homes = homes[~is_duplicate[homes] & (sections.flags[homes] & macho.S_ATTR_NO_DEAD_STRIP == 0)]
         sections.traits[homes] &= ~np.uint16(Trait.RETAIN)
         heirs = winner[has_lost][symbols.binding[winner[has_lost]] == Binding.WEAK]
+        heirs = heirs[sections.file[symbols.section[heirs]] == symbols.file[heirs]]  # LTO makes symbols anew
         sections.traits[symbols.section[np.append(marked[~has_lost], heirs)]] |= Trait.RETAIN.value
 
     def _hidden_names(self, winners: Ints, hidden_files: Collection[int]) -> Ints:
