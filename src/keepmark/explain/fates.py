@@ -1,5 +1,6 @@
 """What became of a definition, and at which stage."""
 
+from keepmark.demangle import earlier_names
 from keepmark.explain import losses
 from keepmark.explain.answers import KEPT, LOST, Definition, Step
 from keepmark.explain.chains import Chains
@@ -8,7 +9,6 @@ from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import ROOT_PHRASES, UNREACHED, Edge, Root
 from keepmark.link.facts import NameTrait, State
-from keepmark.objects.demangle import earlier_names
 from keepmark.objects.traits import NO_ROW
 
 CAUSES_OF_STATES = {

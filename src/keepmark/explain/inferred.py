@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from keepmark.demangle import OBJC_CATEGORY
 from keepmark.explain.holding import ORDINARY
 from keepmark.explain.subjects import Catalogue, Subject
-from keepmark.objects.demangle import OBJC_CATEGORY
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 from keepmark.source.model import Marked
 

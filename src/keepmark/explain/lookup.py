@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from itertools import islice
 
+from keepmark.demangle import FRAGMENT
 from keepmark.explain.subjects import Catalogue, Subject
-from keepmark.objects.demangle import FRAGMENT
 from keepmark.objects.traits import NO_ROW, Trait
 
 IDENTIFIER = re.compile(r"[^\W\d]\w*")

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keepmark.demangle import without_suffix
 from keepmark.explain.sizes import kept_mask
 from keepmark.explain.subjects import Catalogue
 from keepmark.graph.arrays import Ints, Mask
-from keepmark.objects.demangle import without_suffix
 from keepmark.objects.traits import Trait
 
 RUST_HASH = re.compile(rb"17h[0-9a-f]{16}E$")

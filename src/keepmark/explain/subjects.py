@@ -7,10 +7,10 @@ from functools import cache, cached_property
 from itertools import chain
 from typing import NamedTuple
 
+from keepmark import demangle
 from keepmark.link.facts import State
 from keepmark.link.script.model import InputSection, Script
 from keepmark.link.script.sources import Role, parse_scripts
-from keepmark.objects import demangle
 from keepmark.objects.elf.constants import SHF_ALLOC
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 from keepmark.record.reader import Record

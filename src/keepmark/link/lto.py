@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keepmark.demangle import earlier_names
 from keepmark.graph.arrays import Ints
 from keepmark.graph.edges import Edges
 from keepmark.graph.kinds import Edge
 from keepmark.link import resolve
 from keepmark.link.facts import NOT_LOADED
 from keepmark.link.nodes import is_definition
-from keepmark.objects.demangle import earlier_names
 from keepmark.objects.modules import Module
 from keepmark.objects.strings import NO_NAME
 from keepmark.objects.tables import Tables, appended

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from keepmark.demangle import FRAGMENT, earlier_names
 from keepmark.graph.arrays import Ints
 from keepmark.link.facts import State
 from keepmark.link.model import Link
-from keepmark.objects.demangle import FRAGMENT, earlier_names
 from keepmark.objects.traits import NO_ROW, Binding
 from keepmark.record.schema import Compiled
 from keepmark.source.model import Marked, Unit

@@ -8,7 +8,7 @@ from functools import cached_property
 from keepmark.build.compile import inlining, origins
 from keepmark.build.compile.job import Job
 from keepmark.build.compile.toolchain import ObjectFormat, Toolchain, honours_retain
-from keepmark.objects.demangle import readable, signature, without_suffix
+from keepmark.demangle import readable, signature, without_suffix
 from keepmark.objects.inspect import DefinedSymbol
 from keepmark.requests import COMPILER_USED, is_request
 from keepmark.source.marks import Definition

@@ -13,8 +13,8 @@ from keepmark.build.compile.emitted import IR_FUNCTION, IR_VARIABLE, front_end_i
 from keepmark.build.compile.inlining import clone_records
 from keepmark.build.compile.job import Job
 from keepmark.build.compile.toolchain import Toolchain
+from keepmark.demangle import readable
 from keepmark.ir.lexer import unquote_name
-from keepmark.objects.demangle import readable
 from keepmark.objects.inspect import defined_symbols
 from keepmark.source.entities import Entity
 from keepmark.source.marks import Definition

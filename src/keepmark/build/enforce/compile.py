@@ -19,11 +19,11 @@ from keepmark.build.enforce.elf import Riders, flag_retained
 from keepmark.build.enforce.pipeline import compile_with_passes
 from keepmark.build.process import harmless, run_as_user
 from keepmark.build.settings import Settings
+from keepmark.demangle import readable
 from keepmark.errors import KeepmarkError
 from keepmark.files import replacing
 from keepmark.ir.passes.retain import Retain
 from keepmark.objects.contents import Contents, Format, open_contents
-from keepmark.objects.demangle import readable
 from keepmark.record import cache
 from keepmark.requests import COMPILER_USED, is_request
 from keepmark.source.marks import Definition

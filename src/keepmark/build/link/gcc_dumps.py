@@ -9,9 +9,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from keepmark.demangle import earlier_names
 from keepmark.link.lto import UNKNOWN_ORIGIN, Mention
 from keepmark.objects.contents import Contents
-from keepmark.objects.demangle import earlier_names
 from keepmark.objects.elf.intermediate import GccModule
 from keepmark.objects.modules import ModuleSymbol
 from keepmark.objects.traits import NO_ROW, Binding

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from keepmark.build.link.provenance import find_units, system_rows
+from keepmark.demangle import signature
 from keepmark.graph.arrays import Ints
 from keepmark.link.facts import LTO_OUTPUT, NOT_LOADED, InputFile, Linker
 from keepmark.link.members import choose_members
 from keepmark.link.model import Link
 from keepmark.link.verdict import Outcome
 from keepmark.objects.contents import Contents
-from keepmark.objects.demangle import signature
 from keepmark.objects.modules import Module
 from keepmark.objects.places import place_keys
 from keepmark.objects.strings import NO_NAME, Names

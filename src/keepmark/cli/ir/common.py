@@ -62,7 +62,7 @@ def save(module: ir.Module, arguments: argparse.Namespace) -> bool:
 def readable(symbol: str) -> str:
     if not symbol.startswith(("_Z", "_R", "?")):
         return symbol
-    from keepmark.objects import demangle
+    from keepmark import demangle
 
     return demangle.readable(symbol)
 

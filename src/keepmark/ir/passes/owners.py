@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from keepmark.demangle import readable
 from keepmark.ir.module import Module
 from keepmark.ir.values import Alias, Global
-from keepmark.objects.demangle import readable
 
 UNWRITTEN_SCOPE = re.compile(r"(\(anonymous namespace\)|`anonymous namespace')::")
 

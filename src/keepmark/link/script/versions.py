@@ -2,9 +2,9 @@
 
 import re
 
+from keepmark.demangle import signature
 from keepmark.link.script import globs
 from keepmark.link.script.scanner import Scanner
-from keepmark.objects.demangle import signature
 
 SCOPE = re.compile(r"(global|local)\s*:(?!:)")
 EXTERN = re.compile(r'extern\s*"([^"]*)"')

@@ -1,6 +1,6 @@
 import pytest
 
-from keepmark.objects.demangle import readable
+from keepmark.demangle import readable
 
 NAMES = {
     "plain": "plain",
