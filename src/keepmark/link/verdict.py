@@ -127,7 +127,8 @@ def _disputes(link: Link, outcome: Outcome, observed: Observed, finder: _Section
     silent = (states == State.DISCARDED) | (is_dead & ~reported)
     if observed.lists_duplicates:
         silent |= states == State.DUPLICATE
-    surplus = observed.collected - expected
+    agrees = observed.collected.items() == expected.items()  # as a rule; and far quicker than subtracting
+    surplus = Counter() if agrees else observed.collected - expected
     if surplus:
         surplus -= Counter(finder.printed(np.flatnonzero(silent)))
 
@@ -137,7 +138,7 @@ def _disputes(link: Link, outcome: Outcome, observed: Observed, finder: _Section
         rows = finder.find(printed, suspects[0])
         # Where only some of the namesakes went, we cannot tell which.
         (wrongly_live if len(rows) <= count else wrongly_dead)[rows] = True
-    for printed in expected - observed.collected:
+    for printed in () if agrees else expected - observed.collected:
         wrongly_dead[finder.find(printed, suspects[1])] = True
     if observed.absent is not None:
         wrongly_live |= is_live & observed.absent

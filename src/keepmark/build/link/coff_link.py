@@ -36,7 +36,9 @@ from keepmark.record.writer import Analysis
 
 LOGGED = re.compile(r"^[^\n:]*: (Reading|Loaded|Entry name inferred:|Replacing) (.*)$", re.MULTILINE)
 ALIASED = re.compile(r"^[^\n:]*: (?:Resolving )?(\S+) (?:aliased|by linking) to (\S+)$", re.MULTILINE)
-MAP_SYMBOL = re.compile(rb"^ \w{4}:\w{8}       (\S++(?: \S++)*?) ++([0-9a-f]{16})     (.*)$", re.MULTILINE)
+MAP_SYMBOL = re.compile(
+    rb"^ \w{4}:\w{8}       ([^ ]++(?: [^ ]++)*?) ++([0-9a-f]{16})     (.*)$", re.MULTILINE
+)
 # Older releases list a weak external as a second line for its default.
 WEAK_EXTERNAL = re.compile(rb"^( \S+ +)\.weak\.([^.\s]+)(\.\S*)( .*)\n\1\.weak\.\2\3\4$", re.MULTILINE)
 UNKNOWN_SPELLING = -1
