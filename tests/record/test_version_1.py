@@ -9,7 +9,7 @@ TOTAL = 44
 def test_check(project):
     marks = project.json(f"check {RECORD}")["marks"]
     assert {each["name"]: (each["file"], each["line"], each["marks"], each["cause"]) for each in marks} == {
-        "vector_table": ("startup.c", 7, ["used", "section"], "script-keep"),
+        "vector_table": ("startup.c", 8, ["used", "section"], "script-keep"),
         "stamp": ("main.c", 1, ["used"], "unreferenced"),
         "silent": ("main.c", 2, ["retain"], "not-emitted"),
         "entry": ("main.c", 3, ["used", "section"], "start-stop"),
