@@ -59,7 +59,9 @@ def test_case(project, folder):
     assert report["unexplained"] == 0
     for wanted in case.get("finding", []):
         assert any(wanted.items() <= finding.items() for finding in report["findings"])
-    lost = {each["symbol"] for each in case["expect"] if each["fate"] == "lost" and each["cause"] != "folded"}
+    lost = {
+        each["symbol"] for each in case["expect"] if each["fate"] == "lost" and each.get("cause") != "folded"
+    }
     errors = {finding["name"] for finding in report["findings"] if finding["severity"] == "error"}
     assert not errors & {each["symbol"] for each in case["expect"]} - lost
     for expect in case["expect"]:

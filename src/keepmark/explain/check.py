@@ -118,7 +118,9 @@ def _findings_about(fates: Fates, subject: Subject, definition: Definition) -> I
 def _yields_by_design(fates: Fates, subject: Subject, cause: Cause) -> bool:
     """A weak default that a strong definition replaced, or a spare copy of something that was kept."""
     record = fates.catalogue.record
-    if cause not in (Cause.OVERRIDDEN, Cause.MEMBER_NOT_LOADED) or subject.row == NO_ROW:
+    if subject.row == NO_ROW:  # after `ld -r`, which only weak definitions and spare copies lose
+        return cause is Cause.OVERRIDDEN
+    if cause not in (Cause.OVERRIDDEN, Cause.MEMBER_NOT_LOADED):
         return False
     winner, bindings = record.definitions.winner[subject.row], record.definitions.binding
     if winner in (NO_ROW, subject.row):

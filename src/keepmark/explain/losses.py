@@ -163,6 +163,11 @@ def _best_handle(record: Record, file: int) -> int:
 
 
 def _overridden(catalogue: Catalogue, subject: Subject) -> Account:
+    if subject.row == NO_ROW:
+        return Account(
+            "another definition won when `ld -r` merged its object",
+            "make this one the only strong definition",
+        )
     record, bindings = catalogue.record, catalogue.record.definitions.binding
     winner = record.definitions.winner[subject.row]
     own_file = record.files[subject.file].label

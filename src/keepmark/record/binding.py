@@ -36,6 +36,8 @@ def merged_units(link: Link, states: Ints, units: Mapping[int, tuple[Unit, ...]]
     places = orders[definitions.file].astype(np.int64) << 32 | definitions.position
 
     def renumbered(marked: Marked, row: int) -> Marked:
+        if row != NO_ROW and definitions.winner[row] != row:
+            return marked._replace(symbol=None, loss="overridden")
         if row == NO_ROW or marked.is_external:
             return marked
         namesakes = np.flatnonzero(definitions.name == definitions.name[row])

@@ -16,7 +16,7 @@ class Marked(NamedTuple):
     section: str | None = None  # the one that the source asks for
     annotations: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()  # the marks that the compiler dropped
-    loss: str | None = None  # where `symbol` is None: not-emitted, inlined, folded or unexplained
+    loss: str | None = None  # where `symbol` is None: the cause, such as not-emitted or inlined
     callers: tuple[str, ...] = ()  # the object's symbols that its code was inlined into
     variants: tuple[str, ...] = ()  # its other symbols: a constructor's or destructor's kinds, and clones
     is_folded: bool = False  # a constructor that the compiler ran itself, although its symbol may remain

@@ -71,6 +71,14 @@ def test_marks_pass_through_a_relocatable_link(project):
     assert not (project.path / "both.o.keepmark").exists()
 
 
+def test_a_weak_definition_that_loses_within_a_relocatable_link(project):
+    project.write({"a.c": "__attribute__((weak, used)) int level = 1;", "b.c": "int level = 2;" + START})
+    project.build("gcc -c a.c b.c", "ld -r a.o b.o -o both.o", "ld both.o -o app")
+    found = project.json("why app level")["definitions"]
+    assert [(each["fate"], each["marks"]) for each in found] == [("kept", []), ("lost", ["used"])]
+    assert found[1]["cause"] == "overridden"
+
+
 @pytest.mark.parametrize("linker", ["bfd", "lld"])
 def test_raw_inputs_and_outputs(project, linker):
     compile_plainly(project, {"a.c": START + "int spare = 1;", "logo.bin": b"\x89PNG {"})
