@@ -130,6 +130,13 @@ def test_a_script_that_cannot_be_read_is_blamed_by_line(text, message):
         parse_scripts([Source(role, "x.ld", "x.ld", text) for role in (Role.MAIN, Role.INCLUDED)])
 
 
+def test_an_unused_provide_exports_nothing(project):
+    source = '__attribute__((visibility("hidden"))) void provided(void) {}'
+    compile_plainly(project, {"a.c": source, "names.ld": "PROVIDE(spare = provided);"})
+    project.build(f"{ld('bfd')} -shared --gc-sections a.o names.ld -o app")
+    assert causes(project) == {"provided": "unreferenced"}
+
+
 def test_region_sizes_are_evaluated():
     regions = parse_scripts([Source(Role.MAIN, "m", "m", os.fsdecode(MEMORY))]).regions
     values = [(each.name, each.origin.value(None), each.length.value(None)) for each in regions]

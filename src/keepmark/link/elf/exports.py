@@ -12,13 +12,15 @@ from keepmark.link.model import Link
 from keepmark.link.resolve import first_of_each
 from keepmark.link.script.model import Script
 from keepmark.link.script.sources import parse_dynamic_lists
-from keepmark.objects.traits import NO_ROW
+from keepmark.objects.strings import NO_NAME
+from keepmark.objects.traits import NO_ROW, Trait
 
 
 def exported_nodes(link: Link, options: Options, script: Script, rules: Rules) -> Ints:
     if not (options.is_dynamic or options.keep_exported or rules.exports_from_static):
         return np.empty(0, np.int32)
     numbers = np.flatnonzero((link.name_winners != NO_ROW) & (link.name_traits & NameTrait.HIDDEN.value == 0))
+    numbers = np.setdiff1d(numbers, _never_provided(link, script), assume_unique=True)
     if not (options.shared or options.export_dynamic or options.keep_exported):
         numbers = numbers[_is_asked_for(link, numbers, options, script, rules)]
     rows = link.name_winners[numbers]
@@ -39,6 +41,17 @@ def exported_nodes(link: Link, options: Options, script: Script, rules: Rules) -
         rows = np.append(rows, _first_read(link, rows))
     asked = link.nodes_named(options.exported_globs if rules.export_option_keeps_local else [])
     return np.append(link.definitions.node[rows], asked)
+
+
+def _never_provided(link: Link, script: Script) -> Ints:
+    """PROVIDE defines a name only if something uses it."""
+    numbers = np.unique(
+        link.names.find_all(os.fsencode(each.name) for each in script.assignments if each.is_provided)
+    )
+    numbers = numbers[(numbers != NO_NAME) & (link.name_winners[numbers] != NO_ROW)]
+    homes = link.nodes.section[link.definitions.node[link.name_winners[numbers]]]
+    is_unused: Mask = link.name_traits[numbers] & (NameTrait.REFERENCED | NameTrait.IN_ANY_LIBRARY) == 0
+    return numbers[is_unused & link.sections.has(Trait.SYNTHETIC)[homes]]
 
 
 def _first_read(link: Link, winners: Ints) -> Ints:
