@@ -51,7 +51,8 @@ def _never_provided(link: Link, script: Script) -> Ints:
     numbers = numbers[(numbers != NO_NAME) & (link.name_winners[numbers] != NO_ROW)]
     homes = link.nodes.section[link.definitions.node[link.name_winners[numbers]]]
     is_unused: Mask = link.name_traits[numbers] & (NameTrait.REFERENCED | NameTrait.IN_ANY_LIBRARY) == 0
-    return numbers[is_unused & link.sections.has(Trait.SYNTHETIC)[homes]]
+    unused: Ints = numbers[is_unused & link.sections.has(Trait.SYNTHETIC)[homes]]
+    return unused
 
 
 def _first_read(link: Link, winners: Ints) -> Ints:
