@@ -102,6 +102,10 @@ class Fates:
     def _loss_before_linking(self, subject: Subject) -> Cause:
         marked = subject.marked
         cause = Cause(marked.loss) if marked and marked.loss else Cause.UNEXPLAINED
+        if (
+            marked and marked.callers and not marked.loss
+        ):  # GCC can still list it after inlining its last call
+            cause = Cause.INLINED
         if cause in (Cause.INLINED, Cause.FOLDED) and not self._record.files[subject.file].is_loaded:
             return Cause.MEMBER_NOT_LOADED
         if cause is Cause.INLINED and marked and marked.callers:

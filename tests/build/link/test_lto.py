@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from elf_links import SPLIT, causes, symbols, why
+from elf_links import ARM, SPLIT, causes, symbols, why
 from keepmark.record import cache
 from keepmark.source.model import Marked, Unit
 from support import need
@@ -125,6 +125,12 @@ def test_common_symbols_on_both_sides_of_the_optimiser(project, compiler, linker
     found = why(project, "pool")
     assert [each["cause"] for each in found] == ["entry", "overridden"]
     assert {each["file"] for each in found} == {"a.c", "b.c"}
+
+
+def test_an_inline_function_that_gcc_inlines_before_lto(project):
+    source = 'int v; [[gnu::retain]] inline void bump() { v++; } extern "C" void _start() { bump(); }'
+    project.write({"a.cpp": source}).build(f"{ARM} -w -O2 -flto {BARE} a.cpp -o app")
+    assert causes(project)["bump"] == "inlined"
 
 
 def test_a_clone_stands_for_its_original(project):
