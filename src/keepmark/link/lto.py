@@ -61,6 +61,7 @@ def with_precursors(tables: Tables, modules: Mapping[int, Module]) -> Tables:
     files = np.array([file for file, _ in pairs], np.int32)
     is_defined = np.array([symbol.is_defined for _, symbol in pairs], bool)
     is_function = np.array([symbol.is_function for _, symbol in pairs], bool)
+    is_used = np.array([symbol.is_used for _, symbol in pairs], bool)
     group_rows: dict[tuple[int, bytes], int] = {}
     groups = [
         group_rows.setdefault((file, symbol.comdat), len(tables.groups.file) + len(group_rows))
@@ -85,7 +86,7 @@ def with_precursors(tables: Tables, modules: Mapping[int, Module]) -> Tables:
             tables.sections,
             len(groups),
             file=files[is_defined],
-            traits=Trait.PRECURSOR,
+            traits=Trait.PRECURSOR | Trait.PINNED * is_used[is_defined],
             group=np.array(groups),
             linked=NO_ROW,
         ),
@@ -239,6 +240,10 @@ class _Matcher:
 
     def _in_order(self, rows: list[int], namesakes: list[int]) -> dict[int, int]:
         """LLVM numbers clashing statics, and its outputs, in the order of their files."""
+        traits, homes = self._tables.sections.traits, self._tables.symbols.section
+        pinned = [each for each in namesakes if traits[homes[each]] & Trait.PINNED]
+        if len(rows) == len(pinned):  # these had to survive, and no more did
+            namesakes = pinned
         if len(rows) != len(namesakes):
             self._doubt(namesakes)
             return {}

@@ -11,7 +11,7 @@ class ModuleSymbol(NamedTuple):
     is_defined: bool
     is_function: bool
     comdat: bytes = b""
-    is_used: bool = False  # it is in `llvm.used`
+    is_used: bool = False  # it is in `llvm.used` or `llvm.compiler.used`
     common_size: int = 0
 
 

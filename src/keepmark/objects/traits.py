@@ -18,6 +18,7 @@ class Trait(IntEnum):
     SYNTHETIC = 512  # stands for something that is no section, such as a script's symbol
     PRECURSOR = 1024  # stands for one definition as it was before link-time optimisation
     IN_DOUBT = 2048  # a precursor that cannot be told from its namesakes
+    PINNED = 4096  # a precursor that the optimiser must not remove
 
 
 class Binding(IntEnum):

@@ -133,6 +133,18 @@ def test_an_inline_function_that_gcc_inlines_before_lto(project):
     assert causes(project)["bump"] == "inlined"
 
 
+def test_of_merged_statics_the_one_marked_used_is_the_survivor(project):
+    files = {
+        "a.c": "static int tag; int unused(void) { return tag++; } void _start(void) {}",
+        "b.c": "__attribute__((used, retain)) static int tag = 2;",
+    }
+    project.write(files).build(f"clang-22 -O2 -flto -fuse-ld=lld {BARE} a.c b.c -o app")
+    assert {each["file"]: each["cause"] for each in why(project, "tag")} == {
+        "a.c": "lto-dropped",
+        "b.c": "retain",
+    }
+
+
 def test_a_clone_stands_for_its_original(project):
     files = {
         "a.c": "int scale(int, int); volatile int v; void _start(void) { v = scale(v, 3); v = scale(v, 3); }",
