@@ -35,6 +35,7 @@ def big_link(linker, output="big"):
             "-Wl,--gc-sections",
         ),
         *("-L", *llvm_config("--libdir"), *libraries, "-lz", "-l:libzstd.so.1", "-lxml2", "-lz3", "-lm"),
+        *["-Wl,--no-fork"] * (linker == "mold"),  # or its work is done by a process that nobody waits for
     ]
 
 
