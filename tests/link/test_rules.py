@@ -204,6 +204,14 @@ def test_other_machines(project, compiler, linker):
     )
 
 
+def test_a_chain_passes_no_weak_label_that_was_overridden(project):
+    start = ".globl _start\n_start: call setup\n.weak setup\nsetup: call work\n.section .note.GNU-stack\n"
+    compile_plainly(project, {"start.s": start, "a.c": "void setup(void) {} void work(void) {}"})
+    project.build(f"{ld('bfd')} --gc-sections start.o a.o -o app")
+    assert chain(project, "work") == [("root", "_start"), ("reference", "work")]
+    assert [each["cause"] for each in why(project, "setup")] == ["entry", "overridden"]
+
+
 def test_a_rule_that_the_model_lacks_is_unexplained_and_not_guessed(project):
     compile_plainly(
         project, {"a.c": START + "void helper(void) {} void secret(void) { helper(); }"}, f"gcc -O0 {SPLIT}"

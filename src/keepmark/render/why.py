@@ -36,7 +36,7 @@ def _hold_lines(definition: Definition, hold: Hold) -> Iterator[str]:
     elif hold.cut:
         yield labelled("cut:", cut_sentence(hold.cut))
     elif hold.is_complete and len(definition.chain) > 1:
-        yield labelled("cut:", "None: a root reaches it with no reference from your own code.")
+        yield labelled("cut:", "There is none, since a root reaches it with no reference from your own code.")
     if not hold.is_complete:
         missing = "bytes that this frees" if hold.cut else "best cut"
         missing = "steps that every chain passes, and the best cut" if hold.unavoidable is None else missing

@@ -23,8 +23,8 @@ from keepmark.objects.elf.reader import ElfObjects
 from keepmark.objects.elf.relocations import read_relocations
 from keepmark.objects.elf.unwind import read_unwinding
 from keepmark.objects.strings import NO_NAME
-from keepmark.objects.tables import Sections, Tables, appended
-from keepmark.objects.traits import NO_ROW, Trait
+from keepmark.objects.tables import Sections, Symbols, Tables, appended
+from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 
 
 class SharedLibrary(NamedTuple):
@@ -57,7 +57,7 @@ def assemble(
     winners = resolve.winning_symbols(tables, order, is_duplicate, rules.strength, rules.largest_common_wins)
     is_duplicate |= resolve.losing_commons(tables, winners)
 
-    pieces = cut(sections, symbols)
+    pieces = cut(sections, _without_overridden_labels(symbols, winners))
     own_node = pieces.node_at(symbols.section, symbols.value)
     referred = resolve.wrapped_names(tables, options.wrapped, rules.wraps_definitions)
     pointers = Pointers(tables, pieces, own_node, winners, referred)
@@ -101,6 +101,15 @@ def assemble(
         options=options._asdict(),
         scripts=scripts,
     )
+
+
+def _without_overridden_labels(symbols: Symbols, winners: Ints) -> Symbols:
+    """Start-up code has weak labels in its middle. The code after one that lost is not that function."""
+    rows = np.flatnonzero((symbols.binding == Binding.WEAK) & (symbols.size == 0) & (symbols.value > 0))
+    rivals = winners[symbols.name[rows]]
+    kinds = symbols.kind.copy()
+    kinds[rows[(rivals != rows) & (rivals != NO_ROW)]] = SymbolKind.LABEL
+    return symbols._replace(kind=kinds)
 
 
 def _with_linkonce_groups(tables: Tables) -> Tables:
