@@ -53,6 +53,7 @@ class Pointers:
 
 
 def distinct_references(sources: Ints, targets: Ints) -> Edges:
-    pairs = np.sort(sources.astype(np.int64) << 32 | targets.astype(np.uint32))
+    leads_away = (targets != NO_NODE) & (targets != sources)
+    pairs = np.sort(sources[leads_away].astype(np.int64) << 32 | targets[leads_away])
     pairs = pairs[np.diff(pairs, prepend=-1) != 0]
     return Edges.of(pairs >> 32, pairs.astype(np.int32), Edge.REFERENCE)

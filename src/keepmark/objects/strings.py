@@ -49,7 +49,7 @@ class Strings:
         if lengths.sum() > MOST_SHARING * len(self.data):
             raise KeepmarkError(f"symbol names overlap in their table more than {MOST_SHARING} times over")
         widths = lengths // WORD_SIZE + 1
-        order = np.argsort(widths, kind="stable")
+        order = np.argsort(widths.astype(np.uint16), kind="stable")  # numpy sorts 16 bits in linear time
         strings: list[bytes] = []
         places = np.empty(len(self), np.int64)
         for rows in np.split(order, np.flatnonzero(np.diff(widths[order])) + 1) if len(self) else ():

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from keepmark.link.elf.arguments import INPUT, Argument
@@ -39,7 +40,10 @@ OBSCURING = re.compile(r"strip-all|discard-all|retain-symbols-file|oformat|fatal
 
 GNU_COLLECTED = re.compile(rb"^.*: removing unused section (?:from )?'(.*)' in file '(.*)'$", re.MULTILINE)
 GOLD_FOLDED = re.compile(rb"ICF folding section '(.*)' in file '(.*)' into '(.*)' in file '(.*)'")
-LISTED = re.compile(rb"^ *(removing unused|selected|removing identical) section (.*):\((.*)\)$", re.MULTILINE)
+LISTED = re.compile(
+    rb"^ *(removing unused|selected|removing identical) section ((?:[^:\n]++|:(?!\())*+):\((.*)\)$",
+    re.MULTILINE,
+)
 LISTED_PREFIXES = (b"removing unused section ", b"selected section ", b"  removing identical section ")
 MAPPED = re.compile(rb"^ +\w+ +\d+ +\d+ {9}(\S.*?):\(", re.MULTILINE)
 MOLD_COMMONS = (b".common", b".tls_common")
@@ -79,11 +83,14 @@ def without_side_effects(arguments: Sequence[Argument]) -> list[str]:
     ]
 
 
+_is_file = cache(os.path.isfile)  # one archive comes up once for each of its members
+
+
 def split_label(label: str) -> tuple[str, str | None] | None:
     """The path and member in `file` or `archive(member)`, or None if no such file exists."""
     if label.endswith(")"):
         for bracket in re.finditer(r"\(", label):  # either name may hold brackets
-            if os.path.isfile(label[: bracket.start()]):
+            if _is_file(label[: bracket.start()]):
                 return label[: bracket.start()], label[bracket.end() : -1]
     return (label, None) if os.path.isfile(label) else None
 
