@@ -137,6 +137,11 @@ def test_an_unused_provide_exports_nothing(project):
     assert causes(project) == {"provided": "unreferenced"}
 
 
+def test_a_very_long_sum_is_evaluated():
+    text = "MEMORY { A : ORIGIN = 0, LENGTH = " + " + ".join(["1"] * 5000) + " }"
+    assert parse_scripts([Source(Role.MAIN, "m", "m", text)]).regions[0].length.value(None) == 5000
+
+
 def test_region_sizes_are_evaluated():
     regions = parse_scripts([Source(Role.MAIN, "m", "m", os.fsdecode(MEMORY))]).regions
     values = [(each.name, each.origin.value(None), each.length.value(None)) for each in regions]

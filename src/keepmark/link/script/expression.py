@@ -76,11 +76,22 @@ class Expression(NamedTuple):
 
     def value(self, look_up: Callable[[str, str], int | None]) -> int | None:
         """`look_up` is given `symbol` or a function such as `ORIGIN`, and the name."""
-        if self.operation == "number":
-            return self.number
-        if self.name:
-            return look_up(self.operation, self.name)
-        values = [operand.value(look_up) for operand in self.operands]
+        spine = [self]  # a long sum is as deep as it is long, so first operands are not recursed into
+        while spine[-1].operands and not spine[-1].name:
+            spine.append(spine[-1].operands[0])
+        first = spine.pop()
+        result = (
+            first.number
+            if first.operation == "number"
+            else look_up(first.operation, first.name)
+            if first.name
+            else None
+        )
+        for each in reversed(spine):
+            result = each._applied([result, *(operand.value(look_up) for operand in each.operands[1:])])
+        return result
+
+    def _applied(self, values: list[int | None]) -> int | None:
         if self.operation == "?":
             return None if values[0] is None else values[1 if values[0] else 2]
         try:
