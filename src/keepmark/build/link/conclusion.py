@@ -26,10 +26,9 @@ def completed(
     """With the findings about its bitcode, and with private files under the names that the user knows."""
     analysis, link = captured.analysis, captured.analysis.link
     modules = np.unique(link.sections.file[link.sections.has(Trait.PRECURSOR) & link.is_loaded]).tolist()
-    bitcode = _bitcode_in(link.files[row] for row in modules)
+    bitcode = _bitcode_in([link.files[row] for row in modules], shown_paths)
     units = [unit for row in modules for unit in analysis.units.get(row, ())] if bitcode else []
-    shown = [each._replace(path=shown_paths.get(each.path, each.path)) for each in bitcode]
-    findings = [*_bitcode_findings(shown, has_failed), *unrepeated(units, linker_arguments, link.format)]
+    findings = [*_bitcode_findings(bitcode, has_failed), *unrepeated(units, linker_arguments, link.format)]
     files = [file._replace(path=shown_paths.get(file.path, file.path)) for file in link.files]
     # An output of the optimiser can equal, byte for byte, some unrelated object in the cache.
     compiled = {row: each for row, each in analysis.units.items() if files[row].path != LTO_OUTPUT}
@@ -59,11 +58,10 @@ def note_undefined(analysis: Analysis, captured: Captured, folder: str) -> None:
 
 def note_conflicts(files: Iterable[InputFile], shown_paths: Mapping[str, str]) -> None:
     """For a link that made no image at all."""
-    shown = [each._replace(path=shown_paths.get(each.path, each.path)) for each in _bitcode_in(files)]
-    journal.note_findings(_bitcode_findings(shown, has_failed=True))
+    journal.note_findings(_bitcode_findings(_bitcode_in(files, shown_paths), has_failed=True))
 
 
-def _bitcode_in(files: Iterable[InputFile]) -> list[Contents]:
+def _bitcode_in(files: Iterable[InputFile], shown_paths: Mapping[str, str]) -> list[Contents]:
     members: dict[str, set[str | None]] = {}
     for file in files:
         members.setdefault(file.path, set()).add(file.member)
@@ -72,7 +70,7 @@ def _bitcode_in(files: Iterable[InputFile]) -> list[Contents]:
         contents = open_contents(path)
         parts = archive.members(contents) if contents.format is Format.ARCHIVE else [contents]
         found += [each for each in parts if each.member in names and each.format is Format.BITCODE]
-    return found
+    return [each._replace(path=shown_paths.get(each.path, each.path)) for each in found]
 
 
 def _bitcode_findings(inputs: Sequence[Contents], has_failed: bool) -> list[Finding]:

@@ -9,7 +9,8 @@ import numpy as np
 
 from keepmark.build.link.listing import Listing, Section
 from keepmark.build.link.lto import ElfOptimiser
-from keepmark.build.link.provenance import find_units, system_rows
+from keepmark.build.link.participants import Load, Participants
+from keepmark.build.link.provenance import find_units
 from keepmark.build.link.spellings import Spellings
 from keepmark.link.elf.arguments import Argument
 from keepmark.link.elf.assemble import SharedLibrary, assemble
@@ -18,7 +19,7 @@ from keepmark.link.elf.options import read_options
 from keepmark.link.elf.rules import rules_of
 from keepmark.link.elf.ruling import rule
 from keepmark.link.elf.witness import witness
-from keepmark.link.facts import LTO_OUTPUT, NOT_LOADED, InputFile, Linker
+from keepmark.link.facts import NOT_LOADED, InputFile, Linker
 from keepmark.link.lto import modules_in_output, with_precursors
 from keepmark.link.members import choose_members, loaded_in_turn, needed_members
 from keepmark.link.model import Link
@@ -53,26 +54,23 @@ class ElfLink:
         self._spellings = Spellings(inputs)
         self._loads = [rows for rows in map(self._spellings.files, listing.loaded) if rows]
         self._generated = [row for path in optimiser.generated() for row in inputs.add(path)]
-        self._units = find_units(inputs.objects)
+        units = find_units(inputs.objects)
         self._optimiser = optimiser
-        self._modules = optimiser.modules(inputs.objects, self._units, has_run=bool(self._generated))
+        self._modules = optimiser.modules(inputs.objects, units, has_run=bool(self._generated))
+        self._participants = Participants(
+            inputs.objects, list(map(Load, self._loads)), self._generated, self._modules, units
+        )
 
     @property
     def needs_optimiser(self) -> bool:
-        return any(row in self._modules for rows in self._loads for row in rows)
+        return self._participants.needs_optimiser
 
     def analyse(self, given: Sequence[str], messages: bytes) -> Analysis:
         """`given` are the arguments as the user wrote them; `messages` are all that the link printed."""
         link = self._assemble(messages)
         outcome = judge(link, rule(link, self._linker), self._observed(link))
-        files = [
-            file._replace(path=LTO_OUTPUT) if row in self._generated else file
-            for row, file in enumerate(link.files)
-        ]
-        system_files = sorted({*system_rows(self._inputs.objects, given), *self._generated})
-        return Analysis(
-            link._replace(files=files), self._linker, outcome, self._units, system_files, self._constants
-        )
+        analysis = self._participants.analysis(link, self._linker, outcome, given)
+        return analysis._replace(constants=self._constants)
 
     def _fits(self, contents: Contents) -> bool:
         return contents.format is Format.ELF and read_header(contents).target == self._image.header.target
@@ -85,11 +83,7 @@ class ElfLink:
             evidence = evidence._replace(
                 strength=self._rules.strength, largest_common_wins=self._rules.largest_common_wins
             )
-        native = [
-            each if row not in self._modules and self._fits(each) else each._replace(data=memoryview(b""))
-            for row, each in enumerate(contents)
-        ]
-        objects = ElfObjects(native, self._image.header.target)
+        objects = ElfObjects(self._participants.native(self._fits), self._image.header.target)
         self._constants = Constants(objects)
         tables = with_precursors(objects.tables, self._modules)
         order = {row: position for position, row in enumerate(self._loaded(tables), 1)}

@@ -149,7 +149,7 @@ def _structure_edges(sections: Sections, followed: Mask) -> Iterator[Edges]:
 def _name_traits(tables: Tables, order: Ints, libraries: Sequence[SharedLibrary]) -> Ints:
     traits = resolve.name_traits(tables, order)
     for library in libraries:
-        numbers = np.array(list(map(tables.names.find, library.names)), int)
+        numbers = tables.names.find_all(library.names)
         bits = NameTrait.IN_ANY_LIBRARY | (NameTrait.IN_NEEDED_LIBRARY if library.is_needed else 0)
         traits[numbers[numbers != NO_NAME]] |= bits
     return traits
