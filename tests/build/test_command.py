@@ -73,6 +73,7 @@ def test_stage_sources_and_output(line, stage, sources, output):
         ("gcc -o conftest conftest.c", True),
         ("cc -c /b/CMakeFiles/CMakeScratch/TryCompile-x/src.c", True),
         ("cc /b/meson-private/tmp1/testfile.c -o /b/meson-private/tmp1/output.exe", True),
+        ("cc -c /b/CMakeFiles/_CMakeLTOTest-C/src/foo.c", True),
         ("gcc -x c /dev/null -o /dev/null", True),
         ("cc -c config.c -o CMakeFiles/app.dir/config.c.o", False),
     ],

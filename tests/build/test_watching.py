@@ -86,6 +86,22 @@ def test_marks_survive_ccache_a_move_and_an_archive(project, tmp_path, monkeypat
     assert fates(project) == {"stamp": "unreferenced", "twice": "inlined"}
 
 
+@pytest.mark.parametrize("cc", ["gcc", "clang-22"])
+def test_marks_pass_through_assembly_unless_it_is_edited(project, cc):
+    project.write(FILES).build(f"{cc} -O2 -fdata-sections -S a.c", f"{cc} -c a.s", f"{cc} a.o {GC} -o app")
+    assert fates(project) == {"stamp": "unreferenced", "twice": "inlined"}
+    project.write({"a.s": (project.path / "a.s").read_bytes() + b"\n.text\nnop\n"}).build(
+        f"{cc} a.s {GC} -o app"
+    )
+    assert fates(project) == {}
+
+
+def test_assembly_that_is_not_for_an_assembler_costs_no_warning(project):
+    project.write({"a.c": '__attribute__((used)) static void f(void) { asm("->SIZE 4"); }'}).build(
+        "gcc -S a.c"
+    )
+
+
 def test_a_constructor_is_kept_by_whichever_of_its_symbols_lives(project):
     source = """
         struct K { __attribute__((used, noinline)) K() { asm(""); } };
@@ -116,9 +132,20 @@ def test_a_compile_without_marks_imports_nothing_heavy(project):
     done = project.run([sys.executable, "-X", "importtime", "-m", "keepmark", "run", "gcc", "-c", "a.c"])
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "keepmark.record.cache" in imported
-    assert imported.isdisjoint({"numpy", "clang", "keepmark.ir", "rich"})
+    assert imported.isdisjoint({"subprocess", "numpy", "clang", "keepmark.ir", "rich"})
 
 
 def test_a_missing_command(tmp_path):
     done = Project(tmp_path).run("keepmark run no-such-gcc -v", status=127)
     assert done.stderr == "keepmark: error: cannot run no-such-gcc: No such file or directory\n"
+    assert "use `sh -c`" in Project(tmp_path).run("keepmark run 'make -j2'", status=127).stderr
+
+
+def test_a_script_needs_no_interpreter_line(project):
+    project.write({"build": 'echo "$1"; exit 3'})
+    (project.path / "build").chmod(0o755)
+    assert project.run("keepmark run ./build 'a b'", status=3).stdout == "a b\n"
+
+
+def test_the_status_survives_a_parent_that_ignores_its_children(project):
+    project.run("env --ignore-signal=CHLD keepmark run sh -c 'exit 3'", status=3)

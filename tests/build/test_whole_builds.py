@@ -75,6 +75,14 @@ def test_a_missing_tool_fails_as_it_always_did(project):
     assert project.run(["keepmark", "run", sys.executable, "-c", script]).stdout == "missing\n"
 
 
+def test_a_process_may_outlive_the_build(project):
+    server = "(read go <signal; /bin/true; env) >log 2>&1 &"
+    done = project.run(
+        ["sh", "-c", f"mkfifo signal log; cat log & keepmark run sh -c '{server}'; echo >signal"]
+    )
+    assert "PATH=" in done.stdout and "LD_PRELOAD" not in done.stdout
+
+
 def test_a_sanitised_program_still_runs_within_a_build(project):
     project.write(SOURCES).run("gcc -fsanitize=address main.c -o app")
     project.run("keepmark run sh -c ./app", env={"ASAN_OPTIONS": "detect_leaks=0"})

@@ -32,7 +32,7 @@ STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0")
 
 # The scratch files of Autoconf, CMake, Meson and Waf.
 PROBE = (
-    r"(^|/)(conftest(\.\w+)?$|CMakeFiles/(CMakeTmp|CMakeScratch|[^/]+/CompilerId\w+)(/|$)"
+    r"(^|/)(conftest(\.\w+)?$|CMakeFiles/(CMakeTmp|CMakeScratch|_CMakeLTOTest-\w+|[^/]+/CompilerId\w+)(/|$)"
     r"|meson-private/|\.conf_check_)"
 )
 
@@ -42,11 +42,17 @@ class Source(NamedTuple):
     language: str  # as -x spells it
 
     @property
+    def plain_language(self) -> str:
+        """The language, whether or not it is preprocessed."""
+        return self.language.removesuffix("cpp-output").rstrip("-") or "c"
+
+    @property
     def can_hold_marks(self) -> bool:
-        return self.language.removesuffix("cpp-output").rstrip("-") in (
-            *("", "c", "c++"),
-            *("objective-c", "objective-c++"),
-        )
+        return self.plain_language in ("c", "c++", "objective-c", "objective-c++")
+
+    @property
+    def stem(self) -> str:
+        return _stem(self.path)
 
 
 class Command(NamedTuple):
@@ -80,13 +86,18 @@ class Command(NamedTuple):
         """The whole command line that runs the same tool on other arguments."""
         return [*self.launcher, *self.driver, *scratch.fitted(arguments, self.is_cl)]
 
-    def object_of(self, source: Source) -> str:
-        """Where a command that stops at objects writes this source's."""
-        stem = os.path.splitext(os.path.basename(source.path))[0]
+    def naming_options(self) -> list[str]:
+        """What keeps the image's name when private objects replace the inputs: clang-cl goes by the first."""
+        first = next((option.value for option in self.options if option.role is Role.INPUT), "")
+        return [f"/Fe{_stem(first)}"] if self.is_cl and not self.output else []
+
+    def output_of(self, source: Source) -> str:
+        """Where a command that stops at objects or at assembly writes this source's."""
         if not self.is_cl:
-            return self.output or stem + (".bc" if "-emit-llvm" in self.arguments else ".o")
+            endings = (".s", ".ll") if self.stage is Stage.ASSEMBLY else (".o", ".bc")
+            return self.output or source.stem + endings["-emit-llvm" in self.arguments]
         if not self.output or self.output.endswith(("/", "\\")):
-            return f"{self.output or ''}{stem}.obj"
+            return f"{self.output or ''}{source.stem}.obj"
         return self.output if os.path.splitext(self.output)[1] else self.output + ".obj"
 
 
@@ -107,6 +118,10 @@ def parse(argv: Sequence[str]) -> Command:
     outputs = [o.value for o in options if o.role is Role.OUTPUT and o.words[0][1:3] != unused]
     output = outputs[-1] if outputs else None
     return Command(tool, launcher, driver, arguments, stage, sources, output, options, is_cl)
+
+
+def _stem(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0]
 
 
 def _stage(options: tuple[Option, ...], sources: tuple[Source, ...]) -> Stage:

@@ -34,6 +34,11 @@ class Option(NamedTuple):
     words: tuple[str, ...]
     value: str = ""  # a path, a language, or the value of a Stage
 
+    @property
+    def is_forced_include(self) -> bool:
+        is_forwarded = self.words[0] in FORWARDERS and len(self.words) > 1
+        return self.words[is_forwarded].startswith(("-include", "--include", "-imacros", "/FI", "-FI"))
+
 
 def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -62,9 +67,10 @@ TAKES_VALUE = _names("""
     --std -Tbss -Tdata -Ttext -fdebug-compilation-dir -gen-cdb-fragment-path
 """)
 DEPENDENCY_PREFIXES = ("-MD", "-MMD", "-MF", "-MT", "-MQ", "-MP", "-MG", "-MV", "--write-")
-REPORTS = _names(
-    "-v -H -P -C -CC -Q -dM -dD -dN -dI -dU -time --verbose -fdirectives-only -frewrite-includes"
-)
+REPORTS = _names("""
+    -v -H -P -C -CC -Q -dM -dD -dN -dI -dU -time --verbose -fdirectives-only -frewrite-includes
+    -fpch-preprocess
+""")
 REPORT_PREFIXES = (
     *("-MJ", "-save-temps", "--save-temps", "-fdump-", "-fopt-info", "-ftime-", "-aux-info", "-dump"),
     *("--serialize-diag", "-serialize-diag", "-fsave-optimization-record", "-foptimization-record-", "-R"),
@@ -77,9 +83,11 @@ LINK_OPTIONS = _names("""
     -rpath -install_name -undefined -force_load -filelist -dynamiclib -bundle --entry --for-linker
 """)
 LINK_PREFIXES = ("-Wl,", "-l", "-L", "-T", "-fuse-ld=", "--ld-path=")
-# What -Xclang and -Xpreprocessor may pass on, with how many values follow.
-FORWARDED_DEPENDENCIES = {"-dependency-file": 1, "-MT": 1, "-MF": 1, "-MD": 1, "-MMD": 1, "-MP": 0}
-FORWARDED_DEPENDENCIES["-sys-header-deps"] = 0
+FORWARDERS = ("-Xclang", "-Xpreprocessor")
+# What they may pass on, with how many values follow.
+FORWARDED_DEPENDENCIES = dict.fromkeys(_names("-dependency-file -MT -MF -MD -MMD"), 1)
+FORWARDED_DEPENDENCIES |= {"-MP": 0, "-sys-header-deps": 0}
+FORWARDED = FORWARDED_DEPENDENCIES | dict.fromkeys(_names("-include -include-pch -imacros"), 1)
 
 CL_STAGES = {"c": Stage.OBJECT, "Zs": Stage.SYNTAX, "?": Stage.QUERY, "help": Stage.QUERY}
 CL_STAGES |= dict.fromkeys(("E", "EP", "P"), Stage.PREPROCESS)
@@ -101,8 +109,8 @@ def read_options(arguments: Sequence[str], is_cl: bool) -> Iterator[Option]:
 
 def _word_count(arguments: Sequence[str], position: int) -> int:
     word = arguments[position]
-    if word in ("-Xclang", "-Xpreprocessor") and position + 1 < len(arguments):
-        return 2 + 2 * FORWARDED_DEPENDENCIES.get(arguments[position + 1], 0)
+    if word in FORWARDERS and position + 1 < len(arguments):
+        return 2 + 2 * FORWARDED.get(arguments[position + 1], 0)
     return 2 if word in TAKES_VALUE or word.startswith("-Xarch_") else 1
 
 
@@ -122,7 +130,7 @@ def _gnu_option(words: tuple[str, ...]) -> Option:
 
 def _gnu_role(words: tuple[str, ...]) -> Role:
     word = words[0]
-    is_forwarded = word in ("-Xclang", "-Xpreprocessor") and len(words) > 1
+    is_forwarded = word in FORWARDERS and len(words) > 1
     if word.startswith(DEPENDENCY_PREFIXES) or (is_forwarded and words[1] in FORWARDED_DEPENDENCIES):
         return Role.DEPENDENCIES
     if word.startswith("-Wp,") and without_dependencies(word) == "-Wp":

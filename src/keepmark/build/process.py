@@ -1,21 +1,23 @@
 """Running the user's command as if keepmark were not there, and saying when keepmark itself fails."""
 
+import errno
 import os
 import signal
-import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from types import FrameType
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from keepmark.errors import KeepmarkError
 
 STEP_VARIABLE = "KEEPMARK_STEP"  # set for all that a watched step starts, so that nothing is watched twice
 BUILD_VARIABLE = "KEEPMARK_BUILD"  # the private folder of a whole build
+LIBRARY_NAME = "keepmark-interposer.so"  # in that folder
 
 FROM_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
 ENDING_SIGNALS = (*FROM_TERMINAL, signal.SIGTERM, signal.SIGHUP)
+IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 EXIT_CANNOT_RUN = 126
 EXIT_NOT_FOUND = 127
 
@@ -54,32 +56,68 @@ def run_as_user(
     capture_stderr: bool = False,
 ) -> Outcome:
     """Run a command with our streams and descriptors, such as make's job server. Signals reach it."""
-    child: subprocess.Popen[bytes] | None = None
+    child = 0
     early: list[int] = []  # signals that came while the child was starting
 
     def forward(number: int, _: FrameType | None) -> None:
-        if child is None:
+        if not child:
             early.append(number)
         elif not (number in FROM_TERMINAL and _is_in_foreground()):  # the terminal tells the child itself
-            child.send_signal(number)
+            with suppress(ProcessLookupError):
+                os.kill(child, number)
 
+    given = user_environment() if environment is None else environment
     with _handling(forward):
         try:
-            child = subprocess.Popen(
-                argv,
-                env=user_environment() if environment is None else environment,
-                stdin=None if stdin is None else subprocess.PIPE,
-                stdout=subprocess.PIPE if capture_stdout else None,
-                stderr=subprocess.PIPE if capture_stderr else None,
-                close_fds=False,
-            )
+            child, wait = _start(argv, given, stdin, capture_stdout, capture_stderr)
         except OSError as error:
-            print(f"keepmark: error: cannot run {argv[0]}: {error.strerror}", file=sys.stderr)
-            return Outcome(EXIT_NOT_FOUND if isinstance(error, FileNotFoundError) else EXIT_CANNOT_RUN)
+            if error.errno == errno.ENOEXEC:  # a script with no `#!`, which shells and make do run
+                in_shell = ["/bin/sh", "-c", 'exec "$0" "$@"', *argv]
+                return run_as_user(in_shell, given, stdin, capture_stdout, capture_stderr)
+            is_missing = error.errno == errno.ENOENT
+            hint = "; for a shell's syntax, use `sh -c`" * (is_missing and bool({" ", "="} & set(argv[0])))
+            print(f"keepmark: error: cannot run {argv[0]}: {error.strerror}{hint}", file=sys.stderr)
+            return Outcome(EXIT_NOT_FOUND if is_missing else EXIT_CANNOT_RUN)
         for number in early:
-            child.send_signal(number)
-        stdout, stderr = child.communicate(stdin)
-    return Outcome(child.returncode, stdout, stderr)
+            os.kill(child, number)
+        return wait()
+
+
+def _start(
+    argv: Sequence[str], environment: Mapping[str, str], stdin: bytes | None, stdout: bool, stderr: bool
+) -> tuple[int, Callable[[], Outcome]]:
+    """The child's process ID, and a function that waits for it."""
+    if stdin is None and not stdout and not stderr:
+        # Importing subprocess would take a tenth of the time that a compile may lose.
+        pid = os.posix_spawnp(argv[0], [*argv], environment, setsigdef=IGNORED_BY_PYTHON)
+        return pid, lambda: Outcome(_wait(pid))
+    from subprocess import PIPE, Popen
+
+    pipes = [PIPE if is_piped else None for is_piped in (stdin is not None, stdout, stderr)]
+    child = Popen(argv, env=environment, stdin=pipes[0], stdout=pipes[1], stderr=pipes[2], close_fds=False)
+
+    def wait() -> Outcome:
+        streams = child.communicate(stdin)
+        return Outcome(child.returncode, *streams)
+
+    return child.pid, wait
+
+
+def output_of(argv: Sequence[str], environment: Mapping[str, str]) -> bytes | None:
+    """What a private command prints, at less cost than through subprocess and a pipe. None if that fails."""
+    if not hasattr(os, "memfd_create"):
+        return None
+    with suppress(OSError), open(os.memfd_create("output"), "rb") as stream:
+        unused = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in (0, 2)]
+        actions = [(os.POSIX_SPAWN_DUP2, stream.fileno(), 1), *unused]
+        if _wait(os.posix_spawnp(argv[0], [*argv], environment, file_actions=actions)) == 0:
+            stream.seek(0)
+            return stream.read()
+    return None
+
+
+def _wait(pid: int) -> int:
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 @contextmanager
@@ -89,6 +127,7 @@ def ending_cleanly() -> Iterator[None]:
     def end(number: int, _: FrameType | None) -> None:
         raise Ended(number)
 
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if our parent ignores it, no child's status can be had
     with _handling(end):
         yield
 
@@ -112,17 +151,19 @@ def _is_in_foreground() -> bool:
         return False
 
 
-def exit_status(status: int) -> int:
-    """The status to exit with. If a signal ended the command it ends us too: make and shells look at that."""
-    if status >= 0:
-        return status
-    import resource
+def exit_with(status: int) -> NoReturn:
+    """End as the command did, by its signal if one ended it: make and shells look at that."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):
+            stream.flush()
+    if status < 0:
+        import resource
 
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # our core would replace the command's
-    with suppress(OSError):
-        signal.signal(-status, signal.SIG_DFL)
-    os.kill(os.getpid(), -status)
-    return 128 - status
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # our core would replace the command's
+        with suppress(OSError):
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    os._exit(status if status >= 0 else 128 - status)  # Python would take milliseconds to free its objects
 
 
 @contextmanager

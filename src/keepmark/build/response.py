@@ -8,12 +8,11 @@ from keepmark.errors import KeepmarkError
 
 MOST_FILES = 2000  # GCC's own limit; it also ends a file that names itself
 
-GNU_WORD = re.compile(
-    r"""(?:[^\s'"\\]++|\\.?|'(?:[^'\\]++|\\.?)*+'?|"(?:[^"\\]++|\\.?)*+"?)++""", re.S | re.A
-)
-GNU_QUOTED = re.compile(r"""\\(.?)|'((?:[^'\\]++|\\.?)*+)'?|"((?:[^"\\]++|\\.?)*+)"?""", re.S)
-WINDOWS_WORD = re.compile(r'(?:[^\s"\\]++|\\[\\"]?|"(?:[^"\\]++|\\[\\"]?)*+"?)++', re.A)
-WINDOWS_QUOTE = re.compile(r'(?<!\\)(\\*+)"')
+# These are compiled on first use, which most commands never reach.
+GNU_WORD = r"""(?sa)(?:[^\s'"\\]++|\\.?|'(?:[^'\\]++|\\.?)*+'?|"(?:[^"\\]++|\\.?)*+"?)++"""
+GNU_QUOTED = r"""(?s)\\(.?)|'((?:[^'\\]++|\\.?)*+)'?|"((?:[^"\\]++|\\.?)*+)"?"""
+WINDOWS_WORD = r'(?a)(?:[^\s"\\]++|\\[\\"]?|"(?:[^"\\]++|\\[\\"]?)*+"?)++'
+WINDOWS_QUOTE = r'(?<!\\)(\\*+)"'
 
 
 def expand(arguments: Iterable[str], windows: bool = False) -> list[str]:
@@ -38,8 +37,8 @@ def expand(arguments: Iterable[str], windows: bool = False) -> list[str]:
 def split(text: str, windows: bool = False) -> list[str]:
     """The words of a response file, by GCC's rules for quotes or by those of Windows."""
     if windows:
-        return [WINDOWS_QUOTE.sub(_windows_quote, word) for word in WINDOWS_WORD.findall(text)]
-    return [GNU_QUOTED.sub(_unquoted, word) for word in GNU_WORD.findall(text)]
+        return [re.sub(WINDOWS_QUOTE, _windows_quote, word) for word in re.findall(WINDOWS_WORD, text)]
+    return [re.sub(GNU_QUOTED, _unquoted, word) for word in re.findall(GNU_WORD, text)]
 
 
 def join(arguments: Sequence[str], windows: bool = False) -> str:

@@ -12,6 +12,7 @@ from keepmark.build.process import Outcome, harmless, run_as_user
 from keepmark.build.scratch import Scratch
 from keepmark.build.settings import Settings
 from keepmark.errors import KeepmarkError
+from keepmark.record import cache
 from keepmark.source.model import Unit
 
 
@@ -42,11 +43,11 @@ class Step:
         return run_as_user(argv, stdin=self.stdin, capture_stdout=capture_stdout)
 
     def learn(self, job: Job, status: int) -> None:
-        path = self.command.object_of(job.source)
-        if self.command.stage is Stage.OBJECT and status == 0 and os.path.isfile(path):
+        path = self.command.output_of(job.source)
+        if self.command.stage is not Stage.SYNTAX and status == 0 and os.path.isfile(path):
             remember(job, path)
         elif journal.is_kept() and job.is_readable and status == 0:
-            journal.note_unit(examine(job, job.compile()))
+            journal.note_unit(examine(job, None))
         elif journal.is_kept() and job.is_readable:
             _note_despite_failure(job)
 
@@ -87,32 +88,49 @@ class Step:
 
 def temporary_name(job: Job) -> str:
     """A name like those of the driver's own objects, so that a linker script's patterns treat it alike."""
-    stem = os.path.splitext(os.path.basename(job.source.path))[0]
     is_clang = any("clang" in word or "zig" in word for word in map(os.path.basename, job.command.driver))
-    return (f"{stem}-000000" if is_clang else "cc000000") + (".obj" if job.command.is_cl else ".o")
+    return (f"{job.source.stem}-000000" if is_clang else "cc000000") + (".obj" if job.command.is_cl else ".o")
 
 
-def examine(job: Job, object_path: str) -> Unit:
-    if not job.sites:
-        return Unit(job.source.path, os.getcwd())
-    from keepmark.build.compile.reading import Reading
+def examine(job: Job, object_path: str | None) -> Unit:
+    """What became of the source's marks in this object, or else in a private one."""
+    unit = Unit(job.source.path, os.getcwd())
+    if job.sites:
+        from keepmark.build.compile.reading import Reading
 
-    return Reading(job).examine(object_path)[0]
+        unit = Reading(job).examine(object_path or job.compile())[0]
+    return unit._replace(uncarried_options=uncarried_options(job.command.arguments))
 
 
-def remember(job: Job, object_path: str) -> None:
-    from keepmark.record import cache
-
+def remember(job: Job, path: str) -> None:
+    """Store the source's marks under the object or the assembly that was made of it."""
     try:
         # Until the marks are read, an older entry for the same bytes must not pass for this compile's.
-        cache.store(object_path, None)
+        cache.store(path, None)
     finally:
-        unit = examine(job, object_path) if job.is_readable else None
-        if unit:
-            unit = unit._replace(uncarried_options=uncarried_options(job.command.arguments))
-            journal.note_unit(unit)
-    if unit:
-        cache.store(object_path, [unit])
+        units = _carried_by_assembly(job) or _own_units(job, path)
+    if units:
+        cache.store(path, units)
+
+
+def _own_units(job: Job, path: str) -> list[Unit]:
+    if not job.is_readable:
+        return []
+    is_assembly = job.command.stage is Stage.ASSEMBLY
+    # Some builds use -S to compute constants, and what it writes cannot be assembled.
+    with suppress(*[KeepmarkError] * is_assembly):
+        unit = examine(job, None if is_assembly else path)
+        journal.note_unit(unit)
+        return [unit]
+    return []
+
+
+def _carried_by_assembly(job: Job) -> Sequence[Unit] | None:
+    """The units of the compile that wrote this source with -S, if it is unchanged since."""
+    if not (job.source.language.startswith("assembler") and os.path.isfile(job.source.path)):
+        return None
+    with open(job.source.path, "rb") as stream:
+        return cache.Lookup().find(memoryview(stream.read()), job.source.path)
 
 
 def _note_despite_failure(job: Job) -> None:
@@ -120,5 +138,5 @@ def _note_despite_failure(job: Job) -> None:
     from keepmark.build.compile.reading import Reading
 
     with suppress(KeepmarkError):  # the compiler has already said what is wrong
-        if journal.is_kept() and job.sites:
+        if job.sites:
             journal.note_unit(Reading(job).unit_without_object())

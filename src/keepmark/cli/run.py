@@ -12,10 +12,8 @@ examples:
 import gc
 import os
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
-from keepmark.build.process import exit_status
-from keepmark.build.run import run_command
 from keepmark.build.settings import Settings
 from keepmark.errors import KeepmarkError
 
@@ -45,20 +43,22 @@ def add_arguments(parser: "argparse.ArgumentParser") -> None:
 def run_plainly(words: list[str]) -> int | None:
     """Run a command that has no options of ours, or give None. This spares every compile argparse's 10 ms."""
     command = words[1:] if words[:1] == ["--"] else words
-    if not command or command[0].startswith("-"):
+    if not command or command[0][:1] in "-":
         return None
     return _run(command, Settings())
 
 
-def _run(command: list[str], settings: Settings) -> int:
-    status = run_command(command, settings)
-    gc.freeze()  # or Python spends some milliseconds on garbage as it exits
-    return exit_status(status)
+def _run(command: list[str], settings: Settings) -> NoReturn:
+    gc.disable()  # the process is short, and searching what it imports for cycles takes milliseconds
+    from keepmark.build.process import exit_with
+    from keepmark.build.run import run_command
+
+    exit_with(run_command(command, settings))
 
 
 def run(arguments: "argparse.Namespace") -> int:
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
-    if not command:
+    if not any(command[:1]):
         raise KeepmarkError("run needs a command, as in `keepmark run -- make`")
     settings = Settings(
         enforce=arguments.enforce or arguments.load_archives,

@@ -5,9 +5,10 @@ import re
 from bisect import bisect_left, bisect_right
 from functools import cached_property
 
-LINE_MARKER = re.compile(rb'\n# (\d+) "((?:[^"\\\n]++|\\.)*+)"')
 FILE_CHANGE = re.compile(rb'\n# \d+ "[^\n]*" [12]( 3)?')
-ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|(.))", re.S)
+# These are compiled on first use, which most files never reach.
+LINE_MARKER = rb'\n# (\d+) "((?:[^"\\\n]++|\\.)*+)"'
+ESCAPE = rb"(?s)\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U(000[0-9a-fA-F]{5})|(.))"
 NAMED_ESCAPES = {b"n": b"\n", b"t": b"\t", b"r": b"\r"}
 
 
@@ -39,7 +40,7 @@ class Preprocessed:
 
     @cached_property
     def _markers(self) -> list[re.Match[bytes]]:
-        return list(LINE_MARKER.finditer(b"\n" + self.text))
+        return list(re.finditer(LINE_MARKER, b"\n" + self.text))
 
     @cached_property
     def _line_ends(self) -> list[int]:
@@ -61,14 +62,17 @@ class Preprocessed:
 
 
 def unescaped(literal: bytes) -> bytes:
-    """The bytes that the inside of a C string literal stands for."""
-    return ESCAPE.sub(_escaped_byte, literal)
+    """The bytes that the inside of a C string literal, or an identifier, stands for."""
+    return re.sub(ESCAPE, _escaped_bytes, literal)
 
 
-def _escaped_byte(escape: re.Match[bytes]) -> bytes:
-    if escape[3] is not None:
-        return NAMED_ESCAPES.get(escape[3], escape[3])
-    return bytes([int(escape[1], 8) % 256 if escape[1] else int(escape[2], 16)])
+def _escaped_bytes(escape: re.Match[bytes]) -> bytes:
+    octal, hexadecimal, short, long, other = escape.groups()
+    if other is not None:
+        return NAMED_ESCAPES.get(other, other)
+    if short or long:
+        return chr(int(short or long, 16)).encode(errors="replace")
+    return bytes([int(octal, 8) % 256 if octal else int(hexadecimal, 16)])
 
 
 def edited(text: bytes, edits: list[tuple[int, int, bytes]]) -> bytes:

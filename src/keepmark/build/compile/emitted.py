@@ -6,6 +6,7 @@ import re
 from keepmark.build.command import Source
 from keepmark.build.compile.job import Job
 from keepmark.build.compile.toolchain import ObjectFormat, Toolchain
+from keepmark.errors import KeepmarkError
 from keepmark.ir.lexer import NAME, STRING, decode, unquote, unquote_name
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.inspect import DefinedSymbol, defined_symbols
@@ -73,10 +74,12 @@ def _bitcode_symbols(job: Job, toolchain: Toolchain, path: str) -> list[DefinedS
 
 def _slim_symbols(job: Job, toolchain: Toolchain) -> list[DefinedSymbol]:
     """GCC's last symbol table before it writes its IR. It does not show `retain`."""
-    dump = job.scratch.path("cgraph")
-    job.compile(f"-fdump-ipa-cgraph={dump}")
-    with open(dump, "rb") as stream:
-        table = re.split(r"(?m)^\w+ Symbol table:$", os.fsdecode(stream.read()))[-1]
+    with open(job.dump("ipa-cgraph"), "rb") as stream:
+        *earlier, table = re.split(r"(?m)^\w+ Symbol table:$", os.fsdecode(stream.read()))
+    if not earlier:
+        raise KeepmarkError(
+            f"{job.source.path}: {job.command.driver[0]} does not say what it emitted for LTO"
+        )
     symbols = []
     for node in GCC_NODE.finditer(table):
         visibility = re.search(r"(?m)^  Visibility:(.*)", node[3])

@@ -49,8 +49,7 @@ def clone_records(dump: str) -> Iterator[list[str]]:
 
 
 def _gcc_pairs(job: Job) -> Iterator[tuple[str, str]]:
-    dump = job.scratch.path("clones")
-    job.compile(f"-fdump-ipa-clones={dump}")
+    dump = job.dump("ipa-clones")
     # A clone counts too: what is inlined is often `name.part.0` or `name.isra.0`, not `name`.
     return ((fields[1], fields[6]) for fields in clone_records(dump) if fields[0] == "Callgraph clone")
 
@@ -59,7 +58,7 @@ def _clang_evidence(job: Job) -> tuple[Iterable[tuple[str, str]], list[str]]:
     path = job.scratch.path("unit.ll")
     plain = job.native("-Rpass=inline", "-fno-caret-diagnostics", "-fno-color-diagnostics")
     # Asking for IR spares code generation, and keeps `zig cc` from answering out of its cache.
-    done = job.run([*plain, *ir_text_options(job, path)])
+    _, remarks = job.run([*plain, *ir_text_options(job, path)])
     with open(path, "rb") as stream:
         table = next((decode(line) for line in stream if line.startswith(b"@llvm.global_ctors = ")), "")
-    return CLANG_REMARK.findall(os.fsdecode(done.stderr).replace("<U+0001>", "\1")), globals_in(table)
+    return CLANG_REMARK.findall(os.fsdecode(remarks).replace("<U+0001>", "\1")), globals_in(table)

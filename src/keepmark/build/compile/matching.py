@@ -13,6 +13,7 @@ from keepmark.objects.inspect import DefinedSymbol
 from keepmark.requests import COMPILER_USED, is_request
 from keepmark.source.marks import Definition
 from keepmark.source.model import Marked
+from keepmark.source.text import unescaped
 
 EMULATED_TLS = "__emutls_v."
 IDENTIFIER = re.compile(r"[\w$]+")
@@ -230,8 +231,10 @@ class Matching:
 
     @cached_property
     def _mentions(self) -> Counter[bytes]:
-        source, word = self._job.text, re.compile(rb"(?m)^# \d.*|[\w$\x80-\xff]+")
-        return Counter(found for span in source.own_spans for found in word.findall(source.text, *span))
+        source, word = self._job.text, re.compile(rb"(?m)^# \d.*|(?:[\w$\x80-\xff]|\\[uU])+")
+        words = (found for span in source.own_spans for found in word.findall(source.text, *span))
+        # GCC's preprocessor writes `é` as `\U000000e9`.
+        return Counter(unescaped(found) if b"\\" in found else found for found in words)
 
     def _is_folded(self, definition: Definition, symbol: DefinedSymbol) -> bool:
         """clang leaves an external constructor's code behind when it has run it."""

@@ -119,7 +119,7 @@ def _clang_lines(job: Job, toolchain: Toolchain, source: Source) -> Iterator[tup
 def _gcc_lines(job: Job, toolchain: Toolchain, source: Source) -> Iterator[tuple[str, int]]:
     assembly, clones = job.scratch.path("unit.s"), job.scratch.path("clones")
     options = ["-S", "-o", assembly, "-fno-lto", "-g2", "-gdwarf-4", "-gno-split-dwarf", "-dA"]
-    has_call_graph = int(toolchain.compiler.version.partition(".")[0]) >= FIRST_GCC_WITH_CALL_GRAPH
+    has_call_graph = toolchain.major_version >= FIRST_GCC_WITH_CALL_GRAPH
     job.run([*options, f"-fdump-ipa-clones={clones}", *["-fcallgraph-info"] * has_call_graph], source)
     with open(assembly, "rb") as stream:
         yield from _debug_lines(os.fsdecode(stream.read()), toolchain)

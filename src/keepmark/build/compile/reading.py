@@ -3,6 +3,7 @@
 import os
 import pickle
 import signal
+import sys
 from functools import cached_property
 
 from keepmark.build.compile.job import Job
@@ -53,7 +54,8 @@ class Reading:
         if not child:
             try:
                 os.close(reading)
-                os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+                if sys.stderr:  # or the pipe may have its number
+                    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
                 with open(writing, "wb") as stream:
                     pickle.dump(self._parse(), stream)
             finally:

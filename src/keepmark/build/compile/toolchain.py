@@ -15,7 +15,7 @@ from keepmark.source.model import Compiler
 CXX_STANDARDS = {201100: "98", 201200: "11", 201500: "14", 201704: "17", 202003: "20", 202303: "23"}
 C_STANDARDS = {199900: "89", 201100: "99", 201700: "11", 201800: "17"}
 PARSER_OPTIONS = re.compile(
-    r"-f(no-)?(ms-|blocks|objc-arc$|char8_t|rtti|exceptions|asm$|declspec|gnu89-inline)"
+    r"-f(no-)?(ms-|blocks|objc-arc$|char8_t|rtti|exceptions|asm$|declspec|gnu89-inline|objc-runtime=)"
 )
 GCC_TYPES = {"_Float32": "float", "_Float64": "double", "_Float32x": "double", "_Float64x": "long double"}
 GCC_TYPES |= {"_Float128": "long double", "__float80": "long double"}
@@ -40,12 +40,16 @@ class Toolchain(NamedTuple):
     def is_gcc(self) -> bool:
         return self.compiler.family == "gcc"
 
+    @property
+    def major_version(self) -> int:
+        return int(self.compiler.version.partition(".")[0])
+
 
 def identify(job: Job) -> Toolchain:
-    empty = Source(job.scratch.write("empty.c", b""), job.language)
-    done = job.run([*job.native("-v", "-dM"), "/E" if job.command.is_cl else "-E"], empty)
-    macros = dict(re.findall(r"(?m)^#define (\w+) ?([^\r\n]*)", os.fsdecode(done.stdout)))
-    target = re.search(r"(?m)^Target: (\S+)", os.fsdecode(done.stderr))
+    empty = Source(job.scratch.write("empty.c", b""), job.source.plain_language)
+    output, messages = job.run([*job.native("-v", "-dM"), "/E" if job.command.is_cl else "-E"], empty)
+    macros = dict(re.findall(r"(?m)^#define (\w+) ?([^\r\n]*)", os.fsdecode(output)))
+    target = re.search(r"(?m)^Target: (\S+)", os.fsdecode(messages))
     if not target or macros.keys().isdisjoint(("__clang__", "__GNUC__")):
         raise KeepmarkError(f"{job.command.driver[0]}: neither GCC nor clang, so its marks cannot be read")
     is_clang = "__clang__" in macros
@@ -59,18 +63,19 @@ def identify(job: Job) -> Toolchain:
         data_sections=_is_on(flags, "data-sections", "Gw"),
         lto=_is_on(flags, "lto"),
     )
-    is_coff = "_WIN32" in macros or "__CYGWIN__" in macros or "__UEFI__" in macros
     return Toolchain(
         compiler,
-        ObjectFormat.MACHO
-        if "__MACH__" in macros and "__ELF__" not in macros
-        else ObjectFormat.COFF
-        if is_coff
-        else ObjectFormat.ELF,
-        Dialect(job.language, target[1], tuple(_parser_options(job, flags, macros))),
+        _object_format(macros),
+        Dialect(job.source.plain_language, target[1], tuple(_parser_options(job, flags, macros))),
         macros.get("__USER_LABEL_PREFIX__", ""),
         "__NO_INLINE__" not in macros,
     )
+
+
+def _object_format(macros: dict[str, str]) -> ObjectFormat:
+    if "__MACH__" in macros and "__ELF__" not in macros:
+        return ObjectFormat.MACHO
+    return ObjectFormat.COFF if macros.keys() & {"_WIN32", "__CYGWIN__", "__UEFI__"} else ObjectFormat.ELF
 
 
 def _is_on(flags: list[str], feature: str, cl_name: str = "") -> bool:
@@ -84,7 +89,7 @@ def _is_on(flags: list[str], feature: str, cl_name: str = "") -> bool:
 def _parser_options(job: Job, flags: list[str], macros: dict[str, str]) -> list[str]:
     """What libclang needs in order to read the text as this compiler did."""
     prefix = "c" if "__STRICT_ANSI__" in macros else "gnu"
-    if job.language.endswith("++"):
+    if job.source.plain_language.endswith("++"):
         version = int(macros.get("__cplusplus", "0").rstrip("L"))
         standard = "++" + next((name for past, name in CXX_STANDARDS.items() if version < past), "26")
     else:
@@ -95,7 +100,6 @@ def _parser_options(job: Job, flags: list[str], macros: dict[str, str]) -> list[
         "-fno-delayed-template-parsing",
         *filter(PARSER_OPTIONS.match, flags),
     ]
-    options += [flag for flag in flags if flag.startswith("-fobjc-runtime=")]
     if "__clang__" not in macros:
         options += [f"-D{name}={stand_in}" for name, stand_in in GCC_TYPES.items()]
         options += ["-m32"] * ("__i386__" in macros)
@@ -104,7 +108,7 @@ def _parser_options(job: Job, flags: list[str], macros: dict[str, str]) -> list[
 
 def retain_option(job: Job, toolchain: Toolchain) -> str | None:
     """The option that would make a compiler that ignores `retain` honour it."""
-    is_recent = int(toolchain.compiler.version.partition(".")[0]) >= 13
+    is_recent = toolchain.major_version >= 13
     is_external = any(flag in EXTERNAL_ASSEMBLER for flag in job.flags())
     can_be_told = is_recent and is_external and not toolchain.is_gcc and toolchain.format is ObjectFormat.ELF
     return "-fbinutils-version=2.36" if can_be_told else None

@@ -55,10 +55,10 @@ class EnforcedCompile:
             if status == 0 and self.job.command.stage is not Stage.ASSEMBLY and os.path.isfile(output):
                 self._finish(output)
         except BaseException:
-            _remove(output)
+            remove(output)
             raise
         if status and self._passes:  # as clang itself does
-            _remove(output)
+            remove(output)
         return status
 
     def _chosen_passes(self) -> list[ir.Pass]:
@@ -171,7 +171,7 @@ def _enforced(marked: Marked) -> Marked:
     return marked._replace(ignored=tuple(mark for mark in marked.ignored if mark != "retain"))
 
 
-def _remove(output: str) -> None:
+def remove(output: str) -> None:
     if os.path.isfile(output):
         with suppress(OSError):
             os.unlink(output)

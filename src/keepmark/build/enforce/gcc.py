@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 
 from keepmark.build.command import Source
-from keepmark.build.compile.job import Job
+from keepmark.build.compile.job import Job, private_environment
 from keepmark.build.process import run_as_user
 from keepmark.errors import KeepmarkError
 from keepmark.ir.passes.retain import anchor_section
@@ -20,10 +20,9 @@ TOLERANT = "-Wno-error=attributes"
 COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]|\x1b\]8;;.*?(?:\a|\x1b\\)")
 ATTRIBUTE_WARNING = b"[-Wattributes]"
 # GCC translates its messages, so these go by what every language leaves alone.
-IGNORES_RETAIN = re.compile(rb":\d+: [^:]+: .*(?<![\w-])_*retain_*\b.*\[-Wattributes\]")
-MIXES_RETAIN = re.compile(rb":\d+: [^:]+: .*\bretain\b.*\bretain\b.*\[-Wattributes\]")
-LOCATED = re.compile(rb"(?!In file included)\S.*?:\d+(:\d+)?: ")
-NOTE = re.compile(rb":\d+: note: ")
+IGNORES_RETAIN = re.compile(rb":\d+: .*(?<![\w-])_*retain_*\b.*\[-Wattributes\]")
+MIXES_RETAIN = re.compile(rb":\d+: .*\bretain\b.*\bretain\b.*\[-Wattributes\]")
+LOCATED = re.compile(rb"\S.*?:\d+(:\d+)?: ")
 
 
 def compile_tolerantly(job: Job, arguments: Sequence[str], honours_retain: bool) -> int:
@@ -33,7 +32,9 @@ def compile_tolerantly(job: Job, arguments: Sequence[str], honours_retain: bool)
     added = [TOLERANT] if honours_retain else [TOLERANT, "-fno-lto"]
     argv = job.command.with_arguments([*colour, *arguments, *added], job.scratch)
     status, _, stderr = run_as_user(argv, stdin=job.stdin, capture_stderr=True)
-    messages = without(MIXES_RETAIN if honours_retain else IGNORES_RETAIN, stderr or b"")
+    messages, unwanted = stderr or b"", MIXES_RETAIN if honours_retain else IGNORES_RETAIN
+    if unwanted.search(COLOUR.sub(b"", messages)):
+        messages = without(unwanted, messages, _note_pattern(job))
     sys.stderr.buffer.write(messages)
     sys.stderr.flush()
     if status == 0 and would_have_failed(messages, arguments):
@@ -41,7 +42,16 @@ def compile_tolerantly(job: Job, arguments: Sequence[str], honours_retain: bool)
     return status
 
 
-def without(unwanted: re.Pattern[bytes], messages: bytes) -> bytes:
+def _note_pattern(job: Job) -> re.Pattern[bytes]:
+    """How a note starts in the user's language. Asked to, GCC colours just those words."""
+    argv = [*job.command.driver, "-fdiagnostics-color=always", "-fsyntax-only", "-xc", "-"]
+    environment = private_environment() | {"GCC_COLORS": "note=7"}
+    sample = run_as_user(argv, environment, b'#pragma message "x"\n', capture_stderr=True).stderr
+    label = re.search(rb"\x1b\[7m\x1b\[K([^\x1b]+)", sample or b"")
+    return re.compile(rb":\d+: " + re.escape(label[1] if label else b"note: "))
+
+
+def without(unwanted: re.Pattern[bytes], messages: bytes, note: re.Pattern[bytes]) -> bytes:
     """GCC's messages, less the unwanted ones with their notes, source lines and context."""
     kept: list[bytes] = []
     context: list[bytes] = []  # "In function ...", "In file included from ..."
@@ -50,7 +60,7 @@ def without(unwanted: re.Pattern[bytes], messages: bytes) -> bytes:
         plain = COLOUR.sub(b"", line)
         if unwanted.search(plain):
             context, is_dropping = [], True
-        elif NOTE.search(plain) or (plain.startswith(b" ") and not context):
+        elif note.search(plain) or (plain.startswith(b" ") and not context):
             kept += [] if is_dropping else [*context, line]
             context = []
         elif LOCATED.match(plain):

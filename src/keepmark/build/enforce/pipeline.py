@@ -94,15 +94,7 @@ def _split_compile(job: Job, words: list[str], passes: Sequence[ir.Pass]) -> Com
 
 
 def _emitting_text(words: list[str], path: str, *options: str) -> list[str]:
-    options_end = len(words) - 3
-    return [
-        *words[:options_end],
-        *options,
-        "-emit-llvm",
-        "-o",
-        path,
-        *words[options_end:],
-    ]  # the last one wins
+    return [*words[:-3], *options, "-emit-llvm", "-o", path, *words[-3:]]  # the last one wins
 
 
 def _reading_text(words: list[str], path: str, *options: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from keepmark.build.compile.job import Job
@@ -22,15 +22,12 @@ class EnforcingStep(Step):
 
     def watch(self) -> int:
         compiles: dict[Job, EnforcedCompile] = {}
-        unread: dict[Job, KeepmarkError] = {}
-        for job in self.jobs:
-            try:
+        try:
+            for job in self.jobs:
                 with _failing_clearly(job.source.path):
                     compiles.update((job, each) for each in self._plan(job))
-            except KeepmarkError as error:
-                unread[job] = error
-        if unread:
-            return self._fail(next(iter(unread.values())))
+        except KeepmarkError as error:
+            return self._fail(error)
         if self.command.links:
             return self._compile_and_link(compiles)
         if not compiles or (len(self.jobs) > 1 and self.command.output and not self.command.is_cl):
@@ -53,31 +50,27 @@ class EnforcingStep(Step):
         """If the source is at fault, the compiler says so best."""
         if status := self.run(self.argv).status:
             return status
-        outputs = [self.command.object_of(job.source) for job in self.jobs]
+        from keepmark.build.enforce.compile import remove
+
+        outputs = [self.command.output_of(job.source) for job in self.jobs]
         for path in [self.command.output or "a.out"] if self.command.links else outputs:
-            if os.path.isfile(path):
-                with suppress(OSError):
-                    os.unlink(path)
+            remove(path)
         raise error
 
     def _compile(self, job: Job, planned: "EnforcedCompile | None") -> int:
-        arguments = self._arguments_for(job, *Role)
+        arguments = self._arguments_for(job)
         if planned:
             with _failing_clearly(job.source.path):
-                return planned.run(arguments, self.command.object_of(job.source))
+                return planned.run(arguments, self.command.output_of(job.source))
         status = self.run(self.command.with_arguments(arguments, self.scratch)).status
         with harmless(job.source.path):
             self.learn(job, status)
         return status
 
-    def _arguments_for(self, job: Job, *roles: Role) -> list[str]:
-        """The user's arguments of these roles, less the other sources."""
+    def _arguments_for(self, job: Job) -> list[str]:
+        """The user's arguments, less the other sources."""
         others = {other.source.path for other in self.jobs} - {job.source.path}
-        chosen = (
-            o
-            for o in self.command.options
-            if o.role in roles and not (o.role is Role.INPUT and o.value in others)
-        )
+        chosen = (o for o in self.command.options if not (o.role is Role.INPUT and o.value in others))
         return [word for option in chosen for word in option.words]
 
     def _compile_and_link(self, compiles: dict[Job, "EnforcedCompile"]) -> int:
@@ -94,10 +87,7 @@ class EnforcingStep(Step):
                     [*arguments, *job.object_options(path), *job.input_words(job.source)], path
                 ):
                     return status
-        # clang-cl names an image after its first input, which may now be a private object.
-        first = next((option.value for option in self.command.options if option.role is Role.INPUT), "")
-        is_unnamed = self.command.is_cl and not self.command.output
-        named = [f"/Fe{os.path.splitext(os.path.basename(first))[0]}"] * is_unnamed
+        named = self.command.naming_options()
         argv = self.command.with_arguments([*quiet, *named, *self._with_objects(objects)], self.scratch)
         stand_ins = {path: source for source, path in objects.items()}
         with _failing_clearly(self.command.output or "a.out"):
@@ -108,7 +98,7 @@ class EnforcingStep(Step):
         words = self.command.words(Role.DEPENDENCIES)
         if self.command.is_cl or not {"-MD", "-MMD"} & set(words):
             return words
-        target = self.command.output or self.command.object_of(job.source)
+        target = self.command.output or self.command.output_of(job.source)
         if not any(word.startswith("-MF") for word in words):
             words += ["-MF", os.path.splitext(target)[0] + ".d"]
         return words if any(word.startswith(("-MT", "-MQ")) for word in words) else [*words, "-MQ", target]
