@@ -27,6 +27,7 @@ from xxhash import xxh3_64_intdigest
 from keepmark import ir
 from keepmark.build import response
 from keepmark.errors import KeepmarkError
+from keepmark.link.assembly import Assembly
 from keepmark.link.elf.assemble import assemble
 from keepmark.link.elf.options import read_options
 from keepmark.link.elf.rules import rules_of
@@ -42,9 +43,9 @@ from keepmark.objects.coff.reader import CoffObjects
 from keepmark.objects.contents import Contents
 from keepmark.objects.elf.header import read_header
 from keepmark.objects.elf.image import LinkedElf
-from keepmark.objects.elf.intermediate import read_gcc_module
 from keepmark.objects.elf.reader import ElfObjects
 from keepmark.objects.fingerprint import fingerprint
+from keepmark.objects.intermediate import read_gcc_module
 from keepmark.objects.layout import read_layout
 from keepmark.objects.macho import header as macho_header
 from keepmark.objects.macho.reader import MachObjects
@@ -63,6 +64,7 @@ extern "C" int _start() { try { risky(text); } catch (int) {} return shared(fall
 """
 VERSIONS = b'V1 { global: a*; extern "C++" { "ns::f(int)"; ns::*; }; local: *; }; # more\nV2 { b[xy]; } V1;'
 RESPONSE = b"""-o "the app" 'a b.o' c\\ d.o -Wl,--gc-sections\r\n"quote \\" within" @other\n"""
+FILES = [InputFile("input", None, 1)]
 EDGE_VALUES = (0, 1, 0x7F, 0x80, 0xFF, 0xFF00, 0xFFFF, 0x7FFFFFFF, 0xFFFFFFFF, (1 << 63), (1 << 64) - 1)
 
 
@@ -105,9 +107,7 @@ def read_elf(data: bytes) -> None:
     objects = ElfObjects([contents(data)], read_header(contents(data)).target)
     options = read_options([])._replace(gc_sections=True)
     linker = Linker(("bfd", "gold", "lld", "mold")[sum(data[:200]) % 4], (22, 40))
-    link = assemble(
-        objects, objects.tables, [InputFile("input", None, 1)], [], options, [], rules_of(linker), None
-    )
+    link = assemble(objects, Assembly(objects.tables, FILES, None), [], options, rules_of(linker))
     predict(link, rule(link, linker))
     read_gcc_module(contents(data))
 

@@ -5,6 +5,7 @@ import pytest
 from coff_links import MINGW_GCC, clang
 from damage import assert_damage_is_named
 from elf_links import compile_plainly
+from keepmark.link.assembly import Assembly
 from keepmark.link.coff.assemble import assemble
 from keepmark.link.coff.groups import by_section_name, with_named_unwind_data
 from keepmark.link.coff.options import from_link_arguments
@@ -64,6 +65,6 @@ def test_damaged_objects(project, compiler, group):
     def read(contents):
         objects = CoffObjects([contents], machine := read_header(contents).machine)
         options, rules = from_link_arguments([], machine), rules_of(Linker("lld", (22,)))
-        assemble(objects, group(objects), [InputFile("a.o", None, 1)], options, [], rules, None)
+        assemble(objects, Assembly(group(objects), [InputFile("a.o", None, 1)], None), options, rules)
 
     assert_damage_is_named(open_contents(project.path / "a.o"), read)

@@ -6,7 +6,7 @@ import pytest
 from damage import assert_damage_is_named
 from elf_links import compile_plainly
 from keepmark.link.facts import InputFile, Linker
-from keepmark.link.macho.assemble import Assembly
+from keepmark.link.macho.assemble import MachAssembly
 from keepmark.link.macho.options import read_options
 from keepmark.link.macho.rules import rules_of
 from keepmark.objects.contents import open_contents
@@ -46,7 +46,7 @@ def test_damaged_objects(project, cpu):
 
     def read(contents):
         objects = MachObjects([contents], read_header(contents).target)
-        assembly = Assembly(objects, objects.tables, [InputFile("a.o", None, 1)], None)
+        assembly = MachAssembly(objects, objects.tables, [InputFile("a.o", None, 1)], None)
         chosen = np.zeros(len(assembly.tables.symbols.file), bool)
         assembly.link(read_options([]), rules_of(Linker("lld", (22,))), chosen, ())
 

@@ -23,9 +23,13 @@ def starts_of(counts: Ints) -> Ints:
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
-def occurrences(values: Ints, among: Ints) -> Ints:
+def occurrences(values: Ints, others: Ints) -> Ints:
     """How often each value occurs. For large arrays of scattered numbers, this is far faster than `isin`."""
-    ordered, order = np.sort(among), np.argsort(values)
+    ordered, order = np.sort(others, kind="stable"), np.argsort(values, kind="stable")
     counts = np.empty(len(values), np.int64)
     counts[order] = np.searchsorted(ordered, values[order], "right") - np.searchsorted(ordered, values[order])
     return counts
+
+
+def among(values: Ints, others: Ints) -> Mask:
+    return occurrences(values, others) > 0

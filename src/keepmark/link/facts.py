@@ -1,5 +1,6 @@
 """Plain facts about a link that records store and explanations read. Needs no numpy."""
 
+import os
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -35,6 +36,16 @@ class InputFile(NamedTuple):
 LINKER_FILE = "(linker)"
 # Stands for each temporary object that link-time optimisation wrote.
 LTO_OUTPUT = "(LTO output)"
+
+
+def base_name(label: str) -> str:
+    """An object's label without its folders."""
+    path, bracket, member = label.partition("(")
+    return os.path.basename(path) + bracket + member if label.endswith(")") else os.path.basename(label)
+
+
+def bounds_of(section: str) -> tuple[str, str]:
+    return f"__start_{section}", f"__stop_{section}"
 
 
 class State(IntEnum):

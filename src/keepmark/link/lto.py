@@ -45,7 +45,6 @@ class Evidence(NamedTuple):
 
 
 class Followed(NamedTuple):
-    tables: Tables
     inlined: Ints  # a row each: the caller's symbol and the callee's
     internalized: Ints  # the names that the optimiser made local, so that no option or script can name them
 
@@ -126,7 +125,7 @@ def modules_in_output(tables: Tables, loaded: Sequence[int], generated: Sequence
 def follow(tables: Tables, file_order: Ints, evidence: Evidence | None) -> Followed:
     """Put survivors in the place of their precursors. This changes `tables`."""
     if evidence is None:
-        return Followed(tables, np.empty((0, 2), np.int32), np.empty(0, np.int32))
+        return Followed(np.empty((0, 2), np.int32), np.empty(0, np.int32))
     matcher = _Matcher(tables, file_order, evidence)
     precursor_of = matcher.match_survivors()
     inlined = list(matcher.inlinings(precursor_of))
@@ -151,7 +150,7 @@ def follow(tables: Tables, file_order: Ints, evidence: Evidence | None) -> Follo
     earlier = tables.sections.group[tables.sections.has(Trait.PRECURSOR) & matcher.prevails]
     has_won = np.isin(groups.signature, groups.signature[earlier[earlier != NO_ROW]])
     groups.signature[is_generated & (has_won | evidence.ignores_groups)] = NO_NAME
-    return Followed(tables, np.array(inlined, np.int32).reshape(-1, 2), symbols.name[internalized])
+    return Followed(np.array(inlined, np.int32).reshape(-1, 2), symbols.name[internalized])
 
 
 class _Matcher:

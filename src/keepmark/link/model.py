@@ -1,5 +1,6 @@
 """A link as a graph, apart from any linker's rules; and what one linker's rules make of it."""
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.edges import Edges
 from keepmark.graph.kinds import Root
-from keepmark.link.facts import InputFile, NameTrait
+from keepmark.link.facts import NOT_LOADED, InputFile, NameTrait
 from keepmark.link.script.sources import Source
 from keepmark.objects.strings import NO_NAME, Names, Strings
 from keepmark.objects.tables import Sections
@@ -57,12 +58,24 @@ class Link(NamedTuple):
     scripts: list[Source]
 
     @property
+    def file_order(self) -> Ints:
+        return np.array([file.order for file in self.files], np.int32)
+
+    @property
     def is_loaded(self) -> Mask:
         """By section."""
-        return np.array([file.is_loaded for file in self.files], bool)[self.sections.file]
+        is_loaded: Mask = self.file_order != NOT_LOADED
+        return is_loaded[self.sections.file]
+
+    def earliest_edges(self, edges: Ints) -> Ints:
+        """For each source of these edges, its edge into the file that was loaded first."""
+        order = self.file_order[self.sections.file[self.edges.targets[edges]]]
+        edges = edges[np.argsort(order, kind="stable")]
+        first: Ints = np.unique(self.edges.sources[edges], return_index=True)[1]
+        return edges[first]
 
     def nodes_named(self, names: Iterable[str]) -> Ints:
-        numbers = np.array([self.names.find(name.encode(errors="surrogateescape")) for name in names], int)
+        numbers = self.names.find_all(map(os.fsencode, names))
         known = numbers[numbers != NO_NAME]
         rows: Ints = self.name_winners[known[self.name_traits[known] & NameTrait.INTERNALIZED.value == 0]]
         is_defined: Mask = rows != NO_ROW
@@ -75,6 +88,11 @@ class Ruling(NamedTuple):
     discarded: Mask  # by section: dropped whatever refers to it
     reported: Mask  # by section: the linker says so if it collects it
 
+    def root_columns(self) -> tuple[Ints, Ints]:
+        """Each root's node, and its kind."""
+        counts = list(map(len, self.roots.values()))
+        return np.concatenate(list(self.roots.values())), np.repeat(list(self.roots), counts)
+
 
 def roots_among(
     link: Link, by_symbol: Mapping[Root, Ints], by_section: Mapping[Root, Mask], takes_part: Mask
@@ -82,8 +100,7 @@ def roots_among(
     """The nodes of each kind of root, but for those in a section that takes no part."""
     roots: dict[Root, Ints] = {}
     for kind in Root:
-        nodes = np.append(by_symbol.get(kind, []), np.flatnonzero(by_section.get(kind, False))).astype(
-            np.int32
-        )
+        sections = np.flatnonzero(by_section.get(kind, False))
+        nodes = np.append(by_symbol.get(kind, []), sections).astype(np.int32)
         roots[kind] = nodes[takes_part[link.nodes.section[nodes]]]
     return roots

@@ -15,28 +15,27 @@ class Pointers:
 
     def __init__(self, tables: Tables, pieces: Pieces, own_node: Ints, winners: Ints, referred: Ints) -> None:
         symbols = tables.symbols
-        self._tables, self._pieces, self._own_node = tables, pieces, own_node
+        self.tables, self.pieces, self.own_node, self.winners = tables, pieces, own_node, winners
         self._node_of_name = np.append(own_node, NO_NODE).astype(np.int32)[np.append(winners, NO_ROW)]
         self.node_of_symbol = np.where(
             symbols.binding == Binding.LOCAL, own_node, self._node_of_name[referred]
         )
         self._is_synthetic = np.append(tables.sections.has(Trait.SYNTHETIC)[pieces.node_sections()], False)
-        self._by_addend = (symbols.kind == SymbolKind.SECTION) & np.append(pieces.is_split, [False] * 2)[
-            symbols.section
-        ]
+        is_in_split = np.append(pieces.is_split, [False] * 2)[symbols.section]
+        self._by_addend = (symbols.kind == SymbolKind.SECTION) & is_in_split
 
     def named(self, name: bytes) -> int:
-        return int(self._node_of_name[self._tables.names.find(name)])
+        return int(self._node_of_name[self.tables.names.find(name)])
 
     def own(self, relocations: Relocations) -> Ints:
         """In the relocation's own file, whichever definition won."""
-        return self._look_up(relocations, self._own_node)
+        return self._look_up(relocations, self.own_node)
 
     def resolved(self, relocations: Relocations) -> Ints:
         return self._look_up(relocations, self.node_of_symbol)
 
     def references(self, relocations: Relocations) -> Edges:
-        sources = self._pieces.node_at(relocations.section, relocations.offset)
+        sources = self.pieces.node_at(relocations.section, relocations.offset)
         targets = self.resolved(relocations)
         # GNU ld treats the second use of a section's bound differently from the first.
         is_counted = self._is_synthetic[targets]
@@ -47,13 +46,14 @@ class Pointers:
     def _look_up(self, relocations: Relocations, node_of_symbol: Ints) -> Ints:
         nodes = node_of_symbol[relocations.symbol]
         rows = np.flatnonzero(self._by_addend[relocations.symbol])
-        homes = self._tables.symbols.section[relocations.symbol[rows]]
-        nodes[rows] = self._pieces.node_at(homes, relocations.addend[rows])
+        homes = self.tables.symbols.section[relocations.symbol[rows]]
+        nodes[rows] = self.pieces.node_at(homes, relocations.addend[rows])
         return nodes
 
 
 def distinct_references(sources: Ints, targets: Ints) -> Edges:
     leads_away = (targets != NO_NODE) & (targets != sources)
-    pairs = np.sort(sources[leads_away].astype(np.int64) << 32 | targets[leads_away])
+    # They come in order of source, and the stable sort makes use of that.
+    pairs = np.sort(sources[leads_away].astype(np.int64) << 32 | targets[leads_away], kind="stable")
     pairs = pairs[np.diff(pairs, prepend=-1) != 0]
     return Edges.of(pairs >> 32, pairs.astype(np.int32), Edge.REFERENCE)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from keepmark.graph.arrays import Ints, Mask, occurrences
+from keepmark.graph.arrays import Ints, Mask, among, occurrences
 from keepmark.link.facts import State
 from keepmark.link.model import Link, Ruling
 from keepmark.link.resolve import first_of_each
@@ -56,7 +56,7 @@ def judge_by_symbols(link: Link, ruling: Ruling, listed: SymbolMap) -> Outcome:
     # The image may hold what we took to be never loaded, or dropped by the optimiser.
     unseen = np.flatnonzero(~link.is_loaded[homes] | (has_won & is_precursor))
     seen = key_of[link.is_loaded[homes] & ~is_precursor]
-    unseen = unseen[(occurrences(key_of[unseen], listed.live) > 0) & (occurrences(key_of[unseen], seen) == 0)]
+    unseen = unseen[among(key_of[unseen], listed.live) & ~among(key_of[unseen], seen)]
     outcome.states[homes[unseen]] = State.KEPT_UNEXPLAINED
     is_sure: Mask = (occurrences(keys, keys) == 1) & (definitions.size[teller[sections]] > 0)
     is_sure &= (outcome.states == State.KEPT)[sections] & ~link.sections.has(Trait.MERGE)[sections]
@@ -69,7 +69,7 @@ def _tellers(homes: Ints, keys: Ints, rows: Ints, is_listed: Mask, section_count
     teller = first_of_each(homes[rows], rows, section_count)
     is_further = np.append(is_listed, False)
     is_further[teller] = False
-    teller[occurrences(np.append(keys, NO_ROW)[teller], keys[is_further[:-1]]) > 0] = NO_ROW
+    teller[among(np.append(keys, NO_ROW)[teller], keys[is_further[:-1]])] = NO_ROW
     return teller
 
 

@@ -19,6 +19,7 @@ from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding, Trait, Visibilit
 
 C_IDENTIFIER = re.compile(rb"[A-Za-z_]\w*")
 BOUND_PREFIXES = (b"__start_", b"__stop_")
+FindBounds = Callable[[Strings, Mask], dict[bytes, list[int]]]
 
 
 def c_identifier_sections(names: Strings, among: Mask) -> dict[bytes, list[int]]:
@@ -39,13 +40,7 @@ def start_stop_symbols(names: Strings, among: Mask) -> dict[bytes, list[int]]:
 class Synthetic:
     """Each such symbol gets an empty section of its own, in the file that stands for the linker."""
 
-    def __init__(
-        self,
-        tables: Tables,
-        file_order: Ints,
-        script: Script,
-        bounds: Callable[[Strings, Mask], dict[bytes, list[int]]] = start_stop_symbols,
-    ) -> None:
+    def __init__(self, tables: Tables, file_order: Ints, script: Script, bounds: FindBounds) -> None:
         symbols, sections = tables.symbols, tables.sections
         is_defined = np.zeros(len(tables.names) + 1, bool)  # the last stands for NO_NAME
         defines = (symbols.binding != Binding.LOCAL) & (symbols.section != UNDEFINED)

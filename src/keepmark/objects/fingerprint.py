@@ -40,11 +40,10 @@ def _pe_parts(image: Contents) -> Iterator[memoryview]:
     """Stripping may rewrite the debug directory, wherever that lies."""
     for section in coff.section_headers(image, header := coff.read_header(image)):
         if not section.flags & SCN_MEM_DISCARDABLE and section.size:
-            data = bytearray(image.part(section.offset, min(section.size, section.memory_size), "a section"))
+            data = image.part(section.offset, min(section.size, section.memory_size), "a section")
             start, size = coff.directory(image, header, coff.DEBUG_DIRECTORY)
-            if 0 <= (offset := start - section.address) < len(data):
-                del data[offset : offset + size]
-            yield memoryview(data)
+            offset = start - section.address
+            yield from (data[:offset], data[offset + size :]) if 0 <= offset < len(data) else (data,)
 
 
 PARTS = {

@@ -13,6 +13,7 @@ WORD_SIZE = 8
 PADDING = bytes(WORD_SIZE + 1)
 MOST_SHARING = 64  # names may share their ends; real tables come to less than 2
 HASH_FACTOR = 0x9E3779B97F4A7C15
+ROWS_IN_CACHE = 4096
 NO_NAME = -1
 
 
@@ -56,7 +57,7 @@ class Strings:
             words = self._words(rows, lengths[rows])
             firsts, twin = _alike(words)
             places[rows] = len(strings) + twin
-            strings += words[firsts].view(f"S{words.shape[1] * WORD_SIZE}").ravel().tolist()
+            strings += words.take(firsts, axis=0).view(f"S{words.shape[1] * WORD_SIZE}").ravel().tolist()
         return strings, places
 
     def _words(self, rows: Ints, lengths: Ints) -> Ints:
@@ -73,6 +74,8 @@ class Strings:
     def extended(self, more: list[bytes]) -> "Strings":
         if not more:
             return self
+        if not any(more):  # no need to copy the text
+            return Strings(self.data, np.append(self.offsets, [len(self.data) - len(PADDING)] * len(more)))
         added = Strings.of(more)
         return Strings(self.data + added.data, np.concatenate([self.offsets, added.offsets + len(self.data)]))
 
@@ -102,7 +105,10 @@ def _alike(words: Ints) -> tuple[Ints, Ints]:
     """Rows that stand for all, and for each row the place of an equal one among them."""
     hashes = words @ np.cumprod(np.full(words.shape[1], HASH_FACTOR, np.uint64))
     _, firsts, twin = np.unique(hashes, return_index=True, return_inverse=True)
-    collided = np.flatnonzero((words != words[firsts[twin]]).any(axis=1))
+    originals = firsts[twin]
+    blocks = (slice(start, start + ROWS_IN_CACHE) for start in range(0, len(words), ROWS_IN_CACHE))
+    differs = [(words[block] != words.take(originals[block], axis=0)).any(axis=1) for block in blocks]
+    collided = np.flatnonzero(np.concatenate(differs))
     twin[collided] = len(firsts) + np.arange(len(collided))
     return np.append(firsts, collided), twin
 

@@ -18,6 +18,10 @@ MACHO_PROGRAM = re.compile(r"\bld64\b|-flavor darwin")
 LINK_PROGRAM = re.compile(r"\blld-link\b|-flavor link")
 MINGW_PROGRAM = re.compile(r"-(mingw32\w*|cygwin)-")
 PE_EMULATION = re.compile(r"(-m)?(i386pep?|(arm64(ec|x)?|aarch64|thumb2)pe)")
+UNDEFINED = re.compile(
+    rb"undefined (?:reference to [`']([^'\n]+)'|(?:\w+ )?symbol: (\S+))" rb'|^ +"(\S+)", referenced from',
+    re.MULTILINE,
+)
 
 
 class NoImageError(KeepmarkError):
@@ -32,6 +36,10 @@ def no_image(output: str, done: subprocess.CompletedProcess[bytes], labels: Iter
     """`labels` name the files that the linker got as far as loading."""
     loaded = [InputFile(*file, 0) for file in map(split_label, map(os.fsdecode, labels)) if file]
     return NoImageError(f"{output}: the second, private link failed: {last_message(done)}", loaded)
+
+
+def undefined_symbols(messages: bytes) -> list[str]:
+    return list(dict.fromkeys(os.fsdecode(b"".join(names)) for names in UNDEFINED.findall(messages)))
 
 
 class Captured(NamedTuple):

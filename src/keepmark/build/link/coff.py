@@ -1,6 +1,6 @@
 """Capturing a link that writes a PE image: by lld-link, by ld.lld for MinGW, or by GNU ld.
 
-Each says what it loaded on standard error, among the user's messages, so there is always a second run.
+Each says what it loaded on standard error, among the user's messages, so each needs a second run.
 """
 
 import os
@@ -10,14 +10,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from keepmark.build.link import listing
-from keepmark.build.link.capture import Captured, no_image
-from keepmark.build.link.gnu import PAST_ERRORS, UNDEFINED
+from keepmark.build.link.capture import Captured, no_image, undefined_symbols
+from keepmark.build.link.gnu import PAST_ERRORS
 from keepmark.build.link.plan import LinkerCommand
+from keepmark.link.arguments import INPUT, Argument, values_of
 from keepmark.link.coff import arguments as link_style
-from keepmark.link.coff.arguments import values_of
-from keepmark.link.elf import arguments as gnu_style
-from keepmark.link.elf.arguments import INPUT
 from keepmark.link.facts import Linker, State
+from keepmark.link.gnu import arguments as gnu_style
 
 # Options of lld-link that write a file, or print
 WRITING = re.compile(
@@ -77,13 +76,13 @@ class CoffCapture:
 
     def repeat(self, folder: str, given: Sequence[str], failed: bool) -> Captured:
         from keepmark.build.link.coff_link import GnuLink, LldLink
-        from keepmark.build.link.lto import INLINE_REMARKS, ElfOptimiser
+        from keepmark.build.link.lto import INLINE_REMARKS, Optimiser
 
         home = Path(folder, "link")
         home.mkdir()
         image = os.path.join(folder, "image" + (os.path.splitext(self.output)[1] or ".exe"))
         if self._linker.name == "bfd":
-            optimiser = ElfOptimiser("bfd", self._arguments, str(home))
+            optimiser = Optimiser("bfd", self._arguments, str(home))
             command, flags = optimiser.prepare(self._command)
             flags += listing.listing_flags("bfd", self._arguments) + (PAST_ERRORS if failed else [])
             done = command.run([*self._harmless_words(), *flags, "-o", image])
@@ -97,8 +96,7 @@ class CoffCapture:
             link = LldLink(self._linker, self._arguments, self._has_gnu_options, image, done)
             generated = self._generated(Path(folder), cache, failed) if link.needs_optimiser else []
             analysis = link.analyse(given, map_path.read_bytes(), generated)
-        undefined = dict.fromkeys(os.fsdecode(b"".join(names)) for names in UNDEFINED.findall(done.stderr))
-        return Captured(analysis, image, list(undefined))
+        return Captured(analysis, image, undefined_symbols(done.stderr))
 
     def _run_lld(self, options: list[str], image: str, failed: bool) -> subprocess.CompletedProcess[bytes]:
         options = [*options, "-demangle:no", *(("-force:unresolved", "-errorlimit:0") if failed else ())]
@@ -136,7 +134,7 @@ class CoffCapture:
                 word for name, _, words in self._arguments if not WRITING.fullmatch(name) for word in words
             ]
 
-        def is_harmless(argument: gnu_style.Argument) -> bool:
+        def is_harmless(argument: Argument) -> bool:
             passed = link_style.split_arguments([argument.value] if argument.name == "Xlink" else [])
             return argument.name not in GNU_WRITING and not any(
                 WRITING.fullmatch(each.name) for each in passed

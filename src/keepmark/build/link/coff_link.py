@@ -3,45 +3,37 @@
 import os
 import re
 import subprocess
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
+from keepmark.build.link.listed import ListedFiles
 from keepmark.build.link.listing import read_listing
-from keepmark.build.link.lto import ElfOptimiser, llvm_inlinings, read_modules
-from keepmark.build.link.participants import WHOLE, Load, MapSpellings, Participants, columns, short_name
-from keepmark.build.link.provenance import find_units
+from keepmark.build.link.lto import Optimiser, llvm_inlinings, read_modules
+from keepmark.build.link.maps import read_coff_map, short_name
+from keepmark.build.link.participants import WHOLE, Load, Participants
 from keepmark.build.link.spellings import Spellings
+from keepmark.link.arguments import INPUT, Argument, values_of
+from keepmark.link.assembly import Assembly
 from keepmark.link.coff import groups
-from keepmark.link.coff.arguments import values_of
 from keepmark.link.coff.assemble import assemble, with_directives
 from keepmark.link.coff.inputs import CoffInputs
 from keepmark.link.coff.options import Options, decorated, from_gnu_arguments, from_link_arguments
 from keepmark.link.coff.rules import rules_of
 from keepmark.link.coff.ruling import rule
-from keepmark.link.elf.arguments import INPUT, Argument
 from keepmark.link.facts import Linker
 from keepmark.link.lto import Evidence, with_precursors
 from keepmark.link.model import Link
-from keepmark.link.symbol_map import SymbolMap, judge_by_symbols
-from keepmark.link.verdict import Observed, judge
+from keepmark.link.symbol_map import judge_by_symbols
+from keepmark.link.verdict import judge
 from keepmark.objects.coff.header import read_header
 from keepmark.objects.coff.image import exported_names
 from keepmark.objects.coff.reader import CoffObjects
 from keepmark.objects.contents import open_contents
-from keepmark.objects.strings import Names
 from keepmark.objects.traits import Binding
 from keepmark.record.writer import Analysis
 
 LOGGED = re.compile(r"^[^\n:]*: (Reading|Loaded|Entry name inferred:|Replacing) (.*)$", re.MULTILINE)
 ALIASED = re.compile(r"^[^\n:]*: (?:Resolving )?(\S+) (?:aliased|by linking) to (\S+)$", re.MULTILINE)
-MAP_SYMBOL = re.compile(
-    rb"^ \w{4}:\w{8}       ([^ ]++(?: [^ ]++)*?) ++([0-9a-f]{16})     (.*)$", re.MULTILINE
-)
-# Older releases list a weak external as a second line for its default.
-WEAK_EXTERNAL = re.compile(rb"^( \S+ +)\.weak\.([^.\s]+)(\.\S*)( .*)\n\1\.weak\.\2\3\4$", re.MULTILINE)
-UNKNOWN_SPELLING = -1
 
 
 class _CoffLink:
@@ -51,9 +43,8 @@ class _CoffLink:
         self._linker, self._arguments, self._rules = linker, arguments, rules_of(linker)
         self._image = open_contents(image)
         self._machine = read_header(self._image).machine
-        self._options = (from_gnu_arguments if has_gnu_options else from_link_arguments)(
-            arguments, self._machine
-        )
+        read_options = from_gnu_arguments if has_gnu_options else from_link_arguments
+        self._options = read_options(arguments, self._machine)
         self._inputs = CoffInputs(self._machine, reads_scripts=linker.name == "bfd")
 
     def _assemble(self, participants: Participants, options: Options, evidence: Evidence | None) -> Link:
@@ -90,7 +81,9 @@ class _CoffLink:
                 decorated(os.fsdecode(name), options.symbol_prefix) for name in exported_names(self._image)
             )
             options = options._replace(exported=[*options.exported, *names])
-        return assemble(objects, tables, files, options, self._inputs.scripts, self._rules, evidence)
+        return assemble(
+            objects, Assembly(tables, files, evidence, self._inputs.scripts), options, self._rules
+        )
 
 
 class GnuLink(_CoffLink):
@@ -100,35 +93,17 @@ class GnuLink(_CoffLink):
         arguments: Sequence[Argument],
         image: str,
         done: subprocess.CompletedProcess[bytes],
-        optimiser: ElfOptimiser,
+        optimiser: Optimiser,
     ) -> None:
         super().__init__(linker, arguments, True, image)
-        self._listing = read_listing(linker.name, done.stdout, done.stderr)
-        self._optimiser, self._messages = optimiser, done.stdout + done.stderr
+        listing = read_listing(linker.name, done.stdout, done.stderr)
+        self._inputs.read_arguments(arguments, listing.default_script)
+        self._files, self._messages = ListedFiles(self._inputs, listing, optimiser), done.stdout + done.stderr
 
     def analyse(self, given: Sequence[str]) -> Analysis:
-        inputs, optimiser = self._inputs, self._optimiser
-        inputs.read_arguments(self._arguments, self._listing.default_script)
-        spellings = Spellings(inputs)
-        loads = [rows for rows in map(spellings.files, self._listing.loaded) if rows]
-        generated = [row for path in optimiser.generated() for row in inputs.add(path)]
-        units = find_units(inputs.objects)
-        modules = optimiser.modules(inputs.objects, units, has_run=bool(generated))
-        participants = Participants(inputs.objects, list(map(Load, loads)), generated, modules, units)
-        evidence = None
-        if generated or modules:
-            evidence = optimiser.evidence(inputs.objects, generated, self._messages)
-        link = self._assemble(participants, self._options, evidence)
-
-        spelling = np.arange(len(link.files))
-        for rows in loads:
-            spelling[rows] = rows[0]
-        collected = Counter(
-            (next(iter(spellings.files(label)), UNKNOWN_SPELLING), name)
-            for label, name in self._listing.collected
-        )
-        outcome = judge(link, rule(link, self._linker), Observed(spelling, collected, lists_duplicates=True))
-        return participants.analysis(link, self._linker, outcome, given)
+        link = self._assemble(self._files, self._options, self._files.evidence(self._messages))
+        outcome = judge(link, rule(link, self._linker), self._files.observed(lists_duplicates=True))
+        return self._files.analysis(link, self._linker, outcome, given)
 
 
 class LldLink(_CoffLink):
@@ -168,7 +143,7 @@ class LldLink(_CoffLink):
         if generated or participants.modules:
             evidence = Evidence(generated, llvm_inlinings(self._messages, os.fsencode(options.symbol_prefix)))
         link = self._assemble(participants, options, evidence)
-        listed = _symbol_map(map_text, MapSpellings(participants), link.names)
+        listed = read_coff_map(map_text, participants, link.names)
         outcome = judge_by_symbols(link, rule(link, self._linker), listed)
         return participants.analysis(link, self._linker, outcome, given)
 
@@ -209,11 +184,3 @@ class LldLink(_CoffLink):
             if is_lazy and name == INPUT:
                 lazy.add(value)
         return lazy
-
-
-def _symbol_map(text: bytes, spellings: MapSpellings, names: Names) -> SymbolMap:
-    entries = MAP_SYMBOL.findall(WEAK_EXTERNAL.sub(rb"\1\2\4", text) if b" .weak." in text else text)
-    symbols, addresses, labels = columns(entries, 3)
-    numbers = {label: spellings.number(label) for label in set(labels)}
-    keys = spellings.keys(np.fromiter(map(numbers.get, labels), np.int64), symbols, names)
-    return SymbolMap(spellings.by_file, keys, np.array(addresses, bytes), None)

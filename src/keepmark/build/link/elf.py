@@ -1,30 +1,26 @@
 """Analysing one ELF link, from its command line and the linker's own listing."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 
-import numpy as np
-
-from keepmark.build.link.listing import Listing, Section
-from keepmark.build.link.lto import ElfOptimiser
-from keepmark.build.link.participants import Load, Participants
-from keepmark.build.link.provenance import find_units
-from keepmark.build.link.spellings import Spellings
-from keepmark.link.elf.arguments import Argument
+from keepmark.build.link.listed import ListedFiles
+from keepmark.build.link.listing import Listing
+from keepmark.build.link.lto import Optimiser
+from keepmark.link.arguments import Argument
+from keepmark.link.assembly import Assembly
 from keepmark.link.elf.assemble import SharedLibrary, assemble
-from keepmark.link.elf.inputs import Inputs
 from keepmark.link.elf.options import read_options
 from keepmark.link.elf.rules import rules_of
 from keepmark.link.elf.ruling import rule
 from keepmark.link.elf.witness import witness
-from keepmark.link.facts import NOT_LOADED, InputFile, Linker
+from keepmark.link.facts import Linker
+from keepmark.link.gnu.inputs import Inputs
 from keepmark.link.lto import modules_in_output, with_precursors
 from keepmark.link.members import choose_members, loaded_in_turn, needed_members
 from keepmark.link.model import Link
 from keepmark.link.script.sources import parse_scripts
-from keepmark.link.verdict import Observed, Printed, judge
+from keepmark.link.verdict import Observed, judge
 from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.elf.header import read_header
 from keepmark.objects.elf.image import LinkedElf
@@ -32,8 +28,6 @@ from keepmark.objects.elf.merged import Constants
 from keepmark.objects.elf.reader import ElfObjects
 from keepmark.objects.tables import Tables
 from keepmark.record.writer import Analysis
-
-UNKNOWN_SPELLING = -1
 
 
 class ElfLink:
@@ -43,7 +37,7 @@ class ElfLink:
         arguments: Sequence[Argument],
         listing: Listing,
         image_path: str,
-        optimiser: ElfOptimiser,
+        optimiser: Optimiser,
     ) -> None:
         self._linker, self._arguments, self._listing = linker, arguments, listing
         self._rules = rules_of(linker)
@@ -51,69 +45,44 @@ class ElfLink:
         self._options = read_options(arguments)._replace(is_dynamic=self._image.is_dynamic)
         self._inputs = inputs = Inputs(self._fits)
         inputs.read_arguments(arguments, listing.default_script)
-        self._spellings = Spellings(inputs)
-        self._loads = [rows for rows in map(self._spellings.files, listing.loaded) if rows]
-        self._generated = [row for path in optimiser.generated() for row in inputs.add(path)]
-        units = find_units(inputs.objects)
-        self._optimiser = optimiser
-        self._modules = optimiser.modules(inputs.objects, units, has_run=bool(self._generated))
-        self._participants = Participants(
-            inputs.objects, list(map(Load, self._loads)), self._generated, self._modules, units
-        )
+        self._files = ListedFiles(inputs, listing, optimiser)
 
     @property
     def needs_optimiser(self) -> bool:
-        return self._participants.needs_optimiser
+        return self._files.needs_optimiser
 
     def analyse(self, given: Sequence[str], messages: bytes) -> Analysis:
         """`given` are the arguments as the user wrote them; `messages` are all that the link printed."""
         link = self._assemble(messages)
         outcome = judge(link, rule(link, self._linker), self._observed(link))
-        analysis = self._participants.analysis(link, self._linker, outcome, given)
+        analysis = self._files.analysis(link, self._linker, outcome, given)
         return analysis._replace(constants=self._constants)
 
     def _fits(self, contents: Contents) -> bool:
         return contents.format is Format.ELF and read_header(contents).target == self._image.header.target
 
     def _assemble(self, messages: bytes) -> Link:
-        contents = self._inputs.objects
-        evidence = None
-        if self._generated or self._modules:
-            evidence = self._optimiser.evidence(contents, self._generated, messages)
+        files, rules = self._files, self._rules
+        if evidence := files.evidence(messages):
             evidence = evidence._replace(
-                strength=self._rules.strength, largest_common_wins=self._rules.largest_common_wins
+                strength=rules.strength, largest_common_wins=rules.largest_common_wins
             )
-        objects = ElfObjects(self._participants.native(self._fits), self._image.header.target)
+        objects = ElfObjects(files.native(self._fits), self._image.header.target)
         self._constants = Constants(objects)
-        tables = with_precursors(objects.tables, self._modules)
-        order = {row: position for position, row in enumerate(self._loaded(tables), 1)}
-        files = [
-            InputFile(each.path, each.member, order.get(row, NOT_LOADED)) for row, each in enumerate(contents)
-        ]
-        return assemble(
-            objects,
-            tables,
-            files,
-            self._libraries(),
-            self._options,
-            self._inputs.scripts,
-            self._rules,
-            evidence,
+        tables = with_precursors(objects.tables, files.modules)
+        assembly = Assembly(
+            tables, files.files_in_order(self._loaded(tables)), evidence, self._inputs.scripts
         )
+        return assemble(objects, assembly, self._libraries(), self._options, rules)
 
     def _loaded(self, tables: Tables) -> list[int]:
         """The files that the linker loaded, in the order that breaks its ties."""
         script, options = parse_scripts(self._inputs.scripts), self._options
-        wanted = list(
-            map(os.fsencode, [*options.undefined, *script.externs, options.entry or script.entry or "_start"])
-        )
-        inputs, rules = self._inputs, self._rules
-        unlisted = set() if rules.lists_modules else set(self._modules)
-        loads = [
-            [row for row in rows if row not in unlisted]
-            for rows in self._loads
-            if rows[0] not in self._generated
-        ]
+        entry = options.entry or script.entry or "_start"
+        wanted = list(map(os.fsencode, [*options.undefined, *script.externs, entry]))
+        inputs, rules, generated = self._inputs, self._rules, self._files.generated
+        unlisted = set() if rules.lists_modules else set(self._files.modules)
+        loads = [[row for row in load.rows if row not in unlisted] for load in self._files.loads]
         if not rules.lists_in_order:  # one line stands for all the namesakes of a whole archive
             loads = [
                 each
@@ -122,11 +91,11 @@ class ElfLink:
             ]
         loaded = choose_members(tables, list(filter(None, loads)), wanted, rules.lists_in_order)
         if not self._listing.is_complete:
-            unlisted = set(range(len(inputs.objects))) - set(self._generated)
+            unlisted = set(range(len(inputs.objects))) - set(generated)
         if unlisted:
             loaded = self._with_unlisted(tables, loaded, unlisted, wanted)
-        loaded += modules_in_output(tables, loaded, self._generated)
-        return (loaded if rules.lists_in_order else sorted(loaded)) + self._generated
+        loaded += modules_in_output(tables, loaded, generated)
+        return loaded if rules.lists_in_order else sorted(loaded)
 
     def _with_unlisted(
         self, tables: Tables, listed: list[int], unlisted: set[int], wanted: list[bytes]
@@ -157,21 +126,7 @@ class ElfLink:
 
     def _observed(self, link: Link) -> Observed:
         # Each release of lld names the optimiser's outputs differently, and some name them all alike.
-        nameless = self._generated if self._linker.name == "lld" else []
-        spelling = np.arange(len(link.files))
-        for rows in (*self._loads, nameless):
-            spelling[rows] = rows[:1]
-        listed = set(self._listing.loaded)
-
-        def printed(section: Section) -> Printed:
-            label, name = section
-            rows = self._spellings.files(label) if label in listed or not nameless else nameless
-            return rows[0] if rows else UNKNOWN_SPELLING, name
-
-        return Observed(
-            spelling,
-            Counter(map(printed, self._listing.collected)),
-            self._rules.reports_duplicates,
-            [(printed(copy), printed(original)) for copy, original in self._listing.folded],
-            *witness(link, self._arguments, self._image),
-        )
+        nameless = self._files.generated if self._linker.name == "lld" else []
+        present, absent = witness(link, self._arguments, self._image)
+        observed = self._files.observed(self._rules.reports_duplicates, nameless)
+        return observed._replace(present=present, absent=absent)

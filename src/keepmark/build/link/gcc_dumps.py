@@ -12,7 +12,7 @@ from typing import NamedTuple
 from keepmark.demangle import earlier_names
 from keepmark.link.lto import UNKNOWN_ORIGIN, Mention
 from keepmark.objects.contents import Contents
-from keepmark.objects.elf.intermediate import GccModule
+from keepmark.objects.intermediate import GccModule
 from keepmark.objects.modules import ModuleSymbol
 from keepmark.objects.traits import NO_ROW, Binding
 

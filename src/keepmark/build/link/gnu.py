@@ -1,24 +1,23 @@
 """Capturing a link by a linker with GNU-style options that writes ELF."""
 
 import os
-import re
 import tempfile
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from keepmark.build.link import listing
-from keepmark.build.link.capture import Captured, no_image
+from keepmark.build.link.capture import Captured, no_image, undefined_symbols
 from keepmark.build.link.plan import LinkerCommand
 from keepmark.errors import KeepmarkError
-from keepmark.link.elf.arguments import split_arguments
+from keepmark.link.arguments import last_value, values_of
 from keepmark.link.facts import Linker
+from keepmark.link.gnu.arguments import split_arguments
 from keepmark.objects.contents import Format, open_contents
 
 if TYPE_CHECKING:  # these import numpy, which a link that fails never needs
     from keepmark.build.link.elf import ElfLink
-    from keepmark.build.link.lto import ElfOptimiser
+    from keepmark.build.link.lto import Optimiser
 
-UNDEFINED = re.compile(rb"undefined (?:reference to [`']([^'\n]+)'|(?:\w+ )?symbol: (\S+))")
 PAST_ERRORS = ["--noinhibit-exec", "--warn-unresolved-symbols", "--no-demangle"]
 
 
@@ -30,11 +29,11 @@ class GnuCapture:
 
     @property
     def is_relocatable(self) -> bool:
-        return any(argument.name == "relocatable" for argument in self._arguments)
+        return bool(values_of(self._arguments, "relocatable"))
 
     @property
     def output(self) -> str:
-        return next((value for name, value, _ in reversed(self._arguments) if name == "output"), "a.out")
+        return last_value(self._arguments, "output", default="a.out")
 
     def flags_for_one_run(self) -> list[str]:
         if self._linker.name == "lld" and listing.has_free_stdout(self._arguments):
@@ -70,18 +69,16 @@ class GnuCapture:
             raise no_image(self.output, done, loaded)
         if open_contents(image).format is not Format.ELF:
             raise KeepmarkError(f"{self.output}: not an image of a format that keepmark reads")
-        analysis = self._open(done.stdout, done.stderr, image, optimiser).analyse(
-            given, done.stdout + done.stderr
-        )
-        undefined = dict.fromkeys(os.fsdecode(b"".join(names)) for names in UNDEFINED.findall(done.stderr))
-        return Captured(analysis, image, list(undefined))
+        link = self._open(done.stdout, done.stderr, image, optimiser)
+        analysis = link.analyse(given, done.stdout + done.stderr)
+        return Captured(analysis, image, undefined_symbols(done.stderr))
 
-    def _optimiser(self, folder: str) -> "ElfOptimiser":
-        from keepmark.build.link.lto import ElfOptimiser
+    def _optimiser(self, folder: str) -> "Optimiser":
+        from keepmark.build.link.lto import Optimiser
 
-        return ElfOptimiser(self._linker.name, self._arguments, tempfile.mkdtemp(dir=folder))
+        return Optimiser(self._linker.name, self._arguments, tempfile.mkdtemp(dir=folder))
 
-    def _open(self, stdout: bytes, stderr: bytes, image: str, optimiser: "ElfOptimiser") -> "ElfLink":
+    def _open(self, stdout: bytes, stderr: bytes, image: str, optimiser: "Optimiser") -> "ElfLink":
         from keepmark.build.link.elf import ElfLink
 
         listed = listing.read_listing(self._linker.name, stdout, stderr)

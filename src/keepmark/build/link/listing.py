@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from keepmark.link.elf.arguments import INPUT, Argument
+from keepmark.link.arguments import INPUT, Argument
 
 # A file as the linker spells it, and a section's name
 Section = tuple[bytes, bytes]

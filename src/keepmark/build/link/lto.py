@@ -8,11 +8,11 @@ from pathlib import Path
 
 from keepmark.build.link.gcc_dumps import Dumps
 from keepmark.build.link.plan import LinkerCommand
-from keepmark.link.elf.arguments import Argument
+from keepmark.link.arguments import Argument
 from keepmark.link.lto import Evidence, Mention
 from keepmark.objects.bitcode import read_module
 from keepmark.objects.contents import Contents, Format
-from keepmark.objects.elf.intermediate import LLVM_SECTION, GccModule, named_sections, read_gcc_module
+from keepmark.objects.intermediate import LLVM_SECTION, GccModule, named_sections, read_gcc_module
 from keepmark.objects.modules import Module, ModuleSymbol
 from keepmark.objects.traits import Binding
 from keepmark.source.model import Unit
@@ -32,23 +32,13 @@ def llvm_inlinings(messages: bytes, prefix: bytes = b"") -> list[tuple[Mention, 
     return [(mention(callee), mention(caller)) for callee, caller in pairs]
 
 
-def generated_objects(folder: str) -> list[str]:
-    """In the order in which the optimiser numbered them."""
-    found = [each for each in map(GENERATED.fullmatch, os.listdir(folder)) if each]
-    paths = (
-        os.path.join(folder, each[0])
-        for each in sorted(found, key=lambda each: int(each[each.lastindex or 0] or 0))
-    )
-    return [path for path in paths if os.path.getsize(path)]
-
-
 def read_modules(objects: Sequence[Contents]) -> dict[int, Module]:
     """The bitcode among these, by row."""
     return {row: read_module(each) for row, each in enumerate(objects) if each.format is Format.BITCODE}
 
 
-class ElfOptimiser:
-    """The optimiser of an ELF link: lld's own, or a plug-in of LLVM or GCC. It works in `folder`."""
+class Optimiser:
+    """That of ld.lld, or a plug-in of LLVM or GCC. It works in `folder`."""
 
     def __init__(self, linker: str, arguments: Sequence[Argument], folder: str) -> None:
         plugins = [os.path.basename(value) for name, value, _ in arguments if name == "plugin"]
@@ -80,21 +70,22 @@ class ElfOptimiser:
         return command, [f"-plugin-opt=-fresolution={generated}.res"]
 
     def generated(self) -> list[str]:
-        return generated_objects(self._folder)
+        """The objects that it wrote, in the order in which it numbered them."""
+        found = filter(None, map(GENERATED.fullmatch, os.listdir(self._folder)))
+        ordered = sorted(found, key=lambda each: int(each[each.lastindex or 0] or 0))
+        return list(filter(os.path.getsize, (os.path.join(self._folder, each[0]) for each in ordered)))
 
     def modules(
         self, objects: Sequence[Contents], units: Mapping[int, tuple[Unit, ...]], has_run: bool
     ) -> dict[int, Module]:
         """The inputs that are intermediate code, by row. Searching every ELF file is for LTO builds only."""
         modules = read_modules(objects)
-        if not has_run and not any(
-            unit.compiler and unit.compiler.lto for each in units.values() for unit in each
-        ):
+        compilers = (unit.compiler for each in units.values() for unit in each)
+        if not has_run and not any(compiler and compiler.lto for compiler in compilers):
             return modules
         for row, contents in enumerate(objects):
-            if contents.format not in (Format.ELF, Format.COFF) or Path(contents.path).parent == Path(
-                self._folder
-            ):
+            is_generated = Path(contents.path).parent == Path(self._folder)
+            if is_generated or contents.format not in (Format.ELF, Format.COFF):
                 continue
             if self._is_gcc and (found := read_gcc_module(contents)):
                 found.module.symbols.extend(_marked_statics(units.get(row, ())))

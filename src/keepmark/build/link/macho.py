@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keepmark.build.link.capture import Captured, no_image
+from keepmark.build.link.capture import Captured, no_image, undefined_symbols
 from keepmark.build.link.listing import split_label
 from keepmark.build.link.plan import LinkerCommand
+from keepmark.link.arguments import last_value, values_of
 from keepmark.link.facts import APPLE_LD, Linker
-from keepmark.link.macho.arguments import split_arguments, values_of
+from keepmark.link.macho.arguments import split_arguments
 
 if TYPE_CHECKING:  # this imports numpy, which a link that fails never needs
     from keepmark.build.link.macho_link import MachLink
@@ -22,7 +23,6 @@ WRITING = re.compile(
 )
 PLAIN_MAP_VERSION = (16,)  # before it, -demangle applies to the map as well
 MAP_START = b"# Path: "
-UNDEFINED = re.compile(rb'undefined symbol: (\S+)|^ +"(\S+)", referenced from', re.MULTILINE)
 
 
 class MachCapture:
@@ -37,11 +37,9 @@ class MachCapture:
     @property
     def output(self) -> str:
         """For a universal image, the file that the driver joins the links of each CPU into."""
+        own = last_value(self._arguments, "o", default="a.out")
         is_part = values_of(self._arguments, "arch_multiple")
-        named = values_of(self._arguments, "o") + (
-            values_of(self._arguments, "final_output") if is_part else []
-        )
-        return named[-1] if named else "a.out"
+        return last_value(self._arguments, "final_output", default=own) if is_part else own
 
     def flags_for_one_run(self) -> list[str]:
         names = (argument.name for argument in self._arguments)
@@ -78,8 +76,7 @@ class MachCapture:
         words += ["-o", image]
         undefined = []
         if failed:
-            found = UNDEFINED.findall(self._command.run(words).stderr)
-            undefined = list(dict.fromkeys(os.fsdecode(b"".join(names)) for names in found))
+            undefined = undefined_symbols(self._command.run(words).stderr)
             words += ["-undefined", "dynamic_lookup"]
         words += ["-t", "-why_load", "-map", str(map_path), "-object_path_lto", str(generated)]
         words += [] if self._linker.name == APPLE_LD else ["-mllvm", INLINE_REMARKS]

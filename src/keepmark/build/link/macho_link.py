@@ -3,36 +3,31 @@
 import os
 import re
 from collections.abc import Sequence
-from itertools import repeat
 
 import numpy as np
 
 from keepmark.build.link.lto import llvm_inlinings, read_modules
-from keepmark.build.link.participants import WHOLE, Load, MapSpellings, Participants, columns
+from keepmark.build.link.maps import MACHO_SYMBOLS, read_macho_map
+from keepmark.build.link.participants import WHOLE, Load, Participants
 from keepmark.build.link.provenance import find_units
 from keepmark.build.link.spellings import Spellings
 from keepmark.errors import KeepmarkError
-from keepmark.graph.arrays import occurrences
+from keepmark.graph.arrays import among
+from keepmark.link.arguments import Argument, last_value, values_of
 from keepmark.link.facts import Linker
 from keepmark.link.lto import Evidence, with_precursors
-from keepmark.link.macho.arguments import Argument, values_of
-from keepmark.link.macho.assemble import Assembly
+from keepmark.link.macho.assemble import MachAssembly
 from keepmark.link.macho.inputs import MachInputs
 from keepmark.link.macho.options import read_options
 from keepmark.link.macho.rules import rules_of
 from keepmark.link.macho.ruling import rule
-from keepmark.link.symbol_map import SymbolMap, judge_by_symbols
+from keepmark.link.symbol_map import judge_by_symbols
 from keepmark.objects.contents import open_contents
 from keepmark.objects.macho.header import read_header
 from keepmark.objects.macho.reader import MachObjects
 from keepmark.objects.places import place_keys
-from keepmark.objects.strings import Names
 from keepmark.record.writer import Analysis
 
-MAP_FILE = re.compile(rb"^\[ *(\d+)\] (.*)$", re.MULTILINE)
-MAP_SYMBOL = re.compile(
-    rb"^(?:0x(\w+)|<<dead>>)\s[^\[\n]*\[ *(\d+)\] (?!literal string: )(.*)$", re.MULTILINE
-)
 FORCED = re.compile(rb"(.*?) (?:forced|caused) load of (.*)")
 MEMBER_NUMBER = re.compile(rb"\[\d+\](?=\(.*\)$)")  # Apple's linker writes `lib.a[2](x.o)`
 
@@ -47,7 +42,7 @@ class MachLink:
         map_text: bytes,
         generated_paths: list[str],
     ) -> None:
-        if b"\n# Symbols:" not in map_text:
+        if MACHO_SYMBOLS not in map_text:
             raise KeepmarkError(f"{image_path}: {linker.title} wrote no map that keepmark can read")
         self._linker, self._arguments, self._map = linker, arguments, map_text
         self._target = read_header(open_contents(image_path)).target
@@ -66,7 +61,7 @@ class MachLink:
     def analyse(self, given: Sequence[str], messages: bytes) -> Analysis:
         """`given` are the arguments as the user wrote them; `messages` are all that the link printed."""
         participants, options = self._participants, read_options(self._arguments)
-        folds_code = values_of(self._arguments, "icf")[-1:] not in ([], ["none"])
+        folds_code = last_value(self._arguments, "icf", default="none") != "none"
         rules = rules_of(self._linker, folds_code, not values_of(self._arguments, "no-deduplicate-strings"))
         objects = MachObjects(participants.native(self._inputs.fits), self._target, rules.records)
         tables = with_precursors(objects.tables, participants.modules)
@@ -81,28 +76,15 @@ class MachLink:
             thin = participants.generated[1:]
             homes = dict(zip(thin, modules, strict=True)) if len(thin) == len(modules) else {}
             evidence = Evidence(participants.generated, llvm_inlinings(messages, b"_"), homes=homes)
-        assembly = Assembly(objects, tables, files, evidence)
+        assembly = MachAssembly(objects, tables, files, evidence)
 
-        listed = self._symbol_map(tables.names)
+        listed = read_macho_map(self._map, participants, tables.names)
         symbols = assembly.tables.symbols
         keys = place_keys(listed.spelling[symbols.file], symbols.name)
-        chosen = (
-            occurrences(keys, np.append(listed.live, listed.live[:0] if listed.dead is None else listed.dead))
-            > 0
-        )
+        chosen = among(keys, listed.live if listed.dead is None else np.append(listed.live, listed.dead))
         link = assembly.link(options, rules, chosen, self._inputs.hidden)
         outcome = judge_by_symbols(link, rule(link, self._linker), listed)
         return participants.analysis(link, self._linker, outcome, given)
-
-    def _symbol_map(self, names: Names) -> SymbolMap:
-        spellings = MapSpellings(self._participants)
-        head, _, body = self._map.partition(b"\n# Symbols:")
-        numbers = {ordinal: spellings.number(label) for ordinal, label in MAP_FILE.findall(head)}
-        numbers[b"0"] = len(spellings.by_file)  # what the linker made itself
-        addresses, ordinals, symbols = columns(MAP_SYMBOL.findall(body), 3)
-        files = np.fromiter(map(numbers.get, ordinals, repeat(numbers[b"0"])), np.int64)
-        keys, places = spellings.keys(files, symbols, names), np.array(addresses, bytes)
-        return SymbolMap(spellings.by_file, keys[places != b""], places[places != b""], keys[places == b""])
 
 
 def _loads(trace: bytes, spellings: Spellings) -> list[Load]:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from keepmark.link.elf.arguments import INPUT, Argument
+from keepmark.link.arguments import INPUT, Argument
 
 OPTION = re.compile(r"[-/]-?([\w?-]+)(?:[:=](.*))?", re.DOTALL)
 
@@ -19,7 +19,3 @@ def split_arguments(words: Sequence[str]) -> Iterator[Argument]:
             yield Argument(word, "", (word,))
         else:
             yield Argument(INPUT, word, (word,))
-
-
-def values_of(arguments: Sequence[Argument], *names: str) -> list[str]:
-    return [argument.value for argument in arguments if argument.name in names]

@@ -8,16 +8,15 @@ import numpy as np
 from keepmark.graph.arrays import Ints
 from keepmark.graph.edges import Edges
 from keepmark.graph.kinds import Edge
-from keepmark.link import lto, resolve
+from keepmark.link import resolve
+from keepmark.link.assembly import Assembly
 from keepmark.link.coff.groups import duplicate_sections
 from keepmark.link.coff.options import Options, alias_pair, decorated, exported_symbol
 from keepmark.link.coff.rules import Rules
-from keepmark.link.facts import LINKER_FILE, NOT_LOADED, InputFile, NameTrait
+from keepmark.link.facts import NOT_LOADED
 from keepmark.link.model import Link
 from keepmark.link.nodes import cut
 from keepmark.link.pointers import Pointers
-from keepmark.link.script.sources import Source, parse_scripts
-from keepmark.link.synthetic import Synthetic
 from keepmark.objects.coff.reader import CoffObjects
 from keepmark.objects.coff.relocations import read_relocations
 from keepmark.objects.tables import Tables
@@ -42,21 +41,8 @@ def with_directives(options: Options, directives: Sequence[tuple[bytes, bytes]],
     )
 
 
-def assemble(
-    objects: CoffObjects,
-    tables: Tables,
-    files: Sequence[InputFile],
-    options: Options,
-    scripts: list[Source],
-    rules: Rules,
-    evidence: lto.Evidence | None,
-) -> Link:
-    """`tables` are those of `objects`, with any precursors. The orders of `files` start at 1."""
-    files = [*files, InputFile(LINKER_FILE, None, 0)]
-    order = np.array([file.order for file in files], np.int32)
-    optimised = lto.follow(tables, order, evidence)
-    synthetic = Synthetic(optimised.tables, order, parse_scripts(scripts))
-    tables = synthetic.added_to(optimised.tables, len(files) - 1)
+def assemble(objects: CoffObjects, assembly: Assembly, options: Options, rules: Rules) -> Link:
+    tables, order = assembly.tables, assembly.order
     sections, symbols = tables.sections, tables.symbols
     tables.names.intern([os.fsencode(name) for pair in options.aliases for name in pair])
 
@@ -77,25 +63,13 @@ def assemble(
     followed = is_loaded & (~is_duplicate | rules.marks_duplicates) & sections.has(Trait.ALLOC)
     dependent = np.flatnonzero(is_loaded & (sections.linked != NO_ROW))
     commons = np.flatnonzero(is_loaded & ~is_duplicate & sections.has(Trait.COMMON))
-    edges = Edges.join(
-        [
-            *map(pointers.references, read_relocations(objects, followed, pieces.is_split)),
-            Edges.of(sections.linked[dependent], dependent, Edge.ASSOCIATED),
-            resolve.all_or_none(commons, sections.file, Edge.SAME_SECTION),
-            *synthetic.edges(pointers),
-            pieces.edges(),
-            optimised.edges(own_node),
-        ]
-    )
-    definitions, nodes, name_winners = resolve.list_definitions(
-        tables, symbols.name, pieces, own_node, winners
-    )
+    edges = [
+        *map(pointers.references, read_relocations(objects, followed, pieces.is_split)),
+        Edges.of(sections.linked[dependent], dependent, Edge.ASSOCIATED),
+        resolve.all_or_none(commons, sections.file, Edge.SAME_SECTION),
+    ]
     traits = resolve.name_traits(tables, order)
-    traits[optimised.internalized] |= NameTrait.INTERNALIZED.value
-    return Link(
-        *("coff", files, sections, tables.section_names, tables.names, traits, name_winners),
-        *(definitions, nodes, is_duplicate, edges, options._asdict(), scripts),
-    )
+    return assembly.link("coff", pointers, edges, traits, is_duplicate, options._asdict())
 
 
 def _was_needed(tables: Tables, order: Ints, winners: Ints, name: str) -> bool:

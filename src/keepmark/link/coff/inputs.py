@@ -1,6 +1,6 @@
 """The objects and archives of a COFF link."""
 
-from keepmark.link.elf.inputs import Inputs
+from keepmark.link.gnu.inputs import Inputs
 from keepmark.objects import archive
 from keepmark.objects.coff.header import read_header
 from keepmark.objects.contents import Contents, Format

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from keepmark.link.coff.arguments import split_arguments, values_of
-from keepmark.link.elf.arguments import INPUT, Argument
+from keepmark.link.arguments import INPUT, Argument, last_value, values_of
+from keepmark.link.coff.arguments import split_arguments
 from keepmark.link.elf.options import read_options as read_gnu_options
 from keepmark.objects.coff.constants import MACHINE_I386
 from keepmark.objects.contents import open_contents
@@ -70,7 +70,7 @@ def from_gnu_arguments(arguments: Sequence[Argument], machine: int) -> Options:
     given = read_gnu_options(arguments)
     passed = from_link_arguments(list(split_arguments(values_of(arguments, "Xlink"))), machine)
     prefix, is_dll = passed.symbol_prefix, bool(values_of(arguments, "shared", "dll"))
-    subsystem = ["", *values_of(arguments, "subsystem")][-1].partition(":")[0]
+    subsystem = last_value(arguments, "subsystem").partition(":")[0]
     usual = _dll_entry(prefix, "") if is_dll else prefix + GNU_ENTRIES.get(subsystem, "mainCRTStartup")
     paths = [path for path in values_of(arguments, INPUT) if path.lower().endswith(".def")]
     return passed._replace(

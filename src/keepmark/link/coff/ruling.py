@@ -93,7 +93,5 @@ class _Ruler:
         bounding = np.flatnonzero(kinds == Edge.START_STOP)
         follows[bounding] = False
         if self.rules.keeps_first_bounded:
-            order = np.array([file.order for file in link.files])[self.sections.file[targets[bounding]]]
-            bounding = bounding[np.argsort(order, kind="stable")]
-            follows[bounding[np.unique(sources[bounding], return_index=True)[1]]] = True
+            follows[link.earliest_edges(bounding)] = True
         return follows

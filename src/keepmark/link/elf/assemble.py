@@ -9,15 +9,14 @@ import numpy as np
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.edges import Edges
 from keepmark.graph.kinds import Edge
-from keepmark.link import lto, resolve
+from keepmark.link import resolve
+from keepmark.link.assembly import Assembly
 from keepmark.link.elf.options import Options
 from keepmark.link.elf.rules import Rules
-from keepmark.link.facts import LINKER_FILE, NOT_LOADED, InputFile, NameTrait
+from keepmark.link.facts import NOT_LOADED, NameTrait
 from keepmark.link.model import Link
 from keepmark.link.nodes import cut
 from keepmark.link.pointers import Pointers
-from keepmark.link.script.sources import Source, parse_scripts
-from keepmark.link.synthetic import Synthetic
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.reader import ElfObjects
 from keepmark.objects.elf.relocations import read_relocations
@@ -34,22 +33,13 @@ class SharedLibrary(NamedTuple):
 
 def assemble(
     objects: ElfObjects,
-    tables: Tables,
-    files: Sequence[InputFile],
+    assembly: Assembly,
     libraries: Sequence[SharedLibrary],
     options: Options,
-    scripts: list[Source],
     rules: Rules,
-    evidence: lto.Evidence | None,
 ) -> Link:
-    """`tables` are those of `objects`, with any precursors. The orders of `files` start at 1."""
-    files = [*files, InputFile(LINKER_FILE, None, 0)]
-    order = np.array([file.order for file in files], np.int32)
-    optimised = lto.follow(tables, order, evidence)
-    tables = _with_linkonce_groups(optimised.tables) if rules.merges_linkonce else optimised.tables
-    synthetic = Synthetic(tables, order, parse_scripts(scripts))
-    tables = synthetic.added_to(tables, len(files) - 1)
-    spelled = tables.symbols.name
+    tables, order = assembly.tables, assembly.order
+    tables = _with_linkonce_groups(tables) if rules.merges_linkonce else tables
     tables = tables._replace(symbols=tables.symbols._replace(name=_without_default_versions(tables)))
     sections, symbols = tables.sections, tables.symbols
 
@@ -67,40 +57,19 @@ def assemble(
         is_loaded & (~is_duplicate | sections.has(Trait.RETAIN)) & ~sections.has(Trait.DEBUG | Trait.UNWIND)
     )
     unwinding = read_unwinding(objects, is_loaded[: len(objects.tables.sections.file)], pieces.is_split)
-    edges = Edges.join(
-        [
-            *map(pointers.references, read_relocations(objects, followed, pieces.is_split)),
-            Edges.of(pointers.own(unwinding.functions), pointers.resolved(unwinding.needs), Edge.UNWIND),
-            *_structure_edges(sections, followed),
-            *synthetic.edges(pointers),
-            pieces.edges(),
-            optimised.edges(own_node),
-        ]
-    )
+    edges = [
+        *map(pointers.references, read_relocations(objects, followed, pieces.is_split)),
+        Edges.of(pointers.own(unwinding.functions), pointers.resolved(unwinding.needs), Edge.UNWIND),
+        *_structure_edges(sections, followed),
+    ]
     traits = _name_traits(tables, order, libraries)
     traits[symbols.name[unwinding.needs.symbol[unwinding.is_personality]]] |= NameTrait.PERSONALITY.value
-    traits[optimised.internalized] |= NameTrait.INTERNALIZED.value
-    definitions, nodes, name_winners = resolve.list_definitions(tables, spelled, pieces, own_node, winners)
     retaining = np.unique(sections.file[sections.has(Trait.RETAIN)])
     is_gnu = np.isin(objects.os_abi[retaining], (elf.ELFOSABI_GNU, elf.ELFOSABI_FREEBSD))
     options = options._replace(
         machine=objects.target.machine, gnu_abi_files=tuple(retaining[is_gnu].tolist())
     )
-    return Link(
-        format="elf",
-        files=files,
-        sections=sections,
-        section_names=tables.section_names,
-        names=tables.names,
-        name_traits=traits,
-        name_winners=name_winners,
-        definitions=definitions,
-        nodes=nodes,
-        is_duplicate=is_duplicate,
-        edges=edges,
-        options=options._asdict(),
-        scripts=scripts,
-    )
+    return assembly.link("elf", pointers, edges, traits, is_duplicate, options._asdict())
 
 
 def _without_overridden_labels(symbols: Symbols, winners: Ints) -> Symbols:

@@ -46,15 +46,8 @@ class Bounds:
             rows = np.array([row for each in named.values() for row in each], np.int32)
             ruling.roots[Root.START_STOP] = rows[(link.is_loaded & ~link.is_duplicate)[rows]]
         elif self._rules.bounds_lie_in_first_section and len(possible):
-            self._keep_first_sections(ruling, self._first_edges(possible), exported)
+            self._keep_first_sections(ruling, link.earliest_edges(possible), exported)
         return ruling
-
-    def _first_edges(self, edges: Ints) -> Ints:
-        link = self._link
-        order = np.array([file.order for file in link.files])[link.sections.file[link.edges.targets[edges]]]
-        edges = edges[np.argsort(order, kind="stable")]
-        first: Ints = np.unique(link.edges.sources[edges], return_index=True)[1]
-        return edges[first]
 
     def _keep_first_sections(self, ruling: Ruling, edges: Ints, exported: Ints) -> None:
         """GNU ld treats a bound as an ordinary symbol when it exports it, and at each use after the first."""

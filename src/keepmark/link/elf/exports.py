@@ -58,7 +58,7 @@ def _never_provided(link: Link, script: Script) -> Ints:
 def _first_read(link: Link, winners: Ints) -> Ints:
     """The definition of each name that came first, and so had the name for a time."""
     definitions = link.definitions
-    order = np.array([file.order for file in link.files])[definitions.file]
+    order = link.file_order[definitions.file]
     rows = np.flatnonzero(np.isin(definitions.winner, winners) & (order != NOT_LOADED))
     rows = rows[np.argsort(order[rows], kind="stable")]
     return first_of_each(definitions.winner[rows], rows, len(definitions.winner))[winners]

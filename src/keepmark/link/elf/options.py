@@ -3,9 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from keepmark.link.elf.arguments import Argument
+from keepmark.link.arguments import Argument
 
 
 class Options(NamedTuple):
@@ -27,10 +27,6 @@ class Options(NamedTuple):
     is_dynamic: bool = False
     machine: int = 0
     gnu_abi_files: tuple[int, ...] = ()  # those with a retained section, and an OS ABI that defines the flag
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Options":
-        return cls(**fields)
 
 
 def read_options(arguments: Iterable[Argument]) -> Options:

@@ -37,7 +37,7 @@ class _Ruler:
     def __init__(self, link: Link, linker: Linker) -> None:
         self.link, self.sections, self.names = link, link.sections, link.section_names
         self.rules = rules_of(linker)
-        self.options = Options.from_json(link.options)
+        self.options = Options(**link.options)
         self.script = parse_scripts(link.scripts)
         self.is_loaded = link.is_loaded
         self.kept, self.discarded = kept_and_discarded(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from keepmark.graph.arrays import Mask
-from keepmark.link.elf.arguments import Argument
+from keepmark.link.arguments import Argument
 from keepmark.link.model import Link
 from keepmark.link.script.model import DISCARD
 from keepmark.link.script.sources import Role

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
 
-INPUT = ""
+from keepmark.link.arguments import INPUT, Argument
 
 # By how many values they take
 OPTIONS_WITH_VALUES = {
@@ -37,31 +36,17 @@ JOINED = re.compile(r"((?:weak-|needed-|reexport-|upward-|hidden-|lazy-)?l|L|F)(
 LOOK_JOINED = ("ld_classic", "ld_new", "ld64")
 
 
-class Argument(NamedTuple):
-    name: str  # with no dashes, or INPUT
-    values: tuple[str, ...]
-    words: tuple[str, ...]  # as they were given
-
-    @property
-    def value(self) -> str:
-        return self.values[0] if self.values else ""
-
-
 def split_arguments(words: Sequence[str]) -> Iterator[Argument]:
     remaining = iter(words)
     for word in remaining:
         name = word.lstrip("-")
         if name == word:
-            yield Argument(INPUT, (word,), (word,))
+            yield Argument(INPUT, word, (word,))
         elif count := VALUE_COUNTS.get(name, name.endswith("_version_min")):
             values = tuple(islice(remaining, count))
-            yield Argument(name, values, (word, *values))
+            yield Argument(name, "".join(values[:1]), (word, *values))
         elif (joined := JOINED.fullmatch(word[1:])) and name not in LOOK_JOINED:
-            yield Argument(joined[1], (joined[2],), (word,))
+            yield Argument(joined[1], joined[2], (word,))
         else:
             name, _, value = name.partition("=")
-            yield Argument(name, (value,), (word,))
-
-
-def values_of(arguments: Sequence[Argument], *names: str) -> list[str]:
-    return [argument.value for argument in arguments if argument.name in names]
+            yield Argument(name, value, (word,))

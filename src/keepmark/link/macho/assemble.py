@@ -10,14 +10,13 @@ from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.edges import Edges
 from keepmark.graph.kinds import Edge
 from keepmark.link import lto, resolve
-from keepmark.link.facts import LINKER_FILE, NOT_LOADED, InputFile, NameTrait
+from keepmark.link.assembly import Assembly
+from keepmark.link.facts import NOT_LOADED, InputFile, NameTrait
 from keepmark.link.macho.options import Options
 from keepmark.link.macho.rules import Rules
 from keepmark.link.model import Link
 from keepmark.link.nodes import cut
 from keepmark.link.pointers import Pointers, distinct_references
-from keepmark.link.script.model import Script
-from keepmark.link.synthetic import Synthetic
 from keepmark.objects.macho import constants as macho
 from keepmark.objects.macho.reader import EH_FRAME, KEEPING, MachObjects
 from keepmark.objects.macho.relocations import Fixups, read_fixups
@@ -44,17 +43,13 @@ def section_bounds(names: Strings, among: Mask) -> dict[bytes, list[int]]:
     }
 
 
-class Assembly:
+class MachAssembly:
     def __init__(
         self, objects: MachObjects, tables: Tables, files: Sequence[InputFile], evidence: lto.Evidence | None
     ) -> None:
-        """`tables` are those of `objects`, with any precursors. The orders of `files` start at 1."""
         self._objects = objects
-        self._files = [*files, InputFile(LINKER_FILE, None, 0)]
-        self._order = np.array([file.order for file in self._files], np.int32)
-        self._optimised = lto.follow(tables, self._order, evidence)
-        self._synthetic = Synthetic(self._optimised.tables, self._order, Script(), section_bounds)
-        self.tables = self._synthetic.added_to(self._optimised.tables, len(files))
+        self._assembly = Assembly(tables, files, evidence, bounds=section_bounds)
+        self.tables, self._order = self._assembly.tables, self._assembly.order
         self._descriptions = np.zeros(len(self.tables.symbols.file), np.uint16)
         self._descriptions[: len(objects.descriptions)] = objects.descriptions
 
@@ -70,25 +65,11 @@ class Assembly:
         self._flag_retained(winners, is_duplicate)
         traits = resolve.name_traits(tables, self._order) & ~np.uint8(NameTrait.HIDDEN)
         traits[self._hidden_names(winners, hidden_files)] |= NameTrait.HIDDEN.value
-        traits[self._optimised.internalized] |= NameTrait.INTERNALIZED.value
 
         winners = self._with_aliases(winners, options)
         self._pointers = Pointers(tables, pieces, own_node, winners, symbols.name)
-        edges = Edges.join(
-            [
-                *self._reference_edges(rules),
-                *self._synthetic.edges(self._pointers),
-                pieces.edges(),
-                self._optimised.edges(own_node),
-            ]
-        )
-        definitions, nodes, name_winners = resolve.list_definitions(
-            tables, symbols.name, pieces, own_node, winners
-        )
-        return Link(
-            *("macho", self._files, sections, tables.section_names, tables.names, traits, name_winners),
-            *(definitions, nodes, is_duplicate, edges, options._asdict(), []),
-        )
+        edges = self._reference_edges(rules)
+        return self._assembly.link("macho", self._pointers, edges, traits, is_duplicate, options._asdict())
 
     def _winners(self, chosen: Mask) -> Ints:
         symbols = self.tables.symbols
@@ -150,9 +131,8 @@ class Assembly:
         given = np.array([[find(os.fsencode(name)) for name in pair] for pair in options.aliases], int)
         meanings, names = given.reshape(-1, 2).T
         names = np.append(symbols.name[objects.aliases[is_loaded]], names)
-        winners[symbols.name[objects.aliases[winners[symbols.name[objects.aliases]] == objects.aliases]]] = (
-            NO_ROW
-        )
+        has_won = winners[symbols.name[objects.aliases]] == objects.aliases
+        winners[symbols.name[objects.aliases[has_won]]] = NO_ROW
         return resolve.with_fallbacks(winners, names, np.append(objects.aliased[is_loaded], meanings))
 
     def _reference_edges(self, rules: Rules) -> Iterator[Edges]:

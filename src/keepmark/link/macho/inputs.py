@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator, Sequence
 
+from keepmark.link.arguments import INPUT, Argument, values_of
 from keepmark.link.inputs import InputFiles
-from keepmark.link.macho.arguments import INPUT, Argument, values_of
 from keepmark.link.macho.options import read_lines
 from keepmark.objects.contents import Contents, Format
 from keepmark.objects.macho.constants import MH_OBJECT

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from keepmark.link.macho.arguments import Argument, values_of
+from keepmark.link.arguments import Argument, last_value, values_of
 from keepmark.objects.contents import open_contents
 
 MERGING = ("objc_category_merging", "no_objc_category_merging")
@@ -35,18 +35,17 @@ def read_options(arguments: Sequence[Argument]) -> Options:
     is_library = bool(values_of(arguments, *LIBRARY_KINDS))
     is_listed = values_of(arguments, "exported_symbol", "exported_symbols_list", "no_exported_symbols")
     usual_entry = "start" if values_of(arguments, "static", "preload") else "_main"
+    merging = [name == MERGING[0] for name, _, _ in arguments if name in MERGING]
     return Options(
         gc_sections=bool(values_of(arguments, "dead_strip")),
-        entry=None if is_library else [usual_entry, *values_of(arguments, "e")][-1],
+        entry=None if is_library else last_value(arguments, "e", default=usual_entry),
         init=values_of(arguments, "init"),
         undefined=values_of(arguments, "u"),
-        aliases=[each.values for each in arguments if each.name == "alias" and len(each.values) == 2],
+        aliases=[words[1:] for name, _, words in arguments if name == "alias" and len(words) == 3],
         exports_externals=is_library or bool(values_of(arguments, "export_dynamic")),
         exported=patterns("exported_symbol") if is_listed else None,
         unexported=patterns("unexported_symbol"),
-        merges_categories=[None, *(each.name == MERGING[0] for each in arguments if each.name in MERGING)][
-            -1
-        ],
+        merges_categories=merging[-1] if merging else None,
     )
 
 

@@ -46,9 +46,8 @@ def rule(link: Link, linker: Linker) -> Ruling:
     # The map names a string by its text, and not by its symbol.
     reported = ~is_exempt & ~sections.has(Trait.SYNTHETIC) & (sections.type != macho.S_CSTRING_LITERALS)
     if rules.merges_categories if options.merges_categories is None else options.merges_categories:
-        reported &= ~link.section_names.start_with(
-            *MERGED_AWAY
-        )  # the map calls these dead once they are merged
+        # The map calls these dead once they are merged.
+        reported &= ~link.section_names.start_with(*MERGED_AWAY)
     roots = roots_among(link, by_symbol, by_section, takes_part)
     return Ruling(roots, follows, np.zeros_like(takes_part), reported)
 

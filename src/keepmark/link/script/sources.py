@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from keepmark.errors import KeepmarkError
@@ -35,6 +36,12 @@ class Source(NamedTuple):
 
 
 def parse_scripts(sources: Iterable[Source]) -> Script:
+    """Callers share the result, and must not change it."""
+    return _parsed(tuple(sources))
+
+
+@lru_cache(maxsize=2)  # each step of an analysis asks again
+def _parsed(sources: tuple[Source, ...]) -> Script:
     ordered = sorted(sources, key=lambda source: list(Role).index(Role(source.role)))
     included = {source.name: source for source in ordered if source.role == Role.INCLUDED}
 

@@ -3,6 +3,7 @@
 from base64 import b64decode
 from binascii import Error as Base64Error
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from keepmark.objects.coff import constants as coff
 from keepmark.objects.coff.header import read_header
 from keepmark.objects.contents import Contents
 from keepmark.objects.places import require_inside
-from keepmark.objects.strings import PADDING, Strings
+from keepmark.objects.strings import PADDING, Names, Strings
 from keepmark.objects.tables import gather, require
 
 SECTION = np.dtype(
@@ -33,6 +34,12 @@ RECORD = np.dtype(
     }
 )
 SHORT_NAME = 8
+SHORT_RECORD = 18
+
+
+def _ends(width: int) -> np.dtype[np.void]:
+    """What records of either width share. A section's number has its low half in the head."""
+    return np.dtype({"names": ["head", "tail"], "formats": ["V16", "V4"], "offsets": [0, width - 4]})
 
 
 class RawCoff:
@@ -53,7 +60,28 @@ class RawCoff:
         self._text = gather(objects, owners, text_starts, self._text_sizes, PADDING)
         self._text_bases = starts_of(self._text_sizes)
         self._symbol_starts, self._widths = symbol_starts, widths
-        self._join_records(symbol_counts * widths)
+        self._records = self._joined_records()
+        self.symbols = self._find_symbols()
+
+    def field(self, name: str, records: Ints) -> Ints:
+        values: Ints = self._records[name][records]
+        return values
+
+    def section_numbers(self, symbols: Ints) -> Ints:
+        numbers = self.field("section", symbols)
+        is_short = self._is_short(symbols)
+        numbers[is_short] &= 0xFFFF
+        numbers[is_short & (numbers > coff.MOST_SHORT_SECTIONS)] -= 1 << 16
+        return numbers
+
+    def parent_numbers(self, auxiliaries: Ints) -> Ints:
+        """The sections that those which these records describe are associated with."""
+        high = self.field("parent_high", auxiliaries).astype(np.int64) * ~self._is_short(auxiliaries)
+        return high << 16 | self.field("parent", auxiliaries)
+
+    def forget_symbols(self) -> None:
+        """Once they are read, their records and names only take memory."""
+        del self._records, self._text
 
     def section_at(self, files: Ints, numbers: Ints) -> Ints:
         """The rows that these section numbers, which start at 1, mean in these files."""
@@ -68,61 +96,87 @@ class RawCoff:
     def section_names(self) -> Strings:
         """A long name is `/` and its offset in decimal, or `//` and its offset in base 64."""
         fields = self.headers["name"]
-        is_long = fields[:, 0] == ord("/")
-        offsets = np.zeros(len(fields), np.int64)
-        for digits in fields.T[1:]:
-            is_digit = (digits >= ord("0")) & (digits <= ord("9"))
-            offsets = np.where(is_digit, offsets * 10 + digits - ord("0"), offsets)
-        for row in np.flatnonzero(is_long & (fields[:, 1] == ord("/"))):
+        long = np.flatnonzero(fields[:, 0] == ord("/"))
+        files, digits = self.file_of_section[long], fields[long, 1:]
+        offsets = np.zeros(len(long), np.int64)
+        for digit in digits.T:
+            offsets = np.where(
+                (digit >= ord("0")) & (digit <= ord("9")), offsets * 10 + digit - ord("0"), offsets
+            )
+        for index in np.flatnonzero(digits[:, 0] == ord("/")):
             try:
-                offsets[row] = int.from_bytes(b64decode(b"AA" + bytes(fields[row, 2:]), validate=True))
+                offsets[index] = int.from_bytes(b64decode(b"AA" + bytes(digits[index, 1:]), validate=True))
             except Base64Error:
-                raise self.objects[self.file_of_section[row]].damaged("a section has no valid name") from None
-        return self._names(self.file_of_section, fields, is_long, offsets)
+                raise self.objects[files[index]].damaged("a section has no valid name") from None
+        # Long ones are copied out, so that a record does not store every symbol's name along with them.
+        names = _short_names(fields).extended(self._long_names(files, offsets).pick(slice(None)))
+        rows = np.arange(len(fields))
+        rows[long] = len(fields) + np.arange(len(long))
+        return names.where(rows)
 
-    def symbol_names(self, records: Ints) -> Strings:
-        raw = self.records[records]
-        is_long = (raw["tag"] == 0) & (raw["name_offset"] != 0)
-        return self._names(self.file_of_record[records], raw["name"], is_long, raw["name_offset"])
+    def name_numbers(self, records: Ints, names: Names) -> Ints:
+        offsets = self.field("name_offset", records)
+        is_long = (self.field("tag", records) == 0) & (offsets != 0)
+        numbers = np.empty(len(records), np.int32)
+        numbers[is_long] = names.intern_all(
+            self._long_names(self.file_of_record[records[is_long]], offsets[is_long])
+        )
+        numbers[~is_long] = names.intern_all(_short_names(self.field("name", records[~is_long])))
+        return numbers
 
     def file_name(self, record: int) -> bytes:
         """The text after a `.file` symbol. GNU as puts a long one among the other names."""
-        if self.records["tag"][record + 1] == 0:
-            return self.symbol_names(np.array([record + 1]))[0]
-        file = self.file_of_record[record]
+        file, after = self.file_of_record[record], np.array([record + 1])
+        if self.field("tag", after) == 0 and (offsets := self.field("name_offset", after)):
+            return self._long_names(self.file_of_record[after], offsets)[0]
         width = int(self._widths[file])
         start = int(self._symbol_starts[file] + (record + 1 - self.first_record[file]) * width)
-        size = int(self.records["auxiliaries"][record]) * width
+        size = int(self._records["auxiliaries"][record]) * width
         return bytes(self.objects[file].part(start, size, "a file's name")).partition(b"\0")[0]
 
-    def _names(self, files: Ints, fields: Ints, is_long: Mask, offsets: Ints) -> Strings:
-        self.require(files, ~is_long | (offsets < self._text_sizes[files]), "a name lies outside its table")
-        short = np.pad(fields[~is_long], ((0, 0), (0, 1)))
-        starts = self._text_bases[files] + offsets
-        starts[~is_long] = len(self._text) + np.arange(len(short)) * (SHORT_NAME + 1)
-        return Strings(b"".join([self._text, short.tobytes(), PADDING]), starts)
+    def _long_names(self, files: Ints, offsets: Ints) -> Strings:
+        self.require(files, offsets < self._text_sizes[files], "a name lies outside its table")
+        return Strings(self._text, self._text_bases[files] + offsets)
 
-    def _join_records(self, table_sizes: Ints) -> None:
-        """Widen every record to the /bigobj layout, and find those that are symbols."""
-        cells = np.zeros((len(self.file_of_record), RECORD.itemsize), np.uint8)
-        is_big = self._widths == RECORD.itemsize
-        is_short = ~is_big[self.file_of_record]
-        for chosen, rows, width in ((is_big, ~is_short, 20), (~is_big, is_short, 18)):
-            data = gather(
-                self.objects, np.flatnonzero(chosen), self._symbol_starts[chosen], table_sizes[chosen]
-            )
-            table = np.frombuffer(data, np.uint8).reshape(-1, width)
-            cells[rows, :16], cells[rows, 16:] = table[:, :16], table[:, -4:]
-        self.records = records = cells.view(RECORD)[:, 0]
-        self.symbols = _symbol_records(records["auxiliaries"], self.first_record[self.file_of_record + 1])
-        files = self.file_of_record[self.symbols]
-        ends = self.symbols + records["auxiliaries"][self.symbols]
-        self.require(files, ends < self.first_record[files + 1], "the symbol table ends within a symbol")
-        is_symbol = np.zeros(len(records), bool)
-        is_symbol[self.symbols] = True
-        records["parent_high"][is_short & ~is_symbol] = 0
-        numbers = records["parent"][is_short & is_symbol].astype(np.int32)
-        records["section"][is_short & is_symbol] = numbers - ((numbers > coff.MOST_SHORT_SECTIONS) << 16)
+    def _is_short(self, records: Ints) -> Mask:
+        is_short: Mask = self._widths == SHORT_RECORD
+        return is_short[self.file_of_record[records]]
+
+    def _joined_records(self) -> np.ndarray:
+        """Each is widened to the /bigobj layout."""
+        wide = np.empty(len(self.file_of_record), _ends(RECORD.itemsize))
+        layouts = {width: _ends(width) for width in (SHORT_RECORD, RECORD.itemsize)}
+        for file, (first, end) in enumerate(pairwise(self.first_record.tolist())):
+            if end > first:
+                layout, start = layouts[int(self._widths[file])], int(self._symbol_starts[file])
+                wide[first:end] = np.frombuffer(self.objects[file].data, layout, end - first, start)
+        return wide.view(RECORD)
+
+    def _find_symbols(self) -> Ints:
+        """Each symbol counts the auxiliary records after it. In those, that byte is mostly 0."""
+        counts = self._records["auxiliaries"].copy()
+        claims = np.flatnonzero(counts)
+        files = self.file_of_record[claims]
+        claimed_ends, file_ends = claims + counts[claims] + 1, self.first_record[files + 1]
+        ends = np.minimum(claimed_ends, file_ends)
+        is_doubtful = np.append(False, claims[1:] < np.maximum.accumulate(ends)[:-1])[: len(claims)]
+        is_true, end = ~is_doubtful, 0
+        for index in np.flatnonzero(is_doubtful).tolist():
+            if is_true[index - 1]:
+                end = ends[index - 1]
+            is_true[index] = claims[index] >= end
+        self.require(files, ~is_true | (claimed_ends <= file_ends), "the symbol table ends within a symbol")
+        steps = np.zeros(len(counts) + 1, np.int8)
+        steps[claims[is_true] + 1] += 1
+        steps[ends[is_true]] -= 1
+        return np.flatnonzero(np.cumsum(steps[:-1], dtype=np.int8) == 0).astype(np.int32)
+
+
+def _short_names(fields: Ints) -> Strings:
+    """Eight bytes each, which end with a NUL only if there is room for one."""
+    cells = np.zeros((len(fields), SHORT_NAME + 1), np.uint8)
+    cells[:, :SHORT_NAME] = fields
+    return Strings(cells.tobytes() + PADDING, np.arange(len(fields)) * (SHORT_NAME + 1))
 
 
 def _facts(contents: Contents) -> tuple[int, ...]:
@@ -135,19 +189,3 @@ def _facts(contents: Contents) -> tuple[int, ...]:
         text_size = int.from_bytes(contents.part(text_start, 4, "the table of names"), "little")
         contents.part(text_start, text_size, "the table of names")
     return (*header[1:5], header.symbol_size, text_start, text_size)
-
-
-def _symbol_records(counts: Ints, file_ends: Ints) -> Ints:
-    """Each symbol counts the auxiliary records after it. In those, that byte is mostly 0, but not always."""
-    claims = np.flatnonzero(counts)
-    ends = np.minimum(claims + counts[claims] + 1, file_ends[claims])
-    is_doubtful = np.append(False, claims[1:] < np.maximum.accumulate(ends)[:-1])[: len(claims)]
-    is_true, end = ~is_doubtful, 0
-    for index in np.flatnonzero(is_doubtful).tolist():
-        if is_true[index - 1]:
-            end = ends[index - 1]
-        is_true[index] = claims[index] >= end
-    steps = np.zeros(len(counts) + 1, np.int8)
-    steps[claims[is_true] + 1] += 1
-    steps[ends[is_true]] -= 1
-    return np.flatnonzero(np.cumsum(steps[:-1]) == 0)

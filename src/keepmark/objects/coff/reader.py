@@ -34,9 +34,9 @@ class CoffObjects:
         self.objects, self.machine = objects, machine
         self.raw = raw = RawCoff(objects)
         # A file's own name goes before its symbols, as `Symbols` has it.
-        is_file = raw.records["class"][raw.symbols] == coff.CLASS_FILE
+        is_file = raw.field("class", raw.symbols) == coff.CLASS_FILE
         self._records = raw.symbols[np.argsort(raw.file_of_record[raw.symbols] * 2 + ~is_file, kind="stable")]
-        self._row_of_record = np.full(len(raw.records), NO_ROW, np.int32)
+        self._row_of_record = np.full(len(raw.file_of_record), NO_ROW, np.int32)
         self._row_of_record[self._records] = np.arange(len(self._records))
 
         names, section_names = Names(), raw.section_names()
@@ -47,6 +47,7 @@ class CoffObjects:
         is_definition = (symbols.section >= 0) & (symbols.kind < SymbolKind.LABEL)
         symbols.size[:] = sizes_by_gaps(symbols.section, symbols.value, is_definition, sections.size)
         self.directives = self._directives(section_names)
+        raw.forget_symbols()
         self._flag_included(sections, symbols, names)
 
         commons = np.flatnonzero((symbols.section == UNDEFINED) & (symbols.binding == Binding.GLOBAL))
@@ -84,47 +85,40 @@ class CoffObjects:
         )
 
     def _symbols(self, names: Names, sections: Sections) -> Symbols:
-        raw, records = self.raw, self.raw.records[self._records]
-        files, classes, numbers = raw.file_of_record[self._records], records["class"], records["section"]
+        raw, records = self.raw, self._records
+        files, numbers = raw.file_of_record[records], raw.section_numbers(records)
+        classes, types, values = (raw.field(name, records) for name in ("class", "type", "value"))
         homes = np.where(numbers == 0, np.int32(UNDEFINED), np.int32(ABSOLUTE))
         homes[numbers > 0] = raw.section_at(files[numbers > 0], numbers[numbers > 0])
         bindings = np.zeros(len(records), np.uint8)
         bindings[classes == coff.CLASS_EXTERNAL] = Binding.GLOBAL
         bindings[classes == coff.CLASS_WEAK_EXTERNAL] = Binding.WEAK
 
-        is_static, has_more = classes == coff.CLASS_STATIC, records["auxiliaries"] > 0
-        is_section = is_static & has_more & (records["type"] == 0) & (records["value"] == 0) & (homes >= 0)
-        spellings = raw.symbol_names(self._records)
-        in_code = np.append(sections.has(Trait.CODE), [False] * 2)[homes]
-        is_function = records["type"] & 0x30 == coff.TYPE_FUNCTION
-        kinds = np.select(
-            [
-                is_section,
-                classes == coff.CLASS_FILE,
-                (bindings == Binding.LOCAL) & (~is_static | spellings.start_with(*LABEL_PREFIXES)),
-                is_function,
-                in_code,
-            ],
-            [SymbolKind.SECTION, SymbolKind.FILE, SymbolKind.LABEL, SymbolKind.FUNCTION, SymbolKind.OTHER],
-            SymbolKind.DATA,
-        ).astype(np.uint8)
-
+        is_static, has_more = classes == coff.CLASS_STATIC, raw.field("auxiliaries", records) > 0
+        is_section = is_static & has_more & (types == 0) & (values == 0) & (homes >= 0)
         named = np.zeros(len(records), np.int32)
-        named[~is_section] = names.intern_all(spellings.where(~is_section))
+        named[~is_section] = raw.name_numbers(records[~is_section], names)
+        is_label = ~is_static | names.strings.start_with(*LABEL_PREFIXES)[named]
+        kinds = np.full(len(records), SymbolKind.DATA, np.uint8)
+        kinds[np.append(sections.has(Trait.CODE), [False] * 2)[homes]] = SymbolKind.OTHER
+        kinds[types & 0x30 == coff.TYPE_FUNCTION] = SymbolKind.FUNCTION
+        kinds[(bindings == Binding.LOCAL) & is_label] = SymbolKind.LABEL
+        kinds[classes == coff.CLASS_FILE] = SymbolKind.FILE
+        kinds[is_section] = SymbolKind.SECTION
         sources = np.flatnonzero((kinds == SymbolKind.FILE) & has_more)
-        named[sources] = names.intern([raw.file_name(record) for record in self._records[sources].tolist()])
-        values, sizes = records["value"].astype(np.int64), np.zeros(len(records), np.int64)
-        return Symbols(files, named, homes, values, sizes, bindings, kinds, np.zeros(len(records), np.uint8))
+        named[sources] = names.intern([raw.file_name(record) for record in records[sources].tolist()])
+        sizes, visibilities = np.zeros(len(records), np.int64), np.zeros(len(records), np.uint8)
+        return Symbols(files, named, homes, values.astype(np.int64), sizes, bindings, kinds, visibilities)
 
     def _group(self, sections: Sections, symbols: Symbols) -> Groups:
         """Fills in each section's selection, parent and group, and `leaders`: its first symbol, or NO_ROW."""
         in_comdat = np.append(sections.flags & coff.SCN_LNK_COMDAT != 0, [False] * 2)[symbols.section]
         defining = np.flatnonzero(in_comdat & (symbols.kind == SymbolKind.SECTION))[::-1]
-        homes, details = symbols.section[defining], self.raw.records[self._records[defining] + 1]
-        sections.type[homes] = details["selection"]
-        associated = details["selection"] == coff.SELECT_ASSOCIATIVE
-        numbers = details["parent"] | details["parent_high"].astype(np.int64) << 16
-        parents = self.raw.section_at(symbols.file[defining[associated]], numbers[associated])
+        homes, details = symbols.section[defining], self._records[defining] + 1
+        sections.type[homes] = selections = self.raw.field("selection", details)
+        associated = selections == coff.SELECT_ASSOCIATIVE
+        numbers = self.raw.parent_numbers(details[associated])
+        parents = self.raw.section_at(symbols.file[defining[associated]], numbers)
         sections.linked[homes[associated]] = parents
 
         others = np.flatnonzero(in_comdat & (symbols.kind != SymbolKind.SECTION))[::-1]
@@ -133,7 +127,7 @@ class CoffObjects:
         self.leaders[sections.linked != NO_ROW] = NO_ROW
         heads = np.flatnonzero((sections.flags & coff.SCN_LNK_COMDAT != 0) & (sections.linked == NO_ROW))
         sections.group[heads] = np.arange(len(heads))
-        sections.group[:] = sections.group[last_ancestors(sections.linked)]
+        sections.group[:] = sections.group[_last_ancestors(sections.linked)]
         is_external = np.append(symbols.binding != Binding.LOCAL, False)[self.leaders[heads]]
         signatures = np.where(is_external, np.append(symbols.name, NO_NAME)[self.leaders[heads]], NO_NAME)
         return Groups(sections.file[heads], signatures.astype(np.int32))
@@ -141,8 +135,8 @@ class CoffObjects:
     def _define_weak_externals(self, symbols: Symbols, names: Names) -> None:
         """A weak external falls back on its default. If that is defined here, it is a weak definition."""
         is_weak = (symbols.binding == Binding.WEAK) & (symbols.section == UNDEFINED)
-        self.weak_externals = np.flatnonzero(is_weak & (self.raw.records["auxiliaries"][self._records] > 0))
-        tags = self.raw.records["tag"][self._records[self.weak_externals] + 1]
+        self.weak_externals = np.flatnonzero(is_weak & (self.raw.field("auxiliaries", self._records) > 0))
+        tags = self.raw.field("tag", self._records[self.weak_externals] + 1)
         self.weak_defaults = self.symbol_at(symbols.file[self.weak_externals], tags)
         is_here = symbols.section[self.weak_defaults] >= 0
         for column in (symbols.section, symbols.value, symbols.kind):
@@ -174,7 +168,7 @@ class CoffObjects:
             sections.traits[symbols.section[rows[is_asked]]] |= Trait.RETAIN.value
 
 
-def last_ancestors(parents: Ints) -> Ints:
+def _last_ancestors(parents: Ints) -> Ints:
     """For each section, the end of its chain of parents. A circle, which no linker takes, ends anywhere."""
     ancestors = np.where(parents == NO_ROW, np.arange(len(parents)), parents)
     for _ in range(len(parents).bit_length()):

@@ -1,4 +1,4 @@
-"""ELF objects that carry intermediate code for link-time optimisation."""
+"""ELF and COFF objects that carry intermediate code for link-time optimisation."""
 
 import re
 import sys

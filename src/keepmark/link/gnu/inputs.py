@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keepmark.errors import KeepmarkError
-from keepmark.link.elf.arguments import INPUT, Argument
+from keepmark.link.arguments import INPUT, Argument, last_value, values_of
 from keepmark.link.inputs import InputFiles
 from keepmark.link.script.model import Script
 from keepmark.link.script.parser import Parser
@@ -46,11 +46,11 @@ class Inputs(InputFiles):
         self._whole: set[int] = set()
 
     def read_arguments(self, arguments: Sequence[Argument], default_script: str | None) -> None:
-        self._sysroot = next((value for name, value, _ in reversed(arguments) if name == "sysroot"), "")
-        self._folders = [self._rooted(value) for name, value, _ in arguments if name == "library-path"]
+        self._sysroot = last_value(arguments, "sysroot")
+        self._folders = list(map(self._rooted, values_of(arguments, "library-path")))
         if default_script is not None:
             self._add_script(Source(Role.DEFAULT, DEFAULT_PATH, DEFAULT_PATH, default_script))
-        has_script = any(argument.name == "script" for argument in arguments)
+        has_script = bool(values_of(arguments, "script"))
         is_raw = False
         for name, value, _ in arguments:
             if name == "format":

@@ -1,9 +1,8 @@
 """Splitting a GNU-style linker command line into options, their values, and inputs."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-INPUT = ""
+from keepmark.link.arguments import INPUT, Argument
 
 LONG_NAMES = {
     "b": "format",
@@ -52,12 +51,6 @@ WORDS_WITH_VALUE = """
 NAMES_WITH_VALUE = frozenset([*LETTERS_WITH_VALUE, *WORDS_WITH_VALUE.split()])
 # Long options that would otherwise read as a letter and its value
 LONG_FLAGS = frozenset({"unique", "omagic", "cref", "fork"})
-
-
-class Argument(NamedTuple):
-    name: str  # the long name with no dashes, or INPUT
-    value: str
-    words: tuple[str, ...]  # as they were given
 
 
 def split_arguments(words: Sequence[str]) -> Iterator[Argument]:

@@ -1,0 +1,1 @@
+"""The command lines and inputs of linkers with GNU-style options, whether they write ELF or PE."""
