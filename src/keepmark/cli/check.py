@@ -15,6 +15,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from keepmark.cli.options import add_policy
 from keepmark.errors import KeepmarkError
 from keepmark.explain.answers import Check
 from keepmark.explain.check import check_record, check_units, merged
@@ -43,9 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="LINKER",
         help="predict the findings with bfd, gold, lld or mold; add -VERSION to choose one",
     )
-    parser.add_argument(
-        "--policy", metavar="FILE", help="use this file in place of the nearest keepmark.toml"
-    )
+    add_policy(parser)
     parser.add_argument(
         "--exit-zero", action="store_true", help="exit with 0 in spite of errors among the findings"
     )

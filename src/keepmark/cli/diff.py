@@ -9,7 +9,7 @@ examples:
 
 import argparse
 
-from keepmark.cli.limits import add_top, most_rows
+from keepmark.cli.options import add_top, most_rows
 from keepmark.explain.diff import diff
 from keepmark.record.locate import open_record
 from keepmark.render.diff import diff_json, diff_lines, diff_markdown

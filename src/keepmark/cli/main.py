@@ -62,6 +62,8 @@ def _dispatch(words: list[str]) -> int:
 
 
 def main() -> int:
+    if sys.getfilesystemencoding() != "utf-8":  # compilers write symbols in UTF-8, whatever the locale
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     try:
         status = _dispatch(sys.argv[1:])
         sys.stdout.flush()

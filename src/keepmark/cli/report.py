@@ -7,6 +7,7 @@ example:
 import argparse
 import os
 
+from keepmark.cli.options import add_policy
 from keepmark.errors import KeepmarkError
 from keepmark.explain.atlas import index_of, tree_of
 from keepmark.explain.check import check_record
@@ -17,7 +18,6 @@ from keepmark.explain.policy_file import find_policy
 from keepmark.explain.sizes import Scales
 from keepmark.explain.subjects import Catalogue
 from keepmark.files import replacing
-from keepmark.record.container import SUFFIX
 from keepmark.record.locate import open_record
 from keepmark.render.report import report_html
 
@@ -27,14 +27,12 @@ LARGEST_LISTED = 100
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("image", metavar="IMAGE", help="the linked file, or its record")
     parser.add_argument("-o", "--output", metavar="FILE.html", required=True)
-    parser.add_argument(
-        "--policy", metavar="FILE", help="use this file in place of the nearest keepmark.toml"
-    )
+    add_policy(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     record = open_record(arguments.image)
-    inputs = arguments.image, record.path, record.path.removesuffix(SUFFIX)
+    inputs = arguments.image, record.path, record.image_path
     if os.path.realpath(arguments.output) in map(os.path.realpath, inputs):
         raise KeepmarkError(f"{arguments.output}: the report would replace the image or its record")
     check = under_policy(check_record(record), [record], find_policy(arguments.policy))

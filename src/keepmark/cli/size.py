@@ -9,7 +9,7 @@ examples:
 import argparse
 import sys
 
-from keepmark.cli.limits import add_top, most_rows
+from keepmark.cli.options import add_top, most_rows
 from keepmark.explain.fates import Fates
 from keepmark.explain.kept import KeptNodes
 from keepmark.explain.sizes import Scales

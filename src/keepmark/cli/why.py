@@ -14,8 +14,9 @@ from keepmark.explain.subjects import Catalogue
 from keepmark.explain.why import why
 from keepmark.record.locate import open_record
 from keepmark.render.documents import document
+from keepmark.render.dot import why_dot
 from keepmark.render.terminal import printable
-from keepmark.render.why import why_dot, why_json, why_lines
+from keepmark.render.why import why_json, why_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

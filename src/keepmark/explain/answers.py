@@ -32,6 +32,14 @@ class Definition(NamedTuple):
     size: int | None
 
 
+class Account(NamedTuple):
+    reason: str
+    fix: str  # a clause, so that fixes can be joined
+
+    def as_sentences(self) -> "Account":
+        return Account(self.reason, f"{self.fix[0].upper()}{self.fix[1:]}.")
+
+
 class Check(NamedTuple):
     marks: list[Definition]
     findings: list[Finding]

@@ -21,12 +21,16 @@ class Chains:
 
     def to(self, row: int) -> list[Step]:
         """From its root to a kept definition, which ends the chain under its own name."""
-        nodes = self._record.nodes
         node = self._record.definitions.node[row]
-        path = path_to(node, nodes.parent)
-        *before, last = self.steps(path, [Edge(nodes.edge[each]) for each in path])
+        *before, last = (self.step(*stop) for stop in self.stops_to(node))
         name = self._catalogue.name_of(row)
         return [*before, last._replace(name=name, aliases=self.aliases(node, name))]
+
+    def stops_to(self, node: int) -> list[tuple[int, Edge]]:
+        """Those of the chain that explains a kept node."""
+        nodes = self._record.nodes
+        path = path_to(node, nodes.parent)
+        return self.stops(path, [Edge(nodes.edge[each]) for each in path])
 
     def steps(self, path: Sequence[int], edges: Sequence[Edge]) -> list[Step]:
         """`edges` holds the edge into each node of `path`."""

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from keepmark.explain.answers import KEPT, Check, Definition
 from keepmark.explain.codes import ERROR, NOTE, UNNEEDED, Cause
-from keepmark.explain.fates import Fates
+from keepmark.explain.fates import Fates, remoteness
 from keepmark.explain.handlers import missed_handlers
 from keepmark.explain.inferred import inferred_subjects, unwatched_files
-from keepmark.explain.losses import compiler_account
+from keepmark.explain.losses import compiler_account, compiler_title
 from keepmark.explain.subjects import Catalogue, Subject, shown_path
 from keepmark.link.facts import State
 from keepmark.objects.traits import NO_ROW, Binding, Trait
@@ -50,17 +50,8 @@ def check_units(units: Iterable[Unit]) -> list[Finding]:
             if marked.loss:
                 cause = Cause(marked.loss)
                 reason, fix = compiler_account(marked, cause).as_sentences()
-                findings.append(
-                    Finding(
-                        cause.value,
-                        _severity(marked, cause),
-                        marked.name,
-                        file,
-                        marked.line,
-                        _lost(marked, reason),
-                        fix,
-                    )
-                )
+                severity, message = _severity(marked, cause), _lost(marked, reason)
+                findings.append(Finding(cause.value, severity, marked.name, file, marked.line, message, fix))
     return in_order(findings)
 
 
@@ -94,10 +85,6 @@ def _distinct(fates: Fates, subjects: list[Subject]) -> list[Subject]:
             by_symbol.setdefault(subject.marked and subject.marked.symbol, subject)
         distinct += [subject for symbol, subject in by_symbol.items() if symbol or len(by_symbol) == 1]
     return distinct
-
-
-def remoteness(loss: Cause | None) -> int:
-    return {None: 0, Cause.OVERRIDDEN: 2, Cause.MEMBER_NOT_LOADED: 3}.get(loss, 1)
 
 
 def _findings_about(fates: Fates, subject: Subject, definition: Definition) -> Iterator[Finding]:
@@ -157,7 +144,6 @@ def _lost(marked: Marked, reason: str) -> str:
 
 def _ignored_marks(marked: Marked, unit: Unit, file: str | None, severity: str) -> Iterator[Finding]:
     compiler = unit.compiler
-    who = f"{compiler.family} {compiler.version} for {compiler.target}" if compiler else "the compiler"
     for mark in marked.ignored:
         if mark == "annotate":
             fix = "Build with clang, if a tool reads the annotation."
@@ -171,7 +157,7 @@ def _ignored_marks(marked: Marked, unit: Unit, file: str | None, severity: str) 
             fix = "Link with `-Wl,--require-defined`, or build with `keepmark run --enforce`."
         else:
             fix = "Use KEEP in a linker script, or `-Wl,-u`, or build with `keepmark run --enforce`."
-        message = f"{who} ignored `{mark}` on `{marked.name}`"
+        message = f"{compiler_title(compiler)} ignored `{mark}` on `{marked.name}`"
         weight = NOTE if mark == "annotate" else severity  # it keeps nothing
         yield Finding(Cause.ATTRIBUTE_IGNORED.value, weight, marked.name, file, marked.line, message, fix)
 

@@ -82,9 +82,7 @@ class Holds:
         ]
 
     def _told(self, node: int, gates: set[int]) -> list[Step]:
-        nodes = self._record.nodes
-        path = path_to(node, nodes.parent)
-        stops = self._kept.fates.chains.stops(path, [Edge(nodes.edge[each]) for each in path])
+        stops = self._kept.fates.chains.stops_to(node)
         return [self._kept.step(stop, edge) for stop, edge in stops[:-1] if stop in gates]
 
     def _can_cut(self, source: int, target: int, kind: int) -> bool:

@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from keepmark.explain.answers import LOST, Definition
-from keepmark.explain.check import check_record, remoteness
+from keepmark.explain.check import check_record
 from keepmark.explain.codes import Cause
-from keepmark.explain.fates import Fates
+from keepmark.explain.fates import Fates, remoteness
 from keepmark.explain.kept import KeptNodes
-from keepmark.explain.matching import Keyed, among, match
+from keepmark.explain.matching import Keyed, match
 from keepmark.explain.sizes import overheads
 from keepmark.explain.subjects import Catalogue, Subject
-from keepmark.graph.arrays import Ints
+from keepmark.graph.arrays import Ints, among
 from keepmark.graph.chain import path_to
-from keepmark.graph.kinds import NO_NODE, Edge
+from keepmark.graph.kinds import NO_NODE
 from keepmark.link.facts import LTO_OUTPUT
 from keepmark.objects.traits import NO_ROW
 from keepmark.record.reader import Record
@@ -245,10 +245,9 @@ class _Side:
     def _pull(self, head: int) -> Pull:
         if head not in self._pulls:
             kept, nodes = self._kept, self._record.nodes
-            path = path_to(head, nodes.parent)
-            *before, (_, edge) = kept.fates.chains.stops(path, [Edge(nodes.edge[each]) for each in path])
+            *before, (_, edge) = kept.fates.chains.stops_to(head)
             named = [node for node, _ in before if nodes.definition[node] != NO_ROW]
             source = kept.step(named[-1] if named else before[0][0]).name if before else None
-            roots = [] if named else kept.root_kinds(path[0])
+            roots = [] if named else kept.root_kinds(path_to(head, nodes.parent)[0])
             self._pulls[head] = Pull(source, kept.step(head).name, edge.label, roots)
         return self._pulls[head]

@@ -8,7 +8,7 @@ from keepmark.explain.codes import Cause
 from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import ROOT_PHRASES, UNREACHED, Edge, Root
-from keepmark.link.facts import NameTrait, State
+from keepmark.link.facts import NameTrait, State, bounds_of
 from keepmark.objects.traits import NO_ROW
 
 CAUSES_OF_STATES = {
@@ -23,6 +23,11 @@ CAUSES_OF_STATES = {
     State.LTO_INLINED: Cause.INLINED,
     State.LTO_UNTRACED: Cause.UNEXPLAINED,
 }
+
+
+def remoteness(loss: Cause | None) -> int:
+    """Of several definitions of a name, the least remote speaks for it."""
+    return {None: 0, Cause.OVERRIDDEN: 2, Cause.MEMBER_NOT_LOADED: 3}.get(loss, 1)
 
 
 class Fates:
@@ -46,7 +51,7 @@ class Fates:
         if cause in (Cause.UNREFERENCED, Cause.LTO_DROPPED) and subject.marked and subject.marked.is_folded:
             return Cause.FOLDED
         # The optimiser removes a constructor only by running it, or on finding that it does nothing.
-        if cause is Cause.LTO_DROPPED and not {"constructor", "destructor"}.isdisjoint(subject.marks):
+        if cause is Cause.LTO_DROPPED and subject.runs_by_itself:
             return Cause.FOLDED
         if cause in (Cause.UNREFERENCED, Cause.START_STOP_GC) and self._ignored_mark_would_keep(subject):
             return Cause.ATTRIBUTE_IGNORED
@@ -102,9 +107,8 @@ class Fates:
     def _loss_before_linking(self, subject: Subject) -> Cause:
         marked = subject.marked
         cause = Cause(marked.loss) if marked and marked.loss else Cause.UNEXPLAINED
-        if (
-            marked and marked.callers and not marked.loss
-        ):  # GCC can still list it after inlining its last call
+        # GCC can still list it after inlining its last call.
+        if marked and marked.callers and not marked.loss:
             cause = Cause.INLINED
         if cause in (Cause.INLINED, Cause.FOLDED) and not self._record.files[subject.file].is_loaded:
             return Cause.MEMBER_NOT_LOADED
@@ -139,8 +143,7 @@ class Fates:
             return False
         if "section" in marked.ignored and marked.section:
             wanted = catalogue.input_section(subject, marked.section)
-            bounds = (f"__start_{marked.section}", f"__stop_{marked.section}")
-            if any(catalogue.name_has(bound, NameTrait.REFERENCED) for bound in bounds):
+            if any(catalogue.name_has(bound, NameTrait.REFERENCED) for bound in bounds_of(marked.section)):
                 return True
             if catalogue.script.keeping(wanted, self._record.linker.name):
                 return True

@@ -6,6 +6,7 @@ import shlex
 
 from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.link.elf.rules import rules_of
+from keepmark.link.facts import bounds_of
 from keepmark.link.script.globs import literal_prefix
 from keepmark.link.script.model import Pattern
 from keepmark.link.script.sources import DEFAULT_PATH
@@ -120,7 +121,7 @@ def _can_enforce(catalogue: Catalogue, subject: Subject) -> bool:
 def is_held(catalogue: Catalogue, subject: Subject) -> bool:
     """Whether garbage collection would leave it alone, once the linker has it."""
     record, marked = catalogue.record, subject.marked
-    if not record.options.get("gc_sections") or not {"constructor", "destructor"}.isdisjoint(subject.marks):
+    if not record.options.get("gc_sections") or subject.runs_by_itself:
         return True
     if catalogue.name(subject).startswith(("-[", "+[")):  # an Objective-C class or category lists its methods
         return True
@@ -134,8 +135,8 @@ def is_held(catalogue: Catalogue, subject: Subject) -> bool:
     if record.format == "coff" and record.linker.name == "lld" and catalogue.has_section(subject):
         return not record.sections.flags[record.section_of(subject.row)] & SCN_LNK_COMDAT
     if marked and marked.section and record.format == "elf" and rules_of(record.linker).start_stop != "never":
-        bounds = (f"__start_{marked.section}", f"__stop_{marked.section}")
-        if not record.options.get("start_stop_gc") and any(map(record.name_number, bounds)):
+        is_read = any(map(record.name_number, bounds_of(marked.section)))
+        if is_read and not record.options.get("start_stop_gc"):
             return True
     return catalogue.script.keeping(catalogue.input_section(subject), record.linker.name) is not None
 

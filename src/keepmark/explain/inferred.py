@@ -76,14 +76,6 @@ def inferred(catalogue: Catalogue, row: int) -> Subject | None:
     subject = catalogue.subject(row)
     source = subject.unit.source if subject.unit else record.name(record.definitions.source[row])
     is_function = catalogue.is_function(subject)
-    marked = Marked(
-        catalogue.name_of(row),
-        record.symbol(row),
-        source,
-        0,
-        is_function,
-        is_external,
-        marks,
-        name if is_placed else None,
-    )
+    names, placed_in = (catalogue.name_of(row), record.symbol(row)), name if is_placed else None
+    marked = Marked(*names, source, 0, is_function, is_external, marks, placed_in)
     return subject._replace(marked=marked)

@@ -1,10 +1,8 @@
 """For each way of being lost: the reason in plain words, and the fix."""
 
-import re
 from collections.abc import Callable
-from functools import lru_cache
-from typing import NamedTuple
 
+from keepmark.explain.answers import Account
 from keepmark.explain.codes import UNNEEDED, Cause
 from keepmark.explain.holding import (
     is_flagless_common,
@@ -12,26 +10,17 @@ from keepmark.explain.holding import (
     keep_statement,
     undefined_option,
     ways_to_hold,
-    whole_archive_fix,
 )
-from keepmark.explain.inferred import has_category
+from keepmark.explain.members import member_not_loaded
+from keepmark.explain.slips import missing_extern_c, mistyped_section
 from keepmark.explain.subjects import Catalogue, Subject
-from keepmark.link.facts import NameTrait
+from keepmark.link.facts import bounds_of
 from keepmark.link.script.sources import DEFAULT_PATH
 from keepmark.objects.traits import NO_ROW, Binding, Trait
-from keepmark.record.reader import Record
 from keepmark.requests import owner_in
-from keepmark.source.model import Marked
+from keepmark.source.model import Compiler, Marked
 
 INIT_SECTIONS = {"constructor": ".init_array", "destructor": ".fini_array"}
-
-
-class Account(NamedTuple):
-    reason: str
-    fix: str  # a clause, so that fixes can be joined
-
-    def as_sentences(self) -> "Account":
-        return Account(self.reason, f"{self.fix[0].upper()}{self.fix[1:]}.")
 
 
 def account(catalogue: Catalogue, subject: Subject, cause: Cause) -> Account:
@@ -46,6 +35,10 @@ def _as_requested(marked: Marked) -> Account:
         f"it is kept only with {owners}, which is not in the image" if owners else "nothing live refers to it"
     )
     return Account(reason, "nothing to do: its annotation asks for this")
+
+
+def compiler_title(compiler: Compiler | None) -> str:
+    return f"{compiler.family} {compiler.version} for {compiler.target}" if compiler else "the compiler"
 
 
 def compiler_account(marked: Marked, cause: Cause) -> Account:
@@ -103,63 +96,13 @@ def _folded(_: Catalogue, subject: Subject) -> Account:
 
 def _attribute_ignored(catalogue: Catalogue, subject: Subject) -> Account:
     assert subject.marked
-    compiler = subject.compiler
-    who = f"{compiler.family} {compiler.version} for {compiler.target}" if compiler else "the compiler"
+    who = compiler_title(subject.compiler)
     if "section" in subject.marked.ignored:
         return Account(
             f"{who} ignored `section`, so it is not in `{subject.marked.section}`, and nothing refers to it",
             "define it outside the template, or as an explicit specialisation, where `section` works",
         )
     return Account(f"{who} ignored `retain`, and nothing refers to it", ways_to_hold(catalogue, subject))
-
-
-def _member_not_loaded(catalogue: Catalogue, subject: Subject) -> Account:
-    record = catalogue.record
-    file = record.files[subject.file]
-    reason = f"nothing made the linker load {file.label}"
-    winner = record.definitions.winner[subject.row] if subject.row != NO_ROW else NO_ROW
-    rival = NO_ROW if winner == subject.row else winner
-    if rival != NO_ROW:
-        weak = "weak " if record.definitions.binding[rival] == Binding.WEAK else ""
-        where = catalogue.whereabouts(catalogue.subject(rival))
-        reason = f"the {weak}definition in {where} met every need for the name, so {reason}"
-    handle = _handle(record, subject)
-    if handle == NO_ROW and record.format == "macho" and has_category(catalogue, subject.file):
-        reason += ": a category defines no name that other code asks for"
-        fix = f"{whole_archive_fix(record, file.path)}, or add `-ObjC` for every archive"
-    elif handle == NO_ROW:
-        fix = f"link {file.member} itself, or {whole_archive_fix(record, file.path)}"
-    else:
-        fix = f"link with {undefined_option(record, record.symbol(handle))}"
-    if rival != NO_ROW and record.definitions.binding[rival] != Binding.WEAK:
-        fix = f"remove the other definition, or make it weak and {fix}"
-    elif subject.row not in (handle, NO_ROW) and rival == NO_ROW and not is_held(catalogue, subject):
-        fix += f"; then {ways_to_hold(catalogue, subject)}"
-    return Account(reason, fix)
-
-
-def _handle(record: Record, subject: Subject) -> int:
-    """A definition by which `-u` would load the member."""
-    return (
-        subject.row
-        if subject.row != NO_ROW and _is_handle(record, subject.row)
-        else _best_handle(record, subject.file)
-    )
-
-
-def _is_handle(record: Record, row: int) -> bool:
-    """Whether it is the only definition of its name, so that asking for the name loads its member."""
-    definitions = record.definitions
-    is_free = definitions.binding[row] != Binding.LOCAL and definitions.winner[row] == NO_ROW
-    return is_free and len(record.rows_named(definitions.name[row])) == 1
-
-
-@lru_cache(maxsize=1)  # a member's marks are described one after another
-def _best_handle(record: Record, file: int) -> int:
-    rows = (row for row in record.rows_by_file.get(file, ()) if _is_handle(record, row))
-    return min(
-        rows, key=lambda row: (record.definitions.binding[row], record.definitions.size[row]), default=NO_ROW
-    )
 
 
 def _overridden(catalogue: Catalogue, subject: Subject) -> Account:
@@ -206,7 +149,7 @@ def _lto_dropped(catalogue: Catalogue, subject: Subject) -> Account:
             "it was inlined, and link-time optimisation removed every caller", "call it from live code"
         )
     reason = "link-time optimisation saw no use of it"
-    if hint := _missing_extern_c(catalogue, subject):
+    if hint := missing_extern_c(catalogue, subject):
         return Account(f"{reason}: {hint.reason}", hint.fix)
     reason += ", and removed it before the linker's roots applied"
     if not subject.marked and catalogue.is_external(subject):
@@ -222,7 +165,7 @@ def _start_stop_gc(catalogue: Catalogue, subject: Subject) -> Account:
     fix = ways_to_hold(catalogue, subject)
     if catalogue.record.format != "elf":
         return Account(reason, fix)
-    if any(each.name in (f"__start_{name}", f"__stop_{name}") for each in catalogue.script.assignments):
+    if any(each.name in bounds_of(name) for each in catalogue.script.assignments):
         return Account(reason, fix)
     option = "link with `-Wl,-z,nostart-stop-gc`"
     return Account(reason, f"{fix}, or {option}" if fix.startswith(("add", "write", "compile")) else option)
@@ -255,7 +198,7 @@ def _unreferenced(catalogue: Catalogue, subject: Subject) -> Account:
     if subject.row == NO_ROW:
         return Account("it was inlined, and the linker collected every caller", "call it from live code")
     reason = "nothing live refers to it"
-    if hint := _missing_extern_c(catalogue, subject) or _mistyped_section(catalogue, subject):
+    if hint := missing_extern_c(catalogue, subject) or mistyped_section(catalogue, subject):
         return Account(f"{reason}: {hint.reason}", hint.fix)
     for mark, table in INIT_SECTIONS.items():
         if mark in subject.marks and catalogue.own_script:
@@ -275,52 +218,6 @@ def _unreferenced(catalogue: Catalogue, subject: Subject) -> Account:
             "does not bind MinGW's linkers" if is_mingw else "protects only external names on COFF"
         )
     return Account(reason, ways_to_hold(catalogue, subject))
-
-
-def _missing_extern_c(catalogue: Catalogue, subject: Subject) -> Account | None:
-    record = catalogue.record
-    symbol, plain = record.symbol(subject.row), catalogue.name(subject).rpartition("::")[2]
-    if not catalogue.without_prefix(symbol).startswith(("_Z", "?")) or not catalogue.is_function(subject):
-        return None
-    rival = catalogue.winner_named(catalogue.symbol_prefix + plain)
-    if (
-        rival == NO_ROW
-        and catalogue.name_has(catalogue.symbol_prefix + plain, NameTrait.REFERENCED)
-        and catalogue.name(subject) == plain
-    ):
-        return Account(
-            f"its symbol is `{symbol}`, and other code asks for `{plain}`", 'declare it `extern "C"`'
-        )
-    if rival != NO_ROW and record.definitions.binding[rival] == Binding.WEAK:
-        where = catalogue.whereabouts(catalogue.subject(rival))
-        return Account(
-            f"its symbol is `{symbol}`, so it does not replace the weak `{plain}` in {where}",
-            'declare it `extern "C"`',
-        )
-    return None
-
-
-def _mistyped_section(catalogue: Catalogue, subject: Subject) -> Account | None:
-    record, asked = catalogue.record, subject.marked and subject.marked.section
-    if not asked or catalogue.script.placing(catalogue.input_section(subject), record.linker.name):
-        return None
-    from difflib import get_close_matches
-
-    bounded = {record.name(number).removeprefix("__start_") for number in record.names_holding("\0__start_")}
-    kept = {
-        each.section
-        for each in catalogue.script.patterns
-        if each.keep and re.fullmatch(r"[\w.]+", each.section)
-    }
-    for meant in get_close_matches(asked, sorted(bounded | kept), n=1, cutoff=0.85):
-        if meant != asked:
-            keeper = "whose bounds the program reads" if meant in bounded else "which the script keeps"
-            hold = ways_to_hold(catalogue, subject)
-            return Account(
-                f"its section is `{asked}`, not `{meant}`, {keeper}",
-                f'write `section("{meant}")` if that was meant; otherwise {hold}',
-            )
-    return None
 
 
 def _unexplained(catalogue: Catalogue, subject: Subject) -> Account:
@@ -343,7 +240,7 @@ ACCOUNTS: dict[Cause, Callable[[Catalogue, Subject], Account]] = {
     Cause.INLINED: _inlined,
     Cause.FOLDED: _folded,
     Cause.ATTRIBUTE_IGNORED: _attribute_ignored,
-    Cause.MEMBER_NOT_LOADED: _member_not_loaded,
+    Cause.MEMBER_NOT_LOADED: member_not_loaded,
     Cause.OVERRIDDEN: _overridden,
     Cause.LTO_DROPPED: _lto_dropped,
     Cause.START_STOP_GC: _start_stop_gc,

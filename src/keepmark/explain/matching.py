@@ -9,7 +9,7 @@ import numpy as np
 from keepmark.demangle import without_suffix
 from keepmark.explain.sizes import kept_mask
 from keepmark.explain.subjects import Catalogue
-from keepmark.graph.arrays import Ints, Mask
+from keepmark.graph.arrays import Ints, Mask, among
 from keepmark.objects.traits import Trait
 
 RUST_HASH = re.compile(rb"17h[0-9a-f]{16}E$")
@@ -40,12 +40,6 @@ def match(old: Catalogue, new: Catalogue) -> tuple[Keyed, Keyed]:
     old_rows = _one_a_node(old, kept[0], among(keys[0][kept[0]], keys[1][kept[1]]))
     new_rows = _one_a_node(new, kept[1], among(keys[1][kept[1]], keys[0][kept[0]]))
     return Keyed(keys[0], old_rows), Keyed(keys[1], new_rows)
-
-
-def among(keys: Ints, others: Ints) -> Mask:
-    ordered = np.append(np.sort(others), -1)
-    found: Mask = ordered[np.searchsorted(ordered[:-1], keys)] == keys
-    return found
 
 
 def _name_keys(catalogue: Catalogue, numbers: dict[bytes, int]) -> Ints:

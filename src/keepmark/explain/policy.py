@@ -8,6 +8,7 @@ from keepmark.explain import lookup
 from keepmark.explain.answers import Check, Definition
 from keepmark.explain.check import in_order
 from keepmark.explain.codes import (
+    DESCRIPTIONS,
     ERROR,
     FORBIDDEN_PRESENT,
     NOTE,
@@ -60,13 +61,9 @@ def _not_allowed(check: Check, policy: Policy) -> Iterator[Finding]:
         names |= {finding.name for finding in check.findings if _fits(pattern, finding.name)}
         allowed |= names
         if not names:
-            message, line = (
-                f"`{pattern}` in `allow` matches no marked definition",
-                policy.line_of("allow", pattern),
-            )
-            yield Finding(
-                UNUSED_ALLOW, NOTE, pattern, policy.path, line, message, "Correct it, or remove it."
-            )
+            message = f"`{pattern}` in `allow` matches no marked definition"
+            place = policy.path, policy.line_of("allow", pattern)
+            yield Finding(UNUSED_ALLOW, NOTE, pattern, *place, message, DESCRIPTIONS[UNUSED_ALLOW].remedy)
     yield from (each for each in check.findings if not (each.code in LOSSES and each.name in allowed))
 
 
@@ -75,7 +72,7 @@ class _Gate:
         self._record, self._policy = record, policy
         self._catalogue = Catalogue(record)
         self._fates = Fates(self._catalogue)
-        self._image = record.path.removesuffix(".keepmark") if is_one_of_several else "the image"
+        self._image = record.image_path if is_one_of_several else "the image"
 
     def missing(self) -> Iterator[Finding]:
         for pattern in self._policy.require:
@@ -114,16 +111,8 @@ class _Gate:
                 where = "" if key.lower() == TOTAL else f" of {key}"
                 excess = f"{size - limit:,} over the budget of {limit:,}"
                 message = f"{self._image} takes {in_bytes(size)}{where}, {excess}"
-                fix = "See what costs most with `keepmark size`, or what grew with `keepmark diff`."
-                yield Finding(
-                    OVER_BUDGET,
-                    ERROR,
-                    key,
-                    self._policy.path,
-                    self._policy.line_of("budget", key),
-                    message,
-                    fix,
-                )
+                place = self._policy.path, self._policy.line_of("budget", key)
+                yield Finding(OVER_BUDGET, ERROR, key, *place, message, DESCRIPTIONS[OVER_BUDGET].remedy)
 
     def _matching(self, pattern: str) -> list[Subject]:
         """Stricter than `why`, to which `free` may also mean `pool::free`."""

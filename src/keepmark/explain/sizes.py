@@ -10,10 +10,10 @@ import numpy as np
 from keepmark.explain.kept import Amount, KeptNodes
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.dominators import Dominators, retained_by_group
-from keepmark.graph.kinds import Root
-from keepmark.link.facts import State
+from keepmark.graph.kinds import UNREACHED, Root
 from keepmark.objects.traits import NO_ROW
 from keepmark.record.footprint import Footprint, Region
+from keepmark.record.kept import is_kept, node_files
 from keepmark.record.reader import Record
 
 SHARED_BY_ROOTS = "(shared by several roots)"
@@ -61,18 +61,7 @@ def overheads(footprint: Footprint) -> Iterator[Row]:
 def kept_mask(record: Record) -> Mask:
     """By node."""
     states = np.asarray(record.sections.state)[np.asarray(record.nodes.section)]
-    kept: Mask = (states == State.KEPT) & (np.asarray(record.nodes.cause) > 0) | (
-        states == State.KEPT_UNEXPLAINED
-    )
-    return kept
-
-
-def node_files(record: Record) -> Ints:
-    """After LTO, a named node belongs to the input that it came from."""
-    files: Ints = np.array(record.sections.file, np.int64).take(record.nodes.section)
-    rows = np.asarray(record.nodes.definition)
-    files[rows != NO_ROW] = np.take(record.definitions.file, rows[rows != NO_ROW])
-    return files
+    return is_kept(states, np.asarray(record.nodes.cause) != UNREACHED)
 
 
 class Scales:

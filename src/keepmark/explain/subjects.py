@@ -31,6 +31,10 @@ class Subject(NamedTuple):
         return self.marked.marks if self.marked else ()
 
     @property
+    def runs_by_itself(self) -> bool:
+        return "constructor" in self.marks or "destructor" in self.marks
+
+    @property
     def compiler(self) -> Compiler | None:
         return self.unit.compiler if self.unit else None
 

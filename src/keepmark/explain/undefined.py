@@ -50,13 +50,8 @@ def _would_be_entries(fates: Fates, symbol: str, section: str) -> Iterator[Findi
             yield _finding(entry.cause, symbol, entry, reason, entry.fix)
         else:
             reason = f"`{entry.name}` is in section `{section}`, but no output section has that name"
-            yield _finding(
-                UNDEFINED_SYMBOL,
-                symbol,
-                entry,
-                reason,
-                f"Give the linker script an output section `{section}`.",
-            )
+            fix = f"Give the linker script an output section `{section}`."
+            yield _finding(UNDEFINED_SYMBOL, symbol, entry, reason, fix)
     if section in by_section:
         return
     near = get_close_matches(section, by_section, n=1, cutoff=0.8)
@@ -65,15 +60,8 @@ def _would_be_entries(fates: Fates, symbol: str, section: str) -> Iterator[Findi
         yield _finding(UNDEFINED_SYMBOL, symbol, entry, reason, f'Write `section("{section}")`.')
     if not near:
         message = f"`{symbol}` is undefined: no input has a section named `{section}`"
-        yield Finding(
-            UNDEFINED_SYMBOL,
-            ERROR,
-            symbol,
-            None,
-            None,
-            message,
-            "Link an entry of the table, or declare its bounds `weak`.",
-        )
+        fix = "Link an entry of the table, or declare its bounds `weak`."
+        yield Finding(UNDEFINED_SYMBOL, ERROR, symbol, None, None, message, fix)
 
 
 def _would_be_definitions(fates: Fates, symbol: str) -> Iterator[Finding]:

@@ -33,7 +33,6 @@ def why(catalogue: Catalogue, name: str, is_thorough: bool) -> Why:
         holds = Holds(KeptNodes(fates), math.inf).in_full(nodes)
     else:
         is_large = len(record.flow.referrer) > LARGE_LINK_EDGES
-        holds = Holds(KeptNodes(fates), STEPS_IN_A_LARGE_LINK if is_large else STEPS_IN_A_SMALL_LINK).of(
-            nodes
-        )
+        steps = STEPS_IN_A_LARGE_LINK if is_large else STEPS_IN_A_SMALL_LINK
+        holds = Holds(KeptNodes(fates), steps).of(nodes)
     return Why(list(zip(chained, holds, strict=True)), fates.describe_all(others))

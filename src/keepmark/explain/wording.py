@@ -2,6 +2,7 @@
 
 from keepmark.explain.cuts import Cut, Reference
 from keepmark.explain.kept import Amount
+from keepmark.link.facts import base_name
 
 MOST_REFERENCES = 4
 ROOT_REMOVALS = {
@@ -22,7 +23,7 @@ def amount_phrase(amount: Amount) -> str:
 
 
 def reference_phrase(reference: Reference) -> str:
-    where = reference.file or reference.object.rpartition("/")[2]
+    where = reference.file or base_name(reference.object)
     if reference.source is None:
         return (
             f"{' and '.join(map(ROOT_REMOVALS.__getitem__, reference.roots))} `{reference.target}` ({where})"

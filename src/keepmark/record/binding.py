@@ -29,7 +29,7 @@ def bind(link: Link, units: Mapping[int, tuple[Unit, ...]]) -> Iterator[Compiled
 
 def merged_units(link: Link, states: Ints, units: Mapping[int, tuple[Unit, ...]]) -> list[Unit]:
     """The units of what `ld -r` makes of this link, where statics of one name come to share an object."""
-    definitions, orders = link.definitions, np.array([file.order for file in link.files])
+    definitions, orders = link.definitions, link.file_order
     is_copied = (definitions.binding == Binding.LOCAL) & (
         states[link.nodes.section[definitions.node]] == State.KEPT
     )

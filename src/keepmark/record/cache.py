@@ -158,17 +158,8 @@ def _read(path: str) -> Entry:
 
 def _agreed(entries: list[Entry]) -> tuple[Unit, ...] | None:
     known = [entry.units for entry in entries if entry.units is not None]
-    if len(known) < len(entries):
-        return None
-    if (
-        len(
-            {
-                tuple((unit.definitions, unit.findings, unit.uncarried_options) for unit in units)
-                for units in known
-            }
-        )
-        != 1
-    ):
+    marks = {tuple((u.definitions, u.findings, u.uncarried_options) for u in units) for units in known}
+    if len(known) < len(entries) or len(marks) != 1:
         return None
     here = os.getcwd()  # copies of one project agree on all but their folder
     return max(known, key=lambda units: sum(len(os.path.commonpath([here, u.directory])) for u in units))

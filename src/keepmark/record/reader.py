@@ -8,7 +8,7 @@ from functools import cached_property
 from keepmark.link.facts import InputFile, Linker
 from keepmark.link.script.sources import Source
 from keepmark.objects.traits import NO_ROW
-from keepmark.record.container import Container
+from keepmark.record.container import SUFFIX, Container
 from keepmark.record.footprint import Footprint
 from keepmark.record.schema import (
     Column,
@@ -27,7 +27,7 @@ from keepmark.source.model import Finding, Unit
 
 class Record:
     def __init__(self, path: str) -> None:
-        self.path = path
+        self.path, self.image_path = path, path.removesuffix(SUFFIX)
         self.container = Container(path)
         self._numbers: dict[str, int | None] = {}
         try:

@@ -39,7 +39,6 @@ def as_linked_by(record: Record, linker: Linker) -> Record:
         raise KeepmarkError(f"{record.path}: only an ELF link can be predicted for another linker")
     link = load_link(record)._replace(scripts=_scripts_for(record, linker))
     outcome = predict(link, rule(link, linker))
-    roots = outcome.ruling.roots
     predicted = copy.copy(record)
     predicted.linker, predicted.scripts, predicted.has_folded_code = linker, link.scripts, False
     predicted.sections = record.sections._replace(
@@ -48,10 +47,7 @@ def as_linked_by(record: Record, linker: Linker) -> Record:
     cause, parent, edge = map(_column, outcome.marking)
     predicted.nodes = record.nodes._replace(cause=cause, parent=parent, edge=edge)
     predicted.edges = record.edges._replace(followed=_column(outcome.ruling.follows))
-    predicted.roots = RootTable(
-        _column(np.concatenate(list(roots.values()))),
-        _column(np.repeat(list(roots), list(map(len, roots.values())))),
-    )
+    predicted.roots = RootTable(*map(_column, outcome.ruling.root_columns()))
     predicted.flow = FlowTable(**{name: _column(each) for name, each in index_flow(link, outcome).items()})
     return predicted
 

@@ -15,6 +15,7 @@ from keepmark.objects.elf.merged import Constants
 from keepmark.objects.layout import Layout, OutputSection
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.record.footprint import Footprint, Output, Region
+from keepmark.record.kept import is_kept, node_files
 
 
 class Weighing(NamedTuple):
@@ -23,21 +24,8 @@ class Weighing(NamedTuple):
     weights: Ints  # by node
 
 
-def kept_sections(outcome: Outcome) -> Mask:
-    kept: Mask = (outcome.states == State.KEPT) | (outcome.states == State.KEPT_UNEXPLAINED)
-    return kept
-
-
 def kept_nodes(link: Link, outcome: Outcome) -> Mask:
-    states = outcome.states[link.nodes.section]
-    kept: Mask = ((states == State.KEPT) & outcome.marking.live) | (states == State.KEPT_UNEXPLAINED)
-    return kept
-
-
-def node_files(link: Link) -> Ints:
-    """After LTO, a named node belongs to the input that it came from."""
-    named = np.append(link.definitions.file, NO_ROW)[link.nodes.definition]
-    return np.where(named == NO_ROW, link.sections.file[link.nodes.section], named)
+    return is_kept(outcome.states[link.nodes.section], outcome.marking.live)
 
 
 def weigh(
@@ -51,7 +39,8 @@ def weigh(
     sections, homes = link.sections, link.nodes.section
     has_own_script = any(source.role == Role.MAIN for source in link.scripts)
     script = parse_scripts(link.scripts) if has_own_script else Script()
-    takes_room = kept_sections(outcome) & sections.has(Trait.ALLOC) & (outcome.folded_into == NO_ROW)
+    is_in_image = (outcome.states == State.KEPT) | (outcome.states == State.KEPT_UNEXPLAINED)
+    takes_room = is_in_image & sections.has(Trait.ALLOC) & (outcome.folded_into == NO_ROW)
     rows = np.flatnonzero(takes_room & ~sections.has(Trait.UNWIND) & (sections.size > 0))
     outputs = np.full(len(takes_room), NO_ROW, np.int32)
     gives_way = sections.has(Trait.MERGE)

@@ -19,7 +19,7 @@ from keepmark.objects.traits import NO_ROW
 from keepmark.record import container
 from keepmark.record.binding import bind
 from keepmark.record.flow import index_flow
-from keepmark.record.schema import Image
+from keepmark.record.schema import Image, RootTable
 from keepmark.record.weighing import Weighing, weigh
 from keepmark.source.model import Finding, Unit
 
@@ -69,7 +69,6 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str)
 
 
 def _tables(link: Link, outcome: Outcome, weighing: Weighing) -> dict[str, Mapping[str, ArrayLike]]:
-    roots = outcome.ruling.roots
     return {
         "sections": {
             **link.sections._asdict(),
@@ -93,10 +92,7 @@ def _tables(link: Link, outcome: Outcome, weighing: Weighing) -> dict[str, Mappi
             "kind": link.edges.kinds,
             "followed": outcome.ruling.follows,
         },
-        "roots": {
-            "node": np.concatenate(list(roots.values())),
-            "kind": np.repeat(list(roots), list(map(len, roots.values()))),
-        },
+        "roots": dict(zip(RootTable._fields, outcome.ruling.root_columns(), strict=True)),
     }
 
 

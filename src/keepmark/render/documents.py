@@ -1,7 +1,6 @@
 """Answers as JSON."""
 
 import json
-from collections.abc import Sequence
 from typing import Any
 
 from keepmark.explain.answers import Check, Definition
@@ -15,10 +14,6 @@ def document(fields: dict[str, Any]) -> str:
 
 def definition_json(definition: Definition) -> dict[str, Any]:
     return definition._asdict() | {"chain": [step._asdict() for step in definition.chain]}
-
-
-def why_json(definitions: Sequence[Definition], suggestions: Sequence[str]) -> dict[str, Any]:
-    return {"definitions": list(map(definition_json, definitions)), "suggestions": list(suggestions)}
 
 
 def check_json(check: Check) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from keepmark.explain.atlas import NONE, Index, Tree
 from keepmark.explain.codes import DESCRIPTIONS, ERROR
 from keepmark.explain.sizes import Sizes
 from keepmark.graph.kinds import EDGE_PHRASES, ROOT_PHRASES
+from keepmark.link.facts import base_name
 from keepmark.record.reader import Record
 from keepmark.render.terminal import counted, printable
 
@@ -34,7 +35,7 @@ def report_html(record: Record, check: Check, largest: Sizes, tree: Tree, index:
         for mark, entry in zip(check.marks, entries, strict=True)
     ]
     return environment.get_template("report.html").render(
-        image=os.path.basename(record.path).removesuffix(".keepmark"),
+        image=os.path.basename(record.image_path),
         linker=record.linker.title,
         version=__version__,
         check=check,
@@ -60,7 +61,7 @@ def _page_data(record: Record, tree: Tree, index: Index) -> dict[str, Any]:
     return {
         "tree": tree._replace(name=_safe(tree.name))._asdict(),
         "index": index._replace(name=_safe(index.name), symbol=[])._asdict(),
-        "files": _safe([file.label.rpartition("/")[2] for file in record.files]),
+        "files": _safe([base_name(file.label) for file in record.files]),
         "regions": _safe([region.name for region in record.footprint.regions]),
         "total": record.footprint.total,
         "edges": {edge.value: phrase for edge, phrase in EDGE_PHRASES.items()},

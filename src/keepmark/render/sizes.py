@@ -7,7 +7,9 @@ from typing import Any
 
 from keepmark.explain.sizes import Row, Sizes
 from keepmark.explain.wording import in_bytes
+from keepmark.link.facts import base_name
 from keepmark.render.terminal import counted, printable, styled
+from keepmark.render.text import also_called
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 MOST_ALIASES = 2
@@ -41,13 +43,9 @@ def size_lines(sizes: Sizes) -> Iterator[str]:
 
 
 def _description(row: Row) -> str:
-    words = row.name
-    if row.aliases:
-        more = ", ..." if len(row.aliases) > MOST_ALIASES else ""
-        words += f" (also {', '.join(row.aliases[:MOST_ALIASES])}{more})"
-    if row.roots:
-        words += f" [{', '.join(row.roots)}]"
-    return printable(words) + (f"  {styled(row.object.rpartition('/')[2], 'dim')}" if row.object else "")
+    roots = f" [{', '.join(row.roots)}]" if row.roots else ""
+    where = f"  {styled(base_name(row.object), 'dim')}" if row.object else ""
+    return printable(row.name) + also_called(row.aliases, MOST_ALIASES) + roots + where
 
 
 def size_json(sizes: Sizes) -> dict[str, Any]:

@@ -4,15 +4,11 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from keepmark.explain.answers import KEPT, Check, Definition, Step
-from keepmark.explain.codes import ERROR, NOTE, Cause, Description
-from keepmark.graph.kinds import EDGE_PHRASES
+from keepmark.explain.answers import KEPT, Check
+from keepmark.explain.codes import ERROR, NOTE, Description
 from keepmark.render.terminal import counted, printable, styled
 from keepmark.source.model import Finding
 
-PHRASES = {edge.label: phrase for edge, phrase in EDGE_PHRASES.items()}
-MOST_TWINS = 3
-MOST_ALIASES = 3
 WIDTH = 100
 
 
@@ -38,44 +34,10 @@ def check_lines(check: Check) -> Iterator[str]:
 
 def finding_lines(finding: Finding) -> Iterator[str]:
     severity = styled(f"{finding.severity}:", "red" if finding.severity == ERROR else "cyan")
-    place = _place(finding.file, finding.line)
-    yield f"{place} {severity} {printable(finding.message)} {_code(finding.code)}"
+    where = place(finding.file, finding.line)
+    yield f"{where} {severity} {printable(finding.message)} {code_tag(finding.code)}"
     if finding.fix:
-        yield _fix(finding.fix)
-
-
-def why_lines(definitions: Sequence[Definition]) -> Iterator[str]:
-    twins: Counter[str | None] = Counter()
-    for definition in definitions:
-        if definition.cause in (Cause.OVERRIDDEN, Cause.MEMBER_NOT_LOADED) and not definition.marks:
-            twins[definition.symbol] += 1
-            if twins[definition.symbol] > MOST_TWINS:
-                continue
-        yield from definition_lines(definition)
-    if hidden := sum(max(count - MOST_TWINS, 0) for count in twins.values()):
-        yield f"... and {counted(hidden, 'more losing twin')}; `--format json` lists them all."
-
-
-def definition_lines(definition: Definition) -> Iterator[str]:
-    marks = f" ({', '.join(definition.marks)})" if definition.marks else ""
-    place = _place(definition.file or definition.object, definition.line)
-    subject = f"{place} `{printable(definition.name)}`{marks} is"
-    fate = styled(definition.fate, "green" if definition.fate == KEPT else "red")
-    reason = "" if definition.chain else f": {printable(definition.reason)}"
-    yield f"{subject} {fate}{reason} {_code(definition.cause)}"
-    yield from chain_lines(definition.chain, definition.reason)
-    if definition.fix:
-        yield _fix(definition.fix)
-
-
-def chain_lines(chain: Sequence[Step], root_phrase: str) -> Iterator[str]:
-    for index, step in enumerate(chain):
-        name = styled(step.name, "bold")
-        if step.aliases:
-            more = ", ..." if len(step.aliases) > MOST_ALIASES else ""
-            name += printable(f" (also {', '.join(step.aliases[:MOST_ALIASES])}{more})")
-        told = f"{PHRASES[step.edge]} {name}" if index else f"{name}  ({root_phrase})"
-        yield f"    {told}  {styled(step.object.rpartition('/')[2], 'dim')}"
+        yield fix_line(finding.fix)
 
 
 def description_lines(code: str, description: Description) -> Iterator[str]:
@@ -85,13 +47,18 @@ def description_lines(code: str, description: Description) -> Iterator[str]:
         yield textwrap.fill(paragraph, WIDTH, break_on_hyphens=False)
 
 
-def _place(file: str | None, line: int | None) -> str:
+def place(file: str | None, line: int | None) -> str:
     return styled(f"{file or 'keepmark'}:{f'{line}:' if line else ''}", "bold")
 
 
-def _code(code: str) -> str:
+def code_tag(code: str) -> str:
     return styled(f"[{code}]", "dim")
 
 
-def _fix(fix: str) -> str:
+def fix_line(fix: str) -> str:
     return f"    {styled('fix:', 'green')} {printable(fix)}"
+
+
+def also_called(aliases: Sequence[str], most: int) -> str:
+    more = ", ..." if len(aliases) > most else ""
+    return printable(f" (also {', '.join(aliases[:most])}{more})") if aliases else ""

@@ -1,25 +1,61 @@
-"""`why` as text, JSON and DOT."""
+"""`why` as text and JSON."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import Any
 
-from keepmark.explain.answers import Definition, Step
+from keepmark.explain.answers import KEPT, Definition, Step
+from keepmark.explain.codes import Cause
 from keepmark.explain.cuts import Cut, Hold
 from keepmark.explain.why import Why
 from keepmark.explain.wording import amount_phrase, cut_sentence, reference_phrase
-from keepmark.graph.kinds import Edge
-from keepmark.render import documents, text
+from keepmark.graph.kinds import EDGE_PHRASES
+from keepmark.link.facts import base_name
+from keepmark.render.documents import definition_json
 from keepmark.render.terminal import counted, printable, styled
+from keepmark.render.text import also_called, code_tag, fix_line, place
 
-CUT_COLOUR = "#c62828"
+PHRASES = {edge.label: phrase for edge, phrase in EDGE_PHRASES.items()}
+MOST_TWINS = 3
+MOST_ALIASES = 3
 
 
 def why_lines(why: Why) -> Iterator[str]:
     for definition, hold in why.kept:
-        yield from text.definition_lines(definition)
+        yield from _definition_lines(definition)
         yield from _hold_lines(definition, hold)
-    yield from text.why_lines(why.others)
+    yield from _other_lines(why.others)
+
+
+def _other_lines(definitions: Sequence[Definition]) -> Iterator[str]:
+    twins: Counter[str | None] = Counter()
+    for definition in definitions:
+        if definition.cause in (Cause.OVERRIDDEN, Cause.MEMBER_NOT_LOADED) and not definition.marks:
+            twins[definition.symbol] += 1
+            if twins[definition.symbol] > MOST_TWINS:
+                continue
+        yield from _definition_lines(definition)
+    if hidden := sum(max(count - MOST_TWINS, 0) for count in twins.values()):
+        yield f"... and {counted(hidden, 'more losing twin')}; `--format json` lists them all."
+
+
+def _definition_lines(definition: Definition) -> Iterator[str]:
+    marks = f" ({', '.join(definition.marks)})" if definition.marks else ""
+    where = place(definition.file or definition.object, definition.line)
+    subject = f"{where} `{printable(definition.name)}`{marks} is"
+    fate = styled(definition.fate, "green" if definition.fate == KEPT else "red")
+    reason = "" if definition.chain else f": {printable(definition.reason)}"
+    yield f"{subject} {fate}{reason} {code_tag(definition.cause)}"
+    yield from _chain_lines(definition.chain, definition.reason)
+    if definition.fix:
+        yield fix_line(definition.fix)
+
+
+def _chain_lines(chain: Sequence[Step], root_phrase: str) -> Iterator[str]:
+    for index, step in enumerate(chain):
+        name = styled(step.name, "bold") + also_called(step.aliases, MOST_ALIASES)
+        told = f"{PHRASES[step.edge]} {name}" if index else f"{name}  ({root_phrase})"
+        yield f"    {told}  {styled(base_name(step.object), 'dim')}"
 
 
 def _hold_lines(definition: Definition, hold: Hold) -> Iterator[str]:
@@ -52,13 +88,13 @@ def _hold_lines(definition: Definition, hold: Hold) -> Iterator[str]:
 
 
 def _listed(step: Step, remark: str) -> str:
-    where = styled(step.object.rpartition("/")[2], "dim")
+    where = styled(base_name(step.object), "dim")
     return f"        {styled(step.name, 'bold')} {printable(remark)}  {where}"
 
 
 def why_json(why: Why, suggestions: Sequence[str]) -> dict[str, Any]:
-    fields = documents.why_json(why.definitions, suggestions)
-    for definition, (_, hold) in zip(fields["definitions"], why.kept, strict=False):
+    definitions = list(map(definition_json, why.definitions))
+    for definition, (_, hold) in zip(definitions, why.kept, strict=False):
         definition |= {
             "unavoidable": None if hold.unavoidable is None else [step.name for step in hold.unavoidable],
             "cut": hold.cut and _cut_json(hold.cut),
@@ -70,7 +106,7 @@ def why_json(why: Why, suggestions: Sequence[str]) -> dict[str, Any]:
                 for kinds, chain in hold.roots
             ]
             definition["referrers"] = [step._asdict() for step in hold.referrers]
-    return fields
+    return {"definitions": definitions, "suggestions": list(suggestions)}
 
 
 def _cut_json(cut: Cut) -> dict[str, Any]:
@@ -79,73 +115,3 @@ def _cut_json(cut: Cut) -> dict[str, Any]:
         "frees": cut.frees and cut.frees.bytes,
         "regions": cut.frees.regions if cut.frees else {},
     }
-
-
-def why_dot(why: Why) -> Iterator[str]:
-    """Steps that every chain passes are bold, and the references to cut are red."""
-    drawing = _Drawing()
-    for definition, hold in why.kept:
-        target = definition.chain[-1]
-        drawing.add_chain(definition.chain, definition.chain, root=definition.reason)
-        for kinds, chain in hold.roots or ():
-            drawing.add_chain(chain, [*chain[:-1], target], root=", ".join(kinds))
-        for step in hold.referrers or ():
-            drawing.add_edge(step, target, step.edge)
-        for step in hold.unavoidable or ():
-            drawing.node(step)["penwidth"] = "3"
-        drawing.node(target).update(style="filled", fillcolor="#dcedc8")
-        if hold.cut:
-            drawing.mark_cut(hold.cut)
-    for lost in why.others:
-        node = drawing.node(Step(lost.name, [], "", lost.object))
-        node.update(style="dashed", label=node["label"] + _line(f"{lost.fate}: {lost.cause}"))
-    return drawing.lines()
-
-
-def _line(words: str) -> str:
-    """One line of a DOT label. Graphviz reads backslash escapes and HTML entities there."""
-    return printable(words).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") + "\\n"
-
-
-class _Drawing:
-    def __init__(self) -> None:
-        self._nodes: dict[tuple[str, str], dict[str, str]] = {}
-        self._edges: dict[tuple[tuple[str, str], tuple[str, str]], dict[str, str]] = {}
-
-    def node(self, step: Step) -> dict[str, str]:
-        label = _line(step.name) + _line(step.object.rpartition("/")[2])
-        return self._nodes.setdefault((step.name, step.object), {"label": label})
-
-    def add_chain(self, told: Sequence[Step], drawn: Sequence[Step], root: str) -> None:
-        """`drawn` is `told` with its last step under the name that was asked for."""
-        first = self.node(drawn[0])
-        if "peripheries" not in first:
-            first.update(peripheries="2", label=first["label"] + _line(root))
-        for (source, target), step in zip(pairwise(drawn), told[1:], strict=True):
-            self.add_edge(source, target, step.edge)
-
-    def add_edge(self, source: Step, target: Step, kind: str) -> None:
-        self.node(source), self.node(target)
-        attributes = {} if kind == Edge.REFERENCE.label else {"label": _line(kind), "style": "dashed"}
-        self._edges.setdefault(((source.name, source.object), (target.name, target.object)), attributes)
-
-    def mark_cut(self, cut: Cut) -> None:
-        wanted = {((each.source, each.object), each.target) for each in cut.references}
-        count = len(cut.references)
-        label = _line("cut" if count == 1 else f"cut, one of {count:,}")
-        label += _line(f"frees {amount_phrase(cut.frees)}") if cut.frees else ""
-        for (source, target), attributes in self._edges.items():
-            if (source, target[0]) in wanted:
-                attributes.update(color=CUT_COLOUR, fontcolor=CUT_COLOUR, penwidth="2", label=label)
-
-    def lines(self) -> Iterator[str]:
-        def listed(attributes: dict[str, str]) -> str:
-            return ", ".join(f'{name}="{value}"' for name, value in attributes.items())
-
-        numbers = {key: number for number, key in enumerate(self._nodes)}
-        yield "digraph why {"
-        yield '  node [shape=box, fontname="sans-serif"]; edge [fontname="sans-serif"];'
-        yield from (f"  n{numbers[key]} [{listed(attributes)}];" for key, attributes in self._nodes.items())
-        for (source, target), attributes in self._edges.items():
-            yield f"  n{numbers[source]} -> n{numbers[target]} [{listed(attributes)}];"
-        yield "}"

@@ -1,0 +1,34 @@
+"""Options that several commands share."""
+
+import argparse
+
+# Naming every symbol of a large link takes longer than linking it.
+MOST_FOR_PROGRAMS = 3_000
+
+
+def add_policy(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--policy", metavar="FILE", help="use this file in place of the nearest keepmark.toml"
+    )
+
+
+def add_top(parser: argparse.ArgumentParser, for_people: int) -> None:
+    parser.add_argument(
+        "--top",
+        type=_count,
+        metavar="N",
+        help=f"list the N largest; 0 for all (default: {for_people}; {MOST_FOR_PROGRAMS} in data formats)",
+    )
+    parser.set_defaults(top_for_people=for_people)
+
+
+def most_rows(arguments: argparse.Namespace) -> int | None:
+    if arguments.top is None:
+        return MOST_FOR_PROGRAMS if arguments.format in ("json", "csv") else int(arguments.top_for_people)
+    return int(arguments.top) or None
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count")
+    return int(text)

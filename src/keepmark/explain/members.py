@@ -1,0 +1,59 @@
+"""Why an archive's member was not loaded, and the narrowest way to load it."""
+
+from functools import lru_cache
+
+from keepmark.explain.answers import Account
+from keepmark.explain.holding import is_held, undefined_option, ways_to_hold, whole_archive_fix
+from keepmark.explain.inferred import has_category
+from keepmark.explain.subjects import Catalogue, Subject
+from keepmark.objects.traits import NO_ROW, Binding
+from keepmark.record.reader import Record
+
+
+def member_not_loaded(catalogue: Catalogue, subject: Subject) -> Account:
+    record = catalogue.record
+    file = record.files[subject.file]
+    reason = f"nothing made the linker load {file.label}"
+    winner = record.definitions.winner[subject.row] if subject.row != NO_ROW else NO_ROW
+    rival = NO_ROW if winner == subject.row else winner
+    if rival != NO_ROW:
+        weak = "weak " if record.definitions.binding[rival] == Binding.WEAK else ""
+        where = catalogue.whereabouts(catalogue.subject(rival))
+        reason = f"the {weak}definition in {where} met every need for the name, so {reason}"
+    handle = _handle(record, subject)
+    if handle == NO_ROW and record.format == "macho" and has_category(catalogue, subject.file):
+        reason += ": a category defines no name that other code asks for"
+        fix = f"{whole_archive_fix(record, file.path)}, or add `-ObjC` for every archive"
+    elif handle == NO_ROW:
+        fix = f"link {file.member} itself, or {whole_archive_fix(record, file.path)}"
+    else:
+        fix = f"link with {undefined_option(record, record.symbol(handle))}"
+    if rival != NO_ROW and record.definitions.binding[rival] != Binding.WEAK:
+        fix = f"remove the other definition, or make it weak and {fix}"
+    elif subject.row not in (handle, NO_ROW) and rival == NO_ROW and not is_held(catalogue, subject):
+        fix += f"; then {ways_to_hold(catalogue, subject)}"
+    return Account(reason, fix)
+
+
+def _handle(record: Record, subject: Subject) -> int:
+    """A definition by which `-u` would load the member."""
+    return (
+        subject.row
+        if subject.row != NO_ROW and _is_handle(record, subject.row)
+        else _best_handle(record, subject.file)
+    )
+
+
+def _is_handle(record: Record, row: int) -> bool:
+    """Whether it is the only definition of its name, so that asking for the name loads its member."""
+    definitions = record.definitions
+    is_free = definitions.binding[row] != Binding.LOCAL and definitions.winner[row] == NO_ROW
+    return is_free and len(record.rows_named(definitions.name[row])) == 1
+
+
+@lru_cache(maxsize=1)  # a member's marks are described one after another
+def _best_handle(record: Record, file: int) -> int:
+    rows = (row for row in record.rows_by_file.get(file, ()) if _is_handle(record, row))
+    return min(
+        rows, key=lambda row: (record.definitions.binding[row], record.definitions.size[row]), default=NO_ROW
+    )
