@@ -4,12 +4,14 @@ A file with no marks may cost one preprocessor run plus 60 ms more than the plai
 file keepmark starts those two processes and no other, so the 60 ms are held against its own time.
 """
 
+import compileall
 import os
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
+import keepmark
 from measuring import check, measure, options
 
 RUN = [os.path.join(sysconfig.get_path("scripts"), "keepmark"), "run"]
@@ -44,6 +46,7 @@ def own_seconds(command):
 def main():
     runs = options(__doc__).runs
     os.environ["KEEPMARK_CACHE_DIR"] = os.path.abspath("compile-cache")
+    compileall.compile_dir(keepmark.__path__[0], quiet=1)  # as an installation does
     write_source("unit.c", C_HEADERS, C_FUNCTION, 100)
     write_source("unit.cpp", CXX_HEADERS, CXX_FUNCTION, 10)
     results = []

@@ -1,13 +1,17 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import json
+import os
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
 from keepmark.cli.main import build_parser
+from support import need
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -23,6 +27,53 @@ PROGRAM = """
 GIVEN = (
     "from keepmark import ir; module = ir.load('a.ll'); other_module = ir.load('c.ll'); modules = [module]\n"
 )
+# A project for every build system. It loses `build_stamp`, and with lld's rules `read_entry` too.
+APP = {
+    "main.c": """
+        extern const char __start_entries[] __attribute__((weak));
+        __attribute__((section("entries"))) const char read_entry[] = "read";
+        int main(void) { return !__start_entries; }
+    """,
+    "table.c": """
+        __attribute__((used, section(".stamp"))) static const char build_stamp[] = "build 41";
+        void dump_state(void) __asm__("_ZN3dbg10dump_stateEv");
+        void dump_state(void) {}
+    """,
+    "Makefile": "app: main.o table.o\n\t$(CC) $^ -Wl,--gc-sections -o $@\n",
+    "CMakeLists.txt": """
+        cmake_minimum_required(VERSION 3.21)
+        project(app C)
+        add_executable(app main.c table.c)
+        target_link_options(app PRIVATE -Wl,--gc-sections)
+    """,
+    "meson.build": """
+        project('app', 'c')
+        executable('app', 'main.c', 'table.c', link_args: '-Wl,--gc-sections')
+    """,
+    "configure.ac": """
+        AC_INIT([app], [1])
+        AC_PROG_CC
+        AC_CONFIG_FILES([Makefile])
+        AC_OUTPUT
+    """,
+    "Makefile.in": "CC = @CC@\napp: main.o table.o\n\t$(CC) $^ -Wl,--gc-sections -o $@\n",
+    "Cargo.toml": '[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n',
+    "src/main.rs": "fn main() {}",
+    "build.rs": """
+        fn main() {
+            let object = std::env::var("OUT_DIR").unwrap() + "/table.o";
+            std::process::Command::new("cc").args(["-c", "table.c", "-o", &object]).status().unwrap();
+            println!("cargo:rustc-link-arg={object}");
+        }
+    """,
+}
+# By the tool that a command names: what builds after a launcher was configured, and the image.
+SYSTEMS = {
+    "cmake": ("cmake --build out", "out/app"),
+    "meson": ("ninja -C out", "out/app"),
+    "configure": ("make", "app"),
+    "cargo": ("", "target/debug/app"),
+}
 
 
 def blocks(page, language):
@@ -39,6 +90,60 @@ def commands(page):
         for line in [*"".join(blocks(page, "sh")).splitlines(), *prompted]
         if line.startswith("keepmark ")
     ]
+
+
+def script(page):
+    """The lines of its shell blocks."""
+    lines = "".join(blocks(page, "sh")).splitlines()
+    assert lines
+    return lines
+
+
+def quoted(page, pattern):
+    """The code within its sentences and tables that starts so."""
+    found = re.findall(rf"`((?:{pattern})[^`\n]*)`", PAGES[page].read_text())
+    assert found, pattern
+    return found
+
+
+def table(page, heading):
+    """For each row of the table whose first column has this heading, the code in each cell."""
+    rows = re.search(rf"^\| {heading} \|.*\n.*\n((?:\|.*\n)+)", PAGES[page].read_text(), re.MULTILINE)[1]
+    return [[re.findall("`(.*?)`", cell) for cell in row.split(" | ")] for row in rows.splitlines()]
+
+
+def shell(project, line):
+    """Run a line as it is written. Only `check` may find fault."""
+    done = project.run(["bash", "-c", line], status=None)
+    assert done.returncode == 0 or (done.returncode == 1 and line.startswith("keepmark check ")), done.stderr
+    assert "keepmark: " not in done.stderr, done.stderr
+    return done.stdout
+
+
+def replay(project, session):
+    """Run the commands of a console block. They print its other lines, in order, but for tools' versions."""
+    prompted = re.findall(r"(?m)^\$ (.*)", session)
+    printed, shown = (
+        re.sub(r"(lld|GNU ld) [\d.]+", r"\1", text).splitlines()
+        for text in ("".join(shell(project, line) for line in prompted), session)
+    )
+    rest = iter(printed)
+    for line in shown:
+        assert line.startswith("$ ") or line.strip() == "..." or line in rest, "\n".join([line, *printed])
+
+
+def causes(project, image):
+    return {mark["name"]: mark["cause"] for mark in project.json(f"check {image}")["marks"]}
+
+
+@pytest.fixture
+def app(project, tmp_path, monkeypatch):
+    need("gcc", "make", "clang-22")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/clang").symlink_to(shutil.which("clang-22"))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
+    return project.write(APP)
 
 
 @pytest.fixture
@@ -69,14 +174,104 @@ def test_python_examples_run_and_leave_valid_ir(modules, page):
     modules.run([sys.executable, "-c", "\n".join([GIVEN, *blocks(page, "python"), "module.verify()"])])
 
 
-def test_examples_on_firmware_print_what_the_manual_shows(project):
+BUILDS = [" && ".join(row[1]) for row in table("build-systems.md", "Build")]
+LAUNCHERS = [*script("build-systems.md"), *quoted("build-systems.md", "make CC=")]
+
+
+@pytest.mark.parametrize("line", BUILDS + LAUNCHERS)
+def test_each_way_to_build_finds_the_lost_mark(app, line):
+    need(*re.findall(r"cmake|meson|cargo|ccache", line))
+    then, image = next((SYSTEMS[name] for name in SYSTEMS if name in line), ("", "app"))
+    if "configure" in line:
+        app.run("autoconf")
+    shell(app, line)
+    shell(app, then if line in LAUNCHERS else "")
+    assert causes(app, image)["build_stamp"] == "unreferenced"
+
+
+def test_the_cache_is_shown_and_cleared(app, monkeypatch, tmp_path):
+    monkeypatch.setenv("KEEPMARK_CACHE_DIR", str(tmp_path / "cache"))
+    show, clear = quoted("build-systems.md", "keepmark cache")
+    assert str(tmp_path / "cache") in shell(app.build("gcc -c main.c"), show)
+    assert list(tmp_path.glob("cache/**/*.json"))
+    shell(app, clear)
+    assert not list(tmp_path.glob("cache/**/*.json"))
+
+
+def test_check_and_why(app):
+    app.build("make")
+    for line in script("commands.md"):
+        if " -- " in line:
+            (app.path / "app").unlink()
+        assert ("dbg::dump_state" if "dump_" in line else "build_stamp") in shell(app, line)
+    (completion,) = quoted("commands.md", "keepmark completion")
+    app.run(["bash", "-e"], stdin=shell(app, completion) + "\ncomplete -p keepmark")
+    (prediction,) = (block for block in blocks("policy.md", "console") if "--as-linker" in block)
+    replay(app, prediction)
+
+
+@pytest.mark.parametrize(("source", "code"), [(row[0][0], row[1][0]) for row in table("marks.md", "Source")])
+def test_misplaced_marks_are_found(app, source, code):
+    (line,) = quoted("marks.md", "keepmark check ")
+    (app.path.parent / "bin/cc").symlink_to(shutil.which("clang-22"))
+    assert f"[{code}]" in shell(app.write({"table.c": source}), line)
+
+
+def test_enforcing(app):
+    make, archives, header, passes = script("enforce.md")
+    (uart,) = blocks("enforce.md", "c")
+    app.write({"uart.c": uart, "codec.c": '__attribute__((used, retain)) static char codec[] = "flac";'})
+    shell(app, make)
+    assert causes(app, "app")["build_stamp"] == "unreferenced"  # `used` alone is still collectable
+
+    app.build("cc -c codec.c").run("ar rcs libcodecs.a codec.o")
+    shell(app, archives)
+    assert causes(app, "app")["codec"] == "retain"
+
+    shell(app, header)
+    kept = causes(app.build("clang main.o uart.o -Wl,--gc-sections -o app"), "app")
+    assert (kept["version"], kept["uart_note"]) == ("retain", "unreferenced")
+
+    (example,) = (block for block in blocks("ir.md", "python") if "class Align" in block)
+    app.write(
+        {"tools/mine.py": f"from keepmark import ir\n{example}".replace("Align", "Mine").replace("16", "256")}
+    )
+    app.run("rm main.o table.o")
+    shell(app, passes)
+    assert re.search(r"00 T main$", app.run("nm app").stdout, re.MULTILINE)
+
+    (opt,) = quoted("enforce.md", "keepmark ir ")
+    shell(app, 'clang -I"$(keepmark include)" -S -emit-llvm uart.c -o a.ll')
+    shell(app, opt)
+    assert ["keepmark.retain_with" in (app.path / name).read_text() for name in ("a.ll", "b.ll")] == [
+        True,
+        False,
+    ]
+
+
+def test_size_policy_and_report_on_firmware(project):
+    need("make", "arm-none-eabi-gcc")
     case = ROOT / "tests/cases/cm-assert-pulls-malloc"
-    project.write({path.name: path.read_bytes() for path in case.iterdir()})
-    project.build(*re.findall(r'"(arm-none-eabi-gcc .*)"', (case / "case.toml").read_text()))
-    shown = [block for block in blocks("size.md", "console") if re.match(r"\$ keepmark (size|why) ", block)]
-    assert len(shown) == 2
-    for command, *lines in map(str.splitlines, shown):
-        assert set(lines) - {"    ..."} <= set(project.run(command[2:]).stdout.splitlines())
+    files = {path.name: path.read_bytes() for path in case.iterdir()}
+    compile_, link = re.findall(r'"(arm-none-eabi-gcc .*)"', files["case.toml"].decode())
+    for folder, option in (("", ""), ("base/", "-DNDEBUG")):
+        project.write({folder + name: data for name, data in files.items()})
+        project.write({f"{folder}Makefile": f"all:\n\t{compile_} {option}\n\t{link}\n"})
+    (policy,), (job,) = blocks("policy.md", "toml"), blocks("policy.md", "yaml")
+    project.write({"keepmark.toml": policy})
+    for line in re.findall(r"run: (keepmark .*)", job):
+        last = shell(project, line.replace("$GITHUB_STEP_SUMMARY", "summary.md"))
+    assert "[forbidden-present]" in last and "__assert_func" in (project.path / "summary.md").read_text()
+    assert json.loads((project.path / "keepmark.sarif").read_text())["runs"][0]["results"]
+
+    for session in (
+        block for page in ("size.md", "policy.md", "report.md") for block in blocks(page, "console")
+    ):
+        if "before.keepmark" in session:
+            project.run("cp base/fw.elf base/fw.elf.keepmark .")
+        if "--as-linker" not in session:
+            replay(project, session)
+    assert "_malloc_r" in (project.path / "fw.html").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -102,6 +102,22 @@ def test_assembly_that_is_not_for_an_assembler_costs_no_warning(project):
     )
 
 
+@pytest.mark.parametrize("stage", ["-S", "-c"])
+def test_marks_are_read_when_clang_writes_ir(project, stage):
+    done = project.write(FILES).run(f"keepmark check -- clang-22 -O2 {stage} -emit-llvm a.c")
+    assert "`twice` (section) is lost" in done.stdout and done.stderr == ""
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["-fsanitize=cfi -fno-sanitize-ignorelist", "-fwhole-program-vtables -fvirtual-function-elimination"],
+)
+def test_options_that_clang_allows_only_under_lto(project, option):
+    cc = f"clang-22 -O2 -flto -fvisibility=hidden {option}"
+    project.write(FILES).build(f"{cc} -c a.c", f"{cc} -fuse-ld=lld a.o {GC} -o app")
+    assert fates(project) == {"stamp": "unreferenced", "twice": "inlined"}
+
+
 def test_a_constructor_is_kept_by_whichever_of_its_symbols_lives(project):
     source = """
         struct K { __attribute__((used, noinline)) K() { asm(""); } };

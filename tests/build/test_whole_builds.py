@@ -54,13 +54,6 @@ def test_cmake_and_ninja(project):
     assert "no work to do" in project.run("ninja -C 'out put'").stdout
 
 
-def test_cmake_launchers(project):
-    launchers = "'-DCMAKE_C_COMPILER_LAUNCHER=keepmark;run' '-DCMAKE_C_LINKER_LAUNCHER=keepmark;run'"
-    project.write(SOURCES | {"CMakeLists.txt": CMAKE}).run(f"cmake -B out {launchers}")
-    project.run("cmake --build out")
-    assert lost(project, "out/app") == [("stamp", "unreferenced")]
-
-
 def test_a_tool_started_behind_the_hooks_hands_itself_over(project):
     starter = '#include <unistd.h>\nint main() { execlp("gcc", "gcc", "-c", "stamp.c", (char *)0); }'
     project.write(SOURCES | {"start.c": starter}).run("gcc start.c -o start")

@@ -42,6 +42,10 @@ class Source(NamedTuple):
     language: str  # as -x spells it
 
     @property
+    def is_preprocessed(self) -> bool:
+        return self.language.endswith("cpp-output")
+
+    @property
     def plain_language(self) -> str:
         """The language, whether or not it is preprocessed."""
         return self.language.removesuffix("cpp-output").rstrip("-") or "c"

@@ -13,7 +13,7 @@ class Role(Enum):
     LANGUAGE = "language"
     STAGE = "stage"  # says where the driver stops
     DEPENDENCIES = "dependencies"  # asks for a dependency file
-    REPORT = "report"  # prints or writes something else beside the object; private runs leave it out
+    REPORT = "report"  # changes what is printed or written, not what is compiled; private runs leave it out
     LINK = "link"
     FLAG = "flag"
 
@@ -69,7 +69,7 @@ TAKES_VALUE = _names("""
 DEPENDENCY_PREFIXES = ("-MD", "-MMD", "-MF", "-MT", "-MQ", "-MP", "-MG", "-MV", "--write-")
 REPORTS = _names("""
     -v -H -P -C -CC -Q -dM -dD -dN -dI -dU -time --verbose -fdirectives-only -frewrite-includes
-    -fpch-preprocess
+    -fpch-preprocess -fuse-line-directives -emit-llvm
 """)
 REPORT_PREFIXES = (
     *("-MJ", "-save-temps", "--save-temps", "-fdump-", "-fopt-info", "-ftime-", "-aux-info", "-dump"),

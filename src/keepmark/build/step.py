@@ -116,13 +116,14 @@ def remember(job: Job, path: str) -> None:
 def _own_units(job: Job, path: str) -> list[Unit]:
     if not job.is_readable:
         return []
-    is_assembly = job.command.stage is Stage.ASSEMBLY
-    # Some builds use -S to compute constants, and what it writes cannot be assembled.
-    with suppress(*[KeepmarkError] * is_assembly):
-        unit = examine(job, None if is_assembly else path)
-        journal.note_unit(unit)
-        return [unit]
-    return []
+    if job.command.stage is Stage.ASSEMBLY and job.sites:
+        try:
+            path = job.compile()
+        except KeepmarkError:  # some builds use -S to compute constants, in text that no assembler takes
+            return []
+    unit = examine(job, path)
+    journal.note_unit(unit)
+    return [unit]
 
 
 def _carried_by_assembly(job: Job) -> Sequence[Unit] | None:

@@ -63,6 +63,22 @@ def test_what_shares_a_section_rides_along(project):
     assert "-fdata-sections" in finding["fix"]
 
 
+def test_gccs_lto_converts_the_source_only_once(project):
+    source = '__attribute__((retain)) const char pinned[] = "café stamp"; int main(void) { return 0; }'
+    project.write({"a.c": source.encode("latin-1")})
+    enforce(project, "gcc -finput-charset=latin1 -O2 -flto -c a.c", "gcc -O2 -flto a.o -o app")
+    assert "café stamp".encode() in image(project)
+
+
+@pytest.mark.parametrize("cc", ["gcc -flto", "x86_64-w64-mingw32-gcc"])
+def test_coverage_stays_with_the_users_object(project, cc):
+    project.write(
+        {"a.c": "__attribute__((retain)) int pinned = 1; int main(void) { return 0; }", "out/keep": ""}
+    )
+    enforce(project, f"{cc} --coverage -c a.c -o out/a.c.o", f"{cc} --coverage out/a.c.o -o app.exe")
+    assert bytes(project.path / "out/a.c.gcda") in (project.path / "app.exe").read_bytes()
+
+
 def test_gccs_lto_keeps_an_external_retain_and_is_still_lto(project):
     source = """
         [[gnu::retain]] const char pinned[] = "pinned stamp";

@@ -39,7 +39,9 @@ def object_spelling(ir_name: str, toolchain: Toolchain) -> str:
 def front_end_ir(job: Job, source: Source, *options: str) -> str:
     """The IR of a source or of bitcode, untouched by the optimiser, as the user's own clang prints it."""
     path = job.scratch.path("unit.ll")
-    job.run([*options, "-fno-lto", *ir_text_options(job, path), "-Xclang", "-disable-llvm-passes"], source)
+    job.run(
+        [*options, *job.without_lto(), *ir_text_options(job, path), "-Xclang", "-disable-llvm-passes"], source
+    )
     with open(path, "rb") as stream:
         return decode(stream.read())
 

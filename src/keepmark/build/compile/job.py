@@ -26,6 +26,12 @@ PREPROCESSED = {
     "objective-c++": Source("unit.mii", "objective-c++-cpp-output"),
 }
 CL_LANGUAGE_OPTIONS = {"c": "/Tc", "c++": "/Tp"}
+# What clang allows only under LTO, and how to turn it off.
+NEED_LTO = {
+    "-fsanitize=.*cfi": "-fno-sanitize=cfi",
+    "-fwhole-program-vtables": "-fno-whole-program-vtables",
+    "-fvirtual-function-elimination": "-fno-virtual-function-elimination",
+}
 NAMED_ALONE = (".i", ".ii", ".mi", ".mii", ".bc")
 
 
@@ -46,7 +52,7 @@ class Job:
 
     @cached_property
     def text(self) -> Preprocessed:
-        if not self.source.language.endswith("cpp-output"):
+        if not self.source.is_preprocessed:
             output = self._preprocess()
         elif self.stdin is None:
             with open(self.source.path, "rb") as stream:
@@ -83,6 +89,11 @@ class Job:
         """Options in GCC's dialect, as this driver takes them."""
         return [f"/clang:{option}" if self.command.is_cl else option for option in options]
 
+    def without_lto(self) -> list[str]:
+        flags = self.flags()
+        undone = (off for on, off in NEED_LTO.items() if any(re.match(on, flag) for flag in flags))
+        return ["-fno-lto", *self.native(*undone)]
+
     def object_options(self, path: str) -> list[str]:
         return ["/c", f"/Fo{path}"] if self.command.is_cl else ["-c", "-o", path]
 
@@ -102,9 +113,14 @@ class Job:
         return Source(path, self.source.plain_language if self.command.is_cl else language)
 
     def flags(self, source: Source | None = None) -> list[str]:
-        """The user's options that decide what is compiled. Forced includes are for their source alone."""
-        options = (option for option in self._options() if not (source and option.is_forced_include))
+        """The user's options that decide what is compiled. Some are for the user's source alone."""
+        options = [option for option in self._options() if not (source and self._is_in_text(option))]
         return [without_dependencies(word) for option in options for word in option.words]
+
+    def _is_in_text(self, option: Option) -> bool:
+        """Whether preprocessing has already applied it."""
+        is_converted = option.words[0].startswith("-finput-charset=") and not self.source.is_preprocessed
+        return is_converted or option.is_forced_include
 
     def _options(self) -> list[Option]:
         flags = [option for option in self.command.options if option.role is Role.FLAG]

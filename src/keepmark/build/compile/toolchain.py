@@ -118,5 +118,5 @@ def honours_retain(job: Job) -> bool:
     """Whether `retain` on an external variable reaches the linker. `__has_attribute` is no guide."""
     from keepmark.objects.inspect import defined_symbols
 
-    path = job.compile("-fno-lto", source=job.stand_in(RETAIN_PROBE))
+    path = job.compile(*job.without_lto(), source=job.stand_in(RETAIN_PROBE))
     return any(symbol.is_retained for symbol in defined_symbols(path) if "keepmark_probe" in symbol.name)

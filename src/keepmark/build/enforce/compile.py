@@ -100,7 +100,7 @@ class EnforcedCompile:
         unit, pairs = self.reading.examine(draft)
         pairs = [(definition, self._after_pass(marked)) for definition, marked in pairs]
         retained = [(definition, marked) for definition, marked in pairs if "retain" in marked.marks]
-        data, rooted = self._rooted(open_contents(draft), retained if self.settings.enforce else [])
+        data, rooted = self._rooted(open_contents(draft), retained if self.settings.enforce else [], output)
         with replacing(output) as stream:
             stream.write(data)
         definitions = tuple(_enforced(marked) if marked.symbol in rooted else marked for _, marked in pairs)
@@ -128,7 +128,7 @@ class EnforcedCompile:
             lowered=True,
         )
 
-    def _rooted(self, draft: Contents, retained: Pairs) -> tuple[bytes, set[str]]:
+    def _rooted(self, draft: Contents, retained: Pairs, output: str) -> tuple[bytes, set[str]]:
         """The object in which the retained definitions are roots, and the symbols for which that worked."""
         symbols = {
             symbol: marked for _, marked in retained for symbol in (marked.symbol, *marked.variants) if symbol
@@ -137,7 +137,7 @@ class EnforcedCompile:
         if not symbols:
             return bytes(draft.data), set()
         if self.toolchain.is_gcc and compiler.lto and self._honours_retain:
-            path = gcc.compile_with_used(self.job, retained)
+            path = gcc.compile_with_used(self.job, retained, output)
             return bytes((open_contents(path) if path else draft).data), set()
         if draft.format is Format.ELF:
             flagged = flag_retained(draft, symbols)
@@ -145,7 +145,7 @@ class EnforcedCompile:
                 self._note_riders(symbols[riders.symbol], riders)
             return flagged.data, flagged.symbols
         if self.toolchain.is_gcc and self.toolchain.format is ObjectFormat.COFF:
-            path = gcc.compile_with_anchor(self.job, symbols, compiler.target)
+            path = gcc.compile_with_anchor(self.job, symbols, compiler.target, output)
             return bytes(open_contents(path).data), set(symbols)
         return bytes(draft.data), set(symbols) if self._passes else set()
 

@@ -79,7 +79,7 @@ def would_have_failed(messages: bytes, flags: Sequence[str]) -> bool:
     return is_fatal and ATTRIBUTE_WARNING in COLOUR.sub(b"", messages)
 
 
-def compile_with_used(job: Job, pairs: Iterable[tuple[Definition, Marked]]) -> str | None:
+def compile_with_used(job: Job, pairs: Iterable[tuple[Definition, Marked]], output: str) -> str | None:
     """An LTO object in which what is emitted and retained is also `used`; None if that is already so."""
     edits = {
         (site.start, site.start, b"__used__," if site.syntax is Syntax.GNU else _scoped_used(job, site.start))
@@ -88,7 +88,14 @@ def compile_with_used(job: Job, pairs: Iterable[tuple[Definition, Marked]]) -> s
         for site in definition.sites
         if site.mark == "retain"
     }
-    return job.compile(source=job.stand_in(edited(job.text.text, list(edits)))) if edits else None
+    if not edits:
+        return None
+    return job.compile(*_named_after(output), source=job.stand_in(edited(job.text.text, list(edits))))
+
+
+def _named_after(output: str) -> list[str]:
+    """Options that give profile and coverage files the names that go with the user's object."""
+    return ["-dumpbase", os.path.splitext(output)[0]]
 
 
 def _scoped_used(job: Job, offset: int) -> bytes:
@@ -96,10 +103,10 @@ def _scoped_used(job: Job, offset: int) -> bytes:
     return b"__gnu__::__used__," if has_scope else b"__used__,"
 
 
-def compile_with_anchor(job: Job, symbols: Iterable[str], target: str) -> str:
+def compile_with_anchor(job: Job, symbols: Iterable[str], target: str, output: str) -> str:
     """A COFF object that points to these symbols from a section which the linker always keeps."""
     path = job.scratch.path("unit.s")
-    job.run(["-fno-lto", "-S", "-o", path])
+    job.run([*_named_after(output), "-fno-lto", "-S", "-o", path])
     lines = [f'.section {anchor_section(target)},"dr"', ".balign 4", f"{ANCHOR}:"]
     lines += [f'.rva "{symbol}"' for symbol in symbols]
     with open(path, "ab") as stream:
