@@ -99,29 +99,31 @@ static int really_start(const Request *request, int searches, const char *file, 
 
 static int start_step(const Request *request, const char *file, Words argv, Words environment) {
     const char *words[count(argv) + 6];
-    memcpy(words, (const char *[]){python, "-I", "-S", script, file}, 5 * sizeof *words);
+    memcpy(words, (const char *[]){python, "-IS", "-Xutf8", script, file}, 5 * sizeof *words);
     memcpy(words + 5, argv, (count(argv) + 1) * sizeof *words);
     return really_start(request, 0, python, (Words)words, environment);
 }
 
 static int start(Request request, const char *file, Words argv, Words environment) {
-    /* A server that the build started may outlive it, and its folder. */
-    if (!*script || lookup(environment, STEP) || access(script, R_OK))
-        return really_start(&request, request.searches, file, argv, environment);
+    if (!*script || lookup(environment, STEP)) return really_start(&request, request.searches, file, argv, environment);
 
-    /* Some build tools clean the environment: put ourselves back. */
+    /* Some build tools clean the environment, so we put ourselves back. But a server that the build started may
+     * outlive it, and then we take ourselves out, or the loader would complain that the library is gone. */
+    int is_building = !access(script, R_OK);
     const char *preloaded = lookup(environment, PRELOAD) ? lookup(environment, PRELOAD) : "";
+    const char *ours = strstr(preloaded, library);
     char preload_entry[sizeof PRELOAD + strlen(library) + strlen(preloaded) + 1];
-    strcpy(stpcpy(stpcpy(stpcpy(preload_entry, PRELOAD), preloaded), *preloaded ? ":" : ""), library);
-    int is_preloaded = strstr(preloaded, library) != NULL;
+    char *end = stpcpy(preload_entry, PRELOAD);
+    end = ours ? stpcpy(mempcpy(end, preloaded, ours - preloaded), ours + strlen(library)) : stpcpy(end, preloaded);
+    if (is_building) strcpy(stpcpy(end, strchr(":=", end[-1]) ? "" : ":"), library);
     char *entries[count(environment) + 3], **next = entries;
     for (Words entry = environment; entry && *entry; entry++)
-        if (is_preloaded || strncmp(*entry, PRELOAD, strlen(PRELOAD))) *next++ = *entry;
-    if (!is_preloaded) *next++ = preload_entry;
-    if (!lookup(environment, BUILD)) *next++ = build_entry;
+        if (strncmp(*entry, PRELOAD, strlen(PRELOAD))) *next++ = *entry;
+    if (preload_entry[strlen(PRELOAD)]) *next++ = preload_entry;
+    if (is_building && !lookup(environment, BUILD)) *next++ = build_entry;
     *next = NULL;
 
-    if (is_step(file, argv, request.searches)) return start_step(&request, file, argv, entries);
+    if (is_building && is_step(file, argv, request.searches)) return start_step(&request, file, argv, entries);
     return really_start(&request, request.searches, file, argv, entries);
 }
 
