@@ -35,7 +35,7 @@ def opt(release, passes, text):
 def compare(path):
     """For each function: its calls before, after keepmark, and after LLVM."""
     module = ir.load(path)
-    releases = (14, 22) if module.dialect.writes_typed_pointers else (22,)
+    releases = (14, 22) if module.has_typed_pointers else (22,)
     results = ((release, opt(release, "objc-arc", module.text())) for release in releases)
     release, theirs = next(((each, done) for each, done in results if not done.returncode), (None, None))
     if release is None:

@@ -136,9 +136,9 @@ def test_llvm_then_optimises_what_it_could_not(parse, through_llvm, name):
         }
     """)
     module.annotations.add("limit", "tunable")
-    assert "load" in through_llvm(module, passes="default<O2>").functions["get"].body_text
+    assert "load" in through_llvm(module, passes="default<O2>").functions["get"].body.text()
     ir.run_passes(module, ir.parse_passes(name))
-    assert "ret i32 42" in through_llvm(module, passes="default<O2>").functions["get"].body_text
+    assert "ret i32 42" in through_llvm(module, passes="default<O2>").functions["get"].body.text()
 
 
 def test_annotations_become_string_attributes(parse):

@@ -1,5 +1,6 @@
 import pickle
 import re
+from contextlib import nullcontext
 
 import pytest
 
@@ -25,7 +26,7 @@ def test_sets_are_interned_and_immutable():
     assert one is ir.AttributeSet.parse('"bare" align=8 "k"="v" memory(read) nounwind')
     assert one is pickle.loads(pickle.dumps(one))
     assert dict(one) == {"align": "8", "memory": "read", "nounwind": True, "bare": True, "k": "v"}
-    assert one.without("k").adding(ir.Attribute.of("k", "v")) is one
+    assert one.without("k").adding(ir.Attribute("k", "v", is_string=True)) is one
     with pytest.raises(TypeError):
         one["cold"] = True
 
@@ -134,3 +135,27 @@ def test_a_target_attribute_changes_one_functions_machine_code(project, edit, lt
     listing = project.run("llvm-objdump-22 -d x.so").stdout
     code = dict(re.findall(r"<(\w+)>:\n(.*?)(?:\n\n|\Z)", listing, re.DOTALL))
     assert {name: "popcnt" in code[name] for name in code} == {"fast": True, "plain": False, "other": False}
+
+
+@pytest.mark.parametrize(
+    ("place", "type_", "attribute", "is_valid"),
+    [
+        ("return", "i32", "noalias", False),
+        ("return", "ptr", "noalias", True),
+        ("return", "ptr", "readonly", False),
+        ("return", "void", "noundef", False),
+        ("parameter", "ptr", "signext", False),
+        ("parameter", "i8", "signext", True),
+        ("parameter", "float", "align 4", False),
+        ("parameter", "<2 x ptr>", "align 4", True),
+    ],
+)
+def test_an_attribute_must_suit_its_type_as_in_llvm(project, place, type_, attribute, is_valid):
+    form = "declare {1} {0} @f()" if place == "return" else "declare void @f({0} {1})"
+    judged = project.run("llvm-as-22 -o /dev/null", stdin=form.format(type_, attribute), status=None)
+    assert (judged.returncode == 0) == is_valid
+    function = ir.parse(form.format(type_, "")).functions["f"]
+    attributes = function.return_attributes if place == "return" else function.parameters[0].attributes
+    with nullcontext() if is_valid else pytest.raises(ir.IRError, match=f"not an attribute of a {place}"):
+        attributes.add(attribute)
+    assert str(attributes) == (attribute if is_valid else "")

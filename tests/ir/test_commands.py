@@ -2,8 +2,6 @@
 
 import pytest
 
-from keepmark import ir
-
 MODULE = """
     @table = global i32 0
     define i32 @main() #0 {
@@ -67,7 +65,7 @@ def test_opt_converts_and_takes_pipes(project, run):
     text = (project.path / "a.ll").read_text()
     assert run("opt - -o -", stdin=text).stdout == text
     run("opt a.ll -o a.bc")
-    assert ir.is_bitcode((project.path / "a.bc").read_bytes())
+    assert (project.path / "a.bc").read_bytes().startswith(b"BC")
     assert "define void @idle()" in run("opt a.bc -o -").stdout
 
 
@@ -123,6 +121,7 @@ def test_users_write_their_own_passes(project, run):
         ("opt a.ll --passes 'global-dce<x>'", 2, "has no option 'x'; its options: exports, drop-annotated"),
         ("attrs a.ll --function nobody --add cold", 1, "no function matches 'nobody'"),
         ("attrs a.ll --remove noinline", 2, "@main would be invalid: optnone needs noinline"),
+        ("attrs a.ll --on return --add nonnull", 2, "@main would be invalid: nonnull is not an attribute"),
         ("attrs a.ll --add 'memory(none)' --llvm-version 15", 2, "needs LLVM 16"),
         ("flags a.ll --set k '!{!77}'", 2, "expected a definition of !77"),
     ],
@@ -135,3 +134,11 @@ def test_a_failure_leaves_the_output_as_it_was(project, run, arguments, status, 
 
 def test_an_edit_needs_somewhere_to_go(run):
     assert "-o OUT" in run("used a.ll --add main", status=2).stderr
+
+
+def test_an_alias_chooses_the_function_behind_it(project, run):
+    project.write(
+        {"z.ll": "@work = alias void (), ptr @z.work\ndefine private void @z.work() { ret void }\n"}
+    )
+    run("attrs z.ll --function work --enable-feature avx2,fma -o z.ll")
+    assert run("attrs z.ll").stdout == 'z.work  function  "target-features"="+avx2,+fma"\n'

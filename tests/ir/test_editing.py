@@ -160,3 +160,17 @@ def test_a_block_address_follows_its_block(parse, through_llvm):
     body = module.functions["f"].body
     body.remove([body.blocks[0].instructions[0]])
     assert through_llvm(module).variables["to"].initializer == "blockaddress(@f, %1)"
+
+
+def test_assigning_a_used_list_changes_the_module(parse, through_llvm):
+    module = parse("@a = global i8 0\n@b = global i8 0\n")
+    module.used.add("a")
+    module.used = {"b"}
+    assert through_llvm(module).used == {"b"}
+
+
+def test_types_are_spelled_as_llvm_prints_them(parse):
+    odd, usual = "<{i8,[ 2 x{ }]}>addrspace (1)*", "<{ i8, [2 x {}] }> addrspace(1)*"
+    function = parse(f"define {odd} @f({odd} %p) {{ ret {odd} %p }}").functions["f"]
+    returned = function.body.blocks[0].terminator.operands[0]
+    assert function.return_type == function.parameters[0].type == returned.type == usual

@@ -21,7 +21,13 @@ def problems_of(*texts):
 def facts(module):
     clauses = ["keyword", "unnamed_addr", "value"]
     return {
-        name: [each.linkage, each.visibility, each.alignment, each.value_type, *map(each.clause, clauses)]
+        name: [
+            each.linkage,
+            each.visibility,
+            each.alignment,
+            each.value_type,
+            *map(each._entity.clause, clauses),
+        ]
         for name, each in module.globals.items()
         if not each.is_local
     }
@@ -152,7 +158,7 @@ def test_arrays_asm_groups_and_metadata_are_merged(through_llvm):
     read = through_llvm(linked)
     assert [read.functions[name].attributes["target-cpu"] for name in "ab"] == ["k8", "znver4"]
     assert read.variables["llvm.global_ctors"].references() == ["a", "init", "key", "b"]
-    assert (read.used, read.asm, len(read.named_metadata["list"])) == ({"a", "b"}, ["# a", "# b"], 3)
+    assert (read.used, read.asm, len(read.named_metadata["list"])) == ({"a", "b"}, ("# a", "# b"), 3)
     assert [(each.value, each.text) for each in read.annotations] == [("a", "on a"), ("b", "on b")]
 
 
@@ -257,3 +263,28 @@ def test_a_program_with_debug_information_runs(project, first, form):
     assert project.run("clang++-22 -g -Wno-override-module app.ll -o app").stderr == ""
     assert project.run("./app").stdout == "2 9 21 1 101\n"
     assert "square.cpp:5" in project.run("llvm-symbolizer-22 -e app _Z4makei").stdout
+
+
+def test_an_export_is_found_by_its_name_in_the_source():
+    inline = "define linkonce_odr void @_ZN3dsp3fftEv() { ret void }\n"
+    assert list(link(inline, "", exports=["dsp::fft"]).functions) == ["_ZN3dsp3fftEv"]
+    assert list(link(inline, "", exports=["dsp::other"]).functions) == []
+
+
+def test_a_type_in_an_attribute_group_follows_its_renaming(through_llvm):
+    caller = """
+        %T = type { i32, i32 }
+        declare token @llvm.call.preallocated.setup(i32)
+        declare ptr @llvm.call.preallocated.arg(token, i32)
+        declare void @take(ptr preallocated(%T))
+        define void @f() {
+          %token = call token @llvm.call.preallocated.setup(i32 1)
+          %p = call ptr @llvm.call.preallocated.arg(token %token, i32 0) #0
+          call void @take(ptr preallocated(%T) %p) ["preallocated"(token %token)]
+          ret void
+        }
+        attributes #0 = { preallocated(%T) }
+    """
+    linked = through_llvm(link("%T = type { i8 }\n@v = global %T zeroinitializer\n", caller))
+    type_name = linked.functions["f"].call_sites[1].attributes["preallocated"]
+    assert linked.types[type_name[1:]] == "{ i32, i32 }"

@@ -196,3 +196,17 @@ def test_an_exported_member_keeps_its_whole_comdat_visible(parse):
 def test_the_chain_that_kept_a_global(program, name, lines):
     chain = Liveness(program).chain(name)
     assert (chain and chain.lines()) == lines
+
+
+def test_a_programs_own_memcpy_outlives_dead_code_removal(project):
+    """Nothing refers to it until the back end lowers a copy."""
+    source = """
+        void *memcpy(void *to, const void *from, unsigned long n) { return to; }
+        struct big { char bytes[4000]; } a, b;
+        void _start(void) { a = b; }
+    """
+    project.write({"a.c": source})
+    project.run("clang-22 --target=x86_64-linux-gnu -ffreestanding -S -emit-llvm a.c")
+    project.run("keepmark ir opt a.ll --export _start -o a.ll")
+    project.run("clang-22 --target=x86_64-linux-gnu -fuse-ld=lld -nostdlib -static a.ll")
+    assert "memcpy" in project.run("llvm-nm-22 --defined-only a.out").stdout

@@ -80,7 +80,7 @@ def test_compiler_output_changes_only_where_it_is_edited(project, version, newli
     project.write({"a.cpp": SOURCE}).run(f"clang++-{version} -g -S -emit-llvm a.cpp")
     text = (project.path / "a.ll").read_text().replace("\n", newline)
     module = ir.parse(text)
-    assert module.dialect.version == version
+    assert module.llvm_version == version
     assert module.text() == text
     module.functions["_Z5countILi7EEiv"].section = "hot"
     module.flags.set("wchar_size", 2)

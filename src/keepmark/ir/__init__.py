@@ -1,37 +1,51 @@
-"""LLVM IR as editable objects. What is not edited is written back byte for byte."""
+"""LLVM IR as editable objects. What is not edited is written back byte for byte.
+
+The public API is `__all__` here and in `keepmark.ir.body`. A member whose name starts with an underscore is
+shared among this package's modules, and private to them.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from keepmark.ir.attributes import Attribute, Attributes, AttributeSet
 from keepmark.ir.errors import IRError, ParseError
-from keepmark.ir.function import Function
-from keepmark.ir.metadata import Node
+from keepmark.ir.function import CallSite, Function, Parameter
+from keepmark.ir.metadata import Metadata, Node
 from keepmark.ir.module import Module
-from keepmark.ir.storage import is_bitcode, load, load_all, parse
-from keepmark.ir.values import Alias, Global, Variable
+from keepmark.ir.passes.protocol import Pass, Remark, Report, run_passes
+from keepmark.ir.storage import load, parse
+from keepmark.ir.values import Alias, Attachments, Global, Variable
 
 if TYPE_CHECKING:
-    from keepmark.ir.annotations import Annotation
-    from keepmark.ir.flags import Behaviour, Flag, Verbatim
-    from keepmark.ir.linker import LinkError, LinkWarning, Problem, flag_problems, link
-    from keepmark.ir.passes import Pass, Remark, Report, parse_passes, run_passes
+    from keepmark.ir.annotations import Annotation, Annotations
+    from keepmark.ir.flags import Behaviour, Flag, Flags
+    from keepmark.ir.linker.driver import link
+    from keepmark.ir.linker.flags import flag_problems
+    from keepmark.ir.linker.problems import LinkError, LinkWarning, Problem
+    from keepmark.ir.literals import Verbatim
+    from keepmark.ir.passes.registry import parse_passes
 
 __all__ = [
     "Alias",
     "Annotation",
+    "Annotations",
+    "Attachments",
     "Attribute",
     "AttributeSet",
     "Attributes",
     "Behaviour",
+    "CallSite",
     "Flag",
+    "Flags",
     "Function",
     "Global",
     "IRError",
     "LinkError",
     "LinkWarning",
+    "Metadata",
     "Module",
     "Node",
+    "Parameter",
     "ParseError",
     "Pass",
     "Problem",
@@ -40,20 +54,21 @@ __all__ = [
     "Variable",
     "Verbatim",
     "flag_problems",
-    "is_bitcode",
     "link",
     "load",
-    "load_all",
     "parse",
     "parse_passes",
     "run_passes",
 ]
 
 _IMPORTED_ON_USE = {
-    "annotations": ("Annotation",),
-    "flags": ("Behaviour", "Flag", "Verbatim"),
-    "linker": ("LinkError", "LinkWarning", "Problem", "flag_problems", "link"),
-    "passes": ("Pass", "Remark", "Report", "parse_passes", "run_passes"),
+    "annotations": ("Annotation", "Annotations"),
+    "flags": ("Behaviour", "Flag", "Flags"),
+    "linker.driver": ("link",),
+    "linker.flags": ("flag_problems",),
+    "linker.problems": ("LinkError", "LinkWarning", "Problem"),
+    "literals": ("Verbatim",),
+    "passes.registry": ("parse_passes",),
 }
 
 
@@ -62,3 +77,7 @@ def __getattr__(name: str) -> Any:
         if name in names:
             return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,20 +8,19 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from keepmark.ir.arrays import ANNOTATIONS, Listing
-from keepmark.ir.constants import Argument, Constants, integer_of
+from keepmark.ir.constants import Argument, Constants
 from keepmark.ir.cursor import Cursor, items_of, split_typed, tidy
 from keepmark.ir.dialect import address_space_of
 from keepmark.ir.errors import IRError
 from keepmark.ir.function import Function
 from keepmark.ir.lexer import quote_name
+from keepmark.ir.literals import integer_of
 from keepmark.ir.references import globals_in
 from keepmark.ir.values import Global
 
 if TYPE_CHECKING:
     from keepmark.ir.body import Call, Instruction, Value
     from keepmark.ir.module import Module
-
-__all__ = ["Annotation", "Annotations"]
 
 _ARGUMENTS_SINCE = 12
 _OVERLOADED_SINCE = 16
@@ -58,6 +57,9 @@ class Annotations:
     def __len__(self) -> int:
         return len(list(iter(self)))
 
+    def __repr__(self) -> str:
+        return repr(list(iter(self)))
+
     def of_globals(self) -> list[Annotation]:
         rows = sorted((row, name) for name, rows in self._listing.rows.items() for row in rows)
         return [self._row(name, row) for row, name in rows]
@@ -72,7 +74,7 @@ class Annotations:
 
     def within(self, function: str | Function) -> list[Annotation]:
         """The annotations of local variables, fields and values in a function."""
-        return [annotation for annotation, _ in self._calls(self._module.resolve(function))]
+        return [annotation for annotation, _ in self._calls(self._module._resolve(function))]
 
     def with_text(self, text: str, *, transient: bool = False) -> list[Annotation]:
         every = (
@@ -92,7 +94,7 @@ class Annotations:
         transient: bool = False,
     ) -> None:
         """Annotate a global, or the `alloca` named `local` in a function. A repeat adds nothing."""
-        target = self._module.resolve(value)
+        target = self._module._resolve(value)
         new = Annotation(target.name, text, file, line, tuple(arguments), local=local and _local_ref(local))
         if local is None:
             present = self.of(target, transient=transient)
@@ -118,7 +120,7 @@ class Annotations:
         transient: bool = False,
     ) -> int:
         """Remove a global's or a local's annotations with this text, or all. Returns how many went."""
-        target = self._module.resolve(value)
+        target = self._module._resolve(value)
 
         def chosen(annotation: Annotation) -> bool:
             return text in (None, annotation.text) and annotation.local == (local and _local_ref(local))
@@ -134,14 +136,14 @@ class Annotations:
         count = sum(self._remove_rows(name, chosen) for name in list(self._listing.rows))
         return count + sum(self._remove_calls(function, chosen) for function in self._functions_with_calls())
 
-    def forget(self, values: Iterable[Global]) -> None:
-        """For the module: these globals are about to go."""
+    def _forget(self, values: Iterable[Global]) -> None:
+        """These globals are about to go."""
         for value in values:
             self._transient.pop(value, None)
             self._remove_rows(value.name, lambda _: True)
 
-    def move_transient(self, old: Global, new: Global) -> None:
-        """For the module: `new` is taking the place of `old`."""
+    def _move_transient(self, old: Global, new: Global) -> None:
+        """`new` is taking the place of `old`."""
         self._transient.setdefault(new, []).extend(self._transient.pop(old, ()))
 
     def _read(self, name: str, fields: Sequence[str]) -> Annotation:
@@ -171,7 +173,7 @@ class Annotations:
         return fields
 
     def _default_types(self) -> list[str]:
-        pointer, version = self._module.dialect.pointer_to("i8"), self._module.dialect.version
+        pointer, version = self._module._dialect.pointer_to("i8"), self._module.llvm_version
         return [pointer, pointer, pointer, "i32", pointer][
             : 4 if version and version < _ARGUMENTS_SINCE else 5
         ]
@@ -194,7 +196,7 @@ class Annotations:
     def _remove_rows(self, name: str, chosen: Callable[[Annotation], bool]) -> int:
         rows = [row for row in self._listing.rows.get(name, ()) if chosen(self._row(name, row))]
         for element in self._listing.remove(name, rows) if rows else ():
-            self._module.release(globals_in(element)[1:])
+            self._module._release(globals_in(element)[1:])
         return len(rows)
 
     def _functions_with_calls(self) -> list[Function]:
@@ -206,7 +208,7 @@ class Annotations:
     def _calls(self, function: Global) -> list[tuple[Annotation, Call]]:
         if not isinstance(function, Function) or not _may_annotate(function):
             return []
-        _ = function.body, function.body_text  # writing it settles the numbers of unnamed values
+        _ = function.body, function._entity.body_text()  # writing it settles the numbers of unnamed values
         found = []
         for call in function.body.calls():
             if (intrinsic := _INTRINSIC.match(call.callee_name or "")) and call.arguments:
@@ -229,9 +231,9 @@ class Annotations:
         function.body.replace_uses(passed_on)
         function.body.remove(calls)
         text = "\n".join(map(str, calls))
-        self._module.attribute_groups.release(text)
-        self._module.metadata.release(text)
-        self._module.release(
+        self._module._groups.release(text)
+        self._module.metadata._release(text)
+        self._module._release(
             name
             for call in calls
             for each in (call.callee, *call.arguments[1:])
@@ -262,20 +264,22 @@ class Annotations:
             cursor.take()
         allocated = tidy(cursor.take_type())
         space = re.search(r"addrspace\s*\([^)]*\)", cursor.text[cursor.end :])
-        return self._module.dialect.pointer_to(allocated, self._module.address_space(space and space[0]))
+        return self._module._dialect.pointer_to(
+            allocated, self._module._address_space(space[0] if space else "")
+        )
 
     def _variable_intrinsic(self) -> Function:
         for name, function in self._module.functions.items():
             if name.startswith("llvm.var.annotation"):
                 return function
-        dialect = self._module.dialect
+        dialect = self._module._dialect
         is_plain = dialect.writes_typed_pointers or (dialect.version or _OVERLOADED_SINCE) < _OVERLOADED_SINCE
         name = "llvm.var.annotation" if is_plain else "llvm.var.annotation.p0.p0"
         return self._module.declare(name, "void", self._default_types())
 
 
 def _may_annotate(function: Function) -> bool:
-    return ".annotation" in function.body_text
+    return ".annotation" in function._entity.body_text()
 
 
 def _local_ref(name: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, MutableSet
+from collections.abc import Iterable, Iterator, MutableSet
 from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING
@@ -13,13 +13,11 @@ from keepmark.ir.cursor import items_of
 from keepmark.ir.dialect import cast
 from keepmark.ir.errors import IRError
 from keepmark.ir.lexer import encode, is_numbered, unquote
-from keepmark.ir.references import globals_in
+from keepmark.ir.references import first_global
 from keepmark.ir.values import Global, Variable
 
 if TYPE_CHECKING:
     from keepmark.ir.module import Module
-
-__all__ = ["UsedList"]
 
 USED, COMPILER_USED, ANNOTATIONS = "llvm.used", "llvm.compiler.used", "llvm.global.annotations"
 CONSTRUCTORS, DESTRUCTORS = "llvm.global_ctors", "llvm.global_dtors"
@@ -32,8 +30,8 @@ def array_of(variable: Variable) -> tuple[str, list[str]]:
     """The type of an array's elements, and each element with its type in front."""
     shape = _ARRAY_TYPE.fullmatch(variable.value_type)
     if not shape:
-        raise variable.module.origin.error(
-            max(variable.position[0], 0), f"expected {variable.ref} to be an array"
+        raise variable.module._origin.error(
+            max(variable._entity.position[0], 0), f"expected {variable.ref} to be an array"
         )
     length, element_type, value = int(shape[1]), shape[2], variable.initializer or "[]"
     if value.startswith("["):
@@ -64,17 +62,22 @@ class Listing:
         variable = self._module.find(self._name)
         if not isinstance(variable, Variable):
             self._variable, self._element_type, self._elements, self._rows = None, "", {}, {}
-        elif variable is not self._variable or not variable.still_has(self._seen):
+        elif variable is not self._variable or not variable._entity.still_has(self._seen):
             self._element_type, elements = array_of(variable)
-            self._variable, self._seen, self._elements, self._rows = variable, variable.clauses, {}, {}
+            self._variable, self._seen, self._elements, self._rows = (
+                variable,
+                variable._entity.clauses,
+                {},
+                {},
+            )
             for element in elements:
                 self._note(element)
 
     def _note(self, element: str) -> None:
         row = next(self._serials)
         self._elements[row] = element
-        if names := globals_in(element):
-            self._rows.setdefault(names[0], []).append(row)
+        if name := first_global(element):
+            self._rows.setdefault(name, []).append(row)
 
     @property
     def element_type(self) -> str:
@@ -112,32 +115,32 @@ class Listing:
 
     def _changed(self) -> None:
         assert self._variable
-        self._module.uses_changed()
-        self._module.document.keep_after_types(self._variable)
-        if self._is_in_metadata and (self._module.dialect.writes_typed_pointers or not self._elements):
+        self._module._uses_changed = True
+        self._module._document.keep_after_types(self._variable._entity)
+        if self._is_in_metadata and (self._module.has_typed_pointers or not self._elements):
             from keepmark.ir.editing import forget_in_metadata
 
             forget_in_metadata(self._module, [self._name])  # which spells out the array's old type
             self._is_in_metadata = False
-        self._variable.defer(self._write)
+        self._variable._entity.defer(self._write)
         if not self._elements:
-            self._module.discard([self._variable])
+            self._module._discard([self._variable])
 
     @cached_property
     def _is_in_metadata(self) -> bool:
-        return self._module.origin.source.count("@" + self._name) > 1
+        return self._module._origin.source.count("@" + self._name) > 1
 
     def _write(self) -> None:
         assert self._variable
-        self._variable.set_clause("type", f"[{len(self._elements)} x {self._element_type}]")
+        self._variable._entity.set_clause("type", f"[{len(self._elements)} x {self._element_type}]")
         if not self._variable.is_definition:
-            self._variable.set_clause("linkage", "appending")
-        self._variable.set_clause("value", f"[{', '.join(self._elements.values())}]")
-        self._seen = self._variable.clauses
+            self._variable._entity.set_clause("linkage", "appending")
+        self._variable._entity.set_clause("value", f"[{', '.join(self._elements.values())}]")
+        self._seen = self._variable._entity.clauses
 
 
 def can_be_used(value: Global) -> bool:
-    return not is_numbered(value.name) and value.clause("keyword") != "ifunc"
+    return not is_numbered(value.name) and value._entity.clause("keyword") != "ifunc"
 
 
 class UsedList(MutableSet[str]):
@@ -147,18 +150,25 @@ class UsedList(MutableSet[str]):
         self._module, self._listing = module, Listing(module, name)
 
     def add(self, value: str | Global) -> None:
-        member = self._module.resolve(value)
+        member = self._module._resolve(value)
         if member.name in self:
             return
         if not can_be_used(member):
             raise IRError(f"{member.ref} cannot be in a used list: LLVM takes no ifunc and nothing unnamed")
-        element_type = self._listing.element_type or self._module.dialect.pointer_to("i8")
+        element_type = self._listing.element_type or self._module._dialect.pointer_to("i8")
         self._listing.append(element_type, cast(member.ref, member.pointer_type, element_type))
 
     def discard(self, value: str | Global) -> None:
         name = value if isinstance(value, str) else value.name
         if name in self:
             self._listing.remove(name, self._listing.rows[name])
+
+    def _assign(self, names: Iterable[str]) -> None:
+        wanted = dict.fromkeys(self._module._resolve(name).name for name in names)
+        for name in wanted:
+            self.add(name)
+        for name in set(self) - wanted.keys():
+            self.discard(name)
 
     @classmethod
     def _from_iterable(cls, names: Iterator[str]) -> set[str]:  # type: ignore[override]

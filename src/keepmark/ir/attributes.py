@@ -6,12 +6,12 @@ from typing import ClassVar, NamedTuple
 from weakref import WeakValueDictionary
 
 from keepmark.ir.cursor import Cursor, tidy
+from keepmark.ir.dialect import Dialect
 from keepmark.ir.errors import IRError, ParseError
 from keepmark.ir.headers import skip_attribute
-from keepmark.ir.keywords import ATTRIBUTES, EXCLUSIVE, NEED_VALUE, TAKE_VALUE_SINCE
+from keepmark.ir.keywords import ATTRIBUTES, NEED_VALUE, NOT_ON_RETURNS, TAKE_VALUE_SINCE, suits_type
 from keepmark.ir.lexer import quote, unquote
-
-__all__ = ["Attribute", "AttributeSet", "Attributes", "Features"]
+from keepmark.ir.views import ShownAsDict
 
 _COUNTS = ("align", "alignstack", "dereferenceable", "dereferenceable_or_null")
 
@@ -23,30 +23,13 @@ class Attribute(NamedTuple):
     value: str | None = None
     is_string: bool = False
 
-    @property
-    def key(self) -> str:
-        """Its key in a set: its name, in quotes if it is a string that reads like one of LLVM's keywords."""
-        return f'"{self.name}"' if self.is_string and self.name in ATTRIBUTES else self.name
-
-    @classmethod
-    def of(cls, key: str, value: str | None = None) -> "Attribute":
-        """A keyword if LLVM has one of this name, or else a string."""
-        if key in ATTRIBUTES:
-            return cls(key, value)
-        return cls(_unquoted(key), value or None, is_string=True)
-
-    def spelling(self, in_group: bool = False) -> str:
+    def __str__(self) -> str:
         name, value, is_string = self
         if is_string:
             return quote(name) if value is None else f"{quote(name)}={quote(value)}"
         if value is None:
             return name
-        if in_group and name in ("align", "alignstack"):
-            return f"{name}={value}"
         return f"align {value}" if name == "align" else f"{name}({value})"
-
-    def __str__(self) -> str:
-        return self.spelling()
 
 
 def _unquoted(key: str) -> str:
@@ -78,8 +61,9 @@ class AttributeSet(Mapping[str, str | bool]):
             known = cls._interned[members] = super().__new__(cls)
             known._by_key = {}
             for attribute in sorted(members, key=lambda a: (a.is_string, a.name)):
-                taken = attribute.key in known._by_key  # by a keyword that is newer than our list
-                known._by_key[f'"{attribute.name}"' if taken else attribute.key] = attribute
+                name = attribute.name
+                reads_like_keyword = attribute.is_string and (name in ATTRIBUTES or name in known._by_key)
+                known._by_key[f'"{name}"' if reads_like_keyword else name] = attribute
         return known
 
     @staticmethod
@@ -96,7 +80,7 @@ class AttributeSet(Mapping[str, str | bool]):
     def members(self) -> tuple[Attribute, ...]:
         return tuple(self._by_key.values())
 
-    def find(self, key: str) -> Attribute | None:
+    def _find(self, key: str) -> Attribute | None:
         if found := self._by_key.get(key):
             return found
         found = self._by_key.get(_unquoted(key))
@@ -106,19 +90,11 @@ class AttributeSet(Mapping[str, str | bool]):
         return _adding(self, attributes)
 
     def without(self, *keys: str) -> "AttributeSet":
-        unwanted = [self.find(key) for key in keys]
+        unwanted = [self._find(key) for key in keys]
         return AttributeSet(a for a in self.members if a not in unwanted)
 
-    def contradictions(self) -> list[str]:
-        """What LLVM's verifier would refuse about these attributes together."""
-        found = [f"{a} and {b} exclude each other" for a, b in EXCLUSIVE if a in self and b in self]
-        return found + (["optnone needs noinline"] if "optnone" in self and "noinline" not in self else [])
-
-    def spelling(self, in_group: bool = False) -> str:
-        return " ".join(attribute.spelling(in_group) for attribute in self.members)
-
     def __getitem__(self, key: str) -> str | bool:
-        attribute = self.find(key)
+        attribute = self._find(key)
         if attribute is None:
             raise KeyError(key)
         return True if attribute.value is None else attribute.value
@@ -138,10 +114,10 @@ class AttributeSet(Mapping[str, str | bool]):
         return AttributeSet, (self.members,)
 
     def __str__(self) -> str:
-        return self.spelling()
+        return " ".join(map(str, self.members))
 
     def __repr__(self) -> str:
-        return f"AttributeSet.parse({self.spelling()!r})"
+        return f"AttributeSet.parse({str(self)!r})"
 
 
 @lru_cache(maxsize=4096)
@@ -157,45 +133,45 @@ def _new_keywords(old: AttributeSet, new: AttributeSet) -> list[Attribute]:
 @lru_cache(maxsize=4096)
 def _with_string(original: AttributeSet, key: str, value: str | None) -> AttributeSet | None:
     """None if `key` is a keyword: one of LLVM's, or one that the set already has."""
-    known = original.find(key)
+    known = original._find(key)
     if key in ATTRIBUTES or (known and not known.is_string):
         return None
-    return original.adding(Attribute.of(key, value))
-
-
-class Place(NamedTuple):
-    """Where a set of attributes is kept."""
-
-    read: Callable[[], AttributeSet]
-    write: Callable[[AttributeSet], None]
-    subject: str
-    """`function`, `parameter`, `return value` or `variable`."""
-    require_llvm: Callable[[int, str], None]
+    return original.adding(Attribute(_unquoted(key), value or None, is_string=True))
 
 
 class Attributes(MutableMapping[str, str | bool]):
     """The attributes of a function, call, parameter, return value or variable. Edits change the IR."""
 
-    __slots__ = ("_place",)
+    __slots__ = ("_dialect", "_read", "_subject", "_type", "_write")
 
-    def __init__(self, place: Place) -> None:
-        self._place = place
+    def __init__(
+        self,
+        read: Callable[[], AttributeSet],
+        write: Callable[[AttributeSet], None],
+        subject: str,
+        dialect: Dialect,
+        type_: str = "",
+    ) -> None:
+        """`subject` is `function`, `parameter`, `return value` or `variable`. Values also have a type."""
+        self._read, self._write, self._subject, self._dialect = read, write, subject, dialect
+        self._type = type_
 
     @property
     def frozen(self) -> AttributeSet:
-        return self._place.read()
+        return self._read()
 
     @frozen.setter
     def frozen(self, attributes: AttributeSet) -> None:
         old = self.frozen
         for attribute in _new_keywords(old, attributes):
-            _check(attribute, self._place)
+            self._check(attribute)
         if attributes is not old:
-            self._place.write(attributes)
+            self._write(attributes)
 
     @property
-    def features(self) -> "Features":
-        return Features(self)
+    def features(self) -> MutableMapping[str, bool]:
+        """`target-features`, one at a time: True is `+name` and False is `-name`."""
+        return _Features(self)
 
     def add(self, text: str) -> None:
         """Add attributes as they are written in IR, keywords that keepmark does not know included."""
@@ -203,28 +179,24 @@ class Attributes(MutableMapping[str, str | bool]):
             attributes = AttributeSet.parse(text).members
         except ParseError as error:
             raise IRError(f"bad attribute {text!r}: {error.message}") from None
-        for attribute in attributes:
-            _check(attribute, self._place)
-        old = self._place.read()
-        if (new := old.adding(*attributes)) is not old:
-            self._place.write(new)
+        self.frozen = self.frozen.adding(*attributes)
 
     def __setitem__(self, key: str, value: str | bool | int | None) -> None:
         if value is False:
             self.pop(key, None)
             return
         text = None if value is True or value is None else str(value)
-        old = self._place.read()
+        old = self._read()
         new = _with_string(old, key, text)
         if new is None:
-            self.add(Attribute(key, text).spelling())
+            self.add(str(Attribute(key, text)))
         elif new is not old:
-            self._place.write(new)
+            self._write(new)
 
     def __delitem__(self, key: str) -> None:
         if key not in self.frozen:
             raise KeyError(key)
-        self._place.write(self.frozen.without(key))
+        self._write(self.frozen.without(key))
 
     def __getitem__(self, key: str) -> str | bool:
         return self.frozen[key]
@@ -241,15 +213,22 @@ class Attributes(MutableMapping[str, str | bool]):
     def __repr__(self) -> str:
         return f"<Attributes {self}>"
 
+    def _check(self, keyword: Attribute) -> None:
+        """Refuse what is known to be wrong. Nothing is known about newer keywords."""
+        name, known = keyword.name, ATTRIBUTES.get(keyword.name)
+        if known is None:
+            return
+        is_misplaced = self._subject == "return value" and name in NOT_ON_RETURNS
+        if is_misplaced or not (known.on_values if self._type else known.on_functions):
+            raise IRError(f"{name} is not an attribute of a {self._subject}")
+        if self._type and not suits_type(name, self._type):
+            raise IRError(f"{name} is not an attribute of a {self._subject} of type {self._type}")
+        _check_value(name, keyword.value)
+        if since := max(known.since, 0 if keyword.value is None else TAKE_VALUE_SINCE.get(name, 0)):
+            self._dialect.require(since, f"the attribute {keyword}")
 
-def _check(attribute: Attribute, place: Place) -> None:
-    """Refuse what is known to be wrong. Nothing is known about strings and newer keywords."""
-    name, value, is_string = attribute
-    keyword = None if is_string else ATTRIBUTES.get(name)
-    if keyword is None:
-        return
-    if not (keyword.on_values if place.subject in ("parameter", "return value") else keyword.on_functions):
-        raise IRError(f"{name} is not an attribute of a {place.subject}")
+
+def _check_value(name: str, value: str | None) -> None:
     if value is None and name in NEED_VALUE:
         raise IRError(f"the attribute {name} needs a value")
     if value is not None and name not in NEED_VALUE and name not in TAKE_VALUE_SINCE:
@@ -258,13 +237,9 @@ def _check(attribute: Attribute, place: Place) -> None:
         raise IRError(f"the attribute {name} needs a positive number, not {value!r}")
     if name in ("align", "alignstack") and int(value or 0).bit_count() != 1:
         raise IRError(f"the attribute {name} needs a power of two, not {value}")
-    if since := max(keyword.since, 0 if value is None else TAKE_VALUE_SINCE.get(name, 0)):
-        place.require_llvm(since, f"the attribute {attribute}")
 
 
-class Features(MutableMapping[str, bool]):
-    """`target-features`, one at a time: True is `+name` and False is `-name`."""
-
+class _Features(ShownAsDict[bool], MutableMapping[str, bool]):
     def __init__(self, attributes: Attributes) -> None:
         self._attributes = attributes
 

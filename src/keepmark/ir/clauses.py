@@ -43,11 +43,11 @@ def join(clauses: Iterable[Clause]) -> str:
     return "".join([space + text for _, space, text in clauses])
 
 
-def find(clauses: Clauses, kind: str) -> str | None:
+def find(clauses: Clauses, kind: str) -> str:
     for clause in clauses:
         if clause.kind == kind:
             return clause.text
-    return None
+    return ""
 
 
 def find_all(clauses: Clauses, kind: str) -> list[str]:

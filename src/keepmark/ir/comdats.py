@@ -9,11 +9,12 @@ from keepmark.ir.errors import IRError
 from keepmark.ir.keywords import SELECTION_KINDS
 from keepmark.ir.lexer import NAME, quote_name, unquote_name
 from keepmark.ir.values import Global
+from keepmark.ir.views import ShownAsDict
 
 _LINE = re.compile(rf"(\$({NAME}) = comdat )(\w+)(\s*)")
 
 
-class Comdats(MutableMapping[str, str]):
+class Comdats(ShownAsDict[str], MutableMapping[str, str]):
     """The selection kind of each comdat, such as `any`."""
 
     def __init__(self, document: Document, values: Iterable[Global]) -> None:
@@ -31,11 +32,11 @@ class Comdats(MutableMapping[str, str]):
                 self._document.expand(run, statements)
         return self._document.named(Kind.COMDAT)
 
-    def release(self, name: str) -> None:
+    def _release(self, name: str) -> None:
         """Note that a member has left, so that the comdat may be empty now."""
         self._released.add(name)
 
-    def sweep(self) -> None:
+    def _sweep(self) -> None:
         if self._released:
             for name in (self._released & self._statements.keys()) - {each.comdat for each in self._values}:
                 self._document.remove(self._statements[name][0])
@@ -60,9 +61,9 @@ class Comdats(MutableMapping[str, str]):
                 member.comdat = None
 
     def __iter__(self) -> Iterator[str]:
-        self.sweep()
+        self._sweep()
         return iter(list(self._statements))
 
     def __len__(self) -> int:
-        self.sweep()
+        self._sweep()
         return len(self._statements)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from keepmark.ir.cursor import items_of, split_typed, tidy
 from keepmark.ir.errors import IRError
-from keepmark.ir.flags import Verbatim
-from keepmark.ir.lexer import encode, quote, quote_name, unquote
-from keepmark.ir.references import globals_in
+from keepmark.ir.lexer import decode, encode, quote, quote_name, unquote
+from keepmark.ir.literals import Verbatim, integer_of
+from keepmark.ir.references import first_global
 from keepmark.ir.values import Global, Variable
 
 if TYPE_CHECKING:
@@ -20,14 +20,8 @@ if TYPE_CHECKING:
 
 Argument = int | float | str | Verbatim
 
-_INTEGER = re.compile(r"i[0-9]+ (-?[0-9]{1,400}|true|false)")
 _FLOAT = re.compile(r"(?:float|double) (?:0x([0-9A-Fa-f]{1,16})|([-+]?[0-9]+\.[0-9]*(?:[eE][-+]?[0-9]+)?))")
 _BYTES = re.compile(r"\[[0-9]+ x i8\]")
-
-
-def integer_of(typed: str) -> int | None:
-    match = _INTEGER.fullmatch(tidy(typed))
-    return int({"true": "1", "false": "0"}.get(match[1], match[1])) if match else None
 
 
 class Constants:
@@ -37,7 +31,7 @@ class Constants:
         self._module = module
 
     def _variable(self, pointer: str) -> Variable | None:
-        value = self._module.find(next(iter(globals_in(pointer)), ""))
+        value = self._module.find(first_global(pointer))
         return value if isinstance(value, Variable) else None
 
     def string(self, pointer: str) -> str | None:
@@ -48,7 +42,7 @@ class Constants:
             return None
         if value.startswith("["):
             data = bytes((integer_of(item) or 0) % 256 for item in items_of(value))
-            return data.decode("utf-8", "surrogateescape").removesuffix("\0")
+            return decode(data).removesuffix("\0")
         return unquote(value).removesuffix("\0") if value.startswith("c") else ""
 
     def arguments(self, pointer: str) -> tuple[Argument, ...]:
@@ -111,7 +105,7 @@ class Constants:
         if isinstance(argument, float):
             return "double 0x" + struct.pack(">d", argument).hex().upper()
         if isinstance(argument, str):
-            return self.pointer_to_string(argument, self._module.dialect.pointer_to("i8"))
+            return self.pointer_to_string(argument, self._module._dialect.pointer_to("i8"))
         if isinstance(argument, Verbatim):
             return argument.text
         raise IRError(f"an annotation's argument is a number, a string or a Verbatim, not {argument!r}")

@@ -1,24 +1,21 @@
 """Stepping through tokens, and over whole types, constants and brackets without building a tree."""
 
 import re
+from functools import lru_cache
 from itertools import pairwise
 
 from keepmark.ir.errors import Origin, ParseError
-from keepmark.ir.lexer import CLOSERS, COMMENT, MAX_NESTING, STRING, TOKEN
-
-TYPE_WORD = (
-    r"(?:[ib][0-9]++|ptr|void|double|float|half|bfloat|x86_fp80|fp128|ppc_fp128"
-    r"|label|metadata|token|x86_mmx|x86_amx)"
-)
+from keepmark.ir.keywords import GLOBAL_WRAPPERS, LITERALS
+from keepmark.ir.lexer import CLOSERS, COMMENT, MAX_NESTING, STRING, TOKEN, TYPE_WORD
 
 _TYPE_WORD = re.compile(f"{TYPE_WORD}|target")
-_SIMPLE_CONSTANTS = frozenset(["null", "true", "false", "zeroinitializer", "undef", "poison", "none"])
 # `=` stands inside brackets only after a string, so a missing closer shows at the next definition.
 _INSIDE = rf'[^][(){{}}<>"=;/%s]++|{STRING}(?:\s*+=)?|{COMMENT}'
 _TO_BRACKET = re.compile(f"(?:{_INSIDE % ''})*+")
 _TO_BRACKET_OR_COMMA = re.compile(f"(?:{_INSIDE % ','})*+")
 _STRING_OR_SPACE = re.compile(rf"({STRING})|(?:\s++|{COMMENT})++")
 _LOOSE_SPACE = re.compile(rf"({STRING})| (?=[])>,*])|(?<=[(\[<]) ")
+_TYPE_SPACE = re.compile(rf"({STRING})|(?<=[\[(<]) | (?=[\])>,*])|(?:(?<=\baddrspace)|(?<=\btarget)) (?=\()")
 
 
 class Cursor:
@@ -140,9 +137,9 @@ class Cursor:
         start = self.start
         if self.token in ("[", "{", "<"):
             self.skip_brackets()
-        elif self.kind in ("number", "string", "global") or self.token in _SIMPLE_CONSTANTS:
+        elif self.kind in ("number", "string", "global") or self.token in LITERALS:
             self.take()
-        elif self.token in ("dso_local_equivalent", "no_cfi"):
+        elif self.token in GLOBAL_WRAPPERS:
             self.take()
             self.expect_kind("global", "a function")
         elif self.accept("c"):
@@ -189,6 +186,13 @@ def tidy(text: str) -> str:
     """`text` on one line, without comments or needless space."""
     spaced = _STRING_OR_SPACE.sub(lambda match: match[1] or " ", text).strip()
     return _LOOSE_SPACE.sub(lambda match: match[1] or "", spaced)
+
+
+@lru_cache(maxsize=4096)
+def printed_type(text: str) -> str:
+    """A type as LLVM prints it, so that equal types have equal text."""
+    spaced = " ".join([token[token.lastgroup or 0] for token in TOKEN.finditer(text)]).strip()
+    return _TYPE_SPACE.sub(lambda match: match[1] or "", spaced).replace("{ }", "{}")
 
 
 def split_typed(text: str) -> tuple[str, str]:

@@ -49,10 +49,6 @@ class Entity:
     def rewrite(self, change: Rewrite) -> None:
         raise NotImplementedError
 
-    def attribute_texts(self) -> tuple[str, ...]:
-        """The parts of its text that can name an attribute group."""
-        return ()
-
 
 class Statement(Entity):
     """An entity that is a `head`, such as `%T = type `, and a `value`."""

@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 from keepmark.errors import KeepmarkError
 
-__all__ = ["IRError", "Origin", "ParseError"]
-
 
 class IRError(KeepmarkError):
     """A module cannot be read, edited or written as asked."""
@@ -32,14 +30,15 @@ class Origin(NamedTuple):
     source: str
     offset: int = 0
 
-    def advanced(self, distance: int) -> "Origin":
-        return Origin(self.file, self.source, self.offset + distance)
-
     def error(self, position: int, message: str) -> ParseError:
         """The error for what stands `position` characters into the piece."""
         at = self.offset + position
         line = self.source.count("\n", 0, at) + 1
         return ParseError(self.file, line, at - self.source.rfind("\n", 0, at), message)
+
+    def error_at(self, text: str, message: str) -> ParseError:
+        """The error for the first place that says `text`."""
+        return self.error(max(self.source.find(text), 0), message)
 
     def __repr__(self) -> str:
         return f"Origin({self.file!r}, offset={self.offset})"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING
@@ -11,17 +11,16 @@ from typing import TYPE_CHECKING
 from keepmark.ir.cursor import tidy
 from keepmark.ir.errors import IRError, ParseError
 from keepmark.ir.lexer import MAX_NESTING, quote
+from keepmark.ir.literals import Verbatim, integer_of
 from keepmark.ir.metadata import Node, string_of
+from keepmark.ir.views import ShownAsDict
 
 if TYPE_CHECKING:
     from keepmark.ir.module import Module
 
-__all__ = ["Behaviour", "Flag", "FlagValue", "Flags", "Verbatim"]
-
 FLAGS = "llvm.module.flags"
 _MIN_SINCE = 15
 _LONGEST_VALUE = 64 << 20
-_INTEGER = re.compile(r"i([0-9]{1,7}) (-?[0-9]{1,400}|true|false)")
 
 
 class Behaviour(IntEnum):
@@ -39,24 +38,6 @@ class Behaviour(IntEnum):
     @property
     def label(self) -> str:
         return self.name.title().replace("_", "")
-
-    @classmethod
-    def of(cls, spelling: str | int) -> Behaviour:
-        """From its number or its name, in any case: `7`, `max`, `AppendUnique`, `append-unique`."""
-        for behaviour in cls:
-            if re.sub("[-_]", "", str(spelling)).lower() in (behaviour.label.lower(), str(behaviour.value)):
-                return behaviour
-        raise IRError(f"unknown behaviour {spelling!r}: choose from {', '.join(b.label for b in cls)}")
-
-
-@dataclass(frozen=True)
-class Verbatim:
-    """A value that Python has no type for, as it is written: `[2 x i32] [i32 14, i32 0]`."""
-
-    text: str
-
-    def __str__(self) -> str:
-        return self.text
 
 
 FlagValue = int | str | Verbatim | tuple["FlagValue", ...]
@@ -78,26 +59,26 @@ def show(value: FlagValue) -> str:
     return quote(value) if isinstance(value, str) else str(value)
 
 
-class Flags(Mapping[str, Flag]):
+class Flags(ShownAsDict[Flag]):
     """The flags by key. Several `Require` flags may share a key: `all` gives every one."""
 
     def __init__(self, module: Module) -> None:
         self._module = module
 
     def all(self) -> list[Flag]:
-        return [flag for _, flag in self.entries()]
+        return [flag for _, flag in self._entries()]
 
-    def entries(self) -> list[tuple[str, Flag]]:
+    def _entries(self) -> list[tuple[str, Flag]]:
         """Each flag with its node."""
         return [(node, self._read(node)) for node in self._module.named_metadata.get(FLAGS, ())]
 
     def _read(self, node: str) -> Flag:
         operands = self._module.metadata.node(node).operands
         if len(operands) == 3:
-            behaviour, key = _INTEGER.fullmatch(tidy(operands[0])), string_of(operands[1])
-            if behaviour and behaviour[2] in map(str, range(1, len(Behaviour) + 1)) and key is not None:
-                return Flag(key, Behaviour(int(behaviour[2])), *self._value(operands[2], (), {}))
-        raise self._module.error_at(
+            behaviour, key = integer_of(operands[0]), string_of(operands[1])
+            if behaviour and min(Behaviour) <= behaviour <= max(Behaviour) and key is not None:
+                return Flag(key, Behaviour(behaviour), *self._value(operands[2], (), {}))
+        raise self._module._origin.error_at(
             f"{node} =", "expected a module flag: a behaviour from 1 to 8, a key, a value"
         )
 
@@ -107,8 +88,7 @@ class Flags(Mapping[str, Flag]):
         if (text := string_of(operand)) is not None:
             return text, "!" + quote(text)
         operand = tidy(operand)
-        if integer := _INTEGER.fullmatch(operand):
-            number = int({"true": "1", "false": "0"}.get(integer[2], integer[2]))
+        if (number := integer_of(operand)) is not None:
             return number, operand
         if not operand.startswith("!") or operand in within:
             return Verbatim(operand), operand
@@ -128,16 +108,16 @@ class Flags(Mapping[str, Flag]):
         self, key: str, value: FlagValue | Sequence[FlagValue], behaviour: Behaviour | str | None = None
     ) -> None:
         """Add or change a flag. It keeps its behaviour and the width of its integer; a new one is `Error`."""
-        entries = self.entries()
+        entries = self._entries()
         old = self.get(key)
-        chosen = Behaviour.of(behaviour) if behaviour else old.behaviour if old else Behaviour.ERROR
+        chosen = _behaviour(behaviour) if behaviour else old.behaviour if old else Behaviour.ERROR
         if chosen is Behaviour.MIN and not any(flag.behaviour is chosen for _, flag in entries):
-            self._module.dialect.require(_MIN_SINCE, "the behaviour Min")
-        width = _INTEGER.fullmatch(old.text) if old else None
-        operand = _operand(value, int(width[1]) if width else 32)
+            self._module._dialect.require(_MIN_SINCE, "the behaviour Min")
+        width = int(old.text.split()[0][1:]) if old and isinstance(old.value, int) else 32
+        operand = _operand(value, width)
         try:
             Node.parse(f"!{{{operand}}}")
-            _check(key, chosen, self._value(operand, (), {})[0])
+            check_value(key, chosen, self._value(operand, (), {})[0])
         except ParseError as error:
             raise IRError(f"bad value for the flag {quote(key)}: {error.message}") from None
         node = str(Node("", (f"i32 {chosen.value}", "!" + quote(key), operand)))
@@ -147,22 +127,15 @@ class Flags(Mapping[str, Flag]):
             nodes.append(node)
         else:
             index, is_same = flags.index(old), (old.behaviour, old.text) == (chosen, operand)
-            if is_same or self._module.metadata.replace_if_unshared(nodes[index], node):
+            if is_same or self._module.metadata._replace_if_unshared(nodes[index], node):
                 return
             nodes[index] = node
         self._module.named_metadata[FLAGS] = tuple(nodes)
 
-    def check(self, flag: Flag) -> None:
-        """Raise unless the flag's value suits its behaviour."""
-        try:
-            _check(flag.key, flag.behaviour, flag.value)
-        except IRError as error:
-            raise self._module.error_at("!" + quote(flag.key), str(error)) from None
-
     def remove(self, key: str) -> None:
         if key not in self:
             raise KeyError(key)
-        if kept := tuple(node for node, flag in self.entries() if flag.key != key):
+        if kept := tuple(node for node, flag in self._entries() if flag.key != key):
             self._module.named_metadata[FLAGS] = kept
         else:
             del self._module.named_metadata[FLAGS]
@@ -186,6 +159,16 @@ class Flags(Mapping[str, Flag]):
         return len(self._by_key())
 
 
+def _behaviour(spelling: Behaviour | str) -> Behaviour:
+    """From its number or its name, in any case: `7`, `max`, `AppendUnique`, `append-unique`."""
+    for behaviour in Behaviour:
+        if re.sub("[-_]", "", str(spelling)).lower() in (behaviour.label.lower(), str(behaviour.value)):
+            return behaviour
+    raise IRError(
+        f"unknown behaviour {spelling!r}: choose from {', '.join(each.label for each in Behaviour)}"
+    )
+
+
 def _operand(value: FlagValue | Sequence[FlagValue], width: int = 32) -> str:
     if isinstance(value, int):
         while not -(1 << width - 1) <= value < 1 << width:
@@ -198,7 +181,8 @@ def _operand(value: FlagValue | Sequence[FlagValue], width: int = 32) -> str:
     return str(Node("", tuple(map(_operand, value))))
 
 
-def _check(key: str, behaviour: Behaviour, value: FlagValue) -> None:
+def check_value(key: str, behaviour: Behaviour, value: FlagValue) -> None:
+    """Raise unless the value suits the behaviour."""
     needed = None
     if behaviour in (Behaviour.MAX, Behaviour.MIN) and not (isinstance(value, int) and value >= 0):
         needed = "an integer that is not negative"

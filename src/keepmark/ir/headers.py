@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from keepmark.ir.clauses import Clause, Clauses
 from keepmark.ir.cursor import Cursor
-from keepmark.ir.keywords import ATTRIBUTES, LINKAGES, VISIBILITIES
+from keepmark.ir.keywords import ATTRIBUTES, CONVENTION, LINKAGES, VISIBILITIES, words
 
 _QUALIFIERS = (
     dict.fromkeys(LINKAGES, "linkage")
@@ -14,10 +14,8 @@ _QUALIFIERS = (
     | dict.fromkeys(["unnamed_addr", "local_unnamed_addr"], "unnamed_addr")
     | {word: word for word in ["thread_local", "addrspace", "externally_initialized"]}
 )
-_CONVENTION_PREFIXES = ("amdgpu_", "ptx_", "spir_", "intel_ocl", "aarch64_", "riscv_", "cheriot_")
-_STATEMENT_WORDS = frozenset(
-    """define declare attributes target source_filename module deplibs uselistorder
-    uselistorder_bb""".split()  # noqa: SIM905
+_STATEMENT_WORDS = words(
+    "define declare attributes target source_filename module deplibs uselistorder uselistorder_bb"
 )
 _ALIASEE_OPERATORS = ("bitcast", "getelementptr", "addrspacecast", "inttoptr")
 
@@ -104,6 +102,17 @@ def skip_attribute(cursor: Cursor) -> None:
             cursor.take()
 
 
+@lru_cache(maxsize=4096)
+def attribute_spellings(text: str) -> tuple[str, ...]:
+    cursor = Cursor(text)
+    spellings = []
+    while cursor.kind != "end":
+        start = cursor.start
+        skip_attribute(cursor)
+        spellings.append(text[start : cursor.end])
+    return tuple(spellings)
+
+
 def _at_trailing_attribute(cursor: Cursor) -> bool:
     """Nothing marks the end of a declaration, so an unknown word on a new line is no attribute."""
     if cursor.kind != "word":
@@ -115,17 +124,13 @@ def _at_trailing_attribute(cursor: Cursor) -> bool:
     )
 
 
-def _is_convention(word: str) -> bool:
-    return word.endswith("cc") or word.startswith(_CONVENTION_PREFIXES) or word.rstrip("0123456789") == "cc"
-
-
 def _read_before_name(row: _Row) -> None:
     cursor = row.cursor
     while cursor.kind == "metadata":
         row.add_attachment()
     row.add_qualifiers()
     while cursor.kind in ("word", "string") and not cursor.at_type() and cursor.token not in _STATEMENT_WORDS:
-        row.add_attribute("convention" if _is_convention(cursor.token) else "return-attribute")
+        row.add_attribute("convention" if CONVENTION.fullmatch(cursor.token) else "return-attribute")
     row.add_type()
 
 

@@ -1,10 +1,17 @@
 """The words that LLVM 7 to 22 know. Attributes are an open set: others are read and written all the same."""
 
+import re
+from collections.abc import Container
 from typing import NamedTuple
 
-LOCAL_LINKAGES = frozenset(["private", "internal"])
-LINKONCE_LINKAGES = frozenset(["linkonce", "linkonce_odr"])
-WEAK_LINKAGES = frozenset(["weak", "weak_odr"])
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+LOCAL_LINKAGES = words("private internal")
+LINKONCE_LINKAGES = words("linkonce linkonce_odr")
+WEAK_LINKAGES = words("weak weak_odr")
 LINKAGES = (
     LOCAL_LINKAGES
     | LINKONCE_LINKAGES
@@ -13,6 +20,9 @@ LINKAGES = (
 )
 VISIBILITIES = ("default", "protected", "hidden")
 SELECTION_KINDS = ("any", "exactmatch", "largest", "nodeduplicate", "noduplicates", "samesize")
+CONVENTION = re.compile(r"cc[0-9]*|\w*cc|(?:amdgpu|ptx|spir|aarch64|riscv|cheriot)_\w+")
+LITERALS = words("null none undef poison true false zeroinitializer")
+GLOBAL_WRAPPERS = words("dso_local_equivalent no_cfi")
 
 
 class Keyword(NamedTuple):
@@ -44,18 +54,44 @@ _ON_VALUES = """
 _ON_BOTH = "align alignstack nofree:9 preallocated:11 readnone readonly writeonly"
 
 ATTRIBUTES = {
-    name: Keyword(words is not _ON_VALUES, words is not _ON_FUNCTIONS, int(since or 0))
-    for words in (_ON_FUNCTIONS, _ON_VALUES, _ON_BOTH)
-    for name, _, since in (word.partition(":") for word in words.split())
+    name: Keyword(listed is not _ON_VALUES, listed is not _ON_FUNCTIONS, int(since or 0))
+    for listed in (_ON_FUNCTIONS, _ON_VALUES, _ON_BOTH)
+    for name, _, since in (word.partition(":") for word in listed.split())
 }
 
-NEED_VALUE = frozenset(
+NEED_VALUE = words(
     """align alignstack allockind allocsize byref captures dereferenceable dereferenceable_or_null elementtype
-    initializes memory nofpclass preallocated range vscale_range""".split()  # noqa: SIM905
+    initializes memory nofpclass preallocated range vscale_range"""
 )
 TAKE_VALUE_SINCE = {"byval": 9, "sret": 12, "inalloca": 13, "uwtable": 15}
 
-EXCLUSIVE = [
+_ON_POINTER_PARAMETERS = words(
+    """allocptr byref byval captures dead_on_return dead_on_unwind elementtype inalloca initializes nest
+    nocapture preallocated readnone readonly sret swifterror writable"""
+)
+_ON_POINTERS = _ON_POINTER_PARAMETERS | words("align dereferenceable dereferenceable_or_null noalias nonnull")
+_ON_INTEGERS = words("allocalign range signext zeroext")
+NOT_ON_RETURNS = _ON_POINTER_PARAMETERS | words(
+    "allocalign immarg nofree returned swiftasync swiftself writeonly"
+)
+
+
+def is_pointer_type(type_: str) -> bool:
+    return type_.startswith("ptr") or type_.endswith("*")
+
+
+def suits_type(keyword: str, type_: str) -> bool:
+    """False only where LLVM is sure to refuse. A vector may do, and a named type may stand for anything."""
+    if type_.startswith(("<", "%")) and not is_pointer_type(type_):
+        return True
+    if keyword in _ON_POINTERS:
+        return is_pointer_type(type_)
+    if keyword in _ON_INTEGERS:
+        return bool(re.fullmatch("i[0-9]+", type_))
+    return (keyword, type_) != ("noundef", "void")
+
+
+_EXCLUSIVE = [
     ("noinline", "alwaysinline"),
     ("optnone", "alwaysinline"),
     ("optnone", "optsize"),
@@ -66,4 +102,9 @@ EXCLUSIVE = [
     ("readonly", "writeonly"),
     ("zeroext", "signext"),
 ]
-"""Pairs that LLVM's verifier refuses."""
+
+
+def contradictions(keys: Container[str]) -> list[str]:
+    """What LLVM's verifier would refuse about these attributes together."""
+    found = [f"{a} and {b} exclude each other" for a, b in _EXCLUSIVE if a in keys and b in keys]
+    return found + (["optnone needs noinline"] if "optnone" in keys and "noinline" not in keys else [])

@@ -5,23 +5,7 @@ value's number, so the rare *named* `@"7"` is held with its quotes, as `"7"`.
 """
 
 import re
-
-__all__ = [
-    "CLOSERS",
-    "COMMENT",
-    "MAX_NESTING",
-    "NAME",
-    "SPACE",
-    "STRING",
-    "TOKEN",
-    "decode",
-    "encode",
-    "is_numbered",
-    "quote",
-    "quote_name",
-    "unquote",
-    "unquote_name",
-]
+from collections.abc import Container
 
 MAX_NESTING = 200
 """How deep brackets may nest in anything that is parsed."""
@@ -31,8 +15,15 @@ CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 # Pieces of patterns, without groups. A string has no escape for its quote other than \22.
 STRING = r'"[^"]*+"'
 COMMENT = r"(?:;[^\r\n]*+|/\*(?s:.*?)\*/)"
+INERT = rf"{STRING}|;[^\r\n]*+|/\*(?s:.*?)\*/"
+"""A string or a comment. With no group around its branches, a search can leap from one start to the next."""
 SPACE = rf"(?:[ \t\r\n]++|{COMMENT})*+"
 NAME = rf"(?:[-a-zA-Z$._][-a-zA-Z$._0-9]*+|[0-9]++|{STRING})"
+NUMBER = r"[su]0x[0-9a-fA-F]++|f?0x[KLMHR]?[0-9a-fA-F]++|[-+]?[0-9]++(?:\.[0-9]*+(?:[eE][-+]?[0-9]++)?)?"
+TYPE_WORD = (
+    r"(?:[ib][0-9]++|ptr|void|double|float|half|bfloat|x86_fp80|fp128|ppc_fp128"
+    r"|label|metadata|token|x86_mmx|x86_amx)"
+)
 
 TOKEN = re.compile(
     rf"""{SPACE}(?:
@@ -40,8 +31,7 @@ TOKEN = re.compile(
     | (?P<local>%{NAME})
     | (?P<global>@{NAME})
     | (?P<string>c?{STRING})
-    | (?P<number>[su]0x[0-9a-fA-F]++|f?0x[KLMHR]?[0-9a-fA-F]++
-        |[-+]?[0-9]++(?:\.[0-9]*+(?:[eE][-+]?[0-9]++)?)?)
+    | (?P<number>{NUMBER})
     | (?P<word>[a-zA-Z_][a-zA-Z_0-9]*+)
     | (?P<metadata>!(?:[0-9]++|[-a-zA-Z$._\\][-a-zA-Z$._0-9\\]*+))
     | (?P<group>\#[0-9]++)
@@ -89,6 +79,15 @@ def unquote(token: str) -> str:
 
 def is_numbered(name: str) -> bool:
     return name.isdigit() and name.isascii()
+
+
+def unused_name(hint: str, taken: Container[str], suffixes: dict[str, int]) -> str:
+    """`hint`, with a number after it if need be. `suffixes` remembers the last one tried for each hint."""
+    name = hint
+    while name in taken:
+        suffixes[hint] = suffixes.get(hint, 0) + 1
+        name = hint.strip('"') + f".{suffixes[hint]}"
+    return name
 
 
 def quote_name(name: str) -> str:

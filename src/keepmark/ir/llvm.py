@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Sequence
+from typing import Literal
 
 from keepmark.ir.errors import IRError, ParseError
 from keepmark.ir.lexer import decode, encode
@@ -33,12 +34,19 @@ def modernize(files: Sequence[tuple[str, str]]) -> list[str]:
     return [_MODULE_ID.sub("", decode(result)) for result in results]
 
 
-def assemble(name: str, text: str) -> bytes:
-    return _ask("assemble", [(name, _as_ascii(text))], "not valid IR")[0]
-
-
-def verify(name: str, text: str) -> None:
-    _ask("verify", [(name, _as_ascii(text))], "not valid IR")
+def check(request: Literal["assemble", "verify"], name: str, text: str, original: str) -> bytes:
+    """Verify `text`, which was `original` before any edits. `assemble` also gives its bitcode."""
+    label = name if text == original else f"{name} (as edited)"
+    try:
+        return _ask(request, [(label, _as_ascii(text))], "not valid IR")[0]
+    except ParseError as error:
+        try:  # lines have moved: if the fault was there before, show it where the user can find it
+            if text != original:
+                check("verify", name, original, original)
+        except IRError as earlier:
+            if isinstance(earlier, ParseError) and earlier.message == error.message:
+                raise earlier from None
+        raise
 
 
 def _as_ascii(text: str) -> bytes:

@@ -1,7 +1,7 @@
 """Metadata. Nodes stay text, in runs of lines, until one is asked for."""
 
 import re
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from functools import cached_property, lru_cache, partial
 from operator import itemgetter
 from typing import NamedTuple
@@ -11,8 +11,7 @@ from keepmark.ir.document import Document, Entity, Kind, Lines, Statement
 from keepmark.ir.errors import IRError, Origin, ParseError
 from keepmark.ir.lexer import encode, unquote
 from keepmark.ir.references import NODE, nodes_in
-
-__all__ = ["Metadata", "NamedMetadata", "Node"]
+from keepmark.ir.views import ShownAsDict
 
 _LINE = re.compile(r"^!([0-9]+) = (.*[^\r\n])", re.MULTILINE)
 _MAYBE_NODE = re.compile(r"!\s*([0-9]{1,20})")
@@ -107,11 +106,11 @@ class Metadata(MutableMapping[int, str]):
         return self._origin.error(position, f"expected a new number: !{number} is already defined")
 
     @property
-    def texts(self) -> dict[int, str]:
+    def _texts(self) -> dict[int, str]:
         """Every node, for reading many quickly. Do not change it."""
         return self._index[0]
 
-    def forget_index(self) -> None:
+    def _forget_index(self) -> None:
         """The text was rewritten behind this table's back."""
         vars(self).pop("_index", None)
 
@@ -120,11 +119,11 @@ class Metadata(MutableMapping[int, str]):
         number = node_number(operand)
         if number is None:
             return operand
-        if number not in self.texts:
-            raise self.undefined(number)
-        return self.texts[number]
+        if number not in self._texts:
+            raise self._undefined(number)
+        return self._texts[number]
 
-    def undefined(self, number: int) -> IRError:
+    def _undefined(self, number: int) -> IRError:
         uses = (use for use in NODE.finditer(self._origin.source) if use[1] and int(use[1]) == number)
         message = f"expected a definition of !{number}"
         return self._origin.error(use.start(), message) if (use := next(uses, None)) else IRError(message)
@@ -146,38 +145,38 @@ class Metadata(MutableMapping[int, str]):
         self[number] = str(node)
         return f"!{number}"
 
-    def replace_if_unshared(self, reference: str, text: str) -> bool:
+    def _replace_if_unshared(self, reference: str, text: str) -> bool:
         """Change a node where it stands, if only one thing refers to it."""
         number = node_number(reference)
         mention = re.compile(rf"!\s*0*{number}(?![0-9])")
         if number is None or sum(len(mention.findall(entity.text())) for entity in self._document) > 2:
             return False
-        self.release(self[number])
+        self._release(self[number])
         self[number] = text
         return True
 
-    def release(self, text: str) -> None:
+    def _release(self, text: str) -> None:
         """Note that `text` is gone from the module, so that the nodes it names may be unused now."""
         self._released |= nodes_in(text)
 
-    def sweep(self) -> None:
+    def _sweep(self) -> None:
         """Remove the nodes that only released text led to."""
         if not self._released:
             return
-        doomed = self._reach(self._released, set(self.texts))
+        doomed = self._reach(self._released, set(self._texts))
         self._released = set()
         held: set[int] = set()
         for entity in self._document:
             if entity.kind is not Kind.METADATA:
                 held |= nodes_in(entity.text())
-        others = "\n".join([text for number, text in self.texts.items() if number not in doomed])
+        others = "\n".join([text for number, text in self._texts.items() if number not in doomed])
         held.update(map(int, _MAYBE_NODE.findall(others)))
         self._remove(doomed - self._reach(held, doomed))
 
     def _reach(self, roots: set[int], within: set[int]) -> set[int]:
         reached = frontier = roots & within
         while frontier:
-            text = "\n".join([self.texts[number] for number in frontier])
+            text = "\n".join([self._texts[number] for number in frontier])
             frontier = (within & nodes_in(text)) - reached
             reached |= frontier
         return reached
@@ -193,7 +192,7 @@ class Metadata(MutableMapping[int, str]):
             del texts[number]
 
     def __getitem__(self, number: int) -> str:
-        return self.texts[number]
+        return self._texts[number]
 
     def __setitem__(self, number: int, text: str) -> None:
         texts, homes = self._index
@@ -215,12 +214,12 @@ class Metadata(MutableMapping[int, str]):
         self._remove({number})
 
     def __iter__(self) -> Iterator[int]:
-        self.sweep()
-        return iter(list(self.texts))
+        self._sweep()
+        return iter(list(self._texts))
 
     def __len__(self) -> int:
-        self.sweep()
-        return len(self.texts)
+        self._sweep()
+        return len(self._texts)
 
 
 def quote_metadata_name(name: str) -> str:
@@ -234,7 +233,7 @@ def unquote_metadata_name(spelling: str) -> str:
     return unquote(f'"{spelling}"')
 
 
-class NamedMetadata(MutableMapping[str, tuple[str, ...]]):
+class NamedMetadata(ShownAsDict[Sequence[str]], MutableMapping[str, Sequence[str]]):
     """The operands of each `!name = !{...}`. A node assigned as text, `!{i32 1}`, is given a number."""
 
     def __init__(self, document: Document, nodes: Metadata) -> None:
@@ -254,7 +253,7 @@ class NamedMetadata(MutableMapping[str, tuple[str, ...]]):
             return
         first, *repeats = self._statements[name]
         self._drop(repeats)
-        self._nodes.release(first.value)
+        self._nodes._release(first.value)
         first.value = value
 
     def _reference(self, operand: str) -> str:
@@ -267,7 +266,7 @@ class NamedMetadata(MutableMapping[str, tuple[str, ...]]):
 
     def _drop(self, statements: list[Statement]) -> None:
         for statement in statements:
-            self._nodes.release(statement.value)
+            self._nodes._release(statement.value)
             self._document.remove(statement)
 
     def __delitem__(self, name: str) -> None:

@@ -4,35 +4,35 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, MutableMapping, MutableSet, Sequence
 from copy import copy
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from keepmark.ir import editing, repairs
 from keepmark.ir.arrays import COMPILER_USED, USED, UsedList
+from keepmark.ir.attributes import AttributeSet
 from keepmark.ir.collector import collection_paused
 from keepmark.ir.comdats import Comdats
 from keepmark.ir.dialect import Dialect, address_space_of
 from keepmark.ir.document import Document, Entity, Kind, Statement
+from keepmark.ir.entities import GlobalEntity
 from keepmark.ir.errors import IRError, Origin, ParseError
 from keepmark.ir.function import Function
 from keepmark.ir.groups import AttributeGroups
-from keepmark.ir.lexer import is_numbered, quote, quote_name, unquote
+from keepmark.ir.lexer import is_numbered, quote, quote_name, unquote, unused_name
 from keepmark.ir.metadata import Metadata, NamedMetadata
 from keepmark.ir.reader import Reader
-from keepmark.ir.references import Rewrite
-from keepmark.ir.table import Table
 from keepmark.ir.values import Alias, Global, Variable
+from keepmark.ir.views import Table
 
 if TYPE_CHECKING:
     from keepmark.ir.annotations import Annotations
     from keepmark.ir.flags import Flags
 
-__all__ = ["Module"]
-
-_T = TypeVar("_T")
+_CLASSES: dict[Kind, type[Global]] = {Kind.FUNCTION: Function, Kind.VARIABLE: Variable, Kind.ALIAS: Alias}
+_UNIQUE = (Kind.TYPE, Kind.COMDAT)
 _DIRECTIVES = {
     Kind.SOURCE_FILENAME: "source_filename = ",
     Kind.DATA_LAYOUT: "target datalayout = ",
@@ -45,79 +45,89 @@ class Module:
 
     def __init__(self, text: str = "", name: str = "<text>") -> None:
         self.name = name
-        self.origin = Origin(name, text)
-        self.dialect = Dialect(text, name)
-        self.document = Document("\r\n" if text[: text.find("\n") + 1].endswith("\r\n") else "\n")
+        self._origin = Origin(name, text)
+        self._dialect = Dialect(text, name)
+        self._document = Document("\r\n" if text[: text.find("\n") + 1].endswith("\r\n") else "\n")
         self._globals: dict[str, Global] = {}
-        self._functions: dict[str, Function] = {}
-        self._variables: dict[str, Variable] = {}
-        self._aliases: dict[str, Alias] = {}
         self._released: set[Global] = set()
         self._suffixes: dict[str, int] = {}
         self._uses_changed = self._names_changed = False
-        with collection_paused():
-            self._read()
-        self.attribute_groups = AttributeGroups(self.document, text)
-        self.comdats = Comdats(self.document, self._globals.values())
-        self.metadata = Metadata(self.document, self.origin)
-        self.named_metadata = NamedMetadata(self.document, self.metadata)
-        self.used = UsedList(self, USED)
-        self.compiler_used = UsedList(self, COMPILER_USED)
+        self._read()
+        self._groups = AttributeGroups(self._document, text)
+        self.comdats = Comdats(self._document, self._globals.values())
+        self.metadata = Metadata(self._document, self._origin)
+        self.named_metadata: MutableMapping[str, Sequence[str]] = NamedMetadata(self._document, self.metadata)
+        self._used, self._compiler_used = UsedList(self, USED), UsedList(self, COMPILER_USED)
 
+    @collection_paused()
     def _read(self) -> None:
-        reader = Reader(self.origin)
+        reader, named = Reader(self._origin), self._document.named
         for entity in reader:
-            if isinstance(entity, Global):
-                taken = entity.ref if entity.name in self._globals else None
+            if isinstance(entity, GlobalEntity):
+                if entity.name in self._globals:
+                    raise self._redefinition(entity, "@", entity.name)
                 self._enrol(entity)
-            else:
-                taken = self._name_taken(entity)
-            if taken:
-                raise self.origin.error(
-                    entity.position[0], f"expected a new name: {taken} is already defined"
-                )
-            self.document.append(entity)
-        self.document.tail = self.origin.source[reader.position :]
+            elif (
+                isinstance(entity, Statement) and entity.kind in _UNIQUE and entity.name in named(entity.kind)
+            ):
+                raise self._redefinition(entity, entity.head[0], entity.name)
+            self._document.append(entity)
+        self._document.tail = self._origin.source[reader.position :]
 
-    def _name_taken(self, entity: Entity) -> str | None:
-        if isinstance(entity, Statement) and entity.kind in (Kind.TYPE, Kind.COMDAT):
-            return entity.head[0] + entity.name if entity.name in self.document.named(entity.kind) else None
-        return None
+    def _redefinition(self, entity: Entity, sigil: str, name: str) -> ParseError:
+        message = f"expected a new name: {sigil}{quote_name(name)} is already defined"
+        return self._origin.error(entity.position[0], message)
 
-    def _enrol(self, value: Global) -> None:
-        name, value.module = value.name, self
-        self._globals[name] = value
-        if isinstance(value, Function):
-            self._functions[name] = value
-        elif isinstance(value, Variable):
-            self._variables[name] = value
-        elif isinstance(value, Alias):
-            self._aliases[name] = value
+    def _enrol(self, entity: GlobalEntity) -> Global:
+        value = self._globals[entity.name] = _CLASSES[entity.kind](self, entity)
+        return value
 
     @property
     def globals(self) -> Mapping[str, Global]:
         """Every function, variable, alias and ifunc, by name."""
         self._sweep_globals()
-        return Table(self._globals)
+        return Table(self._globals, Global)
 
     @property
     def functions(self) -> Mapping[str, Function]:
-        return Table(self._functions)
+        return Table(self._globals, Function)
 
     @property
     def variables(self) -> Mapping[str, Variable]:
         self._sweep_globals()
-        return Table(self._variables)
+        return Table(self._globals, Variable)
 
     @property
     def aliases(self) -> Mapping[str, Alias]:
         """Aliases and ifuncs."""
-        return Table(self._aliases)
+        return Table(self._globals, Alias)
 
     @property
     def types(self) -> Mapping[str, str]:
         """The body of each named type."""
-        return MappingProxyType({each.name: each.value for each in self.document.statements(Kind.TYPE)})
+        return MappingProxyType({each.name: each.value for each in self._document.statements(Kind.TYPE)})
+
+    @property
+    def attribute_groups(self) -> Mapping[int, AttributeSet]:
+        """Each `attributes #N`, as things are now."""
+        self._groups.sweep()
+        return MappingProxyType(dict(self._groups.sets))
+
+    @property
+    def used(self) -> MutableSet[str]:
+        return self._used
+
+    @used.setter
+    def used(self, names: Iterable[str]) -> None:
+        self._used._assign(names)
+
+    @property
+    def compiler_used(self) -> MutableSet[str]:
+        return self._compiler_used
+
+    @compiler_used.setter
+    def compiler_used(self, names: Iterable[str]) -> None:
+        self._compiler_used._assign(names)
 
     @cached_property
     def annotations(self) -> Annotations:
@@ -131,10 +141,24 @@ class Module:
 
         return Flags(self)
 
+    @property
+    def llvm_version(self) -> int | None:
+        """The release of LLVM that edits must suit; None if the text does not show it."""
+        return self._dialect.version
+
+    @llvm_version.setter
+    def llvm_version(self, version: int | None) -> None:
+        self._dialect.version = version
+
+    @property
+    def has_typed_pointers(self) -> bool:
+        """Whether an edit should write `i8*` and not `ptr`."""
+        return self._dialect.writes_typed_pointers
+
     def find(self, name: str) -> Global | None:
         return self._globals.get(name)
 
-    def resolve(self, value: str | Global) -> Global:
+    def _resolve(self, value: str | Global) -> Global:
         """The global of this name, or this global if it is still in the module."""
         name = value if isinstance(value, str) else value.name
         found = self._globals.get(name)
@@ -142,19 +166,15 @@ class Module:
             raise IRError(f"{self.name} has no global named {name!r}")
         return found
 
-    def error_at(self, text: str, message: str) -> ParseError:
-        """An error at the first place where the source says `text`."""
-        return self.origin.error(max(self.origin.source.find(text), 0), message)
-
     def _directive(self, kind: Kind) -> str | None:
-        statements = self.document.statements(kind)
+        statements = self._document.statements(kind)
         return unquote(statements[-1].value) if statements else None
 
     def _set_directive(self, kind: Kind, text: str) -> None:
-        if statements := self.document.statements(kind):
+        if statements := self._document.statements(kind):
             statements[-1].value = quote(text)
         else:
-            self.document.insert(Statement(kind, "", _DIRECTIVES[kind], quote(text)))
+            self._document.insert(Statement(kind, "", _DIRECTIVES[kind], quote(text)))
 
     @property
     def triple(self) -> str | None:
@@ -177,43 +197,37 @@ class Module:
         return self._directive(Kind.SOURCE_FILENAME)
 
     @property
-    def asm(self) -> list[str]:
+    def asm(self) -> tuple[str, ...]:
         """The lines of `module asm`."""
-        return [unquote(statement.value) for statement in self.document.statements(Kind.ASM)]
+        return tuple(unquote(statement.value) for statement in self._document.statements(Kind.ASM))
 
     def add_asm(self, line: str) -> None:
-        self.document.insert(Statement(Kind.ASM, "", "module asm ", quote(line)))
+        self._document.insert(Statement(Kind.ASM, "", "module asm ", quote(line)))
 
-    def address_space(self, clause: str | None) -> int:
+    def _address_space(self, clause: str) -> int:
         """The number in `addrspace(1)`, or the one that the data layout gives to `addrspace("G")`."""
-        if clause and '"' in clause:
-            match = re.search(
-                rf"(?:\A|-){re.escape(unquote(clause.rstrip(') ')))}([0-9]+)", self.data_layout or ""
-            )
-            return int(match[1]) if match else 0
-        return address_space_of(clause) if clause else 0
+        if '"' not in clause:
+            return address_space_of(clause)
+        letter = re.escape(unquote(clause.rstrip(") ")))
+        match = re.search(rf"(?:\A|-){letter}([0-9]+)", self.data_layout or "")
+        return int(match[1]) if match else 0
 
     def fresh_name(self, hint: str) -> str:
         """`hint`, with a number after it if a global has that name."""
-        name = hint
-        while name in self._globals:
-            self._suffixes[hint] = self._suffixes.get(hint, 0) + 1
-            name = f"{hint}.{self._suffixes[hint]}"
-        return name
+        return unused_name(hint, self._globals, self._suffixes)
 
     def add(self, text: str) -> Global:
         """Add one function, variable, alias or ifunc, written as IR: `declare void @f(ptr)`."""
-        text = text.strip().replace("\r\n", "\n").replace("\n", self.document.newline)
+        text = text.strip().replace("\r\n", "\n").replace("\n", self._document.newline)
         entities = list(Reader(Origin("<text>", text)))
-        if len(entities) != 1 or not isinstance(value := entities[0], Global):
+        if len(entities) != 1 or not isinstance(entity := entities[0], GlobalEntity):
             raise IRError(f"expected one function, variable or alias, not {text[:60]!r}")
-        if value.name in self._globals:
-            raise IRError(f"{self.name} already has a global named {value.name!r}")
-        self.document.insert(value)
-        self._enrol(value)
+        if entity.name in self._globals:
+            raise IRError(f"{self.name} already has a global named {entity.name!r}")
+        self._document.insert(entity)
         self._uses_changed = True
-        self._names_changed |= is_numbered(value.name)
-        return value
+        self._names_changed |= is_numbered(entity.name)
+        return self._enrol(entity)
 
     def declare(self, name: str, return_type: str, parameter_types: Iterable[str] = ()) -> Function:
         """The function `name`, which is declared with this signature if the module does not have it."""
@@ -226,49 +240,31 @@ class Module:
 
     def rename(self, names: Mapping[str, str]) -> None:
         """Give globals new names, in every use. Each call reads the whole module, so rename many at once."""
-        values = editing.rename(self, names)
-        for value, name in values.items():
-            value._name = name
-        everything = list(self._globals.values())
-        for table in (self._globals, self._functions, self._variables, self._aliases):
-            table.clear()
-        for value in everything:
-            self._enrol(value)
-        self._names_changed = True
+        editing.rename(self, names)
 
     def replace(self, old: str | Global, new: str | Global) -> None:
         """Make all that uses `old` use `new`, annotations and used lists included, and remove `old`."""
-        editing.replace(self, self.resolve(old), self.resolve(new))
+        editing.replace(self, self._resolve(old), self._resolve(new))
 
     def remove(self, *values: str | Global) -> None:
         """Remove globals, with their annotations and places in used lists. Nothing else may refer to them."""
-        editing.remove(self, list(dict.fromkeys(map(self.resolve, values))))
+        editing.remove(self, list(dict.fromkeys(map(self._resolve, values))))
 
-    def rewrite(self, change: Rewrite) -> None:
-        """Pass all text that can name a global through `change`. To rename one, use `rename`."""
-        for entity in self.document:
-            entity.rewrite(change)
-        self.metadata.forget_index()
-
-    def discard(self, values: Iterable[Global]) -> None:
+    def _discard(self, values: Iterable[Global]) -> None:
         """Take out globals that are known to have no uses."""
         for value in values:
             text = value.text()
-            self.attribute_groups.release(text)
-            self.metadata.release(text)
+            self._groups.release(text)
+            self.metadata._release(text)
             if comdat := value.comdat:
-                self.comdats.release(comdat)
-            self.document.remove(value)
-            for table in (self._globals, self._functions, self._variables, self._aliases):
-                table.pop(value.name, None)
+                self.comdats._release(comdat)
+            self._document.remove(value._entity)
+            del self._globals[value.name]
             self._uses_changed = self._names_changed = True
 
-    def release(self, names: Iterable[str]) -> None:
+    def _release(self, names: Iterable[str]) -> None:
         """Have these constants of annotations go, unless something still refers to them."""
         self._released.update(value for name in names if (value := self._globals.get(name)))
-
-    def uses_changed(self) -> None:
-        self._uses_changed = True
 
     def _sweep_globals(self) -> None:
         while self._released:
@@ -276,50 +272,35 @@ class Module:
             editing.remove_orphans(self, [value for value in released if self.find(value.name) is value])
 
     def text(self) -> str:
-        return "".join(self.pieces())
+        return "".join(self._pieces())
 
-    def pieces(self) -> Iterable[str]:
+    def _pieces(self) -> Iterable[str]:
         """The text, without the cost of one long string."""
         self._sweep_globals()
-        self.comdats.sweep()
-        self.attribute_groups.sweep()
-        self.metadata.sweep()
-        return repairs.write(self, self._uses_changed, self._names_changed)
+        self.comdats._sweep()
+        self._groups.sweep()
+        self.metadata._sweep()
+        return repairs.write(self)
 
     __str__ = text
 
     def copy(self) -> Module:
         """An independent module with the same text, and without transient annotations."""
         twin = Module(self.text(), self.name)
-        twin.dialect = copy(self.dialect)
+        twin._dialect = copy(self._dialect)
         return twin
 
     def bitcode(self) -> bytes:
         """The module as LLVM 22 bitcode. It is verified first."""
         from keepmark.ir import llvm
 
-        return self._through_llvm(llvm.assemble)
+        return llvm.check("assemble", self.name, self.text(), self._origin.source)
 
     def verify(self) -> None:
         """Raise an `IRError` unless LLVM's parser and verifier accept the module."""
         from keepmark.ir import llvm
 
-        self._through_llvm(llvm.verify)
-
-    def _through_llvm(self, action: Callable[[str, str], _T]) -> _T:
-        text = self.text()
-        if text == self.origin.source:
-            return action(self.name, text)
-        try:
-            return action(f"{self.name} (as edited)", text)
-        except ParseError as error:
-            try:  # lines have moved: if the fault was there before, show it where the user can find it
-                action(self.name, self.origin.source)
-            except ParseError as original:
-                raise (original if original.message == error.message else error) from None
-            except IRError:
-                pass
-            raise
+        llvm.check("verify", self.name, self.text(), self._origin.source)
 
     def save(self, path: str | os.PathLike[str], *, bitcode: bool | None = None) -> None:
         """Write a file, all or nothing: bitcode if its name ends in `.bc`, `.o` or `.obj`, else text."""

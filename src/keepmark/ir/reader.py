@@ -9,15 +9,14 @@ from collections.abc import Iterator
 
 from keepmark.ir import headers, usual
 from keepmark.ir.attributes import read_attribute
-from keepmark.ir.clauses import Clauses, find
+from keepmark.ir.clauses import find
 from keepmark.ir.cursor import Cursor, end_of, too_deep
 from keepmark.ir.document import Entity, Kind, Lines, Statement
+from keepmark.ir.entities import FunctionEntity, GlobalEntity
 from keepmark.ir.errors import Origin
-from keepmark.ir.function import Function
 from keepmark.ir.keywords import SELECTION_KINDS
-from keepmark.ir.lexer import COMMENT, MAX_NESTING, SPACE, STRING, unquote_name
+from keepmark.ir.lexer import COMMENT, MAX_NESTING, SPACE, STRING, quote_name, unquote_name
 from keepmark.ir.metadata import unquote_metadata_name
-from keepmark.ir.values import Alias, Variable
 
 _SPACE = re.compile(SPACE)
 _TRAIL = re.compile(r"(?:[ \t]*+(?:;[^\r\n]*+)?(?:\r?\n|\r|\Z))?")
@@ -48,7 +47,7 @@ class Reader:
         if first == "d":
             return self._usual_function(start)
         if first == "@" and (match := usual.VARIABLE.match(text, start)):
-            return Variable(Kind.VARIABLE, self._name(match[1]), match[0]), match.end()
+            return GlobalEntity(Kind.VARIABLE, self._name(match[1]), match[0]), match.end()
         if first == "%" and (match := usual.TYPE.match(text, start)):
             return Statement(Kind.TYPE, unquote_name(match[2]), match[1], match[3]), match.end()
         if first == "$" and (match := usual.COMDATS.match(text, start)):
@@ -58,12 +57,14 @@ class Reader:
     def _usual_function(self, start: int) -> tuple[Entity, int] | None:
         if match := usual.DEFINITION.match(self._text, start):
             before, name, after, attachment, after_without = match.groups("")
-            if shape := usual.shape_of(before, after or after_without):
-                return self._function(name, usual.Header(True, name, shape, attachment), " {", match.end())
+            if rest := usual.rest_of(before, after or after_without):
+                header = usual.Header("define", before, name, rest, attachment)
+                return self._with_body(FunctionEntity(self._name(name), header), " {", match.end())
         elif match := usual.DECLARATION.match(self._text, start):
             attachment, before, name, after = match.groups("")
-            if shape := usual.shape_of(before, after):
-                return self._function(name, usual.Header(False, name, shape, attachment), "", match.end())
+            if rest := usual.rest_of(before, after):
+                header = usual.Header("declare", before, name, rest, attachment)
+                return FunctionEntity(self._name(name), header), match.end()
         return None
 
     def _usual_nodes(self, start: int) -> tuple[Entity, int] | None:
@@ -83,13 +84,10 @@ class Reader:
     def _lines(self, kind: Kind, start: int, end: int) -> tuple[Entity, int]:
         return Lines(kind, self._text, slice(start, end)), end
 
-    def _function(
-        self, name: str, header: usual.Header | Clauses, opening: str, end: int
-    ) -> tuple[Entity, int]:
-        if not opening:
-            return Function(self._name(name), header), end
-        closing = self._closing_brace(end, name)
-        return Function(self._name(name), header, opening, self._text, slice(end, closing)), closing + 1
+    def _with_body(self, function: FunctionEntity, opening: str, start: int) -> tuple[Entity, int]:
+        closing = self._closing_brace(start, function.name)
+        function.opening, function.source, function.span = opening, self._text, slice(start, closing)
+        return function, closing + 1
 
     def _closing_brace(self, start: int, name: str) -> int:
         text, position, depth = self._text, start, 1
@@ -107,7 +105,7 @@ class Reader:
             position += 1
         following = _NEXT_FUNCTION.search(text, start, position)
         cursor = Cursor(text, self._origin, following.start() if following else position)
-        raise cursor.expected(f"'}}' to close the body of @{name}")
+        raise cursor.expected(f"'}}' to close the body of @{quote_name(name)}")
 
     def _name(self, spelling: str) -> str:
         if spelling[0] not in '"0123456789':
@@ -123,9 +121,8 @@ class Reader:
         if cursor.kind == "global":
             name = self._name(cursor.token[1:])
             clauses = headers.read_variable(cursor)
-            if find(clauses, "keyword") in ("alias", "ifunc"):
-                return Alias(Kind.ALIAS, name, clauses), cursor.end
-            return Variable(Kind.VARIABLE, name, clauses), cursor.end
+            kind = Kind.ALIAS if find(clauses, "keyword") in ("alias", "ifunc") else Kind.VARIABLE
+            return GlobalEntity(kind, name, None, clauses), cursor.end
         start = cursor.start
         kind, name = _read_head(cursor)
         middle = cursor.start
@@ -135,12 +132,12 @@ class Reader:
     def _any_function(self, cursor: Cursor) -> tuple[Entity, int]:
         is_definition = cursor.token == "define"
         clauses = headers.read_function(cursor)
-        name = (find(clauses, "name") or "")[1:]
+        function = FunctionEntity(self._name(find(clauses, "name")[1:]), None, clauses)
         if not is_definition:
-            return self._function(name, clauses, "", cursor.end)
+            return function, cursor.end
         if cursor.token != "{":
             raise cursor.expected("'{' to open the function's body")
-        return self._function(name, clauses, self._text[cursor.end : cursor.start + 1], cursor.start + 1)
+        return self._with_body(function, self._text[cursor.end : cursor.start + 1], cursor.start + 1)
 
 
 def _number(cursor: Cursor, digits: str) -> str:

@@ -3,15 +3,13 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 
-from keepmark.ir.lexer import COMMENT, NAME, STRING, quote_name, unquote_name
+from keepmark.ir.lexer import INERT, NAME, quote_name, unquote_name
 
 Rewrite = Callable[[str], str]
 
-_INERT = f"{STRING}|{COMMENT}"
-GLOBAL = re.compile(rf"{_INERT}|@({NAME})")
-GROUP = re.compile(rf"{_INERT}|#0*([0-9]{{1,20}})")
-NODE = re.compile(rf"{_INERT}|!\s*+([0-9]{{1,20}}+)")
-_TO_NODE = re.compile(rf'(?:[^"!;/]++|{_INERT}|!(?!\s*+[0-9])|/)*+(?:!\s*+([0-9]{{1,20}}+)|"|\Z)')
+GLOBAL = re.compile(rf"{INERT}|@({NAME})")
+NODE = re.compile(rf"{INERT}|!\s*+([0-9]{{1,20}}+)")
+_TO_NODE = re.compile(rf'(?:[^"!;/]++|{INERT}|!(?!\s*+[0-9])|/)*+(?:!\s*+([0-9]{{1,20}}+)|"|\Z)')
 
 _FEW = 8
 
@@ -23,13 +21,13 @@ def globals_in(text: str) -> list[str]:
     return [unquote_name(spelling) for spelling in GLOBAL.findall(text) if spelling]
 
 
-def numbers_in(pattern: re.Pattern[str], text: str) -> list[int]:
-    """The attribute groups (`GROUP`) or metadata nodes (`NODE`) that `text` refers to."""
-    return [int(number) for number in pattern.findall(text) if number]
+def first_global(text: str) -> str:
+    """Empty if `text` refers to none."""
+    return next(iter(globals_in(text)), "")
 
 
 def nodes_in(text: str) -> set[int]:
-    """The same as `numbers_in(NODE, text)`, quickly, for much text."""
+    """The metadata nodes that `text` refers to."""
     return {int(digits) for digits in set(_TO_NODE.findall(text)) if digits}
 
 

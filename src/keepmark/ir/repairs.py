@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from keepmark.ir.document import Kind
-from keepmark.ir.lexer import COMMENT, NAME, SPACE, STRING, is_numbered, quote_name, unquote_name
+from keepmark.ir.entities import FunctionEntity, GlobalEntity
+from keepmark.ir.lexer import COMMENT, INERT, NAME, SPACE, STRING, is_numbered, quote_name, unquote_name
 from keepmark.ir.references import renaming
-from keepmark.ir.values import Global
 
 if TYPE_CHECKING:
     from keepmark.ir.module import Module
@@ -18,23 +18,24 @@ _USE_LIST_ORDER = re.compile(
     rf"({STRING}|{COMMENT})|(?<![-\w$.%@!])[ \t]*+uselistorder(?:_bb)?\s"
     rf'(?:{STRING}|{COMMENT}|[^";])*?,{SPACE}\{{[\s,0-9]++\}}(?:[ \t]*+\r?\n)?'
 )
-BLOCK_ADDRESS = rf"\bblockaddress{SPACE}\({SPACE}@({NAME}){SPACE},{SPACE}%({NAME})"
-_BLOCK_ADDRESS = re.compile(f"{STRING}|{COMMENT}|{BLOCK_ADDRESS}")
+_BLOCK_ADDRESS = re.compile(rf"{INERT}|\bblockaddress{SPACE}\({SPACE}@({NAME}){SPACE},{SPACE}%({NAME})")
 
 
-def write(module: Module, uses_changed: bool, names_changed: bool) -> Iterable[str]:
+def write(module: Module) -> Iterable[str]:
     """The text, in pieces."""
-    if names_changed:  # a ThinLTO summary describes the globals that there were
-        for summary in module.document.statements(Kind.SUMMARY):
-            module.document.remove(summary)
-    parsed = [function for function in module.functions.values() if function.is_parsed]
-    pieces: Iterable[str] = module.document.pieces()
-    if moved := {function.name: blocks for function in parsed if (blocks := function.body.renamed_blocks())}:
+    if module._names_changed:  # a ThinLTO summary describes the globals that there were
+        for summary in module._document.statements(Kind.SUMMARY):
+            module._document.remove(summary)
+    parsed = {each: each.body for each in module._document if isinstance(each, FunctionEntity) and each.body}
+    pieces: Iterable[str] = module._document.pieces()
+    if parsed:  # writing a body settles its numbers
+        pieces = list(pieces)
+    if moved := {each.name: blocks for each, body in parsed.items() if (blocks := body._renamed_blocks())}:
         pieces = [_follow_blocks("".join(pieces), moved)]
-    may_be_stale = (uses_changed or parsed) and "uselistorder" in module.origin.source
-    if may_be_stale and (uses_changed or any(function.is_body_edited for function in parsed)):
+    may_be_stale = (module._uses_changed or parsed) and "uselistorder" in module._origin.source
+    if may_be_stale and (module._uses_changed or any(e.body_text() != e.source[e.span] for e in parsed)):
         pieces = [without_use_list_orders("".join(pieces))]
-    if names_changed and (shifted := _without_gaps(module)):
+    if module._names_changed and (shifted := _without_gaps(module)):
         pieces = [renaming(shifted)("".join(pieces))]
     return pieces
 
@@ -57,5 +58,7 @@ def _follow_blocks(text: str, moved: dict[str, dict[str, str]]) -> str:
 
 def _without_gaps(module: Module) -> dict[str, str]:
     """New numbers for unnamed globals, which before LLVM 18 must count up from 0."""
-    numbered = [each.name for each in module.document if isinstance(each, Global) and is_numbered(each.name)]
-    return {name: str(number) for number, name in enumerate(numbered) if name != str(number)}
+    names = (each.name for each in module._document if isinstance(each, GlobalEntity))
+    return {
+        name: str(number) for number, name in enumerate(filter(is_numbered, names)) if name != str(number)
+    }

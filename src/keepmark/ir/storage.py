@@ -10,8 +10,6 @@ from keepmark.ir.errors import IRError, ParseError
 from keepmark.ir.lexer import encode
 from keepmark.ir.module import Module
 
-__all__ = ["is_bitcode", "load", "load_all", "parse"]
-
 Path = str | os.PathLike[str]
 
 _BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
@@ -27,10 +25,6 @@ _LARGE = 1 << 16
 _PIECES_PER_WRITE = 20
 
 
-def is_bitcode(data: bytes) -> bool:
-    return data.startswith(_BITCODE_MAGIC)
-
-
 def load(path: Path) -> Module:
     """Read a file of text or bitcode."""
     return load_all([path])[0]
@@ -38,15 +32,15 @@ def load(path: Path) -> Module:
 
 def load_all(paths: Iterable[Path]) -> list[Module]:
     """Read many files, starting LLVM only once for all that are bitcode."""
-    return parse_all(map(_read, paths))
+    return _parse_all(map(_read, paths))
 
 
 def parse(data: str | bytes, name: str = "<text>") -> Module:
     """Read text or bitcode from memory. `name` is for messages."""
-    return parse_all([(name, data)])[0]
+    return _parse_all([(name, data)])[0]
 
 
-def parse_all(files: Iterable[tuple[str, str | bytes]]) -> list[Module]:
+def _parse_all(files: Iterable[tuple[str, str | bytes]]) -> list[Module]:
     contents = [(name, _text_or_bitcode(name, data)) for name, data in files]
     texts: Iterator[str] = iter(())
     if bitcode := [(name, data) for name, data in contents if isinstance(data, bytes)]:
@@ -60,8 +54,9 @@ def parse_all(files: Iterable[tuple[str, str | bytes]]) -> list[Module]:
 
 
 def from_llvm(text: str, name: str) -> Module:
+    """A module that llvmlite printed, whichever release first wrote it."""
     module = Module(text, name)
-    module.dialect.is_from_llvm, module.dialect.pointers, module.dialect.version = True, "opaque", None
+    module._dialect.is_from_llvm, module._dialect.pointers, module.llvm_version = True, "opaque", None
     return module
 
 
@@ -82,7 +77,7 @@ def _read(path: Path) -> tuple[str, str | bytes]:
 def _text_or_bitcode(name: str, data: str | bytes | mmap.mmap) -> str | bytes:
     if isinstance(data, str):
         return data
-    if is_bitcode(start := data[:8]):
+    if (start := data[:8]).startswith(_BITCODE_MAGIC):
         return data[:]
     for magic, what in _OTHER_MAGIC.items():
         if start.startswith(magic):
@@ -95,7 +90,7 @@ def save(module: Module, path: Path, bitcode: bool | None) -> None:
 
     if bitcode is None:
         bitcode = os.fspath(path).endswith((".bc", ".o", ".obj"))
-    chunks = [module.bitcode()] if bitcode else _chunks(module.pieces())
+    chunks = [module.bitcode()] if bitcode else _chunks(module._pieces())
     if path == "-":
         data = b"".join(chunks)  # all or nothing here too
         sys.stdout.flush()

@@ -2,14 +2,12 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
 
 from keepmark.ir import clauses as rows
 from keepmark.ir.clauses import Clause, Clauses
-from keepmark.ir.cursor import TYPE_WORD
 from keepmark.ir.errors import ParseError
 from keepmark.ir.headers import clauses_after_parameters, clauses_before_name
-from keepmark.ir.lexer import NAME, SPACE, STRING
+from keepmark.ir.lexer import NAME, SPACE, STRING, TYPE_WORD
 
 _PLAIN = r'[^][(){}<>"=;/\r\n]++|"[^"\r\n]*+"'
 _NESTED = rf"(?:{_PLAIN}|\((?:{_PLAIN})*+\)|\[(?:{_PLAIN})*+\]|\{{(?:{_PLAIN})*+\}})*+"
@@ -21,6 +19,7 @@ NODES = re.compile(rf"(?:![0-9]{{1,9}}+ = [!d].*+(?:(?<=[)}}])|(?<=[)}}]\r))\n){
 COMDATS = re.compile(rf"(?:\$(?:[\w.$]++|{STRING}) = comdat any(?:\r?\n)++){_MANY}", re.ASCII)
 
 _TYPE = rf"(?:{TYPE_WORD}|%{NAME})\**+"
+# It has no attributes.
 VARIABLE = re.compile(
     rf"@({NAME}) = (?:(?:private|internal|linkonce_odr|weak_odr|dso_local|hidden|(?:local_)?unnamed_addr) )*+"
     rf"(?:global|constant) (?:{_TYPE}|\[[0-9]++ x {_TYPE}\]) "
@@ -33,58 +32,57 @@ _PARAMETER = rf"{_TYPE}(?: (?:{_ATTRIBUTE}))*+(?: %{NAME})?+"
 _PARAMETERS = re.compile(rf"\((?:{_PARAMETER}(?:, {_PARAMETER})*+)?+\)")
 _NEXT_ENTITY = rf"\r?\n{SPACE}(?:define |declare |attributes |[!@]|\Z)"
 _REST = r"\(.{0,2000}"
-# These only cut the line. `shape_of` checks the pieces, once for all the functions that share them.
+# These only cut the line. `rest_of` checks the pieces, once for all the functions that share them.
 DEFINITION = re.compile(rf"define( [^@\n]*+)@({NAME})(?:({_REST})( !dbg ![0-9]++)|({_REST})) \{{(?=\r?\n)")
 DECLARATION = re.compile(
     rf"declare( !dbg ![0-9]++)?+( [^@\n]*+)@({NAME})(\([^\r\n]{{0,2000}}+)(?={_NEXT_ENTITY})"
 )
 TYPE = re.compile(rf"(%({NAME}) = type )(\{{{_NESTED}\}}|<\{{{_NESTED}\}}>|opaque)(?=\r?\n[%\r\n])")
 
-
-class Shape(NamedTuple):
-    """The parts of a header that many functions share. The first ends with a space."""
-
-    before_name: str
-    parameters: str
-    after_parameters: str
-    attributes: tuple[str, ...]
+Rest = tuple[str, str, tuple[str, ...]]
+"""What follows a function's name: its parameters, all that is after them, and the attributes in that."""
 
 
-class Header(NamedTuple):
-    is_definition: bool
-    name: str
-    shape: Shape
-    attachment: str
+class Header:
+    """A function's header in pieces, most of which many functions share and so are worked on only once."""
 
-    def text(self) -> str:
-        is_definition, name, (before, parameters, after, _), attachment = self
-        if is_definition:
-            return f"define{before}@{name}{parameters}{after}{attachment}"
-        return f"declare{attachment}{before}@{name}{parameters}{after}"
+    __slots__ = ("_after", "_attachment", "_before", "_keyword", "_name", "_parameters", "attributes")
+
+    def __init__(self, keyword: str, before: str, name: str, rest: Rest, attachment: str) -> None:
+        self._keyword, self._before, self._name, self._attachment = keyword, before, name, attachment
+        self._parameters, self._after, self.attributes = rest
+
+    def set_attributes(self, spellings: tuple[str, ...]) -> None:
+        self._after, self.attributes = _with_attributes(self._after, spellings), spellings
 
     def clauses(self) -> Clauses:
-        is_definition, name, (before, parameters, after, _), attachment = self
-        attachments = (Clause("attachment", " ", attachment[1:]),) if attachment else ()
+        keyword = Clause("keyword", "", self._keyword)
+        attachments = (Clause("attachment", " ", self._attachment[1:]),) if self._attachment else ()
         signature = (
-            *clauses_before_name(before[:-1]),
-            Clause("name", " ", "@" + name),
-            Clause("parameters", "", parameters),
-            *clauses_after_parameters(after),
+            *clauses_before_name(self._before[:-1]),
+            Clause("name", " ", "@" + self._name),
+            Clause("parameters", "", self._parameters),
+            *clauses_after_parameters(self._after),
         )
-        if is_definition:
-            return (Clause("keyword", "", "define"), *signature, *attachments)
-        return (Clause("keyword", "", "declare"), *attachments, *signature)
+        if self._keyword == "define":
+            return (keyword, *signature, *attachments)
+        return (keyword, *attachments, *signature)
+
+    def __str__(self) -> str:
+        if self._keyword == "define":
+            return f"define{self._before}@{self._name}{self._parameters}{self._after}{self._attachment}"
+        return f"declare{self._attachment}{self._before}@{self._name}{self._parameters}{self._after}"
 
 
 @lru_cache(maxsize=4096)
-def shape_of(before_name: str, after_name: str) -> Shape | None:
+def rest_of(before_name: str, after_name: str) -> Rest | None:
     """None unless the pieces are valid, and hold nothing but clauses."""
     parameters = _PARAMETERS.match(after_name)
     if not parameters or not _is_before_name(before_name):
         return None
     after = after_name[parameters.end() :]
     attributes = _attributes_in(after)
-    return None if attributes is None else Shape(before_name, parameters[0], after, attributes)
+    return None if attributes is None else (parameters[0], after, attributes)
 
 
 @lru_cache(maxsize=4096)
@@ -105,11 +103,6 @@ def _attributes_in(text: str) -> tuple[str, ...] | None:
 
 
 @lru_cache(maxsize=4096)
-def with_attributes(shape: Shape, spellings: tuple[str, ...]) -> Shape:
-    return Shape(shape.before_name, shape.parameters, _replaced(shape.after_parameters, spellings), spellings)
-
-
-@lru_cache(maxsize=4096)
-def _replaced(after_parameters: str, spellings: tuple[str, ...]) -> str:
+def _with_attributes(after_parameters: str, spellings: tuple[str, ...]) -> str:
     row = (Clause("parameters", "", ""), *clauses_after_parameters(after_parameters))
     return rows.join(rows.replace(row, rows.DEFINE_ORDER, "attribute", list(spellings)))

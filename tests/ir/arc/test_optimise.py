@@ -265,7 +265,7 @@ def test_a_returned_result_becomes_a_tail_call(arc):
     body = "%v = call ptr @make() CLAIM | $clang.arc.noop.use(%v) | $autoreleaseReturnValue(%v) | ret ptr %v"
     module = arc.module(body, result="ptr")
     arc.run(module, "arc<verify>")
-    assert " ".join(module.functions["f"].body_text.split()) == "%v = tail call ptr @make() ret ptr %v"
+    assert " ".join(module.functions["f"].body.text().split()) == "%v = tail call ptr @make() ret ptr %v"
     assert arc.left("alloca i8 | " + body, result="ptr") == "clang.arc.noop.use autoreleaseReturnValue"
 
 
@@ -306,8 +306,14 @@ def many_objects_across_many_blocks(size):
         (many_objects_across_many_blocks(500), {}, "too many objects"),
         (pair(USE), {"header": "noinline optnone"}, "optnone"),
         (pair("call void @k()"), {"extra": "declare void @k() returns_twice"}, "returns twice"),
+        (pair("call void %y() returns_twice"), {}, "returns twice"),
+        (
+            pair("call i32 @llvm.eh.sjlj.setjmp(ptr %y)"),
+            {"extra": "declare i32 @llvm.eh.sjlj.setjmp(ptr)"},
+            "returns twice",
+        ),
     ],
-    ids=["complex", "optnone", "setjmp"],
+    ids=["complex", "optnone", "setjmp", "setjmp by pointer", "builtin setjmp"],
 )
 def test_a_function_that_cannot_be_analysed_is_left_with_a_remark(arc, body, options, why):
     module = arc.module(body, **options)
@@ -335,3 +341,10 @@ def test_a_wrongly_typed_use_is_an_error(arc, passes, call, message):
     with pytest.raises(ir.ParseError, match=r"^a\.ll:\d+:1: expected") as raised:
         ir.run_passes(arc.module(f"{call} | ret void"), ir.parse_passes(passes))
     assert message in str(raised.value)
+
+
+def test_the_result_is_the_same_without_remarks(arc):
+    heard, unheard = (arc.module(pair(USE)) for _ in range(2))
+    assert ir.run_passes(heard, ir.parse_passes("arc"))
+    assert ir.run_passes(unheard, ir.parse_passes("arc"), remarks=False) == []
+    assert heard.text() == unheard.text() != arc.module(pair(USE)).text()

@@ -41,28 +41,28 @@ SPELLINGS = [
 
 @pytest.mark.parametrize("text", SPELLINGS)
 def test_unedited_text_comes_back_byte_for_byte(text):
-    assert Body.parse(text).text() == text
+    assert Body(text).text() == text
 
 
 def test_removal_renumbers_and_keeps_comments():
-    body = Body.parse(LOOP, [None])
+    body = Body(LOOP, [None])
     body.remove(body.calls())
     expected = LOOP.replace("  call i32 @g(i32 %2)\n", "")
     for number in (4, 5, 6):
         expected = expected.replace(f"%{number}", f"%{number - 1}")
     assert body.text() == expected.replace("4:", "3:")
-    assert body.renamed_blocks() == {"%4": "%3"}
+    assert body._renamed_blocks() == {"%4": "%3"}
 
 
 def test_numbered_types_are_not_renumbered_with_values():
-    body = Body.parse("\n %1 = alloca %2\n %2 = alloca %2\n %3 = load %2, %2* %2\n ret void")
+    body = Body("\n %1 = alloca %2\n %2 = alloca %2\n %3 = load %2, %2* %2\n ret void")
     body.remove(body.blocks[0].instructions[:1])
     assert body.text() == "\n %1 = alloca %2\n %2 = load %2, %2* %1\n ret void"
 
 
 def test_values_in_metadata_are_renumbered():
     text = " %1 = add i8 0, 0\n %2 = add i8 1, 1\n call void @d(metadata i8 %2, metadata !DIArgList(i8 %2))\n"
-    body = Body.parse(text + " #dbg_value(i8 %2, !1, !DIExpression(), !2)\n ret void")
+    body = Body(text + " #dbg_value(i8 %2, !1, !DIExpression(), !2)\n ret void")
     body.remove(body.blocks[0].instructions[:1])
     assert "%2" not in body.text()
     assert body.text().count("%1") == 4
@@ -70,7 +70,7 @@ def test_values_in_metadata_are_renumbered():
 
 
 def test_insertion_takes_the_indent_and_line_ending():
-    body = Body.parse("\r\n\t%2 = add i8 %0, 1\r\n\tret i8 %2\r\n", ["0"])
+    body = Body("\r\n\t%2 = add i8 %0, 1\r\n\tret i8 %2\r\n", ["0"])
     add = body.blocks[0].instructions[0]
     new = build("mul i8 %x, 3", x=body.parameters[0])
     add.operands[0].value = new
@@ -79,7 +79,7 @@ def test_insertion_takes_the_indent_and_line_ending():
 
 
 def test_calls_expose_and_edit_their_parts():
-    body = Body.parse(
+    body = Body(
         ' %r = tail call fast fastcc noundef float (ptr, ...) @"f g"(ptr nonnull align 8 %p, i32 1) #2'
         ' [ "deopt"(ptr %p), "x"() ], !dbg !4\n ret void',
         ["p"],
@@ -92,15 +92,15 @@ def test_calls_expose_and_edit_their_parts():
     call.tail, call.return_attributes, call.function_attributes = "", "", "#3"
     call.arguments[0].attributes, call.arguments[1].attributes = "", "signext"
     call.bundles = [Bundle("y", (Operand("i8", Constant("1")),))]
-    call.set_metadata("dbg", None)
-    call.set_metadata("prof", "!5")
+    del call.metadata["dbg"]
+    call.metadata["prof"] = "!5"
     assert str(call) == (
         '%r = call fast fastcc float (ptr, ...) @"f g"(ptr %p, i32 signext 1) #3 [ "y"(i8 1) ], !prof !5'
     )
 
 
 def test_splitting_an_edge_keeps_phis_valid(project):
-    body = Body.parse(LOOP.replace('%"5x"\n  %"5x" = freeze i32 0', "2"), [None])
+    body = Body(LOOP.replace('%"5x"\n  %"5x" = freeze i32 0', "2"), [None])
     loop = body.blocks[1]
     middle = body.split_edge(loop, loop)
     graph = FlowGraph(body)
@@ -111,13 +111,13 @@ def test_splitting_an_edge_keeps_phis_valid(project):
 
 
 def test_use_list_orders_go_when_uses_change():
-    body = Body.parse(SPELLINGS[-1])
+    body = Body(SPELLINGS[-1])
     body.remove(body.blocks[0].instructions[1:2])
     assert "uselistorder" not in body.text()
 
 
 def test_a_dangling_use_is_refused():
-    body = Body.parse(LOOP, [None])
+    body = Body(LOOP, [None])
     body.remove(body.blocks[0].instructions[:1])
     with pytest.raises(IRError, match="not in the function"):
         body.text()
@@ -126,21 +126,21 @@ def test_a_dangling_use_is_refused():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("\n  %x = add i32 1\n  ret void", "f.ll:4:3: expected `,`, found `ret`"),
-        ("\n  frob i32 1", "f.ll:3:3: expected an instruction, found `frob`"),
+        ("\n  %x = add i32 1\n  ret void", "f.ll:4:3: expected ',', found 'ret'"),
+        ("\n  frob i32 1", "f.ll:3:3: expected an instruction, found 'frob'"),
         ("\n  ret i32 %x", "f.ll:3:11: expected a value of this function: %x is not defined"),
         ("\n  call void @f()\n", "f.ll:4:1: expected an instruction, found the end of the function"),
         ("\n  %x = call void @f()", "f.ll:3:3: expected no name"),
         ("\n  %0 = add i8 1, 1", "f.ll:3:3: expected the number %1, found %0"),
         ("\na: br label %a\na: ret void", "f.ll:4:1: expected a new name"),
-        ("\n  ret [1 x i8) undef", "f.ll:3:14: expected `]`, found `)`"),
+        ("\n  ret [1 x i8) undef", "f.ll:3:14: expected ']', found ')'"),
         ("\n  ret " + "{" * 100_000, "deeper than the limit of 200"),
     ],
     ids=range(9),
 )
 def test_errors_say_where_and_what_was_expected(text, message):
     with pytest.raises(ParseError) as raised:
-        Body.parse(text, [], Origin("f.ll", "\n{" + text, 2))
+        Body(text, [], Origin("f.ll", "\n{" + text, 2))
     assert message in str(raised.value)
 
 
@@ -148,7 +148,15 @@ def test_every_truncation_is_an_error_and_no_crash():
     for text in [LOOP, *SPELLINGS]:
         for end in range(text.rindex("ret")):
             try:
-                body = Body.parse(text[:end], [None])
+                body = Body(text[:end], [None])
             except ParseError:
                 continue
             assert body.text() == text[:end]
+
+
+@pytest.mark.parametrize("name", ["x", "a b", "a$b", "7"])
+def test_a_fresh_name_differs_from_one_in_quotes(name):
+    body = Body(f' %"{name}" = add i8 1, 1\n add i8 2, 2\n ret void')
+    first, second, _ = body.instructions()
+    second.name = body.fresh_name(name)
+    assert first.ref != second.ref and second.ref in body.text()

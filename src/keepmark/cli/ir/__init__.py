@@ -42,5 +42,4 @@ def run(arguments: argparse.Namespace) -> int:
     except NoMatchError as error:
         say(str(error))
         return 1
-    gc.freeze()
     return status

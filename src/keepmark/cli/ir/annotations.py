@@ -1,7 +1,8 @@
 """List annotations, or edit them and write the module to OUT. Names and texts to match are globs.
 
-keepmark ir annotations a.ll --text 'keepmark.*'
-keepmark ir annotations a.ll --add main hot --remove '*' cold -o b.ll
+examples:
+  keepmark ir annotations a.ll --text 'keepmark.*'
+  keepmark ir annotations a.ll --add main hot --remove '*' cold -o b.ll
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import argparse
 
 from keepmark import ir
 from keepmark.cli.ir import common
+from keepmark.ir.matching import matches_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +54,7 @@ def _matching(module: ir.Module, name: str, text: str) -> list[ir.Annotation]:
     return [
         annotation
         for annotation in module.annotations
-        if (name == "*" or annotation.value in names) and common.matches_text(annotation.text, text)
+        if (name == "*" or annotation.value in names) and matches_text(annotation.text, [text])
     ]
 
 

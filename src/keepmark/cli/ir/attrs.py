@@ -1,21 +1,24 @@
 """List attributes, or edit them and write the module to OUT.
 
-keepmark ir attrs a.ll --function 'fft_*' --add target-cpu=znver4 --enable-feature avx512f -o b.ll
-keepmark ir attrs a.ll --annotated slow --add cold --remove 'target-*' -o b.ll
-keepmark ir attrs a.ll --function copy --on param:0 --add noalias --add 'align 16' -o b.ll
+examples:
+  keepmark ir attrs a.ll --function 'fft_*' --add target-cpu=znver4 --enable-feature avx512f -o b.ll
+  keepmark ir attrs a.ll --annotated slow --add cold --remove 'target-*' -o b.ll
+  keepmark ir attrs a.ll --function copy --on param:0 --add noalias --add 'align 16' -o b.ll
 """
 
 import argparse
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeVar
 
 from keepmark import ir
 from keepmark.cli.ir import common
 from keepmark.errors import KeepmarkError
-from keepmark.ir.keywords import ATTRIBUTES
+from keepmark.ir.keywords import ATTRIBUTES, contradictions
+from keepmark.ir.matching import Symbols, matches_text
 
-_PLACE = re.compile(r"function|return|param:[0-9]{1,9}|calls?(?::.+)?")
+_G = TypeVar("_G")
+_PLACE = re.compile(r"function|return|param:[0-9]{1,9}|calls(?::.+)?")
 
 
 class Row(NamedTuple):
@@ -46,9 +49,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for verb, text in [("enable", "as +NAME"), ("disable", "as -NAME"), ("remove", "neither way")]:
         group.add_argument(
             f"--{verb}-feature",
-            action="append",
+            action="extend",
+            type=lambda names: names.split(","),
             default=[],
-            metavar="NAME",
+            metavar="NAMES",
             help=f"in target-features {text}",
         )
     parser.add_argument("--groups", action="store_true", help="list the attribute groups instead")
@@ -78,8 +82,8 @@ def _owners(
     module: ir.Module, arguments: argparse.Namespace, is_editing: bool
 ) -> list[ir.Function | ir.Variable]:
     owners: list[ir.Function | ir.Variable] = [
-        *common.choose(module.functions, arguments.function, "function"),
-        *common.choose(module.variables, arguments.variable, "variable"),
+        *common.choose(_with_aliases(module.functions, module), arguments.function, "function"),
+        *common.choose(_with_aliases(module.variables, module), arguments.variable, "variable"),
     ]
     if not owners and is_editing and not arguments.annotated:
         return [function for function in module.functions.values() if function.is_definition]
@@ -89,13 +93,20 @@ def _owners(
     annotated = {
         annotation.value
         for annotation in module.annotations.of_globals()
-        if any(common.matches_text(annotation.text, pattern) for pattern in arguments.annotated)
+        if matches_text(annotation.text, arguments.annotated)
     }
     if not (owners := [owner for owner in owners if owner.name in annotated]):
         raise common.NoMatchError(
             f"nothing chosen is annotated {' or '.join(map(repr, arguments.annotated))}"
         )
     return owners
+
+
+def _with_aliases(values: Mapping[str, _G], module: ir.Module) -> dict[str, _G]:
+    """zig exports everything through an alias, and clang some constructors."""
+    bases = {name: alias.base for name, alias in module.aliases.items()}
+    aliased = {name: values[base.name] for name, base in bases.items() if base and base.name in values}
+    return dict(values.items()) | aliased
 
 
 def _rows(owner: ir.Function | ir.Variable, place: str | None) -> Iterator[Row]:
@@ -112,11 +123,11 @@ def _rows(owner: ir.Function | ir.Variable, place: str | None) -> Iterator[Row]:
         for parameter in owner.parameters:
             if place in (None, label := f"param:{parameter.index}"):
                 yield Row(owner, label, parameter.attributes)
-    elif place.startswith("call"):
+    elif place.startswith("calls"):
         pattern = place.partition(":")[2] or "*"
         for site in owner.call_sites:
             callee = site.call.callee_name or ""
-            if common.matches({callee: site}, pattern):
+            if Symbols([callee]).matching(pattern):
                 yield Row(owner, f"calls:{callee}", site.attributes)
 
 
@@ -126,20 +137,19 @@ def _edit(rows: list[Row], arguments: argparse.Namespace) -> None:
     outcomes: dict[tuple[str, ir.AttributeSet], ir.AttributeSet] = {}
     for owner, place, attributes in rows:
         before = attributes.frozen
-        if (place, before) in outcomes:
-            attributes.frozen = outcomes[place, before]
-            continue
-        _apply(attributes, arguments)
-        outcomes[place, before] = after = attributes.frozen
-        for contradiction in after.contradictions():
-            if contradiction not in before.contradictions():
-                raise KeepmarkError(f"{owner.ref} would be invalid: {contradiction}")
+        try:
+            if (after := outcomes.get((place, before))) is None:
+                outcomes[place, before] = _apply(attributes, arguments)
+            else:
+                attributes.frozen = after
+        except ir.IRError as error:
+            raise ir.IRError(f"{owner.ref} would be invalid: {error}") from None
 
 
-def _apply(attributes: ir.Attributes, arguments: argparse.Namespace) -> None:
-    for pattern in arguments.remove:
-        globbed = [key for key in attributes if common.matches_text(key, pattern)]
-        attributes.frozen = attributes.frozen.without(pattern, *globbed)
+def _apply(attributes: ir.Attributes, arguments: argparse.Namespace) -> ir.AttributeSet:
+    tolerated = contradictions(attributes)
+    globbed = [key for key in attributes if matches_text(key, arguments.remove)]
+    attributes.frozen = attributes.frozen.without(*arguments.remove, *globbed)
     for text in arguments.add:
         key, equals, value = text.partition("=")
         if re.search(r'["( ]', key):
@@ -152,6 +162,10 @@ def _apply(attributes: ir.Attributes, arguments: argparse.Namespace) -> None:
         attributes.features.pop(name, None)
     attributes.features.update(dict.fromkeys(arguments.enable_feature, True))
     attributes.features.update(dict.fromkeys(arguments.disable_feature, False))
+    for contradiction in contradictions(attributes):
+        if contradiction not in tolerated:
+            raise ir.IRError(contradiction)
+    return attributes.frozen
 
 
 def _warn_of_typo(text: str) -> None:

@@ -4,13 +4,12 @@ import argparse
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from fnmatch import fnmatchcase, translate
-from functools import cache
 from typing import TypeVar
 
 from keepmark import ir
 from keepmark.errors import KeepmarkError
 from keepmark.ir.lexer import encode
+from keepmark.ir.matching import Symbols
 
 _G = TypeVar("_G")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\udc80-\udcff]")
@@ -45,7 +44,7 @@ def load(arguments: argparse.Namespace, is_editing: bool = False) -> ir.Module:
         raise KeepmarkError("say where to write the result with -o OUT, or -o - for standard output")
     module = ir.load(arguments.file)
     if arguments.llvm_version:
-        module.dialect.version = arguments.llvm_version
+        module.llvm_version = arguments.llvm_version
     return module
 
 
@@ -58,39 +57,14 @@ def save(module: ir.Module, arguments: argparse.Namespace) -> bool:
     return bool(arguments.output)
 
 
-@cache
-def readable(symbol: str) -> str:
-    if not symbol.startswith(("_Z", "_R", "?")):
-        return symbol
-    from keepmark import demangle
-
-    return demangle.readable(symbol)
-
-
-def matches(table: Mapping[str, _G], pattern: str) -> list[_G]:
-    """By symbol or by source-level name: exactly, or else as a glob."""
-    for spelling in (pattern, pattern.removeprefix("@")):
-        if spelling in table:
-            return [table[spelling]]
-    if pattern == "*":
-        return list(table.values())
-    if exact := [value for symbol, value in table.items() if readable(symbol) == pattern]:
-        return exact
-    glob = re.compile(translate(pattern)).match
-    return [value for symbol, value in table.items() if glob(symbol) or glob(readable(symbol))]
-
-
 def choose(table: Mapping[str, _G], patterns: Iterable[str], what: str) -> list[_G]:
     chosen: dict[_G, None] = {}
+    symbols = Symbols(table)
     for pattern in patterns:
-        if not (found := matches(table, pattern)):
+        if not (found := symbols.matching(pattern)):
             raise NoMatchError(f"no {what} matches {pattern!r}")
-        chosen.update(dict.fromkeys(found))
+        chosen.update(dict.fromkeys(table[name] for name in found))
     return list(chosen)
-
-
-def matches_text(text: str, pattern: str) -> bool:
-    return text == pattern or fnmatchcase(text, pattern)
 
 
 def printable(text: str) -> str:
@@ -109,11 +83,8 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
         for column in zip(*cells, strict=True)
     ]
     for row in cells:
-        print(
-            "  ".join(
-                cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width or cell
-            ).rstrip()
-        )
+        padded = (cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width or cell)
+        print("  ".join(padded).rstrip())
 
 
 def print_json(**fields: object) -> None:

@@ -1,5 +1,6 @@
 """List module flags and named metadata, or edit them and write the module to OUT.
 
+examples:
   keepmark ir flags a.ll --set wchar_size 2 --remove 'PIE Level' -o b.ll
   keepmark ir flags a.ll --set my-abi 3 --behaviour max -o b.ll
   keepmark ir flags a.ll --add-named llvm.linker.options '!{!"-lm"}' -o b.ll

@@ -1,5 +1,6 @@
 """Upgrade each module, link them in order, run any passes, and write the result to OUT.
 
+examples:
   keepmark ir link a.ll b.bc -o app.ll
   keepmark ir link *.bc --export main --why printf -o app.bc
 

@@ -1,9 +1,10 @@
 """Run passes in order and write the module to OUT. With no passes, convert between text and bitcode.
 
-keepmark ir opt a.bc -o a.ll
-keepmark ir opt a.ll --passes upgrade,strip-annotations -o b.ll
-keepmark ir opt a.ll --passes 'mine.py:Mine<level=2>' -o b.ll
-keepmark ir opt a.ll --export main --why helper
+examples:
+  keepmark ir opt a.bc -o a.ll
+  keepmark ir opt a.ll --passes upgrade,strip-annotations -o b.ll
+  keepmark ir opt a.ll --passes 'mine.py:Mine<level=2>' -o b.ll
+  keepmark ir opt a.ll --export main --why helper
 """
 
 import argparse

@@ -9,7 +9,8 @@ from contextlib import AbstractContextManager, redirect_stdout
 from keepmark import ir
 from keepmark.cli.ir import common
 from keepmark.errors import KeepmarkError
-from keepmark.ir.passes import PASSES
+from keepmark.ir.matching import Symbols, readable
+from keepmark.ir.passes.registry import PASSES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +42,7 @@ def _names_in(path: str) -> list[str]:
 
 class Pipeline:
     def __init__(self, arguments: argparse.Namespace) -> None:
-        if not (arguments.output or arguments.why or arguments.verify):
+        if not (arguments.output or arguments.why or arguments.verify or arguments.remarks):
             raise KeepmarkError("say where to write the result with -o OUT, or -o - for standard output")
         self._arguments = arguments
         self.exports: list[str] = arguments.export + [
@@ -56,7 +57,11 @@ class Pipeline:
 
     def finish(self, module: ir.Module) -> int:
         arguments = self._arguments
-        options = {"exports": self._exported(module), "drop_annotated": arguments.drop_annotated}
+        symbols = Symbols(module.globals)
+        for pattern in self.exports:
+            if not symbols.matching(pattern):
+                common.say(f"warning: no global matches the export {pattern!r}")
+        options = {"exports": tuple(self.exports), "drop_annotated": arguments.drop_annotated}
         passes = ir.parse_passes(self._passes, {key: value for key, value in options.items() if value})
         if arguments.why and not any(each.name == "global-dce" for each in passes):
             raise KeepmarkError("--why needs the pass global-dce")
@@ -64,26 +69,17 @@ class Pipeline:
         for each in passes:
             if arguments.why and each.name == "global-dce" and not answers:
                 answers = self._explain(module, each)
-            remarks += ir.run_passes(module, [each])
+            remarks += ir.run_passes(module, [each], remarks=arguments.remarks or arguments.format == "json")
         common.save(module, arguments)
         if arguments.remarks and arguments.format == "text":
             for remark in remarks:
                 print(common.printable(str(remark)), file=sys.stderr)
         self.document |= {
-            "remarks": [{"pass": r.pass_name, "name": r.subject, "message": r.message} for r in remarks],
+            "remarks": [{"pass": r.pass_name, "subject": r.subject, "message": r.message} for r in remarks],
             "definitions": answers,
         }
         self.print_document()
         return 0
-
-    def _exported(self, module: ir.Module) -> tuple[str, ...]:
-        symbols = []
-        for pattern in self.exports:
-            found = common.matches(module.globals, pattern)
-            if not found:
-                common.say(f"warning: no global matches the export {pattern!r}")
-            symbols += [value.name for value in found] or [pattern]
-        return tuple(symbols)
 
     def _explain(self, module: ir.Module, dce: ir.Pass) -> list[dict[str, object]]:
         from keepmark.ir.passes.global_dce import GlobalDCE
@@ -94,8 +90,8 @@ class Pipeline:
         answers: list[dict[str, object]] = []
         paragraphs = []
         for value in common.choose(module.globals, self._arguments.why, "global"):
-            name, chain = common.readable(value.name), liveness.chain(value.name)
-            steps = [(edge, common.readable(symbol)) for edge, symbol in chain.steps] if chain else []
+            name, chain = readable(value.name), liveness.chain(value.name)
+            steps = [(edge, readable(symbol)) for edge, symbol in chain.steps] if chain else []
             lines = (
                 chain._replace(steps=steps).lines() if chain else [f"{name} is removed: nothing reaches it"]
             )

@@ -1,7 +1,8 @@
 """List llvm.used and llvm.compiler.used, or edit one and write the module to OUT.
 
-keepmark ir used a.ll --add 'handler_*' -o b.ll
-keepmark ir used a.ll --compiler --remove table -o b.ll
+examples:
+  keepmark ir used a.ll --add 'handler_*' -o b.ll
+  keepmark ir used a.ll --compiler --remove table -o b.ll
 """
 
 import argparse
@@ -29,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
         found = common.choose(module.globals, [pattern], "global")
         for value in found:
             if len(found) == 1 or (can_be_used(value) and not value.name.startswith("llvm.")):
-                members.add(value)
+                members.add(value.name)
     if common.save(module, arguments):
         return 0
     if arguments.format == "json":

@@ -9,6 +9,7 @@ from keepmark.ir.body import Block, Body, Call, Constant, FlowGraph, Instruction
 from keepmark.ir.references import globals_in
 
 _WEAK_LOADS = (Kind.LOAD_WEAK, Kind.LOAD_WEAK_RETAINED)
+_OBSERVABLE = ("load", "store", "cmpxchg", "atomicrmw", "ret")
 _NULL = Constant("null")
 
 
@@ -134,14 +135,8 @@ class Comparison:
     def _step(self, instruction: Instruction, side: Side) -> Step:
         kind, operands = kind_of(instruction), self._operands[instruction]
         subject = instruction if kind in _WEAK_LOADS else operands[1] if kind and operands[1:] else None
-        acts = isinstance(instruction, Call) or instruction.opcode in (
-            "load",
-            "store",
-            "cmpxchg",
-            "atomicrmw",
-            "ret",
-        )
-        acts = acts and not self._environment.is_codeless(instruction)
+        may_act = isinstance(instruction, Call) or instruction.opcode in _OBSERVABLE
+        acts = may_act and not self._environment.is_codeless(instruction)
         compares = instruction.opcode == "icmp" and not any(isinstance(each, Constant) for each in operands)
         return Step(
             instruction,

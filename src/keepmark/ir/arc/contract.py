@@ -12,7 +12,7 @@ from keepmark.ir.arc.intrinsics import Kind, argument, intrinsic_of, kind_of
 from keepmark.ir.arc.marking import prepare_for_code
 from keepmark.ir.arc.regions import Matcher, Region, Unmatched
 from keepmark.ir.arc.remarks import Places, Remarks
-from keepmark.ir.arc.sinking import is_pure
+from keepmark.ir.arc.sinking import is_plain, is_pure
 from keepmark.ir.arc.timeline import Timeline, first_between
 from keepmark.ir.arc.typecheck import checked_functions
 from keepmark.ir.body import Call, Instruction, build
@@ -20,6 +20,7 @@ from keepmark.ir.collector import collection_paused
 from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import Report
 
+_FUSING = (Kind.AUTORELEASE, Kind.AUTORELEASE_RV, Kind.STORE_WEAK)
 MAX_ASSIGNMENT = 64
 """How many instructions may lie between the load of a variable's old value and its release."""
 
@@ -28,20 +29,29 @@ MAX_ASSIGNMENT = 64
 class Contract:
     name: ClassVar[str] = "arc-contract"
 
+    @collection_paused()
     def apply(self, module: Module, report: Report) -> None:
-        with collection_paused():
-            functions = checked_functions(module, report)
-            environment, places = Environment(module), Places(module)
-            for function in functions:
-                prepare_for_code(function, environment, places, report)
-                draft, remarks = Draft(function), Remarks(function, places)
-                try:
-                    _Fuser(Timeline(Identity(draft, environment)), remarks).run()
-                except TooComplex as reason:
-                    report(function.name, f"nothing was fused: {reason}")
-                    continue
+        functions = checked_functions(module, report)
+        environment, places = Environment(module), Places(module)
+        for function in functions:
+            remarks = Remarks(function, places, report)
+            prepare_for_code(function, environment, remarks)
+            if not any(map(_may_fuse, function.body.instructions())):
+                continue
+            draft = Draft(function)
+            try:
+                _Fuser(Timeline(Identity(draft, environment)), remarks).run()
+            except TooComplex as reason:
+                remarks.give_up(f"nothing was fused: {reason}")
+            else:
                 draft.commit()
-                remarks.send(report)
+                remarks.send()
+
+
+def _may_fuse(instruction: Instruction) -> bool:
+    if instruction.opcode == "store":
+        return is_pointer(instruction.operands[0].type)
+    return kind_of(instruction) in _FUSING
 
 
 class _Fuser:
@@ -102,13 +112,13 @@ class _Fuser:
         """`old = load p; store new, p; release old`, where `old` is still in `p` at the store."""
         timeline, identity = self._timeline, self._identity
         load = identity.root(argument(release))
-        if not (isinstance(load, Instruction) and _is_plain(load, "load") and load.block is release.block):
+        if not (isinstance(load, Instruction) and is_plain(load, "load") and load.block is release.block):
             return
         start, end = math.ceil(timeline.position[load]) + 1, math.ceil(timeline.position[release])
         code = [timeline.at[each] for each in range(start, end)] if end - start <= MAX_ASSIGNMENT else []
         while code and is_pure(code[-1], timeline):
             code.pop()
-        if not code or not _is_plain(store := code.pop(), "store"):
+        if not code or not is_plain(store := code.pop(), "store"):
             return
         new, slot = store.operands
         if identity.root(slot.value) != identity.root(load.operands[0].value):
@@ -120,9 +130,9 @@ class _Fuser:
             timeline.track(identity.root(new.value)).stores.append(timeline.position[store])
 
     def _may_write(self, instruction: Instruction, store: Instruction) -> bool:
-        if _is_plain(instruction, "store"):
+        if is_plain(instruction, "store"):
             return self._identity.may_overlap(instruction.operands[1].value, store.operands[1].value)
-        is_harmless = _is_plain(instruction, "load") or kind_of(instruction) is Kind.RETAIN
+        is_harmless = is_plain(instruction, "load") or kind_of(instruction) is Kind.RETAIN
         return not (is_harmless or is_pure(instruction, self._timeline))
 
     def _can_delay(self, region: Region) -> bool:
@@ -181,7 +191,3 @@ class _Fuser:
         new.function_attributes = old.function_attributes
         self._remarks.fused(parts, name)
         self._draft.replace(old, [new])
-
-
-def _is_plain(instruction: Instruction, opcode: str) -> bool:
-    return instruction.opcode == opcode and not {"volatile", "atomic"} & set(instruction.keywords)

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import chain
 
-from keepmark.ir.arc.intrinsics import IMPRECISE, INTRINSICS, PREFIX, argument
-from keepmark.ir.body import Block, Call, Constant, FlowGraph, Instruction, Value, build
+from keepmark.ir.arc.intrinsics import IMPRECISE, INTRINSICS, argument
+from keepmark.ir.body import Block, Call, Constant, FlowGraph, Instruction, Value
 from keepmark.ir.function import Function
 
 STEPS_PER_INSTRUCTION = 30
 STEPS_PER_FUNCTION = 100_000
+NULL = Constant("null")
+UNDEFINED = Constant("undef")
 
 
 class TooComplex(Exception):
@@ -23,7 +25,7 @@ class Draft:
 
     def __init__(self, function: Function, is_limited: bool = True) -> None:
         self.function, self.body = function, function.body
-        self.typed_pointers = function.module.dialect.writes_typed_pointers
+        self.typed_pointers = function.module.has_typed_pointers
         self.replaced: dict[Value, Value] = {}
         self.removed: set[Instruction] = set()
         self.detached: set[Instruction] = set()
@@ -44,7 +46,7 @@ class Draft:
 
     @cached_property
     def has_stack_variables(self) -> bool:
-        by_value = re.search("byval|inalloca|preallocated", self.function.clause("parameters") or "")
+        by_value = re.search("byval|inalloca|preallocated", self.function._entity.clause("parameters"))
         return bool(by_value) or any(each.opcode == "alloca" for each in self.body.instructions())
 
     def spend(self, steps: int = 1) -> None:
@@ -118,22 +120,16 @@ class Draft:
 
     def call(self, name: str, model: Instruction, *arguments: tuple[str, Value]) -> list[Instruction]:
         """A call of an intrinsic, after any casts that it needs, with the place and funclet of `model`."""
-        result, *parameters = INTRINSICS[name].types(self.typed_pointers)
-        instructions, values = [], {}
-        for index, ((given, value), wanted) in enumerate(zip(arguments, parameters, strict=True)):
-            if given != wanted:
-                instructions.append(value := build(f"bitcast {given} %x to {wanted}", x=value))
-            values[f"a{index}"] = value
-        listed = ", ".join(f"{wanted} %{key}" for wanted, key in zip(parameters, values, strict=True))
-        call = build(f"call {result} @{PREFIX}{name}({listed})", **values)
-        self.defer(lambda: self.function.module.declare(PREFIX + name, result, parameters))
-        return [*instructions, placed_like(call, model)]
+        intrinsic = INTRINSICS[name]
+        *casts, call = intrinsic.call(self.typed_pointers, arguments)
+        self.defer(lambda: intrinsic.declare(self.function.module))
+        return [*casts, placed_like(call, model)]
 
     def commit(self) -> None:
         for change in self._deferred:
             change()
         for release in self._precise:
-            release.set_metadata(IMPRECISE, None)
+            release.metadata.pop(IMPRECISE, None)
         changed = (each for block in self._edited for each in block.instructions)
         self.body.splice(
             {
@@ -147,12 +143,9 @@ class Draft:
 
 
 def placed_like(new: Instruction, model: Instruction) -> Instruction:
-    new.position = model.position
-    new.set_metadata("dbg", model.metadata.get("dbg"))
+    new._position = model._position
+    if location := model.metadata.get("dbg"):
+        new.metadata["dbg"] = location
     if isinstance(new, Call) and isinstance(model, Call) and (funclet := model.bundle("funclet")):
         new.bundles = (funclet,)
     return new
-
-
-NULL = Constant("null")
-UNDEFINED = Constant("undef")

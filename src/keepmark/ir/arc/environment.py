@@ -7,7 +7,8 @@ from keepmark.ir.arc.intrinsics import ANYTHING, BY_VALUE, NOTHING, Effects, Kin
 from keepmark.ir.attributes import AttributeSet
 from keepmark.ir.body import Call, Constant, Instruction, Value
 from keepmark.ir.body.words import CALLS
-from keepmark.ir.function import CallSite, Function
+from keepmark.ir.function import Function
+from keepmark.ir.headers import attribute_spellings
 from keepmark.ir.lexer import quote
 from keepmark.ir.marker import MARKER
 from keepmark.ir.module import Module
@@ -36,6 +37,7 @@ class Environment:
         self.summaries: dict[Value, Effects] = {}
         """By callee: what its definition was found to do."""
         self._declared: dict[tuple[Value, str], Effects] = {}
+        self._returns_twice: dict[tuple[Value, str], bool] = {}
         self._returned: dict[Value, int | None] = {}
         self._codeless: dict[Value, bool] = {}
         self._inert: dict[Value, bool] = {}
@@ -45,7 +47,7 @@ class Environment:
         """The callee of the assembly that marks a call whose result will be claimed."""
         flag = self.module.flags.get(MARKER)
         if flag and not isinstance(flag.value, str):
-            raise self.module.error_at(MARKER, "expected the ARC marker to be a string")
+            raise self.module._origin.error_at(MARKER, "expected the ARC marker to be a string")
         return f'asm sideeffect {quote(str(flag.value))}, ""' if flag and flag.value else None
 
     def function(self, callee: Value) -> Function | None:
@@ -54,10 +56,9 @@ class Environment:
 
     def is_marker(self, instruction: Instruction) -> bool:
         """Its comment is no test, because linking keeps only one module's spelling in the flag."""
-        if not isinstance(instruction, Call) or not (callee := instruction.callee.value.ref).startswith(
-            "asm"
-        ):
+        if not isinstance(instruction, Call) or not instruction.callee.value.ref.startswith("asm"):
             return False
+        callee = instruction.callee.value.ref
         return callee == self.marker or (not instruction.arguments and "marker for objc_retain" in callee)
 
     def is_codeless(self, instruction: Instruction) -> bool:
@@ -93,29 +94,28 @@ class Environment:
             return NOTHING
         if callee is None or callee.name.startswith(("objc_", "llvm.objc.", "llvm.coro.")):
             return ANYTHING
-        attributes = callee.attributes.frozen.adding(*CallSite(callee, call).attributes.frozen.members)
-        return NOTHING if _cannot_release(attributes) else ANYTHING
+        return NOTHING if _cannot_release(self._attributes(call)) else ANYTHING
 
     def returns_twice(self, call: Call) -> bool:
-        return call.callee.value in self._setjmps
+        key = call.callee.value, call.function_attributes
+        if key not in self._returns_twice:
+            is_builtin = call.callee_name == "llvm.eh.sjlj.setjmp"
+            self._returns_twice[key] = is_builtin or "returns_twice" in self._attributes(call)
+        return self._returns_twice[key]
 
-    @cached_property
-    def _setjmps(self) -> set[str]:
-        return {each.ref for each in self.module.functions.values() if "returns_twice" in each.attributes}
+    def _attributes(self, call: Call) -> AttributeSet:
+        """The call's own, and its callee's."""
+        own = self.module._groups.resolve(attribute_spellings(call.function_attributes))
+        callee = self.function(call.callee.value)
+        return callee.attributes.frozen.adding(*own.members) if callee else own
 
     def returned_argument(self, call: Call) -> Value | None:
         """The argument that is promised to be the result."""
         callee = call.callee.value
         if callee not in self._returned:
             function = self.function(callee)
-            listed = (
-                function.parameters
-                if function and "returned" in (function.clause("parameters") or "")
-                else []
-            )
-            self._returned[callee] = next(
-                (each.index for each in listed if "returned" in each.attributes), None
-            )
+            parameters = function.parameters if function and "returned" in function._entity.header() else []
+            self._returned[callee] = next((p.index for p in parameters if "returned" in p.attributes), None)
         for index, argument in enumerate(call.arguments):
             if index == self._returned[callee] or "returned" in argument.attributes.split():
                 return argument.value
@@ -155,7 +155,7 @@ class Environment:
         return (
             bool(binds_locally)
             or function.visibility != "default"
-            or function.clause("preemption") == "dso_local"
+            or function._entity.clause("preemption") == "dso_local"
         )
 
 

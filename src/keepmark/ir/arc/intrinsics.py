@@ -1,9 +1,12 @@
 """The `llvm.objc.*` intrinsics: their signatures, their effects and what they are lowered to."""
 
+from collections.abc import Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
 
-from keepmark.ir.body import Call, Instruction, Value
+from keepmark.ir.body import Call, Instruction, Value, build
+from keepmark.ir.function import Function
+from keepmark.ir.module import Module
 
 PREFIX = "llvm.objc."
 ATTACHED_CALL = "clang.arc.attachedcall"
@@ -68,6 +71,23 @@ class Intrinsic(NamedTuple):
     def types(self, typed_pointers: bool) -> list[str]:
         spellings = {"id": "i8*", "slot": "i8**"} if typed_pointers else {"id": "ptr", "slot": "ptr"}
         return [spellings.get(word, word) for word in self.signature.split()]
+
+    def declare(self, module: Module) -> Function:
+        result, *parameters = self.types(module.has_typed_pointers)
+        return module.declare(PREFIX + self.name, result, parameters)
+
+    def call(self, typed_pointers: bool, arguments: Sequence[tuple[str, Value]]) -> list[Instruction]:
+        """A new call with these (type, value) pairs, after any casts that they need."""
+        result, *parameters = self.types(typed_pointers)
+        if parameters == ["..."]:
+            result, parameters = f"{result} (...)", [given for given, _ in arguments]
+        casts, values = [], {}
+        for index, ((given, value), wanted) in enumerate(zip(arguments, parameters, strict=True)):
+            if given != wanted:
+                casts.append(value := build(f"bitcast {given} %x to {wanted}", x=value))
+            values[f"a{index}"] = value
+        listed = ", ".join(f"{wanted} %{key}" for wanted, key in zip(parameters, values, strict=True))
+        return [*casts, build(f"call {result} @{PREFIX}{self.name}({listed})", **values)]
 
 
 INTRINSICS = {

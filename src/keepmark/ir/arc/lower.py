@@ -7,32 +7,33 @@ from typing import ClassVar
 from keepmark.ir.arc.environment import Environment
 from keepmark.ir.arc.intrinsics import BY_VALUE, INTRINSICS, PREFIX, Intrinsic
 from keepmark.ir.arc.marking import prepare_for_code
-from keepmark.ir.arc.remarks import Places
+from keepmark.ir.arc.remarks import Places, Remarks
 from keepmark.ir.arc.typecheck import checked_functions
 from keepmark.ir.body import Call, Constant
 from keepmark.ir.collector import collection_paused
+from keepmark.ir.dialect import cast
 from keepmark.ir.function import Function
 from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import Report
 
 _TAIL_KINDS = ("", "tail", "musttail", "notail")  # a later one wins
-_BOUND_EARLY = ("retain", "release")
+_BOUND_EARLY = ("objc_retain", "objc_release")
 
 
 @dataclass(frozen=True)
 class Lower:
     name: ClassVar[str] = "arc-lower"
 
+    @collection_paused()
     def apply(self, module: Module, report: Report) -> None:
-        with collection_paused():
-            functions = checked_functions(module, report)
-            runtime, environment, places = _Runtime(module), Environment(module), Places(module)
-            for function in functions:
-                prepare_for_code(function, environment, places, report)
-                if lowered := sum(map(runtime.lower, function.body.calls())):
-                    report(function.name, f"intrinsics that became runtime calls: {lowered}")
-            if declared := [PREFIX + name for name in INTRINSICS if PREFIX + name in module.functions]:
-                module.remove(*declared)
+        functions = checked_functions(module, report)
+        runtime, environment, places = _Runtime(module), Environment(module), Places(module)
+        for function in functions:
+            prepare_for_code(function, environment, Remarks(function, places, report))
+            if lowered := sum(map(runtime.lower, function.body.calls())):
+                report(function.name, f"intrinsics that became runtime calls: {lowered}")
+        if declared := [PREFIX + name for name in INTRINSICS if PREFIX + name in module.functions]:
+            module.remove(*declared)
 
 
 class _Runtime:
@@ -62,28 +63,23 @@ class _Runtime:
         module, name = self._module, intrinsic.runtime_name
         declared = module.functions[PREFIX + intrinsic.name]
         if name is None:
-            raise module.error_at(
+            raise module._origin.error_at(
                 f"invoke void (...) {declared.ref}", f"expected {declared.ref} to be called"
             )
-        result, *parameters = intrinsic.types(module.dialect.writes_typed_pointers)
-        target = module.find(name) or self._declare(name, declared, result, parameters, intrinsic)
+        target = module.find(name) or self._declare(name, declared)
         is_strong = isinstance(target, Function) and target.linkage == "external"
-        if isinstance(target, Function) and is_strong and intrinsic.name in _BOUND_EARLY:
+        if isinstance(target, Function) and is_strong and name in _BOUND_EARLY:
             target.attributes["nonlazybind"] = True
-        callee = target.ref
-        if module.dialect.writes_typed_pointers and target.value_type != declared.value_type:
-            callee = f"bitcast ({target.value_type}* {callee} to {declared.value_type}*)"
+        callee = cast(target.ref, target.pointer_type, declared.pointer_type)
         return Constant(callee), intrinsic.forwards and "returned" in declared.parameters[0].attributes
 
-    def _declare(
-        self, name: str, declared: Function, result: str, parameters: list[str], intrinsic: Intrinsic
-    ) -> Function:
-        function = self._module.declare(name, result, parameters)
+    def _declare(self, name: str, declared: Function) -> Function:
+        function = self._module.declare(name, declared.return_type, [p.type for p in declared.parameters])
         function.linkage = declared.linkage
-        function.set_clause("dll", declared.clause("dll"))
+        function._entity.set_clause("dll", declared._entity.clause("dll"))
         # x86-64 would call a `nonlazybind` function through the GOT. A direct call is right for Mach-O, whose
         # linker adds a stub, and nothing takes the address of a function that was not declared until now.
         is_darwin = re.match(r"x86_64h?-apple", self._module.triple or "")
-        if is_darwin and intrinsic.name in _BOUND_EARLY and function.linkage == "external":
-            function.set_clause("preemption", "dso_local")
+        if is_darwin and name in _BOUND_EARLY and function.linkage == "external":
+            function._entity.set_clause("preemption", "dso_local")
         return function

@@ -5,21 +5,19 @@ from keepmark.ir.arc.environment import Environment
 from keepmark.ir.arc.identity import Identity
 from keepmark.ir.arc.intrinsics import ATTACHED_CALL, IMPRECISE, Kind, intrinsic_of, kind_of
 from keepmark.ir.arc.neighbours import Neighbours
-from keepmark.ir.arc.remarks import Places, Remarks
+from keepmark.ir.arc.remarks import Remarks
 from keepmark.ir.body import Instruction, build
 from keepmark.ir.function import Function
-from keepmark.ir.passes.protocol import Report
 
 _NOTES = (Kind.USE, Kind.NOTE)
 
 
-def prepare_for_code(function: Function, environment: Environment, places: Places, report: Report) -> None:
+def prepare_for_code(function: Function, environment: Environment, remarks: Remarks) -> None:
     """Doing this twice changes nothing more."""
     _drop_notes(function)
     if environment.marker:
-        remarks = Remarks(function, places)
         _insert_markers(Draft(function, is_limited=False), environment, remarks)
-        remarks.send(report)
+        remarks.send()
 
 
 def _drop_notes(function: Function) -> None:
@@ -28,7 +26,7 @@ def _drop_notes(function: Function) -> None:
     has_uses = Kind.USE in kinds.values()
     for call, kind in kinds.items():
         if has_uses and kind is Kind.RELEASE:
-            call.set_metadata(IMPRECISE, None)
+            call.metadata.pop(IMPRECISE, None)
         elif call.bundles and call.opcode == "call" and call.bundle(ATTACHED_CALL):
             call.tail = "notail"  # the claim runs after it returns
     function.body.remove(call for call, kind in kinds.items() if kind in _NOTES)

@@ -34,35 +34,31 @@ class Optimise:
     verify: bool = False
     """Check the result with the verifier, which is slow."""
 
+    @collection_paused()
     def apply(self, module: Module, report: Report) -> None:
-        with collection_paused():
-            functions = dict.fromkeys(checked_functions(module, report))
-            environment, places = Environment(module), Places(module)
-            verifier = Verifier(module) if self.verify else None
-            for function in callees_first(list(functions), environment):
-                if function in functions:
-                    _optimise(function, environment, Remarks(function, places), report)
-            if verifier and (faults := verifier.faults()):
-                raise IRError(
-                    f"{module.name}: the pass arc failed its own check: {'; '.join(map(str, faults))}"
-                )
+        functions = dict.fromkeys(checked_functions(module, report))
+        environment, places = Environment(module), Places(module)
+        verifier = Verifier(module) if self.verify else None
+        for function in callees_first(list(functions), environment):
+            if function in functions:
+                _optimise(function, environment, Remarks(function, places, report))
+        if verifier and (faults := verifier.faults()):
+            raise IRError(f"{module.name}: the pass arc failed its own check: {'; '.join(map(str, faults))}")
 
 
-def _optimise(function: Function, environment: Environment, remarks: Remarks, report: Report) -> None:
+def _optimise(function: Function, environment: Environment, remarks: Remarks) -> None:
     draft = Draft(function)
     try:
         if "optnone" in function.attributes:
             raise TooComplex("it is `optnone`")
-        if any(environment.returns_twice(call) for call in draft.body.calls()):
+        if any(map(environment.returns_twice, draft.body.calls())):
             raise TooComplex("it calls a function that returns twice, so it has paths that do not show")
         _Optimiser(draft, environment, remarks).run()
     except TooComplex as reason:
-        report(
-            function.name, f"{remarks.place(draft.body.blocks[0].instructions[0])}: left as it is: {reason}"
-        )
-        return
-    draft.commit()
-    remarks.send(report)
+        remarks.give_up(f"left as it is: {reason}")
+    else:
+        draft.commit()
+        remarks.send()
 
 
 class _Optimiser:
@@ -95,7 +91,8 @@ class _Optimiser:
         calls = self._calls()
         simplify.join_lifetimes(calls, self._identity, self._remarks)
         simplify.forward_results(calls, self._identity, self._remarks)
-        self._explain(timeline, pairs)
+        if self._remarks.are_wanted:
+            self._explain(timeline, pairs)
 
     def _simplify(self) -> None:
         draft, remarks = self._draft, self._remarks
@@ -134,11 +131,8 @@ class _Optimiser:
     def _reason(self, retain: Instruction, obstacle: Hazard | Unmatched, pairs: Pairs) -> str:
         quote = self._remarks.quote
         if isinstance(obstacle, Hazard):
-            need = (
-                "goes on using it"
-                if obstacle.need is obstacle.release
-                else f"{quote(obstacle.need)} {obstacle.why}"
-            )
+            is_one_call = obstacle.need is obstacle.release
+            need = "goes on using it" if is_one_call else f"{quote(obstacle.need)} {obstacle.why}"
             return f"{quote(obstacle.release)} may release the object, and {need}"
         if obstacle.has_release:
             return f"its release is shared with a path through {quote(obstacle.at)}, which does not match it"

@@ -21,9 +21,8 @@ class Pairs:
         self._counts: dict[Track, dict[Value, Counts]] = {}
         self._precise: set[Track] = set()
         self._work: list[Instruction] = []
-        self._waiting: dict[
-            Instruction, list[Instruction]
-        ] = {}  # retains, by a call that forces them to stay
+        self._waiting: dict[Instruction, list[Instruction]] = {}
+        """Retains, by a call that forces them to stay."""
         self.obstacles: dict[Instruction, Hazard | Unmatched] = {}
 
     def run(self) -> None:
@@ -147,7 +146,7 @@ class Pairs:
         assert isinstance(call, Call) and isinstance(model, Call)
         call.function_attributes = model.function_attributes
         if is_release and not self._draft.is_precise(model):
-            call.set_metadata(IMPRECISE, model.metadata[IMPRECISE])
+            call.metadata[IMPRECISE] = model.metadata[IMPRECISE]
         root = self._identity.root(value[1])
         self._counts.pop(self._timeline.track(root), None)
         return self._timeline.add(new, root, block, at_start)

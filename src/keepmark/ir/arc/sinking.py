@@ -36,6 +36,10 @@ def is_pure(instruction: Instruction, timeline: Timeline) -> bool:
     return instruction.opcode in _PURE or timeline.identity.environment.is_codeless(instruction)
 
 
+def is_plain(instruction: Instruction, opcode: str) -> bool:
+    return instruction.opcode == opcode and not {"volatile", "atomic"} & set(instruction.keywords)
+
+
 def can_hoist(release: Instruction, timeline: Timeline) -> bool:
     """The release could run first in its block. A precise one may pass only what is pure."""
     draft = timeline.draft
@@ -53,7 +57,7 @@ def _is_aside(instruction: Instruction, timeline: Timeline) -> bool:
     """It cannot need an object that only the hoisted release's object keeps alive."""
     if kind_of(instruction) is Kind.RELEASE:
         return True
-    if instruction.opcode not in ("load", "store") or {"volatile", "atomic"} & set(instruction.keywords):
+    if not (is_plain(instruction, "load") or is_plain(instruction, "store")):
         return False
     type = instruction.type or instruction.operands[0].type
     is_number = type in ("float", "double") or type[1:].isdigit()

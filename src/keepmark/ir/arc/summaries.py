@@ -44,13 +44,12 @@ def _callees(function: Function, environment: Environment) -> list[Function]:
 
 
 def _summary(function: Function, environment: Environment) -> Effects:
-    effects = {
-        environment.effects(each)
-        for each in function.body.instructions()
-        if not (isinstance(each, Call) and each.callee.value == function.ref and not each.bundles)
-    }
-    if any(each.releases for each in effects):
-        return ANYTHING._replace(borrowed=_borrowed(function, environment))
+    effects, itself = set(), function.ref
+    for each in function.body.instructions():
+        if not (isinstance(each, Call) and each.callee.value == itself and not each.bundles):
+            effects.add(found := environment.effects(each))
+            if found.releases:
+                return ANYTHING._replace(borrowed=_borrowed(function, environment))
     if not environment.is_final(function):
         return ANYTHING
     return Effects(

@@ -1,11 +1,11 @@
 """Refusing wrongly typed uses of the intrinsics, before any pass trusts their operands."""
 
 from keepmark.ir.arc.intrinsics import ATTACHED_CALL, BY_VALUE, INTRINSICS, PREFIX, Intrinsic, Kind
+from keepmark.ir.arc.legacy import upgrade_arc
 from keepmark.ir.body import Call, Constant, Instruction, Operand
 from keepmark.ir.function import Function
 from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import Report
-from keepmark.ir.passes.upgrade_arc import upgrade_arc
 from keepmark.ir.references import globals_in
 
 
@@ -16,9 +16,11 @@ def _spelled(types: list[str]) -> str:
 def checked_functions(module: Module, report: Report) -> list[Function]:
     """The definitions that use an intrinsic, once legacy ARC is upgraded and every use is checked."""
     upgrade_arc(module, report)
-    if not any(name.startswith(PREFIX) for name in module.functions) and PREFIX not in module.origin.source:
+    if not any(name.startswith(PREFIX) for name in module.functions) and PREFIX not in module._origin.source:
         return []
-    functions = [each for each in module.functions.values() if each.is_parsed or PREFIX in each.body_text]
+    functions = [
+        each for each in module.functions.values() if each._entity.body or PREFIX in each._entity.body_text()
+    ]
     checker = _Checker(module)
     return [function for function in functions if checker.check(function)]
 
@@ -33,8 +35,7 @@ class _Checker:
         is_user = False
         for instruction in function.body.instructions():
             for operand in instruction.operands:
-                value = operand.value
-                if isinstance(value, Constant) and PREFIX in value:
+                if isinstance(operand.value, Constant) and PREFIX in operand.value:
                     is_user = True
                     if fault := self._fault(instruction, operand):
                         raise function.body.error(instruction, fault)
@@ -59,8 +60,8 @@ class _Checker:
         declared = self._module.find(PREFIX + intrinsic.name)
         if not isinstance(declared, Function) or declared.is_definition:
             return f"expected a declaration of @{PREFIX}{intrinsic.name}"
-        types = intrinsic.types(self._module.dialect.writes_typed_pointers)
-        if declared.value_type.replace(" ", "") != _spelled(types).replace(" ", ""):
+        types = intrinsic.types(self._module.has_typed_pointers)
+        if declared.value_type != _spelled(types):
             return f"expected {declared.ref} to be declared as {_spelled(types)}, found {declared.value_type}"
         self._types[intrinsic.name] = types
         return None
@@ -68,9 +69,11 @@ class _Checker:
     def _call_fault(self, call: Call, intrinsic: Intrinsic) -> str | None:
         wanted = self._types[intrinsic.name]
         given = call.callee.type
-        if wanted[-1] != "..." and given in (call.type, _spelled(wanted)):
+        if wanted[-1] != "..." and (given == call.type or given == _spelled(wanted)):
             found = [call.type or "", *[each.type for each in call.arguments]]
-            given = "" if found == wanted else _spelled(found)
-        if given and given != _spelled(wanted):
+            if found == wanted:
+                return None
+            given = _spelled(found)
+        if given != _spelled(wanted):
             return f"expected {call.callee} to be called as {_spelled(wanted)}, found {given}"
         return None

@@ -153,7 +153,9 @@ class Uses:
         for user, operand in self._users.get(variable, ()):
             if isinstance(user, Call) and isinstance(operand, Argument):
                 callee = self._identity.environment.function(user.callee.value)
-                if "read" in operand.attributes or (callee and "read" in (callee.clause("parameters") or "")):
+                if "read" in operand.attributes or (
+                    callee and "read" in (callee._entity.clause("parameters"))
+                ):
                     return False
         loads = (user for user, _ in self._users.get(slot, ()) if user.opcode == "load")
         return any(

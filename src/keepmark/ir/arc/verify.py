@@ -14,8 +14,6 @@ from keepmark.ir.body import Block, Constant, Instruction, Value
 from keepmark.ir.function import Function
 from keepmark.ir.module import Module
 
-__all__ = ["Fault", "Verifier"]
-
 MAX_STATES = 200_000
 _GAINS = {Kind.RETAIN: 1, Kind.RETAIN_RV: 1, Kind.RELEASE: -1, Kind.AUTORELEASE: -1, Kind.AUTORELEASE_RV: -1}
 _ALIVE, _EXPOSED, _SEEN_EXPOSED = range(3)
@@ -35,7 +33,9 @@ class Verifier:
     def __init__(self, module: Module) -> None:
         self._module = module
         functions = module.functions.values()
-        self._snapshots = {each: Snapshot(each.body) for each in functions if PREFIX in each.body_text}
+        self._snapshots = {
+            each: Snapshot(each.body) for each in functions if PREFIX in each._entity.body_text()
+        }
 
     def faults(self) -> list[Fault]:
         environment = Environment(self._module)

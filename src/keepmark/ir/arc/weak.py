@@ -27,7 +27,9 @@ def forward_weak_loads(identity: Identity, remarks: Remarks) -> None:
             kind = kind_of(instruction)
             if kind in (Kind.LOAD_WEAK, Kind.LOAD_WEAK_RETAINED):
                 slot = identity.root(argument(instruction))
-                if slot not in known or not _forward(known[slot], instruction, identity, remarks):
+                if slot in known:
+                    _forward(known[slot], instruction, identity, remarks)
+                else:
                     known[slot] = instruction
             elif known:
                 _invalidate(known, instruction, identity)
@@ -54,7 +56,7 @@ def _invalidate(known: Known, instruction: Instruction, identity: Identity) -> N
         known.pop(slot, None)
 
 
-def _forward(source: Instruction, load: Instruction, identity: Identity, remarks: Remarks) -> bool:
+def _forward(source: Instruction, load: Instruction, identity: Identity, remarks: Remarks) -> None:
     draft = identity.draft
     is_null = kind_of(source) is Kind.STORE_WEAK and identity.root(argument(source, 1)) == NULL
     if is_null or kind_of(source) is kind_of(load) is Kind.LOAD_WEAK:
@@ -63,7 +65,6 @@ def _forward(source: Instruction, load: Instruction, identity: Identity, remarks
         name = "retain" if kind_of(load) is Kind.LOAD_WEAK_RETAINED else "retainAutorelease"
         draft.replace(load, draft.call(name, load, (source.type or "", source)))
     remarks.removed([load], f"the weak variable has not changed since {remarks.quote(source)}")
-    return True
 
 
 def remove_unread_weak(calls: Calls, identity: Identity, remarks: Remarks) -> None:

@@ -2,35 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from keepmark.ir.body.parser import BodyReader, build
-from keepmark.ir.body.values import Block, Call, Instruction, Local, Operand, Value
+from keepmark.ir.body.values import Block, Call, Constant, Instruction, Local, Operand, Value
 from keepmark.ir.body.words import PADS
 from keepmark.ir.errors import IRError, Origin, ParseError
+from keepmark.ir.lexer import is_numbered, unquote_name, unused_name
 
 
 class Body:
     """`blocks[0]` is the entry. What was not edited keeps its text."""
 
-    def __init__(self, reader: BodyReader, parameters: Sequence[str | None]) -> None:
+    def __init__(
+        self, text: str, parameters: Sequence[str | None] = (), origin: Origin | None = None
+    ) -> None:
+        """Read what stands between a function's braces. An unnamed parameter is None, or its number."""
+        reader = BodyReader(text, origin or Origin("<body>", text))
         self.parameters = reader.parameters(parameters)
         self._first_number, unnamed_parameters = reader.next_number, len(reader.unnamed)
         self._opening = reader.rest_of_line(0)
         reader.kept = len(self._opening)
         self.blocks = reader.blocks()
-        self.origin = reader.origin
+        self._origin = reader.origin
         self._newline = "\r\n" if "\r\n" in reader.text else "\n"
         self._unnamed = reader.unnamed[unnamed_parameters:]
         self._closing = reader.text[reader.kept :]
-        self._names = set(reader.locals)
+        self._locals = reader.locals
+        self._suffixes: dict[str, int] = {}
         # `uselistorder` directives hold only while every use stays as it is.
         self._ordered_uses = self._used_values() if reader.tokens[reader.at] else None
-
-    @classmethod
-    def parse(cls, text: str, parameters: Sequence[str | None] = (), origin: Origin | None = None) -> Body:
-        """Read what stands between a function's braces. An unnamed parameter is None, or its number."""
-        return cls(BodyReader(text, origin or Origin("<body>", text)), parameters)
 
     def instructions(self) -> Iterator[Instruction]:
         for block in self.blocks:
@@ -49,16 +52,23 @@ class Body:
 
     def error(self, instruction: Instruction, message: str) -> ParseError:
         """An error at the place in the file that `instruction` was read from."""
-        return self.origin.error(max(instruction.position, 0), message)
+        return self._origin.error(max(instruction._position, 0), message)
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {unquote_name(ref[1:]) for ref in self._locals}
 
     def fresh_name(self, hint: str) -> str:
         """A name that was not in the text, and that this method has not given before."""
-        suffix, name = len(self._names), hint
-        while f"%{name}" in self._names:
-            suffix += 1
-            name = f"{hint}.{suffix}"
-        self._names.add(f"%{name}")
+        name = unused_name(f'"{hint}"' if is_numbered(hint) else hint, self._names, self._suffixes)
+        self._names.add(name)
         return name
+
+    def _rewrite_constants(self, change: Callable[[str], str]) -> None:
+        for instruction in self.instructions():
+            for operand in instruction.operands:
+                if isinstance(operand.value, Constant):
+                    operand.value = Constant(change(operand.value))
 
     def replace_uses(self, replacements: Mapping[Value, Value]) -> None:
         """Make each use of a key use its value instead, in one sweep."""
@@ -117,9 +127,8 @@ class Body:
             phi.incoming = [*(pair for pair in phi.incoming if pair[1] is not source), *merged]
         return middle
 
-    def renamed_blocks(self) -> dict[str, str]:
-        """Old and new `ref` of each block that is no longer written as it was read, for `blockaddress`."""
-        self._number()
+    def _renamed_blocks(self) -> dict[str, str]:
+        """Old and new `ref` of each block that `text` no longer writes as it was read."""
         return {
             block._written_ref: block.ref
             for block in self.blocks
@@ -161,9 +170,7 @@ class Body:
                 value.ref = f"%{number}"
             self._unnamed = unnamed
         defined += self.parameters
-        seen = set()
-        for value in defined:
-            if value.ref in seen:
-                raise IRError(f"two values are named {value.ref}")
-            seen.add(value.ref)
+        if len({value.ref for value in defined}) < len(defined):
+            [(ref, _)] = Counter(value.ref for value in defined).most_common(1)
+            raise IRError(f"two values are named {ref}")
         return set(defined)

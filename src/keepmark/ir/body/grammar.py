@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from sys import intern
 
 from keepmark.ir.body import words
-from keepmark.ir.body.tokens import Cursor
-from keepmark.ir.body.values import Argument, Bundle, Call, Constant, Instruction, Operand, Parts, Phi
-from keepmark.ir.errors import Origin
+from keepmark.ir.body.operands import OperandReader
+from keepmark.ir.body.values import Argument, Bundle, Call, Instruction, Phi
+from keepmark.ir.keywords import CONVENTION
 from keepmark.ir.lexer import unquote
-
-_UNRESOLVED = Constant("%")
 
 
 @lru_cache(maxsize=4096)
@@ -27,15 +26,8 @@ def _result_of(called: str) -> str:
     return called
 
 
-class InstructionReader(Cursor):
+class InstructionReader(OperandReader):
     """Each method named for an instruction reads what follows the opcode, and returns the result's type."""
-
-    def __init__(self, text: str, origin: Origin) -> None:
-        super().__init__(text, origin)
-        self.unresolved: list[tuple[Operand, int]] = []  # uses of locals, with their tokens
-        self.parts: Parts = []
-        self.operands: list[Operand] = []
-        self.copied = 0  # the text before this offset is in `parts`
 
     def instruction(self) -> Instruction:
         """Read from the opcode to the last attachment."""
@@ -50,106 +42,14 @@ class InstructionReader(Cursor):
         elif read := _SYNTAX.get(opcode):
             self.at += 1
             instruction = Instruction()
-            instruction.opcode, instruction.type = opcode, read(self)
+            instruction.opcode, instruction.type = intern(opcode), read(self)
         else:
             raise self.expected("an instruction")
         self.cut(self.ends[self.at - 1])
         instruction._parts, instruction.operands = self.parts, self.operands
         instruction._attachments = self.attachments() if self.tokens[self.at] == "," else ()
+        instruction._metadata = None
         return instruction
-
-    def attachments(self) -> tuple[tuple[str, str, str], ...]:
-        found = []
-        while self.accept(","):
-            begin, kind = self.ends[self.at - 2], self.tokens[self.at]
-            if not kind.startswith("!"):
-                raise self.expected("a metadata attachment")
-            self.at += 1
-            node = self.starts[self.at]
-            self.skip_node()
-            end = self.ends[self.at - 1]
-            found.append((kind[1:], self.text[node:end], self.text[begin:end]))
-        return tuple(found)
-
-    # Operands
-
-    def cut(self, offset: int) -> None:
-        self.parts.append(self.text[self.copied : offset])
-        self.copied = offset
-
-    def value(self, type: str, kind: type[Operand] = Operand) -> Operand:
-        at = self.at
-        token = self.tokens[at]
-        if token[:1] == "%":
-            operand = kind(type, _UNRESOLVED)
-            self.unresolved.append((operand, at))
-            self.at += 1
-        else:
-            if type == "label":
-                raise self.expected("a block")
-            if type == "metadata":
-                self.skip_node()
-            else:
-                self.skip_constant()
-            operand = kind(type, Constant(self.text[self.starts[at] : self.ends[self.at - 1]]))
-        self.parts += (self.text[self.copied : self.starts[at]], operand)
-        self.copied = self.ends[self.at - 1]
-        self.operands.append(operand)
-        return operand
-
-    def typed(self) -> Operand:
-        type = self.type()
-        return self.wrapped() if type == "metadata" else self.value(type)
-
-    def wrapped(self, kind: type[Operand] = Operand) -> Operand:
-        """A node, or values wrapped as metadata. The first operand is always of type `metadata`.
-
-        It stands for the node, or else for the text that leads to the values, which are further operands.
-        """
-        token = self.tokens[self.at]
-        if token != "!DIArgList" and (token.startswith("!") or token == "distinct"):
-            return self.value("metadata", kind)
-        self.cut(self.starts[self.at])
-        is_list = self.accept("!DIArgList")
-        type = "" if is_list else self.type()
-        end = self.ends[self.at - 1]
-        lead = kind("metadata", Constant(self.text[self.copied : end]))
-        self.parts.append(lead)
-        self.operands.append(lead)
-        self.copied = end
-        if is_list:
-            self.listed("(", ")", lambda: self.value(self.type()))
-        else:
-            self.value(type)
-        return lead
-
-    def label(self) -> Operand:
-        self.take("label")
-        return self.value("label")
-
-    def listed(self, opener: str, closer: str, item: Callable[[], object]) -> None:
-        self.take(opener)
-        if not self.accept(closer):
-            item()
-            while self.accept(","):
-                item()
-            self.take(closer)
-
-    def several(self, count: int) -> str:
-        """Flags, then `count` typed operands. Returns the first one's type."""
-        self.skip_words(words.FLAGS)
-        first = self.typed()
-        for _ in range(count - 1):
-            self.take(",")
-            self.typed()
-        return first.type
-
-    def more(self) -> bool:
-        """Take a comma that does not lead to an attachment."""
-        if self.tokens[self.at] != "," or self.tokens[self.at + 1][:1] == "!":
-            return False
-        self.at += 1
-        return True
 
     # Computation
 
@@ -172,6 +72,7 @@ class InstructionReader(Cursor):
         return self.operands[1].type
 
     def vector(self, count: int) -> None:
+        """The text does not spell out the result's type."""
         self.several(count)
 
     def extractvalue(self) -> None:
@@ -216,7 +117,7 @@ class InstructionReader(Cursor):
         self.skip_words(words.ORDERINGS)
         while self.more():
             if self.tokens[self.at] not in ("align", "addrspace"):
-                raise self.expected("`align` or a metadata attachment")
+                raise self.expected("'align' or a metadata attachment")
             self.skip_attribute()
 
     def alloca(self) -> None:
@@ -330,9 +231,9 @@ class InstructionReader(Cursor):
         if tokens[self.at] in words.TAIL_KINDS:
             self.at += 1
             if tokens[self.at] != "call":
-                raise self.expected("`call`")
+                raise self.expected("'call'")
         self.cut(self.starts[self.at])
-        call.opcode = tokens[self.at]
+        call.opcode = intern(tokens[self.at])
         self.at += 1
         self.call_opening()
         call.callee = self.value(self.type())
@@ -366,7 +267,7 @@ class InstructionReader(Cursor):
         """Up to the type: one part that ends with the calling convention, and one of attributes."""
         if not self.at_type():
             self.skip_words(words.FAST_MATH)
-            if words.CONVENTION.fullmatch(self.tokens[self.at]):
+            if CONVENTION.fullmatch(self.tokens[self.at]):
                 self.skip_attribute()
         self.cut(self.ends[self.at - 1])
         while not self.at_type() and self.at_attribute() and self.tokens[self.at] != "addrspace":
@@ -389,7 +290,7 @@ class InstructionReader(Cursor):
         self.copied = self.starts[self.at]
         argument = self.wrapped(Argument) if type == "metadata" else self.value(type, Argument)
         assert isinstance(argument, Argument)
-        argument._attributes = attributes
+        argument._attributes = intern(attributes)
         return argument
 
     def at_function_attribute(self) -> bool:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from sys import intern
 
 from keepmark.ir.body import words
 from keepmark.ir.body.grammar import InstructionReader
@@ -12,6 +14,7 @@ from keepmark.ir.lexer import COMMENT, is_numbered, quote_name, unquote_name
 _REST_OF_LINE = re.compile(rf"(?:[ \t]++|{COMMENT})*+(?:\r\n?|\n)?")
 
 
+@lru_cache(maxsize=4096)
 def _usual_ref(spelling: str) -> str:
     """`x`, `"x"` and `"\\78"` are one name."""
     if spelling[:1] == '"':
@@ -66,13 +69,13 @@ class BodyReader(InstructionReader):
             self.take("=")
         head = self.text[self.starts[at] : self.starts[self.at]]
         instruction = self.instruction()
-        instruction.position, instruction._head = self.starts[at], head
+        instruction._position, instruction._head = self.starts[at], head
         instruction._lead, instruction._trail = self.surroundings(at)
         if instruction.type != "void" and instruction.opcode not in words.WITHOUT_RESULT:
             instruction.ref = _usual_ref(result[1:]) if is_assigned else "%"
             self.define(instruction, at)
         elif is_assigned:
-            raise self.error(f"expected no name: this `{instruction.opcode}` has no result", at)
+            raise self.error(f"expected no name: this '{instruction.opcode}' has no result", at)
         else:
             instruction.ref = ""
         instruction._written_ref = instruction.ref
@@ -83,7 +86,7 @@ class BodyReader(InstructionReader):
         lead, end = self.text[self.kept : self.starts[first]], self.ends[self.at - 1]
         trail = "\n" if self.text[end : end + 1] == "\n" else self.rest_of_line(end)
         self.kept = end + len(trail)
-        return lead, trail
+        return intern(lead), trail
 
     def rest_of_line(self, offset: int) -> str:
         match = _REST_OF_LINE.match(self.text, offset)
@@ -129,5 +132,5 @@ def build(text: str, /, **values: Value) -> Instruction:
     if instruction.ref and instruction.name is None:
         instruction.ref, instruction._written_ref, instruction._head = "%", "%", "% = "
     instruction._lead = instruction._trail = ""
-    instruction.position = -1
+    instruction._position = -1
     return instruction

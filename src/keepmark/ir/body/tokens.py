@@ -1,38 +1,51 @@
-"""A cursor over a body's tokens, which reads what instructions share: types, values and attributes."""
+"""A body's tokens, and what instructions share: types, values and attributes.
+
+The top level's `Cursor` lexes as it goes, because it steps over most of a module. A body is read whole, and
+that is several times as fast with all its tokens split beforehand. Most pieces of text repeat all through a
+module, so those that are kept are interned: passes wait on memory above all.
+"""
 
 import re
-from functools import lru_cache
 from itertools import accumulate
+from sys import intern
 
 from keepmark.ir.body import words
+from keepmark.ir.cursor import printed_type, too_deep
 from keepmark.ir.errors import Origin, ParseError
-from keepmark.ir.lexer import CLOSERS, COMMENT, MAX_NESTING, STRING
+from keepmark.ir.keywords import GLOBAL_WRAPPERS, LITERALS
+from keepmark.ir.lexer import CLOSERS, INERT, MAX_NESTING, NUMBER, STRING, TYPE_WORD
 
-# Coarser than the lexer's tokens, so that one `split` takes a whole body.
-_TOKEN = re.compile(rf"([%@!#]?[-+a-zA-Z$._0-9\\]++:?|[%@!]?{STRING}:?|[^ \t\r\n])")
-_UP_TO_COMMENT = re.compile(rf'((?:[^";/]++|{STRING})*+)(?:({COMMENT})|(["/])|\Z)')
-_TYPE_SPACE = re.compile(rf"({STRING})|(?<=[\[(<]) | (?=[\])>,*])|(?<=addrspace) |(?<=target) ")
+_WORD = r"[-+a-zA-Z$._0-9\\]"
+# Coarser than the lexer's tokens. Each starts with any character but a space, so that `split` can leap there.
+_TOKEN = re.compile(
+    rf"""([^ \t\r\n](?:
+      (?<={_WORD}){_WORD}*+:?     # a word, number or label
+    | (?<=[%@!#]){_WORD}++:?      # a name after its sigil
+    | (?<=[%@!]){STRING}:?        # the same, in quotes
+    | (?<=")[^"]*+":?             # a string
+    |                             # punctuation
+    ))""",
+    re.VERBOSE,
+)
+_INERT = re.compile(INERT)
 _CLOSING = frozenset(CLOSERS.values())
 _TYPE_SUFFIXES = frozenset({"*", "(", "addrspace"})
+_COMMON_TYPES = frozenset({"void", "ptr", "i1", "i8", "i16", "i32", "i64", "float", "double", "label"})
+_TYPE_WORD = re.compile(TYPE_WORD)
+_NUMBER = re.compile(NUMBER)
 _LOOKAHEAD = 4
 
 
-@lru_cache(maxsize=4096)
-def _usual_type(spaced: str) -> str:
-    return _TYPE_SPACE.sub(lambda match: match[1] or "", spaced).replace("{ }", "{}")
+def _blank(match: re.Match[str]) -> str:
+    """Spaces take the place of a comment, so that offsets hold."""
+    return match[0] if match[0][0] == '"' else " " * len(match[0])
 
 
-def _without_comments(text: str) -> str:
-    """With spaces in their place, so that offsets hold."""
-    pieces = _UP_TO_COMMENT.findall(text)
-    return "".join([code + stray + " " * len(comment) for code, comment, stray in pieces])
-
-
-class Cursor:
+class Tokens:
     """`tokens[at]` is the next token. Empty tokens follow the last."""
 
     def __init__(self, text: str, origin: Origin) -> None:
-        pieces = _TOKEN.split(_without_comments(text))
+        pieces = _TOKEN.split(_INERT.sub(_blank, text))
         offsets = list(accumulate(map(len, pieces)))
         self.text, self.origin = text, origin
         self.tokens: list[str] = pieces[1::2] + [""] * _LOOKAHEAD
@@ -45,12 +58,12 @@ class Cursor:
 
     def expected(self, what: str) -> ParseError:
         token = self.tokens[self.at]
-        found = f"`{token[:40]}`" if token else "the end of the function"
+        found = repr(token[:40]) if token else "the end of the function"
         return self.error(f"expected {what}, found {found}", self.at)
 
     def take(self, token: str) -> None:
         if self.tokens[self.at] != token:
-            raise self.expected(f"`{token}`")
+            raise self.expected(f"'{token}'")
         self.at += 1
 
     def accept(self, token: str) -> bool:
@@ -63,16 +76,16 @@ class Cursor:
         """From an opening bracket to just after its match."""
         tokens, waiting = self.tokens, list[str]()
         if tokens[self.at] not in CLOSERS:
-            raise self.expected("`(`")
+            raise self.expected("'('")
         while True:
             token = tokens[self.at]
             if token in CLOSERS:
                 waiting.append(CLOSERS[token])
                 if len(waiting) > MAX_NESTING:
-                    raise self.error(f"brackets nest deeper than the limit of {MAX_NESTING}", self.at)
+                    raise too_deep(self.origin, self.starts[self.at])
             elif token in _CLOSING or not token:
                 if token != waiting[-1]:
-                    raise self.expected(f"`{waiting[-1]}`")
+                    raise self.expected(f"'{waiting[-1]}'")
                 waiting.pop()
             self.at += 1
             if not waiting:
@@ -85,7 +98,7 @@ class Cursor:
                 self.skip_brackets()
 
     def skip_number(self) -> None:
-        if not words.NUMBER.fullmatch(self.tokens[self.at]):
+        if not _NUMBER.fullmatch(self.tokens[self.at]):
             raise self.expected("a number")
         self.at += 1
 
@@ -112,17 +125,17 @@ class Cursor:
 
     def at_type(self) -> bool:
         token = self.tokens[self.at]
-        if token in words.SIMPLE_TYPES or token in ("[", "{", "<", "target"):
+        if token in _COMMON_TYPES or token in ("[", "{", "<", "target"):
             return True
-        return (len(token) > 1 and token[0] == "%") or words.INTEGER_TYPE.fullmatch(token) is not None
+        return (len(token) > 1 and token[0] == "%") or _TYPE_WORD.fullmatch(token) is not None
 
     def type(self) -> str:
         """Read a type, and give it as LLVM would print it."""
         tokens, first = self.tokens, self.at
         token = tokens[first]
-        if token in words.SIMPLE_TYPES and tokens[first + 1] not in _TYPE_SUFFIXES:
+        if token in _COMMON_TYPES and tokens[first + 1] not in _TYPE_SUFFIXES:
             self.at += 1
-            return token
+            return intern(token)
         if not self.at_type():
             raise self.expected("a type")
         if token in CLOSERS:
@@ -133,11 +146,11 @@ class Cursor:
             self.at += token != "("
             if token != "*":
                 self.skip_brackets()
-        return _usual_type(" ".join(tokens[first : self.at]))
+        return printed_type(self.text[self.starts[first] : self.ends[self.at - 1]])
 
     def skip_constant(self) -> None:
         token = self.tokens[self.at]
-        if token in words.LITERALS or (len(token) > 1 and token[0] == "@") or words.NUMBER.fullmatch(token):
+        if token in LITERALS or (len(token) > 1 and token[0] == "@") or _NUMBER.fullmatch(token):
             self.at += 1
         elif token in ("[", "{", "<"):
             self.skip_brackets()
@@ -145,7 +158,7 @@ class Cursor:
             self.at += 1
             self.skip_words(words.FLAGS)
             self.skip_brackets()
-        elif token in words.GLOBAL_WRAPPERS and self.tokens[self.at + 1].startswith("@"):
+        elif token in GLOBAL_WRAPPERS and self.tokens[self.at + 1].startswith("@"):
             self.at += 2
         elif self.accept("c"):
             self.skip_string()

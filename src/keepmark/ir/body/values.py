@@ -72,7 +72,7 @@ class Operand:
         return self._spelling[1] if self._spelling and self._spelling[0] == ref else ref
 
     def __repr__(self) -> str:
-        return f"<Operand {self.type} {self}>"
+        return f"<Operand {self.type} {self.value.ref}>"
 
 
 Parts = list[str | Operand]
@@ -111,25 +111,27 @@ class Instruction(Local):
         "_attachments",
         "_head",
         "_lead",
+        "_metadata",
         "_parts",
+        "_position",
         "_trail",
         "_written_ref",
         "block",
         "opcode",
         "operands",
-        "position",
         "type",
     )
     opcode: str
     type: str | None
     operands: list[Operand]
     block: Block
-    position: int  # where it began in the text that was parsed
+    _position: int  # where it began in the text that was parsed
     _lead: str  # comment lines and indentation
     _head: str  # `%x = `
     _written_ref: str
     _parts: Parts
-    _attachments: tuple[tuple[str, str, str], ...]  # kind, node, text
+    _attachments: tuple[tuple[str, str, str], ...]  # kind, node and text, as they were read
+    _metadata: dict[str, str] | None
     _trail: str  # the rest of the line
 
     @property
@@ -152,26 +154,21 @@ class Instruction(Local):
 
     @property
     def metadata(self) -> dict[str, str]:
-        """A copy of the attachments, such as `{"dbg": "!7"}`."""
-        return {kind: node for kind, node, _ in self._attachments}
-
-    def set_metadata(self, kind: str, node: str | None) -> None:
-        """Attach `node`, such as `!7`. None removes the attachment."""
-        attachments = {each[0]: each for each in self._attachments}
-        if node is None:
-            attachments.pop(kind, None)
-        elif self.metadata.get(kind) != node:
-            attachments[kind] = (kind, node, f", !{kind} {node}")
-        self._attachments = tuple(attachments.values())
+        """The attachments, such as `{"dbg": "!7"}`. Edits change the IR."""
+        if self._metadata is None:
+            self._metadata = {kind: node for kind, node, _ in self._attachments}
+        return self._metadata
 
     def __str__(self) -> str:
         head = self._head
         if self.ref != self._written_ref and (head or self.name):
             head = self.ref + " = "
         text = head + "".join(map(str, self._parts))
-        for attachment in self._attachments:
-            text += attachment[2]
-        return text
+        if self._metadata is None or self._metadata == {kind: node for kind, node, _ in self._attachments}:
+            for attachment in self._attachments:
+                text += attachment[2]
+            return text
+        return text + "".join(f", !{kind} {node}" for kind, node in self._metadata.items())
 
     def __repr__(self) -> str:
         return f"<Instruction {self}>"

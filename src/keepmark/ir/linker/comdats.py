@@ -25,7 +25,7 @@ class ComdatChoices:
 
     def enrol(self, comdat: str, member: Symbol) -> None:
         if comdat not in member.unit.module.comdats:
-            raise member.unit.module.error_at(
+            raise member.unit.module._origin.error_at(
                 member.value.ref, f"expected a definition of the comdat ${comdat}"
             )
         self.selections[comdat] = _selection(member.unit, comdat)

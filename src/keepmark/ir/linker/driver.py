@@ -13,10 +13,8 @@ from keepmark.ir.linker.symbols import SymbolTable
 from keepmark.ir.linker.targets import merge_asm, merge_layouts, merge_triples
 from keepmark.ir.linker.unit import Unit, share_debug_types
 from keepmark.ir.linker.writer import Writer
+from keepmark.ir.matching import Symbols
 from keepmark.ir.module import Module
-from keepmark.ir.passes.internalize import matching
-
-__all__ = ["link"]
 
 _NAME = "keepmark-link"
 
@@ -29,8 +27,8 @@ def link(
     `exports` names, or matches as globs, linkonce definitions to keep although nothing refers to them.
     Each warning goes to `warn`, or else to Python's `warnings` as a `LinkWarning`.
     """
-    if isinstance(inputs, str):
-        raise IRError("link takes a list of modules or files")
+    if isinstance(inputs, str) or isinstance(exports, str):
+        raise IRError("link takes its inputs and exports as lists")
     with collection_paused():
         linked, problems = _link(prepare(inputs), tuple(exports))
     for problem in problems:
@@ -46,7 +44,9 @@ def _link(modules: list[Module], exports: tuple[str, ...]) -> tuple[Module, list
     layout, triple = merge_layouts(modules, problems), merge_triples(modules, problems)
     units = [Unit(module, index, layout) for index, module in enumerate(modules)]
     share_debug_types(units)
-    table = SymbolTable(problems, {name for module in modules for name in matching(module, exports)})
+    table = SymbolTable(
+        problems, Symbols({name for module in modules for name in module.globals}).matching_any(exports)
+    )
     for unit in units:
         table.add(unit)
     table.finish()
@@ -59,7 +59,7 @@ def _link(modules: list[Module], exports: tuple[str, ...]) -> tuple[Module, list
     if any(problem.severity == "error" for problem in problems):
         raise LinkError(problems)
     linked = Module(text, _NAME)
-    versions = [module.dialect.version for module in modules]
-    linked.dialect.pointers = "opaque" if any(module.dialect.pointers for module in modules) else None
-    linked.dialect.version = max(filter(None, versions)) if versions and all(versions) else None
+    versions = [module.llvm_version for module in modules]
+    linked._dialect.pointers = "opaque" if any(module._dialect.pointers for module in modules) else None
+    linked.llvm_version = max(filter(None, versions)) if versions and all(versions) else None
     return linked, problems

@@ -4,15 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from keepmark.ir.flags import Behaviour, Flag, show
+from keepmark.ir.errors import IRError
+from keepmark.ir.flags import Behaviour, Flag, check_value, show
 from keepmark.ir.lexer import quote
 from keepmark.ir.linker.options import BRANCH_PROTECTION, OPTIONS, PROTECTIONS, describe
 from keepmark.ir.linker.problems import Problem, grouped
 from keepmark.ir.marker import MARKER, instruction_of
 from keepmark.ir.metadata import Node
 from keepmark.ir.module import Module
-
-__all__ = ["flag_problems"]
 
 _EXTREMES = (Behaviour.MIN, Behaviour.MAX)
 _LISTS = (Behaviour.APPEND, Behaviour.APPEND_UNIQUE)
@@ -60,21 +59,21 @@ def _as_llvm_reads(module: Module) -> list[Flag]:
     """LLVM has changed the behaviour of some flags over the years, and changes them as it reads a module."""
     flags = []
     for flag in module.flags.all():
-        module.flags.check(flag)
         key, behaviour, value = flag.key, flag.behaviour, flag.value
+        try:
+            check_value(key, behaviour, value)
+        except IRError as error:
+            raise module._origin.error_at("!" + quote(key), str(error)) from None
         was_error = behaviour is Behaviour.ERROR and isinstance(value, int)
-        if (was_error and key in (*BRANCH_PROTECTION, "PIC Level")) or (key, behaviour) == ("PIC Level", 7):
+        was_max = behaviour is Behaviour.MAX
+        if (was_error and key in BRANCH_PROTECTION) or ((was_error or was_max) and key == "PIC Level"):
             flag = replace(flag, behaviour=Behaviour.MIN)
         elif was_error and key == "PIE Level":
             flag = replace(flag, behaviour=Behaviour.MAX)
         elif key == "Objective-C Image Info Section" and isinstance(value, str):
             flag = replace(flag, value=value.replace(" ", ""), text="!" + quote(value.replace(" ", "")))
-        elif key == "Objective-C Garbage Collection" and isinstance(value, int) and 0 <= value < 0x80:
-            flag = (
-                replace(flag, behaviour=Behaviour.ERROR, text=f"i8 {value}")
-                if "i8" not in flag.text
-                else flag
-            )
+        elif key == "Objective-C Garbage Collection" and value in range(0x80) and flag.text != f"i8 {value}":
+            flag = replace(flag, behaviour=Behaviour.ERROR, text=f"i8 {value}")
         flags.append(flag)
     keys = {flag.key for flag in flags}
     if "Objective-C Image Info Version" in keys and _CLASS_PROPERTIES not in keys:
@@ -179,14 +178,11 @@ def _values(carried: list[Carried]) -> list[tuple[str, str]]:
     flags = [each.flag for each in carried]
     behaviours_differ = len({flag.behaviour for flag in flags}) > 1
     types_differ = len({flag.text for flag in flags}) > len({flag.value for flag in flags})
-    return [
-        (
-            (flag.text if types_differ else describe(flag))
-            + behaviours_differ * f" as {flag.behaviour.label}",
-            m.name,
-        )
-        for flag, m in carried
-    ]
+    values = []
+    for flag, module in carried:
+        value = flag.text if types_differ else describe(flag)
+        values.append((f"{value} as {flag.behaviour.label}" if behaviours_differ else value, module.name))
+    return values
 
 
 def _unmet(

@@ -1,26 +1,22 @@
 """Bringing the inputs to a form in which their text can be joined."""
 
 import os
+import re
 from collections.abc import Iterable
 
 from keepmark.ir import llvm
-from keepmark.ir.document import Kind
+from keepmark.ir.keywords import words
+from keepmark.ir.lexer import STRING
 from keepmark.ir.linker.options import BRANCH_PROTECTION
 from keepmark.ir.module import Module
-from keepmark.ir.passes.protocol import run_passes
+from keepmark.ir.passes.protocol import unheard
 from keepmark.ir.passes.upgrade import Upgrade
 from keepmark.ir.storage import from_llvm, load_all
 
 Input = Module | str | os.PathLike[str]
 
 _DEBUG_INFO_VERSION = 3
-_DEBUG_INTRINSICS = (
-    "llvm.dbg.declare",
-    "llvm.dbg.value",
-    "llvm.dbg.label",
-    "llvm.dbg.assign",
-    "llvm.dbg.addr",
-)
+_DEBUG_INTRINSICS = words("llvm.dbg.declare llvm.dbg.value llvm.dbg.label llvm.dbg.assign llvm.dbg.addr")
 
 
 def prepare(inputs: Iterable[Input]) -> list[Module]:
@@ -29,11 +25,11 @@ def prepare(inputs: Iterable[Input]) -> list[Module]:
     loaded = iter(load_all(each for each in inputs if not isinstance(each, Module)))
     modules = [each.copy() if isinstance(each, Module) else next(loaded) for each in inputs]
     for module in modules:
-        run_passes(module, [Upgrade()])
+        Upgrade().apply(module, unheard)
     outdated = [module for module in modules if _is_outdated(module)]
     modules = _modernize(modules, outdated)
     if _dialects_clash(modules):
-        modules = _modernize(modules, [module for module in modules if not module.dialect.is_from_llvm])
+        modules = _modernize(modules, [module for module in modules if not module._dialect.is_from_llvm])
     return modules
 
 
@@ -41,25 +37,19 @@ def _modernize(modules: list[Module], chosen: list[Module]) -> list[Module]:
     files = []
     for module in chosen:
         text = module.text()
-        files.append((module.name if text == module.origin.source else f"{module.name} (as upgraded)", text))
+        files.append((module.name if text == module._origin.source else f"{module.name} (as upgraded)", text))
     texts = dict(zip(chosen, llvm.modernize(files), strict=True))
     return [from_llvm(texts[module], module.name) if module in texts else module for module in modules]
 
 
 def _is_outdated(module: Module) -> bool:
     """It has typed pointers, or debug information that LLVM drops as it reads."""
-    if module.dialect.is_from_llvm:
+    if module._dialect.is_from_llvm:
         return False
-    if module.dialect.pointers == "typed" or any(
-        "*" in _unquoted(t.value) for t in module.document.statements(Kind.TYPE)
-    ):
+    if module._dialect.pointers == "typed" or "*" in re.sub(STRING, "", " ".join(module.types.values())):
         return True
     version = module.flags.get("Debug Info Version")
     return version.value != _DEBUG_INFO_VERSION if version else "llvm.dbg.cu" in module.named_metadata
-
-
-def _unquoted(text: str) -> str:
-    return "".join(text.split('"')[::2])
 
 
 def _dialects_clash(modules: list[Module]) -> bool:
@@ -71,7 +61,7 @@ def _dialects_clash(modules: list[Module]) -> bool:
             if "%" not in signature and signatures.setdefault(name, signature) != signature:
                 return True
     has_debug_intrinsics = any(name in signatures for name in _DEBUG_INTRINSICS)
-    if has_debug_intrinsics and any(module.dialect.has_debug_records for module in modules):
+    if has_debug_intrinsics and any(module._dialect.has_debug_records for module in modules):
         return True
     # Older functions take their branch protection from the module, and LLVM moves it into their attributes.
     protections = {

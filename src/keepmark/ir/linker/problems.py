@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from keepmark.ir.errors import IRError
 
-__all__ = ["LinkError", "LinkWarning", "Problem"]
-
 
 @dataclass(frozen=True)
 class Problem:

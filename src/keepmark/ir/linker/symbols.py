@@ -6,7 +6,6 @@ what is linkonce, internal or available_externally only when something linked re
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from keepmark.ir.arrays import CONSTRUCTORS, DESTRUCTORS, array_of
@@ -15,12 +14,12 @@ from keepmark.ir.keywords import LINKONCE_LINKAGES, VISIBILITIES, WEAK_LINKAGES
 from keepmark.ir.linker.comdats import ComdatChoices, Winner
 from keepmark.ir.linker.problems import Problem, grouped
 from keepmark.ir.linker.unit import Symbol, Unit
-from keepmark.ir.references import globals_in
+from keepmark.ir.references import first_global, globals_in
 from keepmark.ir.values import Alias, Global, Variable
 
 _REPLACEABLE = LINKONCE_LINKAGES | WEAK_LINKAGES | {"common", "extern_weak"}
 _ON_DEMAND = LINKONCE_LINKAGES | {"available_externally"}
-_UNNAMED_ADDR = (None, "local_unnamed_addr", "unnamed_addr")
+_UNNAMED_ADDR = ("", "local_unnamed_addr", "unnamed_addr")
 
 
 @dataclass
@@ -214,12 +213,8 @@ class _Arrival:
             if isinstance(value, Alias):
                 self._follow_alias(symbol)
                 continue
-            own = (
-                [element for unit, element in symbol.elements if unit is self._unit]
-                if symbol.elements
-                else None
-            )
-            names = globals_in(" ".join(own or ())) if value.linkage == "appending" else value.references()
+            own = " ".join(element for unit, element in symbol.elements if unit is self._unit)
+            names = globals_in(own) if value.linkage == "appending" else value.references()
             for name in dict.fromkeys(names):
                 self._refer_to(name)
 
@@ -238,15 +233,15 @@ class _Arrival:
 
     def _append(self, symbol: Symbol, rival: Symbol | None) -> None:
         if rival and rival.is_defined:
-            if difference := next(_differences(rival.value, symbol.value), None):
-                values = grouped(
-                    (what, each.unit.name) for what, each in zip(difference, (rival, symbol), strict=True)
-                )
-                message = f"{symbol.value.ref} cannot be appended to, because its parts differ"
-                self._table.problems.append(
-                    Problem("error", "appending-conflict", symbol.value.name, message, values)
-                )
-                return
+            for old, new in zip(_traits(rival.value), _traits(symbol.value), strict=True):
+                if old != new:
+                    name, values = (
+                        symbol.value.name,
+                        grouped([(old, rival.unit.name), (new, symbol.unit.name)]),
+                    )
+                    message = f"{symbol.value.ref} cannot be appended to, because its parts differ"
+                    self._table.problems.append(Problem("error", "appending-conflict", name, message, values))
+                    return
             symbol.elements, symbol.element_types = rival.elements, rival.element_types
         if isinstance(symbol.value, Variable) and symbol.linkage == "appending":
             element_type, elements = array_of(symbol.value)
@@ -259,12 +254,12 @@ class _Arrival:
         """A constructor runs only if the data that it sets up comes from its own module."""
         value = split_typed(element)[1]
         fields = items_of(value) if value.startswith("{") else []
-        key = self._values.get(next(iter(globals_in(" ".join(fields[2:]))), ""))
+        key = self._values.get(first_global(" ".join(fields[2:])))
         return key is None or self._takes(key)
 
 
 def _is_associated_with_itself(value: Global) -> bool:
-    node = value.metadata.get("associated") if "!associated" in value.header() else None
+    node = value.metadata.get("associated") if "!associated" in value._entity.header() else None
     return node is not None and value.name in globals_in(value.module.metadata.text_of(node))
 
 
@@ -273,23 +268,25 @@ def _reconcile(rival: Symbol, new: Global) -> None:
     old = rival.value
     if isinstance(old, Variable) and isinstance(new, Variable):
         if not (rival.is_defined or new.is_definition or new.is_constant):
-            old.set_clause("keyword", "global")
+            old._entity.set_clause("keyword", "global")
         if rival.linkage == new.linkage == "common":
             old.alignment = new.alignment = max(old.alignment or 0, new.alignment or 0) or None
     if old.visibility != new.visibility:
         old.visibility = new.visibility = max(old.visibility, new.visibility, key=VISIBILITIES.index)
-    claims = old.clause("unnamed_addr"), new.clause("unnamed_addr")
+    claims = old._entity.clause("unnamed_addr"), new._entity.clause("unnamed_addr")
     if claims[0] != claims[1]:
         for value in (old, new):
-            value.set_clause("unnamed_addr", min(claims, key=_UNNAMED_ADDR.index))
+            value._entity.set_clause("unnamed_addr", min(claims, key=_UNNAMED_ADDR.index))
 
 
-def _differences(old: Global, new: Global) -> Iterator[tuple[str, str]]:
-    for kind in ("linkage", "keyword", "alignment", "visibility", "unnamed_addr", "section", "address_space"):
-        a, b = (
-            each.clause(kind) if kind in ("keyword", "unnamed_addr") else getattr(each, kind)
-            for each in (old, new)
-        )
-        if a != b:
-            label = "" if kind in ("keyword", "unnamed_addr") else kind.replace("_", " ") + " "
-            yield f"{label}{a or 'none'}", f"{label}{b or 'none'}"
+def _traits(array: Global) -> list[str]:
+    """What two arrays must agree on to be joined."""
+    return [
+        f"linkage {array.linkage}",
+        array._entity.clause("keyword"),
+        f"alignment {array.alignment or 'none'}",
+        f"visibility {array.visibility}",
+        array._entity.clause("unnamed_addr") or "no unnamed_addr",
+        f"section {array.section or 'none'}",
+        f"address space {array.address_space}",
+    ]

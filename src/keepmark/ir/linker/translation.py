@@ -12,7 +12,7 @@ from collections.abc import Callable
 from keepmark.ir import clauses as rows
 from keepmark.ir.attributes import AttributeSet
 from keepmark.ir.clauses import Clauses
-from keepmark.ir.cursor import tidy
+from keepmark.ir.cursor import printed_type, tidy
 from keepmark.ir.editing import null_operands
 from keepmark.ir.function import Function
 from keepmark.ir.lexer import COMMENT, NAME, SPACE, STRING, is_numbered, quote_name, unquote_name
@@ -115,7 +115,9 @@ class Translation(dict[str, str]):
         if sigil == "!":
             result = self._node(token)
         elif sigil == "#":
-            attributes = self.unit.module.attribute_groups.resolve((token,))
+            attributes = self.unit.module._groups.resolve((token,))
+            if "preallocated" in attributes:  # the one attribute of a function that names a type
+                attributes = AttributeSet.parse(self.text(str(attributes)))
             groups = self._output.groups
             result = groups.setdefault(attributes, f"#{len(groups)}") if attributes else ""
         elif sigil == "%":
@@ -160,12 +162,8 @@ class Translation(dict[str, str]):
             if complete:
                 owner[token] = complete[0]["%" + quote_name(complete[1])]
             elif token not in owner:
-                is_structure = body.startswith(("{", "<{", "opaque"))
-                owner[token] = (
-                    self._output.add_type(name, _spaced(owner.text(body)))
-                    if is_structure
-                    else owner.text(body)
-                )
+                text, is_structure = owner.text(body), body.startswith(("{", "<{", "opaque"))
+                owner[token] = self._output.add_type(name, printed_type(text)) if is_structure else text
         return self["%" + quote_name(wanted)]
 
     def _types_in(self, body: str) -> list[str]:
@@ -175,7 +173,7 @@ class Translation(dict[str, str]):
     def node_text(self, number: int) -> str:
         text = self.unit.nodes.get(number)
         if text is None:
-            raise self.unit.module.metadata.undefined(number)
+            raise self.unit.module.metadata._undefined(number)
         return self.without_unlinked(tidy(text) if "\n" in text else text)
 
     def without_unlinked(self, node: str) -> str:
@@ -232,7 +230,7 @@ class Translation(dict[str, str]):
 
     def function(self, function: Function, header: Clauses) -> str:
         """A definition. A `%name` in it may be a type's or a value's, and only types are to be renamed."""
-        body = function.body_text
+        body = function._entity.body_text()
         pairs = self._split(f"{rows.join(header)} {{{body}}}")
         renamed = {token for _, token in pairs if token[:1] == "%" and self[token] != token}
         if not any(_may_be_local(token[1:].strip('"'), function, body) for token in renamed):
@@ -240,12 +238,6 @@ class Translation(dict[str, str]):
         spellings, header, body = _mask_locals(function, header)
         text = self.text(f"{rows.join(header)} {{{body}}}")
         return _MASKED_LOCAL.sub(lambda match: spellings[int(match[1])], text)
-
-
-def _spaced(body: str) -> str:
-    """A tidy structure as LLVM prints it, so that equal ones have equal text."""
-    spacing = {"{": "{ ", "}": " }", ",": ", "}
-    return re.sub(rf"({STRING})| ?([{{}},]) ?", lambda m: m[1] or spacing[m[2]], body).replace("{  }", "{}")
 
 
 def _may_be_local(name: str, function: Function, body: str) -> bool:
@@ -256,20 +248,26 @@ def _may_be_local(name: str, function: Function, body: str) -> bool:
         if _DEFINES_LOCAL.match(body, position + len(name)):
             return True
         position = body.find(name, position + 1)
-    return name in (function.clause("parameters") or "") and any(p.name == name for p in function.parameters)
+    return name in (function._entity.clause("parameters")) and any(
+        p.name == name for p in function.parameters
+    )
 
 
 def _mask_locals(function: Function, header: Clauses) -> tuple[list[str], Clauses, str]:
     """Give every local a name that no type has. Returns their own spellings, and the header and the body."""
     from keepmark.ir.body import Body
 
-    body = Body.parse(function.body_text, [each.name for each in function.parameters])
+    body = Body(function._entity.body_text(), [each.name for each in function.parameters])
     values = [*body.parameters, *body.blocks, *(each for each in body.instructions() if each.ref)]
     spellings = [value.ref[1:] for value in values]
     for index, value in enumerate(values):
         value.ref = f"%keepmark.local.{index}"
     masked = [
         "".join(space + (f"%keepmark.local.{index}" if kind == "name" else text) for kind, space, text in row)
-        for index, row in enumerate(function.parameter_rows)
+        for index, row in enumerate(function._entity.parameter_rows())
     ]
-    return spellings, rows.replace(header, function.order, "parameters", ["".join(masked)]), body.text()
+    return (
+        spellings,
+        rows.replace(header, function._entity.order, "parameters", ["".join(masked)]),
+        body.text(),
+    )

@@ -9,9 +9,9 @@ from functools import cached_property
 
 from keepmark.ir.errors import ParseError
 from keepmark.ir.lexer import is_numbered, quote_name, unquote_name
-from keepmark.ir.linker.sizes import Sizes
 from keepmark.ir.module import Module
 from keepmark.ir.references import GLOBAL, globals_in, nodes_in
+from keepmark.ir.sizes import Sizes
 from keepmark.ir.values import Global
 
 _SCOPE = re.compile(r"\bscope: ?!([0-9]+)")
@@ -54,7 +54,7 @@ class Unit:
     def __init__(self, module: Module, index: int, layout: str | None) -> None:
         self.module, self.name, self.index, self._layout = module, module.name, index, layout
         self.local: dict[str, Symbol] = {}
-        self.nodes = module.metadata.texts
+        self.nodes = module.metadata._texts
         self.shared_types: dict[int, tuple[Unit, int]] = {}
         """The debug types for which another node stands, here or in another unit."""
         self.identified_types: set[int] = set()
@@ -74,9 +74,9 @@ class Unit:
         return self._sizes.of(value.value_type)
 
     def undefined(self, name: str) -> ParseError:
-        uses = (m for m in GLOBAL.finditer(self.module.origin.source) if m[1] and unquote_name(m[1]) == name)
+        uses = (m for m in GLOBAL.finditer(self.module._origin.source) if m[1] and unquote_name(m[1]) == name)
         position = next((use.start() for use in uses), 0)
-        return self.module.origin.error(
+        return self.module._origin.error(
             position, f"expected a definition or a declaration of @{quote_name(name)}"
         )
 

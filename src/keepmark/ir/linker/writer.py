@@ -1,15 +1,16 @@
 """Writing the linked module."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from keepmark.ir import clauses as rows
 from keepmark.ir.arrays import ANNOTATIONS, CONSTRUCTORS, DESTRUCTORS
 from keepmark.ir.clauses import Clauses
 from keepmark.ir.cursor import Cursor, items_of, split_typed, tidy
-from keepmark.ir.document import Kind
 from keepmark.ir.flags import FLAGS, Behaviour
 from keepmark.ir.function import Function
-from keepmark.ir.lexer import is_numbered, quote, quote_name
+from keepmark.ir.groups import group_text
+from keepmark.ir.keywords import words
+from keepmark.ir.lexer import is_numbered, quote, quote_name, unused_name
 from keepmark.ir.linker.flags import Merged
 from keepmark.ir.linker.problems import Problem, grouped
 from keepmark.ir.linker.symbols import SymbolTable
@@ -19,17 +20,8 @@ from keepmark.ir.metadata import Node, quote_metadata_name
 from keepmark.ir.repairs import without_use_list_orders
 from keepmark.ir.values import Alias, Global
 
-_ONLY_IN_DEFINITIONS = (
-    "linkage",
-    "value",
-    "comdat",
-    "attachment",
-    "prefix",
-    "prologue",
-    "personality",
-    "dll",
-)
-_NOT_IN_COPIES = ("visibility", "dll", "preemption")
+_ONLY_IN_DEFINITIONS = words("linkage value comdat attachment prefix prologue personality dll")
+_NOT_IN_COPIES = words("visibility dll preemption")
 _NAME = "\0"
 """Holds the place of a definition's own name, which is not translated like a use."""
 _GROWN_BY_A_POINTER = {ANNOTATIONS: 5, CONSTRUCTORS: 3, DESTRUCTORS: 3}
@@ -42,7 +34,9 @@ class Writer:
         self._output = Output(units, table)
         self._translations = self._output.translations
         every = (*table.visible.values(), *table.local)
-        self._symbols = sorted(every, key=lambda s: (s.value.kind, s.unit.index, s.value.position))
+        self._symbols = sorted(
+            every, key=lambda s: (s.value._entity.kind, s.unit.index, s.value._entity.position)
+        )
         self._unit_of = {unit.module: unit for unit in units}
         self._name_symbols()
 
@@ -54,15 +48,12 @@ class Writer:
         for symbol in self._symbols:
             if symbol.name:
                 continue
-            stem = symbol.name = symbol.value.name
-            if is_numbered(stem):  # numbers must have no gaps, so each is written whether or not it is used
+            if is_numbered(symbol.value.name):  # numbers must have no gaps, so each is written, used or not
                 symbol.name, numbers = str(numbers), numbers + 1
                 self._output.declared[symbol] = None
-                continue
-            while symbol.name in taken:
-                suffixes[stem] = suffixes.get(stem, 0) + 1
-                symbol.name = stem.strip('"') + f".{suffixes[stem]}"
-            taken.add(symbol.name)
+            else:
+                symbol.name = unused_name(symbol.value.name, taken, suffixes)
+                taken.add(symbol.name)
 
     def text(self, directives: list[str], asm: list[str], flags: list[Merged]) -> str:
         output = self._output
@@ -80,12 +71,9 @@ class Writer:
             [f"module asm {quote(line)}" for line in asm],
             [f"{name} = type {body}" for name, body in output.types.items()],
             [f"${quote_name(name)} = comdat {selections[name]}" for name in comdats if name],
-            [texts[symbol] for symbol in written if symbol.value.kind is not Kind.FUNCTION],
-            *([texts[symbol]] for symbol in written if symbol.value.kind is Kind.FUNCTION),
-            [
-                f"attributes {ref} = {{ {each.spelling(in_group=True)} }}"
-                for each, ref in output.groups.items()
-            ],
+            [texts[symbol] for symbol in written if not isinstance(symbol.value, Function)],
+            *([texts[symbol]] for symbol in written if isinstance(symbol.value, Function)),
+            [f"attributes {ref} = {group_text(each)}" for each, ref in output.groups.items()],
             named,
             [f"!{number} = {node}" for number, node in enumerate(output.nodes)],
         ]
@@ -93,14 +81,16 @@ class Writer:
 
     def _definition(self, symbol: Symbol) -> str:
         value, translation = symbol.value, self._translations[symbol.unit.index]
-        header = value.clauses
+        header = value._entity.clauses
         if symbol.copy_linkage:
             header = _without(
-                rows.replace(header, value.order, "linkage", [symbol.copy_linkage]), _NOT_IN_COPIES
+                rows.replace(header, value._entity.order, "linkage", [symbol.copy_linkage]), _NOT_IN_COPIES
             )
-        if symbol.name != value.name and value.clause("comdat") == "comdat":
-            header = rows.replace(header, value.order, "comdat", [f"comdat(${quote_name(value.name)})"])
-        header = rows.replace(header, value.order, "name", [_NAME])
+        if symbol.name != value.name and value._entity.clause("comdat") == "comdat":
+            header = rows.replace(
+                header, value._entity.order, "comdat", [f"comdat(${quote_name(value.name)})"]
+            )
+        header = rows.replace(header, value._entity.order, "name", [_NAME])
         if symbol.element_types:
             text = self._array(symbol, header)
         elif isinstance(value, Function):
@@ -115,13 +105,13 @@ class Writer:
         if isinstance(value, Alias):
             text = _declaration_for_alias(value)
         else:
-            header = rows.replace(value.clauses, value.order, "name", [_NAME])
+            header = rows.replace(value._entity.clauses, value._entity.order, "name", [_NAME])
             if value.is_definition:
                 header = _without(header, _ONLY_IN_DEFINITIONS)
                 kind, word = (
                     ("keyword", "declare") if isinstance(value, Function) else ("linkage", "external")
                 )
-                header = rows.replace(header, value.order, kind, [word])
+                header = rows.replace(header, value._entity.order, kind, [word])
             text = rows.join(_without_parameter_names(value, header))
         return (
             self._translations[symbol.unit.index].text(text).replace(_NAME, "@" + quote_name(symbol.name), 1)
@@ -142,7 +132,7 @@ class Writer:
         values = [split_typed(self._translations[unit.index].text(text))[1] for unit, text in symbol.elements]
         elements = ", ".join(f"{element_type} {_widened(text, fields, 'ptr null')}" for text in values)
         array = f"[{len(values)} x {element_type}] " + (f"[{elements}]" if values else "zeroinitializer")
-        header = rows.replace(_without(header, ("value",)), symbol.value.order, "type", [_NAME])
+        header = rows.replace(_without(header, ("value",)), symbol.value._entity.order, "type", [_NAME])
         before, between, after = self._translations[symbol.unit.index].text(rows.join(header)).split(_NAME, 2)
         return before + _NAME + between + array + after
 
@@ -173,16 +163,16 @@ class Writer:
         return self._output.add_node(str(Node("", tuple(operands))))
 
 
-def _without(header: Clauses, kinds: tuple[str, ...]) -> Clauses:
+def _without(header: Clauses, kinds: Container[str]) -> Clauses:
     return tuple(clause for clause in header if clause.kind not in kinds)
 
 
 def _without_parameter_names(value: Global, header: Clauses) -> Clauses:
     """They mean nothing in a declaration, and could be taken for types."""
-    if not isinstance(value, Function) or "%" not in (value.clause("parameters") or ""):
+    if not isinstance(value, Function) or "%" not in (value._entity.clause("parameters")):
         return header
-    parameters = "".join(rows.join(_without(row, ("name",))) for row in value.parameter_rows)
-    return rows.replace(header, value.order, "parameters", [parameters])
+    parameters = "".join(rows.join(_without(row, ("name",))) for row in value._entity.parameter_rows())
+    return rows.replace(header, value._entity.order, "parameters", [parameters])
 
 
 def _declaration_for_alias(alias: Alias) -> str:
@@ -197,7 +187,7 @@ def _declaration_for_alias(alias: Alias) -> str:
         cursor.skip_parentheses()
     if cursor.token == "(" and not type_.startswith("target"):
         return f"declare {type_[: cursor.end]} {_NAME}{type_[cursor.start :]}{space}"
-    return f"{_NAME} = external {alias.clause('thread_local') or ''}{space} global {type_}"
+    return f"{_NAME} = external {alias._entity.clause('thread_local')}{space} global {type_}"
 
 
 def _widened(aggregate: str, fields: int | None, last: str) -> str:

@@ -1,22 +1,14 @@
 """Passes that lift the cost of annotations: `llvm.global.annotations` takes the address of all it lists."""
 
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import ClassVar
 
 from keepmark.ir.annotations import Annotation
 from keepmark.ir.attributes import Attribute
+from keepmark.ir.matching import matches_text
 from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import Report
 from keepmark.ir.values import GlobalObject
-
-__all__ = ["AnnotationsToAttributes", "StripAnnotations"]
-
-
-def _matches(annotation: Annotation, patterns: tuple[str, ...]) -> bool:
-    return not patterns or any(
-        annotation.text == each or fnmatchcase(annotation.text, each) for each in patterns
-    )
 
 
 @dataclass(frozen=True)
@@ -28,7 +20,7 @@ class StripAnnotations:
 
     def apply(self, module: Module, report: Report) -> None:
         def chosen(annotation: Annotation) -> bool:
-            if found := _matches(annotation, self.text):
+            if found := matches_text(annotation.text, self.text or ["*"]):
                 report(annotation.value, f"removed the annotation {annotation.text!r}")
             return found
 
@@ -50,7 +42,7 @@ class AnnotationsToAttributes:
         values: dict[tuple[GlobalObject, str], list[str]] = {}
 
         def convert(annotation: Annotation) -> bool:
-            if annotation.kind != "global" or not _matches(annotation, self.text):
+            if annotation.kind != "global" or not matches_text(annotation.text, self.text or ["*"]):
                 return False
             owner = module.find(annotation.value)
             key, _, value = annotation.text.partition("=")

@@ -9,8 +9,6 @@ from keepmark.ir.function import Parameter
 from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import Report
 
-__all__ = ["ExtToRange"]
-
 _RANGE_SINCE = 19
 _INTEGER_TYPE = re.compile(r"i([1-9][0-9]{0,3})")
 _RANGE = re.compile(r"i[0-9]+ (-?[0-9]+), ?(-?[0-9]+)")
@@ -22,7 +20,9 @@ class ExtToRange:
 
     def apply(self, module: Module, report: Report) -> None:
         for function in module.functions.values():
-            for parameter in function.parameters if "exted" in (function.clause("parameters") or "") else ():
+            for parameter in (
+                function.parameters if "exted" in (function._entity.clause("parameters")) else ()
+            ):
                 for key in ("zexted", "sexted"):
                     if key in parameter.attributes:
                         report(function.name, f"parameter {parameter.index}: {_narrow(parameter, key)}")
@@ -40,7 +40,7 @@ def _narrow(parameter: Parameter, key: str) -> str:
     wide, bits = _INTEGER_TYPE.fullmatch(parameter.type), int(narrow[1])
     if not wide or int(wide[1]) <= bits:
         return f"no range, because {parameter.type} is not an integer wider than {narrow[0]}"
-    function.module.dialect.require(_RANGE_SINCE, "the pass ext-to-range")
+    function.module._dialect.require(_RANGE_SINCE, "the pass ext-to-range")
     modulus = 1 << int(wide[1])
     low, high = (0, 1 << bits) if key == "zexted" else (-(1 << bits - 1), 1 << bits - 1)
     if old := _RANGE.fullmatch(str(attributes.get("range"))):

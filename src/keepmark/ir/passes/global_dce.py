@@ -10,13 +10,11 @@ from keepmark.graph.kinds import EDGE_PHRASES, NO_NODE, ROOT_PHRASES, Edge, Root
 from keepmark.graph.mark import mark
 from keepmark.ir.arrays import ANNOTATIONS, CONSTRUCTORS, DESTRUCTORS, Listing
 from keepmark.ir.keywords import LINKONCE_LINKAGES, LOCAL_LINKAGES
+from keepmark.ir.matching import Symbols
 from keepmark.ir.module import Module
-from keepmark.ir.passes.internalize import matching
 from keepmark.ir.passes.protocol import Report
 from keepmark.ir.references import globals_in
 from keepmark.ir.values import Global
-
-__all__ = ["Chain", "GlobalDCE", "Liveness"]
 
 _DISCARDABLE = LOCAL_LINKAGES | LINKONCE_LINKAGES | {"available_externally"}
 
@@ -59,7 +57,9 @@ class Liveness:
 def _roots(module: Module, exports: tuple[str, ...]) -> dict[Root, list[str]]:
     fixed = [v for v in module.globals.values() if v.is_definition and v.linkage not in _DISCARDABLE]
     visible = [value.name for value in fixed if value.linkage != "appending"]
-    visible += [name for name in matching(module, exports) if not module.globals[name].is_local]
+    visible += [
+        name for name in Symbols(module.globals).matching_any(exports) if not module.globals[name].is_local
+    ]
     return {
         Root.ENTRY: ["main"] if "main" in visible else [],
         Root.INIT_FINI: [*Listing(module, CONSTRUCTORS).rows, *Listing(module, DESTRUCTORS).rows],

@@ -1,30 +1,24 @@
 """`internalize`: every definition that is not exported becomes internal, and so can go if unused."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import ClassVar
 
+from keepmark.ir.keywords import words
+from keepmark.ir.matching import Symbols
 from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import Report
 from keepmark.ir.values import Global
 
-__all__ = ["Internalize", "matching"]
+_NEEDED_BY_CODE_GENERATION = words(
+    "__stack_chk_fail __stack_chk_guard __ssp_canary_word memcpy memmove memset memcmp bcmp"
+)
 
-_NEEDED_BY_CODE_GENERATION = ("__stack_chk_fail", "__stack_chk_guard", "__ssp_canary_word")
-_ASM_NAME = re.compile(r"[\w.$]+")
 
-
-def matching(module: Module, patterns: Iterable[str]) -> set[str]:
-    """The globals that these name: each pattern exactly, or else as a glob."""
-    names = set()
-    for pattern in patterns:
-        if module.find(pattern):
-            names.add(pattern)
-        elif re.search(r"[*?[]", pattern):
-            names.update(name for name in module.globals if fnmatchcase(name, pattern))
-    return names
+def names_in_assembly(module: Module) -> set[str]:
+    """Every word of the module's assembly, also without the underscore that some targets put in front."""
+    names = re.findall(r"[\w.$]+", "\n".join(module.asm))
+    return {*names, *(name.removeprefix("_") for name in names)}
 
 
 @dataclass(frozen=True)
@@ -34,10 +28,8 @@ class Internalize:
     """Names or globs. With none, `main` is exported."""
 
     def apply(self, module: Module, report: Report) -> None:
-        in_asm = _ASM_NAME.findall("\n".join(module.asm))
-        needed = matching(module, self.exports or ["main"]).union(
-            module.used, _NEEDED_BY_CODE_GENERATION, in_asm, (name.removeprefix("_") for name in in_asm)
-        )
+        needed = Symbols(module.globals).matching_any(self.exports or ["main"])
+        needed.update(module.used, _NEEDED_BY_CODE_GENERATION, names_in_assembly(module))
         groups: dict[str | Global, list[Global]] = {}
         for value in module.globals.values():
             groups.setdefault(value.effective_comdat or value, []).append(value)
@@ -52,7 +44,7 @@ class Internalize:
             if isinstance(group, str) and len(members) == 1:
                 members[0].comdat = None
             elif isinstance(group, str) and not (module.triple or "").startswith("wasm"):
-                is_old = (module.dialect.version or 13) < 13
+                is_old = (module.llvm_version or 13) < 13
                 module.comdats[group] = "noduplicates" if is_old else "nodeduplicate"
 
 
@@ -62,6 +54,6 @@ def _stays_visible(value: Global, needed: set[str]) -> bool:
         or value.linkage in ("available_externally", "appending")
         or value.name in needed
         or value.name.startswith("llvm.")
-        or value.clause("dll") == "dllexport"
-        or value.clause("externally_initialized") is not None
+        or value._entity.clause("dll") == "dllexport"
+        or bool(value._entity.clause("externally_initialized"))
     )

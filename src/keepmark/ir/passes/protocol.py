@@ -5,8 +5,6 @@ from typing import NamedTuple, Protocol
 
 from keepmark.ir.module import Module
 
-__all__ = ["Pass", "Remark", "Report", "run_passes"]
-
 Report = Callable[[str, str], None]
 """Takes the name of the global that a remark is about, or "", and the remark."""
 
@@ -29,13 +27,17 @@ class Remark(NamedTuple):
         return ": ".join(part for part in self if part)
 
 
-def run_passes(module: Module, passes: Iterable[Pass]) -> list[Remark]:
-    """Apply each pass in turn, and return what they had to say."""
-    remarks: list[Remark] = []
+def unheard(subject: str, message: str) -> None:
+    """The `Report` when nobody wants remarks. A pass can test for it, and spare itself the wording."""
+
+
+def run_passes(module: Module, passes: Iterable[Pass], *, remarks: bool = True) -> list[Remark]:
+    """Apply each pass in turn, and return what they had to say. Without `remarks`, some are faster."""
+    said: list[Remark] = []
     for each in passes:
 
         def report(subject: str, message: str, pass_name: str = each.name) -> None:
-            remarks.append(Remark(pass_name, subject, message))
+            said.append(Remark(pass_name, subject, message))
 
-        each.apply(module, report)
-    return remarks
+        each.apply(module, report if remarks else unheard)
+    return said

@@ -13,8 +13,6 @@ from keepmark.ir.errors import IRError
 from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import Pass, Report
 
-__all__ = ["PASSES", "parse_passes"]
-
 PASSES = {
     "upgrade": "keepmark.ir.passes.upgrade:Upgrade",
     "retain": "keepmark.ir.passes.retain:Retain",

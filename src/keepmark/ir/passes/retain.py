@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 from zlib import crc32
 
@@ -11,17 +12,18 @@ from keepmark.ir.errors import IRError
 from keepmark.ir.function import Function
 from keepmark.ir.lexer import encode, quote, quote_name
 from keepmark.ir.module import Module
+from keepmark.ir.passes.internalize import names_in_assembly
 from keepmark.ir.passes.owners import Owners
-from keepmark.ir.passes.protocol import Report
+from keepmark.ir.passes.protocol import Report, unheard
+from keepmark.ir.passes.upgrade import upgrade_retain
+from keepmark.ir.sizes import Sizes
 from keepmark.ir.values import Global, Variable
 from keepmark.requests import ANCHOR, COMPILER_USED, LINK, RETAIN_WITH, is_request, owner_in
-
-__all__ = ["Retain"]
 
 HAS_NULL_RELOCATION = re.compile(r"x86_64|i\d86|arm|thumb|aarch64|riscv|powerpc|ppc|mips|s390x|loongarch")
 NO_BITS_SECTION = re.compile(r"\.[st]?bss(\.|$)")
 ZERO = re.compile(r"zeroinitializer|null|undef|poison|false|0|0\.0+e\+00|0x[A-Z]?0+")
-MOST_MOVED_SCALARS = 512  # how large an owner of zeros may be, to be worth its room in the file
+MOST_MOVED_BYTES = 4096  # how large an owner of zeros may be, to be worth its room in the file
 FIRST_WITH_PLAIN_GROUPS = 13  # the release of LLVM
 
 
@@ -65,19 +67,19 @@ class Lowering:
         )
         self.is_elf = not (self.is_macho or self.is_coff or re.match(r"wasm|.*-aix", self.triple))
 
+    @cached_property
+    def _sizes(self) -> Sizes:
+        return Sizes(self.module, self.module.data_layout)
+
     def run(self) -> None:
         module = self.module
-        for value in list(module.globals.values()):
-            if "retain" in value.metadata:
-                del value.metadata["retain"]
-                if value.is_definition:
-                    module.used.add(value)
+        upgrade_retain(module, unheard)
         asked = [each for each in module.annotations.of_globals() if _is_ours(each)]
         for annotation in asked:
             module.used.discard(annotation.value)
             module.compiler_used.discard(annotation.value)
         ties = self._exact_ties(asked)
-        hidden = [module.resolve(each.value) for each in asked if each.text == COMPILER_USED]
+        hidden = [module._resolve(each.value) for each in asked if each.text == COMPILER_USED]
         if asked:
             module.annotations.remove_if(_is_ours)
         if self.options.lto and not self.is_macho:
@@ -94,7 +96,7 @@ class Lowering:
         """Each definition that can follow its owners, with them. The others are kept."""
         owners, sole, ties = Owners(self.module), set(self.options.sole), []
         for annotation in asked:
-            value, name = self.module.resolve(annotation.value), owner_in(annotation.text)
+            value, name = self.module._resolve(annotation.value), owner_in(annotation.text)
             if name == "":
                 raise IRError(f"{self.module.name}: `{RETAIN_WITH}` on {value.ref} names no owner")
             if name is None or not value.is_definition:
@@ -104,7 +106,7 @@ class Lowering:
             if not found and not is_sole:
                 obstacles.append("is not defined in this file")
             if obstacle := next(filter(None, obstacles), None):
-                self.module.used.add(value)
+                self.module.used.add(value.name)
                 self.report(value.name, f"is kept whether or not `{name}` is, because that {obstacle}")
             else:
                 ties.append((value, found))
@@ -113,7 +115,7 @@ class Lowering:
     def _make_names_unique(self, values: list[Global]) -> None:
         """Assembly and comdats go by names, and LTO renames statics of different files that share one."""
         stamp = crc32(encode(" ".join([self.module.source_filename or "", *self.module.globals])))
-        in_assembly = set(re.findall(r"[\w$.]+", "\n".join(self.module.asm)))
+        in_assembly = names_in_assembly(self.module)
         names = {each.name for each in values if each.is_local and not each.comdat} - in_assembly
         if names:
             self.module.rename({name: f"{name}.__uniq.{stamp}" for name in names})
@@ -123,7 +125,7 @@ class Lowering:
             # lld-link takes an external name in either list for a root, so list something that points to it.
             self._give_own_section(self._add_pointers(LINK, [value]))
         else:
-            self.module.compiler_used.add(value)
+            self.module.compiler_used.add(value.name)
         if self.is_coff or not value.section:
             self._give_own_section(value)
 
@@ -133,9 +135,8 @@ class Lowering:
             if isinstance(owner, Function):
                 # An instruction travels with the owner's code, through inlining and LTO.
                 first = next(owner.body.instructions())
-                use = build(
-                    f'call void asm sideeffect "", "r"({value.pointer(value.address_space)}) nounwind'
-                )
+                pointer = value.pointer_as(self.module._dialect.pointer_to("i8", value.address_space))
+                use = build(f'call void asm sideeffect "", "r"({pointer}) nounwind')
                 owner.body.splice({first: [use, first]})
             elif isinstance(owner, Variable) and owner is not value:
                 self._tie_to_variable(value, owner)
@@ -150,7 +151,7 @@ class Lowering:
             return "is naked, and has no register to spare" if "naked" in owner.attributes else None
         if not isinstance(owner, Variable):
             return "is an ifunc"
-        if any(each.clause("thread_local") for each in (owner, value)):
+        if any(each._entity.clause("thread_local") for each in (owner, value)):
             return "or the definition itself is thread-local"
         if owner.linkage == "common":
             return "is a common symbol"
@@ -166,8 +167,8 @@ class Lowering:
             return "is a variable, and this target has no relocation to follow one"
         if self.options.lto and not (owner.is_local or owner.linkage == "external"):
             return "is weak or inline, and LTO may take another file's copy"
-        is_large = _scalar_count(owner.value_type, self.module) > MOST_MOVED_SCALARS
-        if NO_BITS_SECTION.match(owner.section or "") or (_goes_in_bss(owner) and is_large):
+        is_large = _goes_in_bss(owner) and self._sizes.of(owner.value_type) > MOST_MOVED_BYTES
+        if is_large or NO_BITS_SECTION.match(owner.section or ""):
             return "takes no room in the file, and so can refer to nothing"
         return None
 
@@ -175,8 +176,8 @@ class Lowering:
         if self.is_elf:  # of the four linkers, gold and mold obey neither `!associated` nor groups
             if _goes_in_bss(owner):
                 owner.section = f".data.{owner.name}"
-            self.module.compiler_used.add(owner)
-            self.module.compiler_used.add(value)
+            self.module.compiler_used.add(owner.name)
+            self.module.compiler_used.add(value.name)
             self.module.add_asm(f".reloc {_assembly_name(owner)}, BFD_RELOC_NONE, {_assembly_name(value)}")
         elif self.is_macho:  # such an atom lives if anything that it points to does
             self._add_pointers(LINK, [owner, value]).section = "__DATA,__keepmark,regular,live_support"
@@ -187,7 +188,7 @@ class Lowering:
     def _give_own_section(self, value: Global) -> None:
         """A comdat that is never merged with another gets a section to itself, and leaves its name alone."""
         can_lead = value.is_definition and value.linkage in ("external", "internal") and not value.comdat
-        is_known = (self.module.dialect.version or FIRST_WITH_PLAIN_GROUPS) >= FIRST_WITH_PLAIN_GROUPS
+        is_known = (self.module.llvm_version or FIRST_WITH_PLAIN_GROUPS) >= FIRST_WITH_PLAIN_GROUPS
         if can_lead and is_known and (self.is_elf or self.is_coff):
             self._lead_comdat(value, "nodeduplicate")
 
@@ -206,19 +207,19 @@ class Lowering:
         }
         unrooted = [
             value
-            for value in map(self.module.resolve, self.module.used)
-            if value.is_definition and value.name not in anchored and not value.clause("thread_local")
+            for value in map(self.module._resolve, self.module.used)
+            if value.is_definition and value.name not in anchored and not value._entity.clause("thread_local")
             if (value.is_local or _is_mingw(self.triple)) and not _follows_another(value)
         ]
         if unrooted:
             self._add_pointers(ANCHOR, unrooted).section = anchor_section(self.triple)
 
     def _add_pointers(self, name: str, targets: list[Global]) -> Global:
-        element_type = self.module.dialect.pointer_to("i8")
-        elements = ", ".join(target.pointer() for target in targets)
+        element_type = self.module._dialect.pointer_to("i8")
+        elements = ", ".join(target.pointer_as(element_type) for target in targets)
         name = quote_name(self.module.fresh_name(name))
         table = self.module.add(f"@{name} = internal constant [{len(targets)} x {element_type}] [{elements}]")
-        self.module.compiler_used.add(table)
+        self.module.compiler_used.add(table.name)
         return table
 
 
@@ -235,27 +236,8 @@ def _goes_in_bss(variable: Variable) -> bool:
     return bool(ZERO.fullmatch(variable.initializer or "")) and not (variable.is_constant or variable.section)
 
 
-def _scalar_count(type_text: str, module: Module) -> int:
-    """At least as many scalars as the type holds."""
-    count, repeats = 0, [1]
-    for token in re.finditer(r'[\[<](\d+) x|[\]>]|<\{|%("[^"]*"|[-\w$.]+)(\*?)|\w+', type_text):
-        if token[1] or token[0] == "<{":
-            repeats.append(repeats[-1] * int(token[1] or 1))
-        elif token[0] in "]>":
-            repeats.pop()
-        elif token[2] and not token[3]:
-            count += repeats[-1] * _scalar_count(module.types.get(token[2].strip('"'), ""), module)
-        else:
-            count += repeats[-1]
-    return count
-
-
 def _assembly_name(value: Global) -> str:
     name = value.name.removeprefix("\1")
-    return (
-        name
-        if re.fullmatch(r"[A-Za-z_][\w.]*", name, re.ASCII)
-        else quote(name)
-        if name.isascii()
-        else f'"{name}"'
-    )
+    if re.fullmatch(r"[A-Za-z_][\w.]*", name, re.ASCII):
+        return name
+    return quote(name) if name.isascii() else f'"{name}"'

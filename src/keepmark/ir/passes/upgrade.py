@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from keepmark.ir.arc.legacy import upgrade_arc
+from keepmark.ir.lexer import is_numbered
 from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import Report
-from keepmark.ir.passes.upgrade_arc import upgrade_arc
 from keepmark.ir.passes.upgrade_groups import upgrade_groups
 from keepmark.ir.values import GlobalObject
-
-__all__ = ["Upgrade"]
 
 
 @dataclass(frozen=True)
@@ -19,14 +18,18 @@ class Upgrade:
     def apply(self, module: Module, report: Report) -> None:
         upgrade_groups(module, report)
         upgrade_arc(module, report)
-        _upgrade_retain(module, report)
+        upgrade_retain(module, report)
 
 
-def _upgrade_retain(module: Module, report: Report) -> None:
+def upgrade_retain(module: Module, report: Report) -> None:
     for value in module.globals.values():
-        if "!retain" in value.header() and isinstance(value, GlobalObject) and "retain" in value.metadata:
-            if value.name.isdecimal():  # only what has a name can be in a used list
+        if (
+            "!retain" in value._entity.header()
+            and isinstance(value, GlobalObject)
+            and "retain" in value.metadata
+        ):
+            if is_numbered(value.name):  # only what has a name can be in a used list
                 value.name = module.fresh_name("retained")
             del value.metadata["retain"]
-            module.used.add(value)
+            module.used.add(value.name)
             report(value.name, "!retain became a place in llvm.used")

@@ -11,8 +11,6 @@ from keepmark.ir.keywords import ATTRIBUTES, NEED_VALUE
 from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import Report
 
-__all__ = ["upgrade_groups"]
-
 _ARM = r"arm(?!64)|thumb"
 _FEATURES = {
     "thumb": ("+thumb-mode", _ARM),
@@ -26,19 +24,19 @@ _RENAMED = {"cpu": "target-cpu", "tune": "tune-cpu", "features": "target-feature
 
 
 def upgrade_groups(module: Module, report: Report) -> None:
-    if "attrgroup" not in module.origin.source:
+    if "attrgroup" not in module._origin.source:
         return
-    statements = module.document.statements(Kind.LEGACY_GROUP)
+    statements = module._document.statements(Kind.LEGACY_GROUP)
     groups = {f"#{each.name}": _translate(each, module.triple) for each in statements}
     for function in module.functions.values():
         if numbers := _take_from_header(function):
             _merge(function.attributes, [a for number in numbers for a in _lookup(module, groups, number)])
             report(function.name, "its attrgroup became an attribute group")
-        for site in function.call_sites if "attrgroup" in function.body_text else ():
+        for site in function.call_sites if "attrgroup" in function._entity.body_text() else ():
             numbers, site.call.function_attributes = _take(site.call.function_attributes)
             _merge(site.attributes, [a for number in numbers for a in _lookup(module, groups, number)])
     for statement in statements:
-        module.document.remove(statement)
+        module._document.remove(statement)
 
 
 def _take(text: str) -> tuple[list[str], str]:
@@ -49,16 +47,16 @@ def _take(text: str) -> tuple[list[str], str]:
 
 
 def _take_from_header(function: Function) -> list[str]:
-    taken = [_take(spelling) for spelling in clauses.find_all(function.clauses, "attribute")]
+    taken = [_take(spelling) for spelling in clauses.find_all(function._entity.clauses, "attribute")]
     numbers = [number for each, _ in taken for number in each]
     if numbers:
-        function.set_clause("attribute", *(rest for _, rest in taken))
+        function._entity.set_clause("attribute", *(rest for _, rest in taken))
     return numbers
 
 
 def _lookup(module: Module, groups: dict[str, list[Attribute]], number: str) -> list[Attribute]:
     if number not in groups:
-        raise module.error_at(f"attrgroup({number}", f"expected a definition of attrgroup {number}")
+        raise module._origin.error_at(f"attrgroup({number}", f"expected a definition of attrgroup {number}")
     return groups[number]
 
 

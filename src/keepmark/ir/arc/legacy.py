@@ -1,9 +1,7 @@
 """Upgrading Objective-C ARC from before LLVM 9: the marker becomes a flag, and runtime calls intrinsics."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from keepmark.ir.arc.intrinsics import INTRINSICS, Intrinsic
+from keepmark.ir.body import Call, Constant, Instruction, build
 from keepmark.ir.dialect import address_space_of
 from keepmark.ir.errors import IRError
 from keepmark.ir.flags import Behaviour
@@ -12,33 +10,11 @@ from keepmark.ir.marker import MARKER, instruction_of
 from keepmark.ir.metadata import string_of
 from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import Report
-from keepmark.ir.references import globals_in, may_mention
-
-if TYPE_CHECKING:
-    from keepmark.ir.body import Call, Instruction
-
-__all__ = ["upgrade_arc"]
+from keepmark.ir.references import first_global, globals_in, may_mention
 
 _USE = "clang.arc.use"
-_SIGNATURES = {
-    "i8* i8*": """autorelease autoreleaseReturnValue retain retainAutorelease retainAutoreleaseReturnValue
-        retainAutoreleasedReturnValue retainBlock unsafeClaimAutoreleasedReturnValue retainedObject
-        unretainedObject unretainedPointer retain_autorelease""",
-    "void i8*": "release autoreleasePoolPop",
-    "i8*": "autoreleasePoolPush",
-    "void i8** i8**": """copyWeak moveWeak arc_annotation_topdown_bbstart arc_annotation_topdown_bbend
-        arc_annotation_bottomup_bbstart arc_annotation_bottomup_bbend""",
-    "void i8**": "destroyWeak",
-    "i8* i8** i8*": "initWeak storeWeak",
-    "i8* i8**": "loadWeak loadWeakRetained",
-    "void i8** i8*": "storeStrong",
-    "i32 i8*": "sync_enter sync_exit",
-}
-_INTRINSICS = {
-    f"objc_{name}": (f"llvm.objc.{name.replace('_', '.')}", signature.split())
-    for signature, names in _SIGNATURES.items()
-    for name in names.split()
-} | {_USE: ("llvm.objc.clang.arc.use", ["void", "..."])}
+_INTRINSICS = {each.runtime_name: each for each in INTRINSICS.values() if each.runtime_name}
+_INTRINSICS[_USE] = INTRINSICS[_USE]
 
 
 def upgrade_arc(module: Module, report: Report) -> None:
@@ -52,7 +28,9 @@ def upgrade_arc(module: Module, report: Report) -> None:
         return
     changed = set()
     for function in module.functions.values():
-        if may_mention(function.body_text, names) and not names.isdisjoint(globals_in(function.body_text)):
+        if may_mention(function._entity.body_text(), names) and not names.isdisjoint(
+            globals_in(function._entity.body_text())
+        ):
             changed |= _upgrade_calls(function, names, report)
     changed |= names & {_USE}
     for user in module.globals.values():
@@ -69,7 +47,7 @@ def _upgrade_marker(module: Module, report: Report) -> bool:
     for node in module.named_metadata[MARKER]:
         operands = module.metadata.node(node).operands
         if not operands or (marker := string_of(operands[0])) is None:
-            raise module.error_at(f"{node} =", "expected the ARC marker to be a string")
+            raise module._origin.error_at(f"{node} =", "expected the ARC marker to be a string")
         # On Apple's ARM targets `#` stopped being a comment.
         markers.append(marker.replace("#", ";") if marker.count("#") == 1 and "# " in marker else marker)
     flag = module.flags.get(MARKER)
@@ -89,8 +67,12 @@ def _upgrade_calls(function: Function, names: set[str], report: Report) -> set[s
     upgraded = []
     for call in function.body.calls():
         callee = call.callee.value.ref
-        name = next(iter(globals_in(callee)), "") if callee.startswith(("@", "bitcast")) else ""
-        if name in names and call.opcode == "call" and (new := _intrinsic_call(function.module, call, name)):
+        name = first_global(callee) if callee.startswith(("@", "bitcast")) else ""
+        if (
+            name in names
+            and call.opcode == "call"
+            and (new := _intrinsic_call(function.module, call, _INTRINSICS[name]))
+        ):
             upgraded.append(name)
             if new != [call]:
                 edits[call] = new
@@ -101,46 +83,28 @@ def _upgrade_calls(function: Function, names: set[str], report: Report) -> set[s
     return set(upgraded)
 
 
-def _intrinsic_call(module: Module, call: Call, name: str) -> list[Instruction] | None:
+def _intrinsic_call(module: Module, call: Call, intrinsic: Intrinsic) -> list[Instruction] | None:
     """What takes the place of `call`; None if it is not a call that the intrinsic could stand for."""
-    from keepmark.ir.body import Constant
-
-    intrinsic, signature = _INTRINSICS[name]
-    if not module.dialect.writes_typed_pointers:
-        signature = ["ptr" if each.endswith("*") else each for each in signature]
+    is_variadic = intrinsic.name == _USE
     given = [call.type or "", *(argument.type for argument in call.arguments)]
-    wanted = ["void", *given[1:]] if name == _USE else signature
+    wanted = ["void", *given[1:]] if is_variadic else intrinsic.types(module.has_typed_pointers)
     if len(given) != len(wanted) or not all(map(_can_cast, given, wanted)):
         return None
-    callee = module.declare(intrinsic, signature[0], signature[1:]).ref
-    if given == wanted and ("..." in call.callee.type) == (name == _USE):
-        call.callee.value = Constant(callee)
+    callee = intrinsic.declare(module)
+    if given == wanted and ("..." in call.callee.type) == is_variadic:
+        call.callee.value = Constant(callee.ref)
         return [call]
-    return _with_casts(call, f"{'void (...)' if name == _USE else wanted[0]} {callee}", wanted)
+    instructions = intrinsic.call(module.has_typed_pointers, [(a.type, a.value) for a in call.arguments])
+    new = instructions[-1]
+    assert isinstance(new, Call)
+    new.tail, new.function_attributes, new.bundles = call.tail, call.function_attributes, call.bundles
+    new.metadata.update(call.metadata)
+    if call.type != new.type:
+        instructions.append(build(f"bitcast {new.type} %x to {call.type}", x=new))
+    if call.name:
+        instructions[-1].name = call.name
+    return instructions
 
 
 def _can_cast(given: str, wanted: str) -> bool:
     return given == wanted or (given.endswith("*") and wanted.endswith("*") and not address_space_of(given))
-
-
-def _with_casts(call: Call, callee: str, wanted: list[str]) -> list[Instruction]:
-    from keepmark.ir.body import Call, build
-
-    instructions, values = [], {}
-    for index, (argument, type_) in enumerate(zip(call.arguments, wanted[1:], strict=True)):
-        values[f"a{index}"] = argument.value
-        if argument.type != type_:
-            instructions.append(build(f"bitcast {argument.type} %x to {type_}", x=argument.value))
-            values[f"a{index}"] = instructions[-1]
-    arguments = ", ".join(f"{type_} %a{index}" for index, type_ in enumerate(wanted[1:]))
-    new = build(f"call {callee}({arguments})", **values)
-    assert isinstance(new, Call)
-    new.tail, new.function_attributes, new.bundles = call.tail, call.function_attributes, call.bundles
-    for kind, node in call.metadata.items():
-        new.set_metadata(kind, node)
-    instructions.append(new)
-    if call.type != wanted[0]:
-        instructions.append(build(f"bitcast {wanted[0]} %x to {call.type}", x=instructions[-1]))
-    if call.name:
-        instructions[-1].name = call.name
-    return instructions

@@ -1,4 +1,4 @@
-"""The sizes of types, which choose among common symbols and among comdats."""
+"""The sizes of types, under a data layout."""
 
 import re
 from functools import cache
@@ -6,6 +6,7 @@ from functools import cache
 from keepmark.ir.cursor import items_of, tidy
 from keepmark.ir.dialect import address_space_of
 from keepmark.ir.errors import IRError
+from keepmark.ir.keywords import is_pointer_type
 from keepmark.ir.lexer import MAX_NESTING, unquote_name
 from keepmark.ir.module import Module
 
@@ -51,6 +52,8 @@ class Sizes:
         return _round_up(size, alignment), alignment
 
     def _size_and_alignment(self, type_: str) -> tuple[int, int]:
+        if is_pointer_type(type_):
+            return self._pointer(type_)[0] // 8, max(self._pointer(type_)[-1] // 8, 1)
         if type_.startswith("%"):
             return self._measure(tidy(self._types.get(unquote_name(type_[1:]), "opaque")))
         if type_.startswith(("{", "<{")):
@@ -66,15 +69,13 @@ class Sizes:
             return size * int(sequence[1]), alignment
         if sequence:
             return self._scalar("v", int(sequence[1]) * self._bits(sequence[2]))
-        if type_.startswith("ptr"):
-            return self._pointer(type_)[0] // 8, max(self._pointer(type_)[-1] // 8, 1)
         return self._scalar("f" if type_ in _FLOAT_BITS else "i", self._bits(type_))
 
     def _pointer(self, type_: str) -> list[int]:
         return self._specs.get(("p", address_space_of(type_)), self._specs["p", 0])[:2]
 
     def _bits(self, type_: str) -> int:
-        if type_.startswith("ptr"):
+        if is_pointer_type(type_):
             return self._pointer(type_)[0]
         if bits := _FLOAT_BITS.get(type_) or (re.fullmatch("i[0-9]{1,8}", type_) and int(type_[1:])):
             return bits
