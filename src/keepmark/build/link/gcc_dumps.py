@@ -47,7 +47,8 @@ class Dumps:
         self._inputs = dict(sorted({entry.number: entry for entry in entries}.items()))
         self._outputs: dict[int, list[Entry]] = {}
         for path, row in generated.items():
-            dumps = list(Path(folder).glob(f"{Path(path).stem}.*.cgraph"))
+            part = Path(path).stem.partition(".")[2]  # such as `ltrans0.ltrans`
+            dumps = list(Path(folder).glob(f"*.{part}.*.cgraph"))
             self._outputs[row] = _entries(dumps[0].read_bytes() if dumps else self._text)
 
     def inlined(self) -> list[tuple[Mention, Mention]]:

@@ -17,7 +17,8 @@ from keepmark.objects.modules import Module, ModuleSymbol
 from keepmark.objects.traits import Binding
 from keepmark.source.model import Unit
 
-GENERATED = re.compile(r"generated(\d*)|.*\.ltrans(\d+)\.ltrans\.o|.*\.lto\.o()")
+GENERATED = re.compile(r"generated(\d*)|.*\.ltrans(\d+)\.ltrans\.o|.*\.(?:lto|debug\.temp)\.o()")
+GCC_DEBUG_OBJECT = ".debug.temp.o"
 INLINE_REMARKS = "-pass-remarks=inline"
 INLINED = re.compile(rb"'([^'\n]+)' inlined into '([^'\n]+)'")
 
@@ -64,10 +65,12 @@ class Optimiser:
                 next(options, None)
             elif not option.startswith(("-save-temps", "-fdump-", "-fopt-info", "-flto-incremental")):
                 kept.append(option)
-        kept += ["-o", f"{generated}.out", "-save-temps", "-fdump-ipa-cgraph", "-dumpdir", f"{generated}."]
+        kept += ["-o", f"{generated}.out", "-fdump-ipa-cgraph", "-dumpdir", f"{generated}."]
         quoted = " ".join("'" + option.replace("'", "'\\''") + "'" for option in kept)
-        command = command._replace(variables={**command.variables, "COLLECT_GCC_OPTIONS": quoted})
-        return command, [f"-plugin-opt=-fresolution={generated}.res"]
+        variables = {**command.variables, "COLLECT_GCC_OPTIONS": quoted, "TMPDIR": self._folder}
+        # With -debug the plug-in leaves its outputs. -save-temps would put debug objects beside the inputs.
+        flags = ["-plugin-opt=-debug", f"-plugin-opt=-fresolution={generated}.res"]
+        return command._replace(variables=variables), flags
 
     def generated(self) -> list[str]:
         """The objects that it wrote, in the order in which it numbered them."""
@@ -99,7 +102,10 @@ class Optimiser:
         """With GCC, this also adds their statics to the modules."""
         if not self._is_gcc:
             return Evidence(generated, llvm_inlinings(messages), ignores_groups=self._is_lld)
-        dumps = Dumps(self._folder, {objects[row].path: row for row in generated})
+        paths = {
+            objects[row].path: row for row in generated if not objects[row].path.endswith(GCC_DEBUG_OBJECT)
+        }
+        dumps = Dumps(self._folder, paths)
         return Evidence(generated, dumps.inlined(), dumps.add_statics(self._gcc_modules, objects))
 
 

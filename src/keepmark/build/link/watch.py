@@ -89,10 +89,7 @@ class LinkWatch:
     def _plan(self, objects: Mapping[str, str], folder: str) -> tuple[LinkerCommand, Capture]:
         if self._planned:
             return self._planned
-        command, arguments = self._command, []
-        if command.is_cl and not command.output:  # the first input names the image, and ours has another name
-            first = next(option.value for option in command.options if option.role is Role.INPUT)
-            arguments.append(f"/Fe{os.path.splitext(os.path.basename(first))[0]}")
+        command, arguments = self._command, self._command.naming_options()
         for option in command.options:
             if option.role is Role.INPUT and option.value in objects:
                 arguments.append(objects[option.value])

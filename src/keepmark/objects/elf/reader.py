@@ -56,6 +56,8 @@ class ElfObjects:
         symbols, common = self._symbols(names)
         groups, group_of_row = self._groups(symbols, names, section_names)
         sections = self._sections(section_names, group_of_row)
+        is_in_debug = np.append(sections.has(Trait.DEBUG), [False] * 2)[symbols.section]
+        symbols.kind[is_in_debug & (symbols.kind < SymbolKind.LABEL)] = SymbolKind.LABEL
         tables = Tables(sections, section_names, symbols, names, groups)
         self.tables = with_common_sections(
             tables, common, b"COMMON", elf.SHT_NOBITS, elf.SHF_ALLOC | elf.SHF_WRITE
