@@ -35,6 +35,16 @@ def test_an_image_with_no_record(built):
     (built.path / "app.keepmark").unlink()
     assert "app: no record of its link" in error_of(built)
     assert "nowhere: No such file" in error_of(built, "check nowhere")
+    built.run("ar qc liba.a a.o")
+    assert "liba.a: an archive has no record" in error_of(built, "check liba.a")
+    assert "not both" in error_of(built, "check app -- true")
+
+
+def test_a_libtool_script_stands_for_its_image(built):
+    built.write({".libs/keep": "", "tool": "#!/bin/sh\n"}).build(
+        f"{ld('lld')} --gc-sections a.o -o .libs/tool"
+    )
+    assert fate(built, "spare", "tool") == ("lost", "unreferenced")
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,10 @@ def run(arguments: argparse.Namespace) -> int:
     failures: list[Finding] = []
     unlinked: list[Finding] = []
     if "--" in sys.argv:
-        status, records, failures, unlinked = _run_command(sys.argv[sys.argv.index("--") + 1 :])
+        command = sys.argv[sys.argv.index("--") + 1 :]
+        if len(arguments.subject) > len(command):
+            raise KeepmarkError("give an image or `-- COMMAND`, not both")
+        status, records, failures, unlinked = _run_command(command)
     else:
         records = list(map(open_record, arguments.subject))
     if arguments.as_linker:

@@ -71,7 +71,7 @@ def main() -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains at exit
         return EXIT_BROKEN_PIPE
     except (KeepmarkError, OSError) as error:
-        print(f"keepmark: error: {describe(error)}", file=sys.stderr)
+        print(f"keepmark: error: {_describe(error)}", file=sys.stderr)
         return EXIT_FAILED
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
@@ -83,7 +83,7 @@ def main() -> int:
     return status
 
 
-def describe(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return str(error)

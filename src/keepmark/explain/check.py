@@ -7,7 +7,7 @@ from keepmark.explain.answers import KEPT, Check, Definition
 from keepmark.explain.codes import ERROR, NOTE, UNNEEDED, Cause
 from keepmark.explain.fates import Fates, remoteness
 from keepmark.explain.handlers import missed_handlers
-from keepmark.explain.inferred import inferred_subjects, unwatched_files
+from keepmark.explain.inferred import inferred_subjects, unwatched_count
 from keepmark.explain.losses import compiler_account, compiler_title
 from keepmark.explain.subjects import Catalogue, Subject, shown_path
 from keepmark.link.facts import State
@@ -35,7 +35,7 @@ def check_record(record: Record) -> Check:
         kept_sections=kept,
         lost_sections=states.total() - kept - states[State.NOT_LOADED],
         unexplained=states[State.KEPT_UNEXPLAINED] + states[State.LOST_UNEXPLAINED],
-        unwatched_objects=sum(record.files[file].is_loaded for file in unwatched_files(catalogue)),
+        unwatched_objects=unwatched_count(catalogue),
     )
 
 

@@ -42,8 +42,8 @@ LOST = {
     "not-emitted": Description(
         "The compiler emitted no definition.",
         "A static or inline definition that nothing uses never reaches the object file. `retain`, "
-        "`section` and "
-        "`annotate` do not change that: they say what to do with a definition if it is emitted.",
+        "`section` and `annotate` do not change that: they say what to do with a definition if it is "
+        "emitted.",
         "Add `used`. It binds the compiler; on ELF the linker needs `retain` or KEEP as well.",
     ),
     "inlined": Description(
@@ -58,15 +58,13 @@ LOST = {
     "attribute-ignored": Description(
         "The toolchain ignored the mark that would have kept it.",
         "arm-none-eabi-gcc and MinGW gcc pass `__has_attribute(retain)` and then ignore `retain`; clang "
-        "drops it "
-        "with an external assembler; GCC drops `section` on template members.",
+        "drops it with an external assembler; GCC drops `section` on template members.",
         "Use KEEP in the linker script or `-u NAME`, or build with `keepmark run --enforce`.",
     ),
     "member-not-loaded": Description(
         "Nothing pulled its archive member in.",
         "A linker loads a member only to satisfy an undefined symbol. No mark changes that, and a weak "
-        "default "
-        "that is already loaded leaves nothing undefined.",
+        "default that is already loaded leaves nothing undefined.",
         "Link with `-u NAME` for a name that only this member defines, or link the object itself.",
     ),
     "overridden": Description(
@@ -82,8 +80,8 @@ LOST = {
     ),
     "start-stop-gc": Description(
         "Live code reads its section's bounds, which this linker does not count as a reference.",
-        "lld 13 and later, and GNU ld with `-z start-stop-gc`, collect a table that is reached only through "
-        "`__start_NAME` and `__stop_NAME`.",
+        "lld 13 and later, and GNU ld with `-z start-stop-gc`, collect a table that is reached only "
+        "through `__start_NAME` and `__stop_NAME`.",
         "Add `retain` to the entries, or link with `-z nostart-stop-gc`.",
     ),
     "script-discard": Description(
@@ -122,14 +120,12 @@ KEPT = {
     "exported": Description(
         "The dynamic symbol table reaches it.",
         "A shared library exports what is not hidden. An executable exports what `-rdynamic` or a "
-        "dynamic list "
-        "asks for, and what a shared library on the link line refers to.",
+        "dynamic list asks for, and what a shared library on the link line refers to.",
     ),
     "start-stop": Description(
         "The rules for `__start_` and `__stop_` symbols keep it.",
         "GNU ld and gold keep a section named like a C identifier when live code reads its bounds, and "
-        "mold 1 "
-        "always does. lld does not, so a change of linker can lose it.",
+        "mold 1 always does. lld does not, so a change of linker can lose it.",
         "Add `retain` to keep it with any linker.",
     ),
     "no-gc": Description(
@@ -144,8 +140,8 @@ OTHER = {
     ),
     "mark-on-declaration": Description(
         "The mark stands on a declaration where it does nothing.",
-        "`used` and `retain` are ignored on a variable declaration that defines nothing, and when they first "
-        "appear after the definition.",
+        "`used` and `retain` are ignored on a variable declaration that defines nothing, and when they "
+        "first appear after the definition.",
         "Move the mark to the definition.",
     ),
     "mark-on-wrong-subject": Description(

@@ -53,6 +53,10 @@ class Fates:
         # The optimiser removes a constructor only by running it, or on finding that it does nothing.
         if cause is Cause.LTO_DROPPED and subject.runs_by_itself:
             return Cause.FOLDED
+        # The compiler may have inlined it before LTO, which then saw no use of it.
+        callers = subject.marked.callers if subject.marked and cause is Cause.LTO_DROPPED else ()
+        if callers and self._loss_of_callers(subject, callers) is Cause.INLINED:
+            return Cause.INLINED
         if cause in (Cause.UNREFERENCED, Cause.START_STOP_GC) and self._ignored_mark_would_keep(subject):
             return Cause.ATTRIBUTE_IGNORED
         return cause

@@ -25,6 +25,12 @@ def unwatched_files(catalogue: Catalogue) -> list[int]:
     return [row for row, file in enumerate(record.files) if row not in watched and file.order != 0]
 
 
+def unwatched_count(catalogue: Catalogue) -> int:
+    """How many of those were loaded, and would have an entry after a clean build."""
+    files = (catalogue.record.files[row] for row in unwatched_files(catalogue))
+    return sum(file.is_loaded and not file.is_rustcs for file in files)
+
+
 def has_category(catalogue: Catalogue, file: int) -> bool:
     rows = catalogue.record.rows_by_file.get(file, ())
     return any(catalogue.record.symbol(row).startswith(CATEGORY_PREFIX) for row in rows)
@@ -74,7 +80,7 @@ def inferred(catalogue: Catalogue, row: int) -> Subject | None:
     if not marks:
         return None
     subject = catalogue.subject(row)
-    source = subject.unit.source if subject.unit else record.name(record.definitions.source[row])
+    source = subject.unit.source if subject.unit else catalogue.source_name(row) or ""
     is_function = catalogue.is_function(subject)
     names, placed_in = (catalogue.name_of(row), record.symbol(row)), name if is_placed else None
     marked = Marked(*names, source, 0, is_function, is_external, marks, placed_in)

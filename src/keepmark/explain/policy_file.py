@@ -2,6 +2,7 @@
 
 import os
 import re
+import reprlib
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from keepmark.errors import KeepmarkError
 FILE_NAME = "keepmark.toml"
 LISTS = ("require", "forbid", "allow")
 TOTAL = "total"
+MOST_KEY_PARTS = 100
+DEEP_KEY = re.compile(rf"(?:^|[{{,])(?:[^=\n.,#{{]++\.){{{MOST_KEY_PARTS}}}", re.MULTILINE)
 SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?) *([a-z]*)")
 UNITS = {"": 1, "b": 1, "bytes": 1} | {
     prefix + suffix: base**power
@@ -50,6 +53,8 @@ def read_policy(path: str) -> Policy:
 
     try:
         text = Path(path).read_text(encoding="utf-8-sig")
+        if DEEP_KEY.search(text):  # tomllib's time and memory grow with the square of a key's length
+            raise KeepmarkError(f"{path}: a key has more than {MOST_KEY_PARTS} parts")
         fields = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise KeepmarkError(f"{path}: not valid TOML: {error}") from error
@@ -81,6 +86,6 @@ def _size(path: str, key: str, value: object) -> int:
     found = SIZE.fullmatch(str(value).strip().lower()) if isinstance(value, str | int) else None
     if not found or found[2] not in UNITS:
         raise KeepmarkError(
-            f'{path}: {"budget." + key!r} must be a size such as 4096 or "64 KiB", not {value!r}'
+            f'{path}: {"budget." + key!r} must be a size such as 4096 or "64 KiB", not {reprlib.repr(value)}'
         )
     return int(float(found[1]) * UNITS[found[2]])

@@ -120,7 +120,13 @@ class Catalogue:
         if subject.unit:
             path = subject.marked.file if subject.marked else subject.unit.source
             return shown_path(path, subject.unit.directory), (subject.marked and subject.marked.line) or None
-        return self.record.name(self.record.definitions.source[subject.row]) or None, None
+        return self.source_name(subject.row), None
+
+    def source_name(self, row: int) -> str | None:
+        """As its object has it. rustc puts the hash of a code-generation unit there."""
+        record = self.record
+        name = record.name(record.definitions.source[row])
+        return name if name and not record.files[record.file_of(row)].is_rustcs else None
 
     def whereabouts(self, subject: Subject) -> str:
         """The best short description of where it is defined."""

@@ -1,6 +1,7 @@
 """Plain facts about a link that records store and explanations read. Needs no numpy."""
 
 import os
+import re
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -30,6 +31,10 @@ class InputFile(NamedTuple):
     @property
     def is_loaded(self) -> bool:
         return self.order != NOT_LOADED
+
+    @property
+    def is_rustcs(self) -> bool:
+        return re.search(r"\.rcgu\.o$|/rustc\w+/symbols\.o$", self.member or self.path) is not None
 
 
 # Owns the symbols that scripts and the linker itself define.

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from keepmark.errors import KeepmarkError
-from keepmark.objects.contents import open_contents
+from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.fingerprint import fingerprint
 from keepmark.record.container import SUFFIX, is_record
 from keepmark.record.reader import Record
@@ -26,6 +26,12 @@ def open_record(path: str) -> Record:
             if not _describes(record, path):
                 raise _stale(record, path)
             return record
+    folder, name = os.path.split(path)
+    form, real = open_contents(path).format, os.path.join(folder, ".libs", name)
+    if form is Format.OTHER and os.path.exists(real + SUFFIX):  # a script of libtool's stands for the image
+        return open_record(real)
+    if form is Format.ARCHIVE:
+        raise KeepmarkError(f"{path}: an archive has no record; name an image that it is linked into")
     return _nearby(path)
 
 
@@ -49,11 +55,8 @@ def _nearby(image: str) -> Record:
     for folder in (os.path.normpath(os.path.join(os.path.dirname(image), each)) for each in NEARBY):
         for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
             with suppress(KeepmarkError, OSError):
-                if (
-                    name.endswith(SUFFIX)
-                    and (record := Record(f"{folder}/{name}")).image.fingerprint == wanted
-                ):
-                    found.append(record)
+                found += [Record(f"{folder}/{name}")] if name.endswith(SUFFIX) else []
+    found = [record for record in found if record.image.fingerprint == wanted]
     if len(found) > 1:  # equal images can come from builds that lost different marks
         found = [each for each in found if each.image.modified == os.stat(image).st_mtime_ns] or found
     if len(found) > 1:
@@ -62,6 +65,7 @@ def _nearby(image: str) -> Record:
         )
     if not found:
         raise KeepmarkError(
-            f"{image}: no record of its link ({image}{SUFFIX}); link it with `keepmark run -- COMMAND`"
+            f"{image}: no record of its link ({image}{SUFFIX}); link it with `keepmark run -- COMMAND`, "
+            "or, if this is a copy, name the image where it was built"
         )
     return found[0]

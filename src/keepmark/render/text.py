@@ -27,8 +27,7 @@ def check_lines(check: Check) -> Iterator[str]:
     if check.unwatched_objects:
         yield (
             f"{counted(check.unwatched_objects, 'object')} had no sure record of being compiled under "
-            "`keepmark run`: "
-            "only `retain` and `section` can be seen there."
+            "`keepmark run`, so only `retain` and `section` can be seen there. A clean build shows the rest."
         )
 
 

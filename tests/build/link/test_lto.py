@@ -10,6 +10,8 @@ from support import need
 BARE = "-nostdlib -static -Wl,--gc-sections"
 OPTIMISERS = [
     ("gcc -flto", "bfd"),
+    ("gcc -flto -g", "bfd"),
+    ("gcc -flto -g -flto-partition=max", "mold"),
     ("gcc -flto -flto-partition=max", "gold"),
     ("gcc -flto -flto-partition=none -ffat-lto-objects", "mold"),
     ("clang-22 -flto", "lld"),
@@ -50,7 +52,8 @@ def test_each_stage_is_told_apart_and_blamed_on_the_source(project, compiler, li
     before = set(project.path.rglob("*"))
     project.build(f"{compile_} -fuse-ld={linker} {BARE} -Wl,-e,_start main.o libmixed.a -o app")
     assert {path.name for path in set(project.path.rglob("*")) - before} == {"app", "app.keepmark"}
-    assert project.json("check app")["unexplained"] == 0
+    report = project.json("check app")
+    assert (report["unexplained"], report["unwatched_objects"]) == (0, 0)
     found = {(each["name"], each["file"]): each["cause"] for each in why(project, "*")}
     # ThinLTO may still emit a function that it has inlined in another module, and leave it to the linker.
     assert found.pop(("small", "lib/main.c")) in ("inlined", *["unreferenced"] * ("thin" in compiler))
@@ -131,6 +134,21 @@ def test_an_inline_function_that_gcc_inlines_before_lto(project):
     source = 'int v; [[gnu::retain]] inline void bump() { v++; } extern "C" void _start() { bump(); }'
     project.write({"a.cpp": source}).build(f"{ARM} -w -O2 -flto {BARE} a.cpp -o app")
     assert causes(project)["bump"] == "inlined"
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-22 -fuse-ld=lld"])
+@pytest.mark.parametrize("linkage", ["static", "extern"])
+def test_a_function_that_was_inlined_before_lto(project, compiler, linkage):
+    source = f"""
+        volatile int v;
+        __attribute__((section(".fast"))) {linkage} int twice(int n) {{ return n * 2; }}
+        __attribute__((section(".fast"))) int thrice(int n) {{ return n * 3; }}
+        void dead(void) {{ v = thrice(v); }}
+        void _start(void) {{ v = twice(v); }}
+    """
+    project.write({"a.c": source}).build(f"{compiler} -O2 -flto {BARE} -Wl,-e,_start a.c -o app")
+    found = causes(project)
+    assert (found["twice"], found["thrice"]) == ("inlined", "lto-dropped")
 
 
 def test_of_merged_statics_the_one_marked_used_is_the_survivor(project):

@@ -36,7 +36,8 @@ def test_a_cargo_build(project):
     marks = {each["name"]: (each["marks"], each["fate"]) for each in report["marks"]}
     assert marks["app::STAMP"] == (["retain"], "kept")
     assert marks["app::OWN"] == marks["plugin::HELLO"] == (["retain", "section"], "kept")
-    assert (report["unexplained"], report["findings"]) == (0, [])
+    assert (report["unexplained"], report["unwatched_objects"], report["findings"]) == (0, 0, [])
+    assert {each["file"] for each in report["marks"]} == {None}
     assert [step["name"] for step in why(project, "plugin::hello", image)[0]["chain"]] == [
         "plugin::HELLO",
         "plugin::hello",
