@@ -14,10 +14,13 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import chdir
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+from fixes import with_fix
 from projects import Generator, Project
 
 from keepmark.cli.main import main as keepmark_main
@@ -87,8 +90,32 @@ def stamps_in(image: str, project: Project) -> set[tuple[str, int]]:
     }
 
 
+def present_in(project: Project) -> set[tuple[str, int]]:
+    return stamps_in(project.image, project) if project.stamp else symbols_in(project.image)
+
+
+def write_files(project: Project) -> None:
+    for name, text in {**project.files, "commands": "\n".join(project.commands) + "\n"}.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+def failed_fixes(project: Project, answers: list[dict]) -> Iterator[str]:
+    """Build again with the fix of one lost definition of each cause, and look for it in the image."""
+    counts = Counter(each.name for each in project.definitions)
+    fixable = ((answer, with_fix(project, answer)) for answer in answers if counts[answer["name"]] == 1)
+    chosen = {answer["cause"]: (answer, fixed) for answer, fixed in fixable if fixed and not project.folds}
+    for cause, (answer, fixed) in chosen.items():
+        os.makedirs(cause)
+        with chdir(cause):
+            write_files(fixed)
+            is_built = subprocess.run(["sh", "-e", "commands"], capture_output=True).returncode == 0
+            if is_built and answer["name"] not in dict(present_in(fixed)):
+                yield f"{answer['name']} ({cause}) is still lost after: {answer['fix']}"
+
+
 def wrong_fates(project: Project, answers: list[dict]) -> list[str]:
-    present = stamps_in(project.image, project) if project.stamp else symbols_in(project.image)
+    present = present_in(project)
     shared = ("inline", "common", *["weak"] * bool(project.stamp))
     kept = {(answer["name"], answer["file"]) for answer in answers if answer["fate"] == "kept"}
     faults = [
@@ -116,11 +143,15 @@ def wrong_fates(project: Project, answers: list[dict]) -> list[str]:
     return faults
 
 
+def stray_files(project: Project) -> list[str]:
+    """Those that no command names."""
+    named = {"commands", *project.files, *re.split(r"[\s:]", " ".join(project.commands))}
+    paths = (str(path) for path in Path().rglob("*") if path.is_file() and path.parts[0] != "cache")
+    return [path for path in paths if not {path.removesuffix(".keepmark"), "./" + path} & named]
+
+
 def build_and_compare(project: Project) -> list[str]:
-    for name, text in project.files.items():
-        Path(name).parent.mkdir(exist_ok=True)
-        Path(name).write_text(text)
-    Path("commands").write_text("\n".join(project.commands) + "\n")
+    write_files(project)
     for command in map(shlex.split, project.commands):
         status, _, messages = (
             keepmark("run", "--", *command) if "-o" in command else (subprocess.call(command), "", "")
@@ -130,16 +161,17 @@ def build_and_compare(project: Project) -> list[str]:
         if status:
             Path("messages").write_text(messages)
             return [NOT_BUILT]
+    if strays := stray_files(project):
+        return [f"left behind: {', '.join(strays)}"]
     documents = []
     for question in (["check", project.image], ["why", project.image, "km_*"]):
         status, output, messages = keepmark(*question, "--format", "json")
         if status not in (0, 1) or messages:
             return [messages.strip()]
         documents.append(json.loads(output))
-    report, answer = documents
-    return [f"{report['unexplained']} unexplained sections"] * bool(report["unexplained"]) + wrong_fates(
-        project, answer["definitions"]
-    )
+    unexplained, answers = documents[0]["unexplained"], documents[1]["definitions"]
+    faults = [f"{unexplained} unexplained sections"] * bool(unexplained) + wrong_fates(project, answers)
+    return faults or list(failed_fixes(project, answers))
 
 
 def try_seed(seed: int, generator: type[Generator], size: int, keep: Path | None) -> tuple[int, list[str]]:

@@ -17,6 +17,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -27,20 +28,30 @@ from xxhash import xxh3_64_intdigest
 from keepmark import ir
 from keepmark.build import response
 from keepmark.errors import KeepmarkError
+from keepmark.explain.policy_file import read_policy
 from keepmark.link.assembly import Assembly
+from keepmark.link.coff import assemble as coff_assemble
+from keepmark.link.coff import rules as coff_rules
+from keepmark.link.coff import ruling as coff_ruling
+from keepmark.link.coff.groups import by_section_name, with_named_unwind_data
+from keepmark.link.coff.options import from_link_arguments
 from keepmark.link.elf.assemble import assemble
 from keepmark.link.elf.options import read_options
 from keepmark.link.elf.rules import rules_of
 from keepmark.link.elf.ruling import rule
 from keepmark.link.facts import InputFile, Linker
+from keepmark.link.macho import options as macho_options
+from keepmark.link.macho import rules as macho_rules
+from keepmark.link.macho import ruling as macho_ruling
+from keepmark.link.macho.assemble import MachAssembly
 from keepmark.link.script.model import InputSection
 from keepmark.link.script.sources import Role, Source, parse_scripts
 from keepmark.link.verdict import predict
 from keepmark.objects import archive, bitcode
 from keepmark.objects.coff import header as coff_header
-from keepmark.objects.coff import relocations as coff_relocations
+from keepmark.objects.coff.image import exported_names
 from keepmark.objects.coff.reader import CoffObjects
-from keepmark.objects.contents import Contents
+from keepmark.objects.contents import Contents, Format
 from keepmark.objects.elf.header import read_header
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.elf.reader import ElfObjects
@@ -49,7 +60,6 @@ from keepmark.objects.intermediate import read_gcc_module
 from keepmark.objects.layout import read_layout
 from keepmark.objects.macho import header as macho_header
 from keepmark.objects.macho.reader import MachObjects
-from keepmark.objects.macho.relocations import read_fixups
 from keepmark.record.container import PREAMBLE
 from keepmark.record.reader import Record
 
@@ -64,6 +74,8 @@ extern "C" int _start() { try { risky(text); } catch (int) {} return shared(fall
 """
 VERSIONS = b'V1 { global: a*; extern "C++" { "ns::f(int)"; ns::*; }; local: *; }; # more\nV2 { b[xy]; } V1;'
 RESPONSE = b"""-o "the app" 'a b.o' c\\ d.o -Wl,--gc-sections\r\n"quote \\" within" @other\n"""
+POLICY = b'require = ["vectors"] # more\nforbid = ["_m*", "f[ab]"]\n[budget]\ntotal = "1.5 KiB"\nRAM = 40\n'
+LLD = Linker("lld", (22,))
 FILES = [InputFile("input", None, 1)]
 EDGE_VALUES = (0, 1, 0x7F, 0x80, 0xFF, 0xFF00, 0xFFFF, 0x7FFFFFFF, 0xFFFFFFFF, (1 << 63), (1 << 64) - 1)
 
@@ -92,6 +104,14 @@ def record() -> list[bytes]:
     return [Path("a.out.keepmark").read_bytes()]
 
 
+def other_images() -> list[bytes]:
+    Path("a.c").write_text("int value = 1; int get(void) { return value; }")
+    targets = "arm64-apple-macos13", "x86_64-pc-windows-msvc -Wl,-noentry,-export:get"
+    return [
+        output_of(f"clang-22 -shared -nostdlib -fuse-ld=lld --target={each} a.c -o out") for each in targets
+    ]
+
+
 def scripts() -> list[bytes]:
     return [
         output_of("ld --verbose | sed '1,/^=====/d; /^=====/,$d' > out"),
@@ -118,15 +138,36 @@ def read_image(data: bytes) -> None:
     fingerprint(contents(data)), read_layout(contents(data))
 
 
+def read_other_image(data: bytes) -> None:
+    fingerprint(contents(data)), read_layout(contents(data))
+    if contents(data).format is Format.PE:
+        exported_names(contents(data))
+
+
+def read_policy_file(data: bytes) -> None:
+    Path("keepmark.toml").write_bytes(data)
+    policy = read_policy("keepmark.toml")
+    for pattern in policy.require + policy.forbid + policy.allow:
+        policy.line_of("require", pattern), fnmatchcase("name", pattern)
+
+
 def read_macho(data: bytes) -> None:
     objects = MachObjects([contents(data)], macho_header.read_header(contents(data)).target)
-    list(read_fixups(objects, np.ones(len(objects.headers), bool)))
+    assembly = MachAssembly(objects, objects.tables, FILES, None)
+    chosen = np.zeros(len(assembly.tables.symbols.file), bool)
+    link = assembly.link(macho_options.read_options([]), macho_rules.rules_of(LLD), chosen, ())
+    predict(link, macho_ruling.rule(link, LLD))
 
 
 def read_coff(data: bytes) -> None:
     objects = CoffObjects([contents(data)], coff_header.read_header(contents(data)).machine)
-    everything = np.ones(len(objects.tables.sections.file), bool)
-    list(coff_relocations.read_relocations(objects, everything, everything))
+    linker, group = (
+        (LLD, with_named_unwind_data) if sum(data) % 2 else (Linker("bfd", (2, 40)), by_section_name)
+    )
+    options, rules = from_link_arguments([], objects.machine), coff_rules.rules_of(linker)
+    link = coff_assemble.assemble(objects, Assembly(group(objects), FILES, None), options, rules)
+    predict(link, coff_ruling.rule(link, linker))
+    coff_header.named_sections(contents(data), b".")
 
 
 def read_script(data: bytes) -> None:
@@ -186,6 +227,7 @@ PARSERS = {
         read_elf,
     ),
     "elf-image": Parser(lambda: compiled("x86_64-linux-gnu", flags="-shared -fPIC -fuse-ld=lld"), read_image),
+    "other-image": Parser(other_images, read_other_image),
     "macho": Parser(
         lambda: compiled("arm64-apple-macos13", "x86_64-apple-macos13", section="__DATA,__t"), read_macho
     ),
@@ -198,6 +240,7 @@ PARSERS = {
     "script": Parser(scripts, read_script),
     "versions": Parser(lambda: [VERSIONS], read_versions),
     "response": Parser(lambda: [*[RESPONSE] * 30, b"@inner"], read_response),
+    "policy": Parser(lambda: [POLICY], read_policy_file),
     "ir": Parser(lambda: compiled("x86_64-linux", flags="-S -emit-llvm -g"), read_ir),
     "record": Parser(record, read_record),
 }

@@ -120,6 +120,7 @@ def test_sizes_have_units(tmp_path, text, size):
         (b"budget.total = -1", "must be a size"),
         (b"budget.total = true", "must be a size"),
         (b"forbid = [", "not valid TOML"),
+        (b"budget" + b".a" * 5000 + b" = 1", "more than 100 parts"),
         (b"\xff\xfe", "not valid TOML"),
     ],
 )

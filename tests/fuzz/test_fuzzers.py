@@ -9,7 +9,7 @@ import pytest
 from support import need
 
 FUZZ = Path(__file__).parents[2] / "fuzz"
-PARSERS = "elf elf-image macho coff bitcode archive script versions response ir record"
+PARSERS = "elf elf-image other-image macho coff bitcode archive script versions response policy ir record"
 
 
 @pytest.mark.parametrize("parser", PARSERS.split())
