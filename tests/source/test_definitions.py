@@ -294,3 +294,17 @@ def test_gcc_extensions_that_clang_lacks(compiled):
         """,
     )
     assert [m.symbol for m in found.unit.definitions] == ["wide", "old", "common"]
+
+
+def test_statics_that_a_split_module_renames(compiled):
+    source = """
+        __attribute__((section(".fast"))) static int twice(int v) { return v * 2; }
+        static int outer(int v) { return twice(v); }
+        int (*volatile hook)(int) = outer;
+        __attribute__((constructor)) static void boot(void) { hook = 0; }
+    """
+    cfi = "-flto=thin -fsanitize=cfi -fno-sanitize-ignorelist -fvisibility=hidden"
+    unit = compiled(f"clang-22 -O2 {cfi} -c a.c", source)
+    assert unit["boot"].symbol.startswith("boot.") and not unit["boot"].is_folded
+    (caller,) = unit["twice"].callers
+    assert caller.startswith("outer.")

@@ -11,7 +11,7 @@ PASSES = """
 
     class Answer:
         def apply(self, module, report):
-            module.variables["answer"].set_clause("value", "42")
+            module.replace("answer", module.add("@better = constant i32 42"))
 
     class Broken:
         def apply(self, module, report):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from keepmark.build.compile.emitted import ir_text_options, object_spelling
@@ -30,15 +30,18 @@ def optimise(job: Job, toolchain: Toolchain) -> Optimised:
     return Optimised(callers, spelled)
 
 
-def emitted_callers(symbols: list[str], callers: Callers, emitted: Container[str]) -> tuple[str, ...]:
-    """The emitted symbols that hold the code of these, through however many levels of inlining."""
+def emitted_callers(symbols: list[str], callers: Callers, emitted: Mapping[str, str]) -> tuple[str, ...]:
+    """The emitted symbols that hold the code of these, through however many levels of inlining.
+
+    `emitted` gives the object's symbol for each name that the optimiser may have used.
+    """
     reached = set(symbols)
     pending = list(symbols)
     while pending:
         new = callers.get(pending.pop(), set()) - reached
         reached |= new
         pending += new
-    return tuple(sorted(symbol for symbol in reached.difference(symbols) if symbol in emitted))
+    return tuple(sorted(emitted[symbol] for symbol in reached.difference(symbols) if symbol in emitted))
 
 
 def clone_records(dump: str) -> Iterator[list[str]]:

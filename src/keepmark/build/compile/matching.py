@@ -8,7 +8,7 @@ from functools import cached_property
 from keepmark.build.compile import inlining, origins
 from keepmark.build.compile.job import Job
 from keepmark.build.compile.toolchain import ObjectFormat, Toolchain, honours_retain
-from keepmark.demangle import readable, signature, without_suffix
+from keepmark.demangle import FRAGMENT, readable, signature, without_suffix
 from keepmark.objects.inspect import DefinedSymbol
 from keepmark.requests import COMPILER_USED, is_request
 from keepmark.source.marks import Definition
@@ -17,8 +17,8 @@ from keepmark.source.text import unescaped
 
 EMULATED_TLS = "__emutls_v."
 IDENTIFIER = re.compile(r"[\w$]+")
-UNIQUE_SUFFIX = re.compile(r"\.__uniq\.\d+")
-SPLIT_OFF = re.compile(r"\.(cold|part|localalias)\b")
+# From -funique-internal-linkage-names, and from splitting a module for CFI.
+UNIQUE_SUFFIX = re.compile(r"\.__uniq\.\d+|\.[0-9a-f]{32}$")
 C_STATIC_LOCAL = re.compile(r"(?:([\w$]+)\.(?=\D))?([\w$]+)(?:\.\d+)?")  # `function.name.N` or `name.N`
 
 
@@ -166,7 +166,7 @@ class Matching:
         callers: tuple[str, ...] = ()
         if definition.is_function and not is_safe and self._may_be_inlined(definition):
             inlined = [name for symbol in symbols for name in self._inlined_by_original.get(symbol, [])]
-            callers = inlining.emitted_callers([*inlined, *names], self._callers, self._emitted)
+            callers = inlining.emitted_callers([*inlined, *names], self._callers, self._as_written)
         sections = definition.texts("section")
         return Marked(
             name=self._name(definition, symbols),
@@ -241,7 +241,9 @@ class Matching:
         if "constructor" not in definition.marks or self._toolchain.is_gcc or not self._toolchain.inlines:
             return False
         may_remain = symbol.is_external or self._is_mentioned(definition)
-        return may_remain and symbol.name not in (self._optimised.constructors or ())
+        return may_remain and without_suffix(symbol.name) not in map(
+            without_suffix, self._optimised.constructors or ()
+        )
 
     @cached_property
     def _optimised(self) -> inlining.Optimised:
@@ -260,7 +262,7 @@ def _likeness(symbol: DefinedSymbol) -> tuple[bool, bool, bool, bool, str]:
     """Sorts first the symbol that best stands for its definition."""
     is_clone = without_suffix(symbol.name) != symbol.name
     is_deleting = "D0E" in symbol.name
-    return bool(SPLIT_OFF.search(symbol.name)), not symbol.is_retained, is_clone, is_deleting, symbol.name
+    return bool(FRAGMENT.search(symbol.name)), not symbol.is_retained, is_clone, is_deleting, symbol.name
 
 
 def _loss(definition: Definition, callers: tuple[str, ...]) -> str:
