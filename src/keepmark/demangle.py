@@ -5,7 +5,7 @@ import re
 import pycxxfilt
 
 COMPILER_SUFFIXES = re.compile(
-    r"(?<=.)(\.(lto_priv|llvm|constprop|isra|part|cold|localalias|__uniq|specialized|clone|\d+))+$"
+    r"(?<=.)(\.(lto_priv|llvm|constprop|isra|part|cold|localalias|__uniq|specialized|clone|cfi|\d+|[\da-f]{32}))+$"
 )
 FRAGMENT = re.compile(r"\.(cold|part|localalias)\b")  # a part that the compiler split off
 C_STATIC_LOCAL = re.compile(r"(\w+)\.([^\W\d]\w*)")

@@ -30,6 +30,51 @@ def test_wrap_and_defsym(project, linker):
 
 
 @each_linker
+def test_wrap_and_what_a_shared_library_needs(project, linker):
+    files = {
+        "main.c": "void use(void); void _start(void) { use(); } void send(void) {} void __wrap_send(void) {}",
+        "use.c": "void send(void); void use(void) { send(); }",
+    }
+    compile_plainly(project, files, "gcc -fPIC -ffunction-sections")
+    project.run("ld -shared use.o -o libuse.so")
+    project.build(f"{ld(linker)} --gc-sections --wrap=send main.o libuse.so -o app")
+    exported = {name for name, cause in causes(project).items() if cause == "exported"}
+    assert exported == {"__wrap_send" if linker in ("bfd", "gold") else "send"}
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
+def test_a_discarded_root_still_keeps_what_it_refers_to(project, linker):
+    source = 'void target(void) {} __attribute__((retain, section(".gone"))) void *root = target;'
+    compile_plainly(project, {"a.c": source + "void _start(void) {}"})
+    project.write({"a.ld": "ENTRY(_start) SECTIONS { /DISCARD/ : { *(.gone) } .text : { *(.text*) } }"})
+    found = causes(project.build(f"{ld(linker)} --gc-sections -T a.ld a.o -o app"))
+    assert (found["root"], found["target"]) == ("script-discard", "retain")
+
+
+@pytest.mark.parametrize(("linker", "entry"), [("bfd", "start"), ("gold", "_start"), ("lld", "_start")])
+def test_a_script_with_no_entry(project, linker, entry):
+    compile_plainly(
+        project, {"a.c": START + "void start(void) {}", "a.ld": "SECTIONS { .text : { *(.text*) } }"}
+    )
+    found = causes(project.build(f"{ld(linker)} --gc-sections -T a.ld a.o -o app"))
+    assert found == {"start": "unreferenced", "_start": "unreferenced", entry: "entry"}
+
+
+@each_linker
+def test_a_member_that_only_its_namesake_needs(project, linker):
+    files = {
+        "main.c": "int last(void); int _start(void) { return last(); }",
+        "a/same.c": "int idle(void) { return 1; }",
+        "b/same.c": "int first(void) { return 2; }",
+        "c/same.c": "int first(void); int last(void) { return first(); }",
+    }
+    project.write(files).run(["sh", "-c", "for f in main ?/same.c; do gcc -c ${f%.c}.c -o ${f%.c}.o; done"])
+    project.run("ar qcs lib.a a/same.o b/same.o c/same.o")
+    found = causes(project.build(f"{ld(linker)} --gc-sections main.o lib.a -o app"))
+    assert found == {"_start": "entry", "last": "entry", "first": "entry", "idle": "member-not-loaded"}
+
+
+@each_linker
 def test_the_common_symbol_that_wins(project, linker):
     files = {"a.c": "char pool[8], spare[4]; void _start(void) { pool[0] = 1; }", "b.c": "char pool[64];"}
     compile_plainly(project, files, "gcc -O1 -fcommon")

@@ -17,7 +17,7 @@ from keepmark.record.reader import Record
 from keepmark.source.model import Compiler, Marked, Unit
 
 # A static that LTO made global, to use it from another of its outputs
-PROMOTED = re.compile(r"\.(llvm|lto_priv)\.\d")
+PROMOTED = re.compile(r"\.(llvm|lto_priv)\.\d|\.[\da-f]{32}$")
 
 
 class Subject(NamedTuple):

@@ -76,14 +76,20 @@ def with_fallbacks(winners: Ints, names: Ints, meanings: Ints) -> Ints:
         winners[names[rows[::-1]]] = winners[meanings[rows[::-1]]]
 
 
+def wrapping(wrapped: Sequence[str]) -> dict[bytes, bytes]:
+    """What --wrap makes a reference to each name mean."""
+    names = list(map(os.fsencode, wrapped))
+    return {name: b"__wrap_" + name for name in names} | {b"__real_" + name: name for name in names}
+
+
 def wrapped_names(tables: Tables, wrapped: Sequence[str], wraps_definitions: bool) -> Ints:
     """The name that each symbol stands for in a relocation, after --wrap."""
     symbols, find = tables.symbols, tables.names.find
     if not wrapped:
         return symbols.name
     redirected = np.arange(len(tables.names) + 1, dtype=np.int32)  # the last stands for NO_NAME
-    for name in map(os.fsencode, wrapped):
-        redirected[find(name)], redirected[find(b"__real_" + name)] = find(b"__wrap_" + name), find(name)
+    for name, meaning in wrapping(wrapped).items():
+        redirected[find(name)] = find(meaning)
     is_wrapped = (symbols.section == UNDEFINED) | wraps_definitions
     return np.where(is_wrapped, redirected[symbols.name], symbols.name)
 

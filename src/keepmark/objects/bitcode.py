@@ -8,7 +8,9 @@ from keepmark.objects.contents import Contents
 from keepmark.objects.modules import Module, ModuleSymbol
 from keepmark.objects.traits import Binding
 
+BITCODE_MAGIC = b"BC\xc0\xde"
 WRAPPER_MAGIC = b"\xde\xc0\x17\x0b"
+MODULE_BLOCK = 8
 STRING_BLOCK = 23
 SYMBOL_BLOCK = 25
 BLOB_LENGTH_BIT = 24  # after the definition of the block's one abbreviation, and its use
@@ -25,7 +27,9 @@ UNDEFINED, WEAK, COMMON, USED, GLOBAL, FORMAT_SPECIFIC, EXECUTABLE = (
 
 
 def read_module(contents: Contents) -> Module:
-    blobs = {block: _blob(body) for block, body in _blocks(contents) if block in (STRING_BLOCK, SYMBOL_BLOCK)}
+    blobs = {
+        block: _blob(data[8:]) for block, data in _blocks(contents) if block in (STRING_BLOCK, SYMBOL_BLOCK)
+    }
     if len(blobs) < 2:
         raise KeepmarkError(f"{contents.label}: the bitcode has no symbol table")
     table, strings = contents._replace(data=blobs[SYMBOL_BLOCK]), contents._replace(data=blobs[STRING_BLOCK])
@@ -53,6 +57,16 @@ def read_module(contents: Contents) -> Module:
     return Module(string(*source), symbols)
 
 
+def first_module(contents: Contents) -> bytes:
+    """As bitcode of its own. For CFI and whole-program vtables, ThinLTO splits a unit into two modules."""
+    parts, has_module = [BITCODE_MAGIC], False
+    for block, data in _blocks(contents):
+        if not has_module or block == STRING_BLOCK:
+            parts.append(bytes(data))
+        has_module |= block == MODULE_BLOCK
+    return b"".join(parts)
+
+
 def _binding(flags: int) -> Binding:
     if flags & COMMON:
         return Binding.COMMON
@@ -71,7 +85,7 @@ def _blocks(contents: Contents) -> Iterator[tuple[int, memoryview]]:
         kind, words = struct.unpack_from("<II", contents.data, position)
         if kind & 3 != 1:  # padding
             return
-        yield kind >> 2 & 0xFF, contents.part(position + 8, 4 * words, "a block")
+        yield kind >> 2 & 0xFF, contents.part(position, 8 + 4 * words, "a block")
         position += 8 + 4 * words
 
 

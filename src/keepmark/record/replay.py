@@ -22,7 +22,8 @@ from keepmark.record.reader import Record
 from keepmark.record.schema import Column, FlowTable, RootTable
 
 # What GNU ld's built-in scripts keep and discard. The other linkers have it in their rules.
-GNU_DEFAULTS = """SECTIONS {
+GNU_DEFAULTS = """ENTRY(_start)
+SECTIONS {
   .init : { KEEP(*(.init)) }
   .fini : { KEEP(*(.fini)) }
   .preinit_array : { KEEP(*(.preinit_array)) }

@@ -151,6 +151,25 @@ def test_a_function_that_was_inlined_before_lto(project, compiler, linkage):
     assert (found["twice"], found["thrice"]) == ("inlined", "lto-dropped")
 
 
+def test_a_unit_that_thin_lto_splits_in_two(project):
+    source = """
+        struct Base { virtual void run() {} } base, *volatile chosen = &base;
+        __attribute__((constructor)) static void prepare() { chosen->run(); }
+        extern "C" void _start() {}
+    """
+    flags = "-O2 -flto=thin -fsanitize=cfi -fno-sanitize-ignorelist -fvisibility=hidden -fno-rtti"
+    project.write({"a.cpp": source}).build(f"clang-22 {flags} -fuse-ld=lld {BARE} a.cpp -o app")
+    report = project.json("check app")
+    assert ([mark["cause"] for mark in report["marks"]], report["findings"]) == (["init-fini"], [])
+
+
+def test_mold_maps_no_defsym_and_the_optimiser_runs_again(project):
+    source = "__attribute__((used)) void target(void) {} int main(void) { return 0; }"
+    options = "-fuse-ld=mold -Wl,--gc-sections,--defsym=alias=target,-u,alias"
+    project.write({"a.c": source}).build(f"gcc -O2 -flto {SPLIT} {options} a.c -o app")
+    assert causes(project)["main"] == "entry"
+
+
 def test_of_merged_statics_the_one_marked_used_is_the_survivor(project):
     files = {
         "a.c": "static int tag; int unused(void) { return tag++; } void _start(void) {}",

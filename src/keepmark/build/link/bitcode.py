@@ -12,6 +12,7 @@ from keepmark.ir.linker.problems import Problem
 from keepmark.ir.marker import MARKER
 from keepmark.ir.module import Module
 from keepmark.ir.storage import from_llvm
+from keepmark.objects.bitcode import first_module
 from keepmark.objects.contents import Contents
 from keepmark.source.model import Finding
 
@@ -44,7 +45,7 @@ def bitcode_findings(inputs: Sequence[Contents], has_failed: bool) -> list[Findi
 def _texts(inputs: Sequence[Contents]) -> Iterator[tuple[str, str]]:
     ends = accumulate(len(contents.data) for contents in inputs)
     for _, group in groupby(zip(ends, inputs, strict=True), lambda pair: pair[0] // BATCH_BYTES):
-        batch = [(contents.label, bytes(contents.data)) for _, contents in group]
+        batch = [(contents.label, first_module(contents)) for _, contents in group]
         yield from zip((label for label, _ in batch), llvm.disassemble(batch), strict=True)
 
 

@@ -19,6 +19,7 @@ from keepmark.link.gnu.inputs import Inputs
 from keepmark.link.lto import modules_in_output, with_precursors
 from keepmark.link.members import choose_members, loaded_in_turn, needed_members
 from keepmark.link.model import Link
+from keepmark.link.resolve import wrapping
 from keepmark.link.script.sources import parse_scripts
 from keepmark.link.verdict import Observed, judge
 from keepmark.objects.contents import Contents, Format, open_contents
@@ -78,17 +79,13 @@ class ElfLink:
     def _loaded(self, tables: Tables) -> list[int]:
         """The files that the linker loaded, in the order that breaks its ties."""
         script, options = parse_scripts(self._inputs.scripts), self._options
-        entry = options.entry or script.entry or "_start"
+        entry = options.entry or script.entry or self._rules.default_entry
         wanted = list(map(os.fsencode, [*options.undefined, *script.externs, entry]))
         inputs, rules, generated = self._inputs, self._rules, self._files.generated
         unlisted = set() if rules.lists_modules else set(self._files.modules)
         loads = [[row for row in load.rows if row not in unlisted] for load in self._files.loads]
-        if not rules.lists_in_order:  # one line stands for all the namesakes of a whole archive
-            loads = [
-                each
-                for rows in loads
-                for each in ([rows] if any(map(inputs.is_lazy, rows)) else [[row] for row in rows])
-            ]
+        if not rules.lists_in_order:
+            loads = self._namesakes_apart(tables, loads, wanted)
         loaded = choose_members(tables, list(filter(None, loads)), wanted, rules.lists_in_order)
         if not self._listing.is_complete:
             unlisted = set(range(len(inputs.objects))) - set(generated)
@@ -97,14 +94,27 @@ class ElfLink:
         loaded += modules_in_output(tables, loaded, generated)
         return loaded if rules.lists_in_order else sorted(loaded)
 
+    def _namesakes_apart(
+        self, tables: Tables, loads: list[list[int]], wanted: list[bytes]
+    ) -> list[list[int]]:
+        """One line may stand for several namesakes: all of a whole archive's, or all that are needed."""
+        everything = range(len(self._inputs.objects))
+        sure = {row for row in everything if not self._inputs.is_lazy(row)}
+        if any(len(rows) > 1 for rows in loads):
+            lazy = [row for row in everything if row not in sure]
+            sure.update(needed_members(tables, sorted(sure), lazy, wanted + self._wanted_by_libraries()))
+        return [each for rows in loads for each in [[row] for row in rows if row in sure] or [rows]]
+
+    def _wanted_by_libraries(self) -> list[bytes]:
+        libraries = map(LinkedElf, self._inputs.shared_libraries)
+        return [name for library in libraries for name in library.dynamic_symbols().undefined]
+
     def _with_unlisted(
         self, tables: Tables, listed: list[int], unlisted: set[int], wanted: list[bytes]
     ) -> list[int]:
         """Work out from the symbols which of the files that the linker is silent about it loaded."""
         inputs, possible = self._inputs, sorted({*listed, *unlisted})
-        wanted = wanted + [
-            name for each in inputs.shared_libraries for name in LinkedElf(each).dynamic_symbols().undefined
-        ]
+        wanted = wanted + self._wanted_by_libraries()
         lazy = set(filter(inputs.is_lazy, possible))
         in_turn = []
         if self._rules.lists_in_order:
@@ -117,11 +127,14 @@ class ElfLink:
         needed = set(self._image.needed)
         direct = list(map(LinkedElf, self._inputs.shared_libraries))
         indirect = [LinkedElf(open_contents(path)) for path in self._listing.indirect_libraries]
+        redirected = wrapping(self._options.wrapped if self._rules.wraps_libraries else ())
         libraries = []
         for library in direct + indirect:
             is_needed = library in indirect or not needed.isdisjoint((library.soname, library.contents.path))
             defined, undefined = library.dynamic_symbols()
-            libraries.append(SharedLibrary(defined + undefined, is_needed))
+            libraries.append(
+                SharedLibrary(defined + [redirected.get(name, name) for name in undefined], is_needed)
+            )
         return libraries
 
     def _observed(self, link: Link) -> Observed:

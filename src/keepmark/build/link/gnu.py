@@ -1,6 +1,7 @@
 """Capturing a link by a linker with GNU-style options that writes ELF."""
 
 import os
+import subprocess
 import tempfile
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -56,14 +57,12 @@ class GnuCapture:
         return self.repeat(folder, given, failed=False)
 
     def repeat(self, folder: str, given: Sequence[str], failed: bool) -> Captured:
-        image, optimiser = os.path.join(folder, os.path.basename(self.output)), self._optimiser(folder)
-        command, flags = optimiser.prepare(self._command)
-        flags += listing.listing_flags(self._linker.name, self._arguments)
-        flags += PAST_ERRORS if failed else []
-        words = [*listing.without_side_effects(self._arguments), *flags, "-o", image]
-        done = command.run(words)
-        if done.returncode and "--print-map" in words:  # mold 1 crashes on mapping a --defsym
-            done = command.run([word for word in words if word != "--print-map"])
+        image = os.path.join(folder, os.path.basename(self.output))
+        flags = listing.listing_flags(self._linker.name, self._arguments) + (PAST_ERRORS if failed else [])
+        done, optimiser = self._link_privately(folder, flags, image)
+        if done.returncode and "--print-map" in flags:  # mold 1 crashes on mapping a --defsym
+            flags.remove("--print-map")
+            done, optimiser = self._link_privately(folder, flags, image)
         if not os.path.exists(image) or (done.returncode and not failed):
             loaded = listing.read_listing(self._linker.name, done.stdout, done.stderr).loaded
             raise no_image(self.output, done, loaded)
@@ -72,6 +71,14 @@ class GnuCapture:
         link = self._open(done.stdout, done.stderr, image, optimiser)
         analysis = link.analyse(given, done.stdout + done.stderr)
         return Captured(analysis, image, undefined_symbols(done.stderr))
+
+    def _link_privately(
+        self, folder: str, flags: list[str], image: str
+    ) -> tuple[subprocess.CompletedProcess[bytes], "Optimiser"]:
+        optimiser = self._optimiser(folder)
+        command, its_flags = optimiser.prepare(self._command)
+        words = [*listing.without_side_effects(self._arguments), *its_flags, *flags, "-o", image]
+        return command.run(words), optimiser
 
     def _optimiser(self, folder: str) -> "Optimiser":
         from keepmark.build.link.lto import Optimiser

@@ -13,6 +13,7 @@ class Rules(NamedTuple):
     merges_linkonce: bool = False
     wraps_definitions: bool = False  # --wrap also redirects calls within the file that defines the name
 
+    wraps_libraries: bool = False  # and the undefined names of shared libraries
     # Edges
     keeps_groups_whole: bool = False
     follows_link_order: bool = False
@@ -27,6 +28,7 @@ class Rules(NamedTuple):
     splits_merged: bool = False  # mergeable constants are collected one by one
 
     # Roots
+    default_entry: str = "_start"  # unless an option or a script names one
     knows_retain: bool = True
     retain_needs_gnu_abi: bool = False
     retains_duplicates: bool = False
@@ -51,8 +53,7 @@ class Rules(NamedTuple):
     excludes_through_lto: bool = True  # --exclude-libs also hides what LTO made of a member
     exports_while_reading: bool = False  # so a weak definition stays although a later one overrides it
 
-    # Scripts and reports
-    discards_before_marking: bool = False
+    # Reports
     lists_in_order: bool = True  # each load, as it happens
     lists_modules: bool = True  # the inputs that it hands to the link-time optimiser
     reports_empty: bool = True
@@ -68,12 +69,14 @@ def _bfd(version: tuple[int, ...]) -> Rules:
     """Constructors survive only because its default script has KEEP for them."""
     return Rules(
         merges_linkonce=True,
+        wraps_libraries=True,
         keeps_groups_whole=True,
         follows_link_order=version >= (2, 35),
         follows_unallocated=True,
         start_stop_option=version >= (2, 37),
         bounds_lie_in_first_section=True,
         commons="by-file",
+        default_entry="start",  # `_start` comes from its built-in script
         knows_retain=version >= (2, 36),
         retain_needs_gnu_abi=True,
         retains_duplicates=True,
@@ -86,6 +89,7 @@ def _bfd(version: tuple[int, ...]) -> Rules:
 def _gold(version: tuple[int, ...]) -> Rules:
     return Rules(
         merges_linkonce=True,
+        wraps_libraries=True,
         commons="always",
         knows_retain=version >= (2, 36),
         retain_needs_gnu_abi=True,
@@ -106,7 +110,6 @@ def _gold(version: tuple[int, ...]) -> Rules:
         libraries_keep_local=True,
         export_option_keeps_local=True,
         exports_while_reading=True,
-        discards_before_marking=True,
         lists_modules=False,
     )
 

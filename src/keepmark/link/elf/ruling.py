@@ -53,7 +53,7 @@ class _Ruler:
     def _takes_part(self) -> Mask:
         """The sections that the mark phase can reach."""
         absent = self.link.is_duplicate & ~(self._retained & self.rules.retains_duplicates)
-        return self.is_loaded & ~absent & ~(self.discarded & self.rules.discards_before_marking)
+        return self.is_loaded & ~absent
 
     def _roots(self) -> dict[Root, Ints]:
         options, named = self.options, self.link.nodes_named
@@ -80,7 +80,8 @@ class _Ruler:
         return roots_among(self.link, symbols, sections, self._takes_part)
 
     def _default_entry(self) -> str:
-        return "__start" if self.options.machine == elf.EM_MIPS else "_start"
+        entry = self.rules.default_entry
+        return "__start" if self.options.machine == elf.EM_MIPS and entry == "_start" else entry
 
     @cached_property
     def _retained(self) -> Mask:
