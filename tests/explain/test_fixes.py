@@ -168,3 +168,27 @@ def test_a_section_on_an_explicit_specialisation(project):
     assert "explicit specialisation" in lost(project, "Id<7>::it", "attribute-ignored")[0]
     project.write({"a.cpp": f"{template}template <> {marked} int Id<7>::it = 7;"}).build(command)
     assert causes(project)["Id<7>::it"] == "start-stop"
+
+
+@pytest.mark.parametrize("compiler", [NATIVE, CLANG])
+def test_a_common_symbol_needs_a_section_to_be_retained(project, compiler):
+    project.write({"a.c": f"{START}__attribute__((used)) int it;"})
+    project.build(command := f"{compiler} -fcommon a.c -o app")
+    assert lost(project, "it", "unreferenced")[0] == "Give it an initialiser and add `retain`."
+    edit(project, "a.c", "used)) int it;", "used, retain)) int it = 0;")
+    assert is_kept(project, command, "it")
+
+
+def test_a_definition_that_a_later_stage_would_lose_too(project):
+    member = 'int handle; __attribute__((section(".gone"))) static int it = 1;'
+    project.write({"a.c": START, "b.c": member, "board.ld": BOARD % "  /DISCARD/ : { *(.gone) }"})
+
+    def build(options=""):
+        project.build(f"{NATIVE} -c a.c b.c").run("ar rcs lib.a b.o")
+        return f"{NATIVE} -T board.ld a.o lib.a {options} -o app"
+
+    project.build(build())
+    mark, keep, option = lost(project, "it", "not-emitted")[1]
+    edit(project, "b.c", "section", f"{mark}, section")
+    edit(project, "board.ld", "/DISCARD/", f".kept : {{ {keep} }} /DISCARD/")
+    assert is_kept(project, build(option), "it")

@@ -65,8 +65,11 @@ def used_binds_linker(catalogue: Catalogue, subject: Subject) -> bool:
 def is_flagless_common(catalogue: Catalogue, subject: Subject) -> bool:
     """ld64.lld forgets `no_dead_strip` on a common symbol."""
     record = catalogue.record
-    is_common = subject.row != NO_ROW and record.definitions.binding[subject.row] == Binding.COMMON
-    return is_common and record.format == "macho" and record.linker.name == "lld"
+    return _is_common(record, subject) and record.format == "macho" and record.linker.name == "lld"
+
+
+def _is_common(record: Record, subject: Subject) -> bool:
+    return subject.row != NO_ROW and record.definitions.binding[subject.row] == Binding.COMMON
 
 
 def can_retain(catalogue: Catalogue, subject: Subject) -> bool:
@@ -96,7 +99,8 @@ def ways_to_hold(catalogue: Catalogue, subject: Subject) -> str:
     if "used" not in subject.marks and used_binds_linker(catalogue, subject):
         return "add `used`"
     if "retain" not in subject.marks and can_retain(catalogue, subject):
-        return f"add {retain_marks(subject)}"
+        is_common = _is_common(record, subject)  # which has no section to carry the flag
+        return "give it an initialiser and " * is_common + f"add {retain_marks(subject)}"
     if "retain" in subject.marks and compiler and compiler.retain_option:
         return f"compile with `{compiler.retain_option}`"
     enforce = f", or {ENFORCE}" if _can_enforce(catalogue, subject) else ""

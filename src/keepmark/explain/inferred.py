@@ -32,7 +32,7 @@ def unwatched_count(catalogue: Catalogue) -> int:
 
 
 def has_category(catalogue: Catalogue, file: int) -> bool:
-    rows = catalogue.record.rows_by_file.get(file, ())
+    rows = catalogue.record.rows_by_file.get(file, ()) if catalogue.record.format == "macho" else ()
     return any(catalogue.record.symbol(row).startswith(CATEGORY_PREFIX) for row in rows)
 
 

@@ -11,7 +11,7 @@ from keepmark.explain.holding import (
     undefined_option,
     ways_to_hold,
 )
-from keepmark.explain.members import member_not_loaded
+from keepmark.explain.members import member_not_loaded, way_to_load
 from keepmark.explain.slips import missing_extern_c, mistyped_section
 from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.link.facts import bounds_of
@@ -67,13 +67,21 @@ def compiler_account(marked: Marked, cause: Cause) -> Account:
 def _not_emitted(catalogue: Catalogue, subject: Subject) -> Account:
     assert subject.marked
     reason, fix = compiler_account(subject.marked, Cause.NOT_EMITTED)
-    return Account(reason, fix if "used" in subject.marks else _used_and_held(catalogue, subject, fix))
+    if "used" not in subject.marks:
+        fix = _used_and_held(catalogue, subject, fix)
+    if not (file := catalogue.record.files[subject.file]).is_loaded:
+        reason += f"; nor did anything make the linker load {file.label}"
+        fix += f"; then {way_to_load(catalogue, subject)}"
+    return Account(reason, fix)
 
 
 def _used_and_held(catalogue: Catalogue, subject: Subject, add_used: str) -> str:
     """`used` gets it past the compiler; the linker may need something more."""
     marked = subject.marked and subject.marked._replace(marks=(*subject.marks, "used"))
     emitted = subject._replace(marked=marked)
+    placing = catalogue.script.placing(catalogue.input_section(subject), catalogue.record.linker.name)
+    if marked and marked.section and placing and placing.discards:
+        return f"{add_used}, and {_script_discard(catalogue, emitted).fix}"
     if not marked or is_held(catalogue, emitted):
         return add_used
     hold = ways_to_hold(catalogue, emitted)

@@ -20,19 +20,25 @@ def member_not_loaded(catalogue: Catalogue, subject: Subject) -> Account:
         weak = "weak " if record.definitions.binding[rival] == Binding.WEAK else ""
         where = catalogue.whereabouts(catalogue.subject(rival))
         reason = f"the {weak}definition in {where} met every need for the name, so {reason}"
-    handle = _handle(record, subject)
-    if handle == NO_ROW and record.format == "macho" and has_category(catalogue, subject.file):
+    handle, fix = _handle(record, subject), way_to_load(catalogue, subject)
+    if handle == NO_ROW and has_category(catalogue, subject.file):
         reason += ": a category defines no name that other code asks for"
-        fix = f"{whole_archive_fix(record, file.path)}, or add `-ObjC` for every archive"
-    elif handle == NO_ROW:
-        fix = f"link {file.member} itself, or {whole_archive_fix(record, file.path)}"
-    else:
-        fix = f"link with {undefined_option(record, record.symbol(handle))}"
     if rival != NO_ROW and record.definitions.binding[rival] != Binding.WEAK:
         fix = f"remove the other definition, or make it weak and {fix}"
     elif subject.row not in (handle, NO_ROW) and rival == NO_ROW and not is_held(catalogue, subject):
         fix += f"; then {ways_to_hold(catalogue, subject)}"
     return Account(reason, fix)
+
+
+def way_to_load(catalogue: Catalogue, subject: Subject) -> str:
+    """A clause that starts in lower case."""
+    record = catalogue.record
+    file, handle = record.files[subject.file], _handle(record, subject)
+    if handle != NO_ROW:
+        return f"link with {undefined_option(record, record.symbol(handle))}"
+    if has_category(catalogue, subject.file):
+        return f"{whole_archive_fix(record, file.path)}, or add `-ObjC` for every archive"
+    return f"link {file.member} itself, or {whole_archive_fix(record, file.path)}"
 
 
 def _handle(record: Record, subject: Subject) -> int:
