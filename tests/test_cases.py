@@ -1,5 +1,6 @@
 """Small real builds with known answers. Each folder of cases/ has a case.toml.
 
+Files that several cases share are links into cases/common.
 `build` lists commands and `image` is what they link; the group `enforce` is built with `--enforce`.
 Each `expect` gives a definition's `fate` and `cause` (or several that are right), names that its chain passes
 (`via`), whether it is `marked`, its `file` where two share the name, and `bytes` that the image holds exactly
