@@ -122,3 +122,9 @@ def test_names_stay_text_in_dot(odd):
     assert "lost: unreferenced" in drawn_texts(odd, "app spare")
     assert json.loads(odd.run("keepmark why app big --format json").stdout)["definitions"][0]["cut"]
     assert "\x1b" not in odd.run("keepmark why app big --all").stdout
+
+
+def test_nothing_can_be_cut_without_garbage_collection(project):
+    project.write({"a.c": "int part(void) { return 1; } int main(void) { return part(); }"})
+    project.build(f"gcc {SPLIT} a.c -o app")
+    assert "does not collect unused sections" in project.run("keepmark why app part").stdout

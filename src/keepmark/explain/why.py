@@ -14,6 +14,7 @@ from keepmark.explain.subjects import Catalogue
 class Why(NamedTuple):
     kept: list[tuple[Definition, Hold]]
     others: list[Definition]  # lost, or kept with no explanation
+    collects: bool  # whether the link has garbage collection on
 
     @property
     def definitions(self) -> list[Definition]:
@@ -35,4 +36,5 @@ def why(catalogue: Catalogue, name: str, is_thorough: bool) -> Why:
         is_large = len(record.flow.referrer) > LARGE_LINK_EDGES
         steps = STEPS_IN_A_LARGE_LINK if is_large else STEPS_IN_A_SMALL_LINK
         holds = Holds(KeptNodes(fates), steps).of(nodes)
-    return Why(list(zip(chained, holds, strict=True)), fates.describe_all(others))
+    kept = list(zip(chained, holds, strict=True))
+    return Why(kept, fates.describe_all(others), record.options["gc_sections"])

@@ -23,7 +23,7 @@ MOST_ALIASES = 3
 def why_lines(why: Why) -> Iterator[str]:
     for definition, hold in why.kept:
         yield from _definition_lines(definition)
-        yield from _hold_lines(definition, hold)
+        yield from _hold_lines(definition, hold, why.collects)
     yield from _other_lines(why.others)
 
 
@@ -58,7 +58,7 @@ def _chain_lines(chain: Sequence[Step], root_phrase: str) -> Iterator[str]:
         yield f"    {told}  {styled(base_name(step.object), 'dim')}"
 
 
-def _hold_lines(definition: Definition, hold: Hold) -> Iterator[str]:
+def _hold_lines(definition: Definition, hold: Hold, collects: bool) -> Iterator[str]:
     def labelled(label: str, rest: str) -> str:
         return f"    {styled(label, 'cyan')} {printable(rest)}".rstrip()
 
@@ -71,6 +71,8 @@ def _hold_lines(definition: Definition, hold: Hold) -> Iterator[str]:
         yield from (f"        {printable(reference_phrase(each))}" for each in hold.cut.references)
     elif hold.cut:
         yield labelled("cut:", cut_sentence(hold.cut))
+    elif not collects:
+        yield labelled("cut:", "There is none, since this link does not collect unused sections.")
     elif hold.is_complete and len(definition.chain) > 1:
         yield labelled("cut:", "There is none, since a root reaches it with no reference from your own code.")
     if not hold.is_complete:
