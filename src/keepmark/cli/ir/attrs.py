@@ -82,8 +82,8 @@ def _owners(
     module: ir.Module, arguments: argparse.Namespace, is_editing: bool
 ) -> list[ir.Function | ir.Variable]:
     owners: list[ir.Function | ir.Variable] = [
-        *common.choose(_with_aliases(module.functions, module), arguments.function, "function"),
-        *common.choose(_with_aliases(module.variables, module), arguments.variable, "variable"),
+        *_chosen(module, module.functions, arguments.function, "function"),
+        *_chosen(module, module.variables, arguments.variable, "variable"),
     ]
     if not owners and is_editing and not arguments.annotated:
         return [function for function in module.functions.values() if function.is_definition]
@@ -102,11 +102,13 @@ def _owners(
     return owners
 
 
-def _with_aliases(values: Mapping[str, _G], module: ir.Module) -> dict[str, _G]:
-    """zig exports everything through an alias, and clang some constructors."""
+def _chosen(module: ir.Module, values: Mapping[str, _G], patterns: list[str], what: str) -> list[_G]:
+    """An alias stands for its base: zig exports everything through one, and clang some constructors."""
+    if not patterns:
+        return []
     bases = {name: alias.base for name, alias in module.aliases.items()}
     aliased = {name: values[base.name] for name, base in bases.items() if base and base.name in values}
-    return dict(values.items()) | aliased
+    return common.choose(dict(values.items()) | aliased, patterns, what)
 
 
 def _rows(owner: ir.Function | ir.Variable, place: str | None) -> Iterator[Row]:
