@@ -192,3 +192,10 @@ def test_a_definition_that_a_later_stage_would_lose_too(project):
     edit(project, "b.c", "section", f"{mark}, section")
     edit(project, "board.ld", "/DISCARD/", f".kept : {{ {keep} }} /DISCARD/")
     assert is_kept(project, build(option), "it")
+
+
+def test_retain_is_no_fix_where_a_relocatable_link_drops_it(project):
+    project.write({"a.c": f"{START}__attribute__((used)) int it = 1;"})
+    project.build(f"{NATIVE} -c a.c", "ld.gold -r a.o -o all.o", command := f"{NATIVE} all.o -o app")
+    (option,) = lost(project, "it", "unreferenced")[1]
+    assert is_kept(project, f"{command} {option}", "it")

@@ -267,3 +267,19 @@ def test_a_rule_that_the_model_lacks_is_unexplained_and_not_guessed(project):
     assert project.json("check app")["unexplained"] == 2
     (found,) = why(project, "helper")
     assert (found["fate"], found["cause"], found["chain"]) == ("kept", "unexplained", [])
+
+
+@pytest.mark.parametrize(
+    ("option", "kept_by"),
+    [
+        ("-init=_Znwm", {"bfd": "init-fini", "gold": "init-fini", "lld": "init-fini", "mold": None}),
+        ("--undefined-glob=_Zn*", {"lld": None}),
+        ("--export-dynamic-symbol=_Zn*", {"bfd": "exported", "gold": None, "lld": "exported"}),
+        ("--dynamic-list-cpp-new", {"bfd": "exported", "gold": None}),
+    ],
+)
+def test_options_that_only_some_linkers_make_roots_of(project, option, kept_by):
+    compile_plainly(project, {"a.c": START + "void _Znwm(void) {}"}, "gcc -fPIC -ffunction-sections")
+    for linker, cause in kept_by.items():
+        project.build(f"{ld(linker)} --gc-sections -pie {option} a.o -o app")
+        assert causes(project)["operator new"] == (cause or "unreferenced")

@@ -8,6 +8,7 @@ import numpy as np
 from keepmark.build import journal
 from keepmark.build.link.capture import Captured
 from keepmark.build.link.codegen import unrepeated
+from keepmark.link.elf.rules import rules_of
 from keepmark.link.facts import LTO_OUTPUT, InputFile
 from keepmark.objects import archive
 from keepmark.objects.contents import Contents, Format, open_contents
@@ -17,7 +18,7 @@ from keepmark.record.binding import merged_units
 from keepmark.record.container import SUFFIX
 from keepmark.record.reader import Record
 from keepmark.record.writer import Analysis, write_record
-from keepmark.source.model import Finding
+from keepmark.source.model import Finding, Unit
 
 
 def completed(
@@ -45,7 +46,17 @@ def store_record(analysis: Analysis, captured: Captured, output: str) -> None:
 
 def store_object(analysis: Analysis, output: str) -> None:
     """The output of `ld -r` holds the units of all that it loaded."""
-    cache.store(output, merged_units(analysis.link, analysis.outcome.states, analysis.units))
+    units = merged_units(analysis.link, analysis.outcome.states, analysis.units)
+    if analysis.link.format == "elf" and not rules_of(analysis.linker).passes_retain_on:
+        units = list(map(_without_retain, units))
+    cache.store(output, units)
+
+
+def _without_retain(unit: Unit) -> Unit:
+    """So that no fix suggests it."""
+    return unit._replace(
+        compiler=unit.compiler and unit.compiler._replace(honours_retain=False, retain_option=None)
+    )
 
 
 def note_undefined(analysis: Analysis, captured: Captured, folder: str) -> None:

@@ -39,7 +39,7 @@ def exported_nodes(link: Link, options: Options, script: Script, rules: Rules) -
     rows = rows[is_left]
     if rules.exports_while_reading and (options.shared or options.export_dynamic):
         rows = np.append(rows, _first_read(link, rows))
-    asked = link.nodes_named(options.exported_globs if rules.export_option_keeps_local else [])
+    asked = link.nodes_named(options.exported_globs if rules.export_option_is_plain else [])
     return np.append(link.definitions.node[rows], asked)
 
 
@@ -70,6 +70,8 @@ def _is_asked_for(link: Link, numbers: Ints, options: Options, script: Script, r
     asked: Mask = link.name_traits[numbers] & trait.value != 0
     listed = parse_dynamic_lists(link.scripts)
     for pattern in options.exported_globs:
+        listed.add(f'"{pattern}"' if rules.export_option_is_plain else pattern)
+    for pattern in options.cpp_lists if rules.knows_cpp_lists else ():
         listed.add(pattern)
     for symbols in filter(None, [listed, *[script.versions] * rules.exports_versioned]):
         names = map(os.fsdecode, link.names.strings.pick(numbers))

@@ -2,10 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from keepmark.link.arguments import Argument
+
+CPP_LISTS = {"dynamic-list-cpp-new": ("_Zn[wa]*", "_Zd[la]*"), "dynamic-list-cpp-typeinfo": ("_ZT[SI]*",)}
 
 
 class Options(NamedTuple):
@@ -23,6 +25,7 @@ class Options(NamedTuple):
     exported_globs: list[str]
     excluded_libraries: list[str]
     wrapped: list[str]
+    cpp_lists: Sequence[str] = ()  # the patterns that --dynamic-list-cpp-* stand for
     # Not given, but seen in the files:
     is_dynamic: bool = False
     machine: int = 0
@@ -55,4 +58,5 @@ def read_options(arguments: Iterable[Argument]) -> Options:
         exported_globs=values["export-dynamic-symbol"],
         excluded_libraries=[name for value in values["exclude-libs"] for name in re.split("[,:]", value)],
         wrapped=values["wrap"],
+        cpp_lists=[pattern for name, patterns in CPP_LISTS.items() if values[name] for pattern in patterns],
     )

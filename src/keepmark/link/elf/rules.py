@@ -31,6 +31,7 @@ class Rules(NamedTuple):
     default_entry: str = "_start"  # unless an option or a script names one
     knows_retain: bool = True
     retain_needs_gnu_abi: bool = False
+    passes_retain_on: bool = True  # to the output of -r
     retains_duplicates: bool = False
     keeps_init_arrays: bool = True
     keeps_notes: bool = True  # by their type
@@ -42,12 +43,14 @@ class Rules(NamedTuple):
     keeps_ungrouped_exception_tables: bool = False
     keeps_arm_index: bool = False
     keeps_init_function: bool = True
+    keeps_undefined_globs: bool = True  # otherwise --undefined-glob only loads members
     # Which symbols in a script's expressions are roots: none, all, or all but those of an unused PROVIDE.
     script_operands: Literal["none", "all", "used"] = "none"
     counts_unneeded_libraries: bool = False  # a library dropped by --as-needed still causes exports
     first_version_wins: bool = False  # in a version script, even a wildcard over a later exact name
     exports_from_static: bool = False
-    export_option_keeps_local: bool = False  # --export-dynamic-symbol keeps even what stays local
+    export_option_is_plain: bool = False  # --export-dynamic-symbol takes no wildcard, and acts as -u too
+    knows_cpp_lists: bool = False  # what --dynamic-list-cpp-new and -typeinfo export is a root
     libraries_keep_local: bool = False  # a shared library's use keeps what a version script makes local
     exports_versioned: bool = False  # an executable exports what a version script calls global
     excludes_through_lto: bool = True  # --exclude-libs also hides what LTO made of a member
@@ -81,6 +84,7 @@ def _bfd(version: tuple[int, ...]) -> Rules:
         retain_needs_gnu_abi=True,
         retains_duplicates=True,
         keeps_init_arrays=False,
+        knows_cpp_lists=True,
         reports_empty=False,
         reports_duplicates=True,
     )
@@ -91,6 +95,7 @@ def _gold(version: tuple[int, ...]) -> Rules:
         merges_linkonce=True,
         wraps_libraries=True,
         commons="always",
+        passes_retain_on=False,
         knows_retain=version >= (2, 36),
         retain_needs_gnu_abi=True,
         root_prefixes=(
@@ -102,13 +107,12 @@ def _gold(version: tuple[int, ...]) -> Rules:
             (b".rodata", b"nptl_version"),
         ),
         keeps_notes=False,
-        keeps_init_function=False,
         script_operands="all",
         counts_unneeded_libraries=True,
         exports_from_static=True,
         excludes_through_lto=False,
         libraries_keep_local=True,
-        export_option_keeps_local=True,
+        export_option_is_plain=True,
         exports_while_reading=True,
         lists_modules=False,
     )
@@ -128,6 +132,7 @@ def _lld(version: tuple[int, ...]) -> Rules:
         root_prefixes=(b".init_array", b".ctors", b".dtors"),
         keeps_personalities=True,
         keeps_ungrouped_exception_tables=True,
+        keeps_undefined_globs=False,
         script_operands="used" if version >= (19,) else "all",
         counts_unneeded_libraries=True,
     )

@@ -176,7 +176,7 @@ class _Ruler:
 
     def _command_line_references(self, assigned: list[Assignment]) -> list[str]:
         names = [name for each in assigned if each.place.path == DEFSYM_PATH for name in each.value.symbols()]
-        if patterns := self.options.undefined_globs:
+        if self.rules.keeps_undefined_globs and (patterns := self.options.undefined_globs):
             defined = map(
                 os.fsdecode, self.link.names.strings.pick(np.flatnonzero(self.link.name_winners != NO_ROW))
             )
