@@ -3,7 +3,7 @@
 import os
 import sys
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from keepmark import __version__
 from keepmark.errors import KeepmarkError
@@ -34,15 +34,21 @@ def build_parser(chosen: list[str]) -> "argparse.ArgumentParser":
     """The parser, with the arguments of the `chosen` commands filled in."""
     import argparse
 
-    parser = argparse.ArgumentParser(
+    class Parser(argparse.ArgumentParser):
+        """Takes no abbreviations, which a later option could make ambiguous."""
+
+        def __init__(self, **settings: Any) -> None:
+            super().__init__(
+                **settings, allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter
+            )
+
+    parser = Parser(
         prog="keepmark", description="Follow used, retain and section from source to linked image."
     )
     parser.add_argument("--version", action="version", version=f"keepmark {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(
-            name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter
-        )
+        command = commands.add_parser(name, help=summary)
         if name in chosen:
             module = import_module(f"keepmark.cli.{name}")
             command.description = module.__doc__

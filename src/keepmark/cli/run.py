@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 def add_arguments(parser: "argparse.ArgumentParser") -> None:
     from argparse import REMAINDER
 
-    parser.allow_abbrev = False
     parser.add_argument("--enforce", action="store_true", help="make `retain` hold on every toolchain")
     # An option of its own, since an optional value would swallow the first word of the command.
     parser.add_argument(
