@@ -22,6 +22,8 @@ COFF_TOOLCHAINS = (
 
 
 class _Stamped(Generator):
+    has_aliases = False
+
     def __init__(self, seed: int, size: int, toolchains: tuple[Toolchain, ...]) -> None:
         super().__init__(seed, size)
         self.toolchain = self.random.choice(toolchains)
@@ -80,10 +82,7 @@ class MachGenerator(_Stamped):
             if definition.is_function
             else self.random.choice(self.SECTIONS)
         )
-        marks = [
-            f'section("{section}")' if "section" in mark else mark for mark in super()._marks(definition)
-        ]
-        return marks + ['visibility("hidden")'] * (definition.linkage == "extern" and self.chance(0.2))
+        return [f'section("{section}")' if "section" in mark else mark for mark in super()._marks(definition)]
 
     def _entry(self, uses: list[Definition]) -> list[str]:
         bounds = 'extern char first[] __asm("section$start$__DATA$__table_a");'

@@ -10,7 +10,7 @@ SCRIPT_SECTIONS = """
   .scripted : {{ {scripted} }}
   {discard_last}
 """
-WHOLE_SCRIPT = """ENTRY(start)
+WHOLE_SCRIPT = """{entry}
 SECTIONS {{
   . = 0x10000;
   .text : {{ *(.text .text.*) }}
@@ -76,6 +76,8 @@ class Project:
 
 
 class Generator:
+    has_aliases = True
+
     def __init__(self, seed: int, size: int = 1) -> None:
         self.random = random.Random(seed)
         self.toolchain = self.random.choice(TOOLCHAINS)
@@ -145,6 +147,7 @@ class Generator:
         if definition.is_function:
             marks += ["noinline"] * self.chance(0.5)
             marks += ["constructor"] * (definition.linkage in ("extern", "static") and self.chance(0.1))
+        marks += ['visibility("hidden")'] * (definition.linkage == "extern" and self.chance(0.15))
         if self.chance(0.15):
             marks.append("retain")
         elif definition.linkage != "inline" and self.chance(0.35):
@@ -171,6 +174,9 @@ class Generator:
         for index, each in enumerate(ahead):
             each.uses = [used for used in each.uses if used not in ahead[index:]]
         lines += map(self._definition, ahead + [each for each in own if each not in ahead])
+        for each in own:
+            if each.is_function and each.linkage == "extern" and self.has_aliases and self.chance(0.15):
+                lines.append(f'void also_{each.name}(void) __attribute__((weak, alias("{each.name}")));')
         if file == 0:
             lines += self._entry(self.random.sample(visible, min(len(visible), 2 * self.size)))
         return "\n".join([*lines, *["}"] * self.is_cxx, ""])
@@ -221,6 +227,12 @@ class Generator:
                 ["libpart.a", "-L. -lpart", "-Wl,--whole-archive libpart.a -Wl,--no-whole-archive"]
             )
             inputs = [*objects[:cut], library]
+        elif len(objects) > 2 and self.chance(0.2):
+            for name, members in (("one.a", objects[1:2]), ("two.a", objects[2:])):
+                commands.append(f"{self.toolchain.archiver} qcs {name} {' '.join(members)}")
+            inputs = [objects[0], "-Wl,--start-group one.a two.a -Wl,--end-group"]
+        elif self.linker != "bfd" and self.chance(0.1):
+            inputs = [objects[0], "-Wl,--start-lib", *objects[1:], "-Wl,--end-lib"]
         elif not self.lto and self.linker != "mold" and len(objects) > 2 and self.chance(0.15):
             commands.append(
                 f"{self.toolchain.compiler} {self._selection()} -nostdlib -r {objects[0]} {objects[1]} "
@@ -236,7 +248,9 @@ class Generator:
             "pie": "-pie",
             "shared": "-shared",
         }[self.kind]
-        runtime = "-lstdc++" * self.is_cxx if self.is_hosted else "-nostdlib -Wl,-e,start"
+        runtime = (
+            "-lstdc++" * self.is_cxx if self.is_hosted else "-nostdlib" + " -Wl,-e,start" * self.chance(0.85)
+        )
         options = " ".join(f"-Wl,{option}" for option in self._linker_options())
         driver = f"{self.toolchain.compiler} -w -O2 {self.lto} {self._selection()}"
         return [*commands, f"{driver} {flags} {' '.join(inputs)} {runtime} {options} -o image"]
@@ -251,6 +265,7 @@ class Generator:
 
     def _linker_options(self) -> list[str]:
         options = ["--gc-sections"] * self.chance(0.9) + [f"-u,{self._external()}"] * self.chance(0.2)
+        options += [self._wrap()] if self.chance(0.1) else []
         options += [f"--defsym=alias={self._external()} -Wl,-u,alias"] * self.chance(0.05)
         if self.linker in ("bfd", "lld") and self.chance(0.25):
             options.append(self.random.choice(["-z,start-stop-gc", "-z,nostart-stop-gc"]))
@@ -260,6 +275,14 @@ class Generator:
         if self.kind != "static":
             options += self._export_options()
         return options + (self._script_options() if self.linker != "mold" and self.chance(0.4) else [])
+
+    def _wrap(self) -> str:
+        name = self._external()
+        self._add_to_first_source(f"extern char __real_{name}[]; void *__wrap_{name} = __real_{name};")
+        return f"--wrap={name}"
+
+    def _add_to_first_source(self, line: str) -> None:
+        self.files[next(iter(self.files))] += f'extern "C" {{ {line} }}\n' if self.is_cxx else f"{line}\n"
 
     def _export_options(self) -> list[str]:
         self.files["versions"] = (
@@ -305,7 +328,7 @@ class Generator:
         text = "".join(f"{extra}\n" for extra in extras if self.chance(0.2))
         if self.kind == "static" and not self.is_hosted:
             init = self.random.choice(["KEEP(*(.init_array*))", "*(.init_array*)"])
-            text += WHOLE_SCRIPT.format(init=init, sections=sections)
+            text += WHOLE_SCRIPT.format(entry="ENTRY(start)" * self.chance(0.5), init=init, sections=sections)
         elif self.linker == "gold":  # it has no INSERT
             return []
         else:
