@@ -1,10 +1,11 @@
 """`.eh_frame`: which exception table and personality routine each function needs."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from keepmark.graph.arrays import Ints, Mask
+from keepmark.graph.arrays import Ints, Mask, starts_of
 from keepmark.objects.elf.reader import ElfObjects
 from keepmark.objects.elf.relocations import read_relocations
 from keepmark.objects.frames import frame_entries
@@ -24,12 +25,13 @@ class Unwinding(NamedTuple):
 
 def read_unwinding(objects: ElfObjects, loaded: Mask, exact: Mask) -> Unwinding:
     wanted = objects.tables.section_names.equal(b".eh_frame") & loaded
-    entries: list[tuple[int, int, int]] = []
-    for section in np.flatnonzero(wanted).tolist():
-        data = objects.contents_of(objects.content_headers[section : section + 1])
+    rows, entries = np.flatnonzero(wanted), []
+    headers = objects.content_headers[rows]
+    joined, bounds = objects.contents_of(headers), starts_of(objects.sizes[headers]).tolist()
+    for section, (first, end) in zip(rows.tolist(), pairwise(bounds), strict=True):
         # Without one of these augmentations, an FDE points to nothing but its own function.
-        if b"zP" in data or b"zL" in data:
-            entries += ((section, start, cie) for start, cie in frame_entries(data, objects.target.order))
+        if b"zP" in (data := joined[first:end]) or b"zL" in data:
+            entries += [(section, start, cie) for start, cie in frame_entries(data, objects.target.order)]
         else:
             wanted[section] = False
     nothing = Relocations(*[np.empty(0, np.int64)] * 4)
