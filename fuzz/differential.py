@@ -78,9 +78,7 @@ def stamps_in(image: str, project: Project) -> set[tuple[str, int]]:
     found = re.findall(
         r"^(?!0+ )\w+ [^Aa?-] (\.weak\.|\?|_*(?:ZL\d+?)?)(km_\d+)", listing.stdout, re.MULTILINE
     )
-    # On COFF a weak default keeps a name of its own, even where a strong definition replaced it.
-    strong = {each.name for each in project.definitions if each.linkage == "extern"}
-    names = {name for prefix, name in found if not (prefix == ".weak." and name in strong)}
+    names = {name for _, name in found}
     data = Path(image).read_bytes()
     stamped = (
         each for each in project.definitions if (project.stamp + each.words).to_bytes(8, "little") in data
@@ -135,7 +133,13 @@ def wrong_fates(project: Project, answers: list[dict]) -> list[str]:
             said, is_there = True, any(name == each.name for name, _ in present)
         else:
             said, is_there = (each.name, source) in kept, (each.name, each.words) in present
-        if said != is_there and not (project.folds and said):  # a folded twin may lose its symbol
+        # On COFF a weak definition has a symbol of its own, which stays whether or not it wins.
+        is_blurred = (
+            project.image.endswith(".exe") and namesakes[1:] and "weak" in {o.linkage for o in namesakes}
+        )
+        if (
+            said != is_there and not is_blurred and not (project.folds and said)
+        ):  # a folded twin may lose its symbol
             faults.append(f"{each.name} in {source}: said {'kept' if said else 'lost'}")
         is_marked = set(each.marks) - {"noinline", 'visibility("hidden")'}
         if is_marked and not any(answer["name"] == each.name and answer["marks"] for answer in answers):
@@ -144,8 +148,8 @@ def wrong_fates(project: Project, answers: list[dict]) -> list[str]:
 
 
 def stray_files(project: Project) -> list[str]:
-    """Those that no command names."""
-    named = {"commands", *project.files, *re.split(r"[\s:]", " ".join(project.commands))}
+    """Those that no command names. lld-link writes an import library unasked."""
+    named = {"commands", "image.lib", *project.files, *re.split(r"[\s:]", " ".join(project.commands))}
     paths = (str(path) for path in Path().rglob("*") if path.is_file() and path.parts[0] != "cache")
     return [path for path in paths if not {path.removesuffix(".keepmark"), "./" + path} & named]
 

@@ -157,7 +157,7 @@ class CoffGenerator(_Stamped):
         )
         ways = ["libpart.a", whole, "-L. -lpart" if self.is_mingw else "-Wl,/defaultlib:libpart.a"]
         commands, inputs = self._archived(objects, ways, self.random.choice(["qcs", "qcs", "qcsT"]))
-        self.files["exports.def"] = f"EXPORTS ; by number\n  other = {self._external()} @3 NONAME\n"
+        self.files["exports.def"] = f"; by number\nEXPORTS\n  other = {self._external()} @3 NONAME\n"
         self.folds = self.linker == "lld" and self.chance(0.3)
         options = self._mingw_options() if self.is_mingw else self._link_options()
         kind = "-shared" * (self.kind == "shared")

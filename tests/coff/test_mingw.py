@@ -2,7 +2,7 @@ import pytest
 
 from coff_links import MINGW_GCC, MINGW_LINKERS, mingw_link
 from elf_links import causes, chain, compile_plainly, fate, symbols
-from fixing import is_kept, lost
+from fixing import edit, is_kept, lost
 from generated import generate, kept_functions, named
 from support import need
 
@@ -166,3 +166,11 @@ def test_gcc_lto_and_stripping(project):
     assert "late" not in symbols(project, APP)
     project.run("x86_64-w64-mingw32-strip app.exe")
     assert fate(project, "start", APP) == ("kept", "entry")
+
+
+def test_gnu_ld_cannot_be_asked_for_a_weak_definition(project):
+    project.write({"a.c": f"{START}__attribute__((used, weak)) int it = 1;"}).build(mingw_link("bfd", "a.c"))
+    word, option = lost(project, "it", "unreferenced", APP)[1]
+    assert not is_kept(project, command := mingw_link("bfd", f"a.c {option}"), "it", APP)
+    edit(project, "a.c", f", {word}", "")
+    assert is_kept(project, command, "it", APP)

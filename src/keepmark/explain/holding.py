@@ -105,7 +105,14 @@ def ways_to_hold(catalogue: Catalogue, subject: Subject) -> str:
         return f"compile with `{compiler.retain_option}`"
     enforce = f", or {ENFORCE}" if _can_enforce(catalogue, subject) else ""
     if subject.row != NO_ROW and catalogue.is_external(subject):
-        return f"link with {undefined_option(record, record.symbol(subject.row))}{enforce}"
+        option = undefined_option(record, record.symbol(subject.row))
+        is_weak = record.definitions.binding[subject.row] == Binding.WEAK
+        if is_weak and (record.format, record.linker.name) == (
+            "coff",
+            "bfd",
+        ):  # -u finds only its undefined half
+            return f"remove `weak`, and link with {option}"
+        return f"link with {option}{enforce}"
     if catalogue.own_script and catalogue.input_section(subject).name:
         return f"add `{keep_statement(catalogue, subject)}` to {catalogue.own_script}{enforce}"
     if record.format == "coff" and not record.options["is_mingw"]:

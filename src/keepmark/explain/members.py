@@ -60,6 +60,8 @@ def _is_handle(record: Record, row: int) -> bool:
 @lru_cache(maxsize=1)  # a member's marks are described one after another
 def _best_handle(record: Record, file: int) -> int:
     rows = (row for row in record.rows_by_file.get(file, ()) if _is_handle(record, row))
+    bindings, sizes = record.definitions.binding, record.definitions.size
+    # A name that starts with a dot is the compiler's own, and may change.
     return min(
-        rows, key=lambda row: (record.definitions.binding[row], record.definitions.size[row]), default=NO_ROW
+        rows, key=lambda row: (record.symbol(row)[:1] == ".", bindings[row], sizes[row]), default=NO_ROW
     )
