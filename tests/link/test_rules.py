@@ -82,6 +82,7 @@ def test_the_common_symbol_that_wins(project, linker):
     kept, lost = why(project, "pool")
     size = next(line for line in project.run("nm -S app").stdout.splitlines() if "pool" in line).split()[1]
     assert (kept["fate"], kept["size"], lost["cause"]) == ("kept", int(size, 16), "overridden")
+    assert lost["reason"].startswith("it is a common symbol")
     assert (causes(project)["spare"] != "unreferenced") == ("spare" in symbols(project))
 
 

@@ -37,3 +37,13 @@ def test_thin_outputs_are_traced_to_their_modules(project):
 
 def test_module_flags_that_conflict(project):
     assert_conflict_is_reported(project, clang(), link("-flto a.o liba.a"))
+
+
+def test_a_common_symbol_of_a_hidden_archive_is_exported_after_lto(project):
+    project.write(
+        {"a.c": "extern int pool; int *get(void) { return &pool; }", "b.c": "__attribute__((used)) int pool;"}
+    )
+    project.build(f"{clang()} -flto -fcommon -c a.c b.c")
+    archive(project, "libb.a", "b.o")
+    project.build(link("-flto -bundle a.o -Wl,-load_hidden,libb.a,-exported_symbol,_none*"))
+    assert [each["cause"] for each in why(project, "pool")] == ["exported"]

@@ -136,6 +136,9 @@ def _overridden(catalogue: Catalogue, subject: Subject) -> Account:
         )
     rival = catalogue.subject(winner)
     rival_file, where = record.files[rival.file].label, catalogue.whereabouts(rival)
+    if bindings[subject.row] == Binding.COMMON:
+        reason = f"it is a common symbol, and the definition in {where} stands for it"
+        return Account(reason, "make it `static`, if it is meant to be a variable of its own")
     if record.sections.is_duplicate[record.section_of(subject.row)]:
         return Account(
             f"the linker took the copy in {rival_file}",

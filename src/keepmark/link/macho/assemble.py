@@ -117,7 +117,9 @@ class MachAssembly:
     def _hidden_names(self, winners: Ints, hidden_files: Collection[int]) -> Ints:
         """A weak name is hidden only if all its definitions are."""
         symbols, weak = self.tables.symbols, self._weak_definitions()
-        is_hidden = (symbols.visibility == Visibility.HIDDEN) | np.isin(symbols.file, list(hidden_files))
+        files, is_common = symbols.file.copy(), symbols.binding == Binding.COMMON
+        files[is_common] = self.tables.sections.file[symbols.section[is_common]]  # LTO makes these anew
+        is_hidden = (symbols.visibility == Visibility.HIDDEN) | np.isin(files, list(hidden_files))
         is_hidden |= self._descriptions & CAN_BE_HIDDEN == CAN_BE_HIDDEN
         hidden_names = np.append(is_hidden, False)[winners]
         weak = weak[~is_hidden[weak] & (symbols.binding[winners[symbols.name[weak]]] == Binding.WEAK)]
