@@ -199,3 +199,21 @@ def test_retain_is_no_fix_where_a_relocatable_link_drops_it(project):
     project.build(f"{NATIVE} -c a.c", "ld.gold -r a.o -o all.o", command := f"{NATIVE} all.o -o app")
     (option,) = lost(project, "it", "unreferenced")[1]
     assert is_kept(project, f"{command} {option}", "it")
+
+
+def test_a_script_that_names_the_object_does_not_keep_what_lto_makes_of_it(project):
+    source = f'{START}__attribute__((section(".x"))) int it = 1;'
+    project.write({"a.c": source, "board.ld": BOARD % "  .x : { KEEP(*a.o(.x)) }"})
+    commands = f"{NATIVE} -flto -c a.c", f"{NATIVE} -flto -T board.ld a.o -o app"
+    (marks,) = lost(project.build(*commands), "it", "lto-dropped")[1]
+    edit(project, "a.c", "section", f"{marks}, section")
+    assert is_kept(project.build(commands[0]), commands[1], "it")
+
+
+@pytest.mark.parametrize("linker", ["lld", "gold", "mold"])
+def test_a_lazy_object(project, linker):
+    project.write({"a.c": START, "b.c": "__attribute__((used, retain)) static int it = 1;"})
+    compiler = f"{CLANG} -w -flto -fuse-ld={linker} -Wl,-e,_start"
+    project.build(f"{compiler} -c a.c b.c", f"{compiler} a.o -Wl,--start-lib b.o -Wl,--end-lib -o app")
+    assert lost(project, "it", "member-not-loaded")[0].startswith("Move b.o out")
+    assert is_kept(project, f"{compiler} a.o b.o -o app", "it")

@@ -284,3 +284,10 @@ def test_options_that_only_some_linkers_make_roots_of(project, option, kept_by):
     for linker, cause in kept_by.items():
         project.build(f"{ld(linker)} --gc-sections -pie {option} a.o -o app")
         assert causes(project)["operator new"] == (cause or "unreferenced")
+
+
+def test_mold_is_silent_about_a_common_symbol_that_an_unloaded_member_defines(project):
+    compile_plainly(project, {"a.c": START + "int pool;", "b.c": "int pool = 1;"}, "gcc -fcommon")
+    project.run("ar qcs lib.a b.o")
+    assert causes(project.build(f"{ld('mold')} --gc-sections a.o lib.a -o app"))["pool"] == "unreferenced"
+    assert "pool" not in symbols(project)

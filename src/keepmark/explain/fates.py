@@ -42,7 +42,10 @@ class Fates:
             return self._loss_before_linking(subject)
         record, row = self._record, subject.row
         state = State(record.sections.state[record.section_of(row)])
-        if state != State.NOT_LOADED and record.definitions.winner[row] != row:
+        winner = record.definitions.winner[row]
+        if state == State.KEPT_UNEXPLAINED and winner != NO_ROW and self._is_disputed_loss(winner):
+            return None  # the linker chose this one, where our model chose another
+        if state != State.NOT_LOADED and winner != row:
             return Cause.OVERRIDDEN
         is_reached = record.nodes.cause[record.definitions.node[row]] != UNREACHED
         if state == State.KEPT_UNEXPLAINED or (state == State.KEPT and is_reached):
@@ -93,6 +96,9 @@ class Fates:
         """Those that were kept come first, and losing twins last."""
         twins = (Cause.OVERRIDDEN, Cause.MEMBER_NOT_LOADED)
         return sorted(map(self.describe, subjects), key=lambda each: (each.fate != KEPT, each.cause in twins))
+
+    def _is_disputed_loss(self, row: int) -> bool:
+        return self._record.sections.state[self._record.section_of(row)] == State.LOST_UNEXPLAINED
 
     def _keeping(self, row: int) -> tuple[str, list[Step], str]:
         record = self._record

@@ -6,7 +6,7 @@ import shlex
 
 from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.link.elf.rules import rules_of
-from keepmark.link.facts import bounds_of
+from keepmark.link.facts import LTO_OUTPUT, bounds_of
 from keepmark.link.script.globs import literal_prefix
 from keepmark.link.script.model import Pattern
 from keepmark.link.script.sources import DEFAULT_PATH
@@ -91,6 +91,8 @@ def retain_marks(subject: Subject) -> str:
 def ways_to_hold(catalogue: Catalogue, subject: Subject) -> str:
     """A clause that starts in lower case, such as "add `retain`"."""
     compiler, record = subject.compiler, catalogue.record
+    if pattern := discarding(catalogue, subject):
+        return way_past(pattern, catalogue, subject)
     if pattern := _own_pattern(catalogue, subject):
         written = f"{pattern.file}({pattern.section})"
         return f"write `KEEP({written})` at {pattern.place.path}:{pattern.place.line}"
@@ -130,8 +132,10 @@ def _can_enforce(catalogue: Catalogue, subject: Subject) -> bool:
 
 
 def is_held(catalogue: Catalogue, subject: Subject) -> bool:
-    """Whether garbage collection would leave it alone, once the linker has it."""
+    """Whether scripts and garbage collection would leave it alone, once the linker has it."""
     record, marked = catalogue.record, subject.marked
+    if discarding(catalogue, subject):
+        return False
     if not record.options.get("gc_sections") or subject.runs_by_itself:
         return True
     if catalogue.name(subject).startswith(("-[", "+[")):  # an Objective-C class or category lists its methods
@@ -152,9 +156,23 @@ def is_held(catalogue: Catalogue, subject: Subject) -> bool:
     return catalogue.script.keeping(catalogue.input_section(subject), record.linker.name) is not None
 
 
+def discarding(catalogue: Catalogue, subject: Subject) -> Pattern | None:
+    section = catalogue.input_section(subject)
+    pattern = catalogue.script.placing(section, catalogue.record.linker.name) if section.name else None
+    return pattern if pattern and pattern.discards else None
+
+
+def way_past(discard: Pattern, catalogue: Catalogue, subject: Subject) -> str:
+    path, line = discard.place
+    if path == DEFAULT_PATH:
+        return "give the section another name"
+    return f"add `{keep_statement(catalogue, subject)}` to an output section above {path}:{line}"
+
+
 def keep_statement(catalogue: Catalogue, subject: Subject) -> str:
     section = catalogue.input_section(subject)
-    if ORDINARY.fullmatch(section.name) and section.name.count(".") < 2 and "$" not in section.name:
+    is_shared = ORDINARY.fullmatch(section.name) and section.name.count(".") < 2 and "$" not in section.name
+    if is_shared and section.path != LTO_OUTPUT:
         return f"KEEP(*{os.path.basename(section.member or section.path)}({section.name}))"
     return f"KEEP(*({section.name}))"
 

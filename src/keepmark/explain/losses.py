@@ -9,6 +9,7 @@ from keepmark.explain.holding import (
     is_held,
     keep_statement,
     undefined_option,
+    way_past,
     ways_to_hold,
 )
 from keepmark.explain.members import member_not_loaded, way_to_load
@@ -79,9 +80,6 @@ def _used_and_held(catalogue: Catalogue, subject: Subject, add_used: str) -> str
     """`used` gets it past the compiler; the linker may need something more."""
     marked = subject.marked and subject.marked._replace(marks=(*subject.marks, "used"))
     emitted = subject._replace(marked=marked)
-    placing = catalogue.script.placing(catalogue.input_section(subject), catalogue.record.linker.name)
-    if marked and marked.section and placing and placing.discards:
-        return f"{add_used}, and {_script_discard(catalogue, emitted).fix}"
     if not marked or is_held(catalogue, emitted):
         return add_used
     hold = ways_to_hold(catalogue, emitted)
@@ -188,10 +186,9 @@ def _script_discard(catalogue: Catalogue, subject: Subject) -> Account:
     if pattern is None or not pattern.discards:
         reason = f"no script places its section `{section.name}`, or the section is flagged to be left out"
         return Account(reason, f"add `{keep}` to an output section")
+    fix = way_past(pattern, catalogue, subject)
     if pattern.place.path == DEFAULT_PATH:
-        return Account(
-            f"the linker's built-in script discards section `{section.name}`", "give the section another name"
-        )
+        return Account(f"the linker's built-in script discards section `{section.name}`", fix)
     where = f"{pattern.place.path}:{pattern.place.line}"
     reason = (
         f"`{pattern.file}({pattern.section})` under /DISCARD/ at {where} takes its section `{section.name}`"
@@ -201,7 +198,7 @@ def _script_discard(catalogue: Catalogue, subject: Subject) -> Account:
             f"{reason} before the KEEP on line {keeping.place.line}",
             f"move the /DISCARD/ at {where} below that KEEP",
         )
-    return Account(reason, f"add `{keep}` to an output section above {where}")
+    return Account(reason, fix)
 
 
 def _unreferenced(catalogue: Catalogue, subject: Subject) -> Account:

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from keepmark.explain.answers import Account
-from keepmark.explain.holding import is_held, undefined_option, ways_to_hold, whole_archive_fix
+from keepmark.explain.holding import discarding, is_held, undefined_option, ways_to_hold, whole_archive_fix
 from keepmark.explain.inferred import has_category
 from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.objects.traits import NO_ROW, Binding
@@ -23,9 +23,10 @@ def member_not_loaded(catalogue: Catalogue, subject: Subject) -> Account:
     handle, fix = _handle(record, subject), way_to_load(catalogue, subject)
     if handle == NO_ROW and has_category(catalogue, subject.file):
         reason += ": a category defines no name that other code asks for"
+    needs_more = discarding(catalogue, subject) if subject.row == handle else not is_held(catalogue, subject)
     if rival != NO_ROW and record.definitions.binding[rival] != Binding.WEAK:
         fix = f"remove the other definition, or make it weak and {fix}"
-    elif subject.row not in (handle, NO_ROW) and rival == NO_ROW and not is_held(catalogue, subject):
+    elif subject.row != NO_ROW and rival == NO_ROW and needs_more:
         fix += f"; then {ways_to_hold(catalogue, subject)}"
     return Account(reason, fix)
 
@@ -36,6 +37,8 @@ def way_to_load(catalogue: Catalogue, subject: Subject) -> str:
     file, handle = record.files[subject.file], _handle(record, subject)
     if handle != NO_ROW:
         return f"link with {undefined_option(record, record.symbol(handle))}"
+    if file.member is None:
+        return f"move {file.path} out from between `--start-lib` and `--end-lib`"
     if has_category(catalogue, subject.file):
         return f"{whole_archive_fix(record, file.path)}, or add `-ObjC` for every archive"
     return f"link {file.member} itself, or {whole_archive_fix(record, file.path)}"

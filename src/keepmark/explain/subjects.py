@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from keepmark import demangle
-from keepmark.link.facts import State
+from keepmark.link.facts import LTO_OUTPUT, State
 from keepmark.link.script.model import InputSection, Script
 from keepmark.link.script.sources import Role, parse_scripts
 from keepmark.objects.elf.constants import SHF_ALLOC
@@ -158,7 +158,9 @@ class Catalogue:
         file = self.record.files[subject.file]
         if not self.has_section(subject):
             asked = subject.marked and subject.marked.section
-            return InputSection(file.path, file.member, name or asked or "", SHF_ALLOC)
+            is_optimised = subject.row != NO_ROW or (subject.compiler and subject.compiler.lto)
+            path, member = (LTO_OUTPUT, None) if is_optimised else (file.path, file.member)
+            return InputSection(path, member, name or asked or "", SHF_ALLOC)
         section = self.record.section_of(subject.row)
         file = self.record.files[self.record.sections.file[section]]
         return InputSection(

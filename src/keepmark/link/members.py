@@ -31,17 +31,29 @@ def choose_members(
 
 
 def loaded_in_turn(
-    tables: Tables, inputs: Iterable[Sequence[int]], lazy: Container[int], wanted: Iterable[bytes]
+    tables: Tables,
+    inputs: Iterable[list[int]],
+    lazy: Container[int],
+    in_lib: Container[int],
+    wanted: Iterable[bytes],
 ) -> list[int]:
-    """What one pass along the command line loads. Each of `inputs` is an object, or an archive's members."""
+    """What gold's one pass along the command line loads.
+
+    Each of `inputs` is an object, an archive's members, or the objects after a --start-lib. Among the last,
+    which are `in_lib`, gold moves the last one left into the place of each that it loads.
+    """
     loader = _Loader(tables, wanted, [])
-    for files in inputs:
+    for left in inputs:
         count = None
-        while count != len(loader.loaded):
-            count = len(loader.loaded)
-            for file in files:
-                if file not in loader.loaded and (file not in lazy or loader.urgency(file)[0]):
-                    loader.load(file)
+        while count != len(left):
+            count, index = len(left), 0
+            while index < len(left):
+                if left[index] in lazy and not loader.urgency(left[index])[0]:
+                    index += 1
+                    continue
+                loader.load(file := left.pop(index))
+                if file in in_lib and index < len(left):
+                    left.insert(index, left.pop())
     return list(loader.loaded)
 
 

@@ -118,8 +118,8 @@ class ElfLink:
         lazy = set(filter(inputs.is_lazy, possible))
         in_turn = []
         if self._rules.lists_in_order:
-            archives = (list(rows) for _, rows in groupby(possible, lambda row: inputs.objects[row].path))
-            in_turn = loaded_in_turn(tables, archives, lazy, wanted)
+            archives = (list(rows) for _, rows in groupby(possible, inputs.library_of))
+            in_turn = loaded_in_turn(tables, archives, lazy, inputs.in_lib, wanted)
         loaded = list(dict.fromkeys([*in_turn, *listed, *(row for row in possible if row not in lazy)]))
         return loaded + needed_members(tables, loaded, sorted(lazy.difference(loaded) & unlisted), wanted)
 

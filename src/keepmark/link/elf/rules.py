@@ -62,6 +62,7 @@ class Rules(NamedTuple):
     reports_empty: bool = True
     reports_merged: bool = True
     reports_duplicates: bool = False
+    reports_contested_commons: bool = True  # those that a member which it did not load defines too
 
 
 def rules_of(linker: Linker) -> Rules:
@@ -156,4 +157,5 @@ def _mold(version: tuple[int, ...]) -> Rules:
         lists_in_order=False,
         lists_modules=False,
         reports_merged=False,
+        reports_contested_commons=False,
     )

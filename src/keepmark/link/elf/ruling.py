@@ -19,7 +19,7 @@ from keepmark.link.script.model import Assignment
 from keepmark.link.script.sources import DEFSYM_PATH, parse_scripts
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.strings import NO_NAME
-from keepmark.objects.traits import NO_ROW, Trait
+from keepmark.objects.traits import NO_ROW, Binding, Trait
 
 INIT_ARRAY_TYPES = (elf.SHT_INIT_ARRAY, elf.SHT_FINI_ARRAY, elf.SHT_PREINIT_ARRAY)
 INIT_NAMES = (b".init", b".fini", b".jcr")
@@ -214,4 +214,13 @@ class _Ruler:
         )
         reported &= (sections.size > 0) | rules.reports_empty
         reported &= ~sections.has(Trait.MERGE) | rules.reports_merged
+        if not rules.reports_contested_commons:
+            reported[self._contested_commons()] = False
         return reported & ~(sections.has(Trait.COMMON) & (rules.commons == "by-file"))
+
+    def _contested_commons(self) -> Ints:
+        names, bindings = self.link.definitions.name, self.link.definitions.binding
+        homes = self.link.nodes.section[self.link.definitions.node]
+        offered = names[~self.is_loaded[homes] & (bindings != Binding.LOCAL)]
+        is_common: Mask = bindings == Binding.COMMON
+        return homes[is_common][np.isin(names[is_common], offered)]

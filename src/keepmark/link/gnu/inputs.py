@@ -44,6 +44,8 @@ class Inputs(InputFiles):
         self._sysroot = ""
         self._modes = [Mode()]  # a stack, for --push-state
         self._whole: set[int] = set()
+        self._is_in_lib = False  # after --start-lib, objects act as the members of an archive
+        self.in_lib: set[int] = set()
 
     def read_arguments(self, arguments: Sequence[Argument], default_script: str | None) -> None:
         self._sysroot = last_value(arguments, "sysroot")
@@ -71,10 +73,16 @@ class Inputs(InputFiles):
         rows = super().add(path)
         if self._modes[-1].is_whole:
             self._whole.update(rows)
+        if self._is_in_lib:
+            self.in_lib.update(rows)
         return rows
 
     def is_lazy(self, row: int) -> bool:
-        return self.objects[row].member is not None and row not in self._whole
+        return (self.objects[row].member is not None or row in self.in_lib) and row not in self._whole
+
+    def library_of(self, row: int) -> str:
+        """Alike for neighbours that the linker searches together."""
+        return "--start-lib" if row in self.in_lib else self.objects[row].path
 
     def _take(self, contents: Contents) -> Contents | None:
         if contents.format is Format.OTHER:
@@ -93,6 +101,8 @@ class Inputs(InputFiles):
             self._modes[-1] = self._modes[-1]._replace(is_static=option == "Bstatic")
         elif option in ("whole-archive", "no-whole-archive"):
             self._modes[-1] = self._modes[-1]._replace(is_whole=option == "whole-archive")
+        elif option in ("start-lib", "end-lib"):
+            self._is_in_lib = option == "start-lib"
         elif option == "push-state":
             self._modes.append(self._modes[-1])
         elif option == "pop-state" and len(self._modes) > 1:
