@@ -30,6 +30,13 @@ def test_wrap_and_defsym(project, linker):
 
 
 @each_linker
+def test_wrap_and_a_root_of_that_name(project, linker):
+    compile_plainly(project, {"a.c": START + "void send(void) {} void __wrap_send(void) {}"})
+    found = causes(project.build(f"{ld(linker)} --gc-sections --wrap=send -u send a.o -o app"))
+    assert found["__wrap_send" if linker == "lld" else "send"] == "command-line"
+
+
+@each_linker
 def test_wrap_and_what_a_shared_library_needs(project, linker):
     files = {
         "main.c": "void use(void); void _start(void) { use(); } void send(void) {} void __wrap_send(void) {}",
@@ -72,6 +79,20 @@ def test_a_member_that_only_its_namesake_needs(project, linker):
     project.run("ar qcs lib.a a/same.o b/same.o c/same.o")
     found = causes(project.build(f"{ld(linker)} --gc-sections main.o lib.a -o app"))
     assert found == {"_start": "entry", "last": "entry", "first": "entry", "idle": "member-not-loaded"}
+
+
+@each_linker
+def test_which_of_two_namesakes_a_search_reaches_first(project, linker):
+    files = {
+        "main.c": "int middle(void); int _start(void) { return middle(); }",
+        "a/same.c": "int wanted(void) { return 1; } int from_a;",
+        "b/same.c": "int wanted(void); int middle(void) { return wanted(); }",
+        "c/same.c": "int wanted(void) { return 2; } int from_c;",
+    }
+    project.write(files).run(["sh", "-c", "for f in main ?/same.c; do gcc -c ${f%.c}.c -o ${f%.c}.o; done"])
+    project.run("ar qcs lib.a a/same.o b/same.o c/same.o")
+    found = causes(project.build(f"{ld(linker)} main.o lib.a -o app"), "from_*")
+    assert {name for name, cause in found.items() if cause == "no-gc"} == symbols(project) & found.keys()
 
 
 @each_linker

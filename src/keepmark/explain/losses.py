@@ -111,6 +111,13 @@ def _attribute_ignored(catalogue: Catalogue, subject: Subject) -> Account:
     return Account(f"{who} ignored `retain`, and nothing refers to it", ways_to_hold(catalogue, subject))
 
 
+def _member_not_loaded(catalogue: Catalogue, subject: Subject) -> Account:
+    reason, fix = member_not_loaded(catalogue, subject)
+    if subject.row == NO_ROW and subject.marked and subject.marked.callers:  # it was inlined as well
+        fix += f"; then {_used_and_held(catalogue, subject, 'add `used`')}"
+    return Account(reason, fix)
+
+
 def _overridden(catalogue: Catalogue, subject: Subject) -> Account:
     if subject.row == NO_ROW:
         return Account(
@@ -248,7 +255,7 @@ ACCOUNTS: dict[Cause, Callable[[Catalogue, Subject], Account]] = {
     Cause.INLINED: _inlined,
     Cause.FOLDED: _folded,
     Cause.ATTRIBUTE_IGNORED: _attribute_ignored,
-    Cause.MEMBER_NOT_LOADED: member_not_loaded,
+    Cause.MEMBER_NOT_LOADED: _member_not_loaded,
     Cause.OVERRIDDEN: _overridden,
     Cause.LTO_DROPPED: _lto_dropped,
     Cause.START_STOP_GC: _start_stop_gc,

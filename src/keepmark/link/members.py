@@ -1,6 +1,7 @@
 """Which archive members were loaded, where the linker's listing does not say."""
 
 from collections.abc import Container, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,21 +11,29 @@ from keepmark.objects.tables import Tables
 from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding
 
 
+class Search(NamedTuple):
+    """How a linker searches archives, and lists what it finds."""
+
+    is_counted: bool = True  # otherwise one line of its listing may stand for several namesakes
+    goes_on: bool = False  # through the index from the member that it loaded last, before it starts again
+    loads_for_commons: bool = True  # a member's real definition of a name that is only common so far
+
+
 def choose_members(
-    tables: Tables, loads: Sequence[Sequence[int]], wanted: Iterable[bytes], is_counted: bool
+    tables: Tables, loads: Sequence[Sequence[int]], wanted: Iterable[bytes], search: Search
 ) -> list[int]:
     """The files that were loaded, given the members of one name that each load could mean.
 
     A member is loaded because it defines a name that is wanted and that no earlier file defines.
-    Unless `is_counted`, one load may stand for several namesakes.
     """
     if all(len(candidates) == 1 for candidates in loads):
         return list(dict.fromkeys(candidates[0] for candidates in loads))
-    loader = _Loader(tables, wanted, [candidates[0] for candidates in loads if len(candidates) == 1])
-    for candidates in loads if is_counted else sorted(loads, key=len):
+    loader = _Loader(tables, wanted, [candidates[0] for candidates in loads if len(candidates) == 1], search)
+    for candidates in loads if search.is_counted else sorted(loads, key=len):
         if remaining := [file for file in candidates if file not in loader.loaded]:
-            loader.load(max(remaining, key=loader.urgency))
-    others = set() if is_counted else {file for candidates in loads for file in candidates}
+            last = next(reversed(loader.loaded), NO_ROW) if search.goes_on else NO_ROW
+            loader.load(max(remaining, key=lambda file: (loader.urgency(file), file > last)))
+    others = set() if search.is_counted else {file for candidates in loads for file in candidates}
     while more := [file for file in sorted(others - loader.loaded.keys()) if any(loader.urgency(file))]:
         loader.load(more[0])
     return list(loader.loaded)
@@ -42,7 +51,7 @@ def loaded_in_turn(
     Each of `inputs` is an object, an archive's members, or the objects after a --start-lib. Among the last,
     which are `in_lib`, gold moves the last one left into the place of each that it loads.
     """
-    loader = _Loader(tables, wanted, [])
+    loader = _Loader(tables, wanted, [], Search(loads_for_commons=False))
     for left in inputs:
         count = None
         while count != len(left):
@@ -77,11 +86,11 @@ def needed_members(tables: Tables, loaded: list[int], lazy: list[int], wanted: I
 
 
 class _Loader:
-    def __init__(self, tables: Tables, wanted: Iterable[bytes], certain: list[int]) -> None:
+    def __init__(self, tables: Tables, wanted: Iterable[bytes], certain: list[int], search: Search) -> None:
         self._symbols = symbols = tables.symbols
         self._defines = (symbols.binding != Binding.LOCAL) & (symbols.section != UNDEFINED)
         self._needs = (symbols.binding == Binding.GLOBAL) & (symbols.section == UNDEFINED)
-        self._is_common = symbols.binding == Binding.COMMON
+        self._is_common = (symbols.binding == Binding.COMMON) & search.loads_for_commons
         self._by_file = np.argsort(symbols.file, kind="stable")
         self._files = symbols.file[self._by_file]
         self._needed = set(map(tables.names.find, wanted))

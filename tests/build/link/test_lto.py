@@ -170,6 +170,14 @@ def test_mold_maps_no_defsym_and_the_optimiser_runs_again(project):
     assert causes(project)["main"] == "entry"
 
 
+def test_gold_loads_no_module_for_a_common_symbol(project):
+    project.write({"a.c": "int pool; int _start(void) { return pool; }", "b.c": "int pool = 1;"})
+    project.build("gcc -flto -fcommon -c a.c b.c").run("gcc-ar qcs lib.a b.o")
+    project.build(f"gcc -flto -fuse-ld=gold {BARE} -Wl,-e,_start a.o lib.a -o app")
+    found = {each["file"]: each["cause"] for each in why(project, "pool")}
+    assert found == {"a.c": "entry", "b.c": "member-not-loaded"}
+
+
 def test_of_merged_statics_the_one_marked_used_is_the_survivor(project):
     files = {
         "a.c": "static int tag; int unused(void) { return tag++; } void _start(void) {}",

@@ -22,6 +22,7 @@ from keepmark.link.coff.rules import rules_of
 from keepmark.link.coff.ruling import rule
 from keepmark.link.facts import Linker
 from keepmark.link.lto import Evidence, with_precursors
+from keepmark.link.members import Search
 from keepmark.link.model import Link
 from keepmark.link.symbol_map import judge_by_symbols
 from keepmark.link.verdict import judge
@@ -61,10 +62,13 @@ class _CoffLink:
             offers = tables._replace(
                 symbols=tables.symbols._replace(binding=tables.symbols.binding * ~is_weak)
             )
-        files = participants.files(
-            offers,
-            [*options.undefined, *options.optional, *options.exported, options.entry or options.usual_entry],
-        )
+        wanted = [
+            *options.undefined,
+            *options.optional,
+            *options.exported,
+            options.entry or options.usual_entry,
+        ]
+        files = participants.files(offers, wanted, Search(goes_on=self._rules.searches_onward))
         directives = [
             each for file, found in objects.directives.items() if files[file].is_loaded for each in found
         ]

@@ -17,7 +17,7 @@ from keepmark.link.elf.witness import witness
 from keepmark.link.facts import Linker
 from keepmark.link.gnu.inputs import Inputs
 from keepmark.link.lto import modules_in_output, with_precursors
-from keepmark.link.members import choose_members, loaded_in_turn, needed_members
+from keepmark.link.members import Search, choose_members, loaded_in_turn, needed_members
 from keepmark.link.model import Link
 from keepmark.link.resolve import wrapping
 from keepmark.link.script.sources import parse_scripts
@@ -86,7 +86,8 @@ class ElfLink:
         loads = [[row for row in load.rows if row not in unlisted] for load in self._files.loads]
         if not rules.lists_in_order:
             loads = self._namesakes_apart(tables, loads, wanted)
-        loaded = choose_members(tables, list(filter(None, loads)), wanted, rules.lists_in_order)
+        search = Search(rules.lists_in_order, rules.searches_onward, rules.loads_for_commons)
+        loaded = choose_members(tables, list(filter(None, loads)), wanted, search)
         if not self._listing.is_complete:
             unlisted = set(range(len(inputs.objects))) - set(generated)
         if unlisted:

@@ -21,6 +21,7 @@ from keepmark.link.macho.inputs import MachInputs
 from keepmark.link.macho.options import read_options
 from keepmark.link.macho.rules import rules_of
 from keepmark.link.macho.ruling import rule
+from keepmark.link.members import Search
 from keepmark.link.symbol_map import judge_by_symbols
 from keepmark.objects.contents import open_contents
 from keepmark.objects.macho.header import read_header
@@ -65,7 +66,7 @@ class MachLink:
         rules = rules_of(self._linker, folds_code, not values_of(self._arguments, "no-deduplicate-strings"))
         objects = MachObjects(participants.native(self._inputs.fits), self._target, rules.records)
         tables = with_precursors(objects.tables, participants.modules)
-        files = participants.files(tables, [*options.undefined, options.entry or ""])
+        files = participants.files(tables, [*options.undefined, options.entry or ""], Search())
         evidence = None
         if participants.generated or participants.modules:
             # Full LTO's output comes first. If all modules are thin, an output for each follows.

@@ -10,7 +10,7 @@ import numpy as np
 from keepmark.build.link.provenance import find_units, system_rows
 from keepmark.demangle import signature
 from keepmark.link.facts import LTO_OUTPUT, NOT_LOADED, InputFile, Linker
-from keepmark.link.members import choose_members
+from keepmark.link.members import Search, choose_members
 from keepmark.link.model import Link
 from keepmark.link.verdict import Outcome
 from keepmark.objects.contents import Contents
@@ -54,9 +54,9 @@ class Participants:
             for row, each in enumerate(self.objects)
         ]
 
-    def files(self, tables: Tables, wanted: Iterable[str]) -> list[InputFile]:
+    def files(self, tables: Tables, wanted: Iterable[str], search: Search) -> list[InputFile]:
         """`wanted` are the symbols that the command line asks for."""
-        loaded = choose_members(tables, self._narrowed(tables), map(os.fsencode, wanted), is_counted=True)
+        loaded = choose_members(tables, self._narrowed(tables), map(os.fsencode, wanted), search)
         return self.files_in_order(loaded)
 
     def files_in_order(self, loaded: list[int]) -> list[InputFile]:

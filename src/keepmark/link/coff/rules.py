@@ -9,6 +9,7 @@ class Rules(NamedTuple):
     # Resolution
     directives: tuple[bytes, ...]  # those that it obeys
     groups_by_name: bool = False
+    searches_onward: bool = False  # see `Search.goes_on`
     prefers_largest: bool = False
     loads_for_weak: bool = False  # a weak external with a default is a reason to load its member
     wraps_definitions: bool = False  # --wrap also redirects calls within the file that defines the name
@@ -34,6 +35,7 @@ def rules_of(linker: Linker) -> Rules:
         return Rules(
             directives=(b"export",),
             groups_by_name=True,
+            searches_onward=True,
             marks_duplicates=True,
             keeps_first_bounded=True,
             root_prefixes=(b".vectors", b".ctors", b".dtors"),

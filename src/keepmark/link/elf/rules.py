@@ -10,10 +10,13 @@ class Rules(NamedTuple):
     # Resolution
     strength: tuple[Binding, ...] = (Binding.GLOBAL, Binding.COMMON, Binding.WEAK)
     largest_common_wins: bool = True
+    searches_onward: bool = False  # see `members.Search` for these two
+    loads_for_commons: bool = False
     merges_linkonce: bool = False
     wraps_definitions: bool = False  # --wrap also redirects calls within the file that defines the name
 
     wraps_libraries: bool = False  # and the undefined names of shared libraries
+    wraps_roots: bool = False  # and the names in -u, -e and scripts
     # Edges
     keeps_groups_whole: bool = False
     follows_link_order: bool = False
@@ -72,6 +75,8 @@ def rules_of(linker: Linker) -> Rules:
 def _bfd(version: tuple[int, ...]) -> Rules:
     """Constructors survive only because its default script has KEEP for them."""
     return Rules(
+        searches_onward=True,
+        loads_for_commons=True,
         merges_linkonce=True,
         wraps_libraries=True,
         keeps_groups_whole=True,
@@ -93,6 +98,7 @@ def _bfd(version: tuple[int, ...]) -> Rules:
 
 def _gold(version: tuple[int, ...]) -> Rules:
     return Rules(
+        searches_onward=True,
         merges_linkonce=True,
         wraps_libraries=True,
         commons="always",
@@ -121,7 +127,9 @@ def _gold(version: tuple[int, ...]) -> Rules:
 
 def _lld(version: tuple[int, ...]) -> Rules:
     return Rules(
+        loads_for_commons=version < (14,),
         wraps_definitions=True,
+        wraps_roots=True,
         keeps_groups_whole=True,
         follows_link_order=True,
         start_stop="never" if version >= (13,) else "reference",

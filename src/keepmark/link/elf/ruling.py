@@ -1,6 +1,7 @@
 """The roots and edges of an ELF link under one linker's rules."""
 
 import os
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +15,7 @@ from keepmark.link.elf.rules import rules_of
 from keepmark.link.facts import Linker, NameTrait
 from keepmark.link.model import Link, Ruling, roots_among
 from keepmark.link.placement import kept_and_discarded
+from keepmark.link.resolve import wrapping
 from keepmark.link.script import globs
 from keepmark.link.script.model import Assignment
 from keepmark.link.script.sources import DEFSYM_PATH, parse_scripts
@@ -56,7 +58,7 @@ class _Ruler:
         return self.is_loaded & ~absent
 
     def _roots(self) -> dict[Root, Ints]:
-        options, named = self.options, self.link.nodes_named
+        options, named = self.options, self._named
         built_in = self._built_in_roots()
         is_init = np.isin(self.sections.type, INIT_ARRAY_TYPES)
         is_init |= self.names.equal(*INIT_NAMES) | self.names.start_with(*INIT_PREFIXES)
@@ -78,6 +80,10 @@ class _Ruler:
             Root.NO_GC: self._unwind_roots(),
         }
         return roots_among(self.link, symbols, sections, self._takes_part)
+
+    def _named(self, names: Iterable[str]) -> Ints:
+        redirected = wrapping(self.options.wrapped if self.rules.wraps_roots else ())
+        return self.link.nodes_named(os.fsdecode(redirected.get(os.fsencode(name), name)) for name in names)
 
     def _default_entry(self) -> str:
         entry = self.rules.default_entry
