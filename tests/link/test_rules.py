@@ -312,3 +312,23 @@ def test_mold_is_silent_about_a_common_symbol_that_an_unloaded_member_defines(pr
     project.run("ar qcs lib.a b.o")
     assert causes(project.build(f"{ld('mold')} --gc-sections a.o lib.a -o app"))["pool"] == "unreferenced"
     assert "pool" not in symbols(project)
+
+
+@each_linker
+def test_a_librarys_use_of_what_a_version_script_hides(project, linker):
+    files = {
+        "a.c": "void hidden(void) {}",
+        "use.c": "extern char hidden[]; void *use = hidden;",
+        "v": "{ local: *; };",
+    }
+    compile_plainly(project, files, "gcc -fPIC -ffunction-sections")
+    project.run("ld -shared use.o -o libuse.so")
+    project.build(f"{ld(linker)} -shared --gc-sections --version-script v a.o libuse.so -o app")
+    assert causes(project)["hidden"] == ("exported" if linker in ("bfd", "gold") else "unreferenced")
+
+
+def test_for_mold_a_dynamic_list_beats_a_version_script(project):
+    files = {"a.c": START + "void listed(void) {}", "v": "{ local: *; };", "list": "{ listed; };"}
+    compile_plainly(project, files, "gcc -fPIC -ffunction-sections")
+    project.build(f"{ld('mold')} -pie --gc-sections --version-script v --dynamic-list list a.o -o app")
+    assert causes(project)["listed"] == "exported"

@@ -5,6 +5,7 @@ import re
 import shlex
 
 from keepmark.explain.subjects import Catalogue, Subject
+from keepmark.graph.kinds import UNREACHED
 from keepmark.link.elf.rules import rules_of
 from keepmark.link.facts import LTO_OUTPUT, bounds_of
 from keepmark.link.script.globs import literal_prefix
@@ -150,10 +151,18 @@ def is_held(catalogue: Catalogue, subject: Subject) -> bool:
     if record.format == "coff" and record.linker.name == "lld" and catalogue.has_section(subject):
         return not record.sections.flags[record.section_of(subject.row)] & SCN_LNK_COMDAT
     if marked and marked.section and record.format == "elf" and rules_of(record.linker).start_stop != "never":
-        is_read = any(map(record.name_number, bounds_of(marked.section)))
+        is_read = any(_may_be_read(catalogue, bound) for bound in bounds_of(marked.section))
         if is_read and not record.options.get("start_stop_gc"):
             return True
     return catalogue.script.keeping(catalogue.input_section(subject), record.linker.name) is not None
+
+
+def _may_be_read(catalogue: Catalogue, bound: str) -> bool:
+    """Of a bound that stayed undefined, it is not known whether the code that reads it is live."""
+    record, row = catalogue.record, catalogue.winner_named(bound)
+    if row == NO_ROW:
+        return record.name_number(bound) is not None
+    return record.nodes.cause[record.definitions.node[row]] != UNREACHED
 
 
 def discarding(catalogue: Catalogue, subject: Subject) -> Pattern | None:

@@ -11,7 +11,7 @@ from keepmark.link.facts import NOT_LOADED, InputFile, NameTrait
 from keepmark.link.model import Link
 from keepmark.link.resolve import first_of_each
 from keepmark.link.script.model import Script
-from keepmark.link.script.sources import parse_dynamic_lists
+from keepmark.link.script.sources import Role, parse_symbol_lists
 from keepmark.objects.strings import NO_NAME
 from keepmark.objects.traits import NO_ROW, Trait
 
@@ -25,14 +25,13 @@ def exported_nodes(link: Link, options: Options, script: Script, rules: Rules) -
         numbers = numbers[_is_asked_for(link, numbers, options, script, rules)]
     rows = link.name_winners[numbers]
     if script.versions:
+        versions = script.versions
+        if rules.exports_versioned and any(source.role == Role.VERSION for source in link.scripts):
+            versions = parse_symbol_lists(link.scripts, Role.VERSION, Role.DYNAMIC_LIST)
         spelled = map(os.fsdecode, link.names.strings.pick(link.definitions.name[rows]))
-        scopes = (
-            "@" in name or script.versions.is_global(name, rules.first_version_wins) for name in spelled
-        )
-        is_used = link.name_traits[numbers] & NameTrait.IN_ANY_LIBRARY.value != 0
-        rows = rows[
-            np.array([scope is not False for scope in scopes], bool) | (is_used & rules.libraries_keep_local)
-        ]
+        scopes = ("@" in name or versions.is_global(name, rules.first_version_wins) for name in spelled)
+        is_kept = np.array([scope is not False for scope in scopes], bool)
+        rows = rows[is_kept | (_is_in_library(link, numbers, rules) & rules.libraries_keep_local)]
     is_excluded = np.array([_is_excluded(file, options.excluded_libraries) for file in link.files], bool)
     holders = link.sections.file[link.nodes.section[link.definitions.node[rows]]]
     is_left: Mask = ~is_excluded[link.definitions.file[rows] if rules.excludes_through_lto else holders]
@@ -64,11 +63,16 @@ def _first_read(link: Link, winners: Ints) -> Ints:
     return first_of_each(definitions.winner[rows], rows, len(definitions.winner))[winners]
 
 
+def _is_in_library(link: Link, numbers: Ints, rules: Rules) -> Mask:
+    trait = NameTrait.IN_ANY_LIBRARY if rules.counts_unneeded_libraries else NameTrait.IN_NEEDED_LIBRARY
+    is_named: Mask = link.name_traits[numbers] & trait.value != 0
+    return is_named
+
+
 def _is_asked_for(link: Link, numbers: Ints, options: Options, script: Script, rules: Rules) -> Mask:
     """An executable exports only what a shared library or an option names."""
-    trait = NameTrait.IN_ANY_LIBRARY if rules.counts_unneeded_libraries else NameTrait.IN_NEEDED_LIBRARY
-    asked: Mask = link.name_traits[numbers] & trait.value != 0
-    listed = parse_dynamic_lists(link.scripts)
+    asked = _is_in_library(link, numbers, rules)
+    listed = parse_symbol_lists(link.scripts, Role.DYNAMIC_LIST)
     for pattern in options.exported_globs:
         listed.add(f'"{pattern}"' if rules.export_option_is_plain else pattern)
     for pattern in options.cpp_lists if rules.knows_cpp_lists else ():

@@ -55,7 +55,7 @@ class Rules(NamedTuple):
     export_option_is_plain: bool = False  # --export-dynamic-symbol takes no wildcard, and acts as -u too
     knows_cpp_lists: bool = False  # what --dynamic-list-cpp-new and -typeinfo export is a root
     libraries_keep_local: bool = False  # a shared library's use keeps what a version script makes local
-    exports_versioned: bool = False  # an executable exports what a version script calls global
+    exports_versioned: bool = False  # version scripts and dynamic lists are one list of what it exports
     excludes_through_lto: bool = True  # --exclude-libs also hides what LTO made of a member
     exports_while_reading: bool = False  # so a weak definition stays although a later one overrides it
 
@@ -91,6 +91,7 @@ def _bfd(version: tuple[int, ...]) -> Rules:
         retains_duplicates=True,
         keeps_init_arrays=False,
         knows_cpp_lists=True,
+        libraries_keep_local=True,
         reports_empty=False,
         reports_duplicates=True,
     )

@@ -63,9 +63,9 @@ def _parsed(sources: tuple[Source, ...]) -> Script:
     return parser.script
 
 
-def parse_dynamic_lists(sources: Iterable[Source]) -> SymbolList:
+def parse_symbol_lists(sources: Iterable[Source], *roles: Role) -> SymbolList:
     listed = SymbolList()
     for source in sources:
-        if source.role == Role.DYNAMIC_LIST:
+        if source.role in roles:
             listed.read_file(Scanner(source.path, source.text))
     return listed
