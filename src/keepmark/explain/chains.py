@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from keepmark.explain.answers import Step
 from keepmark.explain.subjects import Catalogue
@@ -18,6 +18,8 @@ class Chains:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
         self._record = catalogue.record
+        # Chains share most of their steps.
+        self.step, self._pass_table = cache(self._step), cache(self._find_pass_table)
 
     def to(self, row: int) -> list[Step]:
         """From its root to a kept definition, which ends the chain under its own name."""
@@ -69,7 +71,7 @@ class Chains:
         """Whether its chain starts from the anchor that stands for `retain` on COFF."""
         return any(self._pass_table(each) == ANCHOR for each in path_to(node, self._record.nodes.parent))
 
-    def _pass_table(self, node: int) -> str | None:
+    def _find_pass_table(self, node: int) -> str | None:
         symbols = [self._record.symbol(row) for row in self._record.rows_at(node)]
         return next((name for name in (ANCHOR, LINK) for symbol in symbols if name in symbol), None)
 
@@ -83,7 +85,7 @@ class Chains:
         names = (f"::{self._catalogue.name_of(row)}" for row in self._record.rows_at(referrer))
         return any(name.endswith("::" + owner.removeprefix("::")) for name in names for owner in owners)
 
-    def step(self, node: int, edge: Edge) -> Step:
+    def _step(self, node: int, edge: Edge) -> Step:
         record = self._record
         section, rows = record.nodes.section[node], self._rows(node)
         name = self._catalogue.name_of(rows[0]) if rows else record.section_name(section)

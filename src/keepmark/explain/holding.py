@@ -166,8 +166,7 @@ def _may_be_read(catalogue: Catalogue, bound: str) -> bool:
 
 
 def discarding(catalogue: Catalogue, subject: Subject) -> Pattern | None:
-    section = catalogue.input_section(subject)
-    pattern = catalogue.script.placing(section, catalogue.record.linker.name) if section.name else None
+    pattern = catalogue.placing(subject) if catalogue.input_section(subject).name else None
     return pattern if pattern and pattern.discards else None
 
 
@@ -190,7 +189,7 @@ def _own_pattern(catalogue: Catalogue, subject: Subject) -> Pattern | None:
     """The line of the user's script that is there to place this very kind of section."""
     if not catalogue.own_script:
         return None
-    pattern = catalogue.script.placing(catalogue.input_section(subject), catalogue.record.linker.name)
+    pattern = catalogue.placing(subject)
     if not pattern or pattern.keep or pattern.discards or pattern.place.path == DEFAULT_PATH:
         return None
     if catalogue.is_function(subject) and literal_prefix(pattern.section) != pattern.section:

@@ -189,7 +189,7 @@ def _start_stop_gc(catalogue: Catalogue, subject: Subject) -> Account:
 
 def _script_discard(catalogue: Catalogue, subject: Subject) -> Account:
     section, linker = catalogue.input_section(subject), catalogue.record.linker.name
-    pattern, keep = catalogue.script.placing(section, linker), keep_statement(catalogue, subject)
+    pattern, keep = catalogue.placing(subject), keep_statement(catalogue, subject)
     if pattern is None or not pattern.discards:
         reason = f"no script places its section `{section.name}`, or the section is flagged to be left out"
         return Account(reason, f"add `{keep}` to an output section")

@@ -33,12 +33,12 @@ def missing_extern_c(catalogue: Catalogue, subject: Subject) -> Account | None:
 
 
 def mistyped_section(catalogue: Catalogue, subject: Subject) -> Account | None:
-    record, asked = catalogue.record, subject.marked and subject.marked.section
-    if not asked or catalogue.script.placing(catalogue.input_section(subject), record.linker.name):
+    asked = subject.marked and subject.marked.section
+    if not asked or catalogue.placing(subject):
         return None
     from difflib import get_close_matches
 
-    bounded = {record.name(number).removeprefix("__start_") for number in record.names_holding("\0__start_")}
+    bounded = catalogue.bounded_sections
     kept = {
         each.section
         for each in catalogue.script.patterns

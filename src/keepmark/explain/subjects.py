@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from keepmark import demangle
 from keepmark.link.facts import LTO_OUTPUT, State
-from keepmark.link.script.model import InputSection, Script
+from keepmark.link.script.model import InputSection, Pattern, Script
 from keepmark.link.script.sources import Role, parse_scripts
 from keepmark.objects.elf.constants import SHF_ALLOC
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
@@ -55,6 +55,7 @@ class Catalogue:
     def __init__(self, record: Record) -> None:
         self.record = record
         self._readable: dict[str, str] = {}
+        self._placings: dict[InputSection, Pattern | None] = {}
         self._rows_called: dict[int, dict[str, list[int]]] = {}
         self.marked = [
             Subject(file, self._kept_variant(file, row, marked), marked, unit)
@@ -87,6 +88,19 @@ class Catalogue:
     def own_script(self) -> str | None:
         """The path of the script that lays the image out, if the user gave one."""
         return next((source.path for source in self.record.scripts if source.role == Role.MAIN), None)
+
+    @cached_property
+    def bounded_sections(self) -> set[str]:
+        """The names of those whose start some file asks for."""
+        record = self.record
+        return {record.name(number).removeprefix("__start_") for number in record.names_holding("\0__start_")}
+
+    def placing(self, subject: Subject) -> Pattern | None:
+        """The script's pattern that takes its section."""
+        section = self.input_section(subject)
+        if section not in self._placings:
+            self._placings[section] = self.script.placing(section, self.record.linker.name)
+        return self._placings[section]
 
     def subject(self, row: int) -> Subject:
         if row in self._marked_by_row:
