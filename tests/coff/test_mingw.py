@@ -171,6 +171,7 @@ def test_gcc_lto_and_stripping(project):
 def test_gnu_ld_cannot_be_asked_for_a_weak_definition(project):
     project.write({"a.c": f"{START}__attribute__((used, weak)) int it = 1;"}).build(mingw_link("bfd", "a.c"))
     word, option = lost(project, "it", "unreferenced", APP)[1]
-    assert not is_kept(project, command := mingw_link("bfd", f"a.c {option}"), "it", APP)
+    project.build(command := mingw_link("bfd", f"a.c {option}"))
+    assert causes(project, "it", APP) == {"it": "unreferenced"}
     edit(project, "a.c", f", {word}", "")
     assert is_kept(project, command, "it", APP)

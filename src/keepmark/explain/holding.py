@@ -6,6 +6,7 @@ import shlex
 
 from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.graph.kinds import UNREACHED
+from keepmark.link.coff import rules as coff_rules
 from keepmark.link.elf.rules import rules_of
 from keepmark.link.facts import LTO_OUTPUT, bounds_of
 from keepmark.link.script.globs import literal_prefix
@@ -110,10 +111,7 @@ def ways_to_hold(catalogue: Catalogue, subject: Subject) -> str:
     if subject.row != NO_ROW and catalogue.is_external(subject):
         option = undefined_option(record, record.symbol(subject.row))
         is_weak = record.definitions.binding[subject.row] == Binding.WEAK
-        if is_weak and (record.format, record.linker.name) == (
-            "coff",
-            "bfd",
-        ):  # -u finds only its undefined half
+        if is_weak and record.format == "coff" and not coff_rules.rules_of(record.linker).keeps_weak_roots:
             return f"remove `weak`, and link with {option}"
         return f"link with {option}{enforce}"
     if catalogue.own_script and catalogue.input_section(subject).name:

@@ -22,6 +22,7 @@ class Rules(NamedTuple):
     # Roots
     collects_only_comdat: bool = False
     optional_only_loads: bool = False  # see `Options.optional`
+    keeps_weak_roots: bool = True  # -u finds a weak definition, and not just its undefined half
     root_prefixes: tuple[bytes, ...] = ()
     exempt_prefixes: tuple[bytes, ...] = ()  # these stay, and keep nothing on that account
     root_symbols: tuple[str, ...] = ()
@@ -38,6 +39,7 @@ def rules_of(linker: Linker) -> Rules:
             searches_onward=True,
             marks_duplicates=True,
             keeps_first_bounded=True,
+            keeps_weak_roots=False,
             root_prefixes=(b".vectors", b".ctors", b".dtors"),
             exempt_prefixes=(b".idata", b".pdata", b".xdata", b".rsrc"),
             root_symbols=("_init", "_fini"),

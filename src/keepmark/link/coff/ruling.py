@@ -1,5 +1,7 @@
 """The roots and edges of a COFF link under one linker's rules."""
 
+import os
+
 import numpy as np
 
 from keepmark.graph.arrays import Ints, Mask
@@ -14,7 +16,8 @@ from keepmark.link.model import Link, Ruling, roots_among
 from keepmark.link.placement import kept_and_discarded
 from keepmark.link.script.sources import parse_scripts
 from keepmark.objects.coff import constants as coff
-from keepmark.objects.traits import NO_ROW, Trait
+from keepmark.objects.strings import NO_NAME
+from keepmark.objects.traits import NO_ROW, Binding, Trait
 
 # Tables of functions that run at start or exit, or with each thread
 INIT_PREFIXES = (b".CRT$X", b".ctors", b".dtors")
@@ -70,11 +73,18 @@ class _Ruler:
             Root.ENTRY: named([options.entry or self.script.entry or options.usual_entry]),
             Root.RETAIN: named(options.included),
             Root.SCRIPT_REFERENCE: named(self.script.externs),
-            Root.COMMAND_LINE: named(options.undefined + options.optional),
+            Root.COMMAND_LINE: named(filter(self._can_be_asked_for, options.undefined + options.optional)),
             Root.EXPORTED: named(options.exported),
             Root.NO_GC: named(options.symbol_prefix + name for name in special),
         }
         return roots_among(self.link, by_symbol, by_section, self.takes_part)
+
+    def _can_be_asked_for(self, name: str) -> bool:
+        number = self.link.names.find(os.fsencode(name))
+        row = NO_ROW if number == NO_NAME else self.link.name_winners[number]
+        return (
+            self.rules.keeps_weak_roots or row == NO_ROW or self.link.definitions.binding[row] != Binding.WEAK
+        )
 
     def _is_exempt(self) -> Mask:
         sections = self.sections
