@@ -7,6 +7,15 @@ from elf_links import LINKERS, SPLIT, START, causes, chain, compile_plainly, gcc
 each_linker = pytest.mark.parametrize("linker", LINKERS)
 
 
+def link_namesakes(project, linker, main, members, options=""):
+    """Each member of the one archive is called same.o."""
+    project.write({"main.c": main} | {f"{index}/same.c": text for index, text in enumerate(members)})
+    project.run(
+        ["sh", "-c", "for f in main ?/same.c; do gcc -c ${f%.c}.c -o ${f%.c}.o; done; ar qcs lib.a ?/*.o"]
+    )
+    return project.build(f"{ld(linker)} {options} main.o lib.a -o app")
+
+
 @each_linker
 def test_wrap_and_defsym(project, linker):
     files = {
@@ -69,29 +78,26 @@ def test_a_script_with_no_entry(project, linker, entry):
 
 @each_linker
 def test_a_member_that_only_its_namesake_needs(project, linker):
-    files = {
-        "main.c": "int last(void); int _start(void) { return last(); }",
-        "a/same.c": "int idle(void) { return 1; }",
-        "b/same.c": "int first(void) { return 2; }",
-        "c/same.c": "int first(void); int last(void) { return first(); }",
-    }
-    project.write(files).run(["sh", "-c", "for f in main ?/same.c; do gcc -c ${f%.c}.c -o ${f%.c}.o; done"])
-    project.run("ar qcs lib.a a/same.o b/same.o c/same.o")
-    found = causes(project.build(f"{ld(linker)} --gc-sections main.o lib.a -o app"))
+    members = (
+        "int idle;",
+        "int first(void) { return 2; }",
+        "int first(void); int last(void) { return first(); }",
+    )
+    main = "int last(void); int _start(void) { return last(); }"
+    found = causes(link_namesakes(project, linker, main, members, "--gc-sections"))
     assert found == {"_start": "entry", "last": "entry", "first": "entry", "idle": "member-not-loaded"}
 
 
 @each_linker
-def test_which_of_two_namesakes_a_search_reaches_first(project, linker):
-    files = {
-        "main.c": "int middle(void); int _start(void) { return middle(); }",
-        "a/same.c": "int wanted(void) { return 1; } int from_a;",
-        "b/same.c": "int wanted(void); int middle(void) { return wanted(); }",
-        "c/same.c": "int wanted(void) { return 2; } int from_c;",
-    }
-    project.write(files).run(["sh", "-c", "for f in main ?/same.c; do gcc -c ${f%.c}.c -o ${f%.c}.o; done"])
-    project.run("ar qcs lib.a a/same.o b/same.o c/same.o")
-    found = causes(project.build(f"{ld(linker)} main.o lib.a -o app"), "from_*")
+@pytest.mark.parametrize("first", ["", "__attribute__((weak))"])
+def test_which_of_two_namesakes_a_search_reaches_first(project, linker, first):
+    members = [
+        first + " int wanted(void) { return 1; } int from_a;",
+        "int wanted(void); int middle(void) { return wanted(); }",
+        "int wanted(void) { return 2; } int from_c;",
+    ]
+    main = "int middle(void); int _start(void) { return middle(); }"
+    found = causes(link_namesakes(project, linker, main, members), "from_*")
     assert {name for name, cause in found.items() if cause == "no-gc"} == symbols(project) & found.keys()
 
 

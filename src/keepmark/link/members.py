@@ -66,12 +66,15 @@ def loaded_in_turn(
     return list(loader.loaded)
 
 
-def needed_members(tables: Tables, loaded: list[int], lazy: list[int], wanted: Iterable[bytes]) -> list[int]:
+def needed_members(
+    tables: Tables, loaded: list[int], lazy: list[int], wanted: Iterable[bytes], prefers_strong: bool
+) -> list[int]:
     """Those of `lazy` that are the first to define a name that is needed and still undefined."""
     symbols = tables.symbols
     defines = (symbols.binding != Binding.LOCAL) & (symbols.section != UNDEFINED)
     needs = (symbols.binding == Binding.GLOBAL) & (symbols.section == UNDEFINED)
     offers = np.flatnonzero(defines & np.isin(symbols.file, lazy))
+    offers = offers[np.argsort((symbols.binding[offers] != Binding.GLOBAL) & prefers_strong, kind="stable")]
     provider = first_of_each(symbols.name[offers], symbols.file[offers], len(tables.names) + 1)
     is_needed, is_defined = np.zeros((2, len(provider)), bool)  # the last stands for NO_NAME
     is_needed[list(map(tables.names.find, wanted))] = True

@@ -103,7 +103,8 @@ class ElfLink:
         sure = {row for row in everything if not self._inputs.is_lazy(row)}
         if any(len(rows) > 1 for rows in loads):
             lazy = [row for row in everything if row not in sure]
-            sure.update(needed_members(tables, sorted(sure), lazy, wanted + self._wanted_by_libraries()))
+            wanted = wanted + self._wanted_by_libraries()
+            sure.update(needed_members(tables, sorted(sure), lazy, wanted, self._rules.loads_strong_first))
         return [each for rows in loads for each in [[row] for row in rows if row in sure] or [rows]]
 
     def _wanted_by_libraries(self) -> list[bytes]:
@@ -122,7 +123,8 @@ class ElfLink:
             archives = (list(rows) for _, rows in groupby(possible, inputs.library_of))
             in_turn = loaded_in_turn(tables, archives, lazy, inputs.in_lib, wanted)
         loaded = list(dict.fromkeys([*in_turn, *listed, *(row for row in possible if row not in lazy)]))
-        return loaded + needed_members(tables, loaded, sorted(lazy.difference(loaded) & unlisted), wanted)
+        left = sorted(lazy.difference(loaded) & unlisted)
+        return loaded + needed_members(tables, loaded, left, wanted, self._rules.loads_strong_first)
 
     def _libraries(self) -> list[SharedLibrary]:
         needed = set(self._image.needed)

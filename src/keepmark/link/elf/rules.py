@@ -12,6 +12,7 @@ class Rules(NamedTuple):
     largest_common_wins: bool = True
     searches_onward: bool = False  # see `members.Search` for these two
     loads_for_commons: bool = False
+    loads_strong_first: bool = False  # a member's strong definition, before an earlier member's weak one
     merges_linkonce: bool = False
     wraps_definitions: bool = False  # --wrap also redirects calls within the file that defines the name
 
@@ -152,6 +153,7 @@ def _mold(version: tuple[int, ...]) -> Rules:
     return Rules(
         strength=(Binding.GLOBAL, Binding.WEAK, Binding.COMMON),
         largest_common_wins=False,
+        loads_strong_first=True,
         start_stop="reference" if version >= (2, 42) else "always",
         splits_merged=True,
         keeps_grouped_notes=True,
