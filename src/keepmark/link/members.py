@@ -44,15 +44,19 @@ def loaded_in_turn(
     inputs: Iterable[list[int]],
     lazy: Container[int],
     in_lib: Container[int],
-    wanted: Iterable[bytes],
+    wanted: Sequence[tuple[int, list[bytes]]],
 ) -> list[int]:
     """What gold's one pass along the command line loads.
 
     Each of `inputs` is an object, an archive's members, or the objects after a --start-lib. Among the last,
-    which are `in_lib`, gold moves the last one left into the place of each that it loads.
+    which are `in_lib`, gold moves the last one left into the place of each that it loads. `wanted`
+    gives names that no object asks for, each list with the first row at which it counts.
     """
-    loader = _Loader(tables, wanted, [], Search(loads_for_commons=False))
+    loader = _Loader(tables, (), [], Search(loads_for_commons=False))
+    waiting = sorted(wanted, reverse=True)
     for left in inputs:
+        while waiting and waiting[-1][0] <= left[0]:
+            loader.needed.update(map(tables.names.find, waiting.pop()[1]))
         count = None
         while count != len(left):
             count, index = len(left), 0
@@ -96,8 +100,8 @@ class _Loader:
         self._is_common = (symbols.binding == Binding.COMMON) & search.loads_for_commons
         self._by_file = np.argsort(symbols.file, kind="stable")
         self._files = symbols.file[self._by_file]
-        self._needed = set(map(tables.names.find, wanted))
-        self._needed_ever = self._needed.union(*(self._names(file, self._needs) for file in certain))
+        self.needed = set(map(tables.names.find, wanted))
+        self._needed_ever = self.needed.union(*(self._names(file, self._needs) for file in certain))
         self._defined: set[int] = set()
         self._common: set[int] = set()
         self.loaded: dict[int, None] = {}
@@ -105,13 +109,13 @@ class _Loader:
     def urgency(self, file: int) -> tuple[bool, bool]:
         offers = self._names(file, self._defines) - self._defined
         offers -= self._names(file, self._is_common) & self._common
-        return bool(offers & self._needed), bool(offers & self._needed_ever)
+        return bool(offers & self.needed), bool(offers & self._needed_ever)
 
     def load(self, file: int) -> None:
         self.loaded[file] = None
         commons = self._names(file, self._is_common)  # a real definition is still worth loading
         self._defined |= self._names(file, self._defines) - commons
-        self._needed |= self._names(file, self._needs) | commons
+        self.needed |= self._names(file, self._needs) | commons
         self._common |= commons
 
     def _names(self, file: int, chosen: Mask) -> set[int]:

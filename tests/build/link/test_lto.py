@@ -178,6 +178,17 @@ def test_gold_loads_no_module_for_a_common_symbol(project):
     assert found == {"a.c": "entry", "b.c": "member-not-loaded"}
 
 
+@pytest.mark.parametrize(
+    ("inputs", "cause"), [("lib.a use.so", "member-not-loaded"), ("use.so lib.a", "exported")]
+)
+def test_gold_loads_a_module_only_for_a_library_that_comes_before_it(project, inputs, cause):
+    project.write({"a.c": "int a;", "b.c": "int asked = 1;", "use.c": "extern int asked; int *use = &asked;"})
+    project.build("gcc -fPIC -flto -c a.c b.c").run("gcc-ar qcs lib.a b.o")
+    project.run("gcc -shared -fPIC -nostdlib use.c -o use.so")
+    project.build(f"gcc -flto -fuse-ld=gold -shared -nostdlib -Wl,--gc-sections a.o {inputs} -o app")
+    assert causes(project)["asked"] == cause
+
+
 def test_of_merged_statics_the_one_marked_used_is_the_survivor(project):
     files = {
         "a.c": "static int tag; int unused(void) { return tag++; } void _start(void) {}",

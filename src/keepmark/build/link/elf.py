@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 from keepmark.build.link.listed import ListedFiles
 from keepmark.build.link.listing import Listing
@@ -103,25 +103,26 @@ class ElfLink:
         sure = {row for row in everything if not self._inputs.is_lazy(row)}
         if any(len(rows) > 1 for rows in loads):
             lazy = [row for row in everything if row not in sure]
-            wanted = wanted + self._wanted_by_libraries()
+            wanted = list(chain(wanted, *self._wanted_by_libraries()))
             sure.update(needed_members(tables, sorted(sure), lazy, wanted, self._rules.loads_strong_first))
         return [each for rows in loads for each in [[row] for row in rows if row in sure] or [rows]]
 
-    def _wanted_by_libraries(self) -> list[bytes]:
-        libraries = map(LinkedElf, self._inputs.shared_libraries)
-        return [name for library in libraries for name in library.dynamic_symbols().undefined]
+    def _wanted_by_libraries(self) -> list[list[bytes]]:
+        return [LinkedElf(each).dynamic_symbols().undefined for each in self._inputs.shared_libraries]
 
     def _with_unlisted(
         self, tables: Tables, listed: list[int], unlisted: set[int], wanted: list[bytes]
     ) -> list[int]:
         """Work out from the symbols which of the files that the linker is silent about it loaded."""
         inputs, possible = self._inputs, sorted({*listed, *unlisted})
-        wanted = wanted + self._wanted_by_libraries()
         lazy = set(filter(inputs.is_lazy, possible))
         in_turn = []
         if self._rules.lists_in_order:
             archives = (list(rows) for _, rows in groupby(possible, inputs.library_of))
-            in_turn = loaded_in_turn(tables, archives, lazy, inputs.in_lib, wanted)
+            by_place = [(0, wanted), *zip(inputs.library_places, self._wanted_by_libraries(), strict=True)]
+            in_turn = loaded_in_turn(tables, archives, lazy, inputs.in_lib, by_place)
+        else:
+            wanted = list(chain(wanted, *self._wanted_by_libraries()))
         loaded = list(dict.fromkeys([*in_turn, *listed, *(row for row in possible if row not in lazy)]))
         left = sorted(lazy.difference(loaded) & unlisted)
         return loaded + needed_members(tables, loaded, left, wanted, self._rules.loads_strong_first)

@@ -38,6 +38,7 @@ class Inputs(InputFiles):
         """`fits` says whether an object or shared library is for the link's target."""
         super().__init__()
         self.shared_libraries: list[Contents] = []
+        self.library_places: list[int] = []  # for each, how many objects come before it
         self.scripts: list[Source] = []
         self._fits = fits
         self._folders: list[str] = []
@@ -89,6 +90,7 @@ class Inputs(InputFiles):
             self._add_script(self._source(Role.IMPLICIT, contents.path))
         elif contents.format is Format.ELF and read_header(contents).type == ET_DYN:
             self.shared_libraries.append(contents)
+            self.library_places.append(len(self.objects))
         else:
             return contents
         return None
