@@ -102,6 +102,14 @@ def test_which_of_two_namesakes_a_search_reaches_first(project, linker, first):
 
 
 @each_linker
+def test_a_namesake_that_only_an_assignment_needs(project, linker):
+    link_namesakes(project, linker, START, ["int idle;", "int aliased;"], "--defsym alias=aliased")
+    found = causes(project)
+    assert found["idle"] == "member-not-loaded"
+    assert found["aliased"] == ("command-line" if linker in ("gold", "lld") else "no-gc")
+
+
+@each_linker
 def test_the_common_symbol_that_wins(project, linker):
     files = {"a.c": "char pool[8], spare[4]; void _start(void) { pool[0] = 1; }", "b.c": "char pool[64];"}
     compile_plainly(project, files, "gcc -O1 -fcommon")

@@ -80,7 +80,10 @@ class ElfLink:
         """The files that the linker loaded, in the order that breaks its ties."""
         script, options = parse_scripts(self._inputs.scripts), self._options
         entry = options.entry or script.entry or self._rules.default_entry
-        wanted = list(map(os.fsencode, [*options.undefined, *script.externs, entry]))
+        operands = (
+            name for each in script.assignments if not each.is_provided for name in each.value.symbols()
+        )
+        wanted = list(map(os.fsencode, [*options.undefined, *script.externs, *operands, entry]))
         inputs, rules, generated = self._inputs, self._rules, self._files.generated
         unlisted = set() if rules.lists_modules else set(self._files.modules)
         loads = [[row for row in load.rows if row not in unlisted] for load in self._files.loads]
