@@ -26,7 +26,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from keepmark import ir
-from keepmark.build import response
+from keepmark.watch import response
 from keepmark.errors import KeepmarkError
 from keepmark.explain.policy_file import read_policy
 from keepmark.link.assembly import Assembly

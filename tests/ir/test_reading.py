@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keepmark import ir
-from keepmark.ir.lexer import MAX_NESTING
+from keepmark.ir.syntax.lexer import MAX_NESTING
 
 BY_HAND = r"""; a comment with a { brace and a " quote
 source_filename="x;y"   target triple = "x86_64-unknown-linux-gnu"

@@ -2,8 +2,8 @@ import shlex
 
 import pytest
 
-from keepmark.build import journal
-from keepmark.build.run import run_command
+from keepmark.watch import journal
+from keepmark.watch.run import run_command
 from support import need
 
 
@@ -33,7 +33,7 @@ def compiled(project, monkeypatch, capfd):
         need(argv[0])
         project.write({argv[-1]: text, **other_files})
         monkeypatch.chdir(project.path)
-        monkeypatch.setattr("keepmark.build.process._warned", False)
+        monkeypatch.setattr("keepmark.watch.process._warned", False)
         with journal.keeping() as folder:
             assert run_command(argv) == status, capfd.readouterr().err
             units = journal.read(folder).units

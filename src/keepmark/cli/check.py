@@ -28,7 +28,7 @@ from keepmark.render.documents import check_json, document
 from keepmark.render.prediction import prediction_json, prediction_lines
 from keepmark.render.sarif import check_sarif
 from keepmark.render.text import check_lines
-from keepmark.source.model import Finding
+from keepmark.model.units import Finding
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _predict(records: list[Record], name: str, policy: Policy | None) -> tuple[Check, Prediction]:
-    from keepmark.build.link.installed import linker_named
+    from keepmark.watch.link.installed import linker_named
     from keepmark.record.replay import as_linked_by
 
     if len(records) != 1:
@@ -98,8 +98,8 @@ def _rendered(check: Check, prediction: Prediction | None, form: str) -> str:
 
 def _run_command(command: list[str]) -> tuple[int, list[Record], list[Finding], list[Finding]]:
     """Its status and records, what explains a failed link, and findings about compiles never linked."""
-    from keepmark.build import journal
-    from keepmark.build.run import run_command
+    from keepmark.watch import journal
+    from keepmark.watch.run import run_command
 
     if not command:
         raise KeepmarkError("no command follows --")

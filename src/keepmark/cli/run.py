@@ -14,7 +14,7 @@ import os
 import re
 from typing import TYPE_CHECKING, NoReturn
 
-from keepmark.build.settings import Settings
+from keepmark.watch.settings import Settings
 from keepmark.errors import KeepmarkError
 
 if TYPE_CHECKING:
@@ -49,8 +49,8 @@ def run_plainly(words: list[str]) -> int | None:
 
 def _run(command: list[str], settings: Settings) -> NoReturn:
     gc.disable()  # the process is short, and searching what it imports for cycles takes milliseconds
-    from keepmark.build.process import exit_with
-    from keepmark.build.run import run_command
+    from keepmark.watch.process import exit_with
+    from keepmark.watch.run import run_command
 
     exit_with(run_command(command, settings))
 

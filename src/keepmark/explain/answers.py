@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from keepmark.source.model import Finding
+from keepmark.model.units import Finding
 
 KEPT = "kept"
 LOST = "lost"

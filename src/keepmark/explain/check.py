@@ -13,7 +13,7 @@ from keepmark.explain.subjects import Catalogue, Subject, shown_path
 from keepmark.link.facts import State
 from keepmark.objects.traits import NO_ROW, Binding, Trait
 from keepmark.record.reader import Record
-from keepmark.source.model import Finding, Marked, Unit
+from keepmark.model.units import Finding, Marked, Unit
 
 INSISTENT_MARKS = frozenset({"used", "retain", "constructor", "destructor"})
 

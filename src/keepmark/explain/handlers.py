@@ -8,7 +8,7 @@ from keepmark.explain.codes import NOTE, Cause
 from keepmark.explain.fates import Fates
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind
 from keepmark.record.reader import Record
-from keepmark.source.model import Finding
+from keepmark.model.units import Finding
 
 MISSES = (Cause.MEMBER_NOT_LOADED, Cause.UNREFERENCED, Cause.LTO_DROPPED)
 

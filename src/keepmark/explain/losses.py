@@ -19,7 +19,7 @@ from keepmark.link.facts import bounds_of
 from keepmark.link.script.sources import DEFAULT_PATH
 from keepmark.objects.traits import NO_ROW, Binding, Trait
 from keepmark.requests import owner_in
-from keepmark.source.model import Compiler, Marked
+from keepmark.model.units import Compiler, Marked
 
 INIT_SECTIONS = {"constructor": ".init_array", "destructor": ".fini_array"}
 

@@ -25,7 +25,7 @@ from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.explain.wording import cut_sentence, in_bytes
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.record.reader import Record
-from keepmark.source.model import Finding
+from keepmark.model.units import Finding
 
 LOSSES = frozenset(Cause)
 

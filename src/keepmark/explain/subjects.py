@@ -14,7 +14,7 @@ from keepmark.link.script.sources import Role, parse_scripts
 from keepmark.objects.elf.constants import SHF_ALLOC
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 from keepmark.record.reader import Record
-from keepmark.source.model import Compiler, Marked, Unit
+from keepmark.model.units import Compiler, Marked, Unit
 
 # A static that LTO made global, to use it from another of its outputs
 PROMOTED = re.compile(r"\.(llvm|lto_priv)\.\d|\.[\da-f]{32}$")

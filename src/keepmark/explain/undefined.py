@@ -13,7 +13,7 @@ from keepmark.explain.inferred import inferred_subjects
 from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.objects.traits import NO_ROW
 from keepmark.record.reader import Record
-from keepmark.source.model import Finding
+from keepmark.model.units import Finding
 
 BOUND = re.compile(r"__(?:start|stop)_(\w+)")
 MOST_EXPLAINED = 100

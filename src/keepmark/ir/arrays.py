@@ -12,8 +12,8 @@ from keepmark.ir.clauses import Clauses
 from keepmark.ir.cursor import items_of
 from keepmark.ir.dialect import cast
 from keepmark.ir.errors import IRError
-from keepmark.ir.lexer import encode, is_numbered, unquote
-from keepmark.ir.references import first_global
+from keepmark.ir.syntax.lexer import encode, is_numbered, unquote
+from keepmark.ir.syntax.references import first_global
 from keepmark.ir.values import Global, Variable
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from keepmark.ir.dialect import Dialect
 from keepmark.ir.errors import IRError, ParseError
 from keepmark.ir.headers import skip_attribute
 from keepmark.ir.keywords import ATTRIBUTES, NEED_VALUE, NOT_ON_RETURNS, TAKE_VALUE_SINCE, suits_type
-from keepmark.ir.lexer import quote, unquote
+from keepmark.ir.syntax.lexer import quote, unquote
 from keepmark.ir.views import ShownAsDict
 
 _COUNTS = ("align", "alignstack", "dereferenceable", "dereferenceable_or_null")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from keepmark.ir.lexer import SPACE
+from keepmark.ir.syntax.lexer import SPACE
 
 
 class Clause(NamedTuple):

@@ -7,7 +7,7 @@ from functools import cached_property
 from keepmark.ir.document import Document, Kind, Lines, Statement
 from keepmark.ir.errors import IRError
 from keepmark.ir.keywords import SELECTION_KINDS
-from keepmark.ir.lexer import NAME, quote_name, unquote_name
+from keepmark.ir.syntax.lexer import NAME, quote_name, unquote_name
 from keepmark.ir.values import Global
 from keepmark.ir.views import ShownAsDict
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from keepmark.ir.errors import Origin, ParseError
 from keepmark.ir.keywords import GLOBAL_WRAPPERS, LITERALS
-from keepmark.ir.lexer import CLOSERS, COMMENT, MAX_NESTING, STRING, TOKEN, TYPE_WORD
+from keepmark.ir.syntax.lexer import CLOSERS, COMMENT, MAX_NESTING, STRING, TOKEN, TYPE_WORD
 
 _TYPE_WORD = re.compile(f"{TYPE_WORD}|target")
 # `=` stands inside brackets only after a string, so a missing closer shows at the next definition.

@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 
 from keepmark.ir.errors import IRError
-from keepmark.ir.lexer import COMMENT, STRING
+from keepmark.ir.syntax.lexer import COMMENT, STRING
 
 LAST_TYPED_RELEASE = 14
 """The last release to write typed pointers unless told otherwise."""

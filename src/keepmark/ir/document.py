@@ -6,7 +6,7 @@ from enum import IntEnum, auto
 from itertools import count
 from operator import attrgetter
 
-from keepmark.ir.references import Rewrite
+from keepmark.ir.syntax.references import Rewrite
 
 _ATTRIBUTES_COMMENT = re.compile(r"; Function Attrs:[^\n]*\n\Z")
 

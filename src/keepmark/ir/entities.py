@@ -10,7 +10,7 @@ from keepmark.ir.clauses import Clause, Clauses, Order
 from keepmark.ir.cursor import Cursor
 from keepmark.ir.document import Entity, Kind
 from keepmark.ir.headers import parameter_clauses, read_variable
-from keepmark.ir.references import Rewrite, globals_in
+from keepmark.ir.syntax.references import Rewrite, globals_in
 from keepmark.ir.usual import Header
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from keepmark.ir.cursor import printed_type
 from keepmark.ir.entities import FunctionEntity
 from keepmark.ir.errors import IRError, Origin
 from keepmark.ir.headers import attribute_spellings
-from keepmark.ir.lexer import unquote_name
+from keepmark.ir.syntax.lexer import unquote_name
 from keepmark.ir.values import GlobalObject
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from keepmark.ir.attributes import AttributeSet
 from keepmark.ir.document import Document, Kind, Statement
 from keepmark.ir.entities import FunctionEntity, GlobalEntity
-from keepmark.ir.lexer import INERT
+from keepmark.ir.syntax.lexer import INERT
 
 _GROUP = re.compile(rf"{INERT}|#0*([0-9]{{1,20}})")
 _MAYBE_GROUP = re.compile(r"#0*([0-9]+)")

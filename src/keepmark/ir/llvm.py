@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from keepmark.ir.errors import IRError, ParseError
-from keepmark.ir.lexer import decode, encode
+from keepmark.ir.syntax.lexer import decode, encode
 
 _WORKER = os.path.join(os.path.dirname(__file__), "llvm_worker.py")
 _LOCATED = re.compile(r"^<string>:([0-9]+):([0-9]+): error: (.*)", re.MULTILINE)

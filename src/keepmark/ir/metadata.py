@@ -9,8 +9,8 @@ from typing import NamedTuple
 from keepmark.ir.cursor import Cursor
 from keepmark.ir.document import Document, Entity, Kind, Lines, Statement
 from keepmark.ir.errors import IRError, Origin, ParseError
-from keepmark.ir.lexer import encode, unquote
-from keepmark.ir.references import NODE, nodes_in
+from keepmark.ir.syntax.lexer import encode, unquote
+from keepmark.ir.syntax.references import NODE, nodes_in
 from keepmark.ir.views import ShownAsDict
 
 _LINE = re.compile(r"^!([0-9]+) = (.*[^\r\n])", re.MULTILINE)

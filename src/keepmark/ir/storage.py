@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from keepmark.ir.errors import IRError, ParseError
-from keepmark.ir.lexer import encode
+from keepmark.ir.syntax.lexer import encode
 from keepmark.ir.module import Module
 
 Path = str | os.PathLike[str]

@@ -7,7 +7,7 @@ from keepmark.ir import clauses as rows
 from keepmark.ir.clauses import Clause, Clauses
 from keepmark.ir.errors import ParseError
 from keepmark.ir.headers import clauses_after_parameters, clauses_before_name
-from keepmark.ir.lexer import NAME, SPACE, STRING, TYPE_WORD
+from keepmark.ir.syntax.lexer import NAME, SPACE, STRING, TYPE_WORD
 
 _PLAIN = r'[^][(){}<>"=;/\r\n]++|"[^"\r\n]*+"'
 _NESTED = rf"(?:{_PLAIN}|\((?:{_PLAIN})*+\)|\[(?:{_PLAIN})*+\]|\{{(?:{_PLAIN})*+\}})*+"

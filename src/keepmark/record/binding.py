@@ -12,7 +12,7 @@ from keepmark.link.facts import State
 from keepmark.link.model import Link
 from keepmark.objects.traits import NO_ROW, Binding
 from keepmark.record.schema import Compiled
-from keepmark.source.model import Marked, Unit
+from keepmark.model.units import Marked, Unit
 
 RowsBySymbol = defaultdict[tuple[int, str | None], list[int]]
 

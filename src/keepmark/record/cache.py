@@ -15,7 +15,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from keepmark.errors import KeepmarkError
 from keepmark.files import replacing
-from keepmark.source.model import Unit
+from keepmark.model.units import Unit
 
 FOLDER_VARIABLE = "KEEPMARK_CACHE_DIR"
 LIMIT_VARIABLE = "KEEPMARK_CACHE_LIMIT"

@@ -22,7 +22,7 @@ from keepmark.record.schema import (
     RootTable,
     SectionTable,
 )
-from keepmark.source.model import Finding, Unit
+from keepmark.model.units import Finding, Unit
 
 
 class Record:

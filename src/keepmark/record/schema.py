@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from keepmark.source.model import Unit
+from keepmark.model.units import Unit
 
 Column: TypeAlias = Sequence[int]
 

@@ -21,7 +21,7 @@ from keepmark.record.binding import bind
 from keepmark.record.flow import index_flow
 from keepmark.record.schema import Image, RootTable
 from keepmark.record.weighing import Weighing, weigh
-from keepmark.source.model import Finding, Unit
+from keepmark.model.units import Finding, Unit
 
 NARROWEST_FIRST = (np.uint8, np.int8, np.uint16, np.int16, np.int32, np.uint32, np.int64)
 

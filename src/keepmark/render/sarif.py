@@ -11,7 +11,7 @@ from keepmark import __version__
 from keepmark.explain.answers import Check
 from keepmark.explain.codes import DESCRIPTIONS
 from keepmark.render.terminal import printable
-from keepmark.source.model import Finding
+from keepmark.model.units import Finding
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 ROOT_ID = "SRCROOT"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from keepmark.explain.answers import KEPT, Check
 from keepmark.explain.codes import ERROR, NOTE, Description
 from keepmark.render.terminal import counted, printable, styled
-from keepmark.source.model import Finding
+from keepmark.model.units import Finding
 
 WIDTH = 100
 

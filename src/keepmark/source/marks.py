@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from keepmark.requests import owner_in
 from keepmark.source.entities import Declaration, Entity, Kind, Parsed
-from keepmark.source.model import Finding
+from keepmark.model.units import Finding
 from keepmark.source.sites import MARKS, Site, Syntax
 from keepmark.source.text import Preprocessed
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from keepmark import ir
 from keepmark.errors import KeepmarkError
-from keepmark.ir.lexer import encode
+from keepmark.ir.syntax.lexer import encode
 from keepmark.ir.matching import Symbols
 
 _G = TypeVar("_G")

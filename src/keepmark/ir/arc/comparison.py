@@ -6,7 +6,7 @@ from typing import NamedTuple
 from keepmark.ir.arc.environment import Environment, is_zero_offset
 from keepmark.ir.arc.intrinsics import IMPRECISE, Kind, attached_kind, intrinsic_of, kind_of
 from keepmark.ir.body import Block, Body, Call, Constant, FlowGraph, Instruction, Phi, Value
-from keepmark.ir.references import globals_in
+from keepmark.ir.syntax.references import globals_in
 
 _WEAK_LOADS = (Kind.LOAD_WEAK, Kind.LOAD_WEAK_RETAINED)
 _OBSERVABLE = ("load", "store", "cmpxchg", "atomicrmw", "ret")

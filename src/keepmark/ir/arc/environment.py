@@ -9,10 +9,10 @@ from keepmark.ir.body import Call, Constant, Instruction, Value
 from keepmark.ir.body.words import CALLS
 from keepmark.ir.function import Function
 from keepmark.ir.headers import attribute_spellings
-from keepmark.ir.lexer import quote
+from keepmark.ir.syntax.lexer import quote
 from keepmark.ir.marker import MARKER
 from keepmark.ir.module import Module
-from keepmark.ir.references import globals_in
+from keepmark.ir.syntax.references import globals_in
 from keepmark.ir.values import Variable
 
 # LLVM's own intrinsics that run no code of the program's, for modules that do not spell out their attributes.

@@ -11,7 +11,7 @@ from keepmark.ir.arc.draft import NULL, Draft
 from keepmark.ir.arc.environment import Environment, is_zero_offset
 from keepmark.ir.arc.intrinsics import BY_VALUE
 from keepmark.ir.body import Block, Call, Constant, Instruction, Operand, Parameter, Phi, Value
-from keepmark.ir.lexer import NAME
+from keepmark.ir.syntax.lexer import NAME
 
 _CAST_GLOBAL = re.compile(rf'bitcast \([^@"]*(@{NAME}) to [^@]*')
 

@@ -10,7 +10,7 @@ from keepmark.ir.marker import MARKER, instruction_of
 from keepmark.ir.metadata import string_of
 from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import Report
-from keepmark.ir.references import first_global, globals_in, may_mention
+from keepmark.ir.syntax.references import first_global, globals_in, may_mention
 
 _USE = "clang.arc.use"
 _INTRINSICS = {each.runtime_name: each for each in INTRINSICS.values() if each.runtime_name}

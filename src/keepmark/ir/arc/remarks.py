@@ -7,7 +7,7 @@ from operator import itemgetter
 from keepmark.ir.arc.intrinsics import intrinsic_of
 from keepmark.ir.body import Body, Instruction
 from keepmark.ir.function import Function
-from keepmark.ir.lexer import unquote
+from keepmark.ir.syntax.lexer import unquote
 from keepmark.ir.metadata import node_number
 from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import Report, unheard

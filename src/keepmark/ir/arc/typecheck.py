@@ -6,7 +6,7 @@ from keepmark.ir.body import Call, Constant, Instruction, Operand
 from keepmark.ir.function import Function
 from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import Report
-from keepmark.ir.references import globals_in
+from keepmark.ir.syntax.references import globals_in
 
 
 def _spelled(types: list[str]) -> str:

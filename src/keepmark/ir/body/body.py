@@ -10,7 +10,7 @@ from keepmark.ir.body.parser import BodyReader, build
 from keepmark.ir.body.values import Block, Call, Constant, Instruction, Local, Operand, Value
 from keepmark.ir.body.words import PADS
 from keepmark.ir.errors import IRError, Origin, ParseError
-from keepmark.ir.lexer import is_numbered, unquote_name, unused_name
+from keepmark.ir.syntax.lexer import is_numbered, unquote_name, unused_name
 
 
 class Body:

@@ -8,7 +8,7 @@ from keepmark.ir.body import words
 from keepmark.ir.body.operands import OperandReader
 from keepmark.ir.body.values import Argument, Bundle, Call, Instruction, Phi
 from keepmark.ir.keywords import CONVENTION
-from keepmark.ir.lexer import unquote
+from keepmark.ir.syntax.lexer import unquote
 
 
 @lru_cache(maxsize=4096)

@@ -13,7 +13,7 @@ from keepmark.ir.body import words
 from keepmark.ir.cursor import printed_type, too_deep
 from keepmark.ir.errors import Origin, ParseError
 from keepmark.ir.keywords import GLOBAL_WRAPPERS, LITERALS
-from keepmark.ir.lexer import CLOSERS, INERT, MAX_NESTING, NUMBER, STRING, TYPE_WORD
+from keepmark.ir.syntax.lexer import CLOSERS, INERT, MAX_NESTING, NUMBER, STRING, TYPE_WORD
 
 _WORD = r"[-+a-zA-Z$._0-9\\]"
 # Coarser than the lexer's tokens. Each starts with any character but a space, so that `split` can leap there.

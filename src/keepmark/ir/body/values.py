@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from keepmark.ir.body.words import TERMINATORS
 from keepmark.ir.errors import IRError
-from keepmark.ir.lexer import is_numbered, quote, quote_name, unquote_name
+from keepmark.ir.syntax.lexer import is_numbered, quote, quote_name, unquote_name
 
 
 class Constant(str):

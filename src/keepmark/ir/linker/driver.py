@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from keepmark.ir.collector import collection_paused
 from keepmark.ir.errors import IRError
-from keepmark.ir.lexer import quote
+from keepmark.ir.syntax.lexer import quote
 from keepmark.ir.linker.flags import merge_flags
 from keepmark.ir.linker.prepare import Input, prepare
 from keepmark.ir.linker.problems import LinkError, LinkWarning, Problem

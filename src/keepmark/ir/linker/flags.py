@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from keepmark.ir.errors import IRError
 from keepmark.ir.flags import Behaviour, Flag, check_value, show
-from keepmark.ir.lexer import quote
+from keepmark.ir.syntax.lexer import quote
 from keepmark.ir.linker.options import BRANCH_PROTECTION, OPTIONS, PROTECTIONS, describe
 from keepmark.ir.linker.problems import Problem, grouped
 from keepmark.ir.marker import MARKER, instruction_of

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from keepmark.ir import llvm
 from keepmark.ir.keywords import words
-from keepmark.ir.lexer import STRING
+from keepmark.ir.syntax.lexer import STRING
 from keepmark.ir.linker.options import BRANCH_PROTECTION
 from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import unheard

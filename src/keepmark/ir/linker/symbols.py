@@ -14,7 +14,7 @@ from keepmark.ir.keywords import LINKONCE_LINKAGES, VISIBILITIES, WEAK_LINKAGES
 from keepmark.ir.linker.comdats import ComdatChoices, Winner
 from keepmark.ir.linker.problems import Problem, grouped
 from keepmark.ir.linker.unit import Symbol, Unit
-from keepmark.ir.references import first_global, globals_in
+from keepmark.ir.syntax.references import first_global, globals_in
 from keepmark.ir.values import Alias, Global, Variable
 
 _REPLACEABLE = LINKONCE_LINKAGES | WEAK_LINKAGES | {"common", "extern_weak"}

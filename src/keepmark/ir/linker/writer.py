@@ -10,7 +10,7 @@ from keepmark.ir.flags import FLAGS, Behaviour
 from keepmark.ir.function import Function
 from keepmark.ir.groups import group_text
 from keepmark.ir.keywords import words
-from keepmark.ir.lexer import is_numbered, quote, quote_name, unused_name
+from keepmark.ir.syntax.lexer import is_numbered, quote, quote_name, unused_name
 from keepmark.ir.linker.flags import Merged
 from keepmark.ir.linker.problems import Problem, grouped
 from keepmark.ir.linker.symbols import SymbolTable

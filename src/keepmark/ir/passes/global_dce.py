@@ -13,7 +13,7 @@ from keepmark.ir.keywords import LINKONCE_LINKAGES, LOCAL_LINKAGES
 from keepmark.ir.matching import Symbols
 from keepmark.ir.module import Module
 from keepmark.ir.passes.protocol import Report
-from keepmark.ir.references import globals_in
+from keepmark.ir.syntax.references import globals_in
 from keepmark.ir.values import Global
 
 _DISCARDABLE = LOCAL_LINKAGES | LINKONCE_LINKAGES | {"available_externally"}

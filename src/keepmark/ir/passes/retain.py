@@ -10,7 +10,7 @@ from keepmark.ir.annotations import Annotation
 from keepmark.ir.body import build
 from keepmark.ir.errors import IRError
 from keepmark.ir.function import Function
-from keepmark.ir.lexer import encode, quote, quote_name
+from keepmark.ir.syntax.lexer import encode, quote, quote_name
 from keepmark.ir.module import Module
 from keepmark.ir.passes.internalize import names_in_assembly
 from keepmark.ir.passes.owners import Owners

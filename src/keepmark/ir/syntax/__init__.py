@@ -1,0 +1,1 @@
+"""IR as text: tokens, and the reader that cuts a module into entities."""

@@ -1,0 +1,188 @@
+"""Reading a command line: which tool it runs, on what, and to make what."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from keepmark.watch.options import CL_LANGUAGES, Option, Role, Stage, read_options
+from keepmark.watch.response import expand
+from keepmark.watch.scratch import Scratch
+from keepmark.watch.tools import Tool, identify, plain_name
+
+__all__ = ["Command", "Source", "Stage", "Tool", "expand", "parse"]
+
+LANGUAGES = {
+    ".c": "c",
+    ".i": "cpp-output",
+    **dict.fromkeys((".cc", ".cp", ".cxx", ".cpp", ".CPP", ".c++", ".C", ".CC", ".cppm"), "c++"),
+    ".ii": "c++-cpp-output",
+    ".m": "objective-c",
+    ".mi": "objective-c-cpp-output",
+    **dict.fromkeys((".mm", ".M"), "objective-c++"),
+    ".mii": "objective-c++-cpp-output",
+    ".s": "assembler",
+    **dict.fromkeys((".S", ".sx"), "assembler-with-cpp"),
+    **dict.fromkeys((".ll", ".bc"), "ir"),
+    ".h": "c-header",
+    **dict.fromkeys((".hh", ".hpp", ".hxx", ".H"), "c++-header"),
+}
+AS_CXX = {"c": "c++", "cpp-output": "c++-cpp-output"}  # how g++ and clang++ take C files
+STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0")
+
+# The scratch files of Autoconf, CMake, Meson and Waf.
+PROBE = (
+    r"(^|/)(conftest(\.\w+)?$|CMakeFiles/(CMakeTmp|CMakeScratch|_CMakeLTOTest-\w+|[^/]+/CompilerId\w+)(/|$)"
+    r"|meson-private/|\.conf_check_)"
+)
+
+
+class Source(NamedTuple):
+    path: str  # as the command line spells it
+    language: str  # as -x spells it
+
+    @property
+    def is_preprocessed(self) -> bool:
+        return self.language.endswith("cpp-output")
+
+    @property
+    def plain_language(self) -> str:
+        """The language, whether or not it is preprocessed."""
+        return self.language.removesuffix("cpp-output").rstrip("-") or "c"
+
+    @property
+    def can_hold_marks(self) -> bool:
+        return self.plain_language in ("c", "c++", "objective-c", "objective-c++")
+
+    @property
+    def stem(self) -> str:
+        return _stem(self.path)
+
+
+class Command(NamedTuple):
+    tool: Tool
+    launcher: list[str]  # ccache and the like
+    driver: list[str]  # the words that start the tool, such as `zig cc`
+    arguments: list[str]  # with response files expanded
+    stage: Stage = Stage.QUERY
+    sources: tuple[Source, ...] = ()
+    output: str | None = None  # as given; None where the tool picks the name
+    options: tuple[Option, ...] = ()  # a compiler's arguments, each with its role
+    is_cl: bool = False  # the options are those of Microsoft's compiler
+
+    @property
+    def links(self) -> bool:
+        return self.stage is Stage.LINK
+
+    @property
+    def is_probe(self) -> bool:
+        """Whether a build system is only trying the tool out."""
+        paths = [os.getcwd() + "/", self.output or "", *(source.path for source in self.sources)]
+        suspects = (path for path in paths if any(w in path for w in ("conf", "CMakeFiles", "meson-")))
+        is_discarded = self.links and self.output == os.devnull
+        is_empty = {o.value for o in self.options if o.role is Role.INPUT} == {os.devnull}
+        return is_discarded or is_empty or any(re.search(PROBE, path) for path in suspects)
+
+    def words(self, *roles: Role) -> list[str]:
+        return [word for option in self.options if option.role in roles for word in option.words]
+
+    def with_arguments(self, arguments: Sequence[str], scratch: Scratch) -> list[str]:
+        """The whole command line that runs the same tool on other arguments."""
+        return [*self.launcher, *self.driver, *scratch.fitted(arguments, self.is_cl)]
+
+    def naming_options(self) -> list[str]:
+        """What keeps the image's name when private objects replace the inputs: clang-cl goes by the first."""
+        first = next((option.value for option in self.options if option.role is Role.INPUT), "")
+        return [f"/Fe{_stem(first)}"] if self.is_cl and not self.output else []
+
+    def output_of(self, source: Source) -> str:
+        """Where a command that stops at objects or at assembly writes this source's."""
+        if not self.is_cl:
+            endings = (".s", ".ll") if self.stage is Stage.ASSEMBLY else (".o", ".bc")
+            return self.output or source.stem + endings["-emit-llvm" in self.arguments]
+        if not self.output or self.output.endswith(("/", "\\")):
+            return f"{self.output or ''}{source.stem}.obj"
+        return self.output if os.path.splitext(self.output)[1] else self.output + ".obj"
+
+
+def parse(argv: Sequence[str]) -> Command:
+    tool, start, end = identify(argv)
+    launcher, driver, rest = list(argv[:start]), list(argv[start:end]), list(argv[end:])
+    if tool is Tool.OTHER:
+        return Command(tool, launcher, driver, rest)
+    name = plain_name(driver[-1]) or ""
+    if tool is Tool.LINKER:
+        return _linker_command(Command(tool, launcher, driver, expand(rest, windows=name == "lld-link")))
+    is_cl = name == "clang-cl" or "--driver-mode=cl" in rest
+    arguments = expand(rest, windows=is_cl or "--rsp-quoting=windows" in rest)
+    options = tuple(read_options(arguments, is_cl))
+    sources = _cl_sources(options) if is_cl else _gnu_sources(options, name.endswith(("++", "icpx")))
+    stage = _stage(options, sources)
+    unused = "Fo" if stage is Stage.LINK else "Fe"  # clang-cl names objects and images apart
+    outputs = [o.value for o in options if o.role is Role.OUTPUT and o.words[0][1:3] != unused]
+    output = outputs[-1] if outputs else None
+    return Command(tool, launcher, driver, arguments, stage, sources, output, options, is_cl)
+
+
+def _stem(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0]
+
+
+def _stage(options: tuple[Option, ...], sources: tuple[Source, ...]) -> Stage:
+    asked = {option.value for option in options if option.role is Role.STAGE}
+    inputs = sum(option.role is Role.INPUT for option in options)
+    only_headers = inputs == sum(source.language.endswith("header") for source in sources)
+    if only_headers and (inputs or not any(_may_name_input(option) for option in options)):
+        return Stage.QUERY
+    if any(option.words[-1].endswith(("-Wl,--version", "-Wl,--help")) for option in options) and not asked:
+        return Stage.QUERY
+    return next((stage for stage in Stage if stage.value in asked), Stage.LINK)
+
+
+def _may_name_input(option: Option) -> bool:
+    passes_on = option.role is Role.LINK and option.words[0].startswith(
+        ("-l", "-Wl,", "-X", "-T", "-filelist")
+    )
+    return passes_on and option.words[-1] not in ("-Wl,-v", "-Wl,-V", "-Wl,--verbose", "--version", "-v")
+
+
+def _gnu_sources(options: tuple[Option, ...], is_cxx: bool) -> tuple[Source, ...]:
+    sources = []
+    chosen = "none"
+    for option in options:
+        if option.role is Role.LANGUAGE:
+            chosen = option.value
+        elif option.role is Role.INPUT and chosen != "none":
+            sources.append(Source(option.value, chosen))
+        elif option.role is Role.INPUT and (language := LANGUAGES.get(os.path.splitext(option.value)[1])):
+            sources.append(Source(option.value, AS_CXX.get(language, language) if is_cxx else language))
+    return tuple(sources)
+
+
+def _cl_sources(options: tuple[Option, ...]) -> tuple[Source, ...]:
+    for_all = [option.value for option in options if option.role is Role.LANGUAGE]
+    sources = []
+    for option in options:
+        if option.role is not Role.INPUT:
+            continue
+        extension = os.path.splitext(option.value)[1]
+        if option.words != (option.value,):  # /Tc or /Tp
+            sources.append(Source(option.value, CL_LANGUAGES[option.words[0][2].upper()]))
+        elif for_all and extension not in (".obj", ".o", ".lib", ".a", ".res"):
+            sources.append(Source(option.value, for_all[-1]))
+        elif extension in LANGUAGES:
+            sources.append(Source(option.value, LANGUAGES[extension]))
+    return tuple(sources)
+
+
+def _linker_command(command: Command) -> Command:
+    output = None
+    for word, following in zip(command.arguments, [*command.arguments[1:], None], strict=False):
+        if word in ("-o", "--output"):
+            output = following
+        elif word.startswith("--output=") or word[:5].lower() in ("/out:", "-out:"):
+            output = re.split("[=:]", word, maxsplit=1)[1]
+    has_input = any(word[:1] != "-" or word[:2] in ("-l", "-T") for word in command.arguments)
+    only_asks = not {"--version", "-version", "--help", "-help", "/?"}.isdisjoint(command.arguments)
+    only_asks |= "".join(command.arguments[:1]).lower() in ("/lib", "-lib")  # lld-link as an archiver
+    return command._replace(stage=Stage.LINK if has_input and not only_asks else Stage.QUERY, output=output)

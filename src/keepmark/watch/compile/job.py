@@ -1,0 +1,168 @@
+"""One source of a command, and private runs of the user's compiler on it that leave no trace."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from keepmark.watch.command import STANDARD_INPUT, Command, Source
+from keepmark.watch.options import Option, Role, without_dependencies
+from keepmark.watch.process import output_of, user_environment
+from keepmark.watch.scratch import Scratch
+from keepmark.errors import KeepmarkError
+from keepmark.source.sites import Site, find_sites
+from keepmark.source.text import Preprocessed
+
+# These make a compiler write files.
+SIDE_EFFECT_VARIABLES = (
+    *("DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "GCC_COMPARE_DEBUG"),
+    *("CC_PRINT_OPTIONS", "CC_PRINT_HEADERS", "CC_LOG_DIAGNOSTICS", "CC_PRINT_PROC_STAT"),
+)
+UNTRANSLATED = {"LC_ALL": "C"}
+PREPROCESSED = {
+    "c": Source("unit.i", "cpp-output"),
+    "c++": Source("unit.ii", "c++-cpp-output"),
+    "objective-c": Source("unit.mi", "objective-c-cpp-output"),
+    "objective-c++": Source("unit.mii", "objective-c++-cpp-output"),
+}
+CL_LANGUAGE_OPTIONS = {"c": "/Tc", "c++": "/Tp"}
+# What clang allows only under LTO, and how to turn it off.
+NEED_LTO = {
+    "-fsanitize=.*cfi": "-fno-sanitize=cfi",
+    "-fwhole-program-vtables": "-fno-whole-program-vtables",
+    "-fvirtual-function-elimination": "-fno-virtual-function-elimination",
+}
+NAMED_ALONE = (".i", ".ii", ".mi", ".mii", ".bc")
+
+
+class Job:
+    def __init__(
+        self, command: Command, source: Source, scratch: Scratch, stdin: bytes | None, system_headers: bool
+    ) -> None:
+        self.command = command
+        self.source = source
+        self.scratch = scratch
+        self.stdin = stdin if source.path in STANDARD_INPUT else None
+        self._system_headers = system_headers
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether it can be read again: a pipe cannot."""
+        return self.stdin is not None or os.path.isfile(self.source.path) or self.source.path == os.devnull
+
+    @cached_property
+    def text(self) -> Preprocessed:
+        if not self.source.is_preprocessed:
+            output = self._preprocess()
+        elif self.stdin is None:
+            with open(self.source.path, "rb") as stream:
+                output = stream.read()
+        else:
+            output = self.stdin
+        if not output.startswith(b"# "):
+            output = b'# 1 "%s"\n%s' % (os.fsencode(self.source.path), output)
+        return Preprocessed(output, self._system_headers)
+
+    def _preprocess(self) -> bytes:
+        # With -g3, GCC would print the definition of every macro too.
+        options = ["/E" if self.command.is_cl else "-E", *self.native("-g0")]
+        argv = self._argv([*self._preprocessor_flags(), "-w", *options], self.source)
+        output = output_of(argv, private_environment() | UNTRANSLATED) if self.stdin is None else None
+        return self._checked(argv)[0] if output is None else output
+
+    def _preprocessor_flags(self) -> Iterator[str]:
+        """CMake makes system headers of all that it precompiles, which would hide the user's marks there."""
+        for option in self._options():
+            *words, last = map(without_dependencies, option.words)
+            if not (option.is_forced_include and "/cmake_pch" in last and os.path.isfile(last)):
+                yield from (*words, last)
+            elif "-include-pch" not in words:
+                with open(last, "rb") as stream:
+                    header = re.sub(rb"#pragma \w+ system_header", b"", stream.read())
+                yield from (*words, self.scratch.write(os.path.basename(last), header))
+
+    @cached_property
+    def sites(self) -> list[Site]:
+        return find_sites(self.text) if self.source.can_hold_marks else []
+
+    def native(self, *options: str) -> list[str]:
+        """Options in GCC's dialect, as this driver takes them."""
+        return [f"/clang:{option}" if self.command.is_cl else option for option in options]
+
+    def without_lto(self) -> list[str]:
+        flags = self.flags()
+        undone = (off for on, off in NEED_LTO.items() if any(re.match(on, flag) for flag in flags))
+        return ["-fno-lto", *self.native(*undone)]
+
+    def object_options(self, path: str) -> list[str]:
+        return ["/c", f"/Fo{path}"] if self.command.is_cl else ["-c", "-o", path]
+
+    def input_words(self, source: Source) -> list[str]:
+        if not self.command.is_cl:
+            # `zig cc` has no -x for these. The name will do, except that a C++ driver takes `.i` for C++.
+            is_named = source.language.endswith(("cpp-output", "ir")) and source.path.endswith(NAMED_ALONE)
+            is_mistaken = source.language == "cpp-output" and "++" in self.command.driver[-1]
+            return [source.path] if is_named and not is_mistaken else ["-x", source.language, source.path]
+        option = CL_LANGUAGE_OPTIONS.get(source.language)
+        return [option, source.path] if option else ["--", source.path]
+
+    def stand_in(self, text: bytes) -> Source:
+        """Preprocessed text as a file that can be compiled in the source's place."""
+        name, language = PREPROCESSED[self.source.plain_language]
+        path = self.scratch.write(name, text)
+        return Source(path, self.source.plain_language if self.command.is_cl else language)
+
+    def flags(self, source: Source | None = None) -> list[str]:
+        """The user's options that decide what is compiled. Some are for the user's source alone."""
+        options = [option for option in self._options() if not (source and self._is_in_text(option))]
+        return [without_dependencies(word) for option in options for word in option.words]
+
+    def _is_in_text(self, option: Option) -> bool:
+        """Whether preprocessing has already applied it."""
+        is_converted = option.words[0].startswith("-finput-charset=") and not self.source.is_preprocessed
+        return is_converted or option.is_forced_include
+
+    def _options(self) -> list[Option]:
+        flags = [option for option in self.command.options if option.role is Role.FLAG]
+        # Of a universal build, keepmark follows the last CPU.
+        cpus = [option for option in flags if option.words[0] == "-arch"]
+        return [option for option in flags if option not in cpus] + cpus[-1:]
+
+    def compile(self, *options: str, source: Source | None = None, name: str = "unit.o") -> str:
+        """Compile privately, and give the object's path."""
+        path = self.scratch.path(name)
+        self.run([*options, *self.object_options(path)], source)
+        return path
+
+    def dump(self, kind: str) -> str:
+        """The path of one of GCC's dumps. GCC writes none once it has loaded a precompiled header."""
+        path = self.scratch.path(kind)
+        self.compile(f"-fdump-{kind}={path}", source=self.stand_in(self.text.text))
+        return path
+
+    def run(self, options: Sequence[str], source: Source | None = None) -> tuple[bytes, bytes]:
+        """Run the compiler with the user's flags and these, on the source or on another in its place.
+
+        The result is its standard output and its standard error.
+        """
+        return self._checked(self._argv([*self.flags(source), "-w", *options], source or self.source))
+
+    def _argv(self, options: Sequence[str], source: Source) -> list[str]:
+        arguments = [*options, *self.input_words(source)]
+        return [*self.command.driver, *self.scratch.fitted(arguments, self.command.is_cl)]
+
+    def _checked(self, argv: Sequence[str]) -> tuple[bytes, bytes]:
+        import subprocess
+
+        environment = private_environment() | UNTRANSLATED
+        done = subprocess.run(argv, input=self.stdin or b"", capture_output=True, env=environment)
+        if done.returncode:
+            lines = os.fsdecode(done.stderr).splitlines() or [f"exit status {done.returncode}"]
+            cause = next((line for line in lines if "error" in line.lower()), lines[-1])
+            raise KeepmarkError(f"{self.source.path}: a private run of {argv[0]} failed: {cause}")
+        return done.stdout, done.stderr
+
+
+def private_environment() -> dict[str, str]:
+    kept = {name: value for name, value in user_environment().items() if name not in SIDE_EFFECT_VARIABLES}
+    return kept | {"CCACHE_DISABLE": "1"}

@@ -1,0 +1,53 @@
+"""What `--enforce` does at link time."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from keepmark.watch.command import Command, Tool, parse
+from keepmark.watch.step import Step
+from keepmark.explain.codes import Cause
+from keepmark.explain.fates import Fates
+from keepmark.explain.inferred import inferred_subjects
+from keepmark.explain.subjects import Catalogue
+from keepmark.objects.traits import NO_ROW
+from keepmark.record.container import SUFFIX
+from keepmark.record.reader import Record
+
+# The losses that naming a symbol on the command line prevents.
+COLLECTED = (Cause.UNREFERENCED, Cause.ATTRIBUTE_IGNORED, Cause.START_STOP_GC, Cause.LTO_DROPPED)
+
+
+def enforced_link(argv: Sequence[str], step: Step, stand_ins: dict[str, str]) -> int:
+    """Run `argv`, the link that is left of `step`. `stand_ins` names the private objects in it."""
+    command, settings, scratch = parse(argv), step.settings, step.scratch
+
+    def link(arguments: Sequence[str]) -> int:
+        words = argv if arguments == command.arguments else command.with_arguments(arguments, scratch)
+        return Step(words, parse(words), settings, scratch, step.stdin).link(stand_ins)
+
+    arguments = command.arguments
+    if settings.load_archives:
+        from keepmark.watch.enforce.archives import MemberLoader
+
+        loader = MemberLoader(command, scratch)
+        if loader.stand_ins:
+            arguments, stand_ins = loader.arguments, stand_ins | loader.stand_ins
+    status = link(arguments)
+    record_path = (command.output or "a.out") + SUFFIX
+    if status or not settings.enforce or not os.path.exists(record_path):
+        return status
+    missing = list(_rooting_options(Record(record_path), command))
+    return link([*arguments, *missing]) if missing else status
+
+
+def _rooting_options(record: Record, command: Command) -> Iterator[str]:
+    """For what the flag could not hold: an old linker, a common symbol, an object that was not enforced."""
+    if record.format != "elf":
+        return
+    catalogue = Catalogue(record)
+    fates = Fates(catalogue)
+    for subject in (*catalogue.marked, *inferred_subjects(catalogue)):
+        has_name = subject.row != NO_ROW and catalogue.is_external(subject)
+        if "retain" in subject.marks and has_name and fates.loss(subject) in COLLECTED:
+            symbol = record.symbol(subject.row)
+            yield from ("-u", symbol) if command.tool is Tool.LINKER else (f"-Wl,-u,{symbol}",)

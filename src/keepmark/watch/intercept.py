@@ -1,0 +1,125 @@
+"""Whole builds: making each compiler and linker that a build starts run as a watched step.
+
+ninja and CMake start compilers by absolute path, so a preloaded library catches them. Where it cannot be
+built or loaded, stand-ins on PATH catch those that are started by name.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from shutil import copyfile
+
+from xxhash import xxh3_64_hexdigest
+
+from keepmark.watch import journal
+from keepmark.watch.process import (
+    BUILD_VARIABLE,
+    LIBRARY_NAME,
+    STEP_VARIABLE,
+    harmless,
+    run_as_user,
+    user_environment,
+)
+from keepmark.watch.scratch import Scratch
+from keepmark.watch.settings import Settings
+from keepmark.watch.tools import COMPILERS, LAUNCHERS, LINKERS, MULTICALL, plain_name
+from keepmark.errors import KeepmarkError
+from keepmark.files import replacing
+from keepmark.record import cache
+
+SOURCE = Path(__file__).absolute().with_name("interposer.c")
+HOST_COMPILERS = (["cc"], ["gcc"], ["clang"], [sys.executable, "-m", "ziglang", "cc"])
+
+# Steps start with no site-packages and perhaps no environment, so this holds what they need of ours.
+STEP_SCRIPT = """\
+import gc, os, sys
+gc.disable()
+sys.path[:], sys.executable = {path!r}, {python!r}
+for name, value in {variables!r}.items():
+    os.environ.setdefault(name, value)
+from keepmark.watch.run import run_intercepted
+run_intercepted(sys.argv[1], sys.argv[2:])
+"""
+
+
+def run_build(argv: Sequence[str], settings: Settings, scratch: Scratch) -> int:
+    environment = user_environment()
+    with harmless(argv[0]):
+        folder = os.path.dirname(scratch.write("settings.json", json.dumps(settings).encode()))
+        _write_step_script(folder)
+        environment |= {BUILD_VARIABLE: folder} | _interception(folder, environment)
+    return run_as_user(argv, environment).status
+
+
+def _write_step_script(folder: str) -> None:
+    variables = {cache.FOLDER_VARIABLE: cache.folder()}
+    variables |= {
+        name: os.environ[name] for name in (journal.VARIABLE, cache.LIMIT_VARIABLE) if name in os.environ
+    }
+    path = [*map(os.path.abspath, sys.path), str(SOURCE.parents[2])]
+    script = STEP_SCRIPT.format(path=path, python=sys.executable, variables=variables)
+    Path(folder, "step.py").write_text(script, encoding="utf-8")
+    os.symlink(sys.executable, os.path.join(folder, "python"))
+
+
+def _interception(folder: str, environment: dict[str, str]) -> dict[str, str]:
+    """The variables that make a build's tools run as steps."""
+    library = _library(folder) if sys.platform == "linux" else None
+    if library:
+        others = [part for part in environment.get("LD_PRELOAD", "").split(":") if part]
+        return {"LD_PRELOAD": ":".join([*others, library])}
+    search_path = environment.get("PATH", os.defpath)
+    return {"PATH": _write_stand_ins(folder, search_path) + os.pathsep + search_path}
+
+
+def _library(folder: str) -> str | None:
+    """The interposer, in the build's own folder so that clearing the cache cannot take it away."""
+    options = ["-shared", "-fPIC", "-O1", "-w"]
+    for macro, names in (("TOOLS", COMPILERS + LINKERS), ("WRAPPERS", LAUNCHERS + MULTICALL)):
+        options.append(f"-D{macro}=" + ",".join(map(json.dumps, names)))
+    key = xxh3_64_hexdigest(SOURCE.read_bytes() + repr((options, os.uname().machine)).encode())
+    cached, library = os.path.join(cache.tools_folder(), f"{key}.so"), os.path.join(folder, LIBRARY_NAME)
+    with suppress(OSError):
+        if _loads(copyfile(cached, library)):
+            return library
+    if not any(_builds([*compiler, *options, str(SOURCE), "-ldl"], library) for compiler in HOST_COMPILERS):
+        return None
+    with suppress(OSError, KeepmarkError):  # a read-only cache only costs time
+        os.makedirs(os.path.dirname(cached), exist_ok=True)
+        with replacing(cached) as stream:
+            stream.write(Path(library).read_bytes())
+    return library
+
+
+def _builds(command: list[str], library: str) -> bool:
+    quiet = {STEP_VARIABLE: "1", "CCACHE_DISABLE": "1"}
+    with suppress(OSError):
+        done = subprocess.run(
+            [*command, "-o", library], env=os.environ | quiet, input=b"", capture_output=True
+        )
+        return done.returncode == 0 and _loads(library)
+    return False
+
+
+def _loads(library: str) -> bool:
+    """Whether the dynamic loader takes it without a word. It complains of a `noexec` folder, or a space."""
+    done = subprocess.run(["/bin/sh", "-c", ":"], env={"LD_PRELOAD": library}, capture_output=True)
+    return done.returncode == 0 and not done.stderr
+
+
+def _write_stand_ins(folder: str, search_path: str) -> str:
+    stand_ins = os.path.join(folder, "bin")
+    os.mkdir(stand_ins)
+    start = [sys.executable, "-IS", "-Xutf8", f"{folder}/step.py"]  # as in interposer.c
+    for searched in search_path.split(os.pathsep)[::-1]:  # so that the first of a name wins
+        names = os.listdir(searched) if os.access(searched, os.R_OK | os.X_OK) else ()
+        for name in filter(plain_name, names):
+            step = shlex.join([*start, os.path.abspath(f"{searched}/{name}"), name])
+            Path(stand_ins, name).write_bytes(os.fsencode(f'#!/bin/sh\nexec {step} "$@"\n'))
+            Path(stand_ins, name).chmod(0o755)
+    return stand_ins

@@ -1,0 +1,69 @@
+"""What the steps of one build produced, gathered from however many processes ran them."""
+
+import json
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from keepmark.files import replacing
+from keepmark.model.units import Finding, Unit
+
+VARIABLE = "KEEPMARK_JOURNAL"
+
+
+class Journal(NamedTuple):
+    units: list[Unit]
+    records: list[str]  # absolute paths, each once
+    findings: list[Finding]
+
+
+@contextmanager
+def keeping() -> Iterator[str]:
+    """Keep a journal of the commands run within the block. It gives the folder to `read` before it ends."""
+    from tempfile import TemporaryDirectory
+
+    outer = os.environ.get(VARIABLE)
+    with TemporaryDirectory(prefix="keepmark-") as folder:
+        os.environ[VARIABLE] = folder
+        try:
+            yield folder
+        finally:
+            del os.environ[VARIABLE]
+            if outer:
+                os.environ[VARIABLE] = outer
+
+
+def is_kept() -> bool:
+    return os.path.isdir(os.environ.get(VARIABLE, ""))
+
+
+def note_unit(unit: Unit) -> None:
+    _note({"units": [unit.to_json()]})
+
+
+def note_record(path: str | os.PathLike[str]) -> None:
+    _note({"records": [os.path.abspath(path)]})
+
+
+def note_findings(findings: Iterable[Finding]) -> None:
+    _note({"findings": [finding._asdict() for finding in findings]})
+
+
+def read(folder: str) -> Journal:
+    """All that was noted, oldest first."""
+    journal = Journal([], [], [])
+    for name in sorted(name for name in os.listdir(folder) if name.endswith(".json")):
+        with open(os.path.join(folder, name), "rb") as stream:
+            note = json.load(stream)
+        journal.units.extend(map(Unit.from_json, note.get("units", ())))
+        journal.records.extend(note.get("records", ()))
+        journal.findings.extend(Finding(**fields) for fields in note.get("findings", ()))
+    return journal._replace(records=list(dict.fromkeys(journal.records)))
+
+
+def _note(note: dict[str, Any]) -> None:
+    if is_kept():
+        with replacing(f"{os.environ[VARIABLE]}/{time.time_ns():020}-{os.getpid()}.json") as stream:
+            stream.write(json.dumps(note).encode())

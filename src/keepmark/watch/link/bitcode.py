@@ -1,0 +1,79 @@
+"""Findings about a link's bitcode inputs: module flags in conflict, and the ARC return-value marker."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, groupby
+
+from keepmark.errors import KeepmarkError
+from keepmark.explain.codes import ERROR, NOTE
+from keepmark.ir import llvm
+from keepmark.ir.linker.flags import flag_problems
+from keepmark.ir.linker.problems import Problem
+from keepmark.ir.marker import MARKER
+from keepmark.ir.module import Module
+from keepmark.ir.storage import from_llvm
+from keepmark.objects.bitcode import first_module
+from keepmark.objects.contents import Contents
+from keepmark.model.units import Finding
+
+BATCH_BYTES = 16 << 20  # text is many times the size of bitcode, so only this much is held at once
+OUTLINE = re.compile(r"^(?:!\S+ = (?:distinct )?!\{.*|target .*)\n", re.MULTILINE)
+NEEDS_MARKER = re.compile(r'^target triple = "(?:arm|thumb|aarch64)', re.MULTILINE)
+RETURN_VALUE_CALL = re.compile(r"@(?:llvm\.objc\.|objc_)(?:retain|unsafeClaim)AutoreleasedReturnValue\b")
+MARKER_COMMENT = "marker for objc_retainAutorelease"
+
+
+def bitcode_findings(inputs: Sequence[Contents], has_failed: bool) -> list[Finding]:
+    """A conflict is an error if the link failed. ThinLTO can link in spite of one, since it merges little."""
+    modules, findings = [], []
+    try:
+        for label, text in _texts(inputs):
+            modules.append(from_llvm("".join(OUTLINE.findall(text)), label))
+            if (
+                NEEDS_MARKER.search(text)
+                and RETURN_VALUE_CALL.search(text)
+                and MARKER_COMMENT not in text
+                and MARKER not in text
+            ):
+                findings.append(_missing_marker(label))
+        findings += (_flag_finding(problem, has_failed) for problem in flag_problems(modules))
+    except KeepmarkError as error:
+        return [Finding("unexplained", NOTE, "", None, None, f"module flags were not checked: {error}", "")]
+    return findings + list(_legacy_markers(modules, has_failed))
+
+
+def _texts(inputs: Sequence[Contents]) -> Iterator[tuple[str, str]]:
+    ends = accumulate(len(contents.data) for contents in inputs)
+    for _, group in groupby(zip(ends, inputs, strict=True), lambda pair: pair[0] // BATCH_BYTES):
+        batch = [(contents.label, first_module(contents)) for _, contents in group]
+        yield from zip((label for label, _ in batch), llvm.disassemble(batch), strict=True)
+
+
+def _flag_finding(problem: Problem, has_failed: bool) -> Finding:
+    values = "; ".join(f"{value} in {', '.join(files)}" for value, files in problem.values)
+    severity = ERROR if has_failed and problem.severity == "error" else NOTE
+    rarest = min((files for _, files in problem.values), key=len)
+    fix = f"Compile every file with the same setting of {problem.option or 'the option behind it'}."
+    return Finding(
+        problem.code, severity, problem.subject, rarest[0], None, f"{problem.message}: {values}", fix
+    )
+
+
+def _missing_marker(label: str) -> Finding:
+    message = "it takes over autoreleased return values but has no ARC marker, so each goes through the pool"
+    fix = f"Compile it again with a current clang, or give it the module flag `{MARKER}`."
+    return Finding("arc-marker-missing", NOTE, MARKER, label, None, message, fix)
+
+
+def _legacy_markers(modules: Iterable[Module], has_failed: bool) -> Iterator[Finding]:
+    """LLVM upgrades a legacy marker as it reads it, to a comment that no current clang writes."""
+    markers = {module.name: str(flag.value) for module in modules if (flag := module.flags.get(MARKER))}
+    current = [label for label, marker in markers.items() if "//" in marker]
+    for label in markers.keys() - current:
+        message = "its ARC marker is of the legacy form"
+        if current:
+            message += f", and LLVM takes it to conflict with the one in {current[0]}"
+        fix = "Compile it again with a current clang, or merge the modules with `keepmark ir link`."
+        yield Finding(
+            "arc-marker-legacy", ERROR if current and has_failed else NOTE, MARKER, label, None, message, fix
+        )

@@ -1,0 +1,152 @@
+"""Analysing one ELF link, from its command line and the linker's own listing."""
+
+import os
+from collections.abc import Sequence
+from itertools import chain, groupby
+
+from keepmark.watch.link.listed import ListedFiles
+from keepmark.watch.link.listing import Listing
+from keepmark.watch.link.lto import Optimiser
+from keepmark.link.arguments import Argument
+from keepmark.link.assembly import Assembly
+from keepmark.link.elf.assemble import SharedLibrary, assemble
+from keepmark.link.elf.options import read_options
+from keepmark.link.elf.rules import rules_of
+from keepmark.link.elf.ruling import rule
+from keepmark.link.elf.witness import witness
+from keepmark.link.facts import Linker
+from keepmark.link.gnu.inputs import Inputs
+from keepmark.link.lto import modules_in_output, with_precursors
+from keepmark.link.members import Search, choose_members, loaded_in_turn, needed_members
+from keepmark.link.model import Link
+from keepmark.link.resolve import wrapping
+from keepmark.link.script.sources import parse_scripts
+from keepmark.link.verdict import Observed, judge
+from keepmark.objects.contents import Contents, Format, open_contents
+from keepmark.objects.elf.header import read_header
+from keepmark.objects.elf.image import LinkedElf
+from keepmark.objects.elf.merged import Constants
+from keepmark.objects.elf.reader import ElfObjects
+from keepmark.objects.tables import Tables
+from keepmark.record.writer import Analysis
+
+
+class ElfLink:
+    def __init__(
+        self,
+        linker: Linker,
+        arguments: Sequence[Argument],
+        listing: Listing,
+        image_path: str,
+        optimiser: Optimiser,
+    ) -> None:
+        self._linker, self._arguments, self._listing = linker, arguments, listing
+        self._rules = rules_of(linker)
+        self._image = LinkedElf(open_contents(image_path))
+        self._options = read_options(arguments)._replace(is_dynamic=self._image.is_dynamic)
+        self._inputs = inputs = Inputs(self._fits)
+        inputs.read_arguments(arguments, listing.default_script)
+        self._files = ListedFiles(inputs, listing, optimiser)
+
+    @property
+    def needs_optimiser(self) -> bool:
+        return self._files.needs_optimiser
+
+    def analyse(self, given: Sequence[str], messages: bytes) -> Analysis:
+        """`given` are the arguments as the user wrote them; `messages` are all that the link printed."""
+        link = self._assemble(messages)
+        outcome = judge(link, rule(link, self._linker), self._observed(link))
+        analysis = self._files.analysis(link, self._linker, outcome, given)
+        return analysis._replace(constants=self._constants)
+
+    def _fits(self, contents: Contents) -> bool:
+        return contents.format is Format.ELF and read_header(contents).target == self._image.header.target
+
+    def _assemble(self, messages: bytes) -> Link:
+        files, rules = self._files, self._rules
+        if evidence := files.evidence(messages):
+            evidence = evidence._replace(
+                strength=rules.strength, largest_common_wins=rules.largest_common_wins
+            )
+        objects = ElfObjects(files.native(self._fits), self._image.header.target)
+        self._constants = Constants(objects)
+        tables = with_precursors(objects.tables, files.modules)
+        assembly = Assembly(
+            tables, files.files_in_order(self._loaded(tables)), evidence, self._inputs.scripts
+        )
+        return assemble(objects, assembly, self._libraries(), self._options, rules)
+
+    def _loaded(self, tables: Tables) -> list[int]:
+        """The files that the linker loaded, in the order that breaks its ties."""
+        script, options = parse_scripts(self._inputs.scripts), self._options
+        entry = options.entry or script.entry or self._rules.default_entry
+        operands = (
+            name for each in script.assignments if not each.is_provided for name in each.value.symbols()
+        )
+        wanted = list(map(os.fsencode, [*options.undefined, *script.externs, *operands, entry]))
+        inputs, rules, generated = self._inputs, self._rules, self._files.generated
+        unlisted = set() if rules.lists_modules else set(self._files.modules)
+        loads = [[row for row in load.rows if row not in unlisted] for load in self._files.loads]
+        if not rules.lists_in_order:
+            loads = self._namesakes_apart(tables, loads, wanted)
+        search = Search(rules.lists_in_order, rules.searches_onward, rules.loads_for_commons)
+        loaded = choose_members(tables, list(filter(None, loads)), wanted, search)
+        if not self._listing.is_complete:
+            unlisted = set(range(len(inputs.objects))) - set(generated)
+        if unlisted:
+            loaded = self._with_unlisted(tables, loaded, unlisted, wanted)
+        loaded += modules_in_output(tables, loaded, generated)
+        return loaded if rules.lists_in_order else sorted(loaded)
+
+    def _namesakes_apart(
+        self, tables: Tables, loads: list[list[int]], wanted: list[bytes]
+    ) -> list[list[int]]:
+        """One line may stand for several namesakes: all of a whole archive's, or all that are needed."""
+        everything = range(len(self._inputs.objects))
+        sure = {row for row in everything if not self._inputs.is_lazy(row)}
+        if any(len(rows) > 1 for rows in loads):
+            lazy = [row for row in everything if row not in sure]
+            wanted = list(chain(wanted, *self._wanted_by_libraries()))
+            sure.update(needed_members(tables, sorted(sure), lazy, wanted, self._rules.loads_strong_first))
+        return [each for rows in loads for each in [[row] for row in rows if row in sure] or [rows]]
+
+    def _wanted_by_libraries(self) -> list[list[bytes]]:
+        return [LinkedElf(each).dynamic_symbols().undefined for each in self._inputs.shared_libraries]
+
+    def _with_unlisted(
+        self, tables: Tables, listed: list[int], unlisted: set[int], wanted: list[bytes]
+    ) -> list[int]:
+        """Work out from the symbols which of the files that the linker is silent about it loaded."""
+        inputs, possible = self._inputs, sorted({*listed, *unlisted})
+        lazy = set(filter(inputs.is_lazy, possible))
+        in_turn = []
+        if self._rules.lists_in_order:
+            archives = (list(rows) for _, rows in groupby(possible, inputs.library_of))
+            by_place = [(0, wanted), *zip(inputs.library_places, self._wanted_by_libraries(), strict=True)]
+            in_turn = loaded_in_turn(tables, archives, lazy, inputs.in_lib, by_place)
+        else:
+            wanted = list(chain(wanted, *self._wanted_by_libraries()))
+        loaded = list(dict.fromkeys([*in_turn, *listed, *(row for row in possible if row not in lazy)]))
+        left = sorted(lazy.difference(loaded) & unlisted)
+        return loaded + needed_members(tables, loaded, left, wanted, self._rules.loads_strong_first)
+
+    def _libraries(self) -> list[SharedLibrary]:
+        needed = set(self._image.needed)
+        direct = list(map(LinkedElf, self._inputs.shared_libraries))
+        indirect = [LinkedElf(open_contents(path)) for path in self._listing.indirect_libraries]
+        redirected = wrapping(self._options.wrapped if self._rules.wraps_libraries else ())
+        libraries = []
+        for library in direct + indirect:
+            is_needed = library in indirect or not needed.isdisjoint((library.soname, library.contents.path))
+            defined, undefined = library.dynamic_symbols()
+            libraries.append(
+                SharedLibrary(defined + [redirected.get(name, name) for name in undefined], is_needed)
+            )
+        return libraries
+
+    def _observed(self, link: Link) -> Observed:
+        # Each release of lld names the optimiser's outputs differently, and some name them all alike.
+        nameless = self._files.generated if self._linker.name == "lld" else []
+        present, absent = witness(link, self._arguments, self._image)
+        observed = self._files.observed(self._rules.reports_duplicates, nameless)
+        return observed._replace(present=present, absent=absent)

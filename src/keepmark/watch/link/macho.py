@@ -1,0 +1,101 @@
+"""Capturing a link by ld64.lld or Apple's linker. Apple's gets only the flags that its manual describes."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from keepmark.watch.link.capture import Captured, no_image, undefined_symbols
+from keepmark.watch.link.listing import split_label
+from keepmark.watch.link.plan import LinkerCommand
+from keepmark.link.arguments import last_value, values_of
+from keepmark.link.facts import APPLE_LD, Linker
+from keepmark.link.macho.arguments import split_arguments
+
+if TYPE_CHECKING:  # this imports numpy, which a link that fails never needs
+    from keepmark.watch.link.macho_link import MachLink
+
+PRINTING = re.compile(r"t|v|map|why_?load|why_live|version_details|verbose|print[-_].*|Rpass.*|lto-debug-.*")
+WRITING = re.compile(
+    r"o|dependency_info|object_path_lto|cache_path_lto|prune_.*_lto|save-temps|reproduce|time-trace.*|dot"
+    r"|thinlto-(cache|emit)-.*|bitcode_symbol_map|fatal_warnings|demangle"
+)
+PLAIN_MAP_VERSION = (16,)  # before it, -demangle applies to the map as well
+MAP_START = b"# Path: "
+
+
+class MachCapture:
+    def __init__(self, command: LinkerCommand, linker: Linker) -> None:
+        self._command, self._linker = command, linker
+        self._arguments = list(split_arguments(command.arguments))
+
+    @property
+    def is_relocatable(self) -> bool:
+        return bool(values_of(self._arguments, "r"))
+
+    @property
+    def output(self) -> str:
+        """For a universal image, the file that the driver joins the links of each CPU into."""
+        own = last_value(self._arguments, "o", default="a.out")
+        is_part = values_of(self._arguments, "arch_multiple")
+        return last_value(self._arguments, "final_output", default=own) if is_part else own
+
+    def flags_for_one_run(self) -> list[str]:
+        names = (argument.name for argument in self._arguments)
+        is_busy = any(PRINTING.fullmatch(name) or name == "arch_multiple" for name in names)
+        is_busy |= self._linker.name == APPLE_LD or self._linker.version < PLAIN_MAP_VERSION
+        return [] if is_busy or self.output == "-" else ["-t", "-why_load", "-map", "-"]
+
+    def foreign_output(self, stdout: bytes) -> bytes:
+        lines = (
+            line
+            for line in self._split(stdout)[0].splitlines(keepends=True)
+            if b" forced load of " not in line
+        )
+        return b"".join(line for line in lines if line.strip() and not split_label(os.fsdecode(line[:-1])))
+
+    def read(self, stdout: bytes, folder: str, given: Sequence[str]) -> Captured:
+        link = self._open(self.output, *self._split(stdout), [])
+        if link.needs_optimiser:
+            return self.repeat(folder, given, failed=False)
+        return Captured(link.analyse(given, b""), self.output)
+
+    def repeat(self, folder: str, given: Sequence[str], failed: bool) -> Captured:
+        from keepmark.watch.link.lto import INLINE_REMARKS
+
+        home = Path(folder, "link")
+        home.mkdir()
+        image, map_path, generated = os.path.join(folder, "image"), home / "map", home / "generated"
+        words = [
+            word
+            for name, _, words in self._arguments
+            if not (PRINTING.fullmatch(name) or WRITING.fullmatch(name))
+            for word in words
+        ]
+        words += ["-o", image]
+        undefined = []
+        if failed:
+            undefined = undefined_symbols(self._command.run(words).stderr)
+            words += ["-undefined", "dynamic_lookup"]
+        words += ["-t", "-why_load", "-map", str(map_path), "-object_path_lto", str(generated)]
+        words += [] if self._linker.name == APPLE_LD else ["-mllvm", INLINE_REMARKS]
+        done = self._command.run(words)
+        if done.returncode:
+            raise no_image(self.output, done, done.stdout.splitlines())
+        # One output of the optimiser is that file, and several are numbered files in that folder.
+        outputs = [generated] if generated.is_file() else list(generated.glob("*"))
+        outputs.sort(key=lambda path: (len(path.name), path.name))
+        link = self._open(image, done.stdout, map_path.read_bytes(), list(map(str, outputs)))
+        return Captured(link.analyse(given, done.stdout + done.stderr), image, undefined)
+
+    @staticmethod
+    def _split(stdout: bytes) -> tuple[bytes, bytes]:
+        """The list of loaded files, and the map."""
+        start = (b"\n" + stdout).find(b"\n" + MAP_START)
+        return (stdout, b"") if start < 0 else (stdout[:start], stdout[start:])
+
+    def _open(self, image: str, trace: bytes, map_text: bytes, generated: list[str]) -> "MachLink":
+        from keepmark.watch.link.macho_link import MachLink
+
+        return MachLink(self._linker, self._arguments, image, trace, map_text, generated)

@@ -1,0 +1,101 @@
+"""The files that take part in a link: native objects, intermediate code, and the optimiser's outputs."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from keepmark.watch.link.provenance import find_units, system_rows
+from keepmark.demangle import signature
+from keepmark.link.facts import LTO_OUTPUT, NOT_LOADED, InputFile, Linker
+from keepmark.link.members import Search, choose_members
+from keepmark.link.model import Link
+from keepmark.link.verdict import Outcome
+from keepmark.objects.contents import Contents
+from keepmark.objects.modules import Module
+from keepmark.objects.tables import Tables
+from keepmark.objects.traits import UNDEFINED, Binding
+from keepmark.record.writer import Analysis
+from keepmark.model.units import Unit
+
+WHOLE = ""  # in place of a symbol: the archive was loaded whole
+
+
+class Load(NamedTuple):
+    """One line of a linker's list of the files that it loaded."""
+
+    rows: Sequence[int]  # the objects that it could mean
+    reason: str | None = None  # the symbol that a member was loaded for, or WHOLE
+
+
+class Participants:
+    def __init__(
+        self,
+        objects: list[Contents],
+        loads: Sequence[Load],
+        generated: list[int],
+        modules: Mapping[int, Module],
+        units: Mapping[int, tuple[Unit, ...]] | None = None,
+    ) -> None:
+        self.objects, self.generated, self.modules = objects, generated, modules
+        self.units = find_units(objects) if units is None else units
+        self.loads = [load for load in loads if load.rows and load.rows[0] not in generated]
+
+    @property
+    def needs_optimiser(self) -> bool:
+        return any(row in self.modules for load in self.loads for row in load.rows)
+
+    def native(self, fits: Callable[[Contents], bool]) -> list[Contents]:
+        """The objects, with an empty one in the place of each that is no machine code for this target."""
+        return [
+            each if row not in self.modules and fits(each) else each._replace(data=memoryview(b""))
+            for row, each in enumerate(self.objects)
+        ]
+
+    def files(self, tables: Tables, wanted: Iterable[str], search: Search) -> list[InputFile]:
+        """`wanted` are the symbols that the command line asks for."""
+        loaded = choose_members(tables, self._narrowed(tables), map(os.fsencode, wanted), search)
+        return self.files_in_order(loaded)
+
+    def files_in_order(self, loaded: list[int]) -> list[InputFile]:
+        """Every file, given the rows that were loaded. The optimiser's outputs come after those."""
+        order = {row: position for position, row in enumerate(loaded + self.generated, 1)}
+        return [
+            InputFile(each.path, each.member, order.get(row, NOT_LOADED))
+            for row, each in enumerate(self.objects)
+        ]
+
+    def _narrowed(self, tables: Tables) -> list[Sequence[int]]:
+        """Of namesakes, the linker takes the first that defines the symbol, or all of them in order."""
+        symbols = tables.symbols
+        namesakes = [row for load in self.loads if len(load.rows) > 1 and load.reason for row in load.rows]
+        offers = (
+            np.isin(symbols.file, namesakes)
+            & (symbols.binding != Binding.LOCAL)
+            & (symbols.section != UNDEFINED)
+        )
+        offered: defaultdict[int, set[str | None]] = defaultdict(set)
+        for file, name in zip(
+            symbols.file[offers].tolist(), tables.names.strings.pick(symbols.name[offers]), strict=True
+        ):
+            symbol = os.fsdecode(name)
+            offered[file] |= {symbol, signature(symbol.removeprefix("_"))}
+        unasked = Counter(tuple(load.rows) for load in self.loads if load.reason == WHOLE)
+        narrowed: list[Sequence[int]] = []
+        for rows, reason in self.loads:
+            if reason == WHOLE and unasked[tuple(rows)] <= len(rows):
+                narrowed.append([rows[-unasked[tuple(rows)]]])
+                unasked[tuple(rows)] -= 1
+            else:
+                narrowed.append([row for row in rows if reason and reason in offered[row]][:1] or rows)
+        return narrowed
+
+    def analysis(self, link: Link, linker: Linker, outcome: Outcome, given: Sequence[str]) -> Analysis:
+        """`given` are the arguments as the user wrote them."""
+        files = list(link.files)
+        for row in self.generated:
+            files[row] = files[row]._replace(path=LTO_OUTPUT)
+        system_files = sorted({*system_rows(self.objects, given), *self.generated})
+        return Analysis(link._replace(files=files), linker, outcome, self.units, system_files)

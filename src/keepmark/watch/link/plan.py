@@ -1,0 +1,106 @@
+"""The linker command behind a compiler driver's, and which linker it runs."""
+
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from keepmark.watch.command import Command, Tool, expand
+from keepmark.errors import KeepmarkError
+from keepmark.link.facts import APPLE_LD, Linker
+
+GCC_VARIABLE = re.compile(r"(COLLECT_\w+|COMPILER_PATH|LIBRARY_PATH|OFFLOAD_TARGET_\w+)=(.*)")
+# What may run after the linker.
+AFTER_LINKING = re.compile(r"(.*-)?(dsymutil|objcopy|strip|lipo|codesign)(-[\d.]+)?")
+BANNERS = {"mold": r"^mold ", "lld": r"\bLLD ", "gold": r"^GNU gold ", "bfd": r"^GNU ld "}
+APPLE_BANNER = rb"PROJECT:(?:ld64|ld|dyld)-(\d+(?:\.\d+)*)"
+
+
+class LinkerCommand(NamedTuple):
+    program: list[str]
+    arguments: list[str]
+    variables: Mapping[str, str]  # what the driver sets for it
+
+    def run(self, arguments: Sequence[str]) -> subprocess.CompletedProcess[bytes]:
+        return run_privately([*self.program, *arguments], self.variables)
+
+
+def run_privately(argv: Sequence[str], variables: Mapping[str, str]) -> subprocess.CompletedProcess[bytes]:
+    """With the messages captured, and untranslated."""
+    environment = {**os.environ, **variables, "LC_ALL": "C"}
+    return subprocess.run(argv, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
+
+
+def last_message(done: subprocess.CompletedProcess[bytes]) -> str:
+    lines = os.fsdecode(done.stderr).strip().splitlines()
+    errors = [
+        line for line in lines if "removing unused section" not in line and not line.startswith("collect2")
+    ]
+    return next(
+        (line for line in errors if "error" in line), errors[-1] if errors else f"status {done.returncode}"
+    )
+
+
+def is_zig(command: Command) -> bool:
+    return command.tool is not Tool.LINKER and len(command.driver) > 1 and command.driver[-1] in ("cc", "c++")
+
+
+def linker_command(command: Command, arguments: Sequence[str]) -> LinkerCommand:
+    """What `command`'s tool would run, given these arguments."""
+    if command.tool is Tool.LINKER:
+        return _with_selectors([*command.driver], list(arguments), {})
+    done = run_privately([*command.driver, "-###", *arguments], {})
+    lines = os.fsdecode(done.stderr).splitlines()
+    steps = [shlex.split(line) for line in lines if line.startswith(" ") and line.strip() != "(in-process)"]
+    steps = [step for step in steps if step and not AFTER_LINKING.fullmatch(os.path.basename(step[0]))]
+    if not steps:
+        raise KeepmarkError(f"{command.driver[0]}: -### shows no link: {last_message(done)}")
+    variables = {found[1]: found[2] for found in map(GCC_VARIABLE.fullmatch, lines) if found}
+    return _with_selectors(steps[-1][:1], expand(steps[-1][1:]), variables)
+
+
+def zig_linker_command(command: Command, arguments: Sequence[str]) -> LinkerCommand:
+    """Zig links in its own process and shows the command only while it does, so `arguments` are run."""
+    done = run_privately([*command.driver, *arguments], {"ZIG_VERBOSE_LINK": "1"})
+    shown = [
+        line for line in os.fsdecode(done.stderr).splitlines() if line.startswith(("ld.lld ", "lld-link "))
+    ]
+    if not shown:
+        raise KeepmarkError("zig did not link with lld, and keepmark does not know zig's own linker")
+    tool, *words = _rejoined(shown[-1].split(" "), arguments)
+    return LinkerCommand([*command.driver[:-1], tool], words, {})
+
+
+def _rejoined(words: list[str], given: Sequence[str]) -> list[str]:
+    """Zig does not quote: a run of words is one if that is a file, or part of a given argument."""
+    spaced = {part for argument in given if " " in argument for part in (argument, *argument.split(","))}
+    joined: list[str] = []
+    while words:
+        runs = (" ".join(words[:count]) for count in range(min(len(words), 16), 1, -1))
+        word = next((run for run in runs if run in spaced or os.path.exists(run)), words[0])
+        joined.append(word)
+        words = words[word.count(" ") + 1 :]
+    return joined
+
+
+def _with_selectors(program: list[str], arguments: list[str], variables: Mapping[str, str]) -> LinkerCommand:
+    """Count as part of the program the options by which collect2 and the generic lld choose what to be."""
+    if arguments[:1] == ["-flavor"]:
+        program, arguments = program + arguments[:2], arguments[2:]
+    chosen = [word for word in arguments if word.startswith("-fuse-ld=")]
+    return LinkerCommand(program + chosen, [word for word in arguments if word not in chosen], variables)
+
+
+def identify(command: LinkerCommand) -> Linker:
+    banner = os.fsdecode(command.run(["--version"]).stdout).partition("\n")[0]
+    for name, pattern in BANNERS.items():
+        if found := re.search(pattern, banner):
+            # GNU ld puts its vendor's version in brackets, and gold that of binutils.
+            rest = re.sub(r"\(.*\)", "", banner) if name == "bfd" else banner[found.end() :]
+            numbers = re.findall(r"\d+(?:\.\d+){1,2}", rest.partition(")")[0]) or ["0.0"]
+            return Linker(name, tuple(map(int, numbers[-1 if name == "gold" else 0].split("."))))
+    if apple := re.search(APPLE_BANNER, b"" if banner else command.run(["-v"]).stderr):
+        return Linker(APPLE_LD, tuple(map(int, apple[1].split(b"."))))
+    raise KeepmarkError(f"{command.program[0]}: unknown linker{f' ({banner})' if banner else ''}")

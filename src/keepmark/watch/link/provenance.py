@@ -1,0 +1,41 @@
+"""Where each input came from: a compile that keepmark watched, the user, or the system."""
+
+import os
+from collections.abc import Sequence
+from functools import cache
+
+from keepmark.objects import archive
+from keepmark.objects.contents import Contents
+from keepmark.record.cache import Lookup
+from keepmark.model.units import Unit
+
+SYSTEM_FOLDERS = ("/usr/", "/lib/", "/lib32/", "/lib64/", "/nix/store/")
+
+
+def find_units(objects: Sequence[Contents]) -> dict[int, tuple[Unit, ...]]:
+    """By row, for the objects whose compile the cache is sure of."""
+    lookup, found = Lookup(), {}
+    for row, (path, data, member) in enumerate(objects):
+        # A thin archive's member lies there; any other was most likely built there.
+        own_path = path if member is None else archive.thin_member_path(path, member)
+        units = lookup.find(data, own_path, member)
+        if units is not None:
+            found[row] = units
+    return found
+
+
+def system_rows(objects: Sequence[Contents], given: Sequence[str]) -> list[int]:
+    """The objects that the driver added, or that are installed. `given` are the user's own arguments."""
+    words = {part.removeprefix("-L") for word in given for part in word.split(",")}
+    named = {os.path.realpath(word) for word in words if word and not word.startswith("-")}
+    here = os.path.join(os.getcwd(), "")
+
+    @cache
+    def is_system(path: str) -> bool:
+        real = os.path.realpath(path)
+        is_named = real in named or os.path.dirname(real) in named
+        if real.startswith(SYSTEM_FOLDERS):
+            return not (is_named and real.startswith(here) and here != "/")
+        return "/lib/rustlib/" in real or (os.path.isabs(path) and not is_named)
+
+    return [row for row, contents in enumerate(objects) if is_system(contents.path)]

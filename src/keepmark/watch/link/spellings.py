@@ -1,0 +1,45 @@
+"""From a file's name in a linker's messages to the input files that it can mean."""
+
+import os
+
+from keepmark.watch.link.listing import split_label
+from keepmark.link.inputs import InputFiles
+from keepmark.objects.archive import thin_member_path
+from keepmark.objects.contents import Format, open_contents
+
+
+class Spellings:
+    def __init__(self, inputs: InputFiles) -> None:
+        self._inputs = inputs
+        self._known: dict[bytes, list[int]] = {}
+        self._members: dict[str, dict[str, list[int]]] = {}
+
+    def files(self, label: bytes) -> list[int]:
+        """Rows of the objects: none for a script or library, several for members that share a name."""
+        if label not in self._known:
+            path, member = split_label(os.fsdecode(label)) or ("", None)
+            self._known[label] = (
+                [] if not path else self._plain(path) if member is None else self._member(path, member)
+            )
+        return self._known[label]
+
+    def _plain(self, path: str) -> list[int]:
+        if open_contents(path).format is Format.OTHER:
+            return []
+        # GNU ld shows a thin archive's member as a file of its own.
+        if not self._inputs.knows(path) and (rows := self._inputs.thin_members.get(os.path.realpath(path))):
+            return rows
+        return [row for row in self._inputs.add(path) if self._inputs.objects[row].member is None]
+
+    def _member(self, path: str, member: str) -> list[int]:
+        if path not in self._members:
+            by_name = self._members.setdefault(path, {})
+            for row in self._inputs.add(path):
+                by_name.setdefault(self._inputs.objects[row].member or "", []).append(row)
+        if rows := self._members[path].get(member):
+            return rows
+        wanted = os.path.realpath(member)  # gold and mold show a thin member's path from here
+        members = self._members[path].items()
+        return next(
+            (rows for name, rows in members if os.path.realpath(thin_member_path(path, name)) == wanted), []
+        )

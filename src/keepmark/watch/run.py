@@ -1,0 +1,112 @@
+"""Running a command under keepmark: one step, or a whole build made of them."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NoReturn
+
+from keepmark.watch import journal
+from keepmark.watch.command import STANDARD_INPUT, Command, Stage, Tool, parse
+from keepmark.watch.process import (
+    BUILD_VARIABLE,
+    LIBRARY_NAME,
+    STEP_VARIABLE,
+    Ended,
+    ending_cleanly,
+    exit_with,
+    harmless,
+    run_as_user,
+)
+from keepmark.watch.scratch import Scratch
+from keepmark.watch.settings import Settings
+from keepmark.errors import KeepmarkError
+
+WATCH_ONLY = Settings()
+EXIT_FAILED = 2
+
+
+def run_command(argv: Sequence[str], settings: Settings = WATCH_ONLY, is_step: bool = False) -> int:
+    """Run and watch a command. The result is its exit status, or the negated signal that ended it."""
+    try:
+        with ending_cleanly(), Scratch() as scratch:
+            return _run(argv, settings, scratch, is_step)
+    except Ended as ended:
+        return -ended.number
+
+
+def run_intercepted(program: str, argv: Sequence[str]) -> NoReturn:
+    """Run a tool that a whole build started from the file `program`."""
+    _leave_build()
+    # Tools put argv[0] in their messages, so it stays wherever it leads to the same file.
+    found = (os.path.join(folder, argv[0]) for folder in os.get_exec_path())
+    is_same = next((path for path in found if os.access(path, os.X_OK)), None) == program
+    try:
+        exit_with(run_command([argv[0] if is_same else program, *argv[1:]], is_step=True))
+    except KeepmarkError as error:
+        print(f"keepmark: error: {error}", file=sys.stderr)
+        exit_with(EXIT_FAILED)
+
+
+def _run(argv: Sequence[str], settings: Settings, scratch: Scratch, is_step: bool) -> int:
+    command, is_watched = None, False
+    if STEP_VARIABLE not in os.environ:
+        with harmless(argv[0]):
+            command = parse(argv)
+            is_watched = _is_worth_watching(command)
+    if command is None:
+        with _within_step():
+            return run_as_user(argv).status
+    if BUILD_VARIABLE in os.environ:
+        _leave_build()
+        settings = settings.merged(_build_settings())
+    if command.tool is Tool.OTHER and not is_step:
+        from keepmark.watch.intercept import run_build
+
+        return run_build(argv, settings, scratch)
+    with _within_step():
+        if not is_watched:
+            return run_as_user(argv).status
+        is_piped = any(source.path in STANDARD_INPUT for source in command.sources)
+        stdin = sys.stdin.buffer.read() if is_piped else None
+        if settings.enforce or settings.passes:
+            from keepmark.watch.enforce.step import EnforcingStep
+
+            return EnforcingStep(argv, command, settings, scratch, stdin).watch()
+        from keepmark.watch.step import Step
+
+        return Step(argv, command, settings, scratch, stdin).watch()
+
+
+def _is_worth_watching(command: Command) -> bool:
+    stages = (Stage.LINK, Stage.OBJECT, Stage.ASSEMBLY, *[Stage.SYNTAX] * journal.is_kept())
+    return command.stage in stages and not command.is_probe
+
+
+def _build_settings() -> Settings:
+    """The settings of the whole build that this process is part of."""
+    with suppress(OSError), open(f"{os.environ[BUILD_VARIABLE]}/settings.json", "rb") as stream:
+        return Settings(*json.load(stream))
+    return WATCH_ONLY  # it has ended
+
+
+def _leave_build() -> None:
+    """Take interception out of the environment, for the tools that a step starts."""
+    for name, ours in (("LD_PRELOAD", LIBRARY_NAME), ("PATH", f"{os.environ[BUILD_VARIABLE]}/bin")):
+        kept = [part for part in os.environ.get(name, "").split(":") if not part.endswith(ours)]
+        if any(kept):
+            os.environ[name] = ":".join(kept)
+        else:
+            os.environ.pop(name, None)
+
+
+@contextmanager
+def _within_step() -> Iterator[None]:
+    was_within = STEP_VARIABLE in os.environ
+    os.environ[STEP_VARIABLE] = "1"
+    try:
+        yield
+    finally:
+        if not was_within:
+            del os.environ[STEP_VARIABLE]
