@@ -26,23 +26,22 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from keepmark import ir
-from keepmark.watch import response
 from keepmark.errors import KeepmarkError
 from keepmark.explain.policy_file import read_policy
 from keepmark.link.assembly import Assembly
 from keepmark.link.coff import assemble as coff_assemble
+from keepmark.link.coff import gc as coff_gc
 from keepmark.link.coff import rules as coff_rules
-from keepmark.link.coff import ruling as coff_ruling
 from keepmark.link.coff.groups import by_section_name, with_named_unwind_data
 from keepmark.link.coff.options import from_link_arguments
 from keepmark.link.elf.assemble import assemble
+from keepmark.link.elf.gc import plan_gc
 from keepmark.link.elf.options import read_options
 from keepmark.link.elf.rules import rules_of
-from keepmark.link.elf.ruling import rule
 from keepmark.link.facts import InputFile, Linker
+from keepmark.link.macho import gc as macho_gc
 from keepmark.link.macho import options as macho_options
 from keepmark.link.macho import rules as macho_rules
-from keepmark.link.macho import ruling as macho_ruling
 from keepmark.link.macho.assemble import MachAssembly
 from keepmark.link.script.model import InputSection
 from keepmark.link.script.sources import Role, Source, parse_scripts
@@ -62,6 +61,7 @@ from keepmark.objects.macho import header as macho_header
 from keepmark.objects.macho.reader import MachObjects
 from keepmark.record.container import PREAMBLE
 from keepmark.record.reader import Record
+from keepmark.watch import response
 
 SECONDS_PER_INPUT = 5
 MEMORY_LIMIT = 3 << 30
@@ -128,7 +128,7 @@ def read_elf(data: bytes) -> None:
     options = read_options([])._replace(gc_sections=True)
     linker = Linker(("bfd", "gold", "lld", "mold")[sum(data[:200]) % 4], (22, 40))
     link = assemble(objects, Assembly(objects.tables, FILES, None), [], options, rules_of(linker))
-    predict(link, rule(link, linker))
+    predict(link, plan_gc(link, linker))
     read_gcc_module(contents(data))
 
 
@@ -156,7 +156,7 @@ def read_macho(data: bytes) -> None:
     assembly = MachAssembly(objects, objects.tables, FILES, None)
     chosen = np.zeros(len(assembly.tables.symbols.file), bool)
     link = assembly.link(macho_options.read_options([]), macho_rules.rules_of(LLD), chosen, ())
-    predict(link, macho_ruling.rule(link, LLD))
+    predict(link, macho_gc.plan_gc(link, LLD))
 
 
 def read_coff(data: bytes) -> None:
@@ -166,7 +166,7 @@ def read_coff(data: bytes) -> None:
     )
     options, rules = from_link_arguments([], objects.machine), coff_rules.rules_of(linker)
     link = coff_assemble.assemble(objects, Assembly(group(objects), FILES, None), options, rules)
-    predict(link, coff_ruling.rule(link, linker))
+    predict(link, coff_gc.plan_gc(link, linker))
     coff_header.named_sections(contents(data), b".")
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from keepmark.record import cache
 from keepmark.model.units import Marked, Unit
+from keepmark.record import cache
 
 PLAIN = Unit("a.c", "/project")
 MARKED = PLAIN._replace(definitions=(Marked("x", "x", "a.c", 1, False, True, ("used",)),))

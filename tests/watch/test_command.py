@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from keepmark.errors import KeepmarkError
 from keepmark.watch import response
 from keepmark.watch.command import Stage, Tool, parse
-from keepmark.errors import KeepmarkError
 
 
 def read(line):

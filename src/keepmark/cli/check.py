@@ -22,13 +22,13 @@ from keepmark.explain.check import check_record, check_units, merged
 from keepmark.explain.policy import under_policy
 from keepmark.explain.policy_file import Policy, find_policy
 from keepmark.explain.prediction import Prediction, compare
+from keepmark.model.findings import Finding
 from keepmark.record.locate import open_record
 from keepmark.record.reader import Record
 from keepmark.render.documents import check_json, document
 from keepmark.render.prediction import prediction_json, prediction_lines
 from keepmark.render.sarif import check_sarif
 from keepmark.render.text import check_lines
-from keepmark.model.units import Finding
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,8 +73,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _predict(records: list[Record], name: str, policy: Policy | None) -> tuple[Check, Prediction]:
-    from keepmark.watch.link.installed import linker_named
     from keepmark.record.replay import as_linked_by
+    from keepmark.watch.link.installed import linker_named
 
     if len(records) != 1:
         raise KeepmarkError(f"--as-linker needs one image, not {len(records)}")

@@ -14,8 +14,8 @@ import os
 import re
 from typing import TYPE_CHECKING, NoReturn
 
-from keepmark.watch.settings import Settings
 from keepmark.errors import KeepmarkError
+from keepmark.watch.settings import Settings
 
 if TYPE_CHECKING:
     import argparse

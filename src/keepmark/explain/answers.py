@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from keepmark.model.units import Finding
+from keepmark.model.findings import Finding
 
 KEPT = "kept"
 LOST = "lost"

@@ -11,9 +11,10 @@ from keepmark.explain.inferred import inferred_subjects, unwatched_count
 from keepmark.explain.losses import compiler_account, compiler_title
 from keepmark.explain.subjects import Catalogue, Subject, shown_path
 from keepmark.link.facts import State
+from keepmark.model.findings import Finding
+from keepmark.model.units import Marked, Unit
 from keepmark.objects.traits import NO_ROW, Binding, Trait
 from keepmark.record.reader import Record
-from keepmark.model.units import Finding, Marked, Unit
 
 INSISTENT_MARKS = frozenset({"used", "retain", "constructor", "destructor"})
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from keepmark.explain.codes import NOTE, Cause
 from keepmark.explain.fates import Fates
+from keepmark.model.findings import Finding
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind
 from keepmark.record.reader import Record
-from keepmark.model.units import Finding
 
 MISSES = (Cause.MEMBER_NOT_LOADED, Cause.UNREFERENCED, Cause.LTO_DROPPED)
 

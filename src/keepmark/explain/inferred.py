@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from keepmark.demangle import OBJC_CATEGORY
 from keepmark.explain.holding import ORDINARY
 from keepmark.explain.subjects import Catalogue, Subject
-from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 from keepmark.model.units import Marked
+from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 
 CATEGORY_PREFIX = "__OBJC_$_CATEGORY_"
 C_FAMILY = re.compile(r".*\.(c|cc|cp|cpp|cxx|c\+\+|i|ii|m|mm)|-", re.IGNORECASE)

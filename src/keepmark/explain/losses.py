@@ -17,9 +17,9 @@ from keepmark.explain.slips import missing_extern_c, mistyped_section
 from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.link.facts import bounds_of
 from keepmark.link.script.sources import DEFAULT_PATH
+from keepmark.model.units import Compiler, Marked
 from keepmark.objects.traits import NO_ROW, Binding, Trait
 from keepmark.requests import owner_in
-from keepmark.model.units import Compiler, Marked
 
 INIT_SECTIONS = {"constructor": ".init_array", "destructor": ".fini_array"}
 

@@ -23,9 +23,9 @@ from keepmark.explain.kept import KeptNodes
 from keepmark.explain.policy_file import TOTAL, Policy, unknown_key
 from keepmark.explain.subjects import Catalogue, Subject
 from keepmark.explain.wording import cut_sentence, in_bytes
+from keepmark.model.findings import Finding
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.record.reader import Record
-from keepmark.model.units import Finding
 
 LOSSES = frozenset(Cause)
 

@@ -11,10 +11,10 @@ from keepmark import demangle
 from keepmark.link.facts import LTO_OUTPUT, State
 from keepmark.link.script.model import InputSection, Pattern, Script
 from keepmark.link.script.sources import Role, parse_scripts
+from keepmark.model.units import Compiler, Marked, Unit
 from keepmark.objects.elf.constants import SHF_ALLOC
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 from keepmark.record.reader import Record
-from keepmark.model.units import Compiler, Marked, Unit
 
 # A static that LTO made global, to use it from another of its outputs
 PROMOTED = re.compile(r"\.(llvm|lto_priv)\.\d|\.[\da-f]{32}$")
@@ -165,7 +165,7 @@ class Catalogue:
 
     def has_section(self, subject: Subject) -> bool:
         """Whether it reached the linker as machine code or data."""
-        return subject.row != NO_ROW and not self.has(self.record.section_of(subject.row), Trait.PRECURSOR)
+        return subject.row != NO_ROW and not self.has(self.record.section_of(subject.row), Trait.PLACEHOLDER)
 
     def input_section(self, subject: Subject, name: str | None = None) -> InputSection:
         """Its section as a script sees it, or as a script would see it under another name."""

@@ -11,9 +11,9 @@ from keepmark.explain.fates import Fates
 from keepmark.explain.holding import undefined_option
 from keepmark.explain.inferred import inferred_subjects
 from keepmark.explain.subjects import Catalogue, Subject
+from keepmark.model.findings import Finding
 from keepmark.objects.traits import NO_ROW
 from keepmark.record.reader import Record
-from keepmark.model.units import Finding
 
 BOUND = re.compile(r"__(?:start|stop)_(\w+)")
 MOST_EXPLAINED = 100

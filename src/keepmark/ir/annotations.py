@@ -13,8 +13,8 @@ from keepmark.ir.cursor import Cursor, items_of, split_typed, tidy
 from keepmark.ir.dialect import address_space_of
 from keepmark.ir.errors import IRError
 from keepmark.ir.function import Function
-from keepmark.ir.syntax.lexer import quote_name
 from keepmark.ir.literals import integer_of
+from keepmark.ir.syntax.lexer import quote_name
 from keepmark.ir.syntax.references import globals_in
 from keepmark.ir.values import Global
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from keepmark.ir.cursor import items_of, split_typed, tidy
 from keepmark.ir.errors import IRError
-from keepmark.ir.syntax.lexer import decode, encode, quote, quote_name, unquote
 from keepmark.ir.literals import Verbatim, integer_of
+from keepmark.ir.syntax.lexer import decode, encode, quote, quote_name, unquote
 from keepmark.ir.syntax.references import first_global
 from keepmark.ir.values import Global, Variable
 

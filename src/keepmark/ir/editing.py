@@ -11,8 +11,8 @@ from keepmark.ir.document import Kind
 from keepmark.ir.entities import GlobalEntity
 from keepmark.ir.errors import IRError
 from keepmark.ir.function import Function
-from keepmark.ir.syntax.lexer import is_numbered, quote_name
 from keepmark.ir.metadata import Node
+from keepmark.ir.syntax.lexer import is_numbered, quote_name
 from keepmark.ir.syntax.references import Rewrite, globals_in, may_mention, renaming, substituting
 from keepmark.ir.values import Global, Variable
 

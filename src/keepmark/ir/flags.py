@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from keepmark.ir.cursor import tidy
 from keepmark.ir.errors import IRError, ParseError
-from keepmark.ir.syntax.lexer import MAX_NESTING, quote
 from keepmark.ir.literals import Verbatim, integer_of
 from keepmark.ir.metadata import Node, string_of
+from keepmark.ir.syntax.lexer import MAX_NESTING, quote
 from keepmark.ir.views import ShownAsDict
 
 if TYPE_CHECKING:

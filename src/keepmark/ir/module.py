@@ -21,9 +21,9 @@ from keepmark.ir.entities import GlobalEntity
 from keepmark.ir.errors import IRError, Origin, ParseError
 from keepmark.ir.function import Function
 from keepmark.ir.groups import AttributeGroups
-from keepmark.ir.syntax.lexer import is_numbered, quote, quote_name, unquote, unused_name
 from keepmark.ir.metadata import Metadata, NamedMetadata
 from keepmark.ir.reader import Reader
+from keepmark.ir.syntax.lexer import is_numbered, quote, quote_name, unquote, unused_name
 from keepmark.ir.values import Alias, Global, Variable
 from keepmark.ir.views import Table
 

@@ -15,8 +15,8 @@ from keepmark.ir.document import Entity, Kind, Lines, Statement
 from keepmark.ir.entities import FunctionEntity, GlobalEntity
 from keepmark.ir.errors import Origin
 from keepmark.ir.keywords import SELECTION_KINDS
-from keepmark.ir.syntax.lexer import COMMENT, MAX_NESTING, SPACE, STRING, quote_name, unquote_name
 from keepmark.ir.metadata import unquote_metadata_name
+from keepmark.ir.syntax.lexer import COMMENT, MAX_NESTING, SPACE, STRING, quote_name, unquote_name
 
 _SPACE = re.compile(SPACE)
 _TRAIL = re.compile(r"(?:[ \t]*+(?:;[^\r\n]*+)?(?:\r?\n|\r|\Z))?")

@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING
 
 from keepmark.ir.document import Kind
 from keepmark.ir.entities import FunctionEntity, GlobalEntity
-from keepmark.ir.syntax.lexer import COMMENT, INERT, NAME, SPACE, STRING, is_numbered, quote_name, unquote_name
+from keepmark.ir.syntax.lexer import (
+    COMMENT,
+    INERT,
+    NAME,
+    SPACE,
+    STRING,
+    is_numbered,
+    quote_name,
+    unquote_name,
+)
 from keepmark.ir.syntax.references import renaming
 
 if TYPE_CHECKING:

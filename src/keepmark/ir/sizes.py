@@ -7,8 +7,8 @@ from keepmark.ir.cursor import items_of, tidy
 from keepmark.ir.dialect import address_space_of
 from keepmark.ir.errors import IRError
 from keepmark.ir.keywords import is_pointer_type
-from keepmark.ir.syntax.lexer import MAX_NESTING, unquote_name
 from keepmark.ir.module import Module
+from keepmark.ir.syntax.lexer import MAX_NESTING, unquote_name
 
 _DEFAULTS = "i1:8-i8:8-i16:16-i32:32-i64:32-f16:16-f32:32-f64:64-f128:128-v64:64-v128:128-p:64:64"
 _FLOAT_BITS = {

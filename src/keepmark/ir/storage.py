@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from keepmark.ir.errors import IRError, ParseError
-from keepmark.ir.syntax.lexer import encode
 from keepmark.ir.module import Module
+from keepmark.ir.syntax.lexer import encode
 
 Path = str | os.PathLike[str]
 

@@ -13,8 +13,8 @@ from keepmark.ir.dialect import address_space_of, cast
 from keepmark.ir.entities import GlobalEntity
 from keepmark.ir.errors import IRError
 from keepmark.ir.keywords import LINKAGES, LOCAL_LINKAGES, VISIBILITIES
-from keepmark.ir.syntax.lexer import SPACE, quote, quote_name, unquote, unquote_name
 from keepmark.ir.metadata import node_number, quote_metadata_name, unquote_metadata_name
+from keepmark.ir.syntax.lexer import SPACE, quote, quote_name, unquote, unquote_name
 from keepmark.ir.syntax.references import first_global
 from keepmark.ir.views import ShownAsDict
 

@@ -17,7 +17,7 @@ from keepmark.objects.tables import Tables
 
 
 class Assembly:
-    """Its `tables` have LTO's survivors in the place of their precursors, and the linker's own symbols."""
+    """Its `tables` have LTO's survivors in the place of their placeholders, and the linker's own symbols."""
 
     def __init__(
         self,
@@ -27,7 +27,7 @@ class Assembly:
         scripts: Sequence[Source] = (),
         bounds: FindBounds = start_stop_symbols,
     ) -> None:
-        """`tables` are those of the objects, with any precursors. The orders of `files` start at 1."""
+        """`tables` are those of the objects, with any placeholders. The orders of `files` start at 1."""
         self._files, self._scripts = [*files, InputFile(LINKER_FILE, None, 0)], list(scripts)
         self.order = np.array([file.order for file in self._files], np.int32)
         self._optimised = lto.follow(tables, self.order, evidence)

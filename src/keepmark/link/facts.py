@@ -64,7 +64,7 @@ class State(IntEnum):
     NOT_LOADED = 5
     KEPT_UNEXPLAINED = 6
     LOST_UNEXPLAINED = 7
-    # Of a precursor:
+    # Of a placeholder:
     LTO_DROPPED = 8
     LTO_INLINED = 9
     LTO_UNTRACED = 10  # it has namesakes, and nothing tells which of them the optimiser kept

@@ -1,8 +1,8 @@
 """Seeing through link-time optimisation, in any format.
 
-Each definition of an intermediate-code input first gets a section of its own, its *precursor*. Where the
-optimiser's output has the definition still, that symbol moves into the precursor's file and takes its place.
-The precursors that remain are what the optimiser inlined or dropped.
+Each definition of an intermediate-code input first gets a section of its own, its *placeholder*. Where the
+optimiser's output has the definition still, that symbol moves into the placeholder's file and takes its
+place. The placeholders that remain are what the optimiser inlined or dropped.
 """
 
 import os
@@ -52,7 +52,7 @@ class Followed(NamedTuple):
         return Edges.of(node_of_symbol[self.inlined[:, 0]], node_of_symbol[self.inlined[:, 1]], Edge.INLINED)
 
 
-def with_precursors(tables: Tables, modules: Mapping[int, Module]) -> Tables:
+def with_placeholders(tables: Tables, modules: Mapping[int, Module]) -> Tables:
     """`modules` are by file; those files have nothing in `tables` yet."""
     if not modules:
         return tables
@@ -85,7 +85,7 @@ def with_precursors(tables: Tables, modules: Mapping[int, Module]) -> Tables:
             tables.sections,
             len(groups),
             file=files[is_defined],
-            traits=Trait.PRECURSOR | Trait.PINNED * is_used[is_defined],
+            traits=Trait.PLACEHOLDER | Trait.PINNED * is_used[is_defined],
             group=np.array(groups),
             linked=NO_ROW,
         ),
@@ -117,37 +117,39 @@ def modules_in_output(tables: Tables, loaded: Sequence[int], generated: Sequence
     rows = np.flatnonzero(is_definition(symbols))
     names, files = symbols.name[rows], symbols.file[rows]
     is_orphan = np.isin(names, np.setdiff1d(names[np.isin(files, generated)], names[np.isin(files, loaded)]))
-    is_offer = is_orphan & tables.sections.has(Trait.PRECURSOR)[symbols.section[rows]]
+    is_offer = is_orphan & tables.sections.has(Trait.PLACEHOLDER)[symbols.section[rows]]
     is_only = np.bincount(names[is_offer], minlength=len(tables.names))[names] == 1
     return sorted(set(files[is_offer & is_only & (symbols.binding[rows] == Binding.GLOBAL)].tolist()))
 
 
 def follow(tables: Tables, file_order: Ints, evidence: Evidence | None) -> Followed:
-    """Put survivors in the place of their precursors. This changes `tables`."""
+    """Put survivors in the place of their placeholders. This changes `tables`."""
     if evidence is None:
         return Followed(np.empty((0, 2), np.int32), np.empty(0, np.int32))
     matcher = _Matcher(tables, file_order, evidence)
-    precursor_of = matcher.match_survivors()
-    inlined = list(matcher.inlinings(precursor_of))
+    placeholder_of = matcher.match_survivors()
+    inlined = list(matcher.inlinings(placeholder_of))
 
     symbols, groups = tables.symbols, tables.groups
-    survivors, precursors = (np.array(list(rows), int) for rows in (precursor_of, precursor_of.values()))
+    survivors, placeholders = (
+        np.array(list(rows), int) for rows in (placeholder_of, placeholder_of.values())
+    )
     # What the optimiser made local still wins over the twins that it beat.
-    is_same = (symbols.name[survivors] == symbols.name[precursors]) & (
-        symbols.binding[precursors] != Binding.LOCAL
+    is_same = (symbols.name[survivors] == symbols.name[placeholders]) & (
+        symbols.binding[placeholders] != Binding.LOCAL
     )
     internalized = survivors[is_same & (symbols.binding[survivors] == Binding.LOCAL)]
     symbols.visibility[internalized] = Visibility.HIDDEN
-    is_same &= symbols.binding[precursors] != Binding.COMMON
-    symbols.binding[survivors[is_same]] = symbols.binding[precursors[is_same]]
-    symbols.file[survivors] = symbols.file[precursors]
-    symbols.binding[precursors], symbols.kind[precursors] = Binding.LOCAL, SymbolKind.LABEL
+    is_same &= symbols.binding[placeholders] != Binding.COMMON
+    symbols.binding[survivors[is_same]] = symbols.binding[placeholders[is_same]]
+    symbols.file[survivors] = symbols.file[placeholders]
+    symbols.binding[placeholders], symbols.kind[placeholders] = Binding.LOCAL, SymbolKind.LABEL
     # Where a common symbol did not survive, the image has the native one, whatever its size.
-    symbols.size[np.append(tables.sections.has(Trait.PRECURSOR), [False] * 2)[symbols.section]] = 0
+    symbols.size[np.append(tables.sections.has(Trait.PLACEHOLDER), [False] * 2)[symbols.section]] = 0
 
     # A group that won as intermediate code does not compete with its own output.
     is_generated = np.isin(groups.file, evidence.generated)
-    earlier = tables.sections.group[tables.sections.has(Trait.PRECURSOR) & matcher.prevails]
+    earlier = tables.sections.group[tables.sections.has(Trait.PLACEHOLDER) & matcher.prevails]
     has_won = np.isin(groups.signature, groups.signature[earlier[earlier != NO_ROW]])
     groups.signature[is_generated & (has_won | evidence.ignores_groups)] = NO_NAME
     return Followed(np.array(inlined, np.int32).reshape(-1, 2), symbols.name[internalized])
@@ -168,15 +170,15 @@ class _Matcher:
 
         rows = np.flatnonzero(is_definition(symbols))
         self._outputs = rows[np.isin(symbols.file[rows], evidence.generated)]
-        rows = rows[(tables.sections.has(Trait.PRECURSOR) & self.prevails)[symbols.section[rows]]]
+        rows = rows[(tables.sections.has(Trait.PLACEHOLDER) & self.prevails)[symbols.section[rows]]]
         rows = rows[(symbols.binding[rows] == Binding.LOCAL) | (winners[symbols.name[rows]] == rows)]
         rows = rows[np.argsort(before[symbols.file[rows]], kind="stable")]
-        self._precursors: defaultdict[bytes, list[int]] = defaultdict(list)
+        self._placeholders: defaultdict[bytes, list[int]] = defaultdict(list)
         for row, name in zip(rows.tolist(), self._strings.pick(symbols.name[rows]), strict=True):
-            self._precursors[name].append(row)
+            self._placeholders[name].append(row)
 
     def match_survivors(self) -> dict[int, int]:
-        """The precursor of each of the optimiser's symbols that surely has one."""
+        """The placeholder of each of the optimiser's symbols that surely has one."""
         matched: dict[int, int] = {}
         candidates = {
             row: self._candidates(self._mention(row), self._source(row)) for row in self._outputs.tolist()
@@ -199,10 +201,10 @@ class _Matcher:
             matched |= self._in_order(rows, [each for each in namesakes if each not in taken])
         return matched
 
-    def inlinings(self, precursor_of: dict[int, int]) -> Iterator[tuple[int, int]]:
+    def inlinings(self, placeholder_of: dict[int, int]) -> Iterator[tuple[int, int]]:
         """Caller and callee. A caller that survived is its new symbol."""
         files = self._tables.symbols.file
-        survivor_of = {precursor: survivor for survivor, precursor in reversed(precursor_of.items())}
+        survivor_of = {placeholder: survivor for survivor, placeholder in reversed(placeholder_of.items())}
         outputs = {self._mention(row): row for row in self._outputs.tolist()}
         outputs |= {Mention(mention.name): row for mention, row in outputs.items()}
         for inner, outer in self._evidence.inlined:
@@ -216,14 +218,14 @@ class _Matcher:
                 self._doubt(callees)
                 continue
             caller, callee = pairs[0]
-            is_that_copy = precursor_of.get(outputs.get(outer, NO_ROW)) == caller
+            is_that_copy = placeholder_of.get(outputs.get(outer, NO_ROW)) == caller
             yield outputs[outer] if is_that_copy else survivor_of.get(caller, caller), callee
 
     def _candidates(self, mention: Mention, source: bytes = b"") -> list[int]:
-        """The precursors that a symbol could come from, in the order of their files."""
+        """The placeholders that a symbol could come from, in the order of their files."""
         symbols, name, origin = self._tables.symbols, mention.name, self._evidence.origins.get(mention)
         for earlier in map(os.fsencode, earlier_names(os.fsdecode(name))):
-            rows = self._precursors.get(earlier, [])
+            rows = self._placeholders.get(earlier, [])
             if origin == UNKNOWN_ORIGIN:
                 self._doubt(rows)
             if origin is not None:
@@ -250,8 +252,8 @@ class _Matcher:
         rows = sorted(rows, key=lambda row: (files[row], len(self._name(row)), self._name(row)))
         return dict(zip(rows, namesakes, strict=True))
 
-    def _doubt(self, precursors: list[int]) -> None:
-        self._tables.sections.traits[self._tables.symbols.section[precursors]] |= Trait.IN_DOUBT.value
+    def _doubt(self, placeholders: list[int]) -> None:
+        self._tables.sections.traits[self._tables.symbols.section[placeholders]] |= Trait.IN_DOUBT.value
 
     def _mention(self, row: int) -> Mention:
         return Mention(self._name(row), int(self._tables.symbols.file[row]))

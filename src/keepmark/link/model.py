@@ -82,7 +82,7 @@ class Link(NamedTuple):
         return self.definitions.node[rows[is_defined]]
 
 
-class Ruling(NamedTuple):
+class GcPlan(NamedTuple):
     roots: dict[Root, Ints]
     follows: Mask  # by edge
     discarded: Mask  # by section: dropped whatever refers to it

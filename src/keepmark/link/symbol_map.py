@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from keepmark.graph.arrays import Ints, Mask, among, occurrences
 from keepmark.link.facts import State
-from keepmark.link.model import Link, Ruling
+from keepmark.link.model import GcPlan, Link
 from keepmark.link.resolve import first_of_each
 from keepmark.link.verdict import Observed, Outcome, judge
 from keepmark.objects.places import OFFSET_BITS, place_keys
@@ -27,14 +27,14 @@ class SymbolMap(NamedTuple):
     dead: Ints | None  # None where the linker lists only what it kept
 
 
-def judge_by_symbols(link: Link, ruling: Ruling, listed: SymbolMap) -> Outcome:
+def judge_by_symbols(link: Link, plan: GcPlan, listed: SymbolMap) -> Outcome:
     definitions, section_count = link.definitions, len(link.sections.file)
     homes = link.nodes.section[definitions.node]
     has_won = (definitions.winner == np.arange(len(homes))) & (link.is_loaded & ~link.is_duplicate)[homes]
-    is_precursor = link.sections.has(Trait.PRECURSOR)[homes]
-    rows = np.flatnonzero(has_won & ~is_precursor & (ruling.reported & ~ruling.discarded)[homes])
+    is_placeholder = link.sections.has(Trait.PLACEHOLDER)[homes]
+    rows = np.flatnonzero(has_won & ~is_placeholder & (plan.reported & ~plan.discarded)[homes])
     key_of = place_keys(listed.spelling[link.sections.file[homes]], definitions.name)
-    teller = _tellers(homes, key_of, rows, has_won & ~is_precursor, section_count)
+    teller = _tellers(homes, key_of, rows, has_won & ~is_placeholder, section_count)
     sections = np.flatnonzero(teller != NO_ROW)
     keys = key_of[teller[sections]]
 
@@ -50,12 +50,10 @@ def judge_by_symbols(link: Link, ruling: Ruling, listed: SymbolMap) -> Outcome:
     collected = Counter(dict(zip(printed, gone[gone > 0].tolist(), strict=True)))
 
     by_symbol = link._replace(section_names=link.names.strings.where(np.append(definitions.name, 0)[teller]))
-    outcome = judge(
-        by_symbol, ruling._replace(reported=teller != NO_ROW), Observed(listed.spelling, collected)
-    )
+    outcome = judge(by_symbol, plan._replace(reported=teller != NO_ROW), Observed(listed.spelling, collected))
     # The image may hold what we took to be never loaded, or dropped by the optimiser.
-    unseen = np.flatnonzero(~link.is_loaded[homes] | (has_won & is_precursor))
-    seen = key_of[link.is_loaded[homes] & ~is_precursor]
+    unseen = np.flatnonzero(~link.is_loaded[homes] | (has_won & is_placeholder))
+    seen = key_of[link.is_loaded[homes] & ~is_placeholder]
     unseen = unseen[among(key_of[unseen], listed.live) & ~among(key_of[unseen], seen)]
     outcome.states[homes[unseen]] = State.KEPT_UNEXPLAINED
     is_sure: Mask = (occurrences(keys, keys) == 1) & (definitions.size[teller[sections]] > 0)

@@ -14,7 +14,7 @@ from keepmark.graph.edges import Graph
 from keepmark.graph.kinds import Edge, Root
 from keepmark.graph.mark import Marking, mark
 from keepmark.link.facts import State
-from keepmark.link.model import Link, Ruling
+from keepmark.link.model import GcPlan, Link
 from keepmark.objects.traits import NO_ROW, Trait
 
 # A section as a linker prints it: its file's spelling, as a number, and its name. Several may print alike.
@@ -31,16 +31,16 @@ class Observed(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    ruling: Ruling  # with no root or edge in a section that the linker collected against our model
+    plan: GcPlan  # with no root or edge in a section that the linker collected against our model
     marking: Marking
     states: Ints  # by section
     folded_into: Ints  # by section, or NO_ROW
 
 
-def predict(link: Link, ruling: Ruling) -> Outcome:
+def predict(link: Link, plan: GcPlan) -> Outcome:
     """What these rules say would happen."""
-    ruling = _without_precursors(link, ruling)
-    marking = mark(Graph.of(len(link.nodes.section), link.edges.where(ruling.follows)), ruling.roots)
+    plan = _without_placeholders(link, plan)
+    marking = mark(Graph.of(len(link.nodes.section), link.edges.where(plan.follows)), plan.roots)
     count = len(link.sections.file)
     sources, targets, kinds = link.edges
     bounding = np.flatnonzero(kinds == Edge.START_STOP)
@@ -48,44 +48,44 @@ def predict(link: Link, ruling: Ruling) -> Outcome:
     states = np.full(count, State.COLLECTED, np.uint8)
     states[bounded] = State.BOUNDS_ONLY
     states[marking.live[:count]] = State.KEPT
-    states[ruling.discarded] = State.DISCARDED
-    _settle_precursors(link, marking, states)
+    states[plan.discarded] = State.DISCARDED
+    _settle_placeholders(link, marking, states)
     states[link.is_duplicate] = State.DUPLICATE
     states[~link.is_loaded] = State.NOT_LOADED
-    return Outcome(ruling, marking, states, np.full(count, NO_ROW, np.int32))
+    return Outcome(plan, marking, states, np.full(count, NO_ROW, np.int32))
 
 
-def _without_precursors(link: Link, ruling: Ruling) -> Ruling:
+def _without_placeholders(link: Link, plan: GcPlan) -> GcPlan:
     """The linker never saw them."""
-    is_precursor = link.sections.has(Trait.PRECURSOR)
-    if not is_precursor.any():
-        return ruling
-    ruling = _avoiding(link, ruling, is_precursor)
-    return ruling._replace(
-        follows=ruling.follows & (link.edges.kinds != Edge.INLINED), reported=ruling.reported & ~is_precursor
+    is_placeholder = link.sections.has(Trait.PLACEHOLDER)
+    if not is_placeholder.any():
+        return plan
+    plan = _avoiding(link, plan, is_placeholder)
+    return plan._replace(
+        follows=plan.follows & (link.edges.kinds != Edge.INLINED), reported=plan.reported & ~is_placeholder
     )
 
 
-def _settle_precursors(link: Link, marking: Marking, states: Ints) -> None:
-    is_precursor = link.sections.has(Trait.PRECURSOR)
-    if is_precursor.any():
+def _settle_placeholders(link: Link, marking: Marking, states: Ints) -> None:
+    is_placeholder = link.sections.has(Trait.PLACEHOLDER)
+    if is_placeholder.any():
         inlinings = Graph.of(len(link.nodes.section), link.edges.where(link.edges.kinds == Edge.INLINED))
         lives_on = mark(inlinings, {Root.ENTRY: np.flatnonzero(marking.live)}).live[: len(states)]
-        states[is_precursor] = State.LTO_DROPPED
+        states[is_placeholder] = State.LTO_DROPPED
         states[link.sections.has(Trait.IN_DOUBT)] = State.LTO_UNTRACED
-        states[is_precursor & lives_on] = State.LTO_INLINED
+        states[is_placeholder & lives_on] = State.LTO_INLINED
 
 
-def _avoiding(link: Link, ruling: Ruling, sections: Mask) -> Ruling:
+def _avoiding(link: Link, plan: GcPlan, sections: Mask) -> GcPlan:
     is_gone = sections[link.nodes.section]
-    return ruling._replace(
-        roots={kind: nodes[~is_gone[nodes]] for kind, nodes in ruling.roots.items()},
-        follows=ruling.follows & ~is_gone[link.edges.targets],
+    return plan._replace(
+        roots={kind: nodes[~is_gone[nodes]] for kind, nodes in plan.roots.items()},
+        follows=plan.follows & ~is_gone[link.edges.targets],
     )
 
 
-def judge(link: Link, ruling: Ruling, observed: Observed) -> Outcome:
-    outcome = predict(link, ruling)
+def judge(link: Link, plan: GcPlan, observed: Observed) -> Outcome:
+    outcome = predict(link, plan)
     finder = _SectionFinder(link, observed.spelling)
     wrongly_live, wrongly_dead = _disputes(link, outcome, observed, finder)
     if wrongly_live.any():
@@ -119,7 +119,7 @@ class _SectionFinder:
 
 def _disputes(link: Link, outcome: Outcome, observed: Observed, finder: _SectionFinder) -> tuple[Mask, Mask]:
     """The sections that we keep and the linker did not, and the reverse."""
-    states, reported = outcome.states, outcome.ruling.reported
+    states, reported = outcome.states, outcome.plan.reported
     is_live = states == State.KEPT
     is_dead = np.isin(states, (State.COLLECTED, State.BOUNDS_ONLY))
     expected = Counter(finder.printed(np.flatnonzero(is_dead & reported)))
@@ -149,7 +149,7 @@ def _disputes(link: Link, outcome: Outcome, observed: Observed, finder: _Section
 
 def _without(link: Link, outcome: Outcome, gone: Mask) -> Outcome:
     """Mark again, so that no chain passes through a section that the linker collected."""
-    again = predict(link, _avoiding(link, outcome.ruling, gone))
+    again = predict(link, _avoiding(link, outcome.plan, gone))
     again.states[(outcome.states == State.KEPT) & (again.states != State.KEPT)] = State.KEPT_UNEXPLAINED
     again.states[gone] = State.LOST_UNEXPLAINED
     return again

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from keepmark.model.findings import Finding
+
 
 class Marked(NamedTuple):
     """One marked definition. Each instantiation of a template is one of its own."""
@@ -25,16 +27,6 @@ class Marked(NamedTuple):
     namesakes_before: int = 0  # after `ld -r`: the statics of its name that the object lists ahead of it
 
 
-class Finding(NamedTuple):
-    code: str
-    severity: str  # error or note
-    name: str
-    file: str | None
-    line: int | None
-    message: str
-    fix: str
-
-
 class Compiler(NamedTuple):
     family: str  # gcc or clang
     version: str
@@ -54,6 +46,7 @@ class Unit(NamedTuple):
     definitions: tuple[Marked, ...] = ()
     findings: tuple[Finding, ...] = ()  # about marks that belong to no definition
     uncarried_options: tuple[str, ...] = ()  # under LTO: those that the link has to repeat
+    unread: str | None = None  # why its marks are not known, although its compile was ours to watch
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict() | {

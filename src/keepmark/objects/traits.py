@@ -16,9 +16,9 @@ class Trait(IntEnum):
     DEBUG = 128
     COMMON = 256  # stands for one common symbol
     SYNTHETIC = 512  # stands for something that is no section, such as a script's symbol
-    PRECURSOR = 1024  # stands for one definition as it was before link-time optimisation
-    IN_DOUBT = 2048  # a precursor that cannot be told from its namesakes
-    PINNED = 4096  # a precursor that the optimiser must not remove
+    PLACEHOLDER = 1024  # stands for one definition as it was before link-time optimisation
+    IN_DOUBT = 2048  # a placeholder that cannot be told from its namesakes
+    PINNED = 4096  # a placeholder that the optimiser must not remove
 
 
 class Binding(IntEnum):

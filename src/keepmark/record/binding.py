@@ -10,9 +10,9 @@ from keepmark.demangle import FRAGMENT, earlier_names
 from keepmark.graph.arrays import Ints
 from keepmark.link.facts import State
 from keepmark.link.model import Link
+from keepmark.model.units import Marked, Unit
 from keepmark.objects.traits import NO_ROW, Binding
 from keepmark.record.schema import Compiled
-from keepmark.model.units import Marked, Unit
 
 RowsBySymbol = defaultdict[tuple[int, str | None], list[int]]
 

@@ -21,12 +21,12 @@ def index_flow(link: Link, outcome: Outcome) -> dict[str, Ints]:
     edges = Edges.join(
         [
             link.edges.where(
-                outcome.ruling.follows & is_live[link.edges.sources] & is_live[link.edges.targets]
+                outcome.plan.follows & is_live[link.edges.sources] & is_live[link.edges.targets]
             ),
             # Folded code lives in its twin's bytes, and so keeps them.
             Edges.of(np.arange(len(outcome.folded_into)), outcome.folded_into, Edge.SAME_SECTION),
             Edges.of(
-                top, np.concatenate([*outcome.ruling.roots.values(), np.flatnonzero(unexplained)]), Edge.ROOT
+                top, np.concatenate([*outcome.plan.roots.values(), np.flatnonzero(unexplained)]), Edge.ROOT
             ),
         ]
     )

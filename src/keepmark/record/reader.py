@@ -7,6 +7,8 @@ from functools import cached_property
 
 from keepmark.link.facts import InputFile, Linker
 from keepmark.link.script.sources import Source
+from keepmark.model.findings import Finding
+from keepmark.model.units import Unit
 from keepmark.objects.traits import NO_ROW
 from keepmark.record.container import SUFFIX, Container
 from keepmark.record.footprint import Footprint
@@ -22,7 +24,6 @@ from keepmark.record.schema import (
     RootTable,
     SectionTable,
 )
-from keepmark.model.units import Finding, Unit
 
 
 class Record:

@@ -10,7 +10,7 @@ import numpy as np
 from keepmark.errors import KeepmarkError
 from keepmark.graph.arrays import Ints
 from keepmark.graph.edges import Edges
-from keepmark.link.elf.ruling import rule
+from keepmark.link.elf.gc import plan_gc
 from keepmark.link.facts import Linker
 from keepmark.link.model import Definitions, Link, Nodes
 from keepmark.link.script.sources import DEFAULT_PATH, Role, Source
@@ -39,7 +39,7 @@ def as_linked_by(record: Record, linker: Linker) -> Record:
     if record.format != "elf":
         raise KeepmarkError(f"{record.path}: only an ELF link can be predicted for another linker")
     link = load_link(record)._replace(scripts=_scripts_for(record, linker))
-    outcome = predict(link, rule(link, linker))
+    outcome = predict(link, plan_gc(link, linker))
     predicted = copy.copy(record)
     predicted.linker, predicted.scripts, predicted.has_folded_code = linker, link.scripts, False
     predicted.sections = record.sections._replace(
@@ -47,8 +47,8 @@ def as_linked_by(record: Record, linker: Linker) -> Record:
     )
     cause, parent, edge = map(_column, outcome.marking)
     predicted.nodes = record.nodes._replace(cause=cause, parent=parent, edge=edge)
-    predicted.edges = record.edges._replace(followed=_column(outcome.ruling.follows))
-    predicted.roots = RootTable(*map(_column, outcome.ruling.root_columns()))
+    predicted.edges = record.edges._replace(followed=_column(outcome.plan.follows))
+    predicted.roots = RootTable(*map(_column, outcome.plan.root_columns()))
     predicted.flow = FlowTable(**{name: _column(each) for name, each in index_flow(link, outcome).items()})
     return predicted
 

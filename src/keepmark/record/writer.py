@@ -11,6 +11,8 @@ from keepmark import __version__
 from keepmark.link.facts import Linker
 from keepmark.link.model import Link
 from keepmark.link.verdict import Outcome
+from keepmark.model.findings import Finding
+from keepmark.model.units import Unit
 from keepmark.objects.contents import open_contents
 from keepmark.objects.elf.merged import Constants
 from keepmark.objects.fingerprint import fingerprint
@@ -21,7 +23,6 @@ from keepmark.record.binding import bind
 from keepmark.record.flow import index_flow
 from keepmark.record.schema import Image, RootTable
 from keepmark.record.weighing import Weighing, weigh
-from keepmark.model.units import Finding, Unit
 
 NARROWEST_FIRST = (np.uint8, np.int8, np.uint16, np.int16, np.int32, np.uint32, np.int64)
 
@@ -90,9 +91,9 @@ def _tables(link: Link, outcome: Outcome, weighing: Weighing) -> dict[str, Mappi
             "source": link.edges.sources,
             "target": link.edges.targets,
             "kind": link.edges.kinds,
-            "followed": outcome.ruling.follows,
+            "followed": outcome.plan.follows,
         },
-        "roots": dict(zip(RootTable._fields, outcome.ruling.root_columns(), strict=True)),
+        "roots": dict(zip(RootTable._fields, outcome.plan.root_columns(), strict=True)),
     }
 
 

@@ -10,8 +10,8 @@ from urllib.parse import quote
 from keepmark import __version__
 from keepmark.explain.answers import Check
 from keepmark.explain.codes import DESCRIPTIONS
+from keepmark.model.findings import Finding
 from keepmark.render.terminal import printable
-from keepmark.model.units import Finding
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 ROOT_ID = "SRCROOT"

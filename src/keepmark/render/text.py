@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from keepmark.explain.answers import KEPT, Check
 from keepmark.explain.codes import ERROR, NOTE, Description
+from keepmark.model.findings import Finding
 from keepmark.render.terminal import counted, printable, styled
-from keepmark.model.units import Finding
 
 WIDTH = 100
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from keepmark.model.findings import Finding
 from keepmark.requests import owner_in
 from keepmark.source.entities import Declaration, Entity, Kind, Parsed
-from keepmark.model.units import Finding
 from keepmark.source.sites import MARKS, Site, Syntax
 from keepmark.source.text import Preprocessed
 

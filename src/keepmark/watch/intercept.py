@@ -16,6 +16,9 @@ from shutil import copyfile
 
 from xxhash import xxh3_64_hexdigest
 
+from keepmark.errors import KeepmarkError
+from keepmark.files import replacing
+from keepmark.record import cache
 from keepmark.watch import journal
 from keepmark.watch.process import (
     BUILD_VARIABLE,
@@ -28,9 +31,6 @@ from keepmark.watch.process import (
 from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings
 from keepmark.watch.tools import COMPILERS, LAUNCHERS, LINKERS, MULTICALL, plain_name
-from keepmark.errors import KeepmarkError
-from keepmark.files import replacing
-from keepmark.record import cache
 
 SOURCE = Path(__file__).absolute().with_name("interposer.c")
 HOST_COMPILERS = (["cc"], ["gcc"], ["clang"], [sys.executable, "-m", "ziglang", "cc"])

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from keepmark.files import replacing
-from keepmark.model.units import Finding, Unit
+from keepmark.model.findings import Finding
+from keepmark.model.units import Unit
 
 VARIABLE = "KEEPMARK_JOURNAL"
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
+from keepmark.errors import KeepmarkError
 from keepmark.watch import journal
 from keepmark.watch.command import STANDARD_INPUT, Command, Stage, Tool, parse
 from keepmark.watch.process import (
@@ -21,7 +22,6 @@ from keepmark.watch.process import (
 )
 from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings
-from keepmark.errors import KeepmarkError
 
 WATCH_ONLY = Settings()
 EXIT_FAILED = 2

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from elf_links import ARM, SPLIT, causes, symbols, why
-from keepmark.record import cache
 from keepmark.model.units import Marked, Unit
+from keepmark.record import cache
 from support import need
 
 BARE = "-nostdlib -static -Wl,--gc-sections"

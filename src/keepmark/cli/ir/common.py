@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from keepmark import ir
 from keepmark.errors import KeepmarkError
-from keepmark.ir.syntax.lexer import encode
 from keepmark.ir.matching import Symbols
+from keepmark.ir.syntax.lexer import encode
 
 _G = TypeVar("_G")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\udc80-\udcff]")

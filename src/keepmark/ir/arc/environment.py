@@ -9,9 +9,9 @@ from keepmark.ir.body import Call, Constant, Instruction, Value
 from keepmark.ir.body.words import CALLS
 from keepmark.ir.function import Function
 from keepmark.ir.headers import attribute_spellings
-from keepmark.ir.syntax.lexer import quote
 from keepmark.ir.marker import MARKER
 from keepmark.ir.module import Module
+from keepmark.ir.syntax.lexer import quote
 from keepmark.ir.syntax.references import globals_in
 from keepmark.ir.values import Variable
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 
 from keepmark.ir.collector import collection_paused
 from keepmark.ir.errors import IRError
-from keepmark.ir.syntax.lexer import quote
 from keepmark.ir.linker.flags import merge_flags
 from keepmark.ir.linker.prepare import Input, prepare
 from keepmark.ir.linker.problems import LinkError, LinkWarning, Problem
@@ -15,6 +14,7 @@ from keepmark.ir.linker.unit import Unit, share_debug_types
 from keepmark.ir.linker.writer import Writer
 from keepmark.ir.matching import Symbols
 from keepmark.ir.module import Module
+from keepmark.ir.syntax.lexer import quote
 
 _NAME = "keepmark-link"
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from keepmark.ir.errors import IRError
 from keepmark.ir.flags import Behaviour, Flag, check_value, show
-from keepmark.ir.syntax.lexer import quote
 from keepmark.ir.linker.options import BRANCH_PROTECTION, OPTIONS, PROTECTIONS, describe
 from keepmark.ir.linker.problems import Problem, grouped
 from keepmark.ir.marker import MARKER, instruction_of
 from keepmark.ir.metadata import Node
 from keepmark.ir.module import Module
+from keepmark.ir.syntax.lexer import quote
 
 _EXTREMES = (Behaviour.MIN, Behaviour.MAX)
 _LISTS = (Behaviour.APPEND, Behaviour.APPEND_UNIQUE)

@@ -15,10 +15,10 @@ from keepmark.ir.clauses import Clauses
 from keepmark.ir.cursor import printed_type, tidy
 from keepmark.ir.editing import null_operands
 from keepmark.ir.function import Function
-from keepmark.ir.syntax.lexer import COMMENT, NAME, SPACE, STRING, is_numbered, quote_name, unquote_name
 from keepmark.ir.linker.problems import LinkError, Problem
 from keepmark.ir.linker.symbols import SymbolTable
 from keepmark.ir.linker.unit import Symbol, Unit
+from keepmark.ir.syntax.lexer import COMMENT, NAME, SPACE, STRING, is_numbered, quote_name, unquote_name
 from keepmark.ir.syntax.references import globals_in
 
 _SUFFIX = re.compile(r"(?<=.)\.[0-9]+\Z")

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from keepmark.ir.errors import ParseError
-from keepmark.ir.syntax.lexer import is_numbered, quote_name, unquote_name
 from keepmark.ir.module import Module
-from keepmark.ir.syntax.references import GLOBAL, globals_in, nodes_in
 from keepmark.ir.sizes import Sizes
+from keepmark.ir.syntax.lexer import is_numbered, quote_name, unquote_name
+from keepmark.ir.syntax.references import GLOBAL, globals_in, nodes_in
 from keepmark.ir.values import Global
 
 _SCOPE = re.compile(r"\bscope: ?!([0-9]+)")

@@ -10,7 +10,6 @@ from keepmark.ir.flags import FLAGS, Behaviour
 from keepmark.ir.function import Function
 from keepmark.ir.groups import group_text
 from keepmark.ir.keywords import words
-from keepmark.ir.syntax.lexer import is_numbered, quote, quote_name, unused_name
 from keepmark.ir.linker.flags import Merged
 from keepmark.ir.linker.problems import Problem, grouped
 from keepmark.ir.linker.symbols import SymbolTable
@@ -18,6 +17,7 @@ from keepmark.ir.linker.translation import Output
 from keepmark.ir.linker.unit import Symbol, Unit
 from keepmark.ir.metadata import Node, quote_metadata_name
 from keepmark.ir.repairs import without_use_list_orders
+from keepmark.ir.syntax.lexer import is_numbered, quote, quote_name, unused_name
 from keepmark.ir.values import Alias, Global
 
 _ONLY_IN_DEFINITIONS = words("linkage value comdat attachment prefix prologue personality dll")

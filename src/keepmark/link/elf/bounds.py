@@ -10,7 +10,7 @@ from keepmark.graph.kinds import Edge, Root
 from keepmark.graph.mark import mark
 from keepmark.link.elf.options import Options
 from keepmark.link.elf.rules import Rules
-from keepmark.link.model import Link, Ruling
+from keepmark.link.model import GcPlan, Link
 from keepmark.link.script.model import Script
 from keepmark.link.synthetic import BOUND_PREFIXES, c_identifier_sections
 from keepmark.objects.traits import Trait
@@ -31,40 +31,38 @@ class Bounds:
             ~np.isin(link.edges.sources[self._all_edges], link.nodes_named(assigned))
         ]
 
-    def applied_to(self, ruling: Ruling) -> Ruling:
-        """`ruling` follows every such edge between sections that take part, and may export the bounds."""
+    def applied_to(self, plan: GcPlan) -> GcPlan:
+        """`plan` follows every such edge between sections that take part, and may export the bounds."""
         link, sources = self._link, self._link.edges.sources
-        possible = self._edges[ruling.follows[self._edges]]
+        possible = self._edges[plan.follows[self._edges]]
         is_exception = link.section_names.start_with(*self._rules.start_stop_exceptions)
-        ruling.follows[self._all_edges] = False
-        ruling.follows[possible] = is_exception[link.edges.targets[possible]] | (self._policy != "never")
+        plan.follows[self._all_edges] = False
+        plan.follows[possible] = is_exception[link.edges.targets[possible]] | (self._policy != "never")
 
-        exported = ruling.roots[Root.EXPORTED]
-        ruling.roots[Root.EXPORTED] = exported[~np.isin(exported, sources[self._edges])]
+        exported = plan.roots[Root.EXPORTED]
+        plan.roots[Root.EXPORTED] = exported[~np.isin(exported, sources[self._edges])]
         if self._policy == "always":
             named = c_identifier_sections(link.section_names, ~link.sections.has(Trait.COMMON))
             rows = np.array([row for each in named.values() for row in each], np.int32)
-            ruling.roots[Root.START_STOP] = rows[(link.is_loaded & ~link.is_duplicate)[rows]]
+            plan.roots[Root.START_STOP] = rows[(link.is_loaded & ~link.is_duplicate)[rows]]
         elif self._rules.bounds_lie_in_first_section and len(possible):
-            self._keep_first_sections(ruling, link.earliest_edges(possible), exported)
-        return ruling
+            self._keep_first_sections(plan, link.earliest_edges(possible), exported)
+        return plan
 
-    def _keep_first_sections(self, ruling: Ruling, edges: Ints, exported: Ints) -> None:
+    def _keep_first_sections(self, plan: GcPlan, edges: Ints, exported: Ints) -> None:
         """GNU ld treats a bound as an ordinary symbol when it exports it, and at each use after the first."""
         link = self._link
         sources, targets, _ = link.edges
         if self._policy == "reference":
             is_exported: Mask = np.isin(sources[edges], exported)
-            ruling.roots[Root.START_STOP] = targets[edges[is_exported]]
+            plan.roots[Root.START_STOP] = targets[edges[is_exported]]
             return
-        uses = np.flatnonzero(ruling.follows & np.isin(targets, sources[edges]))
+        uses = np.flatnonzero(plan.follows & np.isin(targets, sources[edges]))
         while len(edges):
-            live = mark(
-                Graph.of(len(link.nodes.section), link.edges.where(ruling.follows)), ruling.roots
-            ).live
+            live = mark(Graph.of(len(link.nodes.section), link.edges.where(plan.follows)), plan.roots).live
             counts = np.bincount(targets[uses[live[sources[uses]]]], minlength=len(live))
             is_reused = counts[sources[edges]] > 1
             if not is_reused.any():
                 return
-            ruling.follows[edges[is_reused]] = True
+            plan.follows[edges[is_reused]] = True
             edges = edges[~is_reused]

@@ -1,4 +1,4 @@
-"""How GNU ld, gold, lld and mold differ. `ruling` applies these; nothing else knows one from another."""
+"""How GNU ld, gold, lld and mold differ. `plan` applies these; nothing else knows one from another."""
 
 from typing import Literal, NamedTuple
 

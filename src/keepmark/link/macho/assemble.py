@@ -123,7 +123,7 @@ class MachAssembly:
         is_hidden |= self._descriptions & CAN_BE_HIDDEN == CAN_BE_HIDDEN
         hidden_names = np.append(is_hidden, False)[winners]
         weak = weak[~is_hidden[weak] & (symbols.binding[winners[symbols.name[weak]]] == Binding.WEAK)]
-        weak = weak[~self.tables.sections.has(Trait.PRECURSOR)[symbols.section[weak]]]
+        weak = weak[~self.tables.sections.has(Trait.PLACEHOLDER)[symbols.section[weak]]]
         hidden_names[symbols.name[weak]] = False
         return np.flatnonzero(hidden_names)
 

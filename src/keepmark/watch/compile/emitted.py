@@ -3,13 +3,13 @@
 import os
 import re
 
-from keepmark.watch.command import Source
-from keepmark.watch.compile.job import Job
-from keepmark.watch.compile.toolchain import ObjectFormat, Toolchain
 from keepmark.errors import KeepmarkError
 from keepmark.ir.syntax.lexer import NAME, STRING, decode, unquote, unquote_name
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.inspect import DefinedSymbol, defined_symbols
+from keepmark.watch.command import Source
+from keepmark.watch.compile.job import Job
+from keepmark.watch.compile.toolchain import ObjectFormat, Toolchain
 
 SLIM_MARKER = b"__gnu_lto_slim\0"  # all that the symbol table of GCC's LTO object holds
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from keepmark.ir.syntax.lexer import decode
+from keepmark.ir.syntax.references import globals_in
 from keepmark.watch.compile.emitted import ir_text_options, object_spelling
 from keepmark.watch.compile.job import Job
 from keepmark.watch.compile.toolchain import Toolchain
-from keepmark.ir.syntax.lexer import decode
-from keepmark.ir.syntax.references import globals_in
 
 CLANG_REMARK = re.compile(r"(?m)remark: '(.+?)' inlined into '(.+?)'(?: |:|$)")
 

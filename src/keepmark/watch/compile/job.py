@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from keepmark.errors import KeepmarkError
+from keepmark.source.sites import Site, find_sites
+from keepmark.source.text import Preprocessed
 from keepmark.watch.command import STANDARD_INPUT, Command, Source
 from keepmark.watch.options import Option, Role, without_dependencies
 from keepmark.watch.process import output_of, user_environment
 from keepmark.watch.scratch import Scratch
-from keepmark.errors import KeepmarkError
-from keepmark.source.sites import Site, find_sites
-from keepmark.source.text import Preprocessed
 
 # These make a compiler write files.
 SIDE_EFFECT_VARIABLES = (

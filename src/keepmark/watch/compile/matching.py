@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from keepmark.watch.compile import inlining, origins
-from keepmark.watch.compile.job import Job
-from keepmark.watch.compile.toolchain import ObjectFormat, Toolchain, honours_retain
 from keepmark.demangle import FRAGMENT, readable, signature, without_suffix
+from keepmark.model.units import Marked
 from keepmark.objects.inspect import DefinedSymbol
 from keepmark.requests import COMPILER_USED, is_request
 from keepmark.source.marks import Definition
-from keepmark.model.units import Marked
 from keepmark.source.text import unescaped
+from keepmark.watch.compile import inlining, origins
+from keepmark.watch.compile.job import Job
+from keepmark.watch.compile.toolchain import ObjectFormat, Toolchain, honours_retain
 
 EMULATED_TLS = "__emutls_v."
 IDENTIFIER = re.compile(r"[\w$]+")

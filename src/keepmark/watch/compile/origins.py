@@ -8,17 +8,17 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from keepmark.watch.command import Source
-from keepmark.watch.compile.emitted import IR_FUNCTION, IR_VARIABLE, front_end_ir, object_spelling
-from keepmark.watch.compile.inlining import clone_records
-from keepmark.watch.compile.job import Job
-from keepmark.watch.compile.toolchain import Toolchain
 from keepmark.demangle import readable
 from keepmark.ir.syntax.lexer import unquote_name
 from keepmark.objects.inspect import defined_symbols
 from keepmark.source.entities import Entity
 from keepmark.source.marks import Definition
 from keepmark.source.text import edited
+from keepmark.watch.command import Source
+from keepmark.watch.compile.emitted import IR_FUNCTION, IR_VARIABLE, front_end_ir, object_spelling
+from keepmark.watch.compile.inlining import clone_records
+from keepmark.watch.compile.job import Job
+from keepmark.watch.compile.toolchain import Toolchain
 
 FIRST_LINE = 10_000_000
 LONGEST_QUALIFIER = 1000

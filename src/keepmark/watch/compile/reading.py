@@ -6,13 +6,13 @@ import signal
 import sys
 from functools import cached_property
 
+from keepmark.errors import KeepmarkError
+from keepmark.model.units import Marked, Unit
+from keepmark.source.entities import Parsed
+from keepmark.source.marks import Definition, Marks
 from keepmark.watch.compile.job import Job
 from keepmark.watch.compile.toolchain import identify, retain_option
 from keepmark.watch.process import describe_failure
-from keepmark.errors import KeepmarkError
-from keepmark.source.entities import Parsed
-from keepmark.source.marks import Definition, Marks
-from keepmark.model.units import Marked, Unit
 
 
 class Reading:

@@ -5,11 +5,11 @@ import re
 from enum import Enum
 from typing import NamedTuple
 
+from keepmark.errors import KeepmarkError
+from keepmark.model.units import Compiler
+from keepmark.source.entities import Dialect
 from keepmark.watch.command import Source
 from keepmark.watch.compile.job import Job
-from keepmark.errors import KeepmarkError
-from keepmark.source.entities import Dialect
-from keepmark.model.units import Compiler
 
 # The first value of __cplusplus or __STDC_VERSION__ past each standard.
 CXX_STANDARDS = {201100: "98", 201200: "11", 201500: "14", 201704: "17", 202003: "20", 202303: "23"}

@@ -9,15 +9,15 @@ import re
 from collections.abc import Iterator
 from enum import Enum
 
-from keepmark.watch.command import Command, Tool
-from keepmark.watch.options import Role
-from keepmark.watch.scratch import Scratch
 from keepmark.objects.archive import entries
 from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.inspect import read_tables
 from keepmark.objects.rearchive import with_members
 from keepmark.objects.traits import Trait
 from keepmark.record import cache
+from keepmark.watch.command import Command, Tool
+from keepmark.watch.options import Role
+from keepmark.watch.scratch import Scratch
 
 CONSTRUCTOR_SECTION = re.compile(
     rb"\.(preinit_array|init_array|fini_array|[cd]tors)(\.|$)|\.CRT\$X|(\w+,)?__mod_(init|term)_func$"

@@ -8,6 +8,16 @@ from functools import cached_property
 from shutil import move
 
 from keepmark import ir
+from keepmark.demangle import readable
+from keepmark.errors import KeepmarkError
+from keepmark.files import replacing
+from keepmark.ir.passes.retain import Retain
+from keepmark.model.findings import Finding
+from keepmark.model.units import Marked
+from keepmark.objects.contents import Contents, Format, open_contents
+from keepmark.record import cache
+from keepmark.requests import COMPILER_USED, is_request
+from keepmark.source.marks import Definition
 from keepmark.watch import journal
 from keepmark.watch.command import Stage
 from keepmark.watch.compile.emitted import object_spelling
@@ -19,15 +29,6 @@ from keepmark.watch.enforce.elf import Riders, flag_retained
 from keepmark.watch.enforce.pipeline import compile_with_passes
 from keepmark.watch.process import harmless, run_as_user
 from keepmark.watch.settings import Settings
-from keepmark.demangle import readable
-from keepmark.errors import KeepmarkError
-from keepmark.files import replacing
-from keepmark.ir.passes.retain import Retain
-from keepmark.objects.contents import Contents, Format, open_contents
-from keepmark.record import cache
-from keepmark.requests import COMPILER_USED, is_request
-from keepmark.source.marks import Definition
-from keepmark.model.units import Finding, Marked
 
 Pairs = list[tuple[Definition, Marked]]
 MOST_NAMED = 3

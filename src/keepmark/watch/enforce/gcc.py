@@ -5,16 +5,16 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 
+from keepmark.errors import KeepmarkError
+from keepmark.ir.passes.retain import anchor_section
+from keepmark.model.units import Marked
+from keepmark.requests import ANCHOR
+from keepmark.source.marks import Definition
+from keepmark.source.sites import Syntax
+from keepmark.source.text import edited
 from keepmark.watch.command import Source
 from keepmark.watch.compile.job import Job, private_environment
 from keepmark.watch.process import run_as_user
-from keepmark.errors import KeepmarkError
-from keepmark.ir.passes.retain import anchor_section
-from keepmark.requests import ANCHOR
-from keepmark.source.marks import Definition
-from keepmark.model.units import Marked
-from keepmark.source.sites import Syntax
-from keepmark.source.text import edited
 
 TOLERANT = "-Wno-error=attributes"
 COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]|\x1b\]8;;.*?(?:\a|\x1b\\)")

@@ -3,8 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from keepmark.watch.command import Command, Tool, parse
-from keepmark.watch.step import Step
 from keepmark.explain.codes import Cause
 from keepmark.explain.fates import Fates
 from keepmark.explain.inferred import inferred_subjects
@@ -12,6 +10,8 @@ from keepmark.explain.subjects import Catalogue
 from keepmark.objects.traits import NO_ROW
 from keepmark.record.container import SUFFIX
 from keepmark.record.reader import Record
+from keepmark.watch.command import Command, Tool, parse
+from keepmark.watch.step import Step
 
 # The losses that naming a symbol on the command line prevents.
 COLLECTED = (Cause.UNREFERENCED, Cause.ATTRIBUTE_IGNORED, Cause.START_STOP_GC, Cause.LTO_DROPPED)

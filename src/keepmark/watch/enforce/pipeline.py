@@ -12,10 +12,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from keepmark import ir
+from keepmark.errors import KeepmarkError
 from keepmark.watch import response
 from keepmark.watch.compile.job import Job
 from keepmark.watch.process import run_as_user, user_environment
-from keepmark.errors import KeepmarkError
 
 ACTIONS = ("-emit-obj", "-emit-llvm-bc", "-emit-llvm", "-S")
 AFTER_OPTIMISER = ("arc", "arc-contract", "arc-lower")

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from keepmark.errors import KeepmarkError
 from keepmark.watch.compile.job import Job
 from keepmark.watch.options import Role
 from keepmark.watch.process import describe_failure, harmless
 from keepmark.watch.step import Step, temporary_name
-from keepmark.errors import KeepmarkError
 
 if TYPE_CHECKING:
     from keepmark.watch.enforce.compile import EnforcedCompile

@@ -5,16 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
 
 from keepmark.errors import KeepmarkError
-from keepmark.explain.codes import ERROR, NOTE
 from keepmark.ir import llvm
 from keepmark.ir.linker.flags import flag_problems
 from keepmark.ir.linker.problems import Problem
 from keepmark.ir.marker import MARKER
 from keepmark.ir.module import Module
 from keepmark.ir.storage import from_llvm
+from keepmark.model.findings import Finding, Severity
 from keepmark.objects.bitcode import first_module
 from keepmark.objects.contents import Contents
-from keepmark.model.units import Finding
 
 BATCH_BYTES = 16 << 20  # text is many times the size of bitcode, so only this much is held at once
 OUTLINE = re.compile(r"^(?:!\S+ = (?:distinct )?!\{.*|target .*)\n", re.MULTILINE)
@@ -38,7 +37,11 @@ def bitcode_findings(inputs: Sequence[Contents], has_failed: bool) -> list[Findi
                 findings.append(_missing_marker(label))
         findings += (_flag_finding(problem, has_failed) for problem in flag_problems(modules))
     except KeepmarkError as error:
-        return [Finding("unexplained", NOTE, "", None, None, f"module flags were not checked: {error}", "")]
+        return [
+            Finding(
+                "unexplained", Severity.NOTE, "", None, None, f"module flags were not checked: {error}", ""
+            )
+        ]
     return findings + list(_legacy_markers(modules, has_failed))
 
 
@@ -51,7 +54,7 @@ def _texts(inputs: Sequence[Contents]) -> Iterator[tuple[str, str]]:
 
 def _flag_finding(problem: Problem, has_failed: bool) -> Finding:
     values = "; ".join(f"{value} in {', '.join(files)}" for value, files in problem.values)
-    severity = ERROR if has_failed and problem.severity == "error" else NOTE
+    severity = Severity.ERROR if has_failed and problem.severity == "error" else Severity.NOTE
     rarest = min((files for _, files in problem.values), key=len)
     fix = f"Compile every file with the same setting of {problem.option or 'the option behind it'}."
     return Finding(
@@ -62,7 +65,7 @@ def _flag_finding(problem: Problem, has_failed: bool) -> Finding:
 def _missing_marker(label: str) -> Finding:
     message = "it takes over autoreleased return values but has no ARC marker, so each goes through the pool"
     fix = f"Compile it again with a current clang, or give it the module flag `{MARKER}`."
-    return Finding("arc-marker-missing", NOTE, MARKER, label, None, message, fix)
+    return Finding("arc-marker-missing", Severity.NOTE, MARKER, label, None, message, fix)
 
 
 def _legacy_markers(modules: Iterable[Module], has_failed: bool) -> Iterator[Finding]:
@@ -75,5 +78,11 @@ def _legacy_markers(modules: Iterable[Module], has_failed: bool) -> Iterator[Fin
             message += f", and LLVM takes it to conflict with the one in {current[0]}"
         fix = "Compile it again with a current clang, or merge the modules with `keepmark ir link`."
         yield Finding(
-            "arc-marker-legacy", ERROR if current and has_failed else NOTE, MARKER, label, None, message, fix
+            "arc-marker-legacy",
+            Severity.ERROR if current and has_failed else Severity.NOTE,
+            MARKER,
+            label,
+            None,
+            message,
+            fix,
         )

@@ -6,10 +6,10 @@ import subprocess
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from keepmark.watch.link.listing import split_label
-from keepmark.watch.link.plan import LinkerCommand, identify, last_message
 from keepmark.errors import KeepmarkError
 from keepmark.link.facts import APPLE_LD, InputFile
+from keepmark.watch.link.listing import split_label
+from keepmark.watch.link.plan import LinkerCommand, identify, last_message
 
 if TYPE_CHECKING:
     from keepmark.record.writer import Analysis

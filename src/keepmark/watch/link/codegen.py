@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from keepmark.model.units import Finding, Unit
+from keepmark.model.findings import Finding
+from keepmark.model.units import Unit
 
 CODE = "option-not-carried"
 

@@ -9,14 +9,14 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from keepmark.watch.link import listing
-from keepmark.watch.link.capture import Captured, no_image, undefined_symbols
-from keepmark.watch.link.gnu import PAST_ERRORS
-from keepmark.watch.link.plan import LinkerCommand
 from keepmark.link.arguments import INPUT, Argument, values_of
 from keepmark.link.coff import arguments as link_style
 from keepmark.link.facts import Linker, State
 from keepmark.link.gnu import arguments as gnu_style
+from keepmark.watch.link import listing
+from keepmark.watch.link.capture import Captured, no_image, undefined_symbols
+from keepmark.watch.link.gnu import PAST_ERRORS
+from keepmark.watch.link.plan import LinkerCommand
 
 # Options of lld-link that write a file, or print
 WRITING = re.compile(

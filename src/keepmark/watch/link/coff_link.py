@@ -6,22 +6,16 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from keepmark.watch.link.listed import ListedFiles
-from keepmark.watch.link.listing import read_listing
-from keepmark.watch.link.lto import Optimiser, llvm_inlinings, read_modules
-from keepmark.watch.link.maps import read_coff_map, short_name
-from keepmark.watch.link.participants import WHOLE, Load, Participants
-from keepmark.watch.link.spellings import Spellings
 from keepmark.link.arguments import INPUT, Argument, values_of
 from keepmark.link.assembly import Assembly
 from keepmark.link.coff import groups
 from keepmark.link.coff.assemble import assemble, with_directives
+from keepmark.link.coff.gc import plan_gc
 from keepmark.link.coff.inputs import CoffInputs
 from keepmark.link.coff.options import Options, decorated, from_gnu_arguments, from_link_arguments
 from keepmark.link.coff.rules import rules_of
-from keepmark.link.coff.ruling import rule
 from keepmark.link.facts import Linker
-from keepmark.link.lto import Evidence, with_precursors
+from keepmark.link.lto import Evidence, with_placeholders
 from keepmark.link.members import Search
 from keepmark.link.model import Link
 from keepmark.link.symbol_map import judge_by_symbols
@@ -32,6 +26,12 @@ from keepmark.objects.coff.reader import CoffObjects
 from keepmark.objects.contents import open_contents
 from keepmark.objects.traits import Binding
 from keepmark.record.writer import Analysis
+from keepmark.watch.link.listed import ListedFiles
+from keepmark.watch.link.listing import read_listing
+from keepmark.watch.link.lto import Optimiser, llvm_inlinings, read_modules
+from keepmark.watch.link.maps import read_coff_map, short_name
+from keepmark.watch.link.participants import WHOLE, Load, Participants
+from keepmark.watch.link.spellings import Spellings
 
 LOGGED = re.compile(r"^[^\n:]*: (Reading|Loaded|Entry name inferred:|Replacing) (.*)$", re.MULTILINE)
 ALIASED = re.compile(r"^[^\n:]*: (?:Resolving )?(\S+) (?:aliased|by linking) to (\S+)$", re.MULTILINE)
@@ -55,7 +55,7 @@ class _CoffLink:
             tables = groups.by_section_name(objects)
         elif options.is_mingw:
             tables = groups.with_named_unwind_data(objects)
-        tables = with_precursors(tables, participants.modules)
+        tables = with_placeholders(tables, participants.modules)
         offers = tables
         if not self._rules.loads_for_weak:
             is_weak = tables.symbols.binding == Binding.WEAK
@@ -106,7 +106,7 @@ class GnuLink(_CoffLink):
 
     def analyse(self, given: Sequence[str]) -> Analysis:
         link = self._assemble(self._files, self._options, self._files.evidence(self._messages))
-        outcome = judge(link, rule(link, self._linker), self._files.observed(lists_duplicates=True))
+        outcome = judge(link, plan_gc(link, self._linker), self._files.observed(lists_duplicates=True))
         return self._files.analysis(link, self._linker, outcome, given)
 
 
@@ -148,7 +148,7 @@ class LldLink(_CoffLink):
             evidence = Evidence(generated, llvm_inlinings(self._messages, os.fsencode(options.symbol_prefix)))
         link = self._assemble(participants, options, evidence)
         listed = read_coff_map(map_text, participants, link.names)
-        outcome = judge_by_symbols(link, rule(link, self._linker), listed)
+        outcome = judge_by_symbols(link, plan_gc(link, self._linker), listed)
         return participants.analysis(link, self._linker, outcome, given)
 
     def _read_loads(self) -> Iterator[Load]:

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from keepmark.watch import journal
-from keepmark.watch.link.capture import Captured
-from keepmark.watch.link.codegen import unrepeated
 from keepmark.link.elf.rules import rules_of
 from keepmark.link.facts import LTO_OUTPUT, InputFile
+from keepmark.model.findings import Finding
+from keepmark.model.units import Unit
 from keepmark.objects import archive
 from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.traits import Trait
@@ -18,7 +17,9 @@ from keepmark.record.binding import merged_units
 from keepmark.record.container import SUFFIX
 from keepmark.record.reader import Record
 from keepmark.record.writer import Analysis, write_record
-from keepmark.model.units import Finding, Unit
+from keepmark.watch import journal
+from keepmark.watch.link.capture import Captured
+from keepmark.watch.link.codegen import unrepeated
 
 
 def completed(
@@ -26,7 +27,7 @@ def completed(
 ) -> Analysis:
     """With the findings about its bitcode, and with private files under the names that the user knows."""
     analysis, link = captured.analysis, captured.analysis.link
-    modules = np.unique(link.sections.file[link.sections.has(Trait.PRECURSOR) & link.is_loaded]).tolist()
+    modules = np.unique(link.sections.file[link.sections.has(Trait.PLACEHOLDER) & link.is_loaded]).tolist()
     bitcode = _bitcode_in([link.files[row] for row in modules], shown_paths)
     units = [unit for row in modules for unit in analysis.units.get(row, ())] if bitcode else []
     findings = [*_bitcode_findings(bitcode, has_failed), *unrepeated(units, linker_arguments, link.format)]

@@ -4,19 +4,16 @@ import os
 from collections.abc import Sequence
 from itertools import chain, groupby
 
-from keepmark.watch.link.listed import ListedFiles
-from keepmark.watch.link.listing import Listing
-from keepmark.watch.link.lto import Optimiser
 from keepmark.link.arguments import Argument
 from keepmark.link.assembly import Assembly
 from keepmark.link.elf.assemble import SharedLibrary, assemble
+from keepmark.link.elf.gc import plan_gc
 from keepmark.link.elf.options import read_options
 from keepmark.link.elf.rules import rules_of
-from keepmark.link.elf.ruling import rule
 from keepmark.link.elf.witness import witness
 from keepmark.link.facts import Linker
 from keepmark.link.gnu.inputs import Inputs
-from keepmark.link.lto import modules_in_output, with_precursors
+from keepmark.link.lto import modules_in_output, with_placeholders
 from keepmark.link.members import Search, choose_members, loaded_in_turn, needed_members
 from keepmark.link.model import Link
 from keepmark.link.resolve import wrapping
@@ -29,6 +26,9 @@ from keepmark.objects.elf.merged import Constants
 from keepmark.objects.elf.reader import ElfObjects
 from keepmark.objects.tables import Tables
 from keepmark.record.writer import Analysis
+from keepmark.watch.link.listed import ListedFiles
+from keepmark.watch.link.listing import Listing
+from keepmark.watch.link.lto import Optimiser
 
 
 class ElfLink:
@@ -55,7 +55,7 @@ class ElfLink:
     def analyse(self, given: Sequence[str], messages: bytes) -> Analysis:
         """`given` are the arguments as the user wrote them; `messages` are all that the link printed."""
         link = self._assemble(messages)
-        outcome = judge(link, rule(link, self._linker), self._observed(link))
+        outcome = judge(link, plan_gc(link, self._linker), self._observed(link))
         analysis = self._files.analysis(link, self._linker, outcome, given)
         return analysis._replace(constants=self._constants)
 
@@ -70,7 +70,7 @@ class ElfLink:
             )
         objects = ElfObjects(files.native(self._fits), self._image.header.target)
         self._constants = Constants(objects)
-        tables = with_precursors(objects.tables, files.modules)
+        tables = with_placeholders(objects.tables, files.modules)
         assembly = Assembly(
             tables, files.files_in_order(self._loaded(tables)), evidence, self._inputs.scripts
         )

@@ -6,14 +6,14 @@ import tempfile
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from keepmark.watch.link import listing
-from keepmark.watch.link.capture import Captured, no_image, undefined_symbols
-from keepmark.watch.link.plan import LinkerCommand
 from keepmark.errors import KeepmarkError
 from keepmark.link.arguments import last_value, values_of
 from keepmark.link.facts import Linker
 from keepmark.link.gnu.arguments import split_arguments
 from keepmark.objects.contents import Format, open_contents
+from keepmark.watch.link import listing
+from keepmark.watch.link.capture import Captured, no_image, undefined_symbols
+from keepmark.watch.link.plan import LinkerCommand
 
 if TYPE_CHECKING:  # these import numpy, which a link that fails never needs
     from keepmark.watch.link.elf import ElfLink

@@ -3,9 +3,9 @@
 import re
 import shutil
 
-from keepmark.watch.link.plan import LinkerCommand, identify
 from keepmark.errors import KeepmarkError
 from keepmark.link.facts import Linker
+from keepmark.watch.link.plan import LinkerCommand, identify
 
 # The newest release of each whose rules keepmark has.
 NEWEST = {"bfd": (2, 44), "gold": (2, 44), "lld": (22,), "mold": (2, 42)}

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from keepmark.link.inputs import InputFiles
+from keepmark.link.lto import Evidence
+from keepmark.link.verdict import Observed, Printed
 from keepmark.watch.link.listing import Listing, Section
 from keepmark.watch.link.lto import Optimiser
 from keepmark.watch.link.participants import Load, Participants
 from keepmark.watch.link.provenance import find_units
 from keepmark.watch.link.spellings import Spellings
-from keepmark.link.inputs import InputFiles
-from keepmark.link.lto import Evidence
-from keepmark.link.verdict import Observed, Printed
 
 UNKNOWN_SPELLING = -1
 

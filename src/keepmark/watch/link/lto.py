@@ -6,16 +6,16 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from keepmark.watch.link.gcc_dumps import Dumps
-from keepmark.watch.link.plan import LinkerCommand
 from keepmark.link.arguments import Argument
 from keepmark.link.lto import Evidence, Mention
+from keepmark.model.units import Unit
 from keepmark.objects.bitcode import read_module
 from keepmark.objects.contents import Contents, Format
 from keepmark.objects.intermediate import LLVM_SECTION, GccModule, named_sections, read_gcc_module
 from keepmark.objects.modules import Module, ModuleSymbol
 from keepmark.objects.traits import Binding
-from keepmark.model.units import Unit
+from keepmark.watch.link.gcc_dumps import Dumps
+from keepmark.watch.link.plan import LinkerCommand
 
 GENERATED = re.compile(r"generated(\d*)|.*\.ltrans(\d+)\.ltrans\.o|.*\.(?:lto|debug\.temp)\.o()")
 GCC_DEBUG_OBJECT = ".debug.temp.o"

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keepmark.watch.link.capture import Captured, no_image, undefined_symbols
-from keepmark.watch.link.listing import split_label
-from keepmark.watch.link.plan import LinkerCommand
 from keepmark.link.arguments import last_value, values_of
 from keepmark.link.facts import APPLE_LD, Linker
 from keepmark.link.macho.arguments import split_arguments
+from keepmark.watch.link.capture import Captured, no_image, undefined_symbols
+from keepmark.watch.link.listing import split_label
+from keepmark.watch.link.plan import LinkerCommand
 
 if TYPE_CHECKING:  # this imports numpy, which a link that fails never needs
     from keepmark.watch.link.macho_link import MachLink

@@ -6,21 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keepmark.watch.link.lto import llvm_inlinings, read_modules
-from keepmark.watch.link.maps import MACHO_SYMBOLS, read_macho_map
-from keepmark.watch.link.participants import WHOLE, Load, Participants
-from keepmark.watch.link.provenance import find_units
-from keepmark.watch.link.spellings import Spellings
 from keepmark.errors import KeepmarkError
 from keepmark.graph.arrays import among
 from keepmark.link.arguments import Argument, last_value, values_of
 from keepmark.link.facts import Linker
-from keepmark.link.lto import Evidence, with_precursors
+from keepmark.link.lto import Evidence, with_placeholders
 from keepmark.link.macho.assemble import MachAssembly
+from keepmark.link.macho.gc import plan_gc
 from keepmark.link.macho.inputs import MachInputs
 from keepmark.link.macho.options import read_options
 from keepmark.link.macho.rules import rules_of
-from keepmark.link.macho.ruling import rule
 from keepmark.link.members import Search
 from keepmark.link.symbol_map import judge_by_symbols
 from keepmark.objects.contents import open_contents
@@ -28,6 +23,11 @@ from keepmark.objects.macho.header import read_header
 from keepmark.objects.macho.reader import MachObjects
 from keepmark.objects.places import place_keys
 from keepmark.record.writer import Analysis
+from keepmark.watch.link.lto import llvm_inlinings, read_modules
+from keepmark.watch.link.maps import MACHO_SYMBOLS, read_macho_map
+from keepmark.watch.link.participants import WHOLE, Load, Participants
+from keepmark.watch.link.provenance import find_units
+from keepmark.watch.link.spellings import Spellings
 
 FORCED = re.compile(rb"(.*?) (?:forced|caused) load of (.*)")
 MEMBER_NUMBER = re.compile(rb"\[\d+\](?=\(.*\)$)")  # Apple's linker writes `lib.a[2](x.o)`
@@ -65,7 +65,7 @@ class MachLink:
         folds_code = last_value(self._arguments, "icf", default="none") != "none"
         rules = rules_of(self._linker, folds_code, not values_of(self._arguments, "no-deduplicate-strings"))
         objects = MachObjects(participants.native(self._inputs.fits), self._target, rules.records)
-        tables = with_precursors(objects.tables, participants.modules)
+        tables = with_placeholders(objects.tables, participants.modules)
         files = participants.files(tables, [*options.undefined, options.entry or ""], Search())
         evidence = None
         if participants.generated or participants.modules:
@@ -84,7 +84,7 @@ class MachLink:
         keys = place_keys(listed.spelling[symbols.file], symbols.name)
         chosen = among(keys, listed.live if listed.dead is None else np.append(listed.live, listed.dead))
         link = assembly.link(options, rules, chosen, self._inputs.hidden)
-        outcome = judge_by_symbols(link, rule(link, self._linker), listed)
+        outcome = judge_by_symbols(link, plan_gc(link, self._linker), listed)
         return participants.analysis(link, self._linker, outcome, given)
 
 

@@ -8,11 +8,11 @@ from operator import itemgetter
 
 import numpy as np
 
-from keepmark.watch.link.participants import Participants
 from keepmark.graph.arrays import Ints
 from keepmark.link.symbol_map import SymbolMap
 from keepmark.objects.places import place_keys
 from keepmark.objects.strings import NO_NAME, Names
+from keepmark.watch.link.participants import Participants
 
 OPTIMISED = 0  # the spelling of every file that goes into the optimiser or comes out of it
 MACHO_SYMBOLS = b"\n# Symbols:"

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keepmark.watch.link.provenance import find_units, system_rows
 from keepmark.demangle import signature
 from keepmark.link.facts import LTO_OUTPUT, NOT_LOADED, InputFile, Linker
 from keepmark.link.members import Search, choose_members
 from keepmark.link.model import Link
 from keepmark.link.verdict import Outcome
+from keepmark.model.units import Unit
 from keepmark.objects.contents import Contents
 from keepmark.objects.modules import Module
 from keepmark.objects.tables import Tables
 from keepmark.objects.traits import UNDEFINED, Binding
 from keepmark.record.writer import Analysis
-from keepmark.model.units import Unit
+from keepmark.watch.link.provenance import find_units, system_rows
 
 WHOLE = ""  # in place of a symbol: the archive was loaded whole
 

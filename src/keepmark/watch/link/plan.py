@@ -7,9 +7,9 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from keepmark.watch.command import Command, Tool, expand
 from keepmark.errors import KeepmarkError
 from keepmark.link.facts import APPLE_LD, Linker
+from keepmark.watch.command import Command, Tool, expand
 
 GCC_VARIABLE = re.compile(r"(COLLECT_\w+|COMPILER_PATH|LIBRARY_PATH|OFFLOAD_TARGET_\w+)=(.*)")
 # What may run after the linker.

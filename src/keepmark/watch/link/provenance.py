@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from functools import cache
 
+from keepmark.model.units import Unit
 from keepmark.objects import archive
 from keepmark.objects.contents import Contents
 from keepmark.record.cache import Lookup
-from keepmark.model.units import Unit
 
 SYSTEM_FOLDERS = ("/usr/", "/lib/", "/lib32/", "/lib64/", "/nix/store/")
 

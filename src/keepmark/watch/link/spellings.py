@@ -2,10 +2,10 @@
 
 import os
 
-from keepmark.watch.link.listing import split_label
 from keepmark.link.inputs import InputFiles
 from keepmark.objects.archive import thin_member_path
 from keepmark.objects.contents import Format, open_contents
+from keepmark.watch.link.listing import split_label
 
 
 class Spellings:

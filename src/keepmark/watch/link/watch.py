@@ -8,15 +8,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from tempfile import TemporaryDirectory
 
+from keepmark.errors import KeepmarkError
+from keepmark.link.facts import InputFile
+from keepmark.record.container import SUFFIX
 from keepmark.watch import journal
 from keepmark.watch.command import Command, Tool, parse
 from keepmark.watch.link.capture import Capture, NoImageError, capture_for
 from keepmark.watch.link.plan import LinkerCommand, is_zig, linker_command, zig_linker_command
 from keepmark.watch.link.progress import progress
 from keepmark.watch.options import Role
-from keepmark.errors import KeepmarkError
-from keepmark.link.facts import InputFile
-from keepmark.record.container import SUFFIX
 
 
 class LinkWatch:

@@ -11,7 +11,7 @@ from keepmark.graph.kinds import Edge, Root
 from keepmark.link.facts import Linker, NameTrait
 from keepmark.link.macho.options import Options
 from keepmark.link.macho.rules import rules_of
-from keepmark.link.model import Link, Ruling, roots_among
+from keepmark.link.model import GcPlan, Link, roots_among
 from keepmark.objects.macho import constants as macho
 from keepmark.objects.macho.reader import EH_FRAME
 from keepmark.objects.strings import NO_NAME
@@ -21,7 +21,7 @@ MERGED_AWAY = (b"__DATA,__objc_const", b"__DATA,__objc_catlist", b"__DATA,__objc
 INIT_TYPES = (macho.S_MOD_INIT_FUNC_POINTERS, macho.S_MOD_TERM_FUNC_POINTERS)
 
 
-def rule(link: Link, linker: Linker) -> Ruling:
+def plan_gc(link: Link, linker: Linker) -> GcPlan:
     options, rules, sections = Options(**link.options), rules_of(linker), link.sections
     takes_part = link.is_loaded & ~link.is_duplicate
     is_exempt = ~sections.has(Trait.ALLOC | Trait.SYNTHETIC) | sections.has(Trait.UNWIND)
@@ -49,7 +49,7 @@ def rule(link: Link, linker: Linker) -> Ruling:
         # The map calls these dead once they are merged.
         reported &= ~link.section_names.start_with(*MERGED_AWAY)
     roots = roots_among(link, by_symbol, by_section, takes_part)
-    return Ruling(roots, follows, np.zeros_like(takes_part), reported)
+    return GcPlan(roots, follows, np.zeros_like(takes_part), reported)
 
 
 def _exported_nodes(link: Link, options: Options, unlisted: Mask) -> Ints:

@@ -13,7 +13,7 @@ from keepmark.link.elf.exports import exported_nodes
 from keepmark.link.elf.options import Options
 from keepmark.link.elf.rules import rules_of
 from keepmark.link.facts import Linker, NameTrait
-from keepmark.link.model import Link, Ruling, roots_among
+from keepmark.link.model import GcPlan, Link, roots_among
 from keepmark.link.placement import kept_and_discarded
 from keepmark.link.resolve import wrapping
 from keepmark.link.script import globs
@@ -31,8 +31,8 @@ CONSUMED_PREFIXES = (b".note.gnu.property", b".gnu.warning", b".MIPS.abiflags", 
 SECURE_ENTRY_PREFIX = b"__acle_se_"
 
 
-def rule(link: Link, linker: Linker) -> Ruling:
-    return _Ruler(link, linker).ruling()
+def plan_gc(link: Link, linker: Linker) -> GcPlan:
+    return _Ruler(link, linker).plan()
 
 
 class _Ruler:
@@ -47,9 +47,9 @@ class _Ruler:
         )
         self.discarded |= self.sections.flags & elf.SHF_EXCLUDE != 0
 
-    def ruling(self) -> Ruling:
-        ruling = Ruling(self._roots(), self._follows(), self.discarded, self._reported())
-        return Bounds(self.link, self.options, self.script, self.rules).applied_to(ruling)
+    def plan(self) -> GcPlan:
+        plan = GcPlan(self._roots(), self._follows(), self.discarded, self._reported())
+        return Bounds(self.link, self.options, self.script, self.rules).applied_to(plan)
 
     @cached_property
     def _takes_part(self) -> Mask:

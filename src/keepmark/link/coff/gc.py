@@ -12,7 +12,7 @@ from keepmark.link.coff.groups import UNWIND_PREFIXES
 from keepmark.link.coff.options import Options
 from keepmark.link.coff.rules import rules_of
 from keepmark.link.facts import Linker
-from keepmark.link.model import Link, Ruling, roots_among
+from keepmark.link.model import GcPlan, Link, roots_among
 from keepmark.link.placement import kept_and_discarded
 from keepmark.link.script.sources import parse_scripts
 from keepmark.objects.coff import constants as coff
@@ -24,8 +24,8 @@ INIT_PREFIXES = (b".CRT$X", b".ctors", b".dtors")
 CONTENT_FLAGS = coff.SCN_CNT_CODE | coff.SCN_CNT_INITIALIZED_DATA | coff.SCN_CNT_UNINITIALIZED_DATA
 
 
-def rule(link: Link, linker: Linker) -> Ruling:
-    return _Ruler(link, linker).ruling()
+def plan_gc(link: Link, linker: Linker) -> GcPlan:
+    return _Ruler(link, linker).plan()
 
 
 class _Ruler:
@@ -38,7 +38,7 @@ class _Ruler:
         self.is_real = self.sections.has(Trait.ALLOC)
         self.takes_part = link.is_loaded & (~link.is_duplicate | self.rules.marks_duplicates)
 
-    def ruling(self) -> Ruling:
+    def plan(self) -> GcPlan:
         link, is_exempt = self.link, self._is_exempt()
         roots, follows = self._roots(), self._follows()
         if self.rules.exempt_prefixes:
@@ -56,7 +56,7 @@ class _Ruler:
             reported &= (self.sections.flags & coff.SCN_LNK_COMDAT != 0) & ~self.names.start_with(
                 *UNWIND_PREFIXES
             )
-        return Ruling(roots, follows, self.discarded, reported)
+        return GcPlan(roots, follows, self.discarded, reported)
 
     def _roots(self) -> dict[Root, Ints]:
         options, rules, named = self.options, self.rules, self.link.nodes_named
