@@ -15,7 +15,7 @@ WHOLE_HINT = re.compile(rb"(?:(?<![^\W_])(?<![^\W_]_)|(?<=con)|(?<=de))(?:__)?[a
 
 # These are compiled on first use, which most files never reach.
 LITERAL = (
-    rb"""R"(?P<fence>[^\s()\\]{0,16})\((?s:.*?)\)(?P=fence)"|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'"""
+    rb"""R"(?P<fence>[^\s()\\]{0,16})\((?s:.*?)\)(?P=fence)"|"(?:[^"\\\n]++|\\.)*"|'(?:[^'\\\n]++|\\.)*'"""
 )
 SKIPPED = rb"\n\#(?!pragma\ clang\ attribute)[^\n]*+|//[^\n]*+|/\*(?s:.*?)\*/"
 DIGIT_SEPARATOR = rb"'(?<=[0-9a-fA-F]')(?<!\bu8')"

@@ -7,7 +7,7 @@ from functools import cached_property
 
 FILE_CHANGE = re.compile(rb'\n# \d+ "[^\n]*" [12]( 3)?')
 # These are compiled on first use, which most files never reach.
-LINE_MARKER = rb'\n# (\d+) "((?:[^"\\\n]++|\\.)*+)"'
+LINE_MARKER = rb'\n# (\d+) "((?:[^"\\\n]++|\\.)*)"'
 ESCAPE = rb"(?s)\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U(000[0-9a-fA-F]{5})|(.))"
 NAMED_ESCAPES = {b"n": b"\n", b"t": b"\t", b"r": b"\r"}
 

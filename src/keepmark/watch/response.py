@@ -9,9 +9,9 @@ from keepmark.errors import KeepmarkError
 MOST_FILES = 2000  # GCC's own limit; it also ends a file that names itself
 
 # These are compiled on first use, which most commands never reach.
-GNU_WORD = r"""(?sa)(?:[^\s'"\\]++|\\.?|'(?:[^'\\]++|\\.?)*+'?|"(?:[^"\\]++|\\.?)*+"?)++"""
-GNU_QUOTED = r"""(?s)\\(.?)|'((?:[^'\\]++|\\.?)*+)'?|"((?:[^"\\]++|\\.?)*+)"?"""
-WINDOWS_WORD = r'(?a)(?:[^\s"\\]++|\\[\\"]?|"(?:[^"\\]++|\\[\\"]?)*+"?)++'
+GNU_WORD = r"""(?sa)(?:[^\s'"\\]++|\\.?|'(?:[^'\\]++|\\.?)*'?|"(?:[^"\\]++|\\.?)*"?)+"""
+GNU_QUOTED = r"""(?s)\\(.?)|'((?:[^'\\]++|\\.?)*)'?|"((?:[^"\\]++|\\.?)*)"?"""
+WINDOWS_WORD = r'(?a)(?:[^\s"\\]++|\\[\\"]?|"(?:[^"\\]++|\\[\\"]?)*"?)+'
 WINDOWS_QUOTE = r'(?<!\\)(\\*+)"'
 
 

@@ -8,7 +8,7 @@ from keepmark.errors import KeepmarkError
 
 MAX_NESTING = 100
 
-BLANK = re.compile(r"(?:[\s\ufeff]+|/\*.*?\*/|#[^\n]*)*+", re.DOTALL)
+BLANK = re.compile(r"(?:[\s\ufeff]+|/\*.*?\*/|#[^\n]*)*", re.DOTALL)
 WORD = re.compile(r'"[^"]*"|[^\s(){};,"]+')
 
 

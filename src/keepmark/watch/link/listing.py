@@ -41,7 +41,7 @@ OBSCURING = re.compile(r"strip-all|discard-all|retain-symbols-file|oformat|fatal
 GNU_COLLECTED = re.compile(rb"^.*: removing unused section (?:from )?'(.*)' in file '(.*)'$", re.MULTILINE)
 GOLD_FOLDED = re.compile(rb"ICF folding section '(.*)' in file '(.*)' into '(.*)' in file '(.*)'")
 LISTED = re.compile(
-    rb"^ *(removing unused|selected|removing identical) section ((?:[^:\n]++|:(?!\())*+):\((.*)\)$",
+    rb"^ *(removing unused|selected|removing identical) section ((?:[^:\n]++|:(?!\())*):\((.*)\)$",
     re.MULTILINE,
 )
 LISTED_PREFIXES = (b"removing unused section ", b"selected section ", b"  removing identical section ")
