@@ -7,22 +7,22 @@ shared among this package's modules, and private to them.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from keepmark.ir.attributes import Attribute, Attributes, AttributeSet
+from keepmark.ir.core.attributes import Attribute, Attributes, AttributeSet
+from keepmark.ir.core.function import CallSite, Function, Parameter
+from keepmark.ir.core.metadata import Metadata, Node
+from keepmark.ir.core.values import Alias, Attachments, Global, Variable
 from keepmark.ir.errors import IRError, ParseError
-from keepmark.ir.function import CallSite, Function, Parameter
-from keepmark.ir.metadata import Metadata, Node
 from keepmark.ir.module import Module
-from keepmark.ir.passes.protocol import Pass, Remark, Report, run_passes
+from keepmark.ir.protocol import Pass, Remark, Report, run_passes
 from keepmark.ir.storage import load, parse
-from keepmark.ir.values import Alias, Attachments, Global, Variable
 
 if TYPE_CHECKING:
-    from keepmark.ir.annotations import Annotation, Annotations
-    from keepmark.ir.flags import Behaviour, Flag, Flags
+    from keepmark.ir.core.annotations import Annotation, Annotations
+    from keepmark.ir.core.flags import Behaviour, Flag, Flags
+    from keepmark.ir.core.literals import Verbatim
     from keepmark.ir.linker.driver import link
     from keepmark.ir.linker.flags import flag_problems
     from keepmark.ir.linker.problems import LinkError, LinkWarning, Problem
-    from keepmark.ir.literals import Verbatim
     from keepmark.ir.passes.registry import parse_passes
 
 __all__ = [
@@ -62,12 +62,12 @@ __all__ = [
 ]
 
 _IMPORTED_ON_USE = {
-    "annotations": ("Annotation", "Annotations"),
-    "flags": ("Behaviour", "Flag", "Flags"),
+    "core.annotations": ("Annotation", "Annotations"),
+    "core.flags": ("Behaviour", "Flag", "Flags"),
     "linker.driver": ("link",),
     "linker.flags": ("flag_problems",),
     "linker.problems": ("LinkError", "LinkWarning", "Problem"),
-    "literals": ("Verbatim",),
+    "core.literals": ("Verbatim",),
     "passes.registry": ("parse_passes",),
 }
 

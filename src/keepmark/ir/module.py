@@ -3,115 +3,37 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterable, Mapping, MutableMapping, MutableSet, Sequence
+import sys
+from collections.abc import Iterable, Iterator, MutableSet
 from copy import copy
 from functools import cached_property
-from types import MappingProxyType
+from itertools import islice
 from typing import TYPE_CHECKING
 
-from keepmark.ir import editing, repairs
-from keepmark.ir.arrays import COMPILER_USED, USED, UsedList
-from keepmark.ir.attributes import AttributeSet
-from keepmark.ir.collector import collection_paused
-from keepmark.ir.comdats import Comdats
-from keepmark.ir.dialect import Dialect, address_space_of
-from keepmark.ir.document import Document, Entity, Kind, Statement
-from keepmark.ir.entities import GlobalEntity
-from keepmark.ir.errors import IRError, Origin, ParseError
-from keepmark.ir.function import Function
-from keepmark.ir.groups import AttributeGroups
-from keepmark.ir.metadata import Metadata, NamedMetadata
-from keepmark.ir.reader import Reader
-from keepmark.ir.syntax.lexer import is_numbered, quote, quote_name, unquote, unused_name
-from keepmark.ir.values import Alias, Global, Variable
-from keepmark.ir.views import Table
+from keepmark.ir.core import repairs
+from keepmark.ir.core.arrays import ANNOTATIONS, COMPILER_USED, USED, UsedList
+from keepmark.ir.core.base import BaseModule
+from keepmark.ir.core.function import Function
+from keepmark.ir.core.values import Global
+from keepmark.ir.errors import IRError
+from keepmark.ir.syntax.dialect import cast
+from keepmark.ir.syntax.lexer import encode
+from keepmark.ir.syntax.references import may_mention, substituting
 
 if TYPE_CHECKING:
-    from keepmark.ir.annotations import Annotations
-    from keepmark.ir.flags import Flags
+    from keepmark.ir.core.annotations import Annotations
+    from keepmark.ir.core.flags import Flags
 
-_CLASSES: dict[Kind, type[Global]] = {Kind.FUNCTION: Function, Kind.VARIABLE: Variable, Kind.ALIAS: Alias}
-_UNIQUE = (Kind.TYPE, Kind.COMDAT)
-_DIRECTIVES = {
-    Kind.SOURCE_FILENAME: "source_filename = ",
-    Kind.DATA_LAYOUT: "target datalayout = ",
-    Kind.TRIPLE: "target triple = ",
-}
+_LISTS = (USED, COMPILER_USED, ANNOTATIONS)
+_PIECES_PER_WRITE = 20
 
 
-class Module:
+class Module(BaseModule):
     """LLVM IR that writes back byte for byte all that was not edited. `name` is its file, for messages."""
 
     def __init__(self, text: str = "", name: str = "<text>") -> None:
-        self.name = name
-        self._origin = Origin(name, text)
-        self._dialect = Dialect(text, name)
-        self._document = Document("\r\n" if text[: text.find("\n") + 1].endswith("\r\n") else "\n")
-        self._globals: dict[str, Global] = {}
-        self._released: set[Global] = set()
-        self._suffixes: dict[str, int] = {}
-        self._uses_changed = self._names_changed = False
-        self._read()
-        self._groups = AttributeGroups(self._document, text)
-        self.comdats = Comdats(self._document, self._globals.values())
-        self.metadata = Metadata(self._document, self._origin)
-        self.named_metadata: MutableMapping[str, Sequence[str]] = NamedMetadata(self._document, self.metadata)
+        super().__init__(text, name)
         self._used, self._compiler_used = UsedList(self, USED), UsedList(self, COMPILER_USED)
-
-    @collection_paused()
-    def _read(self) -> None:
-        reader, named = Reader(self._origin), self._document.named
-        for entity in reader:
-            if isinstance(entity, GlobalEntity):
-                if entity.name in self._globals:
-                    raise self._redefinition(entity, "@", entity.name)
-                self._enrol(entity)
-            elif (
-                isinstance(entity, Statement) and entity.kind in _UNIQUE and entity.name in named(entity.kind)
-            ):
-                raise self._redefinition(entity, entity.head[0], entity.name)
-            self._document.append(entity)
-        self._document.tail = self._origin.source[reader.position :]
-
-    def _redefinition(self, entity: Entity, sigil: str, name: str) -> ParseError:
-        message = f"expected a new name: {sigil}{quote_name(name)} is already defined"
-        return self._origin.error(entity.position[0], message)
-
-    def _enrol(self, entity: GlobalEntity) -> Global:
-        value = self._globals[entity.name] = _CLASSES[entity.kind](self, entity)
-        return value
-
-    @property
-    def globals(self) -> Mapping[str, Global]:
-        """Every function, variable, alias and ifunc, by name."""
-        self._sweep_globals()
-        return Table(self._globals, Global)
-
-    @property
-    def functions(self) -> Mapping[str, Function]:
-        return Table(self._globals, Function)
-
-    @property
-    def variables(self) -> Mapping[str, Variable]:
-        self._sweep_globals()
-        return Table(self._globals, Variable)
-
-    @property
-    def aliases(self) -> Mapping[str, Alias]:
-        """Aliases and ifuncs."""
-        return Table(self._globals, Alias)
-
-    @property
-    def types(self) -> Mapping[str, str]:
-        """The body of each named type."""
-        return MappingProxyType({each.name: each.value for each in self._document.statements(Kind.TYPE)})
-
-    @property
-    def attribute_groups(self) -> Mapping[int, AttributeSet]:
-        """Each `attributes #N`, as things are now."""
-        self._groups.sweep()
-        return MappingProxyType(dict(self._groups.sets))
 
     @property
     def used(self) -> MutableSet[str]:
@@ -131,145 +53,51 @@ class Module:
 
     @cached_property
     def annotations(self) -> Annotations:
-        from keepmark.ir.annotations import Annotations
+        from keepmark.ir.core.annotations import Annotations
 
         return Annotations(self)
 
     @cached_property
     def flags(self) -> Flags:
-        from keepmark.ir.flags import Flags
+        from keepmark.ir.core.flags import Flags
 
         return Flags(self)
 
-    @property
-    def llvm_version(self) -> int | None:
-        """The release of LLVM that edits must suit; None if the text does not show it."""
-        return self._dialect.version
-
-    @llvm_version.setter
-    def llvm_version(self, version: int | None) -> None:
-        self._dialect.version = version
-
-    @property
-    def has_typed_pointers(self) -> bool:
-        """Whether an edit should write `i8*` and not `ptr`."""
-        return self._dialect.writes_typed_pointers
-
-    def find(self, name: str) -> Global | None:
-        return self._globals.get(name)
-
-    def _resolve(self, value: str | Global) -> Global:
-        """The global of this name, or this global if it is still in the module."""
-        name = value if isinstance(value, str) else value.name
-        found = self._globals.get(name)
-        if found is None or not (isinstance(value, str) or found is value):
-            raise IRError(f"{self.name} has no global named {name!r}")
-        return found
-
-    def _directive(self, kind: Kind) -> str | None:
-        statements = self._document.statements(kind)
-        return unquote(statements[-1].value) if statements else None
-
-    def _set_directive(self, kind: Kind, text: str) -> None:
-        if statements := self._document.statements(kind):
-            statements[-1].value = quote(text)
-        else:
-            self._document.insert(Statement(kind, "", _DIRECTIVES[kind], quote(text)))
-
-    @property
-    def triple(self) -> str | None:
-        return self._directive(Kind.TRIPLE)
-
-    @triple.setter
-    def triple(self, triple: str) -> None:
-        self._set_directive(Kind.TRIPLE, triple)
-
-    @property
-    def data_layout(self) -> str | None:
-        return self._directive(Kind.DATA_LAYOUT)
-
-    @data_layout.setter
-    def data_layout(self, layout: str) -> None:
-        self._set_directive(Kind.DATA_LAYOUT, layout)
-
-    @property
-    def source_filename(self) -> str | None:
-        return self._directive(Kind.SOURCE_FILENAME)
-
-    @property
-    def asm(self) -> tuple[str, ...]:
-        """The lines of `module asm`."""
-        return tuple(unquote(statement.value) for statement in self._document.statements(Kind.ASM))
-
-    def add_asm(self, line: str) -> None:
-        self._document.insert(Statement(Kind.ASM, "", "module asm ", quote(line)))
-
-    def _address_space(self, clause: str) -> int:
-        """The number in `addrspace(1)`, or the one that the data layout gives to `addrspace("G")`."""
-        if '"' not in clause:
-            return address_space_of(clause)
-        letter = re.escape(unquote(clause.rstrip(") ")))
-        match = re.search(rf"(?:\A|-){letter}([0-9]+)", self.data_layout or "")
-        return int(match[1]) if match else 0
-
-    def fresh_name(self, hint: str) -> str:
-        """`hint`, with a number after it if a global has that name."""
-        return unused_name(hint, self._globals, self._suffixes)
-
-    def add(self, text: str) -> Global:
-        """Add one function, variable, alias or ifunc, written as IR: `declare void @f(ptr)`."""
-        text = text.strip().replace("\r\n", "\n").replace("\n", self._document.newline)
-        entities = list(Reader(Origin("<text>", text)))
-        if len(entities) != 1 or not isinstance(entity := entities[0], GlobalEntity):
-            raise IRError(f"expected one function, variable or alias, not {text[:60]!r}")
-        if entity.name in self._globals:
-            raise IRError(f"{self.name} already has a global named {entity.name!r}")
-        self._document.insert(entity)
-        self._uses_changed = True
-        self._names_changed |= is_numbered(entity.name)
-        return self._enrol(entity)
-
-    def declare(self, name: str, return_type: str, parameter_types: Iterable[str] = ()) -> Function:
-        """The function `name`, which is declared with this signature if the module does not have it."""
-        function = self.find(name) or self.add(
-            f"declare {return_type} @{quote_name(name)}({', '.join(parameter_types)})"
-        )
-        if not isinstance(function, Function):
-            raise IRError(f"{function.ref} is not a function in {self.name}")
-        return function
-
-    def rename(self, names: Mapping[str, str]) -> None:
-        """Give globals new names, in every use. Each call reads the whole module, so rename many at once."""
-        editing.rename(self, names)
-
     def replace(self, old: str | Global, new: str | Global) -> None:
         """Make all that uses `old` use `new`, annotations and used lists included, and remove `old`."""
-        editing.replace(self, self._resolve(old), self._resolve(new))
+        old, new = self._resolve(old), self._resolve(new)
+        if old is new:
+            return
+        value = cast(new.ref, new.pointer_type, old.pointer_type)
+        for alias in self.aliases.values():
+            if alias.target == old.name and (alias is new or not new.is_definition):
+                reason = f"{alias.ref} must point to a definition"
+                raise IRError(f"cannot replace {old.ref} with {new.ref}: {reason}")
+        for used in (self.used, self.compiler_used):
+            if old.name in used:
+                used.add(new.name)
+                used.discard(old.name)
+        self.annotations._move_transient(old, new)
+        self._discard([old])
+        self._rewrite(substituting({old.name: value}))
 
     def remove(self, *values: str | Global) -> None:
         """Remove globals, with their annotations and places in used lists. Nothing else may refer to them."""
-        editing.remove(self, list(dict.fromkeys(map(self._resolve, values))))
-
-    def _discard(self, values: Iterable[Global]) -> None:
-        """Take out globals that are known to have no uses."""
-        for value in values:
-            text = value.text()
-            self._groups.release(text)
-            self.metadata._release(text)
-            if comdat := value.comdat:
-                self.comdats._release(comdat)
-            self._document.remove(value._entity)
-            del self._globals[value.name]
-            self._uses_changed = self._names_changed = True
-
-    def _release(self, names: Iterable[str]) -> None:
-        """Have these constants of annotations go, unless something still refers to them."""
-        self._released.update(value for name in names if (value := self._globals.get(name)))
-
-    def _sweep_globals(self) -> None:
-        while self._released:
-            released, self._released = self._released, set()
-            editing.remove_orphans(self, [value for value in released if self.find(value.name) is value])
+        chosen = list(dict.fromkeys(map(self._resolve, values)))
+        doomed = {value.name for value in chosen}
+        for user in self.globals.values():
+            if user.name not in doomed and user.name not in _LISTS and may_mention(user.text(), doomed):
+                for name in doomed.intersection(user.references()):
+                    raise IRError(f"cannot remove {self._resolve(name).ref}: {user.ref} refers to it")
+        self.annotations._forget(chosen)
+        for value in chosen:
+            self.used.discard(value.name)
+            self.compiler_used.discard(value.name)
+            if isinstance(value, Function):
+                parts = filter(None, map(self.find, value.references()))
+                self._release(part.name for part in parts if part.section == "llvm.metadata")
+        self._discard([value for value in chosen if self.find(value.name) is value])
+        self._forget_in_metadata(doomed)
 
     def text(self) -> str:
         return "".join(self._pieces())
@@ -304,9 +132,25 @@ class Module:
 
     def save(self, path: str | os.PathLike[str], *, bitcode: bool | None = None) -> None:
         """Write a file, all or nothing: bitcode if its name ends in `.bc`, `.o` or `.obj`, else text."""
-        from keepmark.ir import storage
+        from keepmark.files import replacing
 
-        storage.save(self, path, bitcode)
+        if bitcode is None:
+            bitcode = os.fspath(path).endswith((".bc", ".o", ".obj"))
+        chunks = [self.bitcode()] if bitcode else _chunks(self._pieces())
+        if path == "-":
+            data = b"".join(chunks)  # all or nothing here too
+            sys.stdout.flush()
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+            return
+        with replacing(path) as stream:
+            stream.writelines(chunks)
 
     def __repr__(self) -> str:
         return f"<Module {self.name}>"
+
+
+def _chunks(pieces: Iterable[str]) -> Iterator[bytes]:
+    rest = iter(pieces)
+    while batch := list(islice(rest, _PIECES_PER_WRITE)):
+        yield encode("".join(batch))

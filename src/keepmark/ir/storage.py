@@ -1,14 +1,12 @@
-"""Modules from files and to them, as text or bitcode. `-` is standard input or output."""
+"""Modules from files, as text or bitcode. `-` is standard input."""
 
 import mmap
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 from keepmark.ir.errors import IRError, ParseError
 from keepmark.ir.module import Module
-from keepmark.ir.syntax.lexer import encode
 
 Path = str | os.PathLike[str]
 
@@ -22,7 +20,6 @@ _OTHER_MAGIC = {
     b"\xff\xfe": "UTF-16 text, which LLVM does not read",
 }
 _LARGE = 1 << 16
-_PIECES_PER_WRITE = 20
 
 
 def load(path: Path) -> Module:
@@ -83,25 +80,3 @@ def _text_or_bitcode(name: str, data: str | bytes | mmap.mmap) -> str | bytes:
         if start.startswith(magic):
             raise ParseError(name, 1, 1, f"expected LLVM IR, found {what}")
     return str(data, "utf-8", "surrogateescape")
-
-
-def save(module: Module, path: Path, bitcode: bool | None) -> None:
-    from keepmark.files import replacing
-
-    if bitcode is None:
-        bitcode = os.fspath(path).endswith((".bc", ".o", ".obj"))
-    chunks = [module.bitcode()] if bitcode else _chunks(module._pieces())
-    if path == "-":
-        data = b"".join(chunks)  # all or nothing here too
-        sys.stdout.flush()
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
-        return
-    with replacing(path) as stream:
-        stream.writelines(chunks)
-
-
-def _chunks(pieces: Iterable[str]) -> Iterator[bytes]:
-    rest = iter(pieces)
-    while batch := list(islice(rest, _PIECES_PER_WRITE)):
-        yield encode("".join(batch))

@@ -14,8 +14,8 @@ from typing import NamedTuple, TypeVar
 from keepmark import ir
 from keepmark.cli.ir import common
 from keepmark.errors import KeepmarkError
-from keepmark.ir.keywords import ATTRIBUTES, contradictions
 from keepmark.ir.matching import Symbols, matches_text
+from keepmark.ir.syntax.keywords import ATTRIBUTES, contradictions
 
 _G = TypeVar("_G")
 _PLACE = re.compile(r"function|return|param:[0-9]{1,9}|calls(?::.+)?")

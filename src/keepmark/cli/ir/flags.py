@@ -72,7 +72,7 @@ def _value(text: str) -> int | str | ir.Verbatim:
 
 
 def _list(module: ir.Module, arguments: argparse.Namespace) -> None:
-    from keepmark.ir.flags import FLAGS, show
+    from keepmark.ir.core.flags import FLAGS, show
 
     flags = module.flags.all()
     named = {

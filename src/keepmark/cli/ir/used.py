@@ -8,7 +8,7 @@ examples:
 import argparse
 
 from keepmark.cli.ir import common
-from keepmark.ir.arrays import COMPILER_USED, USED, can_be_used
+from keepmark.ir.core.arrays import COMPILER_USED, USED, can_be_used
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

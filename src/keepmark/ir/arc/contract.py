@@ -18,7 +18,7 @@ from keepmark.ir.arc.typecheck import checked_functions
 from keepmark.ir.body import Call, Instruction, build
 from keepmark.ir.collector import collection_paused
 from keepmark.ir.module import Module
-from keepmark.ir.passes.protocol import Report
+from keepmark.ir.protocol import Report
 
 _FUSING = (Kind.AUTORELEASE, Kind.AUTORELEASE_RV, Kind.STORE_WEAK)
 MAX_ASSIGNMENT = 64

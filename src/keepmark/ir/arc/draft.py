@@ -8,7 +8,7 @@ from itertools import chain
 
 from keepmark.ir.arc.intrinsics import IMPRECISE, INTRINSICS, argument
 from keepmark.ir.body import Block, Call, Constant, FlowGraph, Instruction, Value
-from keepmark.ir.function import Function
+from keepmark.ir.core.function import Function
 
 STEPS_PER_INSTRUCTION = 30
 STEPS_PER_FUNCTION = 100_000

@@ -4,16 +4,16 @@ import re
 from functools import cached_property
 
 from keepmark.ir.arc.intrinsics import ANYTHING, BY_VALUE, NOTHING, Effects, Kind, attached_kind
-from keepmark.ir.attributes import AttributeSet
 from keepmark.ir.body import Call, Constant, Instruction, Value
 from keepmark.ir.body.words import CALLS
-from keepmark.ir.function import Function
-from keepmark.ir.headers import attribute_spellings
+from keepmark.ir.core.attributes import AttributeSet
+from keepmark.ir.core.function import Function
+from keepmark.ir.core.values import Variable
 from keepmark.ir.marker import MARKER
 from keepmark.ir.module import Module
+from keepmark.ir.syntax.headers import attribute_spellings
 from keepmark.ir.syntax.lexer import quote
 from keepmark.ir.syntax.references import globals_in
-from keepmark.ir.values import Variable
 
 # LLVM's own intrinsics that run no code of the program's, for modules that do not spell out their attributes.
 _HARMLESS = re.compile(

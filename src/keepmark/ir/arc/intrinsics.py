@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 from typing import NamedTuple
 
 from keepmark.ir.body import Call, Instruction, Value, build
-from keepmark.ir.function import Function
+from keepmark.ir.core.function import Function
 from keepmark.ir.module import Module
 
 PREFIX = "llvm.objc."

@@ -2,14 +2,14 @@
 
 from keepmark.ir.arc.intrinsics import INTRINSICS, Intrinsic
 from keepmark.ir.body import Call, Constant, Instruction, build
-from keepmark.ir.dialect import address_space_of
+from keepmark.ir.core.flags import Behaviour
+from keepmark.ir.core.function import Function
+from keepmark.ir.core.metadata import string_of
 from keepmark.ir.errors import IRError
-from keepmark.ir.flags import Behaviour
-from keepmark.ir.function import Function
 from keepmark.ir.marker import MARKER, instruction_of
-from keepmark.ir.metadata import string_of
 from keepmark.ir.module import Module
-from keepmark.ir.passes.protocol import Report
+from keepmark.ir.protocol import Report
+from keepmark.ir.syntax.dialect import address_space_of
 from keepmark.ir.syntax.references import first_global, globals_in, may_mention
 
 _USE = "clang.arc.use"

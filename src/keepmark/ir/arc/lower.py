@@ -11,10 +11,10 @@ from keepmark.ir.arc.remarks import Places, Remarks
 from keepmark.ir.arc.typecheck import checked_functions
 from keepmark.ir.body import Call, Constant
 from keepmark.ir.collector import collection_paused
-from keepmark.ir.dialect import cast
-from keepmark.ir.function import Function
+from keepmark.ir.core.function import Function
 from keepmark.ir.module import Module
-from keepmark.ir.passes.protocol import Report
+from keepmark.ir.protocol import Report
+from keepmark.ir.syntax.dialect import cast
 
 _TAIL_KINDS = ("", "tail", "musttail", "notail")  # a later one wins
 _BOUND_EARLY = ("objc_retain", "objc_release")

@@ -7,7 +7,7 @@ from keepmark.ir.arc.intrinsics import ATTACHED_CALL, IMPRECISE, Kind, intrinsic
 from keepmark.ir.arc.neighbours import Neighbours
 from keepmark.ir.arc.remarks import Remarks
 from keepmark.ir.body import Instruction, build
-from keepmark.ir.function import Function
+from keepmark.ir.core.function import Function
 
 _NOTES = (Kind.USE, Kind.NOTE)
 

@@ -20,10 +20,10 @@ from keepmark.ir.arc.verify import Verifier
 from keepmark.ir.arc.weak import WEAK, forward_weak_loads, remove_unread_weak
 from keepmark.ir.body import Call, Instruction
 from keepmark.ir.collector import collection_paused
+from keepmark.ir.core.function import Function
 from keepmark.ir.errors import IRError
-from keepmark.ir.function import Function
 from keepmark.ir.module import Module
-from keepmark.ir.passes.protocol import Report
+from keepmark.ir.protocol import Report
 
 MAX_ROUNDS = 4
 

@@ -6,10 +6,10 @@ from operator import itemgetter
 
 from keepmark.ir.arc.intrinsics import intrinsic_of
 from keepmark.ir.body import Body, Instruction
-from keepmark.ir.function import Function
-from keepmark.ir.metadata import node_number
+from keepmark.ir.core.function import Function
+from keepmark.ir.core.metadata import node_number
 from keepmark.ir.module import Module
-from keepmark.ir.passes.protocol import Report, unheard
+from keepmark.ir.protocol import Report, unheard
 from keepmark.ir.syntax.lexer import unquote
 
 _LINE = re.compile(r"[(, ]line: *([0-9]+)")

@@ -11,7 +11,7 @@ from keepmark.ir.arc.intrinsics import ANYTHING, Effects, Kind, argument, kind_o
 from keepmark.ir.arc.regions import Matcher
 from keepmark.ir.arc.timeline import Timeline
 from keepmark.ir.body import Call, Constant, Value
-from keepmark.ir.function import Function
+from keepmark.ir.core.function import Function
 
 
 def callees_first(starts: list[Function], environment: Environment) -> Iterator[Function]:

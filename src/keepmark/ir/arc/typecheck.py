@@ -3,9 +3,9 @@
 from keepmark.ir.arc.intrinsics import ATTACHED_CALL, BY_VALUE, INTRINSICS, PREFIX, Intrinsic, Kind
 from keepmark.ir.arc.legacy import upgrade_arc
 from keepmark.ir.body import Call, Constant, Instruction, Operand
-from keepmark.ir.function import Function
+from keepmark.ir.core.function import Function
 from keepmark.ir.module import Module
-from keepmark.ir.passes.protocol import Report
+from keepmark.ir.protocol import Report
 from keepmark.ir.syntax.references import globals_in
 
 

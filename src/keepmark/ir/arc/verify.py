@@ -11,7 +11,7 @@ from keepmark.ir.arc.comparison import Comparison, Side, Snapshot, Step
 from keepmark.ir.arc.environment import Environment
 from keepmark.ir.arc.intrinsics import NOTHING, PREFIX, Kind
 from keepmark.ir.body import Block, Constant, Instruction, Value
-from keepmark.ir.function import Function
+from keepmark.ir.core.function import Function
 from keepmark.ir.module import Module
 
 MAX_STATES = 200_000

@@ -7,7 +7,7 @@ from sys import intern
 from keepmark.ir.body import words
 from keepmark.ir.body.operands import OperandReader
 from keepmark.ir.body.values import Argument, Bundle, Call, Instruction, Phi
-from keepmark.ir.keywords import CONVENTION
+from keepmark.ir.syntax.keywords import CONVENTION
 from keepmark.ir.syntax.lexer import unquote
 
 

@@ -10,9 +10,9 @@ from itertools import accumulate
 from sys import intern
 
 from keepmark.ir.body import words
-from keepmark.ir.cursor import printed_type, too_deep
 from keepmark.ir.errors import Origin, ParseError
-from keepmark.ir.keywords import GLOBAL_WRAPPERS, LITERALS
+from keepmark.ir.syntax.cursor import printed_type, too_deep
+from keepmark.ir.syntax.keywords import GLOBAL_WRAPPERS, LITERALS
 from keepmark.ir.syntax.lexer import CLOSERS, INERT, MAX_NESTING, NUMBER, STRING, TYPE_WORD
 
 _WORD = r"[-+a-zA-Z$._0-9\\]"

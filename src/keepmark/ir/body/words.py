@@ -1,6 +1,6 @@
 """The keywords that give an instruction its shape, from LLVM 7 to 22."""
 
-from keepmark.ir.keywords import GLOBAL_WRAPPERS, LITERALS, words
+from keepmark.ir.syntax.keywords import GLOBAL_WRAPPERS, LITERALS, words
 
 BINARY = words("add fadd sub fsub mul fmul udiv sdiv fdiv urem srem frem shl lshr ashr and or xor")
 CASTS = words(

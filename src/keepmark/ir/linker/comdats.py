@@ -2,10 +2,10 @@
 
 from enum import Enum, auto
 
-from keepmark.ir.cursor import tidy
+from keepmark.ir.core.values import Alias, Variable
 from keepmark.ir.linker.problems import Problem, grouped
 from keepmark.ir.linker.unit import Symbol, Unit
-from keepmark.ir.values import Alias, Variable
+from keepmark.ir.syntax.cursor import tidy
 
 
 class Winner(Enum):

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from keepmark.ir.core.flags import Behaviour, Flag, check_value, show
+from keepmark.ir.core.metadata import Node
 from keepmark.ir.errors import IRError
-from keepmark.ir.flags import Behaviour, Flag, check_value, show
 from keepmark.ir.linker.options import BRANCH_PROTECTION, OPTIONS, PROTECTIONS, describe
 from keepmark.ir.linker.problems import Problem, grouped
 from keepmark.ir.marker import MARKER, instruction_of
-from keepmark.ir.metadata import Node
 from keepmark.ir.module import Module
 from keepmark.ir.syntax.lexer import quote
 

@@ -1,6 +1,6 @@
 """The compiler options behind common module flags."""
 
-from keepmark.ir.flags import Flag, show
+from keepmark.ir.core.flags import Flag, show
 from keepmark.ir.marker import MARKER
 
 BRANCH_PROTECTION = {

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterable
 
 from keepmark.ir import llvm
-from keepmark.ir.keywords import words
 from keepmark.ir.linker.options import BRANCH_PROTECTION
 from keepmark.ir.module import Module
-from keepmark.ir.passes.protocol import unheard
 from keepmark.ir.passes.upgrade import Upgrade
+from keepmark.ir.protocol import unheard
 from keepmark.ir.storage import from_llvm, load_all
+from keepmark.ir.syntax.keywords import words
 from keepmark.ir.syntax.lexer import STRING
 
 Input = Module | str | os.PathLike[str]

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from keepmark.ir.arrays import CONSTRUCTORS, DESTRUCTORS, array_of
-from keepmark.ir.cursor import items_of, split_typed
-from keepmark.ir.keywords import LINKONCE_LINKAGES, VISIBILITIES, WEAK_LINKAGES
+from keepmark.ir.core.arrays import CONSTRUCTORS, DESTRUCTORS, array_of
+from keepmark.ir.core.values import Alias, Global, Variable
 from keepmark.ir.linker.comdats import ComdatChoices, Winner
 from keepmark.ir.linker.problems import Problem, grouped
 from keepmark.ir.linker.unit import Symbol, Unit
+from keepmark.ir.syntax.cursor import items_of, split_typed
+from keepmark.ir.syntax.keywords import LINKONCE_LINKAGES, VISIBILITIES, WEAK_LINKAGES
 from keepmark.ir.syntax.references import first_global, globals_in
-from keepmark.ir.values import Alias, Global, Variable
 
 _REPLACEABLE = LINKONCE_LINKAGES | WEAK_LINKAGES | {"common", "extern_weak"}
 _ON_DEMAND = LINKONCE_LINKAGES | {"available_externally"}

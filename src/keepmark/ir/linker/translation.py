@@ -9,15 +9,16 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from keepmark.ir import clauses as rows
-from keepmark.ir.attributes import AttributeSet
-from keepmark.ir.clauses import Clauses
-from keepmark.ir.cursor import printed_type, tidy
-from keepmark.ir.editing import null_operands
-from keepmark.ir.function import Function
+from keepmark.ir.body import Body
+from keepmark.ir.core.attributes import AttributeSet
+from keepmark.ir.core.function import Function
+from keepmark.ir.core.metadata import null_operands
 from keepmark.ir.linker.problems import LinkError, Problem
 from keepmark.ir.linker.symbols import SymbolTable
 from keepmark.ir.linker.unit import Symbol, Unit
+from keepmark.ir.syntax import clauses as rows
+from keepmark.ir.syntax.clauses import Clauses
+from keepmark.ir.syntax.cursor import printed_type, tidy
 from keepmark.ir.syntax.lexer import COMMENT, NAME, SPACE, STRING, is_numbered, quote_name, unquote_name
 from keepmark.ir.syntax.references import globals_in
 
@@ -34,7 +35,7 @@ def _pairs_pattern(local: str) -> re.Pattern[str]:
     token = rf"@{NAME}|[!#]\s*+[0-9]++|%{local}"
     # The name after the comma of a `blockaddress` is a block's, never a type's.
     block = rf"(?<=blockaddress\()@{NAME},\s*+%{NAME}"
-    return re.compile(rf'((?:[^"@!#%;/]++|{STRING}|{COMMENT}|(?!{token})[@!#%/])*+)({block}|{token}|"|\Z)')
+    return re.compile(rf'((?:[^"@!#%;/]++|{STRING}|{COMMENT}|(?!{token})[@!#%/]|)*+)({block}|{token}|"|\Z)')
 
 
 _PAIRS = _pairs_pattern(rf"(?![0-9]){NAME}")
@@ -255,8 +256,6 @@ def _may_be_local(name: str, function: Function, body: str) -> bool:
 
 def _mask_locals(function: Function, header: Clauses) -> tuple[list[str], Clauses, str]:
     """Give every local a name that no type has. Returns their own spellings, and the header and the body."""
-    from keepmark.ir.body import Body
-
     body = Body(function._entity.body_text(), [each.name for each in function.parameters])
     values = [*body.parameters, *body.blocks, *(each for each in body.instructions() if each.ref)]
     spellings = [value.ref[1:] for value in values]

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from keepmark.ir.core.sizes import Sizes
+from keepmark.ir.core.values import Global
 from keepmark.ir.errors import ParseError
 from keepmark.ir.module import Module
-from keepmark.ir.sizes import Sizes
 from keepmark.ir.syntax.lexer import is_numbered, quote_name, unquote_name
 from keepmark.ir.syntax.references import GLOBAL, globals_in, nodes_in
-from keepmark.ir.values import Global
 
 _SCOPE = re.compile(r"\bscope: ?!([0-9]+)")
 _IDENTITY = re.compile(

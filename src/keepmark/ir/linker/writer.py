@@ -2,23 +2,23 @@
 
 from collections.abc import Container, Iterator
 
-from keepmark.ir import clauses as rows
-from keepmark.ir.arrays import ANNOTATIONS, CONSTRUCTORS, DESTRUCTORS
-from keepmark.ir.clauses import Clauses
-from keepmark.ir.cursor import Cursor, items_of, split_typed, tidy
-from keepmark.ir.flags import FLAGS, Behaviour
-from keepmark.ir.function import Function
-from keepmark.ir.groups import group_text
-from keepmark.ir.keywords import words
+from keepmark.ir.core.arrays import ANNOTATIONS, CONSTRUCTORS, DESTRUCTORS
+from keepmark.ir.core.flags import FLAGS, Behaviour
+from keepmark.ir.core.function import Function
+from keepmark.ir.core.groups import group_text
+from keepmark.ir.core.metadata import Node
+from keepmark.ir.core.repairs import without_use_list_orders
+from keepmark.ir.core.values import Alias, Global
 from keepmark.ir.linker.flags import Merged
 from keepmark.ir.linker.problems import Problem, grouped
 from keepmark.ir.linker.symbols import SymbolTable
 from keepmark.ir.linker.translation import Output
 from keepmark.ir.linker.unit import Symbol, Unit
-from keepmark.ir.metadata import Node, quote_metadata_name
-from keepmark.ir.repairs import without_use_list_orders
-from keepmark.ir.syntax.lexer import is_numbered, quote, quote_name, unused_name
-from keepmark.ir.values import Alias, Global
+from keepmark.ir.syntax import clauses as rows
+from keepmark.ir.syntax.clauses import Clauses
+from keepmark.ir.syntax.cursor import Cursor, items_of, split_typed, tidy
+from keepmark.ir.syntax.keywords import words
+from keepmark.ir.syntax.lexer import is_numbered, quote, quote_metadata_name, quote_name, unused_name
 
 _ONLY_IN_DEFINITIONS = words("linkage value comdat attachment prefix prologue personality dll")
 _NOT_IN_COPIES = words("visibility dll preemption")

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from keepmark.ir.annotations import Annotation
-from keepmark.ir.attributes import Attribute
+from keepmark.ir.core.annotations import Annotation
+from keepmark.ir.core.attributes import Attribute
+from keepmark.ir.core.values import GlobalObject
 from keepmark.ir.matching import matches_text
 from keepmark.ir.module import Module
-from keepmark.ir.passes.protocol import Report
-from keepmark.ir.values import GlobalObject
+from keepmark.ir.protocol import Report
 
 
 @dataclass(frozen=True)

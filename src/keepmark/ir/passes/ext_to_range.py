@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import ClassVar
 
+from keepmark.ir.core.function import Parameter
 from keepmark.ir.errors import IRError
-from keepmark.ir.function import Parameter
 from keepmark.ir.module import Module
-from keepmark.ir.passes.protocol import Report
+from keepmark.ir.protocol import Report
 
 _RANGE_SINCE = 19
 _INTEGER_TYPE = re.compile(r"i([1-9][0-9]{0,3})")

@@ -8,13 +8,13 @@ from keepmark.graph.chain import path_to
 from keepmark.graph.edges import Edges, Graph
 from keepmark.graph.kinds import EDGE_PHRASES, NO_NODE, ROOT_PHRASES, Edge, Root
 from keepmark.graph.mark import mark
-from keepmark.ir.arrays import ANNOTATIONS, CONSTRUCTORS, DESTRUCTORS, Listing
-from keepmark.ir.keywords import LINKONCE_LINKAGES, LOCAL_LINKAGES
+from keepmark.ir.core.arrays import ANNOTATIONS, CONSTRUCTORS, DESTRUCTORS, Listing
+from keepmark.ir.core.values import Global
 from keepmark.ir.matching import Symbols
 from keepmark.ir.module import Module
-from keepmark.ir.passes.protocol import Report
+from keepmark.ir.protocol import Report
+from keepmark.ir.syntax.keywords import LINKONCE_LINKAGES, LOCAL_LINKAGES
 from keepmark.ir.syntax.references import globals_in
-from keepmark.ir.values import Global
 
 _DISCARDABLE = LOCAL_LINKAGES | LINKONCE_LINKAGES | {"available_externally"}
 

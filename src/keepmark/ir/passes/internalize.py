@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import ClassVar
 
-from keepmark.ir.keywords import words
+from keepmark.ir.core.values import Global
 from keepmark.ir.matching import Symbols
 from keepmark.ir.module import Module
-from keepmark.ir.passes.protocol import Report
-from keepmark.ir.values import Global
+from keepmark.ir.protocol import Report
+from keepmark.ir.syntax.keywords import words
 
 _NEEDED_BY_CODE_GENERATION = words(
     "__stack_chk_fail __stack_chk_guard __ssp_canary_word memcpy memmove memset memcmp bcmp"

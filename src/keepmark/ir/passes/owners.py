@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from keepmark.demangle import readable
+from keepmark.ir.core.values import Alias, Global
 from keepmark.ir.module import Module
-from keepmark.ir.values import Alias, Global
 
 UNWRITTEN_SCOPE = re.compile(r"(\(anonymous namespace\)|`anonymous namespace')::")
 

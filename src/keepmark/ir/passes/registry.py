@@ -11,7 +11,7 @@ from typing import Any
 from keepmark.errors import KeepmarkError
 from keepmark.ir.errors import IRError
 from keepmark.ir.module import Module
-from keepmark.ir.passes.protocol import Pass, Report
+from keepmark.ir.protocol import Pass, Report
 
 PASSES = {
     "upgrade": "keepmark.ir.passes.upgrade:Upgrade",

@@ -6,18 +6,18 @@ from functools import cached_property
 from typing import ClassVar
 from zlib import crc32
 
-from keepmark.ir.annotations import Annotation
 from keepmark.ir.body import build
+from keepmark.ir.core.annotations import Annotation
+from keepmark.ir.core.function import Function
+from keepmark.ir.core.sizes import Sizes
+from keepmark.ir.core.values import Global, Variable
 from keepmark.ir.errors import IRError
-from keepmark.ir.function import Function
 from keepmark.ir.module import Module
 from keepmark.ir.passes.internalize import names_in_assembly
 from keepmark.ir.passes.owners import Owners
-from keepmark.ir.passes.protocol import Report, unheard
 from keepmark.ir.passes.upgrade import upgrade_retain
-from keepmark.ir.sizes import Sizes
+from keepmark.ir.protocol import Report, unheard
 from keepmark.ir.syntax.lexer import encode, quote, quote_name
-from keepmark.ir.values import Global, Variable
 from keepmark.requests import ANCHOR, COMPILER_USED, LINK, RETAIN_WITH, is_request, owner_in
 
 HAS_NULL_RELOCATION = re.compile(r"x86_64|i\d86|arm|thumb|aarch64|riscv|powerpc|ppc|mips|s390x|loongarch")

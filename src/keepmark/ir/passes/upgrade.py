@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from keepmark.ir.arc.legacy import upgrade_arc
+from keepmark.ir.core.values import GlobalObject
 from keepmark.ir.module import Module
-from keepmark.ir.passes.protocol import Report
 from keepmark.ir.passes.upgrade_groups import upgrade_groups
+from keepmark.ir.protocol import Report
 from keepmark.ir.syntax.lexer import is_numbered
-from keepmark.ir.values import GlobalObject
 
 
 @dataclass(frozen=True)

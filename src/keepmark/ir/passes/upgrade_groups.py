@@ -2,14 +2,14 @@
 
 import re
 
-from keepmark.ir import clauses
-from keepmark.ir.attributes import Attribute, Attributes, AttributeSet, read_attribute
-from keepmark.ir.cursor import Cursor
-from keepmark.ir.document import Kind, Statement
-from keepmark.ir.function import Function
-from keepmark.ir.keywords import ATTRIBUTES, NEED_VALUE
+from keepmark.ir.core.attributes import Attribute, Attributes, AttributeSet, read_attribute
+from keepmark.ir.core.function import Function
 from keepmark.ir.module import Module
-from keepmark.ir.passes.protocol import Report
+from keepmark.ir.protocol import Report
+from keepmark.ir.syntax import clauses
+from keepmark.ir.syntax.cursor import Cursor
+from keepmark.ir.syntax.document import Kind, Statement
+from keepmark.ir.syntax.keywords import ATTRIBUTES, NEED_VALUE
 
 _ARM = r"arm(?!64)|thumb"
 _FEATURES = {

@@ -1,1 +1,1 @@
-"""IR as text: tokens, and the reader that cuts a module into entities."""
+"""IR as text: tokens, the reader that cuts a module into entities, and the document that holds them."""

@@ -7,17 +7,21 @@ value's number, so the rare *named* `@"7"` is held with its quotes, as `"7"`.
 import re
 from collections.abc import Container
 
+from keepmark.ir.errors import IRError
+
 MAX_NESTING = 200
 """How deep brackets may nest in anything that is parsed."""
 
 CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 
 # Pieces of patterns, without groups. A string has no escape for its quote other than \22.
+# Every group that repeats possessively ends with an empty branch: `(?:a|b|)*+`. Before 3.11.5,
+# Python goes on from the wrong place after a round that fails (gh-106052), and this way no round does.
 STRING = r'"[^"]*+"'
 COMMENT = r"(?:;[^\r\n]*+|/\*(?s:.*?)\*/)"
 INERT = rf"{STRING}|;[^\r\n]*+|/\*(?s:.*?)\*/"
 """A string or a comment. With no group around its branches, a search can leap from one start to the next."""
-SPACE = rf"(?:[ \t\r\n]++|{COMMENT})*+"
+SPACE = rf"(?:[ \t\r\n]++|{COMMENT}|)*+"
 NAME = rf"(?:[-a-zA-Z$._][-a-zA-Z$._0-9]*+|[0-9]++|{STRING})"
 NUMBER = r"[su]0x[0-9a-fA-F]++|f?0x[KLMHR]?[0-9a-fA-F]++|[-+]?[0-9]++(?:\.[0-9]*+(?:[eE][-+]?[0-9]++)?)?"
 TYPE_WORD = (
@@ -101,3 +105,14 @@ def unquote_name(spelling: str) -> str:
         return spelling
     name = unquote(spelling)
     return f'"{name}"' if is_numbered(name) else name
+
+
+def quote_metadata_name(name: str) -> str:
+    """`name` as it is written after `!`, where escapes stand without quotes."""
+    if not name:
+        raise IRError("metadata needs a name")
+    return re.sub(r"\A[0-9]|[^-a-zA-Z$._0-9]", lambda c: "".join(f"\\{b:02X}" for b in encode(c[0])), name)
+
+
+def unquote_metadata_name(spelling: str) -> str:
+    return unquote(f'"{spelling}"')

@@ -9,7 +9,7 @@ Rewrite = Callable[[str], str]
 
 GLOBAL = re.compile(rf"{INERT}|@({NAME})")
 NODE = re.compile(rf"{INERT}|!\s*+([0-9]{{1,20}}+)")
-_TO_NODE = re.compile(rf'(?:[^"!;/]++|{INERT}|!(?!\s*+[0-9])|/)*+(?:!\s*+([0-9]{{1,20}}+)|"|\Z)')
+_TO_NODE = re.compile(rf'(?:[^"!;/]++|{INERT}|!(?!\s*+[0-9])|/|)*+(?:!\s*+([0-9]{{1,20}}+)|"|\Z)')
 
 _FEW = 8
 

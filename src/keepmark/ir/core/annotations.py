@@ -1,26 +1,21 @@
 """Annotations. The manager stores nothing of its own but the transient ones: it reads and writes the IR."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
-from keepmark.ir.arrays import ANNOTATIONS, Listing
-from keepmark.ir.constants import Argument, Constants
-from keepmark.ir.cursor import Cursor, items_of, split_typed, tidy
-from keepmark.ir.dialect import address_space_of
+from keepmark.ir.body import Call, Instruction, Value, build
+from keepmark.ir.core.arrays import ANNOTATIONS, Listing
+from keepmark.ir.core.base import BaseModule
+from keepmark.ir.core.constants import Argument, Constants
+from keepmark.ir.core.function import Function
+from keepmark.ir.core.literals import integer_of
+from keepmark.ir.core.values import Global
 from keepmark.ir.errors import IRError
-from keepmark.ir.function import Function
-from keepmark.ir.literals import integer_of
+from keepmark.ir.syntax.cursor import Cursor, items_of, split_typed, tidy
+from keepmark.ir.syntax.dialect import address_space_of
 from keepmark.ir.syntax.lexer import quote_name
 from keepmark.ir.syntax.references import globals_in
-from keepmark.ir.values import Global
-
-if TYPE_CHECKING:
-    from keepmark.ir.body import Call, Instruction, Value
-    from keepmark.ir.module import Module
 
 _ARGUMENTS_SINCE = 12
 _OVERLOADED_SINCE = 16
@@ -44,7 +39,7 @@ class Annotation:
 class Annotations:
     """Looping over it gives every stored annotation: those of globals, then those inside functions."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: BaseModule) -> None:
         self._module = module
         self._listing = Listing(module, ANNOTATIONS)
         self._constants = Constants(module)
@@ -242,8 +237,6 @@ class Annotations:
         return len(calls)
 
     def _add_call(self, function: Global, annotation: Annotation) -> None:
-        from keepmark.ir.body import build
-
         allocas = function.body.instructions() if isinstance(function, Function) else ()
         alloca = next((i for i in allocas if i.ref == annotation.local and i.opcode == "alloca"), None)
         if alloca is None or not isinstance(function, Function):
@@ -287,8 +280,6 @@ def _local_ref(name: str) -> str:
 
 
 def _uncast(value: Value) -> Value:
-    from keepmark.ir.body import Instruction
-
     seen = set()
     while (
         isinstance(value, Instruction) and value.opcode in ("bitcast", "addrspacecast") and value not in seen

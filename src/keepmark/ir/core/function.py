@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from keepmark.ir import clauses as rows
-from keepmark.ir.attributes import Attributes, AttributeSet
-from keepmark.ir.clauses import Clauses
-from keepmark.ir.cursor import printed_type
-from keepmark.ir.entities import FunctionEntity
+from keepmark.ir.core.attributes import Attributes, AttributeSet
+from keepmark.ir.core.values import GlobalObject
 from keepmark.ir.errors import IRError, Origin
-from keepmark.ir.headers import attribute_spellings
+from keepmark.ir.syntax import clauses as rows
+from keepmark.ir.syntax.clauses import Clauses
+from keepmark.ir.syntax.cursor import printed_type
+from keepmark.ir.syntax.entities import FunctionEntity
+from keepmark.ir.syntax.headers import attribute_spellings
 from keepmark.ir.syntax.lexer import unquote_name
-from keepmark.ir.values import GlobalObject
 
 if TYPE_CHECKING:
     from keepmark.ir.body import Body, Call
@@ -30,10 +30,10 @@ class Function(GlobalObject):
     @property
     def body(self) -> Body:
         """Blocks and instructions, parsed on first use. What is changed there is what the module writes."""
-        entity, module = self._entity, self.module
-        if entity.body is None:
-            from keepmark.ir.body import Body
+        from keepmark.ir.body import Body
 
+        entity, module = self._entity, self._module
+        if not isinstance(entity.body, Body):
             if not entity.opening:
                 raise IRError(f"{self.ref} is a declaration, and so has no body")
             text = entity.body_text()
@@ -45,7 +45,7 @@ class Function(GlobalObject):
 
     @property
     def address_space(self) -> int:
-        return self.module._address_space(self._entity.clause("addrspace") or 'addrspace("P")')
+        return self._module._address_space(self._entity.clause("addrspace") or 'addrspace("P")')
 
     @property
     def return_type(self) -> str:
@@ -97,7 +97,7 @@ def _inline(
     def read() -> AttributeSet:
         return AttributeSet.parse(" ".join(spellings()))
 
-    return Attributes(read, write, subject, owner.module._dialect, type_)
+    return Attributes(read, write, subject, owner._module._dialect, type_)
 
 
 class Parameter:
@@ -143,7 +143,7 @@ class CallSite:
 
     @property
     def attributes(self) -> Attributes:
-        module, call = self.function.module, self.call
+        module, call = self.function._module, self.call
 
         def read() -> AttributeSet:
             return module._groups.resolve(attribute_spellings(call.function_attributes))

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from keepmark.ir.attributes import AttributeSet
-from keepmark.ir.document import Document, Kind, Statement
-from keepmark.ir.entities import FunctionEntity, GlobalEntity
+from keepmark.ir.core.attributes import AttributeSet
+from keepmark.ir.syntax.document import Document, Kind, Statement
+from keepmark.ir.syntax.entities import FunctionEntity, GlobalEntity
 from keepmark.ir.syntax.lexer import INERT
 
 _GROUP = re.compile(rf"{INERT}|#0*([0-9]{{1,20}})")

@@ -1,22 +1,26 @@
-"""The text of each global, as an entity of the document. `values` and `function` give it its meaning."""
-
-from __future__ import annotations
+"""The text of each global, as an entity of the document. `core` gives it its meaning."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from keepmark.ir import clauses as rows
-from keepmark.ir.clauses import Clause, Clauses, Order
-from keepmark.ir.cursor import Cursor
-from keepmark.ir.document import Entity, Kind
-from keepmark.ir.headers import parameter_clauses, read_variable
+from keepmark.ir.syntax import clauses as rows
+from keepmark.ir.syntax.clauses import Clause, Clauses, Order
+from keepmark.ir.syntax.cursor import Cursor
+from keepmark.ir.syntax.document import Entity, Kind
+from keepmark.ir.syntax.headers import parameter_clauses, read_variable
+from keepmark.ir.syntax.lexer import unquote_name
 from keepmark.ir.syntax.references import Rewrite, globals_in
-from keepmark.ir.usual import Header
-
-if TYPE_CHECKING:
-    from keepmark.ir.body import Body
+from keepmark.ir.syntax.usual import Header
 
 _ALL = slice(None)
+
+
+class ParsedBody(Protocol):
+    """A function's body, once `body` has parsed it."""
+
+    def text(self) -> str: ...
+    def _rewrite_constants(self, change: Rewrite) -> None: ...
+    def _renamed_blocks(self) -> dict[str, str]: ...
 
 
 class GlobalEntity(Entity):
@@ -61,6 +65,13 @@ class GlobalEntity(Entity):
     def set_clause(self, kind: str, *texts: str | None) -> None:
         self.clauses = rows.replace(self.clauses, self.order, kind, [text for text in texts if text])
 
+    @property
+    def comdat(self) -> str | None:
+        text = self.clause("comdat")
+        if text in ("", "comdat"):
+            return self.name if text else None
+        return unquote_name(Cursor(text, position=len("comdat")).take_items()[0][1:])
+
     def attribute_spellings(self) -> tuple[str, ...]:
         if isinstance(self._unsplit, Header):
             return self._unsplit.attributes
@@ -95,7 +106,7 @@ class FunctionEntity(GlobalEntity):
     def __init__(self, name: str, unsplit: Header | None, clauses: Clauses = ()) -> None:
         GlobalEntity.__init__(self, Kind.FUNCTION, name, unsplit, clauses)
         self.opening, self.source, self.span = "", "", _ALL
-        self.body: Body | None = None
+        self.body: ParsedBody | None = None
 
     @property
     def order(self) -> Order:

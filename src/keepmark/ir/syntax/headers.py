@@ -2,9 +2,9 @@
 
 from functools import lru_cache
 
-from keepmark.ir.clauses import Clause, Clauses
-from keepmark.ir.cursor import Cursor
-from keepmark.ir.keywords import ATTRIBUTES, CONVENTION, LINKAGES, VISIBILITIES, words
+from keepmark.ir.syntax.clauses import Clause, Clauses
+from keepmark.ir.syntax.cursor import Cursor
+from keepmark.ir.syntax.keywords import ATTRIBUTES, CONVENTION, LINKAGES, VISIBILITIES, words
 
 _QUALIFIERS = (
     dict.fromkeys(LINKAGES, "linkage")

@@ -3,11 +3,11 @@
 import re
 from functools import cache
 
-from keepmark.ir.cursor import items_of, tidy
-from keepmark.ir.dialect import address_space_of
+from keepmark.ir.core.base import BaseModule
 from keepmark.ir.errors import IRError
-from keepmark.ir.keywords import is_pointer_type
-from keepmark.ir.module import Module
+from keepmark.ir.syntax.cursor import items_of, tidy
+from keepmark.ir.syntax.dialect import address_space_of
+from keepmark.ir.syntax.keywords import is_pointer_type
 from keepmark.ir.syntax.lexer import MAX_NESTING, unquote_name
 
 _DEFAULTS = "i1:8-i8:8-i16:16-i32:32-i64:32-f16:16-f32:32-f64:64-f128:128-v64:64-v128:128-p:64:64"
@@ -28,7 +28,7 @@ def _round_up(size: int, alignment: int) -> int:
 
 
 class Sizes:
-    def __init__(self, module: Module, layout: str | None) -> None:
+    def __init__(self, module: BaseModule, layout: str | None) -> None:
         self._module, self._types = module, module.types
         self._specs = {
             (letter, int(number or 0)): [int(bits) for bits in rest.split(":")[1:]]

@@ -5,13 +5,13 @@ from functools import lru_cache
 from typing import ClassVar, NamedTuple
 from weakref import WeakValueDictionary
 
-from keepmark.ir.cursor import Cursor, tidy
-from keepmark.ir.dialect import Dialect
+from keepmark.ir.core.views import ShownAsDict
 from keepmark.ir.errors import IRError, ParseError
-from keepmark.ir.headers import skip_attribute
-from keepmark.ir.keywords import ATTRIBUTES, NEED_VALUE, NOT_ON_RETURNS, TAKE_VALUE_SINCE, suits_type
+from keepmark.ir.syntax.cursor import Cursor, tidy
+from keepmark.ir.syntax.dialect import Dialect
+from keepmark.ir.syntax.headers import skip_attribute
+from keepmark.ir.syntax.keywords import ATTRIBUTES, NEED_VALUE, NOT_ON_RETURNS, TAKE_VALUE_SINCE, suits_type
 from keepmark.ir.syntax.lexer import quote, unquote
-from keepmark.ir.views import ShownAsDict
 
 _COUNTS = ("align", "alignstack", "dereferenceable", "dereferenceable_or_null")
 

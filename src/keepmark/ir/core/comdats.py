@@ -1,15 +1,15 @@
 """The module's comdats."""
 
 import re
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping
 from functools import cached_property
 
-from keepmark.ir.document import Document, Kind, Lines, Statement
+from keepmark.ir.core.views import ShownAsDict
 from keepmark.ir.errors import IRError
-from keepmark.ir.keywords import SELECTION_KINDS
+from keepmark.ir.syntax.document import Document, Kind, Lines, Statement
+from keepmark.ir.syntax.entities import GlobalEntity
+from keepmark.ir.syntax.keywords import SELECTION_KINDS
 from keepmark.ir.syntax.lexer import NAME, quote_name, unquote_name
-from keepmark.ir.values import Global
-from keepmark.ir.views import ShownAsDict
 
 _LINE = re.compile(rf"(\$({NAME}) = comdat )(\w+)(\s*)")
 
@@ -17,8 +17,8 @@ _LINE = re.compile(rf"(\$({NAME}) = comdat )(\w+)(\s*)")
 class Comdats(ShownAsDict[str], MutableMapping[str, str]):
     """The selection kind of each comdat, such as `any`."""
 
-    def __init__(self, document: Document, values: Iterable[Global]) -> None:
-        self._document, self._values = document, values
+    def __init__(self, document: Document) -> None:
+        self._document = document
         self._released: set[str] = set()
 
     @cached_property
@@ -32,13 +32,17 @@ class Comdats(ShownAsDict[str], MutableMapping[str, str]):
                 self._document.expand(run, statements)
         return self._document.named(Kind.COMDAT)
 
+    def _members(self) -> list[GlobalEntity]:
+        return [each for each in self._document if isinstance(each, GlobalEntity)]
+
     def _release(self, name: str) -> None:
         """Note that a member has left, so that the comdat may be empty now."""
         self._released.add(name)
 
     def _sweep(self) -> None:
         if self._released:
-            for name in (self._released & self._statements.keys()) - {each.comdat for each in self._values}:
+            self._released -= {each.comdat for each in self._members()}
+            for name in self._released & self._statements.keys():
                 self._document.remove(self._statements[name][0])
             self._released.clear()
 
@@ -56,9 +60,9 @@ class Comdats(ShownAsDict[str], MutableMapping[str, str]):
     def __delitem__(self, name: str) -> None:
         """Its members stay, in no comdat."""
         self._document.remove(self._statements[name][0])
-        for member in self._values:
+        for member in self._members():
             if member.comdat == name:
-                member.comdat = None
+                member.set_clause("comdat")
 
     def __iter__(self) -> Iterator[str]:
         self._sweep()

@@ -9,7 +9,7 @@ from keepmark.ir.syntax.lexer import COMMENT, STRING
 LAST_TYPED_RELEASE = 14
 """The last release to write typed pointers unless told otherwise."""
 
-_TO_POINTER = re.compile(rf'(?:[^";/*p]++|{STRING}|{COMMENT}|(?<=[-\w$.%@!])p|p(?!tr(?![-\w$.:])))*+')
+_TO_POINTER = re.compile(rf'(?:[^";/*p]++|{STRING}|{COMMENT}|(?<=[-\w$.%@!])p|p(?!tr(?![-\w$.:]))|)*+')
 _CLANG = re.compile(r'!\{!"((?:[^"\n]* )?)clang version ([0-9]{1,3})\.')
 _DEBUG_RECORD = re.compile(r"#dbg_[a-z_]+\(")
 _LATER_SYNTAX = {

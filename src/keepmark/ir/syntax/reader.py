@@ -7,20 +7,26 @@ through the full grammar, which is also what finds the place of an error.
 import re
 from collections.abc import Iterator
 
-from keepmark.ir import headers, usual
-from keepmark.ir.attributes import read_attribute
-from keepmark.ir.clauses import find
-from keepmark.ir.cursor import Cursor, end_of, too_deep
-from keepmark.ir.document import Entity, Kind, Lines, Statement
-from keepmark.ir.entities import FunctionEntity, GlobalEntity
 from keepmark.ir.errors import Origin
-from keepmark.ir.keywords import SELECTION_KINDS
-from keepmark.ir.metadata import unquote_metadata_name
-from keepmark.ir.syntax.lexer import COMMENT, MAX_NESTING, SPACE, STRING, quote_name, unquote_name
+from keepmark.ir.syntax import headers, usual
+from keepmark.ir.syntax.clauses import find
+from keepmark.ir.syntax.cursor import Cursor, end_of, too_deep
+from keepmark.ir.syntax.document import Entity, Kind, Lines, Statement
+from keepmark.ir.syntax.entities import FunctionEntity, GlobalEntity
+from keepmark.ir.syntax.keywords import SELECTION_KINDS
+from keepmark.ir.syntax.lexer import (
+    COMMENT,
+    MAX_NESTING,
+    SPACE,
+    STRING,
+    quote_name,
+    unquote_metadata_name,
+    unquote_name,
+)
 
 _SPACE = re.compile(SPACE)
 _TRAIL = re.compile(r"(?:[ \t]*+(?:;[^\r\n]*+)?(?:\r?\n|\r|\Z))?")
-_TO_BRACE = re.compile(rf'(?:[^"{{}};/]++|{STRING}|{COMMENT}|\{{[^"{{}};/]*+\}})*+')
+_TO_BRACE = re.compile(rf'(?:[^"{{}};/]++|{STRING}|{COMMENT}|\{{[^"{{}};/]*+\}}|)*+')
 _NEXT_FUNCTION = re.compile(r"^(?:define|declare|attributes) ", re.MULTILINE)
 _CAREFUL_STRETCH = 20_000
 """How far to read nodes one by one before looking for a long run again."""
@@ -220,7 +226,9 @@ def _read_group(cursor: Cursor, kind: Kind) -> None:
     while not cursor.accept("}"):
         if cursor.kind not in ("word", "string") or cursor.token in ("attributes", "define", "declare"):
             raise cursor.expected("an attribute or '}'")
-        read_attribute(cursor)
+        if cursor.at_type():
+            raise cursor.expected("an attribute")
+        headers.skip_attribute(cursor)
         if kind is Kind.LEGACY_GROUP:
             cursor.accept(",")
 

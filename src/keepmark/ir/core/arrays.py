@@ -1,23 +1,18 @@
 """The appending arrays in which LLVM lists globals: `llvm.used`, `llvm.global.annotations` and the like."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, MutableSet
 from functools import cached_property
 from itertools import count
-from typing import TYPE_CHECKING
 
-from keepmark.ir.clauses import Clauses
-from keepmark.ir.cursor import items_of
-from keepmark.ir.dialect import cast
+from keepmark.ir.core.base import BaseModule
+from keepmark.ir.core.values import Global, Variable
 from keepmark.ir.errors import IRError
+from keepmark.ir.syntax.clauses import Clauses
+from keepmark.ir.syntax.cursor import items_of
+from keepmark.ir.syntax.dialect import cast
 from keepmark.ir.syntax.lexer import encode, is_numbered, unquote
 from keepmark.ir.syntax.references import first_global
-from keepmark.ir.values import Global, Variable
-
-if TYPE_CHECKING:
-    from keepmark.ir.module import Module
 
 USED, COMPILER_USED, ANNOTATIONS = "llvm.used", "llvm.compiler.used", "llvm.global.annotations"
 CONSTRUCTORS, DESTRUCTORS = "llvm.global_ctors", "llvm.global_dtors"
@@ -30,7 +25,7 @@ def array_of(variable: Variable) -> tuple[str, list[str]]:
     """The type of an array's elements, and each element with its type in front."""
     shape = _ARRAY_TYPE.fullmatch(variable.value_type)
     if not shape:
-        raise variable.module._origin.error(
+        raise variable._module._origin.error(
             max(variable._entity.position[0], 0), f"expected {variable.ref} to be an array"
         )
     length, element_type, value = int(shape[1]), shape[2], variable.initializer or "[]"
@@ -49,7 +44,7 @@ class Listing:
     It is read again whenever the variable's text has changed, and written only when that text is needed.
     """
 
-    def __init__(self, module: Module, name: str) -> None:
+    def __init__(self, module: BaseModule, name: str) -> None:
         self._module, self._name = module, name
         self._variable: Variable | None = None
         self._seen: Clauses = ()
@@ -64,12 +59,8 @@ class Listing:
             self._variable, self._element_type, self._elements, self._rows = None, "", {}, {}
         elif variable is not self._variable or not variable._entity.still_has(self._seen):
             self._element_type, elements = array_of(variable)
-            self._variable, self._seen, self._elements, self._rows = (
-                variable,
-                variable._entity.clauses,
-                {},
-                {},
-            )
+            self._variable, self._seen = variable, variable._entity.clauses
+            self._elements, self._rows = {}, {}
             for element in elements:
                 self._note(element)
 
@@ -118,9 +109,7 @@ class Listing:
         self._module._uses_changed = True
         self._module._document.keep_after_types(self._variable._entity)
         if self._is_in_metadata and (self._module.has_typed_pointers or not self._elements):
-            from keepmark.ir.editing import forget_in_metadata
-
-            forget_in_metadata(self._module, [self._name])  # which spells out the array's old type
+            self._module._forget_in_metadata([self._name])  # which spells out the array's old type
             self._is_in_metadata = False
         self._variable._entity.defer(self._write)
         if not self._elements:
@@ -146,7 +135,7 @@ def can_be_used(value: Global) -> bool:
 class UsedList(MutableSet[str]):
     """`llvm.used` or `llvm.compiler.used`, as a set of names."""
 
-    def __init__(self, module: Module, name: str) -> None:
+    def __init__(self, module: BaseModule, name: str) -> None:
         self._module, self._listing = module, Listing(module, name)
 
     def add(self, value: str | Global) -> None:

@@ -5,15 +5,15 @@ from functools import lru_cache
 from itertools import pairwise
 
 from keepmark.ir.errors import Origin, ParseError
-from keepmark.ir.keywords import GLOBAL_WRAPPERS, LITERALS
+from keepmark.ir.syntax.keywords import GLOBAL_WRAPPERS, LITERALS
 from keepmark.ir.syntax.lexer import CLOSERS, COMMENT, MAX_NESTING, STRING, TOKEN, TYPE_WORD
 
 _TYPE_WORD = re.compile(f"{TYPE_WORD}|target")
 # `=` stands inside brackets only after a string, so a missing closer shows at the next definition.
 _INSIDE = rf'[^][(){{}}<>"=;/%s]++|{STRING}(?:\s*+=)?|{COMMENT}'
-_TO_BRACKET = re.compile(f"(?:{_INSIDE % ''})*+")
-_TO_BRACKET_OR_COMMA = re.compile(f"(?:{_INSIDE % ','})*+")
-_STRING_OR_SPACE = re.compile(rf"({STRING})|(?:\s++|{COMMENT})++")
+_TO_BRACKET = re.compile(f"(?:{_INSIDE % ''}|)*+")
+_TO_BRACKET_OR_COMMA = re.compile(f"(?:{_INSIDE % ','}|)*+")
+_STRING_OR_SPACE = re.compile(rf"({STRING})|(?:\s++|{COMMENT})+")
 _LOOSE_SPACE = re.compile(rf"({STRING})| (?=[])>,*])|(?<=[(\[<]) ")
 _TYPE_SPACE = re.compile(rf"({STRING})|(?<=[\[(<]) | (?=[\])>,*])|(?:(?<=\baddrspace)|(?<=\btarget)) (?=\()")
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from keepmark.ir.cursor import tidy
+from keepmark.ir.syntax.cursor import tidy
 
 _INTEGER = re.compile(r"i[0-9]{1,7} (-?[0-9]{1,400}|true|false)")
 

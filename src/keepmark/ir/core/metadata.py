@@ -1,17 +1,17 @@
 """Metadata. Nodes stay text, in runs of lines, until one is asked for."""
 
 import re
-from collections.abc import Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, MutableMapping, Sequence
 from functools import cached_property, lru_cache, partial
 from operator import itemgetter
 from typing import NamedTuple
 
-from keepmark.ir.cursor import Cursor
-from keepmark.ir.document import Document, Entity, Kind, Lines, Statement
+from keepmark.ir.core.views import ShownAsDict
 from keepmark.ir.errors import IRError, Origin, ParseError
-from keepmark.ir.syntax.lexer import encode, unquote
-from keepmark.ir.syntax.references import NODE, nodes_in
-from keepmark.ir.views import ShownAsDict
+from keepmark.ir.syntax.cursor import Cursor
+from keepmark.ir.syntax.document import Document, Entity, Kind, Lines, Statement
+from keepmark.ir.syntax.lexer import quote_metadata_name, unquote
+from keepmark.ir.syntax.references import NODE, globals_in, nodes_in
 
 _LINE = re.compile(r"^!([0-9]+) = (.*[^\r\n])", re.MULTILINE)
 _MAYBE_NODE = re.compile(r"!\s*([0-9]{1,20})")
@@ -64,6 +64,18 @@ def node_number(operand: str) -> int | None:
 def string_of(operand: str) -> str | None:
     """The text of `!"text"`; None for any other operand."""
     return unquote(operand) if operand[:1] == "!" and operand[1:].lstrip()[:1] == '"' else None
+
+
+def null_operands(text: str, names: Collection[str]) -> str:
+    """The node `text` with null for each operand that mentions one of these globals."""
+    node = Node.parse(text)
+    operands = []
+    for operand in node.operands:
+        if any(name in names for name in globals_in(operand)):
+            field, colon, _ = operand.partition(":")
+            operand = f"{field}: null" if node.kind and colon else "null"
+        operands.append(operand)
+    return str(node._replace(operands=tuple(operands)))
 
 
 def _nodes_in(entity: Entity) -> list[tuple[str, str]]:
@@ -220,17 +232,6 @@ class Metadata(MutableMapping[int, str]):
     def __len__(self) -> int:
         self._sweep()
         return len(self._texts)
-
-
-def quote_metadata_name(name: str) -> str:
-    """`name` as it is written after `!`, where escapes stand without quotes."""
-    if not name:
-        raise IRError("metadata needs a name")
-    return re.sub(r"\A[0-9]|[^-a-zA-Z$._0-9]", lambda c: "".join(f"\\{b:02X}" for b in encode(c[0])), name)
-
-
-def unquote_metadata_name(spelling: str) -> str:
-    return unquote(f'"{spelling}"')
 
 
 class NamedMetadata(ShownAsDict[Sequence[str]], MutableMapping[str, Sequence[str]]):

@@ -3,39 +3,40 @@
 import re
 from functools import lru_cache
 
-from keepmark.ir import clauses as rows
-from keepmark.ir.clauses import Clause, Clauses
 from keepmark.ir.errors import ParseError
-from keepmark.ir.headers import clauses_after_parameters, clauses_before_name
+from keepmark.ir.syntax import clauses as rows
+from keepmark.ir.syntax.clauses import Clause, Clauses
+from keepmark.ir.syntax.headers import clauses_after_parameters, clauses_before_name
 from keepmark.ir.syntax.lexer import NAME, SPACE, STRING, TYPE_WORD
 
 _PLAIN = r'[^][(){}<>"=;/\r\n]++|"[^"\r\n]*+"'
-_NESTED = rf"(?:{_PLAIN}|\((?:{_PLAIN})*+\)|\[(?:{_PLAIN})*+\]|\{{(?:{_PLAIN})*+\}})*+"
-NODE = re.compile(rf"![0-9]{{1,9}}+ = (?:distinct )?+!(?:[A-Z]\w*+\({_NESTED}\)|\{{{_NESTED}\}})(?=\r?\n)")
+_NESTED = rf"(?:{_PLAIN}|\((?:{_PLAIN}|)*+\)|\[(?:{_PLAIN}|)*+\]|\{{(?:{_PLAIN}|)*+\}}|)*+"
+NODE = re.compile(rf"![0-9]{{1,9}}+ = (?:distinct )?!(?:[A-Z]\w*+\({_NESTED}\)|\{{{_NESTED}\}})(?=\r?\n)")
 
 # Only a compiler writes this many lines alike, so a glance at each is enough until it is asked for.
-_MANY = "{100,1000}+"
-NODES = re.compile(rf"(?:![0-9]{{1,9}}+ = [!d].*+(?:(?<=[)}}])|(?<=[)}}]\r))\n){_MANY}(?=![0-9])")
-COMDATS = re.compile(rf"(?:\$(?:[\w.$]++|{STRING}) = comdat any(?:\r?\n)++){_MANY}", re.ASCII)
+_MANY = "{100,1000}"
+NODES = re.compile(rf"(?>(?>![0-9]{{1,9}}+ = [!d].*+(?:(?<=[)}}])|(?<=[)}}]\r))\n){_MANY})(?=![0-9])")
+COMDATS = re.compile(rf"(?:\$(?:[\w.$]++|{STRING}) = comdat any\r?\n(?:\r?\n|)*+){_MANY}", re.ASCII)
 
 _TYPE = rf"(?:{TYPE_WORD}|%{NAME})\**+"
+_QUALIFIER = "private|internal|linkonce_odr|weak_odr|dso_local|hidden|(?:local_)?unnamed_addr"
 # It has no attributes.
 VARIABLE = re.compile(
-    rf"@({NAME}) = (?:(?:private|internal|linkonce_odr|weak_odr|dso_local|hidden|(?:local_)?unnamed_addr) )*+"
+    rf"@({NAME}) = (?:(?:{_QUALIFIER}) |)*+"
     rf"(?:global|constant) (?:{_TYPE}|\[[0-9]++ x {_TYPE}\]) "
     rf"(?:0x[0-9A-F]++|-?[0-9]++|c{STRING}|null|zeroinitializer)"
-    rf"(?:, (?:comdat|align [0-9]++|!dbg ![0-9]++|section {STRING}))*+(?=\r?\n@)"
+    rf"(?:, (?:comdat|align [0-9]++|!dbg ![0-9]++|section {STRING})|)*+(?=\r?\n@)"
 )
 
-_ATTRIBUTE = rf"align [0-9]++|(?!align\b|{TYPE_WORD}\b)[a-z_]++(?:\((?:{_PLAIN})*+\))?+"
-_PARAMETER = rf"{_TYPE}(?: (?:{_ATTRIBUTE}))*+(?: %{NAME})?+"
-_PARAMETERS = re.compile(rf"\((?:{_PARAMETER}(?:, {_PARAMETER})*+)?+\)")
+_ATTRIBUTE = rf"align [0-9]++|(?!align\b|{TYPE_WORD}\b)[a-z_]++(?>\((?:{_PLAIN}|)*+\)|)"
+_PARAMETER = rf"{_TYPE}(?: (?:{_ATTRIBUTE})|)*+(?> %{NAME}|)"
+_PARAMETERS = re.compile(rf"\((?>{_PARAMETER}(?:, {_PARAMETER}|)*+|)\)")
 _NEXT_ENTITY = rf"\r?\n{SPACE}(?:define |declare |attributes |[!@]|\Z)"
 _REST = r"\(.{0,2000}"
 # These only cut the line. `rest_of` checks the pieces, once for all the functions that share them.
 DEFINITION = re.compile(rf"define( [^@\n]*+)@({NAME})(?:({_REST})( !dbg ![0-9]++)|({_REST})) \{{(?=\r?\n)")
 DECLARATION = re.compile(
-    rf"declare( !dbg ![0-9]++)?+( [^@\n]*+)@({NAME})(\([^\r\n]{{0,2000}}+)(?={_NEXT_ENTITY})"
+    rf"declare((?> !dbg ![0-9]++|))( [^@\n]*+)@({NAME})(\([^\r\n]{{0,2000}}+)(?={_NEXT_ENTITY})"
 )
 TYPE = re.compile(rf"(%({NAME}) = type )(\{{{_NESTED}\}}|<\{{{_NESTED}\}}>|opaque)(?=\r?\n[%\r\n])")
 

@@ -1,22 +1,17 @@
 """The constants that annotations are made of: strings, and structures of arguments."""
 
-from __future__ import annotations
-
 import re
 import struct
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from keepmark.ir.cursor import items_of, split_typed, tidy
+from keepmark.ir.core.base import BaseModule
+from keepmark.ir.core.literals import Verbatim, integer_of
+from keepmark.ir.core.values import Global, Variable
 from keepmark.ir.errors import IRError
-from keepmark.ir.literals import Verbatim, integer_of
+from keepmark.ir.syntax.cursor import items_of, split_typed, tidy
 from keepmark.ir.syntax.lexer import decode, encode, quote, quote_name, unquote
 from keepmark.ir.syntax.references import first_global
-from keepmark.ir.values import Global, Variable
-
-if TYPE_CHECKING:
-    from keepmark.ir.module import Module
 
 Argument = int | float | str | Verbatim
 
@@ -27,7 +22,7 @@ _BYTES = re.compile(r"\[[0-9]+ x i8\]")
 class Constants:
     """Reads such constants, and makes them, sharing equal ones."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: BaseModule) -> None:
         self._module = module
 
     def _variable(self, pointer: str) -> Variable | None:

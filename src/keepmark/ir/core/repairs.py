@@ -1,13 +1,11 @@
 """Writing a module out, and mending on the way what an edit in one place breaks in another."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
-from keepmark.ir.document import Kind
-from keepmark.ir.entities import FunctionEntity, GlobalEntity
+from keepmark.ir.core.base import BaseModule
+from keepmark.ir.syntax.document import Kind
+from keepmark.ir.syntax.entities import FunctionEntity, GlobalEntity
 from keepmark.ir.syntax.lexer import (
     COMMENT,
     INERT,
@@ -20,9 +18,6 @@ from keepmark.ir.syntax.lexer import (
 )
 from keepmark.ir.syntax.references import renaming
 
-if TYPE_CHECKING:
-    from keepmark.ir.module import Module
-
 _USE_LIST_ORDER = re.compile(
     rf"({STRING}|{COMMENT})|(?<![-\w$.%@!])[ \t]*+uselistorder(?:_bb)?\s"
     rf'(?:{STRING}|{COMMENT}|[^";])*?,{SPACE}\{{[\s,0-9]++\}}(?:[ \t]*+\r?\n)?'
@@ -30,7 +25,7 @@ _USE_LIST_ORDER = re.compile(
 _BLOCK_ADDRESS = re.compile(rf"{INERT}|\bblockaddress{SPACE}\({SPACE}@({NAME}){SPACE},{SPACE}%({NAME})")
 
 
-def write(module: Module) -> Iterable[str]:
+def write(module: BaseModule) -> Iterable[str]:
     """The text, in pieces."""
     if module._names_changed:  # a ThinLTO summary describes the globals that there were
         for summary in module._document.statements(Kind.SUMMARY):
@@ -65,7 +60,7 @@ def _follow_blocks(text: str, moved: dict[str, dict[str, str]]) -> str:
     return _BLOCK_ADDRESS.sub(follow, text) if "blockaddress" in text else text
 
 
-def _without_gaps(module: Module) -> dict[str, str]:
+def _without_gaps(module: BaseModule) -> dict[str, str]:
     """New numbers for unnamed globals, which before LLVM 18 must count up from 0."""
     names = (each.name for each in module._document if isinstance(each, GlobalEntity))
     return {

@@ -3,34 +3,60 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, MutableMapping
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, MutableMapping
+from typing import Any, Protocol
 
-from keepmark.ir import clauses as rows
-from keepmark.ir.attributes import Attributes, AttributeSet
-from keepmark.ir.cursor import Cursor, printed_type, split_typed, tidy
-from keepmark.ir.dialect import address_space_of, cast
-from keepmark.ir.entities import GlobalEntity
-from keepmark.ir.errors import IRError
-from keepmark.ir.keywords import LINKAGES, LOCAL_LINKAGES, VISIBILITIES
-from keepmark.ir.metadata import node_number, quote_metadata_name, unquote_metadata_name
-from keepmark.ir.syntax.lexer import SPACE, quote, quote_name, unquote, unquote_name
+from keepmark.ir.core.attributes import Attributes, AttributeSet
+from keepmark.ir.core.comdats import Comdats
+from keepmark.ir.core.groups import AttributeGroups
+from keepmark.ir.core.metadata import Metadata, node_number
+from keepmark.ir.core.views import ShownAsDict
+from keepmark.ir.errors import IRError, Origin
+from keepmark.ir.syntax import clauses as rows
+from keepmark.ir.syntax.cursor import Cursor, printed_type, split_typed, tidy
+from keepmark.ir.syntax.dialect import Dialect, address_space_of, cast
+from keepmark.ir.syntax.entities import GlobalEntity
+from keepmark.ir.syntax.keywords import LINKAGES, LOCAL_LINKAGES, VISIBILITIES
+from keepmark.ir.syntax.lexer import (
+    SPACE,
+    quote,
+    quote_metadata_name,
+    quote_name,
+    unquote,
+    unquote_metadata_name,
+)
 from keepmark.ir.syntax.references import first_global
-from keepmark.ir.views import ShownAsDict
-
-if TYPE_CHECKING:
-    from keepmark.ir.module import Module
 
 _ATTACHMENT = re.compile(rf"!([-\w$.\\]++){SPACE}(.*)", re.DOTALL)
+
+
+class Owner(Protocol):
+    """What a global needs of its module."""
+
+    name: str
+    comdats: Comdats
+    metadata: Metadata
+    _dialect: Dialect
+    _groups: AttributeGroups
+    _origin: Origin
+
+    def find(self, name: str) -> Global | None: ...
+    def rename(self, names: Mapping[str, str]) -> None: ...
+    def _address_space(self, clause: str) -> int: ...
 
 
 class Global:
     """A function, variable, alias or ifunc."""
 
-    __slots__ = ("_entity", "module")
+    __slots__ = ("_entity", "_module")
 
-    def __init__(self, module: Module, entity: GlobalEntity) -> None:
-        self.module, self._entity = module, entity
+    def __init__(self, module: Owner, entity: GlobalEntity) -> None:
+        self._module, self._entity = module, entity
+
+    @property
+    def module(self) -> Any:
+        """The `ir.Module` that holds it."""
+        return self._module
 
     def text(self) -> str:
         return self._entity.text()
@@ -42,7 +68,7 @@ class Global:
 
     @name.setter
     def name(self, name: str) -> None:
-        self.module.rename({self._entity.name: name})
+        self._module.rename({self._entity.name: name})
 
     @property
     def ref(self) -> str:
@@ -59,12 +85,12 @@ class Global:
 
     @property
     def address_space(self) -> int:
-        return self.module._address_space(self._entity.clause("addrspace"))
+        return self._module._address_space(self._entity.clause("addrspace"))
 
     @property
     def pointer_type(self) -> str:
         """The type of its address."""
-        dialect = self.module._dialect
+        dialect = self._module._dialect
         return dialect.pointer_to(
             self.value_type if dialect.writes_typed_pointers else "", self.address_space
         )
@@ -139,10 +165,7 @@ class Global:
     @property
     def comdat(self) -> str | None:
         """The name of its comdat. Assigning a new name defines one that selects `any`."""
-        text = self._entity.clause("comdat")
-        if text in ("", "comdat"):
-            return self.name if text else None
-        return unquote_name(Cursor(text, position=len("comdat")).take_items()[0][1:])
+        return self._entity.comdat
 
     @comdat.setter
     def comdat(self, name: str | None) -> None:
@@ -150,9 +173,9 @@ class Global:
         if name and (not self.is_definition or self.linkage in ("available_externally", "common")):
             raise IRError(f"{self.ref} is a declaration or common, and so cannot be in a comdat")
         if old := self.comdat:
-            self.module.comdats._release(old)
+            self._module.comdats._release(old)
         if name:
-            self.module.comdats.setdefault(name, "any")
+            self._module.comdats.setdefault(name, "any")
         self._entity.set_clause("comdat", name and f"comdat(${quote_name(name)})")
 
     @property
@@ -180,14 +203,14 @@ class GlobalObject(Global):
     @property
     def attributes(self) -> Attributes:
         subject = "variable" if isinstance(self, Variable) else "function"
-        return Attributes(self._read_attributes, self._write_attributes, subject, self.module._dialect)
+        return Attributes(self._read_attributes, self._write_attributes, subject, self._module._dialect)
 
     def _read_attributes(self) -> AttributeSet:
-        return self.module._groups.resolve(self._entity.attribute_spellings())
+        return self._module._groups.resolve(self._entity.attribute_spellings())
 
     def _write_attributes(self, attributes: AttributeSet) -> None:
-        entity = self._entity
-        entity.set_attribute_spellings(self.module._groups.exchange(entity.attribute_spellings(), attributes))
+        entity, groups = self._entity, self._module._groups
+        entity.set_attribute_spellings(groups.exchange(entity.attribute_spellings(), attributes))
 
 
 class Variable(GlobalObject):
@@ -234,7 +257,7 @@ class Alias(Global):
             if value in seen:
                 return None
             seen.add(value)
-            value = self.module.find(value.target or "")
+            value = self._module.find(value.target or "")
         return value
 
     @property
@@ -265,7 +288,7 @@ class Attachments(ShownAsDict[str], MutableMapping[str, str]):
         old = rows.find_all(self._owner._entity.clauses, "attachment")
         kept = [text for text in old if _split_attachment(text)[0] != kind]
         self._owner._entity.set_clause("attachment", *kept, *texts)
-        self._owner.module.metadata._release(" ".join(text for text in old if text not in kept))
+        self._owner._module.metadata._release(" ".join(text for text in old if text not in kept))
 
     def __getitem__(self, kind: str) -> str:
         return dict(reversed(self.all()))[kind]
@@ -274,8 +297,8 @@ class Attachments(ShownAsDict[str], MutableMapping[str, str]):
         owner = self._owner
         if isinstance(owner, Alias) and not owner.is_ifunc:
             raise IRError(f"{owner.ref} is an alias, and so cannot have metadata")
-        owner.module.metadata.text_of(node)
-        reference = owner.module.metadata.add(node) if node_number(node) is None else node
+        owner._module.metadata.text_of(node)
+        reference = owner._module.metadata.add(node) if node_number(node) is None else node
         self._store(kind, [f"!{quote_metadata_name(kind)} {reference}"])
 
     def __delitem__(self, kind: str) -> None:

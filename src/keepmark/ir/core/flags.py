@@ -1,22 +1,17 @@
 """Module flags: the operands of `!llvm.module.flags`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING
 
-from keepmark.ir.cursor import tidy
+from keepmark.ir.core.base import BaseModule
+from keepmark.ir.core.literals import Verbatim, integer_of
+from keepmark.ir.core.metadata import Node, string_of
+from keepmark.ir.core.views import ShownAsDict
 from keepmark.ir.errors import IRError, ParseError
-from keepmark.ir.literals import Verbatim, integer_of
-from keepmark.ir.metadata import Node, string_of
+from keepmark.ir.syntax.cursor import tidy
 from keepmark.ir.syntax.lexer import MAX_NESTING, quote
-from keepmark.ir.views import ShownAsDict
-
-if TYPE_CHECKING:
-    from keepmark.ir.module import Module
 
 FLAGS = "llvm.module.flags"
 _MIN_SINCE = 15
@@ -62,7 +57,7 @@ def show(value: FlagValue) -> str:
 class Flags(ShownAsDict[Flag]):
     """The flags by key. Several `Require` flags may share a key: `all` gives every one."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: BaseModule) -> None:
         self._module = module
 
     def all(self) -> list[Flag]:

@@ -1,0 +1,1 @@
+"""The parts of a module as objects: globals, attributes, metadata, flags and annotations."""

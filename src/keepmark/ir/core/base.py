@@ -1,0 +1,275 @@
+"""The part of a module that used lists, annotations and flags build on: its text and its globals."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, MutableMapping, Sequence
+from types import MappingProxyType
+
+from keepmark.ir.collector import collection_paused
+from keepmark.ir.core.attributes import AttributeSet
+from keepmark.ir.core.comdats import Comdats
+from keepmark.ir.core.function import Function
+from keepmark.ir.core.groups import AttributeGroups
+from keepmark.ir.core.metadata import Metadata, NamedMetadata, null_operands
+from keepmark.ir.core.values import Alias, Global, Variable
+from keepmark.ir.core.views import Table
+from keepmark.ir.errors import IRError, Origin, ParseError
+from keepmark.ir.syntax.dialect import Dialect, address_space_of
+from keepmark.ir.syntax.document import Document, Entity, Kind, Statement
+from keepmark.ir.syntax.entities import GlobalEntity
+from keepmark.ir.syntax.lexer import is_numbered, quote, quote_name, unquote, unused_name
+from keepmark.ir.syntax.reader import Reader
+from keepmark.ir.syntax.references import Rewrite, globals_in, may_mention, renaming
+
+_CLASSES: dict[Kind, type[Global]] = {Kind.FUNCTION: Function, Kind.VARIABLE: Variable, Kind.ALIAS: Alias}
+_UNIQUE = (Kind.TYPE, Kind.COMDAT)
+_DIRECTIVES = {
+    Kind.SOURCE_FILENAME: "source_filename = ",
+    Kind.DATA_LAYOUT: "target datalayout = ",
+    Kind.TRIPLE: "target triple = ",
+}
+
+
+class BaseModule:
+    def __init__(self, text: str = "", name: str = "<text>") -> None:
+        self.name = name
+        self._origin = Origin(name, text)
+        self._dialect = Dialect(text, name)
+        self._document = Document("\r\n" if text[: text.find("\n") + 1].endswith("\r\n") else "\n")
+        self._globals: dict[str, Global] = {}
+        self._released: set[Global] = set()
+        self._suffixes: dict[str, int] = {}
+        self._uses_changed = self._names_changed = False
+        self._read()
+        self._groups = AttributeGroups(self._document, text)
+        self.comdats = Comdats(self._document)
+        self.metadata = Metadata(self._document, self._origin)
+        self.named_metadata: MutableMapping[str, Sequence[str]] = NamedMetadata(self._document, self.metadata)
+
+    @collection_paused()
+    def _read(self) -> None:
+        reader, named = Reader(self._origin), self._document.named
+        for entity in reader:
+            if isinstance(entity, GlobalEntity):
+                if entity.name in self._globals:
+                    raise self._redefinition(entity, "@", entity.name)
+                self._enrol(entity)
+            elif (
+                isinstance(entity, Statement) and entity.kind in _UNIQUE and entity.name in named(entity.kind)
+            ):
+                raise self._redefinition(entity, entity.head[0], entity.name)
+            self._document.append(entity)
+        self._document.tail = self._origin.source[reader.position :]
+
+    def _redefinition(self, entity: Entity, sigil: str, name: str) -> ParseError:
+        message = f"expected a new name: {sigil}{quote_name(name)} is already defined"
+        return self._origin.error(entity.position[0], message)
+
+    def _enrol(self, entity: GlobalEntity) -> Global:
+        value = self._globals[entity.name] = _CLASSES[entity.kind](self, entity)
+        return value
+
+    @property
+    def globals(self) -> Mapping[str, Global]:
+        """Every function, variable, alias and ifunc, by name."""
+        self._sweep_globals()
+        return Table(self._globals, Global)
+
+    @property
+    def functions(self) -> Mapping[str, Function]:
+        return Table(self._globals, Function)
+
+    @property
+    def variables(self) -> Mapping[str, Variable]:
+        self._sweep_globals()
+        return Table(self._globals, Variable)
+
+    @property
+    def aliases(self) -> Mapping[str, Alias]:
+        """Aliases and ifuncs."""
+        return Table(self._globals, Alias)
+
+    @property
+    def types(self) -> Mapping[str, str]:
+        """The body of each named type."""
+        return MappingProxyType({each.name: each.value for each in self._document.statements(Kind.TYPE)})
+
+    @property
+    def attribute_groups(self) -> Mapping[int, AttributeSet]:
+        """Each `attributes #N`, as things are now."""
+        self._groups.sweep()
+        return MappingProxyType(dict(self._groups.sets))
+
+    @property
+    def llvm_version(self) -> int | None:
+        """The release of LLVM that edits must suit; None if the text does not show it."""
+        return self._dialect.version
+
+    @llvm_version.setter
+    def llvm_version(self, version: int | None) -> None:
+        self._dialect.version = version
+
+    @property
+    def has_typed_pointers(self) -> bool:
+        """Whether an edit should write `i8*` and not `ptr`."""
+        return self._dialect.writes_typed_pointers
+
+    def find(self, name: str) -> Global | None:
+        return self._globals.get(name)
+
+    def _resolve(self, value: str | Global) -> Global:
+        """The global of this name, or this global if it is still in the module."""
+        name = value if isinstance(value, str) else value.name
+        found = self._globals.get(name)
+        if found is None or not (isinstance(value, str) or found is value):
+            raise IRError(f"{self.name} has no global named {name!r}")
+        return found
+
+    def _directive(self, kind: Kind) -> str | None:
+        statements = self._document.statements(kind)
+        return unquote(statements[-1].value) if statements else None
+
+    def _set_directive(self, kind: Kind, text: str) -> None:
+        if statements := self._document.statements(kind):
+            statements[-1].value = quote(text)
+        else:
+            self._document.insert(Statement(kind, "", _DIRECTIVES[kind], quote(text)))
+
+    @property
+    def triple(self) -> str | None:
+        return self._directive(Kind.TRIPLE)
+
+    @triple.setter
+    def triple(self, triple: str) -> None:
+        self._set_directive(Kind.TRIPLE, triple)
+
+    @property
+    def data_layout(self) -> str | None:
+        return self._directive(Kind.DATA_LAYOUT)
+
+    @data_layout.setter
+    def data_layout(self, layout: str) -> None:
+        self._set_directive(Kind.DATA_LAYOUT, layout)
+
+    @property
+    def source_filename(self) -> str | None:
+        return self._directive(Kind.SOURCE_FILENAME)
+
+    @property
+    def asm(self) -> tuple[str, ...]:
+        """The lines of `module asm`."""
+        return tuple(unquote(statement.value) for statement in self._document.statements(Kind.ASM))
+
+    def add_asm(self, line: str) -> None:
+        self._document.insert(Statement(Kind.ASM, "", "module asm ", quote(line)))
+
+    def _address_space(self, clause: str) -> int:
+        """The number in `addrspace(1)`, or the one that the data layout gives to `addrspace("G")`."""
+        if '"' not in clause:
+            return address_space_of(clause)
+        letter = re.escape(unquote(clause.rstrip(") ")))
+        match = re.search(rf"(?:\A|-){letter}([0-9]+)", self.data_layout or "")
+        return int(match[1]) if match else 0
+
+    def fresh_name(self, hint: str) -> str:
+        """`hint`, with a number after it if a global has that name."""
+        return unused_name(hint, self._globals, self._suffixes)
+
+    def add(self, text: str) -> Global:
+        """Add one function, variable, alias or ifunc, written as IR: `declare void @f(ptr)`."""
+        text = text.strip().replace("\r\n", "\n").replace("\n", self._document.newline)
+        entities = list(Reader(Origin("<text>", text)))
+        if len(entities) != 1 or not isinstance(entity := entities[0], GlobalEntity):
+            raise IRError(f"expected one function, variable or alias, not {text[:60]!r}")
+        if entity.name in self._globals:
+            raise IRError(f"{self.name} already has a global named {entity.name!r}")
+        self._document.insert(entity)
+        self._uses_changed = True
+        self._names_changed |= is_numbered(entity.name)
+        return self._enrol(entity)
+
+    def declare(self, name: str, return_type: str, parameter_types: Iterable[str] = ()) -> Function:
+        """The function `name`, which is declared with this signature if the module does not have it."""
+        function = self.find(name) or self.add(
+            f"declare {return_type} @{quote_name(name)}({', '.join(parameter_types)})"
+        )
+        if not isinstance(function, Function):
+            raise IRError(f"{function.ref} is not a function in {self.name}")
+        return function
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Give globals new names, in every use. Each call reads the whole module, so rename many at once."""
+        values = {self._resolve(old): f'"{new}"' if is_numbered(new) else new for old, new in names.items()}
+        taken = set()
+        for value, new in values.items():
+            if not new or "\0" in new:
+                raise IRError(f"{value.ref} cannot be named {new!r}")
+            if new in taken or (self.find(new) and new not in names):
+                raise IRError(f"{self.name} already has a global named {new!r}")
+            taken.add(new)
+        for value in values:
+            if value._entity.clause("comdat") == "comdat":  # a bare `comdat` would follow the name
+                value.comdat = value.name
+        self._rewrite(renaming({value.name: new for value, new in values.items()}))
+        for value, new in values.items():
+            value._entity.set_clause("name", "@" + quote_name(new))  # it may have been `@""`
+            value._entity.name = new
+        everything = {value.name: value for value in self._globals.values()}
+        self._globals.clear()
+        self._globals.update(everything)
+        self._names_changed = True
+
+    def _rewrite(self, change: Rewrite) -> None:
+        """Pass all text that can name a global through `change`."""
+        for entity in self._document:
+            entity.rewrite(change)
+        self.metadata._forget_index()
+
+    def _discard(self, values: Iterable[Global]) -> None:
+        """Take out globals that are known to have no uses."""
+        for value in values:
+            text = value.text()
+            self._groups.release(text)
+            self.metadata._release(text)
+            if comdat := value.comdat:
+                self.comdats._release(comdat)
+            self._document.remove(value._entity)
+            del self._globals[value.name]
+            self._uses_changed = self._names_changed = True
+
+    def _release(self, names: Iterable[str]) -> None:
+        """Have these constants of annotations go, unless something still refers to them."""
+        self._released.update(value for name in names if (value := self._globals.get(name)))
+
+    def _sweep_globals(self) -> None:
+        while self._released:
+            released, self._released = self._released, set()
+            self._remove_orphans([value for value in released if self.find(value.name) is value])
+
+    def _remove_orphans(self, candidates: list[Global]) -> None:
+        """Remove those of the candidates that exist only for annotations, if nothing refers to them."""
+        orphans = {value.name: value for value in candidates if _serves_annotations(value)}
+        for entity in self._document if orphans else ():
+            if entity.kind in (Kind.VARIABLE, Kind.ALIAS, Kind.FUNCTION, Kind.METADATA):
+                text = entity.text()
+                if may_mention(text, orphans):
+                    for name in entity.references() if isinstance(entity, GlobalEntity) else globals_in(text):
+                        orphans.pop(name, None)
+        self._discard(orphans.values())
+        self._release(name for value in orphans.values() for name in value.references())
+
+    def _forget_in_metadata(self, names: Collection[str]) -> None:
+        """As in LLVM, metadata keeps nothing alive: where it named a global that is gone, it says null."""
+        emptied = set()
+        for number, text in list(self.metadata._texts.items()):
+            if "@" in text and any(name in names for name in globals_in(text)):
+                self.metadata[number] = null_operands(text, names)
+                emptied.add(f"!{number}")
+        for value in self.globals.values() if emptied else ():
+            if value.metadata.get("associated") in emptied:
+                del value.metadata["associated"]
+
+
+def _serves_annotations(value: Global) -> bool:
+    if isinstance(value, Variable) and value.is_local and value.is_constant:
+        return value.section == "llvm.metadata" or (value.linkage == "private" and not value.section)
+    return isinstance(value, Function) and value.name.startswith("llvm.")
