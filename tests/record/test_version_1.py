@@ -1,9 +1,72 @@
-"""Every release must open this record, and give these answers. Never write the file again."""
+"""Every release must open these records, and give these answers. Never write the files again.
 
+The release that introduced version 1 wrote them, and `answers.json` holds what it said about them.
+"""
+
+import json
 from pathlib import Path
 
-RECORD = Path(__file__).parent / "v1/firmware.keepmark"
+import pytest
+
+from keepmark.record import codec
+from keepmark.record.coders import Table
+from keepmark.record.container import Draft
+from keepmark.record.reader import Record
+
+FOLDER = Path(__file__).parent / "v1"
+ANSWERS = json.loads((FOLDER / "answers.json").read_text())
+RECORD = FOLDER / "firmware.keepmark"
 TOTAL = 44
+FACTS = ("name", "symbol", "file", "line", "marks", "fate", "cause")
+
+
+def answers(ask, record):
+    """`ask` runs keepmark with some arguments, and returns its JSON."""
+
+    def facts(definition):
+        chain = " ".join(f"{step['edge']}:{step['name']}" for step in definition["chain"])
+        return " | ".join([*(str(definition[key]) for key in FACTS), chain])
+
+    check, size = ask(f"check {record}"), ask(f"size {record}")
+    return {
+        "why": sorted(map(facts, ask(f"why {record} '*'")["definitions"])),
+        "marks": sorted(map(facts, check["marks"])),
+        "sections": [check["sections"]["kept"], check["sections"]["lost"], check["unexplained"]],
+        "total": size["total"],
+        "rows": sorted(f"{row['name']} {row['size']} {row['retained']}" for row in size["rows"]),
+    }
+
+
+def is_within(old, new):
+    """Whether `new` has all of `old`. Objects and lists may have grown at the end."""
+    if isinstance(old, dict):
+        return all(key in new and is_within(value, new[key]) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) >= len(old) and all(map(is_within, old, new))
+    return old == new
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_the_same_answers(project, name):
+    assert answers(project.json, FOLDER / f"{name}.keepmark") == ANSWERS[name]
+
+
+@pytest.mark.parametrize("name", [*ANSWERS, "firmware"])
+def test_the_codec_reads_all_that_is_stored(name):
+    record = Record(str(FOLDER / f"{name}.keepmark"))
+    stored = dict(record.container.header)
+    arrays = stored.pop("arrays")
+    assert (record.container.version, record.evidence) == (1, "watched")
+    assert is_within(stored, codec.HEADER.encode(codec.HEADER.decode(stored)))
+    options = codec.OPTIONS[record.format]
+    assert is_within(stored["options"], options.encode(options.kind(**record.options)))
+
+    draft = Draft()
+    for table in (each for each in vars(codec).values() if isinstance(each, Table)):
+        if (columns := record.part(table)) is not None:
+            table.write(draft, columns)
+    assert {*draft.arrays, codec.NAME_TEXT, codec.SECTION_NAMES} == set(arrays)
+    assert all(array == record.container.array(name) for name, array in draft.arrays.items())
 
 
 def test_check(project):

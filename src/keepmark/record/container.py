@@ -9,8 +9,9 @@ import json
 import mmap
 import os
 import struct
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 from xxhash import xxh3_64, xxh3_64_intdigest
 
@@ -19,24 +20,41 @@ from keepmark.files import replacing
 
 SUFFIX = ".keepmark"
 MAGIC = b"KEEPMARK"
-VERSION = 1
+VERSION = 2
 PREAMBLE = struct.Struct("<8sIIQ")
 ALIGNMENT = 8
 TYPE_CODES = {"u8": "B", "u16": "H", "u32": "I", "u64": "Q", "i8": "b", "i16": "h", "i32": "i", "i64": "q"}
 
 
-class Array(NamedTuple):
-    type: str  # a key of TYPE_CODES
-    data: memoryview  # as bytes
+class Draft:
+    """The arrays of a record that is about to be written."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, memoryview] = {}
+
+    def add(self, name: str, integers: "bytes | memoryview") -> None:
+        self.arrays[name] = memoryview(integers)
+
+    def add_json(self, name: str, value: object) -> None:
+        self.add(name, _json_text(value))
 
 
-def write(path: str, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-    directory, parts, offset = {}, [], 0
-    for name, array in arrays.items():
-        directory[name] = [array.type, offset, len(array.data)]
-        parts += [array.data, memoryview(bytes(-len(array.data) % ALIGNMENT))]
-        offset += len(parts[-2]) + len(parts[-1])
-    text = json.dumps({**header, "arrays": directory}, separators=(",", ":")).encode()
+def _json_text(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def write(path: str, header: Mapping[str, Any], draft: Draft) -> None:
+    directory, offset = {}, 0
+    parts: list[bytes | memoryview] = []
+    for name, array in draft.arrays.items():
+        directory[name] = [
+            f"{'i' if array.format.islower() else 'u'}{8 * array.itemsize}",
+            offset,
+            array.nbytes,
+        ]
+        parts += [array, bytes(-array.nbytes % ALIGNMENT)]
+        offset += array.nbytes + len(parts[-1])
+    text = _json_text({**header, "arrays": directory})
     text += b" " * (-len(text) % ALIGNMENT)
     checksum = xxh3_64(text)
     for part in parts:
@@ -58,10 +76,10 @@ class Container:
             raise self.damaged("it does not start as a record does")
         with open(path, "rb") as stream:
             self.data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-        _, version, header_size, checksum = PREAMBLE.unpack_from(self.data)
-        if version != VERSION:
+        _, self.version, header_size, checksum = PREAMBLE.unpack_from(self.data)
+        if not 1 <= self.version <= VERSION:
             raise KeepmarkError(
-                f"{path}: record format {version} is not one that this keepmark reads; upgrade keepmark"
+                f"{path}: record format {self.version} is not one that this keepmark reads; upgrade keepmark"
             )
         if xxh3_64_intdigest(memoryview(self.data)[PREAMBLE.size :]) != checksum:
             raise self.damaged("its checksum is wrong")
@@ -73,6 +91,19 @@ class Container:
 
     def damaged(self, cause: str) -> KeepmarkError:
         return KeepmarkError(f"{self.path}: damaged record: {cause}; link again with `keepmark run`")
+
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise self.damaged(f"its header is incomplete ({error})") from error
+
+    def has(self, name: str) -> bool:
+        return name in self.header["arrays"]
+
+    def json(self, name: str) -> Any:
+        return json.loads(bytes(self.array(name)))
 
     def span(self, name: str) -> tuple[int, int]:
         _, offset, size = self.header["arrays"][name]

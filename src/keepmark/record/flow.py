@@ -10,11 +10,12 @@ from keepmark.graph.edges import Edges
 from keepmark.graph.kinds import NO_NODE, Edge
 from keepmark.link.model import Link
 from keepmark.link.verdict import Outcome
-from keepmark.record.weighing import kept_nodes
+from keepmark.record.attribution import kept_nodes
+from keepmark.record.columns import column
+from keepmark.record.schema import FlowTable
 
 
-def index_flow(link: Link, outcome: Outcome) -> dict[str, Ints]:
-    """The columns of `FlowTable`."""
+def index_flow(link: Link, outcome: Outcome) -> FlowTable:
     marking, top = outcome.marking, len(link.nodes.section)
     unexplained = kept_nodes(link, outcome) & ~marking.live
     is_live = marking.live | unexplained
@@ -33,13 +34,13 @@ def index_flow(link: Link, outcome: Outcome) -> dict[str, Ints]:
     first_referrer, by_target = _grouped(edges.targets, top)
     children = np.flatnonzero(marking.parent != NO_NODE)
     first_child, by_parent = _grouped(marking.parent[children], top)
-    return {
-        "first_referrer": first_referrer,
-        "referrer": edges.sources[by_target],
-        "kind": edges.kinds[by_target],
-        "first_child": first_child,
-        "child": children[by_parent],
-    }
+    return FlowTable(
+        first_referrer=column(first_referrer),
+        referrer=column(edges.sources[by_target]),
+        kind=column(edges.kinds[by_target]),
+        first_child=column(first_child),
+        child=column(children[by_parent]),
+    )
 
 
 def _grouped(keys: Ints, count: int) -> tuple[Ints, Ints]:

@@ -1,6 +1,6 @@
 """Where the bytes of an image lie, as a record stores it. Needs no numpy."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 class Region(NamedTuple):
@@ -31,10 +31,3 @@ class Footprint(NamedTuple):
     @property
     def total(self) -> int:
         return sum(output.size for output in self.outputs)
-
-    @classmethod
-    def from_json(cls, fields: list[Any]) -> "Footprint":
-        outputs, regions, own_bytes, imports = fields
-        return cls(
-            [Output(*each) for each in outputs], [Region(*each) for each in regions], own_bytes, imports
-        )

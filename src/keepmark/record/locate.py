@@ -4,10 +4,12 @@ import os
 from contextlib import suppress
 
 from keepmark.errors import KeepmarkError
+from keepmark.model.evidence import EvidenceKind
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.fingerprint import fingerprint
 from keepmark.record.container import SUFFIX, is_record
 from keepmark.record.reader import Record
+from keepmark.record.stamps import describes
 
 # An image may have been renamed or stripped into a copy; Cargo links in `deps` and then copies upwards.
 NEARBY = (".", "deps")
@@ -15,15 +17,19 @@ NEARBY = (".", "deps")
 
 def open_record(path: str) -> Record:
     """`path` is an image or a record."""
+    if not os.path.exists(path) and os.path.exists(path + SUFFIX):
+        record = Record(path + SUFFIX)
+        if record.evidence is EvidenceKind.FAILED_LINK:
+            return record
     if path.endswith(SUFFIX) or is_record(path):
         record, image = Record(path), path.removesuffix(SUFFIX)
-        if image != path and os.path.isfile(image) and not _describes(record, image):
+        if image != path and os.path.isfile(image) and not describes(record, image):
             raise _stale(record, image)
         return record
     for own in (path + SUFFIX, os.path.realpath(path) + SUFFIX):
         if os.path.exists(own):
             record = Record(own)
-            if not _describes(record, path):
+            if not describes(record, path):
                 raise _stale(record, path)
             return record
     folder, name = os.path.split(path)
@@ -33,13 +39,6 @@ def open_record(path: str) -> Record:
     if form is Format.ARCHIVE:
         raise KeepmarkError(f"{path}: an archive has no record; name an image that it is linked into")
     return _nearby(path)
-
-
-def _describes(record: Record, image: str) -> bool:
-    status = os.stat(image)
-    if (status.st_size, status.st_mtime_ns) == (record.image.size, record.image.modified):
-        return True
-    return fingerprint(open_contents(image)) == record.image.fingerprint
 
 
 def _stale(record: Record, image: str) -> KeepmarkError:

@@ -4,73 +4,54 @@ import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any, TypeVar
 
-from keepmark.link.facts import InputFile, Linker
-from keepmark.link.script.sources import Source
-from keepmark.model.findings import Finding
-from keepmark.model.units import Unit
 from keepmark.objects.traits import NO_ROW
+from keepmark.record import codec
+from keepmark.record.coders import Part
 from keepmark.record.container import SUFFIX, Container
-from keepmark.record.footprint import Footprint
-from keepmark.record.schema import (
-    Column,
-    Compiled,
-    DefinitionTable,
-    EdgeTable,
-    FlowTable,
-    Image,
-    NameTable,
-    NodeTable,
-    RootTable,
-    SectionTable,
-)
+
+T = TypeVar("T")
 
 
 class Record:
     def __init__(self, path: str) -> None:
         self.path, self.image_path = path, path.removesuffix(SUFFIX)
-        self.container = Container(path)
+        self.container = container = Container(path)
         self._numbers: dict[str, int | None] = {}
-        try:
-            self._read_header()
-            self.sections = SectionTable(*self._columns("sections", SectionTable._fields))
-            self.nodes = NodeTable(*self._columns("nodes", NodeTable._fields))
-            self.definitions = DefinitionTable(*self._columns("definitions", DefinitionTable._fields))
-            self.names = NameTable(*self._columns("names", NameTable._fields))
-            self.edges = EdgeTable(*self._columns("edges", EdgeTable._fields))
-            self.roots = RootTable(*self._columns("roots", RootTable._fields))
-            self.flow = FlowTable(*self._columns("flow", FlowTable._fields))
-            self._name_text = self.container.span("name_text")
-            self._section_names = self.container.span("section_names")
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
-            raise self.container.damaged(f"its header is incomplete ({error})") from error
+        self._parts: dict[Part[Any], Any] = {}
+        with container.decoding():
+            header = codec.HEADER.decode(container.header)
+            self.options: dict[str, Any] = codec.OPTIONS[header.format].decode(header.options)._asdict()
+            self.sections = codec.SECTIONS.read(container)
+            self.nodes = codec.NODES.read(container)
+            self.definitions = codec.DEFINITIONS.read(container)
+            self.names = codec.NAMES.read(container)
+            self.edges = codec.EDGES.read(container)
+            self.roots = codec.ROOTS.read(container)
+            self.flow = codec.FLOW.read(container)
+            self._name_text = container.span(codec.NAME_TEXT)
+            self._section_names = container.span(codec.SECTION_NAMES)
+        self.evidence, self.format, self.linker = header.evidence, header.format, header.linker
+        self.image, self.directory = header.image, header.directory
+        self.files, self.system_files = header.files, frozenset(header.system_files)
+        self.has_folded_code, self.footprint = header.has_folded_code, header.footprint
+        self.findings, self.scripts, self.compiled = header.findings, header.scripts, header.compiled
 
-    def _read_header(self) -> None:
-        header = self.container.header
-        self.format: str = header["format"]
-        self.linker = Linker(header["linker"]["name"], tuple(header["linker"]["version"]))
-        self.image = Image(**header["image"])
-        self.directory: str = header["directory"]
-        self.files = [InputFile(*fields) for fields in header["files"]]
-        self.system_files = frozenset(header["system_files"])
-        self.has_folded_code: bool = header["has_folded_code"]
-        self.footprint = Footprint.from_json(header["footprint"])
-        self.findings = [Finding(**fields) for fields in header["findings"]]
-        self.options = dict(header["options"])
-        self.scripts = [Source(**fields) for fields in header["scripts"]]
-        self.compiled = [
-            Compiled(**each | {"unit": Unit.from_json(each["unit"])}) for each in header["compiled"]
-        ]
-
-    def _columns(self, table: str, names: tuple[str, ...]) -> list[Column]:
-        return [self.container.array(f"{table}.{name}") for name in names]
+    def part(self, part: Part[T]) -> T | None:
+        """One of the codec's optional parts, or None if this record lacks it."""
+        if part not in self._parts:
+            with self.container.decoding():
+                self._parts[part] = part.read(self.container) if part.is_in(self.container) else None
+        found: T | None = self._parts[part]
+        return found
 
     def name(self, number: int) -> str:
         return self._string(self._name_text[0] + self.names.offset[number])
 
     def all_names(self) -> list[bytes]:
         """By number. The text may have gaps between them."""
-        text = bytes(self.container.array("name_text"))
+        text = bytes(self.container.array(codec.NAME_TEXT))
         return [text[start : text.find(0, start)] for start in self.names.offset]
 
     def symbol(self, row: int) -> str:

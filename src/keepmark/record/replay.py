@@ -3,7 +3,6 @@
 import copy
 import re
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -17,9 +16,11 @@ from keepmark.link.script.sources import DEFAULT_PATH, Role, Source
 from keepmark.link.verdict import predict
 from keepmark.objects.strings import Names, Strings
 from keepmark.objects.tables import Sections
+from keepmark.record.codec import SECTION_NAMES
+from keepmark.record.columns import column
 from keepmark.record.flow import index_flow
 from keepmark.record.reader import Record
-from keepmark.record.schema import Column, FlowTable, RootTable
+from keepmark.record.schema import RootTable
 
 # What GNU ld's built-in scripts keep and discard. The other linkers have it in their rules.
 GNU_DEFAULTS = """ENTRY(_start)
@@ -43,13 +44,13 @@ def as_linked_by(record: Record, linker: Linker) -> Record:
     predicted = copy.copy(record)
     predicted.linker, predicted.scripts, predicted.has_folded_code = linker, link.scripts, False
     predicted.sections = record.sections._replace(
-        state=_column(outcome.states), folded_into=_column(outcome.folded_into)
+        state=column(outcome.states), folded_into=column(outcome.folded_into)
     )
-    cause, parent, edge = map(_column, outcome.marking)
+    cause, parent, edge = map(column, outcome.marking)
     predicted.nodes = record.nodes._replace(cause=cause, parent=parent, edge=edge)
-    predicted.edges = record.edges._replace(followed=_column(outcome.plan.follows))
-    predicted.roots = RootTable(*map(_column, outcome.plan.root_columns()))
-    predicted.flow = FlowTable(**{name: _column(each) for name, each in index_flow(link, outcome).items()})
+    predicted.edges = record.edges._replace(followed=column(outcome.plan.follows))
+    predicted.roots = RootTable(*map(column, outcome.plan.root_columns()))
+    predicted.flow = index_flow(link, outcome)
     return predicted
 
 
@@ -64,7 +65,7 @@ def load_link(record: Record) -> Link:
         files=record.files,
         sections=Sections(*arrays(record.sections, Sections._fields)),
         section_names=Strings(
-            bytes(record.container.array("section_names")), np.array(record.sections.name, np.int64)
+            bytes(record.container.array(SECTION_NAMES)), np.array(record.sections.name, np.int64)
         ),
         names=Names(record.all_names()),
         name_traits=np.array(record.names.traits, np.int64),
@@ -89,7 +90,3 @@ def _scripts_for(record: Record, linker: Linker) -> list[Source]:
     if linker.name != "bfd" or is_replaced:
         return given
     return [*given, Source(Role.DEFAULT, DEFAULT_PATH, DEFAULT_PATH, GNU_DEFAULTS)]
-
-
-def _column(values: "np.typing.NDArray[Any]") -> Column:
-    return values.astype(np.int32).data

@@ -1,9 +1,14 @@
-"""What a record holds. Each column is an array named `table.column`; see docs/record-format.md."""
+"""What a record holds. `codec` gives each field its stored name."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+from keepmark.link.facts import InputFile, Linker
+from keepmark.link.script.sources import Source
+from keepmark.model.evidence import EvidenceKind
+from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
+from keepmark.record.footprint import Footprint
 
 Column: TypeAlias = Sequence[int]
 
@@ -77,7 +82,9 @@ class FlowTable(NamedTuple):
     child: Column
 
 
-class Image(NamedTuple):
+class ImageStamp(NamedTuple):
+    """The image as the link left it. A failed link may have left none, and then all is zero."""
+
     size: int
     modified: int  # in nanoseconds
     fingerprint: str
@@ -89,3 +96,20 @@ class Compiled(NamedTuple):
     file: int
     unit: Unit
     rows: list[int]  # for each of its marked definitions, the row in `definitions`, or NO_ROW
+
+
+class Header(NamedTuple):
+    written_by: str  # keepmark's version
+    format: str
+    linker: Linker
+    image: ImageStamp
+    directory: str
+    files: list[InputFile]
+    system_files: list[int]
+    has_folded_code: bool
+    footprint: Footprint
+    findings: list[Finding]
+    options: Any  # as `codec.OPTIONS` stores those of this format
+    scripts: list[Source]
+    compiled: list[Compiled]
+    evidence: EvidenceKind = EvidenceKind.WATCHED

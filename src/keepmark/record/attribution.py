@@ -1,4 +1,4 @@
-"""Sharing out the bytes of an image among the nodes that it kept, so that every byte is counted once."""
+"""Attributes the bytes of an image to the nodes that it kept, so that every byte is counted once."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from keepmark.record.footprint import Footprint, Output, Region
 from keepmark.record.kept import is_kept, node_files
 
 
-class Weighing(NamedTuple):
+class Attribution(NamedTuple):
     footprint: Footprint
     outputs: Ints  # by section: a row of the footprint's outputs, or NO_ROW
     weights: Ints  # by node
@@ -28,14 +28,14 @@ def kept_nodes(link: Link, outcome: Outcome) -> Mask:
     return is_kept(outcome.states[link.nodes.section], outcome.marking.live)
 
 
-def weigh(
+def attribute_bytes(
     link: Link,
     outcome: Outcome,
     linker: str,
     layout: Layout,
     constants: Constants | None,
     system_files: list[int],
-) -> Weighing:
+) -> Attribution:
     sections, homes = link.sections, link.nodes.section
     has_own_script = any(source.role == Role.MAIN for source in link.scripts)
     script = parse_scripts(link.scripts) if has_own_script else Script()
@@ -64,7 +64,7 @@ def weigh(
     is_own = ~np.isin(np.arange(len(link.files)), system_files)
     own_bytes = int(weights[nodes][is_own[node_files(link)[nodes]]].sum())
     regions, described = _described(layout, script, owned.tolist(), merged.tolist())
-    return Weighing(Footprint(described, regions, own_bytes, layout.imports), outputs, weights)
+    return Attribution(Footprint(described, regions, own_bytes, layout.imports), outputs, weights)
 
 
 def _joined(sections: list[OutputSection]) -> list[OutputSection]:

@@ -1,0 +1,96 @@
+"""Every name that a record stores; docs/record-format.md describes them.
+
+A key never changes. When a Python field is renamed, write `key=new_name`. A new field needs a default, which
+older records take.
+"""
+
+from typing import Any
+
+from keepmark.link.coff.options import Options as CoffOptions
+from keepmark.link.elf.options import Options as ElfOptions
+from keepmark.link.facts import InputFile, Linker
+from keepmark.link.macho.options import Options as MachoOptions
+from keepmark.link.script.sources import Source
+from keepmark.model.evidence import EvidenceKind
+from keepmark.model.findings import Finding
+from keepmark.model.units import Compiler, Marked, Unit
+from keepmark.record import schema
+from keepmark.record.coders import TUPLE, Converted, Fields, Table, each
+from keepmark.record.footprint import Footprint, Output, Region
+
+FINDING = Fields(Finding, "code severity name file line message fix")
+MARKED = Fields(
+    Marked,
+    """name symbol file line is_function is_external marks section annotations ignored loss callers variants
+    is_folded is_mentioned lowered namesakes_before""",
+    marks=TUPLE,
+    annotations=TUPLE,
+    ignored=TUPLE,
+    callers=TUPLE,
+    variants=TUPLE,
+)
+UNIT = Fields(
+    Unit,
+    "source directory compiler definitions findings uncarried_options unread",
+    compiler=Fields(Compiler, "family version target honours_retain retain_option data_sections lto"),
+    definitions=each(MARKED, tuple),
+    findings=each(FINDING, tuple),
+    uncarried_options=TUPLE,
+)
+FOOTPRINT = Fields(
+    Footprint,
+    "outputs regions own_bytes imports",
+    as_list=True,
+    outputs=each(Fields(Output, "name size owned shared regions", as_list=True)),
+    regions=each(Fields(Region, "name origin length used", as_list=True)),
+)
+HEADER = Fields(
+    schema.Header,
+    """keepmark=written_by evidence format linker image directory files system_files has_folded_code footprint
+    findings options scripts compiled""",
+    evidence=Converted(str, EvidenceKind),
+    linker=Fields(Linker, "name version", version=TUPLE),
+    image=Fields(schema.ImageStamp, "size modified fingerprint"),
+    files=each(Fields(InputFile, "path member order", as_list=True)),
+    footprint=FOOTPRINT,
+    findings=each(FINDING),
+    scripts=each(Fields(Source, "role name path text")),
+    compiled=each(Fields(schema.Compiled, "file unit rows", unit=UNIT)),
+)
+OPTIONS: dict[str, Fields[Any]] = {
+    "elf": Fields(
+        ElfOptions,
+        """gc_sections shared export_dynamic keep_exported discards_orphans start_stop_gc entry init fini
+        undefined undefined_globs exported_globs excluded_libraries wrapped cpp_lists is_dynamic machine
+        gnu_abi_files""",
+    ),
+    "macho": Fields(
+        MachoOptions,
+        """gc_sections entry init undefined aliases exports_externals exported unexported merges_categories
+        symbol_prefix""",
+    ),
+    "coff": Fields(
+        CoffOptions,
+        """gc_sections is_mingw has_gnu_options symbol_prefix entry usual_entry undefined optional exported
+        exports_all wrapped aliases included replaced""",
+    ),
+}
+
+# Every record has these.
+NAME_TEXT = "name_text"
+SECTION_NAMES = "section_names"
+SECTIONS = Table(
+    "sections",
+    schema.SectionTable,
+    "file name size traits type flags alignment group linked is_duplicate state folded_into output",
+)
+NODES = Table("nodes", schema.NodeTable, "section size definition cause parent edge weight")
+DEFINITIONS = Table(
+    "definitions", schema.DefinitionTable, "name file node size binding kind source position winner by_name"
+)
+NAMES = Table("names", schema.NameTable, "offset traits winner")
+EDGES = Table("edges", schema.EdgeTable, "source target kind followed")
+ROOTS = Table("roots", schema.RootTable, "node kind")
+FLOW = Table("flow", schema.FlowTable, "first_referrer referrer kind first_child child")
+
+# Optional parts: `Analysis.parts` writes one, and `Record.part` reads it or gives None.
