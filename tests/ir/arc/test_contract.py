@@ -131,7 +131,8 @@ def test_lowering_keeps_notail_and_rewrites_bundles(arc):
     assert [str(call) for call in module.functions["f"].body.calls()] == [
         "notail call ptr @objc_retain(ptr %x)",
         "notail call ptr @objc_autorelease(ptr %x)",
-        '%v = notail call ptr @make() [ "clang.arc.attachedcall"(ptr @objc_retainAutoreleasedReturnValue) ]',
+        "%v = notail call ptr @make() noinline "
+        '[ "clang.arc.attachedcall"(ptr @objc_retainAutoreleasedReturnValue) ]',
     ]
 
 

@@ -29,6 +29,8 @@ _ALLOCATORS = frozenset({"@objc_alloc", "@objc_allocWithZone", "@objc_alloc_init
 _MEMORY = frozenset({"load", "store", "fence", "cmpxchg", "atomicrmw"})
 ACTIVE = _MEMORY | CALLS
 """The opcodes that can have effects."""
+EMPTY_USE = 'asm sideeffect "", "r"'
+"""A callee that keeps its argument in use and makes no code."""
 
 
 class Environment:
@@ -70,7 +72,7 @@ class Environment:
         if callee not in self._codeless:
             intrinsic = BY_VALUE.get(callee)
             is_note = intrinsic.kind is Kind.NOTE if intrinsic else bool(_WITHOUT_CODE.match(callee.ref))
-            self._codeless[callee] = is_note or self.is_marker(instruction)
+            self._codeless[callee] = is_note or callee == EMPTY_USE or self.is_marker(instruction)
         return self._codeless[callee]
 
     def effects(self, instruction: Instruction) -> Effects:
@@ -90,7 +92,7 @@ class Environment:
 
     def _declared_effects(self, call: Call) -> Effects:
         callee = self.function(call.callee.value)
-        if self.is_marker(call) or (callee and _HARMLESS.match(callee.name)):
+        if self.is_codeless(call) or (callee and _HARMLESS.match(callee.name)):
             return NOTHING
         if callee is None or callee.name.startswith(("objc_", "llvm.objc.", "llvm.coro.")):
             return ANYTHING
@@ -103,9 +105,12 @@ class Environment:
             self._returns_twice[key] = is_builtin or "returns_twice" in self._attributes(call)
         return self._returns_twice[key]
 
+    def call_attributes(self, call: Call) -> AttributeSet:
+        return self.module._groups.resolve(attribute_spellings(call.function_attributes))
+
     def _attributes(self, call: Call) -> AttributeSet:
         """The call's own, and its callee's."""
-        own = self.module._groups.resolve(attribute_spellings(call.function_attributes))
+        own = self.call_attributes(call)
         callee = self.function(call.callee.value)
         return callee.attributes.frozen.adding(*own.members) if callee else own
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from keepmark.ir.arc.environment import Environment
+from keepmark.ir.arc.identity import is_pointer
 from keepmark.ir.arc.intrinsics import BY_VALUE, INTRINSICS, PREFIX, Intrinsic
 from keepmark.ir.arc.marking import prepare_for_code
 from keepmark.ir.arc.remarks import Places, Remarks
@@ -34,6 +35,15 @@ class Lower:
                 report(function.name, f"intrinsics that became runtime calls: {lowered}")
         if declared := [PREFIX + name for name in INTRINSICS if PREFIX + name in module.functions]:
             module.remove(*declared)
+        if functions and module.has_typed_pointers:
+            _drop_forced_inlining(module)
+
+
+def _drop_forced_inlining(module: Module) -> None:
+    """LLVM 14 lets `alwaysinline` win over a call's `noinline`, and would drop another file's claim."""
+    for function in module.functions.values():
+        if function.is_definition and not function.is_local and is_pointer(function.return_type):
+            function.attributes.pop("alwaysinline", None)
 
 
 class _Runtime:

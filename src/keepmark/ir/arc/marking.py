@@ -1,20 +1,23 @@
 """What a function needs before code is made of it, whether or not anything is fused."""
 
 from keepmark.ir.arc.draft import Draft, placed_like
-from keepmark.ir.arc.environment import Environment
+from keepmark.ir.arc.environment import EMPTY_USE, Environment
 from keepmark.ir.arc.identity import Identity
-from keepmark.ir.arc.intrinsics import ATTACHED_CALL, IMPRECISE, Kind, intrinsic_of, kind_of
+from keepmark.ir.arc.intrinsics import ATTACHED_CALL, IMPRECISE, PREFIX, Kind, intrinsic_of, kind_of
 from keepmark.ir.arc.neighbours import Neighbours
 from keepmark.ir.arc.remarks import Remarks
-from keepmark.ir.body import Instruction, build
+from keepmark.ir.body import Call, Instruction, build
 from keepmark.ir.core.function import Function
 
 _NOTES = (Kind.USE, Kind.NOTE)
 
 
 def prepare_for_code(function: Function, environment: Environment, remarks: Remarks) -> None:
-    """Doing this twice changes nothing more."""
+    """Doing this twice changes nothing more. LLVM may still optimise the result, as it does under LTO."""
     _drop_notes(function)
+    for call in function.body.calls():
+        if call.bundles and call.bundle(ATTACHED_CALL):
+            _protect_claim(call, environment)
     if environment.marker:
         _insert_markers(Draft(function, is_limited=False), environment, remarks)
         remarks.send()
@@ -23,13 +26,36 @@ def prepare_for_code(function: Function, environment: Environment, remarks: Rema
 def _drop_notes(function: Function) -> None:
     """Remove the intrinsics that only speak to an optimiser, keeping what they said."""
     kinds = {call: kind_of(call) for call in function.body.calls()}
-    has_uses = Kind.USE in kinds.values()
-    for call, kind in kinds.items():
-        if has_uses and kind is Kind.RELEASE:
-            call.metadata.pop(IMPRECISE, None)
-        elif call.bundles and call.opcode == "call" and call.bundle(ATTACHED_CALL):
-            call.tail = "notail"  # the claim runs after it returns
-    function.body.remove(call for call, kind in kinds.items() if kind in _NOTES)
+    if Kind.USE in kinds.values():
+        for call, kind in kinds.items():
+            if kind is Kind.RELEASE:
+                call.metadata.pop(IMPRECISE, None)
+    function.body.splice({call: _stand_ins(call) for call, kind in kinds.items() if kind in _NOTES})
+
+
+def _stand_ins(note: Call) -> list[Instruction]:
+    """Without `clang.arc.noop.use`, LLVM may make a callee return void while a bundle claims its result."""
+    if note.callee_name != PREFIX + "clang.arc.noop.use":
+        return []
+    return [
+        placed_like(build(f"call void {EMPTY_USE}({each.type} %result) nounwind", result=each.value), note)
+        for each in note.arguments
+    ]
+
+
+def _protect_claim(call: Call, environment: Environment) -> None:
+    """The claim runs after the call returns, so the call must stay a call.
+
+    LLVM's inliner knows only the intrinsics (`inlineRetainOrClaimRVCalls` in InlineFunction.cpp). It drops a
+    bundle that names the runtime's function, and it cannot cancel a callee's fused or lowered autorelease.
+    """
+    if call.opcode == "call":
+        call.tail = "notail"
+    attributes = environment.call_attributes(call)
+    if "alwaysinline" in attributes:
+        call.function_attributes = f"{attributes.without('alwaysinline')} noinline"
+    elif "noinline" not in attributes:
+        call.function_attributes += " noinline"
 
 
 def _insert_markers(draft: Draft, environment: Environment, remarks: Remarks) -> None:
