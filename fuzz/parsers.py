@@ -27,7 +27,6 @@ from xxhash import xxh3_64_intdigest
 
 from keepmark import ir
 from keepmark.errors import KeepmarkError
-from keepmark.explain.policy_file import read_policy
 from keepmark.link.assembly import Assembly
 from keepmark.link.coff import assemble as coff_assemble
 from keepmark.link.coff import gc as coff_gc
@@ -59,6 +58,7 @@ from keepmark.objects.intermediate import read_gcc_module
 from keepmark.objects.layout import read_layout
 from keepmark.objects.macho import header as macho_header
 from keepmark.objects.macho.reader import MachObjects
+from keepmark.policy.reader import read_policy
 from keepmark.record.container import PREAMBLE
 from keepmark.record.reader import Record
 from keepmark.watch import response
@@ -147,8 +147,8 @@ def read_other_image(data: bytes) -> None:
 def read_policy_file(data: bytes) -> None:
     Path("keepmark.toml").write_bytes(data)
     policy = read_policy("keepmark.toml")
-    for pattern in policy.require + policy.forbid + policy.allow:
-        policy.line_of("require", pattern), fnmatchcase("name", pattern)
+    for pattern in (*policy.require, *policy.forbid, *(each.name or "" for each in policy.allow)):
+        policy.place("require", pattern), fnmatchcase("name", pattern)
 
 
 def read_macho(data: bytes) -> None:

@@ -1,10 +1,12 @@
 import os
+import shlex
 import sysconfig
 
 import pytest
 
 pytest.register_assert_rewrite("elf_links", "support")
 
+from samples import FIRMWARE, ODD_FILE, ODD_PROJECT, SPLIT, firmware_commands  # noqa: E402
 from support import Project  # noqa: E402
 
 os.environ["KEEPMARK_TRACEBACK"] = "1"
@@ -20,6 +22,21 @@ def private_cache(tmp_path_factory):
 def project(tmp_path):
     (tmp_path / "project").mkdir()
     return Project(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def firmware(tmp_path_factory):
+    """fw.elf, whose one assert() brings in the heap; and quiet.elf, built with -DNDEBUG."""
+    project = Project(tmp_path_factory.mktemp("firmware")).write(FIRMWARE)
+    return project.build(*firmware_commands("quiet.elf", "-DNDEBUG"), *firmware_commands("fw.elf"))
+
+
+@pytest.fixture(scope="session")
+def odd(tmp_path_factory):
+    """`app`, with markup in the names of a symbol and a file; and `plain`, which lacks them."""
+    project = Project(tmp_path_factory.mktemp("odd")).write(ODD_PROJECT)
+    driver = f"clang-22 -O1 {SPLIT} -fuse-ld=lld -Wl,--gc-sections"
+    return project.build(f"{driver} plain.c -o plain", f"{driver} {shlex.quote(ODD_FILE)} -o app")
 
 
 @pytest.hookimpl(wrapper=True)

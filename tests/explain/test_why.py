@@ -5,8 +5,9 @@ import subprocess
 import pytest
 
 from elf_links import SPLIT, why
-from keepmark.explain.codes import DESCRIPTIONS, Cause
+from keepmark.checks.table import CODES
 from keepmark.graph.kinds import Root
+from keepmark.model.fates import Cause
 from support import Project
 
 SOURCE = r"""
@@ -73,6 +74,6 @@ def test_colour_on_a_terminal(app, variables, is_coloured):
 
 
 def test_explain_describes_every_cause(project):
-    assert {*Cause, *(root.label for root in Root)} <= DESCRIPTIONS.keys()
+    assert {*Cause, *(root.label for root in Root)} <= CODES.keys()
     assert "-z nostart-stop-gc" in project.run("keepmark explain start-stop-gc").stdout.replace("\n", " ")
     assert "did you mean unreferenced" in project.run("keepmark explain unrefrenced", status=2).stderr

@@ -14,21 +14,22 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
+from keepmark.checks.gate import Check, check, check_units
+from keepmark.checks.prediction import Prediction, compare
 from keepmark.cli.options import add_policy
 from keepmark.errors import KeepmarkError
-from keepmark.explain.answers import Check
-from keepmark.explain.check import check_record, check_units, merged
-from keepmark.explain.policy import under_policy
-from keepmark.explain.policy_file import Policy, find_policy
-from keepmark.explain.prediction import Prediction, compare
 from keepmark.model.findings import Finding
+from keepmark.policy.model import Policy
+from keepmark.policy.reader import find_policy
+from keepmark.query.image import Image
 from keepmark.record.locate import open_record
 from keepmark.record.reader import Record
-from keepmark.render.documents import check_json, document
+from keepmark.render.check import check_json, check_lines
+from keepmark.render.documents import document
 from keepmark.render.prediction import prediction_json, prediction_lines
 from keepmark.render.sarif import check_sarif
-from keepmark.render.text import check_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,39 +53,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     policy, status, prediction = find_policy(arguments.policy), 0, None
-    failures: list[Finding] = []
-    unlinked: list[Finding] = []
+    others: list[Finding] = []
     if "--" in sys.argv:
         command = sys.argv[sys.argv.index("--") + 1 :]
         if len(arguments.subject) > len(command):
             raise KeepmarkError("give an image or `-- COMMAND`, not both")
-        status, records, failures, unlinked = _run_command(command)
+        status, records, others = _run_command(command)
     else:
         records = list(map(open_record, arguments.subject))
+    images = [Image(each, each.image_path) if len(records) > 1 else Image(each) for each in records]
     if arguments.as_linker:
-        check, prediction = _predict(records, arguments.as_linker, policy)
+        found, prediction = _predict(images, arguments.as_linker, policy)
     else:
-        check = under_policy(merged([Check([], unlinked), *map(check_record, records)]), records, policy)
-    check = merged([check, Check([], failures)])
-    print(_rendered(check, prediction, arguments.format))
-    if status and not check.has_errors:
+        found = check(images, policy, others)
+    print(_rendered(found, prediction, arguments.format))
+    if status and not found.has_errors:
         raise KeepmarkError(f"the command failed with status {status}, and no mark explains it")
-    return int(bool(status) or (check.has_errors and not arguments.exit_zero))
+    return int(bool(status) or (found.has_errors and not arguments.exit_zero))
 
 
-def _predict(records: list[Record], name: str, policy: Policy | None) -> tuple[Check, Prediction]:
+def _predict(images: list[Image], name: str, policy: Policy) -> tuple[Check, Prediction]:
     from keepmark.record.replay import as_linked_by
     from keepmark.watch.link.installed import linker_named
 
-    if len(records) != 1:
-        raise KeepmarkError(f"--as-linker needs one image, not {len(records)}")
-    predicted = as_linked_by(records[0], linker_named(name, records[0].linker))
-    check = check_record(predicted)
-    prediction = compare(records[0], predicted, check)
-    check = under_policy(check, [predicted], policy and policy._replace(budget={}))  # sizes are not predicted
-    prefix = f"predicted for {predicted.linker.title}: "
-    findings = [finding._replace(message=prefix + finding.message) for finding in check.findings]
-    return check._replace(findings=findings), prediction
+    if len(images) != 1:
+        raise KeepmarkError(f"--as-linker needs one image, not {len(images)}")
+    record = images[0].record
+    predicted = Image(as_linked_by(record, linker_named(name, record.linker)))
+    # Sizes are not predicted.
+    found = check([predicted], policy.for_image(record.image_path)._replace(budget={}, image={}))
+    prefix = f"predicted for {predicted.record.linker.title}: "
+    findings = [finding._replace(message=prefix + finding.message) for finding in found.findings]
+    return replace(found, findings=findings), compare(images[0], predicted)
 
 
 def _rendered(check: Check, prediction: Prediction | None, form: str) -> str:
@@ -96,8 +96,8 @@ def _rendered(check: Check, prediction: Prediction | None, form: str) -> str:
     return "\n".join([*check_lines(check), *(prediction_lines(prediction) if prediction else ())])
 
 
-def _run_command(command: list[str]) -> tuple[int, list[Record], list[Finding], list[Finding]]:
-    """Its status and records, what explains a failed link, and findings about compiles never linked."""
+def _run_command(command: list[str]) -> tuple[int, list[Record], list[Finding]]:
+    """Its status and records, and the findings about failed links and about compiles never linked."""
     from keepmark.watch import journal
     from keepmark.watch.run import run_command
 
@@ -117,8 +117,7 @@ def _run_command(command: list[str]) -> tuple[int, list[Record], list[Finding], 
     return (
         status,
         records,
-        noted.findings,
-        [each for each in unlinked if (each.file, each.name) not in explained],
+        noted.findings + [each for each in unlinked if (each.file, each.name) not in explained],
     )
 
 

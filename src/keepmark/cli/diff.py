@@ -11,6 +11,7 @@ import argparse
 
 from keepmark.cli.options import add_top, most_rows
 from keepmark.explain.diff import diff
+from keepmark.query.image import Image
 from keepmark.record.locate import open_record
 from keepmark.render.diff import diff_json, diff_lines, diff_markdown
 from keepmark.render.documents import document
@@ -24,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    old, new = open_record(arguments.old), open_record(arguments.new)
+    old, new = Image(open_record(arguments.old)), Image(open_record(arguments.new))
     found = diff(old, new, most_rows(arguments), is_grouped=arguments.format != "json")
     if arguments.format == "json":
         print(document(diff_json(found)))

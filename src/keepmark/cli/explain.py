@@ -7,8 +7,8 @@ example:
 import argparse
 from difflib import get_close_matches
 
+from keepmark.checks.table import CODES
 from keepmark.errors import KeepmarkError
-from keepmark.explain.codes import DESCRIPTIONS
 from keepmark.render.text import description_lines
 
 
@@ -19,11 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     code = arguments.code
     if code is None:
-        print(*(f"{each:24}{description.summary}" for each, description in DESCRIPTIONS.items()), sep="\n")
-    elif code in DESCRIPTIONS:
-        print(*description_lines(code, DESCRIPTIONS[code]), sep="\n")
+        print(*(f"{each:24}{description.summary}" for each, description in CODES.items()), sep="\n")
+    elif code in CODES:
+        print(*description_lines(CODES[code]), sep="\n")
     else:
-        near = get_close_matches(code, DESCRIPTIONS, n=1)
+        near = get_close_matches(code, CODES, n=1)
         hint = f"did you mean {near[0]}?" if near else "`keepmark explain` lists them"
         raise KeepmarkError(f"no code is named {code!r}; {hint}")
     return 0

@@ -7,17 +7,13 @@ example:
 import argparse
 import os
 
+from keepmark.checks.gate import check
 from keepmark.cli.options import add_policy
 from keepmark.errors import KeepmarkError
-from keepmark.explain.atlas import index_of, tree_of
-from keepmark.explain.check import check_record
-from keepmark.explain.fates import Fates
-from keepmark.explain.kept import KeptNodes
-from keepmark.explain.policy import under_policy
-from keepmark.explain.policy_file import find_policy
-from keepmark.explain.sizes import Scales
-from keepmark.explain.subjects import Catalogue
 from keepmark.files import replacing
+from keepmark.policy.reader import find_policy
+from keepmark.query.image import Image
+from keepmark.query.listing import index_of, tree_of
 from keepmark.record.locate import open_record
 from keepmark.render.report import report_html
 
@@ -35,11 +31,9 @@ def run(arguments: argparse.Namespace) -> int:
     inputs = arguments.image, record.path, record.image_path
     if os.path.realpath(arguments.output) in map(os.path.realpath, inputs):
         raise KeepmarkError(f"{arguments.output}: the report would replace the image or its record")
-    check = under_policy(check_record(record), [record], find_policy(arguments.policy))
-    kept = KeptNodes(Fates(Catalogue(record)))
-    scales = Scales(kept)
+    image = Image(record)
+    found = check([image], find_policy(arguments.policy))
     with replacing(arguments.output) as stream:
-        tree = tree_of(kept, scales)
-        largest = scales.sizes("symbol", LARGEST_LISTED)
-        stream.write(report_html(record, check, largest, tree, index_of(kept, scales, tree)).encode())
+        tree, largest = tree_of(image), image.sizes.table("symbol", LARGEST_LISTED)
+        stream.write(report_html(record, found, largest, tree, index_of(image, tree)).encode())
     return 0

@@ -10,10 +10,7 @@ import argparse
 import sys
 
 from keepmark.cli.options import add_top, most_rows
-from keepmark.explain.fates import Fates
-from keepmark.explain.kept import KeptNodes
-from keepmark.explain.sizes import Scales
-from keepmark.explain.subjects import Catalogue
+from keepmark.query.image import Image
 from keepmark.record.locate import open_record
 from keepmark.render.documents import document
 from keepmark.render.sizes import size_csv, size_json, size_lines
@@ -27,8 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    scales = Scales(KeptNodes(Fates(Catalogue(open_record(arguments.image)))))
-    sizes = scales.sizes(arguments.by, most_rows(arguments))
+    sizes = Image(open_record(arguments.image)).sizes.table(arguments.by, most_rows(arguments))
     if arguments.format == "text":
         print(*size_lines(sizes), sep="\n")
     elif arguments.format == "json":

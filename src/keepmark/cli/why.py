@@ -9,9 +9,9 @@ examples:
 import argparse
 import sys
 
-from keepmark.explain import lookup
-from keepmark.explain.subjects import Catalogue
 from keepmark.explain.why import why
+from keepmark.query import lookup
+from keepmark.query.image import Image
 from keepmark.record.locate import open_record
 from keepmark.render.documents import document
 from keepmark.render.dot import why_dot
@@ -29,10 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    catalogue = Catalogue(open_record(arguments.image))
-    answer = why(catalogue, arguments.name, is_thorough=arguments.all)
+    image = Image(open_record(arguments.image))
+    answer = why(image, arguments.name, is_thorough=arguments.all)
     definitions = answer.definitions
-    suggestions = [] if definitions else lookup.near_matches(catalogue, arguments.name)
+    suggestions = [] if definitions else lookup.near_matches(image.catalogue, arguments.name)
     if arguments.format == "json":
         print(document(why_json(answer, suggestions)))
     elif definitions:

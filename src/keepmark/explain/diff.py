@@ -8,20 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keepmark.explain.answers import LOST, Definition
-from keepmark.explain.check import check_record
-from keepmark.explain.codes import Cause
-from keepmark.explain.fates import Fates, remoteness
-from keepmark.explain.kept import KeptNodes
-from keepmark.explain.matching import Keyed, match
-from keepmark.explain.sizes import overheads
-from keepmark.explain.subjects import Catalogue, Subject
+from keepmark.explain.definitions import describe_marks
 from keepmark.graph.arrays import Ints, among
 from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import NO_NODE
 from keepmark.link.facts import LTO_OUTPUT
+from keepmark.model.answers import Definition
+from keepmark.model.fates import Cause, Fate
 from keepmark.objects.traits import NO_ROW
-from keepmark.record.reader import Record
+from keepmark.query.catalogue import Subject
+from keepmark.query.fates import remoteness
+from keepmark.query.image import Image
+from keepmark.query.matching import Keyed, match
+from keepmark.query.sizes import overheads
 
 # Why a link lacks a definition, besides the causes of a loss.
 NOT_DEFINED = "not-defined"  # no input has it: it was not written, or the compiler inlined or dropped it
@@ -95,15 +94,14 @@ class Diff(NamedTuple):
     is_across_lto: bool
 
 
-def diff(old: Record, new: Record, most: int | None, is_grouped: bool) -> Diff:
+def diff(old: Image, new: Image, most: int | None, is_grouped: bool) -> Diff:
     """Each list holds its `most` largest entries, or all. `Lones` has either `groups` or `largest`."""
-    catalogues = Catalogue(old), Catalogue(new)
-    before, after = map(_Side, catalogues, match(*catalogues))
+    before, after = map(_Side, (old, new), match(old.catalogue, new.catalogue))
     is_across_lto = before.has_lto != after.has_lto
     changed, count = _changes(before, after, most)
-    used = [{region.name: region.used for region in each.footprint.regions} for each in (old, new)]
+    used = [{region.name: region.used for region in each.record.footprint.regions} for each in (old, new)]
     return Diff(
-        Change("total", old.footprint.total, new.footprint.total),
+        Change("total", old.record.footprint.total, new.record.footprint.total),
         [Change(name, used[0].get(name, 0), used[1].get(name, 0)) for name in used[0] | used[1]],
         list(_fate_changes(old, new)),
         after.lacking_in(before, most, is_grouped),
@@ -114,20 +112,20 @@ def diff(old: Record, new: Record, most: int | None, is_grouped: bool) -> Diff:
     )
 
 
-def _fate_changes(old: Record, new: Record) -> Iterator[FateChange]:
+def _fate_changes(old: Image, new: Image) -> Iterator[FateChange]:
     """Also new marks that are lost from the start. Lines move, so namesakes are paired in order."""
 
     def identity(mark: Definition) -> tuple[str, str]:
         return mark.name, os.path.basename(mark.file or "")
 
     earlier = defaultdict(list)
-    for mark in check_record(old).marks:
+    for mark in describe_marks(old):
         earlier[identity(mark)].append(mark)
-    for mark in check_record(new).marks:
+    for mark in describe_marks(new):
         twins = earlier[identity(mark)]
         twins.sort(key=lambda twin: twin.symbol != mark.symbol)
         was = twins.pop(0) if twins else None
-        if (was.fate != mark.fate) if was else mark.fate == LOST:
+        if (was.fate != mark.fate) if was else mark.fate == Fate.LOST:
             yield FateChange(was, mark)
 
 
@@ -149,9 +147,8 @@ def _changes(before: "_Side", after: "_Side", most: int | None) -> tuple[list[Ch
 class _Side:
     """One link. An *entry* is an index into `keys`: one definition, with its clones."""
 
-    def __init__(self, catalogue: Catalogue, keyed: Keyed) -> None:
-        self._catalogue, self._record, self._keyed = catalogue, catalogue.record, keyed
-        self._kept = KeptNodes(Fates(catalogue))
+    def __init__(self, image: Image, keyed: Keyed) -> None:
+        self._image, self._catalogue, self._record, self._keyed = image, image.catalogue, image.record, keyed
         self._nodes = np.asarray(self._record.definitions.node)[keyed.rows]
         weights = np.asarray(self._record.nodes.weight)[self._nodes].astype(np.int64)
         # Of a definition and its clones, the heaviest speaks for all.
@@ -197,27 +194,26 @@ class _Side:
         for entry, cause in causes.items():
             grouped[heads.get(node_of[entry], cause)].append(entry)
         sizes = self.sizes.tolist()
-        weighed = sorted(
+        by_size = sorted(
             ((sum(map(sizes.__getitem__, each)), each, key) for key, each in grouped.items()), reverse=True
         )
         shown = SHOWN_IN_A_GROUP if most else None
         groups = [
             Group(isinstance(key, str), len(each), size, list(map(lone, each[:shown])))
-            for size, each, key in weighed[:most]
+            for size, each, key in by_size[:most]
         ]
-        return Lones(*totals, [], groups, len(weighed) - len(groups))
+        return Lones(*totals, [], groups, len(by_size) - len(groups))
 
     def causes(self, keys: Ints, owner: "_Side", entries: Ints) -> Iterator[str]:
         """Why this link lacks these keys, which are those of `owner`'s `entries`."""
         rows_of = defaultdict(list)
         for row in np.flatnonzero(among(self._keyed.keys, keys)).tolist():
             rows_of[int(self._keyed.keys[row])].append(row)
-        fates = self._kept.fates
         for key, entry in zip(keys.tolist(), entries.tolist(), strict=True):
             subjects = list(map(self._catalogue.subject, rows_of.get(key, ())))
             if not subjects and self._never_emitted:
                 subjects = self._never_emitted.get(owner.name(entry), [])
-            losses = sorted(map(fates.loss, subjects), key=remoteness)
+            losses = sorted(map(self._image.loss, subjects), key=remoteness)
             yield NOT_DEFINED if not losses else losses[0].value if losses[0] else ALIASED
 
     @cached_property
@@ -244,8 +240,8 @@ class _Side:
 
     def _pull(self, head: int) -> Pull:
         if head not in self._pulls:
-            kept, nodes = self._kept, self._record.nodes
-            *before, (_, edge) = kept.fates.chains.stops_to(head)
+            kept, nodes = self._image.nodes, self._record.nodes
+            *before, (_, edge) = self._image.chains.stops_to(head)
             named = [node for node, _ in before if nodes.definition[node] != NO_ROW]
             source = kept.step(named[-1] if named else before[0][0]).name if before else None
             roots = [] if named else kept.root_kinds(path_to(head, nodes.parent)[0])

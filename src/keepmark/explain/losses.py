@@ -2,23 +2,17 @@
 
 from collections.abc import Callable
 
-from keepmark.explain.answers import Account
-from keepmark.explain.codes import UNNEEDED, Cause
-from keepmark.explain.holding import (
-    is_flagless_common,
-    is_held,
-    keep_statement,
-    undefined_option,
-    way_past,
-    ways_to_hold,
-)
+from keepmark.explain.conventions import conventions_of
+from keepmark.explain.fixes import keep_statement, way_past, way_to_keep, would_stay
 from keepmark.explain.members import member_not_loaded, way_to_load
-from keepmark.explain.slips import missing_extern_c, mistyped_section
-from keepmark.explain.subjects import Catalogue, Subject
+from keepmark.explain.typos import missing_extern_c, mistyped_section
 from keepmark.link.facts import bounds_of
 from keepmark.link.script.sources import DEFAULT_PATH
+from keepmark.model.fates import UNNEEDED, Cause
+from keepmark.model.fixes import Account, Change
 from keepmark.model.units import Compiler, Marked
 from keepmark.objects.traits import NO_ROW, Binding, Trait
+from keepmark.query.catalogue import Catalogue, Subject
 from keepmark.requests import owner_in
 
 INIT_SECTIONS = {"constructor": ".init_array", "destructor": ".fini_array"}
@@ -69,21 +63,21 @@ def _not_emitted(catalogue: Catalogue, subject: Subject) -> Account:
     assert subject.marked
     reason, fix = compiler_account(subject.marked, Cause.NOT_EMITTED)
     if "used" not in subject.marks:
-        fix = _used_and_held(catalogue, subject, fix)
+        fix = _used_and_kept(catalogue, subject, fix)
     if not (file := catalogue.record.files[subject.file]).is_loaded:
         reason += f"; nor did anything make the linker load {file.label}"
         fix += f"; then {way_to_load(catalogue, subject)}"
     return Account(reason, fix)
 
 
-def _used_and_held(catalogue: Catalogue, subject: Subject, add_used: str) -> str:
+def _used_and_kept(catalogue: Catalogue, subject: Subject, add_used: str) -> str:
     """`used` gets it past the compiler; the linker may need something more."""
     marked = subject.marked and subject.marked._replace(marks=(*subject.marks, "used"))
     emitted = subject._replace(marked=marked)
-    if not marked or is_held(catalogue, emitted):
+    if not marked or would_stay(catalogue, emitted):
         return add_used
-    hold = ways_to_hold(catalogue, emitted)
-    return "add `used, retain`" if hold == "add `retain`" else f"{add_used}, and {hold}"
+    fix = way_to_keep(catalogue, emitted)
+    return "add `used, retain`" if fix.change is Change.RETAIN else f"{add_used}, and {fix.clause}"
 
 
 def _inlined(_: Catalogue, subject: Subject) -> Account:
@@ -108,13 +102,15 @@ def _attribute_ignored(catalogue: Catalogue, subject: Subject) -> Account:
             f"{who} ignored `section`, so it is not in `{subject.marked.section}`, and nothing refers to it",
             "define it outside the template, or as an explicit specialisation, where `section` works",
         )
-    return Account(f"{who} ignored `retain`, and nothing refers to it", ways_to_hold(catalogue, subject))
+    return Account(
+        f"{who} ignored `retain`, and nothing refers to it", way_to_keep(catalogue, subject).clause
+    )
 
 
 def _member_not_loaded(catalogue: Catalogue, subject: Subject) -> Account:
     reason, fix = member_not_loaded(catalogue, subject)
     if subject.row == NO_ROW and subject.marked and subject.marked.callers:  # it was inlined as well
-        fix += f"; then {_used_and_held(catalogue, subject, 'add `used`')}"
+        fix += f"; then {_used_and_kept(catalogue, subject, 'add `used`')}"
     return Account(reason, fix)
 
 
@@ -169,22 +165,22 @@ def _lto_dropped(catalogue: Catalogue, subject: Subject) -> Account:
         return Account(f"{reason}: {hint.reason}", hint.fix)
     reason += ", and removed it before the linker's roots applied"
     if not subject.marked and catalogue.is_external(subject):
-        option = undefined_option(catalogue.record, catalogue.record.symbol(subject.row))
+        option = conventions_of(catalogue).undefined_option(catalogue.record.symbol(subject.row))
         return Account(reason, f"link with {option}, or add `used` if assembly refers to it")
-    return Account(reason, _used_and_held(catalogue, subject, "add `used`"))
+    return Account(reason, _used_and_kept(catalogue, subject, "add `used`"))
 
 
 def _start_stop_gc(catalogue: Catalogue, subject: Subject) -> Account:
     name = catalogue.record.section_name(catalogue.record.section_of(subject.row))
     linker = catalogue.record.linker.title
     reason = f"live code reads the bounds of section `{name}`, which {linker} does not count as a reference"
-    fix = ways_to_hold(catalogue, subject)
-    if catalogue.record.format != "elf":
-        return Account(reason, fix)
-    if any(each.name in bounds_of(name) for each in catalogue.script.assignments):
-        return Account(reason, fix)
+    fix = way_to_keep(catalogue, subject)
+    is_assigned = any(each.name in bounds_of(name) for each in catalogue.script.assignments)
+    if is_assigned or not conventions_of(catalogue).can_count_bounds:
+        return Account(reason, fix.clause)
     option = "link with `-Wl,-z,nostart-stop-gc`"
-    return Account(reason, f"{fix}, or {option}" if fix.startswith(("add", "write", "compile")) else option)
+    is_simpler = fix.change in (Change.DEFINITION, Change.LINK_OPTIONS)
+    return Account(reason, option if is_simpler else f"{fix.clause}, or {option}")
 
 
 def _script_discard(catalogue: Catalogue, subject: Subject) -> Account:
@@ -193,7 +189,7 @@ def _script_discard(catalogue: Catalogue, subject: Subject) -> Account:
     if pattern is None or not pattern.discards:
         reason = f"no script places its section `{section.name}`, or the section is flagged to be left out"
         return Account(reason, f"add `{keep}` to an output section")
-    fix = way_past(pattern, catalogue, subject)
+    fix = way_past(pattern, catalogue, subject).clause
     if pattern.place.path == DEFAULT_PATH:
         return Account(f"the linker's built-in script discards section `{section.name}`", fix)
     where = f"{pattern.place.path}:{pattern.place.line}"
@@ -219,20 +215,14 @@ def _unreferenced(catalogue: Catalogue, subject: Subject) -> Account:
         if mark in subject.marks and catalogue.own_script:
             fix = f"add `KEEP(*(SORT({table}.*) {table}))` to an output section in {catalogue.own_script}"
             return Account(f"{record.linker.title} collects `{table}` unless the script keeps it", fix)
-    if "used" in subject.marks and is_flagless_common(catalogue, subject):
+    conventions = conventions_of(catalogue)
+    if "used" in subject.marks and conventions.forgets_marks(subject):
         reason += f", and {record.linker.title} ignores `used` on a common symbol"
     elif catalogue.has(record.section_of(subject.row), Trait.RETAIN):
         reason += f", and {record.linker.title} ignores the flag that `retain` sets"
-    elif "retain" in subject.marks and record.format == "elf":
-        reason += ", and its section no longer has the flag that `retain` sets, as after gold's `-r`"
-    elif "used" in subject.marks and record.format == "elf":
-        reason += ", and `used` does not bind the linker"
-    elif "used" in subject.marks and record.format == "coff":
-        is_mingw = record.options["is_mingw"]
-        reason += ", and `used` " + (
-            "does not bind MinGW's linkers" if is_mingw else "protects only external names on COFF"
-        )
-    return Account(reason, ways_to_hold(catalogue, subject))
+    elif failure := conventions.why_mark_failed(subject):
+        reason += f", and {failure}"
+    return Account(reason, way_to_keep(catalogue, subject).clause)
 
 
 def _unexplained(catalogue: Catalogue, subject: Subject) -> Account:

@@ -2,11 +2,12 @@
 
 from functools import lru_cache
 
-from keepmark.explain.answers import Account
-from keepmark.explain.holding import discarding, is_held, undefined_option, ways_to_hold, whole_archive_fix
-from keepmark.explain.inferred import has_category
-from keepmark.explain.subjects import Catalogue, Subject
+from keepmark.explain.conventions import conventions_of
+from keepmark.explain.fixes import discarding, way_to_keep, would_stay
+from keepmark.model.fixes import Account
 from keepmark.objects.traits import NO_ROW, Binding
+from keepmark.query.catalogue import Catalogue, Subject
+from keepmark.query.inferred import has_category
 from keepmark.record.reader import Record
 
 
@@ -23,25 +24,27 @@ def member_not_loaded(catalogue: Catalogue, subject: Subject) -> Account:
     handle, fix = _handle(record, subject), way_to_load(catalogue, subject)
     if handle == NO_ROW and has_category(catalogue, subject.file):
         reason += ": a category defines no name that other code asks for"
-    needs_more = discarding(catalogue, subject) if subject.row == handle else not is_held(catalogue, subject)
+    needs_more = (
+        discarding(catalogue, subject) if subject.row == handle else not would_stay(catalogue, subject)
+    )
     if rival != NO_ROW and record.definitions.binding[rival] != Binding.WEAK:
         fix = f"remove the other definition, or make it weak and {fix}"
     elif subject.row != NO_ROW and rival == NO_ROW and needs_more:
-        fix += f"; then {ways_to_hold(catalogue, subject)}"
+        fix += f"; then {way_to_keep(catalogue, subject).clause}"
     return Account(reason, fix)
 
 
 def way_to_load(catalogue: Catalogue, subject: Subject) -> str:
     """A clause that starts in lower case."""
-    record = catalogue.record
+    record, conventions = catalogue.record, conventions_of(catalogue)
     file, handle = record.files[subject.file], _handle(record, subject)
     if handle != NO_ROW:
-        return f"link with {undefined_option(record, record.symbol(handle))}"
+        return f"link with {conventions.undefined_option(record.symbol(handle))}"
     if file.member is None:
         return f"move {file.path} out from between `--start-lib` and `--end-lib`"
     if has_category(catalogue, subject.file):
-        return f"{whole_archive_fix(record, file.path)}, or add `-ObjC` for every archive"
-    return f"link {file.member} itself, or {whole_archive_fix(record, file.path)}"
+        return f"{conventions.whole_archive(file.path)}, or add `-ObjC` for every archive"
+    return f"link {file.member} itself, or {conventions.whole_archive(file.path)}"
 
 
 def _handle(record: Record, subject: Subject) -> int:

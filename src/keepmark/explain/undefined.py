@@ -4,47 +4,49 @@ import re
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
-from keepmark.explain import lookup
-from keepmark.explain.answers import Definition
-from keepmark.explain.codes import ERROR, UNDEFINED_SYMBOL, Cause
-from keepmark.explain.fates import Fates
-from keepmark.explain.holding import undefined_option
-from keepmark.explain.inferred import inferred_subjects
-from keepmark.explain.subjects import Catalogue, Subject
-from keepmark.model.findings import Finding
+from keepmark.explain.conventions import conventions_of
+from keepmark.explain.definitions import describe
+from keepmark.model.answers import Definition
+from keepmark.model.fates import Cause
+from keepmark.model.findings import Finding, Severity
 from keepmark.objects.traits import NO_ROW
+from keepmark.query import lookup
+from keepmark.query.catalogue import Subject
+from keepmark.query.image import Image
+from keepmark.query.inferred import inferred_subjects
 from keepmark.record.reader import Record
 
+UNDEFINED_SYMBOL = "undefined-symbol"
 BOUND = re.compile(r"__(?:start|stop)_(\w+)")
 MOST_EXPLAINED = 100
 
 
 def explain_undefined(record: Record, symbols: Iterable[str]) -> list[Finding]:
-    fates = Fates(Catalogue(record))
+    image = Image(record)
     findings: list[Finding] = []
     sections_done = set()
     for symbol in list(symbols)[:MOST_EXPLAINED]:
         if not (bound := BOUND.fullmatch(symbol)):
-            findings += _would_be_definitions(fates, symbol)
+            findings += _would_be_definitions(image, symbol)
         elif bound[1] not in sections_done:
             sections_done.add(bound[1])
-            findings += _would_be_entries(fates, symbol, bound[1])
+            findings += _would_be_entries(image, symbol, bound[1])
     return findings
 
 
 def _finding(code: str, symbol: str, about: Definition, reason: str, fix: str) -> Finding:
     message = f"`{symbol}` is undefined: {reason}"
-    return Finding(code, ERROR, about.name, about.file or about.object, about.line, message, fix)
+    return Finding(code, Severity.ERROR, about.name, about.file or about.object, about.line, message, fix)
 
 
-def _would_be_entries(fates: Fates, symbol: str, section: str) -> Iterator[Finding]:
+def _would_be_entries(image: Image, symbol: str, section: str) -> Iterator[Finding]:
     """A linker defines the bounds of a section only if some of it is left."""
-    subjects = [*fates.catalogue.marked, *inferred_subjects(fates.catalogue)]
+    subjects = [*image.catalogue.marked, *inferred_subjects(image.catalogue)]
     by_section: dict[str, list[Subject]] = {}
     for subject in subjects:
         if subject.marked and subject.marked.section:
             by_section.setdefault(subject.marked.section, []).append(subject)
-    for entry in map(fates.describe, by_section.get(section, ())):
+    for entry in (describe(image, each) for each in by_section.get(section, ())):
         if entry.fix:
             reason = f"section `{section}` is empty, since `{entry.name}` is lost: {entry.reason}"
             yield _finding(entry.cause, symbol, entry, reason, entry.fix)
@@ -55,20 +57,20 @@ def _would_be_entries(fates: Fates, symbol: str, section: str) -> Iterator[Findi
     if section in by_section:
         return
     near = get_close_matches(section, by_section, n=1, cutoff=0.8)
-    for entry in map(fates.describe, by_section[near[0]] if near else ()):
+    for entry in (describe(image, each) for name in near for each in by_section[name]):
         reason = f"no section is named `{section}`, and `{entry.name}` is in `{near[0]}`"
         yield _finding(UNDEFINED_SYMBOL, symbol, entry, reason, f'Write `section("{section}")`.')
     if not near:
         message = f"`{symbol}` is undefined: no input has a section named `{section}`"
         fix = "Link an entry of the table, or declare its bounds `weak`."
-        yield Finding(UNDEFINED_SYMBOL, ERROR, symbol, None, None, message, fix)
+        yield Finding(UNDEFINED_SYMBOL, Severity.ERROR, symbol, None, None, message, fix)
 
 
-def _would_be_definitions(fates: Fates, symbol: str) -> Iterator[Finding]:
-    catalogue = fates.catalogue
+def _would_be_definitions(image: Image, symbol: str) -> Iterator[Finding]:
+    catalogue = image.catalogue
     name = catalogue.readable(symbol)
     for subject in lookup.find(catalogue, name):
-        found = fates.describe(subject)
+        found = describe(image, subject)
         if found.name != name:
             continue
         if subject.row == NO_ROW and catalogue.is_external(subject):
@@ -86,7 +88,7 @@ def _would_be_definitions(fates: Fates, symbol: str) -> Iterator[Finding]:
             reason = (
                 f"{found.object} defines it, but the linker had passed that archive before the need arose"
             )
-            option = undefined_option(catalogue.record, symbol)
+            option = conventions_of(catalogue).undefined_option(symbol)
             fix = f"Put the archive after the files that use it, or link with {option}."
             yield _finding(found.cause, symbol, found, reason, fix)
         elif found.symbol == symbol and found.fix:

@@ -1,8 +1,8 @@
 """Phrases about sizes and cuts that findings and reports share."""
 
-from keepmark.explain.cuts import Cut, Reference
-from keepmark.explain.kept import Amount
 from keepmark.link.facts import base_name
+from keepmark.query.cuts import Cut, Reference
+from keepmark.query.nodes import Amount
 
 MOST_REFERENCES = 4
 ROOT_REMOVALS = {

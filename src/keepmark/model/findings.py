@@ -17,3 +17,21 @@ class Finding(NamedTuple):
     line: int | None
     message: str
     fix: str
+    group: str | None = None  # the cause that it shares with other findings, as their heading
+    section: str | None = None  # of the definition, for `allow`
+    is_actionable: bool = True  # a note that asks for nothing is shown only with `--all`
+
+
+class Code(NamedTuple):
+    """A cause or a kind of finding, with the text that `keepmark explain` prints."""
+
+    name: str
+    severity: Severity | None  # the highest that it is given; None for a cause that is no finding
+    summary: str
+    detail: str
+    remedy: str = ""
+
+    def finding(
+        self, name: str, place: tuple[str | None, int | None], message: str, fix: str = ""
+    ) -> Finding:
+        return Finding(self.name, self.severity or Severity.NOTE, name, *place, message, fix or self.remedy)

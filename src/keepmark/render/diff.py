@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from keepmark.explain.answers import Definition
-from keepmark.explain.codes import Cause
 from keepmark.explain.diff import Change, Diff, FateChange, Group, Lone, Lones
 from keepmark.graph.kinds import Edge
+from keepmark.model.answers import Definition
+from keepmark.model.fates import Cause
 from keepmark.render.documents import definition_json
-from keepmark.render.terminal import counted, printable, styled
+from keepmark.render.terminal import counted, printable, spans, styled
 
 Quote = Callable[[str], str]  # makes a user's name safe to show
 
@@ -79,10 +79,18 @@ def diff_markdown(diff: Diff) -> Iterator[str]:
 
 def diff_json(diff: Diff) -> dict[str, Any]:
     def lone_json(lone: Lone) -> dict[str, Any]:
-        return lone._asdict() | {"via": lone.via._asdict()}
+        via = lone.via
+        return {
+            "name": lone.name,
+            "symbol": lone.symbol,
+            "object": lone.object,
+            "size": lone.size,
+            "cause": lone.cause,
+            "via": {"source": via.source, "target": via.target, "edge": via.edge, "roots": via.roots},
+        }
 
     def change_json(change: Change) -> dict[str, Any]:
-        return change._asdict() | {"delta": change.growth}
+        return {"name": change.name, "old": change.old, "new": change.new, "delta": change.growth}
 
     return {
         "total": {"old": diff.total.old, "new": diff.total.new, "delta": diff.total.growth},
@@ -176,8 +184,6 @@ def _code(text: str) -> str:
 
 def _prose(text: str) -> str:
     """A sentence of ours, which quotes code in backticks and may hold file names anywhere."""
-    parts = re.split("`([^`]+)`", text)
     return "".join(
-        _code(part) if index % 2 else MARKUP.sub(r"\\\g<0>", printable(part))
-        for index, part in enumerate(parts)
+        _code(part) if is_code else MARKUP.sub(r"\\\g<0>", printable(part)) for part, is_code in spans(text)
     )

@@ -1,26 +1,49 @@
-"""Answers as JSON."""
+"""Answers as JSON. Every key in this package is spelt out, since scripts rely on them."""
 
 import json
 from typing import Any
 
-from keepmark.explain.answers import Check, Definition
+from keepmark.model.answers import Definition, Step
+from keepmark.model.findings import Finding
 
 VERSION = 1
+Json = dict[str, Any]
 
 
-def document(fields: dict[str, Any]) -> str:
+def document(fields: Json) -> str:
     return json.dumps({"version": VERSION, **fields}, indent=2)
 
 
-def definition_json(definition: Definition) -> dict[str, Any]:
-    return definition._asdict() | {"chain": [step._asdict() for step in definition.chain]}
+def step_json(step: Step) -> Json:
+    return {"name": step.name, "aliases": step.aliases, "edge": step.edge, "object": step.object}
 
 
-def check_json(check: Check) -> dict[str, Any]:
+def definition_json(definition: Definition) -> Json:
     return {
-        "marks": list(map(definition_json, check.marks)),
-        "findings": [finding._asdict() for finding in check.findings],
-        "sections": {"kept": check.kept_sections, "lost": check.lost_sections},
-        "unexplained": check.unexplained,
-        "unwatched_objects": check.unwatched_objects,
+        "name": definition.name,
+        "symbol": definition.symbol,
+        "aliases": definition.aliases,
+        "file": definition.file,
+        "line": definition.line,
+        "marks": definition.marks,
+        "fate": definition.fate,
+        "cause": definition.cause,
+        "chain": list(map(step_json, definition.chain)),
+        "fix": definition.fix,
+        "reason": definition.reason,
+        "object": definition.object,
+        "section": definition.section,
+        "size": definition.size,
+    }
+
+
+def finding_json(finding: Finding) -> Json:
+    return {
+        "code": finding.code,
+        "severity": finding.severity,
+        "name": finding.name,
+        "file": finding.file,
+        "line": finding.line,
+        "message": finding.message,
+        "fix": finding.fix,
     }

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from keepmark.explain.answers import Step
-from keepmark.explain.cuts import Cut
 from keepmark.explain.why import Why
 from keepmark.explain.wording import amount_phrase
 from keepmark.graph.kinds import Edge
 from keepmark.link.facts import base_name
+from keepmark.model.answers import Step
+from keepmark.query.cuts import Cut
 from keepmark.render.terminal import printable
 
 CUT_COLOUR = "#c62828"
@@ -17,18 +17,18 @@ CUT_COLOUR = "#c62828"
 def why_dot(why: Why) -> Iterator[str]:
     """Steps that every chain passes are bold, and the references to cut are red."""
     drawing = _Drawing()
-    for definition, hold in why.kept:
+    for definition, retention in why.kept:
         target = definition.chain[-1]
         drawing.add_chain(definition.chain, definition.chain, root=definition.reason)
-        for kinds, chain in hold.roots or ():
+        for kinds, chain in retention.roots or ():
             drawing.add_chain(chain, [*chain[:-1], target], root=", ".join(kinds))
-        for step in hold.referrers or ():
+        for step in retention.referrers or ():
             drawing.add_edge(step, target, step.edge)
-        for step in hold.unavoidable or ():
+        for step in retention.unavoidable or ():
             drawing.node(step)["penwidth"] = "3"
         drawing.node(target).update(style="filled", fillcolor="#dcedc8")
-        if hold.cut:
-            drawing.mark_cut(hold.cut)
+        if retention.cut:
+            drawing.mark_cut(retention.cut)
     for lost in why.others:
         node = drawing.node(Step(lost.name, [], "", lost.object))
         node.update(style="dashed", label=node["label"] + _line(f"{lost.fate}: {lost.cause}"))

@@ -9,12 +9,15 @@ from typing import Any
 import jinja2
 
 from keepmark import __version__
-from keepmark.explain.answers import KEPT, Check, Definition
-from keepmark.explain.atlas import NONE, Index, Tree
-from keepmark.explain.codes import DESCRIPTIONS, ERROR
-from keepmark.explain.sizes import Sizes
+from keepmark.checks.gate import Check
+from keepmark.checks.table import CODES
 from keepmark.graph.kinds import EDGE_PHRASES, ROOT_PHRASES
 from keepmark.link.facts import base_name
+from keepmark.model.answers import Definition
+from keepmark.model.fates import Fate
+from keepmark.model.findings import Severity
+from keepmark.query.listing import NONE, Index, Tree
+from keepmark.query.sizes import Sizes
 from keepmark.record.reader import Record
 from keepmark.render.terminal import counted, printable
 
@@ -31,7 +34,7 @@ def report_html(record: Record, check: Check, largest: Sizes, tree: Tree, index:
     environment.filters |= {"counted": counted, "number": "{:,}".format}
     entries = _entries(record, check.marks, tree, index)
     marks = [
-        (mark, entry, tree.retained[index.item[entry]] if entry != NONE and mark.fate == KEPT else None)
+        (mark, entry, tree.retained[index.item[entry]] if entry != NONE and mark.fate == Fate.KEPT else None)
         for mark, entry in zip(check.marks, entries, strict=True)
     ]
     return environment.get_template("report.html").render(
@@ -39,8 +42,8 @@ def report_html(record: Record, check: Check, largest: Sizes, tree: Tree, index:
         linker=record.linker.title,
         version=__version__,
         check=check,
-        findings=sorted(check.findings, key=lambda finding: finding.severity != ERROR),
-        marks=sorted(marks, key=lambda each: (each[0].fate == KEPT, -(each[2] or 0))),
+        findings=sorted(check.findings, key=lambda finding: finding.severity != Severity.ERROR),
+        marks=sorted(marks, key=lambda each: (each[0].fate == Fate.KEPT, -(each[2] or 0))),
         sizes=largest,
         data=_packed(_page_data(record, tree, index)),
         symbols=_packed(_safe(index.symbol)),
@@ -66,7 +69,7 @@ def _page_data(record: Record, tree: Tree, index: Index) -> dict[str, Any]:
         "total": record.footprint.total,
         "edges": {edge.value: phrase for edge, phrase in EDGE_PHRASES.items()},
         "roots": {root.value: phrase for root, phrase in ROOT_PHRASES.items()},
-        "causes": {code: description.summary for code, description in DESCRIPTIONS.items()},
+        "causes": {name: code.summary for name, code in CODES.items()},
     }
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import quote
 
 from keepmark import __version__
-from keepmark.explain.answers import Check
-from keepmark.explain.codes import DESCRIPTIONS
+from keepmark.checks.gate import Check
+from keepmark.checks.table import CODES
 from keepmark.model.findings import Finding
 from keepmark.render.terminal import printable
 
@@ -38,9 +38,9 @@ def _checkout() -> Path:
 
 
 def _rule(code: str) -> dict[str, Any]:
-    if code not in DESCRIPTIONS:
+    if code not in CODES:
         return {"id": code}
-    summary, detail, remedy = DESCRIPTIONS[code]
+    _, _, summary, detail, remedy = CODES[code]
     return {
         "id": code,
         "shortDescription": {"text": summary},

@@ -5,9 +5,9 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-from keepmark.explain.sizes import Row, Sizes
 from keepmark.explain.wording import in_bytes
 from keepmark.link.facts import base_name
+from keepmark.query.sizes import Row, Sizes
 from keepmark.render.terminal import counted, printable, styled
 from keepmark.render.text import also_called
 
@@ -52,16 +52,23 @@ def size_json(sizes: Sizes) -> dict[str, Any]:
     return {
         "by": sizes.by,
         "total": sizes.total,
-        "regions": [region._asdict() for region in sizes.regions],
+        "regions": [
+            {"name": each.name, "origin": each.origin, "length": each.length, "used": each.used}
+            for each in sizes.regions
+        ],
         "rows": list(map(_row_json, sizes.rows)),
         "omitted": {"rows": sizes.omitted_rows, "size": sizes.omitted_size},
     }
 
 
 def _row_json(row: Row) -> dict[str, Any]:
-    return row._asdict() | {
+    return {
+        "name": row.name,
         "size": row.size.bytes,
         "retained": row.retained.bytes,
+        "object": row.object,
+        "aliases": row.aliases,
+        "roots": row.roots,
         "regions": {
             name: {"size": size, "retained": row.retained.regions[name]}
             for name, size in row.size.regions.items()

@@ -3,9 +3,11 @@
 import os
 import re
 import sys
+from collections.abc import Iterator
 
 # Control characters, those that reorder text, and bytes that are not UTF-8
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+CODE_SPAN = re.compile(r"(``+) (.+?) \1|`([^`]+)`")
 STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "cyan": "1;36"}
 
 
@@ -21,3 +23,10 @@ def styled(text: str, style: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def spans(sentence: str) -> Iterator[tuple[str, bool]]:
+    """The parts of one of our sentences, each with whether it was quoted as code."""
+    for index, part in enumerate(CODE_SPAN.split(sentence)):
+        if part and index % 4 != 1:
+            yield part, index % 4 != 0

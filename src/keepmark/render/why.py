@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from keepmark.explain.answers import KEPT, Definition, Step
-from keepmark.explain.codes import Cause
-from keepmark.explain.cuts import Cut, Hold
 from keepmark.explain.why import Why
 from keepmark.explain.wording import amount_phrase, cut_sentence, reference_phrase
 from keepmark.graph.kinds import EDGE_PHRASES
 from keepmark.link.facts import base_name
-from keepmark.render.documents import definition_json
+from keepmark.model.answers import Definition, Step
+from keepmark.model.fates import Cause, Fate
+from keepmark.query.cuts import Cut, Retention
+from keepmark.render.documents import definition_json, step_json
 from keepmark.render.terminal import counted, printable, styled
 from keepmark.render.text import also_called, code_tag, fix_line, place
 
@@ -21,9 +21,9 @@ MOST_ALIASES = 3
 
 
 def why_lines(why: Why) -> Iterator[str]:
-    for definition, hold in why.kept:
+    for definition, retention in why.kept:
         yield from _definition_lines(definition)
-        yield from _hold_lines(definition, hold, why.collects)
+        yield from _retention_lines(definition, retention, why.collects)
     yield from _other_lines(why.others)
 
 
@@ -43,7 +43,7 @@ def _definition_lines(definition: Definition) -> Iterator[str]:
     marks = f" ({', '.join(definition.marks)})" if definition.marks else ""
     where = place(definition.file or definition.object, definition.line)
     subject = f"{where} `{printable(definition.name)}`{marks} is"
-    fate = styled(definition.fate, "green" if definition.fate == KEPT else "red")
+    fate = styled(definition.fate, "green" if definition.fate == Fate.KEPT else "red")
     reason = "" if definition.chain else f": {printable(definition.reason)}"
     yield f"{subject} {fate}{reason} {code_tag(definition.cause)}"
     yield from _chain_lines(definition.chain, definition.reason)
@@ -58,35 +58,42 @@ def _chain_lines(chain: Sequence[Step], root_phrase: str) -> Iterator[str]:
         yield f"    {told}  {styled(base_name(step.object), 'dim')}"
 
 
-def _hold_lines(definition: Definition, hold: Hold, collects: bool) -> Iterator[str]:
+def _retention_lines(definition: Definition, retention: Retention, collects: bool) -> Iterator[str]:
     def labelled(label: str, rest: str) -> str:
         return f"    {styled(label, 'cyan')} {printable(rest)}".rstrip()
 
-    if hold.unavoidable:
-        yield labelled("every chain passes:", ", ".join(step.name for step in hold.unavoidable))
-    elif hold.unavoidable is not None and len(definition.chain) > 1:
+    if retention.unavoidable:
+        yield labelled("every chain passes:", ", ".join(step.name for step in retention.unavoidable))
+    elif retention.unavoidable is not None and len(definition.chain) > 1:
         yield labelled("every chain passes:", "no other step")
-    if hold.cut and hold.roots is not None and len(hold.cut.references) > 1 and hold.cut.frees:
-        yield labelled("cut:", f"Remove all of these; that frees {amount_phrase(hold.cut.frees)}.")
-        yield from (f"        {printable(reference_phrase(each))}" for each in hold.cut.references)
-    elif hold.cut:
-        yield labelled("cut:", cut_sentence(hold.cut))
+    if (
+        retention.cut
+        and retention.roots is not None
+        and len(retention.cut.references) > 1
+        and retention.cut.frees
+    ):
+        yield labelled("cut:", f"Remove all of these; that frees {amount_phrase(retention.cut.frees)}.")
+        yield from (f"        {printable(reference_phrase(each))}" for each in retention.cut.references)
+    elif retention.cut:
+        yield labelled("cut:", cut_sentence(retention.cut))
     elif not collects:
         yield labelled("cut:", "There is none, since this link does not collect unused sections.")
-    elif hold.is_complete and len(definition.chain) > 1:
+    elif retention.is_complete and len(definition.chain) > 1:
         yield labelled("cut:", "There is none, since a root reaches it with no reference from your own code.")
-    if not hold.is_complete:
-        missing = "bytes that this frees" if hold.cut else "best cut"
-        missing = "steps that every chain passes, and the best cut" if hold.unavoidable is None else missing
+    if not retention.is_complete:
+        missing = "bytes that this frees" if retention.cut else "best cut"
+        missing = (
+            "steps that every chain passes, and the best cut" if retention.unavoidable is None else missing
+        )
         yield "    " + styled(f"`--all` also finds the {missing}.", "dim")
-    if hold.roots:
-        yield labelled(f"{counted(len(hold.roots), 'root')}:", "")
-        for kinds, chain in hold.roots:
+    if retention.roots:
+        yield labelled(f"{counted(len(retention.roots), 'root')}:", "")
+        for kinds, chain in retention.roots:
             by_way = f" by way of {chain[1].name}" if len(chain) > 2 else ""
             yield _listed(chain[0], f"[{', '.join(kinds)}]{by_way}")
-    if hold.referrers:
-        yield labelled(f"{counted(len(hold.referrers), 'direct referrer')}:", "")
-        yield from (_listed(step, f"[{step.edge}]") for step in hold.referrers)
+    if retention.referrers:
+        yield labelled(f"{counted(len(retention.referrers), 'direct referrer')}:", "")
+        yield from (_listed(step, f"[{step.edge}]") for step in retention.referrers)
 
 
 def _listed(step: Step, remark: str) -> str:
@@ -96,24 +103,37 @@ def _listed(step: Step, remark: str) -> str:
 
 def why_json(why: Why, suggestions: Sequence[str]) -> dict[str, Any]:
     definitions = list(map(definition_json, why.definitions))
-    for definition, (_, hold) in zip(definitions, why.kept, strict=False):
+    for definition, (_, retention) in zip(definitions, why.kept, strict=False):
         definition |= {
-            "unavoidable": None if hold.unavoidable is None else [step.name for step in hold.unavoidable],
-            "cut": hold.cut and _cut_json(hold.cut),
-            "complete": hold.is_complete,
+            "unavoidable": None
+            if retention.unavoidable is None
+            else [step.name for step in retention.unavoidable],
+            "cut": retention.cut and _cut_json(retention.cut),
+            "complete": retention.is_complete,
         }
-        if hold.roots is not None and hold.referrers is not None:
+        if retention.roots is not None and retention.referrers is not None:
             definition["roots"] = [
-                {"name": chain[0].name, "kinds": kinds, "chain": [step._asdict() for step in chain]}
-                for kinds, chain in hold.roots
+                {"name": chain[0].name, "kinds": kinds, "chain": list(map(step_json, chain))}
+                for kinds, chain in retention.roots
             ]
-            definition["referrers"] = [step._asdict() for step in hold.referrers]
+            definition["referrers"] = list(map(step_json, retention.referrers))
     return {"definitions": definitions, "suggestions": list(suggestions)}
 
 
 def _cut_json(cut: Cut) -> dict[str, Any]:
     return {
-        "references": [reference._asdict() for reference in cut.references],
+        "references": [
+            {
+                "source": each.source,
+                "target": each.target,
+                "roots": each.roots,
+                "object": each.object,
+                "file": each.file,
+                "line": each.line,
+                "is_optimised": each.is_optimised,
+            }
+            for each in cut.references
+        ],
         "frees": cut.frees and cut.frees.bytes,
         "regions": cut.frees.regions if cut.frees else {},
     }

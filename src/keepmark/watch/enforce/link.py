@@ -3,11 +3,10 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from keepmark.explain.codes import Cause
-from keepmark.explain.fates import Fates
-from keepmark.explain.inferred import inferred_subjects
-from keepmark.explain.subjects import Catalogue
+from keepmark.model.fates import Cause
 from keepmark.objects.traits import NO_ROW
+from keepmark.query.image import Image
+from keepmark.query.inferred import inferred_subjects
 from keepmark.record.container import SUFFIX
 from keepmark.record.reader import Record
 from keepmark.watch.command import Command, Tool, parse
@@ -44,10 +43,10 @@ def _rooting_options(record: Record, command: Command) -> Iterator[str]:
     """For what the flag could not hold: an old linker, a common symbol, an object that was not enforced."""
     if record.format != "elf":
         return
-    catalogue = Catalogue(record)
-    fates = Fates(catalogue)
+    image = Image(record)
+    catalogue = image.catalogue
     for subject in (*catalogue.marked, *inferred_subjects(catalogue)):
         has_name = subject.row != NO_ROW and catalogue.is_external(subject)
-        if "retain" in subject.marks and has_name and fates.loss(subject) in COLLECTED:
+        if "retain" in subject.marks and has_name and image.loss(subject) in COLLECTED:
             symbol = record.symbol(subject.row)
             yield from ("-u", symbol) if command.tool is Tool.LINKER else (f"-Wl,-u,{symbol}",)

@@ -1,0 +1,41 @@
+"""The rules that `check` applies, and the codes that they report."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from keepmark.checks import (
+    forbidden_present,
+    lost_marks,
+    missed_handlers,
+    over_budget,
+    recorded,
+    required_missing,
+)
+from keepmark.explain import causes
+from keepmark.model.findings import Code, Finding
+from keepmark.policy import allow
+from keepmark.policy.model import Policy
+from keepmark.query.image import Image
+
+
+class Rule(Protocol):
+    """A module of this package."""
+
+    @property
+    def CODES(self) -> Sequence[Code]: ...
+
+    def find(self, image: Image, policy: Policy) -> Iterable[Finding]: ...
+
+
+RULES: tuple[Rule, ...] = (
+    lost_marks,
+    missed_handlers,
+    recorded,
+    required_missing,
+    forbidden_present,
+    over_budget,
+)
+
+CODES = {
+    code.name: code for codes in (*(rule.CODES for rule in RULES), allow.CODES, causes.KEPT) for code in codes
+}

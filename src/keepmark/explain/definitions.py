@@ -1,0 +1,66 @@
+"""A definition's fate in full: the chain that keeps it, or the reason for its loss and the fix."""
+
+from collections.abc import Iterable
+
+from keepmark.explain import losses
+from keepmark.graph.chain import path_to
+from keepmark.graph.kinds import ROOT_PHRASES, Edge, Root
+from keepmark.link.facts import State
+from keepmark.model.answers import Definition, Step
+from keepmark.model.fates import Cause, Fate
+from keepmark.objects.traits import NO_ROW
+from keepmark.query.catalogue import Subject
+from keepmark.query.image import Image
+
+
+def describe(image: Image, subject: Subject) -> Definition:
+    catalogue, record, row = image.catalogue, image.record, subject.row
+    name, lost = catalogue.name(subject), image.loss(subject)
+    chain: list[Step] = []
+    if lost:
+        cause, (reason, fix) = lost.value, losses.account(catalogue, subject, lost)
+    else:
+        (cause, chain, reason), fix = _keeping(image, row), None
+    file, line = catalogue.place(subject)
+    exists, has_section = row != NO_ROW, catalogue.has_section(subject)
+    has_won = exists and record.definitions.winner[row] in (row, NO_ROW)
+    return Definition(
+        name=name,
+        symbol=record.symbol(row) if exists else None,
+        aliases=image.chains.aliases(record.definitions.node[row], name) if has_won else [],
+        file=file,
+        line=line,
+        marks=list(subject.marks),
+        fate=Fate.LOST if lost else Fate.KEPT,
+        cause=cause,
+        chain=chain,
+        fix=fix,
+        reason=reason,
+        object=record.files[subject.file].label,
+        section=record.section_name(record.section_of(row)) if has_section else None,
+        size=record.definitions.size[row] if has_section else None,
+    )
+
+
+def describe_all(image: Image, subjects: Iterable[Subject]) -> list[Definition]:
+    """Those that were kept come first, and losing twins last."""
+    twins = (Cause.OVERRIDDEN, Cause.MEMBER_NOT_LOADED)
+    definitions = (describe(image, subject) for subject in subjects)
+    return sorted(definitions, key=lambda each: (each.fate != Fate.KEPT, each.cause in twins))
+
+
+def describe_marks(image: Image) -> list[Definition]:
+    return [describe(image, subject) for subject in image.marks]
+
+
+def _keeping(image: Image, row: int) -> tuple[str, list[Step], str]:
+    """The cause, the chain, and the phrase for the chain's root."""
+    record = image.record
+    if record.sections.state[record.section_of(row)] == State.KEPT_UNEXPLAINED:
+        reason = f"{record.linker.title} kept it, and keepmark's model finds no reason"
+        return Cause.UNEXPLAINED.value, [], reason
+    node, chain = record.definitions.node[row], image.chains.to(row)
+    root = Root(record.nodes.cause[path_to(node, record.nodes.parent)[0]])
+    root = Root.RETAIN if image.chains.is_anchored(node) else root
+    is_by_bounds = any(step.edge == Edge.START_STOP.label for step in chain)
+    return (Root.START_STOP if is_by_bounds else root).label, chain, ROOT_PHRASES[root]

@@ -1,0 +1,1 @@
+"""What a team asks of its images: keepmark.toml and baselines."""

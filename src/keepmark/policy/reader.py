@@ -1,0 +1,152 @@
+"""Finding and reading keepmark.toml."""
+
+import os
+import re
+import reprlib
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from keepmark.errors import KeepmarkError
+from keepmark.policy.model import FILE_NAME, TOTAL, Allowance, Policy
+from keepmark.query.image import Image
+from keepmark.query.lookup import fits
+
+MOST_KEY_PARTS = 100
+DEEP_KEY = re.compile(rf"(?:^|[{{,])(?:[^=\n.,#{{]+\.){{{MOST_KEY_PARTS}}}", re.MULTILINE)
+SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?) *([a-z]*)")
+UNITS = {"": 1, "b": 1, "bytes": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmg", 1)
+    for suffix, base in (("", 1024), ("ib", 1024), ("b", 1000))
+}
+
+
+def find_policy(given: str | None) -> Policy:
+    """The one that is given, or else the nearest in the working folder or above it."""
+    if given:
+        return read_policy(given)
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if (folder / FILE_NAME).is_file():
+            return read_policy(os.path.relpath(folder / FILE_NAME))
+    return Policy()
+
+
+def read_policy(path: str) -> Policy:
+    import tomllib
+
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+        if DEEP_KEY.search(text):  # tomllib's time and memory grow with the square of a key's length
+            raise KeepmarkError(f"{path}: a key has more than {MOST_KEY_PARTS} parts")
+        fields = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise KeepmarkError(f"{path}: not valid TOML: {error}") from error
+    try:
+        return _policy(fields, Policy(path, text))
+    except KeepmarkError as error:
+        raise KeepmarkError(f"{path}: {error}") from error
+
+
+def _policy(fields: dict[str, Any], empty: Policy) -> Policy:
+    _refuse_unknown(fields, [*READERS, "image"])
+    tables = _table("image", fields.pop("image", {}), '[image."boot.elf"]')
+    images = {}
+    for pattern, own in tables.items():
+        if "image" in _table(f"image.{pattern}", own, '[image."boot.elf"]'):
+            raise KeepmarkError(f"the table of image {pattern!r} cannot hold other images")
+        header = re.search(rf"(?m)^[^#\n]*\bimage\b.*{re.escape(pattern)}", empty.text)
+        images[pattern] = _policy(own, empty._replace(starts=(header.start() if header else 0,)))
+    return empty._replace(image=images, **{key: READERS[key](key, value) for key, value in fields.items()})
+
+
+def _names(key: str, value: object) -> tuple[str, ...]:
+    if not isinstance(value, list) or not all(name and isinstance(name, str) for name in value):
+        raise KeepmarkError(f'`{key}` must be a list of names, as in {key} = ["name"]')
+    return tuple(value)
+
+
+def _table(key: str, value: object, example: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise KeepmarkError(f"`{key}` must be a table, as in {example}")
+    return value
+
+
+def _allowances(key: str, value: object) -> tuple[Allowance, ...]:
+    entries = value if isinstance(value, list) else [None]
+    return tuple(
+        _allowance(each) if isinstance(each, dict) else Allowance(_names(key, [each])[0]) for each in entries
+    )
+
+
+def _allowance(fields: dict[str, Any]) -> Allowance:
+    _refuse_unknown(fields, Allowance._fields, "allow.")
+    if not all(each and isinstance(each, str) for each in fields.values()):
+        raise KeepmarkError(f"each value in an entry of `allow` must be text, unlike {reprlib.repr(fields)}")
+    if "reason" not in fields or len(fields) == 1:
+        raise KeepmarkError(
+            "an entry of `allow` needs a `reason`, and a `name`, `code`, `file` or `section`: "
+            + reprlib.repr(fields)
+        )
+    return Allowance(**fields)
+
+
+def _amounts(key: str, value: object) -> dict[str, Any]:
+    table = _table(key, value, f'{key}.total = "64 KiB"')
+    if misplaced := next((each for each in READERS if each in table), None):
+        raise KeepmarkError(f"`{misplaced}` stands under [{key}]; move it above that line")
+    return table
+
+
+def _sizes(key: str, value: object) -> dict[str, int]:
+    return {region: size_of(f"{key}.{region}", size) for region, size in _amounts(key, value).items()}
+
+
+def size_of(key: str, value: object) -> int:
+    found = SIZE.fullmatch(str(value).strip().lower()) if isinstance(value, str | int) else None
+    if not found or found[2] not in UNITS:
+        raise KeepmarkError(f'{key!r} must be a size such as 4096 or "64 KiB", not {reprlib.repr(value)}')
+    return int(float(found[1]) * UNITS[found[2]])
+
+
+# For each key, what turns its value into the field of `Policy` that has its name.
+READERS: dict[str, Callable[[str, object], Any]] = {
+    "require": _names,
+    "forbid": _names,
+    "allow": _allowances,
+    "budget": _sizes,
+}
+
+
+def _refuse_unknown(fields: Collection[str], known: Collection[str], table: str = "") -> None:
+    if unknown := [key for key in fields if key not in known]:
+        raise KeepmarkError("; ".join(f"unknown key {table + key!r} ({hint(key, known)})" for key in unknown))
+
+
+def hint(word: str, known: Collection[str], kind: str = "keys") -> str:
+    from difflib import get_close_matches
+
+    near = get_close_matches(word, known, n=1)
+    return f"did you mean `{near[0]}`?" if near else f"the {kind} are {', '.join(known)}"
+
+
+def refuse_unknown_codes(policy: Policy, codes: Collection[str]) -> None:
+    for entry in (entry for table in (policy, *policy.image.values()) for entry in table.allow):
+        if entry.code and not fits(entry.code, *codes):
+            cause = f"unknown code {entry.code!r} in `allow` ({hint(entry.code, codes, 'codes')})"
+            raise KeepmarkError(f"{policy.path}: {cause}")
+
+
+def refuse_unknown_regions(policy: Policy, key: str, images: Sequence[Image]) -> None:
+    """A limit on a region that none of its images has would never fail."""
+    for pattern, table in (("*", policy), *policy.image.items()):
+        records = [each.record for each in images if policy.is_about(pattern, each.record.image_path)]
+        known = dict.fromkeys(
+            [TOTAL, *(region.name for each in records for region in each.footprint.regions)]
+        )
+        for name in getattr(table, key) if records else ():
+            if name.lower() not in map(str.lower, known):
+                raise KeepmarkError(
+                    f"{policy.path}: unknown key '{key}.{name}' ({hint(name, known)}): "
+                    f"a {key} is `total`, or a MEMORY region of the script"
+                )

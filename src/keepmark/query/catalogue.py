@@ -1,0 +1,204 @@
+"""What a question can be about: a definition in the link, or a marked one that never reached it."""
+
+import os
+import re
+from collections import defaultdict
+from functools import cache, cached_property
+from itertools import chain
+from typing import NamedTuple
+
+from keepmark import demangle
+from keepmark.link.facts import LTO_OUTPUT, State
+from keepmark.link.script.model import InputSection, Pattern, Script
+from keepmark.link.script.sources import Role, parse_scripts
+from keepmark.model.units import Compiler, Marked, Unit
+from keepmark.objects.elf.constants import SHF_ALLOC
+from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
+from keepmark.record.reader import Record
+
+# A static that LTO made global, to use it from another of its outputs
+PROMOTED = re.compile(r"\.(llvm|lto_priv)\.\d|\.[\da-f]{32}$")
+
+
+class Subject(NamedTuple):
+    file: int
+    row: int  # in the record's definitions, or NO_ROW
+    marked: Marked | None = None
+    unit: Unit | None = None
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        return self.marked.marks if self.marked else ()
+
+    @property
+    def runs_by_itself(self) -> bool:
+        return "constructor" in self.marks or "destructor" in self.marks
+
+    @property
+    def compiler(self) -> Compiler | None:
+        return self.unit.compiler if self.unit else None
+
+
+@cache
+def shown_path(path: str, directory: str) -> str:
+    """A path given in `directory`, as it reads from here. If the project has moved, it stays as given."""
+    full = os.path.normpath(os.path.join(directory, path))
+    if not os.path.exists(full):
+        return path
+    here = os.path.join(os.getcwd(), "")
+    return full.removeprefix(here) if here != "/" else full
+
+
+class Catalogue:
+    """A record, with the look-ups that explanations share."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self._readable: dict[str, str] = {}
+        self._placings: dict[InputSection, Pattern | None] = {}
+        self._rows_called: dict[int, dict[str, list[int]]] = {}
+        self.marked = [
+            Subject(file, self._kept_variant(file, row, marked), marked, unit)
+            for file, unit, rows in record.compiled
+            for marked, row in zip(unit.definitions, rows, strict=True)
+        ]
+        self._marked_by_row = {subject.row: subject for subject in self.marked if subject.row != NO_ROW}
+        self.units: defaultdict[int, list[Unit]] = defaultdict(list)
+        for file, unit, _ in record.compiled:
+            self.units[file].append(unit)
+
+    def _kept_variant(self, file: int, row: int, marked: Marked) -> int:
+        """A C++ constructor, or a function that was cloned, is in the image if any of its symbols is."""
+        record = self.record
+        if row == NO_ROW or not marked.variants:
+            return row
+        others = (other for other in record.rows_by_file[file] if record.symbol(other) in marked.variants)
+        kept = (
+            each
+            for each in chain([row], others)
+            if record.sections.state[record.section_of(each)] == State.KEPT
+        )
+        return next(kept, row)
+
+    @cached_property
+    def script(self) -> Script:
+        return parse_scripts(self.record.scripts)
+
+    @cached_property
+    def own_script(self) -> str | None:
+        """The path of the script that lays the image out, if the user gave one."""
+        return next((source.path for source in self.record.scripts if source.role == Role.MAIN), None)
+
+    @cached_property
+    def bounded_sections(self) -> set[str]:
+        """The names of those whose start some file asks for."""
+        record = self.record
+        return {record.name(number).removeprefix("__start_") for number in record.names_holding("\0__start_")}
+
+    def placing(self, subject: Subject) -> Pattern | None:
+        """The script's pattern that takes its section."""
+        section = self.input_section(subject)
+        if section not in self._placings:
+            self._placings[section] = self.script.placing(section, self.record.linker.name)
+        return self._placings[section]
+
+    def subject(self, row: int) -> Subject:
+        if row in self._marked_by_row:
+            return self._marked_by_row[row]
+        file = self.record.file_of(row)
+        units = self.units.get(file, [])
+        return Subject(file, row, None, units[0] if len(units) == 1 else None)
+
+    @cached_property
+    def symbol_prefix(self) -> str:
+        """What Mach-O and 32-bit x86 COFF put before the name that C gives."""
+        return str(self.record.options.get("symbol_prefix", ""))
+
+    def without_prefix(self, symbol: str) -> str:
+        return symbol.removeprefix(self.symbol_prefix)
+
+    def readable(self, symbol: str) -> str:
+        if symbol not in self._readable:
+            self._readable[symbol] = demangle.readable(self.without_prefix(symbol))
+        return self._readable[symbol]
+
+    def name_of(self, row: int) -> str:
+        subject = self._marked_by_row.get(row)
+        return subject.marked.name if subject and subject.marked else self.readable(self.record.symbol(row))
+
+    def name(self, subject: Subject) -> str:
+        return subject.marked.name if subject.marked else self.name_of(subject.row)
+
+    def place(self, subject: Subject) -> tuple[str | None, int | None]:
+        """The source file and line."""
+        if subject.unit:
+            path = subject.marked.file if subject.marked else subject.unit.source
+            return shown_path(path, subject.unit.directory), (subject.marked and subject.marked.line) or None
+        return self.source_name(subject.row), None
+
+    def source_name(self, row: int) -> str | None:
+        """As its object has it. rustc puts the hash of a code-generation unit there."""
+        record = self.record
+        name = record.name(record.definitions.source[row])
+        return name if name and not record.files[record.file_of(row)].is_rustcs else None
+
+    def whereabouts(self, subject: Subject) -> str:
+        """The best short description of where it is defined."""
+        file, line = self.place(subject)
+        return f"{file}:{line}" if line else file or self.record.files[subject.file].label
+
+    def is_function(self, subject: Subject) -> bool:
+        if subject.marked:
+            return subject.marked.is_function
+        kind = self.record.definitions.kind[subject.row]
+        in_code = self.has(self.record.section_of(subject.row), Trait.CODE)
+        return kind == SymbolKind.FUNCTION or (kind == SymbolKind.OTHER and in_code)
+
+    def is_external(self, subject: Subject) -> bool:
+        if subject.marked:
+            return subject.marked.is_external
+        is_promoted = PROMOTED.search(self.record.symbol(subject.row))
+        return self.record.definitions.binding[subject.row] != Binding.LOCAL and not is_promoted
+
+    def is_common(self, subject: Subject) -> bool:
+        return subject.row != NO_ROW and self.record.definitions.binding[subject.row] == Binding.COMMON
+
+    def has(self, section: int, trait: int) -> bool:
+        return bool(self.record.sections.traits[section] & trait)
+
+    def has_section(self, subject: Subject) -> bool:
+        """Whether it reached the linker as machine code or data."""
+        return subject.row != NO_ROW and not self.has(self.record.section_of(subject.row), Trait.PLACEHOLDER)
+
+    def input_section(self, subject: Subject, name: str | None = None) -> InputSection:
+        """Its section as a script sees it, or as a script would see it under another name."""
+        file = self.record.files[subject.file]
+        if not self.has_section(subject):
+            asked = subject.marked and subject.marked.section
+            is_optimised = subject.row != NO_ROW or (subject.compiler and subject.compiler.lto)
+            path, member = (LTO_OUTPUT, None) if is_optimised else (file.path, file.member)
+            return InputSection(path, member, name or asked or "", SHF_ALLOC)
+        section = self.record.section_of(subject.row)
+        file = self.record.files[self.record.sections.file[section]]
+        return InputSection(
+            file.path,
+            file.member,
+            name or self.record.section_name(section),
+            self.record.sections.flags[section],
+        )
+
+    def rows_called(self, file: int, name: str) -> list[int]:
+        """A file's definitions of this readable name."""
+        if file not in self._rows_called:
+            self._rows_called[file] = {}
+            for row in self.record.rows_by_file.get(file, ()):
+                self._rows_called[file].setdefault(self.readable(self.record.symbol(row)), []).append(row)
+        return self._rows_called[file].get(name, [])
+
+    def winner_named(self, symbol: str) -> int:
+        number = self.record.name_number(symbol)
+        return NO_ROW if number is None else self.record.names.winner[number]
+
+    def name_has(self, symbol: str, trait: int) -> bool:
+        number = self.record.name_number(symbol)
+        return number is not None and bool(self.record.names.traits[number] & trait)

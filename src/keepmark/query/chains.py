@@ -1,0 +1,121 @@
+"""A path of nodes, told as the steps that a programmer would name."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache, cached_property
+
+from keepmark.graph.chain import path_to
+from keepmark.graph.kinds import Edge
+from keepmark.model.answers import Step
+from keepmark.objects.traits import NO_ROW
+from keepmark.query.catalogue import Catalogue
+from keepmark.requests import ANCHOR, LINK, owner_in
+
+REFERRING = (Edge.REFERENCE, Edge.UNWIND, Edge.SCRIPT)
+
+
+class Chains:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self._record = catalogue.record
+        # Chains share most of their steps.
+        self.step, self._pass_table = cache(self._step), cache(self._find_pass_table)
+
+    def to(self, row: int) -> list[Step]:
+        """From its root to a kept definition, which ends the chain under its own name."""
+        node = self._record.definitions.node[row]
+        *before, last = (self.step(*stop) for stop in self.stops_to(node))
+        name = self._catalogue.name_of(row)
+        return [*before, last._replace(name=name, aliases=self.aliases(node, name))]
+
+    def stops_to(self, node: int) -> list[tuple[int, Edge]]:
+        """Those of the chain that explains a kept node."""
+        nodes = self._record.nodes
+        path = path_to(node, nodes.parent)
+        return self.stops(path, [Edge(nodes.edge[each]) for each in path])
+
+    def steps(self, path: Sequence[int], edges: Sequence[Edge]) -> list[Step]:
+        """`edges` holds the edge into each node of `path`."""
+        return [self.step(node, edge) for node, edge in self.stops(path, edges)]
+
+    def stops(self, path: Sequence[int], edges: Sequence[Edge]) -> list[tuple[int, Edge]]:
+        """The nodes that are worth a step, each with the edge that the step tells."""
+        stops: list[tuple[int, Edge]] = []
+        carried: Edge | None = None
+        for index, node in enumerate(path):
+            edge = edges[index] if carried is None or edges[index] != Edge.SAME_SECTION else carried
+            if index + 1 < len(path) and self._is_only_a_way_through(node, edges[index], edges[index + 1]):
+                carried = edge
+            else:
+                stops.append((node, edge))
+                carried = None
+        return self._as_requested(stops)
+
+    def _as_requested(self, stops: list[tuple[int, Edge]]) -> list[tuple[int, Edge]]:
+        """Tell what `--enforce` was asked for, and leave out the tables of pointers by which it did that."""
+        told: list[tuple[int, Edge]] = []
+        through = None
+        for index, (node, edge) in enumerate(stops):
+            table = self._pass_table(node) if index + 1 < len(stops) else None
+            if not table and through == ANCHOR:
+                told = [(node, Edge.ROOT)]
+            elif not table:
+                is_owned = told and (
+                    through == LINK or (edge == Edge.REFERENCE and self._has_owner(node, told[-1][0]))
+                )
+                told.append((node, Edge.RETAIN_WITH if is_owned else edge))
+            through = table
+        return told
+
+    def is_anchored(self, node: int) -> bool:
+        """Whether its chain starts from the anchor that stands for `retain` on COFF."""
+        return any(self._pass_table(each) == ANCHOR for each in path_to(node, self._record.nodes.parent))
+
+    def _find_pass_table(self, node: int) -> str | None:
+        symbols = [self._record.symbol(row) for row in self._record.rows_at(node)]
+        return next((name for name in (ANCHOR, LINK) for symbol in symbols if name in symbol), None)
+
+    def _has_owner(self, node: int, referrer: int) -> bool:
+        """Whether the node was tied to the referrer, or to a function that may be inlined into it."""
+        subjects = map(self._catalogue.subject, self._record.rows_at(node))
+        marks = [subject.marked for subject in subjects if subject.marked and subject.marked.lowered]
+        owners = [owner for marked in marks for owner in map(owner_in, marked.annotations) if owner]
+        if owners and not any(marked.is_mentioned for marked in marks):
+            return True
+        names = (f"::{self._catalogue.name_of(row)}" for row in self._record.rows_at(referrer))
+        return any(name.endswith("::" + owner.removeprefix("::")) for name in names for owner in owners)
+
+    def _step(self, node: int, edge: Edge) -> Step:
+        record = self._record
+        section, rows = record.nodes.section[node], self._rows(node)
+        name = self._catalogue.name_of(rows[0]) if rows else record.section_name(section)
+        file = record.file_of(rows[0]) if rows else record.sections.file[section]
+        return Step(name, self.aliases(node, name), edge.label, record.files[file].label)
+
+    def aliases(self, node: int, name: str) -> list[str]:
+        """The other names of the same bytes, those of twins that identical-code folding merged included."""
+        original = self._record.sections.folded_into[node] if node < len(self._record.sections.file) else node
+        original = node if original == NO_ROW else original
+        twins = dict.fromkeys([node, original, *self._folded.get(original, ())])
+        names = dict.fromkeys(self._catalogue.name_of(row) for twin in twins for row in self._rows(twin))
+        return [each for each in names if each != name]
+
+    def _rows(self, node: int) -> list[int]:
+        """Without those that another definition overrode, unless nothing else names the node."""
+        rows = self._record.rows_at(node)
+        return [row for row in rows if self._record.definitions.winner[row] == row] or list(rows[:1])
+
+    def _is_only_a_way_through(self, node: int, entering: Edge, leaving: Edge) -> bool:
+        """Whether it is a split section whose own, unnamed bytes play no part."""
+        if self._record.nodes.definition[node] != NO_ROW or Edge.SAME_SECTION not in (entering, leaving):
+            return False
+        return entering not in REFERRING and leaving != Edge.REFERENCE
+
+    @cached_property
+    def _folded(self) -> dict[int, list[int]]:
+        copies = defaultdict(list)
+        if self._record.has_folded_code:
+            for section, original in enumerate(self._record.sections.folded_into):
+                if original != NO_ROW:
+                    copies[original].append(section)
+        return copies

@@ -1,0 +1,175 @@
+"""For a kept definition: the steps that every chain passes, and the best place to cut. Needs no numpy."""
+
+import math
+from contextlib import suppress
+from typing import NamedTuple
+
+from keepmark.graph.chain import path_to
+from keepmark.graph.kinds import Edge, Root
+from keepmark.graph.upstream import Hop, OutOfStepsError, Pair, Upstream
+from keepmark.model.answers import Step
+from keepmark.query.image import Image
+from keepmark.query.nodes import Amount
+
+# In a large link a plain `why` must stay much faster than linking again, so it may leave a search to `--all`.
+LARGE_LINK_EDGES = 200_000
+STEPS_IN_A_LARGE_LINK = 30_000
+STEPS_IN_A_SMALL_LINK = 5_000_000
+
+REMOVABLE_ROOTS = frozenset({Root.RETAIN, Root.SCRIPT_KEEP, Root.SCRIPT_REFERENCE, Root.COMMAND_LINE})
+MAIN_FUNCTIONS = frozenset({"main", "wmain", "WinMain", "wWinMain", "app_main"})
+
+
+class Reference(NamedTuple):
+    """An edge to remove. With no `source`, it is what makes `target` a root."""
+
+    source: str | None
+    target: str
+    roots: list[str]  # the kinds of that root
+    object: str
+    file: str | None
+    line: int | None
+    is_optimised: bool = False  # by LTO, so the reference may stand in code that was inlined into `source`
+
+
+class Cut(NamedTuple):
+    references: list[Reference]  # all of them must go
+    frees: Amount | None  # None where the search was left to `--all`
+
+
+class Rooted(NamedTuple):
+    kinds: list[str]
+    chain: list[Step]
+
+
+class Retention(NamedTuple):
+    """How firmly a definition is kept."""
+
+    unavoidable: list[Step] | None = None  # None where the search was left to `--all`
+    cut: Cut | None = None
+    is_complete: bool = False
+    roots: list[Rooted] | None = None
+    referrers: list[Step] | None = None  # each with its edge to the definition
+
+
+class CutSearch:
+    def __init__(self, image: Image, steps: float) -> None:
+        """`steps` limits all the searches together."""
+        self._kept, self._record, self._chains = image.nodes, image.record, image.chains
+        self._upstream = Upstream(self._record.flow, steps)
+        self._freed: dict[frozenset[Pair], set[int]] = {}
+
+    def of(self, nodes: list[int]) -> list[Retention]:
+        """The cheap searches come first, so that as many as possible are answered."""
+        found = [Retention()] * len(nodes)
+        with suppress(OutOfStepsError):
+            gates, cuts = [], []
+            for index, node in enumerate(nodes):
+                gates.append(self._upstream.unavoidable(path_to(node, self._record.nodes.parent)))
+                found[index] = Retention(self._told(node, set(gates[-1])))
+            for index, node in enumerate(nodes):
+                cuts.append(cut := self._upstream.nearest_cut(node, self._can_cut))
+                found[index] = found[index]._replace(cut=self._described(cut, None), is_complete=cut is None)
+            for index, cut in enumerate(cuts):
+                if cut is not None:
+                    best = self._best(cut, gates[index])
+                    found[index] = found[index]._replace(cut=self._described(*best), is_complete=True)
+        return found
+
+    def in_full(self, nodes: list[int]) -> list[Retention]:
+        return [
+            each._replace(roots=self._roots(node), referrers=self._referrers(node))
+            for each, node in zip(self.of(nodes), nodes, strict=True)
+        ]
+
+    def _told(self, node: int, gates: set[int]) -> list[Step]:
+        stops = self._chains.stops_to(node)
+        return [self._kept.step(stop, edge) for stop, edge in stops[:-1] if stop in gates]
+
+    def _can_cut(self, source: int, target: int, kind: int) -> bool:
+        if kind == Edge.ROOT:
+            kinds = self._kept.roots.get(target)
+            return bool(kinds and REMOVABLE_ROOTS.issuperset(kinds) and self._is_users_root(target, kinds))
+        return kind == Edge.REFERENCE and self._kept.is_own(source)
+
+    def _is_users_root(self, node: int, kinds: list[int]) -> bool:
+        """`-u` is the user's to remove whatever it names; a library's own marks are not."""
+        return self._kept.is_own(node) or kinds == [Root.COMMAND_LINE]
+
+    def _best(self, nearest: set[Pair], gates: list[int]) -> tuple[set[Pair], set[int]]:
+        """The cut nearest to the definition, or a smaller one higher up that spares most of the program."""
+        best, freed = self._with_freed(nearest)
+        lost_anyway = self._own_bytes(freed) if len(best) > 1 else 0
+        for gate in reversed(gates[:-1]):
+            if len(best) == 1 or self._kept.step(gate).name in MAIN_FUNCTIONS:
+                break
+            if (cut := self._upstream.nearest_cut(gate, self._can_cut)) is None:
+                break
+            cut, more = self._with_freed(cut)
+            if 2 * (self._own_bytes(more) - lost_anyway) > self._record.footprint.own_bytes - lost_anyway:
+                break
+            if len(cut) < len(best):
+                best, freed = cut, more
+        return best, freed
+
+    def _with_freed(self, cut: set[Pair]) -> tuple[set[Pair], set[int]]:
+        """The cut without the edges that would go by themselves, and what it frees."""
+        key = frozenset(cut)
+        if key not in self._freed:
+            self._freed[key] = self._upstream.freed_by(cut)
+        freed = self._freed[key]
+        return {pair for pair in cut if pair[0] not in freed}, freed
+
+    def _own_bytes(self, nodes: set[int]) -> int:
+        return sum(self._record.nodes.weight[node] for node in nodes if self._kept.is_own(node))
+
+    def _described(self, cut: set[Pair] | None, freed: set[int] | None) -> Cut | None:
+        if cut is None:
+            return None
+        return Cut(
+            [self._reference(*pair) for pair in sorted(cut)], self._kept.amount(freed) if freed else None
+        )
+
+    def _reference(self, source: int, target: int) -> Reference:
+        kept = self._kept
+        if source == self._upstream.top:
+            root = kept.root_step(target)
+            root = kept.step(target) if root.aliases else root  # a section with several entries goes whole
+            return Reference(None, root.name, kept.root_kinds(target), root.object, *kept.source(target))
+        step = kept.step(source)
+        is_optimised = kept.file(source) != self._record.sections.file[self._record.nodes.section[source]]
+        return Reference(
+            step.name, kept.step(target).name, [], step.object, *kept.source(source), is_optimised
+        )
+
+    def _roots(self, target: int) -> list[Rooted]:
+        ways, found = self._upstream.ways_to(target), []
+        for root in (target, *ways):
+            if any(hop.node == self._upstream.top for hop in self._upstream.entering(root)):
+                path, edges = [root], [Edge.ROOT]
+                while path[-1] != target:
+                    hop = ways[path[-1]]
+                    path.append(hop.node)
+                    edges.append(Edge(hop.kind))
+                rank = self._kept.roots.get(root, [math.inf])[0]
+                found.append((rank, Rooted(self._kept.root_kinds(root), self._chains.steps(path, edges))))
+        return [rooted for _, rooted in sorted(found, key=lambda pair: pair[0])]
+
+    def _referrers(self, target: int) -> list[Step]:
+        """A neighbour in its section counts if something from outside the section keeps that neighbour."""
+        upstream, homes = self._upstream, self._record.nodes.section
+        hops = {hop for hop in upstream.entering(target) if hop.node != upstream.top}
+        if (section := Hop(homes[target], Edge.SAME_SECTION)) in hops:
+            hops.remove(section)
+            hops.update(
+                hop
+                for hop in upstream.entering(homes[target])
+                if hop.node not in (target, upstream.top)
+                and (hop.kind != Edge.SAME_SECTION or self._is_entered(hop.node))
+            )
+        return [self._kept.step(hop.node, Edge(hop.kind)) for hop in sorted(hops)]
+
+    def _is_entered(self, piece: int) -> bool:
+        homes = self._record.nodes.section
+        sources = (hop.node for hop in self._upstream.entering(piece))
+        return any(source == self._upstream.top or homes[source] != homes[piece] for source in sources)

@@ -1,0 +1,73 @@
+"""One linked image, as its record tells it. Needs no numpy until sizes are asked for."""
+
+from collections import Counter
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from keepmark.link.facts import State
+from keepmark.model.fates import Cause
+from keepmark.objects.traits import Trait
+from keepmark.query.catalogue import Catalogue, Subject
+from keepmark.query.chains import Chains
+from keepmark.query.fates import Fates, remoteness
+from keepmark.query.inferred import inferred_subjects
+from keepmark.query.nodes import KeptNodes
+from keepmark.record.reader import Record
+
+if TYPE_CHECKING:
+    from keepmark.query.sizes import SizeTree
+
+
+class SectionCounts(NamedTuple):
+    kept: int
+    lost: int
+    unexplained: int
+
+
+class Image:
+    def __init__(self, record: Record, title: str = "the image") -> None:
+        """`title` is what messages call it."""
+        self.record, self.title = record, title
+        self.catalogue = Catalogue(record)
+        self.chains = Chains(self.catalogue)
+        self.nodes = KeptNodes(self.catalogue, self.chains)
+        self._fates = Fates(self.catalogue)
+
+    def loss(self, subject: Subject) -> Cause | None:
+        """Why it was lost, or None if it was kept."""
+        return self._fates.loss(subject)
+
+    @cached_property
+    def sizes(self) -> "SizeTree":
+        from keepmark.query.sizes import SizeTree
+
+        return SizeTree(self.record, self.nodes)
+
+    @cached_property
+    def marks(self) -> list[Subject]:
+        """Every marked definition. An external one counts once, however many objects hold a copy."""
+        copies: dict[object, list[Subject]] = {}
+        for index, subject in enumerate([*self.catalogue.marked, *inferred_subjects(self.catalogue)]):
+            assert subject.marked
+            identity = subject.marked.name, self.catalogue.place(subject)
+            copies.setdefault(identity if subject.marked.is_external else index, []).append(subject)
+        distinct = []
+        for each in copies.values():
+            # Overloads and instantiations may share a name and a line.
+            by_symbol: dict[str | None, Subject] = {}
+            for subject in sorted(each, key=lambda subject: remoteness(self.loss(subject))):
+                by_symbol.setdefault(subject.marked and subject.marked.symbol, subject)
+            distinct += [subject for symbol, subject in by_symbol.items() if symbol or len(by_symbol) == 1]
+        return distinct
+
+    @cached_property
+    def section_counts(self) -> SectionCounts:
+        """Of the sections that take room in the program, and any other that is unexplained."""
+        sections, disputed = self.record.sections, (State.KEPT_UNEXPLAINED, State.LOST_UNEXPLAINED)
+        states: Counter[int] = Counter()
+        for (state, traits), count in Counter(zip(sections.state, sections.traits, strict=True)).items():
+            if traits & Trait.ALLOC or state in disputed:
+                states[state] += count
+        kept = states[State.KEPT] + states[State.KEPT_UNEXPLAINED]
+        lost = states.total() - kept - states[State.NOT_LOADED]
+        return SectionCounts(kept, lost, sum(states[each] for each in disputed))

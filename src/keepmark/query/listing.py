@@ -1,0 +1,115 @@
+"""Every node and name of a link as parallel lists, for a page that browses them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from keepmark.graph.arrays import Ints
+from keepmark.graph.kinds import NO_NODE, UNREACHED, Edge
+from keepmark.model.fates import Cause
+from keepmark.objects.traits import NO_ROW, Trait
+from keepmark.query.image import Image
+from keepmark.query.sizes import SizeTree, overheads
+
+NONE = -1
+
+
+class Tree(NamedTuple):
+    """By *item*: the kept nodes, and then the image's overheads."""
+
+    name: list[str]
+    file: list[int]
+    own: list[int]
+    retained: list[int]
+    regions: list[list[int]]  # for each region, the retained bytes in it
+    dominator: list[int]
+    previous: list[int]  # the step before it in its chain
+    edge: list[int]  # from that step; with no such step, its kind of root
+
+
+class Index(NamedTuple):
+    """By definition."""
+
+    name: list[str]  # empty if it is its item's
+    symbol: list[str]  # empty if it is the name
+    file: list[int]
+    item: list[int]
+    loss: list[str]  # empty if it is kept
+
+
+def tree_of(image: Image) -> Tree:
+    record, kept, sizes = image.record, image.nodes, image.sizes
+    nodes = sizes.nodes.tolist()
+    is_named = np.asarray(record.nodes.definition)[sizes.nodes] != NO_ROW
+    is_hollow = ~is_named & (sizes.weights[:, 0] == 0)
+    retained = sizes.retained * ~is_hollow[:, None]
+    stops = [_last_stop(image, node) for node in nodes]
+    extra = list(overheads(record.footprint))
+    names = (kept.step(node).name for node in nodes)
+    return Tree(
+        [name if named else f"(section {name})" for name, named in zip(names, is_named, strict=True)]
+        + [row.name for row in extra],
+        [kept.file(node) for node in nodes] + [NONE] * len(extra),
+        sizes.weights[:, 0].tolist() + [row.size.bytes for row in extra],
+        retained[:, 0].tolist() + [row.size.bytes for row in extra],
+        [
+            retained[:, column].tolist() + [row.size.regions[region.name] for row in extra]
+            for column, region in enumerate(record.footprint.regions, 1)
+        ],
+        _solid_dominators(sizes, is_hollow.tolist()) + [NONE] * len(extra),
+        [NONE if node == NO_NODE else int(sizes.row_of_node[node]) for node, _ in stops]
+        + [NONE] * len(extra),
+        [edge for _, edge in stops] + [UNREACHED] * len(extra),
+    )
+
+
+def index_of(image: Image, tree: Tree) -> Index:
+    """Leaves out the spare copies of inline definitions."""
+    catalogue, record, sizes = image.catalogue, image.record, image.sizes
+    sections = np.asarray(record.nodes.section)[np.asarray(record.definitions.node)]
+    is_synthetic = np.asarray(record.sections.traits).astype(np.int64)[sections] & Trait.SYNTHETIC.value != 0
+    rows = np.flatnonzero(~is_synthetic & (np.asarray(record.sections.is_duplicate)[sections] == 0))
+    subjects = [
+        *map(catalogue.subject, rows.tolist()),
+        *(each for each in catalogue.marked if each.row == NO_ROW),
+    ]
+    index = Index([], [], [], [], [])
+    for subject in subjects:
+        loss, name = image.loss(subject), catalogue.name(subject)
+        symbol = name if subject.row == NO_ROW else record.symbol(subject.row)
+        if loss is Cause.MEMBER_NOT_LOADED and _is_spare(image, subject.row):
+            continue
+        item = NONE if loss else int(sizes.row_of_node[record.definitions.node[subject.row]])
+        index.name.append("" if not loss and name == tree.name[item] else name)
+        index.symbol.append("" if symbol == name else symbol)
+        index.file.append(subject.file)
+        index.item.append(item)
+        index.loss.append(loss or "")
+    return index
+
+
+def _is_spare(image: Image, row: int) -> bool:
+    record = image.record
+    is_grouped = row != NO_ROW and record.sections.group[record.section_of(row)] != NO_ROW
+    return is_grouped and record.definitions.winner[row] not in (row, NO_ROW)
+
+
+def _last_stop(image: Image, node: int) -> tuple[int, int]:
+    """The step before a node, and the edge from it; or NO_NODE and the kind of root."""
+    nodes, path = image.record.nodes, [node]
+    while (above := nodes.parent[path[0]]) != NO_NODE:
+        path.insert(0, above)
+        if nodes.definition[above] != NO_ROW:
+            break
+    *before, (_, edge) = image.chains.stops(path, [Edge(nodes.edge[each]) for each in path])
+    return (before[-1][0], edge.value) if before else (NO_NODE, nodes.cause[path[0]])
+
+
+def _solid_dominators(sizes: SizeTree, is_hollow: list[bool]) -> list[int]:
+    """Passing over sections that have no name and no bytes of their own."""
+    parent: Ints = sizes.dominators.parent.copy()
+    skipped = np.array([*is_hollow, False])
+    while (rising := skipped[parent]).any():
+        parent[rising] = parent[parent[rising]]
+    found: list[int] = np.where(parent == sizes.top, NONE, parent)[:-1].tolist()
+    return found

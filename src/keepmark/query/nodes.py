@@ -1,0 +1,81 @@
+"""The kept nodes of a record: what to call them, whose they are and how large they are. Needs no numpy."""
+
+from collections import Counter
+from collections.abc import Collection
+from functools import cached_property
+from typing import NamedTuple
+
+from keepmark.graph.kinds import Edge, Root
+from keepmark.link.facts import LINKER_FILE
+from keepmark.model.answers import Step
+from keepmark.model.fates import Cause
+from keepmark.objects.traits import NO_ROW
+from keepmark.query.catalogue import Catalogue
+from keepmark.query.chains import Chains
+
+
+class Amount(NamedTuple):
+    bytes: int
+    regions: dict[str, int]  # empty unless the script has memory regions
+
+
+class KeptNodes:
+    def __init__(self, catalogue: Catalogue, chains: Chains) -> None:
+        self._catalogue, self._chains, self._record = catalogue, chains, catalogue.record
+
+    def step(self, node: int, edge: Edge = Edge.ROOT) -> Step:
+        return self._chains.step(node, edge)
+
+    def root_step(self, node: int) -> Step:
+        """A section that is a root goes by the names of what it holds."""
+        flow, step = self._record.flow, self.step(node)
+        if self._record.nodes.definition[node] != NO_ROW:
+            return step
+        rows = range(flow.first_referrer[node], flow.first_referrer[node + 1])
+        pieces = [
+            self.step(flow.referrer[row])
+            for row in rows
+            if flow.kind[row] == Edge.SAME_SECTION and self._record.nodes.section[flow.referrer[row]] == node
+        ]
+        return pieces[0]._replace(aliases=[piece.name for piece in pieces[1:]]) if pieces else step
+
+    def file(self, node: int) -> int:
+        row = self._record.nodes.definition[node]
+        return (
+            self._record.sections.file[self._record.nodes.section[node]]
+            if row == NO_ROW
+            else self._record.file_of(row)
+        )
+
+    def is_own(self, node: int) -> bool:
+        return self.file(node) not in self._foreign_files
+
+    def source(self, node: int) -> tuple[str | None, int | None]:
+        row = self._record.nodes.definition[node]
+        return (None, None) if row == NO_ROW else self._catalogue.place(self._catalogue.subject(row))
+
+    def root_kinds(self, node: int) -> list[str]:
+        return [Root(kind).label for kind in self.roots.get(node, ())] or [Cause.UNEXPLAINED.value]
+
+    def amount(self, nodes: Collection[int]) -> Amount:
+        record, footprint = self._record, self._record.footprint
+        regions = Counter({region.name: 0 for region in footprint.regions})
+        for node in nodes if regions else ():
+            if weight := record.nodes.weight[node]:
+                for row in footprint.outputs[record.sections.output[record.nodes.section[node]]].regions:
+                    regions[footprint.regions[row].name] += weight
+        return Amount(sum(map(record.nodes.weight.__getitem__, nodes)), dict(regions))
+
+    @cached_property
+    def roots(self) -> dict[int, list[int]]:
+        """Each root's kinds, the one that explains it first."""
+        kinds: dict[int, list[int]] = {}
+        for node, kind in zip(self._record.roots.node, self._record.roots.kind, strict=True):
+            if kind not in kinds.setdefault(node, []):
+                kinds[node].append(kind)
+        return kinds
+
+    @cached_property
+    def _foreign_files(self) -> frozenset[int]:
+        linkers = (row for row, file in enumerate(self._record.files) if file.path == LINKER_FILE)
+        return self._record.system_files.union(linkers)

@@ -1,0 +1,112 @@
+import html
+
+import pytest
+from markdown_it import MarkdownIt
+
+from keepmark.render.diff import OPTIMISED
+from samples import ODD_FILE, ODD_SHOWN, SPLIT
+
+LINK = "-Wl,--gc-sections"
+
+
+def by_name(entries):
+    return {entry["name"]: entry for entry in entries}
+
+
+def adds_up(diff):
+    sizes = sum(each["size"] for each in diff["appeared"]) - sum(each["size"] for each in diff["vanished"])
+    return sizes + sum(each["delta"] for each in diff["changed"]) == diff["total"]["delta"]
+
+
+def test_what_appeared_comes_with_the_new_edge(firmware):
+    diff = firmware.json("diff quiet.elf fw.elf")
+    malloc = by_name(diff["appeared"])["_malloc_r"]
+    assert (malloc["via"]["source"], malloc["via"]["target"]) == ("ring_push", "__assert_func")
+    assert by_name(diff["changed"])["ring_push"]["delta"] > 0
+    assert [region["name"] for region in diff["regions"]] == ["FLASH", "RAM"]
+    assert diff["vanished"] == diff["marks"] == []
+    assert adds_up(diff)
+    text = firmware.run("keepmark diff quiet.elf fw.elf").stdout
+    assert "new edge: ring_push -> __assert_func" in text
+    assert len(text.splitlines()) < 25
+
+
+def test_what_vanished_comes_with_its_cause(firmware):
+    vanished = by_name(firmware.json("diff fw.elf quiet.elf")["vanished"])
+    assert vanished["_malloc_r"]["cause"] == "member-not-loaded"
+    assert vanished["__func__"]["cause"] == "not-defined"
+
+
+def test_a_link_equals_itself(firmware):
+    assert "No symbol, size or mark changed." in firmware.run("keepmark diff fw.elf fw.elf.keepmark").stdout
+
+
+def test_marks_roots_and_namesakes(project):
+    helper = "__attribute__((noipa)) static int helper(int x) { return x * 9; }\n"
+    project.write(
+        {
+            "a.c": helper
+            + "int b(int); int main(int count, char **words) { return helper(count) + b(count); }",
+            "old/b.c": "__attribute__((used, retain)) int version = 1; int b(int x) { return x; }",
+            "new/b.c": helper
+            + """
+                __attribute__((used)) int version = 1;
+                __attribute__((used, retain)) int serial = 2;
+                int b(int x) { return helper(x) + 1; }
+            """,
+        }
+    )
+    project.build(*(f"gcc -O1 {SPLIT} a.c {side}/b.c {LINK} -o {side}/app" for side in ("old", "new")))
+    diff = project.json("diff old/app new/app")
+    assert [(mark["name"], mark["old"]["fate"], mark["new"]["fate"]) for mark in diff["marks"]] == [
+        ("version", "kept", "lost")
+    ]
+    appeared = by_name(diff["appeared"])
+    assert appeared.keys() == {"helper", "serial"}
+    assert appeared["helper"]["via"]["source"] == "b"
+    assert appeared["serial"]["via"]["roots"] == ["retain"]
+    assert [(each["name"], each["cause"]) for each in diff["vanished"]] == [("version", "unreferenced")]
+    assert adds_up(diff)
+
+
+@pytest.mark.parametrize(
+    ("driver", "lto", "cause"),
+    [("gcc", "-flto", "inlined"), ("clang-22 -fuse-ld=lld", "-flto=thin", "unreferenced")],
+)
+def test_it_stays_short_between_a_plain_and_an_lto_build(project, driver, lto, cause):
+    count = 60
+    steps = "".join(
+        f"int step{each}(int x) {{ return x * {each + 2} ^ state(x); }}\n" for each in range(count)
+    )
+    declarations = "".join(f"int step{each}(int);" for each in range(count))
+    calls = "".join(f"x = step{each}(x);" for each in range(count))
+    state = (
+        "__attribute__((noinline)) static int state(int x) { static volatile int seen; return seen += x; }\n"
+    )
+    project.write(
+        {
+            "steps.c": state + steps,
+            "main.c": f"{declarations} int main(int x, char **v) {{ {calls} return x; }}",
+        }
+    )
+    build = f"{driver} -O2 {SPLIT} main.c steps.c {LINK}"
+    project.build(f"{build} -o plain", f"{build} {lto} -o lto")
+    diff = project.json("diff plain lto")
+    assert diff["appeared"] == []  # although LTO renames and hides symbols
+    assert [each["cause"] for each in diff["vanished"]] == [cause] * count
+    assert adds_up(diff)
+    text = project.run("keepmark diff lto plain").stdout
+    assert f"no longer {OPTIMISED[cause]}" in text
+    assert len(text.splitlines()) < 25
+
+
+def test_names_stay_text_in_markdown(odd):
+    page = (
+        MarkdownIt("commonmark")
+        .enable("table")
+        .render(odd.run("keepmark diff plain app --format markdown").stdout)
+    )
+    assert f"<code>{html.escape(ODD_SHOWN)}</code>" in page
+    assert f"<code>{html.escape(ODD_FILE)}:4</code>" in page
+    assert not any(tag in page for tag in ("<img", "<b>", "<em>", "<a "))
+    assert "\x1b" not in odd.run("keepmark diff plain app").stdout
