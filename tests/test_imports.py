@@ -7,6 +7,5 @@ import grimp
 
 def test_there_is_no_import_cycle():
     graph = grimp.build_graph("keepmark", cache_dir=None)
-    graph.squash_module("keepmark.watch")  # its link drivers still import one another
     imports = {name: graph.find_modules_directly_imported_by(name) - {name} for name in graph.modules}
     assert set(TopologicalSorter(imports).static_order()) == graph.modules  # a CycleError names the cycle

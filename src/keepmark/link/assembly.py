@@ -23,14 +23,14 @@ class Assembly:
         self,
         tables: Tables,
         files: Sequence[InputFile],
-        evidence: lto.Evidence | None,
+        report: lto.LtoReport | None,
         scripts: Sequence[Source] = (),
         bounds: FindBounds = start_stop_symbols,
     ) -> None:
         """`tables` are those of the objects, with any placeholders. The orders of `files` start at 1."""
         self._files, self._scripts = [*files, InputFile(LINKER_FILE, None, 0)], list(scripts)
         self.order = np.array([file.order for file in self._files], np.int32)
-        self._optimised = lto.follow(tables, self.order, evidence)
+        self._optimised = lto.follow(tables, self.order, report)
         self._synthetic = Synthetic(tables, self.order, parse_scripts(scripts), bounds)
         self.tables = self._synthetic.added_to(tables, len(files))
 

@@ -34,7 +34,9 @@ class Mention(NamedTuple):
     output: int = NO_ROW  # the generated file, where that is known
 
 
-class Evidence(NamedTuple):
+class LtoReport(NamedTuple):
+    """What the optimiser says that it did."""
+
     generated: Sequence[int]  # the files that the optimiser wrote, which load last
     inlined: Sequence[tuple[Mention, Mention]] = ()  # callee and caller
     origins: Mapping[Mention, int] = {}  # the file that a symbol came from, where the optimiser says
@@ -122,11 +124,11 @@ def modules_in_output(tables: Tables, loaded: Sequence[int], generated: Sequence
     return sorted(set(files[is_offer & is_only & (symbols.binding[rows] == Binding.GLOBAL)].tolist()))
 
 
-def follow(tables: Tables, file_order: Ints, evidence: Evidence | None) -> Followed:
+def follow(tables: Tables, file_order: Ints, report: LtoReport | None) -> Followed:
     """Put survivors in the place of their placeholders. This changes `tables`."""
-    if evidence is None:
+    if report is None:
         return Followed(np.empty((0, 2), np.int32), np.empty(0, np.int32))
-    matcher = _Matcher(tables, file_order, evidence)
+    matcher = _Matcher(tables, file_order, report)
     placeholder_of = matcher.match_survivors()
     inlined = list(matcher.inlinings(placeholder_of))
 
@@ -148,28 +150,28 @@ def follow(tables: Tables, file_order: Ints, evidence: Evidence | None) -> Follo
     symbols.size[np.append(tables.sections.has(Trait.PLACEHOLDER), [False] * 2)[symbols.section]] = 0
 
     # A group that won as intermediate code does not compete with its own output.
-    is_generated = np.isin(groups.file, evidence.generated)
+    is_generated = np.isin(groups.file, report.generated)
     earlier = tables.sections.group[tables.sections.has(Trait.PLACEHOLDER) & matcher.prevails]
     has_won = np.isin(groups.signature, groups.signature[earlier[earlier != NO_ROW]])
-    groups.signature[is_generated & (has_won | evidence.ignores_groups)] = NO_NAME
+    groups.signature[is_generated & (has_won | report.ignores_groups)] = NO_NAME
     return Followed(np.array(inlined, np.int32).reshape(-1, 2), symbols.name[internalized])
 
 
 class _Matcher:
-    def __init__(self, tables: Tables, file_order: Ints, evidence: Evidence) -> None:
+    def __init__(self, tables: Tables, file_order: Ints, report: LtoReport) -> None:
         symbols = tables.symbols
-        self._tables, self._evidence, self._strings = tables, evidence, tables.names.strings
+        self._tables, self._report, self._strings = tables, report, tables.names.strings
         self._sources = resolve.source_names(symbols, np.arange(len(symbols.file)))
         before = np.array(file_order)
-        before[list(evidence.generated)] = NOT_LOADED
+        before[list(report.generated)] = NOT_LOADED
         is_duplicate = resolve.duplicate_sections(tables, before)
         self.prevails = ~is_duplicate & (before[tables.sections.file] != NOT_LOADED)
         winners = resolve.winning_symbols(
-            tables, before, is_duplicate, evidence.strength, evidence.largest_common_wins
+            tables, before, is_duplicate, report.strength, report.largest_common_wins
         )
 
         rows = np.flatnonzero(is_definition(symbols))
-        self._outputs = rows[np.isin(symbols.file[rows], evidence.generated)]
+        self._outputs = rows[np.isin(symbols.file[rows], report.generated)]
         rows = rows[(tables.sections.has(Trait.PLACEHOLDER) & self.prevails)[symbols.section[rows]]]
         rows = rows[(symbols.binding[rows] == Binding.LOCAL) | (winners[symbols.name[rows]] == rows)]
         rows = rows[np.argsort(before[symbols.file[rows]], kind="stable")]
@@ -188,7 +190,7 @@ class _Matcher:
         for row, found in candidates.items():
             if len(found) == 1 and b"" != self._source(found[0]) == self._source(row):
                 homes[files[row]].add(files[found[0]])
-        homes.update((output, {module}) for output, module in self._evidence.homes.items())
+        homes.update((output, {module}) for output, module in self._report.homes.items())
         contested: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)
         for row, found in candidates.items():
             found = [each for each in found if homes[files[row]] == {files[each]}] or found
@@ -207,7 +209,7 @@ class _Matcher:
         survivor_of = {placeholder: survivor for survivor, placeholder in reversed(placeholder_of.items())}
         outputs = {self._mention(row): row for row in self._outputs.tolist()}
         outputs |= {Mention(mention.name): row for mention, row in outputs.items()}
-        for inner, outer in self._evidence.inlined:
+        for inner, outer in self._report.inlined:
             callees, callers = self._candidates(inner), self._candidates(outer)
             if not callers and outer in outputs:  # the optimiser made it, as GCC does to run constructors
                 callers = [outputs[outer]]
@@ -223,7 +225,7 @@ class _Matcher:
 
     def _candidates(self, mention: Mention, source: bytes = b"") -> list[int]:
         """The placeholders that a symbol could come from, in the order of their files."""
-        symbols, name, origin = self._tables.symbols, mention.name, self._evidence.origins.get(mention)
+        symbols, name, origin = self._tables.symbols, mention.name, self._report.origins.get(mention)
         for earlier in map(os.fsencode, earlier_names(os.fsdecode(name))):
             rows = self._placeholders.get(earlier, [])
             if origin == UNKNOWN_ORIGIN:

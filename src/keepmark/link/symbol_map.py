@@ -19,9 +19,9 @@ from keepmark.objects.traits import NO_ROW, Trait
 
 
 class SymbolMap(NamedTuple):
-    """Symbols are keys, as `place_keys` makes them of a file's spelling and a name's number."""
+    """Symbols are keys, as `place_keys` makes them of a file's label and a name's number."""
 
-    spelling: Ints  # by file; files that print alike share one
+    labels: Ints  # by file; files that print alike share one
     live: Ints
     addresses: NDArray[np.bytes_]  # of `live`, as printed
     dead: Ints | None  # None where the linker lists only what it kept
@@ -33,10 +33,10 @@ def judge_by_symbols(link: Link, plan: GcPlan, listed: SymbolMap) -> Outcome:
     has_won = (definitions.winner == np.arange(len(homes))) & (link.is_loaded & ~link.is_duplicate)[homes]
     is_placeholder = link.sections.has(Trait.PLACEHOLDER)[homes]
     rows = np.flatnonzero(has_won & ~is_placeholder & (plan.reported & ~plan.discarded)[homes])
-    key_of = place_keys(listed.spelling[link.sections.file[homes]], definitions.name)
-    teller = _tellers(homes, key_of, rows, has_won & ~is_placeholder, section_count)
-    sections = np.flatnonzero(teller != NO_ROW)
-    keys = key_of[teller[sections]]
+    key_of = place_keys(listed.labels[link.sections.file[homes]], definitions.name)
+    namer = _naming_symbols(homes, key_of, rows, has_won & ~is_placeholder, section_count)
+    sections = np.flatnonzero(namer != NO_ROW)
+    keys = key_of[namer[sections]]
 
     distinct, namesakes = np.unique(keys, return_counts=True)
     if listed.dead is None:
@@ -49,26 +49,26 @@ def judge_by_symbols(link: Link, plan: GcPlan, listed: SymbolMap) -> Outcome:
     )
     collected = Counter(dict(zip(printed, gone[gone > 0].tolist(), strict=True)))
 
-    by_symbol = link._replace(section_names=link.names.strings.where(np.append(definitions.name, 0)[teller]))
-    outcome = judge(by_symbol, plan._replace(reported=teller != NO_ROW), Observed(listed.spelling, collected))
+    by_symbol = link._replace(section_names=link.names.strings.where(np.append(definitions.name, 0)[namer]))
+    outcome = judge(by_symbol, plan._replace(reported=namer != NO_ROW), Observed(listed.labels, collected))
     # The image may hold what we took to be never loaded, or dropped by the optimiser.
     unseen = np.flatnonzero(~link.is_loaded[homes] | (has_won & is_placeholder))
     seen = key_of[link.is_loaded[homes] & ~is_placeholder]
     unseen = unseen[among(key_of[unseen], listed.live) & ~among(key_of[unseen], seen)]
     outcome.states[homes[unseen]] = State.KEPT_UNEXPLAINED
-    is_sure: Mask = (occurrences(keys, keys) == 1) & (definitions.size[teller[sections]] > 0)
+    is_sure: Mask = (occurrences(keys, keys) == 1) & (definitions.size[namer[sections]] > 0)
     is_sure &= (outcome.states == State.KEPT)[sections] & ~link.sections.has(Trait.MERGE)[sections]
     _note_folding(outcome.folded_into, sections[is_sure], keys[is_sure], listed)
     return outcome
 
 
-def _tellers(homes: Ints, keys: Ints, rows: Ints, is_listed: Mask, section_count: int) -> Ints:
+def _naming_symbols(homes: Ints, keys: Ints, rows: Ints, is_listed: Mask, section_count: int) -> Ints:
     """Each section's first of `rows`, unless the map prints another section's further symbol alike."""
-    teller = first_of_each(homes[rows], rows, section_count)
+    namer = first_of_each(homes[rows], rows, section_count)
     is_further = np.append(is_listed, False)
-    is_further[teller] = False
-    teller[among(np.append(keys, NO_ROW)[teller], keys[is_further[:-1]])] = NO_ROW
-    return teller
+    is_further[namer] = False
+    namer[among(np.append(keys, NO_ROW)[namer], keys[is_further[:-1]])] = NO_ROW
+    return namer
 
 
 def _note_folding(folded_into: Ints, sections: Ints, keys: Ints, listed: SymbolMap) -> None:

@@ -17,12 +17,12 @@ from keepmark.link.facts import State
 from keepmark.link.model import GcPlan, Link
 from keepmark.objects.traits import NO_ROW, Trait
 
-# A section as a linker prints it: its file's spelling, as a number, and its name. Several may print alike.
+# A section as a linker prints it: its file's label, as a number, and its name. Several may print alike.
 Printed = tuple[int, bytes]
 
 
 class Observed(NamedTuple):
-    spelling: Ints  # by file; files that print alike share one
+    labels: Ints  # by file; files that print alike share one
     collected: Counter[Printed]
     lists_duplicates: bool = False  # as collected
     folded: Sequence[tuple[Printed, Printed]] = ()  # identical code: the copy that went, the one that stayed
@@ -86,7 +86,7 @@ def _avoiding(link: Link, plan: GcPlan, sections: Mask) -> GcPlan:
 
 def judge(link: Link, plan: GcPlan, observed: Observed) -> Outcome:
     outcome = predict(link, plan)
-    finder = _SectionFinder(link, observed.spelling)
+    finder = _SectionFinder(link, observed.labels)
     wrongly_live, wrongly_dead = _disputes(link, outcome, observed, finder)
     if wrongly_live.any():
         outcome = _without(link, outcome, wrongly_live)
@@ -99,22 +99,22 @@ def judge(link: Link, plan: GcPlan, observed: Observed) -> Outcome:
 
 
 class _SectionFinder:
-    def __init__(self, link: Link, spelling: Ints) -> None:
+    def __init__(self, link: Link, labels: Ints) -> None:
         self._names = link.section_names
-        self._spelling = spelling[link.sections.file]
-        self._by_spelling: dict[int, dict[bytes, list[int]]] = {}
+        self._labels = labels[link.sections.file]
+        self._by_label: dict[int, dict[bytes, list[int]]] = {}
 
     def printed(self, rows: Ints) -> list[Printed]:
-        return list(zip(self._spelling[rows].tolist(), self._names.pick(rows), strict=True))
+        return list(zip(self._labels[rows].tolist(), self._names.pick(rows), strict=True))
 
     def find(self, printed: Printed, among: Mask) -> list[int]:
-        spelling, name = printed
-        if spelling not in self._by_spelling:
-            by_name = self._by_spelling.setdefault(spelling, {})
-            rows = np.flatnonzero(self._spelling == spelling)
+        label, name = printed
+        if label not in self._by_label:
+            by_name = self._by_label.setdefault(label, {})
+            rows = np.flatnonzero(self._labels == label)
             for row, each in zip(rows.tolist(), self._names.pick(rows), strict=True):
                 by_name.setdefault(each, []).append(row)
-        return [row for row in self._by_spelling[spelling].get(name, ()) if among[row]]
+        return [row for row in self._by_label[label].get(name, ()) if among[row]]
 
 
 def _disputes(link: Link, outcome: Outcome, observed: Observed, finder: _SectionFinder) -> tuple[Mask, Mask]:

@@ -4,13 +4,13 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from keepmark.analysis.codegen import uncarried_options
 from keepmark.errors import KeepmarkError
 from keepmark.model.units import Unit
 from keepmark.record import cache
 from keepmark.watch import journal
 from keepmark.watch.command import Command, Stage
 from keepmark.watch.compile.job import Job
-from keepmark.watch.link.codegen import uncarried_options
 from keepmark.watch.process import Outcome, harmless, run_as_user
 from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings

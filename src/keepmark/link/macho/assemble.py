@@ -45,10 +45,10 @@ def section_bounds(names: Strings, among: Mask) -> dict[bytes, list[int]]:
 
 class MachAssembly:
     def __init__(
-        self, objects: MachObjects, tables: Tables, files: Sequence[InputFile], evidence: lto.Evidence | None
+        self, objects: MachObjects, tables: Tables, files: Sequence[InputFile], report: lto.LtoReport | None
     ) -> None:
         self._objects = objects
-        self._assembly = Assembly(tables, files, evidence, bounds=section_bounds)
+        self._assembly = Assembly(tables, files, report, bounds=section_bounds)
         self.tables, self._order = self._assembly.tables, self._assembly.order
         self._descriptions = np.zeros(len(self.tables.symbols.file), np.uint16)
         self._descriptions[: len(objects.descriptions)] = objects.descriptions

@@ -1,1 +1,1 @@
-"""Capturing what a real link did."""
+"""Running a linker, and gathering the evidence about what it did."""

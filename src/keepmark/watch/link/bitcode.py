@@ -1,7 +1,7 @@
 """Findings about a link's bitcode inputs: module flags in conflict, and the ARC return-value marker."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, groupby
 
 from keepmark.errors import KeepmarkError
@@ -12,8 +12,9 @@ from keepmark.ir.marker import MARKER
 from keepmark.ir.module import Module
 from keepmark.ir.storage import from_llvm
 from keepmark.model.findings import Finding, Severity
+from keepmark.objects import archive
 from keepmark.objects.bitcode import first_module
-from keepmark.objects.contents import Contents
+from keepmark.objects.contents import Contents, Format, open_contents
 
 BATCH_BYTES = 16 << 20  # text is many times the size of bitcode, so only this much is held at once
 OUTLINE = re.compile(r"^(?:!\S+ = (?:distinct )?!\{.*|target .*)\n", re.MULTILINE)
@@ -43,6 +44,19 @@ def bitcode_findings(inputs: Sequence[Contents], has_failed: bool) -> list[Findi
             )
         ]
     return findings + list(_legacy_markers(modules, has_failed))
+
+
+def bitcode_in(files: Iterable[tuple[str, str | None]], shown_paths: Mapping[str, str]) -> list[Contents]:
+    """The bitcode among these paths and members, for a link that made no image at all."""
+    members: dict[str, set[str | None]] = {}
+    for path, member in files:
+        members.setdefault(path, set()).add(member)
+    found = []
+    for path, names in members.items():
+        contents = open_contents(path)
+        parts = archive.members(contents) if contents.format is Format.ARCHIVE else [contents]
+        found += [each for each in parts if each.member in names and each.format is Format.BITCODE]
+    return [each._replace(path=shown_paths.get(each.path, each.path)) for each in found]
 
 
 def _texts(inputs: Sequence[Contents]) -> Iterator[tuple[str, str]]:

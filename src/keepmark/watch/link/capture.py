@@ -1,86 +1,63 @@
-"""What each format's way of capturing a link offers."""
+"""The interface through which each flavor of linker is made to give evidence."""
 
 import os
-import re
 import subprocess
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 
+from keepmark.analysis.evidence import Evidence, Flavor
+from keepmark.analysis.labels import split_label
 from keepmark.errors import KeepmarkError
-from keepmark.link.facts import APPLE_LD, InputFile
-from keepmark.watch.link.listing import split_label
-from keepmark.watch.link.plan import LinkerCommand, identify, last_message
+from keepmark.link.arguments import Argument, values_of
+from keepmark.link.facts import Linker
+from keepmark.link.gnu.arguments import split_arguments
+from keepmark.watch.link.plan import LinkerCommand, last_message
 
-if TYPE_CHECKING:
-    from keepmark.record.writer import Analysis
-
-MACHO_PROGRAM = re.compile(r"\bld64\b|-flavor darwin")
-LINK_PROGRAM = re.compile(r"\blld-link\b|-flavor link")
-MINGW_PROGRAM = re.compile(r"-(mingw32\w*|cygwin)-")
-PE_EMULATION = re.compile(r"(-m)?(i386pep?|(arm64(ec|x)?|aarch64|thumb2)pe)")
-UNDEFINED = re.compile(
-    rb"undefined (?:reference to [`']([^'\n]+)'|(?:\w+ )?symbol: (\S+))" rb'|^ +"(\S+)", referenced from',
-    re.MULTILINE,
-)
+INLINE_REMARKS = "-pass-remarks=inline"
 
 
 class NoImageError(KeepmarkError):
-    """The private link failed."""
+    """The private link failed. `labels` name the files that the linker got as far as loading."""
 
-    def __init__(self, message: str, loaded: Sequence[InputFile] = ()) -> None:
-        super().__init__(message)
-        self.loaded = loaded  # as far as it got
-
-
-def no_image(output: str, done: subprocess.CompletedProcess[bytes], labels: Iterable[bytes]) -> NoImageError:
-    """`labels` name the files that the linker got as far as loading."""
-    loaded = [InputFile(*file, 0) for file in map(split_label, map(os.fsdecode, labels)) if file]
-    return NoImageError(f"{output}: the second, private link failed: {last_message(done)}", loaded)
+    def __init__(
+        self, output: str, done: subprocess.CompletedProcess[bytes], labels: Iterable[bytes]
+    ) -> None:
+        super().__init__(f"{output}: the second, private link failed: {last_message(done)}")
+        self.loaded = list(filter(None, map(split_label, map(os.fsdecode, labels))))
 
 
-def undefined_symbols(messages: bytes) -> list[str]:
-    return list(dict.fromkeys(os.fsdecode(b"".join(names)) for names in UNDEFINED.findall(messages)))
+class Capture(ABC):
+    def __init__(self, command: LinkerCommand, linker: Linker, flavor: Flavor) -> None:
+        self.command, self._linker, self._flavor = command, linker, flavor
+        self._arguments = list(self._split_arguments(command.arguments))
 
-
-class Captured(NamedTuple):
-    analysis: "Analysis"
-    image: str  # the file that was analysed, which may be a private one
-    undefined: Sequence[str] = ()  # the symbols that a failed link lacked
-
-
-class Capture(Protocol):
     @property
     def is_relocatable(self) -> bool:
         """Whether the output is an object again, as with `ld -r`."""
+        return bool(values_of(self._arguments, "r" if self._flavor is Flavor.DARWIN else "relocatable"))
 
     @property
+    @abstractmethod
     def output(self) -> str: ...
 
+    @abstractmethod
     def flags_for_one_run(self) -> list[str]:
         """Linker flags that make the user's own run print all that we need; none if a second run must."""
 
+    @abstractmethod
     def foreign_output(self, stdout: bytes) -> bytes:
         """The part of that run's standard output that our flags did not cause."""
 
-    def read(self, stdout: bytes, folder: str, given: Sequence[str]) -> Captured:
-        """Analyse the link from that run's output. `folder` is private; `given` are the user's arguments."""
+    @abstractmethod
+    def gather(self, stdout: bytes | None, folder: str, failed: bool) -> Iterator[Evidence]:
+        """Ever fuller evidence, the cheapest first. The caller stops as soon as one is enough.
 
-    def repeat(self, folder: str, given: Sequence[str], failed: bool) -> Captured:
-        """Link again in `folder`, and analyse that. If the user's link `failed`, make this one go through."""
+        `stdout` is that of the user's run, if it had our flags. Private links work in `folder`; if the user's
+        link `failed`, they are made to go on past its errors.
+        """
 
+    def _split_arguments(self, words: Sequence[str]) -> Iterable[Argument]:
+        return split_arguments(words)
 
-def capture_for(command: LinkerCommand) -> Capture:
-    linker, words = identify(command), command.arguments
-    program = " ".join(map(os.path.basename, command.program))
-    if linker.name == APPLE_LD or MACHO_PROGRAM.search(program):
-        from keepmark.watch.link.macho import MachCapture
-
-        return MachCapture(command, linker)
-    is_link = LINK_PROGRAM.search(program)
-    if is_link or MINGW_PROGRAM.search(program) or any(map(PE_EMULATION.fullmatch, words)):
-        from keepmark.watch.link.coff import CoffCapture
-
-        return CoffCapture(command, linker, has_gnu_options=not is_link)
-    from keepmark.watch.link.gnu import GnuCapture
-
-    return GnuCapture(command, linker)
+    def _evidence(self, image: str, stdout: bytes, stderr: bytes = b"") -> Evidence:
+        return Evidence(self._flavor, self._linker, self._arguments, image, stdout, stderr)

@@ -6,17 +6,14 @@ Each says what it loaded on standard error, among the user's messages, so each n
 import os
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from keepmark.analysis.evidence import Evidence, Flavor
 from keepmark.link.arguments import INPUT, Argument, values_of
 from keepmark.link.coff import arguments as link_style
-from keepmark.link.facts import Linker, State
-from keepmark.link.gnu import arguments as gnu_style
-from keepmark.watch.link import listing
-from keepmark.watch.link.capture import Captured, no_image, undefined_symbols
-from keepmark.watch.link.gnu import PAST_ERRORS
-from keepmark.watch.link.plan import LinkerCommand
+from keepmark.watch.link.capture import INLINE_REMARKS, NoImageError
+from keepmark.watch.link.gnu import GnuCapture, without_side_effects
 
 # Options of lld-link that write a file, or print
 WRITING = re.compile(
@@ -32,15 +29,10 @@ GNU_WRITING = ("pdb", "base-file", "map")
 READING = re.compile(rb"^[^\n:]*: Reading (.*)$", re.MULTILINE)
 
 
-class CoffCapture:
-    def __init__(self, command: LinkerCommand, linker: Linker, has_gnu_options: bool) -> None:
-        self._command, self._linker, self._has_gnu_options = command, linker, has_gnu_options
-        split = gnu_style.split_arguments if has_gnu_options else link_style.split_arguments
-        self._arguments = list(split(command.arguments))
-
+class CoffCapture(GnuCapture):
     @property
-    def is_relocatable(self) -> bool:
-        return bool(values_of(self._arguments, "relocatable"))
+    def _has_gnu_options(self) -> bool:
+        return self._flavor is Flavor.MINGW
 
     @property
     def output(self) -> str:
@@ -62,52 +54,39 @@ class CoffCapture:
         start = MAP_START.search(stdout)
         return stdout[: start.start()] if start else stdout
 
-    def read(self, stdout: bytes, folder: str, given: Sequence[str]) -> Captured:
-        """With the map in hand, the second run can stop once it has loaded its files."""
-        from keepmark.watch.link.coff_link import LldLink
-
-        done = self._load_only(Path(folder), failed=False)
-        link = LldLink(self._linker, self._arguments, self._has_gnu_options, self.output, done)
-        if MAP_START.search(stdout) and not link.needs_optimiser:
-            analysis = link.analyse(given, stdout, [])
-            if analysis.outcome.states.max(initial=0) < State.KEPT_UNEXPLAINED:  # or lld loaded more later on
-                return Captured(analysis, self.output)
-        return self.repeat(folder, given, failed=False)
-
-    def repeat(self, folder: str, given: Sequence[str], failed: bool) -> Captured:
-        from keepmark.watch.link.coff_link import GnuLink, LldLink
-        from keepmark.watch.link.lto import INLINE_REMARKS, Optimiser
-
-        home = Path(folder, "link")
-        home.mkdir()
+    def gather(self, stdout: bytes | None, folder: str, failed: bool) -> Iterator[Evidence]:
+        if stdout and MAP_START.search(stdout):  # with the map in hand, a second run need only load the files
+            done = self._load_only(Path(folder), failed=False)
+            yield self._evidence(self.output, done.stdout, done.stderr)._replace(symbol_map=stdout)
         image = os.path.join(folder, "image" + (os.path.splitext(self.output)[1] or ".exe"))
         if self._linker.name == "bfd":
-            optimiser = Optimiser("bfd", self._arguments, str(home))
-            command, flags = optimiser.prepare(self._command)
-            flags += listing.listing_flags("bfd", self._arguments) + (PAST_ERRORS if failed else [])
-            done = command.run([*self._harmless_words(), *flags, "-o", image])
-            if not os.path.exists(image) or (done.returncode and not failed):
-                raise no_image(self.output, done, ())
-            analysis = GnuLink(self._linker, self._arguments, image, done, optimiser).analyse(given)
-        else:
-            cache, map_path = home / "cache", home / "map"
-            options = ["-verbose", f"-map:{map_path}", f"-lldltocache:{cache}", f"-mllvm:{INLINE_REMARKS}"]
-            done = self._run_lld(options, image, failed)
-            link = LldLink(self._linker, self._arguments, self._has_gnu_options, image, done)
-            generated = self._generated(Path(folder), cache, failed) if link.needs_optimiser else []
-            analysis = link.analyse(given, map_path.read_bytes(), generated)
-        return Captured(analysis, image, undefined_symbols(done.stderr))
+            yield self._link_privately(self._harmless(), image, failed)
+            return
+        cache, map_path = Path(folder, "cache"), Path(folder, "map")
+        options = ["-verbose", f"-map:{map_path}", f"-lldltocache:{cache}", f"-mllvm:{INLINE_REMARKS}"]
+        done = self._run_lld(options, image, failed)
+        evidence = self._evidence(image, done.stdout, done.stderr)
+        evidence = evidence._replace(symbol_map=map_path.read_bytes(), errors=done.stderr if failed else None)
+        yield evidence
+        yield evidence._replace(generated=self._generated(Path(folder), cache, failed))
+
+    def _split_arguments(self, words: Sequence[str]) -> Iterable[Argument]:
+        return super()._split_arguments(words) if self._has_gnu_options else link_style.split_arguments(words)
 
     def _run_lld(self, options: list[str], image: str, failed: bool) -> subprocess.CompletedProcess[bytes]:
         options = [*options, "-demangle:no", *(("-force:unresolved", "-errorlimit:0") if failed else ())]
         if self._has_gnu_options:
-            done = self._command.run(
-                [*self._harmless_words(), *(f"-Xlink={each}" for each in options), "-o", image]
-            )
+            words = [
+                *without_side_effects(self._harmless()),
+                *(f"-Xlink={each}" for each in options),
+                "-o",
+                image,
+            ]
         else:
-            done = self._command.run([*self._harmless_words(), *options, f"-out:{image}"])
+            words = [*(word for each in self._harmless() for word in each.words), *options, f"-out:{image}"]
+        done = self.command.run(words)
         if done.returncode:
-            raise no_image(self.output, done, _labels(done.stderr))
+            raise NoImageError(self.output, done, _labels(done.stderr))
         return done
 
     def _load_only(self, folder: Path, failed: bool) -> subprocess.CompletedProcess[bytes]:
@@ -128,11 +107,10 @@ class CoffCapture:
         passed = link_style.split_arguments(values_of(self._arguments, "Xlink"))
         return [argument.name.lower() for argument in (*self._arguments, *passed)]
 
-    def _harmless_words(self) -> list[str]:
+    def _harmless(self) -> list[Argument]:
+        """The arguments, but for those of this format's own that write a file or print."""
         if not self._has_gnu_options:
-            return [
-                word for name, _, words in self._arguments if not WRITING.fullmatch(name) for word in words
-            ]
+            return [argument for argument in self._arguments if not WRITING.fullmatch(argument.name)]
 
         def is_harmless(argument: Argument) -> bool:
             passed = link_style.split_arguments([argument.value] if argument.name == "Xlink" else [])
@@ -140,7 +118,7 @@ class CoffCapture:
                 WRITING.fullmatch(each.name) for each in passed
             )
 
-        return listing.without_side_effects(list(filter(is_harmless, self._arguments)))
+        return list(filter(is_harmless, self._arguments))
 
 
 def _labels(log: bytes) -> list[bytes]:

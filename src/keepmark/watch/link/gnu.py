@@ -1,92 +1,139 @@
-"""Capturing a link by a linker with GNU-style options that writes ELF."""
+"""Capturing a link by a linker with GNU-style options."""
 
 import os
-import subprocess
+import re
+import shlex
 import tempfile
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
 
+from keepmark.analysis.evidence import Evidence, Optimiser
+from keepmark.analysis.labels import split_label
+from keepmark.analysis.listing import LISTED_PREFIXES, read_listing
 from keepmark.errors import KeepmarkError
-from keepmark.link.arguments import last_value, values_of
-from keepmark.link.facts import Linker
-from keepmark.link.gnu.arguments import split_arguments
+from keepmark.link.arguments import INPUT, Argument, last_value
 from keepmark.objects.contents import Format, open_contents
-from keepmark.watch.link import listing
-from keepmark.watch.link.capture import Captured, no_image, undefined_symbols
+from keepmark.watch.link.capture import INLINE_REMARKS, Capture, NoImageError
 from keepmark.watch.link.plan import LinkerCommand
 
-if TYPE_CHECKING:  # these import numpy, which a link that fails never needs
-    from keepmark.watch.link.elf import ElfLink
-    from keepmark.watch.link.lto import Optimiser
-
+FLAGS = {
+    "bfd": ["-t", "-t", "--verbose", "--print-gc-sections"],
+    "gold": ["-t", "--print-gc-sections"],
+    "lld": ["-t", "--print-gc-sections"],
+    "mold": ["--print-map", "--print-gc-sections"],  # its --trace lists unloaded members too
+}
+# These print, or write a file beside the image.
+SIDE_EFFECTS = re.compile(
+    r"Map|cref|v|V|verbose|stats|perf|repro(duce)?|(no-)?print-.*|trace.*|why-.*|time-trace.*|dependency-file"
+    r"|out-implib|output-def|save-temps|opt-remarks-.*|thinlto-cache-.*|separate-debug-file|incremental.*"
+    r"|lto-obj-path"
+)
+PLUGIN_SIDE_EFFECTS = (
+    "save-temps",
+    "obj-path=",
+    "cache-",
+    "dwo_dir=",
+    "opt-remarks-",
+    "stats-file=",
+    "time-trace",
+    "-fresolution=",
+)
+# Of those, the ones that leave lld's standard output alone.
+QUIET = re.compile(r"Map|why-extract|time-trace.*|dependency-file|out-implib|opt-remarks-.*|thinlto-cache-.*")
+# These hide symbols, or the image's format, from the check of a script's discards.
+OBSCURING = re.compile(r"strip-all|discard-all|retain-symbols-file|oformat|fatal-warnings")
 PAST_ERRORS = ["--noinhibit-exec", "--warn-unresolved-symbols", "--no-demangle"]
+GENERATED = re.compile(r"generated(\d*)|.*\.ltrans(\d+)\.ltrans\.o|.*\.(?:lto|debug\.temp)\.o()")
 
 
-class GnuCapture:
-    def __init__(self, command: LinkerCommand, linker: Linker) -> None:
-        self._command = command
-        self._linker = linker
-        self._arguments = list(split_arguments(command.arguments))
-
-    @property
-    def is_relocatable(self) -> bool:
-        return bool(values_of(self._arguments, "relocatable"))
-
+class GnuCapture(Capture):
     @property
     def output(self) -> str:
         return last_value(self._arguments, "output", default="a.out")
 
     def flags_for_one_run(self) -> list[str]:
-        if self._linker.name == "lld" and listing.has_free_stdout(self._arguments):
-            return listing.listing_flags("lld", self._arguments)
+        if self._linker.name == "lld" and has_free_stdout(self._arguments):
+            return listing_flags("lld", self._arguments)
         return []
 
     def foreign_output(self, stdout: bytes) -> bytes:
-        rest = (
-            line for line in stdout.splitlines(keepends=True) if not line.startswith(listing.LISTED_PREFIXES)
-        )
-        return b"".join(
-            line for line in rest if not listing.split_label(os.fsdecode(line.removesuffix(b"\n")))
-        )
+        rest = (line for line in stdout.splitlines(keepends=True) if not line.startswith(LISTED_PREFIXES))
+        return b"".join(line for line in rest if not split_label(os.fsdecode(line.removesuffix(b"\n"))))
 
-    def read(self, stdout: bytes, folder: str, given: Sequence[str]) -> Captured:
-        if open_contents(self.output).format is Format.ELF:  # and not --oformat=binary
-            link = self._open(stdout, b"", self.output, self._optimiser(folder))
-            if not link.needs_optimiser:
-                return Captured(link.analyse(given, stdout), self.output)
-        return self.repeat(folder, given, failed=False)
-
-    def repeat(self, folder: str, given: Sequence[str], failed: bool) -> Captured:
+    def gather(self, stdout: bytes | None, folder: str, failed: bool) -> Iterator[Evidence]:
+        if stdout is not None and open_contents(self.output).format is Format.ELF:  # and not --oformat=binary
+            yield self._evidence(self.output, stdout)
         image = os.path.join(folder, os.path.basename(self.output))
-        flags = listing.listing_flags(self._linker.name, self._arguments) + (PAST_ERRORS if failed else [])
-        done, optimiser = self._link_privately(folder, flags, image)
-        if done.returncode and "--print-map" in flags:  # mold 1 crashes on mapping a --defsym
-            flags.remove("--print-map")
-            done, optimiser = self._link_privately(folder, flags, image)
-        if not os.path.exists(image) or (done.returncode and not failed):
-            loaded = listing.read_listing(self._linker.name, done.stdout, done.stderr).loaded
-            raise no_image(self.output, done, loaded)
-        if open_contents(image).format is not Format.ELF:
+        evidence = self._link_privately(self._arguments, image, failed)
+        if open_contents(evidence.image).format is not Format.ELF:
             raise KeepmarkError(f"{self.output}: not an image of a format that keepmark reads")
-        link = self._open(done.stdout, done.stderr, image, optimiser)
-        analysis = link.analyse(given, done.stdout + done.stderr)
-        return Captured(analysis, image, undefined_symbols(done.stderr))
+        yield evidence
 
-    def _link_privately(
-        self, folder: str, flags: list[str], image: str
-    ) -> tuple[subprocess.CompletedProcess[bytes], "Optimiser"]:
-        optimiser = self._optimiser(folder)
-        command, its_flags = optimiser.prepare(self._command)
-        words = [*listing.without_side_effects(self._arguments), *its_flags, *flags, "-o", image]
-        return command.run(words), optimiser
+    def _link_privately(self, arguments: Sequence[Argument], image: str, failed: bool) -> Evidence:
+        flags = [*listing_flags(self._linker.name, arguments), *PAST_ERRORS * failed, "-o", image]
+        optimiser = Optimiser.of(self._linker, arguments)
+        while True:
+            folder = tempfile.mkdtemp(dir=os.path.dirname(image))
+            command, keeping = _keeping_lto_output(self.command, optimiser, folder)
+            done = command.run([*without_side_effects(arguments), *keeping, *flags])
+            if not (done.returncode and "--print-map" in flags):
+                break
+            flags.remove("--print-map")  # mold 1 crashes on mapping a --defsym
+        if not os.path.exists(image) or (done.returncode and not failed):
+            loaded = read_listing(self._linker.name, done.stdout, done.stderr).loaded
+            raise NoImageError(self.output, done, loaded)
+        evidence = self._evidence(image, done.stdout, done.stderr)
+        return evidence._replace(generated=_generated(folder), errors=done.stderr if failed else None)
 
-    def _optimiser(self, folder: str) -> "Optimiser":
-        from keepmark.watch.link.lto import Optimiser
 
-        return Optimiser(self._linker.name, self._arguments, tempfile.mkdtemp(dir=folder))
+def listing_flags(linker: str, arguments: Sequence[Argument]) -> list[str]:
+    folds = any(name == "icf" and value != "none" for name, value, _ in arguments)
+    return FLAGS[linker] + ["--print-icf-sections"] * folds
 
-    def _open(self, stdout: bytes, stderr: bytes, image: str, optimiser: "Optimiser") -> "ElfLink":
-        from keepmark.watch.link.elf import ElfLink
 
-        listed = listing.read_listing(self._linker.name, stdout, stderr)
-        return ElfLink(self._linker, self._arguments, listed, image, optimiser)
+def has_free_stdout(arguments: Sequence[Argument]) -> bool:
+    return not any(
+        (SIDE_EFFECTS.fullmatch(name) and not QUIET.fullmatch(name)) or (value == "-" and name != INPUT)
+        for name, value, _ in arguments
+    )
+
+
+def without_side_effects(arguments: Sequence[Argument]) -> list[str]:
+    return [
+        word
+        for name, value, words in arguments
+        if not (name == "output" or SIDE_EFFECTS.fullmatch(name) or OBSCURING.fullmatch(name))
+        and not (name == "plugin-opt" and value.startswith(PLUGIN_SIDE_EFFECTS))
+        for word in words
+    ]
+
+
+def _generated(folder: str) -> list[str]:
+    """The objects that link-time optimisation wrote, in the order in which it numbered them."""
+    found = filter(None, map(GENERATED.fullmatch, os.listdir(folder)))
+    ordered = sorted(found, key=lambda each: int(each[each.lastindex or 0] or 0))
+    return list(filter(os.path.getsize, (os.path.join(folder, each[0]) for each in ordered)))
+
+
+def _keeping_lto_output(
+    command: LinkerCommand, optimiser: Optimiser, folder: str
+) -> tuple[LinkerCommand, list[str]]:
+    """The command, and flags to add to it. Both are harmless where no input needs the optimiser."""
+    generated = os.path.join(folder, "generated")
+    if optimiser is Optimiser.LLD:  # --save-temps would write beside the inputs
+        return command, [f"--lto-obj-path={generated}", "-mllvm", INLINE_REMARKS]
+    if optimiser is Optimiser.LLVM_PLUGIN:
+        return command, [f"-plugin-opt=obj-path={generated}", f"-plugin-opt={INLINE_REMARKS}"]
+    if optimiser is Optimiser.NONE:
+        return command, []
+    options, kept = iter(shlex.split(command.variables.get("COLLECT_GCC_OPTIONS", ""))), []
+    for option in options:
+        if option in ("-o", "-dumpdir", "-dumpbase"):
+            next(options, None)
+        elif not option.startswith(("-save-temps", "-fdump-", "-fopt-info", "-flto-incremental")):
+            kept.append(option)
+    kept += ["-o", f"{generated}.out", "-fdump-ipa-cgraph", "-dumpdir", f"{generated}."]
+    quoted = " ".join("'" + option.replace("'", "'\\''") + "'" for option in kept)
+    variables = {**command.variables, "COLLECT_GCC_OPTIONS": quoted, "TMPDIR": folder}
+    # With -debug the plug-in leaves its outputs. -save-temps would put debug objects beside the inputs.
+    flags = ["-plugin-opt=-debug", f"-plugin-opt=-fresolution={generated}.res"]
+    return command._replace(variables=variables), flags

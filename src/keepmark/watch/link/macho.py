@@ -2,19 +2,15 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from keepmark.link.arguments import last_value, values_of
-from keepmark.link.facts import APPLE_LD, Linker
+from keepmark.analysis.evidence import Evidence
+from keepmark.analysis.labels import split_label
+from keepmark.link.arguments import Argument, last_value, values_of
+from keepmark.link.facts import APPLE_LD
 from keepmark.link.macho.arguments import split_arguments
-from keepmark.watch.link.capture import Captured, no_image, undefined_symbols
-from keepmark.watch.link.listing import split_label
-from keepmark.watch.link.plan import LinkerCommand
-
-if TYPE_CHECKING:  # this imports numpy, which a link that fails never needs
-    from keepmark.watch.link.macho_link import MachLink
+from keepmark.watch.link.capture import INLINE_REMARKS, Capture, NoImageError
 
 PRINTING = re.compile(r"t|v|map|why_?load|why_live|version_details|verbose|print[-_].*|Rpass.*|lto-debug-.*")
 WRITING = re.compile(
@@ -25,15 +21,7 @@ PLAIN_MAP_VERSION = (16,)  # before it, -demangle applies to the map as well
 MAP_START = b"# Path: "
 
 
-class MachCapture:
-    def __init__(self, command: LinkerCommand, linker: Linker) -> None:
-        self._command, self._linker = command, linker
-        self._arguments = list(split_arguments(command.arguments))
-
-    @property
-    def is_relocatable(self) -> bool:
-        return bool(values_of(self._arguments, "r"))
-
+class MachCapture(Capture):
     @property
     def output(self) -> str:
         """For a universal image, the file that the driver joins the links of each CPU into."""
@@ -55,15 +43,10 @@ class MachCapture:
         )
         return b"".join(line for line in lines if line.strip() and not split_label(os.fsdecode(line[:-1])))
 
-    def read(self, stdout: bytes, folder: str, given: Sequence[str]) -> Captured:
-        link = self._open(self.output, *self._split(stdout), [])
-        if link.needs_optimiser:
-            return self.repeat(folder, given, failed=False)
-        return Captured(link.analyse(given, b""), self.output)
-
-    def repeat(self, folder: str, given: Sequence[str], failed: bool) -> Captured:
-        from keepmark.watch.link.lto import INLINE_REMARKS
-
+    def gather(self, stdout: bytes | None, folder: str, failed: bool) -> Iterator[Evidence]:
+        if stdout is not None:
+            trace, symbol_map = self._split(stdout)
+            yield self._evidence(self.output, trace)._replace(symbol_map=symbol_map)
         home = Path(folder, "link")
         home.mkdir()
         image, map_path, generated = os.path.join(folder, "image"), home / "map", home / "generated"
@@ -74,28 +57,27 @@ class MachCapture:
             for word in words
         ]
         words += ["-o", image]
-        undefined = []
+        errors = None
         if failed:
-            undefined = undefined_symbols(self._command.run(words).stderr)
+            errors = self.command.run(words).stderr
             words += ["-undefined", "dynamic_lookup"]
         words += ["-t", "-why_load", "-map", str(map_path), "-object_path_lto", str(generated)]
         words += [] if self._linker.name == APPLE_LD else ["-mllvm", INLINE_REMARKS]
-        done = self._command.run(words)
+        done = self.command.run(words)
         if done.returncode:
-            raise no_image(self.output, done, done.stdout.splitlines())
+            raise NoImageError(self.output, done, done.stdout.splitlines())
         # One output of the optimiser is that file, and several are numbered files in that folder.
         outputs = [generated] if generated.is_file() else list(generated.glob("*"))
         outputs.sort(key=lambda path: (len(path.name), path.name))
-        link = self._open(image, done.stdout, map_path.read_bytes(), list(map(str, outputs)))
-        return Captured(link.analyse(given, done.stdout + done.stderr), image, undefined)
+        yield self._evidence(image, done.stdout, done.stderr)._replace(
+            symbol_map=map_path.read_bytes(), generated=list(map(str, outputs)), errors=errors
+        )
+
+    def _split_arguments(self, words: Sequence[str]) -> Iterable[Argument]:
+        return split_arguments(words)
 
     @staticmethod
     def _split(stdout: bytes) -> tuple[bytes, bytes]:
         """The list of loaded files, and the map."""
         start = (b"\n" + stdout).find(b"\n" + MAP_START)
         return (stdout, b"") if start < 0 else (stdout[:start], stdout[start:])
-
-    def _open(self, image: str, trace: bytes, map_text: bytes, generated: list[str]) -> "MachLink":
-        from keepmark.watch.link.macho_link import MachLink
-
-        return MachLink(self._linker, self._arguments, image, trace, map_text, generated)

@@ -2,21 +2,32 @@
 
 import gc
 import os
+import re
 import resource
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from tempfile import TemporaryDirectory
 
+from keepmark.analysis.evidence import Evidence, Flavor, TooLittleEvidenceError
 from keepmark.errors import KeepmarkError
-from keepmark.link.facts import InputFile
+from keepmark.link.facts import APPLE_LD
+from keepmark.model.findings import Finding
+from keepmark.objects.contents import Contents
+from keepmark.record import cache
 from keepmark.record.container import SUFFIX
 from keepmark.watch import journal
 from keepmark.watch.command import Command, Tool, parse
-from keepmark.watch.link.capture import Capture, NoImageError, capture_for
-from keepmark.watch.link.plan import LinkerCommand, is_zig, linker_command, zig_linker_command
+from keepmark.watch.link.capture import Capture, NoImageError
+from keepmark.watch.link.gnu import GnuCapture
+from keepmark.watch.link.plan import LinkerCommand, identify, is_zig, linker_command, zig_linker_command
 from keepmark.watch.link.progress import progress
 from keepmark.watch.options import Role
+
+MACHO_PROGRAM = re.compile(r"\bld64\b|-flavor darwin")
+LINK_PROGRAM = re.compile(r"\blld-link\b|-flavor link")
+MINGW_PROGRAM = re.compile(r"-(mingw32\w*|cygwin)-")
+PE_EMULATION = re.compile(r"(-m)?(i386pep?|(arm64(ec|x)?|aarch64|thumb2)pe)")
 
 
 class LinkWatch:
@@ -24,14 +35,14 @@ class LinkWatch:
 
     def __init__(self, argv: Sequence[str]) -> None:
         self._command = command = parse(argv)
-        self._planned: tuple[LinkerCommand, Capture] | None = None
+        self._planned: Capture | None = None
         self.extra_arguments: list[str] = []
         if command.sources or is_zig(command):
             return
         with suppress(KeepmarkError):  # `finish` meets it again, and says so only if the link has worked
-            self._planned = _with_capture(linker_command(command, command.arguments))
+            self._planned = capture_for(linker_command(command, command.arguments))
             shows_commands = not {"-v", "--verbose"}.isdisjoint(command.arguments)
-            flags = [] if shows_commands else self._planned[1].flags_for_one_run()
+            flags = [] if shows_commands else self._planned.flags_for_one_run()
             self.extra_arguments = _for_linker(command, flags)
 
     @property
@@ -46,47 +57,46 @@ class LinkWatch:
         `stand_ins` gives, for each private file that the command itself names, what the user calls it.
         """
         if self._planned and stdout:
-            sys.stdout.buffer.write(self._planned[1].foreign_output(stdout))
+            sys.stdout.buffer.write(self._planned.foreign_output(stdout))
             sys.stdout.flush()
         if status and not journal.is_kept():
             return
         _make_room()
         shown_paths = {path: source for source, path in objects.items()} | dict(stand_ins)
-        given = [*self._command.arguments, *objects.values()]
-        with TemporaryDirectory(prefix="keepmark-") as folder, progress("following the link"):
-            if status:
-                with suppress(KeepmarkError):  # the linker has said what is wrong; we add what we can
-                    _explain_failure(*self._plan(objects, folder), folder, given, shown_paths)
-            else:
-                self._record(*self._plan(objects, folder), folder, given, shown_paths, stdout)
+        quiet = suppress(KeepmarkError) if status else nullcontext()  # the linker has said what is wrong
+        with TemporaryDirectory(prefix="keepmark-") as folder, progress("following the link"), quiet:
+            self._follow(self._plan(objects, folder), folder, bool(status), stdout, shown_paths)
 
-    def _record(
+    def _follow(
         self,
-        linker: LinkerCommand,
         capture: Capture,
         folder: str,
-        given: list[str],
-        shown_paths: Mapping[str, str],
+        failed: bool,
         stdout: bytes | None,
+        shown_paths: Mapping[str, str],
     ) -> None:
-        from keepmark.watch.link import conclusion
-
         output = (self._command.output or "a.out") if is_zig(self._command) else capture.output
-        if not os.path.isfile(output):
-            return
-        with suppress(FileNotFoundError):  # the image may come out the same from other marks
-            os.unlink(output + SUFFIX)
-        if self.captures_stdout:
-            captured = capture.read(stdout or b"", folder, given)
-        else:
-            captured = capture.repeat(folder, given, failed=False)
-        if capture.is_relocatable:
-            conclusion.store_object(captured.analysis, output)
-        else:
-            analysis = conclusion.completed(captured, linker.arguments, shown_paths, has_failed=False)
-            conclusion.store_record(analysis, captured, output)
+        if not failed:
+            if not os.path.isfile(output):
+                return None
+            with suppress(FileNotFoundError):  # the image may come out the same from other marks
+                os.unlink(output + SUFFIX)
+        try:
+            for evidence in capture.gather(None if failed else stdout, folder, failed):
+                with suppress(TooLittleEvidenceError):
+                    evidence = evidence._replace(
+                        given=[*self._command.arguments, *shown_paths], shown_paths=shown_paths
+                    )
+                    return _store(evidence, output, folder, capture.is_relocatable)
+        except NoImageError as error:
+            if not failed:
+                raise
+            from keepmark.watch.link.bitcode import bitcode_findings, bitcode_in
 
-    def _plan(self, objects: Mapping[str, str], folder: str) -> tuple[LinkerCommand, Capture]:
+            named = [(word, None) for word in capture.command.arguments if os.path.isfile(word)]
+            journal.note_findings(bitcode_findings(bitcode_in([*named, *error.loaded], shown_paths), failed))
+
+    def _plan(self, objects: Mapping[str, str], folder: str) -> Capture:
         if self._planned:
             return self._planned
         command, arguments = self._command, self._command.naming_options()
@@ -97,8 +107,23 @@ class LinkWatch:
                 arguments += option.words
         if is_zig(command):
             private = os.path.join(folder, os.path.basename(command.output or "a.out"))
-            return _with_capture(zig_linker_command(command, [*arguments, "-o", private]))
-        return _with_capture(linker_command(command, arguments))
+            return capture_for(zig_linker_command(command, [*arguments, "-o", private]))
+        return capture_for(linker_command(command, arguments))
+
+
+def capture_for(command: LinkerCommand) -> Capture:
+    """This is where a link's format is chosen."""
+    linker, program = identify(command), " ".join(map(os.path.basename, command.program))
+    if linker.name == APPLE_LD or MACHO_PROGRAM.search(program):
+        from keepmark.watch.link.macho import MachCapture
+
+        return MachCapture(command, linker, Flavor.DARWIN)
+    is_link = LINK_PROGRAM.search(program)
+    if is_link or MINGW_PROGRAM.search(program) or any(map(PE_EMULATION.fullmatch, command.arguments)):
+        from keepmark.watch.link.coff import CoffCapture
+
+        return CoffCapture(command, linker, Flavor.LINK if is_link else Flavor.MINGW)
+    return GnuCapture(command, linker, Flavor.ELF)
 
 
 def _for_linker(command: Command, flags: list[str]) -> list[str]:
@@ -109,26 +134,30 @@ def _for_linker(command: Command, flags: list[str]) -> list[str]:
     return ["/link", *flags] if flags and {"/link", "-link", "--"}.isdisjoint(command.arguments) else []
 
 
-def _with_capture(linker: LinkerCommand) -> tuple[LinkerCommand, Capture]:
-    return linker, capture_for(linker)
+def _store(evidence: Evidence, output: str, folder: str, is_relocatable: bool) -> None:
+    from keepmark.analysis.driver import record_link, relocatable_units
 
+    def check_bitcode(inputs: Sequence[Contents]) -> list[Finding]:
+        if not inputs:  # importing the IR reader takes time
+            return []
+        from keepmark.watch.link.bitcode import bitcode_findings
 
-def _explain_failure(
-    linker: LinkerCommand, capture: Capture, folder: str, given: list[str], shown_paths: Mapping[str, str]
-) -> None:
-    from keepmark.watch.link import conclusion
+        return bitcode_findings(inputs, has_failed=evidence.errors is not None)
 
-    try:
-        captured = capture.repeat(folder, given, failed=True)
-    except KeepmarkError as error:
-        named = [InputFile(word, None, 0) for word in linker.arguments if os.path.isfile(word)]
-        conclusion.note_conflicts(
-            [*named, *(error.loaded if isinstance(error, NoImageError) else ())], shown_paths
-        )
+    if evidence.errors is not None:
+        from keepmark.analysis.failures import undefined_symbols
+        from keepmark.explain.undefined import explain_undefined
+        from keepmark.record.reader import Record
+
+        record_link(evidence, evidence.image, path := os.path.join(folder, SUFFIX), check_bitcode)
+        record = Record(path)
+        undefined = explain_undefined(record, undefined_symbols(evidence.errors))
+        journal.note_findings([*undefined, *record.findings])
+    elif is_relocatable:
+        cache.store(output, relocatable_units(evidence))
     else:
-        conclusion.note_undefined(
-            conclusion.completed(captured, linker.arguments, shown_paths, True), captured, folder
-        )
+        record_link(evidence, output, output + SUFFIX, check_bitcode)
+        journal.note_record(output + SUFFIX)
 
 
 def _make_room() -> None:

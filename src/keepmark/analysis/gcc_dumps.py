@@ -16,6 +16,7 @@ from keepmark.objects.intermediate import GccModule
 from keepmark.objects.modules import ModuleSymbol
 from keepmark.objects.traits import NO_ROW, Binding
 
+DEBUG_OBJECT = ".debug.temp.o"
 UNIT = re.compile(rb"^Creating file .* with sub id 0x([0-9a-f]+)$", re.MULTILINE)
 ENTRY = re.compile(rb"^\*?(\S+)/(\d+) \(.*\n((?:  .*\n)+)", re.MULTILINE)
 PRIVATE = re.compile(rb"\.lto_priv\.\d+$")
@@ -38,17 +39,21 @@ class Entry(NamedTuple):
 
 
 class Dumps:
-    def __init__(self, folder: str, generated: Mapping[str, int]) -> None:
-        """`generated` gives the row of each of the optimiser's objects, by path."""
-        first = sorted(Path(folder).glob("*.cgraph"), key=lambda path: ".ltrans" in path.name)[:1]
+    def __init__(self, generated: Mapping[str, int]) -> None:
+        """`generated` gives the row of each of the optimiser's objects, by path. The dumps lie there too."""
+        folders = {Path(path).parent for path in generated}
+        every = sorted(dump for folder in folders for dump in folder.glob("*.cgraph"))
+        first = sorted(every, key=lambda path: ".ltrans" in path.name)[:1]
         self._text = b"".join(path.read_bytes() for path in first)
         # Every symbol as it was read, and as it was in each part that was compiled.
         entries = (each._replace(name=PRIVATE.sub(b"", each.name)) for each in reversed(_entries(self._text)))
         self._inputs = dict(sorted({entry.number: entry for entry in entries}.items()))
         self._outputs: dict[int, list[Entry]] = {}
         for path, row in generated.items():
+            if path.endswith(DEBUG_OBJECT):
+                continue
             part = Path(path).stem.partition(".")[2]  # such as `ltrans0.ltrans`
-            dumps = list(Path(folder).glob(f"*.{part}.*.cgraph"))
+            dumps = [dump for dump in every if f".{part}." in dump.name]
             self._outputs[row] = _entries(dumps[0].read_bytes() if dumps else self._text)
 
     def inlined(self) -> list[tuple[Mention, Mention]]:

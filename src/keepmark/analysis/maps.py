@@ -8,13 +8,13 @@ from operator import itemgetter
 
 import numpy as np
 
+from keepmark.analysis.files import LinkFiles
 from keepmark.graph.arrays import Ints
 from keepmark.link.symbol_map import SymbolMap
 from keepmark.objects.places import place_keys
 from keepmark.objects.strings import NO_NAME, Names
-from keepmark.watch.link.participants import Participants
 
-OPTIMISED = 0  # the spelling of every file that goes into the optimiser or comes out of it
+OPTIMISED = 0  # the number of every file that goes into the optimiser or comes out of it
 MACHO_SYMBOLS = b"\n# Symbols:"
 MACHO_FILE = re.compile(rb"^\[ *(\d+)\] (.*)$", re.MULTILINE)
 MACHO_SYMBOL = re.compile(
@@ -30,32 +30,32 @@ def short_name(path: str) -> str:
     return re.split(r"[/\\:]", path)[-1]
 
 
-def read_macho_map(text: bytes, participants: Participants, names: Names) -> SymbolMap:
-    spellings, start = _Spellings(participants), text.index(MACHO_SYMBOLS)
-    numbers = {ordinal: spellings.number(label) for ordinal, label in MACHO_FILE.findall(text, 0, start)}
-    numbers[b"0"] = len(spellings.by_file)  # what the linker made itself
+def read_macho_map(text: bytes, files: LinkFiles, names: Names) -> SymbolMap:
+    file_numbers, start = _FileNumbers(files), text.index(MACHO_SYMBOLS)
+    numbers = {ordinal: file_numbers.number(label) for ordinal, label in MACHO_FILE.findall(text, 0, start)}
+    numbers[b"0"] = len(file_numbers.by_file)  # what the linker made itself
     addresses, ordinals, symbols = _columns(MACHO_SYMBOL.findall(text, start))
     keys = _keys(map(numbers.get, ordinals, repeat(numbers[b"0"])), symbols, names)
     places = np.array(addresses, bytes)
-    return SymbolMap(spellings.by_file, keys[places != b""], places[places != b""], keys[places == b""])
+    return SymbolMap(file_numbers.by_file, keys[places != b""], places[places != b""], keys[places == b""])
 
 
-def read_coff_map(text: bytes, participants: Participants, names: Names) -> SymbolMap:
-    spellings = _Spellings(participants)
+def read_coff_map(text: bytes, files: LinkFiles, names: Names) -> SymbolMap:
+    file_numbers = _FileNumbers(files)
     text = WEAK_EXTERNAL.sub(rb"\1\2\4", text) if b" .weak." in text else text
     symbols, addresses, labels = _columns(COFF_SYMBOL.findall(text))
-    numbers = {label: spellings.number(label) for label in set(labels)}
+    numbers = {label: file_numbers.number(label) for label in set(labels)}
     keys = _keys(map(numbers.__getitem__, labels), symbols, names)
-    return SymbolMap(spellings.by_file, keys, np.array(addresses, bytes), None)
+    return SymbolMap(file_numbers.by_file, keys, np.array(addresses, bytes), None)
 
 
-class _Spellings:
+class _FileNumbers:
     """Numbers for the files in a map. Files of one short name share a number."""
 
-    def __init__(self, participants: Participants) -> None:
-        names = [short_name(each.member or each.path) for each in participants.objects]
+    def __init__(self, files: LinkFiles) -> None:
+        names = [short_name(each.member or each.path) for each in files.objects]
         self._numbers = {name: number for number, name in enumerate(names, OPTIMISED + 1)}
-        self._numbers |= {names[row]: OPTIMISED for row in (*participants.modules, *participants.generated)}
+        self._numbers |= {names[row]: OPTIMISED for row in (*files.modules, *files.generated)}
         self.by_file = np.array([*map(self._numbers.get, names), len(names) + 1])  # the linker's own is last
 
     def number(self, label: bytes) -> int:
@@ -70,7 +70,7 @@ def _columns(rows: Sequence[tuple[bytes, bytes, bytes]]) -> list[list[bytes]]:
     return [list(map(itemgetter(index), rows)) for index in range(3)]
 
 
-def _keys(spellings: Iterable[int], symbols: Iterable[bytes], names: Names) -> Ints:
+def _keys(file_numbers: Iterable[int], symbols: Iterable[bytes], names: Names) -> Ints:
     """The keys of `SymbolMap`. One whose name no input has is negative."""
     numbers = names.find_all(symbols)
-    return np.where(numbers == NO_NAME, NO_NAME, place_keys(np.fromiter(spellings, np.int64), numbers))
+    return np.where(numbers == NO_NAME, NO_NAME, place_keys(np.fromiter(file_numbers, np.int64), numbers))

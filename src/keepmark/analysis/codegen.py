@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from keepmark.link.arguments import Argument
 from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
 
@@ -33,7 +34,6 @@ UNCARRIED = (
     Uncarried("-fdebug-types-section", "generate-type-units", False),
 )
 MLLVM = "-mllvm "
-SPELLINGS = {"elf": "-Wl,-plugin-opt=-{}", "macho": "-Wl,-mllvm,-{}", "coff": "-Wl,/mllvm:-{}"}
 
 
 def uncarried_options(arguments: Sequence[str]) -> tuple[str, ...]:
@@ -45,7 +45,7 @@ def uncarried_options(arguments: Sequence[str]) -> tuple[str, ...]:
 
 
 def unrepeated(
-    units: Sequence[Unit], linker_arguments: Sequence[str], image_format: str
+    units: Sequence[Unit], linker_arguments: Sequence[Argument], llvm_option: str
 ) -> Iterator[Finding]:
     """`units` are those that the link took as bitcode."""
     sources: dict[str, list[str]] = {}
@@ -54,9 +54,9 @@ def unrepeated(
             sources.setdefault(option, []).append(unit.source)
     for option, files in sources.items():
         known = _known(option) or Uncarried(option, option.removeprefix(MLLVM).lstrip("-"), False)
-        if any(known.backend in word for word in linker_arguments):
+        if any(known.backend in word for argument in linker_arguments for word in argument.words):
             continue
-        flag = option if known.is_forwarded else SPELLINGS[image_format].format(known.backend)
+        flag = option if known.is_forwarded else llvm_option.format(known.backend)
         others = f" and {len(files) - 1} more" if files[1:] else ""
         message = f"`{option}` was given for {files[0]}{others}; IR does not carry it, and the link lacks it"
         yield Finding(CODE, "note", option, files[0], None, message, f"Link with `{flag}`.")

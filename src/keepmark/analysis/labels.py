@@ -1,14 +1,26 @@
-"""From a file's name in a linker's messages to the input files that it can mean."""
+"""From a file's label in a linker's messages to the input files that it can mean. Needs no numpy."""
 
 import os
+import re
+from functools import cache
 
 from keepmark.link.inputs import InputFiles
 from keepmark.objects.archive import thin_member_path
 from keepmark.objects.contents import Format, open_contents
-from keepmark.watch.link.listing import split_label
+
+_is_file = cache(os.path.isfile)  # one archive comes up once for each of its members
 
 
-class Spellings:
+def split_label(label: str) -> tuple[str, str | None] | None:
+    """The path and member in `file` or `archive(member)`, or None if no such file exists."""
+    if label.endswith(")"):
+        for bracket in re.finditer(r"\(", label):  # either name may hold brackets
+            if _is_file(label[: bracket.start()]):
+                return label[: bracket.start()], label[bracket.end() : -1]
+    return (label, None) if os.path.isfile(label) else None
+
+
+class FileLabels:
     def __init__(self, inputs: InputFiles) -> None:
         self._inputs = inputs
         self._known: dict[bytes, list[int]] = {}

@@ -1,80 +1,70 @@
-"""Analysing one ELF link, from its command line and the linker's own listing."""
+"""Reading one ELF link, from its command line and the linker's own listing."""
 
 import os
-from collections.abc import Sequence
 from itertools import chain, groupby
 
-from keepmark.link.arguments import Argument
+from keepmark.analysis.evidence import Evidence
+from keepmark.analysis.listed import ListedFiles
+from keepmark.analysis.listing import read_listing
+from keepmark.analysis.reader import LinkReader
+from keepmark.analysis.symtab import proven_fates
 from keepmark.link.assembly import Assembly
 from keepmark.link.elf.assemble import SharedLibrary, assemble
 from keepmark.link.elf.gc import plan_gc
 from keepmark.link.elf.options import read_options
 from keepmark.link.elf.rules import rules_of
-from keepmark.link.elf.witness import witness
-from keepmark.link.facts import Linker
 from keepmark.link.gnu.inputs import Inputs
 from keepmark.link.lto import modules_in_output, with_placeholders
 from keepmark.link.members import Search, choose_members, loaded_in_turn, needed_members
 from keepmark.link.model import Link
 from keepmark.link.resolve import wrapping
 from keepmark.link.script.sources import parse_scripts
-from keepmark.link.verdict import Observed, judge
+from keepmark.link.verdict import Outcome, judge
 from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.elf.header import read_header
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.elf.merged import Constants
 from keepmark.objects.elf.reader import ElfObjects
 from keepmark.objects.tables import Tables
-from keepmark.record.writer import Analysis
-from keepmark.watch.link.listed import ListedFiles
-from keepmark.watch.link.listing import Listing
-from keepmark.watch.link.lto import Optimiser
 
 
-class ElfLink:
-    def __init__(
-        self,
-        linker: Linker,
-        arguments: Sequence[Argument],
-        listing: Listing,
-        image_path: str,
-        optimiser: Optimiser,
-    ) -> None:
-        self._linker, self._arguments, self._listing = linker, arguments, listing
-        self._rules = rules_of(linker)
-        self._image = LinkedElf(open_contents(image_path))
-        self._options = read_options(arguments)._replace(is_dynamic=self._image.is_dynamic)
-        self._inputs = inputs = Inputs(self._fits)
-        inputs.read_arguments(arguments, listing.default_script)
-        self._files = ListedFiles(inputs, listing, optimiser)
+class ElfReader(LinkReader):
+    files: ListedFiles
+    llvm_option = "-Wl,-plugin-opt=-{}"
 
-    @property
-    def needs_optimiser(self) -> bool:
-        return self._files.needs_optimiser
+    def __init__(self, evidence: Evidence) -> None:
+        self._linker, self._arguments, self._rules = (
+            evidence.linker,
+            evidence.arguments,
+            rules_of(evidence.linker),
+        )
+        self._listing = read_listing(evidence.linker.name, evidence.stdout, evidence.stderr)
+        self._image = LinkedElf(open_contents(evidence.image))
+        self._options = read_options(evidence.arguments)._replace(is_dynamic=self._image.is_dynamic)
+        self._inputs = Inputs(self._fits)
+        self._inputs.read_arguments(evidence.arguments, self._listing.default_script)
+        self.files = ListedFiles(self._inputs, self._listing, evidence)
+        self.passes_retain_on = self._rules.passes_retain_on
 
-    def analyse(self, given: Sequence[str], messages: bytes) -> Analysis:
-        """`given` are the arguments as the user wrote them; `messages` are all that the link printed."""
-        link = self._assemble(messages)
-        outcome = judge(link, plan_gc(link, self._linker), self._observed(link))
-        analysis = self._files.analysis(link, self._linker, outcome, given)
-        return analysis._replace(constants=self._constants)
+    def assemble(self) -> Link:
+        files, rules = self.files, self._rules
+        if report := files.lto_report():
+            report = report._replace(strength=rules.strength, largest_common_wins=rules.largest_common_wins)
+        objects = ElfObjects(files.native(self._fits), self._image.header.target)
+        self.constants = Constants(objects)
+        tables = with_placeholders(objects.tables, files.modules)
+        assembly = Assembly(tables, files.files_in_order(self._loaded(tables)), report, self._inputs.scripts)
+        return assemble(objects, assembly, self._libraries(), self._options, rules)
+
+    def judge(self, link: Link) -> Outcome:
+        # Each release of lld names the optimiser's outputs differently, and some name them all alike.
+        nameless = self.files.generated if self._linker.name == "lld" else []
+        present, absent = proven_fates(link, self._arguments, self._image)
+        observed = self.files.observed(self._rules.reports_duplicates, nameless)
+        return judge(link, plan_gc(link, self._linker), observed._replace(present=present, absent=absent))
 
     def _fits(self, contents: Contents) -> bool:
         return contents.format is Format.ELF and read_header(contents).target == self._image.header.target
-
-    def _assemble(self, messages: bytes) -> Link:
-        files, rules = self._files, self._rules
-        if evidence := files.evidence(messages):
-            evidence = evidence._replace(
-                strength=rules.strength, largest_common_wins=rules.largest_common_wins
-            )
-        objects = ElfObjects(files.native(self._fits), self._image.header.target)
-        self._constants = Constants(objects)
-        tables = with_placeholders(objects.tables, files.modules)
-        assembly = Assembly(
-            tables, files.files_in_order(self._loaded(tables)), evidence, self._inputs.scripts
-        )
-        return assemble(objects, assembly, self._libraries(), self._options, rules)
 
     def _loaded(self, tables: Tables) -> list[int]:
         """The files that the linker loaded, in the order that breaks its ties."""
@@ -84,9 +74,9 @@ class ElfLink:
             name for each in script.assignments if not each.is_provided for name in each.value.symbols()
         )
         wanted = list(map(os.fsencode, [*options.undefined, *script.externs, *operands, entry]))
-        inputs, rules, generated = self._inputs, self._rules, self._files.generated
-        unlisted = set() if rules.lists_modules else set(self._files.modules)
-        loads = [[row for row in load.rows if row not in unlisted] for load in self._files.loads]
+        inputs, rules, generated = self._inputs, self._rules, self.files.generated
+        unlisted = set() if rules.lists_modules else set(self.files.modules)
+        loads = [[row for row in load.rows if row not in unlisted] for load in self.files.loads]
         if not rules.lists_in_order:
             loads = self._namesakes_apart(tables, loads, wanted)
         search = Search(rules.lists_in_order, rules.searches_onward, rules.loads_for_commons)
@@ -143,10 +133,3 @@ class ElfLink:
                 SharedLibrary(defined + [redirected.get(name, name) for name in undefined], is_needed)
             )
         return libraries
-
-    def _observed(self, link: Link) -> Observed:
-        # Each release of lld names the optimiser's outputs differently, and some name them all alike.
-        nameless = self._files.generated if self._linker.name == "lld" else []
-        present, absent = witness(link, self._arguments, self._image)
-        observed = self._files.observed(self._rules.reports_duplicates, nameless)
-        return observed._replace(present=present, absent=absent)

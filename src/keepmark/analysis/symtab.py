@@ -14,7 +14,9 @@ from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.traits import Binding, SymbolKind, Trait
 
 
-def witness(link: Link, arguments: Sequence[Argument], image: LinkedElf) -> tuple[Mask | None, Mask | None]:
+def proven_fates(
+    link: Link, arguments: Sequence[Argument], image: LinkedElf
+) -> tuple[Mask | None, Mask | None]:
     """The sections that the image proves present, and those that it proves absent."""
     discards = any(DISCARD in source.text for source in link.scripts if source.role != Role.DEFAULT)
     if not discards or any(name in ("discard-all", "retain-symbols-file", "icf") for name, _, _ in arguments):

@@ -7,18 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keepmark.analysis.provenance import find_units
 from keepmark.demangle import signature
-from keepmark.link.facts import LTO_OUTPUT, NOT_LOADED, InputFile, Linker
+from keepmark.link.facts import NOT_LOADED, InputFile
 from keepmark.link.members import Search, choose_members
-from keepmark.link.model import Link
-from keepmark.link.verdict import Outcome
 from keepmark.model.units import Unit
 from keepmark.objects.contents import Contents
 from keepmark.objects.modules import Module
 from keepmark.objects.tables import Tables
 from keepmark.objects.traits import UNDEFINED, Binding
-from keepmark.record.writer import Analysis
-from keepmark.watch.link.provenance import find_units, system_rows
 
 WHOLE = ""  # in place of a symbol: the archive was loaded whole
 
@@ -30,7 +27,7 @@ class Load(NamedTuple):
     reason: str | None = None  # the symbol that a member was loaded for, or WHOLE
 
 
-class Participants:
+class LinkFiles:
     def __init__(
         self,
         objects: list[Contents],
@@ -54,8 +51,8 @@ class Participants:
             for row, each in enumerate(self.objects)
         ]
 
-    def files(self, tables: Tables, wanted: Iterable[str], search: Search) -> list[InputFile]:
-        """`wanted` are the symbols that the command line asks for."""
+    def as_loaded(self, tables: Tables, wanted: Iterable[str], search: Search) -> list[InputFile]:
+        """Every file, with its order. `wanted` are the symbols that the command line asks for."""
         loaded = choose_members(tables, self._narrowed(tables), map(os.fsencode, wanted), search)
         return self.files_in_order(loaded)
 
@@ -91,11 +88,3 @@ class Participants:
             else:
                 narrowed.append([row for row in rows if reason and reason in offered[row]][:1] or rows)
         return narrowed
-
-    def analysis(self, link: Link, linker: Linker, outcome: Outcome, given: Sequence[str]) -> Analysis:
-        """`given` are the arguments as the user wrote them."""
-        files = list(link.files)
-        for row in self.generated:
-            files[row] = files[row]._replace(path=LTO_OUTPUT)
-        system_files = sorted({*system_rows(self.objects, given), *self.generated})
-        return Analysis(link._replace(files=files), linker, outcome, self.units, system_files)

@@ -1,0 +1,1 @@
+"""From the evidence about a link to its record. Starts no process."""

@@ -1,0 +1,96 @@
+"""The one way from evidence to a record, for every format and every kind of evidence."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from keepmark.analysis.codegen import unrepeated
+from keepmark.analysis.evidence import Evidence, Flavor, TooLittleEvidenceError
+from keepmark.analysis.provenance import system_rows
+from keepmark.analysis.reader import LinkReader
+from keepmark.link.facts import LTO_OUTPUT
+from keepmark.model.findings import Finding
+from keepmark.model.units import Unit
+from keepmark.objects.contents import Contents, Format, open_contents
+from keepmark.objects.traits import Trait
+from keepmark.record.binding import merged_units
+from keepmark.record.writer import Analysis, write_record
+
+# Findings about a link's bitcode inputs. Only LLVM can read those, in a process that the caller starts.
+CheckBitcode = Callable[[Sequence[Contents]], Iterable[Finding]]
+
+
+def reader_for(evidence: Evidence) -> LinkReader:
+    """Each format is imported on demand, since every link of a build pays for the imports."""
+    if evidence.flavor is Flavor.ELF:
+        from keepmark.analysis.elf import ElfReader
+
+        return ElfReader(evidence)
+    if evidence.flavor is Flavor.DARWIN:
+        from keepmark.analysis.macho import MachReader
+
+        return MachReader(evidence)
+    from keepmark.analysis.coff import GnuCoffReader, LldCoffReader
+
+    return GnuCoffReader(evidence) if evidence.linker.name == "bfd" else LldCoffReader(evidence)
+
+
+def record_link(
+    evidence: Evidence, image: str, path: str, check_bitcode: CheckBitcode = lambda _: ()
+) -> None:
+    """Write the record of `image` to `path`."""
+    analysis = _analyse(evidence, reader_for(evidence), check_bitcode)
+    # A private PE or Mach-O image is laid out differently, since it holds its own name.
+    is_exact = open_contents(image).format in (Format.PE, Format.MACHO)
+    write_record(path, image, analysis, image if is_exact else evidence.image)
+
+
+def relocatable_units(evidence: Evidence) -> list[Unit]:
+    """The output of `ld -r` holds the units of all that it loaded."""
+    reader = reader_for(evidence)
+    analysis = _analyse(evidence, reader, lambda _: ())
+    units = merged_units(analysis.link, analysis.outcome.states, analysis.units)
+    return units if reader.passes_retain_on else list(map(_without_retain, units))
+
+
+def _analyse(evidence: Evidence, reader: LinkReader, check_bitcode: CheckBitcode) -> Analysis:
+    inputs, shown = reader.files, evidence.shown_paths
+    if evidence.generated is None and inputs.needs_optimiser:
+        raise TooLittleEvidenceError
+    link = reader.assemble()
+    outcome = reader.judge(link)
+
+    modules = np.unique(link.sections.file[link.sections.has(Trait.PLACEHOLDER) & link.is_loaded]).tolist()
+    bitcode = [row for row in modules if inputs.objects[row].format is Format.BITCODE]
+    units = [unit for row in modules for unit in inputs.units.get(row, ())] if bitcode else []
+    findings = [
+        *check_bitcode([_as_shown(inputs.objects[row], shown) for row in bitcode]),
+        *unrepeated(units, evidence.arguments, reader.llvm_option),
+    ]
+    files = [
+        file._replace(path=LTO_OUTPUT if row in inputs.generated else shown.get(file.path, file.path))
+        for row, file in enumerate(link.files)
+    ]
+    # An output of the optimiser can equal, byte for byte, some unrelated object in the cache.
+    compiled = {row: each for row, each in inputs.units.items() if row not in inputs.generated}
+    system_files = sorted({*system_rows(inputs.objects, evidence.given), *inputs.generated})
+    return Analysis(
+        link._replace(files=files),
+        evidence.linker,
+        outcome,
+        compiled,
+        system_files,
+        reader.constants,
+        findings,
+    )
+
+
+def _as_shown(contents: Contents, shown_paths: Mapping[str, str]) -> Contents:
+    return contents._replace(path=shown_paths.get(contents.path, contents.path))
+
+
+def _without_retain(unit: Unit) -> Unit:
+    """The linker dropped the flag, so no fix may suggest it."""
+    return unit._replace(
+        compiler=unit.compiler and unit.compiler._replace(honours_retain=False, retain_option=None)
+    )

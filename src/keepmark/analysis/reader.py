@@ -1,0 +1,25 @@
+"""The interface that each object format implements for the driver."""
+
+from abc import ABC, abstractmethod
+
+from keepmark.analysis.files import LinkFiles
+from keepmark.link.model import Link
+from keepmark.link.verdict import Outcome
+from keepmark.objects.elf.merged import Constants
+
+
+class LinkReader(ABC):
+    """Made from an `Evidence`, it finds its `files` at once. The driver then calls each method in turn."""
+
+    files: LinkFiles
+    llvm_option: str  # how a compiler driver passes an option to LLVM in this link; `{}` is its name
+    constants: Constants | None = None  # to count what merging leaves of them
+    passes_retain_on = True  # to the output of a relocatable link
+
+    @abstractmethod
+    def assemble(self) -> Link:
+        """Read the objects, resolve their symbols and build the graph."""
+
+    @abstractmethod
+    def judge(self, link: Link) -> Outcome:
+        """Mark under this linker's rules, and compare the result with what the linker reported."""
