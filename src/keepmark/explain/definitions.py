@@ -24,6 +24,7 @@ def describe(image: Image, subject: Subject) -> Definition:
     file, line = catalogue.place(subject)
     exists, has_section = row != NO_ROW, catalogue.has_section(subject)
     has_won = exists and record.definitions.winner[row] in (row, NO_ROW)
+    location = image.addresses.of_definition(NO_ROW if lost else row)
     return Definition(
         name=name,
         symbol=record.symbol(row) if exists else None,
@@ -39,6 +40,11 @@ def describe(image: Image, subject: Subject) -> Definition:
         object=record.files[subject.file].label,
         section=record.section_name(record.section_of(row)) if has_section else None,
         size=record.definitions.size[row] if has_section else None,
+        address=location.address,
+        region=location.region,
+        load_address=location.load_address,
+        load_region=location.load_region,
+        exported=image.addresses.is_exported(row),
     )
 
 

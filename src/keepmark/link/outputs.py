@@ -1,7 +1,7 @@
 """Which section of the image each input section went to, and which memory regions hold it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -70,11 +70,26 @@ def region_bounds(script: Script) -> list[Bounds]:
 
 def regions_holding(section: OutputSection, regions: Sequence[Bounds]) -> list[int]:
     """Initialised data takes room twice: where it runs, and where it is stored."""
-    found = []
+    return [row for _, row in _starts(section, regions)]
+
+
+def extents(sections: Sequence[OutputSection], regions: Sequence[Bounds]) -> dict[str, int]:
+    """Each region's use, up to the end of its last section: gaps count, and overlays share their room."""
+    used = dict.fromkeys((each.name for each in regions), 0)
+    for section in sections:
+        # .tbss is only a size for each thread, and overlaps what follows it.
+        if section.size and ~section.traits & (Trait.THREAD_LOCAL | Trait.ZERO_FILL):
+            for address, row in _starts(section, regions):
+                name, origin, _ = regions[row]
+                used[name] = max(used[name], address + section.size - origin)
+    return used
+
+
+def _starts(section: OutputSection, regions: Sequence[Bounds]) -> Iterator[tuple[int, int]]:
+    """Its run and load address, each with the row of the smallest region around it."""
     for address in dict.fromkeys((section.address, section.load_address)):
-        around = [row for row, each in enumerate(regions) if 0 <= address - each.origin < each.length]
-        found += sorted(around, key=lambda row: regions[row].length)[:1]
-    return found
+        if around := [row for row, each in enumerate(regions) if 0 <= address - each.origin < each.length]:
+            yield address, min(around, key=lambda row: regions[row].length)
 
 
 def place(link: Link, rows: Ints, outputs: Sequence[OutputSection], script: Script, linker: str) -> Placed:

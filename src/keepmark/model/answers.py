@@ -27,3 +27,8 @@ class Definition(NamedTuple):
     object: str
     section: str | None
     size: int | None
+    address: int | None = None
+    region: str | None = None
+    load_address: int | None = None
+    load_region: str | None = None
+    exported: bool | None = None

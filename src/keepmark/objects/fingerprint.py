@@ -1,19 +1,23 @@
-"""A digest of what an image loads, which stripping leaves unchanged. Needs no numpy."""
+"""Digests of what an image loads, which stripping leaves unchanged. Needs no numpy."""
 
+import os
+import struct
 from collections.abc import Iterator
 
-from xxhash import xxh3_128
+from xxhash import xxh3_64, xxh3_128
 
 from keepmark.objects.coff import header as coff
 from keepmark.objects.coff.constants import SCN_MEM_DISCARDABLE
 from keepmark.objects.contents import Contents, Format
 from keepmark.objects.elf import constants as elf
-from keepmark.objects.elf.header import read_header, section_headers
+from keepmark.objects.elf.header import SectionHeader, read_header, section_headers
 from keepmark.objects.macho import header as macho
 from keepmark.objects.macho.constants import SECTION_TYPE, ZERO_FILL_TYPES
 
 # Dynamic tables and notes are left out, since installing an image may rewrite them.
 ELF_TYPES = (elf.SHT_PROGBITS, elf.SHT_INIT_ARRAY, elf.SHT_FINI_ARRAY, elf.SHT_PREINIT_ARRAY)
+NT_GNU_BUILD_ID = 3
+NOTE_HEADER_SIZE = 12
 
 
 def fingerprint(image: Contents) -> str:
@@ -23,10 +27,48 @@ def fingerprint(image: Contents) -> str:
     return digest.hexdigest()
 
 
+def section_digests(image: Contents) -> dict[str, str]:
+    """For an ELF image, a digest of each section that `fingerprint` covers."""
+    if image.format is not Format.ELF or not (headers := _elf_sections(image, *ELF_TYPES)):
+        return {}
+    header = read_header(image)
+    (table,) = section_headers(image, header, header.names_index, 1)
+    names = bytes(_data(image, table)) + b"\0"
+    digests: dict[str, xxh3_64] = {}
+    for section in headers:
+        name = os.fsdecode(names[section.name : names.find(0, section.name)])
+        digests.setdefault(name, xxh3_64()).update(_data(image, section))
+    return {name: digest.hexdigest() for name, digest in digests.items()}
+
+
+def build_id(image: Contents) -> str:
+    """An ELF image's GNU build ID, or nothing. Scripts may gather all notes in one section."""
+    if image.format is not Format.ELF:
+        return ""
+    order = read_header(image).target.order
+    for section in _elf_sections(image, elf.SHT_NOTE):
+        data, start = _data(image, section), 0
+        while start + NOTE_HEADER_SIZE <= len(data):
+            name_size, size, kind = struct.unpack_from(order + "III", data, start)
+            name = start + NOTE_HEADER_SIZE
+            value = name + name_size + -name_size % 4
+            if kind == NT_GNU_BUILD_ID and bytes(data[name : name + name_size]) == b"GNU\0":
+                return data[value : value + size].hex()
+            start = value + size + -size % 4
+    return ""
+
+
+def _elf_sections(image: Contents, *types: int) -> list[SectionHeader]:
+    headers = section_headers(image, read_header(image))
+    return [each for each in headers if each.flags & elf.SHF_ALLOC and each.type in types]
+
+
+def _data(image: Contents, section: SectionHeader) -> memoryview:
+    return image.part(section.offset, section.size, "a section")
+
+
 def _elf_parts(image: Contents) -> Iterator[memoryview]:
-    for section in section_headers(image, read_header(image)):
-        if section.flags & elf.SHF_ALLOC and section.type in ELF_TYPES:
-            yield image.part(section.offset, section.size, "a section")
+    return (_data(image, section) for section in _elf_sections(image, *ELF_TYPES))
 
 
 def _macho_parts(image: Contents) -> Iterator[memoryview]:

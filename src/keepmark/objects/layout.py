@@ -29,7 +29,7 @@ class OutputSection(NamedTuple):
     address: int
     load_address: int  # where its bytes are stored, if start-up code copies them
     size: int
-    traits: int  # of CODE, WRITE and ZERO_FILL
+    traits: int  # of CODE, WRITE, ZERO_FILL and THREAD_LOCAL
 
 
 class Layout(NamedTuple):
@@ -45,6 +45,15 @@ def read_layout(contents: Contents) -> Layout:
     if contents.format is Format.UNIVERSAL:
         contents = next(iter(macho_header.slices(contents).values()))
     return Layout(list(_macho_sections(contents)), [])
+
+
+def joined_by_name(sections: list[OutputSection]) -> list[OutputSection]:
+    """Sections of one name count as one."""
+    by_name: dict[str, OutputSection] = {}
+    for section in sections:
+        first = by_name.get(section.name)
+        by_name[section.name] = first._replace(size=first.size + section.size) if first else section
+    return list(by_name.values())
 
 
 def _name(field: bytes) -> str:
@@ -75,6 +84,7 @@ def _elf_layout(image: LinkedElf) -> Layout:
             Trait.CODE * bool(header.flags & elf.SHF_EXECINSTR)
             | Trait.WRITE * bool(header.flags & elf.SHF_WRITE)
             | Trait.ZERO_FILL * is_zero
+            | Trait.THREAD_LOCAL * bool(header.flags & elf.SHF_TLS)
         )
         name = os.fsdecode(names[row])
         sections.append(

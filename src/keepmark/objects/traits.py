@@ -19,6 +19,7 @@ class Trait(IntEnum):
     PLACEHOLDER = 1024  # stands for one definition as it was before link-time optimisation
     IN_DOUBT = 2048  # a placeholder that cannot be told from its namesakes
     PINNED = 4096  # a placeholder that the optimiser must not remove
+    THREAD_LOCAL = 8192  # of an image's section
 
 
 class Binding(IntEnum):

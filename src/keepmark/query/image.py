@@ -12,6 +12,7 @@ from keepmark.query.chains import Chains
 from keepmark.query.fates import Fates, remoteness
 from keepmark.query.inferred import inferred_subjects
 from keepmark.query.nodes import KeptNodes
+from keepmark.record.addresses import Addresses
 from keepmark.record.reader import Record
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Image:
         self.catalogue = Catalogue(record)
         self.chains = Chains(self.catalogue)
         self.nodes = KeptNodes(self.catalogue, self.chains)
+        self.addresses = Addresses(record)
         self._fates = Fates(self.catalogue)
 
     def loss(self, subject: Subject) -> Cause | None:

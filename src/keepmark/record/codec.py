@@ -41,16 +41,21 @@ FOOTPRINT = Fields(
     Footprint,
     "outputs regions own_bytes imports",
     as_list=True,
-    outputs=each(Fields(Output, "name size owned shared regions", as_list=True)),
+    outputs=each(Fields(Output, "name size owned shared regions address load_address traits", as_list=True)),
     regions=each(Fields(Region, "name origin length used", as_list=True)),
 )
+# The digests of `image` stand near the start, where `container.peek_header` finds them.
 HEADER = Fields(
     schema.Header,
     """keepmark=written_by evidence format linker image directory files system_files has_folded_code footprint
     findings options scripts compiled""",
     evidence=Converted(str, EvidenceKind),
     linker=Fields(Linker, "name version", version=TUPLE),
-    image=Fields(schema.ImageStamp, "size modified fingerprint"),
+    image=Fields(
+        schema.ImageStamp,
+        "size modified fingerprint patched_fingerprint build_id identity symbols exports sections",
+        symbols=TUPLE,
+    ),
     files=each(Fields(InputFile, "path member order", as_list=True)),
     footprint=FOOTPRINT,
     findings=each(FINDING),
@@ -94,3 +99,4 @@ ROOTS = Table("roots", schema.RootTable, "node kind")
 FLOW = Table("flow", schema.FlowTable, "first_referrer referrer kind first_child child")
 
 # Optional parts: `Analysis.parts` writes one, and `Record.part` reads it or gives None.
+ADDRESSES = Table("addresses", schema.AddressTable, "address output exported")

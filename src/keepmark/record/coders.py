@@ -75,7 +75,8 @@ class Table(Generic[T]):
 
     def write(self, draft: Draft, value: T) -> None:
         for key, column in self._fields.encode(value).items():
-            draft.add(self._arrays[key], column)
+            if column is not None:
+                draft.add(self._arrays[key], column)
 
     def read(self, container: Container) -> T:
         return self._fields.decode(

@@ -23,6 +23,7 @@ MAGIC = b"KEEPMARK"
 VERSION = 2
 PREAMBLE = struct.Struct("<8sIIQ")
 ALIGNMENT = 8
+PEEK_SIZE = 4096
 TYPE_CODES = {"u8": "B", "u16": "H", "u32": "I", "u64": "Q", "i8": "b", "i16": "h", "i32": "i", "i64": "q"}
 
 
@@ -69,6 +70,14 @@ def is_record(path: str) -> bool:
         return stream.read(len(MAGIC)) == MAGIC
 
 
+def peek_header(path: str) -> bytes:
+    """The start of the header's text, unchecked."""
+    with open(path, "rb") as stream:
+        preamble = stream.read(PREAMBLE.size)
+        is_whole = len(preamble) == PREAMBLE.size and preamble.startswith(MAGIC)
+        return stream.read(min(PREAMBLE.unpack(preamble)[2], PEEK_SIZE)) if is_whole else b""
+
+
 class Container:
     def __init__(self, path: str) -> None:
         self.path = path
@@ -101,6 +110,13 @@ class Container:
 
     def has(self, name: str) -> bool:
         return name in self.header["arrays"]
+
+    def draft(self) -> Draft:
+        """All the arrays, to write them again under another header."""
+        draft = Draft()
+        for name in self.header["arrays"]:
+            draft.add(name, self.array(name))
+        return draft
 
     def json(self, name: str) -> Any:
         return json.loads(bytes(self.array(name)))

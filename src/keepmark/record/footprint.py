@@ -9,7 +9,7 @@ class Region(NamedTuple):
     name: str
     origin: int
     length: int
-    used: int
+    used: int  # up to the end of its last section, as the linker counts it
 
 
 class Output(NamedTuple):
@@ -20,6 +20,15 @@ class Output(NamedTuple):
     owned: int  # the weights of the nodes in it
     shared: int  # constants that several input sections hold
     regions: list[int]  # the rows of those that it takes room in
+    # A version 1 record lacks these.
+    address: int | None = None
+    load_address: int | None = None  # where its bytes are stored
+    traits: int = 0
+
+    @property
+    def load_offset(self) -> int:
+        """How far from where it runs it is stored."""
+        return (self.load_address or 0) - (self.address or 0)
 
 
 class Footprint(NamedTuple):
@@ -31,3 +40,8 @@ class Footprint(NamedTuple):
     @property
     def total(self) -> int:
         return sum(output.size for output in self.outputs)
+
+    def region_at(self, address: int) -> str | None:
+        """The name of the smallest region that holds an address."""
+        around = [each for each in self.regions if 0 <= address - each.origin < each.length]
+        return min(around, key=lambda each: each.length).name if around else None

@@ -6,10 +6,9 @@ from contextlib import suppress
 from keepmark.errors import KeepmarkError
 from keepmark.model.evidence import EvidenceKind
 from keepmark.objects.contents import Format, open_contents
-from keepmark.objects.fingerprint import fingerprint
-from keepmark.record.container import SUFFIX, is_record
+from keepmark.objects.fingerprint import build_id, fingerprint
+from keepmark.record.container import SUFFIX, is_record, peek_header
 from keepmark.record.reader import Record
-from keepmark.record.stamps import describes
 
 # An image may have been renamed or stripped into a copy; Cargo links in `deps` and then copies upwards.
 NEARBY = (".", "deps")
@@ -23,15 +22,10 @@ def open_record(path: str) -> Record:
             return record
     if path.endswith(SUFFIX) or is_record(path):
         record, image = Record(path), path.removesuffix(SUFFIX)
-        if image != path and os.path.isfile(image) and not describes(record, image):
-            raise _stale(record, image)
-        return record
+        return _matched(record, image) if image != path and os.path.isfile(image) else record
     for own in (path + SUFFIX, os.path.realpath(path) + SUFFIX):
         if os.path.exists(own):
-            record = Record(own)
-            if not describes(record, path):
-                raise _stale(record, path)
-            return record
+            return _matched(Record(own), path)
     folder, name = os.path.split(path)
     form, real = open_contents(path).format, os.path.join(folder, ".libs", name)
     if form is Format.OTHER and os.path.exists(real + SUFFIX):  # a script of libtool's stands for the image
@@ -41,21 +35,40 @@ def open_record(path: str) -> Record:
     return _nearby(path)
 
 
-def _stale(record: Record, image: str) -> KeepmarkError:
-    return KeepmarkError(
-        f"{record.path}: the record is older than the contents of {image}; link again with `keepmark run`, "
-        "or copy the record to another name to ask about the old image"
-    )
+def _difference(record: Record, image: str) -> str | None:
+    status = os.stat(image)
+    if (status.st_size, status.st_mtime_ns) == (record.image.size, record.image.modified):
+        return None
+    from keepmark.record.stamps import difference  # It imports numpy.
+
+    return difference(record, image)
+
+
+def _matched(record: Record, image: str) -> Record:
+    if difference := _difference(record, image):
+        raise KeepmarkError(
+            f"{record.path}: the record is older than the contents of {image}: {difference}; link again with "
+            "`keepmark run`, or copy the record to another name to ask about the old image"
+        )
+    if record.patched:
+        import logging
+
+        note = "keepmark: note: %s was patched after the link, in %s; the answers are about it as linked"
+        logging.getLogger("keepmark").warning(note, image, ", ".join(record.patched))
+    return record
 
 
 def _nearby(image: str) -> Record:
-    wanted = fingerprint(open_contents(image))
+    contents = open_contents(image)
+    # A folder may hold hundreds of large records, so only those that mention a digest are opened.
+    digests = [f'"{each}"'.encode() for each in (fingerprint(contents), build_id(contents)) if each]
     found = []
     for folder in (os.path.normpath(os.path.join(os.path.dirname(image), each)) for each in NEARBY):
         for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
+            path = f"{folder}/{name}"
             with suppress(KeepmarkError, OSError):
-                found += [Record(f"{folder}/{name}")] if name.endswith(SUFFIX) else []
-    found = [record for record in found if record.image.fingerprint == wanted]
+                if name.endswith(SUFFIX) and any(map(peek_header(path).__contains__, digests)):
+                    found.append(_matched(Record(path), image))
     if len(found) > 1:  # equal images can come from builds that lost different marks
         found = [each for each in found if each.image.modified == os.stat(image).st_mtime_ns] or found
     if len(found) > 1:

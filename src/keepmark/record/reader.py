@@ -1,5 +1,6 @@
 """An open record. Needs no numpy, and reads only what a question touches."""
 
+import copy
 import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ class Record:
         self.container = container = Container(path)
         self._numbers: dict[str, int | None] = {}
         self._parts: dict[Part[Any], Any] = {}
+        self.patched: list[str] = []  # the sections of its image that were changed after the link
         with container.decoding():
             header = codec.HEADER.decode(container.header)
             self.options: dict[str, Any] = codec.OPTIONS[header.format].decode(header.options)._asdict()
@@ -45,6 +47,12 @@ class Record:
                 self._parts[part] = part.read(self.container) if part.is_in(self.container) else None
         found: T | None = self._parts[part]
         return found
+
+    def without(self, part: Part[Any]) -> "Record":
+        """A shallow copy that lacks an optional part."""
+        other = copy.copy(self)
+        other._parts = {**self._parts, part: None}
+        return other
 
     def name(self, number: int) -> str:
         return self._string(self._name_text[0] + self.names.offset[number])

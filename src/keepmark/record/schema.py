@@ -1,6 +1,6 @@
 """What a record holds. `codec` gives each field its stored name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from keepmark.link.facts import InputFile, Linker
@@ -82,12 +82,27 @@ class FlowTable(NamedTuple):
     child: Column
 
 
+class AddressTable(NamedTuple):
+    """By definition, from the image's symbol table."""
+
+    address: Column
+    output: Column  # a row of the footprint's outputs, ABSOLUTE, or NO_ROW if the address is not known
+    exported: Column | None = None
+
+
 class ImageStamp(NamedTuple):
     """The image as the link left it. A failed link may have left none, and then all is zero."""
 
     size: int
     modified: int  # in nanoseconds
     fingerprint: str
+    # A version 1 record lacks these.
+    sections: Mapping[str, str] = {}  # a digest of each ELF section's bytes
+    symbols: tuple[int, int] | None = None  # their count, and a digest
+    exports: str = ""  # a digest
+    build_id: str = ""
+    identity: str = ""  # of the file
+    patched_fingerprint: str = ""  # as the watched build left it, if that patched it
 
 
 class Compiled(NamedTuple):

@@ -17,9 +17,10 @@ from keepmark.model.units import Unit
 from keepmark.objects.contents import open_contents
 from keepmark.objects.elf.merged import Constants
 from keepmark.objects.layout import read_layout
+from keepmark.objects.symbols import read_symbols
 from keepmark.objects.traits import NO_ROW
 from keepmark.record import codec, container, schema
-from keepmark.record.attribution import Attribution, attribute_bytes
+from keepmark.record.attribution import Attribution, address_table, attribute_bytes
 from keepmark.record.binding import bind
 from keepmark.record.coders import Part, Table
 from keepmark.record.columns import column
@@ -37,6 +38,7 @@ class Analysis(NamedTuple):
     findings: Sequence[Finding] = ()  # about the link as a whole
     evidence: EvidenceKind = EvidenceKind.WATCHED
     parts: Mapping[Part[Any], Any] = {}  # the values of the codec's optional parts
+    region_use: Mapping[str, int] = {}  # by name, as the linker reported it
 
 
 def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str) -> None:
@@ -45,9 +47,18 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str)
     After a failed link, `image_path` need not exist.
     """
     link, outcome = analysis.link, analysis.outcome
-    layout = read_layout(open_contents(twin_path))
+    twin = open_contents(twin_path)
+    layout, symbols = read_layout(twin), read_symbols(twin)
+    addresses = address_table(link, outcome, layout, symbols)
     attribution = attribute_bytes(
-        link, outcome, analysis.linker.name, layout, analysis.constants, analysis.system_files
+        link,
+        outcome,
+        analysis.linker.name,
+        layout,
+        analysis.constants,
+        analysis.system_files,
+        addresses,
+        analysis.region_use,
     )
     options = codec.OPTIONS[link.format]
     header = schema.Header(
@@ -55,7 +66,7 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str)
         evidence=analysis.evidence,
         format=link.format,
         linker=analysis.linker,
-        image=stamp(image_path, analysis.evidence),
+        image=stamp(image_path, analysis.evidence, symbols if twin_path == image_path else None),
         directory=os.getcwd(),
         files=link.files,
         system_files=analysis.system_files,
@@ -68,6 +79,7 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str)
     )
     draft = container.Draft()
     _add_tables(draft, link, outcome, attribution)
+    codec.ADDRESSES.write(draft, addresses)
     for part, value in analysis.parts.items():
         part.write(draft, value)
     container.write(path, codec.HEADER.encode(header), draft)

@@ -34,6 +34,11 @@ def definition_json(definition: Definition) -> Json:
         "object": definition.object,
         "section": definition.section,
         "size": definition.size,
+        "address": definition.address,
+        "region": definition.region,
+        "load_address": definition.load_address,
+        "load_region": definition.load_region,
+        "exported": definition.exported,
     }
 
 

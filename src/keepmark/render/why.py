@@ -47,8 +47,19 @@ def _definition_lines(definition: Definition) -> Iterator[str]:
     reason = "" if definition.chain else f": {printable(definition.reason)}"
     yield f"{subject} {fate}{reason} {code_tag(definition.cause)}"
     yield from _chain_lines(definition.chain, definition.reason)
+    if lies := _location(definition.address, definition.region):
+        is_copied = (definition.load_address, definition.load_region) != (
+            definition.address,
+            definition.region,
+        )
+        stored = f", stored {_location(definition.load_address, definition.load_region)}" * is_copied
+        yield f"    {styled('lies', 'cyan')} {printable(lies + stored)}"
     if definition.fix:
         yield fix_line(definition.fix)
+
+
+def _location(address: int | None, region: str | None) -> str:
+    return " ".join([f"at {address or 0:#010x}"] * (address is not None) + [f"in {region}"] * bool(region))
 
 
 def _chain_lines(chain: Sequence[Step], root_phrase: str) -> Iterator[str]:

@@ -1,0 +1,51 @@
+"""Finds each kept definition of a link among the symbols of its image."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from keepmark.graph.arrays import Ints, Mask
+from keepmark.link.model import Link
+from keepmark.objects.strings import NO_NAME
+from keepmark.objects.symbols import ImageSymbols
+from keepmark.objects.traits import NO_ROW, Binding
+
+
+def image_symbol_rows(link: Link, is_present: Mask, symbols: ImageSymbols) -> Ints:
+    """For each definition that `is_present`, its row in `symbols`; NO_ROW unless only one can be meant."""
+    definitions, names = link.definitions, link.names.find_all(symbols.names)
+    found = np.full(len(definitions.name), NO_ROW)
+    is_free = names != NO_NAME
+
+    def pair(ours: Sequence[Ints], theirs: Sequence[Ints], among: Mask | bool, within: Mask | bool) -> None:
+        rows = np.flatnonzero(is_present & (found == NO_ROW) & among)
+        others = np.flatnonzero(is_free & within)
+        keys = _keys([np.append(left[rows], right[others]) for left, right in zip(ours, theirs, strict=True)])
+        left, right = _unique_pairs(keys[: len(rows)], keys[len(rows) :])
+        found[rows[left]], is_free[others[right]] = others[right], False
+
+    sources = np.append(link.names.find_all(symbols.sources), 0)[symbols.source]
+    ours, theirs = (definitions.name, definitions.source, definitions.size), (names, sources, symbols.size)
+    # Globals go first, so that they are not rivals of the statics. A hidden one is local in the image.
+    pair(ours[:1], theirs[:1], definitions.binding != Binding.LOCAL, symbols.is_global)
+    for count in (1, 2, 3, 1):
+        pair(ours[:count], theirs[:count], True, True)
+    return found
+
+
+def _keys(columns: list[Ints]) -> Ints:
+    """One small number for each distinct row."""
+    if len(columns) == 1:
+        return columns[0]
+    keys: Ints = np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+    return keys
+
+
+def _unique_pairs(left: Ints, right: Ints) -> tuple[Ints, Ints]:
+    """The places of the keys that occur exactly once on each side."""
+    size = max(left.max(initial=0), right.max(initial=0)) + 1
+    is_single = (np.bincount(left, minlength=size) == 1) & (np.bincount(right, minlength=size) == 1)
+    place = np.zeros(size, np.int64)
+    place[right] = np.arange(len(right))
+    chosen = np.flatnonzero(is_single[left])
+    return chosen, place[left[chosen]]

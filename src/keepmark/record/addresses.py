@@ -1,0 +1,64 @@
+"""Where the definitions of a record lie in memory. Needs no numpy."""
+
+from typing import NamedTuple
+
+from keepmark.objects.traits import NO_ROW
+from keepmark.record import codec
+from keepmark.record.footprint import Output
+from keepmark.record.reader import Record
+
+
+class Location(NamedTuple):
+    """Where something runs, and where it is stored if startup code has to copy it. None is unknown."""
+
+    output: Output | None  # the image's section
+    address: int | None
+    load_address: int | None
+    region: str | None
+    load_region: str | None
+
+
+NOWHERE = Location(None, None, None, None, None)
+
+
+class Addresses:
+    """A version 1 record has no addresses: `are_known` is false, and every answer is None."""
+
+    def __init__(self, record: Record) -> None:
+        self._record, self._table = record, record.part(codec.ADDRESSES)
+        self.are_known = self._table is not None
+
+    def of_definition(self, row: int) -> Location:
+        if self._table is None or row == NO_ROW:
+            return NOWHERE
+        output = self._table.output[row]
+        if output == NO_ROW:
+            is_winner = self._record.definitions.winner[row] == row
+            return self.of_section(self._record.section_of(row)) if is_winner else NOWHERE
+        address = self._table.address[row]
+        return self._located(self._record.footprint.outputs[output] if output >= 0 else None, address)
+
+    def of_section(self, section: int) -> Location:
+        """An input section's output section and regions. Its addresses are those of its definitions."""
+        row = self._record.sections.output[section]
+        if self._table is None or row == NO_ROW:
+            return NOWHERE
+        return self.of_output(self._record.footprint.outputs[row])._replace(address=None, load_address=None)
+
+    def of_output(self, output: Output) -> Location:
+        return NOWHERE if output.address is None else self._located(output, output.address)
+
+    def value(self, symbol: str) -> int | None:
+        """Of a global symbol, such as one that the linker script assigns."""
+        number = self._record.name_number(symbol)
+        return None if number is None else self.of_definition(self._record.names.winner[number]).address
+
+    def is_exported(self, row: int) -> bool | None:
+        if self._table is None or row == NO_ROW or self._table.exported is None:
+            return None
+        return bool(self._table.exported[row])
+
+    def _located(self, output: Output | None, address: int) -> Location:
+        stored = address + output.load_offset if output else address
+        footprint = self._record.footprint
+        return Location(output, address, stored, footprint.region_at(address), footprint.region_at(stored))
