@@ -25,7 +25,7 @@ l:
 !0 = !{i32 1, !"k", i32 4}
 """
 MADE_BY_USERS = {"Annotation", "Attribute", "AttributeSet", "Bundle", "Flag", "FlowGraph", "Module", "Node"}
-MADE_BY_USERS |= {"Operand", "Problem", "Remark", "Verbatim"}
+MADE_BY_USERS |= {"Builder", "Operand", "Problem", "Remark", "Verbatim"}
 
 
 def signature(function):
@@ -94,7 +94,7 @@ def test_names_signatures_and_options_are_those_that_were_released():
 
 
 def test_the_manual_mentions_all_of_them():
-    pages = ["ir.md", "ir-bodies.md", "ir-linking.md", "annotations.md"]
+    pages = ["ir.md", "ir-bodies.md", "ir-builder.md", "ir-linking.md", "annotations.md"]
     manual = "".join((HERE.parents[1] / "docs" / page).read_text() for page in pages)
     code = " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))
     words = {re.split(r"[ .]", re.sub(r" ?\(.*", "", line))[-1] for line in [*python_api(), *options()]}

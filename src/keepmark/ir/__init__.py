@@ -17,6 +17,7 @@ from keepmark.ir.protocol import Pass, Remark, Report, run_passes
 from keepmark.ir.storage import load, parse
 
 if TYPE_CHECKING:
+    from keepmark.ir.builder.builder import Builder
     from keepmark.ir.core.annotations import Annotation, Annotations
     from keepmark.ir.core.flags import Behaviour, Flag, Flags
     from keepmark.ir.core.literals import Verbatim
@@ -34,6 +35,7 @@ __all__ = [
     "AttributeSet",
     "Attributes",
     "Behaviour",
+    "Builder",
     "CallSite",
     "Flag",
     "Flags",
@@ -62,6 +64,7 @@ __all__ = [
 ]
 
 _IMPORTED_ON_USE = {
+    "builder.builder": ("Builder",),
     "core.annotations": ("Annotation", "Annotations"),
     "core.flags": ("Behaviour", "Flag", "Flags"),
     "linker.driver": ("link",),

@@ -6,6 +6,7 @@ import pickle
 import re
 import subprocess
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Literal
 
@@ -17,13 +18,15 @@ _LOCATED = re.compile(r"^<string>:([0-9]+):([0-9]+): error: (.*)", re.MULTILINE)
 _HEADING = re.compile(r"\ALLVM (?:IR|bitcode) parsing error\n|^LLVM ERROR: ", re.MULTILINE)
 _MODULE_ID = re.compile(r"\A; ModuleID = [^\n]*\n(?:source_filename = \"<string>\"\n)?")
 _NOT_ASCII = re.compile(rb"[\x00\x80-\xff]")
+_DROPPED = re.compile(r"warning: ignoring (?:invalid debug info|debug info with an invalid version)")
+_ASSERTION = re.compile(r"Assertion `(.*)' failed")
 _LONGEST_MESSAGE = 2000
 
 
-def disassemble(files: Sequence[tuple[str, bytes]]) -> list[str]:
+def disassemble(files: Sequence[tuple[str, bytes]], quiet: bool = True) -> list[str]:
     """The text of each (name, bitcode)."""
     results = _ask(
-        "disassemble", files, "cannot read this bitcode; it is damaged, or from a newer LLVM than 22"
+        "disassemble", files, "cannot read this bitcode; it is damaged, or from a newer LLVM than 22", quiet
     )
     return [_MODULE_ID.sub("", decode(result)) for result in results]
 
@@ -54,7 +57,8 @@ def _as_ascii(text: str) -> bytes:
     return _NOT_ASCII.sub(lambda byte: b"\\%02X" % byte[0][0], encode(text))
 
 
-def _ask(request: str, files: Sequence[tuple[str, bytes]], failure: str) -> list[bytes]:
+def _ask(request: str, files: Sequence[tuple[str, bytes]], failure: str, quiet: bool = False) -> list[bytes]:
+    """Debug information that LLVM drops is an error when verifying, and else a warning unless `quiet`."""
     if not files:
         return []
     done = subprocess.run(
@@ -66,15 +70,27 @@ def _ask(request: str, files: Sequence[tuple[str, bytes]], failure: str) -> list
     )
     answers = io.BytesIO(done.stdout)
     results = []
+    remarks = iter(decode(done.stderr).split("\0"))
     for name, _ in files:
+        said = next(remarks, "")
         try:
             result = pickle.load(answers)
         except (EOFError, pickle.UnpicklingError):
-            result = _last_words(decode(done.stderr)) or f"LLVM stopped with status {done.returncode}"
+            if assertion := _ASSERTION.search(said):  # a build without assertions might have gone on
+                raise IRError(f"{name}: llvmlite's LLVM stopped at an assertion: {assertion[1]}") from None
+            result = _last_words(said) or f"LLVM stopped with status {done.returncode}"
         if isinstance(result, str):
             if located := _LOCATED.search(result):
                 raise ParseError(name, int(located[1]), int(located[2]), located[3])
             raise IRError(f"{name}: {failure}: {_HEADING.sub('', result).strip()[:_LONGEST_MESSAGE]}")
+        if not quiet and (dropped := _DROPPED.search(said)):
+            reason = (
+                said[: dropped.start()].strip() or 'the flag "Debug Info Version" is missing, or is not 3'
+            )
+            message = f"{name}: LLVM drops all of its debug information: {reason[:_LONGEST_MESSAGE]}"
+            if request == "verify":
+                raise IRError(message)
+            warnings.warn(message, stacklevel=2)
         results.append(result)
     return results
 

@@ -1,5 +1,6 @@
 """Run as a script by `llvm.py`: answers each pickled request on standard input with LLVM's result."""
 
+import os
 import pickle
 import resource
 import sys
@@ -27,6 +28,7 @@ def main() -> None:
             result: bytes | str = answer(request, data)
         except (RuntimeError, UnicodeError, MemoryError) as error:
             result = str(error) or type(error).__name__
+        os.write(2, b"\0")  # ends what LLVM has said about this request
         pickle.dump(result, sys.stdout.buffer)
         sys.stdout.buffer.flush()
 

@@ -14,13 +14,16 @@ from keepmark.ir.core import repairs
 from keepmark.ir.core.arrays import ANNOTATIONS, COMPILER_USED, USED, UsedList
 from keepmark.ir.core.base import BaseModule
 from keepmark.ir.core.function import Function
-from keepmark.ir.core.values import Global
+from keepmark.ir.core.values import Global, Variable
 from keepmark.ir.errors import IRError
+from keepmark.ir.readonly import read_only
 from keepmark.ir.syntax.dialect import cast
-from keepmark.ir.syntax.lexer import encode
+from keepmark.ir.syntax.keywords import LINKAGES
+from keepmark.ir.syntax.lexer import encode, quote_name
 from keepmark.ir.syntax.references import may_mention, substituting
 
 if TYPE_CHECKING:
+    from keepmark.ir.body import Operand, Value
     from keepmark.ir.core.annotations import Annotations
     from keepmark.ir.core.flags import Flags
 
@@ -31,8 +34,12 @@ _PIECES_PER_WRITE = 20
 class Module(BaseModule):
     """LLVM IR that writes back byte for byte all that was not edited. `name` is its file, for messages."""
 
+    annotations: Annotations = read_only("_annotations")
+    flags: Flags = read_only("_flags")
+
     def __init__(self, text: str = "", name: str = "<text>") -> None:
         super().__init__(text, name)
+        self._weakened: dict[Function, bool] = {}
         self._used, self._compiler_used = UsedList(self, USED), UsedList(self, COMPILER_USED)
 
     @property
@@ -52,27 +59,93 @@ class Module(BaseModule):
         self._compiler_used._assign(names)
 
     @cached_property
-    def annotations(self) -> Annotations:
+    def _annotations(self) -> Annotations:
         from keepmark.ir.core.annotations import Annotations
 
         return Annotations(self)
 
     @cached_property
-    def flags(self) -> Flags:
+    def _flags(self) -> Flags:
         from keepmark.ir.core.flags import Flags
 
         return Flags(self)
+
+    def define(
+        self, name: str, return_type: str, parameter_types: Iterable[str] = (), *, linkage: str = "external"
+    ) -> Function:
+        """A new function, whose one block holds only `unreachable` until a `Builder` fills it."""
+        parameters = ", ".join(f"{type_} %arg{index}" for index, type_ in enumerate(parameter_types))
+        signature = f"{return_type} @{quote_name(name)}({parameters})"
+        function = self.add(f"define {_spelled(linkage)}{signature} {{\nentry:\n  unreachable\n}}")
+        assert isinstance(function, Function)
+        return function
+
+    def add_variable(
+        self,
+        name: str,
+        value_type: str,
+        initializer: str | None = "zeroinitializer",
+        *,
+        linkage: str = "external",
+        constant: bool = False,
+    ) -> Variable:
+        """A new global variable. With no initializer it is a declaration."""
+        if initializer is None and linkage not in ("external", "extern_weak"):
+            raise IRError(f"a variable with {linkage} linkage needs an initializer")
+        qualifier = f"{linkage} " if initializer is None else _spelled(linkage)
+        keyword = "constant" if constant else "global"
+        variable = self.add(f"@{quote_name(name)} = {qualifier}{keyword} {value_type} {initializer or ''}")
+        assert isinstance(variable, Variable)
+        return variable
+
+    def clone(self, function: str | Function, name: str) -> Function:
+        """An internal copy of a definition, with its attributes, annotations and debug information."""
+        from keepmark.ir.core.clone import clone
+
+        original = self._resolve(function)
+        twin = clone(self, original, name)
+        for transient in (False, True):
+            for note in self.annotations.of(original, transient=transient):
+                self.annotations.add(
+                    twin,
+                    note.text,
+                    file=note.file,
+                    line=note.line,
+                    arguments=note.arguments,
+                    transient=transient,
+                )
+        return twin
+
+    def type_of(self, value: Value | Operand | Global) -> str:
+        """The type of any value. A literal such as `7` has one only as an operand."""
+        from keepmark.ir.core.types import Types
+
+        return Types(self).of(value)
+
+    def replace_uses(self, old: str | Global, new: str | Global) -> None:
+        """Make all code and data use `new` for `old`, but for `new` itself. `old` stays, with its marks."""
+        old, new = self._resolve(old), self._resolve(new)
+        change = substituting({old.name: self._stand_in(old, new, exempt=new)}, keep_block_addresses=True)
+        for user in self._globals.values():
+            if user is not new and user.name not in _LISTS:
+                user._entity.rewrite(change)
+        old._entity.set_clause("name", old.ref)
+        self._uses_changed = True
+
+    def _stand_in(self, old: Global, new: Global, exempt: Global | None = None) -> str:
+        """The constant to write in the place of `old`."""
+        for alias in self.aliases.values():
+            if alias.target == old.name and alias is not exempt and (alias is new or not new.is_definition):
+                reason = f"{alias.ref} must point to a definition"
+                raise IRError(f"cannot replace {old.ref} with {new.ref}: {reason}")
+        return cast(new.ref, new.pointer_type, old.pointer_type)
 
     def replace(self, old: str | Global, new: str | Global) -> None:
         """Make all that uses `old` use `new`, annotations and used lists included, and remove `old`."""
         old, new = self._resolve(old), self._resolve(new)
         if old is new:
             return
-        value = cast(new.ref, new.pointer_type, old.pointer_type)
-        for alias in self.aliases.values():
-            if alias.target == old.name and (alias is new or not new.is_definition):
-                reason = f"{alias.ref} must point to a definition"
-                raise IRError(f"cannot replace {old.ref} with {new.ref}: {reason}")
+        value = self._stand_in(old, new)
         for used in (self.used, self.compiler_used):
             if old.name in used:
                 used.add(new.name)
@@ -104,6 +177,10 @@ class Module(BaseModule):
 
     def _pieces(self) -> Iterable[str]:
         """The text, without the cost of one long string."""
+        if self._weakened:
+            from keepmark.ir.core.effects import weaken_callers
+
+            weaken_callers(self, self._weakened)
         self._sweep_globals()
         self.comdats._sweep()
         self._groups.sweep()
@@ -118,17 +195,25 @@ class Module(BaseModule):
         twin._dialect = copy(self._dialect)
         return twin
 
+    def _text_for_llvm(self) -> str:
+        from keepmark.ir.core.coroutines import old_ends, upgrade_ends
+
+        if not old_ends(self):
+            return self.text()
+        upgrade_ends(twin := self.copy())
+        return twin.text()
+
     def bitcode(self) -> bytes:
         """The module as LLVM 22 bitcode. It is verified first."""
         from keepmark.ir import llvm
 
-        return llvm.check("assemble", self.name, self.text(), self._origin.source)
+        return llvm.check("assemble", self.name, self._text_for_llvm(), self._origin.source)
 
     def verify(self) -> None:
-        """Raise an `IRError` unless LLVM's parser and verifier accept the module."""
+        """Raise an `IRError` unless LLVM accepts the module, debug information included."""
         from keepmark.ir import llvm
 
-        llvm.check("verify", self.name, self.text(), self._origin.source)
+        llvm.check("verify", self.name, self._text_for_llvm(), self._origin.source)
 
     def save(self, path: str | os.PathLike[str], *, bitcode: bool | None = None) -> None:
         """Write a file, all or nothing: bitcode if its name ends in `.bc`, `.o` or `.obj`, else text."""
@@ -148,6 +233,13 @@ class Module(BaseModule):
 
     def __repr__(self) -> str:
         return f"<Module {self.name}>"
+
+
+def _spelled(linkage: str) -> str:
+    """A definition's linkage, as it stands before the rest."""
+    if linkage not in LINKAGES or linkage == "extern_weak":
+        raise IRError(f"a definition cannot have the linkage {linkage!r}")
+    return "" if linkage == "external" else f"{linkage} "
 
 
 def _chunks(pieces: Iterable[str]) -> Iterator[bytes]:

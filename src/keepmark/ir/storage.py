@@ -43,7 +43,7 @@ def _parse_all(files: Iterable[tuple[str, str | bytes]]) -> list[Module]:
     if bitcode := [(name, data) for name, data in contents if isinstance(data, bytes)]:
         from keepmark.ir import llvm
 
-        texts = iter(llvm.disassemble(bitcode))
+        texts = iter(llvm.disassemble(bitcode, quiet=False))
     return [
         Module(data, name) if isinstance(data, str) else from_llvm(next(texts), name)
         for name, data in contents

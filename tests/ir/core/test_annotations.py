@@ -149,3 +149,23 @@ def test_annotations_become_string_attributes(parse):
     ir.run_passes(module, ir.parse_passes("annotations-to-attributes<text=[nk]*;text=args>"))
     assert str(module.functions["f"].attributes) == '"args"="3,x" "k"="1,2" "noinline"'
     assert [(each.value, each.text) for each in module.annotations] == [("f", "other"), ("a", "args")]
+
+
+@pytest.mark.parametrize("layout", ["{ptr,ptr,ptr,i32,ptr}", "{ ptr , ptr,ptr , i32 }", '%"a row"'])
+def test_any_spelling_of_a_layout_is_added_to(parse, through_llvm, layout):
+    module = parse(f"""
+        %"a row" = type {{ptr, ptr ,ptr, /* the line */ i32}}
+        @llvm.global.annotations = appending global [0 x{layout}] zeroinitializer, section "llvm.metadata"
+        declare void @f()
+    """)
+    module.annotations.add("f", "hot", line=3)
+    assert [(note.text, note.line) for note in through_llvm(module).annotations] == [("hot", 3)]
+
+
+@pytest.mark.parametrize("layout", ["{ptr, ptr, ptr, ptr, i32}", "{i64, ptr}", "{ptr, ptr, i32}", "ptr"])
+def test_an_unknown_layout_is_refused(parse, layout):
+    text = f"@llvm.global.annotations = appending global [0 x {layout}] zeroinitializer\ndeclare void @f()\n"
+    module = parse(text)
+    with pytest.raises(ir.IRError, match="not a known layout"):
+        module.annotations.add("f", "hot")
+    assert module.text() == text

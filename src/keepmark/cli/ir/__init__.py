@@ -8,6 +8,7 @@ examples:
 
 import argparse
 import gc
+import warnings
 
 from keepmark.cli.ir import annotations, attrs, flags, link, opt, used
 from keepmark.cli.ir.common import NoMatchError, say
@@ -32,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     gc.disable()  # a module lives until the command ends, so looking for garbage only costs time
+    warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     try:
         status: int = arguments.run_ir(arguments)
     except NoMatchError as error:

@@ -5,30 +5,44 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Protocol
 
 from keepmark.ir.body.parser import BodyReader, build
-from keepmark.ir.body.values import Block, Call, Constant, Instruction, Local, Operand, Value
+from keepmark.ir.body.values import Block, Call, Constant, Instruction, Local, Operand, Parameter, Value
 from keepmark.ir.body.words import PADS
 from keepmark.ir.errors import IRError, Origin, ParseError
+from keepmark.ir.readonly import FixedList, read_only
 from keepmark.ir.syntax.lexer import is_numbered, unquote_name, unused_name
+
+
+class Header(Protocol):
+    """What a body needs of its function."""
+
+    def _location(self, at_entry: bool) -> str | None: ...
+    def _rename_parameter(self, index: int, ref: str) -> None: ...
 
 
 class Body:
     """`blocks[0]` is the entry. What was not edited keeps its text."""
+
+    parameters: list[Parameter] = read_only("_parameters")
 
     def __init__(
         self, text: str, parameters: Sequence[str | None] = (), origin: Origin | None = None
     ) -> None:
         """Read what stands between a function's braces. An unnamed parameter is None, or its number."""
         reader = BodyReader(text, origin or Origin("<body>", text))
-        self.parameters = reader.parameters(parameters)
-        self._first_number, unnamed_parameters = reader.next_number, len(reader.unnamed)
+        self._header: Header | None = None
+        self._parameters = FixedList(reader.parameters(parameters))
+        self._parameter_refs = [each.ref for each in self._parameters]
         self._opening = reader.rest_of_line(0)
         reader.kept = len(self._opening)
         self.blocks = reader.blocks()
+        for block in self.blocks:
+            block._body = self
         self._origin = reader.origin
         self._newline = "\r\n" if "\r\n" in reader.text else "\n"
-        self._unnamed = reader.unnamed[unnamed_parameters:]
+        self._unnamed = reader.unnamed
         self._closing = reader.text[reader.kept :]
         self._locals = reader.locals
         self._suffixes: dict[str, int] = {}
@@ -69,9 +83,18 @@ class Body:
             for operand in instruction.operands:
                 if isinstance(operand.value, Constant):
                     operand.value = Constant(change(operand.value))
+            instruction._attachments = tuple(
+                (kind, change(node), change(text)) for kind, node, text in instruction._attachments
+            )
+            if metadata := instruction._metadata:
+                metadata.update({kind: change(node) for kind, node in metadata.items()})
+        self._closing = change(self._closing)
 
     def replace_uses(self, replacements: Mapping[Value, Value]) -> None:
         """Make each use of a key use its value instead, in one sweep."""
+        for value in (*replacements, *replacements.values()):
+            if not isinstance(value, Local | str):
+                raise TypeError(f"expected a Local or a Constant, not {value!r}")
         for instruction in self.instructions():
             for operand in instruction.operands:
                 if operand.value in replacements:
@@ -79,23 +102,58 @@ class Body:
 
     def splice(self, edits: Mapping[Instruction, Sequence[Instruction]]) -> None:
         """Put each list where its key stands: `[]` removes the key, and `[new, key]` inserts before it."""
-        for block in {instruction.block for instruction in edits}:
+        blocks = {key._home: None for key in edits}
+        present = {each for block in blocks if block and block._body is self for each in block.instructions}
+        if not present.issuperset(edits):  # it may have been moved by editing `instructions`
+            self._adopt_strays()
+            blocks = {key._home: None for key in edits}
+            present = set(self.instructions())
+        for key in edits:
+            if key not in present:
+                raise IRError(f"`{key}` is not in the function")
+        for block in filter(None, blocks):
             result: list[Instruction] = []
             comments = ""
             for old in block.instructions:
                 if old not in edits and not comments:
                     result.append(old)
                     continue
-                indent = old._lead[len(old._lead.rstrip(" \t")) :]
+                indent = _indent_of(old)
                 comments += old._lead.removesuffix(indent)
                 old._lead = indent
                 for new in edits.get(old, (old,)):
                     if new is not old:
-                        new.block, new._lead = block, indent or " "
-                        new._trail = new._trail if new._trail.endswith("\n") else self._newline
+                        self._adopt(new, block, indent or " ", old)
                     new._lead, comments = comments + new._lead, ""
                     result.append(new)
             block.instructions = result
+
+    def _adopt(
+        self, new: Instruction, block: Block, indent: str = "  ", near: Instruction | None = None
+    ) -> None:
+        """Prepare an instruction for its place in `block`."""
+        # LLVM drops a module's debug information over one call that could be inlined and has no location.
+        if new._home is None and isinstance(new, Call) and "dbg" not in new.metadata:
+            location = (near and near.metadata.get("dbg")) or self._location(block)
+            if location:
+                new.metadata["dbg"] = location
+        new.block = new._home = block
+        new._lead = indent
+        new._trail = new._trail if new._trail.endswith("\n") else self._newline
+
+    def _location(self, block: Block) -> str | None:
+        """For code in `block` that stands for no source. None in a function without debug information."""
+        return self._header._location(block is self.blocks[0]) if self._header else None
+
+    def _adopt_strays(self) -> None:
+        """Take in what was put straight into a block's `instructions`."""
+        for block in self.blocks:
+            block._body = self
+            for instruction in block.instructions:
+                if instruction._home is not block:
+                    self._adopt(instruction, block, instruction._lead or "  ")
+                elif instruction.block is not block:
+                    raise IRError(f"assigning `block` does not move `{instruction}`: use `splice`")
 
     def remove(self, instructions: Iterable[Instruction]) -> None:
         self.splice(dict.fromkeys(instructions, ()))
@@ -104,12 +162,27 @@ class Body:
         """A new block, named after `hint`, at the end or `after` another."""
         block = Block("%")
         block.name = self.fresh_name(hint)
-        block._lead = self._newline
+        block._lead, block._body = self._newline, self
         for instruction in instructions:
-            instruction.block, instruction._lead, instruction._trail = block, "  ", self._newline
+            self._adopt(instruction, block)
             block.instructions.append(instruction)
         self.blocks.insert(self.blocks.index(after) + 1 if after else len(self.blocks), block)
         return block
+
+    def _split_block(self, first: Instruction, hint: str) -> Block:
+        """Move `first` and all after it to a new block. The old one is left without a terminator."""
+        block = first.block
+        index = block.instructions.index(first)
+        rest = self.add_block(hint, (), after=block)
+        rest.instructions, block.instructions = block.instructions[index:], block.instructions[:index]
+        for instruction in rest.instructions:
+            instruction.block = instruction._home = rest
+        for successor in set(rest.successors):
+            for phi in successor.phis:
+                for operand in phi.operands[1::2]:
+                    if operand.value is block:
+                        operand.value = rest
+        return rest
 
     def split_edge(self, source: Block, target: Block) -> Block:
         """Lead every edge from `source` to `target` through a new block, and return it."""
@@ -137,6 +210,7 @@ class Body:
 
     def text(self) -> str:
         """What stands between the braces now."""
+        self._adopt_strays()
         defined = self._number()
         out = [self._opening]
         for block in self.blocks:
@@ -147,7 +221,7 @@ class Body:
             else:
                 out += (block._lead, block.ref[1:], ":", block._trail or self._newline)
             for instruction in block.instructions:
-                for operand in instruction.operands:
+                for operand in instruction._operands:
                     if operand.value not in defined and isinstance(operand.value, Local):
                         raise IRError(f"`{instruction}` uses a value that is not in the function")
                 out += (instruction._lead, str(instruction), instruction._trail)
@@ -160,17 +234,24 @@ class Body:
 
     def _number(self) -> set[Local]:
         """Give unnamed values their numbers, unless they are the same ones as before. Returns all locals."""
-        defined: list[Local] = []
+        defined: list[Local] = [*self._parameters]
         for block in self.blocks:
             defined.append(block)
             defined += [instruction for instruction in block.instructions if instruction.ref]
         unnamed = [value for value in defined if value.ref == "%" or value.ref[1:].isdigit()]
         if unnamed != self._unnamed or any(value.ref == "%" for value in unnamed):
-            for number, value in enumerate(unnamed, self._first_number):
+            for number, value in enumerate(unnamed):
                 value.ref = f"%{number}"
             self._unnamed = unnamed
-        defined += self.parameters
         if len({value.ref for value in defined}) < len(defined):
             [(ref, _)] = Counter(value.ref for value in defined).most_common(1)
             raise IRError(f"two values are named {ref}")
+        for index, parameter in enumerate(self._parameters):
+            if parameter.ref != self._parameter_refs[index] and self._header:
+                self._header._rename_parameter(index, parameter.ref)
+                self._parameter_refs[index] = parameter.ref
         return set(defined)
+
+
+def _indent_of(instruction: Instruction) -> str:
+    return instruction._lead[len(instruction._lead.rstrip(" \t")) :]

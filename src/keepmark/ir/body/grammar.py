@@ -7,6 +7,7 @@ from sys import intern
 from keepmark.ir.body import words
 from keepmark.ir.body.operands import OperandReader
 from keepmark.ir.body.values import Argument, Bundle, Call, Instruction, Phi
+from keepmark.ir.readonly import FixedList
 from keepmark.ir.syntax.keywords import CONVENTION
 from keepmark.ir.syntax.lexer import unquote
 
@@ -42,11 +43,11 @@ class InstructionReader(OperandReader):
         elif read := _SYNTAX.get(opcode):
             self.at += 1
             instruction = Instruction()
-            instruction.opcode, instruction.type = intern(opcode), read(self)
+            instruction._opcode, instruction._type = intern(opcode), read(self)
         else:
             raise self.expected("an instruction")
         self.cut(self.ends[self.at - 1])
-        instruction._parts, instruction.operands = self.parts, self.operands
+        instruction._parts, instruction._operands = self.parts, FixedList(self.operands)
         instruction._attachments = self.attachments() if self.tokens[self.at] == "," else ()
         instruction._metadata = None
         return instruction
@@ -99,12 +100,13 @@ class InstructionReader(OperandReader):
         phi = Phi()
         self.at += 1
         self.skip_words(words.FAST_MATH)
-        phi.opcode, phi.type = "phi", self.type()
+        phi._opcode = "phi"
+        phi._type = type = self.type()
         phi._opening = self.text[self.copied : self.ends[self.at - 1]]
         going = self.tokens[self.at] == "["
         while going:
             self.take("[")
-            self.value(phi.type)
+            self.value(type)
             self.take(",")
             self.value("label")
             self.take("]")
@@ -233,18 +235,19 @@ class InstructionReader(OperandReader):
             if tokens[self.at] != "call":
                 raise self.expected("'call'")
         self.cut(self.starts[self.at])
-        call.opcode = intern(tokens[self.at])
+        call._opcode = intern(tokens[self.at])
         self.at += 1
         self.call_opening()
-        call.callee = self.value(self.type())
-        call.type = _result_of(call.callee.type)
-        call.arguments = []
+        call._callee = self.value(self.type())
+        call._type = _result_of(call.callee.type)
+        arguments: list[Argument] = []
         self.take("(")
         while tokens[self.at] != ")":
-            if call.arguments:
+            if arguments:
                 self.take(",")
             if not self.accept("..."):
-                call.arguments.append(self.argument())
+                arguments.append(self.argument())
+        call._arguments = FixedList(arguments)
         self.at += 1
         self.cut(self.ends[self.at - 1])
         call._function_slot = len(self.parts)

@@ -55,9 +55,9 @@ class BodyReader(InstructionReader):
         block._written_ref = block.ref
         while True:
             instruction = self.statement()
-            instruction.block = block
+            instruction.block = instruction._home = block
             block.instructions.append(instruction)
-            if instruction.opcode in words.TERMINATORS:
+            if instruction._opcode in words.TERMINATORS:
                 return block
 
     def statement(self) -> Instruction:
@@ -71,11 +71,11 @@ class BodyReader(InstructionReader):
         instruction = self.instruction()
         instruction._position, instruction._head = self.starts[at], head
         instruction._lead, instruction._trail = self.surroundings(at)
-        if instruction.type != "void" and instruction.opcode not in words.WITHOUT_RESULT:
+        if instruction._type != "void" and instruction._opcode not in words.WITHOUT_RESULT:
             instruction.ref = _usual_ref(result[1:]) if is_assigned else "%"
             self.define(instruction, at)
         elif is_assigned:
-            raise self.error(f"expected no name: this '{instruction.opcode}' has no result", at)
+            raise self.error(f"expected no name: this '{instruction._opcode}' has no result", at)
         else:
             instruction.ref = ""
         instruction._written_ref = instruction.ref
@@ -113,8 +113,8 @@ class BodyReader(InstructionReader):
                 if value is None:
                     raise self.error(f"expected a value of this function: {written} is not defined", at)
                 operand._spelling = (value.ref, written)
-            if (operand.type == "label") != isinstance(value, Block):
-                what = "a block" if operand.type == "label" else "a value that is not a block"
+            if (operand._type == "label") != isinstance(value, Block):
+                what = "a block" if operand._type == "label" else "a value that is not a block"
                 raise self.error(f"expected {what}, found {written}", at)
             operand.value = value
 
@@ -132,5 +132,5 @@ def build(text: str, /, **values: Value) -> Instruction:
     if instruction.ref and instruction.name is None:
         instruction.ref, instruction._written_ref, instruction._head = "%", "%", "% = "
     instruction._lead = instruction._trail = ""
-    instruction._position = -1
+    instruction._position, instruction._home = -1, None
     return instruction

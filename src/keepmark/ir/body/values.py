@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from keepmark.ir.body.words import TERMINATORS
 from keepmark.ir.errors import IRError
+from keepmark.ir.readonly import FixedList, read_only
 from keepmark.ir.syntax.lexer import is_numbered, quote, quote_name, unquote_name
 
 
@@ -48,10 +50,10 @@ Value = Local | Constant
 
 
 class Parameter(Local):
-    __slots__ = ()
+    __slots__ = ("_type",)
 
     def __init__(self, ref: str) -> None:
-        self.ref = ref
+        self.ref, self._type = ref, ""
 
     def __repr__(self) -> str:
         return f"<Parameter {self.ref}>"
@@ -60,10 +62,11 @@ class Parameter(Local):
 class Operand:
     """One use of a value. Assign to `value` to use another of the same type."""
 
-    __slots__ = ("_spelling", "type", "value")
+    __slots__ = ("_spelling", "_type", "value")
+    type: str = read_only("_type")
 
     def __init__(self, type: str, value: Value) -> None:
-        self.type = type
+        self._type = type
         self.value = value
         self._spelling: tuple[str, str] | None = None  # (usual, as written), where they differ
 
@@ -110,21 +113,26 @@ class Instruction(Local):
     __slots__ = (
         "_attachments",
         "_head",
+        "_home",
         "_lead",
         "_metadata",
+        "_opcode",
+        "_operands",
         "_parts",
         "_position",
         "_trail",
+        "_type",
         "_written_ref",
         "block",
-        "opcode",
-        "operands",
-        "type",
     )
-    opcode: str
-    type: str | None
-    operands: list[Operand]
+    opcode: str = read_only("_opcode")
+    type: str | None = read_only("_type")
+    operands: list[Operand] = read_only("_operands")
     block: Block
+    _opcode: str
+    _type: str | None
+    _operands: FixedList[Operand]
+    _home: Block | None  # the block that it was last put in, whatever was assigned to `block`
     _position: int  # where it began in the text that was parsed
     _lead: str  # comment lines and indentation
     _head: str  # `%x = `
@@ -136,21 +144,21 @@ class Instruction(Local):
 
     @property
     def is_terminator(self) -> bool:
-        return self.opcode in TERMINATORS
+        return self._opcode in TERMINATORS
 
     @property
     def is_debug_record(self) -> bool:
-        return self.opcode[0] == "#"
+        return self._opcode[0] == "#"
 
     @property
     def keywords(self) -> list[str]:
         """The words before the first operand, such as `volatile` and `inbounds`."""
-        return str(self._parts[0]).split()
+        return FixedList(str(self._parts[0]).split())
 
     @property
     def targets(self) -> list[Operand]:
         """A terminator's operands that name its successors."""
-        return [each for each in self.operands if each.type == "label" and type(each) is Operand]
+        return FixedList([each for each in self._operands if each._type == "label" and type(each) is Operand])
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -158,6 +166,10 @@ class Instruction(Local):
         if self._metadata is None:
             self._metadata = {kind: node for kind, node, _ in self._attachments}
         return self._metadata
+
+    def _set_parts(self, parts: Parts) -> None:
+        self._parts = parts
+        self._operands = FixedList(part for part in parts if isinstance(part, Operand))
 
     def __str__(self) -> str:
         head = self._head
@@ -180,17 +192,29 @@ class Phi(Instruction):
 
     @property
     def incoming(self) -> list[tuple[Value, Block]]:
-        """A copy of the (value, predecessor) pairs. Assign to change them."""
+        """The (value, predecessor) pairs. Change the list, or assign another."""
         pairs = zip(self.operands[::2], self.operands[1::2], strict=True)
-        return [(value.value, block.value) for value, block in pairs if isinstance(block.value, Block)]
+        found = _Incoming((one.value, block.value) for one, block in pairs if isinstance(block.value, Block))
+        found.phi = self
+        return found
 
     @incoming.setter
     def incoming(self, pairs: Iterable[tuple[Value, Block]]) -> None:
-        self.operands, self._parts = [], [self._opening]
+        parts: Parts = [self._opening]
         for value, block in pairs:
-            pair = Operand(self.type or "", value), Operand("label", block)
-            self._parts += [", [ " if self.operands else " [ ", pair[0], ", ", pair[1], " ]"]
-            self.operands += pair
+            opening = ", [ " if len(parts) > 1 else " [ "
+            parts += [opening, Operand(self.type or "", value), ", ", Operand("label", block), " ]"]
+        self._set_parts(parts)
+
+
+class _Incoming(FixedList[tuple[Value, "Block"]]):
+    __slots__ = ("phi",)
+    phi: Phi
+
+    def _change(self, method: str, *arguments: Any, **options: Any) -> Any:
+        result = getattr(list, method)(self, *arguments, **options)
+        self.phi.incoming = self
+        return result
 
 
 @dataclass(frozen=True, slots=True)
@@ -204,9 +228,11 @@ class Bundle:
 class Call(Instruction):
     """A `call`, `invoke` or `callbr`. Attributes are text, as written: `noundef nonnull`, `#3`."""
 
-    __slots__ = ("_bundles", "_bundles_end", "_function_slot", "arguments", "callee")
-    callee: Operand  # its `type` is what the call spells out: the result's type, or the function's
-    arguments: list[Argument]
+    __slots__ = ("_arguments", "_bundles", "_bundles_end", "_callee", "_function_slot")
+    callee: Operand = read_only("_callee")
+    arguments: list[Argument] = read_only("_arguments")
+    _callee: Operand  # its `type` is what the call spells out: the result's type, or the function's
+    _arguments: FixedList[Argument]
     _bundles: tuple[Bundle, ...]
     # _parts is: tail kind, opcode and convention, return attributes, ..., function attributes, bundles, ...
     _function_slot: int
@@ -215,7 +241,7 @@ class Call(Instruction):
     @property
     def callee_name(self) -> str | None:
         """The name of the function, if the call is direct."""
-        callee = self.callee.value
+        callee = self._callee.value
         return callee.global_name if isinstance(callee, Constant) else None
 
     @property
@@ -225,8 +251,8 @@ class Call(Instruction):
 
     @tail.setter
     def tail(self, kind: str) -> None:
-        if kind and self.opcode != "call":
-            raise IRError(f"`{self.opcode}` cannot be `{kind}`")
+        if kind and self._opcode != "call":
+            raise IRError(f"`{self._opcode}` cannot be `{kind}`")
         self._parts[0] = kind and kind + " "
 
     @property
@@ -266,7 +292,7 @@ class Call(Instruction):
             parts.append(" ]")
         self._parts[self._function_slot + 1 : self._bundles_end] = parts
         self._bundles_end = self._function_slot + 1 + len(parts)
-        self.operands = [part for part in self._parts if isinstance(part, Operand)]
+        self._set_parts(self._parts)
 
     def bundle(self, tag: str) -> Bundle | None:
         for bundle in self._bundles:
@@ -278,12 +304,13 @@ class Call(Instruction):
 class Block(Local):
     """A basic block. Its last instruction is its terminator."""
 
-    __slots__ = ("_head", "_lead", "_trail", "_written_ref", "instructions")
+    __slots__ = ("_body", "_head", "_lead", "_trail", "_written_ref", "instructions")
 
     def __init__(self, ref: str) -> None:
         self.ref = self._written_ref = ref
         self.instructions: list[Instruction] = []
         self._lead = self._head = self._trail = ""
+        self._body: object = None
 
     @property
     def terminator(self) -> Instruction:
@@ -292,7 +319,7 @@ class Block(Local):
     @property
     def successors(self) -> list[Block]:
         """One for each edge, so a block may be there twice."""
-        return [each.value for each in self.terminator.targets if isinstance(each.value, Block)]
+        return FixedList([each.value for each in self.terminator.targets if isinstance(each.value, Block)])
 
     @property
     def phis(self) -> list[Phi]:
@@ -301,7 +328,7 @@ class Block(Local):
             if not isinstance(instruction, Phi):
                 break
             phis.append(instruction)
-        return phis
+        return FixedList(phis)
 
     def __repr__(self) -> str:
         return f"<Block {self.ref}>"

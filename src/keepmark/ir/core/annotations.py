@@ -10,10 +10,12 @@ from keepmark.ir.core.base import BaseModule
 from keepmark.ir.core.constants import Argument, Constants
 from keepmark.ir.core.function import Function
 from keepmark.ir.core.literals import integer_of
+from keepmark.ir.core.types import Types
 from keepmark.ir.core.values import Global
 from keepmark.ir.errors import IRError
-from keepmark.ir.syntax.cursor import Cursor, items_of, split_typed, tidy
+from keepmark.ir.syntax.cursor import items_of, split_typed
 from keepmark.ir.syntax.dialect import address_space_of
+from keepmark.ir.syntax.keywords import is_pointer_type
 from keepmark.ir.syntax.lexer import quote_name
 from keepmark.ir.syntax.references import globals_in
 
@@ -181,9 +183,9 @@ class Annotations:
         if target.name.startswith("llvm."):
             raise IRError(f"{target.ref} belongs to LLVM, and cannot be annotated")
         element_type = self._listing.element_type or f"{{ {', '.join(self._default_types())} }}"
-        layout = self._module.types.get(element_type[1:], "") if element_type[0] == "%" else element_type
+        layout = Types(self._module).resolved(element_type)
         types = items_of(layout) if layout.startswith("{") else []
-        if not 2 <= len(types) <= 5:
+        if not _is_known_layout(types):
             raise IRError(f"{self._module.name}: {element_type} is not a known layout of @{ANNOTATIONS}")
         fields = [target.pointer_as(types[0]), *self._write(annotation, types)]
         self._listing.append(element_type, f"{{ {', '.join(fields)} }}")
@@ -243,23 +245,15 @@ class Annotations:
             raise IRError(f"{function.ref} has no alloca named {annotation.local}")
         intrinsic = self._variable_intrinsic()
         types = [parameter.type for parameter in intrinsic.parameters]
+        if not _is_known_layout(types):
+            raise IRError(f"{self._module.name}: {intrinsic.ref} does not have a known signature")
         fields = ", ".join(self._write(annotation, types))
         added = []
-        if (given := self._type_of(alloca)) != types[0]:
+        if (given := Types(self._module).of(alloca)) != types[0]:
             operator = "bitcast" if address_space_of(given) == address_space_of(types[0]) else "addrspacecast"
             added.append(build(f"{operator} {given} %x to {types[0]}", x=alloca))
         added.append(build(f"call void {intrinsic.ref}({types[0]} %x, {fields})", x=(added or [alloca])[0]))
         function.body.splice({alloca: [alloca, *added]})
-
-    def _type_of(self, alloca: Instruction) -> str:
-        cursor = Cursor(str(alloca))
-        while cursor.following() == "=" or not cursor.at_type():
-            cursor.take()
-        allocated = tidy(cursor.take_type())
-        space = re.search(r"addrspace\s*\([^)]*\)", cursor.text[cursor.end :])
-        return self._module._dialect.pointer_to(
-            allocated, self._module._address_space(space[0] if space else "")
-        )
 
     def _variable_intrinsic(self) -> Function:
         for name, function in self._module.functions.items():
@@ -269,6 +263,14 @@ class Annotations:
         is_plain = dialect.writes_typed_pointers or (dialect.version or _OVERLOADED_SINCE) < _OVERLOADED_SINCE
         name = "llvm.var.annotation" if is_plain else "llvm.var.annotation.p0.p0"
         return self._module.declare(name, "void", self._default_types())
+
+
+def _is_known_layout(types: Sequence[str]) -> bool:
+    """The line is an integer, and every other field a pointer."""
+    return 2 <= len(types) <= 5 and all(
+        re.fullmatch("i[0-9]+", type_) if index == 3 else is_pointer_type(type_)
+        for index, type_ in enumerate(types)
+    )
 
 
 def _may_annotate(function: Function) -> bool:

@@ -11,6 +11,7 @@ from keepmark.ir.errors import IRError
 from keepmark.ir.syntax.clauses import Clauses
 from keepmark.ir.syntax.cursor import items_of
 from keepmark.ir.syntax.dialect import cast
+from keepmark.ir.syntax.keywords import is_pointer_type
 from keepmark.ir.syntax.lexer import encode, is_numbered, unquote
 from keepmark.ir.syntax.references import first_global
 
@@ -145,6 +146,8 @@ class UsedList(MutableSet[str]):
         if not can_be_used(member):
             raise IRError(f"{member.ref} cannot be in a used list: LLVM takes no ifunc and nothing unnamed")
         element_type = self._listing.element_type or self._module._dialect.pointer_to("i8")
+        if not is_pointer_type(element_type):
+            raise IRError(f"{self._module.name}: a used list must hold pointers, not {element_type}")
         self._listing.append(element_type, cast(member.ref, member.pointer_type, element_type))
 
     def discard(self, value: str | Global) -> None:

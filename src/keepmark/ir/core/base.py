@@ -13,6 +13,7 @@ from keepmark.ir.core.metadata import Metadata, NamedMetadata, null_operands
 from keepmark.ir.core.values import Alias, Global, Variable
 from keepmark.ir.core.views import Table
 from keepmark.ir.errors import IRError, Origin, ParseError
+from keepmark.ir.readonly import read_only
 from keepmark.ir.syntax.dialect import Dialect, address_space_of
 from keepmark.ir.syntax.document import Document, Entity, Kind, Statement
 from keepmark.ir.syntax.entities import GlobalEntity
@@ -30,6 +31,10 @@ _DIRECTIVES = {
 
 
 class BaseModule:
+    comdats: Comdats = read_only("_comdats")
+    metadata: Metadata = read_only("_metadata")
+    named_metadata: MutableMapping[str, Sequence[str]] = read_only("_named_metadata")
+
     def __init__(self, text: str = "", name: str = "<text>") -> None:
         self.name = name
         self._origin = Origin(name, text)
@@ -41,9 +46,9 @@ class BaseModule:
         self._uses_changed = self._names_changed = False
         self._read()
         self._groups = AttributeGroups(self._document, text)
-        self.comdats = Comdats(self._document)
-        self.metadata = Metadata(self._document, self._origin)
-        self.named_metadata: MutableMapping[str, Sequence[str]] = NamedMetadata(self._document, self.metadata)
+        self._comdats = Comdats(self._document)
+        self._metadata = Metadata(self._document, self._origin)
+        self._named_metadata = NamedMetadata(self._document, self.metadata)
 
     @collection_paused()
     def _read(self) -> None:

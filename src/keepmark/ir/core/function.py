@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from keepmark.ir.core.attributes import Attributes, AttributeSet
+from keepmark.ir.core.metadata import node_number
 from keepmark.ir.core.values import GlobalObject
 from keepmark.ir.errors import IRError, Origin
+from keepmark.ir.readonly import FixedList
 from keepmark.ir.syntax import clauses as rows
 from keepmark.ir.syntax.clauses import Clauses
 from keepmark.ir.syntax.cursor import printed_type
@@ -41,7 +44,21 @@ class Function(GlobalObject):
             if entity.source is module._origin.source:
                 origin = module._origin._replace(offset=entity.span.start)
             entity.body = Body(text, [each.name for each in self.parameters], origin)
+            entity.body._header = self
+            for value, parameter in zip(entity.body.parameters, self.parameters, strict=True):
+                value._type = parameter.type
         return entity.body
+
+    def _location(self, at_entry: bool) -> str | None:
+        """A debug location in this function: its opening brace, or else line 0, which means no line."""
+        subprogram = self.metadata.get("dbg")
+        if not subprogram or node_number(subprogram) is None:
+            return None
+        line = self._module.metadata.node(subprogram).fields.get("scopeLine", 0) if at_entry else 0
+        return f"!DILocation(line: {line}, scope: {subprogram})"
+
+    def _rename_parameter(self, index: int, ref: str) -> None:
+        Parameter(self, index)._set("name", [ref])
 
     @property
     def address_space(self) -> int:
@@ -58,7 +75,7 @@ class Function(GlobalObject):
 
     @property
     def parameters(self) -> list[Parameter]:
-        return [Parameter(self, index) for index in range(len(self._entity.parameter_rows()) - 1)]
+        return FixedList(Parameter(self, index) for index in range(len(self._entity.parameter_rows()) - 1))
 
     @property
     def is_variadic(self) -> bool:
@@ -77,7 +94,7 @@ class Function(GlobalObject):
 
     @property
     def call_sites(self) -> list[CallSite]:
-        return [CallSite(self, call) for call in self.body.calls()] if self.is_definition else []
+        return FixedList(CallSite(self, call) for call in (self.body.calls() if self.is_definition else ()))
 
 
 def _inline(
@@ -123,12 +140,16 @@ class Parameter:
     @property
     def attributes(self) -> Attributes:
         return _inline(
-            self.function, "parameter", self.type, lambda: rows.find_all(self._row, "attribute"), self._store
+            self.function,
+            "parameter",
+            self.type,
+            lambda: rows.find_all(self._row, "attribute"),
+            partial(self._set, "attribute"),
         )
 
-    def _store(self, spellings: list[str]) -> None:
+    def _set(self, kind: str, spellings: list[str]) -> None:
         every = list(self.function._entity.parameter_rows())
-        every[self.index] = rows.replace(self._row, rows.PARAMETER_ORDER, "attribute", spellings)
+        every[self.index] = rows.replace(self._row, rows.PARAMETER_ORDER, kind, spellings)
         self.function._entity.set_clause("parameters", "".join(map(rows.join, every)))
 
     def __repr__(self) -> str:

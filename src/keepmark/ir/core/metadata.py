@@ -1,9 +1,10 @@
 """Metadata. Nodes stay text, in runs of lines, until one is asked for."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from functools import cached_property, lru_cache, partial
 from operator import itemgetter
+from types import MappingProxyType
 from typing import NamedTuple
 
 from keepmark.ir.core.views import ShownAsDict
@@ -39,9 +40,9 @@ class Node(NamedTuple):
         return Node(kind, operands, is_distinct)
 
     @property
-    def fields(self) -> dict[str, str]:
+    def fields(self) -> Mapping[str, str]:
         """The named operands of debug information."""
-        return {match[1]: match[2] for operand in self.operands if (match := _FIELD.fullmatch(operand))}
+        return MappingProxyType({each[1]: each[2] for each in map(_FIELD.fullmatch, self.operands) if each})
 
     def __str__(self) -> str:
         inside = ", ".join(self.operands)

@@ -22,7 +22,7 @@ _USE_LIST_ORDER = re.compile(
     rf"({STRING}|{COMMENT})|(?<![-\w$.%@!])[ \t]*+uselistorder(?:_bb)?\s"
     rf'(?:{STRING}|{COMMENT}|[^";])*?,{SPACE}\{{[\s,0-9]++\}}(?:[ \t]*+\r?\n)?'
 )
-_BLOCK_ADDRESS = re.compile(rf"{INERT}|\bblockaddress{SPACE}\({SPACE}@({NAME}){SPACE},{SPACE}%({NAME})")
+BLOCK_ADDRESS = re.compile(rf"{INERT}|\bblockaddress{SPACE}\({SPACE}@({NAME}){SPACE},{SPACE}%({NAME})")
 
 
 def write(module: BaseModule) -> Iterable[str]:
@@ -35,7 +35,7 @@ def write(module: BaseModule) -> Iterable[str]:
     if parsed:  # writing a body settles its numbers
         pieces = list(pieces)
     if moved := {each.name: blocks for each, body in parsed.items() if (blocks := body._renamed_blocks())}:
-        pieces = [_follow_blocks("".join(pieces), moved)]
+        pieces = [follow_blocks("".join(pieces), moved)]
     may_be_stale = (module._uses_changed or parsed) and "uselistorder" in module._origin.source
     if may_be_stale and (module._uses_changed or any(e.body_text() != e.source[e.span] for e in parsed)):
         pieces = [without_use_list_orders("".join(pieces))]
@@ -49,7 +49,7 @@ def without_use_list_orders(text: str) -> str:
     return _USE_LIST_ORDER.sub(lambda match: match[1] or "", text)
 
 
-def _follow_blocks(text: str, moved: dict[str, dict[str, str]]) -> str:
+def follow_blocks(text: str, moved: dict[str, dict[str, str]]) -> str:
     """Keep each `blockaddress` on its block when that is renumbered or renamed."""
 
     def follow(match: re.Match[str]) -> str:
@@ -57,7 +57,7 @@ def _follow_blocks(text: str, moved: dict[str, dict[str, str]]) -> str:
         new = blocks.get("%" + quote_name(unquote_name(match[2]))) if blocks else None
         return match[0][: match.start(2) - match.start() - 1] + new if new else match[0]
 
-    return _BLOCK_ADDRESS.sub(follow, text) if "blockaddress" in text else text
+    return BLOCK_ADDRESS.sub(follow, text) if "blockaddress" in text else text
 
 
 def _without_gaps(module: BaseModule) -> dict[str, str]:

@@ -36,7 +36,7 @@ def prepare(inputs: Iterable[Input]) -> list[Module]:
 def _modernize(modules: list[Module], chosen: list[Module]) -> list[Module]:
     files = []
     for module in chosen:
-        text = module.text()
+        text = module._text_for_llvm()
         files.append((module.name if text == module._origin.source else f"{module.name} (as upgraded)", text))
     texts = dict(zip(chosen, llvm.modernize(files), strict=True))
     return [from_llvm(texts[module], module.name) if module in texts else module for module in modules]

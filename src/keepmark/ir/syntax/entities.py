@@ -120,18 +120,17 @@ class FunctionEntity(GlobalEntity):
         return self.body.text() if self.body else self.source[self.span]
 
     def text(self) -> str:
-        return f"{self.header()}{self.opening}{self.body_text()}}}" if self.opening else self.header()
+        body = self.body_text()  # first, as it settles the parameters' names
+        return f"{self.header()}{self.opening}{body}}}" if self.opening else self.header()
 
     def rewrite(self, change: Rewrite) -> None:
         super().rewrite(change)
-        old = self.body_text()
-        if (new := change(old)) == old:
+        if (new := change(old := self.body_text())) == old:
             return
         if self.body:  # whoever holds its instructions should see the change
             self.body._rewrite_constants(change)
-            if self.body.text() == new:
-                return
-        self.body, self.source, self.span = None, new, _ALL
+        else:
+            self.source, self.span = new, _ALL
 
     def references(self) -> list[str]:
         return super().references() + globals_in(self.body_text())

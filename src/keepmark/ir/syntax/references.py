@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 
-from keepmark.ir.syntax.lexer import INERT, NAME, quote_name, unquote_name
+from keepmark.ir.syntax.lexer import INERT, NAME, SPACE, quote_name, unquote_name
 
 Rewrite = Callable[[str], str]
 
 GLOBAL = re.compile(rf"{INERT}|@({NAME})")
+_GLOBAL_AS_VALUE = re.compile(rf"{INERT}|blockaddress{SPACE}\({SPACE}@{NAME}|@({NAME})")
 NODE = re.compile(rf"{INERT}|!\s*+([0-9]{{1,20}}+)")
 _TO_NODE = re.compile(rf'(?:[^"!;/]++|{INERT}|!(?!\s*+[0-9])|/|)*+(?:!\s*+([0-9]{{1,20}}+)|"|\Z)')
 
@@ -36,13 +37,14 @@ def may_mention(text: str, names: Collection[str]) -> bool:
     return "@" in text and (len(names) > _FEW or "\\" in text or any(name in text for name in names))
 
 
-def substituting(replacements: Mapping[str, str]) -> Rewrite:
+def substituting(replacements: Mapping[str, str], keep_block_addresses: bool = False) -> Rewrite:
     """A rewrite that puts the given text in the place of each of these globals."""
 
     def substitute(match: re.Match[str]) -> str:
         return replacements.get(unquote_name(match[1]), match[0]) if match[1] else match[0]
 
-    return lambda text: GLOBAL.sub(substitute, text) if may_mention(text, replacements) else text
+    pattern = _GLOBAL_AS_VALUE if keep_block_addresses else GLOBAL
+    return lambda text: pattern.sub(substitute, text) if may_mention(text, replacements) else text
 
 
 def renaming(names: Mapping[str, str]) -> Rewrite:

@@ -1,0 +1,261 @@
+"""A point in a function, and the instructions that can be put there."""
+
+from collections import Counter
+from copy import copy
+from typing import Self
+
+from keepmark.ir.body import Block, Bundle, Call, Constant, Instruction, Local, Operand, Value, build
+from keepmark.ir.body.words import PADS
+from keepmark.ir.builder.exceptions import catch_unwinding, funclets, may_use_funclets, tail_call_before
+from keepmark.ir.builder.operands import Given, convert, promoted_type
+from keepmark.ir.core.attributes import Attributes
+from keepmark.ir.core.effects import weaken
+from keepmark.ir.core.function import Function
+from keepmark.ir.core.types import Types
+from keepmark.ir.core.values import Global
+from keepmark.ir.errors import IRError
+from keepmark.ir.module import Module
+from keepmark.ir.syntax.keywords import is_pointer_type, words
+from keepmark.ir.syntax.references import globals_in
+
+_REPLACEABLE = words("br switch indirectbr ret resume unreachable")
+_WITH_EFFECTS = words("call invoke callbr load store atomicrmw cmpxchg fence va_arg ptrtoint")
+# A call that lacks one of these passes its argument otherwise than the callee takes it.
+_ABI = words(
+    "align alignstack byref byval inalloca inreg nest noext preallocated signext sret swiftasync swifterror "
+    "swiftself zeroext"
+)
+
+
+class Builder:
+    """Puts instructions at a point in a function. It starts at the entry, after any `alloca`."""
+
+    __slots__ = ("_body", "_funclets", "_function", "_location", "_module", "_next")
+
+    def __init__(self, function: Function) -> None:
+        self._module: Module = function.module
+        self._module._resolve(function)
+        self._function, self._body = function, function.body
+        self._funclets: dict[Block, Instruction | None] = {}
+        self._body._adopt_strays()
+        self.at_start(self._body.blocks[0])
+
+    # Moving
+
+    def before(self, instruction: Instruction) -> Self:
+        self._check(instruction)
+        if instruction.opcode == "phi" or instruction.opcode in PADS:
+            raise IRError(f"nothing can go before `{instruction}`, which must start its block")
+        if call := tail_call_before(instruction):
+            raise IRError(f"nothing can go between `{call}` and its `ret`")
+        self._next = instruction
+        self._location = instruction.metadata.get("dbg") or self._body._location(instruction.block)
+        return self
+
+    def after(self, instruction: Instruction) -> Self:
+        """After an `invoke`, this is a new block on the edge that it returns by."""
+        instructions = self._check(instruction).instructions
+        if instruction.opcode == "invoke":
+            self.at_start(self._body.split_edge(instruction.block, instruction.block.successors[0]))
+        elif instruction.is_terminator:
+            raise IRError(f"nothing can go after `{instruction}`, which ends its block")
+        elif instruction.opcode == "phi":
+            self.at_start(instruction.block)
+        else:
+            self.before(instructions[instructions.index(instruction) + 1])
+        self._location = instruction.metadata.get("dbg") or self._location
+        return self
+
+    def at_start(self, block: Block) -> Self:
+        """After the block's phis and its pad, or the entry's `alloca`s."""
+        is_entry = block is self._body.blocks[0]
+        skipped = ("alloca",) if is_entry else ("phi", "landingpad", "catchpad", "cleanuppad")
+        self.before(next(each for each in block.instructions if each.opcode not in skipped))
+        if is_entry:  # the first instruction may have been inlined from another function
+            self._location = self._body._location(block)
+        return self
+
+    def at_end(self, block: Block) -> Self:
+        """Before the block's terminator, or before a tail call that must stay with it."""
+        return self.before(tail_call_before(block.terminator) or block.terminator)
+
+    def exits(self, *, exceptions: bool = True) -> list[Self]:
+        """A builder at each way out. For `exceptions`, calls that may throw become invokes of a cleanup."""
+        exceptions = exceptions and "nounwind" not in self._function.attributes
+        if exceptions:
+            catch_unwinding(self._module, self._function)
+        ways = ("ret", "resume") if exceptions else ("ret",)
+        return [copy(self).at_end(block) for block in self._body.blocks if block.terminator.opcode in ways]
+
+    def _check(self, instruction: Instruction) -> Block:
+        block = instruction._home
+        if not block or block._body is not self._body or instruction not in block.instructions:
+            raise IRError(f"`{instruction}` is not in {self._function.ref}")
+        return block
+
+    # Blocks and uses
+
+    def add_block(self, hint: str = "block") -> Block:
+        """A new block after this one. It ends in `unreachable` until it is given another terminator."""
+        end = self._located(build("unreachable"))
+        return self._body.add_block(hint, [end], after=self._check(self._next))
+
+    def split(self, hint: str = "rest") -> Block:
+        """Move all after this point to a new block, and return it. The builder stays, before a `br` to it."""
+        block = self._check(self._next)
+        rest = self._body._split_block(self._next, hint)
+        self._next = self._located(build("br label %rest", rest=rest))
+        self._body._adopt(self._next, block)
+        block.instructions.append(self._next)
+        return rest
+
+    def replace_uses(self, old: Local, new: Given) -> None:
+        """Make the function use `new` for `old`, but for the instructions that `new` is computed by."""
+        value = convert(self._module, new, self._module.type_of(old))
+        exempt, pending = set[Value](), [value]
+        while pending:
+            if isinstance(each := pending.pop(), Instruction) and each not in exempt and each._position < 0:
+                exempt.add(each)
+                pending += [operand.value for operand in each.operands if each is not old]
+        for user, operand in self._body.uses().get(old, ()):
+            if user not in exempt and user is not value:
+                operand.value = value
+
+    # Instructions
+
+    def insert(self, text: str, /, **values: Given) -> Instruction:
+        """Any instruction, in which `%x` stands for the value passed as `x`."""
+        for name in globals_in(text):
+            self._module._resolve(name)
+        stand_ins = {
+            name: each if isinstance(each, Block) else Constant(f"%{name}") for name, each in values.items()
+        }
+        instruction = build(text, **stand_ins)
+        self._check_place(instruction)
+        callee = instruction.callee if isinstance(instruction, Call) else None
+        for operand in instruction.operands:
+            if isinstance(operand.value, Constant) and operand.value[0] == "%" and operand.type != "metadata":
+                given = values[operand.value[1:]]
+                wanted = promoted_type(self._module, given) if operand is callee else operand.type
+                operand.value, operand._spelling = convert(self._module, given, wanted), None
+        if instruction.ref:  # with a name, it leaves the numbers of other values as they are
+            instruction.name = self._body.fresh_name(instruction.name or instruction.opcode)
+        self._place(instruction)
+        self._note_effects(instruction)
+        return instruction
+
+    def call(self, callee: Function, *arguments: Given) -> Call:
+        """A direct call, with the callee's calling convention and the attributes that its ABI needs."""
+        if not isinstance(self._module._resolve(callee), Function):
+            raise IRError(f"{callee.ref} is not a function: call it with `insert`")
+        parameters = callee.parameters
+        if len(arguments) < len(parameters) or (len(arguments) > len(parameters) and not callee.is_variadic):
+            raise IRError(
+                f"{callee.ref} is of type {callee.value_type}, but was given {len(arguments)} arguments"
+            )
+        types = [each.type + _abi(each.attributes) for each in parameters]
+        types += [promoted_type(self._module, each) for each in arguments[len(parameters) :]]
+        opening = " ".join(filter(None, ["call", callee._entity.clause("convention")]))
+        opening += _abi(callee.return_attributes)
+        if callee.address_space != self._module._address_space('addrspace("P")'):
+            opening += f" addrspace({callee.address_space})"
+        called = callee.value_type if callee.is_variadic else callee.return_type
+        listed = ", ".join(f"{type_} %a{index}" for index, type_ in enumerate(types))
+        values = {f"a{index}": each for index, each in enumerate(arguments)}
+        call = self.insert(f"{opening} {called} {callee.ref}({listed})", **values)
+        assert isinstance(call, Call)
+        return call
+
+    def load(self, type_: str, pointer: Value | Operand | Global) -> Instruction:
+        return self.insert(f"load {type_}, {self._pointer_type(pointer)} %pointer", pointer=pointer)
+
+    def store(self, value: Value | Operand | Global, pointer: Value | Operand | Global) -> Instruction:
+        text = f"store {self._module.type_of(value)} %value, {self._pointer_type(pointer)} %pointer"
+        return self.insert(text, value=value, pointer=pointer)
+
+    def binary(self, operator: str, left: Given, right: Given) -> Instruction:
+        """`operator` is as in IR, with any flags: `add`, `mul nsw`, `icmp ult`."""
+        types = Types(self._module)
+        type_ = types.find(left) or types.of(right)
+        return self.insert(f"{operator} {type_} %left, %right", left=left, right=right)
+
+    def cast(self, operator: str, value: Value | Operand | Global, type_: str) -> Instruction:
+        return self.insert(f"{operator} {self._module.type_of(value)} %value to {type_}", value=value)
+
+    def branch(self, target: Block) -> Instruction:
+        return self.insert("br label %target", target=target)
+
+    def branch_if(self, condition: Given, then: Block, otherwise: Block) -> Instruction:
+        return self.insert("br i1 %c, label %t, label %o", c=condition, t=then, o=otherwise)
+
+    def ret(self, value: Given | None = None) -> Instruction:
+        """A function that returns nothing takes None, or a call that returns nothing."""
+        type_ = self._function.return_type
+        if type_ == "void" and (value is None or Types(self._module).find(value) == "void"):
+            return self.insert("ret void")
+        if value is None or type_ == "void":
+            raise IRError(f"{self._function.ref} returns {type_}, not {value!r}")
+        return self.insert(f"ret {type_} %value", value=value)
+
+    def _pointer_type(self, pointer: Value | Operand | Global) -> str:
+        if not is_pointer_type(type_ := self._module.type_of(pointer)):
+            raise IRError(f"expected a pointer, but {pointer!r} is of type {type_}")
+        return type_
+
+    def _located(self, instruction: Instruction) -> Instruction:
+        if self._location and not instruction.is_debug_record:
+            instruction.metadata.setdefault("dbg", self._location)
+        return instruction
+
+    def _check_place(self, instruction: Instruction) -> None:
+        self._check(old := self._next)
+        if instruction.is_terminator and old.opcode not in _REPLACEABLE:
+            raise IRError(f"`{instruction.opcode}` cannot take the place of `{old}`: split the block first")
+
+    def _place(self, instruction: Instruction) -> None:
+        """A terminator takes the place of the block's own, and a phi goes with the others."""
+        block = self._next.block
+        self._body._adopt(self._located(instruction), block)
+        if instruction.is_terminator:
+            losing = set(block.successors)
+            self._body.splice({self._next: [instruction]})
+            self._next = instruction
+            _mend_phis(block, losing)
+        elif instruction.opcode == "phi" or instruction.opcode in PADS:
+            block.instructions.insert(len(block.phis), instruction)
+        else:
+            block.instructions.insert(block.instructions.index(self._next), instruction)
+        if isinstance(instruction, Call) and may_use_funclets(self._function):
+            if block not in self._funclets:
+                self._funclets.update(funclets(self._body))
+            # Code generation takes a call in a funclet to be unreachable unless it names the pad.
+            if (pad := self._funclets.get(block)) and not instruction.bundle("funclet"):
+                instruction.bundles += (Bundle("funclet", (Operand("token", pad),)),)
+
+    def _note_effects(self, instruction: Instruction) -> None:
+        module = self._module
+        module._uses_changed = True
+        pointers = any(
+            isinstance(each.value, Local) and is_pointer_type(each.type) for each in instruction.operands
+        )
+        has_effects = instruction.opcode in _WITH_EFFECTS
+        if has_effects and weaken(self._function, pointers):
+            module._weakened[self._function] = pointers or module._weakened.get(self._function, False)
+
+
+def _abi(attributes: Attributes) -> str:
+    return "".join(
+        f" {each}" for each in attributes.frozen.members if each.name in _ABI and not each.is_string
+    )
+
+
+def _mend_phis(block: Block, former_successors: set[Block]) -> None:
+    """A phi needs one entry for each edge from `block`."""
+    edges = Counter(block.successors)
+    for successor in former_successors:
+        for phi in successor.phis:
+            own = [pair for pair in phi.incoming if pair[1] is block]
+            if len(own) != edges[successor]:
+                phi.incoming = [pair for pair in phi.incoming if pair[1] is not block] + own[:1] * edges[
+                    successor
+                ]

@@ -1,0 +1,71 @@
+import pytest
+
+from keepmark import ir
+from keepmark.ir.body import build
+
+SOURCE = """
+    void use(int *);
+    static inline int twice(int x) { int y = x * 2; return y; }
+    __attribute__((annotate("hot", 7), cold, section(".fast"))) inline int work(int n) {
+        struct Local { int a; } local = {n};
+        using ::use;
+    again:
+        for (int i = 0; i < n; i++) { int each = twice(i); use(&each); use(&local.a); }
+        if (local.a) goto again;
+        return n;
+    }
+    int (*keep)(int) = work;
+"""
+
+
+@pytest.mark.parametrize(("version", "level"), [(22, "-O2"), (22, "-O0"), (14, "-O2")])
+def test_a_clone_has_its_own_debug_information(project, through_llvm, version, level):
+    project.write({"a.cpp": SOURCE}).run(f"clang++-{version} -g {level} -S -emit-llvm a.cpp")
+    module = ir.load(project.path / "a.ll")
+    work = module.functions["_Z4worki"]
+    text, units = work.text(), module.text().count("DICompileUnit(")
+    twin = module.clone(work, "twin")
+    assert work.text() == text
+    assert (twin.linkage, twin.comdat, twin.section) == ("internal", None, ".fast")
+    assert twin.attributes.frozen is work.attributes.frozen
+    assert [(note.text, note.arguments) for note in module.annotations.of(twin)] == [("hot", (7,))]
+    written = through_llvm(module, version).text()
+    for name, copies in [("work", 2), ("each", 2), ("again", 2), ("twice", 1), ("y", 1), ("Local", 1)]:
+        assert written.count(f'name: "{name}"') == copies
+    assert written.count("DICompileUnit(") == units
+
+
+JUMPS = """
+    define void @f() {
+      %1 = select i1 true, ptr blockaddress(@f, %2), ptr null
+      indirectbr ptr %1, [label %2]
+    2:
+      ret void
+    }
+"""
+
+
+def test_a_clone_jumps_to_its_own_blocks(parse, through_llvm):
+    module = parse(JUMPS)
+    body = module.functions["f"].body
+    body.splice({body.blocks[0].terminator: [build("add i8 1, 1"), body.blocks[0].terminator]})
+    assert "blockaddress(@g, %3)" in module.clone("f", "g").text()
+    module.replace_uses("f", "g")
+    assert "blockaddress(@f, %3)" in through_llvm(module).text()
+
+
+@pytest.mark.parametrize(
+    ("function", "name", "message"),
+    [
+        ("f", "g", "@table holds the address"),
+        ("d", "g", "with a body"),
+        ("f", "d", "already"),
+        ("f", "", "named"),
+    ],
+)
+def test_what_cannot_be_cloned_is_refused(parse, function, name, message):
+    module = parse("    @table = constant ptr blockaddress(@f, %2)\n    declare void @d()" + JUMPS)
+    before = module.text()
+    with pytest.raises(ir.IRError, match=message):
+        module.clone(function, name)
+    assert module.text() == before
