@@ -56,7 +56,7 @@ def ours(name, passes="arc,arc-contract"):
 def against_opt(runs):
     path = Path("arc-functions.ll")
     if not path.exists():
-        path.write_text(opt(front_end(batch(range(410), "loose"), cleans_up_on_exceptions=False), CLEANUP))
+        path.write_text(opt(front_end(batch(range(410))[0], cleans_up_on_exceptions=False), CLEANUP))
     text = path.read_text()
     print(f"{text.count(chr(10) + 'define ')} functions, {text.count('@llvm.objc.')} ARC calls")
     peers = [

@@ -1,6 +1,7 @@
 """Compiling Objective-C for the counting runtime, by way of keepmark's ARC passes or LLVM's."""
 
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,17 +11,29 @@ from keepmark import ir
 RUNTIME = Path(__file__).resolve().parent.parent / "tests/ir/arc/data"
 CLEANUP = "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>)"
 LLVM_PASSES = "objc-arc,objc-arc-contract"
-_EMIT = (
-    "clang-22 -w -O2 -fobjc-arc -fobjc-runtime=gnustep-2.2 -fexceptions -fobjc-exceptions "
-    "-fno-discard-value-names -S -emit-llvm -Xclang -disable-llvm-passes -xobjective-c - -o-"
-)
+PASSES = "arc<verify>,arc-contract,arc-lower"
+LINKS = {"plain": [], "full LTO": ["-flto"], "thin LTO": ["-flto=thin"]}
+_ARC = "-w -fobjc-arc -fobjc-runtime=gnustep-2.2 -fblocks -fexceptions -fobjc-exceptions"
+_EMIT = f"clang-22 {_ARC} -O2 -fno-discard-value-names -S -emit-llvm -Xclang -disable-llvm-passes"
 
 
-def run(*argv, stdin=None):
-    done = subprocess.run(list(map(str, argv)), input=stdin, capture_output=True, text=True, timeout=300)
+def run(*argv, stdin=None, **options):
+    words = list(map(str, argv))
+    done = subprocess.run(words, input=stdin, capture_output=True, text=True, timeout=600, **options)
     if done.returncode:
         sys.exit(f"{argv[0]} failed:\n{done.stderr}")
     return done
+
+
+def build(folder, sources, options, passes="", release=22):
+    """Link a program as a user would, with clang alone or under `keepmark run`."""
+    clang, runtime = f"clang-{release}", folder / "runtime.o"
+    if not runtime.exists():
+        run(clang, "-w", "-O1", "-fexceptions", "-c", RUNTIME / "runtime.c", "-o", runtime)
+    watcher = [sys.executable, "-m", "keepmark", "run", "--passes", passes, "--"] if passes else []
+    linker = [f"--ld-path={shutil.which(f'ld.lld-{release}')}", runtime, "-o", "program"]
+    run(*watcher, clang, *_ARC.split(), f"-I{RUNTIME}", *options, *sources, *linker, cwd=folder)
+    return folder / "program"
 
 
 def opt(text, passes, *options):
@@ -29,7 +42,7 @@ def opt(text, passes, *options):
 
 def front_end(source, cleans_up_on_exceptions):
     options = ["-fobjc-arc-exceptions"] * cleans_up_on_exceptions
-    return run(*_EMIT.split(), f"-I{RUNTIME}", *options, stdin=source).stdout
+    return run(*_EMIT.split(), f"-I{RUNTIME}", *options, "-xobjective-c", "-", "-o-", stdin=source).stdout
 
 
 def by_llvm(text, passes=""):
@@ -39,7 +52,7 @@ def by_llvm(text, passes=""):
 
 def by_keepmark(text):
     module = ir.Module(text, "programs.ll")
-    ir.run_passes(module, ir.parse_passes("arc<verify>,arc-contract,arc-lower"))
+    ir.run_passes(module, ir.parse_passes(PASSES))
     return module.text()
 
 

@@ -27,7 +27,8 @@ CASES = {
         ASSIGN.format(NOTHING, NOTHING, NOTHING).replace("store", "store volatile"),
         "retain release",
     ),
-    "retainAutorelease": (f"$retain(%x) | {OPAQUE} | $autorelease(%x) | ret void", "retainAutorelease"),
+    "retainAutorelease": ("$retain(%x) | load i8, ptr %x | $autorelease(%x) | ret void", "retainAutorelease"),
+    "the pool's order": (f"$retain(%x) | {OPAQUE} | $autorelease(%x) | ret void", "retain autorelease"),
     "another pool": (
         "$retain(%x) | $autoreleasePoolPop(%y) | $autorelease(%x) | ret void",
         "retain autoreleasePoolPop autorelease",
@@ -35,7 +36,7 @@ CASES = {
     "a return": ("$retain(%x) | $autoreleaseReturnValue(%x) | ret void", "retainAutoreleaseReturnValue"),
     "a return after releases": (
         "$retain(%x) | $release(%y) | $autoreleaseReturnValue(%x) | ret void",
-        "retainAutoreleaseReturnValue release",
+        "retain release autoreleaseReturnValue",
     ),
     "a return after a call": (
         f"$retain(%x) | {OPAQUE} | $autoreleaseReturnValue(%x) | ret void",

@@ -16,6 +16,11 @@ PAIRS = {
     "no release in between": (pair("store i8 0, ptr %x", "$release(%x)"), ""),
     "a release after the last use": (pair(f"{USE} | {OPAQUE}"), ""),
     "a use after a release": (pair(HAZARD), KEPT),
+    "a pool, at which LLVM gives up": (
+        pair(f"%p = $autoreleasePoolPush() | {USE} | $autoreleasePoolPop(%p)"),
+        "retain autoreleasePoolPush autoreleasePoolPop release",
+    ),
+    "another pointer's use, which LLVM takes for its own": (pair(f"{OPAQUE} | call void @use(ptr %y)"), KEPT),
     "a precise lifetime": (pair(OPAQUE, "$release(%x)"), KEPT),
     "clang.arc.use": (pair(f"{OPAQUE} | $clang.arc.use(%x)"), "retain clang.arc.use release"),
     "another object's dealloc": (pair(f"$release(%y) | {USE}"), "retain release release"),
@@ -79,7 +84,7 @@ PAIRS = {
     ),
     "a release shared through a phi": (
         "br i1 %c, label %a, label %b | a: | $retain(%x) | br label %j | b: | $retain(%y) | br label %j | "
-        "j: | %p = phi ptr [ %x, %a ], [ %y, %b ] | call void @use(ptr %p) | $release~(%p) | ret void",
+        "j: | %p = phi ptr [ %x, %a ], [ %y, %b ] | load i8, ptr %p | $release~(%p) | ret void",
         "",
     ),
     "a phi that only goes round": (
@@ -227,17 +232,21 @@ def test_a_long_chain_of_calls_needs_no_recursion(arc):
     chain = "".join(
         f"define internal void @k{n}() {{ call void @k{n + 1}() ret void }}\n" for n in range(1500)
     )
-    assert (
-        arc.left(pair(f"call void @k0() | {USE}"), "arc", extra=chain + "declare void @k1500() readnone")
-        == ""
-    )
+    body = pair("call void @k0()", "$release(%x)")
+    assert arc.left(body, "arc", extra=chain + "declare void @k1500() readnone") == ""
 
 
 def test_a_callee_that_borrows_its_argument_needs_the_retain(arc):
     body = pair("call void @k(ptr %x)")
-    assert arc.left(body, extra=f"define void @k(ptr %x) {{ | {HAZARD} | ret void | }}") == KEPT
-    assert arc.left(body, extra=f"define void @k(ptr %x) {{ | {pair(HAZARD)} | }}") == ""
-    assert arc.left(body, extra=f"define void @k(ptr %x) {{ | {USE} | $release(%x) | ret void | }}") == ""
+    assert arc.left(body, extra=f"define void @k(ptr %x) noinline {{ | {HAZARD} | ret void | }}") == KEPT
+    assert arc.left(body, extra=f"define void @k(ptr %x) noinline {{ | {pair(HAZARD)} | }}") == ""
+
+
+def test_a_pair_stays_around_a_call_that_clang_may_have_inlined(arc):
+    assert (
+        arc.left(pair("call void @k(ptr %x)"), extra=f"define void @k(ptr %x) {{ | {pair(HAZARD)} | }}")
+        == KEPT
+    )
 
 
 def test_what_an_intrinsic_is_declared_to_touch_is_not_believed(arc):

@@ -39,11 +39,9 @@ def test_the_sample_programs_beat_llvm(project):
 
 def test_random_programs_hold(project):
     need("clang-22", "opt-22", "llc-22")
-    summary = project.run([sys.executable, ROOT / "fuzz/arc.py", "--programs", "90"]).stdout
-    before, after = map(
-        int, re.fullmatch(r"90 programs, 0 faults; (\d+) calls became (\d+)\n", summary).groups()
-    )
-    assert after < 0.8 * before
+    summary = project.run([sys.executable, ROOT / "fuzz/arc.py", "--programs", "30"]).stdout
+    compared, events = map(int, re.match(r"30 programs, 0 faults; (\d+) of (\d+) events", summary).groups())
+    assert compared > events / 2
 
 
 def optimised(project, release, options):

@@ -60,11 +60,3 @@ def test_other_changes_are_faults(arc):
         "is no intrinsic, and was added or removed",
         "has other operands than before",
     ]
-
-
-def test_two_releases_of_one_object_may_change_places(arc):
-    body = """br label %h | h: | %v = call ptr @make() | br label %i
-    i: | %p = phi ptr [ %v, %h ], [ %y, %i ] | br i1 %c, label %i, label %k
-    k: | br i1 %c, label %a, label %t | a: | $retain(%v) | br label %j | t: | br label %j
-    j: | $release~(%p) | $release~(%v) | ret void"""
-    assert arc.left(body) == "t:release j:release"

@@ -10,10 +10,10 @@ from keepmark.ir.arc.environment import Environment
 from keepmark.ir.arc.identity import Identity, is_pointer
 from keepmark.ir.arc.intrinsics import Kind, argument, intrinsic_of, kind_of
 from keepmark.ir.arc.marking import prepare_for_code
-from keepmark.ir.arc.regions import Matcher, Region, Unmatched
+from keepmark.ir.arc.regions import Matcher, Region, Unmatched, first_release
 from keepmark.ir.arc.remarks import Places, Remarks
 from keepmark.ir.arc.sinking import is_plain, is_pure
-from keepmark.ir.arc.timeline import Timeline, first_between
+from keepmark.ir.arc.timeline import Timeline
 from keepmark.ir.arc.typecheck import checked_functions
 from keepmark.ir.body import Call, Instruction, build
 from keepmark.ir.collector import collection_paused
@@ -59,23 +59,15 @@ class _Fuser:
         self._timeline, self._remarks = timeline, remarks
         self._draft, self._identity = timeline.draft, timeline.identity
         self._assignments: dict[Instruction, Instruction] = {}  # stores, with the release of the old value
-        self._pool_edges: list[float] = []
-        self._return_barriers: list[float] = []
 
     def run(self) -> None:
         timeline = self._timeline
-        for instruction, position in timeline.position.items():
+        for instruction in timeline.position:
             kind = kind_of(instruction)
             if kind is Kind.RELEASE:
                 self._find_assignment(instruction)
             elif kind is Kind.STORE_WEAK:
                 self._initialise_plainly(instruction)
-            elif (
-                isinstance(instruction, Call) and self._identity.environment.effects(instruction).autoreleases
-            ):
-                self._return_barriers.append(position)
-                if "autoreleasePool" in instruction.callee.value.ref:
-                    self._pool_edges.append(position)
         stores = Matcher(timeline, lambda track: track.stores)
         autoreleases = Matcher(timeline, lambda track: track.autoreleases)
         for retain in reversed(timeline.retains):
@@ -135,11 +127,6 @@ class _Fuser:
         is_harmless = is_plain(instruction, "load") or kind_of(instruction) is Kind.RETAIN
         return not (is_harmless or is_pure(instruction, self._timeline))
 
-    def _can_delay(self, region: Region) -> bool:
-        """The retains could wait until the end of the region."""
-        decrements = self._timeline.decrements
-        return not any(first_between(decrements, each.start, each.end) for each in region)
-
     def _take_retains(self, region: Region) -> list[Instruction]:
         retains = [segment.opener for segment in region if segment.opener]
         for retain in retains:
@@ -147,7 +134,7 @@ class _Fuser:
         return retains
 
     def _fuse_stores(self, region: Region) -> None:
-        if not self._can_delay(region):
+        if first_release(self._timeline, region):
             return
         draft, retains = self._draft, self._take_retains(region)
         for segment in region:
@@ -162,32 +149,17 @@ class _Fuser:
                 )
 
     def _fuse_autoreleases(self, region: Region) -> None:
-        openers = [segment.opener for segment in region if segment.opener]
-        closers = [segment.closer for segment in region if segment.closer]
-        if self._can_delay(region):
-            self._take_retains(region)
-            for autorelease in closers:
-                self._timeline.forget(autorelease)
-                self._fuse_at(autorelease, [*openers[:1], autorelease])
-        elif len(openers) == len(closers) == 1 and self._can_advance(region, closers[0]):
-            self._timeline.forget(openers[0])
-            self._timeline.remove(closers[0])
-            self._fuse_at(openers[0], openers + closers)
-
-    def _can_advance(self, region: Region, autorelease: Instruction) -> bool:
-        """The autorelease could be done at the retain: the same pool is on top.
-
-        As in LLVM, a return value passes releases but no other call.
-        """
-        barriers = self._pool_edges if kind_of(autorelease) is Kind.AUTORELEASE else self._return_barriers
-        return not any(first_between(barriers, each.start, each.end) for each in region)
-
-    def _fuse_at(self, old: Instruction, parts: list[Instruction]) -> None:
-        is_return = kind_of(parts[-1]) is Kind.AUTORELEASE_RV
-        name = "retainAutoreleaseReturnValue" if is_return else "retainAutorelease"
-        [new] = self._draft.call(name, old, (old.operands[1].type, argument(old)))
-        assert isinstance(new, Call) and isinstance(old, Call)
-        new.tail = (old.tail or "tail") if is_return else ""
-        new.function_attributes = old.function_attributes
-        self._remarks.fused(parts, name)
-        self._draft.replace(old, [new])
+        """The autorelease stays where it is: any earlier, the caller's claim could miss it."""
+        if first_release(self._timeline, region):
+            return
+        retains = self._take_retains(region)
+        for old in (segment.closer for segment in region if segment.closer):
+            self._timeline.forget(old)
+            is_return = kind_of(old) is Kind.AUTORELEASE_RV
+            name = "retainAutoreleaseReturnValue" if is_return else "retainAutorelease"
+            [new] = self._draft.call(name, old, (old.operands[1].type, argument(old)))
+            assert isinstance(new, Call) and isinstance(old, Call)
+            new.tail = (old.tail or "tail") if is_return else ""
+            new.function_attributes = old.function_attributes
+            self._remarks.fused([*retains[:1], old], name)
+            self._draft.replace(old, [new])

@@ -186,7 +186,8 @@ def _cannot_release(attributes: AttributeSet) -> bool:
 
 def _synchronises(instruction: Instruction) -> bool:
     """Another thread's release can be ordered before what follows."""
-    return instruction.opcode not in ("load", "store") or "atomic" in instruction.keywords
+    is_access = instruction.opcode in ("load", "store")
+    return not is_access or "atomic" in instruction.keywords or "volatile" in instruction.keywords
 
 
 def is_zero_offset(instruction: Instruction) -> bool:

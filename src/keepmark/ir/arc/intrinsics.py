@@ -44,7 +44,7 @@ class Effects(NamedTuple):
     autoreleases: bool = False
     changes_weak: bool = False
     borrowed: frozenset[int] = frozenset()
-    """The arguments that it is known to use after a possible release, without retaining them first."""
+    """The arguments that it is known not to retain on entry."""
 
 
 NOTHING = Effects()

@@ -1,12 +1,13 @@
 """The pass `arc`."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 from keepmark.ir.arc import simplify
 from keepmark.ir.arc.draft import Draft, TooComplex
 from keepmark.ir.arc.environment import Environment
-from keepmark.ir.arc.hazards import Hazard
 from keepmark.ir.arc.identity import Identity
 from keepmark.ir.arc.intrinsics import Kind, argument, attached_kind, kind_of
 from keepmark.ir.arc.pairs import Pairs
@@ -18,7 +19,7 @@ from keepmark.ir.arc.timeline import Timeline
 from keepmark.ir.arc.typecheck import checked_functions
 from keepmark.ir.arc.verify import Verifier
 from keepmark.ir.arc.weak import WEAK, forward_weak_loads, remove_unread_weak
-from keepmark.ir.body import Call, Instruction
+from keepmark.ir.body import Call, Instruction, Operand, Value
 from keepmark.ir.collector import collection_paused
 from keepmark.ir.core.function import Function
 from keepmark.ir.errors import IRError
@@ -121,22 +122,32 @@ class _Optimiser:
             elif call.bundles and attached_kind(call) is Kind.RETAIN_RV and call not in self._draft.detached:
                 why = f"it takes over the result of {remarks.quote(call)}"
             elif call in pairs.obstacles:
-                why = self._reason(call, pairs.obstacles[call], pairs)
+                why = self._reason(call, pairs.obstacles[call], timeline)
             elif kind_of(call) is Kind.RETAIN_BLOCK:
                 why = f"{remarks.quote(call)} may copy a block to the heap"
             else:
                 continue
             remarks.say(call, f"kept retain: {why}")
 
-    def _reason(self, retain: Instruction, obstacle: Hazard | Unmatched, pairs: Pairs) -> str:
-        quote = self._remarks.quote
-        if isinstance(obstacle, Hazard):
-            is_one_call = obstacle.need is obstacle.release
-            need = "goes on using it" if is_one_call else f"{quote(obstacle.need)} {obstacle.why}"
-            return f"{quote(obstacle.release)} may release the object, and {need}"
+    def _reason(self, retain: Instruction, obstacle: Instruction | Unmatched, timeline: Timeline) -> str:
+        quote, root = self._remarks.quote, self._identity.root(argument(retain))
+        if isinstance(obstacle, Instruction):
+            user = self._next_user(root, obstacle, timeline)
+            if user and kind_of(user) is not Kind.RELEASE:
+                return f"{quote(obstacle)} may release the object, and {quote(user)} uses it"
+            return f"{quote(obstacle)} may release the object before its lifetime ends"
         if obstacle.has_release:
             return f"its release is shared with a path through {quote(obstacle.at)}, which does not match it"
-        heir = pairs.heir(retain, self._identity.root(argument(retain)))
-        if heir:
+        if heir := self._next_user(root, retain, timeline):
             return f"no release matches it: {quote(heir)} may take the reference over"
         return f"no release matches it on the path through {quote(obstacle.at)}"
+
+    def _next_user(self, root: Value, after: Instruction, timeline: Timeline) -> Instruction | None:
+        """The next thing in the same block that uses the object."""
+        users = self._users.get(root, [])
+        index = bisect_right(users, timeline.position[after], key=lambda use: timeline.position[use[0]])
+        return next((user for user, _ in users[index : index + 1] if user.block is after.block), None)
+
+    @cached_property
+    def _users(self) -> dict[Value, list[tuple[Instruction, Operand]]]:
+        return self._identity.users()

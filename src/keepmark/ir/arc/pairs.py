@@ -1,11 +1,11 @@
-"""Removing retains with their releases, wherever the object stays alive for as long as it is needed."""
+"""Removing retains with their releases, where no program can tell."""
 
 from functools import cached_property
 
 from keepmark.ir.arc.counts import Counts
-from keepmark.ir.arc.hazards import Hazard, Hazards
+from keepmark.ir.arc.early import EarlyRelease
 from keepmark.ir.arc.intrinsics import IMPRECISE, Kind, argument, kind_of
-from keepmark.ir.arc.regions import Matcher, Region, Segment, Unmatched
+from keepmark.ir.arc.regions import Matcher, Region, Segment, Unmatched, first_release
 from keepmark.ir.arc.remarks import Remarks
 from keepmark.ir.arc.sinking import Move, Sinker, can_hoist, is_jump
 from keepmark.ir.arc.timeline import Timeline, Track, first_between
@@ -17,13 +17,14 @@ class Pairs:
         self._timeline, self._remarks = timeline, remarks
         self._draft, self._identity = timeline.draft, timeline.identity
         self._matcher = Matcher(timeline, lambda track: track.releases)
-        self._hazards = Hazards(timeline)
+        self._early = EarlyRelease(timeline.identity)
         self._counts: dict[Track, dict[Value, Counts]] = {}
         self._precise: set[Track] = set()
         self._work: list[Instruction] = []
         self._waiting: dict[Instruction, list[Instruction]] = {}
         """Retains, by a call that forces them to stay."""
-        self.obstacles: dict[Instruction, Hazard | Unmatched] = {}
+        self.obstacles: dict[Instruction, Instruction | Unmatched] = {}
+        """For each retain that stays: what may release its object, or why no release matches it."""
 
     def run(self) -> None:
         """Later retains first, so that inner pairs go before the ones around them."""
@@ -33,32 +34,17 @@ class Pairs:
         if len(self._draft.graph.order) == 1 or self._has_funclets:
             return
         for retain in reversed(retains):
-            if self._may_sink(retain) and (move := Sinker(self._matcher, self._hazards, retain).plan()):
+            if retain not in self._draft.removed and (move := Sinker(self._matcher, retain).plan()):
                 self._sink(retain, move)
                 self._drain()
         for phi in self._identity.incoming:
             self._split_release(phi)
         self._drain()
 
-    def heir(self, retain: Instruction, root: Value) -> Instruction | None:
-        """For a retain that is never released: something later in its block that could keep the reference."""
-        timeline = self._timeline
-        track = timeline.track(root)
-        start, end = timeline.position[retain], timeline.span[retain.block][1]
-        if autorelease := timeline.first(track.autoreleases, root, start, end):
-            return timeline.at[autorelease]
-        return self._hazards.uses.first_use(track, start, end)
-
     @cached_property
     def _has_funclets(self) -> bool:
         """A call in one needs a bundle, which nothing at the place that it moves to may show."""
         return any(each.opcode in ("catchswitch", "cleanuppad") for each in self._timeline.position)
-
-    def _may_sink(self, retain: Instruction) -> bool:
-        if retain in self._draft.removed:
-            return False
-        obstacle = self.obstacles[retain]
-        return not isinstance(obstacle, Hazard) or obstacle.segment.opener is not retain
 
     def _drain(self) -> None:
         while self._work:
@@ -66,30 +52,29 @@ class Pairs:
             self._draft.spend()
             if retain not in self._draft.removed and (obstacle := self._try(retain)):
                 self.obstacles[retain] = obstacle
-                for call in (obstacle.release, obstacle.need) if isinstance(obstacle, Hazard) else ():
-                    self._waiting.setdefault(call, []).append(retain)
+                if isinstance(obstacle, Instruction):
+                    self._waiting.setdefault(obstacle, []).append(retain)
 
-    def _try(self, retain: Instruction) -> Hazard | Unmatched | None:
+    def _try(self, retain: Instruction) -> Instruction | Unmatched | None:
         first = self._matcher.opened_by(retain)
         track = self._timeline.track(first.root)
         if not track.releases:
             return Unmatched(retain.block.terminator, has_release=False)
-        is_immortal = self._identity.is_immortal(first.root)
-        if not is_immortal and not self._may_nest(first) and (hazard := self._hazards.first([first])):
-            return hazard
         try:
             region = self._matcher.region(first)
         except Unmatched as unmatched:
             return unmatched.with_traceback(None)
         is_simple = all(self._is_simple(segment, first.root) for segment in region)
-        if is_immortal and all(segment.root == first.root for segment in region):
+        if self._identity.is_immortal(first.root) and all(segment.root == first.root for segment in region):
             why = "the object is never deallocated"
-        elif not (hazard := self._hazards.first(region)):
-            why = "nothing can release the object before its last use"
+        elif not (release := first_release(self._timeline, region)):
+            why = "nothing between them can release the object"
         elif is_simple and self._is_nested(region):
             why = "another pair keeps the object alive"
+        elif self._early.is_allowed(region):
+            why = "the object is not used after a possible release, and clang -O2 removes them too"
         else:
-            return hazard
+            return release
         self._remove(region, why)
         if not is_simple:
             self._counts.pop(track, None)

@@ -6,11 +6,11 @@ inside the region and changes nothing outside. The object may change its name at
 path may enter or leave for free.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from keepmark.ir.arc.identity import is_defined_in
-from keepmark.ir.arc.timeline import Timeline, Track
+from keepmark.ir.arc.timeline import Timeline, Track, first_between
 from keepmark.ir.body import Block, Instruction, Phi, Value
 
 
@@ -28,6 +28,14 @@ class Segment:
 
 
 Region = list[Segment]
+
+
+def first_release(timeline: Timeline, segments: Iterable[Segment]) -> Instruction | None:
+    """Something in them that may release an object, and so free one whose count were lower there."""
+    for segment in segments:
+        if at := first_between(timeline.decrements, segment.start, segment.end):
+            return timeline.at[at]
+    return None
 
 
 class Unmatched(Exception):

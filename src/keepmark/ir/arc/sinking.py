@@ -1,6 +1,6 @@
 """Moving a pair into the branches that need it, so that the other paths lose it.
 
-The region starts at one retain and is cut down until it is safe. Where a path leaves it early, the retain is
+The region starts at one retain and stops short of any release. Where a path leaves it early, the retain is
 put back on that edge; where another path joins it, that path gets its own copy of the release. Each path that
 gains a call loses the same call, so none runs more, in a loop or otherwise.
 """
@@ -8,10 +8,8 @@ gains a call loses the same call, so none runs more, in a loop or otherwise.
 import math
 from typing import NamedTuple
 
-from keepmark.ir.arc.hazards import Hazards
 from keepmark.ir.arc.identity import is_defined_in, is_pointer
-from keepmark.ir.arc.intrinsics import Kind, kind_of
-from keepmark.ir.arc.regions import Matcher
+from keepmark.ir.arc.regions import Matcher, first_release
 from keepmark.ir.arc.timeline import Timeline
 from keepmark.ir.body import Block, Constant, Instruction, Phi
 from keepmark.ir.body.words import BINARY, CASTS
@@ -41,27 +39,12 @@ def is_plain(instruction: Instruction, opcode: str) -> bool:
 
 
 def can_hoist(release: Instruction, timeline: Timeline) -> bool:
-    """The release could run first in its block. A precise one may pass only what is pure."""
-    draft = timeline.draft
+    """The release could run first in its block, since only what is pure comes before it."""
     first, position = math.ceil(timeline.span[release.block][0]), timeline.position[release]
     if position - first > MAX_HOIST or position != round(position) or release.block in timeline.prefixed:
         return False
-    passed = [timeline.at[each] for each in range(first, round(position))]
-    # A precise release that is gone still marks how long its object must live.
-    is_strict = any(kind_of(each) is Kind.RELEASE and draft.is_precise(each) for each in (release, *passed))
-    kept = (each for each in passed if each not in draft.removed)
-    return all(is_pure(each, timeline) or (not is_strict and _is_aside(each, timeline)) for each in kept)
-
-
-def _is_aside(instruction: Instruction, timeline: Timeline) -> bool:
-    """It cannot need an object that only the hoisted release's object keeps alive."""
-    if kind_of(instruction) is Kind.RELEASE:
-        return True
-    if not (is_plain(instruction, "load") or is_plain(instruction, "store")):
-        return False
-    type = instruction.type or instruction.operands[0].type
-    is_number = type in ("float", "double") or type[1:].isdigit()
-    return is_number and timeline.identity.is_variable(timeline.identity.base(instruction.operands[-1].value))
+    passed = (timeline.at[each] for each in range(first, round(position)))
+    return all(each in timeline.draft.removed or is_pure(each, timeline) for each in passed)
 
 
 def is_jump(terminator: Instruction) -> bool:
@@ -69,22 +52,21 @@ def is_jump(terminator: Instruction) -> bool:
 
 
 class Sinker:
-    def __init__(self, matcher: Matcher, hazards: Hazards, retain: Instruction) -> None:
-        self._matcher, self._hazards = matcher, hazards
+    def __init__(self, matcher: Matcher, retain: Instruction) -> None:
+        self._matcher = matcher
         self._timeline, self._graph = matcher.timeline, matcher.graph
         self._first = matcher.opened_by(retain)
         self._root = self._first.root
         self._segments = {retain.block: self._first}
-        self._exposed: set[Block] = set()
 
     def plan(self) -> Move | None:
-        if self._first.closer or self._hazards.first([self._first]) or not self._explore():
+        if self._first.closer or first_release(self._timeline, [self._first]) or not self._explore():
             return None
         while self._first.block in self._segments:
             self._timeline.draft.spend(len(self._segments))
             move = Move([], [], [], [])
             unwanted = (
-                self._unsafe() or self._useless() or self._place_retains(move) or self._place_releases(move)
+                self._cut_off() or self._useless() or self._place_retains(move) or self._place_releases(move)
             )
             if not unwanted:
                 added = len(move.retain_at_start) + len(move.retain_at_end) + len(move.release_at_end)
@@ -102,7 +84,7 @@ class Sinker:
                     continue
                 if len(work) < MAX_BLOCKS and self._root in self._matcher.awaited(self._root, block):
                     following = self._matcher.segment(block, self._root)
-                    if not self._hazards.first([following]):
+                    if not first_release(self._timeline, [following]):
                         self._segments[block] = following
                         work.append(following)
         return any(segment.closer for segment in work)
@@ -114,18 +96,12 @@ class Sinker:
     def _is_entered(self, block: Block) -> bool:
         return block in self._segments and block is not self._first.block
 
-    def _unsafe(self) -> set[Block]:
-        """What is cut off from the retain, or else the block whose release comes before a use."""
-        for block, segment in self._segments.items():
-            successors = self._graph.successors[block] if self._is_open(block) else ()
-            segment.following = {each: self._segments[each] for each in successors if self._is_entered(each)}
-        reached, self._exposed = set(), set()
-        for segment, release, start in self._hazards.exposures([self._first]):
-            reached.add(segment.block)
-            if release:
-                self._exposed.add(segment.block)
-                if self._hazards.within(segment, release, start):
-                    return {segment.block if release.block is self._first.block else release.block}
+    def _cut_off(self) -> set[Block]:
+        reached, work = {self._first.block}, [self._first.block]
+        for block in filter(self._is_open, work):
+            fresh = [each for each in self._graph.successors[block] if self._is_entered(each)]
+            work += [each for each in fresh if each not in reached]
+            reached.update(fresh)
         return self._segments.keys() - reached
 
     def _useless(self) -> set[Block]:
@@ -160,11 +136,7 @@ class Sinker:
         return set()
 
     def _can_leave(self, block: Block) -> bool:
-        return (
-            self._is_open(block)
-            and block not in self._exposed
-            and block.terminator.opcode in ("br", "switch")
-        )
+        return self._is_open(block) and block.terminator.opcode in ("br", "switch")
 
     def _place_releases(self, move: Move) -> set[Block]:
         """Returns a block that other paths cannot join, if there is one."""

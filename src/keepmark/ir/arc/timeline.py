@@ -13,9 +13,6 @@ from keepmark.ir.arc.intrinsics import Kind, argument, attached_kind, kind_of
 from keepmark.ir.arc.neighbours import Neighbours
 from keepmark.ir.body import Block, Call, Instruction, Value
 
-DURING = 0.25
-"""Added to a call's position: after whatever it releases, and before it returns."""
-
 _RETAINS = (Kind.RETAIN, Kind.RETAIN_RV)
 _AUTORELEASES = (Kind.AUTORELEASE, Kind.AUTORELEASE_RV)
 _BORN_OWNED = (Kind.RETAIN_BLOCK, Kind.LOAD_WEAK_RETAINED)
