@@ -11,7 +11,7 @@ from keepmark.analysis.reader import LinkReader
 from keepmark.link.facts import LTO_OUTPUT
 from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
-from keepmark.objects.contents import Contents, Format, open_contents
+from keepmark.objects.contents import Contents, Format
 from keepmark.objects.traits import Trait
 from keepmark.record.binding import merged_units
 from keepmark.record.writer import Analysis, write_record
@@ -39,10 +39,9 @@ def record_link(
     evidence: Evidence, image: str, path: str, check_bitcode: CheckBitcode = lambda _: ()
 ) -> None:
     """Write the record of `image` to `path`."""
-    analysis = _analyse(evidence, reader_for(evidence), check_bitcode)
-    # A private PE or Mach-O image is laid out differently, since it holds its own name.
-    is_exact = open_contents(image).format in (Format.PE, Format.MACHO)
-    write_record(path, image, analysis, image if is_exact else evidence.image)
+    reader = reader_for(evidence)
+    analysis = _analyse(evidence, reader, check_bitcode)
+    write_record(path, image, analysis, evidence.image if reader.links_alike else image)
 
 
 def relocatable_units(evidence: Evidence) -> list[Unit]:

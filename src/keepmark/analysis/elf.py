@@ -30,6 +30,7 @@ from keepmark.objects.tables import Tables
 
 class ElfReader(LinkReader):
     files: ListedFiles
+    links_alike = True
     llvm_option = "-Wl,-plugin-opt=-{}"
 
     def __init__(self, evidence: Evidence) -> None:

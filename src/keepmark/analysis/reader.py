@@ -14,6 +14,7 @@ class LinkReader(ABC):
     files: LinkFiles
     llvm_option: str  # how a compiler driver passes an option to LLVM in this link; `{}` is its name
     constants: Constants | None = None  # to count what merging leaves of them
+    links_alike = False  # a private image has the layout of the real one; PE and Mach-O hold their own name
     passes_retain_on = True  # to the output of a relocatable link
 
     @abstractmethod

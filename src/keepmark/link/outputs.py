@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keepmark.graph.arrays import Ints, Mask
+from keepmark.link.formats import FORMATS
 from keepmark.link.model import Link
 from keepmark.link.script.globs import literal_prefix
 from keepmark.link.script.model import InputSection, Pattern, Script
@@ -16,21 +17,6 @@ from keepmark.objects.strings import Strings
 from keepmark.objects.traits import NO_ROW, Trait
 
 NATURE = Trait.CODE | Trait.WRITE | Trait.ZERO_FILL
-# By format: the inputs that an output section takes under other names, unless the image has those too.
-ALSO_TAKES: dict[str, dict[str, tuple[str, ...]]] = {
-    "elf": {".bss": ("COMMON",), ".init_array": (".ctors",), ".fini_array": (".dtors",)},
-    "coff": {
-        ".text": (".ctors", ".dtors"),
-        ".rdata": (".xdata", ".CRT", ".idata", ".edata", ".didat"),
-        ".data": (".bss", "COMMON"),
-        ".bss": ("COMMON",),
-    },
-    "macho": {
-        "__TEXT,__text": ("__TEXT,__StaticInit",),
-        "__TEXT,__init_offsets": ("__DATA,__mod_init_func",),
-        "__TEXT,__literals": ("__TEXT,__literal4", "__TEXT,__literal8", "__TEXT,__literal16"),
-    },
-}
 
 
 class Placed(NamedTuple):
@@ -106,7 +92,7 @@ def place(link: Link, rows: Ints, outputs: Sequence[OutputSection], script: Scri
         put(_matching(link, rows, names, waiting, pattern, linker), row_of.get(pattern.output, NO_ROW))
     is_merged = link.sections.has(Trait.MERGE)[rows]
     by_name = _input_names(link.format, row_of)
-    endings = (b"\0", b".", b"$") if link.format == "coff" else (b"\0", b".")
+    endings = (b"\0", *FORMATS[link.format].name_separators)
     for name in sorted(by_name, key=len, reverse=True):
         stem = os.fsencode(name)
         chosen = names.start_with(*(stem + ending for ending in endings))
@@ -114,7 +100,7 @@ def place(link: Link, rows: Ints, outputs: Sequence[OutputSection], script: Scri
             chosen |= names.start_with(stem) & is_merged
         put(chosen, by_name[name])
 
-    if link.format == "elf":
+    if FORMATS[link.format].has_notes:
         put(link.sections.type[rows] == SHT_NOTE, NO_ROW)
     is_sure = ~waiting
     natures = link.sections.traits[rows] & NATURE
@@ -127,7 +113,7 @@ def _input_names(form: str, row_of: dict[str, int]) -> dict[str, int]:
     """The output for each name that an input may have."""
     taken = {
         name: row_of[output]
-        for output, names in ALSO_TAKES[form].items()
+        for output, names in FORMATS[form].also_takes.items()
         if output in row_of
         for name in names
     }

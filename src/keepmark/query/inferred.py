@@ -36,14 +36,14 @@ def unwatched_count(catalogue: Catalogue) -> int:
 
 
 def has_category(catalogue: Catalogue, file: int) -> bool:
-    rows = catalogue.record.rows_by_file.get(file, ()) if catalogue.record.format == "macho" else ()
+    rows = catalogue.record.rows_by_file.get(file, ()) if catalogue.record.format_facts.has_categories else ()
     return any(catalogue.record.symbol(row).startswith(CATEGORY_PREFIX) for row in rows)
 
 
 def _categories(catalogue: Catalogue) -> Iterator[Subject]:
     """Objective-C categories in the user's archives: the compiler marks each, and nothing names it."""
     record = catalogue.record
-    for number in record.names_holding("\0" + CATEGORY_PREFIX) if record.format == "macho" else ():
+    for number in record.names_holding("\0" + CATEGORY_PREFIX) if record.format_facts.has_categories else ():
         is_category = OBJC_CATEGORY.fullmatch(catalogue.without_prefix(record.name(number)))
         for subject in map(catalogue.subject, record.rows_named(number)) if is_category else ():
             if subject.file not in record.system_files and record.files[subject.file].member is not None:

@@ -61,7 +61,7 @@ def _candidates(catalogue: Catalogue, name: str) -> Iterable[int]:
         return _containing(catalogue, [])
     last = words[-1]
     needles = [f"{len(last.encode(errors='surrogateescape'))}{last}", f"\0{last}", f".{last}"]
-    if catalogue.record.format != "elf":
+    if not catalogue.record.format_facts.has_plain_symbols:
         needles = [last]
     numbers = set(_containing(catalogue, needles))
     fitting = {number for number in numbers if all(map(catalogue.record.name(number).__contains__, words))}

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
+from keepmark.link.formats import FORMATS
 from keepmark.objects.traits import NO_ROW
 from keepmark.record import codec
 from keepmark.record.coders import Part
@@ -35,6 +36,7 @@ class Record:
             self._name_text = container.span(codec.NAME_TEXT)
             self._section_names = container.span(codec.SECTION_NAMES)
         self.evidence, self.format, self.linker = header.evidence, header.format, header.linker
+        self.format_facts = FORMATS[header.format]
         self.image, self.directory = header.image, header.directory
         self.files, self.system_files = header.files, frozenset(header.system_files)
         self.has_folded_code, self.footprint = header.has_folded_code, header.footprint

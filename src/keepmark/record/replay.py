@@ -36,7 +36,7 @@ SECTIONS {
 
 def as_linked_by(record: Record, linker: Linker) -> Record:
     """A record of what `linker` would keep. The files that load, and all sizes, stay as recorded."""
-    if record.format != "elf":
+    if not record.format_facts.has_several_linkers:
         raise KeepmarkError(f"{record.path}: only an ELF link can be predicted for another linker")
     link = load_link(record)._replace(scripts=_scripts_for(record, linker))
     outcome = predict(link, plan_gc(link, linker))

@@ -41,7 +41,7 @@ def enforced_link(argv: Sequence[str], step: Step, stand_ins: dict[str, str]) ->
 
 def _rooting_options(record: Record, command: Command) -> Iterator[str]:
     """For what the flag could not hold: an old linker, a common symbol, an object that was not enforced."""
-    if record.format != "elf":
+    if not record.format_facts.takes_roots_by_option:
         return
     image = Image(record)
     catalogue = image.catalogue

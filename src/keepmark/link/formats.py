@@ -1,0 +1,43 @@
+"""What differs between object formats once a link is a graph. Other modules ask here. Needs no numpy."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class FormatFacts(NamedTuple):
+    # The inputs that an output section takes under other names, unless the image has those too.
+    also_takes: Mapping[str, tuple[str, ...]]
+    name_separators: tuple[bytes, ...] = (b".",)  # `.text.f` goes to `.text`
+    has_notes: bool = False
+    has_categories: bool = False  # those of Objective-C, as Apple's runtime lays them out
+    has_plain_symbols: bool = False  # a C name has no prefix, and a C++ name is mangled as on Itanium
+    has_several_linkers: bool = False  # whose rules keepmark can apply to each other's links
+    takes_roots_by_option: bool = False  # every linker keeps what `-u` names
+
+
+FORMATS = {
+    "elf": FormatFacts(
+        {".bss": ("COMMON",), ".init_array": (".ctors",), ".fini_array": (".dtors",)},
+        has_notes=True,
+        has_plain_symbols=True,
+        has_several_linkers=True,
+        takes_roots_by_option=True,
+    ),
+    "coff": FormatFacts(
+        {
+            ".text": (".ctors", ".dtors"),
+            ".rdata": (".xdata", ".CRT", ".idata", ".edata", ".didat"),
+            ".data": (".bss", "COMMON"),
+            ".bss": ("COMMON",),
+        },
+        name_separators=(b".", b"$"),
+    ),
+    "macho": FormatFacts(
+        {
+            "__TEXT,__text": ("__TEXT,__StaticInit",),
+            "__TEXT,__init_offsets": ("__DATA,__mod_init_func",),
+            "__TEXT,__literals": ("__TEXT,__literal4", "__TEXT,__literal8", "__TEXT,__literal16"),
+        },
+        has_categories=True,
+    ),
+}
