@@ -94,7 +94,7 @@ def test_names_signatures_and_options_are_those_that_were_released():
 
 
 def test_the_manual_mentions_all_of_them():
-    pages = ["ir.md", "ir-bodies.md", "ir-builder.md", "ir-linking.md", "annotations.md"]
+    pages = ["ir.md", "ir-bodies.md", "ir-linking.md", "annotations.md"]
     manual = "".join((HERE.parents[1] / "docs" / page).read_text() for page in pages)
     code = " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))
     words = {re.split(r"[ .]", re.sub(r" ?\(.*", "", line))[-1] for line in [*python_api(), *options()]}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-MANUAL = (Path(__file__).parents[3] / "docs/ir-builder.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/ir-bodies.md").read_text()
 PASSES = dict(re.findall(r"```python\n# (\w+\.py)\n(.*?)```", MANUAL, re.DOTALL))
 
 APP = """
