@@ -29,5 +29,5 @@ def test_the_search_for_possessive_groups(source, lines):
 
 def test_no_group_is_possessive():
     """An atomic group means the same, and works: write `(?>(?:a|b)*)`."""
-    paths = [path for path in SOURCE.rglob("*.py") if SOURCE / "ir" not in path.parents]
+    paths = SOURCE.rglob("*.py")
     assert [f"{path}:{line}" for path in paths for line in possessive_groups(path.read_bytes())] == []

@@ -20,7 +20,7 @@ LOOP = """
 done: ret i32 %6
 """
 
-SPELLINGS = [
+BODIES = [
     " ret void ",
     "ret void",
     "\r\n  %x = alloca i8, i32 4, align 1, addrspace(5)\r\n  ret void ; end\r\n",
@@ -39,7 +39,7 @@ SPELLINGS = [
 ]
 
 
-@pytest.mark.parametrize("text", SPELLINGS)
+@pytest.mark.parametrize("text", BODIES)
 def test_unedited_text_comes_back_byte_for_byte(text):
     assert Body(text).text() == text
 
@@ -111,7 +111,7 @@ def test_splitting_an_edge_keeps_phis_valid(project):
 
 
 def test_use_list_orders_go_when_uses_change():
-    body = Body(SPELLINGS[-1])
+    body = Body(BODIES[-1])
     body.remove(body.blocks[0].instructions[1:2])
     assert "uselistorder" not in body.text()
 
@@ -145,7 +145,7 @@ def test_errors_say_where_and_what_was_expected(text, message):
 
 
 def test_every_truncation_is_an_error_and_no_crash():
-    for text in [LOOP, *SPELLINGS]:
+    for text in [LOOP, *BODIES]:
         for end in range(text.rindex("ret")):
             try:
                 body = Body(text[:end], [None])

@@ -11,7 +11,7 @@ from keepmark.ir.core.function import Function
 from keepmark.ir.core.values import Variable
 from keepmark.ir.marker import MARKER
 from keepmark.ir.module import Module
-from keepmark.ir.syntax.headers import attribute_spellings
+from keepmark.ir.syntax.headers import split_attributes
 from keepmark.ir.syntax.lexer import quote
 from keepmark.ir.syntax.references import globals_in
 
@@ -106,7 +106,7 @@ class Environment:
         return self._returns_twice[key]
 
     def call_attributes(self, call: Call) -> AttributeSet:
-        return self.module._groups.resolve(attribute_spellings(call.function_attributes))
+        return self.module._groups.resolve(split_attributes(call.function_attributes))
 
     def _attributes(self, call: Call) -> AttributeSet:
         """The call's own, and its callee's."""

@@ -69,8 +69,8 @@ class Intrinsic(NamedTuple):
         return None if self.kind in (Kind.USE, Kind.NOTE) else "objc_" + self.name.replace(".", "_")
 
     def types(self, typed_pointers: bool) -> list[str]:
-        spellings = {"id": "i8*", "slot": "i8**"} if typed_pointers else {"id": "ptr", "slot": "ptr"}
-        return [spellings.get(word, word) for word in self.signature.split()]
+        types = {"id": "i8*", "slot": "i8**"} if typed_pointers else {"id": "ptr", "slot": "ptr"}
+        return [types.get(word, word) for word in self.signature.split()]
 
     def declare(self, module: Module) -> Function:
         result, *parameters = self.types(module.has_typed_pointers)

@@ -11,7 +11,7 @@ from keepmark.ir.body.values import Block, Instruction, Local, Parameter, Value
 from keepmark.ir.errors import Origin
 from keepmark.ir.syntax.lexer import COMMENT, is_numbered, quote_name, unquote_name
 
-_REST_OF_LINE = re.compile(rf"(?:[ \t]++|{COMMENT}|)*+(?:\r\n?|\n)?")
+_REST_OF_LINE = re.compile(rf"(?>(?:[ \t]++|{COMMENT})*)(?:\r\n?|\n)?")
 
 
 @lru_cache(maxsize=4096)

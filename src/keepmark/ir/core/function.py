@@ -15,7 +15,7 @@ from keepmark.ir.syntax import clauses as rows
 from keepmark.ir.syntax.clauses import Clauses
 from keepmark.ir.syntax.cursor import printed_type
 from keepmark.ir.syntax.entities import FunctionEntity
-from keepmark.ir.syntax.headers import attribute_spellings
+from keepmark.ir.syntax.headers import split_attributes
 from keepmark.ir.syntax.lexer import unquote_name
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class Function(GlobalObject):
             "return value",
             self.return_type,
             lambda: rows.find_all(entity.clauses, "return-attribute"),
-            lambda spellings: entity.set_clause("return-attribute", *spellings),
+            lambda texts: entity.set_clause("return-attribute", *texts),
         )
 
     @property
@@ -101,18 +101,18 @@ def _inline(
     owner: Function,
     subject: str,
     type_: str,
-    spellings: Callable[[], Sequence[str]],
+    texts: Callable[[], Sequence[str]],
     store: Callable[[list[str]], None],
 ) -> Attributes:
-    """Attributes that are written in place. Those that stay keep their spelling."""
+    """Attributes that are written in place. Those that stay are written as they were."""
 
     def write(attributes: AttributeSet) -> None:
-        old = {AttributeSet.parse(spelling).members[0]: spelling for spelling in spellings()}
-        kept = [spelling for attribute, spelling in old.items() if attribute in attributes.members]
+        old = {AttributeSet.parse(text).members[0]: text for text in texts()}
+        kept = [text for attribute, text in old.items() if attribute in attributes.members]
         store(kept + [str(attribute) for attribute in attributes.members if attribute not in old])
 
     def read() -> AttributeSet:
-        return AttributeSet.parse(" ".join(spellings()))
+        return AttributeSet.parse(" ".join(texts()))
 
     return Attributes(read, write, subject, owner._module._dialect, type_)
 
@@ -134,8 +134,8 @@ class Parameter:
     @property
     def name(self) -> str | None:
         """Its name or number, if one is written."""
-        spelling = rows.find(self._row, "name")
-        return unquote_name(spelling[1:]) if spelling else None
+        text = rows.find(self._row, "name")
+        return unquote_name(text[1:]) if text else None
 
     @property
     def attributes(self) -> Attributes:
@@ -147,9 +147,9 @@ class Parameter:
             partial(self._set, "attribute"),
         )
 
-    def _set(self, kind: str, spellings: list[str]) -> None:
+    def _set(self, kind: str, texts: list[str]) -> None:
         every = list(self.function._entity.parameter_rows())
-        every[self.index] = rows.replace(self._row, rows.PARAMETER_ORDER, kind, spellings)
+        every[self.index] = rows.replace(self._row, rows.PARAMETER_ORDER, kind, texts)
         self.function._entity.set_clause("parameters", "".join(map(rows.join, every)))
 
     def __repr__(self) -> str:
@@ -167,10 +167,10 @@ class CallSite:
         module, call = self.function._module, self.call
 
         def read() -> AttributeSet:
-            return module._groups.resolve(attribute_spellings(call.function_attributes))
+            return module._groups.resolve(split_attributes(call.function_attributes))
 
         def write(attributes: AttributeSet) -> None:
-            old = attribute_spellings(call.function_attributes)
+            old = split_attributes(call.function_attributes)
             call.function_attributes = " ".join(module._groups.exchange(old, attributes))
 
         return Attributes(read, write, "function", module._dialect)
@@ -188,8 +188,8 @@ class CallSite:
             self.function,
             subject,
             type_,
-            lambda: attribute_spellings(getattr(holder, field)),
-            lambda spellings: setattr(holder, field, " ".join(spellings)),
+            lambda: split_attributes(getattr(holder, field)),
+            lambda texts: setattr(holder, field, " ".join(texts)),
         )
 
     def __repr__(self) -> str:

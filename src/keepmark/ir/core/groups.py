@@ -15,13 +15,13 @@ _EMPTY = AttributeSet()
 
 def group_text(attributes: AttributeSet) -> str:
     """As it follows `attributes #N = `."""
-    spellings = (
+    texts = (
         f"{each.name}={each.value}"
         if each.name in ("align", "alignstack") and not each.is_string
         else str(each)
         for each in attributes.members
     )
-    return f"{{ {' '.join(spellings)} }}"
+    return f"{{ {' '.join(texts)} }}"
 
 
 class AttributeGroups:
@@ -37,17 +37,17 @@ class AttributeGroups:
         self._next: int | None = None
         self._released: set[str] = set()
 
-    def resolve(self, spellings: tuple[str, ...]) -> AttributeSet:
+    def resolve(self, texts: tuple[str, ...]) -> AttributeSet:
         """What a row of attributes and `#N` stands for. As in LLVM, a group with no definition is empty."""
-        if len(spellings) == 1 and spellings[0][0] == "#":
-            return self.sets.get(int(spellings[0][1:20]), _EMPTY)
-        grouped = [self.resolve((spelling,)) for spelling in spellings if spelling[0] == "#"]
-        inline = AttributeSet.parse(" ".join(spelling for spelling in spellings if spelling[0] != "#"))
+        if len(texts) == 1 and texts[0][0] == "#":
+            return self.sets.get(int(texts[0][1:20]), _EMPTY)
+        grouped = [self.resolve((text,)) for text in texts if text[0] == "#"]
+        inline = AttributeSet.parse(" ".join(text for text in texts if text[0] != "#"))
         return inline.adding(*(attribute for group in grouped for attribute in group.members))
 
-    def exchange(self, spellings: tuple[str, ...], attributes: AttributeSet) -> tuple[str, ...]:
-        """What to write for `attributes` in the place of `spellings`: one group, or nothing."""
-        self._released.update(spellings)
+    def exchange(self, texts: tuple[str, ...], attributes: AttributeSet) -> tuple[str, ...]:
+        """What to write for `attributes` in the place of `texts`: one group, or nothing."""
+        self._released.update(texts)
         if attributes is _EMPTY:
             return ()
         if attributes not in self._numbers:
@@ -88,10 +88,10 @@ class AttributeGroups:
 
     def _users(self) -> Iterator[str]:
         """All the text that can name a group."""
-        spellings: set[str] = set()
+        texts: set[str] = set()
         for entity in self._document:
             if isinstance(entity, GlobalEntity):
-                spellings.update(entity.attribute_spellings())
+                texts.update(entity.attribute_texts())
             if isinstance(entity, FunctionEntity) and "#" in (text := entity.body_text()):
                 yield text
-        yield from spellings
+        yield from texts

@@ -206,11 +206,11 @@ class GlobalObject(Global):
         return Attributes(self._read_attributes, self._write_attributes, subject, self._module._dialect)
 
     def _read_attributes(self) -> AttributeSet:
-        return self._module._groups.resolve(self._entity.attribute_spellings())
+        return self._module._groups.resolve(self._entity.attribute_texts())
 
     def _write_attributes(self, attributes: AttributeSet) -> None:
         entity, groups = self._entity, self._module._groups
-        entity.set_attribute_spellings(groups.exchange(entity.attribute_spellings(), attributes))
+        entity.set_attribute_texts(groups.exchange(entity.attribute_texts(), attributes))
 
 
 class Variable(GlobalObject):

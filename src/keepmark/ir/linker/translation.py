@@ -35,7 +35,7 @@ def _pairs_pattern(local: str) -> re.Pattern[str]:
     token = rf"@{NAME}|[!#]\s*+[0-9]++|%{local}"
     # The name after the comma of a `blockaddress` is a block's, never a type's.
     block = rf"(?<=blockaddress\()@{NAME},\s*+%{NAME}"
-    return re.compile(rf'((?:[^"@!#%;/]++|{STRING}|{COMMENT}|(?!{token})[@!#%/]|)*+)({block}|{token}|"|\Z)')
+    return re.compile(rf'((?>(?:[^"@!#%;/]++|{STRING}|{COMMENT}|(?!{token})[@!#%/])*))({block}|{token}|"|\Z)')
 
 
 _PAIRS = _pairs_pattern(rf"(?![0-9]){NAME}")
@@ -236,9 +236,9 @@ class Translation(dict[str, str]):
         renamed = {token for _, token in pairs if token[:1] == "%" and self[token] != token}
         if not any(_may_be_local(token[1:].strip('"'), function, body) for token in renamed):
             return "".join([before + self[token] for before, token in pairs])
-        spellings, header, body = _mask_locals(function, header)
+        names, header, body = _mask_locals(function, header)
         text = self.text(f"{rows.join(header)} {{{body}}}")
-        return _MASKED_LOCAL.sub(lambda match: spellings[int(match[1])], text)
+        return _MASKED_LOCAL.sub(lambda match: names[int(match[1])], text)
 
 
 def _may_be_local(name: str, function: Function, body: str) -> bool:
@@ -255,10 +255,10 @@ def _may_be_local(name: str, function: Function, body: str) -> bool:
 
 
 def _mask_locals(function: Function, header: Clauses) -> tuple[list[str], Clauses, str]:
-    """Give every local a name that no type has. Returns their own spellings, and the header and the body."""
+    """Give every local a name that no type has. Returns their own names, and the header and the body."""
     body = Body(function._entity.body_text(), [each.name for each in function.parameters])
     values = [*body.parameters, *body.blocks, *(each for each in body.instructions() if each.ref)]
-    spellings = [value.ref[1:] for value in values]
+    names = [value.ref[1:] for value in values]
     for index, value in enumerate(values):
         value.ref = f"%keepmark.local.{index}"
     masked = [
@@ -266,7 +266,7 @@ def _mask_locals(function: Function, header: Clauses) -> tuple[list[str], Clause
         for index, row in enumerate(function._entity.parameter_rows())
     ]
     return (
-        spellings,
+        names,
         rows.replace(header, function._entity.order, "parameters", ["".join(masked)]),
         body.text(),
     )

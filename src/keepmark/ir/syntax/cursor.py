@@ -11,8 +11,8 @@ from keepmark.ir.syntax.lexer import CLOSERS, COMMENT, MAX_NESTING, STRING, TOKE
 _TYPE_WORD = re.compile(f"{TYPE_WORD}|target")
 # `=` stands inside brackets only after a string, so a missing closer shows at the next definition.
 _INSIDE = rf'[^][(){{}}<>"=;/%s]++|{STRING}(?:\s*+=)?|{COMMENT}'
-_TO_BRACKET = re.compile(f"(?:{_INSIDE % ''}|)*+")
-_TO_BRACKET_OR_COMMA = re.compile(f"(?:{_INSIDE % ','}|)*+")
+_TO_BRACKET = re.compile(f"(?>(?:{_INSIDE % ''})*)")
+_TO_BRACKET_OR_COMMA = re.compile(f"(?>(?:{_INSIDE % ','})*)")
 _STRING_OR_SPACE = re.compile(rf"({STRING})|(?:\s++|{COMMENT})+")
 _LOOSE_SPACE = re.compile(rf"({STRING})| (?=[])>,*])|(?<=[(\[<]) ")
 _TYPE_SPACE = re.compile(rf"({STRING})|(?<=[\[(<]) | (?=[\])>,*])|(?:(?<=\baddrspace)|(?<=\btarget)) (?=\()")

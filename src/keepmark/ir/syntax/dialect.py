@@ -4,12 +4,12 @@ import re
 from functools import cached_property
 
 from keepmark.ir.errors import IRError
-from keepmark.ir.syntax.lexer import COMMENT, STRING
+from keepmark.ir.syntax.lexer import INERT
 
 LAST_TYPED_RELEASE = 14
 """The last release to write typed pointers unless told otherwise."""
 
-_TO_POINTER = re.compile(rf'(?:[^";/*p]++|{STRING}|{COMMENT}|(?<=[-\w$.%@!])p|p(?!tr(?![-\w$.:]))|)*+')
+_POINTER = re.compile(rf"{INERT}|\*|p(?<![-\w$.%@!]p)tr(?![-\w$.:])")
 _CLANG = re.compile(r'!\{!"((?:[^"\n]* )?)clang version ([0-9]{1,3})\.')
 _DEBUG_RECORD = re.compile(r"#dbg_[a-z_]+\(")
 _LATER_SYNTAX = {
@@ -28,9 +28,8 @@ class Dialect:
     @cached_property
     def pointers(self) -> str | None:
         """`typed` or `opaque`, by the first pointer type; None if there is none."""
-        match = _TO_POINTER.match(self._source)
-        assert match
-        return {"*": "typed", "p": "opaque"}.get(self._source[match.end() : match.end() + 1])
+        kinds = {"*": "typed", "ptr": "opaque"}
+        return next((kinds[each[0]] for each in _POINTER.finditer(self._source) if each[0] in kinds), None)
 
     @cached_property
     def version(self) -> int | None:

@@ -72,16 +72,16 @@ class GlobalEntity(Entity):
             return self.name if text else None
         return unquote_name(Cursor(text, position=len("comdat")).take_items()[0][1:])
 
-    def attribute_spellings(self) -> tuple[str, ...]:
+    def attribute_texts(self) -> tuple[str, ...]:
         if isinstance(self._unsplit, Header):
             return self._unsplit.attributes
         return () if self._unsplit else tuple(rows.find_all(self.clauses, "attribute"))
 
-    def set_attribute_spellings(self, spellings: tuple[str, ...]) -> None:
+    def set_attribute_texts(self, texts: tuple[str, ...]) -> None:
         if isinstance(self._unsplit, Header):
-            self._unsplit.set_attributes(spellings)
+            self._unsplit.set_attributes(texts)
         else:
-            self.set_clause("attribute", *spellings)
+            self.set_clause("attribute", *texts)
 
     def header(self) -> str:
         return str(self._unsplit) if self._unsplit else rows.join(self.clauses)

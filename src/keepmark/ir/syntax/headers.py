@@ -103,14 +103,14 @@ def skip_attribute(cursor: Cursor) -> None:
 
 
 @lru_cache(maxsize=4096)
-def attribute_spellings(text: str) -> tuple[str, ...]:
+def split_attributes(text: str) -> tuple[str, ...]:
     cursor = Cursor(text)
-    spellings = []
+    texts = []
     while cursor.kind != "end":
         start = cursor.start
         skip_attribute(cursor)
-        spellings.append(text[start : cursor.end])
-    return tuple(spellings)
+        texts.append(text[start : cursor.end])
+    return tuple(texts)
 
 
 def _at_trailing_attribute(cursor: Cursor) -> bool:

@@ -15,13 +15,11 @@ MAX_NESTING = 200
 CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 
 # Pieces of patterns, without groups. A string has no escape for its quote other than \22.
-# Every group that repeats possessively ends with an empty branch: `(?:a|b|)*+`. Before 3.11.5,
-# Python goes on from the wrong place after a round that fails (gh-106052), and this way no round does.
 STRING = r'"[^"]*+"'
 COMMENT = r"(?:;[^\r\n]*+|/\*(?s:.*?)\*/)"
 INERT = rf"{STRING}|;[^\r\n]*+|/\*(?s:.*?)\*/"
 """A string or a comment. With no group around its branches, a search can leap from one start to the next."""
-SPACE = rf"(?:[ \t\r\n]++|{COMMENT}|)*+"
+SPACE = rf"(?>(?:[ \t\r\n]++|{COMMENT})*)"
 NAME = rf"(?:[-a-zA-Z$._][-a-zA-Z$._0-9]*+|[0-9]++|{STRING})"
 NUMBER = r"[su]0x[0-9a-fA-F]++|f?0x[KLMHR]?[0-9a-fA-F]++|[-+]?[0-9]++(?:\.[0-9]*+(?:[eE][-+]?[0-9]++)?)?"
 TYPE_WORD = (

@@ -26,7 +26,7 @@ from keepmark.ir.syntax.lexer import (
 
 _SPACE = re.compile(SPACE)
 _TRAIL = re.compile(r"(?:[ \t]*+(?:;[^\r\n]*+)?(?:\r?\n|\r|\Z))?")
-_TO_BRACE = re.compile(rf'(?:[^"{{}};/]++|{STRING}|{COMMENT}|\{{[^"{{}};/]*+\}}|)*+')
+_TO_BRACE = re.compile(rf'(?>(?:[^"{{}};/]++|{STRING}|{COMMENT}|\{{[^"{{}};/]*+\}})*)')
 _NEXT_FUNCTION = re.compile(r"^(?:define|declare|attributes) ", re.MULTILINE)
 _CAREFUL_STRETCH = 20_000
 """How far to read nodes one by one before looking for a long run again."""

@@ -10,7 +10,7 @@ Rewrite = Callable[[str], str]
 GLOBAL = re.compile(rf"{INERT}|@({NAME})")
 _GLOBAL_AS_VALUE = re.compile(rf"{INERT}|blockaddress{SPACE}\({SPACE}@{NAME}|@({NAME})")
 NODE = re.compile(rf"{INERT}|!\s*+([0-9]{{1,20}}+)")
-_TO_NODE = re.compile(rf'(?:[^"!;/]++|{INERT}|!(?!\s*+[0-9])|/|)*+(?:!\s*+([0-9]{{1,20}}+)|"|\Z)')
+_TO_NODE = re.compile(rf'(?>(?:[^"!;/]++|{INERT}|!(?!\s*+[0-9])|/)*)(?:!\s*+([0-9]{{1,20}}+)|"|\Z)')
 
 _FEW = 8
 

@@ -10,27 +10,27 @@ from keepmark.ir.syntax.headers import clauses_after_parameters, clauses_before_
 from keepmark.ir.syntax.lexer import NAME, SPACE, STRING, TYPE_WORD
 
 _PLAIN = r'[^][(){}<>"=;/\r\n]++|"[^"\r\n]*+"'
-_NESTED = rf"(?:{_PLAIN}|\((?:{_PLAIN}|)*+\)|\[(?:{_PLAIN}|)*+\]|\{{(?:{_PLAIN}|)*+\}}|)*+"
+_NESTED = rf"(?>(?:{_PLAIN}|\((?>(?:{_PLAIN})*)\)|\[(?>(?:{_PLAIN})*)\]|\{{(?>(?:{_PLAIN})*)\}})*)"
 NODE = re.compile(rf"![0-9]{{1,9}}+ = (?:distinct )?!(?:[A-Z]\w*+\({_NESTED}\)|\{{{_NESTED}\}})(?=\r?\n)")
 
 # Only a compiler writes this many lines alike, so a glance at each is enough until it is asked for.
 _MANY = "{100,1000}"
 NODES = re.compile(rf"(?>(?>![0-9]{{1,9}}+ = [!d].*+(?:(?<=[)}}])|(?<=[)}}]\r))\n){_MANY})(?=![0-9])")
-COMDATS = re.compile(rf"(?:\$(?:[\w.$]++|{STRING}) = comdat any\r?\n(?:\r?\n|)*+){_MANY}", re.ASCII)
+COMDATS = re.compile(rf"(?:\$(?:[\w.$]++|{STRING}) = comdat any\r?\n(?>(?:\r?\n)*)){_MANY}", re.ASCII)
 
 _TYPE = rf"(?:{TYPE_WORD}|%{NAME})\**+"
 _QUALIFIER = "private|internal|linkonce_odr|weak_odr|dso_local|hidden|(?:local_)?unnamed_addr"
 # It has no attributes.
 VARIABLE = re.compile(
-    rf"@({NAME}) = (?:(?:{_QUALIFIER}) |)*+"
+    rf"@({NAME}) = (?>(?:(?:{_QUALIFIER}) )*)"
     rf"(?:global|constant) (?:{_TYPE}|\[[0-9]++ x {_TYPE}\]) "
     rf"(?:0x[0-9A-F]++|-?[0-9]++|c{STRING}|null|zeroinitializer)"
-    rf"(?:, (?:comdat|align [0-9]++|!dbg ![0-9]++|section {STRING})|)*+(?=\r?\n@)"
+    rf"(?>(?:, (?:comdat|align [0-9]++|!dbg ![0-9]++|section {STRING}))*)(?=\r?\n@)"
 )
 
-_ATTRIBUTE = rf"align [0-9]++|(?!align\b|{TYPE_WORD}\b)[a-z_]++(?>\((?:{_PLAIN}|)*+\)|)"
-_PARAMETER = rf"{_TYPE}(?: (?:{_ATTRIBUTE})|)*+(?> %{NAME}|)"
-_PARAMETERS = re.compile(rf"\((?>{_PARAMETER}(?:, {_PARAMETER}|)*+|)\)")
+_ATTRIBUTE = rf"align [0-9]++|(?!align\b|{TYPE_WORD}\b)[a-z_]++(?>\((?>(?:{_PLAIN})*)\)|)"
+_PARAMETER = rf"{_TYPE}(?>(?: (?:{_ATTRIBUTE}))*)(?> %{NAME}|)"
+_PARAMETERS = re.compile(rf"\((?>{_PARAMETER}(?>(?:, {_PARAMETER})*)|)\)")
 _NEXT_ENTITY = rf"\r?\n{SPACE}(?:define |declare |attributes |[!@]|\Z)"
 _REST = r"\(.{0,2000}"
 # These only cut the line. `rest_of` checks the pieces, once for all the functions that share them.
@@ -53,8 +53,8 @@ class Header:
         self._keyword, self._before, self._name, self._attachment = keyword, before, name, attachment
         self._parameters, self._after, self.attributes = rest
 
-    def set_attributes(self, spellings: tuple[str, ...]) -> None:
-        self._after, self.attributes = _with_attributes(self._after, spellings), spellings
+    def set_attributes(self, texts: tuple[str, ...]) -> None:
+        self._after, self.attributes = _with_attributes(self._after, texts), texts
 
     def clauses(self) -> Clauses:
         keyword = Clause("keyword", "", self._keyword)
@@ -104,6 +104,6 @@ def _attributes_in(text: str) -> tuple[str, ...] | None:
 
 
 @lru_cache(maxsize=4096)
-def _with_attributes(after_parameters: str, spellings: tuple[str, ...]) -> str:
+def _with_attributes(after_parameters: str, texts: tuple[str, ...]) -> str:
     row = (Clause("parameters", "", ""), *clauses_after_parameters(after_parameters))
-    return rows.join(rows.replace(row, rows.DEFINE_ORDER, "attribute", list(spellings)))
+    return rows.join(rows.replace(row, rows.DEFINE_ORDER, "attribute", list(texts)))
