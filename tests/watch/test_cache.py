@@ -8,6 +8,7 @@ import pytest
 
 from keepmark.model.units import Marked, Unit
 from keepmark.record import cache
+from keepmark.record.cache_lookup import AMBIGUOUS, EVICTED, REWRITTEN, Lookup
 
 PLAIN = Unit("a.c", "/project")
 MARKED = PLAIN._replace(definitions=(Marked("x", "x", "a.c", 1, False, True, ("used",)),))
@@ -25,14 +26,15 @@ def store(path, contents, units):
 
 
 def find(contents, path=None, member=None):
-    return cache.Lookup().find(memoryview(contents), path, member)
+    return Lookup().find(memoryview(contents), path, member)
 
 
 def test_contents_alone_serve_a_moved_object():
     store("a.o", b"same", [MARKED])
     store("b.o", b"same", [MARKED._replace(directory="/copy")])
     assert find(b"same", "moved.o")[0].definitions == MARKED.definitions
-    assert find(b"else", "a.o") is None
+    assert find(b"else", "a.o")[0].unread == REWRITTEN
+    assert find(b"else", "vendor.o") is None
 
 
 def test_identical_objects_with_different_marks_go_by_path():
@@ -40,23 +42,23 @@ def test_identical_objects_with_different_marks_go_by_path():
     store("without.o", b"same", [PLAIN])
     assert (find(b"same", "with.o"), find(b"same", "./without.o")) == ((MARKED,), (PLAIN,))
     assert find(b"same", member="with.o") == (MARKED,)
-    assert find(b"same", "moved.o") is None
+    assert find(b"same", "moved.o")[0].unread == AMBIGUOUS
 
 
 def test_a_later_compile_replaces_the_entry():
     store("a.o", b"same", [MARKED])
-    store("a.o", b"same", None)
-    assert find(b"same", "a.o") is None
+    store("a.o", b"same", [PLAIN])
+    assert find(b"same", "a.o") == (PLAIN,)
 
 
 @pytest.mark.parametrize(
-    "damage", [b"", b'{"version": 1', b"[]", b'{"version": 1, "object": "a", "units": [3]}']
+    "damage", [b"", b'{"version": 2', b"[]", b'{"version": 2, "object": "a", "units": [3]}']
 )
 def test_a_damaged_entry_is_no_answer(tmp_path, damage):
     store("a.o", b"same", [MARKED])
     (entry,) = (tmp_path / "cache").rglob("*.json")
     entry.write_bytes(damage)
-    assert find(b"same", "a.o") is None
+    assert find(b"same", "a.o")[0].unread == EVICTED
 
 
 def test_the_limit_evicts_the_oldest_and_never_half_of_a_disagreement(tmp_path):
@@ -81,6 +83,6 @@ def test_the_cache_command(project):
     store("a.o", b"same", [MARKED])
     assert "1 entries" in project.run("keepmark cache").stdout
     assert json.loads(project.run("keepmark cache clear --format json").stdout)["entries"] == 0
-    assert find(b"same") is None
+    assert find(b"same", "a.o")[0].unread == EVICTED
     refused = project.run("keepmark cache", status=2, env={"KEEPMARK_CACHE_LIMIT": "lots"})
     assert "KEEPMARK_CACHE_LIMIT=lots: not a size" in refused.stderr

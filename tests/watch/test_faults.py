@@ -7,7 +7,8 @@ import time
 
 import pytest
 
-from keepmark.record import cache
+from keepmark.record.cache_lookup import EVICTED, INTERRUPTED, Lookup
+from keepmark.record.locate import open_record
 from support import need
 
 MARKED = "__attribute__((used)) int x = 1;\n"
@@ -15,14 +16,19 @@ MAIN = "int main(void) { return 0; }\n"
 
 
 def entry_of(path):
-    return cache.Lookup().find(memoryview(path.read_bytes()), str(path))
+    return Lookup().find(memoryview(path.read_bytes()), str(path))
+
+
+def why_unread(path):
+    (unit,) = entry_of(path)
+    return unit.unread
 
 
 def start(project, *command, **variables):
     environment = os.environ | variables
-    return subprocess.Popen(
-        ["keepmark", "run", *command], cwd=project.path, env=environment, start_new_session=True
-    )
+    # Under nohup, or in a shell's background, the tests inherit signals as ignored.
+    argv = ["env", "--default-signal", "keepmark", "run", *command]
+    return subprocess.Popen(argv, cwd=project.path, env=environment, start_new_session=True)
 
 
 def wait_for(path):
@@ -56,18 +62,20 @@ def test_the_cache_may_be_deleted_during_a_build(project, tmp_path):
         ["keepmark", "run", "sh", "-c", build], env={"KEEPMARK_CACHE_DIR": f"{tmp_path}/cache"}
     )
     assert done.stderr == ""
-    assert project.json("check app")["marks"] == []
+    record = open_record(str(project.path / "app"))
+    assert {unit.source: unit.unread for _, unit, _ in record.compiled} == {"a.c": EVICTED, "b.c": None}
 
 
-def test_a_full_disk_leaves_no_half_entry(project, tmp_path):
+def test_a_full_disk_leaves_no_half_entry(project, tmp_path, monkeypatch):
     # A limit on file size fails writes as a full disk does. The object fits under it; its entry does not.
     project.write({"a.c": "".join(f"__attribute__((retain)) static int x{n};\n" for n in range(100))})
     done = project.run(
         "prlimit --fsize=8192 keepmark run gcc -O2 -c a.c", env={"KEEPMARK_CACHE_DIR": f"{tmp_path}/cache"}
     )
     assert done.stderr.count("keepmark: warning") == 1 and "File too large" in done.stderr
-    (entry,) = (path for path in (tmp_path / "cache").rglob("*") if path.is_file())
-    assert entry.read_text().endswith('"units": null}')
+    assert not [path for path in (tmp_path / "cache/objects").rglob("*") if path.is_file()]
+    monkeypatch.setenv("KEEPMARK_CACHE_DIR", f"{tmp_path}/cache")
+    assert why_unread(project.path / "a.o") == INTERRUPTED
 
 
 def test_sixteen_jobs_share_one_cache(project):
@@ -87,7 +95,11 @@ def test_being_killed_leaves_no_older_entry_to_pass_for_the_new_one(project):
     wait_for(project.path / "reading")
     os.killpg(job.pid, signal.SIGKILL)
     job.wait()
-    assert entry_of(project.path / "a.o") is None
+    assert why_unread(project.path / "a.o") == INTERRUPTED
+    project.run("ar rcs lib.a a.o")
+    contents = memoryview((project.path / "a.o").read_bytes())
+    (project.path / "a.o").unlink()
+    assert Lookup().find(contents, str(project.path / "lib.a"), "a.o")[0].unread == INTERRUPTED
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -115,7 +127,7 @@ def test_a_compiler_that_refuses_private_runs_costs_a_warning(project):
     )
     done = project.write({"a.c": MARKED}).run("keepmark run ./picky-gcc -c a.c")
     assert done.stderr == "keepmark: warning: a.c: a private run of ./picky-gcc failed: error: no\n"
-    assert entry_of(project.path / "a.o") is None
+    assert why_unread(project.path / "a.o") == "a private run of ./picky-gcc failed: error: no"
     done = project.run("keepmark run --enforce ./picky-gcc -c a.c", status=2)
     assert done.stderr.startswith("keepmark: error: a.c:")
     assert not (project.path / "a.o").exists()

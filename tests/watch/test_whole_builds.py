@@ -77,17 +77,22 @@ def test_a_process_may_outlive_the_build(project):
 
 
 def test_a_sanitised_program_still_runs_within_a_build(project):
-    project.write(SOURCES).run("gcc -fsanitize=address main.c -o app")
+    own = 'const char *__asan_default_options(void) { return "detect_leaks=0:help=1"; }'
+    project.write(SOURCES | {"own.c": own}).run("gcc -fsanitize=address main.c -o app")
     project.run("keepmark run sh -c ./app", env={"ASAN_OPTIONS": "detect_leaks=0"})
+    project.run("gcc -fsanitize=address main.c own.c -o app")
+    assert "Available flags" in project.run("keepmark run sh -c ./app").stderr
 
 
-def test_stand_ins_on_path_serve_where_no_library_can_be_built(project, monkeypatch, tmp_path):
+def test_stand_ins_on_path_serve_where_no_library_can_be_built(project, monkeypatch, tmp_path, capfd):
     need("make", "gcc")
     project.write(SOURCES | {"Makefile": MAKEFILE})
     monkeypatch.chdir(project.path)
     monkeypatch.setenv("KEEPMARK_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(intercept, "HOST_COMPILERS", ())
+    monkeypatch.setattr("keepmark.watch.process._warned", False)
     assert run_command(["make", "CC=gcc"]) == 0
+    assert 'CC="keepmark run cc"' in capfd.readouterr().err
     assert lost(project, "app") == [("stamp", "unreferenced")]
 
 
@@ -96,3 +101,11 @@ def test_enforce_reaches_every_step(project):
     need("clang-22")
     project.write(SOURCES | files).build("make 'CC=clang-22 -fno-integrated-as'", options="--enforce")
     assert b"pinned 1.0" in (project.path / "app").read_bytes()
+
+
+def test_a_launcher_needs_no_interposer(project, tmp_path):
+    need("make", "gcc")
+    project.write(SOURCES | {"Makefile": MAKEFILE})
+    project.run("make 'CC=keepmark run -- gcc'", env={"KEEPMARK_CACHE_DIR": str(tmp_path / "cache")})
+    assert lost(project, "app") == [("stamp", "unreferenced")]
+    assert not (tmp_path / "cache/tools").exists()

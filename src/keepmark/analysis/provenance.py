@@ -5,20 +5,17 @@ from collections.abc import Sequence
 from functools import cache
 
 from keepmark.model.units import Unit
-from keepmark.objects import archive
 from keepmark.objects.contents import Contents
-from keepmark.record.cache import Lookup
+from keepmark.record.cache_lookup import Lookup
 
 SYSTEM_FOLDERS = ("/usr/", "/lib/", "/lib32/", "/lib64/", "/nix/store/")
 
 
 def find_units(objects: Sequence[Contents]) -> dict[int, tuple[Unit, ...]]:
-    """By row, for the objects whose compile the cache is sure of."""
+    """By row, for the objects whose compile was watched. A unit is `unread` if its marks are lost."""
     lookup, found = Lookup(), {}
     for row, (path, data, member) in enumerate(objects):
-        # A thin archive's member lies there; any other was most likely built there.
-        own_path = path if member is None else archive.thin_member_path(path, member)
-        units = lookup.find(data, own_path, member)
+        units = lookup.find(data, path, member)
         if units is not None:
             found[row] = units
     return found

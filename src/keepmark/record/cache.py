@@ -1,13 +1,14 @@
 """The cache that takes marks from a compile to the links that use its object, wherever that has moved.
 
 An entry is a JSON file named `SIZE-CONTENT-PATH.json`. Objects with different marks can be the same byte for
-byte, so the path tells them apart, and contents alone serve only if all their entries agree.
+byte, so the path tells them apart. A claim, named `NAME-PATH`, says that a watched compile writes a path. It
+is made before the compile and outlives the entry, so a link can tell lost marks from a vendor's object.
 """
 
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -19,16 +20,29 @@ from keepmark.model.units import Unit
 
 FOLDER_VARIABLE = "KEEPMARK_CACHE_DIR"
 LIMIT_VARIABLE = "KEEPMARK_CACHE_LIMIT"
+BUILD_VARIABLE = "KEEPMARK_BUILD"  # the private folder of a whole build
 DEFAULT_LIMIT = "256M"
-VERSION = 1
+VERSION = 2
 SHARDS = 251  # a prime, because object sizes are mostly multiples of 8
 BLOCK = 4096  # what a small file takes on disk
 TRIMS_PER_FILL = 32  # how often, on average, the size is checked while one limit's worth is written
+MOST_CLAIMS = 65_536
+DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class Entry(NamedTuple):
     object_path: str
-    units: tuple[Unit, ...] | None  # None where the compile's marks are not known
+    modified: int  # the object's time, in nanoseconds
+    sources: Mapping[str, str]  # the digest of each file that the marks were read from
+    units: tuple[Unit, ...]
+
+
+class Claim(NamedTuple):
+    object_path: str
+    source: str
+    directory: str  # where the compiler ran
+    contents: str | None  # the object's key; None until the compile has ended and its marks are stored
+    modified: int  # the object's time, or when the compile began
 
 
 class Usage(NamedTuple):
@@ -43,70 +57,133 @@ def folder() -> str:
     return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "keepmark")
 
 
+def tools_folder() -> str:
+    """Where helpers that keepmark compiles for this machine are kept."""
+    return os.path.join(folder(), "tools")
+
+
 def limit() -> int:
     text = os.environ.get(LIMIT_VARIABLE) or DEFAULT_LIMIT
-    size = re.fullmatch(r"(\d{1,15}) ?([KMG]?)(?:I?B)?", text.upper())
+    size = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMG]?)(?:I?B)?", text.upper())
     if not size:
         raise KeepmarkError(f"{LIMIT_VARIABLE}={text}: not a size such as 500M or 2G")
-    return int(size[1]) << {"": 0, "K": 10, "M": 20, "G": 30}[size[2]]
+    return int(float(size[1]) * (1 << {"": 0, "K": 10, "M": 20, "G": 30}[size[2]]))
 
 
-def store(object_path: str | os.PathLike[str], units: Iterable[Unit] | None) -> None:
-    """Remember the units of an object as it now is. None says that they are not known."""
-    real_path = os.path.realpath(object_path)
-    with open(real_path, "rb") as stream:
-        contents = stream.read()
-    listed = None if units is None else [unit.to_json() for unit in units]
-    text = json.dumps({"version": VERSION, "object": real_path, "units": listed}).encode()
-    shard = _shard(_entries_folder(), len(contents))
+def key_of(contents: bytes | memoryview) -> str:
+    return f"{len(contents)}-{xxh3_128_hexdigest(contents)}"
+
+
+_digests: dict[tuple[int, ...], str] = {}
+
+
+def digest_of(path: str) -> str | None:
+    """A source file's digest. A worker reads each header once, however many compiles include it."""
     try:
-        os.makedirs(shard, exist_ok=True)
-    except OSError as error:
-        raise KeepmarkError(f"{folder()}: cannot write to the cache: {error.strerror}") from error
-    with replacing(f"{shard}/{len(contents)}-{xxh3_128_hexdigest(contents)}-{_ending(real_path)}") as entry:
-        entry.write(text)
+        status = os.stat(path)
+        identity = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        if identity not in _digests:
+            if not os.path.isfile(path):  # reading a pipe would take its text from the real reader
+                return None
+            with open(path, "rb") as stream:
+                _digests[identity] = xxh3_64_hexdigest(stream.read())
+    except (OSError, ValueError):
+        return None
+    return _digests[identity]
+
+
+def store(
+    object_path: str | os.PathLike[str],
+    units: Iterable[Unit],
+    sources: Iterable[str] = (),
+    is_claimed: bool = True,
+) -> None:
+    """Remember the units of an object as it now is, and the files that their marks were read from.
+
+    An object that cannot hold marks, or that is about to be deleted, needs no claim.
+    """
+    digests = {path: digest for path in sources if (digest := digest_of(path))}
+    store_entry(os.path.realpath(object_path), tuple(units), digests, is_claimed)
+
+
+def store_entry(real_path: str, units: Sequence[Unit], digests: Mapping[str, str], is_claimed: bool) -> None:
+    with open(real_path, "rb") as stream:
+        key, modified = key_of(stream.read()), os.fstat(stream.fileno()).st_mtime_ns
+    fields = {"version": VERSION, "object": real_path, "modified": modified, "sources": digests}
+    text = json.dumps(fields | {"units": [unit.to_json() for unit in units]}).encode()
+    _write(entry_path(key, real_path), text)
+    if is_claimed and units:
+        write_claim(Claim(real_path, units[0].source, units[0].directory, key, modified))
     # Adding up the cache takes long, and a shared counter would need a lock: let chance pick the store.
     if int.from_bytes(os.urandom(8)) % (limit() + 1) <= TRIMS_PER_FILL * _on_disk(len(text)):
         trim(limit())
 
 
-class Lookup:
-    """Finds the entries of many objects. It hashes only those whose size the cache has seen."""
+def entries_shard(size: int) -> str:
+    return f"{folder()}/objects/{size % SHARDS}"
 
-    def __init__(self) -> None:
-        self._folder = _entries_folder()
-        self._listed: set[str] = set()
-        self._names_by_size: dict[str, list[str]] = {}
 
-    def find(
-        self, contents: memoryview, path: str | None, member_name: str | None = None
-    ) -> tuple[Unit, ...] | None:
-        """The units of an object, or None unless they are sure. `path` is None for an archive's member."""
-        shard = _shard(self._folder, len(contents))
-        names = self._names(shard, len(contents))
-        if not names:
-            return None
-        prefix = f"{len(contents)}-{xxh3_128_hexdigest(contents)}-"
-        names = [name for name in names if name.startswith(prefix)]
-        if path and len(names) > 1 and (own := prefix + _ending(os.path.realpath(path))) in names:
-            names = [own]
-        entries = [_read(f"{shard}/{name}") for name in sorted(names)]
-        if member_name:
-            base = os.path.basename(member_name)
-            entries = [entry for entry in entries if os.path.basename(entry.object_path) == base] or entries
-        return _agreed(entries)
+def entry_path(key: str, real_path: str) -> str:
+    return f"{entries_shard(int(key.partition('-')[0]))}/{key}-{_short_digest(real_path)}.json"
 
-    def _names(self, shard: str, size: int) -> list[str]:
-        if shard not in self._listed:
-            self._listed.add(shard)
-            with suppress(OSError):
-                for name in os.listdir(shard):
-                    self._names_by_size.setdefault(name.partition("-")[0], []).append(name)
-        return self._names_by_size.get(str(size), [])
+
+def read_entry(path: str) -> Entry | None:
+    with suppress(*DAMAGE):
+        with open(path, "rb") as stream:
+            fields = json.load(stream)
+        with suppress(OSError):
+            os.utime(path)
+        if fields["version"] == VERSION:
+            units = tuple(map(Unit.from_json, fields["units"]))
+            return Entry(str(fields["object"]), int(fields["modified"]), dict(fields["sources"]), units)
+    return None
+
+
+def claim_folders() -> list[str]:
+    """A whole build keeps its own claims too, in case the cache is deleted or cannot be written."""
+    build = os.environ.get(BUILD_VARIABLE, "")
+    return [f"{root}/claims" for root in (*[build] * os.path.isdir(build), folder())]
+
+
+def claim_prefix(name: str) -> tuple[str, str]:
+    """The shard that holds the claims on objects of this name, and how their own names start."""
+    digest = _short_digest(os.path.basename(name))
+    return digest[:1], digest
+
+
+def claim_path(claims: str, real_path: str) -> str:
+    shard, prefix = claim_prefix(real_path)
+    return f"{claims}/{shard}/{prefix}-{_short_digest(real_path)}"
+
+
+def write_claim(claim: Claim) -> None:
+    for claims in claim_folders():
+        _write(claim_path(claims, claim.object_path), json.dumps(claim).encode())
+
+
+def claim_on(real_path: str) -> Claim | None:
+    return next(filter(None, (read_claim(claim_path(claims, real_path)) for claims in claim_folders())), None)
+
+
+def read_claim(path: str) -> Claim | None:
+    with suppress(*DAMAGE), open(path, "rb") as stream:
+        object_path, source, directory, contents, modified = json.load(stream)
+        return Claim(str(object_path), str(source), str(directory), contents and str(contents), int(modified))
+    return None
+
+
+def claims_in(claims: str) -> Iterator[Claim]:
+    return filter(None, (read_claim(path) for path, _ in _files(claims)))
+
+
+def drop_claim(real_path: str) -> None:
+    for claims in claim_folders():
+        with suppress(OSError):
+            os.unlink(claim_path(claims, real_path))
 
 
 def usage() -> Usage:
-    sizes = [_on_disk(status.st_size) for _, status in _files()]
+    sizes = [_on_disk(status.st_size) for _, status in _files(f"{folder()}/objects")]
     return Usage(len(sizes), sum(sizes))
 
 
@@ -114,67 +191,47 @@ def trim(size: int) -> None:
     """Remove the entries that were used longest ago until the rest fit in `size` bytes."""
     # Entries for the same contents go together: one left behind would look as if all agreed.
     twins: dict[str, list[tuple[str, os.stat_result]]] = {}
-    for path, status in _files():
+    for path, status in _files(f"{folder()}/objects"):
         twins.setdefault(path.rpartition("-")[0], []).append((path, status))
+    unwanted = sorted(_files(f"{folder()}/claims"), key=lambda file: -file[1].st_mtime)[MOST_CLAIMS:]
     for group in sorted(twins.values(), key=lambda files: -max(status.st_mtime for _, status in files)):
         size -= sum(_on_disk(status.st_size) for _, status in group)
-        if size < 0:
-            for path, _ in group:
-                with suppress(FileNotFoundError):
-                    os.unlink(path)
+        unwanted += group if size < 0 else ()
+    for path, _ in unwanted:
+        with suppress(FileNotFoundError):
+            os.unlink(path)
 
 
 def clear() -> None:
+    """Remove all but the claims on objects that still exist, whose links must not pass for want of marks."""
     trim(0)
+    for claim in claims_in(f"{folder()}/claims"):
+        if not os.path.isdir(claim.directory) and not os.path.exists(claim.object_path):
+            drop_claim(claim.object_path)
     with suppress(FileNotFoundError):
         for name in os.listdir(tools_folder()):
             os.unlink(os.path.join(tools_folder(), name))
 
 
-def tools_folder() -> str:
-    """Where helpers that keepmark compiles for this machine are kept."""
-    return os.path.join(folder(), "tools")
+def _write(path: str, text: bytes) -> None:
+    try:
+        if not os.path.isdir(os.path.dirname(path)):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+    except OSError as error:
+        raise KeepmarkError(f"{folder()}: cannot write to the cache: {error.strerror}") from error
+    with replacing(path) as stream:
+        stream.write(text)
 
 
-def _files() -> Iterator[tuple[str, os.stat_result]]:
-    for shard, _, names in os.walk(_entries_folder()):
+def _files(top: str) -> Iterator[tuple[str, os.stat_result]]:
+    for shard, _, names in os.walk(top):
         for name in names:
             with suppress(FileNotFoundError):  # another job may be trimming too
                 yield f"{shard}/{name}", os.stat(f"{shard}/{name}")
 
 
-def _read(path: str) -> Entry:
-    try:
-        with open(path, "rb") as stream:
-            fields = json.load(stream)
-        with suppress(OSError):
-            os.utime(path)
-        if fields["version"] == VERSION and fields["units"] is not None:
-            return Entry(str(fields["object"]), tuple(map(Unit.from_json, fields["units"])))
-        return Entry(str(fields["object"]), None)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return Entry("", None)
-
-
-def _agreed(entries: list[Entry]) -> tuple[Unit, ...] | None:
-    known = [entry.units for entry in entries if entry.units is not None]
-    marks = {tuple((u.definitions, u.findings, u.uncarried_options) for u in units) for units in known}
-    if len(known) < len(entries) or len(marks) != 1:
-        return None
-    here = os.getcwd()  # copies of one project agree on all but their folder
-    return max(known, key=lambda units: sum(len(os.path.commonpath([here, u.directory])) for u in units))
-
-
-def _entries_folder() -> str:
-    return os.path.join(folder(), "objects")
-
-
-def _shard(entries_folder: str, size: int) -> str:
-    return f"{entries_folder}/{size % SHARDS}"
-
-
-def _ending(real_path: str) -> str:
-    return xxh3_64_hexdigest(os.fsencode(real_path)) + ".json"
+def _short_digest(path: str) -> str:
+    return xxh3_64_hexdigest(os.fsencode(path))
 
 
 def _on_disk(size: int) -> int:

@@ -4,8 +4,10 @@ libclang hides most marks, and drops the misplaced ones that we most want to see
 numbered `annotate`, which it accepts on any declaration and shows.
 """
 
+import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from ctypes import c_char_p, cast
 from itertools import accumulate
 
 from clang import cindex
@@ -193,7 +195,7 @@ class Walk:
             kind=kind,
             name=_qualified_name(cursor, scopes),
             spelling=cursor.spelling,
-            symbol=None if is_unnamed else cursor.mangled_name or None,
+            symbol=None if is_unnamed else _symbol(cursor),
             is_external=cursor.linkage == LinkageKind.EXTERNAL,
             is_template=is_template,
             is_static_local=is_local,
@@ -245,6 +247,12 @@ def _static_locals(function: Cursor, spelling: str, text: bytes) -> dict[int, se
             if is_own and variable.storage_class != StorageClass.EXTERN and _has_storage(variable):
                 found.setdefault(variable.location.offset, set()).add(cursor.location.offset)
     return found
+
+
+def _symbol(cursor: Cursor) -> str | None:
+    """An `asm` label may hold any bytes, and `Cursor.mangled_name` insists on UTF-8."""
+    mangling = cindex.conf.lib.clang_Cursor_getMangling(cursor)
+    return os.fsdecode(cast(cindex.conf.lib.clang_getCString(mangling), c_char_p).value or b"") or None
 
 
 def _has_storage(variable: Cursor) -> bool:

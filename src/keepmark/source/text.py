@@ -5,7 +5,7 @@ import re
 from bisect import bisect_left, bisect_right
 from functools import cached_property
 
-FILE_CHANGE = re.compile(rb'\n# \d+ "[^\n]*" [12]( 3)?')
+FILE_CHANGE = re.compile(rb'\n# \d+ "([^\n]*)" [12]( 3)?')
 # These are compiled on first use, which most files never reach.
 LINE_MARKER = rb'\n# (\d+) "((?:[^"\\\n]++|\\.)*)"'
 ESCAPE = rb"(?s)\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U(000[0-9a-fA-F]{5})|(.))"
@@ -25,13 +25,24 @@ class Preprocessed:
         # Only markers that change file count: GCC also flags what a system header's macro puts in any file.
         spans = []
         start: int | None = 0
-        for change in FILE_CHANGE.finditer(self.text):
-            if change[1] and start is not None:
+        for change in self._changes:
+            if change[2] and start is not None:
                 spans.append((start, change.start()))
                 start = None
-            elif not change[1] and start is None:
+            elif not change[2] and start is None:
                 start = change.start()
         return spans if start is None else [*spans, (start, len(self.text))]
+
+    @cached_property
+    def own_files(self) -> list[str]:
+        """The source and the headers whose marks count, as the compiler spells them."""
+        first = re.match(LINE_MARKER, b"\n" + self.text[: self.text.find(b"\n") + 1])
+        names = {change[1] for change in self._changes if self.system_headers or not change[2]}
+        return [os.fsdecode(unescaped(name)) for name in sorted(names | {first[2]} if first else names)]
+
+    @cached_property
+    def _changes(self) -> list[re.Match[bytes]]:
+        return list(FILE_CHANGE.finditer(self.text))
 
     def has_own_text(self, start: int, end: int) -> bool:
         """Whether any of this range lies outside system headers."""
@@ -63,7 +74,7 @@ class Preprocessed:
 
 def unescaped(literal: bytes) -> bytes:
     """The bytes that the inside of a C string literal, or an identifier, stands for."""
-    return re.sub(ESCAPE, _escaped_bytes, literal)
+    return re.sub(ESCAPE, _escaped_bytes, literal) if b"\\" in literal else literal
 
 
 def _escaped_bytes(escape: re.Match[bytes]) -> bytes:

@@ -28,6 +28,7 @@ LANGUAGES = {
     **dict.fromkeys((".hh", ".hpp", ".hxx", ".H"), "c++-header"),
 }
 AS_CXX = {"c": "c++", "cpp-output": "c++-cpp-output"}  # how g++ and clang++ take C files
+WORKING_DIRECTORY = "-working-directory"
 STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0")
 
 # The scratch files of Autoconf, CMake, Meson and Waf.
@@ -69,6 +70,8 @@ class Command(NamedTuple):
     output: str | None = None  # as given; None where the tool picks the name
     options: tuple[Option, ...] = ()  # a compiler's arguments, each with its role
     is_cl: bool = False  # the options are those of Microsoft's compiler
+    directory: str | None = None  # clang's -working-directory, made absolute
+    started_in: str | None = None  # where there is one: the folder that the command was given in
 
     @property
     def links(self) -> bool:
@@ -116,12 +119,36 @@ def parse(argv: Sequence[str]) -> Command:
     is_cl = name == "clang-cl" or "--driver-mode=cl" in rest
     arguments = expand(rest, windows=is_cl or "--rsp-quoting=windows" in rest)
     options = tuple(read_options(arguments, is_cl))
+    directory = _working_directory(options)
+    if directory:  # the same words must work from within it
+        options = tuple(
+            option._replace(words=(f"{WORKING_DIRECTORY}={directory}",))
+            if option.words[0].startswith(WORKING_DIRECTORY)
+            else option
+            for option in options
+        )
+        arguments = [word for option in options for word in option.words]
+        launcher, driver = ([*map(_from_anywhere, words[:1]), *words[1:]] for words in (launcher, driver))
     sources = _cl_sources(options) if is_cl else _gnu_sources(options, name.endswith(("++", "icpx")))
     stage = _stage(options, sources)
     unused = "Fo" if stage is Stage.LINK else "Fe"  # clang-cl names objects and images apart
     outputs = [o.value for o in options if o.role is Role.OUTPUT and o.words[0][1:3] != unused]
     output = outputs[-1] if outputs else None
-    return Command(tool, launcher, driver, arguments, stage, sources, output, options, is_cl)
+    command = Command(tool, launcher, driver, arguments, stage, sources, output, options, is_cl)
+    return command._replace(directory=directory, started_in=os.getcwd()) if directory else command
+
+
+def _working_directory(options: tuple[Option, ...]) -> str | None:
+    given = [
+        option.words[1] if len(option.words) > 1 else option.words[0].partition("=")[2]
+        for option in options
+        if option.words[0].startswith(WORKING_DIRECTORY)
+    ]
+    return os.path.abspath(given[-1]) if given and os.path.isdir(given[-1]) else None
+
+
+def _from_anywhere(program: str) -> str:
+    return os.path.abspath(program) if os.path.dirname(program) else program
 
 
 def _stem(path: str) -> str:

@@ -19,14 +19,15 @@ from xxhash import xxh3_64_hexdigest
 from keepmark.errors import KeepmarkError
 from keepmark.files import replacing
 from keepmark.record import cache
+from keepmark.record.cache import BUILD_VARIABLE
 from keepmark.watch import journal
 from keepmark.watch.process import (
-    BUILD_VARIABLE,
     LIBRARY_NAME,
     STEP_VARIABLE,
     harmless,
     run_as_user,
     user_environment,
+    warn_once,
 )
 from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings
@@ -34,6 +35,10 @@ from keepmark.watch.tools import COMPILERS, LAUNCHERS, LINKERS, MULTICALL, plain
 
 SOURCE = Path(__file__).absolute().with_name("interposer.c")
 HOST_COMPILERS = (["cc"], ["gcc"], ["clang"], [sys.executable, "-m", "ziglang", "cc"])
+LAUNCHER_FORM = (
+    'to watch every step, put `keepmark run` before the compiler: CC="keepmark run cc", or for CMake '
+    '-DCMAKE_C_COMPILER_LAUNCHER="keepmark;run" -DCMAKE_C_LINKER_LAUNCHER="keepmark;run"'
+)
 
 # Steps start with no site-packages and perhaps no environment, so this holds what they need of ours.
 STEP_SCRIPT = """\
@@ -48,12 +53,21 @@ run_intercepted(sys.argv[1], sys.argv[2:])
 
 
 def run_build(argv: Sequence[str], settings: Settings, scratch: Scratch) -> int:
-    environment = user_environment()
+    environment, folder = user_environment(), ""
+    if sys.platform == "win32":
+        warn_once(f"{argv[0]}: a whole build cannot be watched on Windows; {LAUNCHER_FORM}")
+        return run_as_user(argv, environment).status
     with harmless(argv[0]):
         folder = os.path.dirname(scratch.write("settings.json", json.dumps(settings).encode()))
         _write_step_script(folder)
         environment |= {BUILD_VARIABLE: folder} | _interception(folder, environment)
-    return run_as_user(argv, environment).status
+    status = run_as_user(argv, environment).status
+    if os.path.isdir(f"{folder}/claims"):
+        with harmless(argv[0]):
+            from keepmark.record.cache_lookup import store_patched
+
+            store_patched(folder)
+    return status
 
 
 def _write_step_script(folder: str) -> None:
@@ -73,6 +87,7 @@ def _interception(folder: str, environment: dict[str, str]) -> dict[str, str]:
     if library:
         others = [part for part in environment.get("LD_PRELOAD", "").split(":") if part]
         return {"LD_PRELOAD": ":".join([*others, library])}
+    warn_once(f"on this machine only the tools that a build finds through PATH are watched; {LAUNCHER_FORM}")
     search_path = environment.get("PATH", os.defpath)
     return {"PATH": _write_stand_ins(folder, search_path) + os.pathsep + search_path}
 

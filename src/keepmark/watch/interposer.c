@@ -32,9 +32,6 @@ static const char *const wrappers[] = {WRAPPERS, NULL}; /* these take the tool a
 static char build_entry[PATH_MAX + 32], python[PATH_MAX + 32], script[PATH_MAX + 32];
 static const char *library = "";
 
-/* AddressSanitizer otherwise refuses to run a test program that has a library preloaded before its own. */
-const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }
-
 static size_t count(Words words) {
     size_t length = 0;
     while (words && words[length]) length++;

@@ -65,14 +65,58 @@ TAKES_VALUE = _names("""
     -dependency-file -mthread-model -meabi -ccc-gcc-name -ccc-install-dir --include --imacros --entry
     --define-macro --undefine-macro --include-directory --library-directory --for-linker --force-link
     --std -Tbss -Tdata -Ttext -fdebug-compilation-dir -gen-cdb-fragment-path
+    --assert --dump --dumpbase --dumpbase-ext --dumpdir --for-assembler --include-directory-after
+    --include-prefix --include-with-prefix --include-with-prefix-after --include-with-prefix-before --prefix
+    --print-file-name --print-prog-name --machine -Hd -Hf -J -R -Xf -h -gnatO -fintrinsic-modules-path
+    --intrinsic-modules-path --analyzer-output --bootclasspath --classpath --CLASSPATH --dyld-prefix
+    --encoding --extdirs --mhwdiv --no-system-header-prefix --system-header-prefix --output-class-directory
+    --resource --rtlib --stdlib --vfsoverlay -vfsoverlay -V -b -Xclangas -Xcuda-fatbinary -Xcuda-ptxas -Xflang
+    -Xmicrosoft-visualc-tools-root -Xmicrosoft-visualc-tools-version -Xmicrosoft-windows-sdk-root
+    -Xmicrosoft-windows-sdk-version -Xmicrosoft-windows-sys-root -Zlinker-input -alias_list -arch_only
+    -client_name -darwin-target-variant -darwin-target-variant-triple -dependency-dot -dsym-dir -dylib_file
+    -dylinker_install_name -fexperimental-openacc-macro-override -fmodule-implementation-of
+    -fmodules-user-build-path -fnew-alignment -ftrapv-handler -hlsl-entry -iapinotes-modules
+    -iframeworkwithsysroot -interface-stub-version= -lazy_framework -lazy_library -module-dependency-dir
+    -multiply_defined -multiply_defined_unused -object-file-name -pagezero_size -read_only_relocs
+    -reexport_framework -reexport_library -seg1addr -seg_addr_table -seg_addr_table_filename
+    -segs_read_only_addr -segs_read_write_addr -stdlib++-isystem -sub_library -sub_umbrella -validator-version
+    -weak_library -weak_reference_mismatches -arcmt-migrate-report-output -ccc-arcmt-migrate
+    -ccc-objcmt-migrate -fxray-instruction-threshold -index-unit-output-path
 """)
-DEPENDENCY_PREFIXES = ("-MD", "-MMD", "-MF", "-MT", "-MQ", "-MP", "-MG", "-MV", "--write-")
+TAKES_MORE = dict.fromkeys(_names("-sectobjectsymbols -segaddr"), 2)
+TAKES_MORE |= dict.fromkeys(_names("-sectalign -sectcreate -sectorder -segcreate -segprot"), 3)
+JOINED_AND_SEPARATE = ("-Xarch_", "-Xopenmp-target", "-Xoffload-linker", "-Xoffload-compiler")
+GCC_LONG = _names("""
+    --all-warnings --ansi --assemble --assert --comments --comments-in-macros --compile --coverage --debug
+    --define-macro --dependencies --dump --dumpbase --dumpbase-ext --dumpdir --entry --extra-warnings
+    --for-assembler --for-linker --force-link --help --imacros --include --include-barrier --include-directory
+    --include-directory-after --include-prefix --include-with-prefix --include-with-prefix-after
+    --include-with-prefix-before --language --library-directory --no-line-commands --no-warnings --optimize
+    --output --param --pedantic --pie --pipe --prefix --preprocess --profile --save-temps --shared --specs
+    --static --symbolic --sysroot --target-help --time --trace-includes --traditional --trigraphs
+    --undefine-macro --user-dependencies --verbose --version --write-dependencies --write-user-dependencies
+""")
+DEPENDENCY_PREFIXES = (
+    *("-MD", "-MMD", "-MF", "-MT", "-MQ", "-MP", "-MG", "-MV", "--write-"),
+    *("-dependency-file", "-dependency-dot", "-module-dependency-dir"),
+)
 REPORTS = _names("""
     -v -H -P -C -CC -Q -dM -dD -dN -dI -dU -time --verbose -fdirectives-only -frewrite-includes
-    -fpch-preprocess -fuse-line-directives -emit-llvm
+    -fpch-preprocess -fuse-line-directives -emit-llvm --comments --comments-in-macros --no-line-commands
+    --time --trace-includes
 """)
 REPORT_PREFIXES = (
-    *("-MJ", "-save-temps", "--save-temps", "-fdump-", "-fopt-info", "-ftime-", "-aux-info", "-dump"),
+    *(
+        "-MJ",
+        "-save-temps",
+        "--save-temps",
+        "-fdump-",
+        "-fopt-info",
+        "-ftime-",
+        "-aux-info",
+        "-dump",
+        "--dump",
+    ),
     *("--serialize-diag", "-serialize-diag", "-fsave-optimization-record", "-foptimization-record-", "-R"),
     *("-fdiagnostics-", "-fcolor-diagnostics", "-fmessage-length", "-index-store-path", "-fproc-stat-report"),
     *("-fprofile-note", "-fmodule-output", "-fdeps-", "-save-stats", "-gen-cdb-", "-fthin-link-bitcode"),
@@ -91,7 +135,17 @@ FORWARDED = FORWARDED_DEPENDENCIES | dict.fromkeys(_names("-include -include-pch
 
 CL_STAGES = {"c": Stage.OBJECT, "Zs": Stage.SYNTAX, "?": Stage.QUERY, "help": Stage.QUERY}
 CL_STAGES |= dict.fromkeys(("E", "EP", "P"), Stage.PREPROCESS)
-CL_TAKES_VALUE = _names("D U I FI o imsvc external:I Tc Tp Fo: Fe: winsysroot vctoolsdir winsdkdir")
+CL_TAKES_VALUE = _names("""
+    D U I FI o imsvc external:I Tc Tp Fo: Fe: Fi: Fp: AI FU winsysroot vctoolsdir vctoolsversion winsdkdir
+    winsdkversion diasdkdir headerUnit headerUnit:angle headerUnit:quote reference sourceDependencies
+    sourceDependencies:directives
+""")
+# The options of the other dialect that clang-cl takes too, with a separate value.
+CL_SHARED = _names("""
+    -Xclang -Xclangas -Xcuda-ptxas -Xflang -Xlinker -mllvm -mmlir -target -resource-dir -ccc-install-dir
+    -darwin-target-variant -darwin-target-variant-triple -fdebug-compilation-dir -fmodule-implementation-of
+    -vfsoverlay --vfsoverlay -working-directory --config
+""")
 CL_LANGUAGES = {"C": "c", "P": "c++"}
 
 
@@ -111,11 +165,19 @@ def _word_count(arguments: Sequence[str], position: int) -> int:
     word = arguments[position]
     if word in FORWARDERS and position + 1 < len(arguments):
         return 2 + 2 * FORWARDED.get(arguments[position + 1], 0)
-    return 2 if word in TAKES_VALUE or word.startswith("-Xarch_") else 1
+    return 1 + TAKES_MORE.get(word, _in_full(word) in TAKES_VALUE or word.startswith(JOINED_AND_SEPARATE))
+
+
+def _in_full(word: str) -> str:
+    """GCC takes any start of a long option that no other has (find_opt in opts-common.cc)."""
+    if not word.startswith("--") or word in GCC_LONG or word in TAKES_VALUE:
+        return word
+    longer = [name for name in GCC_LONG if name.startswith(word)]
+    return longer[0] if len(longer) == 1 else word
 
 
 def _gnu_option(words: tuple[str, ...]) -> Option:
-    word = words[0]
+    word = _in_full(words[0])
     if word == "-" or not word.startswith("-"):
         return Option(Role.INPUT, words, word)
     if word in STAGES or word.startswith(("-print-", "--print-", "--help=")):
@@ -129,7 +191,7 @@ def _gnu_option(words: tuple[str, ...]) -> Option:
 
 
 def _gnu_role(words: tuple[str, ...]) -> Role:
-    word = words[0]
+    word = _in_full(words[0])
     is_forwarded = word in FORWARDERS and len(words) > 1
     if word.startswith(DEPENDENCY_PREFIXES) or (is_forwarded and words[1] in FORWARDED_DEPENDENCIES):
         return Role.DEPENDENCIES
@@ -154,7 +216,7 @@ def _cl_word_count(arguments: Sequence[str], position: int) -> int:
     word = arguments[position]
     if word in ("/link", "-link"):  # all the rest is the linker's
         return len(arguments) - position
-    if word in ("-Xclang", "-mllvm", "-target"):
+    if word in CL_SHARED:
         return _word_count(arguments, position)
     return 2 if word[:1] in "-/" and word[1:] in CL_TAKES_VALUE else 1
 
@@ -171,7 +233,7 @@ def _cl_option(words: tuple[str, ...]) -> Option:
         return Option(Role.INPUT, words, words[1] if len(words) > 1 else name[2:])
     if output := re.fullmatch(r"(?:F[oe]:?|o(?!penmp))(.*)", name):
         return Option(Role.OUTPUT, words, words[1] if len(words) > 1 else output[1])
-    if name.startswith(("showIncludes", "clang:-M")):
+    if name.startswith(("showIncludes", "clang:-M", "sourceDependencies")):
         return Option(Role.DEPENDENCIES, words)
     if name.startswith(("FA", "Fa", "Yc", "Yu", "Fp", "showFilenames")):
         return Option(Role.REPORT, words)

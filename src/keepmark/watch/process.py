@@ -10,14 +10,19 @@ from types import FrameType
 from typing import NamedTuple, NoReturn
 
 from keepmark.errors import KeepmarkError
+from keepmark.record.cache import BUILD_VARIABLE
 
 STEP_VARIABLE = "KEEPMARK_STEP"  # set for all that a watched step starts, so that nothing is watched twice
-BUILD_VARIABLE = "KEEPMARK_BUILD"  # the private folder of a whole build
-LIBRARY_NAME = "keepmark-interposer.so"  # in that folder
+# AddressSanitizer stops a program unless the first library loaded has `libasan.so` in its path
+# (AsanCheckDynamicRTPrereqs in asan_linux.cpp). It wants to replace malloc, which ours leaves alone.
+LIBRARY_NAME = "keepmark-before-libasan.so"
 
-FROM_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
-ENDING_SIGNALS = (*FROM_TERMINAL, signal.SIGTERM, signal.SIGHUP)
-IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+if sys.platform == "win32":
+    FROM_TERMINAL = ENDING_SIGNALS = (signal.SIGINT, signal.SIGBREAK)
+else:
+    FROM_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
+    ENDING_SIGNALS = (*FROM_TERMINAL, signal.SIGTERM, signal.SIGHUP)
+    IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 EXIT_CANNOT_RUN = 126
 EXIT_NOT_FOUND = 127
 
@@ -71,7 +76,8 @@ def run_as_user(
         try:
             child, wait = _start(argv, given, stdin, capture_stdout, capture_stderr)
         except OSError as error:
-            if error.errno == errno.ENOEXEC:  # a script with no `#!`, which shells and make do run
+            # Shells and make do run a script that has no `#!`.
+            if error.errno == errno.ENOEXEC and os.name == "posix":
                 in_shell = ["/bin/sh", "-c", 'exec "$0" "$@"', *argv]
                 return run_as_user(in_shell, given, stdin, capture_stdout, capture_stderr)
             is_missing = error.errno == errno.ENOENT
@@ -87,7 +93,7 @@ def _start(
     argv: Sequence[str], environment: Mapping[str, str], stdin: bytes | None, stdout: bool, stderr: bool
 ) -> tuple[int, Callable[[], Outcome]]:
     """The child's process ID, and a function that waits for it."""
-    if stdin is None and not stdout and not stderr:
+    if stdin is None and not stdout and not stderr and sys.platform != "win32":
         # Importing subprocess would take a tenth of the time that a compile may lose.
         pid = os.posix_spawnp(argv[0], [*argv], environment, setsigdef=IGNORED_BY_PYTHON)
         return pid, lambda: Outcome(_wait(pid))
@@ -127,7 +133,8 @@ def ending_cleanly() -> Iterator[None]:
     def end(number: int, _: FrameType | None) -> None:
         raise Ended(number)
 
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if our parent ignores it, no child's status can be had
+    if sys.platform != "win32":
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if our parent ignores it, no status can be had
     with _handling(end):
         yield
 
@@ -144,6 +151,8 @@ def _handling(handler: "signal._HANDLER") -> Iterator[None]:
 
 
 def _is_in_foreground() -> bool:
+    if sys.platform == "win32":  # the console tells every process that is attached to it
+        return True
     try:
         with open("/dev/tty", "rb", buffering=0) as terminal:
             return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
@@ -156,7 +165,7 @@ def exit_with(status: int) -> NoReturn:
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with suppress(OSError):
             stream.flush()
-    if status < 0:
+    if status < 0 and sys.platform != "win32":
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # our core would replace the command's

@@ -2,6 +2,7 @@
 
 import os
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Sequence
 
 from keepmark.errors import KeepmarkError
@@ -29,9 +30,17 @@ def expand(arguments: Iterable[str], windows: bool = False) -> list[str]:
         files += 1
         if files > MOST_FILES:
             raise KeepmarkError(f"{word[1:]}: more than {MOST_FILES} response files; does one name itself?")
-        with open(word[1:], encoding="utf-8-sig", errors="surrogateescape", newline="") as stream:
-            pending += split(stream.read(), windows)[::-1]
+        pending += split(read(word[1:]), windows)[::-1]
     return expanded
+
+
+def read(path: str) -> str:
+    """LLVM's tools take UTF-16 if it has a byte order mark, and rustc and MSBuild write that."""
+    with open(path, "rb") as stream:
+        data = stream.read()
+    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    return data.decode("utf-8-sig", errors="surrogateescape")
 
 
 def split(text: str, windows: bool = False) -> list[str]:

@@ -4,14 +4,15 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from typing import NoReturn
 
 from keepmark.errors import KeepmarkError
+from keepmark.record import cache
+from keepmark.record.cache import BUILD_VARIABLE
 from keepmark.watch import journal
 from keepmark.watch.command import STANDARD_INPUT, Command, Stage, Tool, parse
 from keepmark.watch.process import (
-    BUILD_VARIABLE,
     LIBRARY_NAME,
     STEP_VARIABLE,
     Ended,
@@ -65,9 +66,10 @@ def _run(argv: Sequence[str], settings: Settings, scratch: Scratch, is_step: boo
         from keepmark.watch.intercept import run_build
 
         return run_build(argv, settings, scratch)
-    with _within_step():
-        if not is_watched:
+    if not is_watched:
+        with _within_step():
             return run_as_user(argv).status
+    with _within_step(), _in_working_directory(command):
         is_piped = any(source.path in STANDARD_INPUT for source in command.sources)
         stdin = sys.stdin.buffer.read() if is_piped else None
         if settings.enforce or settings.passes:
@@ -99,6 +101,17 @@ def _leave_build() -> None:
             os.environ[name] = ":".join(kept)
         else:
             os.environ.pop(name, None)
+
+
+@contextmanager
+def _in_working_directory(command: Command) -> Iterator[None]:
+    """Go where the compiler looks for its inputs and writes its outputs."""
+    if not command.directory:
+        yield
+        return
+    os.environ[cache.FOLDER_VARIABLE] = cache.folder()  # it may be relative
+    with chdir(command.directory):
+        yield
 
 
 @contextmanager

@@ -1,8 +1,9 @@
 """Watching one run of a compiler or a linker."""
 
 import os
+import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import chdir, nullcontext, suppress
 
 from keepmark.analysis.codegen import uncarried_options
 from keepmark.errors import KeepmarkError
@@ -11,7 +12,7 @@ from keepmark.record import cache
 from keepmark.watch import journal
 from keepmark.watch.command import Command, Stage
 from keepmark.watch.compile.job import Job
-from keepmark.watch.process import Outcome, harmless, run_as_user
+from keepmark.watch.process import Outcome, describe_failure, harmless, run_as_user
 from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings
 
@@ -29,25 +30,57 @@ class Step:
             for source in command.sources
             if not source.language.endswith("header")
         ]
+        self._earlier_claims: dict[Job, tuple[str, cache.Claim | None]] = {}
 
     def watch(self) -> int:
         if self.command.links:
             return self.link({})
+        self.claim_outputs()
         status = self.run(self.argv).status
-        for job in self.jobs if status >= 0 else ():
-            with harmless(job.source.path):
-                self.learn(job, status)
+        self.learn_all(status)
         return status
 
     def run(self, argv: Sequence[str], capture_stdout: bool = False) -> Outcome:
-        return run_as_user(argv, stdin=self.stdin, capture_stdout=capture_stdout)
+        with chdir(self.command.started_in) if self.command.started_in else nullcontext():
+            return run_as_user(argv, stdin=self.stdin, capture_stdout=capture_stdout)
+
+    def claim_outputs(self) -> None:
+        """If we are killed between the compile and its entry, the claim tells the link so."""
+        for job in self.jobs if self.command.stage is not Stage.SYNTAX else ():
+            path = self.command.output_of(job.source)
+            is_file = path != "-" and (os.path.isfile(path) or not os.path.exists(path))
+            if is_file and job.source.can_hold_marks:
+                with harmless(job.source.path):
+                    path = os.path.realpath(path)
+                    self._earlier_claims[job] = path, cache.claim_on(path)
+                    cache.write_claim(cache.Claim(path, job.source.path, os.getcwd(), None, time.time_ns()))
+
+    def release(self, job: Job) -> None:
+        """Take back the claim on an output that holds nothing of this compile."""
+        if job in self._earlier_claims:
+            path, earlier = self._earlier_claims.pop(job)
+            cache.write_claim(earlier) if earlier else cache.drop_claim(path)
+
+    def learn_all(self, status: int) -> None:
+        for job in self.jobs if status >= 0 else ():
+            with harmless(job.source.path):
+                self.learn(job, status)
 
     def learn(self, job: Job, status: int) -> None:
         path = self.command.output_of(job.source)
         if self.command.stage is not Stage.SYNTAX and status == 0 and os.path.isfile(path):
-            remember(job, path)
-        elif journal.is_kept() and job.is_readable and status == 0:
-            journal.note_unit(examine(job, None))
+            if not remember(job, path):
+                self.release(job)
+            return
+        # Of several sources, one may have been compiled although another failed.
+        if not (os.path.isfile(path) and len(self.jobs) > 1):
+            self.release(job)
+        if journal.is_kept() and status == 0:
+            try:
+                journal.note_unit(examine(job, None))
+            except Exception as error:
+                journal.note_unit(_unread(job, error))
+                raise
         elif journal.is_kept() and job.is_readable:
             _note_despite_failure(job)
 
@@ -95,6 +128,8 @@ def temporary_name(job: Job) -> str:
 def examine(job: Job, object_path: str | None) -> Unit:
     """What became of the source's marks in this object, or else in a private one."""
     unit = Unit(job.source.path, os.getcwd())
+    if job.source.can_hold_marks and not job.is_readable:
+        return unit._replace(unread="its source is a pipe, which cannot be read twice")
     if job.sites:
         from keepmark.watch.compile.reading import Reading
 
@@ -102,21 +137,29 @@ def examine(job: Job, object_path: str | None) -> Unit:
     return unit._replace(uncarried_options=uncarried_options(job.command.arguments))
 
 
-def remember(job: Job, path: str) -> None:
-    """Store the source's marks under the object or the assembly that was made of it."""
+def remember(job: Job, path: str) -> bool:
+    """Store the source's marks under the object or the assembly that was made of it, if it has any use."""
+    carried = _carried_by_assembly(job)
+    is_claimed = not job.command.links and (job.source.can_hold_marks or bool(carried))
     try:
-        # Until the marks are read, an older entry for the same bytes must not pass for this compile's.
-        cache.store(path, None)
-    finally:
-        units = _carried_by_assembly(job) or _own_units(job, path)
+        units = carried or _own_units(job, path)
+    except Exception as error:
+        journal.note_unit(_unread(job, error))
+        cache.store(path, [_unread(job, error)], (), is_claimed)
+        raise
     if units:
-        cache.store(path, units)
+        is_read = job.source.can_hold_marks and job.is_readable
+        cache.store(path, units, job.text.own_files if is_read else (), is_claimed)
+    return bool(units)
+
+
+def _unread(job: Job, error: Exception) -> Unit:
+    reason = describe_failure(job.source.path, error).removeprefix(f"{job.source.path}: ")
+    return Unit(job.source.path, os.getcwd(), unread=reason)
 
 
 def _own_units(job: Job, path: str) -> list[Unit]:
-    if not job.is_readable:
-        return []
-    if job.command.stage is Stage.ASSEMBLY and job.sites:
+    if job.command.stage is Stage.ASSEMBLY and job.is_readable and job.sites:
         try:
             path = job.compile()
         except KeepmarkError:  # some builds use -S to compute constants, in text that no assembler takes
@@ -130,8 +173,10 @@ def _carried_by_assembly(job: Job) -> Sequence[Unit] | None:
     """The units of the compile that wrote this source with -S, if it is unchanged since."""
     if not (job.source.language.startswith("assembler") and os.path.isfile(job.source.path)):
         return None
+    from keepmark.record.cache_lookup import Lookup
+
     with open(job.source.path, "rb") as stream:
-        return cache.Lookup().find(memoryview(stream.read()), job.source.path)
+        return Lookup().find(memoryview(stream.read()), job.source.path)
 
 
 def _note_despite_failure(job: Job) -> None:

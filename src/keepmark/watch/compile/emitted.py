@@ -2,6 +2,7 @@
 
 import os
 import re
+from shutil import copyfile
 
 from keepmark.errors import KeepmarkError
 from keepmark.ir.syntax.lexer import NAME, STRING, decode, unquote, unquote_name
@@ -51,8 +52,7 @@ def ir_text_options(job: Job, path: str) -> list[str]:
 
 
 def _bitcode_symbols(job: Job, toolchain: Toolchain, path: str) -> list[DefinedSymbol]:
-    copy = job.scratch.path("unit.bc")  # some drivers go by the name alone
-    os.symlink(os.path.abspath(path), copy)
+    copy = copyfile(path, job.scratch.path("unit.bc"))  # some drivers go by the name alone
     text = front_end_ir(job, Source(copy, "ir"))
     used_list = re.search(r"(?m)^@llvm\.used = (.*)", text)
     used = set(re.findall(rf"@({NAME})", used_list[1])) if used_list else set()

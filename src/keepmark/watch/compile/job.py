@@ -9,6 +9,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.source.sites import Site, find_sites
 from keepmark.source.text import Preprocessed
 from keepmark.watch.command import STANDARD_INPUT, Command, Source
+from keepmark.watch.compile.config import with_configured
 from keepmark.watch.options import Option, Role, without_dependencies
 from keepmark.watch.process import output_of, user_environment
 from keepmark.watch.scratch import Scratch
@@ -16,6 +17,7 @@ from keepmark.watch.scratch import Scratch
 # These make a compiler write files.
 SIDE_EFFECT_VARIABLES = (
     *("DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "GCC_COMPARE_DEBUG"),
+    *("CC_PRINT_INTERNAL_STAT", "CC_PRINT_HEADERS_FORMAT", "GCC_EXTRA_DIAGNOSTIC_OUTPUT"),
     *("CC_PRINT_OPTIONS", "CC_PRINT_HEADERS", "CC_LOG_DIAGNOSTICS", "CC_PRINT_PROC_STAT"),
 )
 UNTRANSLATED = {"LC_ALL": "C"}
@@ -122,8 +124,28 @@ class Job:
         is_converted = option.words[0].startswith("-finput-charset=") and not self.source.is_preprocessed
         return is_converted or option.is_forced_include
 
+    @cached_property
+    def _flags(self) -> list[Option]:
+        options = with_configured(self.command, private_environment)
+        sources = {source.path for source in self.command.sources}
+        # A stray input does no harm, and it may be the value of an option that we do not know.
+        is_stray = [
+            option.role is Role.INPUT and option.value not in sources and not self._is_linked(option.value)
+            for option in options
+        ]
+        return [
+            option._replace(words=option.words + options[n + 1].words)
+            if is_stray[n + 1 : n + 2] == [True]
+            else option
+            for n, option in enumerate(options)
+            if option.role is Role.FLAG
+        ]
+
+    def _is_linked(self, path: str) -> bool:
+        return self.command.links and os.path.isfile(path)
+
     def _options(self) -> list[Option]:
-        flags = [option for option in self.command.options if option.role is Role.FLAG]
+        flags = list(self._flags)
         # Of a universal build, keepmark follows the last CPU.
         cpus = [option for option in flags if option.words[0] == "-arch"]
         return [option for option in flags if option not in cpus] + cpus[-1:]

@@ -23,7 +23,7 @@ class Reading:
 
     @cached_property
     def marks(self) -> Marks:
-        parsed = self._parse_apart() if self.job.sites else Parsed([], [])
+        parsed = self._parsed() if self.job.sites else Parsed([], [])
         return Marks(self.job.text, self.job.sites, parsed, self.toolchain.is_gcc)
 
     def unit_without_object(self) -> Unit:
@@ -47,8 +47,14 @@ class Reading:
         unit = self.unit_without_object()._replace(compiler=compiler, definitions=tuple(m for _, m in pairs))
         return unit, pairs
 
-    def _parse_apart(self) -> Parsed:
-        """Parse in a child process, where a crash of libclang cannot fail the user's build."""
+    def _parsed(self) -> Parsed:
+        parsed = self._parse() if sys.platform == "win32" else self._parse_in_child()
+        if not isinstance(parsed, Parsed):
+            raise KeepmarkError(f"{self.job.source.path}: cannot read its marks: {parsed}")
+        return parsed
+
+    def _parse_in_child(self) -> Parsed | str:
+        """There a crash of libclang cannot fail the user's build."""
         reading, writing = os.pipe()
         child = os.fork()
         if not child:
@@ -67,9 +73,7 @@ class Reading:
         finally:
             os.kill(child, signal.SIGKILL)  # it is done, or we were interrupted
             os.waitpid(child, 0)
-        parsed = pickle.loads(answer) if answer else "libclang crashed"
-        if not isinstance(parsed, Parsed):
-            raise KeepmarkError(f"{self.job.source.path}: cannot read its marks: {parsed}")
+        parsed: Parsed | str = pickle.loads(answer) if answer else "libclang crashed"
         return parsed
 
     def _parse(self) -> Parsed | str:

@@ -14,7 +14,7 @@ from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.inspect import read_tables
 from keepmark.objects.rearchive import with_members
 from keepmark.objects.traits import Trait
-from keepmark.record import cache
+from keepmark.record.cache_lookup import Lookup
 from keepmark.watch.command import Command, Tool
 from keepmark.watch.options import Role
 from keepmark.watch.scratch import Scratch
@@ -39,7 +39,7 @@ class MemberLoader:
 
     def __init__(self, command: Command, scratch: Scratch) -> None:
         self._command, self._scratch = command, scratch
-        self._lookup = cache.Lookup()
+        self._lookup = Lookup()
         self._rest: dict[str, str] = {}  # by real path
         self._for_cl: list[str] = []
         self.stand_ins: dict[str, str] = {}
@@ -113,7 +113,7 @@ class MemberLoader:
         return [word if word == path and self._flavour is Flavour.GNU else f"-Wl,{word}" for word in words]
 
     def _starts_itself(self, member: Contents) -> bool:
-        units = self._lookup.find(member.data, None, member.member) or ()
+        units = self._lookup.find(member.data, member.path, member.member) or ()
         emitted = (
             marked
             for unit in units

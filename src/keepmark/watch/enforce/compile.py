@@ -110,7 +110,7 @@ class EnforcedCompile:
             unit = unit._replace(compiler=unit.compiler._replace(honours_retain=True, retain_option=None))
         with harmless(output):
             journal.note_unit(unit)
-            cache.store(output, [unit])
+            cache.store(output, [unit], self.job.text.own_files, is_claimed=not self.job.command.links)
 
     def _after_pass(self, marked: Marked) -> Marked:
         """The definition with the marks that the retain pass left it."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from keepmark.errors import KeepmarkError
 from keepmark.watch.compile.job import Job
-from keepmark.watch.options import Role
+from keepmark.watch.options import Role, Stage
 from keepmark.watch.process import describe_failure, harmless
 from keepmark.watch.step import Step, temporary_name
 
@@ -32,6 +32,7 @@ class EnforcingStep(Step):
             return self._compile_and_link(compiles)
         if not compiles or (len(self.jobs) > 1 and self.command.output and not self.command.is_cl):
             return super().watch()  # the second is an error, in the compiler's own words
+        self.claim_outputs()
         statuses = [self._compile(job, compiles.get(job)) for job in self.jobs]
         return next(filter(None, statuses), 0)
 
@@ -61,7 +62,10 @@ class EnforcingStep(Step):
         arguments = self._arguments_for(job)
         if planned:
             with _failing_clearly(job.source.path):
-                return planned.run(arguments, self.command.output_of(job.source))
+                status = planned.run(arguments, self.command.output_of(job.source))
+            if status > 0 or self.command.stage is Stage.ASSEMBLY:
+                self.release(job)
+            return status
         status = self.run(self.command.with_arguments(arguments, self.scratch)).status
         with harmless(job.source.path):
             self.learn(job, status)

@@ -1,0 +1,285 @@
+"""Finding the marks of a link's objects in the cache, and telling when they cannot be trusted.
+
+Marks depend on more than an object's bytes: on ELF, `used` changes none. So an entry holds for the very file
+that its compile wrote, which its modification time identifies. It holds for a copy of that file, or for an
+archive's member, only while nothing shows that the copy came from another compile.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from keepmark.model.units import Unit
+from keepmark.record import cache
+from keepmark.record.cache import Claim, Entry
+
+SECOND = 1_000_000_000
+OBJECT_ENDINGS = (".o", ".obj")
+
+INTERRUPTED = "its compile was interrupted before its marks were read"
+REWRITTEN = "its object was compiled again, or changed, outside `keepmark run`"
+EVICTED = "its marks are no longer in the cache"
+AMBIGUOUS = "compiles with different marks gave the same bytes, and its object could come from either"
+EDITED = "{} changed after the last watched compile, and its object is newer"
+UNWRITABLE = "the cache {} cannot be written"
+
+
+class Sought(NamedTuple):
+    contents: memoryview
+    path: str | None  # the real path of the object, or where an archive's member would lie beside it
+    name: str
+    holder: str | None  # the file that holds the bytes: the object itself, or its archive
+
+    @property
+    def modified(self) -> int:
+        return _modified(self.holder) or 0
+
+
+class Lookup:
+    """Finds the entries of many objects. It hashes only those whose size or name the cache has seen."""
+
+    def __init__(self) -> None:
+        self._shards = [cache.entries_shard(number) for number in range(cache.SHARDS)]
+        self._claim_folders = cache.claim_folders()
+        self._listings: dict[str, dict[str, list[str]]] = {}
+        self._is_writable = _can_write(cache.folder())
+
+    def find(
+        self, contents: memoryview, path: str | None, member_name: str | None = None
+    ) -> tuple[Unit, ...] | None:
+        """The units of the object at `path`, or of a member of the archive there.
+
+        None means that no watched compile is known to have made it. If one did and its marks are not known,
+        the unit's `unread` says why.
+        """
+        name = os.path.basename(member_name or path or "")
+        files = self._listed(self._shards[len(contents) % cache.SHARDS], str(len(contents)))
+        claims = list(self._claims(name))
+        if not (files or claims):
+            return (
+                None
+                if self._is_writable or not (path and name.endswith(OBJECT_ENDINGS))
+                else _if_unwritable(path)
+            )
+        # A thin archive's member lies there, and any other was most likely built there.
+        own = os.path.join(os.path.dirname(path), member_name) if path and member_name else path
+        sought = Sought(contents, own and os.path.realpath(own), name, path and os.path.realpath(path))
+        key = cache.key_of(contents)
+        files = [file for file in files if os.path.basename(file).startswith(key)]
+        is_loose = member_name is None
+        claims = [claim for claim in claims if _could_be(claim, sought, key, is_loose)]
+        own_file = sought.path and cache.entry_path(key, sought.path)
+        if own_file in files and (is_loose or _holds(sought.path, contents)):
+            files, claims = [own_file], [claim for claim in claims if claim.object_path == sought.path]
+        read = [cache.read_entry(file) for file in sorted(files)]
+        entries = [entry for entry in read if entry]
+        is_whole = len(entries) == len(read)
+        moved = [entry for entry in entries if is_loose and entry.modified == sought.modified]
+        if len(moved) == 1:
+            return moved[0].units
+        nearest = _nearest(
+            {each.object_path for each in claims} | {each.object_path for each in entries}, sought
+        )
+        claims = [claim for claim in claims if claim.object_path in nearest]
+        entries = [entry for entry in entries if entry.object_path in nearest]
+        stored = {entry.object_path for entry in entries}
+        for claim in claims:
+            if claim.object_path not in stored:
+                patched = _patched(claim, contents)
+                return patched.units if patched else _unread(claim, _why_missing(claim, key))
+        if not entries:
+            return None
+        if not (is_whole or claims):  # a damaged entry may have disagreed
+            return _unread(entries[0].units[0], EVICTED) if entries[0].units else None
+        return _chosen(entries, claims, sought)
+
+    def _claims(self, name: str) -> Iterator[Claim]:
+        shard, prefix = cache.claim_prefix(name)
+        # Where both have a claim on a path, the build's own is the newer.
+        files = {
+            os.path.basename(file): file
+            for claims in reversed(self._claim_folders)
+            for file in self._listed(f"{claims}/{shard}", prefix)
+        }
+        return filter(None, map(cache.read_claim, files.values()))
+
+    def _listed(self, shard: str, first_part: str) -> list[str]:
+        if shard not in self._listings:
+            listing = self._listings[shard] = {}
+            with suppress(OSError):
+                for name in os.listdir(shard):
+                    listing.setdefault(name.partition("-")[0], []).append(f"{shard}/{name}")
+        return self._listings[shard].get(first_part, [])
+
+
+def _patched(claim: Claim, contents: memoryview, build: str | None = None) -> Entry | None:
+    """The entry of an object that a tool such as objtool or strip rewrote after its compile.
+
+    That is known only within the build that compiled it, where another compile would have been seen.
+    """
+    build = build or os.environ.get(cache.BUILD_VARIABLE)
+    is_this_builds = (
+        build and cache.read_claim(cache.claim_path(f"{build}/claims", claim.object_path)) == claim
+    )
+    if not (is_this_builds and claim.contents):
+        return None
+    entry = cache.read_entry(cache.entry_path(claim.contents, claim.object_path))
+    if entry is None or any(_edited_sources(entry, claim.directory)):
+        return None
+    data = bytes(contents)
+    symbols = (marked.symbol for unit in entry.units for marked in unit.definitions if marked.symbol)
+    return entry if all(os.fsencode(symbol) in data for symbol in symbols) else None
+
+
+def store_patched(build: str) -> None:
+    """As a whole build ends, bind the marks of the objects that it patched to their new bytes."""
+    for claim in cache.claims_in(f"{build}/claims"):
+        if claim.contents and _modified(claim.object_path) not in (None, claim.modified):
+            with open(claim.object_path, "rb") as stream:
+                entry = _patched(claim, memoryview(stream.read()), build)
+            if entry:
+                cache.store_entry(claim.object_path, entry.units, entry.sources, is_claimed=True)
+
+
+def _could_be(claim: Claim, sought: Sought, key: str, is_loose: bool) -> bool:
+    """Whether the sought bytes may be what lies, or last lay, at the claimed path."""
+    if claim.contents == key or (is_loose and claim.object_path == sought.path):
+        return True
+    if os.path.exists(claim.object_path):
+        return _holds(claim.object_path, sought.contents)
+    # make deletes an intermediate object once it is in its archive.
+    is_ours = _is_within(claim.object_path, _tree(sought)) and _is_within(
+        sought.holder or "", claim.directory
+    )
+    return claim.contents is None and is_ours and sought.modified >= claim.modified
+
+
+def _nearest(paths: set[str], sought: Sought) -> set[str]:
+    """The paths, less those that have another name or belong to another checkout."""
+    paths = {path for path in paths if os.path.basename(path) == sought.name} or paths
+    tree = _tree(sought)
+    depths = {path: len(_common([tree, path])) for path in paths}
+    deepest = max(depths.values(), default=0)
+    return {path for path, depth in depths.items() if depth == deepest}
+
+
+def _chosen(entries: list[Entry], claims: list[Claim], sought: Sought) -> tuple[Unit, ...]:
+    by_path = {claim.object_path: claim for claim in claims}
+    doubts = [_doubt(entry, by_path.get(entry.object_path), sought) for entry in entries]
+    here = sought.holder or os.getcwd()
+    entry = max(entries, key=lambda each: len(_common([here, each.object_path])))
+    if len(set(map(_marks, entries))) > 1:
+        doubts.append(AMBIGUOUS)
+    doubt = next(filter(None, doubts), None)
+    return _unread(entry.units[0], doubt) if doubt and entry.units else entry.units
+
+
+def _doubt(entry: Entry, claim: Claim | None, sought: Sought) -> str | None:
+    """Why the entry may not be that of the compile which made the sought object."""
+    if _is_same_time(sought.modified, entry.modified):
+        return None
+    modified = _modified(entry.object_path)
+    is_intact = modified is not None and _is_same_time(modified, entry.modified)
+    is_source = sought.path == entry.object_path or (modified or 0) <= sought.modified
+    if claim and not is_intact and is_source and not _patched(claim, sought.contents):
+        if claim.contents is None:
+            return INTERRUPTED
+        if _holds(entry.object_path, sought.contents):
+            return REWRITTEN
+    if not entry.sources:
+        return None
+    directory = entry.units[0].directory
+    folders = set() if is_intact else {directory}
+    if sought.path and not _is_within(entry.object_path, _tree(sought)):
+        # This may be a second checkout, with sources of its own in the same places.
+        up = os.path.relpath(directory, os.path.dirname(entry.object_path))
+        folders |= {os.path.normpath(os.path.join(os.path.dirname(sought.path), up)), os.getcwd()} - {
+            directory
+        }
+    for folder in sorted(folders):
+        for path in _edited_sources(entry, folder):
+            if (_modified(path) or 0) <= sought.modified:
+                return EDITED.format(path)
+    return None
+
+
+def _edited_sources(entry: Entry, folder: str) -> Iterator[str]:
+    """The sources that differ from what the entry's compile read, had it run in `folder`."""
+    for source, digest in entry.sources.items():
+        directory = entry.units[0].directory
+        original = os.path.join(directory, source)
+        path = os.path.join(folder, os.path.relpath(original, directory))
+        if folder != directory and os.path.normpath(path) == os.path.normpath(original):
+            continue
+        if cache.digest_of(original if folder == directory else path) not in (None, digest):
+            yield os.path.normpath(path)
+
+
+def _marks(entry: Entry) -> tuple[object, ...]:
+    """What must agree between the entries of like objects. Copies of a project differ in their folders."""
+    return tuple(
+        (
+            tuple(marked._replace(file=os.path.basename(marked.file)) for marked in unit.definitions),
+            tuple((finding.code, finding.severity, finding.name, finding.line) for finding in unit.findings),
+            unit.uncarried_options,
+            unit.unread,
+        )
+        for unit in entry.units
+    )
+
+
+def _why_missing(claim: Claim, key: str) -> str:
+    return INTERRUPTED if claim.contents is None else EVICTED if claim.contents == key else REWRITTEN
+
+
+def _unread(compiled: Claim | Unit, reason: str) -> tuple[Unit, ...]:
+    return (Unit(compiled.source, compiled.directory, unread=reason),)
+
+
+def _if_unwritable(path: str) -> tuple[Unit, ...] | None:
+    """No compile could leave its marks, so any object of the user's own may have had some."""
+    is_own = _is_within(os.path.abspath(path), os.getcwd()) and os.getcwd() != os.sep
+    return (Unit(path, os.getcwd(), unread=UNWRITABLE.format(cache.folder())),) if is_own else None
+
+
+def _can_write(folder: str) -> bool:
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    return os.path.isdir(folder) and os.access(folder, os.W_OK)
+
+
+def _tree(sought: Sought) -> str:
+    """The folder that holds both the link and this input."""
+    return _common([os.getcwd(), sought.holder or os.getcwd()])
+
+
+def _common(paths: list[str]) -> str:
+    try:
+        return os.path.commonpath(paths)
+    except ValueError:  # they are on different drives
+        return ""
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return path.startswith(os.path.join(folder, ""))
+
+
+def _holds(path: str | None, contents: memoryview) -> bool:
+    with suppress(OSError):
+        if path and os.path.getsize(path) == len(contents):
+            with open(path, "rb") as stream:
+                return stream.read() == bytes(contents)
+    return False
+
+
+def _modified(path: str | None) -> int | None:
+    try:
+        return os.stat(path).st_mtime_ns if path else None
+    except OSError:
+        return None
+
+
+def _is_same_time(found: int, stored: int) -> bool:
+    """tar keeps only whole seconds."""
+    return found in (stored, stored - stored % SECOND)
