@@ -308,3 +308,15 @@ def test_statics_that_a_split_module_renames(compiled):
     assert unit["boot"].symbol.startswith("boot.") and not unit["boot"].is_folded
     (caller,) = unit["twice"].callers
     assert caller.startswith("outer.")
+
+
+def test_whether_the_source_names_a_placed_definition_again(compiled):
+    found = compiled(
+        "gcc -c a.c",
+        """
+        extern int alone;
+        __attribute__((section("s"))) int alone = 1, named = 2;
+        int get(void) { int alone_too = named; return alone_too; }
+        """,
+    )
+    assert (found["alone"].is_mentioned, found["named"].is_mentioned) == (False, True)

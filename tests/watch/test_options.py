@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -42,16 +43,24 @@ def test_clangs_own_list(driver, tmp_path):
     listed = said(driver, "/?") if is_cl else said(driver, "--help-hidden") + said(driver, "--autocomplete=-")
     names = set(re.findall(r"(?m)^ {0,2}([-/][\w+:#.-]+)(?=\s)", listed))
     if not is_cl:
-        names |= {"-" + name for name in names if name[1] != "-"}
+        names |= {"-" + name for name in names if name[1] not in "-Wf"}
+        names = {name for name in names if name[0] == "-"}
     # These end the run, or change how the rest is read.
-    apart = r"-*(help|version|print|dump|ccc-print|config|working-dir|autocomplete|x$|language)|/(help|link|T[cp])"
+    apart = r"-*(help|version|print|dump|ccc-print|config|working-dir|autocomplete|x$|language)"
+    apart += r"|/(help|link|T[cp])"
     names = sorted(name for name in names if not re.match(apart, name) and name.strip("-"))
-    lines = (" ".join([name, *(f"{row}{value}" for value in VALUES)]) for row, name in enumerate(names))
-    (tmp_path / "all").write_text("\n".join(lines))
-    inputs = re.findall(r"no such file or directory: '(\d+)v", said(driver, "-###", f"@{tmp_path}/all"))
-    theirs = dict.fromkeys(names, len(VALUES))
-    for row in inputs:
-        theirs[names[int(row)]] -= 1
+    (tmp_path / "found.o").touch()
+
+    def taken(names, count):
+        """clang is slow to report a missing file, so only the first `count` are missing."""
+        missing, found = VALUES[:count], ["found.o"] * (len(VALUES) - count)
+        lines = ([name, *(f"{row}{value}" for value in missing), *found] for row, name in enumerate(names))
+        (tmp_path / "all").write_text("\n".join(map(" ".join, lines)))
+        inputs = Counter(re.findall(r"no such file or directory: '(\d+)v", said(driver, "-###", "@all")))
+        return {name: count - inputs[str(row)] for row, name in enumerate(names)}
+
+    theirs = taken(names, 1)
+    theirs |= taken([name for name in names if theirs[name]], len(VALUES))
     assert sum(map(bool, theirs.values())) > 15
     assert {name: count for name, count in theirs.items() if count > value_count(name, is_cl)} == {}
     # Only GCC has these, and clang has other uses for their names.
@@ -136,4 +145,17 @@ def test_a_response_file_in_utf16(project, encoding):
 @pytest.mark.parametrize("cc", ["gcc", "clang-22"])
 def test_a_label_that_is_not_utf8(project, cc):
     project.write({"a.c": SOURCE.replace("tag", 'tag __asm__("caf\\351")')}).build(f"{cc} -DWANT a.c -o app")
+    assert [mark["fate"] for mark in project.json("check app")["marks"]] == ["kept"]
+
+
+@pytest.mark.parametrize("inputs", ["-- a.o", "@inputs"])
+def test_all_after_two_dashes_is_an_input(project, inputs):
+    project.write({"a.c": SOURCE, "inputs": "-- a.o"})
+    project.build("clang-22 -DWANT -c -- a.c", f"clang-22 -fuse-ld=lld -o app {inputs}")
+    assert marks(project) == ["tag"]
+
+
+def test_lto_that_a_spec_file_turns_on(project):
+    project.write({"a.c": SOURCE, "x.specs": "*cc1:\n+ -flto\n\n"})
+    project.build("gcc -specs=x.specs -DWANT -O1 -c a.c", "gcc -flto a.o -o app")
     assert [mark["fate"] for mark in project.json("check app")["marks"]] == ["kept"]

@@ -3,12 +3,16 @@
 import os
 import re
 from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 
 FILE_CHANGE = re.compile(rb'\n# \d+ "([^\n]*)" [12]( 3)?')
 # These are compiled on first use, which most files never reach.
 LINE_MARKER = rb'\n# (\d+) "((?:[^"\\\n]++|\\.)*)"'
 ESCAPE = rb"(?s)\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U(000[0-9a-fA-F]{5})|(.))"
+# Turns all but the bytes of identifiers into spaces.
+WORD_BYTES = bytes(n if n > 127 or chr(n).isalnum() or n in b"_$" else 32 for n in range(256))
 NAMED_ESCAPES = {b"n": b"\n", b"t": b"\t", b"r": b"\r"}
 
 
@@ -43,6 +47,14 @@ class Preprocessed:
     @cached_property
     def _changes(self) -> list[re.Match[bytes]]:
         return list(FILE_CHANGE.finditer(self.text))
+
+    def count_words(self, words: Iterable[str]) -> Counter[str]:
+        """How often each of these identifiers stands outside system headers."""
+        own = re.sub(rb"\n# \d[^\n]*", b"", b"\n".join([b"", *(self.text[a:b] for a, b in self.own_spans)]))
+        if b"\\u" in own or b"\\U" in own:  # GCC's preprocessor writes `é` as `\U000000e9`
+            own = re.sub(rb"\\[uU][0-9a-fA-F]+", lambda escape: unescaped(escape[0]), own)
+        wanted = set(map(os.fsencode, words))
+        return Counter(map(os.fsdecode, filter(wanted.__contains__, own.translate(WORD_BYTES).split())))
 
     def has_own_text(self, start: int, end: int) -> bool:
         """Whether any of this range lies outside system headers."""

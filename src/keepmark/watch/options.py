@@ -93,6 +93,7 @@ GCC_LONG = _names("""
     --include-directory-after --include-prefix --include-with-prefix --include-with-prefix-after
     --include-with-prefix-before --language --library-directory --no-line-commands --no-warnings --optimize
     --output --param --pedantic --pie --pipe --prefix --preprocess --profile --save-temps --shared --specs
+    --print-file-name --print-prog-name
     --static --symbolic --sysroot --target-help --time --trace-includes --traditional --trigraphs
     --undefine-macro --user-dependencies --verbose --version --write-dependencies --write-user-dependencies
 """)
@@ -144,7 +145,7 @@ CL_TAKES_VALUE = _names("""
 CL_SHARED = _names("""
     -Xclang -Xclangas -Xcuda-ptxas -Xflang -Xlinker -mllvm -mmlir -target -resource-dir -ccc-install-dir
     -darwin-target-variant -darwin-target-variant-triple -fdebug-compilation-dir -fmodule-implementation-of
-    -vfsoverlay --vfsoverlay -working-directory --config
+    -vfsoverlay --vfsoverlay -working-directory --config -G -meabi -mthread-model
 """)
 CL_LANGUAGES = {"C": "c", "P": "c++"}
 

@@ -10,7 +10,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.model.units import Unit
 from keepmark.record import cache
 from keepmark.watch import journal
-from keepmark.watch.command import Command, Stage
+from keepmark.watch.command import Command, Stage, Tool
 from keepmark.watch.compile.job import Job
 from keepmark.watch.process import Outcome, describe_failure, harmless, run_as_user
 from keepmark.watch.scratch import Scratch
@@ -93,7 +93,7 @@ class Step:
             watch = LinkWatch([*self.command.driver, *self.command.arguments])
         if watch is None:
             return self.run(self.argv).status
-        status, stdout, _ = self.run([*self.argv, *watch.extra_arguments], watch.captures_stdout)
+        status, stdout, _ = self.run(self._extended(watch.extra_arguments), watch.captures_stdout)
         if status < 0:
             return status
         objects: dict[str, str] = {}
@@ -104,6 +104,12 @@ class Step:
             with harmless(subject):
                 watch.finish(status, stdout, objects, stand_ins)
         return status
+
+    def _extended(self, options: Sequence[str]) -> list[str]:
+        """The user's command with more options. clang takes all that follows `--` for inputs."""
+        has_end = "--" in self.command.arguments and self.command.tool is Tool.COMPILER
+        at = len(self.command.launcher + self.command.driver) if has_end else len(self.argv)
+        return [*self.argv[:at], *options, *self.argv[at:]]
 
     def _compile_for_link(self, job: Job, status: int, objects: dict[str, str]) -> None:
         """Compile again what the driver compiled and deleted."""

@@ -10,13 +10,13 @@ from keepmark.model.units import Marked
 from keepmark.objects.inspect import DefinedSymbol
 from keepmark.requests import COMPILER_USED, is_request
 from keepmark.source.marks import Definition
-from keepmark.source.text import unescaped
 from keepmark.watch.compile import inlining, origins
 from keepmark.watch.compile.job import Job
 from keepmark.watch.compile.toolchain import ObjectFormat, Toolchain, honours_retain
 
 EMULATED_TLS = "__emutls_v."
 IDENTIFIER = re.compile(r"[\w$]+")
+FORCED_INLINING = ("always_inline", "__always_inline__", "flatten", "__flatten__", "__forceinline")
 # From -funique-internal-linkage-names, and from splitting a module for CFI.
 UNIQUE_SUFFIX = re.compile(r"\.__uniq\.\d+|\.[0-9a-f]{32}$")
 C_STATIC_LOCAL = re.compile(r"(?:([\w$]+)\.(?=\D))?([\w$]+)(?:\.\d+)?")  # `function.name.N` or `name.N`
@@ -168,6 +168,7 @@ class Matching:
             inlined = [name for symbol in symbols for name in self._inlined_by_original.get(symbol, [])]
             callers = inlining.emitted_callers([*inlined, *names], self._callers, self._as_written)
         sections = definition.texts("section")
+        mention_matters = "section" in definition.marks or any(map(is_request, definition.texts("annotate")))
         return Marked(
             name=self._name(definition, symbols),
             symbol=emitted[0].name if emitted else None,
@@ -182,8 +183,7 @@ class Matching:
             loss=None if emitted else _loss(definition, callers),
             callers=callers,
             is_folded=bool(emitted) and self._is_folded(definition, emitted[0]),
-            is_mentioned=not any(map(is_request, definition.texts("annotate")))
-            or self._is_mentioned(definition),
+            is_mentioned=not mention_matters or self._is_mentioned(definition),
             lowered=COMPILER_USED in definition.texts("annotate") and "retain" not in definition.marks,
             variants=tuple(symbol.name for symbol in emitted[1:]),
         )
@@ -221,20 +221,16 @@ class Matching:
     def _is_mentioned(self, definition: Definition) -> bool:
         entity = definition.entity
         is_called_by_name = IDENTIFIER.fullmatch(entity.spelling) and not entity.is_structor
-        return not is_called_by_name or self._mentions[entity.spelling.encode()] > len(entity.declarations)
+        return not is_called_by_name or self._mentions[entity.spelling] > len(entity.declarations)
 
     @cached_property
     def _has_forced_inlining(self) -> bool:
-        return any(
-            word.strip(b"_") in (b"always_inline", b"forceinline", b"flatten") for word in self._mentions
-        )
+        return any(self._mentions[word] for word in FORCED_INLINING)
 
     @cached_property
-    def _mentions(self) -> Counter[bytes]:
-        source, word = self._job.text, re.compile(rb"(?m)^# \d.*|(?:[\w$\x80-\xff]|\\[uU])+")
-        words = (found for span in source.own_spans for found in word.findall(source.text, *span))
-        # GCC's preprocessor writes `é` as `\U000000e9`.
-        return Counter(unescaped(found) if b"\\" in found else found for found in words)
+    def _mentions(self) -> Counter[str]:
+        names = {definition.entity.spelling for definition in self._definitions}
+        return self._job.text.count_words({*names, *FORCED_INLINING})
 
     def _is_folded(self, definition: Definition, symbol: DefinedSymbol) -> bool:
         """clang leaves an external constructor's code behind when it has run it."""

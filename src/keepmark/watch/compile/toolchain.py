@@ -19,6 +19,7 @@ PARSER_OPTIONS = re.compile(
 )
 GCC_TYPES = {"_Float32": "float", "_Float64": "double", "_Float32x": "double", "_Float64x": "long double"}
 GCC_TYPES |= {"_Float128": "long double", "__float80": "long double"}
+GCC_PROPER = re.compile(r"(?m)^ .*?/cc1\w*(?:\.exe)?\"? (.*)")
 EXTERNAL_ASSEMBLER = ("-fno-integrated-as", "-no-integrated-as")
 RETAIN_PROBE = b"__attribute__((used, retain)) int keepmark_probe = 1;\n"
 
@@ -56,6 +57,8 @@ def identify(job: Job) -> Toolchain:
     parts = ("__clang_major__", "__clang_minor__", "__clang_patchlevel__")
     parts = parts if is_clang else ("__GNUC__", "__GNUC_MINOR__", "__GNUC_PATCHLEVEL__")
     flags = [flag.removeprefix("/clang:") for flag in job.flags()]
+    if not is_clang:  # spec files add options too, which only the compiler proper's command shows
+        flags = next((line.split() for line in GCC_PROPER.findall(os.fsdecode(messages))), flags)
     compiler = Compiler(
         family="clang" if is_clang else "gcc",
         version=".".join(macros[part] for part in parts),

@@ -95,7 +95,8 @@ class EnforcingStep(Step):
         argv = self.command.with_arguments([*quiet, *named, *self._with_objects(objects)], self.scratch)
         stand_ins = {path: source for source, path in objects.items()}
         with _failing_clearly(self.command.output or "a.out"):
-            return enforced_link(argv if objects else self.argv, self, stand_ins)
+            is_as_typed = not (objects or self.command.directory)
+            return enforced_link(self.argv if is_as_typed else argv, self, stand_ins)
 
     def _dependency_options(self, job: Job) -> list[str]:
         """Those of a command that links, for a compile that writes a private object."""
