@@ -18,6 +18,8 @@ PACKAGES = {
     r"x86_64-w64-mingw32-g\+\+": "g++-mingw-w64-x86-64-win32",
     r"x86_64-w64-mingw32-.*": "gcc-mingw-w64-x86-64",
     r"aarch64-linux-gnu-.*": "gcc-aarch64-linux-gnu",
+    r"avr-.*": "gcc-avr",
+    r"xtensa-lx106-.*": "gcc-xtensa-lx106",
     r"(riscv64|powerpc)-linux-gnu-.*": r"binutils-\1-linux-gnu",
     r"ld(\.bfd|\.gold)?|ar|nm|strip|objcopy|readelf": "binutils",
     r"(ld\.)?mold": "mold",

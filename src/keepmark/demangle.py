@@ -1,6 +1,10 @@
 """Linker symbols to the names that programmers wrote."""
 
+import os
 import re
+from collections.abc import Callable
+from enum import Enum, auto
+from functools import cache
 
 import pycxxfilt
 
@@ -27,6 +31,14 @@ QUALIFIERS = re.compile(r"(?: const| volatile| restrict| &&?)*")
 CLOSERS = {"(": ")", "<": ">", "{": "}", "[": "]"}
 
 
+class Demangler(Enum):
+    """They differ in details that a version script must match, such as the space in `A<B<int> >`."""
+
+    LIBIBERTY = auto()
+    LLVM = auto()
+    LLVM_14 = auto()
+
+
 def without_suffix(symbol: str) -> str:
     """The symbol as it was before a compiler cloned, split or renamed it."""
     return COMPILER_SUFFIXES.sub("", symbol)
@@ -48,6 +60,37 @@ def signature(symbol: str) -> str | None:
         return pycxxfilt.demangle(without_suffix(symbol))
     except ValueError:
         return None
+
+
+def linker_signature(symbol: str, demangler: Demangler) -> str:
+    """What a linker matches `extern "C++"` patterns against."""
+    if not symbol.startswith("_Z"):
+        return symbol
+    if demangler is Demangler.LIBIBERTY and (demangle := _libiberty()):
+        return demangle(symbol)
+    text = signature(symbol) or symbol
+    return text if demangler is Demangler.LLVM else re.sub(r"(?<!operator)>(?=>)", "> ", text)
+
+
+@cache
+def _libiberty() -> Callable[[str], str] | None:
+    """libstdc++'s demangler is built from libiberty's source. None on a system without it."""
+    import ctypes
+
+    try:
+        library = ctypes.CDLL("libstdc++.so.6")
+    except OSError:
+        return None
+    convert, free = library["__cxa_demangle"], library["free"]
+    convert.restype = ctypes.c_void_p
+
+    def demangle(symbol: str) -> str:
+        text = ctypes.c_void_p(convert(os.fsencode(symbol), None, None, None))
+        demangled = os.fsdecode(ctypes.string_at(text)) if text else symbol
+        free(text)
+        return demangled
+
+    return demangle
 
 
 def readable(symbol: str) -> str:

@@ -43,7 +43,7 @@ class ElfReader(LinkReader):
         self._image = LinkedElf(open_contents(evidence.image))
         self._options = read_options(evidence.arguments)._replace(is_dynamic=self._image.is_dynamic)
         self._inputs = Inputs(self._fits)
-        self._inputs.read_arguments(evidence.arguments, self._listing.default_script)
+        self._inputs.read_arguments(evidence.arguments, self._listing.default_script, evidence.linker.name)
         self.files = ListedFiles(self._inputs, self._listing, evidence)
         self.passes_retain_on = self._rules.passes_retain_on
 

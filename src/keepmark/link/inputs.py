@@ -28,6 +28,10 @@ class InputFiles:
                 self.thin_members.setdefault(os.path.realpath(member), []).append(row)
         return self._rows[identity]
 
+    def ignore(self, path: str) -> None:
+        """Take no objects from this file, unless they have been added already."""
+        self._rows.setdefault(os.path.realpath(path), range(0))
+
     def knows(self, path: str) -> bool:
         return os.path.realpath(path) in self._rows
 

@@ -11,6 +11,7 @@ from keepmark.link.formats import FORMATS
 from keepmark.link.model import Link
 from keepmark.link.script.globs import literal_prefix
 from keepmark.link.script.model import InputSection, Pattern, Script
+from keepmark.link.script.values import Bounds
 from keepmark.objects.elf.constants import SHT_NOTE
 from keepmark.objects.layout import OutputSection
 from keepmark.objects.strings import Strings
@@ -22,36 +23,6 @@ NATURE = Trait.CODE | Trait.WRITE | Trait.ZERO_FILL
 class Placed(NamedTuple):
     outputs: Ints  # a row of the image's sections, or NO_ROW if it has no place for the input
     is_sure: Mask  # a script or a name says so; otherwise it is only the most alike
-
-
-class Bounds(NamedTuple):
-    name: str
-    origin: int
-    length: int
-
-
-def region_bounds(script: Script) -> list[Bounds]:
-    """The script's memory regions, but for any whose bounds depend on the layout."""
-    assigned = {each.name: each.value for each in script.assignments}
-    bounds: dict[str, Bounds] = {}
-
-    def look_up(operation: str, name: str) -> int | None:
-        if operation == "DEFINED":
-            return int(name in assigned)
-        if operation in ("ORIGIN", "LENGTH") and name in bounds:
-            return bounds[name].origin if operation == "ORIGIN" else bounds[name].length
-        if operation != "symbol" or name not in assigned:
-            return None
-        expression = assigned.pop(name)  # so that `x = DEFINED(x) ? x : 1` ends
-        value = expression.value(look_up)
-        assigned[name] = expression
-        return value
-
-    for region in script.regions:
-        origin, length = region.origin.value(look_up), region.length.value(look_up)
-        if origin is not None and length is not None:
-            bounds[region.name] = Bounds(region.name, origin, length)
-    return list(bounds.values())
 
 
 def regions_holding(section: OutputSection, regions: Sequence[Bounds]) -> list[int]:

@@ -10,11 +10,16 @@ from keepmark.link.script.globs import literal_prefix
 from keepmark.link.script.model import InputSection, Script
 from keepmark.objects.traits import Trait
 
+MOST_PREFIXES = 64  # each costs a pass over all sections
+
 
 def kept_and_discarded(link: Link, script: Script, linker: str, discards_orphans: bool) -> tuple[Mask, Mask]:
     names, sections = link.section_names, link.sections
-    prefixes = {literal_prefix(each.section) for each in script.patterns if each.keep or each.discards}
-    candidates = names.start_with(*map(os.fsencode, [""] if discards_orphans else prefixes))
+    deciding = script.keep_patterns + [each for each in script.patterns if each.discards]
+    prefixes = {literal_prefix(each.section) for each in deciding}
+    if discards_orphans or len(prefixes) > MOST_PREFIXES:
+        prefixes = {""}
+    candidates = names.start_with(*map(os.fsencode, prefixes))
     rows = np.flatnonzero(candidates & link.is_loaded & ~sections.has(Trait.SYNTHETIC))
     kept, discarded = np.zeros((2, len(names)), bool)
     for row, name in zip(rows.tolist(), names.pick(rows), strict=True):

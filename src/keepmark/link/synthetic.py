@@ -48,9 +48,15 @@ class Synthetic:
 
         self.operands: dict[bytes, list[bytes]] = {}
         self._hidden: set[bytes] = set()
+
+        def is_known(name: str) -> bool:
+            return os.fsencode(name) in self.operands or bool(
+                is_defined[tables.names.find(os.fsencode(name))]
+            )
+
         for assignment in script.assignments:
             name = os.fsencode(assignment.name)
-            operands = list(map(os.fsencode, assignment.value.symbols()))
+            operands = list(map(os.fsencode, assignment.value.symbols(is_known)))
             # `x = DEFINED(x) ? x : 0` leaves an object's definition alone, as PROVIDE does.
             if not (is_defined[tables.names.find(name)] and (assignment.is_provided or name in operands)):
                 self.operands.setdefault(name, []).extend(operands)

@@ -9,9 +9,10 @@ from keepmark.graph.arrays import Ints, Mask
 from keepmark.link.facts import State
 from keepmark.link.located import image_symbol_rows
 from keepmark.link.model import Link
-from keepmark.link.outputs import extents, place, region_bounds, regions_holding
+from keepmark.link.outputs import extents, place, regions_holding
 from keepmark.link.script.model import Script
 from keepmark.link.script.sources import Role, parse_scripts
+from keepmark.link.script.values import region_bounds
 from keepmark.link.verdict import Outcome
 from keepmark.objects.elf.merged import Constants
 from keepmark.objects.layout import Layout, joined_by_name

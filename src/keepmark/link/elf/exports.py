@@ -29,7 +29,10 @@ def exported_nodes(link: Link, options: Options, script: Script, rules: Rules) -
         if rules.exports_versioned and any(source.role == Role.VERSION for source in link.scripts):
             versions = parse_symbol_lists(link.scripts, Role.VERSION, Role.DYNAMIC_LIST)
         spelled = map(os.fsdecode, link.names.strings.pick(link.definitions.name[rows]))
-        scopes = ("@" in name or versions.is_global(name, rules.first_version_wins) for name in spelled)
+        scopes = (
+            "@" in name or versions.is_global(name, rules.demangler, rules.first_version_wins)
+            for name in spelled
+        )
         is_kept = np.array([scope is not False for scope in scopes], bool)
         rows = rows[is_kept | (_is_in_library(link, numbers, rules) & rules.libraries_keep_local)]
     is_excluded = np.array([_is_excluded(file, options.excluded_libraries) for file in link.files], bool)
@@ -79,7 +82,9 @@ def _is_asked_for(link: Link, numbers: Ints, options: Options, script: Script, r
         listed.add(pattern)
     for symbols in filter(None, [listed, *[script.versions] * rules.exports_versioned]):
         names = map(os.fsdecode, link.names.strings.pick(numbers))
-        asked |= np.array([bool(symbols.is_global(name, rules.first_version_wins)) for name in names], bool)
+        asked |= np.array(
+            [bool(symbols.is_global(name, rules.demangler, rules.first_version_wins)) for name in names], bool
+        )
     return asked
 
 

@@ -28,14 +28,23 @@ INIT_NAMES = (b".init", b".fini", b".jcr")
 INIT_PREFIXES = (b".init_array", b".fini_array", b".preinit_array", b".ctors", b".dtors")
 # Linkers consume or rewrite these, and do not report on them alike.
 CONSUMED_PREFIXES = (b".note.gnu.property", b".gnu.warning", b".MIPS.abiflags", b".MIPS.options", b".reginfo")
+# Xtensa's property tables describe all code, and keep none of it (BFD's `elf_xtensa_gc_mark_hook`).
+XTENSA_PROPERTIES = (
+    b".xt.insn",
+    b".xt.lit",
+    b".xt.prop",
+    b".gnu.linkonce.x.",
+    b".gnu.linkonce.p.",
+    b".gnu.linkonce.prop.",
+)
 SECURE_ENTRY_PREFIX = b"__acle_se_"
 
 
 def plan_gc(link: Link, linker: Linker) -> GcPlan:
-    return _Ruler(link, linker).plan()
+    return _Planner(link, linker).plan()
 
 
-class _Ruler:
+class _Planner:
     def __init__(self, link: Link, linker: Linker) -> None:
         self.link, self.sections, self.names = link, link.sections, link.section_names
         self.rules = rules_of(linker)
@@ -200,6 +209,8 @@ class _Ruler:
         speaks = sections.has(Trait.ALLOC | Trait.SYNTHETIC) | (self._retained & rules.keeps_groups_whole)
         if rules.follows_unallocated:
             speaks |= self.kept | (sections.type == elf.SHT_NOTE)
+        if self.options.machine == elf.EM_XTENSA:
+            speaks &= ~self.names.start_with(*XTENSA_PROPERTIES)
         follows: Mask = is_followed[kinds] & takes_part[targets] & takes_part[sources]
         follows &= speaks[link.nodes.section][sources] | (kinds == Edge.SAME_SECTION)
 

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from keepmark.demangle import Demangler
 from keepmark.link.facts import Linker
 from keepmark.objects.traits import Binding
 
@@ -51,6 +52,7 @@ class Rules(NamedTuple):
     # Which symbols in a script's expressions are roots: none, all, or all but those of an unused PROVIDE.
     script_operands: Literal["none", "all", "used"] = "none"
     counts_unneeded_libraries: bool = False  # a library dropped by --as-needed still causes exports
+    demangler: Demangler = Demangler.LIBIBERTY
     first_version_wins: bool = False  # in a version script, even a wildcard over a later exact name
     exports_from_static: bool = False
     export_option_is_plain: bool = False  # --export-dynamic-symbol takes no wildcard, and acts as -u too
@@ -144,6 +146,7 @@ def _lld(version: tuple[int, ...]) -> Rules:
         keeps_personalities=True,
         keeps_ungrouped_exception_tables=True,
         keeps_undefined_globs=False,
+        demangler=Demangler.LLVM if version >= (15,) else Demangler.LLVM_14,
         script_operands="used" if version >= (19,) else "all",
         counts_unneeded_libraries=True,
     )

@@ -2,24 +2,19 @@
 
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
-from keepmark.errors import KeepmarkError
-from keepmark.link.arguments import INPUT, Argument, last_value, values_of
+from keepmark.link.arguments import INPUT, Argument
+from keepmark.link.gnu.scripts import MainScripts, ScriptFile, SearchPath
 from keepmark.link.inputs import InputFiles
-from keepmark.link.script.model import Script
-from keepmark.link.script.parser import Parser
+from keepmark.link.script.parser import RAW_FORMATS
 from keepmark.link.script.sources import DEFAULT_PATH, DEFSYM_PATH, Role, Source
 from keepmark.objects import archive
 from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.elf.constants import ET_DYN
 from keepmark.objects.elf.header import read_header
 
-MAX_SCRIPT_BYTES = 64 << 20
-SCRIPT_ROLES = {
-    "script": Role.MAIN,
-    "default-script": Role.MAIN,
+SYMBOL_LISTS = {
     "version-script": Role.VERSION,
     "dynamic-list": Role.DYNAMIC_LIST,
     "export-dynamic-symbol-list": Role.DYNAMIC_LIST,
@@ -41,33 +36,41 @@ class Inputs(InputFiles):
         self.library_places: list[int] = []  # for each, how many objects come before it
         self.scripts: list[Source] = []
         self._fits = fits
-        self._folders: list[str] = []
-        self._sysroot = ""
+        self._search = SearchPath()
+        self._is_raw = False  # after `-b binary`, an input is data whatever it holds
+        self._unread: list[str] = []  # the linker lists them as loaded, and takes no section from them
         self._modes = [Mode()]  # a stack, for --push-state
         self._whole: set[int] = set()
         self._is_in_lib = False  # after --start-lib, objects act as the members of an archive
         self.in_lib: set[int] = set()
 
-    def read_arguments(self, arguments: Sequence[Argument], default_script: str | None) -> None:
-        self._sysroot = last_value(arguments, "sysroot")
-        self._folders = list(map(self._rooted, values_of(arguments, "library-path")))
+    def read_arguments(
+        self, arguments: Sequence[Argument], default_script: str | None, linker: str = "bfd"
+    ) -> None:
+        main = MainScripts(arguments, linker)
+        self._search = main.search
         if default_script is not None:
-            self._add_script(Source(Role.DEFAULT, DEFAULT_PATH, DEFAULT_PATH, default_script))
-        has_script = bool(values_of(arguments, "script"))
-        is_raw = False
-        for name, value, _ in arguments:
+            source = Source(Role.DEFAULT, DEFAULT_PATH, DEFAULT_PATH, default_script)
+            self._add_script(ScriptFile(source, self._search))
+        for place, (name, value, _) in enumerate(arguments):
             if name == "format":
-                is_raw = value in ("binary", "srec", "ihex")
-            elif name == INPUT and not is_raw and os.path.isfile(value):
+                self._is_raw = value in RAW_FORMATS
+            elif name == "just-symbols" or (name == INPUT and self._is_raw):
+                self._unread.append(value)
+            elif name == INPUT and os.path.isfile(value):
                 self.add(value)
             elif name == "library":
                 self._add_library(value)
             elif name == "defsym":
                 self.scripts.append(Source(Role.DEFSYM, DEFSYM_PATH, DEFSYM_PATH, value + ";"))
-            elif name in SCRIPT_ROLES and not (name == "default-script" and has_script):
-                self._add_script(self._source(SCRIPT_ROLES[name], value))
+            elif name in SYMBOL_LISTS:
+                self.scripts.append(self._search.source(SYMBOL_LISTS[name], value))
+            elif place in main.files:
+                self._add_script(main.files[place])
             else:
                 self._change_state(name)
+        for path in self._unread:
+            self.ignore(path)
         self._modes = [Mode()]
 
     def add(self, path: str) -> range:
@@ -87,7 +90,7 @@ class Inputs(InputFiles):
 
     def _take(self, contents: Contents) -> Contents | None:
         if contents.format is Format.OTHER:
-            self._add_script(self._source(Role.IMPLICIT, contents.path))
+            self._add_script(ScriptFile(self._search.source(Role.IMPLICIT, contents.path), self._search))
         elif contents.format is Format.ELF and read_header(contents).type == ET_DYN:
             self.shared_libraries.append(contents)
             self.library_places.append(len(self.objects))
@@ -110,15 +113,9 @@ class Inputs(InputFiles):
         elif option == "pop-state" and len(self._modes) > 1:
             self._modes.pop()
 
-    def _rooted(self, path: str) -> str:
-        for marker in ("=", "$SYSROOT"):
-            if path.startswith(marker):
-                return self._sysroot + path.removeprefix(marker)
-        return path
-
     def _add_library(self, name: str) -> None:
         files = [name[1:]] if name.startswith(":") else self._library_files(name, self._modes[-1].is_static)
-        paths = (os.path.join(folder, file) for folder in self._folders for file in files)
+        paths = (os.path.join(folder, file) for folder in self._search.folders for file in files)
         # One that we do not find is still read if the linker says that it loaded from it.
         if path := next((path for path in paths if os.path.isfile(path) and self._is_compatible(path)), None):
             self.add(path)
@@ -129,34 +126,16 @@ class Inputs(InputFiles):
             contents = next(archive.members(contents), None)
         return contents is None or contents.format is not Format.ELF or self._fits(contents)
 
-    def _find(self, name: str, *more_folders: str) -> str | None:
-        folders = ["", *more_folders, *self._folders]
-        return next(filter(os.path.isfile, (os.path.join(folder, name) for folder in folders)), None)
-
-    def _source(self, role: Role, name: str, *more_folders: str) -> Source:
-        path = self._find(self._rooted(name), *more_folders)
-        if path is None:
-            raise KeepmarkError(f"{name}: cannot find the script")
-        if os.path.getsize(path) > MAX_SCRIPT_BYTES:
-            raise KeepmarkError(f"{path}: not an object, and too large for a script")
-        return Source(role, name, path, os.fsdecode(Path(path).read_bytes()))
-
-    def _add_script(self, source: Source) -> None:
-        self.scripts.append(source)
-        if source.role in (Role.VERSION, Role.DYNAMIC_LIST):
-            return
-        script, home = Script(), os.path.dirname(source.path)
-
-        def include(name: str) -> tuple[str, str]:
-            included = self._source(Role.INCLUDED, name, *map(self._rooted, script.search_folders), home)
-            self.scripts.append(included)
-            return included.path, included.text
-
-        Parser(script, include).read(source.path, source.text)
-        self._folders += map(self._rooted, script.search_folders)
-        in_sysroot = self._sysroot and os.path.realpath(home).startswith(os.path.realpath(self._sysroot))
-        for name in script.inputs:
+    def _add_script(self, file: ScriptFile) -> None:
+        self.scripts += file.sources
+        sysroot, home = self._search.sysroot, os.path.dirname(file.sources[0].path)
+        in_sysroot = sysroot and os.path.realpath(home).startswith(os.path.realpath(sysroot))
+        for name in file.script.inputs:
+            beside = sysroot + name if in_sysroot and name[0] == "/" else os.path.join(home, name)
             if name.startswith("-l"):
                 self._add_library(name[2:])
-            elif path := self._find(self._sysroot + name if in_sysroot and name[0] == "/" else name, home):
+            elif path := beside if os.path.isfile(beside) else self._search.find(name):
                 self.add(path)
+        self._unread += filter(None, map(self._search.find, file.script.raw_inputs))
+        if file.script.target:
+            self._is_raw = file.script.target in RAW_FORMATS

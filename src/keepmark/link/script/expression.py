@@ -7,7 +7,12 @@ from typing import NamedTuple
 
 from keepmark.link.script.scanner import Scanner
 
-NUMBER = re.compile(r"(?:(?:0x|\$)([\da-f]+)|(\d[\da-f]*)[hx]|(\d+))([km]?)[\w]*", re.IGNORECASE)
+# Each group's name gives its base.
+NUMBER = re.compile(
+    r"(?:(?:0x|\$)(?P<prefixed16>[\da-f]+)|(?P<suffixed16>[\da-f]+)[hx]|(?P<suffixed02>[01]+)b"
+    r"|(?P<suffixed08>[0-7]+)o|(?P<suffixed10>\d+)d|(?P<prefixed08>0[0-7]+)|(?P<plain10>\d+))[km]?(?![\w.$])",
+    re.IGNORECASE | re.ASCII,
+)
 SYMBOL = re.compile(r'"[^"]*"|[\w.$\\][\w.$\\@]*')
 UNARY = re.compile(r"[-+~!]")
 BINARY = re.compile(r"\|\||&&|==|!=|<=|>=|<<|>>|[|^&<>+\-*%]|/(?!DISCARD/)")
@@ -56,6 +61,7 @@ OPERATORS: dict[str, Callable[..., int]] = {
     "<<": lambda value, count: value << min(count, 64),
     "&&": lambda left, right: bool(left and right),
     "||": lambda left, right: bool(left or right),
+    "LOG2CEIL": lambda value: max(value - 1, 0).bit_length(),
     "ALIGN": lambda value, boundary: -(-value // boundary) * boundary,
 }
 
@@ -66,13 +72,25 @@ class Expression(NamedTuple):
     name: str = ""
     number: int = 0
 
-    def symbols(self) -> Iterator[str]:
+    def symbols(self, is_defined: Callable[[str], bool] | None = None) -> Iterator[str]:
+        """With `is_defined`, those of a branch that `DEFINED(x) ? a : b` does not take are left out."""
+
+        def look_up(operation: str, name: str) -> int | None:
+            return is_defined(name) if is_defined and operation == "DEFINED" else None
+
         pending = [self]
         while pending:
             expression = pending.pop()
+            operands = expression.operands
             if expression.operation == "symbol" and expression.name not in BUILT_IN:
                 yield expression.name
-            pending += reversed(expression.operands)
+            elif (
+                is_defined
+                and expression.operation == "?"
+                and (truth := operands[0].value(look_up)) is not None
+            ):
+                operands = (operands[1 if truth else 2],)
+            pending += reversed(operands)
 
     def value(self, look_up: Callable[[str, str], int | None]) -> int | None:
         """`look_up` is given `symbol` or a function such as `ORIGIN`, and the name."""
@@ -127,7 +145,10 @@ def _operand(scanner: Scanner) -> Expression:
         inner = parse_expression(scanner)
         scanner.expect(")")
         return inner
-    if number := scanner.take(NUMBER):
+    # Only GNU ld reads a word such as `each` as a number, and no script means one by it.
+    if not scanner.text[scanner.position : scanner.position + 1].isalpha() and (
+        number := scanner.take(NUMBER)
+    ):
         return Expression("number", number=_number(number))
     name = scanner.word("an expression", SYMBOL)
     if name in BUILT_IN or scanner.peek(SECTION_TYPE) or not scanner.accept("("):
@@ -141,7 +162,5 @@ def _operand(scanner: Scanner) -> Expression:
 
 
 def _number(found: re.Match[str]) -> int:
-    prefixed, suffixed, decimal, scale = found.groups()
-    digits = (prefixed or suffixed or decimal)[-64:]
-    base = 16 if decimal is None else 8 if re.fullmatch("0[0-7]+", digits) else 10
-    return int(digits, base) << {"": 0, "k": 10, "m": 20}[scale.lower()]
+    group = found.lastgroup or ""
+    return int(found[group][-64:], int(group[-2:])) << {"k": 10, "m": 20}.get(found[0][-1].lower(), 0)

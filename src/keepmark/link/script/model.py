@@ -1,5 +1,8 @@
 """What linker scripts say that bears on which sections stay."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from keepmark.link.script import globs
@@ -7,6 +10,7 @@ from keepmark.link.script.expression import Expression
 from keepmark.link.script.versions import SymbolList
 
 DISCARD = "/DISCARD/"
+SHF_WRITE = 0x1
 
 
 class Place(NamedTuple):
@@ -32,6 +36,9 @@ class Pattern(NamedTuple):
     without_flags: int
     keep: bool
     place: Place
+    position: int  # see `Assignment`; the wildcards of one description share it
+    linkers: tuple[str, ...] = ()  # where linkers read the description differently, those that read it so
+    is_writable: bool | None = None  # from ONLY_IF_RW or ONLY_IF_RO
 
     @property
     def discards(self) -> bool:
@@ -39,24 +46,38 @@ class Pattern(NamedTuple):
 
     def matches(self, section: InputSection, linker: str) -> bool:
         return (
-            globs.matches(self.section, section.name)
-            and section.flags & (self.with_flags | self.without_flags) == self.with_flags
-            and _file_matches(self.file, section, linker, excluding=False)
-            and not any(_file_matches(file, section, linker, excluding=True) for file in self.excluded_files)
+            self._names(section, linker)
+            and self._has_flags(section)
+            and self.is_writable in (None, bool(section.flags & SHF_WRITE))
+            and not _excludes(self.excluded_files, section.path, section.member, linker)
         )
 
     def keeps(self, section: InputSection, linker: str) -> bool:
         """For KEEP, lld overlooks EXCLUDE_FILE and GNU ld overlooks INPUT_SECTION_FLAGS."""
-        if not globs.matches(self.section, section.name):
-            return False
-        if linker == "lld":
-            return self._replace(excluded_files=()).matches(section, linker)
-        return self._replace(with_flags=0, without_flags=0).matches(section, linker)
+        return self._names(section, linker) and (
+            self._has_flags(section)
+            if linker == "lld"
+            else not _excludes(self.excluded_files, section.path, section.member, linker)
+        )
+
+    def _names(self, section: InputSection, linker: str) -> bool:
+        return (
+            (not self.linkers or linker in self.linkers)
+            and globs.matches(self.section, section.name)
+            and file_matches(self.file, section.path, section.member, linker)
+        )
+
+    def _has_flags(self, section: InputSection) -> bool:
+        return section.flags & (self.with_flags | self.without_flags) == self.with_flags
 
 
-def _file_matches(pattern: str, section: InputSection, linker: str, excluding: bool) -> bool:
+@lru_cache(maxsize=1024)  # the sections of one file come together
+def _excludes(patterns: tuple[str, ...], path: str, member: str | None, linker: str) -> bool:
+    return any(file_matches(pattern, path, member, linker, excluding=True) for pattern in patterns)
+
+
+def file_matches(pattern: str, path: str, member: str | None, linker: str, excluding: bool = False) -> bool:
     """Linkers differ in what an archive member is called."""
-    path, member = section.path, section.member
     if linker == "gold":
         return globs.matches(pattern, path if member is None else f"{path}({member})")
     archive_pattern, colon, member_pattern = pattern.partition(":")
@@ -71,12 +92,46 @@ def _file_matches(pattern: str, section: InputSection, linker: str, excluding: b
     return globs.matches(pattern, member) or pattern == path or (excluding and globs.matches(pattern, path))
 
 
+class _PatternIndex:
+    """Generated scripts have a pattern for each function or file, so a section cannot be tried on all."""
+
+    def __init__(self, patterns: Sequence[Pattern]) -> None:
+        self._patterns = patterns
+        self._rows: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+        for row, pattern in enumerate(patterns):
+            # Each side of `archive:member` may match anywhere in a file's label.
+            self._rows["*" + pattern.file.replace(":", "*"), pattern.section].append(row)
+        self._file_globs = cache(globs.GlobIndex(file for file, _ in self._rows).candidates)
+        self._section_globs = cache(globs.GlobIndex(section for _, section in self._rows).candidates)
+
+    def candidates(self, section: InputSection) -> Iterator[Pattern]:
+        """In the script's order."""
+        files = self._file_globs(f"{section.path}({section.member or ''})")
+        names = self._section_globs(section.name)
+        rows = [row for file in files for name in names for row in self._rows.get((file, name), ())]
+        return map(self._patterns.__getitem__, sorted(rows))
+
+
+class Output(NamedTuple):
+    """An output section statement."""
+
+    name: str
+    type: str  # such as NOLOAD, or empty
+    region: str  # after `>`, or empty; see `Script.region_aliases`
+    load_region: str  # after `AT>`, or empty
+    is_overlay: bool
+    place: Place
+    position: int  # see `Assignment`; all that is inside it comes later
+
+
 class Assignment(NamedTuple):
     name: str
     value: Expression
     is_provided: bool  # PROVIDE: it takes effect only if the name is used and not otherwise defined
     is_hidden: bool
     place: Place
+    output: str  # the output section that it stands in, or empty
+    position: int  # rises through the scripts, over assignments, output sections and their patterns alike
 
 
 class Region(NamedTuple):
@@ -93,20 +148,41 @@ class Script:
         self.entry: str | None = None
         self.externs: list[str] = []
         self.inputs: list[str] = []
+        self.raw_inputs: list[str] = []  # embedded as bytes, after TARGET(binary)
         self.search_folders: list[str] = []
-        self.patterns: list[Pattern] = []
+        self.output_file: str | None = None
+        self.output_format: str | None = None
+        self.target: str | None = None  # the format of the inputs that follow
+        self.outputs: list[Output] = []
+        self.patterns: list[Pattern] = []  # in the order in which they take sections
+        self.keep_patterns: list[Pattern] = []
         self.assignments: list[Assignment] = []
         self.other_expressions: list[Expression] = []  # addresses, data, assertions
         self.regions: list[Region] = []
+        self.region_aliases: dict[str, str] = {}
         self.versions = SymbolList()
+
+    def between(self, start: Assignment, stop: Assignment) -> list[Pattern]:
+        """The patterns that `start = .; ... stop = .;` bound."""
+        return [each for each in self.patterns if start.position < each.position < stop.position]
 
     def placing(self, section: InputSection, linker: str) -> Pattern | None:
         """The pattern that takes the section: the first that matches."""
-        return next((pattern for pattern in self.patterns if pattern.matches(section, linker)), None)
+        return next(
+            (each for each in self._placing.candidates(section) if each.matches(section, linker)), None
+        )
 
     def keeping(self, section: InputSection, linker: str) -> Pattern | None:
         """KEEP counts even where an earlier pattern takes the section, except in gold."""
         if linker == "gold":
             placing = self.placing(section, linker)
             return placing if placing and placing.keep else None
-        return next((each for each in self.patterns if each.keep and each.keeps(section, linker)), None)
+        return next((each for each in self._keeping.candidates(section) if each.keeps(section, linker)), None)
+
+    @cached_property
+    def _placing(self) -> _PatternIndex:
+        return _PatternIndex(self.patterns)
+
+    @cached_property
+    def _keeping(self) -> _PatternIndex:
+        return _PatternIndex(self.keep_patterns)

@@ -1,10 +1,12 @@
 """Linker script text to a `Script`."""
 
+import itertools
 import re
 from collections.abc import Callable
 
+from keepmark.link.script.descriptions import read_description, read_flags
 from keepmark.link.script.expression import SECTION_TYPE, Expression, parse_expression
-from keepmark.link.script.model import Assignment, Pattern, Place, Region, Script
+from keepmark.link.script.model import Assignment, Output, Pattern, Place, Region, Script
 from keepmark.link.script.scanner import Scanner
 
 MAX_INCLUDES = 1000
@@ -19,29 +21,12 @@ DATA = re.compile(r"(?:BYTE|SHORT|LONG|QUAD|SQUAD|FILL)\s*(?=\()")
 WITHOUT_EFFECT = re.compile(
     r'(?:SORT\w*\s*\(\s*CONSTRUCTORS\s*\)|(?:CONSTRUCTORS|CREATE_OBJECT_SYMBOLS|LINKER_VERSION)\b|ASCIZ\s*"[^"]*")'
 )
-FLAGS = re.compile(r"INPUT_SECTION_FLAGS\s*\(([^)]*)\)")
-EXCLUDE = re.compile(r"EXCLUDE_FILE\s*(?=\()")
-SORT = re.compile(r"(?:SORT(?:_BY_NAME|_BY_ALIGNMENT|_BY_INIT_PRIORITY|_NONE)?|REVERSE)\s*(?=\()")
+CLASS = re.compile(r"CLASS\s*\(")
 NAME = re.compile(r'"[^"]*"|[^\s:(){};,=<>"]+')
 LOAD_REGION = re.compile(r"AT\s*>")
 REGION_ATTRIBUTES = re.compile(r"\(([^)]*)\)")
-SECTION_FLAGS = {
-    "WRITE": 0x1,
-    "ALLOC": 0x2,
-    "EXECINSTR": 0x4,
-    "MERGE": 0x10,
-    "STRINGS": 0x20,
-    "INFO_LINK": 0x40,
-    "LINK_ORDER": 0x80,
-    "OS_NONCONFORMING": 0x100,
-    "GROUP": 0x200,
-    "TLS": 0x400,
-    "COMPRESSED": 0x800,
-    "GNU_RETAIN": 0x200000,
-    "ARM_PURECODE": 0x20000000,
-    "PPC_VLE": 0x10000000,
-    "EXCLUDE": 0x80000000,
-}
+RAW_FORMATS = ("binary", "srec", "symbolsrec", "ihex", "verilog", "tekhex")
+CONSTRAINTS = {"ONLY_IF_RO": False, "ONLY_IF_RW": True}
 BARE_COMMANDS = {
     "FORCE_COMMON_ALLOCATION",
     "INHIBIT_COMMON_ALLOCATION",
@@ -61,11 +46,36 @@ class Parser:
         self.script = script
         self._include = include
         self._includes = 0
+        self._positions = itertools.count()
+        self._output = ""  # the output section being read
+        self._overwriting: list[Pattern] = []
+        self._patterns: list[Pattern] = []
+        self._class_uses: dict[str, list[Pattern]] = {}
+        self._overwritten: set[str] = set()
 
     def read(self, path: str, text: str) -> None:
         scanner = Scanner(path, text)
         while not scanner.at_end:
             self._statement(scanner, self._command)
+        # lld lets OVERWRITE_SECTIONS take sections first, in place of the statements of those names.
+        rest = (each for pattern in self._patterns for each in self._at_class_uses(pattern))
+        self.script.patterns = self._overwriting + [
+            each for each in rest if each.output not in self._overwritten
+        ]
+
+    def _at_class_uses(self, pattern: Pattern) -> list[Pattern]:
+        """lld's CLASS takes sections where it is defined, for the first output section that names it."""
+        if pattern.output not in self._class_uses:
+            return [pattern]
+        return [
+            pattern._replace(
+                output=use.output,
+                position=use.position,
+                with_flags=pattern.with_flags | use.with_flags,
+                without_flags=pattern.without_flags | use.without_flags,
+            )
+            for use in self._class_uses[pattern.output]
+        ]
 
     def _block(self, scanner: Scanner, item: Callable[[Scanner], None]) -> None:
         scanner.expect("{")
@@ -114,7 +124,9 @@ class Parser:
             return
         if target[2]:
             value = Expression(target[2], (Expression("symbol", name=name), value))
-        self.script.assignments.append(Assignment(name, value, is_provided, is_hidden, place))
+        self.script.assignments.append(
+            Assignment(name, value, is_provided, is_hidden, place, self._output, next(self._positions))
+        )
 
     def _expression(self, scanner: Scanner, bracketed: bool = False) -> None:
         """With `bracketed`, it ends at its bracket: `LONG(1) *(.a)` is no product."""
@@ -130,8 +142,13 @@ class Parser:
 
     def _command(self, scanner: Scanner) -> None:
         command = scanner.word("a command", NAME)
-        if command in ("SECTIONS", "OVERWRITE_SECTIONS"):
+        if command == "SECTIONS":
             self._block(scanner, self._output_section)
+        elif command == "OVERWRITE_SECTIONS":
+            patterns, outputs = len(self._patterns), len(self.script.outputs)
+            self._block(scanner, self._output_section)
+            self._overwriting += self._patterns[patterns:]
+            self._overwritten.update(each.name for each in self.script.outputs[outputs:])
         elif command == "MEMORY":
             self._block(scanner, self._region)
         elif command == "PHDRS":
@@ -154,13 +171,31 @@ class Parser:
                     with scanner.nested():
                         self._arguments(scanner, word)
                 elif word:
-                    self.script.inputs.append(word)
+                    is_raw = self.script.target in RAW_FORMATS
+                    (self.script.raw_inputs if is_raw else self.script.inputs).append(word)
         elif command == "EXTERN":
             self.script.externs += scanner.words()
         elif command == "SEARCH_DIR":
             self.script.search_folders += scanner.words()
+        elif command == "OUTPUT":
+            self.script.output_file = self._first_of(scanner, self.script.output_file)
+        elif command == "OUTPUT_FORMAT":
+            self.script.output_format = self._first_of(scanner, self.script.output_format)
+        elif command == "TARGET":
+            self.script.target = self._first_of(scanner, None)
+        elif command == "REGION_ALIAS":
+            alias = scanner.word()
+            self.script.region_aliases[alias] = self._first_of(scanner, None)
         else:
             scanner.skip_brackets("(", ")")
+
+    @staticmethod
+    def _first_of(scanner: Scanner, earlier: str | None) -> str:
+        """The first word in the brackets, unless an `earlier` command has set the value."""
+        scanner.accept(",")
+        word = scanner.word()
+        scanner.words()
+        return earlier or word
 
     def _region(self, scanner: Scanner) -> None:
         name = scanner.word("a region's name", NAME)
@@ -175,84 +210,87 @@ class Parser:
         self.script.regions.append(Region(name, attributes[1] if attributes else "", *bounds))
 
     def _output_section(self, scanner: Scanner) -> None:
+        place = Place(scanner.path, scanner.line)
+        if scanner.take(CLASS):
+            self._section_body(scanner, _class_name(scanner), None)
+            return
         name = scanner.word("an output section or `}`", NAME)
-        if name == "CLASS" and scanner.accept("("):
-            scanner.words()
+        section_type, is_writable = self._section_header(scanner)
+        if name == "GROUP":
+            self._block(scanner, self._output_section)
+            return
+        members = [] if name == "OVERLAY" else [(name, place, next(self._positions))]
+        if members:
+            self._section_body(scanner, name, is_writable)
         else:
-            self._section_header(scanner)
-        if name == "OVERLAY":
-            self._block(scanner, lambda inner: self._section_body(inner, inner.word(pattern=NAME)))
-            self._section_trailer(scanner)
-        else:
-            self._section_body(scanner, name)
+            self._block(scanner, lambda inner: members.append(self._overlay_member(inner)))
+        regions = self._section_trailer(scanner)
+        for member, start, position in members:
+            self.script.outputs.append(
+                Output(member, section_type, *regions, name == "OVERLAY", start, position)
+            )
 
-    def _section_header(self, scanner: Scanner) -> None:
+    def _overlay_member(self, scanner: Scanner) -> tuple[str, Place, int]:
+        place, position = Place(scanner.path, scanner.line), next(self._positions)
+        name = scanner.word("an output section or `}`", NAME)
+        self._section_body(scanner, name, None)
+        self._section_trailer(scanner)
+        return name, place, position
+
+    def _section_header(self, scanner: Scanner) -> tuple[str, bool | None]:
+        """The section's type, and whether it asks for writable inputs."""
+        section_type, is_writable = "", None
         while not scanner.accept(":"):
-            if scanner.take(SECTION_TYPE):
+            if found := scanner.take(SECTION_TYPE):
+                section_type = found[0].removeprefix("(").strip()
                 scanner.skip_brackets("(", ")")
             else:
                 self._expression(scanner)
-        while scanner.take(NAME):  # AT(...), ALIGN(...), ONLY_IF_RO and the like
+        while word := scanner.take(NAME):  # AT(...), ALIGN(...), ONLY_IF_RO and the like
+            is_writable = CONSTRAINTS.get(word[0], is_writable)
             if scanner.text.startswith("(", scanner.position):
                 self._expression(scanner, bracketed=True)
+        return section_type, is_writable
 
-    def _section_body(self, scanner: Scanner, name: str) -> None:
-        self._block(scanner, lambda inner: self._section_item(inner, name))
-        self._section_trailer(scanner)
+    def _section_body(self, scanner: Scanner, name: str, is_writable: bool | None) -> None:
+        self._output = name
+        self._block(scanner, lambda inner: self._section_item(inner, is_writable))
+        self._output = ""
 
-    def _section_trailer(self, scanner: Scanner) -> None:
-        while scanner.accept(">") or scanner.take(LOAD_REGION) or scanner.accept(":"):
-            scanner.word("a region or segment", NAME)
+    def _section_trailer(self, scanner: Scanner) -> tuple[str, str]:
+        """The regions that the section runs in and is stored in."""
+        region = scanner.word("a region", NAME) if scanner.accept(">") else ""
+        load_region = scanner.word("a region", NAME) if scanner.take(LOAD_REGION) else ""
+        while scanner.accept(":"):
+            scanner.word("a segment", NAME)
         if scanner.accept("="):
             self._expression(scanner)
+        return region, load_region
 
-    def _section_item(self, scanner: Scanner, output: str) -> None:
+    def _section_item(self, scanner: Scanner, is_writable: bool | None) -> None:
         if scanner.take(DATA):
             self._expression(scanner, bracketed=True)
         elif scanner.take(KEEP):
             scanner.expect("(")
-            self._description(scanner, output, keep=True)
+            self._description(scanner, is_writable, keep=True)
             scanner.expect(")")
         elif not scanner.take(WITHOUT_EFFECT):
-            self._description(scanner, output, keep=False)
+            self._description(scanner, is_writable, keep=False)
 
-    def _description(self, scanner: Scanner, output: str, keep: bool) -> None:
-        place = Place(scanner.path, scanner.line)
-        flags = _flags(scanner)
-        file, excluded = _wildcard(scanner, "an input section description or `}`")
-        sections = []
-        if scanner.accept("("):
-            while not scanner.accept(")"):
-                if not scanner.accept(","):
-                    sections.append(_wildcard(scanner, "a section's name or `)`"))
-        for section, also_excluded in sections or [("*", ())]:
-            self.script.patterns.append(
-                Pattern(output, file, section, excluded + also_excluded, *flags, keep, place)
-            )
+    def _description(self, scanner: Scanner, is_writable: bool | None, keep: bool) -> None:
+        place, position = Place(scanner.path, scanner.line), next(self._positions)
+        flags = read_flags(scanner)
+        blank = Pattern(self._output, "*", "*", (), *flags, keep, place, position, is_writable=is_writable)
+        if scanner.take(CLASS):  # KEEP around a class's name keeps nothing
+            self._class_uses.setdefault(_class_name(scanner), []).append(blank)
+            return
+        patterns = read_description(scanner, blank)
+        self._patterns += patterns
+        self.script.keep_patterns += patterns if keep else []
 
 
-def _flags(scanner: Scanner) -> tuple[int, int]:
-    """The flags that a section must have, and those that it must not."""
-    bits = {"": 0, "!": 0}
-    if found := scanner.take(FLAGS):
-        for negation, name in re.findall(r"(!?)\s*(?:SHF_)?(\w+)", found[1]):
-            if name not in SECTION_FLAGS and not re.fullmatch(r"0x[\da-fA-F]{1,16}|[1-9]\d{0,19}", name):
-                raise scanner.error(f"unknown section flag {name}")
-            bits[negation] |= SECTION_FLAGS.get(name) or int(name, 0)
-    return bits[""], bits["!"]
-
-
-def _wildcard(scanner: Scanner, what: str) -> tuple[str, tuple[str, ...]]:
-    """A wildcard inside any sorting, and the files excluded from it."""
-    excluded: list[str] = []
-    sorts = 0
-    while found := scanner.take(EXCLUDE) or scanner.take(SORT):
-        scanner.expect("(")
-        if found.re is EXCLUDE:
-            excluded += scanner.words()
-        else:
-            sorts += 1
-    wildcard = scanner.word(what)
-    for _ in range(sorts):
-        scanner.expect(")")
-    return wildcard, tuple(excluded)
+def _class_name(scanner: Scanner) -> str:
+    """In a form that no output section has."""
+    name = scanner.word("a class's name")
+    scanner.expect(")")
+    return f"CLASS({name})"

@@ -8,14 +8,16 @@ from keepmark.errors import KeepmarkError
 
 MAX_NESTING = 100
 
-BLANK = re.compile(r"(?:[\s\ufeff]+|/\*.*?\*/|#[^\n]*)*", re.DOTALL)
+# GNU ld warns of a character that starts no token, and reads on (ldlex.l, `lex_warn_invalid`).
+CONTROLS = dict.fromkeys([*range(10), *range(11, 32), 127], " ")
+BLANK = re.compile(r"(?:[ \n'`@]+|[^\0-\x7f]+|/\*.*?\*/|#[^\n]*)*", re.DOTALL)
 WORD = re.compile(r'"[^"]*"|[^\s(){};,"]+')
 
 
 class Scanner:
     def __init__(self, path: str, text: str, depth: int = 0) -> None:
         self.path = path
-        self.text = text
+        self.text = text.translate(CONTROLS)
         self.depth = depth
         self.position = 0
         self._counted = (0, 1)

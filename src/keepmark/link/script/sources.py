@@ -13,7 +13,7 @@ from keepmark.link.script.versions import SymbolList
 
 
 class Role(StrEnum):
-    """Scripts apply in this order."""
+    """Scripts apply in this order, except that the first two keep the order of the command line."""
 
     DEFSYM = "defsym"
     MAIN = "main"  # -T
@@ -42,7 +42,8 @@ def parse_scripts(sources: Iterable[Source]) -> Script:
 
 @lru_cache(maxsize=2)  # each step of an analysis asks again
 def _parsed(sources: tuple[Source, ...]) -> Script:
-    ordered = sorted(sources, key=lambda source: list(Role).index(Role(source.role)))
+    ranks = {role: rank for rank, role in enumerate(Role)} | {Role.MAIN: 0}
+    ordered = sorted(sources, key=lambda source: ranks[Role(source.role)])
     included = {source.name: source for source in ordered if source.role == Role.INCLUDED}
 
     def include(name: str) -> tuple[str, str]:

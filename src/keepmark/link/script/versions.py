@@ -1,8 +1,9 @@
 """Version scripts and dynamic lists: which symbols they export and which they hide."""
 
 import re
+from functools import cached_property
 
-from keepmark.demangle import signature
+from keepmark.demangle import Demangler, linker_signature
 from keepmark.link.script import globs
 from keepmark.link.script.scanner import Scanner
 
@@ -17,7 +18,7 @@ class SymbolList:
         self._exact: dict[tuple[bool, str], bool] = {}
         self._wildcards: dict[tuple[bool, str], bool] = {}
         self._has_cxx = False
-        self._in_order: list[tuple[str, bool, bool]] = []
+        self._first: dict[tuple[bool, str], tuple[int, bool]] = {}  # each pattern's first place and scope
 
     def __bool__(self) -> bool:
         return bool(self._exact or self._wildcards)
@@ -28,27 +29,27 @@ class SymbolList:
         table = self._exact if is_exact else self._wildcards
         table[is_cxx, text] = table.get((is_cxx, text), False) or is_global
         self._has_cxx |= is_cxx
-        self._in_order.append((text, is_cxx, is_global))
+        self._first.setdefault((is_cxx, text), (len(self._first), is_global))
 
-    def is_global(self, symbol: str, first_wins: bool = False) -> bool | None:
+    def is_global(self, symbol: str, demangler: Demangler, first_wins: bool = False) -> bool | None:
         """An exact name beats a wildcard, which beats a lone `*`. None if nothing matches."""
-        spellings = (symbol, (self._has_cxx and signature(symbol)) or symbol)
+        names = [(False, symbol), *([(True, linker_signature(symbol, demangler))] if self._has_cxx else [])]
+        exact = [key for key in names if key in self._exact]
+        if exact and not first_wins:
+            return self._exact[exact[0]]
+        found = [(is_cxx, glob) for is_cxx, name in names for glob in self._indexes[is_cxx].matching(name)]
         if first_wins:
-            fitting = (
-                each
-                for text, is_cxx, each in self._in_order
-                if text != "*" and globs.matches(text, spellings[is_cxx])
-            )
-            return next(fitting, self._wildcards.get((False, "*")))
-        for key in ((False, spellings[0]), (True, spellings[1])):
-            if key in self._exact:
-                return self._exact[key]
-        found = [
-            (pattern != "*", is_global)
-            for (is_cxx, pattern), is_global in self._wildcards.items()
-            if globs.matches(pattern, spellings[is_cxx])
+            places = [self._first[key] for key in exact + found if key[1] != "*"]
+            return min(places)[1] if places else self._wildcards.get((False, "*"))
+        return max((key[1] != "*", self._wildcards[key]) for key in found)[1] if found else None
+
+    @cached_property
+    def _indexes(self) -> list[globs.GlobIndex]:
+        """Of the wildcards for C, and of those for C++."""
+        return [
+            globs.GlobIndex(glob for is_cxx, glob in self._wildcards if is_cxx == each)
+            for each in (False, True)
         ]
-        return max(found)[1] if found else None
 
     def read_file(self, scanner: Scanner) -> None:
         while not scanner.at_end:
@@ -69,7 +70,7 @@ class SymbolList:
             elif language := scanner.take(EXTERN):
                 scanner.expect("{")
                 with scanner.nested():
-                    self._read_block(scanner, is_global, language[1] == "C++")
+                    self._read_block(scanner, is_global, language[1].upper() == "C++")
             elif pattern := scanner.take(PATTERN):
                 self.add(pattern[0], is_global, is_cxx)
             elif not scanner.accept(";"):

@@ -57,7 +57,7 @@ class Capture(ABC):
         """
 
     def _split_arguments(self, words: Sequence[str]) -> Iterable[Argument]:
-        return split_arguments(words)
+        return split_arguments(words, self._linker.name)
 
     def _evidence(self, image: str, stdout: bytes, stderr: bytes = b"") -> Evidence:
         return Evidence(self._flavor, self._linker, self._arguments, image, stdout, stderr)

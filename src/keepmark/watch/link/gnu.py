@@ -5,12 +5,14 @@ import re
 import shlex
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from keepmark.analysis.evidence import Evidence, Optimiser
 from keepmark.analysis.labels import split_label
 from keepmark.analysis.listing import LISTED_PREFIXES, read_listing
 from keepmark.errors import KeepmarkError
 from keepmark.link.arguments import INPUT, Argument, last_value
+from keepmark.link.gnu.scripts import MainScripts
 from keepmark.objects.contents import Format, open_contents
 from keepmark.watch.link.capture import INLINE_REMARKS, Capture, NoImageError
 from keepmark.watch.link.plan import LinkerCommand
@@ -48,7 +50,11 @@ GENERATED = re.compile(r"generated(\d*)|.*\.ltrans(\d+)\.ltrans\.o|.*\.(?:lto|de
 class GnuCapture(Capture):
     @property
     def output(self) -> str:
-        return last_value(self._arguments, "output", default="a.out")
+        return last_value(self._arguments, "output") or self._scripts.output_file or "a.out"
+
+    @cached_property
+    def _scripts(self) -> MainScripts:
+        return MainScripts(self._arguments, self._linker.name)
 
     def flags_for_one_run(self) -> list[str]:
         if self._linker.name == "lld" and has_free_stdout(self._arguments):
@@ -63,7 +69,7 @@ class GnuCapture(Capture):
         if stdout is not None and open_contents(self.output).format is Format.ELF:  # and not --oformat=binary
             yield self._evidence(self.output, stdout)
         image = os.path.join(folder, os.path.basename(self.output))
-        evidence = self._link_privately(self._arguments, image, failed)
+        evidence = self._link_privately(self._scripts.for_elf_image(folder), image, failed)
         if open_contents(evidence.image).format is not Format.ELF:
             raise KeepmarkError(f"{self.output}: not an image of a format that keepmark reads")
         yield evidence

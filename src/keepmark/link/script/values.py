@@ -1,0 +1,57 @@
+"""The values in a script that do not depend on the layout."""
+
+from typing import NamedTuple
+
+from keepmark.link.script.model import Script
+
+MOST_PASSES = 16  # each follows one more use of a name that is assigned further on
+
+
+class Bounds(NamedTuple):
+    name: str
+    origin: int
+    length: int
+
+
+def region_bounds(script: Script) -> list[Bounds]:
+    """The script's memory regions, but for any whose bounds depend on the layout."""
+    evaluator = _Evaluator(script)
+    for _ in range(MOST_PASSES):
+        before = evaluator.values.copy()
+        evaluator.run_pass()
+        if evaluator.values == before:
+            break
+    values = evaluator.values
+    found = ((each.name, values["ORIGIN", each.name], values["LENGTH", each.name]) for each in script.regions)
+    return [
+        Bounds(name, origin, length)
+        for name, origin, length in found
+        if origin is not None and length is not None
+    ]
+
+
+class _Evaluator:
+    """Like a linker, it runs the assignments in order, and again for those that look ahead."""
+
+    def __init__(self, script: Script) -> None:
+        self._script = script
+        self._assigned = {each.name for each in script.assignments if not each.is_provided}
+        self._defined: set[str] = set()
+        self.values: dict[tuple[str, str], int | None] = {}  # by `symbol`, ORIGIN or LENGTH, and name
+
+    def run_pass(self) -> None:
+        self._defined = set()
+        for each in self._script.assignments:
+            if not (each.is_provided and (each.name in self._assigned or each.name in self._defined)):
+                self.values["symbol", each.name] = each.value.value(self._look_up)
+                self._defined.add(each.name)
+        for region in self._script.regions:
+            self.values["ORIGIN", region.name] = region.origin.value(self._look_up)
+            self.values["LENGTH", region.name] = region.length.value(self._look_up)
+
+    def _look_up(self, operation: str, name: str) -> int | None:
+        if operation == "DEFINED":
+            return name in self._defined
+        if operation in ("ORIGIN", "LENGTH"):
+            name = self._script.region_aliases.get(name, name)
+        return self.values.get((operation, name))
