@@ -50,3 +50,15 @@ def symbols(project, image="app"):
     return {
         line.split()[-1] for line in project.run(f"llvm-nm-22 --defined-only {image}").stdout.splitlines()
     }
+
+
+def region_use(project, image):
+    return {each["name"]: each["used"] for each in project.json(f"size {image}")["regions"]}
+
+
+def printed_region_use(project, link):
+    """What the linker itself says of the command `link`."""
+    flag = "-Wl," * bool(re.search(r"gcc|g\+\+|clang", link[0])) + "--print-memory-usage"
+    rows = re.findall(r"(\w+): +(\d+) +(\w+)", project.run([*link, flag, "-o", "measured"]).stdout)
+    units = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
+    return {name: int(size) * units[unit] for name, size, unit in rows}

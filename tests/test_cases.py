@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from elf_links import printed_region_use, region_use
 from support import need
 
 CASES = sorted(path.parent for path in Path(__file__).parent.glob("cases/*/case.toml"))
@@ -55,6 +56,11 @@ def test_case(project, folder):
     watched = build(project, folder, case, f"keepmark run {'--enforce' * is_enforced} --")
     unchanged = 1 if is_enforced else 2 if case["group"] == "coff" else 3  # a COFF image has a time stamp
     assert watched[:unchanged] == plain[:unchanged]
+
+    if folder.name.startswith("cm-"):
+        assert region_use(project, case["image"]) == printed_region_use(
+            project, shlex.split(case["build"][-1])
+        )
 
     report = project.json(f"check {case['image']}")
     assert report["unexplained"] == 0

@@ -6,6 +6,7 @@ import numpy as np
 
 from keepmark.analysis.codegen import unrepeated
 from keepmark.analysis.evidence import Evidence, Flavor, TooLittleEvidenceError
+from keepmark.analysis.listing import read_region_use
 from keepmark.analysis.provenance import system_rows
 from keepmark.analysis.reader import LinkReader
 from keepmark.link.facts import LTO_OUTPUT
@@ -81,6 +82,7 @@ def _analyse(evidence: Evidence, reader: LinkReader, check_bitcode: CheckBitcode
         system_files,
         reader.constants,
         findings,
+        region_use=read_region_use(evidence.stdout),
     )
 
 

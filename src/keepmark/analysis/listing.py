@@ -20,6 +20,8 @@ MOLD_COMMONS = (b".common", b".tls_common")
 DEFAULT_SCRIPT = re.compile(rb"using internal linker script:\n=+\n(.*?)\n=====+\n", re.DOTALL)
 GNU_MEMBER = re.compile(rb"\((.*)\)(.*)")
 GNU_INDIRECT = re.compile(rb"^found .* at (.*)$", re.MULTILINE)
+REGION_USE = re.compile(rb"^ *(\S+): +(\d+) +([KMG]?)B +\d+ +[KMG]?B\b", re.MULTILINE)
+REGION_HEADING = b"Memory region  "
 
 
 class Listing(NamedTuple):
@@ -48,6 +50,13 @@ def read_listing(linker: str, stdout: bytes, stderr: bytes) -> Listing:
         return Listing(loaded, collected, folded, is_complete=MAPPED.search(stdout) is not None)
     loaded = [line for line in stdout.splitlines() if not line.startswith(LISTED_PREFIXES)]
     return Listing(loaded, collected, folded)
+
+
+def read_region_use(stdout: bytes) -> dict[str, int]:
+    """The table of `--print-memory-usage`. A unit is used only where it divides the size."""
+    start = stdout.rfind(REGION_HEADING)
+    rows = REGION_USE.findall(stdout, start) if start >= 0 else []
+    return {os.fsdecode(name): int(size) << 10 * b"BKMG".index(unit or b"B") for name, size, unit in rows}
 
 
 def _read_gnu(linker: str, stdout: bytes, stderr: bytes) -> Listing:

@@ -20,7 +20,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.files import replacing
 from keepmark.record import cache
 from keepmark.record.cache import BUILD_VARIABLE
-from keepmark.watch import journal
+from keepmark.watch import journal, patches
 from keepmark.watch.process import (
     LIBRARY_NAME,
     STEP_VARIABLE,
@@ -67,6 +67,9 @@ def run_build(argv: Sequence[str], settings: Settings, scratch: Scratch) -> int:
             from keepmark.record.cache_lookup import store_patched
 
             store_patched(folder)
+    if folder:
+        with harmless(argv[0]):
+            patches.accept_all(folder)
     return status
 
 

@@ -9,9 +9,10 @@ from functools import cached_property
 
 from keepmark.analysis.evidence import Evidence, Optimiser
 from keepmark.analysis.labels import split_label
-from keepmark.analysis.listing import LISTED_PREFIXES, read_listing
+from keepmark.analysis.listing import LISTED_PREFIXES, REGION_HEADING, REGION_USE, read_listing
 from keepmark.errors import KeepmarkError
 from keepmark.link.arguments import INPUT, Argument, last_value
+from keepmark.link.facts import Linker
 from keepmark.link.gnu.scripts import MainScripts
 from keepmark.objects.contents import Format, open_contents
 from keepmark.watch.link.capture import INLINE_REMARKS, Capture, NoImageError
@@ -23,6 +24,7 @@ FLAGS = {
     "lld": ["-t", "--print-gc-sections"],
     "mold": ["--print-map", "--print-gc-sections"],  # its --trace lists unloaded members too
 }
+PRINTS_MEMORY_USAGE_SINCE = {"bfd": (2, 26), "lld": (17,)}
 # These print, or write a file beside the image.
 SIDE_EFFECTS = re.compile(
     r"Map|cref|v|V|verbose|stats|perf|repro(duce)?|(no-)?print-.*|trace.*|why-.*|time-trace.*|dependency-file"
@@ -58,11 +60,12 @@ class GnuCapture(Capture):
 
     def flags_for_one_run(self) -> list[str]:
         if self._linker.name == "lld" and has_free_stdout(self._arguments):
-            return listing_flags("lld", self._arguments)
+            return listing_flags(self._linker, self._arguments)
         return []
 
     def foreign_output(self, stdout: bytes) -> bytes:
-        rest = (line for line in stdout.splitlines(keepends=True) if not line.startswith(LISTED_PREFIXES))
+        ours, lines = (*LISTED_PREFIXES, REGION_HEADING), stdout.splitlines(keepends=True)
+        rest = (line for line in lines if not line.startswith(ours) and not REGION_USE.match(line))
         return b"".join(line for line in rest if not split_label(os.fsdecode(line.removesuffix(b"\n"))))
 
     def gather(self, stdout: bytes | None, folder: str, failed: bool) -> Iterator[Evidence]:
@@ -75,7 +78,7 @@ class GnuCapture(Capture):
         yield evidence
 
     def _link_privately(self, arguments: Sequence[Argument], image: str, failed: bool) -> Evidence:
-        flags = [*listing_flags(self._linker.name, arguments), *PAST_ERRORS * failed, "-o", image]
+        flags = [*listing_flags(self._linker, arguments), *PAST_ERRORS * failed, "-o", image]
         optimiser = Optimiser.of(self._linker, arguments)
         while True:
             folder = tempfile.mkdtemp(dir=os.path.dirname(image))
@@ -91,9 +94,11 @@ class GnuCapture(Capture):
         return evidence._replace(generated=_generated(folder), errors=done.stderr if failed else None)
 
 
-def listing_flags(linker: str, arguments: Sequence[Argument]) -> list[str]:
+def listing_flags(linker: Linker, arguments: Sequence[Argument]) -> list[str]:
     folds = any(name == "icf" and value != "none" for name, value, _ in arguments)
-    return FLAGS[linker] + ["--print-icf-sections"] * folds
+    since = PRINTS_MEMORY_USAGE_SINCE.get(linker.name)
+    has_usage = since is not None and linker.version >= since
+    return FLAGS[linker.name] + ["--print-icf-sections"] * folds + ["--print-memory-usage"] * has_usage
 
 
 def has_free_stdout(arguments: Sequence[Argument]) -> bool:

@@ -16,7 +16,7 @@ from keepmark.model.findings import Finding
 from keepmark.objects.contents import Contents
 from keepmark.record import cache
 from keepmark.record.container import SUFFIX
-from keepmark.watch import journal
+from keepmark.watch import journal, patches
 from keepmark.watch.command import Command, Tool, parse
 from keepmark.watch.link.capture import Capture, NoImageError
 from keepmark.watch.link.gnu import GnuCapture
@@ -158,6 +158,7 @@ def _store(evidence: Evidence, output: str, folder: str, is_relocatable: bool) -
     else:
         record_link(evidence, output, output + SUFFIX, check_bitcode)
         journal.note_record(output + SUFFIX)
+        patches.note_link(output)
 
 
 def _make_room() -> None:
