@@ -1,18 +1,21 @@
 """Applying every rule to the images of a build."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from keepmark.checks import lost_marks, recorded
+from keepmark.checks import incomplete, lost_marks, recorded
 from keepmark.checks.table import CODES, RULES
 from keepmark.explain.definitions import describe_marks
 from keepmark.model.answers import Definition
 from keepmark.model.findings import Finding, Severity
 from keepmark.model.units import Unit
 from keepmark.policy.allow import Allowed
+from keepmark.policy.baseline import compare_with_baseline
 from keepmark.policy.model import Policy
 from keepmark.policy.reader import refuse_unknown_codes, refuse_unknown_regions
+from keepmark.query.catalogue import shown_path
 from keepmark.query.image import Image, SectionCounts
 from keepmark.query.inferred import unwatched_count
 
@@ -21,6 +24,10 @@ from keepmark.query.inferred import unwatched_count
 class Check:
     images: Sequence[Image]
     findings: list[Finding]
+    for_baseline: Sequence[Finding] = ()  # as they were before any baseline or strictness
+    hidden: int = 0  # notes that ask for nothing
+    known: int = 0  # findings that the baseline excuses
+    gone: int = 0  # entries of the baseline that matched nothing
 
     @cached_property
     def marks(self) -> list[Definition]:
@@ -42,21 +49,45 @@ class Check:
         return any(finding.severity == Severity.ERROR for finding in self.findings)
 
 
-def check(images: Sequence[Image], policy: Policy, others: Iterable[Finding] = ()) -> Check:
+def check(
+    images: Sequence[Image],
+    policy: Policy,
+    others: Iterable[Finding] = (),
+    *,
+    strict: bool = False,
+    baseline: str | None = None,
+    shows_all: bool = False,
+) -> Check:
     """`others` are findings about the build that belong to no image."""
     refuse_unknown_codes(policy, CODES)
     refuse_unknown_regions(policy, "budget", images)
     allowed = Allowed()
-    findings = allowed.without(others, policy, None)
+    found = dict.fromkeys(allowed.without(others, policy, None), policy)
     for image in images:
         own = policy.for_image(image.record.image_path)
-        findings += allowed.without((each for rule in RULES for each in rule.find(image, own)), own, image)
-    return Check(images, in_order([*findings, *allowed.unused()]))
+        findings = (_located(each, image) for rule in RULES for each in rule.find(image, own))
+        found |= dict.fromkeys(allowed.without(findings, own, image), own)
+    found |= dict.fromkeys(allowed.unused(), policy)
+
+    actionable = in_order(each for each in found if each.is_actionable)
+    harmless = [each for each in found if not each.is_actionable]
+    new, known, gone = compare_with_baseline(baseline, actionable) if baseline else (actionable, 0, 0)
+    new = [each._replace(severity=Severity.ERROR) if strict or found[each].strict else each for each in new]
+    shown = in_order([*new, *harmless]) if shows_all else new
+    return Check(images, shown, actionable, 0 if shows_all else len(harmless), known, gone)
 
 
 def check_units(units: Iterable[Unit]) -> list[Finding]:
     """What is known of compiles whose objects were not linked."""
-    return [each for unit in units for each in (*recorded.in_source(unit), *lost_marks.in_unlinked(unit))]
+    rules = (incomplete.unread, recorded.in_source, lost_marks.in_unlinked)
+    return [each for unit in units for rule in rules for each in rule(unit)]
+
+
+def _located(finding: Finding, image: Image) -> Finding:
+    """A script or an object is named from the folder where the link ran."""
+    if not finding.file or os.path.exists(finding.file):
+        return finding
+    return finding._replace(file=shown_path(finding.file, image.record.directory))
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:

@@ -25,4 +25,4 @@ def find(image: Image, policy: Policy) -> Iterator[Finding]:
             where = "" if key.lower() == TOTAL else f" of {key}"
             excess = f"{size - limit:,} over the budget of {limit:,}"
             message = f"{image.title} takes {in_bytes(size)}{where}, {excess}"
-            yield CODE.finding(key, policy.place("budget", key), message)
+            yield CODE.finding(key, policy.place("budget", key), message)._replace(excess=size - limit)

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from keepmark.checks import (
+    banned,
     forbidden_present,
+    incomplete,
     lost_marks,
     missed_handlers,
     over_budget,
@@ -28,11 +30,13 @@ class Rule(Protocol):
 
 
 RULES: tuple[Rule, ...] = (
+    incomplete,
     lost_marks,
     missed_handlers,
     recorded,
     required_missing,
     forbidden_present,
+    banned,
     over_budget,
 )
 

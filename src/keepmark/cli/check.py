@@ -5,6 +5,7 @@ Also enforces keepmark.toml, if the working folder or one above it has one.
 examples:
   keepmark check fw.elf
   keepmark check -- make -j8
+  keepmark check fw.elf --strict --baseline keepmark-baseline.json
   keepmark check app --as-linker lld
   keepmark check --format json -- gcc -c table.c
 """
@@ -12,19 +13,23 @@ examples:
 import argparse
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from keepmark.checks.gate import Check, check, check_units
+from keepmark.checks.incomplete import unrecorded
 from keepmark.checks.prediction import Prediction, compare
 from keepmark.cli.options import add_policy
 from keepmark.errors import KeepmarkError
 from keepmark.model.findings import Finding
+from keepmark.policy.baseline import write_baseline
 from keepmark.policy.model import Policy
 from keepmark.policy.reader import find_policy
+from keepmark.query.catalogue import shown_path
 from keepmark.query.image import Image
-from keepmark.record.locate import open_record
+from keepmark.record.locate import StaleRecordError, open_record
 from keepmark.record.reader import Record
 from keepmark.render.check import check_json, check_lines
 from keepmark.render.documents import document
@@ -46,6 +51,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="predict the findings with bfd, gold, lld or mold; add -VERSION to choose one",
     )
     add_policy(parser)
+    parser.add_argument("--strict", action="store_true", help="make notes errors")
+    parser.add_argument("--all", action="store_true", help="also show the notes that ask for nothing")
+    baseline = parser.add_mutually_exclusive_group()
+    baseline.add_argument("--baseline", metavar="FILE", help="pass the findings that this file lists")
+    baseline.add_argument(
+        "--write-baseline", metavar="FILE", help="list today's findings in this file, and pass them"
+    )
     parser.add_argument(
         "--exit-zero", action="store_true", help="exit with 0 in spite of errors among the findings"
     )
@@ -60,19 +72,37 @@ def run(arguments: argparse.Namespace) -> int:
             raise KeepmarkError("give an image or `-- COMMAND`, not both")
         status, records, others = _run_command(command)
     else:
-        records = list(map(open_record, arguments.subject))
-    images = [Image(each, each.image_path) if len(records) > 1 else Image(each) for each in records]
+        records = _open_records(arguments.subject, arguments.format)
+    images = [
+        Image(each, shown_path(each.image_path, os.getcwd())) if len(records) > 1 else Image(each)
+        for each in records
+    ]
+    if arguments.write_baseline and not status:
+        write_baseline(arguments.write_baseline, check(images, policy, others).for_baseline)
+    baseline = arguments.baseline or (None if status else arguments.write_baseline)
+    gate = partial(check, others=others, strict=arguments.strict, baseline=baseline, shows_all=arguments.all)
     if arguments.as_linker:
-        found, prediction = _predict(images, arguments.as_linker, policy)
+        found, prediction = _predict(images, arguments.as_linker, policy, gate)
     else:
-        found = check(images, policy, others)
+        found = gate(images, policy)
     print(_rendered(found, prediction, arguments.format))
     if status and not found.has_errors:
         raise KeepmarkError(f"the command failed with status {status}, and no mark explains it")
     return int(bool(status) or (found.has_errors and not arguments.exit_zero))
 
 
-def _predict(images: list[Image], name: str, policy: Policy) -> tuple[Check, Prediction]:
+def _open_records(paths: list[str], form: str) -> list[Record]:
+    try:
+        return list(map(open_record, paths))
+    except StaleRecordError as error:  # whatever reads the report must see why there is none
+        if form != "text":
+            print(_rendered(Check([], [unrecorded(error.image, is_stale=True)]), None, form))
+        raise KeepmarkError(f"{error} [incomplete]") from error
+
+
+def _predict(
+    images: list[Image], name: str, policy: Policy, gate: Callable[..., Check]
+) -> tuple[Check, Prediction]:
     from keepmark.record.replay import as_linked_by
     from keepmark.watch.link.installed import linker_named
 
@@ -81,7 +111,7 @@ def _predict(images: list[Image], name: str, policy: Policy) -> tuple[Check, Pre
     record = images[0].record
     predicted = Image(as_linked_by(record, linker_named(name, record.linker)))
     # Sizes are not predicted.
-    found = check([predicted], policy.for_image(record.image_path)._replace(budget={}, image={}))
+    found = gate([predicted], policy.for_image(record.image_path)._replace(budget={}, image={}))
     prefix = f"predicted for {predicted.record.linker.title}: "
     findings = [finding._replace(message=prefix + finding.message) for finding in found.findings]
     return replace(found, findings=findings), compare(images[0], predicted)
@@ -98,7 +128,9 @@ def _rendered(check: Check, prediction: Prediction | None, form: str) -> str:
 
 def _run_command(command: list[str]) -> tuple[int, list[Record], list[Finding]]:
     """Its status and records, and the findings about failed links and about compiles never linked."""
+    from keepmark.checks.build_tree import build_folder, left_alone
     from keepmark.watch import journal
+    from keepmark.watch.command import Tool, parse
     from keepmark.watch.run import run_command
 
     if not command:
@@ -107,17 +139,19 @@ def _run_command(command: list[str]) -> tuple[int, list[Record], list[Finding]]:
         status = run_command(command)
         noted = journal.read(folder)
     records = [Record(path) for path in noted.records if os.path.exists(path)]
-    if not (status or records or noted.units):
-        raise KeepmarkError(
-            "the command compiled and linked nothing; if the build is up to date, name its image"
-        )
+    unchecked: list[Finding] = []
+    if not status and parse(command).tool is Tool.OTHER:
+        untouched, unchecked = left_alone(build_folder(command), records)
+        records += untouched
+    if not (status or records or unchecked or noted.units):
+        raise KeepmarkError("the command compiled and linked nothing; clean the build, or name its image")
     linked = {unit for record in records for _, unit, _ in record.compiled}
     unlinked = check_units(unit for unit in noted.units if unit not in linked)
     explained = {(finding.file, finding.name) for finding in noted.findings}
     return (
         status,
         records,
-        noted.findings + [each for each in unlinked if (each.file, each.name) not in explained],
+        noted.findings + unchecked + [each for each in unlinked if (each.file, each.name) not in explained],
     )
 
 

@@ -72,7 +72,7 @@ def main() -> int:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     try:
         status = _dispatch(sys.argv[1:])
-        sys.stdout.flush()
+        print(end="", flush=True)  # with its descriptor closed, `sys.stdout` is None
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains at exit
         return EXIT_BROKEN_PIPE

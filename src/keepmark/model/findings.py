@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+Place = tuple[str | None, int | None]  # a file and a line
+
 
 class Severity(StrEnum):
     ERROR = "error"
@@ -20,6 +22,7 @@ class Finding(NamedTuple):
     group: str | None = None  # the cause that it shares with other findings, as their heading
     section: str | None = None  # of the definition, for `allow`
     is_actionable: bool = True  # a note that asks for nothing is shown only with `--all`
+    excess: int | None = None  # bytes over a limit; a baseline excuses no more than it lists
 
 
 class Code(NamedTuple):
@@ -31,7 +34,5 @@ class Code(NamedTuple):
     detail: str
     remedy: str = ""
 
-    def finding(
-        self, name: str, place: tuple[str | None, int | None], message: str, fix: str = ""
-    ) -> Finding:
+    def finding(self, name: str, place: Place, message: str, fix: str = "") -> Finding:
         return Finding(self.name, self.severity or Severity.NOTE, name, *place, message, fix or self.remedy)

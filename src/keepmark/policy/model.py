@@ -28,6 +28,8 @@ class Policy(NamedTuple):
     starts: tuple[int, ...] = (0,)  # where in the text the tables that it was made from begin
     require: tuple[str, ...] = ()
     forbid: tuple[str, ...] = ()
+    ban: tuple[str, ...] = ()  # keys of `bans.BANS`
+    strict: bool | None = None
     allow: tuple[Allowance, ...] = ()
     budget: Mapping[str, int] = {}  # in bytes, for `total` or a memory region
     image: Mapping[str, "Policy"] = {}  # by a glob for the image's path

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from keepmark.errors import KeepmarkError
+from keepmark.policy.bans import BANS
 from keepmark.policy.model import FILE_NAME, TOTAL, Allowance, Policy
 from keepmark.query.image import Image
 from keepmark.query.lookup import fits
@@ -66,6 +67,19 @@ def _names(key: str, value: object) -> tuple[str, ...]:
     return tuple(value)
 
 
+def _bans(key: str, value: object) -> tuple[str, ...]:
+    for name in (names := _names(key, value)):
+        if name not in BANS:
+            raise KeepmarkError(f"unknown ban {name!r} ({hint(name, BANS, 'bans')})")
+    return names
+
+
+def _switch(key: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise KeepmarkError(f"`{key}` must be true or false")
+    return value
+
+
 def _table(key: str, value: object, example: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise KeepmarkError(f"`{key}` must be a table, as in {example}")
@@ -113,6 +127,8 @@ def size_of(key: str, value: object) -> int:
 READERS: dict[str, Callable[[str, object], Any]] = {
     "require": _names,
     "forbid": _names,
+    "ban": _bans,
+    "strict": _switch,
     "allow": _allowances,
     "budget": _sizes,
 }

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from functools import cache, cached_property
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
 from keepmark import demangle
@@ -41,12 +42,20 @@ class Subject(NamedTuple):
 
 @cache
 def shown_path(path: str, directory: str) -> str:
-    """A path given in `directory`, as it reads from here. If the project has moved, it stays as given."""
-    full = os.path.normpath(os.path.join(directory, path))
-    if not os.path.exists(full):
+    """A path given in `directory`, as it reads from here. If the file is not found, it stays as given."""
+    given = os.path.normpath(os.path.join(directory, path))
+    if not (full := given if os.path.exists(given) else _after_move(given, directory)):
         return path
     here = os.path.join(os.getcwd(), "")
     return full.removeprefix(here) if here != "/" else full
+
+
+def _after_move(path: str, directory: str) -> str | None:
+    """The file, if a folder that held both it and `directory` is now the working folder or one above."""
+    old, here = Path(path), Path.cwd()
+    tops = [top for top in reversed(old.parents) if Path(directory).is_relative_to(top)]
+    moved = (new / old.relative_to(top) for top in tops for new in (here, *here.parents))
+    return next((str(each) for each in moved if os.path.isfile(each)), None)
 
 
 class Catalogue:

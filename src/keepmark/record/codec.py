@@ -18,7 +18,7 @@ from keepmark.record import schema
 from keepmark.record.coders import TUPLE, Converted, Fields, Table, each
 from keepmark.record.footprint import Footprint, Output, Region
 
-FINDING = Fields(Finding, "code severity name file line message fix group section is_actionable")
+FINDING = Fields(Finding, "code severity name file line message fix group section is_actionable excess")
 MARKED = Fields(
     Marked,
     """name symbol file line is_function is_external marks section annotations ignored loss callers variants

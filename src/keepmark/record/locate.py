@@ -14,6 +14,12 @@ from keepmark.record.reader import Record
 NEARBY = (".", "deps")
 
 
+class StaleRecordError(KeepmarkError):
+    def __init__(self, message: str, image: str) -> None:
+        super().__init__(message)
+        self.image = image
+
+
 def open_record(path: str) -> Record:
     """`path` is an image or a record."""
     if not os.path.exists(path) and os.path.exists(path + SUFFIX):
@@ -46,9 +52,10 @@ def _difference(record: Record, image: str) -> str | None:
 
 def _matched(record: Record, image: str) -> Record:
     if difference := _difference(record, image):
-        raise KeepmarkError(
+        raise StaleRecordError(
             f"{record.path}: the record is older than the contents of {image}: {difference}; link again with "
-            "`keepmark run`, or copy the record to another name to ask about the old image"
+            "`keepmark run`, or copy the record to another name to ask about the old image",
+            image,
         )
     if record.patched:
         import logging

@@ -1,18 +1,18 @@
 """`check` as text and JSON."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from keepmark.checks.gate import Check
-from keepmark.model.findings import Severity
+from keepmark.model.findings import Finding, Severity
 from keepmark.render.documents import Json, definition_json, finding_json
-from keepmark.render.terminal import counted
-from keepmark.render.text import finding_lines
+from keepmark.render.terminal import counted, printable
+from keepmark.render.text import finding_lines, place
 
 
 def check_lines(check: Check) -> Iterator[str]:
-    for finding in check.findings:
-        yield from finding_lines(finding)
+    for first, *more in grouped(check.findings):
+        yield from group_lines([first, *more]) if more else finding_lines(first)
     losses = [image.loss(subject) for image in check.images for subject in image.marks]
     severities = Counter(finding.severity for finding in check.findings)
     totals = f"{counted(severities[Severity.ERROR], 'error')}, {counted(severities[Severity.NOTE], 'note')}."
@@ -21,13 +21,36 @@ def check_lines(check: Check) -> Iterator[str]:
         fates = f"{kept:,} kept, {len(losses) - kept:,} lost"
         totals = f"{counted(len(losses), 'marked definition')}: {fates}. {totals}"
     yield totals
+    if check.known or check.gone:
+        gone = f", and lists {check.gone:,} that it no longer finds" if check.gone else ""
+        yield f"The baseline excuses {counted(check.known, 'finding')}{gone}."
+    if check.hidden:
+        yield f"`--all` shows {counted(check.hidden, 'note')} on harmless losses."
     if unexplained := check.sections.unexplained:
         yield f"The linker and keepmark's model disagree on {counted(unexplained, 'section')}."
     if unwatched := check.unwatched_objects:
         yield (
             f"{counted(unwatched, 'object')} had no sure record of being compiled under "
-            "`keepmark run`, so only `retain` and `section` can be seen there. A clean build shows the rest."
+            "`keepmark run`, so only `retain`, `section` and initialisers can be seen there."
         )
+
+
+def grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """Those that share a cause and a fix come together, where the first of them stood."""
+    groups: dict[object, list[Finding]] = {}
+    for each in findings:
+        groups.setdefault(
+            (each.code, each.severity, each.group, each.fix) if each.group else each, []
+        ).append(each)
+    return list(groups.values())
+
+
+def group_lines(group: list[Finding]) -> Iterator[str]:
+    heading, *fix = finding_lines(group[0]._replace(message=f"{len(group):,} {group[0].group}"))
+    yield heading
+    yield from fix
+    for each in group:
+        yield f"    {place(each.file, each.line)} {printable(each.name)}"
 
 
 def check_json(check: Check) -> Json:
@@ -37,4 +60,5 @@ def check_json(check: Check) -> Json:
         "sections": {"kept": check.sections.kept, "lost": check.sections.lost},
         "unexplained": check.sections.unexplained,
         "unwatched_objects": check.unwatched_objects,
+        "known": check.known,
     }

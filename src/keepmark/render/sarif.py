@@ -11,6 +11,7 @@ from keepmark import __version__
 from keepmark.checks.gate import Check
 from keepmark.checks.table import CODES
 from keepmark.model.findings import Finding
+from keepmark.policy.model import FILE_NAME
 from keepmark.render.terminal import printable
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -20,12 +21,13 @@ ROOT_ID = "SRCROOT"
 def check_sarif(check: Check, properties: dict[str, Any]) -> str:
     codes = sorted({finding.code for finding in check.findings})
     root = _checkout()
+    image = check.images[0].record.image_path if check.images else FILE_NAME
     run = {
         "tool": {"driver": {"name": "keepmark", "version": __version__, "rules": list(map(_rule, codes))}},
         "originalUriBaseIds": {
             ROOT_ID: {"uri": root.as_uri().rstrip("/") + "/" if root.name else "file:///"}
         },
-        "results": [_result(finding, codes.index(finding.code), root) for finding in check.findings],
+        "results": [_result(each, codes.index(each.code), root, image) for each in check.findings],
         "properties": properties,
     }
     return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
@@ -49,11 +51,16 @@ def _rule(code: str) -> dict[str, Any]:
     }
 
 
-def _result(finding: Finding, rule_index: int, root: Path) -> dict[str, Any]:
-    location: dict[str, Any] = {"logicalLocations": [{"fullyQualifiedName": printable(finding.name)}]}
-    if finding.file:
-        region = {"region": {"startLine": finding.line}} if finding.line else {}
-        location["physicalLocation"] = {"artifactLocation": _artifact(finding.file, root), **region}
+def _result(finding: Finding, rule_index: int, root: Path, image: str) -> dict[str, Any]:
+    """GitHub refuses a whole upload if one result lacks a file or a line."""
+    file = re.sub(r"(?<=\w)\([^/]*\)$", "", finding.file or image)  # an archive stands for its member
+    location = {
+        "physicalLocation": {
+            "artifactLocation": _artifact(file, root),
+            "region": {"startLine": finding.line or 1},
+        },
+        "logicalLocations": [{"fullyQualifiedName": printable(finding.name)}],
+    }
     # Square brackets would start a link.
     text = re.sub(r"\]\(", r"\\](", printable(f"{finding.message}. {finding.fix}".strip()))
     return {

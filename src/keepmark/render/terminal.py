@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterator
 
 # Control characters, those that reorder text, and bytes that are not UTF-8
@@ -17,7 +16,7 @@ def printable(text: str) -> str:
 
 def styled(text: str, style: str) -> str:
     """`text`, made printable, and in colour on a terminal that wants it."""
-    wants_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    wants_colour = os.isatty(1) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     return f"\x1b[{STYLES[style]}m{printable(text)}\x1b[0m" if wants_colour else printable(text)
 
 

@@ -1,0 +1,96 @@
+"""Evidence that the check needs, and that is missing, stale or contradictory."""
+
+import os
+import shlex
+from collections.abc import Iterator
+
+from keepmark.link.facts import InputFile, State
+from keepmark.model.findings import Code, Finding, Severity
+from keepmark.model.units import Unit
+from keepmark.objects.traits import NO_ROW
+from keepmark.policy.model import Policy
+from keepmark.query import lookup
+from keepmark.query.catalogue import shown_path
+from keepmark.query.image import Image
+from keepmark.query.inferred import C_FAMILY, unwatched_files
+from keepmark.query.sources import files_under
+
+CODE = Code(
+    "incomplete",
+    Severity.ERROR,
+    "Evidence that the check needs is missing, stale or contradictory.",
+    "A compile was not watched or could not be read, an image was linked without keepmark, or the linker and "
+    "keepmark's model disagree on a marked or listed definition. Assembly, the toolchain's libraries and "
+    "objects whose source is not in the project are never incomplete. No baseline excuses this finding.",
+    "Clean, and build again with `keepmark run -- COMMAND`.",
+)
+CODES = (CODE,)
+DISPUTED = {State.KEPT_UNEXPLAINED: "kept", State.LOST_UNEXPLAINED: "dropped"}
+
+
+def find(image: Image, policy: Policy) -> Iterator[Finding]:
+    for _, unit, _ in image.record.compiled:
+        yield from unread(unit)
+    yield from _unwatched(image)
+    if image.section_counts.unexplained:
+        yield from _disputed(image, policy)
+
+
+def unread(unit: Unit) -> Iterator[Finding]:
+    if unit.unread:
+        source = shown_path(unit.source, unit.directory)
+        message = f"the marks of {source} could not be read: {unit.unread}"
+        fix = "Mend that, delete its object, and build again with `keepmark run -- COMMAND`."
+        yield CODE.finding(source, (source, None), message, fix)
+
+
+def unrecorded(image_path: str, is_stale: bool) -> Finding:
+    how = "has changed since its record was written" if is_stale else "was not linked under keepmark"
+    fix = f"Link it again: `rm {shlex.quote(image_path)}`, then `keepmark run -- COMMAND`."
+    return CODE.finding(image_path, (image_path, None), f"{image_path} {how}, so it was not checked", fix)
+
+
+def _unwatched(image: Image) -> Iterator[Finding]:
+    """An object is the project's to compile if the source that it names lies in the project."""
+    record, catalogue = image.record, image.catalogue
+    named = {file: name for file in unwatched_files(catalogue) if (name := _source_name(image, file))}
+    if not named:
+        return
+    paths = {os.path.basename(path): path for path in reversed(list(files_under(_project_folders(image))))}
+    partly_watched = {record.files[file].path for file in catalogue.units}
+    for row, name in named.items():
+        if source := paths.get(os.path.basename(name)):
+            file, source = record.files[row], shown_path(source, os.getcwd())
+            is_built_here = file.member is None or file.path in partly_watched or file.member in paths
+            yield _not_watched(file, source, Severity.ERROR if is_built_here else Severity.NOTE)
+
+
+def _not_watched(file: InputFile, source: str, severity: Severity) -> Finding:
+    unseen = "compiled under `keepmark run`, so marks such as `used` cannot be seen"
+    finding = CODE.finding(file.label, (source, None), f"{file.label} was not {unseen}")
+    return finding._replace(severity=severity, group=f"objects were not {unseen}")
+
+
+def _source_name(image: Image, file: int) -> str | None:
+    names = map(image.catalogue.source_name, image.record.rows_by_file.get(file, ()))
+    return next((name for name in names if name and C_FAMILY.fullmatch(name)), None)
+
+
+def _project_folders(image: Image) -> list[str]:
+    """Where the check runs, where the link ran, and where the sources that were watched lie."""
+    sources = (os.path.join(unit.directory, unit.source) for _, unit, _ in image.record.compiled)
+    return [os.getcwd(), image.record.directory, *sorted(set(map(os.path.dirname, sources)))]
+
+
+def _disputed(image: Image, policy: Policy) -> Iterator[Finding]:
+    record, catalogue = image.record, image.catalogue
+    listed = (each for name in (*policy.require, *policy.forbid) for each in lookup.matching(catalogue, name))
+    for subject in (*image.marks, *listed):
+        state = (
+            None if subject.row == NO_ROW else State(record.sections.state[record.section_of(subject.row)])
+        )
+        if state in DISPUTED:
+            name, title = catalogue.name(subject), record.linker.title
+            message = f"{title} {DISPUTED[state]} `{name}`, and keepmark's model of it does not agree"
+            fix = "See what the linker did in its map (`-Wl,-Map=FILE`), then `allow` this finding with a reason."
+            yield CODE.finding(name, catalogue.place(subject), message, fix)
