@@ -47,9 +47,8 @@ def _refuse_if_malformed(policy: Policy, pattern: str) -> None:
     if (meant := likely_spelling(pattern)) != [pattern]:
         path, line = policy.place("forbid", pattern)
         advice = f"write {', '.join(map(json.dumps, meant))}" if all(meant) else "remove it"
-        raise KeepmarkError(
-            f"{path}{f':{line}' if line else ''}: {json.dumps(pattern)} in `forbid` can match no name; {advice}"
-        )
+        where = f"{path}:{line}" if line else path
+        raise KeepmarkError(f"{where}: {json.dumps(pattern)} in `forbid` can match no name; {advice}")
 
 
 def cut_finding(image: Image, place: Place, definition: Definition, why: str, cut: Cut | None) -> Finding:

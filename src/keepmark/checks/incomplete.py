@@ -92,5 +92,5 @@ def _disputed(image: Image, policy: Policy) -> Iterator[Finding]:
         if state in DISPUTED:
             name, title = catalogue.name(subject), record.linker.title
             message = f"{title} {DISPUTED[state]} `{name}`, and keepmark's model of it does not agree"
-            fix = "See what the linker did in its map (`-Wl,-Map=FILE`), then `allow` this finding with a reason."
+            fix = "See what it did in its map (`-Wl,-Map=FILE`), then `allow` this finding with a reason."
             yield CODE.finding(name, catalogue.place(subject), message, fix)
