@@ -18,6 +18,10 @@ RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 RUST_ESCAPE = re.compile(r"(?:(?<=::)|^)_(?=\$)|\$(\w+?)\$|\.\.")
 RUST_ESCAPES = {"SP": "@", "BP": "*", "RF": "&", "LT": "<", "GT": ">", "LP": "(", "RP": ")", "C": ","}
 
+RUST_IMPL = re.compile(r"^<(?:&(?:mut )?)?([\w:]+).*?>(?=::)")
+# All but the names of C, and the static locals of a global function
+MANGLED_IN_A_SCOPE = re.compile(r"_Z(?!(?:GV)?ZL?\d)|_R|\?")
+
 ABI_TAG = re.compile(r"\[abi:\w+\]")
 SPECIAL_NAME = re.compile(r"(?:[A-Za-z -]+ (?:for|to) )+")
 TOKEN = re.compile(
@@ -112,6 +116,31 @@ def readable(symbol: str) -> str:
     special = SPECIAL_NAME.match(demangled)
     prefix = special[0] if special else ""
     return prefix + (_declared_name(demangled[len(prefix) :]) or demangled[len(prefix) :])
+
+
+def scopes(symbol: str) -> list[str]:
+    """Its readable name in parts, outermost first. A vtable or the like has the parts of its class."""
+    name = readable(symbol)
+    if not MANGLED_IN_A_SCOPE.match(symbol):
+        return [name]
+    special = SPECIAL_NAME.match(name)
+    # Rust writes a method of a trait as `<Type as Trait>::method`.
+    name = name[special.end() :] if special else RUST_IMPL.sub(r"\1", name)
+    parts, position = [""], 0
+    while token := TOKEN.match(name, position):
+        position = _past_bracket(name, position) if token[0] in CLOSERS else token.end()
+        if name.startswith("::", token.start()):
+            parts.append("")
+            position += 1
+        else:
+            parts[-1] += name[token.start() : position]
+    return parts
+
+
+def template_name(part: str) -> str | None:
+    """One of `scopes` without its template arguments, or None if it has none."""
+    opening = next((token for token in TOKEN.finditer(part) if token[0] == "<"), None)
+    return part[: opening.start()] if opening and not part.startswith("{") else None
 
 
 def _rust_character(escape: re.Match[str]) -> str:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from keepmark.errors import KeepmarkError
 from keepmark.explain.definitions import describe
 from keepmark.explain.wording import cut_sentence
-from keepmark.model.answers import Definition
+from keepmark.model.answers import Cut, Definition
 from keepmark.model.findings import Code, Finding, Place, Severity
 from keepmark.policy.model import Policy
 from keepmark.policy.spelling import likely_spelling
 from keepmark.query import lookup
-from keepmark.query.cuts import STEPS_IN_A_SMALL_LINK, Cut, CutSearch
+from keepmark.query.cuts import STEPS_IN_A_SMALL_LINK, CutSearch
 from keepmark.query.image import Image
 
 CODE = Code(

@@ -9,6 +9,7 @@ from keepmark.checks import incomplete, lost_marks, recorded
 from keepmark.checks.table import CODES, RULES
 from keepmark.explain.definitions import describe_marks
 from keepmark.model.answers import Definition
+from keepmark.model.evidence import EvidenceKind, weakest
 from keepmark.model.findings import Finding, Severity
 from keepmark.model.units import Unit
 from keepmark.policy.allow import Allowed
@@ -38,6 +39,14 @@ class Check:
     def sections(self) -> SectionCounts:
         counts = (image.section_counts for image in self.images)
         return SectionCounts(*map(sum, zip((0, 0, 0), *counts, strict=True)))
+
+    @property
+    def unexplained(self) -> int:
+        return self.sections.unexplained
+
+    @property
+    def evidence(self) -> EvidenceKind:
+        return weakest(image.record.evidence for image in self.images)
 
     @property
     def unwatched_objects(self) -> int:

@@ -120,7 +120,7 @@ def _predict(
 def _rendered(check: Check, prediction: Prediction | None, form: str) -> str:
     more = {"prediction": prediction_json(prediction)} if prediction else {}
     if form == "json":
-        return document(check_json(check) | more)
+        return document(check_json(check) | more, check.evidence)
     if form == "sarif":
         return check_sarif(check, more)
     return "\n".join([*check_lines(check), *(prediction_lines(prediction) if prediction else ())])

@@ -4,15 +4,16 @@ To keep the old link, copy its record to another name before you build again.
 
 examples:
   keepmark diff old.keepmark fw.elf
-  keepmark diff main/app branch/app --format markdown
+  keepmark diff main/app branch/app --by directory --format markdown
+  keepmark diff old.keepmark fw.elf --max-growth 2KiB --max-growth RAM=1%
 """
 
 import argparse
 
-from keepmark.cli.options import add_top, most_rows
-from keepmark.explain.diff import diff
-from keepmark.query.image import Image
-from keepmark.record.locate import open_record
+import keepmark
+from keepmark.cli.options import add_top, add_view, most_rows
+from keepmark.errors import KeepmarkError
+from keepmark.policy.model import TOTAL
 from keepmark.render.diff import diff_json, diff_lines, diff_markdown
 from keepmark.render.documents import document
 
@@ -20,15 +21,38 @@ from keepmark.render.documents import document
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD", help="a linked file, or its record")
     parser.add_argument("new", metavar="NEW")
+    add_view(parser)
+    parser.add_argument(
+        "--max-growth",
+        action="append",
+        default=[],
+        metavar="[REGION=]AMOUNT",
+        help="exit with 1 if the total, or a region, grew by more: 512, 2KiB or 1.5%%; may be repeated",
+    )
     parser.add_argument("--format", choices=("text", "json", "markdown"), default="text")
     add_top(parser, for_people=15)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    old, new = Image(open_record(arguments.old)), Image(open_record(arguments.new))
-    found = diff(old, new, most_rows(arguments), is_grouped=arguments.format != "json")
+    found = keepmark.open(arguments.old).diff(
+        keepmark.open(arguments.new),
+        arguments.by,
+        region=arguments.region,
+        depth=arguments.depth,
+        top=most_rows(arguments),
+        max_growth=_limits(arguments.max_growth),
+    )
     if arguments.format == "json":
-        print(document(diff_json(found)))
+        print(document(diff_json(found), found.evidence))
     else:
         print(*(diff_markdown if arguments.format == "markdown" else diff_lines)(found), sep="\n")
-    return 0
+    return int(bool(found.exceeded))
+
+
+def _limits(given: list[str]) -> dict[str, str]:
+    limits = {}
+    for region, _, amount in (each.rpartition("=") for each in given):
+        if (region := region or TOTAL) in limits:
+            raise KeepmarkError(f"--max-growth is given twice for {region}")
+        limits[region] = amount
+    return limits

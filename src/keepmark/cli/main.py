@@ -5,8 +5,8 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from keepmark import __version__
 from keepmark.errors import KeepmarkError
+from keepmark.version import __version__
 
 if TYPE_CHECKING:
     import argparse
@@ -15,7 +15,7 @@ COMMANDS = {
     "run": "build, and write IMAGE.keepmark beside each image",
     "check": "list the marks that were lost, and how to keep them",
     "why": "say why a definition was kept or lost",
-    "size": "show what each symbol, file, archive or root costs",
+    "size": "show what each symbol, file, directory, template or root costs",
     "diff": "compare two links: what appeared, vanished or changed, and why",
     "report": "write a self-contained HTML report",
     "explain": "describe a cause or a finding's code",

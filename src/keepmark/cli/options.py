@@ -2,6 +2,8 @@
 
 import argparse
 
+from keepmark.model.sizes import GROUPINGS
+
 # Naming every symbol of a large link takes longer than linking it.
 MOST_FOR_PROGRAMS = 3_000
 
@@ -10,6 +12,21 @@ def add_policy(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--policy", metavar="FILE", help="use this file in place of the nearest keepmark.toml"
     )
+
+
+def add_image(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("image", metavar="IMAGE", help="the linked file, or its record")
+
+
+def add_view(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--by", choices=GROUPINGS, default="symbol", help="what a row is")
+    parser.add_argument(
+        "--depth",
+        type=_count,
+        metavar="N",
+        help="tell rows apart by the first N levels of a directory (default: all) or namespace (default: 1)",
+    )
+    parser.add_argument("--region", metavar="NAME", help="count only the bytes in this memory region")
 
 
 def add_top(parser: argparse.ArgumentParser, for_people: int) -> None:

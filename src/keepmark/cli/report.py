@@ -12,6 +12,7 @@ from keepmark.cli.options import add_policy
 from keepmark.errors import KeepmarkError
 from keepmark.files import replacing
 from keepmark.policy.reader import find_policy
+from keepmark.query.groups import View
 from keepmark.query.image import Image
 from keepmark.query.listing import index_of, tree_of
 from keepmark.record.locate import open_record
@@ -34,6 +35,6 @@ def run(arguments: argparse.Namespace) -> int:
     image = Image(record)
     found = check([image], find_policy(arguments.policy))
     with replacing(arguments.output) as stream:
-        tree, largest = tree_of(image), image.sizes.table("symbol", LARGEST_LISTED)
+        tree, largest = tree_of(image), image.sizes.table(View(), LARGEST_LISTED)
         stream.write(report_html(record, found, largest, tree, index_of(image, tree)).encode())
     return 0

@@ -9,10 +9,8 @@ examples:
 import argparse
 import sys
 
-from keepmark.explain.why import why
-from keepmark.query import lookup
-from keepmark.query.image import Image
-from keepmark.record.locate import open_record
+import keepmark
+from keepmark.cli.options import add_image
 from keepmark.render.documents import document
 from keepmark.render.dot import why_dot
 from keepmark.render.terminal import printable
@@ -20,7 +18,7 @@ from keepmark.render.why import why_json, why_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("image", metavar="IMAGE", help="the linked file, or its record")
+    add_image(parser)
     parser.add_argument("name", metavar="NAME", help="a source-level name, a linker symbol, or a glob")
     parser.add_argument("--format", choices=("text", "json", "dot"), default="text")
     parser.add_argument(
@@ -29,18 +27,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    image = Image(open_record(arguments.image))
-    answer = why(image, arguments.name, is_thorough=arguments.all)
-    definitions = answer.definitions
-    suggestions = [] if definitions else lookup.near_matches(image.catalogue, arguments.name)
+    answer = keepmark.open(arguments.image).why(arguments.name, all=arguments.all)
     if arguments.format == "json":
-        print(document(why_json(answer, suggestions)))
-    elif definitions:
+        print(document(why_json(answer), answer.evidence))
+    elif answer:
         print(*(why_dot if arguments.format == "dot" else why_lines)(answer), sep="\n")
     else:
-        hint = f"; did you mean {', '.join(suggestions)}?" if suggestions else ""
+        hint = f"; did you mean {', '.join(answer.suggestions)}?" if answer.suggestions else ""
         print(
             printable(f"keepmark: nothing named {arguments.name} is defined in this link{hint}"),
             file=sys.stderr,
         )
-    return 0 if definitions else 1
+    return 0 if answer else 1

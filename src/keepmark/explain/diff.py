@@ -3,8 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cached_property
-from typing import NamedTuple
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -14,102 +13,75 @@ from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import NO_NODE
 from keepmark.link.facts import LTO_OUTPUT
 from keepmark.model.answers import Definition
+from keepmark.model.evidence import weakest
 from keepmark.model.fates import Cause, Fate
+from keepmark.model.sizes import Change, Diff, FateChange, Group, Groups, Lone, OmittedChanges, Pull
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.catalogue import Subject
 from keepmark.query.fates import remoteness
+from keepmark.query.groups import NO_SYMBOL, View
 from keepmark.query.image import Image
 from keepmark.query.matching import Keyed, match
-from keepmark.query.sizes import overheads
+from keepmark.query.sizes import column_of, output_shares, overheads
 
 # Why a link lacks a definition, besides the causes of a loss.
 NOT_DEFINED = "not-defined"  # no input has it: it was not written, or the compiler inlined or dropped it
 ALIASED = "aliased"  # its name stands for another definition's bytes
-UNNAMED = "(strings and other unnamed data)"
 SHOWN_IN_A_GROUP = 5
 # ThinLTO inlines a copy, and leaves the original for the linker to collect.
 BY_THE_OPTIMISER = {Cause.INLINED, Cause.LTO_DROPPED, Cause.UNREFERENCED}
 
 
-class Pull(NamedTuple):
-    """The edge by which a link reaches definitions that the other lacks."""
-
-    source: str | None  # None where `target` is itself a root
-    target: str
-    edge: str
-    roots: list[str]  # the kinds of root, if the first of the two is one that only this link has
-
-
-class Lone(NamedTuple):
-    """A definition that only one of the links keeps."""
-
-    name: str
-    symbol: str
-    object: str
-    size: int
-    cause: str  # why the other link lacks it
-    via: Pull
-
-
-class Group(NamedTuple):
-    """Definitions with the same `via`, or with the same cause if the optimiser made the difference."""
-
-    is_optimised: bool
-    members: int
-    size: int
-    largest: list[Lone]
-
-
-class Lones(NamedTuple):
-    members: int
-    size: int
-    largest: list[Lone]
-    groups: list[Group]
-    omitted_groups: int
-
-
-class Change(NamedTuple):
-    name: str
-    old: int
-    new: int
-
-    @property
-    def growth(self) -> int:
-        return self.new - self.old
-
-
-class FateChange(NamedTuple):
-    old: Definition | None
-    new: Definition
-
-
-class Diff(NamedTuple):
-    total: Change
-    regions: list[Change]
-    marks: list[FateChange]
-    appeared: Lones
-    vanished: Lones
-    changed: list[Change]
-    omitted_changes: int
-    is_across_lto: bool
-
-
-def diff(old: Image, new: Image, most: int | None, is_grouped: bool) -> Diff:
-    """Each list holds its `most` largest entries, or all. `Lones` has either `groups` or `largest`."""
-    before, after = map(_Side, (old, new), match(old.catalogue, new.catalogue))
-    is_across_lto = before.has_lto != after.has_lto
-    changed, count = _changes(before, after, most)
+def diff(old: Image, new: Image, view: View, most: int | None) -> Diff:
+    """Each list holds its `most` largest entries, or all. Except by symbol, all bytes are in `changed`."""
+    lones: list[tuple[list[Lone], Groups]] = [([], Groups(0, 0, [], 0))] * 2
+    if view.by == "symbol":
+        keyed = match(old.catalogue, new.catalogue)
+        before, after = _Side(old, keyed[0], view.region), _Side(new, keyed[1], view.region)
+        lones = [after.lacking_in(before, most), before.lacking_in(after, most)]
+        changed, count = _changes(before, after, most)
+    else:
+        changed = _differences(_group_sizes(old, view), _group_sizes(new, view))
+        changed, count = changed[:most], len(changed)
+    (appeared, gained), (vanished, lost) = lones
     used = [{region.name: region.used for region in each.record.footprint.regions} for each in (old, new)]
     return Diff(
-        Change("total", old.record.footprint.total, new.record.footprint.total),
-        [Change(name, used[0].get(name, 0), used[1].get(name, 0)) for name in used[0] | used[1]],
-        list(_fate_changes(old, new)),
-        after.lacking_in(before, most, is_grouped),
-        before.lacking_in(after, most, is_grouped),
-        changed,
-        count - len(changed),
-        is_across_lto,
+        evidence=weakest([old.record.evidence, new.record.evidence]),
+        by=view.by,
+        region=view.region,
+        total=Change("total", old.record.footprint.total, new.record.footprint.total),
+        regions=[Change(name, used[0].get(name, 0), used[1].get(name, 0)) for name in used[0] | used[1]],
+        marks=list(_fate_changes(old, new)),
+        appeared=appeared,
+        vanished=vanished,
+        appeared_by_edge=gained,
+        vanished_by_edge=lost,
+        changed=changed,
+        omitted=OmittedChanges(
+            gained.members - len(appeared), lost.members - len(vanished), count - len(changed)
+        ),
+        is_across_lto=_has_lto(old) != _has_lto(new),
+        exceeded=[],
     )
+
+
+def _has_lto(image: Image) -> bool:
+    return any(file.path == LTO_OUTPUT for file in image.record.files)
+
+
+def _group_sizes(image: Image, view: View) -> Counter[str]:
+    """Sizes that add up to the total: a root's retained bytes, and any other row's own."""
+    sizes: Counter[str] = Counter()
+    if (column := column_of(image.record.footprint, view.region)) is not None:
+        table = image.sizes.unsorted(view._replace(is_portable=True), with_retained=False)
+        for index, size in enumerate(table.retained[:, column].tolist()):
+            sizes[table.label(index).name] += size
+    return sizes
+
+
+def _differences(old: Counter[str], new: Counter[str]) -> list[Change]:
+    changes = (Change(name, old[name], new[name]) for name in {**old, **new})
+    return sorted((change for change in changes if change.delta), key=lambda change: -abs(change.delta))
 
 
 def _fate_changes(old: Image, new: Image) -> Iterator[FateChange]:
@@ -126,7 +98,7 @@ def _fate_changes(old: Image, new: Image) -> Iterator[FateChange]:
         twins.sort(key=lambda twin: twin.symbol != mark.symbol)
         was = twins.pop(0) if twins else None
         if (was.fate != mark.fate) if was else mark.fate == Fate.LOST:
-            yield FateChange(was, mark)
+            yield FateChange(mark.name, was, mark)
 
 
 def _changes(before: "_Side", after: "_Side", most: int | None) -> tuple[list[Change], int]:
@@ -138,26 +110,31 @@ def _changes(before: "_Side", after: "_Side", most: int | None) -> tuple[list[Ch
         Change(after.name(int(new)), int(before.sizes[old]), int(after.sizes[new]))
         for old, new in zip(olds[order[:most]], news[order[:most]], strict=True)
     ]
-    rest = before.other_bytes(), after.other_bytes()
-    others = [Change(name, rest[0][name], rest[1][name]) for name in {**rest[0], **rest[1]}]
-    others = [change for change in others if change.growth]
-    return sorted(changes + others, key=lambda change: -abs(change.growth))[:most], len(order) + len(others)
+    others = _differences(before.other_bytes(), after.other_bytes())
+    return sorted(changes + others, key=lambda change: -abs(change.delta))[:most], len(order) + len(others)
 
 
 class _Side:
     """One link. An *entry* is an index into `keys`: one definition, with its clones."""
 
-    def __init__(self, image: Image, keyed: Keyed) -> None:
+    def __init__(self, image: Image, keyed: Keyed, region: str | None) -> None:
         self._image, self._catalogue, self._record, self._keyed = image, image.catalogue, image.record, keyed
         self._nodes = np.asarray(self._record.definitions.node)[keyed.rows]
+        footprint, self._region = self._record.footprint, region
+        self._column = column_of(footprint, region)
+        self._shares = output_shares(footprint)[:, self._column or 0] * (self._column is not None)
+        outputs = np.asarray(self._record.sections.output)[
+            np.asarray(self._record.nodes.section)[self._nodes]
+        ]
         weights = np.asarray(self._record.nodes.weight)[self._nodes].astype(np.int64)
         # Of a definition and its clones, the heaviest speaks for all.
         order = np.argsort(-weights, kind="stable")
         self.keys, first = np.unique(keyed.keys[keyed.rows[order]], return_index=True)
         self._rows = keyed.rows[order[first]]
         self._entries = np.searchsorted(self.keys, keyed.keys[keyed.rows])
-        self.sizes: Ints = np.bincount(self._entries, weights, len(self.keys)).astype(np.int64)
-        self.has_lto = any(file.path == LTO_OUTPUT for file in self._record.files)
+        counted = weights * self._shares[outputs]
+        self.sizes: Ints = np.bincount(self._entries, counted, len(self.keys)).astype(np.int64)
+        self.has_lto = _has_lto(image)
         self._pulls: dict[int, Pull] = {}
 
     def name(self, entry: int) -> str:
@@ -165,11 +142,15 @@ class _Side:
 
     def other_bytes(self) -> Counter[str]:
         footprint = self._record.footprint
-        unnamed = sum(output.owned for output in footprint.outputs) - int(self.sizes.sum())
-        return Counter({UNNAMED: unnamed} | {row.name: row.size.bytes for row in overheads(footprint)})
+        if self._column is None:
+            return Counter()
+        unnamed = np.dot([output.owned for output in footprint.outputs], self._shares[:-1]) - self.sizes.sum()
+        others = {name: int(amount[self._column]) for name, amount in overheads(footprint)}
+        return Counter({NO_SYMBOL: int(unnamed)} | others)
 
-    def lacking_in(self, other: "_Side", most: int | None, is_grouped: bool) -> Lones:
+    def lacking_in(self, other: "_Side", most: int | None) -> tuple[list[Lone], Groups]:
         entries = np.flatnonzero(~among(self.keys, other.keys))
+        entries = entries[self.sizes[entries] > 0] if self._region else entries
         entries = entries[np.argsort(-self.sizes[entries], kind="stable")]
         causes = dict(zip(entries.tolist(), other.causes(self.keys[entries], self, entries), strict=True))
         # Between two LTO builds an edge explains a drop; against a plain build, the optimiser does.
@@ -179,6 +160,7 @@ class _Side:
         heads = self._heads(set(self._nodes[is_pulled[self._entries]].tolist()))
         node_of = np.asarray(self._record.definitions.node)[self._rows].tolist()
 
+        @cache
         def lone(entry: int) -> Lone:
             row, node = int(self._rows[entry]), node_of[entry]
             label = self._record.files[self._record.file_of(row)].label
@@ -188,8 +170,6 @@ class _Side:
             )
 
         totals = len(entries), int(self.sizes[entries].sum())
-        if not is_grouped:
-            return Lones(*totals, list(map(lone, entries[:most].tolist())), [], 0)
         grouped: defaultdict[int | str, list[int]] = defaultdict(list)
         for entry, cause in causes.items():
             grouped[heads.get(node_of[entry], cause)].append(entry)
@@ -202,7 +182,7 @@ class _Side:
             Group(isinstance(key, str), len(each), size, list(map(lone, each[:shown])))
             for size, each, key in by_size[:most]
         ]
-        return Lones(*totals, [], groups, len(by_size) - len(groups))
+        return list(map(lone, entries[:most].tolist())), Groups(*totals, groups, len(by_size) - len(groups))
 
     def causes(self, keys: Ints, owner: "_Side", entries: Ints) -> Iterator[str]:
         """Why this link lacks these keys, which are those of `owner`'s `entries`."""

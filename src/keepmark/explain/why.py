@@ -1,29 +1,19 @@
 """All that `why` says about the definitions of a name. Needs no numpy."""
 
 import math
-from typing import NamedTuple
 
 from keepmark.explain.definitions import describe, describe_all
-from keepmark.model.answers import Definition
+from keepmark.model.answers import Why
 from keepmark.query import lookup
 from keepmark.query.cuts import (
     LARGE_LINK_EDGES,
     STEPS_IN_A_LARGE_LINK,
     STEPS_IN_A_SMALL_LINK,
     CutSearch,
-    Retention,
 )
 from keepmark.query.image import Image
 
-
-class Why(NamedTuple):
-    kept: list[tuple[Definition, Retention]]
-    others: list[Definition]  # lost, or kept with no explanation
-    collects: bool  # whether the link has garbage collection on
-
-    @property
-    def definitions(self) -> list[Definition]:
-        return [definition for definition, _ in self.kept] + self.others
+NO_GC = "There is no cut, since this link does not collect unused sections."
 
 
 def why(image: Image, name: str, is_thorough: bool) -> Why:
@@ -41,5 +31,8 @@ def why(image: Image, name: str, is_thorough: bool) -> Why:
         is_large = len(record.flow.referrer) > LARGE_LINK_EDGES
         steps = STEPS_IN_A_LARGE_LINK if is_large else STEPS_IN_A_SMALL_LINK
         retentions = CutSearch(image, steps).of(nodes)
-    kept = list(zip(chained, retentions, strict=True))
-    return Why(kept, describe_all(image, others), record.options["gc_sections"])
+    kept = [each._replace(**more._asdict()) for each, more in zip(chained, retentions, strict=True)]
+    definitions = kept + describe_all(image, others)
+    suggestions = [] if definitions else lookup.near_matches(image.catalogue, name)
+    notes = [NO_GC] * (any(not each.cut for each in kept) and not record.options["gc_sections"])
+    return Why(definitions, record.evidence, suggestions, notes)

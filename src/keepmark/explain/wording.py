@@ -1,8 +1,7 @@
 """Phrases about sizes and cuts that findings and reports share."""
 
 from keepmark.link.facts import base_name
-from keepmark.query.cuts import Cut, Reference
-from keepmark.query.nodes import Amount
+from keepmark.model.answers import Cut, Reference
 
 MOST_REFERENCES = 4
 ROOT_REMOVALS = {
@@ -17,9 +16,9 @@ def in_bytes(size: int) -> str:
     return f"{size:,} byte{'' if size == 1 else 's'}"
 
 
-def amount_phrase(amount: Amount) -> str:
-    parts = ", ".join(f"{name} {size:,}" for name, size in amount.regions.items() if size)
-    return f"{in_bytes(amount.bytes)} ({parts})" if parts else in_bytes(amount.bytes)
+def saving_phrase(cut: Cut) -> str:
+    parts = ", ".join(f"{name} {size:,}" for name, size in cut.regions.items() if size)
+    return in_bytes(cut.frees or 0) + f" ({parts})" * bool(parts)
 
 
 def reference_phrase(reference: Reference) -> str:
@@ -37,4 +36,4 @@ def cut_sentence(cut: Cut, most: int | None = MOST_REFERENCES) -> str:
     if hidden := len(cut.references) - len(phrases):
         phrases.append(f"{hidden:,} more")
     listed = f"{', '.join(phrases[:-1])} and {phrases[-1]}" if len(phrases) > 1 else phrases[0]
-    return f"Remove {listed}{f'; that frees {amount_phrase(cut.frees)}' if cut.frees else ''}."
+    return f"Remove {listed}{f'; that frees {saving_phrase(cut)}' if cut.frees is not None else ''}."

@@ -1,7 +1,9 @@
-"""The answers that commands give, as plain data."""
+"""The answers of `why`. These types are public, and their fields are the keys of its JSON."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Fate
 
 
@@ -10,6 +12,30 @@ class Step(NamedTuple):
     aliases: list[str]
     edge: str  # how the step before keeps this one; `root` for the first
     object: str
+
+
+class Reference(NamedTuple):
+    """An edge to remove. With no `source`, it is what makes `target` a root."""
+
+    source: str | None
+    target: str
+    roots: list[str]  # the kinds of that root
+    object: str
+    file: str | None
+    line: int | None
+    is_optimised: bool = False  # by LTO, so the reference may stand in code that was inlined into `source`
+
+
+class Cut(NamedTuple):
+    references: list[Reference]  # all of them must go
+    frees: int | None  # None where the search was left to `--all`
+    regions: dict[str, int]  # those bytes by memory region
+
+
+class Rooted(NamedTuple):
+    name: str
+    kinds: list[str]
+    chain: list[Step]
 
 
 class Definition(NamedTuple):
@@ -32,3 +58,27 @@ class Definition(NamedTuple):
     load_address: int | None = None
     load_region: str | None = None
     exported: bool | None = None
+    # `why` adds these to a definition that has a chain.
+    unavoidable: list[str] | None = None  # None where the search was left to `--all`
+    cut: Cut | None = None
+    complete: bool | None = None
+    roots: list[Rooted] | None = None
+    referrers: list[Step] | None = None  # each with its edge to the definition
+
+
+class Why(list[Definition]):
+    """The definitions that a name means: those that were kept first, and losing twins last."""
+
+    def __init__(
+        self,
+        definitions: Iterable[Definition],
+        evidence: EvidenceKind,
+        suggestions: list[str],
+        notes: list[str],
+    ) -> None:
+        super().__init__(definitions)
+        self.evidence, self.suggestions, self.notes = evidence, suggestions, notes
+
+    @property
+    def definitions(self) -> list[Definition]:
+        return list(self)

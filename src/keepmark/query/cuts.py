@@ -7,9 +7,8 @@ from typing import NamedTuple
 from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import Edge, Root
 from keepmark.graph.upstream import Hop, OutOfStepsError, Pair, Upstream
-from keepmark.model.answers import Step
+from keepmark.model.answers import Cut, Reference, Rooted, Step
 from keepmark.query.image import Image
-from keepmark.query.nodes import Amount
 
 # In a large link a plain `why` must stay much faster than linking again, so it may leave a search to `--all`.
 LARGE_LINK_EDGES = 200_000
@@ -20,34 +19,12 @@ REMOVABLE_ROOTS = frozenset({Root.RETAIN, Root.SCRIPT_KEEP, Root.SCRIPT_REFERENC
 MAIN_FUNCTIONS = frozenset({"main", "wmain", "WinMain", "wWinMain", "app_main"})
 
 
-class Reference(NamedTuple):
-    """An edge to remove. With no `source`, it is what makes `target` a root."""
-
-    source: str | None
-    target: str
-    roots: list[str]  # the kinds of that root
-    object: str
-    file: str | None
-    line: int | None
-    is_optimised: bool = False  # by LTO, so the reference may stand in code that was inlined into `source`
-
-
-class Cut(NamedTuple):
-    references: list[Reference]  # all of them must go
-    frees: Amount | None  # None where the search was left to `--all`
-
-
-class Rooted(NamedTuple):
-    kinds: list[str]
-    chain: list[Step]
-
-
 class Retention(NamedTuple):
-    """How firmly a definition is kept."""
+    """How firmly a definition is kept. `Definition` has these fields too."""
 
-    unavoidable: list[Step] | None = None  # None where the search was left to `--all`
+    unavoidable: list[str] | None = None  # None where the search was left to `--all`
     cut: Cut | None = None
-    is_complete: bool = False
+    complete: bool = False
     roots: list[Rooted] | None = None
     referrers: list[Step] | None = None  # each with its edge to the definition
 
@@ -69,11 +46,11 @@ class CutSearch:
                 found[index] = Retention(self._told(node, set(gates[-1])))
             for index, node in enumerate(nodes):
                 cuts.append(cut := self._upstream.nearest_cut(node, self._can_cut))
-                found[index] = found[index]._replace(cut=self._described(cut, None), is_complete=cut is None)
+                found[index] = found[index]._replace(cut=self._described(cut, None), complete=cut is None)
             for index, cut in enumerate(cuts):
                 if cut is not None:
                     best = self._best(cut, gates[index])
-                    found[index] = found[index]._replace(cut=self._described(*best), is_complete=True)
+                    found[index] = found[index]._replace(cut=self._described(*best), complete=True)
         return found
 
     def in_full(self, nodes: list[int]) -> list[Retention]:
@@ -82,9 +59,9 @@ class CutSearch:
             for each, node in zip(self.of(nodes), nodes, strict=True)
         ]
 
-    def _told(self, node: int, gates: set[int]) -> list[Step]:
+    def _told(self, node: int, gates: set[int]) -> list[str]:
         stops = self._chains.stops_to(node)
-        return [self._kept.step(stop, edge) for stop, edge in stops[:-1] if stop in gates]
+        return [self._kept.step(stop, edge).name for stop, edge in stops[:-1] if stop in gates]
 
     def _can_cut(self, source: int, target: int, kind: int) -> bool:
         if kind == Edge.ROOT:
@@ -126,9 +103,8 @@ class CutSearch:
     def _described(self, cut: set[Pair] | None, freed: set[int] | None) -> Cut | None:
         if cut is None:
             return None
-        return Cut(
-            [self._reference(*pair) for pair in sorted(cut)], self._kept.amount(freed) if freed else None
-        )
+        references = [self._reference(*pair) for pair in sorted(cut)]
+        return Cut(references, *self._kept.amount(freed)) if freed else Cut(references, None, {})
 
     def _reference(self, source: int, target: int) -> Reference:
         kept = self._kept
@@ -152,7 +128,8 @@ class CutSearch:
                     path.append(hop.node)
                     edges.append(Edge(hop.kind))
                 rank = self._kept.roots.get(root, [math.inf])[0]
-                found.append((rank, Rooted(self._kept.root_kinds(root), self._chains.steps(path, edges))))
+                chain = self._chains.steps(path, edges)
+                found.append((rank, Rooted(chain[0].name, self._kept.root_kinds(root), chain)))
         return [rooted for _, rooted in sorted(found, key=lambda pair: pair[0])]
 
     def _referrers(self, target: int) -> list[Step]:

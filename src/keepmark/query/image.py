@@ -43,7 +43,7 @@ class Image:
     def sizes(self) -> "SizeTree":
         from keepmark.query.sizes import SizeTree
 
-        return SizeTree(self.record, self.nodes)
+        return SizeTree(self.catalogue, self.nodes)
 
     @cached_property
     def marks(self) -> list[Subject]:

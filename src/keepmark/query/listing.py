@@ -44,16 +44,16 @@ def tree_of(image: Image) -> Tree:
     is_hollow = ~is_named & (sizes.weights[:, 0] == 0)
     retained = sizes.retained * ~is_hollow[:, None]
     stops = [_last_stop(image, node) for node in nodes]
-    extra = list(overheads(record.footprint))
+    extra = {name: amount.tolist() for name, amount in overheads(record.footprint)}
     names = (kept.step(node).name for node in nodes)
     return Tree(
         [name if named else f"(section {name})" for name, named in zip(names, is_named, strict=True)]
-        + [row.name for row in extra],
+        + list(extra),
         [kept.file(node) for node in nodes] + [NONE] * len(extra),
-        sizes.weights[:, 0].tolist() + [row.size.bytes for row in extra],
-        retained[:, 0].tolist() + [row.size.bytes for row in extra],
+        sizes.weights[:, 0].tolist() + [amount[0] for amount in extra.values()],
+        retained[:, 0].tolist() + [amount[0] for amount in extra.values()],
         [
-            retained[:, column].tolist() + [row.size.regions[region.name] for row in extra]
+            retained[:, column].tolist() + [amount[column] for amount in extra.values()]
             for column, region in enumerate(record.footprint.regions, 1)
         ],
         _solid_dominators(sizes, is_hollow.tolist()) + [NONE] * len(extra),

@@ -1,40 +1,32 @@
-"""Own and retained sizes, by symbol, file, archive or root."""
+"""Own and retained sizes, by symbol, by root or by group."""
 
-import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from keepmark.errors import KeepmarkError
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.dominators import Dominators, retained_by_group
 from keepmark.graph.kinds import UNREACHED, Root
+from keepmark.model.answers import Step
+from keepmark.model.sizes import ORDERS, OmittedRows, RegionUse, Row, Share, Sizes
 from keepmark.objects.traits import NO_ROW
-from keepmark.query.nodes import Amount, KeptNodes
-from keepmark.record.footprint import Footprint, Region
-from keepmark.record.kept import is_kept, node_files
+from keepmark.query.catalogue import Catalogue
+from keepmark.query.groups import View, grouped
+from keepmark.query.nodes import KeptNodes
+from keepmark.record.footprint import Footprint
+from keepmark.record.kept import is_kept
 from keepmark.record.reader import Record
 
 SHARED_BY_ROOTS = "(shared by several roots)"
 
 
-class Row(NamedTuple):
+class Label(NamedTuple):
     name: str
-    size: Amount
-    retained: Amount
-    object: str | None = None
-    aliases: tuple[str, ...] = ()
-    roots: tuple[str, ...] = ()  # by root: its kinds
-
-
-class Sizes(NamedTuple):
-    by: str
-    total: int
-    regions: list[Region]
-    rows: list[Row]
-    omitted_rows: int
-    omitted_size: int
+    step: Step | None = None
+    roots: tuple[str, ...] = ()
 
 
 class Table(NamedTuple):
@@ -42,20 +34,37 @@ class Table(NamedTuple):
 
     size: Ints
     retained: Ints
-    describe: Callable[[int, Amount, Amount], Row]
+    label: Callable[[int], Label]
+
+    def extended(self, more: dict[str, Ints]) -> "Table":
+        """With rows that retain just their own bytes."""
+        names, count = list(more), len(self.size)
+        return Table(
+            np.vstack([self.size, *more.values()]),
+            np.vstack([self.retained, *more.values()]),
+            lambda index: self.label(index) if index < count else Label(names[index - count]),
+        )
 
 
-def overheads(footprint: Footprint) -> Iterator[Row]:
+def output_shares(footprint: Footprint) -> Ints:
+    """For each output section, and then for none: how often its bytes count in all, and in each region."""
+    columns = range(len(footprint.regions))
+    shares = [[1, *map(output.regions.count, columns)] for output in footprint.outputs]
+    return np.array([*shares, [0] * (len(columns) + 1)], np.int64)
+
+
+def column_of(footprint: Footprint, region: str | None) -> int | None:
+    """Where an amount has the bytes of a region, or all bytes. None if the link has no such region."""
+    names = [None, *(each.name for each in footprint.regions)]
+    return names.index(region) if region in names else None
+
+
+def overheads(footprint: Footprint) -> Iterator[tuple[str, Ints]]:
     """The bytes of the image that belong to no one input."""
-    for output in footprint.outputs:
+    for output, shares in zip(footprint.outputs, output_shares(footprint), strict=False):
         rest = "padding and stubs in" if output.owned or output.shared else "linker-made"
         parts = {"shared constants in": output.shared, rest: output.size - output.owned - output.shared}
-        for what, size in parts.items():
-            regions = {
-                each.name: size * output.regions.count(row) for row, each in enumerate(footprint.regions)
-            }
-            if size:
-                yield Row(f"({what} {output.name})", Amount(size, regions), Amount(size, regions))
+        yield from ((f"({what} {output.name})", size * shares) for what, size in parts.items() if size)
 
 
 def kept_mask(record: Record) -> Mask:
@@ -67,8 +76,8 @@ def kept_mask(record: Record) -> Mask:
 class SizeTree:
     """Arrays here have a row for each of `nodes`, those that some edge keeps."""
 
-    def __init__(self, record: Record, kept: KeptNodes) -> None:
-        self._record, self._kept = record, kept
+    def __init__(self, catalogue: Catalogue, kept: KeptNodes) -> None:
+        self._catalogue, self._record, self._kept = catalogue, catalogue.record, kept
         starts = np.array(self._record.flow.first_referrer, np.int64)
         counts = starts[1:] - starts[:-1]
         self.nodes = np.flatnonzero(counts)
@@ -79,15 +88,9 @@ class SizeTree:
 
     @cached_property
     def weights(self) -> Ints:
-        record, footprint = self._record, self._record.footprint
-        columns = range(len(footprint.regions))
-        shares = [[1, *map(output.regions.count, columns)] for output in footprint.outputs] + [
-            [0] * (len(columns) + 1)
-        ]
+        record, shares = self._record, output_shares(self._record.footprint)
         outputs = np.asarray(record.sections.output)[np.asarray(record.nodes.section)[self.nodes]]
-        weights: Ints = (
-            np.asarray(record.nodes.weight)[self.nodes, None].astype(np.int64) * np.array(shares)[outputs]
-        )
+        weights: Ints = np.asarray(record.nodes.weight)[self.nodes, None].astype(np.int64) * shares[outputs]
         return weights
 
     @cached_property
@@ -98,66 +101,64 @@ class SizeTree:
     def retained(self) -> Ints:
         return self.dominators.retained(self.weights)
 
-    def table(self, by: str, most: int | None) -> Sizes:
-        """The `most` rows that retain the most, or all."""
-        tables = {
-            "symbol": self._by_symbol,
-            "file": self._by_file,
-            "archive": self._by_archive,
-            "root": self._by_root,
-        }
-        table, footprint = tables[by](), self._record.footprint
-        extra = list(overheads(footprint))
-        if by == "root" and (shared := self.weights.sum(0) - table.retained.sum(0)).any():
-            extra.append(Row(SHARED_BY_ROOTS, self.amount(shared), self.amount(shared)))
-        order = np.lexsort((-table.size[:, 0], -table.retained[:, 0]))[:most].tolist()
-        rows = [
-            table.describe(each, self.amount(table.size[each]), self.amount(table.retained[each]))
-            for each in order
-        ]
-        rows = sorted(rows + extra, key=lambda row: (-row.retained.bytes, -row.size.bytes))[:most]
-        all_sizes = int(table.size[:, 0].sum()) + sum(row.size.bytes for row in extra)
-        omitted = len(table.size) + len(extra) - len(rows), all_sizes - sum(row.size.bytes for row in rows)
-        return Sizes(by, footprint.total, footprint.regions, rows, *omitted)
+    def table(self, view: View, most: int | None, sort: str = "retained") -> Sizes:
+        """The `most` largest rows, or all."""
+        if sort not in ORDERS:
+            raise KeepmarkError(f"cannot sort by {sort!r}; the choices are {', '.join(ORDERS)}")
+        table, footprint = self.unsorted(view), self._record.footprint
+        column = column_of(footprint, view.region) or 0
+        size, retained = table.size[:, column], table.retained[:, column]
+        order = np.lexsort((-size, -retained) if sort == "retained" else (-retained, -size))
+        order = order[(size[order] != 0) | (retained[order] != 0)]
+        regions = [RegionUse(*each) for each in footprint.regions]
+        shown = {each.name: at for at, each in enumerate(regions, 1) if view.region in (None, each.name)}
 
-    def amount(self, columns: Ints) -> Amount:
-        size, *by_region = columns.tolist()
-        return Amount(
-            size,
-            {each.name: part for each, part in zip(self._record.footprint.regions, by_region, strict=True)},
-        )
+        def row(index: int) -> Row:
+            name, step, roots = table.label(index)
+            own, kept = table.size[index].tolist(), table.retained[index].tolist()
+            shares = {region: Share(own[at], kept[at]) for region, at in shown.items()}
+            home, aliases = (step.object, step.aliases) if step else (None, [])
+            return Row(name, own[column], kept[column], shares, home, aliases, list(roots))
+
+        rows = list(map(row, order[:most].tolist()))
+        total = int(_output_sizes(footprint)[:, column].sum())
+        omitted = OmittedRows(len(order) - len(rows), int(size[order[len(rows) :]].sum()))
+        regions = [each for each in regions if each.name in shown]
+        return Sizes(self._record.evidence, view.by, view.region, total, regions, rows, omitted)
+
+    def unsorted(self, view: View, with_retained: bool = True) -> Table:
+        """Without `with_retained`, a group's retained size is left as its own, which is much quicker."""
+        footprint = self._record.footprint
+        if view.by == "section":  # one section keeps another, but to say so would help nobody
+            sizes = _output_sizes(footprint)
+            return Table(sizes, sizes, lambda index: Label(footprint.outputs[index].name))
+        more = dict(overheads(footprint))
+        if view.by == "root":
+            table = self._by_root()
+            more[SHARED_BY_ROOTS] = self.weights.sum(0) - table.retained.sum(0)
+        else:
+            table = self._by_symbol() if view.by == "symbol" else self._by_group(view, with_retained)
+        return table.extended(more)
 
     def _by_symbol(self) -> Table:
         is_named = np.asarray(self._record.nodes.definition)[self.nodes] != NO_ROW
         rows = np.flatnonzero((self.weights[:, 0] > 0) | (is_named & (self.retained[:, 0] > 0)))
 
-        def describe(index: int, size: Amount, retained: Amount) -> Row:
+        def label(index: int) -> Label:
             step = self._kept.step(int(self.nodes[rows[index]]))
-            name = step.name if is_named[rows[index]] else f"(section {step.name})"
-            return Row(name, size, retained, step.object, tuple(step.aliases))
+            return Label(step.name if is_named[rows[index]] else f"(section {step.name})", step)
 
-        return Table(self.weights[rows], self.retained[rows], describe)
+        return Table(self.weights[rows], self.retained[rows], label)
 
-    def _by_file(self) -> Table:
-        return self._by_group(
-            [file._replace(path=os.path.normpath(file.path)).label for file in self._record.files]
-        )
-
-    def _by_archive(self) -> Table:
-        return self._by_group([os.path.normpath(file.path) for file in self._record.files])
-
-    def _by_group(self, labels: list[str]) -> Table:
-        """`labels` gives each file its group."""
-        numbers: dict[str, int] = {}
-        group_of_file = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
-        used, groups = np.unique(group_of_file[node_files(self._record)[self.nodes]], return_inverse=True)
-        retained = retained_by_group(self.top, self._sources, self._targets, groups, self.weights)
-        size = np.zeros_like(retained)
+    def _by_group(self, view: View, with_retained: bool) -> Table:
+        groups, names = grouped(self._catalogue, self.nodes, view)
+        size = np.zeros((len(names), self.weights.shape[1]), np.int64)
         np.add.at(size, groups, self.weights)
-        rows, names = np.flatnonzero(size[:, 0]), list(numbers)
-        return Table(
-            size[rows], retained[rows], lambda index, *amounts: Row(names[used[rows[index]]], *amounts)
-        )
+        retained: Ints = size
+        if with_retained:
+            retained = retained_by_group(self.top, self._sources, self._targets, groups, self.weights)
+        rows = np.flatnonzero(size[:, 0])
+        return Table(size[rows], retained[rows], lambda index: Label(names[rows[index]]))
 
     def _by_root(self) -> Table:
         """What goes if a root stops being one. The entry point cannot, so it has all that it dominates."""
@@ -176,16 +177,14 @@ class SizeTree:
         retained = self.retained[roots] * ~is_reached_otherwise[roots, None]
         shown = np.flatnonzero((size[:, 0] > 0) | (retained[:, 0] > 0))
 
-        def describe(index: int, size: Amount, retained: Amount) -> Row:
+        def label(index: int) -> Label:
             node = int(self.nodes[roots[shown[index]]])
             step = self._kept.root_step(node)
-            return Row(
-                step.name,
-                size,
-                retained,
-                step.object,
-                tuple(step.aliases),
-                tuple(self._kept.root_kinds(node)),
-            )
+            return Label(step.name, step, tuple(self._kept.root_kinds(node)))
 
-        return Table(size[shown], retained[shown], describe)
+        return Table(size[shown], retained[shown], label)
+
+
+def _output_sizes(footprint: Footprint) -> Ints:
+    sizes = np.array([output.size for output in footprint.outputs], np.int64)
+    return sizes[:, None] * output_shares(footprint)[:-1]

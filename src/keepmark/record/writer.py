@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from keepmark import __version__
 from keepmark.link.facts import Linker
 from keepmark.link.model import Link
 from keepmark.link.verdict import Outcome
@@ -26,6 +25,7 @@ from keepmark.record.coders import Part, Table
 from keepmark.record.columns import column
 from keepmark.record.flow import index_flow
 from keepmark.record.stamps import stamp
+from keepmark.version import __version__
 
 
 class Analysis(NamedTuple):

@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from keepmark.explain.diff import Change, Diff, FateChange, Group, Lone, Lones
+from keepmark.explain.wording import in_bytes
 from keepmark.graph.kinds import Edge
 from keepmark.model.answers import Definition
 from keepmark.model.fates import Cause
+from keepmark.model.sizes import Change, Diff, Excess, FateChange, Group, Groups, Lone
 from keepmark.render.documents import definition_json
 from keepmark.render.terminal import counted, printable, spans, styled
 
@@ -22,16 +23,15 @@ OPTIMISED = {
     Cause.UNREFERENCED.value: "collected after LTO",
 }
 MARKUP = re.compile(r"[\\`*_~|<>\[\]&!#@$]")
-NOTHING = "No symbol, size or mark changed."
 
 
 def diff_lines(diff: Diff) -> Iterator[str]:
     for change in (diff.total, *diff.regions):
-        yield f"{styled(change.name, 'bold')} {change.old:,} -> {change.new:,} bytes ({change.growth:+,})"
-    yield from _remarks(diff)
+        yield f"{styled(change.name, 'bold')} {change.old:,} -> {change.new:,} bytes ({change.delta:+,})"
+    yield from _remarks(diff, printable)
     if diff.marks:
         yield from ("", styled("Marks whose fate changed", "bold"))
-    for old, new in diff.marks:
+    for _, old, new in diff.marks:
         place = f"{new.file or new.object}:{f'{new.line}:' if new.line else ''}"
         yield printable(f"  {place} `{new.name}` {_fate(old)} -> {_fate(new)}")
         if new.fix:
@@ -47,20 +47,24 @@ def diff_lines(diff: Diff) -> Iterator[str]:
             )
             if hidden := group.members - len(group.largest):
                 yield f"{'':24}... and {hidden:,} more"
-        if lones.omitted_groups:
-            yield f"{'':14}... and {counted(lones.omitted_groups, 'more group')}"
+        if lones.omitted:
+            yield f"{'':14}... and {counted(lones.omitted, 'more group')}"
     if diff.changed:
-        yield from ("", styled("Changed in size", "bold"))
+        yield from ("", styled(_changes_heading(diff), "bold"))
     for change in diff.changed:
-        yield f"{change.growth:+12,}  {printable(change.name)} ({change.old:,} -> {change.new:,})"
-    if diff.omitted_changes:
-        yield f"{'':14}... and {diff.omitted_changes:,} more"
+        yield f"{change.delta:+12,}  {printable(change.name)} ({change.old:,} -> {change.new:,})"
+    if diff.omitted.changed:
+        yield f"{'':14}... and {diff.omitted.changed:,} more"
+    for excess in diff.exceeded:
+        yield f"{styled('error:', 'red')} {_excess(excess, printable)}"
 
 
 def diff_markdown(diff: Diff) -> Iterator[str]:
-    yield f"### Image size: {diff.total.new:,} bytes ({diff.total.growth:+,})"
+    yield f"### Image size: {diff.total.new:,} bytes ({diff.total.delta:+,})"
     yield from _table("Size|Old:|New:|Change:", map(_change_cells, (diff.total, *diff.regions)))
-    for remark in _remarks(diff):
+    for excess in diff.exceeded:
+        yield from ("", f"**Error:** {_excess(excess, _code)}.")
+    for remark in _remarks(diff, _code):
         yield from ("", remark)
     if diff.marks:
         yield from ("", "#### Marks whose fate changed")
@@ -68,13 +72,13 @@ def diff_markdown(diff: Diff) -> Iterator[str]:
     for title, sign, lones in _both_ways(diff):
         yield from ("", f"#### {_heading(title, sign, lones)}")
         yield from _table("Bytes:|Why|Symbols", (_group_cells(group, sign) for group in lones.groups))
-        if lones.omitted_groups:
-            yield from ("", f"And {counted(lones.omitted_groups, 'more group')}.")
+        if lones.omitted:
+            yield from ("", f"And {counted(lones.omitted, 'more group')}.")
     if diff.changed:
-        yield from ("", "#### Changed in size")
+        yield from ("", f"#### {_changes_heading(diff)}")
         yield from _table("Name|Old:|New:|Change:", map(_change_cells, diff.changed))
-    if diff.omitted_changes:
-        yield from ("", f"And {diff.omitted_changes:,} more.")
+    if diff.omitted.changed:
+        yield from ("", f"And {diff.omitted.changed:,} more.")
 
 
 def diff_json(diff: Diff) -> dict[str, Any]:
@@ -90,39 +94,67 @@ def diff_json(diff: Diff) -> dict[str, Any]:
         }
 
     def change_json(change: Change) -> dict[str, Any]:
-        return {"name": change.name, "old": change.old, "new": change.new, "delta": change.growth}
+        return {"name": change.name, "old": change.old, "new": change.new, "delta": change.delta}
+
+    def groups_json(lones: Groups) -> dict[str, Any]:
+        groups = [
+            {
+                "is_optimised": each.is_optimised,
+                "members": each.members,
+                "size": each.size,
+                "largest": list(map(lone_json, each.largest)),
+            }
+            for each in lones.groups
+        ]
+        return {"members": lones.members, "size": lones.size, "groups": groups, "omitted": lones.omitted}
 
     return {
-        "total": {"old": diff.total.old, "new": diff.total.new, "delta": diff.total.growth},
+        "by": diff.by,
+        "region": diff.region,
+        "total": {"old": diff.total.old, "new": diff.total.new, "delta": diff.total.delta},
         "regions": list(map(change_json, diff.regions)),
         "marks": [
             {"name": new.name, "old": old and definition_json(old), "new": definition_json(new)}
-            for old, new in diff.marks
+            for _, old, new in diff.marks
         ],
-        "appeared": list(map(lone_json, diff.appeared.largest)),
-        "vanished": list(map(lone_json, diff.vanished.largest)),
+        "appeared": list(map(lone_json, diff.appeared)),
+        "vanished": list(map(lone_json, diff.vanished)),
+        "appeared_by_edge": groups_json(diff.appeared_by_edge),
+        "vanished_by_edge": groups_json(diff.vanished_by_edge),
         "changed": list(map(change_json, diff.changed)),
         "omitted": {
-            "appeared": diff.appeared.members - len(diff.appeared.largest),
-            "vanished": diff.vanished.members - len(diff.vanished.largest),
-            "changed": diff.omitted_changes,
+            "appeared": diff.omitted.appeared,
+            "vanished": diff.omitted.vanished,
+            "changed": diff.omitted.changed,
         },
+        "is_across_lto": diff.is_across_lto,
+        "exceeded": [{"name": name, "delta": delta, "limit": limit} for name, delta, limit in diff.exceeded],
     }
 
 
-def _remarks(diff: Diff) -> Iterator[str]:
-    if not (diff.marks or diff.appeared.members or diff.vanished.members or diff.changed):
-        yield NOTHING
-    elif diff.is_across_lto:
+def _remarks(diff: Diff, quote: Quote) -> Iterator[str]:
+    if diff.region:
+        yield f"Only bytes in {quote(diff.region)} are listed."
+    if not (diff.marks or diff.appeared or diff.vanished or diff.changed):
+        yield f"No {'symbol, ' * (diff.by == 'symbol')}size or mark changed."
+    elif diff.is_across_lto and diff.by == "symbol":
         yield ACROSS_LTO
 
 
-def _both_ways(diff: Diff) -> list[tuple[str, int, Lones]]:
-    ways = ("Appeared", +1, diff.appeared), ("Vanished", -1, diff.vanished)
+def _changes_heading(diff: Diff) -> str:
+    return "Changed in size" + f", by {diff.by}" * (diff.by != "symbol")
+
+
+def _excess(excess: Excess, quote: Quote) -> str:
+    return f"{quote(excess.name)} grew by {in_bytes(excess.delta)}, past the limit of {excess.limit:,}"
+
+
+def _both_ways(diff: Diff) -> list[tuple[str, int, Groups]]:
+    ways = ("Appeared", +1, diff.appeared_by_edge), ("Vanished", -1, diff.vanished_by_edge)
     return [way for way in ways if way[2].members]
 
 
-def _heading(title: str, sign: int, lones: Lones) -> str:
+def _heading(title: str, sign: int, lones: Groups) -> str:
     return f"{title}: {counted(lones.members, 'symbol')}, {sign * lones.size:+,} bytes"
 
 
@@ -155,11 +187,11 @@ def _table(headings: str, rows: Iterator[list[str]]) -> Iterator[str]:
 
 
 def _change_cells(change: Change) -> list[str]:
-    return [_code(change.name), f"{change.old:,}", f"{change.new:,}", f"{change.growth:+,}"]
+    return [_code(change.name), f"{change.old:,}", f"{change.new:,}", f"{change.delta:+,}"]
 
 
 def _mark_cells(change: FateChange) -> list[str]:
-    old, new = change
+    _, old, new = change
     place = f"{new.file or new.object}{f':{new.line}' if new.line else ''}"
     return [f"{_code(new.name)} in {_code(place)}", _fate(old), f"**{_fate(new)}**", _prose(new.fix or "")]
 

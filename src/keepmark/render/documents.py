@@ -4,14 +4,15 @@ import json
 from typing import Any
 
 from keepmark.model.answers import Definition, Step
+from keepmark.model.evidence import EvidenceKind
 from keepmark.model.findings import Finding
 
 VERSION = 1
 Json = dict[str, Any]
 
 
-def document(fields: Json) -> str:
-    return json.dumps({"version": VERSION, **fields}, indent=2)
+def document(fields: Json, evidence: EvidenceKind) -> str:
+    return json.dumps({"version": VERSION, "evidence": evidence, **fields}, indent=2)
 
 
 def step_json(step: Step) -> Json:

@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from keepmark.explain.why import Why
-from keepmark.explain.wording import amount_phrase
+from keepmark.explain.wording import saving_phrase
 from keepmark.graph.kinds import Edge
 from keepmark.link.facts import base_name
-from keepmark.model.answers import Step
-from keepmark.query.cuts import Cut
+from keepmark.model.answers import Cut, Step, Why
 from keepmark.render.terminal import printable
 
 CUT_COLOUR = "#c62828"
@@ -17,19 +15,20 @@ CUT_COLOUR = "#c62828"
 def why_dot(why: Why) -> Iterator[str]:
     """Steps that every chain passes are bold, and the references to cut are red."""
     drawing = _Drawing()
-    for definition, retention in why.kept:
+    for definition in (each for each in why if each.chain):
         target = definition.chain[-1]
         drawing.add_chain(definition.chain, definition.chain, root=definition.reason)
-        for kinds, chain in retention.roots or ():
+        for _, kinds, chain in definition.roots or ():
             drawing.add_chain(chain, [*chain[:-1], target], root=", ".join(kinds))
-        for step in retention.referrers or ():
+        for step in definition.referrers or ():
             drawing.add_edge(step, target, step.edge)
-        for step in retention.unavoidable or ():
-            drawing.node(step)["penwidth"] = "3"
+        for step in definition.chain[:-1]:
+            if step.name in (definition.unavoidable or ()):
+                drawing.node(step)["penwidth"] = "3"
         drawing.node(target).update(style="filled", fillcolor="#dcedc8")
-        if retention.cut:
-            drawing.mark_cut(retention.cut)
-    for lost in why.others:
+        if definition.cut:
+            drawing.mark_cut(definition.cut)
+    for lost in (each for each in why if not each.chain):
         node = drawing.node(Step(lost.name, [], "", lost.object))
         node.update(style="dashed", label=node["label"] + _line(f"{lost.fate}: {lost.cause}"))
     return drawing.lines()
@@ -66,7 +65,7 @@ class _Drawing:
         wanted = {((each.source, each.object), each.target) for each in cut.references}
         count = len(cut.references)
         label = _line("cut" if count == 1 else f"cut, one of {count:,}")
-        label += _line(f"frees {amount_phrase(cut.frees)}") if cut.frees else ""
+        label += _line(f"frees {saving_phrase(cut)}") if cut.frees else ""
         for (source, target), attributes in self._edges.items():
             if (source, target[0]) in wanted:
                 attributes.update(color=CUT_COLOUR, fontcolor=CUT_COLOUR, penwidth="2", label=label)

@@ -8,7 +8,6 @@ from typing import Any
 
 import jinja2
 
-from keepmark import __version__
 from keepmark.checks.gate import Check
 from keepmark.checks.table import CODES
 from keepmark.graph.kinds import EDGE_PHRASES, ROOT_PHRASES
@@ -16,10 +15,11 @@ from keepmark.link.facts import base_name
 from keepmark.model.answers import Definition
 from keepmark.model.fates import Fate
 from keepmark.model.findings import Severity
+from keepmark.model.sizes import Sizes
 from keepmark.query.listing import NONE, Index, Tree
-from keepmark.query.sizes import Sizes
 from keepmark.record.reader import Record
 from keepmark.render.terminal import counted, printable
+from keepmark.version import __version__
 
 
 def report_html(record: Record, check: Check, largest: Sizes, tree: Tree, index: Index) -> str:

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from keepmark import __version__
 from keepmark.checks.gate import Check
 from keepmark.checks.table import CODES
 from keepmark.model.findings import Finding
 from keepmark.policy.model import FILE_NAME
 from keepmark.render.terminal import printable
+from keepmark.version import __version__
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 ROOT_ID = "SRCROOT"

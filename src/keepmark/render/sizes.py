@@ -7,7 +7,7 @@ from typing import Any
 
 from keepmark.explain.wording import in_bytes
 from keepmark.link.facts import base_name
-from keepmark.query.sizes import Row, Sizes
+from keepmark.model.sizes import Row, Sizes
 from keepmark.render.terminal import counted, printable, styled
 from keepmark.render.text import also_called
 
@@ -16,14 +16,14 @@ MOST_ALIASES = 2
 
 
 def size_lines(sizes: Sizes) -> Iterator[str]:
-    regions = [region.name for region in sizes.regions if region.used]
+    regions = [region.name for region in sizes.regions if region.used and not sizes.region]
     headings = ["retained", "%", "own", *map(printable, regions)]
     cells = [
         [
-            f"{row.retained.bytes:,}",
-            f"{row.retained.bytes / max(sizes.total, 1):.1%}",
-            f"{row.size.bytes:,}",
-            *(f"{row.retained.regions[name]:,}" for name in regions),
+            f"{row.retained:,}",
+            f"{row.retained / max(sizes.total, 1):.1%}",
+            f"{row.size:,}",
+            *(f"{row.regions[name].retained:,}" for name in regions),
         ]
         for row in sizes.rows
     ]
@@ -35,9 +35,10 @@ def size_lines(sizes: Sizes) -> Iterator[str]:
     yield styled(f"{aligned(headings)}  {sizes.by}", "bold")
     for row, line in zip(sizes.rows, cells, strict=True):
         yield f"{aligned(line)}  {_description(row)}"
-    if sizes.omitted_rows:
-        yield styled(f"... and {counted(sizes.omitted_rows, 'more row')}; `--top 0` shows all.", "dim")
-    yield f"{styled('total', 'bold')} {in_bytes(sizes.total)}"
+    if sizes.omitted.rows:
+        yield styled(f"... and {counted(sizes.omitted.rows, 'more row')}; `--top 0` shows all.", "dim")
+    where = printable(f" in {sizes.region}") if sizes.region else ""
+    yield f"{styled('total', 'bold')} {in_bytes(sizes.total)}{where}"
     for name, _, length, used in sizes.regions:
         yield f"{styled(name, 'bold')} {used:,} of {in_bytes(length)} ({used / max(length, 1):.1%})"
 
@@ -51,27 +52,27 @@ def _description(row: Row) -> str:
 def size_json(sizes: Sizes) -> dict[str, Any]:
     return {
         "by": sizes.by,
+        "region": sizes.region,
         "total": sizes.total,
         "regions": [
             {"name": each.name, "origin": each.origin, "length": each.length, "used": each.used}
             for each in sizes.regions
         ],
         "rows": list(map(_row_json, sizes.rows)),
-        "omitted": {"rows": sizes.omitted_rows, "size": sizes.omitted_size},
+        "omitted": {"rows": sizes.omitted.rows, "size": sizes.omitted.size},
     }
 
 
 def _row_json(row: Row) -> dict[str, Any]:
     return {
         "name": row.name,
-        "size": row.size.bytes,
-        "retained": row.retained.bytes,
+        "size": row.size,
+        "retained": row.retained,
         "object": row.object,
         "aliases": row.aliases,
         "roots": row.roots,
         "regions": {
-            name: {"size": size, "retained": row.retained.regions[name]}
-            for name, size in row.size.regions.items()
+            name: {"size": size, "retained": retained} for name, (size, retained) in row.regions.items()
         },
     }
 
@@ -82,15 +83,14 @@ def size_csv(sizes: Sizes) -> str:
     by_region = [_cell(f"{region.name} {what}") for region in sizes.regions for what in ("size", "retained")]
     writer.writerow(["name", "size", "retained", "object", "roots", *by_region])
     for row in sizes.rows:
-        parts = zip(row.size.regions.values(), row.retained.regions.values(), strict=True)
         fixed = [
             _cell(row.name),
-            row.size.bytes,
-            row.retained.bytes,
+            row.size,
+            row.retained,
             _cell(row.object or ""),
             " ".join(row.roots),
         ]
-        writer.writerow(fixed + [part for pair in parts for part in pair])
+        writer.writerow(fixed + [part for pair in row.regions.values() for part in pair])
     return output.getvalue()
 
 

@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from keepmark.explain.why import Why
-from keepmark.explain.wording import amount_phrase, cut_sentence, reference_phrase
+from keepmark.explain.why import NO_GC
+from keepmark.explain.wording import cut_sentence, reference_phrase, saving_phrase
 from keepmark.graph.kinds import EDGE_PHRASES
 from keepmark.link.facts import base_name
-from keepmark.model.answers import Definition, Step
+from keepmark.model.answers import Cut, Definition, Step, Why
 from keepmark.model.fates import Cause, Fate
-from keepmark.query.cuts import Cut, Retention
 from keepmark.render.documents import definition_json, step_json
 from keepmark.render.terminal import counted, printable, styled
 from keepmark.render.text import also_called, code_tag, fix_line, place
@@ -21,10 +20,12 @@ MOST_ALIASES = 3
 
 
 def why_lines(why: Why) -> Iterator[str]:
-    for definition, retention in why.kept:
-        yield from _definition_lines(definition)
-        yield from _retention_lines(definition, retention, why.collects)
-    yield from _other_lines(why.others)
+    for definition in why:
+        if definition.chain:
+            yield from _definition_lines(definition)
+            yield from _retention_lines(definition, NO_GC not in why.notes)
+    yield from _other_lines([definition for definition in why if not definition.chain])
+    yield from (f"{styled('note:', 'cyan')} {printable(note)}" for note in why.notes)
 
 
 def _other_lines(definitions: Sequence[Definition]) -> Iterator[str]:
@@ -69,42 +70,33 @@ def _chain_lines(chain: Sequence[Step], root_phrase: str) -> Iterator[str]:
         yield f"    {told}  {styled(base_name(step.object), 'dim')}"
 
 
-def _retention_lines(definition: Definition, retention: Retention, collects: bool) -> Iterator[str]:
+def _retention_lines(kept: Definition, collects: bool) -> Iterator[str]:
     def labelled(label: str, rest: str) -> str:
         return f"    {styled(label, 'cyan')} {printable(rest)}".rstrip()
 
-    if retention.unavoidable:
-        yield labelled("every chain passes:", ", ".join(step.name for step in retention.unavoidable))
-    elif retention.unavoidable is not None and len(definition.chain) > 1:
+    if kept.unavoidable:
+        yield labelled("every chain passes:", ", ".join(kept.unavoidable))
+    elif kept.unavoidable is not None and len(kept.chain) > 1:
         yield labelled("every chain passes:", "no other step")
-    if (
-        retention.cut
-        and retention.roots is not None
-        and len(retention.cut.references) > 1
-        and retention.cut.frees
-    ):
-        yield labelled("cut:", f"Remove all of these; that frees {amount_phrase(retention.cut.frees)}.")
-        yield from (f"        {printable(reference_phrase(each))}" for each in retention.cut.references)
-    elif retention.cut:
-        yield labelled("cut:", cut_sentence(retention.cut))
-    elif not collects:
-        yield labelled("cut:", "There is none, since this link does not collect unused sections.")
-    elif retention.is_complete and len(definition.chain) > 1:
+    if kept.cut and kept.roots is not None and len(kept.cut.references) > 1:
+        yield labelled("cut:", f"Remove all of these; that frees {saving_phrase(kept.cut)}.")
+        yield from (f"        {printable(reference_phrase(each))}" for each in kept.cut.references)
+    elif kept.cut:
+        yield labelled("cut:", cut_sentence(kept.cut))
+    elif collects and kept.complete and len(kept.chain) > 1:
         yield labelled("cut:", "There is none, since a root reaches it with no reference from your own code.")
-    if not retention.is_complete:
-        missing = "bytes that this frees" if retention.cut else "best cut"
-        missing = (
-            "steps that every chain passes, and the best cut" if retention.unavoidable is None else missing
-        )
+    if not kept.complete:
+        missing = "bytes that this frees" if kept.cut else "best cut"
+        missing = "steps that every chain passes, and the best cut" if kept.unavoidable is None else missing
         yield "    " + styled(f"`--all` also finds the {missing}.", "dim")
-    if retention.roots:
-        yield labelled(f"{counted(len(retention.roots), 'root')}:", "")
-        for kinds, chain in retention.roots:
+    if kept.roots:
+        yield labelled(f"{counted(len(kept.roots), 'root')}:", "")
+        for _, kinds, chain in kept.roots:
             by_way = f" by way of {chain[1].name}" if len(chain) > 2 else ""
             yield _listed(chain[0], f"[{', '.join(kinds)}]{by_way}")
-    if retention.referrers:
-        yield labelled(f"{counted(len(retention.referrers), 'direct referrer')}:", "")
-        yield from (_listed(step, f"[{step.edge}]") for step in retention.referrers)
+    if kept.referrers:
+        yield labelled(f"{counted(len(kept.referrers), 'direct referrer')}:", "")
+        yield from (_listed(step, f"[{step.edge}]") for step in kept.referrers)
 
 
 def _listed(step: Step, remark: str) -> str:
@@ -112,23 +104,25 @@ def _listed(step: Step, remark: str) -> str:
     return f"        {styled(step.name, 'bold')} {printable(remark)}  {where}"
 
 
-def why_json(why: Why, suggestions: Sequence[str]) -> dict[str, Any]:
-    definitions = list(map(definition_json, why.definitions))
-    for definition, (_, retention) in zip(definitions, why.kept, strict=False):
-        definition |= {
-            "unavoidable": None
-            if retention.unavoidable is None
-            else [step.name for step in retention.unavoidable],
-            "cut": retention.cut and _cut_json(retention.cut),
-            "complete": retention.is_complete,
+def why_json(why: Why) -> dict[str, Any]:
+    return {"definitions": list(map(_answer_json, why)), "suggestions": why.suggestions, "notes": why.notes}
+
+
+def _answer_json(definition: Definition) -> dict[str, Any]:
+    fields = definition_json(definition)
+    if definition.chain:
+        fields |= {
+            "unavoidable": definition.unavoidable,
+            "cut": definition.cut and _cut_json(definition.cut),
+            "complete": definition.complete,
         }
-        if retention.roots is not None and retention.referrers is not None:
-            definition["roots"] = [
-                {"name": chain[0].name, "kinds": kinds, "chain": list(map(step_json, chain))}
-                for kinds, chain in retention.roots
-            ]
-            definition["referrers"] = list(map(step_json, retention.referrers))
-    return {"definitions": definitions, "suggestions": list(suggestions)}
+    if definition.roots is not None and definition.referrers is not None:
+        fields["roots"] = [
+            {"name": name, "kinds": kinds, "chain": list(map(step_json, chain))}
+            for name, kinds, chain in definition.roots
+        ]
+        fields["referrers"] = list(map(step_json, definition.referrers))
+    return fields
 
 
 def _cut_json(cut: Cut) -> dict[str, Any]:
@@ -145,6 +139,6 @@ def _cut_json(cut: Cut) -> dict[str, Any]:
             }
             for each in cut.references
         ],
-        "frees": cut.frees and cut.frees.bytes,
-        "regions": cut.frees.regions if cut.frees else {},
+        "frees": cut.frees,
+        "regions": cut.regions,
     }

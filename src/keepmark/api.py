@@ -1,0 +1,88 @@
+"""The Python API for linked images. Each result has the fields of its command's JSON as attributes.
+
+Each method imports what it needs, so that `why` loads neither numpy nor the checks.
+"""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from keepmark.explain.why import why
+from keepmark.model.answers import Cut, Definition, Reference, Step, Why
+from keepmark.model.evidence import EvidenceKind
+from keepmark.model.findings import Finding
+from keepmark.model.sizes import Diff, Row, Sizes
+from keepmark.query import image
+from keepmark.record.locate import open_record
+
+if TYPE_CHECKING:
+    from keepmark.checks.gate import Check
+
+__all__ = ["Cut", "Definition", "Diff", "Finding", "Image", "Reference", "Row", "Sizes", "Step", "Why"]
+
+AnyPath = str | os.PathLike[str]
+
+
+class Image:
+    """One link. `keepmark.open` makes it."""
+
+    def __init__(self, path: AnyPath) -> None:
+        self._image = image.Image(open_record(os.fspath(path)))
+
+    def __repr__(self) -> str:
+        return f"<keepmark image {self._image.record.image_path!r}>"
+
+    @property
+    def evidence(self) -> EvidenceKind:
+        return self._image.record.evidence
+
+    def why(self, name: str, *, all: bool = False) -> Why:
+        """A list of the definitions that `name` means, empty if there is none."""
+        return why(self._image, name, is_thorough=all)
+
+    def sizes(
+        self,
+        by: str = "symbol",
+        *,
+        region: str | None = None,
+        sort: str = "retained",
+        depth: int | None = None,
+        top: int | None = None,
+    ) -> Sizes:
+        """The `top` largest rows, or all."""
+        from keepmark.query.groups import view_of
+
+        return self._image.sizes.table(view_of(self._image.record, by, region, depth), top, sort)
+
+    def check(
+        self,
+        policy: AnyPath | None = None,
+        *,
+        strict: bool = False,
+        baseline: AnyPath | None = None,
+        all: bool = False,
+    ) -> "Check":
+        """With no `policy`, the nearest keepmark.toml applies."""
+        from keepmark.checks.gate import check
+        from keepmark.policy.reader import find_policy
+
+        rules, known = (None if each is None else os.fspath(each) for each in (policy, baseline))
+        return check([self._image], find_policy(rules), strict=strict, baseline=known, shows_all=all)
+
+    def diff(
+        self,
+        new: "Image",
+        by: str = "symbol",
+        *,
+        region: str | None = None,
+        depth: int | None = None,
+        top: int | None = None,
+        max_growth: Mapping[str, int | str] | None = None,
+    ) -> Diff:
+        """What changed from this link to `new`. `max_growth` has an amount for `total` or for regions."""
+        from keepmark.explain.diff import diff
+        from keepmark.policy.growth import exceeded
+        from keepmark.query.groups import view_of
+
+        found = diff(self._image, new._image, view_of(new._image.record, by, region, depth), top)
+        return found._replace(exceeded=exceeded(found, max_growth or {}))

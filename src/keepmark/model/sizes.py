@@ -1,0 +1,133 @@
+"""The answers of `size` and `diff`. These types are public, and their fields are the keys of the JSON."""
+
+from typing import NamedTuple
+
+from keepmark.model.answers import Definition
+from keepmark.model.evidence import EvidenceKind
+
+GROUPINGS = ("symbol", "file", "archive", "root", "directory", "namespace", "template", "section")
+ORDERS = ("retained", "own")
+
+
+class RegionUse(NamedTuple):
+    name: str
+    origin: int
+    length: int
+    used: int
+
+
+class Share(NamedTuple):
+    """The part of a row that lies in one region."""
+
+    size: int
+    retained: int
+
+
+class Row(NamedTuple):
+    name: str
+    size: int
+    retained: int
+    regions: dict[str, Share]
+    object: str | None
+    aliases: list[str]
+    roots: list[str]  # by root: its kinds
+
+
+class OmittedRows(NamedTuple):
+    rows: int
+    size: int
+
+
+class Sizes(NamedTuple):
+    evidence: EvidenceKind
+    by: str
+    region: str | None  # the only one whose bytes are counted
+    total: int
+    regions: list[RegionUse]
+    rows: list[Row]
+    omitted: OmittedRows
+
+
+class Pull(NamedTuple):
+    """The edge by which a link reaches definitions that the other lacks."""
+
+    source: str | None  # None where `target` is itself a root
+    target: str
+    edge: str
+    roots: list[str]  # the kinds of root, if the first of the two is one that only this link has
+
+
+class Lone(NamedTuple):
+    """A definition that only one of the links keeps."""
+
+    name: str
+    symbol: str
+    object: str
+    size: int
+    cause: str  # why the other link lacks it
+    via: Pull
+
+
+class Group(NamedTuple):
+    """Definitions with the same `via`, or with the same cause if the optimiser made the difference."""
+
+    is_optimised: bool
+    members: int
+    size: int
+    largest: list[Lone]
+
+
+class Groups(NamedTuple):
+    """All the definitions that only one of the links keeps."""
+
+    members: int
+    size: int
+    groups: list[Group]
+    omitted: int
+
+
+class Change(NamedTuple):
+    name: str
+    old: int
+    new: int
+
+    @property
+    def delta(self) -> int:
+        return self.new - self.old
+
+
+class FateChange(NamedTuple):
+    name: str
+    old: Definition | None
+    new: Definition
+
+
+class Excess(NamedTuple):
+    """Growth past a limit."""
+
+    name: str
+    delta: int
+    limit: int
+
+
+class OmittedChanges(NamedTuple):
+    appeared: int
+    vanished: int
+    changed: int
+
+
+class Diff(NamedTuple):
+    evidence: EvidenceKind
+    by: str
+    region: str | None  # the only one whose bytes the lists count
+    total: Change
+    regions: list[Change]
+    marks: list[FateChange]
+    appeared: list[Lone]
+    vanished: list[Lone]
+    appeared_by_edge: Groups
+    vanished_by_edge: Groups
+    changed: list[Change]
+    omitted: OmittedChanges
+    is_across_lto: bool
+    exceeded: list[Excess]

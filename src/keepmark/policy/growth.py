@@ -1,0 +1,27 @@
+"""Limits on how much an image may grow from one link to the next."""
+
+import re
+from collections.abc import Mapping
+
+from keepmark.errors import KeepmarkError
+from keepmark.model.sizes import Diff, Excess
+from keepmark.policy.reader import hint, size_of
+
+PERCENTAGE = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) *%")
+
+
+def exceeded(diff: Diff, limits: Mapping[str, int | str]) -> list[Excess]:
+    """`limits` has, for `total` or a region, a size or a percentage of the old size."""
+    changes = {change.name.lower(): change for change in (*diff.regions, diff.total)}
+    found = []
+    for name, amount in limits.items():
+        if (change := changes.get(name.lower())) is None:  # such a limit would never fail
+            known = [each.name for each in changes.values()]
+            raise KeepmarkError(f"no region {name!r} to limit the growth of ({hint(name, known, 'choices')})")
+        if share := PERCENTAGE.fullmatch(str(amount).strip()):
+            limit = int(change.old * float(share[1]) / 100)
+        else:
+            limit = size_of(f"max growth of {name}", amount)
+        if change.delta > limit:
+            found.append(Excess(change.name, change.delta, limit))
+    return found

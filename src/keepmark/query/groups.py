@@ -1,0 +1,94 @@
+"""The ways to put kept nodes into the rows of `size` and `diff`."""
+
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from keepmark import demangle
+from keepmark.errors import KeepmarkError
+from keepmark.graph.arrays import Ints
+from keepmark.model.sizes import GROUPINGS
+from keepmark.objects.traits import NO_ROW
+from keepmark.query.catalogue import Catalogue, shown_path
+from keepmark.record.kept import node_files
+from keepmark.record.reader import Record
+
+NO_SYMBOL = "(strings and other unnamed data)"
+GLOBAL = "(global namespace)"
+NO_TEMPLATE = "(not a template)"
+NESTED = ("directory", "namespace")
+
+
+class View(NamedTuple):
+    by: str = "symbol"
+    region: str | None = None  # count only the bytes in it
+    depth: int | None = None  # how many levels of a directory or namespace tell rows apart
+    is_portable: bool = False  # paths are relative to where the link ran, so that two checkouts compare
+
+
+def view_of(record: Record, by: str, region: str | None, depth: int | None) -> View:
+    """From what a user asked for."""
+    if by not in GROUPINGS:
+        raise KeepmarkError(f"cannot group by {by!r}; the choices are {', '.join(GROUPINGS)}")
+    if depth is not None and (by not in NESTED or depth < 1):
+        raise KeepmarkError("a depth is 1 or more, and applies only by directory or namespace")
+    names = {each.name.lower(): each.name for each in record.footprint.regions}
+    if region is not None and region.lower() not in names:
+        known = f"its regions are {', '.join(names.values())}" if names else "its link has no MEMORY regions"
+        raise KeepmarkError(f"{record.image_path}: no region {region!r}; {known}")
+    return View(by, region and names[region.lower()], depth)
+
+
+def grouped(catalogue: Catalogue, nodes: Ints, view: View) -> tuple[Ints, list[str]]:
+    """Each node's group, and the groups' names."""
+    record = catalogue.record
+    label: Callable[[Catalogue, int, View], str]
+    if view.by in ("namespace", "template"):
+        keys, label = np.asarray(record.nodes.definition)[nodes], _scope
+    else:
+        keys, label = node_files(record)[nodes], _directory if view.by == "directory" else _input
+    distinct, of_node = np.unique(keys, return_inverse=True)
+    numbers: dict[str, int] = {}
+    groups = [numbers.setdefault(label(catalogue, key, view), len(numbers)) for key in distinct.tolist()]
+    return np.array(groups, np.int64)[of_node], list(numbers)
+
+
+def _input(catalogue: Catalogue, row: int, view: View) -> str:
+    file = catalogue.record.files[row]
+    path = _portable(catalogue, row, file.path) if view.is_portable else os.path.normpath(file.path)
+    return path if view.by == "archive" else file._replace(path=path).label
+
+
+def _directory(catalogue: Catalogue, row: int, view: View) -> str:
+    """That of the source where the compile was watched, and otherwise that of the object or archive."""
+    record, units = catalogue.record, catalogue.units.get(row)
+    path, start = (
+        (units[0].source, units[0].directory) if units else (record.files[row].path, record.directory)
+    )
+    if view.is_portable:
+        path = _portable(catalogue, row, os.path.join(start, path))
+    else:
+        path = os.path.normpath(shown_path(path, start))
+    parts = os.path.dirname(path).split("/")
+    above = sum(part in ("", "..") for part in parts)
+    return "/".join(parts[: view.depth and above + view.depth]) or "."
+
+
+def _portable(catalogue: Catalogue, row: int, path: str) -> str:
+    record = catalogue.record
+    is_movable = os.path.isabs(path) and row not in record.system_files
+    return os.path.relpath(path, record.directory) if is_movable else os.path.normpath(path)
+
+
+def _scope(catalogue: Catalogue, row: int, view: View) -> str:
+    if row == NO_ROW:
+        return NO_SYMBOL
+    parts = demangle.scopes(catalogue.without_prefix(catalogue.record.symbol(row)))
+    if view.by == "namespace":
+        return "::".join(part.partition("<")[0] for part in parts[:-1][: view.depth or 1]) or GLOBAL
+    for index, part in enumerate(parts):
+        if name := demangle.template_name(part):
+            return "::".join([*parts[:index], name + "<>"])
+    return NO_TEMPLATE
