@@ -10,7 +10,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from shutil import copyfile
 
@@ -21,6 +21,7 @@ from keepmark.files import replacing
 from keepmark.record import cache
 from keepmark.record.cache import BUILD_VARIABLE
 from keepmark.watch import journal, patches
+from keepmark.watch.pool import serving
 from keepmark.watch.process import (
     LIBRARY_NAME,
     STEP_VARIABLE,
@@ -57,11 +58,17 @@ def run_build(argv: Sequence[str], settings: Settings, scratch: Scratch) -> int:
     if sys.platform == "win32":
         warn_once(f"{argv[0]}: a whole build cannot be watched on Windows; {LAUNCHER_FORM}")
         return run_as_user(argv, environment).status
-    with harmless(argv[0]):
-        folder = os.path.dirname(scratch.write("settings.json", json.dumps(settings).encode()))
-        _write_step_script(folder)
-        environment |= {BUILD_VARIABLE: folder} | _interception(folder, environment)
-    status = run_as_user(argv, environment).status
+    with ExitStack() as stack:
+        with harmless(argv[0]):
+            folder = os.path.dirname(scratch.write("settings.json", json.dumps(settings).encode()))
+            _write_step_script(folder)
+            interception = _interception(folder, environment)
+            environment |= {BUILD_VARIABLE: folder} | interception
+            if "LD_PRELOAD" in interception and not (settings.enforce or settings.passes):
+                stack.enter_context(serving(folder, settings, _step_variables()))
+            # A process that outlives the build learns from this that it is on its own.
+            stack.callback(_remove, f"{folder}/step.py")
+        status = run_as_user(argv, environment).status
     if os.path.isdir(f"{folder}/claims"):
         with harmless(argv[0]):
             from keepmark.record.cache_lookup import store_patched
@@ -73,13 +80,20 @@ def run_build(argv: Sequence[str], settings: Settings, scratch: Scratch) -> int:
     return status
 
 
+def _remove(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)
+
+
+def _step_variables() -> dict[str, str]:
+    """What a step needs of our environment, which a build may clean."""
+    given = (name for name in (journal.VARIABLE, cache.LIMIT_VARIABLE) if name in os.environ)
+    return {cache.FOLDER_VARIABLE: cache.folder()} | {name: os.environ[name] for name in given}
+
+
 def _write_step_script(folder: str) -> None:
-    variables = {cache.FOLDER_VARIABLE: cache.folder()}
-    variables |= {
-        name: os.environ[name] for name in (journal.VARIABLE, cache.LIMIT_VARIABLE) if name in os.environ
-    }
     path = [*map(os.path.abspath, sys.path), str(SOURCE.parents[2])]
-    script = STEP_SCRIPT.format(path=path, python=sys.executable, variables=variables)
+    script = STEP_SCRIPT.format(path=path, python=sys.executable, variables=_step_variables())
     Path(folder, "step.py").write_text(script, encoding="utf-8")
     os.symlink(sys.executable, os.path.join(folder, "python"))
 
@@ -97,7 +111,7 @@ def _interception(folder: str, environment: dict[str, str]) -> dict[str, str]:
 
 def _library(folder: str) -> str | None:
     """The interposer, in the build's own folder so that clearing the cache cannot take it away."""
-    options = ["-shared", "-fPIC", "-O1", "-w"]
+    options = ["-shared", "-fPIC", "-pipe", "-w"]
     for macro, names in (("TOOLS", COMPILERS + LINKERS), ("WRAPPERS", LAUNCHERS + MULTICALL)):
         options.append(f"-D{macro}=" + ",".join(map(json.dumps, names)))
     key = xxh3_64_hexdigest(SOURCE.read_bytes() + repr((options, os.uname().machine)).encode())

@@ -1,20 +1,35 @@
 /* Preloaded into every process of a whole build. When one starts a compiler or a linker, however it spells
- * the path, keepmark's step script is started instead and given that command.
+ * the path, a step is started instead and given that command. The step hands the watching to one of the build's
+ * workers (worker.py has the protocol), and becomes keepmark's step script only where no worker will do.
  *
  * The hooks may run after vfork, so they use only the stack. intercept.py defines TOOLS and WRAPPERS. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define BUILD "KEEPMARK_BUILD="
 #define STEP "KEEPMARK_STEP="
 #define PRELOAD "LD_PRELOAD="
+#define ENDED "KEEPMARK_ENDED"
+
+/* A step needs a process, and any that loads this library will do: `begin` takes it over before `main`. */
+#define HOST_NAME "keepmark-step"
+#define HOST "/bin/sh", "-c", "exec \"$@\"", HOST_NAME
+enum { HOST_WORDS = 4, PYTHON_WORDS = 4 };
 
 typedef char *const *Words;
 
@@ -95,10 +110,13 @@ static int really_start(const Request *request, int searches, const char *file, 
 }
 
 static int start_step(const Request *request, const char *file, Words argv, Words environment) {
-    const char *words[count(argv) + 6];
-    memcpy(words, (const char *[]){python, "-IS", "-Xutf8", script, file}, 5 * sizeof *words);
-    memcpy(words + 5, argv, (count(argv) + 1) * sizeof *words);
-    return really_start(request, 0, python, (Words)words, environment);
+    const char *before[] = {HOST, python, "-IS", "-Xutf8", script, file};
+    const char *words[sizeof before / sizeof *before + count(argv) + 1], **first = words;
+    memcpy(mempcpy(words, before, sizeof before), argv, (count(argv) + 1) * sizeof *words);
+#ifndef __GLIBC__
+    first += HOST_WORDS;
+#endif
+    return really_start(request, 0, *first, (Words)first, environment);
 }
 
 static int start(Request request, const char *file, Words argv, Words environment) {
@@ -142,6 +160,132 @@ int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t 
     return start((Request){1, 1, pid, actions, attributes}, file, argv, envp);
 }
 
+#ifdef __GLIBC__
+typedef struct {
+    int number, arguments, size;
+} Header;
+
+static volatile pid_t command;
+
+static int transfer(int worker, void *data, size_t size, int sends) {
+    while (size) {
+        ssize_t done = sends ? send(worker, data, size, MSG_NOSIGNAL) : read(worker, data, size);
+        if (done < 0 && errno == EINTR) continue;
+        if (done <= 0) return 0;
+        data = (char *)data + done, size -= done;
+    }
+    return 1;
+}
+
+/* Sends the step to a worker. The result is the connection, or -1. */
+static int call_worker(const char *folder, Words words) {
+    struct sockaddr_un address = {AF_UNIX};
+    if (snprintf(address.sun_path, sizeof address.sun_path, "%s/socket", folder) >= sizeof address.sun_path) return -1;
+    if (fcntl(0, F_GETFD) < 0 || fcntl(1, F_GETFD) < 0 || fcntl(2, F_GETFD) < 0) return -1;
+    int worker = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int shared[] = {open(".", O_PATH | O_CLOEXEC), 1, 2};
+    if (connect(worker, (struct sockaddr *)&address, sizeof address)) return -1;
+
+    char *strings;
+    size_t size;
+    FILE *stream = open_memstream(&strings, &size);
+    for (Words word = words; *word; word++) fwrite(*word, strlen(*word) + 1, 1, stream);
+    for (Words entry = environ; *entry; entry++) fwrite(*entry, strlen(*entry) + 1, 1, stream);
+    if (fclose(stream)) return -1;
+
+    Header header = {umask(0), count(words), size};
+    umask(header.number);
+    union {
+        struct cmsghdr first;
+        char space[CMSG_SPACE(sizeof shared)];
+    } rights = {{.cmsg_len = CMSG_LEN(sizeof shared), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&rights.first), shared, sizeof shared);
+    struct iovec part = {&header, sizeof header};
+    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1, .msg_control = &rights, .msg_controllen = sizeof rights};
+    int is_sent = sendmsg(worker, &message, MSG_NOSIGNAL) == sizeof header && transfer(worker, strings, size, 1);
+    return is_sent ? worker : -1;
+}
+
+static void forward(int number, siginfo_t *origin, void *unused) {
+    int is_from_terminal = origin->si_code == SI_KERNEL && number != SIGHUP; /* it tells the command itself */
+    if (!is_from_terminal) kill(command, number);
+}
+
+static void redirect(const char *path, int number) {
+    if (*path) dup2(open(path, O_WRONLY | O_APPEND | O_CLOEXEC), number);
+}
+
+/* Runs what the worker sent. The result is its exit status, or the negated signal that ended it. */
+static int run_command(Header header, char *strings) {
+    char **words = calloc(header.size + 2, sizeof *words), **next = words;
+    for (char *word = strings; word < strings + header.size; word += strlen(word) + 1) {
+        *next++ = word;
+        if (next == words + 2 + header.arguments) next++;
+    }
+    static const int ending[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP};
+    struct sigaction earlier[4], forwarding = {.sa_sigaction = forward, .sa_flags = SA_SIGINFO | SA_RESTART};
+    sigset_t blocked, unblocked;
+    sigemptyset(&blocked);
+    for (int n = 0; n < 4; n++) sigaddset(&blocked, ending[n]);
+    sigprocmask(SIG_BLOCK, &blocked, &unblocked);
+    signal(SIGCHLD, SIG_DFL); /* if our parent ignores it, no status can be had */
+    if ((command = fork()) <= 0) {
+        sigprocmask(SIG_SETMASK, &unblocked, NULL);
+        redirect(words[0], 1);
+        redirect(words[1], 2);
+        if (!command) really_start(&(Request){0}, 1, words[2], words + 2, words + 3 + header.arguments);
+        int is_missing = errno == ENOENT;
+        dprintf(2, "keepmark: error: cannot run %s: %m\n", words[2]);
+        _exit(is_missing ? 127 : 126);
+    }
+    for (int n = 0; n < 4; n++) sigaction(ending[n], &forwarding, &earlier[n]);
+    sigprocmask(SIG_SETMASK, &unblocked, NULL);
+    int status = 0;
+    while (waitpid(command, &status, 0) < 0 && errno == EINTR) continue;
+    for (int n = 0; n < 4; n++) sigaction(ending[n], &earlier[n], NULL);
+    return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+/* Ends as the command did, by its signal if one ended it: make and shells look at that. */
+static void exit_with(int status) {
+    if (status < 0) {
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* our core would replace the command's */
+        signal(-status, SIG_DFL);
+        raise(-status);
+    }
+    _exit(status < 0 ? 128 - status : status);
+}
+
+/* `words` would start the step script. This does not return. */
+static void be_step(const char *folder, Words words) {
+    Words tool = words + PYTHON_WORDS;
+    int worker = call_worker(folder, tool), has_run = 0, status = 0;
+    Header header;
+    while (worker >= 0 && transfer(worker, &header, sizeof header, 0)) {
+        if (!header.arguments) {
+            transfer(worker, &(char){0}, 1, 0);
+            exit_with(header.number);
+        }
+        char *strings = malloc(header.size);
+        if (!transfer(worker, strings, header.size, 0)) break;
+        has_run = 1, status = run_command(header, strings);
+        transfer(worker, &(Header){status}, sizeof header, 1);
+    }
+    int is_building = !access(script, R_OK);
+    if (has_run) {
+        if (status < 0 || !is_building) exit_with(status);
+        char text[16];
+        sprintf(text, "%d", status);
+        setenv(ENDED, text, 1);
+    }
+    if (is_building) really_start(&(Request){0}, 0, python, words, environ);
+    if (has_run) exit_with(status);
+    setenv("KEEPMARK_STEP", "1", 1);
+    execvp(tool[0], tool + 1);
+    _exit(127);
+}
+#endif
+
 /* The C library passes a constructor the program's arguments; glibc does, at least. */
 __attribute__((constructor)) static void begin(int argc, char **argv) {
     const char *folder = lookup(environ, BUILD);
@@ -152,6 +296,7 @@ __attribute__((constructor)) static void begin(int argc, char **argv) {
     strcpy(stpcpy(python, folder), "/python");
     strcpy(stpcpy(script, folder), "/step.py");
 #ifdef __GLIBC__
+    if (argc > HOST_WORDS + PYTHON_WORDS + 1 && !strcmp(argv[HOST_WORDS - 1], HOST_NAME)) be_step(folder, argv + HOST_WORDS);
     /* A tool started in a way that no hook sees, by execl or by a static program, hands itself over here.
      * For a script the kernel's name is not the interpreter's, whose arguments these are. */
     const char *file = (const char *)getauxval(AT_EXECFN);

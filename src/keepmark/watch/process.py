@@ -13,6 +13,8 @@ from keepmark.errors import KeepmarkError
 from keepmark.record.cache import BUILD_VARIABLE
 
 STEP_VARIABLE = "KEEPMARK_STEP"  # set for all that a watched step starts, so that nothing is watched twice
+ENDED_VARIABLE = "KEEPMARK_ENDED"  # the status of a step's command, if its worker died after that ran
+THREADS_VARIABLE = "OPENBLAS_NUM_THREADS"
 # AddressSanitizer stops a program unless the first library loaded has `libasan.so` in its path
 # (AsanCheckDynamicRTPrereqs in asan_linux.cpp). It wants to replace malloc, which ours leaves alone.
 LIBRARY_NAME = "keepmark-before-libasan.so"
@@ -27,6 +29,7 @@ EXIT_CANNOT_RUN = 126
 EXIT_NOT_FOUND = 127
 
 _warned = False
+_delegate: Callable[[Sequence[str], bool, bool], "Outcome"] | None = None
 
 
 class Ended(BaseException):
@@ -42,10 +45,33 @@ class Outcome(NamedTuple):
     stderr: bytes | None = None
 
 
+def delegate(run: Callable[[Sequence[str], bool, bool], Outcome]) -> None:
+    """Begin a step whose command another process runs. `run` is told whether to capture stdout and stderr."""
+    global _delegate, _warned
+    _delegate, _warned = run, False
+
+
+def is_worker() -> bool:
+    """Whether a crash of this process is harmless, since the step then goes on without it."""
+    return _delegate is not None and ENDED_VARIABLE not in os.environ
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For importing numpy, whose idle threads would spin. The user's command must not inherit the setting."""
+    is_ours = THREADS_VARIABLE not in os.environ
+    os.environ.setdefault(THREADS_VARIABLE, "1")
+    try:
+        yield
+    finally:
+        if is_ours:
+            del os.environ[THREADS_VARIABLE]
+
+
 def user_environment() -> dict[str, str]:
     """The environment as we were given it. Python makes the C locale UTF-8, which changes GCC's quotes."""
     environment = dict(os.environ)
-    if environment.get("LC_CTYPE") in ("C.UTF-8", "C.utf8", "UTF-8"):
+    if not is_worker() and environment.get("LC_CTYPE") in ("C.UTF-8", "C.utf8", "UTF-8"):
         with suppress(OSError), open("/proc/self/environ", "rb") as stream:
             given = [entry for entry in stream.read().split(b"\0") if entry.startswith(b"LC_CTYPE=")]
             del environment["LC_CTYPE"]
@@ -61,6 +87,8 @@ def run_as_user(
     capture_stderr: bool = False,
 ) -> Outcome:
     """Run a command with our streams and descriptors, such as make's job server. Signals reach it."""
+    if _delegate:
+        return _delegate(argv, capture_stdout, capture_stderr)
     child = 0
     early: list[int] = []  # signals that came while the child was starting
 

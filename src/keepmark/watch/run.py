@@ -13,9 +13,12 @@ from keepmark.record.cache import BUILD_VARIABLE
 from keepmark.watch import journal
 from keepmark.watch.command import STANDARD_INPUT, Command, Stage, Tool, parse
 from keepmark.watch.process import (
+    ENDED_VARIABLE,
     LIBRARY_NAME,
     STEP_VARIABLE,
     Ended,
+    Outcome,
+    delegate,
     ending_cleanly,
     exit_with,
     harmless,
@@ -39,33 +42,45 @@ def run_command(argv: Sequence[str], settings: Settings = WATCH_ONLY, is_step: b
 
 def run_intercepted(program: str, argv: Sequence[str]) -> NoReturn:
     """Run a tool that a whole build started from the file `program`."""
-    _leave_build()
-    # Tools put argv[0] in their messages, so it stays wherever it leads to the same file.
-    found = (os.path.join(folder, argv[0]) for folder in os.get_exec_path())
-    is_same = next((path for path in found if os.access(path, os.X_OK)), None) == program
+    leave_build()
+    if ENDED_VARIABLE in os.environ:
+        delegate(lambda *_: Outcome(int(os.environ[ENDED_VARIABLE])))
     try:
-        exit_with(run_command([argv[0] if is_same else program, *argv[1:]], is_step=True))
+        exit_with(run_command(with_program(program, argv), is_step=True))
     except KeepmarkError as error:
         print(f"keepmark: error: {error}", file=sys.stderr)
         exit_with(EXIT_FAILED)
 
 
+def with_program(program: str, argv: Sequence[str]) -> list[str]:
+    """Tools put argv[0] in their messages, so it stays wherever it leads to the file `program`."""
+    found = (os.path.join(folder, argv[0]) for folder in os.get_exec_path())
+    is_same = next((path for path in found if os.access(path, os.X_OK)), None) == program
+    return [argv[0] if is_same else program, *argv[1:]]
+
+
 def _run(argv: Sequence[str], settings: Settings, scratch: Scratch, is_step: bool) -> int:
-    command, is_watched = None, False
+    command = None
     if STEP_VARIABLE not in os.environ:
         with harmless(argv[0]):
             command = parse(argv)
-            is_watched = _is_worth_watching(command)
     if command is None:
         with _within_step():
             return run_as_user(argv).status
     if BUILD_VARIABLE in os.environ:
-        _leave_build()
+        leave_build()
         settings = settings.merged(_build_settings())
     if command.tool is Tool.OTHER and not is_step:
         from keepmark.watch.intercept import run_build
 
         return run_build(argv, settings, scratch)
+    return watch_step(argv, command, settings, scratch)
+
+
+def watch_step(argv: Sequence[str], command: Command, settings: Settings, scratch: Scratch) -> int:
+    is_watched = False
+    with harmless(argv[0]):
+        is_watched = _is_worth_watching(command)
     if not is_watched:
         with _within_step():
             return run_as_user(argv).status
@@ -93,7 +108,7 @@ def _build_settings() -> Settings:
     return WATCH_ONLY  # it has ended
 
 
-def _leave_build() -> None:
+def leave_build() -> None:
     """Take interception out of the environment, for the tools that a step starts."""
     for name, ours in (("LD_PRELOAD", LIBRARY_NAME), ("PATH", f"{os.environ[BUILD_VARIABLE]}/bin")):
         kept = [part for part in os.environ.get(name, "").split(":") if not part.endswith(ours)]

@@ -4,6 +4,8 @@ import os
 import pickle
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 from keepmark.errors import KeepmarkError
@@ -12,14 +14,13 @@ from keepmark.source.entities import Parsed
 from keepmark.source.marks import Definition, Marks
 from keepmark.watch.compile.job import Job
 from keepmark.watch.compile.toolchain import identify, retain_option
-from keepmark.watch.process import describe_failure
+from keepmark.watch.process import describe_failure, is_worker, one_thread
 
 
 class Reading:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.toolchain = identify(job)
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # reading the object imports numpy
 
     @cached_property
     def marks(self) -> Marks:
@@ -34,8 +35,9 @@ class Reading:
         definitions = self.marks.definitions
         if not definitions:
             return self.unit_without_object(), []
-        from keepmark.watch.compile.emitted import emitted_symbols
-        from keepmark.watch.compile.matching import Matching
+        with one_thread():
+            from keepmark.watch.compile.emitted import emitted_symbols
+            from keepmark.watch.compile.matching import Matching
 
         symbols = emitted_symbols(self.job, self.toolchain, object_path)
         matching = Matching(self.job, self.toolchain, definitions, symbols)
@@ -48,7 +50,11 @@ class Reading:
         return unit, pairs
 
     def _parsed(self) -> Parsed:
-        parsed = self._parse() if sys.platform == "win32" else self._parse_in_child()
+        if is_worker():
+            with _muted():
+                parsed = self._parse()
+        else:
+            parsed = self._parse() if sys.platform == "win32" else self._parse_in_child()
         if not isinstance(parsed, Parsed):
             raise KeepmarkError(f"{self.job.source.path}: cannot read its marks: {parsed}")
         return parsed
@@ -83,3 +89,16 @@ class Reading:
             return parse(self.job.text, self.job.sites, self.toolchain.dialect)
         except Exception as error:
             return describe_failure("libclang", error)
+
+
+@contextmanager
+def _muted() -> Iterator[None]:
+    """libclang writes to standard error when it crashes, and that is the user's."""
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)

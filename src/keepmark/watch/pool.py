@@ -1,0 +1,119 @@
+"""The workers of one whole build, which spare each step the start of Python and of libclang.
+
+A step connects to a socket in the build's private folder, and has a worker to itself until it ends. Workers
+are forked as steps need them, and are all waited for when the build ends, so their CPU time counts as ours.
+"""
+
+import gc
+import os
+import select
+import signal
+import socket
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from keepmark.watch.settings import Settings
+
+SOCKET_NAME = "socket"  # as in interposer.c
+
+
+@contextmanager
+def serving(folder: str, settings: Settings, defaults: Mapping[str, str]) -> Iterator[None]:
+    """Serve steps within the block. Where no socket can be made, each step starts Python for itself."""
+    lifeline, far_end = socket.socketpair()
+    pool = 0
+
+    def dispatch() -> None:
+        lifeline.close()
+        _dispatch(listener, far_end, settings, defaults)
+
+    with socket.socket(socket.AF_UNIX) as listener, far_end, suppress(OSError):
+        listener.bind(os.path.join(folder, SOCKET_NAME))
+        listener.listen(socket.SOMAXCONN)
+        pool = _fork(dispatch)
+    try:
+        yield
+    finally:
+        lifeline.close()  # so does the system, if we are killed
+        if pool:
+            os.waitpid(pool, 0)
+
+
+def _fork(task: Callable[[], None]) -> int:
+    child = os.fork()
+    if not child:
+        try:
+            task()
+        finally:
+            os._exit(0)
+    return child
+
+
+def _dispatch(
+    listener: socket.socket, lifeline: socket.socket, settings: Settings, defaults: Mapping[str, str]
+) -> None:
+    gc.disable()
+    _detach_streams()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    workers: dict[socket.socket, int] = {}
+    idle: list[socket.socket] = []  # the last is used first, since it has loaded the most
+
+    def start_worker() -> socket.socket:
+        from keepmark.watch.worker import work
+
+        def task() -> None:
+            for inherited in (listener, lifeline, ours, step, *workers):
+                inherited.close()
+            work(theirs, settings, defaults)
+
+        gc.freeze()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            workers[ours] = _fork(task)
+        return ours
+
+    try:
+        with select.epoll() as events:
+            watched = {each.fileno(): each for each in (listener, lifeline)}
+            for number in watched:
+                events.register(number, select.EPOLLIN)
+            while (ready := watched[events.poll(maxevents=1)[0][0]]) is not lifeline:
+                if ready is listener:
+                    with listener.accept()[0] as step, suppress(OSError):  # the step then does without
+                        if not idle:
+                            idle.append(worker := start_worker())
+                            watched[worker.fileno()] = worker
+                            events.register(worker, select.EPOLLIN)
+                        socket.send_fds(idle.pop(), [b"."], [step.fileno()])
+                elif _is_alive(ready):
+                    idle.append(ready)
+                else:
+                    events.unregister(ready)
+                    idle[:] = [worker for worker in idle if worker is not ready]
+                    os.waitpid(workers.pop(ready), 0)
+                    ready.close()
+    finally:
+        listener.close()
+        for worker, pid in workers.items():
+            worker.close()
+            os.kill(pid, signal.SIGTERM)
+        for pid in workers.values():
+            os.waitpid(pid, 0)
+
+
+def _is_alive(worker: socket.socket) -> bool:
+    """A worker sends one byte each time that it is free again."""
+    with suppress(OSError):
+        return bool(worker.recv(1))
+    return False
+
+
+def _detach_streams() -> None:
+    """Whoever reads the build's output must not wait for us, and what we inherited must not be flushed."""
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for number in range(3):
+        os.dup2(nowhere, number)
+    for name, number in (("stdout", 1), ("stderr", 2)):
+        stream = open(number, "w", buffering=1, errors="surrogateescape", closefd=False)  # noqa: SIM115
+        setattr(sys, name, stream)
