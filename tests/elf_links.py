@@ -62,3 +62,7 @@ def printed_region_use(project, link):
     rows = re.findall(r"(\w+): +(\d+) +(\w+)", project.run([*link, flag, "-o", "measured"]).stdout)
     units = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
     return {name: int(size) * units[unit] for name, size, unit in rows}
+
+
+def findings_of(project, code, options=""):
+    return [each for each in project.json(f"check app {options}")["findings"] if each["code"] == code]

@@ -5,13 +5,16 @@ from typing import Protocol
 
 from keepmark.checks import (
     banned,
+    default_handler,
     forbidden_present,
     incomplete,
     lost_marks,
-    missed_handlers,
+    not_exported,
     over_budget,
+    pattern_defeated,
     recorded,
     required_missing,
+    table_stride,
 )
 from keepmark.explain import causes
 from keepmark.model.findings import Code, Finding
@@ -32,7 +35,10 @@ class Rule(Protocol):
 RULES: tuple[Rule, ...] = (
     incomplete,
     lost_marks,
-    missed_handlers,
+    default_handler,
+    pattern_defeated,
+    table_stride,
+    not_exported,
     recorded,
     required_missing,
     forbidden_present,

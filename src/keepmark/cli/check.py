@@ -51,6 +51,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="predict the findings with bfd, gold, lld or mold; add -VERSION to choose one",
     )
     add_policy(parser)
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a shared library that the image loads: check that the image exports what it needs",
+    )
     parser.add_argument("--strict", action="store_true", help="make notes errors")
     parser.add_argument("--all", action="store_true", help="also show the notes that ask for nothing")
     baseline = parser.add_mutually_exclusive_group()
@@ -64,7 +71,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    policy, status, prediction = find_policy(arguments.policy), 0, None
+    policy, status, prediction = (
+        find_policy(arguments.policy)._replace(plugins=tuple(arguments.plugin)),
+        0,
+        None,
+    )
     others: list[Finding] = []
     if "--" in sys.argv:
         command = sys.argv[sys.argv.index("--") + 1 :]
@@ -110,8 +121,10 @@ def _predict(
         raise KeepmarkError(f"--as-linker needs one image, not {len(images)}")
     record = images[0].record
     predicted = Image(as_linked_by(record, linker_named(name, record.linker)))
-    # Sizes are not predicted.
-    found = gate([predicted], policy.for_image(record.image_path)._replace(budget={}, image={}))
+    # Sizes and exports are not predicted.
+    found = gate(
+        [predicted], policy.for_image(record.image_path)._replace(budget={}, image={}, exports=(), plugins=())
+    )
     prefix = f"predicted for {predicted.record.linker.title}: "
     findings = [finding._replace(message=prefix + finding.message) for finding in found.findings]
     return replace(found, findings=findings), compare(images[0], predicted)

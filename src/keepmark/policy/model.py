@@ -28,6 +28,9 @@ class Policy(NamedTuple):
     starts: tuple[int, ...] = (0,)  # where in the text the tables that it was made from begin
     require: tuple[str, ...] = ()
     forbid: tuple[str, ...] = ()
+    exports: tuple[str, ...] = ()
+    handlers: tuple[str, ...] = ()
+    plugins: tuple[str, ...] = ()  # from --plugin, and no key of the file
     ban: tuple[str, ...] = ()  # keys of `bans.BANS`
     strict: bool | None = None
     allow: tuple[Allowance, ...] = ()

@@ -127,6 +127,8 @@ def size_of(key: str, value: object) -> int:
 READERS: dict[str, Callable[[str, object], Any]] = {
     "require": _names,
     "forbid": _names,
+    "exports": _names,
+    "handlers": _names,
     "ban": _bans,
     "strict": _switch,
     "allow": _allowances,

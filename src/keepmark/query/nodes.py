@@ -47,6 +47,12 @@ class KeptNodes:
             else self._record.file_of(row)
         )
 
+    def referrers(self, node: int, *kinds: Edge) -> list[int]:
+        """The kept nodes that have an edge of one of these kinds to it."""
+        flow = self._record.flow
+        rows = range(flow.first_referrer[node], flow.first_referrer[node + 1])
+        return [flow.referrer[row] for row in rows if flow.kind[row] in kinds]
+
     def is_own(self, node: int) -> bool:
         return self.file(node) not in self._foreign_files
 

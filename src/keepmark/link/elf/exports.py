@@ -35,9 +35,9 @@ def exported_nodes(link: Link, options: Options, script: Script, rules: Rules) -
         )
         is_kept = np.array([scope is not False for scope in scopes], bool)
         rows = rows[is_kept | (_is_in_library(link, numbers, rules) & rules.libraries_keep_local)]
-    is_excluded = np.array([_is_excluded(file, options.excluded_libraries) for file in link.files], bool)
+    is_hidden = np.array([is_excluded(file, options.excluded_libraries) for file in link.files], bool)
     holders = link.sections.file[link.nodes.section[link.definitions.node[rows]]]
-    is_left: Mask = ~is_excluded[link.definitions.file[rows] if rules.excludes_through_lto else holders]
+    is_left: Mask = ~is_hidden[link.definitions.file[rows] if rules.excludes_through_lto else holders]
     rows = rows[is_left]
     if rules.exports_while_reading and (options.shared or options.export_dynamic):
         rows = np.append(rows, _first_read(link, rows))
@@ -88,6 +88,6 @@ def _is_asked_for(link: Link, numbers: Ints, options: Options, script: Script, r
     return asked
 
 
-def _is_excluded(file: InputFile, libraries: list[str]) -> bool:
+def is_excluded(file: InputFile, libraries: list[str]) -> bool:
     name = os.path.basename(file.path)
     return file.member is not None and not {"ALL", name, name.removesuffix(".a")}.isdisjoint(libraries)

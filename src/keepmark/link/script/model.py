@@ -92,6 +92,11 @@ def file_matches(pattern: str, path: str, member: str | None, linker: str, exclu
     return globs.matches(pattern, member) or pattern == path or (excluding and globs.matches(pattern, path))
 
 
+def _in_label(file_glob: str) -> str:
+    """Each side of `archive:member` may match anywhere in a file's label."""
+    return "*" + file_glob.replace(":", "*")
+
+
 class _PatternIndex:
     """Generated scripts have a pattern for each function or file, so a section cannot be tried on all."""
 
@@ -99,8 +104,7 @@ class _PatternIndex:
         self._patterns = patterns
         self._rows: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
         for row, pattern in enumerate(patterns):
-            # Each side of `archive:member` may match anywhere in a file's label.
-            self._rows["*" + pattern.file.replace(":", "*"), pattern.section].append(row)
+            self._rows[_in_label(pattern.file), pattern.section].append(row)
         self._file_globs = cache(globs.GlobIndex(file for file, _ in self._rows).candidates)
         self._section_globs = cache(globs.GlobIndex(section for _, section in self._rows).candidates)
 
@@ -166,6 +170,15 @@ class Script:
         """The patterns that `start = .; ... stop = .;` bound."""
         return [each for each in self.patterns if start.position < each.position < stop.position]
 
+    def singles_out(self, path: str, member: str | None, linker: str) -> bool:
+        """Whether a pattern takes or excludes this file by its name."""
+        near = (
+            each
+            for key in self._file_index.candidates(f"{path}({member or ''})")
+            for each in self._file_globs[key]
+        )
+        return any(file_matches(each, path, member, linker, excluding=True) for each in near)
+
     def placing(self, section: InputSection, linker: str) -> Pattern | None:
         """The pattern that takes the section: the first that matches."""
         return next(
@@ -178,6 +191,17 @@ class Script:
             placing = self.placing(section, linker)
             return placing if placing and placing.keep else None
         return next((each for each in self._keeping.candidates(section) if each.keeps(section, linker)), None)
+
+    @cached_property
+    def _file_globs(self) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for glob in {glob for each in self.patterns for glob in (each.file, *each.excluded_files)} - {"*"}:
+            found[_in_label(glob)].add(glob)
+        return found
+
+    @cached_property
+    def _file_index(self) -> globs.GlobIndex:
+        return globs.GlobIndex(self._file_globs)
 
     @cached_property
     def _placing(self) -> _PatternIndex:

@@ -12,6 +12,7 @@ from keepmark.objects.elf.header import SectionHeader, read_header, section_head
 from keepmark.objects.elf.layout import Records, symbol_type
 from keepmark.objects.strings import PADDING, Strings
 
+VER_NDX_GLOBAL = 1
 VERSYM_HIDDEN = 0x8000
 
 
@@ -35,6 +36,11 @@ class LinkedElf:
         return self._dynamic_strings(elf.DT_NEEDED)
 
     @property
+    def run_path(self) -> list[str]:
+        lists = self._dynamic_strings(elf.DT_RUNPATH) or self._dynamic_strings(elf.DT_RPATH)
+        return [folder for each in lists for folder in each.split(":")]
+
+    @property
     def is_dynamic(self) -> bool:
         return self._of_type(elf.SHT_DYNAMIC) is not None
 
@@ -43,14 +49,23 @@ class LinkedElf:
         symbols, names = self.symbol_table(elf.SHT_DYNSYM)
         is_global = symbols["info"] >> 4 != elf.STB_LOCAL
         is_defined = symbols["section"] != elf.SHN_UNDEF
-        is_current = np.ones(len(symbols), bool)
-        if versions := self._of_type(elf.SHT_GNU_VERSYM):
-            data = self.contents.part(versions.offset, 2 * len(symbols), "the table of versions")
-            is_current = np.frombuffer(data, self.header.target.order + "H") & VERSYM_HIDDEN == 0
+        is_current = self._versions(len(symbols)) & VERSYM_HIDDEN == 0
         return DynamicSymbols(
             names.pick(np.flatnonzero(is_global & is_defined & is_current)),
             names.pick(np.flatnonzero(is_global & ~is_defined)),
         )
+
+    def unversioned_imports(self) -> list[bytes]:
+        """The names that it cannot load without, and that no library with versions defined at its link."""
+        symbols, names = self.symbol_table(elf.SHT_DYNSYM)
+        is_needed = (symbols["info"] >> 4 == elf.STB_GLOBAL) & (symbols["section"] == elf.SHN_UNDEF)
+        return names.pick(np.flatnonzero(is_needed & (self._versions(len(symbols)) <= VER_NDX_GLOBAL)))
+
+    def _versions(self, count: int) -> Records:
+        if versions := self._of_type(elf.SHT_GNU_VERSYM):
+            data = self.contents.part(versions.offset, 2 * count, "the table of versions")
+            return np.frombuffer(data, self.header.target.order + "H")
+        return np.zeros(count, np.uint16)
 
     def symbol_table(self, table_type: int = elf.SHT_SYMTAB) -> tuple[Records, Strings]:
         entry = symbol_type(self.header.target)
