@@ -16,16 +16,23 @@ def test_severities_and_exit_status(project):
         __attribute__((section(".placed"))) int placed = 1;
         __attribute__((section(".fast"))) void fast(void) {}
         __attribute__((used, retain)) static int held = 1;
+        __attribute__((used)) void guarded(void) {}
     """
     project.write({"a.c": source + START}).build(f"{LINK} a.c -o app")
     assert findings(project.json("check app")) == {
         ("stamp", "unreferenced", "error"),
-        ("placed", "unreferenced", "error"),
-        ("fast", "unreferenced", "note"),
+        ("guarded", "unreferenced", "note"),
     }
+    assert {name for name, _, _ in findings(project.json("check app --all"))} == {
+        "stamp",
+        "guarded",
+        "placed",
+        "fast",
+    }
+    assert {severity for _, _, severity in findings(project.json("check app --strict"))} == {"error"}
     lines = project.run("keepmark check app", status=1).stdout.splitlines()
     assert lines[0].startswith("a.c:1: error: `stamp` (used) is lost")
-    assert lines[-1] == "4 marked definitions: 1 kept, 3 lost. 2 errors, 1 note."
+    assert lines[-2] == "5 marked definitions: 1 kept, 4 lost. 1 error, 1 note."
     project.run("keepmark check app --exit-zero", status=0)
 
 
@@ -43,7 +50,7 @@ def test_a_healthy_static_cxx_program_is_clean(project):
     project.write(files).build(
         f"g++ -O1 {SPLIT} -c a.cpp b.cpp", "g++ -static a.o b.o -Wl,--gc-sections -o app"
     )
-    report = project.json("check app")
+    report = project.json("check app --all")
     assert findings(report) == {("hook", "overridden", "note")}
     assert [each["fate"] for each in report["marks"] if each["name"] == "shared"] == ["kept"]
     assert (report["unexplained"], report["unwatched_objects"]) == (0, 0)
@@ -77,7 +84,7 @@ def test_a_function_inlined_only_into_dead_code_does_not_live_on(project):
     source = (
         '__attribute__((section(".ram"))) static void wait(void) { asm("nop"); } void dead(void) { wait(); }'
     )
-    report = project.write({"a.c": START + source}).build(f"{LINK} a.c -o app").json("check app")
+    report = project.write({"a.c": START + source}).build(f"{LINK} a.c -o app").json("check app --all")
     assert findings(report) == {("wait", "unreferenced", "note")}
 
 
@@ -88,10 +95,7 @@ def test_a_placed_static_local_may_go_with_its_function(project):
         int _start(void) { INFO(with_live); return 0; }
     """
     report = project.write({"a.c": source}).build(f"{LINK} a.c -o app").json("check app")
-    assert {name: severity for name, _, severity in findings(report)} == {
-        "unused::with_dead": "note",
-        "_start::with_live": "error",
-    }
+    assert findings(report) == {("_start::with_live", "not-emitted", "note")}
 
 
 def test_unmarked_handlers_that_replace_nothing_are_noted(project):
@@ -117,7 +121,9 @@ def test_a_constructor_that_lto_runs_is_folded(project):
         """,
     }
     command = "clang-22 -O2 -flto -fuse-ld=lld -nostdlib -static a.c b.c -o app"
-    assert findings(project.write(files).build(command).json("check app")) == {("setup", "folded", "note")}
+    assert findings(project.write(files).build(command).json("check app --all")) == {
+        ("setup", "folded", "note")
+    }
 
 
 def test_a_command_with_no_link(project):

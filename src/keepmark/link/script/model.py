@@ -126,6 +126,8 @@ class Output(NamedTuple):
     is_overlay: bool
     place: Place
     position: int  # see `Assignment`; all that is inside it comes later
+    address: Expression | None = None
+    load_address: Expression | None = None  # from AT(...)
 
 
 class Assignment(NamedTuple):

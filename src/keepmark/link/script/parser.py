@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 from keepmark.link.script.descriptions import read_description, read_flags
 from keepmark.link.script.expression import SECTION_TYPE, Expression, parse_expression
@@ -37,6 +38,13 @@ BARE_COMMANDS = {
 
 # Given the name after INCLUDE, returns the file's path and text.
 Include = Callable[[str], tuple[str, str]]
+
+
+class _Header(NamedTuple):
+    type: str
+    is_writable: bool | None  # whether it asks for writable inputs
+    address: Expression | None
+    load_address: Expression | None
 
 
 class Parser:
@@ -128,17 +136,18 @@ class Parser:
             Assignment(name, value, is_provided, is_hidden, place, self._output, next(self._positions))
         )
 
-    def _expression(self, scanner: Scanner, bracketed: bool = False) -> None:
+    def _expression(self, scanner: Scanner, bracketed: bool = False) -> Expression:
         """With `bracketed`, it ends at its bracket: `LONG(1) *(.a)` is no product."""
         if not bracketed:
-            self.script.other_expressions.append(parse_expression(scanner))
-            return
+            self.script.other_expressions.append(value := parse_expression(scanner))
+            return value
         scanner.take(ASSERT)
         scanner.expect("(")
-        self._expression(scanner)
+        value = self._expression(scanner)
         if scanner.accept(","):
             scanner.word("a message")
         scanner.expect(")")
+        return value
 
     def _command(self, scanner: Scanner) -> None:
         command = scanner.word("a command", NAME)
@@ -215,7 +224,7 @@ class Parser:
             self._section_body(scanner, _class_name(scanner), None)
             return
         name = scanner.word("an output section or `}`", NAME)
-        section_type, is_writable = self._section_header(scanner)
+        section_type, is_writable, *addresses = self._section_header(scanner)
         if name == "GROUP":
             self._block(scanner, self._output_section)
             return
@@ -227,7 +236,7 @@ class Parser:
         regions = self._section_trailer(scanner)
         for member, start, position in members:
             self.script.outputs.append(
-                Output(member, section_type, *regions, name == "OVERLAY", start, position)
+                Output(member, section_type, *regions, name == "OVERLAY", start, position, *addresses)
             )
 
     def _overlay_member(self, scanner: Scanner) -> tuple[str, Place, int]:
@@ -237,20 +246,20 @@ class Parser:
         self._section_trailer(scanner)
         return name, place, position
 
-    def _section_header(self, scanner: Scanner) -> tuple[str, bool | None]:
-        """The section's type, and whether it asks for writable inputs."""
-        section_type, is_writable = "", None
+    def _section_header(self, scanner: Scanner) -> _Header:
+        section_type, is_writable, address, load_address = "", None, None, None
         while not scanner.accept(":"):
             if found := scanner.take(SECTION_TYPE):
                 section_type = found[0].removeprefix("(").strip()
                 scanner.skip_brackets("(", ")")
             else:
-                self._expression(scanner)
+                address = self._expression(scanner)
         while word := scanner.take(NAME):  # AT(...), ALIGN(...), ONLY_IF_RO and the like
             is_writable = CONSTRAINTS.get(word[0], is_writable)
             if scanner.text.startswith("(", scanner.position):
-                self._expression(scanner, bracketed=True)
-        return section_type, is_writable
+                value = self._expression(scanner, bracketed=True)
+                load_address = value if word[0] == "AT" else load_address
+        return _Header(section_type, is_writable, address, load_address)
 
     def _section_body(self, scanner: Scanner, name: str, is_writable: bool | None) -> None:
         self._output = name

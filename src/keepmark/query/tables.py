@@ -1,0 +1,243 @@
+"""What reads a section without naming its contents: code that walks it as a table, or the hardware."""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from keepmark.graph.kinds import UNREACHED, Edge, Root
+from keepmark.link.facts import NameTrait, bounds_of
+from keepmark.link.script.expression import Expression
+from keepmark.link.script.model import Assignment, Output, Pattern
+from keepmark.link.script.sources import DEFAULT_PATH
+from keepmark.objects.traits import NO_ROW, Trait
+from keepmark.query.catalogue import Subject
+from keepmark.query.image import Image
+
+# A pattern that gathers whatever the compiler left without a section of its own.
+GENERAL = re.compile(r"(\.([lst]?(data|bss)|[ls]?rodata|text|data\.rel\.ro))?\.?\*?|COMMON")
+LIKE_AN_END = re.compile(r"(?i)(?<![a-z])(end|stop|limit|last)(?![a-z])|^_+e(?!xit|vent|arly|x_)|(?-i:End)")
+SMALL_REGION = 1024  # one this small holds fuses or option bytes, and is no place to put data
+
+
+class Reader(NamedTuple):
+    name: str  # of the code or data that reads the bound
+    bound: str
+    is_sure: bool  # that it reads entries; otherwise the bounds may only delimit a place
+
+
+class Tables:
+    def __init__(self, image: Image) -> None:
+        self._image, self._catalogue, self._record = image, image.catalogue, image.record
+        self._script = image.catalogue.script
+        self._readers: dict[Pattern, Reader | None] = {}
+
+    def walker(self, subject: Subject) -> Reader | None:
+        """What reads the bounds of the section that it asked for."""
+        section, pattern = _asked(subject), self.placing(subject)
+        for bound in self._implied_bounds(section):
+            if nodes := self._readers_of(bound) - self._copiers(pattern):
+                return Reader(self._image.nodes.step(min(nodes)).name, bound, not self._is_cleared(subject))
+            if self._catalogue.winner_named(bound) == NO_ROW and self._catalogue.name_has(
+                bound, NameTrait.REFERENCED
+            ):
+                return Reader("other code", bound, True)  # no entry is left, so nothing defines the bound
+        if not pattern or pattern.discards:
+            return None
+        if pattern not in self._readers:
+            self._readers[pattern] = self._script_walker(pattern)
+        reader = self._readers[pattern]
+        if reader and (self._is_cleared(subject) or not (pattern.keep or self._holds_entries(pattern))):
+            return None if self.is_named(subject) else reader._replace(is_sure=False)
+        return reader
+
+    def hardware_reason(self, subject: Subject) -> str | None:
+        """Why only the hardware or an outside tool can be what reads this data."""
+        pattern = self.placing(subject)
+        if self.is_named(subject) or self._is_writable(subject, pattern):
+            return None
+        if self._refers_to_entry(subject):
+            return "it holds the address of the entry point, as a vector table does"
+        if (
+            not pattern
+            or pattern.discards
+            or pattern.place.path == DEFAULT_PATH
+            or GENERAL.fullmatch(pattern.section)
+        ):
+            return None
+        where, output = f"{pattern.place.path}:{pattern.place.line}", self._output(pattern)
+        if pattern.keep:
+            return f"nothing names it, and the KEEP at {where} is there to hold it"
+        if pattern.position <= min(each.position for each in self._script.patterns if not each.discards):
+            return f"nothing names it, and {where} puts it at the start of the image"
+        lengths = {region.name: region.length for region in self._record.footprint.regions}
+        if output and (_is_fixed(output.address) or lengths.get(output.region, SMALL_REGION) < SMALL_REGION):
+            is_alone = self._run(pattern) == [
+                each for each in self._script.patterns if each.output == output.name
+            ]
+            return (
+                f"nothing names it, and {where} gives it a fixed address"
+                if is_alone and self._run(pattern)
+                else None
+            )
+        return None
+
+    def placing(self, subject: Subject) -> Pattern | None:
+        """The pattern that takes the section that it asked for."""
+        section = self._catalogue.input_section(subject, _asked(subject))
+        return self._script.placing(section, self._record.linker.name)
+
+    def is_displaced(self, pattern: Pattern) -> bool:
+        """Whether what it takes is stored at one address and runs at another."""
+        output = self._output(pattern)
+        if output and output.load_address:  # a kernel's `AT(ADDR(.text) - OFFSET)` is mapped, not copied
+            return not _uses(output.load_address, "ADDR", output.name)
+        return bool(output and output.load_region not in ("", output.region))
+
+    def is_named(self, subject: Subject) -> bool:
+        """Whether any code or data refers to it, live or not."""
+        if self._catalogue.has_section(subject) and self._record.files[subject.file].is_loaded:
+            return self._record.definitions.node[subject.row] in self._referred
+        return bool(subject.marked and subject.marked.line and subject.marked.is_mentioned)
+
+    def _implied_bounds(self, section: str) -> tuple[str, ...]:
+        """Those that a linker defines unasked. PE has none: code names the first and last of `name$...`."""
+        return (*bounds_of(section), "section$start$" + "$".join(section.split(",")[:2]))
+
+    def _script_walker(self, pattern: Pattern) -> Reader | None:
+        run = self._run(pattern)
+        for start in self._starts(run) if run else ():
+            if nodes := self._readers_of(start.name) - self._copiers(pattern):
+                return Reader(self._image.nodes.step(min(nodes)).name, start.name, True)
+        return None
+
+    def _run(self, pattern: Pattern) -> list[Pattern]:
+        """The patterns that share its bounds; none if they take general code or data too."""
+        positions = [each.position for each in self._script.assignments]
+        gap = bisect_left(positions, pattern.position)
+        run = [
+            each
+            for each in self._script.patterns
+            if each.output == pattern.output and bisect_left(positions, each.position) == gap
+        ]
+        return [] if any(GENERAL.fullmatch(each.section) for each in run) else run
+
+    def _starts(self, run: list[Pattern]) -> Iterator[Assignment]:
+        """The symbols that mark where a run begins. One beside them may end the table before."""
+        before = [each for each in self._script.patterns if each.position < run[0].position]
+        after, is_first = max((each.position for each in before), default=-1), self._is_first(run[0])
+        for each in self._script.assignments:
+            is_here = after < each.position < run[0].position and _uses(each.value, "symbol", ".")
+            if (is_here and not LIKE_AN_END.search(each.name)) or (
+                is_first and each.value[::2] == ("ADDR", run[0].output)
+            ):
+                yield each
+
+    def _is_first(self, pattern: Pattern) -> bool:
+        return not any(
+            each.output == pattern.output and each.position < pattern.position
+            for each in self._script.patterns
+        )
+
+    def _readers_of(self, symbol: str) -> set[int]:
+        """The live nodes that refer to a symbol, or to one that the script computes from it."""
+        record, row = self._record, self._catalogue.winner_named(symbol)
+        waiting, readers = [] if row == NO_ROW else [record.definitions.node[row]], set()
+        for node in waiting:
+            for edge in range(record.flow.first_referrer[node], record.flow.first_referrer[node + 1]):
+                referrer, kind = record.flow.referrer[edge], record.flow.kind[edge]
+                if kind == Edge.REFERENCE and record.nodes.cause[referrer] != UNREACHED:
+                    readers.add(referrer)
+                elif kind == Edge.SCRIPT and referrer not in waiting:
+                    waiting.append(referrer)
+        return readers
+
+    def _copiers(self, pattern: Pattern | None) -> set[int]:
+        """Code that reads where an output section is stored takes that section's bounds to copy it."""
+        if not pattern or not any(map(self._is_first, self._run(pattern)[:1])):
+            return set()
+        stored = {each.load_address for each in self._record.footprint.outputs if each.load_offset}
+        is_displaced = self.is_displaced(pattern)
+        return {
+            node
+            for each in self._script.assignments
+            if _uses(each.value, "LOADADDR", pattern.output)
+            or (is_displaced and self._image.addresses.value(each.name) in stored)
+            for node in self._readers_of(each.name)
+        }
+
+    def _output(self, pattern: Pattern) -> Output | None:
+        outputs = (each for each in self._script.outputs if each.name == pattern.output)
+        return next((each for each in reversed(list(outputs)) if each.position < pattern.position), None)
+
+    def _is_cleared(self, subject: Subject) -> bool:
+        pattern = self.placing(subject)
+        output = pattern and self._output(pattern)
+        return bool(output and output.type == "NOLOAD") or self._has(subject, Trait.ZERO_FILL)
+
+    def _is_writable(self, subject: Subject, pattern: Pattern | None) -> bool:
+        """Whether it is a variable. A table of pointers that is not `const` still lies in flash."""
+        output = pattern and self._output(pattern)
+        if pattern and output and (output.type == "NOLOAD" or self.is_displaced(pattern)):
+            return True
+        regions = {each.name: each.attributes.lower().partition("!")[0] for each in self._script.regions}
+        is_in_rom = output is not None and "w" not in (regions.get(output.region) or "w")
+        return not is_in_rom and self._has(subject, Trait.WRITE) and not self._refers_to_entry(subject)
+
+    def _has(self, subject: Subject, trait: Trait) -> bool:
+        return subject.row != NO_ROW and self._catalogue.has(self._record.section_of(subject.row), trait)
+
+    def _holds_entries(self, pattern: Pattern) -> bool:
+        """A table's entries are not named by other code; things that are only placed together are."""
+        data = [each for member in self._run(pattern) for each in self._data_by_pattern[member]]
+        is_lone_variable = (
+            len(data) == 1 and self._is_writable(data[0], pattern) and not self._targets(data[0])
+        )
+        return 2 * sum(map(self.is_named, data)) <= len(data) and not is_lone_variable
+
+    def _refers_to_entry(self, subject: Subject) -> bool:
+        roots = self._image.nodes.roots
+        return any(Root.ENTRY in roots.get(node, ()) for node in self._targets(subject))
+
+    def _targets(self, subject: Subject) -> list[int]:
+        import numpy as np
+
+        edges = self._record.edges
+        node = self._record.definitions.node[subject.row] if subject.row != NO_ROW else NO_ROW
+        leaves = (np.asarray(edges.source) == node) & (np.asarray(edges.kind) == Edge.REFERENCE)
+        return list(np.asarray(edges.target)[leaves].tolist())
+
+    @cached_property
+    def _data_by_pattern(self) -> defaultdict[Pattern | None, list[Subject]]:
+        found = defaultdict(list)
+        for subject in self._image.marks:
+            if _asked(subject) and not self._catalogue.is_function(subject):
+                found[self.placing(subject)].append(subject)
+        return found
+
+    @cached_property
+    def _referred(self) -> set[int]:
+        """The nodes of marked definitions that have a reference to them."""
+        import numpy as np
+
+        edges, nodes = self._record.edges, self._record.definitions.node
+        marked = [nodes[subject.row] for subject in self._image.marks if subject.row != NO_ROW]
+        targets = np.asarray(edges.target)[np.asarray(edges.kind) == Edge.REFERENCE]
+        return set(targets[np.isin(targets, marked)].tolist())
+
+
+def _asked(subject: Subject) -> str:
+    return (subject.marked and subject.marked.section) or ""
+
+
+def _is_fixed(address: Expression | None) -> bool:
+    return address is not None and address.operation != "ALIGN" and not _uses(address, "symbol", ".")
+
+
+def _uses(expression: Expression, operation: str, name: str) -> bool:
+    waiting = [expression]
+    for each in waiting:
+        waiting += each.operands
+    return any((each.operation, each.name) == (operation, name) for each in waiting)
