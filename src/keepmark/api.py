@@ -4,7 +4,7 @@ Each method imports what it needs, so that `why` loads neither numpy nor the che
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from keepmark.explain.why import why
@@ -61,13 +61,15 @@ class Image:
         strict: bool = False,
         baseline: AnyPath | None = None,
         all: bool = False,
+        plugins: Iterable[AnyPath] = (),
     ) -> "Check":
         """With no `policy`, the nearest keepmark.toml applies."""
         from keepmark.checks.gate import check
         from keepmark.policy.reader import find_policy
 
         rules, known = (None if each is None else os.fspath(each) for each in (policy, baseline))
-        return check([self._image], find_policy(rules), strict=strict, baseline=known, shows_all=all)
+        found = find_policy(rules)._replace(plugins=tuple(map(os.fspath, plugins)))
+        return check([self._image], found, strict=strict, baseline=known, shows_all=all)
 
     def diff(
         self,
