@@ -13,6 +13,7 @@ from keepmark.query import lookup
 from keepmark.query.catalogue import shown_path
 from keepmark.query.image import Image
 from keepmark.query.inferred import C_FAMILY, unwatched_files
+from keepmark.query.placement import is_bare_metal
 from keepmark.query.sources import files_under
 
 CODE = Code(
@@ -32,8 +33,29 @@ def find(image: Image, policy: Policy) -> Iterator[Finding]:
     for _, unit, _ in image.record.compiled:
         yield from unread(unit)
     yield from _unwatched(image)
+    yield from _startup_unchecked(image)
     if image.section_counts.unexplained:
         yield from _disputed(image, policy)
+
+
+def without_addresses(image: Image, what: str, severity: Severity) -> Iterator[Finding]:
+    """A prediction for another linker has none either, and does not claim to."""
+    record = image.record
+    if record.container.version == 1:
+        message = f"{record.path} is a version 1 record and lacks addresses, so {what} could not be checked"
+        fix = "Link again with `keepmark run -- COMMAND`."
+        yield CODE.finding(record.path, (record.path, None), message, fix)._replace(severity=severity)
+
+
+def _startup_unchecked(image: Image) -> Iterator[Finding]:
+    what = "placement and startup code"
+    if image.catalogue.own_script and is_bare_metal(image.catalogue):
+        yield from without_addresses(image, what, Severity.NOTE)
+    if image.placement and (unknown := image.placement.bounds.unknown):
+        message = f"the image does not show the value of `{unknown[0]}`, so {what} could not be checked"
+        fix = "Link without stripping symbols, and strip a copy afterwards."
+        finding = CODE.finding(unknown[0], (image.record.image_path, None), message, fix)
+        yield finding._replace(severity=Severity.NOTE)
 
 
 def unread(unit: Unit) -> Iterator[Finding]:

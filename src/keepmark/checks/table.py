@@ -8,8 +8,13 @@ from keepmark.checks import (
     default_handler,
     forbidden_present,
     incomplete,
+    leaves_region,
     lost_marks,
+    never_read,
+    not_copied,
     not_exported,
+    not_zeroed,
+    orphan_section,
     over_budget,
     pattern_defeated,
     recorded,
@@ -44,6 +49,11 @@ RULES: tuple[Rule, ...] = (
     forbidden_present,
     banned,
     over_budget,
+    orphan_section,
+    not_copied,
+    not_zeroed,
+    never_read,
+    leaves_region,
 )
 
 CODES = {

@@ -8,6 +8,7 @@ from keepmark.graph.kinds import ROOT_PHRASES, Edge, Root
 from keepmark.link.facts import State
 from keepmark.model.answers import Definition, Step
 from keepmark.model.fates import Cause, Fate
+from keepmark.model.findings import Code, Finding, Severity
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.catalogue import Subject
 from keepmark.query.image import Image
@@ -57,6 +58,26 @@ def describe_all(image: Image, subjects: Iterable[Subject]) -> list[Definition]:
 
 def describe_marks(image: Image) -> list[Definition]:
     return [describe(image, subject) for subject in image.marks]
+
+
+def finding_about(
+    image: Image,
+    subject: Subject,
+    code: Code,
+    severity: Severity,
+    where: str,
+    fix: str,
+    verb: tuple[str, str] = ("lies", "lie"),
+) -> Finding:
+    """That a kept definition is in the wrong place. Those in one place are shown together."""
+    catalogue, record = image.catalogue, image.record
+    name, (file, line) = catalogue.name(subject), catalogue.place(subject)
+    place = file or record.files[subject.file].label, line
+    return code.finding(name, place, f"`{name}` {verb[0]} in {where}", fix)._replace(
+        severity=severity,
+        group=f"definitions {verb[1]} in {where}",
+        section=record.section_name(record.section_of(subject.row)),
+    )
 
 
 def _keeping(image: Image, row: int) -> tuple[str, list[Step], str]:

@@ -25,6 +25,7 @@ class ImageSymbols(NamedTuple):
     source: Ints  # the row in `sources` of the file symbol that it follows, or NO_ROW
     sources: list[bytes]
     exports: list[bytes] | None  # None where they are not known
+    is_blank: Mask | None = None  # writable, and stored as zeros; only in a static ELF image
 
 
 def read_symbols(image: Contents) -> ImageSymbols:
@@ -53,16 +54,32 @@ def _elf_symbols(image: LinkedElf) -> ImageSymbols:
     addresses = table["value"].astype(np.uint64)
     if image.header.target.machine == elf.EM_ARM:  # Bit 0 of a function's value marks Thumb code (AAELF32).
         addresses[kinds == elf.STT_FUNC] &= ~np.uint64(1)
+    homes = np.where(kinds == elf.STT_TLS, NO_ROW, row_of_section[table["section"]])
+    # A script's symbol keeps its value in a section that is empty or `(COPY)`, though that is not loaded.
+    homes[(homes == NO_ROW) & (kinds == elf.STT_NOTYPE)] = ABSOLUTE
     return ImageSymbols(
         names=names.pick(rows),
         address=addresses,
         size=table["size"].astype(np.int64),
-        section=np.where(kinds == elf.STT_TLS, NO_ROW, row_of_section[table["section"]]),
+        section=homes,
         is_global=table["info"] >> 4 != elf.STB_LOCAL,
         source=np.searchsorted(files, rows) - 1,
         sources=names.pick(files),
         exports=image.dynamic_symbols().defined,
+        is_blank=None if image.is_dynamic else _blank_symbols(image, table),
     )
+
+
+def _blank_symbols(image: LinkedElf, table: "np.typing.NDArray[np.void]") -> Mask:
+    is_blank = np.zeros(len(table), bool)
+    for index, section in enumerate(image.sections):
+        if section.type == elf.SHT_PROGBITS and section.flags & elf.SHF_WRITE:
+            data = np.frombuffer(image.contents.part(section.offset, section.size, "a section"), np.uint8)
+            rows, filled = np.flatnonzero(table["section"] == index), np.flatnonzero(data)
+            starts = (table["value"][rows].astype(np.uint64) - np.uint64(section.address)).astype(np.int64)
+            ends = starts + table["size"][rows].astype(np.int64)
+            is_blank[rows] = (ends > starts) & (filled.searchsorted(starts) == filled.searchsorted(ends))
+    return is_blank
 
 
 def _macho_symbols(image: Contents) -> ImageSymbols:

@@ -20,6 +20,13 @@ class Allowance(NamedTuple):
     reason: str | None = None
 
 
+class Confinement(NamedTuple):
+    """An entry of `confine`: these, and all that they reach, lie only in these regions."""
+
+    names: tuple[str, ...]
+    regions: tuple[str, ...]
+
+
 class Policy(NamedTuple):
     """A field for each key of the file."""
 
@@ -34,6 +41,7 @@ class Policy(NamedTuple):
     ban: tuple[str, ...] = ()  # keys of `bans.BANS`
     strict: bool | None = None
     allow: tuple[Allowance, ...] = ()
+    confine: tuple[Confinement, ...] = ()
     budget: Mapping[str, int] = {}  # in bytes, for `total` or a memory region
     image: Mapping[str, "Policy"] = {}  # by a glob for the image's path
 

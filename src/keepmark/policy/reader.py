@@ -9,7 +9,7 @@ from typing import Any
 
 from keepmark.errors import KeepmarkError
 from keepmark.policy.bans import BANS
-from keepmark.policy.model import FILE_NAME, TOTAL, Allowance, Policy
+from keepmark.policy.model import FILE_NAME, TOTAL, Allowance, Confinement, Policy
 from keepmark.query.image import Image
 from keepmark.query.lookup import fits
 
@@ -105,6 +105,18 @@ def _allowance(fields: dict[str, Any]) -> Allowance:
     return Allowance(**fields)
 
 
+def _confinements(key: str, value: object) -> tuple[Confinement, ...]:
+    if not isinstance(value, list) or not all(isinstance(each, dict) for each in value):
+        raise KeepmarkError(f"`{key}` must be a list of tables, each under [[{key}]]")
+    for entry in value:
+        _refuse_unknown(entry, Confinement._fields, f"{key}.")
+        if missing := next((field for field in Confinement._fields if not entry.get(field)), None):
+            raise KeepmarkError(f"each [[{key}]] needs `{missing}`, a list that is not empty")
+    return tuple(
+        Confinement(*(_names(field, each[field]) for field in Confinement._fields)) for each in value
+    )
+
+
 def _amounts(key: str, value: object) -> dict[str, Any]:
     table = _table(key, value, f'{key}.total = "64 KiB"')
     if misplaced := next((each for each in READERS if each in table), None):
@@ -132,6 +144,7 @@ READERS: dict[str, Callable[[str, object], Any]] = {
     "ban": _bans,
     "strict": _switch,
     "allow": _allowances,
+    "confine": _confinements,
     "budget": _sizes,
 }
 
@@ -162,6 +175,10 @@ def refuse_unknown_regions(policy: Policy, key: str, images: Sequence[Image]) ->
         known = dict.fromkeys(
             [TOTAL, *(region.name for each in records for region in each.footprint.regions)]
         )
+        for name in (name for each in table.confine for name in each.regions) if records else ():
+            if name.lower() not in map(str.lower, regions := list(known)[1:]):
+                remark = hint(name, regions, "regions") if regions else "the script has no MEMORY regions"
+                raise KeepmarkError(f"{policy.path}: unknown region {name!r} in `confine` ({remark})")
         for name in getattr(table, key) if records else ():
             if name.lower() not in map(str.lower, known):
                 raise KeepmarkError(

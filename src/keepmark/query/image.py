@@ -16,6 +16,7 @@ from keepmark.record.addresses import Addresses
 from keepmark.record.reader import Record
 
 if TYPE_CHECKING:
+    from keepmark.query.placement import Placement
     from keepmark.query.sizes import SizeTree
 
 
@@ -44,6 +45,14 @@ class Image:
         from keepmark.query.sizes import SizeTree
 
         return SizeTree(self.catalogue, self.nodes)
+
+    @cached_property
+    def placement(self) -> "Placement | None":
+        """None unless it is a bare-metal image whose addresses are known."""
+        from keepmark.query.placement import Placement, is_bare_metal
+
+        is_known = self.addresses.are_known and is_bare_metal(self.catalogue)
+        return Placement(self.catalogue, self.addresses) if is_known else None
 
     @cached_property
     def marks(self) -> list[Subject]:

@@ -58,6 +58,10 @@ class Addresses:
             return None
         return bool(self._table.exported[row])
 
+    def is_blank(self, row: int) -> bool:
+        """Whether it is a variable whose stored bytes are all zero."""
+        return self._table is not None and self._table.blank is not None and bool(self._table.blank[row])
+
     def _located(self, output: Output | None, address: int) -> Location:
         stored = address + output.load_offset if output else address
         footprint = self._record.footprint

@@ -50,6 +50,7 @@ def address_table(link: Link, outcome: Outcome, layout: Layout, symbols: ImageSy
         address=column(np.append(symbols.address, symbols.address.dtype.type(0))[rows]),
         output=column(output_of[np.append(symbols.section, NO_ROW)[rows]]),
         exported=None if symbols.exports is None else column(exported),
+        blank=None if symbols.is_blank is None else column(np.append(symbols.is_blank, False)[rows]),
     )
 
 

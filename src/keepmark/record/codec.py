@@ -99,4 +99,4 @@ ROOTS = Table("roots", schema.RootTable, "node kind")
 FLOW = Table("flow", schema.FlowTable, "first_referrer referrer kind first_child child")
 
 # Optional parts: `Analysis.parts` writes one, and `Record.part` reads it or gives None.
-ADDRESSES = Table("addresses", schema.AddressTable, "address output exported")
+ADDRESSES = Table("addresses", schema.AddressTable, "address output exported blank")

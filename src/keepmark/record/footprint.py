@@ -26,9 +26,20 @@ class Output(NamedTuple):
     traits: int = 0
 
     @property
+    def start(self) -> int:
+        return self.address or 0
+
+    @property
+    def end(self) -> int:
+        return self.start + self.size
+
+    def holds(self, address: int) -> bool:
+        return self.start <= address < self.end
+
+    @property
     def load_offset(self) -> int:
         """How far from where it runs it is stored."""
-        return (self.load_address or 0) - (self.address or 0)
+        return (self.load_address or 0) - self.start
 
 
 class Footprint(NamedTuple):

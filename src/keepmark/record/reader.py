@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
+from keepmark.link.facts import LTO_OUTPUT
 from keepmark.link.formats import FORMATS
 from keepmark.objects.traits import NO_ROW
 from keepmark.record import codec
@@ -75,6 +76,10 @@ class Record:
 
     def file_of(self, row: int) -> int:
         return self.definitions.file[row]
+
+    def is_library(self, file: int) -> bool:
+        """Whether it came with the toolchain or the machine. What LTO writes is the user's code."""
+        return file in self.system_files and self.files[file].path != LTO_OUTPUT
 
     def names_holding(self, text: str) -> Iterator[int]:
         """The numbers of the names that contain some text. A leading NUL stands for a name's start."""

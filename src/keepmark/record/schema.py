@@ -88,6 +88,7 @@ class AddressTable(NamedTuple):
     address: Column
     output: Column  # a row of the footprint's outputs, ABSOLUTE, or NO_ROW if the address is not known
     exported: Column | None = None
+    blank: Column | None = None  # it is writable, and stored as zeros; only in a static ELF image
 
 
 class ImageStamp(NamedTuple):

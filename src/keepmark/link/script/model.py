@@ -140,6 +140,15 @@ class Assignment(NamedTuple):
     position: int  # rises through the scripts, over assignments, output sections and their patterns alike
 
 
+class Datum(NamedTuple):
+    """A value that the script writes into the image, as with LONG."""
+
+    value: Expression
+    place: Place
+    output: str
+    position: int  # see `Assignment`
+
+
 class Region(NamedTuple):
     name: str
     attributes: str
@@ -164,6 +173,7 @@ class Script:
         self.keep_patterns: list[Pattern] = []
         self.assignments: list[Assignment] = []
         self.other_expressions: list[Expression] = []  # addresses, data, assertions
+        self.data: list[Datum] = []
         self.regions: list[Region] = []
         self.region_aliases: dict[str, str] = {}
         self.versions = SymbolList()

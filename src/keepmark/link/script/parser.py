@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from keepmark.link.script.descriptions import read_description, read_flags
 from keepmark.link.script.expression import SECTION_TYPE, Expression, parse_expression
-from keepmark.link.script.model import Assignment, Output, Pattern, Place, Region, Script
+from keepmark.link.script.model import Assignment, Datum, Output, Pattern, Place, Region, Script
 from keepmark.link.script.scanner import Scanner
 
 MAX_INCLUDES = 1000
@@ -278,7 +278,10 @@ class Parser:
 
     def _section_item(self, scanner: Scanner, is_writable: bool | None) -> None:
         if scanner.take(DATA):
+            place = Place(scanner.path, scanner.line)
             self._expression(scanner, bracketed=True)
+            value = self.script.other_expressions[-1]
+            self.script.data.append(Datum(value, place, self._output, next(self._positions)))
         elif scanner.take(KEEP):
             scanner.expect("(")
             self._description(scanner, is_writable, keep=True)

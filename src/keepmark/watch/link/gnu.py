@@ -59,7 +59,10 @@ class GnuCapture(Capture):
         return MainScripts(self._arguments, self._linker.name)
 
     def flags_for_one_run(self) -> list[str]:
-        if self._linker.name == "lld" and has_free_stdout(self._arguments):
+        names = {name for name, _, _ in self._arguments}
+        # The checks of startup code need the values of the script's symbols.
+        hides_bounds = "script" in names and any(map(OBSCURING.fullmatch, names - {"fatal-warnings"}))
+        if self._linker.name == "lld" and has_free_stdout(self._arguments) and not hides_bounds:
             return listing_flags(self._linker, self._arguments)
         return []
 

@@ -1,0 +1,163 @@
+"""What lies where in a bare-metal image, and the lines of the script that put it there."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from keepmark.graph.kinds import UNREACHED, Edge, Root
+from keepmark.link.facts import State
+from keepmark.link.script.model import InputSection, Pattern, Place
+from keepmark.link.script.model import Output as Statement
+from keepmark.model.evidence import EvidenceKind
+from keepmark.objects.traits import NO_ROW, SymbolKind, Trait
+from keepmark.query.bounds import Bounds
+from keepmark.query.catalogue import Catalogue, Subject, shown_path
+from keepmark.query.startup import Startup
+from keepmark.record.addresses import Addresses
+from keepmark.record.footprint import Output
+
+HOSTED_STARTS = ("__libc_start_main", "__uClibc_main", "__libc_init")
+
+
+class Resident(NamedTuple):
+    """A kept definition that takes room."""
+
+    subject: Subject
+    section: int
+    address: int  # that of its output section, if its own is not known
+    size: int  # likewise
+    is_located: bool
+
+
+def is_bare_metal(catalogue: Catalogue) -> bool:
+    """Whether it is a whole ELF image that no system's loader or C library is known to set up."""
+    record = catalogue.record
+    return (
+        record.evidence is EvidenceKind.WATCHED
+        and record.options.get("is_dynamic") is False
+        and not record.options["shared"]
+        and all(catalogue.winner_named(name) == NO_ROW for name in HOSTED_STARTS)
+    )
+
+
+class Placement:
+    def __init__(self, catalogue: Catalogue, addresses: Addresses) -> None:
+        self._catalogue, self._record, self._addresses = catalogue, catalogue.record, addresses
+        self.script, self.footprint = catalogue.script, catalogue.record.footprint
+        self.statements: dict[str, Statement] = {each.name: each for each in reversed(self.script.outputs)}
+        self.bounds = Bounds(catalogue, addresses)
+        self.startup = Startup(self.bounds, self.script, self.footprint)
+
+    def residents(self, output: Output) -> Iterator[Resident]:
+        for row in self._rows_by_output.get(output.name, ()):
+            address = self._addresses.of_definition(row).address
+            extent = (
+                (output.start, output.size)
+                if address is None
+                else (address, self._record.definitions.size[row])
+            )
+            yield Resident(
+                self._catalogue.subject(row), self._record.section_of(row), *extent, address is not None
+            )
+
+    @cached_property
+    def _rows_by_output(self) -> dict[str, list[int]]:
+        record, definitions = self._record, self._record.definitions
+        nodes = np.asarray(definitions.node)
+        sections = np.asarray(record.nodes.section)[nodes]
+        outputs = np.asarray(record.sections.output)[sections]
+        chosen = (outputs != NO_ROW) & (np.asarray(definitions.winner) == np.arange(len(nodes)))
+        chosen &= np.asarray(record.nodes.cause)[nodes] != UNREACHED
+        chosen &= (np.asarray(definitions.size) > 0) | (np.asarray(definitions.kind) != SymbolKind.DATA)
+        chosen &= np.asarray(record.nodes.size)[nodes] > 0
+        found = defaultdict(list)
+        for row, output in zip(np.flatnonzero(chosen).tolist(), outputs[chosen].tolist(), strict=True):
+            found[self.footprint.outputs[output].name].append(row)
+        return found
+
+    def user_of(self, section: int) -> int | None:
+        """A live node elsewhere that refers into it. Section anchors hide which definition is meant."""
+        found = int(self._users[section])
+        return None if found == NO_ROW else found
+
+    @cached_property
+    def _users(self) -> "np.typing.NDArray[np.int64]":
+        flow, homes = self._record.flow, np.asarray(self._record.nodes.section)
+        starts = np.asarray(flow.first_referrer, np.int64)
+        counts = starts[1:] - starts[:-1]
+        targets = np.repeat(homes, counts[: len(homes)])
+        rows = np.flatnonzero(np.asarray(flow.kind)[: len(targets)] == Edge.REFERENCE)
+        sources = np.asarray(flow.referrer)[rows]
+        is_outside = homes[sources] != targets[rows]
+        users = np.full(len(self._record.sections.file), NO_ROW)
+        users[targets[rows][is_outside][::-1]] = sources[is_outside][::-1]
+        return users
+
+    def kept_sections(self, *prefixes: str) -> Iterator[int]:
+        """Those with contents whose names start so."""
+        sections = self._record.sections
+        chosen = (np.asarray(sections.state) == State.KEPT) & (np.asarray(sections.output) != NO_ROW)
+        rows = np.flatnonzero(chosen).tolist()
+        return (row for row in rows if self._record.section_name(row).startswith(prefixes))
+
+    def output_of(self, section: int) -> Output:
+        return self.footprint.outputs[self._record.sections.output[section]]
+
+    def pattern_of(self, section: int) -> Pattern | None:
+        """None for an orphan."""
+        record = self._record
+        file, flags = record.files[record.sections.file[section]], record.sections.flags[section]
+        wanted = InputSection(file.path, file.member, record.section_name(section), flags)
+        return self.script.placing(wanted, record.linker.name)
+
+    def region_of(self, output: Output) -> str | None:
+        return self.footprint.region_at(output.start)
+
+    def is_ram(self, region: str | None) -> bool:
+        """By its attributes, or by what lies there."""
+        attributes = "".join(each.attributes for each in self.script.regions if each.name == region)
+        writable = (
+            each for each in self.footprint.outputs if each.traits & Trait.ZERO_FILL or each.load_offset
+        )
+        return "w" in attributes.lower().partition("!")[0] or any(
+            region and each.traits & Trait.WRITE and self.region_of(each) == region for each in writable
+        )
+
+    @cached_property
+    def entry_output(self) -> Output | None:
+        """The section that the program starts in."""
+        roots, sections = self._record.roots, self._record.nodes.section
+        entries = (sections[node] for node, kind in zip(*roots, strict=True) if kind == Root.ENTRY)
+        placed = (self.output_of(each) for each in entries if self._record.sections.output[each] != NO_ROW)
+        code = (each for each in self.footprint.outputs if each.traits & Trait.CODE)
+        return next(placed, None) or next(code, None)
+
+    def at(self, address: int) -> str:
+        region = self.footprint.region_at(address)
+        return f"{address:#010x}" + f" in {region}" * bool(region)
+
+    def line(self, place: Place | None) -> str:
+        """As ` (board.ld:12)`, or nothing."""
+        return f" ({shown_path(place.path, self._record.directory)}:{place.line})" if place else ""
+
+    def title(self, output: str) -> str:
+        """An output section's name, with the script's line for it."""
+        statement = self.statements.get(output)
+        return f"`{output}`{self.line(statement and statement.place)}"
+
+    def rule_to_copy(self, section: int) -> str | None:
+        """How to have an orphan copied along with the data."""
+        ends = (each.end for each in self.startup.copies if each.end and each.end.position >= 0)
+        named = (
+            each for each in self.bounds.used if each.is_end and each.position >= 0 and "data" in each.name
+        )
+        if not (end := next(ends, None) or next(named, None)):
+            return None
+        name = self._record.section_name(section)
+        return (
+            f"Add `*({name})` to the script just before `{end.name}`{self.line(end.place)}, to have it "
+            "copied."
+        )

@@ -1,0 +1,52 @@
+import pytest
+
+from boards import LLD, Board
+from elf_links import ARM
+
+SETUP = "__attribute__((constructor%s)) void setup(void) { count = 1; }"
+ARRAY = ".init_array : { __init_array_start = .; KEEP(*(.init_array)) __init_array_end = .; } > FLASH"
+WALK = "/* start */", "CALL(__init_array_start, __init_array_end)"
+MISSED = {("error", "never-read", "setup")}
+
+
+@pytest.mark.parametrize("driver", [ARM, f"{ARM} -flto", LLD])
+def test_constructors_that_nothing_walks(project, driver):
+    board = Board(project, flash=ARRAY, definitions=SETUP % "", driver=driver)
+    assert board.verdicts == MISSED
+    assert "from `__init_array_start` to `__init_array_end`" in board.finding("never-read")["fix"]
+    assert not board.change(*WALK).findings
+
+
+def test_a_priority_that_the_script_leaves_outside_the_bounds(project):
+    board = Board(project, *WALK, flash=ARRAY, definitions=SETUP % "(200)", options="-nostdlib")
+    assert board.verdicts == MISSED
+    assert not board.add_rule("never-read").findings
+
+
+def test_a_table_inside_the_data_is_not_walked_by_the_copy(project):
+    board = Board(
+        project, "_sdata = .;", "_sdata = .; lo = .; KEEP(*(.init_array)) hi = .;", definitions=SETUP % ""
+    )
+    assert board.verdicts == MISSED
+    assert not board.change("/* start */", "CALL(lo, hi)").findings
+
+
+@pytest.mark.parametrize("gc", ["-Wl,--gc-sections", ""])
+def test_the_c_librarys_walker_counts_only_if_it_is_called(project, gc):
+    options = f"--specs=nano.specs --specs=nosys.specs {gc}"
+    bounds = "__bss_start__ = _sbss; __bss_end__ = _ebss;"
+    board = Board(project, flash=ARRAY, ram=bounds, definitions=SETUP % "", options=options)
+    assert board.verdicts == MISSED
+    assert "Call `__libc_init_array` before `main`" in board.finding("never-read")["fix"]
+    assert not board.change("/* start */", "void __libc_init_array(void); __libc_init_array();").findings
+
+
+def test_another_table_whose_walker_is_dropped(project):
+    board = Board(
+        project,
+        flash=".calls : { calls_start = .; KEEP(*(.calls)) calls_end = .; } > FLASH",
+        definitions='__attribute__((used, section(".calls"))) int (*const entry)(void) = main;'
+        "void run_calls(void) { CALL(calls_start, calls_end) }",
+    )
+    assert board.verdicts == {("note", "never-read", "entry")}
+    assert not board.change("/* start */", "void run_calls(void); run_calls();").findings

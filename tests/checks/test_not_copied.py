@@ -1,0 +1,74 @@
+import pytest
+
+from boards import LLD, Board
+from elf_links import ARM
+
+FAST = {
+    "ram": "_sifast = LOADADDR(.fast); .fast : { _sfast = .; *(.fast) _efast = .; } > TCM AT > FLASH",
+    "definitions": 'IN(".fast") int step(int x) { return x * seed; }',
+    "uses": "+ step(count)",
+}
+TABLE = ".table : { rows = .; LONG(LOADADDR(.fast)) LONG(ADDR(.fast)) LONG(SIZEOF(.fast)) } > FLASH"
+MISSED = {("error", "not-copied", "step")}
+
+
+@pytest.mark.parametrize("driver", [ARM, f"{ARM} -flto", LLD])
+def test_a_second_section_needs_its_own_copy(project, driver):
+    board = Board(project, driver=driver, **FAST)
+    assert board.verdicts == MISSED
+    assert "`.fast` (board.ld:15), which is stored at 0x0800" in board.finding("not-copied")["message"]
+    assert "from `_sifast` to the range from `_sfast` to `_efast`" in board.finding("not-copied")["fix"]
+    assert not board.change("/* start */", "COPY(_sifast, _sfast, _efast)").findings
+
+
+def test_a_copy_table_counts_only_if_it_is_read(project):
+    board = Board(project, flash=TABLE, **FAST)
+    assert board.verdicts == MISSED
+    walk = (
+        "extern int *rows[]; for (int i = 0; i < (int)rows[2] / 4; i++) ((volatile int *)rows[1])[i] = "
+        "rows[0][i];"
+    )
+    assert not board.change("/* start */", walk).findings
+
+
+def test_an_orphan_past_the_end_of_the_data(project):
+    board = Board(project, definitions='IN(".tuning") volatile int gain = 5;', uses="+ gain")
+    assert board.verdicts == {("error", "not-copied", "gain"), ("note", "orphan-section", "gain")}
+    assert not board.add_rule("not-copied").findings
+
+
+def test_contents_after_the_end_symbol(project):
+    board = Board(project, "_edata = .;", "_edata = .; *(.fast)", **FAST | {"ram": ""})
+    assert board.verdicts == MISSED
+    assert "Move `_edata` (board.ld:13) to the end of `.data`" in board.finding("not-copied")["fix"]
+
+
+def test_a_source_that_is_not_the_load_address(project):
+    board = Board(project, "COPY(_sidata", "COPY(_etext")
+    assert not board.findings
+    board.change("/* flash */", ".tag : { LONG(1) LONG(2) } > FLASH")
+    assert board.verdicts == {("error", "not-copied", "seed")}
+    assert "`LOADADDR(.data)`, not from `_etext`" in board.finding("not-copied")["fix"]
+
+
+def test_a_buffer_with_no_initial_value_is_only_a_note(project):
+    board = Board(project, **FAST | {"definitions": 'IN(".fast") volatile char dma[64];', "uses": "+ dma[0]"})
+    assert board.verdicts == {("note", "not-copied", "dma")}
+    assert not board.change(".fast : {", ".fast (NOLOAD) : {").findings
+
+
+def test_an_image_that_copies_nothing_may_be_placed_by_a_loader(project):
+    assert Board(project, "COPY(_sidata, _sdata, _edata)", "").verdicts == {("note", "not-copied", "seed")}
+
+
+def test_a_size_and_an_alias_of_flash_are_healthy(project):
+    loop = "extern char _sidata[], _sdata[], data_size[];"
+    loop += "for (int i = 0; i < (int)data_size; i++) ((volatile char *)_sdata)[i] = _sidata[i];"
+    board = Board(
+        project,
+        *("COPY(_sidata, _sdata, _edata)", loop),
+        ram="data_size = SIZEOF(.data); .alias 0x208000 : AT(0x8008000) { *(.alias) }",
+        definitions='IN(".alias") int step(int x) { return x * seed; }',
+        uses="+ step(count)",
+    )
+    assert not board.findings

@@ -1,0 +1,53 @@
+import pytest
+
+from boards import LLD, Board
+from elf_links import ARM
+
+MISSED = {("error", "not-zeroed", "count")}
+
+
+@pytest.mark.parametrize("driver", [ARM, f"{ARM} -flto -s"])
+def test_a_script_that_lacks_the_wildcard(project, driver):
+    board = Board(project, "*(.bss*)", "*(.bss)", driver=driver)
+    assert board.verdicts == MISSED
+    assert "from `_sbss` to `_ebss`" in board.finding("not-zeroed")["message"]
+    assert not board.add_rule("not-zeroed").findings
+
+
+@pytest.mark.parametrize("driver", [ARM, f"{LLD} -s"])
+def test_commons_after_the_end_symbol(project, driver):
+    moved = ("*(COMMON) . = ALIGN(4); _ebss = .;", "_ebss = .; *(COMMON)")
+    board = Board(project, *moved, driver=f"{driver} -fcommon")
+    assert board.verdicts == MISSED
+    assert "Move `*(COMMON)` (board.ld:14) to just before `_ebss`" in board.finding("not-zeroed")["fix"]
+
+
+def test_bounds_of_any_name(project):
+    names = ("_sbss = .", "lo = .", "_ebss = .", "hi = .", "CLEAR(_sbss, _ebss)", "CLEAR(lo, hi)")
+    board = Board(
+        project, *names, "*(.bss*)", "*(.bss.count)", definitions="volatile int other;", uses="+ other"
+    )
+    assert board.verdicts == {("error", "not-zeroed", "other")}
+    assert not board.add_rule("not-zeroed").findings
+
+
+def test_a_second_bank(project):
+    bank = "/* flash */", ".bank : { bank_start = .; *(.bss.count) bank_end = .; } > TCM"
+    board = Board(project, *bank, definitions="volatile int other;", uses="+ other")
+    assert board.verdicts == MISSED
+    assert not board.change("/* start */", "CLEAR(bank_start, bank_end)").findings
+
+
+def test_what_is_left_alone_on_purpose(project):
+    board = Board(
+        project,
+        flash=".dma (NOLOAD) : { a = .; *(.bss.ring) b = .; } > TCM .keep : { *(.bss.noinit) } > TCM",
+        ram=".noinit : { *(.noinit) } > RAM",
+        definitions='volatile int ring, IN(".noinit") boots, IN(".bss.noinit") why;',
+        uses="+ ring + boots + why",
+    )
+    assert not board.findings
+
+
+def test_no_clear_at_all_is_a_note(project):
+    assert Board(project, "CLEAR(_sbss, _ebss)", "").verdicts == {("note", "not-zeroed", "count")}
