@@ -17,7 +17,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from arc_programs import batch
-from arc_tools import LINKS, PASSES, RUNTIME, build, run
+from arc_tools import LINKS, PASSES, RUNTIME, ToolFailed, build, run
 
 RUNS = 4
 HANDSHAKES = {"without the handshake": {}, "with the handshake": {"HANDSHAKE": "1"}}
@@ -40,7 +40,10 @@ def common_start(first, second):
 def fault_in(ours, unoptimised, optimised, totals):
     agreed = common_start(unoptimised, optimised)
     if agreed[-1:] == ["crash"]:
-        agreed = agreed[:-1]
+        agreed.pop()
+    # Where a run of deallocs ends differently, it began alike only by chance.
+    while unoptimised != optimised and agreed and agreed[-1].startswith("~"):
+        agreed.pop()
     totals.update(events=len(unoptimised), compared=len(agreed))
     if ours[: len(agreed)] != agreed:
         at = len(common_start(ours, agreed))
@@ -50,18 +53,24 @@ def fault_in(ours, unoptimised, optimised, totals):
     return None
 
 
-def check(seeds, folder, options, release, totals):
+def check(seeds, folder, arguments, totals):
     """Yields a line for each way of running a program that does not hold."""
     sources = [folder / "programs.m", folder / "others.m", RUNTIME / "library.m"]
     for path, text in zip(sources, batch(seeds), strict=False):
         path.write_text(text)
-    options = [f"-DRUNS={RUNS}", "-fobjc-arc-exceptions", *options]
-    unoptimised = list(traces_of(build(folder, sources, [*options, "-O0"], release=release)))
+    options = [f"-DRUNS={RUNS}", "-fobjc-arc-exceptions", *arguments.option]
+
+    def traces_with(flags, passes=""):
+        return list(traces_of(build(folder, sources, ["-O2", *options, *flags], passes, arguments.clang)))
+
+    unoptimised, plain = traces_with(["-O0"]), traces_with([])
     for link, flags in LINKS.items():
-        theirs, ours = (
-            list(traces_of(build(folder, sources, ["-O2", *options, *flags], passes, release)))
-            for passes in ("", PASSES)
-        )
+        ours = traces_with(flags, arguments.passes)
+        try:
+            theirs = traces_with(flags) if flags else plain
+        except ToolFailed:  # LLVM's LTO can make a function return void although a bundle claims its result
+            theirs = plain
+            totals.update(refused=1)
         for handshake, *results in zip(HANDSHAKES, ours, unoptimised, theirs, strict=True):
             totals.update({f"{link} ours": results[0][1], f"{link} LLVM": results[2][1]})
             runs = [seed for seed in seeds for _ in range(RUNS)]
@@ -77,6 +86,7 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--batch", type=int, default=50, help="programs in each compile")
     parser.add_argument("--clang", type=int, default=22, metavar="RELEASE")
+    parser.add_argument("--passes", default=PASSES)
     parser.add_argument("--option", action="append", default=[], help="pass this to clang: --option=-g")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the last batch's files there")
     arguments = parser.parse_args()
@@ -87,7 +97,7 @@ def main():
         folder.mkdir(parents=True, exist_ok=True)
         for start in range(0, len(seeds), arguments.batch):
             some = seeds[start : start + arguments.batch]
-            for fault in check(some, folder, arguments.option, arguments.clang, totals):
+            for fault in check(some, folder, arguments, totals):
                 print(fault, flush=True)
                 faults += 1
     print(
@@ -95,6 +105,8 @@ def main():
     )
     for link in LINKS:
         print(f"  {link}: {totals[link + ' ours']} calls against LLVM's {totals[link + ' LLVM']}")
+    if totals["refused"]:
+        print(f"  {totals['refused']} of clang's own LTO links failed, and its plain link stood in")
     return 1 if faults else 0
 
 

@@ -27,6 +27,8 @@ class _Writer:
         self.shared = []  # the `__block` variables
         self.fixed = []  # what can be read and not assigned: `self`, and a block's captures
         self.names = self.loops = 0
+        # Once clang's two builds differ, nothing later in a run can be judged. Short programs differ less.
+        self.is_short = seed % 3 != 0
 
     def program(self):
         files, count = ["", ""], self.random.randint(1, 3)
@@ -36,7 +38,7 @@ class _Writer:
             is_apart = index == 0 and "static" not in kind and self.random.random() < 0.5
             self.strong, self.weak, self.actions, self.shared = ["a", "b"], [], [], []
             self.fixed = ["self"] * (kind == "method")
-            body = f"{{\n{self.block(2, 6)}return {self.value()};\n}}\n"
+            body = f"{{\n{self.body()}return {self.value()};\n}}\n"
             if kind == "method":
                 head = f"@interface {name} : Node - (id)run:(id)a with:(id)b; @end\n"
                 text = f"@implementation {name}\n- (id)run:(id)a with:(id)b {body}@end\n"
@@ -46,8 +48,15 @@ class _Writer:
                 self.callees.append(name + "({}, {})")
             files = [each + head * (at == 0 or is_apart) for at, each in enumerate(files)]
             files[is_apart] += text
-        start = self.callees[-1].format("g[0]", "g[1]")
-        return files[0] + f"void p{self.seed}(void) {{ see(obj_value({start})); }}\n", files[1]
+        start = self.callees[-1].format(*self.random.choice([("g[0]", "g[1]"), ("nil", "nil")]))
+        return files[0] + f"void p{self.seed}(void) {{ see(obj_value({start})); drop(); see(0); }}\n", files[
+            1
+        ]
+
+    def body(self):
+        if not self.is_short:
+            return self.block(2, 6)
+        return self.random.choice([lambda: "", lambda: self.holder(1), lambda: self.block(1, 2)])()
 
     def fresh(self):
         self.names += 1
@@ -84,7 +93,7 @@ class _Writer:
                 (2, self.property),
                 (1, lambda: f"[{self.local()} itself]"),
                 (1, lambda: f"[{self.local()} exchange:{self.local()}]"),
-                (2, lambda: f"{self.random.choice(['get', 'fetch'])}({number % 3})"),
+                (5, lambda: f"{self.random.choice(['get', 'fetch', 'lend'])}({number % 3})"),
                 (2, lambda: f"{self.random.choice(['own', 'same'])}({self.local()})"),
                 (1, lambda: f"pick({self.local()}, {self.local()})"),
                 (2, lambda: f"({self.condition()} ? {self.local()} : {self.value()})"),
@@ -150,7 +159,8 @@ class _Writer:
         use = self.random.choice([*uses, f"note({name});", f"g[2] = {name};", "drop();", "drop(); see(0);"])
         around = self.random.choice(["{}", "{}", "@autoreleasepool {{ {} }}", "if (roll() & 1) {{ {} }}"])
         before, after = (self.random.choice(["", "", self.scope(depth)]) for _ in range(2))
-        return f"{{ {qualifier}id {name} = {self.slot()}; {before} {around.format(use)} {after} }}"
+        value = self.random.choice([self.slot, self.slot, self.value])()
+        return f"{{ {qualifier}id {name} = {value}; {before} {around.format(use)} {after} }}"
 
     def loop(self, depth):
         counter = self.fresh()
@@ -183,6 +193,13 @@ class _Writer:
                 (1, lambda: f"fill(&{self.variable()}, {self.local()});"),
                 (1, lambda: f"put(&{self.slot()}, {self.local()});"),
                 (2, self.swap),
+                (1, lambda: f"eat((__bridge_transfer id)(__bridge_retained void *){self.local()});"),
+                (
+                    1,
+                    lambda: (
+                        f"{{ id both[] = {{{self.value()}, {self.local()}}}; borrow(both[roll() & 1]); }}"
+                    ),
+                ),
                 (1, lambda: f"if (roll() % 5 == 0) {self.random.choice(['rt_throw()', 'return nil'])};"),
                 (1, lambda: f"if (roll() % 3 == 0) return {self.local()};"),
                 (

@@ -17,11 +17,15 @@ _ARC = "-w -fobjc-arc -fobjc-runtime=gnustep-2.2 -fblocks -fexceptions -fobjc-ex
 _EMIT = f"clang-22 {_ARC} -O2 -fno-discard-value-names -S -emit-llvm -Xclang -disable-llvm-passes"
 
 
+class ToolFailed(SystemExit):
+    pass
+
+
 def run(*argv, stdin=None, **options):
     words = list(map(str, argv))
     done = subprocess.run(words, input=stdin, capture_output=True, text=True, timeout=600, **options)
     if done.returncode:
-        sys.exit(f"{argv[0]} failed:\n{done.stderr}")
+        raise ToolFailed(f"{argv[0]} failed:\n{done.stderr}")
     return done
 
 

@@ -126,12 +126,13 @@ def test_every_entry_point_is_a_direct_call_on_x86_64_darwin(project):
 
 
 def test_lowering_keeps_notail_and_rewrites_bundles(arc):
-    body = "notail $retain(%x) | tail $autorelease(%x) | %v = tail call ptr @make() CLAIM | ret void"
+    body = "notail $retain(%x) | tail $autorelease(%y) | %v = tail call ptr @make() CLAIM | ret void"
     module = arc.module(body)
-    arc.run(module, "arc-lower")
+    arc.run(module, "arc-contract,arc-lower")
     assert [str(call) for call in module.functions["f"].body.calls()] == [
         "notail call ptr @objc_retain(ptr %x)",
-        "notail call ptr @objc_autorelease(ptr %x)",
+        "notail call ptr @objc_autorelease(ptr %y)",
+        'call void asm sideeffect "", "X"(ptr @make) nounwind',
         "%v = notail call ptr @make() noinline "
         '[ "clang.arc.attachedcall"(ptr @objc_retainAutoreleasedReturnValue) ]',
     ]

@@ -53,3 +53,14 @@ def test_a_result_that_only_a_bundle_uses_is_still_returned_and_claimed(project,
     keep = "-internalize-public-api-list=main,shared"
     text = project.run(f"opt-{release} -S -passes=internalize,lto<O2> {keep} all.bc").stdout
     assert re.search(r"= notail call .*@get\(\).*attachedcall.*@objc_unsafeClaim", text)
+
+
+def test_a_callee_that_returns_its_argument_keeps_its_type(project):
+    """clang's own LTO link of this aborts."""
+    source = """#include "rt.h"
+    id shared;
+    NOINLINE id second(id a, id b) { shared = a; return b; }
+    int main(void) { return obj_value(second(nil, nil)) != -1; }"""
+    project.write({"main.m": source}).run(f"clang-22 -fexceptions -c {DATA}/runtime.c")
+    project.build(f"{CLANG} -flto main.m runtime.o -fuse-ld=lld -o app", options=f"--passes {ALL}")
+    assert "leaks=0" in project.run("./app").stderr

@@ -4,6 +4,7 @@ from keepmark import ir
 
 OPAQUE, USE = "call void @opaque()", "call void @use(ptr %x)"
 HAZARD = f"{OPAQUE} | {USE}"
+LOADED = f"{OPAQUE} | %p = load ptr, ptr @g | call void @use(ptr %p)"
 KEPT = "retain release"
 PAD = "%e = landingpad { ptr, i32 } cleanup"
 
@@ -20,7 +21,25 @@ PAIRS = {
         pair(f"%p = $autoreleasePoolPush() | {USE} | $autoreleasePoolPop(%p)"),
         "retain autoreleasePoolPush autoreleasePoolPop release",
     ),
-    "another pointer's use, which LLVM takes for its own": (pair(f"{OPAQUE} | call void @use(ptr %y)"), KEPT),
+    "another parameter's use": (pair(f"{OPAQUE} | call void @use(ptr %y)"), ""),
+    "a claimed result's use": (
+        pair("%v = call ptr %y(ptr %x) CLAIM | $clang.arc.noop.use(%v) | call void @use(ptr %v)"),
+        "clang.arc.noop.use",
+    ),
+    "a loaded pointer's use": (pair(LOADED), ""),
+    "a loaded pointer's use, if it was stored": ("store ptr %x, ptr @h | " + pair(LOADED), KEPT),
+    "two loads, which LLVM takes for one object": (
+        "%v = load ptr, ptr @h | " + pair(LOADED, "$release~(%v)", "%v"),
+        KEPT,
+    ),
+    "clang.arc.use of another, which LLVM takes for a release": (
+        pair(f"$clang.arc.use(%y) | {USE}"),
+        "retain clang.arc.use release",
+    ),
+    "a second retain on one path": (
+        pair(f"br i1 %c, label %t, label %j | t: | $retain(%x) | br label %j | j: | {OPAQUE}"),
+        "retain t:retain j:release",
+    ),
     "a precise lifetime": (pair(OPAQUE, "$release(%x)"), KEPT),
     "clang.arc.use": (pair(f"{OPAQUE} | $clang.arc.use(%x)"), "retain clang.arc.use release"),
     "another object's dealloc": (pair(f"$release(%y) | {USE}"), "retain release release"),
@@ -276,6 +295,7 @@ def test_a_returned_result_becomes_a_tail_call(arc):
     arc.run(module, "arc<verify>")
     assert " ".join(module.functions["f"].body.text().split()) == "%v = tail call ptr @make() ret ptr %v"
     assert arc.left("alloca i8 | " + body, result="ptr") == "clang.arc.noop.use autoreleaseReturnValue"
+    assert "autoreleaseReturnValue" in arc.left(body, result="ptr", header='"disable-tail-calls"="true"')
 
 
 def test_nothing_moves_into_a_funclet(arc):

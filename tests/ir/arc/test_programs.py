@@ -9,6 +9,7 @@ import pytest
 from support import need
 
 ROOT = Path(__file__).parents[3]
+DATA = Path(__file__).parent / "data"
 CLEANUP = "sroa,early-cse,simplifycfg"
 SOURCE = """void use(id), run(void (^)(void));
 id g;
@@ -42,6 +43,23 @@ def test_random_programs_hold(project):
     summary = project.run([sys.executable, ROOT / "fuzz/arc.py", "--programs", "30"]).stdout
     compared, events = map(int, re.match(r"30 programs, 0 faults; (\d+) of (\d+) events", summary).groups())
     assert compared > events / 2
+
+
+def test_a_local_keeps_its_object_through_a_call_that_drops_the_other_owner(project):
+    sources = {
+        "close.m": """#include "rt.h"
+        extern id shared;
+        int finish(__unsafe_unretained id self) { shared = nil; return obj_alive(7); }""",
+        "main.m": """#include "rt.h"
+        id shared;
+        int finish(id);
+        NOINLINE int stop(void) { id keep = shared; @autoreleasepool { return finish(keep); } }
+        int main(void) { shared = obj_new(7); return !stop(); }""",
+    }
+    project.write(sources).run(f"clang-22 -fexceptions -c {DATA}/runtime.c")
+    clang = f"clang-22 -w -O2 -fobjc-arc -fobjc-runtime=gnustep-2.2 -I{DATA}"
+    project.build(f"{clang} close.m main.m runtime.o -o app", options="--passes arc,arc-contract,arc-lower")
+    assert "leaks=0" in project.run("./app").stderr
 
 
 def optimised(project, release, options):

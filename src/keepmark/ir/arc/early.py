@@ -1,16 +1,16 @@
 """The one kind of pair whose removal can shorten an object's life: the kind that `clang -O2` removes too.
 
 A program that works with `clang -O2` cannot depend on such a pair. The conditions are a subset of those of
-LLVM's ObjCARCOpts.cpp and PtrState.cpp. They are tested on the function as it came, which is what LLVM sees.
+LLVM's ObjCARCOpts.cpp, PtrState.cpp and ProvenanceAnalysis.cpp. They are tested on the function as it came.
 """
 
 from collections.abc import Sequence
 from functools import cached_property
 
 from keepmark.ir.arc.identity import Identity, is_pointer
-from keepmark.ir.arc.intrinsics import Kind, argument, kind_of
+from keepmark.ir.arc.intrinsics import Kind, argument, attached_kind, kind_of
 from keepmark.ir.arc.regions import Region
-from keepmark.ir.body import Block, Call, Constant, Instruction, Operand, Value
+from keepmark.ir.body import Block, Call, Constant, Instruction, Operand, Parameter, Value
 
 MAX_STEPS = 200
 """How many instructions of one pair are looked at."""
@@ -18,7 +18,7 @@ MAX_PATHS = 2**24
 """LLVM counts a function's paths in 32 bits, and removes nothing where that overflows."""
 
 _POOLS = (Kind.POOL_PUSH, Kind.POOL_POP)
-_NEVER_RELEASE = (Kind.RETAIN, Kind.RETAIN_RV, Kind.AUTORELEASE, Kind.AUTORELEASE_RV, Kind.USE, Kind.NOTE)
+_NEVER_RELEASE = (Kind.RETAIN, Kind.RETAIN_RV, Kind.AUTORELEASE, Kind.AUTORELEASE_RV, Kind.NOTE)
 _COPIES = ("bitcast", "getelementptr", "phi", "select")
 
 
@@ -73,16 +73,19 @@ class EarlyRelease:
         return paths if is_closed else []
 
     def _is_quiet(self, path: list[Instruction], root: Value) -> bool:
-        """After the first call, nothing touches a pointer: LLVM takes almost any for the object."""
+        """After the first call, nothing uses a pointer that LLVM could take for the object."""
         has_called = is_lent = False
         for instruction in path[:-1]:
             kind = kind_of(instruction)
-            if kind in (Kind.RETAIN, Kind.RELEASE) and instruction in self._draft.removed:
-                if self._identity.root(argument(instruction)) == root:
-                    continue
-            elif kind is None and self._environment.is_codeless(instruction):
+            if kind in (Kind.RETAIN, Kind.RELEASE) and self._identity.root(argument(instruction)) == root:
+                if instruction not in self._draft.removed:
+                    return False  # LLVM follows one pair of an object at a time
                 continue
-            if kind in _POOLS or (has_called and any(map(self._may_be_object, _used(instruction)))):
+            if kind is None and self._environment.is_codeless(instruction):
+                continue
+            if kind in _POOLS or (
+                has_called and any(self._is_related(each, root) for each in _used(instruction))
+            ):
                 return False
             if not isinstance(instruction, Call):
                 is_lent |= instruction.opcode != "icmp" and root in self._roots(instruction.operands)
@@ -97,19 +100,63 @@ class EarlyRelease:
     def _roots(self, operands: Sequence[Operand]) -> list[Value]:
         return [self._identity.root(each.value) for each in operands]
 
-    def _may_be_object(self, operand: Operand) -> bool:
+    def _is_related(self, operand: Operand, root: Value) -> bool:
         value = operand.value
-        is_variable = isinstance(value, Instruction) and value.opcode == "alloca"
-        return is_pointer(operand.type) and not (is_variable or isinstance(value, Constant))
+        if not is_pointer(operand.type) or isinstance(value, Constant) or _opcode(value) == "alloca":
+            return False
+        other = self._identity.base(value)
+        if other == root or self._may_point_into(other, root):
+            return True
+        if self._is_identified(root) and self._is_identified(other):
+            return False
+        identified, load = (root, other) if self._is_identified(root) else (other, root)
+        return not (
+            self._is_identified(identified) and _opcode(load) == "load" and self._is_unstored(identified)
+        )
+
+    @cached_property
+    def _uses(self) -> dict[Value, list[tuple[Instruction, Operand]]]:
+        return self._draft.body.uses()
+
+    def _users(self, value: Value) -> list[Instruction]:
+        uses = self._uses.get(value, ())
+        self._draft.spend(len(uses) // 16)
+        return [user for user, _ in uses]
+
+    def _may_point_into(self, value: Value, root: Value) -> bool:
+        """A call made it from the object, and it has no reference count of its own."""
+        if not isinstance(value, Call) or root not in self._roots(value.arguments):
+            return False
+        return not (attached_kind(value) or any(map(kind_of, self._users(value))))
+
+    def _is_identified(self, value: Value) -> bool:
+        """LLVM takes two such values for different objects (`IsObjCIdentifiedObject`)."""
+        if isinstance(value, Call):
+            return kind_of(value) is None and not self._may_be_inlined(value)
+        return isinstance(value, Parameter)
+
+    def _is_unstored(self, value: Value) -> bool:
+        """It is only passed, returned and tested, so LLVM takes no load for it (`IsStoredObjCPointer`)."""
+        return all(
+            user.opcode in ("call", "ret")
+            or (user.opcode == "icmp" and all(each.opcode == "br" for each in self._users(user)))
+            for user in self._users(value)
+        )
+
+    def _may_be_inlined(self, call: Call) -> bool:
+        """In clang's own build the callee is smaller, having lost its ARC calls first."""
+        callee = self._environment.function(call.callee.value)
+        return callee is not None and callee.is_definition and "noinline" not in callee.attributes
 
     def _is_trusted(self, call: Call, root: Value) -> bool:
         """`clang -O2` cannot have inlined the callee, and it is not known to need our reference."""
-        callee = self._environment.function(call.callee.value)
-        if callee is None or not callee.is_definition:
-            return True
         effects = self._environment.effects(call)
         given = {at for at, each in enumerate(self._roots(call.arguments)) if each == root}
-        return "noinline" in callee.attributes and not (effects.releases and given & effects.borrowed)
+        return not self._may_be_inlined(call) and not (effects.releases and given & effects.borrowed)
+
+
+def _opcode(value: Value) -> str | None:
+    return value.opcode if isinstance(value, Instruction) else None
 
 
 def _used(instruction: Instruction) -> Sequence[Operand]:

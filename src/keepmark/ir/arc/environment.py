@@ -31,6 +31,8 @@ ACTIVE = _MEMORY | CALLS
 """The opcodes that can have effects."""
 EMPTY_USE = 'asm sideeffect "", "r"'
 """A callee that keeps its argument in use and makes no code."""
+ADDRESS_USE = 'asm sideeffect "", "X"'
+"""The same for a function's address, which it does not even load."""
 
 
 class Environment:
@@ -72,7 +74,9 @@ class Environment:
         if callee not in self._codeless:
             intrinsic = BY_VALUE.get(callee)
             is_note = intrinsic.kind is Kind.NOTE if intrinsic else bool(_WITHOUT_CODE.match(callee.ref))
-            self._codeless[callee] = is_note or callee == EMPTY_USE or self.is_marker(instruction)
+            self._codeless[callee] = (
+                is_note or callee in (EMPTY_USE, ADDRESS_USE) or self.is_marker(instruction)
+            )
         return self._codeless[callee]
 
     def effects(self, instruction: Instruction) -> Effects:

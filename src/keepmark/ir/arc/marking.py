@@ -1,7 +1,9 @@
 """What a function needs before code is made of it, whether or not anything is fused."""
 
+from itertools import pairwise
+
 from keepmark.ir.arc.draft import Draft, placed_like
-from keepmark.ir.arc.environment import EMPTY_USE, Environment
+from keepmark.ir.arc.environment import ADDRESS_USE, EMPTY_USE, Environment
 from keepmark.ir.arc.identity import Identity
 from keepmark.ir.arc.intrinsics import ATTACHED_CALL, IMPRECISE, PREFIX, Kind, intrinsic_of, kind_of
 from keepmark.ir.arc.neighbours import Neighbours
@@ -15,9 +17,11 @@ _NOTES = (Kind.USE, Kind.NOTE)
 def prepare_for_code(function: Function, environment: Environment, remarks: Remarks) -> None:
     """Doing this twice changes nothing more. LLVM may still optimise the result, as it does under LTO."""
     _drop_notes(function)
-    for call in function.body.calls():
-        if call.bundles and call.bundle(ATTACHED_CALL):
-            _protect_claim(call, environment)
+    claims = [call for call in function.body.calls() if call.bundles and call.bundle(ATTACHED_CALL)]
+    for call in claims:
+        _protect_claim(call, environment)
+    if claims:
+        _pin_callees(function, claims, environment)
     if environment.marker:
         _insert_markers(Draft(function, is_limited=False), environment, remarks)
         remarks.send()
@@ -56,6 +60,23 @@ def _protect_claim(call: Call, environment: Environment) -> None:
         call.function_attributes = f"{attributes.without('alwaysinline')} noinline"
     elif "noinline" not in attributes:
         call.function_attributes += " noinline"
+
+
+def _pin_callees(function: Function, claims: list[Call], environment: Environment) -> None:
+    """Take each callee's address, so that LTO leaves its type alone.
+
+    Where a callee returns its argument, LLVM gives the result's users that argument. It then makes the callee
+    return void although the bundle still claims the result, and the link aborts.
+    """
+    pairs = pairwise(function.body.calls())
+    pinned = {call for before, call in pairs if before.callee.value == ADDRESS_USE}
+    edits: dict[Instruction, list[Instruction]] = {}
+    for call in claims:
+        callee = environment.function(call.callee.value)
+        if callee and call not in pinned and not callee.name.startswith("objc_msgSend"):
+            pin = build(f"call void {ADDRESS_USE}({callee.pointer_type} {callee.ref}) nounwind")
+            edits[call] = [placed_like(pin, call), call]
+    function.body.splice(edits)
 
 
 def _insert_markers(draft: Draft, environment: Environment, remarks: Remarks) -> None:

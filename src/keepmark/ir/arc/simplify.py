@@ -105,7 +105,9 @@ def _make_tail_call(call: Call, give: Instruction, identity: Identity) -> bool:
     draft = identity.draft
     if call.opcode != "call" or call.block is not give.block or call.tail == "notail":
         return False
-    if not call.tail and draft.has_stack_variables:
+    if not call.tail and (
+        draft.has_stack_variables or draft.function.attributes.get("disable-tail-calls") == "true"
+    ):
         return False
     code = draft.code(call.block)
     for each in code[code.index(call) : code.index(give)]:

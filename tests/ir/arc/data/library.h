@@ -22,6 +22,7 @@ extern unsigned dice, quiet;
 int roll(void);
 void see(int), drop(void), borrow(__unsafe_unretained id), eat(CONSUMED id), peek(void);
 void fill(__autoreleasing id *out, id x);
+id lend(int); /* as code without ARC returns it: not retained, and not in the pool */
 id fetch(int), same(id), own(id) OWNED, perform(Action, id), apply(__attribute__((noescape)) Action, id);
 int run_all(void (**programs)(void), int count);
 

@@ -33,6 +33,8 @@ void eat(CONSUMED id x) { see(obj_value(x)); }
 void peek(void) { drop(); see(obj_value(last)); }
 void fill(__autoreleasing id *out, id x) { *out = x; }
 id fetch(int i) { return g[i]; }
+void *unretained(int i) __asm__("lend");
+void *unretained(int i) { return (__bridge void *)g[i]; }
 id same(id x) { return x; }
 id own(id x) { return x; }
 id perform(Action action, id x) { return action && fuel-- > 0 ? action(x) : x; }
