@@ -62,7 +62,7 @@ def interface(project):
     project.write({"new.c": SOURCE % ("after", "after()"), "board.ld": BOARD})
     for name in ("old", "new"):
         project.run(f"cp {name}.c app.c")
-        project.build(f"{ARM} -Os {SPLIT} -nostdlib -Wl,--gc-sections -T board.ld app.c -o {name}")
+        project.build(f"{ARM} -g -Os {SPLIT} -nostdlib -Wl,--gc-sections -T board.ld app.c -o {name}")
     documents = {question.split()[0]: project.json(question) for question in QUESTIONS}
     return {
         *options(),

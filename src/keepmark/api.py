@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from keepmark.explain.why import why
-from keepmark.model.answers import Cut, Definition, Reference, Step, Why
+from keepmark.model.answers import Cut, Definition, Reference, Site, Step, Why
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.findings import Finding
 from keepmark.model.sizes import Diff, Row, Sizes
@@ -18,7 +18,19 @@ from keepmark.record.locate import open_record
 if TYPE_CHECKING:
     from keepmark.checks.gate import Check
 
-__all__ = ["Cut", "Definition", "Diff", "Finding", "Image", "Reference", "Row", "Sizes", "Step", "Why"]
+__all__ = [
+    "Cut",
+    "Definition",
+    "Diff",
+    "Finding",
+    "Image",
+    "Reference",
+    "Row",
+    "Site",
+    "Sizes",
+    "Step",
+    "Why",
+]
 
 AnyPath = str | os.PathLike[str]
 
@@ -68,7 +80,7 @@ class Image:
         from keepmark.policy.reader import find_policy
 
         rules, known = (None if each is None else os.fspath(each) for each in (policy, baseline))
-        found = find_policy(rules)._replace(plugins=tuple(map(os.fspath, plugins)))
+        found = find_policy(rules)._replace(plugins=tuple(os.fspath(each) for each in plugins))
         return check([self._image], found, strict=strict, baseline=known, shows_all=all)
 
     def diff(

@@ -14,6 +14,7 @@ from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
 from keepmark.objects.contents import Contents, Format
 from keepmark.objects.traits import Trait
+from keepmark.record import codec
 from keepmark.record.binding import merged_units
 from keepmark.record.writer import Analysis, write_record
 
@@ -82,6 +83,7 @@ def _analyse(evidence: Evidence, reader: LinkReader, check_bitcode: CheckBitcode
         system_files,
         reader.constants,
         findings,
+        parts={codec.PROVIDERS: reader.providers()},
         region_use=read_region_use(evidence.stdout),
     )
 

@@ -44,6 +44,7 @@ class ElfReader(LinkReader):
         self._options = read_options(evidence.arguments)._replace(is_dynamic=self._image.is_dynamic)
         self._inputs = Inputs(self._fits)
         self._inputs.read_arguments(evidence.arguments, self._listing.default_script, evidence.linker.name)
+        self._offered: list[tuple[str, list[bytes]]] = []
         self.files = ListedFiles(self._inputs, self._listing, evidence)
         self.passes_retain_on = self._rules.passes_retain_on
 
@@ -63,6 +64,13 @@ class ElfReader(LinkReader):
         present, absent = proven_fates(link, self._arguments, self._image)
         observed = self.files.observed(self._rules.reports_duplicates, nameless)
         return judge(link, plan_gc(link, self._linker), observed._replace(present=present, absent=absent))
+
+    def providers(self) -> dict[str, list[str]]:
+        wanted, found = set(chain(*self._image.dynamic_symbols())), {}  # copied data counts as defined
+        for name, defined in self._offered:
+            if taken := wanted.intersection(defined):
+                found[name], wanted = sorted(map(os.fsdecode, taken)), wanted - taken
+        return found
 
     def _fits(self, contents: Contents) -> bool:
         return contents.format is Format.ELF and read_header(contents).target == self._image.header.target
@@ -130,6 +138,7 @@ class ElfReader(LinkReader):
         for library in direct + indirect:
             is_needed = library in indirect or not needed.isdisjoint((library.soname, library.contents.path))
             defined, undefined = library.dynamic_symbols()
+            self._offered += [(library.soname or library.contents.path, defined)] * is_needed
             libraries.append(
                 SharedLibrary(defined + [redirected.get(name, name) for name in undefined], is_needed)
             )

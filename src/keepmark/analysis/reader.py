@@ -17,6 +17,10 @@ class LinkReader(ABC):
     links_alike = False  # a private image has the layout of the real one; PE and Mach-O hold their own name
     passes_retain_on = True  # to the output of a relocatable link
 
+    def providers(self) -> dict[str, list[str]]:
+        """For each shared library, the symbols that the image imports from it. Empty where not known."""
+        return {}
+
     @abstractmethod
     def assemble(self) -> Link:
         """Read the objects, resolve their symbols and build the graph."""

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 
 from keepmark.errors import KeepmarkError
-from keepmark.explain.definitions import describe
+from keepmark.explain.definitions import describe, stops
+from keepmark.explain.subjects import UNKNOWN_LIBRARY, describe_import, imports
 from keepmark.explain.wording import cut_sentence
 from keepmark.model.answers import Cut, Definition
 from keepmark.model.findings import Code, Finding, Place, Severity
@@ -53,18 +54,26 @@ def _refuse_if_malformed(policy: Policy, pattern: str) -> None:
 
 def cut_finding(image: Image, place: Place, definition: Definition, why: str, cut: Cut | None) -> Finding:
     chain = " -> ".join(step.name for step in definition.chain) or definition.reason
-    message = f"`{definition.name}` {why}, and is in {image.title} ({definition.cause}): {chain}"
+    state = f"is in {image.title}"
+    if definition.kind == "import":
+        state = f"{image.title} imports it from {definition.object}"
+    message = f"`{definition.name}` {why}, and {state} ({definition.cause}): {chain}"
     if cut and (first := cut.references[0]).file:
         place = first.file, first.line
     fix = cut_sentence(cut) if cut else "See what keeps it with `keepmark why --all`."
-    return CODE.finding(definition.name, place, message, fix)
+    return CODE.finding(definition.name, place, message, fix)._replace(chain=stops(definition.chain))
 
 
 def import_finding(image: Image, place: Place, symbol: str, why: str) -> Finding:
-    name = image.catalogue.readable(symbol)
-    message = f"`{name}` {why}, and {image.title} imports it from a shared library"
+    search = CutSearch(image, STEPS_IN_A_SMALL_LINK)
+    found = describe_import(
+        image, symbol, dict(imports(image, symbol)).get(symbol, UNKNOWN_LIBRARY), search, False
+    )
+    if found.chain:
+        return cut_finding(image, place, found, why, found.cut)
+    message = f"`{found.name}` {why}, and {image.title} imports it from a shared library"
     fix = f"Remove its uses; linking with `-Wl,-y,{symbol}` lists the objects that have one."
-    return CODE.finding(name, place, message, fix)
+    return CODE.finding(found.name, place, message, fix)
 
 
 def _imported(image: Image, policy: Policy, pattern: str) -> Iterator[Finding]:

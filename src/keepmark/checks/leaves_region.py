@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from keepmark.checks import incomplete
+from keepmark.explain.definitions import stops
 from keepmark.graph.edges import Edges, Graph
 from keepmark.graph.kinds import Edge
 from keepmark.model.fates import Cause
@@ -78,6 +79,9 @@ class _Walk:
             finding = CODE.finding(
                 name, place, f"`{name}` is confined to {self._allowed}, and {lies}", self._fix(path)
             )
+            if len(path) > 1:
+                chain = self._image.chains.told([(node, Edge.REFERENCE) for node in path])
+                finding = finding._replace(chain=stops(chain))
             yield finding if is_sure else finding._replace(severity=Severity.NOTE)
 
     def _is_inlined_within(self, subject: Subject) -> bool:

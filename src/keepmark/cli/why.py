@@ -2,6 +2,7 @@
 
 examples:
   keepmark why fw.elf _malloc_r
+  keepmark why fw.elf 0x080012a5
   keepmark why app 'dbg::dump_*' --format json
   keepmark why fw.elf _malloc_r --all --format dot | dot -Tsvg > why.svg
 """
@@ -19,10 +20,16 @@ from keepmark.render.why import why_json, why_lines
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_image(parser)
-    parser.add_argument("name", metavar="NAME", help="a source-level name, a linker symbol, or a glob")
+    parser.add_argument(
+        "name",
+        metavar="NAME",
+        help="a source-level name, a symbol, a glob, a 0x address, an object or an archive",
+    )
     parser.add_argument("--format", choices=("text", "json", "dot"), default="text")
     parser.add_argument(
-        "--all", action="store_true", help="list each root and direct referrer, and search with no limit"
+        "--all",
+        action="store_true",
+        help="list each root, direct referrer and line, and search with no limit",
     )
 
 
@@ -32,6 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
         print(document(why_json(answer), answer.evidence))
     elif answer:
         print(*(why_dot if arguments.format == "dot" else why_lines)(answer), sep="\n")
+    elif answer.notes:
+        print(printable(f"keepmark: {' '.join(answer.notes)}"), file=sys.stderr)
     else:
         hint = f"; did you mean {', '.join(answer.suggestions)}?" if answer.suggestions else ""
         print(

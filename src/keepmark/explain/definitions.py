@@ -8,20 +8,20 @@ from keepmark.graph.kinds import ROOT_PHRASES, Edge, Root
 from keepmark.link.facts import State
 from keepmark.model.answers import Definition, Step
 from keepmark.model.fates import Cause, Fate
-from keepmark.model.findings import Code, Finding, Severity
+from keepmark.model.findings import Code, Finding, Severity, Stop
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.catalogue import Subject
 from keepmark.query.image import Image
 
 
-def describe(image: Image, subject: Subject) -> Definition:
+def describe(image: Image, subject: Subject, with_lines: bool = True) -> Definition:
     catalogue, record, row = image.catalogue, image.record, subject.row
     name, lost = catalogue.name(subject), image.loss(subject)
     chain: list[Step] = []
     if lost:
         cause, (reason, fix) = lost.value, losses.account(catalogue, subject, lost)
     else:
-        (cause, chain, reason), fix = _keeping(image, row), None
+        (cause, chain, reason), fix = _keeping(image, row, with_lines), None
     file, line = catalogue.place(subject)
     exists, has_section = row != NO_ROW, catalogue.has_section(subject)
     has_won = exists and record.definitions.winner[row] in (row, NO_ROW)
@@ -56,8 +56,10 @@ def describe_all(image: Image, subjects: Iterable[Subject]) -> list[Definition]:
     return sorted(definitions, key=lambda each: (each.fate != Fate.KEPT, each.cause in twins))
 
 
-def describe_marks(image: Image) -> list[Definition]:
-    return [describe(image, subject) for subject in image.marks]
+def describe_marks(image: Image, with_lines: bool = True) -> list[Definition]:
+    if with_lines:
+        fetch_lines(image, image.marks)
+    return [describe(image, subject, with_lines) for subject in image.marks]
 
 
 def finding_about(
@@ -80,14 +82,32 @@ def finding_about(
     )
 
 
-def _keeping(image: Image, row: int) -> tuple[str, list[Step], str]:
+def fetch_lines(image: Image, subjects: Iterable[Subject]) -> None:
+    """Call it before describing many, so that one look-up serves all their chains."""
+    nodes = image.record.definitions.node
+    image.chains.fetch_lines(nodes[each.row] for each in subjects if image.loss(each) is None)
+
+
+def stops(chain: Iterable[Step]) -> tuple[Stop, ...]:
+    """A chain as a finding carries it."""
+    return tuple(Stop(step.name, step.file, step.line) for step in chain)
+
+
+def _keeping(image: Image, row: int, with_lines: bool) -> tuple[str, list[Step], str]:
     """The cause, the chain, and the phrase for the chain's root."""
     record = image.record
     if record.sections.state[record.section_of(row)] == State.KEPT_UNEXPLAINED:
         reason = f"{record.linker.title} kept it, and keepmark's model finds no reason"
         return Cause.UNEXPLAINED.value, [], reason
-    node, chain = record.definitions.node[row], image.chains.to(row)
+    chain = image.chains.to(row, with_lines)
+    cause, reason = rooting(image, record.definitions.node[row], chain)
+    return cause, chain, reason
+
+
+def rooting(image: Image, node: int, chain: list[Step]) -> tuple[str, str]:
+    """The cause that keeps a node, and the phrase for its chain's root."""
+    record = image.record
     root = Root(record.nodes.cause[path_to(node, record.nodes.parent)[0]])
     root = Root.RETAIN if image.chains.is_anchored(node) else root
     is_by_bounds = any(step.edge == Edge.START_STOP.label for step in chain)
-    return (Root.START_STOP if is_by_bounds else root).label, chain, ROOT_PHRASES[root]
+    return (Root.START_STOP if is_by_bounds else root).label, ROOT_PHRASES[root]

@@ -91,9 +91,9 @@ def _fate_changes(old: Image, new: Image) -> Iterator[FateChange]:
         return mark.name, os.path.basename(mark.file or "")
 
     earlier = defaultdict(list)
-    for mark in describe_marks(old):
+    for mark in describe_marks(old, with_lines=False):
         earlier[identity(mark)].append(mark)
-    for mark in describe_marks(new):
+    for mark in describe_marks(new, with_lines=False):
         twins = earlier[identity(mark)]
         twins.sort(key=lambda twin: twin.symbol != mark.symbol)
         was = twins.pop(0) if twins else None

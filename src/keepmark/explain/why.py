@@ -1,38 +1,114 @@
-"""All that `why` says about the definitions of a name. Needs no numpy."""
+"""All that `why` says about a name. Needs no numpy for a symbol."""
 
 import math
+import re
+from itertools import pairwise
 
-from keepmark.explain.definitions import describe, describe_all
-from keepmark.model.answers import Why
+from keepmark.explain import subjects
+from keepmark.explain.definitions import describe, describe_all, fetch_lines
+from keepmark.explain.wording import site_phrase
+from keepmark.graph.kinds import Edge
+from keepmark.link.formats import FORMATS
+from keepmark.model.answers import Definition, Why
+from keepmark.model.evidence import EvidenceKind
+from keepmark.model.fates import Fate
 from keepmark.query import lookup
-from keepmark.query.cuts import (
-    LARGE_LINK_EDGES,
-    STEPS_IN_A_LARGE_LINK,
-    STEPS_IN_A_SMALL_LINK,
-    CutSearch,
-)
+from keepmark.query.catalogue import Subject
+from keepmark.query.cuts import LARGE_LINK_EDGES, STEPS_IN_A_LARGE_LINK, STEPS_IN_A_SMALL_LINK, CutSearch
 from keepmark.query.image import Image
 
+ADDRESS = re.compile(r"0[xX][0-9a-fA-F]+")
 NO_GC = "There is no cut, since this link does not collect unused sections."
 
 
 def why(image: Image, name: str, is_thorough: bool) -> Why:
     record = image.record
+    is_large = len(record.flow.referrer) > LARGE_LINK_EDGES
+    steps = math.inf if is_thorough else STEPS_IN_A_LARGE_LINK if is_large else STEPS_IN_A_SMALL_LINK
+    search, site = CutSearch(image, steps), None
+    if ADDRESS.fullmatch(name):
+        found, notes = [], [_nothing_at(image, int(name, 16))]
+        if hit := subjects.definition_at(image, int(name, 16)):
+            row, past = hit
+            found = _definitions(image, [image.catalogue.subject(row)], search, is_thorough)
+            site = image.lines.at(int(name, 16), record.definitions.node[row], past)
+            notes = [f"{name} is `{found[0].name}`+{past:#x}{f', at {site_phrase(site)}' if site else ''}."]
+    else:
+        found, notes = _named(image, name, search, is_thorough)
+    kept = [each for each in found if each.chain]
+    notes += [NO_GC] * (any(not each.cut for each in kept) and not record.options["gc_sections"])
+    notes += missing_lines(image, kept)
+    suggestions = [] if found or notes else lookup.near_matches(image.catalogue, name)
+    return Why(found, record.evidence, suggestions, notes, site)
+
+
+def _named(image: Image, name: str, search: CutSearch, in_full: bool) -> tuple[list[Definition], list[str]]:
+    """With the notes about the name itself."""
+    names, notes = [name], []
+    plain = re.sub(r"^__(real|wrap)_", "", name)
+    if plain in image.record.options.get("wrapped", ()):
+        names = [name] if name.startswith("__wrap_") else [plain, f"__wrap_{plain}"]
+        notes.append(
+            f"`--wrap={plain}` sends references to `{plain}` to `__wrap_{plain}`, "
+            f"and those to `__real_{plain}` to `{plain}`."
+        )
+    found = _definitions(
+        image, [one for each in names for one in lookup.find(image.catalogue, each)], search, in_full
+    )
+    imported = subjects.imports(image, names[0])
+    found += (subjects.describe_import(image, *each, search, in_full) for each in imported)
+    if not found:
+        inputs = subjects.input_files(image, name).items()
+        found = [subjects.describe_input(image, *key, rows, search, in_full) for key, rows in inputs]
+    if not found and (users := image.lines.users_of(image.catalogue.symbol_prefix + name)):
+        notes.append(f"No input defines `{name}`. It is referred to by {subjects.named(image, users)}.")
+    return sorted(found, key=lambda each: (not each.chain, each.fate != Fate.KEPT)), notes
+
+
+def _definitions(image: Image, found: list[Subject], search: CutSearch, in_full: bool) -> list[Definition]:
+    fetch_lines(image, found)
     chained, nodes, others = [], [], []
-    for subject in lookup.find(image.catalogue, name):
+    for subject in found:
         if image.loss(subject) is None and (definition := describe(image, subject)).chain:
             chained.append(definition)
-            nodes.append(record.definitions.node[subject.row])
+            nodes.append(image.record.definitions.node[subject.row])
         else:
             others.append(subject)
-    if is_thorough:
-        retentions = CutSearch(image, math.inf).in_full(nodes)
-    else:
-        is_large = len(record.flow.referrer) > LARGE_LINK_EDGES
-        steps = STEPS_IN_A_LARGE_LINK if is_large else STEPS_IN_A_SMALL_LINK
-        retentions = CutSearch(image, steps).of(nodes)
+    retentions = search.in_full(nodes) if in_full else search.of(nodes)
     kept = [each._replace(**more._asdict()) for each, more in zip(chained, retentions, strict=True)]
-    definitions = kept + describe_all(image, others)
-    suggestions = [] if definitions else lookup.near_matches(image.catalogue, name)
-    notes = [NO_GC] * (any(not each.cut for each in kept) and not record.options["gc_sections"])
-    return Why(definitions, record.evidence, suggestions, notes)
+    return kept + describe_all(image, others)
+
+
+def _nothing_at(image: Image, address: int) -> str:
+    if not image.addresses.are_known:
+        return "This record holds no addresses; link again with `keepmark run`."
+    for output in image.record.footprint.outputs:
+        if output.address is not None and 0 <= address - output.address < output.size:
+            return (
+                f"{address:#x} lies in the section `{output.name}`, and in no symbol whose address is known."
+            )
+    return f"{address:#x} lies outside the image. If it was loaded elsewhere, subtract its base first."
+
+
+def missing_lines(image: Image, kept: list[Definition]) -> list[str]:
+    """A note on what would add lines, if the user's own references lack them."""
+    record, lines = image.record, image.lines
+    own = {file.label: row for row, file in enumerate(record.files) if row not in record.system_files}
+    references = [
+        (own[source.object], step)
+        for each in kept
+        for source, step in pairwise(each.chain)
+        if step.edge == Edge.REFERENCE.label and source.object in own
+    ]
+    unknown = {file for file, step in references if not step.sites}
+    if not unknown or record.evidence == EvidenceKind.IMAGE:
+        return []
+    if not lines.are_recorded:
+        return ["This record is too old to tell the line of a reference; link again with `keepmark run`."]
+    if not all(map(lines.was_compiled_for, unknown)):
+        return ["Compiling with `-g` would add the line of each reference."]
+    if any(step.sites for _, step in references):
+        return []  # the compiler gave those few no line
+    if not lines.has_symboliser:
+        return ["With `llvm-symbolizer` or `addr2line` on the PATH, each reference would have its line."]
+    return [f"No lines were found. {FORMATS[record.format].lines_need}"]

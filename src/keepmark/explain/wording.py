@@ -1,9 +1,13 @@
 """Phrases about sizes and cuts that findings and reports share."""
 
+import os
+from collections.abc import Sequence
+
 from keepmark.link.facts import base_name
-from keepmark.model.answers import Cut, Reference
+from keepmark.model.answers import Cut, Reference, Site
 
 MOST_REFERENCES = 4
+MOST_LINES = 3
 ROOT_REMOVALS = {
     "retain": "the mark that retains",
     "script-keep": "the script's KEEP for",
@@ -21,19 +25,38 @@ def saving_phrase(cut: Cut) -> str:
     return in_bytes(cut.frees or 0) + f" ({parts})" * bool(parts)
 
 
-def reference_phrase(reference: Reference) -> str:
-    where = reference.file or base_name(reference.object)
+def site_phrase(site: Site) -> str:
+    """Its line, then the calls by which that was inlined, and the system header that it was inlined from."""
+    places = [_place(frame.file, frame.line) for frame in site.frames]
+    own = places.index(_place(site.file, site.line))
+    return ", inlined at ".join(places[own:]) + f", by way of {os.path.basename(places[0])}" * (own > 0)
+
+
+def sites_phrase(sites: Sequence[Site], most: int | None) -> str:
+    phrases = list(dict.fromkeys(map(site_phrase, sites)))
+    hidden = len(phrases) - len(phrases[:most])
+    return "; ".join(phrases[:most]) + f", and {hidden:,} more line{'s' * (hidden > 1)}" * bool(hidden)
+
+
+def _place(file: str, line: int) -> str:
+    """A library's source is seldom here, and its path on the machine that built it tells nobody anything."""
+    is_elsewhere = os.path.isabs(file) and not os.path.exists(file)
+    return f"{os.path.basename(file) if is_elsewhere else file}:{line}"
+
+
+def reference_phrase(reference: Reference, most: int | None = MOST_LINES) -> str:
+    where = sites_phrase(reference.sites, most) or reference.file or base_name(reference.object)
     if reference.source is None:
         return (
             f"{' and '.join(map(ROOT_REMOVALS.__getitem__, reference.roots))} `{reference.target}` ({where})"
         )
-    where += ", or code inlined into it" * reference.is_optimised
+    where += ", or code inlined into it" * (reference.is_optimised and not reference.sites)
     return f"the reference from `{reference.source}` ({where}) to `{reference.target}`"
 
 
 def cut_sentence(cut: Cut, most: int | None = MOST_REFERENCES) -> str:
-    phrases = list(map(reference_phrase, cut.references[:most]))
+    phrases = [reference_phrase(each, most and MOST_LINES) for each in cut.references[:most]]
     if hidden := len(cut.references) - len(phrases):
         phrases.append(f"{hidden:,} more")
     listed = f"{', '.join(phrases[:-1])} and {phrases[-1]}" if len(phrases) > 1 else phrases[0]
-    return f"Remove {listed}{f'; that frees {saving_phrase(cut)}' if cut.frees is not None else ''}."
+    return f"Remove {listed}{f'; that frees {saving_phrase(cut)}' if cut.frees else ''}."

@@ -1,7 +1,7 @@
 """Questions about one node that read only the part of the graph around it. Needs no numpy."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, Protocol
 
 Pair = tuple[int, int]  # an edge's source and target
@@ -64,12 +64,14 @@ class Upstream:
                         pending.append(node)
         return found[::-1]
 
-    def nearest_cut(self, target: int, can_cut: Callable[[int, int, int], bool]) -> set[Pair] | None:
-        """The last edges on the way to `target` that can be cut; None if some path has no such edge.
+    def nearest_cut(
+        self, targets: Collection[int], can_cut: Callable[[int, int, int], bool]
+    ) -> set[Pair] | None:
+        """The last edges on the way to `targets` that can be cut; None if some path has no such edge.
 
         `can_cut` is given an edge's source, target and kind.
         """
-        behind, pending, cut = {target}, [target], set()
+        behind, pending, cut = set(targets), list(targets), set()
         while pending:
             node = pending.pop()
             start, end = self._span(self._index.first_referrer, node)

@@ -64,4 +64,5 @@ class Assembly:
             edges=Edges.join([*edges, *more]),
             options=options,
             scripts=self._scripts,
+            sites=pointers.sites,
         )

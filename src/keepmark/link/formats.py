@@ -7,8 +7,10 @@ from typing import NamedTuple
 class FormatFacts(NamedTuple):
     # The inputs that an output section takes under other names, unless the image has those too.
     also_takes: Mapping[str, tuple[str, ...]]
+    lines_need: str  # what the look-up of a reference's line reads
     name_separators: tuple[bytes, ...] = (b".",)  # `.text.f` goes to `.text`
     has_notes: bool = False
+    imports_what_is_undefined: bool = False  # and the record has no list of the image's imports
     has_categories: bool = False  # those of Objective-C, as Apple's runtime lays them out
     has_plain_symbols: bool = False  # a C name has no prefix, and a C++ name is mangled as on Itanium
     has_several_linkers: bool = False  # whose rules keepmark can apply to each other's links
@@ -18,6 +20,7 @@ class FormatFacts(NamedTuple):
 FORMATS = {
     "elf": FormatFacts(
         {".bss": ("COMMON",), ".init_array": (".ctors",), ".fini_array": (".dtors",)},
+        "They are read from the image's debug information, or from the objects as they were linked.",
         has_notes=True,
         has_plain_symbols=True,
         has_several_linkers=True,
@@ -30,6 +33,7 @@ FORMATS = {
             ".data": (".bss", "COMMON"),
             ".bss": ("COMMON",),
         },
+        "They are read by `addr2line` from the image's DWARF and symbols; a PDB is not read.",
         name_separators=(b".", b"$"),
     ),
     "macho": FormatFacts(
@@ -38,6 +42,8 @@ FORMATS = {
             "__TEXT,__init_offsets": ("__DATA,__mod_init_func",),
             "__TEXT,__literals": ("__TEXT,__literal4", "__TEXT,__literal8", "__TEXT,__literal16"),
         },
+        "They are read by `llvm-symbolizer` from the image's dSYM bundle, which `dsymutil` makes.",
         has_categories=True,
+        imports_what_is_undefined=True,
     ),
 }

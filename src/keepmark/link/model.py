@@ -11,6 +11,7 @@ from keepmark.graph.edges import Edges
 from keepmark.graph.kinds import Root
 from keepmark.link.facts import NOT_LOADED, InputFile, NameTrait
 from keepmark.link.script.sources import Source
+from keepmark.link.sites import SiteLog
 from keepmark.objects.strings import NO_NAME, Names, Strings
 from keepmark.objects.tables import Sections
 from keepmark.objects.traits import NO_ROW
@@ -56,6 +57,7 @@ class Link(NamedTuple):
     edges: Edges  # every edge that some linker follows
     options: dict[str, Any]  # the format's own, as JSON
     scripts: list[Source]
+    sites: SiteLog | None = None
 
     @property
     def file_order(self) -> Ints:

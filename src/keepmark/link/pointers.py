@@ -6,6 +6,8 @@ from keepmark.graph.arrays import Ints
 from keepmark.graph.edges import Edges
 from keepmark.graph.kinds import NO_NODE, Edge
 from keepmark.link.nodes import Pieces
+from keepmark.link.sites import SiteLog
+from keepmark.objects.places import place_keys
 from keepmark.objects.tables import Relocations, Tables
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 
@@ -23,6 +25,9 @@ class Pointers:
         self._is_synthetic = np.append(tables.sections.has(Trait.SYNTHETIC)[pieces.node_sections()], False)
         is_in_split = np.append(pieces.is_split, [False] * 2)[symbols.section]
         self._by_addend = (symbols.kind == SymbolKind.SECTION) & is_in_split
+        is_unresolved = (self.node_of_symbol == NO_NODE) | (referred != symbols.name)
+        starts = pieces.start - place_keys(pieces.section, np.zeros_like(pieces.start))
+        self.sites = SiteLog(tables, pieces.node_sections(), starts, is_unresolved & (symbols.name != 0))
 
     def named(self, name: bytes) -> int:
         return int(self._node_of_name[self.tables.names.find(name)])
@@ -37,6 +42,7 @@ class Pointers:
     def references(self, relocations: Relocations) -> Edges:
         sources = self.pieces.node_at(relocations.section, relocations.offset)
         targets = self.resolved(relocations)
+        self.sites.add(sources, targets, relocations.offset, relocations.symbol)
         # GNU ld treats the second use of a section's bound differently from the first.
         is_counted = self._is_synthetic[targets]
         counted = Edges.of(sources[is_counted], targets[is_counted], Edge.REFERENCE)

@@ -1,10 +1,24 @@
 """The answers of `why`. These types are public, and their fields are the keys of its JSON."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Fate
+
+
+class Frame(NamedTuple):
+    function: str
+    file: str
+    line: int
+
+
+class Site(NamedTuple):
+    """One place in the source that makes a reference."""
+
+    file: str  # of the innermost frame that is not in a system header, if any is
+    line: int
+    frames: list[Frame]  # innermost first; each was inlined into the next
 
 
 class Step(NamedTuple):
@@ -12,6 +26,13 @@ class Step(NamedTuple):
     aliases: list[str]
     edge: str  # how the step before keeps this one; `root` for the first
     object: str
+    # Of the reference that leads to it: the first of `sites`
+    file: str | None = None
+    line: int | None = None
+    sites: Sequence[Site] = ()
+
+    def at(self, sites: Sequence[Site]) -> "Step":
+        return self._replace(file=sites[0].file, line=sites[0].line, sites=sites) if sites else self
 
 
 class Reference(NamedTuple):
@@ -24,6 +45,7 @@ class Reference(NamedTuple):
     file: str | None
     line: int | None
     is_optimised: bool = False  # by LTO, so the reference may stand in code that was inlined into `source`
+    sites: Sequence[Site] = ()  # with none, `file` and `line` are where `source` is defined
 
 
 class Cut(NamedTuple):
@@ -58,6 +80,7 @@ class Definition(NamedTuple):
     load_address: int | None = None
     load_region: str | None = None
     exported: bool | None = None
+    kind: str = "definition"  # `why` also answers for an "import", an "object" and an "archive"
     # `why` adds these to a definition that has a chain.
     unavoidable: list[str] | None = None  # None where the search was left to `--all`
     cut: Cut | None = None
@@ -75,9 +98,11 @@ class Why(list[Definition]):
         evidence: EvidenceKind,
         suggestions: list[str],
         notes: list[str],
+        site: Site | None = None,
     ) -> None:
         super().__init__(definitions)
         self.evidence, self.suggestions, self.notes = evidence, suggestions, notes
+        self.site = site  # of an address that was asked about
 
     @property
     def definitions(self) -> list[Definition]:

@@ -11,6 +11,14 @@ class Severity(StrEnum):
     NOTE = "note"
 
 
+class Stop(NamedTuple):
+    """A step of a finding's chain, with the place of the reference that leads to it."""
+
+    name: str
+    file: str | None
+    line: int | None
+
+
 class Finding(NamedTuple):
     code: str
     severity: str
@@ -23,6 +31,7 @@ class Finding(NamedTuple):
     section: str | None = None  # of the definition, for `allow`
     is_actionable: bool = True  # a note that asks for nothing is shown only with `--all`
     excess: int | None = None  # bytes over a limit; a baseline excuses no more than it lists
+    chain: tuple[Stop, ...] = ()
 
 
 class Code(NamedTuple):

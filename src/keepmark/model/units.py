@@ -60,7 +60,7 @@ class Unit(NamedTuple):
         nested = {
             "compiler": fields["compiler"] and Compiler(**_frozen(fields["compiler"])),
             "definitions": tuple(Marked(**_frozen(marked)) for marked in fields["definitions"]),
-            "findings": tuple(Finding(**finding) for finding in fields["findings"]),
+            "findings": tuple(Finding(**_frozen(finding)) for finding in fields["findings"]),
         }
         return cls(**_frozen(fields | nested))
 

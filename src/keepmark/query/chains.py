@@ -1,46 +1,65 @@
 """A path of nodes, told as the steps that a programmer would name."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
+from itertools import pairwise, starmap
 
 from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import Edge
 from keepmark.model.answers import Step
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.catalogue import Catalogue
+from keepmark.query.lines import Lines
 from keepmark.requests import ANCHOR, LINK, owner_in
 
 REFERRING = (Edge.REFERENCE, Edge.UNWIND, Edge.SCRIPT)
+Stops = list[tuple[int, Edge]]  # nodes, each with the edge that leads to it
+
+
+def references_in(stops: Stops) -> list[tuple[int, int]]:
+    return [(source, node) for (source, _), (node, edge) in pairwise(stops) if edge == Edge.REFERENCE]
 
 
 class Chains:
-    def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue = catalogue
+    def __init__(self, catalogue: Catalogue, lines: Lines) -> None:
+        self._catalogue, self._lines = catalogue, lines
         self._record = catalogue.record
         # Chains share most of their steps.
         self.step, self._pass_table = cache(self._step), cache(self._find_pass_table)
 
-    def to(self, row: int) -> list[Step]:
+    def to(self, row: int, with_lines: bool = True) -> list[Step]:
         """From its root to a kept definition, which ends the chain under its own name."""
         node = self._record.definitions.node[row]
-        *before, last = (self.step(*stop) for stop in self.stops_to(node))
+        stops = self.stops_to(node)
+        *before, last = self.told(stops) if with_lines else starmap(self.step, stops)
         name = self._catalogue.name_of(row)
         return [*before, last._replace(name=name, aliases=self.aliases(node, name))]
 
-    def stops_to(self, node: int) -> list[tuple[int, Edge]]:
+    def stops_to(self, node: int) -> Stops:
         """Those of the chain that explains a kept node."""
         nodes = self._record.nodes
         path = path_to(node, nodes.parent)
         return self.stops(path, [Edge(nodes.edge[each]) for each in path])
 
-    def steps(self, path: Sequence[int], edges: Sequence[Edge]) -> list[Step]:
-        """`edges` holds the edge into each node of `path`."""
-        return [self.step(node, edge) for node, edge in self.stops(path, edges)]
+    def told(self, stops: Stops) -> list[Step]:
+        """With the line of each reference."""
+        self._lines.fetch(references_in(stops))
+        steps = [self.step(*stops[0])]
+        for (source, _), (node, edge) in pairwise(stops):
+            steps.append(
+                self.step(node, edge).at(self._lines.of(source, node) if edge == Edge.REFERENCE else ())
+            )
+        return steps
 
-    def stops(self, path: Sequence[int], edges: Sequence[Edge]) -> list[tuple[int, Edge]]:
+    def fetch_lines(self, nodes: Iterable[int]) -> None:
+        """Look up at once the lines of the chains to these nodes."""
+        if self._lines.are_any:
+            self._lines.fetch(ends for node in nodes for ends in references_in(self.stops_to(node)))
+
+    def stops(self, path: Sequence[int], edges: Sequence[Edge]) -> Stops:
         """The nodes that are worth a step, each with the edge that the step tells."""
-        stops: list[tuple[int, Edge]] = []
+        stops: Stops = []
         carried: Edge | None = None
         for index, node in enumerate(path):
             edge = edges[index] if carried is None or edges[index] != Edge.SAME_SECTION else carried
@@ -51,9 +70,9 @@ class Chains:
                 carried = None
         return self._as_requested(stops)
 
-    def _as_requested(self, stops: list[tuple[int, Edge]]) -> list[tuple[int, Edge]]:
+    def _as_requested(self, stops: Stops) -> Stops:
         """Tell what `--enforce` was asked for, and leave out the tables of pointers by which it did that."""
-        told: list[tuple[int, Edge]] = []
+        told: Stops = []
         through = None
         for index, (node, edge) in enumerate(stops):
             table = self._pass_table(node) if index + 1 < len(stops) else None

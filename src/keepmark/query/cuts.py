@@ -1,6 +1,8 @@
 """For a kept definition: the steps that every chain passes, and the best place to cut. Needs no numpy."""
 
 import math
+from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -8,6 +10,7 @@ from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import Edge, Root
 from keepmark.graph.upstream import Hop, OutOfStepsError, Pair, Upstream
 from keepmark.model.answers import Cut, Reference, Rooted, Step
+from keepmark.query.chains import references_in
 from keepmark.query.image import Image
 
 # In a large link a plain `why` must stay much faster than linking again, so it may leave a search to `--all`.
@@ -33,30 +36,68 @@ class CutSearch:
     def __init__(self, image: Image, steps: float) -> None:
         """`steps` limits all the searches together."""
         self._kept, self._record, self._chains = image.nodes, image.record, image.chains
+        self._lines = image.lines
         self._upstream = Upstream(self._record.flow, steps)
         self._freed: dict[frozenset[Pair], set[int]] = {}
 
     def of(self, nodes: list[int]) -> list[Retention]:
         """The cheap searches come first, so that as many as possible are answered."""
         found = [Retention()] * len(nodes)
+        chosen: dict[int, tuple[set[Pair], set[int] | None]] = {}
         with suppress(OutOfStepsError):
             gates, cuts = [], []
             for index, node in enumerate(nodes):
                 gates.append(self._upstream.unavoidable(path_to(node, self._record.nodes.parent)))
                 found[index] = Retention(self._told(node, set(gates[-1])))
             for index, node in enumerate(nodes):
-                cuts.append(cut := self._upstream.nearest_cut(node, self._can_cut))
-                found[index] = found[index]._replace(cut=self._described(cut, None), complete=cut is None)
+                cuts.append(cut := self._upstream.nearest_cut([node], self._can_cut))
+                if cut is None:
+                    found[index] = found[index]._replace(complete=True)
+                else:
+                    chosen[index] = cut, None
             for index, cut in enumerate(cuts):
                 if cut is not None:
-                    best = self._best(cut, gates[index])
-                    found[index] = found[index]._replace(cut=self._described(*best), complete=True)
+                    chosen[index] = self._best(cut, gates[index])
+        self._lines.fetch(pair for cut, _ in chosen.values() for pair in cut)
+        for index, (cut, freed) in chosen.items():
+            found[index] = found[index]._replace(cut=self._described(cut, freed), complete=freed is not None)
         return found
+
+    def of_all(self, nodes: Collection[int], users: Collection[int] = (), symbol: str = "") -> Retention:
+        """The cut that frees all of `nodes`, and ends the references of `users` to an imported symbol."""
+        direct = [user for user in users if self._kept.is_editable(user)]
+        try:
+            cut = self._upstream.nearest_cut({*nodes, *users}.difference(direct), self._can_cut)
+            if cut is None:
+                return Retention(complete=True)
+            cut, freed = self._with_freed(cut)
+        except OutOfStepsError:
+            return Retention()
+        direct = [user for user in direct if user not in freed]
+        self._lines.fetch([*cut, *((user, symbol) for user in direct)])
+        found = self._described(cut, freed)
+        found.references.extend(self._reference(user, symbol) for user in direct)
+        return Retention(cut=found, complete=True)
 
     def in_full(self, nodes: list[int]) -> list[Retention]:
         return [
             each._replace(roots=self._roots(node), referrers=self._referrers(node))
             for each, node in zip(self.of(nodes), nodes, strict=True)
+        ]
+
+    def entering(self, nodes: Collection[int]) -> list[Step]:
+        """What refers to these nodes from outside them, each with the lines of all such references."""
+        inside, targets = {*nodes, self._upstream.top}, defaultdict(list)
+        for node in nodes:
+            for source, kind in self._upstream.entering(node):
+                if kind == Edge.REFERENCE and source not in inside:
+                    targets[source].append(node)
+        self._lines.fetch((source, node) for source, each in targets.items() for node in each)
+        return [
+            self._kept.step(source, Edge.REFERENCE).at(
+                sorted(site for node in each for site in self._lines.of(source, node))
+            )
+            for source, each in sorted(targets.items())
         ]
 
     def _told(self, node: int, gates: set[int]) -> list[str]:
@@ -67,7 +108,7 @@ class CutSearch:
         if kind == Edge.ROOT:
             kinds = self._kept.roots.get(target)
             return bool(kinds and REMOVABLE_ROOTS.issuperset(kinds) and self._is_users_root(target, kinds))
-        return kind == Edge.REFERENCE and self._kept.is_own(source)
+        return kind == Edge.REFERENCE and self._kept.is_editable(source)
 
     def _is_users_root(self, node: int, kinds: list[int]) -> bool:
         """`-u` is the user's to remove whatever it names; a library's own marks are not."""
@@ -80,7 +121,7 @@ class CutSearch:
         for gate in reversed(gates[:-1]):
             if len(best) == 1 or self._kept.step(gate).name in MAIN_FUNCTIONS:
                 break
-            if (cut := self._upstream.nearest_cut(gate, self._can_cut)) is None:
+            if (cut := self._upstream.nearest_cut([gate], self._can_cut)) is None:
                 break
             cut, more = self._with_freed(cut)
             if 2 * (self._own_bytes(more) - lost_anyway) > self._record.footprint.own_bytes - lost_anyway:
@@ -100,23 +141,22 @@ class CutSearch:
     def _own_bytes(self, nodes: set[int]) -> int:
         return sum(self._record.nodes.weight[node] for node in nodes if self._kept.is_own(node))
 
-    def _described(self, cut: set[Pair] | None, freed: set[int] | None) -> Cut | None:
-        if cut is None:
-            return None
+    def _described(self, cut: set[Pair], freed: set[int] | None) -> Cut:
         references = [self._reference(*pair) for pair in sorted(cut)]
-        return Cut(references, *self._kept.amount(freed)) if freed else Cut(references, None, {})
+        return Cut(references, None, {}) if freed is None else Cut(references, *self._kept.amount(freed))
 
-    def _reference(self, source: int, target: int) -> Reference:
+    def _reference(self, source: int, target: int | str) -> Reference:
         kept = self._kept
-        if source == self._upstream.top:
+        if source == self._upstream.top and isinstance(target, int):
             root = kept.root_step(target)
             root = kept.step(target) if root.aliases else root  # a section with several entries goes whole
             return Reference(None, root.name, kept.root_kinds(target), root.object, *kept.source(target))
         step = kept.step(source)
         is_optimised = kept.file(source) != self._record.sections.file[self._record.nodes.section[source]]
-        return Reference(
-            step.name, kept.step(target).name, [], step.object, *kept.source(source), is_optimised
-        )
+        name = kept.readable(target) if isinstance(target, str) else kept.step(target).name
+        sites = self._lines.of(source, target)
+        file, line = sites[0][:2] if sites else kept.source(source)
+        return Reference(step.name, name, [], step.object, file, line, is_optimised, sites)
 
     def _roots(self, target: int) -> list[Rooted]:
         ways, found = self._upstream.ways_to(target), []
@@ -128,9 +168,12 @@ class CutSearch:
                     path.append(hop.node)
                     edges.append(Edge(hop.kind))
                 rank = self._kept.roots.get(root, [math.inf])[0]
-                chain = self._chains.steps(path, edges)
-                found.append((rank, Rooted(chain[0].name, self._kept.root_kinds(root), chain)))
-        return [rooted for _, rooted in sorted(found, key=lambda pair: pair[0])]
+                found.append((rank, root, self._chains.stops(path, edges)))
+        self._lines.fetch(ends for _, _, stops in found for ends in references_in(stops))
+        chains = (
+            (root, self._chains.told(stops)) for _, root, stops in sorted(found, key=lambda each: each[0])
+        )
+        return [Rooted(chain[0].name, self._kept.root_kinds(root), chain) for root, chain in chains]
 
     def _referrers(self, target: int) -> list[Step]:
         """A neighbour in its section counts if something from outside the section keeps that neighbour."""
@@ -144,7 +187,10 @@ class CutSearch:
                 if hop.node not in (target, upstream.top)
                 and (hop.kind != Edge.SAME_SECTION or self._is_entered(hop.node))
             )
-        return [self._kept.step(hop.node, Edge(hop.kind)) for hop in sorted(hops)]
+        self._lines.fetch((hop.node, target) for hop in hops)
+        return [
+            self._kept.step(node, Edge(kind)).at(self._lines.of(node, target)) for node, kind in sorted(hops)
+        ]
 
     def _is_entered(self, piece: int) -> bool:
         homes = self._record.nodes.section

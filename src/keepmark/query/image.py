@@ -11,6 +11,7 @@ from keepmark.query.catalogue import Catalogue, Subject
 from keepmark.query.chains import Chains
 from keepmark.query.fates import Fates, remoteness
 from keepmark.query.inferred import inferred_subjects
+from keepmark.query.lines import Lines
 from keepmark.query.nodes import KeptNodes
 from keepmark.record.addresses import Addresses
 from keepmark.record.reader import Record
@@ -31,9 +32,10 @@ class Image:
         """`title` is what messages call it."""
         self.record, self.title = record, title
         self.catalogue = Catalogue(record)
-        self.chains = Chains(self.catalogue)
-        self.nodes = KeptNodes(self.catalogue, self.chains)
         self.addresses = Addresses(record)
+        self.lines = Lines(self.catalogue, self.addresses)
+        self.chains = Chains(self.catalogue, self.lines)
+        self.nodes = KeptNodes(self.catalogue, self.chains)
         self._fates = Fates(self.catalogue)
 
     def loss(self, subject: Subject) -> Cause | None:

@@ -30,9 +30,14 @@ def find(catalogue: Catalogue, name: str) -> list[Subject]:
             return _without_fragments(catalogue, found, name)
     if not re.search(r"[*?\[]", name):
         return []
-    words = IDENTIFIER.findall(ABBREVIATED.sub(" ", re.sub(r"\[.*?\]", " ", name)))
+    words = sure_words(name)
     subjects = _subjects(catalogue, _containing(catalogue, [max(words, key=len)] if words else []))
     return _fitting(catalogue, subjects, lambda each: fnmatchcase(each, name))
+
+
+def sure_words(name: str) -> list[str]:
+    """The identifiers that a symbol holds if this name or glob means it."""
+    return IDENTIFIER.findall(ABBREVIATED.sub(" ", re.sub(r"\[.*?\]", " ", name)))
 
 
 def near_matches(catalogue: Catalogue, name: str) -> list[str]:

@@ -1,5 +1,6 @@
 """The kept nodes of a record: what to call them, whose they are and how large they are. Needs no numpy."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
@@ -12,6 +13,9 @@ from keepmark.model.fates import Cause
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.catalogue import Catalogue
 from keepmark.query.chains import Chains
+
+# A function, variable, vtable or the like in `std` or `__gnu_cxx`, as the Itanium ABI mangles it
+IN_STANDARD_LIBRARY = re.compile(r"_Z(?:T[VISTC]|GV)?Z?(?:N[rVKRO]*)?(?:S[tabsiod]|9__gnu_cxx)")
 
 
 class Amount(NamedTuple):
@@ -55,6 +59,15 @@ class KeptNodes:
 
     def is_own(self, node: int) -> bool:
         return self.file(node) not in self._foreign_files
+
+    def is_editable(self, node: int) -> bool:
+        """Own code, but for what the compiler made there from the standard library's templates."""
+        row = self._record.nodes.definition[node]
+        symbol = "" if row == NO_ROW else self._catalogue.without_prefix(self._record.symbol(row))
+        return self.is_own(node) and not IN_STANDARD_LIBRARY.match(symbol)
+
+    def readable(self, symbol: str) -> str:
+        return self._catalogue.readable(symbol)
 
     def source(self, node: int) -> tuple[str | None, int | None]:
         row = self._record.nodes.definition[node]

@@ -12,13 +12,17 @@ from keepmark.link.facts import InputFile, Linker
 from keepmark.link.macho.options import Options as MachoOptions
 from keepmark.link.script.sources import Source
 from keepmark.model.evidence import EvidenceKind
-from keepmark.model.findings import Finding
+from keepmark.model.findings import Finding, Stop
 from keepmark.model.units import Compiler, Marked, Unit
 from keepmark.record import schema
-from keepmark.record.coders import TUPLE, Converted, Fields, Table, each
+from keepmark.record.coders import TUPLE, Converted, Document, Fields, Table, each
 from keepmark.record.footprint import Footprint, Output, Region
 
-FINDING = Fields(Finding, "code severity name file line message fix group section is_actionable excess")
+FINDING = Fields(
+    Finding,
+    "code severity name file line message fix group section is_actionable excess chain",
+    chain=each(Fields(Stop, "name file line"), tuple),
+)
 MARKED = Fields(
     Marked,
     """name symbol file line is_function is_external marks section annotations ignored loss callers variants
@@ -100,3 +104,7 @@ FLOW = Table("flow", schema.FlowTable, "first_referrer referrer kind first_child
 
 # Optional parts: `Analysis.parts` writes one, and `Record.part` reads it or gives None.
 ADDRESSES = Table("addresses", schema.AddressTable, "address output exported blank")
+SITES = Table("sites", schema.SiteTable, "source target offset has_lines piece_start shadow")
+NAME_USES = Table("name_uses", schema.NameUseTable, "name source offset")
+# By shared library: the symbols that the image imports from it
+PROVIDERS = Document[dict[str, list[str]]]("providers", Converted(dict, dict))

@@ -91,6 +91,25 @@ class AddressTable(NamedTuple):
     blank: Column | None = None  # it is writable, and stored as zeros; only in a static ELF image
 
 
+class SiteTable(NamedTuple):
+    """The relocations of kept nodes in files with debug information, in order of source."""
+
+    source: Column
+    target: Column
+    offset: Column  # in the source's section
+    has_lines: Column  # by file
+    piece_start: Column  # where in its section each node starts that is not a whole section
+    shadow: Column  # one number: the size of the largest code section that was dropped
+
+
+class NameUseTable(NamedTuple):
+    """The relocations against names that are imported, undefined or wrapped, in order of name."""
+
+    name: Column
+    source: Column  # kept or not
+    offset: Column
+
+
 class ImageStamp(NamedTuple):
     """The image as the link left it. A failed link may have left none, and then all is zero."""
 

@@ -24,6 +24,7 @@ from keepmark.record.binding import bind
 from keepmark.record.coders import Part, Table
 from keepmark.record.columns import column
 from keepmark.record.flow import index_flow
+from keepmark.record.sites import name_use_table, site_table
 from keepmark.record.stamps import stamp
 from keepmark.version import __version__
 
@@ -80,6 +81,9 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str)
     draft = container.Draft()
     _add_tables(draft, link, outcome, attribution)
     codec.ADDRESSES.write(draft, addresses)
+    if link.sites:
+        codec.SITES.write(draft, site_table(link, outcome, link.sites))
+        codec.NAME_USES.write(draft, name_use_table(link.sites))
     for part, value in analysis.parts.items():
         part.write(draft, value)
     container.write(path, codec.HEADER.encode(header), draft)

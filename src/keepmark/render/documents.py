@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from keepmark.model.answers import Definition, Step
+from keepmark.model.answers import Definition, Site, Step
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.findings import Finding
 
@@ -16,7 +16,20 @@ def document(fields: Json, evidence: EvidenceKind) -> str:
 
 
 def step_json(step: Step) -> Json:
-    return {"name": step.name, "aliases": step.aliases, "edge": step.edge, "object": step.object}
+    return {
+        "name": step.name,
+        "aliases": step.aliases,
+        "edge": step.edge,
+        "object": step.object,
+        "file": step.file,
+        "line": step.line,
+        "sites": list(map(site_json, step.sites)),
+    }
+
+
+def site_json(site: Site) -> Json:
+    frames = [{"function": function, "file": file, "line": line} for function, file, line in site.frames]
+    return {"file": site.file, "line": site.line, "frames": frames}
 
 
 def definition_json(definition: Definition) -> Json:
@@ -52,4 +65,5 @@ def finding_json(finding: Finding) -> Json:
         "line": finding.line,
         "message": finding.message,
         "fix": finding.fix,
+        "chain": [{"name": name, "file": file, "line": line} for name, file, line in finding.chain],
     }

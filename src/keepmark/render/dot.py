@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from keepmark.explain.wording import saving_phrase
+from keepmark.explain.wording import saving_phrase, sites_phrase
 from keepmark.graph.kinds import Edge
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut, Step, Why
@@ -21,7 +21,7 @@ def why_dot(why: Why) -> Iterator[str]:
         for _, kinds, chain in definition.roots or ():
             drawing.add_chain(chain, [*chain[:-1], target], root=", ".join(kinds))
         for step in definition.referrers or ():
-            drawing.add_edge(step, target, step.edge)
+            drawing.add_edge(step, target, step)
         for step in definition.chain[:-1]:
             if step.name in (definition.unavoidable or ()):
                 drawing.node(step)["penwidth"] = "3"
@@ -54,11 +54,13 @@ class _Drawing:
         if "peripheries" not in first:
             first.update(peripheries="2", label=first["label"] + _line(root))
         for (source, target), step in zip(pairwise(drawn), told[1:], strict=True):
-            self.add_edge(source, target, step.edge)
+            self.add_edge(source, target, step)
 
-    def add_edge(self, source: Step, target: Step, kind: str) -> None:
+    def add_edge(self, source: Step, target: Step, told: Step) -> None:
         self.node(source), self.node(target)
-        attributes = {} if kind == Edge.REFERENCE.label else {"label": _line(kind), "style": "dashed"}
+        attributes = {"label": _line(sites_phrase(told.sites, 1))} if told.sites else {}
+        if told.edge != Edge.REFERENCE.label:
+            attributes = {"label": _line(told.edge), "style": "dashed"}
         self._edges.setdefault(((source.name, source.object), (target.name, target.object)), attributes)
 
     def mark_cut(self, cut: Cut) -> None:
@@ -68,7 +70,8 @@ class _Drawing:
         label += _line(f"frees {saving_phrase(cut)}") if cut.frees else ""
         for (source, target), attributes in self._edges.items():
             if (source, target[0]) in wanted:
-                attributes.update(color=CUT_COLOUR, fontcolor=CUT_COLOUR, penwidth="2", label=label)
+                told = attributes.get("label", "") + label * ("color" not in attributes)
+                attributes.update(color=CUT_COLOUR, fontcolor=CUT_COLOUR, penwidth="2", label=told)
 
     def lines(self) -> Iterator[str]:
         def listed(attributes: dict[str, str]) -> str:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -61,15 +62,33 @@ def _result(finding: Finding, rule_index: int, root: Path, image: str) -> dict[s
         },
         "logicalLocations": [{"fullyQualifiedName": printable(finding.name)}],
     }
-    # Square brackets would start a link.
-    text = re.sub(r"\]\(", r"\\](", printable(f"{finding.message}. {finding.fix}".strip()))
+    steps = [
+        {
+            "location": {
+                "physicalLocation": {
+                    "artifactLocation": _artifact(step.file, root),
+                    "region": {"startLine": step.line},
+                },
+                "message": {"text": _plain(f"{source.name} refers to {step.name}")},
+            }
+        }
+        for source, step in pairwise(finding.chain)
+        if step.file and step.line
+    ]
+    flows = {"codeFlows": [{"threadFlows": [{"locations": steps}]}]} if steps else {}
     return {
         "ruleId": finding.code,
         "ruleIndex": rule_index,
         "level": finding.severity,
-        "message": {"text": text},
+        "message": {"text": _plain(f"{finding.message}. {finding.fix}".strip())},
         "locations": [location],
+        **flows,
     }
+
+
+def _plain(text: str) -> str:
+    """Square brackets would start a link."""
+    return re.sub(r"\]\(", r"\\](", printable(text))
 
 
 def _artifact(file: str, root: Path) -> dict[str, str]:

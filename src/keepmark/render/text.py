@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.render.terminal import printable, styled
@@ -13,6 +14,9 @@ def finding_lines(finding: Finding) -> Iterator[str]:
     severity = styled(f"{finding.severity}:", "red" if finding.severity == Severity.ERROR else "cyan")
     where = place(finding.file, finding.line)
     yield f"{where} {severity} {printable(finding.message)} {code_tag(finding.code)}"
+    for source, step in pairwise(finding.chain):
+        if step.line:
+            yield f"    {place(step.file, step.line)} {printable(f'`{source.name}` refers to `{step.name}`')}"
     if finding.fix:
         yield fix_line(finding.fix)
 

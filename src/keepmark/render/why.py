@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from keepmark.explain.why import NO_GC
-from keepmark.explain.wording import cut_sentence, reference_phrase, saving_phrase
+from keepmark.explain.wording import cut_sentence, in_bytes, reference_phrase, saving_phrase, sites_phrase
 from keepmark.graph.kinds import EDGE_PHRASES
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut, Definition, Step, Why
 from keepmark.model.fates import Cause, Fate
-from keepmark.render.documents import definition_json, step_json
+from keepmark.render.documents import definition_json, site_json, step_json
 from keepmark.render.terminal import counted, printable, styled
 from keepmark.render.text import also_called, code_tag, fix_line, place
 
@@ -44,10 +44,16 @@ def _definition_lines(definition: Definition) -> Iterator[str]:
     marks = f" ({', '.join(definition.marks)})" if definition.marks else ""
     where = place(definition.file or definition.object, definition.line)
     subject = f"{where} `{printable(definition.name)}`{marks} is"
-    fate = styled(definition.fate, "green" if definition.fate == Fate.KEPT else "red")
+    is_kept = definition.fate == Fate.KEPT
+    fate = styled(
+        "imported" if is_kept and definition.kind == "import" else definition.fate,
+        "green" if is_kept else "red",
+    )
+    if is_kept and definition.kind in ("object", "archive"):
+        fate += f", with {in_bytes(definition.size or 0)} in the image"
     reason = "" if definition.chain else f": {printable(definition.reason)}"
     yield f"{subject} {fate}{reason} {code_tag(definition.cause)}"
-    yield from _chain_lines(definition.chain, definition.reason)
+    yield from _chain_lines(definition.chain, definition.reason, None if definition.roots is not None else 1)
     if lies := _location(definition.address, definition.region):
         is_copied = (definition.load_address, definition.load_region) != (
             definition.address,
@@ -63,11 +69,15 @@ def _location(address: int | None, region: str | None) -> str:
     return " ".join([f"at {address or 0:#010x}"] * (address is not None) + [f"in {region}"] * bool(region))
 
 
-def _chain_lines(chain: Sequence[Step], root_phrase: str) -> Iterator[str]:
+def _chain_lines(chain: Sequence[Step], root_phrase: str, most_lines: int | None) -> Iterator[str]:
     for index, step in enumerate(chain):
         name = styled(step.name, "bold") + also_called(step.aliases, MOST_ALIASES)
         told = f"{PHRASES[step.edge]} {name}" if index else f"{name}  ({root_phrase})"
-        yield f"    {told}  {styled(base_name(step.object), 'dim')}"
+        yield f"    {told}  {styled(base_name(step.object), 'dim')}{_lines_of(step, 'from', most_lines)}"
+
+
+def _lines_of(step: Step, word: str, most: int | None) -> str:
+    return printable(f"  {word} {sites_phrase(step.sites, most)}") if step.sites else ""
 
 
 def _retention_lines(kept: Definition, collects: bool) -> Iterator[str]:
@@ -79,15 +89,21 @@ def _retention_lines(kept: Definition, collects: bool) -> Iterator[str]:
     elif kept.unavoidable is not None and len(kept.chain) > 1:
         yield labelled("every chain passes:", "no other step")
     if kept.cut and kept.roots is not None and len(kept.cut.references) > 1:
-        yield labelled("cut:", f"Remove all of these; that frees {saving_phrase(kept.cut)}.")
-        yield from (f"        {printable(reference_phrase(each))}" for each in kept.cut.references)
+        yield labelled(
+            "cut:", f"Remove all of these{f'; that frees {saving_phrase(kept.cut)}' * bool(kept.cut.frees)}."
+        )
+        yield from (f"        {printable(reference_phrase(each, None))}" for each in kept.cut.references)
     elif kept.cut:
-        yield labelled("cut:", cut_sentence(kept.cut))
+        yield labelled("cut:", cut_sentence(kept.cut) if kept.roots is None else cut_sentence(kept.cut, None))
     elif collects and kept.complete and len(kept.chain) > 1:
         yield labelled("cut:", "There is none, since a root reaches it with no reference from your own code.")
     if not kept.complete:
         missing = "bytes that this frees" if kept.cut else "best cut"
-        missing = "steps that every chain passes, and the best cut" if kept.unavoidable is None else missing
+        missing = (
+            "steps that every chain passes, and the best cut"
+            if kept.unavoidable is None and kept.kind == "definition"
+            else missing
+        )
         yield "    " + styled(f"`--all` also finds the {missing}.", "dim")
     if kept.roots:
         yield labelled(f"{counted(len(kept.roots), 'root')}:", "")
@@ -96,7 +112,7 @@ def _retention_lines(kept: Definition, collects: bool) -> Iterator[str]:
             yield _listed(chain[0], f"[{', '.join(kinds)}]{by_way}")
     if kept.referrers:
         yield labelled(f"{counted(len(kept.referrers), 'direct referrer')}:", "")
-        yield from (_listed(step, f"[{step.edge}]") for step in kept.referrers)
+        yield from (_listed(step, f"[{step.edge}]") + _lines_of(step, "at", None) for step in kept.referrers)
 
 
 def _listed(step: Step, remark: str) -> str:
@@ -105,11 +121,16 @@ def _listed(step: Step, remark: str) -> str:
 
 
 def why_json(why: Why) -> dict[str, Any]:
-    return {"definitions": list(map(_answer_json, why)), "suggestions": why.suggestions, "notes": why.notes}
+    return {
+        "definitions": list(map(_answer_json, why)),
+        "suggestions": why.suggestions,
+        "notes": why.notes,
+        "site": why.site and site_json(why.site),
+    }
 
 
 def _answer_json(definition: Definition) -> dict[str, Any]:
-    fields = definition_json(definition)
+    fields = definition_json(definition) | {"kind": definition.kind}
     if definition.chain:
         fields |= {
             "unavoidable": definition.unavoidable,
@@ -136,6 +157,7 @@ def _cut_json(cut: Cut) -> dict[str, Any]:
                 "file": each.file,
                 "line": each.line,
                 "is_optimised": each.is_optimised,
+                "sites": list(map(site_json, each.sites)),
             }
             for each in cut.references
         ],

@@ -146,8 +146,10 @@ class MachAssembly:
             is_plain |= objects.header_names.equal(EH_FRAME)
         supports = (sections.flags & macho.S_ATTR_LIVE_SUPPORT != 0)[self._pieces.node_sections()]
         for fixups in read_fixups(objects, is_loaded & is_plain):
-            sources = self._pieces.node_at(*objects.atom_at(fixups.header, fixups.offset))
-            references = distinct_references(sources, self._targets(fixups))
+            atoms, offsets = objects.atom_at(fixups.header, fixups.offset)
+            sources, targets = self._pieces.node_at(atoms, offsets), self._targets(fixups)
+            self._pointers.sites.add(sources, targets, offsets, fixups.symbol)
+            references = distinct_references(sources, targets)
             yield references
             backwards = references.where(supports[references.sources])
             yield Edges.of(backwards.targets, backwards.sources, Edge.LIVE_SUPPORT)

@@ -17,10 +17,6 @@ from keepmark.objects.strings import NO_NAME, PADDING, Names, Strings
 from keepmark.objects.tables import Groups, Sections, Symbols, Tables, gather, require, with_common_sections
 from keepmark.objects.traits import ABSOLUTE, NO_ROW, UNDEFINED, Binding, SymbolKind, Trait, Visibility
 
-BOOKKEEPING = (
-    *(elf.SHT_NULL, elf.SHT_SYMTAB, elf.SHT_STRTAB, elf.SHT_SYMTAB_SHNDX),
-    *(elf.SHT_RELA, elf.SHT_REL, elf.SHT_CREL, elf.SHT_GROUP),
-)
 TRAITS_OF_FLAGS = {
     elf.SHF_ALLOC: Trait.ALLOC,
     elf.SHF_EXECINSTR: Trait.CODE,
@@ -47,7 +43,7 @@ class ElfObjects:
         self.objects = objects
         self.target = target
         names_index = self._join_section_headers()
-        self.content_headers = np.flatnonzero(~np.isin(self.types, BOOKKEEPING))
+        self.content_headers = np.flatnonzero(~np.isin(self.types, elf.BOOKKEEPING))
         self.row_of_header = np.full(len(self.headers), NO_ROW, np.int32)
         self.row_of_header[self.content_headers] = np.arange(len(self.content_headers))
         names = Names()

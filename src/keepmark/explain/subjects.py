@@ -1,0 +1,175 @@
+"""What `why` answers for besides definitions: imports, input files and addresses."""
+
+import os
+from collections.abc import Collection, Iterator
+
+from keepmark.explain.definitions import rooting
+from keepmark.graph.chain import path_to
+from keepmark.graph.kinds import UNREACHED, Edge
+from keepmark.link.facts import base_name
+from keepmark.link.formats import FORMATS
+from keepmark.model.answers import Definition, Step
+from keepmark.model.evidence import EvidenceKind
+from keepmark.model.fates import Cause, Fate
+from keepmark.objects.traits import NO_ROW
+from keepmark.query import lookup
+from keepmark.query.cuts import CutSearch, Retention
+from keepmark.query.image import Image
+from keepmark.record import codec
+
+UNKNOWN_LIBRARY = "a shared library"
+MOST_NAMED = 3
+
+
+def imports(image: Image, name: str) -> Iterator[tuple[str, str]]:
+    """Each imported symbol that `name` means, with its library. A library's name means all of its own."""
+    record = image.record
+    providers = record.part(codec.PROVIDERS) or {}
+    libraries = dict.fromkeys(record.footprint.imports, UNKNOWN_LIBRARY)
+    libraries |= {symbol: library for library, symbols in providers.items() for symbol in symbols}
+    if FORMATS[record.format].imports_what_is_undefined and record.evidence == EvidenceKind.WATCHED:
+        symbols = image.catalogue.symbol_prefix + name, name
+        libraries |= {symbol: UNKNOWN_LIBRARY for symbol in symbols if image.lines.users_of(symbol)}
+    # To demangle every import would take longer than the rest of the question.
+    words = lookup.sure_words(name)
+    for symbol, library in libraries.items():
+        if name != os.path.basename(library):
+            if not all(word in symbol for word in words):
+                continue
+            readable = image.catalogue.readable(symbol)
+            if not (lookup.fits(name, symbol, readable) or readable.endswith("::" + name)):
+                continue
+        if image.catalogue.winner_named(symbol) == NO_ROW:
+            yield symbol, library
+
+
+def describe_import(image: Image, symbol: str, library: str, search: CutSearch, in_full: bool) -> Definition:
+    name, spelt = image.catalogue.readable(symbol), _spelling(image, symbol)
+    everyone = image.lines.users_of(spelt)
+    live = [node for node in everyone if image.record.nodes.cause[node] != UNREACHED]
+    answer = _blank("import", name, library)._replace(symbol=symbol)
+    if not live:
+        if everyone and symbol not in image.record.footprint.imports:
+            reason = f"only code that was collected refers to it: {named(image, everyone)}"
+            return answer._replace(fate=Fate.LOST, cause=Cause.UNREFERENCED.value, reason=reason)
+        reason = "the image imports it, and the record shows no reference to it from kept code or data"
+        return answer._replace(reason=reason)
+    nearest = _nearest(image, live)
+    image.lines.fetch((node, spelt) for node in (live if in_full else [nearest]))
+    last = Step(name, [], Edge.REFERENCE.label, library).at(image.lines.of(nearest, spelt))
+    answer = _kept(image, answer, nearest, search.of_all((), live, spelt), last)
+    if in_full:
+        steps = (image.nodes.step(node, Edge.REFERENCE).at(image.lines.of(node, spelt)) for node in live)
+        answer = answer._replace(roots=[], referrers=list(steps))
+    return answer
+
+
+def input_files(image: Image, name: str) -> dict[tuple[str, str], list[int]]:
+    """By kind and label, the rows of each object or archive that `name` means."""
+
+    def is_meant(*paths: str | None) -> bool:
+        wanted = os.path.normpath(name)
+        return any(
+            f"/{os.path.normpath(path)}".endswith(f"/{wanted}") or path == whole for path in paths if path
+        )
+
+    found: dict[tuple[str, str], list[int]] = {}
+    whole = os.path.abspath(name)
+    for row, file in enumerate(image.record.files):
+        sources = (unit.source for unit in image.catalogue.units.get(row, ()))
+        if file.member is not None and is_meant(file.path):
+            found.setdefault(("archive", file.path), []).append(row)
+        elif is_meant(file.label, file.member, *sources):
+            found.setdefault(("object", file.label), []).append(row)
+    return found
+
+
+def describe_input(
+    image: Image, kind: str, label: str, rows: list[int], search: CutSearch, in_full: bool
+) -> Definition:
+    import numpy as np
+
+    from keepmark.record.kept import node_files
+
+    record, answer = image.record, _blank(kind, base_name(label), label)
+    if not any(record.files[row].is_loaded for row in rows):
+        reason = (
+            f"nothing needed {'any member' if kind == 'archive' else 'what it defines'}, so none was loaded"
+        )
+        return answer._replace(fate=Fate.LOST, cause=Cause.MEMBER_NOT_LOADED.value, reason=reason, size=0)
+    takes_room = np.asarray(record.nodes.weight) > 0
+    nodes = np.flatnonzero(np.isin(node_files(record), rows) & takes_room).tolist()
+    answer = answer._replace(size=image.nodes.amount(nodes).bytes)
+    if not nodes:
+        reason = "it was loaded, and none of its bytes are in the image"
+        return answer._replace(fate=Fate.LOST, cause=Cause.UNREFERENCED.value, reason=reason)
+    if not (reached := [node for node in nodes if record.nodes.cause[node] != UNREACHED]):
+        return answer._replace(reason=f"{record.linker.title} kept it, and keepmark's model finds no reason")
+    answer = _kept(image, answer, _nearest(image, reached), search.of_all(reached))
+    return answer._replace(roots=[], referrers=search.entering(reached)) if in_full else answer
+
+
+def definition_at(image: Image, address: int) -> tuple[int, int] | None:
+    """The row of the smallest definition that holds an address, and how far into it that lies."""
+    import numpy as np
+
+    record = image.record
+    if (table := record.part(codec.ADDRESSES)) is None or address >> 64:
+        return None
+    past = np.uint64(address) - np.asarray(table.address).astype(np.uint64)  # wraps for those above it
+    sizes = np.asarray(record.nodes.size)[np.asarray(record.definitions.node)].astype(np.uint64)
+    rows = np.flatnonzero((np.asarray(table.output) >= 0) & (past < sizes))
+    if not len(rows):
+        return None
+    row = int(rows[np.argmin(sizes[rows])])
+    return row, int(past[row])
+
+
+def named(image: Image, nodes: Collection[int]) -> str:
+    names = list(dict.fromkeys(f"`{image.nodes.step(node).name}`" for node in nodes))
+    return ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED:,} more" * (
+        len(names) > MOST_NAMED
+    )
+
+
+def _spelling(image: Image, symbol: str) -> str:
+    """How an object spells a reference that reaches the symbol itself."""
+    return f"__real_{symbol}" if symbol in image.record.options.get("wrapped", ()) else symbol
+
+
+def _blank(kind: str, name: str, home: str) -> Definition:
+    return Definition(
+        name,
+        None,
+        [],
+        None,
+        None,
+        [],
+        Fate.KEPT,
+        Cause.UNEXPLAINED.value,
+        [],
+        None,
+        "",
+        home,
+        None,
+        None,
+        kind=kind,
+    )
+
+
+def _nearest(image: Image, nodes: list[int]) -> int:
+    """The one that the first kind of root reaches in the fewest steps."""
+    table = image.record.nodes
+    first = min(table.cause[node] for node in nodes)
+    return min(
+        (node for node in nodes if table.cause[node] == first),
+        key=lambda node: len(path_to(node, table.parent)),
+    )
+
+
+def _kept(image: Image, answer: Definition, node: int, retention: Retention, *more: Step) -> Definition:
+    chain = [*image.chains.told(image.chains.stops_to(node)), *more]
+    cause, reason = rooting(image, node, chain)
+    return answer._replace(
+        cause=cause, reason=reason, chain=chain, cut=retention.cut, complete=retention.complete
+    )

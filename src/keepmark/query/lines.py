@@ -1,0 +1,111 @@
+"""The source lines of references, looked up when a question needs them. Needs no numpy."""
+
+import os
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from keepmark.link.facts import LTO_OUTPUT
+from keepmark.model.answers import Frame, Site
+from keepmark.query.catalogue import Catalogue, shown_path
+from keepmark.record import codec
+from keepmark.record.addresses import Addresses
+
+if TYPE_CHECKING:
+    from keepmark.query.debug_files import DebugFiles
+
+# A node that refers, and the node that it refers to; or the symbol, if that is imported, undefined or wrapped
+Ends = tuple[int, int | str]
+
+SYSTEM_HEADER = re.compile(r"^/usr/(?!src/|local/src/)|/include/c\+\+/|/lib(?:64)?/(?:gcc|clang)/|^/rustc/")
+
+
+class Lines:
+    """A look-up starts a process, so `fetch` first all that a loop will ask for."""
+
+    def __init__(self, catalogue: Catalogue, addresses: Addresses) -> None:
+        self._catalogue, self._record, self._addresses = catalogue, catalogue.record, addresses
+        self._table, self._uses = self._record.part(codec.SITES), self._record.part(codec.NAME_USES)
+        self._found: dict[Ends, list[Site]] = {}
+
+    def of(self, source: int, target: int | str) -> list[Site]:
+        """In order of file and line. Empty where they are not known."""
+        self.fetch([(source, target)])
+        return self._found[source, target]
+
+    def fetch(self, references: Iterable[Ends]) -> None:
+        offsets = {ends: self._offsets(*ends) for ends in references if ends not in self._found}
+        spots = {(source, offset) for (source, _), each in offsets.items() for offset in each}
+        frames = self._files.frames(spots) if spots else {}
+        for ends, each in offsets.items():
+            distinct = {tuple(stack) for offset in each for stack in frames.get((ends[0], offset), ())}
+            self._found[ends] = sorted(self._site(ends[0], stack) for stack in distinct)
+
+    def at(self, address: int, node: int, past: int) -> Site | None:
+        """Of an address in the image, which lies `past` the start of a node."""
+        frames = self._files.frames_at(address, node, past)
+        return self._site(node, frames) if frames else None
+
+    def users_of(self, symbol: str) -> list[int]:
+        """The nodes, kept or not, that refer to an imported, undefined or wrapped symbol."""
+        return sorted({self._uses.source[row] for row in self._use_rows(symbol)}) if self._uses else []
+
+    def was_compiled_for(self, file: int) -> bool:
+        """Whether a file has debug information. After LTO, whether its output has."""
+        if self._table is None:
+            return False
+        has_lines, files = self._table.has_lines, self._record.files
+        return bool(has_lines[file]) or any(
+            has_lines[row] for row, each in enumerate(files) if each.path == LTO_OUTPUT
+        )
+
+    @property
+    def are_recorded(self) -> bool:
+        return self._table is not None
+
+    @property
+    def are_any(self) -> bool:
+        return self._table is not None and len(self._table.source) > 0
+
+    @property
+    def has_symboliser(self) -> bool:
+        return bool(self._files.programs)
+
+    @cached_property
+    def _files(self) -> "DebugFiles":
+        from keepmark.query.debug_files import DebugFiles  # with `subprocess`, which is slow to import
+
+        return DebugFiles(self._record, self._addresses)
+
+    def _use_rows(self, symbol: str) -> range:
+        number = self._record.name_number(symbol)
+        if self._uses is None or number is None:
+            return range(0)
+        return range(bisect_left(self._uses.name, number), bisect_right(self._uses.name, number))
+
+    def _offsets(self, source: int, target: int | str) -> list[int]:
+        table, uses = self._table, self._uses
+        if table is None or uses is None:
+            return []
+        if isinstance(target, str):
+            file = self._record.sections.file[self._record.nodes.section[source]]
+            rows = self._use_rows(target) if table.has_lines[file] else ()
+            return [uses.offset[row] for row in rows if uses.source[row] == source]
+        rows = range(bisect_left(table.source, source), bisect_right(table.source, source))
+        return [table.offset[row] for row in rows if table.target[row] == target]
+
+    def _site(self, node: int, stack: Sequence[Frame]) -> Site:
+        frames = [
+            Frame(self._catalogue.readable(function), self._shown(file), line)
+            for function, file, line in stack
+        ]
+        if rows := self._record.rows_at(node):  # LLVM may name the outermost after a label
+            frames[-1] = frames[-1]._replace(function=self._catalogue.name_of(rows[0]))
+        own = (frame for frame in frames if not SYSTEM_HEADER.search(frame.file))
+        _, file, line = next(own, frames[-1])
+        return Site(file, line, frames)
+
+    def _shown(self, path: str) -> str:
+        return os.path.normpath(shown_path(path, self._record.directory))

@@ -1,0 +1,58 @@
+"""Addresses to source lines, by `llvm-symbolizer` or binutils' `addr2line`."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from keepmark.model.answers import Frame
+
+PROGRAM = re.compile(r"(?:llvm-symbolizer(?:-(\d+))?|(?:([a-z].*)-)?addr2line)(?:\.exe)?")
+PLACE = re.compile(r"(.+):([1-9]\d*)(?: \(discriminator \d+\))?")
+ADDRESS = re.compile(r"^0x[0-9a-f]+\n", re.MULTILINE)
+# How the names of cross tools start, by ELF machine. The host's addr2line cannot relocate their objects.
+PREFIXES = {40: "arm", 83: "avr", 94: "xtensa", 105: "msp430", 183: "aarch64", 243: "riscv", 258: "loong"}
+
+
+@cache
+def symbolisers(machine: int | None) -> list[str]:
+    """Those on the PATH, best first. LLVM's reads every target, and only the units that it needs."""
+    best: dict[int, tuple[int, str]] = {}
+    for path, found in _on_path():
+        target = found[2]
+        if target and not (machine in PREFIXES and target.startswith(PREFIXES[machine])):
+            continue
+        rank, version = 0 if found[0].startswith("llvm") else 1 if target else 2, int(found[1] or 999)
+        if version > best.get(rank, (0, ""))[0]:
+            best[rank] = version, path
+    return [best[rank][1] for rank in sorted(best)]
+
+
+def _on_path() -> Iterator[tuple[str, re.Match[str]]]:
+    for folder in filter(os.path.isdir, os.get_exec_path()):
+        names = os.listdir(folder) if os.access(folder, os.R_OK) else ()
+        for found in filter(None, map(PROGRAM.fullmatch, names)):
+            if os.access(path := os.path.join(folder, found[0]), os.X_OK):
+                yield path, found
+
+
+def symbolise(program: str, path: str, places: Sequence[tuple[str, bool]]) -> list[list[Frame]]:
+    """The frames at each address, innermost first. Each comes with whether it is code's and not data's."""
+    is_llvm = os.path.basename(program).startswith("llvm-")
+    options = ["--output-style=GNU", "--no-demangle"] * is_llvm
+    asked = "".join(f"{'DATA ' * (is_llvm and not is_code)}{address}\n" for address, is_code in places)
+    # Neither tool may fetch debug information from a server.
+    environment = os.environ | {"DEBUGINFOD_URLS": "", "LLVM_SYMBOLIZER_OPTS": ""}
+    command = [program, *options, "-a", "-f", "-i", "-e", os.path.abspath(path)]
+    done = subprocess.run(command, input=asked.encode(), capture_output=True, env=environment, check=False)
+    answers = ADDRESS.split(os.fsdecode(done.stdout).replace("\r\n", "\n"))[1:]
+    return list(map(_frames, answers)) if len(answers) == len(places) else [[] for _ in places]
+
+
+def _frames(answer: str) -> list[Frame]:
+    lines = answer.rstrip("\n").split("\n")
+    if len(lines) == 3:  # for data, LLVM prints its extent between its name and its place
+        del lines[1]
+    found = [(name, PLACE.fullmatch(place)) for name, place in zip(lines[::2], lines[1::2], strict=False)]
+    return [Frame(name, place[1], int(place[2])) for name, place in found if place and place[1] != "??"]
