@@ -27,7 +27,7 @@ def compare(title, paths, runs):
     for label, cost, output in [("llvm-link", peer, "llvm.ll"), ("keepmark", ours, "ours.ll")]:
         print(f"  {label}: {cost.seconds:.2f} s, {cost.megabytes:.0f} MB, writes {megabytes(output):.1f} MB")
     time, size = ours.seconds / peer.seconds, megabytes("ours.ll") / megabytes("llvm.ll")
-    return [check("time", time, time <= 2, "<= 2"), check("size", size, size <= 1.2, "<= 1.2")]
+    return [check("time", time, time <= 1, "<= 1"), check("size", size, size <= 1.2, "<= 1.2")]
 
 
 def many(runs):

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-import sys
-from collections.abc import Iterable, Iterator, MutableSet
+from collections.abc import Iterable, MutableSet
 from copy import copy
 from functools import cached_property
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from keepmark.ir.core import repairs
@@ -16,10 +14,11 @@ from keepmark.ir.core.base import BaseModule
 from keepmark.ir.core.function import Function
 from keepmark.ir.core.values import Global, Variable
 from keepmark.ir.errors import IRError
+from keepmark.ir.output import encoded, is_bitcode_name, write_file
 from keepmark.ir.readonly import read_only
 from keepmark.ir.syntax.dialect import cast
 from keepmark.ir.syntax.keywords import LINKAGES
-from keepmark.ir.syntax.lexer import encode, quote_name
+from keepmark.ir.syntax.lexer import quote_name
 from keepmark.ir.syntax.references import may_mention, substituting
 
 if TYPE_CHECKING:
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
     from keepmark.ir.core.flags import Flags
 
 _LISTS = (USED, COMPILER_USED, ANNOTATIONS)
-_PIECES_PER_WRITE = 20
 
 
 class Module(BaseModule):
@@ -217,19 +215,9 @@ class Module(BaseModule):
 
     def save(self, path: str | os.PathLike[str], *, bitcode: bool | None = None) -> None:
         """Write a file, all or nothing: bitcode if its name ends in `.bc`, `.o` or `.obj`, else text."""
-        from keepmark.files import replacing
-
         if bitcode is None:
-            bitcode = os.fspath(path).endswith((".bc", ".o", ".obj"))
-        chunks = [self.bitcode()] if bitcode else _chunks(self._pieces())
-        if path == "-":
-            data = b"".join(chunks)  # all or nothing here too
-            sys.stdout.flush()
-            sys.stdout.buffer.write(data)
-            sys.stdout.buffer.flush()
-            return
-        with replacing(path) as stream:
-            stream.writelines(chunks)
+            bitcode = is_bitcode_name(path)
+        write_file(path, [self.bitcode()] if bitcode else encoded(self._pieces()))
 
     def __repr__(self) -> str:
         return f"<Module {self.name}>"
@@ -240,9 +228,3 @@ def _spelled(linkage: str) -> str:
     if linkage not in LINKAGES or linkage == "extern_weak":
         raise IRError(f"a definition cannot have the linkage {linkage!r}")
     return "" if linkage == "external" else f"{linkage} "
-
-
-def _chunks(pieces: Iterable[str]) -> Iterator[bytes]:
-    rest = iter(pieces)
-    while batch := list(islice(rest, _PIECES_PER_WRITE)):
-        yield encode("".join(batch))

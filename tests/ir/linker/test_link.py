@@ -215,11 +215,11 @@ def test_an_undefined_name_is_located(text, message):
         link(text)
 
 
-def test_long_chains_need_no_recursion():
+def test_long_chains_need_no_recursion(through_llvm):
     types = "".join(f"%t{n} = type {{ %t{n + 1} }}\n" for n in range(3000)) + "%t3000 = type {}\n"
     nodes = "".join(f"!{n} = !{{!{n + 1}}}\n" for n in range(3000)) + "!3000 = !{}\n"
     linked = link(*(f"{types}@{name} = global %t0 undef, !a !0\n{nodes}" for name in "ab"))
-    assert len(linked.types) == len(linked.metadata) == 3001
+    assert len(linked.types) == len(through_llvm(linked).metadata) == 3001
 
 
 HEADER = """
@@ -288,3 +288,19 @@ def test_a_type_in_an_attribute_group_follows_its_renaming(through_llvm):
     linked = through_llvm(link("%T = type { i8 }\n@v = global %T zeroinitializer\n", caller))
     type_name = linked.functions["f"].call_sites[1].attributes["preallocated"]
     assert linked.types[type_name[1:]] == "{ i32, i32 }"
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_only_real_references_to_nodes_are_renumbered(through_llvm, newline):
+    text = """
+        @g = global i8 0, !a ! 07 ; !7
+        define void @f() { ret void, !a !8 ; "!9 @g
+        }
+        !7 = !{!"!8 @f #0 %t ;", !8, /* !9 */ !7}
+        !8 = !{!"two
+        lines", ptr @g, !7}
+    """.replace("\n", newline)
+    linked = link("@other = global i8 0, !a !7\n!7 = !{i32 7}", text)
+    assert '; "!9 @g' in linked.text()
+    nodes = through_llvm(linked).metadata.values()
+    assert len(nodes) == 3 and any('!"!8 @f #0 %t ;"' in node for node in nodes)

@@ -5,6 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keepmark import ir
+from keepmark.ir.syntax import usual
+from keepmark.ir.syntax.cursor import Cursor
+from keepmark.ir.syntax.headers import read_variable
 from keepmark.ir.syntax.lexer import MAX_NESTING
 
 BY_HAND = r"""; a comment with a { brace and a " quote
@@ -191,3 +194,15 @@ def test_damaged_bitcode_gets_a_message():
             ir.IRError, match=r"x\.bc: cannot read this bitcode; it is damaged, or from a newer"
         ):
             ir.parse(damaged, "x.bc")
+
+
+def test_a_usual_variable_is_split_as_by_the_full_grammar():
+    for text in [
+        '@.s = private unnamed_addr constant [4 x i8] c"a, b", section "x, y", comdat, align 1, !dbg !3',
+        '@"a = b" = linkonce_odr dso_local hidden local_unnamed_addr global %"c d"** null, comdat',
+        "@0 = internal global [2 x %t] zeroinitializer, align 16",
+        "@global = global double 0x3FF0000000000000",
+        "@n = weak_odr constant i64 -1",
+    ]:
+        assert usual.VARIABLE.match(text + "\n@")
+        assert usual.variable_clauses(text) == read_variable(Cursor(text))

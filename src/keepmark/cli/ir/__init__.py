@@ -39,4 +39,6 @@ def run(arguments: argparse.Namespace) -> int:
     except NoMatchError as error:
         say(str(error))
         return 1
+    finally:
+        gc.freeze()  # or Python would free every object, one by one, as it exits
     return status

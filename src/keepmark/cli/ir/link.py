@@ -13,6 +13,7 @@ import argparse
 
 from keepmark import ir
 from keepmark.cli.ir import common, pipeline
+from keepmark.ir.output import encoded, write_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,11 +23,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from keepmark.ir.linker.driver import link_text
+
     steps = pipeline.Pipeline(arguments)
-    problems: list[ir.Problem] = []
-    module = None
+    linked = None
     try:
-        module = ir.link(arguments.files, exports=steps.exports, warn=problems.append)
+        linked = link_text(arguments.files, steps.exports)
+        problems = linked.problems
     except ir.LinkError as error:
         problems = error.problems
     if arguments.format == "text":
@@ -36,7 +39,12 @@ def run(arguments: argparse.Namespace) -> int:
         vars(problem) | {"values": [{"value": value, "files": files} for value, files in problem.values]}
         for problem in problems
     ]
-    if module is None:
+    if linked is None:
         steps.print_document()
         return 1
-    return steps.finish(module)
+    if not steps.only_writes_text:
+        return steps.finish(linked.module())
+    write_file(arguments.output, encoded(linked.pieces))
+    steps.document |= {"remarks": [], "definitions": []}
+    steps.print_document()
+    return 0

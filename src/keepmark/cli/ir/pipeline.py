@@ -10,6 +10,7 @@ from keepmark import ir
 from keepmark.cli.ir import common
 from keepmark.errors import KeepmarkError
 from keepmark.ir.matching import Symbols, readable
+from keepmark.ir.output import is_bitcode_name
 from keepmark.ir.passes.registry import PASSES
 
 
@@ -54,6 +55,13 @@ class Pipeline:
             self._passes = "internalize,global-dce"
         elif arguments.passes is None and (arguments.why or arguments.drop_annotated):
             self._passes = "global-dce"
+
+    @property
+    def only_writes_text(self) -> bool:
+        arguments = self._arguments
+        if self._passes or self.exports or arguments.why or arguments.verify or not arguments.output:
+            return False
+        return bool(arguments.emit == "text" if arguments.emit else not is_bitcode_name(arguments.output))
 
     def finish(self, module: ir.Module) -> int:
         arguments = self._arguments

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from functools import cached_property, lru_cache, partial
-from operator import itemgetter
+from itertools import islice
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from keepmark.ir.syntax.document import Document, Entity, Kind, Lines, Statement
 from keepmark.ir.syntax.lexer import quote_metadata_name, unquote
 from keepmark.ir.syntax.references import NODE, globals_in, nodes_in
 
-_LINE = re.compile(r"^!([0-9]+) = (.*[^\r\n])", re.MULTILINE)
+_LINE_START = re.compile(r"\n!([0-9]++) = ")
 _MAYBE_NODE = re.compile(r"!\s*([0-9]{1,20})")
 _FIELD = re.compile(r"(\w+):\s*(.*)", re.DOTALL)
 
@@ -79,15 +79,18 @@ def null_operands(text: str, names: Collection[str]) -> str:
     return str(node._replace(operands=tuple(operands)))
 
 
-def _nodes_in(entity: Entity) -> list[tuple[str, str]]:
+def _nodes_in(entity: Entity) -> tuple[list[int], list[str]]:
+    """Their numbers, and their texts."""
     if isinstance(entity, Statement):
-        return [(entity.name, entity.value)]
-    return _LINE.findall(entity.text())
+        return [int(entity.name)], [entity.value]
+    lines = "\n" + entity.text()
+    pieces = _LINE_START.split(lines.replace("\r\n", "\n") if "\r" in lines else lines)
+    return list(map(int, pieces[1::2])), pieces[2::2]
 
 
 def _without_lines(numbers: set[int], lines: str) -> str:
-    kept = [f"!{digits} = {text}" for digits, text in _LINE.findall(lines) if int(digits) not in numbers]
-    return ("\r\n" if "\r\n" in lines else "\n").join(kept)
+    kept = [line for line in lines.split("\n") if int(line[1 : line.index(" ")]) not in numbers]
+    return "\n".join(kept).removesuffix("\r")
 
 
 class Metadata(MutableMapping[int, str]):
@@ -99,33 +102,33 @@ class Metadata(MutableMapping[int, str]):
         self._next = 0
 
     @cached_property
-    def _index(self) -> tuple[dict[int, str], dict[int, Entity]]:
+    def _texts(self) -> dict[int, str]:
+        """Every node, for reading many quickly. Only this class may change it."""
         texts: dict[int, str] = {}
-        homes: dict[int, Entity] = {}
         for entity in self._document:
             if entity.kind is Kind.METADATA:
-                nodes = _nodes_in(entity)
-                numbers = [int(digits) for digits, _ in nodes]
-                if len(set(numbers)) < len(numbers) or not texts.keys().isdisjoint(numbers):
-                    raise self._redefinition(entity, numbers, set(texts))
-                texts.update(zip(numbers, map(itemgetter(1), nodes), strict=True))
-                homes.update(dict.fromkeys(numbers, entity))
+                numbers, values = _nodes_in(entity)
+                before = len(texts)
+                texts.update(zip(numbers, values, strict=True))
+                if len(texts) < before + len(numbers):
+                    raise self._redefinition(entity, numbers, set(islice(texts, before)))
         self._next = max(self._next, max(texts, default=-1) + 1)
-        return texts, homes
+        return texts
+
+    @cached_property
+    def _homes(self) -> dict[int, Entity]:
+        entities = (entity for entity in self._document if entity.kind is Kind.METADATA)
+        return {number: entity for entity in entities for number in _nodes_in(entity)[0]}
 
     def _redefinition(self, entity: Entity, numbers: list[int], earlier: set[int]) -> ParseError:
         number = next(n for n in numbers if n in earlier or numbers.count(n) > 1)
         position = entity.position[0] + max(entity.text().rfind(f"!{number} ="), 0)
         return self._origin.error(position, f"expected a new number: !{number} is already defined")
 
-    @property
-    def _texts(self) -> dict[int, str]:
-        """Every node, for reading many quickly. Do not change it."""
-        return self._index[0]
-
     def _forget_index(self) -> None:
         """The text was rewritten behind this table's back."""
-        vars(self).pop("_index", None)
+        vars(self).pop("_texts", None)
+        vars(self).pop("_homes", None)
 
     def text_of(self, operand: str) -> str:
         """The node that `!7` stands for. Any other operand stands for itself."""
@@ -153,7 +156,7 @@ class Metadata(MutableMapping[int, str]):
 
     def add(self, node: str | Node) -> str:
         """Define a node, and return how to refer to it: `!7`."""
-        _ = self._index
+        _ = self._texts
         number = self._next
         self[number] = str(node)
         return f"!{number}"
@@ -195,9 +198,9 @@ class Metadata(MutableMapping[int, str]):
         return reached
 
     def _remove(self, numbers: set[int]) -> None:
-        texts, homes = self._index
+        texts, homes = self._texts, self._homes
         for entity in {homes.pop(number) for number in numbers}:
-            if all(int(digits) in numbers for digits, _ in _nodes_in(entity)):
+            if numbers.issuperset(_nodes_in(entity)[0]):
                 self._document.remove(entity)
             else:
                 entity.rewrite(partial(_without_lines, numbers))
@@ -208,7 +211,7 @@ class Metadata(MutableMapping[int, str]):
         return self._texts[number]
 
     def __setitem__(self, number: int, text: str) -> None:
-        texts, homes = self._index
+        texts, homes = self._texts, self._homes
         text = str(_parse_given(text))
         home = homes.get(number)
         if isinstance(home, Lines):

@@ -1,7 +1,8 @@
 """The steps of a link, in order."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from keepmark.ir.collector import collection_paused
 from keepmark.ir.errors import IRError
@@ -29,17 +30,33 @@ def link(
     """
     if isinstance(inputs, str) or isinstance(exports, str):
         raise IRError("link takes its inputs and exports as lists")
-    with collection_paused():
-        linked, problems = _link(prepare(inputs), tuple(exports))
-    for problem in problems:
+    linked = link_text(inputs, exports)
+    for problem in linked.problems:
         if warn:
             warn(problem)
         else:
             warnings.warn(str(problem), LinkWarning, stacklevel=2)
-    return linked
+    return linked.module()
 
 
-def _link(modules: list[Module], exports: tuple[str, ...]) -> tuple[Module, list[Problem]]:
+class Linked(NamedTuple):
+    """The result as text, which need not be parsed if it is only to be written."""
+
+    pieces: Iterator[str]
+    problems: list[Problem]
+    inputs: list[Module]
+
+    def module(self) -> Module:
+        module = Module("".join(self.pieces), _NAME)
+        versions = [each.llvm_version for each in self.inputs]
+        module._dialect.pointers = "opaque" if any(each._dialect.pointers for each in self.inputs) else None
+        module.llvm_version = max(filter(None, versions)) if versions and all(versions) else None
+        return module
+
+
+@collection_paused()
+def link_text(inputs: Iterable[Input], exports: Iterable[str]) -> Linked:
+    modules = prepare(inputs)
     flags, problems = merge_flags(modules)
     layout, triple = merge_layouts(modules, problems), merge_triples(modules, problems)
     units = [Unit(module, index, layout) for index, module in enumerate(modules)]
@@ -53,13 +70,9 @@ def _link(modules: list[Module], exports: tuple[str, ...]) -> tuple[Module, list
     stated = {"source_filename": _NAME, "target datalayout": layout, "target triple": triple}
     directives = [f"{head} = {quote(text)}" for head, text in stated.items() if text]
     try:
-        text = Writer(units, table).text(directives, merge_asm(modules), flags)
+        pieces = Writer(units, table).pieces(directives, merge_asm(modules), flags)
     except LinkError as error:
         raise LinkError(problems + error.problems) from None
     if any(problem.severity == "error" for problem in problems):
         raise LinkError(problems)
-    linked = Module(text, _NAME)
-    versions = [module.llvm_version for module in modules]
-    linked._dialect.pointers = "opaque" if any(module._dialect.pointers for module in modules) else None
-    linked.llvm_version = max(filter(None, versions)) if versions and all(versions) else None
-    return linked, problems
+    return Linked(pieces, problems, modules)

@@ -52,7 +52,11 @@ class SymbolTable:
             if symbol.is_defined and isinstance(symbol.value, Alias) and (flaw := self._flaw(symbol)):
                 message = f"{symbol.value.ref} from {symbol.unit.name} would {flaw}"
                 self.problems.append(Problem("error", "broken-alias", symbol.value.name, message))
-            if symbol.is_defined and _is_associated_with_itself(symbol.value):
+            if (
+                symbol.is_defined
+                and symbol.unit.has_associations
+                and _is_associated_with_itself(symbol.value)
+            ):
                 message = f"{symbol.value.ref} in {symbol.unit.name} is !associated with itself"
                 self.problems.append(Problem("error", "self-association", symbol.value.name, message))
 
@@ -259,7 +263,7 @@ class _Arrival:
 
 
 def _is_associated_with_itself(value: Global) -> bool:
-    node = value.metadata.get("associated") if "!associated" in value._entity.header() else None
+    node = value.metadata.get("associated")
     return node is not None and value.name in globals_in(value.module.metadata.text_of(node))
 
 

@@ -58,6 +58,7 @@ class Unit:
         self.shared_types: dict[int, tuple[Unit, int]] = {}
         """The debug types for which another node stands, here or in another unit."""
         self.identified_types: set[int] = set()
+        self.has_associations = "!associated" in module._origin.source
         self._private = {name for name, value in module.globals.items() if _is_private(value)}
         self._walked: set[int] = set()
         self._attached: set[Symbol] = set()

@@ -1,13 +1,12 @@
 """Writing the linked module."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from keepmark.ir.core.arrays import ANNOTATIONS, CONSTRUCTORS, DESTRUCTORS
 from keepmark.ir.core.flags import FLAGS, Behaviour
 from keepmark.ir.core.function import Function
 from keepmark.ir.core.groups import group_text
 from keepmark.ir.core.metadata import Node
-from keepmark.ir.core.repairs import without_use_list_orders
 from keepmark.ir.core.values import Alias, Global
 from keepmark.ir.linker.flags import Merged
 from keepmark.ir.linker.problems import Problem, grouped
@@ -22,6 +21,7 @@ from keepmark.ir.syntax.lexer import is_numbered, quote, quote_metadata_name, qu
 
 _ONLY_IN_DEFINITIONS = words("linkage value comdat attachment prefix prologue personality dll")
 _NOT_IN_COPIES = words("visibility dll preemption")
+_LINES_PER_PIECE = 50
 _NAME = "\0"
 """Holds the place of a definition's own name, which is not translated like a use."""
 _GROWN_BY_A_POINTER = {ANNOTATIONS: 5, CONSTRUCTORS: 3, DESTRUCTORS: 3}
@@ -55,7 +55,7 @@ class Writer:
                 symbol.name = unused_name(symbol.value.name, taken, suffixes)
                 taken.add(symbol.name)
 
-    def text(self, directives: list[str], asm: list[str], flags: list[Merged]) -> str:
+    def pieces(self, directives: list[str], asm: list[str], flags: list[Merged]) -> Iterator[str]:
         output = self._output
         texts = {symbol: self._definition(symbol) for symbol in self._symbols if symbol.is_defined}
         named = list(self._named_metadata(flags))
@@ -75,13 +75,15 @@ class Writer:
             *([texts[symbol]] for symbol in written if isinstance(symbol.value, Function)),
             [f"attributes {ref} = {group_text(each)}" for each, ref in output.groups.items()],
             named,
-            [f"!{number} = {node}" for number, node in enumerate(output.nodes)],
+            output.nodes,
         ]
-        return "\n".join("\n".join(lines) + "\n" for lines in paragraphs if lines)
+        return _joined(lines for lines in paragraphs if lines)
 
     def _definition(self, symbol: Symbol) -> str:
         value, translation = symbol.value, self._translations[symbol.unit.index]
         header = value._entity.clauses
+        if isinstance(value, Function) and symbol.name == value.name and not symbol.copy_linkage:
+            return translation.function(value, header)
         if symbol.copy_linkage:
             header = _without(
                 rows.replace(header, value._entity.order, "linkage", [symbol.copy_linkage]), _NOT_IN_COPIES
@@ -95,9 +97,10 @@ class Writer:
             text = self._array(symbol, header)
         elif isinstance(value, Function):
             text = translation.function(value, header)
-            text = without_use_list_orders(text) if "uselistorder" in text else text
+        elif symbol.copies:
+            text = translation.text_with_copies(rows.join(header), symbol.copies)
         else:
-            text = translation.text(rows.join(header), symbol.copies)
+            text = translation.text(rows.join(header))
         return text.replace(_NAME, "@" + quote_name(symbol.name), 1)
 
     def _declaration(self, symbol: Symbol) -> str:
@@ -161,6 +164,13 @@ class Writer:
             return translation.text(translation.without_unlinked(f"!{{{text}}}"))[2:-1]
         operands = [self._operand(operand, unit) for operand in Node.parse(text).operands]
         return self._output.add_node(str(Node("", tuple(operands))))
+
+
+def _joined(paragraphs: Iterable[list[str]]) -> Iterator[str]:
+    for index, lines in enumerate(paragraphs):
+        yield "\n" if index else ""
+        for start in range(0, len(lines), _LINES_PER_PIECE):
+            yield "\n".join([*lines[start : start + _LINES_PER_PIECE], ""])
 
 
 def _without(header: Clauses, kinds: Container[str]) -> Clauses:

@@ -7,10 +7,10 @@ from keepmark.ir.syntax import clauses as rows
 from keepmark.ir.syntax.clauses import Clause, Clauses, Order
 from keepmark.ir.syntax.cursor import Cursor
 from keepmark.ir.syntax.document import Entity, Kind
-from keepmark.ir.syntax.headers import parameter_clauses, read_variable
+from keepmark.ir.syntax.headers import parameter_clauses
 from keepmark.ir.syntax.lexer import unquote_name
 from keepmark.ir.syntax.references import Rewrite, globals_in
-from keepmark.ir.syntax.usual import Header
+from keepmark.ir.syntax.usual import Header, variable_clauses
 
 _ALL = slice(None)
 
@@ -37,7 +37,7 @@ class GlobalEntity(Entity):
     @property
     def clauses(self) -> Clauses:
         if unsplit := self._unsplit:
-            self.clauses = read_variable(Cursor(unsplit)) if isinstance(unsplit, str) else unsplit.clauses()
+            self.clauses = variable_clauses(unsplit) if isinstance(unsplit, str) else unsplit.clauses()
         elif deferred := self._deferred:
             self._deferred = None
             deferred()

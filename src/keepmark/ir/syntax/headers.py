@@ -6,7 +6,7 @@ from keepmark.ir.syntax.clauses import Clause, Clauses
 from keepmark.ir.syntax.cursor import Cursor
 from keepmark.ir.syntax.keywords import ATTRIBUTES, CONVENTION, LINKAGES, VISIBILITIES, words
 
-_QUALIFIERS = (
+QUALIFIERS = (
     dict.fromkeys(LINKAGES, "linkage")
     | dict.fromkeys(VISIBILITIES, "visibility")
     | dict.fromkeys(["dso_local", "dso_preemptable"], "preemption")
@@ -57,7 +57,7 @@ class _Row:
 
     def add_qualifiers(self) -> None:
         cursor = self.cursor
-        while kind := _QUALIFIERS.get(cursor.token):
+        while kind := QUALIFIERS.get(cursor.token):
             start = cursor.start
             cursor.take()
             if kind == "addrspace" or (kind == "thread_local" and cursor.token == "("):

@@ -6,7 +6,7 @@ from functools import lru_cache
 from keepmark.ir.errors import ParseError
 from keepmark.ir.syntax import clauses as rows
 from keepmark.ir.syntax.clauses import Clause, Clauses
-from keepmark.ir.syntax.headers import clauses_after_parameters, clauses_before_name
+from keepmark.ir.syntax.headers import QUALIFIERS, clauses_after_parameters, clauses_before_name
 from keepmark.ir.syntax.lexer import NAME, SPACE, STRING, TYPE_WORD
 
 _PLAIN = r'[^][(){}<>"=;/\r\n]++|"[^"\r\n]*+"'
@@ -26,6 +26,12 @@ VARIABLE = re.compile(
     rf"(?:global|constant) (?:{_TYPE}|\[[0-9]++ x {_TYPE}\]) "
     rf"(?:0x[0-9A-F]++|-?[0-9]++|c{STRING}|null|zeroinitializer)"
     rf"(?>(?:, (?:comdat|align [0-9]++|!dbg ![0-9]++|section {STRING}))*)(?=\r?\n@)"
+)
+
+_VARIABLE_CLAUSE = re.compile(
+    rf"(,? ?)(?:(?P<name>@{NAME})|(?P<equals>=)|(?P<qualifier>{_QUALIFIER})|(?P<keyword>global|constant)"
+    rf"|(?P<comdat>comdat)|(?P<align>align [0-9]++)|(?P<attachment>!dbg ![0-9]++)"
+    rf"|(?P<section>section {STRING})|(?P<type>{_TYPE}|\[[0-9]++ x {_TYPE}\])|(?P<value>c{STRING}|[-\w]++))"
 )
 
 _ATTRIBUTE = rf"align [0-9]++|(?!align\b|{TYPE_WORD}\b)[a-z_]++(?>\((?>(?:{_PLAIN})*)\)|)"
@@ -73,6 +79,12 @@ class Header:
         if self._keyword == "define":
             return f"define{self._before}@{self._name}{self._parameters}{self._after}{self._attachment}"
         return f"declare{self._attachment}{self._before}@{self._name}{self._parameters}{self._after}"
+
+
+def variable_clauses(text: str) -> Clauses:
+    """Of text that `VARIABLE` matched."""
+    found = [(each.lastgroup or "", each) for each in _VARIABLE_CLAUSE.finditer(text)]
+    return tuple([Clause(QUALIFIERS.get(each[kind], kind), each[1], each[kind]) for kind, each in found])
 
 
 @lru_cache(maxsize=4096)
