@@ -28,10 +28,10 @@ from other_formats import CoffGenerator, MachGenerator
 
 # Imported once here, and not again in each forked command.
 PRELOADED = (
-    "build.run",
-    "build.link.elf",
-    "build.link.gnu",
-    "build.link.watch",
+    "watch.run",
+    "analysis.elf",
+    "watch.link.gnu",
+    "watch.link.watch",
     "cli.check",
     "cli.why",
     "source.marks",

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from keepmark.analysis.evidence import Evidence, Flavor, TooLittleEvidenceError
 from keepmark.analysis.files import WHOLE, LinkFiles, Load
-from keepmark.analysis.labels import FileLabels
+from keepmark.analysis.labels import FileLabels, label_text
 from keepmark.analysis.listed import ListedFiles
-from keepmark.analysis.listing import read_listing
+from keepmark.analysis.listing import listing_of
 from keepmark.analysis.lto import llvm_inlinings, read_modules
 from keepmark.analysis.maps import read_coff_map, short_name
 from keepmark.analysis.reader import LinkReader
@@ -33,7 +33,7 @@ from keepmark.objects.coff.reader import CoffObjects
 from keepmark.objects.contents import open_contents
 from keepmark.objects.traits import Binding
 
-LOGGED = re.compile(r"^[^\n:]*: (Reading|Loaded|Entry name inferred:|Replacing) (.*)$", re.MULTILINE)
+LOGGED = re.compile(rb"^[^\n:]*: (Reading|Loaded|Entry name inferred:|Replacing) (.*)$", re.MULTILINE)
 ALIASED = re.compile(r"^[^\n:]*: (?:Resolving )?(\S+) (?:aliased|by linking) to (\S+)$", re.MULTILINE)
 
 
@@ -93,7 +93,7 @@ class GnuCoffReader(_CoffReader):
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
-        listing = read_listing(evidence.linker.name, evidence.stdout, evidence.stderr)
+        listing = listing_of(evidence)
         self._inputs.read_arguments(evidence.arguments, listing.default_script)
         self.files = ListedFiles(self._inputs, listing, evidence)
 
@@ -108,8 +108,8 @@ class LldCoffReader(_CoffReader):
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._log: defaultdict[str, list[str]] = defaultdict(list)
-        for event, subject in LOGGED.findall(os.fsdecode(evidence.stderr)):
-            self._log[event].append(subject)
+        for event, subject in LOGGED.findall(evidence.stderr):
+            self._log[event.decode()].append(label_text(subject))
         inputs, self._loads = self._inputs, list(self._read_loads())
         modules = read_modules(inputs.objects)
         generated = [row for path in evidence.generated or () for row in inputs.add(path)]

@@ -5,9 +5,10 @@ from itertools import chain, groupby
 
 from keepmark.analysis.evidence import Evidence
 from keepmark.analysis.listed import ListedFiles
-from keepmark.analysis.listing import read_listing
+from keepmark.analysis.listing import listing_of
 from keepmark.analysis.reader import LinkReader
 from keepmark.analysis.symtab import proven_fates
+from keepmark.link.arguments import values_of
 from keepmark.link.assembly import Assembly
 from keepmark.link.elf.assemble import SharedLibrary, assemble
 from keepmark.link.elf.gc import plan_gc
@@ -39,8 +40,9 @@ class ElfReader(LinkReader):
             evidence.arguments,
             rules_of(evidence.linker),
         )
-        self._listing = read_listing(evidence.linker.name, evidence.stdout, evidence.stderr)
+        self._listing = listing_of(evidence)
         self._image = LinkedElf(open_contents(evidence.image))
+        self._own_image = _users_image(evidence) or self._image
         self._options = read_options(evidence.arguments)._replace(is_dynamic=self._image.is_dynamic)
         self._inputs = Inputs(self._fits)
         self._inputs.read_arguments(evidence.arguments, self._listing.default_script, evidence.linker.name)
@@ -61,7 +63,9 @@ class ElfReader(LinkReader):
     def judge(self, link: Link) -> Outcome:
         # Each release of lld names the optimiser's outputs differently, and some name them all alike.
         nameless = self.files.generated if self._linker.name == "lld" else []
-        present, absent = proven_fates(link, self._arguments, self._image)
+        # Folding and renaming take symbols out of the table, although their code stays.
+        is_complete = not self._listing.folded and "unique-symbol" not in values_of(self._arguments, "z")
+        present, absent = proven_fates(link, self._own_image, self._options.wrapped, is_complete)
         observed = self.files.observed(self._rules.reports_duplicates, nameless)
         return judge(link, plan_gc(link, self._linker), observed._replace(present=present, absent=absent))
 
@@ -143,3 +147,12 @@ class ElfReader(LinkReader):
                 SharedLibrary(defined + [redirected.get(name, name) for name in undefined], is_needed)
             )
         return libraries
+
+
+def _users_image(evidence: Evidence) -> LinkedElf | None:
+    """Unless it lacks symbols. A private link would agree with our own misreading of the command."""
+    is_stripped = values_of(evidence.arguments, "strip-all", "discard-all", "retain-symbols-file")
+    if is_stripped or evidence.errors is not None or evidence.output == evidence.image:
+        return None
+    contents = open_contents(evidence.output if os.path.isfile(evidence.output) else evidence.image)
+    return LinkedElf(contents) if contents.format is Format.ELF else None

@@ -25,6 +25,7 @@ class Evidence(NamedTuple):
     image: str  # the user's own, or that of a private link
     stdout: bytes = b""
     stderr: bytes = b""
+    output: str = ""  # where the user's link writes its image
     symbol_map: bytes = b""
     generated: Sequence[str] | None = (
         None  # what LTO wrote, beside its dumps; None if the run did not keep it

@@ -2,17 +2,31 @@
 
 import os
 import re
+from collections.abc import Iterable
 from functools import cache
 
 from keepmark.link.inputs import InputFiles
-from keepmark.objects.archive import thin_member_path
+from keepmark.objects.archive import NAME_SIZE, thin_member_path
 from keepmark.objects.contents import Format, open_contents
 
 _is_file = cache(os.path.isfile)  # one archive comes up once for each of its members
 
 
-def split_label(label: str) -> tuple[str, str | None] | None:
+def on_single_lines(messages: bytes, words: Iterable[str]) -> bytes:
+    """Messages are read line by line, so a newline in a path of the command line becomes a NUL."""
+    parts = {part for word in words if "\n" in word for part in re.findall(r"[^/]*\n[^/]*/?", word)}
+    for part in sorted(map(os.fsencode, parts), key=len, reverse=True):
+        messages = messages.replace(part, part.replace(b"\n", b"\0"))
+    return messages
+
+
+def label_text(label: bytes) -> str:
+    return os.fsdecode(label).replace("\0", "\n")
+
+
+def split_label(printed: bytes) -> tuple[str, str | None] | None:
     """The path and member in `file` or `archive(member)`, or None if no such file exists."""
+    label = label_text(printed)
     if label.endswith(")"):
         for bracket in re.finditer(r"\(", label):  # either name may hold brackets
             if _is_file(label[: bracket.start()]):
@@ -29,7 +43,7 @@ class FileLabels:
     def files(self, label: bytes) -> list[int]:
         """Rows of the objects: none for a script or library, several for members that share a name."""
         if label not in self._known:
-            path, member = split_label(os.fsdecode(label)) or ("", None)
+            path, member = split_label(label) or ("", None)
             self._known[label] = (
                 [] if not path else self._plain(path) if member is None else self._member(path, member)
             )
@@ -47,7 +61,11 @@ class FileLabels:
         if path not in self._members:
             by_name = self._members.setdefault(path, {})
             for row in self._inputs.add(path):
-                by_name.setdefault(self._inputs.objects[row].member or "", []).append(row)
+                name = self._inputs.objects[row].member or ""
+                by_name.setdefault(name, []).append(row)
+                # `ar P` may store a short path in the header itself, where linkers stop at the first slash.
+                if "/" in name[1:] and len(os.fsencode(name)) < NAME_SIZE:
+                    by_name.setdefault(name.partition("/")[0], []).append(row)
         if rows := self._members[path].get(member):
             return rows
         wanted = os.path.realpath(member)  # gold and mold show a thin member's path from here

@@ -5,10 +5,15 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from keepmark.analysis.evidence import Evidence
+from keepmark.analysis.labels import label_text
+from keepmark.link.arguments import values_of
+
 # A file as the linker labels it, and a section's name
 Section = tuple[bytes, bytes]
 
-GNU_COLLECTED = re.compile(rb"^.*: removing unused section (?:from )?'(.*)' in file '(.*)'$", re.MULTILINE)
+# Old releases of GNU ld, such as 2.26, write a capital.
+GNU_COLLECTED = re.compile(rb"^.*: [Rr]emoving unused section (?:from )?'(.*)' in file '(.*)'$", re.MULTILINE)
 GOLD_FOLDED = re.compile(rb"ICF folding section '(.*)' in file '(.*)' into '(.*)' in file '(.*)'")
 LISTED = re.compile(
     rb"^ *(removing unused|selected|removing identical) section ((?:[^:\n]++|:(?!\())*):\((.*)\)$",
@@ -17,7 +22,9 @@ LISTED = re.compile(
 LISTED_PREFIXES = (b"removing unused section ", b"selected section ", b"  removing identical section ")
 MAPPED = re.compile(rb"^ +\w+ +\d+ +\d+ {9}(\S.*?):\(", re.MULTILINE)
 MOLD_COMMONS = (b".common", b".tls_common")
-DEFAULT_SCRIPT = re.compile(rb"using internal linker script:\n=+\n(.*?)\n=====+\n", re.DOTALL)
+DEFAULT_SCRIPT = re.compile(
+    rb"using (internal|external) linker script:[^\n]*\n=+\n(.*?)\n=====+\n", re.DOTALL
+)
 GNU_MEMBER = re.compile(rb"\((.*)\)(.*)")
 GNU_INDIRECT = re.compile(rb"^found .* at (.*)$", re.MULTILINE)
 REGION_USE = re.compile(rb"^ *(\S+): +(\d+) +([KMG]?)B +\d+ +[KMG]?B\b", re.MULTILINE)
@@ -33,9 +40,15 @@ class Listing(NamedTuple):
     is_complete: bool = True  # `loaded` has every object that was
 
 
-def read_listing(linker: str, stdout: bytes, stderr: bytes) -> Listing:
+def listing_of(evidence: Evidence) -> Listing:
+    has_script = bool(values_of(evidence.arguments, "script", "default-script"))
+    return read_listing(evidence.linker.name, evidence.stdout, evidence.stderr, has_script)
+
+
+def read_listing(linker: str, stdout: bytes, stderr: bytes, has_script: bool = False) -> Listing:
+    """`has_script` says that the command line names a script."""
     if linker in ("bfd", "gold"):
-        return _read_gnu(linker, stdout, stderr)
+        return _read_gnu(linker, stdout, stderr, has_script)
     collected, folded, selected = [], [], (b"", b"")
     listed = LISTED.findall(stdout)
     for action, file, name in listed:
@@ -59,15 +72,16 @@ def read_region_use(stdout: bytes) -> dict[str, int]:
     return {os.fsdecode(name): int(size) << 10 * b"BKMG".index(unit or b"B") for name, size, unit in rows}
 
 
-def _read_gnu(linker: str, stdout: bytes, stderr: bytes) -> Listing:
+def _read_gnu(linker: str, stdout: bytes, stderr: bytes, has_script: bool) -> Listing:
     listed = GNU_COLLECTED.findall(stderr)
     if linker == "gold":
         folded = [((file, name), (into, other)) for name, file, other, into in GOLD_FOLDED.findall(stderr)]
         return Listing(stdout.splitlines(), [(file, name) for name, file in listed], folded)
-    script = DEFAULT_SCRIPT.search(stdout)
+    # A cross linker may read its default script from a file, and then calls it external, like the user's.
+    scripts = (text for kind, text in DEFAULT_SCRIPT.findall(stdout) if kind == b"internal" or not has_script)
     lines = stdout.rpartition(b"=====\n")[2].splitlines()
     loaded = [b"%s(%s)" % found.groups() if (found := GNU_MEMBER.fullmatch(line)) else line for line in lines]
     # A section of a group is printed as `name[signature]`.
     collected = [(file, name.rpartition(b"[")[0] if name.endswith(b"]") else name) for name, file in listed]
-    indirect = list(map(os.fsdecode, GNU_INDIRECT.findall(stdout)))
-    return Listing(loaded, collected, [], os.fsdecode(script[1]) if script else None, indirect)
+    indirect = list(map(label_text, GNU_INDIRECT.findall(stdout)))
+    return Listing(loaded, collected, [], next(map(os.fsdecode, scripts), None), indirect)

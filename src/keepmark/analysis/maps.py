@@ -1,6 +1,5 @@
 """Reading the maps of symbols that ld64.lld, Apple's linker and lld-link write."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from itertools import repeat
@@ -9,6 +8,7 @@ from operator import itemgetter
 import numpy as np
 
 from keepmark.analysis.files import LinkFiles
+from keepmark.analysis.labels import label_text
 from keepmark.graph.arrays import Ints
 from keepmark.link.symbol_map import SymbolMap
 from keepmark.objects.places import place_keys
@@ -60,7 +60,7 @@ class _FileNumbers:
 
     def number(self, label: bytes) -> int:
         """A label is a path, `archive(member)` or `archive:member`. Either name may hold brackets."""
-        text = os.fsdecode(label)
+        text = label_text(label)
         readings = [text, *(text[bracket.end() : -1] for bracket in re.finditer(r"\(", text))]
         known = (self._numbers[name] for name in map(short_name, readings) if name in self._numbers)
         return next(known, OPTIMISED)

@@ -1,46 +1,65 @@
-"""The image's symbol table as a second opinion. No linker lists what a script's /DISCARD/ took."""
+"""The image's own symbol table as a second opinion on every fate.
+
+A listing can be misread, and no linker lists what a script's /DISCARD/ took.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from keepmark.graph.arrays import Mask
-from keepmark.link.arguments import Argument
+from keepmark.graph.arrays import Ints, Mask
+from keepmark.link.facts import NameTrait
 from keepmark.link.model import Link
-from keepmark.link.script.model import DISCARD
-from keepmark.link.script.sources import Role
+from keepmark.link.resolve import wrapping
 from keepmark.objects.elf.constants import SHN_LORESERVE, SHN_UNDEF, SHN_XINDEX
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.traits import Binding, SymbolKind, Trait
 
 
 def proven_fates(
-    link: Link, arguments: Sequence[Argument], image: LinkedElf
-) -> tuple[Mask | None, Mask | None]:
-    """The sections that the image proves present, and those that it proves absent."""
-    discards = any(DISCARD in source.text for source in link.scripts if source.role != Role.DEFAULT)
-    if not discards or any(name in ("discard-all", "retain-symbols-file", "icf") for name, _, _ in arguments):
-        return None, None
-    symbols, strings = image.symbol_table()
-    if not len(symbols):
-        return None, None
-    homes = symbols["section"]
-    placed = np.flatnonzero((homes != SHN_UNDEF) & ((homes < SHN_LORESERVE) | (homes == SHN_XINDEX)))
-    in_image = np.zeros(len(link.names) + 1, bool)  # the last stands for NO_NAME
-    in_image[list(map(link.names.find, strings.pick(placed)))] = True
+    link: Link, image: LinkedElf, wrapped: Sequence[str], is_complete: bool
+) -> tuple[Mask, Mask]:
+    """The sections that the image proves present, and those that it proves absent.
 
-    definitions = link.definitions
-    sections = link.nodes.section[definitions.node]
-    is_unique = (
-        np.bincount(definitions.name[link.is_loaded[sections]], minlength=len(link.names))[definitions.name]
-        == 1
-    )
-    tells = (
-        np.isin(definitions.kind, (SymbolKind.FUNCTION, SymbolKind.DATA)) & (definitions.size > 0) & is_unique
-    )
-    tells &= (link.sections.has(Trait.ALLOC) & ~link.sections.has(Trait.MERGE | Trait.UNWIND))[sections]
+    `is_complete` says that the table names every symbol that the linker kept.
+    """
+    definitions, sections = link.definitions, link.nodes.section[link.definitions.node]
+    names, counts = definitions.name, _counts(link, image)
+    has_bytes = link.sections.has(Trait.ALLOC) & ~link.sections.has(Trait.MERGE | Trait.UNWIND)
+    tells = np.isin(definitions.kind, (SymbolKind.FUNCTION, SymbolKind.DATA)) & (definitions.size > 0)
+    tells = (tells & has_bytes[sections]) | link.sections.has(Trait.PLACEHOLDER)[sections]
+    # lld renames wrapped symbols, and a copy relocation defines a shared library's variable in the image.
+    tells &= ~np.isin(names, link.names.find_all([*wrapping(wrapped), *wrapping(wrapped).values()]))
+    tells &= (link.name_traits[names] & NameTrait.IN_ANY_LIBRARY.value == 0) | (counts[names] == 0)
     tells &= definitions.binding != Binding.COMMON
-    present, absent = np.zeros((2, len(link.sections.file)), bool)
-    present[sections[tells & in_image[definitions.name]]] = True
-    absent[sections[tells]] = True
-    return present, absent & ~present
+
+    has_won = (link.is_loaded & ~link.is_duplicate)[sections] & (definitions.winner == np.arange(len(names)))
+    rivals = np.bincount(names[has_won], minlength=len(counts))
+    # If no loaded file defines a name that the image has, then a member was loaded unknown to us.
+    is_candidate = has_won | (~link.is_loaded[sections] & (rivals[names] == 0))
+    rivals = np.bincount(names[is_candidate], minlength=len(counts))
+
+    present, absent, may_be_present = np.zeros((3, len(link.sections.file)), bool)
+    present[sections[tells & is_candidate & (counts[names] == rivals[names])]] = True
+    if is_complete and counts.any():
+        may_be_present[sections[counts[names] > 0]] = True
+        absent[sections[tells & has_won & ~_is_versioned(link)[names]]] = True
+    return present, absent & ~may_be_present
+
+
+def _counts(link: Link, image: LinkedElf) -> Ints:
+    """By name: how many symbols of it take room in the image."""
+    symbols, strings = image.symbol_table()
+    homes = symbols["section"]
+    is_placed = (homes != SHN_UNDEF) & ((homes < SHN_LORESERVE) | (homes == SHN_XINDEX))
+    names = link.names.find_all(strings.pick(np.flatnonzero(is_placed & (symbols["size"] > 0))))
+    return np.bincount(names[names > 0], minlength=len(link.names))
+
+
+def _is_versioned(link: Link) -> Mask:
+    """By name. Each linker spells `f@@V1` its own way, and may merge a plain `f` into it."""
+    strings = link.names.strings
+    marks = np.flatnonzero(np.frombuffer(strings.data, np.uint8) == ord("@"))
+    versioned = np.unique(np.searchsorted(strings.offsets, marks, "right") - 1)
+    plain = link.names.find_all(name.partition(b"@")[0] for name in strings.pick(versioned))
+    return np.isin(np.arange(len(strings)), np.append(versioned, plain))

@@ -143,7 +143,7 @@ def _disputes(link: Link, outcome: Outcome, observed: Observed, finder: _Section
     if observed.absent is not None:
         wrongly_live |= is_live & observed.absent
     if observed.present is not None:
-        wrongly_dead |= (is_dead | (states == State.DISCARDED)) & observed.present
+        wrongly_dead |= ~is_live & observed.present
     return wrongly_live, wrongly_dead
 
 

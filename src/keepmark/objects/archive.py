@@ -9,6 +9,7 @@ from keepmark.objects.contents import Contents, open_contents
 
 MAGIC_SIZE = 8
 HEADER_SIZE = 60
+NAME_SIZE = 16
 LONG_NAMES = b"//"
 INDEXES = (b"/", b"/SYM64/", b"/<ECSYMBOLS>/", b"/<XFGHASHMAP>/")
 END_OF_LONG_NAME = re.compile(rb"/?\n|\0")
@@ -62,7 +63,7 @@ def _header(archive: Contents, position: int) -> tuple[bytes, int]:
     size = header[48:58].strip()
     if header[58:] != b"`\n" or not size.isdigit():
         raise archive.damaged(f"no member header at offset {position}")
-    return header[:16].rstrip(), int(size)
+    return header[:NAME_SIZE].rstrip(), int(size)
 
 
 def _named(archive: Contents, name: bytes, data: memoryview, long_names: bytes) -> tuple[str, memoryview]:

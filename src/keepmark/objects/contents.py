@@ -39,6 +39,7 @@ MAGIC = {
     **dict.fromkeys((b"\x64\x86", b"\x64\xaa", b"\x4c\x01", b"\xc4\x01"), Format.COFF),
     b"MZ": Format.PE,
 }
+UNSUPPORTED = {b"\0asm": "WebAssembly", b"\x01\xdf": "XCOFF", b"\x01\xf7": "XCOFF"}
 
 
 class Contents(NamedTuple):
@@ -58,6 +59,11 @@ class Contents(NamedTuple):
         return (
             MAGIC.get(head[:4]) or MAGIC.get(head) or MAGIC.get(head[:6]) or MAGIC.get(head[:2], Format.OTHER)
         )
+
+    def refuse_if_unsupported(self) -> None:
+        head = bytes(self.data[:4])
+        if name := UNSUPPORTED.get(head) or UNSUPPORTED.get(head[:2]):
+            raise KeepmarkError(f"{self.label}: {name} is not supported; keepmark reads ELF, Mach-O and COFF")
 
     def damaged(self, cause: str) -> KeepmarkError:
         return KeepmarkError(f"{self.label}: damaged or truncated: {cause}")

@@ -33,6 +33,7 @@ def read_tables(contents: Contents) -> Tables:
         return MachObjects([contents], macho.read_header(contents).target).tables
     if contents.format is Format.COFF:
         return CoffObjects([contents], coff.read_header(contents).machine).tables
+    contents.refuse_if_unsupported()
     raise KeepmarkError(f"{contents.label}: not an object file of a format that keepmark reads")
 
 

@@ -38,8 +38,8 @@ class Fates:
         record, row = self._record, subject.row
         state = State(record.sections.state[record.section_of(row)])
         winner = record.definitions.winner[row]
-        if state == State.KEPT_UNEXPLAINED and winner != NO_ROW and self._is_disputed_loss(winner):
-            return None  # the linker chose this one, where our model chose another
+        if state == State.KEPT_UNEXPLAINED and (winner == NO_ROW or self._is_disputed_loss(winner)):
+            return None  # the linker chose this one, where our model chose another or none
         if state != State.NOT_LOADED and winner != row:
             return Cause.OVERRIDDEN
         is_reached = record.nodes.cause[record.definitions.node[row]] != UNREACHED

@@ -19,6 +19,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.files import replacing
 
 SUFFIX = ".keepmark"
+LAST_GOOD = ".last-good" + SUFFIX  # the record of the link before one that failed or was cut short
 MAGIC = b"KEEPMARK"
 VERSION = 2
 PREAMBLE = struct.Struct("<8sIIQ")

@@ -7,7 +7,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.model.evidence import EvidenceKind
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.fingerprint import build_id, fingerprint
-from keepmark.record.container import SUFFIX, is_record, peek_header
+from keepmark.record.container import LAST_GOOD, SUFFIX, is_record, peek_header
 from keepmark.record.reader import Record
 
 # An image may have been renamed or stripped into a copy; Cargo links in `deps` and then copies upwards.
@@ -38,6 +38,7 @@ def open_record(path: str) -> Record:
         return open_record(real)
     if form is Format.ARCHIVE:
         raise KeepmarkError(f"{path}: an archive has no record; name an image that it is linked into")
+    open_contents(path).refuse_if_unsupported()
     return _nearby(path)
 
 
@@ -74,7 +75,8 @@ def _nearby(image: str) -> Record:
         for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
             path = f"{folder}/{name}"
             with suppress(KeepmarkError, OSError):
-                if name.endswith(SUFFIX) and any(map(peek_header(path).__contains__, digests)):
+                is_current = name.endswith(SUFFIX) and not name.endswith(LAST_GOOD)
+                if is_current and any(map(peek_header(path).__contains__, digests)):
                     found.append(_matched(Record(path), image))
     if len(found) > 1:  # equal images can come from builds that lost different marks
         found = [each for each in found if each.image.modified == os.stat(image).st_mtime_ns] or found

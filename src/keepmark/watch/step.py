@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import chdir, nullcontext, suppress
+from typing import TYPE_CHECKING
 
 from keepmark.analysis.codegen import uncarried_options
 from keepmark.errors import KeepmarkError
@@ -15,6 +16,9 @@ from keepmark.watch.compile.job import Job
 from keepmark.watch.process import Outcome, describe_failure, harmless, run_as_user
 from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings
+
+if TYPE_CHECKING:
+    from keepmark.watch.link.watch import LinkWatch
 
 
 class Step:
@@ -93,6 +97,13 @@ class Step:
             watch = LinkWatch([*self.command.driver, *self.command.arguments])
         if watch is None:
             return self.run(self.argv).status
+        try:
+            return self._watch_link(watch, subject, stand_ins)
+        finally:
+            with harmless(subject):
+                watch.close()
+
+    def _watch_link(self, watch: "LinkWatch", subject: str, stand_ins: Mapping[str, str]) -> int:
         status, stdout, _ = self.run(self._extended(watch.extra_arguments), watch.captures_stdout)
         if status < 0:
             return status

@@ -134,3 +134,82 @@ def test_zig(project):
     project.build(f"{zig} -c 'my dir/a.c' -o 'my dir/a.o'", f"{zig} 'my dir/a.o' -Wl,--gc-sections -o app")
     assert causes(project, "stamp") == {"stamp": "unreferenced"}
     assert project.json("check app")["marks"][0]["marks"] == ["used"]
+
+
+@pytest.mark.parametrize("driver", ["gcc", "clang-22"])
+def test_a_dollar_in_an_argument(project, driver):
+    compile_plainly(project, {"a.c": "int api$v2(void) { return 7; }" + MAIN, "o$x/empty": ""})
+    project.build(f"{driver} a.o -Wl,--gc-sections '-Wl,-u,api$v2' -o 'o$x/app'")
+    assert causes(project, "api$v2", "'o$x/app'") == {"api$v2": "command-line"}
+
+
+@pytest.mark.parametrize("linker", LINKERS)
+def test_newlines_in_paths_and_slashes_in_member_names(project, linker):
+    sources = {
+        "a.c": "void b(void), c(void); int main(void) { b(); c(); }",
+        "b.c": "void b(void) {} int spare_b = 1;",
+        "c.c": "void c(void) {} int spare_c = 1;",
+    }
+    compile_plainly(project, sources | {"two\n lines/empty": "", "sub/empty": ""})
+    project.run("mv b.o 'two\n lines'")
+    project.run("mv c.o sub")
+    project.run("ar rcsP 'two\n lines/libc2.a' sub/c.o")
+    project.build(
+        f"{gcc_with(linker)} a.o 'two\n lines/b.o' '-Ltwo\n lines' -lc2 -Wl,--gc-sections -o 'ap\np'"
+    )
+    found = causes(project, image="'ap\np'")
+    assert [found[name] for name in ("b", "c", "spare_b", "spare_c")] == ["entry"] * 2 + ["unreferenced"] * 2
+
+
+@pytest.mark.parametrize("driver", ["gcc", "clang-22 -fuse-ld=lld -s"])
+def test_a_command_too_long_to_run_without_its_response_file(project, driver):
+    compile_plainly(project, {"a.c": MAIN, "e.c": ""})
+    padded = "./" * 1900 + "e.o"
+    project.write({"inputs": f"{padded} -Wl,--gc-sections,-z,now -Xlinker -O1\n" * 600})
+    project.build(f"{driver} a.o @inputs -o app")
+    assert causes(project, "spare") == {"spare": "unreferenced"}
+
+
+def test_old_gnu_ld_says_removing_with_a_capital(project):
+    project.write({"a.c": MAIN}).build(f"avr-gcc -mmcu=atmega328p -Os {SPLIT} a.c -Wl,--gc-sections -o app")
+    assert causes(project, "spare") == {"spare": "unreferenced"}
+
+
+@pytest.mark.parametrize(("hidden", "name", "expected"), [("libb", "b", "kept"), ("spare", "spare", "lost")])
+def test_the_images_symbols_overrule_a_listing_that_we_misread(project, hidden, name, expected):
+    """The wrapper leaves lines out of the listing, and tells of no --gc-sections on its command line."""
+    wrapper = f"""
+        #!/bin/bash
+        ld.bfd "$@" --gc-sections > >(grep -v {hidden}) 2> /dev/null; status=$?; wait $!; exit $status
+    """
+    sources = {"a.c": "void b(void); void _start(void) { b(); } int spare = 1;", "b.c": "void b(void) {}"}
+    compile_plainly(project, sources | {"ld": wrapper})
+    (project.path / "ld").chmod(0o755)
+    project.run("ar rcs libb.a b.o")
+    assert fate(project.build("./ld a.o libb.a -o app"), name) == (expected, "unexplained")
+
+
+def test_a_link_that_is_cut_short_leaves_no_earlier_record(project):
+    killer = '#!/bin/sh\ncase "$*" in *--verbose*) [ -e armed ] && kill -9 $PPID;; esac\nexec ld.bfd "$@"'
+    compile_plainly(project, {"a.c": START, "ld": killer})
+    (project.path / "ld").chmod(0o755)
+    project.build("./ld a.o -o app").write({"armed": ""}).run("keepmark run -- ./ld a.o -o app", status=-9)
+    assert project.run("keepmark check app", status=None).returncode
+    (project.path / "armed").unlink()
+    project.build("./ld a.o -o app")
+    assert sorted(path.name for path in project.path.glob("app*")) == ["app", "app.keepmark"]
+
+
+def test_a_compile_error_leaves_the_image_its_record(project):
+    project.write({"a.c": MAIN}).build("gcc a.c -o app").write({"a.c": "broken"})
+    project.run("keepmark run -- gcc a.c -o app", status=1)
+    assert project.json("check app")["findings"] == []
+
+
+def test_webassembly_gets_one_line(project):
+    project.write({"a.c": START})
+    (warning,) = project.run(
+        "keepmark run -- clang-22 --target=wasm32 -nostdlib a.c -o app"
+    ).stderr.splitlines()
+    assert "app: WebAssembly is not supported" in warning
+    assert "WebAssembly is not supported" in project.run("keepmark check app", status=2).stderr

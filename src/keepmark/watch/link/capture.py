@@ -1,12 +1,11 @@
 """The interface through which each flavor of linker is made to give evidence."""
 
-import os
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 
 from keepmark.analysis.evidence import Evidence, Flavor
-from keepmark.analysis.labels import split_label
+from keepmark.analysis.labels import on_single_lines, split_label
 from keepmark.errors import KeepmarkError
 from keepmark.link.arguments import Argument, values_of
 from keepmark.link.facts import Linker
@@ -23,7 +22,7 @@ class NoImageError(KeepmarkError):
         self, output: str, done: subprocess.CompletedProcess[bytes], labels: Iterable[bytes]
     ) -> None:
         super().__init__(f"{output}: the second, private link failed: {last_message(done)}")
-        self.loaded = list(filter(None, map(split_label, map(os.fsdecode, labels))))
+        self.loaded = list(filter(None, map(split_label, labels)))
 
 
 class Capture(ABC):
@@ -60,4 +59,12 @@ class Capture(ABC):
         return split_arguments(words, self._linker.name)
 
     def _evidence(self, image: str, stdout: bytes, stderr: bytes = b"") -> Evidence:
-        return Evidence(self._flavor, self._linker, self._arguments, image, stdout, stderr)
+        return Evidence(self._flavor, self._linker, self._arguments, image, stdout, stderr, self.output)
+
+    def _run(self, command: LinkerCommand, words: Sequence[str]) -> subprocess.CompletedProcess[bytes]:
+        done = command.run(words)
+        done.stdout, done.stderr = self._on_single_lines(done.stdout), self._on_single_lines(done.stderr)
+        return done
+
+    def _on_single_lines(self, messages: bytes) -> bytes:
+        return on_single_lines(messages, (argument.value for argument in self._arguments))

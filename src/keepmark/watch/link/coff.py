@@ -66,7 +66,9 @@ class CoffCapture(GnuCapture):
         options = ["-verbose", f"-map:{map_path}", f"-lldltocache:{cache}", f"-mllvm:{INLINE_REMARKS}"]
         done = self._run_lld(options, image, failed)
         evidence = self._evidence(image, done.stdout, done.stderr)
-        evidence = evidence._replace(symbol_map=map_path.read_bytes(), errors=done.stderr if failed else None)
+        evidence = evidence._replace(
+            symbol_map=self._on_single_lines(map_path.read_bytes()), errors=done.stderr if failed else None
+        )
         yield evidence
         yield evidence._replace(generated=self._generated(Path(folder), cache, failed))
 
@@ -84,7 +86,7 @@ class CoffCapture(GnuCapture):
             ]
         else:
             words = [*(word for each in self._harmless() for word in each.words), *options, f"-out:{image}"]
-        done = self.command.run(words)
+        done = self._run(self.command, words)
         if done.returncode:
             raise NoImageError(self.output, done, _labels(done.stderr))
         return done

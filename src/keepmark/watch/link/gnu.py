@@ -43,8 +43,8 @@ PLUGIN_SIDE_EFFECTS = (
 )
 # Of those, the ones that leave lld's standard output alone.
 QUIET = re.compile(r"Map|why-extract|time-trace.*|dependency-file|out-implib|opt-remarks-.*|thinlto-cache-.*")
-# These hide symbols, or the image's format, from the check of a script's discards.
-OBSCURING = re.compile(r"strip-all|discard-all|retain-symbols-file|oformat|fatal-warnings")
+# These hide symbols, or the image's format, from the comparison with its symbol table.
+OBSCURING = re.compile(r"strip-all|discard-all|retain-symbols-file|oformat")
 PAST_ERRORS = ["--noinhibit-exec", "--warn-unresolved-symbols", "--no-demangle"]
 GENERATED = re.compile(r"generated(\d*)|.*\.ltrans(\d+)\.ltrans\.o|.*\.(?:lto|debug\.temp)\.o()")
 
@@ -59,20 +59,19 @@ class GnuCapture(Capture):
         return MainScripts(self._arguments, self._linker.name)
 
     def flags_for_one_run(self) -> list[str]:
-        names = {name for name, _, _ in self._arguments}
-        # The checks of startup code need the values of the script's symbols.
-        hides_bounds = "script" in names and any(map(OBSCURING.fullmatch, names - {"fatal-warnings"}))
-        if self._linker.name == "lld" and has_free_stdout(self._arguments) and not hides_bounds:
+        is_obscured = any(OBSCURING.fullmatch(name) for name, _, _ in self._arguments)
+        if self._linker.name == "lld" and has_free_stdout(self._arguments) and not is_obscured:
             return listing_flags(self._linker, self._arguments)
         return []
 
     def foreign_output(self, stdout: bytes) -> bytes:
         ours, lines = (*LISTED_PREFIXES, REGION_HEADING), stdout.splitlines(keepends=True)
         rest = (line for line in lines if not line.startswith(ours) and not REGION_USE.match(line))
-        return b"".join(line for line in rest if not split_label(os.fsdecode(line.removesuffix(b"\n"))))
+        return b"".join(line for line in rest if not split_label(line.removesuffix(b"\n")))
 
     def gather(self, stdout: bytes | None, folder: str, failed: bool) -> Iterator[Evidence]:
-        if stdout is not None and open_contents(self.output).format is Format.ELF:  # and not --oformat=binary
+        # A script may ask for raw bytes.
+        if stdout is not None and open_contents(self.output).format is Format.ELF:
             yield self._evidence(self.output, stdout)
         image = os.path.join(folder, os.path.basename(self.output))
         evidence = self._link_privately(self._scripts.for_elf_image(folder), image, failed)
@@ -86,7 +85,7 @@ class GnuCapture(Capture):
         while True:
             folder = tempfile.mkdtemp(dir=os.path.dirname(image))
             command, keeping = _keeping_lto_output(self.command, optimiser, folder)
-            done = command.run([*without_side_effects(arguments), *keeping, *flags])
+            done = self._run(command, [*without_side_effects(arguments), *keeping, *flags])
             if not (done.returncode and "--print-map" in flags):
                 break
             flags.remove("--print-map")  # mold 1 crashes on mapping a --defsym
@@ -115,7 +114,9 @@ def without_side_effects(arguments: Sequence[Argument]) -> list[str]:
     return [
         word
         for name, value, words in arguments
-        if not (name == "output" or SIDE_EFFECTS.fullmatch(name) or OBSCURING.fullmatch(name))
+        if not (
+            name in ("output", "fatal-warnings") or SIDE_EFFECTS.fullmatch(name) or OBSCURING.fullmatch(name)
+        )
         and not (name == "plugin-opt" and value.startswith(PLUGIN_SIDE_EFFECTS))
         for word in words
     ]

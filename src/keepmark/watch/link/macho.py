@@ -41,7 +41,7 @@ class MachCapture(Capture):
             for line in self._split(stdout)[0].splitlines(keepends=True)
             if b" forced load of " not in line
         )
-        return b"".join(line for line in lines if line.strip() and not split_label(os.fsdecode(line[:-1])))
+        return b"".join(line for line in lines if line.strip() and not split_label(line[:-1]))
 
     def gather(self, stdout: bytes | None, folder: str, failed: bool) -> Iterator[Evidence]:
         if stdout is not None:
@@ -63,14 +63,16 @@ class MachCapture(Capture):
             words += ["-undefined", "dynamic_lookup"]
         words += ["-t", "-why_load", "-map", str(map_path), "-object_path_lto", str(generated)]
         words += [] if self._linker.name == APPLE_LD else ["-mllvm", INLINE_REMARKS]
-        done = self.command.run(words)
+        done = self._run(self.command, words)
         if done.returncode:
             raise NoImageError(self.output, done, done.stdout.splitlines())
         # One output of the optimiser is that file, and several are numbered files in that folder.
         outputs = [generated] if generated.is_file() else list(generated.glob("*"))
         outputs.sort(key=lambda path: (len(path.name), path.name))
         yield self._evidence(image, done.stdout, done.stderr)._replace(
-            symbol_map=map_path.read_bytes(), generated=list(map(str, outputs)), errors=errors
+            symbol_map=self._on_single_lines(map_path.read_bytes()),
+            generated=list(map(str, outputs)),
+            errors=errors,
         )
 
     def _split_arguments(self, words: Sequence[str]) -> Iterable[Argument]:

@@ -2,16 +2,26 @@
 
 import os
 import re
-import shlex
 import subprocess
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from keepmark.errors import KeepmarkError
 from keepmark.link.facts import APPLE_LD, Linker
+from keepmark.watch import response
 from keepmark.watch.command import Command, Tool, expand
+from keepmark.watch.options import Option, Role, read_options
+from keepmark.watch.scratch import LONGEST_COMMAND, Scratch
 
-GCC_VARIABLE = re.compile(r"(COLLECT_\w+|COMPILER_PATH|LIBRARY_PATH|OFFLOAD_TARGET_\w+)=(.*)")
+# A line of -###: a variable that GCC sets, or a command. Quoted words may hold newlines.
+SHOWN = re.compile(
+    r"^((?:COLLECT|OFFLOAD_TARGET)_\w+|COMPILER_PATH|LIBRARY_PATH)="
+    r"((?<=_OPTIONS=)(?:'[^']*'|\\'|[^'\n])*|.*)"
+    r'|^ ((?:"(?:[^"\\]|\\.)*"|[^"\n])*)',
+    re.MULTILINE,
+)
+LINK_PROGRAM = re.compile(r"\blld-link\b|-flavor link")
 # What may run after the linker.
 AFTER_LINKING = re.compile(r"(.*-)?(dsymutil|objcopy|strip|lipo|codesign)(-[\d.]+)?")
 BANNERS = {"mold": r"^mold ", "lld": r"\bLLD ", "gold": r"^GNU gold ", "bfd": r"^GNU ld "}
@@ -23,8 +33,14 @@ class LinkerCommand(NamedTuple):
     arguments: list[str]
     variables: Mapping[str, str]  # what the driver sets for it
 
+    @property
+    def name(self) -> str:
+        return " ".join(map(os.path.basename, self.program))
+
     def run(self, arguments: Sequence[str]) -> subprocess.CompletedProcess[bytes]:
-        return run_privately([*self.program, *arguments], self.variables)
+        with Scratch() as scratch:
+            fitted = scratch.fitted(arguments, windows=bool(LINK_PROGRAM.search(self.name)))
+            return run_privately([*self.program, *fitted], self.variables)
 
 
 def run_privately(argv: Sequence[str], variables: Mapping[str, str]) -> subprocess.CompletedProcess[bytes]:
@@ -36,7 +52,7 @@ def run_privately(argv: Sequence[str], variables: Mapping[str, str]) -> subproce
 def last_message(done: subprocess.CompletedProcess[bytes]) -> str:
     lines = os.fsdecode(done.stderr).strip().splitlines()
     errors = [
-        line for line in lines if "removing unused section" not in line and not line.startswith("collect2")
+        line for line in lines if "emoving unused section" not in line and not line.startswith("collect2")
     ]
     return next(
         (line for line in errors if "error" in line), errors[-1] if errors else f"status {done.returncode}"
@@ -51,14 +67,44 @@ def linker_command(command: Command, arguments: Sequence[str]) -> LinkerCommand:
     """What `command`'s tool would run, given these arguments."""
     if command.tool is Tool.LINKER:
         return _with_selectors([*command.driver], list(arguments), {})
-    done = run_privately([*command.driver, "-###", *arguments], {})
-    lines = os.fsdecode(done.stderr).splitlines()
-    steps = [shlex.split(line) for line in lines if line.startswith(" ") and line.strip() != "(in-process)"]
-    steps = [step for step in steps if step and not AFTER_LINKING.fullmatch(os.path.basename(step[0]))]
-    if not steps:
-        raise KeepmarkError(f"{command.driver[0]}: -### shows no link: {last_message(done)}")
-    variables = {found[1]: found[2] for found in map(GCC_VARIABLE.fullmatch, lines) if found}
-    return _with_selectors(steps[-1][:1], expand(steps[-1][1:]), variables)
+    with Scratch() as scratch:
+        done = run_privately([*command.driver, "-###", *_shortened(command, arguments, scratch)], {})
+        shown = SHOWN.findall(os.fsdecode(done.stderr))
+        # Drivers put a backslash before `$` too, which a response file's rules undo and shlex's do not.
+        steps = [response.split(line) for _, _, line in shown if line != "(in-process)"]
+        steps = [step for step in steps if step and not AFTER_LINKING.fullmatch(os.path.basename(step[0]))]
+        if not steps:
+            raise KeepmarkError(f"{command.driver[0]}: -### shows no link: {last_message(done)}")
+        variables = {name: value for name, value, _ in shown if name}
+        return _with_selectors(steps[-1][:1], expand(steps[-1][1:]), variables)
+
+
+def _shortened(command: Command, arguments: Sequence[str], scratch: Scratch) -> list[str]:
+    """Given a response file, GCC hides the linker's inputs in one of its own and deletes that.
+
+    So in a long command, each run of words that are only for the linker becomes `-Wl,@FILE`.
+    """
+    if command.is_cl or "--" in arguments or sum(map(len, arguments)) <= LONGEST_COMMAND:
+        return scratch.fitted(arguments, command.is_cl)
+    words: list[str] = []
+    pairs = ((option.words, _linker_words(option)) for option in read_options(arguments, False))
+    for is_passed_on, run in groupby(pairs, lambda pair: bool(pair[1])):
+        (first, _), *rest = run  # the driver must still see an input of its own
+        words += first
+        if is_passed_on and rest:
+            text = response.join([word for _, passed in rest for word in passed])
+            words += ["-Wl,@" + scratch.write("inputs", os.fsencode(text))]
+        else:
+            words += [word for given, _ in rest for word in given]
+    return words
+
+
+def _linker_words(option: Option) -> Sequence[str]:
+    """What the linker gets in this option's place, if the driver does nothing else with it."""
+    first = option.words[0]
+    if first.startswith("-Wl,"):
+        return first.split(",")[1:]
+    return option.words[1:] if first == "-Xlinker" else option.words * (option.role is Role.INPUT)
 
 
 def zig_linker_command(command: Command, arguments: Sequence[str]) -> LinkerCommand:

@@ -13,37 +13,48 @@ from keepmark.analysis.evidence import Evidence, Flavor, TooLittleEvidenceError
 from keepmark.errors import KeepmarkError
 from keepmark.link.facts import APPLE_LD
 from keepmark.model.findings import Finding
-from keepmark.objects.contents import Contents
+from keepmark.objects.contents import Contents, open_contents
 from keepmark.record import cache
 from keepmark.record.container import SUFFIX
 from keepmark.watch import journal, patches
 from keepmark.watch.command import Command, Tool, parse
 from keepmark.watch.link.capture import Capture, NoImageError
 from keepmark.watch.link.gnu import GnuCapture
-from keepmark.watch.link.plan import LinkerCommand, identify, is_zig, linker_command, zig_linker_command
+from keepmark.watch.link.plan import (
+    LINK_PROGRAM,
+    LinkerCommand,
+    identify,
+    is_zig,
+    linker_command,
+    zig_linker_command,
+)
+from keepmark.watch.link.previous import PreviousRecord
 from keepmark.watch.link.progress import progress
 from keepmark.watch.options import Role
 
 MACHO_PROGRAM = re.compile(r"\bld64\b|-flavor darwin")
-LINK_PROGRAM = re.compile(r"\blld-link\b|-flavor link")
 MINGW_PROGRAM = re.compile(r"-(mingw32\w*|cygwin)-")
 PE_EMULATION = re.compile(r"(-m)?(i386pep?|(arm64(ec|x)?|aarch64|thumb2)pe)")
 
 
 class LinkWatch:
-    """Run the user's command with `extra_arguments` added, then call `finish`."""
+    """Run the user's command with `extra_arguments` added, then call `finish`, and in any case `close`."""
 
     def __init__(self, argv: Sequence[str]) -> None:
         self._command = command = parse(argv)
         self._planned: Capture | None = None
         self.extra_arguments: list[str] = []
-        if command.sources or is_zig(command):
-            return
-        with suppress(KeepmarkError):  # `finish` meets it again, and says so only if the link has worked
-            self._planned = capture_for(linker_command(command, command.arguments))
-            shows_commands = not {"-v", "--verbose"}.isdisjoint(command.arguments)
-            flags = [] if shows_commands else self._planned.flags_for_one_run()
-            self.extra_arguments = _for_linker(command, flags)
+        if not (command.sources or is_zig(command)):
+            with suppress(KeepmarkError):  # `finish` meets it again, and says so only if the link has worked
+                self._planned = capture_for(linker_command(command, command.arguments))
+                shows_commands = not {"-v", "--verbose"}.isdisjoint(command.arguments)
+                has_newline = any("\n" in word for word in self._planned.command.arguments)
+                flags = [] if shows_commands or has_newline else self._planned.flags_for_one_run()
+                self.extra_arguments = _for_linker(command, flags)
+        self._previous = PreviousRecord(self._planned.output if self._planned else command.output or "a.out")
+
+    def close(self) -> None:
+        self._previous.restore_if_untouched()
 
     @property
     def captures_stdout(self) -> bool:
@@ -61,6 +72,8 @@ class LinkWatch:
             sys.stdout.flush()
         if status and not journal.is_kept():
             return
+        if not status and os.path.isfile(self._previous.image):
+            open_contents(self._previous.image).refuse_if_unsupported()
         _make_room()
         shown_paths = {path: source for source, path in objects.items()} | dict(stand_ins)
         quiet = suppress(KeepmarkError) if status else nullcontext()  # the linker has said what is wrong
@@ -76,11 +89,13 @@ class LinkWatch:
         shown_paths: Mapping[str, str],
     ) -> None:
         output = (self._command.output or "a.out") if is_zig(self._command) else capture.output
+        if output != self._previous.image:  # only now do we know the linker's own command
+            self._previous.restore_if_untouched()
+            self._previous = PreviousRecord(output)
         if not failed:
+            self._previous.drop()
             if not os.path.isfile(output):
                 return None
-            with suppress(FileNotFoundError):  # the image may come out the same from other marks
-                os.unlink(output + SUFFIX)
         try:
             for evidence in capture.gather(None if failed else stdout, folder, failed):
                 with suppress(TooLittleEvidenceError):
@@ -113,7 +128,7 @@ class LinkWatch:
 
 def capture_for(command: LinkerCommand) -> Capture:
     """This is where a link's format is chosen."""
-    linker, program = identify(command), " ".join(map(os.path.basename, command.program))
+    linker, program = identify(command), command.name
     if linker.name == APPLE_LD or MACHO_PROGRAM.search(program):
         from keepmark.watch.link.macho import MachCapture
 

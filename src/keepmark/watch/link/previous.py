@@ -1,0 +1,43 @@
+"""The record of the link before this one.
+
+It must not outlive its link: the image may come out the same from other marks, and we may be killed before
+we write the next record. It is kept under another name until then, for `diff` after a link that fails.
+"""
+
+import os
+from contextlib import suppress
+
+from keepmark.model.evidence import EvidenceKind
+from keepmark.record.container import LAST_GOOD, SUFFIX, peek_header
+
+
+class PreviousRecord:
+    def __init__(self, image: str) -> None:
+        """Sets it aside."""
+        self.image, self._before = image, _identity(image)
+        self._is_set_aside = False
+        if os.path.isfile(image + SUFFIX):
+            if f'"{EvidenceKind.FAILED_LINK}"'.encode() in peek_header(image + SUFFIX):
+                os.unlink(image + SUFFIX)
+            else:
+                os.replace(image + SUFFIX, image + LAST_GOOD)
+                self._is_set_aside = True
+
+    def drop(self) -> None:
+        """After a link that worked."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            os.unlink(self.image + LAST_GOOD)
+        self._is_set_aside = False
+
+    def restore_if_untouched(self) -> None:
+        """As when the command failed in a compile, before it came to link."""
+        is_untouched = self._before is not None and _identity(self.image) == self._before
+        if self._is_set_aside and is_untouched and not os.path.exists(self.image + SUFFIX):
+            os.replace(self.image + LAST_GOOD, self.image + SUFFIX)
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_ino, status.st_ctime_ns
+    return None
