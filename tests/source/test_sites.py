@@ -98,3 +98,9 @@ def test_any_text_gives_sites_in_order(pieces):
     offsets = [offset for site in sites for offset in (site.start, site.end)]
     assert offsets == sorted(offsets)
     assert all(site.end < site.specifier_end <= len(text) for site in sites)
+
+
+@pytest.mark.parametrize("hidden", ["/* a;\n{} */", 'R"(a;\n{})"'])
+def test_a_line_that_ends_in_a_semicolon_may_end_no_statement(hidden):
+    mark = "__attribute__((used))"
+    assert marks_in(f"a;\n{hidden.format(mark)};\nint x __attribute__((retain));") == ["retain"]

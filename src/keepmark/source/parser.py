@@ -16,6 +16,7 @@ from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass
 from keepmark.errors import KeepmarkError
 from keepmark.requests import owner_in
 from keepmark.source.entities import Declaration, Dialect, Entity, Kind, Parsed
+from keepmark.source.outline import Outline, outline
 from keepmark.source.sites import Site, Syntax
 from keepmark.source.text import Preprocessed, edited
 
@@ -41,11 +42,21 @@ WRONG_SUBJECTS = {
 def parse(source: Preprocessed, sites: Sequence[Site], dialect: Dialect) -> Parsed:
     """The entities that the sites are written on, each with all its declarations."""
     text = TaggedText(source, sites)
-    unit = _translation_unit(text.tagged, dialect)
+    wanted = map(os.fsencode, _owner_names(sites))
+    if cut := outline(text.tagged, text.starts, wanted) if dialect.language == "c" else None:
+        parsed = _parse(text, sites, dialect, cut)
+        placed = {number for each in parsed.entities for one in each.declarations for number in one.sites}
+        placed.update(parsed.sites_on_types, *(entity.late_sites for entity in parsed.entities))
+        if len(placed) == len(sites):
+            return parsed
+    return _parse(text, sites, dialect, None)
+
+
+def _parse(text: "TaggedText", sites: Sequence[Site], dialect: Dialect, cut: Outline | None) -> Parsed:
+    unit = _translation_unit(cut.text if cut else text.tagged, dialect)
     walk = Walk(text, is_c=not dialect.is_cxx)
-    owners = (owner_in(site.text or "") for site in sites if site.mark == "annotate")
-    walk.owner_names = {owner.rpartition("::")[2].strip() for owner in owners if owner}
-    walk.visit_children(unit.cursor)
+    walk.owner_names = _owner_names(sites)
+    walk.visit([cursor for cursor in unit.cursor.get_children() if not cut or _bears_on_marks(cursor, cut)])
     late: dict[int, list[int]] = {}
     on_types = []
     for diagnostic in unit.diagnostics:
@@ -59,6 +70,22 @@ def parse(source: Preprocessed, sites: Sequence[Site], dialect: Dialect) -> Pars
         elif "applied to types" in diagnostic.spelling:
             on_types.append(site)
     return Parsed(list(walk.entities(late)), on_types)
+
+
+def _owner_names(sites: Sequence[Site]) -> set[str]:
+    owners = (owner_in(site.text or "") for site in sites if site.mark == "annotate")
+    return {owner.rpartition("::")[2].strip() for owner in owners if owner}
+
+
+def _bears_on_marks(cursor: Cursor, cut: Outline) -> bool:
+    offset = cursor.location.offset
+    index = bisect_left(cut.marked, (offset + 1,)) - 1
+    if index >= 0 and offset < cut.marked[index][1]:
+        return True
+    return (
+        cursor.kind in (CursorKind.FUNCTION_DECL, CursorKind.VAR_DECL)
+        and cursor.spelling.encode() in cut.names
+    )
 
 
 def _translation_unit(text: bytes, dialect: Dialect) -> cindex.TranslationUnit:
@@ -86,18 +113,18 @@ class TaggedText:
         self.tagged = edited(source.text, edits)
         self._sites = [number for _, number in numbered]
         self._growth = [0, *accumulate(len(new) - (end - start) for start, end, new in edits)]
-        self._starts = [start + growth for (start, _, _), growth in zip(edits, self._growth, strict=False)]
-        self._ends = [start + len(new) for start, (_, _, new) in zip(self._starts, edits, strict=True)]
+        self.starts = [start + growth for (start, _, _), growth in zip(edits, self._growth, strict=False)]
+        self._ends = [start + len(new) for start, (_, _, new) in zip(self.starts, edits, strict=True)]
 
     def original(self, offset: int) -> int:
         return offset - self._growth[bisect_right(self._ends, offset)]
 
     def site_at(self, offset: int) -> int | None:
-        index = bisect_right(self._starts, offset) - 1
+        index = bisect_right(self.starts, offset) - 1
         return self._sites[index] if index >= 0 and offset < self._ends[index] else None
 
     def has_tag(self, start: int, end: int) -> bool:
-        return bisect_left(self._starts, start) < bisect_right(self._starts, end)
+        return bisect_left(self.starts, start) < bisect_right(self.starts, end)
 
 
 def _edits(site: Site, number: int) -> Iterator[tuple[int, int, bytes]]:
@@ -122,8 +149,8 @@ class Walk:
         self._static_locals: dict[tuple[int, str], dict[int, set[int]]] = {}
         self._seen: set[tuple[int, int]] = set()
 
-    def visit_children(self, parent: Cursor) -> None:
-        pending = list(parent.get_children())[::-1]
+    def visit(self, cursors: list[Cursor]) -> None:
+        pending = cursors[::-1]
         while pending:
             cursor = pending.pop()
             kind = cursor.kind

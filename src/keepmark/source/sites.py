@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
-from keepmark.source.text import Preprocessed, unescaped
+from keepmark.source.text import RAW_STRING, Preprocessed, unescaped
 
 MARKS = ("used", "retain", "section", "constructor", "destructor", "annotate")
 DECLSPEC_MARKS = {"allocate": "section", "code_seg": "section"}
@@ -48,24 +48,35 @@ Tokens = list[re.Match[bytes]]
 def find_sites(source: Preprocessed) -> list[Site]:
     text = source.text
     sites: list[Site] = []
-    for start, end in source.own_spans:
-        if _may_have_mark(text, start, end):
-            for opener in re.compile(OPENER).finditer(text, start, end):
-                is_nested = bool(sites) and opener.start() < sites[-1].specifier_end
-                if opener[0][:1] in b"_[" and not is_nested:
-                    sites += _sites_in_specifier(text, opener)
+    for span in source.own_spans:
+        for opener in _openers(text, *span):
+            is_nested = bool(sites) and opener.start() < sites[-1].specifier_end
+            if opener[0][:1] in b"_[" and not is_nested:
+                sites += _sites_in_specifier(text, opener)
     return sites
 
 
-def _may_have_mark(text: bytes, start: int, end: int) -> bool:
-    """Searching for plain bytes is many times faster than reading tokens."""
-    for hint in HINTS:
-        found = text.find(hint, start, end)
-        while found >= 0:
-            if WHOLE_HINT.match(text, found):
-                return True
-            found = text.find(hint, found + 1, end)
-    return False
+def _openers(text: bytes, start: int, end: int) -> Iterator[re.Match[bytes]]:
+    """Those in statements that hold a hint. Searching for plain bytes is far faster than reading tokens."""
+    hints = [at for hint in HINTS for at in _offsets(text, hint, start, end) if WHOLE_HINT.match(text, at)]
+    if hints:  # within a comment or a raw string, a line may end in a semicolon although no statement does
+        hints += _offsets(text, b"/*", start, end)
+        hints += (raw.start() for raw in RAW_STRING.finditer(text, start, end))
+    for hint in sorted(hints):
+        if hint >= start:
+            start = max(start, text.rfind(b";\n", start, hint))
+            for opener in re.compile(OPENER).finditer(text, start, end):
+                if opener.start() > hint:
+                    start = opener.start()
+                    break
+                yield opener
+            else:
+                return
+
+
+def _offsets(text: bytes, part: bytes, start: int, end: int) -> Iterator[int]:
+    while start := text.find(part, start, end) + 1:
+        yield start - 1
 
 
 def _sites_in_specifier(text: bytes, opener: re.Match[bytes]) -> Iterator[Site]:

@@ -2,17 +2,20 @@
 
 import os
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import accumulate
 
 FILE_CHANGE = re.compile(rb'\n# \d+ "([^\n]*)" [12]( 3)?')
+RAW_STRING = re.compile(rb'R"[^\s"()\\]{0,16}\(')
 # These are compiled on first use, which most files never reach.
 LINE_MARKER = rb'\n# (\d+) "((?:[^"\\\n]++|\\.)*)"'
 ESCAPE = rb"(?s)\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U(000[0-9a-fA-F]{5})|(.))"
 # Turns all but the bytes of identifiers into spaces.
 WORD_BYTES = bytes(n if n > 127 or chr(n).isalnum() or n in b"_$" else 32 for n in range(256))
+BLOCK = 4096
 NAMED_ESCAPES = {b"n": b"\n", b"t": b"\t", b"r": b"\r"}
 
 
@@ -54,7 +57,7 @@ class Preprocessed:
         if b"\\u" in own or b"\\U" in own:  # GCC's preprocessor writes `é` as `\U000000e9`
             own = re.sub(rb"\\[uU][0-9a-fA-F]+", lambda escape: unescaped(escape[0]), own)
         wanted = set(map(os.fsencode, words))
-        return Counter(map(os.fsdecode, filter(wanted.__contains__, own.translate(WORD_BYTES).split())))
+        return Counter(map(os.fsdecode, filter(wanted.__contains__, words_in(own))))
 
     def has_own_text(self, start: int, end: int) -> bool:
         """Whether any of this range lies outside system headers."""
@@ -66,8 +69,14 @@ class Preprocessed:
         return list(re.finditer(LINE_MARKER, b"\n" + self.text))
 
     @cached_property
-    def _line_ends(self) -> list[int]:
-        return [end.start() for end in re.finditer(b"\n", self.text)]
+    def _lines_before_block(self) -> list[int]:
+        blocks = range(0, len(self.text), BLOCK)
+        return [0, *accumulate(self.text.count(b"\n", start, start + BLOCK) for start in blocks)]
+
+    def _lines_before(self, offset: int) -> int:
+        return self._lines_before_block[offset // BLOCK] + self.text.count(
+            b"\n", offset - offset % BLOCK, offset
+        )
 
     @cached_property
     def main_file(self) -> str:
@@ -76,12 +85,16 @@ class Preprocessed:
     def place(self, offset: int) -> tuple[str, int]:
         """The file and line that the programmer wrote this byte on. The file is empty if no marker says."""
         index = bisect_right(self._markers, offset, key=re.Match.start) - 1
-        lines_before = bisect_left(self._line_ends, offset)
+        lines_before = self._lines_before(offset)
         if index < 0:
             return "", lines_before + 1
         marker = self._markers[index]
-        line = int(marker[1]) + lines_before - bisect_left(self._line_ends, marker.start()) - 1
+        line = int(marker[1]) + lines_before - self._lines_before(marker.start()) - 1
         return os.fsdecode(unescaped(marker[2])).removeprefix("./"), line
+
+
+def words_in(text: bytes) -> list[bytes]:
+    return text.translate(WORD_BYTES).split()
 
 
 def unescaped(literal: bytes) -> bytes:

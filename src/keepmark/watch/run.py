@@ -26,6 +26,7 @@ from keepmark.watch.process import (
 )
 from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings
+from keepmark.watch.tools import find_program
 
 WATCH_ONLY = Settings()
 EXIT_FAILED = 2
@@ -54,8 +55,7 @@ def run_intercepted(program: str, argv: Sequence[str]) -> NoReturn:
 
 def with_program(program: str, argv: Sequence[str]) -> list[str]:
     """Tools put argv[0] in their messages, so it stays wherever it leads to the file `program`."""
-    found = (os.path.join(folder, argv[0]) for folder in os.get_exec_path())
-    is_same = next((path for path in found if os.access(path, os.X_OK)), None) == program
+    is_same = not os.path.dirname(argv[0]) and find_program(argv[0]) == program
     return [argv[0] if is_same else program, *argv[1:]]
 
 

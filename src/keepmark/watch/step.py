@@ -12,6 +12,7 @@ from keepmark.model.units import Unit
 from keepmark.record import cache
 from keepmark.watch import journal
 from keepmark.watch.command import Command, Stage, Tool
+from keepmark.watch.compile.dumps import options_for_dumps
 from keepmark.watch.compile.job import Job
 from keepmark.watch.process import Outcome, describe_failure, harmless, run_as_user
 from keepmark.watch.scratch import Scratch
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Step:
-    """The user's command runs as it was typed. All that we learn comes from private runs after it."""
+    """The user's command gains no option that could change its outputs. Private runs tell the rest."""
 
     def __init__(
         self, argv: Sequence[str], command: Command, settings: Settings, scratch: Scratch, stdin: bytes | None
@@ -40,7 +41,12 @@ class Step:
         if self.command.links:
             return self.link({})
         self.claim_outputs()
-        status = self.run(self.argv).status
+        dumps: list[str] = []
+        with harmless(self.argv[0]):
+            dumps = (
+                options_for_dumps(self.jobs[0]) if len(self.command.sources) == len(self.jobs) == 1 else []
+            )
+        status = self.run([*self.argv, *dumps]).status
         self.learn_all(status)
         return status
 

@@ -47,3 +47,11 @@ def identify(argv: Sequence[str]) -> tuple[Tool, int, int]:
     if name in LINKERS and list(argv[last + 1 : last + 2]) not in (["-run"], ["--run"]):
         return Tool.LINKER, start, last + 1
     return Tool.OTHER, 0, 1
+
+
+def find_program(name: str) -> str:
+    """The file that starting `name` would run, or `name` if there is none."""
+    if os.path.dirname(name):
+        return os.path.abspath(name)
+    found = (os.path.join(folder, name) for folder in os.get_exec_path())
+    return next((path for path in found if os.access(path, os.X_OK)), name)

@@ -9,6 +9,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.watch import response
 from keepmark.watch.command import Command
 from keepmark.watch.options import Option, Role, read_options
+from keepmark.watch.tools import find_program
 
 # Where distributions have clang look, besides its own folder.
 USUAL_FOLDERS = ("/etc/clang", "~/.config/clang")
@@ -47,9 +48,7 @@ def _names_file(option: Option) -> bool:
 def _may_have_defaults(program: str, search_path: str | None) -> bool:
     if "clang" not in os.path.basename(program):
         return False
-    from shutil import which
-
-    own = os.path.dirname(os.path.realpath(which(program, path=search_path) or program))
+    own = os.path.dirname(os.path.realpath(find_program(program)))
     folders = filter(os.path.isdir, (own, *map(os.path.expanduser, USUAL_FOLDERS)))
     return any(name.endswith(".cfg") for folder in folders for name in os.listdir(folder))
 

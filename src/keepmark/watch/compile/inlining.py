@@ -1,17 +1,11 @@
-"""The compiler's own word on what it inlined or evaluated, from a private compile."""
+"""The compiler's own word on what it inlined or evaluated, from its dumps or remarks."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from keepmark.ir.syntax.lexer import decode
-from keepmark.ir.syntax.references import globals_in
-from keepmark.watch.compile.emitted import ir_text_options, object_spelling
 from keepmark.watch.compile.job import Job
-from keepmark.watch.compile.toolchain import Toolchain
-
-CLANG_REMARK = re.compile(r"(?m)remark: '(.+?)' inlined into '(.+?)'(?: |:|$)")
+from keepmark.watch.compile.toolchain import Toolchain, object_spelling
 
 Callers = dict[str, set[str]]
 
@@ -22,7 +16,13 @@ class Optimised(NamedTuple):
 
 
 def optimise(job: Job, toolchain: Toolchain) -> Optimised:
-    pairs, constructors = (_gcc_pairs(job), None) if toolchain.is_gcc else _clang_evidence(job)
+    pairs: Iterable[tuple[str, str]]
+    if toolchain.is_gcc:
+        pairs, constructors = _gcc_pairs(job), None
+    else:
+        from keepmark.watch.compile.ir_text import inlined_and_constructors
+
+        pairs, constructors = inlined_and_constructors(job)
     callers: Callers = {}
     for callee, caller in pairs:
         callers.setdefault(object_spelling(callee, toolchain), set()).add(object_spelling(caller, toolchain))
@@ -55,13 +55,3 @@ def _gcc_pairs(job: Job) -> Iterator[tuple[str, str]]:
     dump = job.dump("ipa-clones")
     # A clone counts too: what is inlined is often `name.part.0` or `name.isra.0`, not `name`.
     return ((fields[1], fields[6]) for fields in clone_records(dump) if fields[0] == "Callgraph clone")
-
-
-def _clang_evidence(job: Job) -> tuple[Iterable[tuple[str, str]], list[str]]:
-    path = job.scratch.path("unit.ll")
-    plain = job.native("-Rpass=inline", "-fno-caret-diagnostics", "-fno-color-diagnostics")
-    # Asking for IR spares code generation, and keeps `zig cc` from answering out of its cache.
-    _, remarks = job.run([*plain, *ir_text_options(job, path)])
-    with open(path, "rb") as stream:
-        table = next((decode(line) for line in stream if line.startswith(b"@llvm.global_ctors = ")), "")
-    return CLANG_REMARK.findall(os.fsdecode(remarks).replace("<U+0001>", "\1")), globals_in(table)

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from keepmark.errors import KeepmarkError
@@ -13,6 +14,7 @@ from keepmark.watch.compile.config import with_configured
 from keepmark.watch.options import Option, Role, without_dependencies
 from keepmark.watch.process import output_of, user_environment
 from keepmark.watch.scratch import Scratch
+from keepmark.watch.tools import find_program
 
 # These make a compiler write files.
 SIDE_EFFECT_VARIABLES = (
@@ -34,6 +36,10 @@ NEED_LTO = {
     "-fwhole-program-vtables": "-fno-whole-program-vtables",
     "-fvirtual-function-elimination": "-fno-virtual-function-elimination",
 }
+# Options that differ from file to file, and change neither the predefined macros that we read nor `retain`.
+PER_FILE = re.compile(r"-I|-isystem|-iquote|-include|-[DU][^_]|-W(?![alp],)|-frandom-seed")
+NAME_FILES = ("-specs", "--specs", "-B", "--config")
+TOOL_VARIABLES = ("PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "CCC_OVERRIDE_OPTIONS")
 NAMED_ALONE = (".i", ".ii", ".mi", ".mii", ".bc")
 
 
@@ -45,7 +51,9 @@ class Job:
         self.source = source
         self.scratch = scratch
         self.stdin = stdin if source.path in STANDARD_INPUT else None
+        self.dumps: dict[str, str] = {}  # by kind: where the user's own compile was asked to write them
         self._system_headers = system_headers
+        self._private_dumps: dict[str, str] = {}
 
     @property
     def is_readable(self) -> bool:
@@ -114,6 +122,24 @@ class Job:
         path = self.scratch.write(name, text)
         return Source(path, self.source.plain_language if self.command.is_cl else language)
 
+    @cached_property
+    def configuration(self) -> tuple[object, ...]:
+        """What decides how the compiler treats any source. The compiles of a build share few of these."""
+        words = [word for o in self._options() if not PER_FILE.match("".join(o.words)) for word in o.words]
+        is_relative = any(word.startswith(NAME_FILES) for word in words)
+        tool = find_program(self.command.driver[0])
+        with suppress(OSError):
+            words.append(str(os.stat(tool).st_mtime_ns))
+        variables = (os.environ.get(name) for name in TOOL_VARIABLES)
+        return (
+            tool,
+            *self.command.driver,
+            self.source.plain_language,
+            is_relative and os.getcwd(),
+            *variables,
+            *words,
+        )
+
     def flags(self, source: Source | None = None) -> list[str]:
         """The user's options that decide what is compiled. Some are for the user's source alone."""
         options = [option for option in self._options() if not (source and self._is_in_text(option))]
@@ -158,9 +184,13 @@ class Job:
 
     def dump(self, kind: str) -> str:
         """The path of one of GCC's dumps. GCC writes none once it has loaded a precompiled header."""
-        path = self.scratch.path(kind)
-        self.compile(f"-fdump-{kind}={path}", source=self.stand_in(self.text.text))
-        return path
+        if kind in self.dumps and any(os.path.exists(p) and os.path.getsize(p) for p in self.dumps.values()):
+            return self.dumps[kind]
+        if kind not in self._private_dumps:
+            # Under LTO the call graph is read first, and the clones may be wanted after it.
+            paths = self._private_dumps = {each: self.scratch.path(each) for each in (kind, "ipa-clones")}
+            self.compile(*dump_options(paths), source=self.stand_in(self.text.text))
+        return self._private_dumps[kind]
 
     def run(self, options: Sequence[str], source: Source | None = None) -> tuple[bytes, bytes]:
         """Run the compiler with the user's flags and these, on the source or on another in its place.
@@ -183,6 +213,10 @@ class Job:
             cause = next((line for line in lines if "error" in line.lower()), lines[-1])
             raise KeepmarkError(f"{self.source.path}: a private run of {argv[0]} failed: {cause}")
         return done.stdout, done.stderr
+
+
+def dump_options(paths: Mapping[str, str]) -> list[str]:
+    return [f"-fdump-{kind}={path}" for kind, path in paths.items()]
 
 
 def private_environment() -> dict[str, str]:

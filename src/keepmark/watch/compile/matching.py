@@ -91,7 +91,13 @@ class Matching:
             return None
         rivals = self._static_locals.get((function, entity.spelling), [])
         is_its_own = not entity.twins if function else "used" in definition.marks
-        return rivals if not rivals or (len(rivals) == 1 and is_its_own) else None
+        if not rivals or (len(rivals) == 1 and is_its_own):
+            return rivals
+        return self._static_locals_in_order.get(entity.definition or 0)
+
+    @cached_property
+    def _static_locals_in_order(self) -> dict[int, list[str]]:
+        return origins.static_locals_in_order(self._definitions, self._job, self._toolchain)
 
     def _cxx_twin(self, symbol: str, spelling: str, twins_before: int) -> list[str] | None:
         """GCC numbers a function's static locals of one name in source order; clang, as it meets them."""

@@ -9,24 +9,22 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from keepmark.demangle import readable
-from keepmark.ir.syntax.lexer import unquote_name
 from keepmark.objects.inspect import defined_symbols
 from keepmark.source.entities import Entity
 from keepmark.source.marks import Definition
 from keepmark.source.text import edited
 from keepmark.watch.command import Source
-from keepmark.watch.compile.emitted import IR_FUNCTION, IR_VARIABLE, front_end_ir, object_spelling
 from keepmark.watch.compile.inlining import clone_records
 from keepmark.watch.compile.job import Job
-from keepmark.watch.compile.toolchain import Toolchain
+from keepmark.watch.compile.toolchain import Toolchain, object_spelling
 
 FIRST_LINE = 10_000_000
 LONGEST_QUALIFIER = 1000
 NAME_TOKEN = re.compile(rb"[-+]|~?\s*(?:[\w$\x80-\xff]|\\[uU])*")
 
-IR_NODE = re.compile(r"(?m)^!(\d+) = (?:distinct )?!DI(?:Subprogram|GlobalVariable(?:Expression)?)\((.*)")
-IR_PLACE = re.compile(r'^var: !(\d+)|(?:"[^"]*"|[^"])*?\bline: (\d+)')
 GCC_CALL_GRAPH_NODE = re.compile(r'(?m)^node: \{ title: "(?:[^"]*:)?([^":]+)" label: ".*:(\d+):\d+(?:"|\\n)')
+GCC_TABLE = re.compile(r"\n\w+ Symbol table:\n")
+GCC_VARIABLE = re.compile(r"\n(\S+)/(\d+) \((\S+)\).*\n  Type: variable.*\n(?:  .*\n)*?  Visibility:(.*)")
 GCC_ENTRY = re.compile(r"\(DIE \((0x[0-9a-f]+)\) DW_TAG_(\w+)\)")
 GCC_NUMBER = re.compile(r"\t(0x[0-9a-f]+)\t\S+ DW_AT_(decl_line|specification|abstract_origin)\b")
 GCC_SYMBOL = re.compile(
@@ -43,8 +41,12 @@ def symbols_of(
     if toolchain.is_gcc and toolchain.dialect.language == "c":
         return _by_renaming(entities, job)
     source = _renumbered(entities, job)
-    read_lines = _gcc_lines if toolchain.is_gcc else _clang_lines
-    lines = dict.fromkeys(read_lines(job, toolchain, source))
+    if toolchain.is_gcc:
+        lines = dict.fromkeys(_gcc_lines(job, toolchain, source))
+    else:
+        from keepmark.watch.compile.ir_text import declared_lines
+
+        lines = dict.fromkeys(declared_lines(job, toolchain, source))
     found: list[list[str]] = [[] for _ in definitions]
     for symbol, line in lines:
         if 0 <= line - FIRST_LINE < len(definitions):
@@ -57,6 +59,41 @@ def symbols_of(
     for definition, symbols in zip(definitions, found, strict=True):
         if definition.entity.is_template and not definition.is_function:
             symbols += unplaced.pop(definition.entity.name, [])
+    return found
+
+
+def static_locals_in_order(
+    definitions: Sequence[Definition], job: Job, toolchain: Toolchain
+) -> dict[int, list[str]]:
+    """The symbols of C's static locals that have a `section`, by offset, if the user's compile left a dump.
+
+    GCC numbers those as it parses them, and other variables later. Its last table gives their symbols.
+    """
+    path = job.dumps.get("ipa-cgraph")
+    if not (path and os.path.exists(path)):
+        return {}
+    with open(path, "rb") as stream:
+        _, *tables = GCC_TABLE.split(os.fsdecode(stream.read()))
+    if len(tables) < 2:
+        return {}
+    symbols = {order: symbol for symbol, order, _, _ in GCC_VARIABLE.findall(tables[-1])}
+    nodes: dict[str, list[tuple[int, str]]] = {}
+    for _, order, name, visibility in GCC_VARIABLE.findall(tables[0]):
+        if section := re.search(r" section:(\S+)", visibility):
+            nodes.setdefault(name, []).append((int(order), section[1]))
+    written: dict[str, list[tuple[int, str]]] = {}
+    for each in definitions:
+        if each.entity.is_static_local and each.entity.definition and each.texts("section"):
+            written.setdefault(each.entity.spelling, []).append(
+                (each.entity.definition, each.texts("section")[0])
+            )
+    found = {}
+    for name, twins in written.items():
+        ours, theirs = sorted(twins), sorted(nodes.get(name, ()))
+        if [section for _, section in ours] == [section for _, section in theirs]:
+            for (offset, _), (order, _) in zip(ours, theirs, strict=True):
+                symbol = symbols.get(str(order))
+                found[offset] = [object_spelling(symbol, toolchain)] if symbol else []
     return found
 
 
@@ -102,18 +139,6 @@ def _qualifier_start(text: bytes, name_start: int) -> int:
         before, count = re.subn(rb"<[^<>;]*>", lambda arguments: b" " * len(arguments[0]), before)
     reversed_qualifier = re.match(rb"(?:\s*::\s*\w+)*", before[::-1])
     return name_start - (reversed_qualifier.end() if reversed_qualifier else 0)
-
-
-def _clang_lines(job: Job, toolchain: Toolchain, source: Source) -> Iterator[tuple[str, int]]:
-    text = front_end_ir(job, source, *job.native("-g", "-g2"))
-    places = {node: IR_PLACE.match(fields) for node, fields in IR_NODE.findall(text)}
-    found = [(name, rest) for _, name, rest in IR_FUNCTION.findall(text)]
-    for name, rest in found + [(name, rest) for name, _, rest in IR_VARIABLE.findall(text)]:
-        attached = re.findall(r" !dbg !(\d+)", rest)
-        place = places.get(attached[-1]) if attached else None
-        place = places.get(place[1]) if place and place[1] else place
-        if place:
-            yield object_spelling(unquote_name(name), toolchain), int(place[2])
 
 
 def _gcc_lines(job: Job, toolchain: Toolchain, source: Source) -> Iterator[tuple[str, int]]:

@@ -2,14 +2,17 @@
 
 import os
 import re
+from collections.abc import Callable
 from enum import Enum
-from typing import NamedTuple
+from functools import wraps
+from typing import NamedTuple, TypeVar
 
 from keepmark.errors import KeepmarkError
 from keepmark.model.units import Compiler
 from keepmark.source.entities import Dialect
 from keepmark.watch.command import Source
 from keepmark.watch.compile.job import Job
+from keepmark.watch.process import is_worker
 
 # The first value of __cplusplus or __STDC_VERSION__ past each standard.
 CXX_STANDARDS = {201100: "98", 201200: "11", 201500: "14", 201704: "17", 202003: "20", 202303: "23"}
@@ -22,6 +25,8 @@ GCC_TYPES |= {"_Float128": "long double", "__float80": "long double"}
 GCC_PROPER = re.compile(r"(?m)^ .*?/cc1\w*(?:\.exe)?\"? (.*)")
 EXTERNAL_ASSEMBLER = ("-fno-integrated-as", "-no-integrated-as")
 RETAIN_PROBE = b"__attribute__((used, retain)) int keepmark_probe = 1;\n"
+
+Answer = TypeVar("Answer")
 
 
 class ObjectFormat(Enum):
@@ -46,6 +51,23 @@ class Toolchain(NamedTuple):
         return int(self.compiler.version.partition(".")[0])
 
 
+def _asked_once(ask: Callable[[Job], Answer]) -> Callable[[Job], Answer]:
+    """A worker remembers the answer for the rest of its build, and any other process for the one job."""
+    answers: dict[object, Answer] = {}
+
+    @wraps(ask)
+    def answer(job: Job) -> Answer:
+        key = job.configuration if is_worker() else job
+        if key not in answers:
+            if not is_worker():
+                answers.clear()
+            answers[key] = ask(job)
+        return answers[key]
+
+    return answer
+
+
+@_asked_once
 def identify(job: Job) -> Toolchain:
     empty = Source(job.scratch.write("empty.c", b""), job.source.plain_language)
     output, messages = job.run([*job.native("-v", "-dM"), "/E" if job.command.is_cl else "-E"], empty)
@@ -109,6 +131,13 @@ def _parser_options(job: Job, flags: list[str], macros: dict[str, str]) -> list[
     return options
 
 
+def object_spelling(ir_name: str, toolchain: Toolchain) -> str:
+    """The object's name for what IR or GCC's dumps call `ir_name`."""
+    if ir_name.startswith(("\1", "*")):  # an `asm` label
+        return ir_name[1:]
+    return ir_name if ir_name.startswith("?") else toolchain.label_prefix + ir_name
+
+
 def retain_option(job: Job, toolchain: Toolchain) -> str | None:
     """The option that would make a compiler that ignores `retain` honour it."""
     is_recent = toolchain.major_version >= 13
@@ -117,6 +146,7 @@ def retain_option(job: Job, toolchain: Toolchain) -> str | None:
     return "-fbinutils-version=2.36" if can_be_told else None
 
 
+@_asked_once
 def honours_retain(job: Job) -> bool:
     """Whether `retain` on an external variable reaches the linker. `__has_attribute` is no guide."""
     from keepmark.objects.inspect import defined_symbols

@@ -20,10 +20,9 @@ from keepmark.requests import COMPILER_USED, is_request
 from keepmark.source.marks import Definition
 from keepmark.watch import journal
 from keepmark.watch.command import Stage
-from keepmark.watch.compile.emitted import object_spelling
 from keepmark.watch.compile.job import Job
 from keepmark.watch.compile.reading import Reading
-from keepmark.watch.compile.toolchain import ObjectFormat, honours_retain
+from keepmark.watch.compile.toolchain import ObjectFormat, honours_retain, object_spelling
 from keepmark.watch.enforce import gcc
 from keepmark.watch.enforce.elf import Riders, flag_retained
 from keepmark.watch.enforce.pipeline import compile_with_passes

@@ -1,0 +1,49 @@
+"""Having the user's own run of GCC write the dumps that would otherwise take a second compile.
+
+GCC leaves `-fdump-` options out of what it records in an object (gen_command_line_string in opts.cc), so the
+bytes stay the same. Wherever something else would see them, they are not added.
+"""
+
+import os
+from contextlib import suppress
+
+from keepmark.errors import KeepmarkError
+from keepmark.watch.command import Stage
+from keepmark.watch.compile.job import Job, dump_options
+from keepmark.watch.tools import find_program, plain_name
+
+FIRST_VERSION = 11  # of gen_command_line_string
+# These print or store the command line, or ask for dumps of their own.
+SEE_OPTIONS = (
+    *("-v", "--verb", "-Q", "-time", "-wrapper", "-save-temps", "--save", "-fdump-", "-fplugin"),
+    *("-frecord-gcc", "-fverbose-asm", "-fcompare-debug", "-fopenmp", "-fopenacc", "-foffload"),
+)
+
+
+def options_for_dumps(job: Job) -> list[str]:
+    """What to add to the user's command, which compiles this source alone."""
+    command = job.command
+    is_plain = not (command.launcher or "GCC_COMPARE_DEBUG" in os.environ) and command.stage is Stage.OBJECT
+    if not (is_plain and job.is_readable and _is_gcc_itself(command.driver[0])):
+        return []
+    if any(word.startswith(SEE_OPTIONS) for word in command.arguments):
+        return []
+    with suppress(KeepmarkError):  # if the source is at fault, the compiler will say so
+        if job.sites:
+            from keepmark.watch.compile.toolchain import identify
+
+            toolchain = identify(job)
+            if toolchain.is_gcc and toolchain.major_version >= FIRST_VERSION and not toolchain.compiler.lto:
+                # The call graph of C++ is long, and only C's static locals need it.
+                kinds = ["ipa-clones", *["ipa-cgraph"] * (job.source.plain_language == "c")]
+                job.dumps = {kind: job.scratch.path(kind) for kind in kinds}
+    return dump_options(job.dumps)
+
+
+def _is_gcc_itself(driver: str) -> bool:
+    """Not a script, nor ccache under GCC's name, for which a new path each time would be a miss."""
+    path = os.path.realpath(find_program(driver))
+    if plain_name(path) in ("gcc", "g++", "cc", "c++"):
+        with suppress(OSError), open(path, "rb") as stream:
+            return stream.read(4) == b"\x7fELF"
+    return False
