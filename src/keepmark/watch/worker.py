@@ -17,8 +17,8 @@ from importlib import import_module
 
 from keepmark.watch import process
 from keepmark.watch.command import STANDARD_INPUT, Command, parse
+from keepmark.watch.dispatch import leave_build, watch_step, with_program
 from keepmark.watch.process import Ended, Outcome, ending_cleanly
-from keepmark.watch.run import leave_build, watch_step, with_program
 from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings
 
