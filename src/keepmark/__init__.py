@@ -14,8 +14,11 @@ if TYPE_CHECKING:
 __all__ = ["__version__", "open"]
 
 
-def open(path: str | os.PathLike[str]) -> "Image":
-    """`path` is a linked file or its record. Raises `KeepmarkError` if there is no record that fits."""
+def open(path: str | os.PathLike[str], *, map: str | os.PathLike[str] | None = None) -> "Image":
+    """`path` is a linked file or its record. An ELF image needs no record, and `map` is then its link's map.
+
+    Raises `KeepmarkError` if the file cannot be read, or its record is stale.
+    """
     from keepmark.api import Image  # only now, since every watched compile imports this package
 
-    return Image(path)
+    return Image(path, map=map)

@@ -7,13 +7,15 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from keepmark.analysis.opening import open_image
+from keepmark.errors import KeepmarkError
+from keepmark.explain.basis import STRIPPED, basis, is_stripped
 from keepmark.explain.why import why
 from keepmark.model.answers import Cut, Definition, Reference, Site, Step, Why
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.findings import Finding
 from keepmark.model.sizes import Diff, Row, Sizes
 from keepmark.query import image
-from keepmark.record.locate import open_record
 
 if TYPE_CHECKING:
     from keepmark.checks.gate import Check
@@ -38,8 +40,8 @@ AnyPath = str | os.PathLike[str]
 class Image:
     """One link. `keepmark.open` makes it."""
 
-    def __init__(self, path: AnyPath) -> None:
-        self._image = image.Image(open_record(os.fspath(path)))
+    def __init__(self, path: AnyPath, *, map: AnyPath | None = None) -> None:
+        self._image = image.Image(open_image(os.fspath(path), None if map is None else os.fspath(map)))
 
     def __repr__(self) -> str:
         return f"<keepmark image {self._image.record.image_path!r}>"
@@ -48,8 +50,15 @@ class Image:
     def evidence(self) -> EvidenceKind:
         return self._image.record.evidence
 
+    @property
+    def basis(self) -> str | None:
+        """For an image with no record: what the answers rest on and what they lack, in a sentence or two."""
+        return basis(self._image.record)
+
     def why(self, name: str, *, all: bool = False) -> Why:
         """A list of the definitions that `name` means, empty if there is none."""
+        if is_stripped(self._image.record):
+            raise KeepmarkError(f"{self._image.record.image_path}: {STRIPPED}")
         return why(self._image, name, is_thorough=all)
 
     def sizes(
@@ -74,6 +83,7 @@ class Image:
         baseline: AnyPath | None = None,
         all: bool = False,
         plugins: Iterable[AnyPath] = (),
+        image_only: bool = False,
     ) -> "Check":
         """With no `policy`, the nearest keepmark.toml applies."""
         from keepmark.checks.gate import check
@@ -81,7 +91,9 @@ class Image:
 
         rules, known = (None if each is None else os.fspath(each) for each in (policy, baseline))
         found = find_policy(rules)._replace(plugins=tuple(os.fspath(each) for each in plugins))
-        return check([self._image], found, strict=strict, baseline=known, shows_all=all)
+        return check(
+            [self._image], found, strict=strict, baseline=known, shows_all=all, image_only=image_only
+        )
 
     def diff(
         self,

@@ -33,7 +33,7 @@ def test_a_record_older_than_its_image_is_noticed(built):
 
 def test_an_image_with_no_record(built):
     (built.path / "app.keepmark").unlink()
-    assert "app: no record of its link" in error_of(built)
+    assert "app: no record of its link" in error_of(built, "check app")
     assert "nowhere: No such file" in error_of(built, "check nowhere")
     built.run("ar qc liba.a a.o")
     assert "liba.a: an archive has no record" in error_of(built, "check liba.a")

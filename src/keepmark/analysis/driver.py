@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 
 from keepmark.analysis.codegen import unrepeated
-from keepmark.analysis.evidence import Evidence, Flavor, TooLittleEvidenceError
+from keepmark.analysis.evidence import Evidence, Flavor, ImageEvidence, TooLittleEvidenceError
 from keepmark.analysis.listing import read_region_use
 from keepmark.analysis.provenance import system_rows
 from keepmark.analysis.reader import LinkReader
@@ -44,6 +44,13 @@ def record_link(
     reader = reader_for(evidence)
     analysis = _analyse(evidence, reader, check_bitcode)
     write_record(path, image, analysis, evidence.image if reader.links_alike else image)
+
+
+def record_image(evidence: ImageEvidence, path: str) -> None:
+    """Write to `path` the record of an image that is all there is to go by."""
+    from keepmark.analysis.lone.assemble import analyse_image
+
+    write_record(path, evidence.image, analyse_image(evidence), evidence.image)
 
 
 def relocatable_units(evidence: Evidence) -> list[Unit]:

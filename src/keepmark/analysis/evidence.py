@@ -39,6 +39,13 @@ class Evidence(NamedTuple):
         return self.stdout + self.stderr
 
 
+class ImageEvidence(NamedTuple):
+    """A linked ELF image whose link nobody watched."""
+
+    image: str
+    link_map: str | None = None  # the path of what `-Map` wrote
+
+
 class TooLittleEvidenceError(Exception):
     """The link can be analysed only after a private run that keeps more."""
 

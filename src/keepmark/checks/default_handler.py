@@ -215,7 +215,9 @@ class _Handlers:
         """Whether a table that is kept for its own sake, of pointers or of jumps, refers to the node."""
         record, nodes = self._record, self._image.nodes
         for section in (record.nodes.section[each] for each in nodes.referrers(node, Edge.REFERENCE)):
-            is_held = not {Root.SCRIPT_KEEP, Root.RETAIN}.isdisjoint(nodes.roots.get(section, ()))
+            is_held = not {Root.SCRIPT_KEEP, Root.RETAIN, Root.VECTOR_TABLE}.isdisjoint(
+                nodes.roots.get(section, ())
+            )
             if is_held or VECTOR_SECTION.search(record.section_name(section)):
                 return True
         return False

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from keepmark.checks import incomplete, lost_marks, recorded
-from keepmark.checks.table import CODES, RULES
+from keepmark.checks import incomplete, lost_marks, over_budget, recorded
+from keepmark.checks.table import CODES, IMAGE_RULES, RULES
+from keepmark.errors import KeepmarkError
+from keepmark.explain.basis import is_stripped
 from keepmark.explain.definitions import describe_marks
 from keepmark.model.answers import Definition
 from keepmark.model.evidence import EvidenceKind, weakest
@@ -20,6 +22,11 @@ from keepmark.query.catalogue import shown_path
 from keepmark.query.image import Image, SectionCounts
 from keepmark.query.inferred import unwatched_count
 
+NEEDS_RECORD = (
+    "no record of its link, so lost marks cannot be seen; link it with `keepmark run -- COMMAND`, "
+    "or check what the image alone shows with `--image-only`"
+)
+
 
 @dataclass(frozen=True)
 class Check:
@@ -29,6 +36,7 @@ class Check:
     hidden: int = 0  # notes that ask for nothing
     known: int = 0  # findings that the baseline excuses
     gone: int = 0  # entries of the baseline that matched nothing
+    skipped: Sequence[str] = ()  # the codes that `--image-only` did not look for
 
     @cached_property
     def marks(self) -> list[Definition]:
@@ -66,24 +74,32 @@ def check(
     strict: bool = False,
     baseline: str | None = None,
     shows_all: bool = False,
+    image_only: bool = False,
 ) -> Check:
     """`others` are findings about the build that belong to no image."""
+    if not image_only and (lone := [each for each in images if each.record.evidence is EvidenceKind.IMAGE]):
+        raise KeepmarkError(f"{lone[0].record.image_path}: {NEEDS_RECORD}")
+    rules = IMAGE_RULES if image_only else RULES
     refuse_unknown_codes(policy, CODES)
     refuse_unknown_regions(policy, "budget", images)
     allowed = Allowed()
     found = dict.fromkeys(allowed.without(others, policy, None), policy)
     for image in images:
         own = policy.for_image(image.record.image_path)
-        findings = (_located(each, image) for rule in RULES for each in rule.find(image, own))
+        # What asks for a name would take a stripped image's silence for an answer.
+        usable = (incomplete, over_budget) if is_stripped(image.record) else rules
+        findings = (_located(each, image) for rule in usable for each in rule.find(image, own))
         found |= dict.fromkeys(allowed.without(findings, own, image), own)
-    found |= dict.fromkeys(allowed.unused(), policy)
+    found |= dict.fromkeys(() if image_only else allowed.unused(), policy)
 
     actionable = in_order(each for each in found if each.is_actionable)
     harmless = [each for each in found if not each.is_actionable]
     new, known, gone = compare_with_baseline(baseline, actionable) if baseline else (actionable, 0, 0)
     new = [each._replace(severity=Severity.ERROR) if strict or found[each].strict else each for each in new]
     shown = in_order([*new, *harmless]) if shows_all else new
-    return Check(images, shown, actionable, 0 if shows_all else len(harmless), known, gone)
+    applied = {code.name for rule in rules for code in rule.CODES}
+    skipped = sorted({code.name for rule in RULES for code in rule.CODES} - applied)
+    return Check(images, shown, actionable, 0 if shows_all else len(harmless), known, gone, skipped)
 
 
 def check_units(units: Iterable[Unit]) -> list[Finding]:

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from keepmark.link.facts import InputFile, State
+from keepmark.model.evidence import ImageFacts
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.units import Unit
 from keepmark.objects.traits import NO_ROW
@@ -15,6 +16,7 @@ from keepmark.query.image import Image
 from keepmark.query.inferred import C_FAMILY, unwatched_files
 from keepmark.query.placement import is_bare_metal
 from keepmark.query.sources import files_under
+from keepmark.record import codec
 
 CODE = Code(
     "incomplete",
@@ -26,6 +28,7 @@ CODE = Code(
     "Clean, and build again with `keepmark run -- COMMAND`.",
 )
 CODES = (CODE,)
+BY_NAME = ("plugins", "require", "forbid", "ban", "handlers", "exports")  # keys of the policy
 DISPUTED = {State.KEPT_UNEXPLAINED: "kept", State.LOST_UNEXPLAINED: "dropped"}
 
 
@@ -34,7 +37,9 @@ def find(image: Image, policy: Policy) -> Iterator[Finding]:
         yield from unread(unit)
     yield from _unwatched(image)
     yield from _startup_unchecked(image)
-    if image.section_counts.unexplained:
+    if facts := image.record.part(codec.IMAGE_FACTS):
+        yield from _unreadable(image, policy, facts)
+    elif image.section_counts.unexplained:
         yield from _disputed(image, policy)
 
 
@@ -70,6 +75,15 @@ def unrecorded(image_path: str, is_stale: bool) -> Finding:
     how = "has changed since its record was written" if is_stale else "was not linked under keepmark"
     fix = f"Link it again: `rm {shlex.quote(image_path)}`, then `keepmark run -- COMMAND`."
     return CODE.finding(image_path, (image_path, None), f"{image_path} {how}, so it was not checked", fix)
+
+
+def _unreadable(image: Image, policy: Policy, facts: ImageFacts) -> Iterator[Finding]:
+    """An image with no record may lack what the policy asks about."""
+    path, keys = image.record.image_path, [key for key in BY_NAME if getattr(policy, key)]
+    if keys and not (facts.has_symbols and facts.has_locals):
+        what = "local symbols" if facts.has_symbols else "symbols"
+        message = f"{path} is stripped of its {what}, so `{'`, `'.join(keys)}` cannot be checked"
+        yield CODE.finding(path, (path, None), message, "Check the file as it was before `strip`.")
 
 
 def _unwatched(image: Image) -> Iterator[Finding]:

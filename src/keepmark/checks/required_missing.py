@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from keepmark.explain.definitions import describe_all
+from keepmark.model.evidence import EvidenceKind
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.policy.model import Policy
@@ -30,7 +31,8 @@ def find(image: Image, policy: Policy) -> Iterator[Finding]:
             place = (lost.file, lost.line) if lost.line and lost.file else place
         else:
             near = lookup.near_matches(image.catalogue, pattern)
-            reason = "no input defines it"
+            is_lone = image.record.evidence is EvidenceKind.IMAGE
+            reason = "no symbol has that name" if is_lone else "no input defines it"
             fix = f"Did you mean `{near[0]}`?" if near else "Link what defines it, or correct the name."
         yield CODE.finding(pattern, place, f"`{pattern}` is required in {image.title}, and {reason}", fix)
 

@@ -56,6 +56,17 @@ RULES: tuple[Rule, ...] = (
     leaves_region,
 )
 
+# Those that need no more than the image. They are all that `--image-only` applies.
+IMAGE_RULES: tuple[Rule, ...] = (
+    incomplete,
+    default_handler,
+    not_exported,
+    required_missing,
+    forbidden_present,
+    banned,
+    over_budget,
+)
+
 CODES = {
     code.name: code for codes in (*(rule.CODES for rule in RULES), allow.CODES, causes.KEPT) for code in codes
 }

@@ -6,6 +6,7 @@ examples:
   keepmark check fw.elf
   keepmark check -- make -j8
   keepmark check fw.elf --strict --baseline keepmark-baseline.json
+  keepmark check release.elf --image-only --map release.map
   keepmark check app --as-linker lld
   keepmark check --format json -- gcc -c table.c
 """
@@ -18,18 +19,20 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
+from keepmark.analysis.opening import is_linked_elf, open_image
 from keepmark.checks.gate import Check, check, check_units
 from keepmark.checks.incomplete import unrecorded
 from keepmark.checks.prediction import Prediction, compare
-from keepmark.cli.options import add_policy
+from keepmark.cli.options import add_map, add_policy, print_basis
 from keepmark.errors import KeepmarkError
+from keepmark.explain.basis import basis
 from keepmark.model.findings import Finding
 from keepmark.policy.baseline import write_baseline
 from keepmark.policy.model import Policy
 from keepmark.policy.reader import find_policy
 from keepmark.query.catalogue import shown_path
 from keepmark.query.image import Image
-from keepmark.record.locate import StaleRecordError, open_record
+from keepmark.record.locate import NoRecordError, StaleRecordError, open_record
 from keepmark.record.reader import Record
 from keepmark.render.check import check_json, check_lines
 from keepmark.render.documents import document
@@ -58,6 +61,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a shared library that the image loads: check that the image exports what it needs",
     )
+    parser.add_argument(
+        "--image-only", action="store_true", help="check only what needs no record, and list what was skipped"
+    )
+    add_map(parser)
     parser.add_argument("--strict", action="store_true", help="make notes errors")
     parser.add_argument("--all", action="store_true", help="also show the notes that ask for nothing")
     baseline = parser.add_mutually_exclusive_group()
@@ -77,38 +84,58 @@ def run(arguments: argparse.Namespace) -> int:
         None,
     )
     others: list[Finding] = []
+    if arguments.image_only and arguments.as_linker:
+        raise KeepmarkError("--as-linker needs the record of a link, so it cannot go with --image-only")
     if "--" in sys.argv:
         command = sys.argv[sys.argv.index("--") + 1 :]
         if len(arguments.subject) > len(command):
             raise KeepmarkError("give an image or `-- COMMAND`, not both")
         status, records, others = _run_command(command)
     else:
-        records = _open_records(arguments.subject, arguments.format)
+        records = _open_records(arguments)
     images = [
         Image(each, shown_path(each.image_path, os.getcwd())) if len(records) > 1 else Image(each)
         for each in records
     ]
     if arguments.write_baseline and not status:
-        write_baseline(arguments.write_baseline, check(images, policy, others).for_baseline)
+        write_baseline(
+            arguments.write_baseline,
+            check(images, policy, others, image_only=arguments.image_only).for_baseline,
+        )
     baseline = arguments.baseline or (None if status else arguments.write_baseline)
-    gate = partial(check, others=others, strict=arguments.strict, baseline=baseline, shows_all=arguments.all)
+    gate = partial(
+        check,
+        others=others,
+        strict=arguments.strict,
+        baseline=baseline,
+        shows_all=arguments.all,
+        image_only=arguments.image_only,
+    )
     if arguments.as_linker:
         found, prediction = _predict(images, arguments.as_linker, policy, gate)
     else:
         found = gate(images, policy)
     print(_rendered(found, prediction, arguments.format))
+    print_basis(" ".join(dict.fromkeys(filter(None, map(basis, records)))), arguments.format)
     if status and not found.has_errors:
         raise KeepmarkError(f"the command failed with status {status}, and no mark explains it")
     return int(bool(status) or (found.has_errors and not arguments.exit_zero))
 
 
-def _open_records(paths: list[str], form: str) -> list[Record]:
+def _open_records(arguments: argparse.Namespace) -> list[Record]:
+    form, records = arguments.format, []
     try:
-        return list(map(open_record, paths))
+        for path in arguments.subject:
+            records.append(open_image(path, arguments.map) if arguments.image_only else open_record(path))
+    except NoRecordError as error:
+        if is_linked_elf(path):
+            raise KeepmarkError(f"{error}; `--image-only` checks what the image alone shows") from error
+        raise
     except StaleRecordError as error:  # whatever reads the report must see why there is none
         if form != "text":
             print(_rendered(Check([], [unrecorded(error.image, is_stale=True)]), None, form))
         raise KeepmarkError(f"{error} [incomplete]") from error
+    return records
 
 
 def _predict(
@@ -135,7 +162,7 @@ def _rendered(check: Check, prediction: Prediction | None, form: str) -> str:
     if form == "json":
         return document(check_json(check) | more, check.evidence)
     if form == "sarif":
-        return check_sarif(check, more)
+        return check_sarif(check, more | ({"skipped": list(check.skipped)} if check.skipped else {}))
     return "\n".join([*check_lines(check), *(prediction_lines(prediction) if prediction else ())])
 
 

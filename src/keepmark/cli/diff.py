@@ -11,8 +11,9 @@ examples:
 import argparse
 
 import keepmark
-from keepmark.cli.options import add_top, add_view, most_rows
+from keepmark.cli.options import add_top, add_view, most_rows, print_basis
 from keepmark.errors import KeepmarkError
+from keepmark.model.evidence import EvidenceKind
 from keepmark.policy.model import TOTAL
 from keepmark.render.diff import diff_json, diff_lines, diff_markdown
 from keepmark.render.documents import document
@@ -21,6 +22,13 @@ from keepmark.render.documents import document
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD", help="a linked file, or its record")
     parser.add_argument("new", metavar="NEW")
+    parser.add_argument(
+        "--map",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="the linker's map, for an ELF image that has no record; for two such, OLD's and then NEW's",
+    )
     add_view(parser)
     parser.add_argument(
         "--max-growth",
@@ -34,8 +42,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    found = keepmark.open(arguments.old).diff(
-        keepmark.open(arguments.new),
+    maps = list(arguments.map)
+    if len(maps) > 2:
+        raise KeepmarkError("--map is given more than twice")
+    new = keepmark.open(arguments.new, map=maps[-1] if maps else None)
+    maps = maps[:-1] if new.evidence is EvidenceKind.IMAGE else maps
+    old = keepmark.open(arguments.old, map=maps[0] if maps else None)
+    found = old.diff(
+        new,
         arguments.by,
         region=arguments.region,
         depth=arguments.depth,
@@ -46,6 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(document(diff_json(found), found.evidence))
     else:
         print(*(diff_markdown if arguments.format == "markdown" else diff_lines)(found), sep="\n")
+    print_basis(" ".join(dict.fromkeys(filter(None, (old.basis, new.basis)))), arguments.format)
     return int(bool(found.exceeded))
 
 

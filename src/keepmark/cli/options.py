@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import argparse
+import sys
 
 from keepmark.model.sizes import GROUPINGS
 
@@ -16,6 +17,11 @@ def add_policy(parser: argparse.ArgumentParser) -> None:
 
 def add_image(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("image", metavar="IMAGE", help="the linked file, or its record")
+    add_map(parser)
+
+
+def add_map(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--map", metavar="FILE", help="the linker's map, for an ELF image that has no record")
 
 
 def add_view(parser: argparse.ArgumentParser) -> None:
@@ -49,3 +55,11 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a count")
     return int(text)
+
+
+def print_basis(text: str | None, form: str) -> None:
+    """Say what an answer rests on: at its end if a person reads it, and beside it if a program does."""
+    if text and form in ("text", "markdown"):
+        print(f"\n{text}")
+    elif text:
+        print(f"keepmark: note: {text}", file=sys.stderr)

@@ -10,7 +10,7 @@ import argparse
 import sys
 
 import keepmark
-from keepmark.cli.options import add_image, add_top, add_view, most_rows
+from keepmark.cli.options import add_image, add_top, add_view, most_rows, print_basis
 from keepmark.model.sizes import ORDERS
 from keepmark.render.documents import document
 from keepmark.render.sizes import size_csv, size_json, size_lines
@@ -25,7 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    sizes = keepmark.open(arguments.image).sizes(
+    image = keepmark.open(arguments.image, map=arguments.map)
+    sizes = image.sizes(
         arguments.by,
         region=arguments.region,
         sort=arguments.sort,
@@ -43,4 +44,5 @@ def run(arguments: argparse.Namespace) -> int:
                 f"keepmark: {sizes.omitted.rows:,} more rows are left out; `--top 0` lists all",
                 file=sys.stderr,
             )
+    print_basis(image.basis, arguments.format)
     return 0

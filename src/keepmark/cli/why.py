@@ -11,7 +11,7 @@ import argparse
 import sys
 
 import keepmark
-from keepmark.cli.options import add_image
+from keepmark.cli.options import add_image, print_basis
 from keepmark.render.documents import document
 from keepmark.render.dot import why_dot
 from keepmark.render.terminal import printable
@@ -34,7 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    answer = keepmark.open(arguments.image).why(arguments.name, all=arguments.all)
+    image = keepmark.open(arguments.image, map=arguments.map)
+    answer = image.why(arguments.name, all=arguments.all)
     if arguments.format == "json":
         print(document(why_json(answer), answer.evidence))
     elif answer:
@@ -47,4 +48,5 @@ def run(arguments: argparse.Namespace) -> int:
             printable(f"keepmark: nothing named {arguments.name} is defined in this link{hint}"),
             file=sys.stderr,
         )
+    print_basis(image.basis, arguments.format if answer else "")
     return 0 if answer else 1

@@ -133,6 +133,12 @@ KEPT = (
         "Add `retain` to keep it with any linker.",
     ),
     Code(
+        "vector-table",
+        None,
+        "The vector table reaches it.",
+        "Only an image with no record has this cause. A watched link names what keeps the table.",
+    ),
+    Code(
         "no-gc",
         None,
         "Garbage collection is off, or cannot collect its section or one that reaches it.",

@@ -7,6 +7,7 @@ from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import ROOT_PHRASES, Edge, Root
 from keepmark.link.facts import State
 from keepmark.model.answers import Definition, Step
+from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Cause, Fate
 from keepmark.model.findings import Code, Finding, Severity, Stop
 from keepmark.objects.traits import NO_ROW
@@ -98,6 +99,8 @@ def _keeping(image: Image, row: int, with_lines: bool) -> tuple[str, list[Step],
     record = image.record
     if record.sections.state[record.section_of(row)] == State.KEPT_UNEXPLAINED:
         reason = f"{record.linker.title} kept it, and keepmark's model finds no reason"
+        if record.evidence is EvidenceKind.IMAGE:
+            reason = "keepmark cannot read the references in this architecture's code"
         return Cause.UNEXPLAINED.value, [], reason
     chain = image.chains.to(row, with_lines)
     cause, reason = rooting(image, record.definitions.node[row], chain)

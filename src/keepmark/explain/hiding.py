@@ -8,6 +8,7 @@ from keepmark.link.elf.exports import is_excluded
 from keepmark.link.elf.rules import rules_of
 from keepmark.link.facts import NameTrait
 from keepmark.link.script.sources import Role
+from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fixes import Account
 from keepmark.query.catalogue import Catalogue, Subject, shown_path
 
@@ -25,7 +26,7 @@ def why_not_exported(catalogue: Catalogue, subject: Subject) -> Account:
         symbol, NameTrait.INTERNALIZED
     ):
         found.append(Account("it has hidden visibility, from `-fvisibility=hidden` or an attribute", VISIBLE))
-    if record.format == "elf":
+    if record.format == "elf" and record.evidence is not EvidenceKind.IMAGE:
         found += _by_elf_options(catalogue, subject, symbol)
     if not found:
         found.append(

@@ -13,6 +13,7 @@ ROOT_REMOVALS = {
     "script-keep": "the script's KEEP for",
     "script-reference": "the script's mention of",
     "command-line": "the option that names",
+    "unexplained": "whatever keeps",
 }
 
 

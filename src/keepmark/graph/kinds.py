@@ -22,6 +22,9 @@ class Root(Labelled):
     EXPORTED = 7
     START_STOP = 8
     NO_GC = 9
+    # In an image with no record, whose script is not known:
+    VECTOR_TABLE = 10
+    UNEXPLAINED = 11
 
 
 class Edge(Labelled):
@@ -55,6 +58,8 @@ ROOT_PHRASES = {
     Root.EXPORTED: "exported",
     Root.START_STOP: "in a section named like a C identifier",
     Root.NO_GC: "not subject to garbage collection",
+    Root.VECTOR_TABLE: "the vector table",
+    Root.UNEXPLAINED: "no root is seen to reach it",
 }
 
 # Each reads on from the step before: "main refers to clamp".

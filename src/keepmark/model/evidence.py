@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class EvidenceKind(StrEnum):
@@ -16,3 +17,20 @@ def weakest(kinds: Iterable[EvidenceKind]) -> EvidenceKind:
     """What an answer about several images rests on."""
     order = EvidenceKind.WATCHED, EvidenceKind.FAILED_LINK, EvidenceKind.IMAGE
     return max(kinds, key=order.index, default=EvidenceKind.WATCHED)
+
+
+class EdgeSource(StrEnum):
+    """Where the references of an image with no record came from. Records hold these values."""
+
+    RELOCATIONS = "relocations"
+    DECODING = "decoding"
+    NONE = "none"
+
+
+class ImageFacts(NamedTuple):
+    """What an image with no record had to offer."""
+
+    edges: EdgeSource
+    has_symbols: bool
+    has_locals: bool
+    has_map: bool

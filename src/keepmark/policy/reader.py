@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from keepmark.errors import KeepmarkError
+from keepmark.model.evidence import EvidenceKind
 from keepmark.policy.bans import BANS
 from keepmark.policy.model import FILE_NAME, TOTAL, Allowance, Confinement, Policy
 from keepmark.query.image import Image
@@ -184,4 +185,6 @@ def refuse_unknown_regions(policy: Policy, key: str, images: Sequence[Image]) ->
                 raise KeepmarkError(
                     f"{policy.path}: unknown key '{key}.{name}' ({hint(name, known)}): "
                     f"a {key} is `total`, or a MEMORY region of the script"
+                    + " in `--map FILE`"
+                    * any(each.evidence is EvidenceKind.IMAGE for each in records)
                 )

@@ -12,6 +12,7 @@ from keepmark import demangle
 from keepmark.link.facts import LTO_OUTPUT, State
 from keepmark.link.script.model import InputSection, Pattern, Script
 from keepmark.link.script.sources import Role, parse_scripts
+from keepmark.model.evidence import EvidenceKind
 from keepmark.model.units import Compiler, Marked, Unit
 from keepmark.objects.elf.constants import SHF_ALLOC
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
@@ -96,6 +97,8 @@ class Catalogue:
     @cached_property
     def own_script(self) -> str | None:
         """The path of the script that lays the image out, if the user gave one."""
+        if self.record.evidence is EvidenceKind.IMAGE:  # Its script is only what a map shows of one.
+            return None
         return next((source.path for source in self.record.scripts if source.role == Role.MAIN), None)
 
     @cached_property

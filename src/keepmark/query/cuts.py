@@ -107,6 +107,8 @@ class CutSearch:
     def _can_cut(self, source: int, target: int, kind: int) -> bool:
         if kind == Edge.ROOT:
             kinds = self._kept.roots.get(target)
+            if kinds == [Root.UNEXPLAINED]:  # The user's own is better cut at a reference.
+                return not self._kept.is_own(target)
             return bool(kinds and REMOVABLE_ROOTS.issuperset(kinds) and self._is_users_root(target, kinds))
         return kind == Edge.REFERENCE and self._kept.is_editable(source)
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from keepmark.link.facts import State
+from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Cause
 from keepmark.objects.traits import Trait
 from keepmark.query.catalogue import Catalogue, Subject
@@ -83,4 +84,5 @@ class Image:
                 states[state] += count
         kept = states[State.KEPT] + states[State.KEPT_UNEXPLAINED]
         lost = states.total() - kept - states[State.NOT_LOADED]
-        return SectionCounts(kept, lost, sum(states[each] for each in disputed))
+        is_lone = self.record.evidence is EvidenceKind.IMAGE  # so there is no linker to disagree with
+        return SectionCounts(kept, lost, 0 if is_lone else sum(states[each] for each in disputed))

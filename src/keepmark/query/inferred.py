@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from keepmark.demangle import OBJC_CATEGORY
+from keepmark.model.evidence import EvidenceKind
 from keepmark.model.units import Marked
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 from keepmark.query.catalogue import Catalogue, Subject
@@ -25,6 +26,8 @@ COMPILERS_OWN = re.compile(
 def unwatched_files(catalogue: Catalogue) -> list[int]:
     """The user's objects of which the cache had no sure entry."""
     record = catalogue.record
+    if record.evidence is EvidenceKind.IMAGE:  # No object was read, so none can show a mark.
+        return []
     watched = record.system_files | catalogue.units.keys()
     return [row for row, file in enumerate(record.files) if row not in watched and file.order != 0]
 

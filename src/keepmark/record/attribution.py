@@ -63,6 +63,7 @@ def attribute_bytes(
     system_files: list[int],
     addresses: AddressTable,
     region_use: Mapping[str, int],
+    known_outputs: Ints | None,
 ) -> Attribution:
     """`region_use` has the linker's own figures, if it gave any."""
     joined = joined_by_name(layout.sections)
@@ -76,7 +77,7 @@ def attribute_bytes(
     gives_way = sections.has(Trait.MERGE)
     outputs[rows], is_sure = place(link, rows, joined, script, linker)
     # A symbol in the image shows where its section went, and overrules the script and the name.
-    shown = np.full(len(takes_room), NO_ROW, np.int32)
+    shown = np.full(len(takes_room), NO_ROW, np.int32) if known_outputs is None else known_outputs
     located = np.flatnonzero(np.asarray(addresses.output) >= 0)
     shown[homes[link.definitions.node[located]]] = np.asarray(addresses.output)[located]
     is_shown = shown[rows] != NO_ROW

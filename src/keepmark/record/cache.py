@@ -127,6 +127,11 @@ def entry_path(key: str, real_path: str) -> str:
     return f"{entries_shard(int(key.partition('-')[0]))}/{key}-{_short_digest(real_path)}.json"
 
 
+def image_entry(digest: str) -> str:
+    """The record that was made from an image alone. It is trimmed and cleared with the rest."""
+    return f"{folder()}/objects/images/{digest}-image.keepmark"
+
+
 def read_entry(path: str) -> Entry | None:
     with suppress(*DAMAGE):
         with open(path, "rb") as stream:

@@ -11,7 +11,7 @@ from keepmark.link.elf.options import Options as ElfOptions
 from keepmark.link.facts import InputFile, Linker
 from keepmark.link.macho.options import Options as MachoOptions
 from keepmark.link.script.sources import Source
-from keepmark.model.evidence import EvidenceKind
+from keepmark.model.evidence import EdgeSource, EvidenceKind, ImageFacts
 from keepmark.model.findings import Finding, Stop
 from keepmark.model.units import Compiler, Marked, Unit
 from keepmark.record import schema
@@ -108,3 +108,6 @@ SITES = Table("sites", schema.SiteTable, "source target offset has_lines piece_s
 NAME_USES = Table("name_uses", schema.NameUseTable, "name source offset")
 # By shared library: the symbols that the image imports from it
 PROVIDERS = Document[dict[str, list[str]]]("providers", Converted(dict, dict))
+IMAGE_FACTS = Document(
+    "image", Fields(ImageFacts, "edges has_symbols has_locals has_map", edges=Converted(str, EdgeSource))
+)

@@ -14,6 +14,10 @@ from keepmark.record.reader import Record
 NEARBY = (".", "deps")
 
 
+class NoRecordError(KeepmarkError):
+    pass
+
+
 class StaleRecordError(KeepmarkError):
     def __init__(self, message: str, image: str) -> None:
         super().__init__(message)
@@ -85,7 +89,7 @@ def _nearby(image: str) -> Record:
             f"{image}: several records fit it; name one: {', '.join(each.path for each in found)}"
         )
     if not found:
-        raise KeepmarkError(
+        raise NoRecordError(
             f"{image}: no record of its link ({image}{SUFFIX}); link it with `keepmark run -- COMMAND`, "
             "or, if this is a copy, name the image where it was built"
         )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from keepmark.graph.arrays import Ints
 from keepmark.link.facts import Linker
 from keepmark.link.model import Link
 from keepmark.link.verdict import Outcome
@@ -40,6 +41,7 @@ class Analysis(NamedTuple):
     evidence: EvidenceKind = EvidenceKind.WATCHED
     parts: Mapping[Part[Any], Any] = {}  # the values of the codec's optional parts
     region_use: Mapping[str, int] = {}  # by name, as the linker reported it
+    outputs: Ints | None = None  # each section's row among the image's, where that need not be worked out
 
 
 def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str) -> None:
@@ -60,6 +62,7 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str)
         analysis.system_files,
         addresses,
         analysis.region_use,
+        analysis.outputs,
     )
     options = codec.OPTIONS[link.format]
     header = schema.Header(

@@ -16,7 +16,7 @@ def check_lines(check: Check) -> Iterator[str]:
     losses = [image.loss(subject) for image in check.images for subject in image.marks]
     severities = Counter(finding.severity for finding in check.findings)
     totals = f"{counted(severities[Severity.ERROR], 'error')}, {counted(severities[Severity.NOTE], 'note')}."
-    if check.images:
+    if check.images and not check.skipped:
         kept = losses.count(None)
         fates = f"{kept:,} kept, {len(losses) - kept:,} lost"
         totals = f"{counted(len(losses), 'marked definition')}: {fates}. {totals}"
@@ -24,6 +24,8 @@ def check_lines(check: Check) -> Iterator[str]:
     if check.known or check.gone:
         gone = f", and lists {check.gone:,} that it no longer finds" if check.gone else ""
         yield f"The baseline excuses {counted(check.known, 'finding')}{gone}."
+    if check.skipped:
+        yield f"Skipped, since they need a watched build: {', '.join(check.skipped)}."
     if check.hidden:
         yield f"`--all` shows {counted(check.hidden, 'note')} on harmless losses."
     if unexplained := check.sections.unexplained:
@@ -61,4 +63,5 @@ def check_json(check: Check) -> Json:
         "unexplained": check.sections.unexplained,
         "unwatched_objects": check.unwatched_objects,
         "known": check.known,
+        "skipped": list(check.skipped),
     }

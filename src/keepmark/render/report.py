@@ -10,6 +10,7 @@ import jinja2
 
 from keepmark.checks.gate import Check
 from keepmark.checks.table import CODES
+from keepmark.explain.basis import basis
 from keepmark.graph.kinds import EDGE_PHRASES, ROOT_PHRASES
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Definition
@@ -40,6 +41,7 @@ def report_html(record: Record, check: Check, largest: Sizes, tree: Tree, index:
     return environment.get_template("report.html").render(
         image=os.path.basename(record.image_path),
         linker=record.linker.title,
+        basis=basis(record),
         version=__version__,
         check=check,
         findings=sorted(check.findings, key=lambda finding: finding.severity != Severity.ERROR),

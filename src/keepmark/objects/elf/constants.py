@@ -1,5 +1,6 @@
 """Numbers from the ELF specification and its processor supplements."""
 
+ET_EXEC = 2
 ET_DYN = 3
 
 EM_386 = 3
@@ -29,6 +30,7 @@ SHT_FINI_ARRAY = 15
 SHT_PREINIT_ARRAY = 16
 SHT_GROUP = 17
 SHT_SYMTAB_SHNDX = 18
+SHT_RELR = 19
 SHT_CREL = 0x40000014
 SHT_GNU_VERSYM = 0x6FFFFFFF
 SHT_ARM_EXIDX = 0x70000001

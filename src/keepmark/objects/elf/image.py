@@ -86,11 +86,15 @@ class LinkedElf:
     def _data(self, section: SectionHeader) -> memoryview:
         return self.contents.part(section.offset, section.size, "a section")
 
-    def _dynamic_strings(self, tag: int) -> list[str]:
+    def dynamic_values(self, *tags: int) -> list[int]:
         dynamic = self._of_type(elf.SHT_DYNAMIC)
         if dynamic is None:
             return []
         entry = struct.Struct(self.header.target.order + 2 * self.header.target.word)
         entries = entry.iter_unpack(self._data(dynamic)[: dynamic.size - dynamic.size % entry.size])
-        offsets = np.array([value for found, value in entries if found == tag], np.uint64)
-        return [os.fsdecode(name) for name in self.strings(dynamic.link, offsets).pick(slice(None))]
+        return [value for found, value in entries if found in tags]
+
+    def _dynamic_strings(self, tag: int) -> list[str]:
+        dynamic, offsets = self._of_type(elf.SHT_DYNAMIC), np.array(self.dynamic_values(tag), np.uint64)
+        names = self.strings(dynamic.link, offsets).pick(slice(None)) if dynamic else []
+        return list(map(os.fsdecode, names))

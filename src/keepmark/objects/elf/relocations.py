@@ -40,7 +40,7 @@ def _decode(objects: ElfObjects, tables: Ints, sections: Ints, rela: bool, needs
     entry = relocation_type(objects.target, rela)
     raw = np.frombuffer(objects.contents_of(tables, entry.itemsize), entry)
     counts = objects.sizes[tables] // entry.itemsize
-    indices, types = _split_info(raw["info"].astype(np.int64), objects.target)
+    indices, types = split_info(raw["info"].astype(np.int64), objects.target)
     symbols = objects.symbol_at(np.repeat(objects.file_of_header[tables], counts), indices)
     found = Relocations(
         np.repeat(sections, counts), raw["offset"].astype(np.int64), symbols, np.zeros_like(symbols)
@@ -57,7 +57,7 @@ def _decode(objects: ElfObjects, tables: Ints, sections: Ints, rela: bool, needs
     return found
 
 
-def _split_info(info: Ints, target: Target) -> tuple[Ints, Ints]:
+def split_info(info: Ints, target: Target) -> tuple[Ints, Ints]:
     """The symbol's index and the relocation's type."""
     if target.bits == 32:
         return info >> 8, info & 0xFF

@@ -1,0 +1,1 @@
+"""Reading a linked ELF image that has no record, as a link in which everything was kept."""

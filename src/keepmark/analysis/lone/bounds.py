@@ -1,0 +1,59 @@
+"""Telling a reference to a script's symbol from one to whatever happens to lie at that address.
+
+`_sbss` has the address of the first variable in `.bss`. Start-up code means the bound, and other code the
+variable. The sign of the former is that it uses the matching end as well.
+"""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+
+from keepmark.analysis.lone.extents import Content, Extents
+from keepmark.analysis.lone.symbols import Role, SymbolTable
+from keepmark.graph.arrays import Ints, Mask
+from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.memory import Memory
+from keepmark.objects.traits import NO_ROW
+
+ENDING = re.compile(rb"start|begin|end|stop|base|limit|^_*[se](?=[a-z]+_*$)(?!tart|nd|top)|_", re.IGNORECASE)
+
+
+def bound_references(
+    memory: Memory, symbols: SymbolTable, extents: Extents, sources: Ints, targets: Ints
+) -> tuple[Mask, list[tuple[int, int]]]:
+    """Which references mean a bound; and pairs of such a reference's row and the bound's symbol.
+
+    `sources` are atoms.
+    """
+    at: defaultdict[int, list[int]] = defaultdict(list)
+    for row in np.flatnonzero(symbols.role == Role.BOUND).tolist():
+        at[int(symbols.start[row])].append(row)
+    places = np.array(list(at), np.int64)
+    areas = [None if row == NO_ROW else memory.areas[row] for row in memory.area_at(places).tolist()]
+    is_stored = np.array([each is not None and each.type != elf.SHT_NOBITS for each in areas], bool)
+    is_taken = (extents.at(places) != NO_ROW) | (is_stored & (extents.content_at(places) != Content.NONE))
+    free = set(places[~is_taken].tolist())
+    writable = {place for place, area in zip(at, areas, strict=True) if area and area.flags & elf.SHF_WRITE}
+
+    used: defaultdict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for row in np.flatnonzero(np.isin(targets, places) & (sources != NO_ROW)).tolist():
+        used[int(sources[row])][int(targets[row])].append(row)
+    is_bound, pairs = np.zeros(len(targets), bool), []
+    for rows_to in used.values():
+        by_stem: defaultdict[bytes, list[int]] = defaultdict(list)
+        for symbol in (symbol for place in rows_to for symbol in at[place]):
+            by_stem[ENDING.sub(b"", symbols.names[symbol])].append(symbol)
+        meant = {symbol for place in rows_to.keys() & free for symbol in at[place]}
+        for stem, alike in by_stem.items():
+            ends = {int(symbols.start[symbol]) for symbol in alike}
+            # The first variables of `.data` and `.bss` are at `_sdata` and `_edata` by chance.
+            by_chance = stem.endswith((b"data", b"bss")) and ends <= writable and free.isdisjoint(rows_to)
+            is_empty = len(ends) == 1 and len(alike) > 1 and not free.isdisjoint(rows_to)
+            if (len(ends) > 1 and not by_chance) or is_empty:
+                meant.update(alike)
+        for symbol in sorted(meant):
+            rows = rows_to[int(symbols.start[symbol])]
+            is_bound[rows] = True
+            pairs.append((rows[0], symbol))
+    return is_bound, pairs

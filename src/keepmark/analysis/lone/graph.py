@@ -1,0 +1,157 @@
+"""The atoms of an image and the edges between them. Each bound is a vertex too, after the atoms."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from keepmark.analysis.lone.atoms import Atoms
+from keepmark.analysis.lone.bounds import bound_references
+from keepmark.analysis.lone.extents import Extents
+from keepmark.analysis.lone.got import through_got
+from keepmark.analysis.lone.references import Judge, can_decode, decoded_references
+from keepmark.analysis.lone.relocations import (
+    Emitted,
+    dynamic_references,
+    emitted_relocations,
+    has_emitted_addends,
+)
+from keepmark.analysis.lone.symbols import Role, SymbolTable
+from keepmark.analysis.lone.unwind import caught_types, unwind_references
+from keepmark.graph.arrays import Ints, Mask, ranges
+from keepmark.graph.kinds import Edge
+from keepmark.model.evidence import EdgeSource
+from keepmark.objects.code.references import Basis, References
+from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.memory import Memory
+from keepmark.objects.traits import NO_ROW
+
+MOST_STUBS = 4  # on one way, such as a veneer and the two halves of an entry of the PLT
+COLD = re.compile(rb"(.+)\.cold(\.\d+)?")
+
+
+class Arcs(NamedTuple):
+    source: Ints
+    target: Ints
+    kind: Ints
+    place: Ints  # the address of the instruction or word that makes it
+
+    def where(self, chosen: Mask | Ints) -> "Arcs":
+        return Arcs(*(column[chosen] for column in self))
+
+
+class ImageGraph:
+    def __init__(self, memory: Memory, symbols: SymbolTable, extents: Extents, cuts: Ints) -> None:
+        """`cuts` are further addresses at which atoms must start."""
+        self._memory, self._symbols, self._extents = memory, symbols, extents
+        self.edge_source, found, unwinding, emitted = _references(memory, symbols, extents)
+        self.atoms = atoms = Atoms(memory, extents, References.join([found, unwinding]), cuts)
+        self.bounds = np.flatnonzero(symbols.role == Role.BOUND)
+        self.size = len(atoms) + len(self.bounds)
+        self.vertex_of = np.where(symbols.role == Role.NONE, NO_ROW, atoms.at(symbols.start))  # by symbol
+        self.vertex_of[self.bounds] = len(atoms) + np.arange(len(self.bounds))
+
+        tables = np.unique(atoms.at(unwinding.target))
+        tables = tables[(tables != NO_ROW) & ~np.append(extents.is_function, False)[atoms.extent[tables]]]
+        types = caught_types(memory, symbols, atoms.start[tables], atoms.end[tables], found)
+        parts = [
+            *self._arcs_to_addresses(found),
+            self._arcs(unwinding.source, atoms.at(unwinding.target), Edge.UNWIND),
+            self._arcs(types.source, atoms.at(types.target)),
+        ]
+        if emitted:
+            parts.append(self._arcs(emitted.named.site, self.vertex_of[emitted.named.symbol]))
+        if self.edge_source is not EdgeSource.NONE:
+            parts += [self._cold_parts(), *self._section_bounds()]
+        self.arcs = self._through_stubs(_distinct(parts))
+
+    def _arcs(self, places: Ints, targets: Ints, kind: Edge = Edge.REFERENCE) -> Arcs:
+        return Arcs(self.atoms.at(places), targets, np.full(len(places), kind, np.uint8), places)
+
+    def _arcs_to_addresses(self, found: References) -> Iterator[Arcs]:
+        sources, targets = self.atoms.at(found.source), self.atoms.at(found.target)
+        takers = np.where(
+            found.basis == Basis.BRANCH, NO_ROW, sources
+        )  # A call means the code that is there.
+        is_bound, pairs = bound_references(self._memory, self._symbols, self._extents, takers, found.target)
+        rows, bounds = np.array(pairs, np.int64).reshape(-1, 2).T
+        yield self._arcs(found.source[rows], self.vertex_of[bounds])
+        is_derived = (found.basis == Basis.OFFSET) | (found.basis == Basis.ACCESS)
+        is_bound |= is_derived & np.isin(found.site, found.site[is_bound & ~is_derived])
+        # A loop may run from before its array or to its end. That counts only for what nothing else explains.
+        bases = found.where(~is_derived & np.isin(found.site, found.site[is_derived]) & (targets != NO_ROW))
+        bases = bases.where(np.argsort(bases.site, kind="stable"))
+        base = np.append(self.atoms.at(bases.target), NO_ROW)[np.searchsorted(bases.site, found.site)]
+        is_edge = (targets < base) | (found.target == np.append(self.atoms.end, 0)[base])
+        is_sum = (found.basis == Basis.OFFSET) & is_edge
+        is_sum &= np.isin(targets, targets[~is_sum & ~is_bound & (sources != targets)])
+        yield self._arcs(found.source, targets).where(~is_bound & ~is_sum)
+
+    def _cold_parts(self) -> Arcs:
+        """GCC moves unlikely code to `f.cold`, which perhaps only a jump table or a landing pad leads to."""
+        symbols = self._symbols
+        rows = np.flatnonzero(symbols.is_function & (symbols.role == Role.DEFINITION)).tolist()
+        file = np.cumsum(symbols.type == elf.STT_FILE).tolist()
+        parts = {
+            row: cold[1]
+            for row in rows
+            if b".cold" in (name := symbols.names[row]) and (cold := COLD.fullmatch(name))
+        }
+        wanted = set(parts.values())
+        rows = [row for row in rows if symbols.names[row] in wanted]
+        in_file = {(file[row], symbols.names[row]): row for row in rows}
+        is_shared = (symbols.binding != elf.STB_LOCAL) | symbols.is_hidden
+        anywhere = {symbols.names[row]: row for row in rows if is_shared[row]}
+        pairs = [
+            (in_file.get((file[row], name), anywhere.get(name, NO_ROW)), row) for row, name in parts.items()
+        ]
+        wholes, colds = np.array([pair for pair in pairs if pair[0] != NO_ROW], np.int64).reshape(-1, 2).T
+        return self._arcs(symbols.start[wholes], self.vertex_of[colds])
+
+    def _section_bounds(self) -> Iterator[Arcs]:
+        """`__start_NAME` and `__stop_NAME` stand for all of the section NAME."""
+        named = {each.name.encode(errors="replace"): row for row, each in enumerate(self._memory.areas)}
+        for symbol in self.bounds.tolist():
+            bound = re.fullmatch(rb"__(?:start|stop)_(\w+)", self._symbols.names[symbol])
+            if bound and bound[1] in named:
+                held = np.flatnonzero(self.atoms.area == named[bound[1]])
+                yield Arcs(*np.broadcast_arrays(self.vertex_of[symbol], held, Edge.START_STOP, held * 0))
+
+    def _through_stubs(self, arcs: Arcs) -> Arcs:
+        is_stub = np.append(self.atoms.is_stub, np.zeros(len(self.bounds), bool))
+        onward = arcs.where(is_stub[arcs.source])
+        arcs, done = arcs.where(~is_stub[arcs.source]), []
+        for _ in range(MOST_STUBS + 1):
+            done.append(arcs.where(~is_stub[arcs.target]))
+            arcs = arcs.where(is_stub[arcs.target])
+            first, end = (np.searchsorted(onward.source, arcs.target, side) for side in ("left", "right"))
+            arcs = arcs.where(np.repeat(np.arange(len(first)), end - first))
+            arcs = arcs._replace(target=onward.target[ranges(first, end - first)])
+        return _distinct(done)
+
+
+def _references(
+    memory: Memory, symbols: SymbolTable, extents: Extents
+) -> tuple[EdgeSource, References, References, Emitted | None]:
+    """How they were found; those of code and data, and those of unwinding; and the relocations."""
+    nothing = References.join([])
+    if not len(extents.start) or not (can_decode(memory) or has_emitted_addends(memory)):
+        return EdgeSource.NONE, nothing, nothing, None
+    emitted, judge = emitted_relocations(memory, symbols), Judge(memory, symbols, extents)
+    dynamic, dynamic_sites = dynamic_references(memory)
+    found = [dynamic]
+    # Even beside relocations there is a need to decode, since a call within one input section has none.
+    if can_decode(memory):
+        found += [decoded_references(memory, symbols, extents), *judge.words(dynamic_sites)]
+    sifted = judge.sift(References.join([*found, *([emitted.computed] if emitted else [])]), emitted)
+    sifted = through_got(memory, extents, sifted, dynamic_sites)
+    source = EdgeSource.RELOCATIONS if emitted else EdgeSource.DECODING
+    return source, sifted, unwind_references(memory, symbols), emitted
+
+
+def _distinct(parts: list[Arcs]) -> Arcs:
+    """In order of source; of several between the same two vertices, the first."""
+    arcs = Arcs(*map(np.concatenate, zip(*parts, strict=True)))
+    arcs = arcs.where((arcs.source != NO_ROW) & (arcs.target != NO_ROW) & (arcs.source != arcs.target))
+    return arcs.where(np.unique(arcs.source.astype(np.int64) << 32 | arcs.target, return_index=True)[1])

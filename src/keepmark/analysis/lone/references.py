@@ -1,0 +1,161 @@
+"""Every place in an image that holds the address of another.
+
+A relocation or a distance from the program counter is certain. A bare number is taken for an address only
+where it points at something that a program could mean.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from keepmark.analysis.lone.extents import Content, Extents
+from keepmark.analysis.lone.relocations import Emitted
+from keepmark.analysis.lone.symbols import GOT, Role, SymbolTable
+from keepmark.graph.arrays import Ints, Mask, ranges
+from keepmark.objects.code.references import Basis, References
+from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.memory import THREAD_LOCAL, Memory
+from keepmark.objects.traits import NO_ROW
+
+DECODED = (elf.EM_ARM, elf.EM_AARCH64, elf.EM_X86_64, elf.EM_RISCV)
+EF_ARM_BE8 = 0x00800000
+# Many chips have their flash at 0, where sizes, counts and baud rates all look like addresses.
+SMALL, SMALLEST_INNER, TINY = 1 << 20, 1 << 16, 0x40
+WORDS_AT_ONCE = 1 << 20
+
+
+def can_decode(memory: Memory) -> bool:
+    target = memory.target
+    has_reversed_code = target.machine == elf.EM_ARM and target.order == ">" and not memory.flags & EF_ARM_BE8
+    return target.machine in DECODED and not has_reversed_code
+
+
+def decoded_references(memory: Memory, symbols: SymbolTable, extents: Extents) -> References:
+    machine, runs = memory.target.machine, extents.runs(Content.CODE)
+    if machine == elf.EM_X86_64:
+        from keepmark.objects.code import x86
+
+        return References.join(x86.references(memory, runs))
+    if machine == elf.EM_AARCH64:
+        from keepmark.objects.code import aarch64
+
+        return References.join(aarch64.references(memory, runs))
+    if machine == elf.EM_RISCV:
+        from keepmark.objects.code import riscv
+
+        return References.join(riscv.references(memory, runs, symbols.start_of(b"__global_pointer$")))
+    from keepmark.objects.code import arm
+
+    thumb = extents.runs(Content.THUMB)
+    return References.join([*arm.arm_references(memory, runs), *arm.thumb_references(memory, thumb)])
+
+
+class Judge:
+    """Decides which numbers are addresses."""
+
+    def __init__(self, memory: Memory, symbols: SymbolTable, extents: Extents) -> None:
+        self._memory, self._symbols, self._extents = memory, symbols, extents
+        bounds = symbols.start[symbols.role == Role.BOUND]
+        self._bounds = np.unique(bounds[~_is_small(bounds) | (memory.area_at(bounds) != NO_ROW)])
+
+    def words(self, dynamic_sites: Ints) -> Iterator[References]:
+        """The pointers in data. In an image that the loader relocates, its relocations give them all."""
+        memory, extents, size = self._memory, self._extents, self._memory.word_size
+        start, end, _ = extents.runs(Content.DATA)
+        kinds = np.array([*(each.type for each in memory.areas), 0])[memory.area_at(start)]
+        is_scanned = ~np.isin(kinds, (elf.SHT_NOBITS, elf.SHT_NOTE, elf.SHT_ARM_EXIDX)) & (
+            not memory.is_relocated
+        )
+        start, counts = start[is_scanned], np.maximum(end - start - size + 1, 0)[is_scanned]
+        lowest, highest = memory.starts.min(initial=0), memory.ends[memory.ends < THREAD_LOCAL].max(initial=0)
+        cuts = np.flatnonzero(np.diff(np.cumsum(counts) // WORDS_AT_ONCE)) + 1
+        for rows in np.split(np.arange(len(start)), cuts):
+            sites = ranges(start[rows], counts[rows])
+            values = memory.read(sites)
+            is_near = (values != 0) & (values >= lowest) & (values <= highest)
+            sites, values = sites[is_near], values[is_near]
+            # A packed structure may hold a pointer anywhere, but so may any four bytes by chance.
+            is_telling = sum(values >> shift & 0xFF != 0 for shift in (0, 8, 16, 24)) > 2
+            is_kept = (sites % size == 0) | (
+                np.isin(self._plain(values), extents.start) & is_telling & ~_is_small(values)
+            )
+            yield References.of(sites, sites, values, Basis.WORD).where(
+                is_kept & ~np.isin(sites, dynamic_sites)
+            )
+
+    def sift(self, found: References, emitted: Emitted | None) -> References:
+        """Those that are addresses, each with the first byte of its target."""
+        memory, basis = self._memory, found.basis
+        is_index = basis == Basis.GOT_OFFSET
+        table = self._symbols.start_of(b"_GLOBAL_OFFSET_TABLE_")
+        if table is None:
+            table = next(
+                (each.start for name in (".got.plt", ".got") for each in memory.areas if each.name == name), 0
+            )
+        target = found.target.copy()
+        target[is_index] = (target[is_index] + table) & 0xFFFFFFFF
+        is_kept = (basis == Basis.CERTAIN) | (basis == Basis.BRANCH) | (is_index & memory.where(target, *GOT))
+
+        rows = np.flatnonzero((basis == Basis.OPERAND) | (basis == Basis.WORD))
+        # A number that code adds to the program counter is a distance.
+        rows = rows[~np.isin(found.site[rows], found.site[is_kept])]
+        if emitted:
+            is_kept[rows] = np.isin(found.site[rows], emitted.unnamed_sites)
+        else:
+            is_kept[rows] = self._are_addresses(found.where(rows))
+
+        rows = np.flatnonzero((basis == Basis.OFFSET) | (basis == Basis.ACCESS))
+        # A loop may start from an address just before its table, where nothing that it could mean lies.
+        stands_alone = (basis[rows] == Basis.ACCESS) & ~_is_small(target[rows]) & (not memory.is_relocated)
+        is_kept[rows] = (np.isin(found.site[rows], found.site[is_kept]) | stands_alone) & self._is_data(
+            target[rows]
+        )
+        if emitted:
+            is_kept &= ~np.isin(found.site, emitted.named.site)
+        return found._replace(target=self._plain(target)).where(is_kept)
+
+    def _plain(self, targets: Ints) -> Ints:
+        """Without the bit that marks a pointer to Thumb code."""
+        if self._memory.target.machine != elf.EM_ARM:
+            return targets
+        return np.where(self._extents.content_at(targets & ~1) == Content.THUMB, targets & ~1, targets)
+
+    def _is_data(self, targets: Ints) -> Mask:
+        extents = self._extents
+        in_function = np.append(extents.is_function, False)[extents.at(targets)]
+        is_data: Mask = (extents.content_at(targets) == Content.DATA) & ~in_function
+        return is_data
+
+    def _are_addresses(self, numbers: References) -> Mask:
+        memory, extents, targets = self._memory, self._extents, numbers.target
+        plain, content = self._plain(targets), extents.content_at(targets)
+        is_start, is_unnamed = np.isin(plain, extents.start), extents.at(plain) == NO_ROW
+        is_small, is_word = _is_small(targets), numbers.basis == Basis.WORD
+        is_odd = (targets & 1 == 1) & (memory.target.machine == elf.EM_ARM)
+        is_code = (content >= Content.CODE) & ((content == Content.THUMB) == is_odd)
+        is_data = self._is_data(targets)
+        follows_string = (memory.read(targets - 1, "u1") == 0) | ((targets % 4 == 0) & ~is_word)
+        is_likely = is_code & (is_start | (is_unnamed & ~is_small))
+        is_likely |= is_data & (is_start | ~is_small | (is_unnamed & follows_string))
+        is_likely |= np.isin(targets, self._bounds)
+        # The start of RAM is also a mask, and half of many a floating-point number.
+        holder = extents.at(numbers.source)
+        is_alone = np.append(extents.end - extents.start, 0)[holder] == memory.word_size
+        is_doubtful = is_word & (targets & (targets - 1) == 0) & ~is_alone
+        is_likely &= ~is_doubtful & ((targets < 0) | (targets >= TINY))
+        # What is doubtful by itself counts in a structure that plainly holds pointers.
+        has_pointers = np.isin(holder, holder[is_likely & is_start & is_word & (holder != NO_ROW)])
+        in_function = np.append(extents.is_function, False)[holder]
+        is_likely |= (
+            is_word
+            & is_data
+            & (has_pointers | is_alone)
+            & ~in_function
+            & ((targets < 0) | (targets >= SMALLEST_INNER))
+        )
+        return np.where(targets >= THREAD_LOCAL, is_start, is_likely & (not memory.is_relocated))
+
+
+def _is_small(numbers: Ints) -> Mask:
+    is_small: Mask = (numbers >= 0) & (numbers < SMALL)
+    return is_small

@@ -1,0 +1,103 @@
+"""An image's symbols, and which of them name bytes and which only a place."""
+
+import re
+from collections.abc import Collection
+from enum import IntEnum
+
+import numpy as np
+
+from keepmark.graph.arrays import Ints, Mask
+from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.memory import THREAD_LOCAL, Area, Memory
+from keepmark.objects.traits import NO_ROW
+
+# Scripts give their symbols no type, and nor does much assembly. Only the name tells the two apart.
+BOUND = re.compile(
+    rb"(?!_*start$)(.*(?<![a-z])(start|begin|end|stop|limit|base|top|bottom|load|loadaddr|lma|vma)(_.*)?"
+    rb"|_*[se]i?(text|data|rodata|bss|stack|heap|fixed|relocate|zero|noinit|ccmram)_*|.*\$)$",
+    re.IGNORECASE,
+)
+# The veneers and stubs of GNU ld, lld and mold
+STUB = re.compile(
+    rb"__.*_(veneer|from_thumb|from_arm)$|__(Thumb|ARM|AArch64)\w*Thunk_|e843419@|__CortexA\d+_"
+    rb"|.*\$(thunk\d*|plt|pltgot|got)$"
+)
+CONTENT_TYPES = (
+    *(elf.SHT_PROGBITS, elf.SHT_NOBITS, elf.SHT_NOTE, elf.SHT_ARM_EXIDX),
+    *(elf.SHT_INIT_ARRAY, elf.SHT_FINI_ARRAY, elf.SHT_PREINIT_ARRAY),
+)
+LINKERS_TABLES = (".interp", ".eh_frame", ".eh_frame_hdr", ".note.gnu.build-id", ".note.gnu.property")
+GOT = (".got", ".got.plt", ".igot", ".igot.plt")
+PLT = (".plt", ".plt.got", ".plt.sec", ".iplt")
+
+
+class Role(IntEnum):
+    NONE = 0  # undefined, or no part of the program
+    DEFINITION = 1
+    BOUND = 2  # a place that a script or the linker named
+    LABEL = 3  # the assembler's own, a mapping symbol or a section
+    STUB = 4
+
+
+def holds_content(area: Area) -> bool:
+    """Whether objects supplied it. The GOT and PLT count, since references pass through them."""
+    is_table = area.name in LINKERS_TABLES or (
+        area.type == elf.SHT_ARM_EXIDX and ".ARM.exidx" not in area.name
+    )
+    return area.type in CONTENT_TYPES and not is_table
+
+
+class SymbolTable:
+    """Its arrays have a row for each entry of the image's table."""
+
+    def __init__(self, memory: Memory, assigned: Collection[bytes] = (), kind: int = elf.SHT_SYMTAB) -> None:
+        """`assigned` are names that a map shows to be a script's."""
+        table, self.strings = memory.image.symbol_table(kind)
+        self.names = self.strings.pick(slice(None))
+        self.type, self.binding = table["info"] & 0xF, table["info"] >> 4
+        self.section, self.size = table["section"].astype(np.int64), table["size"].astype(np.int64)
+        self.is_hidden = np.isin(table["other"] & 3, (elf.STV_INTERNAL, elf.STV_HIDDEN))
+        self.is_function = np.isin(self.type, (elf.STT_FUNC, elf.STT_GNU_IFUNC))
+        self.value = table["value"].astype(np.int64)
+        # Bit 0 of a function's value marks Thumb code (AAELF32).
+        self.is_thumb = self.is_function & (self.value & 1 == 1) & (memory.target.machine == elf.EM_ARM)
+        self.address = self.value - self.is_thumb
+        self.start = self.address + np.where(
+            self.type == elf.STT_TLS, THREAD_LOCAL, memory.shifts[self.section]
+        )
+        self.area = memory.area_at(self.start)
+        self.role = self._roles(memory, assigned)
+
+    def start_of(self, name: bytes) -> int | None:
+        rows = np.flatnonzero(self.strings.equal(name) & (self.section != elf.SHN_UNDEF))
+        return int(self.start[rows[0]]) if len(rows) else None
+
+    def _roles(self, memory: Memory, assigned: Collection[bytes]) -> Ints:
+        areas = memory.areas
+        header = np.array([*(each.header for each in areas), NO_ROW])[self.area]
+        has_content = np.array(
+            [*(holds_content(each) and each.name not in GOT + PLT for each in areas), False]
+        )
+        is_inside = ((header == self.section) | (self.section == elf.SHN_XINDEX)) & has_content[self.area]
+        in_code = np.array([*(each.is_code for each in areas), False])[self.area]
+        is_allocated = np.zeros(len(memory.shifts), bool)
+        is_allocated[
+            [index for index, each in enumerate(memory.image.sections) if each.flags & elf.SHF_ALLOC]
+        ] = True
+        is_allocated[[elf.SHN_ABS, elf.SHN_XINDEX]] = True
+
+        roles = np.where(is_inside, Role.DEFINITION, Role.BOUND)
+        is_bare = (self.size == 0) & ~self.is_function
+        shares_start = np.isin(self.start, self.start[is_inside & ~is_bare])
+        roles[is_bare & shares_start & ~(in_code & (self.type == elf.STT_NOTYPE))] = Role.BOUND
+        is_label = self.strings.start_with(b".L", b"\0") | (self.strings.start_with(b"$") & (self.size == 0))
+        roles[is_label | (self.type == elf.STT_SECTION)] = Role.LABEL
+        roles[self.matching(BOUND, is_bare & (roles == Role.DEFINITION))] = Role.BOUND
+        if assigned:
+            roles[is_bare & np.array([name in assigned for name in self.names], bool)] = Role.BOUND
+        roles[self.matching(STUB, (self.binding == elf.STB_LOCAL) & (self.area != NO_ROW))] = Role.STUB
+        roles[~is_allocated[self.section] | (self.type == elf.STT_FILE)] = Role.NONE
+        return roles
+
+    def matching(self, pattern: re.Pattern[bytes], among: Mask) -> list[int]:
+        return [row for row in np.flatnonzero(among).tolist() if pattern.match(self.names[row])]

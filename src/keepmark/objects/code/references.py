@@ -1,0 +1,55 @@
+"""What a decoder is given, and what it finds."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from keepmark.graph.arrays import Ints, Mask
+from keepmark.objects.elf.memory import THREAD_LOCAL
+
+USES_THREAD_POINTER = THREAD_LOCAL - 1  # as a target: the code adds the thread pointer to some register
+
+
+class Runs(NamedTuple):
+    """Stretches of instructions with no data among them, in order of address."""
+
+    start: Ints
+    end: Ints
+    function: Ints  # runs of one function share a number; negative for code with no name
+
+    def where(self, chosen: Mask) -> "Runs":
+        return Runs(*(column[chosen] for column in self))
+
+
+class Basis(IntEnum):
+    """Why a number is taken for an address."""
+
+    CERTAIN = 0  # It is relative to the program counter, or a relocation says so.
+    OPERAND = 1  # Code builds or loads it whole, as it would any other constant.
+    WORD = 2  # It stands in data.
+    OFFSET = 3  # Code adds to an address that it holds, as with GCC's section anchors.
+    ACCESS = 4  # Code reads or writes at a distance from an address that it holds.
+    GOT_OFFSET = 5  # Code uses it as an index, which may be into the global offset table.
+    BRANCH = 6  # Code calls it or jumps to it.
+
+
+class References(NamedTuple):
+    source: Ints  # the address of the instruction or word
+    site: Ints  # where a relocation for it would be
+    target: Ints
+    basis: Ints
+
+    @classmethod
+    def of(cls, source: ArrayLike, site: ArrayLike, target: ArrayLike, basis: ArrayLike) -> "References":
+        addresses = (np.asarray(each, np.int64) for each in (source, site, target))
+        return cls(*np.broadcast_arrays(*addresses, np.asarray(basis, np.uint8)))
+
+    @classmethod
+    def join(cls, parts: Iterable["References"]) -> "References":
+        return cls(*map(np.concatenate, zip(cls.of([], [], [], []), *parts, strict=True)))
+
+    def where(self, chosen: Mask | Ints) -> "References":
+        return References(*(column[chosen] for column in self))
