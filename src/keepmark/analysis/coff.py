@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 from keepmark.analysis.evidence import Evidence, Flavor, TooLittleEvidenceError
 from keepmark.analysis.files import WHOLE, LinkFiles, Load
@@ -30,6 +31,7 @@ from keepmark.link.verdict import Outcome, judge
 from keepmark.objects.coff.header import read_header
 from keepmark.objects.coff.image import exported_names
 from keepmark.objects.coff.reader import CoffObjects
+from keepmark.objects.coff.relocations import read_relocations
 from keepmark.objects.contents import open_contents
 from keepmark.objects.traits import Binding
 
@@ -50,7 +52,7 @@ class _CoffReader(LinkReader):
 
     def _assemble(self, options: Options, report: LtoReport | None) -> Link:
         objects = CoffObjects(self.files.native(self._inputs.fits), self._machine)
-        tables = objects.tables
+        tables, self.read_relocations = objects.tables, partial(read_relocations, objects)
         if self._rules.groups_by_name:
             tables = groups.by_section_name(objects)
         elif options.is_mingw:

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 
 from keepmark.analysis.codegen import unrepeated
+from keepmark.analysis.crates import unlinked_crates
 from keepmark.analysis.evidence import Evidence, Flavor, ImageEvidence, TooLittleEvidenceError
+from keepmark.analysis.initialisers import unloaded_initialisers
 from keepmark.analysis.listing import read_region_use
 from keepmark.analysis.provenance import system_rows
 from keepmark.analysis.reader import LinkReader
@@ -16,6 +18,7 @@ from keepmark.objects.contents import Contents, Format
 from keepmark.objects.traits import Trait
 from keepmark.record import codec
 from keepmark.record.binding import merged_units
+from keepmark.record.left_out import LeftOut
 from keepmark.record.writer import Analysis, write_record
 
 # Findings about a link's bitcode inputs. Only LLVM can read those, in a process that the caller starts.
@@ -82,6 +85,11 @@ def _analyse(evidence: Evidence, reader: LinkReader, check_bitcode: CheckBitcode
     # An output of the optimiser can equal, byte for byte, some unrelated object in the cache.
     compiled = {row: each for row, each in inputs.units.items() if row not in inputs.generated}
     system_files = sorted({*system_rows(inputs.objects, evidence.given), *inputs.generated})
+    left_out = LeftOut(
+        unloaded_initialisers(link, reader, outcome.marking.live, system_files),
+        reader.dropped_libraries(link),
+        list(unlinked_crates(link, evidence.crates)),
+    )
     return Analysis(
         link._replace(files=files),
         evidence.linker,
@@ -90,7 +98,7 @@ def _analyse(evidence: Evidence, reader: LinkReader, check_bitcode: CheckBitcode
         system_files,
         reader.constants,
         findings,
-        parts={codec.PROVIDERS: reader.providers()},
+        parts={codec.PROVIDERS: reader.providers(), codec.LEFT_OUT: left_out},
         region_use=read_region_use(evidence.stdout),
     )
 

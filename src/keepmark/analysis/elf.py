@@ -1,11 +1,15 @@
 """Reading one ELF link, from its command line and the linker's own listing."""
 
 import os
+from collections.abc import Collection
+from functools import partial
 from itertools import chain, groupby
 
 from keepmark.analysis.evidence import Evidence
+from keepmark.analysis.libraries import dropped_libraries, loaded_with, supplied_names
 from keepmark.analysis.listed import ListedFiles
 from keepmark.analysis.listing import listing_of
+from keepmark.analysis.provenance import system_rows
 from keepmark.analysis.reader import LinkReader
 from keepmark.analysis.symtab import proven_fates
 from keepmark.link.arguments import values_of
@@ -26,7 +30,9 @@ from keepmark.objects.elf.header import read_header
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.elf.merged import Constants
 from keepmark.objects.elf.reader import ElfObjects
+from keepmark.objects.elf.relocations import read_relocations
 from keepmark.objects.tables import Tables
+from keepmark.record.left_out import Library
 
 
 class ElfReader(LinkReader):
@@ -48,6 +54,7 @@ class ElfReader(LinkReader):
         self._inputs.read_arguments(evidence.arguments, self._listing.default_script, evidence.linker.name)
         self._offered: list[tuple[str, list[bytes]]] = []
         self.files = ListedFiles(self._inputs, self._listing, evidence)
+        self._given = evidence.given
         self.passes_retain_on = self._rules.passes_retain_on
 
     def assemble(self) -> Link:
@@ -55,7 +62,7 @@ class ElfReader(LinkReader):
         if report := files.lto_report():
             report = report._replace(strength=rules.strength, largest_common_wins=rules.largest_common_wins)
         objects = ElfObjects(files.native(self._fits), self._image.header.target)
-        self.constants = Constants(objects)
+        self.constants, self.read_relocations = Constants(objects), partial(read_relocations, objects)
         tables = with_placeholders(objects.tables, files.modules)
         assembly = Assembly(tables, files.files_in_order(self._loaded(tables)), report, self._inputs.scripts)
         return assemble(objects, assembly, self._libraries(), self._options, rules)
@@ -75,6 +82,22 @@ class ElfReader(LinkReader):
             if taken := wanted.intersection(defined):
                 found[name], wanted = sorted(map(os.fsdecode, taken)), wanted - taken
         return found
+
+    def imported_names(self) -> Collection[bytes]:
+        return supplied_names(self._loaded_libraries())
+
+    def dropped_libraries(self, link: Link) -> list[Library]:
+        def is_in_image(name: bytes) -> bool:
+            return len(link.nodes_named([os.fsdecode(name)])) > 0
+
+        given = self._inputs.shared_libraries
+        system = system_rows(given, self._given)
+        own = [LinkedElf(each) for row, each in enumerate(given) if row not in system]
+        return list(dropped_libraries(own, self._loaded_libraries(), is_in_image)) if own else []
+
+    def _loaded_libraries(self) -> list[LinkedElf]:
+        known = [*self._inputs.shared_libraries, *map(open_contents, self._listing.indirect_libraries)]
+        return loaded_with(self._image, list(map(LinkedElf, known)))
 
     def _fits(self, contents: Contents) -> bool:
         return contents.format is Format.ELF and read_header(contents).target == self._image.header.target

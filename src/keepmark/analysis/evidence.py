@@ -33,6 +33,7 @@ class Evidence(NamedTuple):
     errors: bytes | None = None  # what the linker said, if the user's link failed
     given: Sequence[str] = ()  # the driver's arguments, as the user wrote them
     shown_paths: Mapping[str, str] = {}  # for each private input, the name that the user knows
+    crates: Mapping[str, str] = {}  # where rustc ran the link: by name, the path of each `--extern` rlib
 
     @property
     def messages(self) -> bytes:

@@ -1,11 +1,14 @@
 """The interface that each object format implements for the driver."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 
 from keepmark.analysis.files import LinkFiles
 from keepmark.link.model import Link
 from keepmark.link.verdict import Outcome
 from keepmark.objects.elf.merged import Constants
+from keepmark.objects.tables import ReadRelocations
+from keepmark.record.left_out import Library
 
 
 class LinkReader(ABC):
@@ -16,6 +19,14 @@ class LinkReader(ABC):
     constants: Constants | None = None  # to count what merging leaves of them
     links_alike = False  # a private image has the layout of the real one; PE and Mach-O hold their own name
     passes_retain_on = True  # to the output of a relocatable link
+    read_relocations: ReadRelocations | None = None  # of any section, once `assemble` has run
+
+    def imported_names(self) -> Collection[bytes]:
+        """What the image's shared libraries supply, apart from the runtimes."""
+        return ()
+
+    def dropped_libraries(self, link: Link) -> list[Library]:
+        return []
 
     def providers(self) -> dict[str, list[str]]:
         """For each shared library, the symbols that the image imports from it. Empty where not known."""

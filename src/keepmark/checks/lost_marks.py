@@ -1,10 +1,13 @@
 """Marked definitions that did not reach the image."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
-from keepmark.checks.victims import HARMLESS, IN_DOUBT, Victims, by_marks_alone
+from keepmark.checks.victims import HARMLESS, IN_DOUBT, Harm, Victims, by_marks_alone
 from keepmark.explain import causes
+from keepmark.explain.build_systems import way_to_link_whole
 from keepmark.explain.definitions import describe
+from keepmark.explain.fixes import would_stay
 from keepmark.explain.losses import compiler_account, compiler_title
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Finding, Place, Severity
@@ -20,16 +23,39 @@ ERROR, NOTE = Severity.ERROR, Severity.NOTE
 
 def find(image: Image, policy: Policy) -> Iterator[Finding]:
     victims = Victims(image)
+    unloaded: defaultdict[str, dict[Finding, int]] = defaultdict(dict)
     for subject in image.marks:
-        marked, cause = subject.marked, image.loss(subject)
+        marked, cause, file = subject.marked, image.loss(subject), image.record.files[subject.file]
         assert marked
         if cause != Cause.ATTRIBUTE_IGNORED and subject.unit:
             yield from _ignored_marks(marked, subject.unit, image.catalogue.place(subject)[0], NOTE)
-        if cause:
-            lost, verdict = describe(image, subject), victims.of(subject, cause)
-            reason = f"{lost.reason}; {verdict.victim}" if verdict.victim else lost.reason
-            place = lost.file or lost.object, lost.line
-            yield verdict.on(_lost(marked, cause, place, Account(reason, lost.fix or "")))
+        if not cause:
+            continue
+        lost, verdict = describe(image, subject), victims.of(subject, cause)
+        reason = f"{lost.reason}; {verdict.victim}" if verdict.victim else lost.reason
+        finding = verdict.on(
+            _lost(marked, cause, (lost.file or lost.object, lost.line), Account(reason, lost.fix or ""))
+        )
+        if (
+            cause is Cause.MEMBER_NOT_LOADED
+            and file.member
+            and verdict.harm is Harm.CERTAIN
+            and would_stay(image.catalogue, subject)
+        ):
+            unloaded[file.path][finding] = subject.file
+        else:
+            yield finding
+    for archive, findings in unloaded.items():
+        yield from _as_one_archive(image, archive, findings)
+
+
+def _as_one_archive(image: Image, archive: str, findings: dict[Finding, int]) -> Iterable[Finding]:
+    """One member is best loaded by a name. Several, each with its file here, lack the same flag."""
+    if len(set(findings.values())) == 1:
+        return findings
+    group = f"marked definitions are lost: nothing made the linker load their members of {archive}"
+    fix = way_to_link_whole(image.catalogue, archive)
+    return (each._replace(group=group, fix=fix) for each in findings)
 
 
 def in_unlinked(unit: Unit) -> Iterator[Finding]:

@@ -5,10 +5,13 @@ from typing import Protocol
 
 from keepmark.checks import (
     banned,
+    crate_not_linked,
     default_handler,
     forbidden_present,
     incomplete,
     leaves_region,
+    library_not_needed,
+    lost_initialisers,
     lost_marks,
     never_read,
     not_copied,
@@ -40,6 +43,9 @@ class Rule(Protocol):
 RULES: tuple[Rule, ...] = (
     incomplete,
     lost_marks,
+    lost_initialisers,
+    library_not_needed,
+    crate_not_linked,
     default_handler,
     pattern_defeated,
     table_stride,

@@ -11,10 +11,11 @@ from keepmark.model.fates import UNNEEDED, Cause, Mark
 from keepmark.model.findings import Finding, Severity
 from keepmark.model.units import Marked
 from keepmark.objects.traits import NO_ROW, Binding
-from keepmark.query.catalogue import Subject
+from keepmark.query.catalogue import Catalogue, Subject
 from keepmark.query.image import Image
 from keepmark.query.inferred import ORDINARY
 from keepmark.query.tables import Tables
+from keepmark.record.left_out import Initialiser
 
 # avr-libc and others run these by falling through from one to the next.
 START_UP_CODE = re.compile(r"\.(init|fini)\d")
@@ -56,10 +57,27 @@ def by_marks_alone(marked: Marked, cause: Cause) -> Verdict | None:
     return None if Mark.SECTION in marks else HARMLESS
 
 
+def initialiser_verdict(catalogue: Catalogue, initialiser: Initialiser) -> Verdict | None:
+    """None if it changes nothing outside its member."""
+    if not initialiser.reaches:
+        return None
+    through, state = catalogue.readable(initialiser.reaches), catalogue.readable(initialiser.state or "")
+    victim = f"its initialiser would use `{through}`"
+    victim += f", which reaches `{state}`" if state not in ("", through) else ""
+    if initialiser.offers:
+        return Verdict(
+            Harm.DOUBTFUL, f"{victim}, but the member also offers `{catalogue.readable(initialiser.offers)}`"
+        )
+    # A lone external variable may just be a constant that is built by a call.
+    is_plain_variable = initialiser.has_external_data and not initialiser.has_external_code
+    return Verdict(Harm.DOUBTFUL if is_plain_variable and not state else Harm.CERTAIN, victim)
+
+
 class Victims:
     def __init__(self, image: Image) -> None:
         self._image, self._catalogue, self._record = image, image.catalogue, image.record
         self._tables = Tables(image)
+        self._initialisers = {each.file: each for each in image.left_out.initialisers}
 
     def of(self, subject: Subject, cause: Cause) -> Verdict:
         assert subject.marked
@@ -97,7 +115,12 @@ class Victims:
                 return IN_DOUBT
             is_needed = self._image.loss(self._catalogue.subject(rival)) is None
             return HARMFUL if is_needed and bindings[subject.row] != Binding.WEAK else None
-        return None
+        initialiser = self._initialisers.get(subject.file)
+        if not initialiser or not subject.runs_by_itself or Mark.RETAIN in subject.marks:
+            return None
+        has_externals = initialiser.has_external_code or initialiser.has_external_data
+        # A member with nothing to be loaded for is there for its constructor alone.
+        return initialiser_verdict(self._catalogue, initialiser) or (HARMLESS if has_externals else HARMFUL)
 
     def _is_misnamed(self, subject: Subject, cause: Cause) -> bool:
         if subject.row == NO_ROW or cause not in (Cause.UNREFERENCED, Cause.LTO_DROPPED):

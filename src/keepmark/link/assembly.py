@@ -65,4 +65,5 @@ class Assembly:
             options=options,
             scripts=self._scripts,
             sites=pointers.sites,
+            tables=tables,
         )

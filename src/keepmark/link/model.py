@@ -13,7 +13,7 @@ from keepmark.link.facts import NOT_LOADED, InputFile, NameTrait
 from keepmark.link.script.sources import Source
 from keepmark.link.sites import SiteLog
 from keepmark.objects.strings import NO_NAME, Names, Strings
-from keepmark.objects.tables import Sections
+from keepmark.objects.tables import Sections, Tables
 from keepmark.objects.traits import NO_ROW
 
 
@@ -58,6 +58,7 @@ class Link(NamedTuple):
     options: dict[str, Any]  # the format's own, as JSON
     scripts: list[Source]
     sites: SiteLog | None = None
+    tables: Tables | None = None  # what it was made from, unless that was a record or an image
 
     @property
     def file_order(self) -> Ints:

@@ -18,3 +18,4 @@ class ModuleSymbol(NamedTuple):
 class Module(NamedTuple):
     source: bytes
     symbols: list[ModuleSymbol]
+    functions: tuple[bytes, ...] = ()  # those with a body, where `symbols` leaves the statics out

@@ -1,6 +1,6 @@
 """The plain tables that every format is read into. One set covers all the objects of a link."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -59,6 +59,8 @@ class Tables(NamedTuple):
     groups: Groups
 
 
+# Gives those of the wanted sections, with exact addends where they point into the second mask's sections.
+ReadRelocations = Callable[[Mask, Mask], Iterator[Relocations]]
 Table = TypeVar("Table", Sections, Symbols, Groups, Relocations)
 
 

@@ -14,7 +14,9 @@ from keepmark.query.fates import Fates, remoteness
 from keepmark.query.inferred import inferred_subjects
 from keepmark.query.lines import Lines
 from keepmark.query.nodes import KeptNodes
+from keepmark.record import codec
 from keepmark.record.addresses import Addresses
+from keepmark.record.left_out import LeftOut
 from keepmark.record.reader import Record
 
 if TYPE_CHECKING:
@@ -48,6 +50,11 @@ class Image:
         from keepmark.query.sizes import SizeTree
 
         return SizeTree(self.catalogue, self.nodes)
+
+    @property
+    def left_out(self) -> LeftOut:
+        """A version 1 record has none of this."""
+        return self.record.part(codec.LEFT_OUT) or LeftOut([], [], [])
 
     @cached_property
     def placement(self) -> "Placement | None":

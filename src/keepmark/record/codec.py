@@ -17,6 +17,7 @@ from keepmark.model.units import Compiler, Marked, Unit
 from keepmark.record import schema
 from keepmark.record.coders import TUPLE, Converted, Document, Fields, Table, each
 from keepmark.record.footprint import Footprint, Output, Region
+from keepmark.record.left_out import Crate, Initialiser, LeftOut, Library
 
 FINDING = Fields(
     Finding,
@@ -110,4 +111,19 @@ NAME_USES = Table("name_uses", schema.NameUseTable, "name source offset")
 PROVIDERS = Document[dict[str, list[str]]]("providers", Converted(dict, dict))
 IMAGE_FACTS = Document(
     "image", Fields(ImageFacts, "edges has_symbols has_locals has_map", edges=Converted(str, EdgeSource))
+)
+LEFT_OUT = Document(
+    "left_out",
+    Fields(
+        LeftOut,
+        "initialisers libraries crates",
+        initialisers=each(
+            Fields(
+                Initialiser,
+                "file objects is_implicit reaches state offers has_external_code has_external_data",
+            )
+        ),
+        libraries=each(Fields(Library, "path reaches offers")),
+        crates=each(Fields(Crate, "name path statics reaches", statics=each(TUPLE))),
+    ),
 )

@@ -9,7 +9,7 @@ import numpy as np
 from keepmark.objects.contents import Contents
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.header import SectionHeader, read_header, section_headers
-from keepmark.objects.elf.layout import Records, symbol_type
+from keepmark.objects.elf.layout import Records, relocation_type, symbol_type
 from keepmark.objects.strings import PADDING, Strings
 
 VER_NDX_GLOBAL = 1
@@ -43,6 +43,30 @@ class LinkedElf:
     @property
     def is_dynamic(self) -> bool:
         return self._of_type(elf.SHT_DYNAMIC) is not None
+
+    @property
+    def has_initialisers(self) -> bool:
+        """Beyond the one that `crtbegin` gives every library, which shows by its use of `__cxa_finalize`."""
+        table = self._of_type(elf.SHT_INIT_ARRAY)
+        entries = table.size // (self.header.target.bits // 8) if table else 0
+        return entries > (b"__cxa_finalize" in self.dynamic_symbols().undefined)
+
+    def unused_exports(self) -> list[bytes]:
+        """The strong definitions that none of its own dynamic relocations names."""
+        symbols, names = self.symbol_table(elf.SHT_DYNSYM)
+        is_idle = (
+            (symbols["info"] >> 4 == elf.STB_GLOBAL)
+            & (symbols["section"] != elf.SHN_UNDEF)
+            & (symbols["size"] > 0)
+        )
+        for section in (each for each in self.sections if each.type in (elf.SHT_REL, elf.SHT_RELA)):
+            entry = relocation_type(self.header.target, section.type == elf.SHT_RELA)
+            info = np.frombuffer(self._data(section), entry, section.size // entry.itemsize)["info"]
+            used = symbols["value"][
+                np.minimum(info >> (8 if self.header.target.bits == 32 else 32), len(symbols) - 1)
+            ]
+            is_idle &= ~np.isin(symbols["value"], used)
+        return names.pick(np.flatnonzero(is_idle))
 
     def dynamic_symbols(self) -> DynamicSymbols:
         """Leaves out definitions of old versions, which no unversioned name can meet."""

@@ -30,6 +30,7 @@ from keepmark.watch.link.plan import (
 )
 from keepmark.watch.link.previous import PreviousRecord
 from keepmark.watch.link.progress import progress
+from keepmark.watch.link.rustc import extern_crates
 from keepmark.watch.options import Role
 
 MACHO_PROGRAM = re.compile(r"\bld64\b|-flavor darwin")
@@ -100,7 +101,9 @@ class LinkWatch:
             for evidence in capture.gather(None if failed else stdout, folder, failed):
                 with suppress(TooLittleEvidenceError):
                     evidence = evidence._replace(
-                        given=[*self._command.arguments, *shown_paths], shown_paths=shown_paths
+                        given=[*self._command.arguments, *shown_paths],
+                        shown_paths=shown_paths,
+                        crates=extern_crates(os.getppid()),
                     )
                     return _store(evidence, output, folder, capture.is_relocatable)
         except NoImageError as error:

@@ -1,0 +1,71 @@
+"""The crates with `#[used]` statics that rustc was given and did not link, because no source names them."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from keepmark.link.model import Link
+from keepmark.link.nodes import is_definition
+from keepmark.objects import archive
+from keepmark.objects.bitcode import read_module
+from keepmark.objects.contents import Contents, Format, open_contents
+from keepmark.objects.elf.header import read_header
+from keepmark.objects.elf.reader import ElfObjects
+from keepmark.objects.traits import UNDEFINED, SymbolKind, Trait
+from keepmark.record.left_out import Crate
+
+RUST_SYMBOL = re.compile(rb"_ZN|_R")
+RUSTS_OWN = re.compile(rb"_ZN(3std|4core|5alloc)|_ZN\d+_\$LT\$|_R\w*?_(3std|4core|5alloc|7___rustc)")
+
+
+def unlinked_crates(link: Link, externs: Mapping[str, str]) -> Iterator[Crate]:
+    """`externs` are rustc's `--extern` crates: by name, the path of the rlib."""
+    linked = {os.path.basename(file.path) for file in link.files}
+    for name, path in externs.items():
+        if os.path.basename(path) in linked:
+            continue
+        members = list(archive.members(open_contents(path)))
+        statics, needs = _native(members)
+        for module in (read_module(each) for each in members if each.format is Format.BITCODE):
+            statics += (
+                (symbol.name, b"") for symbol in module.symbols if symbol.is_used and symbol.is_defined
+            )
+        # After rustc's own LTO, a crate that was linked has no file of its own.
+        if statics and not any(symbol in link.names.strings.data for symbol, _ in statics):
+            foreign = (each for each in needs if RUST_SYMBOL.match(each) and not RUSTS_OWN.match(each))
+            reaches = next((os.fsdecode(each) for each in foreign if _is_of_linked_crate(each, linked)), None)
+            yield Crate(
+                name,
+                path,
+                [(os.fsdecode(symbol), os.fsdecode(section)) for symbol, section in statics],
+                reaches,
+            )
+
+
+def _is_of_linked_crate(symbol: bytes, linked: set[str]) -> bool:
+    crates = (re.fullmatch(r"lib(\w+)(-\w+)?\.rlib", name) for name in linked)
+    return any(f"{len(each[1])}{each[1]}".encode() in symbol for each in crates if each)
+
+
+def _native(members: list[Contents]) -> tuple[list[tuple[bytes, bytes]], list[bytes]]:
+    """The statics that are retained or placed, with their sections; and the names that the crate needs."""
+    objects = [
+        each for each in members if each.format is Format.ELF and (each.member or "").endswith(".rcgu.o")
+    ]
+    if not objects:
+        return [], []
+    sections, section_names, symbols, names, _ = ElfObjects(objects, read_header(objects[0]).target).tables
+    is_marked = (
+        sections.has(Trait.RETAIN)
+        | ~section_names.start_with(b".")
+        | section_names.start_with(b".init_array")
+    )
+    rows = np.flatnonzero(is_definition(symbols) & (symbols.kind == SymbolKind.DATA))
+    rows = rows[(is_marked & sections.has(Trait.ALLOC))[symbols.section[rows]]]
+    statics = zip(
+        names.strings.pick(symbols.name[rows]), section_names.pick(symbols.section[rows]), strict=True
+    )
+    needs = names.strings.pick(symbols.name[symbols.section == UNDEFINED])
+    return [each for each in statics if not each[1].startswith(b".debug")], needs

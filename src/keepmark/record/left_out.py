@@ -1,0 +1,39 @@
+"""What a link left out that would have run or registered itself. Needs no numpy."""
+
+from typing import NamedTuple
+
+
+class Initialiser(NamedTuple):
+    """All the initialisers of an archive member that was not loaded."""
+
+    file: int
+    objects: list[str]  # the symbols of the C++ objects that they construct
+    is_implicit: bool  # the compiler wrote one, so no mark stands for it
+    reaches: str | None  # the symbol outside the member through which they may change the program's state
+    state: str | None  # the live variable that this leads to; None if the code behind it cannot be seen
+    offers: str | None  # one of the member's external definitions that they do not reach
+    has_external_code: bool
+    has_external_data: bool
+
+
+class Library(NamedTuple):
+    """A shared library with initialisers, which `--as-needed` dropped."""
+
+    path: str
+    reaches: str | None  # what it imports from the image, or from a library that the image needs
+    offers: str | None  # an export that the library does not use itself
+
+
+class Crate(NamedTuple):
+    """A crate with `#[used]` statics, which rustc was given and did not link."""
+
+    name: str
+    path: str
+    statics: list[tuple[str, str]]  # symbol and section
+    reaches: str | None  # a symbol of the image, outside Rust's own libraries, that it refers to
+
+
+class LeftOut(NamedTuple):
+    initialisers: list[Initialiser]
+    libraries: list[Library]
+    crates: list[Crate]
