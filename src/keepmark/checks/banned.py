@@ -1,14 +1,15 @@
 """`ban` in keepmark.toml: the heap, floating-point helpers, exceptions and stdio."""
 
+import os
 import re
 from collections.abc import Iterator
 
-from keepmark.checks.forbidden_present import CODE, cut_finding, import_finding
+from keepmark.checks.forbidden_present import CODE, cut_finding, import_finding, imported_symbols
 from keepmark.explain.definitions import describe
 from keepmark.graph.chain import path_to
-from keepmark.model.findings import Code, Finding, Severity
+from keepmark.model.findings import Code, Finding, Place, Severity
 from keepmark.objects.traits import Trait
-from keepmark.policy.bans import BANS
+from keepmark.policy.bans import BANS, Ban
 from keepmark.policy.model import Policy
 from keepmark.query.catalogue import Subject
 from keepmark.query.cuts import STEPS_IN_A_SMALL_LINK, CutSearch
@@ -19,33 +20,34 @@ LARGEST_STUB = 32  # a project's own `malloc` of this size can only trap or fail
 
 
 def find(image: Image, policy: Policy) -> Iterator[Finding]:
-    record, catalogue = image.record, image.catalogue
     for key in dict.fromkeys(policy.ban):
-        place, why = policy.place("ban", key), f"is banned as {BANS[key].what}"
-        prefix = re.escape(catalogue.symbol_prefix)
-        is_banned = re.compile(
-            rf"(?x){prefix}(__wrap_)?({BANS[key].symbols})(\.\w+\.\d+)*".encode()
-        ).fullmatch
-        rows = [
-            row
-            for number, name in enumerate(record.all_names())
-            if is_banned(name)
-            for row in record.rows_named(number)
-        ]
-        kept = [each for each in map(catalogue.subject, rows) if image.loss(each) is None]
-        kept = [each for each in kept if not catalogue.has(record.section_of(each.row), Trait.SYNTHETIC)]
-        own = [each for each in kept if each.file in catalogue.units]
-        entries = _ways_in(image, [each for each in kept if each.file not in catalogue.units])
-        for subject, retention in zip(
-            entries.values(), CutSearch(image, STEPS_IN_A_SMALL_LINK).of(list(entries)), strict=True
-        ):
-            yield cut_finding(image, place, describe(image, subject), why, retention.cut)
-        for subject in _ways_in(image, own).values() if not entries else ():
-            if record.definitions.size[subject.row] > LARGEST_STUB:
-                yield _own_version(image, subject, why)
-        for symbol in record.footprint.imports:
-            if is_banned(symbol.encode(errors="replace")):
-                yield import_finding(image, place, symbol, why)
+        yield from _banned(image, BANS[key], policy.place("ban", key))
+
+
+def _banned(image: Image, ban: Ban, place: Place) -> Iterator[Finding]:
+    catalogue, why = image.catalogue, f"is banned as {ban.what}"
+    pattern = re.compile(rf"(?x){catalogue.symbol_prefix}(__wrap_)?({ban.symbols})(\.\w+\.\d+)*".encode())
+    kept = _kept_definitions(image, pattern)
+    entries = _ways_in(image, [each for each in kept if each.file not in catalogue.units])
+    retentions = CutSearch(image, STEPS_IN_A_SMALL_LINK).of(list(entries))
+    for subject, retention in zip(entries.values(), retentions, strict=True):
+        yield cut_finding(image, place, describe(image, subject), why, retention.cut)
+    for subject in () if entries else _ways_in(image, kept).values():
+        if image.record.definitions.size[subject.row] > LARGEST_STUB:
+            yield _own_version(image, subject, why)
+    for symbol in imported_symbols(image):
+        if pattern.fullmatch(os.fsencode(symbol)):
+            yield import_finding(image, place, symbol, why)
+
+
+def _kept_definitions(image: Image, pattern: re.Pattern[bytes]) -> list[Subject]:
+    record, catalogue = image.record, image.catalogue
+    numbers = (number for number, name in enumerate(record.all_names()) if pattern.fullmatch(name))
+    rows = (row for number in numbers for row in record.rows_named(number))
+    defined = (
+        catalogue.subject(row) for row in rows if not catalogue.has(record.section_of(row), Trait.SYNTHETIC)
+    )
+    return [subject for subject in defined if image.loss(subject) is None]
 
 
 def _ways_in(image: Image, subjects: list[Subject]) -> dict[int, Subject]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 
 from keepmark.errors import KeepmarkError
 from keepmark.explain.definitions import describe, stops
@@ -9,11 +10,13 @@ from keepmark.explain.subjects import UNKNOWN_LIBRARY, describe_import, imports
 from keepmark.explain.wording import cut_sentence
 from keepmark.model.answers import Cut, Definition
 from keepmark.model.findings import Code, Finding, Place, Severity
+from keepmark.objects.traits import NO_ROW
 from keepmark.policy.model import Policy
 from keepmark.policy.spelling import likely_spelling
 from keepmark.query import lookup
 from keepmark.query.cuts import STEPS_IN_A_SMALL_LINK, CutSearch
 from keepmark.query.image import Image
+from keepmark.record import codec
 
 CODE = Code(
     "forbidden-present",
@@ -27,10 +30,8 @@ CODES = (CODE,)
 def find(image: Image, policy: Policy) -> Iterator[Finding]:
     found: dict[int, tuple[str, Definition]] = {}
     for pattern in policy.forbid:
-        subjects, imported = (
-            lookup.matching(image.catalogue, pattern),
-            list(_imported(image, policy, pattern)),
-        )
+        subjects = lookup.matching(image.catalogue, pattern)
+        imported = list(_imported(image, policy, pattern))
         if not subjects and not imported:
             _refuse_if_malformed(policy, pattern)
         for subject in subjects:
@@ -53,11 +54,11 @@ def _refuse_if_malformed(policy: Policy, pattern: str) -> None:
 
 
 def cut_finding(image: Image, place: Place, definition: Definition, why: str, cut: Cut | None) -> Finding:
-    chain = " -> ".join(step.name for step in definition.chain) or definition.reason
+    path = " -> ".join(step.name for step in definition.chain) or definition.reason
     state = f"is in {image.title}"
     if definition.kind == "import":
         state = f"{image.title} imports it from {definition.object}"
-    message = f"`{definition.name}` {why}, and {state} ({definition.cause}): {chain}"
+    message = f"`{definition.name}` {why}, and {state} ({definition.cause}): {path}"
     if cut and (first := cut.references[0]).file:
         place = first.file, first.line
     fix = cut_sentence(cut) if cut else "See what keeps it with `keepmark why --all`."
@@ -76,7 +77,14 @@ def import_finding(image: Image, place: Place, symbol: str, why: str) -> Finding
     return CODE.finding(found.name, place, message, fix)
 
 
+def imported_symbols(image: Image) -> list[str]:
+    """With the data that a copy relocation brings in, which the image's own table lists as defined."""
+    provided = chain.from_iterable((image.record.part(codec.PROVIDERS) or {}).values())
+    copied = (symbol for symbol in provided if image.catalogue.winner_named(symbol) == NO_ROW)
+    return list(dict.fromkeys([*image.record.footprint.imports, *copied]))
+
+
 def _imported(image: Image, policy: Policy, pattern: str) -> Iterator[Finding]:
-    for symbol in image.record.footprint.imports:
+    for symbol in imported_symbols(image):
         if lookup.fits(pattern, symbol, image.catalogue.readable(symbol)):
             yield import_finding(image, policy.place("forbid", pattern), symbol, "is forbidden")

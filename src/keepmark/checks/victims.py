@@ -1,5 +1,6 @@
 """Whether a lost mark does harm. A loss is an error only where something in the build depends on the mark."""
 
+import os
 import re
 from enum import Enum
 from typing import NamedTuple
@@ -90,6 +91,8 @@ class Victims:
         verdict = by_marks_alone(subject.marked, cause)
         if verdict != HARMLESS and self._is_misnamed(subject, cause):
             return HARMFUL
+        if verdict == IN_DOUBT and cause in IDLE and self._only_guards_against_lto(subject):
+            return HARMLESS
         return verdict or self._only_placed(subject, cause)
 
     def _rival(self, subject: Subject) -> int:
@@ -121,6 +124,15 @@ class Victims:
         has_externals = initialiser.has_external_code or initialiser.has_external_data
         # A member with nothing to be loaded for is there for its constructor alone.
         return initialiser_verdict(self._catalogue, initialiser) or (HARMLESS if has_externals else HARMFUL)
+
+    def _only_guards_against_lto(self, subject: Subject) -> bool:
+        """`used` on a function that has callers, that `--wrap` names, or that a header defines."""
+        marked, unit = subject.marked, subject.unit
+        if not marked or Mark.ANNOTATE in subject.marks:
+            return False
+        wrappers = [f"__wrap_{name}" for name in self._record.options.get("wrapped", ())]
+        is_in_header = unit is not None and os.path.basename(marked.file) != os.path.basename(unit.source)
+        return marked.name in wrappers or is_in_header or self._tables.has_references(subject)
 
     def _is_misnamed(self, subject: Subject, cause: Cause) -> bool:
         if subject.row == NO_ROW or cause not in (Cause.UNREFERENCED, Cause.LTO_DROPPED):

@@ -80,9 +80,22 @@ class Catalogue:
     def _kept_variant(self, file: int, row: int, marked: Marked) -> int:
         """A C++ constructor, or a function that was cloned, is in the image if any of its symbols is."""
         record = self.record
-        if row == NO_ROW or not marked.variants:
+        if row == NO_ROW:
             return row
-        others = (other for other in record.rows_by_file[file] if record.symbol(other) in marked.variants)
+        if marked.is_function and self.has(
+            record.section_of(row), Trait.PLACEHOLDER
+        ):  # LTO splits and clones
+            others = [
+                each
+                for each in self.rows_called(file, self.readable(record.symbol(row)))
+                if record.symbol(row) in demangle.earlier_names(record.symbol(each))
+            ]
+        else:
+            others = (
+                [each for each in record.rows_by_file[file] if record.symbol(each) in marked.variants]
+                if marked.variants
+                else []
+            )
         kept = (
             each
             for each in chain([row], others)

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from itertools import islice
 
 from keepmark.demangle import FRAGMENT
+from keepmark.link.facts import State
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.query.catalogue import Catalogue, Subject
 
@@ -96,14 +97,25 @@ def _fitting(catalogue: Catalogue, subjects: list[Subject], is_meant: Callable[[
 
 
 def _without_fragments(catalogue: Catalogue, found: list[Subject], name: str) -> list[Subject]:
-    """A part that the compiler split off is no definition of its own, if the whole is there."""
+    """A function is there as long as a part or clone of it is. Beside the whole, a part is no definition."""
+    record = catalogue.record
 
     def is_fragment(subject: Subject) -> bool:
-        symbol = name if subject.row == NO_ROW else catalogue.record.symbol(subject.row)
+        symbol = name if subject.row == NO_ROW else record.symbol(subject.row)
         return symbol != name and FRAGMENT.search(symbol) is not None
 
-    whole = {subject.file for subject in found if not is_fragment(subject)}
-    return [subject for subject in found if not (is_fragment(subject) and subject.file in whole)]
+    def is_kept(subject: Subject) -> bool:
+        return subject.row != NO_ROW and record.sections.state[record.section_of(subject.row)] == State.KEPT
+
+    wholes = [each for each in found if not is_fragment(each)]
+    living = {each.file for each in found if is_fragment(each) and is_kept(each)}
+    living -= {each.file for each in wholes if is_kept(each)}
+    shown = {each.file for each in wholes} - living
+    return [
+        each
+        for each in found
+        if (is_kept(each) if each.file in living else not (is_fragment(each) and each.file in shown))
+    ]
 
 
 def fits(pattern: str, *names: str | None) -> bool:

@@ -7,18 +7,20 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from keepmark.graph.kinds import UNREACHED, Edge, Root
 from keepmark.link.facts import NameTrait, bounds_of
 from keepmark.link.script.expression import Expression
 from keepmark.link.script.model import Assignment, Output, Pattern
 from keepmark.link.script.sources import DEFAULT_PATH
 from keepmark.objects.traits import NO_ROW, Trait
+from keepmark.query.bounds import END
 from keepmark.query.catalogue import Subject
 from keepmark.query.image import Image
 
 # A pattern that gathers whatever the compiler left without a section of its own.
 GENERAL = re.compile(r"(\.([lst]?(data|bss)|[ls]?rodata|text|data\.rel\.ro))?\.?\*?|COMMON")
-LIKE_AN_END = re.compile(r"(?i)(?<![a-z])(end|stop|limit|last)(?![a-z])|^_+e(?!xit|vent|arly|x_)|(?-i:End)")
 SMALL_REGION = 1024  # one this small holds fuses or option bytes, and is no place to put data
 
 
@@ -99,8 +101,11 @@ class Tables:
     def is_named(self, subject: Subject) -> bool:
         """Whether any code or data refers to it, live or not."""
         if self._catalogue.has_section(subject) and self._record.files[subject.file].is_loaded:
-            return self._record.definitions.node[subject.row] in self._referred
+            return self.has_references(subject)
         return bool(subject.marked and subject.marked.line and subject.marked.is_mentioned)
+
+    def has_references(self, subject: Subject) -> bool:
+        return subject.row != NO_ROW and self._record.definitions.node[subject.row] in self._referred
 
     def _implied_bounds(self, section: str) -> tuple[str, ...]:
         """Those that a linker defines unasked. PE has none: code names the first and last of `name$...`."""
@@ -130,7 +135,7 @@ class Tables:
         after, is_first = max((each.position for each in before), default=-1), self._is_first(run[0])
         for each in self._script.assignments:
             is_here = after < each.position < run[0].position and _uses(each.value, "symbol", ".")
-            if (is_here and not LIKE_AN_END.search(each.name)) or (
+            if (is_here and not END.search(each.name)) or (
                 is_first and each.value[::2] == ("ADDR", run[0].output)
             ):
                 yield each
@@ -202,8 +207,6 @@ class Tables:
         return any(Root.ENTRY in roots.get(node, ()) for node in self._targets(subject))
 
     def _targets(self, subject: Subject) -> list[int]:
-        import numpy as np
-
         edges = self._record.edges
         node = self._record.definitions.node[subject.row] if subject.row != NO_ROW else NO_ROW
         leaves = (np.asarray(edges.source) == node) & (np.asarray(edges.kind) == Edge.REFERENCE)
@@ -220,8 +223,6 @@ class Tables:
     @cached_property
     def _referred(self) -> set[int]:
         """The nodes of marked definitions that have a reference to them."""
-        import numpy as np
-
         edges, nodes = self._record.edges, self._record.definitions.node
         marked = [nodes[subject.row] for subject in self._image.marks if subject.row != NO_ROW]
         targets = np.asarray(edges.target)[np.asarray(edges.kind) == Edge.REFERENCE]

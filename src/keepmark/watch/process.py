@@ -30,6 +30,7 @@ EXIT_NOT_FOUND = 127
 
 _warned = False
 _delegate: Callable[[Sequence[str], bool, bool], "Outcome"] | None = None
+_step: int | None = None
 
 
 class Ended(BaseException):
@@ -45,10 +46,15 @@ class Outcome(NamedTuple):
     stderr: bytes | None = None
 
 
-def delegate(run: Callable[[Sequence[str], bool, bool], Outcome]) -> None:
-    """Begin a step whose command another process runs. `run` is told whether to capture stdout and stderr."""
-    global _delegate, _warned
-    _delegate, _warned = run, False
+def delegate(run: Callable[[Sequence[str], bool, bool], Outcome], step: int | None = None) -> None:
+    """Begin a step whose command the process `step` runs. `run` is told whether to capture each stream."""
+    global _delegate, _step, _warned
+    _delegate, _step, _warned = run, step, False
+
+
+def step_process() -> int:
+    """The one that the build started for this step."""
+    return _step or os.getpid()
 
 
 def is_worker() -> bool:

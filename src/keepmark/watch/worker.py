@@ -65,14 +65,16 @@ class Environment:
 class Connection:
     def __init__(self, step: socket.socket) -> None:
         self._socket = step
+        credentials = step.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size)
+        self.process, *self._owner = CREDENTIALS.unpack(credentials)
 
     def is_like_us(self) -> bool:
         """Whether the step has our user and sees our files. In a sandbox it may not."""
-        credentials = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size)
-        pid, user, group = CREDENTIALS.unpack(credentials)
         with suppress(OSError):
-            views = (os.path.samefile(f"/proc/{pid}/{v}", f"/proc/self/{v}") for v in ("root", "ns/mnt"))
-            return (user, group) == (os.geteuid(), os.getegid()) and all(views)
+            views = (
+                os.path.samefile(f"/proc/{self.process}/{v}", f"/proc/self/{v}") for v in ("root", "ns/mnt")
+            )
+            return self._owner == [os.geteuid(), os.getegid()] and all(views)
         return False
 
     @contextmanager
@@ -140,7 +142,7 @@ def _serve(step: Connection, settings: Settings, environment: Environment) -> No
 
 
 def _watch(step: Connection, argv: list[str], command: Command, settings: Settings) -> None:
-    process.delegate(step.run)
+    process.delegate(step.run, step.process)
     with Scratch() as scratch:
         status = watch_step(argv, command, settings, scratch)
     step.finish(status)

@@ -5,11 +5,11 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-MOST_WRAPPERS = 3
+MOST_WRAPPERS = 4
 
 
 def extern_crates(process: int) -> dict[str, str]:
-    """By name, the rlibs on the command line of the rustc that is, or started, this process."""
+    """By name, the rlibs on the command line of the rustc that started this process."""
     with suppress(OSError):
         for _ in range(MOST_WRAPPERS + 1):
             words = os.fsdecode(Path(f"/proc/{process}/cmdline").read_bytes()).split("\0")

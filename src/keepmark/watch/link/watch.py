@@ -32,6 +32,7 @@ from keepmark.watch.link.previous import PreviousRecord
 from keepmark.watch.link.progress import progress
 from keepmark.watch.link.rustc import extern_crates
 from keepmark.watch.options import Role
+from keepmark.watch.process import step_process
 
 MACHO_PROGRAM = re.compile(r"\bld64\b|-flavor darwin")
 MINGW_PROGRAM = re.compile(r"-(mingw32\w*|cygwin)-")
@@ -103,7 +104,7 @@ class LinkWatch:
                     evidence = evidence._replace(
                         given=[*self._command.arguments, *shown_paths],
                         shown_paths=shown_paths,
-                        crates=extern_crates(os.getppid()),
+                        crates=extern_crates(step_process()),
                     )
                     return _store(evidence, output, folder, capture.is_relocatable)
         except NoImageError as error:

@@ -1,0 +1,172 @@
+"""Initialisers, shared libraries and crates that would have registered themselves."""
+
+import pytest
+
+from elf_links import SPLIT
+
+HEADER = """
+    struct Test { explicit Test(void (*body)()); };
+    struct Colour { explicit Colour(int shade); int value; };
+    struct Case { virtual void run() = 0; };
+    int count_tests(), add_case(Case *(*make)());
+    inline int &plugins() { static int count; return count; }
+"""
+FILES = {
+    "harness.h": HEADER,
+    "harness.cpp": """
+        static int &tests() { static int count; return count; }
+        Test::Test(void (*)()) { tests()++; }
+        int add_case(Case *(*)()) { return tests()++; }
+        int count_tests() { return tests() + plugins(); }
+    """,
+    "main.cpp": "int main(int count, char **) { return !count_tests() + Colour(count).value; }",
+    "colour.cpp": "Colour::Colour(int shade) : value(shade / 2) {}",
+    "plain.cpp": "static void body() {} static Test parses(body);",
+    "fixture.cpp": """
+        struct Reads : Case { void run() override; static int number; };
+        int Reads::number = add_case([]() -> Case * { return new Reads; });
+        void Reads::run() {}
+    """,
+    "inline.cpp": "static int plugin = plugins()++;",
+    "mixed.cpp": "static void body() {} static Test beside(body); int offered() { return 1; }",
+    "constant.cpp": "extern const Colour red; const Colour red(2);",
+    "own.cpp": '#include <iostream>\nstatic std::string name("x"); int length() { return name.size(); }',
+}
+MEMBERS = "plain fixture inline mixed constant own"
+
+
+def severities(project, image="app"):
+    return {each["file"]: each["severity"] for each in project.json(f"check {image}")["findings"]}
+
+
+def build_archive(project, compiler, archiver="ar"):
+    sources = " ".join(name for name in FILES if name.endswith(".cpp"))
+    project.write(FILES).build(f"{compiler} -include harness.h -c {sources}")
+    return project.run(f"{archiver} rcs libtests.a {MEMBERS.replace(' ', '.o ')}.o")
+
+
+@pytest.mark.parametrize(
+    "compiler",
+    ["g++ -O0", f"g++ -O2 {SPLIT} -Wl,--gc-sections", "clang++-22 -O1 -w", "x86_64-w64-mingw32-g++ -O1"],
+)
+def test_an_initialiser_matters_if_it_reaches_the_programs_state(project, compiler):
+    build_archive(project, compiler)
+    project.build(f"{compiler} main.o harness.o colour.o libtests.a -o app.exe")
+    expected = {"plain.cpp": "error", "fixture.cpp": "error", "inline.cpp": "error", "mixed.cpp": "note"}
+    assert severities(project, "app.exe") == expected
+    names = {each["name"] for each in project.json("check app.exe")["findings"]}
+    assert "Reads::number" in names
+    whole = "-Wl,--whole-archive libtests.a -Wl,--no-whole-archive"
+    assert (
+        severities(project.build(f"{compiler} main.o harness.o colour.o {whole} -o app.exe"), "app.exe") == {}
+    )
+
+
+@pytest.mark.parametrize(
+    ("compiler", "archiver"),
+    [("g++ -O2 -flto", "gcc-ar"), ("clang++-22 -O2 -w -flto -fuse-ld=lld", "llvm-ar-22")],
+)
+def test_initialisers_before_lto(project, compiler, archiver):
+    build_archive(project, compiler, archiver)
+    found = severities(project.build(f"{compiler} main.o harness.o colour.o libtests.a -o app"))
+    errors = {file for file, severity in found.items() if severity == "error"}
+    assert {"plain.cpp", "fixture.cpp"} <= errors <= {"plain.cpp", "fixture.cpp", "inline.cpp"}
+
+
+def test_a_prebuilt_archive_counts(project):
+    project.write(FILES).run("g++ -O1 -include harness.h -c plain.cpp")
+    project.run("ar rcs libvendor.a plain.o")
+    project.run("rm plain.cpp plain.o")
+    project.build("g++ -include harness.h main.cpp harness.cpp colour.cpp libvendor.a -o app")
+    (finding,) = project.json("check app")["findings"]
+    assert (finding["name"], finding["code"], finding["severity"]) == ("parses", "member-not-loaded", "error")
+
+
+CMAKE = """
+    cmake_minimum_required(VERSION 3.24)
+    project(p CXX)
+    add_compile_options(-include ${CMAKE_SOURCE_DIR}/harness.h)
+    add_library(tests STATIC plain.cpp)
+    add_executable(app main.cpp harness.cpp colour.cpp)
+    target_link_libraries(app %s)
+"""
+MESON = """
+    project('p', 'cpp')
+    add_project_arguments('-include', meson.current_source_dir() / 'harness.h', language: 'cpp')
+    executable('app', 'main.cpp', 'harness.cpp', 'colour.cpp', %s static_library('tests', 'plain.cpp'))
+"""
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "configure", "broken", "mended"),
+    [
+        ("CMakeLists.txt", CMAKE, "cmake -GNinja -B out", "tests", "$<LINK_LIBRARY:WHOLE_ARCHIVE,tests>"),
+        ("meson.build", MESON, "meson setup out", "link_with:", "link_whole:"),
+    ],
+    ids=["cmake", "meson"],
+)
+def test_the_fix_is_in_the_words_of_the_build_system(project, file, text, configure, broken, mended):
+    project.write(FILES | {file: text % broken}).run(configure)
+    (finding,) = project.build("ninja -C out").json("check out/app")["findings"]
+    assert f"`{mended}`" in finding["fix"]
+    project.write({file: text % mended}).build("ninja -C out").run("keepmark check out/app")
+    project.run("out/app")
+
+
+def test_a_constructor_that_only_prepares_its_member_is_harmless(project):
+    constructor = "__attribute__((constructor)) static void %s(void) { %s; }"
+    files = {
+        "main.c": "int level; int main(void) { return level; }",
+        "table.c": "static volatile int table; int look_up(void) { return table; }"
+        + constructor % ("fill", "table = 1"),
+        "raise.c": "extern int level;" + constructor % ("raise_level", "level++"),
+        "banner.c": "int puts(const char *);" + constructor % ("greet", 'puts("")'),
+    }
+    project.write(files).build(f"gcc -O1 -c {' '.join(files)}").run("ar rcs lib.a table.o raise.o banner.o")
+    assert severities(project.build("gcc main.o lib.a -o app")) == {"raise.c": "error", "banner.c": "error"}
+
+
+def test_as_needed_drops_a_library_of_initialisers(project):
+    shared = "g++ -O1 -include harness.h -fPIC -shared"
+    project.write(FILES).run(f"{shared} harness.cpp colour.cpp -o libharness.so")
+    for name in ("fixture", "mixed", "own"):
+        project.run(f"{shared} {name}.cpp -L. -lharness -o lib{name}.so")
+    link = (
+        "g++ -include harness.h main.cpp -L. -Wl,-rpath,. -Wl,--as-needed %s -lmixed -lown -lharness -o app"
+    )
+    assert severities(project.build(link % "-lfixture")) == {
+        "./libfixture.so": "error",
+        "./libmixed.so": "note",
+    }
+    project.build(link % "-Wl,--push-state,--no-as-needed -lfixture -Wl,--pop-state").run("./app")
+    assert severities(project) == {"./libmixed.so": "note"}
+
+
+@pytest.mark.parametrize("profile", ["debug", "release"])
+def test_a_crate_that_no_source_names(project, profile):
+    entry = '#[used] #[link_section = "ids"] static %s: u32 = 1;'
+    package = '[package]\nname = "%s"\nversion = "0.1.0"\nedition = "2021"\n'
+    main = """
+        extern "C" { static __start_ids: u32; static __stop_ids: u32; }
+        fn main() { assert_eq!(&raw const __stop_ids as usize - &raw const __start_ids as usize, 8); }
+    """
+    project.write(
+        {
+            "Cargo.toml": package % "app" + '[dependencies]\ngreeter.path = "greeter"\nidle.path = "idle"',
+            "src/main.rs": entry % "HELP" + main,
+            "greeter/Cargo.toml": package % "greeter",
+            "greeter/src/lib.rs": entry % "GREET",
+            "idle/Cargo.toml": package % "idle",
+            "idle/src/lib.rs": "pub static IDLE: u32 = 1;",
+        }
+    )
+    build, image = f"cargo build -q --offline {'--release' * (profile == 'release')}", f"target/{profile}/app"
+    (finding,) = project.build(build).json(f"check {image}")["findings"]
+    assert (finding["code"], finding["severity"], finding["name"]) == (
+        "crate-not-linked",
+        "error",
+        "greeter::GREET",
+    )
+    assert "`use greeter as _;`" in finding["fix"]
+    project.write({"src/main.rs": "use greeter as _;" + entry % "HELP" + main}).build(build).run(image)
+    assert severities(project, image) == {}
