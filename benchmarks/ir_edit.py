@@ -27,8 +27,8 @@ def main():
     results = []
     for label, cost in [("the library", library), ("keepmark ir attrs", command)]:
         print(f"{label}: {cost.seconds:.2f} s, {cost.megabytes:.0f} MB")
-        speed, memory = peer.seconds / cost.seconds, cost.megabytes / peer.megabytes
-        results += [check("speed", speed, speed >= 4, ">= 4"), check("memory", memory, memory < 1, "< 1")]
+        time, memory = cost.seconds / peer.seconds, cost.megabytes / peer.megabytes
+        results += [check("time", time, time <= 0.25, "<= 0.25"), check("memory", memory, memory < 1, "< 1")]
 
     paths = [c_module("empty.ll", 0), c_module("small.ll", 3000), c_module("large.ll", 30000)]
     start, small, large = measure(runs, *([sys.executable, "-c", EDIT, each] for each in paths))

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from keepmark.ir.errors import IRError, ParseError
-from keepmark.ir.syntax.lexer import decode, encode
+from keepmark.ir.syntax.lexer import INERT, decode, encode
 
 _WORKER = os.path.join(os.path.dirname(__file__), "llvm_worker.py")
 _LOCATED = re.compile(r"^<string>:([0-9]+):([0-9]+): error: (.*)", re.MULTILINE)
@@ -20,6 +20,7 @@ _MODULE_ID = re.compile(r"\A; ModuleID = [^\n]*\n(?:source_filename = \"<string>
 _NOT_ASCII = re.compile(rb"[\x00\x80-\xff]")
 _DROPPED = re.compile(r"warning: ignoring (?:invalid debug info|debug info with an invalid version)")
 _ASSERTION = re.compile(r"Assertion `(.*)' failed")
+_OLD_IN_RANGE = re.compile(rf"({INERT})|, inrange (?=i[0-9])")
 _LONGEST_MESSAGE = 2000
 
 
@@ -54,6 +55,8 @@ def check(request: Literal["assemble", "verify"], name: str, text: str, original
 
 def _as_ascii(text: str) -> bytes:
     """llvmlite takes only UTF-8 without NUL. Other bytes are in strings or comments, so can be escaped."""
+    if "inrange " in text:  # a hint on the addresses in vtables, which LLVM 19 began to write otherwise
+        text = _OLD_IN_RANGE.sub(lambda match: match[1] or ",".ljust(len(match[0])), text)
     return _NOT_ASCII.sub(lambda byte: b"\\%02X" % byte[0][0], encode(text))
 
 

@@ -52,7 +52,9 @@ def edit(parse, code):
         "body.remove([call]); body.splice({call: [build('fence acquire'), call]})",
         "body.remove(module.copy().functions['f'].body.calls())",
         "f.parameters.pop()",
+        "f.parameters[0].index = 1",
         "f.call_sites.clear()",
+        "f.call_sites[0].call = build('call void (...) @a()')",
         "module.metadata.node('!0').fields['filename'] = 'b'",
         *(
             f"module.{name} = {{}}"

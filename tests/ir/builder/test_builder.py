@@ -91,6 +91,7 @@ def test_uses_are_replaced_but_for_those_that_compute_the_new_value(parse, throu
         ("b.call(module.copy().functions['hook'], p)", "no global named"),
         ("b.replace_uses(x, p)", "expected a value of type i32"),
         ("ir.Builder(hook)", "has no body"),
+        ("ir.Builder(ir.parse('define void @n() naked { unreachable }').functions['n'])", "@n is naked"),
         ("module.define('f', 'void')", "already has"),
         ("module.define('g', 'void', linkage='static')", "cannot have the linkage"),
         ("module.add_variable('g', 'i8', None, linkage='internal')", "needs an initializer"),
@@ -183,3 +184,17 @@ def test_exits_by_exception_in_c(project):
     assert len(ir.Builder(module.functions["f"]).exits()) == 2
     assert module.text().count("invoke ") == 2 and "personality ptr @__gcc_personality_v0" in module.text()
     module.verify()
+
+
+def test_the_entry_keeps_its_allocas_when_debug_records_lie_between(project):
+    source = "void g(int *, int *); void f(void) { int a, b; g(&a, &b); }"
+    project.write({"a.c": source}).run("clang-22 -O2 -g -S -emit-llvm a.c")
+    f = ir.load(project.path / "a.ll").functions["f"]
+    ir.Builder(f).split()
+    assert [each.opcode for each in f.body.blocks[0].instructions] == [
+        "alloca",
+        "#dbg_assign",
+        "alloca",
+        "br",
+    ]
+    f.module.verify()

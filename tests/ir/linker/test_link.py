@@ -304,3 +304,13 @@ def test_only_real_references_to_nodes_are_renumbered(through_llvm, newline):
     assert '; "!9 @g' in linked.text()
     nodes = through_llvm(linked).metadata.values()
     assert len(nodes) == 3 and any('!"!8 @f #0 %t ;"' in node for node in nodes)
+
+
+def test_text_with_the_old_inrange_links(project):
+    source = 'struct A { virtual int f() { return *", inrange i8"; } }; int main() { return A().f() != 44; }'
+    project.write({"a.cpp": source}).run("clang++-14 -S -emit-llvm a.cpp")
+    assert (project.path / "a.ll").read_text().count(", inrange i") == 2
+    project.run("keepmark ir link a.ll --verify -o b.ll")
+    assert (project.path / "b.ll").read_text().count(", inrange i") == 1
+    project.run("clang++-22 b.ll -o app")
+    project.run("./app")

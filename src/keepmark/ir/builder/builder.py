@@ -2,6 +2,7 @@
 
 from collections import Counter
 from copy import copy
+from itertools import takewhile
 from typing import Self
 
 from keepmark.ir.body import Block, Bundle, Call, Constant, Instruction, Local, Operand, Value, build
@@ -35,6 +36,10 @@ class Builder:
     def __init__(self, function: Function) -> None:
         self._module: Module = function.module
         self._module._resolve(function)
+        if "naked" in function.attributes:
+            raise IRError(
+                f"{function.ref} is naked: it has no frame, and new code would clobber its registers"
+            )
         self._function, self._body = function, function.body
         self._funclets: dict[Block, Instruction | None] = {}
         self._body._adopt_strays()
@@ -68,11 +73,14 @@ class Builder:
 
     def at_start(self, block: Block) -> Self:
         """After the block's phis and its pad, or the entry's `alloca`s."""
-        is_entry = block is self._body.blocks[0]
-        skipped = ("alloca",) if is_entry else ("phi", "landingpad", "catchpad", "cleanuppad")
-        self.before(next(each for each in block.instructions if each.opcode not in skipped))
-        if is_entry:  # the first instruction may have been inlined from another function
-            self._location = self._body._location(block)
+        if block is not self._body.blocks[0]:
+            skipped = ("phi", "landingpad", "catchpad", "cleanuppad")
+            return self.before(next(each for each in block.instructions if each.opcode not in skipped))
+        # An alloca that a split moved out of the entry would take its space at run time.
+        leading = takewhile(lambda each: each.opcode == "alloca" or _is_debug_only(each), block.instructions)
+        last = max((index for index, each in enumerate(leading) if each.opcode == "alloca"), default=-1)
+        self.before(block.instructions[last + 1])
+        self._location = self._body._location(block)  # the first instruction may come from an inlined call
         return self
 
     def at_end(self, block: Block) -> Self:
@@ -243,6 +251,11 @@ class Builder:
             module._weakened[self._function] = pointers or module._weakened.get(self._function, False)
 
 
+def _is_debug_only(instruction: Instruction) -> bool:
+    callee = instruction.callee_name if isinstance(instruction, Call) else None
+    return instruction.is_debug_record or (callee or "").startswith("llvm.dbg.")
+
+
 def _abi(attributes: Attributes) -> str:
     return "".join(
         f" {each}" for each in attributes.frozen.members if each.name in _ABI and not each.is_string
@@ -256,6 +269,5 @@ def _mend_phis(block: Block, former_successors: set[Block]) -> None:
         for phi in successor.phis:
             own = [pair for pair in phi.incoming if pair[1] is block]
             if len(own) != edges[successor]:
-                phi.incoming = [pair for pair in phi.incoming if pair[1] is not block] + own[:1] * edges[
-                    successor
-                ]
+                others = [pair for pair in phi.incoming if pair[1] is not block]
+                phi.incoming = others + own[:1] * edges[successor]

@@ -10,7 +10,7 @@ from keepmark.ir.core.attributes import Attributes, AttributeSet
 from keepmark.ir.core.metadata import node_number
 from keepmark.ir.core.values import GlobalObject
 from keepmark.ir.errors import IRError, Origin
-from keepmark.ir.readonly import FixedList
+from keepmark.ir.readonly import FixedList, read_only
 from keepmark.ir.syntax import clauses as rows
 from keepmark.ir.syntax.clauses import Clauses
 from keepmark.ir.syntax.cursor import printed_type
@@ -120,8 +120,11 @@ def _inline(
 class Parameter:
     """A parameter as the header has it. The value that instructions use is in `function.body.parameters`."""
 
+    function: Function = read_only("_function")
+    index: int = read_only("_index")
+
     def __init__(self, function: Function, index: int) -> None:
-        self.function, self.index = function, index
+        self._function, self._index = function, index
 
     @property
     def _row(self) -> Clauses:
@@ -159,8 +162,11 @@ class Parameter:
 class CallSite:
     """The attributes of one `call`, `invoke` or `callbr`."""
 
+    function: Function = read_only("_function")
+    call: Call = read_only("_call")
+
     def __init__(self, function: Function, call: Call) -> None:
-        self.function, self.call = function, call
+        self._function, self._call = function, call
 
     @property
     def attributes(self) -> Attributes:
