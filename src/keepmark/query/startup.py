@@ -83,23 +83,24 @@ class Startup:
         named = [
             Range(each, self._end_of_clear(each))
             for each in self._bounds.used
-            if each.is_zeroed and not each.is_end
+            if each.is_zeroed and not each.is_end and "table" not in each.name.lower()
         ]
         found = (self.around(each) for each in self._footprint.outputs if each.name in outputs)
         return named + [each for ranges in found for each in ranges]
 
     def _end_of_clear(self, start: Bound) -> Bound | None:
-        region = self._footprint.region_at(start.value)
-        above = [each for each in self._bounds.beside(start) if each.value >= start.value]
-        ends = [each for each in above if each.is_end]
-        near = [
-            each for each in ends if region in map(self._footprint.region_at, (each.value, each.value - 1))
+        region_at = self._footprint.region_at
+        above = [
+            each
+            for each in self._bounds.beside(start)
+            if each.value >= start.value
+            and region_at(start.value) in (region_at(each.value), region_at(each.value - 1))
         ]
-        if named := [each for each in near if each.is_zeroed]:
+        if named := list(filter(_ends_clear, above)):
             return max(named, key=lambda each: each.value)
-        return min(
-            (each for each in ends if each.value > start.value), key=lambda each: each.value, default=None
-        )
+        ends = [each for each in above if each.is_end and each.value > start.value]
+        ends = ends or [each for each in above if 0 <= start.position < each.position]
+        return min(ends, key=lambda each: (each.value, each.position), default=None)
 
     def around(self, output: Output) -> Iterator[Range]:
         """The bounds, whatever their names, that one reader has at the two ends of a zero-filled section."""
