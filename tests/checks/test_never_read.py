@@ -50,3 +50,11 @@ def test_another_table_whose_walker_is_dropped(project):
     )
     assert board.verdicts == {("note", "never-read", "entry")}
     assert not board.change("/* start */", "void run_calls(void); run_calls();").findings
+
+
+def test_walking_the_table_before_it_is_not_enough(project):
+    early = (
+        ".preinit_array : { __preinit_array_start = .; *(.preinit_array) __preinit_array_end = .; } > FLASH"
+    )
+    walk = "CALL(__preinit_array_start, __preinit_array_end)"
+    assert Board(project, flash=f"{early} {ARRAY}", start=walk, definitions=SETUP % "").verdicts == MISSED

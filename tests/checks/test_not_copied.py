@@ -72,3 +72,10 @@ def test_a_size_and_an_alias_of_flash_are_healthy(project):
         uses="+ step(count)",
     )
     assert not board.findings
+
+
+def test_data_that_is_stored_in_ram_is_a_note(project):
+    rule = ".fast : { *(.fast) } > TCM"
+    board = Board(project, "TCM :", "TCM (rwx) :", **FAST | {"ram": rule})
+    assert board.verdicts == {("note", "not-copied", "step")}
+    assert "`AT >`" in board.finding("not-copied")["fix"]

@@ -51,3 +51,9 @@ def test_what_is_left_alone_on_purpose(project):
 
 def test_no_clear_at_all_is_a_note(project):
     assert Board(project, "CLEAR(_sbss, _ebss)", "").verdicts == {("note", "not-zeroed", "count")}
+
+
+def test_a_range_with_an_oddly_named_end_stops_there(project):
+    bank = ".bank : { bank_clear = .; *(.bank) bank_free = .; } > TCM"
+    board = Board(project, "*(.bss*)", "*(.bss)", ram=bank, start="CLEAR(bank_clear, bank_free)")
+    assert board.verdicts == MISSED

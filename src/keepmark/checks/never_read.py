@@ -87,13 +87,14 @@ def _is_walked(image: Image, placement: Placement, section: int, pattern: Patter
 
 
 def _encloses(placement: Placement, start: Bound, end: int) -> bool:
-    ends = (each for each in placement.bounds.beside(start) if ABOUT_CONSTRUCTORS.search(each.name))
+    ends = placement.bounds.beside(start)
     return not start.is_end and any(_is_pair(start, each) and each.value >= end for each in ends)
 
 
 def _is_pair(start: Bound, end: Bound) -> bool:
     """Code that walks both tables in one loop reads no bound between them."""
-    return bool(ABOUT_CONSTRUCTORS.search(start.name)) and end.is_end and end.value >= start.value
+    are_named = all(ABOUT_CONSTRUCTORS.search(each.name) for each in (start, end))
+    return are_named and end.is_end and end.value >= start.value
 
 
 def _adjoins(placement: Placement, start: Bound, pattern: Pattern) -> bool:

@@ -63,18 +63,12 @@ def _needs_copy(placement: Placement, output: Output) -> bool:
     if (statement and statement.is_overlay) or output.load_offset == entry.load_offset != 0:
         return False  # An overlay's manager loads it; and what holds the entry point is mapped, not copied.
     if not output.load_offset:
-        return _is_stored_in_ram(placement, output)
+        region = placement.region_of(output)
+        is_elsewhere = region != placement.region_of(entry)
+        return is_elsewhere and placement.is_ram(region) and placement.startup.copies_something
     # Flash is often mapped at a second address too.
     is_mapped = not output.traits & Trait.WRITE and not output.load_offset % PAGE
     return not is_mapped or placement.is_ram(placement.region_of(output))
-
-
-def _is_stored_in_ram(placement: Placement, output: Output) -> bool:
-    region, entry = placement.region_of(output), placement.entry_output
-    filled = {placement.footprint.region_at(each.start.value) for each in placement.startup.copies}
-    return (
-        region is not None and region in filled and entry is not None and region != placement.region_of(entry)
-    )
 
 
 def _miss(placement: Placement, output: Output, resident: Resident) -> Miss | None:
