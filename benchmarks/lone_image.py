@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keepmark.analysis.opening import open_image
 from keepmark.graph.kinds import Edge
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.query.image import Image
+from keepmark.query.opening import open_image
 from link import big_link
 from measuring import KEEPMARK, measure, megabytes, options
 
@@ -45,7 +45,8 @@ class Symbols:
             is_bound = record.sections.traits[record.nodes.section[node]] & Trait.SYNTHETIC
             if row != NO_ROW and record.nodes.weight[node] and not is_bound:
                 address = image.addresses.of_definition(row).address
-                self.keys[node] = record.symbol(row) if address is None else address
+                if address is not None or len(record.rows_named(record.definitions.name[row])) == 1:
+                    self.keys[node] = record.symbol(row) if address is None else address
         self.nodes = {key: node for node, key in self.keys.items()}
 
     def edges(self):

@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from keepmark.analysis.opening import open_image
 from keepmark.errors import KeepmarkError
 from keepmark.explain.basis import STRIPPED, basis, is_stripped
 from keepmark.explain.why import why
@@ -16,6 +15,7 @@ from keepmark.model.evidence import EvidenceKind
 from keepmark.model.findings import Finding
 from keepmark.model.sizes import Diff, Row, Sizes
 from keepmark.query import image
+from keepmark.query.opening import open_image
 
 if TYPE_CHECKING:
     from keepmark.checks.gate import Check

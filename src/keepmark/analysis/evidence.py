@@ -1,7 +1,7 @@
 """What is known of one link before any of it is read. Needs no numpy."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -40,11 +40,16 @@ class Evidence(NamedTuple):
         return self.stdout + self.stderr
 
 
+# From an ELF machine, and addresses each with whether it is code's, to their source files; "" where unknown
+FindSources = Callable[[int, Sequence[tuple[int, bool]]], Sequence[str]]
+
+
 class ImageEvidence(NamedTuple):
     """A linked ELF image whose link nobody watched."""
 
     image: str
     link_map: str | None = None  # the path of what `-Map` wrote
+    find_sources: FindSources | None = None  # It starts a symboliser.
 
 
 class TooLittleEvidenceError(Exception):

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from keepmark.link.facts import InputFile, State
-from keepmark.model.evidence import ImageFacts
+from keepmark.model.evidence import EdgeSource, ImageFacts
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.units import Unit
 from keepmark.objects.traits import NO_ROW
@@ -28,7 +28,7 @@ CODE = Code(
     "Clean, and build again with `keepmark run -- COMMAND`.",
 )
 CODES = (CODE,)
-BY_NAME = ("plugins", "require", "forbid", "ban", "handlers", "exports")  # keys of the policy
+BY_NAME = ("plugins", "require", "forbid", "ban", "handlers", "exports", "confine")  # keys of the policy
 DISPUTED = {State.KEPT_UNEXPLAINED: "kept", State.LOST_UNEXPLAINED: "dropped"}
 
 
@@ -84,6 +84,9 @@ def _unreadable(image: Image, policy: Policy, facts: ImageFacts) -> Iterator[Fin
         what = "local symbols" if facts.has_symbols else "symbols"
         message = f"{path} is stripped of its {what}, so `{'`, `'.join(keys)}` cannot be checked"
         yield CODE.finding(path, (path, None), message, "Check the file as it was before `strip`.")
+    elif policy.confine and facts.edges is EdgeSource.NONE:
+        message = f"the references in {path} cannot be decoded, so `confine` cannot be checked"
+        yield CODE.finding(path, (path, None), message)
 
 
 def _unwatched(image: Image) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from keepmark.checks import incomplete
 from keepmark.explain.definitions import stops
 from keepmark.graph.edges import Edges, Graph
 from keepmark.graph.kinds import Edge
+from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.objects.traits import NO_ROW, Binding, Trait
@@ -128,9 +129,9 @@ class _Walk:
         return [each for each in found if not self._image.catalogue.has(sections[each], Trait.SYNTHETIC)]
 
     def _statics_beside(self, node: int) -> list[int]:
-        """A call to a static function in the same section leaves no relocation."""
+        """A call to a static function in the same section leaves no relocation; only decoding finds it."""
         section = self._record.nodes.section[node]
-        if not self._image.catalogue.has(section, Trait.CODE):
+        if not self._image.catalogue.has(section, Trait.CODE) or self._record.evidence is EvidenceKind.IMAGE:
             return []
         pieces = [section, *_successors(self._pieces, section)]
         return [each for each in pieces if each != node and self._is_static(each)]

@@ -71,6 +71,7 @@ IMAGE_RULES: tuple[Rule, ...] = (
     forbidden_present,
     banned,
     over_budget,
+    leaves_region,
 )
 
 CODES = {

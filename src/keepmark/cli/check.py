@@ -19,7 +19,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from keepmark.analysis.opening import is_linked_elf, open_image
 from keepmark.checks.gate import Check, check, check_units
 from keepmark.checks.incomplete import unrecorded
 from keepmark.checks.prediction import Prediction, compare
@@ -32,6 +31,7 @@ from keepmark.policy.model import Policy
 from keepmark.policy.reader import find_policy
 from keepmark.query.catalogue import shown_path
 from keepmark.query.image import Image
+from keepmark.query.opening import is_linked_elf, open_image
 from keepmark.record.locate import NoRecordError, StaleRecordError, open_record
 from keepmark.record.reader import Record
 from keepmark.render.check import check_json, check_lines

@@ -7,7 +7,6 @@ example:
 import argparse
 import os
 
-from keepmark.analysis.opening import open_image
 from keepmark.checks.gate import check
 from keepmark.cli.options import add_image, add_policy, print_basis
 from keepmark.errors import KeepmarkError
@@ -18,6 +17,7 @@ from keepmark.policy.reader import find_policy
 from keepmark.query.groups import View
 from keepmark.query.image import Image
 from keepmark.query.listing import index_of, tree_of
+from keepmark.query.opening import open_image
 from keepmark.render.report import report_html
 
 LARGEST_LISTED = 100

@@ -76,6 +76,12 @@ def _definitions(image: Image, found: list[Subject], search: CutSearch, in_full:
             others.append(subject)
     retentions = search.in_full(nodes) if in_full else search.of(nodes)
     kept = [each._replace(**more._asdict()) for each, more in zip(chained, retentions, strict=True)]
+    if image.record.evidence is EvidenceKind.IMAGE:  # No compile was watched that could tell their lines.
+        sites = image.lines.of_definitions(nodes)
+        kept = [
+            each._replace(file=sites[node].file, line=sites[node].line) if node in sites else each
+            for each, node in zip(kept, nodes, strict=True)
+        ]
     return kept + describe_all(image, others)
 
 
@@ -101,7 +107,7 @@ def missing_lines(image: Image, kept: list[Definition]) -> list[str]:
         if step.edge == Edge.REFERENCE.label and source.object in own
     ]
     unknown = {file for file, step in references if not step.sites}
-    if not unknown or record.evidence == EvidenceKind.IMAGE:
+    if not unknown:
         return []
     if not lines.are_recorded:
         return ["This record is too old to tell the line of a reference; link again with `keepmark run`."]

@@ -26,6 +26,7 @@ class ImageSymbols(NamedTuple):
     sources: list[bytes]
     exports: list[bytes] | None  # None where they are not known
     is_blank: Mask | None = None  # writable, and stored as zeros; only in a static ELF image
+    entry: Ints | None = None  # its index in an ELF image's table
 
 
 def read_symbols(image: Contents) -> ImageSymbols:
@@ -67,6 +68,7 @@ def _elf_symbols(image: LinkedElf) -> ImageSymbols:
         sources=names.pick(files),
         exports=image.dynamic_symbols().defined,
         is_blank=None if image.is_dynamic else _blank_symbols(image, table),
+        entry=rows,
     )
 
 

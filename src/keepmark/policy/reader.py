@@ -173,18 +173,22 @@ def refuse_unknown_regions(policy: Policy, key: str, images: Sequence[Image]) ->
     """A limit on a region that none of its images has would never fail."""
     for pattern, table in (("*", policy), *policy.image.items()):
         records = [each.record for each in images if policy.is_about(pattern, each.record.image_path)]
+        is_lone = any(each.evidence is EvidenceKind.IMAGE for each in records)
         known = dict.fromkeys(
             [TOTAL, *(region.name for each in records for region in each.footprint.regions)]
         )
         for name in (name for each in table.confine for name in each.regions) if records else ():
             if name.lower() not in map(str.lower, regions := list(known)[1:]):
                 remark = hint(name, regions, "regions") if regions else "the script has no MEMORY regions"
+                remark = (
+                    remark
+                    if regions or not is_lone
+                    else "an image shows its regions only with GNU ld's `--map`"
+                )
                 raise KeepmarkError(f"{policy.path}: unknown region {name!r} in `confine` ({remark})")
         for name in getattr(table, key) if records else ():
             if name.lower() not in map(str.lower, known):
                 raise KeepmarkError(
                     f"{policy.path}: unknown key '{key}.{name}' ({hint(name, known)}): "
-                    f"a {key} is `total`, or a MEMORY region of the script"
-                    + " in `--map FILE`"
-                    * any(each.evidence is EvidenceKind.IMAGE for each in records)
+                    f"a {key} is `total`, or a MEMORY region of the script" + " in `--map FILE`" * is_lone
                 )

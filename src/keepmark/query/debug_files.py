@@ -7,7 +7,7 @@ is stripped or was never made, or where offsets into it cannot be trusted.
 import os
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -61,12 +61,19 @@ class DebugFiles:
         found = self._read(self._record.image_path, placed) if placed else {}
         by_file: defaultdict[int, dict[int, list[int]]] = defaultdict(dict)
         for node, each in offsets.items():
-            if not (found and node in placed):
+            if not (found and node in placed) and self._record.evidence != EvidenceKind.IMAGE:
                 by_file[self._record.sections.file[self._record.nodes.section[node]]][node] = each
         for file, wanted in by_file.items():
             with suppress(KeepmarkError, OSError):  # it is gone, or is no longer what was linked
                 found |= self._read_object(file, wanted)
         return found
+
+    def definitions(self, nodes: Iterable[int]) -> dict[int, list[Frame]]:
+        """The frames at the first byte of each, from the image."""
+        placed = {node: where for node in nodes if (where := self._in_image(node, []))}
+        places = [(where.place(0), self._is_code(node)) for node, where in placed.items()]
+        answers = zip(placed, self._ask(self._record.image_path, places), strict=True)
+        return {node: frames for node, frames in answers if frames}
 
     def frames_at(self, address: int, node: int, past: int) -> list[Frame]:
         """Of an address in the image, which lies `past` the start of a node."""
@@ -112,7 +119,9 @@ class DebugFiles:
             )
             is_usable = self._machine is None and is_single and symbol.isidentifier()
             return Placed(0, offsets, symbol) if is_usable else None
-        is_exact = not self._is_code(node) or (self._machine in UNRELAXED and address >= self._shadow)
+        # Offsets that were read from the image are those after relaxing.
+        is_unmoved = self._machine in UNRELAXED or record.evidence == EvidenceKind.IMAGE
+        is_exact = not self._is_code(node) or (is_unmoved and address >= self._shadow)
         return Placed(address, offsets) if is_exact else None
 
     def _read(self, path: str, placed: dict[int, Placed], are_relocated: bool = True) -> Found:

@@ -48,6 +48,11 @@ class Lines:
         frames = self._files.frames_at(address, node, past)
         return self._site(node, frames) if frames else None
 
+    def of_definitions(self, nodes: Iterable[int]) -> dict[int, Site]:
+        """Where each starts, for those whose line is known."""
+        found = self._files.definitions(nodes) if self.are_any else {}
+        return {node: self._site(node, frames[-1:]) for node, frames in found.items()}
+
     def users_of(self, symbol: str) -> list[int]:
         """The nodes, kept or not, that refer to an imported, undefined or wrapped symbol."""
         return sorted({self._uses.source[row] for row in self._use_rows(symbol)}) if self._uses else []

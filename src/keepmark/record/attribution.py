@@ -34,13 +34,19 @@ def kept_nodes(link: Link, outcome: Outcome) -> Mask:
     return is_kept(outcome.states[link.nodes.section], outcome.marking.live)
 
 
-def address_table(link: Link, outcome: Outcome, layout: Layout, symbols: ImageSymbols) -> AddressTable:
+def address_table(
+    link: Link, outcome: Outcome, layout: Layout, symbols: ImageSymbols, is_lone: bool
+) -> AddressTable:
+    """The definitions of an image that `is_lone` are its symbols, and each has that symbol's position."""
     definitions = link.definitions
     homes = link.nodes.section[definitions.node]
     # A script's symbol has a value whether or not anything refers to it.
     is_present = kept_nodes(link, outcome)[definitions.node] | link.sections.has(Trait.SYNTHETIC)[homes]
     is_present &= (definitions.winner == np.arange(len(homes))) & ~link.sections.has(Trait.PLACEHOLDER)[homes]
-    rows = image_symbol_rows(link, is_present, symbols)
+    if is_lone and symbols.entry is not None:
+        rows: Ints = np.where(is_present, np.searchsorted(symbols.entry, definitions.position), NO_ROW)
+    else:
+        rows = image_symbol_rows(link, is_present, symbols)
     row_of = {each.name: row for row, each in enumerate(joined_by_name(layout.sections))}
     output_of = np.array([*(row_of[each.name] for each in layout.sections), ABSOLUTE, NO_ROW])
     is_exported = np.zeros(len(link.names) + 1, bool)  # The last stands for NO_NAME.

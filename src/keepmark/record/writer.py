@@ -52,7 +52,7 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str)
     link, outcome = analysis.link, analysis.outcome
     twin = open_contents(twin_path)
     layout, symbols = read_layout(twin), read_symbols(twin)
-    addresses = address_table(link, outcome, layout, symbols)
+    addresses = address_table(link, outcome, layout, symbols, analysis.evidence is EvidenceKind.IMAGE)
     attribution = attribute_bytes(
         link,
         outcome,

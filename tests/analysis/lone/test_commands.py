@@ -111,6 +111,36 @@ def test_a_map_adds_archives_regions_and_what_was_discarded(mapped, firmware):
     assert mapped.run("keepmark diff other.elf fw.elf --map other.map --map fw.map --region RAM").stdout
 
 
+def test_debug_information_gives_files_and_lines(mapped):
+    [found] = mapped.json("why fw.elf ring_push")["definitions"]
+    assert (found["file"], found["line"]) == ("ring.c", 3)
+    assert [(step["file"], step["line"]) for step in found["chain"][1:]] == [("startup.c", 3), ("main.c", 3)]
+
+
+def test_an_import_has_a_chain(project):
+    project.write({"a.c": 'int puts(const char *);\nint main(void) { return puts(""); }'}).run(
+        "gcc -g a.c -o app"
+    )
+    [found] = project.json("why app puts")["definitions"]
+    assert names(found) == ["_start", "main", "puts"]
+
+
+def test_confine_needs_the_regions_of_a_map(mapped, project):
+    project.write({"keepmark.toml": '[[confine]]\nnames = ["sample", "ring_push"]\nregions = ["RAM"]'})
+    question = f"check {mapped.path}/fw.elf --image-only"
+    assert "--map" in project.run(f"keepmark {question}", status=2).stderr
+    findings = project.json(f"{question} --map {mapped.path}/fw.map")["findings"]
+    assert [(each["code"], each["name"]) for each in findings] == [("leaves-region", "ring_push")]
+
+
+def test_atmels_relocate_section_is_data(project):
+    script = "ENTRY(go) SECTIONS { .text 0x400000 : { *(.text*) } .relocate 0x20000000 : { *(.data*) } }"
+    source = "void hooked(void) {} void (*hook)(void) = hooked; int more = -1; void go(void) { hook(); }"
+    project.write({"a.c": source, "a.ld": script})
+    project.run(f"arm-none-eabi-gcc -mcpu=cortex-m0 {SPLIT} -nostdlib -T a.ld a.c -o app")
+    assert names(project.json("why app hooked")["definitions"][0]) == ["go", "hook", "hooked"]
+
+
 def test_a_map_as_windows_writes_it(mapped):
     text = (mapped.path / "fw.map").read_text().replace("/usr/lib/", "C:/Program Files (x86)/Arm/")
     text = "\r\n".join(line if "DISCARD" in line else line.replace("/", "\\") for line in text.splitlines())

@@ -24,7 +24,7 @@ from keepmark.graph.kinds import Edge
 from keepmark.model.evidence import EdgeSource
 from keepmark.objects.code.references import Basis, References
 from keepmark.objects.elf import constants as elf
-from keepmark.objects.elf.memory import Memory
+from keepmark.objects.elf.memory import IMPORTS, Memory
 from keepmark.objects.traits import NO_ROW
 
 MOST_STUBS = 4  # on one way, such as a veneer and the two halves of an entry of the PLT
@@ -45,7 +45,9 @@ class ImageGraph:
     def __init__(self, memory: Memory, symbols: SymbolTable, extents: Extents, cuts: Ints) -> None:
         """`cuts` are further addresses at which atoms must start."""
         self._memory, self._symbols, self._extents = memory, symbols, extents
-        self.edge_source, found, unwinding, emitted = _references(memory, symbols, extents)
+        dynamic = SymbolTable(memory, kind=elf.SHT_DYNSYM)
+        self.dynamic_names = dynamic.names
+        self.edge_source, found, unwinding, emitted = _references(memory, symbols, dynamic, extents)
         self.atoms = atoms = Atoms(memory, extents, References.join([found, unwinding]), cuts)
         self.bounds = np.flatnonzero(symbols.role == Role.BOUND)
         self.size = len(atoms) + len(self.bounds)
@@ -64,16 +66,19 @@ class ImageGraph:
             parts.append(self._arcs(emitted.named.site, self.vertex_of[emitted.named.symbol]))
         if self.edge_source is not EdgeSource.NONE:
             parts += [self._cold_parts(), *self._section_bounds()]
-        self.arcs = self._through_stubs(_distinct(parts))
+        # Every place that refers. A target past the last vertex is an import: a row of `dynamic_names`.
+        self.uses = self._through_stubs(_joined(parts))
+        self.arcs = _distinct(self.uses.where(self.uses.target < self.size))
 
     def _arcs(self, places: Ints, targets: Ints, kind: Edge = Edge.REFERENCE) -> Arcs:
         return Arcs(self.atoms.at(places), targets, np.full(len(places), kind, np.uint8), places)
 
     def _arcs_to_addresses(self, found: References) -> Iterator[Arcs]:
         sources, targets = self.atoms.at(found.source), self.atoms.at(found.target)
-        takers = np.where(
-            found.basis == Basis.BRANCH, NO_ROW, sources
-        )  # A call means the code that is there.
+        is_import = (found.target >= IMPORTS) & (found.target < IMPORTS + len(self.dynamic_names))
+        yield self._arcs(found.source, found.target - IMPORTS + self.size).where(is_import)
+        # A call means the code that is there.
+        takers = np.where(found.basis == Basis.BRANCH, NO_ROW, sources)
         is_bound, pairs = bound_references(self._memory, self._symbols, self._extents, takers, found.target)
         rows, bounds = np.array(pairs, np.int64).reshape(-1, 2).T
         yield self._arcs(found.source[rows], self.vertex_of[bounds])
@@ -119,8 +124,8 @@ class ImageGraph:
                 yield Arcs(*np.broadcast_arrays(self.vertex_of[symbol], held, Edge.START_STOP, held * 0))
 
     def _through_stubs(self, arcs: Arcs) -> Arcs:
-        is_stub = np.append(self.atoms.is_stub, np.zeros(len(self.bounds), bool))
-        onward = arcs.where(is_stub[arcs.source])
+        is_stub = np.append(self.atoms.is_stub, np.zeros(len(self.bounds) + len(self.dynamic_names), bool))
+        onward = _distinct(arcs.where(is_stub[arcs.source]))
         arcs, done = arcs.where(~is_stub[arcs.source]), []
         for _ in range(MOST_STUBS + 1):
             done.append(arcs.where(~is_stub[arcs.target]))
@@ -128,18 +133,18 @@ class ImageGraph:
             first, end = (np.searchsorted(onward.source, arcs.target, side) for side in ("left", "right"))
             arcs = arcs.where(np.repeat(np.arange(len(first)), end - first))
             arcs = arcs._replace(target=onward.target[ranges(first, end - first)])
-        return _distinct(done)
+        return _joined(done)
 
 
 def _references(
-    memory: Memory, symbols: SymbolTable, extents: Extents
+    memory: Memory, symbols: SymbolTable, imports: SymbolTable, extents: Extents
 ) -> tuple[EdgeSource, References, References, Emitted | None]:
     """How they were found; those of code and data, and those of unwinding; and the relocations."""
     nothing = References.join([])
     if not len(extents.start) or not (can_decode(memory) or has_emitted_addends(memory)):
         return EdgeSource.NONE, nothing, nothing, None
     emitted, judge = emitted_relocations(memory, symbols), Judge(memory, symbols, extents)
-    dynamic, dynamic_sites = dynamic_references(memory)
+    dynamic, dynamic_sites = dynamic_references(memory, imports)
     found = [dynamic]
     # Even beside relocations there is a need to decode, since a call within one input section has none.
     if can_decode(memory):
@@ -150,8 +155,11 @@ def _references(
     return source, sifted, unwind_references(memory, symbols), emitted
 
 
-def _distinct(parts: list[Arcs]) -> Arcs:
-    """In order of source; of several between the same two vertices, the first."""
+def _joined(parts: list[Arcs]) -> Arcs:
     arcs = Arcs(*map(np.concatenate, zip(*parts, strict=True)))
-    arcs = arcs.where((arcs.source != NO_ROW) & (arcs.target != NO_ROW) & (arcs.source != arcs.target))
+    return arcs.where((arcs.source != NO_ROW) & (arcs.target != NO_ROW) & (arcs.source != arcs.target))
+
+
+def _distinct(arcs: Arcs) -> Arcs:
+    """In order of source; of several between the same two vertices, the first."""
     return arcs.where(np.unique(arcs.source.astype(np.int64) << 32 | arcs.target, return_index=True)[1])

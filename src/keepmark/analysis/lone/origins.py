@@ -1,28 +1,33 @@
 """Which file each atom came from, and whether that is the user's to change."""
 
 import os
+import posixpath
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from keepmark.analysis.lone.extents import Extents
+from keepmark.analysis.evidence import FindSources
+from keepmark.analysis.lone.extents import Content, Extents
 from keepmark.analysis.lone.graph import ImageGraph
 from keepmark.analysis.lone.neighbours import extent_sources
 from keepmark.analysis.lone.symbols import Role, SymbolTable
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.link.facts import LINKER_FILE, InputFile
+from keepmark.objects.elf.memory import THREAD_LOCAL, Memory
 from keepmark.objects.traits import NO_ROW
 
+MOST_DEBUG_BYTES = 100 << 20  # A symboliser takes several times as much memory to read them all.
 UNKNOWN_FILE = "<unknown>"
 TOOLCHAIN_PATH = re.compile(
     r"^/(usr/(lib|[\w]+-[\w-]+/lib)\w*|lib\w*|nix/store)/|/lib/(gcc|gcc-cross|clang|clang-runtimes|rustlib)/"
     r"|/\w+(-\w+)*-(eabi|elf|gnu|musl)\w*/(usr/)?lib/|/(newlib|libgloss|libgcc|libstdc\+\+-v3|compiler-rt)/"
+    r"|^/usr/include/|/include/c\+\+/|^/rustc/|/picolibc"
     r"|(^|/)(lib(c|g|m|gcc|gcc_eh|nosys|stdc\+\+|supc\+\+|c\+\+|c\+\+abi)(_nano)?\.a|S?crt\w*\.o)$"
 )
 # The names that C and C++ keep for the implementation, and the usual ways into its library
 RESERVED = re.compile(
-    rb"_[^Z]|_Z(T[VIS]|GV)?Z?(NK?)?(S[tabsiod]|9__gnu_cxx|10__cxxabiv1)|_Z(n[wa]|d[la])"
+    rb"_[^ZR]|DW\.ref\.|_Z(T[VIS]|GV)?Z?(NK?)?(S[tabsiod]|9__gnu_cxx|10__cxxabiv1)|_Z(n[wa]|d[la])"
     rb"|(v?(f|s|sn|as|d)?i?(printf|scanf)|f?(put|get)(s|c|char)|f(d?open|close|read|write|flush|seeko?|tello?)"
     rb"|(m|c|re|aligned_)alloc|free|memalign|mem(cpy|move|set|cmp|chr)|abort|(at)?exit|raise|signal|s?rand"
     rb"|str(n?(cpy|cat|cmp|len|dup)|r?chr|str|tok|error|ftime|to(d|f|ld|u?ll?))|ato(i|f|ll?)|qsort|perror"
@@ -36,45 +41,74 @@ class Files:
     def __init__(self) -> None:
         self.rows = [InputFile(LINKER_FILE, None, 0)]
         self.system: list[int] = []
-        self._numbers: dict[tuple[str, bool | None], int] = {("", None): 0}
+        self._numbers = {("", False): 0}
 
-    def number(self, label: str, is_system: bool | None = None) -> int:
-        """`label` is a path or `archive(member)`, as any host spells them. An empty one is the linker."""
-        if (label, is_system) not in self._numbers:
-            self._numbers[label, is_system] = len(self.rows)
+    def number(self, label: str, seems_system: bool = False) -> int:
+        """`label` is a path or `archive(member)`, as any host spells them. An empty one is the linker.
+
+        A whole path shows whose the file is. For a mere name, `seems_system` decides.
+        """
+        if (label, seems_system) not in self._numbers:
             inside = re.fullmatch(r"(.+\.(?:a|lib|rlib))\((.+)\)", spelled := label.replace("\\", "/"))
             path, member = inside.groups() if inside else (spelled, None)
-            if is_system or (is_system is None and TOOLCHAIN_PATH.search(path)):
+            if seems_system and re.match(r"(\w:)?/", path):
+                return self._numbers.setdefault((label, True), self.number(label))
+            self._numbers[label, seems_system] = len(self.rows)
+            if seems_system or TOOLCHAIN_PATH.search(path):
                 self.system.append(len(self.rows))
             self.rows.append(InputFile(path, member, len(self.rows)))
-        return self._numbers[label, is_system]
+        return self._numbers[label, seems_system]
 
 
-def atom_files(
-    symbols: SymbolTable, extents: Extents, graph: ImageGraph, sources: Sequence[str], files: Files
-) -> Ints:
-    """Without a map. `sources` has the file that debug information gives for each atom, or nothing."""
-    markers = np.append(extent_sources(symbols, extents), NO_ROW)[graph.atoms.extent].tolist()
-    labels = [
-        source or ("" if marker == NO_ROW else os.fsdecode(symbols.names[marker]))
-        for source, marker in zip(sources, markers, strict=True)
-    ]
+def atom_sources(
+    memory: Memory,
+    symbols: SymbolTable,
+    extents: Extents,
+    graph: ImageGraph,
+    find: FindSources | None,
+    shadow: int,
+) -> list[str]:
+    """The source file of each atom: a path from debug information, a name from the symbols, or nothing."""
+    markers = extent_sources(symbols, extents).tolist()
+    found = ["" if marker == NO_ROW else os.fsdecode(symbols.names[marker]) for marker in markers]
+    if find and 0 < memory.debug_size <= MOST_DEBUG_BYTES:
+        is_own = (extents.start < THREAD_LOCAL) & ((extents.start < 0) | (extents.start >= shadow))
+        rows = np.flatnonzero(is_own & ~extents.is_stub)
+        is_code = extents.content_at(extents.start[rows]) >= Content.CODE
+        places = list(zip(extents.start[rows].astype(np.uint64).tolist(), is_code.tolist(), strict=True))
+        for row, path in zip(rows.tolist(), find(memory.target.machine, places), strict=True):
+            found[row] = posixpath.normpath(path.replace("\\", "/")) if path else found[row]
+        # What the symboliser did not know has the path of the others from its file.
+        named = [b"" if marker == NO_ROW else symbols.names[marker] for marker in markers]
+        paths = {
+            marker: path
+            for marker, name, path in zip(markers, named, found, strict=True)
+            if name and path.endswith("/" + os.fsdecode(name))
+        }
+        found = [
+            path if "/" in path else paths.get(marker, path)
+            for marker, path in zip(markers, found, strict=True)
+        ]
+    sources: list[str] = np.array([*found, ""], object)[graph.atoms.extent].tolist()
+    return sources
+
+
+def atom_files(symbols: SymbolTable, graph: ImageGraph, sources: Sequence[str], files: Files) -> Ints:
+    """Without a map, the source file stands for the object."""
+    labels, count, arcs = list(sources), len(sources), graph.arcs
     # A string belongs to the file whose code alone uses it.
-    count, arcs = len(labels), graph.arcs
     arcs = arcs.where((arcs.source < count) & (arcs.target < count))
+    arcs = arcs.where(graph.atoms.extent[arcs.target] == NO_ROW)
     users: dict[int, set[str]] = {}
-    for source, target in zip(*arcs.where(graph.atoms.extent[arcs.target] == NO_ROW)[:2], strict=True):
+    for source, target in zip(arcs.source.tolist(), arcs.target.tolist(), strict=True):
         users.setdefault(target, set()).add(labels[source])
     for atom, using in users.items():
-        labels[atom] = labels[atom] or (using.pop() if len(using) == 1 else "")
-    is_library = _library_atoms(symbols, graph)
-    return np.array(
-        [
-            files.number(label, None) if source else files.number(label or UNKNOWN_FILE, is_system)
-            for source, label, is_system in zip(sources, labels, is_library.tolist(), strict=True)
-        ],
-        np.int32,
+        labels[atom] = using.pop() if len(using) == 1 else ""
+    is_library = _library_atoms(symbols, graph).tolist()
+    numbers = (
+        files.number(label or UNKNOWN_FILE, each) for label, each in zip(labels, is_library, strict=True)
     )
+    return np.fromiter(numbers, np.int32, count)
 
 
 def has_reserved_name(symbols: SymbolTable, among: Mask) -> Mask:
@@ -89,6 +123,10 @@ def _library_atoms(symbols: SymbolTable, graph: ImageGraph) -> Mask:
     is_library, is_main = np.zeros((2, graph.size), bool)
     is_library[graph.vertex_of[has_reserved_name(symbols, symbols.role == Role.DEFINITION)]] = True
     is_main[graph.vertex_of[[row for row in rows if symbols.names[row] in (b"main", b"app_main")]]] = True
+    # With no `main`, the user wrote the start-up code too.
+    is_library[graph.vertex_of[symbols.strings.equal(b"_start") & (symbols.role == Role.DEFINITION)]] = (
+        is_main.any()
+    )
     sources, targets, _, _ = graph.arcs
     is_used = np.bincount(targets, minlength=graph.size) > 0
     while True:

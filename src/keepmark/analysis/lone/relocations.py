@@ -11,7 +11,7 @@ from keepmark.objects.code.references import Basis, References
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.header import SectionHeader
 from keepmark.objects.elf.layout import relocation_type
-from keepmark.objects.elf.memory import THREAD_LOCAL, Memory
+from keepmark.objects.elf.memory import IMPORTS, THREAD_LOCAL, Memory
 from keepmark.objects.elf.relocations import split_info
 
 X86_64_ABSOLUTE = (1, 10, 11)  # 64, 32, 32S
@@ -39,21 +39,21 @@ class Emitted(NamedTuple):
     computed: References  # the targets of those whose addend gives them
 
 
-def dynamic_references(memory: Memory) -> tuple[References, Ints]:
-    """What the loader points at within the image, and every site that it writes."""
-    symbols = SymbolTable(memory, kind=elf.SHT_DYNSYM)
-    starts, is_defined = np.append(symbols.start, 0), np.append(symbols.section != elf.SHN_UNDEF, False)
+def dynamic_references(memory: Memory, symbols: SymbolTable) -> tuple[References, Ints]:
+    """What the loader points at, and every site that it writes. `symbols` are the dynamic ones."""
+    is_import = symbols.section == elf.SHN_UNDEF
+    starts = np.append(np.where(is_import, IMPORTS + np.arange(len(is_import)), symbols.start), 0)
     found: list[References] = []
     sites: list[Ints] = [np.zeros(0, np.int64)]
-    for header in memory.image.sections:
-        if header.flags & elf.SHF_ALLOC and header.type in (elf.SHT_REL, elf.SHT_RELA):
+    for area in memory.areas:
+        header = memory.image.sections[area.header]
+        if area.type in (elf.SHT_REL, elf.SHT_RELA):
             site, symbol, kind, addend = _entries(memory, header, len(starts))
             is_per_thread = np.isin(kind, THREAD_OFFSETS.get(memory.target.machine, ()))
             target = np.where(symbol == 0, addend + is_per_thread * THREAD_LOCAL, starts[symbol])
-            is_known = ((symbol == 0) & (target != 0)) | is_defined[symbol]
-            found.append(References.of(site, site, target, Basis.CERTAIN).where(is_known))
+            found.append(References.of(site, site, target, Basis.CERTAIN).where(target != 0))
             sites.append(site)
-        elif header.flags & elf.SHF_ALLOC and header.type == elf.SHT_RELR:
+        elif area.type == elf.SHT_RELR:
             sites.append(site := _packed_sites(memory, header))
             found.append(References.of(site, site, memory.read(site), Basis.CERTAIN))
     return References.join(found), np.concatenate(sites)

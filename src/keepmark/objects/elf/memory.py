@@ -2,6 +2,7 @@
 
 import os
 import struct
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,12 @@ from keepmark.graph.arrays import Ints, Mask
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.header import IDENT_SIZE
 from keepmark.objects.elf.image import LinkedElf
+from keepmark.objects.strings import Strings
 from keepmark.objects.traits import NO_ROW
 
-# Thread-local data has no address, and overlays share theirs. Each gets a range that no program uses.
+# Imports and threads' data have no address, and overlays share theirs. Each gets a range that is never used.
 THREAD_LOCAL = 1 << 61
+IMPORTS = 1 << 60  # plus the index of a dynamic symbol
 OVERLAYS, OVERLAY_SPACING = 1 << 62, 1 << 40
 
 
@@ -62,6 +65,19 @@ class Memory:
         # The last stands for NO_ROW.
         self._to_file = np.array([*(each.offset - each.start for each in self.areas), 0], np.int64)
         self._is_stored = np.array([*(each.type != elf.SHT_NOBITS for each in self.areas), False])
+
+    @cached_property
+    def debug_size(self) -> int:
+        """The bytes of DWARF, if that has a line table."""
+        headers = self.image.sections
+        names = (
+            self.image.strings(self.image.header.names_index, np.array([each.name for each in headers]))
+            if headers
+            else Strings.of([])
+        )
+        if not names.equal(b".debug_line").any():
+            return 0
+        return sum(headers[row].size for row in np.flatnonzero(names.start_with(b".debug_")).tolist())
 
     @property
     def thread_pointer(self) -> int:
@@ -120,7 +136,12 @@ def _areas(image: LinkedElf) -> list[Area]:
             raise image.contents.damaged("a section is larger than memory")
         shift = signed(THREAD_LOCAL - first_per_thread) if each.flags & elf.SHF_TLS else 0
         start, name = signed(each.address + shift), os.fsdecode(names[row])
-        areas.append(Area(index, name, start, shift, each.size, each.type, each.flags, each.offset))
+        # GNU ld goes by the first letters, and so takes the `.relocate` of Atmel's scripts for relocations.
+        is_data = each.type in (elf.SHT_REL, elf.SHT_RELA) and (
+            bool(each.flags & elf.SHF_WRITE) and not name.startswith((".rel.", ".rela."))
+        )
+        kind = elf.SHT_PROGBITS if is_data else each.type
+        areas.append(Area(index, name, start, shift, each.size, kind, each.flags, each.offset))
     return areas
 
 

@@ -4,6 +4,8 @@ Needs no numpy unless a record must be made.
 """
 
 import os
+from collections.abc import Sequence
+from functools import partial
 
 from xxhash import xxh3_128
 
@@ -35,7 +37,10 @@ def is_linked_elf(path: str) -> bool:
 
 
 def _record_of(path: str, link_map: str | None) -> Record:
-    digest = xxh3_128(f"{__version__} {link_map!a} ".encode())
+    from keepmark.query.symboliser import symbolisers  # with `subprocess`, which is slow to import
+
+    tools = symbolisers(read_header(open_contents(path)).target.machine)
+    digest = xxh3_128(f"{__version__} {link_map!a} {tools!a}".encode())
     for each in filter(None, (path, link_map)):
         digest.update(open_contents(each).data)
     entry = cache.image_entry(digest.hexdigest())
@@ -48,8 +53,18 @@ def _record_of(path: str, link_map: str | None) -> Record:
     from keepmark.analysis.evidence import ImageEvidence
 
     entry = _writable(entry)
-    record_image(ImageEvidence(path, link_map), entry)
+    record_image(ImageEvidence(path, link_map, partial(_sources, path)), entry)
     return Record(entry)
+
+
+def _sources(path: str, machine: int, places: Sequence[tuple[int, bool]]) -> list[str]:
+    from keepmark.query.symboliser import symbolise, symbolisers
+
+    asked = [(hex(address), is_code) for address, is_code in places]
+    for program in symbolisers(machine):
+        if any(answers := symbolise(program, path, asked)):
+            return [frames[-1].file if frames else "" for frames in answers]
+    return [""] * len(places)
 
 
 def _writable(entry: str) -> str:

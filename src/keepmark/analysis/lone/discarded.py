@@ -1,0 +1,68 @@
+"""The sections that GNU ld's map lists as discarded, and the definitions that their names show."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from keepmark.analysis.lone.inputs import MERGED
+from keepmark.analysis.lone.mapfile import LinkMap
+from keepmark.analysis.lone.origins import Files
+from keepmark.link.facts import State
+from keepmark.link.script.model import DISCARD, InputSection
+from keepmark.link.script.sources import parse_scripts
+from keepmark.objects.elf.constants import SHF_ALLOC
+from keepmark.objects.elf.memory import OVERLAY_SPACING
+from keepmark.objects.tables import Sections, appended
+from keepmark.objects.traits import NO_ROW, Trait
+
+# What -ffunction-sections and -fdata-sections call a definition's section
+KINDS = rb"startup|unlikely|hot|exit|rel(?:\.ro)?(?:\.local)?"
+OWN_SECTION = re.compile(
+    rb"\.(?:text|[st]?(?:data|bss)|s?rodata)(?:\.(?:%b))?\.(?!(?:%b|ro|local|ro\.local)$)(\w[\w.$]*)"
+    % (KINDS, KINDS)
+)
+NOT_OF_THE_PROGRAM = (b".group", b".debug", b".note", b".comment", b".ARM.attributes", b".riscv.attributes")
+
+
+class Discarded(NamedTuple):
+    file: int
+    name: bytes
+    size: int
+    symbol: bytes | None
+    state: State
+
+
+def discarded_sections(listed: LinkMap, present: set[bytes], files: Files) -> Iterator[Discarded]:
+    """`present` are the image's names. A section named for one is a spare copy of an inline function."""
+    script, named = parse_scripts(listed.scripts), set()
+    for each in listed.discarded:
+        own = OWN_SECTION.fullmatch(each.name)
+        symbol = own[1] if own and not MERGED.search(each.name) else None
+        if not each.size or symbol in present or each.name.startswith(NOT_OF_THE_PROGRAM):
+            continue
+        number = files.number(each.file)
+        path, member, _ = files.rows[number]
+        pattern = script.placing(InputSection(path, member, os.fsdecode(each.name), SHF_ALLOC), "bfd")
+        state = State.DISCARDED if pattern and pattern.output == DISCARD else State.COLLECTED
+        # A function's jump table is named for it too, and comes later.
+        is_first = (number, symbol) not in named
+        yield Discarded(
+            number, each.name, min(each.size, OVERLAY_SPACING), symbol if is_first else None, state
+        )
+        named.add((number, symbol))
+
+
+def with_discarded(sections: Sections, discarded: list[Discarded]) -> Sections:
+    return appended(
+        sections,
+        len(discarded),
+        file=np.array([each.file for each in discarded]),
+        size=np.array([each.size for each in discarded]),
+        traits=np.array([Trait.ALLOC | Trait.CODE * each.name.startswith(b".text") for each in discarded]),
+        flags=SHF_ALLOC,
+        group=NO_ROW,
+        linked=NO_ROW,
+    )

@@ -1,0 +1,135 @@
+"""An image's atoms, put back together as the input sections that the linker kept or dropped whole.
+
+Each atom is a section of its own, unless a map or the symbol table shows that several were one.
+"""
+
+import os
+import re
+
+import numpy as np
+
+from keepmark.analysis.lone.extents import Extents
+from keepmark.analysis.lone.graph import ImageGraph
+from keepmark.analysis.lone.mapfile import LinkMap
+from keepmark.analysis.lone.neighbours import shares_section
+from keepmark.analysis.lone.origins import has_reserved_name
+from keepmark.analysis.lone.symbols import SymbolTable
+from keepmark.graph.arrays import Ints, Mask
+from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.memory import OVERLAY_SPACING, Memory, row_holding
+from keepmark.objects.strings import Strings
+from keepmark.objects.tables import Sections
+from keepmark.objects.traits import NO_ROW, Trait
+
+MOST_PADDING = 64
+MERGED = re.compile(rb"\.(str\d+\.\d+|cst\d+)$")
+TRAITS = {elf.SHF_ALLOC: Trait.ALLOC, elf.SHF_EXECINSTR: Trait.CODE, elf.SHF_WRITE: Trait.WRITE}
+
+
+class ListedInputs:
+    """The input sections of a map that take room, in order of address. With no map there are none."""
+
+    def __init__(self, listed: LinkMap, memory: Memory) -> None:
+        shifts = {each.name: each.shift for each in memory.areas}
+        placed = (each for each in listed.inputs if each.size and each.output in shifts)
+        self.rows = sorted(placed, key=lambda each: each.address + shifts[each.output])
+        self.start = np.array([each.address + shifts[each.output] for each in self.rows], np.int64)
+        ends = self.start + np.array([min(each.size, OVERLAY_SPACING) for each in self.rows], np.int64)
+        # GNU ld may list merged constants with the size that they had before.
+        self.end = np.minimum(ends, np.append(self.start[1:], ends[-1:]))
+        # The last stands for NO_ROW.
+        self.has_file = np.array([*(bool(each.file) for each in self.rows), False])
+        self.is_whole = self.has_file & np.array(
+            [*(not MERGED.search(each.name) for each in self.rows), False]
+        )
+
+    def at(self, addresses: Ints) -> Ints:
+        return row_holding(self.start, self.end, addresses)
+
+
+class InputSections:
+    def __init__(
+        self,
+        memory: Memory,
+        symbols: SymbolTable,
+        extents: Extents,
+        graph: ImageGraph,
+        listed: ListedInputs,
+        roots: list[Ints],
+    ) -> None:
+        self._memory, self._symbols, self._extents, self._graph = memory, symbols, extents, graph
+        self._listed, self._input = listed, listed.at(graph.atoms.start)
+        self.atoms = np.flatnonzero(~graph.atoms.is_stub & ~self._is_padding(roots))  # those that are in one
+        is_first = ~self._joins_previous()
+        firsts = self._with_constants_pooled(self.atoms[is_first][np.cumsum(is_first) - 1])
+        self.firsts, self.section = np.unique(firsts, return_inverse=True)
+        self.sizes = (graph.atoms.end - graph.atoms.start)[self.atoms]
+
+    def table(self, files: Ints, slots: dict[str, Ints]) -> tuple[Sections, Strings]:
+        """`files` has a row for each atom, and `slots` the entries of the initialiser arrays."""
+        atoms, areas, firsts = self._graph.atoms, self._memory.areas, self.firsts
+        area, inputs = atoms.area[firsts], self._input[firsts]
+        names = np.array([os.fsencode(each.name) for each in areas], object)[area]
+        for name, addresses in slots.items():
+            names[np.isin(atoms.start[firsts], addresses)] = os.fsencode(name)
+        listed = np.array([*(each.name for each in self._listed.rows), b""], object)
+        names = np.where(inputs == NO_ROW, names, listed[inputs])
+        flags = np.array([each.flags for each in areas], np.uint64)[area]
+        kinds = np.array([each.type for each in areas], np.uint32)[area]
+        traits = (kinds == elf.SHT_NOBITS) * Trait.ZERO_FILL.value
+        for flag, trait in TRAITS.items():
+            traits |= (flags & flag != 0) * trait.value
+        sizes, none = np.bincount(self.section, self.sizes, len(firsts)), np.full(len(firsts), NO_ROW)
+        sections = Sections(
+            files[firsts], sizes.astype(np.int64), traits, kinds, flags, np.ones_like(none), none, none
+        )
+        return sections, Strings.of(names.tolist())
+
+    def _is_padding(self, roots: list[Ints]) -> Mask:
+        """Bytes with no name and no use, which alignment or the script left."""
+        atoms, arcs = self._graph.atoms, self._graph.arcs
+        is_used = np.isin(np.arange(len(atoms)), np.concatenate([arcs.source, arcs.target, *roots]))
+        is_spare: Mask = ~is_used & (atoms.extent == NO_ROW)
+        if self._listed.rows:
+            is_spare &= ~self._listed.has_file[self._input]
+            return is_spare
+        is_zero = np.array([each.type == elf.SHT_NOBITS for each in self._memory.areas], bool)[atoms.area]
+        aligns = atoms.end - atoms.start < np.minimum(atoms.end & -atoms.end, MOST_PADDING)
+        is_spare &= (is_zero | aligns) & bool(len(self._extents.start))
+        return is_spare
+
+    def _joins_previous(self) -> Mask:
+        graph, symbols, extents = self._graph, self._symbols, self._extents
+        extent, area, inputs = (
+            each[self.atoms] for each in (graph.atoms.extent, graph.atoms.area, self._input)
+        )
+        if self._listed.rows:
+            joins: Mask = self._listed.is_whole[inputs] & (inputs == np.roll(inputs, 1))
+        else:
+            is_unused = symbols.is_function & ~np.isin(graph.vertex_of, graph.arcs.target)
+            shares = shares_section(symbols, extents, extents.having(has_reserved_name(symbols, is_unused)))
+            joins = (
+                np.append(shares, False)[extent]
+                & (np.roll(extent, 1) == extent - 1)
+                & (area == np.roll(area, 1))
+            )
+        joins[:1] = False
+        return joins
+
+    def _with_constants_pooled(self, firsts: Ints) -> Ints:
+        """Strings and the like that one section alone uses came in a section of its object, all together."""
+        graph, arcs = self._graph, self._graph.arcs
+        home = np.full(graph.size, NO_ROW)
+        home[self.atoms] = firsts
+        lowest, highest = np.full(graph.size, graph.size), np.full(graph.size, NO_ROW)
+        np.minimum.at(lowest, arcs.target, home[arcs.source])
+        np.maximum.at(highest, arcs.target, home[arcs.source])
+        is_constant = (graph.atoms.extent == NO_ROW) & ~self._listed.is_whole[self._input]
+        is_constant &= ~np.isin(np.arange(len(graph.atoms)), arcs.source)
+        rows = np.flatnonzero(
+            (is_constant[self.atoms]) & ((lowest == highest) & (lowest != NO_ROW))[self.atoms]
+        )
+        keys = lowest[self.atoms[rows]] * len(self._memory.areas) + graph.atoms.area[self.atoms[rows]]
+        _, first, pool = np.unique(keys, return_index=True, return_inverse=True)
+        firsts[rows] = self.atoms[rows[first[pool]]]
+        return firsts
