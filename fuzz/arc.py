@@ -68,7 +68,7 @@ def check(seeds, folder, arguments, totals):
         ours = traces_with(flags, arguments.passes)
         try:
             theirs = traces_with(flags) if flags else plain
-        except ToolFailed:  # LLVM's LTO can make a function return void although a bundle claims its result
+        except ToolFailed:  # LLVM's LTO aborts on some `clang.arc.attachedcall` bundles
             theirs = plain
             totals.update(refused=1)
         for handshake, *results in zip(HANDSHAKES, ours, unoptimised, theirs, strict=True):

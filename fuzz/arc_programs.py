@@ -188,6 +188,7 @@ class _Writer:
                 (1, lambda: f"see(obj_value({self.value()}));"),
                 (1, lambda: f"if ({self.local()}) obj_value({self.local()});"),
                 (3, lambda: "drop();"),
+                (2, lambda: f"(void){self.value()};"),
                 (2, lambda: f"note({self.local()});"),
                 (2, lambda: f"{self.random.choice(['borrow', 'eat'])}({self.local()});"),
                 (1, lambda: f"fill(&{self.variable()}, {self.local()});"),

@@ -157,6 +157,22 @@ PAIRS = {
         "$autoreleaseReturnValue(%x) | $unsafeClaimAutoreleasedReturnValue(%x) | ret void",
         "release",
     ),
+    "an inlined bundle": (
+        "%r = $autoreleaseReturnValue(%x) | $retain(%x) | $clang.arc.noop.use(%r) | ret void",
+        "clang.arc.noop.use",
+    ),
+    "an inlined bundle that did not retain": (
+        "%r = $autoreleaseReturnValue(%x) | $clang.arc.noop.use(%r) | ret void",
+        "release clang.arc.noop.use",
+    ),
+    "an inlined bundle, after a call": (
+        f"%r = $autoreleaseReturnValue(%x) | {OPAQUE} | $clang.arc.noop.use(%r) | ret void",
+        "autoreleaseReturnValue clang.arc.noop.use",
+    ),
+    "a retain that is no claim": (
+        "$autoreleaseReturnValue(%x) | $retain(%x) | ret void",
+        "autoreleaseReturnValue retain",
+    ),
     "a call spoils the handshake": (
         f"$autoreleaseReturnValue(%x) | {OPAQUE} | $retainAutoreleasedReturnValue(%x) | ret void",
         "autoreleaseReturnValue retainAutoreleasedReturnValue",

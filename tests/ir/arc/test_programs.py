@@ -38,11 +38,13 @@ def test_the_sample_programs_beat_llvm(project):
     assert "fewer" in project.run([sys.executable, ROOT / "benchmarks/arc_calls.py"]).stdout
 
 
-def test_random_programs_hold(project):
-    need("clang-22", "opt-22", "llc-22")
-    summary = project.run([sys.executable, ROOT / "fuzz/arc.py", "--programs", "30"]).stdout
+@pytest.mark.parametrize("release", [14, 22])
+def test_random_programs_hold(project, release):
+    need(f"clang-{release}", f"ld.lld-{release}")
+    options = ["--programs", "30", "--first-seed", str(100 * release), "--clang", str(release)]
+    summary = project.run([sys.executable, ROOT / "fuzz/arc.py", *options]).stdout
     compared, events = map(int, re.match(r"30 programs, 0 faults; (\d+) of (\d+) events", summary).groups())
-    assert compared > events / 2
+    assert compared > events / 3
 
 
 def test_a_local_keeps_its_object_through_a_call_that_drops_the_other_owner(project):

@@ -6,7 +6,7 @@ from keepmark.ir.arc.identity import Identity
 from keepmark.ir.arc.intrinsics import ATTACHED_CALL, Kind, argument, attached_kind, kind_of
 from keepmark.ir.arc.neighbours import Neighbours
 from keepmark.ir.arc.remarks import Remarks
-from keepmark.ir.body import Call, Instruction
+from keepmark.ir.body import Call, Instruction, Value
 
 _COUNTING = frozenset(
     {
@@ -46,18 +46,53 @@ def remove_inert(calls: Calls, identity: Identity, remarks: Remarks) -> bool:
 def cancel_inlined_returns(calls: Calls, identity: Identity, remarks: Remarks) -> None:
     """Do at compile time the handshake between an inlined callee's autorelease and its caller's claim."""
     draft, neighbours = identity.draft, Neighbours(identity)
+    missed = _missed_by_inliner(calls, identity)
     for give, kind in calls:
         if kind is not Kind.AUTORELEASE_RV or give in draft.removed:
             continue
         claim = neighbours.after(give, past_computation=True)
-        if not claim or kind_of(claim) not in (Kind.RETAIN_RV, Kind.UNSAFE_CLAIM):
-            continue
-        if identity.root(argument(claim)) == identity.root(argument(give)):
+        claim_kind = kind_of(claim)
+        is_claim = claim_kind in (Kind.RETAIN_RV, Kind.UNSAFE_CLAIM) or (
+            claim_kind is Kind.RETAIN and give in missed
+        )
+        if claim and is_claim and identity.root(argument(claim)) == identity.root(argument(give)):
             remarks.removed([give, claim], "the callee was inlined, so the object is handed over directly")
             draft.remove(give)
-            if kind_of(claim) is Kind.UNSAFE_CLAIM:
+            if claim_kind is Kind.UNSAFE_CLAIM:
                 draft.insert(draft.call("release", claim, (claim.operands[1].type, argument(claim))), claim)
             draft.remove(claim)
+        elif missed.get(give) is False:
+            remarks.removed([give], "the callee was inlined and its result is not kept, so it is released")
+            draft.insert(draft.call("release", give, (give.operands[1].type, argument(give))), give)
+            draft.remove(give)
+
+
+def _missed_by_inliner(calls: Calls, identity: Identity) -> dict[Instruction, bool]:
+    """Inlined autoreleases whose result a bundle claimed, with whether the inliner put a retain after them.
+
+    With its ARC passes off, LLVM 14 cancels none, since their results are in use. The caller's
+    `clang.arc.noop.use` of that result shows where the bundle was.
+    """
+    missed: dict[Instruction, bool] = {}
+    for block in {call.block for call, kind in calls if kind is Kind.AUTORELEASE_RV}:
+        give, is_retained = None, False
+        for each in block.instructions:
+            kind = kind_of(each)
+            if kind is Kind.AUTORELEASE_RV:
+                give, is_retained = each, False
+            elif kind is Kind.RETAIN:
+                is_retained = True
+            elif give and kind is Kind.NOTE and any(_uncast(use.value) is give for use in each.operands):
+                missed[give] = is_retained
+            elif not identity.environment.is_codeless(each):
+                give = None
+    return missed
+
+
+def _uncast(value: Value) -> Value:
+    while isinstance(value, Instruction) and value.opcode == "bitcast":
+        value = value.operands[0].value
+    return value
 
 
 def join_lifetimes(calls: Calls, identity: Identity, remarks: Remarks) -> None:
