@@ -6,11 +6,11 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from samples import ODD_FILE, ODD_SHOWN
-from support import need
+from samples import FIRMWARE, ODD_FILE, ODD_SHOWN, SPLIT, firmware_commands
+from support import Project, need
 
 # For each piece of text, its colour and that of the nearest background.
-COLOURS = """() => [...document.querySelectorAll("main *")]
+COLOURS = """() => [...document.querySelectorAll("body *")]
     .filter((each) => each.checkVisibility() && [...each.childNodes].some((node) => node.data?.trim()))
     .map((each) => {
         let behind = each;
@@ -31,12 +31,14 @@ def open_page(browser):
     """Fails the test if a page raises an error, opens a dialogue or asks for anything but itself."""
     context, trouble = browser.new_context(offline=True), []
 
-    def opened(path):
+    def opened(path, state=""):
         page = context.new_page()
         for event in ("pageerror", "dialog", "console"):
             page.on(event, lambda what: trouble.append(what))
-        page.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
-        page.goto(path.as_uri())
+        page.on(
+            "request", lambda request: request.url.startswith(path.as_uri()) or trouble.append(request.url)
+        )
+        page.goto(f"{path.as_uri()}#{state}")
         page.wait_for_selector("body[data-state=loaded]")
         return page
 
@@ -46,77 +48,179 @@ def open_page(browser):
 
 
 @pytest.fixture(scope="module")
-def report(firmware, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("report")
-    (folder / "policy.toml").write_text('forbid = ["_malloc_r"]')
-    firmware.run(
-        ["keepmark", "report", "fw.elf", "-o", folder / "fw.html", "--policy", folder / "policy.toml"]
+def built(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("report")).write(
+        FIRMWARE | {"keepmark.toml": 'forbid = ["_malloc_r"]'}
     )
-    return folder / "fw.html"
+    project.build(*firmware_commands("quiet.elf", "-DNDEBUG"), *firmware_commands("fw.elf", "-g"))
+    project.run("keepmark report fw.elf -o fw.html")
+    return project
 
 
-def test_findings_come_first_and_marks_show_their_fates(report, open_page):
-    assert report.stat().st_size < 1_000_000
-    page = open_page(report)
-    first = page.locator("section").first.inner_text()
-    assert first.startswith("Findings")
-    assert "ring_push -> __assert_func" in first
-    rows = {row.split()[0]: row for row in page.locator("#marks tbody tr").all_inner_texts()}
-    assert "lost\tunreferenced" in rows["debug_banner"]
-    assert "kept\tscript-keep" in rows["vector_table"]
-    page.get_by_role("button", name="vector_table", exact=True).click()
-    assert "under KEEP in the linker script" in page.inner_text("#detail")
+@pytest.fixture
+def page(built, open_page):
+    return open_page(built.path / "fw.html")
 
 
-def test_the_search_shows_the_chain_that_why_gives(report, open_page, firmware):
-    page = open_page(report)
+def words(page, selector):
+    return " ".join(page.inner_text(selector).split())
+
+
+def follow(page, action):
+    """Do something that changes the address, and wait until the page has drawn that."""
+    page.evaluate(
+        "window.drawn = false; addEventListener('hashchange', () => window.drawn = true, {once: true})"
+    )
+    action()
+    page.wait_for_function("() => window.drawn")
+
+
+def click(page, selector):
+    follow(page, lambda: page.locator(selector).first.click(position={"x": 5, "y": 5}))
+
+
+def test_it_opens_with_how_full_each_region_is_and_what_fills_it(built, page):
+    assert (built.path / "fw.html").stat().st_size < 1_000_000
+    flash, ram = page.locator(".region").all_inner_texts()
+    sizes = built.json("size fw.elf --by archive --region FLASH --sort own")
+    assert f"{sizes['regions'][0]['used']:,} of 262,144 bytes" in flash
+    assert f"_nano.a {sizes['rows'][0]['size']:,}" in " ".join(flash.split())
+    assert ram.startswith("RAM 0.2% full")
+    assert re.search(r"__assert_func ring_push ring.c:3 7,\d{3}", words(page, "#savings"))
+
+
+def test_it_has_what_check_says(built, page):
+    click(page, "#tabs a:has-text('Findings')")
+    page.eval_on_selector_all("details", "all => all.forEach(each => each.open = true)")
+    for finding in built.json("check fw.elf")["findings"]:
+        for text in (finding["message"], finding["fix"]):
+            assert text.replace("`", "") in words(page, "#findings")
+    assert "ring_push refers to __assert_func ring.c:3" in words(page, "#findings")
+    click(page, "#tabs a:has-text('Marks')")
+    assert "vector_table used, section kept script-keep" in words(page, "#marks")
+    click(page, "#marks a:text-is('debug_banner')")
+    [lost] = built.json("why fw.elf debug_banner")["definitions"]
+    assert lost["fix"].replace("`", "") in words(page, "#detail")
+
+
+def test_it_has_what_why_says(built, page):
     for name in ("_malloc_r", "__assert", "fiprintf"):
-        (definition,) = firmware.json(f"why fw.elf {name}")["definitions"]
+        found = built.json(f"why fw.elf {name} --all")["definitions"][0]
         page.fill("#query", name)
-        assert page.locator("#detail li button").all_inner_texts() == [
-            step["name"] for step in definition["chain"]
-        ]
-        assert page.locator("#detail .gate button").all_inner_texts() == definition["unavoidable"]
+        assert page.locator("#chain a").all_inner_texts() == [step["name"] for step in found["chain"]]
+        assert page.locator("#chain .gate a").all_inner_texts() == found["unavoidable"]
+        assert f"(ring.c:3) to __assert_func; that frees {found['cut']['frees']:,} bytes" in words(
+            page, "#cut"
+        )
+        assert "refers to __assert_func ring.c:3" in words(page, "#chain")
+        assert len(page.locator("#roots a").all()) == len(found["roots"])
+    page.fill("#query", f"{found['address'] + 2:#x}")
+    assert "fiprintf" in words(page, "#detail")
+    page.fill("#query", "main")
+    assert page.locator("#referrers a").all_inner_texts() == ["Reset_Handler"]
+    assert sorted(page.locator("#targets a").all_inner_texts()) == ["ring_push", "sample"]
     page.fill("#query", "qsort")
     assert "member-not-loaded" in page.inner_text("#detail")
     page.fill("#query", "no such (name")
     assert page.inner_text("#count") == "0 matches"
 
 
-def test_the_treemap_zooms_and_its_areas_are_the_retained_sizes(report, open_page):
-    page = open_page(report)
-    page.locator(".tile[title^='__assert_func,']").click(position={"x": 9, "y": 9})
-    assert "ring_push › __assert_func" in " ".join(page.inner_text("#trail").split())  # noqa: RUF001
-    tiles = page.locator("[data-item]").all()
-    sizes = [
-        int(re.search(r", ([\d,]+) bytes$", each.get_attribute("title"))[1].replace(",", ""))
-        for each in tiles
-    ]
-    assert f"{sum(sizes):,} bytes" in page.inner_text("#trail")
+@pytest.mark.parametrize(
+    ("by", "region"),
+    [("directory", ""), ("archive", "FLASH"), ("file", "RAM"), ("section", ""), ("retained", "RAM")],
+)
+def test_each_view_holds_all_the_bytes_and_its_areas_are_their_sizes(built, open_page, by, region):
+    page = open_page(built.path / "fw.html", f"page=size&by={by}&region={region}")
+    tiles = page.eval_on_selector_all(
+        ".outer", "all => all.map(each => [each.title, each.getBoundingClientRect().toJSON()])"
+    )
+    sizes = [int(re.search(r", ([\d,]+) bytes?$", title)[1].replace(",", "")) for title, _ in tiles]
+    assert sum(sizes) == built.json(f"size fw.elf {region and '--region'} {region}")["total"]
     whole = page.locator("#map").bounding_box()
-    for tile, size in zip(tiles, sizes, strict=True):
-        box = tile.bounding_box()
+    for (_, box), size in zip(tiles, sizes, strict=True):
         share = box["width"] * box["height"] / (whole["width"] * whole["height"])
         assert share == pytest.approx(size / sum(sizes), abs=0.002)
 
 
-def test_the_keyboard_does_everything(report, open_page):
-    page = open_page(report)
+def test_the_address_holds_the_state_and_back_retraces_it(built, open_page):
+    page = open_page(built.path / "fw.html", "page=size&by=retained")
+    click(page, ".tile[title^='__assert_func,']")
+    trail, address = words(page, "#trail"), page.url
+    assert "ring_push \u203a __assert_func" in trail
+    click(page, "#chain a:text-is('main')")
+    follow(page, page.go_back)
+    assert page.inner_text("#detail h2") == "__assert_func"
+    again = open_page(built.path / "fw.html", address.partition("#")[2])
+    assert (words(again, "#trail"), again.inner_text("#detail h2")) == (trail, "__assert_func")
+    assert "that frees" in words(open_page(built.path / "fw.html", "symbol=_malloc_r"), "#cut")
+    odd = open_page(
+        built.path / "fw.html", "page=size&by=constructor&at=x&past=-1&region=y&symbol=z&id=length"
+    )
+    assert "Nothing in this link" in words(odd, "#detail")
 
-    def press(*keys):
-        for key in keys:
-            page.keyboard.press(key)
+
+def test_small_boxes_keep_the_trail_and_an_import_has_its_caller(project, open_page):
+    source = (
+        "".join(f"volatile char v{n}[4];" for n in range(300)) + "volatile char big[99000]; char *getenv();"
+    )
+    source += (
+        f'int main(void) {{ return *getenv("A") + big[0]{"".join(f" + v{n}[0]" for n in range(300))}; }}'
+    )
+    project.write({"src/a.c": source}).build(f"gcc {SPLIT} src/a.c -Wl,--gc-sections -o app")
+    project.run("keepmark report app -o app.html")
+    page = open_page(project.path / "app.html", "page=size&at=src")
+    click(page, ".outer[title*=' smaller,']")
+    assert re.fullmatch(r"Whole image . src/a.c . 3\d\d smaller 1,2\d\d bytes", words(page, "#trail"))
+    click(page, "#rows a:has-text(' smaller')")
+    assert re.search(r"src/a.c . 3\d\d smaller . 2\d\d smaller", words(page, "#trail"))
+    click(page, "#trail a:text-is('src/a.c')")
+    assert page.locator(".outer[title^='big,']").is_visible()
+    page.fill("#query", "getenv")
+    assert "refers to main refers to getenv" in words(page, "#chain")
+    assert words(page, "#detail").count("-g") == 1
+
+
+@pytest.mark.parametrize("width", [400, 960, 1400])
+def test_the_detail_is_on_screen(page, width):
+    page.set_viewport_size({"width": width, "height": 700})
+    click(page, "#savings a")
+    box = page.locator("#detail h2").bounding_box()
+    assert 0 < box["y"] < 600
+    assert 0 < box["x"] < box["x"] + box["width"] <= width
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_keyboard_does_everything(built, open_page):
+    page = open_page(built.path / "fw.html", "by=retained")
+
+    def press(key, navigates=False):
+        follow(page, lambda: page.keyboard.press(key)) if navigates else page.keyboard.press(key)
         return page.evaluate("document.activeElement.title || document.activeElement.textContent")
 
+    press("2", navigates=True)
     assert any(press("Tab").startswith("Reset_Handler,") for _ in range(20))
-    assert press("Enter").startswith("main,")
-    assert press("Enter", "Enter").startswith("__assert_func,")
+    for inside in ("main,", "ring_push,", "__assert_func,"):
+        assert press("Enter", navigates=True).startswith(inside)
     assert not press("ArrowRight").startswith("__assert_func,")
-    assert press("Escape").startswith("ring_push,")
+    assert press("Escape", navigates=True).startswith("ring_push,")
     press("/")
     page.keyboard.type("_s*_r")
-    second = press("ArrowDown", "ArrowDown").split()[0]
-    assert page.inner_text("#detail h3") == second
+    press("ArrowDown")
+    assert press("ArrowDown") == page.inner_text("#detail h2")
+    press("Escape", navigates=True)
+    assert not page.locator("#detail").is_visible()
+
+
+def test_a_report_of_a_diff(built, open_page):
+    built.run("keepmark report fw.elf --compare quiet.elf -o changes.html")
+    page, diff = open_page(built.path / "changes.html"), built.json("diff quiet.elf fw.elf")
+    assert f"total {diff['total']['old']:,} {diff['total']['new']:,} {diff['total']['delta']:+,}" in words(
+        page, "#changes"
+    )
+    assert "new edge: ring_push -> __assert_func" in words(page, ".group")
+    assert "By archive" in words(page, "#changes")
+    click(page, ".group summary a:text-is('__assert_func')")
+    assert "that frees" in words(page, "#cut")
 
 
 def luminance(colour):
@@ -126,23 +230,27 @@ def luminance(colour):
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_all_text_has_enough_contrast(report, open_page, scheme):
-    page = open_page(report)
+def test_all_text_has_enough_contrast(page, scheme):
     page.emulate_media(color_scheme=scheme)
-    page.fill("#query", "_malloc_r")
-    for text, background in page.evaluate(COLOURS):
+    click(page, "#savings a")
+    colours = page.evaluate(COLOURS)
+    click(page, "#tabs a:text-is('Size')")
+    for text, background in colours + page.evaluate(COLOURS):
         darker, lighter = sorted(map(luminance, (text, background)))
         assert (lighter + 0.05) / (darker + 0.05) >= 4.5, (text, background)
         assert (luminance(background) < luminance(text)) == (scheme == "dark")
 
 
 def test_names_stay_text(odd, open_page):
-    odd.run("keepmark report app -o app.html")
+    odd.run("keepmark report app --compare plain -o app.html")
     page = open_page(odd.path / "app.html")
-    page.fill("#query", "onerror")
-    assert page.inner_text("#detail h3") == ODD_SHOWN
-    assert ODD_SHOWN in page.text_content("details")
-    assert ODD_FILE in page.inner_text("#findings")
+    assert f"main -> {ODD_SHOWN}" in page.inner_text("#changes")
+    click(page, ".group summary a:has-text('onerror')")
+    assert page.inner_text("#detail h2") == ODD_SHOWN
+    assert ODD_SHOWN in page.locator("#cut a").all_inner_texts()
+    click(page, "#tabs a:text-is('Size')")
+    assert ODD_FILE in page.inner_text("#rows")
+    assert ODD_FILE in page.text_content("#findings")
     assert page.locator("img").count() == 0
 
 

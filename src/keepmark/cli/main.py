@@ -17,7 +17,7 @@ COMMANDS = {
     "why": "say why a definition was kept or lost",
     "size": "show what each symbol, file, directory, template or root costs",
     "diff": "compare two links: what appeared, vanished or changed, and why",
-    "report": "write a self-contained HTML report",
+    "report": "write a self-contained HTML report of a link, or of what changed",
     "explain": "describe a cause or a finding's code",
     "ir": "list, edit, link and optimise LLVM IR",
     "include": "print the folder that holds keepmark.h",

@@ -1,7 +1,8 @@
-"""Write one self-contained HTML file: findings, marks, a treemap of retained size, and every symbol's chain.
+"""Write one self-contained HTML file: what fills each region, the findings, and every symbol's chain and cut.
 
-example:
+examples:
   keepmark report fw.elf -o fw.html
+  keepmark report fw.elf --compare before.keepmark -o changes.html
 """
 
 import argparse
@@ -11,33 +12,45 @@ from keepmark.checks.gate import check
 from keepmark.cli.options import add_image, add_policy, print_basis
 from keepmark.errors import KeepmarkError
 from keepmark.explain.basis import basis
+from keepmark.explain.diff import diff
 from keepmark.files import replacing
 from keepmark.model.evidence import EvidenceKind
 from keepmark.policy.reader import find_policy
 from keepmark.query.groups import View
 from keepmark.query.image import Image
-from keepmark.query.listing import index_of, tree_of
 from keepmark.query.opening import open_image
-from keepmark.render.report import report_html
+from keepmark.render.report import Comparison, report_html
 
-LARGEST_LISTED = 100
+MOST_CHANGES = 200
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_image(parser)
     parser.add_argument("-o", "--output", metavar="FILE.html", required=True)
+    parser.add_argument("--compare", metavar="OLD", help="open with what changed since this image or record")
+    parser.add_argument("--baseline", metavar="FILE", help="leave out the findings that this file lists")
     add_policy(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    record = open_image(arguments.image, arguments.map)
-    inputs = arguments.image, record.path, record.image_path, arguments.map or arguments.image
-    if os.path.realpath(arguments.output) in map(os.path.realpath, inputs):
-        raise KeepmarkError(f"{arguments.output}: the report would replace the image or its record")
-    image = Image(record)
-    found = check([image], find_policy(arguments.policy), image_only=record.evidence is EvidenceKind.IMAGE)
+    image = Image(open_image(arguments.image, arguments.map))
+    old = Image(open_image(arguments.compare, None)) if arguments.compare else None
+    inputs = [arguments.image, arguments.map, arguments.compare, arguments.policy, arguments.baseline]
+    inputs += (path for each in (image, old) if each for path in (each.record.path, each.record.image_path))
+    if os.path.realpath(arguments.output) in (os.path.realpath(path) for path in inputs if path):
+        raise KeepmarkError(f"{arguments.output}: the report would replace the image, or another input")
+    is_alone = image.record.evidence is EvidenceKind.IMAGE
+    policy = find_policy(arguments.policy)
+    found = check([image], policy, baseline=arguments.baseline, shows_all=True, image_only=is_alone)
+    comparison = _compared(arguments.compare, old, image) if old else None
     with replacing(arguments.output) as stream:
-        tree, largest = tree_of(image), image.sizes.table(View(), LARGEST_LISTED)
-        stream.write(report_html(record, found, largest, tree, index_of(image, tree)).encode())
-    print_basis(basis(record), "html")
+        stream.write(report_html(image, found, comparison).encode())
+    print_basis(basis(image.record), "html")
     return 0
+
+
+def _compared(name: str, old: Image, new: Image) -> Comparison:
+    by_symbol, *by_group = (
+        diff(old, new, View(by), MOST_CHANGES) for by in ("symbol", "directory", "archive", "section")
+    )
+    return Comparison(name, by_symbol, by_group)

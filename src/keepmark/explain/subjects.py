@@ -44,7 +44,7 @@ def imports(image: Image, name: str) -> Iterator[tuple[str, str]]:
 
 
 def describe_import(image: Image, symbol: str, library: str, search: CutSearch, in_full: bool) -> Definition:
-    name, spelt = image.catalogue.readable(symbol), _spelling(image, symbol)
+    name, spelt = image.catalogue.readable(symbol), spelling(image, symbol)
     everyone = image.lines.users_of(spelt)
     live = [node for node in everyone if image.record.nodes.cause[node] != UNREACHED]
     answer = _blank("import", name, library)._replace(symbol=symbol)
@@ -54,7 +54,7 @@ def describe_import(image: Image, symbol: str, library: str, search: CutSearch, 
             return answer._replace(fate=Fate.LOST, cause=Cause.UNREFERENCED.value, reason=reason)
         reason = "the image imports it, and the record shows no reference to it from kept code or data"
         return answer._replace(reason=reason)
-    nearest = _nearest(image, live)
+    nearest = nearest_of(image, live)
     image.lines.fetch((node, spelt) for node in (live if in_full else [nearest]))
     last = Step(name, [], Edge.REFERENCE.label, library).at(image.lines.of(nearest, spelt))
     answer = _kept(image, answer, nearest, search.of_all((), live, spelt), last)
@@ -105,7 +105,7 @@ def describe_input(
         return answer._replace(fate=Fate.LOST, cause=Cause.UNREFERENCED.value, reason=reason)
     if not (reached := [node for node in nodes if record.nodes.cause[node] != UNREACHED]):
         return answer._replace(reason=f"{record.linker.title} kept it, and keepmark's model finds no reason")
-    answer = _kept(image, answer, _nearest(image, reached), search.of_all(reached))
+    answer = _kept(image, answer, nearest_of(image, reached), search.of_all(reached))
     return answer._replace(roots=[], referrers=search.entering(reached)) if in_full else answer
 
 
@@ -132,7 +132,7 @@ def named(image: Image, nodes: Collection[int]) -> str:
     )
 
 
-def _spelling(image: Image, symbol: str) -> str:
+def spelling(image: Image, symbol: str) -> str:
     """How an object spells a reference that reaches the symbol itself."""
     return f"__real_{symbol}" if symbol in image.record.options.get("wrapped", ()) else symbol
 
@@ -157,7 +157,7 @@ def _blank(kind: str, name: str, home: str) -> Definition:
     )
 
 
-def _nearest(image: Image, nodes: list[int]) -> int:
+def nearest_of(image: Image, nodes: list[int]) -> int:
     """The one that the first kind of root reaches in the fewest steps."""
     table = image.record.nodes
     first = min(table.cause[node] for node in nodes)

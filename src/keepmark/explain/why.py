@@ -18,6 +18,7 @@ from keepmark.query.cuts import LARGE_LINK_EDGES, STEPS_IN_A_LARGE_LINK, STEPS_I
 from keepmark.query.image import Image
 
 ADDRESS = re.compile(r"0[xX][0-9a-fA-F]+")
+NO_CUT = "There is none, since a root reaches it with no reference from your own code."
 NO_GC = "There is no cut, since this link does not collect unused sections."
 
 

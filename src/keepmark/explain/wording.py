@@ -1,6 +1,7 @@
 """Phrases about sizes and cuts that findings and reports share."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from keepmark.link.facts import base_name
@@ -15,6 +16,13 @@ ROOT_REMOVALS = {
     "command-line": "the option that names",
     "unexplained": "whatever keeps",
 }
+
+
+def quoted(text: str) -> str:
+    """`text` as a code span, in a fence that nothing in it can end."""
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    padding = " " * (len(fence) > 1 or not text)
+    return f"{fence}{padding}{text}{padding}{fence}"
 
 
 def in_bytes(size: int) -> str:
@@ -48,11 +56,24 @@ def _place(file: str, line: int) -> str:
 def reference_phrase(reference: Reference, most: int | None = MOST_LINES) -> str:
     where = sites_phrase(reference.sites, most) or reference.file or base_name(reference.object)
     if reference.source is None:
-        return (
-            f"{' and '.join(map(ROOT_REMOVALS.__getitem__, reference.roots))} `{reference.target}` ({where})"
-        )
+        marks = " and ".join(map(ROOT_REMOVALS.__getitem__, reference.roots))
+        return f"{marks} {quoted(reference.target)} ({where})"
     where += ", or code inlined into it" * (reference.is_optimised and not reference.sites)
-    return f"the reference from `{reference.source}` ({where}) to `{reference.target}`"
+    return f"the reference from {quoted(reference.source)} ({where}) to {quoted(reference.target)}"
+
+
+def cut_lines(cut: Cut, most: int | None) -> list[str]:
+    """A sentence; and if several references must go, a phrase for each of the first `most`."""
+    if len(cut.references) == 1:
+        return [cut_sentence(cut, most)]
+    phrases = [reference_phrase(each, most and MOST_LINES) for each in cut.references[:most]]
+    hidden = len(cut.references) - len(phrases)
+    saving = f"; that frees {saving_phrase(cut)}" if cut.frees else ""
+    return [
+        f"Remove all {len(cut.references):,} of these{saving}.",
+        *phrases,
+        *[f"and {hidden:,} more"] * bool(hidden),
+    ]
 
 
 def cut_sentence(cut: Cut, most: int | None = MOST_REFERENCES) -> str:

@@ -62,18 +62,28 @@ def _input(catalogue: Catalogue, row: int, view: View) -> str:
 
 
 def _directory(catalogue: Catalogue, row: int, view: View) -> str:
-    """That of the source where the compile was watched, and otherwise that of the object or archive."""
-    record, units = catalogue.record, catalogue.units.get(row)
-    path, start = (
-        (units[0].source, units[0].directory) if units else (record.files[row].path, record.directory)
-    )
-    if view.is_portable:
-        path = _portable(catalogue, row, os.path.join(start, path))
-    else:
-        path = os.path.normpath(shown_path(path, start))
-    parts = os.path.dirname(path).split("/")
+    parts = os.path.dirname(source_path(catalogue, row, view.is_portable)).split("/")
     above = sum(part in ("", "..") for part in parts)
     return "/".join(parts[: view.depth and above + view.depth]) or "."
+
+
+def source_path(catalogue: Catalogue, row: int, is_portable: bool = False) -> str:
+    """A file's source where its compile was watched, and otherwise the object or archive itself.
+
+    The output of `ld -r` has several sources. It counts as lying in the directory that holds them all.
+    """
+    record, units = catalogue.record, catalogue.units.get(row, ())
+    path, start = record.files[row].path, record.directory
+    if len(units) == 1:
+        path, start = units[0].source, units[0].directory
+    elif units:
+        sources = [os.path.abspath(os.path.join(each.directory, each.source)) for each in units]
+        folder = os.path.commonpath(list(map(os.path.dirname, sources)))
+        shown = _portable(catalogue, row, folder) if is_portable else shown_path(folder, folder)
+        return os.path.normpath(os.path.join("" if shown == os.getcwd() else shown, os.path.basename(path)))
+    if is_portable:
+        return _portable(catalogue, row, os.path.join(start, path))
+    return os.path.normpath(shown_path(path, start))
 
 
 def _portable(catalogue: Catalogue, row: int, path: str) -> str:

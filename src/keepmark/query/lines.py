@@ -32,11 +32,12 @@ class Lines:
 
     def of(self, source: int, target: int | str) -> list[Site]:
         """In order of file and line. Empty where they are not known."""
-        self.fetch([(source, target)])
+        if (source, target) not in self._found:
+            self.fetch([(source, target)])
         return self._found[source, target]
 
     def fetch(self, references: Iterable[Ends]) -> None:
-        offsets = {ends: self._offsets(*ends) for ends in references if ends not in self._found}
+        offsets = self._offsets(ends for ends in references if ends not in self._found)
         spots = {(source, offset) for (source, _), each in offsets.items() for offset in each}
         frames = self._files.frames(spots) if spots else {}
         for ends, each in offsets.items():
@@ -90,16 +91,19 @@ class Lines:
             return range(0)
         return range(bisect_left(self._uses.name, number), bisect_right(self._uses.name, number))
 
-    def _offsets(self, source: int, target: int | str) -> list[int]:
-        table, uses = self._table, self._uses
+    def _offsets(self, references: Iterable[Ends]) -> dict[Ends, list[int]]:
+        offsets: dict[Ends, list[int]] = {ends: [] for ends in references}
+        record, table, uses = self._record, self._table, self._uses
         if table is None or uses is None:
-            return []
-        if isinstance(target, str):
-            file = self._record.sections.file[self._record.nodes.section[source]]
-            rows = self._use_rows(target) if table.has_lines[file] else ()
-            return [uses.offset[row] for row in rows if uses.source[row] == source]
-        rows = range(bisect_left(table.source, source), bisect_right(table.source, source))
-        return [table.offset[row] for row in rows if table.target[row] == target]
+            return offsets
+        for source in {source for source, target in offsets if isinstance(target, int)}:
+            for row in range(bisect_left(table.source, source), bisect_right(table.source, source)):
+                offsets.get((source, table.target[row]), []).append(table.offset[row])
+        for symbol in {target for _, target in offsets if isinstance(target, str)}:
+            for row in self._use_rows(symbol):
+                if table.has_lines[record.sections.file[record.nodes.section[uses.source[row]]]]:
+                    offsets.get((uses.source[row], symbol), []).append(uses.offset[row])
+        return offsets
 
     def _site(self, node: int, stack: Sequence[Frame]) -> Site:
         frames = [

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keepmark.graph.arrays import Ints
+from keepmark.graph.arrays import Ints, starts_of
 from keepmark.graph.kinds import NO_NODE, UNREACHED, Edge
 from keepmark.model.fates import Cause
 from keepmark.objects.traits import NO_ROW, Trait
+from keepmark.query.catalogue import Subject
 from keepmark.query.image import Image
 from keepmark.query.sizes import SizeTree, overheads
 
@@ -19,6 +20,7 @@ class Tree(NamedTuple):
 
     name: list[str]
     file: list[int]
+    output: list[int]
     own: list[int]
     retained: list[int]
     regions: list[list[int]]  # for each region, the retained bytes in it
@@ -37,6 +39,14 @@ class Index(NamedTuple):
     loss: list[str]  # empty if it is kept
 
 
+class Referrers(NamedTuple):
+    """The edges between items, by target."""
+
+    first: list[int]  # by item, and one more: where its rows in the next two start
+    source: list[int]
+    kind: list[int]
+
+
 def tree_of(image: Image) -> Tree:
     record, kept, sizes = image.record, image.nodes, image.sizes
     nodes = sizes.nodes.tolist()
@@ -45,11 +55,15 @@ def tree_of(image: Image) -> Tree:
     retained = sizes.retained * ~is_hollow[:, None]
     stops = [_last_stop(image, node) for node in nodes]
     extra = {name: amount.tolist() for name, amount in overheads(record.footprint)}
+    outputs = np.asarray(record.sections.output)[np.asarray(record.nodes.section)[sizes.nodes]].tolist()
+    for row, output in enumerate(record.footprint.outputs):
+        outputs += (row for _ in overheads(record.footprint._replace(outputs=[output])))
     names = (kept.step(node).name for node in nodes)
     return Tree(
         [name if named else f"(section {name})" for name, named in zip(names, is_named, strict=True)]
         + list(extra),
         [kept.file(node) for node in nodes] + [NONE] * len(extra),
+        outputs,
         sizes.weights[:, 0].tolist() + [amount[0] for amount in extra.values()],
         retained[:, 0].tolist() + [amount[0] for amount in extra.values()],
         [
@@ -63,8 +77,8 @@ def tree_of(image: Image) -> Tree:
     )
 
 
-def index_of(image: Image, tree: Tree) -> Index:
-    """Leaves out the spare copies of inline definitions."""
+def index_of(image: Image, tree: Tree) -> tuple[Index, list[Subject]]:
+    """With the subject of each entry. Leaves out the spare copies of inline definitions."""
     catalogue, record, sizes = image.catalogue, image.record, image.sizes
     sections = np.asarray(record.nodes.section)[np.asarray(record.definitions.node)]
     is_synthetic = np.asarray(record.sections.traits).astype(np.int64)[sections] & Trait.SYNTHETIC.value != 0
@@ -73,7 +87,7 @@ def index_of(image: Image, tree: Tree) -> Index:
         *map(catalogue.subject, rows.tolist()),
         *(each for each in catalogue.marked if each.row == NO_ROW),
     ]
-    index = Index([], [], [], [], [])
+    index, listed = Index([], [], [], [], []), []
     for subject in subjects:
         loss, name = image.loss(subject), catalogue.name(subject)
         symbol = name if subject.row == NO_ROW else record.symbol(subject.row)
@@ -82,10 +96,23 @@ def index_of(image: Image, tree: Tree) -> Index:
         item = NONE if loss else int(sizes.row_of_node[record.definitions.node[subject.row]])
         index.name.append("" if not loss and name == tree.name[item] else name)
         index.symbol.append("" if symbol == name else symbol)
+        listed.append(subject)
         index.file.append(subject.file)
         index.item.append(item)
         index.loss.append(loss or "")
-    return index
+    return index, listed
+
+
+def referrers_of(image: Image, tree: Tree) -> Referrers:
+    sizes, flow = image.sizes, image.record.flow
+    starts = np.array(flow.first_referrer, np.int64)
+    counts = starts[1:] - starts[:-1]
+    targets = sizes.row_of_node[np.repeat(np.arange(len(counts)), counts)]
+    kinds = np.asarray(flow.kind)
+    rows = np.flatnonzero(kinds != Edge.ROOT)
+    first = starts_of(np.bincount(targets[rows], minlength=len(tree.name)))
+    sources = sizes.row_of_node[np.asarray(flow.referrer)[rows]]
+    return Referrers(first.tolist(), sources.tolist(), kinds[rows].tolist())
 
 
 def _is_spare(image: Image, row: int) -> bool:

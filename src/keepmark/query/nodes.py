@@ -62,9 +62,11 @@ class KeptNodes:
 
     def is_editable(self, node: int) -> bool:
         """Own code, but for what the compiler made there from the standard library's templates."""
+        if not self.is_own(node):
+            return False
         row = self._record.nodes.definition[node]
         symbol = "" if row == NO_ROW else self._catalogue.without_prefix(self._record.symbol(row))
-        return self.is_own(node) and not IN_STANDARD_LIBRARY.match(symbol)
+        return not IN_STANDARD_LIBRARY.match(symbol)
 
     def readable(self, symbol: str) -> str:
         return self._catalogue.readable(symbol)

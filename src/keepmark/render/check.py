@@ -13,6 +13,10 @@ from keepmark.render.text import finding_lines, place
 def check_lines(check: Check) -> Iterator[str]:
     for first, *more in grouped(check.findings):
         yield from group_lines([first, *more]) if more else finding_lines(first)
+    yield from summary_lines(check)
+
+
+def summary_lines(check: Check) -> Iterator[str]:
     losses = [image.loss(subject) for image in check.images for subject in image.marks]
     severities = Counter(finding.severity for finding in check.findings)
     totals = f"{counted(severities[Severity.ERROR], 'error')}, {counted(severities[Severity.NOTE], 'note')}."

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from keepmark.explain.wording import in_bytes
+from keepmark.explain.wording import in_bytes, quoted
 from keepmark.graph.kinds import Edge
 from keepmark.model.answers import Definition
 from keepmark.model.fates import Cause
@@ -28,7 +28,7 @@ MARKUP = re.compile(r"[\\`*_~|<>\[\]&!#@$]")
 def diff_lines(diff: Diff) -> Iterator[str]:
     for change in (diff.total, *diff.regions):
         yield f"{styled(change.name, 'bold')} {change.old:,} -> {change.new:,} bytes ({change.delta:+,})"
-    yield from _remarks(diff, printable)
+    yield from remarks(diff, printable)
     if diff.marks:
         yield from ("", styled("Marks whose fate changed", "bold"))
     for _, old, new in diff.marks:
@@ -39,7 +39,7 @@ def diff_lines(diff: Diff) -> Iterator[str]:
     for title, sign, lones in _both_ways(diff):
         yield from ("", styled(_heading(title, sign, lones), "bold"))
         for group in lones.groups:
-            yield f"{sign * group.size:+12,}  {_reason(group, sign, printable)}"
+            yield f"{sign * group.size:+12,}  {reason(group, sign, printable)}"
             if sign > 0 and group.members == 1 and not group.is_optimised:
                 continue  # the edge has named it
             yield from (
@@ -64,7 +64,7 @@ def diff_markdown(diff: Diff) -> Iterator[str]:
     yield from _table("Size|Old:|New:|Change:", map(_change_cells, (diff.total, *diff.regions)))
     for excess in diff.exceeded:
         yield from ("", f"**Error:** {_excess(excess, _code)}.")
-    for remark in _remarks(diff, _code):
+    for remark in remarks(diff, _code):
         yield from ("", remark)
     if diff.marks:
         yield from ("", "#### Marks whose fate changed")
@@ -132,7 +132,7 @@ def diff_json(diff: Diff) -> dict[str, Any]:
     }
 
 
-def _remarks(diff: Diff, quote: Quote) -> Iterator[str]:
+def remarks(diff: Diff, quote: Quote) -> Iterator[str]:
     if diff.region:
         yield f"Only bytes in {quote(diff.region)} are listed."
     if not (diff.marks or diff.appeared or diff.vanished or diff.changed):
@@ -162,7 +162,7 @@ def _fate(definition: Definition | None) -> str:
     return f"{definition.fate} ({definition.cause})" if definition else "new"
 
 
-def _reason(group: Group, sign: int, quote: Quote) -> str:
+def reason(group: Group, sign: int, quote: Quote) -> str:
     first = group.largest[0]
     if group.is_optimised:
         return f"{'no longer' if sign > 0 else 'now'} {OPTIMISED[first.cause]}"
@@ -201,17 +201,14 @@ def _group_cells(group: Group, sign: int) -> list[str]:
     hidden = group.members - len(group.largest)
     return [
         f"{sign * group.size:+,}",
-        _reason(group, sign, _code),
+        reason(group, sign, _code),
         names + f" and {hidden:,} more" * bool(hidden),
     ]
 
 
 def _code(text: str) -> str:
     """A code span for a table's cell, fenced so that nothing in `text` can end either."""
-    text = printable(text).replace("|", "\\|")
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    padding = " " * (len(fence) > 1 or not text)
-    return f"{fence}{padding}{text}{padding}{fence}"
+    return quoted(printable(text).replace("|", "\\|"))
 
 
 def _prose(text: str) -> str:

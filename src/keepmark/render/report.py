@@ -4,26 +4,38 @@ import base64
 import gzip
 import json
 import os
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
 
 import jinja2
 
 from keepmark.checks.gate import Check
 from keepmark.checks.table import CODES
 from keepmark.explain.basis import basis
-from keepmark.graph.kinds import EDGE_PHRASES, ROOT_PHRASES
+from keepmark.explain.wording import quoted
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Definition
+from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Fate
-from keepmark.model.findings import Severity
-from keepmark.model.sizes import Sizes
-from keepmark.query.listing import NONE, Index, Tree
-from keepmark.record.reader import Record
-from keepmark.render.terminal import counted, printable
+from keepmark.model.findings import Finding, Severity
+from keepmark.model.sizes import Diff
+from keepmark.query.image import Image
+from keepmark.render import diff
+from keepmark.render.check import grouped, summary_lines
+from keepmark.render.report_data import PageData
+from keepmark.render.terminal import counted, printable, spans
 from keepmark.version import __version__
 
 
-def report_html(record: Record, check: Check, largest: Sizes, tree: Tree, index: Index) -> str:
+class Comparison(NamedTuple):
+    old: str  # the earlier image's name
+    by_symbol: Diff
+    by_group: list[Diff]
+
+
+def report_html(image: Image, check: Check, comparison: Comparison | None) -> str:
+    """`check` includes the notes that ask for nothing."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("keepmark.render"),
         autoescape=True,
@@ -32,51 +44,61 @@ def report_html(record: Record, check: Check, largest: Sizes, tree: Tree, index:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"counted": counted, "number": "{:,}".format}
-    entries = _entries(record, check.marks, tree, index)
-    marks = [
-        (mark, entry, tree.retained[index.item[entry]] if entry != NONE and mark.fate == Fate.KEPT else None)
-        for mark, entry in zip(check.marks, entries, strict=True)
-    ]
+    environment.filters |= {
+        "counted": counted,
+        "number": "{:,}".format,
+        "printable": printable,
+        "base_name": base_name,
+    }
+    record, data = image.record, PageData(image)
+    harmless = [each for each in check.findings if not each.is_actionable]
+    shown = replace(check, findings=[each for each in check.findings if each.is_actionable])
+    failed = ", and the link failed" * (record.evidence == EvidenceKind.FAILED_LINK)
     return environment.get_template("report.html").render(
         image=os.path.basename(record.image_path),
-        linker=record.linker.title,
+        origin="read from the image alone" if basis(record) else f"linked by {record.linker.title}{failed}",
         basis=basis(record),
         version=__version__,
-        check=check,
-        findings=sorted(check.findings, key=lambda finding: finding.severity != Severity.ERROR),
-        marks=sorted(marks, key=lambda each: (each[0].fate == Fate.KEPT, -(each[2] or 0))),
-        sizes=largest,
-        data=_packed(_page_data(record, tree, index)),
-        symbols=_packed(_safe(index.symbol)),
+        footprint=record.footprint,
+        check=shown,
+        findings=_errors_first(shown.findings),
+        harmless=_errors_first(harmless),
+        summary=list(summary_lines(shown)),
+        codes=CODES,
+        marks=_marks(image, check.marks, data),
+        savings=data.savings(),
+        comparison=comparison,
+        reason=lambda group, sign: diff.reason(group, sign, quoted),
+        remarks=lambda found: diff.remarks(found, printable),
+        spans=spans,
+        is_known=data.names.__contains__,
+        data=_packed(data.first()),
+        more=_packed(data.more()),
     )
 
 
-def _entries(record: Record, marks: list[Definition], tree: Tree, index: Index) -> list[int]:
-    """Each mark's row in the index."""
-    labels = [file.label for file in record.files]
-    found = {
-        (symbol or name or tree.name[item], labels[file]): entry
+def _errors_first(findings: Iterable[Finding]) -> list[list[Finding]]:
+    return grouped(sorted(findings, key=lambda finding: finding.severity != Severity.ERROR))
+
+
+def _marks(
+    image: Image, marks: list[Definition], data: PageData
+) -> list[tuple[Definition, int | str, int | None]]:
+    """Each with its id on the page and the bytes that it retains; lost ones first, then the largest."""
+    tree, index = data.tree, data.index
+    labels = {row: file.label for row, file in enumerate(image.record.files)}
+    entries = {
+        (symbol or name or tree.name[item], labels.get(file)): entry
         for entry, (name, symbol, file, item, _) in enumerate(zip(*index, strict=True))
     }
-    return [found.get((mark.symbol or mark.name, mark.object), NONE) for mark in marks]
-
-
-def _page_data(record: Record, tree: Tree, index: Index) -> dict[str, Any]:
-    return {
-        "tree": tree._replace(name=_safe(tree.name))._asdict(),
-        "index": index._replace(name=_safe(index.name), symbol=[])._asdict(),
-        "files": _safe([base_name(file.label) for file in record.files]),
-        "regions": _safe([region.name for region in record.footprint.regions]),
-        "total": record.footprint.total,
-        "edges": {edge.value: phrase for edge, phrase in EDGE_PHRASES.items()},
-        "roots": {root.value: phrase for root, phrase in ROOT_PHRASES.items()},
-        "causes": {name: code.summary for name, code in CODES.items()},
-    }
-
-
-def _safe(texts: list[str]) -> list[str]:
-    return list(map(printable, texts))
+    rows: list[tuple[Definition, int | str, int | None]] = []
+    for mark in marks:
+        entry = entries.get((mark.symbol or mark.name, mark.object))
+        if entry is not None and mark.fate == Fate.KEPT:
+            rows.append((mark, index.item[entry], tree.retained[index.item[entry]]))
+        else:
+            rows.append((mark, "" if entry is None else len(tree.name) + entry, None))
+    return sorted(rows, key=lambda row: (row[0].fate == Fate.KEPT, -(row[2] or 0)))
 
 
 def _packed(value: object) -> str:

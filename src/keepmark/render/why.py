@@ -4,8 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from keepmark.explain.why import NO_GC
-from keepmark.explain.wording import cut_sentence, in_bytes, reference_phrase, saving_phrase, sites_phrase
+from keepmark.explain.why import NO_CUT, NO_GC
+from keepmark.explain.wording import (
+    MOST_REFERENCES,
+    cut_lines,
+    in_bytes,
+    sites_phrase,
+)
 from keepmark.graph.kinds import EDGE_PHRASES
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut, Definition, Step, Why
@@ -88,15 +93,12 @@ def _retention_lines(kept: Definition, collects: bool) -> Iterator[str]:
         yield labelled("every chain passes:", ", ".join(kept.unavoidable))
     elif kept.unavoidable is not None and len(kept.chain) > 1:
         yield labelled("every chain passes:", "no other step")
-    if kept.cut and kept.roots is not None and len(kept.cut.references) > 1:
-        yield labelled(
-            "cut:", f"Remove all of these{f'; that frees {saving_phrase(kept.cut)}' * bool(kept.cut.frees)}."
-        )
-        yield from (f"        {printable(reference_phrase(each, None))}" for each in kept.cut.references)
-    elif kept.cut:
-        yield labelled("cut:", cut_sentence(kept.cut) if kept.roots is None else cut_sentence(kept.cut, None))
+    if kept.cut:
+        sentence, *references = cut_lines(kept.cut, MOST_REFERENCES if kept.roots is None else None)
+        yield labelled("cut:", sentence)
+        yield from (f"        {printable(each)}" for each in references)
     elif collects and kept.complete and len(kept.chain) > 1:
-        yield labelled("cut:", "There is none, since a root reaches it with no reference from your own code.")
+        yield labelled("cut:", NO_CUT)
     if not kept.complete:
         missing = "bytes that this frees" if kept.cut else "best cut"
         missing = (

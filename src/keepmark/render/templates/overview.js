@@ -1,0 +1,47 @@
+// The first page: what fills each region.
+const MOST_FILLERS = 6;
+
+// The largest parts of a region. A box that is most of it says little, so its own parts take its place.
+function fillersOf(root) {
+  let boxes = root.children;
+  for (;;) {
+    const wide = boxes.find(
+      (box) => (box.name === LIBRARIES || 2 * box.size > root.size) && box.children.some((child) => child.item === NONE),
+    );
+    if (!wide || (wide.name !== LIBRARIES && wide.keys[0] === LIBRARIES)) return boxes.toSorted((a, b) => b.size - a.size);
+    boxes = [...boxes.filter((box) => box !== wide), ...wide.children];
+  }
+}
+
+function drawRegion(card) {
+  const region = Number(card.dataset.region);
+  const root = viewOf("directory", region)([]);
+  const toSize = (by, at) => ({ page: "size", by, region: regions[region]?.name ?? "", at, past: "" });
+  const fillers = fillersOf(root);
+  const shown = fillers.slice(0, MOST_FILLERS);
+  const nameOf = (box) => (box.keys[0] === LIBRARIES ? box.name : box.keys.join("/"));
+  const swatch = (at) => element("span", { className: `swatch series-${at}` });
+  const rest = shown.reduce((rest, box) => rest - box.size, root.size);
+
+  const segments = [...shown.map((box) => box.size), rest].map((size, at) => {
+    const segment = element("span", { className: `series-${at < shown.length ? at : "rest"}` });
+    segment.style.flexGrow = size;
+    return size ? segment : "";
+  });
+  card.querySelector(".used").replaceChildren(...segments);
+
+  const parts = shown.map((box, at) => [
+    element("span", {}, swatch(at), link(toSize("directory", box.keys), "name", nameOf(box))),
+    number(box.size),
+    percent(box.size, root.size),
+  ]);
+  const others = link(toSize("directory", ""), "", `${number(fillers.length - shown.length)} more`);
+  if (rest) parts.push([element("span", {}, swatch("rest"), others), number(rest), percent(rest, root.size)]);
+
+  const items = [...tree.own.keys()].filter((item) => tree.file[item] !== NONE && ownIn(item, region));
+  const largest = items.sort((a, b) => ownIn(b, region) - ownIn(a, region)).slice(0, parts.length > 3 ? parts.length : 4);
+  const symbols = largest.map((item) => [itemLink(item), number(ownIn(item, region))]);
+  card.querySelector(".pair").replaceChildren(table(["What fills it", "Bytes", "Share"], parts), table(["Largest symbols", "Bytes"], symbols));
+}
+
+const drawOverview = () => document.querySelectorAll("[data-region]").forEach(drawRegion);
