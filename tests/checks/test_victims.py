@@ -50,7 +50,7 @@ CASES = {
     "bounds of a copy": (FAST % "*(.fast)", COPY + 'AT(".fast") int it = 1;', None),
     "bounds of a copy, under KEEP": (
         FAST % "KEEP(*(.fast))",
-        COPY + 'AT(".fast") static int it = 1; int get(void) { return it; }',
+        COPY + 'AT(".fast") static const int it = 1; int get(void) { return it; }',
         None,
     ),
     "vector table": (TEXT, RESET + 'AT(".vectors") void (*const it[])(void) = { 0, reset };', "error"),

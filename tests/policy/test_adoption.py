@@ -100,7 +100,7 @@ def test_a_ban_names_the_way_in_from_the_users_code(project, ban, code, symbols)
     driver = (
         f"{ARM.replace('gcc', 'g++')} -w -Os {SPLIT} --specs=nano.specs --specs=nosys.specs -Wl,--gc-sections"
     )
-    options = "-nostartfiles -e main" + " -fno-exceptions" * (ban != "exceptions")
+    options = "-nostartfiles -e main -Wl,--defsym=__dso_handle=0" + " -fno-exceptions" * (ban != "exceptions")
     project.write(
         {"keepmark.toml": f'ban = ["{ban}"]', "a.cpp": BANNED % code, "clean.cpp": BANNED % "block = 0"}
     )

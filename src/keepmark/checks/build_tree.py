@@ -51,13 +51,16 @@ def _was_linked_unwatched(path: str, file_names: set[bytes]) -> bool:
     """An executable that names one of the project's sources, and is no copy of a recorded image."""
     if os.path.islink(path) or not os.path.isfile(path) or not os.access(path, os.X_OK):
         return False
-    contents = open_contents(path)
-    if contents.format not in (Format.ELF, Format.PE, Format.MACHO) or file_names.isdisjoint(
-        SOURCE_NAME.findall(contents.data)
-    ):
+    sources = _source_names(path)
+    if file_names.isdisjoint(sources):
         return False
-    try:
-        open_record(path)
-    except KeepmarkError:
+    try:  # programs that differ only in what was collected have the same contents
+        return not sources <= _source_names(open_record(path).image_path)
+    except (KeepmarkError, OSError):
         return True
-    return False
+
+
+def _source_names(path: str) -> set[bytes]:
+    contents = open_contents(path)
+    is_image = contents.format in (Format.ELF, Format.PE, Format.MACHO)
+    return set(SOURCE_NAME.findall(contents.data)) if is_image else set()
