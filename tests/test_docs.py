@@ -200,13 +200,13 @@ def test_the_cache_is_shown_and_cleared(app, monkeypatch, tmp_path):
 
 def test_check_and_why(app):
     app.build("make")
-    for line in script("commands.md"):
+    for line in [*script("check.md"), *script("commands.md")]:
         if " -- " in line:
             (app.path / "app").unlink()
         assert ("dbg::dump_state" if "dump_" in line else "build_stamp") in shell(app, line)
     (completion,) = quoted("commands.md", "keepmark completion")
     app.run(["bash", "-e"], stdin=shell(app, completion) + "\ncomplete -p keepmark")
-    (prediction,) = (block for block in blocks("policy.md", "console") if "--as-linker" in block)
+    (prediction,) = (block for block in blocks("check.md", "console") if "--as-linker" in block)
     replay(app, prediction)
 
 
@@ -257,21 +257,54 @@ def test_size_policy_and_report_on_firmware(project):
     for folder, option in (("", ""), ("base/", "-DNDEBUG")):
         project.write({folder + name: data for name, data in files.items()})
         project.write({f"{folder}Makefile": f"all:\n\t{compile_} {option}\n\t{link}\n"})
-    (policy,), (job,) = blocks("policy.md", "toml"), blocks("policy.md", "yaml")
+    (policy, *others), (job,) = blocks("policy.md", "toml"), blocks("ci.md", "yaml")
+    for other in others:
+        shell(project.write({"keepmark.toml": other}), "keepmark check -- make -s")
     project.write({"keepmark.toml": policy})
     for line in re.findall(r"run: (keepmark .*)", job):
         last = shell(project, line.replace("$GITHUB_STEP_SUMMARY", "summary.md"))
     assert "[forbidden-present]" in last and "__assert_func" in (project.path / "summary.md").read_text()
     assert json.loads((project.path / "keepmark.sarif").read_text())["runs"][0]["results"]
+    for line in script("ci.md"):
+        project.run(line)
 
     for session in (
         block for page in ("size.md", "policy.md", "report.md") for block in blocks(page, "console")
     ):
         if "before.keepmark" in session:
             project.run("cp base/fw.elf base/fw.elf.keepmark .")
-        if "--as-linker" not in session:
-            replay(project, session)
+        replay(project, session)
     assert "_malloc_r" in (project.path / "fw.html").read_text()
+
+
+def test_the_tutorial_ends_at_a_passing_gate(project):
+    need("make", "arm-none-eabi-gcc")
+    shutil.copytree(ROOT / "examples/blinky", project.path, dirs_exist_ok=True)
+    for session in blocks("tutorial.md", "console"):
+        replay(project, session)
+    project.run("keepmark check fw.elf --strict")
+
+
+def test_a_check_is_one_file_and_a_line_in_the_table(project):
+    (rule,) = blocks("architecture.md", "py")
+    driver = f"""
+import sys
+from collections.abc import Iterator
+from keepmark.checks import table
+from keepmark.explain.definitions import describe
+from keepmark.model.findings import *
+from keepmark.policy.model import Policy
+from keepmark.query.image import Image
+{rule}
+table.RULES += (sys.modules[__name__],)
+from keepmark.cli.main import main
+main()
+"""
+    project.write(
+        {"a.c": '__attribute__((constructor)) void slow(void) { asm(".skip 5000"); } int main() {}'}
+    )
+    done = project.build("gcc a.c -o app").run([sys.executable, "-c", driver, "check", "app"])
+    assert "[large-constructor]" in done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from keepmark.checks.forbidden_present import CODE, cut_finding, import_finding, imported_symbols
 from keepmark.explain.definitions import describe
 from keepmark.graph.chain import path_to
+from keepmark.model.answers import Step
 from keepmark.model.findings import Code, Finding, Place, Severity
 from keepmark.objects.traits import Trait
 from keepmark.policy.bans import BANS, Ban
@@ -31,13 +32,22 @@ def _banned(image: Image, ban: Ban, place: Place) -> Iterator[Finding]:
     entries = _ways_in(image, [each for each in kept if each.file not in catalogue.units])
     retentions = CutSearch(image, STEPS_IN_A_SMALL_LINK).of(list(entries))
     for subject, retention in zip(entries.values(), retentions, strict=True):
-        yield cut_finding(image, place, describe(image, subject), why, retention.cut)
+        definition = describe(image, subject)
+        group = f"symbols that are banned as {ban.what} come in by {_own_part(image, definition.chain)}"
+        yield cut_finding(image, place, definition, why, retention.cut)._replace(group=group)
     for subject in () if entries else _ways_in(image, kept).values():
         if image.record.definitions.size[subject.row] > LARGEST_STUB:
             yield _own_version(image, subject, why)
     for symbol in imported_symbols(image):
         if pattern.fullmatch(os.fsencode(symbol)):
             yield import_finding(image, place, symbol, why)
+
+
+def _own_part(image: Image, chain: Sequence[Step]) -> str:
+    """Up to the step that leaves the project's code."""
+    own = {image.record.files[file].label for file in image.catalogue.units}
+    last = max((index for index, step in enumerate(chain) if step.object in own), default=len(chain))
+    return " -> ".join(step.name for step in chain[: last + 2])
 
 
 def _kept_definitions(image: Image, pattern: re.Pattern[bytes]) -> list[Subject]:

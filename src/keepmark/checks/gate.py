@@ -36,6 +36,7 @@ class Check:
     hidden: int = 0  # notes that ask for nothing
     known: int = 0  # findings that the baseline excuses
     gone: int = 0  # entries of the baseline that matched nothing
+    idle_tables: Sequence[str] = ()  # the policy's patterns that fit none of the images
     skipped: Sequence[str] = ()  # the codes that `--image-only` did not look for
 
     @cached_property
@@ -99,7 +100,9 @@ def check(
     shown = in_order([*new, *harmless]) if shows_all else new
     applied = {code.name for rule in rules for code in rule.CODES}
     skipped = sorted({code.name for rule in RULES for code in rule.CODES} - applied)
-    return Check(images, shown, actionable, 0 if shows_all else len(harmless), known, gone, skipped)
+    paths = [image.record.image_path for image in images]
+    idle = [each for each in policy.image if not any(policy.is_about(each, path) for path in paths)]
+    return Check(images, shown, actionable, 0 if shows_all else len(harmless), known, gone, idle, skipped)
 
 
 def check_units(units: Iterable[Unit]) -> list[Finding]:

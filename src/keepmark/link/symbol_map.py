@@ -1,4 +1,4 @@
-"""Holding our mark phase against a linker that lists symbols, and not sections.
+"""Comparing our mark phase with a linker that lists symbols, and not sections.
 
 Each section is known by one of its symbols. A section with no symbol has no evidence for it or against it.
 """

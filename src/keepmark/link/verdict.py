@@ -1,4 +1,4 @@
-"""Running our mark phase, and holding it against what the linker did.
+"""Running our mark phase, and comparing it with what the linker did.
 
 The linker decides each section's fate. Where we disagree, the section is unexplained.
 """

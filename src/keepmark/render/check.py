@@ -30,6 +30,8 @@ def summary_lines(check: Check) -> Iterator[str]:
         yield f"The baseline excuses {counted(check.known, 'finding')}{gone}."
     if check.skipped:
         yield f"Skipped, since they need a watched build: {', '.join(check.skipped)}."
+    for pattern in check.idle_tables:
+        yield printable(f'The policy\'s table [image."{pattern}"] fits no image that was checked.')
     if check.hidden:
         yield f"`--all` shows {counted(check.hidden, 'note')} on harmless losses."
     if unexplained := check.sections.unexplained:
@@ -52,9 +54,7 @@ def grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
 
 
 def group_lines(group: list[Finding]) -> Iterator[str]:
-    heading, *fix = finding_lines(group[0]._replace(message=f"{len(group):,} {group[0].group}"))
-    yield heading
-    yield from fix
+    yield from finding_lines(group[0]._replace(message=f"{len(group):,} {group[0].group}", chain=()))
     for each in group:
         yield f"    {place(each.file, each.line)} {printable(each.name)}"
 
