@@ -156,6 +156,11 @@ class _Writer:
         name = self.fresh()
         qualifier = self.random.choice(["", "", "", "PRECISE "])
         uses = [f"borrow({name});", f"glance({name});", f"[{name} close];", f"last = {name}; peek();"]
+        uses += [
+            f"drop(); ignore({name});",
+            f"drop(); quiet += {name} != nil;",
+            f"drop(); see(obj_value({self.local()}));",
+        ]
         use = self.random.choice([*uses, f"note({name});", f"g[2] = {name};", "drop();", "drop(); see(0);"])
         around = self.random.choice(["{}", "{}", "@autoreleasepool {{ {} }}", "if (roll() & 1) {{ {} }}"])
         before, after = (self.random.choice(["", "", self.scope(depth)]) for _ in range(2))

@@ -284,6 +284,14 @@ def test_a_pair_stays_around_a_call_that_clang_may_have_inlined(arc):
     )
 
 
+def test_a_pair_stays_if_llvm_may_have_seen_a_use_that_is_gone(arc):
+    callee = "define internal {}void @k() noinline {{ | call void @opaque() | ret void | }}"
+    assert arc.left(pair(f"{OPAQUE} | call void @k()"), extra=callee.format("")) == ""
+    assert arc.left(pair(f"{OPAQUE} | call fastcc void @k()"), extra=callee.format("fastcc ")) == KEPT
+    assert arc.left(pair(f"{OPAQUE} | call void @use(ptr poison)")) == KEPT
+    assert arc.left(pair(OPAQUE), result="internal fastcc void") == KEPT
+
+
 def test_what_an_intrinsic_is_declared_to_touch_is_not_believed(arc):
     module = arc.module(pair(f"$release(%y) | {USE}"))
     module.functions["llvm.objc.release"].attributes.add("nofree nosync memory(argmem: readwrite)")

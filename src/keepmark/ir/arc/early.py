@@ -11,6 +11,7 @@ from keepmark.ir.arc.identity import Identity, is_pointer
 from keepmark.ir.arc.intrinsics import Kind, argument, attached_kind, kind_of
 from keepmark.ir.arc.regions import Region
 from keepmark.ir.body import Block, Call, Constant, Instruction, Operand, Parameter, Value
+from keepmark.ir.core.function import Function
 
 MAX_STEPS = 200
 """How many instructions of one pair are looked at."""
@@ -32,7 +33,7 @@ class EarlyRelease:
         root = region[0].root
         if len(retains) != 1 or retains[0] not in self._places or any(each.root != root for each in region):
             return False
-        if any(map(self._draft.is_precise, releases)) or self._has_too_many_paths:
+        if any(map(self._draft.is_precise, releases)) or self._has_too_many_paths or self._may_have_lost_uses:
             return False
         paths = self._paths(retains[0], releases)
         return {path[-1] for path in paths} == releases and all(self._is_quiet(path, root) for path in paths)
@@ -48,6 +49,16 @@ class EarlyRelease:
         for block in graph.order:
             paths[block] = min(sum(paths.get(each, 0) for each in graph.predecessors[block]) or 1, MAX_PATHS)
         return sum(paths.values()) >= MAX_PATHS
+
+    @cached_property
+    def _may_have_lost_uses(self) -> bool:
+        """LLVM removes dead arguments and results after its ARC pass, which still saw what they used."""
+        calls = [call for call in self._draft.body.calls() if not kind_of(call)]
+        callees = (self._environment.function(call.callee.value) for call in calls)
+        if any(each and _may_be_retyped(each) for each in (self._draft.function, *callees)):
+            return True
+        calls = [call for call in calls if not self._environment.is_codeless(call)]
+        return any(each.value in ("poison", "undef") for call in calls for each in call.arguments)
 
     def _paths(self, retain: Instruction, releases: set[Instruction]) -> list[list[Instruction]]:
         """From the retain to a release. Empty if there are over two: LLVM gives up on a second merge."""
@@ -153,6 +164,11 @@ class EarlyRelease:
         effects = self._environment.effects(call)
         given = {at for at, each in enumerate(self._roots(call.arguments)) if each == root}
         return not self._may_be_inlined(call) and not (effects.releases and given & effects.borrowed)
+
+
+def _may_be_retyped(function: Function) -> bool:
+    """Once LLVM knows all of a function's callers, it gives it `fastcc` or `coldcc`."""
+    return function.is_local and bool(function._entity.clause("convention"))
 
 
 def _opcode(value: Value) -> str | None:

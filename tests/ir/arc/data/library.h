@@ -27,6 +27,7 @@ id fetch(int), same(id), own(id) OWNED, perform(Action, id), apply(__attribute__
 int run_all(void (**programs)(void), int count);
 
 NOINLINE static void note(id x) { quiet += x == g[0]; }
+NOINLINE static void ignore(__unsafe_unretained id x) { see(0); }
 static id get(int i) { return g[i]; }
 static id pick(id a, id b) { return roll() & 1 ? a : b; }
 static void put(__strong id *slot, id x) { *slot = x; }
