@@ -59,6 +59,7 @@ class Image:
         """A list of the definitions that `name` means, empty if there is none."""
         if is_stripped(self._image.record):
             raise KeepmarkError(f"{self._image.record.image_path}: {STRIPPED}")
+        self._image.record.require_layout()
         return why(self._image, name, is_thorough=all)
 
     def sizes(
@@ -73,6 +74,7 @@ class Image:
         """The `top` largest rows, or all."""
         from keepmark.query.groups import view_of
 
+        self._image.record.require_layout()
         return self._image.sizes.table(view_of(self._image.record, by, region, depth), top, sort)
 
     def check(
@@ -110,5 +112,7 @@ class Image:
         from keepmark.policy.growth import exceeded
         from keepmark.query.groups import view_of
 
+        for each in (self, new):
+            each._image.record.require_layout()
         found = diff(self._image, new._image, view_of(new._image.record, by, region, depth), top)
         return found._replace(exceeded=exceeded(found, max_growth or {}))

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from elf_links import SPLIT, START, compile_plainly
@@ -165,11 +167,10 @@ def test_a_command_with_no_link(project):
 )
 def test_a_link_that_fails_on_an_undefined_symbol(project, files, compiler, expected):
     project.write(files)
-    done = project.run(f"keepmark check -- {compiler} {' '.join(files)} -o app", status=1)
-    first = done.stdout.splitlines()[0]
-    assert "is undefined" in first
-    assert first.endswith(f"[{expected[1]}]")
-    assert not list(project.path.glob("app*"))
+    done = project.run(f"keepmark check --format json -- {compiler} {' '.join(files)} -o app", status=1)
+    findings = {(each["name"], each["code"]) for each in json.loads(done.stdout)["findings"]}
+    assert findings >= {expected, (expected[0], "undefined-symbol")}
+    assert not (project.path / "app").exists()
 
 
 def test_an_archive_before_its_user(project):
@@ -183,5 +184,5 @@ def test_an_archive_before_its_user(project):
 
 
 def test_a_failure_that_no_mark_explains(project):
-    project.write({"a.c": "void nowhere(void); void _start(void) { nowhere(); }"})
+    project.write({"a.c": "void _start(void) { broken }"})
     assert "failed with status 1" in project.run(f"keepmark check -- {LINK} a.c -o app", status=2).stderr

@@ -34,6 +34,18 @@ UNCARRIED = (
     Uncarried("-fdebug-types-section", "generate-type-units", False),
 )
 MLLVM = "-mllvm "
+TARGET_OPTION = re.compile(r"-m(?!llvm|odule).*|--target=.*|[-/]arch:.*")
+CODE_OPTION = re.compile(r"-f(?!.*(prefix-map|diagnostics|random-seed|message-length)).*|-g.*")
+
+
+def target_options(command: Sequence[str]) -> list[str]:
+    """The options of a compile that choose its CPU, features and ABI."""
+    words = (f"--target={word}" if before == "-target" else word for before, word in pairwise(command))
+    return list(dict.fromkeys(filter(TARGET_OPTION.fullmatch, words)))
+
+
+def code_options(command: Sequence[str]) -> list[str]:
+    return [*target_options(command), *filter(CODE_OPTION.fullmatch, command)]
 
 
 def uncarried_options(arguments: Sequence[str]) -> tuple[str, ...]:

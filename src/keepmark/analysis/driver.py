@@ -1,6 +1,6 @@
 """The one way from evidence to a record, for every format and every kind of evidence."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -9,12 +9,12 @@ from keepmark.analysis.crates import unlinked_crates
 from keepmark.analysis.evidence import Evidence, Flavor, ImageEvidence, TooLittleEvidenceError
 from keepmark.analysis.initialisers import unloaded_initialisers
 from keepmark.analysis.listing import read_region_use
-from keepmark.analysis.provenance import system_rows
+from keepmark.analysis.provenance import Bitcode, system_rows
 from keepmark.analysis.reader import LinkReader
 from keepmark.link.facts import LTO_OUTPUT
 from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
-from keepmark.objects.contents import Contents, Format
+from keepmark.objects.contents import Format
 from keepmark.objects.traits import Trait
 from keepmark.record import codec
 from keepmark.record.binding import merged_units
@@ -22,7 +22,7 @@ from keepmark.record.left_out import LeftOut
 from keepmark.record.writer import Analysis, write_record
 
 # Findings about a link's bitcode inputs. Only LLVM can read those, in a process that the caller starts.
-CheckBitcode = Callable[[Sequence[Contents]], Iterable[Finding]]
+CheckBitcode = Callable[[Sequence[Bitcode]], Iterable[Finding]]
 
 
 def reader_for(evidence: Evidence) -> LinkReader:
@@ -46,7 +46,19 @@ def record_link(
     """Write the record of `image` to `path`."""
     reader = reader_for(evidence)
     analysis = _analyse(evidence, reader, check_bitcode)
-    write_record(path, image, analysis, evidence.image if reader.links_alike else image)
+    if evidence.errors is not None:
+        from keepmark.analysis.failed import as_failed
+
+        write_record(path, image, as_failed(analysis, evidence, reader.files), evidence.image)
+    else:
+        write_record(path, image, analysis, evidence.image if reader.links_alike else image)
+
+
+def record_abandoned_link(evidence: Evidence, image: str, path: str, findings: Iterable[Finding]) -> None:
+    """Of a link that failed, and that the linker could not be made to finish."""
+    from keepmark.analysis.failed import as_abandoned
+
+    write_record(path, image, as_abandoned(evidence, list(findings)), None)
 
 
 def record_image(evidence: ImageEvidence, path: str) -> None:
@@ -75,7 +87,9 @@ def _analyse(evidence: Evidence, reader: LinkReader, check_bitcode: CheckBitcode
     bitcode = [row for row in modules if inputs.objects[row].format is Format.BITCODE]
     units = [unit for row in modules for unit in inputs.units.get(row, ())] if bitcode else []
     findings = [
-        *check_bitcode([_as_shown(inputs.objects[row], shown) for row in bitcode]),
+        *check_bitcode(
+            [Bitcode.of(inputs.objects[row], inputs.units.get(row, ()), shown) for row in bitcode]
+        ),
         *unrepeated(units, evidence.arguments, reader.llvm_option),
     ]
     files = [
@@ -101,10 +115,6 @@ def _analyse(evidence: Evidence, reader: LinkReader, check_bitcode: CheckBitcode
         parts={codec.PROVIDERS: reader.providers(), codec.LEFT_OUT: left_out},
         region_use=read_region_use(evidence.stdout),
     )
-
-
-def _as_shown(contents: Contents, shown_paths: Mapping[str, str]) -> Contents:
-    return contents._replace(path=shown_paths.get(contents.path, contents.path))
 
 
 def _without_retain(unit: Unit) -> Unit:

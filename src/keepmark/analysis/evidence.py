@@ -22,7 +22,7 @@ class Evidence(NamedTuple):
     flavor: Flavor
     linker: Linker
     arguments: Sequence[Argument]
-    image: str  # the user's own, or that of a private link
+    image: str  # the user's own, or that of a private link; none if a failed link could not be made to go on
     stdout: bytes = b""
     stderr: bytes = b""
     output: str = ""  # where the user's link writes its image

@@ -1,13 +1,45 @@
-"""Reading why a link failed."""
+"""Reading why a link failed, from the messages of a private run in the C locale with no demangling."""
 
 import os
 import re
+from collections.abc import Iterable
+
+from keepmark.model.failures import Failure, Undefined
 
 UNDEFINED = re.compile(
-    rb"undefined (?:reference to [`']([^'\n]+)'|(?:\w+ )?symbol: (\S+))" rb'|^ +"(\S+)", referenced from',
+    r"undefined (?:reference to [`']([^'\n]+)'|(?:\w+ )?symbol: (?:\S+: )?(\S+))"
+    r'|^ +"(\S+)", referenced from'
+    r"|undefined reference(?: due to \S+)?: (\S+)",
     re.MULTILINE,
 )
+DUPLICATE = re.compile(
+    r"multiple definition of [`']([^'\n]+)'|duplicate symbol:(?: .*:)? (\S+)$|^duplicate symbol '(.+)' in",
+    re.MULTILINE,
+)
+# GNU ld and lld give the amount. GNU ld also reports a section outside its region, which may lie below it.
+OVERFLOW = re.compile(
+    r"region [`']([^'\n]+)':? overflowed by (\d+) byte|overflows end of region (\S+)()"
+    r"|will not fit in region `([^'\n]+)'()"
+)
+NO_ERROR = re.compile(r"^collect2|\b(?:warning|NOTE|note): |: [Ii]n function |^>>>|^\s*$")
 
 
-def undefined_symbols(messages: bytes) -> list[str]:
-    return list(dict.fromkeys(os.fsdecode(b"".join(names)) for names in UNDEFINED.findall(messages)))
+def read_failure(errors: bytes) -> Failure:
+    lines = os.fsdecode(errors).splitlines()
+    text = "\n".join(line for line in lines if not NO_ERROR.search(line))
+    overflows: dict[str, int | None] = {}
+    for groups in OVERFLOW.findall(text):  # lld has a line for each section, and the largest is the whole
+        region, amount = "".join(groups[::2]), int("".join(groups[1::2]) or 0)
+        overflows[region] = max(overflows.get(region) or 0, amount) or None
+    undefined = list(map(Undefined, _names(UNDEFINED.findall(text))))
+    return Failure(first_error(errors), undefined, _names(DUPLICATE.findall(text)), overflows)
+
+
+def first_error(messages: bytes) -> str:
+    lines = [line for line in os.fsdecode(messages).splitlines() if "emoving unused section" not in line]
+    errors = [line for line in lines if not NO_ERROR.search(line)]
+    return next((line for line in errors if "error" in line), next(iter(errors or lines), "no message"))
+
+
+def _names(matches: Iterable[tuple[str, ...]]) -> list[str]:
+    return list(dict.fromkeys(map("".join, matches)))

@@ -1,14 +1,27 @@
 """Where each input came from: a compile that keepmark watched, the user, or the system."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from keepmark.model.units import Unit
 from keepmark.objects.contents import Contents
 from keepmark.record.cache_lookup import Lookup
 
 SYSTEM_FOLDERS = ("/usr/", "/lib/", "/lib32/", "/lib64/", "/nix/store/")
+
+
+class Bitcode(NamedTuple):
+    """An input of link-time optimisation, under the name that the user knows."""
+
+    contents: Contents
+    unit: Unit | None
+
+    @classmethod
+    def of(cls, contents: Contents, units: Sequence[Unit], shown_paths: Mapping[str, str]) -> "Bitcode":
+        shown = contents._replace(path=shown_paths.get(contents.path, contents.path))
+        return cls(shown, units[0] if len(units) == 1 else None)
 
 
 def find_units(objects: Sequence[Contents]) -> dict[int, tuple[Unit, ...]]:

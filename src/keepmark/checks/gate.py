@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from keepmark.checks import incomplete, lost_marks, over_budget, recorded
-from keepmark.checks.table import CODES, IMAGE_RULES, RULES
+from keepmark.checks.table import CODES, FAILURE_RULES, IMAGE_RULES, RULES
 from keepmark.errors import KeepmarkError
 from keepmark.explain.basis import is_stripped
 from keepmark.explain.definitions import describe_marks
@@ -82,13 +82,16 @@ def check(
         raise KeepmarkError(f"{lone[0].record.image_path}: {NEEDS_RECORD}")
     rules = IMAGE_RULES if image_only else RULES
     refuse_unknown_codes(policy, CODES)
-    refuse_unknown_regions(policy, "budget", images)
+    if all(image.record.is_laid_out for image in images):
+        refuse_unknown_regions(policy, "budget", images)
     allowed = Allowed()
     found = dict.fromkeys(allowed.without(others, policy, None), policy)
     for image in images:
         own = policy.for_image(image.record.image_path)
         # What asks for a name would take a stripped image's silence for an answer.
         usable = (incomplete, over_budget) if is_stripped(image.record) else rules
+        if image.record.failure:
+            usable = RULES if image.record.is_laid_out else FAILURE_RULES
         findings = (_located(each, image) for rule in usable for each in rule.find(image, own))
         found |= dict.fromkeys(allowed.without(findings, own, image), own)
     found |= dict.fromkeys(() if image_only else allowed.unused(), policy)

@@ -85,12 +85,6 @@ CODES = (
         "Under LTO machine code is made at link time, and IR does not record this option.",
         "Repeat it on the link command.",
     ),
-    Code(
-        "undefined-symbol",
-        Severity.ERROR,
-        "The link failed for want of a symbol, and keepmark found what was meant to define it.",
-        'Examples are a C++ handler with no `extern "C"`, and `__start_NAME` where no section NAME is left.',
-    ),
 )
 
 

@@ -7,10 +7,12 @@ from keepmark.checks import (
     banned,
     crate_not_linked,
     default_handler,
+    duplicate_symbol,
     forbidden_present,
     incomplete,
     leaves_region,
     library_not_needed,
+    link_failed,
     lost_initialisers,
     lost_marks,
     never_read,
@@ -21,8 +23,10 @@ from keepmark.checks import (
     over_budget,
     pattern_defeated,
     recorded,
+    region_overflow,
     required_missing,
     table_stride,
+    undefined_symbol,
 )
 from keepmark.explain import causes
 from keepmark.model.findings import Code, Finding
@@ -40,7 +44,11 @@ class Rule(Protocol):
     def find(self, image: Image, policy: Policy) -> Iterable[Finding]: ...
 
 
+# These are all that a link which placed nothing can answer.
+FAILURE_RULES: tuple[Rule, ...] = (region_overflow, undefined_symbol, duplicate_symbol, link_failed, recorded)
+
 RULES: tuple[Rule, ...] = (
+    *FAILURE_RULES,
     incomplete,
     lost_marks,
     lost_initialisers,
@@ -50,7 +58,6 @@ RULES: tuple[Rule, ...] = (
     pattern_defeated,
     table_stride,
     not_exported,
-    recorded,
     required_missing,
     forbidden_present,
     banned,

@@ -167,7 +167,7 @@ def _rendered(check: Check, prediction: Prediction | None, form: str) -> str:
 
 
 def _run_command(command: list[str]) -> tuple[int, list[Record], list[Finding]]:
-    """Its status and records, and the findings about failed links and about compiles never linked."""
+    """Its status and records, and the findings about what was not linked."""
     from keepmark.checks.build_tree import build_folder, left_alone
     from keepmark.watch import journal
     from keepmark.watch.command import Tool, parse
@@ -179,6 +179,8 @@ def _run_command(command: list[str]) -> tuple[int, list[Record], list[Finding]]:
         status = run_command(command)
         noted = journal.read(folder)
     records = [Record(path) for path in noted.records if os.path.exists(path)]
+    if not status:  # the build expected those links to fail, as when it tries out an option
+        records = [record for record in records if not record.failure]
     unchecked: list[Finding] = []
     if not status and parse(command).tool is Tool.OTHER:
         untouched, unchecked = left_alone(build_folder(command), records)
@@ -187,12 +189,7 @@ def _run_command(command: list[str]) -> tuple[int, list[Record], list[Finding]]:
         raise KeepmarkError("the command compiled and linked nothing; clean the build, or name its image")
     linked = {unit for record in records for _, unit, _ in record.compiled}
     unlinked = check_units(unit for unit in noted.units if unit not in linked)
-    explained = {(finding.file, finding.name) for finding in noted.findings}
-    return (
-        status,
-        records,
-        noted.findings + unchecked + [each for each in unlinked if (each.file, each.name) not in explained],
-    )
+    return status, records, unchecked + unlinked
 
 
 @contextmanager

@@ -1,27 +1,36 @@
 """Compare two links: what appeared and by which edge, what vanished and why, and what changed size or fate.
 
-To keep the old link, copy its record to another name before you build again.
+To keep the old link, copy its record to another name before you build again. When a link fails, keepmark
+keeps the last good record itself.
 
 examples:
   keepmark diff old.keepmark fw.elf
+  keepmark diff fw.elf
   keepmark diff main/app branch/app --by directory --format markdown
   keepmark diff old.keepmark fw.elf --max-growth 2KiB --max-growth RAM=1%
 """
 
 import argparse
+import os
 
 import keepmark
 from keepmark.cli.options import add_top, add_view, most_rows, print_basis
 from keepmark.errors import KeepmarkError
 from keepmark.model.evidence import EvidenceKind
 from keepmark.policy.model import TOTAL
+from keepmark.record.container import LAST_GOOD, SUFFIX
 from keepmark.render.diff import diff_json, diff_lines, diff_markdown
 from keepmark.render.documents import document
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD", help="a linked file, or its record")
-    parser.add_argument("new", metavar="NEW")
+    parser.add_argument(
+        "new",
+        metavar="NEW",
+        nargs="?",
+        help="without it, OLD is a failed link, compared with the last good one",
+    )
     parser.add_argument(
         "--map",
         action="append",
@@ -42,12 +51,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    paths = (arguments.old, arguments.new) if arguments.new else (_last_good(arguments.old), arguments.old)
     maps = list(arguments.map)
     if len(maps) > 2:
         raise KeepmarkError("--map is given more than twice")
-    new = keepmark.open(arguments.new, map=maps[-1] if maps else None)
+    new = keepmark.open(paths[1], map=maps[-1] if maps else None)
     maps = maps[:-1] if new.evidence is EvidenceKind.IMAGE else maps
-    old = keepmark.open(arguments.old, map=maps[0] if maps else None)
+    old = keepmark.open(paths[0], map=maps[0] if maps else None)
     found = old.diff(
         new,
         arguments.by,
@@ -62,6 +72,12 @@ def run(arguments: argparse.Namespace) -> int:
         print(*(diff_markdown if arguments.format == "markdown" else diff_lines)(found), sep="\n")
     print_basis(" ".join(dict.fromkeys(filter(None, (old.basis, new.basis)))), arguments.format)
     return int(bool(found.exceeded))
+
+
+def _last_good(image: str) -> str:
+    if not os.path.exists(path := image.removesuffix(SUFFIX) + LAST_GOOD):
+        raise KeepmarkError(f"{image}: name a second link; one is enough only if it failed after a good one")
+    return path
 
 
 def _limits(given: list[str]) -> dict[str, str]:

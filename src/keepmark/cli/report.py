@@ -39,6 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
     inputs += (path for each in (image, old) if each for path in (each.record.path, each.record.image_path))
     if os.path.realpath(arguments.output) in (os.path.realpath(path) for path in inputs if path):
         raise KeepmarkError(f"{arguments.output}: the report would replace the image, or another input")
+    for each in filter(None, (image, old)):
+        each.record.require_layout()
     is_alone = image.record.evidence is EvidenceKind.IMAGE
     policy = find_policy(arguments.policy)
     found = check([image], policy, baseline=arguments.baseline, shows_all=True, image_only=is_alone)

@@ -1,95 +1,112 @@
-"""Why a link failed on an undefined symbol, where the inputs show what was meant to define it."""
+"""For a symbol that a link left undefined: what the inputs show was meant to define it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from difflib import get_close_matches
+from typing import NamedTuple
 
+from keepmark import demangle
 from keepmark.explain.conventions import conventions_of
 from keepmark.explain.definitions import describe
+from keepmark.link.facts import LTO_OUTPUT
 from keepmark.model.answers import Definition
+from keepmark.model.failures import Undefined
 from keepmark.model.fates import Cause
-from keepmark.model.findings import Finding, Severity
 from keepmark.objects.traits import NO_ROW
 from keepmark.query import lookup
 from keepmark.query.catalogue import Subject
 from keepmark.query.image import Image
-from keepmark.query.inferred import inferred_subjects
-from keepmark.record.reader import Record
 
-UNDEFINED_SYMBOL = "undefined-symbol"
 BOUND = re.compile(r"__(?:start|stop)_(\w+)")
-MOST_EXPLAINED = 100
+LATE = "the call was created by LTO's code generator"
 
 
-def explain_undefined(record: Record, symbols: Iterable[str]) -> list[Finding]:
-    image = Image(record)
-    findings: list[Finding] = []
-    sections_done = set()
-    for symbol in list(symbols)[:MOST_EXPLAINED]:
-        if not (bound := BOUND.fullmatch(symbol)):
-            findings += _would_be_definitions(image, symbol)
-        elif bound[1] not in sections_done:
-            sections_done.add(bound[1])
-            findings += _would_be_entries(image, symbol, bound[1])
-    return findings
+class Culprit(NamedTuple):
+    definition: Definition | None
+    reason: str
+    fix: str
+    is_about_section: bool = False
 
 
-def _finding(code: str, symbol: str, about: Definition, reason: str, fix: str) -> Finding:
-    message = f"`{symbol}` is undefined: {reason}"
-    return Finding(code, Severity.ERROR, about.name, about.file or about.object, about.line, message, fix)
+def culprits(image: Image, undefined: Undefined) -> Iterator[Culprit]:
+    if bound := BOUND.fullmatch(undefined.symbol):
+        return (each._replace(is_about_section=True) for each in _entries(image, bound[1]))
+    return _definitions(image, undefined)
 
 
-def _would_be_entries(image: Image, symbol: str, section: str) -> Iterator[Finding]:
+def _entries(image: Image, section: str) -> Iterator[Culprit]:
     """A linker defines the bounds of a section only if some of it is left."""
-    subjects = [*image.catalogue.marked, *inferred_subjects(image.catalogue)]
     by_section: dict[str, list[Subject]] = {}
-    for subject in subjects:
+    for subject in image.marks:
         if subject.marked and subject.marked.section:
             by_section.setdefault(subject.marked.section, []).append(subject)
     for entry in (describe(image, each) for each in by_section.get(section, ())):
         if entry.fix:
             reason = f"section `{section}` is empty, since `{entry.name}` is lost: {entry.reason}"
-            yield _finding(entry.cause, symbol, entry, reason, entry.fix)
+            yield Culprit(entry, reason, entry.fix)
         else:
             reason = f"`{entry.name}` is in section `{section}`, but no output section has that name"
-            fix = f"Give the linker script an output section `{section}`."
-            yield _finding(UNDEFINED_SYMBOL, symbol, entry, reason, fix)
+            yield Culprit(entry, reason, f"Give the linker script an output section `{section}`.")
     if section in by_section:
         return
     near = get_close_matches(section, by_section, n=1, cutoff=0.8)
     for entry in (describe(image, each) for name in near for each in by_section[name]):
         reason = f"no section is named `{section}`, and `{entry.name}` is in `{near[0]}`"
-        yield _finding(UNDEFINED_SYMBOL, symbol, entry, reason, f'Write `section("{section}")`.')
+        yield Culprit(entry, reason, f'Write `section("{section}")`.')
     if not near:
-        message = f"`{symbol}` is undefined: no input has a section named `{section}`"
         fix = "Link an entry of the table, or declare its bounds `weak`."
-        yield Finding(UNDEFINED_SYMBOL, Severity.ERROR, symbol, None, None, message, fix)
+        yield Culprit(None, f"no input has a section named `{section}`", fix)
 
 
-def _would_be_definitions(image: Image, symbol: str) -> Iterator[Finding]:
-    catalogue = image.catalogue
+def _definitions(image: Image, undefined: Undefined) -> Iterator[Culprit]:
+    catalogue, symbol = image.catalogue, undefined.symbol
     name = catalogue.readable(symbol)
+    exact, near = [], []
     for subject in lookup.find(catalogue, name):
-        found = describe(image, subject)
+        found = describe(image, subject, with_lines=False)
         if found.name != name:
             continue
-        if subject.row == NO_ROW and catalogue.is_external(subject):
-            yield _finding(found.cause, symbol, found, found.reason, found.fix or "")
-        elif not catalogue.is_external(subject):
-            yield _finding(
-                UNDEFINED_SYMBOL, symbol, found, "this definition is private to its file", "Remove `static`."
-            )
-        elif found.symbol != symbol and catalogue.symbol_prefix + name in (symbol, found.symbol):
-            reason = f"this definition has the symbol `{found.symbol}`, since one side is C and the other C++"
-            yield _finding(
-                UNDEFINED_SYMBOL, symbol, found, reason, 'Declare it `extern "C"` in the C++ code.'
-            )
-        elif found.symbol == symbol and found.cause == Cause.MEMBER_NOT_LOADED:
-            reason = (
-                f"{found.object} defines it, but the linker had passed that archive before the need arose"
-            )
-            option = conventions_of(catalogue).undefined_option(symbol)
-            fix = f"Put the archive after the files that use it, or link with {option}."
-            yield _finding(found.cause, symbol, found, reason, fix)
-        elif found.symbol == symbol and found.fix:
-            yield _finding(found.cause, symbol, found, found.reason, found.fix)
+        if catalogue.is_external(subject) and (found.symbol == symbol or subject.row == NO_ROW):
+            exact += [_lost(image, undefined, subject, found)] if found.fix else []
+        elif subject.file not in image.record.system_files:
+            near += _namesake(image, symbol, subject, found)
+    # A static of the same name is likelier a coincidence than a library that defines the symbol.
+    yield from exact[:1] or ([] if undefined.libraries else near)
+
+
+def _lost(image: Image, undefined: Undefined, subject: Subject, found: Definition) -> Culprit:
+    option = conventions_of(image.catalogue).undefined_option(undefined.symbol)
+    if subject.row != NO_ROW and not image.catalogue.has_section(subject) and _is_late(image, undefined):
+        is_loaded = image.record.files[subject.file].is_loaded
+        when = "had removed this definition" if is_loaded else "could take no more intermediate code"
+        reason = f"{LATE}, when LTO {when}, and {found.object} defines it only as intermediate code"
+        return Culprit(found, reason, f"Compile {found.file or found.object} with `-fno-lto`.")
+    if found.cause == Cause.MEMBER_NOT_LOADED and subject.row != NO_ROW:
+        reason = f"{found.object} defines it, but the linker had passed that archive before the need arose"
+        reason += f": {LATE}" * _is_late(image, undefined)
+        return Culprit(found, reason, f"Put the archive after the files that use it, or link with {option}.")
+    return Culprit(found, found.reason, found.fix or "")
+
+
+def _is_late(image: Image, undefined: Undefined) -> bool:
+    record, users = image.record, image.lines.users_of(undefined.symbol)
+    homes = {record.files[record.sections.file[record.nodes.section[node]]].path for node in users}
+    return undefined.is_late and homes == {LTO_OUTPUT}
+
+
+def _namesake(image: Image, symbol: str, subject: Subject, found: Definition) -> list[Culprit]:
+    catalogue = image.catalogue
+    if not catalogue.is_external(subject):
+        return [Culprit(found, "this definition is private to its file", "Remove `static`.")]
+    if catalogue.symbol_prefix + found.name in (symbol, found.symbol):
+        reason = f"this definition has the symbol `{found.symbol}`, since one side is C and the other C++"
+        return [Culprit(found, reason, 'Declare it `extern "C"` in the C++ code.')]
+    wanted, defined = (
+        demangle.signature(catalogue.without_prefix(each or "")) for each in (symbol, found.symbol)
+    )
+    if wanted == defined:  # a constructor's kinds differ only in their symbols
+        return []
+    reason = f"the call is to `{wanted}`, and this defines `{defined}`"
+    return [
+        Culprit(found, reason, "Make the declaration and the definition agree, or define that overload too.")
+    ]

@@ -8,7 +8,7 @@ import numpy as np
 
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.edges import Edges
-from keepmark.graph.kinds import Root
+from keepmark.graph.kinds import Edge, Root
 from keepmark.link.facts import NOT_LOADED, InputFile, NameTrait
 from keepmark.link.script.sources import Source
 from keepmark.link.sites import SiteLog
@@ -59,6 +59,25 @@ class Link(NamedTuple):
     scripts: list[Source]
     sites: SiteLog | None = None
     tables: Tables | None = None  # what it was made from, unless that was a record or an image
+
+    @classmethod
+    def of_nothing(cls, form: str, options: dict[str, Any]) -> "Link":
+        none = np.zeros(0, np.int32)
+        return cls(
+            format=form,
+            files=[],
+            sections=Sections(*[none] * len(Sections._fields)),
+            section_names=Strings.of([]),
+            names=Names(),
+            name_traits=np.zeros(1, np.uint8),
+            name_winners=np.full(1, NO_ROW, np.int32),
+            definitions=Definitions(*[none] * len(Definitions._fields)),
+            nodes=Nodes(none, none, none),
+            is_duplicate=none.astype(bool),
+            edges=Edges.of(none, none, Edge.REFERENCE),
+            options=options,
+            scripts=[],
+        )
 
     @property
     def file_order(self) -> Ints:

@@ -1,7 +1,7 @@
 """Which section of the image each input section went to, and which memory regions hold it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +25,19 @@ class Placed(NamedTuple):
     is_sure: Mask  # a script or a name says so; otherwise it is only the most alike
 
 
-def regions_holding(section: OutputSection, regions: Sequence[Bounds]) -> list[int]:
-    """Initialised data takes room twice: where it runs, and where it is stored."""
-    return [row for _, row in _starts(section, regions)]
+def regions_holding(
+    section: OutputSection, regions: Sequence[Bounds], script: Script, used: Mapping[str, int]
+) -> list[int]:
+    """Initialised data takes room twice: where it runs, and where it is stored.
+
+    A region that overflows is `used` past its end, and perhaps into the next. There the script decides.
+    """
+    if all(used.get(name, 0) <= length for name, _, length in regions):
+        return [row for _, row in _starts(section, regions)]
+    stretched = [each._replace(length=max(each.length, used.get(each.name, 0))) for each in regions]
+    statements = (each for each in script.outputs if each.name == section.name)
+    named = (name for each in statements for name in (each.region, each.load_region))
+    return [row for _, row in _starts(section, stretched, {script.region_aliases.get(n, n) for n in named})]
 
 
 def extents(sections: Sequence[OutputSection], regions: Sequence[Bounds]) -> dict[str, int]:
@@ -42,11 +52,16 @@ def extents(sections: Sequence[OutputSection], regions: Sequence[Bounds]) -> dic
     return used
 
 
-def _starts(section: OutputSection, regions: Sequence[Bounds]) -> Iterator[tuple[int, int]]:
+def _starts(
+    section: OutputSection, regions: Sequence[Bounds], preferred: Container[str] = ()
+) -> Iterator[tuple[int, int]]:
     """Its run and load address, each with the row of the smallest region around it."""
     for address in dict.fromkeys((section.address, section.load_address)):
         if around := [row for row, each in enumerate(regions) if 0 <= address - each.origin < each.length]:
-            yield address, min(around, key=lambda row: regions[row].length)
+            yield (
+                address,
+                min(around, key=lambda row: (regions[row].name not in preferred, regions[row].length)),
+            )
 
 
 def place(link: Link, rows: Ints, outputs: Sequence[OutputSection], script: Script, linker: str) -> Placed:

@@ -25,7 +25,9 @@ class Pointers:
         self._is_synthetic = np.append(tables.sections.has(Trait.SYNTHETIC)[pieces.node_sections()], False)
         is_in_split = np.append(pieces.is_split, [False] * 2)[symbols.section]
         self._by_addend = (symbols.kind == SymbolKind.SECTION) & is_in_split
-        is_unresolved = (self.node_of_symbol == NO_NODE) | (referred != symbols.name)
+        # What LTO dropped defines nothing, although its placeholder still wins the name.
+        leads_nowhere = np.append(tables.sections.has(Trait.PLACEHOLDER)[pieces.node_sections()], True)
+        is_unresolved = leads_nowhere[self.node_of_symbol] | (referred != symbols.name)
         starts = pieces.start - place_keys(pieces.section, np.zeros_like(pieces.start))
         self.sites = SiteLog(tables, pieces.node_sections(), starts, is_unresolved & (symbols.name != 0))
 

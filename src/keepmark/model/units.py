@@ -47,6 +47,12 @@ class Unit(NamedTuple):
     findings: tuple[Finding, ...] = ()  # about marks that belong to no definition
     uncarried_options: tuple[str, ...] = ()  # under LTO: those that the link has to repeat
     unread: str | None = None  # why its marks are not known, although its compile was ours to watch
+    targets: tuple[str, ...] = ()  # `NAME FEATURES` for each function that has the attribute `target`
+    command: tuple[str, ...] = ()  # that compiles it again. Only the cache keeps this, since it is long.
+
+    @property
+    def without_command(self) -> "Unit":
+        return self._replace(command=())
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict() | {

@@ -36,6 +36,16 @@ def members(archive: Contents) -> Iterator[Contents]:
     )
 
 
+def indexed_symbols(archive: Contents) -> list[bytes]:
+    """From a GNU index: a count, that many offsets, then the names."""
+    index = next(entries(archive), None)
+    width = {"/": 4, "/SYM64/": 8}.get(index.name, 0) if index else 0
+    if not (index and width):
+        return []
+    count = int.from_bytes(index.data[:width], "big")
+    return bytes(index.data[width * (count + 1) :]).split(b"\0")[:count]
+
+
 def entries(archive: Contents) -> Iterator[Entry]:
     thin = is_thin(archive)
     long_names = b""

@@ -12,6 +12,7 @@ from keepmark.graph.upstream import Hop, OutOfStepsError, Pair, Upstream
 from keepmark.model.answers import Cut, Reference, Rooted, Step
 from keepmark.query.chains import references_in
 from keepmark.query.image import Image
+from keepmark.query.nodes import MAIN_FUNCTIONS
 
 # In a large link a plain `why` must stay much faster than linking again, so it may leave a search to `--all`.
 LARGE_LINK_EDGES = 200_000
@@ -19,7 +20,6 @@ STEPS_IN_A_LARGE_LINK = 30_000
 STEPS_IN_A_SMALL_LINK = 5_000_000
 
 REMOVABLE_ROOTS = frozenset({Root.RETAIN, Root.SCRIPT_KEEP, Root.SCRIPT_REFERENCE, Root.COMMAND_LINE})
-MAIN_FUNCTIONS = frozenset({"main", "wmain", "WinMain", "wWinMain", "app_main"})
 
 
 class Retention(NamedTuple):

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
+from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import Edge, Root
 from keepmark.link.facts import LINKER_FILE
 from keepmark.model.answers import Step
@@ -16,6 +17,7 @@ from keepmark.query.chains import Chains
 
 # A function, variable, vtable or the like in `std` or `__gnu_cxx`, as the Itanium ABI mangles it
 IN_STANDARD_LIBRARY = re.compile(r"_Z(?:T[VISTC]|GV)?Z?(?:N[rVKRO]*)?(?:S[tabsiod]|9__gnu_cxx)")
+MAIN_FUNCTIONS = frozenset({"main", "wmain", "WinMain", "wWinMain", "app_main"})
 
 
 class Amount(NamedTuple):
@@ -56,6 +58,18 @@ class KeptNodes:
         flow = self._record.flow
         rows = range(flow.first_referrer[node], flow.first_referrer[node + 1])
         return [flow.referrer[row] for row in rows if flow.kind[row] in kinds]
+
+    def is_on_way_to_main(self, node: int) -> bool:
+        return node in self._way_to_main
+
+    @cached_property
+    def _way_to_main(self) -> set[int]:
+        """From the entry point. LTO may have inlined `main` into that."""
+        record, prefix = self._record, self._catalogue.symbol_prefix
+        rows = (self._catalogue.winner_named(prefix + name) for name in MAIN_FUNCTIONS)
+        ends = [record.definitions.node[row] for row in rows if row != NO_ROW]
+        ends += [node for node, kinds in self.roots.items() if Root.ENTRY in kinds]
+        return {node for end in ends for node in path_to(end, record.nodes.parent)}
 
     def is_own(self, node: int) -> bool:
         return self.file(node) not in self._foreign_files

@@ -65,4 +65,6 @@ class Addresses:
     def _located(self, output: Output | None, address: int) -> Location:
         stored = address + output.load_offset if output else address
         footprint = self._record.footprint
-        return Location(output, address, stored, footprint.region_at(address), footprint.region_at(stored))
+        return Location(
+            output, address, stored, *(footprint.region_at(each, output) for each in (address, stored))
+        )

@@ -113,7 +113,7 @@ def attribute_bytes(
             each.size,
             own,
             common,
-            regions_holding(each, bounds),
+            regions_holding(each, bounds, script, region_use),
             each.address,
             each.load_address,
             each.traits,

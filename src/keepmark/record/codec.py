@@ -12,6 +12,7 @@ from keepmark.link.facts import InputFile, Linker
 from keepmark.link.macho.options import Options as MachoOptions
 from keepmark.link.script.sources import Source
 from keepmark.model.evidence import EdgeSource, EvidenceKind, ImageFacts
+from keepmark.model.failures import Failure, Provider, Undefined
 from keepmark.model.findings import Finding, Stop
 from keepmark.model.units import Compiler, Marked, Unit
 from keepmark.record import schema
@@ -36,11 +37,13 @@ MARKED = Fields(
 )
 UNIT = Fields(
     Unit,
-    "source directory compiler definitions findings uncarried_options unread",
+    "source directory compiler definitions findings uncarried_options unread targets command",
     compiler=Fields(Compiler, "family version target honours_retain retain_option data_sections lto"),
     definitions=each(MARKED, tuple),
     findings=each(FINDING, tuple),
     uncarried_options=TUPLE,
+    targets=TUPLE,
+    command=TUPLE,
 )
 FOOTPRINT = Fields(
     Footprint,
@@ -125,5 +128,15 @@ LEFT_OUT = Document(
         ),
         libraries=each(Fields(Library, "path reaches offers")),
         crates=each(Fields(Crate, "name path statics reaches", statics=each(TUPLE))),
+    ),
+)
+FAILURE = Document(
+    "failure",
+    Fields(
+        Failure,
+        "message undefined duplicates overflows is_laid_out",
+        undefined=each(
+            Fields(Undefined, "symbol is_late libraries", libraries=each(Fields(Provider, "path option")))
+        ),
     ),
 )

@@ -52,7 +52,9 @@ class Footprint(NamedTuple):
     def total(self) -> int:
         return sum(output.size for output in self.outputs)
 
-    def region_at(self, address: int) -> str | None:
-        """The name of the smallest region that holds an address."""
-        around = [each for each in self.regions if 0 <= address - each.origin < each.length]
+    def region_at(self, address: int, output: Output | None = None) -> str | None:
+        """The name of the smallest region that holds an address. One that overflowed holds more."""
+        own = [self.regions[row] for row in output.regions] if output else []
+        around = [each for each in own if each.length <= address - each.origin < each.used]
+        around = around or [each for each in self.regions if 0 <= address - each.origin < each.length]
         return min(around, key=lambda each: each.length).name if around else None

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
+from keepmark.errors import KeepmarkError
 from keepmark.link.facts import LTO_OUTPUT
 from keepmark.link.formats import FORMATS
+from keepmark.model.failures import Failure
 from keepmark.objects.traits import NO_ROW
 from keepmark.record import codec
 from keepmark.record.coders import Part
@@ -56,6 +58,21 @@ class Record:
         other = copy.copy(self)
         other._parts = {**self._parts, part: None}
         return other
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.part(codec.FAILURE)
+
+    @property
+    def is_laid_out(self) -> bool:
+        return self.failure is None or self.failure.is_laid_out
+
+    def require_layout(self) -> None:
+        if self.failure and not self.failure.is_laid_out:
+            raise KeepmarkError(
+                f"{self.image_path}: the link failed before it placed anything, so only `check` has an "
+                f"answer: {self.failure.message}"
+            )
 
     def name(self, number: int) -> str:
         return self._string(self._name_text[0] + self.names.offset[number])

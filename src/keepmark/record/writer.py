@@ -14,9 +14,9 @@ from keepmark.link.verdict import Outcome
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
-from keepmark.objects.contents import open_contents
+from keepmark.objects.contents import Contents, open_contents
 from keepmark.objects.elf.merged import Constants
-from keepmark.objects.layout import read_layout
+from keepmark.objects.layout import Layout, read_layout
 from keepmark.objects.symbols import read_symbols
 from keepmark.objects.traits import NO_ROW
 from keepmark.record import codec, container, schema
@@ -44,14 +44,14 @@ class Analysis(NamedTuple):
     outputs: Ints | None = None  # each section's row among the image's, where that need not be worked out
 
 
-def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str) -> None:
+def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str | None) -> None:
     """`twin_path` is the image itself, or one linked just like it that is sure not to be a raw binary.
 
-    After a failed link, `image_path` need not exist.
+    After a failed link, `image_path` need not exist, and there may be no twin.
     """
     link, outcome = analysis.link, analysis.outcome
-    twin = open_contents(twin_path)
-    layout, symbols = read_layout(twin), read_symbols(twin)
+    twin = open_contents(twin_path) if twin_path else Contents(image_path, memoryview(b""))
+    layout, symbols = read_layout(twin) if twin_path else Layout([], []), read_symbols(twin)
     addresses = address_table(link, outcome, layout, symbols, analysis.evidence is EvidenceKind.IMAGE)
     attribution = attribute_bytes(
         link,
@@ -79,7 +79,7 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str)
         findings=list(analysis.findings),
         options=options.encode(options.kind(**link.options)),
         scripts=link.scripts,
-        compiled=list(bind(link, analysis.units)),
+        compiled=[each._replace(unit=each.unit.without_command) for each in bind(link, analysis.units)],
     )
     draft = container.Draft()
     _add_tables(draft, link, outcome, attribution)

@@ -3,12 +3,11 @@
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from keepmark.files import replacing
-from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
 
 VARIABLE = "KEEPMARK_JOURNAL"
@@ -17,7 +16,6 @@ VARIABLE = "KEEPMARK_JOURNAL"
 class Journal(NamedTuple):
     units: list[Unit]
     records: list[str]  # absolute paths, each once
-    findings: list[Finding]
 
 
 @contextmanager
@@ -41,26 +39,21 @@ def is_kept() -> bool:
 
 
 def note_unit(unit: Unit) -> None:
-    _note({"units": [unit.to_json()]})
+    _note({"units": [unit.without_command.to_json()]})
 
 
 def note_record(path: str | os.PathLike[str]) -> None:
     _note({"records": [os.path.abspath(path)]})
 
 
-def note_findings(findings: Iterable[Finding]) -> None:
-    _note({"findings": [finding._asdict() for finding in findings]})
-
-
 def read(folder: str) -> Journal:
     """All that was noted, oldest first."""
-    journal = Journal([], [], [])
+    journal = Journal([], [])
     for name in sorted(name for name in os.listdir(folder) if name.endswith(".json")):
         with open(os.path.join(folder, name), "rb") as stream:
             note = json.load(stream)
         journal.units.extend(map(Unit.from_json, note.get("units", ())))
         journal.records.extend(note.get("records", ()))
-        journal.findings.extend(Finding(**fields) for fields in note.get("findings", ()))
     return journal._replace(records=list(dict.fromkeys(journal.records)))
 
 

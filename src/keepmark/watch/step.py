@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import chdir, nullcontext, suppress
 from typing import TYPE_CHECKING
 
-from keepmark.analysis.codegen import uncarried_options
 from keepmark.errors import KeepmarkError
 from keepmark.model.units import Unit
 from keepmark.record import cache
 from keepmark.watch import journal
 from keepmark.watch.command import Command, Stage, Tool
+from keepmark.watch.compile.codegen import with_code_generation
 from keepmark.watch.compile.dumps import options_for_dumps
 from keepmark.watch.compile.job import Job
 from keepmark.watch.process import Outcome, describe_failure, harmless, run_as_user
@@ -114,7 +114,7 @@ class Step:
         if status < 0:
             return status
         objects: dict[str, str] = {}
-        for job in self.jobs if status == 0 or journal.is_kept() else ():
+        for job in self.jobs if status == 0 or all(job.is_readable for job in self.jobs) else ():
             with harmless(job.source.path):
                 self._compile_for_link(job, status, objects)
         if all(job.source.path in objects for job in self.jobs):
@@ -137,7 +137,8 @@ class Step:
         except KeepmarkError:
             if status == 0:
                 raise
-            _note_despite_failure(job)
+            if journal.is_kept():
+                _note_despite_failure(job)
         else:
             remember(job, objects[job.source.path])
 
@@ -157,7 +158,7 @@ def examine(job: Job, object_path: str | None) -> Unit:
         from keepmark.watch.compile.reading import Reading
 
         unit = Reading(job).examine(object_path or job.compile())[0]
-    return unit._replace(uncarried_options=uncarried_options(job.command.arguments))
+    return with_code_generation(unit, job)
 
 
 def remember(job: Job, path: str) -> bool:

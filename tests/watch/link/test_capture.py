@@ -53,7 +53,7 @@ def test_a_failing_link_fails_alike(project, linker):
     plain = project.run(command := f"{gcc_with(linker)} a.o -o app", status=1)
     watched = project.run(f"keepmark run -- {command}", status=1)
     assert (watched.stdout, watched.stderr) == (plain.stdout, plain.stderr)
-    assert not list(project.path.glob("app*"))
+    assert [path.name for path in project.path.glob("app*")] == ["app.keepmark"]
 
 
 def test_marks_pass_through_a_relocatable_link(project):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from keepmark.errors import KeepmarkError
@@ -93,14 +93,28 @@ class MainScripts:
         """What OUTPUT names. It counts if there is no -o."""
         return next(filter(None, (each.script.output_file for each in self.files.values())), None)
 
-    def for_elf_image(self, folder: str) -> list[Argument]:
-        """The arguments, with copies in `folder` for the scripts that ask for a raw image."""
+    def for_private_link(self, folder: str, growth: Mapping[str, int | None]) -> list[Argument]:
+        """The arguments, with copies in `folder` of the scripts that ask for a raw image.
+
+        Regions are made larger by their `growth`, in copies likewise.
+        """
         arguments = list(self._arguments)
         for place, file in self.files.items():
-            if file.script.output_format in RAW_FORMATS:
+            if file.script.output_format in RAW_FORMATS or any(
+                each.name in growth for each in file.script.regions
+            ):
                 path = os.path.join(folder, f"script-{place}.ld")
-                Path(path).write_bytes(os.fsencode(file.without_output_format()))
+                Path(path).write_bytes(os.fsencode(_grown(file.without_output_format(), growth)))
                 home = os.path.dirname(file.sources[0].path) or "."  # where its INPUTs may lie
                 arguments[place] = Argument("script", path, ("-T", path))
                 arguments.append(Argument("library-path", home, ("-L", home)))
         return arguments
+
+
+def _grown(text: str, growth: Mapping[str, int | None]) -> str:
+    for name, more in growth.items():
+        length = (
+            rf'\b{re.escape(name)}"?\s*(?:\([^)]*\))?\s*:\s*(?:ORIGIN|org|o)\s*=.*?\b(?:LENGTH|len|l)\s*='
+        )
+        text = re.sub(length, rf"\g<0> {more or 0} + ", text, flags=re.DOTALL)
+    return text

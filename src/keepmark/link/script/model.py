@@ -154,6 +154,7 @@ class Region(NamedTuple):
     attributes: str
     origin: Expression
     length: Expression
+    place: Place
 
 
 class Script:

@@ -207,7 +207,7 @@ class Parser:
         return earlier or word
 
     def _region(self, scanner: Scanner) -> None:
-        name = scanner.word("a region's name", NAME)
+        name, place = scanner.word("a region's name", NAME), Place(scanner.path, scanner.line)
         attributes = scanner.take(REGION_ATTRIBUTES)
         scanner.expect(":")
         bounds = []
@@ -216,7 +216,9 @@ class Parser:
             scanner.word(key, NAME)
             scanner.expect("=")
             bounds.append(parse_expression(scanner))
-        self.script.regions.append(Region(name, attributes[1] if attributes else "", *bounds))
+        self.script.regions.append(
+            Region(name, attributes[1] if attributes else "", bounds[0], bounds[1], place)
+        )
 
     def _output_section(self, scanner: Scanner) -> None:
         place = Place(scanner.path, scanner.line)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, groupby
 
+from keepmark.analysis.codegen import code_options
+from keepmark.analysis.provenance import Bitcode, find_units
 from keepmark.errors import KeepmarkError
 from keepmark.ir import llvm
 from keepmark.ir.linker.flags import flag_problems
@@ -12,10 +14,13 @@ from keepmark.ir.marker import MARKER
 from keepmark.ir.module import Module
 from keepmark.ir.storage import from_llvm
 from keepmark.model.findings import Finding, Severity
+from keepmark.model.units import Unit
 from keepmark.objects import archive
 from keepmark.objects.bitcode import first_module
 from keepmark.objects.contents import Contents, Format, open_contents
+from keepmark.query.catalogue import shown_path
 
+MOST_NAMED = 5
 BATCH_BYTES = 16 << 20  # text is many times the size of bitcode, so only this much is held at once
 OUTLINE = re.compile(r"^(?:!\S+ = (?:distinct )?!\{.*|target .*)\n", re.MULTILINE)
 NEEDS_MARKER = re.compile(r'^target triple = "(?:arm|thumb|aarch64)', re.MULTILINE)
@@ -23,11 +28,11 @@ RETURN_VALUE_CALL = re.compile(r"@(?:llvm\.objc\.|objc_)(?:retain|unsafeClaim)Au
 MARKER_COMMENT = "marker for objc_retainAutorelease"
 
 
-def bitcode_findings(inputs: Sequence[Contents], has_failed: bool) -> list[Finding]:
+def bitcode_findings(inputs: Sequence[Bitcode], has_failed: bool) -> list[Finding]:
     """A conflict is an error if the link failed. ThinLTO can link in spite of one, since it merges little."""
-    modules, findings = [], []
+    modules, findings, units = [], [], {each.contents.label: each.unit for each in inputs}
     try:
-        for label, text in _texts(inputs):
+        for label, text in _texts([each.contents for each in inputs]):
             modules.append(from_llvm("".join(OUTLINE.findall(text)), label))
             if (
                 NEEDS_MARKER.search(text)
@@ -36,7 +41,7 @@ def bitcode_findings(inputs: Sequence[Contents], has_failed: bool) -> list[Findi
                 and MARKER not in text
             ):
                 findings.append(_missing_marker(label))
-        findings += (_flag_finding(problem, has_failed) for problem in flag_problems(modules))
+        findings += (_flag_finding(problem, units, has_failed) for problem in flag_problems(modules))
     except KeepmarkError as error:
         return [
             Finding(
@@ -46,7 +51,7 @@ def bitcode_findings(inputs: Sequence[Contents], has_failed: bool) -> list[Findi
     return findings + list(_legacy_markers(modules, has_failed))
 
 
-def bitcode_in(files: Iterable[tuple[str, str | None]], shown_paths: Mapping[str, str]) -> list[Contents]:
+def bitcode_in(files: Iterable[tuple[str, str | None]], shown_paths: Mapping[str, str]) -> list[Bitcode]:
     """The bitcode among these paths and members, for a link that made no image at all."""
     members: dict[str, set[str | None]] = {}
     for path, member in files:
@@ -56,7 +61,8 @@ def bitcode_in(files: Iterable[tuple[str, str | None]], shown_paths: Mapping[str
         contents = open_contents(path)
         parts = archive.members(contents) if contents.format is Format.ARCHIVE else [contents]
         found += [each for each in parts if each.member in names and each.format is Format.BITCODE]
-    return [each._replace(path=shown_paths.get(each.path, each.path)) for each in found]
+    units = find_units(found)
+    return [Bitcode.of(each, units.get(row, ()), shown_paths) for row, each in enumerate(found)]
 
 
 def _texts(inputs: Sequence[Contents]) -> Iterator[tuple[str, str]]:
@@ -66,14 +72,37 @@ def _texts(inputs: Sequence[Contents]) -> Iterator[tuple[str, str]]:
         yield from zip((label for label, _ in batch), llvm.disassemble(batch), strict=True)
 
 
-def _flag_finding(problem: Problem, has_failed: bool) -> Finding:
-    values = "; ".join(f"{value} in {', '.join(files)}" for value, files in problem.values)
+def _flag_finding(problem: Problem, units: Mapping[str, Unit | None], has_failed: bool) -> Finding:
+    def named(labels: Sequence[str]) -> str:
+        names = [
+            f"{unit.source} ({each})" if (unit := units.get(each)) else each for each in labels[:MOST_NAMED]
+        ]
+        return ", ".join(names) + f" and {len(labels) - MOST_NAMED:,} more" * (len(labels) > MOST_NAMED)
+
+    values = "; ".join(f"{value} in {named(labels)}" for value, labels in problem.values)
     severity = Severity.ERROR if has_failed and problem.severity == "error" else Severity.NOTE
-    rarest = min((files for _, files in problem.values), key=len)
-    fix = f"Compile every file with the same setting of {problem.option or 'the option behind it'}."
-    return Finding(
-        problem.code, severity, problem.subject, rarest[0], None, f"{problem.message}: {values}", fix
+    rarest, *others = sorted((labels for _, labels in problem.values), key=len)
+    odd = units.get(rarest[0])
+    message = f"{problem.message}: {values}"
+    message += _differing(
+        [units.get(each) for each in rarest], [units.get(each) for labels in others for each in labels]
     )
+    fix = f"Compile every file with the same setting of {problem.option or 'the option behind it'}."
+    place = shown_path(odd.source, odd.directory) if odd else rarest[0]
+    return Finding(problem.code, severity, problem.subject, place, None, message, fix)
+
+
+def _differing(odd: Sequence[Unit | None], usual: Sequence[Unit | None]) -> str:
+    """A clause on the options that every compile on one side has, and none on the other."""
+    sides = [[code_options(unit.command) for unit in side if unit and unit.command] for side in (odd, usual)]
+    if not all(sides):
+        return ""
+    only, lacking = (
+        sorted(set(ours[0]).intersection(*ours).difference(*theirs)) for ours, theirs in (sides, sides[::-1])
+    )
+    clauses = [f"{word} `{' '.join(each)}`" for word, each in (("with", only), ("without", lacking)) if each]
+    source = next(unit.source for unit in odd if unit)
+    return f"; unlike the others, {source} was compiled {' and '.join(clauses)}" * bool(clauses)
 
 
 def _missing_marker(label: str) -> Finding:

@@ -5,12 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 
 from keepmark.analysis.evidence import Evidence, Flavor
+from keepmark.analysis.failures import first_error
 from keepmark.analysis.labels import on_single_lines, split_label
 from keepmark.errors import KeepmarkError
 from keepmark.link.arguments import Argument, values_of
 from keepmark.link.facts import Linker
 from keepmark.link.gnu.arguments import split_arguments
-from keepmark.watch.link.plan import LinkerCommand, last_message
+from keepmark.watch.link.plan import LinkerCommand
 
 INLINE_REMARKS = "-pass-remarks=inline"
 
@@ -21,7 +22,7 @@ class NoImageError(KeepmarkError):
     def __init__(
         self, output: str, done: subprocess.CompletedProcess[bytes], labels: Iterable[bytes]
     ) -> None:
-        super().__init__(f"{output}: the second, private link failed: {last_message(done)}")
+        super().__init__(f"{output}: the second, private link failed: {first_error(done.stderr)}")
         self.loaded = list(filter(None, map(split_label, labels)))
 
 
@@ -48,12 +49,19 @@ class Capture(ABC):
         """The part of that run's standard output that our flags did not cause."""
 
     @abstractmethod
-    def gather(self, stdout: bytes | None, folder: str, failed: bool) -> Iterator[Evidence]:
+    def gather(self, stdout: bytes | None, folder: str, errors: bytes | None) -> Iterator[Evidence]:
         """Ever fuller evidence, the cheapest first. The caller stops as soon as one is enough.
 
         `stdout` is that of the user's run, if it had our flags. Private links work in `folder`; if the user's
-        link `failed`, they are made to go on past its errors.
+        link failed with `errors`, they are made to go on past those.
         """
+
+    @abstractmethod
+    def link_again(self, folder: str) -> subprocess.CompletedProcess[bytes]:
+        """A private link that fails as the user's did, with every error, and with symbols not demangled."""
+
+    def bare_evidence(self) -> Evidence:
+        return self._evidence("", b"")
 
     def _split_arguments(self, words: Sequence[str]) -> Iterable[Argument]:
         return split_arguments(words, self._linker.name)

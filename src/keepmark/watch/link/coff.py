@@ -54,7 +54,8 @@ class CoffCapture(GnuCapture):
         start = MAP_START.search(stdout)
         return stdout[: start.start()] if start else stdout
 
-    def gather(self, stdout: bytes | None, folder: str, failed: bool) -> Iterator[Evidence]:
+    def gather(self, stdout: bytes | None, folder: str, errors: bytes | None) -> Iterator[Evidence]:
+        failed = errors is not None
         if stdout and MAP_START.search(stdout):  # with the map in hand, a second run need only load the files
             done = self._load_only(Path(folder), failed=False)
             yield self._evidence(self.output, done.stdout, done.stderr)._replace(symbol_map=stdout)
@@ -66,30 +67,31 @@ class CoffCapture(GnuCapture):
         options = ["-verbose", f"-map:{map_path}", f"-lldltocache:{cache}", f"-mllvm:{INLINE_REMARKS}"]
         done = self._run_lld(options, image, failed)
         evidence = self._evidence(image, done.stdout, done.stderr)
-        evidence = evidence._replace(
-            symbol_map=self._on_single_lines(map_path.read_bytes()), errors=done.stderr if failed else None
-        )
+        evidence = evidence._replace(symbol_map=self._on_single_lines(map_path.read_bytes()))
         yield evidence
         yield evidence._replace(generated=self._generated(Path(folder), cache, failed))
 
     def _split_arguments(self, words: Sequence[str]) -> Iterable[Argument]:
         return super()._split_arguments(words) if self._has_gnu_options else link_style.split_arguments(words)
 
+    def link_again(self, folder: str) -> subprocess.CompletedProcess[bytes]:
+        if self._linker.name == "bfd":
+            return self._run_for_errors(self._harmless(), folder)
+        options = ["-errorlimit:0", *["-wx"] * ("wx" in self._option_names())]
+        return self.command.run(self._lld_words(options, os.path.join(folder, os.path.basename(self.output))))
+
     def _run_lld(self, options: list[str], image: str, failed: bool) -> subprocess.CompletedProcess[bytes]:
-        options = [*options, "-demangle:no", *(("-force:unresolved", "-errorlimit:0") if failed else ())]
-        if self._has_gnu_options:
-            words = [
-                *without_side_effects(self._harmless()),
-                *(f"-Xlink={each}" for each in options),
-                "-o",
-                image,
-            ]
-        else:
-            words = [*(word for each in self._harmless() for word in each.words), *options, f"-out:{image}"]
-        done = self._run(self.command, words)
+        done = self._run(self.command, self._lld_words([*options, *["-force"] * failed], image))
         if done.returncode:
             raise NoImageError(self.output, done, _labels(done.stderr))
         return done
+
+    def _lld_words(self, options: list[str], image: str) -> list[str]:
+        options = [*options, "-demangle:no"]
+        if self._has_gnu_options:
+            passed = (f"-Xlink={each}" for each in options)
+            return [*without_side_effects(self._harmless()), *passed, "-o", image]
+        return [*(word for each in self._harmless() for word in each.words), *options, f"-out:{image}"]
 
     def _load_only(self, folder: Path, failed: bool) -> subprocess.CompletedProcess[bytes]:
         """Asked for ThinLTO's indices alone, lld stops before it links, and leaves full LTO's output."""

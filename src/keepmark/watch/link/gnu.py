@@ -3,11 +3,13 @@
 import os
 import re
 import shlex
+import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from keepmark.analysis.evidence import Evidence, Optimiser
+from keepmark.analysis.failures import read_failure
 from keepmark.analysis.labels import split_label
 from keepmark.analysis.listing import LISTED_PREFIXES, REGION_HEADING, REGION_USE, read_listing
 from keepmark.errors import KeepmarkError
@@ -45,7 +47,7 @@ PLUGIN_SIDE_EFFECTS = (
 QUIET = re.compile(r"Map|why-extract|time-trace.*|dependency-file|out-implib|opt-remarks-.*|thinlto-cache-.*")
 # These hide symbols, or the image's format, from the comparison with its symbol table.
 OBSCURING = re.compile(r"strip-all|discard-all|retain-symbols-file|oformat")
-PAST_ERRORS = ["--noinhibit-exec", "--warn-unresolved-symbols", "--no-demangle"]
+PAST_ERRORS = ["--noinhibit-exec", "--warn-unresolved-symbols", "--allow-multiple-definition"]
 GENERATED = re.compile(r"generated(\d*)|.*\.ltrans(\d+)\.ltrans\.o|.*\.(?:lto|debug\.temp)\.o()")
 
 
@@ -69,12 +71,16 @@ class GnuCapture(Capture):
         rest = (line for line in lines if not line.startswith(ours) and not REGION_USE.match(line))
         return b"".join(line for line in rest if not split_label(line.removesuffix(b"\n")))
 
-    def gather(self, stdout: bytes | None, folder: str, failed: bool) -> Iterator[Evidence]:
+    def gather(self, stdout: bytes | None, folder: str, errors: bytes | None) -> Iterator[Evidence]:
         # A script may ask for raw bytes.
         if stdout is not None and open_contents(self.output).format is Format.ELF:
             yield self._evidence(self.output, stdout)
         image = os.path.join(folder, os.path.basename(self.output))
-        evidence = self._link_privately(self._scripts.for_elf_image(folder), image, failed)
+        # lld writes no image past an overflow, even with --noinhibit-exec.
+        overflows = read_failure(errors).overflows if errors and self._linker.name == "lld" else {}
+        arguments = self._scripts.for_private_link(folder, overflows)
+        arguments += self._split_arguments(["--no-check-sections"] * bool(overflows))
+        evidence = self._link_privately(arguments, image, errors is not None)
         if open_contents(evidence.image).format is not Format.ELF:
             raise KeepmarkError(f"{self.output}: not an image of a format that keepmark reads")
         yield evidence
@@ -92,8 +98,20 @@ class GnuCapture(Capture):
         if not os.path.exists(image) or (done.returncode and not failed):
             loaded = read_listing(self._linker.name, done.stdout, done.stderr).loaded
             raise NoImageError(self.output, done, loaded)
-        evidence = self._evidence(image, done.stdout, done.stderr)
-        return evidence._replace(generated=_generated(folder), errors=done.stderr if failed else None)
+        return self._evidence(image, done.stdout, done.stderr)._replace(generated=_generated(folder))
+
+    def link_again(self, folder: str) -> subprocess.CompletedProcess[bytes]:
+        return self._run_for_errors(self._arguments, folder)
+
+    def _run_for_errors(
+        self, arguments: Sequence[Argument], folder: str
+    ) -> subprocess.CompletedProcess[bytes]:
+        command, keeping = _keeping_lto_output(self.command, Optimiser.of(self._linker, arguments), folder)
+        flags = [flag for flag in keeping if "-fresolution=" in flag] + ["--no-demangle"]
+        flags += ["--error-limit=0"] * (self._linker.name == "lld")
+        flags += [f"--{name}" for name, _, _ in arguments if name.endswith("fatal-warnings")]
+        image = os.path.join(folder, os.path.basename(self.output))
+        return command.run([*without_side_effects(arguments), *flags, "-o", image])
 
 
 def listing_flags(linker: Linker, arguments: Sequence[Argument]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -43,24 +44,14 @@ class MachCapture(Capture):
         )
         return b"".join(line for line in lines if line.strip() and not split_label(line[:-1]))
 
-    def gather(self, stdout: bytes | None, folder: str, failed: bool) -> Iterator[Evidence]:
+    def gather(self, stdout: bytes | None, folder: str, errors: bytes | None) -> Iterator[Evidence]:
         if stdout is not None:
             trace, symbol_map = self._split(stdout)
             yield self._evidence(self.output, trace)._replace(symbol_map=symbol_map)
         home = Path(folder, "link")
         home.mkdir()
         image, map_path, generated = os.path.join(folder, "image"), home / "map", home / "generated"
-        words = [
-            word
-            for name, _, words in self._arguments
-            if not (PRINTING.fullmatch(name) or WRITING.fullmatch(name))
-            for word in words
-        ]
-        words += ["-o", image]
-        errors = None
-        if failed:
-            errors = self.command.run(words).stderr
-            words += ["-undefined", "dynamic_lookup"]
+        words = [*self._private_words(image), *["-undefined", "dynamic_lookup"] * (errors is not None)]
         words += ["-t", "-why_load", "-map", str(map_path), "-object_path_lto", str(generated)]
         words += [] if self._linker.name == APPLE_LD else ["-mllvm", INLINE_REMARKS]
         done = self._run(self.command, words)
@@ -70,10 +61,20 @@ class MachCapture(Capture):
         outputs = [generated] if generated.is_file() else list(generated.glob("*"))
         outputs.sort(key=lambda path: (len(path.name), path.name))
         yield self._evidence(image, done.stdout, done.stderr)._replace(
-            symbol_map=self._on_single_lines(map_path.read_bytes()),
-            generated=list(map(str, outputs)),
-            errors=errors,
+            symbol_map=self._on_single_lines(map_path.read_bytes()), generated=list(map(str, outputs))
         )
+
+    def link_again(self, folder: str) -> subprocess.CompletedProcess[bytes]:
+        fatal = ["-fatal_warnings"] * bool(values_of(self._arguments, "fatal_warnings"))
+        return self.command.run([*self._private_words(os.path.join(folder, "image")), *fatal])
+
+    def _private_words(self, image: str) -> list[str]:
+        kept = (
+            words
+            for name, _, words in self._arguments
+            if not (PRINTING.fullmatch(name) or WRITING.fullmatch(name))
+        )
+        return [*(word for words in kept for word in words), "-o", image]
 
     def _split_arguments(self, words: Sequence[str]) -> Iterable[Argument]:
         return split_arguments(words)

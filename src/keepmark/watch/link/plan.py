@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from keepmark.analysis.failures import first_error
 from keepmark.errors import KeepmarkError
 from keepmark.link.facts import APPLE_LD, Linker
 from keepmark.watch import response
@@ -49,16 +50,6 @@ def run_privately(argv: Sequence[str], variables: Mapping[str, str]) -> subproce
     return subprocess.run(argv, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
 
 
-def last_message(done: subprocess.CompletedProcess[bytes]) -> str:
-    lines = os.fsdecode(done.stderr).strip().splitlines()
-    errors = [
-        line for line in lines if "emoving unused section" not in line and not line.startswith("collect2")
-    ]
-    return next(
-        (line for line in errors if "error" in line), errors[-1] if errors else f"status {done.returncode}"
-    )
-
-
 def is_zig(command: Command) -> bool:
     return command.tool is not Tool.LINKER and len(command.driver) > 1 and command.driver[-1] in ("cc", "c++")
 
@@ -74,7 +65,7 @@ def linker_command(command: Command, arguments: Sequence[str]) -> LinkerCommand:
         steps = [response.split(line) for _, _, line in shown if line != "(in-process)"]
         steps = [step for step in steps if step and not AFTER_LINKING.fullmatch(os.path.basename(step[0]))]
         if not steps:
-            raise KeepmarkError(f"{command.driver[0]}: -### shows no link: {last_message(done)}")
+            raise KeepmarkError(f"{command.driver[0]}: -### shows no link: {first_error(done.stderr)}")
         variables = {name: value for name, value, _ in shown if name}
         return _with_selectors(steps[-1][:1], expand(steps[-1][1:]), variables)
 

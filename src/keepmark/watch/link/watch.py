@@ -7,13 +7,14 @@ import resource
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import TYPE_CHECKING, Any
 
-from keepmark.analysis.evidence import Evidence, Flavor, TooLittleEvidenceError
+from keepmark.analysis.evidence import Flavor, TooLittleEvidenceError
 from keepmark.errors import KeepmarkError
 from keepmark.link.facts import APPLE_LD
 from keepmark.model.findings import Finding
-from keepmark.objects.contents import Contents, open_contents
+from keepmark.objects.contents import open_contents
 from keepmark.record import cache
 from keepmark.record.container import SUFFIX
 from keepmark.watch import journal, patches
@@ -33,6 +34,9 @@ from keepmark.watch.link.progress import progress
 from keepmark.watch.link.rustc import extern_crates
 from keepmark.watch.options import Role
 from keepmark.watch.process import step_process
+
+if TYPE_CHECKING:
+    from keepmark.analysis.provenance import Bitcode
 
 MACHO_PROGRAM = re.compile(r"\bld64\b|-flavor darwin")
 MINGW_PROGRAM = re.compile(r"-(mingw32\w*|cygwin)-")
@@ -72,13 +76,11 @@ class LinkWatch:
         if self._planned and stdout:
             sys.stdout.buffer.write(self._planned.foreign_output(stdout))
             sys.stdout.flush()
-        if status and not journal.is_kept():
-            return
         if not status and os.path.isfile(self._previous.image):
             open_contents(self._previous.image).refuse_if_unsupported()
         _make_room()
         shown_paths = {path: source for source, path in objects.items()} | dict(stand_ins)
-        quiet = suppress(KeepmarkError) if status else nullcontext()  # the linker has said what is wrong
+        quiet = suppress(KeepmarkError, OSError) if status else nullcontext()  # the linker has said enough
         with TemporaryDirectory(prefix="keepmark-") as folder, progress("following the link"), quiet:
             self._follow(self._plan(objects, folder), folder, bool(status), stdout, shown_paths)
 
@@ -94,26 +96,17 @@ class LinkWatch:
         if output != self._previous.image:  # only now do we know the linker's own command
             self._previous.restore_if_untouched()
             self._previous = PreviousRecord(output)
+        known = {
+            "given": [*self._command.arguments, *shown_paths],
+            "shown_paths": shown_paths,
+            "crates": extern_crates(step_process()),
+        }
         if not failed:
             self._previous.drop()
-            if not os.path.isfile(output):
-                return None
-        try:
-            for evidence in capture.gather(None if failed else stdout, folder, failed):
-                with suppress(TooLittleEvidenceError):
-                    evidence = evidence._replace(
-                        given=[*self._command.arguments, *shown_paths],
-                        shown_paths=shown_paths,
-                        crates=extern_crates(step_process()),
-                    )
-                    return _store(evidence, output, folder, capture.is_relocatable)
-        except NoImageError as error:
-            if not failed:
-                raise
-            from keepmark.watch.link.bitcode import bitcode_findings, bitcode_in
-
-            named = [(word, None) for word in capture.command.arguments if os.path.isfile(word)]
-            journal.note_findings(bitcode_findings(bitcode_in([*named, *error.loaded], shown_paths), failed))
+            if os.path.isfile(output):
+                _store(capture, stdout, folder, output, known)
+        elif not capture.is_relocatable and (os.path.isfile(output) or not os.path.exists(output)):
+            _store_failure(capture, folder, output, known)
 
     def _plan(self, objects: Mapping[str, str], folder: str) -> Capture:
         if self._planned:
@@ -153,31 +146,55 @@ def _for_linker(command: Command, flags: list[str]) -> list[str]:
     return ["/link", *flags] if flags and {"/link", "-link", "--"}.isdisjoint(command.arguments) else []
 
 
-def _store(evidence: Evidence, output: str, folder: str, is_relocatable: bool) -> None:
+def _store(
+    capture: Capture, stdout: bytes | None, folder: str, output: str, known: Mapping[str, Any]
+) -> None:
+    """`known` has the fields of the evidence that do not come from the capture."""
     from keepmark.analysis.driver import record_link, relocatable_units
 
-    def check_bitcode(inputs: Sequence[Contents]) -> list[Finding]:
+    failed = "errors" in known
+
+    def check_bitcode(inputs: Sequence["Bitcode"]) -> list[Finding]:
         if not inputs:  # importing the IR reader takes time
             return []
         from keepmark.watch.link.bitcode import bitcode_findings
 
-        return bitcode_findings(inputs, has_failed=evidence.errors is not None)
+        return bitcode_findings(inputs, failed)
 
-    if evidence.errors is not None:
-        from keepmark.analysis.failures import undefined_symbols
-        from keepmark.explain.undefined import explain_undefined
-        from keepmark.record.reader import Record
+    for evidence in capture.gather(stdout, folder, known.get("errors")):
+        with suppress(TooLittleEvidenceError):
+            if capture.is_relocatable:
+                cache.store(output, relocatable_units(evidence._replace(**known)))
+                return
+            record_link(evidence._replace(**known), output, output + SUFFIX, check_bitcode)
+            journal.note_record(output + SUFFIX)
+            if not failed:
+                patches.note_link(output)
+            return
 
-        record_link(evidence, evidence.image, path := os.path.join(folder, SUFFIX), check_bitcode)
-        record = Record(path)
-        undefined = explain_undefined(record, undefined_symbols(evidence.errors))
-        journal.note_findings([*undefined, *record.findings])
-    elif is_relocatable:
-        cache.store(output, relocatable_units(evidence))
-    else:
-        record_link(evidence, output, output + SUFFIX, check_bitcode)
+
+def _store_failure(capture: Capture, folder: str, output: str, known: Mapping[str, Any]) -> None:
+    from keepmark.analysis.driver import record_abandoned_link
+
+    private = mkdtemp(dir=folder)
+    done = capture.link_again(private)
+    if not done.returncode:  # it was a compile that failed, or the writing of a file
+        return
+    errors = done.stderr.replace(os.fsencode(os.path.join(private, "")), b"")
+    for path, shown in known["shown_paths"].items():
+        errors = errors.replace(os.fsencode(path), os.fsencode(shown))
+    try:
+        _store(capture, None, folder, output, {**known, "errors": errors})
+    except KeepmarkError as error:
+        from keepmark.watch.link.bitcode import bitcode_findings, bitcode_in
+
+        files = [(word, None) for word in capture.command.arguments if os.path.isfile(word)]
+        loaded = error.loaded if isinstance(error, NoImageError) else []
+        findings = bitcode_findings(bitcode_in([*files, *loaded], known["shown_paths"]), has_failed=True)
+        record_abandoned_link(
+            capture.bare_evidence()._replace(errors=errors), output, output + SUFFIX, findings
+        )
         journal.note_record(output + SUFFIX)
-        patches.note_link(output)
 
 
 def _make_room() -> None:

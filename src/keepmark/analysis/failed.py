@@ -1,0 +1,70 @@
+"""What the record of a failed link has beyond that of any other."""
+
+import os
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from keepmark.analysis.evidence import Evidence
+from keepmark.analysis.failures import read_failure
+from keepmark.analysis.files import LinkFiles
+from keepmark.analysis.providers import libraries_defining
+from keepmark.graph.kinds import Root
+from keepmark.link.arguments import values_of
+from keepmark.link.elf.options import read_options
+from keepmark.link.model import GcPlan, Link
+from keepmark.link.script.sources import parse_scripts
+from keepmark.link.script.values import region_bounds
+from keepmark.link.verdict import predict
+from keepmark.model.evidence import EvidenceKind
+from keepmark.model.failures import Failure, Undefined
+from keepmark.model.findings import Finding
+from keepmark.record import codec
+from keepmark.record.writer import Analysis
+
+
+def as_failed(analysis: Analysis, evidence: Evidence, files: LinkFiles) -> Analysis:
+    """`analysis` is of the private link, which went on past the errors."""
+    link = analysis.link
+    modules = [module for row, module in files.modules.items() if link.files[row].is_loaded]
+    asked = {os.fsdecode(each.name) for module in modules for each in module.symbols if not each.is_defined}
+    failure = _failure(evidence, asked if modules else None)
+    # lld prints no table of regions before release 17.
+    overflowing = {
+        name: length + excess
+        for name, _, length in region_bounds(parse_scripts(link.scripts))
+        if (excess := failure.overflows.get(name))
+    }
+    return analysis._replace(
+        evidence=EvidenceKind.FAILED_LINK,
+        parts={**analysis.parts, codec.FAILURE: failure},
+        region_use={**analysis.region_use, **overflowing},
+    )
+
+
+def as_abandoned(evidence: Evidence, findings: Sequence[Finding]) -> Analysis:
+    """The graph is empty, so its format is of no account."""
+    link, none = Link.of_nothing("elf", read_options([])._asdict()), np.zeros(0, bool)
+    plan = GcPlan({Root.ENTRY: link.nodes.section}, none, none, none)
+    failure = _failure(evidence, None)._replace(is_laid_out=False)
+    return Analysis(
+        link,
+        evidence.linker,
+        predict(link, plan),
+        {},
+        [],
+        findings=findings,
+        evidence=EvidenceKind.FAILED_LINK,
+        parts={codec.FAILURE: failure},
+    )
+
+
+def _failure(evidence: Evidence, asked: Collection[str] | None) -> Failure:
+    """`asked` has the symbols that the optimiser's inputs leave undefined, if there are any inputs."""
+    failure, arguments = read_failure(evidence.errors or b""), evidence.arguments
+    symbols = [each.symbol for each in failure.undefined]
+    found = libraries_defining(symbols, values_of(arguments, "library-path"), values_of(arguments, "library"))
+    undefined = [
+        Undefined(each, asked is not None and each not in asked, found.get(each, [])) for each in symbols
+    ]
+    return failure._replace(undefined=undefined)
