@@ -178,3 +178,22 @@ def test_pe_with_dwarf(project):
         ),
         "app.exe",
     )
+
+
+def test_a_table_has_its_own_line_and_never_another_s(project):
+    project.write(
+        {
+            "vectors.c": "int _start(int);\nint (*const vectors[200])(int) = {_start};",
+            "table.c": """
+                extern int (*const vectors[])(int);
+                static int handler(int v) { return v + 1; }
+                int (*table[])(int) = {handler, 0};
+                int _start(int v) { return table[v](v) + vectors[v](v); }
+            """,
+        }
+    ).build(
+        f"{THUMB} -g -O1 {SPLIT} -c vectors.c table.c",
+        f"{THUMB} vectors.o table.o {BARE} -Wl,--section-start=.rodata=0 -o app",
+    )
+    [found] = project.json("why app handler")["definitions"]
+    assert lines(found["chain"][-1]) == [("table.c", 3)]

@@ -61,7 +61,8 @@ class DebugFiles:
         found = self._read(self._record.image_path, placed) if placed else {}
         by_file: defaultdict[int, dict[int, list[int]]] = defaultdict(dict)
         for node, each in offsets.items():
-            if not (found and node in placed) and self._record.evidence != EvidenceKind.IMAGE:
+            is_settled = found and node in placed and found.get((node, each[0])) != []
+            if not is_settled and self._record.evidence != EvidenceKind.IMAGE:
                 by_file[self._record.sections.file[self._record.nodes.section[node]]][node] = each
         for file, wanted in by_file.items():
             with suppress(KeepmarkError, OSError):  # it is gone, or is no longer what was linked
@@ -70,25 +71,20 @@ class DebugFiles:
 
     def definitions(self, nodes: Iterable[int]) -> dict[int, list[Frame]]:
         """The frames at the first byte of each, from the image."""
-        placed = {node: where for node in nodes if (where := self._in_image(node, []))}
-        places = [(where.place(0), self._is_code(node)) for node, where in placed.items()]
-        answers = zip(placed, self._ask(self._record.image_path, places), strict=True)
-        return {node: frames for node, frames in answers if frames}
+        placed = {node: where for node in nodes if (where := self._in_image(node, [self._start(node)]))}
+        found = self._read(self._record.image_path, placed, are_relocated=False)
+        return {node: stacks[0] for (node, _), stacks in found.items() if stacks}
 
     def frames_at(self, address: int, node: int, past: int) -> list[Frame]:
         """Of an address in the image, which lies `past` the start of a node."""
-        is_code = self._is_code(node)
+        offsets, found = [self._start(node) + past], {}
         if self._has_image and address >= self._shadow:
-            place = hex(address if is_code else address - past), is_code
-            if frames := self._ask(self._record.image_path, [place])[0]:
-                return frames
-        if self._machine not in UNRELAXED:
-            return []
-        file = self._record.sections.file[self._record.nodes.section[node]]
-        with suppress(KeepmarkError, OSError):
-            found = self._read_object(file, {node: [self._start(node) + past]}, are_relocated=False)
-            return next((frames for each in found.values() for frames in each), [])
-        return []
+            found = self._read(self._record.image_path, {node: Placed(address - past, offsets)}, False)
+        if not any(found.values()) and self._machine in UNRELAXED:
+            file = self._record.sections.file[self._record.nodes.section[node]]
+            with suppress(KeepmarkError, OSError):
+                found = self._read_object(file, {node: offsets}, are_relocated=False)
+        return next((frames for each in found.values() for frames in each), [])
 
     @property
     def _shadow(self) -> int:
@@ -125,26 +121,33 @@ class DebugFiles:
         return Placed(address, offsets) if is_exact else None
 
     def _read(self, path: str, placed: dict[int, Placed], are_relocated: bool = True) -> Found:
-        asked: list[tuple[Spot, tuple[str, bool]]] = []
+        """A spot whose answer cannot be trusted has an empty list."""
+        users: dict[Spot, list[int]] = {}  # how far into its node each instruction lies that uses it
+        places: dict[tuple[int, int], tuple[str, bool]] = {}
         arm = open_contents(path) if self._machine == elf.EM_ARM and are_relocated else None
         for node, where in placed.items():
-            address, offsets, _ = where
-            start, is_code = self._start(node), self._is_code(node)
-            # Data has no lines but that of its definition.
-            users = {offset: [offset if is_code else start] for offset in offsets}
+            start, is_code, size = self._start(node), self._is_code(node), self._record.nodes.size[node]
+            offsets = {offset: [offset if is_code else start] for offset in where.offsets}
             if arm and is_code:
-                size = self._record.nodes.size[node]
-                users = referring_offsets(_code_at(arm, address, size), start, offsets)
-            asked += (
-                ((node, offset), (where.place(user - start), is_code))
-                for offset, each in users.items()
-                for user in each
-            )
-        found: Found = defaultdict(list)
-        for (spot, _), frames in zip(asked, self._ask(path, [place for _, place in asked]), strict=True):
-            if frames:
-                found[spot].append(frames)
+                offsets = referring_offsets(_code_at(arm, where.address, size), start, where.offsets)
+            users |= {(node, offset): [user - start for user in each] for offset, each in offsets.items()}
+            pasts = [user - start for each in offsets.values() for user in each]
+            pasts += [] if is_code else [-1, size] if where.address else [size]
+            places |= {(node, past): (where.place(past), is_code) for past in pasts}
+        answers = dict(zip(places, self._ask(path, list(places.values())), strict=True))
+        found: Found = {}
+        for (node, offset), pasts in users.items():
+            if stacks := [answers[node, past] for past in pasts if answers[node, past]]:
+                found[node, offset] = stacks if self._is_code(node) or self._is_its_own(node, answers) else []
         return found
+
+    def _is_its_own(self, node: int, answers: dict[tuple[int, int], list[Frame]]) -> bool:
+        """Whether the line given for a variable is not also given for the bytes around it.
+
+        LLVM 22 may take one of GCC's arrays, such as a vector table near address 0, to fill all memory.
+        """
+        around = (answers.get((node, past), []) for past in (-1, self._record.nodes.size[node]))
+        return all(frame[1:] != answers[node, 0][0][1:] for frames in around for frame in frames)
 
     def _ask(self, path: str, places: list[tuple[str, bool]]) -> list[list[Frame]]:
         for program in self.programs if places else ():

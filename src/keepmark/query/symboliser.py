@@ -23,7 +23,7 @@ def symbolisers(machine: int | None) -> list[str]:
         target = found[2]
         if target and not (machine in PREFIXES and target.startswith(PREFIXES[machine])):
             continue
-        rank, version = 0 if found[0].startswith("llvm") else 1 if target else 2, int(found[1] or 999)
+        rank, version = 0 if found[0].startswith("llvm") else 1 if target else 2, int(found[1] or 1)
         if version > best.get(rank, (0, ""))[0]:
             best[rank] = version, path
     return [best[rank][1] for rank in sorted(best)]

@@ -1,6 +1,7 @@
 """What the report's scripts read: every kept item and definition, with all that `why` says of each."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice, pairwise
@@ -129,7 +130,7 @@ class PageData:
             "archive": printable(os.path.basename(file.path)),
             "member": printable(file.member or ""),
             "path": path if is_source else "",
-            "directory": [part or "/" for part in folder.split("/")] if folder else [],
+            "directory": re.findall(r"^/?[^/]+|(?<=/)[^/]+", folder),
             "source": source if is_source else printable(base_name(file.label)),
             "isLibrary": row in self._record.system_files,
         }

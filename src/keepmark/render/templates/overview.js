@@ -19,7 +19,7 @@ function drawRegion(card) {
   const toSize = (by, at) => ({ page: "size", by, region: regions[region]?.name ?? "", at, past: "" });
   const fillers = fillersOf(root);
   const shown = fillers.slice(0, MOST_FILLERS);
-  const nameOf = (box) => (box.keys[0] === LIBRARIES ? box.name : box.keys.join("/"));
+  const nameOf = ({ keys, name }) => (keys[0] === LIBRARIES ? name : "…/".repeat(keys.length > 2) + keys.slice(-2).join("/"));
   const swatch = (at) => element("span", { className: `swatch series-${at}` });
   const rest = shown.reduce((rest, box) => rest - box.size, root.size);
 
@@ -31,7 +31,7 @@ function drawRegion(card) {
   card.querySelector(".used").replaceChildren(...segments);
 
   const parts = shown.map((box, at) => [
-    element("span", {}, swatch(at), link(toSize("directory", box.keys), "name", nameOf(box))),
+    element("span", {}, swatch(at), Object.assign(link(toSize("directory", box.keys), "name", nameOf(box)), { title: box.keys.join("/") })),
     number(box.size),
     percent(box.size, root.size),
   ]);
