@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import resource
 import sys
 
 
@@ -22,7 +21,10 @@ def answer(request: str, data: bytes) -> bytes:
 
 
 def main() -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for request, data in pickle.load(sys.stdin.buffer):
         try:
             result: bytes | str = answer(request, data)
