@@ -53,7 +53,7 @@ def test_the_same_entities_are_found(source, monkeypatch):
         parser, "_translation_unit", lambda text, *rest: texts.append(text) or real(text, *rest)
     )
     from_outline = parser.parse(source, sites, DIALECT)
-    (text,) = texts
+    text = texts[-1]
     assert b"unrelated" not in text and b"pthread_create" not in text and b"puts" in text
     monkeypatch.setattr(parser, "outline", lambda *_: None)
     assert from_outline == parser.parse(source, sites, DIALECT)
@@ -62,4 +62,4 @@ def test_the_same_entities_are_found(source, monkeypatch):
 
 @pytest.mark.parametrize("odd", ["/* } */", 'R"(\n})"', "void f(void) <% %>", "#pragma redefine_extname a b"])
 def test_text_that_hides_its_structure_is_parsed_whole(odd):
-    assert outline(f"int x;\n{odd}\n".encode(), [0]) is None
+    assert outline(Preprocessed(f"int x;\n{odd}\n".encode()), [0], set(), is_deep=True) is None

@@ -1,135 +1,204 @@
 """Cutting a C file down to what its marks depend on, since parsing it whole costs most of a compile.
 
-Headers are mostly inline functions and prototypes. A body that holds no mark is emptied, and a function goes
-altogether if nothing that stays names it. Whatever does not look plainly like a function stays as it is.
-What goes becomes spaces, so every offset keeps its meaning.
+The file is split into its declarations by their brackets alone. Those that hold a mark stay, and so does
+whatever may declare a name that they use. Bodies that hold no mark are emptied.
 """
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
-from keepmark.source.text import RAW_STRING, words_in
+from keepmark.source.text import RAW_STRING, Edit, Piece, Preprocessed, piece_of, words_in
 
 # These act on declarations that they do not stand in.
 DISTANT_PRAGMA = re.compile(rb"\n#\s*pragma\s+(?:clang\s+attribute|redefine_extname|weak)")
 DIRECTIVE = re.compile(rb"\n#[^\n]*")
 NOT_CODE = re.compile(rb"""\n#[^\n]*|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'""")
 HIDES_STRUCTURE = (b"/*", b"//", b"<%", b"\\")
-IS_STRUCTURE = bytes(n in b"{};" for n in range(256))
+STRUCTURE = re.compile(rb"[{};]")
 
-INNERMOST = re.compile(rb"\([^()]*\)")
-DECORATION = re.compile(rb"\b(?:__attribute__|__asm__|__asm|asm)\s*\(\)")
-FUNCTION = re.compile(rb"[\w\s*]*[\s*](\w+)\s*\(\)\s*")
-NOT_NAMES = re.compile(rb"_*(?:typeof|typeof_unqual|[aA]lignas|declspec|[sS]tatic_assert|Atomic|attribute)_*")
+ROUND = rb"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)".replace(b"[^()]|", b"[^()]++|")
+DECORATION = re.compile(rb"(?:__attribute__|__attribute|__asm__|__asm|__declspec|_Alignas)\s*" + ROUND)
 # `T (*p)`, `T (x)` and `T (x[2])` declare what is within the brackets.
-DECLARATOR = re.compile(rb"\s*\(\s*(?:[*(^]|(?!void\b)\w+\s*[)(\[])")
-LONGEST_HEAD = 2000
+FUNCTION = re.compile(rb"[\w\s*]*[\s*](\w+)\s*(?!\(\s*(?:[*(^]|(?!void\b)\w+\s*[)(\[]))%s\s*" % ROUND)
+BRACES = re.compile(rb"\{[^{}]*\}")
+DECLARATOR = re.compile(rb"(?<![\w$\x80-\xff])([\w$\x80-\xff]++)\s*(?=[;,=()\[:\0]|asm\b)")
+TAG = re.compile(rb"(?:struct|union|enum)\s+([\w$\x80-\xff]+)\s*[{:]")
+ENUMERATORS = re.compile(rb"enum\b[^{;]*\{([^}]*)")
+POINTER = re.compile(rb"\b((?:struct|union)\s+\w+)\s*(?=\*)")
+KEYWORDS = frozenset(
+    b"""void char short int long float double signed unsigned _Bool const volatile struct union enum
+    sizeof typeof __typeof __typeof__ _Alignof __alignof__ alignas _Atomic _Static_assert asm""".split()
+)
 
 Span = tuple[int, int]
 
 
-class Declaration(NamedTuple):
-    start: int
-    end: int
-    function: bytes | None  # its name, if it declares one function and nothing else
-    body: int  # where that begins; `end` if it has none
+class Declaration:
+    """One at file scope. Offsets count from the start of its piece."""
+
+    def __init__(self, code: bytes, start: int, body: int, end: int) -> None:
+        self._code, self.start, self.end = code, start, end
+        self.body = body  # where a function's begins; else `end`
+
+    def spans(self, with_body: bool) -> list[Span]:
+        is_whole = with_body or self.body == self.end
+        return (
+            [(self.start, self.end)] if is_whole else [(self.start, self.body + 1), (self.end - 1, self.end)]
+        )
+
+    @cached_property
+    def uses(self) -> "Uses":
+        return _uses(self._code[self.start : self.body])
+
+    @property
+    def uses_with_body(self) -> "Uses":
+        return _uses(self._code[self.start : self.end])
 
 
-class Outline(NamedTuple):
-    text: bytes
-    marked: list[Span]  # the file's declarations that hold a mark
-    names: set[bytes]  # the words in those, and the wanted names
+class Uses(NamedTuple):
+    names: set[bytes]
+    pointed_at: set[bytes]  # such as `struct s`, where a pointer to it is all that is declared
 
 
-def outline(text: bytes, marks: Sequence[int], wanted: Iterable[bytes] = ()) -> Outline | None:
-    """`marks` are ascending offsets, and what has a `wanted` name stays too.
+class Scan(NamedTuple):
+    declarations: list[Declaration]
+    by_name: dict[bytes, list[Declaration]]  # those that may declare it
 
-    None if the text is not plain enough to be sure of its structure.
+
+class Shape(NamedTuple):
+    code: bytes | None  # without literals and directives; None if something in it hides its structure
+    depth: int  # how many more braces it opens than closes
+    ending: bytes
+
+
+def outline(
+    source: Preprocessed, marks: Sequence[int], wanted: set[bytes], is_deep: bool
+) -> list[Edit] | None:
+    """The edits that leave the outline, or None if the text is not plain enough to be sure of its structure.
+
+    `marks` are ascending offsets, and whatever has a `wanted` name stays too. Only a deep outline has the
+    definitions of structures that are reached through pointers.
     """
-    code = NOT_CODE.sub(_spaces, b"\n" + text)[1:]
-    if DISTANT_PRAGMA.search(text) or RAW_STRING.search(text) or any(odd in code for odd in HIDES_STRUCTURE):
+    scans = _scans(source)
+    if scans is None:
         return None
-    marked: list[Span] = []
-    names = set(wanted)
-    kept: list[Span] = []
-    functions: list[Declaration] = []
-    for declaration in _declarations(code):
-        start, end, function, body = declaration
-        if _has_mark(marks, start, end):
-            spans = [(start, end)] if _has_mark(marks, body, end) else _without_body(declaration)
-            marked.append((start, end))
-            names.update(*(words_in(text[a:b]) for a, b in spans))
-            kept += spans
-        elif function:
-            functions.append(declaration)
-        else:
-            kept.append((start, end))
-    needed = set(words_in(b" ".join(code[start:end] for start, end in kept))) | names
-    kept += (span for each in functions if each.function in needed for span in _without_body(each))
-    result = bytearray(b" " * len(text))
-    for start, end in kept:
-        result[start:end] = text[start:end]
-    return Outline(DIRECTIVE.sub(_spaces, b"\n" + result)[1:], marked, names)
+    kept: dict[tuple[int, Declaration], bool] = {}  # whether with its body
+    names, pointed_at = set(wanted), set()
+    pending = list(_marked(scans, marks))
+    sought: set[bytes] = set()
+    while pending:
+        for base, declaration, with_body in pending:
+            if (base, declaration) not in kept:
+                kept[base, declaration] = with_body
+                uses = declaration.uses_with_body if with_body else declaration.uses
+                names |= uses.names
+                pointed_at |= uses.pointed_at
+        names.update(tag.split()[1] for tag in (pointed_at if is_deep else ()))
+        new, sought = names - sought, set(names)
+        pending = [
+            (base, declaration, False)
+            for base, scan in scans
+            for name in scan.by_name.keys() & new
+            for declaration in scan.by_name[name]
+        ]
+    spans = (
+        (base + a, base + b) for (base, each), with_body in kept.items() for a, b in each.spans(with_body)
+    )
+    # A tag that is first seen among parameters would be another type in each prototype.
+    return [(0, 0, b"".join(tag + b";" for tag in sorted(pointed_at))), *_all_but(source.text, sorted(spans))]
 
 
-def _declarations(code: bytes) -> Iterator[Declaration]:
-    offsets = np.flatnonzero(np.frombuffer(code.translate(IS_STRUCTURE), np.bool_))
-    symbols = np.frombuffer(code, np.uint8)[offsets]
-    opens = symbols == ord("{")
-    depth = np.cumsum(opens.astype(np.int32) - (symbols == ord("}")))
-    start, body, function = 0, -1, None
-    for offset in offsets[depth == opens].tolist():  # those at file scope
-        symbol = code[offset]
-        if symbol == ord(";"):
-            yield Declaration(
-                start, offset + 1, _function_name(code[start:offset]) if body < 0 else None, offset + 1
-            )
-            start, body = offset + 1, -1
-        elif symbol == ord("{"):
-            function, body = _function_name(code[start:offset]) if body < 0 else None, offset
-        elif function:
-            yield Declaration(start, offset + 1, function, body)
-            start, body, function = offset + 1, -1, None
-    yield Declaration(start, len(code), None, len(code))
+def _marked(scans: list[tuple[int, Scan]], marks: Sequence[int]) -> Iterator[tuple[int, Declaration, bool]]:
+    def has_mark(start: int, end: int) -> bool:
+        return bisect_left(marks, start) < bisect_left(marks, end)
+
+    for base, (declarations, _) in scans:
+        for each in declarations if has_mark(base, base + declarations[-1].end) else ():
+            if has_mark(base + each.start, base + each.end):
+                yield base, each, has_mark(base + each.body, base + each.end)
 
 
-@lru_cache(maxsize=1 << 15)  # a worker meets the same headers again and again
-def _short_function_name(head: bytes) -> bytes | None:
-    flat, count = head, 1
-    while count:
-        flat, count = INNERMOST.subn(b"\0", flat)
-    found = FUNCTION.fullmatch(DECORATION.sub(b" ", flat.replace(b"\0", b"()")))
-    if not found or NOT_NAMES.fullmatch(found[1]) or b"typedef" in flat:
-        return None
-    return None if _is_declarator(head, found[1]) else found[1]
+def _all_but(text: bytes, spans: list[Span]) -> Iterator[Edit]:
+    position = 0
+    for start, end in spans:
+        yield from [(position, start, b" ")] * (position < start)
+        yield from ((*directive.span(), b" ") for directive in DIRECTIVE.finditer(text, start, end))
+        position = end
+    yield position, len(text), b""
+
+
+def _scans(source: Preprocessed) -> list[tuple[int, Scan]] | None:
+    """With the offset of each. Pieces are joined where a file is included within a declaration."""
+    scans = []
+    first, depth, ending = 0, 0, b""
+    for start, end, _ in source.stretches:
+        piece = source.piece(start, end)
+        shape = piece.once(_shape)
+        depth, ending = depth + shape.depth, shape.ending or ending
+        if shape.code is None:
+            return None
+        if not depth and ending in b";}":
+            if ending:
+                scan = (piece if first == start else piece_of(source.text[first:end])).once(_scan)
+                if scan is None:
+                    return None
+                scans.append((first, scan))
+            first, ending = end, b""
+    return scans if first == len(source.text) else None
+
+
+def _shape(piece: Piece) -> Shape:
+    code = NOT_CODE.sub(lambda found: b" " * len(found[0]), b"\n" + piece.text)[1:]
+    is_odd = DISTANT_PRAGMA.search(piece.text) or RAW_STRING.search(piece.text)
+    is_plain = not (is_odd or any(odd in code for odd in HIDES_STRUCTURE))
+    return Shape(code if is_plain else None, code.count(b"{") - code.count(b"}"), code.rstrip()[-1:])
+
+
+def _scan(piece: Piece) -> Scan | None:
+    code, scan = piece.once(_shape).code or b"", Scan([], {})
+    start, depth, body, function = 0, 0, 0, None
+    for found in STRUCTURE.finditer(code):
+        symbol, end = found[0], found.end()
+        if symbol == b"{" and not depth and not body:
+            body, function = end - 1, _function_name(code[start : end - 1])
+        depth += (symbol == b"{") - (symbol == b"}")
+        if not depth and (function or symbol == b";"):
+            scan.declarations.append(declaration := Declaration(code, start, body if function else end, end))
+            function = function or (None if body else _function_name(code[start : end - 1]))
+            for name in [function] if function else _declared_names(code[start:end]):
+                scan.by_name.setdefault(name, []).append(declaration)
+            start, body, function = end, 0, None
+    if rest := code[start:].strip():  # a function of another shape, which takes in all that follows it
+        if not _without_braces(rest).removesuffix(b"\0").rstrip().endswith(b")") and rest[:1] != b"{":
+            return None
+        scan.declarations.append(declaration := Declaration(code, start, len(code), len(code)))
+        for name in _declared_names(rest):
+            scan.by_name.setdefault(name, []).append(declaration)
+    return scan
 
 
 def _function_name(head: bytes) -> bytes | None:
-    head = head.strip()
-    return _short_function_name(head) if head.endswith(b")") and len(head) < LONGEST_HEAD else None
+    """None unless it plainly declares one function, as `static struct s *name(int x)` does."""
+    found = FUNCTION.fullmatch(DECORATION.sub(b" ", head)) if head.rstrip().endswith(b")") else None
+    return found[1] if found and found[1] not in KEYWORDS else None
 
 
-def _is_declarator(head: bytes, name: bytes) -> bool:
-    found = head.find(name)
-    while found >= 0 and not DECLARATOR.match(head, found + len(name)):
-        found = head.find(name, found + 1)
-    return found >= 0
+def _declared_names(code: bytes) -> set[bytes]:
+    """All that it declares, and perhaps more."""
+    code = DECORATION.sub(b" ", code)
+    names = {*TAG.findall(code), *(name for listed in ENUMERATORS.findall(code) for name in words_in(listed))}
+    return names.union(DECLARATOR.findall(_without_braces(code))) - KEYWORDS
 
 
-def _without_body(declaration: Declaration) -> list[Span]:
-    start, end, _, body = declaration
-    return [(start, end)] if body == end else [(start, body + 1), (end - 1, end)]
+def _without_braces(code: bytes) -> bytes:
+    count = 1
+    while count:
+        code, count = BRACES.subn(b"\0", code)
+    return code
 
 
-def _has_mark(marks: Sequence[int], start: int, end: int) -> bool:
-    index = bisect_left(marks, start)
-    return index < len(marks) and marks[index] < end
-
-
-def _spaces(found: re.Match[bytes]) -> bytes:
-    return b" " * len(found[0])
+def _uses(code: bytes) -> Uses:
+    return Uses(set(words_in(POINTER.sub(b" ", code))), set(POINTER.findall(code)))

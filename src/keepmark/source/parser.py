@@ -5,6 +5,7 @@ numbered `annotate`, which it accepts on any declaration and shows.
 """
 
 import os
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from ctypes import c_char_p, cast
@@ -16,12 +17,15 @@ from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass
 from keepmark.errors import KeepmarkError
 from keepmark.requests import owner_in
 from keepmark.source.entities import Declaration, Dialect, Entity, Kind, Parsed
-from keepmark.source.outline import Outline, outline
+from keepmark.source.outline import outline
 from keepmark.source.sites import Site, Syntax
-from keepmark.source.text import Preprocessed, edited
+from keepmark.source.text import Edit, Preprocessed, edited
 
 TAG = "keepmark:"
 FILE_NAME = "unit"
+NO_SITE = -1
+# What an outline that lacks something causes. GCC's extensions cause other errors, in the whole text too.
+WANTS_MORE = re.compile("unknown type name|undeclared|incomplete|conflicting|redefinition")
 
 STRUCTORS = {CursorKind.CONSTRUCTOR, CursorKind.DESTRUCTOR}
 METHODS = {CursorKind.OBJC_INSTANCE_METHOD_DECL: "-", CursorKind.OBJC_CLASS_METHOD_DECL: "+"}
@@ -29,6 +33,7 @@ FUNCTIONS = {CursorKind.FUNCTION_DECL, CursorKind.CXX_METHOD, CursorKind.CONVERS
 FUNCTIONS |= {CursorKind.FUNCTION_TEMPLATE, *STRUCTORS, *METHODS}
 TEMPLATES = {CursorKind.CLASS_TEMPLATE, CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION}
 TEMPLATES |= {CursorKind.FUNCTION_TEMPLATE}
+C_TYPES = {CursorKind.STRUCT_DECL, CursorKind.UNION_DECL, CursorKind.ENUM_DECL, CursorKind.TYPEDEF_DECL}
 WRONG_SUBJECTS = {
     CursorKind.PARM_DECL: Kind.PARAMETER,
     CursorKind.FIELD_DECL: Kind.FIELD,
@@ -41,22 +46,32 @@ WRONG_SUBJECTS = {
 
 def parse(source: Preprocessed, sites: Sequence[Site], dialect: Dialect) -> Parsed:
     """The entities that the sites are written on, each with all its declarations."""
-    text = TaggedText(source, sites)
-    wanted = map(os.fsencode, _owner_names(sites))
-    if cut := outline(text.tagged, text.starts, wanted) if dialect.language == "c" else None:
-        parsed = _parse(text, sites, dialect, cut)
-        placed = {number for each in parsed.entities for one in each.declarations for number in one.sites}
-        placed.update(parsed.sites_on_types, *(entity.late_sites for entity in parsed.entities))
-        if len(placed) == len(sites):
-            return parsed
-    return _parse(text, sites, dialect, None)
+    marks, wanted = [site.start for site in sites], set(map(os.fsencode, _owner_names(sites)))
+    for is_deep in (False, True) if dialect.language == "c" else ():
+        if (cuts := outline(source, marks, wanted, is_deep)) is None:
+            break
+        text = TaggedText(source, sites, cuts)
+        unit = _translation_unit(text.tagged, dialect)
+        errors = (each.spelling for each in unit.diagnostics if each.severity >= cindex.Diagnostic.Error)
+        if not any(not is_deep or WANTS_MORE.search(error) for error in errors):
+            parsed = _parsed(unit, text, sites, dialect)
+            if _placed(parsed) == set(range(len(sites))):
+                return parsed
+    text = TaggedText(source, sites, [])
+    return _parsed(_translation_unit(text.tagged, dialect), text, sites, dialect)
 
 
-def _parse(text: "TaggedText", sites: Sequence[Site], dialect: Dialect, cut: Outline | None) -> Parsed:
-    unit = _translation_unit(cut.text if cut else text.tagged, dialect)
+def _placed(parsed: Parsed) -> set[int]:
+    written = (declaration.sites for entity in parsed.entities for declaration in entity.declarations)
+    return set(parsed.sites_on_types).union(*written, *(entity.late_sites for entity in parsed.entities))
+
+
+def _parsed(
+    unit: cindex.TranslationUnit, text: "TaggedText", sites: Sequence[Site], dialect: Dialect
+) -> Parsed:
     walk = Walk(text, is_c=not dialect.is_cxx)
     walk.owner_names = _owner_names(sites)
-    walk.visit([cursor for cursor in unit.cursor.get_children() if not cut or _bears_on_marks(cursor, cut)])
+    walk.visit_children(unit.cursor)
     late: dict[int, list[int]] = {}
     on_types = []
     for diagnostic in unit.diagnostics:
@@ -77,17 +92,6 @@ def _owner_names(sites: Sequence[Site]) -> set[str]:
     return {owner.rpartition("::")[2].strip() for owner in owners if owner}
 
 
-def _bears_on_marks(cursor: Cursor, cut: Outline) -> bool:
-    offset = cursor.location.offset
-    index = bisect_left(cut.marked, (offset + 1,)) - 1
-    if index >= 0 and offset < cut.marked[index][1]:
-        return True
-    return (
-        cursor.kind in (CursorKind.FUNCTION_DECL, CursorKind.VAR_DECL)
-        and cursor.spelling.encode() in cut.names
-    )
-
-
 def _translation_unit(text: bytes, dialect: Dialect) -> cindex.TranslationUnit:
     common = ["-x", dialect.language, "-undef", "-nostdinc", "-ferror-limit=0", "-fno-spell-checking"]
     common += ["-Wno-everything", "-Wignored-attributes", "-Wsystem-headers", "-fbracket-depth=2048"]
@@ -105,29 +109,37 @@ def _translation_unit(text: bytes, dialect: Dialect) -> cindex.TranslationUnit:
 class TaggedText:
     """The text with a numbered annotation for each mark, and the way back to the original's offsets."""
 
-    def __init__(self, source: Preprocessed, sites: Sequence[Site]) -> None:
+    def __init__(self, source: Preprocessed, sites: Sequence[Site], cuts: list[Edit]) -> None:
         self.source = source
         numbered = [(edit, number) for number, site in enumerate(sites) for edit in _edits(site, number)]
+        # A line marker may stand within a mark, which is replaced whole.
+        marks = [offset for site in sites for offset in (site.start, site.end)]
+        numbered += [(cut, NO_SITE) for cut in cuts if not (cut[0] and bisect_right(marks, cut[0]) % 2)]
         numbered.sort()
         edits = [edit for edit, _ in numbered]
         self.tagged = edited(source.text, edits)
-        self._sites = [number for _, number in numbered]
         self._growth = [0, *accumulate(len(new) - (end - start) for start, end, new in edits)]
-        self.starts = [start + growth for (start, _, _), growth in zip(edits, self._growth, strict=False)]
-        self._ends = [start + len(new) for start, (_, _, new) in zip(self.starts, edits, strict=True)]
+        starts = [start + growth for (start, _, _), growth in zip(edits, self._growth, strict=False)]
+        self._ends = [start + len(new) for start, (_, _, new) in zip(starts, edits, strict=True)]
+        self._tags = [
+            (start, end, number)
+            for start, end, (_, number) in zip(starts, self._ends, numbered, strict=True)
+            if number != NO_SITE
+        ]
+        self._tag_starts = [start for start, _, _ in self._tags]
 
     def original(self, offset: int) -> int:
         return offset - self._growth[bisect_right(self._ends, offset)]
 
     def site_at(self, offset: int) -> int | None:
-        index = bisect_right(self.starts, offset) - 1
-        return self._sites[index] if index >= 0 and offset < self._ends[index] else None
+        index = bisect_right(self._tag_starts, offset) - 1
+        return self._tags[index][2] if index >= 0 and offset < self._tags[index][1] else None
 
     def has_tag(self, start: int, end: int) -> bool:
-        return bisect_left(self.starts, start) < bisect_right(self.starts, end)
+        return bisect_left(self._tag_starts, start) < bisect_right(self._tag_starts, end)
 
 
-def _edits(site: Site, number: int) -> Iterator[tuple[int, int, bytes]]:
+def _edits(site: Site, number: int) -> Iterator[Edit]:
     tag = f'annotate("{TAG}{number}")'.encode()
     if site.syntax is Syntax.GNU:
         yield site.start, site.end, tag
@@ -149,8 +161,8 @@ class Walk:
         self._static_locals: dict[tuple[int, str], dict[int, set[int]]] = {}
         self._seen: set[tuple[int, int]] = set()
 
-    def visit(self, cursors: list[Cursor]) -> None:
-        pending = cursors[::-1]
+    def visit_children(self, parent: Cursor) -> None:
+        pending = list(parent.get_children())[::-1]
         while pending:
             cursor = pending.pop()
             kind = cursor.kind
@@ -167,6 +179,7 @@ class Walk:
                 self._seen.add(identity)
                 self._note(cursor)
             is_scope = kind.is_declaration() and kind not in FUNCTIONS and kind != CursorKind.VAR_DECL
+            is_scope &= not (self.is_c and kind in C_TYPES)  # those hold no function or variable
             if is_scope or kind == CursorKind.DECL_STMT or self.text.has_tag(start, end):
                 pending += list(cursor.get_children())[::-1]
 

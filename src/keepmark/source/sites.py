@@ -2,11 +2,12 @@
 
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
-from keepmark.source.text import RAW_STRING, Preprocessed, unescaped
+from keepmark.source.text import RAW_STRING, Piece, Preprocessed, unescaped
 
 MARKS = ("used", "retain", "section", "constructor", "destructor", "annotate")
 DECLSPEC_MARKS = {"allocate": "section", "code_seg": "section"}
@@ -48,21 +49,27 @@ Tokens = list[re.Match[bytes]]
 def find_sites(source: Preprocessed) -> list[Site]:
     text = source.text
     sites: list[Site] = []
-    for span in source.own_spans:
-        for opener in _openers(text, *span):
+    hints = [start + offset for start, piece in source.own_pieces for offset in piece.once(_hints)]
+    for start, end in source.own_spans:
+        for opener in _openers(text, start, end, hints[bisect_left(hints, start) : bisect_left(hints, end)]):
             is_nested = bool(sites) and opener.start() < sites[-1].specifier_end
             if opener[0][:1] in b"_[" and not is_nested:
                 sites += _sites_in_specifier(text, opener)
     return sites
 
 
-def _openers(text: bytes, start: int, end: int) -> Iterator[re.Match[bytes]]:
-    """Those in statements that hold a hint. Searching for plain bytes is far faster than reading tokens."""
-    hints = [at for hint in HINTS for at in _offsets(text, hint, start, end) if WHOLE_HINT.match(text, at)]
+def _hints(piece: Piece) -> list[int]:
+    """Where a mark may stand. Searching for plain bytes is many times faster than reading tokens."""
+    text = piece.text + b"#"
+    hints = [at for hint in HINTS for at in _offsets(text, hint) if WHOLE_HINT.match(text, at)]
     if hints:  # within a comment or a raw string, a line may end in a semicolon although no statement does
-        hints += _offsets(text, b"/*", start, end)
-        hints += (raw.start() for raw in RAW_STRING.finditer(text, start, end))
-    for hint in sorted(hints):
+        hints += [*_offsets(text, b"/*"), *(raw.start() for raw in RAW_STRING.finditer(text))]
+    return sorted(hints)
+
+
+def _openers(text: bytes, start: int, end: int, hints: list[int]) -> Iterator[re.Match[bytes]]:
+    """Those between each hint and the start of its statement."""
+    for hint in hints:
         if hint >= start:
             start = max(start, text.rfind(b";\n", start, hint))
             for opener in re.compile(OPENER).finditer(text, start, end):
@@ -74,8 +81,9 @@ def _openers(text: bytes, start: int, end: int) -> Iterator[re.Match[bytes]]:
                 return
 
 
-def _offsets(text: bytes, part: bytes, start: int, end: int) -> Iterator[int]:
-    while start := text.find(part, start, end) + 1:
+def _offsets(text: bytes, part: bytes) -> Iterator[int]:
+    start = 0
+    while start := text.find(part, start) + 1:
         yield start - 1
 
 

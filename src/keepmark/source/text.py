@@ -2,11 +2,12 @@
 
 import os
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from itertools import accumulate
+from itertools import groupby
+from typing import Any, NamedTuple, TypeVar
 
 FILE_CHANGE = re.compile(rb'\n# \d+ "([^\n]*)" [12]( 3)?')
 RAW_STRING = re.compile(rb'R"[^\s"()\\]{0,16}\(')
@@ -15,30 +16,78 @@ LINE_MARKER = rb'\n# (\d+) "((?:[^"\\\n]++|\\.)*)"'
 ESCAPE = rb"(?s)\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U(000[0-9a-fA-F]{5})|(.))"
 # Turns all but the bytes of identifiers into spaces.
 WORD_BYTES = bytes(n if n > 127 or chr(n).isalnum() or n in b"_$" else 32 for n in range(256))
-BLOCK = 4096
+MOST_KEPT = 8 << 20  # bytes of pieces; what is worked out from them takes about eight times that
 NAMED_ESCAPES = {b"n": b"\n", b"t": b"\t", b"r": b"\r"}
+
+
+Edit = tuple[int, int, bytes]  # a start, an end, and what replaces the bytes between
+Result = TypeVar("Result")
+
+
+class Piece:
+    """The text from one change of file to the next. A build's sources share most, so results are kept."""
+
+    def __init__(self, text: bytes) -> None:
+        self.text = text
+        self._results: dict[object, Any] = {}
+
+    def once(self, work: Callable[["Piece"], Result]) -> Result:
+        if work not in self._results:
+            self._results[work] = work(self)
+        result: Result = self._results[work]
+        return result
+
+
+_pieces: dict[bytes, Piece] = {}
+_pieces_size = 0
+
+
+def piece_of(text: bytes) -> Piece:
+    global _pieces_size
+    if piece := _pieces.get(text):
+        return piece
+    _pieces_size += len(text)
+    if _pieces_size > MOST_KEPT:
+        _pieces.clear()
+        _pieces_size = len(text)
+    return _pieces.setdefault(text, Piece(text))
+
+
+class Stretch(NamedTuple):
+    start: int
+    end: int
+    is_own: bool  # outside system headers
 
 
 class Preprocessed:
     def __init__(self, output: bytes, system_headers: bool = False) -> None:
         self.text = output
         self.system_headers = system_headers
+        self._pieces: dict[tuple[int, int], Piece] = {}
+
+    @cached_property
+    def stretches(self) -> list[Stretch]:
+        """Where each piece lies."""
+        # Only markers that change file count: GCC also flags what a system header's macro puts in any file.
+        starts = [change.start() for change in self._changes]
+        are_own = (self.system_headers or not change[2] for change in self._changes)
+        return list(map(Stretch, [0, *starts], [*starts, len(self.text)], [True, *are_own]))
+
+    def piece(self, start: int, end: int) -> Piece:
+        if (start, end) not in self._pieces:
+            self._pieces[start, end] = piece_of(self.text[start:end])
+        return self._pieces[start, end]
+
+    @cached_property
+    def own_pieces(self) -> list[tuple[int, Piece]]:
+        """With the offset of each."""
+        return [(start, self.piece(start, end)) for start, end, is_own in self.stretches if is_own]
 
     @cached_property
     def own_spans(self) -> list[tuple[int, int]]:
-        """The start and end of each stretch outside system headers."""
-        if self.system_headers:
-            return [(0, len(self.text))]
-        # Only markers that change file count: GCC also flags what a system header's macro puts in any file.
-        spans = []
-        start: int | None = 0
-        for change in self._changes:
-            if change[2] and start is not None:
-                spans.append((start, change.start()))
-                start = None
-            elif not change[2] and start is None:
-                start = change.start()
-        return spans if start is None else [*spans, (start, len(self.text))]
+        """The start and end of each run of pieces outside system headers."""
+        runs = (list(run) for is_own, run in groupby(self.stretches, lambda each: each.is_own) if is_own)
+        return [(run[0].start, run[-1].end) for run in runs]
 
     @cached_property
     def own_files(self) -> list[str]:
@@ -53,11 +102,12 @@ class Preprocessed:
 
     def count_words(self, words: Iterable[str]) -> Counter[str]:
         """How often each of these identifiers stands outside system headers."""
-        own = re.sub(rb"\n# \d[^\n]*", b"", b"\n".join([b"", *(self.text[a:b] for a, b in self.own_spans)]))
-        if b"\\u" in own or b"\\U" in own:  # GCC's preprocessor writes `é` as `\U000000e9`
-            own = re.sub(rb"\\[uU][0-9a-fA-F]+", lambda escape: unescaped(escape[0]), own)
-        wanted = set(map(os.fsencode, words))
-        return Counter(map(os.fsdecode, filter(wanted.__contains__, words_in(own))))
+        wanted, found = set(map(os.fsencode, words)), Counter[str]()
+        for _, piece in self.own_pieces:
+            counts = piece.once(_word_counts)
+            for word in counts.keys() & wanted:
+                found[os.fsdecode(word)] += counts[word]
+        return found
 
     def has_own_text(self, start: int, end: int) -> bool:
         """Whether any of this range lies outside system headers."""
@@ -65,32 +115,32 @@ class Preprocessed:
         return index >= 0 and self.own_spans[index][1] > start
 
     @cached_property
-    def _markers(self) -> list[re.Match[bytes]]:
-        return list(re.finditer(LINE_MARKER, b"\n" + self.text))
-
-    @cached_property
-    def _lines_before_block(self) -> list[int]:
-        blocks = range(0, len(self.text), BLOCK)
-        return [0, *accumulate(self.text.count(b"\n", start, start + BLOCK) for start in blocks)]
-
-    def _lines_before(self, offset: int) -> int:
-        return self._lines_before_block[offset // BLOCK] + self.text.count(
-            b"\n", offset - offset % BLOCK, offset
-        )
-
-    @cached_property
     def main_file(self) -> str:
         return self.place(0)[0]
 
     def place(self, offset: int) -> tuple[str, int]:
         """The file and line that the programmer wrote this byte on. The file is empty if no marker says."""
-        index = bisect_right(self._markers, offset, key=re.Match.start) - 1
-        lines_before = self._lines_before(offset)
+        start, end, _ = self.stretches[bisect_right(self.stretches, offset, key=lambda each: each.start) - 1]
+        markers, line_ends = self.piece(start, end).once(_lines)
+        index = bisect_right(markers, offset - start, key=re.Match.start) - 1
+        lines_before = bisect_left(line_ends, offset - start)
         if index < 0:
             return "", lines_before + 1
-        marker = self._markers[index]
-        line = int(marker[1]) + lines_before - self._lines_before(marker.start()) - 1
+        marker = markers[index]
+        line = int(marker[1]) + lines_before - bisect_left(line_ends, marker.start()) - 1
         return os.fsdecode(unescaped(marker[2])).removeprefix("./"), line
+
+
+def _lines(piece: Piece) -> tuple[list[re.Match[bytes]], list[int]]:
+    markers = list(re.finditer(LINE_MARKER, b"\n" + piece.text))
+    return markers, [end.start() for end in re.finditer(b"\n", piece.text)]
+
+
+def _word_counts(piece: Piece) -> Counter[bytes]:
+    text = re.sub(rb"\n# \d[^\n]*", b"", b"\n" + piece.text)
+    if b"\\u" in text or b"\\U" in text:  # GCC's preprocessor writes `é` as `\U000000e9`
+        text = re.sub(rb"\\[uU][0-9a-fA-F]+", lambda escape: unescaped(escape[0]), text)
+    return Counter(words_in(text))
 
 
 def words_in(text: bytes) -> list[bytes]:
@@ -111,7 +161,7 @@ def _escaped_bytes(escape: re.Match[bytes]) -> bytes:
     return bytes([int(octal, 8) % 256 if octal else int(hexadecimal, 16)])
 
 
-def edited(text: bytes, edits: list[tuple[int, int, bytes]]) -> bytes:
+def edited(text: bytes, edits: list[Edit]) -> bytes:
     """`text` with each (start, end) replaced. The ranges must not overlap."""
     parts = []
     position = 0

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from importlib import import_module
 
 from keepmark.errors import KeepmarkError
 from keepmark.model.units import Marked, Unit
@@ -22,8 +21,6 @@ class Reading:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.toolchain = identify(job)
-        with one_thread():
-            import_module("numpy")  # the parser's process and this one both need it
 
     @cached_property
     def marks(self) -> Marks:
@@ -38,8 +35,9 @@ class Reading:
         definitions = self.marks.definitions
         if not definitions:
             return self.unit_without_object(), []
-        from keepmark.watch.compile.emitted import emitted_symbols
-        from keepmark.watch.compile.matching import Matching
+        with one_thread():
+            from keepmark.watch.compile.emitted import emitted_symbols
+            from keepmark.watch.compile.matching import Matching
 
         symbols = emitted_symbols(self.job, self.toolchain, object_path)
         matching = Matching(self.job, self.toolchain, definitions, symbols)
