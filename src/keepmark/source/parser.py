@@ -8,7 +8,7 @@ import os
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from ctypes import c_char_p, cast
+from ctypes import byref, c_char_p, c_uint, cast
 from itertools import accumulate
 
 from clang import cindex
@@ -75,7 +75,7 @@ def _parsed(
     late: dict[int, list[int]] = {}
     on_types = []
     for diagnostic in unit.diagnostics:
-        site = text.site_at(diagnostic.location.offset)
+        site = text.site_at(_offset(diagnostic.location))
         if site is None:
             continue
         if "must precede definition" in diagnostic.spelling and len(diagnostic.children):
@@ -169,11 +169,11 @@ class Walk:
             if kind.is_attribute() or kind.is_reference():
                 continue
             extent = cursor.extent
-            start, end = extent.start.offset, extent.end.offset
+            start, end = _offset(extent.start), _offset(extent.end)
             if not self.text.source.has_own_text(self.text.original(start), self.text.original(end)):
                 continue
             if kind.is_declaration():
-                identity = cursor.hash, cursor.location.offset
+                identity = cursor.hash, _offset(cursor.location)
                 if identity in self._seen:  # a type is also a child of each variable declared with it
                     continue
                 self._seen.add(identity)
@@ -219,7 +219,7 @@ class Walk:
             inherited.update(tags)
             # clang places a method at its `-` or `+`, and libclang at its selector.
             place = cursor.extent.start if cursor.kind in METHODS else cursor.location
-            offset = self.text.original(place.offset)
+            offset = self.text.original(_offset(place))
             is_extern = cursor.kind == CursorKind.VAR_DECL and cursor.storage_class == StorageClass.EXTERN
             declarations.append(Declaration(offset, self._defines(cursor), is_extern, written))
         cursor, kind, _ = next((item for item in group if item[0].is_definition()), group[-1])
@@ -241,7 +241,7 @@ class Walk:
             is_static_local=is_local,
             is_structor=cursor.kind in STRUCTORS,
             declarations=tuple(declarations),
-            definition=self.text.original(cursor.location.offset)
+            definition=self.text.original(_offset(cursor.location))
             if cursor.is_definition()
             else next((declared.offset for declared in declarations if declared.defines), None),
             late_sites=late,
@@ -249,12 +249,12 @@ class Walk:
         return self._with_twins(entity, cursor) if is_local and kind is Kind.VARIABLE else entity
 
     def _with_twins(self, entity: Entity, cursor: Cursor) -> Entity:
-        key = cursor.semantic_parent.location.offset, entity.spelling
+        key = _offset(cursor.semantic_parent.location), entity.spelling
         if key not in self._static_locals:
             self._static_locals[key] = _static_locals(
                 cursor.semantic_parent, entity.spelling, self.text.tagged
             )
-        family, own = self._static_locals[key], cursor.location.offset
+        family, own = self._static_locals[key], _offset(cursor.location)
         return entity._replace(
             mentions=tuple(map(self.text.original, sorted(family.get(own, ())))),
             twins_before=sum(offset < own for offset in family),
@@ -278,15 +278,22 @@ def _static_locals(function: Cursor, spelling: str, text: bytes) -> dict[int, se
     while pending:
         cursor = pending.pop()
         extent = cursor.extent
-        if text.find(name, extent.start.offset, extent.end.offset) < 0:
+        if text.find(name, _offset(extent.start), _offset(extent.end)) < 0:
             continue
         pending += cursor.get_children()
         if cursor.kind in (CursorKind.VAR_DECL, CursorKind.DECL_REF_EXPR) and cursor.spelling == spelling:
             variable = cursor.referenced
             is_own = variable is not None and variable.semantic_parent == function
             if is_own and variable.storage_class != StorageClass.EXTERN and _has_storage(variable):
-                found.setdefault(variable.location.offset, set()).add(cursor.location.offset)
+                found.setdefault(_offset(variable.location), set()).add(_offset(cursor.location))
     return found
+
+
+def _offset(location: cindex.SourceLocation) -> int:
+    """`SourceLocation.offset` also finds the file, line and column, which takes three times as long."""
+    offset = c_uint()
+    cindex.conf.lib.clang_getInstantiationLocation(location, None, None, None, byref(offset))
+    return offset.value
 
 
 def _symbol(cursor: Cursor) -> str | None:
@@ -306,8 +313,7 @@ def _tags(cursor: Cursor) -> Iterator[int]:
 
 
 def _identity(cursor: Cursor) -> int:
-    offset: int = cursor.canonical.location.offset
-    return offset
+    return _offset(cursor.canonical.location)
 
 
 def _scopes(cursor: Cursor) -> Iterator[Cursor]:

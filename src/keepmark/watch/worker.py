@@ -13,7 +13,6 @@ import struct
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from importlib import import_module
 
 from keepmark.watch import process
 from keepmark.watch.command import STANDARD_INPUT, Command, parse
@@ -30,18 +29,20 @@ HEADER = struct.Struct("iii")  # a number, how many of the strings are arguments
 CREDENTIALS = struct.Struct("iII")
 # These mean another file in our process than in the step's.
 OF_PROCESS = re.compile(r"/dev/(fd/|std|tty)|/proc/")
-FOR_LINKS = ("keepmark.watch.link.watch", "keepmark.analysis.driver", "keepmark.analysis.elf")
+MOST_GROWTH = 200 << 20  # bytes; a large link leaves more, and the pool then starts another worker
 
 
 def work(pool: socket.socket, settings: Settings, defaults: Mapping[str, str]) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the pool ends us with it, even if it was ignored
-    environment = Environment(defaults)
+    environment, largest = Environment(defaults), _resident() + MOST_GROWTH
     with ending_cleanly():
         while numbers := socket.recv_fds(pool, 1, 1)[1]:
             os.set_inheritable(numbers[0], False)
             with socket.socket(fileno=numbers[0]) as connection:
                 with suppress(ConnectionError):
                     _serve(Connection(connection), settings, environment)
+                if _resident() > largest:
+                    return
                 pool.send(b".")  # before the step ends, or the next would find no worker free
             gc.collect(0)  # the collector is off, so all that the step made is in this generation
 
@@ -135,10 +136,7 @@ def _serve(step: Connection, settings: Settings, environment: Environment) -> No
         is_piped = any(source.path in STANDARD_INPUT for source in command.sources)
         if is_piped or OF_PROCESS.search(" ".join(command.arguments)):
             return
-        if command.links and not command.is_probe:
-            _watch_in_child(step, argv, command, settings)
-        else:
-            _watch(step, argv, command, settings)
+        _watch(step, argv, command, settings)
 
 
 def _watch(step: Connection, argv: list[str], command: Command, settings: Settings) -> None:
@@ -148,22 +146,9 @@ def _watch(step: Connection, argv: list[str], command: Command, settings: Settin
     step.finish(status)
 
 
-def _watch_in_child(step: Connection, argv: list[str], command: Command, settings: Settings) -> None:
-    """A link maps its inputs and may take much memory, all of which ends with the child."""
-    with process.one_thread():
-        for name in FOR_LINKS:
-            import_module(name)
-    if not (child := os.fork()):
-        try:
-            _watch(step, argv, command, settings)
-        finally:
-            os._exit(0)
-    try:
-        os.waitpid(child, 0)
-    except Ended:
-        os.kill(child, signal.SIGTERM)
-        os.waitpid(child, 0)
-        raise
+def _resident() -> int:
+    with open("/proc/self/statm", "rb") as stream:
+        return int(stream.read().split()[1]) * os.sysconf("SC_PAGESIZE")
 
 
 def _release_streams() -> None:
