@@ -36,6 +36,7 @@ PAIRS = {
         pair(f"$clang.arc.use(%y) | {USE}"),
         "retain clang.arc.use release",
     ),
+    "around an inner pair": (pair(f"$retain(%x) | {USE} | $release~(%x)"), ""),
     "a second retain on one path": (
         pair(f"br i1 %c, label %t, label %j | t: | $retain(%x) | br label %j | j: | {OPAQUE}"),
         "retain t:retain j:release",
@@ -290,6 +291,12 @@ def test_a_pair_stays_if_llvm_may_have_seen_a_use_that_is_gone(arc):
     assert arc.left(pair(f"{OPAQUE} | call fastcc void @k()"), extra=callee.format("fastcc ")) == KEPT
     assert arc.left(pair(f"{OPAQUE} | call void @use(ptr poison)")) == KEPT
     assert arc.left(pair(OPAQUE), result="internal fastcc void") == KEPT
+
+
+def test_an_outer_pair_stays_where_llvm_has_no_second_round(arc):
+    assert arc.left(pair(f"$retain(%x) | $release~(%x) | {USE}")) == KEPT
+    nested = pair(f"$retain(%x) | {USE} | $release~(%x)", "$release~(%x) | load i8, ptr %y | $release~(%y)")
+    assert arc.left(f"$retain(%y) | {nested}") == "retain retain release release"
 
 
 def test_what_an_intrinsic_is_declared_to_touch_is_not_believed(arc):

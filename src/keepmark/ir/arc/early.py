@@ -36,7 +36,9 @@ class EarlyRelease:
         if any(map(self._draft.is_precise, releases)) or self._has_too_many_paths or self._may_have_lost_uses:
             return False
         paths = self._paths(retains[0], releases)
-        return {path[-1] for path in paths} == releases and all(self._is_quiet(path, root) for path in paths)
+        return {path[-1] for path in paths} == releases and all(
+            self._is_revisited(path, root) and self._is_quiet(path, root) for path in paths
+        )
 
     @cached_property
     def _places(self) -> dict[Instruction, int]:
@@ -83,16 +85,39 @@ class EarlyRelease:
         is_closed = all((other, block) in edges for _, block in edges for other in graph.predecessors[block])
         return paths if is_closed else []
 
+    def _counts(self, instruction: Instruction, root: Value) -> bool:
+        is_counting = kind_of(instruction) in (Kind.RETAIN, Kind.RELEASE)
+        return is_counting and self._identity.root(argument(instruction)) == root
+
+    @cached_property
+    def _retain_count(self) -> int:
+        return sum(kind_of(each) is Kind.RETAIN for each in self._places)
+
+    def _is_revisited(self, path: list[Instruction], root: Value) -> bool:
+        """LLVM reaches an outer pair only in a second round (`OptimizeSequences`).
+
+        That takes two retains in a row, two releases in a row, and no other pair that it only moved.
+        """
+        code = [each for each in path[:-1] if not self._environment.is_codeless(each)]
+        inner = [each for each in code if self._counts(each, root)]
+        if not inner:
+            return True
+        depth = len(inner) // 2
+        return (
+            self._draft.removed.issuperset(inner)
+            and self._retain_count == depth + 1
+            and [kind_of(each) for each in inner] == [Kind.RETAIN] * depth + [Kind.RELEASE] * depth
+            and inner == code[:depth] + code[-depth:]
+        )
+
     def _is_quiet(self, path: list[Instruction], root: Value) -> bool:
         """After the first call, nothing uses a pointer that LLVM could take for the object."""
         has_called = is_lent = False
         for instruction in path[:-1]:
             kind = kind_of(instruction)
-            if kind in (Kind.RETAIN, Kind.RELEASE) and self._identity.root(argument(instruction)) == root:
-                if instruction not in self._draft.removed:
-                    return False  # LLVM follows one pair of an object at a time
-                continue
-            if kind is None and self._environment.is_codeless(instruction):
+            if self._counts(instruction, root) or (
+                kind is None and self._environment.is_codeless(instruction)
+            ):
                 continue
             if kind in _POOLS or (
                 has_called and any(self._is_related(each, root) for each in _used(instruction))
