@@ -3,13 +3,10 @@
 import os
 import re
 from collections.abc import Iterable
-from functools import cache
 
 from keepmark.link.inputs import InputFiles
 from keepmark.objects.archive import NAME_SIZE, thin_member_path
 from keepmark.objects.contents import Format, open_contents
-
-_is_file = cache(os.path.isfile)  # one archive comes up once for each of its members
 
 
 def on_single_lines(messages: bytes, words: Iterable[str]) -> bytes:
@@ -29,7 +26,7 @@ def split_label(printed: bytes) -> tuple[str, str | None] | None:
     label = label_text(printed)
     if label.endswith(")"):
         for bracket in re.finditer(r"\(", label):  # either name may hold brackets
-            if _is_file(label[: bracket.start()]):
+            if os.path.isfile(label[: bracket.start()]):
                 return label[: bracket.start()], label[bracket.end() : -1]
     return (label, None) if os.path.isfile(label) else None
 
