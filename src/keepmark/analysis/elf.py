@@ -1,7 +1,7 @@
 """Reading one ELF link, from its command line and the linker's own listing."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import chain, groupby
 
@@ -20,7 +20,7 @@ from keepmark.link.elf.options import read_options
 from keepmark.link.elf.rules import rules_of
 from keepmark.link.gnu.inputs import Inputs
 from keepmark.link.lto import modules_in_output, with_placeholders
-from keepmark.link.members import Search, choose_members, loaded_in_turn, needed_members
+from keepmark.link.members import Search, choose_members, distinct, loaded_in_turn, narrowed, needed_members
 from keepmark.link.model import Link
 from keepmark.link.resolve import wrapping
 from keepmark.link.script.sources import parse_scripts
@@ -112,7 +112,7 @@ class ElfReader(LinkReader):
         wanted = list(map(os.fsencode, [*options.undefined, *script.externs, *operands, entry]))
         inputs, rules, generated = self._inputs, self._rules, self.files.generated
         unlisted = set() if rules.lists_modules else set(self.files.modules)
-        loads = [[row for row in load.rows if row not in unlisted] for load in self.files.loads]
+        loads = narrowed([load.rows for load in self.files.loads], lambda row: row not in unlisted)
         if not rules.lists_in_order:
             loads = self._namesakes_apart(tables, loads, wanted)
         search = Search(rules.lists_in_order, rules.searches_onward, rules.loads_for_commons)
@@ -125,8 +125,8 @@ class ElfReader(LinkReader):
         return loaded if rules.lists_in_order else sorted(loaded)
 
     def _namesakes_apart(
-        self, tables: Tables, loads: list[list[int]], wanted: list[bytes]
-    ) -> list[list[int]]:
+        self, tables: Tables, loads: list[Sequence[int]], wanted: list[bytes]
+    ) -> list[Sequence[int]]:
         """One line may stand for several namesakes: all of a whole archive's, or all that are needed."""
         everything = range(len(self._inputs.objects))
         sure = {row for row in everything if not self._inputs.is_lazy(row)}
@@ -134,7 +134,7 @@ class ElfReader(LinkReader):
             lazy = [row for row in everything if row not in sure]
             wanted = list(chain(wanted, *self._wanted_by_libraries()))
             sure.update(needed_members(tables, sorted(sure), lazy, wanted, self._rules.loads_strong_first))
-        return [each for rows in loads for each in [[row] for row in rows if row in sure] or [rows]]
+        return [each for rows in distinct(loads) for each in [[row] for row in rows if row in sure] or [rows]]
 
     def _wanted_by_libraries(self) -> list[list[bytes]]:
         return [LinkedElf(each).dynamic_symbols().undefined for each in self._inputs.shared_libraries]

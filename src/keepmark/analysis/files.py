@@ -1,7 +1,7 @@
 """The files that take part in a link: native objects, intermediate code, and the optimiser's outputs."""
 
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from keepmark.analysis.provenance import find_units
 from keepmark.demangle import signature
 from keepmark.link.facts import NOT_LOADED, InputFile
-from keepmark.link.members import Search, choose_members
+from keepmark.link.members import Search, choose_members, distinct
 from keepmark.model.units import Unit
 from keepmark.objects.contents import Contents
 from keepmark.objects.modules import Module
@@ -42,7 +42,7 @@ class LinkFiles:
 
     @property
     def needs_optimiser(self) -> bool:
-        return any(row in self.modules for load in self.loads for row in load.rows)
+        return any(row in self.modules for rows in distinct(load.rows for load in self.loads) for row in rows)
 
     def native(self, fits: Callable[[Contents], bool]) -> list[Contents]:
         """The objects, with an empty one in the place of each that is no machine code for this target."""
@@ -67,24 +67,21 @@ class LinkFiles:
     def _narrowed(self, tables: Tables) -> list[Sequence[int]]:
         """Of namesakes, the linker takes the first that defines the symbol, or all of them in order."""
         symbols = tables.symbols
-        namesakes = [row for load in self.loads if len(load.rows) > 1 and load.reason for row in load.rows]
-        offers = (
-            np.isin(symbols.file, namesakes)
-            & (symbols.binding != Binding.LOCAL)
-            & (symbols.section != UNDEFINED)
-        )
-        offered: defaultdict[int, set[str | None]] = defaultdict(set)
-        for file, name in zip(
-            symbols.file[offers].tolist(), tables.names.strings.pick(symbols.name[offers]), strict=True
-        ):
-            symbol = os.fsdecode(name)
-            offered[file] |= {symbol, signature(symbol.removeprefix("_"))}
-        unasked = Counter(tuple(load.rows) for load in self.loads if load.reason == WHOLE)
+        groups = distinct(load.rows for load in self.loads if len(load.rows) > 1 and load.reason)
+        group_of = {row: id(rows) for rows in groups for row in rows}
+        offers = np.isin(symbols.file, list(group_of))
+        offers &= (symbols.binding != Binding.LOCAL) & (symbols.section != UNDEFINED)
+        first: dict[tuple[int, str | None], list[int]] = {}
+        names = map(os.fsdecode, tables.names.strings.pick(symbols.name[offers]))
+        for file, symbol in sorted(zip(symbols.file[offers].tolist(), names, strict=True)):
+            for spelling in (symbol, signature(symbol.removeprefix("_")) or symbol):
+                first.setdefault((group_of[file], spelling), [file])
+        unasked = Counter(id(load.rows) for load in self.loads if load.reason == WHOLE)
         narrowed: list[Sequence[int]] = []
         for rows, reason in self.loads:
-            if reason == WHOLE and unasked[tuple(rows)] <= len(rows):
-                narrowed.append([rows[-unasked[tuple(rows)]]])
-                unasked[tuple(rows)] -= 1
+            if reason == WHOLE and unasked[id(rows)] <= len(rows):
+                narrowed.append([rows[-unasked[id(rows)]]])
+                unasked[id(rows)] -= 1
             else:
-                narrowed.append([row for row in rows if reason and reason in offered[row]][:1] or rows)
+                narrowed.append(first.get((id(rows), reason), rows))
         return narrowed

@@ -13,6 +13,7 @@ from keepmark.analysis.lto import GnuLto
 from keepmark.analysis.provenance import find_units
 from keepmark.link.inputs import InputFiles
 from keepmark.link.lto import LtoReport
+from keepmark.link.members import distinct
 from keepmark.link.verdict import Observed, Printed
 
 UNKNOWN_LABEL = -1
@@ -33,7 +34,7 @@ class ListedFiles(LinkFiles):
     def observed(self, lists_duplicates: bool, nameless: Sequence[int] = ()) -> Observed:
         """`nameless` are the files that the listing may call anything."""
         labels = np.arange(len(self.objects) + 1)  # the linker's own file is last
-        for rows in (*self._listed, list(nameless)):
+        for rows in (*map(list, distinct(self._listed)), list(nameless)):
             labels[rows] = rows[:1]
         loaded = set(self._listing.loaded)
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -22,6 +22,17 @@ class Search(NamedTuple):
     loads_for_commons: bool = True  # a member's real definition of a name that is only common so far
 
 
+def distinct(loads: Iterable[Sequence[int]]) -> list[Sequence[int]]:
+    """The loads of one name share a list, so that thousands of namesakes can be gone through once."""
+    return list({id(each): each for each in loads}.values())
+
+
+def narrowed(loads: Sequence[Sequence[int]], is_left: Callable[[int], bool]) -> list[Sequence[int]]:
+    """The loads with only some of their rows. Those that shared a list still do."""
+    left = {id(rows): list(filter(is_left, rows)) for rows in distinct(loads)}
+    return [left[id(rows)] for rows in loads]
+
+
 def choose_members(
     tables: Tables, loads: Sequence[Sequence[int]], wanted: Iterable[bytes], search: Search
 ) -> list[int]:
@@ -32,8 +43,7 @@ def choose_members(
     if all(len(candidates) == 1 for candidates in loads):
         return list(dict.fromkeys(candidates[0] for candidates in loads))
     loader = _Loader(tables, wanted, [candidates[0] for candidates in loads if len(candidates) == 1], search)
-    # The loads of one name share a list, so thousands of namesakes are gone through once.
-    groups = {id(candidates): tuple(candidates) for candidates in {id(each): each for each in loads}.values()}
+    groups = {id(candidates): tuple(candidates) for candidates in distinct(loads)}
     by_members = {group: loader.queue(group) for group in set(groups.values())}
     queues = {identity: by_members[group] for identity, group in groups.items()}
     for candidates in loads if search.is_counted else sorted(loads, key=len):

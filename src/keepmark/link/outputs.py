@@ -9,14 +9,16 @@ import numpy as np
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.link.formats import FORMATS
 from keepmark.link.model import Link
+from keepmark.link.placement import input_sections
 from keepmark.link.script.globs import literal_prefix
-from keepmark.link.script.model import InputSection, Pattern, Script
+from keepmark.link.script.model import Pattern, Script
 from keepmark.link.script.values import Bounds
 from keepmark.objects.elf.constants import SHT_NOTE
 from keepmark.objects.layout import OutputSection
 from keepmark.objects.strings import Strings
 from keepmark.objects.traits import NO_ROW, Trait
 
+MOST_PASSES = 256  # over all sections, one for each pattern; beyond that, looking each section up is faster
 NATURE = Trait.CODE | Trait.WRITE | Trait.ZERO_FILL
 
 
@@ -74,12 +76,17 @@ def place(link: Link, rows: Ints, outputs: Sequence[OutputSection], script: Scri
         placed[chosen & waiting] = output
         waiting[chosen] = False
 
-    for pattern in script.patterns:
-        put(_matching(link, rows, names, waiting, pattern, linker), row_of.get(pattern.output, NO_ROW))
+    if len(script.patterns) <= MOST_PASSES:
+        for pattern in script.patterns:
+            put(_matching(link, rows, names, waiting, pattern, linker), row_of.get(pattern.output, NO_ROW))
+    else:
+        for index, section in enumerate(input_sections(link, rows)):
+            if found := script.placing(section, linker):
+                placed[index], waiting[index] = row_of.get(found.output, NO_ROW), False
     is_merged = link.sections.has(Trait.MERGE)[rows]
     by_name = _input_names(link.format, row_of)
     endings = (b"\0", *FORMATS[link.format].name_separators)
-    for name in sorted(by_name, key=len, reverse=True):
+    for name in sorted(by_name, key=len, reverse=True) if waiting.any() else ():
         stem = os.fsencode(name)
         chosen = names.start_with(*(stem + ending for ending in endings))
         if name in (".rodata.str", ".rodata.cst"):  # mold's
@@ -110,12 +117,9 @@ def _matching(link: Link, rows: Ints, names: Strings, among: Mask, pattern: Patt
     prefix = literal_prefix(pattern.section)
     found = among & names.start_with(os.fsencode(prefix) + b"\0" * (prefix == pattern.section))
     is_plain = pattern.file == "*" and pattern.section in (prefix, prefix + "*")
-    if is_plain and not (pattern.excluded_files or pattern.with_flags or pattern.without_flags):
+    if is_plain and pattern.is_by_name_alone:
         return found
-    for index in np.flatnonzero(found).tolist():
-        file, flags = link.files[link.sections.file[rows[index]]], int(link.sections.flags[rows[index]])
-        section = InputSection(file.path, file.member, os.fsdecode(names[index]), flags)
-        found[index] = pattern.matches(section, linker)
+    found[found] = [pattern.matches(each, linker) for each in input_sections(link, rows[found])]
     return found
 
 

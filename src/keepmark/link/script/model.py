@@ -44,6 +44,11 @@ class Pattern(NamedTuple):
     def discards(self) -> bool:
         return self.output == DISCARD
 
+    @property
+    def is_by_name_alone(self) -> bool:
+        conditions = (self.excluded_files, self.with_flags, self.without_flags, self.linkers)
+        return not any(conditions) and self.is_writable is None
+
     def matches(self, section: InputSection, linker: str) -> bool:
         return (
             self._names(section, linker)
