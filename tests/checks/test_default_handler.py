@@ -1,6 +1,6 @@
 import pytest
 
-from elf_links import ARM, SPLIT, findings_of
+from elf_links import ARM, SPLIT, findings_of, why
 from keepmark.explain.handler_names import Likeness, likeness
 
 STARTUP = """
@@ -30,6 +30,7 @@ def test_a_misspelt_handler_is_an_error_and_another_chips_is_not(project, option
     found = handlers(project, {"it.c": source}, options)
     assert {name: each["severity"] for name, each in found.items()} == {names[0]: "error", names[2]: "note"}
     assert found[names[0]]["fix"] == "Rename it `SysTick_Handler`."
+    assert why(project, names[0])[0]["fix"] == (found[names[0]]["fix"] if options else None)
     assert list(handlers(project, {"it.c": source.replace("Systick", "SysTick")}, options)) == [names[2]]
 
 

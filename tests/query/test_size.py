@@ -78,9 +78,10 @@ def test_a_file_retains_what_its_functions_keep_together(program):
     by_symbol, by_file = program.json("size app"), program.json("size app --by file")
     assert row_named(by_symbol, "left")["retained"] == row_named(by_symbol, "left")["size"]
     pair, heavy = (row_named(by_file, f"libparts.a({name}.o)") for name in ("pair", "heavy"))
-    assert pair["retained"] == pair["size"] + heavy["size"] > 2000
+    together = pair["size"] + heavy["size"]
+    assert 2000 < together <= pair["retained"] < together + 200  # with their unwind data and padding
     by_archive = program.json("size app --by archive")
-    assert row_named(by_archive, "libparts.a")["size"] == pair["retained"]
+    assert row_named(by_archive, "libparts.a")["size"] == together
     for sizes in (by_file, by_archive):
         assert sum(row["size"] for row in sizes["rows"]) == sizes["total"]
 

@@ -91,6 +91,9 @@ class _CoffReader(LinkReader):
 
 
 class GnuCoffReader(_CoffReader):
+    def lazy_files(self) -> list[int]:
+        return self._inputs.lazy_rows()
+
     files: ListedFiles
 
     def __init__(self, evidence: Evidence) -> None:

@@ -113,6 +113,7 @@ def _analyse(evidence: Evidence, reader: LinkReader, check_bitcode: CheckBitcode
         reader.constants,
         findings,
         parts={codec.PROVIDERS: reader.providers(), codec.LEFT_OUT: left_out},
+        lazy_files=reader.lazy_files(),
         region_use=read_region_use(evidence.stdout),
     )
 

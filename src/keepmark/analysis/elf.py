@@ -76,6 +76,9 @@ class ElfReader(LinkReader):
         observed = self.files.observed(self._rules.reports_duplicates, nameless)
         return judge(link, plan_gc(link, self._linker), observed._replace(present=present, absent=absent))
 
+    def lazy_files(self) -> list[int]:
+        return self._inputs.lazy_rows()
+
     def providers(self) -> dict[str, list[str]]:
         wanted, found = set(chain(*self._image.dynamic_symbols())), {}  # copied data counts as defined
         for name, defined in self._offered:
@@ -134,7 +137,11 @@ class ElfReader(LinkReader):
             lazy = [row for row in everything if row not in sure]
             wanted = list(chain(wanted, *self._wanted_by_libraries()))
             sure.update(needed_members(tables, sorted(sure), lazy, wanted, self._rules.loads_strong_first))
-        return [each for rows in distinct(loads) for each in [[row] for row in rows if row in sure] or [rows]]
+        return [
+            each
+            for rows in distinct(loads)
+            for each in [[row] for row in rows if row in sure] or [list(rows)]
+        ]
 
     def _wanted_by_libraries(self) -> list[list[bytes]]:
         return [LinkedElf(each).dynamic_symbols().undefined for each in self._inputs.shared_libraries]

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 
-from keepmark.analysis.files import LinkFiles
+from keepmark.analysis.files import WHOLE, LinkFiles
+from keepmark.link.members import distinct
 from keepmark.link.model import Link
 from keepmark.link.verdict import Outcome
 from keepmark.objects.elf.merged import Constants
@@ -20,6 +21,16 @@ class LinkReader(ABC):
     links_alike = False  # a private image has the layout of the real one; PE and Mach-O hold their own name
     passes_retain_on = True  # to the output of a relocatable link
     read_relocations: ReadRelocations | None = None  # of any section, once `assemble` has run
+
+    def lazy_files(self) -> list[int]:
+        """Those that the linker loads only for a name that it needs."""
+        files = self.files
+        whole = {
+            row
+            for rows in distinct(load.rows for load in files.loads if load.reason == WHOLE)
+            for row in rows
+        }
+        return [row for row, each in enumerate(files.objects) if each.member is not None and row not in whole]
 
     def imported_names(self) -> Collection[bytes]:
         """What the image's shared libraries supply, apart from the runtimes."""

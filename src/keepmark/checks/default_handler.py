@@ -7,7 +7,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from keepmark.explain.definitions import describe
-from keepmark.explain.handler_names import Likeness, likeness
+from keepmark.explain.handler_names import VECTOR_NAME, Likeness, likeness
 from keepmark.graph.kinds import Edge, Root
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Code, Finding, Severity
@@ -28,7 +28,6 @@ CODE = Code(
 CODES = (CODE,)
 MISSES = (Cause.MEMBER_NOT_LOADED, Cause.UNREFERENCED, Cause.LTO_DROPPED)
 VECTOR_SECTION = re.compile(r"(?i)vect|intvec|trap_?table")
-VECTOR_NAME = re.compile(r"(?i)handler|isr|irq|vect|interrupt|exception")
 GLOBAL_CXX_FUNCTION = re.compile(r"_ZL?\d")
 
 

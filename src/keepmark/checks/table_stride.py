@@ -74,7 +74,8 @@ def _may_be_entry(image: Image, row: int) -> bool:
     is_placed = "section" in image.catalogue.subject(row).marks or not (
         ORDINARY.fullmatch(name) or COMPILERS_OWN.fullmatch(name)
     )
-    return is_placed and record.definitions.kind[row] == SymbolKind.DATA
+    is_own = record.file_of(row) not in record.system_files
+    return is_own and is_placed and record.definitions.kind[row] == SymbolKind.DATA
 
 
 def _redzones(image: Image, table: _Table) -> Finding | None:

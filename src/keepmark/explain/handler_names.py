@@ -8,6 +8,7 @@ no mistake.
 import re
 from enum import IntEnum
 
+VECTOR_NAME = re.compile(r"(?i)handl|isr|irq|vect|interrupt|exception")
 HANDLER = re.compile(r"(?i)(?<=.)_?(?:irq_?)?(handler)$")
 SHORTEST_MISSPELT = 5  # letters in a word
 SHORTEST_CUT_OFF = 7

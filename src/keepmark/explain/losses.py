@@ -5,7 +5,7 @@ from collections.abc import Callable
 from keepmark.explain.conventions import conventions_of
 from keepmark.explain.fixes import keep_statement, way_past, way_to_keep, would_stay
 from keepmark.explain.members import member_not_loaded, way_to_load
-from keepmark.explain.typos import missing_extern_c, mistyped_section
+from keepmark.explain.typos import missing_extern_c, misspelt_handler, mistyped_section
 from keepmark.link.facts import bounds_of
 from keepmark.link.script.sources import DEFAULT_PATH
 from keepmark.model.fates import UNNEEDED, Cause
@@ -161,7 +161,7 @@ def _lto_dropped(catalogue: Catalogue, subject: Subject) -> Account:
             "it was inlined, and link-time optimisation removed every caller", "call it from live code"
         )
     reason = "link-time optimisation saw no use of it"
-    if hint := missing_extern_c(catalogue, subject):
+    if hint := missing_extern_c(catalogue, subject) or misspelt_handler(catalogue, subject):
         return Account(f"{reason}: {hint.reason}", hint.fix)
     reason += ", and removed it before the linker's roots applied"
     if not subject.marked and catalogue.is_external(subject):
@@ -209,7 +209,11 @@ def _unreferenced(catalogue: Catalogue, subject: Subject) -> Account:
     if subject.row == NO_ROW:
         return Account("it was inlined, and the linker collected every caller", "call it from live code")
     reason = "nothing live refers to it"
-    if hint := missing_extern_c(catalogue, subject) or mistyped_section(catalogue, subject):
+    if (
+        hint := missing_extern_c(catalogue, subject)
+        or misspelt_handler(catalogue, subject)
+        or mistyped_section(catalogue, subject)
+    ):
         return Account(f"{reason}: {hint.reason}", hint.fix)
     for mark, table in INIT_SECTIONS.items():
         if mark in subject.marks and catalogue.own_script:

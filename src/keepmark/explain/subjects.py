@@ -97,6 +97,8 @@ def describe_input(
             f"nothing needed {'any member' if kind == 'archive' else 'what it defines'}, so none was loaded"
         )
         return answer._replace(fate=Fate.LOST, cause=Cause.MEMBER_NOT_LOADED.value, reason=reason, size=0)
+    loaded = (row for row in rows if record.files[row].is_loaded)
+    answer = answer._replace(loaded_by=image.loaded_by(min(loaded, key=lambda row: record.files[row].order)))
     takes_room = np.asarray(record.nodes.weight) > 0
     nodes = np.flatnonzero(np.isin(node_files(record), rows) & takes_room).tolist()
     answer = answer._replace(size=image.nodes.amount(nodes).bytes)

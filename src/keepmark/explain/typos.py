@@ -3,6 +3,7 @@
 import re
 
 from keepmark.explain.fixes import way_to_keep
+from keepmark.explain.handler_names import VECTOR_NAME, Likeness, likeness
 from keepmark.link.facts import NameTrait
 from keepmark.model.fixes import Account
 from keepmark.objects.traits import NO_ROW, Binding
@@ -29,6 +30,20 @@ def missing_extern_c(catalogue: Catalogue, subject: Subject) -> Account | None:
             f"its symbol is `{symbol}`, so it does not replace the weak `{plain}` in {where}",
             'declare it `extern "C"`',
         )
+    return None
+
+
+def misspelt_handler(catalogue: Catalogue, subject: Subject) -> Account | None:
+    record, name = catalogue.record, catalogue.name(subject)
+    if not (VECTOR_NAME.search(name) and catalogue.is_function(subject)):
+        return None
+    starts = {f"\0{catalogue.symbol_prefix}{letter}" for letter in (name[0].lower(), name[0].upper())}
+    for number in sorted(number for start in starts for number in record.names_holding(start)):
+        rival, vector = record.names.winner[number], catalogue.without_prefix(record.name(number))
+        is_default = rival not in (NO_ROW, subject.row) and record.definitions.binding[rival] == Binding.WEAK
+        if is_default and vector != name and likeness(vector, name) is Likeness.SURE:
+            where = catalogue.whereabouts(catalogue.subject(rival))
+            return Account(f"it does not replace the weak `{vector}` in {where}", f"rename it `{vector}`")
     return None
 
 

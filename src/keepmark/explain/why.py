@@ -37,7 +37,8 @@ def why(image: Image, name: str, is_thorough: bool) -> Why:
     else:
         found, notes = _named(image, name, search, is_thorough)
     kept = [each for each in found if each.chain]
-    notes += [NO_GC] * (any(not each.cut for each in kept) and not record.options["gc_sections"])
+    if not record.options["gc_sections"] and any(each.complete and not each.cut for each in kept):
+        notes.append(NO_GC)
     notes += missing_lines(image, kept)
     suggestions = [] if found or notes else lookup.near_matches(image.catalogue, name)
     return Why(found, record.evidence, suggestions, notes, site)
@@ -71,7 +72,7 @@ def _definitions(image: Image, found: list[Subject], search: CutSearch, in_full:
     chained, nodes, others = [], [], []
     for subject in found:
         if image.loss(subject) is None and (definition := describe(image, subject)).chain:
-            chained.append(definition)
+            chained.append(definition._replace(loaded_by=image.loaded_by(subject.file)))
             nodes.append(image.record.definitions.node[subject.row])
         else:
             others.append(subject)

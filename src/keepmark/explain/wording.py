@@ -5,16 +5,29 @@ import re
 from collections.abc import Sequence
 
 from keepmark.link.facts import base_name
-from keepmark.model.answers import Cut, Reference, Site
+from keepmark.model.answers import Cut, Load, Reference, Site
 
 MOST_REFERENCES = 4
 MOST_LINES = 3
+IOSTREAM = re.compile(r"std::ios_base(::Init::Init|_library_init)")
 ROOT_REMOVALS = {
     "retain": "the mark that retains",
     "script-keep": "the script's KEEP for",
     "script-reference": "the script's mention of",
     "command-line": "the option that names",
     "unexplained": "whatever keeps",
+}
+
+NEEDS = {
+    "given": "since its archive is loaded whole",
+    "reference": "for {symbol}, which {user} needs",
+    "entry": "for the entry point {symbol}",
+    "option": "for {symbol}, which an option such as `-u` names",
+    "script": "for {symbol}, which the script names",
+    "assignment": "for {symbol}, which the script assigns from",
+    "library": "for {symbol}, which a shared library names",
+    "overridden": "for a weak {symbol}, before {user} overrode that",
+    "unknown": "for a reason that keepmark cannot see",
 }
 
 
@@ -55,9 +68,12 @@ def _place(file: str, line: int) -> str:
 
 def reference_phrase(reference: Reference, most: int | None = MOST_LINES) -> str:
     where = sites_phrase(reference.sites, most) or reference.file or base_name(reference.object)
+    if reference.roots == ["command-line"]:
+        return f"the option that names {quoted(reference.target)}, such as {quoted(f'-u {reference.target}')}"
     if reference.source is None:
         marks = " and ".join(map(ROOT_REMOVALS.__getitem__, reference.roots))
         return f"{marks} {quoted(reference.target)} ({where})"
+    where += ", which `#include <iostream>` adds" * bool(IOSTREAM.fullmatch(reference.target))
     where += ", or code inlined into it" * (reference.is_optimised and not reference.sites)
     return f"the reference from {quoted(reference.source)} ({where}) to {quoted(reference.target)}"
 
@@ -74,6 +90,13 @@ def cut_lines(cut: Cut, most: int | None) -> list[str]:
         *phrases,
         *[f"and {hidden:,} more"] * bool(hidden),
     ]
+
+
+def load_phrase(load: Load) -> str:
+    where = f" ({load.file}{f':{load.line}' if load.line else ''})" if load.file else ""
+    user = f"{quoted(load.source)} in {base_name(load.by or '')}" if load.source else base_name(load.by or "")
+    reason = NEEDS[load.need].format(symbol=quoted(load.symbol or ""), user=user + where)
+    return f"{base_name(load.member)}, {reason}"
 
 
 def cut_sentence(cut: Cut, most: int | None = MOST_REFERENCES) -> str:

@@ -45,6 +45,20 @@ class Edge(Labelled):
     INLINED = 31  # keeps nothing: it says where a definition's code went
 
 
+class Need(Labelled):
+    """What makes a linker load a file."""
+
+    GIVEN = 0  # an object on the command line, or a member of an archive that is loaded whole
+    REFERENCE = 1  # another file has an undefined symbol that it defines
+    ENTRY = 2
+    OPTION = 3  # such as -u
+    SCRIPT = 4  # such as EXTERN
+    ASSIGNMENT = 5  # in a script
+    LIBRARY = 6  # a shared one
+    UNKNOWN = 7
+    OVERRIDDEN = 8  # it was loaded for a weak definition, and goes with the member that overrode that
+
+
 UNREACHED = 0
 NO_NODE = -1
 

@@ -54,6 +54,18 @@ class Cut(NamedTuple):
     regions: dict[str, int]  # those bytes by memory region
 
 
+class Load(NamedTuple):
+    """One step of the chain by which an archive's member was loaded."""
+
+    member: str
+    need: str  # `reference`, or what else asked for it
+    symbol: str | None  # the name that it was loaded for
+    by: str | None  # the object that refers to that name
+    source: str | None = None  # the definition there that does, if it is the user's
+    file: str | None = None
+    line: int | None = None
+
+
 class Rooted(NamedTuple):
     name: str
     kinds: list[str]
@@ -81,6 +93,7 @@ class Definition(NamedTuple):
     load_region: str | None = None
     exported: bool | None = None
     kind: str = "definition"  # `why` also answers for an "import", an "object" and an "archive"
+    loaded_by: Sequence[Load] = ()  # `why` adds this, for what lies in a member that was loaded
     # `why` adds these to a definition that has a chain.
     unavoidable: list[str] | None = None  # None where the search was left to `--all`
     cut: Cut | None = None

@@ -1,6 +1,7 @@
 """For a kept definition: the steps that every chain passes, and the best place to cut. Needs no numpy."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
@@ -9,10 +10,13 @@ from typing import NamedTuple
 from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import Edge, Root
 from keepmark.graph.upstream import Hop, OutOfStepsError, Pair, Upstream
+from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut, Reference, Rooted, Step
 from keepmark.query.chains import references_in
 from keepmark.query.image import Image
+from keepmark.query.loading import Unloading, source_of
 from keepmark.query.nodes import MAIN_FUNCTIONS
+from keepmark.record import codec
 
 # In a large link a plain `why` must stay much faster than linking again, so it may leave a search to `--all`.
 LARGE_LINK_EDGES = 200_000
@@ -20,6 +24,9 @@ STEPS_IN_A_LARGE_LINK = 30_000
 STEPS_IN_A_SMALL_LINK = 5_000_000
 
 REMOVABLE_ROOTS = frozenset({Root.RETAIN, Root.SCRIPT_KEEP, Root.SCRIPT_REFERENCE, Root.COMMAND_LINE})
+REMOVABLE_LABELS = frozenset(each.label for each in (*REMOVABLE_ROOTS, Root.UNEXPLAINED))
+HELD_EDGES = (Edge.ROOT, Edge.REFERENCE, Edge.START_STOP)
+INITIALISER = re.compile(r"_GLOBAL__sub_I|__static_initialization_and_destruction|__cxx_global_var_init")
 
 
 class Retention(NamedTuple):
@@ -32,13 +39,24 @@ class Retention(NamedTuple):
     referrers: list[Step] | None = None  # each with its edge to the definition
 
 
+class _Edges(NamedTuple):
+    keeping: set[Pair]
+    loading: set[Pair]  # these load a member even from code that is collected
+
+    @property
+    def pairs(self) -> set[Pair]:
+        return self.keeping | self.loading
+
+
 class CutSearch:
     def __init__(self, image: Image, steps: float) -> None:
         """`steps` limits all the searches together."""
         self._kept, self._record, self._chains = image.nodes, image.record, image.chains
         self._lines = image.lines
         self._upstream = Upstream(self._record.flow, steps)
-        self._freed: dict[frozenset[Pair], set[int]] = {}
+        self._catalogue, loading = image.catalogue, self._record.part(codec.LOADING)
+        self._unloading = Unloading(image.catalogue, image.nodes, loading, steps) if loading else None
+        self._freed: dict[frozenset[Pair], tuple[set[int], set[int]]] = {}  # the nodes, and whole members
 
     def of(self, nodes: list[int]) -> list[Retention]:
         """The cheap searches come first, so that as many as possible are answered."""
@@ -50,14 +68,14 @@ class CutSearch:
                 gates.append(self._upstream.unavoidable(path_to(node, self._record.nodes.parent)))
                 found[index] = Retention(self._told(node, set(gates[-1])))
             for index, node in enumerate(nodes):
-                cuts.append(cut := self._upstream.nearest_cut([node], self._can_cut))
-                if cut is None:
+                cuts.append(nearest := self._nearest([node]))
+                if nearest is None:
                     found[index] = found[index]._replace(complete=True)
                 else:
-                    chosen[index] = cut, None
-            for index, cut in enumerate(cuts):
-                if cut is not None:
-                    chosen[index] = self._best(cut, gates[index])
+                    chosen[index] = nearest.pairs, None
+            for index, nearest in enumerate(cuts):
+                if nearest is not None:
+                    chosen[index] = self._best(nearest, gates[index])
         self._lines.fetch(pair for cut, _ in chosen.values() for pair in cut)
         for index, (cut, freed) in chosen.items():
             found[index] = found[index]._replace(cut=self._described(cut, freed), complete=freed is not None)
@@ -67,10 +85,10 @@ class CutSearch:
         """The cut that frees all of `nodes`, and ends the references of `users` to an imported symbol."""
         direct = [user for user in users if self._kept.is_editable(user)]
         try:
-            cut = self._upstream.nearest_cut({*nodes, *users}.difference(direct), self._can_cut)
-            if cut is None:
+            nearest = self._nearest({*nodes, *users}.difference(direct))
+            if nearest is None:
                 return Retention(complete=True)
-            cut, freed = self._with_freed(cut)
+            cut, freed = self._with_freed(nearest)
         except OutOfStepsError:
             return Retention()
         direct = [user for user in direct if user not in freed]
@@ -104,6 +122,38 @@ class CutSearch:
         stops = self._chains.stops_to(node)
         return [self._kept.step(stop, edge).name for stop, edge in stops[:-1] if stop in gates]
 
+    def _nearest(self, nodes: Collection[int]) -> _Edges | None:
+        """What a weak reference keeps goes with that reference, or with its member: take the smaller cut."""
+        met: set[Pair] = set()
+        cuts = [self._cut_or_unload(nodes, met, unloads_weak=False)]
+        if met:
+            cuts.append(self._cut_or_unload(nodes, met, unloads_weak=True))
+        return min(filter(None, cuts), key=lambda cut: len(cut.pairs), default=None)
+
+    def _cut_or_unload(self, nodes: Collection[int], met: set[Pair], unloads_weak: bool) -> _Edges | None:
+        """Adds to `met` the edges, other than roots, that would go with their member."""
+        unloading, held = self._unloading, {}
+
+        def ends(source: int, target: int, kind: int) -> bool:
+            if self._can_cut(source, target, kind):
+                return True
+            member = self._kept.file(target) if unloading and kind in HELD_EDGES else None
+            if not unloading or member is None or (source, target) not in unloading.held_by(member):
+                return False
+            if unloading.cut_for([member]) is None:
+                return False
+            if kind != Edge.ROOT and not unloads_weak:
+                met.add((source, target))
+                return False
+            held[source, target] = member
+            return True
+
+        if (cut := self._upstream.nearest_cut(nodes, ends)) is None:
+            return None
+        members = {held[pair] for pair in cut if pair in held}
+        loading = unloading.cut_for(members) if unloading and members else None
+        return _Edges(cut.difference(held), loading or set())
+
     def _can_cut(self, source: int, target: int, kind: int) -> bool:
         if kind == Edge.ROOT:
             kinds = self._kept.roots.get(target)
@@ -116,43 +166,62 @@ class CutSearch:
         """`-u` is the user's to remove whatever it names; a library's own marks are not."""
         return self._kept.is_own(node) or kinds == [Root.COMMAND_LINE]
 
-    def _best(self, nearest: set[Pair], gates: list[int]) -> tuple[set[Pair], set[int]]:
+    def _best(self, nearest: _Edges, gates: list[int]) -> tuple[set[Pair], set[int]]:
         """The cut nearest to the definition, or a smaller one higher up that spares most of the program."""
         best, freed = self._with_freed(nearest)
         lost_anyway = self._own_bytes(freed) if len(best) > 1 else 0
         for gate in reversed(gates[:-1]):
             if len(best) == 1 or self._kept.step(gate).name in MAIN_FUNCTIONS:
                 break
-            if (cut := self._upstream.nearest_cut([gate], self._can_cut)) is None:
+            if (higher := self._nearest([gate])) is None:
                 break
-            cut, more = self._with_freed(cut)
+            cut, more = self._with_freed(higher)
             if 2 * (self._own_bytes(more) - lost_anyway) > self._record.footprint.own_bytes - lost_anyway:
                 break
             if len(cut) < len(best):
                 best, freed = cut, more
         return best, freed
 
-    def _with_freed(self, cut: set[Pair]) -> tuple[set[Pair], set[int]]:
+    def _with_freed(self, edges: _Edges) -> tuple[set[Pair], set[int]]:
         """The cut without the edges that would go by themselves, and what it frees."""
-        key = frozenset(cut)
-        if key not in self._freed:
-            self._freed[key] = self._upstream.freed_by(cut)
-        freed = self._freed[key]
-        return {pair for pair in cut if pair[0] not in freed}, freed
+        freed = self._freed_by(edges.pairs)
+        cut = edges.loading | {pair for pair in edges.keeping if pair[0] not in freed}
+        for source, target in list(cut):  # a static object's constructor and destructor go together
+            if (
+                self._unloading
+                and source < self._upstream.top
+                and INITIALISER.match(self._kept.step(source).name)
+            ):
+                cut |= self._unloading.companions(source, target)
+        return cut, self._freed_by(cut)
+
+    def _freed_by(self, cut: set[Pair]) -> set[int]:
+        if (key := frozenset(cut)) not in self._freed:
+            members = self._unloading.unloaded_by(cut) if self._unloading else set()
+            held = (self._unloading.held_by(member) for member in members if self._unloading)
+            self._freed[key] = self._upstream.freed_by(cut.union(*held)), members
+        return self._freed[key][0]
 
     def _own_bytes(self, nodes: set[int]) -> int:
         return sum(self._record.nodes.weight[node] for node in nodes if self._kept.is_own(node))
 
     def _described(self, cut: set[Pair], freed: set[int] | None) -> Cut:
         references = [self._reference(*pair) for pair in sorted(cut)]
-        return Cut(references, None, {}) if freed is None else Cut(references, *self._kept.amount(freed))
+        if freed is None:
+            return Cut(references, None, {})
+        return Cut(references, *self._kept.amount(freed, self._freed[frozenset(cut)][1]))
 
     def _reference(self, source: int, target: int | str) -> Reference:
         kept = self._kept
         if source == self._upstream.top and isinstance(target, int):
             root = kept.root_step(target)
             root = kept.step(target) if root.aliases else root  # a section with several entries goes whole
-            return Reference(None, root.name, kept.root_kinds(target), root.object, *kept.source(target))
+            kinds = [each for each in kept.root_kinds(target) if each in REMOVABLE_LABELS]
+            return Reference(None, root.name, kinds, root.object, *kept.source(target))
+        if source > self._upstream.top and isinstance(target, int):
+            user = source - self._upstream.top - 1
+            label, path = self._record.files[user].label, source_of(self._catalogue, user)
+            return Reference(base_name(label), kept.step(target).name, [], label, path, None)
         step = kept.step(source)
         is_optimised = kept.file(source) != self._record.sections.file[self._record.nodes.section[source]]
         name = kept.readable(target) if isinstance(target, str) else kept.step(target).name

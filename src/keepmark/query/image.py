@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from keepmark.link.facts import State
+from keepmark.model.answers import Load
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Cause
 from keepmark.objects.traits import Trait
@@ -13,6 +14,7 @@ from keepmark.query.chains import Chains
 from keepmark.query.fates import Fates, remoteness
 from keepmark.query.inferred import inferred_subjects
 from keepmark.query.lines import Lines
+from keepmark.query.loading import loaded_by
 from keepmark.query.nodes import KeptNodes
 from keepmark.record import codec
 from keepmark.record.addresses import Addresses
@@ -44,6 +46,9 @@ class Image:
     def loss(self, subject: Subject) -> Cause | None:
         """Why it was lost, or None if it was kept."""
         return self._fates.loss(subject)
+
+    def loaded_by(self, file: int) -> list[Load]:
+        return loaded_by(self.catalogue, self.nodes, self.lines, file)
 
     @cached_property
     def sizes(self) -> "SizeTree":

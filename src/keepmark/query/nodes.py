@@ -1,6 +1,7 @@
 """The kept nodes of a record: what to call them, whose they are and how large they are. Needs no numpy."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
@@ -14,6 +15,7 @@ from keepmark.model.fates import Cause
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.catalogue import Catalogue
 from keepmark.query.chains import Chains
+from keepmark.record import codec
 
 # A function, variable, vtable or the like in `std` or `__gnu_cxx`, as the Itanium ABI mangles it
 IN_STANDARD_LIBRARY = re.compile(r"_Z(?:T[VISTC]|GV)?Z?(?:N[rVKRO]*)?(?:S[tabsiod]|9__gnu_cxx)")
@@ -92,14 +94,22 @@ class KeptNodes:
     def root_kinds(self, node: int) -> list[str]:
         return [Root(kind).label for kind in self.roots.get(node, ())] or [Cause.UNEXPLAINED.value]
 
-    def amount(self, nodes: Collection[int]) -> Amount:
+    def amount(self, nodes: Collection[int], members: Collection[int] = ()) -> Amount:
+        """`members` go whole, and so take their padding and unwind data with them."""
         record, footprint = self._record, self._record.footprint
         regions = Counter({region.name: 0 for region in footprint.regions})
         for node in nodes if regions else ():
             if weight := record.nodes.weight[node]:
                 for row in footprint.outputs[record.sections.output[record.nodes.section[node]]].regions:
                     regions[footprint.regions[row].name] += weight
-        return Amount(sum(map(record.nodes.weight.__getitem__, nodes)), dict(regions))
+        total, table = sum(map(record.nodes.weight.__getitem__, nodes)), record.part(codec.OVERHEADS)
+        for member in members:
+            assert table
+            for at in range(bisect_left(table.file, member), bisect_right(table.file, member)):
+                total += table.size[at]
+                for row in footprint.outputs[table.output[at]].regions:
+                    regions[footprint.regions[row].name] += table.size[at]
+        return Amount(total, dict(regions))
 
     @cached_property
     def roots(self) -> dict[int, list[int]]:

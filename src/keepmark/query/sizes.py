@@ -15,9 +15,11 @@ from keepmark.model.sizes import ORDERS, OmittedRows, RegionUse, Row, Share, Siz
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.catalogue import Catalogue
 from keepmark.query.groups import View, grouped
+from keepmark.query.keeping import KeepingGraph, keeping_graph
 from keepmark.query.nodes import KeptNodes
+from keepmark.record import codec
 from keepmark.record.footprint import Footprint
-from keepmark.record.kept import is_kept
+from keepmark.record.kept import is_kept, node_files
 from keepmark.record.reader import Record
 
 SHARED_BY_ROOTS = "(shared by several roots)"
@@ -78,13 +80,10 @@ class SizeTree:
 
     def __init__(self, catalogue: Catalogue, kept: KeptNodes) -> None:
         self._catalogue, self._record, self._kept = catalogue, catalogue.record, kept
-        starts = np.array(self._record.flow.first_referrer, np.int64)
-        counts = starts[1:] - starts[:-1]
+        counts = np.diff(np.array(self._record.flow.first_referrer, np.int64))
         self.nodes = np.flatnonzero(counts)
         self.top = len(self.nodes)
         self.row_of_node = np.append(np.cumsum(counts > 0) - 1, self.top)
-        self._sources = self.row_of_node[np.asarray(self._record.flow.referrer)]
-        self._targets = np.repeat(np.arange(self.top), counts[self.nodes])
 
     @cached_property
     def weights(self) -> Ints:
@@ -95,11 +94,33 @@ class SizeTree:
 
     @cached_property
     def dominators(self) -> Dominators:
-        return Dominators.of(self.top, self._sources, self._targets)
+        """Among the nodes alone: what a member dominates goes to the node that dominates the member."""
+        parent = self._dominators.parent.copy()
+        while (is_member := (parent >= self.top) & (parent != self._graph.top)).any():
+            parent[is_member] = parent[parent[is_member]]
+        return Dominators(np.append(np.minimum(parent[: self.top], self.top), self.top))
 
     @cached_property
     def retained(self) -> Ints:
-        return self.dominators.retained(self.weights)
+        return self._dominators.retained(self._all_weights)[: self.top]
+
+    @cached_property
+    def _graph(self) -> KeepingGraph:
+        return keeping_graph(self._record, self.nodes, with_member_roots=False)
+
+    @cached_property
+    def _dominators(self) -> Dominators:
+        return Dominators.of(*self._graph[:3])
+
+    @cached_property
+    def _all_weights(self) -> Ints:
+        """With a row for each member too: the padding and unwind data that go if it is not loaded."""
+        record, shares = self._record, output_shares(self._record.footprint)
+        by_file = np.zeros((len(record.files), shares.shape[1]), np.int64)
+        if table := record.part(codec.OVERHEADS):
+            files, outputs, sizes = (np.asarray(each, np.int64) for each in table)
+            np.add.at(by_file, files, sizes[:, None] * shares[outputs])
+        return np.vstack([self.weights, by_file[self._graph.members]])
 
     def table(self, view: View, most: int | None, sort: str = "retained") -> Sizes:
         """The `most` largest rows, or all."""
@@ -156,17 +177,29 @@ class SizeTree:
         np.add.at(size, groups, self.weights)
         retained: Ints = size
         if with_retained:
-            retained = retained_by_group(self.top, self._sources, self._targets, groups, self.weights)
+            with_members = np.append(groups, self._groups_of_members(groups, len(names)))
+            retained = retained_by_group(*self._graph[:3], with_members, self._all_weights)
         rows = np.flatnonzero(size[:, 0])
         return Table(size[rows], retained[rows], lambda index: Label(names[rows[index]]))
 
+    def _groups_of_members(self, groups: Ints, other: int) -> Ints:
+        """The one that all of a member's nodes are in, or else `other`."""
+        files, count = node_files(self._record)[self.nodes], len(self._record.files)
+        lowest, highest = np.full(count, other), np.full(count, -1)
+        np.minimum.at(lowest, files, groups)
+        np.maximum.at(highest, files, groups)
+        found: Ints = np.where(lowest == highest, lowest, other)[self._graph.members]
+        return found
+
     def _by_root(self) -> Table:
         """What goes if a root stops being one. The entry point cannot, so it has all that it dominates."""
-        record, summits = self._record, self.dominators.summits()
-        is_rooting = self._sources == self.top
-        roots = np.unique(self._targets[is_rooting])
-        is_reached_otherwise = np.zeros(self.top, bool)
-        is_reached_otherwise[self._targets[~is_rooting & (summits[self._sources] != self._targets)]] = True
+        record = self._record
+        top, sources, targets, members = keeping_graph(record, self.nodes, with_member_roots=True)
+        dominators = Dominators.of(top, sources, targets)
+        summits, is_rooting = dominators.summits(), sources == top
+        roots = np.unique(targets[is_rooting & (targets < self.top)])
+        is_reached_otherwise = np.zeros(top + 1, bool)
+        is_reached_otherwise[targets[~is_rooting & (summits[sources] != targets)]] = True
         kinds, nodes = np.asarray(record.roots.kind), np.asarray(record.roots.node)
         is_reached_otherwise[self.row_of_node[nodes[kinds == Root.ENTRY]]] = False
 
@@ -174,7 +207,8 @@ class SizeTree:
         np.add.at(by_section, np.asarray(record.nodes.section)[self.nodes], self.weights)
         is_section = self.nodes[roots, None] < len(record.sections.file)
         size = np.where(is_section, by_section[self.nodes[roots]], self.weights[roots])
-        retained = self.retained[roots] * ~is_reached_otherwise[roots, None]
+        weights = np.pad(self.weights, ((0, len(members)), (0, 0)))
+        retained = dominators.retained(weights)[roots] * ~is_reached_otherwise[roots, None]
         shown = np.flatnonzero((size[:, 0] > 0) | (retained[:, 0] > 0))
 
         def label(index: int) -> Label:

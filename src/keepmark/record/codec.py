@@ -108,6 +108,13 @@ FLOW = Table("flow", schema.FlowTable, "first_referrer referrer kind first_child
 
 # Optional parts: `Analysis.parts` writes one, and `Record.part` reads it or gives None.
 ADDRESSES = Table("addresses", schema.AddressTable, "address output exported blank")
+LOADING = Table(
+    "loading",
+    schema.LoadTable,
+    """first_referrer referrer kind source definition first_child child first_need needed first_held
+    held_source held_target""",
+)
+OVERHEADS = Table("overheads", schema.OverheadTable, "file output size")
 SITES = Table("sites", schema.SiteTable, "source target offset has_lines piece_start shadow")
 NAME_USES = Table("name_uses", schema.NameUseTable, "name source offset")
 # By shared library: the symbols that the image imports from it

@@ -31,9 +31,9 @@ def index_flow(link: Link, outcome: Outcome) -> FlowTable:
             ),
         ]
     )
-    first_referrer, by_target = _grouped(edges.targets, top)
+    first_referrer, by_target = grouped(edges.targets, top)
     children = np.flatnonzero(marking.parent != NO_NODE)
-    first_child, by_parent = _grouped(marking.parent[children], top)
+    first_child, by_parent = grouped(marking.parent[children], top)
     return FlowTable(
         first_referrer=column(first_referrer),
         referrer=column(edges.sources[by_target]),
@@ -43,7 +43,7 @@ def index_flow(link: Link, outcome: Outcome) -> FlowTable:
     )
 
 
-def _grouped(keys: Ints, count: int) -> tuple[Ints, Ints]:
+def grouped(keys: Ints, count: int) -> tuple[Ints, Ints]:
     """Where each key's run starts, and the rows in order of key. numpy sorts 16 bits in linear time."""
     rows = np.argsort(keys.astype(np.uint16), kind="stable")
     rows = rows[np.argsort((keys >> 16).astype(np.uint16)[rows], kind="stable")]

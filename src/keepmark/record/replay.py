@@ -15,7 +15,7 @@ from keepmark.link.script.sources import DEFAULT_PATH, Role, Source
 from keepmark.link.verdict import predict
 from keepmark.objects.strings import Names, Strings
 from keepmark.objects.tables import Sections
-from keepmark.record.codec import ADDRESSES, SECTION_NAMES
+from keepmark.record.codec import ADDRESSES, LOADING, SECTION_NAMES
 from keepmark.record.columns import column
 from keepmark.record.flow import index_flow
 from keepmark.record.reader import Record
@@ -40,7 +40,7 @@ def as_linked_by(record: Record, linker: Linker) -> Record:
         raise KeepmarkError(f"{record.path}: only an ELF link can be predicted for another linker")
     link = load_link(record)._replace(scripts=_scripts_for(record, linker))
     outcome = predict(link, plan_gc(link, linker))
-    predicted = record.without(ADDRESSES)
+    predicted = record.without(ADDRESSES).without(LOADING)
     predicted.linker, predicted.scripts, predicted.has_folded_code = linker, link.scripts, False
     predicted.sections = record.sections._replace(
         state=column(outcome.states), folded_into=column(outcome.folded_into)

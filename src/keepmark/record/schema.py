@@ -82,6 +82,31 @@ class FlowTable(NamedTuple):
     child: Column
 
 
+class LoadTable(NamedTuple):
+    """Why each file was loaded, indexed as `FlowTable` is. The file after the last stands for the link."""
+
+    first_referrer: Column  # by file, and one more: where its needs start in the next four columns
+    referrer: Column  # the file that needs it
+    kind: Column
+    source: Column  # the node that refers, if that is the user's and known; or NO_NODE
+    definition: Column  # the one that is needed, or NO_ROW
+    first_child: Column  # by file: the members whose `first_need` is its own
+    child: Column
+    first_need: Column  # by file: the need that ends a shortest chain to it, or NO_ROW
+    needed: Column  # the nodes of members that some file needs
+    first_held: Column  # by file: the edges of `FlowTable` that exist only because it is loaded
+    held_source: Column
+    held_target: Column
+
+
+class OverheadTable(NamedTuple):
+    """In order of file: its estimated part in the bytes of an output section that belong to no node."""
+
+    file: Column
+    output: Column
+    size: Column
+
+
 class AddressTable(NamedTuple):
     """By definition, from the image's symbol table."""
 

@@ -20,11 +20,13 @@ from keepmark.objects.layout import Layout, read_layout
 from keepmark.objects.symbols import read_symbols
 from keepmark.objects.traits import NO_ROW
 from keepmark.record import codec, container, schema
-from keepmark.record.attribution import Attribution, address_table, attribute_bytes
+from keepmark.record.attribution import Attribution, address_table, attribute_bytes, kept_nodes
 from keepmark.record.binding import bind
 from keepmark.record.coders import Part, Table
 from keepmark.record.columns import column
 from keepmark.record.flow import index_flow
+from keepmark.record.loading import load_table
+from keepmark.record.overheads import overhead_table
 from keepmark.record.sites import name_use_table, site_table
 from keepmark.record.stamps import stamp
 from keepmark.version import __version__
@@ -41,6 +43,7 @@ class Analysis(NamedTuple):
     evidence: EvidenceKind = EvidenceKind.WATCHED
     parts: Mapping[Part[Any], Any] = {}  # the values of the codec's optional parts
     region_use: Mapping[str, int] = {}  # by name, as the linker reported it
+    lazy_files: Sequence[int] = ()  # those that a linker loads only for a name that it needs
     outputs: Ints | None = None  # each section's row among the image's, where that need not be worked out
 
 
@@ -87,6 +90,10 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str 
     if link.sites:
         codec.SITES.write(draft, site_table(link, outcome, link.sites))
         codec.NAME_USES.write(draft, name_use_table(link.sites))
+    if link.tables and (analysis.lazy_files or any(file.member for file in link.files)):
+        loading = load_table(link, link.tables, outcome, analysis.lazy_files, analysis.system_files)
+        codec.LOADING.write(draft, loading)
+        codec.OVERHEADS.write(draft, overhead_table(link, kept_nodes(link, outcome), attribution))
     for part, value in analysis.parts.items():
         part.write(draft, value)
     container.write(path, codec.HEADER.encode(header), draft)

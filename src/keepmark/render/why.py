@@ -9,11 +9,12 @@ from keepmark.explain.wording import (
     MOST_REFERENCES,
     cut_lines,
     in_bytes,
+    load_phrase,
     sites_phrase,
 )
 from keepmark.graph.kinds import EDGE_PHRASES
 from keepmark.link.facts import base_name
-from keepmark.model.answers import Cut, Definition, Step, Why
+from keepmark.model.answers import Cut, Definition, Load, Step, Why
 from keepmark.model.fates import Cause, Fate
 from keepmark.render.documents import definition_json, site_json, step_json
 from keepmark.render.terminal import counted, printable, styled
@@ -59,6 +60,8 @@ def _definition_lines(definition: Definition) -> Iterator[str]:
     reason = "" if definition.chain else f": {printable(definition.reason)}"
     yield f"{subject} {fate}{reason} {code_tag(definition.cause)}"
     yield from _chain_lines(definition.chain, definition.reason, None if definition.roots is not None else 1)
+    for index, load in enumerate(definition.loaded_by):
+        yield f"    {styled('      ' if index else 'loaded', 'cyan')} {printable(load_phrase(load))}"
     if lies := _location(definition.address, definition.region):
         is_copied = (definition.load_address, definition.load_region) != (
             definition.address,
@@ -133,6 +136,7 @@ def why_json(why: Why) -> dict[str, Any]:
 
 def _answer_json(definition: Definition) -> dict[str, Any]:
     fields = definition_json(definition) | {"kind": definition.kind}
+    fields["loaded_by"] = list(map(_load_json, definition.loaded_by))
     if definition.chain:
         fields |= {
             "unavoidable": definition.unavoidable,
@@ -146,6 +150,18 @@ def _answer_json(definition: Definition) -> dict[str, Any]:
         ]
         fields["referrers"] = list(map(step_json, definition.referrers))
     return fields
+
+
+def _load_json(load: Load) -> dict[str, Any]:
+    return {
+        "member": load.member,
+        "need": load.need,
+        "symbol": load.symbol,
+        "by": load.by,
+        "source": load.source,
+        "file": load.file,
+        "line": load.line,
+    }
 
 
 def _cut_json(cut: Cut) -> dict[str, Any]:

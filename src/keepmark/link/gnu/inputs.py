@@ -84,6 +84,9 @@ class Inputs(InputFiles):
     def is_lazy(self, row: int) -> bool:
         return (self.objects[row].member is not None or row in self.in_lib) and row not in self._whole
 
+    def lazy_rows(self) -> list[int]:
+        return list(filter(self.is_lazy, range(len(self.objects))))
+
     def library_of(self, row: int) -> str:
         """Alike for neighbours that the linker searches together."""
         return "--start-lib" if row in self.in_lib else self.objects[row].path
