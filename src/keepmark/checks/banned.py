@@ -1,12 +1,12 @@
 """`ban` in keepmark.toml: the heap, floating-point helpers, exceptions and stdio."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 
 from keepmark.checks.forbidden_present import CODE, cut_finding, import_finding, imported_symbols
 from keepmark.explain.definitions import describe
 from keepmark.graph.chain import path_to
+from keepmark.hosts import as_bytes
 from keepmark.model.answers import Step
 from keepmark.model.findings import Code, Finding, Place, Severity
 from keepmark.objects.traits import Trait
@@ -39,7 +39,7 @@ def _banned(image: Image, ban: Ban, place: Place) -> Iterator[Finding]:
         if image.record.definitions.size[subject.row] > LARGEST_STUB:
             yield _own_version(image, subject, why)
     for symbol in imported_symbols(image):
-        if pattern.fullmatch(os.fsencode(symbol)):
+        if pattern.fullmatch(as_bytes(symbol)):
             yield import_finding(image, place, symbol, why)
 
 

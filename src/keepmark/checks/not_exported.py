@@ -7,6 +7,7 @@ from keepmark.checks import incomplete
 from keepmark.errors import KeepmarkError
 from keepmark.explain.definitions import describe
 from keepmark.explain.hiding import why_not_exported
+from keepmark.hosts import as_text
 from keepmark.link.elf.libraries import needed_by
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Code, Finding, Severity
@@ -97,7 +98,7 @@ def _open_plugin(path: str) -> LinkedElf:
 
 def _definition(image: Image, name: bytes) -> Subject | None:
     record, catalogue = image.record, image.catalogue
-    number = record.name_number(os.fsdecode(name))
+    number = record.name_number(as_text(name))
     subjects = map(catalogue.subject, () if number is None else record.rows_named(number))
     offered = [
         each

@@ -70,6 +70,9 @@ def _dispatch(words: list[str]) -> int:
 def main() -> int:
     if sys.getfilesystemencoding() != "utf-8":  # compilers write symbols in UTF-8, whatever the locale
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    if sys.platform == "win32":  # A pipe or a file would get the ANSI code page, which lacks most of Unicode.
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         status = _dispatch(sys.argv[1:])
         print(end="", flush=True)  # with its descriptor closed, `sys.stdout` is None

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from keepmark.explain.definitions import rooting
 from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import UNREACHED, Edge
+from keepmark.hosts import normal_path
 from keepmark.link.facts import base_name
 from keepmark.link.formats import FORMATS
 from keepmark.model.answers import Definition, Step
@@ -68,13 +69,11 @@ def input_files(image: Image, name: str) -> dict[tuple[str, str], list[int]]:
     """By kind and label, the rows of each object or archive that `name` means."""
 
     def is_meant(*paths: str | None) -> bool:
-        wanted = os.path.normpath(name)
-        return any(
-            f"/{os.path.normpath(path)}".endswith(f"/{wanted}") or path == whole for path in paths if path
-        )
+        wanted = normal_path(name)
+        return any(f"/{normal_path(path)}".endswith(f"/{wanted}") or path == whole for path in paths if path)
 
     found: dict[tuple[str, str], list[int]] = {}
-    whole = os.path.abspath(name)
+    whole = normal_path(os.path.abspath(name))
     for row, file in enumerate(image.record.files):
         sources = (unit.source for unit in image.catalogue.units.get(row, ()))
         if file.member is not None and is_meant(file.path):

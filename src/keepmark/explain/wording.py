@@ -62,7 +62,7 @@ def sites_phrase(sites: Sequence[Site], most: int | None) -> str:
 
 def _place(file: str, line: int) -> str:
     """A library's source is seldom here, and its path on the machine that built it tells nobody anything."""
-    is_elsewhere = os.path.isabs(file) and not os.path.exists(file)
+    is_elsewhere = bool(re.match(r"(\w:)?/", file)) and not os.path.exists(file)
     return f"{os.path.basename(file) if is_elsewhere else file}:{line}"
 
 

@@ -1,11 +1,11 @@
 """Digests of what an image loads, which stripping leaves unchanged. Needs no numpy."""
 
-import os
 import struct
 from collections.abc import Iterator
 
 from xxhash import xxh3_64, xxh3_128
 
+from keepmark.hosts import as_text
 from keepmark.objects.coff import header as coff
 from keepmark.objects.coff.constants import SCN_MEM_DISCARDABLE
 from keepmark.objects.contents import Contents, Format
@@ -36,7 +36,7 @@ def section_digests(image: Contents) -> dict[str, str]:
     names = bytes(_data(image, table)) + b"\0"
     digests: dict[str, xxh3_64] = {}
     for section in headers:
-        name = os.fsdecode(names[section.name : names.find(0, section.name)])
+        name = as_text(names[section.name : names.find(0, section.name)])
         digests.setdefault(name, xxh3_64()).update(_data(image, section))
     return {name: digest.hexdigest() for name, digest in digests.items()}
 

@@ -1,12 +1,12 @@
 """A linked image's own table of sections, whatever its format."""
 
-import os
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from keepmark.hosts import as_text
 from keepmark.objects.coff import constants as coff
 from keepmark.objects.coff import header as coff_header
 from keepmark.objects.contents import Contents, Format
@@ -57,7 +57,7 @@ def joined_by_name(sections: list[OutputSection]) -> list[OutputSection]:
 
 
 def _name(field: bytes) -> str:
-    return os.fsdecode(field.partition(b"\0")[0])
+    return as_text(field.partition(b"\0")[0])
 
 
 def _elf_layout(image: LinkedElf) -> Layout:
@@ -86,11 +86,11 @@ def _elf_layout(image: LinkedElf) -> Layout:
             | Trait.ZERO_FILL * is_zero
             | Trait.THREAD_LOCAL * bool(header.flags & elf.SHF_TLS)
         )
-        name = os.fsdecode(names[row])
+        name = as_text(names[row])
         sections.append(
             OutputSection(name, header.address, next(stored, header.address), header.size, traits)
         )
-    return Layout(sections, [os.fsdecode(name) for name in image.dynamic_symbols().undefined])
+    return Layout(sections, [as_text(name) for name in image.dynamic_symbols().undefined])
 
 
 def _macho_sections(contents: Contents) -> Iterator[OutputSection]:

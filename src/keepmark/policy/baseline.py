@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from keepmark.errors import KeepmarkError
 from keepmark.files import replacing
+from keepmark.hosts import relative_path
 from keepmark.model.findings import Finding
 
 VERSION = 1
@@ -60,7 +61,7 @@ def compare_with_baseline(path: str, findings: Iterable[Finding]) -> Comparison:
 
 def _identity(finding: Finding, baseline: str) -> Identity:
     folder = os.path.dirname(baseline) or "."
-    file = os.path.relpath(finding.file, folder).replace(os.sep, "/") if finding.file else ""
+    file = relative_path(finding.file, folder) if finding.file else ""
     # Macros make names unique with `__LINE__`.
     from_line = rf"(?<!\d){finding.line}(?!\d)" if finding.line else r"\d+$"
     return Identity(file, re.sub(from_line, "#", finding.name), str(finding.code), str(finding.severity))

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from keepmark.hosts import relative_path
+
 FILE_NAME = "keepmark.toml"
 TOTAL = "total"
 
@@ -58,7 +60,7 @@ class Policy(NamedTuple):
 
     def relative(self, path: str) -> str:
         """A path as the file would spell it."""
-        return os.path.relpath(path, os.path.dirname(self.path) or ".").replace(os.sep, "/")
+        return relative_path(path, os.path.dirname(self.path) or ".")
 
     def is_about(self, pattern: str, image_path: str) -> bool:
         return any(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from keepmark.errors import KeepmarkError
+from keepmark.hosts import with_slashes
 from keepmark.model.evidence import EvidenceKind
 from keepmark.policy.bans import BANS
 from keepmark.policy.model import FILE_NAME, TOTAL, Allowance, Confinement, Policy
@@ -30,7 +31,7 @@ def find_policy(given: str | None) -> Policy:
         return read_policy(given)
     for folder in (Path.cwd(), *Path.cwd().parents):
         if (folder / FILE_NAME).is_file():
-            return read_policy(os.path.relpath(folder / FILE_NAME))
+            return read_policy(with_slashes(os.path.relpath(folder / FILE_NAME)))
     return Policy()
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keepmark import demangle
+from keepmark.hosts import with_slashes
 from keepmark.link.facts import LTO_OUTPUT, State
 from keepmark.link.script.model import InputSection, Pattern, Script
 from keepmark.link.script.sources import Role, parse_scripts
@@ -48,7 +49,8 @@ def shown_path(path: str, directory: str) -> str:
     if not (full := given if os.path.exists(given) else _after_move(given, directory)):
         return path
     here = os.path.join(os.getcwd(), "")
-    return full.removeprefix(here) if here != "/" else full
+    full = os.path.abspath(full)  # which gives it a drive, on Windows
+    return with_slashes(full.removeprefix(here) if here != "/" else full)
 
 
 def _after_move(path: str, directory: str) -> str | None:

@@ -9,6 +9,7 @@ import numpy as np
 from keepmark import demangle
 from keepmark.errors import KeepmarkError
 from keepmark.graph.arrays import Ints
+from keepmark.hosts import normal_path, relative_path
 from keepmark.model.sizes import GROUPINGS
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.catalogue import Catalogue, shown_path
@@ -57,7 +58,7 @@ def grouped(catalogue: Catalogue, nodes: Ints, view: View) -> tuple[Ints, list[s
 
 def _input(catalogue: Catalogue, row: int, view: View) -> str:
     file = catalogue.record.files[row]
-    path = _portable(catalogue, row, file.path) if view.is_portable else os.path.normpath(file.path)
+    path = _portable(catalogue, row, file.path) if view.is_portable else normal_path(file.path)
     return path if view.by == "archive" else file._replace(path=path).label
 
 
@@ -80,16 +81,16 @@ def source_path(catalogue: Catalogue, row: int, is_portable: bool = False) -> st
         sources = [os.path.abspath(os.path.join(each.directory, each.source)) for each in units]
         folder = os.path.commonpath(list(map(os.path.dirname, sources)))
         shown = _portable(catalogue, row, folder) if is_portable else shown_path(folder, folder)
-        return os.path.normpath(os.path.join("" if shown == os.getcwd() else shown, os.path.basename(path)))
+        return normal_path(os.path.join("" if shown == os.getcwd() else shown, os.path.basename(path)))
     if is_portable:
         return _portable(catalogue, row, os.path.join(start, path))
-    return os.path.normpath(shown_path(path, start))
+    return normal_path(shown_path(path, start))
 
 
 def _portable(catalogue: Catalogue, row: int, path: str) -> str:
     record = catalogue.record
     is_movable = os.path.isabs(path) and row not in record.system_files
-    return os.path.relpath(path, record.directory) if is_movable else os.path.normpath(path)
+    return relative_path(path, record.directory) if is_movable else normal_path(path)
 
 
 def _scope(catalogue: Catalogue, row: int, view: View) -> str:

@@ -1,12 +1,12 @@
 """The source lines of references, looked up when a question needs them. Needs no numpy."""
 
-import os
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from keepmark.hosts import normal_path
 from keepmark.link.facts import LTO_OUTPUT
 from keepmark.model.answers import Frame, Site
 from keepmark.query.catalogue import Catalogue, shown_path
@@ -117,4 +117,4 @@ class Lines:
         return Site(file, line, frames)
 
     def _shown(self, path: str) -> str:
-        return os.path.normpath(shown_path(path, self._record.directory))
+        return normal_path(shown_path(path, self._record.directory))

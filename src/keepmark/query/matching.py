@@ -8,6 +8,7 @@ import numpy as np
 
 from keepmark.demangle import without_suffix
 from keepmark.graph.arrays import Ints, Mask, among
+from keepmark.hosts import as_bytes, as_text
 from keepmark.objects.traits import Trait
 from keepmark.query.catalogue import Catalogue
 from keepmark.query.sizes import kept_mask
@@ -51,7 +52,7 @@ def _name_keys(catalogue: Catalogue, numbers: dict[bytes, int]) -> Ints:
 
 
 def _plain(symbol: bytes) -> bytes:
-    return RUST_HASH.sub(b"", os.fsencode(without_suffix(os.fsdecode(symbol))))
+    return RUST_HASH.sub(b"", as_bytes(without_suffix(as_text(symbol))))
 
 
 def _file_keys(catalogue: Catalogue, numbers: dict[str, int]) -> Ints:

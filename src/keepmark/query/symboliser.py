@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from functools import cache
 
+from keepmark.hosts import as_text
 from keepmark.model.answers import Frame
 
 PROGRAM = re.compile(r"(?:llvm-symbolizer(?:-(\d+))?|(?:([a-z].*)-)?addr2line)(?:\.exe)?")
@@ -46,7 +47,7 @@ def symbolise(program: str, path: str, places: Sequence[tuple[str, bool]]) -> li
     environment = os.environ | {"DEBUGINFOD_URLS": "", "LLVM_SYMBOLIZER_OPTS": ""}
     command = [program, *options, "-a", "-f", "-i", "-e", os.path.abspath(path)]
     done = subprocess.run(command, input=asked.encode(), capture_output=True, env=environment, check=False)
-    answers = ADDRESS.split(os.fsdecode(done.stdout).replace("\r\n", "\n"))[1:]
+    answers = ADDRESS.split(as_text(done.stdout).replace("\r\n", "\n"))[1:]
     return list(map(_frames, answers)) if len(answers) == len(places) else [[] for _ in places]
 
 
@@ -55,4 +56,8 @@ def _frames(answer: str) -> list[Frame]:
     if len(lines) == 3:  # for data, LLVM prints its extent between its name and its place
         del lines[1]
     found = [(name, PLACE.fullmatch(place)) for name, place in zip(lines[::2], lines[1::2], strict=False)]
-    return [Frame(name, place[1], int(place[2])) for name, place in found if place and place[1] != "??"]
+    return [
+        Frame(name, place[1].replace("\\", "/"), int(place[2]))
+        for name, place in found
+        if place and place[1] != "??"
+    ]

@@ -1,13 +1,13 @@
 """An open record. Needs no numpy, and reads only what a question touches."""
 
 import copy
-import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
 from keepmark.errors import KeepmarkError
+from keepmark.hosts import as_bytes, as_text
 from keepmark.link.facts import LTO_OUTPUT
 from keepmark.link.formats import FORMATS
 from keepmark.model.failures import Failure
@@ -100,7 +100,7 @@ class Record:
 
     def names_holding(self, text: str) -> Iterator[int]:
         """The numbers of the names that contain some text. A leading NUL stands for a name's start."""
-        needle, (start, end) = os.fsencode(text), self._name_text
+        needle, (start, end) = as_bytes(text), self._name_text
         position = start
         while (position := self.container.data.find(needle, position, end)) >= 0:
             position += len(needle)
@@ -113,7 +113,7 @@ class Record:
 
     def _search_for(self, symbol: str) -> int | None:
         start, end = self._name_text
-        position = self.container.data.find(b"\0" + os.fsencode(symbol) + b"\0", start, end)
+        position = self.container.data.find(b"\0" + as_bytes(symbol) + b"\0", start, end)
         return bisect_left(self.names.offset, position + 1 - start) if position >= 0 and symbol else None
 
     def rows_named(self, number: int) -> list[int]:
@@ -138,4 +138,4 @@ class Record:
 
     def _string(self, start: int) -> str:
         data = self.container.data
-        return os.fsdecode(data[start : data.find(b"\0", start)])
+        return as_text(data[start : data.find(b"\0", start)])

@@ -2,6 +2,7 @@
 
 import os
 import struct
+import sys
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
@@ -143,6 +144,8 @@ def _identity(path: str) -> str:
 
 
 def _linux_birth_time(path: str) -> int | None:
+    if sys.platform != "linux":
+        return None
     import ctypes
 
     statx, result = getattr(ctypes.CDLL(None), "statx", None), ctypes.create_string_buffer(STATX.size)

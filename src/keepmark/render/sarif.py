@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from keepmark.checks.gate import Check
 from keepmark.checks.table import CODES
+from keepmark.hosts import as_bytes
 from keepmark.model.findings import Finding
 from keepmark.policy.model import FILE_NAME
 from keepmark.render.terminal import printable
@@ -95,4 +96,4 @@ def _artifact(file: str, root: Path) -> dict[str, str]:
     path = Path(os.path.abspath(file))
     if not path.is_relative_to(root):
         return {"uri": path.as_uri()}
-    return {"uri": quote(os.fsencode(path.relative_to(root))), "uriBaseId": ROOT_ID}
+    return {"uri": quote(as_bytes(path.relative_to(root).as_posix())), "uriBaseId": ROOT_ID}

@@ -16,8 +16,15 @@ def printable(text: str) -> str:
 
 def styled(text: str, style: str) -> str:
     """`text`, made printable, and in colour on a terminal that wants it."""
-    wants_colour = os.isatty(1) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return f"\x1b[{STYLES[style]}m{printable(text)}\x1b[0m" if wants_colour else printable(text)
+    return f"\x1b[{STYLES[style]}m{printable(text)}\x1b[0m" if _wants_colour() else printable(text)
+
+
+def _wants_colour() -> bool:
+    # Windows' old console prints the codes as they are. Its newer terminals each set one of these.
+    knows_codes = os.name != "nt" or any(map(os.environ.get, ("WT_SESSION", "TERM_PROGRAM", "TERM")))
+    return (
+        os.isatty(1) and knows_codes and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    )
 
 
 def counted(count: int, noun: str) -> str:

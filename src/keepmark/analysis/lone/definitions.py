@@ -1,6 +1,5 @@
 """An image's symbols as the definitions of a link."""
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +8,7 @@ from keepmark.analysis.lone.discarded import Discarded
 from keepmark.analysis.lone.neighbours import source_symbols
 from keepmark.analysis.lone.symbols import Role, SymbolTable
 from keepmark.graph.arrays import Ints
+from keepmark.hosts import as_bytes
 from keepmark.link.model import Definitions, Nodes
 from keepmark.link.nodes import Pieces
 from keepmark.link.resolve import first_of_each, list_definitions
@@ -57,7 +57,7 @@ def image_definitions(
         size=sections.size[lost],
         binding=Binding.LOCAL,
     )
-    source_names = names.intern([*(os.fsencode(sources[row]) for row in rows.tolist()), *[b""] * len(lost)])
+    source_names = names.intern([*(as_bytes(sources[row]) for row in rows.tolist()), *[b""] * len(lost)])
 
     # Every symbol of an image is in it, so none may lose to a namesake.
     shared = np.flatnonzero(symbols.binding != Binding.LOCAL)

@@ -1,6 +1,5 @@
 """The sections that GNU ld's map lists as discarded, and the definitions that their names show."""
 
-import os
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 from keepmark.analysis.lone.inputs import MERGED
 from keepmark.analysis.lone.mapfile import LinkMap
 from keepmark.analysis.lone.origins import Files
+from keepmark.hosts import as_text
 from keepmark.link.facts import State
 from keepmark.link.script.model import DISCARD, InputSection
 from keepmark.link.script.sources import parse_scripts
@@ -45,7 +45,7 @@ def discarded_sections(listed: LinkMap, present: set[bytes], files: Files) -> It
             continue
         number = files.number(each.file)
         path, member, _ = files.rows[number]
-        pattern = script.placing(InputSection(path, member, os.fsdecode(each.name), SHF_ALLOC), "bfd")
+        pattern = script.placing(InputSection(path, member, as_text(each.name), SHF_ALLOC), "bfd")
         state = State.DISCARDED if pattern and pattern.output == DISCARD else State.COLLECTED
         # A function's jump table is named for it too, and comes later.
         is_first = (number, symbol) not in named

@@ -3,7 +3,6 @@
 Each atom is a section of its own, unless a map or the symbol table shows that several were one.
 """
 
-import os
 import re
 
 import numpy as np
@@ -15,6 +14,7 @@ from keepmark.analysis.lone.neighbours import shares_section
 from keepmark.analysis.lone.origins import has_reserved_name
 from keepmark.analysis.lone.symbols import SymbolTable
 from keepmark.graph.arrays import Ints, Mask
+from keepmark.hosts import as_bytes
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.memory import OVERLAY_SPACING, Memory, row_holding
 from keepmark.objects.strings import Strings
@@ -69,9 +69,9 @@ class InputSections:
         """`files` has a row for each atom, and `slots` the entries of the initialiser arrays."""
         atoms, areas, firsts = self._graph.atoms, self._memory.areas, self.firsts
         area, inputs = atoms.area[firsts], self._input[firsts]
-        names = np.array([os.fsencode(each.name) for each in areas], object)[area]
+        names = np.array([as_bytes(each.name) for each in areas], object)[area]
         for name, addresses in slots.items():
-            names[np.isin(atoms.start[firsts], addresses)] = os.fsencode(name)
+            names[np.isin(atoms.start[firsts], addresses)] = as_bytes(name)
         listed = np.array([*(each.name for each in self._listed.rows), b""], object)
         names = np.where(inputs == NO_ROW, names, listed[inputs])
         flags = np.array([each.flags for each in areas], np.uint64)[area]

@@ -1,12 +1,12 @@
 """The map that GNU ld or lld writes for `-Map`: which input each address came from."""
 
-import os
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from keepmark.analysis.lone.symbols import SymbolTable
 from keepmark.errors import KeepmarkError
+from keepmark.hosts import as_text
 from keepmark.link.script.sources import Role, Source
 from keepmark.objects.contents import open_contents
 from keepmark.objects.elf.memory import Memory, signed
@@ -86,7 +86,7 @@ def _differences(listed: LinkMap, memory: Memory, symbols: SymbolTable) -> Itera
     names = {name for name, section in zip(symbols.names, symbols.section.tolist(), strict=True) if section}
     for name, address in listed.symbols:
         if name in names and (name, address) not in known:
-            yield f"`{os.fsdecode(name)}` is at {address:#x} there"
+            yield f"`{as_text(name)}` is at {address:#x} there"
 
 
 def _gnu_map(path: str, text: bytes) -> LinkMap:
@@ -96,7 +96,7 @@ def _gnu_map(path: str, text: bytes) -> LinkMap:
     outputs, inputs = [], []
     for indent, name, address, size, file in GNU_SECTION.findall(body):
         if not indent:
-            outputs.append((os.fsdecode(name), signed(int(address, 16)), int(size, 16)))
+            outputs.append((as_text(name), signed(int(address, 16)), int(size, 16)))
         elif outputs and file:
             inputs.append(_input(outputs[-1][0], name, address, size, file))
     discarded = (_input("", *each[1:]) for each in GNU_SECTION.findall(before.partition(GNU_DISCARDED)[2]))
@@ -108,7 +108,7 @@ def _gnu_map(path: str, text: bytes) -> LinkMap:
         tuple((name, signed(int(address, 16))) for address, name in GNU_SYMBOL.findall(body)),
         frozenset(ASSIGNED.findall(body)),
         tuple(discarded),
-        os.fsdecode(b"\n" * before.count(b"\n") + _script(memory, body)),
+        as_text(b"\n" * before.count(b"\n") + _script(memory, body)),
     )
 
 
@@ -131,7 +131,7 @@ def _lld_map(path: str, text: bytes) -> LinkMap:
         if b" = " in rest and len(indent) < 16:
             assigned.update(ASSIGNED.findall(b" " + rest))
         elif not indent:
-            outputs.append((os.fsdecode(rest), signed(int(address, 16)), int(size, 16)))
+            outputs.append((as_text(rest), signed(int(address, 16)), int(size, 16)))
         elif len(indent) >= 16:
             symbols.append((rest, signed(int(address, 16))))
         elif is_section and outputs:
@@ -142,5 +142,5 @@ def _lld_map(path: str, text: bytes) -> LinkMap:
 
 
 def _input(output: str, name: bytes, address: bytes, size: bytes, file: bytes) -> Input:
-    label = "" if file in LINKERS_OWN else os.fsdecode(file)
+    label = "" if file in LINKERS_OWN else as_text(file)
     return Input(output, name, signed(int(address, 16)), int(size, 16), label)

@@ -1,6 +1,5 @@
 """Which file each atom came from, and whether that is the user's to change."""
 
-import os
 import posixpath
 import re
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from keepmark.analysis.lone.graph import ImageGraph
 from keepmark.analysis.lone.neighbours import extent_sources
 from keepmark.analysis.lone.symbols import Role, SymbolTable
 from keepmark.graph.arrays import Ints, Mask
+from keepmark.hosts import as_text
 from keepmark.link.facts import LINKER_FILE, InputFile
 from keepmark.objects.elf.memory import THREAD_LOCAL, Memory
 from keepmark.objects.traits import NO_ROW
@@ -70,20 +70,20 @@ def atom_sources(
 ) -> list[str]:
     """The source file of each atom: a path from debug information, a name from the symbols, or nothing."""
     markers = extent_sources(symbols, extents).tolist()
-    found = ["" if marker == NO_ROW else os.fsdecode(symbols.names[marker]) for marker in markers]
+    found = ["" if marker == NO_ROW else as_text(symbols.names[marker]) for marker in markers]
     if find and 0 < memory.debug_size <= MOST_DEBUG_BYTES:
         is_own = (extents.start < THREAD_LOCAL) & ((extents.start < 0) | (extents.start >= shadow))
         rows = np.flatnonzero(is_own & ~extents.is_stub)
         is_code = extents.content_at(extents.start[rows]) >= Content.CODE
         places = list(zip(extents.start[rows].astype(np.uint64).tolist(), is_code.tolist(), strict=True))
         for row, path in zip(rows.tolist(), find(memory.target.machine, places), strict=True):
-            found[row] = posixpath.normpath(path.replace("\\", "/")) if path else found[row]
+            found[row] = posixpath.normpath(path) if path else found[row]
         # What the symboliser did not know has the path of the others from its file.
         named = [b"" if marker == NO_ROW else symbols.names[marker] for marker in markers]
         paths = {
             marker: path
             for marker, name, path in zip(markers, named, found, strict=True)
-            if name and path.endswith("/" + os.fsdecode(name))
+            if name and path.endswith("/" + as_text(name))
         }
         found = [
             path if "/" in path else paths.get(marker, path)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keepmark.hosts import as_text
 from keepmark.objects.contents import Contents
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.header import SectionHeader, read_header, section_headers
@@ -121,4 +122,4 @@ class LinkedElf:
     def _dynamic_strings(self, tag: int) -> list[str]:
         dynamic, offsets = self._of_type(elf.SHT_DYNAMIC), np.array(self.dynamic_values(tag), np.uint64)
         names = self.strings(dynamic.link, offsets).pick(slice(None)) if dynamic else []
-        return list(map(os.fsdecode, names))
+        return list(map(as_text, names))

@@ -1,6 +1,5 @@
 """A linked ELF image as its program sees it: bytes at addresses."""
 
-import os
 import struct
 from functools import cached_property
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keepmark.graph.arrays import Ints, Mask
+from keepmark.hosts import as_text
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.header import IDENT_SIZE
 from keepmark.objects.elf.image import LinkedElf
@@ -135,7 +135,7 @@ def _areas(image: LinkedElf) -> list[Area]:
         if each.size >= OVERLAY_SPACING or signed(each.address) + each.size >= 1 << 63:
             raise image.contents.damaged("a section is larger than memory")
         shift = signed(THREAD_LOCAL - first_per_thread) if each.flags & elf.SHF_TLS else 0
-        start, name = signed(each.address + shift), os.fsdecode(names[row])
+        start, name = signed(each.address + shift), as_text(names[row])
         # GNU ld goes by the first letters, and so takes the `.relocate` of Atmel's scripts for relocations.
         is_data = each.type in (elf.SHT_REL, elf.SHT_RELA) and (
             bool(each.flags & elf.SHF_WRITE) and not name.startswith((".rel.", ".rela."))
