@@ -114,6 +114,7 @@ def _analyse(evidence: Evidence, reader: LinkReader, check_bitcode: CheckBitcode
         findings,
         parts={codec.PROVIDERS: reader.providers(), codec.LEFT_OUT: left_out},
         lazy_files=reader.lazy_files(),
+        symbols=reader.symbols,
         region_use=read_region_use(evidence.stdout),
     )
 

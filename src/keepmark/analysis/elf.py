@@ -19,6 +19,7 @@ from keepmark.link.elf.gc import plan_gc
 from keepmark.link.elf.options import read_options
 from keepmark.link.elf.rules import rules_of
 from keepmark.link.gnu.inputs import Inputs
+from keepmark.link.located import LinkedSymbols
 from keepmark.link.lto import modules_in_output, with_placeholders
 from keepmark.link.members import Search, choose_members, distinct, loaded_in_turn, narrowed, needed_members
 from keepmark.link.model import Link
@@ -72,7 +73,8 @@ class ElfReader(LinkReader):
         nameless = self.files.generated if self._linker.name == "lld" else []
         # Folding and renaming take symbols out of the table, although their code stays.
         is_complete = not self._listing.folded and "unique-symbol" not in values_of(self._arguments, "z")
-        present, absent = proven_fates(link, self._own_image, self._options.wrapped, is_complete)
+        self.symbols = LinkedSymbols.read(self._own_image.contents, link)
+        present, absent = proven_fates(link, self.symbols, self._options.wrapped, is_complete)
         observed = self.files.observed(self._rules.reports_duplicates, nameless)
         return judge(link, plan_gc(link, self._linker), observed._replace(present=present, absent=absent))
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 
 from keepmark.analysis.files import WHOLE, LinkFiles
+from keepmark.link.located import LinkedSymbols
 from keepmark.link.members import distinct
 from keepmark.link.model import Link
 from keepmark.link.verdict import Outcome
@@ -18,6 +19,7 @@ class LinkReader(ABC):
     files: LinkFiles
     llvm_option: str  # how a compiler driver passes an option to LLVM in this link; `{}` is its name
     constants: Constants | None = None  # to count what merging leaves of them
+    symbols: LinkedSymbols | None = None  # the image's, if `judge` has read them
     links_alike = False  # a private image has the layout of the real one; PE and Mach-O hold their own name
     passes_retain_on = True  # to the output of a relocatable link
     read_relocations: ReadRelocations | None = None  # of any section, once `assemble` has run

@@ -9,15 +9,14 @@ import numpy as np
 
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.link.facts import NameTrait
+from keepmark.link.located import LinkedSymbols
 from keepmark.link.model import Link
 from keepmark.link.resolve import wrapping
-from keepmark.objects.elf.constants import SHN_LORESERVE, SHN_UNDEF, SHN_XINDEX
-from keepmark.objects.elf.image import LinkedElf
-from keepmark.objects.traits import Binding, SymbolKind, Trait
+from keepmark.objects.traits import ABSOLUTE, Binding, SymbolKind, Trait
 
 
 def proven_fates(
-    link: Link, image: LinkedElf, wrapped: Sequence[str], is_complete: bool
+    link: Link, image: LinkedSymbols, wrapped: Sequence[str], is_complete: bool
 ) -> tuple[Mask, Mask]:
     """The sections that the image proves present, and those that it proves absent.
 
@@ -47,19 +46,17 @@ def proven_fates(
     return present, absent & ~may_be_present
 
 
-def _counts(link: Link, image: LinkedElf) -> Ints:
+def _counts(link: Link, image: LinkedSymbols) -> Ints:
     """By name: how many symbols of it take room in the image."""
-    symbols, strings = image.symbol_table()
-    homes = symbols["section"]
-    is_placed = (homes != SHN_UNDEF) & ((homes < SHN_LORESERVE) | (homes == SHN_XINDEX))
-    names = link.names.find_all(strings.pick(np.flatnonzero(is_placed & (symbols["size"] > 0))))
+    names = image.numbers[(image.symbols.section != ABSOLUTE) & (image.symbols.size > 0)]
     return np.bincount(names[names > 0], minlength=len(link.names))
 
 
 def _is_versioned(link: Link) -> Mask:
     """By name. Each linker spells `f@@V1` its own way, and may merge a plain `f` into it."""
     strings = link.names.strings
-    marks = np.flatnonzero(np.frombuffer(strings.data, np.uint8) == ord("@"))
-    versioned = np.unique(np.searchsorted(strings.offsets, marks, "right") - 1)
+    versioned = strings.rows_holding(b"@")
     plain = link.names.find_all(name.partition(b"@")[0] for name in strings.pick(versioned))
-    return np.isin(np.arange(len(strings)), np.append(versioned, plain))
+    is_versioned = np.zeros(len(strings) + 1, bool)  # The last stands for NO_NAME.
+    is_versioned[np.append(versioned, plain)] = True
+    return is_versioned[:-1]

@@ -1,25 +1,42 @@
 """Finds each kept definition of a link among the symbols of its image."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.link.model import Link
+from keepmark.objects.contents import Contents
 from keepmark.objects.strings import NO_NAME
-from keepmark.objects.symbols import ImageSymbols
+from keepmark.objects.symbols import ImageSymbols, read_symbols
 from keepmark.objects.traits import NO_ROW, Binding
 
 
-def image_symbol_rows(link: Link, is_present: Mask, symbols: ImageSymbols) -> Ints:
-    """For each definition that `is_present`, its row in `symbols`; NO_ROW unless only one can be meant."""
-    definitions, names = link.definitions, link.names.find_all(symbols.names)
+class LinkedSymbols(NamedTuple):
+    """An image's symbols, with each one's number among the link's names. A large table is slow to read."""
+
+    image: Contents
+    symbols: ImageSymbols
+    numbers: Ints
+
+    @classmethod
+    def read(cls, image: Contents, link: Link) -> "LinkedSymbols":
+        symbols = read_symbols(image)
+        return cls(image, symbols, link.names.find_all(symbols.names))
+
+
+def image_symbol_rows(link: Link, is_present: Mask, linked: LinkedSymbols) -> Ints:
+    """For each definition that `is_present`, its symbol's row; NO_ROW unless only one can be meant."""
+    definitions, symbols, names = link.definitions, linked.symbols, linked.numbers
     found = np.full(len(definitions.name), NO_ROW)
     is_free = names != NO_NAME
 
     def pair(ours: Sequence[Ints], theirs: Sequence[Ints], among: Mask | bool, within: Mask | bool) -> None:
         rows = np.flatnonzero(is_present & (found == NO_ROW) & among)
         others = np.flatnonzero(is_free & within)
+        if not (len(rows) and len(others)):
+            return
         keys = _keys([np.append(left[rows], right[others]) for left, right in zip(ours, theirs, strict=True)])
         left, right = _unique_pairs(keys[: len(rows)], keys[len(rows) :])
         found[rows[left]], is_free[others[right]] = others[right], False

@@ -40,6 +40,14 @@ class Strings:
         data, find = self.data, self.data.index
         return [data[start : find(0, start)] for start in self.offsets[rows].tolist()]
 
+    def rows_holding(self, byte: bytes) -> Ints:
+        """The strings must lie in order, and not overlap."""
+        marks, position = [], -1
+        while (position := self.data.find(byte, position + 1)) >= 0:
+            marks.append(position)
+        rows: Ints = np.searchsorted(self.offsets, marks, "right") - 1
+        return rows[np.append(True, rows[1:] != rows[:-1])] if len(rows) else rows
+
     def without_most_repeats(self) -> tuple[list[bytes], Ints]:
         """The strings, few of them twice, and each row's place among them.
 
@@ -131,7 +139,7 @@ class Names:
 
     def intern(self, names: list[bytes]) -> Ints:
         numbers = self._numbers
-        return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int32)
+        return np.fromiter(map(numbers.setdefault, names, iter(numbers.__len__, None)), np.int32, len(names))
 
     def intern_all(self, strings: Strings) -> Ints:
         fewer, places = strings.without_most_repeats()

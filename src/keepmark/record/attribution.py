@@ -7,7 +7,7 @@ import numpy as np
 
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.link.facts import State
-from keepmark.link.located import image_symbol_rows
+from keepmark.link.located import LinkedSymbols, image_symbol_rows
 from keepmark.link.model import Link
 from keepmark.link.outputs import extents, place, regions_holding
 from keepmark.link.script.model import Script
@@ -16,7 +16,6 @@ from keepmark.link.script.values import region_bounds
 from keepmark.link.verdict import Outcome
 from keepmark.objects.elf.merged import Constants
 from keepmark.objects.layout import Layout, joined_by_name
-from keepmark.objects.symbols import ImageSymbols
 from keepmark.objects.traits import ABSOLUTE, NO_ROW, Binding, Trait
 from keepmark.record.columns import column
 from keepmark.record.footprint import Footprint, Output, Region
@@ -35,10 +34,10 @@ def kept_nodes(link: Link, outcome: Outcome) -> Mask:
 
 
 def address_table(
-    link: Link, outcome: Outcome, layout: Layout, symbols: ImageSymbols, is_lone: bool
+    link: Link, outcome: Outcome, layout: Layout, linked: LinkedSymbols, is_lone: bool
 ) -> AddressTable:
     """The definitions of an image that `is_lone` are its symbols, and each has that symbol's position."""
-    definitions = link.definitions
+    definitions, symbols = link.definitions, linked.symbols
     homes = link.nodes.section[definitions.node]
     # A script's symbol has a value whether or not anything refers to it.
     is_present = kept_nodes(link, outcome)[definitions.node] | link.sections.has(Trait.SYNTHETIC)[homes]
@@ -46,7 +45,7 @@ def address_table(
     if is_lone and symbols.entry is not None:
         rows: Ints = np.where(is_present, np.searchsorted(symbols.entry, definitions.position), NO_ROW)
     else:
-        rows = image_symbol_rows(link, is_present, symbols)
+        rows = image_symbol_rows(link, is_present, linked)
     row_of = {each.name: row for row, each in enumerate(joined_by_name(layout.sections))}
     output_of = np.array([*(row_of[each.name] for each in layout.sections), ABSOLUTE, NO_ROW])
     is_exported = np.zeros(len(link.names) + 1, bool)  # The last stands for NO_NAME.

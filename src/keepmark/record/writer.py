@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from keepmark.graph.arrays import Ints
 from keepmark.link.facts import Linker
+from keepmark.link.located import LinkedSymbols
 from keepmark.link.model import Link
 from keepmark.link.verdict import Outcome
 from keepmark.model.evidence import EvidenceKind
@@ -17,7 +18,6 @@ from keepmark.model.units import Unit
 from keepmark.objects.contents import Contents, open_contents
 from keepmark.objects.elf.merged import Constants
 from keepmark.objects.layout import Layout, read_layout
-from keepmark.objects.symbols import read_symbols
 from keepmark.objects.traits import NO_ROW
 from keepmark.record import codec, container, schema
 from keepmark.record.attribution import Attribution, address_table, attribute_bytes, kept_nodes
@@ -45,6 +45,7 @@ class Analysis(NamedTuple):
     region_use: Mapping[str, int] = {}  # by name, as the linker reported it
     lazy_files: Sequence[int] = ()  # those that a linker loads only for a name that it needs
     outputs: Ints | None = None  # each section's row among the image's, where that need not be worked out
+    symbols: LinkedSymbols | None = None  # of the image or its twin, if they have been read
 
 
 def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str | None) -> None:
@@ -54,8 +55,9 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str 
     """
     link, outcome = analysis.link, analysis.outcome
     twin = open_contents(twin_path) if twin_path else Contents(image_path, memoryview(b""))
-    layout, symbols = read_layout(twin) if twin_path else Layout([], []), read_symbols(twin)
-    addresses = address_table(link, outcome, layout, symbols, analysis.evidence is EvidenceKind.IMAGE)
+    linked = (analysis.symbols if twin_path else None) or LinkedSymbols.read(twin, link)
+    layout = read_layout(linked.image) if twin_path else Layout([], [])
+    addresses = address_table(link, outcome, layout, linked, analysis.evidence is EvidenceKind.IMAGE)
     attribution = attribute_bytes(
         link,
         outcome,
@@ -73,7 +75,9 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str 
         evidence=analysis.evidence,
         format=link.format,
         linker=analysis.linker,
-        image=stamp(image_path, analysis.evidence, symbols if twin_path == image_path else None),
+        image=stamp(
+            image_path, analysis.evidence, linked.symbols if linked.image.path == image_path else None
+        ),
         directory=os.getcwd(),
         files=link.files,
         system_files=analysis.system_files,

@@ -1,6 +1,5 @@
 """From the tables of ELF objects to a `Link`: symbols resolved, and every edge that some linker follows."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -96,8 +95,7 @@ def _with_linkonce_groups(tables: Tables) -> Tables:
 def _without_default_versions(tables: Tables) -> Ints:
     """Each symbol's name for resolution: `f@@V1` is also what `f` means."""
     strings = tables.names.strings
-    marks = [found.start() for found in re.finditer(rb"@@", strings.data)]
-    numbers = np.unique(np.searchsorted(strings.offsets, marks, "right") - 1)
+    numbers = strings.rows_holding(b"@")
     if not len(numbers):
         return tables.symbols.name
     plain = np.arange(len(strings), dtype=np.int32)

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 MACHO_PROGRAM = re.compile(r"\bld64\b|-flavor darwin")
 MINGW_PROGRAM = re.compile(r"-(mingw32\w*|cygwin)-")
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from <malloc.h>
 PE_EMULATION = re.compile(r"(-m)?(i386pep?|(arm64(ec|x)?|aarch64|thumb2)pe)")
 
 
@@ -204,3 +205,10 @@ def _make_room() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads would spin
     gc.disable()  # it makes many small objects and no cycles
+    if sys.platform == "linux":
+        import ctypes
+
+        # glibc would hand each freed array back to the kernel, and fault on every page of the next.
+        with suppress(AttributeError):
+            for option, size in ((M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 1 << 30)):
+                ctypes.CDLL(None).mallopt(option, size)
