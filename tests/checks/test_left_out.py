@@ -27,12 +27,18 @@ FILES = {
         int Reads::number = add_case([]() -> Case * { return new Reads; });
         void Reads::run() {}
     """,
+    "helped.cpp": """
+        int helper() { return 0; }
+        #define CASE(N) struct N : Case { void run() override; }; void N::run() { plugins() += helper(); } \\
+            static int number##N = add_case([]() -> Case * { return new N; });
+        CASE(First) CASE(Second)
+    """,
     "inline.cpp": "static int plugin = plugins()++;",
     "mixed.cpp": "static void body() {} static Test beside(body); int offered() { return 1; }",
     "constant.cpp": "extern const Colour red; const Colour red(2);",
     "own.cpp": '#include <iostream>\nstatic std::string name("x"); int length() { return name.size(); }',
 }
-MEMBERS = "plain fixture inline mixed constant own"
+MEMBERS = "plain fixture helped inline mixed constant own"
 
 
 def severities(project, image="app"):
@@ -52,7 +58,9 @@ def build_archive(project, compiler, archiver="ar"):
 def test_an_initialiser_matters_if_it_reaches_the_programs_state(project, compiler):
     build_archive(project, compiler)
     project.build(f"{compiler} main.o harness.o colour.o libtests.a -o app.exe")
-    expected = {"plain.cpp": "error", "fixture.cpp": "error", "inline.cpp": "error", "mixed.cpp": "note"}
+    expected = dict.fromkeys(["plain.cpp", "fixture.cpp", "helped.cpp", "inline.cpp"], "error") | {
+        "mixed.cpp": "note"
+    }
     assert severities(project, "app.exe") == expected
     names = {each["name"] for each in project.json("check app.exe")["findings"]}
     assert "Reads::number" in names

@@ -53,6 +53,13 @@ CASES = {
         COPY + 'AT(".fast") static const int it = 1; int get(void) { return it; }',
         None,
     ),
+    "between markers": (
+        TEXT + " .list : { *(SORT(.list_*)) } > FLASH",
+        'AT(".list_1") int first[0]; AT(".list_3") int last[0]; AT(".list_2_it") int it = 1;'
+        + WALK.replace("extern const", "extern"),
+        "error",
+    ),
+    "entry of .init_array": (TEXT, RESET + 'AT(".init_array") static void (*it)(void) = reset;', "error"),
     "vector table": (TEXT, RESET + 'AT(".vectors") void (*const it[])(void) = { 0, reset };', "error"),
     "fuses": (TEXT + " .fuses : { *(.fuses) } > FUSES", RESET + 'AT(".fuses") const int it = 1;', "error"),
     "header at a fixed address": (

@@ -160,16 +160,23 @@ def _described(
     is_code = (own.kind == SymbolKind.FUNCTION) | np.append(tables.sections.has(Trait.CODE), [False] * 2)[
         own.section
     ]
+    defined = link.names.strings.pick(own.name[is_definition(own)])
     if reached:
-        outside, objects = reached.outside[rows], names(reached.constructed[rows])
-        offers = _other_than(
-            names(is_external & ~reached.inside[rows]), names(is_external & reached.inside[rows])
-        )
+        # What needs constructing starts as zeros. Other variables are mostly only handed on.
+        is_zero = np.append(tables.sections.has(Trait.ZERO_FILL), [False] * 2)[own.section]
+        is_object = reached.constructed[rows] & ~is_inline
+        outside, objects = reached.outside[rows], names(is_object & is_zero) or names(is_object)
+        inside = names(is_external & reached.inside[rows])
+        offers = _other_than(names(is_external & ~reached.inside[rows]), inside)
+        # Among many tests, a few functions are their helpers, which the compiler has inlined.
+        if 0 < len(offers) < MOST_COMPARED and len(
+            _private_classes(inside, defined) - set(map(_class_of, offers))
+        ) > len(offers):
+            offers = []
     else:
         outside, objects = _is_supplied_elsewhere(link, own), []
-        offers = _not_of_private_classes(
-            names(is_external), link.names.strings.pick(own.name[is_definition(own)])
-        )
+        private = _private_classes(externals := names(is_external), defined)
+        offers = [name for name in externals if not private or _class_of(name) not in private]
     reach = search.first(own.name[outside].tolist())
     return Initialiser(
         file=NO_ROW,
@@ -200,14 +207,16 @@ def _other_than(unreached: list[bytes], reached: list[bytes]) -> list[bytes]:
     return [name for name in unreached if _readable(name) not in known]
 
 
-def _not_of_private_classes(externals: list[bytes], defined: list[bytes]) -> list[bytes]:
-    """A class with its vtable here and no constructor to call, such as a test, offers nothing."""
+def _private_classes(externals: list[bytes], defined: list[bytes]) -> set[str]:
+    """Those with a vtable and a method here, and no constructor for others to call, such as tests."""
     classes = {_readable(name).removeprefix("vtable for ") for name in defined if VTABLE.match(name)}
-    if not classes:
-        return externals
-    names = {name: _readable(name) for name in externals}
-    classes -= {name.rpartition("::")[0] for name in names.values() if CONSTRUCTOR.search(name)}
-    return [symbol for symbol, name in names.items() if name.rpartition("::")[0] not in classes]
+    names = list(map(_readable, externals)) if classes else []
+    classes &= {name.rpartition("::")[0] for name in names}
+    return classes - {name.rpartition("::")[0] for name in names if CONSTRUCTOR.search(name)}
+
+
+def _class_of(symbol: bytes) -> str:
+    return _readable(symbol).rpartition("::")[0]
 
 
 def _readable(symbol: bytes) -> str:

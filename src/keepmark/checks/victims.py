@@ -152,7 +152,7 @@ class Victims:
         if (keeping and not keeping.discards) or subject.runs_by_itself:
             return HARMFUL
         if (reader := self._tables.walker(subject)) and reader.is_sure:
-            return Verdict(Harm.CERTAIN, f"`{reader.name}` reads that section from `{reader.bound}`")
+            return Verdict(Harm.CERTAIN, reader.clause)
         if _means(pattern, section.name):
             return HARMLESS
         is_idle_code = catalogue.is_function(subject) and Mark.USED not in subject.marks
@@ -168,7 +168,7 @@ class Victims:
             return HARMFUL
         if reader := self._tables.walker(subject):
             harm = Harm.CERTAIN if reader.is_sure else Harm.DOUBTFUL
-            return Verdict(harm, f"`{reader.name}` reads its section from `{reader.bound}`")
+            return Verdict(harm, reader.clause)
         if reason := self._tables.hardware_reason(subject):
             return Verdict(Harm.CERTAIN, reason)
         # A static that its own file never names can only have been meant for a reader of the section.

@@ -21,13 +21,22 @@ from keepmark.query.image import Image
 
 # A pattern that gathers whatever the compiler left without a section of its own.
 GENERAL = re.compile(r"(\.([lst]?(data|bss)|[ls]?rodata|text|data\.rel\.ro))?\.?\*?|COMMON")
+# The loader or the C library walks these.
+RUNTIME_TABLE = re.compile(
+    r"\.((pre)?init_array|fini_array|[cd]tors)(\.\d+)?$|\.CRT\$X|__DATA\w*,__mod_\w+_func"
+)
+LAST_PART = re.compile(r"[^._$]*$")
 SMALL_REGION = 1024  # one this small holds fuses or option bytes, and is no place to put data
 
 
 class Reader(NamedTuple):
-    name: str  # of the code or data that reads the bound
-    bound: str
+    who: str
+    bound: str | None
     is_sure: bool  # that it reads entries; otherwise the bounds may only delimit a place
+
+    @property
+    def clause(self) -> str:
+        return f"{self.who} reads its section" + (f" from `{self.bound}`" if self.bound else "")
 
 
 class Tables:
@@ -39,9 +48,13 @@ class Tables:
     def walker(self, subject: Subject) -> Reader | None:
         """What reads the bounds of the section that it asked for."""
         section, pattern = _asked(subject), self.placing(subject)
+        if RUNTIME_TABLE.match(section):
+            return Reader("the C runtime", None, True)
+        if reader := self._marker_reader(section, pattern):
+            return reader
         for bound in self._implied_bounds(section):
             if nodes := self._readers_of(bound) - self._copiers(pattern):
-                return Reader(self._image.nodes.step(min(nodes)).name, bound, not self._is_cleared(subject))
+                return self._reader(nodes, bound)._replace(is_sure=not self._is_cleared(subject))
             if self._catalogue.winner_named(bound) == NO_ROW and self._catalogue.name_has(
                 bound, NameTrait.REFERENCED
             ):
@@ -108,14 +121,41 @@ class Tables:
         return subject.row != NO_ROW and self._record.definitions.node[subject.row] in self._referred
 
     def _implied_bounds(self, section: str) -> tuple[str, ...]:
-        """Those that a linker defines unasked. PE has none: code names the first and last of `name$...`."""
+        """Those that a linker defines unasked."""
         return (*bounds_of(section), "section$start$" + "$".join(section.split(",")[:2]))
+
+    def _marker_reader(self, section: str, pattern: Pattern | None) -> Reader | None:
+        """A program can make its own bounds, from sections that sort before and after the entries."""
+        markers = self._markers.get(section.partition("$")[0] if "$" in section else pattern, [])
+        index = bisect_left(markers, (section,))
+        if not 0 < index < len(markers):
+            return None
+        (before, reader), (after, _) = markers[index - 1 : index + 1]
+        return reader if LAST_PART.sub("", before) == LAST_PART.sub("", after) else None
+
+    @cached_property
+    def _markers(self) -> dict[Pattern | str | None, list[tuple[str, Reader]]]:
+        """By pattern, or by the part of a PE section's name before `$`; in the order of their sections."""
+        found: defaultdict[Pattern | str | None, list[tuple[str, Reader]]] = defaultdict(list)
+        for subject in self._image.marks:
+            section = _asked(subject)
+            if not section or self._image.loss(subject) or self._catalogue.is_function(subject):
+                continue
+            group = section.partition("$")[0] if "$" in section else self.placing(subject)
+            if group and ("$" in section or self._record.definitions.size[subject.row] == 0):
+                node = self._record.definitions.node[subject.row]
+                if readers := self._readers_at(node):
+                    found[group].append((section, self._reader(readers, self._catalogue.name(subject))))
+        return {group: sorted(markers) for group, markers in found.items()}
+
+    def _reader(self, nodes: set[int], bound: str) -> Reader:
+        return Reader(f"`{self._image.nodes.step(min(nodes)).name}`", bound, True)
 
     def _script_walker(self, pattern: Pattern) -> Reader | None:
         run = self._run(pattern)
         for start in self._starts(run) if run else ():
             if nodes := self._readers_of(start.name) - self._copiers(pattern):
-                return Reader(self._image.nodes.step(min(nodes)).name, start.name, True)
+                return self._reader(nodes, start.name)
         return None
 
     def _run(self, pattern: Pattern) -> list[Pattern]:
@@ -147,9 +187,12 @@ class Tables:
         )
 
     def _readers_of(self, symbol: str) -> set[int]:
-        """The live nodes that refer to a symbol, or to one that the script computes from it."""
-        record, row = self._record, self._catalogue.winner_named(symbol)
-        waiting, readers = [] if row == NO_ROW else [record.definitions.node[row]], set()
+        row = self._catalogue.winner_named(symbol)
+        return set() if row == NO_ROW else self._readers_at(self._record.definitions.node[row])
+
+    def _readers_at(self, bound: int) -> set[int]:
+        """The live nodes that refer to it, or to a symbol that the script computes from it."""
+        record, waiting, readers = self._record, [bound], set()
         for node in waiting:
             for edge in range(record.flow.first_referrer[node], record.flow.first_referrer[node + 1]):
                 referrer, kind = record.flow.referrer[edge], record.flow.kind[edge]
