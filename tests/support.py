@@ -23,6 +23,7 @@ PACKAGES = {
     r"(riscv64|powerpc)-linux-gnu-.*": r"binutils-\1-linux-gnu",
     r"ld(\.bfd|\.gold)?|ar|nm|strip|objcopy|readelf": "binutils",
     r"(ld\.)?mold": "mold",
+    r"qemu-(?!system).*": "qemu-user",
     r"ninja": "ninja-build",
     r"dot": "graphviz",
 }

@@ -52,6 +52,7 @@ class _CoffReader(LinkReader):
 
     def _assemble(self, options: Options, report: LtoReport | None) -> Link:
         objects = CoffObjects(self.files.native(self._inputs.fits), self._machine)
+        self.section_bytes = objects.section_bytes
         tables, self.read_relocations = objects.tables, partial(read_relocations, objects)
         if self._rules.groups_by_name:
             tables = groups.by_section_name(objects)

@@ -1,28 +1,22 @@
 """The one way from evidence to a record, for every format and every kind of evidence."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 
-import numpy as np
-
-from keepmark.analysis.codegen import unrepeated
 from keepmark.analysis.crates import unlinked_crates
 from keepmark.analysis.evidence import Evidence, Flavor, ImageEvidence, TooLittleEvidenceError
 from keepmark.analysis.initialisers import unloaded_initialisers
 from keepmark.analysis.listing import read_region_use
-from keepmark.analysis.provenance import Bitcode, system_rows
+from keepmark.analysis.provenance import system_rows
 from keepmark.analysis.reader import LinkReader
+from keepmark.analysis.targets import follow_targets
+from keepmark.analysis.tools import Tools
 from keepmark.link.facts import LTO_OUTPUT
 from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
-from keepmark.objects.contents import Format
-from keepmark.objects.traits import Trait
 from keepmark.record import codec
 from keepmark.record.binding import merged_units
 from keepmark.record.left_out import LeftOut
 from keepmark.record.writer import Analysis, write_record
-
-# Findings about a link's bitcode inputs. Only LLVM can read those, in a process that the caller starts.
-CheckBitcode = Callable[[Sequence[Bitcode]], Iterable[Finding]]
 
 
 def reader_for(evidence: Evidence) -> LinkReader:
@@ -40,12 +34,10 @@ def reader_for(evidence: Evidence) -> LinkReader:
     return GnuCoffReader(evidence) if evidence.linker.name == "bfd" else LldCoffReader(evidence)
 
 
-def record_link(
-    evidence: Evidence, image: str, path: str, check_bitcode: CheckBitcode = lambda _: ()
-) -> None:
+def record_link(evidence: Evidence, image: str, path: str, tools: Tools) -> None:
     """Write the record of `image` to `path`."""
     reader = reader_for(evidence)
-    analysis = _analyse(evidence, reader, check_bitcode)
+    analysis = _analyse(evidence, reader, tools)
     if evidence.errors is not None:
         from keepmark.analysis.failed import as_failed
 
@@ -71,27 +63,19 @@ def record_image(evidence: ImageEvidence, path: str) -> None:
 def relocatable_units(evidence: Evidence) -> list[Unit]:
     """The output of `ld -r` holds the units of all that it loaded."""
     reader = reader_for(evidence)
-    analysis = _analyse(evidence, reader, lambda _: ())
+    analysis = _analyse(evidence, reader, None)
     units = merged_units(analysis.link, analysis.outcome.states, analysis.units)
     return units if reader.passes_retain_on else list(map(_without_retain, units))
 
 
-def _analyse(evidence: Evidence, reader: LinkReader, check_bitcode: CheckBitcode) -> Analysis:
+def _analyse(evidence: Evidence, reader: LinkReader, tools: Tools | None) -> Analysis:
+    """Without `tools`, only what becomes of the inputs is worked out."""
     inputs, shown = reader.files, evidence.shown_paths
     if evidence.generated is None and inputs.needs_optimiser:
         raise TooLittleEvidenceError
     link = reader.assemble()
     outcome = reader.judge(link)
 
-    modules = np.unique(link.sections.file[link.sections.has(Trait.PLACEHOLDER) & link.is_loaded]).tolist()
-    bitcode = [row for row in modules if inputs.objects[row].format is Format.BITCODE]
-    units = [unit for row in modules for unit in inputs.units.get(row, ())] if bitcode else []
-    findings = [
-        *check_bitcode(
-            [Bitcode.of(inputs.objects[row], inputs.units.get(row, ()), shown) for row in bitcode]
-        ),
-        *unrepeated(units, evidence.arguments, reader.llvm_option),
-    ]
     files = [
         file._replace(path=LTO_OUTPUT if row in inputs.generated else shown.get(file.path, file.path))
         for row, file in enumerate(link.files)
@@ -104,6 +88,7 @@ def _analyse(evidence: Evidence, reader: LinkReader, check_bitcode: CheckBitcode
         reader.dropped_libraries(link),
         list(unlinked_crates(link, evidence.crates)),
     )
+    findings, targets = follow_targets(link, outcome, reader, evidence, tools) if tools else ([], None)
     return Analysis(
         link._replace(files=files),
         evidence.linker,
@@ -112,7 +97,7 @@ def _analyse(evidence: Evidence, reader: LinkReader, check_bitcode: CheckBitcode
         system_files,
         reader.constants,
         findings,
-        parts={codec.PROVIDERS: reader.providers(), codec.LEFT_OUT: left_out},
+        parts={codec.PROVIDERS: reader.providers(), codec.LEFT_OUT: left_out, codec.TARGETS: targets},
         lazy_files=reader.lazy_files(),
         symbols=reader.symbols,
         region_use=read_region_use(evidence.stdout),

@@ -27,6 +27,7 @@ from keepmark.link.resolve import wrapping
 from keepmark.link.script.sources import parse_scripts
 from keepmark.link.verdict import Outcome, judge
 from keepmark.objects.contents import Contents, Format, open_contents
+from keepmark.objects.elf.attributes import read_attributes
 from keepmark.objects.elf.header import read_header
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.elf.merged import Constants
@@ -64,6 +65,7 @@ class ElfReader(LinkReader):
             report = report._replace(strength=rules.strength, largest_common_wins=rules.largest_common_wins)
         objects = ElfObjects(files.native(self._fits), self._image.header.target)
         self.constants, self.read_relocations = Constants(objects), partial(read_relocations, objects)
+        self.section_bytes = objects.section_bytes
         tables = with_placeholders(objects.tables, files.modules)
         assembly = Assembly(tables, files.files_in_order(self._loaded(tables)), report, self._inputs.scripts)
         return assemble(objects, assembly, self._libraries(), self._options, rules)
@@ -103,6 +105,9 @@ class ElfReader(LinkReader):
     def _loaded_libraries(self) -> list[LinkedElf]:
         known = [*self._inputs.shared_libraries, *map(open_contents, self._listing.indirect_libraries)]
         return loaded_with(self._image, list(map(LinkedElf, known)))
+
+    def build_attributes(self, contents: Contents) -> dict[str, str]:
+        return read_attributes(contents) if contents.format is Format.ELF else {}
 
     def _fits(self, contents: Contents) -> bool:
         return contents.format is Format.ELF and read_header(contents).target == self._image.header.target

@@ -56,6 +56,7 @@ class MachReader(LinkReader):
             self._evidence.linker, folds_code, not values_of(arguments, "no-deduplicate-strings")
         )
         objects = MachObjects(inputs.native(self._inputs.fits), self._target, rules.records)
+        self.section_bytes = objects.section_bytes
         tables = with_placeholders(objects.tables, inputs.modules)
         files = inputs.as_loaded(tables, [*options.undefined, options.entry or ""], Search())
         report = None

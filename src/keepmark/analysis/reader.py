@@ -1,13 +1,14 @@
 """The interface that each object format implements for the driver."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from keepmark.analysis.files import WHOLE, LinkFiles
 from keepmark.link.located import LinkedSymbols
 from keepmark.link.members import distinct
 from keepmark.link.model import Link
 from keepmark.link.verdict import Outcome
+from keepmark.objects.contents import Contents
 from keepmark.objects.elf.merged import Constants
 from keepmark.objects.tables import ReadRelocations
 from keepmark.record.left_out import Library
@@ -23,6 +24,7 @@ class LinkReader(ABC):
     links_alike = False  # a private image has the layout of the real one; PE and Mach-O hold their own name
     passes_retain_on = True  # to the output of a relocatable link
     read_relocations: ReadRelocations | None = None  # of any section, once `assemble` has run
+    section_bytes: Callable[[int], bytes]  # likewise, by row
 
     def lazy_files(self) -> list[int]:
         """Those that the linker loads only for a name that it needs."""
@@ -40,6 +42,10 @@ class LinkReader(ABC):
 
     def dropped_libraries(self, link: Link) -> list[Library]:
         return []
+
+    def build_attributes(self, contents: Contents) -> dict[str, str]:
+        """What an object's header says of the ABI and the CPU, where the format has such a thing."""
+        return {}
 
     def providers(self) -> dict[str, list[str]]:
         """For each shared library, the symbols that the image imports from it. Empty where not known."""

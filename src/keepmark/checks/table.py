@@ -4,10 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from keepmark.checks import (
+    attribute_changed,
     banned,
     crate_not_linked,
     default_handler,
     duplicate_symbol,
+    feature_leak,
     forbidden_present,
     incomplete,
     leaves_region,
@@ -27,6 +29,7 @@ from keepmark.checks import (
     required_missing,
     table_stride,
     undefined_symbol,
+    wrap_bypassed,
 )
 from keepmark.explain import causes
 from keepmark.model.findings import Code, Finding
@@ -58,6 +61,9 @@ RULES: tuple[Rule, ...] = (
     pattern_defeated,
     table_stride,
     not_exported,
+    wrap_bypassed,
+    feature_leak,
+    attribute_changed,
     required_missing,
     forbidden_present,
     banned,

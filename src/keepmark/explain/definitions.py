@@ -13,6 +13,7 @@ from keepmark.model.findings import Code, Finding, Severity, Stop
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.catalogue import Subject
 from keepmark.query.image import Image
+from keepmark.record import codec
 
 
 def describe(image: Image, subject: Subject, with_lines: bool = True) -> Definition:
@@ -47,7 +48,24 @@ def describe(image: Image, subject: Subject, with_lines: bool = True) -> Definit
         load_address=location.load_address,
         load_region=location.load_region,
         exported=image.addresses.is_exported(row),
+        target=_target(image, subject),
     )
+
+
+def _target(image: Image, subject: Subject) -> list[str]:
+    catalogue, targets = image.catalogue, image.record.part(codec.TARGETS)
+    if not (targets and subject.unit and catalogue.is_function(subject)):
+        return []
+    options = targets.options_of(subject.file)
+    added = [each for each in options if each not in targets.usual]
+    replaced = {each.partition("=")[0] for each in added}
+    lacking = [
+        f"no {each}"
+        for each in targets.usual
+        if each not in options and each.partition("=")[0] not in replaced
+    ]
+    attribute = subject.unit.target_of(catalogue.name(subject))
+    return [*added, *lacking, *[f'target("{attribute}")'] * (attribute is not None)]
 
 
 def describe_all(image: Image, subjects: Iterable[Subject]) -> list[Definition]:

@@ -204,7 +204,7 @@ class _Matcher:
         return matched
 
     def inlinings(self, placeholder_of: dict[int, int]) -> Iterator[tuple[int, int]]:
-        """Caller and callee. A caller that survived is its new symbol."""
+        """Caller and callee. One that survived is its new symbol."""
         files = self._tables.symbols.file
         survivor_of = {placeholder: survivor for survivor, placeholder in reversed(placeholder_of.items())}
         outputs = {self._mention(row): row for row in self._outputs.tolist()}
@@ -221,7 +221,10 @@ class _Matcher:
                 continue
             caller, callee = pairs[0]
             is_that_copy = placeholder_of.get(outputs.get(outer, NO_ROW)) == caller
-            yield outputs[outer] if is_that_copy else survivor_of.get(caller, caller), callee
+            yield (
+                outputs[outer] if is_that_copy else survivor_of.get(caller, caller),
+                survivor_of.get(callee, callee),
+            )
 
     def _candidates(self, mention: Mention, source: bytes = b"") -> list[int]:
         """The placeholders that a symbol could come from, in the order of their files."""

@@ -92,6 +92,7 @@ class Definition(NamedTuple):
     load_address: int | None = None
     load_region: str | None = None
     exported: bool | None = None
+    target: Sequence[str] = ()  # of a function: how its target differs from that of most of the program
     kind: str = "definition"  # `why` also answers for an "import", an "object" and an "archive"
     loaded_by: Sequence[Load] = ()  # `why` adds this, for what lies in a member that was loaded
     # `why` adds these to a definition that has a chain.

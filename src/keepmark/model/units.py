@@ -50,6 +50,11 @@ class Unit(NamedTuple):
     targets: tuple[str, ...] = ()  # `NAME FEATURES` for each function that has the attribute `target`
     command: tuple[str, ...] = ()  # that compiles it again. Only the cache keeps this, since it is long.
 
+    def target_of(self, name: str) -> str | None:
+        """What the attribute `target` asks for the function of this qualified name."""
+        own = name.partition("<")[0].rpartition("::")[2] + " "
+        return next((each.removeprefix(own) for each in self.targets if each.startswith(own)), None)
+
     @property
     def without_command(self) -> "Unit":
         return self._replace(command=())

@@ -19,6 +19,7 @@ from keepmark.record import schema
 from keepmark.record.coders import TUPLE, Converted, Document, Fields, Table, each
 from keepmark.record.footprint import Footprint, Output, Region
 from keepmark.record.left_out import Crate, Initialiser, LeftOut, Library
+from keepmark.record.targets import Change, Leak, Targets
 
 FINDING = Fields(
     Finding,
@@ -145,5 +146,16 @@ FAILURE = Document(
         undefined=each(
             Fields(Undefined, "symbol is_late libraries", libraries=each(Fields(Provider, "path option")))
         ),
+    ),
+)
+TARGETS = Document(
+    "targets",
+    Fields(
+        Targets,
+        "usual unusual leaks changes inlined",
+        unusual=each(TUPLE),
+        leaks=each(Fields(Leak, "node caller features instruction")),
+        changes=each(Fields(Change, "files attribute compiled linked missing is_label")),
+        inlined=each(TUPLE),
     ),
 )

@@ -53,6 +53,7 @@ def definition_json(definition: Definition) -> Json:
         "load_address": definition.load_address,
         "load_region": definition.load_region,
         "exported": definition.exported,
+        "target": list(definition.target),
     }
 
 

@@ -69,6 +69,9 @@ def _definition_lines(definition: Definition) -> Iterator[str]:
         )
         stored = f", stored {_location(definition.load_address, definition.load_region)}" * is_copied
         yield f"    {styled('lies', 'cyan')} {printable(lies + stored)}"
+    if definition.target:
+        target = printable(", ".join(definition.target))
+        yield f"    {styled('compiled with', 'cyan')} {target}, unlike most of the program"
     if definition.fix:
         yield fix_line(definition.fix)
 

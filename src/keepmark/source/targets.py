@@ -25,5 +25,5 @@ def target_attributes(source: Preprocessed) -> tuple[str, ...]:
             declaration = re.split(rb"[;{}]", before)[-1] + match[0] + re.split(rb"[;{]", after)[0]
             bare = re.sub(SPECIFIER, b" ", re.sub(rb"(?m)^#.*", b"", declaration))
             if match[0] not in bare and (name := re.search(DECLARED, bare)):
-                found[name[1]] += re.findall(rb'"([^"]*)"', match[1])
+                found[name[1]] += re.findall(rb'[^\s",]+', match[1])
     return tuple(os.fsdecode(name + b" " + b",".join(dict.fromkeys(each))) for name, each in found.items())

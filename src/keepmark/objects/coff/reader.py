@@ -56,6 +56,10 @@ class CoffObjects:
         tables = Tables(sections, section_names, symbols, names, groups)
         self.tables = with_common_sections(tables, commons, b"COMMON", 0, COMMON_FLAGS)
 
+    def section_bytes(self, row: int) -> bytes:
+        offset, size = self.raw.headers[["offset", "size"]][row].tolist()
+        return bytes(self.objects[self.raw.file_of_section[row]].part(offset, size, "a section"))
+
     def symbol_at(self, files: Ints, indices: Ints) -> Ints:
         records = self.raw.first_record[files] + indices
         self.raw.require(files, records < self.raw.first_record[files + 1], "a symbol index is out of range")

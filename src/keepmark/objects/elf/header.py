@@ -48,6 +48,7 @@ class Header(NamedTuple):
     sections_offset: int
     section_count: int
     names_index: int
+    flags: int
 
 
 def read_header(contents: Contents) -> Header:
@@ -57,7 +58,7 @@ def read_header(contents: Contents) -> Header:
     target = Target(32 * ident[4], "<" if ident[5] == 1 else ">", 0)
     layout = struct.Struct(target.order + "HHIwwwIHHHHHH".replace("w", target.word))
     fields = layout.unpack(contents.part(IDENT_SIZE, layout.size, "the ELF header"))
-    file_type, machine, _, _, segments, sections, _, _, _, segment_count, _, count, names = fields
+    file_type, machine, _, _, segments, sections, flags, _, _, segment_count, _, count, names = fields
     entry = target.section_header
     if sections and (count == 0 or names == elf.SHN_XINDEX):  # too many sections for the header's 16 bits
         first = SectionHeader(*entry.unpack(contents.part(sections, entry.size, "the section table")))
@@ -66,7 +67,9 @@ def read_header(contents: Contents) -> Header:
     if count and names >= count:
         raise contents.damaged("the table of section names is missing")
     target = target._replace(machine=machine)
-    return Header(target, file_type, ident[elf.EI_OSABI], segments, segment_count, sections, count, names)
+    return Header(
+        target, file_type, ident[elf.EI_OSABI], segments, segment_count, sections, count, names, flags
+    )
 
 
 def section_headers(

@@ -65,6 +65,9 @@ class ElfObjects:
         self.require(files, self.types[headers] != elf.SHT_NOBITS, "a table has no contents")
         return gather(self.objects, files, self.offsets[headers], sizes, tail)
 
+    def section_bytes(self, row: int) -> bytes:
+        return self.contents_of(self.content_headers[row : row + 1])
+
     def header_at(self, files: Ints, indices: Ints) -> Ints:
         """The headers that these section indices mean in these files."""
         headers = self.first_header[files] + indices

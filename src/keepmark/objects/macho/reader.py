@@ -89,6 +89,13 @@ class MachObjects:
         self.require(files, self.file_of_header[headers] == files, "unwind data points into no section")
         return self.atom_at(headers, addresses - self.addresses[headers])
 
+    def section_bytes(self, atom: int) -> bytes:
+        header, start = divmod(int(self._atom_keys[atom]), 1 << OFFSET_BITS)
+        contents = self.objects[self.file_of_header[header]]
+        return bytes(
+            contents.part(self.offsets[header] + start, self.tables.sections.size[atom], "a section")
+        )
+
     def contents_of(self, headers: Ints) -> bytes:
         return gather(self.objects, self.file_of_header[headers], self.offsets[headers], self.sizes[headers])
 

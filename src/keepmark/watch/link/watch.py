@@ -8,12 +8,11 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from tempfile import TemporaryDirectory, mkdtemp
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from keepmark.analysis.evidence import Flavor, TooLittleEvidenceError
 from keepmark.errors import KeepmarkError
 from keepmark.link.facts import APPLE_LD
-from keepmark.model.findings import Finding
 from keepmark.objects.contents import open_contents
 from keepmark.record import cache
 from keepmark.record.container import SUFFIX
@@ -34,9 +33,6 @@ from keepmark.watch.link.progress import progress
 from keepmark.watch.link.rustc import extern_crates
 from keepmark.watch.options import Role
 from keepmark.watch.process import step_process
-
-if TYPE_CHECKING:
-    from keepmark.analysis.provenance import Bitcode
 
 MACHO_PROGRAM = re.compile(r"\bld64\b|-flavor darwin")
 MINGW_PROGRAM = re.compile(r"-(mingw32\w*|cygwin)-")
@@ -152,22 +148,16 @@ def _store(
 ) -> None:
     """`known` has the fields of the evidence that do not come from the capture."""
     from keepmark.analysis.driver import record_link, relocatable_units
+    from keepmark.watch.link.compilers import Compilers
 
     failed = "errors" in known
-
-    def check_bitcode(inputs: Sequence["Bitcode"]) -> list[Finding]:
-        if not inputs:  # importing the IR reader takes time
-            return []
-        from keepmark.watch.link.bitcode import bitcode_findings
-
-        return bitcode_findings(inputs, failed)
 
     for evidence in capture.gather(stdout, folder, known.get("errors")):
         with suppress(TooLittleEvidenceError):
             if capture.is_relocatable:
                 cache.store(output, relocatable_units(evidence._replace(**known)))
                 return
-            record_link(evidence._replace(**known), output, output + SUFFIX, check_bitcode)
+            record_link(evidence._replace(**known), output, output + SUFFIX, Compilers(failed))
             journal.note_record(output + SUFFIX)
             if not failed:
                 patches.note_link(output)
