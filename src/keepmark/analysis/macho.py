@@ -30,7 +30,7 @@ from keepmark.objects.macho.header import read_header
 from keepmark.objects.macho.reader import MachObjects
 from keepmark.objects.places import place_keys
 
-FORCED = re.compile(rb"(.*?) (?:forced|caused) load of (.*)")
+FORCED = re.compile(rb"(?:(.*?) )?(?:forced|caused) load of (.*)")
 MEMBER_NUMBER = re.compile(rb"\[\d+\](?=\(.*\)$)")  # Apple's linker writes `lib.a[2](x.o)`
 
 
@@ -44,17 +44,18 @@ class MachReader(LinkReader):
             )
         self._evidence, self._target = evidence, read_header(open_contents(evidence.image)).target
         self._inputs = inputs = MachInputs(self._target, evidence.arguments)
-        loads = _loads(evidence.stdout, FileLabels(inputs))
+        loads = _loads(evidence.stdout, inputs, rules_of(evidence.linker).lists_every_member)
         generated = [row for path in evidence.generated or () for row in inputs.add(path)]
         units = find_units([inputs.universal.get(row, each) for row, each in enumerate(inputs.objects)])
         self.files = LinkFiles(inputs.objects, loads, generated, read_modules(inputs.objects), units)
 
     def assemble(self) -> Link:
         inputs, arguments = self.files, self._evidence.arguments
-        options, folds_code = read_options(arguments), last_value(arguments, "icf", default="none") != "none"
+        folds_code = last_value(arguments, "icf", default="none") != "none"
         rules = rules_of(
             self._evidence.linker, folds_code, not values_of(arguments, "no-deduplicate-strings")
         )
+        options = read_options(arguments, rules.has_trailing_comments)
         objects = MachObjects(inputs.native(self._inputs.fits), self._target, rules.records)
         self.section_bytes = objects.section_bytes
         tables = with_placeholders(objects.tables, inputs.modules)
@@ -80,16 +81,20 @@ class MachReader(LinkReader):
         return judge_by_symbols(link, plan_gc(link, self._evidence.linker), self._listed)
 
 
-def _loads(trace: bytes, labels: FileLabels) -> list[Load]:
-    """From -t, and from -why_load, which says of each member that it lists why it was loaded."""
-    loads: list[Load] = []
+def _loads(trace: bytes, inputs: MachInputs, lists_every_member: bool) -> list[Load]:
+    """From -t, and from -why_load, which says of each member that was loaded why it was."""
+    labels, loads = FileLabels(inputs), list[Load]()
     for line in trace.splitlines():
         forced = FORCED.fullmatch(line)
         rows = labels.files(MEMBER_NUMBER.sub(b"", forced[2] if forced else line))
         if not forced:
-            loads.append(Load(rows))
+            if not (lists_every_member and rows and inputs.objects[rows[0]].member is not None):
+                loads.append(Load(rows))
+            continue
+        is_whole = forced[1] in (None, b"-force_load", b"-all_load")
+        load = Load(rows, WHOLE if is_whole else os.fsdecode(forced[1]))
+        if lists_every_member:
+            loads.append(load)
         elif loads and loads[-1].rows == rows:
-            loads[-1] = Load(
-                rows, WHOLE if forced[1] in (b"-force_load", b"-all_load") else os.fsdecode(forced[1])
-            )
+            loads[-1] = load
     return loads

@@ -7,6 +7,7 @@ no mistake.
 
 import re
 from enum import IntEnum
+from functools import cache
 
 VECTOR_NAME = re.compile(r"(?i)handl|isr|irq|vect|interrupt|exception")
 HANDLER = re.compile(r"(?i)(?<=.)_?(?:irq_?)?(handler)$")
@@ -21,10 +22,10 @@ class Likeness(IntEnum):
 
 
 def likeness(vector: str, name: str) -> Likeness:
-    if _letters(vector).lower() == _letters(name).lower() or _stem(vector).lower() == _stem(name).lower():
-        return Likeness.SURE
-    if vector[:1].lower() != name[:1].lower():
+    if vector.lstrip("_")[:1].lower() != name.lstrip("_")[:1].lower():
         return Likeness.NONE
+    if _stem(vector) == _stem(name):
+        return Likeness.SURE
     if HANDLER.search(vector) and HANDLER.search(name):
         shorter, longer = sorted((HANDLER.sub("", vector), HANDLER.sub("", name)), key=len)
         if re.fullmatch(re.escape(shorter) + "[a-z]{2,}", longer):  # SVC and SVCall
@@ -35,13 +36,10 @@ def likeness(vector: str, name: str) -> Likeness:
     return _by_one_slip(vector, name)
 
 
-def _letters(name: str) -> str:
-    return name.replace("_", "")
-
-
+@cache
 def _stem(name: str) -> str:
     """Vendors end a name with `_Handler` or `_IRQHandler`, and some use both."""
-    return _letters(HANDLER.sub(r"\1", name))
+    return HANDLER.sub(r"\1", name).replace("_", "").lower()
 
 
 def _alike(shorter: str, longer: str) -> int:

@@ -25,7 +25,6 @@ STEPS_IN_A_SMALL_LINK = 5_000_000
 
 REMOVABLE_ROOTS = frozenset({Root.RETAIN, Root.SCRIPT_KEEP, Root.SCRIPT_REFERENCE, Root.COMMAND_LINE})
 REMOVABLE_LABELS = frozenset(each.label for each in (*REMOVABLE_ROOTS, Root.UNEXPLAINED))
-HELD_EDGES = (Edge.ROOT, Edge.REFERENCE, Edge.START_STOP)
 INITIALISER = re.compile(r"_GLOBAL__sub_I|__static_initialization_and_destruction|__cxx_global_var_init")
 
 
@@ -137,10 +136,10 @@ class CutSearch:
         def ends(source: int, target: int, kind: int) -> bool:
             if self._can_cut(source, target, kind):
                 return True
-            member = self._kept.file(target) if unloading and kind in HELD_EDGES else None
-            if not unloading or member is None or (source, target) not in unloading.held_by(member):
+            if not unloading or target not in unloading.held_nodes:
                 return False
-            if unloading.cut_for([member]) is None:
+            member = self._kept.file(target)
+            if (source, target) not in unloading.held_by(member) or unloading.cut_for([member]) is None:
                 return False
             if kind != Edge.ROOT and not unloads_weak:
                 met.add((source, target))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import cached_property
 
 from keepmark.graph.kinds import NO_NODE, Need
 from keepmark.graph.upstream import Pair, Upstream
@@ -58,6 +59,10 @@ class Unloading:
         )  # an edge's kind is its row
         self._cuts: dict[frozenset[int], set[Pair] | None] = {}
         self._held: dict[int, set[Pair]] = {}
+
+    @cached_property
+    def held_nodes(self) -> frozenset[int]:
+        return frozenset(self._table.held_target)
 
     def held_by(self, member: int) -> set[Pair]:
         """The edges that keep a member's sections only because it is loaded: roots and weak references."""

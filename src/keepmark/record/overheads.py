@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.kinds import Edge
+from keepmark.link.facts import NOT_LOADED
 from keepmark.link.model import Link
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.record.attribution import Attribution
@@ -34,11 +35,13 @@ def overhead_table(link: Link, is_kept: Mask, attribution: Attribution) -> Overh
     padding = -sections.size[rows].astype(np.int64) % np.maximum(sections.alignment[rows].astype(np.int64), 1)
     expected = np.bincount(homes, padding, len(outputs))
     scale = np.minimum(spare / np.maximum(expected, 1), 2)
+    rows, homes, padding = (each[padding > 0] for each in (rows, homes, padding))
     keys = [sections.file[rows].astype(np.int64) * len(outputs) + homes]
     amounts: list[Floats] = [scale[homes] * padding]
+    unwinding = _unwind_bytes(link, attribution.outputs)
     for row, output in enumerate(outputs):
         if UNWIND_TABLE.fullmatch(output.name):
-            shares = _unwind_bytes(link, attribution.outputs)
+            shares = unwinding
         elif DYNAMIC_RELOCATIONS.fullmatch(output.name):
             shares = _pointers(link, is_kept)
         else:
@@ -54,13 +57,14 @@ def overhead_table(link: Link, is_kept: Mask, attribution: Attribution) -> Overh
 def _unwind_bytes(link: Link, outputs: Ints) -> Floats:
     """By file. Of its entries, the part that stays is taken to be that of its code that does."""
     sections, count = link.sections, len(link.files)
-    sizes = np.maximum(sections.size.astype(np.int64) - CIE_SIZE, 0)
-    given = np.bincount(sections.file, sizes * (sections.has(Trait.UNWIND) & link.is_loaded), count)
-    is_code = sections.has(Trait.CODE) & (sections.size > 0)
+    rows = np.flatnonzero(sections.has(Trait.UNWIND))
+    given = np.bincount(sections.file[rows], np.maximum(sections.size[rows], CIE_SIZE) - CIE_SIZE, count)
+    given *= link.file_order != NOT_LOADED
+    rows = np.flatnonzero(sections.has(Trait.CODE) & (sections.size > 0))
+    files, is_kept = sections.file[rows], outputs[rows] != NO_ROW
     parts = (
-        np.bincount(sections.file, each * (is_code & (outputs != NO_ROW)), count)
-        / np.maximum(np.bincount(sections.file, each * is_code, count), 1)
-        for each in (1, sections.size)
+        np.bincount(files, each * is_kept, count) / np.maximum(np.bincount(files, each, count), 1)
+        for each in (np.ones(len(rows)), sections.size[rows])
     )
     kept: Floats = given * sum(parts) / 2
     return kept

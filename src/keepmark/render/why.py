@@ -12,7 +12,7 @@ from keepmark.explain.wording import (
     load_phrase,
     sites_phrase,
 )
-from keepmark.graph.kinds import EDGE_PHRASES
+from keepmark.graph.kinds import EDGE_PHRASES, Root
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut, Definition, Load, Step, Why
 from keepmark.model.fates import Cause, Fate
@@ -60,7 +60,7 @@ def _definition_lines(definition: Definition) -> Iterator[str]:
     reason = "" if definition.chain else f": {printable(definition.reason)}"
     yield f"{subject} {fate}{reason} {code_tag(definition.cause)}"
     yield from _chain_lines(definition.chain, definition.reason, None if definition.roots is not None else 1)
-    for index, load in enumerate(definition.loaded_by):
+    for index, load in enumerate(() if _chain_says_all(definition) else definition.loaded_by):
         yield f"    {styled('      ' if index else 'loaded', 'cyan')} {printable(load_phrase(load))}"
     if lies := _location(definition.address, definition.region):
         is_copied = (definition.load_address, definition.load_region) != (
@@ -74,6 +74,14 @@ def _definition_lines(definition: Definition) -> Iterator[str]:
         yield f"    {styled('compiled with', 'cyan')} {target}, unlike most of the program"
     if definition.fix:
         yield fix_line(definition.fix)
+
+
+def _chain_says_all(definition: Definition) -> bool:
+    """References from the entry point load members as they go, so how is left to `--all`."""
+    is_plain = definition.kind == "definition" and definition.cause == Root.ENTRY.label
+    return (
+        is_plain and definition.roots is None and all(each.need != "option" for each in definition.loaded_by)
+    )
 
 
 def _location(address: int | None, region: str | None) -> str:

@@ -109,14 +109,16 @@ def test_apples_linker_gets_only_documented_flags(project):
             -v) echo "@(#)PROGRAM:ld PROJECT:ld-1167.5" >&2; exit 0;;
         esac
         echo "$@" >> calls
+        case " $* " in *" -t "*) echo "lib.a(spare.o)";; esac  # it lists members that it does not load
         exec ld64.lld-22 "$@"
     """
     project.write({"bin/ld": script}).run("chmod +x bin/ld")
-    compile_plainly(project, {"main.c": MAIN + PLUGIN}, clang())
-    arguments = "-arch arm64 -platform_version macos 13 13 -dead_strip main.o -o app"
+    compile_plainly(project, {"main.c": MAIN + PLUGIN, "spare.c": "int spare;"}, clang())
+    archive(project, "lib.a", "spare.o")
+    arguments = "-arch arm64 -platform_version macos 13 13 -dead_strip main.o lib.a -o app"
     project.build(f"bin/ld {arguments}")
     own, private = (project.path / "calls").read_text().splitlines()
     assert own == arguments
     added = {word for word in private.split() if word.startswith("-")} - set(own.split())
     assert added == {"-t", "-why_load", "-map", "-object_path_lto"}
-    assert causes(project) == {"main": "entry", "plugin": "retain"}
+    assert causes(project) == {"main": "entry", "plugin": "retain", "spare": "member-not-loaded"}

@@ -62,7 +62,7 @@ class MachAssembly:
         is_start = tables.names.strings.start_with(b"ltmp")[symbols.name] & (symbols.binding == Binding.LOCAL)
         own_node = pieces.node_at(symbols.section, np.where(is_start, UNKNOWN, symbols.value))
         is_duplicate = self._coalesce(winners, own_node) | resolve.losing_commons(tables, winners)
-        self._flag_retained(winners, is_duplicate)
+        self._flag_retained(winners, is_duplicate, rules)
         traits = resolve.name_traits(tables, self._order) & ~np.uint8(NameTrait.HIDDEN)
         traits[self._hidden_names(winners, hidden_files)] |= NameTrait.HIDDEN.value
 
@@ -101,8 +101,8 @@ class MachAssembly:
         self._stand_in[own_node[losers]] = own_node[winners[symbols.name[losers]]]
         return is_duplicate[:-2]
 
-    def _flag_retained(self, winners: Ints, is_duplicate: Mask) -> None:
-        """`no_dead_strip` belongs to a symbol: a weak loser hands it to a weak winner, and to no other."""
+    def _flag_retained(self, winners: Ints, is_duplicate: Mask, rules: Rules) -> None:
+        """`no_dead_strip` belongs to a symbol: a weak loser may hand it to a weak winner, and to no other."""
         sections, symbols = self.tables.sections, self.tables.symbols
         marked = np.flatnonzero((self._descriptions & KEEPING != 0) & (symbols.section >= 0))
         winner = np.where(symbols.binding[marked] == Binding.LOCAL, marked, winners[symbols.name[marked]])
@@ -110,7 +110,7 @@ class MachAssembly:
         homes = symbols.section[marked[has_lost]]
         homes = homes[~is_duplicate[homes] & (sections.flags[homes] & macho.S_ATTR_NO_DEAD_STRIP == 0)]
         sections.traits[homes] &= ~np.uint16(Trait.RETAIN)
-        heirs = winner[has_lost][symbols.binding[winner[has_lost]] == Binding.WEAK]
+        heirs = winner[has_lost & (symbols.binding[winner] == Binding.WEAK) & rules.passes_marks_on]
         heirs = heirs[sections.file[symbols.section[heirs]] == symbols.file[heirs]]  # LTO makes symbols anew
         sections.traits[symbols.section[np.append(marked[~has_lost], heirs)]] |= Trait.RETAIN.value
 

@@ -1,6 +1,7 @@
 """The options of a Mach-O link that bear on which atoms stay."""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,12 +25,14 @@ class Options(NamedTuple):
     symbol_prefix: str = "_"
 
 
-def read_options(arguments: Sequence[Argument]) -> Options:
+def read_options(arguments: Sequence[Argument], has_trailing_comments: bool) -> Options:
+    comment = re.compile("#.*" if has_trailing_comments else r"^\s*#.*")
+
     def patterns(option: str) -> list[str]:
         listed = (line for path in values_of(arguments, f"{option}s_list") for line in read_lines(path))
         return [
             *values_of(arguments, option),
-            *filter(None, (line.partition("#")[0].strip() for line in listed)),
+            *filter(None, (comment.sub("", line).strip() for line in listed)),
         ]
 
     is_library = bool(values_of(arguments, *LIBRARY_KINDS))

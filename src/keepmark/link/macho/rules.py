@@ -1,4 +1,4 @@
-"""How releases of ld64.lld differ, and what Apple's manual says of its own linker."""
+"""How Apple's linker and the releases of ld64.lld differ."""
 
 from typing import NamedTuple
 
@@ -14,6 +14,9 @@ class Rules(NamedTuple):
     merges_categories: bool = False  # unless told otherwise
     retains_commons: bool = False  # it obeys `no_dead_strip` on a common symbol
     hides_commons: bool = True  # an export list applies to common symbols
+    lists_every_member: bool = False  # -t names those that it only looked at, so -why_load must tell
+    passes_marks_on: bool = True  # from a weak definition that lost, to the weak winner
+    has_trailing_comments: bool = True  # in a list of exports; otherwise they are part of the name
 
 
 def rules_of(linker: Linker, folds_code: bool = False, shares_strings: bool = True) -> Rules:
@@ -23,9 +26,12 @@ def rules_of(linker: Linker, folds_code: bool = False, shares_strings: bool = Tr
             (CFSTRINGS, *references),
             reads_frames=True,
             keeps_init_function=True,
-            keeps_aliased=False,
+            keeps_aliased=True,
             merges_categories=True,
             retains_commons=True,
+            lists_every_member=True,
+            passes_marks_on=False,
+            has_trailing_comments=False,
         )
     if linker.version < (15,):
         return Rules((CFSTRINGS,) * folds_code, False, keeps_init_function=False, keeps_aliased=False)
