@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 MAIN = "int main(void) { return 0; }"
 STAMP = "__attribute__((used)) static const int stamp = 1;"
 MAKEFILE = "CFLAGS = -O1 -fdata-sections\nLDFLAGS = -Wl,--gc-sections\nall: a b\n"
@@ -18,8 +20,11 @@ def make(project, status, folder="."):
     )
 
 
-def test_an_object_of_the_project_that_was_not_watched(project):
-    project.write({"main.c": MAIN, "src/unseen.c": "int unseen;"}).run("gcc -c src/unseen.c")
+@pytest.mark.parametrize("options", ["", "-flto"])
+def test_an_object_of_the_project_that_was_not_watched(project, options):
+    project.write({"main.c": MAIN, "src/unseen.c": f"int unseen{len(options)};"}).run(
+        f"gcc {options} -c src/unseen.c"
+    )
     project.build("gcc main.c unseen.o -o app")
     assert findings(project.json("check app")) == [("incomplete", "error", "unseen.o")]
     project.run("keepmark check app --write-baseline known.json", status=1)
@@ -28,11 +33,17 @@ def test_an_object_of_the_project_that_was_not_watched(project):
 
 def test_what_was_never_ours_to_watch(project):
     project.write(
-        {"main.c": MAIN, "blob.c": "int blob;", "vendor.c": "int vendor;", "start.s": ".data\n.globl s\ns:\n"}
+        {
+            "main.c": MAIN,
+            "blob/main.c": "int blob;",
+            "vendor.c": "int vendor;",
+            "start.s": ".data\n.globl s\ns:\n",
+        }
     )
-    project.run("gcc -c blob.c vendor.c start.s")
+    project.run("gcc -c vendor.c start.s")
+    project.run("gcc -c blob/main.c -o blob.o")
     project.run("ar rcs libvendor.a vendor.o")
-    project.run("rm blob.c vendor.c vendor.o")
+    project.run("rm blob/main.c vendor.c vendor.o")
     project.build("gcc -static -z noexecstack main.c blob.o start.o -u vendor libvendor.a -o app")
     assert project.json("check app")["findings"] == []
 
@@ -49,9 +60,9 @@ def test_an_incremental_build_checks_the_images_that_it_left_alone(project):
 def test_an_image_that_was_linked_without_keepmark(project):
     project.write({"Makefile": MAKEFILE, "a.c": STAMP + MAIN, "b.c": MAIN}).run("make a")
     assert make(project, 1) == [("incomplete", "error", "a")]
-    project.write({"a.c": "int other;" + MAIN})
+    project.write({"a.c": "int main(int count) { return count; }"})
     assert make(project, 0) == []
-    project.run("cp a copy")
+    project.run("cp b copy")
     project.write({"a.c": "int main(int count, char **words) { return count * **words; }"}).run("make")
     assert make(project, 1) == [("incomplete", "error", "a")]
     assert findings(json.loads(project.run("keepmark check a --format json", status=2).stdout)) == [

@@ -3,12 +3,14 @@
 import os
 import shlex
 from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
 
 from keepmark.link.facts import InputFile, State
 from keepmark.model.evidence import EdgeSource, ImageFacts
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.units import Unit
-from keepmark.objects.traits import NO_ROW
+from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.policy.model import Policy
 from keepmark.query import lookup
 from keepmark.query.catalogue import shown_path
@@ -29,6 +31,7 @@ CODE = Code(
 )
 CODES = (CODE,)
 BY_NAME = ("plugins", "require", "forbid", "ban", "handlers", "exports", "confine")  # keys of the policy
+PROJECT_FILES = ("CMakeLists.txt", "meson.build", "configure")  # of those that build in another folder
 DISPUTED = {State.KEPT_UNEXPLAINED: "kept", State.LOST_UNEXPLAINED: "dropped"}
 
 
@@ -92,13 +95,15 @@ def _unreadable(image: Image, policy: Policy, facts: ImageFacts) -> Iterator[Fin
 def _unwatched(image: Image) -> Iterator[Finding]:
     """An object is the project's to compile if the source that it names lies in the project."""
     record, catalogue = image.record, image.catalogue
-    named = {file: name for file in unwatched_files(catalogue) if (name := _source_name(image, file))}
+    named = {file: names for file in unwatched_files(catalogue) if (names := _source_names(image, file))}
     if not named:
         return
-    paths = {os.path.basename(path): path for path in reversed(list(files_under(_project_folders(image))))}
+    watched = {os.path.abspath(os.path.join(unit.directory, unit.source)) for _, unit, _ in record.compiled}
+    files = (path for path in files_under(_project_folders(image, watched)) if path not in watched)
+    paths = {os.path.basename(path): path for path in reversed(list(files))}
     partly_watched = {record.files[file].path for file in catalogue.units}
-    for row, name in named.items():
-        if source := paths.get(os.path.basename(name)):
+    for row, names in named.items():
+        if source := next(filter(None, map(paths.get, names)), None):
             file, source = record.files[row], shown_path(source, os.getcwd())
             is_built_here = file.member is None or file.path in partly_watched or file.member in paths
             yield _not_watched(file, source, Severity.ERROR if is_built_here else Severity.NOTE)
@@ -110,15 +115,26 @@ def _not_watched(file: InputFile, source: str, severity: Severity) -> Finding:
     return finding._replace(severity=severity, group=f"objects were not {unseen}")
 
 
-def _source_name(image: Image, file: int) -> str | None:
-    names = map(image.catalogue.source_name, image.record.rows_by_file.get(file, ()))
-    return next((name for name in names if name and C_FAMILY.fullmatch(name)), None)
+def _source_names(image: Image, file: int) -> list[str]:
+    """What its source may be called. GCC's intermediate code does not say, so its own name must."""
+    record, catalogue = image.record, image.catalogue
+    rows = record.rows_by_file.get(file, ())
+    if stated := next(filter(None, map(catalogue.source_name, rows)), None):
+        return [os.path.basename(stated)] if C_FAMILY.fullmatch(stated) else []
+    homes = (record.section_of(row) for row in rows)
+    if not any(
+        catalogue.has(each, Trait.PLACEHOLDER) or record.sections.file[each] != file for each in homes
+    ):
+        return []
+    stem = os.path.splitext(os.path.basename(record.files[file].member or record.files[file].path))[0]
+    return list(filter(C_FAMILY.fullmatch, (stem + suffix for suffix in ("", ".c", ".cc", ".cpp", ".cxx"))))
 
 
-def _project_folders(image: Image) -> list[str]:
-    """Where the check runs, where the link ran, and where the sources that were watched lie."""
-    sources = (os.path.join(unit.directory, unit.source) for _, unit, _ in image.record.compiled)
-    return [os.getcwd(), image.record.directory, *sorted(set(map(os.path.dirname, sources)))]
+def _project_folders(image: Image, sources: set[str]) -> list[str]:
+    """Where the check and the link ran, the top of the project around that, and where its sources lie."""
+    link = Path(image.record.directory)
+    tops = (each for each in link.parents if any((each / name).exists() for name in PROJECT_FILES))
+    return [os.getcwd(), str(link), *map(str, islice(tops, 1)), *sorted(set(map(os.path.dirname, sources)))]
 
 
 def _disputed(image: Image, policy: Policy) -> Iterator[Finding]:
