@@ -90,6 +90,8 @@ def build():
 def answer(python, question, cache):
     """Only the ends of lines, and the drive on which the other host sees these files, may differ."""
     environment = os.environ | {"KEEPMARK_CACHE_DIR": cache}
+    if python == [sys.executable]:  # The other host is taken to have no symboliser.
+        environment["PATH"] = ""
     command = [*python, *KEEPMARK, *question.split()]
     done = subprocess.run(command, input=b"", capture_output=True, env=environment)
     text = (done.stdout + done.stderr).decode(errors="backslashreplace").replace("\r\n", "\n")

@@ -12,6 +12,7 @@ import pytest
 
 from keepmark import __version__
 from keepmark.cli.main import COMMANDS
+from samples import FIRMWARE, firmware_commands
 from support import need
 
 ROOT = Path(__file__).parents[1]
@@ -40,6 +41,14 @@ def test_a_wheel_runs_the_main_job_outside_the_checkout(project):
     done = project.run(f"{keepmark} check -- gcc -I{folder} a.c -Wl,--gc-sections -o app", env=variables)
     assert done.stdout == "1 marked definition: 1 kept, 0 lost. 0 errors, 0 notes.\n"
     project.run(f"{keepmark} report app -o app.html", env=variables)
+
+    # The README's first example
+    question, shown = re.search(
+        r"```console\n\$ keepmark (.*?)\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL
+    ).groups()
+    for command in firmware_commands("fw.elf", "-g"):
+        project.write(FIRMWARE).run(command)
+    assert project.run(f"{keepmark} {question}", env=variables).stdout == shown
 
 
 def test_the_readme_shows_what_the_example_prints(project):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from keepmark.checks import incomplete, lost_marks, over_budget, recorded
-from keepmark.checks.table import CODES, FAILURE_RULES, IMAGE_RULES, RULES
+from keepmark.checks.table import CODES, FAILURE_RULES, IMAGE_RULES, RULES, STARTUP_RULES, Rule
 from keepmark.errors import KeepmarkError
 from keepmark.explain.basis import is_stripped
 from keepmark.explain.definitions import describe_marks
@@ -81,6 +81,8 @@ def check(
     if not image_only and (lone := [each for each in images if each.record.evidence is EvidenceKind.IMAGE]):
         raise KeepmarkError(f"{lone[0].record.image_path}: {NEEDS_RECORD}")
     rules = IMAGE_RULES if image_only else RULES
+    if image_only and all(image.placement for image in images):
+        rules += STARTUP_RULES
     refuse_unknown_codes(policy, CODES)
     if all(image.record.is_laid_out for image in images):
         refuse_unknown_regions(policy, "budget", images)
@@ -92,7 +94,7 @@ def check(
         usable = (incomplete, over_budget) if is_stripped(image.record) else rules
         if image.record.failure:
             usable = RULES if image.record.is_laid_out else FAILURE_RULES
-        findings = (_located(each, image) for rule in usable for each in rule.find(image, own))
+        findings = (_located(each, image) for rule in usable for each in _find(rule, image, own))
         found |= dict.fromkeys(allowed.without(findings, own, image), own)
     found |= dict.fromkeys(() if image_only else allowed.unused(), policy)
 
@@ -112,6 +114,13 @@ def check_units(units: Iterable[Unit]) -> list[Finding]:
     """What is known of compiles whose objects were not linked."""
     rules = (incomplete.unread, recorded.in_source, lost_marks.in_unlinked)
     return [each for unit in units for rule in rules for each in rule(unit)]
+
+
+def _find(rule: Rule, image: Image, policy: Policy) -> Iterable[Finding]:
+    findings = rule.find(image, policy)
+    if rule in STARTUP_RULES and image.record.evidence is EvidenceKind.IMAGE:
+        return (each._replace(severity=Severity.NOTE) for each in findings)
+    return findings
 
 
 def _located(finding: Finding, image: Image) -> Finding:

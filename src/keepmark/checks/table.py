@@ -75,7 +75,7 @@ RULES: tuple[Rule, ...] = (
     leaves_region,
 )
 
-# Those that need no more than the image. They are all that `--image-only` applies.
+# Those that need no more than the image.
 IMAGE_RULES: tuple[Rule, ...] = (
     incomplete,
     default_handler,
@@ -86,6 +86,9 @@ IMAGE_RULES: tuple[Rule, ...] = (
     over_budget,
     leaves_region,
 )
+
+# These can do with an image and GNU ld's map. They then rest on decoded numbers, and so give only notes.
+STARTUP_RULES: tuple[Rule, ...] = (not_copied, not_zeroed, never_read)
 
 CODES = {
     code.name: code for codes in (*(rule.CODES for rule in RULES), allow.CODES, causes.KEPT) for code in codes

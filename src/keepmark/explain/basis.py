@@ -28,6 +28,6 @@ def basis(record: Record) -> str | None:
     locals_ = "" if facts.has_locals else " Its local symbols were stripped, so statics have no names."
     more = "" if facts.has_map else "`--map FILE` adds archives and regions; "
     return (
-        f"From the image{' and its map' if facts.has_map else ' alone'}: {SOURCES[facts.edges]}.{locals_} "
-        f"{more}`keepmark run -- BUILD` adds marks, what was lost and why, and the script's KEEP rules."
+        f"From the image{' and its map' if facts.has_map else ' alone'}: {SOURCES[facts.edges]}.{locals_}\n"
+        f"{more}`keepmark run -- BUILD` adds marks, losses and KEEP rules."
     )

@@ -22,6 +22,12 @@ def describe(image: Image, subject: Subject, with_lines: bool = True) -> Definit
     chain: list[Step] = []
     if lost:
         cause, (reason, fix) = lost.value, losses.account(catalogue, subject, lost)
+        if (
+            record.evidence is EvidenceKind.IMAGE and lost is Cause.UNREFERENCED
+        ):  # A map shows only its section.
+            fix = (
+                f"Refer to it, or add `KEEP(*({record.section_name(record.section_of(row))}))` to the script."
+            )
     else:
         (cause, chain, reason), fix = _keeping(image, row, with_lines), None
     file, line = catalogue.place(subject)

@@ -60,10 +60,14 @@ def sites_phrase(sites: Sequence[Site], most: int | None) -> str:
     return "; ".join(phrases[:most]) + f", and {hidden:,} more line{'s' * (hidden > 1)}" * bool(hidden)
 
 
-def _place(file: str, line: int) -> str:
+def short_path(file: str) -> str:
     """A library's source is seldom here, and its path on the machine that built it tells nobody anything."""
     is_elsewhere = bool(re.match(r"(\w:)?/", file)) and not os.path.exists(file)
-    return f"{os.path.basename(file) if is_elsewhere else file}:{line}"
+    return os.path.basename(file) if is_elsewhere else file
+
+
+def _place(file: str, line: int) -> str:
+    return f"{short_path(file)}:{line}"
 
 
 def reference_phrase(reference: Reference, most: int | None = MOST_LINES) -> str:

@@ -34,3 +34,4 @@ class ImageFacts(NamedTuple):
     has_symbols: bool
     has_locals: bool
     has_map: bool
+    has_script: bool  # The map shows the script's symbols, and each section has addresses of its own.

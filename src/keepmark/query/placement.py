@@ -16,6 +16,7 @@ from keepmark.objects.traits import NO_ROW, SymbolKind, Trait
 from keepmark.query.bounds import Bounds
 from keepmark.query.catalogue import Catalogue, Subject, shown_path
 from keepmark.query.startup import Startup
+from keepmark.record import codec
 from keepmark.record.addresses import Addresses
 from keepmark.record.footprint import Output
 
@@ -35,8 +36,9 @@ class Resident(NamedTuple):
 def is_bare_metal(catalogue: Catalogue) -> bool:
     """Whether it is a whole ELF image that no system's loader or C library is known to set up."""
     record = catalogue.record
+    facts = record.part(codec.IMAGE_FACTS)
     return (
-        record.evidence is EvidenceKind.WATCHED
+        (facts.has_script if facts else record.evidence is EvidenceKind.WATCHED)
         and record.options.get("is_dynamic") is False
         and not record.options["shared"]
         and all(catalogue.winner_named(name) == NO_ROW for name in HOSTED_STARTS)

@@ -121,7 +121,8 @@ NAME_USES = Table("name_uses", schema.NameUseTable, "name source offset")
 # By shared library: the symbols that the image imports from it
 PROVIDERS = Document[dict[str, list[str]]]("providers", Converted(dict, dict))
 IMAGE_FACTS = Document(
-    "image", Fields(ImageFacts, "edges has_symbols has_locals has_map", edges=Converted(str, EdgeSource))
+    "image",
+    Fields(ImageFacts, "edges has_symbols has_locals has_map has_script", edges=Converted(str, EdgeSource)),
 )
 LEFT_OUT = Document(
     "left_out",

@@ -10,11 +10,13 @@ from keepmark.explain.wording import (
     cut_lines,
     in_bytes,
     load_phrase,
+    short_path,
     sites_phrase,
 )
 from keepmark.graph.kinds import EDGE_PHRASES, Root
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut, Definition, Load, Step, Why
+from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Cause, Fate
 from keepmark.render.documents import definition_json, site_json, step_json
 from keepmark.render.terminal import counted, printable, styled
@@ -27,6 +29,8 @@ MOST_ALIASES = 3
 
 def why_lines(why: Why) -> Iterator[str]:
     for definition in why:
+        if why.evidence is EvidenceKind.IMAGE and definition.file:
+            definition = definition._replace(file=short_path(definition.file))
         if definition.chain:
             yield from _definition_lines(definition)
             yield from _retention_lines(definition, NO_GC not in why.notes)

@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 import keepmark
+from boards import Board
 from keepmark.errors import KeepmarkError
 from samples import FIRMWARE, SPLIT, firmware_commands, row_named
 from support import Project
@@ -130,7 +131,48 @@ def test_confine_needs_the_regions_of_a_map(mapped, project):
     question = f"check {mapped.path}/fw.elf --image-only"
     assert "--map" in project.run(f"keepmark {question}", status=2).stderr
     findings = project.json(f"{question} --map {mapped.path}/fw.map")["findings"]
+    findings = [each for each in findings if each["severity"] == "error"]
     assert [(each["code"], each["name"]) for each in findings] == [("leaves-region", "ring_push")]
+
+
+@pytest.mark.parametrize(
+    ("code", "slots"),
+    [
+        (None, {}),
+        (
+            "not-copied",
+            {
+                "ram": ".tcm : { *(.tcm) } > TCM AT > FLASH",
+                "definitions": 'IN(".tcm") int f(void) { return seed; }',
+                "uses": "+ f()",
+            },
+        ),
+        (
+            "not-zeroed",
+            {
+                "ram": ".sbss : { *(.sbss*) } > RAM",
+                "definitions": 'int z __attribute__((section(".sbss")));',
+                "uses": "+ z",
+            },
+        ),
+        (
+            "never-read",
+            {
+                "flash": ".init_array : { KEEP(*(.init_array)) } > FLASH",
+                "definitions": "__attribute__((constructor)) void early(void) { count++; }",
+            },
+        ),
+    ],
+)
+def test_a_map_shows_what_startup_code_misses(project, code, slots):
+    board = Board(
+        project, "org = 0x8000000", "org = 0", options="-nostdlib -Wl,--gc-sections,-Map=app.map", **slots
+    )
+    (project.path / "app.keepmark").unlink()
+    found = project.json("check app --image-only --map app.map")
+    assert {("error", each["code"], each["name"]) for each in found["findings"]} == board.verdicts
+    assert [(each["code"], each["severity"]) for each in found["findings"]] == [(code, "note")] * bool(code)
+    assert "not-copied" in set(project.json("check app --image-only")["skipped"]) - set(found["skipped"])
 
 
 def test_atmels_relocate_section_is_data(project):

@@ -25,7 +25,7 @@ from keepmark.model.evidence import EdgeSource, EvidenceKind, ImageFacts
 from keepmark.objects.contents import open_contents
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.image import LinkedElf
-from keepmark.objects.elf.memory import Memory
+from keepmark.objects.elf.memory import OVERLAYS, Memory
 from keepmark.objects.layout import joined_by_name, read_layout
 from keepmark.objects.places import place_keys
 from keepmark.objects.strings import Names
@@ -96,7 +96,13 @@ class _Assembler:
         has_locals = (symbols.binding[self._extents.rows] == elf.STB_LOCAL).any() or (
             symbols.type == elf.STT_FILE
         ).any()
-        facts = ImageFacts(graph.edge_source, self._has_symbols, bool(has_locals), bool(self._map.path))
+        has_overlays = any(
+            each.start >= OVERLAYS and each.type != elf.SHT_NOBITS for each in self._memory.areas
+        )
+        has_script = self._map.has_whole_script and self._has_edges and not has_overlays
+        facts = ImageFacts(
+            graph.edge_source, self._has_symbols, bool(has_locals), bool(self._map.path), has_script
+        )
         layout = joined_by_name(read_layout(self._memory.image.contents).sections)
         row_of = {each.name: row for row, each in enumerate(layout)}
         outputs = np.full(len(link.sections.file), NO_ROW, np.int32)

@@ -39,7 +39,8 @@ def bound_references(
     used: defaultdict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     for row in np.flatnonzero(np.isin(targets, places) & (sources != NO_ROW)).tolist():
         used[int(sources[row])][int(targets[row])].append(row)
-    is_bound, pairs = np.zeros(len(targets), bool), []
+    is_bound = np.zeros(len(targets), bool)
+    pairs: list[tuple[int, int]] = []
     for rows_to in used.values():
         by_stem: defaultdict[bytes, list[int]] = defaultdict(list)
         for symbol in (symbol for place in rows_to for symbol in at[place]):
@@ -55,5 +56,6 @@ def bound_references(
         for symbol in sorted(meant):
             rows = rows_to[int(symbols.start[symbol])]
             is_bound[rows] = True
-            pairs.append((rows[0], symbol))
+        # Code that handles bounds may mean others too, whatever else lies there.
+        pairs += ((rows[0], symbol) for place, rows in rows_to.items() for symbol in at[place] if meant)
     return is_bound, pairs

@@ -55,13 +55,14 @@ def image_definitions(
         name=names.intern([each.symbol for each in discarded if each.symbol]),
         section=lost,
         size=sections.size[lost],
-        binding=Binding.LOCAL,
+        binding=Binding.GLOBAL,  # A map does not say.
     )
     source_names = names.intern([*(as_bytes(sources[row]) for row in rows.tolist()), *[b""] * len(lost)])
 
     # Every symbol of an image is in it, so none may lose to a namesake.
     shared = np.flatnonzero(symbols.binding != Binding.LOCAL)
-    shared = shared[np.argsort(table.binding[rows[shared]] == elf.STB_LOCAL, kind="stable")]
+    is_localised = np.append(table.binding[rows] == elf.STB_LOCAL, np.ones(len(lost), bool))
+    shared = shared[np.argsort(is_localised[shared], kind="stable")]
     winners = first_of_each(symbols.name[shared], shared, len(names))
     symbols.binding[shared[winners[symbols.name[shared]] != shared]] = Binding.LOCAL
     tables = Tables(sections, Strings.of([]), symbols, names, Groups(rows[:0], rows[:0]))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from keepmark.analysis.lone.mapscript import script_of
 from keepmark.analysis.lone.symbols import SymbolTable
 from keepmark.errors import KeepmarkError
 from keepmark.hosts import as_text
@@ -20,8 +21,6 @@ GNU_DISCARDED, GNU_MEMORY, GNU_MAP = (
 # A long name takes a line of its own.
 GNU_SECTION = re.compile(rb"^( ?)([^\s*]\S*)\n? +%b +%b(?: (.*))?$" % (HEX, HEX), re.MULTILINE)
 GNU_SYMBOL = re.compile(rb"^ {16}%b {16}([\w.$]+)$" % HEX, re.MULTILINE)
-GNU_REGION = re.compile(rb"^([^\s*]\S*) +%b +%b" % (HEX, HEX), re.MULTILINE)
-GNU_PATTERN = re.compile(rb" [\w*?./+-]+\((?:[\w*?.$ +\[\]-]|\([\w*?.$ +\[\]-]+\))+\)")
 LLD_HEAD = re.compile(rb" *VMA +LMA +Size +Align +Out +In +Symbol\n")
 LLD_LINE = re.compile(rb"^ *([0-9a-f]{1,16}) +[0-9a-f]+ +([0-9a-f]{1,16}) +\d+ ( *)(.*)$", re.MULTILINE)
 ASSIGNED = re.compile(rb"[ (]([A-Za-z_][\w.$]*) = ")
@@ -44,7 +43,8 @@ class LinkMap(NamedTuple):
     symbols: tuple[tuple[bytes, int], ...] = ()
     assigned: frozenset[bytes] = frozenset()
     discarded: tuple[Input, ...] = ()
-    script: str = ""  # what it shows of the linker script: the regions and the patterns
+    script: str = ""  # what it shows of the linker script: see `script_of`
+    has_whole_script: bool = False
 
     @property
     def scripts(self) -> list[Source]:
@@ -108,20 +108,8 @@ def _gnu_map(path: str, text: bytes) -> LinkMap:
         tuple((name, signed(int(address, 16))) for address, name in GNU_SYMBOL.findall(body)),
         frozenset(ASSIGNED.findall(body)),
         tuple(discarded),
-        as_text(b"\n" * before.count(b"\n") + _script(memory, body)),
+        *script_of(path, before.count(b"\n"), memory, body),
     )
-
-
-def _script(memory: bytes, body: bytes) -> bytes:
-    """The regions and the patterns, each on its line of the map. A map does not show KEEP."""
-    regions = (GNU_REGION.match(line) for line in memory.split(b"\n"))
-    lines = [b'"%b" : ORIGIN = 0x%b, LENGTH = 0x%b' % each.groups() if each else b"" for each in regions]
-    statements, output = [], b""
-    for line in body.split(b"\n"):
-        output = line.split()[0] if line[:1].strip() else output
-        is_pattern = GNU_PATTERN.fullmatch(line) and re.fullmatch(rb"[\w./$-]+", output)
-        statements.append(b"%b : {%b }" % (output, line) if is_pattern else b"")
-    return b"MEMORY { %b } SECTIONS { %b }" % (b"\n".join(lines), b"\n".join(statements))
 
 
 def _lld_map(path: str, text: bytes) -> LinkMap:

@@ -14,7 +14,8 @@ from keepmark.analysis.lone.symbols import GOT, Role, SymbolTable
 from keepmark.graph.arrays import Ints, Mask, ranges
 from keepmark.objects.code.references import Basis, References
 from keepmark.objects.elf import constants as elf
-from keepmark.objects.elf.memory import THREAD_LOCAL, Memory
+from keepmark.objects.elf.memory import THREAD_LOCAL, Memory, signed
+from keepmark.objects.layout import read_layout
 from keepmark.objects.traits import NO_ROW
 
 DECODED = (elf.EM_ARM, elf.EM_AARCH64, elf.EM_X86_64, elf.EM_RISCV)
@@ -56,7 +57,12 @@ class Judge:
     def __init__(self, memory: Memory, symbols: SymbolTable, extents: Extents) -> None:
         self._memory, self._symbols, self._extents = memory, symbols, extents
         bounds = symbols.start[symbols.role == Role.BOUND]
-        self._bounds = np.unique(bounds[~_is_small(bounds) | (memory.area_at(bounds) != NO_ROW)])
+        stored = [signed(each.load_address) for each in read_layout(memory.image.contents).sections]
+        # A small one outside the image is a size, unless a section is copied from there.
+        is_place = (
+            ~_is_small(bounds) | (memory.area_at(bounds) != NO_ROW) | np.isin(bounds, [*stored, *memory.ends])
+        )
+        self._bounds = np.unique(bounds[is_place])
 
     def words(self, dynamic_sites: Ints) -> Iterator[References]:
         """The pointers in data. In an image that the loader relocates, its relocations give them all."""
@@ -143,6 +149,7 @@ class Judge:
         is_alone = np.append(extents.end - extents.start, 0)[holder] == memory.word_size
         is_doubtful = is_word & (targets & (targets - 1) == 0) & ~is_alone
         is_likely &= ~is_doubtful & ((targets < 0) | (targets >= TINY))
+        is_likely |= is_start & memory.where(numbers.source, ".init_array", ".fini_array", ".preinit_array")
         # What is doubtful by itself counts in a structure that plainly holds pointers.
         has_pointers = np.isin(holder, holder[is_likely & is_start & is_word & (holder != NO_ROW)])
         in_function = np.append(extents.is_function, False)[holder]

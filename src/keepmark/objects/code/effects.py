@@ -73,9 +73,12 @@ def units(memory: Memory, runs: Runs, size: int) -> tuple[Ints, Ints, Ints]:
     """The address, run and value of each `size` bytes. Instructions are little-endian, as data may not be."""
     counts = (runs.end - runs.start) // size
     run = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    steps = ranges(np.zeros_like(counts), counts) * size
-    everywhere = np.ndarray(len(memory.bytes) - size + 1, f"<u{size}", memory.bytes, strides=(1,))
-    return runs.start[run] + steps, run, everywhere[memory.offsets(runs.start)[run] + steps].astype(np.uint32)
+    address = ranges(np.zeros_like(counts), counts)
+    address *= size
+    address += runs.start[run]
+    spans = zip(memory.offsets(runs.start).tolist(), (counts * size).tolist(), strict=True)
+    data = b"".join(memory.image.contents.data[offset : offset + length] for offset, length in spans)
+    return address, run, np.frombuffer(data, f"<u{size}").astype(np.uint32)
 
 
 def mixed_widths(memory: Memory, runs: Runs, is_wide: Callable[[Ints], Mask]) -> tuple[Ints, Ints, Ints]:
@@ -93,7 +96,8 @@ def decode(
     decoder: Any, interpret: Interpret, encodings: Ints, is_wide: Callable[[Ints], Mask] | None = None
 ) -> tuple[Ints, Ints]:
     """Each instruction's row among the effects, and the effects. One that capstone lacks has none."""
-    distinct, rows = np.unique(encodings, return_inverse=True)
+    distinct = np.sort(encodings)
+    distinct = distinct[np.diff(distinct, prepend=~distinct[:1]) != 0]
     sizes = np.where(is_wide(distinct & 0xFFFF), 4, 2) if is_wide else np.full(len(distinct), 4)
     data = distinct.astype("<u4").view(np.uint8)[ranges(4 * np.arange(len(sizes)), sizes)].tobytes()
     effects: Any = np.fromiter(
@@ -101,7 +105,7 @@ def decode(
         np.dtype((np.int64, len(Effect._fields))),
         len(distinct),
     )
-    return rows.astype(np.int32), effects
+    return np.searchsorted(distinct, encodings).astype(np.int32), effects
 
 
 def _effects(decoder: Any, interpret: Interpret, data: bytes, starts: list[int]) -> Iterator[Effect]:

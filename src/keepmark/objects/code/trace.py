@@ -6,6 +6,7 @@ values advance together, one instruction at a time.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from keepmark.objects.code.effects import STACK, Action, Flow, Instructions
 from keepmark.objects.code.references import USES_THREAD_POINTER, Basis, References, Runs
 from keepmark.objects.elf.memory import Memory
 
-VALUES_AT_ONCE = 50_000  # bounds the memory for the places that values have passed
+INSTRUCTIONS_AT_ONCE = 1_000_000
 MOST_PARTS = 3  # of one address; so a loop that keeps adding comes to an end
 
 
@@ -37,24 +38,28 @@ class Values(NamedTuple):
 
 def trace(memory: Memory, runs: Runs, code: Instructions, preserved: int) -> Iterator[References]:
     """`preserved` has a bit for each register that a call leaves alone."""
-    tracer = _Tracer(memory, runs, code, preserved)
-    values = tracer.start()
-    for first in range(0, len(values.at), VALUES_AT_ONCE):
-        tracer.follow(values.where(np.arange(first, min(first + VALUES_AT_ONCE, len(values.at)))))
-    return iter(tracer.found)
+    columns = np.ascontiguousarray(code.effects.T)
+    # Batches end where functions do, since no value leaves its function.
+    firsts = np.searchsorted(code.run, np.flatnonzero(np.diff(runs.function)) + 1)
+    cuts = firsts[np.flatnonzero(np.diff(firsts // INSTRUCTIONS_AT_ONCE, prepend=0))].tolist()
+    for start, end in pairwise([0, *cuts, len(code.run)]):
+        batch = Instructions._make([*(column[start:end] for column in code[:-1]), columns.T])
+        tracer = _Tracer(memory, runs, batch, preserved)
+        tracer.follow(tracer.start())
+        yield References.join(tracer.found)
 
 
 class _Tracer:
     def __init__(self, memory: Memory, runs: Runs, code: Instructions, preserved: int) -> None:
         self.found: list[References] = []
-        self._memory, self._preserved = memory, preserved
+        self._memory, self._runs, self._preserved = memory, runs, preserved
         self._mask = -1 if memory.word_size == 8 else 0xFFFFFFFF
         self._action, self._result, self._source, self._number, self._anchor, flow, self._clobbers = (
-            np.ascontiguousarray(code.effects.T)
+            code.effects.T
         )
         kept = self._action[code.effect] != Action.NOP
         self._address, run, self._is_conditional, self._effect = (column[kept] for column in code[:4])
-        self._function = runs.function[run].astype(np.int32)
+        self._run, self._function = run, runs.function[run].astype(np.int32)
         self._flow = flow.astype(np.uint8)[self._effect]
         self._goes_on = (self._flow <= Flow.BRANCH) | self._is_conditional
         self._goes_on &= np.append(run[1:] == run[:-1], False)[: len(run)]
@@ -63,10 +68,17 @@ class _Tracer:
     def _find_jumps(self) -> None:
         count = len(self._address)
         jumps = np.flatnonzero((self._flow == Flow.BRANCH) | (self._flow == Flow.JUMP))
-        targets = np.minimum(np.searchsorted(self._address, self._own_number(jumps)), count - 1)
+        wanted = self._own_number(jumps)
+        targets = np.minimum(np.searchsorted(self._address, wanted), count - 1)
         is_inside = self._function[targets] == self._function[jumps]
+        is_inside &= (wanted >= self._runs.start[self._run[targets]]) & (wanted <= self._address[targets])
         self._jump = np.full(count, -1, np.int32)
         self._jump[jumps[is_inside]] = targets[is_inside]
+        # Such a jump refers to nothing, unless it leads to a label that has a name of its own.
+        self._stays = np.zeros(count, bool)
+        self._stays[jumps] = (
+            is_inside & (self._run[targets] == self._run[jumps]) & (self._function[jumps] >= 0)
+        )
         self._is_join = np.zeros(count, bool)
         self._is_join[targets[is_inside]] = True
         # The cases of a switch are taken to be the blocks that nothing else leads to.
@@ -86,7 +98,7 @@ class _Tracer:
 
     def start(self) -> Values:
         actions = self._action.astype(np.uint8)[self._effect]
-        at = np.flatnonzero((actions >= Action.PART) & (actions <= Action.THREAD))
+        at = np.flatnonzero((actions >= Action.PART) & (actions <= Action.THREAD) & ~self._stays)
         action, value, address = actions[at], self._own_number(at), self._address[at]
         basis = np.where(self._anchor[self._effect[at]] != 0, Basis.CERTAIN, Basis.OPERAND)
         basis[(action == Action.TOUCH) & (self._flow[at] != Flow.ON)] = Basis.BRANCH
