@@ -29,6 +29,7 @@ CODE = Code(
     "it, and one that the image does not define at all is taken to come from elsewhere.",
 )
 CODES = (CODE,)
+FEW = 3  # more are better exported all at once
 
 
 def find(image: Image, policy: Policy) -> Iterator[Finding]:
@@ -58,7 +59,7 @@ def _listed(image: Image, pattern: str, policy: Policy) -> Iterator[Finding]:
     ]
     for subject in _one_of_each_symbol(image, meant or named):
         if not image.addresses.is_exported(subject.row):
-            yield _finding(image, subject, f"`exports` lists `{pattern}`")
+            yield _finding(image, subject, f"`{pattern}` in `exports`", len(meant))
     if not (meant or named or image.addresses.is_exported(catalogue.winner_named(pattern))):
         near = lookup.near_matches(catalogue, pattern)
         fix = f"Did you mean `{near[0]}`?" if near else "Link what defines it, or correct the name."
@@ -82,10 +83,12 @@ def _for_plugins(image: Image, paths: Sequence[str]) -> Iterator[Finding]:
         elsewhere, not_found = needed_by([plugin, *host])
         elsewhere.update(name for each in plugins for name in each.dynamic_symbols().defined)
         for name in sorted(hidden.keys() - elsewhere):
-            finding = _finding(image, hidden[name], f"{plugin.contents.path} needs it")
+            finding = _finding(image, hidden[name], plugin.contents.path, len(hidden))
             if not_found:
                 doubt = f"; {', '.join(not_found)} may define it, but was not found"
-                finding = finding._replace(severity=Severity.NOTE, message=finding.message + doubt)
+                finding = finding._replace(
+                    severity=Severity.NOTE, message=finding.message + doubt, group=None
+                )
             yield finding
 
 
@@ -117,9 +120,13 @@ def _one_of_each_symbol(image: Image, subjects: list[Subject]) -> list[Subject]:
     return list(chosen.values())
 
 
-def _finding(image: Image, subject: Subject, need: str) -> Finding:
-    found, (reason, fix) = describe(image, subject), why_not_exported(image.catalogue, subject)
+def _finding(image: Image, subject: Subject, needer: str, count: int) -> Finding:
+    """`count` is how many definitions are needed together."""
+    found, (reason, fix) = describe(image, subject), why_not_exported(image.catalogue, subject, count > FEW)
     if found.cause in (Cause.MEMBER_NOT_LOADED, Cause.SCRIPT_DISCARD):
         reason, fix = found.reason, found.fix or ""
-    message = f"`{found.name}` is not exported from {image.title}, although {need}: {reason}"
-    return CODE.finding(found.name, (found.file or found.object, found.line), message, fix)
+    fault = f"needed by {needer}, and not exported from {image.title}: {reason}"
+    finding = CODE.finding(
+        found.name, (found.file or found.object, found.line), f"`{found.name}` is {fault}", fix
+    )
+    return finding._replace(group=f"definitions are {fault}")

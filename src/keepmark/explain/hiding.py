@@ -15,7 +15,7 @@ from keepmark.query.catalogue import Catalogue, Subject, shown_path
 VISIBLE = 'mark it `__attribute__((visibility("default")))`'
 
 
-def why_not_exported(catalogue: Catalogue, subject: Subject) -> Account:
+def why_not_exported(catalogue: Catalogue, subject: Subject, is_one_of_many: bool) -> Account:
     """Every obstacle, since the fix must remove them all."""
     record, symbol = catalogue.record, catalogue.record.symbol(subject.row)
     found = []
@@ -27,7 +27,7 @@ def why_not_exported(catalogue: Catalogue, subject: Subject) -> Account:
     ):
         found.append(Account("it has hidden visibility, from `-fvisibility=hidden` or an attribute", VISIBLE))
     if record.format == "elf" and record.evidence is not EvidenceKind.IMAGE:
-        found += _by_elf_options(catalogue, subject, symbol)
+        found += _by_elf_options(catalogue, subject, None if is_one_of_many else symbol)
     if not found:
         found.append(
             Account("its visibility, or the link's list of exports, hides it", VISIBLE + ", and list it")
@@ -36,8 +36,10 @@ def why_not_exported(catalogue: Catalogue, subject: Subject) -> Account:
     return Account(", and ".join(reasons), ", and ".join(fixes)).as_sentences()
 
 
-def _by_elf_options(catalogue: Catalogue, subject: Subject, symbol: str) -> Iterator[Account]:
+def _by_elf_options(catalogue: Catalogue, subject: Subject, named: str | None) -> Iterator[Account]:
+    """`named` is the symbol for a fix to name, or None for a fix that suits many."""
     record, rules = catalogue.record, rules_of(catalogue.record.linker)
+    symbol = record.symbol(subject.row)
     options, file = record.options, record.files[subject.file]
     if not options["is_dynamic"]:
         yield Account("the image is static, with no dynamic symbol table", "link it without `-static`")
@@ -48,13 +50,14 @@ def _by_elf_options(catalogue: Catalogue, subject: Subject, symbol: str) -> Iter
             f"give `--exclude-libs` only the archives to hide, and not {archive}",
         )
     if catalogue.script.versions.is_global(symbol, rules.demangler, rules.first_version_wins) is False:
-        yield _by_version_script(catalogue, symbol)
+        yield _by_version_script(catalogue, f"`{named}`" if named else "each")
     if not (options["shared"] or options["export_dynamic"]):
         option = conventions_of(catalogue).linker_option(f"--export-dynamic-symbol={symbol}")
-        yield Account("a program exports only what its link asks for", f"link with {option} or `-rdynamic`")
+        fix = f"link with {option} or `-rdynamic`" if named else "link with `-rdynamic`"
+        yield Account("a program exports only what its link asks for", fix)
 
 
-def _by_version_script(catalogue: Catalogue, symbol: str) -> Account:
+def _by_version_script(catalogue: Catalogue, what: str) -> Account:
     record = catalogue.record
     if any(file.is_rustcs for file in record.files):
         return Account(
@@ -63,4 +66,4 @@ def _by_version_script(catalogue: Catalogue, symbol: str) -> Account:
         )
     paths = [shown_path(each.path, record.directory) for each in record.scripts if each.role == Role.VERSION]
     where = f"the version script {' or '.join(paths)}" if paths else "the script's VERSION command"
-    return Account(f"{where} makes it local", f"list `{symbol}` under `global:` there")
+    return Account(f"{where} makes it local", f"list {what} under `global:` there")

@@ -22,7 +22,10 @@ def exported_nodes(link: Link, options: Options, script: Script, rules: Rules) -
     numbers = np.flatnonzero((link.name_winners != NO_ROW) & (link.name_traits & NameTrait.HIDDEN.value == 0))
     numbers = np.setdiff1d(numbers, _never_provided(link, script), assume_unique=True)
     if not (options.shared or options.export_dynamic or options.keep_exported):
-        numbers = numbers[_is_asked_for(link, numbers, options, script, rules)]
+        # An executable exports only what a shared library or an option names.
+        numbers = numbers[
+            _is_in_library(link, numbers, rules) | _is_listed(link, numbers, options, script, rules)
+        ]
     rows = link.name_winners[numbers]
     if script.versions:
         versions = script.versions
@@ -34,6 +37,8 @@ def exported_nodes(link: Link, options: Options, script: Script, rules: Rules) -
             for name in spelled
         )
         is_kept = np.array([scope is not False for scope in scopes], bool)
+        if rules.lists_beat_versions and not options.shared:
+            is_kept |= _is_listed(link, numbers, options, script, rules)
         rows = rows[is_kept | (_is_in_library(link, numbers, rules) & rules.libraries_keep_local)]
     is_hidden = np.array([is_excluded(file, options.excluded_libraries) for file in link.files], bool)
     holders = link.sections.file[link.nodes.section[link.definitions.node[rows]]]
@@ -72,9 +77,8 @@ def _is_in_library(link: Link, numbers: Ints, rules: Rules) -> Mask:
     return is_named
 
 
-def _is_asked_for(link: Link, numbers: Ints, options: Options, script: Script, rules: Rules) -> Mask:
-    """An executable exports only what a shared library or an option names."""
-    asked = _is_in_library(link, numbers, rules)
+def _is_listed(link: Link, numbers: Ints, options: Options, script: Script, rules: Rules) -> Mask:
+    asked = np.zeros(len(numbers), bool)
     listed = parse_symbol_lists(link.scripts, Role.DYNAMIC_LIST)
     for pattern in options.exported_globs:
         listed.add(f'"{pattern}"' if rules.export_option_is_plain else pattern)

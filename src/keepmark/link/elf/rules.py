@@ -59,6 +59,7 @@ class Rules(NamedTuple):
     knows_cpp_lists: bool = False  # what --dynamic-list-cpp-new and -typeinfo export is a root
     libraries_keep_local: bool = False  # a shared library's use keeps what a version script makes local
     exports_versioned: bool = False  # version scripts and dynamic lists are one list of what it exports
+    lists_beat_versions: bool = False  # a program exports a listed name that a version script makes local
     excludes_through_lto: bool = True  # --exclude-libs also hides what LTO made of a member
     exports_while_reading: bool = False  # so a weak definition stays although a later one overrides it
 
@@ -168,6 +169,7 @@ def _mold(version: tuple[int, ...]) -> Rules:
         follows_assignments=version >= (2,),
         first_version_wins=version < (2,),
         exports_versioned=version < (2,),
+        lists_beat_versions=version >= (2,),
         lists_in_order=False,
         lists_modules=False,
         reports_merged=False,
