@@ -38,7 +38,7 @@ STARTUP = """
         COPY(_sidata, _sdata, _edata)
         CLEAR(_sbss, _ebss)
         /* start */
-        main();
+        *(volatile int *)0x40000000 = main();
     }
     __attribute__((used, section(".isr_vector"))) void (*const vectors[])(void) = {0, reset};
     volatile int seed = 3, count;

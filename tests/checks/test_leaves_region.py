@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from boards import Board
+from boards import LLD, Board
+from elf_links import ARM
 
 POLICY = '[[confine]]\nnames = ["erase*"]\nregions = ["ram"]\n'
 ERASE = 'IN(".ramfunc") int erase(int x) { return %s; }'
@@ -80,3 +81,15 @@ def test_a_version_1_record_says_that_it_lacks_addresses(project):
     lacking = {each["severity"]: each["message"] for each in findings if "lacks addresses" in each["message"]}
     assert "`erase*` in `confine` could not be checked" in lacking["error"]
     assert "placement and startup code could not be checked" in lacking["note"]
+
+
+def test_a_string_under_lto(project):
+    board = confined(project, ERASE % '"0123456789abcdef"[x]', driver=f"{ARM} -flto")
+    assert board.verdicts == LEAVES
+    assert "not `const`" in board.findings[0]["fix"]
+
+
+@pytest.mark.parametrize("driver", [ARM, f"{ARM} -flto", LLD])
+def test_an_external_function_that_lives_on_only_inside_a_caller(project, driver):
+    erase = '__attribute__((section(".ramfunc"))) int erase(int x) { return x + 1; }'
+    assert confined(project, erase, driver=driver).verdicts == LEAVES

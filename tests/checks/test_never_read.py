@@ -58,3 +58,16 @@ def test_walking_the_table_before_it_is_not_enough(project):
     )
     walk = "CALL(__preinit_array_start, __preinit_array_end)"
     assert Board(project, flash=f"{early} {ARRAY}", start=walk, definitions=SETUP % "").verdicts == MISSED
+
+
+def test_one_level_of_initialisers_is_skipped(project):
+    level = "call{0}_start = .; KEEP(*(.initcall{0})) call{0}_end = .;"
+    entry = '__attribute__((used, section(".initcall{0}"))) int (*const entry{0})(void) = main;'
+    board = Board(
+        project,
+        flash=f".calls : {{ {level.format(1)} {level.format(2)} }} > FLASH",
+        definitions=entry.format(1) + entry.format(2),
+        start="CALL(call1_start, call1_end)",
+    )
+    assert board.verdicts == {("error", "never-read", "entry2")}
+    assert not board.change("CALL(call1_start, call1_end)", "CALL(call1_start, call2_end)").findings

@@ -79,3 +79,11 @@ def test_data_that_is_stored_in_ram_is_a_note(project):
     board = Board(project, "TCM :", "TCM (rwx) :", **FAST | {"ram": rule})
     assert board.verdicts == {("note", "not-copied", "step")}
     assert "`AT >`" in board.finding("not-copied")["fix"]
+
+
+def test_a_header_tells_a_boot_loader_what_to_copy(project):
+    assert not Board(project, flash=TABLE.replace(".table", ".boot_header"), **FAST).findings
+
+
+def test_an_empty_data_section_still_shows_that_the_image_copies(project):
+    assert Board(project, "seed = 3", "seed", "COPY(_sidata", "COPY(_etext", **FAST).verdicts == MISSED

@@ -38,3 +38,15 @@ def test_a_name_of_a_region(project):
 def test_a_table_that_is_found_by_its_bounds_needs_no_rule(project):
     entry = '__attribute__((used, section("ram_tests"))) const int entry = 1; extern int __start_ram_tests[];'
     assert not Board(project, definitions=entry, uses="+ __start_ram_tests[count]").findings
+
+
+def test_names_that_only_mention_a_region_are_notes(project):
+    tables = 'IN(".ram_layout") const char map[2] = {1}; IN(".tcm_errors") volatile const char log[2] = {1};'
+    board = Board(project, definitions=tables, uses="+ map[count] + log[count]")
+    assert {severity for severity, code, _ in board.verdicts if code == "orphan-section"} == {"note"}
+
+
+def test_a_vector_table_that_does_not_come_first(project):
+    board = Board(project, ".vectors : { KEEP(*(.isr_vector)) } > FLASH", "", options="-nostdlib")
+    assert board.verdicts == {("error", "orphan-section", "vectors")}
+    assert not board.change(".text : {", ".text : { KEEP(*(.isr_vector))").findings

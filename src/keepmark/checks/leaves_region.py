@@ -24,8 +24,8 @@ CODE = Code(
     Severity.ERROR,
     "Something under `[[confine]]` in keepmark.toml lies in, or reaches, another memory region.",
     "Every reference counts: calls, constants, and pointers in data, including the helpers that a compiler "
-    "calls by itself. keepmark cannot see a call through a pointer that is set at run time, an "
-    "interrupt, or a copy that was inlined elsewhere while the function itself stayed.",
+    "calls by itself. keepmark cannot see a call through a pointer that is set at run time, an interrupt, or "
+    "a copy that LTO inlined while the function itself stayed.",
     "Place what it reaches in the same region, or avoid the reference.",
 )
 CODES = (CODE,)
@@ -61,10 +61,11 @@ class _Walk:
     def findings(self, subject: Subject) -> Iterator[Finding]:
         catalogue, loss = self._image.catalogue, self._image.loss(subject)
         name, place = catalogue.name(subject), catalogue.place(subject)
-        if loss is Cause.INLINED and not self._is_inlined_within(subject):
-            message = (
-                f"`{name}` is confined to {self._allowed}, and was inlined, so it runs where its callers do"
-            )
+        hosts = self._inlined_into(subject)
+        outside = [row for row in hosts if not self._is_inside(self._record.definitions.node[row])]
+        if outside or (loss is Cause.INLINED and not hosts):
+            where = f"`{catalogue.name_of(outside[0])}`, which lies elsewhere" if outside else "its callers"
+            message = f"`{name}` is confined to {self._allowed}, and was inlined into {where}"
             yield CODE.finding(name, place, message, "Mark it `__attribute__((noinline))`.")
         if loss:
             return
@@ -85,14 +86,12 @@ class _Walk:
                 finding = finding._replace(chain=stops(chain))
             yield finding if is_sure else finding._replace(severity=Severity.NOTE)
 
-    def _is_inlined_within(self, subject: Subject) -> bool:
+    def _inlined_into(self, subject: Subject) -> list[int]:
+        """The kept functions that the compiler copied it into. Its own copy may be kept too, or not."""
         catalogue = self._image.catalogue
-        callers = subject.marked.callers if subject.marked else ()
-        rows = [
-            row for each in callers for row in catalogue.rows_called(subject.file, catalogue.readable(each))
-        ]
-        kept = [row for row in rows if not self._image.loss(catalogue.subject(row))]
-        return bool(kept) and all(self._is_inside(self._record.definitions.node[row]) for row in kept)
+        names = map(catalogue.readable, subject.marked.callers if subject.marked else ())
+        rows = (row for name in names for row in catalogue.rows_called(subject.file, name))
+        return [row for row in rows if not self._image.loss(catalogue.subject(row))]
 
     def _escapes(self, start: int) -> Iterator[tuple[list[int], bool]]:
         """The shortest path to each first node outside, and whether all of its steps are certain."""

@@ -1,7 +1,8 @@
 """Tables that are in the image, and that no live code walks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 
 import numpy as np
 
@@ -17,18 +18,21 @@ from keepmark.query.catalogue import Subject
 from keepmark.query.image import Image
 from keepmark.query.placement import Placement
 from keepmark.query.startup import SLACK
+from keepmark.record.footprint import Output
 
 CODE = Code(
     "never-read",
     Severity.ERROR,
     "A table, such as `.init_array`, is in the image and no live code walks it.",
-    "A table counts as walked if live code reads a bound at its start. It is an error for the "
-    "constructors of an image that no system's loader starts. Any other table is a note, and only if "
-    "the code that would walk it was dropped. keepmark cannot see a loader that finds the table by itself.",
+    "A table counts as walked if live code reads a bound at its start. It is an error for the constructors "
+    "of an image that no system's loader starts, and for one level of initialisers where another is walked. "
+    "Any other table is a note, and only if the code that would walk it was dropped. keepmark cannot see a "
+    "loader that finds the table by itself.",
     "Call the table's entries from the startup code; for constructors, newlib has `__libc_init_array`.",
 )
 CODES = (CODE,)
 CONSTRUCTORS = (".init_array", ".preinit_array", ".ctors")
+FAMILY = re.compile(r".*?init", re.I)  # `.initcall1` and `.initcall2` are levels of one table
 ABOUT_CONSTRUCTORS = re.compile(r"init_?array|ctor(?<!vector)(?<!sector)|construct", re.I)
 
 
@@ -148,26 +152,55 @@ def _bounds_around(placement: Placement, pattern: Pattern) -> tuple[str, ...]:
 
 
 def _other_tables(image: Image, placement: Placement) -> Iterator[Finding]:
-    """Outside tools read many a table, so it takes a dropped walker to show that code was meant to."""
-    record = image.record
+    """Outside tools read many a table, so the image must show that its own code was meant to."""
+    record, unread, walked = image.record, [], set()
     for subject in image.marks:
         if "section" not in subject.marks or image.catalogue.is_function(subject) or image.loss(subject):
             continue
         section = record.section_of(subject.row)
-        if record.sections.output[section] == NO_ROW or placement.user_of(section) is not None:
+        address = image.addresses.of_definition(subject.row).address
+        if (
+            address is None
+            or record.sections.output[section] == NO_ROW
+            or placement.user_of(section) is not None
+        ):
             continue
         name, pattern = record.section_name(section), placement.pattern_of(section)
-        names = [*bounds_of(name), *(_bounds_around(placement, pattern) if pattern else ())]
-        address = image.addresses.of_definition(subject.row).address
-        is_read = address is None or any(
-            each.name in names
-            or (placement.output_of(section).start <= each.value <= address and not each.is_end)
-            for each in placement.bounds.used
-        )
-        if not is_read and (
-            walkers := [node for each in names for node in placement.bounds.dead_readers(each)]
-        ):
-            walker = image.nodes.step(walkers[0]).name
+        names = (_bounds_around(placement, pattern) if pattern else ()) or bounds_of(name)
+        if _is_within_bounds(placement, placement.output_of(section), address, names):
+            walked.add(name)
+        else:
+            unread.append((subject, name, names))
+    for subject, name, (start, end) in unread:
+        walkers = placement.bounds.dead_readers(start) or placement.bounds.dead_readers(end)
+        walker = image.nodes.step(walkers[0]).name if walkers else None
+        fix = f"Call `{walker}`." if walker else f"Walk it too, from `{start}` to `{end}`."
+        levels = [
+            each for each in sorted(walked) if (family := FAMILY.match(name)) and each.startswith(family[0])
+        ]
+        if levels and any(map(image.catalogue.is_function, _targets(image, record.section_of(subject.row)))):
+            reason = f"`{name}`, which no live code walks, although `{levels[0]}` is walked"
+            yield finding_about(image, subject, CODE, Severity.ERROR, reason, fix)
+        elif walker:
             reason = f"`{name}`, which no live code walks: `{walker}` would, and nothing calls it"
-            fix = f"Call `{walker}`, or leave the table out of this build."
             yield finding_about(image, subject, CODE, Severity.NOTE, reason, fix)
+
+
+def _is_within_bounds(placement: Placement, output: Output, address: int, own: Sequence[str]) -> bool:
+    """A start belongs with the end whose name is most like its own."""
+    for start in placement.bounds.used:
+        if start.name == own[0] or (start.name == own[-1] and start.is_end):
+            return True
+        if start.is_end or start.value > address or not _can_start_table(placement, start, output):
+            continue
+        ends = [each for each in placement.bounds.beside(start) if each.is_end and each.value >= start.value]
+        end = max(ends, key=lambda each: SequenceMatcher(None, start.name, each.name).ratio(), default=None)
+        if address < end.value if end else output.holds(start.value):
+            return True
+    return False
+
+
+def _can_start_table(placement: Placement, start: Bound, output: Output) -> bool:
+    return not start.sections("LOADADDR") and placement.footprint.region_at(
+        start.value
+    ) == placement.region_of(output)

@@ -1,6 +1,5 @@
 """Bytes that are stored at one address and run at another, and that nothing copies."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from keepmark.policy.model import Policy
 from keepmark.query.bounds import Bound
 from keepmark.query.image import Image
 from keepmark.query.placement import Placement, Resident
-from keepmark.query.startup import WORD
+from keepmark.query.startup import SOURCE, WORD
 from keepmark.record.footprint import Output
 
 CODE = Code(
@@ -26,7 +25,6 @@ CODE = Code(
 )
 CODES = (CODE,)
 PAGE = 0x1000
-SOURCE = re.compile(r"e_?text|text_?end|sidata|data.*(load|lma|rom|flash|source|init)", re.I)
 
 
 class Miss(NamedTuple):
@@ -85,7 +83,14 @@ def _miss(placement: Placement, output: Output, resident: Resident) -> Miss | No
     copies = [each for each in placement.startup.copies if each.offset == output.load_offset]
     if any(each.covers(resident.address, resident.size if resident.is_located else 1) for each in copies):
         return None
-    if inside := [each for each in copies if output.holds(each.start.value)]:
+    # The bounds of an empty section before it have its address too.
+    statement = placement.statements.get(output.name)
+    own = [
+        each
+        for each in copies
+        if statement and not (each.end and 0 <= each.end.position < statement.position)
+    ]
+    if inside := [each for each in own if output.holds(each.start.value)]:
         if not resident.is_located:
             return None
         start, end, _ = copy = inside[0]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
+from typing import NamedTuple
 
 from keepmark.explain.definitions import finding_about
 from keepmark.link.script.globs import literal_prefix
@@ -32,6 +33,9 @@ IN_RAM = re.compile(
 )
 NOT_INITIALISED = re.compile(r"(no|un)_?init")
 VECTORS = re.compile(r"\.?(isr_?|int_?|interrupt_?)?vec(tor)?s?(_?table)?")
+CONTENTS = re.compile(
+    r"(ro)?data|text|code|func(tion)?s?|bss|buf(fer)?s?|var(iable)?s?|const|section|mem(ory)?|ram"
+)
 NEAR = 0.85
 
 
@@ -71,59 +75,103 @@ def _lays_out(script: Source) -> bool:
     return script.role == Role.MAIN
 
 
-def _harm(image: Image, placement: Placement, subject: Subject, name: str) -> tuple[str, str] | None:
-    """What shows that it lies in the wrong place, and the fix."""
+class Orphan(NamedTuple):
+    name: str
+    words: str  # of its name, in lower case
+    section: int
+    address: int
+    region: str | None
+    is_function: bool
+
+
+Harm = tuple[str, str] | None  # what shows that it lies in the wrong place, and the fix
+
+
+def _harm(image: Image, placement: Placement, subject: Subject, name: str) -> Harm:
     section = image.record.section_of(subject.row)
     output, words = placement.output_of(section), re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
-    region = placement.region_of(output)
-    is_vectors = (
-        VECTORS.fullmatch(words)
-        and not output.traits & Trait.ZERO_FILL
-        and placement.user_of(section) is None
+    address = image.addresses.of_definition(subject.row).address or output.start
+    is_function = image.catalogue.is_function(subject)
+    orphan = Orphan(name, words, section, address, placement.region_of(output), is_function)
+    tests = (_misspelt, _vectors_astray, _outside_its_region, _not_in_ram, _overwritten)
+    return next(filter(None, (test(placement, orphan) for test in tests)), None)
+
+
+def _misspelt(placement: Placement, orphan: Orphan) -> Harm:
+    if not (rule := _near_rule(placement, orphan.name)):
+        return None
+    meant, statement = placement.bounds.outputs.get(rule.output), placement.statements.get(rule.output)
+    there = placement.region_of(meant) if meant else statement.region if statement else None
+    there = placement.script.region_aliases.get(there or "", there)
+    if there in (None, "", orphan.region) and not _vectors_astray(placement, orphan):
+        return None
+    spelt = literal_prefix(rule.section).rstrip(".")
+    reason = f"; the script's rule is for `{spelt}`{placement.line(rule.place)}"
+    return reason, f"Name the section `{spelt}`, as the script does."
+
+
+def _vectors_astray(placement: Placement, orphan: Orphan) -> Harm:
+    """Code that refers to a vector table can point the processor at it, wherever it lies."""
+    output = placement.output_of(orphan.section)
+    if not VECTORS.fullmatch(orphan.words) or output.traits & Trait.ZERO_FILL or not orphan.region:
+        return None
+    origins = (each.origin for each in placement.footprint.regions)
+    first = min(
+        each.start for each in placement.footprint.outputs if placement.region_of(each) == orphan.region
     )
-    if rule := _near_rule(placement, name):
-        meant = placement.bounds.outputs.get(rule.output)
-        statement = placement.statements.get(rule.output)
-        there = placement.region_of(meant) if meant else statement and statement.region
-        there = placement.script.region_aliases.get(there or "", there)
-        if (there and there != region) or (is_vectors and not _starts_region(placement, output.start)):
-            spelt = literal_prefix(rule.section).rstrip(".")
-            return (
-                f"; the script's rule is for `{spelt}`{placement.line(rule.place)}",
-                f"Name the section `{spelt}`, as the script does.",
-            )
-    regions = [each.name for each in placement.footprint.regions]
-    named = [each for each in regions if re.search(rf"(?<![a-z]){re.escape(each.lower())}(?![a-z\d])", words)]
-    others = [each for each in named if each.lower() not in ("flash", "rom", "text", "data", "code", "ram")]
-    if others and region not in named:
-        kind = " AT > " + home if (home := _home(placement)) and placement.is_ram(others[0]) else ""
-        copied = ", and copy it at startup" * bool(kind)
-        return (
-            f", not in {others[0]}",
-            f"Add `{name} : {{ *({name}) }} > {others[0]}{kind}` to the script{copied}.",
-        )
-    if IN_RAM.search(words) and region == _home(placement) and (fix := placement.rule_to_copy(section)):
-        return ", not in RAM", fix
-    address = image.addresses.of_definition(subject.row).address
-    ranges = [each for each in (*placement.startup.clears, *placement.startup.copies) if each.end]
-    if NOT_INITIALISED.search(words) and (
-        hit := [each for each in ranges if each.covers(address or output.start, 1)]
-    ):
-        return (
-            f", which startup code overwrites {hit[0].phrase}",
-            f"Add `{name} (NOLOAD) : {{ *({name}) }}`{f' in {region}' * bool(region)} to the script, "
-            "outside that range.",
-        )
-    return None
+    if placement.user_of(orphan.section) is not None or output.start in (*origins, first):
+        return None
+    if any(each.name.endswith(orphan.name) for each in placement.bounds.used):
+        return None
+    return ", not at the start of its region", f"Put `KEEP(*({orphan.name}))` first in the script's sections."
+
+
+def _outside_its_region(placement: Placement, orphan: Orphan) -> Harm:
+    """`.ccmram` and `.ccm_data` name the region CCM, and `.boot_log` does not name BOOT."""
+    wanted = _place_in(orphan.words)
+    named = [each.name for each in placement.footprint.regions if _place_in(each.name.lower()) == wanted]
+    if wanted in ("", "flash", "rom") or not named or orphan.region in named:
+        return None
+    stored = f" AT > {home}" if (home := _home(placement)) and placement.is_ram(named[0]) else ""
+    rule = f"{orphan.name} : {{ *({orphan.name}) }} > {named[0]}{stored}"
+    return f", not in {named[0]}", f"Add `{rule}` to the script{', and copy it at startup' * bool(stored)}."
+
+
+def _place_in(words: str) -> str:
+    return re.sub(r"[^a-z\d]", "", CONTENTS.sub("", words))
+
+
+def _not_in_ram(placement: Placement, orphan: Orphan) -> Harm:
+    """A constant in `.ram_layout` only describes RAM."""
+    if orphan.region != _home(placement) or not IN_RAM.search(orphan.words):
+        return None
+    if not orphan.is_function and _place_in(IN_RAM.sub("", orphan.words)) not in ("", "i", "d"):
+        return None
+    fix = placement.rule_to_copy(orphan.section)
+    return (", not in RAM", fix) if fix and _runs_from_flash(placement) else None
+
+
+def _overwritten(placement: Placement, orphan: Orphan) -> Harm:
+    ranges = (*placement.startup.clears, *placement.startup.copies)
+    hit = next((each for each in ranges if each.end and each.covers(orphan.address, 1)), None)
+    if not hit or not NOT_INITIALISED.search(orphan.words):
+        return None
+    rule = f"{orphan.name} (NOLOAD) : {{ *({orphan.name}) }}" + f" > {orphan.region}" * bool(orphan.region)
+    return f", which startup code overwrites {hit.phrase}", f"Add `{rule}` to the script, outside that range."
+
+
+def _runs_from_flash(placement: Placement) -> bool:
+    """A region's attributes do not tell: many scripts give flash `rwx`."""
+    outputs = placement.footprint.outputs
+    variables = (each for each in outputs if each.traits & Trait.ZERO_FILL or each.load_offset)
+    return any(each.load_offset for each in outputs) or _home(placement) not in map(
+        placement.region_of, variables
+    )
 
 
 def _home(placement: Placement) -> str | None:
     """The region that the program starts in."""
     return placement.entry_output and placement.region_of(placement.entry_output)
-
-
-def _starts_region(placement: Placement, address: int) -> bool:
-    return any(each.origin == address for each in placement.footprint.regions)
 
 
 def _near_rule(placement: Placement, name: str) -> Pattern | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keepmark.graph.kinds import Edge, Root
+from keepmark.graph.kinds import NO_NODE, Edge, Root
 from keepmark.link.facts import State
 from keepmark.link.script.expression import Expression
 from keepmark.link.script.model import Assignment, Datum, Place
@@ -19,6 +19,7 @@ from keepmark.record.addresses import Addresses
 END = re.compile(r"(?<![a-z])(end|stop|limit)|end(?![a-z])|^SIZEOF\(|^_+e(?!.*(start|begin|base))[a-z]", re.I)
 ZEROED = re.compile(r"bss|zero|clear|(?<![a-z])zi(?![a-z])", re.I)
 SIZE = re.compile(r"size|len(gth)?(?![a-z])|count", re.I)
+HEADER = re.compile(r"head|hdr|boot|image|info|manifest|meta|ivt|vector", re.I)
 SECTION_FUNCTIONS = ("ADDR", "LOADADDR", "SIZEOF")
 
 
@@ -53,7 +54,7 @@ class Bounds:
         symbols = list(self._symbols())
         tabled: list[Bound] = []
         for datum in catalogue.script.data:
-            if readers := self._table_readers(datum, symbols):
+            if readers := self._table_readers(datum, symbols) or self._outside_readers(datum):
                 tabled += self._operands(datum.value, readers, datum.place)
         self.used = symbols + tabled
 
@@ -189,6 +190,15 @@ class Bounds:
                 if output.holds(each.value) and (each.position < 0 or first < each.position < datum.position)
             )
         )
+
+    def _outside_readers(self, datum: Datum) -> frozenset[int]:
+        """A boot loader is taken to act on what a header lists, or a table that no symbol leads to."""
+        has_symbol = any(each.output == datum.output for each in self._assignments.values())
+        is_listed = datum.value.operation in (
+            "symbol",
+            *SECTION_FUNCTIONS,
+        )  # and not, say, the image's length
+        return frozenset([NO_NODE] if is_listed and (HEADER.search(datum.output) or not has_symbol) else ())
 
 
 def _named_terms(expression: Expression) -> set[tuple[str, str]]:

@@ -17,6 +17,7 @@ from keepmark.record.footprint import Footprint, Output
 
 # Startup code reads these too, and they do not end a copy.
 NOT_DATA = re.compile(rf"{ZEROED.pattern}|heap|stack|noinit|_array|[cd]tor|pointer|^_*end_*$", re.I)
+SOURCE = re.compile(r"e_?text|text_?end|sidata|data.*(load|lma|rom|flash|source|init)", re.I)
 ZERO_FILL_INPUTS = (".bss", ".bss.x", ".sbss", "COMMON")
 WORD = 4  # Code may round a source up to this.
 SLACK = 256  # for alignment between a section and a bound of it
@@ -68,8 +69,12 @@ class Startup:
     @cached_property
     def copies_something(self) -> bool:
         """An empty `.data` has no load address in the image, and its copy still shows the intent."""
-        return bool(self.copies) or any(
-            each.sections("LOADADDR") and not each.is_end for each in self._bounds.used
+        used = self._bounds.used
+        ends = (each for each in used if each.is_end and "data" in each.name.lower())
+        return (
+            bool(self.copies)
+            or any(each.sections("LOADADDR") and not each.is_end for each in used)
+            or any(SOURCE.search(each.name) for end in ends for each in self._bounds.beside(end))
         )
 
     @cached_property
