@@ -28,6 +28,10 @@ PAIRS = {
     ),
     "a loaded pointer's use": (pair(LOADED), ""),
     "a loaded pointer's use, if it was stored": ("store ptr %x, ptr @h | " + pair(LOADED), KEPT),
+    "a loaded pointer's use, if a retain's result was stored": (
+        "%r = $retain(%x) | store ptr %r, ptr @h | " + pair(LOADED),
+        "retain retain release",
+    ),
     "two loads, which LLVM takes for one object": (
         "%v = load ptr, ptr @h | " + pair(LOADED, "$release~(%v)", "%v"),
         KEPT,

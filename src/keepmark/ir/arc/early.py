@@ -151,13 +151,19 @@ class EarlyRelease:
         )
 
     @cached_property
-    def _uses(self) -> dict[Value, list[tuple[Instruction, Operand]]]:
-        return self._draft.body.uses()
+    def _uses(self) -> dict[Value, list[Instruction]]:
+        """By root, because LLVM gives the users of a retain's result its argument (ObjCARCExpand.cpp)."""
+        uses: dict[Value, list[Instruction]] = {}
+        for instruction in self._places:
+            if instruction.opcode != "bitcast":
+                for root in self._roots(instruction.operands):
+                    uses.setdefault(root, []).append(instruction)
+        return uses
 
-    def _users(self, value: Value) -> list[Instruction]:
-        uses = self._uses.get(value, ())
-        self._draft.spend(len(uses) // 16)
-        return [user for user, _ in uses]
+    def _users(self, root: Value) -> list[Instruction]:
+        users = self._uses.get(root, [])
+        self._draft.spend(len(users) // 16)
+        return users
 
     def _may_point_into(self, value: Value, root: Value) -> bool:
         """A call made it from the object, and it has no reference count of its own."""

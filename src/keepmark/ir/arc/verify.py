@@ -142,16 +142,14 @@ class _Walk:
                 raise _Violation(f"may be gone before its precise lifetime ends at `{step.instruction}`")
             debt = state.debt + gain
             return state._replace(debt=debt, exposure=state.exposure if debt > 0 else _ALIVE)
-        # A release that was moved above others has only changed places with them: each has its own reference.
-        is_passed = state.exposure == _EXPOSED and step.kind is Kind.RELEASE
-        if state.exposure and not is_passed and not state.names.isdisjoint(step.needs):
+        if state.exposure and not state.names.isdisjoint(step.needs):
             raise _Violation(f"may be gone when `{step.instruction}` uses it")
         owned = min(max(state.owned + gain, 0), self._most)
         debt = state.debt - gain * (step.side is Side.AFTER)
         exposure = state.exposure
         if step.releases and debt > 0 and not owned and self._is_mortal:
             exposure = max(exposure, _EXPOSED)
-        if exposure and step.side is Side.BOTH and step.is_observable and not is_passed:
+        if exposure and step.side is Side.BOTH and step.is_observable:
             exposure = _SEEN_EXPOSED
         if step.instruction is self._origin:  # round a loop: that name now stands for another object
             return _State(state.names - {self._origin}, owned, debt, exposure)
