@@ -64,3 +64,13 @@ def test_a_callee_that_returns_its_argument_keeps_its_type(project):
     project.write({"main.m": source}).run(f"clang-22 -fexceptions -c {DATA}/runtime.c")
     project.build(f"{CLANG} -flto main.m runtime.o -fuse-ld=lld -o app", options=f"--passes {ALL}")
     assert "leaks=0" in project.run("./app").stderr
+
+
+def test_objective_cxx_with_virtual_functions_builds_under_thin_lto(project):
+    source = """struct Base { virtual int get(); };
+    int Base::get() { return 0; }
+    int main() { return Base().get(); }"""
+    project.write({"main.mm": source}).run(f"clang-22 -fexceptions -c {DATA}/runtime.c")
+    link = "-flto=thin main.mm runtime.o -lstdc++ -fuse-ld=lld -o app"
+    project.build(f"{CLANG} {link}", options=f"--passes {ALL}")
+    assert "leaks=0" in project.run("./app").stderr

@@ -28,8 +28,7 @@ BLOCK_ADDRESS = re.compile(rf"{INERT}|\bblockaddress{SPACE}\({SPACE}@({NAME}){SP
 def write(module: BaseModule) -> Iterable[str]:
     """The text, in pieces."""
     if module._names_changed:  # a ThinLTO summary describes the globals that there were
-        for summary in module._document.statements(Kind.SUMMARY):
-            module._document.remove(summary)
+        drop_summary(module)
     parsed = {each: each.body for each in module._document if isinstance(each, FunctionEntity) and each.body}
     pieces: Iterable[str] = module._document.pieces()
     if parsed:  # writing a body settles its numbers
@@ -66,3 +65,8 @@ def _without_gaps(module: BaseModule) -> dict[str, str]:
     return {
         name: str(number) for number, name in enumerate(filter(is_numbered, names)) if name != str(number)
     }
+
+
+def drop_summary(module: BaseModule) -> None:
+    for summary in module._document.statements(Kind.SUMMARY):
+        module._document.remove(summary)

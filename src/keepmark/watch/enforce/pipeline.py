@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from keepmark import ir
 from keepmark.errors import KeepmarkError
+from keepmark.ir.core.repairs import drop_summary
 from keepmark.watch import response
 from keepmark.watch.compile.job import Job
 from keepmark.watch.process import run_as_user, user_environment
@@ -112,6 +113,7 @@ def _apply(passes: Sequence[ir.Pass], path: str, job: Job) -> list[ir.Remark]:
     module = ir.load(path)
     module.name = job.source.path
     remarks = ir.run_passes(module, passes)
+    drop_summary(module)  # clang makes its own, and cannot read one that has `typeidCompatibleVTable`
     module.save(path)
     return remarks
 
