@@ -113,6 +113,10 @@ def test_it_has_what_why_says(built, page):
             page, "#cut"
         )
         assert "refers to __assert_func ring.c:3" in words(page, "#chain")
+        loads = page.locator("#loads li").all_inner_texts()
+        assert [each.split(",")[0] for each in loads] == [
+            each["member"].rpartition("/")[2] for each in found["loaded_by"]
+        ]
         assert len(page.locator("#roots a").all()) == len(found["roots"])
     page.fill("#query", f"{found['address'] + 2:#x}")
     assert "fiprintf" in words(page, "#detail")
@@ -127,7 +131,7 @@ def test_it_has_what_why_says(built, page):
 
 @pytest.mark.parametrize(
     ("by", "region"),
-    [("directory", ""), ("archive", "FLASH"), ("file", "RAM"), ("section", ""), ("retained", "RAM")],
+    [("directory", ""), ("archive", "FLASH"), ("file", "RAM"), ("section", ""), ("retained", "FLASH")],
 )
 def test_each_view_holds_all_the_bytes_and_its_areas_are_their_sizes(built, open_page, by, region):
     page = open_page(built.path / "fw.html", f"page=size&by={by}&region={region}")

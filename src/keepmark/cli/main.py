@@ -1,5 +1,6 @@
 """The entry point. Each command is a module with `add_arguments` and `run`, imported only when chosen."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -47,8 +48,9 @@ def build_parser(chosen: list[str]) -> "argparse.ArgumentParser":
     )
     parser.add_argument("--version", action="version", version=f"keepmark {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary)
+    # The others are needed only to be listed, and each takes half a millisecond to add.
+    for name in [each for each in COMMANDS if each in chosen] or COMMANDS:
+        command = commands.add_parser(name, help=COMMANDS[name])
         if name in chosen:
             module = import_module(f"keepmark.cli.{name}")
             command.description = module.__doc__
@@ -63,6 +65,8 @@ def _dispatch(words: list[str]) -> int:
 
         if (status := run.run_plainly(words[1:])) is not None:
             return status
+    if words[:1] in (["why"], ["size"], ["diff"], ["report"]):
+        gc.disable()  # They make many objects and little garbage, and then exit.
     arguments = build_parser(words[:1]).parse_args(words)
     return int(arguments.run(arguments))
 

@@ -13,7 +13,6 @@ import sys
 import keepmark
 from keepmark.cli.options import add_image, print_basis
 from keepmark.render.documents import document
-from keepmark.render.dot import why_dot
 from keepmark.render.terminal import printable
 from keepmark.render.why import why_json, why_lines
 
@@ -38,8 +37,12 @@ def run(arguments: argparse.Namespace) -> int:
     answer = image.why(arguments.name, all=arguments.all)
     if arguments.format == "json":
         print(document(why_json(answer), answer.evidence))
+    elif answer and arguments.format == "dot":
+        from keepmark.render.dot import why_dot
+
+        print(*why_dot(answer), sep="\n")
     elif answer:
-        print(*(why_dot if arguments.format == "dot" else why_lines)(answer), sep="\n")
+        print(*why_lines(answer), sep="\n")
     elif answer.notes:
         print(printable(f"keepmark: {' '.join(answer.notes)}"), file=sys.stderr)
     else:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from keepmark.explain import losses
 from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import ROOT_PHRASES, Edge, Root
 from keepmark.link.facts import State
@@ -21,6 +20,8 @@ def describe(image: Image, subject: Subject, with_lines: bool = True) -> Definit
     name, lost = catalogue.name(subject), image.loss(subject)
     chain: list[Step] = []
     if lost:
+        from keepmark.explain import losses  # with much that a question about a kept name never needs
+
         cause, (reason, fix) = lost.value, losses.account(catalogue, subject, lost)
         if (
             record.evidence is EvidenceKind.IMAGE and lost is Cause.UNREFERENCED

@@ -110,6 +110,17 @@ def describe_input(
     return answer._replace(roots=[], referrers=search.entering(reached)) if in_full else answer
 
 
+def own_root(image: Image, kind: str, label: str, rows: list[int]) -> str | None:
+    """A note on what no cut can free: the roots in an object that is always loaded."""
+    if kind != "object" or image.record.files[rows[0]].member is not None:
+        return None
+    weights = image.record.nodes.weight
+    roots = [node for node in image.nodes.roots if weights[node] and image.nodes.file(node) in rows]
+    if not roots:
+        return None
+    return f"{base_name(label)} holds roots, which stay as long as it is linked: {named(image, roots)}."
+
+
 def definition_at(image: Image, address: int) -> tuple[int, int] | None:
     """The row of the smallest definition that holds an address, and how far into it that lies."""
     import numpy as np

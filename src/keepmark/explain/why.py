@@ -62,6 +62,7 @@ def _named(image: Image, name: str, search: CutSearch, in_full: bool) -> tuple[l
     if not found:
         inputs = subjects.input_files(image, name).items()
         found = [subjects.describe_input(image, *key, rows, search, in_full) for key, rows in inputs]
+        notes += filter(None, (subjects.own_root(image, *key, rows) for key, rows in inputs))
     if not found and (users := image.lines.users_of(image.catalogue.symbol_prefix + name)):
         notes.append(f"No input defines `{name}`. It is referred to by {subjects.named(image, users)}.")
     return sorted(found, key=lambda each: (not each.chain, each.fate != Fate.KEPT)), notes

@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from functools import cache, cached_property
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 
 from keepmark import demangle
@@ -55,6 +54,8 @@ def shown_path(path: str, directory: str) -> str:
 
 def _after_move(path: str, directory: str) -> str | None:
     """The file, if a folder that held both it and `directory` is now the working folder or one above."""
+    from pathlib import Path  # which is slow to import
+
     old, here = Path(path), Path.cwd()
     tops = [top for top in reversed(old.parents) if Path(directory).is_relative_to(top)]
     moved = (new / old.relative_to(top) for top in tops for new in (here, *here.parents))

@@ -20,6 +20,7 @@ ABBREVIATED = re.compile(
     r"<.*>|\(anonymous namespace\)|operator\b.*|^(?:[A-Za-z -]+ (?:for|to) )+|'\w+'|\{.*?\}"
     r"|\b(?:std|allocator|basic_\w+|string|[io]+stream)\b"
 )
+SHORTEST_RARE_WORD = 7
 MOST_COMPARED = 20_000
 
 
@@ -62,14 +63,17 @@ def near_matches(catalogue: Catalogue, name: str) -> list[str]:
 def _candidates(catalogue: Catalogue, name: str) -> Iterable[int]:
     """The numbers of the symbols that could spell this name."""
     words = IDENTIFIER.findall(ABBREVIATED.sub(" ", name))
-    exact = catalogue.record.name_number(name)
     if not words:
         return _containing(catalogue, [])
     last = words[-1]
-    needles = [f"{len(last.encode(errors='surrogateescape'))}{last}", f"\0{last}", f".{last}"]
+    exact = None if "::" + last in name else catalogue.record.name_number(name)
+    prefixes = [str(len(last.encode(errors="surrogateescape"))), "\0", ".", ":"]
     if not catalogue.record.format_facts.has_plain_symbols:
-        needles = [last]
-    numbers = set(_containing(catalogue, needles))
+        numbers = set(_containing(catalogue, [last]))
+    elif len(last) >= SHORTEST_RARE_WORD:  # one pass over all names, in place of one for each prefix
+        numbers = set(catalogue.record.names_holding(last, tuple(map(str.encode, prefixes))))
+    else:
+        numbers = set(_containing(catalogue, [prefix + last for prefix in prefixes]))
     fitting = {number for number in numbers if all(map(catalogue.record.name(number).__contains__, words))}
     return fitting if exact is None else fitting | {exact}
 

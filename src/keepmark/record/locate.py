@@ -6,7 +6,6 @@ from contextlib import suppress
 from keepmark.errors import KeepmarkError
 from keepmark.model.evidence import EvidenceKind
 from keepmark.objects.contents import Format, open_contents
-from keepmark.objects.fingerprint import build_id, fingerprint
 from keepmark.record.container import LAST_GOOD, SUFFIX, is_record, peek_header
 from keepmark.record.reader import Record
 
@@ -71,6 +70,8 @@ def _matched(record: Record, image: str) -> Record:
 
 
 def _nearby(image: str) -> Record:
+    from keepmark.objects.fingerprint import build_id, fingerprint  # few questions need it
+
     contents = open_contents(image)
     # A folder may hold hundreds of large records, so only those that mention a digest are opened.
     digests = [f'"{each}"'.encode() for each in (fingerprint(contents), build_id(contents)) if each]

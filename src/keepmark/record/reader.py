@@ -98,13 +98,18 @@ class Record:
         """Whether it came with the toolchain or the machine. What LTO writes is the user's code."""
         return file in self.system_files and self.files[file].path != LTO_OUTPUT
 
-    def names_holding(self, text: str) -> Iterator[int]:
-        """The numbers of the names that contain some text. A leading NUL stands for a name's start."""
+    def names_holding(self, text: str, after: tuple[bytes, ...] = (b"",)) -> Iterator[int]:
+        """The numbers of the names that contain some text, right `after` one of those short prefixes.
+
+        A NUL stands for a name's start.
+        """
         needle, (start, end) = as_bytes(text), self._name_text
         position = start
         while (position := self.container.data.find(needle, position, end)) >= 0:
+            is_meant = self.container.data[max(position - 8, 0) : position].endswith(after)
             position += len(needle)
-            yield bisect_right(self.names.offset, position - 1 - start) - 1
+            if is_meant:
+                yield bisect_right(self.names.offset, position - 1 - start) - 1
 
     def name_number(self, symbol: str) -> int | None:
         if symbol not in self._numbers:

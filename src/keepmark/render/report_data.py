@@ -11,13 +11,13 @@ from keepmark.checks.table import CODES
 from keepmark.explain import subjects
 from keepmark.explain.definitions import describe
 from keepmark.explain.why import NO_CUT, NO_GC, missing_lines
-from keepmark.explain.wording import cut_lines, sites_phrase
+from keepmark.explain.wording import cut_lines, load_phrase, sites_phrase
 from keepmark.graph.kinds import EDGE_PHRASES, ROOT_PHRASES, UNREACHED, Edge
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut
 from keepmark.model.fates import Cause
 from keepmark.objects.traits import NO_ROW
-from keepmark.query.cuts import CutSearch, Retention
+from keepmark.query.cuts import LARGE_LINK_EDGES, CutSearch, Retention
 from keepmark.query.groups import source_path
 from keepmark.query.image import Image
 from keepmark.query.lines import Ends
@@ -25,9 +25,11 @@ from keepmark.query.listing import NONE, index_of, referrers_of, tree_of
 from keepmark.render.terminal import printable, spans
 
 # Limits on the work for a very large link. What they leave out, the page refers to `why` for.
-MOST_STEPS = 40_000_000
+MOST_STEPS = 20_000_000
+MOST_STEPS_IN_A_LARGE_LINK = 4_000_000
 MOST_REFERENCES_WITH_LINES = 60_000
 MOST_LOSSES_EXPLAINED = 10_000
+MOST_LOSSES_IN_A_LARGE_LINK = 500
 ITEMS_AT_ONCE = 100
 MOST_LINES = 8
 MOST_CUT_REFERENCES = 50
@@ -52,6 +54,7 @@ class PageData:
         for symbol, library in subjects.imports(image, "*"):
             self._add_import(symbol, library)
         self.names = {*self.tree.name, *self.index.name, *self.index.symbol} - {""}
+        self._is_large = len(self._record.flow.referrer) > LARGE_LINK_EDGES
         self._sentences: dict[str, int] = {}
         self._lines = self._find_lines()
         self._retentions = self._find_cuts()
@@ -82,6 +85,10 @@ class PageData:
         image, items = self._image, self._image.sizes.row_of_node
         cuts = {item: self._cut_lines(retention) for item, retention in self._retentions.items()}
         accounts = self._accounts()
+        files = set(self.tree.file).intersection(range(len(self._record.files)))
+        loads = {
+            file: [self._sentence(load_phrase(each)) for each in image.loaded_by(file)] for file in files
+        }
         rows = (self._record.nodes.definition[node] for node in self._nodes)
         addresses = (image.addresses.of_definition(row).address for row in rows)
         marked = (each for each in image.catalogue.marked if image.loss(each) is None)
@@ -92,6 +99,8 @@ class PageData:
             "edges": self._referrers._asdict(),
             "lines": self._lines,
             "cuts": cuts,
+            "gates": {item: gate for item in self._retentions if (gate := self._last_gate(item)) != NONE},
+            "loads": loads,
             "accounts": accounts,
             "addresses": ["" if each is None else f"{each:08x}" for each in addresses],
             "places": {
@@ -192,7 +201,8 @@ class PageData:
 
     def _find_cuts(self) -> dict[int, Retention]:
         """By item, for as many as the limit allows, largest first."""
-        search = CutSearch(self._image, MOST_STEPS)
+        steps = MOST_STEPS_IN_A_LARGE_LINK if self._is_large else MOST_STEPS
+        search = CutSearch(self._image, steps)
         found: dict[int, Retention] = {}
         order = sorted(range(len(self._nodes)), key=lambda item: -self.tree.retained[item])
         for start in range(0, len(order), ITEMS_AT_ONCE):
@@ -201,9 +211,18 @@ class PageData:
             found |= {item: each for item, each in zip(items, retentions, strict=True) if each.complete}
             if not all(each.complete for each in retentions):
                 break
-        search = CutSearch(self._image, MOST_STEPS / 10)
+        search = CutSearch(self._image, steps / 10)
         imported = {item: search.of_all((), users, spelt) for item, (spelt, users) in self._imports.items()}
         return found | {item: each for item, each in imported.items() if each.complete}
+
+    def _last_gate(self, item: int) -> int:
+        """The last step before it that every chain passes."""
+        names, step = self._retentions[item].unavoidable, self.tree.previous[item]
+        while names and step != NONE:
+            if self._image.nodes.step(self._nodes[step]).name == names[-1]:
+                return step
+            step = self.tree.previous[step]
+        return NONE
 
     def _cut_lines(self, retention: Retention) -> list[int]:
         none = NO_CUT if self._record.options["gc_sections"] else NO_GC
@@ -221,7 +240,7 @@ class PageData:
             )
         )
         accounts = {}
-        for entry in lost[:MOST_LOSSES_EXPLAINED]:
+        for entry in lost[: MOST_LOSSES_IN_A_LARGE_LINK if self._is_large else MOST_LOSSES_EXPLAINED]:
             told = describe(self._image, self._subjects[entry])
             place = printable(f"{told.file or ''}{f':{told.line}' * bool(told.line)}")
             reason = f"{told.reason[:1].upper()}{told.reason[1:]}."

@@ -33,7 +33,8 @@ function facts(pairs) {
 }
 
 function chainOf(item, name) {
-  const gates = new Set(ancestry(tree.dominator[item], tree.dominator));
+  const gates = new Set();
+  for (let gate = more.gates[item]; gate !== undefined; gate = more.gates[gate]) gates.add(gate);
   const steps = ancestry(item, tree.previous).map((step, at) => {
     const named = itemLink(step, step === item ? name : tree.name[step]);
     const phrase = at ? data.edges[tree.edge[step]] : `(${data.roots[tree.edge[step]] ?? "kept, and keepmark cannot say why"})`;
@@ -47,6 +48,11 @@ function chainOf(item, name) {
     element("ol", { id: "chain" }, ...steps),
     hasGates ? paragraph(quiet("Every chain passes the steps in bold.")) : "",
   ];
+}
+
+function loadsOf(item) {
+  const steps = (more.loads[tree.file[item]] ?? []).map((each) => element("li", {}, ...prose(more.sentences[each])));
+  return steps.length ? [heading("Why its member was loaded"), element("ol", { id: "loads" }, ...steps)] : [];
 }
 
 function cutOf(item, name) {
@@ -106,7 +112,7 @@ function keptDetail(item, name) {
   const fate = paragraph(element("b", { className: "kept" }, file?.isShared ? "imported" : "kept"));
   if (!file) return [paragraph("These bytes belong to no one input."), sizes];
   const notes = data.notes.map((note) => element("p", { className: "quiet" }, ...prose(note)));
-  return [fate, sizes, ...cutOf(item, name), ...chainOf(item, name), ...neighboursOf(item), ...notes];
+  return [fate, sizes, ...cutOf(item, name), ...chainOf(item, name), ...loadsOf(item), ...neighboursOf(item), ...notes];
 }
 
 function lostDetail(entry) {

@@ -19,7 +19,7 @@ function shownSize() {
 function partsOf(box, past, area) {
   const skipped = past.at(-1) ?? 0;
   const inside = largestIn(box).slice(skipped);
-  const own = skipped ? 0 : box.own;
+  const own = skipped ? 0 : inside.reduce((own, child) => own - child.size, box.size);
   const sum = inside.reduce((sum, child) => sum + child.size, own);
   const isLarge = (child, at) => at < (skipped ? FEWEST_SMALL : 1) || (child.size * area) / sum >= SMALLEST_AREA;
   const parts = inside.filter(isLarge).map((child) => ({ ...child, box: child, changes: toBox(child) }));

@@ -27,7 +27,17 @@ function retainedView(root, region) {
     return size && Object.assign(newBox(name, [String(item)], item), { size, own: ownIn(item, region) });
   });
   for (const box of boxes) if (box) nest(box, boxes[tree.dominator[box.item]] || root);
-  root.size = root.children.reduce((sum, box) => sum + box.size, 0);
+  // What retains a whole member also retains its padding and unwind data, so the linker's own boxes give that up.
+  const sum = (boxes) => boxes.reduce((sum, box) => sum + box.size, 0);
+  root.size = tree.own.reduce((sum, _, item) => sum + ownIn(item, region), 0);
+  const spare = root.children.filter((box) => tree.file[box.item] === NONE);
+  let [excess, left] = [sum(root.children) - root.size, sum(spare)];
+  for (const box of spare) {
+    const given = Math.min(Math.round((excess * box.size) / left), box.size);
+    [excess, left] = [excess - given, left - box.size];
+    box.own = box.size -= given;
+  }
+  root.children = root.children.filter((box) => box.size);
   return ([key]) => boxes[key] || root;
 }
 
