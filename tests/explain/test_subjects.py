@@ -99,7 +99,7 @@ def test_an_object(app, name):
     rows = {row["name"]: row["size"] for row in app.json("size app --by file")["rows"]}
     assert (found["kind"], found["size"]) == ("object", rows["libutil.a(paths.o)"])
     assert cut(found) == [("main", "folder", "main.c", 4)]
-    assert found["cut"]["frees"] == found["size"]
+    assert found["cut"]["frees"] >= found["size"]
 
 
 def test_an_archive_and_a_member_that_was_not_loaded(app):

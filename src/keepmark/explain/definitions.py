@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from keepmark.explain.wording import short_path
 from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import ROOT_PHRASES, Edge, Root
 from keepmark.link.facts import State
@@ -115,8 +116,13 @@ def fetch_lines(image: Image, subjects: Iterable[Subject]) -> None:
 
 
 def stops(chain: Iterable[Step]) -> tuple[Stop, ...]:
-    """A chain as a finding carries it."""
-    return tuple(Stop(step.name, step.file, step.line) for step in chain)
+    """A chain as a finding carries it, with the lines that a reader can open."""
+    return tuple(
+        Stop(step.name, None, None)
+        if step.file and short_path(step.file) != step.file
+        else Stop(step.name, step.file, step.line)
+        for step in chain
+    )
 
 
 def _keeping(image: Image, row: int, with_lines: bool) -> tuple[str, list[Step], str]:

@@ -41,13 +41,17 @@ class Subject(NamedTuple):
         return self.unit.compiler if self.unit else None
 
 
-@cache
 def shown_path(path: str, directory: str) -> str:
     """A path given in `directory`, as it reads from here. If the file is not found, it stays as given."""
+    return _shown_from(os.getcwd(), path, directory)
+
+
+@cache
+def _shown_from(here: str, path: str, directory: str) -> str:
     given = os.path.normpath(os.path.join(directory, path))
     if not (full := given if os.path.exists(given) else _after_move(given, directory)):
         return path
-    here = os.path.join(os.getcwd(), "")
+    here = os.path.join(here, "")
     full = os.path.abspath(full)  # which gives it a drive, on Windows
     return with_slashes(full.removeprefix(here) if here != "/" else full)
 

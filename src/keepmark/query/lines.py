@@ -4,6 +4,8 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from keepmark.hosts import normal_path
@@ -112,6 +114,8 @@ class Lines:
         ]
         if rows := self._record.rows_at(node):  # LLVM may name the outermost after a label
             frames[-1] = frames[-1]._replace(function=self._catalogue.name_of(rows[0]))
+        # GCC splits a function, and may then inline the part back into it.
+        frames = [next(same) for _, same in groupby(frames, attrgetter("function"))]
         own = (frame for frame in frames if not SYSTEM_HEADER.search(frame.file))
         _, file, line = next(own, frames[-1])
         return Site(file, line, frames)
