@@ -33,16 +33,22 @@ def quietly(arguments):
 
 
 def seconds_to_open(path, runs):
-    """Wall time until the treemap is drawn and the search works."""
+    """Wall time, and the page's CPU time, until the overview is drawn and the search works."""
     times = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for _ in range(runs):
             page = browser.new_page()
+            metrics = page.context.new_cdp_session(page)
+            metrics.send("Performance.enable")
             start = time.perf_counter()
             page.goto(path.resolve().as_uri())
-            page.wait_for_selector("body[data-state]")
-            times.append(time.perf_counter() - start)
+            page.wait_for_selector("body[data-state=loaded]")
+            wall = time.perf_counter() - start
+            found = {
+                each["name"]: each["value"] for each in metrics.send("Performance.getMetrics")["metrics"]
+            }
+            times.append((wall, found["ProcessTime"]))
             page.close()
     return min(times)
 
@@ -59,10 +65,10 @@ def main():
         holds &= check(f"{query}, {cost.seconds:.2f} s", ratio, ratio <= target, f"{target}x")
 
     (writing,) = measure(1, quietly("report big -o big.html"))
-    size, opening = megabytes("big.html"), seconds_to_open(Path("big.html"), runs)
+    size, (opening, busy) = megabytes("big.html"), seconds_to_open(Path("big.html"), runs)
     print(f"report: written in {writing.seconds:.1f} s")
     print(f"  {size:.1f} MB (target {MOST_MEGABYTES})")
-    print(f"  opens in {opening:.1f} s (target {MOST_SECONDS_TO_OPEN})")
+    print(f"  opens in {opening:.1f} s (target {MOST_SECONDS_TO_OPEN}), with {busy:.1f} s of CPU time")
     return 0 if holds and size < MOST_MEGABYTES and opening <= MOST_SECONDS_TO_OPEN else 1
 
 

@@ -120,7 +120,8 @@ class PageData:
         best: dict[frozenset[str], tuple[int, str, Cut]] = {}
         for item, retention in self._retentions.items():
             cut, name = retention.cut, self.tree.name[item]
-            is_librarys = item < len(self._nodes) and not self._image.nodes.is_own(self._nodes[item])
+            file = self.tree.file[item]
+            is_librarys = file in self._record.system_files and self._record.files[file].member
             if (
                 cut
                 and cut.frees
