@@ -1,6 +1,7 @@
 """How near the answers from an image alone come to those from a watched link of it, and what they cost.
 
-With no IMAGE, it links programs from Debian's C and C++ libraries for each architecture.
+Give it images that have records, with any map as IMAGE.map. With none, it links programs from Debian's C and
+C++ libraries, which needs gcc-arm-linux-gnueabihf and gcc-riscv64-linux-gnu beside .ci/packages.
 """
 
 import os
@@ -152,8 +153,14 @@ def main():
     images = [build(*each) for each in PROGRAMS.items()]
     if not os.path.exists("x86-64-llvm.keepmark"):
         subprocess.run([*KEEPMARK, "run", *big_link("lld", "x86-64-llvm")], check=True)
+    # With every member of the libraries, the firmware has 1 MB.
+    whole = (
+        "-Wl,--whole-archive -lstdc++ -lm -Wl,--no-whole-archive,--unresolved-symbols=ignore-all,-z,muldefs"
+    )
+    *words, source = PROGRAMS["thumb2-libstdc++"].split()
+    subprocess.run([*words, "-O2", SOURCES / source, *whole.split(), "-o", "thumb2-whole"], check=True)
     # Costs come first, since a child's peak memory starts from that of this process.
-    holds = [cost("thumb2-libstdc++", 2), cost("x86-64-llvm", 30), *map(report, [*images, "x86-64-llvm"])]
+    holds = [cost("thumb2-whole", 2), cost("x86-64-llvm", 30), *map(report, [*images, "x86-64-llvm"])]
     return int(not all(holds))
 
 

@@ -1,6 +1,7 @@
 """All that `why` says about a name. Needs no numpy for a symbol."""
 
 import math
+import os
 import re
 from itertools import pairwise
 
@@ -9,7 +10,7 @@ from keepmark.explain.definitions import describe, describe_all, fetch_lines
 from keepmark.explain.wording import site_phrase
 from keepmark.graph.kinds import Edge
 from keepmark.link.formats import FORMATS
-from keepmark.model.answers import Definition, Why
+from keepmark.model.answers import Definition, Site, Why
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Fate
 from keepmark.query import lookup
@@ -81,11 +82,15 @@ def _definitions(image: Image, found: list[Subject], search: CutSearch, in_full:
     kept = [each._replace(**more._asdict()) for each, more in zip(chained, retentions, strict=True)]
     if image.record.evidence is EvidenceKind.IMAGE:  # No compile was watched that could tell their lines.
         sites = image.lines.of_definitions(nodes)
-        kept = [
-            each._replace(file=sites[node].file, line=sites[node].line) if node in sites else each
-            for each, node in zip(kept, nodes, strict=True)
-        ]
+        kept = [_defined_at(each, sites.get(node)) for each, node in zip(kept, nodes, strict=True)]
     return kept + describe_all(image, others)
+
+
+def _defined_at(definition: Definition, site: Site | None) -> Definition:
+    """A line in another file than the definition's is that of unrelated code."""
+    if site and os.path.basename(site.file) == os.path.basename(definition.file or site.file):
+        return definition._replace(file=site.file, line=site.line)
+    return definition
 
 
 def _nothing_at(image: Image, address: int) -> str:

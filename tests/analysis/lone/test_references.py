@@ -210,6 +210,21 @@ def test_start_and_stop_symbols_stand_for_their_section(project):
     ] * 2
 
 
+def test_the_end_of_one_section_is_not_the_start_of_the_next(project):
+    source = """
+        #define TABLE(name) extern const int __start_##name[], __stop_##name[]; \\
+            __attribute__((used, section(#name))) const int in_##name = 1; \\
+            __attribute__((noipa)) int count_##name(void) { return __stop_##name - __start_##name; }
+        TABLE(one) TABLE(two) TABLE(three)
+        int main(void) { return count_one() + count_two() + count_three(); }
+    """
+    project.write({"a.c": source}).run("gcc -O2 a.c -o app")
+    image = keepmark.open(project.path / "app")
+    for name in ("one", "two", "three"):
+        [found] = image.why(f"in_{name}")
+        assert f"count_{name}" in found.unavoidable
+
+
 def test_mapping_symbols_show_which_functions_share_a_section(project):
     project.write({"a.c": "int used(void); int _start(void) { return used() + 1; }"})
     project.write({"b.c": "int used(void) { return 1; } int spare(void) { return 2; }"})

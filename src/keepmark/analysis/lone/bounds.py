@@ -12,6 +12,7 @@ import numpy as np
 from keepmark.analysis.lone.extents import Content, Extents
 from keepmark.analysis.lone.symbols import Role, SymbolTable
 from keepmark.graph.arrays import Ints, Mask
+from keepmark.link.synthetic import BOUND_PREFIXES
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.memory import Memory
 from keepmark.objects.traits import NO_ROW
@@ -42,20 +43,28 @@ def bound_references(
     is_bound = np.zeros(len(targets), bool)
     pairs: list[tuple[int, int]] = []
     for rows_to in used.values():
-        by_stem: defaultdict[bytes, list[int]] = defaultdict(list)
-        for symbol in (symbol for place in rows_to for symbol in at[place]):
-            by_stem[ENDING.sub(b"", symbols.names[symbol])].append(symbol)
-        meant = {symbol for place in rows_to.keys() & free for symbol in at[place]}
-        for stem, alike in by_stem.items():
-            ends = {int(symbols.start[symbol]) for symbol in alike}
-            # The first variables of `.data` and `.bss` are at `_sdata` and `_edata` by chance.
-            by_chance = stem.endswith((b"data", b"bss")) and ends <= writable and free.isdisjoint(rows_to)
-            is_empty = len(ends) == 1 and len(alike) > 1 and not free.isdisjoint(rows_to)
-            if (len(ends) > 1 and not by_chance) or is_empty:
-                meant.update(alike)
-        for symbol in sorted(meant):
-            rows = rows_to[int(symbols.start[symbol])]
-            is_bound[rows] = True
-        # Code that handles bounds may mean others too, whatever else lies there.
-        pairs += ((rows[0], symbol) for place, rows in rows_to.items() for symbol in at[place] if meant)
+        found = [symbol for place in rows_to for symbol in at[place]]
+        is_handler = not free.isdisjoint(rows_to)
+        paired = _paired(symbols, found, writable, is_handler)
+        for place in (rows_to.keys() & free) | {int(symbols.start[symbol]) for symbol in paired}:
+            is_bound[rows_to[place]] = True
+        # Code that handles bounds may mean any at these addresses. But one that keeps a section must be sure.
+        for symbol in found if is_handler or paired else ():
+            if symbol in paired or not symbols.names[symbol].startswith(BOUND_PREFIXES):
+                pairs.append((rows_to[int(symbols.start[symbol])][0], symbol))
     return is_bound, pairs
+
+
+def _paired(symbols: SymbolTable, found: list[int], writable: set[int], is_handler: bool) -> set[int]:
+    """Those that are the two ends of one range. A handler also uses an address that only a bound has."""
+    by_stem: defaultdict[bytes, list[int]] = defaultdict(list)
+    for symbol in found:
+        by_stem[ENDING.sub(b"", symbols.names[symbol])].append(symbol)
+    paired = set()
+    for stem, alike in by_stem.items():
+        ends = {int(symbols.start[symbol]) for symbol in alike}
+        # The first variables of `.data` and `.bss` are at `_sdata` and `_edata` by chance.
+        by_chance = len(ends) == 1 or (stem.endswith((b"data", b"bss")) and ends <= writable)
+        if len(alike) > 1 and (is_handler or not by_chance):
+            paired.update(alike)
+    return paired

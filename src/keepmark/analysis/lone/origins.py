@@ -76,8 +76,11 @@ def atom_sources(
         rows = np.flatnonzero(is_own & ~extents.is_stub)
         is_code = extents.content_at(extents.start[rows]) >= Content.CODE
         places = list(zip(extents.start[rows].astype(np.uint64).tolist(), is_code.tolist(), strict=True))
-        for row, path in zip(rows.tolist(), find(memory.target.machine, places), strict=True):
-            found[row] = posixpath.normpath(path) if path else found[row]
+        answers = find(memory.target.machine, places)
+        for row, is_function, path in zip(rows.tolist(), is_code.tolist(), answers, strict=True):
+            # For a variable that it does not know, LLVM's symboliser may give the line of unrelated code.
+            if path and (is_function or found[row] in ("", posixpath.basename(path))):
+                found[row] = posixpath.normpath(path)
         # What the symboliser did not know has the path of the others from its file.
         named = [b"" if marker == NO_ROW else symbols.names[marker] for marker in markers]
         paths = {

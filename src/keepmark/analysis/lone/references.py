@@ -80,6 +80,9 @@ class Judge:
             values = memory.read(sites)
             is_near = (values != 0) & (values >= lowest) & (values <= highest)
             sites, values = sites[is_near], values[is_near]
+            if memory.target.machine == elf.EM_ARM:  # A vector table starts with the end of the stack.
+                is_top = (memory.read(sites + size) == memory.entry | 1) & np.isin(values, extents.end)
+                values -= is_top & np.isin(sites, extents.start) & (values % 4 == 0)
             # A packed structure may hold a pointer anywhere, but so may any four bytes by chance.
             is_telling = sum(values >> shift & 0xFF != 0 for shift in (0, 8, 16, 24)) > 2
             is_kept = (sites % size == 0) | (
@@ -135,7 +138,9 @@ class Judge:
     def _are_addresses(self, numbers: References) -> Mask:
         memory, extents, targets = self._memory, self._extents, numbers.target
         plain, content = self._plain(targets), extents.content_at(targets)
-        is_start, is_unnamed = np.isin(plain, extents.start), extents.at(plain) == NO_ROW
+        # A pointer to a vtable skips its first two words.
+        methods = self._symbols.start[self._symbols.strings.start_with(b"_ZTV")] + 2 * memory.word_size
+        is_start, is_unnamed = np.isin(plain, np.append(extents.start, methods)), extents.at(plain) == NO_ROW
         is_small, is_word = _is_small(targets), numbers.basis == Basis.WORD
         is_odd = (targets & 1 == 1) & (memory.target.machine == elf.EM_ARM)
         is_code = (content >= Content.CODE) & ((content == Content.THUMB) == is_odd)
