@@ -9,8 +9,12 @@ import sys
 from pathlib import Path
 
 from measuring import KEEPMARK, check, measure, options
+from whole_build import FUNCTION, INCLUDES
 
 SOURCE = Path(__file__).resolve().parent / "big_link" / "main.c"
+TARGETS = {"bfd": 1.4, "gold": 2, "mold": 3}
+LTO_LINKS = [("gcc -flto=1", "bfd"), ("clang-22 -flto", "lld"), ("clang-22 -flto=thin", "lld")]
+LTO_TARGET = 1.3
 SYMBOL = "_ZNK4llvm5Value7getNameEv"
 
 
@@ -40,19 +44,45 @@ def big_link(linker, output="big"):
 
 
 def unexplained():
-    return json.loads(subprocess.check_output([*KEEPMARK, "check", "big", "--format", "json"]))["unexplained"]
+    command = [*KEEPMARK, "check", "big", "--exit-zero", "--format", "json"]
+    return json.loads(subprocess.check_output(command))["unexplained"]
+
+
+def lto_link(compiler, linker):
+    """The command: 1,600 generated functions in 20 files, all of them live."""
+    folder, objects = Path(compiler.replace(" ", "")), []
+    folder.mkdir(exist_ok=True)
+    for file in range(20):
+        names = [f"{file}_{n}" for n in range(80)]
+        table = ", ".join(f"f{name}" for name in names)
+        text = INCLUDES + "".join(FUNCTION.format(name, n) for n, name in enumerate(names))
+        text += f"__attribute__((used, retain)) void *table{file}[] = {{{table}}};"
+        (source := folder / f"f{file}.c").write_text(text + "int main(void) { return 0; }" * (not file))
+        objects.append(str(source.with_suffix(".o")))
+        if not Path(objects[-1]).exists():
+            subprocess.run(
+                [*KEEPMARK, "run", *compiler.split(), "-O2", "-c", source, "-o", objects[-1]], check=True
+            )
+    return [*compiler.split(), "-O2", f"-fuse-ld={linker}", *objects, "-Wl,--gc-sections", "-o", "big"]
+
+
+def compare(label, command, target, runs):
+    plain, watched = measure(runs, command, [*KEEPMARK, "run", *command])
+    count, ratio = unexplained(), watched.seconds / plain.seconds
+    print(f"{label}: plain {plain.seconds:.2f} s, watched {watched.seconds:.2f} s, {count} unexplained")
+    print(f"  largest process: {plain.megabytes:.0f} MB, and {watched.megabytes:.0f} MB")
+    return check("run", ratio, ratio <= target, f"{target}x") and count == 0
 
 
 def main():
     arguments = options(__doc__)
     holds = True
-    for linker in ("bfd", "gold", "mold"):
-        plain, watched = measure(1, big_link(linker), [*KEEPMARK, "run", *big_link(linker)])
-        print(
-            f"{linker}: plain {plain.seconds:.2f} s, watched {watched.seconds:.2f} s, "
-            f"{(count := unexplained())} unexplained"
+    for linker, target in TARGETS.items():
+        holds &= compare(linker, big_link(linker), target, min(arguments.runs, 2))
+    for compiler, linker in LTO_LINKS:
+        holds &= compare(
+            f"{compiler}, {linker}", lto_link(compiler, linker), LTO_TARGET, min(arguments.runs, 2)
         )
-        holds &= count == 0
     plain, watched, why_live, why = measure(
         arguments.runs,
         big_link("lld", "plain"),
@@ -68,7 +98,7 @@ def main():
         watched.megabytes / plain.megabytes,
         why.seconds / why_live.seconds,
     )
-    holds &= check("run, time", time, time <= 3, "3x")
+    holds &= check("run, time", time, time <= 2, "2x")
     # The peak of a watched link includes lld's own, which varies a little.
     holds &= check("run, memory", memory, memory <= 1.01, "1x")
     holds &= check("why", query, query <= 0.1, "0.1x")

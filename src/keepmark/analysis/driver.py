@@ -10,7 +10,7 @@ from keepmark.analysis.provenance import system_rows
 from keepmark.analysis.reader import LinkReader
 from keepmark.analysis.targets import follow_targets
 from keepmark.analysis.tools import Tools
-from keepmark.link.facts import LTO_OUTPUT
+from keepmark.link.facts import LTO_OUTPUT, State
 from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
 from keepmark.record import codec
@@ -75,6 +75,9 @@ def _analyse(evidence: Evidence, reader: LinkReader, tools: Tools | None) -> Ana
         raise TooLittleEvidenceError
     link = reader.assemble()
     outcome = reader.judge(link)
+    unexplained = (outcome.states == State.KEPT_UNEXPLAINED) | (outcome.states == State.LOST_UNEXPLAINED)
+    if evidence.is_provisional and unexplained.any():
+        raise TooLittleEvidenceError
 
     files = [
         file._replace(path=LTO_OUTPUT if row in inputs.generated else shown.get(file.path, file.path))

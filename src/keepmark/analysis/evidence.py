@@ -30,6 +30,7 @@ class Evidence(NamedTuple):
     generated: Sequence[str] | None = (
         None  # what LTO wrote, beside its dumps; None if the run did not keep it
     )
+    is_provisional: bool = False  # the listing leaves members out, so it will do only if all is explained
     errors: bytes | None = None  # what the linker said, if the user's link failed
     given: Sequence[str] = ()  # the driver's arguments, as the user wrote them
     shown_paths: Mapping[str, str] = {}  # for each private input, the name that the user knows

@@ -268,12 +268,13 @@ static void be_step(const char *folder, Words words) {
         }
         char *strings = malloc(header.size);
         if (!transfer(worker, strings, header.size, 0)) break;
-        has_run = 1, status = run_command(header, strings);
+        has_run = !*strings; /* if its output goes to the worker and that dies, it must run again */
+        status = run_command(header, strings);
         transfer(worker, &(Header){status}, sizeof header, 1);
     }
     int is_building = !access(script, R_OK);
+    if (status < 0 || (has_run && !is_building)) exit_with(status);
     if (has_run) {
-        if (status < 0 || !is_building) exit_with(status);
         char text[16];
         sprintf(text, "%d", status);
         setenv(ENDED, text, 1);

@@ -50,9 +50,9 @@ class Step:
         self.learn_all(status)
         return status
 
-    def run(self, argv: Sequence[str], capture_stdout: bool = False) -> Outcome:
+    def run(self, argv: Sequence[str], capture_stdout: bool = False, capture_stderr: bool = False) -> Outcome:
         with chdir(self.command.started_in) if self.command.started_in else nullcontext():
-            return run_as_user(argv, stdin=self.stdin, capture_stdout=capture_stdout)
+            return run_as_user(argv, None, self.stdin, capture_stdout, capture_stderr)
 
     def claim_outputs(self) -> None:
         """If we are killed between the compile and its entry, the claim tells the link so."""
@@ -100,7 +100,7 @@ class Step:
         with harmless(subject):
             from keepmark.watch.link.watch import LinkWatch
 
-            watch = LinkWatch([*self.command.driver, *self.command.arguments])
+            watch = LinkWatch([*self.command.driver, *self.command.arguments], self.scratch)
         if watch is None:
             return self.run(self.argv).status
         try:
@@ -110,7 +110,7 @@ class Step:
                 watch.close()
 
     def _watch_link(self, watch: "LinkWatch", subject: str, stand_ins: Mapping[str, str]) -> int:
-        status, stdout, _ = self.run(self._extended(watch.extra_arguments), watch.captures_stdout)
+        status, stdout, _ = watch.run(lambda options, *captures: self.run(self._extended(options), *captures))
         if status < 0:
             return status
         objects: dict[str, str] = {}

@@ -121,9 +121,9 @@ def test_progress_shows_on_a_terminal_when_the_work_is_slow(project):
     compile_plainly(project, {"a.c": START, "ld": '#!/bin/sh\n[ "$2" = -t ] && sleep 2.3\nexec ld.bfd "$@"'})
     (project.path / "ld").chmod(0o755)
     reader, terminal = pty.openpty()
-    subprocess.run(
-        ["keepmark", "run", "./ld", "a.o", "-o", "app"], cwd=project.path, stderr=terminal, check=True
-    )
+    stripping = ["keepmark", "run", "./ld", "a.o", "-s", "-o", "app"]  # which takes a second link
+    subprocess.run(stripping, cwd=project.path, stderr=terminal, check=True)
+    os.close(terminal)
     assert b"keepmark: following the link" in os.read(reader, 4096)
 
 

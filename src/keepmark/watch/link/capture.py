@@ -2,7 +2,8 @@
 
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from keepmark.analysis.evidence import Evidence, Flavor
 from keepmark.analysis.failures import first_error
@@ -11,7 +12,10 @@ from keepmark.errors import KeepmarkError
 from keepmark.link.arguments import Argument, values_of
 from keepmark.link.facts import Linker
 from keepmark.link.gnu.arguments import split_arguments
+from keepmark.watch.command import Command
 from keepmark.watch.link.plan import LinkerCommand
+from keepmark.watch.process import Outcome
+from keepmark.watch.scratch import Scratch
 
 INLINE_REMARKS = "-pass-remarks=inline"
 
@@ -24,6 +28,15 @@ class NoImageError(KeepmarkError):
     ) -> None:
         super().__init__(f"{output}: the second, private link failed: {first_error(done.stderr)}")
         self.loaded = list(filter(None, map(split_label, labels)))
+
+
+class OneRun(NamedTuple):
+    """What makes the user's own link give all the evidence, with the same image."""
+
+    flags: Sequence[str] = ()  # for the linker; none if a second link must give it
+    options: Sequence[str] = ()  # for the driver
+    variables: Mapping[str, str] = {}
+    captures_stderr: bool = False
 
 
 class Capture(ABC):
@@ -41,12 +54,12 @@ class Capture(ABC):
     def output(self) -> str: ...
 
     @abstractmethod
-    def flags_for_one_run(self) -> list[str]:
-        """Linker flags that make the user's own run print all that we need; none if a second run must."""
+    def one_run(self, given: Command, scratch: Scratch) -> OneRun:
+        """`given` is the user's command."""
 
     @abstractmethod
-    def foreign_output(self, stdout: bytes) -> bytes:
-        """The part of that run's standard output that our flags did not cause."""
+    def without_ours(self, run: Outcome) -> Outcome | None:
+        """That run less the output that we caused, or None if only a plain run can tell."""
 
     @abstractmethod
     def gather(self, stdout: bytes | None, folder: str, errors: bytes | None) -> Iterator[Evidence]:

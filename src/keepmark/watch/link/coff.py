@@ -12,8 +12,11 @@ from pathlib import Path
 from keepmark.analysis.evidence import Evidence, Flavor
 from keepmark.link.arguments import INPUT, Argument, values_of
 from keepmark.link.coff import arguments as link_style
-from keepmark.watch.link.capture import INLINE_REMARKS, NoImageError
+from keepmark.watch.command import Command
+from keepmark.watch.link.capture import INLINE_REMARKS, NoImageError, OneRun
 from keepmark.watch.link.gnu import GnuCapture, without_side_effects
+from keepmark.watch.process import Outcome
+from keepmark.watch.scratch import Scratch
 
 # Options of lld-link that write a file, or print
 WRITING = re.compile(
@@ -45,14 +48,15 @@ class CoffCapture(GnuCapture):
         suffix = ".dll" if is_dll else ".sys" if values_of(self._arguments, "driver") else ".exe"
         return os.path.splitext(os.path.basename(next(filter(None, first), "a")))[0] + suffix
 
-    def flags_for_one_run(self) -> list[str]:
+    def one_run(self, given: Command, scratch: Scratch) -> OneRun:
         if self._linker.name == "bfd" or any(PRINTING.fullmatch(name) for name in self._option_names()):
-            return []
-        return ["-Xlink=-map:-" if self._has_gnu_options else "-map:-"]
+            return OneRun()
+        return OneRun(["-Xlink=-map:-" if self._has_gnu_options else "-map:-"])
 
-    def foreign_output(self, stdout: bytes) -> bytes:
+    def without_ours(self, run: Outcome) -> Outcome:
+        stdout = run.stdout or b""
         start = MAP_START.search(stdout)
-        return stdout[: start.start()] if start else stdout
+        return run._replace(stdout=stdout[: start.start()]) if start else run
 
     def gather(self, stdout: bytes | None, folder: str, errors: bytes | None) -> Iterator[Evidence]:
         failed = errors is not None

@@ -10,15 +10,19 @@ from functools import cached_property
 
 from keepmark.analysis.evidence import Evidence, Optimiser
 from keepmark.analysis.failures import read_failure
-from keepmark.analysis.labels import split_label
-from keepmark.analysis.listing import LISTED_PREFIXES, REGION_HEADING, REGION_USE, read_listing
+from keepmark.analysis.listing import read_listing
 from keepmark.errors import KeepmarkError
-from keepmark.link.arguments import INPUT, Argument, last_value
+from keepmark.link.arguments import INPUT, Argument, last_value, values_of
 from keepmark.link.facts import Linker
 from keepmark.link.gnu.scripts import MainScripts
 from keepmark.objects.contents import Format, open_contents
-from keepmark.watch.link.capture import INLINE_REMARKS, Capture, NoImageError
+from keepmark.watch.command import Command, Tool
+from keepmark.watch.compile.dumps import SEE_OPTIONS
+from keepmark.watch.link.capture import INLINE_REMARKS, Capture, NoImageError, OneRun
+from keepmark.watch.link.gnu_output import users_stderr, users_stdout
 from keepmark.watch.link.plan import LinkerCommand
+from keepmark.watch.process import Outcome
+from keepmark.watch.scratch import Scratch
 
 FLAGS = {
     "bfd": ["-t", "-t", "--verbose", "--print-gc-sections"],
@@ -43,8 +47,22 @@ PLUGIN_SIDE_EFFECTS = (
     "time-trace",
     "-fresolution=",
 )
-# Of those, the ones that leave lld's standard output alone.
-QUIET = re.compile(r"Map|why-extract|time-trace.*|dependency-file|out-implib|opt-remarks-.*|thinlto-cache-.*")
+# Options of a driver that make files beside the image, or show the commands that it runs.
+KEEP_FILES = (
+    *SEE_OPTIONS,
+    "-dump",
+    "--dump",
+    "-fstack-usage",
+    "-fcallgraph-info",
+    "-fopt-info",
+    "-gsplit-dwarf",
+    "-fsave-opt",
+    "-R",
+)
+# Of the linker's, the ones that leave its standard output alone, or print what we can tell apart.
+QUIET = re.compile(
+    r"Map|print-memory-usage|why-extract|time-trace.*|dependency-file|out-implib|opt-remarks-.*|thinlto-cache-.*"
+)
 # These hide symbols, or the image's format, from the comparison with its symbol table.
 OBSCURING = re.compile(r"strip-all|discard-all|retain-symbols-file|oformat")
 PAST_ERRORS = ["--noinhibit-exec", "--warn-unresolved-symbols", "--allow-multiple-definition"]
@@ -52,6 +70,11 @@ GENERATED = re.compile(r"generated(\d*)|.*\.ltrans(\d+)\.ltrans\.o|.*\.(?:lto|de
 
 
 class GnuCapture(Capture):
+    # Of the user's own run, if it had our flags:
+    _lto_folder = ""
+    _stderr = b""
+    _is_spoilt = True  # until it is sure that its image is the one that the user is left with
+
     @property
     def output(self) -> str:
         return last_value(self._arguments, "output") or self._scripts.output_file or "a.out"
@@ -60,21 +83,79 @@ class GnuCapture(Capture):
     def _scripts(self) -> MainScripts:
         return MainScripts(self._arguments, self._linker.name)
 
-    def flags_for_one_run(self) -> list[str]:
-        is_obscured = any(OBSCURING.fullmatch(name) for name, _, _ in self._arguments)
-        if self._linker.name == "lld" and has_free_stdout(self._arguments) and not is_obscured:
-            return listing_flags(self._linker, self._arguments)
-        return []
+    def one_run(self, given: Command, scratch: Scratch) -> OneRun:
+        name, arguments = self._linker.name, self._arguments
+        uses_stderr = name in ("bfd", "gold")
+        is_obscured = any(OBSCURING.fullmatch(argument.name) for argument in arguments)
+        if is_obscured or not has_free_stdout(arguments) or (uses_stderr and _may_translate()):
+            return OneRun()
+        # mold's map costs twice its link. The members are worked out instead, and held against the image.
+        flags = [flag for flag in listing_flags(self._linker, arguments) if flag != "--print-map"]
+        optimiser = Optimiser.of(self._linker, arguments)
+        if optimiser is Optimiser.GCC_PLUGIN:
+            if not (given.tool is Tool.COMPILER and self._can_keep_lto_output(given)):
+                return OneRun()
+            # Any input may be intermediate code, whatever the command says.
+            prefix = scratch.path("generated")
+            self._lto_folder = os.path.dirname(prefix)
+            options = ["-fdump-ipa-cgraph", "-dumpbase", prefix] * self._has_dumpbase(given)
+            return OneRun([*flags, "-plugin-opt=-debug"], options, {"TMPDIR": self._lto_folder}, True)
+        if optimiser is not Optimiser.NONE and _is_full_lto(given) and self._can_keep_lto_output(given):
+            self._lto_folder = os.path.dirname(scratch.path("generated"))
+            flags += _keeping_lto_output(self.command, optimiser, self._lto_folder)[1]
+        elif optimiser is Optimiser.LLVM_PLUGIN:
+            return OneRun()
+        return OneRun(flags, captures_stderr=uses_stderr)
 
-    def foreign_output(self, stdout: bytes) -> bytes:
-        ours, lines = (*LISTED_PREFIXES, REGION_HEADING), stdout.splitlines(keepends=True)
-        rest = (line for line in lines if not line.startswith(ours) and not REGION_USE.match(line))
-        return b"".join(line for line in rest if not split_label(line.removesuffix(b"\n")))
+    def _can_keep_lto_output(self, given: Command) -> bool:
+        """Not where the user keeps files of the optimiser's, which our options would move."""
+        asked = (value for name, value, _ in self._arguments if name == "plugin-opt")
+        own = (*PLUGIN_SIDE_EFFECTS[:-1], "-debug", "-save-temps", "-pass-remarks")
+        is_asked = any(value.startswith(own) for value in asked) or any(
+            name.startswith(("thinlto-", "opt-remarks-", "mllvm")) for name, _, _ in self._arguments
+        )
+        return not (is_asked or any(word.startswith(KEEP_FILES) for word in given.arguments))
+
+    def _has_dumpbase(self, given: Command) -> bool:
+        """A link takes -dumpbase since GCC 11. The output of `-r` would record the option."""
+        version = re.search(
+            r"/(\d+)[^/]*/lto-wrapper$", self.command.variables.get("COLLECT_LTO_WRAPPER", "")
+        )
+        is_lto = any(word.startswith("-flto") for word in given.arguments)
+        return is_lto and not self.is_relocatable and version is not None and int(version[1]) >= 11
+
+    def without_ours(self, run: Outcome) -> Outcome | None:
+        is_bfd = self._linker.name == "bfd"
+        table, stdout = users_stdout(run.stdout or b"", is_verbose=is_bfd)
+        stderr = users_stderr(run.stderr or b"")
+        kept = os.listdir(self._lto_folder) if self._lto_folder else []
+        self._stderr = run.stderr or b""
+        # ThinLTO, asked to keep its output, adds an empty object to the link.
+        self._is_spoilt = any(re.fullmatch(r"generated\d+", name) for name in kept)
+        # Under --verbose, GNU ld says more of a failure.
+        may_be_our_fault = run.status > 0 and (is_bfd or bool(values_of(self._arguments, "fatal-warnings")))
+        lacks_colour = (
+            bool(stderr)
+            and os.isatty(2)
+            and (self._linker.name == "mold" or any(map(GENERATED.fullmatch, kept)))
+        )
+        if run.status >= 0 and (self._is_spoilt or may_be_our_fault or lacks_colour or (is_bfd and stdout)):
+            self._is_spoilt |= bool(run.status)
+            return None
+        return Outcome(
+            run.status, stdout + table * bool(values_of(self._arguments, "print-memory-usage")), stderr
+        )
 
     def gather(self, stdout: bytes | None, folder: str, errors: bytes | None) -> Iterator[Evidence]:
         # A script may ask for raw bytes.
-        if stdout is not None and open_contents(self.output).format is Format.ELF:
-            yield self._evidence(self.output, stdout)
+        if stdout is not None and not self._is_spoilt and open_contents(self.output).format is Format.ELF:
+            generated = _generated(self._lto_folder) if self._lto_folder else None
+            is_gcc = Optimiser.of(self._linker, self._arguments) is Optimiser.GCC_PLUGIN
+            if not (is_gcc and generated) or any(
+                name.endswith(".cgraph") for name in os.listdir(self._lto_folder)
+            ):
+                evidence = self._evidence(self.output, stdout, self._stderr)
+                yield evidence._replace(generated=generated, is_provisional=self._linker.name == "mold")
         image = os.path.join(folder, os.path.basename(self.output))
         # lld writes no image past an overflow, even with --noinhibit-exec.
         overflows = read_failure(errors).overflows if errors and self._linker.name == "lld" else {}
@@ -121,9 +202,22 @@ def listing_flags(linker: Linker, arguments: Sequence[Argument]) -> list[str]:
     return FLAGS[linker.name] + ["--print-icf-sections"] * folds + ["--print-memory-usage"] * has_usage
 
 
+def _may_translate() -> bool:
+    chosen = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_MESSAGES", "LANG"))), "C")
+    languages = (chosen, *filter(None, os.environ.get("LANGUAGE", "").split(":")))
+    return chosen not in ("C", "POSIX") and not all(re.match(r"C\b|en(_|\b)", each) for each in languages)
+
+
+def _is_full_lto(given: Command) -> bool:
+    modes = [word for word in given.arguments if word.partition("=")[0] in ("-flto", "-fno-lto")]
+    return bool(modes) and modes[-1] not in ("-flto=thin", "-fno-lto")
+
+
 def has_free_stdout(arguments: Sequence[Argument]) -> bool:
+    in_map = ("cref",) * bool(values_of(arguments, "Map"))
     return not any(
-        (SIDE_EFFECTS.fullmatch(name) and not QUIET.fullmatch(name)) or (value == "-" and name != INPUT)
+        (SIDE_EFFECTS.fullmatch(name) and not QUIET.fullmatch(name) and name not in in_map)
+        or (value == "-" and name != INPUT)
         for name, value, _ in arguments
     )
 

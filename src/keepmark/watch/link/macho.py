@@ -11,7 +11,10 @@ from keepmark.analysis.labels import split_label
 from keepmark.link.arguments import Argument, last_value, values_of
 from keepmark.link.facts import APPLE_LD
 from keepmark.link.macho.arguments import split_arguments
-from keepmark.watch.link.capture import INLINE_REMARKS, Capture, NoImageError
+from keepmark.watch.command import Command
+from keepmark.watch.link.capture import INLINE_REMARKS, Capture, NoImageError, OneRun
+from keepmark.watch.process import Outcome
+from keepmark.watch.scratch import Scratch
 
 PRINTING = re.compile(r"t|v|map|why_?load|why_live|version_details|verbose|print[-_].*|Rpass.*|lto-debug-.*")
 WRITING = re.compile(
@@ -30,19 +33,21 @@ class MachCapture(Capture):
         is_part = values_of(self._arguments, "arch_multiple")
         return last_value(self._arguments, "final_output", default=own) if is_part else own
 
-    def flags_for_one_run(self) -> list[str]:
+    def one_run(self, given: Command, scratch: Scratch) -> OneRun:
         names = (argument.name for argument in self._arguments)
         is_busy = any(PRINTING.fullmatch(name) or name == "arch_multiple" for name in names)
         is_busy |= self._linker.name == APPLE_LD or self._linker.version < PLAIN_MAP_VERSION
-        return [] if is_busy or self.output == "-" else ["-t", "-why_load", "-map", "-"]
+        return OneRun([] if is_busy or self.output == "-" else ["-t", "-why_load", "-map", "-"])
 
-    def foreign_output(self, stdout: bytes) -> bytes:
+    def without_ours(self, run: Outcome) -> Outcome:
+        stdout = run.stdout or b""
         lines = (
             line
             for line in self._split(stdout)[0].splitlines(keepends=True)
             if b" forced load of " not in line
         )
-        return b"".join(line for line in lines if line.strip() and not split_label(line[:-1]))
+        rest = (line for line in lines if line.strip() and not split_label(line[:-1]))
+        return run._replace(stdout=b"".join(rest))
 
     def gather(self, stdout: bytes | None, folder: str, errors: bytes | None) -> Iterator[Evidence]:
         if stdout is not None:

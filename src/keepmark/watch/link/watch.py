@@ -5,8 +5,9 @@ import os
 import re
 import resource
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import chain
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
@@ -18,7 +19,7 @@ from keepmark.record import cache
 from keepmark.record.container import SUFFIX
 from keepmark.watch import journal, patches
 from keepmark.watch.command import Command, Tool, parse
-from keepmark.watch.link.capture import Capture, NoImageError
+from keepmark.watch.link.capture import Capture, NoImageError, OneRun
 from keepmark.watch.link.gnu import GnuCapture
 from keepmark.watch.link.plan import (
     LINK_PROGRAM,
@@ -32,7 +33,8 @@ from keepmark.watch.link.previous import PreviousRecord
 from keepmark.watch.link.progress import progress
 from keepmark.watch.link.rustc import extern_crates
 from keepmark.watch.options import Role
-from keepmark.watch.process import step_process
+from keepmark.watch.process import Outcome, harmless, step_process
+from keepmark.watch.scratch import Scratch
 
 MACHO_PROGRAM = re.compile(r"\bld64\b|-flavor darwin")
 MINGW_PROGRAM = re.compile(r"-(mingw32\w*|cygwin)-")
@@ -41,27 +43,42 @@ PE_EMULATION = re.compile(r"(-m)?(i386pep?|(arm64(ec|x)?|aarch64|thumb2)pe)")
 
 
 class LinkWatch:
-    """Run the user's command with `extra_arguments` added, then call `finish`, and in any case `close`."""
+    """Call `run`, then `finish`, and in any case `close`."""
 
-    def __init__(self, argv: Sequence[str]) -> None:
+    def __init__(self, argv: Sequence[str], scratch: Scratch) -> None:
         self._command = command = parse(argv)
         self._planned: Capture | None = None
-        self.extra_arguments: list[str] = []
+        self._one_run = OneRun()
         if not (command.sources or is_zig(command)):
             with suppress(KeepmarkError):  # `finish` meets it again, and says so only if the link has worked
                 self._planned = capture_for(linker_command(command, command.arguments))
                 shows_commands = not {"-v", "--verbose"}.isdisjoint(command.arguments)
                 has_newline = any("\n" in word for word in self._planned.command.arguments)
-                flags = [] if shows_commands or has_newline else self._planned.flags_for_one_run()
-                self.extra_arguments = _for_linker(command, flags)
+                if not (shows_commands or has_newline):
+                    self._one_run = self._planned.one_run(command, scratch)
         self._previous = PreviousRecord(self._planned.output if self._planned else command.output or "a.out")
 
     def close(self) -> None:
         self._previous.restore_if_untouched()
 
-    @property
-    def captures_stdout(self) -> bool:
-        return bool(self.extra_arguments)
+    def run(self, run_with: Callable[[Sequence[str], bool, bool], Outcome]) -> Outcome:
+        """`run_with` runs the user's command with more options, and captures stdout and stderr if told to."""
+        flags = _for_linker(self._command, list(self._one_run.flags))
+        if not (flags and self._planned):
+            return run_with([], False, False)
+        with _variables(self._one_run.variables):
+            ours = run_with([*self._one_run.options, *flags], True, self._one_run.captures_stderr)
+        users = None
+        with harmless(self._previous.image):
+            users = self._planned.without_ours(ours)
+        if users is None:
+            return ours._replace(status=run_with([], False, False).status)
+        for stream, text in ((sys.stderr, users.stderr), (sys.stdout, users.stdout)):
+            if text and stream:
+                with suppress(OSError):
+                    stream.buffer.write(text)
+                    stream.flush()
+        return ours
 
     def finish(
         self, status: int, stdout: bytes | None, objects: Mapping[str, str], stand_ins: Mapping[str, str]
@@ -70,9 +87,6 @@ class LinkWatch:
 
         `stand_ins` gives, for each private file that the command itself names, what the user calls it.
         """
-        if self._planned and stdout:
-            sys.stdout.buffer.write(self._planned.foreign_output(stdout))
-            sys.stdout.flush()
         if not status and os.path.isfile(self._previous.image):
             open_contents(self._previous.image).refuse_if_unsupported()
         _make_room()
@@ -135,10 +149,23 @@ def capture_for(command: LinkerCommand) -> Capture:
     return GnuCapture(command, linker, Flavor.ELF)
 
 
+@contextmanager
+def _variables(values: Mapping[str, str]) -> Iterator[None]:
+    earlier = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del os.environ[name]
+        os.environ.update(earlier)
+
+
 def _for_linker(command: Command, flags: list[str]) -> list[str]:
     """The words that hand these flags to the linker, at the end of this command."""
     if not command.is_cl:
-        return flags if command.tool is Tool.LINKER else [f"-Wl,{flag}" for flag in flags]
+        passed_on = (("-Xlinker", flag) if "," in flag else (f"-Wl,{flag}",) for flag in flags)
+        return flags if command.tool is Tool.LINKER else list(chain(*passed_on))
     # All that follows /link is the linker's, but only up to the end of a response file's line.
     return ["/link", *flags] if flags and {"/link", "-link", "--"}.isdisjoint(command.arguments) else []
 

@@ -1,0 +1,91 @@
+"""Where the user's own link gives the evidence, its outputs are those of the plain link."""
+
+import os
+import re
+import shutil
+
+import pytest
+
+from samples import SPLIT
+from support import need
+
+FILES = {
+    "main.c": """
+        __attribute__((used)) static const char stamp[] = "1";
+        char *gets(char *), line[9];
+        int api(void);
+        int main(void) { return api() + !gets(line); }
+    """,
+    "api.c": '__attribute__((section(".fast"))) int api(void) { return 1; }',
+    "idle.c": "__attribute__((used)) int idle = 1;",
+}
+PROGRAMS = {"bfd": "ld.bfd", "gold": "ld.gold", "mold": "ld.mold", "lld": "ld.lld-22"}
+
+
+def prepared(project, cc, linker, script=""):
+    """The link's command. Each run of the linker leaves a line in `runs`."""
+    need(cc.split()[0], PROGRAMS[linker])
+    real = shutil.which(PROGRAMS[linker])
+    spy = f'#!/bin/sh\n{script}\n[ "$1" = --version ] || echo "$*" >>runs\nexec {real} "$@"\n'
+    project.write(FILES | {f"bin/ld.{linker}": spy})
+    (project.path / f"bin/ld.{linker}").chmod(0o755)
+    project.build(f"{cc} -O2 -gdwarf-4 {SPLIT} -c main.c api.c idle.c").run("ar rcs lib.a api.o idle.o")
+    return f"{cc} -O2 -gdwarf-4 -Bbin -fuse-ld={linker} main.o lib.a -Wl,--gc-sections -o app"
+
+
+def outputs(project, command, status=0, **settings):
+    (project.path / "runs").write_text("")
+    done = project.run(command, status, **settings)
+    runs = [run for run in (project.path / "runs").read_text().splitlines() if "--version" not in run]
+    files = {p.name: p.read_bytes() for p in project.path.glob("*") if p.is_file() and p.name != "runs"}
+    files.pop("app.keepmark", None)
+    # GNU ld's warnings name the optimiser's temporary object.
+    return len(runs), (done.stdout, re.sub(r"\S*(ltrans|lto-llvm|generated)\S*", "", done.stderr), files)
+
+
+def fates(project):
+    check = project.json("check app")
+    return check["unexplained"], {mark["name"]: mark["cause"] for mark in check["marks"]}
+
+
+@pytest.mark.parametrize(
+    ("cc", "linker", "options"),
+    [
+        ("gcc", "bfd", "-Wl,-Map=app.map,--cref,--print-memory-usage"),
+        ("gcc", "gold", "-Wl,--icf=all"),
+        ("gcc", "mold", ""),
+        ("clang-22", "lld", "-Wl,--print-memory-usage"),
+        ("gcc -flto", "bfd", ""),
+        ("gcc -flto", "gold", ""),
+        ("gcc -flto", "mold", ""),
+        ("clang-22 -flto", "bfd", ""),
+        ("clang-22 -flto", "gold", ""),
+        ("clang-22 -flto", "lld", ""),
+    ],
+)
+def test_one_link_gives_what_two_do(project, cc, linker, options):
+    command = f"{prepared(project, cc, linker)} {options}"
+    assert outputs(project, command) == outputs(project, f"keepmark run {command}")
+    found = fates(project)
+    assert outputs(project, f"keepmark run {command} -Wl,--no-print-gc-sections")[0] == 2
+    assert found == fates(project) and found[1]["idle"] == "member-not-loaded"
+
+
+def test_output_that_may_not_be_ours_comes_from_a_plain_link(project):
+    command = prepared(project, "gcc", "bfd", script='case "$*" in *--version*) ;; *) echo Linking;; esac')
+    assert outputs(project, command)[1] == outputs(project, f"keepmark run {command}")[1]
+    assert fates(project)[1]["stamp"] == "unreferenced"
+
+
+def test_thin_lto_in_a_link_that_says_full(project):
+    command = prepared(project, "clang-22 -flto=thin", "lld") + " -flto=full"
+    assert outputs(project, command)[1] == outputs(project, f"keepmark run {command}")[1]
+    assert fates(project)[0] == 0
+
+
+def test_a_comma_in_the_temporary_folder(project):
+    command = prepared(project, "clang-22 -flto", "lld")
+    os.mkdir(folder := project.path / "a,b")
+    assert outputs(project, command) == outputs(
+        project, f"keepmark run {command}", env={"TMPDIR": str(folder)}
+    )
