@@ -143,7 +143,9 @@ def test_a_duplicate_and_why_its_member_was_loaded(project, driver):
     )
     (finding,) = fail(project, f"{driver} -nostdlib a.o mine.o libh.a -o app")[0].values()
     assert (finding["code"], finding["name"], finding["file"]) == ("duplicate-symbol", "take", "mine.c")
-    assert "heap.c (libh.a(heap.o)); libh.a(heap.o) was loaded for `drop`" in finding["message"]
+    assert re.search(
+        r"heap.c \(libh.a\(heap.o\)\); the linker loaded libh.a.*`drop`.* a.o", finding["message"]
+    )
 
 
 @pytest.mark.parametrize("linker", ["bfd", "lld"])
@@ -167,3 +169,11 @@ def test_a_flag_conflict_names_sources_and_options(project):
     (finding,) = fail(project, "clang-22 -flto -fuse-ld=lld -nostdlib a.o b.o c.o -o app")[0].values()
     assert (finding["code"], finding["file"]) == ("flag-conflict", "b.c")
     assert "b.c was compiled with `-fshort-wchar` and without `-fno-common`" in finding["message"]
+
+
+def test_dead_code_needs_its_symbols_where_nothing_is_collected(project):
+    project.write({"a.c": "void log_to(void); void spare(void) { log_to(); }" + START})
+    compile_plainly(project, {"log.c": "void put(void); void log_to(void) { put(); }"})
+    project.build(f"gcc {SPLIT} -c a.c").run("ar rcs liblog.a log.o")
+    message = fail(project, "ld a.o liblog.a -o app")[0]["undefined-symbol", "put"]["message"]
+    assert re.search(r"the linker loaded liblog.a.*`log_to`.*`spare`", message)

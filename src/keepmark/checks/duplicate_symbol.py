@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from keepmark.explain.wording import sites_phrase
-from keepmark.graph.kinds import Edge
-from keepmark.link.facts import NameTrait, base_name
+from keepmark.explain.wording import load_phrase
+from keepmark.graph.kinds import Need
+from keepmark.link.facts import base_name
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.objects.traits import Binding
 from keepmark.policy.model import Policy
@@ -68,37 +68,11 @@ def _cause(image: Image, name: str, rivals: list[Subject]) -> tuple[str, str]:
         return ("; one source is linked twice", "Link one of these objects.") if is_twice else ("", "")
     member, kept = members[-1], next(each for each in rivals if each is not members[-1])
     label = base_name(record.files[member.file].label)
-    if not (load := _load(image, member.file)):
-        return "", f"Remove one definition. If {label} comes by `--whole-archive` or `-u`, do without that."
-    wanted, user = load
-    cause = f"; {label} was loaded for `{wanted}`{user}"
+    loads = image.loaded_by(member.file)
+    cause = f"; the linker loaded {'; then '.join(map(load_phrase, loads))}" * bool(loads)
+    if not loads or loads[-1].need != Need.REFERENCE.label:
+        return cause, f"Remove one definition, or do not ask for {label}."
     if member.file in record.system_files:
-        return cause, f"Define `{wanted}` too, beside your `{name}`, or stop using it."
+        return cause, f"Define `{loads[-1].symbol}` too, beside your `{name}`, or stop using it."
     place = _whereabouts(image, kept)
     return cause, f"Move `{name}` to a member of its own, or make it weak; or remove the one in {place}."
-
-
-def _load(image: Image, file: int) -> tuple[str, str] | None:
-    """A name that only this member defines and that an earlier file needs; and a clause on who needs it."""
-    import numpy as np
-
-    record, definitions = image.record, image.record.definitions
-    rows = [
-        row
-        for row in record.rows_by_file[file]
-        if definitions.winner[row] == row
-        and definitions.binding[row] != Binding.LOCAL
-        and record.names.traits[definitions.name[row]] & NameTrait.REFERENCED
-    ]
-    row_of = {definitions.node[row]: row for row in reversed(rows)}
-    edges = np.flatnonzero(
-        np.isin(record.edges.target, list(row_of)) & (np.asarray(record.edges.kind) == Edge.REFERENCE)
-    )
-    uses = [(record.edges.source[edge], record.edges.target[edge]) for edge in edges.tolist()]
-    uses = [(source, target) for source, target in uses if image.nodes.file(source) != file]
-    if not uses:  # LTO may have removed the reference
-        return (image.catalogue.name_of(rows[0]), "") if len(rows) == 1 else None
-    source, target = min(uses, key=lambda use: record.files[image.nodes.file(use[0])].order)
-    step, sites = image.nodes.step(source), image.lines.of(source, target)
-    where = sites_phrase(sites, 1) or base_name(step.object)
-    return image.catalogue.name_of(row_of[target]), f", which `{step.name}` needs ({where})"

@@ -57,9 +57,11 @@ def _costliest(image: Image, region: str) -> list[tuple[int, int]]:
 
     sizes, column = image.sizes, column_of(image.record.footprint, region)
     retained, own = sizes.retained[:, column], sizes.weights[:, column]
-    found = []
-    for row in np.argsort(-retained, kind="stable")[: MOST_TRIED * 2].tolist():
+    found: list[tuple[int, int]] = []
+    for row in np.lexsort((-own, -retained))[: MOST_TRIED * 2].tolist():
         node = int(sizes.nodes[row])
+        if not own[row] and found and found[-1][1] == retained[row]:  # it only leads to the one before
+            continue
         if retained[row] and not (image.nodes.is_on_way_to_main(node) and 2 * own[row] < retained[row]):
             found.append((node, int(retained[row])))
     return found[:MOST_TRIED]

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from keepmark.explain.definitions import stops
 from keepmark.explain.subjects import describe_import
 from keepmark.explain.undefined import Culprit, culprits
-from keepmark.explain.wording import cut_sentence
+from keepmark.explain.wording import cut_sentence, load_phrase
+from keepmark.graph.kinds import Root
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Definition
 from keepmark.model.failures import Undefined
@@ -83,6 +84,10 @@ def _need(image: Image, use: Definition, lead: str) -> str:
         return ""
     user = use.chain[-2]
     chain = " -> ".join(step.name for step in use.chain)
+    if use.cause == Root.NO_GC.label:  # nothing calls it, so what matters is why its member was loaded
+        file = next(row for row, each in enumerate(image.record.files) if each.label == user.object)
+        loads = "; then ".join(map(load_phrase, image.loaded_by(file)))
+        chain = f"no section is collected{f', and the linker loaded {loads}' * bool(loads)}"
     return f"{lead} is needed by `{user.name}` in {base_name(user.object)}: {chain}"
 
 
