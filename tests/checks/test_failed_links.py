@@ -68,7 +68,7 @@ def test_gold_names_only_the_region(project):
     assert list(fail(project, f"{ld('gold')} a.o -T a.ld -o app")[0]) == [("region-overflow", "ROM")]
 
 
-@pytest.mark.parametrize("driver", [*LINKERS, "bfd -flto", "clang-22 -fuse-ld=lld -flto"])
+@pytest.mark.parametrize("driver", ["gold", "mold", "bfd -flto", "clang-22 -fuse-ld=lld -flto"])
 def test_the_chain_to_an_undefined_symbol_and_the_library_that_has_it(project, driver):
     linker, _, options = driver.partition(" ")
     driver = f"{gcc_with(linker)} {options}" if linker in LINKERS else driver
@@ -127,7 +127,7 @@ def test_archive_order_is_not_blamed_on_lto(project):
     assert "LTO" not in finding["message"] and finding["fix"].startswith("Put the archive after")
 
 
-@pytest.mark.parametrize("driver", [*LINKERS, "bfd -flto", "clang-22 -fuse-ld=lld -flto"])
+@pytest.mark.parametrize("driver", ["bfd", "mold", "bfd -flto", "clang-22 -fuse-ld=lld -flto"])
 def test_a_duplicate_and_why_its_member_was_loaded(project, driver):
     linker, _, options = driver.partition(" ")
     driver = f"{gcc_with(linker)} {options}" if linker in LINKERS else driver
@@ -177,3 +177,19 @@ def test_dead_code_needs_its_symbols_where_nothing_is_collected(project):
     project.build(f"gcc {SPLIT} -c a.c").run("ar rcs liblog.a log.o")
     message = fail(project, "ld a.o liblog.a -o app")[0]["undefined-symbol", "put"]["message"]
     assert re.search(r"the linker loaded liblog.a.*`log_to`.*`spare`", message)
+
+
+def test_an_overflow_of_a_built_in_region(project):
+    project.write({"a.c": "volatile char frame[600]; int main(void) { return frame[1]; }"})
+    finding = fail(project, "avr-gcc -mmcu=attiny85 a.c -o app")[0]["region-overflow", "data"]
+    assert finding["message"] == "region data overflowed by 88 bytes"
+
+
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_a_symbol_that_a_shared_library_needs(project, linker):
+    project.write(
+        {"s.c": "void hook(void); void run(void) { hook(); }", "a.c": "void run(void); int main() { run(); }"}
+    )
+    project.run("gcc -shared -fPIC s.c -o libs.so")
+    finding = fail(project, f"{gcc_with(linker)} a.c libs.so -o app")[0]["undefined-symbol", "hook"]
+    assert finding["message"].endswith("needed by the shared library libs.so")

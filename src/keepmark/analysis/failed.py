@@ -8,6 +8,7 @@ import numpy as np
 from keepmark.analysis.evidence import Evidence
 from keepmark.analysis.failures import read_failure
 from keepmark.analysis.files import LinkFiles
+from keepmark.analysis.listing import read_regions
 from keepmark.analysis.providers import libraries_defining
 from keepmark.graph.kinds import Root
 from keepmark.link.arguments import values_of
@@ -17,7 +18,7 @@ from keepmark.link.script.sources import parse_scripts
 from keepmark.link.script.values import region_bounds
 from keepmark.link.verdict import predict
 from keepmark.model.evidence import EvidenceKind
-from keepmark.model.failures import Failure, Undefined
+from keepmark.model.failures import Failure
 from keepmark.model.findings import Finding
 from keepmark.record import codec
 from keepmark.record.writer import Analysis
@@ -29,6 +30,9 @@ def as_failed(analysis: Analysis, evidence: Evidence, files: LinkFiles) -> Analy
     modules = [module for row, module in files.modules.items() if link.files[row].is_loaded]
     asked = {os.fsdecode(each.name) for module in modules for each in module.symbols if not each.is_defined}
     failure = _failure(evidence, asked if modules else None)
+    # Of a section with an address of its own, as on AVR, GNU ld says only that it is "not within" its region.
+    outside = {name: used - length for name, used, length in read_regions(evidence.stdout) if used > length}
+    failure = failure._replace(overflows=outside | failure.overflows)
     # lld prints no table of regions before release 17.
     overflowing = {
         name: length + excess
@@ -65,6 +69,9 @@ def _failure(evidence: Evidence, asked: Collection[str] | None) -> Failure:
     symbols = [each.symbol for each in failure.undefined]
     found = libraries_defining(symbols, values_of(arguments, "library-path"), values_of(arguments, "library"))
     undefined = [
-        Undefined(each, asked is not None and each not in asked, found.get(each, [])) for each in symbols
+        each._replace(
+            is_late=asked is not None and each.symbol not in asked, libraries=found.get(each.symbol, [])
+        )
+        for each in failure.undefined
     ]
     return failure._replace(undefined=undefined)

@@ -12,11 +12,15 @@ UNDEFINED = re.compile(
     r"|undefined reference(?: due to \S+)?: (\S+)",
     re.MULTILINE,
 )
+BY_LIBRARY = re.compile(
+    r"(?<!\S)(\S+\.so[.\d]*): (?:error: )?undefined reference to [`']([^'\n]+)'"
+    r"|: (\S+)\n>>> referenced by (\S+\.so[.\d]*)\s"
+)
 DUPLICATE = re.compile(
     r"multiple definition of [`']([^'\n]+)'|duplicate symbol:(?: .*:)? (\S+)$|^duplicate symbol '(.+)' in",
     re.MULTILINE,
 )
-# GNU ld and lld give the amount. GNU ld also reports a section outside its region, which may lie below it.
+# GNU ld and lld give the amount, and gold does not.
 OVERFLOW = re.compile(
     r"region [`']([^'\n]+)':? overflowed by (\d+) byte|overflows end of region (\S+)()"
     r"|will not fit in region `([^'\n]+)'()"
@@ -31,7 +35,10 @@ def read_failure(errors: bytes) -> Failure:
     for groups in OVERFLOW.findall(text):  # lld has a line for each section, and the largest is the whole
         region, amount = "".join(groups[::2]), int("".join(groups[1::2]) or 0)
         overflows[region] = max(overflows.get(region) or 0, amount) or None
-    undefined = list(map(Undefined, _names(UNDEFINED.findall(text))))
+    users = {
+        one or other: first or last for first, one, other, last in BY_LIBRARY.findall(os.fsdecode(errors))
+    }
+    undefined = [Undefined(name, needed_by=users.get(name)) for name in _names(UNDEFINED.findall(text))]
     return Failure(first_error(errors), undefined, _names(DUPLICATE.findall(text)), overflows)
 
 

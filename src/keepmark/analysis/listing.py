@@ -27,7 +27,7 @@ DEFAULT_SCRIPT = re.compile(
 )
 GNU_MEMBER = re.compile(rb"\((.*)\)(.*)")
 GNU_INDIRECT = re.compile(rb"^found .* at (.*)$", re.MULTILINE)
-REGION_USE = re.compile(rb"^ *(\S+): +(\d+) +([KMG]?)B +\d+ +[KMG]?B\b", re.MULTILINE)
+REGION_USE = re.compile(rb"^ *(\S+): +(\d+) +([KMG]?)B +(\d+) +([KMG]?)B\b", re.MULTILINE)
 REGION_HEADING = b"Memory region  "
 
 
@@ -66,10 +66,18 @@ def read_listing(linker: str, stdout: bytes, stderr: bytes, has_script: bool = F
 
 
 def read_region_use(stdout: bytes) -> dict[str, int]:
-    """The table of `--print-memory-usage`. A unit is used only where it divides the size."""
+    return {name: used for name, used, _ in read_regions(stdout)}
+
+
+def read_regions(stdout: bytes) -> list[tuple[str, int, int]]:
+    """Name, use and length, from `--print-memory-usage`. A unit is used only where it divides the size."""
+
+    def size(number: bytes, unit: bytes) -> int:
+        return int(number) << 10 * b"BKMG".index(unit or b"B")
+
     start = stdout.rfind(REGION_HEADING)
     rows = REGION_USE.findall(stdout, start) if start >= 0 else []
-    return {os.fsdecode(name): int(size) << 10 * b"BKMG".index(unit or b"B") for name, size, unit in rows}
+    return [(os.fsdecode(row[0]), size(*row[1:3]), size(*row[3:])) for row in rows]
 
 
 def _read_gnu(linker: str, stdout: bytes, stderr: bytes, has_script: bool) -> Listing:

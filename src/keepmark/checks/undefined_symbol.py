@@ -70,6 +70,8 @@ def _missing(image: Image, undefined: Undefined, use: Definition | None) -> Find
     if use is None:
         return CODE.finding(name, (image.record.image_path, None), f"`{name}` is undefined", f"{fix}.")
     message = f"`{name}` is undefined{_need(image, use, ', and')}"
+    if undefined.needed_by and not use.chain:
+        message += f", and is needed by the shared library {undefined.needed_by}"
     if libraries:
         message += f"; {os.path.basename(libraries[0].path)} defines it"
     # Where only a library needs it, the user may not have meant to bring that part in.
@@ -94,4 +96,11 @@ def _need(image: Image, use: Definition, lead: str) -> str:
 def _place(image: Image, use: Definition) -> Place:
     """The user's own reference, if there is one."""
     first = use.cut.references[0] if use.cut and use.cut.references else None
-    return (first.file or first.object, first.line) if first else (image.record.image_path, None)
+    if first:
+        return first.file or first.object, first.line
+    sources = (
+        image.nodes.source(node)
+        for node in image.lines.users_of(use.symbol or "")
+        if image.nodes.is_own(node)
+    )
+    return next((place for place in sources if place[0]), (image.record.image_path, None))

@@ -15,6 +15,7 @@ class Undefined(NamedTuple):
     symbol: str
     is_late: bool = False  # the link has LTO, and none of the optimiser's inputs asks for the symbol
     libraries: Sequence[Provider] = ()  # those that would define it, the likeliest first
+    needed_by: str | None = None  # a shared library that refers to it
 
 
 class Failure(NamedTuple):

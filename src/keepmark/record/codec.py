@@ -145,7 +145,11 @@ FAILURE = Document(
         Failure,
         "message undefined duplicates overflows is_laid_out",
         undefined=each(
-            Fields(Undefined, "symbol is_late libraries", libraries=each(Fields(Provider, "path option")))
+            Fields(
+                Undefined,
+                "symbol is_late libraries needed_by",
+                libraries=each(Fields(Provider, "path option")),
+            )
         ),
     ),
 )
