@@ -160,7 +160,8 @@ def test_a_unit_that_thin_lto_splits_in_two(project):
     flags = "-O2 -flto=thin -fsanitize=cfi -fno-sanitize-ignorelist -fvisibility=hidden -fno-rtti"
     project.write({"a.cpp": source}).build(f"clang-22 {flags} -fuse-ld=lld {BARE} a.cpp -o app")
     report = project.json("check app")
-    assert ([mark["cause"] for mark in report["marks"]], report["findings"]) == (["init-fini"], [])
+    assert [mark["cause"] for mark in report["marks"]] == ["init-fini"]
+    assert [each["code"] for each in report["findings"]] == ["never-read"]  # nothing here runs constructors
 
 
 def test_mold_maps_no_defsym_and_the_optimiser_runs_again(project):

@@ -26,7 +26,7 @@ def why_not_exported(catalogue: Catalogue, subject: Subject, is_one_of_many: boo
         symbol, NameTrait.INTERNALIZED
     ):
         found.append(Account("it has hidden visibility, from `-fvisibility=hidden` or an attribute", VISIBLE))
-    if record.format == "elf" and record.evidence is not EvidenceKind.IMAGE:
+    if record.format_facts.has_version_scripts and record.evidence is not EvidenceKind.IMAGE:
         found += _by_elf_options(catalogue, subject, None if is_one_of_many else symbol)
     if not found:
         found.append(

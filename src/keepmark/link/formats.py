@@ -14,6 +14,7 @@ class FormatFacts(NamedTuple):
     has_categories: bool = False  # those of Objective-C, as Apple's runtime lays them out
     has_plain_symbols: bool = False  # a C name has no prefix, and a C++ name is mangled as on Itanium
     has_several_linkers: bool = False  # whose rules keepmark can apply to each other's links
+    has_version_scripts: bool = False  # and the other options by which GNU linkers choose exports
     takes_roots_by_option: bool = False  # every linker keeps what `-u` names
 
 
@@ -22,6 +23,7 @@ FORMATS = {
         {".bss": ("COMMON",), ".init_array": (".ctors",), ".fini_array": (".dtors",)},
         "They are read from the image's debug information, or from the objects as they were linked.",
         has_notes=True,
+        has_version_scripts=True,
         has_plain_symbols=True,
         has_several_linkers=True,
         takes_roots_by_option=True,

@@ -1,5 +1,6 @@
 """Findings about a link's bitcode inputs: module flags in conflict, and the ARC return-value marker."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, groupby
@@ -18,7 +19,6 @@ from keepmark.model.units import Unit
 from keepmark.objects import archive
 from keepmark.objects.bitcode import first_module
 from keepmark.objects.contents import Contents, Format, open_contents
-from keepmark.query.catalogue import shown_path
 
 MOST_NAMED = 5
 BATCH_BYTES = 16 << 20  # text is many times the size of bitcode, so only this much is held at once
@@ -88,7 +88,7 @@ def _flag_finding(problem: Problem, units: Mapping[str, Unit | None], has_failed
         [units.get(each) for each in rarest], [units.get(each) for labels in others for each in labels]
     )
     fix = f"Compile every file with the same setting of {problem.option or 'the option behind it'}."
-    place = shown_path(odd.source, odd.directory) if odd else rarest[0]
+    place = os.path.relpath(os.path.join(odd.directory, odd.source)) if odd else rarest[0]
     return Finding(problem.code, severity, problem.subject, place, None, message, fix)
 
 
