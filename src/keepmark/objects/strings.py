@@ -1,8 +1,9 @@
 """Many NUL-terminated strings in one block of bytes, handled as arrays."""
 
-from collections.abc import Iterable
-from functools import cached_property
-from itertools import count, islice, repeat
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from itertools import count, repeat
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,17 @@ PADDING = bytes(WORD_SIZE + 1)
 MOST_SHARING = 64  # names may share their ends; real tables come to less than 2
 HASH_FACTOR = 0x9E3779B97F4A7C15
 ROWS_IN_CACHE = 4096
+BYTES_IN_CACHE = 1 << 18
+FEW = 500  # names that are quicker to look up one by one
 NO_NAME = -1
+
+
+class Block(NamedTuple):
+    """Strings that fill the same number of words."""
+
+    rows: Ints
+    words: Ints  # a row for each, padded with NULs
+    hashes: Ints
 
 
 class Strings:
@@ -32,6 +43,9 @@ class Strings:
     def __len__(self) -> int:
         return len(self.offsets)
 
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.pick(slice(None)))
+
     def __getitem__(self, row: int) -> bytes:
         start = int(self.offsets[row])
         return self.data[start : self.data.index(0, start)]
@@ -48,25 +62,26 @@ class Strings:
         rows: Ints = np.searchsorted(self.offsets, marks, "right") - 1
         return rows[np.append(True, rows[1:] != rows[:-1])] if len(rows) else rows
 
-    def without_most_repeats(self) -> tuple[list[bytes], Ints]:
-        """The strings, few of them twice, and each row's place among them.
-
-        A link names most symbols several times, and making an object of each mention is slow.
-        """
-        terminators = np.flatnonzero(np.frombuffer(self.data, np.uint8) == 0)
+    def in_blocks(self) -> Iterator[Block]:
+        """Those that are not empty, the shortest first."""
+        text, starts = np.frombuffer(self.data, np.uint8), range(0, len(self.data), BYTES_IN_CACHE)
+        terminators = np.concatenate(
+            [np.flatnonzero(text[at : at + BYTES_IN_CACHE] == 0) + at for at in starts]
+        )
         lengths = terminators[np.searchsorted(terminators, self.offsets)] - self.offsets
         if lengths.sum() > MOST_SHARING * len(self.data):
             raise KeepmarkError(f"symbol names overlap in their table more than {MOST_SHARING} times over")
-        widths = lengths // WORD_SIZE + 1
-        order = np.argsort(widths.astype(np.uint16), kind="stable")  # numpy sorts 16 bits in linear time
-        strings: list[bytes] = []
-        places = np.empty(len(self), np.int64)
+        widths = lengths // WORD_SIZE + (lengths > 0)
+        # numpy sorts 16 bits in linear time.
+        order = np.argsort(widths.astype(np.min_scalar_type(widths.max(initial=0))), kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(widths[order])) + 1) if len(self) else ():
-            words = self._words(rows, lengths[rows])
-            firsts, twin = _alike(words)
-            places[rows] = len(strings) + twin
-            strings += words.take(firsts, axis=0).view(f"S{words.shape[1] * WORD_SIZE}").ravel().tolist()
-        return strings, places
+            if lengths[rows[0]]:
+                words = self._words(rows, lengths[rows])
+                yield Block(rows, words, words @ _weights(words.shape[1]))
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return list(self.in_blocks())
 
     def _words(self, rows: Ints, lengths: Ints) -> Ints:
         """Strings that fill the same number of words, as a matrix padded with NULs."""
@@ -109,47 +124,112 @@ class Strings:
         return self.start_with(*(name + b"\0" for name in names))
 
 
-def _alike(words: Ints) -> tuple[Ints, Ints]:
-    """Rows that stand for all, and for each row the place of an equal one among them."""
-    hashes = words @ np.cumprod(np.full(words.shape[1], HASH_FACTOR, np.uint64))
-    _, firsts, twin = np.unique(hashes, return_index=True, return_inverse=True)
-    originals = firsts[twin]
-    blocks = (slice(start, start + ROWS_IN_CACHE) for start in range(0, len(words), ROWS_IN_CACHE))
-    differs = [(words[block] != words.take(originals[block], axis=0)).any(axis=1) for block in blocks]
-    collided = np.flatnonzero(np.concatenate(differs))
-    twin[collided] = len(firsts) + np.arange(len(collided))
-    return np.append(firsts, collided), twin
+@cache
+def _weights(width: int) -> Ints:
+    return np.cumprod(np.full(width, HASH_FACTOR, np.uint64))
+
+
+def _differ(words: Ints, table: Ints, places: Ints) -> Mask:
+    parts = (slice(start, start + ROWS_IN_CACHE) for start in range(0, len(words), ROWS_IN_CACHE))
+    return np.concatenate([(words[part] != table.take(places[part], axis=0)).any(axis=1) for part in parts])
+
+
+class _Index(NamedTuple):
+    """The names of one width that came in bulk. They are numbered, and stored, in order of hash."""
+
+    first: int
+    hashes: Ints
 
 
 class Names:
-    """Distinct symbol names, each with a number. The empty name is number 0."""
+    """Distinct symbol names, each with a number. The empty name is number 0.
+
+    A large link has a million, and making an object of each is slow. So the first table stays in arrays, and
+    only later names, and any whose hash collides, go in a dictionary.
+    """
 
     def __init__(self, names: Iterable[bytes] = (b"",)) -> None:
-        self._numbers = dict(zip(names, count()))
+        self._added = list(names)  # not yet in `_strings`
+        self._numbers = dict(zip(self._added, count()))
+        self._indices: dict[int, _Index] = {}  # by width
         self._strings = Strings.of([])
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self._strings) + len(self._added)
 
     def find(self, name: bytes) -> int:
-        return self._numbers.get(name, NO_NAME)
+        width = len(name) // WORD_SIZE + 1
+        if name in self._numbers or width not in self._indices:
+            return self._numbers.get(name, NO_NAME)
+        first, hashes = self._indices[width]
+        place = int(hashes.searchsorted(np.frombuffer(name + PADDING, "<u8", width) @ _weights(width)))
+        return first + place if place < len(hashes) and self._strings[first + place] == name else NO_NAME
 
     def find_all(self, names: Iterable[bytes]) -> Ints:
-        return np.fromiter(map(self._numbers.get, names, repeat(NO_NAME)), np.int64)
+        if isinstance(names, Strings):
+            return self._find_strings(names)
+        listed = list(names)
+        if not self._indices:
+            return np.fromiter(map(self._numbers.get, listed, repeat(NO_NAME)), np.int64, len(listed))
+        if len(listed) < FEW:
+            return np.fromiter(map(self.find, listed), np.int64, len(listed))
+        return self._find_strings(Strings.of(listed))
+
+    def _find_strings(self, strings: Strings) -> Ints:
+        numbers = np.full(len(strings), NO_NAME)
+        for rows, words, hashes in strings.blocks:
+            if index := self._indices.get(width := words.shape[1]):
+                places = np.minimum(index.hashes.searchsorted(hashes), len(index.hashes) - 1)
+                start, size = int(self._strings.offsets[index.first]), len(index.hashes) * width
+                table = np.frombuffer(self._strings.data, "<u8", size, start).reshape(-1, width)
+                numbers[rows] = np.where(_differ(words, table, places), NO_NAME, index.first + places)
+        rest = np.flatnonzero(numbers == NO_NAME)
+        numbers[rest] = list(map(self._numbers.get, strings.pick(rest), repeat(NO_NAME)))
+        return numbers
 
     def intern(self, names: list[bytes]) -> Ints:
-        numbers = self._numbers
-        return np.fromiter(map(numbers.setdefault, names, iter(numbers.__len__, None)), np.int32, len(names))
+        numbers = self.find_all(names).astype(np.int32)
+        missing = np.flatnonzero(numbers == NO_NAME)
+        numbers[missing] = self._add([names[row] for row in missing.tolist()])
+        return numbers
+
+    def _add(self, names: list[bytes]) -> list[int]:
+        """None of them has a number yet."""
+        new = dict(zip(dict.fromkeys(names), count(len(self))))
+        self._numbers |= new
+        self._added += new
+        return list(map(new.__getitem__, names))
 
     def intern_all(self, strings: Strings) -> Ints:
-        fewer, places = strings.without_most_repeats()
-        return self.intern(fewer)[places]
+        if len(self) > 1:
+            return self.intern(strings.pick(slice(None)))
+        numbers, collided = np.zeros(len(strings), np.int32), []
+        text: list[bytes | memoryview] = [bytes(WORD_SIZE)]
+        sizes, first = [np.array([WORD_SIZE])], 1
+        for rows, words, hashes in strings.in_blocks():
+            distinct, places = np.unique(hashes, return_inverse=True)
+            chosen = np.empty(len(distinct), np.int64)
+            chosen[places] = np.arange(len(places))
+            table = words.take(chosen, axis=0)
+            numbers[rows] = first + places
+            collided += rows[_differ(words, table, places)].tolist()
+            self._indices[words.shape[1]] = _Index(first, distinct)
+            text.append(table.data)
+            sizes.append(np.full(len(distinct), words.shape[1] * WORD_SIZE))
+            first += len(distinct)
+        self._strings, self._added = (
+            Strings(b"".join([*text, PADDING]), starts_of(np.concatenate(sizes))[:-1]),
+            [],
+        )
+        numbers[collided] = self._add([strings[row] for row in collided])
+        return numbers
 
     @property
     def strings(self) -> Strings:
-        """The names, by number."""
-        if not len(self._strings):
-            self._strings = Strings.of(list(self._numbers))
-        elif added := len(self) - len(self._strings):
-            self._strings = self._strings.extended(list(islice(reversed(self._numbers), added))[::-1])
+        """The names, by number. NULs may fill the room between them."""
+        if self._added:
+            self._strings = (
+                self._strings.extended(self._added) if len(self._strings) else Strings.of(self._added)
+            )
+            self._added = []
         return self._strings

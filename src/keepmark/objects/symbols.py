@@ -17,7 +17,7 @@ UNKNOWN_SIZE = -1
 
 
 class ImageSymbols(NamedTuple):
-    names: list[bytes]
+    names: Strings
     address: Ints
     size: Ints
     section: Ints  # a row of `Layout.sections`, ABSOLUTE, or NO_ROW where `address` is not one in memory
@@ -36,7 +36,7 @@ def read_symbols(image: Contents) -> ImageSymbols:
     if image.format is Format.MACHO:
         return _macho_symbols(image)
     none = np.zeros(0, np.int64)
-    return ImageSymbols([], none, none, none, none.astype(bool), none, [], None)
+    return ImageSymbols(Strings.of([]), none, none, none, none.astype(bool), none, [], None)
 
 
 def _elf_symbols(image: LinkedElf) -> ImageSymbols:
@@ -59,7 +59,7 @@ def _elf_symbols(image: LinkedElf) -> ImageSymbols:
     # A script's symbol keeps its value in a section that is empty or `(COPY)`, though that is not loaded.
     homes[(homes == NO_ROW) & (kinds == elf.STT_NOTYPE)] = ABSOLUTE
     return ImageSymbols(
-        names=names.pick(rows),
+        names=names.where(rows),
         address=addresses,
         size=table["size"].astype(np.int64),
         section=homes,
@@ -101,7 +101,7 @@ def _macho_symbols(image: Contents) -> ImageSymbols:
     row_of_section[in_memory] = np.arange(len(in_memory))
     is_global = table["type"] & (macho.N_EXT | macho.N_PEXT) == macho.N_EXT
     return ImageSymbols(
-        names=names.pick(slice(None)),
+        names=names,
         address=table["value"].astype(np.uint64),
         size=np.full(len(table), UNKNOWN_SIZE),
         section=row_of_section[table["section"]],

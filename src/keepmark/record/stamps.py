@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from itertools import chain
 
 import numpy as np
-from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
+from xxhash import xxh3_64_hexdigest
 
 from keepmark.model.evidence import EvidenceKind
 from keepmark.objects.contents import Contents, Format, open_contents
@@ -127,7 +127,9 @@ def _is_same_link(record: Record, image: Contents) -> bool:
 
 def _symbols_digest(symbols: ImageSymbols) -> tuple[int, int]:
     """The count of those with a size, and a digest that does not depend on their order."""
-    names = np.fromiter(map(xxh3_64_intdigest, symbols.names), np.uint64, len(symbols.names))
+    names = np.zeros(len(symbols.names), np.uint64)
+    for block in symbols.names.blocks:
+        names[block.rows] = block.hashes ^ block.hashes >> 29
     is_sized = symbols.size != 0
     return int(is_sized.sum()), int((names * (2 * symbols.address.astype(np.uint64) + 1))[is_sized].sum())
 

@@ -117,12 +117,11 @@ class RawCoff:
     def name_numbers(self, records: Ints, names: Names) -> Ints:
         offsets = self.field("name_offset", records)
         is_long = (self.field("tag", records) == 0) & (offsets != 0)
-        numbers = np.empty(len(records), np.int32)
-        numbers[is_long] = names.intern_all(
-            self._long_names(self.file_of_record[records[is_long]], offsets[is_long])
-        )
-        numbers[~is_long] = names.intern_all(_short_names(self.field("name", records[~is_long])))
-        return numbers
+        long = self._long_names(self.file_of_record[records[is_long]], offsets[is_long])
+        short = _short_names(self.field("name", records[~is_long]))
+        starts = np.empty(len(records), np.int64)
+        starts[is_long], starts[~is_long] = long.offsets, short.offsets + len(long.data)
+        return names.intern_all(Strings(long.data + short.data, starts))
 
     def file_name(self, record: int) -> bytes:
         """The text after a `.file` symbol. GNU as puts a long one among the other names."""

@@ -70,13 +70,13 @@ class ElfObjects:
 
     def header_at(self, files: Ints, indices: Ints) -> Ints:
         """The headers that these section indices mean in these files."""
-        headers = self.first_header[files] + indices
-        self.require(files, headers < self.first_header[files + 1], "a section index is out of range")
+        headers = self.first_header.take(files) + indices
+        self.require(files, headers < self.first_header[1:].take(files), "a section index is out of range")
         return headers
 
     def symbol_at(self, files: Ints, indices: Ints) -> Ints:
-        rows = self.first_symbol[files] + indices
-        self.require(files, rows < self.first_symbol[files + 1], "a symbol index is out of range")
+        rows = self.first_symbol.take(files) + indices
+        self.require(files, rows < self.first_symbol[1:].take(files), "a symbol index is out of range")
         return rows
 
     def require(self, files: Ints, valid: Mask, cause: str) -> None:
@@ -113,10 +113,9 @@ class ElfObjects:
         used = np.flatnonzero(is_used)
         bases = np.zeros(len(self.headers), np.int64)
         bases[used] = starts_of(self.sizes[used])[:-1]
-        self.require(
-            self.file_of_header[tables], offsets < self.sizes[tables], "a name lies outside its table"
-        )
-        return Strings(self.contents_of(used, tail=PADDING), bases[tables] + offsets)
+        if not (is_inside := offsets < self.sizes.take(tables)).all():
+            self.require(self.file_of_header[tables], is_inside, "a name lies outside its table")
+        return Strings(self.contents_of(used, tail=PADDING), bases.take(tables) + offsets)
 
     def _symbols(self, names: Names) -> tuple[Symbols, Ints]:
         """Also returns the rows of the common symbols."""
