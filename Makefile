@@ -13,9 +13,11 @@ test: $(VENV)/.installed-dev
 	"$(BIN)/pytest" -q -n auto
 
 # Needs micromamba. conda-forge's GCC cannot drive gold or mold 2.40, so each tool has a run of its own.
+# Of the cases left out by name, two need those linkers, and GCC 16 refuses to compile the third.
+OTHER_TOOLS := gold or mold or lld or clang or cm- or arm or avr or coff or mingw or macho
 test-newest: $(VENV)/.installed-dev $(NEWEST)/gnu $(NEWEST)/mold $(NEWEST)/apple
 	PATH="$(NEWEST)/gnu/bin:$$PATH" "$(BIN)/pytest" -q -n auto tests/test_cases.py tests/link/test_*.py \
-	    -k 'not (gold or mold or first-weak-wins or lto-asm-only or template-section)'
+	    -k 'not ($(OTHER_TOOLS) or first-weak-wins or lto-asm-only or template-section)'
 	PATH="$(NEWEST)/mold/bin:$$PATH" "$(BIN)/pytest" -q -n auto tests/test_cases.py tests/link/test_*.py \
 	    -k 'mold or first-weak-wins'
 	APPLE_LD="$(NEWEST)/apple/bin/arm64-apple-darwin20.0.0-ld" COMPILER_PATH="$(abspath tests/apple)" \
