@@ -168,7 +168,9 @@ class ElfReader(LinkReader):
             wanted = list(chain(wanted, *self._wanted_by_libraries()))
         loaded = list(dict.fromkeys([*in_turn, *listed, *(row for row in possible if row not in lazy)]))
         left = sorted(lazy.difference(loaded) & unlisted)
-        return loaded + needed_members(tables, loaded, left, wanted, self._rules.loads_strong_first)
+        defined = (LinkedElf(each).dynamic_symbols().defined for each in inputs.shared_libraries)
+        shared = zip(inputs.library_places, defined, strict=True)
+        return loaded + needed_members(tables, loaded, left, wanted, self._rules.loads_strong_first, shared)
 
     def _libraries(self) -> list[SharedLibrary]:
         needed = set(self._image.needed)

@@ -13,7 +13,7 @@ from keepmark.link.arguments import values_of
 Section = tuple[bytes, bytes]
 
 # Old releases of GNU ld, such as 2.26, write a capital.
-GNU_COLLECTED = re.compile(rb"^.*: [Rr]emoving unused section (?:from )?'(.*)' in file '(.*)'$", re.MULTILINE)
+GNU_COLLECTED = re.compile(rb"emoving unused section (?:from )?'(.*)' in file '(.*)'$", re.MULTILINE)
 GOLD_FOLDED = re.compile(rb"ICF folding section '(.*)' in file '(.*)' into '(.*)' in file '(.*)'")
 LISTED = re.compile(
     rb"^ *(removing unused|selected|removing identical) section ((?:[^:\n]++|:(?!\())*):\((.*)\)$",

@@ -101,15 +101,26 @@ def _search_lib(loader: "_Loader", left: list[int], lazy: Container[int]) -> Non
 
 
 def needed_members(
-    tables: Tables, loaded: list[int], lazy: list[int], wanted: Iterable[bytes], prefers_strong: bool
+    tables: Tables,
+    loaded: list[int],
+    lazy: list[int],
+    wanted: Iterable[bytes],
+    prefers_strong: bool,
+    shared: Iterable[tuple[int, Iterable[bytes]]] = (),
 ) -> list[int]:
-    """Those of `lazy` that are the first to define a name that is needed and still undefined."""
+    """Those of `lazy` that are the first to define a name that is needed and still undefined.
+
+    `shared` gives, for each shared library, how many files come before it and what it defines.
+    """
     symbols = tables.symbols
     defines = (symbols.binding != Binding.LOCAL) & (symbols.section != UNDEFINED)
     needs = (symbols.binding == Binding.GLOBAL) & (symbols.section == UNDEFINED)
     offers = np.flatnonzero(defines & np.isin(symbols.file, lazy))
     offers = offers[np.argsort((symbols.binding[offers] != Binding.GLOBAL) & prefers_strong, kind="stable")]
     provider = first_of_each(symbols.name[offers], symbols.file[offers], len(tables.names) + 1)
+    for place, defined in shared:
+        offered = tables.names.find_all(defined)
+        provider[offered[provider[offered] >= place]] = NO_ROW
     is_defined = np.zeros(len(provider), bool)  # the last stands for NO_NAME
     names = np.array(list(map(tables.names.find, wanted)), np.int32)
     chosen: list[int] = []

@@ -18,7 +18,7 @@ SECOND = 1_000_000_000
 OBJECT_ENDINGS = (".o", ".obj")
 
 INTERRUPTED = "its compile was interrupted before its marks were read"
-REWRITTEN = "its object was compiled again, or changed, outside `keepmark run`"
+REWRITTEN = "its object was compiled again or changed outside `keepmark run`, and has no sure record"
 EVICTED = "its marks are no longer in the cache"
 AMBIGUOUS = "compiles with different marks gave the same bytes, and its object could come from either"
 EDITED = "{} changed after the last watched compile, and its object is newer"

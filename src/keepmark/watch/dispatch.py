@@ -23,7 +23,7 @@ from keepmark.watch.tools import find_program
 def watch_step(argv: Sequence[str], command: Command, settings: Settings, scratch: Scratch) -> int:
     is_watched = False
     with harmless(argv[0]):
-        is_watched = _is_worth_watching(command)
+        is_watched = is_worth_watching(command)
     if not is_watched:
         with within_step():
             return run_as_user(argv).status
@@ -39,9 +39,10 @@ def watch_step(argv: Sequence[str], command: Command, settings: Settings, scratc
         return Step(argv, command, settings, scratch, stdin).watch()
 
 
-def _is_worth_watching(command: Command) -> bool:
+def is_worth_watching(command: Command) -> bool:
     stages = (Stage.LINK, Stage.OBJECT, Stage.ASSEMBLY, *[Stage.SYNTAX] * journal.is_kept())
-    return command.stage in stages and not command.is_probe
+    leaves_nothing = command.output == os.devnull and not journal.is_kept()
+    return command.stage in stages and not (command.is_probe or leaves_nothing)
 
 
 def with_program(program: str, argv: Sequence[str]) -> list[str]:

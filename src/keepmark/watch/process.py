@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from types import FrameType
-from typing import NamedTuple, NoReturn
+from typing import IO, NamedTuple, NoReturn
 
 from keepmark.errors import KeepmarkError
 from keepmark.record.cache import BUILD_VARIABLE
@@ -133,14 +133,30 @@ def _start(
         return pid, lambda: Outcome(_wait(pid))
     from subprocess import PIPE, Popen
 
-    pipes = [PIPE if is_piped else None for is_piped in (stdin is not None, stdout, stderr)]
-    child = Popen(argv, env=environment, stdin=pipes[0], stdout=pipes[1], stderr=pipes[2], close_fds=False)
+    # GNU ld writes each line of a listing in several parts, and through a pipe each part would wake us.
+    out, err = (_nameless_file() if is_captured else None for is_captured in (stdout, stderr))
+    source = None if stdin is None else PIPE
+    child = Popen(argv, env=environment, stdin=source, stdout=out, stderr=err, close_fds=False)
 
     def wait() -> Outcome:
-        streams = child.communicate(stdin)
-        return Outcome(child.returncode, *streams)
+        child.communicate(stdin)
+        return Outcome(child.returncode, *(None if each is None else _read_back(each) for each in (out, err)))
 
     return child.pid, wait
+
+
+def _nameless_file() -> IO[bytes]:
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("output"), "r+b")
+    from tempfile import TemporaryFile
+
+    return TemporaryFile()
+
+
+def _read_back(stream: IO[bytes]) -> bytes:
+    with stream:
+        stream.seek(0)
+        return stream.read()
 
 
 def output_of(argv: Sequence[str], environment: Mapping[str, str]) -> bytes | None:

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 
 from keepmark.watch import process
 from keepmark.watch.command import STANDARD_INPUT, Command, parse
-from keepmark.watch.dispatch import leave_build, watch_step, with_program
+from keepmark.watch.dispatch import is_worth_watching, leave_build, watch_step, with_program
 from keepmark.watch.process import Ended, Outcome, ending_cleanly
 from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings
@@ -134,7 +134,7 @@ def _serve(step: Connection, settings: Settings, environment: Environment) -> No
         argv = with_program(program, words)
         command = parse(argv)
         is_piped = any(source.path in STANDARD_INPUT for source in command.sources)
-        if is_piped or OF_PROCESS.search(" ".join(command.arguments)):
+        if (is_piped or OF_PROCESS.search(" ".join(command.arguments))) and is_worth_watching(command):
             return
         _watch(step, argv, command, settings)
 

@@ -71,6 +71,13 @@ def test_one_link_gives_what_two_do(project, cc, linker, options):
     assert found == fates(project) and found[1]["idle"] == "member-not-loaded"
 
 
+def test_mold_takes_from_a_shared_library_what_a_later_archive_has_too(project):
+    command = prepared(project, "gcc", "mold").replace("lib.a", "./libapi.so lib.a")
+    project.run("gcc -shared -fPIC api.c -o libapi.so")
+    assert outputs(project, f"keepmark run {command}")[0] == 1
+    assert (fates(project)[0], fates(project)[1]["api"]) == (0, "member-not-loaded")
+
+
 def test_output_that_may_not_be_ours_comes_from_a_plain_link(project):
     command = prepared(project, "gcc", "bfd", script='case "$*" in *--version*) ;; *) echo Linking;; esac')
     assert outputs(project, command)[1] == outputs(project, f"keepmark run {command}")[1]

@@ -65,6 +65,7 @@ QUIET = re.compile(
 )
 # These hide symbols, or the image's format, from the comparison with its symbol table.
 OBSCURING = re.compile(r"strip-all|discard-all|retain-symbols-file|oformat")
+STANDARD_STREAMS = ("-", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2", "/proc/self/fd/1")
 PAST_ERRORS = ["--noinhibit-exec", "--warn-unresolved-symbols", "--allow-multiple-definition"]
 GENERATED = re.compile(r"generated(\d*)|.*\.ltrans(\d+)\.ltrans\.o|.*\.(?:lto|debug\.temp)\.o()")
 
@@ -217,7 +218,7 @@ def has_free_stdout(arguments: Sequence[Argument]) -> bool:
     in_map = ("cref",) * bool(values_of(arguments, "Map"))
     return not any(
         (SIDE_EFFECTS.fullmatch(name) and not QUIET.fullmatch(name) and name not in in_map)
-        or (value == "-" and name != INPUT)
+        or (value in STANDARD_STREAMS and name != INPUT)
         for name, value, _ in arguments
     )
 

@@ -33,6 +33,6 @@ def users_stdout(stdout: bytes, is_verbose: bool) -> tuple[bytes, bytes]:
 
 
 def users_stderr(stderr: bytes) -> bytes:
-    lines = (line for line in stderr.splitlines(keepends=True) if b"emoving unused section " not in line)
+    lines = [line for line in stderr.splitlines(keepends=True) if b"emoving unused section " not in line]
     patterns = (PROGRESS.match, GOLD_FOLDED.search, INLINED.search)
     return b"".join(line for line in lines if not any(pattern(line) for pattern in patterns))

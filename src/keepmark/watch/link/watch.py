@@ -189,6 +189,7 @@ def _store(
             if not failed:
                 patches.note_link(output)
             return
+        gc.collect()  # or the next analysis would start with all of this one's tables
 
 
 def _store_failure(capture: Capture, folder: str, output: str, known: Mapping[str, Any]) -> None:
