@@ -71,7 +71,8 @@ def unread(unit: Unit) -> Iterator[Finding]:
         source = shown_path(unit.source, unit.directory)
         message = f"the marks of {source} could not be read: {unit.unread}"
         fix = "Mend that, delete its object, and build again with `keepmark run -- COMMAND`."
-        yield CODE.finding(source, (source, None), message, fix)
+        group = f"sources have marks that could not be read: {unit.unread}"
+        yield CODE.finding(source, (source, None), message, fix)._replace(group=group)
 
 
 def unrecorded(image_path: str, is_stale: bool) -> Finding:
