@@ -59,6 +59,13 @@ CASES = {
         + WALK.replace("extern const", "extern"),
         "error",
     ),
+    "a spare marker": (
+        TEXT + " .list : { KEEP(*(SORT(.list_*))) } > FLASH",
+        'AT(".list_1") int first[0]; AT(".list_3") int last[0]; AT(".list_3") static int it[0];'
+        + "int never(void) { return 0 && it; }"
+        + WALK.replace("extern const", "extern"),
+        None,
+    ),
     "entry of .init_array": (TEXT, RESET + 'AT(".init_array") static void (*it)(void) = reset;', "error"),
     "vector table": (TEXT, RESET + 'AT(".vectors") void (*const it[])(void) = { 0, reset };', "error"),
     "fuses": (TEXT + " .fuses : { *(.fuses) } > FUSES", RESET + 'AT(".fuses") const int it = 1;', "error"),

@@ -128,7 +128,7 @@ class Tables:
         """A program can make its own bounds, from sections that sort before and after the entries."""
         markers = self._markers.get(section.partition("$")[0] if "$" in section else pattern, [])
         index = bisect_left(markers, (section,))
-        if not 0 < index < len(markers):
+        if not 0 < index < len(markers) or markers[index][0] == section:  # it is a spare marker
             return None
         (before, reader), (after, _) = markers[index - 1 : index + 1]
         return reader if LAST_PART.sub("", before) == LAST_PART.sub("", after) else None
