@@ -117,6 +117,11 @@ def test_severity(project, case):
     assert verdict(project, sections, source) == expected
 
 
+def test_the_fix_keeps_a_table_sorted(project):
+    assert verdict(project, *CASES["between markers"][:2]) == "error"
+    assert "`KEEP(*(SORT(.list_*)))`" in project.json("check fw")["findings"][0]["fix"]
+
+
 def test_lto_drops_an_entry_under_keep(project):
     sections, source = TABLE % "KEEP(*(.table))", WALK + 'AT(".table") const int it = 1;'
     assert verdict(project, sections, "__attribute__((used)) int x;" + source, "-flto") == "error"

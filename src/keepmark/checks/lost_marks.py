@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from keepmark.checks.victims import HARMLESS, IN_DOUBT, Harm, Victims, by_marks_alone
+from keepmark.checks.victims import HARMLESS, IN_DOUBT, Harm, Verdict, Victims, by_marks_alone
 from keepmark.explain import causes
 from keepmark.explain.build_systems import way_to_link_whole
 from keepmark.explain.definitions import describe
@@ -32,16 +32,10 @@ def find(image: Image, policy: Policy) -> Iterator[Finding]:
         if not cause:
             continue
         lost, verdict = describe(image, subject), victims.of(subject, cause)
-        reason = f"{lost.reason}; {verdict.victim}" if verdict.victim else lost.reason
-        finding = verdict.on(
-            _lost(marked, cause, (lost.file or lost.object, lost.line), Account(reason, lost.fix or ""))
-        )
-        if (
-            cause is Cause.MEMBER_NOT_LOADED
-            and file.member
-            and verdict.harm is Harm.CERTAIN
-            and would_stay(image.catalogue, subject)
-        ):
+        place, account = (lost.file or lost.object, lost.line), Account(lost.reason, lost.fix or "")
+        finding = _lost(marked, cause, place, account, verdict)
+        is_for_one_flag = cause is Cause.MEMBER_NOT_LOADED and file.member and verdict.harm is Harm.CERTAIN
+        if is_for_one_flag and would_stay(image.catalogue, subject):
             unloaded[file.path][finding] = subject.file
         else:
             yield finding
@@ -67,13 +61,16 @@ def in_unlinked(unit: Unit) -> Iterator[Finding]:
             cause = Cause(marked.loss)
             verdict = by_marks_alone(marked, cause) or (HARMLESS if marked.is_mentioned else IN_DOUBT)
             account = compiler_account(marked, cause).as_sentences()
-            yield verdict.on(_lost(marked, cause, (file, marked.line), account))
+            yield _lost(marked, cause, (file, marked.line), account, verdict)
 
 
-def _lost(marked: Marked, cause: Cause, place: Place, account: Account) -> Finding:
-    message = f"`{marked.name}` ({', '.join(marked.marks)}) is lost: {account.reason}"
+def _lost(marked: Marked, cause: Cause, place: Place, account: Account, verdict: Verdict) -> Finding:
+    reason = "; ".join(filter(None, (account.reason, verdict.victim)))
+    message = f"`{marked.name}` ({', '.join(marked.marks)}) is lost: {reason}"
     group = f"marked definitions are lost, each because {account.reason}"
-    return Finding(cause.value, ERROR, marked.name, *place, message, account.fix, group, marked.section)
+    return verdict.on(
+        Finding(cause.value, ERROR, marked.name, *place, message, account.fix, group, marked.section)
+    )
 
 
 def _ignored_marks(marked: Marked, unit: Unit, file: str | None, severity: str) -> Iterator[Finding]:

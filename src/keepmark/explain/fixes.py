@@ -23,6 +23,11 @@ def way_to_keep(catalogue: Catalogue, subject: Subject) -> Fix:
         return way_past(pattern, catalogue, subject)
     if pattern := _own_pattern(catalogue, subject):
         written = f"{pattern.file}({pattern.section})"
+        for source in (each for each in catalogue.record.scripts if each.path == pattern.place.path):
+            line = "".join(source.text.split("\n")[pattern.place.line - 1 : pattern.place.line])
+            sorting = rf"(?:SORT\w*\s*\(\s*)+{re.escape(pattern.section)}\s*\)"
+            if found := re.search(sorting, line):  # the order of its entries may be what bounds a table
+                written = f"{pattern.file}({found[0]}{')' * found[0].count('(')}"
         return Fix(Change.SCRIPT, f"write `KEEP({written})` at {pattern.place.path}:{pattern.place.line}")
     return _way_by_marks(catalogue, subject) or _way_by_link(catalogue, subject)
 

@@ -27,8 +27,8 @@ BANS = {
     "heap": Ban(
         "the heap",
         r"""
-            _?(malloc|calloc|realloc|memalign|valloc|free|sbrk)(_r)? | reallocf | reallocarray | aligned_alloc
-          | posix_memalign | __malloc_(malloc|free) | _Zn[wa][jm]\w* | _?(str|wcs)n?dup(_r)?
+            _?(malloc|calloc|realloc|memalign|p?valloc|free|sbrk)(_r)? | reallocf | reallocarray
+          | aligned_alloc | posix_memalign | __malloc_(malloc|free) | _Zn[wa][jm]\w* | _?(str|wcs)n?dup(_r)?
         """,
     ),
     "float": Ban("a floating-point helper", _soft_float("hbsdtx", "fd")),
