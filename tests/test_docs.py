@@ -268,6 +268,9 @@ def test_size_policy_and_report_on_firmware(project):
     for line in script("ci.md"):
         project.run(line)
 
+    project.write({"units.cpp": "#include <iostream>\nint inches(int feet) { return feet * 12; }"})
+    project.write({"app.cpp": "int inches(int); int main() { return inches(2); }"})
+    project.build("g++ -O2 -c app.cpp units.cpp", "g++ -static app.o units.o -o app")
     for session in (
         block for page in ("size.md", "policy.md", "report.md") for block in blocks(page, "console")
     ):

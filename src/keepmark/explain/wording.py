@@ -88,9 +88,10 @@ def cut_lines(cut: Cut, most: int | None) -> list[str]:
         return [cut_sentence(cut, most)]
     phrases = [reference_phrase(each, most and MOST_LINES) for each in cut.references[:most]]
     hidden = len(cut.references) - len(phrases)
+    count = "both" if len(cut.references) == 2 else f"all {len(cut.references):,}"
     saving = f"; that frees {saving_phrase(cut)}" if cut.frees else ""
     return [
-        f"Remove all {len(cut.references):,} of these{saving}.",
+        f"Remove {count} of these{saving}.",
         *phrases,
         *[f"and {hidden:,} more"] * bool(hidden),
     ]
