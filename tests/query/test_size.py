@@ -114,12 +114,13 @@ def test_flash_and_ram_are_told_apart(firmware):
     sizes = firmware.json("size fw.elf")
     sections = dict(re.findall(r"(?m)^(\.\S+) +(\d+) +[1-9]", firmware.run("size -A fw.elf").stdout))
     data, bss = int(sections[".data"]), int(sections[".bss"])
+    stored = re.search(r"(?m)^ *LOAD +\w+ 0x2\w+ (\w+)", firmware.run("readelf -lW fw.elf").stdout)[1]
     assert [(each["name"], each["length"], each["used"]) for each in sizes["regions"]] == [
-        ("FLASH", 256 << 10, sizes["total"] - bss),
+        ("FLASH", 256 << 10, int(stored, 16) + data - sizes["regions"][0]["origin"]),  # gaps count
         ("RAM", 64 << 10, data + bss),
     ]
-    for region in sizes["regions"]:
-        assert sum(row["regions"][region["name"]]["size"] for row in sizes["rows"]) == region["used"]
+    for name, size in (("FLASH", sizes["total"] - bss), ("RAM", data + bss)):
+        assert sum(row["regions"][name]["size"] for row in sizes["rows"]) == size
 
     def own(name):
         return [each["size"] for each in row_named(sizes, name)["regions"].values()]
