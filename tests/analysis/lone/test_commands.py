@@ -185,7 +185,7 @@ def test_atmels_relocate_section_is_data(project):
 
 def test_a_map_as_windows_writes_it(mapped):
     text = (mapped.path / "fw.map").read_text().replace("/usr/lib/", "C:/Program Files (x86)/Arm/")
-    text = "\r\n".join(line if "DISCARD" in line else line.replace("/", "\\") for line in text.splitlines())
+    text = " \r\n".join(line if "DISCARD" in line else line.replace("/", "\\") for line in text.splitlines())
     mapped.write({"windows.map": text.encode()})
     theirs, ours = (mapped.json(f"why fw.elf _malloc_r --map {each}.map") for each in ("windows", "fw"))
     [found], [true] = theirs["definitions"], ours["definitions"]

@@ -23,6 +23,7 @@ from keepmark.objects.traits import NO_ROW, Trait
 
 MOST_PADDING = 64
 MERGED = re.compile(rb"\.(str\d+\.\d+|cst\d+)$")
+PADDED_STRING = re.compile(rb"([\t-\r -~]{2,}\0)\0{1,7}")
 TRAITS = {elf.SHF_ALLOC: Trait.ALLOC, elf.SHF_EXECINSTR: Trait.CODE, elf.SHF_WRITE: Trait.WRITE}
 
 
@@ -64,6 +65,7 @@ class InputSections:
         firsts = self._with_constants_pooled(self.atoms[is_first][np.cumsum(is_first) - 1])
         self.firsts, self.section = np.unique(firsts, return_inverse=True)
         self.sizes = (graph.atoms.end - graph.atoms.start)[self.atoms]
+        self._trim_strings()
 
     def table(self, files: Ints, slots: dict[str, Ints]) -> tuple[Sections, Strings]:
         """`files` has a row for each atom, and `slots` the entries of the initialiser arrays."""
@@ -84,6 +86,21 @@ class InputSections:
             files[firsts], sizes.astype(np.int64), traits, kinds, flags, np.ones_like(none), none, none
         )
         return sections, Strings.of(names.tolist())
+
+    def _trim_strings(self) -> None:
+        """The zeros that align the next string count as padding, as they do in a watched link."""
+        memory, atoms = self._memory, self._graph.atoms
+        end = atoms.end[self.atoms]
+        is_unnamed = (atoms.extent[self.atoms] == NO_ROW) & ~np.isin(self.atoms, self._graph.arcs.source)
+        is_stored = np.array([each.type == elf.SHT_PROGBITS for each in memory.areas], bool)[
+            atoms.area[self.atoms]
+        ]
+        rows = np.flatnonzero(is_unnamed & is_stored & (end % 4 == 0) & (memory.read(end - 2, "u2") == 0))
+        for row, offset in zip(
+            rows.tolist(), memory.offsets(atoms.start[self.atoms[rows]]).tolist(), strict=True
+        ):
+            if text := PADDED_STRING.fullmatch(memory.image.contents.data[offset : offset + self.sizes[row]]):
+                self.sizes[row] = text.end(1)
 
     def _is_padding(self, roots: list[Ints]) -> Mask:
         """Bytes with no name and no use, which alignment or the script left."""

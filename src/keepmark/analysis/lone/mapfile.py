@@ -52,7 +52,7 @@ class LinkMap(NamedTuple):
 
 
 def read_map(path: str) -> LinkMap:
-    text = bytes(open_contents(path).data).replace(b"\r\n", b"\n")
+    text = b"\n".join([*map(bytes.rstrip, bytes(open_contents(path).data).splitlines()), b""])
     if LLD_HEAD.search(text, 0, 200):
         return _lld_map(path, text)
     if GNU_MAP in text and GNU_MEMORY in text:
