@@ -113,6 +113,22 @@ def test_a_ban_names_the_way_in_from_the_users_code(project, ban, code, symbols)
     assert names(project, "clean") == []
 
 
+def test_a_projects_own_versions_under_a_ban(project):
+    source = """
+        volatile float gain; volatile int port;
+        #define OWN __attribute__((noipa))
+        OWN int __aeabi_fmul(int a, int b) { return a; }
+        OWN void *malloc(unsigned size) { return 0; }
+        OWN int puts(const char *text) { for (; *text; text++) { %s } return 0; }
+        void _start(void) { gain *= gain; port = puts(malloc(1)); }
+    """
+    project.write(
+        {"a.c": source % ("port = port + *text;" * 9), "keepmark.toml": 'ban = ["float", "heap", "stdio"]'}
+    )
+    found = project.build(f"{ARM} -Os -fno-builtin -nostdlib a.c -o fw").json("check fw")["findings"]
+    assert {each["name"]: each["severity"] for each in found} == {"__aeabi_fmul": "error", "puts": "note"}
+
+
 def test_imported_data_is_forbidden_and_banned(project):
     source = "#include <stdio.h>\nextern char **environ; int main(void) { return puts(*environ); }"
     project.write({"a.c": source, "keepmark.toml": 'forbid = ["environ"]\nban = ["stdio"]'})

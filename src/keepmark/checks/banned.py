@@ -29,14 +29,16 @@ def _banned(image: Image, ban: Ban, place: Place) -> Iterator[Finding]:
     catalogue, why = image.catalogue, f"is banned as {ban.what}"
     pattern = re.compile(rf"(?x){catalogue.symbol_prefix}(__wrap_)?({ban.symbols})(\.\w+\.\d+)*".encode())
     kept = _kept_definitions(image, pattern)
-    entries = _ways_in(image, [each for each in kept if each.file not in catalogue.units])
+    entries = _ways_in(
+        image, [each for each in kept if not (ban.is_about_libraries and each.file in catalogue.units)]
+    )
     retentions = CutSearch(image, STEPS_IN_A_SMALL_LINK).of(list(entries))
     for subject, retention in zip(entries.values(), retentions, strict=True):
         definition = describe(image, subject)
         group = f"symbols that are banned as {ban.what} come in by {_own_part(image, definition.chain)}"
         yield cut_finding(image, place, definition, why, retention.cut)._replace(group=group)
     for subject in () if entries else _ways_in(image, kept).values():
-        if image.record.definitions.size[subject.row] > LARGEST_STUB:
+        if image.record.nodes.size[image.record.definitions.node[subject.row]] > LARGEST_STUB:
             yield _own_version(image, subject, why)
     for symbol in imported_symbols(image):
         if pattern.fullmatch(as_bytes(symbol)):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 class Ban(NamedTuple):
     what: str
     symbols: str
+    is_about_libraries: bool = True  # a project's own version may be how it avoids the library's
 
 
 def _soft_float(modes: str, arm_types: str) -> str:
@@ -31,8 +32,8 @@ BANS = {
           | aligned_alloc | posix_memalign | __malloc_(malloc|free) | _Zn[wa][jm]\w* | _?(str|wcs)n?dup(_r)?
         """,
     ),
-    "float": Ban("a floating-point helper", _soft_float("hbsdtx", "fd")),
-    "double": Ban("a double-precision helper", _soft_float("dtx", "d")),
+    "float": Ban("a floating-point helper", _soft_float("hbsdtx", "fd"), is_about_libraries=False),
+    "double": Ban("a double-precision helper", _soft_float("dtx", "d"), is_about_libraries=False),
     "exceptions": Ban(
         "exception handling",
         r"""
