@@ -21,15 +21,21 @@ FIRMWARE = {
           .vectors : { KEEP(*(.vectors)) } > FLASH
           .text : { *(.text .text.*) *(.rodata .rodata.*) } > FLASH
           .ARM.exidx : { *(.ARM.exidx*) } > FLASH
-          .data : { *(.data .data.*) *(.ramfunc) } > RAM AT > FLASH
-          .bss (NOLOAD) : { *(.bss .bss.*) *(COMMON) } > RAM
+          .data : { _sdata = .; *(.data .data.*) *(.ramfunc) _edata = .; } > RAM AT > FLASH
+          _sidata = LOADADDR(.data);
+          .bss (NOLOAD) : { _sbss = .; *(.bss .bss.*) *(COMMON) _ebss = .; } > RAM
           end = .;
         }
     """,
     "startup.c": """
-        extern char stack_top[];
+        extern char stack_top[], _sidata[], _sdata[], _edata[], _sbss[], _ebss[];
         int main(void);
-        void Reset_Handler(void) { main(); for (;;) { } }
+        void Reset_Handler(void) {
+            for (volatile char *from = _sidata, *to = _sdata; to < _edata;) *to++ = *from++;
+            for (volatile char *to = _sbss; to < _ebss;) *to++ = 0;
+            main();
+            for (;;) { }
+        }
         void Default_Handler(void) { for (;;) __asm__ volatile("bkpt 1"); }
         __attribute__((used, section(".vectors")))
         void (*const vector_table[])(void) = { (void (*)(void))stack_top, Reset_Handler, Default_Handler };
