@@ -36,9 +36,10 @@ FILES = {
     "inline.cpp": "static int plugin = plugins()++;",
     "mixed.cpp": "static void body() {} static Test beside(body); int offered() { return 1; }",
     "constant.cpp": "extern const Colour red; const Colour red(2);",
+    "stream.cpp": "#include <iostream>\nstatic int n() { return count_tests(); } int seen() { return n(); }",
     "own.cpp": '#include <iostream>\nstatic std::string name("x"); int length() { return name.size(); }',
 }
-MEMBERS = "plain fixture helped inline mixed constant own"
+MEMBERS = "plain fixture helped inline mixed constant stream own"
 
 
 def severities(project, image="app"):

@@ -130,21 +130,30 @@ def _reached(link: Link, tables: Tables, is_table: Mask, generated: Ints, read: 
     )
     targets[is_outside[named]] = NO_NODE
 
+    is_touched = np.isin(own_node, targets[np.isin(sources, own_node[generated]) & (targets != NO_NODE)])
+    is_variable = is_definition(symbols) & np.append(sections.has(Trait.WRITE), [False] * 2)[symbols.section]
+    constructed = is_touched & is_variable & (symbols.size > 0) & ~is_outside
+    constructed[constructed] = ~_matching(ACCESSORY, link.names.strings.pick(symbols.name[constructed]))
+    # An initialiser that constructs nothing, as that of `<iostream>`, calls none of its neighbours.
+    is_idle = np.zeros(len(link.files), bool)
+    is_idle[symbols.file[generated]] = True
+    is_idle[symbols.file[constructed]] = False
+
     is_static = np.zeros(len(homes), bool)
     is_static[own_node[is_definition(symbols) & (symbols.binding == Binding.LOCAL)]] = True
-    code = len(sections.file) + np.flatnonzero(sections.has(Trait.CODE)[pieces.section])
+    code = len(sections.file) + np.flatnonzero(
+        (sections.has(Trait.CODE) & ~is_idle[sections.file])[pieces.section]
+    )
     edges = [
         Edges.of(sources, targets, Edge.REFERENCE),
         calls_within_sections(code, homes[code], is_static[code]),
     ]
-    roots = np.flatnonzero(is_table[homes])
+    roots = np.append(np.flatnonzero(is_table[homes]), own_node[generated])
     is_reached = np.append(mark(Graph.of(len(homes), Edges.join(edges)), {Root.INIT_FINI: roots}).live, False)
 
     outside = np.zeros(len(symbols.file), bool)
     outside[named[is_reached[sources] & is_outside[named]]] = True
-    is_touched = np.isin(own_node, targets[np.isin(sources, own_node[generated]) & (targets != NO_NODE)])
-    is_variable = is_definition(symbols) & np.append(sections.has(Trait.WRITE), [False] * 2)[symbols.section]
-    return Reached(is_reached[own_node], outside, is_touched & is_variable & (symbols.size > 0))
+    return Reached(is_reached[own_node], outside, constructed)
 
 
 def _described(
