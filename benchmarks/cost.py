@@ -1,4 +1,4 @@
-"""`size`, `diff` and `report` on the big link, beside the plain lld link.
+"""`check`, `size`, `diff` and `report` on the big link, beside the plain lld link.
 
 Needs Debian's llvm-22-dev, lld-22 and chromium.
 """
@@ -17,6 +17,7 @@ MOST_MEGABYTES = 15
 MOST_SECONDS_TO_OPEN = 3
 # Each query, with its target as a multiple of the plain link's CPU time.
 QUERIES = {
+    "check big --exit-zero": 1,
     "size big": 1,
     "size big --by file": 1,
     "size big --by archive": 1,
