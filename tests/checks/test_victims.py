@@ -122,6 +122,18 @@ def test_the_fix_keeps_a_table_sorted(project):
     assert "`KEEP(*(SORT(.list_*)))`" in project.json("check fw")["findings"][0]["fix"]
 
 
+def test_a_mark_that_would_be_discarded_matters_only_beside_an_entry(project):
+    held = 'static void hook(void) {} __attribute__((used)) AT(".discard.held") static void *held = hook;'
+    entry = r'asm(".pushsection .table, \"a\"\nentry: .long hook\n.popsection");'
+    sections = DISCARD % ".discard.*" + TABLE % "KEEP(*(.table))"
+    project.write({"board.ld": f"{MEMORY} SECTIONS {{ {sections} }}", "main.c": WALK})
+    project.write({"idle.c": AT + held, "driver.c": AT + held + entry}).build(f"{ARM} -Os -c idle.c driver.c")
+    project.run("ar rcs lib.a idle.o driver.o")
+    (found,) = project.build(f"{ARM} -nostdlib -T board.ld main.c lib.a -o fw").json("check fw")["findings"]
+    assert (found["file"], found["severity"]) == ("driver.c", "error")
+    assert "`entry`" in found["message"] and "KEEP" not in found["fix"]
+
+
 def test_lto_drops_an_entry_under_keep(project):
     sections, source = TABLE % "KEEP(*(.table))", WALK + 'AT(".table") const int it = 1;'
     assert verdict(project, sections, "__attribute__((used)) int x;" + source, "-flto") == "error"

@@ -5,11 +5,14 @@ import re
 from enum import Enum
 from typing import NamedTuple
 
+from keepmark.explain.fixes import discarding
+from keepmark.explain.members import way_to_load
 from keepmark.explain.typos import missing_extern_c, mistyped_section
 from keepmark.link.script import globs
 from keepmark.link.script.model import Pattern
 from keepmark.model.fates import UNNEEDED, Cause, Mark
 from keepmark.model.findings import Finding, Severity
+from keepmark.model.fixes import Account
 from keepmark.model.units import Marked
 from keepmark.objects.traits import NO_ROW, Binding
 from keepmark.query.catalogue import Catalogue, Subject
@@ -32,10 +35,13 @@ class Harm(Enum):
 class Verdict(NamedTuple):
     harm: Harm
     victim: str = ""  # a clause that says what depends on the mark
+    fix: str = ""  # where the victim is not the marked definition itself
 
     def on(self, finding: Finding) -> Finding:
         severity = Severity.ERROR if self.harm is Harm.CERTAIN else Severity.NOTE
-        return finding._replace(severity=severity, is_actionable=self.harm is not Harm.NONE)
+        return finding._replace(
+            severity=severity, is_actionable=self.harm is not Harm.NONE, fix=self.fix or finding.fix
+        )
 
 
 HARMLESS, IN_DOUBT, HARMFUL = map(Verdict, Harm)
@@ -118,12 +124,27 @@ class Victims:
                 return IN_DOUBT
             is_needed = self._image.loss(self._catalogue.subject(rival)) is None
             return HARMFUL if is_needed and bindings[subject.row] != Binding.WEAK else None
+        if discarding(self._catalogue, subject) and self._discarded(subject) == HARMLESS:
+            return self._beside_an_entry(subject)
         initialiser = self._initialisers.get(subject.file)
         if not initialiser or not subject.runs_by_itself or Mark.RETAIN in subject.marks:
             return None
         has_externals = initialiser.has_external_code or initialiser.has_external_data
         # A member with nothing to be loaded for is there for its constructor alone.
         return initialiser_verdict(self._catalogue, initialiser) or (HARMLESS if has_externals else HARMFUL)
+
+    def _beside_an_entry(self, subject: Subject) -> Verdict:
+        """An entry in inline assembly has no mark. Linux holds its target by one that is discarded."""
+        catalogue, record = self._catalogue, self._record
+        for row in record.rows_by_file.get(subject.file, ()):
+            name, section = catalogue.name_of(row), record.section_name(record.section_of(row))
+            entry = catalogue.subject(row)
+            if not entry.marked and not ORDINARY.fullmatch(section) and not catalogue.is_function(entry):
+                marked = Marked(name, name, "", 0, False, False, (Mark.SECTION,), section)
+                if (reader := self._tables.walker(entry._replace(marked=marked))) and reader.is_sure:
+                    fix = Account("", way_to_load(catalogue, subject)).as_sentences().fix
+                    return Verdict(Harm.CERTAIN, f"with it goes `{name}`, and {reader.clause}", fix)
+        return HARMLESS
 
     def _only_guards_against_lto(self, subject: Subject) -> bool:
         """`used` on a function that has callers, that `--wrap` names, or that a header defines."""
