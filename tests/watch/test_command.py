@@ -103,3 +103,10 @@ def test_windows_quoting_leaves_backslashes_alone():
 @given(st.lists(st.text("a \t\n\\\"'@é", max_size=8), max_size=4), st.booleans())
 def test_words_survive_a_response_file(words, windows):
     assert response.split(response.join(words, windows), windows) == words
+
+
+def test_kbuild_only_tries_options_out():
+    assert parse(["ld", "-m", "elf_i386", "-z", "noexecstack", "-v"]).stage is Stage.QUERY
+    assert parse(["ld", "-v", __file__]).links
+    assert parse(["gcc", "-x", "c", "-", "-c", "-o", ".tmp_123/tmp"]).is_probe
+    assert not parse(["ld", "a.o", "-o", ".tmp_vmlinux.kallsyms1"]).is_probe

@@ -31,10 +31,10 @@ AS_CXX = {"c": "c++", "cpp-output": "c++-cpp-output"}  # how g++ and clang++ tak
 WORKING_DIRECTORY = "-working-directory"
 STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0")
 
-# The scratch files of Autoconf, CMake, Meson and Waf.
+# The scratch files of Autoconf, CMake, Meson, Waf and Kbuild.
 PROBE = (
     r"(^|/)(conftest(\.\w+)?$|CMakeFiles/(CMakeTmp|CMakeScratch|_CMakeLTOTest-\w+|[^/]+/CompilerId\w+)(/|$)"
-    r"|meson-private/|\.conf_check_)"
+    r"|meson-private/|\.conf_check_|\.tmp_\d+/)"
 )
 
 
@@ -81,7 +81,9 @@ class Command(NamedTuple):
     def is_probe(self) -> bool:
         """Whether a build system is only trying the tool out."""
         paths = [os.getcwd() + "/", self.output or "", *(source.path for source in self.sources)]
-        suspects = (path for path in paths if any(w in path for w in ("conf", "CMakeFiles", "meson-")))
+        suspects = (
+            path for path in paths if any(w in path for w in ("conf", "CMakeFiles", "meson-", ".tmp_"))
+        )
         is_discarded = self.links and self.output == os.devnull
         is_empty = {o.value for o in self.options if o.role is Role.INPUT} == {os.devnull}
         return is_discarded or is_empty or any(re.search(PROBE, path) for path in suspects)
@@ -211,5 +213,7 @@ def _linker_command(command: Command) -> Command:
             output = re.split("[=:]", word, maxsplit=1)[1]
     has_input = any(word[:1] != "-" or word[:2] in ("-l", "-T") for word in command.arguments)
     only_asks = not {"--version", "-version", "--help", "-help", "/?"}.isdisjoint(command.arguments)
+    if not {"-v", "-V"}.isdisjoint(command.arguments):  # as in `ld -m elf_i386 -v`, which tries an option out
+        has_input = any(word[:2] in ("-l", "-T") or os.path.isfile(word) for word in command.arguments)
     only_asks |= "".join(command.arguments[:1]).lower() in ("/lib", "-lib")  # lld-link as an archiver
     return command._replace(stage=Stage.LINK if has_input and not only_asks else Stage.QUERY, output=output)

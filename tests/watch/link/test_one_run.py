@@ -78,6 +78,13 @@ def test_mold_takes_from_a_shared_library_what_a_later_archive_has_too(project):
     assert (fates(project)[0], fates(project)[1]["api"]) == (0, "member-not-loaded")
 
 
+def test_fatal_warnings_are_the_users_alone(project):
+    command = prepared(project, "gcc", "bfd") + " -Wl,--fatal-warnings"
+    assert outputs(project, f"keepmark run {command}", status=1)[1] == outputs(project, command, status=1)[1]
+    project.write({"gets.c": "char *gets(char *line) { return line; }"}).build("gcc -c gets.c")
+    assert outputs(project, f"keepmark run {command} gets.o") == outputs(project, f"{command} gets.o")
+
+
 def test_output_that_may_not_be_ours_comes_from_a_plain_link(project):
     command = prepared(project, "gcc", "bfd", script='case "$*" in *--version*) ;; *) echo Linking;; esac')
     assert outputs(project, command)[1] == outputs(project, f"keepmark run {command}")[1]

@@ -92,6 +92,7 @@ class GnuCapture(Capture):
             return OneRun()
         # mold's map costs twice its link. The members are worked out instead, and held against the image.
         flags = [flag for flag in listing_flags(self._linker, arguments) if flag != "--print-map"]
+        flags += ["--no-fatal-warnings"] * self._lists_in_warnings
         optimiser = Optimiser.of(self._linker, arguments)
         if optimiser is Optimiser.GCC_PLUGIN:
             if not (given.tool is Tool.COMPILER and self._can_keep_lto_output(given)):
@@ -107,6 +108,11 @@ class GnuCapture(Capture):
         elif optimiser is Optimiser.LLVM_PLUGIN:
             return OneRun()
         return OneRun(flags, captures_stderr=uses_stderr)
+
+    @property
+    def _lists_in_warnings(self) -> bool:
+        """Whether our listing would fail the link: to GNU ld each collected section is a warning."""
+        return self._linker.name == "bfd" and bool(values_of(self._arguments, "fatal-warnings"))
 
     def _can_keep_lto_output(self, given: Command) -> bool:
         """Not where the user keeps files of the optimiser's, which our options would move."""
@@ -135,6 +141,7 @@ class GnuCapture(Capture):
         self._is_spoilt = any(re.fullmatch(r"generated\d+", name) for name in kept)
         # Under --verbose, GNU ld says more of a failure.
         may_be_our_fault = run.status > 0 and (is_bfd or bool(values_of(self._arguments, "fatal-warnings")))
+        may_be_our_fault |= self._lists_in_warnings and bool(stderr)  # a real warning, which must be fatal
         lacks_colour = (
             bool(stderr)
             and os.isatty(2)
