@@ -89,7 +89,7 @@ def test_a_definition_is_in_the_image_exactly_when_its_owner_is(project, cc, lin
 )
 def test_why_names_the_edge_and_check_is_content(project, cc, link):
     project.write(FILES).build(f"{cc} {FLAGS} a.c b.c {link} -o app.exe", options="--enforce")
-    report = project.json("check app.exe")
+    report = project.json("check app.exe --all")
     assert {finding["severity"] for finding in report["findings"]} == {"note"}
     marks = {mark["name"]: mark for mark in report["marks"]}
     assert [(step["name"], step["edge"]) for step in marks["e"]["chain"][-2:]] == [

@@ -113,10 +113,12 @@ def test_a_linker_too_old_for_the_flag(project):
     old_linker = """
         #!/bin/sh
         case "$*" in *--version*) echo "GNU ld (GNU Binutils) 2.35"; exit;; esac
+        touch -r a.o time
         printf '\\0' | dd of=a.o bs=1 seek=7 conv=notrunc status=none
         ld.bfd "$@"
         status=$?
         printf '\\3' | dd of=a.o bs=1 seek=7 conv=notrunc status=none
+        touch -r time a.o
         exit $status
     """
     source = STAMPS + '    PIN const char public[] = "public stamp";\n' + MAIN
