@@ -48,6 +48,17 @@ def test_what_was_never_ours_to_watch(project):
     assert project.json("check app")["findings"] == []
 
 
+def test_an_archive_is_ours_once_a_member_of_it_was_watched(project):
+    project.write({"main.c": MAIN, "one.c": "int one_of_two;", "two.c": "int two_of_two;"}).run(
+        "gcc -c one.c two.c"
+    )
+    for severity, names in (("note", ["one", "two"]), ("error", ["two"])):
+        project.run("ar rcs lib.a one.o two.o")
+        found = findings(project.build("gcc main.c lib.a -o app").json("check app"))
+        assert found == [("incomplete", severity, f"lib.a({name}.o)") for name in names]
+        project.build("gcc -c one.c")
+
+
 def test_an_incremental_build_checks_the_images_that_it_left_alone(project):
     project.write({"src/Makefile": MAKEFILE, "src/a.c": STAMP + MAIN, "src/b.c": MAIN})
     lost = [("unreferenced", "error", "stamp")]

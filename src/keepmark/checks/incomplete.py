@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -101,18 +102,22 @@ def _unwatched(image: Image) -> Iterator[Finding]:
         return
     watched = {os.path.abspath(os.path.join(unit.directory, unit.source)) for _, unit, _ in record.compiled}
     files = (path for path in files_under(_project_folders(image, watched)) if path not in watched)
-    paths = {os.path.basename(path): path for path in reversed(list(files))}
+    paths: defaultdict[str, list[str]] = defaultdict(list)
+    for path in files:
+        paths[os.path.basename(path)].append(path)
     partly_watched = {record.files[file].path for file in catalogue.units}
     for row, names in named.items():
-        if source := next(filter(None, map(paths.get, names)), None):
-            file, source = record.files[row], shown_path(source, os.getcwd())
-            is_built_here = file.member is None or file.path in partly_watched or file.member in paths
-            yield _not_watched(file, source, Severity.ERROR if is_built_here else Severity.NOTE)
+        if sources := [path for name in names for path in paths[name]]:
+            file = record.files[row]
+            # An archive of which nothing was watched may be a vendor's, shipped with its source.
+            is_ours = file.member is None or file.path in partly_watched
+            place = shown_path(sources[0], os.getcwd()) if len(sources) == 1 else file.label
+            yield _not_watched(file, place, Severity.ERROR if is_ours else Severity.NOTE)
 
 
-def _not_watched(file: InputFile, source: str, severity: Severity) -> Finding:
+def _not_watched(file: InputFile, place: str, severity: Severity) -> Finding:
     unseen = "compiled under `keepmark run`, so marks such as `used` cannot be seen"
-    finding = CODE.finding(file.label, (source, None), f"{file.label} was not {unseen}")
+    finding = CODE.finding(file.label, (place, None), f"{file.label} was not {unseen}")
     return finding._replace(severity=severity, group=f"objects were not {unseen}")
 
 
