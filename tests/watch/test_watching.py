@@ -104,7 +104,7 @@ def test_assembly_that_is_not_for_an_assembler_costs_no_warning(project):
 
 @pytest.mark.parametrize("stage", ["-S", "-c"])
 def test_marks_are_read_when_clang_writes_ir(project, stage):
-    done = project.write(FILES).run(f"keepmark check -- clang-22 -O2 {stage} -emit-llvm a.c")
+    done = project.write(FILES).run(f"keepmark check --all -- clang-22 -O2 {stage} -emit-llvm a.c")
     assert "`twice` (section) is lost" in done.stdout and done.stderr == ""
 
 

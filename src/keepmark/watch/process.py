@@ -25,6 +25,7 @@ else:
     FROM_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
     ENDING_SIGNALS = (*FROM_TERMINAL, signal.SIGTERM, signal.SIGHUP)
     IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+ROOM_FOR_EVIDENCE = 256 << 20  # bytes
 EXIT_CANNOT_RUN = 126
 EXIT_NOT_FOUND = 127
 
@@ -55,6 +56,21 @@ def delegate(run: Callable[[Sequence[str], bool, bool], Outcome], step: int | No
 def step_process() -> int:
     """The one that the build started for this step."""
     return _step or os.getpid()
+
+
+def can_write_freely() -> bool:
+    """Whether the user's command can write evidence to temporary files without failing or being cut short."""
+    if sys.platform == "win32":
+        return True
+    import resource
+    from tempfile import gettempdir
+
+    if sys.platform == "linux":
+        largest = resource.prlimit(step_process(), resource.RLIMIT_FSIZE)[0]
+    else:
+        largest = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    disk = os.statvfs(gettempdir())
+    return largest == resource.RLIM_INFINITY and disk.f_bavail * disk.f_frsize >= ROOM_FOR_EVIDENCE
 
 
 def is_worker() -> bool:

@@ -103,3 +103,11 @@ def test_a_comma_in_the_temporary_folder(project):
     assert outputs(project, command) == outputs(
         project, f"keepmark run {command}", env={"TMPDIR": str(folder)}
     )
+
+
+def test_a_limit_on_file_size_does_not_reach_our_listing(project):
+    names = "".join(f"int {'n' * 200}{number} = 1;" for number in range(300))
+    command = prepared(project, "gcc", "bfd") + " many.o"
+    project.write({"many.c": names}).build(f"gcc {SPLIT} -c many.c")
+    project.run(["keepmark", "run", "sh", "-c", f"prlimit --fsize=50000 {command}"])
+    assert fates(project)[1]["stamp"] == "unreferenced"

@@ -10,6 +10,7 @@ from contextlib import suppress
 from keepmark.errors import KeepmarkError
 from keepmark.watch.command import Stage
 from keepmark.watch.compile.job import Job, dump_options
+from keepmark.watch.process import can_write_freely
 from keepmark.watch.tools import find_program, plain_name
 
 FIRST_VERSION = 11  # of gen_command_line_string
@@ -29,7 +30,7 @@ def options_for_dumps(job: Job) -> list[str]:
     if any(word.startswith(SEE_OPTIONS) for word in command.arguments):
         return []
     with suppress(KeepmarkError):  # if the source is at fault, the compiler will say so
-        if job.sites:
+        if job.sites and can_write_freely():
             from keepmark.watch.compile.toolchain import identify
 
             toolchain = identify(job)

@@ -33,7 +33,7 @@ from keepmark.watch.link.previous import PreviousRecord
 from keepmark.watch.link.progress import progress
 from keepmark.watch.link.rustc import extern_crates
 from keepmark.watch.options import Role
-from keepmark.watch.process import Outcome, harmless, step_process
+from keepmark.watch.process import Outcome, can_write_freely, harmless, step_process
 from keepmark.watch.scratch import Scratch
 
 MACHO_PROGRAM = re.compile(r"\bld64\b|-flavor darwin")
@@ -54,7 +54,7 @@ class LinkWatch:
                 self._planned = capture_for(linker_command(command, command.arguments))
                 shows_commands = not {"-v", "--verbose"}.isdisjoint(command.arguments)
                 has_newline = any("\n" in word for word in self._planned.command.arguments)
-                if not (shows_commands or has_newline):
+                if can_write_freely() and not (shows_commands or has_newline):
                     self._one_run = self._planned.one_run(command, scratch)
         self._previous = PreviousRecord(self._planned.output if self._planned else command.output or "a.out")
 
