@@ -26,6 +26,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from keepmark import ir
+from keepmark.demangle import Demangler
 from keepmark.errors import KeepmarkError
 from keepmark.link.assembly import Assembly
 from keepmark.link.coff import assemble as coff_assemble
@@ -155,7 +156,7 @@ def read_macho(data: bytes) -> None:
     objects = MachObjects([contents(data)], macho_header.read_header(contents(data)).target)
     assembly = MachAssembly(objects, objects.tables, FILES, None)
     chosen = np.zeros(len(assembly.tables.symbols.file), bool)
-    link = assembly.link(macho_options.read_options([]), macho_rules.rules_of(LLD), chosen, ())
+    link = assembly.link(macho_options.read_options([], True), macho_rules.rules_of(LLD), chosen, ())
     predict(link, macho_gc.plan_gc(link, LLD))
 
 
@@ -181,7 +182,7 @@ def read_script(data: bytes) -> None:
 
 def read_versions(data: bytes) -> None:
     parse_scripts([Source(Role.VERSION, "input", "input", os.fsdecode(data))]).versions.is_global(
-        "_ZN2ns1gEv"
+        "_ZN2ns1gEv", Demangler.LLVM
     )
 
 

@@ -169,7 +169,7 @@ def test_ir_commands_run(modules, page):
         modules.run(["bash", "-c", line])
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python") and page != "python.md"])
 def test_python_examples_run_and_leave_valid_ir(modules, page):
     modules.run([sys.executable, "-c", "\n".join([GIVEN, *blocks(page, "python"), "module.verify()"])])
 

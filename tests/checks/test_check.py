@@ -92,7 +92,7 @@ def test_a_function_inlined_only_into_dead_code_does_not_live_on(project):
 
 def test_a_placed_static_local_may_go_with_its_function(project):
     source = """
-        #define INFO(name) static int name __attribute__((section(".info." #name))) = 1
+        #define INFO(name) static int name __attribute__((section(".info"))) = 1
         int unused(void) { INFO(with_dead); return with_dead++; }
         int _start(void) { INFO(with_live); return 0; }
     """

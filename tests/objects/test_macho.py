@@ -48,6 +48,6 @@ def test_damaged_objects(project, cpu):
         objects = MachObjects([contents], read_header(contents).target)
         assembly = MachAssembly(objects, objects.tables, [InputFile("a.o", None, 1)], None)
         chosen = np.zeros(len(assembly.tables.symbols.file), bool)
-        assembly.link(read_options([]), rules_of(Linker("lld", (22,))), chosen, ())
+        assembly.link(read_options([], True), rules_of(Linker("lld", (22,))), chosen, ())
 
     assert_damage_is_named(intact, read)

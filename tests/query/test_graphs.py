@@ -78,7 +78,7 @@ def test_unavoidable_steps_are_those_without_which_the_target_goes(graph, target
 def test_a_cut_removes_its_target_and_frees_what_it_says(graph, target, own):
     parents, edges = graph
     search = upstream(parents, edges)
-    cut = search.nearest_cut(target, lambda source, *_: source in own)
+    cut = search.nearest_cut([target], lambda source, *_: source in own)
     assert (cut is not None) == (target in unreached([edge for edge in edges if edge[0] not in own]))
     if cut is not None:
         freed = unreached([edge for edge in edges if edge not in cut])

@@ -13,6 +13,7 @@ from keepmark.analysis.tools import Tools
 from keepmark.link.facts import LTO_OUTPUT, State
 from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
+from keepmark.objects.contents import Format, open_contents
 from keepmark.record import codec
 from keepmark.record.binding import merged_units
 from keepmark.record.left_out import LeftOut
@@ -43,7 +44,9 @@ def record_link(evidence: Evidence, image: str, path: str, tools: Tools) -> None
 
         write_record(path, image, as_failed(analysis, evidence, reader.files), evidence.image)
     else:
-        write_record(path, image, analysis, evidence.image if reader.links_alike else image)
+        # The private image is for one architecture, as the record is.
+        is_twin = reader.links_alike or open_contents(image).format is Format.UNIVERSAL
+        write_record(path, image, analysis, evidence.image if is_twin else image)
 
 
 def record_abandoned_link(evidence: Evidence, image: str, path: str, findings: Iterable[Finding]) -> None:

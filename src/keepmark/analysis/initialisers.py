@@ -130,14 +130,17 @@ def _reached(link: Link, tables: Tables, is_table: Mask, generated: Ints, read: 
     )
     targets[is_outside[named]] = NO_NODE
 
-    is_touched = np.isin(own_node, targets[np.isin(sources, own_node[generated]) & (targets != NO_NODE)])
+    is_direct = np.isin(sources, own_node[generated])
+    is_touched = np.isin(own_node, targets[is_direct & (targets != NO_NODE)])
     is_variable = is_definition(symbols) & np.append(sections.has(Trait.WRITE), [False] * 2)[symbols.section]
     constructed = is_touched & is_variable & (symbols.size > 0) & ~is_outside
     constructed[constructed] = ~_matching(ACCESSORY, link.names.strings.pick(symbols.name[constructed]))
-    # An initialiser that constructs nothing, as that of `<iostream>`, calls none of its neighbours.
+    called = np.unique(named[is_direct & (symbols.section[named] == UNDEFINED)])
+    called = called[~_matching(RUNTIME_SYMBOL, link.names.strings.pick(symbols.name[called]))]
+    # An initialiser that only calls the runtime, as that of `<iostream>`, calls none of its neighbours.
     is_idle = np.zeros(len(link.files), bool)
     is_idle[symbols.file[generated]] = True
-    is_idle[symbols.file[constructed]] = False
+    is_idle[symbols.file[constructed]] = is_idle[symbols.file[called]] = False
 
     is_static = np.zeros(len(homes), bool)
     is_static[own_node[is_definition(symbols) & (symbols.binding == Binding.LOCAL)]] = True

@@ -115,7 +115,7 @@ def test_a_map_adds_archives_regions_and_what_was_discarded(mapped, firmware):
 def test_debug_information_gives_files_and_lines(mapped):
     [found] = mapped.json("why fw.elf ring_push")["definitions"]
     assert (found["file"], found["line"]) == ("ring.c", 3)
-    assert [(step["file"], step["line"]) for step in found["chain"][1:]] == [("startup.c", 3), ("main.c", 3)]
+    assert [(step["file"], step["line"]) for step in found["chain"][1:]] == [("startup.c", 6), ("main.c", 3)]
 
 
 def test_an_import_has_a_chain(project):
