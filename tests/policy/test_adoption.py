@@ -32,6 +32,15 @@ def test_a_baseline_passes_what_is_known_wherever_it_moves(project):
     assert sorted(each["name"] for each in json.loads(done.stdout)["findings"]) == ["new", "old"]
 
 
+def test_a_baseline_that_is_kept_elsewhere_fits_another_checkout(project):
+    for folder, option in (("base", "--write-baseline"), ("work/change", "--baseline")):
+        project.write({f"{folder}/a.c": USED % "old" + START, f"{folder}/.git/HEAD": ""})
+        project.run(
+            f"keepmark check {option} {project.path}/known.json -- {LINK} a.c -o app",
+            cwd=project.path / folder,
+        )
+
+
 def test_a_baseline_excuses_no_further_growth(project):
     source = "volatile char room[%d]; int _start(void) { return *room; }"
     project.write({"a.c": source % 2000, "keepmark.toml": "budget.total = 1000"}).build(f"{LINK} a.c -o app")

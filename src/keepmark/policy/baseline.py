@@ -1,7 +1,6 @@
 """A baseline: the findings that a project had when it took up the gate."""
 
 import json
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.files import replacing
 from keepmark.hosts import relative_path
 from keepmark.model.findings import Finding
+from keepmark.query.sources import checkout_top
 
 VERSION = 1
 # With these the check itself cannot be believed, or there is no image.
@@ -23,7 +23,7 @@ NEVER_KNOWN = frozenset(
 class Identity(NamedTuple):
     """What stays the same about a finding when lines move."""
 
-    file: str  # from the baseline's folder
+    file: str  # from `_top`
     name: str
     code: str
     severity: str
@@ -37,8 +37,9 @@ class Comparison(NamedTuple):
 
 def write_baseline(path: str, findings: Iterable[Finding]) -> None:
     """One entry a line, in order, so that a review shows what was added."""
+    top = _top(path)
     entries = sorted(
-        (_identity(each, path), each.excess or 0) for each in findings if each.code not in NEVER_KNOWN
+        (_identity(each, top), each.excess or 0) for each in findings if each.code not in NEVER_KNOWN
     )
     lines = (json.dumps(each._asdict() | ({"excess": excess} if excess else {})) for each, excess in entries)
     listed = ",".join(f"\n  {line}" for line in lines)
@@ -48,9 +49,9 @@ def write_baseline(path: str, findings: Iterable[Finding]) -> None:
 
 def compare_with_baseline(path: str, findings: Iterable[Finding]) -> Comparison:
     """Each entry excuses one finding."""
-    entries, new, known = _read(path), [], 0
+    entries, top, new, known = _read(path), _top(path), [], 0
     for finding in findings:
-        excesses = entries[_identity(finding, path)] if finding.code not in NEVER_KNOWN else []
+        excesses = entries[_identity(finding, top)] if finding.code not in NEVER_KNOWN else []
         if enough := [each for each in excesses if each >= (finding.excess or 0)]:
             excesses.remove(min(enough))
             known += 1
@@ -59,8 +60,12 @@ def compare_with_baseline(path: str, findings: Iterable[Finding]) -> Comparison:
     return Comparison(new, known, sum(map(len, entries.values())))
 
 
-def _identity(finding: Finding, baseline: str) -> Identity:
-    folder = os.path.dirname(baseline) or "."
+def _top(baseline: str) -> Path:
+    """So that the baseline fits another checkout too, wherever it is kept."""
+    return checkout_top() or Path(baseline).parent
+
+
+def _identity(finding: Finding, folder: Path) -> Identity:
     file = relative_path(finding.file, folder) if finding.file else ""
     # Macros make names unique with `__LINE__`.
     from_line = rf"(?<!\d){finding.line}(?!\d)" if finding.line else r"\d+$"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 MOST_FILES = 500_000  # a link in someone's home folder must not make the check crawl
 SKIPPED_FOLDERS = frozenset({".git", ".hg", ".svn", ".cache", ".venv", "node_modules"})
@@ -18,3 +19,9 @@ def files_under(folders: Iterable[str]) -> Iterator[str]:
         waiting += (path for path in paths if not os.path.islink(path) and os.path.abspath(path) not in tops)
         if (count := count + len(names)) > MOST_FILES:
             return
+
+
+def checkout_top() -> Path | None:
+    """Of the Git checkout that holds the working folder."""
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), None)

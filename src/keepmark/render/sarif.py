@@ -13,6 +13,7 @@ from keepmark.checks.table import CODES
 from keepmark.hosts import as_bytes
 from keepmark.model.findings import Finding
 from keepmark.policy.model import FILE_NAME
+from keepmark.query.sources import checkout_top
 from keepmark.render.terminal import printable
 from keepmark.version import __version__
 
@@ -22,7 +23,7 @@ ROOT_ID = "SRCROOT"
 
 def check_sarif(check: Check, properties: dict[str, Any]) -> str:
     codes = sorted({finding.code for finding in check.findings})
-    root = _checkout()
+    root = checkout_top() or Path.cwd()  # services want paths from the top of the repository
     image = check.images[0].record.image_path if check.images else FILE_NAME
     run = {
         "tool": {"driver": {"name": "keepmark", "version": __version__, "rules": list(map(_rule, codes))}},
@@ -33,12 +34,6 @@ def check_sarif(check: Check, properties: dict[str, Any]) -> str:
         "properties": properties,
     }
     return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
-
-
-def _checkout() -> Path:
-    """Services want paths from the top of the repository, wherever the check ran."""
-    here = Path.cwd()
-    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
 
 
 def _rule(code: str) -> dict[str, Any]:

@@ -1,4 +1,7 @@
-"""How lld and GNU ld differ on COFF."""
+"""How lld and GNU ld differ on COFF.
+
+A rule that cites no source was found by experiment, and tests/link/coff holds it against the real linkers.
+"""
 
 from typing import NamedTuple
 
@@ -41,7 +44,7 @@ def rules_of(linker: Linker) -> Rules:
             keeps_first_bounded=True,
             keeps_weak_roots=False,
             root_prefixes=(b".vectors", b".ctors", b".dtors"),
-            exempt_prefixes=(b".idata", b".pdata", b".xdata", b".rsrc"),
+            exempt_prefixes=(b".idata", b".pdata", b".xdata", b".rsrc"),  # `coff_gc_sweep` in bfd/coffgen.c
             root_symbols=("_init", "_fini"),
             reports_sections=True,
         )
@@ -54,5 +57,6 @@ def rules_of(linker: Linker) -> Rules:
         collects_only_comdat=True,
         optional_only_loads=True,
         root_symbols=("_load_config_used", *("_tls_used",) * (linker.version >= (17,))),
+        # lld/COFF/Driver.cpp names these, because its mark phase does not read `.eh_frame`.
         mingw_root_symbols=("__gxx_personality_v0", "__gcc_personality_v0", "rust_eh_personality"),
     )

@@ -1,4 +1,7 @@
-"""How GNU ld, gold, lld and mold differ. `plan` applies these; nothing else knows one from another."""
+"""How GNU ld, gold, lld and mold differ. `plan_gc` applies these; nothing else knows one from another.
+
+A rule that cites no source was found by experiment, and tests/link holds it against the real linkers.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -110,6 +113,7 @@ def _gold(version: tuple[int, ...]) -> Rules:
         passes_retain_on=False,
         knows_retain=version >= (2, 36),
         retain_needs_gnu_abi=True,
+        # These two lists are those of `Relobj::is_section_name_included` in gold/object.cc.
         root_prefixes=(
             *(b".ctors", b".dtors", b".note", b".init", b".fini"),
             *(b".gcc_except_table", b".jcr", b".preinit_array"),
@@ -139,9 +143,10 @@ def _lld(version: tuple[int, ...]) -> Rules:
         follows_link_order=True,
         start_stop="never" if version >= (13,) else "reference",
         start_stop_option=True,
-        start_stop_exceptions=(b"__libc_",),
+        start_stop_exceptions=(b"__libc_",),  # for glibc before 2.34: sourceware bug 27492
         splits_merged=True,
         knows_retain=version >= (13,),
+        # `isReserved` in lld/ELF/MarkLive.cpp. Go and Rust have written `.init_array` as plain data.
         root_names=(b".init", b".fini", b".jcr"),
         root_prefixes=(b".init_array", b".ctors", b".dtors"),
         keeps_personalities=True,
@@ -160,10 +165,11 @@ def _mold(version: tuple[int, ...]) -> Rules:
         loads_strong_first=True,
         start_stop="reference" if version >= (2, 42) else "always",
         splits_merged=True,
+        # These two follow `should_keep`, once `is_init_fini`, in mold's gc-sections.cc.
         keeps_grouped_notes=True,
         root_prefixes=(b".ctors", b".dtors", b".init", b".fini"),
         keeps_personalities=True,
-        keeps_arm_index=version < (2, 36),
+        keeps_arm_index=version < (2, 36),  # `is_init_fini` lists SHT_ARM_EXIDX
         keeps_init_function=version >= (2,),
         exports_from_static=True,
         follows_assignments=version >= (2,),

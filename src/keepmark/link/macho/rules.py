@@ -1,4 +1,7 @@
-"""How Apple's linker and the releases of ld64.lld differ."""
+"""How Apple's linker and the releases of ld64.lld differ.
+
+A rule that cites no source was found by experiment with the real linkers.
+"""
 
 from typing import NamedTuple
 
@@ -33,6 +36,7 @@ def rules_of(linker: Linker, folds_code: bool = False, shares_strings: bool = Tr
             passes_marks_on=False,
             has_trailing_comments=False,
         )
+    # Which sections are records follows `getRecordSize` in lld/MachO/InputFiles.cpp.
     if linker.version < (15,):
         return Rules((CFSTRINGS,) * folds_code, False, keeps_init_function=False, keeps_aliased=False)
     shares_strings &= folds_code or linker.version >= (16,)
