@@ -66,7 +66,7 @@ def _top(baseline: str) -> Path:
 
 
 def _identity(finding: Finding, folder: Path) -> Identity:
-    file = relative_path(finding.file, folder) if finding.file else ""
+    file = relative_path(finding.file, str(folder)) if finding.file else ""
     # Macros make names unique with `__LINE__`.
     from_line = rf"(?<!\d){finding.line}(?!\d)" if finding.line else r"\d+$"
     return Identity(file, re.sub(from_line, "#", finding.name), str(finding.code), str(finding.severity))
