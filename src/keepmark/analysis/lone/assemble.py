@@ -1,5 +1,7 @@
 """From an image to a `Link` and its outcome, so that all that follows treats it as any other link."""
 
+from typing import Any
+
 import numpy as np
 
 from keepmark.analysis.evidence import ImageEvidence
@@ -9,6 +11,7 @@ from keepmark.analysis.lone.extents import Extents
 from keepmark.analysis.lone.graph import ImageGraph
 from keepmark.analysis.lone.inputs import InputSections, ListedInputs
 from keepmark.analysis.lone.mapfile import LinkMap, read_map, refuse_other_build
+from keepmark.analysis.lone.members import member_parts
 from keepmark.analysis.lone.origins import Files, atom_files, atom_sources
 from keepmark.analysis.lone.roots import entry_point, find_roots, initialiser_slots, unreached_heads
 from keepmark.analysis.lone.symbols import Role, SymbolTable
@@ -32,6 +35,7 @@ from keepmark.objects.strings import Names
 from keepmark.objects.tables import appended
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.record import codec
+from keepmark.record.coders import Part
 from keepmark.record.columns import column
 from keepmark.record.schema import NameUseTable, SiteTable
 from keepmark.record.writer import Analysis
@@ -107,7 +111,13 @@ class _Assembler:
         row_of = {each.name: row for row, each in enumerate(layout)}
         outputs = np.full(len(link.sections.file), NO_ROW, np.int32)
         areas = graph.atoms.area[self._inputs.firsts]
-        outputs[: len(areas)] = np.array([row_of[each.name] for each in self._memory.areas], np.int32)[areas]
+        by_area = np.array([row_of[each.name] for each in self._memory.areas], np.int32)
+        outputs[: len(areas)] = by_area[areas]
+        parts: dict[Part[Any], Any]
+        parts = {codec.IMAGE_FACTS: facts, codec.SITES: self._sites(), codec.NAME_USES: name_uses}
+        if self._has_edges:
+            nodes = self._node[: len(graph.atoms)]
+            parts |= member_parts(self._memory, graph.atoms, link, nodes, by_area, self._files.system)
         return Analysis(
             link,
             Linker(self._map.linker or "unknown", ()),
@@ -115,7 +125,7 @@ class _Assembler:
             {},
             self._files.system,
             evidence=EvidenceKind.IMAGE,
-            parts={codec.IMAGE_FACTS: facts, codec.SITES: self._sites(), codec.NAME_USES: name_uses},
+            parts=parts,
             outputs=outputs,
         )
 

@@ -10,6 +10,7 @@ from keepmark.analysis.lone.atoms import Atoms
 from keepmark.analysis.lone.bounds import bound_references
 from keepmark.analysis.lone.extents import Extents
 from keepmark.analysis.lone.got import through_got
+from keepmark.analysis.lone.neighbours import is_out_of_scope
 from keepmark.analysis.lone.references import Judge, can_decode, decoded_references
 from keepmark.analysis.lone.relocations import (
     Emitted,
@@ -64,8 +65,10 @@ class ImageGraph:
         ]
         if emitted:
             parts.append(self._arcs(emitted.named.site, self.vertex_of[emitted.named.symbol]))
+        cold = self._cold_parts()
+        self.cold_parts = cold.target
         if self.edge_source is not EdgeSource.NONE:
-            parts += [self._cold_parts(), *self._section_bounds()]
+            parts += [cold, *self._section_bounds()]
         # Every place that refers. A target past the last vertex is an import: a row of `dynamic_names`.
         self.uses = self._through_stubs(_joined(parts))
         self.arcs = _distinct(self.uses.where(self.uses.target < self.size))
@@ -91,7 +94,9 @@ class ImageGraph:
         is_edge = (targets < base) | (found.target == np.append(self.atoms.end, 0)[base])
         is_sum = (found.basis == Basis.OFFSET) & is_edge
         is_sum &= np.isin(targets, targets[~is_sum & ~is_bound & (sources != targets)])
-        yield self._arcs(found.source, targets).where(~is_bound & ~is_sum)
+        is_meant = ~is_bound & ~is_sum
+        is_meant[is_meant] = ~is_out_of_scope(self._symbols, self._extents, found.where(is_meant))
+        yield self._arcs(found.source, targets).where(is_meant)
 
     def _cold_parts(self) -> Arcs:
         """GCC moves unlikely code to `f.cold`, which perhaps only a jump table or a landing pad leads to."""

@@ -10,8 +10,9 @@ import numpy as np
 from keepmark.analysis.lone.extents import Extents
 from keepmark.analysis.lone.graph import ImageGraph
 from keepmark.analysis.lone.mapfile import LinkMap
-from keepmark.analysis.lone.neighbours import shares_section
+from keepmark.analysis.lone.neighbours import extent_sources, shares_section
 from keepmark.analysis.lone.origins import has_reserved_name
+from keepmark.analysis.lone.padding import shares_x86_section
 from keepmark.analysis.lone.symbols import SymbolTable
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.hosts import as_bytes
@@ -43,6 +44,10 @@ class ListedInputs:
         self.is_whole = self.has_file & np.array(
             [*(not MERGED.search(each.name) for each in self.rows), False]
         )
+        self.is_merged = self.has_file & ~self.is_whole
+        self.is_merged &= np.array([*(not each.has_grown for each in self.rows), False])
+        self.has_strings = np.array([*(b".str" in each.name for each in self.rows), False])
+        self.file = np.unique([*(each.file for each in self.rows), ""], return_inverse=True)[1]
 
     def at(self, addresses: Ints) -> Ints:
         return row_holding(self.start, self.end, addresses)
@@ -63,6 +68,8 @@ class InputSections:
         self.atoms = np.flatnonzero(~graph.atoms.is_stub & ~self._is_padding(roots))  # those that are in one
         is_first = ~self._joins_previous()
         firsts = self._with_constants_pooled(self.atoms[is_first][np.cumsum(is_first) - 1])
+        if listed.is_merged.any():
+            firsts = self._with_merged_sections(firsts)
         self.firsts, self.section = np.unique(firsts, return_inverse=True)
         self.sizes = (graph.atoms.end - graph.atoms.start)[self.atoms]
         self._trim_strings()
@@ -124,7 +131,10 @@ class InputSections:
             joins: Mask = self._listed.is_whole[inputs] & (inputs == np.roll(inputs, 1))
         else:
             is_unused = symbols.is_function & ~np.isin(graph.vertex_of, graph.arcs.target)
-            shares = shares_section(symbols, extents, extents.having(has_reserved_name(symbols, is_unused)))
+            is_reserved = has_reserved_name(symbols, symbols.is_function & bool(len(extents.marks)))
+            shares = shares_section(symbols, extents, extents.having(is_unused), extents.having(is_reserved))
+            if self._memory.target.machine == elf.EM_X86_64:
+                shares |= shares_x86_section(self._memory, symbols, extents, graph)
             joins = (
                 np.append(shares, False)[extent]
                 & (np.roll(extent, 1) == extent - 1)
@@ -150,3 +160,30 @@ class InputSections:
         _, first, pool = np.unique(keys, return_index=True, return_inverse=True)
         firsts[rows] = self.atoms[rows[first[pool]]]
         return firsts
+
+    def _with_merged_sections(self, firsts: Ints) -> Ints:
+        """GNU ld keeps a section of constants whole too, less those that it found in another."""
+        atoms, listed, arcs = self._graph.atoms, self._listed, self._graph.arcs
+        arcs = arcs.where((arcs.source < len(atoms)) & (arcs.target < len(atoms)))
+        files = listed.file[self._input]
+        is_own = listed.is_merged[self._input] & (atoms.extent == NO_ROW)
+        # Another file's use is of its own copy, and so may be a use of a string's tail.
+        is_own[arcs.target[files[arcs.source] != files[arcs.target]]] = False
+        rows = np.flatnonzero(is_own & listed.has_strings[self._input])
+        is_inner = atoms.start[rows] > listed.start[self._input[rows]]
+        is_own[rows[is_inner & (self._memory.read(atoms.start[rows] - 1, "u1") != 0)]] = False
+        # After `ld -r` an object has several sources, and each had its own copy as well.
+        sources = np.append(extent_sources(self._symbols, self._extents), NO_ROW)[atoms.extent]
+        arcs = arcs.where(is_own[arcs.target] & (sources[arcs.source] != NO_ROW))
+        lowest, highest = np.full(len(atoms), len(self._symbols.start)), np.full(len(atoms), NO_ROW)
+        np.minimum.at(lowest, arcs.target, sources[arcs.source])
+        np.maximum.at(highest, arcs.target, sources[arcs.source])
+        is_own &= lowest >= highest
+        # The section is of the source whose constant comes first in it.
+        known = np.flatnonzero(is_own & (highest != NO_ROW))[::-1]
+        usual = np.full(len(listed.file), NO_ROW)
+        usual[self._input[known]] = highest[known]
+        is_own &= (highest == NO_ROW) | (highest == usual[self._input])
+        keys = np.where(is_own[self.atoms], -1 - self._input[self.atoms], firsts)
+        _, first, pool = np.unique(keys, return_index=True, return_inverse=True)
+        return self.atoms[first[pool]]

@@ -19,7 +19,9 @@ GNU_DISCARDED, GNU_MEMORY, GNU_MAP = (
     b"Linker script and memory map",
 )
 # A long name takes a line of its own.
-GNU_SECTION = re.compile(rb"^( ?)([^\s*]\S*)\n? +%b +%b(?: (.*))?$" % (HEX, HEX), re.MULTILINE)
+GNU_SECTION = re.compile(
+    rb"^( ?)([^\s*]\S*)\n? +%b +%b(?: (.*))?$(?:\n +%b \(size before)?" % (HEX, HEX, HEX), re.MULTILINE
+)
 GNU_SYMBOL = re.compile(rb"^ {16}%b {16}([\w.$]+)$" % HEX, re.MULTILINE)
 LLD_HEAD = re.compile(rb" *VMA +LMA +Size +Align +Out +In +Symbol\n")
 LLD_LINE = re.compile(rb"^ *([0-9a-f]{1,16}) +[0-9a-f]+ +([0-9a-f]{1,16}) +\d+ ( *)(.*)$", re.MULTILINE)
@@ -33,6 +35,7 @@ class Input(NamedTuple):
     address: int
     size: int
     file: str  # empty if the linker made it
+    has_grown: bool  # Newer GNU ld lists all merged constants under the first of their sections.
 
 
 class LinkMap(NamedTuple):
@@ -94,11 +97,11 @@ def _gnu_map(path: str, text: bytes) -> LinkMap:
     before, _, memory = before.partition(GNU_MEMORY)
     body = body.partition(b"\nCross Reference Table")[0]
     outputs, inputs = [], []
-    for indent, name, address, size, file in GNU_SECTION.findall(body):
+    for indent, name, address, size, file, given in GNU_SECTION.findall(body):
         if not indent:
             outputs.append((as_text(name), signed(int(address, 16)), int(size, 16)))
         elif outputs and file:
-            inputs.append(_input(outputs[-1][0], name, address, size, file))
+            inputs.append(_input(outputs[-1][0], name, address, size, file, given))
     discarded = (_input("", *each[1:]) for each in GNU_SECTION.findall(before.partition(GNU_DISCARDED)[2]))
     return LinkMap(
         path,
@@ -129,6 +132,7 @@ def _lld_map(path: str, text: bytes) -> LinkMap:
     return LinkMap(path, "lld", tuple(outputs), tuple(inputs), plain, frozenset(assigned))
 
 
-def _input(output: str, name: bytes, address: bytes, size: bytes, file: bytes) -> Input:
+def _input(output: str, name: bytes, address: bytes, size: bytes, file: bytes, given: bytes = b"") -> Input:
     label = "" if file in LINKERS_OWN else as_text(file)
-    return Input(output, name, signed(int(address, 16)), int(size, 16), label)
+    has_grown = int(size, 16) > int(given or size, 16)
+    return Input(output, name, signed(int(address, 16)), int(size, 16), label, has_grown)

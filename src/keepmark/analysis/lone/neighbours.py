@@ -8,6 +8,7 @@ import numpy as np
 from keepmark.analysis.lone.extents import Content, Extents
 from keepmark.analysis.lone.symbols import SymbolTable
 from keepmark.graph.arrays import Ints, Mask
+from keepmark.objects.code.references import Basis, References
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.traits import NO_ROW
 
@@ -29,10 +30,23 @@ def extent_sources(symbols: SymbolTable, extents: Extents) -> Ints:
     return np.where(own == NO_ROW, _marked_sources(symbols, extents), own)
 
 
-def shares_section(symbols: SymbolTable, extents: Extents, is_spare: Mask) -> Mask:
+def is_out_of_scope(symbols: SymbolTable, extents: Extents, found: References) -> Mask:
+    """Which numbers equal an address in another file's static variable, which no source could name."""
+    files = np.append(extent_sources(symbols, extents), NO_ROW)
+    is_static = np.append(~extents.having(source_symbols(symbols) == NO_ROW), False)
+    users, used = files[extents.at(found.source)], extents.at(found.target)
+    is_foreign = is_static[used] & (users != NO_ROW) & (users != files[used])
+    # objcopy lists the symbols that it makes local under the last file. Calls from other files show that.
+    is_foreign &= ~np.isin(files[used], files[used[is_foreign & (found.basis == Basis.BRANCH)]])
+    is_number = (found.basis != Basis.CERTAIN) & (extents.content_at(found.target) == Content.DATA)
+    is_out: Mask = is_foreign & is_number & np.isin(used, used[~is_foreign])
+    return is_out
+
+
+def shares_section(symbols: SymbolTable, extents: Extents, is_unused: Mask, is_reserved: Mask) -> Mask:
     """Which extents were in one input section with the one before, so that both stayed or neither.
 
-    `is_spare` tells the functions of libraries that nothing refers to.
+    The masks tell the functions that nothing refers to, and those with a library's name.
     """
     is_code = extents.content_at(extents.start) >= Content.CODE
     follows_code = is_code & np.roll(is_code, 1)
@@ -48,8 +62,18 @@ def shares_section(symbols: SymbolTable, extents: Extents, is_spare: Mask) -> Ma
     is_unsplit = np.isin(sources, sources[is_unmarked & ~shares])
     # Unless it is seen to be split, a library's object has no other way to bring in what nothing uses.
     is_split = np.isin(sources, sources[is_same_file & ~is_unmarked & ~follows_pool])
-    is_unsplit |= np.isin(sources, sources[is_spare]) & ~is_split
+    is_called = extents.is_function & ~is_unused & extents.having(source_symbols(symbols) == NO_ROW)
+    is_library = np.isin(sources, np.setdiff1d(sources[is_called], sources[is_called & ~is_reserved]))
+    is_unsplit |= np.isin(sources, sources[is_unused & (is_reserved | is_library)]) & ~is_split
     shares |= is_unmarked | (is_same_file & follows_pool & is_unsplit)
+
+    # An aligned section of data starts with a mark too. In a file seen to be unsplit, no mark means no start.
+    files, mark = extent_sources(symbols, extents), extents.mark_before(extents.start)
+    marks = np.append(extents.marks, NO_ROW)[mark]
+    is_data = ~is_code & ~np.roll(is_code, 1) & (mark == np.roll(mark, 1)) & (marks != NO_ROW)
+    is_data &= np.append(extents.mark_contents, 0)[mark] == Content.DATA
+    is_data &= (files == source_symbols(symbols)[marks]) & np.isin(files, sources[shares & is_same_file])
+    shares |= is_data
     return shares
 
 

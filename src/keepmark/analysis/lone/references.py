@@ -146,6 +146,7 @@ class Judge:
         is_code = (content >= Content.CODE) & ((content == Content.THUMB) == is_odd)
         is_data = self._is_data(targets)
         follows_string = (memory.read(targets - 1, "u1") == 0) | ((targets % 4 == 0) & ~is_word)
+        follows_string |= np.isin(targets, memory.starts)  # or nothing
         is_likely = is_code & (is_start | (is_unnamed & ~is_small))
         is_likely |= is_data & (is_start | ~is_small | (is_unnamed & follows_string))
         is_likely |= np.isin(targets, self._bounds)

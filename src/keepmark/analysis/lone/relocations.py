@@ -11,7 +11,7 @@ from keepmark.objects.code.references import Basis, References
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.header import SectionHeader
 from keepmark.objects.elf.layout import relocation_type
-from keepmark.objects.elf.memory import IMPORTS, THREAD_LOCAL, Memory
+from keepmark.objects.elf.memory import IMPORTS, THREAD_LOCAL, Area, Memory
 from keepmark.objects.elf.relocations import split_info
 
 X86_64_ABSOLUTE = (1, 10, 11)  # 64, 32, 32S
@@ -57,6 +57,10 @@ def dynamic_references(memory: Memory, symbols: SymbolTable) -> tuple[References
             sites.append(site := _packed_sites(memory, header))
             found.append(References.of(site, site, memory.read(site), Basis.CERTAIN))
     return References.join(found), np.concatenate(sites)
+
+
+def dynamic_entry_sites(memory: Memory, area: Area) -> Ints:
+    return _entries(memory, memory.image.sections[area.header], 1 << 32).site
 
 
 def emitted_relocations(memory: Memory, symbols: SymbolTable) -> Emitted | None:

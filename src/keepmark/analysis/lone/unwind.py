@@ -23,14 +23,23 @@ def unwind_references(memory: Memory, symbols: SymbolTable) -> References:
     found = []
     for area in memory.areas:
         if area.name == ".eh_frame" and area.type != elf.SHT_NOBITS:
-            try:
-                pairs = np.array(list(_Frames(memory, area).needs()), np.int64).reshape(-1, 2)
-            except (struct.error, IndexError, KeyError, ValueError) as error:
-                raise memory.image.contents.damaged("its unwind tables cannot be read") from error
-            found.append(_between(*pairs.T))
+            found.append(_between(*_columns(memory, _Frames(memory, area).needs())))
         elif area.type == elf.SHT_ARM_EXIDX and memory.target.machine == elf.EM_ARM:
             found += _indexed(memory, symbols, area)
     return References.join(found)
+
+
+def frame_sizes(memory: Memory, area: Area) -> tuple[Ints, Ints]:
+    """The function that each FDE describes, and the FDE's size."""
+    return _columns(memory, _Frames(memory, area).sizes())
+
+
+def _columns(memory: Memory, pairs: Iterator[tuple[int, int]]) -> tuple[Ints, Ints]:
+    try:
+        first, second = np.array(list(pairs), np.int64).reshape(-1, 2).T
+    except (struct.error, IndexError, KeyError, ValueError) as error:
+        raise memory.image.contents.damaged("its unwind tables cannot be read") from error
+    return first, second
 
 
 def caught_types(
@@ -79,18 +88,27 @@ class _Frames:
         """A function's address, and that of something which it needs."""
         if b"zP" not in self._data and b"zL" not in self._data:
             return
-        common: dict[int, tuple[int, int, int]] = {}
-        for start, own in frame_entries(self._data, self._target.order):
-            self._at = start + 8
-            if start == own:
-                common[start] = self._common()
-                continue
-            function_form, table_form, personality = common[own]
+        for function_form, table_form, personality in self._entries():
             if personality or table_form != OMITTED:
                 function = self._pointer(function_form)
                 self._pointer(function_form & 0xF)
                 self._skip_number()
                 yield from ((function, each) for each in (personality, self._pointer(table_form)) if each)
+
+    def sizes(self) -> Iterator[tuple[int, int]]:
+        for function_form, _, _ in self._entries():
+            [length] = struct.unpack_from(self._target.order + "I", self._data, self._at - 8)
+            yield self._pointer(function_form), 4 + length
+
+    def _entries(self) -> Iterator[tuple[int, int, int]]:
+        """Go to each FDE's first pointer, and give what its CIE says."""
+        common: dict[int, tuple[int, int, int]] = {}
+        for start, own in frame_entries(self._data, self._target.order):
+            self._at = start + 8
+            if start == own:
+                common[start] = self._common()
+            else:
+                yield common[own]
 
     def _common(self) -> tuple[int, int, int]:
         """Of a CIE: how its FDEs encode their function and their table, and its personality routine."""

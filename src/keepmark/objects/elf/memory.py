@@ -67,14 +67,14 @@ class Memory:
         self._is_stored = np.array([*(each.type != elf.SHT_NOBITS for each in self.areas), False])
 
     @cached_property
+    def section_names(self) -> Strings:
+        offsets = np.array([each.name for each in self.image.sections])
+        return self.image.strings(self.image.header.names_index, offsets) if len(offsets) else Strings.of([])
+
+    @cached_property
     def debug_size(self) -> int:
         """The bytes of DWARF, if that has a line table."""
-        headers = self.image.sections
-        names = (
-            self.image.strings(self.image.header.names_index, np.array([each.name for each in headers]))
-            if headers
-            else Strings.of([])
-        )
+        headers, names = self.image.sections, self.section_names
         if not names.equal(b".debug_line").any():
             return 0
         return sum(headers[row].size for row in np.flatnonzero(names.start_with(b".debug_")).tolist())
