@@ -79,6 +79,17 @@ def test_a_chain_names_the_right_one_of_several_statics_in_a_section(project, co
     assert chain(project, "before")[1:] == [("reference", "target"), ("same-section", "before")]
 
 
+def test_a_reference_past_a_section_anchor_names_the_right_static(project):
+    variables = "".join(
+        f".type {name}, @object\n.size {name}, 4\n{name}: .word 1\n" for name in ("first", "second")
+    )
+    code = ".text\n.globl _start\n_start: lla a0, .LANCHOR0 + 4\n"
+    project.write({"a.s": f".data\n.word 0\n.set .LANCHOR0, . + 0\n{variables}{code}"})
+    project.run("riscv64-linux-gnu-as a.s -o a.o")
+    project.build(f"{ld('lld')} --gc-sections a.o -o app")
+    assert chain(project, "second") == [("root", "_start"), ("reference", "second")]
+
+
 def test_a_truncated_object_is_named_at_every_length(project):
     compile_plainly(project, {"a.c": START})
     whole = (project.path / "a.o").read_bytes()

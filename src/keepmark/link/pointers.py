@@ -54,8 +54,9 @@ class Pointers:
     def _look_up(self, relocations: Relocations, node_of_symbol: Ints) -> Ints:
         nodes = node_of_symbol[relocations.symbol]
         rows = np.flatnonzero(self._by_addend[relocations.symbol])
-        homes = self.tables.symbols.section[relocations.symbol[rows]]
-        nodes[rows] = self.pieces.node_at(homes, relocations.addend[rows])
+        symbols, bases = self.tables.symbols, relocations.symbol[rows]
+        offsets = relocations.addend[rows] + symbols.value[bases].astype(np.int64)
+        nodes[rows] = self.pieces.node_at(symbols.section[bases], offsets)
         return nodes
 
 

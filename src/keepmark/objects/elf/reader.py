@@ -214,4 +214,8 @@ def _kinds(types: Ints, bindings: Ints, numbers: Ints, names: Names, target: Tar
     is_label = names.strings.start_with(b"\0", b".L")[numbers]
     is_label |= names.strings.start_with(*mapping)[numbers] & (kinds == SymbolKind.OTHER)
     kinds[is_label & (bindings == Binding.LOCAL) & (kinds < SymbolKind.LABEL)] = SymbolKind.LABEL
+    if target.machine == elf.EM_RISCV:  # its assembler keeps GCC's section anchors, which stand for a section
+        kinds[names.strings.start_with(b".LANCHOR")[numbers] & (bindings == Binding.LOCAL)] = (
+            SymbolKind.SECTION
+        )
     return kinds
