@@ -127,7 +127,7 @@ class ElfReader(LinkReader):
             loads = self._namesakes_apart(tables, loads, wanted)
         search = Search(rules.lists_in_order, rules.searches_onward, rules.loads_for_commons)
         loaded = choose_members(tables, list(filter(None, loads)), wanted, search)
-        if not self._listing.is_complete:
+        if not (self._listing.is_complete and self.files.loads):  # a list of no files cannot be whole
             unlisted = set(range(len(inputs.objects))) - set(generated)
         if unlisted:
             loaded = self._with_unlisted(tables, loaded, unlisted, wanted)

@@ -175,12 +175,15 @@ def test_old_gnu_ld_says_removing_with_a_capital(project):
     assert causes(project, "spare") == {"spare": "unreferenced"}
 
 
-@pytest.mark.parametrize(("hidden", "name", "expected"), [("libb", "b", "kept"), ("spare", "spare", "lost")])
+@pytest.mark.parametrize(
+    ("hidden", "name", "expected"),
+    [("libb", "b", "kept"), ("spare", "spare", "lost"), ("[ab]\\.[ao]", "spare", "lost")],
+)
 def test_the_images_symbols_overrule_a_listing_that_we_misread(project, hidden, name, expected):
     """The wrapper leaves lines out of the listing, and tells of no --gc-sections on its command line."""
     wrapper = f"""
         #!/bin/bash
-        ld.bfd "$@" --gc-sections > >(grep -v {hidden}) 2> /dev/null; status=$?; wait $!; exit $status
+        ld.bfd "$@" --gc-sections 2> /dev/null | grep -v '{hidden}'; exit ${{PIPESTATUS[0]}}
     """
     sources = {"a.c": "void b(void); void _start(void) { b(); } int spare = 1;", "b.c": "void b(void) {}"}
     compile_plainly(project, sources | {"ld": wrapper})
