@@ -89,11 +89,13 @@ def _analyse(evidence: Evidence, reader: LinkReader, tools: Tools | None) -> Ana
     # An output of the optimiser can equal, byte for byte, some unrelated object in the cache.
     compiled = {row: each for row, each in inputs.units.items() if row not in inputs.generated}
     system_files = sorted({*system_rows(inputs.objects, evidence.given), *inputs.generated})
-    left_out = LeftOut(
-        unloaded_initialisers(link, reader, outcome.marking.live, system_files),
-        reader.dropped_libraries(link),
-        list(unlinked_crates(link, evidence.crates)),
-    )
+    left_out = LeftOut([], [], [])
+    if tools:
+        left_out = LeftOut(
+            unloaded_initialisers(link, reader, outcome.marking.live, system_files),
+            reader.dropped_libraries(link),
+            list(unlinked_crates(link, evidence.crates)),
+        )
     findings, targets = follow_targets(link, outcome, reader, evidence, tools) if tools else ([], None)
     return Analysis(
         link._replace(files=files),

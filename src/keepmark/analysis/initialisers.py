@@ -96,6 +96,12 @@ def _matching(pattern: re.Pattern[bytes], names: list[bytes]) -> Mask:
     return np.fromiter((pattern.match(name) is not None for name in names), bool, len(names))
 
 
+def _lies_in(tables: Tables, symbols: Symbols, trait: Trait) -> Mask:
+    """By symbol. The two extra rows stand for undefined and absolute ones."""
+    found: Mask = np.append(tables.sections.has(trait), [False] * 2)[symbols.section]
+    return found
+
+
 def _with_marked_constructors(reader: LinkReader) -> set[int]:
     return {
         row
@@ -132,7 +138,7 @@ def _reached(link: Link, tables: Tables, is_table: Mask, generated: Ints, read: 
 
     is_direct = np.isin(sources, own_node[generated])
     is_touched = np.isin(own_node, targets[is_direct & (targets != NO_NODE)])
-    is_variable = is_definition(symbols) & np.append(sections.has(Trait.WRITE), [False] * 2)[symbols.section]
+    is_variable = is_definition(symbols) & _lies_in(tables, symbols, Trait.WRITE)
     constructed = is_touched & is_variable & (symbols.size > 0) & ~is_outside
     constructed[constructed] = ~_matching(ACCESSORY, link.names.strings.pick(symbols.name[constructed]))
     called = np.unique(named[is_direct & (symbols.section[named] == UNDEFINED)])
@@ -169,13 +175,11 @@ def _described(
 
     is_inline = _is_inline(link, tables, own)
     is_external = is_definition(own) & (own.binding != Binding.LOCAL) & ~is_inline
-    is_code = (own.kind == SymbolKind.FUNCTION) | np.append(tables.sections.has(Trait.CODE), [False] * 2)[
-        own.section
-    ]
+    is_code = (own.kind == SymbolKind.FUNCTION) | _lies_in(tables, own, Trait.CODE)
     defined = link.names.strings.pick(own.name[is_definition(own)])
     if reached:
         # What needs constructing starts as zeros. Other variables are mostly only handed on.
-        is_zero = np.append(tables.sections.has(Trait.ZERO_FILL), [False] * 2)[own.section]
+        is_zero = _lies_in(tables, own, Trait.ZERO_FILL)
         is_object = reached.constructed[rows] & ~is_inline
         outside, objects = reached.outside[rows], names(is_object & is_zero) or names(is_object)
         inside = names(is_external & reached.inside[rows])

@@ -83,20 +83,14 @@ class StateSearch:
         return any(reach and reach.state is not None for reach in map(self._through, defined.tolist()))
 
     def _state_from(self, start: int) -> bytes | None:
+        offsets, targets = self._graph.offsets, self._graph.edges.targets
         waiting, seen = [start], {start}
         for node in waiting:
             if node in self._stateless or self._is_runtime(node):
                 continue
             if self._is_state(node):
                 return self._name_of(node)
-            new = (
-                set(
-                    self._graph.edges.targets[
-                        self._graph.offsets[node] : self._graph.offsets[node + 1]
-                    ].tolist()
-                )
-                - seen
-            )
+            new = set(targets[offsets[node] : offsets[node + 1]].tolist()) - seen
             seen |= new
             waiting += sorted(new)
         self._stateless |= seen
@@ -120,10 +114,10 @@ class StateSearch:
         )
 
     def _text(self, name: int) -> bytes:
-        return self._link.names.strings.pick(np.array([name]))[0]
+        return self._link.names.strings[name]
 
     def _section_name(self, section: int) -> bytes:
-        return self._link.section_names.pick(np.array([section]))[0]
+        return self._link.section_names[section]
 
     def _local_calls(self) -> Edges:
         nodes, definitions = self._link.nodes, self._link.definitions

@@ -13,6 +13,7 @@ from keepmark.objects.traits import NO_ROW, SymbolKind, Trait
 from keepmark.policy.model import Policy
 from keepmark.query.image import Image
 from keepmark.query.inferred import COMPILERS_OWN, ORDINARY
+from keepmark.query.tables import reference_targets
 from keepmark.record import codec
 
 CODE = Code(
@@ -100,7 +101,7 @@ def _padding(image: Image, table: _Table) -> Finding | None:
     ]
     if not gaps or any(each % size for each in sizes):
         return None
-    has_pointers, is_walked = _holds_pointers(image, table.rows[0]), _is_walked(image, table)
+    has_pointers, is_walked = bool(reference_targets(record, table.rows[0])), _is_walked(image, table)
     is_even = len(set(sizes)) == 1
     if not (has_pointers or (is_walked and is_even and len(sizes) >= FEWEST_WITHOUT_POINTERS)):
         return None
@@ -136,12 +137,6 @@ def _is_asans(image: Image, node: int) -> bool:
         return False
     users = (row for user in nodes.referrers(node, Edge.REFERENCE) for row in record.rows_at(user))
     return any(ASAN_CONSTRUCTOR.match(record.symbol(row)) for row in users)
-
-
-def _holds_pointers(image: Image, row: int) -> bool:
-    edges = image.record.edges
-    is_from = np.asarray(edges.source) == image.record.definitions.node[row]
-    return bool((np.asarray(edges.kind)[is_from] == Edge.REFERENCE).any())
 
 
 def _finding(image: Image, table: _Table, row: int, fault: str, fix: str) -> Finding:

@@ -101,13 +101,9 @@ class Victims:
             return HARMLESS
         return verdict or self._only_placed(subject, cause)
 
-    def _rival(self, subject: Subject) -> int:
-        winner = NO_ROW if subject.row == NO_ROW else self._record.definitions.winner[subject.row]
-        return NO_ROW if winner == subject.row else winner
-
     def _yields_by_design(self, subject: Subject, cause: Cause) -> bool:
         """A weak default that a strong definition replaced, or a spare copy of something that was kept."""
-        record, rival = self._record, self._rival(subject)
+        record, rival = self._record, self._catalogue.rival(subject)
         if subject.row == NO_ROW:  # after `ld -r`, which only weak definitions and spare copies lose
             return cause is Cause.OVERRIDDEN
         if cause not in (Cause.OVERRIDDEN, Cause.MEMBER_NOT_LOADED) or rival == NO_ROW:
@@ -118,7 +114,7 @@ class Victims:
         return bindings[subject.row] == Binding.WEAK and bindings[rival] != Binding.WEAK
 
     def _not_loaded(self, subject: Subject) -> Verdict | None:
-        if (rival := self._rival(subject)) != NO_ROW:
+        if (rival := self._catalogue.rival(subject)) != NO_ROW:
             bindings = self._record.definitions.binding
             if bindings[rival] != Binding.WEAK:  # the project replaces a library's definition
                 return IN_DOUBT

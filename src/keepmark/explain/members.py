@@ -15,8 +15,7 @@ def member_not_loaded(catalogue: Catalogue, subject: Subject) -> Account:
     record = catalogue.record
     file = record.files[subject.file]
     reason = f"nothing made the linker load {file.label}"
-    winner = record.definitions.winner[subject.row] if subject.row != NO_ROW else NO_ROW
-    rival = NO_ROW if winner == subject.row else winner
+    rival = catalogue.rival(subject)
     if rival != NO_ROW:
         weak = "weak " if record.definitions.binding[rival] == Binding.WEAK else ""
         where = catalogue.whereabouts(catalogue.subject(rival))

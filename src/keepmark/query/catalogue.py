@@ -227,6 +227,11 @@ class Catalogue:
                 self._rows_called[file].setdefault(self.readable(self.record.symbol(row)), []).append(row)
         return self._rows_called[file].get(name, [])
 
+    def rival(self, subject: Subject) -> int:
+        """The row of another definition that won its name, or NO_ROW."""
+        winner = NO_ROW if subject.row == NO_ROW else self.record.definitions.winner[subject.row]
+        return NO_ROW if winner == subject.row else winner
+
     def winner_named(self, symbol: str) -> int:
         number = self.record.name_number(symbol)
         return NO_ROW if number is None else self.record.names.winner[number]

@@ -18,6 +18,7 @@ from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.query.bounds import END
 from keepmark.query.catalogue import Subject
 from keepmark.query.image import Image
+from keepmark.record.reader import Record
 
 # A pattern that gathers whatever the compiler left without a section of its own.
 GENERAL = re.compile(r"(\.([lst]?(data|bss)|[ls]?rodata|text|data\.rel\.ro))?\.?\*?|COMMON")
@@ -89,14 +90,9 @@ class Tables:
             return f"nothing names it, and {where} puts it at the start of the image"
         lengths = {region.name: region.length for region in self._record.footprint.regions}
         if output and (_is_fixed(output.address) or lengths.get(output.region, SMALL_REGION) < SMALL_REGION):
-            is_alone = self._run(pattern) == [
-                each for each in self._script.patterns if each.output == output.name
-            ]
-            return (
-                f"nothing names it, and {where} gives it a fixed address"
-                if is_alone and self._run(pattern)
-                else None
-            )
+            run = self._run(pattern)
+            if run and run == [each for each in self._script.patterns if each.output == output.name]:
+                return f"nothing names it, and {where} gives it a fixed address"
         return None
 
     def placing(self, subject: Subject) -> Pattern | None:
@@ -192,14 +188,12 @@ class Tables:
 
     def _readers_at(self, bound: int) -> set[int]:
         """The live nodes that refer to it, or to a symbol that the script computes from it."""
-        record, waiting, readers = self._record, [bound], set()
+        nodes, causes, waiting, readers = self._image.nodes, self._record.nodes.cause, [bound], set[int]()
         for node in waiting:
-            for edge in range(record.flow.first_referrer[node], record.flow.first_referrer[node + 1]):
-                referrer, kind = record.flow.referrer[edge], record.flow.kind[edge]
-                if kind == Edge.REFERENCE and record.nodes.cause[referrer] != UNREACHED:
-                    readers.add(referrer)
-                elif kind == Edge.SCRIPT and referrer not in waiting:
-                    waiting.append(referrer)
+            readers.update(
+                each for each in nodes.referrers(node, Edge.REFERENCE) if causes[each] != UNREACHED
+            )
+            waiting += set(nodes.referrers(node, Edge.SCRIPT)).difference(waiting)
         return readers
 
     def _copiers(self, pattern: Pattern | None) -> set[int]:
@@ -250,10 +244,7 @@ class Tables:
         return any(Root.ENTRY in roots.get(node, ()) for node in self._targets(subject))
 
     def _targets(self, subject: Subject) -> list[int]:
-        edges = self._record.edges
-        node = self._record.definitions.node[subject.row] if subject.row != NO_ROW else NO_ROW
-        leaves = (np.asarray(edges.source) == node) & (np.asarray(edges.kind) == Edge.REFERENCE)
-        return list(np.asarray(edges.target)[leaves].tolist())
+        return [] if subject.row == NO_ROW else reference_targets(self._record, subject.row)
 
     @cached_property
     def _data_by_pattern(self) -> defaultdict[Pattern | None, list[Subject]]:
@@ -270,6 +261,13 @@ class Tables:
         marked = [nodes[subject.row] for subject in self._image.marks if subject.row != NO_ROW]
         targets = np.asarray(edges.target)[np.asarray(edges.kind) == Edge.REFERENCE]
         return set(targets[np.isin(targets, marked)].tolist())
+
+
+def reference_targets(record: Record, row: int) -> list[int]:
+    """The nodes that a definition refers to, whether or not it was kept."""
+    edges = record.edges
+    is_from = np.asarray(edges.source) == record.definitions.node[row]
+    return list(np.asarray(edges.target)[is_from & (np.asarray(edges.kind) == Edge.REFERENCE)].tolist())
 
 
 def _asked(subject: Subject) -> str:
