@@ -15,7 +15,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BufferedWriter]:
         with open(path, "wb") as stream:
             yield stream
         return
-    target = os.path.realpath(path)
+    target = os.path.realpath(path) if os.path.islink(path) else os.fspath(path)
     partial = os.path.join(os.path.dirname(target), f".keepmark-{os.urandom(6).hex()}.partial")
     try:
         with open(partial, "xb") as stream:

@@ -8,14 +8,15 @@ import os
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from ctypes import byref, c_char_p, c_uint, cast
 from itertools import accumulate
 
 from clang import cindex
 from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass
+from xxhash import xxh3_128_digest
 
 from keepmark.errors import KeepmarkError
 from keepmark.requests import owner_in
+from keepmark.source import cursors
 from keepmark.source.entities import Declaration, Dialect, Entity, Kind, Parsed
 from keepmark.source.outline import outline
 from keepmark.source.sites import Site, Syntax
@@ -24,6 +25,7 @@ from keepmark.source.text import Edit, Preprocessed, edited
 TAG = "keepmark:"
 FILE_NAME = "unit"
 NO_SITE = -1
+MOST_OUTLINES = 32
 # What an outline that lacks something causes. GCC's extensions cause other errors, in the whole text too.
 WANTS_MORE = re.compile("unknown type name|undeclared|incomplete|conflicting|redefinition")
 
@@ -44,6 +46,10 @@ WRONG_SUBJECTS = {
 }
 
 
+# Files whose only marks come from the same headers have the same outline.
+_outlines: dict[object, Parsed | None] = {}
+
+
 def parse(source: Preprocessed, sites: Sequence[Site], dialect: Dialect) -> Parsed:
     """The entities that the sites are written on, each with all its declarations."""
     marks, wanted = [site.start for site in sites], set(map(os.fsencode, _owner_names(sites)))
@@ -51,14 +57,27 @@ def parse(source: Preprocessed, sites: Sequence[Site], dialect: Dialect) -> Pars
         if (cuts := outline(source, marks, wanted, is_deep)) is None:
             break
         text = TaggedText(source, sites, cuts)
-        unit = _translation_unit(text.tagged, dialect)
-        errors = (each.spelling for each in unit.diagnostics if each.severity >= cindex.Diagnostic.Error)
-        if not any(not is_deep or WANTS_MORE.search(error) for error in errors):
-            parsed = _parsed(unit, text, sites, dialect)
-            if _placed(parsed) == set(range(len(sites))):
-                return parsed
+        key = xxh3_128_digest(text.tagged), text.own_parts(), dialect, tuple(sorted(wanted)), is_deep
+        if key not in _outlines:
+            if len(_outlines) >= MOST_OUTLINES:
+                del _outlines[next(iter(_outlines))]
+            _outlines[key] = _parsed_outline(text, sites, dialect, is_deep)
+        if parsed := _outlines[key]:
+            return text.in_original(parsed)
     text = TaggedText(source, sites, [])
-    return _parsed(_translation_unit(text.tagged, dialect), text, sites, dialect)
+    return text.in_original(_parsed(_translation_unit(text.tagged, dialect), text, sites, dialect))
+
+
+def _parsed_outline(
+    text: "TaggedText", sites: Sequence[Site], dialect: Dialect, is_deep: bool
+) -> Parsed | None:
+    """None if the outline lacks something."""
+    unit = _translation_unit(text.tagged, dialect)
+    errors = (each.spelling for each in unit.diagnostics if each.severity >= cindex.Diagnostic.Error)
+    if any(not is_deep or WANTS_MORE.search(error) for error in errors):
+        return None
+    parsed = _parsed(unit, text, sites, dialect)
+    return parsed if _placed(parsed) == set(range(len(sites))) else None
 
 
 def _placed(parsed: Parsed) -> set[int]:
@@ -75,7 +94,7 @@ def _parsed(
     late: dict[int, list[int]] = {}
     on_types = []
     for diagnostic in unit.diagnostics:
-        site = text.site_at(_offset(diagnostic.location))
+        site = text.site_at(cursors.offset(diagnostic.location))
         if site is None:
             continue
         if "must precede definition" in diagnostic.spelling and len(diagnostic.children):
@@ -131,12 +150,34 @@ class TaggedText:
     def original(self, offset: int) -> int:
         return offset - self._growth[bisect_right(self._ends, offset)]
 
+    def in_original(self, parsed: Parsed) -> Parsed:
+        """With offsets in the original text."""
+        entities = [
+            entity._replace(
+                declarations=tuple(
+                    each._replace(offset=self.original(each.offset)) for each in entity.declarations
+                ),
+                definition=entity.definition and self.original(entity.definition),
+                mentions=tuple(map(self.original, entity.mentions)),
+            )
+            for entity in parsed.entities
+        ]
+        return parsed._replace(entities=entities)
+
+    def is_own(self, start: int, end: int) -> bool:
+        return self.source.has_own_text(self.original(start), self.original(end))
+
+    def own_parts(self) -> bytes:
+        """For the text after each edit, whether it lies outside system headers."""
+        return bytes(self.is_own(end, end) for end in self._ends)
+
     def site_at(self, offset: int) -> int | None:
         index = bisect_right(self._tag_starts, offset) - 1
         return self._tags[index][2] if index >= 0 and offset < self._tags[index][1] else None
 
-    def has_tag(self, start: int, end: int) -> bool:
-        return bisect_left(self._tag_starts, start) < bisect_right(self._tag_starts, end)
+    def sites_within(self, start: int, end: int) -> set[int]:
+        first, last = bisect_left(self._tag_starts, start), bisect_right(self._tag_starts, end)
+        return {number for _, _, number in self._tags[first:last]}
 
 
 def _edits(site: Site, number: int) -> Iterator[Edit]:
@@ -162,44 +203,38 @@ class Walk:
         self._seen: set[tuple[int, int]] = set()
 
     def visit_children(self, parent: Cursor) -> None:
-        pending = list(parent.get_children())[::-1]
+        pending = cursors.children(parent)[::-1]
         while pending:
             cursor = pending.pop()
             kind = cursor.kind
-            if kind.is_attribute() or kind.is_reference():
+            if cursors.is_leaf(kind):
                 continue
-            extent = cursor.extent
-            start, end = _offset(extent.start), _offset(extent.end)
-            if not self.text.source.has_own_text(self.text.original(start), self.text.original(end)):
+            start, end = cursors.span(cursor)
+            sites = self.text.sites_within(start, end)
+            is_declaration = cursors.is_declaration(kind)
+            is_scope = is_declaration and kind not in FUNCTIONS and kind != CursorKind.VAR_DECL
+            is_c_type = self.is_c and kind in C_TYPES  # it holds no function or variable
+            if not self.text.is_own(start, end):
                 continue
-            if kind.is_declaration():
-                identity = cursor.hash, _offset(cursor.location)
+            if is_declaration:
+                identity = cursors.hash_of(cursor), cursors.place(cursor)
                 if identity in self._seen:  # a type is also a child of each variable declared with it
                     continue
                 self._seen.add(identity)
-                self._note(cursor)
-            is_scope = kind.is_declaration() and kind not in FUNCTIONS and kind != CursorKind.VAR_DECL
-            is_scope &= not (self.is_c and kind in C_TYPES)  # those hold no function or variable
-            if is_scope or kind == CursorKind.DECL_STMT or self.text.has_tag(start, end):
-                pending += list(cursor.get_children())[::-1]
+                sites.difference_update(self._note(cursor, kind))
+            if (is_scope and not is_c_type) or kind == CursorKind.DECL_STMT or sites:
+                pending += cursors.children(cursor)[::-1]
 
-    def _note(self, cursor: Cursor) -> None:
+    def _note(self, cursor: Cursor, form: CursorKind) -> tuple[int, ...]:
+        """Gives the numbers of the marks on it."""
         # A template's attributes belong to the declaration within it.
-        tags = tuple(_tags(cursor)) if cursor.has_attrs() or cursor.kind in TEMPLATES else ()
-        kind = self._kind(cursor)
+        tags = tuple(_tags(cursor)) if cursors.has_attributes(cursor) or form in TEMPLATES else ()
+        kind = _kind(cursor, form)
         if tags or kind in (Kind.FUNCTION, Kind.VARIABLE):
             self.found.append((cursor, kind, tags))
         if tags:
             self.marked_names.add(cursor.spelling)
-
-    def _kind(self, cursor: Cursor) -> Kind:
-        if cursor.kind in FUNCTIONS:
-            return Kind.FUNCTION
-        if cursor.kind == CursorKind.VAR_DECL:
-            return Kind.VARIABLE if _has_storage(cursor) else Kind.AUTOMATIC
-        if cursor.kind == CursorKind.UNEXPOSED_DECL and cursor.spelling:  # a variable template
-            return Kind.VARIABLE
-        return WRONG_SUBJECTS.get(cursor.kind, Kind.TYPE)
+        return tags
 
     def entities(self, late: dict[int, list[int]]) -> Iterator[Entity]:
         groups: dict[int, list[tuple[Cursor, Kind, tuple[int, ...]]]] = {}
@@ -219,9 +254,8 @@ class Walk:
             inherited.update(tags)
             # clang places a method at its `-` or `+`, and libclang at its selector.
             place = cursor.extent.start if cursor.kind in METHODS else cursor.location
-            offset = self.text.original(_offset(place))
             is_extern = cursor.kind == CursorKind.VAR_DECL and cursor.storage_class == StorageClass.EXTERN
-            declarations.append(Declaration(offset, self._defines(cursor), is_extern, written))
+            declarations.append(Declaration(cursors.offset(place), self._defines(cursor), is_extern, written))
         cursor, kind, _ = next((item for item in group if item[0].is_definition()), group[-1])
         scopes = list(_scopes(cursor))
         is_template = cursor.kind == CursorKind.UNEXPOSED_DECL or any(
@@ -235,13 +269,13 @@ class Walk:
             kind=kind,
             name=_qualified_name(cursor, scopes),
             spelling=cursor.spelling,
-            symbol=None if is_unnamed else _symbol(cursor),
+            symbol=None if is_unnamed else cursors.symbol(cursor),
             is_external=cursor.linkage == LinkageKind.EXTERNAL,
             is_template=is_template,
             is_static_local=is_local,
             is_structor=cursor.kind in STRUCTORS,
             declarations=tuple(declarations),
-            definition=self.text.original(_offset(cursor.location))
+            definition=cursors.place(cursor)
             if cursor.is_definition()
             else next((declared.offset for declared in declarations if declared.defines), None),
             late_sites=late,
@@ -249,14 +283,14 @@ class Walk:
         return self._with_twins(entity, cursor) if is_local and kind is Kind.VARIABLE else entity
 
     def _with_twins(self, entity: Entity, cursor: Cursor) -> Entity:
-        key = _offset(cursor.semantic_parent.location), entity.spelling
+        key = cursors.offset(cursor.semantic_parent.location), entity.spelling
         if key not in self._static_locals:
             self._static_locals[key] = _static_locals(
                 cursor.semantic_parent, entity.spelling, self.text.tagged
             )
-        family, own = self._static_locals[key], _offset(cursor.location)
+        family, own = self._static_locals[key], cursors.place(cursor)
         return entity._replace(
-            mentions=tuple(map(self.text.original, sorted(family.get(own, ())))),
+            mentions=tuple(sorted(family.get(own, ()))),
             twins_before=sum(offset < own for offset in family),
             twins=len(family) - 1,
         )
@@ -274,46 +308,38 @@ def _static_locals(function: Cursor, spelling: str, text: bytes) -> dict[int, se
     """The function's static locals of this name: for the offset of each, all offsets that mention it."""
     name = spelling.encode()
     found: dict[int, set[int]] = {}
-    pending = list(function.get_children())
+    pending = cursors.children(function)
     while pending:
         cursor = pending.pop()
-        extent = cursor.extent
-        if text.find(name, _offset(extent.start), _offset(extent.end)) < 0:
+        if text.find(name, *cursors.span(cursor)) < 0:
             continue
-        pending += cursor.get_children()
+        pending += cursors.children(cursor)
         if cursor.kind in (CursorKind.VAR_DECL, CursorKind.DECL_REF_EXPR) and cursor.spelling == spelling:
             variable = cursor.referenced
             is_own = variable is not None and variable.semantic_parent == function
-            if is_own and variable.storage_class != StorageClass.EXTERN and _has_storage(variable):
-                found.setdefault(_offset(variable.location), set()).add(_offset(cursor.location))
+            if is_own and variable.storage_class != StorageClass.EXTERN and cursors.has_storage(variable):
+                found.setdefault(cursors.offset(variable.location), set()).add(cursors.place(cursor))
     return found
 
 
-def _offset(location: cindex.SourceLocation) -> int:
-    """`SourceLocation.offset` also finds the file, line and column, which takes three times as long."""
-    offset = c_uint()
-    cindex.conf.lib.clang_getInstantiationLocation(location, None, None, None, byref(offset))
-    return offset.value
-
-
-def _symbol(cursor: Cursor) -> str | None:
-    """An `asm` label may hold any bytes, and `Cursor.mangled_name` insists on UTF-8."""
-    mangling = cindex.conf.lib.clang_Cursor_getMangling(cursor)
-    return os.fsdecode(cast(cindex.conf.lib.clang_getCString(mangling), c_char_p).value or b"") or None
-
-
-def _has_storage(variable: Cursor) -> bool:
-    return bool(cindex.conf.lib.clang_Cursor_hasVarDeclGlobalStorage(variable) == 1)
+def _kind(cursor: Cursor, form: CursorKind) -> Kind:
+    if form in FUNCTIONS:
+        return Kind.FUNCTION
+    if form == CursorKind.VAR_DECL:
+        return Kind.VARIABLE if cursors.has_storage(cursor) else Kind.AUTOMATIC
+    if form == CursorKind.UNEXPOSED_DECL and cursor.spelling:  # a variable template
+        return Kind.VARIABLE
+    return WRONG_SUBJECTS.get(form, Kind.TYPE)
 
 
 def _tags(cursor: Cursor) -> Iterator[int]:
-    for child in cursor.get_children():
+    for child in cursors.children(cursor):
         if child.kind == CursorKind.ANNOTATE_ATTR and child.spelling.startswith(TAG):
             yield int(child.spelling.removeprefix(TAG))
 
 
 def _identity(cursor: Cursor) -> int:
-    return _offset(cursor.canonical.location)
+    return cursors.offset(cursor.canonical.location)
 
 
 def _scopes(cursor: Cursor) -> Iterator[Cursor]:

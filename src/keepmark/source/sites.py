@@ -21,6 +21,7 @@ LITERAL = (
 SKIPPED = rb"\n\#(?!pragma\ clang\ attribute)[^\n]*+|//[^\n]*+|/\*(?s:.*?)\*/"
 DIGIT_SEPARATOR = rb"'(?<=[0-9a-fA-F]')(?<!\bu8')"
 OPENER = rb"__attribute(?:__)?\b|__declspec\b|\[(?=\s*\[)|" + b"|".join((DIGIT_SEPARATOR, LITERAL, SKIPPED))
+ONE_OTHER_WORD = rb"\(\((?!_*(?:%s))\w++\)\)" % "|".join(MARKS).encode()
 TOKEN = rb"(?P<skip>%s)|%s|\d[\w'.]*+|\w++|::|\S" % (SKIPPED, LITERAL)
 
 
@@ -53,7 +54,9 @@ def find_sites(source: Preprocessed) -> list[Site]:
     for start, end in source.own_spans:
         for opener in _openers(text, start, end, hints[bisect_left(hints, start) : bisect_left(hints, end)]):
             is_nested = bool(sites) and opener.start() < sites[-1].specifier_end
-            if opener[0][:1] in b"_[" and not is_nested:
+            if opener[0][:1] in b"_[" and not (
+                is_nested or re.compile(ONE_OTHER_WORD).match(text, opener.end())
+            ):
                 sites += _sites_in_specifier(text, opener)
     return sites
 

@@ -9,7 +9,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
-FILE_CHANGE = re.compile(rb'\n# \d+ "([^\n]*)" [12]( 3)?')
+# It starts with the rarer byte, which is what the search looks for.
+FILE_CHANGE = re.compile(rb'#(?<=\n#) \d++ "([^\n]*)" [12]( 3)?')
 RAW_STRING = re.compile(rb'R"[^\s"()\\]{0,16}\(')
 # These are compiled on first use, which most files never reach.
 LINE_MARKER = rb'\n# (\d+) "((?:[^"\\\n]++|\\.)*)"'
@@ -17,6 +18,7 @@ ESCAPE = rb"(?s)\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U(000[0-
 # Turns all but the bytes of identifiers into spaces.
 WORD_BYTES = bytes(n if n > 127 or chr(n).isalnum() or n in b"_$" else 32 for n in range(256))
 MOST_KEPT = 8 << 20  # bytes of pieces; what is worked out from them takes about eight times that
+FEW_WORDS = 40  # it is quicker to search for each of these than to count every word
 NAMED_ESCAPES = {b"n": b"\n", b"t": b"\t", b"r": b"\r"}
 
 
@@ -69,7 +71,7 @@ class Preprocessed:
     def stretches(self) -> list[Stretch]:
         """Where each piece lies."""
         # Only markers that change file count: GCC also flags what a system header's macro puts in any file.
-        starts = [change.start() for change in self._changes]
+        starts = [change.start() - 1 for change in self._changes]
         are_own = (self.system_headers or not change[2] for change in self._changes)
         return list(map(Stretch, [0, *starts], [*starts, len(self.text)], [True, *are_own]))
 
@@ -103,11 +105,23 @@ class Preprocessed:
     def count_words(self, words: Iterable[str]) -> Counter[str]:
         """How often each of these identifiers stands outside system headers."""
         wanted, found = set(map(os.fsencode, words)), Counter[str]()
-        for _, piece in self.own_pieces:
+        for piece in self._own_pieces_with(wanted):
             counts = piece.once(_word_counts)
             for word in counts.keys() & wanted:
                 found[os.fsdecode(word)] += counts[word]
         return found
+
+    def _own_pieces_with(self, words: set[bytes]) -> list[Piece]:
+        """Those that may hold one of the words."""
+        if len(words) > FEW_WORDS or not all(word.isascii() for word in words):
+            return [piece for _, piece in self.own_pieces]
+        starts, found = [stretch.start for stretch in self.stretches], set()
+        for word in words:
+            position = 0
+            while (position := self.text.find(word, position)) >= 0:
+                found.add(stretch := self.stretches[bisect_right(starts, position) - 1])
+                position = stretch.end
+        return [self.piece(start, end) for start, end, is_own in found if is_own]
 
     def has_own_text(self, start: int, end: int) -> bool:
         """Whether any of this range lies outside system headers."""

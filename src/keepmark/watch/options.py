@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from enum import Enum
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -177,6 +178,7 @@ def _in_full(word: str) -> str:
     return longer[0] if len(longer) == 1 else word
 
 
+@lru_cache(maxsize=4096)  # the commands of a build share most of their options
 def _gnu_option(words: tuple[str, ...]) -> Option:
     word = _in_full(words[0])
     if word == "-" or not word.startswith("-"):

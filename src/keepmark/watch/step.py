@@ -14,7 +14,7 @@ from keepmark.watch.command import Command, Stage, Tool
 from keepmark.watch.compile.codegen import with_code_generation
 from keepmark.watch.compile.dumps import options_for_dumps
 from keepmark.watch.compile.job import Job
-from keepmark.watch.process import Outcome, describe_failure, harmless, run_as_user
+from keepmark.watch.process import Outcome, describe_failure, harmless, one_thread, run_as_user
 from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings
 
@@ -98,7 +98,8 @@ class Step:
         """Run a command that links. `stand_ins` gives the user's name for each private file that it names."""
         watch, subject = None, self.command.output or self.command.driver[0]
         with harmless(subject):
-            from keepmark.watch.link.watch import LinkWatch
+            with one_thread():
+                from keepmark.watch.link.watch import LinkWatch
 
             watch = LinkWatch([*self.command.driver, *self.command.arguments], self.scratch)
         if watch is None:

@@ -9,7 +9,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.link.arguments import Argument, last_value, values_of
 from keepmark.link.script.model import Script
 from keepmark.link.script.parser import RAW_FORMATS, Parser
-from keepmark.link.script.sources import Role, Source
+from keepmark.link.script.sources import Role, Source, parse_scripts
 
 MAX_SCRIPT_BYTES = 64 << 20
 FORMAT_OR_INCLUDE = re.compile(
@@ -49,13 +49,16 @@ class ScriptFile:
 
     def __init__(self, source: Source, search: SearchPath) -> None:
         self.sources = [source]
-        self.script = Script()
 
         def include(name: str) -> tuple[str, str]:
             self.sources.append(search.source(Role.INCLUDED, name, *self.script.search_folders))
             return self.sources[-1].path, self.sources[-1].text
 
-        Parser(self.script, include).read(source.path, source.text)
+        if "INCLUDE" in source.text:
+            self.script = Script()
+            Parser(self.script, include).read(source.path, source.text)
+        else:  # a build's links share few scripts, and a worker remembers them
+            self.script = parse_scripts([source])
         search.folders += map(search.rooted, self.script.search_folders)
 
     def without_output_format(self) -> str:

@@ -40,7 +40,7 @@ def parse_scripts(sources: Iterable[Source]) -> Script:
     return _parsed(tuple(sources))
 
 
-@lru_cache(maxsize=2)  # each step of an analysis asks again
+@lru_cache(maxsize=8)  # each step of an analysis asks again
 def _parsed(sources: tuple[Source, ...]) -> Script:
     ranks = {role: rank for rank, role in enumerate(Role)} | {Role.MAIN: 0}
     ordered = sorted(sources, key=lambda source: ranks[Role(source.role)])

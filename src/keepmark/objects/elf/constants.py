@@ -80,3 +80,8 @@ DT_RUNPATH = 29
 
 # The types of section that describe others, and are no rows of a link's tables
 BOOKKEEPING = (SHT_NULL, SHT_SYMTAB, SHT_STRTAB, SHT_SYMTAB_SHNDX, SHT_RELA, SHT_REL, SHT_CREL, SHT_GROUP)
+DEBUG_PREFIXES = (b".debug", b".zdebug", b".stab", b".gnu.debuglto_")
+FUNCTION_TYPES = (STT_FUNC, STT_GNU_IFUNC)
+# Mapping symbols say where code and data begin within a section.
+MAPPING_MACHINES = (EM_ARM, EM_AARCH64, EM_RISCV)
+MAPPING_PREFIXES = (b"$a", b"$t", b"$d", b"$x")

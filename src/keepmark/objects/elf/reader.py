@@ -25,8 +25,7 @@ TRAITS_OF_FLAGS = {
     elf.SHF_MERGE: Trait.MERGE,
 }
 KINDS_OF_TYPES = {
-    elf.STT_FUNC: SymbolKind.FUNCTION,
-    elf.STT_GNU_IFUNC: SymbolKind.FUNCTION,
+    **dict.fromkeys(elf.FUNCTION_TYPES, SymbolKind.FUNCTION),
     elf.STT_OBJECT: SymbolKind.DATA,
     elf.STT_COMMON: SymbolKind.DATA,
     elf.STT_TLS: SymbolKind.DATA,
@@ -191,7 +190,7 @@ class ElfObjects:
             traits[flags & flag != 0] |= trait.value
         traits[types == elf.SHT_NOBITS] |= Trait.ZERO_FILL.value
         traits[names.equal(b".eh_frame", b".sframe")] |= Trait.UNWIND.value
-        is_debug = names.start_with(b".debug", b".zdebug", b".stab", b".gnu.debuglto_")
+        is_debug = names.start_with(*elf.DEBUG_PREFIXES)
         traits[is_debug & (flags & elf.SHF_ALLOC == 0)] |= Trait.DEBUG.value
         links = np.where(flags & elf.SHF_LINK_ORDER, self.headers["link"][headers], 0)
         linked = self.row_of_header[self.header_at(files, links)]
@@ -209,8 +208,7 @@ def _kinds(types: Ints, bindings: Ints, numbers: Ints, names: Names, target: Tar
     table = np.full(16, SymbolKind.OTHER, np.uint8)
     table[list(KINDS_OF_TYPES)] = list(KINDS_OF_TYPES.values())
     kinds = table[types]
-    has_mapping_symbols = target.machine in (elf.EM_ARM, elf.EM_AARCH64, elf.EM_RISCV)
-    mapping = (b"$a", b"$t", b"$d", b"$x") if has_mapping_symbols else ()
+    mapping = elf.MAPPING_PREFIXES if target.machine in elf.MAPPING_MACHINES else ()
     is_label = names.strings.start_with(b"\0", b".L")[numbers]
     is_label |= names.strings.start_with(*mapping)[numbers] & (kinds == SymbolKind.OTHER)
     kinds[is_label & (bindings == Binding.LOCAL) & (kinds < SymbolKind.LABEL)] = SymbolKind.LABEL

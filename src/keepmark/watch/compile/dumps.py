@@ -25,20 +25,25 @@ def options_for_dumps(job: Job) -> list[str]:
     """What to add to the user's command, which compiles this source alone."""
     command = job.command
     is_plain = not (command.launcher or "GCC_COMPARE_DEBUG" in os.environ) and command.stage is Stage.OBJECT
-    if not (is_plain and job.is_readable and _is_gcc_itself(command.driver[0])):
-        return []
-    if any(word.startswith(SEE_OPTIONS) for word in command.arguments):
+    if not (is_plain and job.is_readable) or any(word.startswith(SEE_OPTIONS) for word in command.arguments):
         return []
     with suppress(KeepmarkError):  # if the source is at fault, the compiler will say so
-        if job.sites and can_write_freely():
+        if job.sites and _is_gcc_itself(command.driver[0]) and can_write_freely():
             from keepmark.watch.compile.toolchain import identify
 
             toolchain = identify(job)
             if toolchain.is_gcc and toolchain.major_version >= FIRST_VERSION and not toolchain.compiler.lto:
-                # The call graph of C++ is long, and only C's static locals need it.
-                kinds = ["ipa-clones", *["ipa-cgraph"] * (job.source.plain_language == "c")]
+                kinds = ["ipa-clones", *["ipa-cgraph"] * _may_have_static_locals(job)]
                 job.dumps = {kind: job.scratch.path(kind) for kind in kinds}
     return dump_options(job.dumps)
+
+
+def _may_have_static_locals(job: Job) -> bool:
+    """The call graph is long, and only C's static locals with a `section` need it."""
+    from keepmark.source.outline import may_be_in_bodies
+
+    sections = [site.start for site in job.sites if site.mark == "section"]
+    return job.source.plain_language == "c" and bool(sections) and may_be_in_bodies(job.text, sections)
 
 
 def _is_gcc_itself(driver: str) -> bool:

@@ -36,8 +36,13 @@ NEED_LTO = {
     "-fwhole-program-vtables": "-fno-whole-program-vtables",
     "-fvirtual-function-elimination": "-fno-virtual-function-elimination",
 }
-# Options that differ from file to file, and change neither the predefined macros that we read nor `retain`.
-PER_FILE = re.compile(r"-I|-isystem|-iquote|-include|-[DU][^_]|-W(?![alp],)|-frandom-seed")
+# The predefined macros that say what a compiler is.
+TELLING_MACRO = (
+    r"(?:__clang|__GNUC|__MACH__|__ELF__|_WIN32|__CYGWIN__|__UEFI__|__i386__|__USER_LABEL_PREFIX__"
+    r"|__NO_INLINE__|__STRICT_ANSI__|__STDC_VERSION__|__cplusplus)"
+)
+# Options that differ from file to file, and change neither those macros nor `retain`.
+PER_FILE = re.compile(rf"-I|-isystem|-iquote|-include|-[DU](?!{TELLING_MACRO})|-W(?![alp],)|-frandom-seed")
 NAME_FILES = ("-specs", "--specs", "-B", "--config")
 TOOL_VARIABLES = ("PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "CCC_OVERRIDE_OPTIONS")
 NAMED_ALONE = (".i", ".ii", ".mi", ".mii", ".bc")
@@ -82,9 +87,9 @@ class Job:
 
     def _preprocessor_flags(self) -> Iterator[str]:
         """CMake makes system headers of all that it precompiles, which would hide the user's marks there."""
-        for option in self._options():
+        for option in self._options:
             *words, last = map(without_dependencies, option.words)
-            if not (option.is_forced_include and "/cmake_pch" in last and os.path.isfile(last)):
+            if not ("/cmake_pch" in last and option.is_forced_include and os.path.isfile(last)):
                 yield from (*words, last)
             elif "-include-pch" not in words:
                 with open(last, "rb") as stream:
@@ -125,7 +130,7 @@ class Job:
     @cached_property
     def configuration(self) -> tuple[object, ...]:
         """What decides how the compiler treats any source. The compiles of a build share few of these."""
-        words = [word for o in self._options() if not PER_FILE.match("".join(o.words)) for word in o.words]
+        words = [word for o in self._options if not PER_FILE.match("".join(o.words)) for word in o.words]
         is_relative = any(word.startswith(NAME_FILES) for word in words)
         tool = find_program(self.command.driver[0])
         with suppress(OSError):
@@ -142,7 +147,7 @@ class Job:
 
     def flags(self, source: Source | None = None) -> list[str]:
         """The user's options that decide what is compiled. Some are for the user's source alone."""
-        options = [option for option in self._options() if not (source and self._is_in_text(option))]
+        options = [option for option in self._options if not (source and self._is_in_text(option))]
         return [without_dependencies(word) for option in options for word in option.words]
 
     def _is_in_text(self, option: Option) -> bool:
@@ -170,11 +175,12 @@ class Job:
     def _is_linked(self, path: str) -> bool:
         return self.command.links and os.path.isfile(path)
 
+    @cached_property
     def _options(self) -> list[Option]:
-        flags = list(self._flags)
+        flags = self._flags
         # Of a universal build, keepmark follows the last CPU.
         cpus = [option for option in flags if option.words[0] == "-arch"]
-        return [option for option in flags if option not in cpus] + cpus[-1:]
+        return [option for option in flags if option.words[0] != "-arch"] + cpus[-1:]
 
     def compile(self, *options: str, source: Source | None = None, name: str = "unit.o") -> str:
         """Compile privately, and give the object's path."""

@@ -231,12 +231,11 @@ class Matching:
 
     @cached_property
     def _has_forced_inlining(self) -> bool:
-        return any(self._mentions[word] for word in FORCED_INLINING)
+        return any(self._job.text.count_words(FORCED_INLINING).values())
 
     @cached_property
     def _mentions(self) -> Counter[str]:
-        names = {definition.entity.spelling for definition in self._definitions}
-        return self._job.text.count_words({*names, *FORCED_INLINING})
+        return self._job.text.count_words(filter(None, (each.entity.spelling for each in self._definitions)))
 
     def _is_folded(self, definition: Definition, symbol: DefinedSymbol) -> bool:
         """clang leaves an external constructor's code behind when it has run it."""

@@ -9,9 +9,10 @@ from typing import NamedTuple, TypeVar
 
 from keepmark.errors import KeepmarkError
 from keepmark.model.units import Compiler
+from keepmark.objects.inspect import defined_symbols
 from keepmark.source.entities import Dialect
 from keepmark.watch.command import Source
-from keepmark.watch.compile.job import Job
+from keepmark.watch.compile.job import TELLING_MACRO, Job
 from keepmark.watch.process import is_worker
 
 # The first value of __cplusplus or __STDC_VERSION__ past each standard.
@@ -71,7 +72,7 @@ def _asked_once(ask: Callable[[Job], Answer]) -> Callable[[Job], Answer]:
 def identify(job: Job) -> Toolchain:
     empty = Source(job.scratch.write("empty.c", b""), job.source.plain_language)
     output, messages = job.run([*job.native("-v", "-dM"), "/E" if job.command.is_cl else "-E"], empty)
-    macros = dict(re.findall(r"(?m)^#define (\w+) ?([^\r\n]*)", os.fsdecode(output)))
+    macros = dict(re.findall(rf"(?m)^#define ({TELLING_MACRO}\w*) ?([^\r\n]*)", os.fsdecode(output)))
     target = re.search(r"(?m)^Target: (\S+)", os.fsdecode(messages))
     if not target or macros.keys().isdisjoint(("__clang__", "__GNUC__")):
         raise KeepmarkError(f"{job.command.driver[0]}: neither GCC nor clang, so its marks cannot be read")
@@ -149,7 +150,5 @@ def retain_option(job: Job, toolchain: Toolchain) -> str | None:
 @_asked_once
 def honours_retain(job: Job) -> bool:
     """Whether `retain` on an external variable reaches the linker. `__has_attribute` is no guide."""
-    from keepmark.objects.inspect import defined_symbols
-
     path = job.compile(*job.without_lto(), source=job.stand_in(RETAIN_PROBE))
     return any(symbol.is_retained for symbol in defined_symbols(path) if "keepmark_probe" in symbol.name)
