@@ -74,7 +74,7 @@ def relocatable_units(evidence: Evidence) -> list[Unit]:
 def _analyse(evidence: Evidence, reader: LinkReader, tools: Tools | None) -> Analysis:
     """Without `tools`, only what becomes of the inputs is worked out."""
     inputs, shown = reader.files, evidence.shown_paths
-    if evidence.generated is None and inputs.needs_optimiser:
+    if evidence.generated is None and not evidence.cached and inputs.needs_optimiser:
         raise TooLittleEvidenceError
     link = reader.assemble()
     outcome = reader.judge(link)

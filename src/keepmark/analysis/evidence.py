@@ -30,6 +30,7 @@ class Evidence(NamedTuple):
     generated: Sequence[str] | None = (
         None  # what LTO wrote, beside its dumps; None if the run did not keep it
     )
+    cached: Sequence[str] = ()  # what ThinLTO left in a cache of ours, in no order, in place of `generated`
     is_provisional: bool = False  # the listing leaves members out, so it will do only if all is explained
     errors: bytes | None = None  # what the linker said, if the user's link failed
     given: Sequence[str] = ()  # the driver's arguments, as the user wrote them

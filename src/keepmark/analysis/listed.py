@@ -1,20 +1,22 @@
 """The files of a link, matched to the listing of a linker that names the sections that it collects."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from keepmark.analysis.evidence import Evidence
+from keepmark.analysis.evidence import Evidence, TooLittleEvidenceError
 from keepmark.analysis.files import LinkFiles, Load
 from keepmark.analysis.labels import FileLabels
 from keepmark.analysis.listing import Listing, Section
 from keepmark.analysis.lto import GnuLto
 from keepmark.analysis.provenance import find_units
+from keepmark.analysis.thin_cache import in_link_order
 from keepmark.link.inputs import InputFiles
 from keepmark.link.lto import LtoReport
 from keepmark.link.members import distinct
 from keepmark.link.verdict import Observed, Printed
+from keepmark.objects.modules import Module
 
 UNKNOWN_LABEL = -1
 
@@ -26,7 +28,16 @@ class ListedFiles(LinkFiles):
         generated = [row for path in evidence.generated or () for row in inputs.add(path)]
         units = find_units(inputs.objects)
         modules = self._lto.modules(inputs.objects, units)
+        if evidence.cached:
+            paths = in_link_order(evidence.cached, self._loaded_modules(modules))
+            generated = [row for path in paths for row in inputs.add(path)]
         super().__init__(inputs.objects, list(map(Load, self._listed)), generated, modules, units)
+
+    def _loaded_modules(self, modules: Mapping[int, Module]) -> list[Module]:
+        listed = [rows for rows in self._listed if any(row in modules for row in rows)]
+        if any(len(rows) > 1 for rows in listed):  # members that share a name
+            raise TooLittleEvidenceError
+        return [modules[row] for (row,) in listed]
 
     def lto_report(self) -> LtoReport | None:
         return self._lto.report(self.objects, self.generated) if self.generated or self.modules else None

@@ -44,7 +44,7 @@ class GnuLto:
         self, objects: Sequence[Contents], units: Mapping[int, tuple[Unit, ...]]
     ) -> dict[int, Module]:
         """The inputs that are intermediate code, by row. Searching every ELF file is for LTO builds only."""
-        modules, generated = read_modules(objects), self._evidence.generated or ()
+        modules, generated = read_modules(objects), self._evidence.generated or self._evidence.cached
         compilers = (unit.compiler for each in units.values() for unit in each)
         if not generated and not any(compiler and compiler.lto for compiler in compilers):
             return modules

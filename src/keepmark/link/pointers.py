@@ -62,7 +62,6 @@ class Pointers:
 
 def distinct_references(sources: Ints, targets: Ints) -> Edges:
     leads_away = (targets != NO_NODE) & (targets != sources)
-    # They come in order of source, and the stable sort makes use of that.
-    pairs = np.sort(sources[leads_away].astype(np.int64) << 32 | targets[leads_away], kind="stable")
+    pairs = np.sort(sources[leads_away].astype(np.int64) << 32 | targets[leads_away])
     pairs = pairs[np.diff(pairs, prepend=-1) != 0]
     return Edges.of(pairs >> 32, pairs.astype(np.int32), Edge.REFERENCE)

@@ -27,9 +27,8 @@ UNDEFINED, WEAK, COMMON, USED, GLOBAL, FORMAT_SPECIFIC, EXECUTABLE = (
 
 
 def read_module(contents: Contents) -> Module:
-    blobs = {
-        block: _blob(data[8:]) for block, data in _blocks(contents) if block in (STRING_BLOCK, SYMBOL_BLOCK)
-    }
+    blocks = list(_blocks(contents))
+    blobs = {block: _blob(data[8:]) for block, data in blocks if block in (STRING_BLOCK, SYMBOL_BLOCK)}
     if len(blobs) < 2:
         raise KeepmarkError(f"{contents.label}: the bitcode has no symbol table")
     table, strings = contents._replace(data=blobs[SYMBOL_BLOCK]), contents._replace(data=blobs[STRING_BLOCK])
@@ -54,7 +53,7 @@ def read_module(contents: Contents) -> Module:
                     string(start, size), *kind, comdats.get(group, b""), bool(flags & USED), common_size
                 )
             )
-    return Module(string(*source), symbols)
+    return Module(string(*source), symbols, is_split=[block for block, _ in blocks].count(MODULE_BLOCK) > 1)
 
 
 def first_module(contents: Contents) -> bytes:

@@ -19,3 +19,4 @@ class Module(NamedTuple):
     source: bytes
     symbols: list[ModuleSymbol]
     functions: tuple[bytes, ...] = ()  # those with a body, where `symbols` leaves the statics out
+    is_split: bool = False  # for CFI or whole-program vtables, a part of it is for full LTO

@@ -111,7 +111,7 @@ class Step:
                 watch.close()
 
     def _watch_link(self, watch: "LinkWatch", subject: str, stand_ins: Mapping[str, str]) -> int:
-        status, stdout, _ = watch.run(lambda options, *captures: self.run(self._extended(options), *captures))
+        status, stdout, _ = watch.run(self._extended, self.run)
         if status < 0:
             return status
         objects: dict[str, str] = {}

@@ -61,6 +61,7 @@ def fates(project):
         ("clang-22 -flto", "bfd", ""),
         ("clang-22 -flto", "gold", ""),
         ("clang-22 -flto", "lld", ""),
+        ("clang-22 -flto=thin", "lld", "-Wl,-Map=app.map"),
     ],
 )
 def test_one_link_gives_what_two_do(project, cc, linker, options):
@@ -95,6 +96,47 @@ def test_thin_lto_in_a_link_that_says_full(project):
     command = prepared(project, "clang-22 -flto=thin", "lld") + " -flto=full"
     assert outputs(project, command)[1] == outputs(project, f"keepmark run {command}")[1]
     assert fates(project)[0] == 0
+
+
+def namesakes(project, sources, options=""):
+    """How often ThinLTO links files that are all called `part.c`. One link must give the answers that two do."""
+    command = prepared(project, f"clang-22 -flto=thin {options}", "lld")
+    for number, source in enumerate(sources):
+        project.write({f"{number}/part.c": source})
+        project.build(f"clang-22 -flto=thin -O2 {SPLIT} {options} -c {number}/part.c -o {number}/part.o")
+        command += f" {number}/part.o"
+    runs, watched = outputs(project, f"keepmark run {command}")
+    assert watched == outputs(project, command)[1]
+    project.build(command)
+    found = project.json("check app --all")["marks"], project.json("why app start")
+    assert outputs(project, f"keepmark run {command} -Wl,--no-print-gc-sections")[0] == 2
+    assert found == (project.json("check app --all")["marks"], project.json("why app start"))
+    return runs
+
+
+START = 'int puts(char *); __attribute__((constructor)) static void start(void) {{ puts("{0}"); }}'
+
+
+def test_thin_lto_tells_sources_of_one_name_apart_by_what_they_define(project):
+    own = "__attribute__((used)) int own{0}(void) {{ return {0}; }}"
+    sources = [(START + own).format(number) for number in range(6)]
+    assert namesakes(project, [*sources, "int dropped;", "int dropped_too;"]) == 1
+
+
+def test_thin_lto_runs_again_for_sources_that_cannot_be_told_apart(project):
+    assert namesakes(project, [START.format(number) for number in range(3)]) == 2
+
+
+def test_thin_lto_runs_again_where_a_part_goes_through_full_lto(project):
+    source = START.format(0) + "void (*volatile hook)(void) = start; int calls(void) { hook(); return 1; }"
+    options = "-fsanitize=cfi-icall -fno-sanitize-ignorelist -fvisibility=hidden"
+    assert namesakes(project, [source], options) == 2
+
+
+def test_thin_lto_leaves_the_users_cache_as_it_would_be(project):
+    command = prepared(project, "clang-22 -flto=thin", "lld") + " -Wl,--thinlto-cache-dir=theirs"
+    project.build(command)
+    assert len(list(project.path.glob("theirs/llvmcache-*"))) == 2 and fates(project)[0] == 0
 
 
 def test_a_comma_in_the_temporary_folder(project):

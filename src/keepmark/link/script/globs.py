@@ -9,6 +9,7 @@ from functools import cache
 WILDCARD = re.compile(r"[*?\[\\]")
 NOT_LITERAL = re.compile(r"[*?]|\[[!^]?\]?[^\]]*\]?|\\.?")
 KEY_LENGTH = 8
+FEW_GLOBS = 8  # it is quicker to try each of these
 
 
 def literal_prefix(pattern: str) -> str:
@@ -35,6 +36,7 @@ class GlobIndex:
 
     def __init__(self, globs: Iterable[str]) -> None:
         keys = {glob: _keys(glob) for glob in globs}
+        self._few = list(keys) if len(keys) <= FEW_GLOBS else None
         counts = Counter(key for each in keys.values() for key in each)
         self._filed: defaultdict[tuple[bool, str], list[str]] = defaultdict(list)
         for glob, each in keys.items():
@@ -42,6 +44,8 @@ class GlobIndex:
         self._shapes = sorted({(is_prefix, len(text)) for is_prefix, text in self._filed})
 
     def candidates(self, name: str) -> list[str]:
+        if self._few is not None:
+            return self._few
         keys = {
             (is_prefix, name[start : start + length]): None
             for is_prefix, length in self._shapes

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from keepmark.objects.contents import Contents
@@ -23,7 +24,13 @@ class Target(NamedTuple):
 
     @property
     def section_header(self) -> struct.Struct:
-        return struct.Struct(self.order + "IIwwwwIIww".replace("w", self.word))
+        return _layout(self, "IIwwwwIIww")
+
+
+@cache
+def _layout(target: Target, codes: str) -> struct.Struct:
+    """In `codes`, `w` stands for the target's word."""
+    return struct.Struct(target.order + codes.replace("w", target.word))
 
 
 class SectionHeader(NamedTuple):
@@ -56,7 +63,7 @@ def read_header(contents: Contents) -> Header:
     if ident[:4] != b"\x7fELF" or ident[4] not in (1, 2) or ident[5] not in (1, 2):
         raise contents.damaged("no valid ELF header")
     target = Target(32 * ident[4], "<" if ident[5] == 1 else ">", 0)
-    layout = struct.Struct(target.order + "HHIwwwIHHHHHH".replace("w", target.word))
+    layout = _layout(target, "HHIwwwIHHHHHH")
     fields = layout.unpack(contents.part(IDENT_SIZE, layout.size, "the ELF header"))
     file_type, machine, _, _, segments, sections, flags, _, _, segment_count, _, count, names = fields
     entry = target.section_header
@@ -66,7 +73,7 @@ def read_header(contents: Contents) -> Header:
     contents.part(sections, count * entry.size, "the section table")
     if count and names >= count:
         raise contents.damaged("the table of section names is missing")
-    target = target._replace(machine=machine)
+    target = Target(target.bits, target.order, machine)
     return Header(
         target, file_type, ident[elf.EI_OSABI], segments, segment_count, sections, count, names, flags
     )

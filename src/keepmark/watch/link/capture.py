@@ -37,6 +37,7 @@ class OneRun(NamedTuple):
     options: Sequence[str] = ()  # for the driver
     variables: Mapping[str, str] = {}
     captures_stderr: bool = False
+    launcher: Sequence[str] = ()  # what starts the user's command
 
 
 class Capture(ABC):

@@ -4,9 +4,12 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from glob import escape, glob
+from shutil import which
 
 from keepmark.analysis.evidence import Evidence, Optimiser
 from keepmark.analysis.failures import read_failure
@@ -31,6 +34,8 @@ FLAGS = {
     "mold": ["--print-map", "--print-gc-sections"],  # its --trace lists unloaded members too
 }
 PRINTS_MEMORY_USAGE_SINCE = {"bfd": (2, 26), "lld": (17,)}
+# Older releases of lld call a cached object by another name, which a map or a script would see.
+CACHES_ALIKE_SINCE = (19,)
 # These print, or write a file beside the image.
 SIDE_EFFECTS = re.compile(
     r"Map|cref|v|V|verbose|stats|perf|repro(duce)?|(no-)?print-.*|trace.*|why-.*|time-trace.*|dependency-file"
@@ -73,6 +78,7 @@ GENERATED = re.compile(r"generated(\d*)|.*\.ltrans(\d+)\.ltrans\.o|.*\.(?:lto|de
 class GnuCapture(Capture):
     # Of the user's own run, if it had our flags:
     _lto_folder = ""
+    _thin_cache = ""
     _stderr = b""
     _is_spoilt = True  # until it is sure that its image is the one that the user is left with
 
@@ -93,6 +99,7 @@ class GnuCapture(Capture):
         # mold's map costs twice its link. The members are worked out instead, and held against the image.
         flags = [flag for flag in listing_flags(self._linker, arguments) if flag != "--print-map"]
         flags += ["--no-fatal-warnings"] * self._lists_in_warnings
+        launcher = _line_buffering() if name == "bfd" else []
         optimiser = Optimiser.of(self._linker, arguments)
         if optimiser is Optimiser.GCC_PLUGIN:
             if not (given.tool is Tool.COMPILER and self._can_keep_lto_output(given)):
@@ -101,13 +108,20 @@ class GnuCapture(Capture):
             prefix = scratch.path("generated")
             self._lto_folder = os.path.dirname(prefix)
             options = ["-fdump-ipa-cgraph", "-dumpbase", prefix] * self._has_dumpbase(given)
-            return OneRun([*flags, "-plugin-opt=-debug"], options, {"TMPDIR": self._lto_folder}, True)
+            return OneRun(
+                [*flags, "-plugin-opt=-debug"], options, {"TMPDIR": self._lto_folder}, True, launcher
+            )
         if optimiser is not Optimiser.NONE and _is_full_lto(given) and self._can_keep_lto_output(given):
             self._lto_folder = os.path.dirname(scratch.path("generated"))
             flags += _keeping_lto_output(self.command, optimiser, self._lto_folder)[1]
         elif optimiser is Optimiser.LLVM_PLUGIN:
             return OneRun()
-        return OneRun(flags, captures_stderr=uses_stderr)
+        elif (
+            name == "lld" and self._linker.version >= CACHES_ALIKE_SINCE and self._can_keep_lto_output(given)
+        ):
+            self._thin_cache = scratch.path("cache")
+            flags += [f"--thinlto-cache-dir={self._thin_cache}", "-mllvm", INLINE_REMARKS]
+        return OneRun(flags, captures_stderr=uses_stderr, launcher=launcher)
 
     @property
     def _lists_in_warnings(self) -> bool:
@@ -163,7 +177,9 @@ class GnuCapture(Capture):
                 name.endswith(".cgraph") for name in os.listdir(self._lto_folder)
             ):
                 evidence = self._evidence(self.output, stdout, self._stderr)
-                yield evidence._replace(generated=generated, is_provisional=self._linker.name == "mold")
+                cached = glob(f"{escape(self._thin_cache)}/llvmcache-*") if self._thin_cache else []
+                is_provisional = self._linker.name == "mold"
+                yield evidence._replace(generated=generated, cached=cached, is_provisional=is_provisional)
         image = os.path.join(folder, os.path.basename(self.output))
         # lld writes no image past an overflow, even with --noinhibit-exec.
         overflows = read_failure(errors).overflows if errors and self._linker.name == "lld" else {}
@@ -208,6 +224,11 @@ def listing_flags(linker: Linker, arguments: Sequence[Argument]) -> list[str]:
     since = PRINTS_MEMORY_USAGE_SINCE.get(linker.name)
     has_usage = since is not None and linker.version >= since
     return FLAGS[linker.name] + ["--print-icf-sections"] * folds + ["--print-memory-usage"] * has_usage
+
+
+def _line_buffering() -> list[str]:
+    """GNU ld writes each line of its listing in seven parts, which adds a third to a large link."""
+    return ["stdbuf", "-eL"] if sys.platform == "linux" and which("stdbuf") else []
 
 
 def _may_translate() -> bool:

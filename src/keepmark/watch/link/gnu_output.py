@@ -1,9 +1,10 @@
 """Taking what our flags made a GNU-style linker print out of the user's messages."""
 
 import re
+from io import BytesIO
 
 from keepmark.analysis.labels import split_label
-from keepmark.analysis.listing import GOLD_FOLDED, LISTED_PREFIXES, REGION_HEADING, REGION_USE
+from keepmark.analysis.listing import GNU_COLLECTED, GOLD_FOLDED, LISTED_PREFIXES, REGION_HEADING, REGION_USE
 from keepmark.analysis.lto import INLINED
 
 # What GNU ld's --verbose prints: its banner and script, and then lines of these kinds.
@@ -13,8 +14,9 @@ VERBOSE = re.compile(
     rb"attempt to open .* (?:succeeded|failed)$|(?:opened|cannot find) script file |.*: mode \S+$"
     rb"|.* needed by .|found .* at .|\(.*\).|-l.* \(.*\)$"
 )
-# The commands of GCC's plug-in under -debug, and gold's word on --print-icf-sections.
-PROGRESS = re.compile(rb".*(?:/lto-wrapper (?:-fresolution=|@)|: ICF \w+ after \d+ iteration)")
+# The commands of GCC's plug-in under -debug, gold's word on --print-icf-sections, and the loader's on
+# stdbuf's library where the linker is for another word size.
+PROGRESS = re.compile(rb".*(?:/lto-wrapper (?:-fresolution=|@)|: ICF \w+ after \d+ iteration|/libstdbuf\.so)")
 
 
 def users_stdout(stdout: bytes, is_verbose: bool) -> tuple[bytes, bytes]:
@@ -33,6 +35,6 @@ def users_stdout(stdout: bytes, is_verbose: bool) -> tuple[bytes, bytes]:
 
 
 def users_stderr(stderr: bytes) -> bytes:
-    lines = [line for line in stderr.splitlines(keepends=True) if b"emoving unused section " not in line]
+    lines = [line for line in BytesIO(stderr) if GNU_COLLECTED not in line]
     patterns = (PROGRESS.match, GOLD_FOLDED.search, INLINED.search)
     return b"".join(line for line in lines if not any(pattern(line) for pattern in patterns))

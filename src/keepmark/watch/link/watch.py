@@ -41,6 +41,8 @@ MINGW_PROGRAM = re.compile(r"-(mingw32\w*|cygwin)-")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from <malloc.h>
 PE_EMULATION = re.compile(r"(-m)?(i386pep?|(arm64(ec|x)?|aarch64|thumb2)pe)")
 
+Run = Callable[[Sequence[str], bool, bool], Outcome]  # is told whether to capture stdout, and stderr
+
 
 class LinkWatch:
     """Call `run`, then `finish`, and in any case `close`."""
@@ -61,18 +63,19 @@ class LinkWatch:
     def close(self) -> None:
         self._previous.restore_if_untouched()
 
-    def run(self, run_with: Callable[[Sequence[str], bool, bool], Outcome]) -> Outcome:
-        """`run_with` runs the user's command with more options, and captures stdout and stderr if told to."""
+    def run(self, extended: Callable[[Sequence[str]], list[str]], run: Run) -> Outcome:
+        """`extended` gives the user's command with more options."""
         flags = _for_linker(self._command, list(self._one_run.flags))
         if not (flags and self._planned):
-            return run_with([], False, False)
+            return run(extended([]), False, False)
+        argv = [*self._one_run.launcher, *extended([*self._one_run.options, *flags])]
         with _variables(self._one_run.variables):
-            ours = run_with([*self._one_run.options, *flags], True, self._one_run.captures_stderr)
+            ours = run(argv, True, self._one_run.captures_stderr)
         users = None
         with harmless(self._previous.image):
             users = self._planned.without_ours(ours)
         if users is None:
-            return ours._replace(status=run_with([], False, False).status)
+            return ours._replace(status=run(extended([]), False, False).status)
         for stream, text in ((sys.stderr, users.stderr), (sys.stdout, users.stdout)):
             if text and stream:
                 with suppress(OSError):
