@@ -6,12 +6,9 @@ built or loaded, stand-ins on PATH catch those that are started by name.
 
 import json
 import os
-import shlex
-import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from pathlib import Path
 from shutil import copyfile
 
 from xxhash import xxh3_64_hexdigest
@@ -26,6 +23,7 @@ from keepmark.watch.process import (
     LIBRARY_NAME,
     STEP_VARIABLE,
     harmless,
+    output_of,
     run_as_user,
     user_environment,
     warn_once,
@@ -34,7 +32,8 @@ from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings
 from keepmark.watch.tools import COMPILERS, LAUNCHERS, LINKERS, MULTICALL, plain_name
 
-SOURCE = Path(__file__).absolute().with_name("interposer.c")
+PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+SOURCE = os.path.join(PACKAGE, "watch", "interposer.c")
 HOST_COMPILERS = (["cc"], ["gcc"], ["clang"], [sys.executable, "-m", "ziglang", "cc"])
 LAUNCHER_FORM = (
     'to watch every step, put `keepmark run` before the compiler: CC="keepmark run cc", or for CMake '
@@ -92,9 +91,10 @@ def _step_variables() -> dict[str, str]:
 
 
 def _write_step_script(folder: str) -> None:
-    path = [*map(os.path.abspath, sys.path), str(SOURCE.parents[2])]
+    path = [*map(os.path.abspath, sys.path), os.path.dirname(PACKAGE)]
     script = STEP_SCRIPT.format(path=path, python=sys.executable, variables=_step_variables())
-    Path(folder, "step.py").write_text(script, encoding="utf-8")
+    with open(os.path.join(folder, "step.py"), "w", encoding="utf-8") as stream:
+        stream.write(script)
     os.symlink(sys.executable, os.path.join(folder, "python"))
 
 
@@ -114,37 +114,34 @@ def _library(folder: str) -> str | None:
     options = ["-shared", "-fPIC", "-pipe", "-w"]
     for macro, names in (("TOOLS", COMPILERS + LINKERS), ("WRAPPERS", LAUNCHERS + MULTICALL)):
         options.append(f"-D{macro}=" + ",".join(map(json.dumps, names)))
-    key = xxh3_64_hexdigest(SOURCE.read_bytes() + repr((options, os.uname().machine)).encode())
+    key = xxh3_64_hexdigest(repr((cache.digest_of(SOURCE), options, os.uname().machine)).encode())
     cached, library = os.path.join(cache.tools_folder(), f"{key}.so"), os.path.join(folder, LIBRARY_NAME)
     with suppress(OSError):
         if _loads(copyfile(cached, library)):
             return library
-    if not any(_builds([*compiler, *options, str(SOURCE), "-ldl"], library) for compiler in HOST_COMPILERS):
+    if not any(_builds([*compiler, *options, SOURCE, "-ldl"], library) for compiler in HOST_COMPILERS):
         return None
     with suppress(OSError, KeepmarkError):  # a read-only cache only costs time
         os.makedirs(os.path.dirname(cached), exist_ok=True)
-        with replacing(cached) as stream:
-            stream.write(Path(library).read_bytes())
+        with replacing(cached) as stream, open(library, "rb") as built:
+            stream.write(built.read())
     return library
 
 
 def _builds(command: list[str], library: str) -> bool:
     quiet = {STEP_VARIABLE: "1", "CCACHE_DISABLE": "1"}
-    with suppress(OSError):
-        done = subprocess.run(
-            [*command, "-o", library], env=os.environ | quiet, input=b"", capture_output=True
-        )
-        return done.returncode == 0 and _loads(library)
-    return False
+    return output_of([*command, "-o", library], os.environ | quiet) is not None and _loads(library)
 
 
 def _loads(library: str) -> bool:
     """Whether the dynamic loader takes it without a word. It complains of a `noexec` folder, or a space."""
-    done = subprocess.run(["/bin/sh", "-c", ":"], env={"LD_PRELOAD": library}, capture_output=True)
-    return done.returncode == 0 and not done.stderr
+    return output_of(["/bin/sh", "-c", 'LD_PRELOAD="$0" exec /bin/sh -c : 2>&1', library], {}) == b""
 
 
 def _write_stand_ins(folder: str, search_path: str) -> str:
+    import shlex
+    from pathlib import Path
+
     stand_ins = os.path.join(folder, "bin")
     os.mkdir(stand_ins)
     start = [sys.executable, "-IS", "-Xutf8", f"{folder}/step.py"]  # as in interposer.c

@@ -100,6 +100,21 @@ static int is_step(const char *file, Words argv, int searches) {
     return count(argv) && (wraps || is_among(file, tools)) && exists(file, searches);
 }
 
+/* Whether a build system only tries the tool out, on an empty source. Kbuild does so dozens of times on each run.
+ * `Command.is_probe` knows more ways. */
+static int is_probe(Words argv) {
+    int has_input = 0;
+    for (Words word = argv + 1; *word; word++) {
+        if (word[1] && (!strcmp(*word, "-o") || !strcmp(*word, "-x")))
+            word++;
+        else if (!strcmp(*word, "/dev/null") && word > argv + 2 && !strcmp(word[-2], "-x"))
+            has_input = 1;
+        else if (**word != '-' || !(*word)[1])
+            return 0;
+    }
+    return has_input;
+}
+
 static int really_start(const Request *request, int searches, const char *file, Words argv, Words environment) {
     if (request->spawns) {
         __typeof__(posix_spawn) *real = dlsym(RTLD_NEXT, searches ? "posix_spawnp" : "posix_spawn");
@@ -131,14 +146,16 @@ static int start(Request request, const char *file, Words argv, Words environmen
     char *end = stpcpy(preload_entry, PRELOAD);
     end = ours ? stpcpy(mempcpy(end, preloaded, ours - preloaded), ours + strlen(library)) : stpcpy(end, preloaded);
     if (is_building) strcpy(stpcpy(end, strchr(":=", end[-1]) ? "" : ":"), library);
-    char *entries[count(environment) + 3], **next = entries;
+    char *entries[count(environment) + 4], **next = entries;
     for (Words entry = environment; entry && *entry; entry++)
         if (strncmp(*entry, PRELOAD, strlen(PRELOAD))) *next++ = *entry;
     if (preload_entry[strlen(PRELOAD)]) *next++ = preload_entry;
     if (is_building && !lookup(environment, BUILD)) *next++ = build_entry;
+    int is_tool = is_building && is_step(file, argv, request.searches);
+    if (is_tool && is_probe(argv)) *next++ = STEP "1", is_tool = 0;
     *next = NULL;
 
-    if (is_building && is_step(file, argv, request.searches)) return start_step(&request, file, argv, entries);
+    if (is_tool) return start_step(&request, file, argv, entries);
     return really_start(&request, request.searches, file, argv, entries);
 }
 

@@ -99,7 +99,7 @@ def test_thin_lto_in_a_link_that_says_full(project):
 
 
 def namesakes(project, sources, options=""):
-    """How often ThinLTO links files that are all called `part.c`. One link must give the answers that two do."""
+    """How often ThinLTO links files that are all called `part.c`. The answers are those of two links."""
     command = prepared(project, f"clang-22 -flto=thin {options}", "lld")
     for number, source in enumerate(sources):
         project.write({f"{number}/part.c": source})
