@@ -9,7 +9,7 @@ from keepmark.objects.contents import open_contents
 from keepmark.objects.elf.header import read_header
 from keepmark.objects.elf.reader import ElfObjects
 from keepmark.objects.elf.relocations import read_relocations
-from keepmark.objects.inspect import defined_symbols
+from keepmark.objects.inspect import _defined_in, defined_symbols, read_tables
 
 TARGETS = ("x86_64", "i386", "aarch64", "aarch64_be", "armv7a", "armebv7a", "riscv32", "riscv64", "mips64el")
 SOURCE = """
@@ -58,10 +58,33 @@ def test_tables_agree_with_pyelftools(project, target):
     assert {(each.name, each.section, each.size) for each in defined_symbols(contents.path)} == definitions
 
 
+ODD_SYMBOLS = r"""
+    int common; static int zero __attribute__((used)); __thread int own = 1;
+    __attribute__((used, retain, section(".kept"))) static int kept = 2;
+    int real(void) { return zero++; } int other(void) __attribute__((weak, alias("real")));
+    void *choose(void) { return real; } int chosen(void) __attribute__((ifunc("choose")));
+    __asm__(".globl fixed; fixed = 5; .data; plain: .LANCHOR0: .word 0; .section .debug_x; in_debug: .text");
+"""
+
+
+def as_a_link_sees_them(path):
+    return _defined_in(read_tables(open_contents(path)))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_compile_sees_the_definitions_that_a_link_does(project, target):
+    compiler = f"clang-22 --target={target}-linux-gnu -g -fcommon -Wa,-L"
+    compile_plainly(project, {"a.c": ODD_SYMBOLS}, compiler)
+    found = defined_symbols(project.path / "a.o")
+    assert found == as_a_link_sees_them(project.path / "a.o")
+    assert {each.name for each in found} >= {"common", "own", "kept", "other", "chosen", "plain"}
+
+
 @pytest.mark.parametrize("linker", ["bfd", "lld"])
 def test_more_sections_than_the_header_can_count(project, linker):
     sections = "".join(f'.section .data.v{n},"aw"\n.globl v{n}\nv{n}: .byte 1\n' for n in range(66_000))
     compile_plainly(project, {"many.s": sections + ".text\n.globl _start\n_start: movb v65999(%rip), %al\n"})
+    assert defined_symbols(project.path / "many.o") == as_a_link_sees_them(project.path / "many.o")
     project.build(f"{ld(linker)} --gc-sections -z noexecstack many.o -o app")
     assert causes(project, "v6599[89]") == {"v65998": "unreferenced", "v65999": "entry"}
 

@@ -151,6 +151,13 @@ def test_a_compile_without_marks_imports_nothing_heavy(project):
     assert imported.isdisjoint({"subprocess", "numpy", "clang", "keepmark.ir", "rich"})
 
 
+def test_a_compile_with_marks_needs_no_numpy(project):
+    need("gcc")
+    project.write({"a.c": "__attribute__((used)) int kept;\n"})
+    done = project.run([sys.executable, "-X", "importtime", "-m", "keepmark", "run", "gcc", "-c", "a.c"])
+    assert "keepmark.watch.compile.matching" in done.stderr and "numpy" not in done.stderr
+
+
 def test_a_missing_command(tmp_path):
     done = Project(tmp_path).run("keepmark run no-such-gcc -v", status=127)
     assert done.stderr == "keepmark: error: cannot run no-such-gcc: No such file or directory\n"

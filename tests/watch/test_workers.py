@@ -44,13 +44,37 @@ def is_running(pid):
         return False
 
 
-def test_one_private_worker_serves_each_step_and_ends_with_the_build(project):
+def test_one_private_worker_serves_each_compile_and_ends_with_the_build(project):
     spy(project, private="echo $PPID >>workers")
     done = watched(project, f'./spy-gcc -c a.c -o b.o && {BUILD} && stat -c %a "$KEEPMARK_BUILD/.."')
     workers = (project.path / "workers").read_text().split()
     assert len(workers) >= 2 and len(set(workers)) == 1
     assert not any(map(is_running, workers))
     assert (done.stdout, done.stderr, marks(project)) == ("700\n", "", ["stamp"])
+
+
+def test_links_have_a_worker_of_their_own(project):
+    spy(project, private='case "$*" in -###*) echo $PPID >>links;; *" -E "*) echo $PPID >>compiles;; esac')
+    watched(project, "./spy-gcc -c a.c && ./spy-gcc a.o -o b && ./spy-gcc -c a.c && ./spy-gcc a.o -o app")
+    links, compiles = (set((project.path / name).read_text().split()) for name in ("links", "compiles"))
+    assert (len(links), len(compiles), len(links | compiles), marks(project)) == (1, 1, 2, ["stamp"])
+
+
+@pytest.mark.parametrize(("macro", "asked"), [("__NAME", 1), ("__NO_INLINE__", 3)])
+def test_a_compiler_is_asked_what_it_is_again_only_if_a_macro_could_change_that(project, macro, asked):
+    spy(project, private='case "$*" in *-dM*) echo asked >>log;; esac')
+    watched(project, " && ".join(f"./spy-gcc -c a.c -D{macro}={number}" for number in range(3)))
+    assert (project.path / "log").read_text() == "asked\n" * asked
+
+
+def test_a_probe_on_an_empty_source_is_no_step_and_leaves_no_record(project):
+    spy(project, private="cat /proc/$PPID/cmdline >>parents")
+    watched(project, "./spy-gcc -shared -x c /dev/null -o probe.so; true")
+    assert "keepmark" not in (project.path / "parents").read_text() and not list(
+        project.path.glob("*.keepmark")
+    )
+    watched(project, "gcc -c a.c && gcc a.o -x c /dev/null -o app")
+    assert marks(project) == ["stamp"]
 
 
 def test_the_command_keeps_all_that_its_parent_gave_it(project):

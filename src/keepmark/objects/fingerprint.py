@@ -1,6 +1,8 @@
 """Digests of what an image loads, which stripping leaves unchanged. Needs no numpy."""
 
+import mmap
 import struct
+import sys
 from collections.abc import Iterator
 
 from xxhash import xxh3_64, xxh3_128
@@ -18,12 +20,13 @@ from keepmark.objects.macho.constants import SECTION_TYPE, ZERO_FILL_TYPES
 ELF_TYPES = (elf.SHT_PROGBITS, elf.SHT_INIT_ARRAY, elf.SHT_FINI_ARRAY, elf.SHT_PREINIT_ARRAY)
 NT_GNU_BUILD_ID = 3
 NOTE_HEADER_SIZE = 12
+MOST_RESIDENT = 16 << 20
 
 
 def fingerprint(image: Contents) -> str:
     digest = xxh3_128()
     for part in PARTS[image.format](image) if image.format in PARTS else [image.data]:
-        digest.update(part)
+        _add(digest, part)
     return digest.hexdigest()
 
 
@@ -37,8 +40,16 @@ def section_digests(image: Contents) -> dict[str, str]:
     digests: dict[str, xxh3_64] = {}
     for section in headers:
         name = as_text(names[section.name : names.find(0, section.name)])
-        digests.setdefault(name, xxh3_64()).update(_data(image, section))
+        _add(digests.setdefault(name, xxh3_64()), _data(image, section))
     return {name: digest.hexdigest() for name, digest in digests.items()}
+
+
+def _add(digest: xxh3_64 | xxh3_128, data: memoryview) -> None:
+    """The pages of a mapped image are let go as they are read, or they would be a link's peak of memory."""
+    for start in range(0, len(data), MOST_RESIDENT):
+        if start and isinstance(data.obj, mmap.mmap) and sys.platform != "win32":
+            data.obj.madvise(mmap.MADV_DONTNEED)
+        digest.update(data[start : start + MOST_RESIDENT])
 
 
 def build_id(image: Contents) -> str:

@@ -19,6 +19,7 @@ def _append(child: Cursor, _: Cursor, found: list[Cursor]) -> int:
 
 
 _APPEND = cindex.cursor_visit_callback(_append)
+_kind_numbered = cache(CursorKind.from_id)
 
 
 def children(parent: Cursor) -> list[Cursor]:
@@ -27,6 +28,10 @@ def children(parent: Cursor) -> list[Cursor]:
     for child in found:
         child._tu = parent._tu  # keeps the translation unit alive
     return found
+
+
+def kind(cursor: Cursor) -> CursorKind:
+    return _kind_numbered(cursor._kind_id)
 
 
 def offset(location: cindex.SourceLocation) -> int:

@@ -206,7 +206,7 @@ class Walk:
         pending = cursors.children(parent)[::-1]
         while pending:
             cursor = pending.pop()
-            kind = cursor.kind
+            kind = cursors.kind(cursor)
             if cursors.is_leaf(kind):
                 continue
             start, end = cursors.span(cursor)
@@ -334,7 +334,7 @@ def _kind(cursor: Cursor, form: CursorKind) -> Kind:
 
 def _tags(cursor: Cursor) -> Iterator[int]:
     for child in cursors.children(cursor):
-        if child.kind == CursorKind.ANNOTATE_ATTR and child.spelling.startswith(TAG):
+        if cursors.kind(child) == CursorKind.ANNOTATE_ATTR and child.spelling.startswith(TAG):
             yield int(child.spelling.removeprefix(TAG))
 
 

@@ -197,7 +197,10 @@ static int transfer(int worker, void *data, size_t size, int sends) {
 /* Sends the step to a worker. The result is the connection, or -1. */
 static int call_worker(const char *folder, Words words) {
     struct sockaddr_un address = {AF_UNIX};
-    if (snprintf(address.sun_path, sizeof address.sun_path, "%s/socket", folder) >= sizeof address.sun_path) return -1;
+    const char *queue = "links"; /* pool.py has a socket for each */
+    for (Words word = words; *word; word++)
+        if (!strcmp(*word, "-c")) queue = "compiles";
+    if (snprintf(address.sun_path, sizeof address.sun_path, "%s/%s", folder, queue) >= sizeof address.sun_path) return -1;
     if (fcntl(0, F_GETFD) < 0 || fcntl(1, F_GETFD) < 0 || fcntl(2, F_GETFD) < 0) return -1;
     int worker = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     int shared[] = {open(".", O_PATH | O_CLOEXEC), 1, 2};

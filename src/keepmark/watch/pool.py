@@ -11,11 +11,12 @@ import signal
 import socket
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from keepmark.watch.settings import Settings
 
-SOCKET_NAME = "socket"  # as in interposer.c
+# As in interposer.c. Each has workers of its own, so that none needs both libclang and a link's tables.
+SOCKET_NAMES = ("compiles", "links")
 
 
 @contextmanager
@@ -26,11 +27,13 @@ def serving(folder: str, settings: Settings, defaults: Mapping[str, str]) -> Ite
 
     def dispatch() -> None:
         lifeline.close()
-        _dispatch(listener, far_end, settings, defaults)
+        _dispatch(listeners, far_end, settings, defaults)
 
-    with socket.socket(socket.AF_UNIX) as listener, far_end, suppress(OSError):
-        listener.bind(os.path.join(folder, SOCKET_NAME))
-        listener.listen(socket.SOMAXCONN)
+    with ExitStack() as stack, far_end, suppress(OSError):
+        listeners = [stack.enter_context(socket.socket(socket.AF_UNIX)) for _ in SOCKET_NAMES]
+        for listener, name in zip(listeners, SOCKET_NAMES, strict=True):
+            listener.bind(os.path.join(folder, name))
+            listener.listen(socket.SOMAXCONN)
         pool = _fork(dispatch)
     try:
         yield
@@ -51,19 +54,21 @@ def _fork(task: Callable[[], None]) -> int:
 
 
 def _dispatch(
-    listener: socket.socket, lifeline: socket.socket, settings: Settings, defaults: Mapping[str, str]
+    listeners: list[socket.socket], lifeline: socket.socket, settings: Settings, defaults: Mapping[str, str]
 ) -> None:
     gc.disable()
     _detach_streams()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     workers: dict[socket.socket, int] = {}
-    idle: list[socket.socket] = []  # the last is used first, since it has loaded the most
+    # By listener. The last is used first, since it has loaded the most.
+    idle: dict[socket.socket, list[socket.socket]] = {listener: [] for listener in listeners}
+    queue_of: dict[socket.socket, list[socket.socket]] = {}  # by worker
 
     def start_worker() -> socket.socket:
         from keepmark.watch.worker import work
 
         def task() -> None:
-            for inherited in (listener, lifeline, ours, step, *workers):
+            for inherited in (*listeners, lifeline, ours, step, *workers):
                 inherited.close()
             work(theirs, settings, defaults)
 
@@ -75,26 +80,28 @@ def _dispatch(
 
     try:
         with select.epoll() as events:
-            watched = {each.fileno(): each for each in (listener, lifeline)}
+            watched = {each.fileno(): each for each in (*listeners, lifeline)}
             for number in watched:
                 events.register(number, select.EPOLLIN)
             while (ready := watched[events.poll(maxevents=1)[0][0]]) is not lifeline:
-                if ready is listener:
-                    with listener.accept()[0] as step, suppress(OSError):  # the step then does without
-                        if not idle:
-                            idle.append(worker := start_worker())
-                            watched[worker.fileno()] = worker
+                if ready in idle:
+                    with ready.accept()[0] as step, suppress(OSError):  # the step then does without
+                        if not (queue := idle[ready]):
+                            queue.append(worker := start_worker())
+                            watched[worker.fileno()], queue_of[worker] = worker, queue
                             events.register(worker, select.EPOLLIN)
-                        socket.send_fds(idle.pop(), [b"."], [step.fileno()])
+                        socket.send_fds(queue.pop(), [b"."], [step.fileno()])
                 elif _is_alive(ready):
-                    idle.append(ready)
+                    queue_of[ready].append(ready)
                 else:
                     events.unregister(ready)
-                    idle[:] = [worker for worker in idle if worker is not ready]
+                    with suppress(ValueError):
+                        queue_of.pop(ready).remove(ready)
                     os.waitpid(workers.pop(ready), 0)
                     ready.close()
     finally:
-        listener.close()
+        for listener in listeners:
+            listener.close()
         for worker, pid in workers.items():
             worker.close()
             os.kill(pid, signal.SIGTERM)
