@@ -28,7 +28,7 @@ def options_for_dumps(job: Job) -> list[str]:
     if not (is_plain and job.is_readable) or any(word.startswith(SEE_OPTIONS) for word in command.arguments):
         return []
     with suppress(KeepmarkError):  # if the source is at fault, the compiler will say so
-        if job.sites and _is_gcc_itself(command.driver[0]) and can_write_freely():
+        if _is_gcc_itself(command.driver[0]) and job.sites and can_write_freely():
             from keepmark.watch.compile.toolchain import identify
 
             toolchain = identify(job)
