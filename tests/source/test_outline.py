@@ -126,3 +126,19 @@ def test_like_outlines_differ_in_which_declarations_are_the_systems():
         )
         source = Preprocessed(text.encode())
         assert len(parser.parse(source, find_sites(source), DIALECT).entities[0].declarations) == count
+
+
+def test_a_scope_with_no_mark_is_entered_where_it_declares_a_marked_name():
+    text = b"""
+        namespace n { struct Other { void idle(); }; struct S { S(); void f(); bool operator ==(S); }; }
+        __attribute__((used)) n::S::S() {}
+        __attribute__((used)) void n::S::f() {}
+        __attribute__((used)) bool n::S::operator==(S) { return true; }
+        namespace m { void f(); } namespace m { __attribute__((used)) void f() {} } namespace m { void f(); }
+    """
+    source = Preprocessed(text)
+    entities = parser.parse(source, find_sites(source), Dialect("c++", DIALECT.target)).entities
+    assert {each.name: [declared.defines for declared in each.declarations] for each in entities} == {
+        **{name: [False, True] for name in ("n::S::S", "n::S::f", "n::S::operator==")},
+        "m::f": [False, True, False],
+    }

@@ -66,8 +66,11 @@ def record_image(evidence: ImageEvidence, path: str) -> None:
 def relocatable_units(evidence: Evidence) -> list[Unit]:
     """The output of `ld -r` holds the units of all that it loaded."""
     reader = reader_for(evidence)
-    analysis = _analyse(evidence, reader, None)
-    units = merged_units(analysis.link, analysis.outcome.states, analysis.units)
+    units = [unit for each in reader.files.units.values() for unit in each]
+    # If every input is loaded and none has a mark, nothing depends on which symbols win.
+    if any(unit.definitions for unit in units) or reader.lazy_files() or reader.files.modules:
+        analysis = _analyse(evidence, reader, None)
+        units = merged_units(analysis.link, analysis.outcome.states, analysis.units)
     return units if reader.passes_retain_on else list(map(_without_retain, units))
 
 

@@ -20,7 +20,7 @@ from keepmark.source import cursors
 from keepmark.source.entities import Declaration, Dialect, Entity, Kind, Parsed
 from keepmark.source.outline import outline
 from keepmark.source.sites import Site, Syntax
-from keepmark.source.text import Edit, Preprocessed, edited
+from keepmark.source.text import Edit, Preprocessed, edited, words_in
 
 TAG = "keepmark:"
 FILE_NAME = "unit"
@@ -36,6 +36,8 @@ FUNCTIONS |= {CursorKind.FUNCTION_TEMPLATE, *STRUCTORS, *METHODS}
 TEMPLATES = {CursorKind.CLASS_TEMPLATE, CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION}
 TEMPLATES |= {CursorKind.FUNCTION_TEMPLATE}
 C_TYPES = {CursorKind.STRUCT_DECL, CursorKind.UNION_DECL, CursorKind.ENUM_DECL, CursorKind.TYPEDEF_DECL}
+BRACED = {CursorKind.NAMESPACE, CursorKind.CLASS_DECL, CursorKind.STRUCT_DECL, CursorKind.UNION_DECL}
+BRACED |= {CursorKind.ENUM_DECL, CursorKind.CLASS_TEMPLATE, CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION}
 WRONG_SUBJECTS = {
     CursorKind.PARM_DECL: Kind.PARAMETER,
     CursorKind.FIELD_DECL: Kind.FIELD,
@@ -103,6 +105,7 @@ def _parsed(
             walk.marked_names.add(definition.spelling)
         elif "applied to types" in diagnostic.spelling:
             on_types.append(site)
+    walk.visit_unmarked_scopes()
     return Parsed(list(walk.entities(late)), on_types)
 
 
@@ -201,6 +204,7 @@ class Walk:
         self.owner_names: set[str] = set()
         self._static_locals: dict[tuple[int, str], dict[int, set[int]]] = {}
         self._seen: set[tuple[int, int]] = set()
+        self._unmarked_scopes: list[tuple[Cursor, int, int]] = []
 
     def visit_children(self, parent: Cursor) -> None:
         pending = cursors.children(parent)[::-1]
@@ -222,8 +226,21 @@ class Walk:
                     continue
                 self._seen.add(identity)
                 sites.difference_update(self._note(cursor, kind))
-            if (is_scope and not is_c_type) or kind == CursorKind.DECL_STMT or sites:
+            if kind in BRACED and not (self.is_c or sites):
+                self._unmarked_scopes.append((cursor, start, end))
+            elif (is_scope and not is_c_type) or kind == CursorKind.DECL_STMT or sites:
                 pending += cursors.children(cursor)[::-1]
+
+    def visit_unmarked_scopes(self) -> None:
+        """Most of a C++ file. One matters only if it may declare a marked name again."""
+        names = [name.encode() for name in self.marked_names | self.owner_names]
+        words = {word for name in names for word in words_in(name)[:1]}  # `operator` for `operator==`
+        is_spelled_alike = all(name.isascii() for name in names)
+        while self._unmarked_scopes:
+            scope, start, end = self._unmarked_scopes.pop()
+            if not (is_spelled_alike and words.isdisjoint(words_in(self.text.tagged[start:end]))):
+                self.visit_children(scope)
+        self.found.sort(key=lambda each: cursors.place(each[0]))
 
     def _note(self, cursor: Cursor, form: CursorKind) -> tuple[int, ...]:
         """Gives the numbers of the marks on it."""
