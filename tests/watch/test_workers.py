@@ -67,9 +67,10 @@ def test_a_compiler_is_asked_what_it_is_again_only_if_a_macro_could_change_that(
     assert (project.path / "log").read_text() == "asked\n" * asked
 
 
-def test_a_probe_on_an_empty_source_is_no_step_and_leaves_no_record(project):
+@pytest.mark.parametrize("language", ["-x c", "-xc"])
+def test_a_probe_on_an_empty_source_is_no_step_and_leaves_no_record(project, language):
     spy(project, private="cat /proc/$PPID/cmdline >>parents")
-    watched(project, "./spy-gcc -shared -x c /dev/null -o probe.so; true")
+    watched(project, f"./spy-gcc -shared {language} /dev/null -o probe.so; true")
     assert "keepmark" not in (project.path / "parents").read_text() and not list(
         project.path.glob("*.keepmark")
     )

@@ -105,9 +105,10 @@ static int is_step(const char *file, Words argv, int searches) {
 static int is_probe(Words argv) {
     int has_input = 0;
     for (Words word = argv + 1; *word; word++) {
+        int follows_language = !strncmp(word[-1], "-xc", 3) || (word > argv + 2 && !strcmp(word[-2], "-x"));
         if (word[1] && (!strcmp(*word, "-o") || !strcmp(*word, "-x")))
             word++;
-        else if (!strcmp(*word, "/dev/null") && word > argv + 2 && !strcmp(word[-2], "-x"))
+        else if (follows_language && !strcmp(*word, "/dev/null"))
             has_input = 1;
         else if (**word != '-' || !(*word)[1])
             return 0;
