@@ -19,7 +19,7 @@ LISTED = re.compile(
     re.MULTILINE,
 )
 LISTED_PREFIXES = (b"removing unused section ", b"selected section ", b"  removing identical section ")
-MAPPED = re.compile(rb"^ +\w+ +\d+ +\d+ {9}(\S.*?):\(", re.MULTILINE)
+MAPPED = re.compile(rb"\n +\w+ +\d+ +\d+ {9}(\S.*?):\(")  # the map starts with a heading
 MOLD_COMMONS = (b".common", b".tls_common")
 DEFAULT_SCRIPT = re.compile(
     rb"using (internal|external) linker script:[^\n]*\n=+\n(.*?)\n=====+\n", re.DOTALL
@@ -58,8 +58,9 @@ def read_listing(linker: str, stdout: bytes, stderr: bytes, has_script: bool = F
         else:
             folded.append(((file, name), selected))
     if linker == "mold":
-        loaded = list(dict.fromkeys([*MAPPED.findall(stdout), *(file for _, file, _ in listed)]))
-        return Listing(loaded, collected, folded, is_complete=MAPPED.search(stdout) is not None)
+        mapped = MAPPED.findall(stdout)
+        loaded = list(dict.fromkeys([*mapped, *(file for _, file, _ in listed)]))
+        return Listing(loaded, collected, folded, is_complete=bool(mapped))
     loaded = [line for line in stdout.splitlines() if not line.startswith(LISTED_PREFIXES)]
     return Listing(loaded, collected, folded)
 

@@ -52,9 +52,10 @@ def image_symbol_rows(link: Link, is_present: Mask, linked: LinkedSymbols) -> In
 
 def _keys(columns: list[Ints]) -> Ints:
     """One small number for each distinct row."""
-    if len(columns) == 1:
-        return columns[0]
-    keys: Ints = np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+    keys = columns[0]
+    for column in columns[1:]:  # `unique` along an axis is ten times slower
+        numbers = np.unique(column, return_inverse=True)[1]
+        keys = np.unique(keys.astype(np.int64) * len(numbers) + numbers, return_inverse=True)[1]
     return keys
 
 

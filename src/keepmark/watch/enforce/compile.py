@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from shutil import move
+from typing import TYPE_CHECKING
 
 from keepmark import ir
 from keepmark.demangle import readable
@@ -15,6 +16,7 @@ from keepmark.ir.passes.retain import Retain
 from keepmark.model.findings import Finding
 from keepmark.model.units import Marked
 from keepmark.objects.contents import Contents, Format, open_contents
+from keepmark.objects.inspect import defined_symbols
 from keepmark.record import cache
 from keepmark.requests import COMPILER_USED, is_request
 from keepmark.source.marks import Definition
@@ -24,10 +26,12 @@ from keepmark.watch.compile.job import Job
 from keepmark.watch.compile.reading import Reading
 from keepmark.watch.compile.toolchain import ObjectFormat, honours_retain, object_spelling
 from keepmark.watch.enforce import gcc
-from keepmark.watch.enforce.elf import Riders, flag_retained
 from keepmark.watch.enforce.pipeline import compile_with_passes
-from keepmark.watch.process import harmless, run_as_user
+from keepmark.watch.process import harmless, one_thread, run_as_user
 from keepmark.watch.settings import Settings
+
+if TYPE_CHECKING:
+    from keepmark.watch.enforce.elf import Riders
 
 Pairs = list[tuple[Definition, Marked]]
 MOST_NAMED = 3
@@ -140,6 +144,11 @@ class EnforcedCompile:
             path = gcc.compile_with_used(self.job, retained, output)
             return bytes((open_contents(path) if path else draft).data), set()
         if draft.format is Format.ELF:
+            if symbols.keys() <= {each.name for each in defined_symbols(draft.path) if each.is_retained}:
+                return bytes(draft.data), set(symbols)
+            with one_thread():
+                from keepmark.watch.enforce.elf import flag_retained
+
             flagged = flag_retained(draft, symbols)
             for riders in flagged.riders:
                 self._note_riders(symbols[riders.symbol], riders)
@@ -149,7 +158,7 @@ class EnforcedCompile:
             return bytes(open_contents(path).data), set(symbols)
         return bytes(draft.data), set(symbols) if self._passes else set()
 
-    def _note_riders(self, marked: Marked, riders: Riders) -> None:
+    def _note_riders(self, marked: Marked, riders: "Riders") -> None:
         names = ", ".join(f"`{readable(symbol)}`" for symbol in riders.symbols[:MOST_NAMED])
         names += f" and {len(riders.symbols) - MOST_NAMED} more" * (len(riders.symbols) > MOST_NAMED)
         message = (

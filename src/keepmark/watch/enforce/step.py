@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from keepmark.errors import KeepmarkError
 from keepmark.watch.compile.job import Job
 from keepmark.watch.options import Role, Stage
-from keepmark.watch.process import describe_failure, harmless
+from keepmark.watch.process import describe_failure, harmless, one_thread
 from keepmark.watch.step import Step, temporary_name
 
 if TYPE_CHECKING:
@@ -78,7 +78,8 @@ class EnforcingStep(Step):
         return [word for option in chosen for word in option.words]
 
     def _compile_and_link(self, compiles: dict[Job, "EnforcedCompile"]) -> int:
-        from keepmark.watch.enforce.link import enforced_link
+        with one_thread():
+            from keepmark.watch.enforce.link import enforced_link
 
         objects = {}
         quiet: list[str] = []  # clang would complain of the options that are for the other half
