@@ -78,11 +78,9 @@ def main():
     arguments = options(__doc__)
     holds = True
     for linker, target in TARGETS.items():
-        holds &= compare(linker, big_link(linker), target, min(arguments.runs, 2))
+        holds &= compare(linker, big_link(linker), target, arguments.runs)
     for compiler, linker in LTO_LINKS:
-        holds &= compare(
-            f"{compiler}, {linker}", lto_link(compiler, linker), LTO_TARGET, min(arguments.runs, 2)
-        )
+        holds &= compare(f"{compiler}, {linker}", lto_link(compiler, linker), LTO_TARGET, arguments.runs)
     plain, watched, why_live, why = measure(
         arguments.runs,
         big_link("lld", "plain"),

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from keepmark.analysis.evidence import Evidence
@@ -12,7 +12,9 @@ from keepmark.link.arguments import values_of
 # A file as the linker labels it, and a section's name
 Section = tuple[bytes, bytes]
 
-GNU_COLLECTED = b"emoving unused section "  # Old releases of GNU ld, such as 2.26, write a capital.
+GNU_REMOVING = b"emoving unused section "  # Old releases of GNU ld, such as 2.26, write a capital.
+# The header of a group is listed too, and is no section of ours.
+GNU_COLLECTED = re.compile(GNU_REMOVING + rb"(?:from )?'(?!\.group')(.*)' in file '(.*)'$", re.MULTILINE)
 GOLD_FOLDED = re.compile(rb"ICF folding section '(.*)' in file '(.*)' into '(.*)' in file '(.*)'")
 LISTED = re.compile(
     rb"^ *(removing unused|selected|removing identical) section ((?:[^:\n]++|:(?!\())*):\((.*)\)$",
@@ -81,28 +83,15 @@ def read_regions(stdout: bytes) -> list[tuple[str, int, int]]:
 
 
 def _read_gnu(linker: str, stdout: bytes, stderr: bytes, has_script: bool) -> Listing:
-    listed = _gnu_collected(stderr)
+    listed = GNU_COLLECTED.findall(stderr)
     if linker == "gold":
         folded = [((file, name), (into, other)) for name, file, other, into in GOLD_FOLDED.findall(stderr)]
-        return Listing(stdout.splitlines(), list(listed), folded)
+        return Listing(stdout.splitlines(), [(file, name) for name, file in listed], folded)
     # A cross linker may read its default script from a file, and then calls it external, like the user's.
     scripts = (text for kind, text in DEFAULT_SCRIPT.findall(stdout) if kind == b"internal" or not has_script)
     lines = stdout.rpartition(b"=====\n")[2].splitlines()
     loaded = [b"%s(%s)" % found.groups() if (found := GNU_MEMBER.fullmatch(line)) else line for line in lines]
-    # A section of a group is printed as `name[signature]`. The group's own header is no section of ours.
-    collected = [
-        (file, name.rpartition(b"[")[0] if name.endswith(b"]") else name)
-        for file, name in listed
-        if name != b".group"
-    ]
+    # A section of a group is printed as `name[signature]`.
+    collected = [(file, name.rpartition(b"[")[0] if name.endswith(b"]") else name) for name, file in listed]
     indirect = list(map(label_text, GNU_INDIRECT.findall(stdout)))
     return Listing(loaded, collected, [], next(map(os.fsdecode, scripts), None), indirect)
-
-
-def _gnu_collected(stderr: bytes) -> Iterator[Section]:
-    """A large link lists tens of megabytes, which a pattern would take three times as long to read."""
-    for line in stderr.split(b"\n"):
-        quoted = line.partition(GNU_COLLECTED)[2].removeprefix(b"from ")
-        name, between, file = quoted.rpartition(b"' in file '")
-        if between and name[:1] == file[-1:] == b"'":
-            yield file[:-1], name[1:]

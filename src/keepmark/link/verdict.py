@@ -148,6 +148,8 @@ def _disputes(link: Link, outcome: Outcome, observed: Observed, finder: _Section
 
 def _excess(counts: Mapping[Printed, int], others: Mapping[Printed, int]) -> dict[Printed, int]:
     """As subtracting one `Counter` from another, in a third of the time."""
+    if counts.items() == others.items():  # as a rule
+        return {}
     return {key: more for key, count in counts.items() if (more := count - others.get(key, 0)) > 0}
 
 

@@ -4,7 +4,7 @@ import re
 from io import BytesIO
 
 from keepmark.analysis.labels import split_label
-from keepmark.analysis.listing import GNU_COLLECTED, GOLD_FOLDED, LISTED_PREFIXES, REGION_HEADING, REGION_USE
+from keepmark.analysis.listing import GNU_REMOVING, GOLD_FOLDED, LISTED_PREFIXES, REGION_HEADING, REGION_USE
 from keepmark.analysis.lto import INLINED
 
 # What GNU ld's --verbose prints: its banner and script, and then lines of these kinds.
@@ -35,6 +35,6 @@ def users_stdout(stdout: bytes, is_verbose: bool) -> tuple[bytes, bytes]:
 
 
 def users_stderr(stderr: bytes) -> bytes:
-    lines = [line for line in BytesIO(stderr) if GNU_COLLECTED not in line]
+    lines = [line for line in BytesIO(stderr) if GNU_REMOVING not in line]
     patterns = (PROGRESS.match, GOLD_FOLDED.search, INLINED.search)
     return b"".join(line for line in lines if not any(pattern(line) for pattern in patterns))
