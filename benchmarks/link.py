@@ -8,11 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from measuring import KEEPMARK, check, measure, options
+from measuring import KEEPMARK, check, measure, median_pair, options
 from whole_build import FUNCTION, INCLUDES
 
 SOURCE = Path(__file__).resolve().parent / "big_link" / "main.c"
-TARGETS = {"bfd": 1.4, "gold": 2, "mold": 3}
+TARGETS = {"bfd": 1.4, "gold": 2, "mold": 3, "lld": 2}
 LTO_LINKS = [("gcc -flto=1", "bfd"), ("clang-22 -flto", "lld"), ("clang-22 -flto=thin", "lld")]
 LTO_TARGET = 1.3
 SYMBOL = "_ZNK4llvm5Value7getNameEv"
@@ -67,40 +67,32 @@ def lto_link(compiler, linker):
 
 
 def compare(label, command, target, runs):
-    plain, watched = measure(runs, command, [*KEEPMARK, "run", *command])
+    pairs = (measure(1, command, [*KEEPMARK, "run", *command]) for _ in range(runs))
+    plain, watched = median_pair(label, pairs)
     count, ratio = unexplained(), watched.seconds / plain.seconds
-    print(f"{label}: plain {plain.seconds:.2f} s, watched {watched.seconds:.2f} s, {count} unexplained")
-    print(f"  largest process: {plain.megabytes:.0f} MB, and {watched.megabytes:.0f} MB")
-    return check("run", ratio, ratio <= target, f"{target}x") and count == 0
+    print(f"  {count} unexplained")
+    holds = check("run", ratio, ratio <= target, f"{target}x")
+    # The peak of a watched link includes the linker's own, which varies a little.
+    memory = watched.megabytes / plain.megabytes
+    return check("memory", memory, memory <= 1.02, "1x") and holds and count == 0
 
 
 def main():
     arguments = options(__doc__)
     holds = True
-    for linker, target in TARGETS.items():
-        holds &= compare(linker, big_link(linker), target, arguments.runs)
     for compiler, linker in LTO_LINKS:
         holds &= compare(f"{compiler}, {linker}", lto_link(compiler, linker), LTO_TARGET, arguments.runs)
-    plain, watched, why_live, why = measure(
+    for linker, target in TARGETS.items():
+        holds &= compare(linker, big_link(linker), target, arguments.runs)
+    why_live, why = measure(
         arguments.runs,
-        big_link("lld", "plain"),
-        [*KEEPMARK, "run", *big_link("lld")],
         [*big_link("lld", "plain"), f"-Wl,--why-live={SYMBOL}"],
         [*KEEPMARK, "why", "big", "llvm::Value::getName"],
     )
-    print(f"lld: {(count := unexplained())} unexplained")
-    for label, cost in (("plain", plain), ("watched", watched), ("--why-live", why_live), ("why", why)):
-        print(f"  {label}: {cost.seconds:.2f} s, {cost.megabytes:.0f} MB")
-    time, memory, query = (
-        watched.seconds / plain.seconds,
-        watched.megabytes / plain.megabytes,
-        why.seconds / why_live.seconds,
-    )
-    holds &= check("run, time", time, time <= 2, "2x")
-    # The peak of a watched link includes lld's own, which varies a little.
-    holds &= check("run, memory", memory, memory <= 1.01, "1x")
-    holds &= check("why", query, query <= 0.1, "0.1x")
-    return 0 if holds and count == 0 else 1
+    for label, cost in (("--why-live", why_live), ("why", why)):
+        print(f"{label}: {cost.seconds:.2f} s, {cost.megabytes:.0f} MB")
+    holds &= check("why", query := why.seconds / why_live.seconds, query <= 0.1, "0.1x")
+    return not holds
 
 
 if __name__ == "__main__":

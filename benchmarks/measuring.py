@@ -64,6 +64,20 @@ def measure(runs, *commands):
     return [min(found) for found in costs]
 
 
+def median_pair(label, pairs):
+    """Of (plain, watched) costs taken back to back, the pair with the median ratio.
+
+    A shared machine has slow spells. A pair lies within one, where the least of each side may not.
+    """
+    pairs = sorted(pairs, key=lambda pair: pair[1].seconds / pair[0].seconds)
+    plain, watched = pairs[len(pairs) // 2]
+    least, most = (second.seconds / first.seconds for first, second in (pairs[0], pairs[-1]))
+    spread = f"{len(pairs)} pairs from {least:.2f}x to {most:.2f}x"
+    print(f"{label}: plain {plain.seconds:.2f} s, watched {watched.seconds:.2f} s; {spread}")
+    print(f"  largest process: {plain.megabytes:.0f} MB, and {watched.megabytes:.0f} MB")
+    return plain, watched
+
+
 def megabytes(path):
     return os.path.getsize(path) / 1e6
 

@@ -13,11 +13,13 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 import keepmark
-from measuring import KEEPMARK, check, measure
+from measuring import KEEPMARK, check, measure, median_pair
 
 MOST_FOR_NOTHING = 0.100  # seconds
+IDLE_RUNS = 21
 FILES = 40
 MAKEFILE = """
 CFLAGS = -O2 -ffunction-sections -fdata-sections
@@ -51,24 +53,23 @@ def generate(folder, has_marks):
         (folder / f"f{file}.c").write_text(text)
 
 
+def from_clean(command, clean):
+    subprocess.run(clean, shell=True, check=True, stdout=subprocess.DEVNULL)
+    shutil.rmtree(os.environ["KEEPMARK_CACHE_DIR"], ignore_errors=True)
+    return measure(1, command)[0]
+
+
 def compare(label, command, clean, target, runs, image=None):
     """Whether the targets hold. Plain and watched builds take turns."""
-    plain, watched = [], []
-    for _ in range(runs):
-        for costs, prefix in ((plain, []), (watched, [*KEEPMARK, "run", "--"])):
-            subprocess.run(clean, shell=True, check=True, stdout=subprocess.DEVNULL)
-            shutil.rmtree(os.environ["KEEPMARK_CACHE_DIR"], ignore_errors=True)
-            costs += measure(1, [*prefix, *command])
-    plain, watched = min(plain), min(watched)
-    print(f"{label}: plain {plain.seconds:.2f} s, watched {watched.seconds:.2f} s")
-    print(f"  largest process: {plain.megabytes:.0f} MB, and {watched.megabytes:.0f} MB")
+    commands = (command, [*KEEPMARK, "run", "--", *command])
+    plain, watched = median_pair(label, ([from_clean(each, clean) for each in commands] for _ in range(runs)))
     holds = check("watched", ratio := watched.seconds / plain.seconds, ratio <= target, f"{target}x")
     if image:
         (first,) = measure(1, [*KEEPMARK, "check", "--exit-zero", image])
         print(f"  with a first check: {(watched.seconds + first.seconds) / plain.seconds:.2f}x")
-    idle, idle_watched = measure(3, command, [*KEEPMARK, "run", "--", *command])
-    added = idle_watched.seconds - idle.seconds
-    print(f"  nothing to do: {idle.seconds * 1e3:.0f} ms, and {added * 1e3:.0f} ms more when watched")
+    pairs = [measure(1, *commands) for _ in range(IDLE_RUNS)]
+    idle, added = median(a.seconds for a, _ in pairs), median(b.seconds - a.seconds for a, b in pairs)
+    print(f"  nothing to do: {idle * 1e3:.0f} ms, and {added * 1e3:.0f} ms more when watched")
     return holds and added <= MOST_FOR_NOTHING
 
 
@@ -78,7 +79,7 @@ def main():
     parser.add_argument("--clean", default="make clean", help="a shell command")
     parser.add_argument("--image", help="for the first check")
     parser.add_argument("--target", type=float, default=1.3)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=7)
     parser.add_argument("command", nargs="*")
     given = parser.parse_args()
     compileall.compile_dir(keepmark.__path__[0], quiet=1)  # as an installation does
