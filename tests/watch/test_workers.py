@@ -55,9 +55,17 @@ def test_one_private_worker_serves_each_compile_and_ends_with_the_build(project)
 
 def test_links_have_a_worker_of_their_own(project):
     spy(project, private='case "$*" in -###*) echo $PPID >>links;; *" -E "*) echo $PPID >>compiles;; esac')
-    watched(project, "./spy-gcc -c a.c && ./spy-gcc a.o -o b && ./spy-gcc -c a.c && ./spy-gcc a.o -o app")
+    watched(project, "./spy-gcc -c a.c && ./spy-gcc -c a.c && ./spy-gcc a.o -o b && ./spy-gcc a.o -o app")
     links, compiles = (set((project.path / name).read_text().split()) for name in ("links", "compiles"))
     assert (len(links), len(compiles), len(links | compiles), marks(project)) == (1, 1, 2, ["stamp"])
+
+
+def test_an_idle_worker_ends_and_the_next_step_gets_another(project):
+    spy(project, private="echo $PPID >>workers")
+    until_gone = "timeout 60 sh -c 'while [ -e /proc/$(head -1 workers) ]; do sleep 0.05; done'"
+    done = watched(project, f"./spy-gcc -c a.c -o b.o && {until_gone} && {BUILD}")
+    workers = set((project.path / "workers").read_text().split())
+    assert (done.stderr, len(workers), marks(project)) == ("", 2, ["stamp"])
 
 
 @pytest.mark.parametrize(("macro", "asked"), [("__NAME", 1), ("__NO_INLINE__", 3)])

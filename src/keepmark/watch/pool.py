@@ -10,13 +10,18 @@ import select
 import signal
 import socket
 import sys
-from collections.abc import Callable, Iterator, Mapping
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 
 from keepmark.watch.settings import Settings
 
 # As in interposer.c. Each has workers of its own, so that none needs both libclang and a link's tables.
 SOCKET_NAMES = ("compiles", "links")
+# Seconds. A build's memory often peaks in its last link, and idle workers should not add to that.
+LONGEST_IDLE = 1.0
+
+Idle = dict[socket.socket, float]  # workers in the order in which they became free, and when each is to end
 
 
 @contextmanager
@@ -61,8 +66,8 @@ def _dispatch(
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     workers: dict[socket.socket, int] = {}
     # By listener. The last is used first, since it has loaded the most.
-    idle: dict[socket.socket, list[socket.socket]] = {listener: [] for listener in listeners}
-    queue_of: dict[socket.socket, list[socket.socket]] = {}  # by worker
+    idle: dict[socket.socket, Idle] = {listener: {} for listener in listeners}
+    queue_of: dict[socket.socket, Idle] = {}  # by worker
 
     def start_worker() -> socket.socket:
         from keepmark.watch.worker import work
@@ -83,20 +88,21 @@ def _dispatch(
             watched = {each.fileno(): each for each in (*listeners, lifeline)}
             for number in watched:
                 events.register(number, select.EPOLLIN)
-            while (ready := watched[events.poll(maxevents=1)[0][0]]) is not lifeline:
+            while (ready := watched[_next_event(events, idle.values())]) is not lifeline:
                 if ready in idle:
                     with ready.accept()[0] as step, suppress(OSError):  # the step then does without
-                        if not (queue := idle[ready]):
-                            queue.append(worker := start_worker())
+                        if queue := idle[ready]:
+                            worker, _ = queue.popitem()
+                        else:
+                            worker = start_worker()
                             watched[worker.fileno()], queue_of[worker] = worker, queue
                             events.register(worker, select.EPOLLIN)
-                        socket.send_fds(queue.pop(), [b"."], [step.fileno()])
+                        socket.send_fds(worker, [b"."], [step.fileno()])
                 elif _is_alive(ready):
-                    queue_of[ready].append(ready)
+                    queue_of[ready][ready] = time.monotonic() + LONGEST_IDLE
                 else:
                     events.unregister(ready)
-                    with suppress(ValueError):
-                        queue_of.pop(ready).remove(ready)
+                    queue_of.pop(ready).pop(ready, None)
                     os.waitpid(workers.pop(ready), 0)
                     ready.close()
     finally:
@@ -107,6 +113,19 @@ def _dispatch(
             os.kill(pid, signal.SIGTERM)
         for pid in workers.values():
             os.waitpid(pid, 0)
+
+
+def _next_event(events: "select.epoll", queues: Collection[Idle]) -> int:
+    """The descriptor that is ready. Meanwhile it hangs up on each worker whose time is up."""
+    while True:
+        now = time.monotonic()
+        for queue in queues:
+            for worker in [worker for worker, end in queue.items() if end <= now]:
+                del queue[worker]
+                worker.shutdown(socket.SHUT_WR)
+        timeout = min((end - now for queue in queues for end in queue.values()), default=None)
+        for number, _ in events.poll(timeout, maxevents=1):
+            return number
 
 
 def _is_alive(worker: socket.socket) -> bool:
