@@ -1,7 +1,8 @@
 """Reading the maps of symbols that ld64.lld, Apple's linker and lld-link write."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import repeat
 from operator import itemgetter
 
@@ -15,6 +16,7 @@ from keepmark.objects.places import place_keys
 from keepmark.objects.strings import NO_NAME, Names
 
 OPTIMISED = 0  # the number of every file that goes into the optimiser or comes out of it
+STRETCH = 1 << 20  # bytes of a map that are read at a time
 MACHO_SYMBOLS = b"\n# Symbols:"
 MACHO_FILE = re.compile(rb"^\[ *(\d+)\] (.*)$", re.MULTILINE)
 MACHO_SYMBOL = re.compile(
@@ -43,10 +45,21 @@ def read_macho_map(text: bytes, files: LinkFiles, names: Names) -> SymbolMap:
 def read_coff_map(text: bytes, files: LinkFiles, names: Names) -> SymbolMap:
     file_numbers = _FileNumbers(files)
     text = WEAK_EXTERNAL.sub(rb"\1\2\4", text) if b" .weak." in text else text
-    symbols, addresses, labels = _columns(COFF_SYMBOL.findall(text))
-    numbers = {label: file_numbers.number(label) for label in set(labels)}
-    keys = _keys(map(numbers.__getitem__, labels), symbols, names)
-    return SymbolMap(file_numbers.by_file, keys, np.array(addresses, bytes), None)
+    number, keys, places = cache(file_numbers.number), [], []
+    for start, end in _stretches(text):
+        symbols, addresses, labels = _columns(COFF_SYMBOL.findall(text, start, end))
+        keys.append(_keys(map(number, labels), symbols, names))
+        places.append(np.array(addresses, bytes))
+    return SymbolMap(file_numbers.by_file, np.concatenate(keys), np.concatenate(places), None)
+
+
+def _stretches(text: bytes) -> Iterator[tuple[int, int]]:
+    """Whole lines, each with the newline before it. As objects, a map's rows take several times its size."""
+    start = 0
+    while (end := text.find(b"\n", start + STRETCH)) >= 0:
+        yield start, end
+        start = end
+    yield start, len(text)
 
 
 class _FileNumbers:

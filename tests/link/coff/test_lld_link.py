@@ -291,3 +291,12 @@ def test_32_bit_x86_and_an_older_release(project):
         "stamp": "retain",
         "spare": "unreferenced",
     }
+
+
+def test_a_map_of_several_megabytes(project):
+    names = [f"{'v' * 500}{number}" for number in range(6000)]
+    source = f"{MAIN} int spare = 1;" + "".join(f"__attribute__((used)) int {name} = 1;" for name in names)
+    compile_plainly(project, {"a.c": source}, clang())
+    project.build("lld-link-22 a.o /entry:main /subsystem:console /out:app.exe")
+    assert causes(project, "s*", APP) == {"spare": "unreferenced"}
+    assert project.json(f"check {APP}")["unexplained"] == 0
