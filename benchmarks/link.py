@@ -12,7 +12,7 @@ from measuring import KEEPMARK, check, measure, median_pair, options
 from whole_build import FUNCTION, INCLUDES
 
 SOURCE = Path(__file__).resolve().parent / "big_link" / "main.c"
-TARGETS = {"bfd": 1.4, "gold": 2, "mold": 3, "lld": 2}
+TARGETS = {"bfd": 1.4, "gold": 2, "mold": 3, "lld": 2}  # lld is last: `why` asks about its image
 LTO_LINKS = [("gcc -flto=1", "bfd"), ("clang-22 -flto", "lld"), ("clang-22 -flto=thin", "lld")]
 LTO_TARGET = 1.3
 SYMBOL = "_ZNK4llvm5Value7getNameEv"
@@ -74,7 +74,7 @@ def compare(label, command, target, runs):
     holds = check("run", ratio, ratio <= target, f"{target}x")
     # The peak of a watched link includes the linker's own, which varies a little.
     memory = watched.megabytes / plain.megabytes
-    return check("memory", memory, memory <= 1.02, "1x") and holds and count == 0
+    return check("memory", memory, memory <= 1.01, "1x") and holds and count == 0
 
 
 def main():
