@@ -1,11 +1,32 @@
-"""Writing files so that a crash or a full disk never leaves half of one."""
+"""Reading a file that a user names, and writing one so that a crash or a full disk never leaves half."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import BufferedWriter
 
 from keepmark.errors import KeepmarkError
+
+MIB = 1 << 20
+
+
+def require_limited(path: str | os.PathLike[str], what: str, limit: int) -> None:
+    """Refuse a file that is too large to be `what`, and a pipe or device, which may never end."""
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise KeepmarkError(f"{os.fspath(path)}: {what} must be a regular file")
+    if status.st_size > limit:
+        size = f"{status.st_size:,} bytes"
+        raise KeepmarkError(
+            f"{os.fspath(path)}: {what} may have at most {limit // MIB} MiB, and this has {size}"
+        )
+
+
+def read_limited(path: str | os.PathLike[str], what: str, limit: int) -> bytes:
+    require_limited(path, what, limit)
+    with open(path, "rb") as stream:
+        return stream.read()
 
 
 @contextmanager

@@ -16,6 +16,7 @@ VARIABLE = "KEEPMARK_JOURNAL"
 class Journal(NamedTuple):
     units: list[Unit]
     records: list[str]  # absolute paths, each once
+    unrecorded: dict[str, str]  # by the absolute path of its output: why a link left no record
 
 
 @contextmanager
@@ -46,14 +47,20 @@ def note_record(path: str | os.PathLike[str]) -> None:
     _note({"records": [os.path.abspath(path)]})
 
 
+def note_unrecorded(output: str, reason: str) -> None:
+    """Tell the gate of a link that left no record. `reason` is a clause that reads on from "because"."""
+    _note({"unrecorded": {os.path.abspath(output): reason}})
+
+
 def read(folder: str) -> Journal:
     """All that was noted, oldest first."""
-    journal = Journal([], [])
+    journal = Journal([], [], {})
     for name in sorted(name for name in os.listdir(folder) if name.endswith(".json")):
         with open(os.path.join(folder, name), "rb") as stream:
             note = json.load(stream)
         journal.units.extend(map(Unit.from_json, note.get("units", ())))
         journal.records.extend(note.get("records", ()))
+        journal.unrecorded.update(note.get("unrecorded", {}))
     return journal._replace(records=list(dict.fromkeys(journal.records)))
 
 
