@@ -1,6 +1,7 @@
 """Every release must open these records, and give these answers. Never write the files again.
 
-The release that introduced version 1 wrote them, and `answers.json` holds what it said about them.
+Each folder has those of one format. A release that wrote that format made them, and the folder's
+`answers.json` holds what that release said about them.
 """
 
 import json
@@ -9,13 +10,17 @@ from pathlib import Path
 import pytest
 
 from keepmark.record import codec
-from keepmark.record.coders import Table
+from keepmark.record.coders import Document, Table
 from keepmark.record.container import Draft
 from keepmark.record.reader import Record
 
-FOLDER = Path(__file__).parent / "v1"
-ANSWERS = json.loads((FOLDER / "answers.json").read_text())
-RECORD = FOLDER / "firmware.keepmark"
+FOLDER = Path(__file__).parent
+ANSWERS = {
+    f"{path.parent.name}/{name}": answers
+    for path in sorted(FOLDER.glob("v*/answers.json"))
+    for name, answers in json.loads(path.read_text()).items()
+}
+RECORD = FOLDER / "v1/firmware.keepmark"
 TOTAL = 44
 FACTS = ("name", "symbol", "file", "line", "marks", "fate", "cause")
 
@@ -51,22 +56,36 @@ def test_the_same_answers(project, name):
     assert answers(project.json, FOLDER / f"{name}.keepmark") == ANSWERS[name]
 
 
-@pytest.mark.parametrize("name", [*ANSWERS, "firmware"])
+@pytest.mark.parametrize("name", [*ANSWERS, "v1/firmware"])
 def test_the_codec_reads_all_that_is_stored(name):
     record = Record(str(FOLDER / f"{name}.keepmark"))
     stored = dict(record.container.header)
     arrays = stored.pop("arrays")
-    assert (record.container.version, record.evidence) == (1, "watched")
+    assert record.container.version == int(name[1])
+    assert record.evidence == ("failed-link" if name == "v2/overflow" else "watched")
     assert is_within(stored, codec.HEADER.encode(codec.HEADER.decode(stored)))
     options = codec.OPTIONS[record.format]
     assert is_within(stored["options"], options.encode(options.kind(**record.options)))
 
     draft = Draft()
-    for table in (each for each in vars(codec).values() if isinstance(each, Table)):
-        if (columns := record.part(table)) is not None:
-            table.write(draft, columns)
+    for part in (each for each in vars(codec).values() if isinstance(each, Table | Document)):
+        if (value := record.part(part)) is not None:
+            part.write(draft, value)
     assert {*draft.arrays, codec.NAME_TEXT, codec.SECTION_NAMES} == set(arrays)
-    assert all(array == record.container.array(name) for name, array in draft.arrays.items())
+    for key, array in draft.arrays.items():
+        if key.endswith(".json"):
+            assert is_within(record.container.json(key), json.loads(bytes(array)))
+        else:
+            assert array == record.container.array(key)
+
+
+def test_the_optional_parts_of_format_2_answer(project):
+    firmware, overflow = FOLDER / "v2/firmware.keepmark", FOLDER / "v2/overflow.keepmark"
+    (slot,) = project.json(f"why {firmware} ring_slot --all")["definitions"]
+    assert (slot["region"], slot["load_region"]) == ("RAM", "FLASH")
+    assert [each["member"] for each in slot["loaded_by"]] == ["libring.a(ring.o)"]
+    assert "region-overflow" in [each["code"] for each in project.json(f"check {overflow}")["findings"]]
+    assert [each["name"] for each in project.json(f"diff {firmware} {overflow}")["appeared"]] == ["big"]
 
 
 def test_check(project):
