@@ -16,6 +16,7 @@ from keepmark.model.units import Unit
 from keepmark.objects.contents import Format, open_contents
 from keepmark.record import codec
 from keepmark.record.binding import merged_units
+from keepmark.record.inputs import stamp_inputs
 from keepmark.record.left_out import LeftOut
 from keepmark.record.writer import Analysis, write_record
 
@@ -39,6 +40,9 @@ def record_link(evidence: Evidence, image: str, path: str, tools: Tools) -> None
     """Write the record of `image` to `path`."""
     reader = reader_for(evidence)
     analysis = _analyse(evidence, reader, tools)
+    link = analysis.link
+    inputs = stamp_inputs(image, link.files, analysis.system_files, analysis.units, link.scripts)
+    analysis = analysis._replace(parts={**analysis.parts, codec.INPUTS: inputs})
     if evidence.errors is not None:
         from keepmark.analysis.failed import as_failed
 

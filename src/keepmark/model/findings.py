@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from keepmark.model.fixes import Fix
+
 Place = tuple[str | None, int | None]  # a file and a line
 
 
@@ -32,6 +34,9 @@ class Finding(NamedTuple):
     is_actionable: bool = True  # a note that asks for nothing is shown only with `--all`
     excess: int | None = None  # bytes over a limit; a baseline excuses no more than it lists
     chain: tuple[Stop, ...] = ()
+    image: str | None = None  # the one that it was found in
+    remedy: Fix | None = None  # the fix as data, where `fix` is its sentence
+    users: tuple[str, ...] = ()  # of a forbidden symbol: the project's functions that lead to it
 
 
 class Code(NamedTuple):

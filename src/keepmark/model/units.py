@@ -49,6 +49,8 @@ class Unit(NamedTuple):
     unread: str | None = None  # why its marks are not known, although its compile was ours to watch
     targets: tuple[str, ...] = ()  # `NAME FEATURES` for each function that has the attribute `target`
     command: tuple[str, ...] = ()  # that compiles it again. Only the cache keeps this, since it is long.
+    # The path and digest of each file that its marks were read from. A record keeps these apart.
+    sources: tuple[tuple[str, str], ...] = ()
 
     def target_of(self, name: str) -> str | None:
         """What the attribute `target` asks for the function of this qualified name."""
@@ -57,7 +59,7 @@ class Unit(NamedTuple):
 
     @property
     def without_command(self) -> "Unit":
-        return self._replace(command=())
+        return self._replace(command=(), sources=())
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict() | {
@@ -72,6 +74,7 @@ class Unit(NamedTuple):
             "compiler": fields["compiler"] and Compiler(**_frozen(fields["compiler"])),
             "definitions": tuple(Marked(**_frozen(marked)) for marked in fields["definitions"]),
             "findings": tuple(Finding(**_frozen(finding)) for finding in fields["findings"]),
+            "sources": tuple(map(tuple, fields.get("sources", ()))),
         }
         return cls(**_frozen(fields | nested))
 

@@ -139,7 +139,9 @@ def read_entry(path: str) -> Entry | None:
         with suppress(OSError):
             os.utime(path)
         if fields["version"] == VERSION:
-            units = tuple(map(Unit.from_json, fields["units"]))
+            sources = tuple(fields["sources"].items())
+            read = map(Unit.from_json, fields["units"])
+            units = tuple(each._replace(sources=each.sources or sources) for each in read)
             return Entry(str(fields["object"]), int(fields["modified"]), dict(fields["sources"]), units)
     return None
 

@@ -18,12 +18,14 @@ from keepmark.model.units import Compiler, Marked, Unit
 from keepmark.record import schema
 from keepmark.record.coders import TUPLE, Converted, Document, Fields, Table, each
 from keepmark.record.footprint import Footprint, Output, Region
+from keepmark.record.inputs import Inputs, InputStamp
 from keepmark.record.left_out import Crate, Initialiser, LeftOut, Library
 from keepmark.record.targets import Change, Leak, Targets
 
 FINDING = Fields(
     Finding,
     "code severity name file line message fix group section is_actionable excess chain",
+    unstored="image remedy users",
     chain=each(Fields(Stop, "name file line"), tuple),
 )
 MARKED = Fields(
@@ -38,13 +40,14 @@ MARKED = Fields(
 )
 UNIT = Fields(
     Unit,
-    "source directory compiler definitions findings uncarried_options unread targets command",
+    "source directory compiler definitions findings uncarried_options unread targets command sources",
     compiler=Fields(Compiler, "family version target honours_retain retain_option data_sections lto"),
     definitions=each(MARKED, tuple),
     findings=each(FINDING, tuple),
     uncarried_options=TUPLE,
     targets=TUPLE,
     command=TUPLE,
+    sources=each(TUPLE, tuple),
 )
 FOOTPRINT = Fields(
     Footprint,
@@ -132,11 +135,20 @@ LEFT_OUT = Document(
         initialisers=each(
             Fields(
                 Initialiser,
-                "file objects is_implicit reaches state offers has_external_code has_external_data",
+                """file objects is_implicit reaches state offers has_external_code has_external_data
+                serves_offers""",
             )
         ),
-        libraries=each(Fields(Library, "path reaches offers")),
+        libraries=each(Fields(Library, "path reaches offers replaces")),
         crates=each(Fields(Crate, "name path statics reaches", statics=each(TUPLE))),
+    ),
+)
+INPUTS = Document(
+    "inputs",
+    Fields(
+        Inputs,
+        "image files left_as",
+        files=each(Fields(InputStamp, "path digest is_text is_direct is_generated", as_list=True)),
     ),
 )
 FAILURE = Document(

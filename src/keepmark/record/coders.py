@@ -31,13 +31,16 @@ class Fields(Generic[T]):
     """A named tuple as a JSON object, or with `as_list` as a list in the order of `keys`.
 
     `keys` lists what is stored: `key`, or `key=field` where the Python field has another name. `coders` has,
-    by key, those values that are not plain JSON. A key that an older record lacks takes the field's default.
+    by key, those values that are not plain JSON. A key that an older record lacks takes the field's default,
+    as do the fields in `unstored`.
     """
 
-    def __init__(self, kind: type[T], keys: str, *, as_list: bool = False, **coders: Coder[Any]) -> None:
+    def __init__(
+        self, kind: type[T], keys: str, *, as_list: bool = False, unstored: str = "", **coders: Coder[Any]
+    ) -> None:
         self.kind, self._as_list, self._coders = kind, as_list, coders
         self._fields = {word.partition("=")[0]: word.rpartition("=")[2] for word in keys.split()}
-        if unmatched := set(self._fields.values()) ^ set(kind._fields):  # type: ignore[attr-defined]
+        if unmatched := {*self._fields.values(), *unstored.split()} ^ set(kind._fields):  # type: ignore[attr-defined]
             raise TypeError(f"record/codec.py and {kind.__name__} disagree on {sorted(unmatched)}")
 
     def __iter__(self) -> Iterator[str]:

@@ -14,6 +14,8 @@ class Initialiser(NamedTuple):
     offers: str | None  # one of the member's external definitions that they do not reach
     has_external_code: bool
     has_external_data: bool
+    # Whether its hooks share a definition with what it offers. None where its references cannot be read.
+    serves_offers: bool | None = None
 
 
 class Library(NamedTuple):
@@ -22,6 +24,7 @@ class Library(NamedTuple):
     path: str
     reaches: str | None  # what it imports from the image, or from a library that the image needs
     offers: str | None  # an export that the library does not use itself
+    replaces: str | None = None  # a function of the allocator that it would have replaced
 
 
 class Crate(NamedTuple):
