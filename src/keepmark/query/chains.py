@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from itertools import pairwise, starmap
 
 from keepmark.graph.chain import path_to
-from keepmark.graph.kinds import Edge
+from keepmark.graph.kinds import Edge, Root
 from keepmark.model.answers import Step
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.catalogue import Catalogue
@@ -41,6 +41,14 @@ class Chains:
         nodes = self._record.nodes
         path = path_to(node, nodes.parent)
         return self.stops(path, [Edge(nodes.edge[each]) for each in path])
+
+    def path_to(self, node: int) -> list[int]:
+        """The nodes of that chain, from its root."""
+        return path_to(node, self._record.nodes.parent)
+
+    def root_of(self, node: int) -> Root:
+        """The kind of root that its chain starts from."""
+        return Root(self._record.nodes.cause[self.path_to(node)[0]])
 
     def told(self, stops: Stops) -> list[Step]:
         """With the line of each reference."""

@@ -52,6 +52,11 @@ class Footprint(NamedTuple):
     def total(self) -> int:
         return sum(output.size for output in self.outputs)
 
+    @property
+    def declared_regions(self) -> list[Region]:
+        """Those of a script or a map, and not those that were worked out from the addresses."""
+        return [each for each in self.regions if each.length is not None]
+
     def region_at(self, address: int, output: Output | None = None) -> str | None:
         """The name of the smallest region that holds an address. One that overflowed holds more."""
         own = [self.regions[row] for row in output.regions] if output else []
