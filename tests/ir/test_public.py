@@ -1,4 +1,4 @@
-"""What users may rely on for ever. Lines may be added to public.txt, and never changed or removed."""
+"""What users may rely on for ever. public.txt may gain lines and optional parameters, and never lose any."""
 
 import argparse
 import inspect
@@ -94,7 +94,7 @@ def test_names_signatures_and_options_are_those_that_were_released():
 
 
 def test_the_manual_mentions_all_of_them():
-    pages = ["ir.md", "ir-bodies.md", "ir-linking.md", "annotations.md"]
+    pages = ["ir.md", "ir-bodies.md", "ir-calls.md", "ir-linking.md", "annotations.md"]
     manual = "".join((HERE.parents[1] / "docs" / page).read_text() for page in pages)
     code = " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))
     words = {re.split(r"[ .]", re.sub(r" ?\(.*", "", line))[-1] for line in [*python_api(), *options()]}
@@ -118,7 +118,9 @@ def test_json_has_the_fields_that_were_released(project):
         "attributes": "name place attributes",
         "groups": "number attributes",
     }
-    assert fields("annotations a.ll")["annotations"] == "value text file line arguments kind local"
+    assert (
+        fields("annotations a.ll")["annotations"] == "value text file line arguments kind local source_name"
+    )
     assert fields("flags a.ll") == {"version": "", "flags": "key behaviour value", "named_metadata": ""}
     assert fields("link a.ll b.ll c.ll --export f --why f") == {
         "version": "",

@@ -9,7 +9,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from keepmark.ir.core import repairs
-from keepmark.ir.core.arrays import ANNOTATIONS, COMPILER_USED, USED, UsedList
+from keepmark.ir.core.arrays import (
+    COMPILER_USED,
+    CONSTRUCTORS,
+    DEFAULT_PRIORITY,
+    DESTRUCTORS,
+    LISTS,
+    USED,
+    UsedList,
+    add_startup_call,
+)
 from keepmark.ir.core.base import BaseModule
 from keepmark.ir.core.function import Function
 from keepmark.ir.core.values import Global, Variable
@@ -24,9 +33,8 @@ from keepmark.ir.syntax.references import may_mention, substituting
 if TYPE_CHECKING:
     from keepmark.ir.body import Operand, Value
     from keepmark.ir.core.annotations import Annotations
+    from keepmark.ir.core.effects import Change
     from keepmark.ir.core.flags import Flags
-
-_LISTS = (USED, COMPILER_USED, ANNOTATIONS)
 
 
 class Module(BaseModule):
@@ -37,7 +45,7 @@ class Module(BaseModule):
 
     def __init__(self, text: str = "", name: str = "<text>") -> None:
         super().__init__(text, name)
-        self._weakened: dict[Function, bool] = {}
+        self._weakened: dict[Global, Change] = {}
         self._used, self._compiler_used = UsedList(self, USED), UsedList(self, COMPILER_USED)
 
     @property
@@ -72,17 +80,58 @@ class Module(BaseModule):
         self, name: str, return_type: str, parameter_types: Iterable[str] = (), *, linkage: str = "external"
     ) -> Function:
         """A new function, whose one block holds only `unreachable` until a `Builder` fills it."""
-        parameters = ", ".join(f"{type_} %arg{index}" for index, type_ in enumerate(parameter_types))
-        signature = f"{return_type} @{quote_name(name)}({parameters})"
+        types, shared = list(parameter_types), self._shared_attributes
+        self._check_types(return_type, *types)
+        parameters = (each if each == "..." else f"{each} %arg{index}" for index, each in enumerate(types))
+        signature = f"{return_type} @{quote_name(name)}({', '.join(parameters)})"
         function = self.add(f"define {_spelled(linkage)}{signature} {{\nentry:\n  unreachable\n}}")
         assert isinstance(function, Function)
+        function.attributes.frozen = shared
+        self._new_functions.add(function)
         return function
+
+    def define_like(self, model: str | Function, name: str, *, linkage: str = "internal") -> Function:
+        """A new function with the type, calling convention, ABI attributes and target of `model`."""
+        from keepmark.ir.core.wrappers import define_like
+
+        return define_like(self, self._function(model), name, _spelled(linkage).strip())
+
+    def wrap(self, function: str | Function, name: str | None = None, *, addresses: bool = False) -> Function:
+        """Send the module's calls of `function` through a new one, which calls it and returns its result.
+
+        The wrapper also stands for the function's address where no other module could tell, or everywhere
+        with `addresses`. Add code to the wrapper with a `Builder`.
+        """
+        from keepmark.ir.core.wrappers import wrap
+
+        old = self._function(function)
+        return wrap(self, {old: name or self.fresh_name(f"{old.name}.wrapper")}, addresses)[0]
+
+    def wrap_all(self, functions: Iterable[str | Function], *, addresses: bool = False) -> list[Function]:
+        """As `wrap` for each of `functions`, but reading the module only once."""
+        from keepmark.ir.core.wrappers import wrap
+
+        chosen = map(self._function, functions)
+        return wrap(self, {each: self.fresh_name(f"{each.name}.wrapper") for each in chosen}, addresses)
+
+    def _function(self, value: str | Function) -> Function:
+        if not isinstance(function := self._resolve(value), Function):
+            raise IRError(f"{function.ref} is not a function in {self.name}")
+        return function
+
+    def add_constructor(self, function: str | Function, priority: int = DEFAULT_PRIORITY) -> None:
+        """Have a function run before `main`. Lower priorities run earlier."""
+        add_startup_call(self, CONSTRUCTORS, self._resolve(function), priority)
+
+    def add_destructor(self, function: str | Function, priority: int = DEFAULT_PRIORITY) -> None:
+        """Have a function run when the program exits. Lower priorities run later."""
+        add_startup_call(self, DESTRUCTORS, self._resolve(function), priority)
 
     def add_variable(
         self,
         name: str,
         value_type: str,
-        initializer: str | None = "zeroinitializer",
+        initializer: str | float | bytes | Global | None = "zeroinitializer",
         *,
         linkage: str = "external",
         constant: bool = False,
@@ -90,10 +139,16 @@ class Module(BaseModule):
         """A new global variable. With no initializer it is a declaration."""
         if initializer is None and linkage not in ("external", "extern_weak"):
             raise IRError(f"a variable with {linkage} linkage needs an initializer")
+        self._check_types(value_type)
         qualifier = f"{linkage} " if initializer is None else _spelled(linkage)
-        keyword = "constant" if constant else "global"
-        variable = self.add(f"@{quote_name(name)} = {qualifier}{keyword} {value_type} {initializer or ''}")
+        head = f"@{quote_name(name)} = {qualifier}{'constant' if constant else 'global'} {value_type}"
+        variable = self.add(head if initializer is None else f"{head} zeroinitializer")
         assert isinstance(variable, Variable)
+        try:
+            variable.initializer = initializer
+        except IRError:
+            self._discard([variable])
+            raise
         return variable
 
     def clone(self, function: str | Function, name: str) -> Function:
@@ -121,21 +176,30 @@ class Module(BaseModule):
         return Types(self).of(value)
 
     def replace_uses(self, old: str | Global, new: str | Global) -> None:
-        """Make all code and data use `new` for `old`, but for `new` itself. `old` stays, with its marks."""
+        """Make all code and data use `new` for `old`, but for `new` itself. `old` stays, with its marks.
+
+        Calls are made to fit `new`, and lose the promises that held only for `old`. If they cannot be made to
+        fit, the edit is refused.
+        """
         old, new = self._resolve(old), self._resolve(new)
+        if old is new:
+            return
         change = substituting({old.name: self._stand_in(old, new, exempt=new)}, keep_block_addresses=True)
         for user in self._globals.values():
-            if user is not new and user.name not in _LISTS:
+            if user is not new and user.name not in LISTS:
                 user._entity.rewrite(change)
         old._entity.set_clause("name", old.ref)
         self._uses_changed = True
 
     def _stand_in(self, old: Global, new: Global, exempt: Global | None = None) -> str:
-        """The constant to write in the place of `old`."""
+        """Make the uses of `old` fit `new`, and return the constant to write in its place."""
+        from keepmark.ir.core.callees import prepare_replacement
+
         for alias in self.aliases.values():
             if alias.target == old.name and alias is not exempt and (alias is new or not new.is_definition):
                 reason = f"{alias.ref} must point to a definition"
                 raise IRError(f"cannot replace {old.ref} with {new.ref}: {reason}")
+        prepare_replacement(self, old, new, exempt)
         return cast(new.ref, new.pointer_type, old.pointer_type)
 
     def replace(self, old: str | Global, new: str | Global) -> None:
@@ -157,7 +221,7 @@ class Module(BaseModule):
         chosen = list(dict.fromkeys(map(self._resolve, values)))
         doomed = {value.name for value in chosen}
         for user in self.globals.values():
-            if user.name not in doomed and user.name not in _LISTS and may_mention(user.text(), doomed):
+            if user.name not in doomed and user.name not in LISTS and may_mention(user.text(), doomed):
                 for name in doomed.intersection(user.references()):
                     raise IRError(f"cannot remove {self._resolve(name).ref}: {user.ref} refers to it")
         self.annotations._forget(chosen)
@@ -173,12 +237,16 @@ class Module(BaseModule):
     def text(self) -> str:
         return "".join(self._pieces())
 
-    def _pieces(self) -> Iterable[str]:
-        """The text, without the cost of one long string."""
+    def _settle(self) -> None:
+        """Weaken the callers of what was edited. This reads the whole module, so edits put it off."""
         if self._weakened:
             from keepmark.ir.core.effects import weaken_callers
 
             weaken_callers(self, self._weakened)
+
+    def _pieces(self) -> Iterable[str]:
+        """The text, without the cost of one long string."""
+        self._settle()
         self._sweep_globals()
         self.comdats._sweep()
         self._groups.sweep()

@@ -39,5 +39,6 @@ def run_passes(module: Module, passes: Iterable[Pass], *, remarks: bool = True) 
         def report(subject: str, message: str, pass_name: str = each.name) -> None:
             said.append(Remark(pass_name, subject, message))
 
+        module._settle()  # A pass trusts the attributes that it finds.
         each.apply(module, report if remarks else unheard)
     return said

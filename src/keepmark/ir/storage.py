@@ -4,17 +4,19 @@ import mmap
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
+from keepmark.errors import KeepmarkError
 from keepmark.ir.errors import IRError, ParseError
 from keepmark.ir.module import Module
 
 Path = str | os.PathLike[str]
 
 _BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+_ARCHIVE_MAGIC = (b"!<arch>\n", b"!<thin>\n")
 _OTHER_MAGIC = {
     b"\x7fELF": "an ELF file",
-    b"!<arch>\n": "an archive",
-    b"!<thin>\n": "an archive",
+    **dict.fromkeys(_ARCHIVE_MAGIC, "an archive, which only a link takes"),
     b"\xcf\xfa\xed\xfe": "a Mach-O file",
     b"\xef\xbb\xbf": "text with a byte-order mark, which LLVM does not read",
     b"\xff\xfe": "UTF-16 text, which LLVM does not read",
@@ -24,12 +26,26 @@ _LARGE = 1 << 16
 
 def load(path: Path) -> Module:
     """Read a file of text or bitcode."""
-    return load_all([path])[0]
+    return _parse_all([_read(path)])[0]
 
 
-def load_all(paths: Iterable[Path]) -> list[Module]:
-    """Read many files, starting LLVM only once for all that are bitcode."""
-    return _parse_all(map(_read, paths))
+def load_all(paths: Iterable[Path]) -> list[list[Module]]:
+    """The module in each file, or the members of each archive. LLVM starts once for all that are bitcode."""
+    files = [_members(*_read(path)) for path in paths]
+    modules = iter(_parse_all(chain.from_iterable(files)))
+    return [list(islice(modules, len(members))) for members in files]
+
+
+def _members(name: str, data: str | bytes) -> list[tuple[str, str | bytes]]:
+    if isinstance(data, str) or not data.startswith(_ARCHIVE_MAGIC):
+        return [(name, data)]
+    from keepmark.objects.archive import members
+    from keepmark.objects.contents import Contents
+
+    try:
+        return [(member.label, bytes(member.data)) for member in members(Contents(name, memoryview(data)))]
+    except KeepmarkError as error:
+        raise IRError(str(error)) from error
 
 
 def parse(data: str | bytes, name: str = "<text>") -> Module:
@@ -66,7 +82,7 @@ def _read(path: Path) -> tuple[str, str | bytes]:
             if os.fstat(stream.fileno()).st_size < _LARGE:
                 return name, stream.read()
             with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:  # spares a copy
-                return name, _text_or_bitcode(name, data)
+                return name, data[:] if data[:8] in _ARCHIVE_MAGIC else _text_or_bitcode(name, data)
     except OSError as error:
         raise IRError(f"{name}: cannot read: {error.strerror}") from error
 

@@ -69,21 +69,22 @@ TRACED = """\
 """
 
 
-def build(project, passes, options):
+def build(project, passes, options, version):
     project.write({"app.cpp": APP, "hooks.cpp": HOOKS, **PASSES})
-    project.run(f"clang++-22 -g -O2 {options} -S -emit-llvm app.cpp")
+    project.run(f"clang++-{version} -g -O2 {options} -S -emit-llvm app.cpp")
     project.run(f"keepmark ir opt app.ll --passes {passes} --verify -o new.ll")
-    assert project.run("clang++-22 -g -O2 -c new.ll").stderr == ""
+    assert project.run(f"clang++-{version} -g -O2 -c new.ll").stderr == ""
     project.run("llvm-dwarfdump-22 --verify new.o")
-    project.run("clang++-22 -O2 new.o hooks.cpp -o app")
+    project.run(f"clang++-{version} -O2 new.o hooks.cpp -o app")
 
 
-both = pytest.mark.parametrize("options", ["", "-Xclang -disable-llvm-passes"], ids=["optimised", "raw"])
+RAW = "-Xclang -disable-llvm-passes"
+both = pytest.mark.parametrize(("options", "version"), [("", 22), (RAW, 22), (RAW, 14)])
 
 
 @both
-def test_tracing_sees_each_entry_and_exit(project, options):
-    build(project, "trace.py:Trace", options)
+def test_tracing_sees_each_entry_and_exit(project, options, version):
+    build(project, "trace.py:Trace", options, version)
     printed = project.run("./app").stdout.splitlines()
     expected = TRACED.splitlines()
     if not options:  # the optimiser has already replaced the last call by its argument
@@ -93,8 +94,8 @@ def test_tracing_sees_each_entry_and_exit(project, options):
 
 
 @both
-def test_dispatch_runs_either_copy_alike(project, options):
-    build(project, "dispatch.py:Dispatch", options)
+def test_dispatch_runs_either_copy_alike(project, options, version):
+    build(project, "dispatch.py:Dispatch", options, version)
     for variables in ({}, {"FAST": "1"}):
         printed = project.run("./app", env=variables).stdout
         assert printed.replace("? ", "") == re.sub(r"[<>]\w+ ", "", TRACED)

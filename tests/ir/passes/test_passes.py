@@ -69,30 +69,6 @@ def test_retain_metadata_becomes_llvm_used(parse, through_llvm):
 
 
 @pytest.mark.parametrize(
-    ("triple", "expected"),
-    [
-        ("armv7-none-eabi", {"target-features": "+long-calls,+thumb-mode,+neon"}),
-        ("x86_64-linux-gnu", {"target-features": "+neon", "long-calls": True, "thumb": True}),
-    ],
-)
-def test_the_proposed_groups_become_todays(parse, through_llvm, triple, expected):
-    module = parse(f"""
-        target triple = "{triple}"
-        declare void @g() attrgroup(#2)
-        attrgroup #1 = {{ "long-calls", "cpu=cortex-a8", "thumb" }}
-        attrgroup #2 = {{ "cold" }}
-        define void @f() noinline attrgroup(#1) #1 {{
-          call void @g() attrgroup(#2)
-          ret void
-        }}
-        attributes #1 = {{ "target-features"="+neon" }}
-    """)
-    function = ir.parse(upgraded(module).bitcode()).functions["f"]
-    assert function.attributes == {"noinline": True, "target-cpu": "cortex-a8"} | expected
-    assert function.call_sites[0].attributes == module.functions["g"].attributes == {"cold": True}
-
-
-@pytest.mark.parametrize(
     ("parameter", "expected"),
     [
         ('i32 "zexted"="i16"', "i32 0, 65536"),
@@ -160,7 +136,7 @@ def test_what_nothing_reaches_goes(program, through_llvm):
     read = through_llvm(run(program, "global-dce"))
     assert before - set(read.globals) == {"alias", "dead_data", "dead_side", "dead_import", "dead_pair"}
     visible = {name for name, value in read.globals.items() if value.linkage == "external"}
-    assert visible == {"main", "api_one", "used"}
+    assert visible == {"main", "api_one", "used", "compiler_used"}
     assert ("dead" in program.text(), dict(program.attribute_groups), list(program.metadata)) == (
         False,
         {},

@@ -65,7 +65,7 @@ def _list(annotations: list[ir.Annotation], format_: str) -> None:
     rows = []
     for each in annotations:
         values = ", ".join(f'"{value}"' if isinstance(value, str) else str(value) for value in each.arguments)
-        subject = f"{each.value} {each.local}" if each.local else each.value
+        subject = f"{each.value} {each.source_name or each.local}" if each.local else each.value
         place = f"{each.file}:{each.line or 0}" if each.file else ""
         rows.append((subject, each.text + (f"({values})" if values else ""), place))
     common.print_table(rows)

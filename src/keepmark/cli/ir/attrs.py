@@ -1,7 +1,7 @@
 """List attributes, or edit them and write the module to OUT.
 
 examples:
-  keepmark ir attrs a.ll --function 'fft_*' --add target-cpu=znver4 --enable-feature avx512f -o b.ll
+  keepmark ir attrs a.ll --function 'fft_*' --add target-cpu=haswell --enable-feature avx512f -o b.ll
   keepmark ir attrs a.ll --annotated slow --add cold --remove 'target-*' -o b.ll
   keepmark ir attrs a.ll --function copy --on param:0 --add noalias --add 'align 16' -o b.ll
 """
@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeVar
 from keepmark import ir
 from keepmark.cli.ir import common
 from keepmark.errors import KeepmarkError
+from keepmark.ir.core.targets import switched_feature
 from keepmark.ir.matching import Symbols, matches_text
 from keepmark.ir.syntax.keywords import ATTRIBUTES, contradictions
 
@@ -65,6 +66,8 @@ def run(arguments: argparse.Namespace) -> int:
             f"--on takes function, return, param:N, calls or calls:GLOB, not {arguments.on!r}"
         )
     features = arguments.enable_feature + arguments.disable_feature + arguments.remove_feature
+    if features and (arguments.on not in (None, "function") or arguments.variable):
+        raise KeepmarkError("only a function has target features")
     is_editing = bool(arguments.add or arguments.remove or features)
     module = common.load(arguments, is_editing)
     place = arguments.on or ("function" if is_editing else None)
@@ -136,22 +139,25 @@ def _rows(owner: ir.Function | ir.Variable, place: str | None) -> Iterator[Row]:
 def _edit(rows: list[Row], arguments: argparse.Namespace) -> None:
     for text in arguments.add:
         _warn_of_typo(text)
-    outcomes: dict[tuple[str, ir.AttributeSet], ir.AttributeSet] = {}
+    outcomes: dict[tuple[object, ...], ir.AttributeSet] = {}
     for owner, place, attributes in rows:
-        before = attributes.frozen
+        case = (place, attributes.frozen, attributes._type, attributes._has_code)
         try:
-            if (after := outcomes.get((place, before))) is None:
-                outcomes[place, before] = _apply(attributes, arguments)
+            if (after := outcomes.get(case)) is None:
+                outcomes[case] = _apply(attributes, arguments)
             else:
                 attributes.frozen = after
         except ir.IRError as error:
-            raise ir.IRError(f"{owner.ref} would be invalid: {error}") from None
+            raise ir.IRError(f"cannot edit {owner.ref}: {error}") from None
 
 
 def _apply(attributes: ir.Attributes, arguments: argparse.Namespace) -> ir.AttributeSet:
     tolerated = contradictions(attributes)
     globbed = [key for key in attributes if matches_text(key, arguments.remove)]
     attributes.frozen = attributes.frozen.without(*arguments.remove, *globbed)
+    switches = [word[1:] for word in map(switched_feature, arguments.remove) if word]
+    for name in arguments.remove_feature + switches:
+        attributes.features.pop(name, None)
     for text in arguments.add:
         key, equals, value = text.partition("=")
         if re.search(r'["( ]', key):
@@ -160,8 +166,6 @@ def _apply(attributes: ir.Attributes, arguments: argparse.Namespace) -> ir.Attri
             raise KeepmarkError(f"--add needs an attribute, not {text!r}")
         else:
             attributes[key] = value if equals else True
-    for name in arguments.remove_feature:
-        attributes.features.pop(name, None)
     attributes.features.update(dict.fromkeys(arguments.enable_feature, True))
     attributes.features.update(dict.fromkeys(arguments.disable_feature, False))
     for contradiction in contradictions(attributes):

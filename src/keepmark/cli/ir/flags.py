@@ -3,7 +3,7 @@
 examples:
   keepmark ir flags a.ll --set wchar_size 2 --remove 'PIE Level' -o b.ll
   keepmark ir flags a.ll --set my-abi 3 --behaviour max -o b.ll
-  keepmark ir flags a.ll --add-named llvm.linker.options '!{!"-lm"}' -o b.ll
+  keepmark ir flags a.ll --add-named llvm.dependent-libraries '!{!"m"}' -o b.ll
 
 A VALUE is an integer, a string, or IR: 'i64 7', '!"7"', '!{!"a", !"b"}'.
 """

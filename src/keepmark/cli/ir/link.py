@@ -17,7 +17,7 @@ from keepmark.ir.output import encoded, write_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="text or bitcode")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="text, bitcode, or an archive of them")
     pipeline.add_arguments(parser)
     common.add_output(parser)
 

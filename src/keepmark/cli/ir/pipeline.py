@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--remarks", action="store_true", help="say what each pass did, on standard error")
     group = parser.add_argument_group(
-        "removing dead globals (with no --passes, these run internalize,global-dce)"
+        "removing dead globals (with no --passes, these run upgrade,internalize,global-dce)"
     )
     group.add_argument(
         "--export", action="append", default=[], metavar="NAME", help="a name or glob to keep visible"
@@ -52,7 +52,7 @@ class Pipeline:
         self.document: dict[str, object] = {}
         self._passes = arguments.passes or ""
         if arguments.passes is None and (arguments.export or arguments.exports):
-            self._passes = "internalize,global-dce"
+            self._passes = "upgrade,internalize,global-dce"
         elif arguments.passes is None and (arguments.why or arguments.drop_annotated):
             self._passes = "global-dce"
 

@@ -7,8 +7,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Protocol
 
+from keepmark.ir.body.funclets import FUNCLET_PADS, add_funclet_bundles
 from keepmark.ir.body.parser import BodyReader, build
-from keepmark.ir.body.values import Block, Call, Constant, Instruction, Local, Operand, Parameter, Value
+from keepmark.ir.body.values import (
+    Block,
+    Call,
+    Constant,
+    Instruction,
+    Local,
+    Operand,
+    Parameter,
+    Value,
+    as_value,
+)
 from keepmark.ir.body.words import PADS
 from keepmark.ir.errors import IRError, Origin, ParseError
 from keepmark.ir.readonly import FixedList, read_only
@@ -20,6 +31,7 @@ class Header(Protocol):
 
     def _location(self, at_entry: bool) -> str | None: ...
     def _rename_parameter(self, index: int, ref: str) -> None: ...
+    def _suit_dialect(self, added: list[Instruction]) -> None: ...
 
 
 class Body:
@@ -46,6 +58,8 @@ class Body:
         self._closing = reader.text[reader.kept :]
         self._locals = reader.locals
         self._suffixes: dict[str, int] = {}
+        self._added: list[Instruction] = []  # These have not yet been checked against the module's LLVM.
+        self._may_have_funclets = "within" in text
         # `uselistorder` directives hold only while every use stays as it is.
         self._ordered_uses = self._used_values() if reader.tokens[reader.at] else None
 
@@ -90,15 +104,15 @@ class Body:
                 metadata.update({kind: change(node) for kind, node in metadata.items()})
         self._closing = change(self._closing)
 
-    def replace_uses(self, replacements: Mapping[Value, Value]) -> None:
+    def replace_uses(self, replacements: Mapping[Value, Value | float]) -> None:
         """Make each use of a key use its value instead, in one sweep."""
         for value in (*replacements, *replacements.values()):
-            if not isinstance(value, Local | str):
+            if not isinstance(value, Local | str | int | float):
                 raise TypeError(f"expected a Local or a Constant, not {value!r}")
         for instruction in self.instructions():
             for operand in instruction.operands:
                 if operand.value in replacements:
-                    operand.value = replacements[operand.value]
+                    operand.value = as_value(replacements[operand.value], operand._type)
 
     def splice(self, edits: Mapping[Instruction, Sequence[Instruction]]) -> None:
         """Put each list where its key stands: `[]` removes the key, and `[new, key]` inserts before it."""
@@ -137,6 +151,9 @@ class Body:
             location = (near and near.metadata.get("dbg")) or self._location(block)
             if location:
                 new.metadata["dbg"] = location
+        if new._home is None:
+            self._added.append(new)
+            self._may_have_funclets |= new._opcode in FUNCLET_PADS
         new.block = new._home = block
         new._lead = indent
         new._trail = new._trail if new._trail.endswith("\n") else self._newline
@@ -211,6 +228,11 @@ class Body:
     def text(self) -> str:
         """What stands between the braces now."""
         self._adopt_strays()
+        if self._added and self._header:
+            self._header._suit_dialect(self._added)
+            self._added = []
+        if self._may_have_funclets:
+            add_funclet_bundles(self.blocks)
         defined = self._number()
         out = [self._opening]
         for block in self.blocks:

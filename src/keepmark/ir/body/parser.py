@@ -7,7 +7,7 @@ from sys import intern
 
 from keepmark.ir.body import words
 from keepmark.ir.body.grammar import InstructionReader
-from keepmark.ir.body.values import Block, Instruction, Local, Parameter, Value
+from keepmark.ir.body.values import Block, Instruction, Local, Parameter, Value, as_value
 from keepmark.ir.errors import Origin
 from keepmark.ir.syntax.lexer import COMMENT, is_numbered, quote_name, unquote_name
 
@@ -104,7 +104,7 @@ class BodyReader(InstructionReader):
             raise self.error(f"expected a new name: {value.ref} is already defined", at)
         self.locals[value.ref] = value
 
-    def resolve(self, values: Mapping[str, Value]) -> None:
+    def resolve(self, values: Mapping[str, Value | float]) -> None:
         for operand, at in self.unresolved:
             written = self.tokens[at]
             value = values.get(written)
@@ -112,14 +112,14 @@ class BodyReader(InstructionReader):
                 value = values.get(_usual_ref(written[1:]))
                 if value is None:
                     raise self.error(f"expected a value of this function: {written} is not defined", at)
-                operand._spelling = (value.ref, written)
+                operand._spelling = (as_value(value, operand._type).ref, written)
             if (operand._type == "label") != isinstance(value, Block):
                 what = "a block" if operand._type == "label" else "a value that is not a block"
                 raise self.error(f"expected {what}, found {written}", at)
-            operand.value = value
+            operand.value = value if isinstance(value, Local) else as_value(value, operand._type)
 
 
-def build(text: str, /, **values: Value) -> Instruction:
+def build(text: str, /, **values: Value | float) -> Instruction:
     """A new instruction, for `Body.splice`. In `text`, `%x` stands for the value passed as `x`.
 
     `build("add i32 %x, 1", x=value)` has an unnamed result, and `build("%sum = add ...")` a named one.

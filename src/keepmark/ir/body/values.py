@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
+import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from keepmark.ir.body.words import TERMINATORS
+from keepmark.ir.body.words import FAST_MATH, TERMINATORS
 from keepmark.ir.errors import IRError
 from keepmark.ir.readonly import FixedList, read_only
+from keepmark.ir.syntax.keywords import is_pointer_type
 from keepmark.ir.syntax.lexer import is_numbered, quote, quote_name, unquote_name
 
 
@@ -25,6 +28,21 @@ class Constant(str):
     def global_name(self) -> str | None:
         """The name of the global, if this is just a global."""
         return unquote_name(self[1:]) if self[0] == "@" else None
+
+
+def literal(number: float, type_: str) -> Constant:
+    """A Python number as a constant of this type. Zero is also the null pointer."""
+    if isinstance(number, int) and (integer := re.fullmatch("i([0-9]{1,7})", type_)):
+        bits = int(integer[1])
+        if -(1 << bits) <= 2 * number < 2 << bits:
+            return Constant(str(bool(number)).lower() if bits == 1 else str(int(number)))
+    elif type_ in ("float", "double"):
+        code = type_[0]  # A float is written as the double of the same value.
+        (rounded,) = struct.unpack(code, struct.pack(code, number))
+        return Constant("0x" + struct.pack(">d", rounded).hex().upper())
+    elif number == 0 and is_pointer_type(type_):
+        return Constant("null")
+    raise IRError(f"{number!r} is not a value of type {type_}")
 
 
 class Local:
@@ -65,13 +83,17 @@ class Operand:
     __slots__ = ("_spelling", "_type", "value")
     type: str = read_only("_type")
 
-    def __init__(self, type: str, value: Value) -> None:
+    def __init__(self, type: str, value: Value | float) -> None:
         self._type = type
-        self.value = value
+        self.value: Value = value if isinstance(value, (Constant, Local)) else as_value(value, type)
         self._spelling: tuple[str, str] | None = None  # (usual, as written), where they differ
 
     def __str__(self) -> str:
-        ref = self.value.ref
+        try:
+            ref = self.value.ref
+        except AttributeError:  # A number was assigned to `value`, which is a plain slot for speed.
+            self.value = as_value(self.value, self._type)
+            ref = self.value.ref
         return self._spelling[1] if self._spelling and self._spelling[0] == ref else ref
 
     def __repr__(self) -> str:
@@ -79,6 +101,15 @@ class Operand:
 
 
 Parts = list[str | Operand]
+
+
+def as_value(given: object, type_: str) -> Value:
+    """What a user gave as an operand of this type."""
+    if isinstance(given, Constant | Local):
+        return given
+    if isinstance(given, int | float):
+        return literal(given, type_)
+    raise IRError(f"expected a Local, a Constant or a number of type {type_}, not {given!r}")
 
 
 def _spaced(text: str) -> str:
@@ -254,6 +285,11 @@ class Call(Instruction):
         if kind and self._opcode != "call":
             raise IRError(f"`{self._opcode}` cannot be `{kind}`")
         self._parts[0] = kind and kind + " "
+
+    def _set_convention(self, convention: str) -> None:
+        opcode, *rest = str(self._parts[1]).split()
+        flags = [word for word in rest if word in FAST_MATH]
+        self._parts[1] = " ".join([opcode, *flags, *[convention] * (convention != "ccc")])
 
     @property
     def return_attributes(self) -> str:

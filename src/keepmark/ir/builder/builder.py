@@ -5,13 +5,14 @@ from copy import copy
 from itertools import takewhile
 from typing import Self
 
-from keepmark.ir.body import Block, Bundle, Call, Constant, Instruction, Local, Operand, Value, build
+from keepmark.ir.body import Block, Call, Constant, Instruction, Local, Operand, Value, build
 from keepmark.ir.body.words import PADS
-from keepmark.ir.builder.exceptions import catch_unwinding, funclets, may_use_funclets, tail_call_before
+from keepmark.ir.builder.exceptions import catch_unwinding, tail_call_before
 from keepmark.ir.builder.operands import Given, convert, promoted_type
-from keepmark.ir.core.attributes import Attributes
-from keepmark.ir.core.effects import weaken
+from keepmark.ir.core.abi import call_text, passed_types
+from keepmark.ir.core.effects import Change, note_change
 from keepmark.ir.core.function import Function
+from keepmark.ir.core.typed_pointers import add_casts, respell
 from keepmark.ir.core.types import Types
 from keepmark.ir.core.values import Global
 from keepmark.ir.errors import IRError
@@ -21,17 +22,12 @@ from keepmark.ir.syntax.references import globals_in
 
 _REPLACEABLE = words("br switch indirectbr ret resume unreachable")
 _WITH_EFFECTS = words("call invoke callbr load store atomicrmw cmpxchg fence va_arg ptrtoint")
-# A call that lacks one of these passes its argument otherwise than the callee takes it.
-_ABI = words(
-    "align alignstack byref byval inalloca inreg nest noext preallocated signext sret swiftasync swifterror "
-    "swiftself zeroext"
-)
 
 
 class Builder:
     """Puts instructions at a point in a function. It starts at the entry, after any `alloca`."""
 
-    __slots__ = ("_body", "_funclets", "_function", "_location", "_module", "_next")
+    __slots__ = ("_body", "_function", "_location", "_module", "_next")
 
     def __init__(self, function: Function) -> None:
         self._module: Module = function.module
@@ -41,7 +37,6 @@ class Builder:
                 f"{function.ref} is naked: it has no frame, and new code would clobber its registers"
             )
         self._function, self._body = function, function.body
-        self._funclets: dict[Block, Instruction | None] = {}
         self._body._adopt_strays()
         self.at_start(self._body.blocks[0])
 
@@ -119,7 +114,9 @@ class Builder:
 
     def replace_uses(self, old: Local, new: Given) -> None:
         """Make the function use `new` for `old`, but for the instructions that `new` is computed by."""
-        value = convert(self._module, new, self._module.type_of(old))
+        value = convert(self._module, new, type_ := self._module.type_of(old))
+        if isinstance(value, Local) and is_pointer_type(type_) and self._module.type_of(value) != type_:
+            value = self.cast("bitcast", value, type_)
         exempt, pending = set[Value](), [value]
         while pending:
             if isinstance(each := pending.pop(), Instruction) and each not in exempt and each._position < 0:
@@ -128,11 +125,14 @@ class Builder:
         for user, operand in self._body.uses().get(old, ()):
             if user not in exempt and user is not value:
                 operand.value = value
+        note_change(self._function, Change.RESULT)
 
     # Instructions
 
     def insert(self, text: str, /, **values: Given) -> Instruction:
         """Any instruction, in which `%x` stands for the value passed as `x`."""
+        dialect = self._module._dialect
+        dialect.check_words(text)
         for name in globals_in(text):
             self._module._resolve(name)
         stand_ins = {
@@ -148,7 +148,11 @@ class Builder:
                 operand.value, operand._spelling = convert(self._module, given, wanted), None
         if instruction.ref:  # with a name, it leaves the numbers of other values as they are
             instruction.name = self._body.fresh_name(instruction.name or instruction.opcode)
+        if dialect.lacks_ptr:
+            respell(self._module, instruction)
         self._place(instruction)
+        if dialect.lacks_ptr:
+            add_casts(self._function, [instruction])
         self._note_effects(instruction)
         return instruction
 
@@ -161,24 +165,22 @@ class Builder:
             raise IRError(
                 f"{callee.ref} is of type {callee.value_type}, but was given {len(arguments)} arguments"
             )
-        types = [each.type + _abi(each.attributes) for each in parameters]
+        types = passed_types(callee)
         types += [promoted_type(self._module, each) for each in arguments[len(parameters) :]]
-        opening = " ".join(filter(None, ["call", callee._entity.clause("convention")]))
-        opening += _abi(callee.return_attributes)
-        if callee.address_space != self._module._address_space('addrspace("P")'):
-            opening += f" addrspace({callee.address_space})"
-        called = callee.value_type if callee.is_variadic else callee.return_type
-        listed = ", ".join(f"{type_} %a{index}" for index, type_ in enumerate(types))
+        text = call_text(callee, [f"{type_} %a{index}" for index, type_ in enumerate(types)])
         values = {f"a{index}": each for index, each in enumerate(arguments)}
-        call = self.insert(f"{opening} {called} {callee.ref}({listed})", **values)
+        call = self.insert(text, **values)
         assert isinstance(call, Call)
         return call
 
     def load(self, type_: str, pointer: Value | Operand | Global) -> Instruction:
         return self.insert(f"load {type_}, {self._pointer_type(pointer)} %pointer", pointer=pointer)
 
-    def store(self, value: Value | Operand | Global, pointer: Value | Operand | Global) -> Instruction:
-        text = f"store {self._module.type_of(value)} %value, {self._pointer_type(pointer)} %pointer"
+    def store(self, value: Given, pointer: Value | Operand | Global) -> Instruction:
+        """A number takes the type of the variable, `alloca` or member that `pointer` leads to."""
+        types = Types(self._module)
+        type_ = (isinstance(value, int | float | bytes) and types.pointee(pointer)) or types.of(value)
+        text = f"store {type_} %value, {self._pointer_type(pointer)} %pointer"
         return self.insert(text, value=value, pointer=pointer)
 
     def binary(self, operator: str, left: Given, right: Given) -> Instruction:
@@ -187,8 +189,10 @@ class Builder:
         type_ = types.find(left) or types.of(right)
         return self.insert(f"{operator} {type_} %left, %right", left=left, right=right)
 
-    def cast(self, operator: str, value: Value | Operand | Global, type_: str) -> Instruction:
-        return self.insert(f"{operator} {self._module.type_of(value)} %value to {type_}", value=value)
+    def cast(self, operator: str, value: Given, type_: str) -> Instruction:
+        """For `inttoptr`, a number is an address."""
+        given = "i64" if operator == "inttoptr" and isinstance(value, int) else Types(self._module).of(value)
+        return self.insert(f"{operator} {given} %value to {type_}", value=value)
 
     def branch(self, target: Block) -> Instruction:
         return self.insert("br label %target", target=target)
@@ -233,33 +237,21 @@ class Builder:
             block.instructions.insert(len(block.phis), instruction)
         else:
             block.instructions.insert(block.instructions.index(self._next), instruction)
-        if isinstance(instruction, Call) and may_use_funclets(self._function):
-            if block not in self._funclets:
-                self._funclets.update(funclets(self._body))
-            # Code generation takes a call in a funclet to be unreachable unless it names the pad.
-            if (pad := self._funclets.get(block)) and not instruction.bundle("funclet"):
-                instruction.bundles += (Bundle("funclet", (Operand("token", pad),)),)
 
     def _note_effects(self, instruction: Instruction) -> None:
-        module = self._module
-        module._uses_changed = True
-        pointers = any(
+        self._module._uses_changed = True
+        takes_pointer = any(
             isinstance(each.value, Local) and is_pointer_type(each.type) for each in instruction.operands
         )
-        has_effects = instruction.opcode in _WITH_EFFECTS
-        if has_effects and weaken(self._function, pointers):
-            module._weakened[self._function] = pointers or module._weakened.get(self._function, False)
+        if instruction.is_terminator:  # It may leave early, with another result and with less done.
+            note_change(self._function, Change.RESULT)
+        elif instruction.opcode in _WITH_EFFECTS:
+            note_change(self._function, Change.POINTERS if takes_pointer else Change.EFFECTS)
 
 
 def _is_debug_only(instruction: Instruction) -> bool:
     callee = instruction.callee_name if isinstance(instruction, Call) else None
     return instruction.is_debug_record or (callee or "").startswith("llvm.dbg.")
-
-
-def _abi(attributes: Attributes) -> str:
-    return "".join(
-        f" {each}" for each in attributes.frozen.members if each.name in _ABI and not each.is_string
-    )
 
 
 def _mend_phis(block: Block, former_successors: set[Block]) -> None:

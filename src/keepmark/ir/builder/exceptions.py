@@ -2,15 +2,14 @@
 
 import re
 
-from keepmark.ir.body import Block, Body, Call, Instruction, Operand, build
+from keepmark.ir.body import Block, Call, Instruction, Operand, build
+from keepmark.ir.body.funclets import FUNCLET_PADS
 from keepmark.ir.body.words import FAST_MATH
 from keepmark.ir.core.function import CallSite, Function
 from keepmark.ir.errors import IRError
 from keepmark.ir.module import Module
 from keepmark.ir.syntax.cursor import Cursor, tidy
-from keepmark.ir.syntax.references import first_global
 
-_FUNCLET_PADS = ("catchpad", "cleanuppad")
 _FUNCLET_TARGET = re.compile(r"-windows(?!-gnu|-cygnus|-itanium)|\Awasm")
 
 
@@ -27,36 +26,12 @@ def tail_call_before(instruction: Instruction) -> Call | None:
     return None
 
 
-def may_use_funclets(function: Function) -> bool:
-    personality = first_global(function._entity.clause("personality"))
-    return bool(personality) and not personality.startswith(("__gxx_personality_", "__gcc_personality_"))
-
-
-def funclets(body: Body) -> dict[Block, Instruction | None]:
-    """The pad of the funclet that each reachable block is in, or None outside them all."""
-    found: dict[Block, Instruction | None] = {}
-    pending: list[tuple[Block, object]] = [(body.blocks[0], None)]
-    while pending:
-        block, pad = pending.pop()
-        if block in found:
-            continue
-        if (first := block.instructions[len(block.phis)]).opcode in _FUNCLET_PADS:
-            pad = first
-        found[block] = pad if isinstance(pad, Instruction) else None
-        if block.terminator.opcode == "catchret":  # back out through the catchpad and its catchswitch
-            pad = block.terminator
-            for _ in range(3):
-                pad = pad.operands[0].value if isinstance(pad, Instruction) else None
-        pending += [(successor, pad) for successor in block.successors]
-    return found
-
-
 def catch_unwinding(module: Module, function: Function) -> None:
     """Make every exception that leaves the function do so by a `resume`."""
     body = function.body
     throwing = [site.call for site in function.call_sites if _may_throw(module, site)]
     pads = [each for each in body.instructions() if each.opcode == "landingpad"]
-    if any(each.opcode in _FUNCLET_PADS for each in body.instructions()) or (
+    if any(each.opcode in FUNCLET_PADS for each in body.instructions()) or (
         throwing and _FUNCLET_TARGET.search(module.triple or "")
     ):
         raise IRError(f"{function.ref}: exits by exception are not supported where exceptions use funclets")

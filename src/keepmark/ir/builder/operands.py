@@ -1,16 +1,13 @@
 """What a builder takes as an operand, checked against the type that its place needs."""
 
-import re
-import struct
-
 from keepmark.ir.body import Constant, Local, Operand, Value
+from keepmark.ir.body.values import literal
 from keepmark.ir.core.types import Types
 from keepmark.ir.core.values import Global
 from keepmark.ir.errors import IRError
 from keepmark.ir.module import Module
-from keepmark.ir.syntax.dialect import cast
+from keepmark.ir.syntax.dialect import address_space_of, cast
 from keepmark.ir.syntax.keywords import is_pointer_type
-from keepmark.ir.syntax.lexer import decode, quote
 
 Given = Value | Operand | Global | int | float | bytes
 
@@ -18,11 +15,10 @@ Given = Value | Operand | Global | int | float | bytes
 def convert(module: Module, given: Given, wanted: str) -> Value:
     types = Types(module)
     if isinstance(given, int | float):
-        return _number(given, types.resolved(wanted))
+        return literal(given, types.resolved(wanted))
     if isinstance(given, bytes) and is_pointer_type(wanted):
         name, array = module.fresh_name(".str"), f"[{len(given) + 1} x i8]"
-        text = "c" + quote(decode(given) + "\0")
-        given = module.add_variable(name, array, text, linkage="private", constant=True)
+        given = module.add_variable(name, array, given, linkage="private", constant=True)
         given._entity.set_clause("unnamed_addr", "unnamed_addr")
     if isinstance(given, Global):
         given = Constant(module._resolve(given).ref)
@@ -35,6 +31,9 @@ def convert(module: Module, given: Given, wanted: str) -> Value:
         return value
     if isinstance(value, Constant) and is_pointer_type(actual) and is_pointer_type(wanted):
         return Constant(cast(value, actual, wanted))
+    are_pointers = is_pointer_type(actual) and is_pointer_type(wanted)
+    if are_pointers and module._dialect.lacks_ptr and address_space_of(actual) == address_space_of(wanted):
+        return value  # The builder casts it.
     raise IRError(f"expected a value of type {wanted}, but {value!r} is of type {actual}")
 
 
@@ -45,17 +44,3 @@ def promoted_type(module: Module, given: Given) -> str:
     if isinstance(given, float):
         return "double"
     return module._dialect.pointer_to("i8") if isinstance(given, bytes) else module.type_of(given)
-
-
-def _number(number: float, wanted: str) -> Constant:
-    if isinstance(number, int) and (integer := re.fullmatch("i([0-9]{1,7})", wanted)):
-        bits = int(integer[1])
-        if -(1 << bits) <= 2 * number < 2 << bits:
-            return Constant(str(bool(number)).lower() if bits == 1 else str(int(number)))
-    elif wanted in ("float", "double"):
-        code = wanted[0]  # a float is written as the double of the same value
-        (rounded,) = struct.unpack(code, struct.pack(code, number))
-        return Constant("0x" + struct.pack(">d", rounded).hex().upper())
-    elif number == 0 and is_pointer_type(wanted):
-        return Constant("null")
-    raise IRError(f"{number!r} is not a value of type {wanted}")

@@ -12,6 +12,7 @@ from keepmark.ir.core.function import Function
 from keepmark.ir.core.literals import integer_of
 from keepmark.ir.core.types import Types
 from keepmark.ir.core.values import Global
+from keepmark.ir.core.variable_names import variable_names
 from keepmark.ir.errors import IRError
 from keepmark.ir.syntax.cursor import items_of, split_typed
 from keepmark.ir.syntax.dialect import address_space_of
@@ -36,6 +37,8 @@ class Annotation:
     """`global` or `transient`; or inside a function `var`, `ptr` or `value`, after the intrinsic."""
     local: str | None = None
     """Inside a function, what is annotated, as it is written: `%x`."""
+    source_name: str | None = None
+    """The name of that local variable in the source, where there is debug information."""
 
 
 class Annotations:
@@ -90,9 +93,10 @@ class Annotations:
         local: str | None = None,
         transient: bool = False,
     ) -> None:
-        """Annotate a global, or the `alloca` named `local` in a function. A repeat adds nothing."""
+        """Annotate a global, or a local by its name in the source or the IR. A repeat adds nothing."""
         target = self._module._resolve(value)
-        new = Annotation(target.name, text, file, line, tuple(arguments), local=local and _local_ref(local))
+        ref = local and _only_ref(target, local)
+        new = Annotation(target.name, text, file, line, tuple(arguments), local=ref)
         if local is None:
             present = self.of(target, transient=transient)
         elif transient:
@@ -118,9 +122,10 @@ class Annotations:
     ) -> int:
         """Remove a global's or a local's annotations with this text, or all. Returns how many went."""
         target = self._module._resolve(value)
+        refs = [None] if local is None else _local_refs(target, local)
 
         def chosen(annotation: Annotation) -> bool:
-            return text in (None, annotation.text) and annotation.local == (local and _local_ref(local))
+            return text in (None, annotation.text) and annotation.local in refs
 
         if transient:
             old = self._transient.pop(target, [])
@@ -206,13 +211,14 @@ class Annotations:
         if not isinstance(function, Function) or not _may_annotate(function):
             return []
         _ = function.body, function._entity.body_text()  # writing it settles the numbers of unnamed values
-        found = []
+        found, names = [], variable_names(function)
         for call in function.body.calls():
             if (intrinsic := _INTRINSIC.match(call.callee_name or "")) and call.arguments:
                 fields = [f"{each.type} {each.value.ref}" for each in call.arguments]
-                local = _uncast(call.arguments[0].value).ref
-                annotation = self._read(function.name, fields)
-                found.append((replace(annotation, kind=intrinsic[1] or "value", local=local), call))
+                local, kind = _uncast(call.arguments[0].value), intrinsic[1] or "value"
+                name = names.get(local) if kind == "var" else None
+                annotation = replace(self._read(function.name, fields), kind=kind, local=local.ref)
+                found.append((replace(annotation, source_name=name), call))
         return found
 
     def _remove_calls(self, function: Global, chosen: Callable[[Annotation], bool]) -> int:
@@ -242,7 +248,8 @@ class Annotations:
         allocas = function.body.instructions() if isinstance(function, Function) else ()
         alloca = next((i for i in allocas if i.ref == annotation.local and i.opcode == "alloca"), None)
         if alloca is None or not isinstance(function, Function):
-            raise IRError(f"{function.ref} has no alloca named {annotation.local}")
+            hint = "" if "dbg" in function.metadata else "; names from the source need -g"
+            raise IRError(f"{function.ref} has no alloca named {annotation.local}{hint}")
         intrinsic = self._variable_intrinsic()
         types = [parameter.type for parameter in intrinsic.parameters]
         if not _is_known_layout(types):
@@ -277,8 +284,24 @@ def _may_annotate(function: Function) -> bool:
     return ".annotation" in function._entity.body_text()
 
 
-def _local_ref(name: str) -> str:
-    return name if name.startswith("%") else "%" + quote_name(name)
+def _local_refs(function: Global, name: str) -> list[str | None]:
+    """How the variables of this name in the source are written in the IR, or else the value of that name."""
+    if name.startswith("%"):
+        return [name]
+    names: dict[Value, str] = {}
+    if isinstance(function, Function) and function.is_definition:
+        _ = function.body, function._entity.body_text()  # Writing it settles the numbers of unnamed values.
+        names = variable_names(function)
+    return [value.ref for value, each in names.items() if each == name] or ["%" + quote_name(name)]
+
+
+def _only_ref(function: Global, name: str) -> str | None:
+    first, *others = refs = _local_refs(function, name)
+    if others:
+        raise IRError(
+            f"{function.ref} has several variables named {name}: choose from {', '.join(map(str, refs))}"
+        )
+    return first
 
 
 def _uncast(value: Value) -> Value:

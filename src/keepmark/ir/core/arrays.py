@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import count
 
 from keepmark.ir.core.base import BaseModule
+from keepmark.ir.core.function import Function
 from keepmark.ir.core.values import Global, Variable
 from keepmark.ir.errors import IRError
 from keepmark.ir.syntax.clauses import Clauses
@@ -17,9 +18,12 @@ from keepmark.ir.syntax.references import first_global
 
 USED, COMPILER_USED, ANNOTATIONS = "llvm.used", "llvm.compiler.used", "llvm.global.annotations"
 CONSTRUCTORS, DESTRUCTORS = "llvm.global_ctors", "llvm.global_dtors"
+LISTS = (USED, COMPILER_USED, ANNOTATIONS)
+"""These arrays say something about a global, and are no use of it by the program."""
 
 _ARRAY_TYPE = re.compile(r"\[([0-9]{1,9}) ?x ?(.*)\]", re.DOTALL)
 _MOST_IMPLIED_ELEMENTS = 1 << 20
+DEFAULT_PRIORITY = 65535  # Constructors run from the lowest priority to this one.
 
 
 def array_of(variable: Variable) -> tuple[str, list[str]]:
@@ -89,9 +93,9 @@ class Listing:
 
     def append(self, element_type: str, value: str) -> None:
         if not self.element_type:
-            self._module.add(
-                f"@{self._name} = appending global [0 x {element_type}] zeroinitializer, "
-                'section "llvm.metadata"'
+            section = ', section "llvm.metadata"' if self._name in LISTS else ""
+            self._module._add(
+                f"@{self._name} = appending global [0 x {element_type}] zeroinitializer{section}"
             )
             self._refresh()
         self._note(f"{element_type} {value}")
@@ -127,6 +131,27 @@ class Listing:
             self._variable._entity.set_clause("linkage", "appending")
         self._variable._entity.set_clause("value", f"[{', '.join(self._elements.values())}]")
         self._seen = self._variable._entity.clauses
+
+
+def add_startup_call(module: BaseModule, array: str, function: Global, priority: int) -> None:
+    """Append a function to the constructors or the destructors, in the layout that the array has."""
+    if not (isinstance(function, Function) and function.value_type == "void ()"):
+        raise IRError(
+            f"@{array} holds functions of type void (), and {function.ref} is {function.value_type}"
+        )
+    if function.calling_convention in ("fastcc", "coldcc"):
+        raise IRError(
+            f"{function.ref} is {function.calling_convention}, and the C library would not call it so"
+        )
+    if not 0 <= priority <= DEFAULT_PRIORITY:
+        raise IRError(f"a priority is between 0 and {DEFAULT_PRIORITY}, not {priority}")
+    listing = Listing(module, array)
+    element_type = (
+        listing.element_type or f"{{ i32, {function.pointer_type}, {module._dialect.pointer_to('i8')} }}"
+    )
+    _, pointer, *data = items_of(module.types.get(element_type[1:], element_type))
+    fields = [f"i32 {priority}", function.pointer_as(pointer), *(f"{each} null" for each in data)]
+    listing.append(element_type, f"{{ {', '.join(fields)} }}")
 
 
 def can_be_used(value: Global) -> bool:

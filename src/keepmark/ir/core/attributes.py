@@ -1,10 +1,12 @@
 """Attributes, their immutable sets, and the editable view of a set in its place."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from functools import lru_cache
 from typing import ClassVar, NamedTuple
 from weakref import WeakValueDictionary
 
+from keepmark.ir.core import targets
 from keepmark.ir.core.views import ShownAsDict
 from keepmark.ir.errors import IRError, ParseError
 from keepmark.ir.syntax.cursor import Cursor, tidy
@@ -12,6 +14,9 @@ from keepmark.ir.syntax.dialect import Dialect
 from keepmark.ir.syntax.headers import skip_attribute
 from keepmark.ir.syntax.keywords import ATTRIBUTES, NEED_VALUE, NOT_ON_RETURNS, TAKE_VALUE_SINCE, suits_type
 from keepmark.ir.syntax.lexer import quote, unquote
+
+EXTENSIONS = ("zexted", "sexted")
+"""These say from which narrower type an integer was extended. The pass `ext-to-range` reads them."""
 
 _COUNTS = ("align", "alignstack", "dereferenceable", "dereferenceable_or_null")
 
@@ -142,7 +147,7 @@ def _with_string(original: AttributeSet, key: str, value: str | None) -> Attribu
 class Attributes(MutableMapping[str, str | bool]):
     """The attributes of a function, call, parameter, return value or variable. Edits change the IR."""
 
-    __slots__ = ("_dialect", "_read", "_subject", "_type", "_write")
+    __slots__ = ("_dialect", "_has_code", "_read", "_subject", "_type", "_write")
 
     def __init__(
         self,
@@ -151,10 +156,14 @@ class Attributes(MutableMapping[str, str | bool]):
         subject: str,
         dialect: Dialect,
         type_: str = "",
+        has_code: bool = False,
     ) -> None:
-        """`subject` is `function`, `parameter`, `return value` or `variable`. Values also have a type."""
+        """`subject` is `function`, `parameter`, `return value` or `variable`. Values also have a type.
+
+        `has_code` is true of a function's definition, and false of a declaration or a call.
+        """
         self._read, self._write, self._subject, self._dialect = read, write, subject, dialect
-        self._type = type_
+        self._type, self._has_code = type_, has_code
 
     @property
     def frozen(self) -> AttributeSet:
@@ -179,19 +188,53 @@ class Attributes(MutableMapping[str, str | bool]):
             attributes = AttributeSet.parse(text).members
         except ParseError as error:
             raise IRError(f"bad attribute {text!r}: {error.message}") from None
-        self.frozen = self.frozen.adding(*attributes)
+        options = [each for each in attributes if targets.as_llvm_reads(each.name, each.value)]
+        for each in attributes:
+            if each.name in EXTENSIONS:
+                self._check_extension(each.name, each.value)
+        for each in options:
+            self[each.name] = each.value
+        self.frozen = self.frozen.adding(*(each for each in attributes if each not in options))
 
     def __setitem__(self, key: str, value: str | bool | int | None) -> None:
         if value is False:
+            if key not in self and (feature := targets.switched_feature(key)):
+                self._set_option(key, targets.FEATURES, "-+"[feature[0] == "-"] + feature[1:])
             self.pop(key, None)
             return
         text = None if value is True or value is None else str(value)
+        if option := targets.as_llvm_reads(key, text):
+            self._set_option(key, *option)
+            return
         old = self._read()
         new = _with_string(old, key, text)
         if new is None:
             self.add(str(Attribute(key, text)))
         elif new is not old:
+            if key in EXTENSIONS:
+                self._check_extension(key, text)
+            elif self._subject == "function":
+                targets.check(self._dialect, key, text)
             self._write(new)
+
+    def _set_option(self, option: str, key: str, value: str) -> None:
+        """Set the attribute `key`, which the compiler's `option` stands for."""
+        if not self._has_code:
+            raise IRError(
+                f"{option} decides how a function's own code is made, so only a definition takes it"
+            )
+        if key != targets.FEATURES:
+            self[key] = value
+            return
+        targets.check(self._dialect, key, value)
+        self.features.update({word[1:]: word[0] == "+" for word in value.split(",") if word})
+
+    def _check_extension(self, key: str, value: str | None) -> None:
+        wide, narrow = (re.fullmatch("i([1-9][0-9]{0,6})", each or "") for each in (self._type, value))
+        if not narrow:
+            raise IRError(f'"{key}" needs an integer type as its value, such as "i16"')
+        if not wide or int(wide[1]) <= int(narrow[1]):
+            raise IRError(f'"{key}"="{value}" is an attribute of a parameter or result wider than {value}')
 
     def __delitem__(self, key: str) -> None:
         if key not in self.frozen:
@@ -250,7 +293,10 @@ class _Features(ShownAsDict[bool], MutableMapping[str, bool]):
     def _store(self, name: str, words: list[str]) -> None:
         """Features imply one another and the last word wins, so what is set goes last."""
         words = [word for word in self._words() if word.lstrip("+-") != name] + words
-        self._attributes["target-features"] = ",".join(words) or False
+        attributes = self._attributes
+        kept = attributes.frozen.without(targets.FEATURES)
+        features = Attribute(targets.FEATURES, ",".join(words), is_string=True)
+        attributes.frozen = kept.adding(features) if words else kept
 
     def _states(self) -> dict[str, bool]:
         return {word.lstrip("+-"): not word.startswith("-") for word in self._words()}
@@ -261,7 +307,9 @@ class _Features(ShownAsDict[bool], MutableMapping[str, bool]):
     def __setitem__(self, name: str, enabled: bool) -> None:
         if not name or name[0] in "+-" or "," in name:
             raise IRError(f"{name!r} is not the name of one target feature")
-        self._store(name, [("+" if enabled else "-") + name])
+        word = ("+" if enabled else "-") + name
+        targets.check(self._attributes._dialect, targets.FEATURES, word)
+        self._store(name, [word])
 
     def __delitem__(self, name: str) -> None:
         if name not in self:

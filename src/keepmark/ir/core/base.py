@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, MutableMapping, Sequence
+from functools import cached_property
 from types import MappingProxyType
 
 from keepmark.ir.collector import collection_paused
+from keepmark.ir.core.abi import code_generation_of
 from keepmark.ir.core.attributes import AttributeSet
 from keepmark.ir.core.comdats import Comdats
 from keepmark.ir.core.function import Function
@@ -14,14 +16,25 @@ from keepmark.ir.core.values import Alias, Global, Variable
 from keepmark.ir.core.views import Table
 from keepmark.ir.errors import IRError, Origin, ParseError
 from keepmark.ir.readonly import read_only
-from keepmark.ir.syntax.dialect import Dialect, address_space_of
+from keepmark.ir.syntax.cursor import Cursor, printed_type
+from keepmark.ir.syntax.dialect import Dialect, address_space_of, has_ptr, with_typed_pointers
 from keepmark.ir.syntax.document import Document, Entity, Kind, Statement
 from keepmark.ir.syntax.entities import GlobalEntity
-from keepmark.ir.syntax.lexer import is_numbered, quote, quote_name, unquote, unused_name
+from keepmark.ir.syntax.lexer import (
+    INERT,
+    NAME,
+    is_numbered,
+    quote,
+    quote_name,
+    unquote,
+    unquote_name,
+    unused_name,
+)
 from keepmark.ir.syntax.reader import Reader
 from keepmark.ir.syntax.references import Rewrite, globals_in, may_mention, renaming
 
 _CLASSES: dict[Kind, type[Global]] = {Kind.FUNCTION: Function, Kind.VARIABLE: Variable, Kind.ALIAS: Alias}
+_NAMED_TYPE = re.compile(rf"{INERT}|%({NAME})")
 _UNIQUE = (Kind.TYPE, Kind.COMDAT)
 _DIRECTIVES = {
     Kind.SOURCE_FILENAME: "source_filename = ",
@@ -42,12 +55,15 @@ class BaseModule:
         self._document = Document("\r\n" if text[: text.find("\n") + 1].endswith("\r\n") else "\n")
         self._globals: dict[str, Global] = {}
         self._released: set[Global] = set()
+        self._new_functions: set[Function] = set()
+        """Those that `define` and `declare` made. Nothing outside the module counts on their ABI yet."""
         self._suffixes: dict[str, int] = {}
         self._uses_changed = self._names_changed = False
         self._read()
+        self._dialect.triple = self.triple or ""
         self._groups = AttributeGroups(self._document, text)
         self._comdats = Comdats(self._document)
-        self._metadata = Metadata(self._document, self._origin)
+        self._metadata = Metadata(self._document, self._origin, self._suit_node)
         self._named_metadata = NamedMetadata(self._document, self.metadata)
 
     @collection_paused()
@@ -146,6 +162,7 @@ class BaseModule:
     @triple.setter
     def triple(self, triple: str) -> None:
         self._set_directive(Kind.TRIPLE, triple)
+        self._dialect.triple = triple
 
     @property
     def data_layout(self) -> str | None:
@@ -181,24 +198,85 @@ class BaseModule:
 
     def add(self, text: str) -> Global:
         """Add one function, variable, alias or ifunc, written as IR: `declare void @f(ptr)`."""
+        self._dialect.check_words(text)
+        value = self._add(text)
+        if has_ptr(text) and self._dialect.lacks_ptr:
+            from keepmark.ir.core.typed_pointers import translate_global
+
+            try:
+                translate_global(self, value)
+            except IRError:
+                self._discard([value])
+                raise
+        return value
+
+    def _add(self, text: str) -> Global:
+        """Add a global whose text is known to suit the module's LLVM."""
         text = text.strip().replace("\r\n", "\n").replace("\n", self._document.newline)
         entities = list(Reader(Origin("<text>", text)))
         if len(entities) != 1 or not isinstance(entity := entities[0], GlobalEntity):
             raise IRError(f"expected one function, variable or alias, not {text[:60]!r}")
-        if entity.name in self._globals:
-            raise IRError(f"{self.name} already has a global named {entity.name!r}")
+        self._check_unused(entity.name)
         self._document.insert(entity)
         self._uses_changed = True
         self._names_changed |= is_numbered(entity.name)
         return self._enrol(entity)
 
+    def _check_unused(self, name: str) -> None:
+        if name in self._globals:
+            raise IRError(f"{self.name} already has a global named {name!r}")
+
+    def _suit_node(self, text: str) -> str:
+        """A metadata node as the module's LLVM reads it."""
+        if not (has_ptr(text) and self._dialect.lacks_ptr):
+            return text
+        from keepmark.ir.core.typed_constants import with_typed_addresses
+
+        return with_typed_addresses(self, text)
+
+    def add_type(self, name: str, body: str = "opaque") -> str:
+        """Name a structure, or give an opaque one its body. Returns how the type is written: `%name`."""
+        self._dialect.check_words(body)
+        if not name or is_numbered(name):
+            raise IRError(f"a type cannot be named {name!r}")
+        if (body := printed_type(body)) != "opaque":
+            cursor = Cursor(body)
+            if cursor.take_type() != body or not body.startswith(("{", "<{")) or body.endswith("*"):
+                raise IRError(f"a named type is a structure, such as {{ i32, ptr }}, or opaque; not {body!r}")
+        body, ref = with_typed_pointers(body) if self._dialect.lacks_ptr else body, "%" + quote_name(name)
+        self._check_types(body, also=name)
+        statements = self._document.named(Kind.TYPE).get(name)
+        if not statements:
+            self._document.insert(Statement(Kind.TYPE, name, f"{ref} = type ", body))
+        elif statements[0].value == "opaque":
+            statements[0].value = body
+        elif body not in ("opaque", printed_type(statements[0].value)):
+            raise IRError(f"{self.name} already has the type {ref}, as {statements[0].value}")
+        return ref
+
+    def _check_types(self, *types: str, also: str = "") -> None:
+        """Refuse types that name a structure which the module does not have."""
+        for spelling in filter(None, _NAMED_TYPE.findall(" ".join(types))):
+            if (name := unquote_name(spelling)) != also and name not in self._document.named(Kind.TYPE):
+                raise IRError(f"{self.name} has no type named %{spelling}: add it with add_type")
+
+    @cached_property
+    def _shared_attributes(self) -> AttributeSet:
+        """What all the module's definitions say about the target and the platform."""
+        sets = {each.attributes.frozen for each in self.functions.values() if each.is_definition}
+        shared = set.intersection(*(set(each.members) for each in sets)) if sets else set()
+        return code_generation_of(AttributeSet(shared)).without("min-legal-vector-width")
+
     def declare(self, name: str, return_type: str, parameter_types: Iterable[str] = ()) -> Function:
         """The function `name`, which is declared with this signature if the module does not have it."""
-        function = self.find(name) or self.add(
-            f"declare {return_type} @{quote_name(name)}({', '.join(parameter_types)})"
-        )
+        parameters, known = ", ".join(parameter_types), self.find(name)
+        if not known:
+            self._check_types(return_type, parameters)
+        function = known or self.add(f"declare {return_type} @{quote_name(name)}({parameters})")
         if not isinstance(function, Function):
             raise IRError(f"{function.ref} is not a function in {self.name}")
+        if not known:
+            self._new_functions.add(function)
         return function
 
     def rename(self, names: Mapping[str, str]) -> None:

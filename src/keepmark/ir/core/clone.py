@@ -44,7 +44,7 @@ def clone(module: BaseModule, original: Global, name: str) -> Function:
 
     for number, copy in copies.items():
         nodes[int(copy[1:])] = NODE.sub(renumber, nodes[number])
-    twin = module.add(NODE.sub(renumber, text))
+    twin = module._add(NODE.sub(renumber, text))
     assert isinstance(twin, Function)
     return twin
 

@@ -1,53 +1,110 @@
-"""Dropping the attributes that new code may make untrue.
+"""Dropping the attributes that an edit may make untrue.
 
 The optimiser infers `memory(none)` and the like for a function, and from those for its callers. If they
 stayed on a function that now calls a tracer, the next optimiser would delete or merge its calls.
 """
 
+from enum import IntEnum
+
+from keepmark.ir.core.abi import abi_of
 from keepmark.ir.core.attributes import Attributes
 from keepmark.ir.core.base import BaseModule
-from keepmark.ir.core.function import Function
+from keepmark.ir.core.function import CallSite, Function
 from keepmark.ir.core.values import Alias, Global
 from keepmark.ir.syntax.keywords import words
+from keepmark.ir.syntax.references import called_global
+
+
+class Change(IntEnum):
+    """How much of a function's behaviour an edit may have changed. Each includes those before it."""
+
+    EFFECTS = 1  # It may touch any memory, or fail to return.
+    POINTERS = 2  # It may also do anything with the pointers that it is given.
+    RESULT = 3  # It may also return another value.
+
 
 _OF_FUNCTIONS = words(
     "memory readnone readonly writeonly argmemonly inaccessiblememonly inaccessiblemem_or_argmemonly "
-    "nofree nosync norecurse speculatable willreturn"
+    "nocallback nofree nosync norecurse speculatable willreturn"
 )
+_OF_ALLOCATORS = words("allocsize allockind alloc-family")
 _OF_POINTERS = words("captures nocapture readnone readonly writeonly nofree initializes")
+_OF_RESULTS = words("align dereferenceable dereferenceable_or_null noalias nofpclass nonnull range")
+_OF_ONE_CALLEE = _OF_FUNCTIONS | _OF_ALLOCATORS | words("builtin nounwind noreturn")
+_METADATA_OF_RESULTS = words("range nonnull align dereferenceable dereferenceable_or_null")
+_METADATA_OF_MEMORY = words("alias.scope noalias tbaa tbaa.struct")
 
 
-def weaken(function: Function, pointers: bool) -> bool:
-    """With `pointers`, its parameters lose their promises too. Returns whether anything was dropped."""
-    dropped = [_drop(each.attributes, _OF_POINTERS) for each in function.parameters] if pointers else []
-    return _drop(function.attributes, _OF_FUNCTIONS) or any(dropped)
+def note_change(function: Function, change: Change) -> None:
+    """Weaken the function's attributes now, and those of its callers when the module is next settled."""
+    if _weaken(function, change):
+        note_callers(function, change)
 
 
-def weaken_callers(module: BaseModule, weakened: dict[Function, bool]) -> None:
-    """Follow the calls backwards from each of `weakened`, which is emptied. Its values are as `pointers`."""
+def note_callers(callee: Global, change: Change) -> None:
+    pending = callee.module._weakened
+    pending[callee] = max(change, pending.get(callee, change))
+
+
+def forget_callee(site: CallSite) -> None:
+    """Drop all that a call says about its callee and its values, but for how the values are passed."""
+    _weaken_call(site, Change.RESULT)
+    _drop(site.attributes, _OF_ONE_CALLEE)
+    for attributes in (site.return_attributes, *_arguments_of(site)):
+        attributes.frozen = abi_of(attributes.frozen)
+    note_change(site.function, Change.RESULT)
+
+
+def weaken_callers(module: BaseModule, weakened: dict[Global, Change]) -> None:
+    """Follow the calls backwards from each of `weakened`, which is emptied."""
     users: dict[str, list[Global]] = {}
     for user in (*module.functions.values(), *module.aliases.values()):
         for name in set(user.references()):
             users.setdefault(name, []).append(user)
-    pending: dict[Global, bool] = dict(weakened.items())
+    pending = list(weakened.items())
     weakened.clear()
-    callees: dict[Function, dict[str, bool]] = {}
-    seen: set[tuple[Global, bool]] = set()
+    changes: dict[str, Change] = {}
+    callers: dict[Function, None] = {}
     while pending:
-        callee, pointers = item = pending.popitem()
-        for user in users.get(callee.name, ()) if item not in seen else ():
+        callee, change = pending.pop()
+        if changes.get(callee.name, 0) >= change:
+            continue
+        changes[callee.name] = change
+        for user in users.get(callee.name, ()):
             if isinstance(user, Function):
-                names = callees.setdefault(user, {})
-                names[callee.name] = pointers or names.get(callee.name, False)
-            if isinstance(user, Alias) or (isinstance(user, Function) and weaken(user, pointers)):
-                pending[user] = pointers or pending.get(user, False)
-        seen.add(item)
-    for caller, names in callees.items():
+                callers[user] = None
+            if isinstance(user, Alias) or (isinstance(user, Function) and _weaken(user, change)):
+                pending.append((user, change))
+    for caller in callers:
         for site in caller.call_sites:
-            if (name := site.call.callee_name or "") in names:
-                _drop(site.attributes, _OF_FUNCTIONS)
-                for index in range(len(site.call.arguments)) if names[name] else ():
-                    _drop(site.argument_attributes(index), _OF_POINTERS)
+            if found := changes.get(called_global(site.call.callee.value.ref)):
+                _weaken_call(site, found)
+
+
+def _weaken(function: Function, change: Change) -> bool:
+    """Returns whether anything was dropped."""
+    parameters = [each.attributes for each in function.parameters]
+    return _drop_all(function.attributes, function.return_attributes, parameters, change)
+
+
+def _weaken_call(site: CallSite, change: Change) -> None:
+    _drop_all(site.attributes, site.return_attributes, _arguments_of(site), change)
+    for kind in _METADATA_OF_MEMORY | _METADATA_OF_RESULTS if change is Change.RESULT else ():
+        site.call.metadata.pop(kind, None)
+
+
+def _arguments_of(site: CallSite) -> list[Attributes]:
+    return [site.argument_attributes(index) for index in range(len(site.call.arguments))]
+
+
+def _drop_all(own: Attributes, result: Attributes, values: list[Attributes], change: Change) -> bool:
+    dropped = [_drop(own, _OF_FUNCTIONS)]
+    if change >= Change.POINTERS:
+        dropped += [_drop(each, _OF_POINTERS) for each in values]
+    if change >= Change.RESULT:
+        dropped += [_drop(own, _OF_ALLOCATORS), _drop(result, _OF_RESULTS)]
+        dropped += [_drop(each, words("returned allocalign allocptr")) for each in values]
+    return any(dropped)
 
 
 def _drop(attributes: Attributes, keywords: frozenset[str]) -> bool:

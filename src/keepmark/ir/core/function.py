@@ -14,12 +14,13 @@ from keepmark.ir.readonly import FixedList, read_only
 from keepmark.ir.syntax import clauses as rows
 from keepmark.ir.syntax.clauses import Clauses
 from keepmark.ir.syntax.cursor import printed_type
+from keepmark.ir.syntax.dialect import has_ptr
 from keepmark.ir.syntax.entities import FunctionEntity
 from keepmark.ir.syntax.headers import split_attributes
 from keepmark.ir.syntax.lexer import unquote_name
 
 if TYPE_CHECKING:
-    from keepmark.ir.body import Body, Call
+    from keepmark.ir.body import Body, Call, Instruction
 
 
 class Function(GlobalObject):
@@ -56,6 +57,36 @@ class Function(GlobalObject):
             return None
         line = self._module.metadata.node(subprogram).fields.get("scopeLine", 0) if at_entry else 0
         return f"!DILocation(line: {line}, scope: {subprogram})"
+
+    def _suit_dialect(self, added: list[Instruction]) -> None:
+        """Translate or refuse what the module's LLVM could not read in these new instructions."""
+        dialect = self._module._dialect
+        if not dialect.is_older:
+            return
+        present = set(self.body.instructions())
+        texts = {each: str(each) for each in added if each in present}
+        dialect.check_words("\n".join(texts.values()))
+        if dialect.lacks_ptr and (opaque := [each for each, text in texts.items() if has_ptr(text)]):
+            from keepmark.ir.core.typed_pointers import translate_code
+
+            translate_code(self, opaque)
+
+    def drop_body(self) -> None:
+        """Make it an external declaration, so that the linker takes the definition from elsewhere."""
+        from keepmark.ir.core.declarations import drop_body
+
+        drop_body(self)
+
+    @property
+    def calling_convention(self) -> str:
+        """As in IR, where `ccc` is the default. Assigning changes each call of the function as well."""
+        return self._entity.clause("convention") or "ccc"
+
+    @calling_convention.setter
+    def calling_convention(self, convention: str) -> None:
+        from keepmark.ir.core.callees import set_convention
+
+        set_convention(self, convention)
 
     def _rename_parameter(self, index: int, ref: str) -> None:
         Parameter(self, index)._set("name", [ref])
@@ -188,6 +219,12 @@ class CallSite:
     def argument_attributes(self, index: int) -> Attributes:
         argument = self.call.arguments[index]
         return self._inline("parameter", argument.type, argument, "attributes")
+
+    def redirect(self, callee: Function) -> None:
+        """Make this call reach another function, by the rules of `Module.replace_uses`."""
+        from keepmark.ir.core.callees import redirect
+
+        redirect(self, callee)
 
     def _inline(self, subject: str, type_: str, holder: object, field: str) -> Attributes:
         return _inline(

@@ -12,7 +12,7 @@ from keepmark.ir.errors import IRError, Origin, ParseError
 from keepmark.ir.syntax.cursor import Cursor
 from keepmark.ir.syntax.document import Document, Entity, Kind, Lines, Statement
 from keepmark.ir.syntax.lexer import quote_metadata_name, unquote
-from keepmark.ir.syntax.references import NODE, globals_in, nodes_in
+from keepmark.ir.syntax.references import NODE, Rewrite, globals_in, nodes_in
 
 _LINE_START = re.compile(r"\n!([0-9]++) = ")
 _MAYBE_NODE = re.compile(r"!\s*([0-9]{1,20})")
@@ -96,8 +96,8 @@ def _without_lines(numbers: set[int], lines: str) -> str:
 class Metadata(MutableMapping[int, str]):
     """The text of each numbered node, such as `!{i32 1, !"wchar_size", i32 4}`."""
 
-    def __init__(self, document: Document, origin: Origin) -> None:
-        self._document, self._origin = document, origin
+    def __init__(self, document: Document, origin: Origin, suit_dialect: Rewrite) -> None:
+        self._document, self._origin, self._suit_dialect = document, origin, suit_dialect
         self._released: set[int] = set()
         self._next = 0
 
@@ -212,7 +212,7 @@ class Metadata(MutableMapping[int, str]):
 
     def __setitem__(self, number: int, text: str) -> None:
         texts, homes = self._texts, self._homes
-        text = str(_parse_given(text))
+        text = self._suit_dialect(str(_parse_given(text)))
         home = homes.get(number)
         if isinstance(home, Lines):
             text = text.replace("\n", "\\0A").replace("\r", "\\0D")

@@ -26,7 +26,7 @@ class Types:
     def of(self, value: object) -> str:
         if found := self.find(value):
             return found
-        raise IRError(f"{value!r} has no type of its own: give it one, as in Operand('i32', Constant('7'))")
+        raise IRError(f"{value!r} has no type of its own: give it one, as in Operand('i32', 7)")
 
     def find(self, value: object) -> str | None:
         """None for what takes its type from where it is used."""
@@ -95,22 +95,38 @@ class Types:
             return type_
         return self._address(instruction)
 
-    def _address(self, instruction: Instruction) -> str:
-        """The result of an `alloca` or a `getelementptr`."""
+    @staticmethod
+    def first_in(instruction: Instruction) -> str:
+        """The type that an `alloca` allocates, or that a `getelementptr` indexes."""
         cursor = Cursor(str(instruction._parts[0]))
         while not cursor.at_type():
             cursor.take()
-        pointee, dialect = printed_type(cursor.take_type()), self._module._dialect
+        return printed_type(cursor.take_type())
+
+    def pointee(self, pointer: object) -> str | None:
+        """The type of what a pointer points to, where the pointer's own definition shows it."""
+        value = pointer.value if isinstance(pointer, Operand) else pointer
+        if isinstance(value, Constant) and value.global_name:
+            value = self._module._resolve(value.global_name)
+        if isinstance(value, Global):
+            return value.value_type
+        if not isinstance(value, Instruction) or value.opcode not in ("alloca", "getelementptr"):
+            return None
+        type_ = self.first_in(value)
+        for operand in value.operands[2:]:
+            type_ = self._member(type_, operand.value.ref)
+        return type_
+
+    def _address(self, instruction: Instruction) -> str:
+        """The result of an `alloca` or a `getelementptr`."""
+        pointee, dialect = self.first_in(instruction), self._module._dialect
         if instruction.opcode == "alloca":
-            rest = str(instruction._parts[-1]) if instruction.operands else cursor.text[cursor.end :]
-            space = re.search(r"addrspace ?\([^)]*\)", tidy(rest))
+            space = re.search(r", ?addrspace ?\([^)]*\)", tidy(str(instruction._parts[-1])))
             return dialect.pointer_to(pointee, self._module._address_space(space[0] if space else ""))
-        base, *indices = instruction.operands
-        pointer = self.resolved(base.type)
+        pointer = self.resolved(instruction.operands[0].type)
         pointer = pointer if is_pointer_type(pointer) else self._member(pointer, "0")
         if pointer.endswith("*"):
-            for operand in indices[1:]:
-                pointee = self._member(pointee, operand.value.ref)
+            pointee = self.pointee(instruction) or pointee
             number = address_space_of(pointer)
             pointer = f"{pointee} addrspace({number})*" if number else f"{pointee}*"
         return self._shaped_like(instruction.operands, pointer)

@@ -25,7 +25,7 @@ from keepmark.ir.syntax.lexer import (
     unquote,
     unquote_metadata_name,
 )
-from keepmark.ir.syntax.references import first_global
+from keepmark.ir.syntax.references import Rewrite, first_global
 
 _ATTACHMENT = re.compile(rf"!([-\w$.\\]++){SPACE}(.*)", re.DOTALL)
 
@@ -102,6 +102,12 @@ class Global:
     def references(self) -> list[str]:
         """The names of the globals that it refers to, other than through metadata nodes."""
         return self._entity.references()
+
+    def _rewrite_uses(self, change: Rewrite) -> None:
+        """Pass all that it refers to through `change`. Its own name stays."""
+        name = self._entity.clause("name")
+        self._entity.rewrite(change)
+        self._entity.set_clause("name", name)
 
     @property
     def linkage(self) -> str:
@@ -203,7 +209,9 @@ class GlobalObject(Global):
     @property
     def attributes(self) -> Attributes:
         subject = "variable" if isinstance(self, Variable) else "function"
-        return Attributes(self._read_attributes, self._write_attributes, subject, self._module._dialect)
+        has_code = subject == "function" and self.is_definition
+        dialect = self._module._dialect
+        return Attributes(self._read_attributes, self._write_attributes, subject, dialect, "", has_code)
 
     def _read_attributes(self) -> AttributeSet:
         return self._module._groups.resolve(self._entity.attribute_texts())
@@ -228,6 +236,12 @@ class Variable(GlobalObject):
     def initializer(self) -> str | None:
         """The constant, without its type."""
         return self._entity.clause("value") or None
+
+    @initializer.setter
+    def initializer(self, value: str | float | bytes | Global | None) -> None:
+        from keepmark.ir.core.declarations import set_initializer
+
+        set_initializer(self, value)
 
 
 class Alias(Global):

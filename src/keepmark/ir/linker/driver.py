@@ -54,6 +54,16 @@ class Linked(NamedTuple):
         return module
 
 
+def _wanted(modules: list[Module], exports: list[str]) -> set[str]:
+    """The names to link even if they are linkonce and unused: with exports, all that `internalize` keeps."""
+    if not exports:
+        return set()
+    from keepmark.ir.passes.preserved import preserved_names
+
+    exported = Symbols({name for module in modules for name in module.globals}).matching_any(exports)
+    return exported.union(*map(preserved_names, modules))
+
+
 @collection_paused()
 def link_text(inputs: Iterable[Input], exports: Iterable[str]) -> Linked:
     modules = prepare(inputs)
@@ -61,9 +71,7 @@ def link_text(inputs: Iterable[Input], exports: Iterable[str]) -> Linked:
     layout, triple = merge_layouts(modules, problems), merge_triples(modules, problems)
     units = [Unit(module, index, layout) for index, module in enumerate(modules)]
     share_debug_types(units)
-    table = SymbolTable(
-        problems, Symbols({name for module in modules for name in module.globals}).matching_any(exports)
-    )
+    table = SymbolTable(problems, _wanted(modules, list(exports)))
     for unit in units:
         table.add(unit)
     table.finish()

@@ -23,7 +23,9 @@ def prepare(inputs: Iterable[Input]) -> list[Module]:
     """Upgraded modules of one dialect, which the linker may change."""
     inputs = list(inputs)
     loaded = iter(load_all(each for each in inputs if not isinstance(each, Module)))
-    modules = [each.copy() if isinstance(each, Module) else next(loaded) for each in inputs]
+    modules: list[Module] = []
+    for each in inputs:
+        modules += [each.copy()] if isinstance(each, Module) else next(loaded)
     for module in modules:
         Upgrade().apply(module, unheard)
     outdated = [module for module in modules if _is_outdated(module)]

@@ -7,6 +7,7 @@ from keepmark.ir.linker.problems import Problem, grouped
 from keepmark.ir.module import Module
 
 _APPLE_VERSION = re.compile(r"(?<=-apple-)([a-z]+)([0-9.]*)")
+_ADDED_BY_UPGRADE = re.compile(r"i128:128|p27[0-2]:(?:32:32|64:64)|Fn32")  # by UpgradeDataLayoutString
 
 
 def _family(triple: str) -> str:
@@ -34,7 +35,12 @@ def merge_triples(modules: Sequence[Module], problems: list[Problem]) -> str | N
 
 def merge_layouts(modules: Sequence[Module], problems: list[Problem]) -> str | None:
     stated = [(module.data_layout, module.name) for module in modules if module.data_layout]
-    if len(values := grouped(stated)) > 1:
+    # LLVM adds today's alignments to the layout of old bitcode as it reads that, and not to that of old text.
+    parts = [set(layout.split("-")) for layout, _ in stated]
+    is_upgrade = any(module._dialect.is_from_llvm for module in modules) and all(
+        _ADDED_BY_UPGRADE.fullmatch(part) for each in parts for part in each ^ parts[0]
+    )
+    if len(values := grouped(stated)) > 1 and not is_upgrade:
         message = "the modules have different data layouts; the first is used"
         problems.append(Problem("warning", "layout-differs", "", message, values))
     return stated[0][0] if stated else None

@@ -1,10 +1,12 @@
-"""`ext-to-range`: a parameter that was extended from a narrower type gets the `range` that this implies."""
+"""`ext-to-range`: an integer that was extended from a narrower type gets the `range` that this implies."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
-from keepmark.ir.core.function import Parameter
+from keepmark.ir.core.attributes import EXTENSIONS, Attributes
+from keepmark.ir.core.function import Function
 from keepmark.ir.errors import IRError
 from keepmark.ir.module import Module
 from keepmark.ir.protocol import Report
@@ -20,26 +22,36 @@ class ExtToRange:
 
     def apply(self, module: Module, report: Report) -> None:
         for function in module.functions.values():
-            for parameter in (
-                function.parameters if "exted" in (function._entity.clause("parameters")) else ()
-            ):
-                for key in ("zexted", "sexted"):
-                    if key in parameter.attributes:
-                        report(function.name, f"parameter {parameter.index}: {_narrow(parameter, key)}")
+            for place, attributes in _values(function) if "exted" in function.text() else ():
+                for key in EXTENSIONS:
+                    if key in attributes:
+                        report(function.name, f"{place}: {_narrow(function, place, attributes, key)}")
 
 
-def _narrow(parameter: Parameter, key: str) -> str:
+def _values(function: Function) -> Iterator[tuple[str, Attributes]]:
+    """The attributes of each value that enters or leaves the function or one of its calls."""
+    yield "the result", function.return_attributes
+    for parameter in function.parameters:
+        yield f"parameter {parameter.index}", parameter.attributes
+    for site in function.call_sites if "exted" in function._entity.body_text() else ():
+        call = f"a call of {site.call.callee.value.ref}"
+        yield f"the result of {call}", site.return_attributes
+        for index in range(len(site.call.arguments)):
+            yield f"argument {index} of {call}", site.argument_attributes(index)
+
+
+def _narrow(function: Function, place: str, attributes: Attributes, key: str) -> str:
     """Apply one attribute, and say what came of it."""
-    attributes, function = parameter.attributes, parameter.function
+    type_ = attributes._type
     narrow = _INTEGER_TYPE.fullmatch(str(attributes[key]))
     if not narrow:
         raise IRError(
-            f'{function.module.name}: "{key}" on parameter {parameter.index} of {function.ref} '
+            f'{function.module.name}: "{key}" on {place} in {function.ref} '
             'needs an integer type as its value, such as "i16"'
         )
-    wide, bits = _INTEGER_TYPE.fullmatch(parameter.type), int(narrow[1])
+    wide, bits = _INTEGER_TYPE.fullmatch(type_), int(narrow[1])
     if not wide or int(wide[1]) <= bits:
-        return f"no range, because {parameter.type} is not an integer wider than {narrow[0]}"
+        return f"no range, because {type_} is not an integer wider than {narrow[0]}"
     function.module._dialect.require(_RANGE_SINCE, "the pass ext-to-range")
     modulus = 1 << int(wide[1])
     low, high = (0, 1 << bits) if key == "zexted" else (-(1 << bits - 1), 1 << bits - 1)
@@ -49,7 +61,7 @@ def _narrow(parameter: Parameter, key: str) -> str:
             return f"kept range({old[0]}), because no single range is both that and {key}"
         low, high = overlap
     low, high = ((bound + modulus // 2) % modulus - modulus // 2 for bound in (low, high))
-    attributes["range"] = f"{parameter.type} {low}, {high}"
+    attributes["range"] = f"{type_} {low}, {high}"
     return f"range({attributes['range']})"
 
 

@@ -12,6 +12,8 @@ from keepmark.ir.core.arrays import ANNOTATIONS, CONSTRUCTORS, DESTRUCTORS, List
 from keepmark.ir.core.values import Global
 from keepmark.ir.matching import Symbols
 from keepmark.ir.module import Module
+from keepmark.ir.passes.preserved import is_in_table, section_bounds
+from keepmark.ir.passes.upgrade import has_retain
 from keepmark.ir.protocol import Report
 from keepmark.ir.syntax.keywords import LINKONCE_LINKAGES, LOCAL_LINKAGES
 from keepmark.ir.syntax.references import globals_in
@@ -56,15 +58,17 @@ class Liveness:
 
 def _roots(module: Module, exports: tuple[str, ...]) -> dict[Root, list[str]]:
     fixed = [v for v in module.globals.values() if v.is_definition and v.linkage not in _DISCARDABLE]
-    visible = [value.name for value in fixed if value.linkage != "appending"]
+    visible = [value.name for value in fixed if value.linkage != "appending" and not is_in_table(value)]
     visible += [
         name for name in Symbols(module.globals).matching_any(exports) if not module.globals[name].is_local
     ]
+    retained = [name for name, value in module.globals.items() if has_retain(value)]
     return {
         Root.ENTRY: ["main"] if "main" in visible else [],
         Root.INIT_FINI: [*Listing(module, CONSTRUCTORS).rows, *Listing(module, DESTRUCTORS).rows],
-        Root.RETAIN: [*module.used, *module.compiler_used],
+        Root.RETAIN: [*module.used, *module.compiler_used, *retained],
         Root.EXPORTED: visible,
+        Root.START_STOP: [value.name for value in fixed if is_in_table(value)],
         Root.NO_GC: [value.name for value in fixed],
     }
 
@@ -77,6 +81,7 @@ def _edges(module: Module, drop_annotated: bool) -> Iterator[tuple[str, str, Edg
         if comdat := value.effective_comdat:
             leader = leaders.setdefault(comdat, name)
             yield from ((leader, name, Edge.GROUP), (name, leader, Edge.GROUP))
+        yield from ((bound, name, Edge.START_STOP) for bound in section_bounds(value) if module.find(bound))
         yield from _attachment_edges(value)
     for element in Listing(module, ANNOTATIONS).elements.values():
         annotated, *parts = globals_in(element) or [""]

@@ -1,24 +1,14 @@
 """`internalize`: every definition that is not exported becomes internal, and so can go if unused."""
 
-import re
 from dataclasses import dataclass
 from typing import ClassVar
 
 from keepmark.ir.core.values import Global
 from keepmark.ir.matching import Symbols
 from keepmark.ir.module import Module
+from keepmark.ir.passes.preserved import preserved_names
 from keepmark.ir.protocol import Report
-from keepmark.ir.syntax.keywords import words
-
-_NEEDED_BY_CODE_GENERATION = words(
-    "__stack_chk_fail __stack_chk_guard __ssp_canary_word memcpy memmove memset memcmp bcmp"
-)
-
-
-def names_in_assembly(module: Module) -> set[str]:
-    """Every word of the module's assembly, also without the underscore that some targets put in front."""
-    names = re.findall(r"[\w.$]+", "\n".join(module.asm))
-    return {*names, *(name.removeprefix("_") for name in names)}
+from keepmark.ir.syntax.keywords import LINKONCE_LINKAGES
 
 
 @dataclass(frozen=True)
@@ -29,7 +19,10 @@ class Internalize:
 
     def apply(self, module: Module, report: Report) -> None:
         needed = Symbols(module.globals).matching_any(self.exports or ["main"])
-        needed.update(module.used, _NEEDED_BY_CODE_GENERATION, names_in_assembly(module))
+        needed |= preserved_names(module)
+        for value in filter(None, map(module.find, needed)):
+            if value.linkage in LINKONCE_LINKAGES:  # As in LTO, or the next optimiser would drop it.
+                value.linkage = value.linkage.replace("linkonce", "weak")
         groups: dict[str | Global, list[Global]] = {}
         for value in module.globals.values():
             groups.setdefault(value.effective_comdat or value, []).append(value)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from keepmark.demangle import readable
-from keepmark.ir.core.values import Alias, Global
+from keepmark.ir.core.callees import behind_alias
+from keepmark.ir.core.values import Global
 from keepmark.ir.module import Module
 
 UNWRITTEN_SCOPE = re.compile(r"(\(anonymous namespace\)|`anonymous namespace')::")
@@ -21,9 +22,9 @@ class Owners:
         scopes = [] if wanted.startswith("::") else _source_name(beside).split("::")[:-1]
         for depth in range(len(scopes), -1, -1):
             if found := self._by_source_name.get("::".join([*scopes[:depth], wanted.removeprefix("::")])):
-                return list(dict.fromkeys(map(_behind_alias, found)))
+                return list(dict.fromkeys(map(behind_alias, found)))
         exact = self._module.find(name)
-        return [_behind_alias(exact)] if exact else []
+        return [behind_alias(exact)] if exact else []
 
     @cached_property
     def _by_source_name(self) -> dict[str, list[Global]]:
@@ -45,7 +46,3 @@ def _with_fewer_arguments(name: str) -> Iterator[str]:
     while count:
         name, count = re.subn(r"<[^<>]*>", "", name)
     yield name
-
-
-def _behind_alias(value: Global) -> Global:
-    return (value.base if isinstance(value, Alias) else None) or value

@@ -8,21 +8,20 @@ from zlib import crc32
 
 from keepmark.ir.body import build
 from keepmark.ir.core.annotations import Annotation
+from keepmark.ir.core.declarations import NO_BITS_SECTION, ZERO
 from keepmark.ir.core.function import Function
 from keepmark.ir.core.sizes import Sizes
 from keepmark.ir.core.values import Global, Variable
 from keepmark.ir.errors import IRError
 from keepmark.ir.module import Module
-from keepmark.ir.passes.internalize import names_in_assembly
 from keepmark.ir.passes.owners import Owners
+from keepmark.ir.passes.preserved import names_in_assembly
 from keepmark.ir.passes.upgrade import upgrade_retain
 from keepmark.ir.protocol import Report, unheard
 from keepmark.ir.syntax.lexer import encode, quote, quote_name
 from keepmark.requests import ANCHOR, COMPILER_USED, LINK, RETAIN_WITH, is_request, owner_in
 
 HAS_NULL_RELOCATION = re.compile(r"x86_64|i\d86|arm|thumb|aarch64|riscv|powerpc|ppc|mips|s390x|loongarch")
-NO_BITS_SECTION = re.compile(r"\.[st]?bss(\.|$)")
-ZERO = re.compile(r"zeroinitializer|null|undef|poison|false|0|0\.0+e\+00|0x[A-Z]?0+")
 MOST_MOVED_BYTES = 4096  # how large an owner of zeros may be, to be worth its room in the file
 FIRST_WITH_PLAIN_GROUPS = 13  # the release of LLVM
 

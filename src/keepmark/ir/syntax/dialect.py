@@ -4,11 +4,16 @@ import re
 from functools import cached_property
 
 from keepmark.ir.errors import IRError
+from keepmark.ir.syntax.keywords import ATTRIBUTES, LATER_WORDS
 from keepmark.ir.syntax.lexer import INERT
 
 LAST_TYPED_RELEASE = 14
 """The last release to write typed pointers unless told otherwise."""
+NEWEST_RELEASE = 22
 
+_WORD = re.compile(rf"{INERT}|(?<![-\w$.%@!])([a-z]\w*+)(?![-$.:])")
+_PTR = re.compile(rf"{INERT}|(?<![-\w$.%@!])(ptr)(?![-\w$.:])( addrspace\([^)]*\))?")
+_PTR_WITH_POINTEE = re.compile(r"\bptr\b[^,()]*\b(?:byval|byref|sret|inalloca|preallocated|elementtype)\(")
 _POINTER = re.compile(rf"{INERT}|\*|p(?<![-\w$.%@!]p)tr(?![-\w$.:])")
 _CLANG = re.compile(r'!\{!"((?:[^"\n]* )?)clang version ([0-9]{1,3})\.')
 _DEBUG_RECORD = re.compile(r"#dbg_[a-z_]+\(")
@@ -22,6 +27,7 @@ _LATER_SYNTAX = {
 class Dialect:
     def __init__(self, source: str, name: str) -> None:
         self._source, self._name = source, name
+        self.triple = ""
         self.is_from_llvm = False
         """llvmlite printed it, whichever compiler first wrote it."""
 
@@ -53,6 +59,26 @@ class Dialect:
         return not any(syntax.search(self._source) for syntax in _LATER_SYNTAX.values())
 
     @property
+    def lacks_ptr(self) -> bool:
+        """Whether the module shows that its LLVM cannot read `ptr`."""
+        return bool(self.pointers or self.version) and self.writes_typed_pointers
+
+    @property
+    def is_older(self) -> bool:
+        """Whether some of what LLVM reads today may not suit the module."""
+        return (self.version or NEWEST_RELEASE) < NEWEST_RELEASE or self.lacks_ptr
+
+    def check_words(self, text: str) -> None:
+        """Refuse new text with a type, instruction, flag or attribute that the module's LLVM lacks."""
+        for word in dict.fromkeys(_WORD.findall(text)) if self.is_older else ():
+            self.require(ATTRIBUTES[word].since if word in ATTRIBUTES else LATER_WORDS.get(word, 0), word)
+
+    @cached_property
+    def attribute_groups(self) -> str:
+        """The lines that defined attribute groups when the module was read."""
+        return "".join(re.findall(r"\nattributes #.*", self._source))
+
+    @property
     def has_debug_records(self) -> bool:
         return bool(_DEBUG_RECORD.search(self._source))
 
@@ -63,6 +89,17 @@ class Dialect:
     def pointer_to(self, pointee: str, address_space: int = 0) -> str:
         space = f" addrspace({address_space})" if address_space else ""
         return f"{pointee}{space}*" if self.writes_typed_pointers else f"ptr{space}"
+
+
+def has_ptr(text: str) -> bool:
+    return "ptr" in text and any(word for word, _ in _PTR.findall(text))
+
+
+def with_typed_pointers(text: str) -> str:
+    """The text with `i8*` for each `ptr`."""
+    if _PTR_WITH_POINTEE.search(text):
+        raise IRError(f"the module has typed pointers: write the pointer's own type in {text[:60]!r}")
+    return _PTR.sub(lambda match: f"i8{match[2] or ''}*" if match[1] else match[0], text)
 
 
 def cast(value: str, given: str, wanted: str) -> str:

@@ -24,7 +24,6 @@ class Kind(IntEnum):
     ALIAS = auto()
     FUNCTION = auto()
     USE_LIST_ORDER = auto()
-    LEGACY_GROUP = auto()
     GROUP = auto()
     NAMED_METADATA = auto()
     METADATA = auto()

@@ -117,8 +117,6 @@ def _at_trailing_attribute(cursor: Cursor) -> bool:
     """Nothing marks the end of a declaration, so an unknown word on a new line is no attribute."""
     if cursor.kind != "word":
         return cursor.kind in ("string", "group")
-    if cursor.token == "attrgroup":
-        return cursor.following() == "("
     return cursor.token in ATTRIBUTES or not (
         cursor.token in _STATEMENT_WORDS or cursor.on_new_line() or cursor.at_type()
     )

@@ -21,6 +21,29 @@ LINKAGES = (
 VISIBILITIES = ("default", "protected", "hidden")
 SELECTION_KINDS = ("any", "exactmatch", "largest", "nodeduplicate", "noduplicates", "samesize")
 CONVENTION = re.compile(r"cc[0-9]*|\w*cc|(?:amdgpu|ptx|spir|aarch64|riscv|cheriot)_\w+")
+KNOWN_CONVENTION = re.compile(
+    r"cc ?[0-9]{1,4}|(?:c|fast|cold|tail|swift|swifttail|ghc|anyreg|graal|win64|cxx_fast_tls|cfguard_check"
+    r"|preserve_(?:most|all|none)|x86_(?:stdcall|fastcall|thiscall|vectorcall|regcall|intr|64_sysv)"
+    r"|arm_(?:apcs|aapcs|aapcs_vfp)|avr_(?:intr|signal)|msp430_intr|m68k_(?:intr|rtd)|intel_ocl_bi)cc"
+    r"|(?:amdgpu|ptx|spir|aarch64|riscv|cheriot)_\w+"
+)
+LATER_WORDS = {
+    "vscale": 9,
+    "callbr": 9,
+    "freeze": 10,
+    "bfloat": 11,
+    "poison": 12,
+    "x86_amx": 12,
+    "no_cfi": 14,
+    "target": 16,
+    "nneg": 18,
+    "disjoint": 18,
+    "splat": 18,
+    "nusw": 19,
+    "samesign": 20,
+    "ptrtoaddr": 22,
+}
+"""The first release of LLVM to read each type, instruction, flag and constant that LLVM 7 lacked."""
 LITERALS = words("null none undef poison true false zeroinitializer")
 GLOBAL_WRAPPERS = words("dso_local_equivalent no_cfi")
 

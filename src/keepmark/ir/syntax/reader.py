@@ -190,8 +190,8 @@ def _read_keyword_head(cursor: Cursor) -> tuple[Kind, str]:
         kind = Kind.TRIPLE if cursor.expect("triple", "datalayout") == "triple" else Kind.DATA_LAYOUT
     elif cursor.accept("source_filename") or cursor.accept("deplibs"):
         kind = Kind.IGNORED if word == "deplibs" else Kind.SOURCE_FILENAME
-    elif cursor.accept("attributes") or cursor.accept("attrgroup"):
-        kind = Kind.GROUP if word == "attributes" else Kind.LEGACY_GROUP
+    elif cursor.accept("attributes"):
+        kind = Kind.GROUP
         name = _number(cursor, cursor.expect_kind("group", "a group's number, such as #0")[1:])
     else:
         raise cursor.expected("a definition or a declaration")
@@ -205,8 +205,8 @@ def _read_value(cursor: Cursor, kind: Kind) -> None:
             cursor.take_type()
     elif kind is Kind.COMDAT:
         cursor.expect(*SELECTION_KINDS)
-    elif kind in (Kind.GROUP, Kind.LEGACY_GROUP):
-        _read_group(cursor, kind)
+    elif kind is Kind.GROUP:
+        _read_group(cursor)
     elif kind in (Kind.METADATA, Kind.NAMED_METADATA):
         _read_node(cursor, kind)
     elif kind is Kind.USE_LIST_ORDER:
@@ -221,7 +221,7 @@ def _read_value(cursor: Cursor, kind: Kind) -> None:
         cursor.expect_kind("string", "a string")
 
 
-def _read_group(cursor: Cursor, kind: Kind) -> None:
+def _read_group(cursor: Cursor) -> None:
     cursor.expect("{")
     while not cursor.accept("}"):
         if cursor.kind not in ("word", "string") or cursor.token in ("attributes", "define", "declare"):
@@ -229,8 +229,6 @@ def _read_group(cursor: Cursor, kind: Kind) -> None:
         if cursor.at_type():
             raise cursor.expected("an attribute")
         headers.skip_attribute(cursor)
-        if kind is Kind.LEGACY_GROUP:
-            cursor.accept(",")
 
 
 def _read_node(cursor: Cursor, kind: Kind) -> None:

@@ -49,3 +49,8 @@ def substituting(replacements: Mapping[str, str], keep_block_addresses: bool = F
 
 def renaming(names: Mapping[str, str]) -> Rewrite:
     return substituting({old: "@" + quote_name(new) for old, new in names.items()})
+
+
+def called_global(callee: str) -> str:
+    """The global that a call's callee names, looking through a cast. It is empty for an indirect call."""
+    return first_global(callee) if callee.startswith(("@", "bitcast", "addrspacecast")) else ""

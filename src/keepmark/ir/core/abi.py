@@ -1,0 +1,57 @@
+"""How a function takes its arguments and gives its result, which each call of it must match."""
+
+import re
+
+from keepmark.ir.core.attributes import AttributeSet
+from keepmark.ir.core.function import Function
+from keepmark.ir.syntax.keywords import words
+
+IN_MEMORY = words("byref byval inalloca preallocated")
+# LLVM's language reference calls these ABI attributes. A call that lacks one of them puts its argument
+# somewhere else than the callee looks for it. Every other attribute of a value is only a promise.
+_ABI = IN_MEMORY | words("alignstack inreg nest noext signext sret swiftasync swifterror swiftself zeroext")
+
+# These say what the processor has and what the platform demands of all code, and promise nothing.
+_FOR_CODE_GENERATION = re.compile(
+    r"target-(?:cpu|features|abi)|tune-cpu|use-soft-float|(?:min-legal|prefer)-vector-width|denormal-fp-.*"
+    r"|uwtable|frame-pointer|noredzone|noimplicitfloat|null_pointer_is_valid|probe-stack|stackrealign"
+    r"|no-builtin.*|no_caller_saved_registers|shadowcallstack|fn_ret_thunk_extern|ptrauth-.*|aarch64_.*"
+    r"|branch-target-enforcement|branch-protection-.*|sign-return-address.*|guarded-control-stack"
+)
+
+
+def abi_of(attributes: AttributeSet) -> AttributeSet:
+    """Those of a parameter's or result's attributes that decide how it is passed."""
+    names = _ABI | {"align"} if IN_MEMORY.intersection(attributes) else _ABI
+    return AttributeSet(each for each in attributes.members if each.name in names and not each.is_string)
+
+
+def code_generation_of(attributes: AttributeSet) -> AttributeSet:
+    """Those of a function's attributes that a new function needs in order to work beside it."""
+    return AttributeSet(each for each in attributes.members if _FOR_CODE_GENERATION.fullmatch(each.name))
+
+
+def spaced(*texts: object) -> str:
+    return " ".join(filter(None, map(str, texts)))
+
+
+def passed_types(function: Function) -> list[str]:
+    """The type of each parameter, followed by its ABI attributes."""
+    return [spaced(each.type, abi_of(each.attributes.frozen)) for each in function.parameters]
+
+
+def convention_and_result(function: Function) -> str:
+    """What stands before the return type, both in the function's header and in a call of it."""
+    return spaced(function._entity.clause("convention"), abi_of(function.return_attributes.frozen))
+
+
+def call_text(callee: Function, arguments: list[str]) -> str:
+    """A direct call, with arguments that are already written out."""
+    is_usual = callee.address_space == callee._module._address_space('addrspace("P")')
+    return spaced(
+        "call",
+        convention_and_result(callee),
+        "" if is_usual else f"addrspace({callee.address_space})",
+        callee.value_type if callee.is_variadic else callee.return_type,
+        f"{callee.ref}({', '.join(arguments)})",
+    )

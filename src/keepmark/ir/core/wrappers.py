@@ -1,0 +1,130 @@
+"""New functions that are called as an existing one is, and wrappers that take over its calls."""
+
+import re
+from collections.abc import Mapping
+
+from keepmark.ir.body import Constant
+from keepmark.ir.core.abi import (
+    IN_MEMORY,
+    call_text,
+    code_generation_of,
+    convention_and_result,
+    passed_types,
+    spaced,
+)
+from keepmark.ir.core.base import BaseModule
+from keepmark.ir.core.callees import Uses, find_uses, forget_old_callee
+from keepmark.ir.core.function import Function
+from keepmark.ir.errors import IRError
+from keepmark.ir.syntax import clauses as rows
+from keepmark.ir.syntax.lexer import quote_name
+from keepmark.ir.syntax.references import substituting
+
+# Control-flow integrity checks these before each indirect call.
+_TYPE_METADATA = re.compile(r"!(?:type|kcfi_type|func_sanitize)\s")
+_NOT_CALLABLE = re.compile(r"\w+_(?:intrcc|signalcc|kernel)")
+# Other back ends do not hand on the registers that hold variable arguments.
+_FORWARDS_VARIABLE_ARGUMENTS = re.compile(r"x86_64|i[3-6]86|aarch64|arm64|\Z")
+
+
+def define_like(
+    module: BaseModule, model: Function, name: str, linkage: str, code: str = "unreachable"
+) -> Function:
+    header = spaced(
+        "define",
+        linkage,
+        convention_and_result(model),
+        model.return_type,
+        f"@{quote_name(name)}({', '.join(_parameters(model))})",
+        model._entity.clause("addrspace"),
+    )
+    function = module._add(f"{header} {{\nentry:\n  {code}\n}}")
+    assert isinstance(function, Function)
+    own = code_generation_of(model.attributes.frozen)
+    function.attributes.frozen = (
+        own if model.is_definition else module._shared_attributes.adding(*own.members)
+    )
+    attachments = rows.find_all(model._entity.clauses, "attachment")
+    function._entity.set_clause("attachment", *filter(_TYPE_METADATA.match, attachments))
+    module._new_functions.add(function)
+    return function
+
+
+def wrap(module: BaseModule, names: Mapping[Function, str], addresses: bool) -> list[Function]:
+    """Give each function a wrapper of the name that it maps to. A refusal changes nothing."""
+    uses = find_uses(module, [each.name for each in names])
+    for function, name in names.items():
+        if reason := _obstacle(module, function, uses[function.name]):
+            raise IRError(f"cannot wrap {function.ref}: {reason}")
+        module._check_unused(name)
+    wrappers = {each: _forwarding(module, each, name, uses[each.name]) for each, name in names.items()}
+
+    to_wrapper = substituting({each.name: wrapper.ref for each, wrapper in wrappers.items()})
+    for function, wrapper in wrappers.items():
+        for site in uses[function.name].calls:
+            site.call.callee.value = Constant(to_wrapper(site.call.callee.value.ref))
+        if not _can_change_address(function, addresses):
+            uses[function.name].holders.clear()
+        forget_old_callee(module, wrapper, uses[function.name])
+    held = {each.name: wrapper.ref for each, wrapper in wrappers.items() if uses[each.name].holders}
+    change = substituting(held, keep_block_addresses=True)
+    for holder in {holder for name in held for holder in uses[name].holders}:
+        holder._rewrite_uses(change)
+    return list(wrappers.values())
+
+
+def _parameters(function: Function) -> list[str]:
+    named = [f"{type_} %arg{index}" for index, type_ in enumerate(passed_types(function))]
+    return named + ["..."] * function.is_variadic
+
+
+def _obstacle(module: BaseModule, function: Function, uses: Uses) -> str | None:
+    attributes = function.attributes
+    in_memory = {key for each in function.parameters for key in each.attributes if key in IN_MEMORY}
+    if function.name.startswith("llvm."):
+        return "it is an intrinsic"
+    if "returns_twice" in attributes:
+        return "it returns twice, which works only in its caller's own frame"
+    if (
+        "interrupt" in attributes
+        or "signal" in attributes
+        or _NOT_CALLABLE.match(function.calling_convention)
+    ):
+        return "the hardware enters it, and code cannot call it; add code to it with a Builder"
+    if in_memory & {"inalloca", "preallocated"} or (in_memory and function.is_variadic):
+        return "its arguments lie in its caller's frame, and cannot be handed on"
+    if function.is_variadic and not _FORWARDS_VARIABLE_ARGUMENTS.match(module.triple or ""):
+        return f"it is variadic, and LLVM cannot hand on variable arguments for {module.triple}"
+    for site in () if function.is_variadic else uses.calls:
+        if len(site.call.arguments) != len(function.parameters):
+            return f"{site.function.ref} calls it with other arguments than it declares"
+    return None
+
+
+def _forwarding(module: BaseModule, function: Function, name: str, uses: Uses) -> Function:
+    # Only a `musttail` call hands on variable arguments, or keeps a chain of such calls from using stack.
+    calls = [site.call for site in uses.calls]
+    is_in_chain = "musttail call" in function._entity.body_text() or any(c.tail == "musttail" for c in calls)
+    tail = "musttail" if function.is_variadic or is_in_chain else ""
+    call, type_ = spaced(tail, call_text(function, _parameters(function))), function.return_type
+    code = f"{call}\n  ret void" if type_ == "void" else f"%result = {call}\n  ret {type_} %result"
+    wrapper = define_like(module, function, name, "internal", code)
+    # Without `nounwind`, bare-metal Arm code needs the unwinder, which such programs often do not link.
+    is_never_unwound = not uses.holders and all(
+        site.call.opcode == "call" and "nounwind" in site.function.attributes for site in uses.calls
+    )
+    wrapper.attributes["nounwind"] = "nounwind" in function.attributes or is_never_unwound
+    for key in ("convergent", "strictfp"):
+        wrapper.attributes[key] = key in function.attributes
+    wrapper.section = function.section
+    if function.is_local:  # The linker may discard its comdat, and nothing outside that may refer to it.
+        wrapper.comdat = function.comdat
+    return wrapper
+
+
+def _can_change_address(function: Function, is_asked: bool) -> bool:
+    """Unless it is asked for, an address changes only where no other module can see the difference."""
+    # A test of a weak declaration's address asks whether it exists, and `llvm.localescape` names a frame.
+    if function.linkage == "extern_weak" or "@llvm.localescape" in function._entity.body_text():
+        return False
+    return is_asked or function.is_local or function._entity.clause("unnamed_addr") == "unnamed_addr"

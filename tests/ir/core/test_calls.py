@@ -1,0 +1,265 @@
+"""Wrapping and replacing functions. Each program is run before the edit and after it."""
+
+import pytest
+
+from keepmark import ir
+
+RAW = "-O2 -Xclang -disable-llvm-passes"
+C = """
+    int printf(const char *, ...);
+    #define KEPT __attribute__((noinline))
+    struct big { long a[6]; };
+    KEPT long by_value(struct big b) { return b.a[0]++ + b.a[5]; }
+    KEPT struct big returned(signed char step, _Bool flag) { return (struct big){{step, 0, 0, 0, 0, flag}}; }
+    KEPT static int fast(int x) { return x * x + 1; }
+    KEPT __attribute__((ms_abi)) int windows(int a, int b) { return a - b; }
+    KEPT __attribute__((const)) int pure(int x) { return x + 2; }
+    KEPT static int held(int x) { return x * 3; }
+    KEPT static int odd(long n);
+    KEPT static int even(long n) { if (!n) return 1; __attribute__((musttail)) return odd(n - 1); }
+    static int odd(long n) { if (!n) return 0; __attribute__((musttail)) return even(n - 1); }
+    int absent(void) __attribute__((weak));
+    int (*volatile table[])(int) = {held, pure};
+    int (__attribute__((ms_abi)) *volatile other)(int, int) = windows;
+    int main(int argc, char **argv) {
+        struct big b = {{argc, 2, 3, 4, 5, 6}};
+        pure(argc);
+        printf("%ld %ld ", by_value(b) + by_value(b), returned(-argc, argc).a[0]);
+        printf("%d %d %d %d ", fast(argc + 2), windows(9, argc), other(7, argc), table[0](argc));
+        printf("%d %d %d %g\\n", table[1] == pure, absent ? absent() : 5, even(3000000 + argc), argc * .5);
+    }
+"""
+CXX = """
+    extern "C" int printf(const char *, ...);
+    #define KEPT __attribute__((noinline))
+    struct Base { virtual int f(int) = 0; virtual ~Base(); };
+    Base::~Base() { printf("~"); }
+    struct Derived : Base { int n; Derived(int); KEPT int f(int x) override { if (x) throw n; return n; } };
+    KEPT Derived::Derived(int n) : n(n) {}
+    template <class T> struct Holder { static int value; };
+    template <class T> int Holder<T>::value = printf("init ");
+    KEPT Derived make(int n) { return Derived(n); }
+    int main(int argc, char **) {
+        Base *volatile base = new Derived(make(argc));
+        try { base->f(argc); } catch (int n) { printf("caught %d ", n); }
+        printf("%d %d\\n", base->f(0), Holder<int>::value);
+        delete base;
+    }
+"""
+
+
+class Program:
+    def __init__(self, project, source, options="", version=22, suffix="c"):
+        self.project, self.compiler = project, f"clang{'++' * (suffix == 'cpp')}-{version}"
+        project.write({f"a.{suffix}": source}).run(f"{self.compiler} {options} -S -emit-llvm a.{suffix}")
+        self.module = ir.load(project.path / "a.ll")
+
+    def run(self, options="-O2", status=0):
+        self.module.save(self.project.path / "b.ll")
+        assert self.project.run(f"{self.compiler} {options} b.ll -o app").stderr == ""
+        return self.project.run("./app", status=status).stdout
+
+
+def forwarder(module, old):
+    """A wrapper made by hand, from bare types."""
+    types = [each.type for each in old.parameters]
+    wrapper = module.define(f"{old.name}.by_hand", old.return_type, types, linkage="internal")
+    builder = ir.Builder(wrapper)
+    builder.ret(builder.call(old, *wrapper.body.parameters))
+    return wrapper
+
+
+def count_calls(module, wrappers):
+    """The program prints how often the wrappers ran, as its last word."""
+    count = module.add_variable("count", "i64", 0, linkage="internal")
+    for wrapper in wrappers:
+        builder = ir.Builder(wrapper)
+        builder.store(builder.binary("add", builder.load("i64", count), 1), count)
+    builder = ir.Builder(report := module.define("report", "void", linkage="internal"))
+    builder.call(
+        module.declare("dprintf", "i32", ["i32", "ptr", "..."]), 1, b"%ld ", builder.load("i64", count)
+    )
+    builder.ret()
+    module.add_destructor(report)
+
+
+BUILDS = pytest.mark.parametrize(("options", "version"), [("-g", 22), ("-O2", 22), (RAW, 22), ("-g -O2", 14)])
+
+
+@BUILDS
+@pytest.mark.parametrize(
+    ("source", "suffix", "least"), [(C, "c", 3000010), (CXX, "cpp", 8)], ids=["c", "c++"]
+)
+def test_every_function_can_be_wrapped(project, options, version, source, suffix, least):
+    program = Program(project, source, options, version, suffix)
+    before, module = program.run(), program.module
+    count_calls(module, module.wrap_all(name for name in module.functions if not name.startswith("llvm.")))
+    for level in ("-O0", "-O2"):
+        count, _, printed = program.run(level).partition(" ")  # dprintf is not buffered, and so comes first
+        assert printed == before and int(count) >= least
+
+
+@BUILDS
+def test_a_wrapper_from_bare_types_is_called_as_it_expects(project, options, version):
+    program = Program(project, C, options, version)
+    before, module = program.run(), program.module
+    olds = [module.functions[name] for name in ("by_value", "returned", "fast", "windows", "held")]
+    wrappers = [forwarder(module, old) for old in olds]
+    for old, wrapper in zip(olds, wrappers, strict=True):
+        module.replace_uses(old, wrapper)
+    count_calls(module, wrappers)
+    calls = 6 if (options, version) == ("-O2", 22) else 7  # It has merged the two calls of `by_value`.
+    assert program.run("-O0") == program.run("-O2") == f"{calls} {before}"
+
+
+@pytest.mark.parametrize("edit", ["replace_uses", "replace", "redirect", "wrap"])
+def test_what_was_promised_of_the_old_callee_is_forgotten(project, edit):
+    source = """
+        int printf(const char *, ...); int calls;
+        __attribute__((const, returns_nonnull)) int *find(int);
+        __attribute__((noinline)) int *between(int x) { return find(x); }
+        int main(int argc, char **argv) { calls = 0; int *p = between(argc); printf("%d %d", !p, calls); }
+    """
+    program = Program(project, source, RAW)
+    project.run("opt-22 -S -passes=function(sroa,instcombine),function-attrs a.ll -o a.ll")
+    module = program.module = ir.load(project.path / "a.ll")
+    assert "memory" in module.functions["between"].attributes
+    new = module.wrap("find") if edit == "wrap" else module.define("new", "ptr", ["i32"], linkage="internal")
+    builder = ir.Builder(new)
+    builder.store(1, module.variables["calls"])
+    builder.at_end(new.body.blocks[0]).ret(0)
+    if edit == "wrap":
+        new.body.remove(new.body.calls())
+    elif edit == "redirect":
+        module.functions["between"].call_sites[0].redirect(new)
+    else:
+        getattr(module, edit)("find", new)
+    assert program.run() == "1 1"
+
+
+def test_a_function_that_gains_a_return_loses_the_range_of_its_result(project):
+    source = """
+        __attribute__((noinline)) int low(int x) { return x & 1; }
+        int main(int argc, char **argv) { return low(argc) ^ argc; }
+    """
+    program = Program(project, source, "-O2")
+    low = program.module.functions["low"]
+    ir.Builder(low).at_end(low.body.blocks[0]).ret(9)
+    assert "range(" not in program.module.functions["low"].text()
+    program.run(status=8)
+
+
+def test_wide_vectors_keep_their_registers(project):
+    source = """
+        typedef float wide __attribute__((vector_size(32)));
+        wide twice(wide);
+        void caller(wide *p) { *p = twice(*p); }
+    """
+    module = Program(project, source, "-mavx").module
+    wrapper = forwarder(module, module.functions["twice"])
+    wrapper.attributes.clear()
+    module.replace_uses("twice", wrapper)
+    assert wrapper.attributes.features["avx"]
+    with pytest.raises(ir.IRError, match="pass vectors differently"):
+        module.replace_uses("twice", module.add("declare <8 x float> @plain(<8 x float>)"))
+
+
+def test_a_wrapper_needs_no_unwinder_on_bare_metal(project):
+    source = "void tick(void) {} void start(void) { tick(); }"
+    module = Program(project, source, "--target=thumbv7m-none-eabi").module
+    module.wrap("tick")
+    module.save(project.path / "b.ll")
+    project.run("llc-22 -filetype=obj b.ll -o b.o")
+    project.run("ld.lld-22 -e start b.o")
+
+
+REFUSALS = """
+    target triple = "riscv32-unknown-elf"
+    @table = global ptr @held
+    @alias = alias void (), ptr @held
+    @local = thread_local global i32 0
+    @plain = global i32 0
+    declare void @copies(ptr byval([8 x i64]))
+    declare void @points(ptr)
+    declare void @ends() noreturn
+    declare i32 @setjmp(ptr) returns_twice
+    declare i32 @once(ptr)
+    declare void @printf(ptr, ...)
+    declare void @llvm.trap()
+    declare void @outside()
+    define internal fastcc void @held() { ret void }
+    define void @handler() "interrupt"="machine" { ret void }
+    define void @returns() { ret void }
+    define internal fastcc void @via_alias() { call fastcc void @alias() ret void }
+"""
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        ("m.replace_uses('copies', 'points')", r"parameter 0 is `ptr byval.*` in one, and `ptr` in"),
+        ("m.replace('points', 'once')", "one is of type void"),
+        ("m.replace_uses('held', 'returns')", "fastcc and ccc, and @table holds the address"),
+        ("m.replace_uses('held', 'via_alias')", "would call itself"),
+        ("m.replace_uses('ends', 'returns')", "@returns can return"),
+        ("m.replace_uses('setjmp', 'once')", "returns twice"),
+        ("m.replace_uses('local', 'plain')", "thread-local"),
+        ("m.wrap_all(['points', 'setjmp'])", "returns twice"),
+        ("m.wrap('handler')", "the hardware enters it"),
+        ("m.wrap('printf')", "variadic"),
+        ("m.wrap('llvm.trap')", "intrinsic"),
+        ("m.wrap('points', 'once')", "already has"),
+        ("m.wrap('table')", "not a function"),
+        ("m.functions['held'].calling_convention = 'ccc'", "@table holds the address"),
+        ("m.functions['returns'].calling_convention = 'fastcc'", "other modules may call it"),
+        ("m.functions['printf'].calling_convention = 'fastcc'", "variadic"),
+        ("m.functions['outside'].calling_convention = 'quickcc'", "no calling convention"),
+        ("m.functions['held'].drop_body()", "@alias points to it"),
+        ("m.add_constructor('points')", "of type void"),
+        ("m.add_constructor('returns', 70000)", "priority"),
+        ("m.variables['plain'].initializer = '@held'", "not a value of type i32"),
+        ("m.variables['plain'].initializer = 1 << 40", "not a value of type i32"),
+        ("m.variables['table'].initializer = '@missing'", "no global named"),
+        ("m.add_variable('v', '[2 x i8]', '[i8 1]')", "not a value of type"),
+        ("m.add_variable('v', '[2 x i8]', b'abc')", "3 bytes"),
+        ("m.add_variable('v', '{ i8, ptr }', '{ i8 1, i32 0 }')", "expected a value of type ptr"),
+        ("m.add_variable('v', '%missing')", "no type named"),
+        ("m.add_type('t', 'i32')", "a named type is a structure"),
+    ],
+)
+def test_an_edit_that_would_change_the_meaning_is_refused(parse, edit, message):
+    module = parse(REFUSALS)
+    before = module.text()
+    with pytest.raises(ir.IRError, match=message):
+        exec(edit, {"m": module})
+    assert module.text() == before
+
+
+@pytest.mark.parametrize("version", [14, 22])
+def test_constructors_initializers_conventions_and_dropped_bodies(project, version):
+    source = """
+        int printf(const char *, ...);
+        __attribute__((constructor(200))) static void own(void) { printf("own "); }
+        __attribute__((noinline, const)) int answer(void) { return 1; }
+        __attribute__((noinline)) static int add(int a, int b) { return a - b; }
+        int one(void) { return 1; } int two(void) { return 2; }
+        int (*chosen)(void) = one; extern int level; char name[6] = "old"; int common;
+        struct { int n; int (*f)(void); } pair;
+        int main(void) {
+            printf("%d %d %d %d %s %d %d", answer(), add(5, 3), chosen(), level, name, common, pair.f());
+        }
+    """
+    program = Program(project, source, f"-g -fcommon {RAW}", version)
+    module = program.module
+    for priority in (300, 101):
+        builder = ir.Builder(early := module.define(f"early{priority}", "void", linkage="internal"))
+        builder.call(module.functions["printf"], b"%d ", priority)
+        builder.ret()
+        module.add_constructor(early, priority)
+    values = {"chosen": module.functions["two"], "level": 7, "name": b"new", "common": 4}
+    for name, value in (values | {"pair": "{ i32 1, ptr @two }"}).items():
+        module.variables[name].initializer = value
+    module.functions["add"].calling_convention = "win64cc"
+    module.functions["answer"].drop_body()
+    project.write({"other.c": "int answer(void) { return 42; }"})
+    assert program.run("-O2 other.c") == "101 own 300 42 2 2 7 new 4 2"

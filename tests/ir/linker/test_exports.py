@@ -1,0 +1,73 @@
+"""`--export` keeps what a linker's LTO keeps, and a link takes archives."""
+
+import pytest
+
+from keepmark import ir
+
+TABLE = """
+    #define IN(name) __attribute__((section(name)))
+    extern "C" IN("commands") const int help = 1;
+    IN("commands") __attribute__((used)) static const int quit = 2;
+    template <int N> struct Command { IN("commands") static const int entry; };
+    template <int N> const int Command<N>::entry = N;
+    const int *unused() { return &Command<4>::entry; }
+    IN(".data.other") int idle = 8;
+    extern "C" const int __start_commands[], __stop_commands[];
+    int main() {
+        int sum = 0;
+        for (auto *p = __start_commands; p < __stop_commands; p++) sum += *p;
+        return sum;
+    }
+"""
+
+
+@pytest.mark.parametrize("command", ["opt", "link"])
+def test_a_table_that_is_read_from_its_bounds_survives_the_next_optimiser(project, command):
+    project.write({"a.cpp": TABLE}).run("clang++-22 -O1 -S -emit-llvm a.cpp")
+    project.run("clang++-22 a.ll -o app")
+    project.run("./app", status=7)
+    why = project.run(f"keepmark ir {command} a.ll --export main --why help --why idle -o b.ll").stdout
+    assert "__start_commands" in why or "__stop_commands" in why
+    assert "idle is removed" in why
+    project.run("clang++-22 -O2 b.ll -o app")
+    project.run("./app", status=7)
+
+
+def test_opt_and_link_keep_the_same(project):
+    text = """
+        @stamp = internal global i32 1, !retain !0
+        @inline = linkonce_odr global i32 1, !retain !0
+        @idle = global i32 1
+        define i32 @__aeabi_idiv(i32, i32) { ret i32 0 }
+        define linkonce_odr void @api() { ret void }
+        define linkonce_odr float @sinf(float) { ret float 0.0 }
+        define i32 @main() { ret i32 0 }
+        !0 = !{}
+    """
+    project.write({"a.ll": text})
+    for command in ("opt", "link"):
+        project.run(f"keepmark ir {command} a.ll --export main --export api -o b.ll")
+        kept = ir.parse(project.run("opt-22 -S -passes=globaldce b.ll").stdout).globals
+        assert set(kept) == {"stamp", "inline", "__aeabi_idiv", "api", "sinf", "main", "llvm.used"}
+    module = ir.load(project.path / "a.ll")
+    ir.run_passes(module, ir.parse_passes("internalize,global-dce"))
+    assert list(module.variables) == ["stamp", "inline"]
+
+
+@pytest.mark.parametrize("thin", ["", "--thin"])
+def test_an_archive_stands_for_all_its_members(project, thin):
+    sources = {"main.c": "int one(void); int main(void) { return one(); }", "two.c": "int two = 2;"}
+    project.write(sources | {"one.c": "int one(void) { return 9; }"})
+    project.run("clang-22 -c -emit-llvm main.c one.c two.c")
+    project.run(f"llvm-ar-22 {thin} rc lib.a one.bc two.bc")
+    project.run("keepmark ir link main.bc lib.a -o ours.ll")
+    theirs = ir.parse(project.run("llvm-link-22 -S main.bc lib.a").stdout)
+    assert set(ir.load(project.path / "ours.ll").globals) == set(theirs.globals) == {"main", "one", "two"}
+    project.run("clang-22 ours.ll -o app")
+    project.run("./app", status=9)
+
+    project.run("clang-22 -c two.c")
+    project.run("llvm-ar-22 rc native.a two.o")
+    assert "native.a(two.o)" in project.run("keepmark ir link main.bc native.a -o x.ll", status=2).stderr
+    (project.path / "cut.a").write_bytes((project.path / "native.a").read_bytes()[:-40])
+    assert "cut.a" in project.run("keepmark ir link cut.a -o x.ll", status=2).stderr
