@@ -3,6 +3,7 @@
 import pytest
 
 from elf_links import LINKERS, SPLIT, START, causes, chain, compile_plainly, gcc_with, ld, symbols, why
+from spies import write_spy
 
 each_linker = pytest.mark.parametrize("linker", LINKERS)
 
@@ -297,8 +298,7 @@ def test_a_rule_that_the_model_lacks_is_unexplained_and_not_guessed(project):
     compile_plainly(
         project, {"a.c": START + "void helper(void) {} void secret(void) { helper(); }"}, f"gcc -O0 {SPLIT}"
     )
-    project.write({"ld": f'#!/bin/sh\nexec {ld("lld")} -u secret "$@"\n'})
-    (project.path / "ld").chmod(0o755)
+    write_spy(project, "ld", f'#!/bin/sh\nexec {ld("lld")} -u secret "$@"\n')
     project.build("./ld --gc-sections a.o -o app")
     assert project.json("check app")["unexplained"] == 2
     (found,) = why(project, "helper")

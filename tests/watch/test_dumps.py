@@ -30,13 +30,11 @@ def definitions(project):
 )
 def test_the_object_and_its_marks_are_those_of_private_runs(project, cc, flags):
     need(cc)
-    project.write({"a.c": SOURCE, "script-gcc": f'#!/bin/sh\nexec {cc} "$@"\n'})
-    (project.path / "script-gcc").chmod(0o755)
-    project.build(f"./script-gcc {flags} -c a.c")
+    project.write({"a.c": SOURCE}).build(f"{cc} {flags} -wrapper env -c a.c")  # a wrapper would see the dumps
     expected = (project.path / "a.o").read_bytes(), definitions(project)
     project.build(f"{cc} {flags} -c a.c")
     assert ((project.path / "a.o").read_bytes(), definitions(project)) == expected
-    assert sorted(os.listdir(project.path)) == ["a.c", "a.o", "script-gcc"]
+    assert sorted(os.listdir(project.path)) == ["a.c", "a.o"]
 
 
 def test_the_source_is_compiled_once(project):

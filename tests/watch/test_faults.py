@@ -9,6 +9,7 @@ import pytest
 
 from keepmark.record.cache_lookup import EVICTED, INTERRUPTED, Lookup
 from keepmark.record.locate import open_record
+from spies import write_spy
 from support import need
 
 MARKED = "__attribute__((used)) int x = 1;\n"
@@ -39,8 +40,7 @@ def wait_for(path):
 
 
 def write_script(project, name, text):
-    project.write({name: "#!/bin/sh\n" + text})
-    (project.path / name).chmod(0o755)
+    write_spy(project, name, "#!/bin/sh\n" + text)
 
 
 def test_a_cache_that_cannot_be_written_costs_a_build_one_warning(project):

@@ -8,6 +8,7 @@ import pytest
 
 from keepmark.watch.command import Stage, parse
 from keepmark.watch.options import read_options
+from spies import write_spy
 from support import need
 
 SOURCE = "#ifdef WANT\n__attribute__((used)) int tag = 1;\n#endif\nint main(void) { return 0; }\n"
@@ -97,8 +98,7 @@ def test_a_separate_value_does_not_swallow_the_next_option(project, command):
 
 def test_an_unknown_options_value_stays_with_it(project):
     wrapper = '#!/bin/sh\n[ "$1 $2" = "-board one" ] || exit 1\nshift 2; exec gcc "$@"\n'
-    project.write({"a.c": SOURCE, "new-gcc": wrapper})
-    (project.path / "new-gcc").chmod(0o755)
+    write_spy(project.write({"a.c": SOURCE}), "new-gcc", wrapper)
     project.run("keepmark run ./new-gcc -board one -DWANT -c a.c")
     assert marks(project.build("gcc a.o -o app")) == ["tag"]
 

@@ -59,7 +59,7 @@ def test_a_cleared_cache(project):
 def test_a_cache_that_cannot_be_written(project, monkeypatch):
     monkeypatch.setenv("KEEPMARK_CACHE_DIR", str(project.path / "lib.c/cache"))
     project.run("keepmark run gcc -DMARK -c lib.c")
-    assert linked(project).endswith("cannot be written")
+    assert linked(project).endswith("cannot be written: Not a directory")
 
 
 def test_a_vendors_library_and_assembly_are_not_unread(project):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from spies import write_spy
 from support import need
 
 FILES = {"a.c": '__attribute__((used)) static const char stamp[] = "1";\nint main(void) { return 0; }\n'}
@@ -18,8 +19,7 @@ def spy(project, private="", real=""):
     """A compiler that first runs some shell: one piece in private runs, and another in the user's."""
     need("gcc")
     script = f'#!/bin/sh\ncase "$*" in "-c a.c"*) {real};; *) {private};; esac\nexec gcc "$@"\n'
-    project.write(FILES | {"spy-gcc": script})
-    (project.path / "spy-gcc").chmod(0o755)
+    write_spy(project.write(FILES), "spy-gcc", script)
 
 
 def watched(project, script, **settings):

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -17,22 +17,31 @@ from keepmark.objects.modules import ModuleSymbol
 from keepmark.objects.traits import NO_ROW, Binding
 
 DEBUG_OBJECT = ".debug.temp.o"
-UNIT = re.compile(rb"^Creating file .* with sub id 0x([0-9a-f]+)$", re.MULTILINE)
+UNIT = re.compile(rb"^Creating file (.*) with sub id 0x([0-9a-f]+)$", re.MULTILINE)
 ENTRY = re.compile(rb"^\*?(\S+)/(\d+) \(.*\n((?:  .*\n)+)", re.MULTILINE)
 PRIVATE = re.compile(rb"\.lto_priv\.\d+$")
 READ_FROM = re.compile(rb"  Read from file: (.*)")
 REFERRER = re.compile(rb"  Referring: \S+/(\d+)")
+UNIT_NUMBER = re.compile(rb"  Unit id: (\d+)")  # since GCC 10, and for functions alone
+PARTITION = re.compile(
+    rb"^Writing partition .*\.(ltrans\d+)\.o, .*\n  Symbols in partition: (.*)", re.MULTILINE
+)
+LISTED = re.compile(rb"\*?(\S+)/(\d+) ")
 INLINED_INTO = re.compile(rb" is inline copy in .*/(\d+)$", re.MULTILINE)
 
 
 class Entry(NamedTuple):
-    number: int  # unique in the link, and ascending from one input to the next
+    number: int  # unique in its dump, and ascending from one input to the next
     name: bytes
     text: bytes
 
     @property
     def is_static(self) -> bool:
         return b" definition" in self.text and b" public" not in self.text
+
+    @property
+    def unit(self) -> int:
+        return int(self.field(UNIT_NUMBER) or NO_ROW)
 
     def field(self, pattern: re.Pattern[bytes]) -> bytes:
         return found[1] if (found := pattern.search(self.text)) else b""
@@ -49,12 +58,17 @@ class Dumps:
         entries = (each._replace(name=PRIVATE.sub(b"", each.name)) for each in reversed(_entries(self._text)))
         self._inputs = dict(sorted({entry.number: entry for entry in entries}.items()))
         self._outputs: dict[int, list[Entry]] = {}
+        # Since GCC 15 each partition numbers its symbols afresh, so they are found in these lists by name.
+        listed = {os.fsdecode(part): LISTED.findall(names) for part, names in PARTITION.findall(self._text)}
+        self._first_numbers: dict[int, dict[bytes, int]] = {}
         for path, row in generated.items():
             if path.endswith(DEBUG_OBJECT):
                 continue
             part = Path(path).stem.partition(".")[2]  # such as `ltrans0.ltrans`
             dumps = [dump for dump in every if f".{part}." in dump.name]
             self._outputs[row] = _entries(dumps[0].read_bytes() if dumps else self._text)
+            if names := listed.get(part.partition(".")[0]):
+                self._first_numbers[row] = {name: int(number) for name, number in names}
 
     def inlined(self) -> list[tuple[Mention, Mention]]:
         pairs = []
@@ -77,12 +91,63 @@ class Dumps:
                 modules[files[number]].module.symbols.append(symbol)
         namesakes = Counter(entry.name for entry in statics)
         files = {entry.number: UNKNOWN_ORIGIN for entry in statics if namesakes[entry.name] > 1} | files
-        return {
-            Mention(name, row): files[number]
-            for row, entries in self._outputs.items()
-            for number, name, _ in entries
-            if number in files and os.fsdecode(self._inputs[number].name) in earlier_names(os.fsdecode(name))
+        return dict(self._origins(files))
+
+    def _origins(self, files: Mapping[int, int]) -> Iterator[tuple[Mention, int]]:
+        units = self._unit_files(files)
+        statics = {
+            (files.get(n), os.fsdecode(each.name)) for n, each in self._inputs.items() if each.is_static
         }
+        for row, entries in self._outputs.items():
+            listed = self._first_numbers.get(row, {})
+            for entry in entries:
+                names = earlier_names(os.fsdecode(entry.name))
+                # Inlined copies are not listed. Before GCC 10, which tells no units, they kept their numbers.
+                number = listed.get(entry.name, NO_ROW if listed and units else entry.number)
+                # A partition counts units from one further on (`unit_base` in GCC's lto-cgraph.cc).
+                file = units.get(entry.unit - 1) if listed else None
+                if number in files and os.fsdecode(self._inputs[number].name) in names:
+                    yield Mention(entry.name, row), files[number]
+                elif file is not None and any((file, name) in statics for name in names):
+                    yield Mention(entry.name, row), file
+
+    def _unit_files(self, files: Mapping[int, int]) -> dict[int, int]:
+        """The file of each unit, where its functions whose files are known agree."""
+        found: defaultdict[int, set[int]] = defaultdict(set)
+        for number, file in files.items():
+            if file != UNKNOWN_ORIGIN and self._inputs[number].unit != NO_ROW:
+                found[self._inputs[number].unit].add(file)
+        return {unit: min(each) for unit, each in found.items() if len(each) == 1}
+
+    def _units(self, modules: Mapping[int, GccModule], objects: Sequence[Contents]) -> list[int]:
+        """The file of each unit, in the order in which they were read.
+
+        A unit's ID comes from `-frandom-seed`, which a build may give every file alike. The members of an
+        archive that share one are then told apart by the symbols that only one of them defines.
+        """
+        candidates: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
+        by_id: defaultdict[int, list[int]] = defaultdict(list)
+        for file, module in modules.items():
+            for unit in module.unit_ids:
+                candidates[os.path.realpath(objects[file].path), unit].append(file)
+                by_id[unit].append(file)
+        read = [(_real(path), int(digits, 16)) for path, digits in UNIT.findall(self._text)]
+        in_order = {}
+        for (path, unit), count in Counter(read).items():
+            rivals = candidates[path, unit] or by_id[unit]
+            loaded = rivals * count if len(rivals) == 1 else self._defining_alone(modules, rivals)
+            in_order[path, unit] = iter(loaded if len(loaded) == count else ())
+        return [next(in_order[each], NO_ROW) for each in read]
+
+    def _defining_alone(self, modules: Mapping[int, GccModule], rivals: list[int]) -> list[int]:
+        """Those that were read, as far as a symbol that no other file has shows that."""
+        definers: defaultdict[bytes, list[int]] = defaultdict(list)
+        for file, each in modules.items():
+            for name in {symbol.name for symbol in each.module.symbols if symbol.is_defined}:
+                definers[name].append(file)
+        sole = (definers[each.name] for each in self._inputs.values() if b" definition" in each.text)
+        wanted = set(rivals)
+        return list(dict.fromkeys(files[0] for files in sole if len(files) == 1 and files[0] in wanted))
 
     def _anchors(
         self, modules: Mapping[int, GccModule], objects: Sequence[Contents], units: list[int]
@@ -95,18 +160,14 @@ class Dumps:
         }
         definers: defaultdict[bytes, list[int]] = defaultdict(list)
         for file in (file for file in units if file in modules):
-            public = {
-                symbol.name
-                for symbol in modules[file].module.symbols
-                if symbol.is_defined and symbol.binding is not Binding.LOCAL
-            }
-            for name in public | modules[file].orders.keys():
+            defined = {symbol.name for symbol in modules[file].module.symbols if symbol.is_defined}
+            for name in defined | modules[file].orders.keys():
                 definers[name].append(file)
         numbers: defaultdict[bytes, list[int]] = defaultdict(list)
         files = {}
         for entry in (entry for entry in self._inputs.values() if b" definition" in entry.text):
             numbers[entry.name].append(entry.number)
-            if (path := os.path.realpath(os.fsdecode(entry.field(READ_FROM)))) in by_path:
+            if (path := _real(entry.field(READ_FROM))) in by_path:
                 files[entry.number] = by_path[path]
         for name, each in numbers.items():
             if len(each) == len(definers[name]):
@@ -119,14 +180,19 @@ class Dumps:
 
     def _files(self, modules: Mapping[int, GccModule], objects: Sequence[Contents]) -> dict[int, int]:
         """The file of each static. A dump names an archive, but not its member."""
-        unit_files = {unit: file for file, each in modules.items() for unit in each.unit_ids}
-        units = [unit_files.get(int(digits, 16), NO_ROW) for digits in UNIT.findall(self._text)]
+        units = self._units(modules, objects)
         files = self._anchors(modules, objects, units)
-        first_numbers = {
-            file: number - modules[file].orders[self._inputs[number].name]
+        unit_files = self._unit_files(files)
+        for number, entry in self._inputs.items():
+            if entry.is_static and entry.unit in unit_files:
+                files.setdefault(number, unit_files[entry.unit])
+        starts = {
+            (file, number - modules[file].orders[self._inputs[number].name])
             for number, file in files.items()
             if self._inputs[number].name in modules[file].orders
         }
+        # Since GCC 15 the numbers do not follow the units' own order, and so give a unit several starts.
+        first_numbers = dict(starts) if len(dict(starts)) == len(starts) else {}
         # Each unit's symbols are numbered on from those of the unit before.
         spans = [
             (range(first_numbers[file], sys.maxsize if later is None else first_numbers[later]), file)
@@ -139,6 +205,10 @@ class Dumps:
                 if (file := next((file for span, file in spans if number in span), user)) != NO_ROW:
                     files[number] = file
         return files
+
+
+def _real(path: bytes) -> str:
+    return os.path.realpath(os.fsdecode(path))
 
 
 def _entries(text: bytes) -> list[Entry]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from keepmark.analysis.evidence import Evidence
-from keepmark.analysis.labels import label_text
+from keepmark.analysis.labels import label_text, split_label
 from keepmark.link.arguments import values_of
 
 # A file as the linker labels it, and a section's name
@@ -16,12 +16,9 @@ GNU_REMOVING = b"emoving unused section "  # Old releases of GNU ld, such as 2.2
 # The header of a group is listed too, and is no section of ours.
 GNU_COLLECTED = re.compile(GNU_REMOVING + rb"(?:from )?'(?!\.group')(.*)' in file '(.*)'$", re.MULTILINE)
 GOLD_FOLDED = re.compile(rb"ICF folding section '(.*)' in file '(.*)' into '(.*)' in file '(.*)'")
-LISTED = re.compile(
-    rb"^ *(removing unused|selected|removing identical) section ((?:[^:\n]++|:(?!\())*):\((.*)\)$",
-    re.MULTILINE,
-)
+LISTED = re.compile(rb"^ *(removing unused|selected|removing identical) section (.*):\((.*)\)$", re.MULTILINE)
 LISTED_PREFIXES = (b"removing unused section ", b"selected section ", b"  removing identical section ")
-MAPPED = re.compile(rb"\n +\w+ +\d+ +\d+ {9}(\S.*?):\(")  # the map starts with a heading
+MAPPED = re.compile(rb"\n +\w+ +\d+ +\d+ {9}(\S.*):\((.*)\)")  # the map starts with a heading
 MOLD_COMMONS = (b".common", b".tls_common")
 DEFAULT_SCRIPT = re.compile(
     rb"using (internal|external) linker script:[^\n]*\n=+\n(.*?)\n=====+\n", re.DOTALL
@@ -51,7 +48,7 @@ def read_listing(linker: str, stdout: bytes, stderr: bytes, has_script: bool = F
     if linker in ("bfd", "gold"):
         return _read_gnu(linker, stdout, stderr, has_script)
     collected, folded, selected = [], [], (b"", b"")
-    listed = LISTED.findall(stdout)
+    listed = [(action, *_section(file, name)) for action, file, name in LISTED.findall(stdout)]
     for action, file, name in listed:
         if action == b"removing unused":
             collected.append((file, b"COMMON" if name in MOLD_COMMONS and linker == "mold" else name))
@@ -60,11 +57,19 @@ def read_listing(linker: str, stdout: bytes, stderr: bytes, has_script: bool = F
         else:
             folded.append(((file, name), selected))
     if linker == "mold":
-        mapped = MAPPED.findall(stdout)
+        mapped = [_section(file, name)[0] for file, name in MAPPED.findall(stdout)]
         loaded = list(dict.fromkeys([*mapped, *(file for _, file, _ in listed)]))
         return Listing(loaded, collected, folded, is_complete=bool(mapped))
     loaded = [line for line in stdout.splitlines() if not line.startswith(LISTED_PREFIXES)]
     return Listing(loaded, collected, folded)
+
+
+def _section(file: bytes, name: bytes) -> Section:
+    """`FILE:(NAME)` was split at its last `:(`, which either part may hold. The file must exist."""
+    while b":(" in file and not split_label(file):
+        file, _, start = file.rpartition(b":(")
+        name = start + b":(" + name
+    return file, name
 
 
 def read_region_use(stdout: bytes) -> dict[str, int]:

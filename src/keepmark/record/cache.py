@@ -220,6 +220,21 @@ def clear() -> None:
             os.unlink(os.path.join(tools_folder(), name))
 
 
+def why_unwritable() -> str | None:
+    """What the system says if the cache takes no more, as when its disk is full. Only a write can tell."""
+    probe = f"{folder()}/.probe-{os.getpid()}"
+    try:
+        os.makedirs(folder(), exist_ok=True)
+        with open(probe, "wb") as stream:
+            stream.write(bytes(BLOCK))
+    except OSError as error:
+        return error.strerror or str(error)
+    finally:
+        with suppress(OSError):
+            os.unlink(probe)
+    return None
+
+
 def _write(path: str, text: bytes) -> None:
     try:
         if not os.path.isdir(os.path.dirname(path)):

@@ -5,8 +5,10 @@ that its compile wrote, which its modification time identifies. It holds for a c
 archive's member, only while nothing shows that the copy came from another compile.
 """
 
+import functools
 import os
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -19,10 +21,10 @@ OBJECT_ENDINGS = (".o", ".obj")
 
 INTERRUPTED = "its compile was interrupted before its marks were read"
 REWRITTEN = "its object was compiled again or changed outside `keepmark run`, and has no sure record"
-EVICTED = "its marks are no longer in the cache"
+EVICTED = f"its marks are no longer in the cache, which was cleared or grew past {cache.LIMIT_VARIABLE}"
 AMBIGUOUS = "compiles with different marks gave the same bytes, and its object could come from either"
 EDITED = "{} changed after the last watched compile, and its object is newer"
-UNWRITABLE = "the cache {} cannot be written"
+UNWRITABLE = "the cache {} cannot be written: {}"
 
 
 class Sought(NamedTuple):
@@ -36,6 +38,25 @@ class Sought(NamedTuple):
         return _modified(self.holder) or 0
 
 
+class Namesakes:
+    """The claims on objects of one name. A build may have thousands, as in `mod/N/init.o`."""
+
+    def __init__(self, claims: Iterable[Claim]) -> None:
+        self._by_contents: defaultdict[str | None, list[Claim]] = defaultdict(list)
+        self._by_path: dict[str | None, Claim] = {}
+        for claim in claims:
+            self._by_path[claim.object_path] = claim
+            self._by_contents[claim.contents].append(claim)
+            if claim.contents and _modified(claim.object_path) not in (None, claim.modified):
+                with suppress(OSError), open(claim.object_path, "rb") as stream:
+                    self._by_contents[cache.key_of(stream.read())].append(claim)
+
+    def near(self, key: str, path: str | None) -> list[Claim]:
+        """Those that were or now are of these contents, those that never ended, and the one on this path."""
+        own = [self._by_path[path]] if path in self._by_path else []
+        return list(dict.fromkeys([*self._by_contents[key], *self._by_contents[None], *own]))
+
+
 class Lookup:
     """Finds the entries of many objects. It hashes only those whose size or name the cache has seen."""
 
@@ -43,7 +64,9 @@ class Lookup:
         self._shards = [cache.entries_shard(number) for number in range(cache.SHARDS)]
         self._claim_folders = cache.claim_folders()
         self._listings: dict[str, dict[str, list[str]]] = {}
-        self._is_writable = _can_write(cache.folder())
+        self._namesakes: dict[str, Namesakes] = {}
+        self._by_key: dict[int, dict[str, set[str]]] = {}
+        self._read_entry = functools.cache(cache.read_entry)
 
     def find(
         self, contents: memoryview, path: str | None, member_name: str | None = None
@@ -54,25 +77,21 @@ class Lookup:
         the unit's `unread` says why.
         """
         name = os.path.basename(member_name or path or "")
-        files = self._listed(self._shards[len(contents) % cache.SHARDS], str(len(contents)))
-        claims = list(self._claims(name))
-        if not (files or claims):
-            return (
-                None
-                if self._is_writable or not (path and name.endswith(OBJECT_ENDINGS))
-                else _if_unwritable(path)
-            )
+        by_key = self._entries_of_size(len(contents))
+        if not (by_key or any(self._claim_files(name))):
+            return self._if_unwritable(path) if path and name.endswith(OBJECT_ENDINGS) else None
         # A thin archive's member lies there, and any other was most likely built there.
         own = os.path.join(os.path.dirname(path), member_name) if path and member_name else path
         sought = Sought(contents, own and os.path.realpath(own), name, path and os.path.realpath(path))
         key = cache.key_of(contents)
-        files = [file for file in files if os.path.basename(file).startswith(key)]
-        is_loose = member_name is None
-        claims = [claim for claim in claims if _could_be(claim, sought, key, is_loose)]
+        files, is_loose = by_key.get(key, set()), member_name is None
         own_file = sought.path and cache.entry_path(key, sought.path)
-        if own_file in files and (is_loose or _holds(sought.path, contents)):
-            files, claims = [own_file], [claim for claim in claims if claim.object_path == sought.path]
-        read = [cache.read_entry(file) for file in sorted(files)]
+        if sought.path and own_file in files and (is_loose or _holds(sought.path, contents)):
+            files, claims = {own_file}, list(filter(None, [cache.claim_on(sought.path)]))
+        else:
+            near = self._claims(name).near(key, sought.path)
+            claims = [claim for claim in near if _could_be(claim, sought, key, is_loose)]
+        read = [self._read_entry(file) for file in sorted(files)]
         entries = [entry for entry in read if entry]
         is_whole = len(entries) == len(read)
         moved = [entry for entry in entries if is_loose and entry.modified == sought.modified]
@@ -87,22 +106,43 @@ class Lookup:
         for claim in claims:
             if claim.object_path not in stored:
                 patched = _patched(claim, contents)
-                return patched.units if patched else _unread(claim, _why_missing(claim, key))
+                return patched.units if patched else _unread(claim, self._full or _why_missing(claim, key))
         if not entries:
-            return None
+            return self._if_unwritable(path) if path and name.endswith(OBJECT_ENDINGS) else None
         if not (is_whole or claims):  # a damaged entry may have disagreed
             return _unread(entries[0].units[0], EVICTED) if entries[0].units else None
         return _chosen(entries, claims, sought)
 
-    def _claims(self, name: str) -> Iterator[Claim]:
+    @functools.cached_property
+    def _full(self) -> str | None:
+        """Why no compile could leave its marks in the cache, if none could."""
+        cause = cache.why_unwritable()
+        return cause and UNWRITABLE.format(cache.folder(), cause)
+
+    def _if_unwritable(self, path: str) -> tuple[Unit, ...] | None:
+        """Any object of the user's own may then have had marks."""
+        is_own = _is_within(os.path.abspath(path), os.getcwd()) and os.getcwd() != os.sep
+        return (Unit(path, os.getcwd(), unread=self._full),) if is_own and self._full else None
+
+    def _entries_of_size(self, size: int) -> dict[str, set[str]]:
+        """Their files, by key."""
+        if size not in self._by_key:
+            by_key = self._by_key[size] = {}
+            for file in self._listed(self._shards[size % cache.SHARDS], str(size)):
+                by_key.setdefault(os.path.basename(file).rpartition("-")[0], set()).add(file)
+        return self._by_key[size]
+
+    def _claim_files(self, name: str) -> list[list[str]]:
+        """Those of each folder, the oldest folder first."""
         shard, prefix = cache.claim_prefix(name)
-        # Where both have a claim on a path, the build's own is the newer.
-        files = {
-            os.path.basename(file): file
-            for claims in reversed(self._claim_folders)
-            for file in self._listed(f"{claims}/{shard}", prefix)
-        }
-        return filter(None, map(cache.read_claim, files.values()))
+        return [self._listed(f"{claims}/{shard}", prefix) for claims in reversed(self._claim_folders)]
+
+    def _claims(self, name: str) -> Namesakes:
+        if name not in self._namesakes:
+            # Where both have a claim on a path, the build's own is the newer.
+            files = {os.path.basename(file): file for listed in self._claim_files(name) for file in listed}
+            self._namesakes[name] = Namesakes(filter(None, map(cache.read_claim, files.values())))
+        return self._namesakes[name]
 
     def _listed(self, shard: str, first_part: str) -> list[str]:
         if shard not in self._listings:
@@ -235,18 +275,6 @@ def _why_missing(claim: Claim, key: str) -> str:
 
 def _unread(compiled: Claim | Unit, reason: str) -> tuple[Unit, ...]:
     return (Unit(compiled.source, compiled.directory, unread=reason),)
-
-
-def _if_unwritable(path: str) -> tuple[Unit, ...] | None:
-    """No compile could leave its marks, so any object of the user's own may have had some."""
-    is_own = _is_within(os.path.abspath(path), os.getcwd()) and os.getcwd() != os.sep
-    return (Unit(path, os.getcwd(), unread=UNWRITABLE.format(cache.folder())),) if is_own else None
-
-
-def _can_write(folder: str) -> bool:
-    while not os.path.exists(folder):
-        folder = os.path.dirname(folder)
-    return os.path.isdir(folder) and os.access(folder, os.W_OK)
 
 
 def _tree(sought: Sought) -> str:

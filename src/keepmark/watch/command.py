@@ -29,8 +29,12 @@ LANGUAGES = {
 }
 AS_CXX = {"c": "c++", "cpp-output": "c++-cpp-output"}  # how g++ and clang++ take C files
 WORKING_DIRECTORY = "-working-directory"
-STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0")
+STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 
+# With these a linker stops after link-time optimisation, or before it, and writes no image.
+MAKES_NO_IMAGE = re.compile(
+    r"(?:[-/]-?(?:lto-|plugin-opt=)?)?(?:thinlto-index-only|emit-asm|emit-llvm|disable-output)(?:$|[=:])"
+)
 # The scratch files of Autoconf, CMake, Meson, Waf and Kbuild.
 PROBE = (
     r"(^|/)(conftest(\.\w+)?$|CMakeFiles/(CMakeTmp|CMakeScratch|_CMakeLTOTest-\w+|[^/]+/CompilerId\w+)(/|$)"
@@ -119,7 +123,7 @@ def parse(argv: Sequence[str]) -> Command:
     if tool is Tool.LINKER:
         return _linker_command(Command(tool, launcher, driver, expand(rest, windows=name == "lld-link")))
     is_cl = name == "clang-cl" or "--driver-mode=cl" in rest
-    arguments = expand(rest, windows=is_cl or "--rsp-quoting=windows" in rest)
+    arguments = expand(rest, windows=is_cl)
     options = tuple(read_options(arguments, is_cl))
     directory = _working_directory(options)
     if directory:  # the same words must work from within it
@@ -164,6 +168,9 @@ def _stage(options: tuple[Option, ...], sources: tuple[Source, ...]) -> Stage:
     if only_headers and (inputs or not any(_may_name_input(option) for option in options)):
         return Stage.QUERY
     if any(option.words[-1].endswith(("-Wl,--version", "-Wl,--help")) for option in options) and not asked:
+        return Stage.QUERY
+    passed_on = (part for o in options if o.role is Role.LINK for part in o.words[-1].split(","))
+    if not asked and any(map(MAKES_NO_IMAGE.match, passed_on)):
         return Stage.QUERY
     return next((stage for stage in Stage if stage.value in asked), Stage.LINK)
 
@@ -215,5 +222,6 @@ def _linker_command(command: Command) -> Command:
     only_asks = not {"--version", "-version", "--help", "-help", "/?"}.isdisjoint(command.arguments)
     if not {"-v", "-V"}.isdisjoint(command.arguments):  # as in `ld -m elf_i386 -v`, which tries an option out
         has_input = any(word[:2] in ("-l", "-T") or os.path.isfile(word) for word in command.arguments)
+    only_asks |= any(map(MAKES_NO_IMAGE.match, command.arguments))
     only_asks |= "".join(command.arguments[:1]).lower() in ("/lib", "-lib")  # lld-link as an archiver
     return command._replace(stage=Stage.LINK if has_input and not only_asks else Stage.QUERY, output=output)

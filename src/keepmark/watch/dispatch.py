@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import chdir, contextmanager, suppress
 
 from keepmark.record import cache
 from keepmark.record.cache import BUILD_VARIABLE
@@ -12,6 +12,7 @@ from keepmark.watch.command import STANDARD_INPUT, Command, Stage
 from keepmark.watch.process import (
     LIBRARY_NAME,
     STEP_VARIABLE,
+    describe_failure,
     harmless,
     run_as_user,
 )
@@ -19,8 +20,12 @@ from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings
 from keepmark.watch.tools import find_program
 
+WATCHED_NAME = "watched"  # in a whole build's folder, once any compiler or linker has run
+
 
 def watch_step(argv: Sequence[str], command: Command, settings: Settings, scratch: Scratch) -> int:
+    with suppress(KeyError, OSError):
+        os.mkdir(f"{os.environ[BUILD_VARIABLE]}/{WATCHED_NAME}")
     is_watched = False
     with harmless(argv[0]):
         is_watched = is_worth_watching(command)
@@ -43,6 +48,17 @@ def is_worth_watching(command: Command) -> bool:
     stages = (Stage.LINK, Stage.OBJECT, Stage.ASSEMBLY, *[Stage.SYNTAX] * journal.is_kept())
     leaves_nothing = command.output == os.devnull and not journal.is_kept()
     return command.stage in stages and not (command.is_probe or leaves_nothing)
+
+
+@contextmanager
+def telling_the_gate(output: Callable[[], str]) -> Iterator[None]:
+    """If the block fails, the journal learns why this output has no record."""
+    try:
+        yield
+    except Exception as error:
+        path = output()
+        journal.note_unrecorded(path, describe_failure(path, error).removeprefix(f"{path}: "))
+        raise
 
 
 def with_program(program: str, argv: Sequence[str]) -> list[str]:

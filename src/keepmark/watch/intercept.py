@@ -18,6 +18,8 @@ from keepmark.files import replacing
 from keepmark.record import cache
 from keepmark.record.cache import BUILD_VARIABLE
 from keepmark.watch import journal, patches
+from keepmark.watch.command import Command, Tool
+from keepmark.watch.dispatch import WATCHED_NAME, is_worth_watching
 from keepmark.watch.pool import serving
 from keepmark.watch.process import (
     LIBRARY_NAME,
@@ -30,7 +32,15 @@ from keepmark.watch.process import (
 )
 from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings
-from keepmark.watch.tools import COMPILERS, LAUNCHERS, LINKERS, MULTICALL, plain_name
+from keepmark.watch.tools import (
+    COMPILERS,
+    LAUNCHERS,
+    LINKERS,
+    MULTICALL,
+    SIGNATURES,
+    is_real_tool,
+    plain_name,
+)
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 SOURCE = os.path.join(PACKAGE, "watch", "interposer.c")
@@ -52,7 +62,8 @@ run_intercepted(sys.argv[1], sys.argv[2:])
 """
 
 
-def run_build(argv: Sequence[str], settings: Settings, scratch: Scratch) -> int:
+def run_build(argv: Sequence[str], command: Command, settings: Settings, scratch: Scratch) -> int:
+    """The command may be named like a tool without being one, as a wrapper script is."""
     environment, folder = user_environment(), ""
     if sys.platform == "win32":
         warn_once(f"{argv[0]}: a whole build cannot be watched on Windows; {LAUNCHER_FORM}")
@@ -68,6 +79,13 @@ def run_build(argv: Sequence[str], settings: Settings, scratch: Scratch) -> int:
             # A process that outlives the build learns from this that it is on its own.
             stack.callback(_remove, f"{folder}/step.py")
         status = run_as_user(argv, environment).status
+    is_named_like_tool = command.tool is not Tool.OTHER and is_worth_watching(command)
+    if is_named_like_tool and status == 0 and not os.path.exists(f"{folder}/{WATCHED_NAME}"):
+        reason = f"{command.driver[0]} is no compiler or linker that keepmark knows, and started none"
+        warn_once(f"{reason}; it ran untouched")
+        if command.links and os.path.isfile(command.output or "a.out"):
+            with harmless(argv[0]):
+                journal.note_unrecorded(command.output or "a.out", reason)
     if os.path.isdir(f"{folder}/claims"):
         with harmless(argv[0]):
             from keepmark.record.cache_lookup import store_patched
@@ -112,7 +130,8 @@ def _interception(folder: str, environment: dict[str, str]) -> dict[str, str]:
 def _library(folder: str) -> str | None:
     """The interposer, in the build's own folder so that clearing the cache cannot take it away."""
     options = ["-shared", "-fPIC", "-pipe", "-w"]
-    for macro, names in (("TOOLS", COMPILERS + LINKERS), ("WRAPPERS", LAUNCHERS + MULTICALL)):
+    lists = {"TOOLS": COMPILERS + LINKERS, "WRAPPERS": LAUNCHERS + MULTICALL, "MULTICALL": MULTICALL}
+    for macro, names in (*lists.items(), ("SIGNATURES", SIGNATURES)):
         options.append(f"-D{macro}=" + ",".join(map(json.dumps, names)))
     key = xxh3_64_hexdigest(repr((cache.digest_of(SOURCE), options, os.uname().machine)).encode())
     cached, library = os.path.join(cache.tools_folder(), f"{key}.so"), os.path.join(folder, LIBRARY_NAME)
@@ -148,6 +167,9 @@ def _write_stand_ins(folder: str, search_path: str) -> str:
     for searched in search_path.split(os.pathsep)[::-1]:  # so that the first of a name wins
         names = os.listdir(searched) if os.access(searched, os.R_OK | os.X_OK) else ()
         for name in filter(plain_name, names):
+            if not is_real_tool(f"{searched}/{name}"):
+                Path(stand_ins, name).unlink(missing_ok=True)
+                continue
             step = shlex.join([*start, os.path.abspath(f"{searched}/{name}"), name])
             Path(stand_ins, name).write_bytes(os.fsencode(f'#!/bin/sh\nexec {step} "$@"\n'))
             Path(stand_ins, name).chmod(0o755)

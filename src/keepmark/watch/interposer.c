@@ -2,11 +2,13 @@
  * the path, a step is started instead and given that command. The step hands the watching to one of the build's
  * workers (worker.py has the protocol), and becomes keepmark's step script only where no worker will do.
  *
- * The hooks may run after vfork, so they use only the stack. intercept.py defines TOOLS and WRAPPERS. */
+ * The hooks may run after vfork, so they use only the stack. intercept.py defines the lists of names, and
+ * tools.py says what they are for. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <limits.h>
 #include <signal.h>
 #include <spawn.h>
@@ -14,6 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -43,6 +46,8 @@ typedef struct {
 
 static const char *const tools[] = {TOOLS, NULL};
 static const char *const wrappers[] = {WRAPPERS, NULL}; /* these take the tool as their first argument */
+static const char *const multicall[] = {MULTICALL, NULL}; /* these are that tool themselves */
+static const char *const signatures[] = {SIGNATURES, NULL};
 
 static char build_entry[PATH_MAX + 32], python[PATH_MAX + 32], script[PATH_MAX + 32];
 static const char *library = "";
@@ -67,7 +72,9 @@ static size_t without(const char *name, size_t length, const char *suffix) {
 /* Whether the path's last part is one of these names, with or without a target and a version. */
 static int is_among(const char *path, const char *const *names) {
     const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-    size_t length = without(name, without(name, without(name, strlen(name), ".exe"), "-posix"), "-win32");
+    static const char *const endings[] = {".exe", ".real", ".br_real", "-posix", "-win32", NULL};
+    size_t length = strlen(name);
+    for (const char *const *ending = endings; *ending; ending++) length = without(name, length, *ending);
     size_t version = length;
     while (version && strchr("0123456789.", name[version - 1])) version--;
     if (version && version < length && name[version - 1] == '-') length = version - 1;
@@ -83,21 +90,46 @@ static int is_program(const char *path) {
     return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
 }
 
+static int has_signature(const char *path, size_t size) {
+    int file = open(path, O_RDONLY | O_CLOEXEC), is_found = 0;
+    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+    close(file);
+    if (data == MAP_FAILED) return 0;
+    for (const char *const *text = signatures; *text && !is_found; text++)
+        is_found = memmem(data, size, *text, strlen(*text) + 1) != NULL;
+    munmap(data, size);
+    return is_found;
+}
+
+/* Whether the file is a compiler, a linker or a launcher. The build's folder remembers those that are. */
+static int is_real_tool(const char *path) {
+    struct stat status;
+    char real[PATH_MAX], verdict[sizeof script + 64];
+    if (stat(path, &status)) return 0;
+    sprintf(verdict, "%s-%llx-%llx-%llx", script, (long long)status.st_ino, (long long)status.st_size,
+            (long long)status.st_mtime);
+    if (!access(verdict, F_OK)) return 1;
+    if (!(realpath(path, real) && is_among(real, wrappers)) && !has_signature(path, status.st_size)) return 0;
+    mkdir(verdict, 0700);
+    return 1;
+}
+
 /* A program that is missing must fail as it always did: callers try one folder after another. */
-static int exists(const char *file, int searches) {
-    if (!searches || strchr(file, '/')) return is_program(file);
+static int finds_real_tool(const char *file, int searches) {
+    if (!searches || strchr(file, '/')) return is_program(file) && is_real_tool(file);
     for (const char *folder = getenv("PATH"); folder; folder = strchr(folder, ':'), folder += !!folder) {
         size_t length = strcspn(folder, ":");
         char path[length + strlen(file) + 2];
         strcpy(stpcpy(mempcpy(path, folder, length), length ? "/" : ""), file);
-        if (is_program(path)) return 1;
+        if (is_program(path)) return is_real_tool(path);
     }
     return 0;
 }
 
 static int is_step(const char *file, Words argv, int searches) {
     int wraps = count(argv) > 1 && is_among(file, wrappers) && is_among(argv[1], tools);
-    return count(argv) && (wraps || is_among(file, tools)) && exists(file, searches);
+    if (!count(argv) || !(wraps || is_among(file, tools)) || !finds_real_tool(file, searches)) return 0;
+    return !wraps || is_among(file, multicall) || finds_real_tool(argv[1], 1);
 }
 
 /* Whether a build system only tries the tool out, on an empty source. Kbuild does so dozens of times on each run.
@@ -184,6 +216,8 @@ typedef struct {
 } Header;
 
 static volatile pid_t command;
+enum { OUTPUT, ERRORS, SCRATCH, PROGRAM }; /* the first strings that a worker sends */
+static const char *scratch = "";
 
 static int transfer(int worker, void *data, size_t size, int sends) {
     while (size) {
@@ -241,8 +275,9 @@ static int run_command(Header header, char *strings) {
     char **words = calloc(header.size + 2, sizeof *words), **next = words;
     for (char *word = strings; word < strings + header.size; word += strlen(word) + 1) {
         *next++ = word;
-        if (next == words + 2 + header.arguments) next++;
+        if (next == words + PROGRAM + header.arguments) next++;
     }
+    scratch = words[SCRATCH];
     static const int ending[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP};
     struct sigaction earlier[4], forwarding = {.sa_sigaction = forward, .sa_flags = SA_SIGINFO | SA_RESTART};
     sigset_t blocked, unblocked;
@@ -252,11 +287,11 @@ static int run_command(Header header, char *strings) {
     signal(SIGCHLD, SIG_DFL); /* if our parent ignores it, no status can be had */
     if ((command = fork()) <= 0) {
         sigprocmask(SIG_SETMASK, &unblocked, NULL);
-        redirect(words[0], 1);
-        redirect(words[1], 2);
-        if (!command) really_start(&(Request){0}, 1, words[2], words + 2, words + 3 + header.arguments);
+        redirect(words[OUTPUT], 1);
+        redirect(words[ERRORS], 2);
+        if (!command) really_start(&(Request){0}, 1, words[PROGRAM], words + PROGRAM, words + PROGRAM + header.arguments + 1);
         int is_missing = errno == ENOENT;
-        dprintf(2, "keepmark: error: cannot run %s: %m\n", words[2]);
+        dprintf(2, "keepmark: error: cannot run %s: %m\n", words[PROGRAM]);
         _exit(is_missing ? 127 : 126);
     }
     for (int n = 0; n < 4; n++) sigaction(ending[n], &forwarding, &earlier[n]);
@@ -277,6 +312,11 @@ static void exit_with(int status) {
     _exit(status < 0 ? 128 - status : status);
 }
 
+static int remove_file(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    remove(path);
+    return 0;
+}
+
 /* `words` would start the step script. This does not return. */
 static void be_step(const char *folder, Words words) {
     Words tool = words + PYTHON_WORDS;
@@ -293,6 +333,8 @@ static void be_step(const char *folder, Words words) {
         status = run_command(header, strings);
         transfer(worker, &(Header){status}, sizeof header, 1);
     }
+    /* The worker has gone, and has left its private files to us because the command was writing them. */
+    if (*scratch) nftw(scratch, remove_file, 8, FTW_DEPTH | FTW_PHYS);
     int is_building = !access(script, R_OK);
     if (status < 0 || (has_run && !is_building)) exit_with(status);
     if (has_run) {

@@ -122,7 +122,7 @@ REPORT_PREFIXES = (
     *("--serialize-diag", "-serialize-diag", "-fsave-optimization-record", "-foptimization-record-", "-R"),
     *("-fdiagnostics-", "-fcolor-diagnostics", "-fmessage-length", "-index-store-path", "-fproc-stat-report"),
     *("-fprofile-note", "-fmodule-output", "-fdeps-", "-save-stats", "-gen-cdb-", "-fthin-link-bitcode"),
-    *("-fstack-usage", "-fcallgraph-info", "-time=", "-fno-show-", "-fno-diagnostics-"),
+    *("-fstack-usage", "-fcallgraph-info", "-time=", "-fno-show-", "-fno-diagnostics-", "-wrapper"),
 )
 LINK_OPTIONS = _names("""
     -Xlinker -u -e -z -s -r -shared -pie -no-pie -rdynamic -nostdlib -nostartfiles -nodefaultlibs -framework

@@ -162,7 +162,7 @@ def _start(
 
 
 def _nameless_file() -> IO[bytes]:
-    if hasattr(os, "memfd_create"):
+    if hasattr(os, "memfd_create"):  # conda-forge's Pythons are built for a C library that lacks it
         return open(os.memfd_create("output"), "r+b")
     from tempfile import TemporaryFile
 
@@ -177,9 +177,9 @@ def _read_back(stream: IO[bytes]) -> bytes:
 
 def output_of(argv: Sequence[str], environment: Mapping[str, str]) -> bytes | None:
     """What a private command prints, at less cost than through subprocess and a pipe. None if that fails."""
-    if not hasattr(os, "memfd_create"):
+    if not hasattr(os, "posix_spawnp"):
         return None
-    with suppress(OSError), open(os.memfd_create("output"), "rb") as stream:
+    with suppress(OSError), _nameless_file() as stream:
         unused = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in (0, 2)]
         actions = [(os.POSIX_SPAWN_DUP2, stream.fileno(), 1), *unused]
         if _wait(os.posix_spawnp(argv[0], [*argv], environment, file_actions=actions)) == 0:

@@ -3,7 +3,7 @@
 import os
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from keepmark.errors import KeepmarkError
 
@@ -16,8 +16,13 @@ WINDOWS_WORD = r'(?a)(?:[^\s"\\]++|\\[\\"]?|"(?:[^"\\]++|\\[\\"]?)*"?)+'
 WINDOWS_QUOTE = r'(?<!\\)(\\*+)"'
 
 
-def expand(arguments: Iterable[str], windows: bool = False) -> list[str]:
-    """The arguments, with each `@FILE` replaced by the words in it. One that cannot be read stays."""
+def expand(arguments: Sequence[str], windows: bool = False) -> list[str]:
+    """The arguments, with each `@FILE` replaced by the words in it. One that cannot be read stays.
+
+    `windows` is the tool's own way of quoting. LLVM's tools take another from `--rsp-quoting`.
+    """
+    for style in re.findall(r"\0--?rsp-quoting[=\0](windows|posix)", "\0".join(["", *arguments])):
+        windows = style == "windows"
     expanded: list[str] = []
     pending = list(arguments)[::-1]
     files = 0

@@ -9,8 +9,8 @@ from typing import NoReturn
 
 from keepmark.errors import KeepmarkError
 from keepmark.record.cache import BUILD_VARIABLE
-from keepmark.watch.command import Tool, parse
-from keepmark.watch.dispatch import leave_build, watch_step, with_program, within_step
+from keepmark.watch.command import Command, Tool, parse
+from keepmark.watch.dispatch import leave_build, telling_the_gate, watch_step, with_program, within_step
 from keepmark.watch.process import (
     ENDED_VARIABLE,
     STEP_VARIABLE,
@@ -24,6 +24,7 @@ from keepmark.watch.process import (
 )
 from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings
+from keepmark.watch.tools import is_real_tool
 
 WATCH_ONLY = Settings()
 EXIT_FAILED = 2
@@ -53,7 +54,7 @@ def run_intercepted(program: str, argv: Sequence[str]) -> NoReturn:
 def _run(argv: Sequence[str], settings: Settings, scratch: Scratch, is_step: bool) -> int:
     command = None
     if STEP_VARIABLE not in os.environ:
-        with harmless(argv[0]):
+        with harmless(argv[0]), telling_the_gate(lambda: argv[0]):
             command = parse(argv)
     if command is None:
         with within_step():
@@ -61,11 +62,16 @@ def _run(argv: Sequence[str], settings: Settings, scratch: Scratch, is_step: boo
     if BUILD_VARIABLE in os.environ:
         leave_build()
         settings = settings.merged(_build_settings())
-    if command.tool is Tool.OTHER and not is_step:
+    if not (is_step or _runs_real_tool(command)):
         from keepmark.watch.intercept import run_build
 
-        return run_build(argv, settings, scratch)
+        return run_build(argv, command, settings, scratch)
     return watch_step(argv, command, settings, scratch)
+
+
+def _runs_real_tool(command: Command) -> bool:
+    is_module = "ziglang" in command.driver  # Python runs it, under the name of its package
+    return command.tool is not Tool.OTHER and (is_module or is_real_tool(command.driver[0]))
 
 
 def _build_settings() -> Settings:

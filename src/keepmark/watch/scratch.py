@@ -23,6 +23,15 @@ class Scratch:
 
             rmtree(self._folder, ignore_errors=True)
 
+    @property
+    def folder(self) -> str:
+        """Empty if nothing has needed one yet."""
+        return self._folder or ""
+
+    def abandon(self) -> None:
+        """Leave the folder for another process to remove."""
+        self._folder = None
+
     def path(self, name: str) -> str:
         """A path with this last part, in a folder of its own: compilers write more than they are asked."""
         if not self._folder:

@@ -14,6 +14,7 @@ from keepmark.watch.command import Command, Stage, Tool
 from keepmark.watch.compile.codegen import with_code_generation
 from keepmark.watch.compile.dumps import options_for_dumps
 from keepmark.watch.compile.job import Job
+from keepmark.watch.dispatch import telling_the_gate
 from keepmark.watch.process import Outcome, describe_failure, harmless, one_thread, run_as_user
 from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings
@@ -74,6 +75,7 @@ class Step:
     def learn_all(self, status: int) -> None:
         for job in self.jobs if status >= 0 else ():
             with harmless(job.source.path):
+                job.note_written(self.command.output_of(each.source) for each in self.jobs)
                 self.learn(job, status)
 
     def learn(self, job: Job, status: int) -> None:
@@ -96,30 +98,41 @@ class Step:
 
     def link(self, stand_ins: Mapping[str, str]) -> int:
         """Run a command that links. `stand_ins` gives the user's name for each private file that it names."""
-        watch, subject = None, self.command.output or self.command.driver[0]
-        with harmless(subject):
+        output = self.command.output or "a.out"
+        try:
             with one_thread():
                 from keepmark.watch.link.watch import LinkWatch
 
             watch = LinkWatch([*self.command.driver, *self.command.arguments], self.scratch)
-        if watch is None:
-            return self.run(self.argv).status
+        except Exception as error:
+            return self._link_untouched(output, error)
         try:
-            return self._watch_link(watch, subject, stand_ins)
+            return self._watch_link(watch, stand_ins)
         finally:
-            with harmless(subject):
+            with harmless(output):
                 watch.close()
 
-    def _watch_link(self, watch: "LinkWatch", subject: str, stand_ins: Mapping[str, str]) -> int:
+    def _link_untouched(self, output: str, refusal: Exception) -> int:
+        status = self.run(self.argv).status
+        with harmless(output), telling_the_gate(lambda: output):
+            if status == 0:
+                from keepmark.watch.link.previous import PreviousRecord
+
+                PreviousRecord(output).drop()
+                raise refusal
+        return status
+
+    def _watch_link(self, watch: "LinkWatch", stand_ins: Mapping[str, str]) -> int:
         status, stdout, _ = watch.run(self._extended, self.run)
         if status < 0:
             return status
         objects: dict[str, str] = {}
-        for job in self.jobs if status == 0 or all(job.is_readable for job in self.jobs) else ():
-            with harmless(job.source.path):
+        with harmless(watch.output), telling_the_gate(lambda: watch.output) if status == 0 else nullcontext():
+            for job in self.jobs:
+                job.note_written([watch.output])
+            for job in self.jobs if status == 0 or all(job.is_readable for job in self.jobs) else ():
                 self._compile_for_link(job, status, objects)
-        if all(job.source.path in objects for job in self.jobs):
-            with harmless(subject):
+            if all(job.source.path in objects for job in self.jobs):
                 watch.finish(status, stdout, objects, stand_ins)
         return status
 
@@ -131,8 +144,8 @@ class Step:
 
     def _compile_for_link(self, job: Job, status: int, objects: dict[str, str]) -> None:
         """Compile again what the driver compiled and deleted."""
-        if not job.is_readable:
-            raise KeepmarkError(f"{job.source.path}: cannot be read twice, so its link is not recorded")
+        if job.obstacle:
+            raise KeepmarkError(f"{job.source.path}: {job.obstacle}, so its link is not recorded")
         try:
             objects[job.source.path] = job.compile(name=temporary_name(job))
         except KeepmarkError:
@@ -141,7 +154,8 @@ class Step:
             if journal.is_kept():
                 _note_despite_failure(job)
         else:
-            remember(job, objects[job.source.path])
+            with harmless(job.source.path):  # the object's entry then says why its marks are not known
+                remember(job, objects[job.source.path])
 
 
 def temporary_name(job: Job) -> str:
@@ -153,8 +167,8 @@ def temporary_name(job: Job) -> str:
 def examine(job: Job, object_path: str | None) -> Unit:
     """What became of the source's marks in this object, or else in a private one."""
     unit = Unit(job.source.path, os.getcwd())
-    if job.source.can_hold_marks and not job.is_readable:
-        return unit._replace(unread="its source is a pipe, which cannot be read twice")
+    if job.source.can_hold_marks and job.obstacle:
+        raise KeepmarkError(f"{job.source.path}: {job.obstacle}")
     if job.sites:
         from keepmark.watch.compile.reading import Reading
 

@@ -1,9 +1,18 @@
-"""Telling compilers, linkers and their launchers by name. interposer.c applies the same rule."""
+"""Telling compilers, linkers and their launchers from other programs. interposer.c applies the same rules.
 
+A name only says what a program may be: a project's own `gen-ld` is no linker. keepmark adds options to a
+program, and runs it again, only if its file holds text that one of the real tools holds. Any other program,
+such as a wrapper script, runs once and untouched, and the real tool that it starts is watched.
+"""
+
+import mmap
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from enum import Enum
+
+from keepmark.record import cache
 
 COMPILERS = ("clang-cl", "clang++", "clang", "armclang", "gcc", "g++", "cc", "c++", "icx", "icpx")
 LINKERS = (
@@ -13,7 +22,20 @@ LINKERS = (
 LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache")
 MULTICALL = ("zig",)  # the tool is the first argument
 
-DECORATION = re.compile(r"(-[0-9.]+)?(-posix|-win32)?(\.exe)?$")
+# Buildroot and Android give the endings `.br_real` and `.real` to the compilers behind their wrappers.
+DECORATION = re.compile(r"(-[0-9.]+)?(-posix|-win32)?(\.exe|\.real|\.br_real)?$")
+# Each is the end of a C string in the tool's file. No script has the zero byte that follows.
+SIGNATURES = (
+    "GCC_EXEC_PREFIX=",  # GCC's driver
+    "CCC_OVERRIDE_OPTIONS",  # clang's, which zig and the vendors' forks have too
+    "LDEMULATION",  # GNU ld
+    "LLD_IN_TEST",
+    "GNU gold (%s) %s\n",
+    "mold-wrapper.so",
+    "LD_TRACE_ARCHIVES",  # Apple's ld64
+    "libxcselect.dylib",  # the stubs in macOS's /usr/bin, which start Xcode's tools
+)
+LARGEST_SEARCHED_AGAIN = 8 << 20  # bytes; searching more would cost each compile milliseconds
 
 
 class Tool(Enum):
@@ -49,9 +71,31 @@ def identify(argv: Sequence[str]) -> tuple[Tool, int, int]:
     return Tool.OTHER, 0, 1
 
 
+def is_real_tool(program: str) -> bool:
+    """Whether the program is a compiler or linker that we know, or a launcher installed under such a name."""
+    path = os.path.realpath(find_program(program))
+    if plain_name(path) in LAUNCHERS:
+        return True
+    with suppress(OSError, ValueError), open(path, "rb") as stream:
+        status = os.fstat(stream.fileno())
+        verdict = f"{cache.tools_folder()}/{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
+        is_large = status.st_size > LARGEST_SEARCHED_AGAIN
+        if is_large and os.path.exists(verdict):
+            return True
+        with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            is_real = any(data.find(text.encode() + b"\0") >= 0 for text in SIGNATURES)
+        if is_real and is_large:
+            with suppress(OSError):
+                os.makedirs(cache.tools_folder(), exist_ok=True)
+                os.close(os.open(verdict, os.O_CREAT))
+        return is_real
+    return False
+
+
 def find_program(name: str) -> str:
     """The file that starting `name` would run, or `name` if there is none."""
     if os.path.dirname(name):
         return os.path.abspath(name)
-    found = (os.path.join(folder, name) for folder in os.get_exec_path())
-    return next((path for path in found if os.access(path, os.X_OK)), name)
+    endings = ("", ".exe") if os.name == "nt" else ("",)
+    found = (os.path.join(folder, name + ending) for folder in os.get_exec_path() for ending in endings)
+    return next((path for path in found if os.access(path, os.X_OK) and os.path.isfile(path)), name)

@@ -13,6 +13,7 @@ import struct
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from keepmark.watch import process
 from keepmark.watch.command import STANDARD_INPUT, Command, parse
@@ -23,7 +24,8 @@ from keepmark.watch.settings import Settings
 
 # Every message is a header and then `size` bytes of strings, each of which ends in a zero byte.
 #   From the step, with its folder, stdout and stderr: its umask; the program, its arguments, the environment.
-#   To the step: files for the command's stdout and stderr, the command, its environment. Or only a status.
+#   To the step: files for the command's stdout and stderr, our private folder, the command, its environment.
+#   Or only a status.
 #   From the step: the command's status.
 HEADER = struct.Struct("iii")  # a number, how many of the strings are arguments, size
 CREDENTIALS = struct.Struct("iII")
@@ -100,16 +102,20 @@ class Connection:
             _release_streams()
             os.chdir("/")
 
-    def run(self, argv: Sequence[str], capture_stdout: bool, capture_stderr: bool) -> Outcome:
-        with Scratch() as scratch:
-            paths = [
-                scratch.write("stream", b"") if is_on else "" for is_on in (capture_stdout, capture_stderr)
-            ]
-            entries = (b"%s=%s" % entry for entry in os.environb.items())
-            strings = b"\0".join([*map(os.fsencode, (*paths, *argv)), *entries, b""])
+    def run(
+        self, scratch: Scratch, argv: Sequence[str], capture_stdout: bool, capture_stderr: bool
+    ) -> Outcome:
+        paths = [scratch.write("stream", b"") if is_on else "" for is_on in (capture_stdout, capture_stderr)]
+        entries = (b"%s=%s" % entry for entry in os.environb.items())
+        strings = b"\0".join([*map(os.fsencode, (*paths, scratch.folder, *argv)), *entries, b""])
+        try:
             self._socket.sendall(HEADER.pack(0, len(argv), len(strings)) + strings)
             status = HEADER.unpack(self._read(HEADER.size, Ended(signal.SIGPIPE)))[0]
-            return Outcome(status, *(_contents(path) if path else None for path in paths))
+        except Ended as ended:
+            if ended.number != signal.SIGPIPE:  # The command lives on, and fails if its dumps have no folder.
+                scratch.abandon()
+            raise
+        return Outcome(status, *(_contents(path) if path else None for path in paths))
 
     def finish(self, status: int) -> None:
         """The step exits with this status once we hang up."""
@@ -140,8 +146,8 @@ def _serve(step: Connection, settings: Settings, environment: Environment) -> No
 
 
 def _watch(step: Connection, argv: list[str], command: Command, settings: Settings) -> None:
-    process.delegate(step.run, step.process)
     with Scratch() as scratch:
+        process.delegate(partial(step.run, scratch), step.process)
         status = watch_step(argv, command, settings, scratch)
     step.finish(status)
 

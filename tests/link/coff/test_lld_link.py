@@ -5,6 +5,7 @@ from elf_links import causes, chain, compile_plainly, fate, why
 from fixing import edit, is_kept, lost
 from generated import generate, kept_functions, named
 from optimised import assert_conflict_is_reported, assert_stages_are_told_apart
+from spies import write_spy
 
 APP = "app.exe"
 RUNTIME = "-Wl,/alternatename:__CxxFrameHandler3=main"
@@ -272,9 +273,7 @@ def test_a_link_that_fails_for_want_of_extern_c(project):
 
 def test_a_disagreement_is_unexplained(project):
     """This linker keeps one symbol more than its command line says."""
-    project.write({"bin/lld-link": '#!/bin/sh\nexec lld-link-22 "$@" /include:spare\n'}).run(
-        "chmod +x bin/lld-link"
-    )
+    write_spy(project, "bin/lld-link", '#!/bin/sh\nexec lld-link-22 "$@" /include:spare\n')
     compile_plainly(project, {"a.c": f"{MAIN} int spare = 1;"}, clang())
     project.build("bin/lld-link a.o /entry:main /subsystem:console /out:app.exe")
     assert fate(project, "spare", APP) == ("kept", "unexplained")

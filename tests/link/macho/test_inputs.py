@@ -2,6 +2,7 @@ import pytest
 
 from elf_links import causes, compile_plainly, fate, why
 from macho_links import MAIN, archive, clang, link
+from spies import write_spy
 
 PLUGIN = "__attribute__((used)) int plugin = 1;\n"
 
@@ -112,7 +113,7 @@ def test_apples_linker_gets_only_documented_flags(project):
         case " $* " in *" -t "*) echo "lib.a(spare.o)";; esac  # it lists members that it does not load
         exec ld64.lld-22 "$@"
     """
-    project.write({"bin/ld": script}).run("chmod +x bin/ld")
+    write_spy(project, "bin/ld", script)
     compile_plainly(project, {"main.c": MAIN + PLUGIN, "spare.c": "int spare;"}, clang())
     archive(project, "lib.a", "spare.o")
     arguments = "-arch arm64 -platform_version macos 13 13 -dead_strip main.o lib.a -o app"

@@ -2,6 +2,7 @@
 
 import pytest
 
+from spies import write_spy
 from support import need
 
 ARM = "arm-none-eabi-gcc -mcpu=cortex-m4 -mthumb -O2"
@@ -122,8 +123,7 @@ def test_a_linker_too_old_for_the_flag(project):
         exit $status
     """
     source = STAMPS + '    PIN const char public[] = "public stamp";\n' + MAIN
-    project.write({"a.c": source, "old-ld": old_linker})
-    (project.path / "old-ld").chmod(0o755)
+    write_spy(project.write({"a.c": source}), "old-ld", old_linker)
     enforce(project, "gcc -fdata-sections -c a.c", f"{project.path}/old-ld a.o -e main --gc-sections -o app")
     assert b"public stamp" in image(project)
     assert "pinned" in {finding["name"] for finding in project.json("check app")["findings"]}

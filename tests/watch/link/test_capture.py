@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from elf_links import LINKERS, SPLIT, START, causes, compile_plainly, fate, gcc_with, ld
+from spies import write_spy
 
 MAIN = "int spare = 1; int main(void) { return 0; }"
 
@@ -91,7 +92,7 @@ def test_an_unknown_linker_costs_one_warning(project):
         project,
         {"a.c": START, "ld": '#!/bin/sh\n[ "$1" = --version ] && exec echo Acme Linker 3\nexec ld.bfd "$@"'},
     )
-    (project.path / "ld").chmod(0o755)
+    write_spy(project, "ld", (project.path / "ld").read_text())
     (warning,) = project.run("keepmark run -- ./ld a.o -o app").stderr.splitlines()
     assert "./ld: unknown linker (Acme Linker 3)" in warning
     assert [path.name for path in project.path.glob("app*")] == ["app"]
@@ -119,7 +120,7 @@ def test_more_inputs_than_file_descriptors(project):
 
 def test_progress_shows_on_a_terminal_when_the_work_is_slow(project):
     compile_plainly(project, {"a.c": START, "ld": '#!/bin/sh\n[ "$2" = -t ] && sleep 2.3\nexec ld.bfd "$@"'})
-    (project.path / "ld").chmod(0o755)
+    write_spy(project, "ld", (project.path / "ld").read_text())
     reader, terminal = pty.openpty()
     stripping = ["keepmark", "run", "./ld", "a.o", "-s", "-o", "app"]  # which takes a second link
     subprocess.run(stripping, cwd=project.path, stderr=terminal, check=True)
@@ -187,7 +188,7 @@ def test_the_images_symbols_overrule_a_listing_that_we_misread(project, hidden, 
     """
     sources = {"a.c": "void b(void); void _start(void) { b(); } int spare = 1;", "b.c": "void b(void) {}"}
     compile_plainly(project, sources | {"ld": wrapper})
-    (project.path / "ld").chmod(0o755)
+    write_spy(project, "ld", (project.path / "ld").read_text())
     project.run("ar rcs libb.a b.o")
     assert fate(project.build("./ld a.o libb.a -o app"), name) == (expected, "unexplained")
 
@@ -195,7 +196,7 @@ def test_the_images_symbols_overrule_a_listing_that_we_misread(project, hidden, 
 def test_a_link_that_is_cut_short_leaves_no_earlier_record(project):
     killer = '#!/bin/sh\ncase "$*" in *--verbose*) [ -e armed ] && kill -9 $PPID;; esac\nexec ld.bfd "$@"'
     compile_plainly(project, {"a.c": START, "ld": killer})
-    (project.path / "ld").chmod(0o755)
+    write_spy(project, "ld", (project.path / "ld").read_text())
     project.build("./ld a.o -o app").write({"armed": ""}).run("keepmark run -- ./ld a.o -o app", status=-9)
     assert project.run("keepmark check app", status=None).returncode
     (project.path / "armed").unlink()

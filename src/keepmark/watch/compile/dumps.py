@@ -47,9 +47,5 @@ def _may_have_static_locals(job: Job) -> bool:
 
 
 def _is_gcc_itself(driver: str) -> bool:
-    """Not a script, nor ccache under GCC's name, for which a new path each time would be a miss."""
-    path = os.path.realpath(find_program(driver))
-    if plain_name(path) in ("gcc", "g++", "cc", "c++"):
-        with suppress(OSError), open(path, "rb") as stream:
-            return stream.read(4) == b"\x7fELF"
-    return False
+    """Not ccache under GCC's name, for which a new path each time would be a miss."""
+    return plain_name(os.path.realpath(find_program(driver))) in ("gcc", "g++", "cc", "c++")

@@ -6,6 +6,7 @@ import re
 from keepmark.errors import KeepmarkError
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.inspect import DefinedSymbol, defined_symbols
+from keepmark.watch.compile.inlining import inlining_dumps
 from keepmark.watch.compile.job import Job
 from keepmark.watch.compile.toolchain import Toolchain, object_spelling
 
@@ -27,7 +28,7 @@ def emitted_symbols(job: Job, toolchain: Toolchain, path: str) -> list[DefinedSy
 
 def _slim_symbols(job: Job, toolchain: Toolchain) -> list[DefinedSymbol]:
     """GCC's last symbol table before it writes its IR. It does not show `retain`."""
-    with open(job.dump("ipa-cgraph"), "rb") as stream:
+    with open(job.dump("ipa-cgraph", *inlining_dumps(toolchain)), "rb") as stream:
         *earlier, table = re.split(r"(?m)^\w+ Symbol table:$", os.fsdecode(stream.read()))
     if not earlier:
         raise KeepmarkError(

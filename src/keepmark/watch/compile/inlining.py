@@ -1,6 +1,7 @@
 """The compiler's own word on what it inlined or evaluated, from its dumps or remarks."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -8,6 +9,12 @@ from keepmark.watch.compile.job import Job
 from keepmark.watch.compile.toolchain import Toolchain, object_spelling
 
 Callers = dict[str, set[str]]
+
+FIRST_GCC_WITH_CLONES = 7  # that is, with -fdump-ipa-clones
+OLD_FUNCTION = re.compile(r"(?m)^;; Function (.*) \((\S+), funcdef_no")
+OLD_EARLY_INLINING = re.compile(r"(?m)^ *Inlining (.*) into (.*?)(?: \(always_inline\))?\.$")
+OLD_NODE = re.compile(r"(?m)^(\S+)/(\d+) \(")
+OLD_INLINE_COPY = re.compile(r"(?m)^  Function .*/(\d+) is inline copy in .*/(\d+)$")
 
 
 class Optimised(NamedTuple):
@@ -18,7 +25,8 @@ class Optimised(NamedTuple):
 def optimise(job: Job, toolchain: Toolchain) -> Optimised:
     pairs: Iterable[tuple[str, str]]
     if toolchain.is_gcc:
-        pairs, constructors = _gcc_pairs(job), None
+        has_clones = toolchain.major_version >= FIRST_GCC_WITH_CLONES
+        pairs, constructors = _gcc_pairs(job) if has_clones else _old_gcc_pairs(job), None
     else:
         from keepmark.watch.compile.ir_text import inlined_and_constructors
 
@@ -45,10 +53,37 @@ def emitted_callers(symbols: list[str], callers: Callers, emitted: Mapping[str, 
 
 
 def clone_records(dump: str) -> Iterator[list[str]]:
-    """The fields of each line of GCC's `-fdump-ipa-clones`, which writes no file if it has nothing to say."""
-    if os.path.exists(dump):
-        with open(dump, "rb") as stream:
-            yield from (os.fsdecode(line).rstrip("\n").split(";") for line in stream)
+    """The fields of each line of GCC's `-fdump-ipa-clones`."""
+    return (line.split(";") for line in _text(dump).splitlines())
+
+
+def inlining_dumps(toolchain: Toolchain) -> tuple[str, ...]:
+    """The kinds of dump in which this GCC says what it inlined."""
+    return (
+        ("ipa-clones",)
+        if toolchain.major_version >= FIRST_GCC_WITH_CLONES
+        else ("tree-einline", "ipa-cgraph")
+    )
+
+
+def _old_gcc_pairs(job: Job) -> Iterator[tuple[str, str]]:
+    """The early inliner names functions as the source does. The later one leaves copies in the call graph."""
+    early, graph = _text(job.dump("tree-einline", "ipa-cgraph")), _text(job.dump("ipa-cgraph"))
+    symbols = dict(OLD_FUNCTION.findall(early))
+    nodes = {number: symbol for symbol, number in OLD_NODE.findall(graph)}
+    for names, pairs in (
+        (symbols, OLD_EARLY_INLINING.findall(early)),
+        (nodes, OLD_INLINE_COPY.findall(graph)),
+    ):
+        yield from ((names.get(callee, callee), names.get(caller, caller)) for callee, caller in pairs)
+
+
+def _text(dump: str) -> str:
+    """GCC writes no file if it has nothing to say."""
+    if not os.path.exists(dump):
+        return ""
+    with open(dump, "rb") as stream:
+        return os.fsdecode(stream.read())
 
 
 def _gcc_pairs(job: Job) -> Iterator[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from keepmark.source.sites import Site, find_sites
 from keepmark.source.text import Preprocessed
 from keepmark.watch.command import STANDARD_INPUT, Command, Source
 from keepmark.watch.compile.config import with_configured
+from keepmark.watch.named_files import NamedFiles, pipe_included
 from keepmark.watch.options import Option, Role, without_dependencies
 from keepmark.watch.process import output_of, user_environment
 from keepmark.watch.scratch import Scratch
@@ -59,11 +60,26 @@ class Job:
         self.dumps: dict[str, str] = {}  # by kind: where the user's own compile was asked to write them
         self._system_headers = system_headers
         self._private_dumps: dict[str, str] = {}
+        self._named = NamedFiles(command, Role.FLAG)
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why the source cannot be compiled a second time, if it cannot."""
+        path = self.source.path
+        if self.stdin is None and path != os.devnull and not os.path.isfile(path):
+            return "its source is a pipe, which cannot be read twice"
+        if pipe := self._named.pipe_read or (self.stdin is None and pipe_included(path)):
+            return f"it reads {pipe}, which cannot be read twice"
+        return None
 
     @property
     def is_readable(self) -> bool:
-        """Whether it can be read again: a pipe cannot."""
-        return self.stdin is not None or os.path.isfile(self.source.path) or self.source.path == os.devnull
+        return self.obstacle is None
+
+    def note_written(self, outputs: Iterable[str]) -> None:
+        """Call this after the user's command. An option that wrote a file then must not write it again."""
+        if written := self._named.written(outputs):
+            self.obstacle = f"an option that keepmark does not know writes {min(written)}"
 
     @cached_property
     def text(self) -> Preprocessed:
@@ -188,13 +204,16 @@ class Job:
         self.run([*options, *self.object_options(path)], source)
         return path
 
-    def dump(self, kind: str) -> str:
-        """The path of one of GCC's dumps. GCC writes none once it has loaded a precompiled header."""
+    def dump(self, *kinds: str) -> str:
+        """The path of GCC's dump of the first kind. If that takes a compile, it writes the others too.
+
+        The user's own compile writes none once it has loaded a precompiled header.
+        """
+        kind = kinds[0]
         if kind in self.dumps and any(os.path.exists(p) and os.path.getsize(p) for p in self.dumps.values()):
             return self.dumps[kind]
         if kind not in self._private_dumps:
-            # Under LTO the call graph is read first, and the clones may be wanted after it.
-            paths = self._private_dumps = {each: self.scratch.path(each) for each in (kind, "ipa-clones")}
+            paths = self._private_dumps = {each: self.scratch.path(each) for each in kinds}
             self.compile(*dump_options(paths), source=self.stand_in(self.text.text))
         return self._private_dumps[kind]
 

@@ -14,7 +14,7 @@ from keepmark.source.entities import Entity
 from keepmark.source.marks import Definition
 from keepmark.source.text import edited
 from keepmark.watch.command import Source
-from keepmark.watch.compile.inlining import clone_records
+from keepmark.watch.compile.inlining import FIRST_GCC_WITH_CLONES, clone_records
 from keepmark.watch.compile.job import Job
 from keepmark.watch.compile.toolchain import Toolchain, object_spelling
 
@@ -145,7 +145,8 @@ def _gcc_lines(job: Job, toolchain: Toolchain, source: Source) -> Iterator[tuple
     assembly, clones = job.scratch.path("unit.s"), job.scratch.path("clones")
     options = ["-S", "-o", assembly, "-fno-lto", "-g2", "-gdwarf-4", "-gno-split-dwarf", "-dA"]
     has_call_graph = toolchain.major_version >= FIRST_GCC_WITH_CALL_GRAPH
-    job.run([*options, f"-fdump-ipa-clones={clones}", *["-fcallgraph-info"] * has_call_graph], source)
+    options += [f"-fdump-ipa-clones={clones}"] * (toolchain.major_version >= FIRST_GCC_WITH_CLONES)
+    job.run([*options, *["-fcallgraph-info"] * has_call_graph], source)
     with open(assembly, "rb") as stream:
         yield from _debug_lines(os.fsdecode(stream.read()), toolchain)
     # Debug information has no symbol for an internal function.

@@ -25,6 +25,8 @@ NO_ARC_PASSES = ("-mllvm", "-enable-objc-arc-opts=false")
 # What only a front end may do, with how many values follow.
 FRONT_END_ONLY = {"-dependency-file": 1, "-MT": 1, "-MP": 0, "-sys-header-deps": 0, "--show-includes": 0}
 FRONT_END_ONLY |= {"-serialize-diagnostic-file": 1, "-H": 0, "-v": 0, "-header-include-file": 1}
+# The values of these may look like options, as RISC-V's `-target-feature -v` does.
+VALUE_LIKE_OPTION = ("-target-feature", "-mllvm", "-main-file-name", "-dwarf-debug-flags", "-D", "-U", "-I")
 
 
 class Compiled(NamedTuple):
@@ -105,7 +107,7 @@ def _reading_text(words: list[str], path: str, *options: str) -> list[str]:
             for _ in range(FRONT_END_ONLY[word]):
                 next(rest)
         else:
-            kept.append(word)
+            kept += [word, next(rest)] if word in VALUE_LIKE_OPTION else [word]
     return [*kept, *options, "-x", "ir", path]
 
 

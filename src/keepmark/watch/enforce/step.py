@@ -39,8 +39,8 @@ class EnforcingStep(Step):
     def _plan(self, job: Job) -> Iterator["EnforcedCompile"]:
         if not job.source.can_hold_marks:
             return
-        if not job.is_readable:
-            raise KeepmarkError(f"{job.source.path}: cannot be read twice")
+        if job.obstacle:
+            raise KeepmarkError(f"{job.source.path}: {job.obstacle}")
         if self.settings.passes or any(site.mark in ENFORCED_MARKS for site in job.sites):
             from keepmark.watch.enforce.compile import EnforcedCompile
 

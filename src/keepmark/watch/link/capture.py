@@ -36,7 +36,6 @@ class OneRun(NamedTuple):
     flags: Sequence[str] = ()  # for the linker; none if a second link must give it
     options: Sequence[str] = ()  # for the driver
     variables: Mapping[str, str] = {}
-    captures_stderr: bool = False
     launcher: Sequence[str] = ()  # what starts the user's command
 
 
@@ -51,6 +50,11 @@ class Capture(ABC):
         return bool(values_of(self._arguments, "r" if self._flavor is Flavor.DARWIN else "relocatable"))
 
     @property
+    def uses_colour(self) -> bool:
+        """Whether its messages would have been in colour, had they gone straight to a terminal."""
+        return self._linker.name in ("lld", "mold")
+
+    @property
     @abstractmethod
     def output(self) -> str: ...
 
@@ -60,7 +64,7 @@ class Capture(ABC):
 
     @abstractmethod
     def without_ours(self, run: Outcome) -> Outcome | None:
-        """That run less the output that we caused, or None if only a plain run can tell."""
+        """A run that has not failed, less the output that we caused. None if only a plain run can tell."""
 
     @abstractmethod
     def gather(self, stdout: bytes | None, folder: str, errors: bytes | None) -> Iterator[Evidence]:

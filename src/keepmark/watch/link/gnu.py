@@ -22,7 +22,7 @@ from keepmark.objects.contents import Format, open_contents
 from keepmark.watch.command import Command, Tool
 from keepmark.watch.compile.dumps import SEE_OPTIONS
 from keepmark.watch.link.capture import INLINE_REMARKS, Capture, NoImageError, OneRun
-from keepmark.watch.link.gnu_output import users_stderr, users_stdout
+from keepmark.watch.link.gnu_output import users_stderr, users_stdout, without_remarks
 from keepmark.watch.link.plan import LinkerCommand
 from keepmark.watch.process import Outcome
 from keepmark.watch.scratch import Scratch
@@ -36,11 +36,11 @@ FLAGS = {
 PRINTS_MEMORY_USAGE_SINCE = {"bfd": (2, 26), "lld": (17,)}
 # Older releases of lld call a cached object by another name, which a map or a script would see.
 CACHES_ALIKE_SINCE = (19,)
-# These print, or write a file beside the image.
+# These print, write a file beside the image, or run a program of the user's.
 SIDE_EFFECTS = re.compile(
     r"Map|cref|v|V|verbose|stats|perf|repro(duce)?|(no-)?print-.*|trace.*|why-.*|time-trace.*|dependency-file"
     r"|out-implib|output-def|save-temps|opt-remarks-.*|thinlto-cache-.*|separate-debug-file|incremental.*"
-    r"|lto-obj-path"
+    r"|lto-obj-path|error-handling-script"
 )
 PLUGIN_SIDE_EFFECTS = (
     "save-temps",
@@ -80,6 +80,7 @@ class GnuCapture(Capture):
     _lto_folder = ""
     _thin_cache = ""
     _stderr = b""
+    _asks_remarks = False
     _is_spoilt = True  # until it is sure that its image is the one that the user is left with
 
     @property
@@ -108,9 +109,7 @@ class GnuCapture(Capture):
             prefix = scratch.path("generated")
             self._lto_folder = os.path.dirname(prefix)
             options = ["-fdump-ipa-cgraph", "-dumpbase", prefix] * self._has_dumpbase(given)
-            return OneRun(
-                [*flags, "-plugin-opt=-debug"], options, {"TMPDIR": self._lto_folder}, True, launcher
-            )
+            return OneRun([*flags, "-plugin-opt=-debug"], options, {"TMPDIR": self._lto_folder}, launcher)
         if optimiser is not Optimiser.NONE and _is_full_lto(given) and self._can_keep_lto_output(given):
             self._lto_folder = os.path.dirname(scratch.path("generated"))
             flags += _keeping_lto_output(self.command, optimiser, self._lto_folder)[1]
@@ -121,7 +120,13 @@ class GnuCapture(Capture):
         ):
             self._thin_cache = scratch.path("cache")
             flags += [f"--thinlto-cache-dir={self._thin_cache}", "-mllvm", INLINE_REMARKS]
-        return OneRun(flags, captures_stderr=uses_stderr, launcher=launcher)
+        self._asks_remarks = any(flag.endswith(INLINE_REMARKS) for flag in flags)
+        return OneRun(flags, launcher=launcher)
+
+    @property
+    def uses_colour(self) -> bool:
+        """GCC's own warnings are in colour too, and it prints them while it optimises."""
+        return super().uses_colour or bool(self._lto_folder and _generated(self._lto_folder))
 
     @property
     def _lists_in_warnings(self) -> bool:
@@ -149,20 +154,14 @@ class GnuCapture(Capture):
         is_bfd = self._linker.name == "bfd"
         table, stdout = users_stdout(run.stdout or b"", is_verbose=is_bfd)
         stderr = users_stderr(run.stderr or b"")
+        if self._asks_remarks:
+            stdout, stderr = without_remarks(stdout), without_remarks(stderr)
         kept = os.listdir(self._lto_folder) if self._lto_folder else []
         self._stderr = run.stderr or b""
         # ThinLTO, asked to keep its output, adds an empty object to the link.
         self._is_spoilt = any(re.fullmatch(r"generated\d+", name) for name in kept)
-        # Under --verbose, GNU ld says more of a failure.
-        may_be_our_fault = run.status > 0 and (is_bfd or bool(values_of(self._arguments, "fatal-warnings")))
-        may_be_our_fault |= self._lists_in_warnings and bool(stderr)  # a real warning, which must be fatal
-        lacks_colour = (
-            bool(stderr)
-            and os.isatty(2)
-            and (self._linker.name == "mold" or any(map(GENERATED.fullmatch, kept)))
-        )
-        if run.status >= 0 and (self._is_spoilt or may_be_our_fault or lacks_colour or (is_bfd and stdout)):
-            self._is_spoilt |= bool(run.status)
+        must_be_fatal = self._lists_in_warnings and stderr  # a real warning
+        if run.status == 0 and (self._is_spoilt or must_be_fatal or (is_bfd and stdout)):
             return None
         return Outcome(
             run.status, stdout + table * bool(values_of(self._arguments, "print-memory-usage")), stderr

@@ -29,12 +29,15 @@ def users_stdout(stdout: bytes, is_verbose: bool) -> tuple[bytes, bytes]:
             continue
         if line.startswith(REGION_HEADING) or REGION_USE.match(line):
             table.append(line)
-        elif not (INLINED.search(line) or split_label(line.removesuffix(b"\n"))):
+        elif not split_label(line.removesuffix(b"\n")):
             rest.append(line)
     return b"".join(table), b"".join(rest)
 
 
 def users_stderr(stderr: bytes) -> bytes:
     lines = [line for line in BytesIO(stderr) if GNU_REMOVING not in line]
-    patterns = (PROGRESS.match, GOLD_FOLDED.search, INLINED.search)
-    return b"".join(line for line in lines if not any(pattern(line) for pattern in patterns))
+    return b"".join(line for line in lines if not (PROGRESS.match(line) or GOLD_FOLDED.search(line)))
+
+
+def without_remarks(messages: bytes) -> bytes:
+    return b"".join(line for line in BytesIO(messages) if not INLINED.search(line))

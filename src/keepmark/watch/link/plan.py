@@ -12,6 +12,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.link.facts import APPLE_LD, Linker
 from keepmark.watch import response
 from keepmark.watch.command import Command, Tool, expand
+from keepmark.watch.named_files import paths_in
 from keepmark.watch.options import Option, Role, read_options
 from keepmark.watch.scratch import LONGEST_COMMAND, Scratch
 
@@ -25,6 +26,8 @@ SHOWN = re.compile(
 LINK_PROGRAM = re.compile(r"\blld-link\b|-flavor link")
 # What may run after the linker.
 AFTER_LINKING = re.compile(r"(.*-)?(dsymutil|objcopy|strip|lipo|codesign)(-[\d.]+)?")
+# clang's driver writes or deletes the files of these itself, even under -###. None bears on the link.
+DRIVER_WRITES = ("-MJ", "-gen-cdb-", "--serialize-diag", "-serialize-diag", "-fproc-stat-report", "-time=")
 BANNERS = {"mold": r"^mold ", "lld": r"\bLLD ", "gold": r"^GNU gold ", "bfd": r"^GNU ld "}
 APPLE_BANNER = rb"PROJECT:(?:ld64|ld|dyld)-(\d+(?:\.\d+)*)"
 
@@ -33,12 +36,17 @@ class LinkerCommand(NamedTuple):
     program: list[str]
     arguments: list[str]
     variables: Mapping[str, str]  # what the driver sets for it
+    written: frozenset[str] = frozenset()  # the files that the user's link wrote, besides its image
 
     @property
     def name(self) -> str:
         return " ".join(map(os.path.basename, self.program))
 
     def run(self, arguments: Sequence[str]) -> subprocess.CompletedProcess[bytes]:
+        if self.written and (again := self.written.intersection(paths_in(arguments))):
+            raise KeepmarkError(
+                f"an option that keepmark does not know writes {min(again)}, so the link cannot be repeated"
+            )
         with Scratch() as scratch:
             fitted = scratch.fitted(arguments, windows=bool(LINK_PROGRAM.search(self.name)))
             return run_privately([*self.program, *fitted], self.variables)
@@ -58,6 +66,9 @@ def linker_command(command: Command, arguments: Sequence[str]) -> LinkerCommand:
     """What `command`'s tool would run, given these arguments."""
     if command.tool is Tool.LINKER:
         return _with_selectors([*command.driver], list(arguments), {})
+    if any(word.startswith(DRIVER_WRITES) for word in arguments):
+        options = read_options(arguments, command.is_cl)
+        arguments = [word for o in options if not o.words[0].startswith(DRIVER_WRITES) for word in o.words]
     with Scratch() as scratch:
         done = run_privately([*command.driver, "-###", *_shortened(command, arguments, scratch)], {})
         shown = SHOWN.findall(os.fsdecode(done.stderr))

@@ -8,7 +8,7 @@ import os
 from contextlib import suppress
 
 from keepmark.model.evidence import EvidenceKind
-from keepmark.record.container import LAST_GOOD, SUFFIX, peek_header
+from keepmark.record.container import LAST_GOOD, MAGIC, SUFFIX, peek_header
 
 
 class PreviousRecord:
@@ -16,7 +16,7 @@ class PreviousRecord:
         """Sets it aside."""
         self.image, self._before = image, _identity(image)
         self._is_set_aside = False
-        if os.path.isfile(image + SUFFIX):
+        if _is_record(image + SUFFIX):
             if f'"{EvidenceKind.FAILED_LINK}"'.encode() in peek_header(image + SUFFIX):
                 os.unlink(image + SUFFIX)
             else:
@@ -25,7 +25,7 @@ class PreviousRecord:
 
     def drop(self) -> None:
         """After a link that worked."""
-        with suppress(FileNotFoundError, NotADirectoryError):
+        if _is_record(self.image + LAST_GOOD):
             os.unlink(self.image + LAST_GOOD)
         self._is_set_aside = False
 
@@ -34,6 +34,14 @@ class PreviousRecord:
         is_untouched = self._before is not None and _identity(self.image) == self._before
         if self._is_set_aside and is_untouched and not os.path.exists(self.image + SUFFIX):
             os.replace(self.image + LAST_GOOD, self.image + SUFFIX)
+
+
+def _is_record(path: str) -> bool:
+    """A file of the user's may have a record's name."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as stream:
+        return MAGIC.startswith(stream.read(len(MAGIC)))
 
 
 def _identity(path: str) -> tuple[int, int] | None:

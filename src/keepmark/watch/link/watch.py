@@ -4,6 +4,7 @@ import gc
 import os
 import re
 import resource
+import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -13,7 +14,9 @@ from typing import Any
 
 from keepmark.analysis.evidence import Flavor, TooLittleEvidenceError
 from keepmark.errors import KeepmarkError
+from keepmark.link.arguments import INPUT, values_of
 from keepmark.link.facts import APPLE_LD
+from keepmark.link.gnu.arguments import split_arguments
 from keepmark.objects.contents import open_contents
 from keepmark.record import cache
 from keepmark.record.container import SUFFIX
@@ -32,6 +35,7 @@ from keepmark.watch.link.plan import (
 from keepmark.watch.link.previous import PreviousRecord
 from keepmark.watch.link.progress import progress
 from keepmark.watch.link.rustc import extern_crates
+from keepmark.watch.named_files import NamedFiles
 from keepmark.watch.options import Role
 from keepmark.watch.process import Outcome, can_write_freely, harmless, step_process
 from keepmark.watch.scratch import Scratch
@@ -39,42 +43,60 @@ from keepmark.watch.scratch import Scratch
 MACHO_PROGRAM = re.compile(r"\bld64\b|-flavor darwin")
 MINGW_PROGRAM = re.compile(r"-(mingw32\w*|cygwin)-")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from <malloc.h>
+WASM_PROGRAM = re.compile(r"\bwasm-(component-)?ld\b|-flavor wasm")
+CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL)
 PE_EMULATION = re.compile(r"(-m)?(i386pep?|(arm64(ec|x)?|aarch64|thumb2)pe)")
 
 Run = Callable[[Sequence[str], bool, bool], Outcome]  # is told whether to capture stdout, and stderr
 
 
 class LinkWatch:
-    """Call `run`, then `finish`, and in any case `close`."""
+    """Call `run`, then `finish`, and in any case `close`. It refuses a link that must run untouched."""
 
     def __init__(self, argv: Sequence[str], scratch: Scratch) -> None:
         self._command = command = parse(argv)
         self._planned: Capture | None = None
         self._one_run = OneRun()
+        self._named = NamedFiles(command, Role.FLAG, Role.LINK, Role.INPUT)
+        _refuse_if_unrepeatable(command, self._named)
         if not (command.sources or is_zig(command)):
             with suppress(KeepmarkError):  # `finish` meets it again, and says so only if the link has worked
                 self._planned = capture_for(linker_command(command, command.arguments))
                 shows_commands = not {"-v", "--verbose"}.isdisjoint(command.arguments)
                 has_newline = any("\n" in word for word in self._planned.command.arguments)
-                if can_write_freely() and not (shows_commands or has_newline):
+                is_special = os.path.exists(self._planned.output) and not os.path.isfile(self._planned.output)
+                has_streams = self._named.has_streams or is_special  # they would get each run's output
+                if can_write_freely() and not (shows_commands or has_newline or has_streams):
                     self._one_run = self._planned.one_run(command, scratch)
         self._previous = PreviousRecord(self._planned.output if self._planned else command.output or "a.out")
+
+    @property
+    def output(self) -> str:
+        return self._previous.image
 
     def close(self) -> None:
         self._previous.restore_if_untouched()
 
     def run(self, extended: Callable[[Sequence[str]], list[str]], run: Run) -> Outcome:
-        """`extended` gives the user's command with more options."""
+        """`extended` gives the user's command with more options.
+
+        What that prints is held back. If it fails, our options may be why, so the plain command has the last
+        word, as it has wherever we cannot be sure what it would have printed.
+        """
         flags = _for_linker(self._command, list(self._one_run.flags))
         if not (flags and self._planned):
             return run(extended([]), False, False)
         argv = [*self._one_run.launcher, *extended([*self._one_run.options, *flags])]
         with _variables(self._one_run.variables):
-            ours = run(argv, True, self._one_run.captures_stderr)
+            ours = run(argv, True, True)
+        if ours.status > 0 or -ours.status in CRASHES:
+            return run(extended([]), False, False)
         users = None
         with harmless(self._previous.image):
             users = self._planned.without_ours(ours)
-        if users is None:
+        if users is None or (
+            users.stderr and ours.status == 0 and self._planned.uses_colour and os.isatty(2)
+        ):
             return ours._replace(status=run(extended([]), False, False).status)
         for stream, text in ((sys.stderr, users.stderr), (sys.stdout, users.stdout)):
             if text and stream:
@@ -107,6 +129,7 @@ class LinkWatch:
         shown_paths: Mapping[str, str],
     ) -> None:
         output = (self._command.output or "a.out") if is_zig(self._command) else capture.output
+        capture.command = capture.command._replace(written=self._named.written([output]))
         if output != self._previous.image:  # only now do we know the linker's own command
             self._previous.restore_if_untouched()
             self._previous = PreviousRecord(output)
@@ -139,6 +162,8 @@ class LinkWatch:
 
 def capture_for(command: LinkerCommand) -> Capture:
     """This is where a link's format is chosen."""
+    if WASM_PROGRAM.search(command.name):
+        raise KeepmarkError(f"{command.program[0]}: WebAssembly is not supported")
     linker, program = identify(command), command.name
     if linker.name == APPLE_LD or MACHO_PROGRAM.search(program):
         from keepmark.watch.link.macho import MachCapture
@@ -150,6 +175,18 @@ def capture_for(command: LinkerCommand) -> Capture:
 
         return CoffCapture(command, linker, Flavor.LINK if is_link else Flavor.MINGW)
     return GnuCapture(command, linker, Flavor.ELF)
+
+
+def _refuse_if_unrepeatable(command: Command, named: NamedFiles) -> None:
+    output = command.output or "a.out"
+    if pipe := named.pipe_read:
+        raise KeepmarkError(f"{output}: its link reads {pipe}, which cannot be read twice")
+    if command.options:
+        inputs = command.words(Role.INPUT)
+    else:
+        inputs = values_of(list(split_arguments(command.arguments)), INPUT)
+    if os.path.abspath(output) in map(os.path.abspath, inputs):
+        raise KeepmarkError(f"{output}: its link overwrites one of its own inputs")
 
 
 @contextmanager
@@ -193,6 +230,7 @@ def _store(
                 patches.note_link(output)
             return
         gc.collect()  # or the next analysis would start with all of this one's tables
+    raise KeepmarkError(f"{output}: the linker did not say enough of what it did")
 
 
 def _store_failure(capture: Capture, folder: str, output: str, known: Mapping[str, Any]) -> None:
