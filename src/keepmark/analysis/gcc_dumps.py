@@ -64,10 +64,10 @@ class Dumps:
         for path, row in generated.items():
             if path.endswith(DEBUG_OBJECT):
                 continue
-            part = Path(path).stem.partition(".")[2]  # such as `ltrans0.ltrans`
+            part = Path(path).name.partition(".")[2].partition(".")[0]  # such as `ltrans0`
             dumps = [dump for dump in every if f".{part}." in dump.name]
             self._outputs[row] = _entries(dumps[0].read_bytes() if dumps else self._text)
-            if names := listed.get(part.partition(".")[0]):
+            if names := listed.get(part):
                 self._first_numbers[row] = {name: int(number) for name, number in names}
 
     def inlined(self) -> list[tuple[Mention, Mention]]:

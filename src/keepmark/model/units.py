@@ -25,6 +25,7 @@ class Marked(NamedTuple):
     is_mentioned: bool = True  # False where it is sure that no code of its file names it
     lowered: bool = False  # its annotations ask that it go when nothing needs it
     namesakes_before: int = 0  # after `ld -r`: the statics of its name that the object lists ahead of it
+    elements: int | None = None  # of data with a `section`: 1, or how many its array has in all dimensions
 
 
 class Compiler(NamedTuple):

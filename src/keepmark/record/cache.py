@@ -17,6 +17,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 from keepmark.errors import KeepmarkError
 from keepmark.files import replacing
 from keepmark.model.units import Unit
+from keepmark.record.unit_codec import UNIT
 
 FOLDER_VARIABLE = "KEEPMARK_CACHE_DIR"
 LIMIT_VARIABLE = "KEEPMARK_CACHE_LIMIT"
@@ -110,7 +111,7 @@ def store_entry(real_path: str, units: Sequence[Unit], digests: Mapping[str, str
     with open(real_path, "rb") as stream:
         key, modified = key_of(stream.read()), os.fstat(stream.fileno()).st_mtime_ns
     fields = {"version": VERSION, "object": real_path, "modified": modified, "sources": digests}
-    text = json.dumps(fields | {"units": [unit.to_json() for unit in units]}).encode()
+    text = json.dumps(fields | {"units": list(map(UNIT.encode, units))}).encode()
     _write(entry_path(key, real_path), text)
     if is_claimed and units:
         write_claim(Claim(real_path, units[0].source, units[0].directory, key, modified))
@@ -140,7 +141,7 @@ def read_entry(path: str) -> Entry | None:
             os.utime(path)
         if fields["version"] == VERSION:
             sources = tuple(fields["sources"].items())
-            read = map(Unit.from_json, fields["units"])
+            read = map(UNIT.decode, fields["units"])
             units = tuple(each._replace(sources=each.sources or sources) for each in read)
             return Entry(str(fields["object"]), int(fields["modified"]), dict(fields["sources"]), units)
     return None

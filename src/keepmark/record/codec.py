@@ -13,42 +13,14 @@ from keepmark.link.macho.options import Options as MachoOptions
 from keepmark.link.script.sources import Source
 from keepmark.model.evidence import EdgeSource, EvidenceKind, ImageFacts
 from keepmark.model.failures import Failure, Provider, Undefined
-from keepmark.model.findings import Finding, Stop
-from keepmark.model.units import Compiler, Marked, Unit
 from keepmark.record import schema
 from keepmark.record.coders import TUPLE, Converted, Document, Fields, Table, each
 from keepmark.record.footprint import Footprint, Output, Region
 from keepmark.record.inputs import Inputs, InputStamp
 from keepmark.record.left_out import Crate, Initialiser, LeftOut, Library
 from keepmark.record.targets import Change, Leak, Targets
+from keepmark.record.unit_codec import FINDING, UNIT
 
-FINDING = Fields(
-    Finding,
-    "code severity name file line message fix group section is_actionable excess chain",
-    unstored="image remedy users",
-    chain=each(Fields(Stop, "name file line"), tuple),
-)
-MARKED = Fields(
-    Marked,
-    """name symbol file line is_function is_external marks section annotations ignored loss callers variants
-    is_folded is_mentioned lowered namesakes_before""",
-    marks=TUPLE,
-    annotations=TUPLE,
-    ignored=TUPLE,
-    callers=TUPLE,
-    variants=TUPLE,
-)
-UNIT = Fields(
-    Unit,
-    "source directory compiler definitions findings uncarried_options unread targets command sources",
-    compiler=Fields(Compiler, "family version target honours_retain retain_option data_sections lto"),
-    definitions=each(MARKED, tuple),
-    findings=each(FINDING, tuple),
-    uncarried_options=TUPLE,
-    targets=TUPLE,
-    command=TUPLE,
-    sources=each(TUPLE, tuple),
-)
 FOOTPRINT = Fields(
     Footprint,
     "outputs regions own_bytes imports",

@@ -286,7 +286,8 @@ def _keeping_lto_output(
             next(options, None)
         elif not option.startswith(("-save-temps", "-fdump-", "-fopt-info", "-flto-incremental")):
             kept.append(option)
-    kept += ["-o", f"{generated}.out", "-fdump-ipa-cgraph", "-dumpdir", f"{generated}."]
+    # The dumps follow the output. Old releases of lto-wrapper, such as 5.4, lose the value of a -dumpdir.
+    kept += ["-o", f"{generated}.out", "-fdump-ipa-cgraph"]
     quoted = " ".join("'" + option.replace("'", "'\\''") + "'" for option in kept)
     variables = {**command.variables, "COLLECT_GCC_OPTIONS": quoted, "TMPDIR": folder}
     # With -debug the plug-in leaves its outputs. -save-temps would put debug objects beside the inputs.
