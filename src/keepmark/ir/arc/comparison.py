@@ -1,10 +1,11 @@
 """A function before and after an edit, merged into one list of steps for each block, for the verifier."""
 
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 from keepmark.ir.arc.environment import Environment, is_zero_offset
-from keepmark.ir.arc.intrinsics import IMPRECISE, Kind, attached_kind, intrinsic_of, kind_of
+from keepmark.ir.arc.intrinsics import Kind, attached_kind, intrinsic_of, kind_of
 from keepmark.ir.body import Block, Body, Call, Constant, FlowGraph, Instruction, Phi, Value
 from keepmark.ir.syntax.references import globals_in
 
@@ -24,11 +25,14 @@ class Step(NamedTuple):
     side: Side
     kind: Kind | None
     subject: Value | None
-    """What it counts."""
-    needs: tuple[Value, ...]
+    """The object that it counts."""
+    passes: tuple[Value, ...]
+    """The objects whose pointers it passes on, so that a reference may go with them."""
+    convention: tuple[Value, ...] | None
+    """Steps with equal conventions move references in the same direction. None allows both at once."""
     releases: bool
     is_observable: bool
-    is_precise: bool
+    """It could tell whether a dealloc has run."""
     claims: tuple[bool, bool]
     """Whether a bundle retains its result, before and after."""
 
@@ -39,13 +43,13 @@ class Snapshot:
         self.code = {block: list(block.instructions) for block in self.graph.order}
         instructions = [each for code in self.code.values() for each in code]
         self.operands = {each: [operand.value for operand in each.operands] for each in instructions}
-        self.imprecise = {each for each in instructions if IMPRECISE in each.metadata}
         self.claiming = {each for each in instructions if attached_kind(each) is Kind.RETAIN_RV}
 
 
 class Comparison:
     def __init__(self, before: Snapshot, after: Snapshot, environment: Environment) -> None:
         self._before, self._after, self._environment = before, after, environment
+        self.graph = before.graph
         self._operands = after.operands | before.operands
         self._same: dict[Value, Value] = {}
         self._live: dict[Value, set[Block]] = {}
@@ -79,6 +83,17 @@ class Comparison:
             removed = []
         return merged
 
+    @cached_property
+    def returning(self) -> set[Block]:
+        """The blocks from which some path leaves the function."""
+        work = [block for block, successors in self.graph.successors.items() if not successors]
+        found = set(work)
+        while work:
+            fresh = [each for each in self.graph.predecessors[work.pop()] if each not in found]
+            found.update(fresh)
+            work += fresh
+        return found
+
     def resolve(self, value: Value) -> Value:
         """Past casts, forwarding calls, and removed calls whose result is known."""
         while isinstance(value, Instruction) and value in self._operands:
@@ -96,7 +111,7 @@ class Comparison:
         if intrinsic := intrinsic_of(instruction):
             if is_removed and intrinsic.kind in _WEAK_LOADS:
                 return self._known_weak_value(instruction)
-            is_inert = is_removed and intrinsic.kind is Kind.RETAIN_BLOCK and self._is_inert(operands[1])
+            is_inert = is_removed and intrinsic.kind is Kind.RETAIN_BLOCK and self.is_inert(operands[1])
             return operands[1] if intrinsic.forwards or is_inert else instruction
         if isinstance(instruction, Call):
             returned = self._environment.returned_argument(instruction)
@@ -119,7 +134,7 @@ class Comparison:
                 if side is not Side.BEFORE and self._environment.effects(each).releases:
                     return load
             else:
-                predecessors = self._before.graph.predecessors[block]
+                predecessors = self.graph.predecessors[block]
                 if not predecessors:
                     return load
                 work += [(each, len(self._merged[each])) for each in predecessors if each not in seen]
@@ -137,18 +152,35 @@ class Comparison:
         subject = instruction if kind in _WEAK_LOADS else operands[1] if kind and operands[1:] else None
         may_act = isinstance(instruction, Call) or instruction.opcode in _OBSERVABLE
         acts = may_act and not self._environment.is_codeless(instruction)
-        compares = instruction.opcode == "icmp" and not any(isinstance(each, Constant) for each in operands)
         return Step(
             instruction,
             side,
             kind,
             None if subject is None else self.resolve(subject),
-            needs=tuple(map(self._base, operands)) if acts or compares else (),
+            passes=tuple(map(self._base, self._passed(instruction))),
+            convention=self._convention(instruction),
             releases=self._environment.effects(instruction).releases,
             is_observable=acts,
-            is_precise=kind is Kind.RELEASE and instruction not in self._before.imprecise,
             claims=(instruction in self._before.claiming, instruction in self._after.claiming),
         )
+
+    def _passed(self, instruction: Instruction) -> list[Value]:
+        operands, opcode = self._operands[instruction], instruction.opcode
+        if isinstance(instruction, Call):
+            return [] if kind_of(instruction) or self._environment.only_looks(instruction) else operands
+        if opcode == "store":
+            return operands[:1]
+        if opcode == "icmp":
+            return [] if _NULL in operands else operands
+        is_copy = opcode in ("bitcast", "getelementptr", "phi")
+        return [] if is_copy or opcode in ("load", "ret") or instruction.is_debug_record else operands
+
+    def _convention(self, instruction: Instruction) -> tuple[Value, ...] | None:
+        if instruction.opcode == "store":
+            return (instruction,)
+        if isinstance(instruction, Call) and not self._environment.may_hand_back(instruction):
+            return tuple(map(self.resolve, self._operands[instruction][: 1 + len(instruction.arguments)]))
+        return None
 
     def _check_unchanged(self, step: Step) -> None:
         instruction = step.instruction
@@ -173,7 +205,7 @@ class Comparison:
                 leaves.append(each)
         return leaves
 
-    def _is_inert(self, value: Value) -> bool:
+    def is_inert(self, value: Value) -> bool:
         leaves = self._leaves(value, ("phi", "select"))
         return all(isinstance(each, Constant) and self._environment.is_inert(each) for each in leaves)
 
@@ -186,7 +218,7 @@ class Comparison:
             elif step.claims[0] != step.claims[1]:
                 changed[step.instruction] = None
         origins = {leaf: None for value in changed for leaf in self._leaves(value, ("phi",))}
-        return [origin for origin in origins if not self._is_inert(origin)]
+        return [origin for origin in origins if not self.is_inert(origin)]
 
     def is_new(self, value: Value) -> bool:
         """It comes with a reference."""
@@ -198,6 +230,11 @@ class Comparison:
         if isinstance(value, Instruction) and value.opcode == "load":
             return self._environment.holds_immortal(self.resolve(self._operands[value][0]))
         return isinstance(value, Constant) or (isinstance(value, Instruction) and value.opcode == "alloca")
+
+    def is_held_for_ever(self, value: Value) -> bool:
+        if isinstance(value, Instruction) and value.opcode == "load":
+            return self._environment.holds_for_ever(self.resolve(self._operands[value][0]))
+        return False
 
     def null_on(self, source: Block, target: Block) -> Value | None:
         """The value that is null whenever this edge is taken."""
@@ -236,5 +273,5 @@ class Comparison:
         while work:
             if (block := work.pop()) not in live and block in self.steps:
                 live.add(block)
-                work += self._before.graph.predecessors[block] if block is not home else []
+                work += self.graph.predecessors[block] if block is not home else []
         return live if isinstance(value, Phi) else live - {home}

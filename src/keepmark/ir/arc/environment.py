@@ -40,6 +40,8 @@ class Environment:
         self.module = module
         self.summaries: dict[Value, Effects] = {}
         """By callee: what its definition was found to do."""
+        self.returns_autoreleased: set[Value] = set()
+        """The callees whose definitions were found to autorelease every object that they return."""
         self._declared: dict[tuple[Value, str], Effects] = {}
         self._returns_twice: dict[tuple[Value, str], bool] = {}
         self._returned: dict[Value, int | None] = {}
@@ -130,6 +132,15 @@ class Environment:
                 return argument.value
         return None
 
+    def may_hand_back(self, call: Call) -> bool:
+        """Whether the result may be an argument, so that a reference can go in and come out under one name.
+
+        Once LLVM has given the users of such a result the argument, it makes a local callee return void.
+        """
+        callee = self.function(call.callee.value)
+        lost_result = callee is not None and callee.is_local and call.type == "void"
+        return lost_result or self.returned_argument(call) is not None
+
     def is_inert(self, constant: Constant) -> bool:
         """The runtime ignores every retain and release of it."""
         if constant not in self._inert:
@@ -143,9 +154,32 @@ class Environment:
         return self._inert[constant]
 
     def holds_immortal(self, address: Value) -> bool:
-        """What is loaded from here is never deallocated: it is a constant's value, or a class."""
+        """Whether what is loaded from here is never deallocated, being a class or a static object."""
+        if not (variable := self.variable(address)):
+            return False
+        is_static = variable.is_constant and variable.initializer is not None
+        return is_static or bool(_CLASS_SECTIONS.search(variable.section or ""))
+
+    def holds_for_ever(self, address: Value) -> bool:
+        """Whether this is a constant, which never gives up its reference.
+
+        Its object can still be over-released, because C++ may initialise a constant at run time.
+        """
         variable = self.variable(address)
-        return bool(variable and (variable.is_constant or _CLASS_SECTIONS.search(variable.section or "")))
+        return bool(variable and variable.is_constant)
+
+    def only_looks(self, call: Call) -> bool:
+        """Whether a call that is no ARC intrinsic can neither count its arguments nor pass them on."""
+        if self.is_codeless(call):
+            return True
+        callee = self.function(call.callee.value)
+        if (
+            not callee
+            or call.bundles
+            or not re.fullmatch(r"void|i(1|8|16|32)|float|double", call.type or "void")
+        ):
+            return False
+        return bool(_HARMLESS.match(callee.name)) or _only_reads(self._attributes(call))
 
     def allocates(self, value: Value) -> bool:
         return isinstance(value, Call) and value.callee.value in _ALLOCATORS
@@ -175,11 +209,16 @@ def _is_literal(variable: Variable) -> bool:
     return variable.name.startswith(".objc_str") and any("ConstantString" in name for name in classes)
 
 
+def _only_reads(attributes: AttributeSet) -> bool:
+    memory = str(attributes.get("memory", "readwrite"))
+    return "readnone" in attributes or "readonly" in attributes or "write" not in memory
+
+
 def _cannot_release(attributes: AttributeSet) -> bool:
     """A release writes memory that no argument points to, and frees."""
-    memory = str(attributes.get("memory", "readwrite"))
-    if "readnone" in attributes or "readonly" in attributes or "write" not in memory:
+    if _only_reads(attributes):
         return True
+    memory = str(attributes.get("memory", "readwrite"))
     only_arguments = "argmemonly" in attributes or re.fullmatch(r"argmem: \w+", memory)
     return (
         "nofree" in attributes

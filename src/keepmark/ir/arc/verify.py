@@ -1,22 +1,27 @@
-"""A check of the pass `arc` that shares none of its analysis.
+"""A check of the pass `arc` that shares none of its data flow.
 
 It follows one object at a time along every path of the function before and after, in step. The net count must
-come out the same, and nothing may use the object once a release could have taken its last owner.
+come out the same. Wherever the edit has lowered the count and something may release, it looks for a story in
+which the missing reference was the last one: the others were given away earlier, and came back later.
 """
 
 from collections.abc import Iterator
+from enum import Enum, auto
 from typing import NamedTuple
 
 from keepmark.ir.arc.comparison import Comparison, Side, Snapshot, Step
 from keepmark.ir.arc.environment import Environment
-from keepmark.ir.arc.intrinsics import NOTHING, PREFIX, Kind
-from keepmark.ir.body import Block, Constant, Instruction, Value
+from keepmark.ir.arc.intrinsics import NOTHING, PREFIX, Effects, Kind, kind_of
+from keepmark.ir.body import Block, Call, Constant, Instruction, Value
 from keepmark.ir.core.function import Function
 from keepmark.ir.module import Module
 
 MAX_STATES = 200_000
-_GAINS = {Kind.RETAIN: 1, Kind.RETAIN_RV: 1, Kind.RELEASE: -1, Kind.AUTORELEASE: -1, Kind.AUTORELEASE_RV: -1}
-_ALIVE, _EXPOSED, _SEEN_EXPOSED = range(3)
+_GAINS: dict[Kind | None, int] = {
+    **dict.fromkeys((Kind.RETAIN, Kind.RETAIN_RV, Kind.LOAD_WEAK_RETAINED), 1),
+    **dict.fromkeys((Kind.RELEASE, Kind.AUTORELEASE, Kind.AUTORELEASE_RV), -1),
+}
+_POOLING = (Kind.AUTORELEASE, Kind.AUTORELEASE_RV, Kind.RETAIN_AUTORELEASE, Kind.LOAD_WEAK)
 
 
 class Fault(NamedTuple):
@@ -43,84 +48,161 @@ class Verifier:
         return [
             Fault(function.name, message)
             for function, before in self._snapshots.items()
-            for message in _check(Comparison(before, Snapshot(function.body), environment))
+            for message in _check(Comparison(before, Snapshot(function.body), environment), environment)
         ]
 
 
 def _summarise(environment: Environment) -> None:
-    """Hope that no final definition releases, and give up each that is found to."""
-    hopeful: list[Function] = [
-        each
-        for each in environment.module.functions.values()
-        if each.is_definition and environment.is_final(each)
-    ]
+    """Hope for the best of each final definition, and retreat until the bodies agree."""
+    functions = environment.module.functions.values()
+    final = {Constant(f.ref): f for f in functions if f.is_definition and environment.is_final(f)}
+    environment.summaries = dict.fromkeys(final, NOTHING)
+    environment.returns_autoreleased = set(final)
     while True:
-        environment.summaries = {Constant(each.ref): NOTHING for each in hopeful}
-        quiet = [
-            f for f in hopeful if not any(environment.effects(i).releases for i in f.body.instructions())
-        ]
-        if len(quiet) == len(hopeful):
+        summaries: dict[Value, Effects] = {
+            name: Effects(
+                *list(map(any, zip(*map(environment.effects, each.body.instructions()), strict=True)))[:3]
+            )
+            for name, each in final.items()
+        }
+        returners: set[Value] = {name for name, f in final.items() if _always_autoreleases(f, environment)}
+        if (summaries, returners) == (environment.summaries, environment.returns_autoreleased):
             return
-        hopeful = quiet
+        environment.summaries, environment.returns_autoreleased = summaries, returners
 
 
-def _check(comparison: Comparison) -> Iterator[str]:
+def _always_autoreleases(function: Function, environment: Environment) -> bool:
+    """Whether the last thing before each return of an object puts one in the pool."""
+    for block in function.body.blocks:
+        *code, end = (each for each in block.instructions if not environment.is_codeless(each))
+        if end.opcode == "ret" and not (end.operands and end.operands[0].value == "null"):
+            last = code[-1] if code else None
+            is_forwarded = isinstance(last, Call) and last.callee.value in environment.returns_autoreleased
+            if kind_of(last) not in _POOLING and not is_forwarded:
+                return False
+    return True
+
+
+def _check(comparison: Comparison, environment: Environment) -> Iterator[str]:
     yield from comparison.faults
-    for origin in [] if comparison.faults else comparison.changed_objects():
+    if comparison.faults:
+        return
+    for origin in comparison.changed_objects():
         try:
-            _Walk(comparison, origin).run()
+            _Walk(comparison, environment, origin).run()
         except _Violation as violation:
             yield f"{origin.ref} {violation}"
+    for block, steps in comparison.steps.items():
+        for index, step in enumerate(steps):
+            is_lost_pool = step.kind is Kind.POOL_PUSH and step.side is Side.BEFORE
+            if is_lost_pool and (user := _first_in_pool(comparison, environment, block, index)):
+                yield f"the pool {step.instruction.ref} is gone, and `{user}` may use it"
+
+
+def _first_in_pool(
+    comparison: Comparison, environment: Environment, block: Block, index: int
+) -> Instruction | None:
+    """Something that may autorelease into the pool that this step pushes, and not into an inner one."""
+    push = comparison.steps[block][index].instruction
+    work: list[tuple[Block, int, Value | None]] = [(block, index + 1, None)]
+    for block, start, inner in work:
+        for step in comparison.steps[block][start:]:
+            if step.kind is Kind.POOL_POP and step.subject is push:
+                break
+            if step.side is Side.BEFORE:
+                continue
+            if inner:
+                inner = None if step.kind is Kind.POOL_POP and step.subject is inner else inner
+            elif step.kind is Kind.POOL_PUSH:
+                inner = step.instruction
+            elif environment.effects(step.instruction).autoreleases:
+                return step.instruction
+        else:
+            work += [(each, 0, inner) for each in block.successors if (each, 0, inner) not in work]
+    return None
 
 
 class _Violation(Exception):
     pass
 
 
+class _Handover(Enum):
+    """How far an object has come through the return-value handshake."""
+
+    NONE = auto()
+    RETURNED = auto()
+    """A callee has just autoreleased it."""
+    UNCLAIMED = auto()
+    """The claim that followed is gone, so an autorelease may go too."""
+    UNPOOLED = auto()
+    """An autorelease is gone, which only a claim can excuse."""
+
+
+_Convention = tuple[Value, ...]
+_SEVERAL: _Convention = ()
+
+
+class _Suspicion(NamedTuple):
+    """The story that the object died at `culprit`. It is refuted if the function then releases too often."""
+
+    culprit: Instruction
+    consumer: _Convention | None
+    """What took the other references away in this story, and so cannot be what hands one back."""
+
+
 class _State(NamedTuple):
     names: frozenset[Value]
     """The values that are the object on this path."""
-    owned: int = 0
-    """References that the edited function is known to hold."""
+    held: int = 0
+    """The references that the function holds before the edit, if it has given none away."""
     debt: int = 0
     """How much lower the count is than it was before the edit."""
-    exposure: int = _ALIVE
+    consumer: _Convention | None = None
+    """What may have taken some of those references."""
+    suspicion: _Suspicion | None = None
+    is_released_early: bool = False
+    """Its own release has come sooner, which is harmless until something can observe it."""
+    handover: _Handover = _Handover.NONE
 
 
 class _Walk:
-    def __init__(self, comparison: Comparison, origin: Value) -> None:
-        self._comparison, self._origin = comparison, origin
+    def __init__(self, comparison: Comparison, environment: Environment, origin: Value) -> None:
+        self._comparison, self._environment, self._origin = comparison, environment, origin
         self._is_mortal = not comparison.is_immortal(origin)
+        self._floor = int(comparison.is_held_for_ever(origin))
         self._most = sum(step.kind in _GAINS for steps in comparison.steps.values() for step in steps) + 2
 
     def run(self) -> None:
-        block, start, state = self._beginning()
-        work, seen = [(block, start, state)], set()
+        work, seen = [self._beginning()], set()
         while work:
             block, start, state = work.pop()
-            steps = self._comparison.steps[block]
-            for step in steps[start:]:
-                state = self._advance(state, step)
-            if not block.successors and state.debt:
-                raise _Violation(f"has its count changed by {-state.debt:+} at `{block.terminator}`")
-            for successor in dict.fromkeys(block.successors):
-                entered = self._cross(state, block, successor)
-                if entered and (successor, entered) not in seen:
-                    seen.add((successor, entered))
-                    work.append((successor, 0, entered))
+            states = {state}
+            for step in self._comparison.steps[block][start:]:
+                states = {after for before in states for after in self._advance(before, step)}
+            for state in states:
+                if not block.successors:
+                    self._finish(state, f"at `{block.terminator}`")
+                elif state.suspicion and block not in self._comparison.returning:
+                    self._accuse(state.suspicion)
+                for successor in dict.fromkeys(block.successors):
+                    entered = self._cross(state, block, successor)
+                    if entered and (successor, entered) not in seen:
+                        seen.add((successor, entered))
+                        work.append((successor, 0, entered))
             if len(seen) > MAX_STATES:
                 raise _Violation("has too many paths to check")
 
     def _beginning(self) -> tuple[Block, int, _State]:
-        origin, state = self._origin, _State(frozenset([self._origin]))
+        origin, state = self._origin, _State(frozenset([self._origin]), held=self._floor)
         if not isinstance(origin, Instruction):
             return next(iter(self._comparison.steps)), 0, state
         steps = self._comparison.steps[origin.block]
         index = next(at for at, step in enumerate(steps) if step.instruction is origin)
-        before, after = steps[index].claims
         if self._comparison.is_new(origin):
-            before, after = True, steps[index].side is not Side.BEFORE
-        return origin.block, index + 1, state._replace(owned=int(after), debt=before - after)
+            return origin.block, index + 1, state._replace(held=1, debt=int(steps[index].side is Side.BEFORE))
+        if steps[index].kind is Kind.LOAD_WEAK and steps[index].side is Side.BEFORE:
+            state = state._replace(handover=_Handover.UNPOOLED)
+        return origin.block, index + 1, self._receive(state, steps[index])
 
     def _cross(self, state: _State, source: Block, target: Block) -> _State | None:
         comparison = self._comparison
@@ -129,30 +211,97 @@ class _Walk:
         phis = comparison.phis(source, target)
         names = state.names - phis.keys() | {phi for phi, value in phis.items() if value in state.names}
         names = frozenset(name for name in names if comparison.is_live(name, target))
-        if state.debt and (not names or abs(state.debt) > self._most):
-            raise _Violation(f"has its count changed by {-state.debt:+} after `{source.terminator}`")
+        if not names or abs(state.debt) > self._most:
+            self._finish(state, f"after `{source.terminator}`")
         return state._replace(names=names) if names else None
 
-    def _advance(self, state: _State, step: Step) -> _State:
+    def _finish(self, state: _State, where: str) -> None:
+        if state.debt:
+            raise _Violation(f"has its count changed by {-state.debt:+} {where}")
+        if state.handover is _Handover.UNPOOLED:
+            raise _Violation(f"is no longer in the pool {where}")
+        if state.suspicion:
+            self._accuse(state.suspicion)
+
+    def _accuse(self, suspicion: _Suspicion) -> None:
+        raise _Violation(f"may die at `{suspicion.culprit}`, which it outlived before")
+
+    def _advance(self, state: _State, step: Step) -> Iterator[_State]:
+        """The states after a step: none if it refutes a story, and two if it starts one."""
         is_subject = step.subject in state.names
-        gain = 1 if step.kind is Kind.LOAD_WEAK_RETAINED else _GAINS.get(step.kind, 0) if step.kind else 0
-        gain *= is_subject
+        gain = _GAINS.get(step.kind, 0) * is_subject
+        state = state._replace(handover=self._hand_over(state.handover, step, is_subject))
+        if step.side is not Side.AFTER and gain:
+            if state.suspicion and state.held + gain < self._floor:
+                return
+            state = state._replace(held=min(max(state.held + gain, self._floor), self._most))
+        if step.side is not Side.BOTH:
+            debt = state.debt + (gain if step.side is Side.BEFORE else -gain)
+            state = state._replace(debt=debt, is_released_early=state.is_released_early and debt > 0)
         if step.side is Side.BEFORE:
-            if gain and step.is_precise and state.exposure == _SEEN_EXPOSED:
-                raise _Violation(f"may be gone before its precise lifetime ends at `{step.instruction}`")
-            debt = state.debt + gain
-            return state._replace(debt=debt, exposure=state.exposure if debt > 0 else _ALIVE)
-        if state.exposure and not state.names.isdisjoint(step.needs):
-            raise _Violation(f"may be gone when `{step.instruction}` uses it")
-        owned = min(max(state.owned + gain, 0), self._most)
-        debt = state.debt - gain * (step.side is Side.AFTER)
-        exposure = state.exposure
-        if step.releases and debt > 0 and not owned and self._is_mortal:
-            exposure = max(exposure, _EXPOSED)
-        if exposure and step.side is Side.BOTH and step.is_observable:
-            exposure = _SEEN_EXPOSED
-        if step.instruction is self._origin:  # round a loop: that name now stands for another object
-            return _State(state.names - {self._origin}, owned, debt, exposure)
-        if self._comparison.resolve(step.instruction) in state.names and any(step.claims):
-            owned, debt = min(owned + step.claims[1], self._most), debt + step.claims[0] - step.claims[1]
-        return _State(state.names, owned, debt, exposure)
+            yield state
+            return
+        is_passed = step.side is Side.BOTH and not state.names.isdisjoint(step.passes)
+        if is_passed and not state.suspicion:
+            is_alike = step.convention is not None and state.consumer in (None, step.convention)
+            state = state._replace(consumer=step.convention if is_alike else _SEVERAL)
+        for each in self._expose(state, step, is_subject):
+            if each.suspicion and is_passed and _can_hand_back(step, each.suspicion):
+                self._accuse(each.suspicion)
+            if step.instruction is self._origin:  # round a loop: that name now stands for another object
+                yield each._replace(names=each.names - {self._origin})
+            elif self._comparison.resolve(step.instruction) in each.names:
+                yield self._receive(each, step)
+            else:
+                yield each
+
+    def _expose(self, state: _State, step: Step, is_subject: bool) -> list[_State]:
+        """The state, and beside it the story that the object is dead by the end of this step."""
+        if state.debt <= 0 or state.suspicion or not self._is_mortal:
+            return [state]
+        if is_subject and step.kind is Kind.RELEASE:
+            return [state._replace(is_released_early=True)]
+        is_exposed = (
+            step.side is Side.BOTH and step.is_observable if state.is_released_early else step.releases
+        )
+        if not is_exposed:
+            return [state]
+        is_bare = state.held <= state.debt
+        if not is_bare and state.consumer is None:
+            return [state]
+        suspicion = _Suspicion(step.instruction, None if is_bare else state.consumer)
+        return [state, state._replace(held=state.debt, consumer=None, suspicion=suspicion)]
+
+    def _receive(self, state: _State, step: Step) -> _State:
+        """The state once a call has returned the object, and any bundle has claimed it."""
+        call, (before, after) = step.instruction, step.claims
+        if isinstance(call, Call) and call.callee.value in self._environment.returns_autoreleased:
+            handover = _Handover.UNCLAIMED if before > after else _Handover.RETURNED
+            state = state._replace(handover=handover)
+        return state._replace(held=min(state.held + before, self._most), debt=state.debt + before - after)
+
+    def _hand_over(self, handover: _Handover, step: Step, is_subject: bool) -> _Handover:
+        is_removed = is_subject and step.side is Side.BEFORE
+        if handover is _Handover.UNPOOLED:
+            # `clang.arc.noop.use` shows where a claim was before LLVM 14 inlined the call.
+            is_claim = is_removed and step.kind in (Kind.RETAIN_RV, Kind.UNSAFE_CLAIM)
+            is_pooled = is_subject and step.side is Side.AFTER and step.kind in _POOLING
+            if is_claim or is_pooled or (is_subject and step.kind is Kind.NOTE):
+                return _Handover.NONE
+            if step.side is Side.BOTH and step.releases:
+                raise _Violation(f"is no longer in the pool at `{step.instruction}`")
+            return handover
+        if is_removed and step.kind is Kind.AUTORELEASE_RV:
+            return _Handover.NONE if handover is _Handover.UNCLAIMED else _Handover.UNPOOLED
+        if is_removed and step.kind is Kind.LOAD_WEAK:
+            return handover if kind_of(step.subject) is Kind.LOAD_WEAK else _Handover.UNPOOLED
+        if is_removed and step.kind in _POOLING:
+            raise _Violation(f"is no longer put in the pool by `{step.instruction}`")
+        if is_removed and step.kind is Kind.RETAIN_RV and handover is _Handover.RETURNED:
+            return _Handover.UNCLAIMED
+        return _Handover.NONE if step.side is not Side.BEFORE and step.is_observable else handover
+
+
+def _can_hand_back(step: Step, suspicion: _Suspicion) -> bool:
+    is_consumer = step.convention is not None and step.convention == suspicion.consumer
+    return step.instruction.opcode != "store" and not is_consumer
