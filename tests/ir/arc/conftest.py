@@ -8,6 +8,9 @@ from keepmark.ir.arc.intrinsics import INTRINSICS, intrinsic_of
 PRELUDE = """
 declare void @opaque()
 declare void @use(ptr)
+declare void @other(ptr)
+declare ptr @same(ptr returned)
+declare i32 @peek(ptr) memory(read)
 declare ptr @make()
 declare i32 @__gxx_personality_v0(...)
 declare i32 @__CxxFrameHandler3(...)

@@ -4,8 +4,10 @@ from keepmark import ir
 
 OPAQUE, USE = "call void @opaque()", "call void @use(ptr %x)"
 HAZARD = f"{OPAQUE} | {USE}"
-LOADED = f"{OPAQUE} | %p = load ptr, ptr @g | call void @use(ptr %p)"
-KEPT = "retain release"
+OTHER = "call void @other(ptr %x)"
+SAME = "call ptr @same(ptr %x)"
+QUIET = "store i8 0, ptr %x"
+KEPT, BOTH_KEPT = "retain release", "retain retain release release"
 PAD = "%e = landingpad { ptr, i32 } cleanup"
 
 
@@ -13,34 +15,19 @@ def pair(inside, release="$release~(%x)", value="%x"):
     return f"$retain({value}) | {inside} | {release} | ret void"
 
 
+def nested(inside, before=QUIET, after=QUIET):
+    return f"$retain(%x) | {before} | " + pair(f"{inside} | $release~(%x) | {after}")
+
+
 PAIRS = {
     "no release in between": (pair("store i8 0, ptr %x", "$release(%x)"), ""),
-    "a release after the last use": (pair(f"{USE} | {OPAQUE}"), ""),
+    "a release after the last use": (pair(f"{USE} | {OPAQUE}"), KEPT),
     "a use after a release": (pair(HAZARD), KEPT),
-    "a pool, at which LLVM gives up": (
-        pair(f"%p = $autoreleasePoolPush() | {USE} | $autoreleasePoolPop(%p)"),
-        "retain autoreleasePoolPush autoreleasePoolPop release",
+    "no use at all": (pair(OPAQUE), KEPT),
+    "a pool's end": (
+        "%p = $autoreleasePoolPush() | call void @opaque() | " + pair("$autoreleasePoolPop(%p)"),
+        "autoreleasePoolPush retain autoreleasePoolPop release",
     ),
-    "another parameter's use": (pair(f"{OPAQUE} | call void @use(ptr %y)"), ""),
-    "a claimed result's use": (
-        pair("%v = call ptr %y(ptr %x) CLAIM | $clang.arc.noop.use(%v) | call void @use(ptr %v)"),
-        "clang.arc.noop.use",
-    ),
-    "a loaded pointer's use": (pair(LOADED), ""),
-    "a loaded pointer's use, if it was stored": ("store ptr %x, ptr @h | " + pair(LOADED), KEPT),
-    "a loaded pointer's use, if a retain's result was stored": (
-        "%r = $retain(%x) | store ptr %r, ptr @h | " + pair(LOADED),
-        "retain retain release",
-    ),
-    "two loads, which LLVM takes for one object": (
-        "%v = load ptr, ptr @h | " + pair(LOADED, "$release~(%v)", "%v"),
-        KEPT,
-    ),
-    "clang.arc.use of another, which LLVM takes for a release": (
-        pair(f"$clang.arc.use(%y) | {USE}"),
-        "retain clang.arc.use release",
-    ),
-    "around an inner pair": (pair(f"$retain(%x) | {USE} | $release~(%x)"), ""),
     "a second retain on one path": (
         pair(f"br i1 %c, label %t, label %j | t: | $retain(%x) | br label %j | j: | {OPAQUE}"),
         "retain t:retain j:release",
@@ -49,26 +36,45 @@ PAIRS = {
     "clang.arc.use": (pair(f"{OPAQUE} | $clang.arc.use(%x)"), "retain clang.arc.use release"),
     "another object's dealloc": (pair(f"$release(%y) | {USE}"), "retain release release"),
     "a lock": (pair("fence acquire | load i8, ptr %x"), KEPT),
-    "a pointer into it": (pair("%p = getelementptr i8, ptr %x, i64 8 | call void @use(ptr %p)"), KEPT),
-    "a pointer loaded from it": (pair(f"%p = load ptr, ptr %x | {OPAQUE} | load i8, ptr %p"), KEPT),
-    "a pointer that a call made of it": (pair("%p = call ptr %y(ptr %x) | load i8, ptr %p"), KEPT),
-    "a reload from an unsafe variable": (
-        pair(f"store ptr %x, ptr @g | {OPAQUE} | %p = load ptr, ptr @g | call void @use(ptr %p)"),
-        KEPT,
-    ),
-    "captured by a stack block": (
-        "%b = alloca ptr | " + pair("store ptr %x, ptr %b | call void @use(ptr %b)"),
-        KEPT,
-    ),
-    "a use through a select": (
-        pair(f"%s = select i1 %c, ptr %x, ptr %y | {OPAQUE} | call void @use(ptr %s)"),
-        KEPT,
-    ),
     "through a cast and a result": (
         "%r = $retain(%x) | %z = getelementptr i8, ptr %r, i64 0 | $release(%z) | ret void",
         "",
     ),
-    "nested": ("$retain(%x) | " + pair(f"{HAZARD} | $release~(%x)"), KEPT),
+    "nested": (nested(HAZARD), KEPT),
+    "nested, with one callee throughout": (nested(HAZARD, USE, USE), KEPT),
+    "nested, but one callee may consume and another hand back": (nested(HAZARD, after=OTHER), BOTH_KEPT),
+    "nested, but the same function is called in another way": (
+        nested("call void %y(ptr %x, i1 true) | call void %y(ptr %x, i1 false)"),
+        BOTH_KEPT,
+    ),
+    "nested, and nothing can hand one back": (nested(OPAQUE, before=f"{USE} | {OTHER}"), KEPT),
+    "nested, but stored and handed back": (nested(HAZARD, before="store ptr %x, ptr @g"), BOTH_KEPT),
+    "nested, but given out before its retain": ("store ptr %x, ptr @g | " + nested(HAZARD), BOTH_KEPT),
+    "nested, but given out as an integer": (nested(HAZARD, before="ptrtoint ptr %x to i64"), BOTH_KEPT),
+    "nested, but given out with a tag": (
+        nested(HAZARD, before="%t = getelementptr i8, ptr %x, i64 1 | store ptr %t, ptr @g"),
+        BOTH_KEPT,
+    ),
+    "nested, but given out through a select": (
+        nested(HAZARD, before="%s = select i1 %c, ptr %x, ptr %y | store ptr %s, ptr @g"),
+        BOTH_KEPT,
+    ),
+    "nested, but it may go by another name": (nested(HAZARD, before="icmp eq ptr %x, %y"), BOTH_KEPT),
+    "nested, but a callee returns it": (nested(SAME), BOTH_KEPT),
+    "nested, with a callee that only reads": (nested(f"{HAZARD} | call i32 @peek(ptr %x)"), KEPT),
+    "nested, and a call after the last release": (
+        nested(HAZARD).replace("ret void", f"{OTHER} | ret void"),
+        KEPT,
+    ),
+    "nested in a loop that never ends": (
+        f"$retain(%x) | br label %l | l: | $retain(%x) | {USE} | $release~(%x) | br label %l",
+        "retain l:retain l:release",
+    ),
+    "a local that is returned": (
+        "%v = call ptr @make() | call void @use(ptr %v) | $retain(%v) | $release~(%y) | $release~(%v) | "
+        "$autoreleaseReturnValue(%v) | ret void",
+        "release autoreleaseReturnValue",
+    ),
     "nested in a claimed result": (
         "%v = call ptr @make() CLAIM | $retain(%v) | call void @opaque() | call void @use(ptr %v) | "
         "$release~(%v) | $release~(%v) | ret void",
@@ -87,6 +93,14 @@ PAIRS = {
         KEPT,
     ),
     "retained again at once": (pair(f"{HAZARD} | $release~(%x) | $retain(%x) | {HAZARD}"), KEPT),
+    "retained again after another release": (
+        pair(f"{HAZARD} | $release~(%x) | $release~(%y) | $retain(%x) | {HAZARD}"),
+        "retain release release",
+    ),
+    "retained again after a call that may throw": (
+        pair(f"{HAZARD} | $release~(%x) | {OPAQUE} | $retain(%x) | {HAZARD}"),
+        "retain release retain release",
+    ),
     "across a loop": (pair("br label %l | l: | store i8 0, ptr %x | br i1 %c, label %l, label %e | e:"), ""),
     "a use round a loop": (
         pair(f"br label %l | l: | {USE} | br i1 %c, label %l, label %e | e:"),
@@ -99,7 +113,13 @@ PAIRS = {
     "exception edges": (
         "$retain(%x) | invoke void @use(ptr %x) to label %n unwind label %u | n: | $release~(%x) | "
         f"ret void | u: | {PAD} | $release~(%x) | ret void",
-        "",
+        "retain n:release u:release",
+    ),
+    "nested, over exception edges": (
+        "$retain(%x) | $retain(%x) | invoke void @use(ptr %x) to label %n unwind label %u | "
+        "n: | $release~(%x) | $release~(%x) | ret void | "
+        f"u: | {PAD} | $release~(%x) | $release~(%x) | ret void",
+        "retain n:release u:release",
     ),
     "an exception edge without a release": (
         "$retain(%x) | invoke void @use(ptr %x) to label %n unwind label %u | n: | $release~(%x) | "
@@ -195,6 +215,12 @@ WEAK = {
         "loadWeakRetained storeWeak loadWeakRetained release release",
     ),
     "a store to another": (TWICE.format("$storeWeak(@h, %x)"), "loadWeakRetained storeWeak release"),
+    "an unused load still fills the pool": ("$loadWeak(@g) | ret void", "loadWeak"),
+    "loaded into the pool twice": ("$loadWeak(@g) | $loadWeak(@g) | ret void", "loadWeak"),
+    "loaded into the pool after a store": (
+        "$storeWeak(@g, %x) | $loadWeak(@g) | ret void",
+        "storeWeak retainAutorelease",
+    ),
     "never read": ("%w = alloca ptr | $initWeak(%w, %x) | $destroyWeak(%w) | ret void", ""),
     "escapes": (
         "%w = alloca ptr | $initWeak(%w, %x) | call void @use(ptr %w) | $destroyWeak(%w) | ret void",
@@ -244,6 +270,20 @@ def test_a_constant_variable_keeps_its_object_alive(arc):
     assert arc.left(body, extra="@k = external global ptr") == KEPT
 
 
+def test_a_constant_that_another_file_defines_can_be_over_released(arc):
+    body = "%v = load ptr, ptr @k | " + pair(
+        "call void @use(ptr %v) | call ptr @same(ptr %v)", "$release(%v)", "%v"
+    )
+    assert arc.left(body, extra="@k = external constant ptr") == KEPT
+    assert arc.left(body, extra="@k = constant ptr @g") == ""
+
+
+def test_a_local_callee_may_have_lost_the_result_that_it_handed_back(arc):
+    callee = "define {} void @k(ptr %x) {{ | call void @use(ptr %x) | ret void | }}"
+    assert arc.left(nested("call void @k(ptr %x)"), extra=callee.format("internal")) == BOTH_KEPT
+    assert arc.left(nested("call void @k(ptr %x)"), extra=callee.format("")) == KEPT
+
+
 @pytest.mark.parametrize(
     ("qualifiers", "left"),
     [
@@ -276,33 +316,6 @@ def test_a_long_chain_of_calls_needs_no_recursion(arc):
     assert arc.left(body, "arc", extra=chain + "declare void @k1500() readnone") == ""
 
 
-def test_a_callee_that_borrows_its_argument_needs_the_retain(arc):
-    body = pair("call void @k(ptr %x)")
-    assert arc.left(body, extra=f"define void @k(ptr %x) noinline {{ | {HAZARD} | ret void | }}") == KEPT
-    assert arc.left(body, extra=f"define void @k(ptr %x) noinline {{ | {pair(HAZARD)} | }}") == ""
-
-
-def test_a_pair_stays_around_a_call_that_clang_may_have_inlined(arc):
-    assert (
-        arc.left(pair("call void @k(ptr %x)"), extra=f"define void @k(ptr %x) {{ | {pair(HAZARD)} | }}")
-        == KEPT
-    )
-
-
-def test_a_pair_stays_if_llvm_may_have_seen_a_use_that_is_gone(arc):
-    callee = "define internal {}void @k() noinline {{ | call void @opaque() | ret void | }}"
-    assert arc.left(pair(f"{OPAQUE} | call void @k()"), extra=callee.format("")) == ""
-    assert arc.left(pair(f"{OPAQUE} | call fastcc void @k()"), extra=callee.format("fastcc ")) == KEPT
-    assert arc.left(pair(f"{OPAQUE} | call void @use(ptr poison)")) == KEPT
-    assert arc.left(pair(OPAQUE), result="internal fastcc void") == KEPT
-
-
-def test_an_outer_pair_stays_where_llvm_has_no_second_round(arc):
-    assert arc.left(pair(f"$retain(%x) | $release~(%x) | {USE}")) == KEPT
-    nested = pair(f"$retain(%x) | {USE} | $release~(%x)", "$release~(%x) | load i8, ptr %y | $release~(%y)")
-    assert arc.left(f"$retain(%y) | {nested}") == "retain retain release release"
-
-
 def test_what_an_intrinsic_is_declared_to_touch_is_not_believed(arc):
     module = arc.module(pair(f"$release(%y) | {USE}"))
     module.functions["llvm.objc.release"].attributes.add("nofree nosync memory(argmem: readwrite)")
@@ -324,13 +337,32 @@ def test_a_weak_store_is_forwarded_by_its_result_which_is_null_during_dealloc(ar
     assert "%v = call ptr @llvm.objc.retain(ptr %s)" in module.text()
 
 
-def test_a_returned_result_becomes_a_tail_call(arc):
-    body = "%v = call ptr @make() CLAIM | $clang.arc.noop.use(%v) | $autoreleaseReturnValue(%v) | ret ptr %v"
-    module = arc.module(body, result="ptr")
+GETTER = "define {} ptr @k() {{ | %v = load ptr, ptr @g | {} | ret ptr %v | }}"
+POOLING = "$retain(%v) | $autoreleaseReturnValue(%v)"
+FORWARD = "%v = call ptr @k() CLAIM | $clang.arc.noop.use(%v) | $autoreleaseReturnValue(%v) | ret ptr %v"
+
+
+def test_a_result_that_is_in_the_pool_is_returned_by_a_tail_call(arc):
+    options = {"extra": GETTER.format("internal", POOLING), "result": "ptr"}
+    module = arc.module(FORWARD, **options)
     arc.run(module, "arc<verify>")
-    assert " ".join(module.functions["f"].body.text().split()) == "%v = tail call ptr @make() ret ptr %v"
-    assert arc.left("alloca i8 | " + body, result="ptr") == "clang.arc.noop.use autoreleaseReturnValue"
-    assert "autoreleaseReturnValue" in arc.left(body, result="ptr", header='"disable-tail-calls"="true"')
+    assert " ".join(module.functions["f"].body.text().split()) == "%v = tail call ptr @k() ret ptr %v"
+    assert arc.left("alloca i8 | " + FORWARD, **options) == "clang.arc.noop.use autoreleaseReturnValue"
+    assert "autoreleaseReturnValue" in arc.left(FORWARD, header='"disable-tail-calls"="true"', **options)
+
+
+@pytest.mark.parametrize(
+    "callee",
+    [
+        "declare ptr @k()",
+        GETTER.format("weak", POOLING),
+        GETTER.format("internal", "add i8 0, 0"),
+        GETTER.format("internal", "$retainAutorelease(@h)"),
+    ],
+    ids=["unknown", "replaceable", "not autoreleased", "another object is"],
+)
+def test_a_result_that_may_not_be_in_the_pool_is_put_there(arc, callee):
+    assert arc.left(FORWARD, extra=callee, result="ptr") == "clang.arc.noop.use autoreleaseReturnValue"
 
 
 def test_nothing_moves_into_a_funclet(arc):
@@ -408,7 +440,7 @@ def test_a_wrongly_typed_use_is_an_error(arc, passes, call, message):
 
 
 def test_the_result_is_the_same_without_remarks(arc):
-    heard, unheard = (arc.module(pair(USE)) for _ in range(2))
+    heard, unheard = (arc.module(pair(QUIET)) for _ in range(2))
     assert ir.run_passes(heard, ir.parse_passes("arc"))
     assert ir.run_passes(unheard, ir.parse_passes("arc"), remarks=False) == []
-    assert heard.text() == unheard.text() != arc.module(pair(USE)).text()
+    assert heard.text() == unheard.text() != arc.module(pair(QUIET)).text()

@@ -18,13 +18,48 @@ HAZARD = "call void @opaque() | call void @use(ptr %x)"
             "-1",
         ),
         ("br label %l | l: | $release(%x) | br i1 %c, label %l, label %l", [0], "count changed by +"),
-        (f"$retain(%x) | {HAZARD} | $release~(%x) | ret void", [0, 1], "may be gone when `call void @use"),
+        (f"$retain(%x) | {HAZARD} | $release~(%x) | ret void", [0, 1], "may die at `call void @opaque"),
         (
             "$retain(%x) | $release(%y) | load i8, ptr %x | $release~(%x) | ret void",
             [0, 2],
-            "may be gone when",
+            "may die at `call void @llvm.objc.release(ptr %y",
         ),
-        ("$retain(%x) | call void @opaque() | $release(%x) | ret void", [0, 1], "precise lifetime"),
+        ("$retain(%x) | call void @use(ptr %x) | $release~(%x) | ret void", [0, 1], "may die at"),
+        (
+            f"$retain(%x) | $retain(%x) | store ptr %x, ptr @g | {HAZARD} | call ptr @same(ptr %x) | "
+            "$release~(%x) | $release~(%x) | ret void",
+            [1, 2],
+            "may die at `call void @opaque",
+        ),
+        (
+            "$retain(%x) | $retain(%x) | call void @use(ptr %x) | call void @other(ptr %x) | "
+            "$release~(%x) | $release~(%x) | ret void",
+            [1, 2],
+            "may die at",
+        ),
+        (
+            f"$retain(%x) | br label %l | l: | $retain(%x) | {HAZARD} | $release~(%x) | br label %l",
+            [1, 2],
+            "may die at",
+        ),
+        (
+            "call ptr @same(ptr %x) | $retain(%x) | $autoreleaseReturnValue(%x) | ret void",
+            [0, 1],
+            "no longer in the pool",
+        ),
+        (
+            "%v = call ptr @make() | $retainAutoreleasedReturnValue(%v) | $autoreleaseReturnValue(%v) | "
+            "ret void",
+            [0, 1],
+            "no longer in the pool",
+        ),
+        ("$retain(%x) | $autorelease(%x) | ret void", [0, 1], "no longer put in the pool"),
+        ("$loadWeak(@g) | ret void", [0], "no longer in the pool"),
+        (
+            "%p = $autoreleasePoolPush() | $release(%x) | $autoreleasePoolPop(%p) | ret void",
+            [0, 2],
+            "may use it",
+        ),
         (
             "br label %h | h: | $retain(%x) | br label %l | l: | %p = phi ptr [ %x, %h ], [ %y, %l ] | "
             "br i1 %c, label %l, label %e | e: | $release(%p) | ret void",
@@ -44,7 +79,7 @@ def test_removing_calls(arc, body, removed, fault):
     verifier = Verifier(module)
     code = module.functions["f"].body
     calls = [call for call in code.calls() if intrinsic_of(call)]
-    code.remove(calls[index] for index in removed)
+    code.remove(calls[index] for index in reversed(removed))
     faults = "; ".join(map(str, verifier.faults()))
     assert fault in faults if fault else not faults
 

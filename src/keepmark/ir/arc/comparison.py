@@ -172,7 +172,7 @@ class Comparison:
             return operands[:1]
         if opcode == "icmp":
             return [] if _NULL in operands else operands
-        is_copy = opcode in ("bitcast", "getelementptr", "phi")
+        is_copy = opcode in ("bitcast", "getelementptr", "phi", "select")
         return [] if is_copy or opcode in ("load", "ret") or instruction.is_debug_record else operands
 
     def _convention(self, instruction: Instruction) -> tuple[Value, ...] | None:
@@ -245,6 +245,9 @@ class Comparison:
             wanted = "eq" if target is source.successors[0] else "ne"
             return self.resolve(self._operands[test][0]) if wanted in test.keywords else None
         return None
+
+    def arms(self, select: Instruction) -> list[Value]:
+        return [self.resolve(each) for each in self._operands[select][1:]]
 
     def phis(self, source: Block, target: Block) -> dict[Value, Value]:
         return {

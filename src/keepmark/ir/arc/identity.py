@@ -20,6 +20,12 @@ def is_pointer(type: str | None) -> bool:
     return type == "ptr" or (type is not None and type.endswith("*"))
 
 
+def uncast(value: Value) -> Value:
+    while isinstance(value, Instruction) and value.opcode == "bitcast":
+        value = value.operands[0].value
+    return value
+
+
 class Identity:
     def __init__(self, draft: Draft, environment: Environment) -> None:
         self.draft, self.environment = draft, environment
@@ -149,6 +155,12 @@ class Identity:
         if root.opcode == "load":
             return self.environment.holds_immortal(self.root(root.operands[0].value))
         return root.opcode == "alloca"
+
+    def is_held_for_ever(self, root: Value) -> bool:
+        """It was loaded from a constant, which keeps its reference."""
+        if isinstance(root, Instruction) and root.opcode == "load":
+            return self.environment.holds_for_ever(self.root(root.operands[0].value))
+        return False
 
     @cached_property
     def _null_edges(self) -> dict[Value, dict[Block, Block]]:

@@ -43,8 +43,6 @@ class Effects(NamedTuple):
     """Any release may run a dealloc, so this implies the next two."""
     autoreleases: bool = False
     changes_weak: bool = False
-    borrowed: frozenset[int] = frozenset()
-    """The arguments that it is known not to retain on entry."""
 
 
 NOTHING = Effects()

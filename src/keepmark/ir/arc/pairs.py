@@ -1,10 +1,9 @@
-"""Removing retains with their releases, where no program can tell."""
+"""Removing retains with their releases, where the object is sure to live just as long without them."""
 
 from functools import cached_property
 
-from keepmark.ir.arc.counts import Counts
-from keepmark.ir.arc.early import EarlyRelease
 from keepmark.ir.arc.intrinsics import IMPRECISE, Kind, argument, kind_of
+from keepmark.ir.arc.ownership import Ownership
 from keepmark.ir.arc.regions import Matcher, Region, Segment, Unmatched, first_release
 from keepmark.ir.arc.remarks import Remarks
 from keepmark.ir.arc.sinking import Move, Sinker, can_hoist, is_jump
@@ -17,8 +16,7 @@ class Pairs:
         self._timeline, self._remarks = timeline, remarks
         self._draft, self._identity = timeline.draft, timeline.identity
         self._matcher = Matcher(timeline, lambda track: track.releases)
-        self._early = EarlyRelease(timeline.identity)
-        self._counts: dict[Track, dict[Value, Counts]] = {}
+        self._ownership = Ownership(timeline)
         self._precise: set[Track] = set()
         self._work: list[Instruction] = []
         self._waiting: dict[Instruction, list[Instruction]] = {}
@@ -69,15 +67,13 @@ class Pairs:
             why = "the object is never deallocated"
         elif not (release := first_release(self._timeline, region)):
             why = "nothing between them can release the object"
-        elif is_simple and self._is_nested(region):
-            why = "another pair keeps the object alive"
-        elif self._early.is_allowed(region):
-            why = "the object is not used after a possible release, and clang -O2 removes them too"
+        elif is_simple and self._ownership.has_second_reference(region):
+            why = "another reference keeps the object alive"
         else:
             return release
         self._remove(region, why)
         if not is_simple:
-            self._counts.pop(track, None)
+            self._ownership.forget(track)
         return None
 
     def _is_simple(self, segment: Segment, root: Value) -> bool:
@@ -85,23 +81,6 @@ class Pairs:
         retain = timeline.first(timeline.track(root).retains, root, segment.start, segment.end)
         autorelease = first_between(timeline.track(root).autoreleases, segment.start, segment.end)
         return segment.root == root and retain is None and autorelease is None
-
-    def _may_nest(self, first: Segment) -> bool:
-        track = self._timeline.track(first.root)
-        gains = len(track.retains) + (first.root in self._timeline.born_owned)
-        return gains > 1 and len(track.releases) + len(track.autoreleases) > 1
-
-    def _is_nested(self, region: Region) -> bool:
-        root = region[0].root
-        if not self._may_nest(region[0]):
-            return False
-        known = self._counts.setdefault(self._timeline.track(root), {})
-        counts = known[root] = known.get(root) or Counts(self._timeline, root)
-        return all(
-            (not segment.opener or counts.owned_before.get(segment.start))
-            and (not segment.closer or counts.owed_after.get(segment.end))
-            for segment in region
-        )
 
     def _remove(self, region: Region, why: str) -> None:
         retains = [segment.opener for segment in region if segment.opener]
@@ -133,7 +112,7 @@ class Pairs:
         if is_release and not self._draft.is_precise(model):
             call.metadata[IMPRECISE] = model.metadata[IMPRECISE]
         root = self._identity.root(value[1])
-        self._counts.pop(self._timeline.track(root), None)
+        self._ownership.forget(self._timeline.track(root))
         return self._timeline.add(new, root, block, at_start)
 
     def _sink(self, retain: Instruction, move: Move) -> None:
@@ -146,7 +125,7 @@ class Pairs:
         for block, release in move.release_at_end:
             assert typed
             self._copy(release, typed, block, at_start=False)
-        self._counts.pop(self._timeline.track(root), None)
+        self._ownership.forget(self._timeline.track(root))
         self._remarks.moved([retain, *move.releases], "into the branches that need the object kept alive")
         self._discard([retain, *move.releases])
 

@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from keepmark.ir.arc.identity import Identity
+from keepmark.ir.arc.identity import Identity, uncast
 from keepmark.ir.arc.intrinsics import ATTACHED_CALL, Kind, argument, attached_kind, kind_of
 from keepmark.ir.arc.neighbours import Neighbours
 from keepmark.ir.arc.remarks import Remarks
-from keepmark.ir.body import Call, Instruction, Value
+from keepmark.ir.body import Call, Instruction
 
 _COUNTING = frozenset(
     {
@@ -20,6 +20,9 @@ _COUNTING = frozenset(
         Kind.RETAIN_AUTORELEASE,
     }
 )
+
+MAX_JOIN = 8
+"""How many other retains and releases may stand between a release and the retain that cancels it."""
 
 Calls = list[tuple[Call, Kind]]
 
@@ -82,35 +85,33 @@ def _missed_by_inliner(calls: Calls, identity: Identity) -> dict[Instruction, bo
                 give, is_retained = each, False
             elif kind is Kind.RETAIN:
                 is_retained = True
-            elif give and kind is Kind.NOTE and any(_uncast(use.value) is give for use in each.operands):
+            elif give and kind is Kind.NOTE and any(uncast(use.value) is give for use in each.operands):
                 missed[give] = is_retained
             elif not identity.environment.is_codeless(each):
                 give = None
     return missed
 
 
-def _uncast(value: Value) -> Value:
-    while isinstance(value, Instruction) and value.opcode == "bitcast":
-        value = value.operands[0].value
-    return value
-
-
 def join_lifetimes(calls: Calls, identity: Identity, remarks: Remarks) -> None:
-    """A release that is straight away followed by a retain cannot have been the last one."""
+    """A release that is sure to be followed by a retain cannot have been the last one."""
     draft, neighbours = identity.draft, Neighbours(identity)
     for release, kind in calls:
         if kind is not Kind.RELEASE or draft.is_precise(release):
             continue
-        retain = neighbours.after(release, past_computation=True)
-        root = identity.root(argument(release))
-        if retain and kind_of(retain) is Kind.RETAIN and identity.root(argument(retain)) == root:
-            remarks.removed([release, retain], "the object is retained again at once")
-            draft.remove(release)
-            draft.remove(retain)
+        root, following = identity.root(argument(release)), neighbours.after(release, past_computation=True)
+        for _ in range(MAX_JOIN):
+            if not following or kind_of(following) not in (Kind.RETAIN, Kind.RELEASE):
+                break
+            if kind_of(following) is Kind.RETAIN and identity.root(argument(following)) == root:
+                remarks.removed([release, following], "the object is retained again at once")
+                draft.remove(release)
+                draft.remove(following)
+                break
+            following = neighbours.after(following, past_computation=True)
 
 
 def forward_results(calls: Calls, identity: Identity, remarks: Remarks) -> None:
-    """In `return f()`, leave the handshake to `f` and our caller."""
+    """In `return f()`, leave the handshake to `f` and our caller, if `f` is known to autorelease."""
     draft, neighbours = identity.draft, Neighbours(identity)
     for give, kind in calls:
         if kind is not Kind.AUTORELEASE_RV or give in draft.removed or give.tail == "musttail":
@@ -121,12 +122,13 @@ def forward_results(calls: Calls, identity: Identity, remarks: Remarks) -> None:
         if identity.root(end.operands[0].value) != root or identity.root(take) != root:
             continue
         is_attached = attached_kind(take) is Kind.RETAIN_RV
-        producer = neighbours.producer(take) if kind_of(take) in (Kind.RETAIN, Kind.RETAIN_RV) else None
+        producer = neighbours.producer(take) if kind_of(take) is Kind.RETAIN_RV else None
         call = take if is_attached else producer
         if not isinstance(call, Call) or (not is_attached and attached_kind(call)):
             continue
-        if kind_of(take) is Kind.RETAIN or _make_tail_call(call, give, identity):
-            remarks.removed([give, take], "the result of a call is returned as it came")
+        is_pooled = call.callee.value in identity.environment.returns_autoreleased
+        if is_pooled and _make_tail_call(call, give, identity):
+            remarks.removed([give, take], "the callee autoreleases its result, which is returned as it came")
             draft.remove(give)
             if is_attached:
                 draft.defer(partial(_detach, call))

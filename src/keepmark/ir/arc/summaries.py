@@ -1,10 +1,11 @@
 """What a call of a function in this module can do, read from its body."""
 
 from collections.abc import Iterator
-from itertools import takewhile
 
+from keepmark.ir.arc.draft import NULL
 from keepmark.ir.arc.environment import Environment
-from keepmark.ir.arc.intrinsics import ANYTHING, Effects, Kind, argument, kind_of
+from keepmark.ir.arc.identity import uncast
+from keepmark.ir.arc.intrinsics import ANYTHING, Effects, Kind, argument, attached_kind, kind_of
 from keepmark.ir.body import Call, Constant
 from keepmark.ir.core.function import Function
 
@@ -15,7 +16,7 @@ def callees_first(starts: list[Function], environment: Environment) -> Iterator[
     In a cycle of calls, the callee that is not finished yet may do anything.
     """
     seen: set[Function] = set()
-    finished: dict[Function, frozenset[int]] = {}  # with the parameters that each borrowed before its edits
+    unsummarised: set[Function] = set()
     for start in starts:
         stack = [] if start in seen else [(start, callees := _callees(start, environment), iter(callees))]
         seen.add(start)
@@ -26,12 +27,13 @@ def callees_first(starts: list[Function], environment: Environment) -> Iterator[
                 stack.append((callee, callees := _callees(callee, environment), iter(callees)))
                 continue
             stack.pop()
-            for callee in finished.keys() & callees:
-                effects = _summary(callee, environment)
-                environment.summaries[Constant(callee.ref)] = effects._replace(borrowed=finished.pop(callee))
-            borrowed = _borrowed(function, environment)
+            for callee in unsummarised.intersection(callees):
+                unsummarised.remove(callee)
+                environment.summaries[Constant(callee.ref)] = _summary(callee, environment)
+                if environment.is_final(callee) and autoreleases_result(callee, environment):
+                    environment.returns_autoreleased.add(Constant(callee.ref))
             yield function
-            finished[function] = borrowed
+            unsummarised.add(function)
 
 
 def _callees(function: Function, environment: Environment) -> list[Function]:
@@ -53,10 +55,26 @@ def _summary(function: Function, environment: Environment) -> Effects:
     )
 
 
-def _borrowed(function: Function, environment: Environment) -> frozenset[int]:
-    """The parameters that are not retained on entry, as `__unsafe_unretained` ones and `void *` are not."""
-    entry = takewhile(
-        lambda each: not environment.effects(each).releases, function.body.blocks[0].instructions
-    )
-    retained = {argument(each) for each in entry if kind_of(each) is Kind.RETAIN}
-    return frozenset(at for at, each in enumerate(function.body.parameters) if each not in retained)
+def autoreleases_result(function: Function, environment: Environment) -> bool:
+    """Whether each object that it returns has just been put in the pool.
+
+    Other functions may return one that only a variable owns, as nonatomic getters and code without ARC do.
+    """
+    for block in function.body.blocks:
+        end = block.terminator
+        result = uncast(end.operands[0].value) if end.opcode == "ret" and end.operands else NULL
+        if result == NULL:
+            continue
+        code = (each for each in reversed(block.instructions[:-1]) if not environment.is_codeless(each))
+        last = next(code, None)
+        if not isinstance(last, Call) or attached_kind(last):
+            return False
+        if kind_of(last) in (Kind.AUTORELEASE, Kind.AUTORELEASE_RV, Kind.RETAIN_AUTORELEASE):
+            same = argument(last)
+        elif last.callee.value in environment.returns_autoreleased:
+            same = environment.returned_argument(last) or last
+        else:
+            return False
+        if result not in (last, uncast(same)):
+            return False
+    return True

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from keepmark.ir.arc.comparison import Comparison, Side, Snapshot, Step
 from keepmark.ir.arc.environment import Environment
 from keepmark.ir.arc.intrinsics import NOTHING, PREFIX, Effects, Kind, kind_of
+from keepmark.ir.arc.summaries import autoreleases_result
 from keepmark.ir.body import Block, Call, Constant, Instruction, Value
-from keepmark.ir.core.function import Function
 from keepmark.ir.module import Module
 
 MAX_STATES = 200_000
@@ -60,27 +60,13 @@ def _summarise(environment: Environment) -> None:
     environment.returns_autoreleased = set(final)
     while True:
         summaries: dict[Value, Effects] = {
-            name: Effects(
-                *list(map(any, zip(*map(environment.effects, each.body.instructions()), strict=True)))[:3]
-            )
+            name: Effects(*map(any, zip(*map(environment.effects, each.body.instructions()), strict=True)))
             for name, each in final.items()
         }
-        returners: set[Value] = {name for name, f in final.items() if _always_autoreleases(f, environment)}
+        returners: set[Value] = {name for name, f in final.items() if autoreleases_result(f, environment)}
         if (summaries, returners) == (environment.summaries, environment.returns_autoreleased):
             return
         environment.summaries, environment.returns_autoreleased = summaries, returners
-
-
-def _always_autoreleases(function: Function, environment: Environment) -> bool:
-    """Whether the last thing before each return of an object puts one in the pool."""
-    for block in function.body.blocks:
-        *code, end = (each for each in block.instructions if not environment.is_codeless(each))
-        if end.opcode == "ret" and not (end.operands and end.operands[0].value == "null"):
-            last = code[-1] if code else None
-            is_forwarded = isinstance(last, Call) and last.callee.value in environment.returns_autoreleased
-            if kind_of(last) not in _POOLING and not is_forwarded:
-                return False
-    return True
 
 
 def _check(comparison: Comparison, environment: Environment) -> Iterator[str]:
@@ -139,7 +125,6 @@ class _Handover(Enum):
 
 
 _Convention = tuple[Value, ...]
-_SEVERAL: _Convention = ()
 
 
 class _Suspicion(NamedTuple):
@@ -154,11 +139,13 @@ class _State(NamedTuple):
     names: frozenset[Value]
     """The values that are the object on this path."""
     held: int = 0
-    """The references that the function holds before the edit, if it has given none away."""
+    """The fewest references that the function can hold before the edit, if `consumer` has taken none."""
+    unshared: int = 0
+    """The same, if it has taken all that it could."""
+    consumer: _Convention | None = None
+    """The last thing that the object was passed to."""
     debt: int = 0
     """How much lower the count is than it was before the edit."""
-    consumer: _Convention | None = None
-    """What may have taken some of those references."""
     suspicion: _Suspicion | None = None
     is_released_early: bool = False
     """Its own release has come sooner, which is harmless until something can observe it."""
@@ -176,9 +163,9 @@ class _Walk:
         work, seen = [self._beginning()], set()
         while work:
             block, start, state = work.pop()
-            states = {state}
+            states = [state]
             for step in self._comparison.steps[block][start:]:
-                states = {after for before in states for after in self._advance(before, step)}
+                states = list(dict.fromkeys(new for old in states for new in self._advance(old, step)))
             for state in states:
                 if not block.successors:
                     self._finish(state, f"at `{block.terminator}`")
@@ -193,14 +180,15 @@ class _Walk:
                 raise _Violation("has too many paths to check")
 
     def _beginning(self) -> tuple[Block, int, _State]:
-        origin, state = self._origin, _State(frozenset([self._origin]), held=self._floor)
+        origin, state = self._origin, _State(frozenset([self._origin]), self._floor, self._floor)
         if not isinstance(origin, Instruction):
             return next(iter(self._comparison.steps)), 0, state
         steps = self._comparison.steps[origin.block]
         index = next(at for at, step in enumerate(steps) if step.instruction is origin)
+        is_removed = steps[index].side is Side.BEFORE
         if self._comparison.is_new(origin):
-            return origin.block, index + 1, state._replace(held=1, debt=int(steps[index].side is Side.BEFORE))
-        if steps[index].kind is Kind.LOAD_WEAK and steps[index].side is Side.BEFORE:
+            return origin.block, index + 1, self._gain(state, 1)._replace(debt=int(is_removed))
+        if steps[index].kind is Kind.LOAD_WEAK and is_removed:
             state = state._replace(handover=_Handover.UNPOOLED)
         return origin.block, index + 1, self._receive(state, steps[index])
 
@@ -234,7 +222,7 @@ class _Walk:
         if step.side is not Side.AFTER and gain:
             if state.suspicion and state.held + gain < self._floor:
                 return
-            state = state._replace(held=min(max(state.held + gain, self._floor), self._most))
+            state = self._gain(state, gain)
         if step.side is not Side.BOTH:
             debt = state.debt + (gain if step.side is Side.BEFORE else -gain)
             state = state._replace(debt=debt, is_released_early=state.is_released_early and debt > 0)
@@ -243,13 +231,20 @@ class _Walk:
             return
         is_passed = step.side is Side.BOTH and not state.names.isdisjoint(step.passes)
         if is_passed and not state.suspicion:
-            is_alike = step.convention is not None and state.consumer in (None, step.convention)
-            state = state._replace(consumer=step.convention if is_alike else _SEVERAL)
+            if step.convention is None:
+                state = state._replace(held=self._floor)
+            elif step.convention != state.consumer:
+                state = state._replace(held=state.unshared)
+            state = state._replace(unshared=self._floor, consumer=step.convention)
         for each in self._expose(state, step, is_subject):
             if each.suspicion and is_passed and _can_hand_back(step, each.suspicion):
                 self._accuse(each.suspicion)
             if step.instruction is self._origin:  # round a loop: that name now stands for another object
                 yield each._replace(names=each.names - {self._origin})
+            elif step.instruction.opcode == "select":
+                yield each._replace(names=each.names - {step.instruction})
+                if not each.names.isdisjoint(self._comparison.arms(step.instruction)):
+                    yield each._replace(names=each.names | {step.instruction})
             elif self._comparison.resolve(step.instruction) in each.names:
                 yield self._receive(each, step)
             else:
@@ -264,13 +259,16 @@ class _Walk:
         is_exposed = (
             step.side is Side.BOTH and step.is_observable if state.is_released_early else step.releases
         )
-        if not is_exposed:
+        if not is_exposed or state.unshared > state.debt:
             return [state]
-        is_bare = state.held <= state.debt
-        if not is_bare and state.consumer is None:
-            return [state]
-        suspicion = _Suspicion(step.instruction, None if is_bare else state.consumer)
-        return [state, state._replace(held=state.debt, consumer=None, suspicion=suspicion)]
+        suspicion = _Suspicion(step.instruction, None if state.held <= state.debt else state.consumer)
+        return [state._replace(held=state.debt, unshared=0, consumer=None, suspicion=suspicion), state]
+
+    def _gain(self, state: _State, gain: int) -> _State:
+        held, unshared = (
+            min(max(each + gain, self._floor), self._most) for each in (state.held, state.unshared)
+        )
+        return state._replace(held=held, unshared=unshared)
 
     def _receive(self, state: _State, step: Step) -> _State:
         """The state once a call has returned the object, and any bundle has claimed it."""
@@ -278,7 +276,7 @@ class _Walk:
         if isinstance(call, Call) and call.callee.value in self._environment.returns_autoreleased:
             handover = _Handover.UNCLAIMED if before > after else _Handover.RETURNED
             state = state._replace(handover=handover)
-        return state._replace(held=min(state.held + before, self._most), debt=state.debt + before - after)
+        return self._gain(state, before)._replace(debt=state.debt + before - after)
 
     def _hand_over(self, handover: _Handover, step: Step, is_subject: bool) -> _Handover:
         is_removed = is_subject and step.side is Side.BEFORE

@@ -71,13 +71,9 @@ def remove_unread_weak(calls: Calls, identity: Identity, remarks: Remarks) -> No
     draft = identity.draft
     slots = [identity.root(argument(call)) for call, kind in calls if kind is Kind.STORE_WEAK]
     variables = [each for each in slots if isinstance(each, Instruction) and each.opcode == "alloca"]
-    if not variables and not any(kind is Kind.LOAD_WEAK for _, kind in calls):
+    if not variables:
         return
     users = identity.users()
-    for call, kind in calls:
-        if kind is Kind.LOAD_WEAK and call not in users and call not in draft.removed:
-            remarks.removed([call], "its result is not used")
-            draft.remove(call, UNDEFINED)
     for slot in dict.fromkeys(variables):
         uses = [(user, operand) for user, operand in users.get(slot, ()) if user not in draft.removed]
         if uses and all(
