@@ -1,10 +1,10 @@
-"""Run random ARC programs, built with keepmark's ARC passes and with `clang -O0` and `clang -O2`.
+"""Run random ARC programs, built with keepmark's ARC passes and with `clang -O0`.
 
     python fuzz/arc.py --programs 300
 
-A program that works with both of clang's builds must work with ours. So for as long as those two print the
-same, ours must print it too, and ours may crash or leak only if one of them does. Each program is linked
-plainly and with full and thin LTO, and runs with and without the return-value handshake.
+Each is linked plainly and with full and thin LTO. On a runtime with the return-value handshake, ours must
+print just what `-O0` prints, deallocs included. On one without, inlining alone changes when a returned object
+dies, so ours must agree only for as long as `clang -O2` does too.
 """
 
 import argparse
@@ -75,8 +75,9 @@ def check(seeds, folder, arguments, totals):
             totals.update({f"{link} ours": results[0][1], f"{link} LLVM": results[2][1]})
             runs = [seed for seed in seeds for _ in range(RUNS)]
             faults = {}
-            for seed, *traces in zip(runs, *(traces for traces, _ in results), strict=True):
-                faults[seed] = fault_in(*traces, totals) or faults.get(seed)
+            for seed, found, expected, by_llvm in zip(runs, *(traces for traces, _ in results), strict=True):
+                second = expected if HANDSHAKES[handshake] else by_llvm
+                faults[seed] = fault_in(found, expected, second, totals) or faults.get(seed)
             yield from (f"seed {seed}, {link}, {handshake}: {why}" for seed, why in faults.items() if why)
 
 

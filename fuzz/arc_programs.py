@@ -94,7 +94,8 @@ class _Writer:
                 (1, lambda: f"[{self.local()} itself]"),
                 (1, lambda: f"[{self.local()} exchange:{self.local()}]"),
                 (5, lambda: f"{self.random.choice(['get', 'fetch', 'lend'])}({number % 3})"),
-                (2, lambda: f"{self.random.choice(['own', 'same'])}({self.local()})"),
+                (4, lambda: f"{self.random.choice(['own', 'same', 'handed', 'renewed'])}({self.local()})"),
+                (1, lambda: f"(last = {self.slot()}, checked((__bridge void *)last), last)"),
                 (1, lambda: f"pick({self.local()}, {self.local()})"),
                 (2, lambda: f"({self.condition()} ? {self.local()} : {self.value()})"),
                 (2, lambda: self.random.choice([*self.weak, "gw"])),
@@ -160,12 +161,38 @@ class _Writer:
             f"drop(); ignore({name});",
             f"drop(); quiet += {name} != nil;",
             f"drop(); see(obj_value({self.local()}));",
+            f"borrow({name}); if (__builtin_constant_p(dice)) see(obj_value({name}));",
+            f"{self.give(name)} drop(); see(obj_value({name})); {self.take_back(name)}",
         ]
         use = self.random.choice([*uses, f"note({name});", f"g[2] = {name};", "drop();", "drop(); see(0);"])
         around = self.random.choice(["{}", "{}", "@autoreleasepool {{ {} }}", "if (roll() & 1) {{ {} }}"])
         before, after = (self.random.choice(["", "", self.scope(depth)]) for _ in range(2))
         value = self.random.choice([self.slot, self.slot, self.value])()
         return f"{{ {qualifier}id {name} = {value}; {before} {around.format(use)} {after} }}"
+
+    def give(self, name):
+        """A statement that gives a new reference away."""
+        retained = f"(__bridge_retained void *){name}"
+        ways = [f"eat({name});", f"let_go({retained});", f"if (!context) context = {retained};"]
+        return self.random.choice([*ways, f"{self.slot()} = {name};"])
+
+    def take_back(self, name):
+        """A statement that releases a reference which no retain of its own has made."""
+        pointer, owner = f"(__bridge void *){name}", self.fresh()
+        ways = [f"id {owner} = {each}({name});" for each in ("own", "handed", "renewed")]
+        way = self.random.choice([*ways, f"hold({pointer}); id {owner} = (__bridge_transfer id){pointer};"])
+        return f"{{ {way} {self.random.choice(['', f'see(obj_value({owner}));'])} }}"
+
+    def attempt(self, depth):
+        with self.nested():
+            body = f"{self.block(depth - 1)}fail({self.local()});\n{self.block(depth - 1, 1)}"
+        with self.nested():
+            self.fixed.append(name := self.fresh())
+            handler = (
+                f"@catch (id {name}) {{\n{self.block(depth - 1)}{self.random.choice(['', '', '@throw;'])}}}"
+            )
+        cleanup = f"@finally {{ {self.random.choice(['drop();', f'borrow({self.local()});'])} }}"
+        return f"@try {{\n{body}}} {self.random.choice([handler, handler, handler + cleanup, cleanup])}"
 
     def loop(self, depth):
         counter = self.fresh()
@@ -199,6 +226,10 @@ class _Writer:
                 (1, lambda: f"fill(&{self.variable()}, {self.local()});"),
                 (1, lambda: f"put(&{self.slot()}, {self.local()});"),
                 (2, self.swap),
+                (2, lambda: self.give(self.local())),
+                (2, lambda: self.take_back(self.local())),
+                (1, lambda: f"fail({self.local()});"),
+                (4 * nests, lambda: self.attempt(depth)),
                 (1, lambda: f"eat((__bridge_transfer id)(__bridge_retained void *){self.local()});"),
                 (
                     1,

@@ -33,7 +33,7 @@ Thing *walk(Thing *t, int n) {
 """
 
 
-def test_the_sample_programs_beat_llvm(project):
+def test_the_sample_programs_keep_their_output_and_beat_llvm_in_all(project):
     need("clang-22", "opt-22", "llc-22")
     assert "fewer" in project.run([sys.executable, ROOT / "benchmarks/arc_calls.py"]).stdout
 
@@ -47,20 +47,92 @@ def test_random_programs_hold(project, release):
     assert compared > events / 3
 
 
-def test_a_local_keeps_its_object_through_a_call_that_drops_the_other_owner(project):
+def test_every_short_program_holds(project):
+    summary = project.run([sys.executable, ROOT / "fuzz/arc_exhaustive.py", "3", "2", "2"]).stdout
+    assert int(re.match(r"\d+ programs, 0 faults; the passes changed \d+, of which (\d+)", summary)[1]) > 4000
+
+
+@pytest.mark.parametrize(
+    ("program", "edited"),
+    [
+        ("retain x, pass x, release x", "pass x"),
+        (
+            "retain x, retain x, store x, call, hand-back x, release x, release x",
+            "retain x, store x, call, hand-back x, release x",
+        ),
+        ("hand-back x, retain x, autorelease x", "hand-back x"),
+        ("retain x, release y, release x", "release y"),
+    ],
+)
+def test_the_model_tells_a_wrong_edit(monkeypatch, program, edited):
+    monkeypatch.syspath_prepend(ROOT / "fuzz")
+    from arc_exhaustive import Writer, difference
+
+    before, after = (Writer().body(each.split(", ")) for each in (program, edited))
+    assert difference(before, after)[1] and not difference(before, before)[1]
+
+
+LATE_USE = """NOINLINE int step(int n) {
+  id keep = current;
+  int alive = finish(keep);
+  if (__builtin_constant_p(n)) obj_value(keep);
+  return alive;
+}"""
+GIVEN_AWAY = """NOINLINE id owned(id x) OWNED { opaque(0); return x; }
+NOINLINE int step(int n) {
+  id keep = current;
+  opaque(1);
+  previous = keep;
+  int alive = finish(nil);
+  id mine = owned(keep);
+  return alive && obj_value(mine);
+}"""
+BRIDGED = """NOINLINE int step(int n) {
+  id keep = current;
+  let_go((__bridge_retained void *)keep);
+  int alive = finish(nil);
+  hold((__bridge void *)keep);
+  id mine = (__bridge_transfer id)(__bridge void *)keep;
+  return alive;
+}"""
+RETURNED = """NOINLINE void *checked(void *p) { opaque(0); return p; }
+NOINLINE id get(void) { __unsafe_unretained id x = current; checked((__bridge void *)x); return x; }
+int step(int n) { return fetch_and_finish(get); }"""
+LENT = """NOINLINE id get(void) { id x = lend(); return x; }
+int step(int n) { return fetch_and_finish(get); }"""
+IN_A_POOL = "NOINLINE int step(int n) { id keep = current; @autoreleasepool { return finish(keep); } }"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [LATE_USE, GIVEN_AWAY, BRIDGED, RETURNED, LENT, IN_A_POOL],
+    ids=["late use", "given away", "bridged", "returned", "lent", "in a pool"],
+)
+def test_an_object_outlives_its_other_owners(project, code):
     sources = {
-        "close.m": """#include "rt.h"
-        extern id shared;
-        int finish(__unsafe_unretained id self) { shared = nil; return obj_alive(7); }""",
+        "other.c": """void *current, *previous, *objc_retain(void *), objc_storeStrong(void **, void *);
+        void objc_release(void *);
+        int obj_alive(int);
+        int finish(void *p) {
+          objc_storeStrong(&current, 0), objc_storeStrong(&previous, 0);
+          return obj_alive(7);
+        }
+        int fetch_and_finish(void *(*get)(void)) { return finish(get()); }
+        void *lend(void) { return current; }
+        void hold(void *p) { objc_retain(p); }
+        void let_go(void *p) { objc_release(p); }""",
         "main.m": """#include "rt.h"
-        id shared;
-        int finish(id);
-        NOINLINE int stop(void) { id keep = shared; @autoreleasepool { return finish(keep); } }
-        int main(void) { shared = obj_new(7); return !stop(); }""",
+        extern id current, previous;
+        int finish(id), fetch_and_finish(id (*)(void));
+        id lend(void);
+        void hold(void *), let_go(void *);
+        CODE
+        int main(void) { current = obj_new(7); @autoreleasepool { return !step(opaque(1)); } }""",
     }
-    project.write(sources).run(f"clang-22 -fexceptions -c {DATA}/runtime.c")
+    project.write({name: text.replace("CODE", code) for name, text in sources.items()})
+    project.run(f"clang-22 -fexceptions -c {DATA}/runtime.c other.c")
     clang = f"clang-22 -w -O2 -fobjc-arc -fobjc-runtime=gnustep-2.2 -I{DATA}"
-    project.build(f"{clang} close.m main.m runtime.o -o app", options="--passes arc,arc-contract,arc-lower")
+    project.build(f"{clang} main.m other.o runtime.o -o app", options="--passes arc,arc-contract,arc-lower")
     assert "leaks=0" in project.run("./app").stderr
 
 
@@ -97,7 +169,8 @@ def test_each_target_compiles_to_the_same_calls_with_and_without_debug_informati
 def test_remarks_give_source_lines(project):
     remarks = optimised(project, 22, "-target arm64-apple-ios17 -g").stderr
     assert (
-        "arc: f: a.m:4: removed retain and release at a.m:7: another pair keeps the object alive" in remarks
+        "arc: f: a.m:4: removed retain and release at a.m:7: another reference keeps the object alive"
+        in remarks
     )
     assert re.search(
         r"arc: f: a\.m:3: kept retain: `call void @use.* at a\.m:5 may release .* at a\.m:6 uses", remarks

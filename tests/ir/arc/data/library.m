@@ -6,6 +6,7 @@ __weak id gw;
 __unsafe_unretained id last;
 Action saved;
 unsigned dice, quiet;
+void *context;
 static int fuel = 20;
 
 @implementation Node
@@ -27,7 +28,10 @@ static int fuel = 20;
 
 NOINLINE int roll(void) { dice = dice * 1103515245 + 12345; return dice >> 16; }
 void see(int value) { printf("%d ", value); }
-void drop(void) { g[0] = nil; g[1] = nil; g[2] = nil; }
+void hold(void *p) { (void)(__bridge_retained void *)(__bridge id)p; }
+void let_go(void *p) { (void)(__bridge_transfer id)p; }
+void drop(void) { void *old = context; context = 0; let_go(old); g[0] = nil; g[1] = nil; g[2] = nil; }
+void fail(id x) { if (roll() & 1) @throw x; }
 void borrow(__unsafe_unretained id x) { glance(x); }
 void eat(CONSUMED id x) { see(obj_value(x)); }
 void peek(void) { drop(); see(obj_value(last)); }
