@@ -1,0 +1,224 @@
+"""A linked ELF file as a chip is given it: bytes where they are stored, and sections where they run."""
+
+import struct
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from keepmark.hosts import as_text
+from keepmark.objects.contents import Contents
+from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.header import IDENT_SIZE, SectionHeader
+from keepmark.objects.elf.image import LinkedElf
+
+EM_AVR = 83
+PT_LOAD = 1
+STT_NOTYPE, STT_OBJECT, STT_FUNC = 0, 1, 2
+AVR_FUSES = 0x810000  # EEPROM, fuses and locks lie from here on, and no load or store reaches them.
+PAGE = 0x1000
+NEAR = 0x100000  # Sections no further apart than this are taken to share a memory.
+
+
+class Section(NamedTuple):
+    name: str
+    address: int
+    size: int
+    stored: int  # the address that its bytes are loaded to
+    has_contents: bool
+    is_writable: bool
+    is_code: bool
+    lists_constructors: bool
+    needs_setup: bool = False  # It holds junk until startup code copies or clears it.
+
+    @property
+    def end(self) -> int:
+        return self.address + self.size
+
+    def holds(self, address: int) -> bool:
+        return self.address <= address < self.end
+
+
+class Symbol(NamedTuple):
+    address: int
+    size: int  # For a function that states none, up to the next symbol.
+    name: str
+    is_function: bool
+    is_weak: bool
+    is_label: bool  # It has no type. In code it may be a function in assembly, or a bound of a table.
+
+    @property
+    def end(self) -> int:
+        return self.address + self.size
+
+
+class Firmware:
+    def __init__(self, contents: Contents) -> None:
+        self.contents, self._elf = contents, LinkedElf(contents)
+        self.header = self._elf.header
+        target = self.header.target
+        self.word_size = 2 if target.machine == EM_AVR else target.bits // 8
+        (self.entry,) = struct.unpack_from(f"{target.order}8x{target.word}", contents.data, IDENT_SIZE)
+        found = sorted(self._sections(), key=lambda each: each[0].address)
+        sections = [section for section, _ in found]
+        self.boot = self._boot_section(sections)
+        self.is_loaded = self._is_loaded(sections)
+        self.sections = [each._replace(needs_setup=self._needs_setup(each, sections)) for each in sections]
+        self.data = {section: data for section, (_, data) in zip(self.sections, found, strict=True)}
+        self._starts = [each.address for each in self.sections]
+
+    def section_at(self, address: int) -> Section | None:
+        found = self.sections[bisect_right(self._starts, address) - 1] if self.sections else None
+        return found if found and found.holds(address) else None
+
+    def read(self, address: int, size: int) -> bytes:
+        """What the program expects there once it has started. It is short where a section ends."""
+        if not (section := self.section_at(address)):
+            return b""
+        start = address - section.address
+        size = min(size, section.size - start)
+        return bytes(self.data[section][start : start + size]) if section.has_contents else bytes(size)
+
+    def word(self, address: int) -> int:
+        return int.from_bytes(self.read(address, self.word_size), "little")
+
+    def symbol_at(self, address: int) -> Symbol | None:
+        index = bisect_right(self._symbol_starts, address) - 1
+        return self.symbols[index] if index >= 0 and address < self.symbols[index].end else None
+
+    def symbols_in(self, start: int, end: int) -> Iterator[Symbol]:
+        """Those that have a byte in the range."""
+        for index in range(max(bisect_right(self._symbol_starts, start) - 1, 0), len(self.symbols)):
+            if self.symbols[index].address >= end:
+                break
+            if self.symbols[index].end > start:
+                yield self.symbols[index]
+
+    @cached_property
+    def symbols(self) -> list[Symbol]:
+        """The variables and functions in order, with one name for each. A weak alias gives way."""
+        sized = [each for each in self._table if each.size]
+        labels = [each for each in self._table if not each.size and each.is_function]
+        starts = sorted({each.address for each in (*sized, *labels)})
+        found: list[Symbol] = []
+        for each in sorted(
+            (*sized, *labels), key=lambda each: (each.address, -each.size, each.is_label, each.is_weak)
+        ):
+            section = self.section_at(each.address)
+            if section and not (found and each.address < found[-1].end):
+                after = starts[bisect_right(starts, each.address) :][:1] if not each.size else []
+                found.append(each._replace(size=each.size or min([section.end, *after]) - each.address))
+        return found
+
+    @cached_property
+    def weak_addresses(self) -> frozenset[int]:
+        return frozenset(each.address for each in self._table if each.is_weak)
+
+    @cached_property
+    def pools(self) -> frozenset[int]:
+        """Where data starts among instructions, as the mapping symbols of Arm and RISC-V say."""
+        entries, names = self._elf.symbol_table()
+        return frozenset(entries["value"][names.start_with(b"$d")].tolist())
+
+    def value(self, name: str) -> int | None:
+        return next((each.address for each in self._table if each.name == name), None)
+
+    @cached_property
+    def _symbol_starts(self) -> list[int]:
+        return [each.address for each in self.symbols]
+
+    @cached_property
+    def _table(self) -> list[Symbol]:
+        entries, names = self._elf.symbol_table()
+        columns = (entries[key].tolist() for key in ("value", "size", "info", "section"))
+        headers, found = self._elf.sections, []
+        for name, value, size, info, index in zip(names.pick(slice(None)), *columns, strict=True):
+            kind, binding = info & 15, info >> 4
+            if kind > STT_FUNC or index == elf.SHN_UNDEF or not name or name.startswith((b"$", b".L")):
+                continue
+            is_code = index < len(headers) and bool(headers[index].flags & elf.SHF_EXECINSTR)
+            is_function = kind == STT_FUNC or (kind == STT_NOTYPE and is_code and binding != elf.STB_LOCAL)
+            thumb = kind == STT_FUNC and self.header.target.machine == elf.EM_ARM
+            size = size if index < len(headers) else 0
+            found.append(
+                Symbol(
+                    value & ~thumb,
+                    size,
+                    as_text(name),
+                    is_function,
+                    binding == elf.STB_WEAK,
+                    kind == STT_NOTYPE,
+                )
+            )
+        return found
+
+    def _sections(self) -> Iterator[tuple[Section, memoryview]]:
+        target, headers = self.header.target, self._elf.sections
+        names = bytes(self._stored(headers[self.header.names_index])) + b"\0" if headers else b""
+        segments = list(self._segments())
+        for each in headers:
+            has_contents = each.type != elf.SHT_NOBITS
+            if not each.flags & elf.SHF_ALLOC or not each.size:
+                continue
+            # A thread's zeros take no room of their own, and the next section has the same address.
+            if each.flags & elf.SHF_TLS and not has_contents:
+                continue
+            if target.machine == EM_AVR and each.address >= AVR_FUSES:
+                continue
+            places = (to + each.offset - at for at, size, to in segments if 0 <= each.offset - at < size)
+            section = Section(
+                as_text(names[each.name :].partition(b"\0")[0]),
+                each.address,
+                each.size,
+                next(places, each.address) if has_contents else each.address,
+                has_contents,
+                bool(each.flags & elf.SHF_WRITE),
+                bool(each.flags & elf.SHF_EXECINSTR) and has_contents,
+                each.type in (elf.SHT_INIT_ARRAY, elf.SHT_PREINIT_ARRAY),
+            )
+            yield section, self._stored(each) if has_contents else memoryview(b"")
+
+    def _stored(self, header: SectionHeader) -> memoryview:
+        return self.contents.part(header.offset, header.size, "a section")
+
+    def _segments(self) -> Iterator[tuple[int, int, int]]:
+        """For each that is loaded: its offset in the file, its size there, and its physical address."""
+        target = self.header.target
+        entry = struct.Struct(target.order + ("I4xQ8xQQ16x" if target.bits == 64 else "II4xII12x"))
+        table = self.contents.part(
+            self.header.segments_offset, self.header.segment_count * entry.size, "the segment table"
+        )
+        for kind, offset, physical, size in entry.iter_unpack(table):
+            if kind == PT_LOAD:
+                yield offset, size, physical
+
+    def _boot_section(self, sections: Sequence[Section]) -> Section | None:
+        """The one that holds the first instruction. With no ENTRY in the script, that is the first code."""
+        code = [each for each in sections if each.is_code]
+        return next((each for each in code if each.holds(self.entry)), code[0] if code else None)
+
+    def _is_loaded(self, sections: Sequence[Section]) -> bool:
+        """Whether a loader puts the whole image in RAM, as its variables then lie right beside its code."""
+        if not self.boot or any(self.is_moved(each) for each in sections):
+            return False
+        variables = [each for each in sections if each.is_writable and not each.lists_constructors]
+        zeros = [each for each in variables if not each.has_contents]
+        stored = [each for each in sections if each.has_contents]
+        return any(is_near(each, other) for each in zeros for other in stored)
+
+    def is_moved(self, section: Section) -> bool:
+        """Whether it runs elsewhere than it is stored, and did not come there with the first instruction."""
+        offset = section.stored - section.address
+        return bool(offset and self.boot and offset != self.boot.stored - self.boot.address)
+
+    def _needs_setup(self, section: Section, sections: Sequence[Section]) -> bool:
+        if not section.has_contents:
+            return section.is_writable
+        # Many chips show their flash at a second address too, a whole number of pages away.
+        is_in_ram = any(each.is_writable and is_near(section, each) for each in sections)
+        is_second_view = not is_in_ram and (section.stored - section.address) % PAGE == 0
+        return self.is_moved(section) and not is_second_view
+
+
+def is_near(one: Section, other: Section) -> bool:
+    return one.address - NEAR < other.end and other.address - NEAR < one.end

@@ -1,0 +1,386 @@
+"""Runs instructions on registers and memory that are partly unknown, and logs what they do to the image."""
+
+from collections import deque
+from enum import Enum, auto
+from itertools import islice, product
+from typing import TYPE_CHECKING, NamedTuple
+
+from keepmark.machine.firmware import Firmware, Section
+from keepmark.machine.flow import TIGHT_LOOP
+from keepmark.machine.instructions import Do, Instruction, Op
+from keepmark.machine.memory import PAGE_BITS, Memory
+from keepmark.machine.trace import Ending, Spot
+from keepmark.machine.values import Guess, Value, apply, implied, likeliest
+
+if TYPE_CHECKING:
+    from keepmark.machine.processors import Processor
+
+COMPUTE, LOAD, STORE, SKIP, JUMP, CALL, RETURN, SPECIAL = Do
+DEEPEST = 200  # calls; past this, a recursion is not recorded
+MOST_FORKS = 2000
+
+
+class PathEndError(Exception):
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending
+
+
+class Frame(NamedTuple):
+    """A call that has not returned."""
+
+    parent: "Frame | None"
+    site: int
+    back: int
+    context: int  # alike for two frames if the same chain of calls leads to both
+    depth: int
+
+
+class Did(Enum):
+    READ = auto()
+    WRITE = auto()
+    PUSH = auto()  # a write through the stack pointer
+    FETCH = auto()
+    CALL = auto()  # `address` is the target, and `source` the place that it was loaded from
+    HAND_OVER = auto()  # `address` was written to a peripheral
+    MISALIGN = auto()
+    USE_GP = auto()
+    ENABLE = auto()  # `address` is the number of an exception
+    RAISE = auto()  # likewise, and `source` is its vector
+    MOVE_VECTORS = auto()
+
+
+class Event(NamedTuple):
+    did: Did
+    address: int
+    size: int
+    data: bytes  # what was written
+    is_sure: bool  # that it was, rather than that being a guess
+    source: int | None  # where what was written had just been loaded from
+    step: int
+    pc: int
+    frame: Frame | None
+
+    @property
+    def spot(self) -> Spot:
+        return spot(self.step, self.pc, self.frame)
+
+
+def spot(step: int, pc: int, frame: Frame | None) -> Spot:
+    sites = []
+    while frame:
+        sites.append(frame.site)
+        frame = frame.parent
+    return Spot(step, pc, tuple(reversed(sites)))
+
+
+class Registers(dict[str, Value]):
+    """One that was never written is unknown. A processor keeps its other state here too."""
+
+    def __missing__(self, name: str) -> Value:
+        self[name] = found = Guess()
+        return found
+
+
+class Path:
+    """The state of one way through the program."""
+
+    def __init__(self, memory: Memory) -> None:
+        self.memory, self.registers = memory, Registers()
+        self.pc = self.steps = 0
+        self.frame: Frame | None = None
+        self.log: list[Event] = []
+        self.ran: dict[int, None] = {}  # the instructions, in the order of their first runs
+        self.visits: dict[tuple[int, int], int] = {}  # of each unknown branch, by its address and its context
+        self.set_up: dict[Section, int] = {}  # how many bytes were given their first values rightly
+        self.volatile: frozenset[int] = frozenset()  # variables that an interrupt is taken to change
+        # The calls and flags of each task that an exception has interrupted, by its `pc` and `sp`
+        self.suspended: dict[tuple[int, int], tuple[Frame | None, list[Value]]] = {}
+        self.stack: Event | None = None  # the first push, with the size that its stack has reached
+
+
+class Fork:
+    """The other way from an unknown branch. What only grows is shared, and cut back when it is taken."""
+
+    def __init__(self, path: Path, index: int, is_taken: bool) -> None:
+        self.index, self.is_taken = index, is_taken
+        self.path = Path(path.memory.copy())
+        vars(self.path).update(
+            vars(path),
+            memory=self.path.memory,
+            registers=Registers(path.registers),
+            visits=dict(path.visits),
+            set_up=dict(path.set_up),
+        )
+        self._lengths = len(path.log), len(path.ran)
+
+    def take(self) -> Path:
+        path, (events, instructions) = self.path, self._lengths
+        path.log, path.ran = path.log[:events], dict.fromkeys(islice(path.ran, instructions))
+        return path
+
+
+# An operation as it ran: its instruction, its inputs and its result
+Ran = tuple[Op, Instruction, Value, Value, Value]
+
+
+class Machine:
+    def __init__(self, firmware: Firmware, processor: "Processor", path: Path) -> None:
+        self.firmware, self.processor, self.path = firmware, processor, path
+        self.forks: list[Fork] = []
+        self.tried: set[tuple[int, int, int]] = set()
+        self.loaded: set[int] = set()  # every address that a load has started at, on any path
+        self.first_writes = 0
+        # Where each loop with unknown bounds writes, if even that is known
+        self.unbounded: dict[int, tuple[int | None, Spot]] = {}
+        self.tape: list[Ran] | None = None
+        self.instruction: Instruction
+        self._recent: deque[tuple[int, int, Value]] = deque(maxlen=24)  # loads that are not stored again yet
+        self._forced: bool | None = None
+        self._last_choice = (0, 0)
+        self._last_first_write: tuple[int, int | None] = (-1, None)
+        pending = [each for each in firmware.sections if each.needs_setup]
+        self._low = min((each.address for each in pending), default=0)
+        self._high = max((each.end for each in pending), default=0)
+
+    def resume(self, fork: Fork) -> None:
+        self.path, self._forced = fork.take(), fork.is_taken
+        self._recent.clear()
+        self.step(fork.index)
+
+    def note(self, did: Did, address: int, size: int = 0, source: int | None = None) -> None:
+        path = self.path
+        path.log.append(Event(did, address, size, b"", True, source, path.steps, path.pc, path.frame))
+
+    def step(self, index: int = 0) -> None:
+        """Run one instruction, from the operation at `index`."""
+        path, tape = self.path, self.tape
+        registers = path.registers
+        self.instruction = instruction = self.processor.fetch(self)
+        if path.pc not in path.ran:
+            path.ran[path.pc] = None
+            if self._low <= path.pc < self._high:
+                self.note(Did.FETCH, path.pc, instruction.size)
+        path.steps += 1
+        ops = instruction.ops
+        count = len(ops)
+        while index < count:
+            do, out, a, b, detail = op = ops[index]
+            index += 1
+            x = a if type(a) is int else registers[a]  # type: ignore[index]
+            y = b if type(b) is int else registers[b]  # type: ignore[index]
+            if do is COMPUTE:
+                registers[out] = detail.run(x, y) if type(x) is type(y) is int else apply(detail, x, y)
+            elif do is LOAD:
+                registers[out] = self.load(x, detail)
+            elif do is STORE:
+                self.store(x, detail, y)
+            elif do is SPECIAL:
+                registers[out] = self.processor.special(self, detail, x, y)
+            else:
+                if tape is not None:
+                    tape.append((op, instruction, x, y, 0))
+                test = x if do is SKIP else y
+                if not (test if type(test) is int else self._decide(index - 1)):
+                    continue
+                if do is not SKIP:
+                    return self._leave(op, x)
+                index = detail
+                continue
+            if tape is not None:
+                tape.append((op, instruction, x, y, registers[out]))
+        path.pc += instruction.size
+        return None
+
+    def load(self, address: Value, size: int) -> Value:
+        path = self.path
+        if not isinstance(address, int):
+            return Guess(likeliest(path.memory.load(address.value, size)))
+        value = path.memory.load(address, size)
+        if address % size:
+            self._check_alignment(address, size)
+        if address in path.volatile:
+            value = Guess(likeliest(value))
+        if self._low < address + size and address < self._high:
+            self.note(Did.READ, address, size)
+        self.loaded.add(address)
+        if self.processor.stack_pointer not in self.instruction.reads:
+            self._recent.append((address, size, value))
+        return self.processor.in_order(value, size)
+
+    def store(self, address: Value, size: int, value: Value) -> None:
+        path, whole = self.path, (1 << 8 * size) - 1
+        if not isinstance(address, int):
+            if not path.set_up:
+                self._last_first_write = path.steps, None
+            return
+        value = self.processor.in_order(value, size)
+        data = (likeliest(value) & whole).to_bytes(size, "little")
+        unknown = 0 if isinstance(value, int) else value.unknown & whole
+        if address % size:
+            self._check_alignment(address, size)
+        if self.processor.stack_pointer in self.instruction.reads:
+            self._note_push(address, size)
+            self.write(address, data, unknown.to_bytes(size, "little"), None, Did.PUSH)
+        elif path.memory.is_ram(address):
+            self.write(address, data, unknown.to_bytes(size, "little"), self._source(value, size))
+        else:
+            path.memory.write(address, data, b"\xff" * size)
+            if not self.processor.write_register(self, address, size, value):
+                self._note_outside(address, data, value)
+
+    def write(
+        self, address: int, data: bytes, unknown: bytes, source: int | None, did: Did = Did.WRITE
+    ) -> None:
+        path = self.path
+        if not (path.set_up or self.firmware.is_loaded or unknown[0]) and path.memory.is_unknown(address):
+            self.first_writes += 1  # It may be clearing all of RAM.
+        if (right := path.memory.write(address, data, unknown)) and did is Did.WRITE:
+            self.first_writes += 1
+            self._last_first_write = path.steps, address
+            self._count_set_up(address, right)
+        if did is Did.WRITE or self._low <= address < self._high:
+            is_sure = unknown.count(0) == len(unknown)
+            path.log.append(
+                Event(did, address, len(data), data, is_sure, source, path.steps, path.pc, path.frame)
+            )
+
+    def _count_set_up(self, address: int, size: int) -> None:
+        set_up = self.path.set_up
+        for each in self.firmware.sections:
+            if (
+                each.needs_setup
+                and (shared := min(each.end, address + size) - max(each.address, address)) > 0
+            ):
+                set_up[each] = set_up.get(each, 0) + shared
+
+    def _note_outside(self, address: int, data: bytes, value: Value) -> None:
+        """A store to what is taken for a peripheral may start a copy, or reach RAM by another address."""
+        path = self.path
+        if isinstance(value, int) and len(data) >= 4 and path.memory.is_unwritten(value):
+            self.note(Did.HAND_OVER, value)
+        source = self._source(value, len(data))
+        path.log.append(
+            Event(Did.WRITE, address, len(data), data, True, source, path.steps, path.pc, path.frame)
+        )
+
+    def _source(self, value: Value, size: int) -> int | None:
+        """Where a value that is being stored was just loaded from. STM stores in the order of LDM."""
+        whole, recent = (1 << 8 * size) - 1, self._recent
+        wanted = likeliest(value) & whole
+        fits = [each for each in recent if each[1] == size and likeliest(each[2]) == wanted]
+        if not fits:
+            return None
+        found = fits[0] if self.instruction.accesses > 1 else fits[-1]
+        recent.remove(found)
+        return found[0]
+
+    def _note_push(self, address: int, size: int) -> None:
+        path, first = self.path, self.path.stack
+        if not path.memory.is_ram(address) and self.processor.has_own_stack_pages:
+            path.memory.writable(address >> PAGE_BITS).is_ram = True
+        if first is None:
+            path.stack = Event(Did.PUSH, address, size, b"", True, None, path.steps, path.pc, path.frame)
+        elif -1024 < address - first.address < first.size + 64:
+            low, high = min(first.address, address), first.address + first.size
+            high = max(high, address + size) if path.steps == first.step else high
+            if high - low > first.size:
+                path.stack = first._replace(address=low, size=high - low)
+
+    def _check_alignment(self, address: int, size: int) -> None:
+        if address % self.processor.alignment(self.instruction, size):
+            self.note(Did.MISALIGN, address, size)
+
+    def _leave(self, op: Op, target: Value) -> None:
+        path, end = self.path, self.instruction.end
+        if not isinstance(target, int):
+            raise PathEndError(Ending.EXIT if op.do is RETURN and not path.frame else Ending.TARGET)
+        frame = path.frame
+        if isinstance(op.a, str):
+            if op.do is not RETURN and (slot := self._slot(target)) is not None:
+                self.note(Did.CALL, self.processor.code_address(target), source=slot)
+            target = self.processor.code_address(target)
+            if op.do is not CALL and frame:
+                # A helper for `switch` returns to another place than it was called from.
+                returning = _returning(frame, target)
+                path.frame = returning.parent if returning else frame.parent if op.do is RETURN else frame
+        if op.do is CALL and target != end and not (frame and frame.depth > DEEPEST):
+            context, depth = (frame.context, frame.depth) if frame else (0, 0)
+            path.frame = Frame(frame, path.pc, end, hash((context, path.pc)), depth + 1)
+        path.pc = self.processor.arrive(self, target)
+
+    def _slot(self, target: int) -> int | None:
+        """The place that the address of a call was loaded from."""
+        size = self.firmware.word_size
+        for address, width, _ in reversed(self._recent):
+            start = address + width - size  # AVR loads the two bytes one at a time.
+            if (width == size or size == 2) and likeliest(
+                self.path.memory.load(start, size)
+            ) | 1 == target | 1:
+                return start
+        return None
+
+    def _decide(self, index: int) -> bool:
+        """Choose a way at a branch whose test is unknown, and keep the other for later."""
+        path, op = self.path, self.instruction.ops[index]
+        test = path.registers[str(op.a if op.do is SKIP else op.b)]
+        assert isinstance(test, Guess)
+        if self._forced is not None:
+            is_taken, self._forced = self._forced, None
+        else:
+            key = path.pc, path.frame.context if path.frame else 0
+            path.visits[key] = visit = path.visits.get(key, 0) + 1
+            # Twice the likeliest way and then the other, which leaves a polling loop. Later turns are
+            # irregular, so that two tests in one loop do not move in step.
+            is_taken = bool(test.value) != (visit == 3 or (visit > 3 and hash((key, visit)) >> 5 & 1 == 1))
+            if visit <= 8 and (*key, visit) not in self.tried and len(self.forks) < MOST_FORKS:
+                self.tried.add((*key, visit))
+                self.forks.append(Fork(path, index, not is_taken))
+        last_pc, last_step = self._last_choice
+        if (
+            last_pc == path.pc
+            and path.steps - TIGHT_LOOP < last_step < self._last_first_write[0] <= path.steps
+        ):
+            self.unbounded.setdefault(
+                path.pc, (self._last_first_write[1], spot(path.steps, path.pc, path.frame))
+            )
+        self._last_choice = path.pc, path.steps
+        self._learn([(test, int(is_taken)), *self._flags_for(index, is_taken)])
+        return is_taken
+
+    def _learn(self, facts: list[tuple[Value, int]]) -> None:
+        values = {guess: value for each in facts for guess, value in implied(*each)}
+        registers = self.path.registers
+        for name, held in registers.items():
+            if isinstance(held, Guess):
+                if held in values:
+                    registers[name] = values[held]
+                elif held.origin and held.origin[1] in values and isinstance(held.origin[2], int):
+                    registers[name] = held.origin[0].run(values[held.origin[1]], held.origin[2])
+
+    def _flags_for(self, index: int, is_taken: bool) -> list[tuple[Value, int]]:
+        """Values of the flags that were tested that agree with a choice, so that the next test does too."""
+        registers, ops = self.path.registers, self.instruction.ops[: index + 1]
+        if any(op.do is not COMPUTE for op in ops[:-1]):
+            return []
+        tested = self.processor.flags.intersection(each for op in ops for each in (op.a, op.b))
+        flags = sorted(each for each in tested if isinstance(registers[each], Guess))
+        likely = [likeliest(registers[each]) & 1 for each in flags]
+        for changes in product((0, 1), repeat=len(flags)) if flags else ():
+            chosen = {
+                name: value ^ change for name, value, change in zip(flags, likely, changes, strict=True)
+            }
+            trial = Registers(chosen)
+            for op in ops:
+                x, y = (
+                    each if isinstance(each, int) else trial.get(each, registers[each]) for each in op[2:4]
+                )
+                trial[op.out] = apply(op.detail, x, y) if op.do is COMPUTE else x if op.do is SKIP else y
+            if trial[""] == is_taken:
+                return [(registers[name], value) for name, value in chosen.items()]
+        return []
+
+
+def _returning(frame: Frame | None, target: int) -> Frame | None:
+    while frame and frame.back != target:
+        frame = frame.parent
+    return frame

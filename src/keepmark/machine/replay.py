@@ -1,0 +1,188 @@
+"""Goes through the events of a path, and follows what each byte of the variables holds."""
+
+from collections.abc import Iterator
+
+from keepmark.machine.firmware import NEAR, Section, Symbol
+from keepmark.machine.interpreter import Did, Event, Machine, Path
+from keepmark.machine.memory import FOLLOWED
+from keepmark.machine.sweeps import BULK, Stretch, Sweeps
+from keepmark.machine.trace import BadUse, Doubt, Hidden, Spot, Sweep, Wipe
+
+# What a byte holds: junk, what a sweep should not have given it, what a sweep should, or what code stored
+UNSET, WRONG, RIGHT, STORED = range(4)
+MOST_USES = 1000
+ALIAS_DISTANCE = 1 << 20  # Two addresses of one memory differ by a multiple of this.
+
+
+class Replay:
+    def __init__(self, machine: Machine, path: Path) -> None:
+        self._firmware = firmware = machine.firmware
+        self._finder = Sweeps(machine, path)
+        # Nothing tells which of several overlays an address should hold.
+        self._states = {
+            each: bytearray(each.size if each.has_contents else min(each.size, FOLLOWED))
+            for each in firmware.sections
+            if each.needs_setup and not _is_overlaid(each, firmware.sections)
+        }
+        self.sweeps: list[Sweep] = []
+        self.doubts: dict[Section, Doubt] = {}
+        self.uses: dict[int, BadUse] = {}  # by the address of the variable
+        self.wipes: dict[int, Wipe] = {}
+        self._stores: dict[int, Event] = {}  # the last store to each address, since any sweep over it
+        self._stacks = {firmware.symbol_at(each.address) for each in path.log if each.did is Did.PUSH} - {
+            None
+        }
+        self._load_spans, self._store_spans = _spans(path.log, Did.READ), _spans(path.log, Did.WRITE)
+
+        for address, spot in machine.unbounded.values():
+            self._doubt(address, Hidden.UNBOUNDED, spot)
+        stretches = {id(event): each for each in self._finder.stretches() for event in each.events}
+        for event in path.log:
+            if event.did in (Did.READ, Did.FETCH):
+                self._read(event)
+            elif event.did in (Did.WRITE, Did.PUSH):
+                self._write(event, stretches.get(id(event)))
+            elif event.did is Did.HAND_OVER:
+                self._doubt(event.address, Hidden.DMA, event.spot)
+
+    @property
+    def unset(self) -> Iterator[tuple[int, int]]:
+        for section, state in self._states.items():
+            junk = state.translate(bytes([0, 1, 1, 1]).ljust(256)) + b"\1"
+            end = 0
+            while (start := junk.find(0, end)) >= 0:
+                end = junk.find(1, start)
+                yield section.address + start, section.address + end
+
+    def _parts(self, start: int, end: int) -> Iterator[tuple[Section, bytearray, int, int]]:
+        """Each section that a range meets, with its states and the range's offsets in it."""
+        for section, state in self._states.items():
+            low, high = max(start - section.address, 0), min(end - section.address, len(state))
+            if low < high:
+                yield section, state, low, high
+
+    def _doubt(self, address: int | None, how: Hidden, spot: Spot) -> None:
+        """What starts at an address may go on through the sections that follow it."""
+        reach = address
+        for section in self._states:
+            if address is None or (
+                reach is not None and address < section.end and section.address <= reach + BULK
+            ):
+                self.doubts.setdefault(section, Doubt(section.address, how, spot))
+                reach = section.end
+
+    def _is_scan(self, load: Event) -> bool:
+        """Whether it goes from variable to variable, as a test or a checksum of RAM does."""
+        start, end = self._load_spans[load.pc, id(load.frame)]
+        first = self._firmware.symbol_at(start)
+        return end - start > 16 * (not first) + load.size * (load.size < BULK) and not (
+            first and end <= first.end
+        )
+
+    def _read(self, event: Event) -> None:
+        end = event.address + event.size
+        if event.did is Did.READ and self._is_scan(event):
+            return
+        variable = self._firmware.symbol_at(event.address)
+        key = variable.address if variable else event.address
+        if (wipe := self.wipes.get(key)) and not wipe.use and event.address <= wipe.address < end:
+            self.wipes[key] = wipe._replace(use=event.spot)
+        # A wide load may take in a neighbour that the code has no use for.
+        for section, state, low, high in self._parts(
+            event.address, min(end, variable.end) if variable else end
+        ):
+            worst = min(state[low:high])
+            if worst > WRONG or key in self.uses or section in self.doubts or variable in self._stacks:
+                continue
+            if len(self.uses) < MOST_USES:
+                address = section.address + state.index(worst, low)
+                wrong = next(each for each in reversed(self.sweeps) if each.holds(address)) if worst else None
+                self.uses[key] = BadUse(address, event.spot, wrong)
+
+    def _write(self, event: Event, stretch: Stretch | None) -> None:
+        if stretch and stretch.is_startup is None:
+            self._judge(stretch)
+        if event.source == event.address:  # Writing back what was read, as for ECC, sets nothing.
+            return
+        sweep = stretch.as_sweep if stretch and stretch.is_startup else None
+        if sweep:
+            self._note_wipes(event, sweep)
+        for section, state, low, high in self._parts(event.address, event.address + event.size):
+            if sweep:
+                self._swept(event, sweep, section, state, low, high)
+                continue
+            state[low:high] = bytes([STORED]) * (high - low)
+            variable = self._firmware.symbol_at(event.address)
+            if variable and event.did is Did.WRITE and event.size < BULK:
+                self._stores[event.address] = event
+                wipe = self.wipes.get(variable.address)
+                if wipe and not wipe.use and wipe.address == event.address:
+                    del self.wipes[variable.address]
+
+    def _judge(self, stretch: Stretch) -> None:
+        is_first = not any(each.holds(stretch.start) and each.holds(stretch.end - 1) for each in self.sweeps)
+        stretch.is_startup = self._finder.is_startup(stretch, is_first)
+        if stretch.is_startup:
+            self.sweeps.append(stretch.as_sweep)
+        elif stretch.repeats and not self._firmware.section_at(stretch.start):
+            for each in self._states:
+                distance = (each.address - stretch.start) % ALIAS_DISTANCE
+                if distance < stretch.end - stretch.start and abs(each.address - stretch.start) >= NEAR:
+                    self.doubts.setdefault(each, Doubt(each.address, Hidden.ALIAS, stretch.as_sweep.spot))
+
+    def _swept(
+        self, event: Event, sweep: Sweep, section: Section, state: bytearray, low: int, high: int
+    ) -> None:
+        offset = section.address + low - event.address
+        given = event.data[offset : offset + high - low]
+        wanted = self._firmware.read(section.address + low, high - low)
+        # A program may copy into its zeros on purpose, but not by running past another section.
+        if not section.has_contents and sweep.source is not None and section.holds(sweep.start):
+            state[low:high] = bytes([STORED]) * (high - low)
+        elif given == wanted:
+            state[low:high] = bytes([RIGHT]) * (high - low)
+        else:
+            state[low:high] = bytes(RIGHT if a == b else WRONG for a, b in zip(given, wanted, strict=True))
+
+    def _note_wipes(self, event: Event, sweep: Sweep) -> None:
+        reach = range(event.address, event.address + event.size)
+        for address in [
+            each for each in (reach if len(reach) < len(self._stores) else self._stores) if each in reach
+        ]:
+            if not (store := self._stores.get(address)):
+                continue
+            offset = address - event.address
+            given = event.data[offset : offset + store.size]
+            variable = self._firmware.symbol_at(address)
+            del self._stores[address]
+            if store.is_sure and store.data.startswith(given):
+                if rest := store.data[len(given) :]:  # A sweep by bytes has the others still to come.
+                    self._stores[address + len(given)] = store._replace(data=rest, size=len(rest))
+            elif variable and variable not in self._stacks and not self._is_test(store, variable):
+                self.wipes.setdefault(variable.address, Wipe(address, store.spot, sweep, None))
+
+    def _is_test(self, store: Event, variable: Symbol) -> bool:
+        """Whether the same instruction wrote beyond the variable too, as a test of RAM does."""
+        start, end = self._store_spans[store.pc, id(store.frame)]
+        return start < variable.address or end > variable.end
+
+
+def _is_overlaid(section: Section, sections: list[Section]) -> bool:
+    return any(
+        each is not section
+        and each.has_contents
+        and each.address < section.end
+        and section.address < each.end
+        for each in sections
+    )
+
+
+def _spans(log: list[Event], did: Did) -> dict[tuple[int, int], tuple[int, int]]:
+    """The range that each instruction has loaded from, or stored to, during one call of its function."""
+    spans: dict[tuple[int, int], tuple[int, int]] = {}
+    for each in log:
+        if each.did is did:
+            key, end = (each.pc, id(each.frame)), each.address + each.size
+            low, high = spans.get(key, (each.address, end))
+            spans[key] = min(low, each.address), max(high, end)
+    return spans

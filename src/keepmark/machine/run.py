@@ -1,0 +1,183 @@
+"""Runs an image from reset, and sums up what happened as a `Trace`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from keepmark.machine.cortex_m import MASKS, SVCALL, CortexM
+from keepmark.machine.firmware import Firmware
+from keepmark.machine.flow import reachable
+from keepmark.machine.instructions import Do
+from keepmark.machine.interpreter import Did, Event, Frame, Machine, Path, spot
+from keepmark.machine.processors import GIVEN_STACK, Processor, processor_for
+from keepmark.machine.replay import Replay
+from keepmark.machine.search import Outcome, Search, sections_set_up
+from keepmark.machine.trace import Access, Interrupt, TableCall, Trace, Vector
+from keepmark.machine.values import likeliest
+
+MOST_LISTED = 2000
+
+
+def run_from_reset(firmware: Firmware) -> Trace | None:
+    """None for an architecture that is not run."""
+    if not (processor := processor_for(firmware)):
+        return None
+    start, machine, outcome = _best_start(firmware, processor)
+    path, table = outcome.path, processor.table
+    replay = Replay(machine, path)
+    unset = list(replay.unset)
+    stack = path.stack and _access(path.stack)
+    without_gp = next(_events(outcome, Did.USE_GP), None)
+    return Trace(
+        processor=processor.name,
+        sections=firmware.sections,
+        is_loaded=firmware.is_loaded,
+        start=start,
+        ending=outcome.ending,
+        end=spot(path.steps, _last_in_image(firmware, outcome), path.frame),
+        untried=outcome.untried,
+        sweeps=replay.sweeps[:MOST_LISTED],
+        uses=list(replay.uses.values()),
+        wipes=list(replay.wipes.values()),
+        unset=unset,
+        doubts=list(replay.doubts.values()),
+        calls=_table_calls(firmware, outcome),
+        entered=sorted({each.address for each in map(firmware.symbol_at, outcome.seen) if each}),
+        unfinished=sorted(set(_unfinished(machine, outcome))),
+        unread=list(_unread_pointers(machine, unset))[:MOST_LISTED],
+        misaligned=list(
+            {each.pc: _access(each) for each in reversed(list(_events(outcome, Did.MISALIGN)))}.values()
+        )[::-1],
+        without_gp=without_gp and _access(without_gp),
+        stack=stack,
+        sets_stack=abs(likeliest(path.registers[processor.stack_pointer]) - GIVEN_STACK) > 0x10000,
+        table=table,
+        is_table_read=bool(table and table.address + 4 in machine.loaded),
+        table_moves=list(map(_access, _events(outcome, Did.MOVE_VECTORS)))[:MOST_LISTED],
+        interrupts=list(_interrupts(processor, outcome)) if isinstance(processor, CortexM) else [],
+    )
+
+
+def _best_start(firmware: Firmware, processor: Processor) -> tuple[int, Machine, Outcome]:
+    """A script may name any function as its ENTRY, while the chip starts at the beginning of flash."""
+
+    def run(first: Path) -> tuple[int, Machine, Outcome]:
+        machine = Machine(firmware, processor, first)
+        return first.pc, machine, Search(machine).run()
+
+    found = run(processor.reset())
+    first = min((each for each in firmware.sections if each.is_code), key=lambda each: each.stored)
+    if found[2].path.set_up or firmware.is_loaded or processor.table or first.address == found[0]:
+        return found
+    path = processor.reset()
+    path.pc = first.address
+    other = run(path)
+    return other if sections_set_up(other[2].path) else found
+
+
+def _last_in_image(firmware: Firmware, outcome: Outcome) -> int:
+    path = outcome.path
+    if firmware.section_at(path.pc) or not path.ran:
+        return path.pc
+    return path.frame.site if path.frame else next(reversed(path.ran))
+
+
+def _events(outcome: Outcome, did: Did) -> Iterator[Event]:
+    return (each for each in outcome.path.log if each.did is did)
+
+
+def _access(event: Event) -> Access:
+    return Access(event.address, event.size, event.spot)
+
+
+def _table_calls(firmware: Firmware, outcome: Outcome) -> list[TableCall]:
+    """The first call through each slot that still holds what the image stores there."""
+    found: dict[int, TableCall] = {}
+    for each in _events(outcome, Did.CALL):
+        if each.source is None or each.source in found or not firmware.word(each.source):
+            continue
+        holder = firmware.symbol_at(each.source)
+        if not (holder and holder.is_function and not holder.is_label):  # A literal pool is no table.
+            found[each.source] = TableCall(each.source, each.address, each.spot)
+    return list(found.values())[:MOST_LISTED]
+
+
+def _unfinished(machine: Machine, outcome: Outcome) -> Iterator[int]:
+    """What calls `main` has done its part of startup, whatever it would do afterwards."""
+    firmware, processor, path = machine.firmware, machine.processor, outcome.path
+    main = firmware.value("main")
+    threads = [(path.pc, path.frame), *((pc, frame) for (pc, _), (frame, _) in path.suspended.items())]
+    for pc, frame in threads:
+        places = [(pc, pc), *_returns(frame)]  # innermost first
+        functions = [firmware.symbol_at(site) for site, _ in places]
+        starts = [each and each.address for each in functions]
+        if main in starts:
+            places = places[: starts.index(main) + 1]
+        elif (
+            main in path.ran and not path.suspended
+        ):  # It has returned, or ended in a jump to another function.
+            places = places[:-1]
+        for (site, back), function in zip(places, functions, strict=False):
+            ahead = (
+                reachable(processor, back, processor.ran_as_thumb(site))
+                if function and back < function.end
+                else ()
+            )
+            if function and any(
+                address not in outcome.seen and (not found or found.does(Do.CALL, Do.STORE))
+                for address, found in ahead
+            ):
+                yield function.address
+
+
+def _returns(frame: Frame | None) -> Iterator[tuple[int, int]]:
+    while frame:
+        yield frame.site, frame.back
+        frame = frame.parent
+
+
+def _unread_pointers(machine: Machine, unset: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """A copy or a clearing that has not run may have its addresses in a table or a literal pool."""
+    firmware = machine.firmware
+    waiting = {each for each in (firmware.section_at(start) for start, _ in unset) if each}
+    item = np.dtype(f"<u{firmware.word_size}")
+    for holder in (each for each in firmware.sections if each.has_contents and waiting):
+        skipped = -holder.address % 4
+        data = firmware.data[holder][skipped:]
+        words = np.frombuffer(data, item, len(data) // item.itemsize).astype(np.uint64)
+        for section in waiting:
+            for index in np.flatnonzero(words - np.uint64(section.stored) < np.uint64(section.size)).tolist():
+                place = holder.address + skipped + index * item.itemsize
+                # Code and data that merely use a variable of zeros hold its address too.
+                if place not in machine.loaded and (section.has_contents or not firmware.symbol_at(place)):
+                    yield place, int(words[index])
+
+
+def _interrupts(processor: CortexM, outcome: Outcome) -> Iterator[Interrupt]:
+    path, table = outcome.path, processor.table
+    defaults = {each.handler for each in table.vectors if each.is_default} if table else set()
+    last = table.vectors[-1].number if table else 0
+    is_moved = not table or path.registers["vtor"] != table.address
+    is_masked = any(path.registers[each] != 0 for each in MASKS if each != "basepri")
+    enabled = likeliest(path.registers["enabled"])
+
+    def vector(number: int, handler: int | None) -> Vector | None:
+        handler = 0 if number > last and not is_moved else handler
+        return None if handler is None else Vector(number, handler, handler in defaults)
+
+    raised = {each.address: each for each in reversed(list(_events(outcome, Did.RAISE)))}
+    for number, each in sorted(raised.items()):
+        is_waiting = bool(likeliest(path.registers["pending"]) >> number & 1)
+        yield Interrupt(
+            number, each.spot, vector(number, each.source), is_waiting and is_masked and number != SVCALL
+        )
+    for number, each in sorted({each.address: each for each in _events(outcome, Did.ENABLE)}.items()):
+        if enabled >> number & 1:
+            # A table in RAM may be filled in later.
+            is_final = not is_moved or outcome.ending.is_natural
+            yield Interrupt(
+                number,
+                each.spot,
+                vector(number, processor.handler(path, number)) if is_final else None,
+                is_masked,
+            )

@@ -1,0 +1,139 @@
+"""Finding the copies and clearings of startup among all the stores of a run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from keepmark.machine.firmware import PAGE
+from keepmark.machine.flow import is_in_tight_loop
+from keepmark.machine.interpreter import Did, Event, Machine, Path
+from keepmark.machine.trace import Sweep
+
+BULK = 64  # bytes; one event of this size stands for many turns of a loop
+OTHER = "other"
+Kind = int | str | None  # how far a copy's source lies from its target; None for zeros; or OTHER
+
+
+@dataclass
+class Stretch:
+    """Stores of one kind to adjacent bytes, which one call made with no other store between them."""
+
+    kind: Kind
+    start: int
+    end: int
+    events: list[Event] = field(default_factory=list)
+    is_startup: bool | None = None  # None until its turn comes
+
+    @cached_property
+    def as_sweep(self) -> Sweep:
+        source = self.start + self.kind if isinstance(self.kind, int) else None
+        first = min(self.events, key=lambda each: each.step)
+        return Sweep(self.start, self.end - self.start, source, first.spot)
+
+    @property
+    def repeats(self) -> bool:
+        return len({each.pc for each in self.events}) < len(self.events) or self.end - self.start >= BULK
+
+
+class Sweeps:
+    def __init__(self, machine: Machine, path: Path) -> None:
+        self._firmware, self._processor, self._path = machine.firmware, machine.processor, path
+
+    def stretches(self) -> Iterator[Stretch]:
+        """Those that copy or clear, whether as part of startup or not."""
+        group: list[Event] = []
+        kind: Kind = OTHER
+        for event in self._path.log:
+            if event.did is not Did.WRITE or self._is_incidental(event):
+                continue
+            if not (group and event.frame is group[0].frame and self._continues(event, kind)):
+                yield from _adjacent(group, kind)
+                group, kind = [], self._kind(event)
+            if kind != OTHER:
+                group.append(event)
+        yield from _adjacent(group, kind)
+
+    def _is_incidental(self, event: Event) -> bool:
+        """A loop may feed a watchdog, or keep its counter on the stack."""
+        if self._firmware.section_at(event.address) or event.size >= BULK:
+            return False
+        return (not event.is_sure or any(event.data)) and not self._is_stored(event.source)
+
+    def _is_stored(self, address: int | None, margin: int = 0) -> bool:
+        """Whether it lies among the bytes that are stored to be copied."""
+        sections = self._firmware.sections
+        return address is not None and any(
+            each.needs_setup and -margin <= address - each.stored < each.size + margin and each.has_contents
+            for each in sections
+        )
+
+    def _kind(self, event: Event) -> Kind:
+        section = self._firmware.section_at(event.address)
+        if not event.is_sure:  # A copy that starts a little too early takes in the gap before its section.
+            is_astray = section and section.has_contents and event.source is not None
+            offset = (event.source or 0) - event.address
+            return (
+                offset
+                if section and is_astray and abs(section.address + offset - section.stored) < PAGE
+                else OTHER
+            )
+        if (
+            event.source is not None
+            and section
+            and section.has_contents
+            and (any(event.data) or self._is_stored(event.source, PAGE))
+        ):
+            # Equal words make the source of one store uncertain, so the right source is tried first.
+            if (
+                event.data == self._firmware.read(event.address, event.size)[: event.size]
+                and section.needs_setup
+            ):
+                return section.stored - section.address
+            return event.source - event.address
+        if not any(event.data):
+            return None
+        return OTHER if event.source is None else event.source - event.address
+
+    def _continues(self, event: Event, kind: Kind) -> bool:
+        if not isinstance(kind, int):
+            return kind is None and self._kind(event) is None
+        data, _ = self._path.memory.read(event.address + kind, event.size)
+        return event.source is not None and data == event.data
+
+    def is_startup(self, stretch: Stretch, is_first: bool) -> bool:
+        """Whether it sets up sections, unlike a `memset` of one variable. `is_first` if no sweep did yet."""
+        firmware = self._firmware
+        sections = [
+            each
+            for each in firmware.sections
+            if each.needs_setup and each.address < stretch.end and stretch.start < each.end
+        ]
+        if any(each.has_contents and stretch.kind == each.stored - each.address for each in sections):
+            source = stretch.start + int(stretch.kind or 0)
+            return any(
+                each.source is not None and abs(each.source - source) < stretch.end - stretch.start
+                for each in stretch.events
+            )
+        first = stretch.events[0]
+        if not sections or not (stretch.repeats or is_in_tight_loop(self._processor, first.pc)):
+            return False
+        touched = list(firmware.symbols_in(stretch.start, stretch.end))
+        for section in sections:
+            own = list(firmware.symbols_in(section.address, section.end))
+            start, end = (own[0].address, own[-1].end) if own else (section.address, section.end)
+            covered = min(end, stretch.end) - max(start, stretch.start)
+            if is_first and (len(touched) != 1 or (covered == end - start and not firmware.is_loaded)):
+                return True
+            if len(touched) > 1 and stretch.start <= start and 2 * covered > end - start:
+                return True
+        return False
+
+
+def _adjacent(events: list[Event], kind: Kind) -> list[Stretch]:
+    found: list[Stretch] = []
+    for event in sorted(events, key=lambda each: each.address):
+        if not found or event.address > found[-1].end:
+            found.append(Stretch(kind, event.address, event.address))
+        found[-1].end = max(found[-1].end, event.address + event.size)
+        found[-1].events.append(event)
+    return found

@@ -1,0 +1,149 @@
+"""What an image did when it was run from reset. These values are cached, and need no decoder to read."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from keepmark.machine.firmware import Section
+
+MOST_STEPS = 250_000  # instructions, over all the paths that are tried
+
+
+class Ending(StrEnum):
+    """Why a path went no further. Each value reads on from "the run stopped at PLACE:"."""
+
+    ENDLESS = "it loops for ever"
+    IDLE = "it reaches no new code"
+    EXIT = "the program ends or resets the chip"
+    TRAP = "it traps, or calls a supervisor that is not run"
+    INSTRUCTION = "keepmark does not know the instruction"
+    TARGET = "it jumps to an address that only the chip knows"
+    OUTSIDE = "it calls code outside the image, such as a routine in ROM"
+    MMU = "it turns on an MMU that moves the image"
+    STEPS = f"it is past the limit of {MOST_STEPS:,} instructions"
+    MEMORY = "it is past the limit of 64 MiB of memory"
+
+    @property
+    def is_natural(self) -> bool:
+        """Whether the program itself has come to rest, rather than the run being unable to follow it."""
+        return self in (Ending.ENDLESS, Ending.IDLE, Ending.EXIT)
+
+
+class Hidden(StrEnum):
+    """How memory may have been set without the run seeing it. Each value reads on from "PLACE"."""
+
+    DMA = "gives its address to a peripheral, as for a copy by DMA"
+    UNBOUNDED = "writes memory between bounds that only the chip knows"
+    ALIAS = "writes what may be the same memory at another address"
+
+
+class Spot(NamedTuple):
+    """A moment of the run."""
+
+    step: int
+    address: int  # of the instruction
+    callers: tuple[int, ...]  # the call instructions that led there, outermost first
+
+
+class Sweep(NamedTuple):
+    """A run of stores that copies or clears adjacent bytes."""
+
+    start: int
+    size: int
+    source: int | None  # None for a clearing
+    spot: Spot
+
+    @property
+    def end(self) -> int:
+        return self.start + self.size
+
+    def holds(self, address: int) -> bool:
+        return self.start <= address < self.end
+
+
+class BadUse(NamedTuple):
+    """The first use of a variable or function that does not hold what the image gives it."""
+
+    address: int
+    spot: Spot
+    wrong: Sweep | None  # what gave it other bytes; None if nothing had set it
+
+
+class Wipe(NamedTuple):
+    """A value that code stored in a variable, and that a later copy or clearing replaced."""
+
+    address: int
+    store: Spot
+    sweep: Sweep
+    use: Spot | None  # None if the run touches the variable no more
+
+
+class Doubt(NamedTuple):
+    """A section of which nothing can be claimed after some moment."""
+
+    section: int  # its address
+    how: Hidden
+    spot: Spot
+
+
+class TableCall(NamedTuple):
+    """A call through a pointer that the image stores."""
+
+    slot: int
+    target: int
+    spot: Spot
+
+
+class Access(NamedTuple):
+    address: int
+    size: int
+    spot: Spot
+
+
+class Vector(NamedTuple):
+    number: int  # Arm's exception number, which is the index in the table
+    handler: int  # as the table has it, with the Thumb bit
+    is_default: bool  # It is weak or shared with another vector, and it never returns.
+
+
+class VectorTable(NamedTuple):
+    address: int
+    stack: int
+    vectors: list[Vector]
+
+
+class Interrupt(NamedTuple):
+    """An exception that the run raises, or enables and leaves enabled."""
+
+    number: int
+    spot: Spot
+    vector: Vector | None  # in the table that was then in force; None if that is not known
+    is_masked: bool  # It was only enabled, and all interrupts were masked at the end.
+
+
+class Trace(NamedTuple):
+    processor: str
+    sections: list[Section]
+    is_loaded: bool  # A loader puts the whole image in RAM.
+    start: int
+    ending: Ending
+    end: Spot
+    untried: int | None  # the step of the first unknown branch whose other way was not followed
+    sweeps: list[Sweep]
+    uses: list[BadUse]
+    wipes: list[Wipe]
+    unset: list[tuple[int, int]]  # the ranges that need setting up and that nothing wrote
+    doubts: list[Doubt]
+    calls: list[TableCall]
+    entered: list[int]  # the functions that ran on any path
+    unfinished: list[int]  # those that were running at the end, and have calls or stores still to make
+    unread: list[
+        tuple[int, int]
+    ]  # the places and values of stored pointers to what is unset, if never loaded
+    misaligned: list[Access]
+    without_gp: Access | None  # the first use of `gp` before it is loaded
+    stack: Access | None  # the part of the first stack that the run used
+    sets_stack: bool
+    table: VectorTable | None
+    is_table_read: bool
+    table_moves: list[Access]  # the values that are written to VTOR
+    interrupts: list[Interrupt]
