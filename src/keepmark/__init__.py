@@ -14,11 +14,17 @@ if TYPE_CHECKING:
 __all__ = ["__version__", "open"]
 
 
-def open(path: str | os.PathLike[str], *, map: str | os.PathLike[str] | None = None) -> "Image":
-    """`path` is a linked file or its record. An ELF image needs no record, and `map` is then its link's map.
+def open(
+    path: str | os.PathLike[str],
+    *,
+    map: str | os.PathLike[str] | None = None,
+    script: str | os.PathLike[str] | None = None,
+) -> "Image":
+    """`path` is a linked file or its record. An ELF image needs no record.
 
+    For such an image, `map` is its link's map, and `script` its linker script, which names the regions.
     Raises `KeepmarkError` if the file cannot be read, or its record is stale.
     """
     from keepmark.api import Image  # only now, since every watched compile imports this package
 
-    return Image(path, map=map)
+    return Image(path, map=map, script=script)

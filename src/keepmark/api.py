@@ -40,8 +40,9 @@ AnyPath = str | os.PathLike[str]
 class Image:
     """One link. `keepmark.open` makes it."""
 
-    def __init__(self, path: AnyPath, *, map: AnyPath | None = None) -> None:
-        self._image = image.Image(open_image(os.fspath(path), None if map is None else os.fspath(map)))
+    def __init__(self, path: AnyPath, *, map: AnyPath | None = None, script: AnyPath | None = None) -> None:
+        beside = (None if each is None else os.fspath(each) for each in (map, script))
+        self._image = image.Image(open_image(os.fspath(path), *beside))
 
     def __repr__(self) -> str:
         return f"<keepmark image {self._image.record.image_path!r}>"
@@ -110,9 +111,9 @@ class Image:
         """What changed from this link to `new`. `max_growth` has an amount for `total` or for regions."""
         from keepmark.explain.diff import diff
         from keepmark.policy.growth import exceeded
-        from keepmark.query.groups import view_of
+        from keepmark.query.groups import View
 
         for each in (self, new):
             each._image.record.require_layout()
-        found = diff(self._image, new._image, view_of(new._image.record, by, region, depth), top)
+        found = diff(self._image, new._image, View(by, region, depth), top)
         return found._replace(exceeded=exceeded(found, max_growth or {}))

@@ -182,7 +182,10 @@ def test_dead_code_needs_its_symbols_where_nothing_is_collected(project):
 def test_an_overflow_of_a_built_in_region(project):
     project.write({"a.c": "volatile char frame[600]; int main(void) { return frame[1]; }"})
     finding = fail(project, "avr-gcc -mmcu=attiny85 a.c -o app")[0]["region-overflow", "data"]
-    assert finding["message"] == "region data overflowed by 88 bytes"
+    assert (
+        finding["message"]
+        == "region data overflowed by 88 bytes: it needs 600 and has 512; most is retained by `frame` 600"
+    )
 
 
 @pytest.mark.parametrize("linker", ["bfd", "lld"])

@@ -94,7 +94,7 @@ def test_a_regions_length_is_the_linkers(project, text, before, after):
     first, last = (f"--defsym {each}" if each else "" for each in (before, after))
     printed = project.run(f"{ld('bfd')} {first} -T s.ld {last} m.o -M -o app").stdout
     given = [(Role.DEFSYM, before + ";"), (Role.MAIN, script), (Role.DEFSYM, after + ";")]
-    (region,) = region_bounds(parse_scripts(Source(role, "s", "s", each) for role, each in given))
+    (region,) = region_bounds(parse_scripts(Source(role, "s", "s", each) for role, each in given), {})
     assert region.length == int(re.search(r"^R +\w+ +(\w+)", printed, re.MULTILINE)[1], 16)
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from keepmark.analysis.crates import unlinked_crates
 from keepmark.analysis.evidence import Evidence, Flavor, ImageEvidence, TooLittleEvidenceError
 from keepmark.analysis.initialisers import unloaded_initialisers
-from keepmark.analysis.listing import read_region_use
 from keepmark.analysis.provenance import system_rows
 from keepmark.analysis.reader import LinkReader
+from keepmark.analysis.recording.writer import Analysis, write_record
 from keepmark.analysis.targets import follow_targets
 from keepmark.analysis.tools import Tools
 from keepmark.link.facts import LTO_OUTPUT, State
@@ -18,7 +18,6 @@ from keepmark.record import codec
 from keepmark.record.binding import merged_units
 from keepmark.record.inputs import stamp_inputs
 from keepmark.record.left_out import LeftOut
-from keepmark.record.writer import Analysis, write_record
 
 
 def reader_for(evidence: Evidence) -> LinkReader:
@@ -115,7 +114,6 @@ def _analyse(evidence: Evidence, reader: LinkReader, tools: Tools | None) -> Ana
         parts={codec.PROVIDERS: reader.providers(), codec.LEFT_OUT: left_out, codec.TARGETS: targets},
         lazy_files=reader.lazy_files(),
         symbols=reader.symbols,
-        region_use=read_region_use(evidence.stdout),
     )
 
 

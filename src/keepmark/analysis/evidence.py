@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from keepmark.link.arguments import Argument, values_of
 from keepmark.link.facts import Linker
+from keepmark.link.script.sources import Source
 
 
 class Flavor(Enum):
@@ -52,6 +53,7 @@ class ImageEvidence(NamedTuple):
     image: str
     link_map: str | None = None  # the path of what `-Map` wrote
     find_sources: FindSources | None = None  # It starts a symboliser.
+    scripts: Sequence[Source] = ()  # the linker script that the user named, with those that it includes
 
 
 class TooLittleEvidenceError(Exception):

@@ -10,18 +10,16 @@ from keepmark.analysis.failures import read_failure
 from keepmark.analysis.files import LinkFiles
 from keepmark.analysis.listing import read_regions
 from keepmark.analysis.providers import libraries_defining
+from keepmark.analysis.recording.writer import Analysis
 from keepmark.graph.kinds import Root
 from keepmark.link.arguments import values_of
 from keepmark.link.elf.options import read_options
 from keepmark.link.model import GcPlan, Link
-from keepmark.link.script.sources import parse_scripts
-from keepmark.link.script.values import region_bounds
 from keepmark.link.verdict import predict
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.failures import Failure
 from keepmark.model.findings import Finding
 from keepmark.record import codec
-from keepmark.record.writer import Analysis
 
 
 def as_failed(analysis: Analysis, evidence: Evidence, files: LinkFiles) -> Analysis:
@@ -33,17 +31,8 @@ def as_failed(analysis: Analysis, evidence: Evidence, files: LinkFiles) -> Analy
     # Of a section with an address of its own, as on AVR, GNU ld says only that it is "not within" its region.
     outside = {name: used - length for name, used, length in read_regions(evidence.stdout) if used > length}
     failure = failure._replace(overflows=outside | failure.overflows)
-    # lld prints no table of regions before release 17.
-    overflowing = {
-        name: length + excess
-        for name, _, length in region_bounds(parse_scripts(link.scripts))
-        if (excess := failure.overflows.get(name))
-    }
-    return analysis._replace(
-        evidence=EvidenceKind.FAILED_LINK,
-        parts={**analysis.parts, codec.FAILURE: failure},
-        region_use={**analysis.region_use, **overflowing},
-    )
+    parts = {**analysis.parts, codec.FAILURE: failure}
+    return analysis._replace(evidence=EvidenceKind.FAILED_LINK, parts=parts)
 
 
 def as_abandoned(evidence: Evidence, findings: Sequence[Finding]) -> Analysis:

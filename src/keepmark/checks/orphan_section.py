@@ -115,7 +115,7 @@ def _vectors_astray(placement: Placement, orphan: Orphan) -> Harm:
     output = placement.output_of(orphan.section)
     if not VECTORS.fullmatch(orphan.words) or output.traits & Trait.ZERO_FILL or not orphan.region:
         return None
-    origins = (each.origin for each in placement.footprint.regions)
+    origins = (each.origin for each in placement.footprint.declared_regions)
     first = min(
         each.start for each in placement.footprint.outputs if placement.region_of(each) == orphan.region
     )
@@ -129,7 +129,9 @@ def _vectors_astray(placement: Placement, orphan: Orphan) -> Harm:
 def _outside_its_region(placement: Placement, orphan: Orphan) -> Harm:
     """`.ccmram` and `.ccm_data` name the region CCM, and `.boot_log` does not name BOOT."""
     wanted = _place_in(orphan.words)
-    named = [each.name for each in placement.footprint.regions if _place_in(each.name.lower()) == wanted]
+    named = [
+        each.name for each in placement.footprint.declared_regions if _place_in(each.name.lower()) == wanted
+    ]
     if wanted in ("", "flash", "rom") or not named or orphan.region in named:
         return None
     stored = f" AT > {home}" if (home := _home(placement)) and placement.is_ram(named[0]) else ""

@@ -75,7 +75,7 @@ def _reserved(image: Image, region: str, excess: int) -> str:
         (each.size - each.owned - each.shared, each.name) for each in footprint.outputs if row in each.regions
     )
     size, output = max(spare, default=(0, ""))
-    is_large = size >= excess and 20 * size > footprint.regions[row].length
+    is_large = size >= excess and 20 * size > (footprint.regions[row].length or 0)
     return f", of which the script sets {size:,} aside in {output}" * is_large
 
 

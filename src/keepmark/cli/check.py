@@ -126,7 +126,11 @@ def _open_records(arguments: argparse.Namespace) -> list[Record]:
     form, records = arguments.format, []
     try:
         for path in arguments.subject:
-            records.append(open_image(path, arguments.map) if arguments.image_only else open_record(path))
+            records.append(
+                open_image(path, arguments.map, arguments.script)
+                if arguments.image_only
+                else open_record(path)
+            )
     except NoRecordError as error:
         if is_linked_elf(path):
             raise KeepmarkError(f"{error}; `--image-only` checks what the image alone shows") from error
@@ -141,7 +145,7 @@ def _open_records(arguments: argparse.Namespace) -> list[Record]:
 def _predict(
     images: list[Image], name: str, policy: Policy, gate: Callable[..., Check]
 ) -> tuple[Check, Prediction]:
-    from keepmark.record.replay import as_linked_by
+    from keepmark.analysis.replay import as_linked_by
     from keepmark.watch.link.installed import linker_named
 
     if len(images) != 1:

@@ -14,7 +14,7 @@ import argparse
 import os
 
 import keepmark
-from keepmark.cli.options import add_top, add_view, most_rows, print_basis
+from keepmark.cli.options import add_script, add_top, add_view, most_rows, print_basis
 from keepmark.errors import KeepmarkError
 from keepmark.model.evidence import EvidenceKind
 from keepmark.policy.model import TOTAL
@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the linker's map, for an ELF image that has no record; for two such, OLD's and then NEW's",
     )
+    add_script(parser)
     add_view(parser)
     parser.add_argument(
         "--max-growth",
@@ -55,9 +56,9 @@ def run(arguments: argparse.Namespace) -> int:
     maps = list(arguments.map)
     if len(maps) > 2:
         raise KeepmarkError("--map is given more than twice")
-    new = keepmark.open(paths[1], map=maps[-1] if maps else None)
+    new = keepmark.open(paths[1], map=maps[-1] if maps else None, script=arguments.script)
     maps = maps[:-1] if new.evidence is EvidenceKind.IMAGE else maps
-    old = keepmark.open(paths[0], map=maps[0] if maps else None)
+    old = keepmark.open(paths[0], map=maps[0] if maps else None, script=arguments.script)
     found = old.diff(
         new,
         arguments.by,

@@ -22,6 +22,15 @@ def add_image(parser: argparse.ArgumentParser) -> None:
 
 def add_map(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--map", metavar="FILE", help="the linker's map, for an ELF image that has no record")
+    add_script(parser)
+
+
+def add_script(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--script",
+        metavar="FILE",
+        help="the linker script, to name the regions of an image that has no record",
+    )
 
 
 def add_view(parser: argparse.ArgumentParser) -> None:

@@ -33,9 +33,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    image = Image(open_image(arguments.image, arguments.map))
-    old = Image(open_image(arguments.compare, None)) if arguments.compare else None
-    inputs = [arguments.image, arguments.map, arguments.compare, arguments.policy, arguments.baseline]
+    image = Image(open_image(arguments.image, arguments.map, arguments.script))
+    old = Image(open_image(arguments.compare, None, arguments.script)) if arguments.compare else None
+    inputs = [
+        arguments.image,
+        arguments.map,
+        arguments.script,
+        arguments.compare,
+        arguments.policy,
+        arguments.baseline,
+    ]
     inputs += (path for each in (image, old) if each for path in (each.record.path, each.record.image_path))
     if os.path.realpath(arguments.output) in (os.path.realpath(path) for path in inputs if path):
         raise KeepmarkError(f"{arguments.output}: the report would replace the image, or another input")

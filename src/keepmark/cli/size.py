@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    image = keepmark.open(arguments.image, map=arguments.map)
+    image = keepmark.open(arguments.image, map=arguments.map, script=arguments.script)
     sizes = image.sizes(
         arguments.by,
         region=arguments.region,

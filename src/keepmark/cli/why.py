@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    image = keepmark.open(arguments.image, map=arguments.map)
+    image = keepmark.open(arguments.image, map=arguments.map, script=arguments.script)
     answer = image.why(arguments.name, all=arguments.all)
     if arguments.format == "json":
         print(document(why_json(answer), answer.evidence))

@@ -26,7 +26,9 @@ def basis(record: Record) -> str | None:
     if not facts.has_symbols:
         return f"From the image alone: {STRIPPED}. Ask about the file as it was before `strip`."
     locals_ = "" if facts.has_locals else " Its local symbols were stripped, so statics have no names."
-    more = "" if facts.has_map else "`--map FILE` adds archives and regions; "
+    more = "" if facts.has_map else "`--map FILE` adds archives; "
+    if record.footprint.regions and not record.footprint.declared_regions:
+        more += "`--script FILE` adds the regions' own names and lengths; "
     return (
         f"From the image{' and its map' if facts.has_map else ' alone'}: {SOURCES[facts.edges]}.{locals_}\n"
         f"{more}`keepmark run -- BUILD` adds marks, losses and KEEP rules."

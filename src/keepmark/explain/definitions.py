@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from keepmark.explain.wording import short_path
-from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import ROOT_PHRASES, Edge, Root
 from keepmark.link.facts import State
 from keepmark.model.answers import Definition, Step
@@ -140,8 +139,6 @@ def _keeping(image: Image, row: int, with_lines: bool) -> tuple[str, list[Step],
 
 def rooting(image: Image, node: int, chain: list[Step]) -> tuple[str, str]:
     """The cause that keeps a node, and the phrase for its chain's root."""
-    record = image.record
-    root = Root(record.nodes.cause[path_to(node, record.nodes.parent)[0]])
-    root = Root.RETAIN if image.chains.is_anchored(node) else root
+    root = Root.RETAIN if image.chains.is_anchored(node) else image.chains.root_of(node)
     is_by_bounds = any(step.edge == Edge.START_STOP.label for step in chain)
     return (Root.START_STOP if is_by_bounds else root).label, ROOT_PHRASES[root]

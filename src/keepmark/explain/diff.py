@@ -8,50 +8,55 @@ from functools import cache, cached_property
 import numpy as np
 
 from keepmark.explain.definitions import describe_marks
+from keepmark.explain.equal_terms import Terms, equal_terms
 from keepmark.graph.arrays import Ints, among
-from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import NO_NODE
 from keepmark.link.facts import LTO_OUTPUT
 from keepmark.model.answers import Definition
-from keepmark.model.evidence import weakest
+from keepmark.model.evidence import EvidenceKind, weakest
 from keepmark.model.fates import Cause, Fate
 from keepmark.model.sizes import Change, Diff, FateChange, Group, Groups, Lone, OmittedChanges, Pull
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.catalogue import Subject
 from keepmark.query.fates import remoteness
-from keepmark.query.groups import NO_SYMBOL, View
+from keepmark.query.groups import NO_SYMBOL, View, grouped_definitions
 from keepmark.query.image import Image
-from keepmark.query.matching import Keyed, match
+from keepmark.query.matching import Keyed, match, match_symbols
 from keepmark.query.sizes import column_of, output_shares, overheads
 
 # Why a link lacks a definition, besides the causes of a loss.
 NOT_DEFINED = "not-defined"  # no input has it: it was not written, or the compiler inlined or dropped it
 ALIASED = "aliased"  # its name stands for another definition's bytes
 SHOWN_IN_A_GROUP = 5
+NO_SIZED_SYMBOL = "(strings, padding and all else that no symbol covers)"
 # ThinLTO inlines a copy, and leaves the original for the linker to collect.
 BY_THE_OPTIMISER = {Cause.INLINED, Cause.LTO_DROPPED, Cause.UNREFERENCED}
 
 
 def diff(old: Image, new: Image, view: View, most: int | None) -> Diff:
     """Each list holds its `most` largest entries, or all. Except by symbol, all bytes are in `changed`."""
+    terms = equal_terms(old, new, view)
+    old, new, view = terms.old, terms.new, terms.view
     lones: list[tuple[list[Lone], Groups]] = [([], Groups(0, 0, [], 0))] * 2
     if view.by == "symbol":
-        keyed = match(old.catalogue, new.catalogue)
-        before, after = _Side(old, keyed[0], view.region), _Side(new, keyed[1], view.region)
+        before, after = _sides(terms, view)
         lones = [after.lacking_in(before, most), before.lacking_in(after, most)]
         changed, count = _changes(before, after, most)
     else:
-        changed = _differences(_group_sizes(old, view), _group_sizes(new, view))
+        if terms.richer and view.by != "section":
+            changed = _differences(*_symbol_group_sizes(terms, view))
+        else:
+            changed = _differences(_group_sizes(old, view), _group_sizes(new, view))
         changed, count = changed[:most], len(changed)
     (appeared, gained), (vanished, lost) = lones
-    used = [{region.name: region.used for region in each.record.footprint.regions} for each in (old, new)]
+    evidence = weakest([old.record.evidence, new.record.evidence])
     return Diff(
-        evidence=weakest([old.record.evidence, new.record.evidence]),
+        evidence=evidence,
         by=view.by,
         region=view.region,
         total=Change("total", old.record.footprint.total, new.record.footprint.total),
-        regions=[Change(name, used[0].get(name, 0), used[1].get(name, 0)) for name in used[0] | used[1]],
-        marks=list(_fate_changes(old, new)),
+        regions=terms.regions,
+        marks=[] if evidence is EvidenceKind.IMAGE else list(_fate_changes(old, new)),
         appeared=appeared,
         vanished=vanished,
         appeared_by_edge=gained,
@@ -60,8 +65,9 @@ def diff(old: Image, new: Image, view: View, most: int | None) -> Diff:
         omitted=OmittedChanges(
             gained.members - len(appeared), lost.members - len(vanished), count - len(changed)
         ),
-        is_across_lto=_has_lto(old) != _has_lto(new),
+        is_across_lto=not terms.richer and _has_lto(old) != _has_lto(new),
         exceeded=[],
+        left_out=terms.left_out,
     )
 
 
@@ -69,13 +75,36 @@ def _has_lto(image: Image) -> bool:
     return any(file.path == LTO_OUTPUT for file in image.record.files)
 
 
+def _sides(terms: Terms, view: View) -> tuple["_Side", "_Side"]:
+    old, new = terms.old.catalogue, terms.new.catalogue
+    if terms.richer is None:
+        keyed = match(old, new)
+    else:
+        keyed = match_symbols(old, new) if terms.richer is terms.old else match_symbols(new, old)[::-1]
+    is_uneven = terms.richer is not None
+    return _Side(terms.old, keyed[0], view.region, is_uneven), _Side(
+        terms.new, keyed[1], view.region, is_uneven
+    )
+
+
+def _symbol_group_sizes(terms: Terms, view: View) -> list[Counter[str]]:
+    """Each side's sizes by group. A symbol that both have is in the group that the richer side knows."""
+    sides = _sides(terms, view)
+    poorer, richer = sides[::-1] if terms.richer is terms.old else sides
+    group_of = poorer.groups(view) | richer.groups(view)
+    sizes = [side.other_bytes() for side in sides]
+    for side, counted in zip(sides, sizes, strict=True):
+        for key, size in zip(side.keys.tolist(), side.sizes.tolist(), strict=True):
+            counted[group_of[key]] += size
+    return sizes
+
+
 def _group_sizes(image: Image, view: View) -> Counter[str]:
     """Sizes that add up to the total: a root's retained bytes, and any other row's own."""
     sizes: Counter[str] = Counter()
-    if (column := column_of(image.record.footprint, view.region)) is not None:
-        table = image.sizes.unsorted(view._replace(is_portable=True), with_retained=False)
-        for index, size in enumerate(table.retained[:, column].tolist()):
-            sizes[table.label(index).name] += size
+    table = image.sizes.unsorted(view._replace(is_portable=True), with_retained=False)
+    for index, size in enumerate(table.retained[:, column_of(image.record.footprint, view.region)].tolist()):
+        sizes[table.label(index).name] += size
     return sizes
 
 
@@ -117,33 +146,37 @@ def _changes(before: "_Side", after: "_Side", most: int | None) -> tuple[list[Ch
 class _Side:
     """One link. An *entry* is an index into `keys`: one definition, with its clones."""
 
-    def __init__(self, image: Image, keyed: Keyed, region: str | None) -> None:
+    def __init__(self, image: Image, keyed: Keyed, region: str | None, is_uneven: bool) -> None:
+        """`is_uneven` says that more is known of one of the two links than of the other."""
+        self._is_uneven = is_uneven
         self._image, self._catalogue, self._record, self._keyed = image, image.catalogue, image.record, keyed
         self._nodes = np.asarray(self._record.definitions.node)[keyed.rows]
         footprint, self._region = self._record.footprint, region
         self._column = column_of(footprint, region)
-        self._shares = output_shares(footprint)[:, self._column or 0] * (self._column is not None)
-        outputs = np.asarray(self._record.sections.output)[
-            np.asarray(self._record.nodes.section)[self._nodes]
-        ]
-        weights = np.asarray(self._record.nodes.weight)[self._nodes].astype(np.int64)
+        self._shares = output_shares(footprint)[:, self._column]
         # Of a definition and its clones, the heaviest speaks for all.
-        order = np.argsort(-weights, kind="stable")
+        order = np.argsort(-keyed.sizes, kind="stable")
         self.keys, first = np.unique(keyed.keys[keyed.rows[order]], return_index=True)
         self._rows = keyed.rows[order[first]]
         self._entries = np.searchsorted(self.keys, keyed.keys[keyed.rows])
-        counted = weights * self._shares[outputs]
+        counted = keyed.sizes * self._shares[keyed.outputs]
         self.sizes: Ints = np.bincount(self._entries, counted, len(self.keys)).astype(np.int64)
-        self.has_lto = _has_lto(image)
+        self.has_lto = _has_lto(image) and not is_uneven
         self._pulls: dict[int, Pull] = {}
 
     def name(self, entry: int) -> str:
         return self._catalogue.name_of(int(self._rows[entry]))
 
+    def groups(self, view: View) -> dict[int, str]:
+        """The group of each key."""
+        groups, names = grouped_definitions(self._catalogue, self._rows, view._replace(is_portable=True))
+        return {key: names[group] for key, group in zip(self.keys.tolist(), groups.tolist(), strict=True)}
+
     def other_bytes(self) -> Counter[str]:
         footprint = self._record.footprint
-        if self._column is None:
-            return Counter()
+        if self._is_uneven:
+            total = np.dot([output.size for output in footprint.outputs], self._shares[:-1])
+            return Counter({NO_SIZED_SYMBOL: int(total - self.sizes.sum())})
         unnamed = np.dot([output.owned for output in footprint.outputs], self._shares[:-1]) - self.sizes.sum()
         others = {name: int(amount[self._column]) for name, amount in overheads(footprint)}
         return Counter({NO_SYMBOL: int(unnamed)} | others)
@@ -202,7 +235,8 @@ class _Side:
 
     def _heads(self, lone_nodes: set[int]) -> dict[int, int]:
         """For each of these nodes, the first of the run of such nodes on its chain."""
-        parents, definitions = self._record.nodes.parent, self._record.nodes.definition
+        parents = self._image.chains.calls.tree_for(lone_nodes).parent
+        definitions = self._record.nodes.definition
         heads: dict[int, int] = {}
         for node in lone_nodes:
             run, above = [], node
@@ -224,6 +258,6 @@ class _Side:
             *before, (_, edge) = self._image.chains.stops_to(head)
             named = [node for node, _ in before if nodes.definition[node] != NO_ROW]
             source = kept.step(named[-1] if named else before[0][0]).name if before else None
-            roots = [] if named else kept.root_kinds(path_to(head, nodes.parent)[0])
+            roots = [] if named else kept.root_kinds(self._image.chains.path_to(head)[0])
             self._pulls[head] = Pull(source, kept.step(head).name, edge.label, roots)
         return self._pulls[head]

@@ -170,13 +170,15 @@ def _blank(kind: str, name: str, home: str) -> Definition:
 
 
 def nearest_of(image: Image, nodes: list[int]) -> int:
-    """The one that the first kind of root reaches in the fewest steps."""
-    table = image.record.nodes
-    first = min(table.cause[node] for node in nodes)
-    return min(
-        (node for node in nodes if table.cause[node] == first),
-        key=lambda node: len(path_to(node, table.parent)),
-    )
+    """The one that the first kind of root reaches in the fewest steps, by references alone if any is."""
+    calls = image.chains.calls
+    tree = calls.tree_for(nodes)
+
+    def distance(node: int) -> tuple[bool, int, int]:
+        path = path_to(node, tree.parent)
+        return any(calls.shares_section(each, tree) for each in path), tree.cause[node], len(path)
+
+    return min(nodes, key=distance)
 
 
 def _kept(image: Image, answer: Definition, node: int, retention: Retention, *more: Step) -> Definition:

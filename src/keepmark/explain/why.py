@@ -3,10 +3,11 @@
 import math
 import os
 import re
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from keepmark.explain import subjects
 from keepmark.explain.definitions import describe, describe_all, fetch_lines
+from keepmark.explain.sharing import sharing_note
 from keepmark.explain.wording import site_phrase
 from keepmark.graph.kinds import Edge
 from keepmark.link.formats import FORMATS
@@ -14,8 +15,9 @@ from keepmark.model.answers import Definition, Site, Why
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Fate
 from keepmark.query import lookup
+from keepmark.query.calls import LARGE_LINK_EDGES
 from keepmark.query.catalogue import Subject
-from keepmark.query.cuts import LARGE_LINK_EDGES, STEPS_IN_A_LARGE_LINK, STEPS_IN_A_SMALL_LINK, CutSearch
+from keepmark.query.cuts import STEPS_IN_A_LARGE_LINK, STEPS_IN_A_SMALL_LINK, CutSearch
 from keepmark.query.image import Image
 
 ADDRESS = re.compile(r"0[xX][0-9a-fA-F]+")
@@ -28,13 +30,15 @@ def why(image: Image, name: str, is_thorough: bool) -> Why:
     is_large = len(record.flow.referrer) > LARGE_LINK_EDGES
     steps = math.inf if is_thorough else STEPS_IN_A_LARGE_LINK if is_large else STEPS_IN_A_SMALL_LINK
     search, site = CutSearch(image, steps), None
+    image.chains.calls.is_worth_following |= is_thorough
     if ADDRESS.fullmatch(name):
-        found, notes = [], [_nothing_at(image, int(name, 16))]
+        found, notes = list[Definition](), [_nothing_at(image, int(name, 16))]
         if hit := subjects.definition_at(image, int(name, 16)):
             row, past = hit
-            found = _definitions(image, [image.catalogue.subject(row)], search, is_thorough)
+            found, remarks = _definitions(image, [image.catalogue.subject(row)], search, is_thorough)
             site = image.lines.at(int(name, 16), record.definitions.node[row], past)
             notes = [f"{name} is `{found[0].name}`+{past:#x}{f', at {site_phrase(site)}' if site else ''}."]
+            notes += remarks
     else:
         found, notes = _named(image, name, search, is_thorough)
     kept = [each for each in found if each.chain]
@@ -55,9 +59,9 @@ def _named(image: Image, name: str, search: CutSearch, in_full: bool) -> tuple[l
             f"`--wrap={plain}` sends references to `{plain}` to `__wrap_{plain}`, "
             f"and those to `__real_{plain}` to `{plain}`."
         )
-    found = _definitions(
-        image, [one for each in names for one in lookup.find(image.catalogue, each)], search, in_full
-    )
+    meant = [one for each in names for one in lookup.find(image.catalogue, each)]
+    found, remarks = _definitions(image, meant, search, in_full)
+    notes += remarks
     imported = subjects.imports(image, names[0])
     found += (subjects.describe_import(image, *each, search, in_full) for each in imported)
     if not found:
@@ -69,7 +73,10 @@ def _named(image: Image, name: str, search: CutSearch, in_full: bool) -> tuple[l
     return sorted(found, key=lambda each: (not each.chain, each.fate != Fate.KEPT)), notes
 
 
-def _definitions(image: Image, found: list[Subject], search: CutSearch, in_full: bool) -> list[Definition]:
+def _definitions(
+    image: Image, found: list[Subject], search: CutSearch, in_full: bool
+) -> tuple[list[Definition], list[str]]:
+    """With a note on the first of them that shares its section, if any does."""
     fetch_lines(image, found)
     chained, nodes, others = [], [], []
     for subject in found:
@@ -83,7 +90,8 @@ def _definitions(image: Image, found: list[Subject], search: CutSearch, in_full:
     if image.record.evidence is EvidenceKind.IMAGE:  # No compile was watched that could tell their lines.
         sites = image.lines.of_definitions(nodes)
         kept = [_defined_at(each, sites.get(node)) for each, node in zip(kept, nodes, strict=True)]
-    return kept + describe_all(image, others)
+    notes = filter(None, (sharing_note(image, node) for node in nodes))
+    return kept + describe_all(image, others), list(islice(notes, 1))
 
 
 def _defined_at(definition: Definition, site: Site | None) -> Definition:

@@ -59,6 +59,8 @@ class Need(Labelled):
     OVERRIDDEN = 8  # it was loaded for a weak definition, and goes with the member that overrode that
 
 
+# These say that a linker had no reason to drop something, and not that the program uses it.
+WEAK_ROOTS = (Root.NO_GC, Root.UNEXPLAINED)
 UNREACHED = 0
 NO_NODE = -1
 

@@ -27,9 +27,12 @@ class Marking(NamedTuple):
         return self.cause > UNREACHED
 
 
-def mark(graph: Graph, roots: Mapping[Root, ArrayLike]) -> Marking:
+def mark(graph: Graph, roots: Mapping[Root, ArrayLike], earlier: Marking | None = None) -> Marking:
+    """Given an `earlier` marking of fewer edges, it goes on from there and keeps those chains."""
     count = graph.node_count
-    marking = Marking(np.zeros(count, np.uint8), np.full(count, NO_NODE, np.int32), np.zeros(count, np.uint8))
+    marking = earlier or Marking(
+        np.zeros(count, np.uint8), np.full(count, NO_NODE, np.int32), np.zeros(count, np.uint8)
+    )
     for kind in Root:
         if kind is Root.START_STOP:
             waiting = np.flatnonzero(graph.edges.kinds == Edge.START_STOP)
@@ -39,7 +42,7 @@ def mark(graph: Graph, roots: Mapping[Root, ArrayLike]) -> Marking:
         nodes = nodes[nodes != NO_NODE]
         nodes = nodes[marking.cause[nodes] == UNREACHED]
         marking.cause[nodes] = kind
-        _spread(graph, marking, nodes, kind)
+        _spread(graph, marking, np.flatnonzero(marking.cause == kind) if earlier else nodes, kind)
     return marking
 
 

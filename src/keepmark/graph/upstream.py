@@ -40,6 +40,10 @@ class Upstream:
         self._steps = steps
         self.top = len(index.first_referrer) - 1
 
+    def along(self, index: Index) -> "Upstream":
+        """A search of other edges between the same nodes, with as many steps as this one has left."""
+        return Upstream(index, self._steps)
+
     def entering(self, node: int) -> list[Hop]:
         start, end = self._span(self._index.first_referrer, node)
         return list(map(Hop, self._index.referrer[start:end], self._index.kind[start:end]))

@@ -45,8 +45,22 @@ def image_symbol_rows(link: Link, is_present: Mask, linked: LinkedSymbols) -> In
     ours, theirs = (definitions.name, definitions.source, definitions.size), (names, sources, symbols.size)
     # Globals go first, so that they are not rivals of the statics. A hidden one is local in the image.
     pair(ours[:1], theirs[:1], definitions.binding != Binding.LOCAL, symbols.is_global)
-    for count in (1, 2, 3, 1):
-        pair(ours[:count], theirs[:count], True, True)
+    # Then by name, with source and size. A library's objects may have no source's name, or several the same.
+    for key in ((0,), (0, 1), (0, 1, 2), (0, 2), (0,)):
+        pair([ours[at] for at in key], [theirs[at] for at in key], True, True)
+    # A linker writes each object's statics together, so one that lies between two of an object is its too.
+    if (is_free & (symbols.size > 0)).any():
+        paired = np.flatnonzero((found != NO_ROW) & (definitions.binding == Binding.LOCAL))
+        paired = paired[np.argsort(found[paired])]
+        files = np.concatenate([[NO_ROW], definitions.file[paired], [NO_ROW]])
+        place = np.searchsorted(found[paired], np.arange(len(names)))
+        is_between = files[place] == files[place + 1]
+        pair(
+            (definitions.name, definitions.file, definitions.size),
+            (names, files[place], symbols.size),
+            True,
+            is_between,
+        )
     return found
 
 

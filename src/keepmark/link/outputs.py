@@ -1,7 +1,7 @@
-"""Which section of the image each input section went to, and which memory regions hold it."""
+"""Which section of the image each input section went to."""
 
 import os
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from keepmark.link.model import Link
 from keepmark.link.placement import input_sections
 from keepmark.link.script.globs import literal_prefix
 from keepmark.link.script.model import Pattern, Script
-from keepmark.link.script.values import Bounds
 from keepmark.objects.elf.constants import SHT_NOTE
 from keepmark.objects.layout import OutputSection
 from keepmark.objects.strings import Strings
@@ -25,45 +24,6 @@ NATURE = Trait.CODE | Trait.WRITE | Trait.ZERO_FILL
 class Placed(NamedTuple):
     outputs: Ints  # a row of the image's sections, or NO_ROW if it has no place for the input
     is_sure: Mask  # a script or a name says so; otherwise it is only the most alike
-
-
-def regions_holding(
-    section: OutputSection, regions: Sequence[Bounds], script: Script, used: Mapping[str, int]
-) -> list[int]:
-    """Initialised data takes room twice: where it runs, and where it is stored.
-
-    A region that overflows is `used` past its end, and perhaps into the next. There the script decides.
-    """
-    if all(used.get(name, 0) <= length for name, _, length in regions):
-        return [row for _, row in _starts(section, regions)]
-    stretched = [each._replace(length=max(each.length, used.get(each.name, 0))) for each in regions]
-    statements = (each for each in script.outputs if each.name == section.name)
-    named = (name for each in statements for name in (each.region, each.load_region))
-    return [row for _, row in _starts(section, stretched, {script.region_aliases.get(n, n) for n in named})]
-
-
-def extents(sections: Sequence[OutputSection], regions: Sequence[Bounds]) -> dict[str, int]:
-    """Each region's use, up to the end of its last section: gaps count, and overlays share their room."""
-    used = dict.fromkeys((each.name for each in regions), 0)
-    for section in sections:
-        # .tbss is only a size for each thread, and overlaps what follows it.
-        if section.size and ~section.traits & (Trait.THREAD_LOCAL | Trait.ZERO_FILL):
-            for address, row in _starts(section, regions):
-                name, origin, _ = regions[row]
-                used[name] = max(used[name], address + section.size - origin)
-    return used
-
-
-def _starts(
-    section: OutputSection, regions: Sequence[Bounds], preferred: Container[str] = ()
-) -> Iterator[tuple[int, int]]:
-    """Its run and load address, each with the row of the smallest region around it."""
-    for address in dict.fromkeys((section.address, section.load_address)):
-        if around := [row for row, each in enumerate(regions) if 0 <= address - each.origin < each.length]:
-            yield (
-                address,
-                min(around, key=lambda row: (regions[row].name not in preferred, regions[row].length)),
-            )
 
 
 def place(link: Link, rows: Ints, outputs: Sequence[OutputSection], script: Script, linker: str) -> Placed:

@@ -12,7 +12,7 @@ ORDERS = ("retained", "own")
 class RegionUse(NamedTuple):
     name: str
     origin: int
-    length: int
+    length: int | None  # None unless a script or a map declares it
     used: int
 
 
@@ -96,6 +96,18 @@ class Change(NamedTuple):
         return self.new - self.old
 
 
+class RegionChange(NamedTuple):
+    """None stands for a link that has no region of this name, or whose evidence does not show it."""
+
+    name: str
+    old: int | None
+    new: int | None
+
+    @property
+    def delta(self) -> int | None:
+        return None if self.old is None or self.new is None else self.new - self.old
+
+
 class FateChange(NamedTuple):
     name: str
     old: Definition | None
@@ -121,7 +133,7 @@ class Diff(NamedTuple):
     by: str
     region: str | None  # the only one whose bytes the lists count
     total: Change
-    regions: list[Change]
+    regions: list[RegionChange]
     marks: list[FateChange]
     appeared: list[Lone]
     vanished: list[Lone]
@@ -131,3 +143,4 @@ class Diff(NamedTuple):
     omitted: OmittedChanges
     is_across_lto: bool
     exceeded: list[Excess]
+    left_out: list[str]  # sentences on what only one side shows, and was therefore not compared

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keepmark.graph.arrays import Ints, Mask
+from keepmark.hosts import as_text
 from keepmark.objects.contents import Contents, Format
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.image import LinkedElf
@@ -27,6 +28,11 @@ class ImageSymbols(NamedTuple):
     exports: list[bytes] | None  # None where they are not known
     is_blank: Mask | None = None  # writable, and stored as zeros; only in a static ELF image
     entry: Ints | None = None  # its index in an ELF image's table
+
+    def absolute_values(self) -> dict[str, int]:
+        """Of the global symbols that lie in no section."""
+        rows = np.flatnonzero((self.section == ABSOLUTE) & self.is_global)
+        return dict(zip(map(as_text, self.names.pick(rows)), self.address[rows].tolist(), strict=True))
 
 
 def read_symbols(image: Contents) -> ImageSymbols:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from keepmark.errors import KeepmarkError
-from keepmark.model.sizes import Diff, Excess
+from keepmark.model.sizes import Diff, Excess, RegionChange
 from keepmark.policy.reader import hint, size_of
 
 PERCENTAGE = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) *%")
@@ -12,12 +12,17 @@ PERCENTAGE = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) *%")
 
 def exceeded(diff: Diff, limits: Mapping[str, int | str]) -> list[Excess]:
     """`limits` has, for `total` or a region, a size or a percentage of the old size."""
-    changes = {change.name.lower(): change for change in (*diff.regions, diff.total)}
+    changes = {change.name.lower(): change for change in (*diff.regions, RegionChange(*diff.total))}
     found = []
     for name, amount in limits.items():
         if (change := changes.get(name.lower())) is None:  # such a limit would never fail
             known = [each.name for each in changes.values()]
             raise KeepmarkError(f"no region {name!r} to limit the growth of ({hint(name, known, 'choices')})")
+        if change.old is None or change.delta is None:
+            side = "old" if change.old is None else "new"
+            raise KeepmarkError(
+                f"the growth of {change.name} is unknown: the {side} link shows no such region"
+            )
         if share := PERCENTAGE.fullmatch(str(amount).strip()):
             limit = int(change.old * float(share[1]) / 100)
         else:

@@ -179,17 +179,20 @@ def refuse_unknown_regions(policy: Policy, key: str, images: Sequence[Image]) ->
             [TOTAL, *(region.name for each in records for region in each.footprint.regions)]
         )
         for name in (name for each in table.confine for name in each.regions) if records else ():
-            if name.lower() not in map(str.lower, regions := list(known)[1:]):
+            regions = [region.name for each in records for region in each.footprint.declared_regions]
+            if name.lower() not in map(str.lower, regions):
                 remark = hint(name, regions, "regions") if regions else "the script has no MEMORY regions"
                 remark = (
                     remark
                     if regions or not is_lone
-                    else "an image shows its regions only with GNU ld's `--map`"
+                    else "an image shows its regions only with `--script`, or GNU ld's `--map`"
                 )
                 raise KeepmarkError(f"{policy.path}: unknown region {name!r} in `confine` ({remark})")
         for name in getattr(table, key) if records else ():
             if name.lower() not in map(str.lower, known):
                 raise KeepmarkError(
                     f"{policy.path}: unknown key '{key}.{name}' ({hint(name, known)}): "
-                    f"a {key} is `total`, or a MEMORY region of the script" + " in `--map FILE`" * is_lone
+                    f"a {key} is `total`, or a MEMORY region of the script"
+                    + " in `--script FILE` or `--map FILE`"
+                    * is_lone
                 )

@@ -9,6 +9,7 @@ from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import Edge, Root
 from keepmark.model.answers import Step
 from keepmark.objects.traits import NO_ROW
+from keepmark.query.calls import Calls
 from keepmark.query.catalogue import Catalogue
 from keepmark.query.lines import Lines
 from keepmark.requests import ANCHOR, LINK, owner_in
@@ -25,6 +26,8 @@ class Chains:
     def __init__(self, catalogue: Catalogue, lines: Lines) -> None:
         self._catalogue, self._lines = catalogue, lines
         self._record = catalogue.record
+        self.calls = Calls(self._record)
+        lines.more_offsets = self.calls.offsets
         # Chains share most of their steps.
         self.step, self._pass_table = cache(self._step), cache(self._find_pass_table)
 
@@ -38,17 +41,18 @@ class Chains:
 
     def stops_to(self, node: int) -> Stops:
         """Those of the chain that explains a kept node."""
-        nodes = self._record.nodes
-        path = path_to(node, nodes.parent)
-        return self.stops(path, [Edge(nodes.edge[each]) for each in path])
+        tree = self.calls.tree_for([node])
+        path = path_to(node, tree.parent)
+        return self.stops(path, [Edge(tree.edge[each]) for each in path])
 
     def path_to(self, node: int) -> list[int]:
         """The nodes of that chain, from its root."""
-        return path_to(node, self._record.nodes.parent)
+        return path_to(node, self.calls.tree_for([node]).parent)
 
     def root_of(self, node: int) -> Root:
         """The kind of root that its chain starts from."""
-        return Root(self._record.nodes.cause[self.path_to(node)[0]])
+        tree = self.calls.tree_for([node])
+        return Root(tree.cause[path_to(node, tree.parent)[0]])
 
     def told(self, stops: Stops) -> list[Step]:
         """With the line of each reference."""
@@ -96,7 +100,7 @@ class Chains:
 
     def is_anchored(self, node: int) -> bool:
         """Whether its chain starts from the anchor that stands for `retain` on COFF."""
-        return any(self._pass_table(each) == ANCHOR for each in path_to(node, self._record.nodes.parent))
+        return any(self._pass_table(each) == ANCHOR for each in self.path_to(node))
 
     def _find_pass_table(self, node: int) -> str | None:
         symbols = [self._record.symbol(row) for row in self._record.rows_at(node)]

@@ -19,7 +19,6 @@ from keepmark.query.nodes import MAIN_FUNCTIONS
 from keepmark.record import codec
 
 # In a large link a plain `why` must stay much faster than linking again, so it may leave a search to `--all`.
-LARGE_LINK_EDGES = 200_000
 STEPS_IN_A_LARGE_LINK = 30_000
 STEPS_IN_A_SMALL_LINK = 5_000_000
 
@@ -118,7 +117,10 @@ class CutSearch:
         ]
 
     def _told(self, node: int, gates: set[int]) -> list[str]:
-        stops = self._chains.stops_to(node)
+        """`gates` are the steps that the linker cannot avoid. The program may be unable to avoid more."""
+        path, stops = self._chains.path_to(node), self._chains.stops_to(node)
+        if not gates.issuperset(path) and (uses := self._chains.calls.uses_along(path)):
+            gates = set(self._upstream.along(uses).unavoidable(path))
         return [self._kept.step(stop, edge).name for stop, edge in stops[:-1] if stop in gates]
 
     def _nearest(self, nodes: Collection[int]) -> _Edges | None:
@@ -230,6 +232,8 @@ class CutSearch:
 
     def _roots(self, target: int) -> list[Rooted]:
         ways, found = self._upstream.ways_to(target), []
+        if uses := self._chains.calls.uses_along(self._chains.path_to(target)):
+            ways |= self._upstream.along(uses).ways_to(target)
         for root in (target, *ways):
             if any(hop.node == self._upstream.top for hop in self._upstream.entering(root)):
                 path, edges = [root], [Edge.ROOT]
@@ -257,6 +261,9 @@ class CutSearch:
                 if hop.node not in (target, upstream.top)
                 and (hop.kind != Edge.SAME_SECTION or self._is_entered(hop.node))
             )
+        referring = {*self._chains.calls.callers(target), *self._kept.referrers(target, Edge.REFERENCE)}
+        hops = {hop for hop in hops if hop.node not in referring or hop.kind != Edge.SAME_SECTION}
+        hops.update(Hop(node, Edge.REFERENCE) for node in referring)
         self._lines.fetch((hop.node, target) for hop in hops)
         return [
             self._kept.step(node, Edge(kind)).at(self._lines.of(node, target)) for node, kind in sorted(hops)

@@ -30,7 +30,7 @@ class View(NamedTuple):
 
 
 def view_of(record: Record, by: str, region: str | None, depth: int | None) -> View:
-    """From what a user asked for."""
+    """From what a user asked for. The region's name is spelt as the record has it."""
     if by not in GROUPINGS:
         raise KeepmarkError(f"cannot group by {by!r}; the choices are {', '.join(GROUPINGS)}")
     if depth is not None and (by not in NESTED or depth < 1):
@@ -45,11 +45,20 @@ def view_of(record: Record, by: str, region: str | None, depth: int | None) -> V
 def grouped(catalogue: Catalogue, nodes: Ints, view: View) -> tuple[Ints, list[str]]:
     """Each node's group, and the groups' names."""
     record = catalogue.record
+    return _grouped(catalogue, np.asarray(record.nodes.definition)[nodes], node_files(record)[nodes], view)
+
+
+def grouped_definitions(catalogue: Catalogue, rows: Ints, view: View) -> tuple[Ints, list[str]]:
+    """Each definition's group, and the groups' names."""
+    return _grouped(catalogue, rows, np.asarray(catalogue.record.definitions.file)[rows], view)
+
+
+def _grouped(catalogue: Catalogue, rows: Ints, files: Ints, view: View) -> tuple[Ints, list[str]]:
     label: Callable[[Catalogue, int, View], str]
     if view.by in ("namespace", "template"):
-        keys, label = np.asarray(record.nodes.definition)[nodes], _scope
+        keys, label = rows, _scope
     else:
-        keys, label = node_files(record)[nodes], _directory if view.by == "directory" else _input
+        keys, label = files, _directory if view.by == "directory" else _input
     distinct, of_node = np.unique(keys, return_inverse=True)
     numbers: dict[str, int] = {}
     groups = [numbers.setdefault(label(catalogue, key, view), len(numbers)) for key in distinct.tolist()]

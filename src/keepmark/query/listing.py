@@ -11,6 +11,7 @@ from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.query.catalogue import Subject
 from keepmark.query.image import Image
 from keepmark.query.sizes import SizeTree, overheads
+from keepmark.record.schema import CallTable, NodeTable
 
 NONE = -1
 
@@ -53,7 +54,8 @@ def tree_of(image: Image) -> Tree:
     is_named = np.asarray(record.nodes.definition)[sizes.nodes] != NO_ROW
     is_hollow = ~is_named & (sizes.weights[:, 0] == 0)
     retained = sizes.retained * ~is_hollow[:, None]
-    stops = [_last_stop(image, node) for node in nodes]
+    chains = image.chains.calls.tree_for(nodes)
+    stops = [_last_stop(image, chains, node) for node in nodes]
     extra = {name: amount.tolist() for name, amount in overheads(record.footprint)}
     outputs = np.asarray(record.sections.output)[np.asarray(record.nodes.section)[sizes.nodes]].tolist()
     for row, output in enumerate(record.footprint.outputs):
@@ -121,15 +123,15 @@ def _is_spare(image: Image, row: int) -> bool:
     return is_grouped and record.definitions.winner[row] not in (row, NO_ROW)
 
 
-def _last_stop(image: Image, node: int) -> tuple[int, int]:
+def _last_stop(image: Image, chains: NodeTable | CallTable, node: int) -> tuple[int, int]:
     """The step before a node, and the edge from it; or NO_NODE and the kind of root."""
     nodes, path = image.record.nodes, [node]
-    while (above := nodes.parent[path[0]]) != NO_NODE:
+    while (above := chains.parent[path[0]]) != NO_NODE:
         path.insert(0, above)
         if nodes.definition[above] != NO_ROW:
             break
-    *before, (_, edge) = image.chains.stops(path, [Edge(nodes.edge[each]) for each in path])
-    return (before[-1][0], edge.value) if before else (NO_NODE, nodes.cause[path[0]])
+    *before, (_, edge) = image.chains.stops(path, [Edge(chains.edge[each]) for each in path])
+    return (before[-1][0], edge.value) if before else (NO_NODE, chains.cause[path[0]])
 
 
 def _solid_dominators(sizes: SizeTree, is_hollow: list[bool]) -> list[int]:

@@ -9,9 +9,11 @@ import numpy as np
 from keepmark.demangle import without_suffix
 from keepmark.graph.arrays import Ints, Mask, among
 from keepmark.hosts import as_bytes, as_text
-from keepmark.objects.traits import Trait
+from keepmark.objects.elf.constants import SHF_TLS
+from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.query.catalogue import Catalogue
 from keepmark.query.sizes import kept_mask
+from keepmark.record import codec
 
 RUST_HASH = re.compile(rb"17h[0-9a-f]{16}E$")
 
@@ -20,10 +22,13 @@ class Keyed(NamedTuple):
     """A key stands for one definition in both links. Its clones and split-off parts share it."""
 
     keys: Ints  # by row of the definitions
-    rows: Ints  # for each kept node that has a name, the row that it goes by
+    rows: Ints  # for each piece of the image that is compared, the row that it goes by
+    sizes: Ints  # of those pieces
+    outputs: Ints  # the section of the image that each lies in, or NO_ROW
 
 
 def match(old: Catalogue, new: Catalogue) -> tuple[Keyed, Keyed]:
+    """For two links of which as much is known. A piece is a kept node that has a name."""
     sides = old, new
     numbers: dict[bytes, int] = {}
     names = [_name_keys(side, numbers) for side in sides]
@@ -40,19 +45,92 @@ def match(old: Catalogue, new: Catalogue) -> tuple[Keyed, Keyed]:
     keys = [name << 32 | file * has_namesakes[name] for name, file in zip(names, files, strict=True)]
     old_rows = _one_a_node(old, kept[0], among(keys[0][kept[0]], keys[1][kept[1]]))
     new_rows = _one_a_node(new, kept[1], among(keys[1][kept[1]], keys[0][kept[0]]))
-    return Keyed(keys[0], old_rows), Keyed(keys[1], new_rows)
+    return _by_node(old, keys[0], old_rows), _by_node(new, keys[1], new_rows)
+
+
+def match_symbols(richer: Catalogue, poorer: Catalogue) -> tuple[Keyed, Keyed]:
+    """For two links of which more is known on one side. A piece is a symbol with a size, and its aliases.
+
+    That is what an image's symbol table shows. It need not show the file of a static, so namesakes count
+    as one.
+    """
+    numbers: dict[bytes, int] = {}
+    sides = richer, poorer
+    keys = [_name_keys(side, numbers) for side in sides]
+    rich, poor = (
+        np.flatnonzero(_is_kept(side) & (np.asarray(side.record.definitions.size) > 0)) for side in sides
+    )
+    # Where a record could not tell namesakes apart in its image, it does not know which of them are aliases.
+    is_lost = _is_unlocated(richer, rich)
+    made = (as_bytes(name) for output in richer.record.footprint.outputs for name in output.symbols)
+    unknown = [*keys[0][rich[is_lost]].tolist(), *(numbers.get(_plain(name), -1) for name in made)]
+    rich, poor = (rows[~np.isin(key[rows], unknown)] for key, rows in zip(keys, (rich, poor), strict=True))
+    # A stripped image does not show that it lacks a name.
+    facts = poorer.record.part(codec.IMAGE_FACTS)
+    if not (facts and facts.has_symbols and facts.has_locals):
+        rich = rich[among(keys[0][rich], keys[1][poor])]
+    return (
+        _by_address(richer, keys[0], rich, among(keys[0][rich], keys[1][poor])),
+        _by_address(poorer, keys[1], poor, among(keys[1][poor], keys[0][rich])),
+    )
+
+
+def _by_node(catalogue: Catalogue, keys: Ints, rows: Ints) -> Keyed:
+    weights = np.take(catalogue.record.nodes.weight, np.take(catalogue.record.definitions.node, rows))
+    return Keyed(keys, rows, weights.astype(np.int64), _outputs(catalogue, rows))
+
+
+def _by_address(catalogue: Catalogue, keys: Ints, rows: Ints, is_in_both: Mask) -> Keyed:
+    """Of several names at one address, both sides choose the same: the largest that both have."""
+    addresses, shown = _places(catalogue, rows)
+    sizes = np.take(catalogue.record.definitions.size, rows).astype(np.int64)
+    places = np.where(shown == NO_ROW, np.take(catalogue.record.definitions.node, rows), addresses)
+    order = np.lexsort((keys[rows], -sizes, ~is_in_both, places, shown))
+    is_first = np.ones(len(order), bool)
+    is_first[1:] = (np.diff(places[order]) != 0) | (np.diff(shown[order]) != 0)
+    chosen = order[is_first]
+    outputs = np.where(shown < 0, _outputs(catalogue, rows), shown)
+    return Keyed(keys, rows[chosen], sizes[chosen], outputs[chosen])
+
+
+def _is_unlocated(catalogue: Catalogue, rows: Ints) -> Mask:
+    """Which of these should have an address and lack one. A thread's variable never has one."""
+    record = catalogue.record
+    flags = np.take(
+        record.sections.flags, np.take(record.nodes.section, np.take(record.definitions.node, rows))
+    )
+    is_unlocated: Mask = (_places(catalogue, rows)[1] == NO_ROW) & (flags.astype(np.int64) & SHF_TLS == 0)
+    return is_unlocated & (record.format == "elf" and record.part(codec.ADDRESSES) is not None)
+
+
+def _places(catalogue: Catalogue, rows: Ints) -> tuple[Ints, Ints]:
+    """The address and the section that the image's symbol table gives each. NO_ROW is an unknown section."""
+    if (table := catalogue.record.part(codec.ADDRESSES)) is None:
+        return np.zeros_like(rows), np.full_like(rows, NO_ROW)
+    return np.take(table.address, rows).astype(np.int64), np.take(table.output, rows).astype(np.int64)
+
+
+def _outputs(catalogue: Catalogue, rows: Ints) -> Ints:
+    record = catalogue.record
+    return np.take(
+        record.sections.output, np.take(record.nodes.section, np.take(record.definitions.node, rows))
+    )
 
 
 def _name_keys(catalogue: Catalogue, numbers: dict[bytes, int]) -> Ints:
     record = catalogue.record
     symbols = record.all_names()
-    plain = (_plain(symbol) if b"." in symbol or symbol[-20:-17] == b"17h" else symbol for symbol in symbols)
+    plain = (
+        _plain(symbol) if b"." in symbol or b"@@" in symbol or symbol[-20:-17] == b"17h" else symbol
+        for symbol in symbols
+    )
     keys = np.array([numbers.setdefault(symbol, len(numbers)) for symbol in plain], np.int64)
     return keys.take(record.definitions.name)
 
 
 def _plain(symbol: bytes) -> bytes:
-    return RUST_HASH.sub(b"", as_bytes(without_suffix(as_text(symbol))))
+    unversioned = symbol.partition(b"@@")[0]
+    return RUST_HASH.sub(b"", as_bytes(without_suffix(as_text(unversioned))))
 
 
 def _file_keys(catalogue: Catalogue, numbers: dict[str, int]) -> Ints:

@@ -10,6 +10,8 @@ from functools import partial
 from xxhash import xxh3_128
 
 from keepmark.errors import KeepmarkError
+from keepmark.files import MIB, read_limited, require_limited
+from keepmark.link.script.sources import Role, Source
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf.constants import ET_DYN, ET_EXEC
 from keepmark.objects.elf.header import read_header
@@ -18,16 +20,28 @@ from keepmark.record.locate import NoRecordError, open_record
 from keepmark.record.reader import Record
 from keepmark.version import __version__
 
+MOST_MAP_BYTES = 1024 * MIB
+MOST_SCRIPT_BYTES = 64 * MIB
 
-def open_image(path: str, link_map: str | None = None) -> Record:
-    """A map is only of use to an image with no record, and a stale record is an error."""
+
+def open_image(path: str, link_map: str | None = None, script: str | None = None) -> Record:
+    """A map or a script is only of use to an image with no record, and a stale record is an error."""
     try:
         return open_record(path)
     except NoRecordError:
         if not is_linked_elf(path):
             raise
-    record = _record_of(path, link_map)
+    return open_alone(path, link_map, script)
+
+
+def open_alone(path: str, link_map: str | None = None, script: str | None = None) -> Record:
+    """The record of what an ELF image shows by itself, even if its link was watched."""
+    if link_map:
+        require_limited(link_map, "a map", MOST_MAP_BYTES)
+    record = _record_of(path, link_map, _script_sources(script) if script else [])
     record.image_path = path
+    if script and not any(each.used for each in record.footprint.declared_regions):
+        raise KeepmarkError(f"{script}: it has no MEMORY region that holds a section of {path}")
     return record
 
 
@@ -36,11 +50,21 @@ def is_linked_elf(path: str) -> bool:
     return contents.format is Format.ELF and read_header(contents).type in (ET_EXEC, ET_DYN)
 
 
-def _record_of(path: str, link_map: str | None) -> Record:
+def _script_sources(path: str) -> list[Source]:
+    """A script with those that it includes, which are looked for beside it and in the working folder."""
+    from keepmark.link.gnu.scripts import ScriptFile, SearchPath
+
+    search = SearchPath()
+    search.folders.append(os.path.dirname(path))
+    text = os.fsdecode(read_limited(path, "a linker script", MOST_SCRIPT_BYTES))
+    return ScriptFile(Source(Role.MAIN, path, path, text), search).sources
+
+
+def _record_of(path: str, link_map: str | None, scripts: list[Source]) -> Record:
     from keepmark.query.symboliser import symbolisers  # with `subprocess`, which is slow to import
 
     tools = symbolisers(read_header(open_contents(path)).target.machine)
-    digest = xxh3_128(f"{__version__} {link_map!a} {tools!a}".encode())
+    digest = xxh3_128(f"{__version__} {link_map!a} {scripts!a} {tools!a}".encode())
     for each in filter(None, (path, link_map)):
         digest.update(open_contents(each).data)
     entry = cache.image_entry(digest.hexdigest())
@@ -52,8 +76,13 @@ def _record_of(path: str, link_map: str | None) -> Record:
     from keepmark.analysis.driver import record_image
     from keepmark.analysis.evidence import ImageEvidence
 
-    entry = _writable(entry)
-    record_image(ImageEvidence(path, link_map, partial(_sources, path)), entry)
+    evidence = ImageEvidence(path, link_map, partial(_sources, path), scripts)
+    try:
+        os.makedirs(os.path.dirname(entry), exist_ok=True)
+        cache.trim(cache.limit())
+        record_image(evidence, entry)
+    except (OSError, KeepmarkError):  # If the fault is not the cache's, it shows again.
+        record_image(evidence, entry := _temporary(entry))
     return Record(entry)
 
 
@@ -74,19 +103,12 @@ def _sources(path: str, machine: int, places: Sequence[tuple[int, bool]]) -> lis
     return [""] * len(places)
 
 
-def _writable(entry: str) -> str:
+def _temporary(entry: str) -> str:
     """Where the cache cannot be written, the record lasts as long as this process."""
     import atexit
     import shutil
     import tempfile
 
-    try:
-        os.makedirs(os.path.dirname(entry), exist_ok=True)
-        cache.trim(cache.limit())
-        if os.access(os.path.dirname(entry), os.W_OK):
-            return entry
-    except OSError:
-        pass
     folder = tempfile.mkdtemp(prefix="keepmark-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return os.path.join(folder, os.path.basename(entry))

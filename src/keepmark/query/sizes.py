@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keepmark.demangle import readable
 from keepmark.errors import KeepmarkError
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.dominators import Dominators, retained_by_group
@@ -55,17 +56,20 @@ def output_shares(footprint: Footprint) -> Ints:
     return np.array([*shares, [0] * (len(columns) + 1)], np.int64)
 
 
-def column_of(footprint: Footprint, region: str | None) -> int | None:
-    """Where an amount has the bytes of a region, or all bytes. None if the link has no such region."""
-    names = [None, *(each.name for each in footprint.regions)]
-    return names.index(region) if region in names else None
+def column_of(footprint: Footprint, region: str | None) -> int:
+    """Where an amount has the bytes of one of its regions, or all bytes."""
+    return [each.name.lower() for each in footprint.regions].index(region.lower()) + 1 if region else 0
 
 
 def overheads(footprint: Footprint) -> Iterator[tuple[str, Ints]]:
     """The bytes of the image that belong to no one input."""
     for output, shares in zip(footprint.outputs, output_shares(footprint), strict=False):
         rest = "padding and stubs in" if output.owned or output.shared else "linker-made"
-        parts = {"shared constants in": output.shared, rest: output.size - output.owned - output.shared}
+        yield from (
+            (readable(name.partition("@")[0]), size * shares) for name, size in output.symbols.items() if size
+        )
+        spare = output.size - output.owned - output.shared - sum(output.symbols.values())
+        parts = {"shared constants in": output.shared, rest: spare}
         yield from ((f"({what} {output.name})", size * shares) for what, size in parts.items() if size)
 
 
@@ -127,7 +131,7 @@ class SizeTree:
         if sort not in ORDERS:
             raise KeepmarkError(f"cannot sort by {sort!r}; the choices are {', '.join(ORDERS)}")
         table, footprint = self.unsorted(view), self._record.footprint
-        column = column_of(footprint, view.region) or 0
+        column = column_of(footprint, view.region)
         size, retained = table.size[:, column], table.retained[:, column]
         order = np.lexsort((-size, -retained) if sort == "retained" else (-retained, -size))
         order = order[(size[order] != 0) | (retained[order] != 0)]

@@ -25,7 +25,9 @@ FOOTPRINT = Fields(
     Footprint,
     "outputs regions own_bytes imports",
     as_list=True,
-    outputs=each(Fields(Output, "name size owned shared regions address load_address traits", as_list=True)),
+    outputs=each(
+        Fields(Output, "name size owned shared regions address load_address traits symbols", as_list=True)
+    ),
     regions=each(Fields(Region, "name origin length used", as_list=True)),
 )
 # The digests of `image` stand near the start, where `container.peek_header` finds them.
@@ -93,6 +95,7 @@ LOADING = Table(
 OVERHEADS = Table("overheads", schema.OverheadTable, "file output size")
 SITES = Table("sites", schema.SiteTable, "source target offset has_lines piece_start shadow")
 NAME_USES = Table("name_uses", schema.NameUseTable, "name source offset")
+CALLS = Table("calls", schema.CallTable, "cause parent edge source target offset")
 # By shared library: the symbols that the image imports from it
 PROVIDERS = Document[dict[str, list[str]]]("providers", Converted(dict, dict))
 IMAGE_FACTS = Document(

@@ -86,12 +86,12 @@ class Container:
             raise self.damaged("it does not start as a record does")
         with open(path, "rb") as stream:
             self.data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-        _, self.version, header_size, checksum = PREAMBLE.unpack_from(self.data)
+        _, self.version, header_size, self.checksum = PREAMBLE.unpack_from(self.data)
         if not 1 <= self.version <= VERSION:
             raise KeepmarkError(
                 f"{path}: record format {self.version} is not one that this keepmark reads; upgrade keepmark"
             )
-        if xxh3_64_intdigest(memoryview(self.data)[PREAMBLE.size :]) != checksum:
+        if xxh3_64_intdigest(memoryview(self.data)[PREAMBLE.size :]) != self.checksum:
             raise self.damaged("its checksum is wrong")
         self._arrays_start: int = PREAMBLE.size + header_size
         try:

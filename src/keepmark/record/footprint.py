@@ -1,15 +1,16 @@
 """Where the bytes of an image lie, as a record stores it. Needs no numpy."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 
 class Region(NamedTuple):
-    """A linker script's MEMORY region."""
+    """A linker script's MEMORY region, or a memory that the image's addresses show."""
 
     name: str
     origin: int
-    length: int
-    used: int  # up to the end of its last section, as the linker counts it
+    length: int | None  # None unless a script or a map declares it
+    used: int  # from its origin to the end of its last section
 
 
 class Output(NamedTuple):
@@ -24,6 +25,8 @@ class Output(NamedTuple):
     address: int | None = None
     load_address: int | None = None  # where its bytes are stored
     traits: int = 0
+    # By name, the sizes of the symbols that no input defines, such as a shared library's copied variable
+    symbols: Mapping[str, int] = {}
 
     @property
     def start(self) -> int:
@@ -58,8 +61,8 @@ class Footprint(NamedTuple):
         return [each for each in self.regions if each.length is not None]
 
     def region_at(self, address: int, output: Output | None = None) -> str | None:
-        """The name of the smallest region that holds an address. One that overflowed holds more."""
+        """The name of the smallest declared region that holds an address. One that overflowed holds more."""
         own = [self.regions[row] for row in output.regions] if output else []
-        around = [each for each in own if each.length <= address - each.origin < each.used]
-        around = around or [each for each in self.regions if 0 <= address - each.origin < each.length]
-        return min(around, key=lambda each: each.length).name if around else None
+        around = [each for each in own if each.length and each.length <= address - each.origin < each.used]
+        around = around or [each for each in self.regions if 0 <= address - each.origin < (each.length or 0)]
+        return min(around, key=lambda each: each.length or 0).name if around else None

@@ -10,6 +10,7 @@ from keepmark.objects.traits import NO_ROW
 
 if TYPE_CHECKING:
     from keepmark.link.model import Link
+    from keepmark.link.verdict import Outcome
     from keepmark.record.reader import Record
 
 
@@ -17,6 +18,10 @@ def is_kept(states: Ints, is_reached: Mask) -> Mask:
     """By node, given the state of each one's section. A linker may drop a constant from a kept section."""
     kept: Mask = ((states == State.KEPT) & is_reached) | (states == State.KEPT_UNEXPLAINED)
     return kept
+
+
+def kept_nodes(link: "Link", outcome: "Outcome") -> Mask:
+    return is_kept(outcome.states[link.nodes.section], outcome.marking.live)
 
 
 def node_files(link: "Link | Record") -> Ints:

@@ -1,6 +1,7 @@
 """An open record. Needs no numpy, and reads only what a question touches."""
 
 import copy
+import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
@@ -58,6 +59,11 @@ class Record:
         other = copy.copy(self)
         other._parts = {**self._parts, part: None}
         return other
+
+    @property
+    def has_image(self) -> bool:
+        """Whether its image is at hand. Opening a record makes sure that a file at `image_path` is that."""
+        return self.image_path != self.path and self.failure is None and os.path.isfile(self.image_path)
 
     @property
     def failure(self) -> Failure | None:

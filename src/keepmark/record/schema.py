@@ -135,6 +135,19 @@ class NameUseTable(NamedTuple):
     offset: Column
 
 
+class CallTable(NamedTuple):
+    """Chains that follow the references within sections too. The cache holds this, and a record does not."""
+
+    # By node, as in `NodeTable`:
+    cause: Column
+    parent: Column
+    edge: Column
+    # The references that only the image's code shows, in order of target:
+    source: Column
+    target: Column
+    offset: Column  # in the source's section
+
+
 class ImageStamp(NamedTuple):
     """The image as the link left it. A failed link may have left none, and then all is zero."""
 

@@ -7,8 +7,9 @@ from typing import Any
 from keepmark.explain.wording import in_bytes, quoted
 from keepmark.graph.kinds import Edge
 from keepmark.model.answers import Definition
+from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Cause
-from keepmark.model.sizes import Change, Diff, Excess, FateChange, Group, Groups, Lone
+from keepmark.model.sizes import Change, Diff, Excess, FateChange, Group, Groups, Lone, RegionChange
 from keepmark.render.documents import definition_json
 from keepmark.render.terminal import counted, printable, spans, styled
 
@@ -26,8 +27,9 @@ MARKUP = re.compile(r"[\\`*_~|<>\[\]&!#@$]")
 
 
 def diff_lines(diff: Diff) -> Iterator[str]:
-    for change in (diff.total, *diff.regions):
-        yield f"{styled(change.name, 'bold')} {change.old:,} -> {change.new:,} bytes ({change.delta:+,})"
+    for change in (RegionChange(*diff.total), *diff.regions):
+        old_size, new_size, delta = _figures(change)
+        yield f"{styled(change.name, 'bold')} {old_size} -> {new_size} bytes ({delta})"
     yield from remarks(diff, printable)
     if diff.marks:
         yield from ("", styled("Marks whose fate changed", "bold"))
@@ -51,8 +53,8 @@ def diff_lines(diff: Diff) -> Iterator[str]:
             yield f"{'':14}... and {counted(lones.omitted, 'more group')}"
     if diff.changed:
         yield from ("", styled(_changes_heading(diff), "bold"))
-    for change in diff.changed:
-        yield f"{change.delta:+12,}  {printable(change.name)} ({change.old:,} -> {change.new:,})"
+    for each in diff.changed:
+        yield f"{each.delta:+12,}  {printable(each.name)} ({each.old:,} -> {each.new:,})"
     if diff.omitted.changed:
         yield f"{'':14}... and {diff.omitted.changed:,} more"
     for excess in diff.exceeded:
@@ -61,7 +63,8 @@ def diff_lines(diff: Diff) -> Iterator[str]:
 
 def diff_markdown(diff: Diff) -> Iterator[str]:
     yield f"### Image size: {diff.total.new:,} bytes ({diff.total.delta:+,})"
-    yield from _table("Size|Old:|New:|Change:", map(_change_cells, (diff.total, *diff.regions)))
+    sizes = RegionChange(*diff.total), *diff.regions
+    yield from _table("Size|Old:|New:|Change:", map(_change_cells, sizes))
     for excess in diff.exceeded:
         yield from ("", f"**Error:** {_excess(excess, _code)}.")
     for remark in remarks(diff, _code):
@@ -93,7 +96,7 @@ def diff_json(diff: Diff) -> dict[str, Any]:
             "via": {"source": via.source, "target": via.target, "edge": via.edge, "roots": via.roots},
         }
 
-    def change_json(change: Change) -> dict[str, Any]:
+    def change_json(change: Change | RegionChange) -> dict[str, Any]:
         return {"name": change.name, "old": change.old, "new": change.new, "delta": change.delta}
 
     def groups_json(lones: Groups) -> dict[str, Any]:
@@ -127,6 +130,7 @@ def diff_json(diff: Diff) -> dict[str, Any]:
             "vanished": diff.omitted.vanished,
             "changed": diff.omitted.changed,
         },
+        "left_out": diff.left_out,
         "is_across_lto": diff.is_across_lto,
         "exceeded": [{"name": name, "delta": delta, "limit": limit} for name, delta, limit in diff.exceeded],
     }
@@ -136,9 +140,13 @@ def remarks(diff: Diff, quote: Quote) -> Iterator[str]:
     if diff.region:
         yield f"Only bytes in {quote(diff.region)} are listed."
     if not (diff.marks or diff.appeared or diff.vanished or diff.changed):
-        yield f"No {'symbol, ' * (diff.by == 'symbol')}size or mark changed."
+        kinds = (
+            ["symbol"] * (diff.by == "symbol") + ["size"] + ["mark"] * (diff.evidence != EvidenceKind.IMAGE)
+        )
+        yield f"No {' or '.join(filter(None, (', '.join(kinds[:-1]), kinds[-1])))} changed."
     elif diff.is_across_lto and diff.by == "symbol":
         yield ACROSS_LTO
+    yield from diff.left_out
 
 
 def _changes_heading(diff: Diff) -> str:
@@ -186,8 +194,14 @@ def _table(headings: str, rows: Iterator[list[str]]) -> Iterator[str]:
     yield from (f"| {' | '.join(cells)} |" for cells in rows)
 
 
-def _change_cells(change: Change) -> list[str]:
-    return [_code(change.name), f"{change.old:,}", f"{change.new:,}", f"{change.delta:+,}"]
+def _change_cells(change: Change | RegionChange) -> list[str]:
+    return [_code(change.name), *_figures(change)]
+
+
+def _figures(change: Change | RegionChange) -> list[str]:
+    """The old size, the new size and the growth."""
+    figures = (change.old, ","), (change.new, ","), (change.delta, "+,")
+    return ["unknown" if figure is None else format(figure, style) for figure, style in figures]
 
 
 def _mark_cells(change: FateChange) -> list[str]:

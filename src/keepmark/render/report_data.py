@@ -17,7 +17,8 @@ from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut
 from keepmark.model.fates import Cause
 from keepmark.objects.traits import NO_ROW
-from keepmark.query.cuts import LARGE_LINK_EDGES, CutSearch, Retention
+from keepmark.query.calls import LARGE_LINK_EDGES
+from keepmark.query.cuts import CutSearch, Retention
 from keepmark.query.groups import source_path
 from keepmark.query.image import Image
 from keepmark.query.lines import Ends

@@ -40,7 +40,10 @@ def size_lines(sizes: Sizes) -> Iterator[str]:
     where = printable(f" in {sizes.region}") if sizes.region else ""
     yield f"{styled('total', 'bold')} {in_bytes(sizes.total)}{where}"
     for name, _, length, used in sizes.regions:
-        yield f"{styled(name, 'bold')} {used:,} of {in_bytes(length)} ({used / max(length, 1):.1%})"
+        if length is None:
+            yield f"{styled(name, 'bold')} {in_bytes(used)}"
+        else:
+            yield f"{styled(name, 'bold')} {used:,} of {in_bytes(length)} ({used / max(length, 1):.1%})"
 
 
 def _description(row: Row) -> str:

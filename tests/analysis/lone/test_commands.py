@@ -198,7 +198,8 @@ def test_a_map_as_windows_writes_it(mapped):
     [
         ("other.map", "of another build than fw.elf: .text has"),
         ("board.ld", "not a map"),
-        ("no", "cannot read"),
+        ("no", "No such file"),
+        ("/dev/zero", "a map must be a regular file"),
     ],
 )
 def test_a_wrong_map_is_refused(mapped, given, said):

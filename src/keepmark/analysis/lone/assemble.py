@@ -15,6 +15,7 @@ from keepmark.analysis.lone.members import member_parts
 from keepmark.analysis.lone.origins import Files, atom_files, atom_sources
 from keepmark.analysis.lone.roots import entry_point, find_roots, initialiser_slots, unreached_heads
 from keepmark.analysis.lone.symbols import Role, SymbolTable
+from keepmark.analysis.recording.writer import Analysis
 from keepmark.graph.arrays import Ints
 from keepmark.graph.edges import Edges, Graph
 from keepmark.graph.kinds import NO_NODE, Edge, Root
@@ -38,7 +39,6 @@ from keepmark.record import codec
 from keepmark.record.coders import Part
 from keepmark.record.columns import column
 from keepmark.record.schema import NameUseTable, SiteTable
-from keepmark.record.writer import Analysis
 
 # The lines of dropped code stay at address 0. With no list of that code, it is taken to reach this far.
 USUAL_SHADOW = 0x1000
@@ -127,6 +127,7 @@ class _Assembler:
             evidence=EvidenceKind.IMAGE,
             parts=parts,
             outputs=outputs,
+            memory_scripts=self._evidence.scripts,
         )
 
     def _link(self) -> Link:

@@ -1,5 +1,6 @@
 """The values in a script that do not depend on the layout."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from keepmark.link.script.model import Script
@@ -13,9 +14,13 @@ class Bounds(NamedTuple):
     length: int
 
 
-def region_bounds(script: Script) -> list[Bounds]:
-    """The script's memory regions, but for any whose bounds depend on the layout."""
-    evaluator = _Evaluator(script)
+def region_bounds(script: Script, known: Mapping[str, int]) -> list[Bounds]:
+    """The script's memory regions, but for any whose bounds cannot be worked out.
+
+    `known` has the values of the image's absolute symbols. An object or `--defsym` may have given them, as
+    AVR's startup file gives the size of each memory.
+    """
+    evaluator = _Evaluator(script, known)
     for _ in range(MOST_PASSES):
         before = evaluator.values.copy()
         evaluator.run_pass()
@@ -33,14 +38,14 @@ def region_bounds(script: Script) -> list[Bounds]:
 class _Evaluator:
     """Like a linker, it runs the assignments in order, and again for those that look ahead."""
 
-    def __init__(self, script: Script) -> None:
-        self._script = script
+    def __init__(self, script: Script, known: Mapping[str, int]) -> None:
+        self._script, self._known = script, known
         self._assigned = {each.name for each in script.assignments if not each.is_provided}
         self._defined: set[str] = set()
         self.values: dict[tuple[str, str], int | None] = {}  # by `symbol`, ORIGIN or LENGTH, and name
 
     def run_pass(self) -> None:
-        self._defined = set()
+        self._defined = set(self._known) - {each.name for each in self._script.assignments}
         for each in self._script.assignments:
             if not (each.is_provided and (each.name in self._assigned or each.name in self._defined)):
                 self.values["symbol", each.name] = each.value.value(self._look_up)
@@ -52,6 +57,8 @@ class _Evaluator:
     def _look_up(self, operation: str, name: str) -> int | None:
         if operation == "DEFINED":
             return name in self._defined
+        if operation == "symbol" and name in self._known:
+            return self._known[name]
         if operation in ("ORIGIN", "LENGTH"):
             name = self._script.region_aliases.get(name, name)
         return self.values.get((operation, name))

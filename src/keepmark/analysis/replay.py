@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from keepmark.analysis.recording.referrers import index_flow
 from keepmark.errors import KeepmarkError
 from keepmark.graph.arrays import Ints
 from keepmark.graph.edges import Edges
@@ -17,7 +18,6 @@ from keepmark.objects.strings import Names, Strings
 from keepmark.objects.tables import Sections
 from keepmark.record.codec import ADDRESSES, LOADING, SECTION_NAMES
 from keepmark.record.columns import column
-from keepmark.record.flow import index_flow
 from keepmark.record.reader import Record
 from keepmark.record.schema import RootTable
 

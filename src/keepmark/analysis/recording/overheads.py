@@ -9,12 +9,12 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from keepmark.analysis.recording.attribution import Attribution
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.kinds import Edge
 from keepmark.link.facts import NOT_LOADED
 from keepmark.link.model import Link
 from keepmark.objects.traits import NO_ROW, Trait
-from keepmark.record.attribution import Attribution
 from keepmark.record.columns import column
 from keepmark.record.schema import OverheadTable
 

@@ -10,8 +10,8 @@ from keepmark.graph.edges import Edges
 from keepmark.graph.kinds import NO_NODE, Edge
 from keepmark.link.model import Link
 from keepmark.link.verdict import Outcome
-from keepmark.record.attribution import kept_nodes
 from keepmark.record.columns import column
+from keepmark.record.kept import kept_nodes
 from keepmark.record.schema import FlowTable
 
 
@@ -31,9 +31,14 @@ def index_flow(link: Link, outcome: Outcome) -> FlowTable:
             ),
         ]
     )
-    first_referrer, by_target = grouped(edges.targets, top)
-    children = np.flatnonzero(marking.parent != NO_NODE)
-    first_child, by_parent = grouped(marking.parent[children], top)
+    return index_edges(edges, marking.parent)
+
+
+def index_edges(edges: Edges, parents: Ints) -> FlowTable:
+    """`parents` has each node's in a spanning tree of these edges."""
+    first_referrer, by_target = grouped(edges.targets, len(parents))
+    children = np.flatnonzero(parents != NO_NODE)
+    first_child, by_parent = grouped(parents[children], len(parents))
     return FlowTable(
         first_referrer=column(first_referrer),
         referrer=column(edges.sources[by_target]),

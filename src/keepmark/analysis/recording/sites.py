@@ -6,8 +6,8 @@ from keepmark.link.model import Link
 from keepmark.link.sites import SiteLog, Sites
 from keepmark.link.verdict import Outcome
 from keepmark.objects.traits import Trait
-from keepmark.record.attribution import kept_nodes
 from keepmark.record.columns import column
+from keepmark.record.kept import kept_nodes
 from keepmark.record.schema import NameUseTable, SiteTable
 
 

@@ -7,10 +7,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from keepmark.analysis.memory import declared_regions, inferred_regions, with_regions
+from keepmark.analysis.recording.attribution import (
+    Attribution,
+    address_table,
+    attribute_bytes,
+    symbol_rows,
+    with_image_sizes,
+    with_linker_symbols,
+)
+from keepmark.analysis.recording.loading import load_table
+from keepmark.analysis.recording.overheads import overhead_table
+from keepmark.analysis.recording.referrers import index_flow
+from keepmark.analysis.recording.sites import name_use_table, site_table
 from keepmark.graph.arrays import Ints
 from keepmark.link.facts import Linker
 from keepmark.link.located import LinkedSymbols
 from keepmark.link.model import Link
+from keepmark.link.script.sources import Source, parse_scripts
+from keepmark.link.script.values import region_bounds
 from keepmark.link.verdict import Outcome
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.findings import Finding
@@ -20,14 +35,11 @@ from keepmark.objects.elf.merged import Constants
 from keepmark.objects.layout import Layout, read_layout
 from keepmark.objects.traits import NO_ROW
 from keepmark.record import codec, container, schema
-from keepmark.record.attribution import Attribution, address_table, attribute_bytes, kept_nodes
 from keepmark.record.binding import bind
 from keepmark.record.coders import Part, Table
 from keepmark.record.columns import column
-from keepmark.record.flow import index_flow
-from keepmark.record.loading import load_table
-from keepmark.record.overheads import overhead_table
-from keepmark.record.sites import name_use_table, site_table
+from keepmark.record.footprint import Footprint, Output
+from keepmark.record.kept import kept_nodes
 from keepmark.record.stamps import stamp
 from keepmark.version import __version__
 
@@ -42,7 +54,7 @@ class Analysis(NamedTuple):
     findings: Sequence[Finding] = ()  # about the link as a whole
     evidence: EvidenceKind = EvidenceKind.WATCHED
     parts: Mapping[Part[Any], Any] = {}  # the values of the codec's optional parts
-    region_use: Mapping[str, int] = {}  # by name, as the linker reported it
+    memory_scripts: Sequence[Source] = ()  # those that declare the regions, if not the link's own
     lazy_files: Sequence[int] = ()  # those that a linker loads only for a name that it needs
     outputs: Ints | None = None  # each section's row among the image's, where that need not be worked out
     symbols: LinkedSymbols | None = None  # of the image or its twin, if they have been read
@@ -57,7 +69,9 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str 
     twin = open_contents(twin_path) if twin_path else Contents(image_path, memoryview(b""))
     linked = (analysis.symbols if twin_path else None) or LinkedSymbols.read(twin, link)
     layout = read_layout(linked.image) if twin_path else Layout([], [])
-    addresses = address_table(link, outcome, layout, linked, analysis.evidence is EvidenceKind.IMAGE)
+    rows = symbol_rows(link, outcome, linked, analysis.evidence is EvidenceKind.IMAGE)
+    link = with_image_sizes(link, linked.symbols, rows)
+    addresses = address_table(link, outcome, layout, linked.symbols, rows)
     attribution = attribute_bytes(
         link,
         outcome,
@@ -66,9 +80,9 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str 
         analysis.constants,
         analysis.system_files,
         addresses,
-        analysis.region_use,
         analysis.outputs,
     )
+    footprint = with_linker_symbols(attribution.footprint, link, layout, linked)
     options = codec.OPTIONS[link.format]
     header = schema.Header(
         written_by=__version__,
@@ -82,7 +96,7 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str 
         files=link.files,
         system_files=analysis.system_files,
         has_folded_code=bool((outcome.folded_into != NO_ROW).any()),
-        footprint=attribution.footprint,
+        footprint=_with_memory(footprint, analysis, layout, linked),
         findings=list(analysis.findings),
         options=options.encode(options.kind(**link.options)),
         scripts=link.scripts,
@@ -101,6 +115,27 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str 
     for part, value in analysis.parts.items():
         part.write(draft, value)
     container.write(path, codec.HEADER.encode(header), draft)
+
+
+def _with_memory(
+    footprint: Footprint, analysis: Analysis, layout: Layout, linked: LinkedSymbols
+) -> Footprint:
+    options, failure = analysis.link.options, analysis.parts.get(codec.FAILURE)
+    script = parse_scripts(analysis.memory_scripts or analysis.link.scripts)
+    # A footprint counts sections of one name as one, although they need not be neighbours.
+    apart = [
+        Output(name, size, 0, 0, [], start, stored, traits)
+        for name, start, stored, size, traits in layout.sections
+    ]
+    regions = []
+    if script.regions:
+        bounds = region_bounds(script, linked.symbols.absolute_values())
+        regions = declared_regions(bounds, failure.overflows if failure else {})
+    elif options.get("is_dynamic") is False:
+        regions = inferred_regions(apart, options["machine"])
+    deciding = script if failure else None
+    measured = with_regions(footprint._replace(outputs=apart), regions, deciding).regions
+    return with_regions(footprint, regions, deciding)._replace(regions=measured)
 
 
 def _add_tables(draft: container.Draft, link: Link, outcome: Outcome, attribution: Attribution) -> None:

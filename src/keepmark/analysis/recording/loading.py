@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keepmark.analysis.recording.referrers import grouped
 from keepmark.graph.arrays import Ints, Mask, among
 from keepmark.graph.kinds import NO_NODE, Edge, Need, Root
 from keepmark.link.facts import NOT_LOADED, NameTrait
@@ -13,10 +14,8 @@ from keepmark.link.resolve import wrapped_names
 from keepmark.link.verdict import Outcome
 from keepmark.objects.tables import Tables
 from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding, Trait
-from keepmark.record.attribution import kept_nodes
 from keepmark.record.columns import column
-from keepmark.record.flow import grouped
-from keepmark.record.kept import node_files
+from keepmark.record.kept import kept_nodes, node_files
 from keepmark.record.schema import LoadTable
 
 NAMING_ROOTS = {Root.ENTRY: Need.ENTRY, Root.COMMAND_LINE: Need.OPTION, Root.SCRIPT_REFERENCE: Need.SCRIPT}

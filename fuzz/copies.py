@@ -1,0 +1,129 @@
+"""Hold each watched ELF image against a copy of it that has no record. More evidence must never be worse.
+
+usage: python fuzz/copies.py [--seeds 200] [--first 0] [--keep FOLDER] [IMAGE...]
+
+It builds the random projects of `differential.py`, or takes the watched images that are named.
+"""
+
+import argparse
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import chdir
+from pathlib import Path
+
+import keepmark
+from keepmark.api import Definition, Image
+from keepmark.model.sizes import GROUPINGS
+
+
+def differences(path: str | Path, link_map: str | Path | None = None) -> list[str]:
+    """How the answers about a watched image fall short of those about its copy, or disagree with them."""
+    with tempfile.TemporaryDirectory() as folder:
+        watched, copy = keepmark.open(path), keepmark.open(shutil.copy(path, folder), map=link_map)
+        assert (watched.evidence, copy.evidence) == ("watched", "image")
+        settled = _sized_symbols(path)
+        shown = copy.why("*") if settled else []  # A stripped image has no answer.
+        names = {each.name for each in shown if each.symbol in settled}
+        return [*_changes(watched, copy), *_sizes(watched, copy, names), *_chains(watched, shown)]
+
+
+def _changes(watched: Image, copy: Image) -> Iterator[str]:
+    for by in GROUPINGS:
+        for old, new in (watched, copy), (copy, watched):
+            diff = old.diff(new, by)
+            changed = [each for each in (diff.total, *diff.regions, *diff.changed) if each.delta != 0]
+            for each in (*changed, *diff.appeared, *diff.vanished, *diff.marks):
+                yield f"diff by {by}: {each}"
+
+
+def _sized_symbols(path: str | Path) -> set[str]:
+    """The names whose bytes the symbol table settles: each has a size, and no other symbol lies within."""
+    listing = subprocess.run(["llvm-nm-22", "-nS", "--defined-only", path], capture_output=True, text=True)
+    rows = [line.split() for line in listing.stdout.splitlines()]
+    rows = [
+        (int(at, 16), int(size, 16), name) for at, size, _, name in (row for row in rows if len(row) == 4)
+    ]
+    starts, counts = sorted({at for at, _, _ in rows}), Counter(name for _, _, name in rows)
+    following = dict(zip(starts, [*starts[1:], 1 << 64], strict=True)) if starts else {}
+    unsettled = {at for at, size, _ in rows if not size or at + size > following[at]}
+    return {name for at, _, name in rows if at not in unsettled and counts[name] == 1}
+
+
+def _sizes(watched: Image, copy: Image, settled: set[str]) -> Iterator[str]:
+    ours, theirs = watched.sizes(), copy.sizes()
+    if not any(each.length for each in ours.regions) and ours.regions != theirs.regions:
+        yield f"regions: {ours.regions}, and {theirs.regions} in the copy"
+    sizes = {(name, row.size) for row in ours.rows for name in (row.name, *row.aliases)}
+    counts = Counter(name for row in theirs.rows for name in {row.name, *row.aliases})
+    for row in theirs.rows:
+        is_settled = row.name in settled and counts[row.name] == 1
+        if is_settled and not any((name, row.size) in sizes for name in (row.name, *row.aliases)):
+            yield f"size of {row.name}: only the copy has {row.size}"
+
+
+def _chains(watched: Image, shown: list[Definition]) -> Iterator[str]:
+    """Where the copy finds references all the way from the entry point, the record must too."""
+    plain = {
+        each.address
+        for each in shown
+        if each.cause == "entry" and each.size and all(step.edge == "reference" for step in each.chain[1:])
+    }
+    for each in watched.why("*"):
+        if (
+            each.address in plain - {None}
+            and each.size
+            and any(step.edge == "same-section" for step in each.chain)
+        ):
+            yield f"chain of {each.name}: {' '.join(f'{step.edge}:{step.name}' for step in each.chain)}"
+
+
+def _try_seed(seed: int, folder: Path) -> list[str] | None:
+    """None if the toolchain refuses to build the project."""
+    import differential
+    from projects import Generator
+
+    project = Generator(seed, 1).project()
+    folder.mkdir(parents=True)
+    with chdir(folder):
+        differential.write_files(project)
+        for command in map(shlex.split, project.commands):
+            if (
+                differential.keepmark("run", "--", *command)[0]
+                if "-o" in command
+                else subprocess.call(command)
+            ):
+                return None
+        return differences(project.image)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("images", nargs="*", metavar="IMAGE")
+    parser.add_argument("--seeds", type=int, default=200)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--keep", type=Path, help="build in this folder, and leave it")
+    arguments = parser.parse_args()
+    tally: Counter[str] = Counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["KEEPMARK_CACHE_DIR"] = f"{scratch}/cache"
+        for each in arguments.images or range(arguments.first, arguments.first + arguments.seeds):
+            folder = (arguments.keep or Path(scratch)).resolve() / str(each)
+            faults = differences(each) if arguments.images else _try_seed(each, folder)
+            tally["not built" if faults is None else "differ" if faults else "agree"] += 1
+            if faults:
+                print(f"{each}: {len(faults)} differences", *faults[:6], sep="\n    ", flush=True)
+    print(
+        f"{tally['agree']} agree, {tally['differ']} differ, {tally['not built']} that the toolchain refuses"
+    )
+    return 0 if tally["agree"] and not tally["differ"] else 1
+
+
+if __name__ == "__main__":
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Threads and fork do not mix.
+    sys.exit(main())

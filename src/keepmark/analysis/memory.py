@@ -1,0 +1,146 @@
+"""Which memory region holds each section of an image, and how much of each region is used.
+
+The figures come from the image's own headers, so they are the same whether or not its link was watched. A
+script or a map adds only the regions' names and bounds. Initialised data takes room twice: where it runs,
+and where it is stored.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from keepmark.link.script.model import Script
+from keepmark.link.script.values import Bounds
+from keepmark.objects.elf import constants as elf
+from keepmark.objects.traits import Trait
+from keepmark.record.footprint import Footprint, Output, Region
+
+EM_AVR = 83
+# An AVR's memories all start at 0, so its linker tells them apart by these upper halves of an address. See
+# "Memory Sections" in the avr-libc manual.
+AVR_MEMORIES = {0x80: "RAM", 0x81: "EEPROM", 0x82: "FUSE", 0x83: "LOCK", 0x84: "SIGNATURE"}
+LARGEST_PADDING = 256
+# A bootloader may leave a hole in flash, and a hosted program has up to two pages of 64 KiB between its code
+# and its data. Sections that lie further apart than this are taken to be in different memories.
+LARGEST_HOLE = 256 << 10
+
+
+class Span(NamedTuple):
+    """The addresses that one section takes, where it runs or where it is stored."""
+
+    start: int
+    end: int
+    row: int  # of the section
+    is_copy: bool  # It holds what startup code copies to another address.
+    is_ram: bool
+
+
+def with_regions(footprint: Footprint, regions: Sequence[Region], script: Script | None = None) -> Footprint:
+    """The footprint with its sections laid into these regions, and each region's use worked out.
+
+    A region that already has a `used` overflowed by that figure. Its sections may then reach into the next
+    region, so the `script` decides which one they belong to.
+    """
+    outputs, used = footprint.outputs, [each.used for each in regions]
+    rows: list[list[int]] = [[] for _ in outputs]
+    named = _named_regions(script or Script())
+    for span in _spans(outputs):
+        # GNU ld does not check `AT(address)` against a region, so what is stored so can run past its end.
+        around = [
+            row
+            for row, each in enumerate(regions)
+            if 0 <= span.start - each.origin < max(each.length or 0, each.used)
+        ] or [
+            row
+            for row, each in enumerate(regions)
+            if used[row] and 0 <= span.start - each.origin <= used[row] + LARGEST_PADDING * span.is_copy
+        ]
+        if around:
+            asked = named.get(outputs[span.row].name, ())
+            row = min(around, key=lambda row: (regions[row].name not in asked, regions[row].length or 0))
+            rows[span.row].append(row)
+            if not _is_thread_template(outputs[span.row]):
+                used[row] = max(used[row], span.end - regions[row].origin)
+    return footprint._replace(
+        outputs=[each._replace(regions=held) for each, held in zip(outputs, rows, strict=True)],
+        regions=[each._replace(used=size) for each, size in zip(regions, used, strict=True)],
+    )
+
+
+def declared_regions(bounds: Sequence[Bounds], overflows: Mapping[str, int | None]) -> list[Region]:
+    """Those of a script or a map. `overflows` has the bytes by which a failed link said that one did."""
+    return [
+        Region(name, origin, length, length + excess if (excess := overflows.get(name)) else 0)
+        for name, origin, length in bounds
+    ]
+
+
+def inferred_regions(outputs: Sequence[Output], machine: int) -> list[Region]:
+    """The flash and the RAM of a static ELF image, as far as its addresses show them.
+
+    There are none if code and variables lie together, as in a program that a system loads into memory.
+    """
+    spans = [each for each in _spans(outputs) if each.end > each.start]
+    if machine in (elf.EM_386, elf.EM_X86_64):
+        return []
+    if machine == EM_AVR:
+        by_name = groupby(spans, lambda span: AVR_MEMORIES.get(span.start >> 16, "FLASH"))
+        return [_region(name, list(group)) for name, group in by_name]
+    memories = [_region(_kind_of(each, outputs), each) for each in _memories(spans)]
+    if any(each.is_ram for each in spans) and not any(each.name == "RAM" for each in memories):
+        return []
+    largest = {each.name: each for each in sorted(memories, key=lambda each: each.used)}
+    return [
+        each if each is largest[each.name] else each._replace(name=f"{each.name}_{each.origin:08x}")
+        for each in memories
+    ]
+
+
+def _spans(outputs: Sequence[Output]) -> list[Span]:
+    """In order of address. A record of format 1 has no addresses, and so no spans."""
+    spans = []
+    for row, each in enumerate(outputs):
+        if each.address is not None:
+            is_variable = each.traits & (Trait.WRITE | Trait.CODE) == Trait.WRITE
+            spans.append(Span(each.start, each.end, row, False, is_variable or each.load_offset != 0))
+            if offset := each.load_offset:
+                spans.append(Span(each.start + offset, each.end + offset, row, True, False))
+    return sorted(spans)
+
+
+def _is_thread_template(output: Output) -> bool:
+    """`.tbss` is only a size for each thread, and overlaps what follows it."""
+    return not ~output.traits & (Trait.THREAD_LOCAL | Trait.ZERO_FILL)
+
+
+def _named_regions(script: Script) -> dict[str, list[str]]:
+    """For each output section, the regions after its `>` and `AT>`."""
+    return {
+        each.name: [script.region_aliases.get(name, name) for name in (each.region, each.load_region)]
+        for each in script.outputs
+    }
+
+
+def _memories(spans: Sequence[Span]) -> Iterator[list[Span]]:
+    """The spans in runs. Where data is copied at startup, even a small hole parts flash from RAM."""
+    is_copied, run, end = any(each.is_copy for each in spans), list[Span](), 0
+    for span in spans:
+        is_border = is_copied and bool(run) and span.is_ram != run[-1].is_ram
+        if run and span.start - end > (LARGEST_PADDING if is_border else LARGEST_HOLE):
+            yield run
+            run = []
+        run.append(span)
+        end = max(end, span.end)
+    yield from filter(None, [run])
+
+
+def _kind_of(spans: Sequence[Span], outputs: Sequence[Output]) -> str:
+    """Flash may hold a section that is marked writable, such as `.init_array`, and RAM may hold constants."""
+    is_stored = any(
+        each.is_copy or (outputs[each.row].traits & Trait.CODE and not each.is_ram) for each in spans
+    )
+    return "RAM" if any(each.is_ram for each in spans) and not is_stored else "FLASH"
+
+
+def _region(name: str, spans: Sequence[Span]) -> Region:
+    return Region(name, spans[0].start, None, max(each.end for each in spans) - spans[0].start)

@@ -1,0 +1,123 @@
+"""What two links can be compared on, where more is known of one than of the other.
+
+An image that was not watched shows no marks, no objects unless it has a map, and no static if it was
+stripped. What one side does not show is unknown, so it is left out and never counted as 0.
+"""
+
+import copy
+from typing import NamedTuple
+
+from keepmark.analysis.memory import with_regions
+from keepmark.errors import KeepmarkError
+from keepmark.model.sizes import RegionChange
+from keepmark.query.groups import View, view_of
+from keepmark.query.image import Image
+from keepmark.query.opening import is_linked_elf, open_alone
+from keepmark.record import codec
+from keepmark.record.footprint import Footprint
+
+
+class Evidence(NamedTuple):
+    """What is known of a link. The one that compares as greater is the better known."""
+
+    has_symbols: bool
+    has_locals: bool
+    has_objects: bool
+    was_watched: bool
+
+
+class Terms(NamedTuple):
+    old: Image
+    new: Image
+    richer: Image | None  # the one of which more is known; None if they are known alike
+    view: View
+    regions: list[RegionChange]
+    left_out: list[str]
+
+
+def equal_terms(old: Image, new: Image, view: View) -> Terms:
+    left_out = []
+    if _evidence(old) != _evidence(new) and view.by == "root":
+        old, new = _alone(old), _alone(new)
+        left_out.append("Roots are those that each image shows by itself.")
+    if borrowed := _with_regions_of(old, new):
+        old = borrowed
+        left_out.append("The old image is measured in the memory regions of the new link.")
+    elif borrowed := _with_regions_of(new, old):
+        new = borrowed
+        left_out.append("The new image is measured in the memory regions of the old link.")
+    view = view_of(new.record, view.by, view.region, view.depth)
+    view_of(old.record, view.by, view.region, view.depth)  # It too must have the region.
+
+    before, after = (
+        {each.name.lower(): each for each in side.record.footprint.regions} for side in (old, new)
+    )
+    regions = [
+        RegionChange(region.name, *(side[key].used if key in side else None for side in (before, after)))
+        for key, region in (before | after).items()
+    ]
+    richer = None if _evidence(old) == _evidence(new) else max(old, new, key=_evidence)
+    if richer:
+        left_out += _lacking(
+            "new" if richer is old else "old", _evidence(richer), min(map(_evidence, (old, new)))
+        )
+    return Terms(old, new, richer, view, regions, left_out)
+
+
+def _evidence(image: Image) -> Evidence:
+    facts = image.record.part(codec.IMAGE_FACTS)
+    if facts is None:
+        return Evidence(True, True, True, True)
+    return Evidence(facts.has_symbols, facts.has_symbols and facts.has_locals, facts.has_map, False)
+
+
+def _lacking(side: str, rich: Evidence, poor: Evidence) -> list[str]:
+    if not poor.has_symbols:
+        return [f"The {side} image is stripped, so only the sizes of sections and regions are compared."]
+    lack = "record of its link, so marks are not compared, and" if rich.was_watched else "map, so"
+    sentences = [f"The {side} image has no {lack} all bytes that lie in no symbol count as one row."]
+    if not poor.has_locals:
+        sentences = sentences * (rich[2:] != poor[2:])
+        sentences.append(
+            f"The {side} image has no local symbols, so only the symbols that it has are compared."
+        )
+    return sentences
+
+
+def _alone(image: Image) -> Image:
+    path = image.record.image_path
+    if not (image.record.has_image and is_linked_elf(path)):
+        raise KeepmarkError(
+            f"{image.record.path}: its roots cannot be compared with those of an unwatched image"
+        )
+    return Image(open_alone(path))
+
+
+def _with_regions_of(image: Image, other: Image) -> Image | None:
+    """The image in the other's declared regions, if it has none and starts each at the same place."""
+    own, others = image.record.footprint, other.record.footprint
+    if own.declared_regions or not others.declared_regions or image.record.part(codec.IMAGE_FACTS) is None:
+        return None
+    footprint = with_regions(own, [each._replace(used=0) for each in others.regions])
+    ours, theirs = _starts(footprint), _starts(others)
+    both = ours.keys() & theirs.keys()
+    if not both or any(ours[row] != theirs[row] for row in both) or _unplaced(footprint) - _unplaced(others):
+        return None
+    record = copy.copy(image.record)
+    record.footprint = footprint
+    return Image(record, image.title)
+
+
+def _starts(footprint: Footprint) -> dict[int, int]:
+    """For each region that is used, the lowest address that is."""
+    starts: dict[int, int] = {}
+    for output in (each for each in footprint.outputs if each.size):
+        for row in output.regions:
+            origin = footprint.regions[row].origin
+            places = (each for each in (output.start, output.start + output.load_offset) if each >= origin)
+            starts[row] = min(starts.get(row, 1 << 64), min(places, default=origin))
+    return starts
+
+
+def _unplaced(footprint: Footprint) -> set[str]:
+    return {each.name for each in footprint.outputs if each.size and not each.regions}
