@@ -16,6 +16,7 @@ from keepmark.graph.mark import mark
 from keepmark.model.evidence import EvidenceKind
 from keepmark.objects.contents import open_contents
 from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.debug_link import debug_file
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.elf.memory import Memory, row_holding
 from keepmark.objects.traits import NO_ROW, Trait
@@ -80,7 +81,7 @@ def _decoded(record: Record, edges: Edges, homes: Ints) -> tuple[Ints, Ints, Int
     if record.options["machine"] != elf.EM_X86_64:  # which has no use for section anchors
         is_shared = np.isin(homes, homes[is_piece & ~is_code])
         may_hide[references.sources[is_shared[references.targets]]] = True
-    places, meant = _references_from(record.image_path, starts[(may_hide & is_code)[nodes]])
+    places, meant = references_from(record.image_path, starts[(may_hide & is_code)[nodes]])
 
     source, target = (row_holding(starts, ends, each) for each in (places, meant))
     rows = np.flatnonzero((source != NO_ROW) & (target != NO_ROW) & (source != target))
@@ -94,18 +95,21 @@ def _decoded(record: Record, edges: Edges, homes: Ints) -> tuple[Ints, Ints, Int
     return source[is_new], target[is_new], (node_starts[source] + past)[is_new]
 
 
-def _references_from(path: str, functions: Ints) -> tuple[Ints, Ints]:
+def references_from(path: str, functions: Ints) -> tuple[Ints, Ints]:
     """The address of each instruction in these functions that refers to something, and of that thing."""
     from keepmark.analysis.lone.extents import Extents
     from keepmark.analysis.lone.references import Judge, can_decode, decoded_references
     from keepmark.analysis.lone.symbols import SymbolTable
 
-    memory, none = Memory(LinkedElf(open_contents(path))), functions[:0]
+    contents = open_contents(path)
+    memory, none = Memory(LinkedElf(contents, debug_file(contents))), functions[:0]
     if not (len(functions) and can_decode(memory)):
         return none, none
     symbols = SymbolTable(memory)
     extents = Extents(memory, symbols, none)
     if not len(extents.start):  # It is stripped.
         return none, none
-    found = Judge(memory, symbols, extents).sift(decoded_references(memory, symbols, extents), None)
+    found = Judge(memory, symbols, extents).sift(
+        decoded_references(memory, symbols, extents, functions), None
+    )
     return found.source, found.target

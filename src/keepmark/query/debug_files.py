@@ -53,25 +53,57 @@ class DebugFiles:
         self.programs = symbolisers(self._machine)
         self._has_image = record.evidence != EvidenceKind.FAILED_LINK and os.path.isfile(record.image_path)
 
-    def frames(self, spots: set[Spot]) -> Found:
+    def frames(self, spots: set[Spot], are_final: bool) -> Found:
+        """Final offsets are from the image's instructions, and the others from an object's relocations."""
+        are_final |= self._record.evidence == EvidenceKind.IMAGE
+        is_unmoved = self._machine in UNRELAXED
         offsets = defaultdict(list)
         for node, offset in sorted(spots):
             offsets[node].append(offset)
-        placed = {node: where for node, each in offsets.items() if (where := self._in_image(node, each))}
+        placed = {
+            node: where
+            for node, each in offsets.items()
+            if (where := self._in_image(node, each, are_final or is_unmoved))
+        }
         found = self._read(self._record.image_path, placed) if placed else {}
         by_file: defaultdict[int, dict[int, list[int]]] = defaultdict(dict)
         for node, each in offsets.items():
             is_settled = found and node in placed and found.get((node, each[0])) != []
-            if not is_settled and self._record.evidence != EvidenceKind.IMAGE:
+            if (
+                not is_settled
+                and self._record.evidence != EvidenceKind.IMAGE
+                and (is_unmoved or not are_final)
+            ):
                 by_file[self._record.sections.file[self._record.nodes.section[node]]][node] = each
         for file, wanted in by_file.items():
             with suppress(KeepmarkError, OSError):  # it is gone, or is no longer what was linked
                 found |= self._read_object(file, wanted)
         return found
 
+    def relaxed_offsets(
+        self, references: list[tuple[int, int]]
+    ) -> Iterator[tuple[tuple[int, int], list[int]]]:
+        """Where one node refers to another, after the linker has moved the code.
+
+        A relocation's offset then serves only in its object, which is gone after LTO. So this decodes them.
+        """
+        if self._machine in UNRELAXED or self._record.evidence != EvidenceKind.WATCHED or not self._has_image:
+            return
+        import numpy as np
+
+        from keepmark.analysis.calls import references_from
+
+        for source, target in references:
+            user, used = self._in_image(source, [], True), self._address(target)
+            if user and used is not None:
+                places, meant = references_from(self._record.image_path, np.array([user.address]))
+                size = 1 if self._is_code(target) else self._record.nodes.size[target]
+                pasts = places[(meant >= used) & (meant < used + size)] - user.address
+                yield (source, target), (self._start(source) + pasts).tolist()
+
     def definitions(self, nodes: Iterable[int]) -> dict[int, list[Frame]]:
         """The frames at the first byte of each, from the image."""
-        placed = {node: where for node in nodes if (where := self._in_image(node, [self._start(node)]))}
+        placed = {node: where for node in nodes if (where := self._in_image(node, [self._start(node)], True))}
         found = self._read(self._record.image_path, placed, are_relocated=False)
         return {node: stacks[0] for (node, _), stacks in found.items() if stacks}
 
@@ -98,7 +130,11 @@ class DebugFiles:
     def _is_code(self, node: int) -> bool:
         return bool(self._record.sections.traits[self._record.nodes.section[node]] & Trait.CODE)
 
-    def _in_image(self, node: int, offsets: list[int]) -> Placed | None:
+    def _address(self, node: int) -> int | None:
+        addresses = (self._addresses.of_definition(row).address for row in self._record.rows_at(node))
+        return next((each for each in addresses if each is not None), None)
+
+    def _in_image(self, node: int, offsets: list[int], are_final: bool) -> Placed | None:
         """None if its place there is not known, or offsets from there cannot be trusted."""
         record, rows = self._record, self._record.rows_at(node)
         if (
@@ -106,8 +142,7 @@ class DebugFiles:
             or record.sections.folded_into[record.nodes.section[node]] != NO_ROW
         ):
             return None
-        addresses = (self._addresses.of_definition(row).address for row in rows)
-        address = next((each for each in addresses if each is not None), None)
+        address = self._address(node)
         if address is None:  # as in a PE image; addr2line takes a symbol instead, since binutils 2.39
             symbol, namesakes = record.symbol(rows[0]), record.rows_named(record.definitions.name[rows[0]])
             is_single = (
@@ -115,9 +150,7 @@ class DebugFiles:
             )
             is_usable = self._machine is None and is_single and symbol.isidentifier()
             return Placed(0, offsets, symbol) if is_usable else None
-        # Offsets that were read from the image are those after relaxing.
-        is_unmoved = self._machine in UNRELAXED or record.evidence == EvidenceKind.IMAGE
-        is_exact = not self._is_code(node) or (is_unmoved and address >= self._shadow)
+        is_exact = not self._is_code(node) or (are_final and address >= self._shadow)
         return Placed(address, offsets) if is_exact else None
 
     def _read(self, path: str, placed: dict[int, Placed], are_relocated: bool = True) -> Found:

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
@@ -31,6 +31,8 @@ class Lines:
         self._catalogue, self._record, self._addresses = catalogue, catalogue.record, addresses
         self._table, self._uses = self._record.part(codec.SITES), self._record.part(codec.NAME_USES)
         self._found: dict[Ends, list[Site]] = {}
+        # Where the image's own code shows that one node refers to another, as offsets in the first's section
+        self.more_offsets: Callable[[int, int], Sequence[int]] = lambda source, target: ()
 
     def of(self, source: int, target: int | str) -> list[Site]:
         """In order of file and line. Empty where they are not known."""
@@ -40,8 +42,24 @@ class Lines:
 
     def fetch(self, references: Iterable[Ends]) -> None:
         offsets = self._offsets(ends for ends in references if ends not in self._found)
+        self._look_up(offsets, are_final=False)
+        files, sections = self._record.sections.file, self._record.nodes.section
+        unknown = [
+            (source, target)
+            for source, target in offsets
+            if isinstance(target, int)
+            and not self._found[source, target]
+            and self.was_compiled_for(files[sections[source]])
+        ]
+        # A call within a section has no relocation, and so no offset in the record.
+        final: dict[Ends, list[int]] = {ends: list(self.more_offsets(*ends)) for ends in unknown}
+        if relocated := [ends for ends in unknown if offsets[ends]]:
+            final.update(self._files.relaxed_offsets(relocated))
+        self._look_up(final, are_final=True)
+
+    def _look_up(self, offsets: dict[Ends, list[int]], are_final: bool) -> None:
         spots = {(source, offset) for (source, _), each in offsets.items() for offset in each}
-        frames = self._files.frames(spots) if spots else {}
+        frames = self._files.frames(spots, are_final) if spots else {}
         for ends, each in offsets.items():
             distinct = {tuple(stack) for offset in each for stack in frames.get((ends[0], offset), ())}
             self._found[ends] = sorted(self._site(ends[0], stack) for stack in distinct)

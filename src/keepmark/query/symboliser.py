@@ -8,6 +8,8 @@ from functools import cache
 
 from keepmark.hosts import as_text
 from keepmark.model.answers import Frame
+from keepmark.objects.contents import open_contents
+from keepmark.objects.elf.debug_link import debug_file
 
 PROGRAM = re.compile(r"(?:llvm-symbolizer(?:-(\d+))?|(?:([a-z].*)-)?addr2line)(?:\.exe)?")
 PLACE = re.compile(r"(.+):([1-9]\d*)(?: \(discriminator \d+\))?")
@@ -45,7 +47,15 @@ def symbolise(program: str, path: str, places: Sequence[tuple[str, bool]]) -> li
     asked = "".join(f"{'DATA ' * (is_llvm and not is_code)}{address}\n" for address, is_code in places)
     # Neither tool may fetch debug information from a server.
     environment = os.environ | {"DEBUGINFOD_URLS": "", "LLVM_SYMBOLIZER_OPTS": ""}
-    command = [program, *options, "-a", "-f", "-i", "-e", os.path.abspath(path)]
+    command = [
+        program,
+        *options,
+        "-a",
+        "-f",
+        "-i",
+        "-e",
+        os.path.abspath(debug_file(open_contents(path)).path),
+    ]
     done = subprocess.run(command, input=asked.encode(), capture_output=True, env=environment, check=False)
     answers = ADDRESS.split(as_text(done.stdout).replace("\r\n", "\n"))[1:]
     return list(map(_frames, answers)) if len(answers) == len(places) else [[] for _ in places]

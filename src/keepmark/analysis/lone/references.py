@@ -4,7 +4,8 @@ A relocation or a distance from the program counter is certain. A bare number is
 where it points at something that a program could mean.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from keepmark.analysis.lone.extents import Content, Extents
 from keepmark.analysis.lone.relocations import Emitted
 from keepmark.analysis.lone.symbols import GOT, Role, SymbolTable
 from keepmark.graph.arrays import Ints, Mask, ranges
-from keepmark.objects.code.references import Basis, References
+from keepmark.objects.code import aarch64, arm, riscv
+from keepmark.objects.code.references import Basis, References, Runs
 from keepmark.objects.elf import constants as elf
-from keepmark.objects.elf.memory import THREAD_LOCAL, Memory, signed
+from keepmark.objects.elf.memory import THREAD_LOCAL, Memory, row_holding, signed
 from keepmark.objects.layout import read_layout
 from keepmark.objects.traits import NO_ROW
 
@@ -22,7 +24,10 @@ DECODED = (elf.EM_ARM, elf.EM_AARCH64, elf.EM_X86_64, elf.EM_RISCV)
 EF_ARM_BE8 = 0x00800000
 # Many chips have their flash at 0, where sizes, counts and baud rates all look like addresses.
 SMALL, SMALLEST_INNER, TINY = 1 << 20, 1 << 16, 0x40
+ZERO_PAGE = 0x800
+POINTER_TABLES = (".init_array", ".fini_array", ".preinit_array", *GOT)
 WORDS_AT_ONCE = 1 << 20
+CODE_AT_ONCE = 2 << 20  # bytes
 
 
 def can_decode(memory: Memory) -> bool:
@@ -31,24 +36,47 @@ def can_decode(memory: Memory) -> bool:
     return target.machine in DECODED and not has_reversed_code
 
 
-def decoded_references(memory: Memory, symbols: SymbolTable, extents: Extents) -> References:
-    machine, runs = memory.target.machine, extents.runs(Content.CODE)
+def decoded_references(
+    memory: Memory, symbols: SymbolTable, extents: Extents, only: Ints | None = None
+) -> References:
+    """What the code refers to. With `only`, just the functions that hold one of those addresses are read."""
+    found: list[References] = []
+    for content in (Content.CODE, Content.THUMB):
+        runs = extents.runs(content)
+        if only is not None:
+            rows = row_holding(runs.start, runs.end, only)
+            runs = runs.where(np.isin(runs.function, runs.function[rows[rows != NO_ROW]]))
+        if len(runs.start):
+            found += map(_decoder(memory, symbols, extents, content), runs.batches(CODE_AT_ONCE))
+    return References.join(found)
+
+
+def _decoder(
+    memory: Memory, symbols: SymbolTable, extents: Extents, content: Content
+) -> Callable[[Runs], References]:
+    machine, got = memory.target.machine, _got(memory, symbols)
     if machine == elf.EM_X86_64:
-        from keepmark.objects.code import x86
+        from keepmark.objects.code import x86  # capstone is slow to import
 
-        return References.join(x86.references(memory, runs))
+        return partial(x86.references, memory, got=got)
     if machine == elf.EM_AARCH64:
-        from keepmark.objects.code import aarch64
-
-        return References.join(aarch64.references(memory, runs))
+        return partial(aarch64.references, memory)
     if machine == elf.EM_RISCV:
-        from keepmark.objects.code import riscv
+        return partial(riscv.references, memory, global_pointer=symbols.start_of(b"__global_pointer$"))
+    # GCC's `-msingle-pic-base` keeps the GOT in `r9`. For `-frwpi`, lld counts from the first variable.
+    is_variable = extents.having(symbols.type == elf.STT_OBJECT)
+    areas = (memory.areas[row] for row in np.unique(memory.area_at(extents.start[is_variable])).tolist())
+    data = next((each.start for each in areas if each.flags & elf.SHF_WRITE), 0)
+    bases = arm.Bases(got or data, symbols.start_of(b"__aeabi_read_tp"))
+    if content == Content.THUMB:
+        return partial(arm.thumb_references, memory, bases=bases, has_marks=len(extents.marks) > 0)
+    return partial(arm.arm_references, memory, bases=bases)
 
-        return References.join(riscv.references(memory, runs, symbols.start_of(b"__global_pointer$")))
-    from keepmark.objects.code import arm
 
-    thumb = extents.runs(Content.THUMB)
-    return References.join([*arm.arm_references(memory, runs), *arm.thumb_references(memory, thumb)])
+def _got(memory: Memory, symbols: SymbolTable) -> int:
+    """The address that offsets into the global offset table count from, or 0."""
+    sections = (each.start for name in (".got.plt", ".got") for each in memory.areas if each.name == name)
+    return symbols.start_of(b"_GLOBAL_OFFSET_TABLE_") or next(sections, 0)
 
 
 class Judge:
@@ -96,14 +124,10 @@ class Judge:
         """Those that are addresses, each with the first byte of its target."""
         memory, basis = self._memory, found.basis
         is_index = basis == Basis.GOT_OFFSET
-        table = self._symbols.start_of(b"_GLOBAL_OFFSET_TABLE_")
-        if table is None:
-            table = next(
-                (each.start for name in (".got.plt", ".got") for each in memory.areas if each.name == name), 0
-            )
         target = found.target.copy()
-        target[is_index] = (target[is_index] + table) & 0xFFFFFFFF
-        is_kept = (basis == Basis.CERTAIN) | (basis == Basis.BRANCH) | (is_index & memory.where(target, *GOT))
+        target[is_index] = (target[is_index] + _got(memory, self._symbols)) & 0xFFFFFFFF
+        is_kept = np.isin(basis, (Basis.CERTAIN, Basis.BRANCH, Basis.MODULE_OFFSET))
+        is_kept |= is_index & memory.where(target, *GOT)
 
         rows = np.flatnonzero((basis == Basis.OPERAND) | (basis == Basis.WORD))
         # A number that code adds to the program counter is a distance.
@@ -121,7 +145,29 @@ class Judge:
         )
         if emitted:
             is_kept &= ~np.isin(found.site, emitted.named.site)
-        return found._replace(target=self._plain(target)).where(is_kept)
+        found = found._replace(target=self._plain(target)).where(is_kept)
+        if memory.target.machine == elf.EM_RISCV and not emitted:
+            found = found.where(~self._is_constant(found))
+        if memory.target.machine in (elf.EM_AARCH64, elf.EM_RISCV):
+            found = References.join([found, self._through_pools(found)])
+        return found
+
+    def _is_constant(self, found: References) -> Mask:
+        """A relaxed address below 2 KiB reads as any constant, so it counts only for what nothing calls."""
+        is_small = (found.basis == Basis.OPERAND) & (found.target >= 0) & (found.target < ZERO_PAGE)
+        is_far = self._extents.at(found.source) != self._extents.at(found.target)
+        called = np.append(found.target[(found.basis == Basis.BRANCH) & is_far], self._memory.entry)
+        is_constant: Mask = is_small & np.isin(found.target, called)
+        return is_constant
+
+    def _through_pools(self, found: References) -> References:
+        """The large code model loads an address from a word beside the function, outside its symbol."""
+        memory = self._memory
+        in_code = np.array([*(each.is_code for each in memory.areas), False])[memory.area_at(found.site)]
+        words = found.where((found.basis == Basis.WORD) & in_code & (self._extents.at(found.site) == NO_ROW))
+        words = words.where(np.argsort(words.site))
+        loads = found.where(np.isin(found.target, words.site) & (found.basis != Basis.WORD))
+        return words.where(np.searchsorted(words.site, loads.target))._replace(source=loads.source)
 
     def _plain(self, targets: Ints) -> Ints:
         """Without the bit that marks a pointer to Thumb code."""
@@ -155,13 +201,13 @@ class Judge:
         is_alone = np.append(extents.end - extents.start, 0)[holder] == memory.word_size
         is_doubtful = is_word & (targets & (targets - 1) == 0) & ~is_alone
         is_likely &= ~is_doubtful & ((targets < 0) | (targets >= TINY))
-        is_likely |= is_start & memory.where(numbers.source, ".init_array", ".fini_array", ".preinit_array")
+        is_likely |= is_start & memory.where(numbers.source, *POINTER_TABLES)
         # What is doubtful by itself counts in a structure that plainly holds pointers.
         has_pointers = np.isin(holder, holder[is_likely & is_start & is_word & (holder != NO_ROW)])
         in_function = np.append(extents.is_function, False)[holder]
         is_likely |= (
             is_word
-            & is_data
+            & (is_data | (is_code & is_start))
             & (has_pointers | is_alone)
             & ~in_function
             & ((targets < 0) | (targets >= SMALLEST_INNER))

@@ -9,11 +9,14 @@ from keepmark.analysis.lone.symbols import Role, SymbolTable
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.objects.code.references import Basis, References
 from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.addends import XTENSA_WORD
 from keepmark.objects.elf.header import SectionHeader
 from keepmark.objects.elf.layout import relocation_type
 from keepmark.objects.elf.memory import IMPORTS, THREAD_LOCAL, Area, Memory
 from keepmark.objects.elf.relocations import split_info
 
+ANDROID = (elf.SHT_ANDROID_REL, elf.SHT_ANDROID_RELA)
+SAME_INFO, SAME_STEP, SAME_ADDEND, HAS_ADDEND = 1, 2, 4, 8  # the flags of a group in those
 X86_64_ABSOLUTE = (1, 10, 11)  # 64, 32, 32S
 # With no symbol, these give the offset of a thread's variable: TPOFF, DTPOFF and TLSDESC.
 THREAD_OFFSETS = {
@@ -47,13 +50,13 @@ def dynamic_references(memory: Memory, symbols: SymbolTable) -> tuple[References
     sites: list[Ints] = [np.zeros(0, np.int64)]
     for area in memory.areas:
         header = memory.image.sections[area.header]
-        if area.type in (elf.SHT_REL, elf.SHT_RELA):
+        if area.type in (elf.SHT_REL, elf.SHT_RELA, *ANDROID):
             site, symbol, kind, addend = _entries(memory, header, len(starts))
             is_per_thread = np.isin(kind, THREAD_OFFSETS.get(memory.target.machine, ()))
             target = np.where(symbol == 0, addend + is_per_thread * THREAD_LOCAL, starts[symbol])
             found.append(References.of(site, site, target, Basis.CERTAIN).where(target != 0))
             sites.append(site)
-        elif area.type == elf.SHT_RELR:
+        elif area.type in (elf.SHT_RELR, elf.SHT_ANDROID_RELR):
             sites.append(site := _packed_sites(memory, header))
             found.append(References.of(site, site, memory.read(site), Basis.CERTAIN))
     return References.join(found), np.concatenate(sites)
@@ -72,11 +75,14 @@ def emitted_relocations(memory: Memory, symbols: SymbolTable) -> Emitted | None:
     is_label = symbols.role[entries.symbol] == Role.LABEL
     # x86 counts from the end of an instruction, and a jump table from its start. Decoding finds those.
     is_exact: Mask = (memory.target.machine != elf.EM_X86_64) | np.isin(entries.type, X86_64_ABSOLUTE)
-    site, symbol, _, addend = (column[is_label & has_addend & is_exact] for column in entries)
+    site, symbol, kind, addend = (column[is_label & has_addend & is_exact] for column in entries)
+    # Xtensa keeps a part of the addend in the word itself, which now holds the whole address.
+    is_in_place = (memory.target.machine == elf.EM_XTENSA) & (kind == XTENSA_WORD)
+    target = np.where(is_in_place, memory.read(site), symbols.start[symbol] + addend)
     return Emitted(
         Entries(*(column[~is_label & (entries.symbol != 0)] for column in entries)),
         entries.site[is_label],
-        References.of(site, site, symbols.start[symbol] + addend, Basis.CERTAIN),
+        References.of(site, site, target, Basis.CERTAIN),
     )
 
 
@@ -97,19 +103,57 @@ def _emitted_tables(memory: Memory, symbol_count: int) -> Iterator[tuple[Entries
 
 
 def _entries(memory: Memory, header: SectionHeader, symbol_count: int) -> Entries:
-    contents, is_rela = memory.image.contents, header.type == elf.SHT_RELA
-    entry = relocation_type(memory.target, is_rela)
-    raw = np.frombuffer(
-        contents.part(header.offset, header.size, "a section"), entry, header.size // entry.itemsize
+    contents, is_rela = memory.image.contents, header.type in (elf.SHT_RELA, elf.SHT_ANDROID_RELA)
+    data, entry = (
+        contents.part(header.offset, header.size, "a section"),
+        relocation_type(memory.target, is_rela),
     )
-    site, (symbol, kind) = (
-        raw["offset"].astype(np.int64),
-        split_info(raw["info"].astype(np.int64), memory.target),
-    )
+    if header.type in ANDROID:
+        try:
+            site, info, addend = np.array(list(_android(data, len(contents.data))), np.int64).reshape(-1, 3).T
+        except (IndexError, ValueError, OverflowError) as error:
+            raise contents.damaged("its packed relocations cannot be read") from error
+        if memory.word_size == 4:
+            site, info = site & 0xFFFFFFFF, info & 0xFFFFFFFF
+    else:
+        raw = np.frombuffer(data, entry, header.size // entry.itemsize)
+        site, info, addend = (
+            raw[each].astype(np.int64) for each in ("offset", "info", "addend" if is_rela else "info")
+        )
+    symbol, kind = split_info(info, memory.target)
     if (symbol >= symbol_count).any():
         raise contents.damaged("a relocation names no symbol")
-    addend = raw["addend"].astype(np.int64) if is_rela else memory.read(site)
-    return Entries(site, symbol, kind, addend)
+    return Entries(site, symbol, kind, addend if is_rela else memory.read(site))
+
+
+def _android(data: memoryview, most: int) -> Iterator[tuple[int, int, int]]:
+    """The site, info and addend of each. The format is told in lld's `AndroidPackedRelocationSection`."""
+    take = list(_signed_leb128(data[4:]))[::-1].pop
+    left, site, addend = take(), take(), 0
+    if bytes(data[:4]) != b"APS2" or left > most:
+        raise ValueError
+    while left > 0:
+        count, flags = take(), take()
+        if not 0 <= count <= left:
+            raise ValueError
+        step = take() if flags & SAME_STEP else 0
+        info = take() if flags & SAME_INFO else 0
+        addend = addend + (take() if flags & SAME_ADDEND else 0) if flags & HAS_ADDEND else 0
+        for _ in range(count):
+            site += step if flags & SAME_STEP else take()
+            info = info if flags & SAME_INFO else take()
+            addend += take() if flags & (HAS_ADDEND | SAME_ADDEND) == HAS_ADDEND else 0
+            yield site, info, addend
+        left -= count
+
+
+def _signed_leb128(data: memoryview) -> Iterator[int]:
+    value = shift = 0
+    for byte in data:
+        value, shift = value | (byte & 0x7F) << shift, min(shift + 7, 70)
+        if byte < 0x80:
+            yield value - ((byte >> 6) << shift)
+            value = shift = 0
 
 
 def _packed_sites(memory: Memory, header: SectionHeader) -> Ints:

@@ -1,1 +1,1 @@
-"""The addresses that a linked image's machine code refers to. capstone does the decoding."""
+"""The addresses that a linked image's machine code refers to."""

@@ -1,149 +1,109 @@
-"""Arm and Thumb: literal pools, `movw`/`movt` pairs, and sums with the program counter."""
+"""Arm and Thumb: literal pools, `movw`/`movt` pairs, and sums with the program counter or a base register."""
 
-import re
-from collections.abc import Iterator
-from functools import partial
+from typing import NamedTuple
 
-import capstone
 import numpy as np
 
-from keepmark.graph.arrays import Ints, Mask
+from keepmark.graph.arrays import Ints
+from keepmark.objects.code.arm_forms import ARM, LR, PC, SP, THUMB
 from keepmark.objects.code.effects import (
     NO_REGISTER,
-    STACK,
     Action,
-    Effect,
     Flow,
     Instructions,
     decode,
-    mixed_widths,
+    instruction_starts,
     units,
 )
 from keepmark.objects.code.references import References, Runs
-from keepmark.objects.code.trace import trace
+from keepmark.objects.code.trace import Convention, trace
 from keepmark.objects.elf.memory import Memory
 
-REGISTERS = {f"r{n}": n for n in range(9)} | {
-    "sb": 9,
-    "sl": 10,
-    "fp": 11,
-    "ip": 12,
-    "sp": 13,
-    "lr": 14,
-    "pc": 15,
-}
-IP, SP, LR, PC = 12, 13, 14, 15
-PRESERVED = 0x0FF0  # r4 to r11
+SB = 9  # the static base
+CONVENTION = Convention(first_result=0, preserved=0x0FF0)  # r4 to r11
 ALWAYS = 0xE
-THUMB_NOP = 0xBF00
-BRANCH = re.compile(r"b(eq|ne|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)|cbn?z")
-MEMORY = re.compile(r"\[(\w+)(?:, (?:#(-?\w+)|(\w+)))?(.?)")
-WRITES_NOTHING = re.compile(r"cm[pn]|tst|teq|str(?!ex).*|push|stm.*|pl[di].*|mcr.*|msr")
-WRITES_TWO = re.compile(r"ldr(ex)?d|[us]m(ul|la|aa)l.*|vmov")
+THUMB_NOP, THUMB_UDF = 0xBF00, 0xDE00
 
 
-def thumb_references(memory: Memory, runs: Runs) -> Iterator[References]:
-    address, run, encodings = mixed_widths(memory, runs, _is_wide)
-    # `it` makes up to four instructions conditional. capstone would apply it to whatever it decodes next.
-    blocks = np.flatnonzero((encodings & 0xFFFFFF00 == THUMB_NOP) & (encodings & 0xF != 0))
-    is_conditional = np.zeros(len(address) + 4, bool)
+class Bases(NamedTuple):
+    static: int  # what `r9` holds, in code that is built to keep it
+    thread_reader: int | None  # the function that returns the thread pointer, where no register holds it
+
+
+def arm_references(memory: Memory, runs: Runs, bases: Bases) -> References:
+    address, run, encodings = units(memory, runs, 4)
+    code = Instructions(address, run, encodings >> 28 < ALWAYS, decode(ARM, encodings))
+    return _trace(memory, runs, code, bases, 8)
+
+
+def thumb_references(memory: Memory, runs: Runs, bases: Bases, has_marks: bool) -> References:
+    """Without mapping symbols, the runs hold literal pools too."""
+    address, run, halves = units(memory, runs, 2)
+    code = _thumb(address, run, halves)
+    if not has_marks:
+        halves[np.isin(address & -4, _literals(runs, code))] = THUMB_UDF
+        code = _thumb(address, run, halves)
+    return _trace(memory, runs, code, bases, 4)
+
+
+def _thumb(address: Ints, run: Ints, halves: Ints) -> Instructions:
+    is_wide = halves >> 11 >= 0b11101
+    starts = instruction_starts(run, is_wide)
+    first, second = halves[starts], np.append(halves, np.uint32(0))[starts + 1]
+    encodings = np.where(is_wide[starts], first << 16 | second, first)
+    # `it` makes up to four instructions conditional.
+    blocks = np.flatnonzero((encodings >> 8 == THUMB_NOP >> 8) & (encodings & 0xF != 0))
+    is_conditional = np.zeros(len(starts) + 4, bool)
     for distance in range(1, 5):
         is_conditional[blocks[encodings[blocks] & (0x1F >> distance) != 0] + distance] = True
     encodings[blocks] = THUMB_NOP
-    decoder = capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_V8)
-    effects = decode(decoder, partial(_effect, 4), encodings, _is_wide)
-    return trace(memory, runs, Instructions(address, run, is_conditional[:-4], *effects), PRESERVED)
+    code = Instructions(address[starts], run[starts], is_conditional[:-4], decode(THUMB, encodings))
+
+    # With `-mexecute-only`, Armv6-M builds an address from a `movs`, and thrice `lsls #8` and `adds`.
+    rows = np.flatnonzero(encodings[:-6] >> 11 == 0b00100)
+    register, value = encodings[rows] >> 8 & 7, encodings[rows] & 0xFF
+    is_address = np.ones(len(rows), bool)
+    for step in (1, 3, 5):
+        is_address &= encodings[rows + step] == 8 << 6 | register << 3 | register
+        is_address &= encodings[rows + step + 1] >> 8 == 0b00110000 | register
+        value = value << 8 | encodings[rows + step + 1] & 0xFF
+    code.effect.change(rows[is_address] + 6, action=Action.ADDRESS, source=NO_REGISTER)
+    code.effect.number[rows[is_address] + 6] = value[is_address]
+    return code
 
 
-def arm_references(memory: Memory, runs: Runs) -> Iterator[References]:
-    address, run, encodings = units(memory, runs, 4)
-    is_conditional = encodings >> 28 < ALWAYS
-    encodings[is_conditional] = encodings[is_conditional] & 0x0FFFFFFF | ALWAYS << 28
-    effects = decode(capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_ARM), partial(_effect, 8), encodings)
-    return trace(memory, runs, Instructions(address, run, is_conditional, *effects), PRESERVED)
+def _literals(runs: Runs, code: Instructions) -> Ints:
+    """The words that instructions load from their own run. A literal may look like such a load itself."""
+    rows = np.flatnonzero((code.effect.anchor == -4) & (code.effect.flow == Flow.ON))
+    words: Ints = (code.address[rows] + 4 + code.effect.number[rows]) & -4
+    is_real = is_own = words < runs.end[code.run[rows]]
+    for _ in range(2):
+        is_real = is_own & ~np.isin(code.address[rows] & -4, words[is_real])
+    return words[is_real]
 
 
-def _is_wide(halves: Ints) -> Mask:
-    return halves >> 11 >= 0b11101
-
-
-def _effect(ahead: int, mnemonic: str, text: str, address: int) -> Effect:
+def _trace(memory: Memory, runs: Runs, code: Instructions, bases: Bases, ahead: int) -> References:
     """The program counter reads as `ahead` bytes past the instruction."""
-    name, operands = mnemonic.partition(".")[0], text.split(", ")
-    if name in ("b", "bl", "blx") or BRANCH.fullmatch(name):
-        flow = Flow.JUMP if name == "b" else Flow.CALL if name in ("bl", "blx") else Flow.BRANCH
-        if not operands[-1].startswith("#"):
-            return Effect(flow=flow)
-        anchor = -4 if name == "blx" else -1
-        distance = (int(operands[-1][1:], 0) - (address & anchor) + 2**31) % 2**32 - 2**31
-        return Effect(Action.TOUCH, number=distance, anchor=anchor, flow=flow)
-    if name == "nop" or text == "r8, r8":
-        return Effect(Action.NOP if name in ("nop", "mov") else Action.NONE)
-    if text == "pc" and name == "bx":  # A stub goes on in Arm code.
-        return Effect(Action.TOUCH, number=ahead, anchor=-4, flow=Flow.STOP)
-    if name in ("bx", "tbb", "tbh", "udf"):
-        return Effect(flow=Flow.STOP if text == "lr" or name == "udf" else Flow.SWITCH)
-    if "{" in text:
-        listed = (REGISTERS.get(each) for each in re.findall(r"\w+", text.partition("{")[2]))
-        written = sum(1 << each for each in listed if each is not None) if name[:3] in ("pop", "ldm") else 0
-        base = REGISTERS.get(operands[0][:-1], NO_REGISTER) if operands[0].endswith("!") else NO_REGISTER
-        return Effect(result=base, flow=Flow.STOP if written >> PC else Flow.ON, clobbers=written)
-
-    result = NO_REGISTER if WRITES_NOTHING.fullmatch(name) else REGISTERS.get(operands[0], NO_REGISTER)
-    effect = (
-        _transfer(name, text, result, ahead) if "[" in text else _arithmetic(name, operands, result, ahead)
-    )
-    if WRITES_TWO.fullmatch(name) and len(operands) > 2 and operands[1] in REGISTERS and result >= 0:
-        effect = effect._replace(clobbers=effect.clobbers | 1 << REGISTERS[operands[1]])
-    if result == PC:
-        return effect._replace(flow=Flow.STOP if operands[1] in ("lr", "[sp]") else Flow.SWITCH)
-    return effect
-
-
-def _transfer(name: str, text: str, result: int, ahead: int) -> Effect:
-    place = MEMORY.search(text)
-    if not place or place[1] not in REGISTERS:
-        return Effect(result=result)
-    base, offset = REGISTERS[place[1]], int(place[2] or "0", 0)
-    if place[3]:
-        index = REGISTERS.get(place[3], NO_REGISTER) if name == "ldr" and place[4] == "]" else NO_REGISTER
-        if base == PC:
-            return Effect(Action.ADD_PC, NO_REGISTER, index, ahead, clobbers=1 << max(result, 0))
-        return Effect(Action.INDEX, result, index)
-    if base == PC:
-        return Effect(
-            Action.LITERAL if name == "ldr" else Action.TOUCH, result, NO_REGISTER, ahead + offset, -4
+    effect = code.effect
+    effect.change(effect.clobbers >> PC & 1 == 1, flow=Flow.STOP)
+    flow = np.where((effect.source == LR) | (effect.source == SP), Flow.STOP, Flow.SWITCH)
+    effect.change(effect.result == PC, flow=flow, result=NO_REGISTER)
+    for old, new in ((Action.ADD, Action.ADDRESS), (Action.ADD_PART, Action.PART)):
+        effect.change(
+            (effect.action == old) & (effect.source == PC), action=new, source=NO_REGISTER, anchor=-4
         )
-    is_plain = text.endswith("]")
-    if base == SP and is_plain and offset >= 0 and name in ("ldr", "str"):
-        slot, register = STACK + offset, REGISTERS[text.partition(",")[0]]
-        return Effect(Action.COPY, *((register, slot) if name == "ldr" else (slot, register)))
-    return Effect(Action.ACCESS, result, base, offset, clobbers=0 if is_plain else 1 << base)
+    effect.add_base(np.arange(len(code.run)), PC, 0, anchor=-1)
+    effect.change(effect.anchor != 0, number=effect.number + ahead)
 
-
-def _arithmetic(name: str, operands: list[str], result: int, ahead: int) -> Effect:
-    if name == "add" and operands[-1].startswith("lsl #") and "pc" not in operands:
-        return Effect(Action.ADD_INDEX, result, REGISTERS.get(operands[1], NO_REGISTER), NO_REGISTER)
-    sources = [REGISTERS.get(each, NO_REGISTER) for each in operands[1:] if not each.startswith("#")]
-    if result == NO_REGISTER or NO_REGISTER in sources or len(operands) < 2:
-        return Effect(result=result)
-    if not operands[-1].startswith("#"):
-        if name == "add" and PC in sources:
-            return Effect(Action.ADD_PC, result, min(sources) if len(sources) > 1 else result, ahead)
-        return Effect(Action.COPY, result, sources[0]) if name in ("mov", "movs") else Effect(result=result)
-    if name in ("movw", "movt", "adr"):
-        number = int(operands[1][1:], 0)
-        if name == "adr":
-            return Effect(Action.ADDRESS, result, number=ahead + number, anchor=-4)
-        return Effect(Action.PART if name == "movw" else Action.SET_TOP, result, result, number)
-    if name[:3] not in ("add", "sub"):
-        return Effect(result=result)
-    number, *rotation = (int(each[1:], 0) for each in operands[1 + len(sources) :])
-    if rotation:
-        number = (number >> rotation[0] | number << 32 - rotation[0]) & 0xFFFFFFFF
-    number, source = -number if name[:3] == "sub" else number, sources[0] if sources else result
-    # An entry of the PLT sums its slot's address in `ip`, with rotations that no compiler writes.
-    is_part = result == IP and ahead == 8 and (bool(rotation) or number % 0x1000 == 0)
-    if source == PC:
-        return Effect(Action.PART if is_part else Action.ADDRESS, result, NO_REGISTER, ahead + number, -4)
-    return Effect(Action.ADD_PART if is_part else Action.ADD, result, source, number)
+    # With `-frwpi` or `-msingle-pic-base`, a function reads `r9` and never writes it.
+    function = runs.function[code.run]
+    keeps_base = ~np.isin(function, function[(effect.result == SB) | (effect.clobbers >> SB & 1 == 1)])
+    copies_base = keeps_base & np.isin(effect.action, (Action.COPY, Action.ADD_INDEX))
+    copies_base &= (effect.source == SB) | (effect.other == SB)
+    effect.add_base(np.flatnonzero(keeps_base), SB, bases.static)
+    is_call = (effect.flow == Flow.CALL) & (effect.anchor != 0)
+    reads_thread = is_call & ((code.address & effect.anchor) + effect.number == bases.thread_reader)
+    effect.change(reads_thread, result=0, flow=Flow.ON)  # The run-time ABI has it preserve r1 to r3.
+    held = np.where(reads_thread | (effect.action == Action.THREAD), memory.thread_pointer, 0)
+    effect.change(effect.action == Action.THREAD, action=Action.NONE)
+    return trace(memory, runs, code, CONVENTION, np.where(copies_base, bases.static, held))

@@ -1,21 +1,26 @@
-"""What an instruction of a RISC machine does to an address, and the instructions of an image in those terms.
+"""What an instruction of a RISC machine does to an address, in terms that all such machines share.
 
-A program repeats its encodings many times over, so each distinct one is decoded once.
+Each machine has a table of forms, written as its manual draws them. In `"01001 ttt i*8"`, digits are fixed
+bits, a dot is any bit, each letter names a field, and `*8` repeats. A form is applied to all its instructions
+at once, so the fields are arrays. Asking capstone for the same operands takes 20 µs for each instruction.
 """
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable
 from enum import IntEnum
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from keepmark.graph.arrays import Ints, Mask, ranges, starts_of
+from keepmark.graph.arrays import Ints, Mask, ranges
 from keepmark.objects.code.references import Runs
 from keepmark.objects.elf.memory import Memory
 
 NO_REGISTER = -1
 STACK = 64  # The stack slot at offset n is tracked as the register STACK + n.
-BATCH = 1024  # bytes; capstone takes 250 bytes for each instruction that it returns
+
+Column = Any  # an array with a number for each instruction, or one number for them all
 
 
 class Action(IntEnum):
@@ -30,12 +35,12 @@ class Action(IntEnum):
     # These use the value in `source`.
     ADD = 7
     ADD_PART = 8  # The result is still not a whole address.
-    ADD_PC = 9
-    SET_TOP = 10
-    ACCESS = 11  # reads, writes or goes to the value plus `number`
-    COPY = 12
-    ADD_INDEX = 13  # adds two registers; `number` is the other one
-    INDEX = 14  # reads at another register plus the value
+    ADD_BASE = 9  # The value is an offset from `number`, which is counted as above.
+    ACCESS = 10  # reads, writes or goes to the value plus `number`
+    COPY = 11
+    # These use the values in `source` and `other`.
+    ADD_INDEX = 12
+    INDEX = 13  # reads or writes at their sum
 
 
 class Flow(IntEnum):
@@ -48,75 +53,119 @@ class Flow(IntEnum):
 
 
 class Effect(NamedTuple):
-    action: int = Action.NONE
-    result: int = NO_REGISTER
-    source: int = NO_REGISTER
-    number: int = 0
-    anchor: int = 0  # a mask of the instruction's address: -1, or -4 where that is rounded down to a word
-    flow: int = Flow.ON
-    clobbers: int = 0  # a bit for each further register that it writes
+    action: Column = Action.NONE
+    result: Column = NO_REGISTER
+    source: Column = NO_REGISTER
+    number: Column = 0
+    other: Column = NO_REGISTER
+    anchor: Column = 0  # a mask of the instruction's address: -1, or -4 where that is rounded down to a word
+    flow: Column = Flow.ON
+    clobbers: Column = 0  # a bit for each further register that it writes
 
+    def change(self, rows: Mask | Ints, **columns: Column) -> None:
+        values = {name: each[rows] if np.ndim(each) else each for name, each in columns.items()}
+        for name, each in values.items():
+            getattr(self, name)[rows] = each
 
-# From the mnemonic, the operands and the address at which capstone decoded it
-Interpret = Callable[[str, str, int], Effect]
+    def add_base(self, rows: Ints, register: Column, base: Column, anchor: int = 0) -> None:
+        """Where these instructions add `register` to another, say that it holds `base`."""
+        action, source, other = self.action[rows], self.source[rows], self.other[rows]
+        is_sum = (action >= Action.ADD_INDEX) & ((source == register) | (other == register))
+        self.number[rows[is_sum]] = np.broadcast_to(base, len(rows))[is_sum]
+        self.source[rows[is_sum]] = (source + other - register)[is_sum]
+        # What a load gives is not the sum.
+        loads = rows[is_sum & (action == Action.INDEX) & (self.result[rows] != NO_REGISTER)]
+        self.clobbers[loads] |= 1 << self.result[loads]
+        self.result[loads] = NO_REGISTER
+        self.change(rows[is_sum], action=Action.ADD_BASE, other=NO_REGISTER, anchor=anchor)
 
 
 class Instructions(NamedTuple):
     address: Ints
     run: Ints
     is_conditional: Mask
-    effect: Ints  # a row of `effects`
-    effects: Ints  # with the columns of `Effect`
+    effect: Effect
+
+
+class Fields:
+    """The fields of one form's instructions. `fields.ab` has the bits marked `a`, then those marked `b`."""
+
+    def __init__(self, pattern: str, encodings: Ints) -> None:
+        self._pattern, self._encodings = pattern, encodings
+
+    def __getattr__(self, letters: str) -> Column:
+        value: Column = 0
+        for letter in letters:
+            shift = len(self._pattern)
+            for mark, bits in groupby(self._pattern):
+                shift -= (width := len(list(bits)))
+                if mark == letter:
+                    value = value << width | self._encodings >> shift & (1 << width) - 1
+        return value
+
+    def signed(self, letters: str) -> Column:
+        sign = 1 << sum(map(self._pattern.count, letters)) - 1
+        return (getattr(self, letters) ^ sign) - sign
+
+
+Forms = dict[str, Callable[[Fields], Effect]]
+
+
+def decode(forms: Forms, encodings: Ints) -> Effect:
+    """The first form that an instruction fits gives its effect. One that fits no form has none."""
+    distinct, rows = np.unique(encodings, return_inverse=True)
+    table = [np.full(len(distinct), each, np.int64) for each in Effect()]
+    is_left = np.ones(len(distinct), bool)
+    for spaced, interpret in forms.items():
+        pattern = expanded(spaced).rjust(32, "0")
+        mask, bits = (int("".join("01"[each in marks] for each in pattern), 2) for marks in ("01", "1"))
+        fitting = np.flatnonzero(is_left & (distinct & mask == bits))
+        is_left[fitting] = False
+        effect = interpret(Fields(pattern, distinct[fitting].astype(np.int64)))
+        for column, values in zip(table, effect, strict=True):
+            column[fitting] = values
+    return Effect(*(column[rows] for column in table))
+
+
+def expanded(pattern: str) -> str:
+    return re.sub(r"(.)\*(\d+)", lambda found: found[1] * int(found[2]), pattern).replace(" ", "")
+
+
+def choose(condition: Column, chosen: Effect, otherwise: Effect) -> Effect:
+    return Effect(*(np.where(condition, *pair) for pair in zip(chosen, otherwise, strict=True)))
+
+
+def only_if(condition: Column, register: Column) -> Column:
+    return np.where(condition, register, NO_REGISTER)
+
+
+def start(action: Column, result: Column, number: Column, anchor: Column = 0) -> Effect:
+    return Effect(action, result, number=number, anchor=anchor)
+
+
+def branch(flow: Column, distance: Column, anchor: Column = -1) -> Effect:
+    return Effect(Action.TOUCH, number=distance, anchor=anchor, flow=flow)
+
+
+def spill(is_load: Column, register: Column, offset: Column) -> Effect:
+    """A load or store of a register at an offset from the stack pointer."""
+    slot = STACK + offset
+    return Effect(Action.COPY, np.where(is_load, register, slot), np.where(is_load, slot, register))
 
 
 def units(memory: Memory, runs: Runs, size: int) -> tuple[Ints, Ints, Ints]:
     """The address, run and value of each `size` bytes. Instructions are little-endian, as data may not be."""
     counts = (runs.end - runs.start) // size
     run = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    address = ranges(np.zeros_like(counts), counts)
-    address *= size
-    address += runs.start[run]
+    address = ranges(np.zeros_like(counts), counts) * size + runs.start[run]
     spans = zip(memory.offsets(runs.start).tolist(), (counts * size).tolist(), strict=True)
     data = b"".join(memory.image.contents.data[offset : offset + length] for offset, length in spans)
     return address, run, np.frombuffer(data, f"<u{size}").astype(np.uint32)
 
 
-def mixed_widths(memory: Memory, runs: Runs, is_wide: Callable[[Ints], Mask]) -> tuple[Ints, Ints, Ints]:
-    """Like `units`, for instructions whose first two bytes tell whether they have two more."""
-    address, run, halves = units(memory, runs, 2)
-    wide, places = is_wide(halves), np.arange(len(halves))
+def instruction_starts(run: Ints, is_wide: Mask) -> Ints:
+    """The halfwords that start an instruction, where the first tells whether a second follows."""
+    places = np.arange(len(run))
     # After a narrow half there is a start for sure. From there on, wide halves alternate.
-    is_sure = np.append(True, ~wide[:-1] | (run[1:] != run[:-1]))[: len(halves)]
-    starts = np.flatnonzero((places - np.maximum.accumulate(places * is_sure)) % 2 == 0)
-    second = np.append(halves, np.uint32(0))[starts + 1] * wide[starts]
-    return address[starts], run[starts], halves[starts] | second << 16
-
-
-def decode(
-    decoder: Any, interpret: Interpret, encodings: Ints, is_wide: Callable[[Ints], Mask] | None = None
-) -> tuple[Ints, Ints]:
-    """Each instruction's row among the effects, and the effects. One that capstone lacks has none."""
-    distinct = np.sort(encodings)
-    distinct = distinct[np.diff(distinct, prepend=~distinct[:1]) != 0]
-    sizes = np.where(is_wide(distinct & 0xFFFF), 4, 2) if is_wide else np.full(len(distinct), 4)
-    data = distinct.astype("<u4").view(np.uint8)[ranges(4 * np.arange(len(sizes)), sizes)].tobytes()
-    effects: Any = np.fromiter(
-        _effects(decoder, interpret, data, starts_of(sizes).tolist()),
-        np.dtype((np.int64, len(Effect._fields))),
-        len(distinct),
-    )
-    return np.searchsorted(distinct, encodings).astype(np.int32), effects
-
-
-def _effects(decoder: Any, interpret: Interpret, data: bytes, starts: list[int]) -> Iterator[Effect]:
-    row, count = 0, len(starts) - 1
-    while row < count:
-        first, start = row, starts[row]
-        for address, size, mnemonic, operands in decoder.disasm_lite(data[start : start + BATCH], start):
-            if address + size != starts[row + 1]:
-                break
-            yield interpret(mnemonic, operands, address)
-            row += 1
-        if row == first:
-            yield Effect()
-            row += 1
+    is_sure = np.append(True, ~is_wide[:-1] | (run[1:] != run[:-1]))[: len(run)]
+    return np.flatnonzero((places - np.maximum.accumulate(places * is_sure)) % 2 == 0)

@@ -46,11 +46,13 @@ def needed_features(code: bytes, macros: Collection[str]) -> dict[str, str] | No
 
 def branch_targets(code: bytes, start: int, macros: Collection[str]) -> Iterator[int]:
     """Where code at offset `start` calls or jumps, other than by a relocation that is still to be applied."""
-    decoder = _decoder(macros)
-    for at, size, mnemonic, operand in decoder.disasm_lite(code, start) if decoder else ():
-        target = re.fullmatch(r"#?(0x\w+|\d)", operand) if re.fullmatch(r"call|j\w+|bl?", mnemonic) else None
-        if target and int(target[1], 0) not in (at, at + size):
-            yield int(target[1], 0)
+    if (decoder := _decoder(macros)) is None:
+        return
+    decoder.detail = True
+    for each in decoder.disasm(code, start):
+        is_direct = each.group(capstone.CS_GRP_BRANCH_RELATIVE)
+        if is_direct and each.operands[-1].imm not in (each.address, each.address + each.size):
+            yield each.operands[-1].imm
 
 
 def _decoder(macros: Collection[str]) -> capstone.Cs | None:

@@ -1,6 +1,6 @@
 """What a decoder is given, and what it finds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -20,8 +20,15 @@ class Runs(NamedTuple):
     end: Ints
     function: Ints  # runs of one function share a number; negative for code with no name
 
-    def where(self, chosen: Mask) -> "Runs":
+    def where(self, chosen: Mask | Ints) -> "Runs":
         return Runs(*(column[chosen] for column in self))
+
+    def batches(self, size: int) -> Iterator["Runs"]:
+        """Splits them into whole functions of about `size` bytes together."""
+        firsts = np.flatnonzero(np.diff(self.function)) + 1
+        before = np.cumsum(self.end - self.start)[firsts - 1]
+        cuts = firsts[np.diff(before // size, prepend=0) > 0]
+        return map(self.where, np.split(np.arange(len(self.start)), cuts))
 
 
 class Basis(IntEnum):
@@ -34,6 +41,7 @@ class Basis(IntEnum):
     ACCESS = 4  # Code reads or writes at a distance from an address that it holds.
     GOT_OFFSET = 5  # Code uses it as an index, which may be into the global offset table.
     BRANCH = 6  # Code calls it or jumps to it.
+    MODULE_OFFSET = 7  # Code may add it to the start of a library's block of thread-local variables.
 
 
 class References(NamedTuple):

@@ -5,19 +5,24 @@ spill it. So every value is carried along all paths through its function until i
 values advance together, one instruction at a time.
 """
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from keepmark.graph.arrays import Ints, Mask, ranges
-from keepmark.objects.code.effects import STACK, Action, Flow, Instructions
-from keepmark.objects.code.references import USES_THREAD_POINTER, Basis, References, Runs
-from keepmark.objects.elf.memory import Memory
+from keepmark.objects.code.effects import NO_REGISTER, STACK, Action, Effect, Flow, Instructions
+from keepmark.objects.code.references import Basis, References, Runs
+from keepmark.objects.elf.memory import THREAD_LOCAL, Memory
 
-INSTRUCTIONS_AT_ONCE = 1_000_000
+ANY_THREAD_POINTER = THREAD_LOCAL - (1 << 32)  # It may point a little before the variables.
+BARE = -1  # the parts of a thread pointer to which no offset has been added
 MOST_PARTS = 3  # of one address; so a loop that keeps adding comes to an end
+
+
+class Convention(NamedTuple):
+    first_result: int  # the register in which a function returns
+    preserved: int  # a bit for each register that any call leaves alone
 
 
 class Values(NamedTuple):
@@ -26,7 +31,7 @@ class Values(NamedTuple):
     value: Ints
     site: Ints
     basis: Ints
-    parts: Ints  # how many instructions have contributed; 0 once the address is whole
+    parts: Ints  # how many instructions have contributed; 0 once the address is whole; or BARE
 
     def where(self, chosen: Mask | Ints) -> "Values":
         return Values(*(column[chosen] for column in self))
@@ -36,34 +41,33 @@ class Values(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def trace(memory: Memory, runs: Runs, code: Instructions, preserved: int) -> Iterator[References]:
-    """`preserved` has a bit for each register that a call leaves alone."""
-    columns = np.ascontiguousarray(code.effects.T)
-    # Batches end where functions do, since no value leaves its function.
-    firsts = np.searchsorted(code.run, np.flatnonzero(np.diff(runs.function)) + 1)
-    cuts = firsts[np.flatnonzero(np.diff(firsts // INSTRUCTIONS_AT_ONCE, prepend=0))].tolist()
-    for start, end in pairwise([0, *cuts, len(code.run)]):
-        batch = Instructions._make([*(column[start:end] for column in code[:-1]), columns.T])
-        tracer = _Tracer(memory, runs, batch, preserved)
-        tracer.follow(tracer.start())
-        yield References.join(tracer.found)
+def trace(
+    memory: Memory, runs: Runs, code: Instructions, convention: Convention, bases: Ints | None = None
+) -> References:
+    """`bases` has, for each instruction, the base address that it puts in its result, or 0."""
+    kept = np.flatnonzero(code.effect.action != Action.NOP)
+    effect = Effect(*(each[kept] for each in code.effect))
+    code = Instructions(code.address[kept], code.run[kept], code.is_conditional[kept], effect)
+    tracer = _Tracer(memory, runs, code, convention)
+    if bases is not None:
+        at = np.flatnonzero(bases[kept])
+        none = np.zeros_like(at)
+        tracer.follow(Values(at, code.effect.result[at], bases[kept[at]], none, none, none), tracer.use_base)
+    tracer.follow(tracer.start(), tracer.use)
+    return References.join(tracer.found)
 
 
 class _Tracer:
-    def __init__(self, memory: Memory, runs: Runs, code: Instructions, preserved: int) -> None:
+    def __init__(self, memory: Memory, runs: Runs, code: Instructions, convention: Convention) -> None:
         self.found: list[References] = []
-        self._memory, self._runs, self._preserved = memory, runs, preserved
+        self._memory, self._runs, self._convention = memory, runs, convention
         self._mask = -1 if memory.word_size == 8 else 0xFFFFFFFF
-        self._action, self._result, self._source, self._number, self._anchor, flow, self._clobbers = (
-            code.effects.T
-        )
-        kept = self._action[code.effect] != Action.NOP
-        self._address, run, self._is_conditional, self._effect = (column[kept] for column in code[:4])
-        self._run, self._function = run, runs.function[run].astype(np.int32)
-        self._flow = flow.astype(np.uint8)[self._effect]
+        self._address, self._run, self._is_conditional, self._effect = code
+        self._function, self._flow, run = runs.function[code.run], code.effect.flow, code.run
         self._goes_on = (self._flow <= Flow.BRANCH) | self._is_conditional
         self._goes_on &= np.append(run[1:] == run[:-1], False)[: len(run)]
         self._find_jumps()
+        self._find_writes()
 
     def _find_jumps(self) -> None:
         count = len(self._address)
@@ -88,26 +92,36 @@ class _Tracer:
         self._function_of_case = self._function[self._cases]
         self._is_join[self._cases] = True
 
+    def _find_writes(self) -> None:
+        """The registers that each instruction overwrites, a bit for each.
+
+        GCC keeps values in scratch registers across a call to a function that it knows (`-fipa-ra`). No code
+        reads a register that a call did destroy, so a value is taken to outlive a call, unless the call
+        returns in that register. Where a jump lands right after a call, that call may never return.
+        """
+        first_result, preserved = self._convention
+        is_call, is_last = self._flow == Flow.CALL, np.append(self._is_join[1:], True)[: len(self._flow)]
+        self._ends_part = self._effect.clobbers | is_call * np.where(is_last, ~preserved, 1 << first_result)
+        # A whole address is often a call's second argument, and a wide result fills that register too.
+        self._ends_whole = self._ends_part | is_call * (2 << first_result)
+
     def _own_number(self, at: Ints) -> Ints:
-        effect = self._effect[at]
-        return self._wrapped((self._address[at] & self._anchor[effect]) + self._number[effect])
+        return self._wrapped((self._address[at] & self._effect.anchor[at]) + self._effect.number[at])
 
     def _wrapped(self, values: Ints) -> Ints:
         """A 32-bit machine's sums wrap. The made-up addresses of threads' data and overlays stay."""
         return np.where(np.abs(values) < 1 << 34, values & self._mask, values)
 
     def start(self) -> Values:
-        actions = self._action.astype(np.uint8)[self._effect]
-        at = np.flatnonzero((actions >= Action.PART) & (actions <= Action.THREAD) & ~self._stays)
-        action, value, address = actions[at], self._own_number(at), self._address[at]
-        basis = np.where(self._anchor[self._effect[at]] != 0, Basis.CERTAIN, Basis.OPERAND)
+        effect = self._effect
+        at = np.flatnonzero((effect.action >= Action.PART) & (effect.action <= Action.THREAD) & ~self._stays)
+        action, value, address = effect.action[at], self._own_number(at), self._address[at]
+        is_certain = (effect.anchor[at] != 0) | (action == Action.TOUCH) | (value >= ANY_THREAD_POINTER)
+        basis = np.where(is_certain, Basis.CERTAIN, Basis.OPERAND)
         basis[(action == Action.TOUCH) & (self._flow[at] != Flow.ON)] = Basis.BRANCH
-        is_thread = action == Action.THREAD
-        value[is_thread] = self._memory.thread_pointer + self._number[self._effect[at[is_thread]]]
-        basis[is_thread | (value >= USES_THREAD_POINTER)] = Basis.CERTAIN
-        is_part = (action == Action.PART) | is_thread
-        values = Values(at, self._result[self._effect[at]], value, address, basis, is_part.astype(np.int8))
-        self._report(values.where(~is_part))
+        parts = np.select([action == Action.PART, action == Action.THREAD], [1, BARE], 0)
+        values = Values(at, effect.result[at], value, address, basis, parts)
+        self._report(values.where(parts == 0))
 
         loads = np.flatnonzero(action == Action.LITERAL)
         values.site[loads], values.basis[loads] = value[loads], Basis.OPERAND
@@ -115,21 +129,22 @@ class _Tracer:
         self._report(values.where(loads))
         return values.where((action != Action.TOUCH) & (values.register >= 0))
 
-    def follow(self, values: Values) -> None:
-        passed: set[int] = set()
+    def follow(self, values: Values, use: Callable[[Values], Values]) -> None:
+        """`use` is given the values that instructions read, and returns those that they make."""
+        effect, passed = self._effect, set[int]()
         while len((values := self._unseen(self._advanced(values), passed)).at):
-            effect = self._effect[values.at]
-            is_used = (self._source[effect] == values.register) | (
-                (self._action[effect] == Action.ADD_INDEX) & (self._number[effect] == values.register)
-            )
-            made = self._use(values.where(is_used)) if is_used.any() else []
-            values = Values.join([values.where(self._survives(values, effect)), *made])
+            at, register = values.at, values.register
+            is_used = (effect.source[at] == register) | (effect.other[at] == register)
+            survivors = values.where(self._survives(values))
+            values = Values.join([survivors, use(values.where(is_used))]) if is_used.any() else survivors
 
-    def _survives(self, values: Values, effect: Ints) -> Mask:
-        bit = np.where(values.register < STACK, 1 << np.minimum(values.register, STACK - 2), 0)
-        is_written = (self._result[effect] == values.register) | (self._clobbers[effect] & bit != 0)
-        is_written |= (self._flow[values.at] == Flow.CALL) & (bit & ~self._preserved != 0)
-        survives: Mask = ~is_written | self._is_conditional[values.at]
+    def _survives(self, values: Values) -> Mask:
+        at, register = values.at, values.register
+        ended = np.where(values.parts == 0, self._ends_whole[at], self._ends_part[at])
+        is_written = (self._effect.result[at] == register) | (
+            (register < STACK) & (ended >> register & 1 == 1)
+        )
+        survives: Mask = ~is_written | self._is_conditional[at]
         return survives
 
     def _advanced(self, values: Values) -> Values:
@@ -155,32 +170,48 @@ class _Tracer:
             passed.add(key)
         return values.where(keep)
 
-    def _use(self, values: Values) -> list[Values]:
-        """Report the addresses that these instructions complete, and return the values that they make."""
-        effect = self._effect[values.at]
-        action, number, is_whole = self._action[effect], self._number[effect], values.parts == 0
-        is_relative, is_top = action == Action.ADD_PC, action == Action.SET_TOP
-        is_sum = (action == Action.ADD) | (action == Action.ADD_PART) | (action == Action.ACCESS)
-        value = values.value + number * (is_sum | is_relative) + self._address[values.at] * is_relative
-        value = self._wrapped(np.where(is_top, value & 0xFFFF | number << 16, value))
-        basis = np.where(is_relative, Basis.CERTAIN, values.basis)
-        made = values._replace(register=self._result[effect], value=value, basis=basis)
+    def use_base(self, values: Values) -> Values:
+        """A sum with a base register makes an address of the offset in its other register."""
+        effect = self._effect
+        # An index may be added to the base before the offset is.
+        is_passed_on = np.isin(effect.action[values.at], (Action.COPY, Action.ADD_INDEX))
+        is_passed_on &= effect.result[values.at] != NO_REGISTER
+        effect.add_base(values.at, values.register, values.value)
+        return values._replace(register=effect.result[values.at]).where(is_passed_on)
 
-        completes = is_relative | (((action == Action.ADD) | is_top) & ~is_whole)
-        self._report(made.where(completes | ((action == Action.ACCESS) & ~is_whole)))
-        is_derived = ((action == Action.ADD) | (action == Action.ACCESS)) & is_whole & (number != 0)
-        is_exact = (action == Action.ACCESS) & (basis != Basis.OFFSET)
+    def use(self, values: Values) -> Values:
+        """Report the addresses that these instructions complete, and return the values that they make."""
+        effect, at, is_whole = self._effect, values.at, values.parts == 0
+        action, number = effect.action[at], effect.number[at]
+        is_relative, is_add, is_access = (
+            action == each for each in (Action.ADD_BASE, Action.ADD, Action.ACCESS)
+        )
+        value = self._wrapped(values.value + number + (self._address[at] & effect.anchor[at]))
+        basis = np.where(is_relative | (number >= ANY_THREAD_POINTER), Basis.CERTAIN, values.basis)
+        made = values._replace(register=effect.result[at], value=value, basis=basis)
+
+        # A base is added to an offset only once, so a loop that keeps adding comes to an end.
+        is_offset = (
+            (values.basis == Basis.OFFSET) & (values.value >= 0) & (values.value < number.clip(0, 1 << 24))
+        )
+        completes = (is_relative & (is_offset | (values.basis == Basis.OPERAND))) | (
+            is_add & (values.parts > 0)
+        )
+        self._report(made.where(completes | (is_access & (values.parts > 0))))
+        is_derived = (is_add | is_access) & is_whole & (number != 0)
+        is_exact = is_access & (basis != Basis.OFFSET)
         self._report(made.where(is_derived & is_exact), Basis.ACCESS)
         self._report(made.where(is_derived & ~is_exact), Basis.OFFSET)
         self._report(made.where((action == Action.INDEX) & is_whole), Basis.GOT_OFFSET)
 
         grows = (action == Action.ADD_PART) & ~is_whole & (values.parts < MOST_PARTS)
         # Whole addresses are many and seldom matter once spilt, so only parts are followed to the stack.
-        is_copied = (action == Action.COPY) & ~(is_whole & (made.register >= STACK))
+        is_copied = (action == Action.COPY) | (is_add & (number == 0))
+        is_copied &= ~(is_whole & (made.register >= STACK))
         is_indexed = (action == Action.ADD_INDEX) & (basis != Basis.OFFSET)
         made.basis[is_indexed & is_whole] = Basis.OFFSET
-        made = made._replace(parts=np.where(completes, 0, values.parts + grows))
-        return [made.where((completes | grows | is_copied | is_indexed) & (made.register >= 0))]
+        made = made._replace(parts=np.select([completes, grows], [0, np.abs(values.parts) + 1], values.parts))
+        return made.where((completes | grows | is_copied | is_indexed) & (made.register >= 0))
 
     def _report(self, values: Values, basis: Basis | None = None) -> None:
         if len(values.at):

@@ -17,6 +17,7 @@ I386_WORDS = (1, 9)  # 32, GOTOFF
 I386_PC_RELATIVE = (2, 4)  # PC32, PLT32
 ARM_WORDS = (2, 24, 38)  # ABS32, GOTOFF32, TARGET1
 ARM_PREL31 = 42
+XTENSA_WORD = 1  # 32
 
 
 class Sites(NamedTuple):
@@ -27,9 +28,11 @@ class Sites(NamedTuple):
 
 
 def pointed_to(target: Target, sites: Sites) -> Ints:
-    if sites.addend is not None:
+    if sites.addend is not None and target.machine != elf.EM_XTENSA:
         return _x86_64(sites, sites.addend) if target.machine == elf.EM_X86_64 else sites.addend
     words = np.ascontiguousarray(sites.around[:, 4:]).view(target.order + "i4")[:, 0].astype(np.int64)
+    if sites.addend is not None:  # GNU ld adds the word too: see `elf_xtensa_do_reloc` in elf32-xtensa.c.
+        return sites.addend + np.where(sites.type == XTENSA_WORD, words, 0)
     if target.machine == elf.EM_386:
         is_call = np.isin(sites.type, I386_PC_RELATIVE) & sites.in_code
         return np.select([np.isin(sites.type, I386_WORDS), is_call], [words, words + 4], UNKNOWN)

@@ -23,8 +23,9 @@ class DynamicSymbols(NamedTuple):
 
 
 class LinkedElf:
-    def __init__(self, contents: Contents) -> None:
-        self.contents = contents
+    def __init__(self, contents: Contents, debug: Contents | None = None) -> None:
+        """`debug` is the file with its debug information, whose symbols serve if it has none of its own."""
+        self.contents, self.debug = contents, debug or contents
         self.header = read_header(contents)
         self.sections = list(section_headers(contents, self.header))
 
@@ -95,10 +96,33 @@ class LinkedElf:
     def symbol_table(self, table_type: int = elf.SHT_SYMTAB) -> tuple[Records, Strings]:
         entry = symbol_type(self.header.target)
         table = self._of_type(table_type)
+        if table is None and table_type == elf.SHT_SYMTAB and self.debug is not self.contents:
+            return self._separate_symbols()
         if table is None:
             return np.empty(0, entry), Strings.of([])
         symbols = np.frombuffer(self._data(table), entry, table.size // entry.itemsize)
         return symbols, self.strings(table.link, symbols["name"])
+
+    def _separate_symbols(self) -> tuple[Records, Strings]:
+        """Stripping may renumber the sections, but it keeps those that are loaded, and their order."""
+        other = LinkedElf(self.debug)
+        symbols, names = other.symbol_table()
+        ours, theirs = (
+            [
+                index
+                for index, each in enumerate(file.sections[: elf.SHN_LORESERVE])
+                if each.flags & elf.SHF_ALLOC
+            ]
+            for file in (self, other)
+        )
+        if len(ours) != len(theirs):
+            raise self.debug.damaged(f"its sections are not those of {self.contents.label}")
+        numbers = np.arange(elf.SHN_XINDEX + 1)
+        numbers[: elf.SHN_LORESERVE] = elf.SHN_UNDEF
+        numbers[theirs] = ours
+        symbols = symbols.copy()
+        symbols["section"] = numbers[symbols["section"]]
+        return symbols, names
 
     def strings(self, table_index: int, offsets: Records) -> Strings:
         if table_index >= len(self.sections) or (offsets > self.sections[table_index].size).any():
