@@ -24,10 +24,10 @@ HANDSHAKES = {"without the handshake": {}, "with the handshake": {"HANDSHAKE": "
 
 
 def traces_of(program):
-    """For each kind of runtime, what each run printed and how many calls it made."""
+    """For each kind of runtime, what each run printed and how many calls it made: 0 if it crashed."""
     for environment in HANDSHAKES.values():
         done = run(program, env=os.environ | environment)
-        calls = sum(map(int, re.findall(r"calls=(\d+)", done.stderr)))
+        calls = list(map(int, re.findall(r"calls=(\d+)", done.stderr)))
         yield [line.split() for line in done.stdout.splitlines()], calls
 
 
@@ -72,10 +72,14 @@ def check(seeds, folder, arguments, totals):
             theirs = plain
             totals.update(refused=1)
         for handshake, *results in zip(HANDSHAKES, ours, unoptimised, theirs, strict=True):
-            totals.update({f"{link} ours": results[0][1], f"{link} LLVM": results[2][1]})
+            for our_calls, their_calls in zip(results[0][1], results[2][1], strict=True):
+                if our_calls and their_calls:
+                    totals.update({f"{link} ours": our_calls, f"{link} LLVM": their_calls})
             runs = [seed for seed in seeds for _ in range(RUNS)]
             faults = {}
             for seed, found, expected, by_llvm in zip(runs, *(traces for traces, _ in results), strict=True):
+                if HANDSHAKES[handshake] and not flags:
+                    totals.update(runs=1, changed=by_llvm != expected)
                 second = expected if HANDSHAKES[handshake] else by_llvm
                 faults[seed] = fault_in(found, expected, second, totals) or faults.get(seed)
             yield from (f"seed {seed}, {link}, {handshake}: {why}" for seed, why in faults.items() if why)
@@ -106,6 +110,7 @@ def main():
     )
     for link in LINKS:
         print(f"  {link}: {totals[link + ' ours']} calls against LLVM's {totals[link + ' LLVM']}")
+    print(f"  clang -O2 prints something else than -O0 in {totals['changed']} of {totals['runs']} runs")
     if totals["refused"]:
         print(f"  {totals['refused']} of clang's own LTO links failed, and its plain link stood in")
     return 1 if faults else 0

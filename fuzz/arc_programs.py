@@ -40,9 +40,10 @@ class _Writer:
             self.fixed = ["self"] * (kind == "method")
             body = f"{{\n{self.body()}return {self.value()};\n}}\n"
             if kind == "method":
-                head = f"@interface {name} : Node - (id)run:(id)a with:(id)b; @end\n"
-                text = f"@implementation {name}\n- (id)run:(id)a with:(id)b {body}@end\n"
-                self.callees.append(f"[({name} *)[{name} new:{800 + index}] run:{{}} with:{{}}]")
+                verb = self.random.choice(["run", "copy", "init"])
+                head = f"@interface {name} : Node - (id){verb}:(id)a with:(id)b; @end\n"
+                text = f"@implementation {name}\n- (id){verb}:(id)a with:(id)b {body}@end\n"
+                self.callees.append(f"[({name} *)[{name} new:{800 + index}] {verb}:{{}} with:{{}}]")
             else:
                 head, text = f"{kind} id {name}(id a, id b);\n", f"{kind} id {name}(id a, id b) {body}"
                 self.callees.append(name + "({}, {})")

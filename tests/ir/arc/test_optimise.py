@@ -278,6 +278,34 @@ def test_a_constant_that_another_file_defines_can_be_over_released(arc):
     assert arc.left(body, extra="@k = constant ptr @g") == ""
 
 
+@pytest.mark.parametrize(
+    ("name", "is_owned"),
+    [
+        ("_i_Node__init", True),
+        ("_i_Node_Extra_initWithValue_", True),
+        ("_c_Node__newNode", True),
+        ("\\01-[Node(Extra) _mutableCopyWithZone:]", True),
+        ("_i_Node__initials", False),
+        ("_i_Node__set_copy_", False),
+        ("\\01-[Node newton]", False),
+        ("__17_i_Node__init_block_invoke", False),
+        ("init", False),
+    ],
+)
+def test_the_return_from_an_owning_method_consumes_a_reference(arc, name, is_owned):
+    body = "$retain(%x) | $release~(%y) | $release~(%x) | ret ptr %x"
+    module = arc.module("ret void", f'define ptr @"{name}"(ptr %x, ptr %y) {{ | {body} | }}')
+    arc.run(module, "arc<verify>")
+    assert ("call ptr @llvm.objc.retain" not in module.text()) == is_owned
+
+
+def test_an_owning_method_that_autoreleases_has_opted_out(arc):
+    body = "$retainAutorelease(%x) | $retain(%x) | $release~(%y) | $release~(%x) | ret ptr %x"
+    module = arc.module("ret void", f"define ptr @_i_Node__init(ptr %x, ptr %y) {{ | {body} | }}")
+    arc.run(module, "arc<verify>")
+    assert "call ptr @llvm.objc.retain(" in module.text()
+
+
 def test_a_local_callee_may_have_lost_the_result_that_it_handed_back(arc):
     callee = "define {} void @k(ptr %x) {{ | call void @use(ptr %x) | ret void | }}"
     assert arc.left(nested("call void @k(ptr %x)"), extra=callee.format("internal")) == BOTH_KEPT

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from keepmark.ir.arc.environment import Environment, is_zero_offset
 from keepmark.ir.arc.intrinsics import Kind, attached_kind, intrinsic_of, kind_of
-from keepmark.ir.body import Block, Body, Call, Constant, FlowGraph, Instruction, Phi, Value
+from keepmark.ir.arc.summaries import returns_owned
+from keepmark.ir.body import Block, Call, Constant, FlowGraph, Instruction, Phi, Value
+from keepmark.ir.core.function import Function
 from keepmark.ir.syntax.references import globals_in
 
 _WEAK_LOADS = (Kind.LOAD_WEAK, Kind.LOAD_WEAK_RETAINED)
@@ -38,8 +40,9 @@ class Step(NamedTuple):
 
 
 class Snapshot:
-    def __init__(self, body: Body) -> None:
-        self.graph = FlowGraph(body)
+    def __init__(self, function: Function) -> None:
+        self.graph = FlowGraph(function.body)
+        self.returns_owned = returns_owned(function)
         self.code = {block: list(block.instructions) for block in self.graph.order}
         instructions = [each for code in self.code.values() for each in code]
         self.operands = {each: [operand.value for operand in each.operands] for each in instructions}
@@ -150,6 +153,8 @@ class Comparison:
     def _step(self, instruction: Instruction, side: Side) -> Step:
         kind, operands = kind_of(instruction), self._operands[instruction]
         subject = instruction if kind in _WEAK_LOADS else operands[1] if kind and operands[1:] else None
+        if instruction.opcode == "ret" and operands and self._before.returns_owned:
+            subject = operands[0]
         may_act = isinstance(instruction, Call) or instruction.opcode in _OBSERVABLE
         acts = may_act and not self._environment.is_codeless(instruction)
         return Step(

@@ -1,9 +1,10 @@
 """Proving that a function owns a second reference to an object, all the way through a retain and release.
 
-The accounts follow Swift's ownership SSA. A retain or a claim makes a reference *owned*, and a release or an
-autorelease *consumes* it. Loads, stores into the object and null tests only *borrow*. LLVM IR does not record
-the other conventions: `ns_consumed`, `ns_returns_retained` and the bridging casts leave no trace. So wherever
-the pointer is passed on, a reference may go with it, and a callee may also *hand one back*.
+The accounts follow Swift's ownership SSA. A retain or a claim makes a reference *owned*. A release, an
+autorelease or the return from an `init` method *consumes* it. Loads, stores into the object and null tests
+only *borrow*. LLVM IR does not record the other conventions: `ns_consumed`, `ns_returns_retained` and the
+bridging casts leave no trace. So wherever the pointer is passed on, a reference may go with it, and a callee
+may also *hand one back*.
 
 A second reference is certain if the function still has to consume one after the pair, and cannot have come by
 it in the meantime. The one assumption is that a reference changes hands only together with its pointer.
@@ -17,6 +18,7 @@ from typing import NamedTuple
 from keepmark.ir.arc.draft import NULL
 from keepmark.ir.arc.intrinsics import kind_of
 from keepmark.ir.arc.regions import Region
+from keepmark.ir.arc.summaries import returns_owned
 from keepmark.ir.arc.timeline import Timeline, Track, between, first_between
 from keepmark.ir.body import Block, Call, Instruction, Operand, Value
 
@@ -64,11 +66,12 @@ class Ownership:
         root = region[0].root
         track = self._timeline.track(root)
         is_constant = self._identity.is_held_for_ever(root)
-        if not is_constant and len(track.releases) + len(track.autoreleases) < 2:
+        returns = self._returns.get(root, [])
+        if not is_constant and len(track.releases) + len(track.autoreleases) + len(returns) < 2:
             return False
         ledgers = self._ledgers.setdefault(track, {})
         if root not in ledgers:
-            ledgers[root] = _Ledger(self._timeline, root, self._transfers.get(track, {}))
+            ledgers[root] = _Ledger(self._timeline, root, self._transfers.get(track, {}), returns)
         gained = _least([ledgers[root].gained.get(each.end) for each in region if each.closer])
         owed = _least([ledgers[root].owed.get(each.start) for each in region if each.opener])
         needed = 1 if is_constant else 2  # a constant has the second reference itself
@@ -83,6 +86,16 @@ class Ownership:
     def forget(self, track: Track) -> None:
         """Call this after any edit but the removal of a region that `has_second_reference` could be given."""
         self._ledgers.pop(track, None)
+
+    @cached_property
+    def _returns(self) -> dict[Value, list[float]]:
+        """For each root, the returns that consume a reference to it."""
+        draft, returns = self._timeline.draft, dict[Value, list[float]]()
+        for block in draft.graph.order if returns_owned(draft.function) else ():
+            if (end := block.terminator).opcode == "ret" and end.operands:
+                root = self._identity.root(end.operands[0].value)
+                returns.setdefault(root, []).append(self._timeline.position[end])
+        return returns
 
     @cached_property
     def _transfers(self) -> dict[Track, dict[float, frozenset[Convention]]]:
@@ -134,8 +147,13 @@ class _Ledger:
     """The accounts of one root, on reaching each of its retains and releases."""
 
     def __init__(
-        self, timeline: Timeline, root: Value, transfers: Mapping[float, frozenset[Convention]]
+        self,
+        timeline: Timeline,
+        root: Value,
+        transfers: Mapping[float, frozenset[Convention]],
+        returns: list[float],
     ) -> None:
+        self._returns = returns
         self._timeline, self._root, self._graph = timeline, root, timeline.draft.graph
         self._transfers, self._transfer_places = transfers, sorted(transfers)
         self._home = root.block if isinstance(root, Instruction) else self._graph.order[0]
@@ -150,6 +168,7 @@ class _Ledger:
         events = track.retains + track.releases + track.autoreleases
         timeline.draft.spend(len(events) // 16)
         work = [timeline.at[each].block for each in events if timeline.subject[each] == self._root]
+        work += [timeline.at[each].block for each in self._returns]
         live = {self._home}
         while work:
             timeline.draft.spend()
@@ -167,6 +186,7 @@ class _Ledger:
         gains, losses = (retains, consumers) if forward else (consumers, retains)
         steps = [_Step(at, 1) for at in gains if timeline.subject[at] == self._root]
         steps += [_Step(at, -1) for at in losses]
+        steps += [] if forward else [_Step(at, 1) for at in between(self._returns, *span)]
         steps += [
             _Step(at, conventions=self._transfers[at])
             for at in between(self._transfer_places, *span)

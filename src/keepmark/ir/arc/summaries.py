@@ -1,5 +1,6 @@
 """What a call of a function in this module can do, read from its body."""
 
+import re
 from collections.abc import Iterator
 
 from keepmark.ir.arc.draft import NULL
@@ -8,6 +9,11 @@ from keepmark.ir.arc.identity import uncast
 from keepmark.ir.arc.intrinsics import ANYTHING, Effects, Kind, argument, attached_kind, kind_of
 from keepmark.ir.body import Call, Constant
 from keepmark.ir.core.function import Function
+
+# Apple's ABI names a method `-[Class(Category) selector]`, and GNUstep's `_i_Class_Category_selector`.
+_OWNING_METHOD = re.compile(
+    r"(\x01?[-+]\[\S+ |_[ic]_[^\W_]+_[^\W_]*_)_*(alloc|copy|init|mutableCopy|new)(?![a-z])"
+)
 
 
 def callees_first(starts: list[Function], environment: Environment) -> Iterator[Function]:
@@ -53,6 +59,18 @@ def _summary(function: Function, environment: Environment) -> Effects:
     return Effects(
         False, any(each.autoreleases for each in effects), any(each.changes_weak for each in effects)
     )
+
+
+def returns_owned(function: Function) -> bool:
+    """Whether it is a method whose return consumes a reference, as `init` and `copy` do.
+
+    The language ties that to the selector (clang's ARC specification, "Method families"). A method that opts
+    out autoreleases its result.
+    """
+    if not _OWNING_METHOD.match(function.name):
+        return False
+    kinds = set(map(kind_of, function.body.calls()))
+    return kinds.isdisjoint({Kind.AUTORELEASE, Kind.AUTORELEASE_RV, Kind.RETAIN_AUTORELEASE})
 
 
 def autoreleases_result(function: Function, environment: Environment) -> bool:

@@ -38,9 +38,7 @@ class Verifier:
     def __init__(self, module: Module) -> None:
         self._module = module
         functions = module.functions.values()
-        self._snapshots = {
-            each: Snapshot(each.body) for each in functions if PREFIX in each._entity.body_text()
-        }
+        self._snapshots = {each: Snapshot(each) for each in functions if PREFIX in each._entity.body_text()}
 
     def faults(self) -> list[Fault]:
         environment = Environment(self._module)
@@ -48,7 +46,7 @@ class Verifier:
         return [
             Fault(function.name, message)
             for function, before in self._snapshots.items()
-            for message in _check(Comparison(before, Snapshot(function.body), environment), environment)
+            for message in _check(Comparison(before, Snapshot(function), environment), environment)
         ]
 
 
@@ -217,7 +215,7 @@ class _Walk:
     def _advance(self, state: _State, step: Step) -> Iterator[_State]:
         """The states after a step: none if it refutes a story, and two if it starts one."""
         is_subject = step.subject in state.names
-        gain = _GAINS.get(step.kind, 0) * is_subject
+        gain = (-1 if step.instruction.opcode == "ret" else _GAINS.get(step.kind, 0)) * is_subject
         state = state._replace(handover=self._hand_over(state.handover, step, is_subject))
         if step.side is not Side.AFTER and gain:
             if state.suspicion and state.held + gain < self._floor:

@@ -1,6 +1,6 @@
 #include "library.h"
 void exit(int);
-int fork(void), wait(int *), fflush(void *);
+int fork(void), wait(int *), fflush(void *), dprintf(int, const char *, ...);
 id g[3];
 __weak id gw;
 __unsafe_unretained id last;
@@ -58,6 +58,7 @@ int run_all(void (**programs)(void), int count) {
       exit(0);
     }
     wait(&status);
+    if (status && status != 3 << 8) dprintf(2, "calls=0\n");
     printf("%s\n", !status ? "ok" : status == 3 << 8 ? "leak" : "crash");
   }
   return 0;
