@@ -14,6 +14,7 @@ from keepmark.files import MIB, read_limited, require_limited
 from keepmark.link.script.sources import Role, Source
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf.constants import ET_DYN, ET_EXEC
+from keepmark.objects.elf.debug_link import debug_file, refuse_debug_file
 from keepmark.objects.elf.header import read_header
 from keepmark.record import cache
 from keepmark.record.locate import NoRecordError, open_record
@@ -63,9 +64,10 @@ def _script_sources(path: str) -> list[Source]:
 def _record_of(path: str, link_map: str | None, scripts: list[Source]) -> Record:
     from keepmark.query.symboliser import symbolisers  # with `subprocess`, which is slow to import
 
-    tools = symbolisers(read_header(open_contents(path)).target.machine)
+    refuse_debug_file(contents := open_contents(path))
+    tools = symbolisers(read_header(contents).target.machine)
     digest = xxh3_128(f"{__version__} {link_map!a} {scripts!a} {tools!a}".encode())
-    for each in filter(None, (path, link_map)):
+    for each in dict.fromkeys(filter(None, (path, debug_file(contents).path, link_map))):
         digest.update(open_contents(each).data)
     entry = cache.image_entry(digest.hexdigest())
     try:

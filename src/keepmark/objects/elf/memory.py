@@ -9,6 +9,7 @@ import numpy as np
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.hosts import as_text
 from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.debug_link import named_sections
 from keepmark.objects.elf.header import IDENT_SIZE
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.strings import Strings
@@ -74,10 +75,9 @@ class Memory:
     @cached_property
     def debug_size(self) -> int:
         """The bytes of DWARF, if that has a line table."""
-        headers, names = self.image.sections, self.section_names
-        if not names.equal(b".debug_line").any():
-            return 0
-        return sum(headers[row].size for row in np.flatnonzero(names.start_with(b".debug_")).tolist())
+        sizes = {name: each.size for name, each in named_sections(self.image.debug).items()}
+        has_lines = b".debug_line" in sizes
+        return sum(size for name, size in sizes.items() if has_lines and name.startswith(b".debug_"))
 
     @property
     def thread_pointer(self) -> int:
