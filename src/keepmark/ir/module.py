@@ -221,7 +221,11 @@ class Module(BaseModule):
         chosen = list(dict.fromkeys(map(self._resolve, values)))
         doomed = {value.name for value in chosen}
         for user in self.globals.values():
-            if user.name not in doomed and user.name not in LISTS and may_mention(user.text(), doomed):
+            if (
+                user.name not in doomed
+                and user.name not in LISTS
+                and may_mention(user._entity.naming_text(), doomed)
+            ):
                 for name in doomed.intersection(user.references()):
                     raise IRError(f"cannot remove {self._resolve(name).ref}: {user.ref} refers to it")
         self.annotations._forget(chosen)

@@ -263,3 +263,33 @@ def test_constructors_initializers_conventions_and_dropped_bodies(project, versi
     module.functions["answer"].drop_body()
     project.write({"other.c": "int answer(void) { return 42; }"})
     assert program.run("-O2 other.c") == "101 own 300 42 2 2 7 new 4 2"
+
+
+def test_a_callee_sees_a_slot_that_new_code_has_handed_out(project):
+    source = """
+        int *volatile slot;
+        __attribute__((noinline)) int read_slot(void) { volatile int junk[8] = {0}; return *slot + junk[1]; }
+        int main(void) { return read_slot(); }
+    """
+    program = Program(project, source, "-O2")
+    builder = ir.Builder(program.module.functions["main"])
+    local = builder.insert("alloca i32")
+    builder.store(6, local)
+    builder.store(local, program.module.variables["slot"])
+    program.run(status=6)
+
+
+@pytest.mark.parametrize("target", ["x86_64-linux-gnu", "aarch64-linux-gnu"])
+def test_variable_arguments_survive_calls_in_the_wrapper(project, target):
+    source = """
+        int printf(const char *, ...); int dprintf(int, const char *, ...);
+        void noise(void) { dprintf(2, "%g %g %d %d %d %d", 9., 9., 9, 9, 9, 9); }
+        int main(void) { printf("%g %d %d %d %d %d %d %d %d %g", 1.5, 1, 2, 3, 4, 5, 6, 7, 8, 2.5); }
+    """
+    module = Program(project, source, f"--target={target}").module
+    ir.Builder(module.wrap("printf")).call(module.functions["noise"])
+    module.save(project.path / "b.ll")
+    for level in ("-O0", "-O2"):
+        project.run(f"clang-22 --target={target} {level} -static b.ll -o app")
+        done = project.run(f"qemu-{target.partition('-')[0]} ./app")
+        assert (done.stdout, done.stderr) == ("1.5 1 2 3 4 5 6 7 8 2.5", "9 9 9 9 9 9")

@@ -44,6 +44,7 @@ def test_options_change_the_code(project, version, target, attribute, instructio
         (ARM, "f['fpu'] = 'neon'", "ignores the attribute fpu"),
         (ARM, "m.functions['g'].attributes['thumb'] = True", "only a definition"),
         (ARM, "m.functions['f'].call_sites[0].attributes['long-calls'] = True", "only a definition"),
+        (ARM, "m.functions['f'].call_sites[0].attributes['target-cpu'] = 'cortex-a8'", "on a call"),
         ("thumbv7m-none-eabi", "f['arm'] = True", "can only run Thumb"),
         (ARM, "f['zexted'] = 'i8'", "a parameter or result wider than i8"),
         (ARM, "m.functions['g'].return_attributes['zexted'] = 'i32'", "wider than i32"),
@@ -59,6 +60,16 @@ def test_what_the_back_end_would_ignore_is_refused(parse, triple, edit, message)
     with pytest.raises(ir.IRError, match=message):
         exec(edit, {"m": module, "f": module.functions["f"].attributes})
     assert module.text() == before
+
+
+def test_the_command_passes_over_declarations_unless_it_has_nothing_else(project):
+    project.write(
+        {"a.ll": f'target triple = "{ARM}"\ndeclare void @f1()\ndefine void @f2() {{ ret void }}\n'}
+    )
+    project.run("keepmark ir attrs a.ll --function f* --add thumb -o b.ll")
+    assert [len(each.attributes) for each in ir.load(project.path / "b.ll").functions.values()] == [0, 1]
+    for choice in ("--function f1 --add thumb", "--function f1 --enable-feature neon"):
+        assert "defined here" in project.run(f"keepmark ir attrs a.ll {choice} -o b.ll", status=2).stderr
 
 
 def test_the_table_has_the_names_that_llc_lists():

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 from keepmark import ir
 from keepmark.cli.ir import common
 from keepmark.errors import KeepmarkError
-from keepmark.ir.core.targets import switched_feature
+from keepmark.ir.core.targets import READ_BY_BACK_END, as_llvm_reads, switched_feature
 from keepmark.ir.matching import Symbols, matches_text
 from keepmark.ir.syntax.keywords import ATTRIBUTES, contradictions
 
@@ -66,8 +66,6 @@ def run(arguments: argparse.Namespace) -> int:
             f"--on takes function, return, param:N, calls or calls:GLOB, not {arguments.on!r}"
         )
     features = arguments.enable_feature + arguments.disable_feature + arguments.remove_feature
-    if features and (arguments.on not in (None, "function") or arguments.variable):
-        raise KeepmarkError("only a function has target features")
     is_editing = bool(arguments.add or arguments.remove or features)
     module = common.load(arguments, is_editing)
     place = arguments.on or ("function" if is_editing else None)
@@ -139,6 +137,13 @@ def _rows(owner: ir.Function | ir.Variable, place: str | None) -> Iterator[Row]:
 def _edit(rows: list[Row], arguments: argparse.Namespace) -> None:
     for text in arguments.add:
         _warn_of_typo(text)
+    options = [
+        *filter(_is_for_back_end, arguments.add),
+        *arguments.enable_feature,
+        *arguments.disable_feature,
+    ]
+    if options and rows and not any(row.attributes._has_code for row in rows):
+        raise KeepmarkError(f"{options[0]} decides how code is made: choose a function that is defined here")
     outcomes: dict[tuple[object, ...], ir.AttributeSet] = {}
     for owner, place, attributes in rows:
         case = (place, attributes.frozen, attributes._type, attributes._has_code)
@@ -160,6 +165,8 @@ def _apply(attributes: ir.Attributes, arguments: argparse.Namespace) -> ir.Attri
         attributes.features.pop(name, None)
     for text in arguments.add:
         key, equals, value = text.partition("=")
+        if _is_for_back_end(text) and not attributes._has_code:  # A glob may match declarations too.
+            continue
         if re.search(r'["( ]', key):
             attributes.add(text)
         elif not key:
@@ -172,6 +179,11 @@ def _apply(attributes: ir.Attributes, arguments: argparse.Namespace) -> ir.Attri
         if contradiction not in tolerated:
             raise ir.IRError(contradiction)
     return attributes.frozen
+
+
+def _is_for_back_end(text: str) -> bool:
+    key, equals, value = text.replace('"', "").partition("=")
+    return key in READ_BY_BACK_END or as_llvm_reads(key, value if equals else None) is not None
 
 
 def _warn_of_typo(text: str) -> None:

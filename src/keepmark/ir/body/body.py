@@ -59,6 +59,7 @@ class Body:
         self._locals = reader.locals
         self._suffixes: dict[str, int] = {}
         self._added: list[Instruction] = []  # These have not yet been checked against the module's LLVM.
+        self._frame_escapes = False  # A builder has handed out the address of an `alloca`.
         self._may_have_funclets = "within" in text
         # `uselistorder` directives hold only while every use stays as it is.
         self._ordered_uses = self._used_values() if reader.tokens[reader.at] else None
@@ -91,6 +92,24 @@ class Body:
         name = unused_name(f'"{hint}"' if is_numbered(hint) else hint, self._names, self._suffixes)
         self._names.add(name)
         return name
+
+    def _suit_dialect(self) -> None:
+        if self._added and self._header:
+            self._header._suit_dialect(self._added)
+            self._added = []
+
+    def _naming_text(self) -> str:
+        """All the text that can name a global. It is many times as quick to get as the whole."""
+        self._suit_dialect()
+        instructions = list(self.instructions())
+        values = [operand.value for each in instructions for operand in each._operands]
+        texts = [value for value in values if isinstance(value, str) and "@" in value]
+        for each in instructions:
+            if each._metadata is not None:
+                texts += each._metadata.values()
+            else:
+                texts += [node for _, node, _ in each._attachments if "@" in node]
+        return "\n".join([*texts, self._closing])
 
     def _rewrite_constants(self, change: Callable[[str], str]) -> None:
         for instruction in self.instructions():
@@ -228,9 +247,7 @@ class Body:
     def text(self) -> str:
         """What stands between the braces now."""
         self._adopt_strays()
-        if self._added and self._header:
-            self._header._suit_dialect(self._added)
-            self._added = []
+        self._suit_dialect()
         if self._may_have_funclets:
             add_funclet_bundles(self.blocks)
         defined = self._number()

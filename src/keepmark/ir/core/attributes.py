@@ -158,9 +158,9 @@ class Attributes(MutableMapping[str, str | bool]):
         type_: str = "",
         has_code: bool = False,
     ) -> None:
-        """`subject` is `function`, `parameter`, `return value` or `variable`. Values also have a type.
+        """`subject` is `function`, `call`, `parameter`, `return value` or `variable`. Values have a type.
 
-        `has_code` is true of a function's definition, and false of a declaration or a call.
+        `has_code` is true of a function's definition, and false of its declaration.
         """
         self._read, self._write, self._subject, self._dialect = read, write, subject, dialect
         self._type, self._has_code = type_, has_code
@@ -213,9 +213,15 @@ class Attributes(MutableMapping[str, str | bool]):
         elif new is not old:
             if key in EXTENSIONS:
                 self._check_extension(key, text)
-            elif self._subject == "function":
-                targets.check(self._dialect, key, text)
+            else:
+                self._check_target(key, text)
             self._write(new)
+
+    def _check_target(self, key: str, value: str | None) -> None:
+        if self._subject == "function":
+            targets.check(self._dialect, key, value)
+        elif key in targets.READ_BY_BACK_END:
+            raise IRError(f"LLVM ignores {key} on a {self._subject}: set it on a function's definition")
 
     def _set_option(self, option: str, key: str, value: str) -> None:
         """Set the attribute `key`, which the compiler's `option` stands for."""
@@ -308,7 +314,7 @@ class _Features(ShownAsDict[bool], MutableMapping[str, bool]):
         if not name or name[0] in "+-" or "," in name:
             raise IRError(f"{name!r} is not the name of one target feature")
         word = ("+" if enabled else "-") + name
-        targets.check(self._attributes._dialect, targets.FEATURES, word)
+        self._attributes._check_target(targets.FEATURES, word)
         self._store(name, [word])
 
     def __delitem__(self, name: str) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Mapping, MutableMapping, Seque
 from functools import cached_property
 from types import MappingProxyType
 
-from keepmark.ir.collector import collection_paused
 from keepmark.ir.core.abi import code_generation_of
 from keepmark.ir.core.attributes import AttributeSet
 from keepmark.ir.core.comdats import Comdats
@@ -58,7 +57,7 @@ class BaseModule:
         self._new_functions: set[Function] = set()
         """Those that `define` and `declare` made. Nothing outside the module counts on their ABI yet."""
         self._suffixes: dict[str, int] = {}
-        self._uses_changed = self._names_changed = False
+        self._uses_changed = self._names_changed = self._addresses_changed = False
         self._read()
         self._dialect.triple = self.triple or ""
         self._groups = AttributeGroups(self._document, text)
@@ -66,7 +65,6 @@ class BaseModule:
         self._metadata = Metadata(self._document, self._origin, self._suit_node)
         self._named_metadata = NamedMetadata(self._document, self.metadata)
 
-    @collection_paused()
     def _read(self) -> None:
         reader, named = Reader(self._origin), self._document.named
         for entity in reader:
@@ -265,7 +263,9 @@ class BaseModule:
         """What all the module's definitions say about the target and the platform."""
         sets = {each.attributes.frozen for each in self.functions.values() if each.is_definition}
         shared = set.intersection(*(set(each.members) for each in sets)) if sets else set()
-        return code_generation_of(AttributeSet(shared)).without("min-legal-vector-width")
+        # These describe one function's own interface, even if every function here happens to have them.
+        own = ("aarch64_", "no_caller_saved_registers", "min-legal-vector-width")
+        return code_generation_of(AttributeSet(each for each in shared if not each.name.startswith(own)))
 
     def declare(self, name: str, return_type: str, parameter_types: Iterable[str] = ()) -> Function:
         """The function `name`, which is declared with this signature if the module does not have it."""

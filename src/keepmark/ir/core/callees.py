@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from keepmark.ir.body import Constant
 from keepmark.ir.core.abi import IN_MEMORY, abi_of
-from keepmark.ir.core.arrays import LISTS
+from keepmark.ir.core.arrays import COMPILER_USED, LISTS, USED, UsedList
 from keepmark.ir.core.attributes import Attributes
 from keepmark.ir.core.base import BaseModule
 from keepmark.ir.core.effects import Change, forget_callee, note_callers
@@ -17,7 +17,7 @@ from keepmark.ir.core.values import Alias, Global, Variable
 from keepmark.ir.errors import IRError
 from keepmark.ir.syntax.dialect import address_space_of, cast
 from keepmark.ir.syntax.keywords import KNOWN_CONVENTION, is_pointer_type
-from keepmark.ir.syntax.references import called_global, may_mention
+from keepmark.ir.syntax.references import called_global, may_mention, substituting
 
 _WIDEST_PLAIN_VECTOR = 16  # Wider vectors travel in registers only where a target feature provides them.
 
@@ -33,7 +33,7 @@ def find_uses(module: BaseModule, names: Collection[str], exempt: Global | None 
     """The uses of each name by code and data. Used lists and annotations do not count."""
     found = {name: Uses([], []) for name in names}
     for user in module._globals.values():
-        if user is exempt or user.name in LISTS or not may_mention(user.text(), found):
+        if user is exempt or user.name in LISTS or not may_mention(user._entity.naming_text(), found):
             continue
         counts = Counter(name for name in user.references() if name in found)
         for site in user.call_sites if counts and isinstance(user, Function) else ():
@@ -54,12 +54,15 @@ def prepare_replacement(module: BaseModule, old: Global, new: Global, exempt: Gl
     before, after = behind_alias(old), behind_alias(new)
     if isinstance(before, Variable) and isinstance(after, Variable):
         _fit_variable(before, after)
-    elif isinstance(before, Function) and isinstance(after, Function):
-        if exempt and (alias := _alias_used_by(after, old)):
-            raise _refusal(old, new, f"it uses {alias.ref}, an alias of {old.ref}, and so would call itself")
-        uses = find_uses(module, [old.name], exempt)[old.name]
+        return
+    uses = find_uses(module, [old.name], exempt)[old.name]
+    if exempt and isinstance(after, Function) and (alias := _alias_used_by(after, old)):
+        raise _refusal(old, new, f"it uses {alias.ref}, an alias of {old.ref}, and so would call itself")
+    if isinstance(before, Function) and isinstance(after, Function):
         _fit_function(module, before, after, uses)
-        forget_old_callee(module, new, uses)
+    elif uses.calls and not (_is_plain(before) and _is_plain(after)):
+        raise _refusal(old, new, "only one of them is a function, and its calls could not be made to fit")
+    forget_old_callee(module, new, uses)
 
 
 def redirect(site: CallSite, new: Function) -> None:
@@ -73,7 +76,7 @@ def redirect(site: CallSite, new: Function) -> None:
     _fit_function(module, before, new, Uses([site], []))
     forget_callee(site)
     stand_in = cast(new.ref, new.pointer_type, old.pointer_type)
-    callee.value = Constant(callee.value.ref.replace(old.ref, stand_in))
+    callee.value = Constant(substituting({old.name: stand_in})(callee.value.ref))
     module._uses_changed = True
 
 
@@ -84,10 +87,7 @@ def forget_old_callee(module: BaseModule, new: Global, uses: Uses) -> None:
     aliases = [each.name for each in uses.holders if isinstance(each, Alias) and not each.is_ifunc]
     for through_alias in find_uses(module, aliases).values() if aliases else ():
         forget_old_callee(module, new, through_alias)
-    if uses.holders and "!callees" in module._origin.source:  # It lists all that an indirect call can reach.
-        for function in module.functions.values():
-            for site in function.call_sites if "!callees" in function._entity.body_text() else ():
-                site.call.metadata.pop("callees", None)
+    module._addresses_changed |= bool(uses.holders)
     note_callers(new, Change.RESULT)
 
 
@@ -102,6 +102,10 @@ def set_convention(function: Function, convention: str) -> None:
     obstacle = _fixes_convention(uses)
     if function.is_definition and not function.is_local and function not in module._new_functions:
         obstacle = "other modules may call it; make it internal first if none does"
+    elif function.is_definition and any(
+        function.name in UsedList(module, each) for each in (USED, COMPILER_USED)
+    ):
+        obstacle = "it is marked as used, so assembly may call it"
     elif function.is_variadic and convention in ("fastcc", "coldcc"):
         obstacle = "it is variadic"
     elif any(site.call.tail == "musttail" for site in function.call_sites):
@@ -123,6 +127,11 @@ def _fixes_convention(uses: Uses) -> str | None:
 
 def _refusal(old: Global, new: Global, reason: str) -> IRError:
     return IRError(f"cannot replace {old.ref} with {new.ref}: {reason}")
+
+
+def _is_plain(callee: Global) -> bool:
+    """Whether it is an ifunc, which states no ABI, or a function with the default calling convention."""
+    return callee.calling_convention == "ccc" if isinstance(callee, Function) else isinstance(callee, Alias)
 
 
 def _alias_used_by(user: Function, target: Global) -> Global | None:

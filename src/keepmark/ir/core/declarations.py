@@ -21,6 +21,8 @@ def drop_body(function: Function) -> None:
     module: BaseModule = function.module
     entity, text = function._entity, function.text()
     _become_external(module, function)
+    for block in function.body.blocks if entity.body else ():
+        block._body = None  # A builder that still points into the body refuses to go on.
     note_change(function, Change.RESULT)  # What was inferred from this body need not hold for the next.
     for kind in ("prefix", "prologue", "personality", "gc"):
         entity.set_clause(kind)

@@ -79,6 +79,16 @@ def weaken_callers(module: BaseModule, weakened: dict[Global, Change]) -> None:
         for site in caller.call_sites:
             if found := changes.get(called_global(site.call.callee.value.ref)):
                 _weaken_call(site, found)
+    if module._addresses_changed and "!callees" in module._origin.source:
+        _forget_indirect_callees(module)
+    module._addresses_changed = False
+
+
+def _forget_indirect_callees(module: BaseModule) -> None:
+    """`!callees` lists all that an indirect call can reach, and a pointer may now lead elsewhere."""
+    for function in module.functions.values():
+        for site in function.call_sites if "!callees" in function._entity.body_text() else ():
+            site.call.metadata.pop("callees", None)
 
 
 def _weaken(function: Function, change: Change) -> bool:

@@ -210,7 +210,7 @@ class CallSite:
             old = split_attributes(call.function_attributes)
             call.function_attributes = " ".join(module._groups.exchange(old, attributes))
 
-        return Attributes(read, write, "function", module._dialect)
+        return Attributes(read, write, "call", module._dialect)
 
     @property
     def return_attributes(self) -> Attributes:

@@ -11,7 +11,7 @@ from functools import cache
 from keepmark.ir.errors import IRError
 from keepmark.ir.syntax.dialect import NEWEST_RELEASE, Dialect
 
-CPU, TUNING, FEATURES = "target-cpu", "tune-cpu", "target-features"
+READ_BY_BACK_END = CPU, TUNING, FEATURES = "target-cpu", "tune-cpu", "target-features"
 
 _OLDER_RELEASE = 14  # The table has the names of this release, and of the newest.
 _TRIPLES = {
@@ -42,7 +42,7 @@ _ALSO_ATTRIBUTES = ("mips16", "micromips", "backchain")
 
 def switched_feature(key: str) -> str | None:
     """The `+feature` or `-feature` that an option such as `thumb` stands for."""
-    return key if re.fullmatch(r"[+-][\w.][-\w.,+]*", key) else _SWITCHES.get(key)
+    return key if key[:1] in ("+", "-") and key[1:2].isalnum() else _SWITCHES.get(key)
 
 
 def as_llvm_reads(key: str, value: str | None) -> tuple[str, str] | None:
@@ -54,6 +54,13 @@ def as_llvm_reads(key: str, value: str | None) -> tuple[str, str] | None:
 
 def check(dialect: Dialect, key: str, value: str | None) -> None:
     """Refuse a string attribute that is meant for the back end, and that the back end would ignore."""
+    case = (dialect.triple, vars(dialect).get("version"), key, value)
+    if case not in dialect.accepted_attributes:
+        _check(dialect, key, value)
+        dialect.accepted_attributes.add(case)
+
+
+def _check(dialect: Dialect, key: str, value: str | None) -> None:
     if key in (CPU, TUNING):
         _check_name(dialect, "processor", value or "")
     elif key == FEATURES:
@@ -73,12 +80,12 @@ def check(dialect: Dialect, key: str, value: str | None) -> None:
 
 
 def _check_name(dialect: Dialect, kind: str, name: str) -> None:
-    known, version = _names(dialect.triple, kind), dialect.version
-    if not known or (version or 0) > NEWEST_RELEASE:
+    known = _names(dialect.triple, kind)
+    if not known or known.get(name, 0) is None or (version := dialect.version or 0) > NEWEST_RELEASE:
         return
     # Between the two releases of the table, a name that either of them knows may be right.
     release = _OLDER_RELEASE if version and version <= _OLDER_RELEASE else version
-    if name in known and (release not in (_OLDER_RELEASE, NEWEST_RELEASE) or known[name] in (None, release)):
+    if name in known and (release not in (_OLDER_RELEASE, NEWEST_RELEASE) or known[name] == release):
         return
     if re.search(rf'[",][+-]?{re.escape(name)}[",]', dialect.attribute_groups):  # Its compiler wrote it.
         return

@@ -110,8 +110,10 @@ def _forwarding(module: BaseModule, function: Function, name: str, uses: Uses) -
     code = f"{call}\n  ret void" if type_ == "void" else f"%result = {call}\n  ret {type_} %result"
     wrapper = define_like(module, function, name, "internal", code)
     # Without `nounwind`, bare-metal Arm code needs the unwinder, which such programs often do not link.
-    is_never_unwound = not uses.holders and all(
-        site.call.opcode == "call" and "nounwind" in site.function.attributes for site in uses.calls
+    is_never_unwound = (
+        bool(uses.calls)
+        and not uses.holders
+        and all(site.call.opcode == "call" and "nounwind" in site.function.attributes for site in uses.calls)
     )
     wrapper.attributes["nounwind"] = "nounwind" in function.attributes or is_never_unwound
     for key in ("convergent", "strictfp"):

@@ -64,7 +64,7 @@ def _wanted(modules: list[Module], exports: list[str]) -> set[str]:
     return exported.union(*map(preserved_names, modules))
 
 
-@collection_paused()
+@collection_paused()  # It would find no garbage, and add a sixth to the time of a large link.
 def link_text(inputs: Iterable[Input], exports: Iterable[str]) -> Linked:
     modules = prepare(inputs)
     flags, problems = merge_flags(modules)

@@ -11,9 +11,10 @@ LAST_TYPED_RELEASE = 14
 """The last release to write typed pointers unless told otherwise."""
 NEWEST_RELEASE = 22
 
-_WORD = re.compile(rf"{INERT}|(?<![-\w$.%@!])([a-z]\w*+)(?![-$.:])")
-_PTR = re.compile(rf"{INERT}|(?<![-\w$.%@!])(ptr)(?![-\w$.:])( addrspace\([^)]*\))?")
-_PTR_WITH_POINTEE = re.compile(r"\bptr\b[^,()]*\b(?:byval|byref|sret|inalloca|preallocated|elementtype)\(")
+# Few runs need these three, so they are compiled on first use.
+_WORD = rf"{INERT}|(?<![-\w$.%@!])([a-z]\w*+)(?![-$.:])"
+_PTR = rf"{INERT}|(?<![-\w$.%@!])(ptr)(?![-\w$.:])( addrspace\([^)]*\))?"
+_PTR_WITH_POINTEE = r"\bptr\b[^,()]*\b(?:byval|byref|sret|inalloca|preallocated|elementtype)\("
 _POINTER = re.compile(rf"{INERT}|\*|p(?<![-\w$.%@!]p)tr(?![-\w$.:])")
 _CLANG = re.compile(r'!\{!"((?:[^"\n]* )?)clang version ([0-9]{1,3})\.')
 _DEBUG_RECORD = re.compile(r"#dbg_[a-z_]+\(")
@@ -28,6 +29,8 @@ class Dialect:
     def __init__(self, source: str, name: str) -> None:
         self._source, self._name = source, name
         self.triple = ""
+        self.accepted_attributes: set[object] = set()
+        """What `core.targets` has checked already, as a pass often sets one attribute on every function."""
         self.is_from_llvm = False
         """llvmlite printed it, whichever compiler first wrote it."""
 
@@ -70,7 +73,7 @@ class Dialect:
 
     def check_words(self, text: str) -> None:
         """Refuse new text with a type, instruction, flag or attribute that the module's LLVM lacks."""
-        for word in dict.fromkeys(_WORD.findall(text)) if self.is_older else ():
+        for word in dict.fromkeys(re.findall(_WORD, text)) if self.is_older else ():
             self.require(ATTRIBUTES[word].since if word in ATTRIBUTES else LATER_WORDS.get(word, 0), word)
 
     @cached_property
@@ -92,14 +95,14 @@ class Dialect:
 
 
 def has_ptr(text: str) -> bool:
-    return "ptr" in text and any(word for word, _ in _PTR.findall(text))
+    return "ptr" in text and any(word for word, _ in re.findall(_PTR, text))
 
 
 def with_typed_pointers(text: str) -> str:
     """The text with `i8*` for each `ptr`."""
-    if _PTR_WITH_POINTEE.search(text):
+    if re.search(_PTR_WITH_POINTEE, text):
         raise IRError(f"the module has typed pointers: write the pointer's own type in {text[:60]!r}")
-    return _PTR.sub(lambda match: f"i8{match[2] or ''}*" if match[1] else match[0], text)
+    return re.sub(_PTR, lambda match: f"i8{match[2] or ''}*" if match[1] else match[0], text)
 
 
 def cast(value: str, given: str, wanted: str) -> str:

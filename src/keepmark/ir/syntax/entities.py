@@ -19,6 +19,7 @@ class ParsedBody(Protocol):
     """A function's body, once `body` has parsed it."""
 
     def text(self) -> str: ...
+    def _naming_text(self) -> str: ...
     def _rewrite_constants(self, change: Rewrite) -> None: ...
     def _renamed_blocks(self) -> dict[str, str]: ...
 
@@ -89,6 +90,10 @@ class GlobalEntity(Entity):
     def text(self) -> str:
         return self.header()
 
+    def naming_text(self) -> str:
+        """Text that names all the globals that `text` does, and leaves out the rest where that is quicker."""
+        return self.header()
+
     def rewrite(self, change: Rewrite) -> None:
         header = self.header()
         if change(header) != header:
@@ -123,9 +128,15 @@ class FunctionEntity(GlobalEntity):
         body = self.body_text()  # first, as it settles the parameters' names
         return f"{self.header()}{self.opening}{body}}}" if self.opening else self.header()
 
+    def _body_names(self) -> str:
+        return self.body._naming_text() if self.body else self.source[self.span]
+
+    def naming_text(self) -> str:
+        return f"{self.header()}\n{self._body_names()}"
+
     def rewrite(self, change: Rewrite) -> None:
         super().rewrite(change)
-        if (new := change(old := self.body_text())) == old:
+        if (new := change(old := self._body_names())) == old:
             return
         if self.body:  # whoever holds its instructions should see the change
             self.body._rewrite_constants(change)
@@ -133,4 +144,4 @@ class FunctionEntity(GlobalEntity):
             self.source, self.span = new, _ALL
 
     def references(self) -> list[str]:
-        return super().references() + globals_in(self.body_text())
+        return super().references() + globals_in(self._body_names())

@@ -34,7 +34,9 @@ def nodes_in(text: str) -> set[int]:
 
 def may_mention(text: str, names: Collection[str]) -> bool:
     """A quick test that spares most text a full scan. A name can hide behind escapes."""
-    return "@" in text and (len(names) > _FEW or "\\" in text or any(name in text for name in names))
+    if "@" not in text:
+        return False
+    return len(names) > _FEW or any(name in text for name in names) or ('@"' in text and "\\" in text)
 
 
 def substituting(replacements: Mapping[str, str], keep_block_addresses: bool = False) -> Rewrite:
