@@ -43,13 +43,12 @@ class Lines:
     def fetch(self, references: Iterable[Ends]) -> None:
         offsets = self._offsets(ends for ends in references if ends not in self._found)
         self._look_up(offsets, are_final=False)
-        files, sections = self._record.sections.file, self._record.nodes.section
+        if not (self._table and any(self._table.has_lines)):
+            return
         unknown = [
             (source, target)
             for source, target in offsets
-            if isinstance(target, int)
-            and not self._found[source, target]
-            and self.was_compiled_for(files[sections[source]])
+            if isinstance(target, int) and not self._found[source, target]
         ]
         # A call within a section has no relocation, and so no offset in the record.
         final: dict[Ends, list[int]] = {ends: list(self.more_offsets(*ends)) for ends in unknown}
