@@ -266,7 +266,9 @@ def test_objective_c_methods(compiled, options, symbol):
 def test_a_system_macro_marks_the_users_definition(compiled, cc):
     header = "#define KEEP __attribute__((used))\nstatic int theirs KEEP;\n"
     found = compiled(
-        f"{cc} -g3 -isystem . -c a.c", "#include <s.h>\nstatic int ours KEEP;\n", **{"s.h": header}
+        f"{cc} -g3 --sysroot=sdk -c a.c",
+        "#include <s.h>\nstatic int ours KEEP;\n",
+        **{"sdk/usr/include/s.h": header},
     )
     assert [(m.name, m.file, m.line) for m in found.unit.definitions] == [("ours", "a.c", 2)]
 

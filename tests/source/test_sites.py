@@ -9,7 +9,7 @@ from keepmark.source.text import Preprocessed
 
 
 def marks_in(text, system_headers=False):
-    return [site.mark for site in find_sites(Preprocessed(text.encode(), system_headers))]
+    return [site.mark for site in find_sites(Preprocessed(text.encode(), lambda _: system_headers))]
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_tools_are_told_by_name(line, tool, launcher, driver):
         ("gcc -v", Stage.QUERY, [], None),
         ("gcc -Wl,--version", Stage.QUERY, [], None),
         ("gcc -print-file-name=libc.a", Stage.QUERY, [], None),
-        ("g++ pch.hpp -o pch.gch", Stage.QUERY, ["pch.hpp"], "pch.gch"),
+        ("g++ pch.hpp -o pch.gch", Stage.PRECOMPILE, ["pch.hpp"], "pch.gch"),
         ("clang-cl /c /Fox.obj /Fey.exe /I inc /Tp a.c", Stage.OBJECT, ["a.c"], "x.obj"),
         ("clang-cl a.c /Fey.exe /link /out:z b.c", Stage.LINK, ["a.c"], "y.exe"),
         ("ld -r a.o -o b.o", Stage.LINK, [], "b.o"),

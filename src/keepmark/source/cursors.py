@@ -62,6 +62,24 @@ def has_storage(variable: Cursor) -> bool:
     return bool(cindex.conf.lib.clang_Cursor_hasVarDeclGlobalStorage(variable) == 1)
 
 
+def storage(variable: Cursor) -> str:
+    """`rodata`, `data` or `bss`, as far as its declaration tells."""
+    if variable.type.get_canonical().is_const_qualified():
+        return "rodata"
+    initialiser = cindex.conf.lib.clang_Cursor_getVarDeclInitializer
+    initialiser.restype = Cursor
+    return "bss" if cindex.conf.lib.clang_Cursor_isNull(initialiser(variable)) else "data"
+
+
+def elements(variable: Cursor) -> int | None:
+    """How many objects of its innermost type it holds. None if that is not known."""
+    count, type_ = 1, variable.type.get_canonical()
+    while (length := type_.get_array_size()) >= 0:
+        count, type_ = count * length, type_.get_array_element_type()
+    is_unknown = type_.get_size() < 0 or cindex.conf.lib.clang_isInvalidDeclaration(variable)
+    return None if is_unknown or not count else count
+
+
 def symbol(cursor: Cursor) -> str | None:
     """An `asm` label may hold any bytes, and `Cursor.mangled_name` insists on UTF-8."""
     mangling = cindex.conf.lib.clang_Cursor_getMangling(cursor)

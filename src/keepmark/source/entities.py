@@ -46,6 +46,8 @@ class Entity(NamedTuple):
     declarations: tuple[Declaration, ...]
     definition: int | None  # the offset of its name
     late_sites: tuple[int, ...]  # marks written after the definition
+    storage: str = ""  # where a compiler most likely puts it: text, rodata, data or bss
+    elements: int | None = None  # of a variable: 1, or how many its array has in all dimensions
     # For a static local alone:
     mentions: tuple[int, ...] = ()  # the offset of its name, and of each use
     twins_before: int = 0  # its function's other static locals of the same name

@@ -6,11 +6,12 @@ from typing import NamedTuple
 from keepmark.model.findings import Finding
 from keepmark.requests import owner_in
 from keepmark.source.entities import Declaration, Entity, Kind, Parsed
-from keepmark.source.sites import MARKS, Site, Syntax
+from keepmark.source.sites import COPY, MARKS, Site, Syntax
 from keepmark.source.text import Preprocessed
 
 NEED_DEFINITION = ("used", "retain")
 NEED_FUNCTION = ("constructor", "destructor")
+ATTRIBUTES = (Syntax.GNU, Syntax.STANDARD, Syntax.DECLSPEC)  # the ways to write a mark that compilers know
 
 
 class Definition(NamedTuple):
@@ -40,14 +41,35 @@ class Marks:
         self._source, self._sites, self._is_gcc = source, sites, is_gcc
         self._entities = parsed.entities
         self._findings: dict[Finding, None] = {}
-        self.definitions = [found for entity in parsed.entities for found in self._definitions(entity)]
+        self.unread: str | None = None  # why some mark is not followed
+        self.definitions = list(
+            self._with_copies([found for entity in parsed.entities for found in self._definitions(entity)])
+        )
         placed = {number for entity in parsed.entities for number, _ in self._written_on(entity)}
+        marked_names = {definition.entity.spelling for definition in self.definitions}
         for number, site in enumerate(sites):
-            if number in parsed.sites_on_types:
+            if site.mark == COPY and not (is_gcc and site.text in marked_names):
+                continue
+            if number in parsed.sites_on_types and site.mark != COPY:
                 self._wrong_subject(site, "", Kind.TYPE)
-            elif number not in placed and site.syntax is not Syntax.UNSCOPED and site.mark != "annotate":
-                message = f"keepmark cannot tell what this `{site.mark}` is on, and does not follow it"
-                self._report("unexplained", site, "", message, "Ask `keepmark why` about it by name.", "note")
+            elif number not in placed and site.syntax in ATTRIBUTES and site.mark != "annotate":
+                file, line = source.place(site.start)
+                self.unread = (
+                    self.unread or f"keepmark cannot tell what the `{site.mark}` at {file}:{line} is on"
+                )
+
+    def _with_copies(self, definitions: list[Definition]) -> Iterator[Definition]:
+        """GCC's `copy(name)` stands for the marks that `name` has by then. Other compilers ignore it."""
+        by_name: dict[str | None, list[Site]] = {}
+        resolved = {}
+        for definition in sorted(definitions, key=lambda each: each.sites[0].start):
+            sites = [site for site in definition.sites if site.mark != COPY]
+            for copy in (site for site in definition.sites if site.mark == COPY and self._is_gcc):
+                copied = (site for site in by_name.get(copy.text, ()) if not site.placing)
+                sites += (site for site in copied if definition.is_function or site.mark not in NEED_FUNCTION)
+            by_name.setdefault(definition.entity.spelling, []).extend(sites)
+            resolved[definition] = tuple(sites)
+        yield from (each._replace(sites=resolved[each]) for each in definitions if resolved[each])
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -84,7 +106,7 @@ class Marks:
             is_unplaced = (
                 entity.kind is Kind.VARIABLE and not declaration.defines and site.mark in NEED_DEFINITION
             )
-            if is_late or is_unplaced:
+            if (is_late or is_unplaced) and site.mark != COPY:
                 # GCC merges what clang drops, unless the declaration says `extern`.
                 doubtful.append((site, is_late, self._is_gcc and not (is_unplaced and declaration.is_extern)))
             else:
@@ -99,6 +121,8 @@ class Marks:
             yield Definition(entity, tuple(sound), *self._source.place(offset))
 
     def _is_well_formed(self, site: Site, entity: Entity) -> bool:
+        if site.mark == COPY:
+            return entity.kind in (Kind.FUNCTION, Kind.VARIABLE)
         if site.syntax is Syntax.UNSCOPED:
             spelling = f"[[{'clang' if site.mark == 'annotate' else 'gnu'}::{site.mark}]]"
             message = f"`{site.mark}` on `{entity.name}` is ignored: compilers know it only as `{spelling}`"

@@ -4,6 +4,7 @@ The file is split into its declarations by their brackets alone. Those that hold
 whatever may declare a name that they use. Bodies that hold no mark are emptied.
 """
 
+import os
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ from functools import cached_property, lru_cache
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
-from keepmark.source.sites import Site, Syntax
+from keepmark.source.sites import COPY, Site, Syntax
 from keepmark.source.text import RAW_STRING, Edit, Piece, Preprocessed, piece_of, words_in
 
 # These act on declarations that they do not stand in.
@@ -149,6 +150,7 @@ def outline(
 
 def without_idle(source: Preprocessed, sites: Sequence[Site], emitted: set[bytes]) -> list[Site]:
     """Leave out each `section` on what this file only declares. A kernel's headers have hundreds."""
+    copied = {site.text for site in sites if site.mark == COPY}
     sections = [site for site in sites if site.mark == "section" and site.syntax is Syntax.GNU]
     scans = (_scans(source) if sections else None) or []
     names: dict[Site, bytes] = {}
@@ -158,7 +160,7 @@ def without_idle(source: Preprocessed, sites: Sequence[Site], emitted: set[bytes
         declaration = scan.declarations[bisect_right(scan.declarations, offset, key=attrgetter("start")) - 1]
         if (name := declaration.merely_declares) and declaration.is_outermost(offset):
             names[site] = name
-    idle = set(names.values()) - emitted
+    idle = set(names.values()) - emitted - {os.fsencode(name) for name in copied if name}
     for _, scan in scans if idle else ():
         idle -= {
             name for name in scan.by_name.keys() & idle for each in scan.by_name[name] if each.may_define

@@ -28,6 +28,13 @@ NO_SITE = -1
 MOST_OUTLINES = 32
 # What an outline that lacks something causes. GCC's extensions cause other errors, in the whole text too.
 WANTS_MORE = re.compile("unknown type name|undeclared|incomplete|conflicting|redefinition")
+# libclang stops at a module that it cannot load, as it cannot another compiler's, and `module NAME;`
+# loads one too. Nor does it show what stands within `export`. Text of the same length replaces these.
+MODULE_SYNTAX = re.compile(
+    rb"(?m)^[ \t]*(?:(?:export[ \t]+)?import|module(?!\s*;))(?:[ \t]+\w|[ \t]*[:<\"])[^;\n]*;"
+    rb"|\bexport\b(?!\s*(?:module\b|\{))"
+)
+EXPORT_BLOCK = re.compile(rb"\bexport(?=\s*\{)")
 
 STRUCTORS = {CursorKind.CONSTRUCTOR, CursorKind.DESTRUCTOR}
 METHODS = {CursorKind.OBJC_INSTANCE_METHOD_DECL: "-", CursorKind.OBJC_CLASS_METHOD_DECL: "+"}
@@ -55,7 +62,8 @@ _outlines: dict[object, Parsed | None] = {}
 def parse(source: Preprocessed, sites: Sequence[Site], dialect: Dialect) -> Parsed:
     """The entities that the sites are written on, each with all its declarations."""
     marks, wanted = [site.start for site in sites], set(map(os.fsencode, _owner_names(sites)))
-    for is_deep in (False, True) if dialect.language == "c" else ():
+    has_pragmas = any(site.placing for site in sites)  # they bear on definitions that an outline would cut
+    for is_deep in (False, True) if dialect.language == "c" and not has_pragmas else ():
         if (cuts := outline(source, marks, wanted, is_deep)) is None:
             break
         text = TaggedText(source, sites, cuts)
@@ -115,8 +123,11 @@ def _owner_names(sites: Sequence[Site]) -> set[str]:
 
 
 def _translation_unit(text: bytes, dialect: Dialect) -> cindex.TranslationUnit:
+    if dialect.is_cxx and re.search(rb"\n[ \t]*(?:export[ \t]+)?(?:import|module)\b", text):
+        text = EXPORT_BLOCK.sub(b"_BLOCK", MODULE_SYNTAX.sub(lambda found: b" " * len(found[0]), text))
     common = ["-x", dialect.language, "-undef", "-nostdinc", "-ferror-limit=0", "-fno-spell-checking"]
     common += ["-Wno-everything", "-Wignored-attributes", "-Wsystem-headers", "-fbracket-depth=2048"]
+    common += ['-D_BLOCK=extern "C++"']
     # GCC has targets that clang lacks. Any other gives the same declarations.
     for target in ([f"--target={dialect.target}"], ["--target=i386-elf"]):
         try:
@@ -133,6 +144,9 @@ class TaggedText:
 
     def __init__(self, source: Preprocessed, sites: Sequence[Site], cuts: list[Edit]) -> None:
         self.source = source
+        self._pragmas = [(number, site) for number, site in enumerate(sites) if site.placing]
+        self.has_pragmas = bool(self._pragmas)
+        sites = sites[: len(sites) - len(self._pragmas)]
         numbered = [(edit, number) for number, site in enumerate(sites) for edit in _edits(site, number)]
         # A line marker may stand within a mark, which is replaced whole.
         marks = [offset for site in sites for offset in (site.start, site.end)]
@@ -177,6 +191,13 @@ class TaggedText:
     def site_at(self, offset: int) -> int | None:
         index = bisect_right(self._tag_starts, offset) - 1
         return self._tags[index][2] if index >= 0 and offset < self._tags[index][1] else None
+
+    def pragmas_over(self, start: int, end: int) -> tuple[int, ...]:
+        """The numbers of those that hold anywhere in this range."""
+        if not self.has_pragmas:
+            return ()
+        start, end = self.original(start), self.original(end)
+        return tuple(number for number, site in self._pragmas if site.start <= end and start < site.end)
 
     def sites_within(self, start: int, end: int) -> set[int]:
         first, last = bisect_left(self._tag_starts, start), bisect_right(self._tag_starts, end)
@@ -226,6 +247,9 @@ class Walk:
                     continue
                 self._seen.add(identity)
                 sites.difference_update(self._note(cursor, kind))
+            # A pragma places the static locals of the functions after it too.
+            if self.text.pragmas_over(start, end) and (is_scope or b"static" in self.text.tagged[start:end]):
+                sites.add(NO_SITE)
             if kind in BRACED and not (self.is_c or sites):
                 self._unmarked_scopes.append((cursor, start, end))
             elif (is_scope and not is_c_type) or kind == CursorKind.DECL_STMT or sites:
@@ -247,6 +271,9 @@ class Walk:
         # A template's attributes belong to the declaration within it.
         tags = tuple(_tags(cursor)) if cursors.has_attributes(cursor) or form in TEMPLATES else ()
         kind = _kind(cursor, form)
+        pragmas = self.text.pragmas_over(*[cursors.place(cursor)] * 2) if self.text.has_pragmas else ()
+        if pragmas and kind in (Kind.FUNCTION, Kind.VARIABLE) and self._defines(cursor):
+            tags += pragmas
         if tags or kind in (Kind.FUNCTION, Kind.VARIABLE):
             self.found.append((cursor, kind, tags))
         if tags:
@@ -296,6 +323,8 @@ class Walk:
             if cursor.is_definition()
             else next((declared.offset for declared in declarations if declared.defines), None),
             late_sites=late,
+            storage="text" if kind is Kind.FUNCTION else cursors.storage(cursor),
+            elements=cursors.elements(cursor) if kind is Kind.VARIABLE else None,
         )
         return self._with_twins(entity, cursor) if is_local and kind is Kind.VARIABLE else entity
 

@@ -62,9 +62,10 @@ class Stretch(NamedTuple):
 
 
 class Preprocessed:
-    def __init__(self, output: bytes, system_headers: bool = False) -> None:
+    def __init__(self, output: bytes, counts: Callable[[str], bool] = lambda _: False) -> None:
+        """`counts` says whether the marks of a system header are followed as the project's own are."""
         self.text = output
-        self.system_headers = system_headers
+        self._counts = counts
         self._pieces: dict[tuple[int, int], Piece] = {}
 
     @cached_property
@@ -72,7 +73,7 @@ class Preprocessed:
         """Where each piece lies."""
         # Only markers that change file count: GCC also flags what a system header's macro puts in any file.
         starts = [change.start() - 1 for change in self._changes]
-        are_own = (self.system_headers or not change[2] for change in self._changes)
+        are_own = map(self._is_own, self._changes)
         return list(map(Stretch, [0, *starts], [*starts, len(self.text)], [True, *are_own]))
 
     def piece(self, start: int, end: int) -> Piece:
@@ -95,8 +96,16 @@ class Preprocessed:
     def own_files(self) -> list[str]:
         """The source and the headers whose marks count, as the compiler spells them."""
         first = re.match(LINE_MARKER, b"\n" + self.text[: self.text.find(b"\n") + 1])
-        names = {change[1] for change in self._changes if self.system_headers or not change[2]}
+        names = {change[1] for change in self._changes if self._is_own(change)}
         return [os.fsdecode(unescaped(name)) for name in sorted(names | {first[2]} if first else names)]
+
+    def _is_own(self, change: re.Match[bytes]) -> bool:
+        return not change[2] or change[1] in self._counted
+
+    @cached_property
+    def _counted(self) -> set[bytes]:
+        names = {change[1] for change in self._changes if change[2]}
+        return {name for name in names if self._counts(os.fsdecode(unescaped(name)))}
 
     @cached_property
     def _changes(self) -> list[re.Match[bytes]]:

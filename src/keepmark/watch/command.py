@@ -15,7 +15,15 @@ __all__ = ["Command", "Source", "Stage", "Tool", "expand", "parse"]
 LANGUAGES = {
     ".c": "c",
     ".i": "cpp-output",
-    **dict.fromkeys((".cc", ".cp", ".cxx", ".cpp", ".CPP", ".c++", ".C", ".CC", ".cppm"), "c++"),
+    **dict.fromkeys((".cc", ".cp", ".cxx", ".cpp", ".CPP", ".c++", ".C", ".CC"), "c++"),
+    **dict.fromkeys((".cppm", ".ccm", ".cxxm", ".c++m", ".ixx"), "c++"),
+    ".iim": "c++-cpp-output",
+    ".pcm": "pcm",
+    ".ast": "ast",
+    ".cu": "cuda",
+    ".hip": "hip",
+    ".cl": "cl",
+    ".clcpp": "clcpp",
     ".ii": "c++-cpp-output",
     ".m": "objective-c",
     ".mi": "objective-c-cpp-output",
@@ -27,6 +35,7 @@ LANGUAGES = {
     ".h": "c-header",
     **dict.fromkeys((".hh", ".hpp", ".hxx", ".H"), "c++-header"),
 }
+UNREAD_LANGUAGES = ("cuda", "hip", "cl", "clcpp")  # they take the same attributes
 AS_CXX = {"c": "c++", "cpp-output": "c++-cpp-output"}  # how g++ and clang++ take C files
 WORKING_DIRECTORY = "-working-directory"
 STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
@@ -53,7 +62,12 @@ class Source(NamedTuple):
     @property
     def plain_language(self) -> str:
         """The language, whether or not it is preprocessed."""
-        return self.language.removesuffix("cpp-output").rstrip("-") or "c"
+        return self.language.removesuffix("cpp-output").rstrip("-").removesuffix("-module") or "c"
+
+    @property
+    def is_compiler_output(self) -> bool:
+        """Whether another compile may have written it, from a source with marks."""
+        return self.language in ("assembler", "assembler-with-cpp", "ir", "pcm", "ast")
 
     @property
     def can_hold_marks(self) -> bool:
@@ -106,6 +120,10 @@ class Command(NamedTuple):
 
     def output_of(self, source: Source) -> str:
         """Where a command that stops at objects or at assembly writes this source's."""
+        if source.language.endswith("header"):
+            return self.output or source.path + ".gch"
+        if self.stage is Stage.PRECOMPILE:
+            return self.output or source.stem + (".ast" if "-emit-ast" in self.arguments else ".pcm")
         if not self.is_cl:
             endings = (".s", ".ll") if self.stage is Stage.ASSEMBLY else (".o", ".bc")
             return self.output or source.stem + endings["-emit-llvm" in self.arguments]
@@ -165,6 +183,8 @@ def _stage(options: tuple[Option, ...], sources: tuple[Source, ...]) -> Stage:
     asked = {option.value for option in options if option.role is Role.STAGE}
     inputs = sum(option.role is Role.INPUT for option in options)
     only_headers = inputs == sum(source.language.endswith("header") for source in sources)
+    if only_headers and inputs and asked <= {Stage.OBJECT.value}:
+        return Stage.PRECOMPILE
     if only_headers and (inputs or not any(_may_name_input(option) for option in options)):
         return Stage.QUERY
     if any(option.words[-1].endswith(("-Wl,--version", "-Wl,--help")) for option in options) and not asked:

@@ -35,7 +35,7 @@ def watch_step(argv: Sequence[str], command: Command, settings: Settings, scratc
     with within_step(), _in_working_directory(command):
         is_piped = any(source.path in STANDARD_INPUT for source in command.sources)
         stdin = sys.stdin.buffer.read() if is_piped else None
-        if settings.enforce or settings.passes:
+        if (settings.enforce or settings.passes) and command.stage is not Stage.PRECOMPILE:
             from keepmark.watch.enforce.step import EnforcingStep
 
             return EnforcingStep(argv, command, settings, scratch, stdin).watch()
@@ -45,7 +45,7 @@ def watch_step(argv: Sequence[str], command: Command, settings: Settings, scratc
 
 
 def is_worth_watching(command: Command) -> bool:
-    stages = (Stage.LINK, Stage.OBJECT, Stage.ASSEMBLY, *[Stage.SYNTAX] * journal.is_kept())
+    stages = (Stage.LINK, Stage.OBJECT, Stage.ASSEMBLY, Stage.PRECOMPILE, *[Stage.SYNTAX] * journal.is_kept())
     leaves_nothing = command.output == os.devnull and not journal.is_kept()
     return command.stage in stages and not (command.is_probe or leaves_nothing)
 

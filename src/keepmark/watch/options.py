@@ -25,6 +25,7 @@ class Stage(Enum):
     QUERY = "query"
     PREPROCESS = "preprocess"
     SYNTAX = "syntax"
+    PRECOMPILE = "precompile"  # a header, a C++ module's interface, or clang's syntax tree
     ASSEMBLY = "assembly"
     OBJECT = "object"
     LINK = "link"
@@ -47,10 +48,11 @@ def _names(text: str) -> frozenset[str]:
 
 STAGES = {
     **dict.fromkeys(_names("-### --version --help --target-help -dumpversion -dumpfullversion"), Stage.QUERY),
-    **dict.fromkeys(_names("-dumpmachine -dumpspecs -cc1 -cc1as --analyze --precompile"), Stage.QUERY),
-    **dict.fromkeys(_names("-emit-ast -ccc-print-phases -ccc-print-bindings -fdriver-only"), Stage.QUERY),
+    **dict.fromkeys(_names("-dumpmachine -dumpspecs -cc1 -cc1as --analyze"), Stage.QUERY),
+    **dict.fromkeys(_names("-ccc-print-phases -ccc-print-bindings -fdriver-only"), Stage.QUERY),
     **dict.fromkeys(_names("-E -M -MM --preprocess --dependencies --user-dependencies"), Stage.PREPROCESS),
     "-fsyntax-only": Stage.SYNTAX,
+    **dict.fromkeys(("--precompile", "-emit-ast"), Stage.PRECOMPILE),
     **dict.fromkeys(("-S", "--assemble"), Stage.ASSEMBLY),
     **dict.fromkeys(("-c", "--compile"), Stage.OBJECT),
 }

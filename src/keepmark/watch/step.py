@@ -10,7 +10,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.model.units import Unit
 from keepmark.record import cache
 from keepmark.watch import journal
-from keepmark.watch.command import Command, Stage, Tool
+from keepmark.watch.command import UNREAD_LANGUAGES, Command, Stage, Tool
 from keepmark.watch.compile.codegen import with_code_generation
 from keepmark.watch.compile.dumps import options_for_dumps
 from keepmark.watch.compile.job import Job
@@ -49,6 +49,12 @@ class Step:
             )
         status = self.run([*self.argv, *dumps]).status
         self.learn_all(status)
+        for source in self.command.sources if status == 0 else ():
+            if source.language.endswith("header"):
+                from keepmark.watch.compile.precompiled import note_header
+
+                with harmless(source.path):
+                    note_header(source.path, self.command.output_of(source))
         return status
 
     def run(self, argv: Sequence[str], capture_stdout: bool = False, capture_stderr: bool = False) -> Outcome:
@@ -169,23 +175,31 @@ def examine(job: Job, object_path: str | None) -> Unit:
     unit = Unit(job.source.path, os.getcwd())
     if job.source.can_hold_marks and job.obstacle:
         raise KeepmarkError(f"{job.source.path}: {job.obstacle}")
+    if job.source.language in UNREAD_LANGUAGES:
+        raise KeepmarkError(f"{job.source.path}: keepmark does not read the language {job.source.language}")
     if job.sites:
         from keepmark.watch.compile.reading import Reading
 
         unit = Reading(job).examine(object_path or job.compile())[0]
+    if job.source.can_hold_marks and not unit.unread and (header := job.imported_header):
+        unit = unit._replace(unread=f"it imports {header} as a header unit, which may hold marks")
     return with_code_generation(unit, job)
 
 
 def remember(job: Job, path: str) -> bool:
     """Store the source's marks under the object or the assembly that was made of it, if it has any use."""
-    carried = _carried_by_assembly(job)
-    is_claimed = not job.command.links and (job.source.can_hold_marks or bool(carried))
+    carried: Sequence[Unit] | None = None
     try:
-        units = carried or _own_units(job, path)
+        if job.source.is_compiler_output:
+            from keepmark.watch.compile.carried import carried_units
+
+            carried = carried_units(job, path)
+        units = _own_units(job, path) if carried is None else carried
     except Exception as error:
         journal.note_unit(_unread(job, error))
-        cache.store(path, [_unread(job, error)], (), is_claimed)
+        cache.store(path, [_unread(job, error)], (), not job.command.links)
         raise
+    is_claimed = not job.command.links and (job.source.can_hold_marks or bool(carried))
     if units:
         is_read = job.source.can_hold_marks and job.is_readable
         cache.store(path, units, job.text.own_files if is_read else (), is_claimed)
@@ -198,24 +212,15 @@ def _unread(job: Job, error: Exception) -> Unit:
 
 
 def _own_units(job: Job, path: str) -> list[Unit]:
-    if job.command.stage is Stage.ASSEMBLY and job.is_readable and job.sites:
+    if job.command.stage in (Stage.ASSEMBLY, Stage.PRECOMPILE) and job.is_readable and job.sites:
         try:
             path = job.compile()
-        except KeepmarkError:  # some builds use -S to compute constants, in text that no assembler takes
-            return []
+        except KeepmarkError as error:
+            # Some builds use -S to compute constants, in text that no assembler takes. So this is quiet.
+            return [_unread(job, error)]
     unit = examine(job, path)
     journal.note_unit(unit)
     return [unit]
-
-
-def _carried_by_assembly(job: Job) -> Sequence[Unit] | None:
-    """The units of the compile that wrote this source with -S, if it is unchanged since."""
-    if not (job.source.language.startswith("assembler") and os.path.isfile(job.source.path)):
-        return None
-    from keepmark.record.cache_lookup import Lookup
-
-    with open(job.source.path, "rb") as stream:
-        return Lookup().find(memoryview(stream.read()), job.source.path)
 
 
 def _note_despite_failure(job: Job) -> None:

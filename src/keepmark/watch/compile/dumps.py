@@ -42,7 +42,7 @@ def _may_have_static_locals(job: Job) -> bool:
     """The call graph is long, and only C's static locals with a `section` need it."""
     from keepmark.source.outline import may_be_in_bodies
 
-    sections = [site.start for site in job.sites if site.mark == "section"]
+    sections = [site.start for site in job.sites if site.mark == "section" and not site.placing]
     return job.source.plain_language == "c" and bool(sections) and may_be_in_bodies(job.text, sections)
 
 

@@ -11,6 +11,8 @@ from keepmark.source.sites import Site, find_sites
 from keepmark.source.text import Preprocessed
 from keepmark.watch.command import STANDARD_INPUT, Command, Source
 from keepmark.watch.compile.config import with_configured
+from keepmark.watch.compile.modules import header_units, private_mapper
+from keepmark.watch.compile.own_headers import own_header_test
 from keepmark.watch.named_files import NamedFiles, pipe_included
 from keepmark.watch.options import Option, Role, without_dependencies
 from keepmark.watch.process import output_of, user_environment
@@ -92,12 +94,31 @@ class Job:
             output = self.stdin
         if not output.startswith(b"# "):
             output = b'# 1 "%s"\n%s' % (os.fsencode(self.source.path), output)
-        return Preprocessed(output, self._system_headers)
+        if self._system_headers:
+            return Preprocessed(output, lambda _: True)
+        return Preprocessed(output, own_header_test(self.command.driver[0], self._options, self.source.path))
 
     def _preprocess(self) -> bytes:
+        flags = list(self._preprocessor_flags())
+        # clang's -E would print an import in the place of each header that is part of a module.
+        flags += ["-fno-modules"] * ("-fmodules" in flags and self._is_named_clang)
+        try:
+            return self._preprocessed(flags, self.source)
+        except KeepmarkError as error:
+            if "No such file" not in str(error) or self._is_named_clang:
+                raise
+            from keepmark.watch.compile.precompiled import with_header
+
+        text = self._preprocessed([*flags, "-fpch-preprocess"], self.source)
+        return with_header(
+            text,
+            self.source.path,
+            lambda path: self._preprocessed(self.flags(self.source), Source(path, self.source.language)),
+        )
+
+    def _preprocessed(self, flags: list[str], source: Source) -> bytes:
         # With -g3, GCC would print the definition of every macro too.
-        options = ["/E" if self.command.is_cl else "-E", *self.native("-g0")]
-        argv = self._argv([*self._preprocessor_flags(), "-w", *options], self.source)
+        argv = self._argv([*flags, "-w", "/E" if self.command.is_cl else "-E", *self.native("-g0")], source)
         output = output_of(argv, private_environment() | UNTRANSLATED) if self.stdin is None else None
         return self._checked(argv)[0] if output is None else output
 
@@ -116,6 +137,20 @@ class Job:
     def sites(self) -> list[Site]:
         return find_sites(self.text) if self.source.can_hold_marks else []
 
+    @property
+    def imported_header(self) -> str | None:
+        """A header unit of the project's that the source imports, and that may hold marks."""
+        for name in header_units(self.text) if self.source.plain_language == "c++" else ():
+            paths = (os.path.join(folder, name) for folder in ("", os.path.dirname(self.source.path)))
+            path = next(filter(os.path.isfile, paths), None)
+            if path is None:
+                return name
+            if own_header_test(self.command.driver[0], self._options, self.source.path)(path):
+                included = self._preprocessed(self.flags(self.source), Source(path, "c++"))
+                if find_sites(Preprocessed(included)):
+                    return name
+        return None
+
     def native(self, *options: str) -> list[str]:
         """Options in GCC's dialect, as this driver takes them."""
         return [f"/clang:{option}" if self.command.is_cl else option for option in options]
@@ -132,6 +167,7 @@ class Job:
         if not self.command.is_cl:
             # `zig cc` has no -x for these. The name will do, except that a C++ driver takes `.i` for C++.
             is_named = source.language.endswith(("cpp-output", "ir")) and source.path.endswith(NAMED_ALONE)
+            is_named |= source.path.endswith((".pcm", ".ast"))
             is_mistaken = source.language == "cpp-output" and "++" in self.command.driver[-1]
             return [source.path] if is_named and not is_mistaken else ["-x", source.language, source.path]
         option = CL_LANGUAGE_OPTIONS.get(source.language)
@@ -222,7 +258,18 @@ class Job:
 
         The result is its standard output and its standard error.
         """
-        return self._checked(self._argv([*self.flags(source), "-w", *options], source or self.source))
+        flags = self.flags(source)
+        has_modules = self.source.plain_language == "c++" and not {"-fmodules-ts", "-fmodules"}.isdisjoint(
+            flags
+        )
+        if has_modules and not self._is_named_clang:
+            flags += private_mapper(self.text, flags, self.scratch)
+        return self._checked(self._argv([*flags, "-w", *options], source or self.source))
+
+    @property
+    def _is_named_clang(self) -> bool:
+        """Asking the compiler would take a run, which a source with no marks is spared."""
+        return "clang" in os.path.basename(os.path.realpath(find_program(self.command.driver[0])))
 
     def _argv(self, options: Sequence[str], source: Source) -> list[str]:
         arguments = [*options, *self.input_words(source)]

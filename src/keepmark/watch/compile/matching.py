@@ -12,6 +12,7 @@ from keepmark.requests import COMPILER_USED, is_request
 from keepmark.source.marks import Definition
 from keepmark.watch.compile import inlining, origins
 from keepmark.watch.compile.job import Job
+from keepmark.watch.compile.placings import knows
 from keepmark.watch.compile.toolchain import ObjectFormat, Toolchain, honours_retain
 
 EMULATED_TLS = "__emutls_v."
@@ -43,7 +44,8 @@ class Matching:
             for number, symbols in zip(in_doubt, traced, strict=True):
                 names[number] = self._traced_symbols(self._definitions[number], symbols)
         for definition, spelled in zip(self._definitions, names, strict=True):
-            yield from ((definition, marked) for marked in self._instances(definition, spelled or []))
+            found = self._instances(definition, spelled or [])
+            yield from ((definition, marked) for marked in found if marked.marks)
 
     @cached_property
     def honours_retain(self) -> bool:
@@ -168,6 +170,7 @@ class Matching:
         else:
             names = [name for symbol in symbols for name in self._by_original.get(symbol, [])]
         emitted = sorted((self._emitted[name] for name in names), key=_likeness)
+        definition = self._placed(definition, emitted[0] if emitted else None)
         is_safe = bool(emitted) and emitted[0].is_retained
         callers: tuple[str, ...] = ()
         if definition.is_function and not is_safe and self._may_be_inlined(definition):
@@ -192,7 +195,21 @@ class Matching:
             is_mentioned=not mention_matters or self._is_mentioned(definition),
             lowered=COMPILER_USED in definition.texts("annotate") and "retain" not in definition.marks,
             variants=tuple(symbol.name for symbol in emitted[1:]),
+            elements=entity.elements if sections else None,
         )
+
+    def _placed(self, definition: Definition, symbol: DefinedSymbol | None) -> Definition:
+        """The definition with only that pragma which places it. The object says which, where it can."""
+        written = [site for site in definition.sites if not site.placing]
+        placings = [(site, site.placing) for site in definition.sites if site.placing]
+        if any(site.mark == "section" for site in written):
+            chosen = []
+        elif symbol and (symbol.section or not self._toolchain.compiler.lto):
+            chosen = [site for site, placing in placings if self._is_in(symbol, placing.section)]
+        else:
+            known = ((site, placing) for site, placing in placings if knows(self._toolchain, placing.form))
+            chosen = [site for site, placing in known if placing.kind == definition.entity.storage]
+        return definition._replace(sites=(*written, *chosen[-1:])) if placings else definition
 
     def _name(self, definition: Definition, symbols: list[str]) -> str:
         plain = self._plain(symbols[0]) if symbols else ""
@@ -207,7 +224,8 @@ class Matching:
             if not (is_hidden and self.honours_retain):
                 yield "retain"
         sections = definition.texts("section")
-        if sections and not any(self._is_in(symbol, section) for section in sections):
+        is_by_pragma = any(site.placing for site in definition.sites)
+        if sections and not is_by_pragma and not any(self._is_in(symbol, section) for section in sections):
             yield "section"
         if "annotate" in definition.marks and self._toolchain.is_gcc:
             yield "annotate"

@@ -18,6 +18,7 @@ from keepmark.source.text import words_in
 from keepmark.watch.compile.emitted import emitted_symbols
 from keepmark.watch.compile.job import Job
 from keepmark.watch.compile.matching import Matching
+from keepmark.watch.compile.placings import idle_pragmas, unplaced_symbol
 from keepmark.watch.compile.toolchain import identify, retain_option
 from keepmark.watch.process import describe_failure, is_worker, one_thread
 
@@ -41,15 +42,19 @@ class Reading:
             return self.unit_without_object(), []
         symbols = emitted_symbols(self.job, self.toolchain, object_path)
         marks = self._marks_at(self._telling_sites(symbol.name for symbol in symbols))
-        if not (definitions := marks.definitions):
-            return self._unit(marks), []
-        matching = Matching(self.job, self.toolchain, definitions, symbols)
-        pairs = list(matching.marked())
+        matching = Matching(self.job, self.toolchain, marks.definitions, symbols)
+        pairs, unit = list(matching.marked()), self._unit(marks)
+        if placings := [site.placing for site in self.job.sites if site.placing]:
+            idle = idle_pragmas(self.job.text, self.toolchain, marks.definitions, pairs)
+            unread = unit.unread or unplaced_symbol(placings, symbols, pairs)
+            unit = unit._replace(findings=(*unit.findings, *idle), unread=unread)
+        if not marks.definitions:
+            return unit, []
         compiler = self.toolchain.compiler._replace(
             honours_retain=matching.honours_retain,
             retain_option=None if matching.honours_retain else retain_option(self.job, self.toolchain),
         )
-        return self._unit(marks)._replace(compiler=compiler, definitions=tuple(m for _, m in pairs)), pairs
+        return unit._replace(compiler=compiler, definitions=tuple(m for _, m in pairs)), pairs
 
     def _telling_sites(self, emitted: Iterable[str]) -> Sequence[Site]:
         if self.toolchain.dialect.language != "c":
@@ -61,7 +66,13 @@ class Reading:
         )
 
     def _unit(self, marks: Marks) -> Unit:
-        return Unit(self.job.source.path, os.getcwd(), self.toolchain.compiler, findings=marks.findings)
+        return Unit(
+            self.job.source.path,
+            os.getcwd(),
+            self.toolchain.compiler,
+            findings=marks.findings,
+            unread=marks.unread,
+        )
 
     def _marks_at(self, sites: Sequence[Site]) -> Marks:
         parsed = self._parsed(sites) if sites else Parsed([], [])

@@ -23,6 +23,14 @@ PARSER_OPTIONS = re.compile(
 )
 GCC_TYPES = {"_Float32": "float", "_Float64": "double", "_Float32x": "double", "_Float64x": "long double"}
 GCC_TYPES |= {"_Float128": "long double", "__float80": "long double"}
+GCC_TYPES |= {"__int24": "long", "__uint24": "unsigned long", "__int20": "long", "__ibm128": "long double"}
+GCC_TYPES |= dict.fromkeys(("_Decimal32", "_Decimal64", "_Decimal128", "_Float16", "__bf16"), "double")
+GCC_TYPES |= dict.fromkeys(("_Fract", "_Accum"), "int")
+# The keywords of GCC's manual under "Named Address Spaces", and one for fixed-point types.
+GCC_QUALIFIERS = (
+    *("__flash", *(f"__flash{number}" for number in range(1, 6)), "__flashx", "__memx"),
+    *("__far", "__near", "__regio_symbol", "__seg_fs", "__seg_gs", "_Sat"),
+)
 GCC_PROPER = re.compile(r"(?m)^ .*?/cc1\w*(?:\.exe)?\"? (.*)")
 EXTERNAL_ASSEMBLER = ("-fno-integrated-as", "-no-integrated-as")
 RETAIN_PROBE = b"__attribute__((used, retain)) int keepmark_probe = 1;\n"
@@ -128,6 +136,7 @@ def _parser_options(job: Job, flags: list[str], macros: dict[str, str]) -> list[
     ]
     if "__clang__" not in macros:
         options += [f"-D{name}={stand_in}" for name, stand_in in GCC_TYPES.items()]
+        options += [f"-D{name}=" for name in GCC_QUALIFIERS] * (job.source.plain_language == "c")
         options += ["-m32"] * ("__i386__" in macros)
     return options
 
