@@ -89,9 +89,9 @@ def test_sixteen_jobs_share_one_cache(project):
 
 def test_being_killed_leaves_no_older_entry_to_pass_for_the_new_one(project):
     project.write({"a.c": MARKED}).build("gcc -c a.c")
-    write_script(project, "slow-gcc", 'case "$*" in *-E*) touch reading; sleep 60;; esac\nexec gcc "$@"\n')
+    write_script(project, "slow-clang", 'case "$*" in *-E*) touch reading; sleep 60;; esac\nexec gcc "$@"\n')
     project.write({"a.c": "int x = 1;\n"})
-    job = start(project, "./slow-gcc", "-c", "a.c")
+    job = start(project, "./slow-clang", "-c", "a.c")
     wait_for(project.path / "reading")
     os.killpg(job.pid, signal.SIGKILL)
     job.wait()

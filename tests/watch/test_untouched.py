@@ -110,10 +110,19 @@ def test_a_link_that_runs_untouched_is_told_to_the_gate(project, command, reason
     assert (project.path / "app").read_bytes() == (project.path / "plain").read_bytes()
 
 
+def test_a_compiler_that_refuses_our_dumps_still_compiles(project):
+    project.write({"a.c": MARKED, "x.specs": "*cc1:\n+ %{fdump*:%eno dumps}\n\n"})
+    assert lost(project.build(f"gcc -specs=x.specs {SPLIT} -c a.c", f"gcc a.o {GC} -o app")) == ["stamp"]
+
+
 def test_a_map_may_go_to_a_pipe(project):
     project.write({"a.c": MARKED}).build(f"gcc {SPLIT} -c a.c")
     done = project.run(
-        ["bash", "-c", f"keepmark run gcc a.o {GC} -Wl,-Map -Xlinker >(grep -c ^OUTPUT) -o app"]
+        [
+            "bash",
+            "-c",
+            f"keepmark run gcc -fuse-ld=gold a.o {GC} -Wl,-Map -Xlinker >(grep -c '^Memory map') -o app",
+        ]
     )
     assert (done.stdout, done.stderr, lost(project)) == ("1\n", "", ["stamp"])
 
@@ -129,7 +138,7 @@ def test_a_linker_that_refuses_our_options_gives_the_plain_result(project, linke
     assert "private link failed" in warning and list(told.unrecorded) == [str(project.path / "app")]
 
 
-@pytest.mark.parametrize("step", ["new-gcc -c a.c", "new-ld -s -e main a.o -o app"])
+@pytest.mark.parametrize("step", ["new-clang-22 -c a.c", "new-ld -s -e main a.o -o app"])
 def test_an_unknown_option_that_writes_a_file_is_not_repeated(project, step):
     tool = step.split()[0]
     spy = f'#!/bin/sh\ncase "$1" in --log=*) echo ran >>"${{1#*=}}"; shift;; esac\nexec {tool[4:]} "$@"'

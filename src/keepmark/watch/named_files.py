@@ -30,6 +30,7 @@ class NamedFiles:
         """Only a compiler's options that have one of these roles count."""
         chosen = [o for o in command.options if o.role in roles and not o.words[0].startswith(NO_FILES)]
         words = [word for option in chosen for word in option.words] if command.options else command.arguments
+        words = [*words, *(word for word in command.arguments if word[:1] == "@")]  # those that were not read
         self._before = {path: _identity(path) for path in paths_in(words)}
         self._streams = [path for path in self._before if _is_stream(path)]
 

@@ -119,12 +119,16 @@ class Step:
                 watch.close()
 
     def _link_untouched(self, output: str, refusal: Exception) -> int:
-        status = self.run(self.argv).status
-        with harmless(output), telling_the_gate(lambda: output):
-            if status == 0:
-                from keepmark.watch.link.previous import PreviousRecord
+        from keepmark.watch.link.previous import PreviousRecord, identity
 
+        before = identity(output)
+        status = self.run(self.argv).status
+        # A response file that is a pipe may have made it a compile, or named another output.
+        has_linked = status == 0 and identity(output) != before
+        with harmless(output), telling_the_gate(lambda: output) if has_linked else nullcontext():
+            if has_linked:
                 PreviousRecord(output).drop()
+            if status == 0:
                 raise refusal
         return status
 

@@ -29,10 +29,11 @@ def options_for_dumps(job: Job) -> list[str]:
         return []
     with suppress(KeepmarkError):  # if the source is at fault, the compiler will say so
         if _is_gcc_itself(command.driver[0]) and job.sites and can_write_freely():
-            from keepmark.watch.compile.toolchain import identify
+            from keepmark.watch.compile.toolchain import identify, takes_dumps
 
             toolchain = identify(job)
-            if toolchain.is_gcc and toolchain.major_version >= FIRST_VERSION and not toolchain.compiler.lto:
+            is_recent = toolchain.is_gcc and toolchain.major_version >= FIRST_VERSION
+            if is_recent and not toolchain.compiler.lto and takes_dumps(job):
                 kinds = ["ipa-clones", *["ipa-cgraph"] * _may_have_static_locals(job)]
                 job.dumps = {kind: job.scratch.path(kind) for kind in kinds}
     return dump_options(job.dumps)

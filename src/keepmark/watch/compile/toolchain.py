@@ -12,7 +12,7 @@ from keepmark.model.units import Compiler
 from keepmark.objects.inspect import defined_symbols
 from keepmark.source.entities import Dialect
 from keepmark.watch.command import Source
-from keepmark.watch.compile.job import TELLING_MACRO, Job
+from keepmark.watch.compile.job import TELLING_MACRO, Job, dump_options
 from keepmark.watch.process import is_worker
 
 # The first value of __cplusplus or __STDC_VERSION__ past each standard.
@@ -154,6 +154,17 @@ def retain_option(job: Job, toolchain: Toolchain) -> str | None:
     is_external = any(flag in EXTERNAL_ASSEMBLER for flag in job.flags())
     can_be_told = is_recent and is_external and not toolchain.is_gcc and toolchain.format is ObjectFormat.ELF
     return "-fbinutils-version=2.36" if can_be_told else None
+
+
+@_asked_once
+def takes_dumps(job: Job) -> bool:
+    """Whether this GCC, with its spec files and the user's options, accepts the options that we would add."""
+    dumps = dump_options({kind: job.scratch.path(kind) for kind in ("ipa-clones", "ipa-cgraph")})
+    try:
+        job.run([*dumps, "-fsyntax-only"], job.stand_in(b""))
+    except KeepmarkError:
+        return False
+    return True
 
 
 @_asked_once

@@ -14,7 +14,7 @@ from keepmark.record.container import LAST_GOOD, MAGIC, SUFFIX, peek_header
 class PreviousRecord:
     def __init__(self, image: str) -> None:
         """Sets it aside."""
-        self.image, self._before = image, _identity(image)
+        self.image, self._before = image, identity(image)
         self._is_set_aside = False
         if _is_record(image + SUFFIX):
             if f'"{EvidenceKind.FAILED_LINK}"'.encode() in peek_header(image + SUFFIX):
@@ -31,7 +31,7 @@ class PreviousRecord:
 
     def restore_if_untouched(self) -> None:
         """As when the command failed in a compile, before it came to link."""
-        is_untouched = self._before is not None and _identity(self.image) == self._before
+        is_untouched = self._before is not None and identity(self.image) == self._before
         if self._is_set_aside and is_untouched and not os.path.exists(self.image + SUFFIX):
             os.replace(self.image + LAST_GOOD, self.image + SUFFIX)
 
@@ -44,7 +44,7 @@ def _is_record(path: str) -> bool:
         return MAGIC.startswith(stream.read(len(MAGIC)))
 
 
-def _identity(path: str) -> tuple[int, int] | None:
+def identity(path: str) -> tuple[int, int] | None:
     with suppress(OSError):
         status = os.stat(path)
         return status.st_ino, status.st_ctime_ns
