@@ -169,11 +169,13 @@ def main() -> bool:
             number = re.search(r"/runs/(\d+)", path)
             print(f"no evidence: {commands[int(number[1])] if number else path}: {reason}")
         suspects = [command for command, a, b in zip(commands, plain, watched, strict=True) if a != b]
-        faults = {command: found for command in suspects if (found := differences(command, folder))}
-    for command, found in faults.items():
-        print(f"{command}\n    differs in {', '.join(found)}")
+        faults = 0
+        for command in suspects:
+            if found := differences(command, folder):
+                print(f"{command}\n    differs in {', '.join(found)}", flush=True)
+                faults += 1
     working = sum(each["status"] == b"0\n" for each in plain)
-    print(f"{len(commands)} commands, of which {working} work; {len(faults)} are changed by watching")
+    print(f"{len(commands)} commands, of which {working} work; {faults} are changed by watching")
     return bool(faults)
 
 

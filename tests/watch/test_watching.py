@@ -39,6 +39,7 @@ def fates(project, image="app"):
         "gcc -c bad.c a.c",
         "gcc -Wall -x c -c - -o piped.o",
         "gcc -c missing.c",
+        "gcc -O2 -c a.c --dumpbase",
     ],
 )
 def test_outputs_messages_and_status_are_the_plain_commands(project, command):

@@ -106,6 +106,16 @@ class Command(NamedTuple):
         is_empty = {o.value for o in self.options if o.role is Role.INPUT} == {os.devnull}
         return is_discarded or is_empty or any(re.search(PROBE, path) for path in suspects)
 
+    @property
+    def lacks_last_value(self) -> bool:
+        """Whether a compiler's last option would take a word that we add for its value."""
+        last = self.options[-1].words if self.options else ()
+        return len(list(read_options([*last, "added"], self.is_cl))) == 1 and last[:1] not in (
+            ("/link",),
+            ("-link",),
+            (),
+        )
+
     def words(self, *roles: Role) -> list[str]:
         return [word for option in self.options if option.role in roles for word in option.words]
 

@@ -79,6 +79,19 @@ def test_mold_takes_from_a_shared_library_what_a_later_archive_has_too(project):
     assert (fates(project)[0], fates(project)[1]["api"]) == (0, "member-not-loaded")
 
 
+@pytest.mark.parametrize("option", ["-Wl,-rpath", "-fdump-final-insns", "-ftest-coverage -frandom-seed=1"])
+def test_an_option_that_ours_could_disturb(project, option):
+    """The first lacks its value, and the others write files beside the image."""
+    command = f"{prepared(project, 'gcc -flto', 'bfd')} {option}"
+    before, results = set(project.path.iterdir()), []
+    for launcher in ("", "keepmark run"):
+        status = project.run(f"{launcher} {command}", status=None).returncode
+        made = {path for path in set(project.path.iterdir()) - before if path.suffix != ".keepmark"}
+        results.append((status, made, (project.path / "app").read_bytes() if "-Wl" in option else b""))
+        list(map(os.unlink, made))
+    assert results[0] == results[1]
+
+
 def test_fatal_warnings_are_the_users_alone(project):
     command = prepared(project, "gcc", "bfd") + " -Wl,--fatal-warnings"
     assert outputs(project, f"keepmark run {command}", status=1)[1] == outputs(project, command, status=1)[1]

@@ -25,7 +25,8 @@ def options_for_dumps(job: Job) -> list[str]:
     """What to add to the user's command, which compiles this source alone."""
     command = job.command
     is_plain = not (command.launcher or "GCC_COMPARE_DEBUG" in os.environ) and command.stage is Stage.OBJECT
-    if not (is_plain and job.is_readable) or any(word.startswith(SEE_OPTIONS) for word in command.arguments):
+    is_plain &= not command.lacks_last_value and job.is_readable
+    if not is_plain or any(word.startswith(SEE_OPTIONS) for word in command.arguments):
         return []
     with suppress(KeepmarkError):  # if the source is at fault, the compiler will say so
         if _is_gcc_itself(command.driver[0]) and job.sites and can_write_freely():

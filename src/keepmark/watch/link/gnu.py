@@ -23,7 +23,7 @@ from keepmark.watch.command import Command, Tool
 from keepmark.watch.compile.dumps import SEE_OPTIONS
 from keepmark.watch.link.capture import INLINE_REMARKS, Capture, NoImageError, OneRun
 from keepmark.watch.link.gnu_output import users_stderr, users_stdout, without_remarks
-from keepmark.watch.link.plan import LinkerCommand
+from keepmark.watch.link.plan import LinkerCommand, would_swallow_ours
 from keepmark.watch.process import Outcome
 from keepmark.watch.scratch import Scratch
 
@@ -59,6 +59,8 @@ KEEP_FILES = (
     "--dump",
     "-fstack-usage",
     "-fcallgraph-info",
+    "-ftest-coverage",
+    "--coverage",
     "-fopt-info",
     "-gsplit-dwarf",
     "-fsave-opt",
@@ -72,6 +74,7 @@ QUIET = re.compile(
 OBSCURING = re.compile(r"strip-all|discard-all|retain-symbols-file|oformat")
 STANDARD_STREAMS = ("-", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2", "/proc/self/fd/1")
 PAST_ERRORS = ["--noinhibit-exec", "--warn-unresolved-symbols", "--allow-multiple-definition"]
+OUR_ENDINGS = (".cgraph", "_args", ".o", ".out", ".res")  # of what GCC leaves because of our options
 GENERATED = re.compile(r"generated(\d*)|.*\.ltrans(\d+)\.ltrans\.o|.*\.(?:lto|debug\.temp)\.o()")
 
 
@@ -96,6 +99,8 @@ class GnuCapture(Capture):
         uses_stderr = name in ("bfd", "gold")
         is_obscured = any(OBSCURING.fullmatch(argument.name) for argument in arguments)
         if is_obscured or not has_free_stdout(arguments) or (uses_stderr and _may_translate()):
+            return OneRun()
+        if would_swallow_ours(given):
             return OneRun()
         # mold's map costs twice its link. The members are worked out instead, and held against the image.
         flags = [flag for flag in listing_flags(self._linker, arguments) if flag != "--print-map"]
@@ -160,6 +165,10 @@ class GnuCapture(Capture):
         self._stderr = run.stderr or b""
         # ThinLTO, asked to keep its output, adds an empty object to the link.
         self._is_spoilt = any(re.fullmatch(r"generated\d+", name) for name in kept)
+        # Our -dumpbase moves every file that GCC writes beside the image, and some may be the user's.
+        self._is_spoilt |= any(
+            name.startswith("generated.") and not name.endswith(OUR_ENDINGS) for name in kept
+        )
         must_be_fatal = self._lists_in_warnings and stderr  # a real warning
         if run.status == 0 and (self._is_spoilt or must_be_fatal or (is_bfd and stdout)):
             return None

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from keepmark.analysis.failures import first_error
 from keepmark.errors import KeepmarkError
+from keepmark.link.arguments import INPUT
 from keepmark.link.facts import APPLE_LD, Linker
+from keepmark.link.gnu.arguments import split_arguments
 from keepmark.watch import response
 from keepmark.watch.command import Command, Tool, expand
 from keepmark.watch.named_files import paths_in
@@ -107,6 +109,13 @@ def _linker_words(option: Option) -> Sequence[str]:
     if first.startswith("-Wl,"):
         return first.split(",")[1:]
     return option.words[1:] if first == "-Xlinker" else option.words * (option.role is Role.INPUT)
+
+
+def would_swallow_ours(command: Command) -> bool:
+    """Whether the last option for a GNU-style linker lacks its value, and would take a flag of ours."""
+    passed = [word for option in command.options for word in _linker_words(option)]
+    *_, last = split_arguments([*(passed if command.options else command.arguments)[-2:], "added"])
+    return last.name != INPUT
 
 
 def zig_linker_command(command: Command, arguments: Sequence[str]) -> LinkerCommand:
