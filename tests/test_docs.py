@@ -161,7 +161,7 @@ def test_every_command_is_one_that_keepmark_takes(page):
         assert build_parser(words[:1]).parse_args(words).run
 
 
-@pytest.mark.parametrize("page", ["ir.md", "ir-linking.md", "annotations.md", "arc.md"])
+@pytest.mark.parametrize("page", ["arc.md"])  # ir/test_manual.py runs the other IR pages.
 def test_ir_commands_run(modules, page):
     lines = [line for line in "".join(blocks(page, "sh")).splitlines() if line.startswith("keepmark ir ")]
     assert lines

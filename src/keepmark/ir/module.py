@@ -20,18 +20,18 @@ from keepmark.ir.core.arrays import (
     add_startup_call,
 )
 from keepmark.ir.core.base import BaseModule
-from keepmark.ir.core.function import Function
+from keepmark.ir.core.function import CallSite, Function
 from keepmark.ir.core.values import Global, Variable
 from keepmark.ir.errors import IRError
 from keepmark.ir.output import encoded, is_bitcode_name, write_file
 from keepmark.ir.readonly import read_only
-from keepmark.ir.syntax.dialect import cast
+from keepmark.ir.syntax.dialect import cast, has_ptr
 from keepmark.ir.syntax.keywords import LINKAGES
 from keepmark.ir.syntax.lexer import quote_name
 from keepmark.ir.syntax.references import may_mention, substituting
 
 if TYPE_CHECKING:
-    from keepmark.ir.body import Operand, Value
+    from keepmark.ir.body import Instruction, Operand, Value
     from keepmark.ir.core.annotations import Annotations
     from keepmark.ir.core.effects import Change
     from keepmark.ir.core.flags import Flags
@@ -151,6 +151,19 @@ class Module(BaseModule):
             raise
         return variable
 
+    def add(self, text: str) -> Global:
+        """Add one function, variable, alias or ifunc, written as IR: `declare void @f(ptr)`."""
+        value = super().add(text)
+        if has_ptr(text) and self._dialect.lacks_ptr:
+            from keepmark.ir.core.typed_pointers import translate_global
+
+            try:
+                translate_global(self, value)
+            except IRError:
+                self._discard([value])
+                raise
+        return value
+
     def clone(self, function: str | Function, name: str) -> Function:
         """An internal copy of a definition, with its attributes, annotations and debug information."""
         from keepmark.ir.core.clone import clone
@@ -237,6 +250,41 @@ class Module(BaseModule):
                 self._release(part.name for part in parts if part.section == "llvm.metadata")
         self._discard([value for value in chosen if self.find(value.name) is value])
         self._forget_in_metadata(doomed)
+
+    # Functions, variables and metadata ask their module for the edits that reach beyond themselves.
+
+    def _suit_node(self, text: str) -> str:
+        if not (has_ptr(text) and self._dialect.lacks_ptr):
+            return text
+        from keepmark.ir.core.typed_constants import with_typed_addresses
+
+        return with_typed_addresses(self, text)
+
+    def _translate_code(self, function: Function, instructions: list[Instruction]) -> None:
+        from keepmark.ir.core.typed_pointers import translate_code
+
+        translate_code(function, instructions)
+
+    def _drop_body(self, function: Function) -> None:
+        from keepmark.ir.core.declarations import drop_body
+
+        drop_body(self._function(function))
+
+    def _set_initializer(self, variable: Variable, value: str | float | bytes | Global | None) -> None:
+        from keepmark.ir.core.declarations import set_initializer
+
+        self._resolve(variable)
+        set_initializer(variable, value)
+
+    def _set_convention(self, function: Function, convention: str) -> None:
+        from keepmark.ir.core.callees import set_convention
+
+        set_convention(self._function(function), convention)
+
+    def _redirect(self, site: CallSite, callee: Function) -> None:
+        from keepmark.ir.core.callees import redirect
+
+        redirect(site, self._function(callee))
 
     def text(self) -> str:
         return "".join(self._pieces())

@@ -293,3 +293,11 @@ def test_variable_arguments_survive_calls_in_the_wrapper(project, target):
         project.run(f"clang-22 --target={target} {level} -static b.ll -o app")
         done = project.run(f"qemu-{target.partition('-')[0]} ./app")
         assert (done.stdout, done.stderr) == ("1.5 1 2 3 4 5 6 7 8 2.5", "9 9 9 9 9 9")
+
+
+def test_new_functions_have_the_branch_protection_of_the_others(project):
+    source = "void outside(void); void f(void) { outside(); }"
+    module = Program(project, source, "--target=aarch64-linux-gnu -mbranch-protection=standard").module
+    for new in (module.wrap("outside"), module.define("early", "void")):
+        assert new.attributes["sign-return-address"] == "non-leaf"
+        assert "branch-target-enforcement" in new.attributes and "uwtable" in new.attributes

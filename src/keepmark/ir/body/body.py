@@ -103,7 +103,7 @@ class Body:
         self._suit_dialect()
         instructions = list(self.instructions())
         values = [operand.value for each in instructions for operand in each._operands]
-        texts = [value for value in values if isinstance(value, str) and "@" in value]
+        texts: list[str] = [value for value in values if isinstance(value, str) and "@" in value]
         for each in instructions:
             if each._metadata is not None:
                 texts += each._metadata.values()

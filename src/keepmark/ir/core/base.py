@@ -16,7 +16,7 @@ from keepmark.ir.core.views import Table
 from keepmark.ir.errors import IRError, Origin, ParseError
 from keepmark.ir.readonly import read_only
 from keepmark.ir.syntax.cursor import Cursor, printed_type
-from keepmark.ir.syntax.dialect import Dialect, address_space_of, has_ptr, with_typed_pointers
+from keepmark.ir.syntax.dialect import Dialect, address_space_of, with_typed_pointers
 from keepmark.ir.syntax.document import Document, Entity, Kind, Statement
 from keepmark.ir.syntax.entities import GlobalEntity
 from keepmark.ir.syntax.lexer import (
@@ -197,16 +197,7 @@ class BaseModule:
     def add(self, text: str) -> Global:
         """Add one function, variable, alias or ifunc, written as IR: `declare void @f(ptr)`."""
         self._dialect.check_words(text)
-        value = self._add(text)
-        if has_ptr(text) and self._dialect.lacks_ptr:
-            from keepmark.ir.core.typed_pointers import translate_global
-
-            try:
-                translate_global(self, value)
-            except IRError:
-                self._discard([value])
-                raise
-        return value
+        return self._add(text)
 
     def _add(self, text: str) -> Global:
         """Add a global whose text is known to suit the module's LLVM."""
@@ -225,12 +216,8 @@ class BaseModule:
             raise IRError(f"{self.name} already has a global named {name!r}")
 
     def _suit_node(self, text: str) -> str:
-        """A metadata node as the module's LLVM reads it."""
-        if not (has_ptr(text) and self._dialect.lacks_ptr):
-            return text
-        from keepmark.ir.core.typed_constants import with_typed_addresses
-
-        return with_typed_addresses(self, text)
+        """A new metadata node as the module's LLVM reads it. `Module` translates pointers here."""
+        return text
 
     def add_type(self, name: str, body: str = "opaque") -> str:
         """Name a structure, or give an opaque one its body. Returns how the type is written: `%name`."""

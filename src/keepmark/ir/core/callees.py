@@ -71,8 +71,6 @@ def redirect(site: CallSite, new: Function) -> None:
     old = module.find(called_global(callee.value.ref))
     if not (old and isinstance(before := behind_alias(old), Function)):
         raise IRError(f"`{site.call}` is not a direct call of a function, and so cannot be redirected")
-    if not isinstance(module._resolve(new), Function):
-        raise IRError(f"{new.ref} is not a function")
     _fit_function(module, before, new, Uses([site], []))
     forget_callee(site)
     stand_in = cast(new.ref, new.pointer_type, old.pointer_type)

@@ -67,15 +67,11 @@ class Function(GlobalObject):
         texts = {each: str(each) for each in added if each in present}
         dialect.check_words("\n".join(texts.values()))
         if dialect.lacks_ptr and (opaque := [each for each, text in texts.items() if has_ptr(text)]):
-            from keepmark.ir.core.typed_pointers import translate_code
-
-            translate_code(self, opaque)
+            self.module._translate_code(self, opaque)
 
     def drop_body(self) -> None:
         """Make it an external declaration, so that the linker takes the definition from elsewhere."""
-        from keepmark.ir.core.declarations import drop_body
-
-        drop_body(self)
+        self.module._drop_body(self)
 
     @property
     def calling_convention(self) -> str:
@@ -84,9 +80,7 @@ class Function(GlobalObject):
 
     @calling_convention.setter
     def calling_convention(self, convention: str) -> None:
-        from keepmark.ir.core.callees import set_convention
-
-        set_convention(self, convention)
+        self.module._set_convention(self, convention)
 
     def _rename_parameter(self, index: int, ref: str) -> None:
         Parameter(self, index)._set("name", [ref])
@@ -222,9 +216,7 @@ class CallSite:
 
     def redirect(self, callee: Function) -> None:
         """Make this call reach another function, by the rules of `Module.replace_uses`."""
-        from keepmark.ir.core.callees import redirect
-
-        redirect(self, callee)
+        self.function.module._redirect(self, callee)
 
     def _inline(self, subject: str, type_: str, holder: object, field: str) -> Attributes:
         return _inline(

@@ -239,9 +239,7 @@ class Variable(GlobalObject):
 
     @initializer.setter
     def initializer(self, value: str | float | bytes | Global | None) -> None:
-        from keepmark.ir.core.declarations import set_initializer
-
-        set_initializer(self, value)
+        self.module._set_initializer(self, value)
 
 
 class Alias(Global):

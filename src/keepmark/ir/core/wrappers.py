@@ -30,6 +30,7 @@ _FORWARDS_VARIABLE_ARGUMENTS = re.compile(r"x86_64|i[3-6]86|aarch64|arm64|\Z")
 def define_like(
     module: BaseModule, model: Function, name: str, linkage: str, code: str = "unreachable"
 ) -> Function:
+    shared = module._shared_attributes  # The new function must not be counted in it.
     header = spaced(
         "define",
         linkage,
@@ -41,9 +42,7 @@ def define_like(
     function = module._add(f"{header} {{\nentry:\n  {code}\n}}")
     assert isinstance(function, Function)
     own = code_generation_of(model.attributes.frozen)
-    function.attributes.frozen = (
-        own if model.is_definition else module._shared_attributes.adding(*own.members)
-    )
+    function.attributes.frozen = own if model.is_definition else shared.adding(*own.members)
     attachments = rows.find_all(model._entity.clauses, "attachment")
     function._entity.set_clause("attachment", *filter(_TYPE_METADATA.match, attachments))
     module._new_functions.add(function)
