@@ -18,7 +18,7 @@ from keepmark.query import image
 from keepmark.query.opening import open_image
 
 if TYPE_CHECKING:
-    from keepmark.checks.gate import Check
+    from keepmark.gate.check import Check
 
 __all__ = [
     "Cut",
@@ -42,6 +42,7 @@ class Image:
 
     def __init__(self, path: AnyPath, *, map: AnyPath | None = None, script: AnyPath | None = None) -> None:
         beside = (None if each is None else os.fspath(each) for each in (map, script))
+        self._path = os.path.abspath(path)
         self._image = image.Image(open_image(os.fspath(path), *beside))
 
     def __repr__(self) -> str:
@@ -89,14 +90,14 @@ class Image:
         image_only: bool = False,
     ) -> "Check":
         """With no `policy`, the nearest keepmark.toml applies."""
-        from keepmark.checks.gate import check
-        from keepmark.policy.reader import find_policy
+        from keepmark.gate.check import Gate
+        from keepmark.gate.policies import Policies
+        from keepmark.query.items import LinkedImage
 
         rules, known = (None if each is None else os.fspath(each) for each in (policy, baseline))
-        found = find_policy(rules)._replace(plugins=tuple(os.fspath(each) for each in plugins))
-        return check(
-            [self._image], found, strict=strict, baseline=known, shows_all=all, image_only=image_only
-        )
+        policies = Policies(rules, [os.fspath(each) for each in plugins])
+        gate = Gate([LinkedImage(self._image.record, [self._path])], policies, image_only=image_only)
+        return gate.verdict(strict=strict, baseline=known, shows_all=all)
 
     def diff(
         self,

@@ -1,7 +1,7 @@
 import pytest
 
 from elf_links import ARM, SPLIT, findings_of, why
-from keepmark.explain.handler_names import Likeness, likeness
+from keepmark.names import Likeness, likeness
 
 STARTUP = """
     void Reset_Handler(void) { for (;;); }

@@ -54,9 +54,10 @@ def test_an_archive_is_ours_once_a_member_of_it_was_watched(project):
     )
     for severity, names in (("note", ["one", "two"]), ("error", ["two"])):
         project.run("ar rcs lib.a one.o two.o")
+        project.run("rm one.o two.o")  # A vendor ships no objects.
         found = findings(project.build("gcc main.c lib.a -o app").json("check app"))
         assert found == [("incomplete", severity, f"lib.a({name}.o)") for name in names]
-        project.build("gcc -c one.c")
+        project.build("gcc -c one.c").run("gcc -c two.c")
 
 
 def test_an_incremental_build_checks_the_images_that_it_left_alone(project):

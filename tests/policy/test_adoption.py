@@ -74,7 +74,7 @@ def test_allow_by_code_file_and_section_and_for_each_image(project):
     """
     project.write({"keepmark.toml": policy})
     assert names(project, "app") == ["stamp", "guard", "script-discard"]
-    assert '[image."boot"] fits no image' in project.run("keepmark check app", status=1).stdout
+    assert '[image."boot"] is for an image' in project.run("keepmark check app", status=1).stdout
     found = project.json("check boot")["findings"]
     assert [(each["name"], each["severity"], each["line"]) for each in found] == [
         ("guard", "error", 3),

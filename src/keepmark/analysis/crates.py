@@ -20,7 +20,7 @@ RUST_SYMBOL = re.compile(rb"_ZN|_R")
 RUSTS_OWN = re.compile(rb"_ZN(3std|4core|5alloc)|_ZN\d+_\$LT\$|_R\w*?_(3std|4core|5alloc|7___rustc)")
 
 
-def unlinked_crates(link: Link, externs: Mapping[str, str]) -> Iterator[Crate]:
+def unlinked_crates(link: Link, externs: Mapping[str, str], root: str | None) -> Iterator[Crate]:
     """`externs` are rustc's `--extern` crates: by name, the path of the rlib."""
     linked = {os.path.basename(file.path) for file in link.files}
     for name, path in externs.items():
@@ -30,8 +30,9 @@ def unlinked_crates(link: Link, externs: Mapping[str, str]) -> Iterator[Crate]:
         statics, needs = _native(members)
         for module in (read_module(each) for each in members if each.format is Format.BITCODE):
             statics += (
-                (symbol.name, b"") for symbol in module.symbols if symbol.is_used and symbol.is_defined
+                (each.name, each.section) for each in module.symbols if each.is_used and each.is_defined
             )
+            needs += (each.name for each in module.symbols if not each.is_defined)
         # After rustc's own LTO, a crate that was linked has no file of its own.
         if statics and not any(symbol in link.names.strings.data for symbol, _ in statics):
             foreign = (each for each in needs if RUST_SYMBOL.match(each) and not RUSTS_OWN.match(each))
@@ -41,6 +42,7 @@ def unlinked_crates(link: Link, externs: Mapping[str, str]) -> Iterator[Crate]:
                 path,
                 [(os.fsdecode(symbol), os.fsdecode(section)) for symbol, section in statics],
                 reaches,
+                root,
             )
 
 

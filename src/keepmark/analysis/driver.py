@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from keepmark.analysis.crates import unlinked_crates
 from keepmark.analysis.evidence import Evidence, Flavor, ImageEvidence, TooLittleEvidenceError
-from keepmark.analysis.initialisers import unloaded_initialisers
+from keepmark.analysis.initialisers import unloaded_members
 from keepmark.analysis.provenance import system_rows
 from keepmark.analysis.reader import LinkReader
 from keepmark.analysis.recording.writer import Analysis, write_record
@@ -40,7 +40,11 @@ def record_link(evidence: Evidence, image: str, path: str, tools: Tools) -> None
     reader = reader_for(evidence)
     analysis = _analyse(evidence, reader, tools)
     link = analysis.link
-    inputs = stamp_inputs(image, link.files, analysis.system_files, analysis.units, link.scripts)
+    inputs = stamp_inputs(
+        image, link.files, analysis.system_files, analysis.units, link.scripts, evidence.crate_root
+    )
+    command = tuple(each for each in evidence.given if each not in evidence.shown_paths)
+    inputs = inputs._replace(command=command, driver=evidence.driver)
     analysis = analysis._replace(parts={**analysis.parts, codec.INPUTS: inputs})
     if evidence.errors is not None:
         from keepmark.analysis.failed import as_failed
@@ -98,9 +102,9 @@ def _analyse(evidence: Evidence, reader: LinkReader, tools: Tools | None) -> Ana
     left_out = LeftOut([], [], [])
     if tools:
         left_out = LeftOut(
-            unloaded_initialisers(link, reader, outcome.marking.live, system_files),
+            unloaded_members(link, reader, outcome.marking.live, system_files),
             reader.dropped_libraries(link),
-            list(unlinked_crates(link, evidence.crates)),
+            list(unlinked_crates(link, evidence.crates, evidence.crate_root)),
         )
     findings, targets = follow_targets(link, outcome, reader, evidence, tools) if tools else ([], None)
     return Analysis(

@@ -98,9 +98,8 @@ class ElfReader(LinkReader):
             return len(link.nodes_named([os.fsdecode(name)])) > 0
 
         given = self._inputs.shared_libraries
-        system = system_rows(given, self._given)
-        own = [LinkedElf(each) for row, each in enumerate(given) if row not in system]
-        return list(dropped_libraries(own, self._loaded_libraries(), is_in_image)) if own else []
+        libraries, installed = list(map(LinkedElf, given)), system_rows(given, self._given)
+        return list(dropped_libraries(libraries, installed, self._loaded_libraries(), is_in_image))
 
     def _loaded_libraries(self) -> list[LinkedElf]:
         known = [*self._inputs.shared_libraries, *map(open_contents, self._listing.indirect_libraries)]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from keepmark.link.arguments import Argument, values_of
 from keepmark.link.facts import Linker
 from keepmark.link.script.sources import Source
+from keepmark.model.evidence import Driver
 
 
 class Flavor(Enum):
@@ -37,6 +38,8 @@ class Evidence(NamedTuple):
     given: Sequence[str] = ()  # the driver's arguments, as the user wrote them
     shown_paths: Mapping[str, str] = {}  # for each private input, the name that the user knows
     crates: Mapping[str, str] = {}  # where rustc ran the link: by name, the path of each `--extern` rlib
+    crate_root: str | None = None  # and the source file that it was given
+    driver: Driver | None = None
 
     @property
     def messages(self) -> bytes:

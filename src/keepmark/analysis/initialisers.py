@@ -1,8 +1,12 @@
-"""The initialisers of unloaded archive members: what they reach, and what else each member offers."""
+"""The hooks of archive members that were not loaded: what they reach, and what else each member offers.
+
+query/unloaded.py says what hooks and offers are, and judges a member by what is found here.
+"""
 
 import os
 import re
 from collections.abc import Collection
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +23,7 @@ from keepmark.link.model import Link
 from keepmark.link.nodes import cut, is_definition
 from keepmark.link.pointers import Pointers
 from keepmark.model.fates import Mark
+from keepmark.names import is_chosen_section
 from keepmark.objects.strings import NO_NAME
 from keepmark.objects.tables import ReadRelocations, Symbols, Tables, rows_of
 from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding, SymbolKind, Trait
@@ -46,12 +51,14 @@ MOST_COMPARED = 200
 class Reached(NamedTuple):
     """By symbol."""
 
-    inside: Mask  # its member's initialisers reach this definition
-    outside: Mask  # they refer to it, and some other file must supply it
+    by_initialisers: Mask  # its member's initialisers reach this definition
+    by_hooks: Mask  # they do, or another of its hooks
+    shared: Mask  # a variable or external function that both its hooks and its offers reach
+    outside: Mask  # the initialisers refer to it, and some other file must supply it
     constructed: Mask  # an initialiser that the compiler wrote refers to this variable
 
 
-def unloaded_initialisers(
+def unloaded_members(
     link: Link, reader: LinkReader, live: Mask, system: Collection[int]
 ) -> list[Initialiser]:
     """Where there are no relocations to read, as before LTO, all of a member counts as reached."""
@@ -60,36 +67,67 @@ def unloaded_initialisers(
     if not (tables := link.tables) or not is_candidate.any():
         return []
     sections, symbols = tables.sections, tables.symbols
-    is_table = (
-        np.any([link.section_names.start_with(each) for each in TABLES], axis=0) & is_candidate[sections.file]
-    )
+    is_table = np.any([link.section_names.start_with(each) for each in TABLES], axis=0)
+    is_table &= is_candidate[sections.file]
     local = np.flatnonzero(is_candidate[symbols.file] & (symbols.binding == Binding.LOCAL))
     generated = local[_matching(GENERATED, link.names.strings.pick(symbols.name[local]))]
+    modules = reader.files.modules
     implicit = set(symbols.file[generated].tolist())
-    implicit.update(
-        row for row, module in reader.files.modules.items() if any(map(GENERATED.match, module.functions))
-    )
-    native = set(sections.file[is_table].tolist())
+    implicit.update(row for row, module in modules.items() if any(map(GENERATED.match, module.functions)))
+    initialising = set(sections.file[is_table].tolist()) | implicit | _with_marked_constructors(reader)
+    is_hook = _other_hooks(link, tables, reader, is_candidate)
     members = sorted(
-        each for each in native | implicit | _with_marked_constructors(reader) if is_candidate[each]
+        each for each in initialising.union(symbols.file[is_hook].tolist()) if is_candidate[each]
     )
     if not members:
         return []
 
-    read = reader.read_relocations
-    reached = _reached(link, tables, is_table, generated, read) if read and native else None
-    search = StateSearch(link, symbols, live, system, reader.imported_names())
+    read, is_native = reader.read_relocations, np.zeros(len(link.files), bool)
+    is_native[[each for each in members if each not in modules]] = bool(read)
+    reached = (
+        _reached(link, tables, is_native, is_table, generated, is_hook, read)
+        if read and is_native.any()
+        else None
+    )
+    search = StateSearch(link, symbols, live, system, reader.imported_names()) if initialising else None
     rows = np.flatnonzero(np.isin(symbols.file, members))
     rows = rows[np.argsort(symbols.file[rows], kind="stable")]
     by_member = np.split(rows, np.searchsorted(symbols.file[rows], members[1:]))
-    found = (
-        _described(link, tables, own, reached if member in native else None, search)
-        for member, own in zip(members, by_member, strict=True)
+    found = []
+    for member, own in zip(members, by_member, strict=True):
+        traced = reached if is_native[member] else None
+        described = _described(
+            link, tables, own, is_hook[own], traced, search if member in initialising else None
+        )
+        found.append(described._replace(file=member, is_implicit=member in implicit))
+    return found
+
+
+def _other_hooks(link: Link, tables: Tables, reader: LinkReader, is_candidate: Mask) -> Mask:
+    """By symbol: a replacement for a weak default, data in a section that someone named, or a marked one."""
+    symbols, is_hook = tables.symbols, np.zeros(len(tables.symbols.file), bool)
+    rows = np.flatnonzero(is_candidate[symbols.file] & is_definition(symbols))
+    own = rows_of(symbols, rows)
+    winners = np.append(link.definitions.binding, Binding.LOCAL)[link.name_winners[own.name]]
+    is_hook[rows] = (own.binding == Binding.GLOBAL) & (winners == Binding.WEAK) | _lies_in(
+        tables, own, Trait.RETAIN
     )
-    return [
-        each._replace(file=member, is_implicit=member in implicit)
-        for member, each in zip(members, found, strict=True)
-    ]
+    is_data = _lies_in(tables, own, Trait.ALLOC) & ~_lies_in(tables, own, Trait.CODE) & (own.size > 0)
+    is_chosen = cache(lambda name: is_chosen_section(os.fsdecode(name)))
+    is_hook[rows[is_data]] |= np.array(
+        list(map(is_chosen, link.section_names.pick(own.section[is_data]))), bool
+    )
+    marked = {
+        (file, os.fsencode(each.symbol))
+        for file, units in reader.files.units.items()
+        for unit in (units if is_candidate[file] else ())
+        for each in unit.definitions
+        if each.symbol and (each.marks != (Mark.SECTION,) or not each.is_function)
+    }
+    rows = rows[np.isin(own.file, [file for file, _ in marked])]
+    named = zip(symbols.file[rows].tolist(), link.names.strings.pick(symbols.name[rows]), strict=True)
+    is_hook[rows] |= np.array([each in marked for each in named], bool)
+    return is_hook
 
 
 def _matching(pattern: re.Pattern[bytes], names: list[bytes]) -> Mask:
@@ -118,9 +156,16 @@ def _is_supplied_elsewhere(link: Link, symbols: Symbols) -> Mask:
     return found
 
 
-def _reached(link: Link, tables: Tables, is_table: Mask, generated: Ints, read: ReadRelocations) -> Reached:
+def _reached(
+    link: Link,
+    tables: Tables,
+    is_member: Mask,
+    is_table: Mask,
+    generated: Ints,
+    is_hook: Mask,
+    read: ReadRelocations,
+) -> Reached:
     sections, symbols = tables.sections, tables.symbols
-    is_member = np.bincount(sections.file[is_table], minlength=len(link.files)) > 0
     pieces = cut(sections, rows_of(symbols, is_member[symbols.file]))
     own_node = pieces.node_at(symbols.section, symbols.value)
     pointers = Pointers(tables, pieces, own_node, np.full(len(link.name_winners), NO_ROW), symbols.name)
@@ -153,21 +198,35 @@ def _reached(link: Link, tables: Tables, is_table: Mask, generated: Ints, read: 
     code = len(sections.file) + np.flatnonzero(
         (sections.has(Trait.CODE) & ~is_idle[sections.file])[pieces.section]
     )
-    edges = [
-        Edges.of(sources, targets, Edge.REFERENCE),
-        calls_within_sections(code, homes[code], is_static[code]),
-    ]
-    roots = np.append(np.flatnonzero(is_table[homes]), own_node[generated])
-    is_reached = np.append(mark(Graph.of(len(homes), Edges.join(edges)), {Root.INIT_FINI: roots}).live, False)
+    references = Edges.of(sources, targets, Edge.REFERENCE)
+
+    def reach(roots: Ints, callable_unseen: Mask) -> Mask:
+        """By node, and then for no node. A static that lies in its caller's section needs no relocation."""
+        graph = Graph.of(
+            len(homes),
+            Edges.join([references, calls_within_sections(code, homes[code], callable_unseen[code])]),
+        )
+        return np.append(mark(graph, {Root.INIT_FINI: roots[roots != NO_NODE]}).live, False)
+
+    initialisers = np.append(np.flatnonzero(is_table[homes]), own_node[generated])
+    hooks = np.append(initialisers, own_node[is_hook])
+    by_initialisers, by_hooks = reach(initialisers, is_static), reach(hooks, is_static)
+    # A static whose address is taken is there for whoever takes it, and not for its neighbours.
+    is_static[np.append(targets[targets != NO_NODE], hooks[hooks != NO_NODE])] = False
+    is_external = is_definition(symbols) & (symbols.binding == Binding.GLOBAL) & is_member[symbols.file]
+    by_offers = reach(own_node[is_external & ~by_hooks[own_node]], is_static)
+    is_own_state = is_variable & ~is_outside & (symbols.binding != Binding.WEAK)
+    shared = (by_hooks & by_offers)[own_node] & (is_own_state | is_external) & ~is_hook
 
     outside = np.zeros(len(symbols.file), bool)
-    outside[named[is_reached[sources] & is_outside[named]]] = True
-    return Reached(is_reached[own_node], outside, constructed)
+    outside[named[by_initialisers[sources] & is_outside[named]]] = True
+    return Reached(by_initialisers[own_node], by_hooks[own_node], shared, outside, constructed)
 
 
 def _described(
-    link: Link, tables: Tables, rows: Ints, reached: Reached | None, search: StateSearch
+    link: Link, tables: Tables, rows: Ints, is_hook: Mask, reached: Reached | None, search: StateSearch | None
 ) -> Initialiser:
+    """`search` is None for a member that has no initialiser."""
     own = rows_of(tables.symbols, rows)
 
     def names(chosen: Mask) -> list[bytes]:
@@ -176,34 +235,48 @@ def _described(
     is_inline = _is_inline(link, tables, own)
     is_external = is_definition(own) & (own.binding != Binding.LOCAL) & ~is_inline
     is_code = (own.kind == SymbolKind.FUNCTION) | _lies_in(tables, own, Trait.CODE)
-    defined = link.names.strings.pick(own.name[is_definition(own)])
+    serves = None
     if reached:
         # What needs constructing starts as zeros. Other variables are mostly only handed on.
-        is_zero = _lies_in(tables, own, Trait.ZERO_FILL)
         is_object = reached.constructed[rows] & ~is_inline
-        outside, objects = reached.outside[rows], names(is_object & is_zero) or names(is_object)
-        inside = names(is_external & reached.inside[rows])
-        offers = _other_than(names(is_external & ~reached.inside[rows]), inside)
-        # Among many tests, a few functions are their helpers, which the compiler has inlined.
-        if 0 < len(offers) < MOST_COMPARED and len(
-            _private_classes(inside, defined) - set(map(_class_of, offers))
-        ) > len(offers):
-            offers = []
+        outside, is_zero = reached.outside[rows], _lies_in(tables, own, Trait.ZERO_FILL)
+        objects, inside = (
+            names(is_object & is_zero) or names(is_object),
+            names(is_external & reached.by_hooks[rows]),
+        )
+        idle = is_external & ~reached.by_hooks[rows]
+        offers = _other_than(names(idle & is_code) + names(idle & ~is_code), inside)
+        serves = (
+            len(offers) > MOST_COMPARED or bool(names(reached.shared[rows])) or _share_a_class(offers, inside)
+        )
+        if search and not serves:
+            # A header can give every file an initialiser. A test file has more tests than helpers.
+            run = names(is_definition(own) & is_code & ~is_inline & reached.by_initialisers[rows])
+            serves = sum(not GENERATED.match(each) for each in run) <= len(offers) and bool(outside.any())
     else:
         outside, objects = _is_supplied_elsewhere(link, own), []
-        private = _private_classes(externals := names(is_external), defined)
+        # A variable beside a handler or an entry is most likely its own.
+        externals = names(is_external & ~is_hook & (is_code | (not is_hook.any())))
+        private = _private_classes(externals, link.names.strings.pick(own.name[is_definition(own)]))
         offers = [name for name in externals if not private or _class_of(name) not in private]
-    reach = search.first(own.name[outside].tolist())
+    reach = search.first(own.name[outside].tolist()) if search else None
     return Initialiser(
         file=NO_ROW,
         objects=[os.fsdecode(name) for name in dict.fromkeys(objects) if not RUNTIME_SYMBOL.match(name)],
         is_implicit=False,
-        reaches=reach and os.fsdecode(reach.through),
+        reaches=os.fsdecode(reach.through) if reach else None,
         state=os.fsdecode(reach.state) if reach and reach.state is not None else None,
         offers=os.fsdecode(offers[0]) if offers else None,
         has_external_code=bool(names(is_external & is_code)),
         has_external_data=bool(names(is_external & ~is_code)),
+        serves_offers=serves,
     )
+
+
+def _share_a_class(offers: list[bytes], reached: list[bytes]) -> bool:
+    """Whether the hooks construct a class that has other methods on offer. A namespace has no constructor."""
+    built = {_class_of(each) for each in reached if CONSTRUCTOR.search(_readable(each))} if offers else set()
+    return bool(built) and not built.isdisjoint(map(_class_of, offers))
 
 
 def _is_inline(link: Link, tables: Tables, symbols: Symbols) -> Mask:

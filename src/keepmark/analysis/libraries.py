@@ -1,7 +1,8 @@
-"""The shared libraries with initialisers that `--as-needed` dropped from an ELF link."""
+"""The shared libraries that work without being called, and that `--as-needed` dropped from an ELF link."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache
 
 from keepmark.analysis.initialisers import ACCESSORY
 from keepmark.analysis.runtime import RUNTIME_SYMBOL, is_runtime_file
@@ -26,19 +27,31 @@ def supplied_names(libraries: Sequence[LinkedElf]) -> set[bytes]:
 
 
 def dropped_libraries(
-    given: Sequence[LinkedElf], loaded: Sequence[LinkedElf], is_in_image: Callable[[bytes], bool]
+    given: Sequence[LinkedElf],
+    installed: Collection[int],
+    loaded: Sequence[LinkedElf],
+    is_in_image: Callable[[bytes], bool],
 ) -> Iterator[Library]:
-    """`given` are the user's own libraries on the command line."""
-    sonames = {each.soname for each in loaded}
-    dropped = {each.soname: each for each in given if each.soname not in sonames and each.has_initialisers}
-    supplied = supplied_names(loaded) if dropped else set()
-    for library in dropped.values():
-        imports = library.dynamic_symbols().undefined
-        foreign = (name for name in imports if not RUNTIME_SYMBOL.match(name))
-        reaches = next((name for name in foreign if name in supplied or is_in_image(name)), None)
-        offers = next((name for name in library.unused_exports() if not ACCESSORY.match(name)), None)
-        # With nothing else to do, its initialiser is its job, unless that only comes from `<iostream>`.
-        if reaches or not (offers or any(b"8ios_base4Init" in name for name in imports)):
-            yield Library(
-                library.contents.path, *(os.fsdecode(each) if each else None for each in (reaches, offers))
-            )
+    """`given` are the libraries on the command line, and `installed` the rows of those that are not the
+    user's.
+    """
+    sonames, supplied = {each.soname for each in loaded}, cache(lambda: supplied_names(loaded))
+    dropped = {each.soname: row for row, each in enumerate(given) if each.soname not in sonames}
+    for row in dropped.values():
+        library = given[row]
+        if is_runtime_file(library.soname):
+            continue
+        defined, imports = library.dynamic_symbols()
+        # A sanitizer or the program itself may already supply the allocator.
+        if {b"malloc", b"free"}.issubset(defined) and not (is_in_image(b"malloc") or b"malloc" in supplied()):
+            yield Library(library.contents.path, None, None, "malloc")
+        elif row not in installed and library.has_initialisers:
+            foreign = (name for name in imports if not RUNTIME_SYMBOL.match(name))
+            reaches = next((name for name in foreign if name in supplied() or is_in_image(name)), None)
+            offers = next((name for name in library.unused_exports() if not ACCESSORY.match(name)), None)
+            # With nothing else to do, its initialiser is its job, unless that only comes from `<iostream>`.
+            if reaches or not (offers or any(b"8ios_base4Init" in name for name in imports)):
+                yield Library(
+                    library.contents.path,
+                    *(os.fsdecode(each) if each else None for each in (reaches, offers)),
+                )

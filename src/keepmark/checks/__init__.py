@@ -1,1 +1,4 @@
-"""A file for each rule, which takes an image and the policy and yields findings. `table` lists them."""
+"""The rules of `keepmark check`. Each is a module whose docstring is its page in the manual.
+
+A module is a rule if it has a function `find` that `rule.rule` decorates. Nothing else needs to list it.
+"""

@@ -1,32 +1,40 @@
-"""Crates with `#[used]` statics that rustc left out, because no source names them."""
+"""rustc left out a crate that holds `#[used]` statics, because no source names it.
+
+A dependency is linked only if some source mentions it, so a crate that only registers itself is dropped in
+silence. It is an error where the image reads the static's section as a table, or where the static is an
+initialiser that calls into a crate that was linked. Otherwise it is a note.
+
+Bad:
+
+    fn main() { assert_eq!(count(), 2); }
+
+Good:
+
+    use plug as _;
+    fn main() { assert_eq!(count(), 2); }
+"""
 
 from collections.abc import Iterator
 
-from keepmark.link.facts import NameTrait, bounds_of
+from keepmark.checks.rule import rule
+from keepmark.link.facts import bounds_of
 from keepmark.model.findings import Code, Finding, Severity
+from keepmark.model.fixes import Action, Edit, Fix
 from keepmark.policy.model import Policy
-from keepmark.query.image import Image
+from keepmark.query.items import LinkedImage
 
-CODE = Code(
-    "crate-not-linked",
-    Severity.ERROR,
-    "rustc left out a crate that holds `#[used]` statics, because nothing names it.",
-    "A dependency is linked only if some source mentions it. It is an error where the image reads the "
-    "static's section as a table, or where it is an initialiser that calls into a crate that was linked.",
-    "Add `use NAME as _;` to the program.",
-)
-CODES = (CODE,)
+CODE = Code("crate-not-linked", Severity.ERROR, __doc__)
 
 
-def find(image: Image, policy: Policy) -> Iterator[Finding]:
-    catalogue = image.catalogue
+@rule(CODE)
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     for crate in image.left_out.crates:
         reason = f"no source names crate `{crate.name}`, so rustc did not link it"
-        fix = f"Add `use {crate.name} as _;` to the program."
+        use = f"use {crate.name} as _;"
+        step = Edit(Action.APPEND, image.shown(crate.root), None, "", use) if crate.root else None
+        fix = Fix.of(step or f"add `{use}` to the program")
         for symbol, section in crate.statics:
-            name = catalogue.readable(symbol)
-            is_read = any(catalogue.name_has(bound, NameTrait.REFERENCED) for bound in bounds_of(section))
-            is_needed = is_read or (section.startswith(".init_array") and crate.reaches is not None)
-            finding = CODE.finding(name, (crate.path, None), f"`{name}` (used) is lost: {reason}", fix)
-            severity = Severity.ERROR if is_needed else Severity.NOTE
-            yield finding._replace(severity=severity, group=f"statics are lost: {reason}", section=section)
+            name, is_read = image.readable(symbol), any(map(image.is_asked_for, bounds_of(section)))
+            message, group = f"`{name}` (used) is lost: {reason}", f"statics are lost: {reason}"
+            finding = CODE.finding(name, (crate.path, None), message, fix, group=group, section=section)
+            yield finding.error_if(is_read or (section.startswith(".init_array") and crate.reaches))

@@ -1,78 +1,71 @@
-"""A link that failed because two files define one name."""
+"""The link failed because several files define one name.
+
+The finding names each definition and, for one in an archive, the symbol for which its member was loaded. A
+linker loads a member whole, so asking for one of its names brings in all the others.
+
+Bad:
+
+    int level = 2;
+
+Good:
+
+    static int level = 2;
+"""
 
 from collections.abc import Iterator
 
+from keepmark.checks.rule import rule
+from keepmark.explain.findings import MOST_NAMED
 from keepmark.explain.wording import load_phrase
 from keepmark.graph.kinds import Need
 from keepmark.link.facts import base_name
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.objects.traits import Binding
 from keepmark.policy.model import Policy
-from keepmark.query.catalogue import Subject
-from keepmark.query.image import Image
+from keepmark.query.items import LinkedImage, Symbol
 
-CODE = Code(
-    "duplicate-symbol",
-    Severity.ERROR,
-    "The link failed because several files define one name.",
-    "The finding names each definition and, for one in an archive, the symbol for which its member was "
-    "loaded. A linker loads a member whole, so asking for one of its names brings in all the others.",
-    "Keep one definition: remove the others, or make them `static`, `inline` or weak.",
-)
-CODES = (CODE,)
-MOST_NAMED = 4
+CODE = Code("duplicate-symbol", Severity.ERROR, __doc__)
+KEEP_ONE = "Keep one definition: remove the others, or make them `static`, `inline` or weak."
 
 
-def find(image: Image, policy: Policy) -> Iterator[Finding]:
-    catalogue, record = image.catalogue, image.record
-    for symbol in record.failure.duplicates if record.failure else ():
-        name, rivals = catalogue.readable(symbol), _definitions(image, symbol)
+@rule(CODE, explains_failure=True)
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    for linker_name in image.failure.duplicates if image.failure else ():
+        name = image.readable(linker_name)
+        strong = (each for each in image.named(linker_name) if each.binding == Binding.GLOBAL)
+        rivals = sorted(
+            (each for each in strong if each.object.is_loaded), key=lambda each: each.object.order
+        )
         if len(rivals) < 2:
-            yield CODE.finding(name, (record.image_path, None), f"`{name}` is defined more than once")
+            yield CODE.finding(name, (image.path, None), f"`{name}` is defined more than once", KEEP_ONE)
             continue
-        places = [_whereabouts(image, each) for each in rivals[:MOST_NAMED]]
+        places = list(map(_whereabouts, rivals[:MOST_NAMED]))
         places += [f"{len(rivals) - MOST_NAMED:,} more files"] * (len(rivals) > MOST_NAMED)
-        where = f"in {', in '.join(places[:-1])} and in {places[-1]}"
-        cause, fix = _cause(image, name, rivals)
-        own = next((each for each in rivals if each.file not in record.system_files), rivals[0])
-        file, line = catalogue.place(own)
-        place = file or record.files[own.file].path, line
-        finding = CODE.finding(name, place, f"`{name}` is defined {where}{cause}", fix)
-        yield finding._replace(group=f"symbols are defined {where}{cause}")
+        cause, fix = _cause(name, rivals)
+        where = f"in {', in '.join(places[:-1])} and in {places[-1]}{cause}"
+        place = next((each for each in rivals if each.object.is_own), rivals[0]).place
+        yield CODE.finding(
+            name, place, f"`{name}` is defined {where}", fix, group=f"symbols are defined {where}"
+        )
 
 
-def _definitions(image: Image, symbol: str) -> list[Subject]:
-    """The strong ones, in the order of loading."""
-    record, number = image.record, image.record.name_number(symbol)
-    rows = [
-        row
-        for row in (() if number is None else record.rows_named(number))
-        if record.definitions.binding[row] == Binding.GLOBAL and record.files[record.file_of(row)].is_loaded
-    ]
-    return sorted(map(image.catalogue.subject, rows), key=lambda each: record.files[each.file].order)
+def _whereabouts(symbol: Symbol) -> str:
+    source, label = symbol.place[0] or "", symbol.object.name
+    return f"{source} ({label})" if symbol.object.is_own and base_name(source) != label else label
 
 
-def _whereabouts(image: Image, subject: Subject) -> str:
-    label = base_name(image.record.files[subject.file].label)
-    source = image.catalogue.place(subject)[0] if subject.file not in image.record.system_files else None
-    return f"{source} ({label})" if source and base_name(source) != label else label
-
-
-def _cause(image: Image, name: str, rivals: list[Subject]) -> tuple[str, str]:
+def _cause(name: str, rivals: list[Symbol]) -> tuple[str, str]:
     """A clause to end the message, and the fix."""
-    record, catalogue = image.record, image.catalogue
-    members = [each for each in rivals if record.files[each.file].member is not None]
+    members = [each for each in rivals if each.object.member is not None]
     if not members:
-        sources = {catalogue.place(each) for each in rivals}
-        is_twice = len(sources) == 1 and all(each.unit for each in rivals)
-        return ("; one source is linked twice", "Link one of these objects.") if is_twice else ("", "")
-    member, kept = members[-1], next(each for each in rivals if each is not members[-1])
-    label = base_name(record.files[member.file].label)
-    loads = image.loaded_by(member.file)
+        is_twice = len({each.place for each in rivals}) == 1 and all(each.object.units for each in rivals)
+        return ("; one source is linked twice", "Link one of these objects.") if is_twice else ("", KEEP_ONE)
+    member, kept = members[-1].object, next(each for each in rivals if each is not members[-1])
+    loads = member.loaded_by
     cause = f"; the linker loaded {'; then '.join(map(load_phrase, loads))}" * bool(loads)
     if not loads or loads[-1].need != Need.REFERENCE.label:
-        return cause, f"Remove one definition, or do not ask for {label}."
-    if member.file in record.system_files:
+        return cause, f"Remove one definition, or do not ask for {member.name}."
+    if not member.is_own:
         return cause, f"Define `{loads[-1].symbol}` too, beside your `{name}`, or stop using it."
-    place = _whereabouts(image, kept)
+    place = _whereabouts(kept)
     return cause, f"Move `{name}` to a member of its own, or make it weak; or remove the one in {place}."

@@ -1,90 +1,136 @@
-"""`forbid` in keepmark.toml."""
+"""keepmark.toml forbids or bans a function or variable that the image holds or imports.
 
-import json
-from collections.abc import Iterator
-from itertools import chain
+A name means the function as the source calls it. So `sscanf` also means `__isoc99_sscanf`, which glibc's
+headers put in its place, and a function that was inlined counts if debug information shows it. The finding
+gives the chain that keeps it, and the best place to cut in your own code.
 
-from keepmark.errors import KeepmarkError
-from keepmark.explain.definitions import describe, stops
-from keepmark.explain.subjects import UNKNOWN_LIBRARY, describe_import, imports
-from keepmark.explain.wording import cut_sentence
-from keepmark.model.answers import Cut, Definition
+Bad:
+
+    char *line = malloc(80);
+
+Good:
+
+    static char line[80];
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from keepmark.checks.rule import Needs, rule
+from keepmark.explain.unwanted import Presence, inlined_uses, presence_of, presence_of_import
 from keepmark.model.findings import Code, Finding, Place, Severity
-from keepmark.objects.traits import NO_ROW
+from keepmark.names import as_called
+from keepmark.policy.bans import BANS, Ban
 from keepmark.policy.model import Policy
-from keepmark.policy.spelling import likely_spelling
-from keepmark.query import lookup
-from keepmark.query.cuts import STEPS_IN_A_SMALL_LINK, CutSearch
-from keepmark.query.image import Image
-from keepmark.record import codec
+from keepmark.policy.patterns import Patterns
+from keepmark.policy.spelling import refuse_if_malformed
+from keepmark.query.items import Atom, LinkedImage, Symbol
+from keepmark.query.reach import is_live, own_users
 
-CODE = Code(
-    "forbidden-present",
-    Severity.ERROR,
-    "keepmark.toml forbids or bans a symbol that the image holds or imports.",
-    "The finding shows the chain that keeps it, and the best place to cut in your own code.",
-)
-CODES = (CODE,)
+CODE = Code("forbidden-present", Severity.ERROR, __doc__)
+LARGEST_STUB = 32  # A project's own `malloc` of this size can only trap or fail.
 
 
-def find(image: Image, policy: Policy) -> Iterator[Finding]:
-    found: dict[int, tuple[str, Definition]] = {}
+class _Unwanted(NamedTuple):
+    place: Place  # in the policy
+    why: str  # It reads on from the name: "is forbidden".
+
+
+@rule(CODE, needs=Needs.SYMBOLS, keys=("forbid", "ban"))
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    if policy.forbid:
+        yield from _forbidden(image, policy)
+    for key in dict.fromkeys(policy.ban):
+        unwanted = _Unwanted(policy.place("ban", key), f"is banned as {BANS[key].what}")
+        yield from _banned(image, BANS[key], unwanted)
+
+
+def _forbidden(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    patterns = Patterns(policy.forbid)
+
+    def entry_for(*names: str) -> _Unwanted | None:
+        found = patterns.fitting(*names, *map(as_called, names))
+        return _Unwanted(policy.place("forbid", found[0]), "is forbidden") if found else None
+
+    symbols = []
     for pattern in policy.forbid:
-        subjects = lookup.matching(image.catalogue, pattern)
-        imported = list(_imported(image, policy, pattern))
-        if not subjects and not imported:
-            _refuse_if_malformed(policy, pattern)
-        for subject in subjects:
-            if image.loss(subject) is None:
-                found.setdefault(
-                    image.record.definitions.node[subject.row], (pattern, describe(image, subject))
-                )
-        yield from imported
-    retentions = CutSearch(image, STEPS_IN_A_SMALL_LINK).of(list(found))
-    for (pattern, definition), retention in zip(found.values(), retentions, strict=True):
-        yield cut_finding(image, policy.place("forbid", pattern), definition, "is forbidden", retention.cut)
+        symbols += (found := image.matching(pattern))
+        if not found:
+            refuse_if_malformed(policy, pattern)
+    # A C library's own name for a function starts with an underscore, ends in 64, or has a `$`.
+    renamed = (*image.containing("_", at_start=True), *image.containing("64"), *image.containing("$"))
+    symbols += (each for each in renamed if _is_redirect(each) and patterns.fitting(as_called(each.c_name)))
+    kept = {each.atom: each for each in reversed(symbols) if not each.loss}
+    for symbol, presence in zip(kept.values(), presence_of(list(kept.values())), strict=True):
+        if unwanted := entry_for(symbol.name, symbol.c_name, symbol.linker_name):
+            yield _finding(image, unwanted, presence, own_users([symbol.atom]))
+    present = {as_called(each.name) for each in kept.values()}
+    for name in image.imports:
+        if unwanted := entry_for(name, image.readable(name)):
+            present.add(as_called(image.readable(name)))
+            yield _imported(image, unwanted, name)
+    yield from _inlined(image, patterns.words, entry_for, present)
 
 
-def _refuse_if_malformed(policy: Policy, pattern: str) -> None:
-    if (meant := likely_spelling(pattern)) != [pattern]:
-        path, line = policy.place("forbid", pattern)
-        advice = f"write {', '.join(map(json.dumps, meant))}" if all(meant) else "remove it"
-        where = f"{path}:{line}" if line else path
-        raise KeepmarkError(f"{where}: {json.dumps(pattern)} in `forbid` can match no name; {advice}")
+def _is_redirect(symbol: Symbol) -> bool:
+    return not symbol.c_name.startswith("_Z") and as_called(symbol.c_name) != symbol.c_name
 
 
-def cut_finding(image: Image, place: Place, definition: Definition, why: str, cut: Cut | None) -> Finding:
-    path = " -> ".join(step.name for step in definition.chain) or definition.reason
-    state = f"is in {image.title}"
-    if definition.kind == "import":
-        state = f"{image.title} imports it from {definition.object}"
-    message = f"`{definition.name}` {why}, and {state} ({definition.cause}): {path}"
-    if cut and (first := cut.references[0]).file:
-        place = first.file, first.line
-    fix = cut_sentence(cut) if cut else "See what keeps it with `keepmark why --all`."
-    return CODE.finding(definition.name, place, message, fix)._replace(chain=stops(definition.chain))
+def _banned(image: LinkedImage, ban: Ban, unwanted: _Unwanted) -> Iterator[Finding]:
+    """Each way into the family is one finding: `malloc`, and not also the `_malloc_r` behind it."""
+    kept = {each.atom: each for each in reversed(list(image.where(ban.covers))) if _takes_room(each)}
+    # The project's own small `printf` may be the very way in which it avoids the library's.
+    own = {atom for atom, each in kept.items() if ban.is_about_libraries and each.object.units}
+    theirs = kept.keys() - own
+    users = {atom: own_users([atom], theirs) for atom in kept if atom in theirs}
+    entries = [kept[atom] for atom in users if users[atom] or _is_first(atom, theirs)]
+    for symbol, presence in zip(entries, presence_of(entries), strict=True):
+        group = f"symbols that are banned as {ban.what} come in by {presence.way_in}"
+        yield _finding(image, unwanted, presence, users[symbol.atom])._replace(group=group)
+    for symbol in () if entries else (each for atom, each in kept.items() if _is_first(atom, own)):
+        if symbol.atom.size > LARGEST_STUB:
+            message = (
+                f"`{symbol.name}` {unwanted.why}, and {image.title} holds the project's own version of it"
+            )
+            fix = "List it in `forbid` if this version is unwanted too, or else in `allow`."
+            yield CODE.finding(symbol.name, symbol.place, message, fix, severity=Severity.NOTE)
+    for name in image.imports:
+        if ban.covers(image.catalogue.without_prefix(name), is_imported=True):
+            yield _imported(image, unwanted, name)
 
 
-def import_finding(image: Image, place: Place, symbol: str, why: str) -> Finding:
-    search = CutSearch(image, STEPS_IN_A_SMALL_LINK)
-    found = describe_import(
-        image, symbol, dict(imports(image, symbol)).get(symbol, UNKNOWN_LIBRARY), search, False
-    )
-    if found.chain:
-        return cut_finding(image, place, found, why, found.cut)
-    message = f"`{found.name}` {why}, and {image.title} imports it from a shared library"
-    fix = f"Remove its uses; linking with `-Wl,-y,{symbol}` lists the objects that have one."
-    return CODE.finding(found.name, place, message, fix)
+def _takes_room(symbol: Symbol) -> bool:
+    return not symbol.is_linkers and not symbol.loss
 
 
-def imported_symbols(image: Image) -> list[str]:
-    """With the data that a copy relocation brings in, which the image's own table lists as defined."""
-    provided = chain.from_iterable((image.record.part(codec.PROVIDERS) or {}).values())
-    copied = (symbol for symbol in provided if image.catalogue.winner_named(symbol) == NO_ROW)
-    return list(dict.fromkeys([*image.record.footprint.imports, *copied]))
+def _is_first(atom: Atom, family: set[Atom]) -> bool:
+    """Whether the chain that keeps it passes no other member of the family."""
+    return family.isdisjoint(atom.chain[:-1])
 
 
-def _imported(image: Image, policy: Policy, pattern: str) -> Iterator[Finding]:
-    for symbol in imported_symbols(image):
-        if lookup.fits(pattern, symbol, image.catalogue.readable(symbol)):
-            yield import_finding(image, policy.place("forbid", pattern), symbol, "is forbidden")
+def _imported(image: LinkedImage, unwanted: _Unwanted, name: str) -> Finding:
+    direct = [each for each in image.users_of(name) if is_live(each)]
+    users = [each for each in direct if each.is_editable]
+    users += own_users(each for each in direct if not each.is_editable)
+    return _finding(image, unwanted, presence_of_import(image, name), users)
+
+
+def _inlined(
+    image: LinkedImage, words: list[str], entry_for: Callable[..., _Unwanted | None], present: set[str]
+) -> Iterator[Finding]:
+    """`present` has the functions that are reported already, under a symbol of their own."""
+    for use in inlined_uses(image, words):
+        if use.name not in present and (unwanted := entry_for(use.name, use.symbol)):
+            message = f"`{use.name}` {unwanted.why}, and was inlined into `{use.user}` in {image.title}"
+            place = use.place if use.place[0] else unwanted.place
+            fix = f"Remove the call of `{use.name}` from `{use.user}`."
+            yield CODE.finding(use.name, place, message, fix, users=(use.user,))
+
+
+def _finding(image: LinkedImage, unwanted: _Unwanted, presence: Presence, users: Iterable[Atom]) -> Finding:
+    name = as_called(presence.name)
+    alias = f", as `{presence.name}`" * (name != presence.name)
+    message = f"`{name}` {unwanted.why}, and {presence.state}{alias}{presence.how}"
+    names = tuple(sorted({each.name for each in users}))
+    place = presence.place or unwanted.place
+    return CODE.finding(name, place, message, presence.fix, chain=presence.chain, users=names)

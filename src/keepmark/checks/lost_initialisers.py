@@ -1,49 +1,51 @@
-"""C++ objects that register themselves as they are constructed, in an archive member that was not loaded."""
+"""A C++ object that registers itself lies in an archive member that the linker did not load.
+
+Such an object needs no attribute to be lost. A test or a plug-in in a static library is constructed only if
+something else makes the linker load its member. keepmark finds these from the objects, so prebuilt archives
+count too. They are reported under the cause of the loss, `member-not-loaded`.
+
+Bad:
+
+    g++ main.o libtests.a -o app
+
+Good:
+
+    g++ main.o -Wl,--whole-archive libtests.a -Wl,--no-whole-archive -o app
+"""
 
 from collections.abc import Iterator
 
+from keepmark.checks.rule import rule
 from keepmark.checks.victims import HARMLESS, initialiser_verdict
 from keepmark.explain.build_systems import way_to_link_whole
+from keepmark.explain.causes import LOST
 from keepmark.link.facts import base_name
 from keepmark.model.fates import Cause
-from keepmark.model.findings import Code, Finding, Severity
-from keepmark.objects.traits import NO_ROW
+from keepmark.model.findings import Finding
+from keepmark.model.fixes import Fix
 from keepmark.policy.model import Policy
-from keepmark.query.catalogue import Subject
-from keepmark.query.image import Image
-from keepmark.record.left_out import Initialiser
+from keepmark.query.items import LinkedImage
+from keepmark.query.unloaded import Hook, UnloadedMember, UnloadedMembers
 
-CODES: tuple[Code, ...] = ()  # it reports under the cause of the loss
-
-
-def find(image: Image, policy: Policy) -> Iterator[Finding]:
-    for initialiser in image.left_out.initialisers:
-        if initialiser.is_implicit:
-            yield from _never_run(image, initialiser)
+CODE = LOST[Cause.MEMBER_NOT_LOADED]
 
 
-def _never_run(image: Image, initialiser: Initialiser) -> Iterator[Finding]:
-    catalogue, file = image.catalogue, image.record.files[initialiser.file]
-    verdict = initialiser_verdict(catalogue, initialiser) or HARMLESS
-    source = _source(image, initialiser.file) or file.label
+@rule(CODE)
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    for member in UnloadedMembers(image).with_static_objects():
+        yield from _never_run(image, member)
+
+
+def _never_run(image: LinkedImage, member: UnloadedMember) -> Iterator[Finding]:
+    file, verdict = member.object, initialiser_verdict(member) or HARMLESS
     if file.member is None:
-        fix = f"Move {file.path} out from between `--start-lib` and `--end-lib`."
+        fix = Fix.of(f"move {file.path} out from between `--start-lib` and `--end-lib`")
     else:
-        fix = way_to_link_whole(catalogue, file.path)
-    doubt = ", though each may only serve its own member" if initialiser.offers else ""
+        fix = Fix.of(way_to_link_whole(image.catalogue, file.path))
+    doubt = ", though each may only serve its own member" * member.may_serve_offers(Hook.INITIALISER)
     group = f"static initialisers never run: nothing made the linker load their members of {file.path}{doubt}"
-    names = [catalogue.readable(symbol) for symbol in initialiser.objects]
+    names = list(map(image.readable, member.facts.objects if member.facts else ()))
     for name in dict.fromkeys(names) or [base_name(file.member or file.path)]:
         what = f"`{name}` is never constructed" if names else f"the initialisers of {name} never run"
-        message = "; ".join(
-            filter(None, [f"{what}: nothing made the linker load {file.label}", verdict.victim])
-        )
-        yield verdict.on(
-            Finding(Cause.MEMBER_NOT_LOADED.value, Severity.ERROR, name, source, None, message, fix, group)
-        )
-
-
-def _source(image: Image, file: int) -> str | None:
-    if units := image.catalogue.units.get(file):
-        return image.catalogue.place(Subject(file, NO_ROW, None, units[0]))[0]
-    return None
+        message = f"{what}: nothing made the linker load {file.label}"
+        yield verdict.on(CODE.finding(name, (file.source or file.label, None), message, fix, group=group))

@@ -1,4 +1,11 @@
-"""Tables that are in the image, and that no live code walks."""
+"""A table, such as `.init_array`, is in the image and no live code walks it.
+
+A table counts as walked if live code reads a bound at its start. It is an error for the constructors of an
+image that no system's loader starts, and for one level of initialisers where another is walked. Any other
+table is a note, and only if the code that would walk it was dropped. keepmark cannot see a loader that
+finds the table by itself. Call the table's entries from the startup code; for constructors, newlib has
+`__libc_init_array`.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,6 +13,7 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
+from keepmark.checks.rule import Needs, rule
 from keepmark.explain.definitions import finding_about
 from keepmark.graph.kinds import Edge
 from keepmark.link.facts import NameTrait, bounds_of
@@ -20,22 +28,13 @@ from keepmark.query.placement import Placement
 from keepmark.query.startup import SLACK
 from keepmark.record.footprint import Output
 
-CODE = Code(
-    "never-read",
-    Severity.ERROR,
-    "A table, such as `.init_array`, is in the image and no live code walks it.",
-    "A table counts as walked if live code reads a bound at its start. It is an error for the constructors "
-    "of an image that no system's loader starts, and for one level of initialisers where another is walked. "
-    "Any other table is a note, and only if the code that would walk it was dropped. keepmark cannot see a "
-    "loader that finds the table by itself.",
-    "Call the table's entries from the startup code; for constructors, newlib has `__libc_init_array`.",
-)
-CODES = (CODE,)
+CODE = Code("never-read", Severity.ERROR, __doc__)
 CONSTRUCTORS = (".init_array", ".preinit_array", ".ctors")
 FAMILY = re.compile(r".*?init", re.I)  # `.initcall1` and `.initcall2` are levels of one table
 ABOUT_CONSTRUCTORS = re.compile(r"init_?array|ctor(?<!vector)(?<!sector)|construct", re.I)
 
 
+@rule(CODE, needs=Needs.SYMBOLS)
 def find(image: Image, policy: Policy) -> Iterator[Finding]:
     if (placement := image.placement) and not placement.bounds.unknown:
         yield from _constructors(image, placement)

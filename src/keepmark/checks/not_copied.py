@@ -1,8 +1,15 @@
-"""Bytes that are stored at one address and run at another, and that nothing copies."""
+"""Code or data is stored at one address and runs at another, and nothing live can be copying it.
+
+Live code that reads a section's load address, directly or in a table that the script writes, is taken to
+copy it. It is an error only where the image copies other sections and live code uses what is missed.
+keepmark cannot see a copy by a boot loader or from a constant address, nor whether a loop is right. Copy
+the section in the startup code, or move its contents into a section that is copied.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from keepmark.checks.rule import Needs, rule
 from keepmark.explain.definitions import finding_about
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.objects.traits import Trait
@@ -13,17 +20,7 @@ from keepmark.query.placement import Placement, Resident
 from keepmark.query.startup import SOURCE, WORD
 from keepmark.record.footprint import Output
 
-CODE = Code(
-    "not-copied",
-    Severity.ERROR,
-    "Code or data is stored at one address and runs at another, and nothing live can be copying it.",
-    "Live code that reads a section's load address, directly or in a table that the script writes, "
-    "is taken to copy it. It is an error only where the image copies other sections and live code "
-    "uses what is missed. keepmark cannot see a copy by a boot loader or from a constant address, "
-    "nor whether a loop is right.",
-    "Copy the section in the startup code, or move its contents into a section that is copied.",
-)
-CODES = (CODE,)
+CODE = Code("not-copied", Severity.ERROR, __doc__)
 PAGE = 0x1000
 
 
@@ -33,6 +30,7 @@ class Miss(NamedTuple):
     severity: Severity = Severity.ERROR
 
 
+@rule(CODE, needs=Needs.SYMBOLS)
 def find(image: Image, policy: Policy) -> Iterator[Finding]:
     if not (placement := image.placement) or placement.bounds.unknown:
         return

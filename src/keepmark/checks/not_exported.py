@@ -1,11 +1,26 @@
-"""`exports` in keepmark.toml, and what `--plugin` needs of the image that loads it."""
+"""A plugin, or `exports` in keepmark.toml, needs a symbol that is not in the image's dynamic symbol table.
+
+The image links, and `dlopen` or `dlsym` then fails. The finding says what hid the symbol: its visibility, a
+version script, `--exclude-libs`, or a program's link that does not ask for it. A name that a plugin looks up
+with `dlsym` is seen only if `exports` lists it, and one that the image does not define at all is taken to
+come from elsewhere.
+
+Bad:
+
+    gcc host.c -o app
+
+Good:
+
+    gcc host.c -Wl,--export-dynamic-symbol=host_log -o app
+"""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from keepmark.checks import incomplete
+from keepmark.checks.rule import Needs, rule
 from keepmark.errors import KeepmarkError
-from keepmark.explain.definitions import describe
+from keepmark.explain.findings import diagnosis_of
 from keepmark.explain.hiding import why_not_exported
 from keepmark.hosts import as_text
 from keepmark.link.elf.libraries import needed_by
@@ -13,77 +28,59 @@ from keepmark.model.fates import Cause
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf.image import LinkedElf
-from keepmark.objects.traits import NO_ROW
 from keepmark.policy.model import Policy
-from keepmark.query import lookup
-from keepmark.query.catalogue import Subject
-from keepmark.query.image import Image
-from keepmark.record import codec
+from keepmark.query.items import LinkedImage, Symbol
 
-CODE = Code(
-    "not-exported",
-    Severity.ERROR,
-    "A plugin or `exports` needs a symbol that is not in the image's dynamic symbol table.",
-    "The finding says what hid it: its visibility, a version script, `--exclude-libs`, or a program's link "
-    "that does not ask for it. A name that a plugin looks up with `dlsym` is seen only if `exports` lists "
-    "it, and one that the image does not define at all is taken to come from elsewhere.",
-)
-CODES = (CODE,)
-FEW = 3  # more are better exported all at once
+CODE = Code("not-exported", Severity.ERROR, __doc__)
+FEW = 3  # More are better exported all at once.
 
 
-def find(image: Image, policy: Policy) -> Iterator[Finding]:
+@rule(CODE, needs=Needs.SYMBOLS, keys=("exports", "plugins"))
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     if not (policy.exports or policy.plugins):
         return
-    located = image.record.part(codec.ADDRESSES)
-    if located is None or located.exported is None:
-        path = image.record.image_path
-        message = f"the record of {path} does not say what it exports, so that was not checked"
+    if not image.knows_exports:
+        message = f"the record of {image.path} does not say what it exports, so that was not checked"
         fix = "Link it again under `keepmark run`. Only ELF and Mach-O exports are read."
-        yield incomplete.CODE.finding(path, (path, None), message, fix)
+        yield incomplete.CODE.finding(image.path, (image.path, None), message, fix)
         return
     for pattern in policy.exports:
         yield from _listed(image, pattern, policy)
     yield from _for_plugins(image, policy.plugins)
 
 
-def _listed(image: Image, pattern: str, policy: Policy) -> Iterator[Finding]:
-    catalogue, record = image.catalogue, image.record
-    subjects = [each for each in lookup.matching(catalogue, pattern) if each.row != NO_ROW]
-    named = [each for each in subjects if pattern in (catalogue.name(each), record.symbol(each.row))]
+def _listed(image: LinkedImage, pattern: str, policy: Policy) -> Iterator[Finding]:
+    symbols = [each for each in image.matching(pattern) if each.is_emitted]
+    named = [each for each in symbols if pattern in (each.name, each.linker_name)]
     # A glob means the user's external definitions, and not the static helpers that share their prefix.
-    meant = [
-        each
-        for each in subjects
-        if catalogue.is_external(each) and (named or each.file not in record.system_files)
-    ]
-    for subject in _one_of_each_symbol(image, meant or named):
-        if not image.addresses.is_exported(subject.row):
-            yield _finding(image, subject, f"`{pattern}` in `exports`", len(meant))
-    if not (meant or named or image.addresses.is_exported(catalogue.winner_named(pattern))):
-        near = lookup.near_matches(catalogue, pattern)
-        fix = f"Did you mean `{near[0]}`?" if near else "Link what defines it, or correct the name."
+    meant = [each for each in symbols if each.is_external and (named or each.object.is_own)]
+    for symbol in _one_of_each_name(meant or named):
+        if not symbol.is_exported:
+            yield _finding(symbol, f"`{pattern}` in `exports`", len(meant))
+    if not (meant or named or any(each.is_exported for each in image.named(pattern))):
+        fix = image.did_you_mean(pattern, "Link what defines it, or correct the name.")
         message = f"`exports` lists `{pattern}`, and {image.title} has no such external definition"
         yield CODE.finding(pattern, policy.place("exports", pattern), message, fix)
 
 
-def _for_plugins(image: Image, paths: Sequence[str]) -> Iterator[Finding]:
-    record, plugins = image.record, list(map(_open_plugin, paths))
-    if os.path.realpath(record.image_path) in map(os.path.realpath, paths):
+def _for_plugins(image: LinkedImage, paths: Sequence[str]) -> Iterator[Finding]:
+    plugins = list(map(_open_plugin, paths))
+    if os.path.realpath(image.path) in map(os.path.realpath, paths):
         return
     for plugin in plugins:
         hidden = {
-            name: subject
+            name: symbol
             for name in plugin.unversioned_imports()
-            if (subject := _definition(image, name)) and not image.addresses.is_exported(subject.row)
+            for symbol in _one_of_each_name(filter(_could_be_exported, image.named(as_text(name))))
+            if not symbol.is_exported
         }
         if not hidden:
             continue
-        host = [LinkedElf(open_contents(record.image_path))] if os.path.exists(record.image_path) else []
+        host = [LinkedElf(open_contents(image.path))] if os.path.exists(image.path) else []
         elsewhere, not_found = needed_by([plugin, *host])
         elsewhere.update(name for each in plugins for name in each.dynamic_symbols().defined)
         for name in sorted(hidden.keys() - elsewhere):
-            finding = _finding(image, hidden[name], plugin.contents.path, len(hidden))
+            finding = _finding(hidden[name], plugin.contents.path, len(hidden))
             if not_found:
                 doubt = f"; {', '.join(not_found)} may define it, but was not found"
                 finding = finding._replace(
@@ -99,34 +96,24 @@ def _open_plugin(path: str) -> LinkedElf:
     return plugin
 
 
-def _definition(image: Image, name: bytes) -> Subject | None:
-    record, catalogue = image.record, image.catalogue
-    number = record.name_number(as_text(name))
-    subjects = map(catalogue.subject, () if number is None else record.rows_named(number))
-    offered = [
-        each
-        for each in subjects
-        if catalogue.is_external(each)
-        and (record.files[each.file].is_loaded or each.file not in record.system_files)
-    ]
-    return next(iter(_one_of_each_symbol(image, offered)), None)
+def _could_be_exported(symbol: Symbol) -> bool:
+    return symbol.is_external and (symbol.object.is_loaded or symbol.object.is_own)
 
 
-def _one_of_each_symbol(image: Image, subjects: list[Subject]) -> list[Subject]:
+def _one_of_each_name(symbols: Iterable[Symbol]) -> list[Symbol]:
     """The one that won the name, or else the first that could have."""
-    chosen: dict[str, Subject] = {}
-    for subject in sorted(subjects, key=lambda each: image.record.definitions.winner[each.row] != each.row):
-        chosen.setdefault(image.record.symbol(subject.row), subject)
+    chosen: dict[str, Symbol] = {}
+    for symbol in sorted(symbols, key=lambda each: not each.has_won):
+        chosen.setdefault(symbol.linker_name, symbol)
     return list(chosen.values())
 
 
-def _finding(image: Image, subject: Subject, needer: str, count: int) -> Finding:
+def _finding(symbol: Symbol, needer: str, count: int) -> Finding:
     """`count` is how many definitions are needed together."""
-    found, (reason, fix) = describe(image, subject), why_not_exported(image.catalogue, subject, count > FEW)
-    if found.cause in (Cause.MEMBER_NOT_LOADED, Cause.SCRIPT_DISCARD):
-        reason, fix = found.reason, found.fix or ""
-    fault = f"needed by {needer}, and not exported from {image.title}: {reason}"
-    finding = CODE.finding(
-        found.name, (found.file or found.object, found.line), f"`{found.name}` is {fault}", fix
-    )
-    return finding._replace(group=f"definitions are {fault}")
+    if symbol.loss in (Cause.MEMBER_NOT_LOADED, Cause.SCRIPT_DISCARD):
+        reason, fix = diagnosis_of(symbol)
+    else:
+        reason, fix = why_not_exported(symbol.image.catalogue, symbol.subject, count > FEW)
+    fault = f"needed by {needer}, and not exported from {symbol.image.title}: {reason}"
+    message = f"`{symbol.name}` is {fault}"
+    return CODE.finding(symbol.name, symbol.place, message, fix, group=f"definitions are {fault}")

@@ -1,8 +1,15 @@
-"""Zero-initialised data outside the range that startup code clears."""
+"""A variable that should start as zero lies outside the range that the startup code clears.
+
+Live code that reads the bounds of zero-filled data, directly or in a table that the script writes, is taken
+to clear it. `.noinit`, stacks, and whatever the script puts by name in a NOLOAD section are left alone.
+keepmark cannot see a boot loader, a loop over constant addresses, or whether a loop is right. Have the
+script put the variable's section between the bounds that the startup code clears.
+"""
 
 import re
 from collections.abc import Iterator
 
+from keepmark.checks.rule import Needs, rule
 from keepmark.explain.definitions import finding_about
 from keepmark.link.script import globs
 from keepmark.link.script.model import Pattern
@@ -14,22 +21,14 @@ from keepmark.query.placement import Placement, Resident
 from keepmark.query.startup import ZERO_FILL_INPUTS, Range
 from keepmark.record.footprint import Output
 
-CODE = Code(
-    "not-zeroed",
-    Severity.ERROR,
-    "A variable that should start as zero lies outside the range that the startup code clears.",
-    "Live code that reads the bounds of zero-filled data, directly or in a table that the script writes, is "
-    "taken to clear it. `.noinit`, stacks, and whatever the script puts by name in a NOLOAD section are left "
-    "alone. keepmark cannot see a boot loader, a loop over constant addresses, or whether a loop is right.",
-    "Have the script put the variable's section between the bounds that the startup code clears.",
-)
-CODES = (CODE,)
+CODE = Code("not-zeroed", Severity.ERROR, __doc__)
 ZERO_FILL = re.compile(r"(\.[sl]?bss|\.scommon|COMMON)(?=$|\.)")
 ON_PURPOSE = re.compile(
     r"(no|un|non)_?(init|clear|zero)|persist|retain|retention|backup|stack|heap|prebss", re.I
 )
 
 
+@rule(CODE, needs=Needs.SYMBOLS)
 def find(image: Image, policy: Policy) -> Iterator[Finding]:
     if not (placement := image.placement) or placement.bounds.unknown:
         return

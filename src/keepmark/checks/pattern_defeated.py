@@ -1,100 +1,88 @@
-"""Rules of a linker script that choose sections by their file, which link-time optimisation replaces."""
+"""A script places or keeps sections by their file's name, and after LTO they come from another file.
+
+LTO merges its inputs into temporary objects, so a rule such as `*flash.o(.text*)` matches nothing. It is
+reported where a definition of that file lies in another output section than the rule gives it, or was
+collected in spite of the rule's KEEP. A change of order within one output section is not seen.
+
+Bad:
+
+    arm-none-eabi-gcc -Os -flto -c flash.c
+
+Good:
+
+    arm-none-eabi-gcc -Os -flto -fno-lto -c flash.c
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
 
-import numpy as np
-
-from keepmark.graph.kinds import Edge
-from keepmark.link.facts import LTO_OUTPUT, base_name
+from keepmark.checks.rule import rule
+from keepmark.explain.edits import compile_with
+from keepmark.link.facts import LTO_OUTPUT
 from keepmark.link.script.model import InputSection, Pattern
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Code, Finding, Severity
+from keepmark.model.fixes import Fix
 from keepmark.objects.elf.constants import SHF_ALLOC, SHF_EXECINSTR
-from keepmark.objects.traits import NO_ROW, Trait
+from keepmark.objects.traits import Trait
 from keepmark.policy.model import Policy
-from keepmark.query.catalogue import shown_path
-from keepmark.query.image import Image
-from keepmark.record.reader import Record
+from keepmark.query.items import Atom, LinkedImage, Section, Symbol
 
-CODE = Code(
-    "pattern-defeated",
-    Severity.ERROR,
-    "A script places or keeps sections by their file's name, and after LTO they come from another file.",
-    "It is reported where a definition of that file lies in another output section than the rule gives it, "
-    "or was collected in spite of the rule's KEEP. A change of order within one output section is not seen.",
-)
-CODES = (CODE,)
+CODE = Code("pattern-defeated", Severity.ERROR, __doc__)
+COLLECTED = "was collected"
 
 
-def find(image: Image, policy: Policy) -> Iterator[Finding]:
-    record, catalogue = image.record, image.catalogue
-    if not (catalogue.script.patterns and image.addresses.are_known):
+@rule(CODE)
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    objects = image.objects
+    if not (image.addresses.are_known and any(each.path == LTO_OUTPUT for each in objects)):
         return
-    is_placeholder = np.asarray(record.sections.traits) & Trait.PLACEHOLDER != 0
-    for file in np.unique(np.asarray(record.sections.file)[is_placeholder]).tolist():
-        path, member, _ = record.files[file]
-        if record.files[file].is_loaded and catalogue.script.singles_out(path, member, record.linker.name):
-            victims: defaultdict[tuple[Pattern, str], list[str]] = defaultdict(list)
-            for row in record.rows_by_file.get(file, ()):
-                if defeat := _defeat(image, row):
-                    victims[defeat[0]._replace(section=""), defeat[1]].append(catalogue.name_of(row))
-            for (pattern, outcome), names in victims.items():
-                yield _finding(image, file, pattern, outcome, list(dict.fromkeys(names)))
+    for file in objects:
+        is_named = file.is_loaded and image.script.singles_out(file.path, file.member, image.linker.name)
+        victims: defaultdict[tuple[Pattern, str], list[Symbol]] = defaultdict(list)
+        for symbol in file.symbols if is_named else ():
+            if symbol.section.is_optimised and (defeat := _defeat(symbol)):
+                victims[defeat[0]._replace(section=""), defeat[1]].append(symbol)
+        yield from (_finding(pattern, outcome, symbols) for (pattern, outcome), symbols in victims.items())
 
 
-def _defeat(image: Image, row: int) -> tuple[Pattern, str] | None:
+def _defeat(symbol: Symbol) -> tuple[Pattern, str] | None:
     """The rule that the definition would have obeyed, and what became of it."""
-    record, script, linker = image.record, image.catalogue.script, image.record.linker.name
-    subject = image.catalogue.subject(row)
-    loss, file = image.loss(subject), record.files[subject.file]
-    merged = image.catalogue.input_section(subject)
+    script, linker, loss = symbol.image.script, symbol.image.linker.name, symbol.loss
+    merged = symbol.image.catalogue.input_section(symbol.subject)
     if loss is Cause.INLINED:
-        name = merged.name or f".text.{record.symbol(row)}"
+        name = merged.name or f".text.{symbol.linker_name}"
         merged = InputSection(LTO_OUTPUT, None, name, SHF_ALLOC | SHF_EXECINSTR)
-    original = merged._replace(path=file.path, member=file.member)
+    original = merged._replace(path=symbol.object.path, member=symbol.object.member)
     if loss is Cause.UNREFERENCED:
         keeping = script.keeping(original, linker)
-        return (keeping, "was collected") if keeping and not script.keeping(merged, linker) else None
+        return (keeping, COLLECTED) if keeping and not script.keeping(merged, linker) else None
     meant = script.placing(original, linker) if loss in (None, Cause.INLINED) else None
     if meant is None or meant.discards or meant == script.placing(merged, linker):
         return None
-    for section in _sections_holding(image, record.definitions.node[row]):
-        found = image.addresses.of_section(section)
-        if found.output and found.output.name != meant.output:
+    for section in _sections_holding(symbol.atom):
+        if section.output and section.output.name != meant.output:
             verb = "was inlined into code in" if loss else "lies in"
-            return meant, f"{verb} {found.output.name}{f' ({found.region})' if found.region else ''}"
+            return meant, f"{verb} {section.output.name}" + f" ({section.region})" * bool(section.region)
     return None
 
 
-def _sections_holding(image: Image, node: int) -> Iterator[int]:
+def _sections_holding(atom: Atom) -> Iterator[Section]:
     """Its own section, or else those of the callers that it was inlined into."""
-    record, pending, seen = image.record, [node], {node}
-    while pending:
-        section = record.nodes.section[node := pending.pop()]
-        if record.sections.output[section] != NO_ROW:
-            yield section
-        elif image.catalogue.has(section, Trait.PLACEHOLDER):
-            callers = set(_inlined_into(record).get(node, ())) - seen
-            pending += sorted(callers)
-            seen |= callers
+    waiting = [atom]
+    for each in waiting:
+        if each.section.output:
+            yield each.section
+        elif each.section.has(Trait.PLACEHOLDER):
+            waiting += [caller for caller in each.inlined_into if caller not in waiting]
 
 
-@lru_cache(maxsize=1)
-def _inlined_into(record: Record) -> dict[int, list[int]]:
-    edges, callers = record.edges, defaultdict(list)
-    for row in np.flatnonzero(np.asarray(edges.kind) == Edge.INLINED).tolist():
-        callers[edges.target[row]].append(edges.source[row])
-    return callers
-
-
-def _finding(image: Image, file: int, pattern: Pattern, outcome: str, names: list[str]) -> Finding:
-    record = image.record
-    label = base_name(record.files[file].label)
-    listed = f"`{names[0]}`" + f", with {len(names) - 1:,} more," * (len(names) > 1)
-    does = "keeps sections of" if outcome == "was collected" else f"sends to {pattern.output} sections of"
+def _finding(pattern: Pattern, outcome: str, symbols: list[Symbol]) -> Finding:
+    first, count = symbols[0], len({each.name for each in symbols})
+    label, image = first.object.name, first.image
+    listed = f"`{first.name}`" + f", with {count - 1:,} more," * (count > 1)
+    does = "keeps sections of" if outcome == COLLECTED else f"sends to {pattern.output} sections of"
     message = f"the script {does} {label} by the file's name, which LTO replaces; so {listed} {outcome}"
-    fix = f"Compile {label} with `-fno-lto`, or mark its definitions with a `section` that the script names."
-    place = shown_path(pattern.place.path, record.directory), pattern.place.line
-    return CODE.finding(label, place, message, fix)
+    fix = Fix.of(compile_with(image.catalogue, first.subject, "-fno-lto"))
+    fix = fix.or_else("mark its definitions with a `section` that the script names")
+    return CODE.finding(label, image.script_line(pattern.place), message, fix)

@@ -1,118 +1,41 @@
-"""A link that failed because a memory region is too small."""
+"""The link failed because its sections do not fit a memory region.
 
-import os
-import shlex
+The finding says by how much, what retains the most in that region, and which references to remove to make it
+fit. `keepmark diff IMAGE` shows what grew since the last good link. gold stops before it places anything, so
+there only the region is known.
+
+Bad:
+
+    const char font[8192] = {1};
+
+Good:
+
+    const char font[512] = {1};
+"""
+
 from collections.abc import Iterator
-from contextlib import suppress
 
-from keepmark.errors import KeepmarkError
-from keepmark.explain.wording import cut_sentence, in_bytes
-from keepmark.model.answers import Cut
-from keepmark.model.findings import Code, Finding, Place, Severity
+from keepmark.checks.rule import rule
+from keepmark.explain.overflow import explain_overflow
+from keepmark.explain.wording import in_bytes
+from keepmark.model.findings import Code, Finding, Severity
 from keepmark.policy.model import Policy
-from keepmark.query.cuts import STEPS_IN_A_SMALL_LINK, CutSearch
-from keepmark.query.image import Image
-from keepmark.record.container import LAST_GOOD
-from keepmark.record.reader import Record
+from keepmark.query.items import LinkedImage
 
-CODE = Code(
-    "region-overflow",
-    Severity.ERROR,
-    "The link failed because its sections do not fit a memory region.",
-    "The finding says by how much, what retains the most in that region, and which references to remove to "
-    "make it fit. `keepmark diff IMAGE` shows what grew since the last good link. gold stops before it "
-    "places anything, so there only the region is known.",
-    "Make the program smaller, or the region larger.",
-)
-CODES = (CODE,)
-MOST_NAMED, MOST_TRIED, MOST_CUTS = 3, 24, 8
+CODE = Code("region-overflow", Severity.ERROR, __doc__)
 
 
-def find(image: Image, policy: Policy) -> Iterator[Finding]:
-    record = image.record
-    for name, excess in record.failure.overflows.items() if record.failure else ():
-        region = next((each for each in record.footprint.regions if each.name == name), None)
-        message, fix = f"region {name} overflowed" + (f" by {in_bytes(excess)}" if excess else ""), ""
-        if region and excess:
-            nodes = _costliest(image, name)
-            named = (f"`{image.nodes.step(node).name}` {size:,}" for node, size in nodes[:MOST_NAMED])
-            message += f": it needs {region.used:,} and has {region.length:,}{_reserved(image, name, excess)}"
-            message += f"; most is retained by {', '.join(named)}" * bool(nodes)
-            message += _growth(record, name, region.used)
-            fix = _cuts(image, name, excess, [node for node, _ in nodes])
-        yield CODE.finding(name, _place(image, name), message, fix)._replace(excess=excess)
-
-
-def _place(image: Image, name: str) -> Place:
-    places = (each.place for each in image.catalogue.script.regions if each.name == name)
-    place = next(places, None) if image.catalogue.own_script else None
-    return (place.path, place.line) if place else (image.record.image_path, None)
-
-
-def _costliest(image: Image, region: str) -> list[tuple[int, int]]:
-    """Nodes and what they retain in the region. Start-up code and `main` retain all, which tells nothing."""
-    import numpy as np
-
-    from keepmark.query.sizes import column_of
-
-    sizes, column = image.sizes, column_of(image.record.footprint, region)
-    retained, own = sizes.retained[:, column], sizes.weights[:, column]
-    found: list[tuple[int, int]] = []
-    for row in np.lexsort((-own, -retained))[: MOST_TRIED * 2].tolist():
-        node = int(sizes.nodes[row])
-        if not own[row] and found and found[-1][1] == retained[row]:  # it only leads to the one before
-            continue
-        if retained[row] and not (image.nodes.is_on_way_to_main(node) and 2 * own[row] < retained[row]):
-            found.append((node, int(retained[row])))
-    return found[:MOST_TRIED]
-
-
-def _reserved(image: Image, region: str, excess: int) -> str:
-    """Room that no input owns, such as a script's stack or heap, if that alone is as large as the excess."""
-    footprint = image.record.footprint
-    row = [each.name for each in footprint.regions].index(region)
-    spare = (
-        (each.size - each.owned - each.shared, each.name) for each in footprint.outputs if row in each.regions
-    )
-    size, output = max(spare, default=(0, ""))
-    is_large = size >= excess and 20 * size > (footprint.regions[row].length or 0)
-    return f", of which the script sets {size:,} aside in {output}" * is_large
-
-
-def _growth(record: Record, region: str, used: int) -> str:
-    with suppress(KeepmarkError, OSError):
-        for each in Record(record.image_path + LAST_GOOD).footprint.regions:
-            if each.name == region and used > each.used:
-                command = f"keepmark diff {shlex.quote(os.path.relpath(record.image_path))}"
-                return f"; it grew by {used - each.used:,} since the last good link (`{command}`)"
-    return ""
-
-
-def _cuts(image: Image, region: str, excess: int, nodes: list[int]) -> str:
-    """The cut that is enough and costs the least of the user's own code; or else several together."""
-    search = CutSearch(image, STEPS_IN_A_SMALL_LINK)
-    cuts = {node: each.cut for node, each in zip(nodes, search.of(nodes), strict=True) if each.cut}
-
-    def saving(cut: Cut | None) -> int:
-        return cut.regions.get(region, 0) if cut else 0
-
-    enough = [node for node, cut in cuts.items() if saving(cut) >= excess]
-    if enough:
-        enough.sort(
-            key=lambda node: (image.nodes.is_own(node), len(cuts[node].references), saving(cuts[node]))
-        )
-        first, *others = dict.fromkeys(cut_sentence(cuts[node]) for node in enough)
-        return " ".join([first, *(f"Or r{each[1:]}" for each in others[: MOST_NAMED - 1])])
-    chosen: list[int] = []
-    best = None
-    for node in sorted(cuts, key=lambda node: -saving(cuts[node])):
-        if saving(best) >= excess or len(chosen) == MOST_CUTS:
-            break
-        if saving(cut := search.of_all([*chosen, node]).cut) > saving(best):
-            chosen, best = [*chosen, node], cut
-    if not best:
-        return ""
-    left = excess - saving(best)
-    return cut_sentence(best, MOST_CUTS) + f" {in_bytes(left)} more must go, or the region must grow." * (
-        left > 0
-    )
+@rule(CODE, explains_failure=True)
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    for name, excess in image.failure.overflows.items() if image.failure else ():
+        region = next((each for each in image.regions if each.name == name), None)
+        if not excess and region and region.length is not None:  # GNU ld does not always say by how much.
+            excess = max(region.used - region.length, 0)
+        message, cuts = f"region {name} overflowed" + (f" by {in_bytes(excess)}" if excess else ""), ""
+        if excess and region:
+            contents, cuts = explain_overflow(image, region, excess)
+            message += f": {contents}"
+        lines = (image.script_line(each.place) for each in image.script.regions if each.name == name)
+        place = next(lines, None) if image.own_script else None
+        fix = cuts or "Make the program smaller, or the region larger."
+        yield CODE.finding(name, place or (image.path, None), message, fix, excess=excess)

@@ -1,42 +1,43 @@
-"""`require` in keepmark.toml."""
+"""`require` in keepmark.toml lists a definition that is not in the image.
+
+Use it for what only an outside tool reads, such as a version or a signature block. The finding says at which
+stage the definition was lost, or that no input defines it.
+
+Bad:
+
+    const char version[] = "1.4";
+
+Good:
+
+    __attribute__((used, retain)) const char version[] = "1.4";
+"""
 
 from collections.abc import Iterator
 
-from keepmark.explain.definitions import describe_all
-from keepmark.model.evidence import EvidenceKind
+from keepmark.checks.rule import Needs, rule
+from keepmark.explain.findings import diagnosis_of
 from keepmark.model.findings import Code, Finding, Severity
-from keepmark.objects.traits import NO_ROW, Trait
+from keepmark.model.fixes import Fix
 from keepmark.policy.model import Policy
-from keepmark.query import lookup
-from keepmark.query.image import Image
+from keepmark.query.fates import remoteness
+from keepmark.query.items import LinkedImage
 
-CODE = Code(
-    "required-missing",
-    Severity.ERROR,
-    "keepmark.toml requires a definition that is not in the image.",
-    "The finding says at which stage it was lost, or that no input defines it.",
-)
-CODES = (CODE,)
+CODE = Code("required-missing", Severity.ERROR, __doc__)
 
 
-def find(image: Image, policy: Policy) -> Iterator[Finding]:
+@rule(CODE, needs=Needs.SYMBOLS, keys=("require",))
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     for pattern in policy.require:
-        subjects = lookup.matching(image.catalogue, pattern)
-        if any(image.loss(each) is None for each in subjects) or _is_assigned(image, pattern):
+        symbols = image.matching(pattern)
+        if any(not each.loss for each in symbols) or any(each.is_linkers for each in image.named(pattern)):
             continue
         place = policy.place("require", pattern)
-        if subjects:
-            lost = describe_all(image, subjects)[0]
-            reason, fix = f"`{lost.name}` is lost ({lost.cause}): {lost.reason}", lost.fix or ""
-            place = (lost.file, lost.line) if lost.line and lost.file else place
+        fix: Fix | str
+        if lost := min(symbols, key=lambda each: remoteness(each.loss), default=None):
+            why, fix = diagnosis_of(lost)
+            reason = f"`{lost.name}` is lost ({lost.loss}): {why}"
+            place = lost.place if lost.place[1] else place
         else:
-            near = lookup.near_matches(image.catalogue, pattern)
-            is_lone = image.record.evidence is EvidenceKind.IMAGE
-            reason = "no symbol has that name" if is_lone else "no input defines it"
-            fix = f"Did you mean `{near[0]}`?" if near else "Link what defines it, or correct the name."
+            reason = "no symbol has that name" if image.is_lone else "no input defines it"
+            fix = image.did_you_mean(pattern, "Link what defines it, or correct the name.")
         yield CODE.finding(pattern, place, f"`{pattern}` is required in {image.title}, and {reason}", fix)
-
-
-def _is_assigned(image: Image, symbol: str) -> bool:
-    row = image.catalogue.winner_named(symbol)
-    return row != NO_ROW and image.catalogue.has(image.record.section_of(row), Trait.SYNTHETIC)

@@ -1,148 +1,116 @@
-"""Tables that the linker gathers, whose entries do not lie as those of an array do."""
+"""The entries of a table are not spaced by the size of their type, so a loop over them reads padding.
 
-import re
+A compiler may align a large variable or an array further than its type asks, and AddressSanitizer puts a
+redzone after each variable. Either opens gaps in a table that the linker gathers. keepmark sees that live
+code reads the table's bounds, but does not read the loop: `allow` the finding if that steps over the padding.
+Entries of several types, and gaps that are whole empty entries, are a note at most.
+
+Bad:
+
+    #define IN_TABLE __attribute__((used, retain, section("routes")))
+
+Good:
+
+    #define IN_TABLE __attribute__((used, retain, section("routes"), aligned(4)))
+"""
+
 from collections.abc import Iterator
-from itertools import pairwise
-from typing import NamedTuple
 
-import numpy as np
-
-from keepmark.graph.kinds import Edge
+from keepmark.checks.rule import rule
+from keepmark.explain.edits import add_attribute, edit_script
 from keepmark.model.findings import Code, Finding, Severity
-from keepmark.objects.traits import NO_ROW, SymbolKind, Trait
+from keepmark.model.fixes import Action, Fix
+from keepmark.names import is_asan_constructor
+from keepmark.objects.traits import Trait
 from keepmark.policy.model import Policy
-from keepmark.query.image import Image
-from keepmark.query.inferred import COMPILERS_OWN, ORDINARY
-from keepmark.query.tables import reference_targets
-from keepmark.record import codec
+from keepmark.query.gathered import Table, gathered_tables
+from keepmark.query.items import Atom, LinkedImage, Symbol
 
-CODE = Code(
-    "table-stride",
-    Severity.ERROR,
-    "The entries of a table are not spaced by the size of their type, so a loop over them reads padding.",
-    "Live code reads the table's bounds, and alignment or AddressSanitizer's redzones lie between its "
-    "entries. keepmark does not read the loop: `allow` the finding if that steps over the padding. Entries "
-    "of several sizes, and gaps that are whole empty entries, are a note at most.",
-)
-CODES = (CODE,)
-ASAN_CONSTRUCTOR = re.compile(r"asan\.module_ctor|_sub_I_00099|_GLOBAL__sub_I_00099")
-FEWEST_WITHOUT_POINTERS = 3  # two entries of one size may be strings, which are walked by their length
+CODE = Code("table-stride", Severity.ERROR, __doc__)
+FEWEST_OF_UNKNOWN_TYPE = 3  # Two entries of one size may be strings, which are walked by their length.
+WIDEST_MEMBER = 8
 
 
-class _Table(NamedTuple):
-    start: int
-    bound: str  # the symbol at its start
-    rows: list[int]  # its entries, by address
-    addresses: list[int]
-
-
-def find(image: Image, policy: Policy) -> Iterator[Finding]:
-    for table in _tables(image):
-        if finding := _redzones(image, table) or _padding(image, table):
+@rule(CODE)
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    for table in gathered_tables(image):
+        if finding := _redzones(table) or _padding(table):
             yield finding
 
 
-def _tables(image: Image) -> Iterator[_Table]:
-    """What lies between two bounds that live code reads, if it is all data in sections of the user's."""
-    record, located = image.record, image.record.part(codec.ADDRESSES)
-    if located is None:
-        return
-    definitions, outputs = record.definitions, np.asarray(located.output)
-    addresses, sizes = np.asarray(located.address).astype(np.uint64), np.asarray(definitions.size)
-    traits = np.asarray(record.sections.traits)[
-        np.asarray(record.nodes.section)[np.asarray(definitions.node)]
-    ]
-    is_marker = (traits & Trait.SYNTHETIC != 0) | (np.asarray(definitions.kind) == SymbolKind.DATA)
-    bounds = {
-        int(addresses[row]): record.symbol(row)
-        for row in np.flatnonzero(is_marker & (sizes == 0) & (outputs != NO_ROW)).tolist()
-        if image.nodes.referrers(definitions.node[row], Edge.REFERENCE, Edge.SCRIPT)
-    }
-    rows = np.flatnonzero((outputs >= 0) & (sizes > 0))
-    found, firsts = np.unique(addresses[rows], return_index=True)  # without aliases
-    rows = rows[firsts]
-    for start, stop in pairwise(sorted(bounds)):
-        first, end = np.searchsorted(found, np.array([start, stop], np.uint64)).tolist()
-        if first < end and all(_may_be_entry(image, row) for row in map(int, rows[first:end])):
-            output = record.footprint.outputs[outputs[rows[first]]]
-            if start >= (output.address or 0) and not output.traits & Trait.ZERO_FILL:
-                yield _Table(start, bounds[start], rows[first:end].tolist(), found[first:end].tolist())
-
-
-def _may_be_entry(image: Image, row: int) -> bool:
-    record = image.record
-    name = record.section_name(record.section_of(row))
-    is_placed = "section" in image.catalogue.subject(row).marks or not (
-        ORDINARY.fullmatch(name) or COMPILERS_OWN.fullmatch(name)
-    )
-    is_own = record.file_of(row) not in record.system_files
-    return is_own and is_placed and record.definitions.kind[row] == SymbolKind.DATA
-
-
-def _redzones(image: Image, table: _Table) -> Finding | None:
+def _redzones(table: Table) -> Finding | None:
     """clang counts the redzone in a symbol's size, so the entries look evenly spaced."""
-    guarded = [row for row in table.rows if any(_is_asans(image, each) for each in _referrers(image, row))]
-    if not guarded or not _is_walked(image, table):
+    guarded = [entry for entry in table.entries if any(map(_is_asans, _referrers(entry)))]
+    if not guarded or not _is_walked(table):
         return None
-    fault = f"AddressSanitizer puts a redzone after `{image.catalogue.name_of(guarded[0])}`"
+    fault = f"AddressSanitizer puts a redzone after `{guarded[0].name}`"
     fault += f" and {len(guarded) - 1:,} more" * (len(guarded) > 1)
-    return _finding(image, table, guarded[0], fault, 'Mark each entry `no_sanitize("address")`.')
+    return _finding(table, guarded[0], fault, _on_each(guarded, 'no_sanitize("address")'))
 
 
-def _padding(image: Image, table: _Table) -> Finding | None:
-    record = image.record
-    sizes = [record.definitions.size[row] for row in table.rows]
-    size = min(sizes)
-    ends = [table.start, *(address + each for address, each in zip(table.addresses, sizes, strict=True))]
-    gaps = [
-        (row, address - end)
-        for row, address, end in zip(table.rows, table.addresses, ends, strict=False)
-        if 0 < address - end < record.sections.alignment[record.section_of(row)]
-    ]
-    if not gaps or any(each % size for each in sizes):
+def _padding(table: Table) -> Finding | None:
+    entries = table.entries
+    ends = [table.start, *((each.address or 0) + each.size for each in entries)]
+    gaps = [(each, (each.address or 0) - end) for each, end in zip(entries, ends, strict=False)]
+    gaps = [(entry, gap) for entry, gap in gaps if 0 < gap < entry.section.alignment]
+    # The source tells the size of an array's elements. Without it, each symbol is taken for one entry.
+    strides = {
+        each.size // each.marked.elements if each.marked and each.marked.elements else None
+        for each in entries
+    }
+    is_typed = None not in strides and 1 not in strides
+    sizes = {each for each in strides if each} if is_typed else {each.size for each in entries}
+    if not gaps or 0 in sizes or any(each % min(sizes) for each in sizes):
         return None
-    has_pointers, is_walked = bool(reference_targets(record, table.rows[0])), _is_walked(image, table)
-    is_even = len(set(sizes)) == 1
-    if not (has_pointers or (is_walked and is_even and len(sizes) >= FEWEST_WITHOUT_POINTERS)):
+    size, is_even = min(sizes), len(sizes) == 1 and _is_walked(table)
+    is_array = is_typed or len(entries) >= FEWEST_OF_UNKNOWN_TYPE
+    if not (entries[0].atom.targets() or (is_even and is_array)):
         return None
-    row, gap = next((each for each in gaps if each[1] % size), gaps[0])
-    name, aligned = image.catalogue.name_of(row), record.sections.alignment[record.section_of(row)]
-    if row == table.rows[0]:
-        fault = f"its first entry, `{name}`, lies {gap} bytes after that bound"
-        fix = f"Put `. = ALIGN({aligned});` before `{table.bound}` in the script."
+    entry, gap = next((each for each in gaps if each[1] % size), gaps[0])
+    if entry is entries[0]:
+        fault = f"its first entry, `{entry.name}`, lies {gap} bytes after that bound"
+        fix = _aligning_bound(entry, table.bound)
     else:
-        fault = f"its entries of {size} bytes lie {size + gap} apart, since `{name}` is aligned further"
-        fix = "Give each entry its type's own alignment, with `__attribute__((aligned(__alignof__(TYPE))))`."
-    finding = _finding(image, table, row, fault, fix)
-    return finding if is_walked and is_even and gap % size else finding._replace(severity=Severity.NOTE)
+        before = entries[entries.index(entry) - 1].size
+        spacing = f"lie {size + gap} apart" if before == size else f"have a gap of {gap} between them"
+        fault = f"its entries of {size} bytes {spacing}, since `{entry.name}` is aligned further"
+        # A type's alignment divides its size, so this one leaves no gap.
+        fix = _on_each(entries, f"aligned({min(size & -size, WIDEST_MEMBER)})")
+    return _finding(table, entry, fault, fix).error_if(is_even and gap % size)
 
 
-def _is_walked(image: Image, table: _Table) -> bool:
-    """Some entry is of use only through the table. Otherwise the bounds may just delimit a copy."""
-    return any(all(_is_asans(image, each) for each in _referrers(image, row)) for row in table.rows)
+def _aligning_bound(entry: Symbol, bound: str) -> Fix:
+    image, line = entry.image, f". = ALIGN({entry.section.alignment});"
+    places = [each.place for each in image.script.assignments if each.name == bound and image.own_script]
+    if places:
+        return Fix.of(edit_script(image.catalogue, Action.INSERT_BEFORE, places[0], bound, line))
+    return Fix.of(f"put `{line}` before `{bound}` in the script")
 
 
-def _referrers(image: Image, row: int) -> list[int]:
-    node = image.record.definitions.node[row]
-    return [each for each in image.nodes.referrers(node, Edge.REFERENCE) if each != node]
+def _on_each(entries: list[Symbol], attribute: str) -> Fix:
+    edits = (add_attribute(each.image.catalogue, each.subject, attribute) for each in entries)
+    return Fix.of(*edits)._replace(summary=f"give each entry the attribute `{attribute}`")
 
 
-def _is_asans(image: Image, node: int) -> bool:
+def _is_walked(table: Table) -> bool:
+    """Whether some entry is of use only through the table. Otherwise the bounds may just delimit a copy."""
+    return any(all(map(_is_asans, _referrers(entry))) for entry in table.entries)
+
+
+def _referrers(entry: Symbol) -> list[Atom]:
+    return [each for each in entry.atom.referrers() if each != entry.atom]
+
+
+def _is_asans(atom: Atom) -> bool:
     """Whether it describes variables to AddressSanitizer's run time."""
-    record, nodes = image.record, image.nodes
-    section = record.nodes.section[node]
-    if record.section_name(section) == "asan_globals":
+    if atom.section.name == "asan_globals":
         return True
-    if image.catalogue.has(section, Trait.CODE) or record.rows_at(node):
+    if atom.section.has(Trait.CODE) or atom.symbols:
         return False
-    users = (row for user in nodes.referrers(node, Edge.REFERENCE) for row in record.rows_at(user))
-    return any(ASAN_CONSTRUCTOR.match(record.symbol(row)) for row in users)
+    return any(is_asan_constructor(each.linker_name) for user in atom.referrers() for each in user.symbols)
 
 
-def _finding(image: Image, table: _Table, row: int, fault: str, fix: str) -> Finding:
-    record = image.record
-    section = record.section_name(record.section_of(row))
-    file, line = image.catalogue.place(image.catalogue.subject(row))
+def _finding(table: Table, entry: Symbol, fault: str, fix: Fix) -> Finding:
+    section = entry.section.name
     message = f"live code reads {section} as a table from `{table.bound}`, and {fault}"
-    place = file or record.files[record.file_of(row)].label, line
-    return CODE.finding(section, place, message, fix)._replace(section=section)
+    return CODE.finding(section, entry.place, message, fix, section=section)

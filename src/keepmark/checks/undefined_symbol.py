@@ -1,8 +1,22 @@
-"""A link that failed because nothing defines a name."""
+"""The link failed because nothing defines a name.
+
+The finding shows the chain from your code to the reference, and what would define the name: a definition that
+is static, lacks `extern "C"`, was dropped or lies in an archive that came too early; or a library in the
+link's search path. Libraries elsewhere are not seen.
+
+Bad:
+
+    void on_start() {}
+
+Good:
+
+    extern "C" void on_start() {}
+"""
 
 import os
 from collections.abc import Iterator
 
+from keepmark.checks.rule import rule
 from keepmark.explain.definitions import stops
 from keepmark.explain.subjects import describe_import
 from keepmark.explain.undefined import Culprit, culprits
@@ -12,95 +26,81 @@ from keepmark.link.facts import base_name
 from keepmark.model.answers import Definition
 from keepmark.model.failures import Undefined
 from keepmark.model.findings import Code, Finding, Place, Severity
+from keepmark.model.fixes import Fix, LinkOption
 from keepmark.policy.model import Policy
 from keepmark.query.cuts import STEPS_IN_A_SMALL_LINK, CutSearch
-from keepmark.query.image import Image
+from keepmark.query.items import LinkedImage
 
-CODE = Code(
-    "undefined-symbol",
-    Severity.ERROR,
-    "The link failed because nothing defines a name.",
-    "The finding shows the chain from your code to the reference, and what would define the name: a "
-    'definition that is static, lacks `extern "C"`, was dropped or lies in an archive that came too early; '
-    "or a library in the link's search path. Libraries elsewhere are not seen.",
-    "Define it, or link the file that does.",
-)
-CODES = (CODE,)
+CODE = Code("undefined-symbol", Severity.ERROR, __doc__)
 MOST_EXPLAINED = 100
 MOST_LIBRARIES = 3
 
 
-def find(image: Image, policy: Policy) -> Iterator[Finding]:
-    failure, search = image.record.failure, CutSearch(image, STEPS_IN_A_SMALL_LINK)
-    explained: set[str] = set()
-    for count, undefined in enumerate(failure.undefined if failure else ()):
-        if count >= MOST_EXPLAINED or not image.record.is_laid_out:
+@rule(CODE, explains_failure=True)
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    if not (failure := image.failure):
+        return
+    search, explained = CutSearch(image, STEPS_IN_A_SMALL_LINK), set[str]()
+    for count, undefined in enumerate(failure.undefined):
+        if count >= MOST_EXPLAINED or not failure.is_laid_out:
             yield _missing(image, undefined, None)._replace(group="more symbols are undefined")
             continue
         use = describe_import(image, undefined.symbol, "", search, in_full=False)
         found = list(culprits(image, undefined))
         for culprit in found:
-            if culprit.reason not in explained:  # both bounds of a section have one reason
+            if culprit.reason not in explained:  # Both bounds of a section have one reason.
                 yield _blamed(image, undefined, use, culprit)
         explained.update(each.reason for each in found if each.is_about_section)
         if not found:
             yield _missing(image, undefined, use)
 
 
-def _blamed(image: Image, undefined: Undefined, use: Definition, culprit: Culprit) -> Finding:
+def _blamed(image: LinkedImage, undefined: Undefined, use: Definition, culprit: Culprit) -> Finding:
     message = f"`{undefined.symbol}` is undefined: {culprit.reason}{_need(image, use, '; it')}"
     about = culprit.definition
-    name, place = (
-        (about.name, (about.file or about.object, about.line)) if about else (use.name, _place(image, use))
-    )
-    return CODE.finding(name, place, message, culprit.fix)._replace(chain=stops(use.chain))
+    place = (about.file or about.object, about.line) if about else _place(image, use)
+    return CODE.finding((about or use).name, place, message, culprit.fix, chain=stops(use.chain))
 
 
-def _missing(image: Image, undefined: Undefined, use: Definition | None) -> Finding:
-    name, libraries = image.catalogue.readable(undefined.symbol), undefined.libraries[:MOST_LIBRARIES]
-    fix, group = "Define it", "symbols are undefined"
+def _missing(image: LinkedImage, undefined: Undefined, use: Definition | None) -> Finding:
+    name, libraries = image.readable(undefined.symbol), undefined.libraries[:MOST_LIBRARIES]
+    fix, group = Fix.of("define it"), None
     if libraries:
-        options = " or ".join(f"`{each.option}`" for each in libraries)
-        fix = f"Link with {options}"
-        group += f", and {os.path.basename(libraries[0].path)} defines them"
-    if name.startswith(("vtable for ", "typeinfo for ")) and not libraries:
-        fix = (
-            "Define the class's first virtual function that is not inline: its file holds the class's tables"
+        first, *others = (each.option for each in libraries)
+        fix = Fix.of(LinkOption((first,))).or_else(*(f"`{each}`" for each in others))
+        group = f"symbols are undefined, and {os.path.basename(libraries[0].path)} defines them"
+    elif name.startswith(("vtable for ", "typeinfo for ")):
+        fix = Fix.of(
+            "define the class's first virtual function that is not inline: its file holds the class's tables"
         )
     if use is None:
-        return CODE.finding(name, (image.record.image_path, None), f"`{name}` is undefined", f"{fix}.")
+        return CODE.finding(name, (image.path, None), f"`{name}` is undefined", fix)
     message = f"`{name}` is undefined{_need(image, use, ', and')}"
     if undefined.needed_by and not use.chain:
         message += f", and is needed by the shared library {undefined.needed_by}"
     if libraries:
         message += f"; {os.path.basename(libraries[0].path)} defines it"
     # Where only a library needs it, the user may not have meant to bring that part in.
-    is_indirect = use.cut and use.cut.references and all(each.target != name for each in use.cut.references)
-    fix += f". Or r{cut_sentence(use.cut)[1:]}" if use.cut and is_indirect else "."
-    finding = CODE.finding(name, _place(image, use), message, fix)
-    return finding._replace(chain=stops(use.chain), group=group if libraries else None)
+    if use.cut and use.cut.references and all(each.target != name for each in use.cut.references):
+        fix = fix.or_else(f"r{cut_sentence(use.cut)[1:-1]}")
+    return CODE.finding(name, _place(image, use), message, fix, chain=stops(use.chain), group=group)
 
 
-def _need(image: Image, use: Definition, lead: str) -> str:
+def _need(image: LinkedImage, use: Definition, lead: str) -> str:
     if not use.chain:
         return ""
-    user = use.chain[-2]
-    chain = " -> ".join(step.name for step in use.chain)
-    if use.cause == Root.NO_GC.label:  # nothing calls it, so what matters is why its member was loaded
-        file = next(row for row, each in enumerate(image.record.files) if each.label == user.object)
-        loads = "; then ".join(map(load_phrase, image.loaded_by(file)))
+    user, chain = use.chain[-2], " -> ".join(step.name for step in use.chain)
+    if use.cause == Root.NO_GC.label:  # Nothing calls it, so what matters is why its member was loaded.
+        file = next(each for each in image.objects if each.label == user.object)
+        loads = "; then ".join(map(load_phrase, file.loaded_by))
         chain = f"no section is collected{f', and the linker loaded {loads}' * bool(loads)}"
     return f"{lead} is needed by `{user.name}` in {base_name(user.object)}: {chain}"
 
 
-def _place(image: Image, use: Definition) -> Place:
+def _place(image: LinkedImage, use: Definition) -> Place:
     """The user's own reference, if there is one."""
-    first = use.cut.references[0] if use.cut and use.cut.references else None
-    if first:
+    if use.cut and use.cut.references:
+        first = use.cut.references[0]
         return first.file or first.object, first.line
-    sources = (
-        image.nodes.source(node)
-        for node in image.lines.users_of(use.symbol or "")
-        if image.nodes.is_own(node)
-    )
-    return next((place for place in sources if place[0]), (image.record.image_path, None))
+    places = (each.place for each in image.users_of(use.symbol or "") if each.object.is_own)
+    return next((place for place in places if place[0]), (image.path, None))

@@ -7,23 +7,24 @@ example:
 import argparse
 from difflib import get_close_matches
 
-from keepmark.checks.table import CODES
 from keepmark.errors import KeepmarkError
-from keepmark.render.text import description_lines
+from keepmark.gate.rules import CODES
+from keepmark.render.codes import description_lines, list_lines, markdown
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("code", metavar="CODE", nargs="?")
+    parser.add_argument("--format", choices=("text", "markdown"), default="text")
 
 
 def run(arguments: argparse.Namespace) -> int:
     code = arguments.code
-    if code is None:
-        print(*(f"{each:24}{description.summary}" for each, description in CODES.items()), sep="\n")
-    elif code in CODES:
-        print(*description_lines(CODES[code]), sep="\n")
-    else:
+    if code is not None and code not in CODES:
         near = get_close_matches(code, CODES, n=1)
         hint = f"did you mean {near[0]}?" if near else "`keepmark explain` lists them"
         raise KeepmarkError(f"no code is named {code!r}; {hint}")
+    if arguments.format == "markdown":
+        print(markdown(code and [CODES[code]]))
+    else:
+        print(*(description_lines(CODES[code]) if code else list_lines()), sep="\n")
     return 0

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 COMMANDS = {
     "run": "build, and write IMAGE.keepmark beside each image",
     "check": "list the marks that were lost, and how to keep them",
+    "fix": "mend what `check` finds, and try the result",
     "why": "say why a definition was kept or lost",
     "size": "show what each symbol, file, directory, template or root costs",
     "diff": "compare two links: what appeared, vanished or changed, and why",

@@ -8,16 +8,16 @@ examples:
 import argparse
 import os
 
-from keepmark.checks.gate import check
 from keepmark.cli.options import add_image, add_policy, print_basis
 from keepmark.errors import KeepmarkError
 from keepmark.explain.basis import basis
 from keepmark.explain.diff import diff
 from keepmark.files import replacing
-from keepmark.model.evidence import EvidenceKind
-from keepmark.policy.reader import find_policy
+from keepmark.gate.check import Gate
+from keepmark.gate.policies import Policies
 from keepmark.query.groups import View
 from keepmark.query.image import Image
+from keepmark.query.items import LinkedImage
 from keepmark.query.opening import open_image
 from keepmark.render.report import Comparison, report_html
 
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    image = Image(open_image(arguments.image, arguments.map, arguments.script))
+    image = LinkedImage(open_image(arguments.image, arguments.map, arguments.script), [arguments.image])
     old = Image(open_image(arguments.compare, None, arguments.script)) if arguments.compare else None
     inputs = [
         arguments.image,
@@ -48,9 +48,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise KeepmarkError(f"{arguments.output}: the report would replace the image, or another input")
     for each in filter(None, (image, old)):
         each.record.require_layout()
-    is_alone = image.record.evidence is EvidenceKind.IMAGE
-    policy = find_policy(arguments.policy)
-    found = check([image], policy, baseline=arguments.baseline, shows_all=True, image_only=is_alone)
+    gate = Gate([image], Policies(arguments.policy), image_only=image.is_lone)
+    found = gate.verdict(baseline=arguments.baseline, shows_all=True)
     comparison = _compared(arguments.compare, old, image) if old else None
     with replacing(arguments.output) as stream:
         stream.write(report_html(image, found, comparison).encode())

@@ -1,26 +1,75 @@
-"""How to link a whole archive, in the words of the build system that made it."""
+"""Options, in the words of the build system that a project uses."""
 
+import json
 import os
 import re
+import shlex
 from pathlib import Path
 
 from keepmark.explain.conventions import conventions_of
+from keepmark.model.fixes import Change, CompileOption, Hint, LinkOption
 from keepmark.query.catalogue import Catalogue
 
 
-def way_to_link_whole(catalogue: Catalogue, archive: str) -> str:
-    """A sentence."""
-    target = re.sub(r"^lib|(\.pic)?\.(a|lib)$", "", os.path.basename(archive))
-    folder = Path(catalogue.record.directory)
-    around = (folder, *folder.parents)
+def way_to_link_whole(catalogue: Catalogue, archive: str) -> Change:
+    change = conventions_of(catalogue).whole_archive(archive)
+    advice = _in_its_terms(Path(catalogue.record.directory), archive) or change.clause
+    return change._replace(advice=advice) if isinstance(change, LinkOption) else Hint(advice)
+
+
+def _in_its_terms(folder: Path, archive: str) -> str | None:
+    target, system = _target(archive), _build_system(folder)
     if "bazel-out" in Path(archive).parts:
-        return f"Set `alwayslink = True` on the Bazel target `{target}`."
-    if (folder / "meson-info").is_dir():
-        return f"In meson.build, put the library `{target}` in `link_whole:`, in place of `link_with:`."
-    if any((each / "CMakeCache.txt").is_file() for each in around):
+        return f"set `alwayslink = True` on the Bazel target `{target}`"
+    if system == "Meson":
+        return f"in meson.build, put the library `{target}` in `link_whole:`, in place of `link_with:`"
+    if system == "CMake":
         return (
-            f"In CMake, link it as `$<LINK_LIBRARY:WHOLE_ARCHIVE,{target}>`, "
-            f"or make it an object library: `add_library({target} OBJECT ...)`."
+            f"in CMake, link it as `$<LINK_LIBRARY:WHOLE_ARCHIVE,{target}>`, "
+            f"or make it an object library: `add_library({target} OBJECT ...)`"
         )
-    clause = conventions_of(catalogue).whole_archive(archive)
-    return f"{clause[0].upper()}{clause[1:]}."
+    return None
+
+
+def in_build_terms(catalogue: Catalogue, option: LinkOption | CompileOption) -> str | None:
+    """The line to add to the build's own files. None if the build is unknown, or a word must be replaced."""
+    record, words = catalogue.record, option.words
+    system = (
+        "Cargo" if any(each.is_rustcs for each in record.files) else _build_system(Path(record.directory))
+    )
+    plain, quoted = shlex.join(words), " ".join(map(json.dumps, words))
+    listed = ", ".join(map(repr, words))
+    if isinstance(option, CompileOption):
+        source = os.path.basename(option.source)
+        lines = {
+            "CMake": f"set_property(SOURCE {source} APPEND PROPERTY COMPILE_OPTIONS {quoted})",
+            "Meson": f"move {source} to a static_library() with c_args: [{listed}]",
+            "Make": f"{Path(source).stem}.o: {'CFLAGS' if source.endswith('.c') else 'CXXFLAGS'} += {plain}",
+        }
+    else:
+        target, is_library = _target(record.image_path), words[0].startswith("-l")
+        lines = {
+            "CMake": f"target_link_{'libraries' if is_library else 'options'}({target} PRIVATE {quoted})",
+            "Meson": f"link_args: [{listed}]",
+            "Make": f"{'LDLIBS' if is_library else 'LDFLAGS'} += {plain.replace('$', '$$')}",
+            "Cargo": " ".join(f"println!({json.dumps(f'cargo:rustc-link-arg={each}')});" for each in words),
+        }
+    is_added = isinstance(option, CompileOption) or option.replace is None
+    return f"in {system}: {lines[system]}" if system in lines and is_added else None
+
+
+def _target(path: str) -> str:
+    name = os.path.basename(path)
+    library = re.fullmatch(r"(?:lib)?(.+?)(\.pic)?\.(a|lib|dylib|dll|so[\d.]*)", name)
+    return library[1] if library else name.removesuffix(".exe")
+
+
+def _build_system(folder: Path) -> str:
+    """From the files in the folder where the link ran."""
+    if (folder / "meson-info").is_dir():
+        return "Meson"
+    if any((each / "CMakeCache.txt").is_file() for each in (folder, *folder.parents)):
+        return "CMake"
+    return (
+        "Make" if any((folder / name).is_file() for name in ("Makefile", "GNUmakefile", "makefile")) else ""
+    )

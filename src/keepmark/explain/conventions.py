@@ -1,15 +1,17 @@
 """How each format's linkers are told to keep something. Fixes ask here, and never look at the format."""
 
 import os
-import shlex
 
 from keepmark.graph.kinds import UNREACHED
 from keepmark.link.coff import rules as coff_rules
 from keepmark.link.elf import rules as elf_rules
 from keepmark.link.facts import bounds_of
+from keepmark.model.evidence import Driver
+from keepmark.model.fixes import Change, Hint, LinkOption
 from keepmark.objects.coff.constants import SCN_LNK_COMDAT
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.catalogue import Catalogue, Subject
+from keepmark.record import codec
 
 
 class Conventions:
@@ -22,19 +24,39 @@ class Conventions:
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue, self._record = catalogue, catalogue.record
+        inputs = self._record.part(codec.INPUTS)
+        self._command = inputs.command if inputs else ()
+        self._driver = inputs.driver if inputs else None
 
-    def linker_option(self, *words: str) -> str:
-        """As a compiler driver takes it. `-Wl` would split a word at its commas."""
+    def linker_option(self, *words: str) -> LinkOption:
+        """Spell the linker's option as the link command takes it. `-Wl` would split a word at its commas."""
+        if self._driver == Driver.NONE:
+            return LinkOption(words)
         if any("," in word for word in words):
-            return code_span(shlex.join(each for word in words for each in ("-Xlinker", word)))
-        return code_span(shlex.quote(",".join(("-Wl", *words))))
+            return LinkOption(tuple(each for word in words for each in ("-Xlinker", word)))
+        return LinkOption((",".join(("-Wl", *words)),))
 
-    def undefined_option(self, symbol: str) -> str:
+    def word_for(self, path: str) -> str | None:
+        """The word of the link command that names an input, as a path or with `-l`."""
+        name = os.path.basename(path)
+        spellings = (path, f"-l:{name}", "-l" + name.removeprefix("lib").rpartition(".")[0])
+        found = [each for each in self._command if each in spellings]
+        return found[0] if len(found) == 1 else None
+
+    def around(self, path: str, before: str, after: str, advice: str) -> Change:
+        """Put an input between two of the linker's options, each of which may be a list with commas."""
+        if (word := self.word_for(path)) is None:
+            return Hint(advice)
+        opening, closing = (self.linker_option(*each.split(",")).words for each in (before, after))
+        return LinkOption((*opening, word, *closing), word, advice)
+
+    def undefined_option(self, symbol: str) -> LinkOption:
         """The option that makes a symbol a root, and loads the member that defines it."""
         return self.linker_option("-u", symbol)
 
-    def whole_archive(self, archive: str) -> str:
-        return f"put `-Wl,--whole-archive` around {os.path.basename(archive)}"
+    def whole_archive(self, archive: str) -> Change:
+        advice = f"put `{self.linker_option('--whole-archive').words[0]}` around {os.path.basename(archive)}"
+        return self.around(archive, "--whole-archive", "--no-whole-archive", advice)
 
     def knows_retain(self) -> bool:
         """Whether the linker obeys what its format has for `retain`."""
@@ -86,8 +108,9 @@ class Elf(Conventions):
 
 
 class MachO(Conventions):
-    def whole_archive(self, archive: str) -> str:
-        return f"link with {self.linker_option('-force_load', archive)} in place of the archive"
+    def whole_archive(self, archive: str) -> Change:
+        option, word = self.linker_option("-force_load", archive), self.word_for(archive)
+        return option._replace(replace=word) if word else Hint(f"{option.clause} in place of the archive")
 
     def used_binds(self, subject: Subject) -> bool:
         return not self.forgets_marks(subject)
@@ -106,20 +129,23 @@ class Coff(Conventions):
         self._has_gnu_options: bool = self._record.options["has_gnu_options"]
         self.keeps_weak_roots = coff_rules.rules_of(self._record.linker).keeps_weak_roots
 
-    def linker_option(self, *words: str) -> str:
-        """clang-cl and clang pass lld-link's options on in different ways, so they stand bare."""
-        return super().linker_option(*words) if self._has_gnu_options else code_span(shlex.join(words))
+    def linker_option(self, *words: str) -> LinkOption:
+        """clang-cl hands the linker all that follows `/link`. An older record does not name the driver."""
+        if self._has_gnu_options or self._driver == Driver.GNU:
+            return super().linker_option(*words)
+        needs_link = self._driver == Driver.CL and {"/link", "-link"}.isdisjoint(self._command)
+        return LinkOption(("/link",) * needs_link + words)
 
-    def undefined_option(self, symbol: str) -> str:
+    def undefined_option(self, symbol: str) -> LinkOption:
         if self._record.linker.name == "bfd":
             return super().undefined_option(symbol)
         # In lld, MinGW's -u only loads members.
         return self.linker_option(("--require-defined=" if self._has_gnu_options else "/include:") + symbol)
 
-    def whole_archive(self, archive: str) -> str:
+    def whole_archive(self, archive: str) -> Change:
         if self._has_gnu_options:
             return super().whole_archive(archive)
-        return f"link with {self.linker_option(f'/wholearchive:{archive}')}"
+        return self.linker_option(f"/wholearchive:{archive}")
 
     def used_binds(self, subject: Subject) -> bool:
         return self.used_binds_externals() and self._catalogue.is_external(subject)
@@ -145,11 +171,3 @@ class Coff(Conventions):
 
 def conventions_of(catalogue: Catalogue) -> Conventions:
     return {"elf": Elf, "macho": MachO, "coff": Coff}[catalogue.record.format](catalogue)
-
-
-def code_span(text: str) -> str:
-    """Fenced as in Markdown, so that a backtick in the text does not end it."""
-    fence = "`"
-    while fence in text:
-        fence += "`"
-    return f"`{text}`" if fence == "`" else f"{fence} {text} {fence}"

@@ -9,6 +9,7 @@ from keepmark.model.answers import Definition, Step
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Cause, Fate
 from keepmark.model.findings import Code, Finding, Severity, Stop
+from keepmark.model.fixes import Fix
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.catalogue import Subject
 from keepmark.query.image import Image
@@ -22,13 +23,8 @@ def describe(image: Image, subject: Subject, with_lines: bool = True) -> Definit
     if lost:
         from keepmark.explain import losses  # with much that a question about a kept name never needs
 
-        cause, (reason, fix) = lost.value, losses.account(catalogue, subject, lost)
-        if (
-            record.evidence is EvidenceKind.IMAGE and lost is Cause.UNREFERENCED
-        ):  # A map shows only its section.
-            fix = (
-                f"Refer to it, or add `KEEP(*({record.section_name(record.section_of(row))}))` to the script."
-            )
+        diagnosis = losses.diagnose(catalogue, subject, lost)
+        cause, reason, fix = lost.value, diagnosis.reason, diagnosis.fix.sentence
     else:
         (cause, chain, reason), fix = _keeping(image, row, with_lines), None
     file, line = catalogue.place(subject)
@@ -94,7 +90,7 @@ def finding_about(
     code: Code,
     severity: Severity,
     where: str,
-    fix: str,
+    fix: Fix | str,
     verb: tuple[str, str] = ("lies", "lie"),
 ) -> Finding:
     """That a kept definition is in the wrong place. Those in one place are shown together."""

@@ -4,17 +4,28 @@ import os
 import re
 
 from keepmark.explain.conventions import conventions_of
+from keepmark.explain.edits import (
+    Language,
+    add_attribute,
+    as_written,
+    compile_with,
+    edit_definition,
+    edit_script,
+    language_of,
+    make_external,
+)
 from keepmark.link.facts import LTO_OUTPUT
 from keepmark.link.script.globs import literal_prefix
 from keepmark.link.script.model import Pattern
 from keepmark.link.script.sources import DEFAULT_PATH
 from keepmark.model.fates import Mark
-from keepmark.model.fixes import Change, Fix
+from keepmark.model.fixes import Action, Change, Fix, Hint
+from keepmark.names import is_ordinary_section
 from keepmark.objects.traits import NO_ROW, Binding, Trait
 from keepmark.query.catalogue import Catalogue, Subject
-from keepmark.query.inferred import ORDINARY
 
-CATCH_ALL = re.compile(r"(\.([lst]?(data|bss)|[ls]?rodata|text))?\.?\*?")
+# A wildcard that gathers whatever the compiler left without a section of its own.
+CATCH_ALL = re.compile(r"(\.([lst]?(data|bss)|[ls]?rodata|text))?\.?\*?|COMMON")
 ENFORCE = "build with `keepmark run --enforce`"
 
 
@@ -22,59 +33,65 @@ def way_to_keep(catalogue: Catalogue, subject: Subject) -> Fix:
     if pattern := discarding(catalogue, subject):
         return way_past(pattern, catalogue, subject)
     if pattern := _own_pattern(catalogue, subject):
-        written = f"{pattern.file}({pattern.section})"
-        for source in (each for each in catalogue.record.scripts if each.path == pattern.place.path):
-            line = "".join(source.text.split("\n")[pattern.place.line - 1 : pattern.place.line])
-            sorting = rf"(?:SORT\w*\s*\(\s*)+{re.escape(pattern.section)}\s*\)"
-            if found := re.search(sorting, line):  # the order of its entries may be what bounds a table
-                written = f"{pattern.file}({found[0]}{')' * found[0].count('(')}"
-        return Fix(Change.SCRIPT, f"write `KEEP({written})` at {pattern.place.path}:{pattern.place.line}")
+        return Fix.of(keep_pattern(catalogue, pattern))
     return _way_by_marks(catalogue, subject) or _way_by_link(catalogue, subject)
+
+
+def keep_pattern(catalogue: Catalogue, pattern: Pattern) -> Change:
+    """Put a line of the script under KEEP as it stands, since the order of its entries may bound a table."""
+    alone, written = f"KEEP({pattern.file}({pattern.section}))", as_written(catalogue, pattern)
+    if written is None:
+        return Hint(f"write `{alone}` at {pattern.place.path}:{pattern.place.line}")
+    beside = (each for each in catalogue.script.patterns if each.position == pattern.position)
+    if any(CATCH_ALL.fullmatch(each.section) for each in beside):
+        return edit_script(catalogue, Action.INSERT_BEFORE, pattern.place, written, alone)
+    return edit_script(catalogue, Action.REPLACE, pattern.place, written, f"KEEP({written})")
 
 
 def _way_by_marks(catalogue: Catalogue, subject: Subject) -> Fix | None:
     conventions, compiler = conventions_of(catalogue), subject.compiler
     has_used, has_retain = Mark.USED in subject.marks, Mark.RETAIN in subject.marks
     if conventions.forgets_marks(subject):
-        return Fix(Change.DEFINITION, "give it an initialiser" + ("" if has_used else " and add `used`"))
+        used = [] if has_used else [add_attribute(catalogue, subject, "used")]
+        return Fix.of("give it an initialiser", *used)
     if not has_used and conventions.used_binds(subject):
-        return Fix(Change.MARKS, "add `used`")
+        return Fix.of(add_attribute(catalogue, subject, "used"))
     if not has_retain and _can_retain(catalogue, subject):
         # GCC's LTO removes what has `retain` alone, and any compiler removes such a static.
         is_emitted = subject.marked and subject.marked.is_external and not (compiler and compiler.lto)
-        fix = (
-            Fix(Change.RETAIN, "add `retain`")
-            if has_used or is_emitted
-            else Fix(Change.MARKS, "add `used, retain`")
-        )
+        marks = add_attribute(catalogue, subject, "retain" if has_used or is_emitted else "used, retain")
         # A common symbol has no section to carry the flag.
-        return (
-            Fix(Change.DEFINITION, f"give it an initialiser and {fix.clause}")
-            if catalogue.is_common(subject)
-            else fix
-        )
+        return Fix.of(*["give it an initialiser"] * catalogue.is_common(subject), marks)
     if has_retain and compiler and compiler.retain_option:
-        return Fix(Change.COMPILE_OPTIONS, f"compile with `{compiler.retain_option}`")
+        return Fix.of(compile_with(catalogue, subject, compiler.retain_option))
     return None
 
 
 def _way_by_link(catalogue: Catalogue, subject: Subject) -> Fix:
     conventions, record = conventions_of(catalogue), catalogue.record
-    enforce = f", or {ENFORCE}" if _can_enforce(catalogue, subject) else ""
     if subject.row != NO_ROW and catalogue.is_external(subject):
-        option = conventions.undefined_option(record.symbol(subject.row))
+        fix = Fix.of(conventions.undefined_option(record.symbol(subject.row)))
         if record.definitions.binding[subject.row] == Binding.WEAK and not conventions.keeps_weak_roots:
-            return Fix(Change.DEFINITION, f"remove `weak`, and link with {option}")
-        return Fix(Change.LINK_OPTIONS, f"link with {option}{enforce}")
-    if catalogue.own_script and catalogue.input_section(subject).name:
-        return Fix(
-            Change.SCRIPT, f"add `{keep_statement(catalogue, subject)}` to {catalogue.own_script}{enforce}"
-        )
-    if conventions.used_binds_externals():
-        then = "" if Mark.USED in subject.marks else " and add `used`"
+            strong = edit_definition(catalogue, subject, Action.REMOVE_SPECIFIER, "weak")
+            return Fix.of(strong, is_safe=False).then(fix)
+    elif catalogue.own_script and catalogue.input_section(subject).name:
+        fix = Fix.of(_keep_in_place(catalogue, subject))
+    elif language_of(catalogue, subject) is not Language.C:
+        fix = Fix.of(add_attribute(catalogue, subject, "used, retain"))
+    elif conventions.used_binds_externals():
+        used = [] if Mark.USED in subject.marks else [add_attribute(catalogue, subject, "used")]
+        fix = Fix.of(make_external(catalogue, subject), *used, is_safe=False)
     else:
-        then = f" and link with {conventions.undefined_option('SYMBOL')}"
-    return Fix(Change.DEFINITION, f"give it external linkage{then}{enforce}")
+        fix = Fix.of("give it external linkage", conventions.undefined_option("SYMBOL").clause)
+    return fix.or_else(ENFORCE) if _can_enforce(catalogue, subject) else fix
+
+
+def _keep_in_place(catalogue: Catalogue, subject: Subject) -> Change:
+    """A KEEP just before the rule that takes the section now leaves it in the same output section."""
+    keep, pattern = keep_statement(catalogue, subject), catalogue.placing(subject)
+    if pattern and pattern.place.path != DEFAULT_PATH and (written := as_written(catalogue, pattern)):
+        return edit_script(catalogue, Action.INSERT_BEFORE, pattern.place, written, keep)
+    return Hint(f"add `{keep}` to {catalogue.own_script}")
 
 
 def _can_retain(catalogue: Catalogue, subject: Subject) -> bool:
@@ -120,15 +137,13 @@ def discarding(catalogue: Catalogue, subject: Subject) -> Pattern | None:
 def way_past(discard: Pattern, catalogue: Catalogue, subject: Subject) -> Fix:
     path, line = discard.place
     if path == DEFAULT_PATH:
-        return Fix(Change.DEFINITION, "give the section another name")
-    return Fix(
-        Change.SCRIPT, f"add `{keep_statement(catalogue, subject)}` to an output section above {path}:{line}"
-    )
+        return Fix.of("give the section another name")
+    return Fix.of(f"add `{keep_statement(catalogue, subject)}` to an output section above {path}:{line}")
 
 
 def keep_statement(catalogue: Catalogue, subject: Subject) -> str:
     section = catalogue.input_section(subject)
-    is_shared = ORDINARY.fullmatch(section.name) and section.name.count(".") < 2 and "$" not in section.name
+    is_shared = is_ordinary_section(section.name) and section.name.count(".") < 2 and "$" not in section.name
     if is_shared and section.path != LTO_OUTPUT:
         return f"KEEP(*{os.path.basename(section.member or section.path)}({section.name}))"
     return f"KEEP(*({section.name}))"
@@ -143,4 +158,4 @@ def _own_pattern(catalogue: Catalogue, subject: Subject) -> Pattern | None:
         return None
     if catalogue.is_function(subject) and literal_prefix(pattern.section) != pattern.section:
         return None  # it gathers separate functions, not one table
-    return None if CATCH_ALL.fullmatch(pattern.section) or pattern.section == "COMMON" else pattern
+    return None if CATCH_ALL.fullmatch(pattern.section) else pattern

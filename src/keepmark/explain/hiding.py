@@ -1,69 +1,87 @@
 """Why a definition is not in an image's dynamic symbol table, and what would put it there."""
 
 import os
+import re
 from collections.abc import Iterator
+from functools import reduce
 
 from keepmark.explain.conventions import conventions_of
+from keepmark.explain.edits import add_attribute, edit_script, make_external
 from keepmark.link.elf.exports import is_excluded
 from keepmark.link.elf.rules import rules_of
 from keepmark.link.facts import NameTrait
+from keepmark.link.script.model import Place
 from keepmark.link.script.sources import Role
 from keepmark.model.evidence import EvidenceKind
-from keepmark.model.fixes import Account
+from keepmark.model.fixes import Action, Diagnosis, Fix
 from keepmark.query.catalogue import Catalogue, Subject, shown_path
 
-VISIBLE = 'mark it `__attribute__((visibility("default")))`'
+VISIBLE = 'visibility("default")'
 
 
-def why_not_exported(catalogue: Catalogue, subject: Subject, is_one_of_many: bool) -> Account:
+def why_not_exported(catalogue: Catalogue, subject: Subject, is_one_of_many: bool) -> Diagnosis:
     """Every obstacle, since the fix must remove them all."""
     record, symbol = catalogue.record, catalogue.record.symbol(subject.row)
-    found = []
+    found, visible = [], add_attribute(catalogue, subject, VISIBLE)
     if not catalogue.is_external(subject):
-        found.append(Account("it is `static`", "give it external linkage"))
+        found.append(Diagnosis("it is `static`", Fix.of(make_external(catalogue, subject), is_safe=False)))
     # LTO hides whatever the link does not export, so there its visibility is known only by elimination.
     elif catalogue.name_has(symbol, NameTrait.HIDDEN) and not catalogue.name_has(
         symbol, NameTrait.INTERNALIZED
     ):
-        found.append(Account("it has hidden visibility, from `-fvisibility=hidden` or an attribute", VISIBLE))
+        reason = "it has hidden visibility, from `-fvisibility=hidden` or an attribute"
+        found.append(Diagnosis(reason, Fix.of(visible)))
     if record.format_facts.has_version_scripts and record.evidence is not EvidenceKind.IMAGE:
         found += _by_elf_options(catalogue, subject, None if is_one_of_many else symbol)
     if not found:
         found.append(
-            Account("its visibility, or the link's list of exports, hides it", VISIBLE + ", and list it")
+            Diagnosis(
+                "its visibility, or the link's list of exports, hides it", Fix.of(visible.clause, "list it")
+            )
         )
     reasons, fixes = zip(*found, strict=True)
-    return Account(", and ".join(reasons), ", and ".join(fixes)).as_sentences()
+    return Diagnosis(", and ".join(reasons), reduce(Fix.then, fixes))
 
 
-def _by_elf_options(catalogue: Catalogue, subject: Subject, named: str | None) -> Iterator[Account]:
+def _by_elf_options(catalogue: Catalogue, subject: Subject, named: str | None) -> Iterator[Diagnosis]:
     """`named` is the symbol for a fix to name, or None for a fix that suits many."""
     record, rules = catalogue.record, rules_of(catalogue.record.linker)
     symbol = record.symbol(subject.row)
     options, file = record.options, record.files[subject.file]
     if not options["is_dynamic"]:
-        yield Account("the image is static, with no dynamic symbol table", "link it without `-static`")
+        yield Diagnosis(
+            "the image is static, with no dynamic symbol table", Fix.of("link it without `-static`")
+        )
     if is_excluded(file, options["excluded_libraries"]):
         archive = os.path.basename(file.path)
-        yield Account(
+        yield Diagnosis(
             f"`--exclude-libs` hides all that comes from {archive}",
-            f"give `--exclude-libs` only the archives to hide, and not {archive}",
+            Fix.of(f"give `--exclude-libs` only the archives to hide, and not {archive}"),
         )
     if catalogue.script.versions.is_global(symbol, rules.demangler, rules.first_version_wins) is False:
-        yield _by_version_script(catalogue, f"`{named}`" if named else "each")
+        yield _by_version_script(catalogue, symbol)
     if not (options["shared"] or options["export_dynamic"]):
         option = conventions_of(catalogue).linker_option(f"--export-dynamic-symbol={symbol}")
-        fix = f"link with {option} or `-rdynamic`" if named else "link with `-rdynamic`"
-        yield Account("a program exports only what its link asks for", fix)
+        everything = conventions_of(catalogue).linker_option("--export-dynamic")
+        fix = Fix.of(option).or_else("with `-rdynamic`") if named else Fix.of(everything)
+        yield Diagnosis("a program exports only what its link asks for", fix)
 
 
-def _by_version_script(catalogue: Catalogue, what: str) -> Account:
+def _by_version_script(catalogue: Catalogue, symbol: str) -> Diagnosis:
     record = catalogue.record
     if any(file.is_rustcs for file in record.files):
-        return Account(
+        return Diagnosis(
             "rustc's version script exports only what Rust defines",
-            "give it another name, and call that from a `#[no_mangle]` Rust function of this name",
+            Fix.of("give it another name, and call that from a `#[no_mangle]` Rust function of this name"),
         )
-    paths = [shown_path(each.path, record.directory) for each in record.scripts if each.role == Role.VERSION]
+    scripts = [each for each in record.scripts if each.role == Role.VERSION]
+    paths = [shown_path(each.path, record.directory) for each in scripts]
     where = f"the version script {' or '.join(paths)}" if paths else "the script's VERSION command"
-    return Account(f"{where} makes it local", f"list {what} under `global:` there")
+    fix = Fix.of(f"list `{symbol}` under `global:` there")
+    # With several versions, which of them a name joins is a promise that only its author can make.
+    if len(scripts) == 1 and len(found := list(re.finditer(r"\blocal\s*:", scripts[0].text))) == 1:
+        text = scripts[0].text
+        if len(re.findall(r"\bglobal\s*:", text)) == 1:
+            place = Place(scripts[0].path, text.count("\n", 0, found[0].start()) + 1)
+            fix = Fix.of(edit_script(catalogue, Action.INSERT_BEFORE, place, found[0][0], f"{symbol};"))
+    return Diagnosis(f"{where} makes it local", fix)

@@ -3,120 +3,133 @@
 from collections.abc import Callable
 
 from keepmark.explain.conventions import conventions_of
-from keepmark.explain.fixes import keep_statement, way_past, way_to_keep, would_stay
+from keepmark.explain.edits import add_attribute, edit_definition
+from keepmark.explain.fixes import keep_pattern, keep_statement, way_past, way_to_keep, would_stay
 from keepmark.explain.members import member_not_loaded, way_to_load
 from keepmark.explain.typos import missing_extern_c, misspelt_handler, mistyped_section
 from keepmark.link.facts import bounds_of
+from keepmark.link.script.model import InputSection
 from keepmark.link.script.sources import DEFAULT_PATH
+from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import UNNEEDED, Cause
-from keepmark.model.fixes import Account, Change
+from keepmark.model.fixes import Action, Diagnosis, Edit, Fix, Hint, LinkOption
 from keepmark.model.units import Compiler, Marked
+from keepmark.objects.elf.constants import SHF_ALLOC
 from keepmark.objects.traits import NO_ROW, Binding, Trait
 from keepmark.query.catalogue import Catalogue, Subject
 from keepmark.requests import owner_in
 
 INIT_SECTIONS = {"constructor": ".init_array", "destructor": ".fini_array"}
+OUTSIDE_TEMPLATE = "define it outside the template, or as an explicit specialisation, where `section` works"
 
 
-def account(catalogue: Catalogue, subject: Subject, cause: Cause) -> Account:
+def diagnose(catalogue: Catalogue, subject: Subject, cause: Cause) -> Diagnosis:
     if subject.marked and subject.marked.lowered and cause in UNNEEDED:
-        return _as_requested(subject.marked).as_sentences()
-    return ACCOUNTS[cause](catalogue, subject).as_sentences()
+        return _as_requested(subject.marked)
+    return DIAGNOSES[cause](catalogue, subject)
 
 
-def _as_requested(marked: Marked) -> Account:
+def _hinted(reason: str, hint: str) -> Diagnosis:
+    return Diagnosis(reason, Fix.of(hint))
+
+
+def _as_requested(marked: Marked) -> Diagnosis:
     owners = " or ".join(f"`{owner}`" for owner in map(owner_in, marked.annotations) if owner)
     reason = (
         f"it is kept only with {owners}, which is not in the image" if owners else "nothing live refers to it"
     )
-    return Account(reason, "nothing to do: its annotation asks for this")
+    return _hinted(reason, "nothing to do: its annotation asks for this")
 
 
 def compiler_title(compiler: Compiler | None) -> str:
     return f"{compiler.family} {compiler.version} for {compiler.target}" if compiler else "the compiler"
 
 
-def compiler_account(marked: Marked, cause: Cause) -> Account:
-    """For a loss that needs no link to explain."""
+def diagnose_compile(marked: Marked, cause: Cause, file: str | None) -> Diagnosis:
+    """Explain a loss that needs no link to explain. `file` is where the definition stands."""
+
+    def adding(attribute: str) -> Fix:
+        name = marked.name.rpartition("::")[2]
+        return Fix.of(Edit(Action.ADD_ATTRIBUTE, file or marked.file, marked.line, name, attribute))
+
     if cause is Cause.FOLDED:
-        return Account(
+        return _hinted(
             "the compiler ran it and stored its results as data", "nothing to do: its effect is in the image"
         )
     if cause is Cause.INLINED:
-        return _inlined_from(marked.section)
-    if cause is Cause.NOT_EMITTED:
-        if "used" in marked.marks:
-            return Account(
-                "the compiler emitted no definition, in spite of `used`",
-                "give it an ordinary definition: instantiate a template, and declare a C `inline` "
-                "function `extern`",
-            )
-        beside = " beside `retain`" if "retain" in marked.marks else ""
-        return Account("the compiler saw no need for it, and emitted no definition", f"add `used`{beside}")
-    return Account(
-        "its object has no such symbol, and keepmark found no evidence of why",
-        "add `used`, and look for it with `nm`",
-    )
+        return Diagnosis(_lives_on(marked.section), adding("noinline"))
+    if cause is not Cause.NOT_EMITTED:
+        return _hinted(
+            "its object has no such symbol, and keepmark found no evidence of why",
+            "add `used`, and look for it with `nm`",
+        )
+    if "used" in marked.marks:
+        return _hinted(
+            "the compiler emitted no definition, in spite of `used`",
+            "give it an ordinary definition: instantiate a template, and declare a C `inline` "
+            "function `extern`",
+        )
+    return Diagnosis("the compiler saw no need for it, and emitted no definition", adding("used"))
 
 
-def _not_emitted(catalogue: Catalogue, subject: Subject) -> Account:
+def _not_emitted(catalogue: Catalogue, subject: Subject) -> Diagnosis:
     assert subject.marked
-    reason, fix = compiler_account(subject.marked, Cause.NOT_EMITTED)
+    reason, fix = diagnose_compile(subject.marked, Cause.NOT_EMITTED, None)
     if "used" not in subject.marks:
-        fix = _used_and_kept(catalogue, subject, fix)
+        fix = _used_and_kept(catalogue, subject)
     if not (file := catalogue.record.files[subject.file]).is_loaded:
         reason += f"; nor did anything make the linker load {file.label}"
-        fix += f"; then {way_to_load(catalogue, subject)}"
-    return Account(reason, fix)
+        fix = fix.then(way_to_load(catalogue, subject))
+    return Diagnosis(reason, fix)
 
 
-def _used_and_kept(catalogue: Catalogue, subject: Subject, add_used: str) -> str:
+def _used_and_kept(catalogue: Catalogue, subject: Subject) -> Fix:
     """`used` gets it past the compiler; the linker may need something more."""
     marked = subject.marked and subject.marked._replace(marks=(*subject.marks, "used"))
-    emitted = subject._replace(marked=marked)
+    emitted, used = subject._replace(marked=marked), Fix.of(add_attribute(catalogue, subject, "used"))
     if not marked or would_stay(catalogue, emitted):
-        return add_used
+        return used
     fix = way_to_keep(catalogue, emitted)
-    return "add `used, retain`" if fix.change is Change.RETAIN else f"{add_used}, and {fix.clause}"
+    if fix.changes == (add_attribute(catalogue, subject, "retain"),):
+        return Fix.of(add_attribute(catalogue, subject, "used, retain"))
+    return used.then(fix)
 
 
-def _inlined(_: Catalogue, subject: Subject) -> Account:
-    return _inlined_from(subject.marked and subject.marked.section)
+def _inlined(catalogue: Catalogue, subject: Subject) -> Diagnosis:
+    reason = _lives_on(subject.marked and subject.marked.section)
+    return Diagnosis(reason, Fix.of(add_attribute(catalogue, subject, "noinline")))
 
 
-def _inlined_from(section: str | None) -> Account:
-    outside = f", outside section `{section}`" if section else ""
-    return Account(f"its code lives on inside its callers{outside}", "add `noinline`")
+def _lives_on(section: str | None) -> str:
+    return "its code lives on inside its callers" + f", outside section `{section}`" * bool(section)
 
 
-def _folded(_: Catalogue, subject: Subject) -> Account:
+def _folded(_: Catalogue, subject: Subject) -> Diagnosis:
     assert subject.marked
-    return compiler_account(subject.marked, Cause.FOLDED)
+    return diagnose_compile(subject.marked, Cause.FOLDED, None)
 
 
-def _attribute_ignored(catalogue: Catalogue, subject: Subject) -> Account:
+def _attribute_ignored(catalogue: Catalogue, subject: Subject) -> Diagnosis:
     assert subject.marked
     who = compiler_title(subject.compiler)
     if "section" in subject.marked.ignored:
-        return Account(
+        return _hinted(
             f"{who} ignored `section`, so it is not in `{subject.marked.section}`, and nothing refers to it",
-            "define it outside the template, or as an explicit specialisation, where `section` works",
+            OUTSIDE_TEMPLATE,
         )
-    return Account(
-        f"{who} ignored `retain`, and nothing refers to it", way_to_keep(catalogue, subject).clause
-    )
+    return Diagnosis(f"{who} ignored `retain`, and nothing refers to it", way_to_keep(catalogue, subject))
 
 
-def _member_not_loaded(catalogue: Catalogue, subject: Subject) -> Account:
+def _member_not_loaded(catalogue: Catalogue, subject: Subject) -> Diagnosis:
     reason, fix = member_not_loaded(catalogue, subject)
     if subject.row == NO_ROW and subject.marked and subject.marked.callers:  # it was inlined as well
-        fix += f"; then {_used_and_kept(catalogue, subject, 'add `used`')}"
-    return Account(reason, fix)
+        fix = fix.then(_used_and_kept(catalogue, subject))
+    return Diagnosis(reason, fix)
 
 
-def _overridden(catalogue: Catalogue, subject: Subject) -> Account:
+def _overridden(catalogue: Catalogue, subject: Subject) -> Diagnosis:
     if subject.row == NO_ROW:
-        return Account(
+        return _hinted(
             "another definition won when `ld -r` merged its object",
             "make this one the only strong definition",
         )
@@ -124,127 +137,138 @@ def _overridden(catalogue: Catalogue, subject: Subject) -> Account:
     winner = record.definitions.winner[subject.row]
     own_file = record.files[subject.file].label
     if winner == NO_ROW and not record.sections.is_duplicate[record.section_of(subject.row)]:
-        return Account("an absolute symbol of the same name wins", "remove that symbol, or rename this one")
+        return _hinted("an absolute symbol of the same name wins", "remove that symbol, or rename this one")
     if winner in (subject.row, NO_ROW):
-        return Account(
+        return _hinted(
             "the linker took an earlier file's copy of its section group", f"link {own_file} first"
         )
     if catalogue.has(record.section_of(winner), Trait.SYNTHETIC):
         places = [each.place for each in catalogue.script.assignments if each.name == record.symbol(winner)]
         where = f"{places[-1].path}:{places[-1].line}" if places else "the linker"
-        return Account(
+        return _hinted(
             f"the assignment at {where} replaces it", "remove that assignment, or write it with PROVIDE"
         )
     rival = catalogue.subject(winner)
     rival_file, where = record.files[rival.file].label, catalogue.whereabouts(rival)
     if bindings[subject.row] == Binding.COMMON:
         reason = f"it is a common symbol, and the definition in {where} stands for it"
-        return Account(reason, "make it `static`, if it is meant to be a variable of its own")
+        return _hinted(reason, "make it `static`, if it is meant to be a variable of its own")
+    reorder = f"link {own_file} before {rival_file}"
     if record.sections.is_duplicate[record.section_of(subject.row)]:
-        return Account(
-            f"the linker took the copy in {rival_file}",
-            f"give every copy the same marks, or link {own_file} before {rival_file}",
-        )
+        fix = Fix.of("give every copy the same marks").or_else(reorder)
+        return Diagnosis(f"the linker took the copy in {rival_file}", fix)
     if bindings[winner] == Binding.WEAK:
-        return Account(
-            f"it is weak, and so is the one in {where}, which comes first",
-            f"remove `weak` from this one, or link {own_file} before {rival_file}",
-        )
-    return Account(
+        fix = Fix.of(edit_definition(catalogue, subject, Action.REMOVE_SPECIFIER, "weak"), is_safe=False)
+        return Diagnosis(f"it is weak, and so is the one in {where}, which comes first", fix.or_else(reorder))
+    return _hinted(
         f"the strong definition in {where} wins", "remove that definition, if this is the one that you want"
     )
 
 
-def _lto_dropped(catalogue: Catalogue, subject: Subject) -> Account:
+def _lto_dropped(catalogue: Catalogue, subject: Subject) -> Diagnosis:
     if subject.row == NO_ROW:
-        return Account(
+        return _hinted(
             "it was inlined, and link-time optimisation removed every caller", "call it from live code"
         )
     reason = "link-time optimisation saw no use of it"
-    if hint := missing_extern_c(catalogue, subject) or misspelt_handler(catalogue, subject):
-        return Account(f"{reason}: {hint.reason}", hint.fix)
+    if slip := missing_extern_c(catalogue, subject) or misspelt_handler(catalogue, subject):
+        return Diagnosis(f"{reason}: {slip.reason}", slip.fix)
     reason += ", and removed it before the linker's roots applied"
     if not subject.marked and catalogue.is_external(subject):
         option = conventions_of(catalogue).undefined_option(catalogue.record.symbol(subject.row))
-        return Account(reason, f"link with {option}, or add `used` if assembly refers to it")
-    return Account(reason, _used_and_kept(catalogue, subject, "add `used`"))
+        used = add_attribute(catalogue, subject, "used").clause
+        return Diagnosis(reason, Fix.of(option).or_else(f"{used} if assembly refers to it"))
+    return Diagnosis(reason, _used_and_kept(catalogue, subject))
 
 
-def _start_stop_gc(catalogue: Catalogue, subject: Subject) -> Account:
+def _start_stop_gc(catalogue: Catalogue, subject: Subject) -> Diagnosis:
     name = catalogue.record.section_name(catalogue.record.section_of(subject.row))
-    linker = catalogue.record.linker.title
+    linker, conventions = catalogue.record.linker.title, conventions_of(catalogue)
     reason = f"live code reads the bounds of section `{name}`, which {linker} does not count as a reference"
     fix = way_to_keep(catalogue, subject)
     is_assigned = any(each.name in bounds_of(name) for each in catalogue.script.assignments)
-    if is_assigned or not conventions_of(catalogue).can_count_bounds:
-        return Account(reason, fix.clause)
-    option = "link with `-Wl,-z,nostart-stop-gc`"
-    is_simpler = fix.change in (Change.DEFINITION, Change.LINK_OPTIONS)
-    return Account(reason, option if is_simpler else f"{fix.clause}, or {option}")
+    if is_assigned or not conventions.can_count_bounds:
+        return Diagnosis(reason, fix)
+    # One option for the whole table is simpler than an option or a hint for each entry.
+    option = conventions.linker_option("-z", "nostart-stop-gc")
+    is_simpler = any(isinstance(each, LinkOption | Hint) for each in fix.changes)
+    return Diagnosis(reason, Fix.of(option) if is_simpler else fix.or_else(option))
 
 
-def _script_discard(catalogue: Catalogue, subject: Subject) -> Account:
+def _script_discard(catalogue: Catalogue, subject: Subject) -> Diagnosis:
     section, linker = catalogue.input_section(subject), catalogue.record.linker.name
     pattern, keep = catalogue.placing(subject), keep_statement(catalogue, subject)
     if pattern is None or not pattern.discards:
         reason = f"no script places its section `{section.name}`, or the section is flagged to be left out"
-        return Account(reason, f"add `{keep}` to an output section")
-    fix = way_past(pattern, catalogue, subject).clause
+        return _hinted(reason, f"add `{keep}` to an output section")
+    fix = way_past(pattern, catalogue, subject)
     if pattern.place.path == DEFAULT_PATH:
-        return Account(f"the linker's built-in script discards section `{section.name}`", fix)
+        return Diagnosis(f"the linker's built-in script discards section `{section.name}`", fix)
     where = f"{pattern.place.path}:{pattern.place.line}"
     reason = (
         f"`{pattern.file}({pattern.section})` under /DISCARD/ at {where} takes its section `{section.name}`"
     )
     if (keeping := catalogue.script.keeping(section, linker)) and not keeping.discards:
-        return Account(
+        return _hinted(
             f"{reason} before the KEEP on line {keeping.place.line}",
             f"move the /DISCARD/ at {where} below that KEEP",
         )
-    return Account(reason, fix)
+    return Diagnosis(reason, fix)
 
 
-def _unreferenced(catalogue: Catalogue, subject: Subject) -> Account:
+def _unreferenced(catalogue: Catalogue, subject: Subject) -> Diagnosis:
     record = catalogue.record
     if subject.row == NO_ROW:
-        return Account("it was inlined, and the linker collected every caller", "call it from live code")
-    reason = "nothing live refers to it"
+        return _hinted("it was inlined, and the linker collected every caller", "call it from live code")
+    reason, section = "nothing live refers to it", record.section_of(subject.row)
+    if record.evidence is EvidenceKind.IMAGE:  # A map shows only its section.
+        keep = f"add `KEEP(*({record.section_name(section)}))` to the script"
+        return Diagnosis(reason, Fix.of("refer to it").or_else(keep))
     if (
-        hint := missing_extern_c(catalogue, subject)
+        slip := missing_extern_c(catalogue, subject)
         or misspelt_handler(catalogue, subject)
         or mistyped_section(catalogue, subject)
     ):
-        return Account(f"{reason}: {hint.reason}", hint.fix)
+        return Diagnosis(f"{reason}: {slip.reason}", slip.fix)
     for mark, table in INIT_SECTIONS.items():
         if mark in subject.marks and catalogue.own_script:
-            fix = f"add `KEEP(*(SORT({table}.*) {table}))` to an output section in {catalogue.own_script}"
-            return Account(f"{record.linker.title} collects `{table}` unless the script keeps it", fix)
+            reason = f"{record.linker.title} collects `{table}` unless the script keeps it"
+            return Diagnosis(reason, way_to_keep_table(catalogue, table))
     conventions = conventions_of(catalogue)
     if "used" in subject.marks and conventions.forgets_marks(subject):
         reason += f", and {record.linker.title} ignores `used` on a common symbol"
-    elif catalogue.has(record.section_of(subject.row), Trait.RETAIN):
+    elif catalogue.has(section, Trait.RETAIN):
         reason += f", and {record.linker.title} ignores the flag that `retain` sets"
     elif failure := conventions.why_mark_failed(subject):
         reason += f", and {failure}"
-    return Account(reason, way_to_keep(catalogue, subject).clause)
+    return Diagnosis(reason, way_to_keep(catalogue, subject))
 
 
-def _unexplained(catalogue: Catalogue, subject: Subject) -> Account:
+def way_to_keep_table(catalogue: Catalogue, table: str) -> Fix:
+    """A constructor runs only if its entry stays, so it is the table that needs the KEEP."""
+    linker = catalogue.record.linker.name
+    sections = (InputSection("any.o", None, name, SHF_ALLOC) for name in (f"{table}.00101", table))
+    patterns = {each.position: each for one in sections if (each := catalogue.script.placing(one, linker))}
+    if unkept := [each for each in patterns.values() if not (each.keep or each.discards)]:
+        return Fix.of(*(keep_pattern(catalogue, each) for each in unkept))
+    return Fix.of(f"add `KEEP(*(SORT({table}.*) {table}))` to an output section in {catalogue.own_script}")
+
+
+def _unexplained(catalogue: Catalogue, subject: Subject) -> Diagnosis:
     if subject.row == NO_ROW and subject.marked:
-        return compiler_account(subject.marked, Cause.UNEXPLAINED)
+        return diagnose_compile(subject.marked, Cause.UNEXPLAINED, None)
     if not catalogue.has_section(subject):
-        return Account(
+        return _hinted(
             "link-time optimisation merged several statics of this name, and nothing tells which it kept",
             "give it a name of its own",
         )
-    title = catalogue.record.linker.title
-    return Account(
-        f"{title} dropped it, although keepmark's model keeps it",
+    return _hinted(
+        f"{catalogue.record.linker.title} dropped it, although keepmark's model keeps it",
         "look for its section in the linker's map (`-Wl,-Map=FILE`)",
     )
 
 
-ACCOUNTS: dict[Cause, Callable[[Catalogue, Subject], Account]] = {
+DIAGNOSES: dict[Cause, Callable[[Catalogue, Subject], Diagnosis]] = {
     Cause.NOT_EMITTED: _not_emitted,
     Cause.INLINED: _inlined,
     Cause.FOLDED: _folded,

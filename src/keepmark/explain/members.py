@@ -2,48 +2,45 @@
 
 from functools import lru_cache
 
+from keepmark.explain.build_systems import way_to_link_whole
 from keepmark.explain.conventions import conventions_of
 from keepmark.explain.fixes import discarding, way_to_keep, would_stay
-from keepmark.model.fixes import Account
+from keepmark.model.fixes import Diagnosis, Fix
 from keepmark.objects.traits import NO_ROW, Binding
 from keepmark.query.catalogue import Catalogue, Subject
 from keepmark.query.inferred import has_category
 from keepmark.record.reader import Record
 
 
-def member_not_loaded(catalogue: Catalogue, subject: Subject) -> Account:
-    record = catalogue.record
-    file = record.files[subject.file]
-    reason = f"nothing made the linker load {file.label}"
-    rival = catalogue.rival(subject)
-    if rival != NO_ROW:
-        weak = "weak " if record.definitions.binding[rival] == Binding.WEAK else ""
-        where = catalogue.whereabouts(catalogue.subject(rival))
-        reason = f"the {weak}definition in {where} met every need for the name, so {reason}"
+def member_not_loaded(catalogue: Catalogue, subject: Subject) -> Diagnosis:
+    record, rival = catalogue.record, catalogue.rival(subject)
+    reason = f"nothing made the linker load {record.files[subject.file].label}"
     handle, fix = _handle(record, subject), way_to_load(catalogue, subject)
     if handle == NO_ROW and has_category(catalogue, subject.file):
         reason += ": a category defines no name that other code asks for"
-    needs_more = (
-        discarding(catalogue, subject) if subject.row == handle else not would_stay(catalogue, subject)
-    )
-    if rival != NO_ROW and record.definitions.binding[rival] != Binding.WEAK:
-        fix = f"remove the other definition, or make it weak and {fix}"
-    elif subject.row != NO_ROW and rival == NO_ROW and needs_more:
-        fix += f"; then {way_to_keep(catalogue, subject).clause}"
-    return Account(reason, fix)
+    if rival != NO_ROW:
+        is_weak = record.definitions.binding[rival] == Binding.WEAK
+        where = catalogue.whereabouts(catalogue.subject(rival))
+        reason = f"the {'weak ' * is_weak}definition in {where} met every need for the name, so {reason}"
+        if not is_weak:
+            fix = Fix.of("remove the other definition").or_else(f"make it weak and {fix.changes[0].clause}")
+    elif subject.row != NO_ROW:
+        # `-u` makes a root of the name that it asks for, so that one is lost only to a script.
+        is_root = subject.row == handle
+        if discarding(catalogue, subject) if is_root else not would_stay(catalogue, subject):
+            fix = fix.then(way_to_keep(catalogue, subject))
+    return Diagnosis(reason, fix)
 
 
-def way_to_load(catalogue: Catalogue, subject: Subject) -> str:
-    """A clause that starts in lower case."""
+def way_to_load(catalogue: Catalogue, subject: Subject) -> Fix:
     record, conventions = catalogue.record, conventions_of(catalogue)
     file, handle = record.files[subject.file], _handle(record, subject)
     if handle != NO_ROW:
-        return f"link with {conventions.undefined_option(record.symbol(handle))}"
+        return Fix.of(conventions.undefined_option(record.symbol(handle)))
     if file.member is None:
-        return f"move {file.path} out from between `--start-lib` and `--end-lib`"
-    if has_category(catalogue, subject.file):
-        return f"{conventions.whole_archive(file.path)}, or add `-ObjC` for every archive"
-    return f"link {file.member} itself, or {conventions.whole_archive(file.path)}"
+        return Fix.of(f"move {file.path} out from between `--start-lib` and `--end-lib`")
+    other = "add `-ObjC` for every archive" if has_category(catalogue, subject.file) else None
+    return Fix.of(way_to_link_whole(catalogue, file.path)).or_else(other or f"link {file.member} itself")
 
 
 def _handle(record: Record, subject: Subject) -> int:

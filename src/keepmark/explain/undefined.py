@@ -8,10 +8,14 @@ from typing import NamedTuple
 from keepmark import demangle
 from keepmark.explain.conventions import conventions_of
 from keepmark.explain.definitions import describe
+from keepmark.explain.edits import compile_with, make_external
+from keepmark.explain.losses import diagnose
+from keepmark.explain.typos import renaming_section, with_c_linkage
 from keepmark.link.facts import LTO_OUTPUT
 from keepmark.model.answers import Definition
 from keepmark.model.failures import Undefined
 from keepmark.model.fates import Cause
+from keepmark.model.fixes import Fix
 from keepmark.objects.traits import NO_ROW
 from keepmark.query import lookup
 from keepmark.query.catalogue import Subject
@@ -24,7 +28,7 @@ LATE = "the call was created by LTO's code generator"
 class Culprit(NamedTuple):
     definition: Definition | None
     reason: str
-    fix: str
+    fix: Fix
     is_about_section: bool = False
 
 
@@ -40,21 +44,23 @@ def _entries(image: Image, section: str) -> Iterator[Culprit]:
     for subject in image.marks:
         if subject.marked and subject.marked.section:
             by_section.setdefault(subject.marked.section, []).append(subject)
-    for entry in (describe(image, each) for each in by_section.get(section, ())):
-        if entry.fix:
+    for subject in by_section.get(section, ()):
+        entry = describe(image, subject)
+        if cause := image.loss(subject):
             reason = f"section `{section}` is empty, since `{entry.name}` is lost: {entry.reason}"
-            yield Culprit(entry, reason, entry.fix)
+            yield Culprit(entry, reason, diagnose(image.catalogue, subject, cause).fix)
         else:
             reason = f"`{entry.name}` is in section `{section}`, but no output section has that name"
-            yield Culprit(entry, reason, f"Give the linker script an output section `{section}`.")
+            yield Culprit(entry, reason, Fix.of(f"give the linker script an output section `{section}`"))
     if section in by_section:
         return
     near = get_close_matches(section, by_section, n=1, cutoff=0.8)
-    for entry in (describe(image, each) for name in near for each in by_section[name]):
+    for subject in (each for name in near for each in by_section[name]):
+        entry = describe(image, subject)
         reason = f"no section is named `{section}`, and `{entry.name}` is in `{near[0]}`"
-        yield Culprit(entry, reason, f'Write `section("{section}")`.')
+        yield Culprit(entry, reason, renaming_section(image.catalogue, subject, section))
     if not near:
-        fix = "Link an entry of the table, or declare its bounds `weak`."
+        fix = Fix.of("link an entry of the table").or_else("declare its bounds `weak`")
         yield Culprit(None, f"no input has a section named `{section}`", fix)
 
 
@@ -80,12 +86,12 @@ def _lost(image: Image, undefined: Undefined, subject: Subject, found: Definitio
         is_loaded = image.record.files[subject.file].is_loaded
         when = "had removed this definition" if is_loaded else "could take no more intermediate code"
         reason = f"{LATE}, when LTO {when}, and {found.object} defines it only as intermediate code"
-        return Culprit(found, reason, f"Compile {found.file or found.object} with `-fno-lto`.")
+        return Culprit(found, reason, Fix.of(compile_with(image.catalogue, subject, "-fno-lto")))
     if found.cause == Cause.MEMBER_NOT_LOADED and subject.row != NO_ROW:
         reason = f"{found.object} defines it, but the linker had passed that archive before the need arose"
         reason += f": {LATE}" * _is_late(image, undefined)
-        return Culprit(found, reason, f"Put the archive after the files that use it, or link with {option}.")
-    return Culprit(found, found.reason, found.fix or "")
+        return Culprit(found, reason, Fix.of("put the archive after the files that use it").or_else(option))
+    return Culprit(found, *diagnose(image.catalogue, subject, Cause(found.cause)))
 
 
 def _is_late(image: Image, undefined: Undefined) -> bool:
@@ -97,10 +103,13 @@ def _is_late(image: Image, undefined: Undefined) -> bool:
 def _namesake(image: Image, symbol: str, subject: Subject, found: Definition) -> list[Culprit]:
     catalogue = image.catalogue
     if not catalogue.is_external(subject):
-        return [Culprit(found, "this definition is private to its file", "Remove `static`.")]
+        fix = Fix.of(make_external(catalogue, subject), is_safe=False)
+        return [Culprit(found, "this definition is private to its file", fix)]
     if catalogue.symbol_prefix + found.name in (symbol, found.symbol):
         reason = f"this definition has the symbol `{found.symbol}`, since one side is C and the other C++"
-        return [Culprit(found, reason, 'Declare it `extern "C"` in the C++ code.')]
+        if catalogue.symbol_prefix + found.name == symbol:
+            return [Culprit(found, reason, with_c_linkage(catalogue, subject))]
+        return [Culprit(found, reason, Fix.of('declare it `extern "C"` in the C++ code'))]
     wanted, defined = (
         demangle.signature(catalogue.without_prefix(each or "")) for each in (symbol, found.symbol)
     )
@@ -108,5 +117,9 @@ def _namesake(image: Image, symbol: str, subject: Subject, found: Definition) ->
         return []
     reason = f"the call is to `{wanted}`, and this defines `{defined}`"
     return [
-        Culprit(found, reason, "Make the declaration and the definition agree, or define that overload too.")
+        Culprit(
+            found,
+            reason,
+            Fix.of("make the declaration and the definition agree, or define that overload too"),
+        )
     ]

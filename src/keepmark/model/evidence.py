@@ -19,6 +19,17 @@ def weakest(kinds: Iterable[EvidenceKind]) -> EvidenceKind:
     return max(kinds, key=order.index, default=EvidenceKind.WATCHED)
 
 
+class Driver(StrEnum):
+    """What a link command starts, which decides how it spells the linker's options.
+
+    Records hold these values.
+    """
+
+    NONE = "none"  # the linker itself
+    GNU = "gnu"  # gcc, clang and their like
+    CL = "cl"  # clang-cl
+
+
 class EdgeSource(StrEnum):
     """Where the references of an image with no record came from. Records hold these values."""
 

@@ -1,7 +1,7 @@
 """What `check` reports."""
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keepmark.model.fixes import Fix
 
@@ -38,15 +38,42 @@ class Finding(NamedTuple):
     remedy: Fix | None = None  # the fix as data, where `fix` is its sentence
     users: tuple[str, ...] = ()  # of a forbidden symbol: the project's functions that lead to it
 
+    def with_fix(self, fix: Fix) -> "Finding":
+        return self._replace(fix=fix.sentence, remedy=fix)
+
+    def error_if(self, condition: object) -> "Finding":
+        """Otherwise it is a note."""
+        return self._replace(severity=Severity.ERROR if condition else Severity.NOTE)
+
 
 class Code(NamedTuple):
-    """A cause or a kind of finding, with the text that `keepmark explain` prints."""
+    """A cause or a kind of finding. `keepmark explain` and the manual's reference print its text.
+
+    The text is Markdown: a sentence that says what is found, paragraphs that say why that matters, and then
+    an indented example after each of the lines `Bad:` and `Good:`.
+    """
 
     name: str
     severity: Severity | None  # the highest that it is given; None for a cause that is no finding
-    summary: str
-    detail: str
-    remedy: str = ""
+    text: str | None  # None under `python -OO`, which drops docstrings
 
-    def finding(self, name: str, place: Place, message: str, fix: str = "") -> Finding:
-        return Finding(self.name, self.severity or Severity.NOTE, name, *place, message, fix or self.remedy)
+    @property
+    def body(self) -> str:
+        """All that follows the summary."""
+        import textwrap  # Every compile imports this module, and none needs the text.
+
+        return textwrap.dedent((self.text or "").partition("\n\n")[2]).strip()
+
+    @property
+    def summary(self) -> str:
+        return " ".join((self.text or "").partition("\n\n")[0].split())
+
+    @property
+    def detail(self) -> str:
+        """The body as one paragraph, without the examples."""
+        return " ".join(self.body.partition("Bad:\n")[0].split())
+
+    def finding(self, name: str, place: Place, message: str, fix: Fix | str, **more: Any) -> Finding:
+        """A string for `fix` is a sentence that only a person can act on. `more` sets other fields."""
+        found = Finding(self.name, self.severity or Severity.NOTE, name, *place, message, "")._replace(**more)
+        return found._replace(fix=fix) if isinstance(fix, str) else found.with_fix(fix)

@@ -1,6 +1,6 @@
 """What one compile teaches us, as plain data. Cache entries and records store these."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from keepmark.model.findings import Finding
 
@@ -61,24 +61,3 @@ class Unit(NamedTuple):
     @property
     def without_command(self) -> "Unit":
         return self._replace(command=(), sources=())
-
-    def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {
-            "compiler": self.compiler and self.compiler._asdict(),
-            "definitions": [marked._asdict() for marked in self.definitions],
-            "findings": [finding._asdict() for finding in self.findings],
-        }
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Unit":
-        nested = {
-            "compiler": fields["compiler"] and Compiler(**_frozen(fields["compiler"])),
-            "definitions": tuple(Marked(**_frozen(marked)) for marked in fields["definitions"]),
-            "findings": tuple(Finding(**_frozen(finding)) for finding in fields["findings"]),
-            "sources": tuple(map(tuple, fields.get("sources", ()))),
-        }
-        return cls(**_frozen(fields | nested))
-
-
-def _frozen(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}

@@ -18,7 +18,9 @@ BLOB_LENGTH_BIT = 24  # after the definition of the block's one abbreviation, an
 # A string or a range is two words: where it starts, and its size or count.
 HEADER = struct.Struct("<I8x8xIIIIII8xII")  # version, comdats, symbols, details, source file
 SYMBOL = struct.Struct("<II8xiI")  # name, comdat, flags
-DETAIL = struct.Struct("<I20x")  # a common symbol's size; one for each symbol with HAS_DETAIL, in order
+DETAIL = struct.Struct(
+    "<I12xII"
+)  # a common symbol's size, and its section; for each with HAS_DETAIL, in order
 HAS_DETAIL = 1 << 2
 FIRST_VERSION_WITH_SELECTION = 3
 UNDEFINED, WEAK, COMMON, USED, GLOBAL, FORMAT_SPECIFIC, EXECUTABLE = (
@@ -45,12 +47,17 @@ def read_module(contents: Contents) -> Module:
     comdats = {index: string(*name) for index, name in enumerate(entries(comdat, *comdat_range))}
     details, symbols = entries(DETAIL, *detail_range), []
     for start, size, group, flags in entries(SYMBOL, *symbol_range):
-        (common_size,) = next(details, (0,)) if flags & HAS_DETAIL else (0,)
+        common_size, *section = next(details, (0, 0, 0)) if flags & HAS_DETAIL else (0, 0, 0)
         if not flags & FORMAT_SPECIFIC:
             kind = _binding(flags), not flags & UNDEFINED, bool(flags & EXECUTABLE)
             symbols.append(
                 ModuleSymbol(
-                    string(start, size), *kind, comdats.get(group, b""), bool(flags & USED), common_size
+                    string(start, size),
+                    *kind,
+                    comdats.get(group, b""),
+                    bool(flags & USED),
+                    common_size,
+                    string(*section),
                 )
             )
     return Module(string(*source), symbols, is_split=[block for block, _ in blocks].count(MODULE_BLOCK) > 1)

@@ -13,6 +13,7 @@ class ModuleSymbol(NamedTuple):
     comdat: bytes = b""
     is_used: bool = False  # it is in `llvm.used` or `llvm.compiler.used`
     common_size: int = 0
+    section: bytes = b""  # the one that its source asks for
 
 
 class Module(NamedTuple):

@@ -1,21 +1,24 @@
 """`allow` in keepmark.toml: the findings that a team has accepted."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.policy.model import Allowance, Policy
-from keepmark.query.image import Image
+from keepmark.policy.patterns import Patterns
+from keepmark.query.items import LinkedImage
 from keepmark.query.lookup import fits
 
 CODE = Code(
     "unused-allow",
     Severity.NOTE,
-    "An entry of `allow` in keepmark.toml matches nothing.",
-    "It may be misspelt, or what it excused may be gone.",
-    "Correct it, or remove it.",
+    """
+    An entry of `allow` in keepmark.toml matches nothing.
+
+    It may be misspelt, or what it excused may be gone. Correct it, or remove it.
+    """,
 )
-CODES = (CODE,)
 LOSSES = frozenset(Cause)
 
 
@@ -26,36 +29,39 @@ class Allowed:
         self._policies: dict[Allowance, Policy] = {}
         self._used: set[Allowance] = set()
 
-    def without(self, findings: Iterable[Finding], policy: Policy, image: Image | None) -> list[Finding]:
+    def without(
+        self, findings: Iterable[Finding], policy: Policy, image: LinkedImage | None
+    ) -> list[Finding]:
         """The findings that no entry covers."""
-        left = list(findings)
-        marks = [each.marked for each in image.marks if each.marked] if image and policy.allow else []
-        covered: set[Finding] = set()
+        by_name: defaultdict[str, list[Allowance]] = defaultdict(list)
         for entry in policy.allow:
             self._policies.setdefault(entry, policy)
-            names = {each.name for each in marks if entry.name and fits(entry.name, each.name, each.symbol)}
-            found = {each for each in left if _covers(entry, each, names, policy)}
-            covered |= found
+            by_name[entry.name or "*"].append(entry)
+        patterns, symbols = Patterns(by_name), defaultdict(list)
+        for marked in filter(None, (each.marked for each in image.marks) if image and by_name else ()):
+            symbols[marked.name].append(marked.symbol)
             # A bare name may be lost in one configuration and kept in the next.
-            if found or (names and entry == Allowance(entry.name)):
-                self._used.add(entry)
-        return [each for each in left if each not in covered]
+            self._used.update(map(Allowance, patterns.fitting(marked.name, marked.symbol)))
+        left = []
+        for finding in findings:
+            names = patterns.fitting(finding.name, *symbols.get(finding.name, ()))
+            covering = [each for name in names for each in by_name[name] if _covers(each, finding, policy)]
+            self._used.update(covering)
+            left += [] if covering else [finding]
+        return left
 
     def unused(self) -> Iterator[Finding]:
         for entry, policy in self._policies.items():
             if entry not in self._used:
                 name = entry.name or entry.file or entry.section or entry.code or ""
                 what = "marked definition" if entry == Allowance(entry.name) else "finding"
-                yield CODE.finding(
-                    name, policy.place("allow", name), f"`{name}` in `allow` matches no {what}"
-                )
+                message = f"`{name}` in `allow` matches no {what}"
+                yield CODE.finding(name, policy.place("allow", name), message, "Correct it, or remove it.")
 
 
-def _covers(entry: Allowance, finding: Finding, names: set[str], policy: Policy) -> bool:
-    """`names` are those of the marks that the entry's name matches, by symbol too."""
+def _covers(entry: Allowance, finding: Finding, policy: Policy) -> bool:
     return (
         (fits(entry.code, finding.code) if entry.code else finding.code in LOSSES)
-        and (not entry.name or finding.name in names or fits(entry.name, finding.name))
         and (not entry.file or fits(entry.file, finding.file and policy.relative(finding.file)))
         and (not entry.section or fits(entry.section, finding.section))
     )

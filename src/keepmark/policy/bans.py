@@ -1,16 +1,34 @@
-"""The families of library symbols that `ban` in keepmark.toml can name.
+"""The families of library functions that `ban` in keepmark.toml can name.
 
-Each is a regular expression over linker symbols, for newlib, picolibc, avr-libc, glibc, libgcc, compiler-rt,
-libstdc++ and libc++.
+Each is a regular expression over functions as a source calls them, and over the helpers behind those in
+newlib, picolibc, avr-libc, glibc, musl, libgcc, compiler-rt, libstdc++ and libc++.
+tests/policy/test_libraries.py holds them against the libraries' own headers and symbol tables.
 """
 
+import re
+from functools import cache
 from typing import NamedTuple
+
+from keepmark.names import as_called
 
 
 class Ban(NamedTuple):
     what: str
     symbols: str
-    is_about_libraries: bool = True  # a project's own version may be how it avoids the library's
+    is_about_libraries: bool = True  # A project's own version may be how it avoids the library's.
+    imports: str = "(?!)"  # These lead to the family inside a shared library, where no chain can be followed.
+
+    def covers(self, symbol: str, is_imported: bool = False) -> bool:
+        pattern = _compiled(f"{self.symbols} | {self.imports}" if is_imported else self.symbols)
+        return bool(
+            pattern.fullmatch(symbol) or (symbol[:2] != "_Z" and pattern.fullmatch(as_called(symbol)))
+        )
+
+
+@cache
+def _compiled(symbols: str) -> re.Pattern[str]:
+    """A wrapper counts as the function, and so does a clone such as `malloc.part.0`."""
+    return re.compile(rf"(?x)(__wrap_)?({symbols})(\.\w+\.\d+)*")
 
 
 def _soft_float(modes: str, arm_types: str) -> str:
@@ -27,9 +45,19 @@ def _soft_float(modes: str, arm_types: str) -> str:
 BANS = {
     "heap": Ban(
         "the heap",
+        # Placement `new` has more parameters than these, and takes no memory.
         r"""
-            _?(malloc|calloc|realloc|memalign|p?valloc|free|sbrk)(_r)? | reallocf | reallocarray
-          | aligned_alloc | posix_memalign | __malloc_(malloc|free) | _Zn[wa][jm]\w* | _?(str|wcs)n?dup(_r)?
+            (_|__libc_)?(malloc|calloc|realloc|memalign|p?valloc|free|sbrk)(_r)? | reallocf | reallocarray
+          | aligned_alloc | posix_memalign | __malloc_(malloc|free) | _{0,2}(str|wcs)n?dup(_r)?
+          | _Zn[wa][jmy](St11align_val_t)?(RKSt9nothrow_t)?
+        """,
+        imports=r"""
+            v?asprintf | getline | getdelim | open_w?memstream | __cxa_allocate_exception
+          | _ZN(St7__cxx1112basic_stringI\w+?E|St3__112basic_stringI\w+?EE|Ss)
+            ( \d+(_M_(create|construct|append|assign|replace|mutate)|_S_create|__init|__grow_by|__assign
+                 |append|assign|insert|replace|reserve|resize|push_back)
+            | (C[12]|aS)(?!E(v|O)) | pL )\w*
+          | _ZN(St7__cxx11|St3__1|St)\d+basic_[io]?string(stream|buf)I\w+
         """,
     ),
     "float": Ban("a floating-point helper", _soft_float("hbsdtx", "fd"), is_about_libraries=False),
@@ -41,16 +69,23 @@ BANS = {
           | __g(xx|cc)_personality_\w+ | __aeabi_unwind_cpp_pr\d
           | _Unwind_(SjLj_)?(RaiseException|Resume)
         """,
+        imports=r"_ZN?St(3__1)?\d+(__throw_|rethrow_exception)\w+ | __cxa_(bad_cast|bad_typeid|throw_\w+)",
     ),
     "stdio": Ban(
         "stdio",
         r"""
-            (_|__(isoc\d+|[dfilm])_)?s?v?(f|s|sn|as|asn|d)?i?w?(printf|scanf)(_r|_P)?
-          | __v?(f|s|sn|as|d)?printf_chk
-          | _?(f?puts|f?putc|putchar|f?gets|f?getc|getchar|ungetc|getline|getdelim|perror|setv?buf
-              |f(re|d|mem)?open(64)?|fclose|fread|fwrite|fflush|fseeko?|ftello?)(_unlocked)?(_r|_P)?
-          | __sinit | _ZSt[45]w?(cout|cerr|clog|cin) | _ZNSt8ios_base4InitC\dEv
-          | _ZNSt3__1[45]w?(cout|cerr|clog|cin)E
+            (_|__[dfilm]_|obstack_)?s?v?(f|s|sn|as|asn|d)?i?w?(printf|scanf)(f|_r|_P)?
+          | _{0,2}( f?(put|get)(w?s|w?c) | (put|get)(w|w?char|line|delim) | ungetw?c | fgetln | perror
+                  | setv?buf | setbuffer | setlinebuf | fwide | f(re|d|mem|un|dev)?open(cookie)?
+                  | p(open|close) | open_w?memstream | tmpfile | fclose(all)? | fdev_close | fread | fwrite
+                  | fflush | fpurge | fseeko? | ftello? | f[gs]etpos | rewind | clearerr | feof | ferror
+                  | fileno | f(try|un)?lockfile
+                  )(_unlocked)?(_r|_P)?
+          | __(sinit|s(rget|wbuf)(_r)?|w?(overflow|uflow))
+          | _ZN?St(3__1)?[45]w?(cout|cerr|clog|cin)E? | _ZNSt8ios_base4InitC\dEv
+          | _ZSt21ios_base_library_initv | _ZNK?S[oid]\w+ | _ZSt16__ostream_insert\w+
+          | _ZNK?(St7__cxx11|St3__1|St)\d+basic_([io]{0,2}(f|string)?stream|(file|string)buf)I\w+
         """,
+        imports=r"(_IO_2_1_|__)?std(in|out|err)[_p]?",
     ),
 }

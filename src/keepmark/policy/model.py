@@ -2,14 +2,19 @@
 
 import os
 import re
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import NamedTuple
 
 from keepmark.hosts import relative_path
+from keepmark.model.findings import Place
 
 FILE_NAME = "keepmark.toml"
 TOTAL = "total"
+DEMANDS = ("require", "forbid", "ban", "exports", "plugins", "handlers", "confine", "budget")
+TOKEN = re.compile(r""" "((?:[^"\\\n]|\\.)*)" | '([^'\n]*)' | ([\w-]+) | \#.* | (\n) """, re.VERBOSE)
 
 
 class Allowance(NamedTuple):
@@ -32,7 +37,7 @@ class Confinement(NamedTuple):
 class Policy(NamedTuple):
     """A field for each key of the file."""
 
-    path: str = FILE_NAME
+    path: str = ""  # empty where there is no file
     text: str = ""
     starts: tuple[int, ...] = (0,)  # where in the text the tables that it was made from begin
     require: tuple[str, ...] = ()
@@ -47,31 +52,33 @@ class Policy(NamedTuple):
     budget: Mapping[str, int] = {}  # in bytes, for `total` or a memory region
     image: Mapping[str, "Policy"] = {}  # by a glob for the image's path
 
-    def place(self, key: str, entry: str) -> tuple[str, int | None]:
+    @property
+    def demands(self) -> list[str]:
+        """The keys that it sets, and that an image can fail."""
+        return [key for key in DEMANDS if getattr(self, key)]
+
+    def place(self, key: str, entry: str) -> Place:
         """Where an entry of a list, or a key of a table, is written."""
-        keyed = re.compile(rf"(?m)^[^#\n]*?\b{key}\b")
-        written = re.compile(rf"""(?m)^[^#\n]*?(?<![\w*]){re.escape(entry)}["' \t=]""")
         for start in reversed(self.starts):
-            if (found := keyed.search(self.text, start)) and (
-                found := written.search(self.text, found.start())
-            ):
-                return self.path, self.text.count("\n", 0, found.start()) + 1
+            keyed = _next(self.text, key, start)
+            if keyed and (written := _next(self.text, entry, keyed[0])):
+                return self.path, written[1]
         return self.path, None
 
     def relative(self, path: str) -> str:
         """A path as the file would spell it."""
         return relative_path(path, os.path.dirname(self.path) or ".")
 
-    def is_about(self, pattern: str, image_path: str) -> bool:
-        return any(
-            fnmatchcase(each, pattern) for each in (os.path.basename(image_path), self.relative(image_path))
-        )
+    def is_about(self, pattern: str, paths: Sequence[str]) -> bool:
+        """`paths` are those of one image and its copies."""
+        names = (name for path in paths for name in (os.path.basename(path), self.relative(path)))
+        return any(fnmatchcase(name, pattern) for name in names)
 
-    def for_image(self, path: str) -> "Policy":
+    def for_image(self, paths: Sequence[str]) -> "Policy":
         """With the image's own tables applied: their lists add to these, and their values replace these."""
         fields = self._asdict()
         for pattern, own in self.image.items():
-            for key, value in own._asdict().items() if self.is_about(pattern, path) else ():
+            for key, value in own._asdict().items() if self.is_about(pattern, paths) else ():
                 if isinstance(value, tuple):
                     fields[key] += value
                 elif isinstance(value, Mapping):
@@ -79,3 +86,21 @@ class Policy(NamedTuple):
                 elif value is not None:
                     fields[key] = value
         return Policy(**fields)
+
+
+def _next(text: str, word: str, start: int) -> tuple[int, int] | None:
+    """The offset and line of the first key or string with this spelling, from an offset on."""
+    places = _words(text).get(word, [])
+    return next(iter(places[bisect_left(places, (start,)) :][:1]), None)
+
+
+@lru_cache(maxsize=4)
+def _words(text: str) -> dict[str, list[tuple[int, int]]]:
+    """tomllib does not tell where a value stands."""
+    found: dict[str, list[tuple[int, int]]] = {}
+    line = 1
+    for token in TOKEN.finditer(text):
+        line += bool(token[4])
+        if word := token[1] or token[2] or token[3]:
+            found.setdefault(word, []).append((token.start(), line))
+    return found

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from keepmark.errors import KeepmarkError
-from keepmark.hosts import with_slashes
-from keepmark.model.evidence import EvidenceKind
+from keepmark.files import MIB, read_limited
+from keepmark.hosts import relative_path
 from keepmark.policy.bans import BANS
 from keepmark.policy.model import FILE_NAME, TOTAL, Allowance, Confinement, Policy
-from keepmark.query.image import Image
+from keepmark.query.items import LinkedImage
 from keepmark.query.lookup import fits
 
+LARGEST = 4 * MIB
 MOST_KEY_PARTS = 100
 DEEP_KEY = re.compile(rf"(?:^|[{{,])(?:[^=\n.,#{{]+\.){{{MOST_KEY_PARTS}}}", re.MULTILINE)
 SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?) *([a-z]*)")
@@ -25,21 +26,18 @@ UNITS = {"": 1, "b": 1, "bytes": 1} | {
 }
 
 
-def find_policy(given: str | None) -> Policy:
-    """The one that is given, or else the nearest in the working folder or above it."""
-    if given:
-        return read_policy(given)
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        if (folder / FILE_NAME).is_file():
-            return read_policy(with_slashes(os.path.relpath(folder / FILE_NAME)))
-    return Policy()
+def nearest_policy(start: str) -> str | None:
+    """The path of the one in this folder, or in the nearest above it."""
+    here = Path(os.path.abspath(start))
+    found = (folder / FILE_NAME for folder in (here, *here.parents) if os.path.lexists(folder / FILE_NAME))
+    return next((relative_path(str(each), ".") for each in found), None)
 
 
 def read_policy(path: str) -> Policy:
     import tomllib
 
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
+        text = read_limited(path, "a policy", LARGEST).decode("utf-8-sig")
         if DEEP_KEY.search(text):  # tomllib's time and memory grow with the square of a key's length
             raise KeepmarkError(f"{path}: a key has more than {MOST_KEY_PARTS} parts")
         fields = tomllib.loads(text)
@@ -170,29 +168,28 @@ def refuse_unknown_codes(policy: Policy, codes: Collection[str]) -> None:
             raise KeepmarkError(f"{policy.path}: {cause}")
 
 
-def refuse_unknown_regions(policy: Policy, key: str, images: Sequence[Image]) -> None:
+def refuse_unknown_regions(policy: Policy, images: Sequence[LinkedImage]) -> None:
     """A limit on a region that none of its images has would never fail."""
     for pattern, table in (("*", policy), *policy.image.items()):
-        records = [each.record for each in images if policy.is_about(pattern, each.record.image_path)]
-        is_lone = any(each.evidence is EvidenceKind.IMAGE for each in records)
-        known = dict.fromkeys(
-            [TOTAL, *(region.name for each in records for region in each.footprint.regions)]
-        )
-        for name in (name for each in table.confine for name in each.regions) if records else ():
-            regions = [region.name for each in records for region in each.footprint.declared_regions]
-            if name.lower() not in map(str.lower, regions):
-                remark = hint(name, regions, "regions") if regions else "the script has no MEMORY regions"
-                remark = (
-                    remark
-                    if regions or not is_lone
-                    else "an image shows its regions only with `--script`, or GNU ld's `--map`"
+        if not (own := [each for each in images if policy.is_about(pattern, each.names)]):
+            continue
+        is_lone = any(each.is_lone for each in own)
+        regions = list(dict.fromkeys(region.name for each in own for region in each.regions))
+        declared = [each.name for image in own for each in image.regions if each.length is not None]
+        for name in (name for each in table.confine for name in each.regions):
+            if name.lower() not in map(str.lower, declared):
+                lack = (
+                    "an image shows its regions only with `--script` or `--map`"
+                    if is_lone
+                    else "the script has no MEMORY"
                 )
+                remark = hint(name, declared, "regions") if declared else lack
                 raise KeepmarkError(f"{policy.path}: unknown region {name!r} in `confine` ({remark})")
-        for name in getattr(table, key) if records else ():
-            if name.lower() not in map(str.lower, known):
+        for name in table.budget:
+            if name.lower() not in map(str.lower, known := [TOTAL, *regions]):
                 raise KeepmarkError(
-                    f"{policy.path}: unknown key '{key}.{name}' ({hint(name, known)}): "
-                    f"a {key} is `total`, or a MEMORY region of the script"
-                    + " in `--script FILE` or `--map FILE`"
+                    f"{policy.path}: unknown key 'budget.{name}' ({hint(name, known)}): "
+                    "a budget is `total`, or a MEMORY region of the script"
+                    + " in `--script` or `--map`"
                     * is_lone
                 )

@@ -1,6 +1,10 @@
 """Entries of `forbid` that no name could match, and that would so pass in silence."""
 
+import json
 import re
+
+from keepmark.errors import KeepmarkError
+from keepmark.policy.model import Policy
 
 # These may hold spaces, brackets and commas, as the demangler spells them.
 SPELT_OUT = re.compile(r"\(anonymous namespace\)|\boperator\b[^:]*|<.*>|\{.*\}|\[.*\]|^[A-Za-z -]+ (for|to) ")
@@ -18,6 +22,14 @@ MISTAKES = (
 REGEX_SIGN = re.compile(r"^\^|^\.\*|\.\+|\\[wd]|[\w*]\$$")
 REGEX_TO_GLOB = ((r"^\^|\$$", ""), (r"(\.|\\[wd])[*+]", "*"), (r"\\[wd]", "?"), (r"\\", ""))
 TYPE_NAME = re.compile(r"\b(void|int|char|long|short|bool|float|double|\w+_t|struct)\b")
+
+
+def refuse_if_malformed(policy: Policy, pattern: str) -> None:
+    if (meant := likely_spelling(pattern)) != [pattern]:
+        path, line = policy.place("forbid", pattern)
+        advice = f"write {', '.join(map(json.dumps, meant))}" if all(meant) else "remove it"
+        where = f"{path}:{line}" if line else path
+        raise KeepmarkError(f"{where}: {json.dumps(pattern)} in `forbid` can match no name; {advice}")
 
 
 def likely_spelling(entry: str) -> list[str]:

@@ -1,26 +1,15 @@
 """The marks that an object shows by itself, for assembly and for objects whose compile was not watched."""
 
-import re
 from collections.abc import Iterator
 
 from keepmark.demangle import OBJC_CATEGORY
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.units import Marked
+from keepmark.names import is_c_family, is_chosen_section
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 from keepmark.query.catalogue import Catalogue, Subject
 
-# Sections that compilers name, and that hold unrelated things
-ORDINARY = re.compile(
-    r"(\.([lst]?(data|bss)|[ls]?rodata|rdata|text|tls)|COMMON)([.$].*)?"
-    r"|__(TEXT|DATA)\w*,__(text|text_?co\w+|StaticInit|const|data|bss|common|cstring|ustring|literal\d+|thread_\w+)"
-)
 CATEGORY_PREFIX = "__OBJC_$_CATEGORY_"
-C_FAMILY = re.compile(r".*\.(c|cc|cp|cpp|cxx|c\+\+|i|ii|m|mm)|-", re.IGNORECASE)
-COMPILERS_OWN = re.compile(
-    r"\.(gcc_except_table|ARM\.|note|gnu\.|tm_clone|toc|opd|got|(pre)?init|fini|[cd]tors|jcr|debug).*|__(llvm|sancov|patchable).*|(hw)?asan_.*"
-    r"|\.([pxie]data|rsrc|CRT\$XCU|00cfg|gxfg|voltbl|retplne|l(prf|cov)|SCOV).*"
-    r"|__\w+,__(gcc_except_tab|cfstring|mod_\w+_func|objc_\w+|swift\w*|llvm_\w+|asan_\w+|sancov_\w+)"
-)
 
 
 def unwatched_files(catalogue: Catalogue) -> list[int]:
@@ -60,7 +49,7 @@ def inferred_subjects(catalogue: Catalogue) -> Iterator[Subject]:
     assembled = [
         file
         for file, units in catalogue.units.items()
-        if not any(unit.compiler or C_FAMILY.fullmatch(unit.source) for unit in units)
+        if not any(unit.compiler or is_c_family(unit.source) for unit in units)
     ]
     for file in sorted(unwatched_files(catalogue) + assembled):
         for row in catalogue.record.rows_by_file.get(file, ()):
@@ -81,7 +70,7 @@ def inferred(catalogue: Catalogue, row: int) -> Subject | None:
     name = record.section_name(section)
     # A section in a group, or linked to another, is meant to go when that does.
     stands_alone = record.sections.group[section] == record.sections.linked[section] == NO_ROW
-    is_placed = stands_alone and not (ORDINARY.fullmatch(name) or COMPILERS_OWN.fullmatch(name))
+    is_placed = stands_alone and is_chosen_section(name)
     is_retained = catalogue.has(section, Trait.RETAIN) and ",__objc_" not in name
     marks = ("retain",) * is_retained + ("section",) * is_placed
     if not marks:

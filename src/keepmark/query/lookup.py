@@ -5,8 +5,10 @@ finds the few that are worth it.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
+from functools import cached_property
 from itertools import islice
 
 from keepmark.demangle import FRAGMENT
@@ -22,6 +24,7 @@ ABBREVIATED = re.compile(
 )
 SHORTEST_RARE_WORD = 7
 MOST_COMPARED = 20_000
+MOST_SEARCHES, MOST_SUGGESTIONS = 256, 10
 
 
 def find(catalogue: Catalogue, name: str) -> list[Subject]:
@@ -30,7 +33,7 @@ def find(catalogue: Catalogue, name: str) -> list[Subject]:
     for is_meant in (name.__eq__, lambda each: each.endswith("::" + name)):
         if found := _fitting(catalogue, subjects, is_meant):
             return _without_fragments(catalogue, found, name)
-    if not re.search(r"[*?\[]", name):
+    if not is_glob(name):
         return []
     words = sure_words(name)
     subjects = _subjects(catalogue, _containing(catalogue, [max(words, key=len)] if words else []))
@@ -87,17 +90,24 @@ def _containing(catalogue: Catalogue, needles: list[str]) -> Iterable[int]:
 def _subjects(catalogue: Catalogue, numbers: Iterable[int]) -> list[Subject]:
     record = catalogue.record
     rows = {row for number in numbers for row in record.rows_named(number)}
-    rows = {row for row in rows if not catalogue.has(record.section_of(row), Trait.SYNTHETIC)}
-    rows -= {subject.row for subject in catalogue.marked}
-    return catalogue.marked + [catalogue.subject(row) for row in sorted(rows)]
+    return catalogue.marked + _unmarked(catalogue, rows - {subject.row for subject in catalogue.marked})
+
+
+def _unmarked(catalogue: Catalogue, rows: set[int]) -> list[Subject]:
+    """The linker's own symbols are no definitions."""
+    real = (
+        row for row in sorted(rows) if not catalogue.has(catalogue.record.section_of(row), Trait.SYNTHETIC)
+    )
+    return list(map(catalogue.subject, real))
+
+
+def _names(catalogue: Catalogue, subject: Subject) -> list[str]:
+    symbols = [] if subject.row == NO_ROW else [catalogue.record.symbol(subject.row)]
+    return [*symbols, catalogue.name(subject)]
 
 
 def _fitting(catalogue: Catalogue, subjects: list[Subject], is_meant: Callable[[str], bool]) -> list[Subject]:
-    def names(subject: Subject) -> list[str]:
-        symbols = [] if subject.row == NO_ROW else [catalogue.record.symbol(subject.row)]
-        return [*symbols, catalogue.name(subject)]
-
-    return [subject for subject in subjects if any(map(is_meant, names(subject)))]
+    return [subject for subject in subjects if any(map(is_meant, _names(catalogue, subject)))]
 
 
 def _without_fragments(catalogue: Catalogue, found: list[Subject], name: str) -> list[Subject]:
@@ -126,6 +136,54 @@ def fits(pattern: str, *names: str | None) -> bool:
     return any(each == pattern or fnmatchcase(each, pattern) for each in names if each)
 
 
-def matching(catalogue: Catalogue, pattern: str) -> list[Subject]:
-    """What a policy's entry means. It is stricter than `find`, to which `free` may also mean `pool::free`."""
-    return _fitting(catalogue, find(catalogue, pattern), lambda name: fits(pattern, name))
+def is_glob(pattern: str) -> bool:
+    return not {"*", "?", "["}.isdisjoint(pattern)
+
+
+class PolicyNames:
+    """Looks up the entries of a policy, which may list thousands of names, in time that grows linearly.
+
+    A search reads all the link's names, which is quick but adds up. So after many searches, every name is
+    demangled once and indexed.
+    """
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue, self._searches, self._suggestions = catalogue, 0, 0
+
+    def matching(self, pattern: str) -> list[Subject]:
+        """This is stricter than `find`, to which `free` may also mean `pool::free`."""
+        catalogue = self._catalogue
+        if is_glob(pattern):
+            return _fitting(catalogue, find(catalogue, pattern), lambda name: fits(pattern, name))
+        self._searches += 1
+        is_indexed = self._searches > MOST_SEARCHES
+        numbers = self._numbers.get(pattern, []) if is_indexed else _candidates(catalogue, pattern)
+        rows = {row for number in numbers for row in catalogue.record.rows_named(number)} - self._marked_rows
+        subjects = [*self._marked.get(pattern, ()), *_unmarked(catalogue, rows)]
+        return _without_fragments(catalogue, _fitting(catalogue, subjects, pattern.__eq__), pattern)
+
+    def near_matches(self, name: str) -> list[str]:
+        """Each costs a comparison with every name, so only the first few entries get one."""
+        self._suggestions += 1
+        return near_matches(self._catalogue, name) if self._suggestions <= MOST_SUGGESTIONS else []
+
+    @cached_property
+    def _marked_rows(self) -> set[int]:
+        return {each.row for each in self._catalogue.marked}
+
+    @cached_property
+    def _marked(self) -> dict[str, list[Subject]]:
+        found = defaultdict(list)
+        for subject in self._catalogue.marked:
+            for name in set(_names(self._catalogue, subject)):
+                found[name].append(subject)
+        return found
+
+    @cached_property
+    def _numbers(self) -> dict[str, list[int]]:
+        catalogue, found = self._catalogue, defaultdict(list)
+        for number in range(len(catalogue.record.names.offset)):
+            symbol = catalogue.record.name(number)
+            for name in {symbol, catalogue.readable(symbol)}:
+                found[name].append(number)
+        return found

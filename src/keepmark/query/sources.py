@@ -1,24 +1,54 @@
 """Which files lie in a project, to tell what it builds itself from what it was given."""
 
 import os
+import re
+from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
-MOST_FILES = 500_000  # a link in someone's home folder must not make the check crawl
-SKIPPED_FOLDERS = frozenset({".git", ".hg", ".svn", ".cache", ".venv", "node_modules"})
+MOST_FILES = 500_000  # A link in someone's home folder must not make the check crawl.
+SKIPPED_FOLDERS = frozenset({".git", ".hg", ".svn", ".venv", "node_modules"})
+BUILD_TREE_FILES = ("CMakeCache.txt", "build.ninja", "config.status", "CACHEDIR.TAG")
 
 
 def files_under(folders: Iterable[str]) -> Iterator[str]:
-    """Each file once, those nearest to the top of a folder first."""
-    waiting, count = list(dict.fromkeys(map(os.path.normpath, folders))), 0
-    tops = set(map(os.path.abspath, waiting))
-    for folder in waiting:
+    """Each file once, those nearest to the top of a folder first. It stops after `MOST_FILES` of them.
+
+    Links to folders are followed last, since a build folder is often one, but never to a folder above.
+    """
+    return islice(_walk(deque(map(os.path.normpath, folders))), MOST_FILES)
+
+
+def _walk(waiting: deque[str]) -> Iterator[str]:
+    tops, links, seen = [Path(each).resolve() for each in waiting], deque[str](), set()
+    while waiting or links:
+        folder = (waiting or links).popleft()
+        if (real := os.path.realpath(folder)) in seen:
+            continue
+        seen.add(real)
         _, inner, names = next(os.walk(folder), (folder, [], []))
         yield from (os.path.normpath(os.path.join(folder, name)) for name in sorted(names))
-        paths = (os.path.join(folder, name) for name in sorted(set(inner) - SKIPPED_FOLDERS))
-        waiting += (path for path in paths if not os.path.islink(path) and os.path.abspath(path) not in tops)
-        if (count := count + len(names)) > MOST_FILES:
-            return
+        for path in (os.path.join(folder, name) for name in sorted(set(inner) - SKIPPED_FOLDERS)):
+            if not os.path.islink(path):
+                waiting.append(path)
+            elif not any(top.is_relative_to(os.path.realpath(path)) for top in tops):
+                links.append(path)
+
+
+def is_build_tree(folder: Path) -> bool:
+    """Whether a build system made this folder for its outputs. A build within the sources does not count."""
+    has_sources = any((folder / name).exists() for name in ("CMakeLists.txt", "configure", ".git"))
+    return any((folder / name).is_file() for name in BUILD_TREE_FILES) and not has_sources
+
+
+def is_generated(path: Path) -> bool:
+    """Whether a build wrote this text file, so that an edit to it would be lost."""
+    with open(path, "rb") as stream:
+        start = b"".join(islice(stream, 8))
+    has_template = any(path.with_name(path.name + end).exists() for end in (".in", ".S"))
+    says_so = re.search(rb'(?im)do not (edit|modify)|@generated|^# \d+ "', start)
+    return bool(says_so or has_template or any(map(is_build_tree, path.parents)))
 
 
 def checkout_top() -> Path | None:

@@ -11,7 +11,7 @@ from keepmark.link.elf.options import Options as ElfOptions
 from keepmark.link.facts import InputFile, Linker
 from keepmark.link.macho.options import Options as MachoOptions
 from keepmark.link.script.sources import Source
-from keepmark.model.evidence import EdgeSource, EvidenceKind, ImageFacts
+from keepmark.model.evidence import Driver, EdgeSource, EvidenceKind, ImageFacts
 from keepmark.model.failures import Failure, Provider, Undefined
 from keepmark.record import schema
 from keepmark.record.coders import TUPLE, Converted, Document, Fields, Table, each
@@ -115,15 +115,17 @@ LEFT_OUT = Document(
             )
         ),
         libraries=each(Fields(Library, "path reaches offers replaces")),
-        crates=each(Fields(Crate, "name path statics reaches", statics=each(TUPLE))),
+        crates=each(Fields(Crate, "name path statics reaches root", statics=each(TUPLE))),
     ),
 )
 INPUTS = Document(
     "inputs",
     Fields(
         Inputs,
-        "image files left_as",
+        "image files folder is_deleted command driver",
         files=each(Fields(InputStamp, "path digest is_text is_direct is_generated", as_list=True)),
+        command=TUPLE,
+        driver=Converted(str, Driver),
     ),
 )
 FAILURE = Document(

@@ -5,6 +5,9 @@ cannot show that its record is out of date. Needs no numpy.
 """
 
 import os
+import re
+import struct
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -13,8 +16,13 @@ from xxhash import xxh3_64
 
 from keepmark.link.facts import InputFile
 from keepmark.link.script.sources import Source
+from keepmark.model.evidence import Driver
 from keepmark.model.units import Unit
 from keepmark.record.cache import BUILD_VARIABLE
+
+# From <linux/stat.h>. Python has no `st_birthtime` on Linux.
+AT_FDCWD, STATX_BTIME = -100, 0x800
+STATX = struct.Struct("=I76xqI164x")
 
 
 class InputStamp(NamedTuple):
@@ -24,14 +32,18 @@ class InputStamp(NamedTuple):
     # An object that the link names, or that object's main source. Any build system knows that the image
     # depends on these, while many a Makefile omits headers, scripts and archives.
     is_direct: bool = False
-    is_generated: bool = False  # the build may have made it, and so may delete it again
+    # The build made it, and so may delete it again. None where only one step of the build was watched.
+    is_generated: bool | None = None
 
 
 class Inputs(NamedTuple):
     image: str  # the absolute path that it was linked to
     files: list[InputStamp]
-    # What tells the image's file from a later one, as the watched build left it. None if that deleted it.
-    left_as: str | None = ""
+    folder: str = ""  # the identity of the image's folder, which a copy of the folder lacks
+    is_deleted: bool = False  # The watched build that linked the image then deleted it.
+    # These let a fix spell an option as the link needs it. Nothing ever runs them.
+    command: tuple[str, ...] = ()  # without its program
+    driver: Driver | None = None
 
 
 def digest_of(path: str) -> str | None:
@@ -52,6 +64,7 @@ def stamp_inputs(
     system_files: Iterable[int],
     units: Mapping[int, Sequence[Unit]],
     scripts: Iterable[Source],
+    crate_root: str | None,
 ) -> Inputs:
     """Sources have the digests that their compiles read, which may have been long before the link."""
     started, stamps = _start_of_build(), {}
@@ -60,7 +73,8 @@ def stamp_inputs(
         path = os.path.abspath(path)
         if (is_direct or path not in stamps) and (digest := digest or digest_of(path)):
             with suppress(OSError):
-                stamps[path] = InputStamp(path, digest, is_text, is_direct, os.stat(path).st_mtime >= started)
+                is_newer = os.stat(path).st_mtime >= (started or 0)
+                stamps[path] = InputStamp(path, digest, is_text, is_direct, is_newer if started else None)
 
     for row in sorted(set(range(len(files))).difference(system_files)):
         is_loose, mains = files[row].member is None, [each.source for each in units.get(row, ())]
@@ -74,11 +88,46 @@ def stamp_inputs(
     for script in scripts:
         if not script.path.endswith((".so", ".a")):  # The C library has scripts that pose as libraries.
             add(script.path, None, True, False)
-    return Inputs(os.path.abspath(image), list(stamps.values()))
+    crates = [image, *dict.fromkeys(each.path for each in files if each.path.endswith(".rlib"))]
+    for crate in crates if any(each.is_rustcs for each in files) else ():
+        for path in _rust_sources(crate):
+            add(path, None, True, True)
+    if crate_root:
+        add(crate_root, None, True, True)
+    image = os.path.abspath(image)
+    return Inputs(image, list(stamps.values()), file_identity(os.path.dirname(image)))
 
 
-def _start_of_build() -> float:
-    """A lone step cannot tell when its build began, so there any file may be one that the build made."""
+def _rust_sources(output: str) -> list[str]:
+    """rustc lists them in a file beside its output. Cargo names those of a workspace by relative paths."""
+    folder, stem = os.path.split(os.path.splitext(output)[0])
+    for name in (stem, stem.removeprefix("lib")):
+        with suppress(OSError), open(os.path.join(folder, f"{name}.d"), "rb") as stream:
+            listed = re.findall(r"(?m)^([^/#].*):$", os.fsdecode(stream.read()))
+            return [each.replace("\\ ", " ") for each in listed]
+    return []
+
+
+def _start_of_build() -> float | None:
     with suppress(KeyError, OSError):
         return os.stat(os.path.join(os.environ[BUILD_VARIABLE], "settings.json")).st_mtime
-    return 0
+    return None
+
+
+def file_identity(path: str) -> str:
+    """What tells this file from a later one of its name, or nothing. An inode's number alone is reused."""
+    status = os.stat(path)
+    born = getattr(status, "st_birthtime", None) or _linux_birth_time(path)
+    return f"{status.st_ino}:{born}" if born else ""
+
+
+def _linux_birth_time(path: str) -> int | None:
+    if sys.platform != "linux":
+        return None
+    import ctypes
+
+    statx, result = getattr(ctypes.CDLL(None), "statx", None), ctypes.create_string_buffer(STATX.size)
+    if statx is None or statx(AT_FDCWD, os.fsencode(path), 0, STATX_BTIME, result):
+        return None
+    filled, seconds, nanoseconds = STATX.unpack(result)
+    return seconds * 10**9 + nanoseconds if filled & STATX_BTIME else None

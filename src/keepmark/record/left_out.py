@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 
 class Initialiser(NamedTuple):
-    """All the initialisers of an archive member that was not loaded."""
+    """An archive member that was not loaded, and that holds an initialiser, a table's entry or a handler."""
 
     file: int
     objects: list[str]  # the symbols of the C++ objects that they construct
     is_implicit: bool  # the compiler wrote one, so no mark stands for it
     reaches: str | None  # the symbol outside the member through which they may change the program's state
     state: str | None  # the live variable that this leads to; None if the code behind it cannot be seen
-    offers: str | None  # one of the member's external definitions that they do not reach
+    offers: str | None  # one of the member's external definitions that none of those reaches
     has_external_code: bool
     has_external_data: bool
     # Whether its hooks share a definition with what it offers. None where its references cannot be read.
@@ -34,6 +34,7 @@ class Crate(NamedTuple):
     path: str
     statics: list[tuple[str, str]]  # symbol and section
     reaches: str | None  # a symbol of the image, outside Rust's own libraries, that it refers to
+    root: str | None = None  # the program's main source file, which could name it
 
 
 class LeftOut(NamedTuple):

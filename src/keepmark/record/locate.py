@@ -47,11 +47,19 @@ def open_record(path: str) -> Record:
 
 def _difference(record: Record, image: str) -> str | None:
     status = os.stat(image)
-    if (status.st_size, status.st_mtime_ns) == (record.image.size, record.image.modified):
+    # Anyone can set the time of modification, but not the time at which the file's status last changed.
+    is_untouched = status.st_ctime_ns <= os.stat(record.path).st_mtime_ns
+    is_same_file = record.image.identity.startswith(f"{status.st_ino}:") or not record.image.identity
+    is_alike = (status.st_size, status.st_mtime_ns) == (record.image.size, record.image.modified)
+    if is_alike and ((is_untouched and is_same_file) or not record.image.fingerprint):
         return None
     from keepmark.record.stamps import difference  # It imports numpy.
 
     return difference(record, image)
+
+
+def describes(record: Record, image: str) -> bool:
+    return _difference(record, image) is None
 
 
 def _matched(record: Record, image: str) -> Record:

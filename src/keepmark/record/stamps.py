@@ -1,8 +1,6 @@
 """Binds a record to its image, and tells later whether the two still belong together."""
 
 import os
-import struct
-import sys
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
@@ -17,12 +15,9 @@ from keepmark.objects.symbols import ImageSymbols, read_symbols
 from keepmark.objects.traits import Trait
 from keepmark.record import codec, container
 from keepmark.record.footprint import Output
+from keepmark.record.inputs import file_identity
 from keepmark.record.reader import Record
 from keepmark.record.schema import ImageStamp
-
-# From <linux/stat.h>. Python has no `st_birthtime` on Linux.
-AT_FDCWD, STATX_BTIME = -100, 0x800
-STATX = struct.Struct("=I76xqI164x")
 
 
 def stamp(path: str, evidence: EvidenceKind, symbols: ImageSymbols | None) -> ImageStamp:
@@ -45,7 +40,7 @@ def stamp(path: str, evidence: EvidenceKind, symbols: ImageSymbols | None) -> Im
         symbols=_symbols_digest(symbols),
         exports=_exports_digest(symbols),
         build_id=build_id(image),
-        identity=_identity(path),
+        identity=file_identity(path),
     )
 
 
@@ -79,11 +74,23 @@ def accept_patch(record_path: str) -> None:
     """
     path = record_path.removesuffix(container.SUFFIX)
     record = Record(record_path)
-    if difference(record, path, is_same_link=True) or not record.patched:
+    if difference(record, path, is_same_link=True):
+        return
+    if not record.patched:  # It was stripped or copied. A record that is no older than its image says so.
+        os.utime(record_path)
         return
     header = codec.HEADER.decode(record.container.header)
     image = header.image._replace(patched_fingerprint=fingerprint(open_contents(path)))
     container.write(record_path, codec.HEADER.encode(header._replace(image=image)), record.container.draft())
+
+
+def accept_deletion(record_path: str) -> None:
+    """At the end of a watched build: note that the build deleted the image, as an intermediate file."""
+    record = Record(record_path)
+    if inputs := record.part(codec.INPUTS):
+        draft = record.container.draft()
+        codec.INPUTS.write(draft, inputs._replace(is_deleted=True))
+        container.write(record_path, record.container.header, draft)
 
 
 def _layout_differences(record: Record, image: Contents, digests: Mapping[str, str]) -> Iterator[str]:
@@ -122,7 +129,11 @@ def _is_same_link(record: Record, image: Contents) -> bool:
     if linked.build_id:
         return build_id(image) == linked.build_id
     # The other linkers delete the old output first. mold writes over it, which is quicker.
-    return bool(linked.identity) and record.linker.name != "mold" and _identity(image.path) == linked.identity
+    return (
+        bool(linked.identity)
+        and record.linker.name != "mold"
+        and file_identity(image.path) == linked.identity
+    )
 
 
 def _symbols_digest(symbols: ImageSymbols) -> tuple[int, int]:
@@ -136,22 +147,3 @@ def _symbols_digest(symbols: ImageSymbols) -> tuple[int, int]:
 
 def _exports_digest(symbols: ImageSymbols) -> str:
     return xxh3_64_hexdigest(b"\0".join(sorted(symbols.exports or ())))
-
-
-def _identity(path: str) -> str:
-    """What tells this file from a later one of its name, or nothing. An inode's number alone is reused."""
-    status = os.stat(path)
-    born = getattr(status, "st_birthtime", None) or _linux_birth_time(path)
-    return f"{status.st_ino}:{born}" if born else ""
-
-
-def _linux_birth_time(path: str) -> int | None:
-    if sys.platform != "linux":
-        return None
-    import ctypes
-
-    statx, result = getattr(ctypes.CDLL(None), "statx", None), ctypes.create_string_buffer(STATX.size)
-    if statx is None or statx(AT_FDCWD, os.fsencode(path), 0, STATX_BTIME, result):
-        return None
-    filled, seconds, nanoseconds = STATX.unpack(result)
-    return seconds * 10**9 + nanoseconds if filled & STATX_BTIME else None

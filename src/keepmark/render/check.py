@@ -3,24 +3,37 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from keepmark.checks.gate import Check
+from keepmark.explain.findings import and_more
+from keepmark.gate.check import Check
 from keepmark.model.findings import Finding, Severity
 from keepmark.render.documents import Json, definition_json, finding_json
 from keepmark.render.terminal import counted, printable
 from keepmark.render.text import finding_lines, place
 
+MOST_IMAGES = 8
+
 
 def check_lines(check: Check) -> Iterator[str]:
-    for first, *more in grouped(check.findings):
-        yield from group_lines([first, *more]) if more else finding_lines(first)
+    """A finding that several images share is printed once, with their names."""
+    images: dict[Finding, list[str]] = {}
+    for each in check.findings:
+        images.setdefault(each._replace(image=None), []).extend(filter(None, [each.image]))
+    named = (each._replace(image=and_more(names, MOST_IMAGES)) for each, names in images.items())
+    for group in grouped(named):
+        first = group[0]
+        lines = list(group_lines(group) if group[1:] else finding_lines(first))
+        is_unsaid = len(check.images) > 1 and first.image and first.image not in first.message
+        yield from [lines[0], *[f"    in: {printable(first.image or '')}"] * bool(is_unsaid), *lines[1:]]
     yield from summary_lines(check)
 
 
 def summary_lines(check: Check) -> Iterator[str]:
-    losses = [image.loss(subject) for image in check.images for subject in image.marks]
-    severities = Counter(finding.severity for finding in check.findings)
+    policies = f"against {' and '.join(check.policies)}" if check.policies else "with no policy"
+    yield printable(f"Checked {and_more(check.images, MOST_IMAGES) or 'no image'}, {policies}.")
+    losses = [image.loss(subject) for image in check.checked for subject in image.marks]
+    severities = Counter(each.severity for each in {each._replace(image=None) for each in check.findings})
     totals = f"{counted(severities[Severity.ERROR], 'error')}, {counted(severities[Severity.NOTE], 'note')}."
-    if check.images and not check.skipped:
+    if check.images and "unreferenced" not in check.skipped:
         kept = losses.count(None)
         fates = f"{kept:,} kept, {len(losses) - kept:,} lost"
         totals = f"{counted(len(losses), 'marked definition')}: {fates}. {totals}"
@@ -29,9 +42,12 @@ def summary_lines(check: Check) -> Iterator[str]:
         gone = f", and lists {check.gone:,} that it no longer finds" if check.gone else ""
         yield f"The baseline excuses {counted(check.known, 'finding')}{gone}."
     if check.skipped:
-        yield f"Skipped, since they need a watched build: {', '.join(check.skipped)}."
-    for pattern in check.idle_tables:
-        yield printable(f'The policy\'s table [image."{pattern}"] fits no image that was checked.')
+        why = "they need a watched build" if "unreferenced" in check.skipped else "they need a real link"
+        yield f"Skipped, since {why}: {', '.join(check.skipped)}."
+    for image, reason in check.left_behind.items():
+        yield printable(f"Not checked, since this build no longer makes it: {image} ({reason}).")
+    for pattern in check.other_tables:
+        yield printable(f'The policy\'s table [image."{pattern}"] is for an image that was not named.')
     if check.hidden:
         yield f"`--all` shows {counted(check.hidden, 'note')} on harmless losses."
     if unexplained := check.sections.unexplained:
@@ -47,9 +63,8 @@ def grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
     """Those that share a cause and a fix come together, where the first of them stood."""
     groups: dict[object, list[Finding]] = {}
     for each in findings:
-        groups.setdefault(
-            (each.code, each.severity, each.group, each.fix) if each.group else each, []
-        ).append(each)
+        key = (each.code, each.severity, each.group, each.fix, each.image) if each.group else each
+        groups.setdefault(key, []).append(each)
     return list(groups.values())
 
 
@@ -61,11 +76,14 @@ def group_lines(group: list[Finding]) -> Iterator[str]:
 
 def check_json(check: Check) -> Json:
     return {
+        "images": check.images,
+        "policies": list(check.policies),
         "marks": list(map(definition_json, check.marks)),
-        "findings": list(map(finding_json, check.findings)),
+        "findings": [finding_json(each) | {"image": each.image} for each in check.findings],
         "sections": {"kept": check.sections.kept, "lost": check.sections.lost},
         "unexplained": check.sections.unexplained,
         "unwatched_objects": check.unwatched_objects,
         "known": check.known,
         "skipped": list(check.skipped),
+        "left_behind": list(check.left_behind),
     }

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from keepmark.checks.prediction import Prediction
+from keepmark.gate.prediction import Prediction
 from keepmark.render.documents import definition_json
 from keepmark.render.terminal import printable, styled
 

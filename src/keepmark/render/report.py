@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import jinja2
 
-from keepmark.checks.gate import Check
-from keepmark.checks.table import CODES
 from keepmark.explain.basis import basis
 from keepmark.explain.wording import quoted
+from keepmark.gate.check import Check
+from keepmark.gate.rules import CODES
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Definition
 from keepmark.model.evidence import EvidenceKind

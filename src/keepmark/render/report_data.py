@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from itertools import islice, pairwise
 from typing import Any
 
-from keepmark.checks.table import CODES
 from keepmark.explain import subjects
 from keepmark.explain.definitions import describe
 from keepmark.explain.why import NO_CUT, NO_GC, missing_lines
 from keepmark.explain.wording import cut_lines, load_phrase, sites_phrase
+from keepmark.gate.rules import CODES
 from keepmark.graph.kinds import EDGE_PHRASES, ROOT_PHRASES, UNREACHED, Edge
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut

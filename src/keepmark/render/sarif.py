@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from keepmark.checks.gate import Check
-from keepmark.checks.table import CODES
+from keepmark.gate.check import Check
+from keepmark.gate.rules import CODES
 from keepmark.hosts import as_bytes
 from keepmark.model.findings import Finding
 from keepmark.policy.model import FILE_NAME
@@ -24,14 +24,14 @@ ROOT_ID = "SRCROOT"
 def check_sarif(check: Check, properties: dict[str, Any]) -> str:
     codes = sorted({finding.code for finding in check.findings})
     root = checkout_top() or Path.cwd()  # services want paths from the top of the repository
-    image = check.images[0].record.image_path if check.images else FILE_NAME
+    image = check.images[0] if check.images else FILE_NAME
     run = {
         "tool": {"driver": {"name": "keepmark", "version": __version__, "rules": list(map(_rule, codes))}},
         "originalUriBaseIds": {
             ROOT_ID: {"uri": root.as_uri().rstrip("/") + "/" if root.name else "file:///"}
         },
         "results": [_result(each, codes.index(each.code), root, image) for each in check.findings],
-        "properties": properties,
+        "properties": {"images": check.images, "policies": list(check.policies), **properties},
     }
     return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
 
@@ -39,18 +39,20 @@ def check_sarif(check: Check, properties: dict[str, Any]) -> str:
 def _rule(code: str) -> dict[str, Any]:
     if code not in CODES:
         return {"id": code}
-    _, _, summary, detail, remedy = CODES[code]
+    summary, detail, body = CODES[code].summary, CODES[code].detail, CODES[code].body
     return {
         "id": code,
         "shortDescription": {"text": summary},
         "fullDescription": {"text": detail},
-        "help": {"text": remedy or detail},
+        "help": {"text": detail, "markdown": body},
     }
 
 
 def _result(finding: Finding, rule_index: int, root: Path, image: str) -> dict[str, Any]:
     """GitHub refuses a whole upload if one result lacks a file or a line."""
-    file = re.sub(r"(?<=\w)\([^/]*\)$", "", finding.file or image)  # an archive stands for its member
+    file = re.sub(
+        r"(?<=\w)\([^/]*\)$", "", finding.file or finding.image or image
+    )  # an archive stands for its member
     location = {
         "physicalLocation": {
             "artifactLocation": _artifact(file, root),
@@ -71,12 +73,13 @@ def _result(finding: Finding, rule_index: int, root: Path, image: str) -> dict[s
         for source, step in pairwise(finding.chain)
         if step.file and step.line
     ]
+    where = f"In {finding.image}: " if finding.image else ""
     flows = {"codeFlows": [{"threadFlows": [{"locations": steps}]}]} if steps else {}
     return {
         "ruleId": finding.code,
         "ruleIndex": rule_index,
         "level": finding.severity,
-        "message": {"text": _plain(f"{finding.message}. {finding.fix}".strip())},
+        "message": {"text": _plain(f"{where}{finding.message}. {finding.fix}".strip())},
         "locations": [location],
         **flows,
     }

@@ -1,13 +1,10 @@
 """Answers as a compiler would print them."""
 
-import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from keepmark.model.findings import Code, Finding, Severity
+from keepmark.model.findings import Finding, Severity
 from keepmark.render.terminal import printable, styled
-
-WIDTH = 100
 
 
 def finding_lines(finding: Finding) -> Iterator[str]:
@@ -19,13 +16,6 @@ def finding_lines(finding: Finding) -> Iterator[str]:
             yield f"    {place(step.file, step.line)} {printable(f'`{source.name}` refers to `{step.name}`')}"
     if finding.fix:
         yield fix_line(finding.fix)
-
-
-def description_lines(code: Code) -> Iterator[str]:
-    yield f"{styled(code.name, 'bold')}: {code.summary}"
-    for paragraph in filter(None, (code.detail, code.remedy)):
-        yield ""
-        yield textwrap.fill(paragraph, WIDTH, break_on_hyphens=False)
 
 
 def place(file: str | None, line: int | None) -> str:

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 from keepmark.files import replacing
 from keepmark.model.units import Unit
+from keepmark.record.unit_codec import UNIT
 
 VARIABLE = "KEEPMARK_JOURNAL"
 
 
 class Journal(NamedTuple):
     units: list[Unit]
-    records: list[str]  # absolute paths, each once
+    records: list[tuple[str, str]]  # the absolute path of each, and that of a copy in the journal
     unrecorded: dict[str, str]  # by the absolute path of its output: why a link left no record
 
 
@@ -40,11 +41,20 @@ def is_kept() -> bool:
 
 
 def note_unit(unit: Unit) -> None:
-    _note({"units": [unit.without_command.to_json()]})
+    _note({"units": [UNIT.encode(unit.without_command)]})
 
 
 def note_record(path: str | os.PathLike[str]) -> None:
-    _note({"records": [os.path.abspath(path)]})
+    """The build may delete the record, or link to the same path again, so the journal keeps a copy."""
+    if is_kept():
+        copy = f"{os.environ[VARIABLE]}/{os.urandom(8).hex()}"
+        try:
+            os.link(path, copy)
+        except OSError:  # They lie on different file systems.
+            from shutil import copyfile
+
+            copyfile(path, copy)
+        _note({"records": [[os.path.abspath(path), copy]]})
 
 
 def note_unrecorded(output: str, reason: str) -> None:
@@ -58,10 +68,10 @@ def read(folder: str) -> Journal:
     for name in sorted(name for name in os.listdir(folder) if name.endswith(".json")):
         with open(os.path.join(folder, name), "rb") as stream:
             note = json.load(stream)
-        journal.units.extend(map(Unit.from_json, note.get("units", ())))
-        journal.records.extend(note.get("records", ()))
+        journal.units.extend(map(UNIT.decode, note.get("units", ())))
+        journal.records.extend(map(tuple, note.get("records", ())))
         journal.unrecorded.update(note.get("unrecorded", {}))
-    return journal._replace(records=list(dict.fromkeys(journal.records)))
+    return journal
 
 
 def _note(note: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Images that a whole build patches after linking them, as with a CRC or a signature."""
+"""Images that a whole build changes after linking them: it may patch in a CRC, strip them or delete them."""
 
 import os
 from contextlib import suppress
@@ -22,7 +22,11 @@ def accept_all(build_folder: str) -> None:
         listed = stream.read()
     for image in set(map(os.fsdecode, listed.split(b"\0")[:-1])):
         with suppress(OSError, KeepmarkError):  # Builds delete and overwrite what they link.
-            if os.stat(image).st_mtime_ns >= os.stat(image + SUFFIX).st_mtime_ns:
+            if not os.path.exists(image) and os.path.exists(image + SUFFIX):
+                from keepmark.record.stamps import accept_deletion
+
+                accept_deletion(image + SUFFIX)
+            elif os.stat(image).st_mtime_ns >= os.stat(image + SUFFIX).st_mtime_ns:
                 from keepmark.record.stamps import accept_patch
 
                 accept_patch(image + SUFFIX)

@@ -17,6 +17,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.link.arguments import INPUT, values_of
 from keepmark.link.facts import APPLE_LD
 from keepmark.link.gnu.arguments import split_arguments
+from keepmark.model.evidence import Driver
 from keepmark.objects.contents import open_contents
 from keepmark.record import cache
 from keepmark.record.container import SUFFIX
@@ -34,7 +35,7 @@ from keepmark.watch.link.plan import (
 )
 from keepmark.watch.link.previous import PreviousRecord
 from keepmark.watch.link.progress import progress
-from keepmark.watch.link.rustc import extern_crates
+from keepmark.watch.link.rustc import crate_root, extern_crates
 from keepmark.watch.named_files import NamedFiles
 from keepmark.watch.options import Role
 from keepmark.watch.process import Outcome, can_write_freely, harmless, step_process
@@ -137,6 +138,8 @@ class LinkWatch:
             "given": [*self._command.arguments, *shown_paths],
             "shown_paths": shown_paths,
             "crates": extern_crates(step_process()),
+            "crate_root": crate_root(step_process()),
+            "driver": _driver(self._command),
         }
         if not failed:
             self._previous.drop()
@@ -199,6 +202,10 @@ def _variables(values: Mapping[str, str]) -> Iterator[None]:
         for name in values:
             del os.environ[name]
         os.environ.update(earlier)
+
+
+def _driver(command: Command) -> Driver:
+    return Driver.NONE if command.tool is Tool.LINKER else Driver.CL if command.is_cl else Driver.GNU
 
 
 def _for_linker(command: Command, flags: list[str]) -> list[str]:

@@ -1,0 +1,31 @@
+"""The parts of findings that several rules share, made from items."""
+
+from collections.abc import Sequence
+
+from keepmark.explain.definitions import describe, stops
+from keepmark.explain.losses import diagnose
+from keepmark.graph.kinds import Edge
+from keepmark.model.answers import Definition
+from keepmark.model.findings import Stop
+from keepmark.model.fixes import Diagnosis
+from keepmark.query.items import Atom, Symbol
+
+MOST_NAMED = 4
+
+
+def definition_of(symbol: Symbol, with_lines: bool = True) -> Definition:
+    return describe(symbol.image, symbol.subject, with_lines)
+
+
+def diagnosis_of(symbol: Symbol) -> Diagnosis:
+    """Why a lost symbol was lost, and the fix."""
+    assert symbol.loss
+    return diagnose(symbol.image.catalogue, symbol.subject, symbol.loss)
+
+
+def chain_along(path: Sequence[Atom]) -> tuple[Stop, ...]:
+    return stops(path[0].image.chains.told([(each.node, Edge.REFERENCE) for each in path]))
+
+
+def and_more(names: Sequence[str], most: int = MOST_NAMED) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

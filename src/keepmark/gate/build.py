@@ -1,0 +1,234 @@
+"""The images of a build: those that its command linked, and those that it left alone.
+
+An incremental build must not pass by skipping an image, and must not fail for one that it no longer makes.
+"""
+
+import json
+import os
+import re
+import shlex
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+from xxhash import xxh3_64_hexdigest
+
+from keepmark.checks.incomplete import unrecorded
+from keepmark.errors import KeepmarkError
+from keepmark.files import replacing
+from keepmark.gate import cargo
+from keepmark.gate.coverage import Coverage, unchecked
+from keepmark.gate.freshness import Freshness
+from keepmark.names import is_build_tool
+from keepmark.objects.contents import Format, open_contents
+from keepmark.objects.fingerprint import fingerprint
+from keepmark.query.items import LinkedImage
+from keepmark.query.sources import MOST_FILES, files_under, is_build_tree
+from keepmark.record import cache
+from keepmark.record.container import LAST_GOOD, SUFFIX
+from keepmark.record.locate import StaleRecordError, describes, open_record
+from keepmark.record.reader import Record
+
+FOLDER_OPTIONS = ("-C", "--directory", "--build")  # of make, ninja, meson and cmake
+SOURCE_NAME = re.compile(rb"\0([\w.+-]+\.(?:c|cc|cpp|cxx))(?=\0)")
+
+
+def build_folders(command: Sequence[str]) -> list[str]:
+    """Where the command builds. A second `-C` of make is counted from the first."""
+    words = [part for word in command for part in re.split(r"(?<=^-C)(?=.)|(?<=^--directory)=", word)]
+    named = os.path.join(".", *(value for option, value in pairwise(words) if option in FOLDER_OPTIONS))
+    return [os.path.normpath(named) if os.path.isdir(named) else "."]
+
+
+class Build:
+    """Call `add_links`, and then `add_untouched` if the command was a whole build that succeeded."""
+
+    def __init__(self) -> None:
+        self.coverage = Coverage()
+        self.left_behind: dict[str, str] = {}  # by image: what shows that the build no longer makes it
+        self._records: dict[str, Record] = {}  # by the real path of the image
+        self._copies: defaultdict[Record, list[str]] = defaultdict(list)
+        self._spare: list[Record] = []  # of links whose records the build deleted or replaced
+        self._homes: set[str] = set()
+
+    @property
+    def images(self) -> list[LinkedImage]:
+        found = []
+        for record in self._records.values():
+            published = cargo.published_as(record.image_path)
+            names = [*filter(None, [published]), record.image_path, *self._copies[record]]
+            found.append(LinkedImage(record, names))
+        return [each for each in found if not any(each.containing("__rustc_proc_macro_decls", at_start=True))]
+
+    def add_links(
+        self, kept: Sequence[tuple[str, str]], no_record: Mapping[str, str], has_failed: bool
+    ) -> None:
+        """`kept` has, in order, the path of each record that the command wrote, and that of a copy of it."""
+        latest = dict(kept)
+        for path, copy in kept:
+            image = path.removesuffix(SUFFIX)
+            record = Record(path if latest[path] == copy and os.path.exists(path) else copy)
+            record.image_path = image
+            # A build that succeeds expected a link to fail, as when it tries out an option.
+            if is_build_tool(image) or (record.failure and not has_failed):
+                continue
+            if record.path == copy:
+                self._spare.append(record)
+            if latest[path] != copy:
+                continue
+            if record.failure or (not os.path.exists(image) and Freshness(record).has_sources):
+                self._records[os.path.realpath(image)] = record
+            elif os.path.exists(image):
+                self._add(image, record)
+        for image, reason in no_record.items():
+            if os.path.exists(image) and not os.path.exists(image + SUFFIX) and not is_build_tool(image):
+                shown = os.path.relpath(image)
+                message = f"{shown} was not checked, since its link left no record: {reason}"
+                fix = "If keepmark need not follow it, `allow` this finding with a reason."
+                self.coverage.expect(os.path.realpath(image), unchecked(shown, message, fix))
+
+    def _add(self, image: str, record: Record) -> None:
+        """The image is entered first, so that it stays in the account unless its record fits it."""
+        key = os.path.realpath(image)
+        self._homes.add(os.path.dirname(key))
+        self.coverage.expect(key, unrecorded(os.path.relpath(image), is_stale=True))
+        if open_contents(image).format is Format.OTHER or describes(record, image):
+            self._records[key] = record
+            self.coverage.checked(key)
+
+    def add_untouched(self, command: Sequence[str]) -> None:
+        folders = build_folders(command)
+        paths = list(files_under([*folders, *_remembered(command, self._homes)]))
+        if len(paths) == MOST_FILES:
+            message = (
+                f"{folders[0]} holds over {MOST_FILES:,} files, so not all of its images were looked for"
+            )
+            fix = "Run the check in the build's own folder, or name the images."
+            self.coverage.expect(MOST_FILES, unchecked(folders[0], message, fix))
+        stems = {os.path.splitext(path)[0] for path in paths if not path.endswith(SUFFIX)}
+        for path in (each for each in paths if each.endswith(SUFFIX) and not each.endswith(LAST_GOOD)):
+            image = path.removesuffix(SUFFIX)
+            if not (os.path.realpath(image) in self._records or is_build_tool(image) or os.path.islink(path)):
+                self._add_recorded(image, os.path.splitext(image)[0] in stems)
+        sources = defaultdict(list)
+        for path in {os.path.relpath(each) for each in (*paths, *files_under(["."] * (folders != ["."])))}:
+            sources[os.fsencode(os.path.basename(path))].append(path)
+        recorded = {path.removesuffix(SUFFIX) for path in paths if path.endswith(SUFFIX)}
+        for path in paths:
+            if path not in recorded and _is_image(path) and not is_build_tool(path):
+                self._add_unrecorded(path, sources)
+
+    def _add_recorded(self, image: str, has_converted_copy: bool) -> None:
+        try:
+            record = Record(image + SUFFIX)
+        except KeepmarkError as error:
+            fix = f"Delete it and {shlex.quote(image)}, and build again."
+            self.coverage.expect(image, unchecked(image, f"{image} was not checked: {error}", fix))
+            return
+        freshness = Freshness(record)
+        if freshness.is_kept_copy or not _is_of_this_project(record):
+            return
+        if not os.path.isfile(image):
+            # make deletes an `.elf` that it made only to convert. `make clean` deletes what came of it too.
+            if (
+                (freshness.is_intermediate or has_converted_copy)
+                and freshness.has_sources
+                and not record.failure
+            ):
+                self._records[os.path.realpath(image)] = record
+        elif describes(record, image) and (
+            reason := cargo.why_superseded(image) or freshness.why_left_behind()
+        ):
+            self.left_behind[image] = reason
+            self._spare.append(record)
+        else:
+            self._add(image, record)
+
+    def _add_unrecorded(self, path: str, sources: Mapping[bytes, list[str]]) -> None:
+        """It may be a recorded image's copy, a program that the project was given, or a missed link."""
+        key, names = os.path.realpath(path), _source_names(path)
+        if key in self._records or key in self.coverage:
+            return
+        if original := self._original_of(path, names):
+            self._copies[original].append(path)
+            if original in self._spare and original.image_path not in self.left_behind:
+                self._adopt(original, path)
+            return
+        own = [source for name in names for source in sources.get(name, ())]
+        is_at_home = os.path.dirname(key) in self._homes
+        if not names and is_at_home:  # It is stripped, so only its own name can tie it to a source.
+            stem = os.fsencode(Path(path).stem)
+            own = [each for end in (b".c", b".cc", b".cpp", b".o") for each in sources.get(stem + end, ())]
+        if not own and (names or not is_at_home):
+            return
+        newer = next((each for each in own if os.path.getmtime(each) > os.path.getmtime(path)), None)
+        has_namesakes = len({os.path.basename(each) for each in own}) < len(own)
+        if newer and not has_namesakes:
+            self.left_behind[path] = f"{newer} is newer"
+        elif is_at_home or not self._is_in_other_tree(key):
+            self.coverage.expect(key, unrecorded(path, is_stale=False).error_if(own))
+
+    def _is_in_other_tree(self, path: str) -> bool:
+        """Whether it belongs to another build of the project, which was never watched."""
+        tree = next(filter(is_build_tree, Path(path).parents), None)
+        is_below = tree and tree != Path.cwd() and tree.is_relative_to(Path.cwd())
+        return bool(tree and is_below and not any(Path(each).is_relative_to(tree) for each in self._homes))
+
+    def _original_of(self, path: str, names: set[bytes]) -> Record | None:
+        digest = fingerprint(open_contents(path))
+        for record in (*self._records.values(), *reversed(self._spare)):
+            # Programs that differ only in what was collected have the same contents.
+            is_like = digest in (record.image.fingerprint, record.image.patched_fingerprint)
+            has_image = os.path.isfile(record.image_path) and record not in self._spare
+            if is_like and (not has_image or names <= _source_names(record.image_path)):
+                return record if describes(record, path) else None
+        with suppress(KeepmarkError, OSError, StaleRecordError):  # A patched copy has the same build ID.
+            original = self._records.get(os.path.realpath(open_record(path).image_path))
+            return original if original and names <= _source_names(original.image_path) else None
+        return None
+
+    def _adopt(self, record: Record, path: str) -> None:
+        """The build moved an image away from its record. The next build must find one beside it."""
+        self._records = {key: each for key, each in self._records.items() if each is not record}
+        with replacing(path + SUFFIX) as stream, open(record.path, "rb") as original:
+            shutil.copyfileobj(original, stream)
+        self._add(path, Record(path + SUFFIX))
+
+
+def _is_of_this_project(record: Record) -> bool:
+    """A link to a folder may lead to another project's build."""
+    here = Path.cwd().resolve()
+    sources = (os.path.join(unit.directory, unit.source) for _, unit, _ in record.compiled)
+    return any(
+        Path(each).resolve().is_relative_to(here) for each in (record.path, record.directory, *sources)
+    ) or (not Path(os.path.abspath(record.path)).is_relative_to(Path.cwd()))
+
+
+def _is_image(path: str) -> bool:
+    if os.path.islink(path) or not os.path.isfile(path) or not os.access(path, os.X_OK | os.R_OK):
+        return False
+    return not path.endswith((".o", ".obj")) and open_contents(path).format in (
+        Format.ELF,
+        Format.PE,
+        Format.MACHO,
+    )
+
+
+def _source_names(path: str) -> set[bytes]:
+    return set(SOURCE_NAME.findall(open_contents(path).data))
+
+
+def _remembered(command: Sequence[str], folders: Iterable[str]) -> list[str]:
+    """These folders, and those that the command linked in before. Its outputs may lie outside the project."""
+    key = xxh3_64_hexdigest(json.dumps([os.getcwd(), *command]).encode())
+    path, known = Path(cache.folder(), "objects", "builds", f"{key}-folders"), set(folders)
+    with suppress(OSError, ValueError):
+        known.update(json.loads(path.read_bytes()))
+    with suppress(OSError, KeepmarkError):  # Without a cache, only this command's own links are known.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as stream:
+            stream.write(json.dumps(sorted(known)).encode())
+    return sorted(known)

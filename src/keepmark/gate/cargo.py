@@ -1,0 +1,47 @@
+"""Cargo's output folder, which keeps every program that it ever linked under a name with a hash.
+
+Source: the Cargo book, Build Cache. The current program is also linked into the folder above, with no hash.
+"""
+
+import filecmp
+import re
+from pathlib import Path
+
+HASHED = re.compile(r"(.+)-([0-9a-f]{16})(\.\w+)?")
+
+
+def published_as(image: str) -> str | None:
+    """The name that users know a program in `deps/` by, if it is the current one of that name."""
+    path, found = Path(image), HASHED.fullmatch(Path(image).name)
+    if not (found and _fingerprints(path)):
+        return None
+    folder = path.parent.parent if path.parent.name == "deps" else path.parent
+    names = (stem + (found[3] or "") for stem in (found[1], found[1].replace("_", "-")))
+    copies = (folder / name for name in names if (folder / name).is_file())
+    return next((str(each) for each in copies if path.exists() and filecmp.cmp(each, path)), None)
+
+
+def why_superseded(image: str) -> str | None:
+    """What shows that Cargo has since built the same target under another hash."""
+    path, found = Path(image), HASHED.fullmatch(Path(image).name)
+    if not (found and (target := _target(path))) or published_as(image):
+        return None
+    others = (
+        each for each in path.parent.glob(f"{found[1]}-*{found[3] or ''}") if HASHED.fullmatch(each.name)
+    )
+    for other in (each for each in others if each.suffix == path.suffix and _target(each) == target):
+        if published_as(str(other)) or other.stat().st_mtime_ns > path.stat().st_mtime_ns:
+            return f"Cargo has replaced it with {other.name}"
+    return None
+
+
+def _fingerprints(image: Path) -> Path | None:
+    folder = image.parent.parent / ".fingerprint"
+    return folder if folder.is_dir() else None
+
+
+def _target(image: Path) -> str | None:
+    """Such as `bin-app` or `test-bin-app`: a program and its unit tests have one name, and differ in this."""
+    folder, found = _fingerprints(image), HASHED.fullmatch(image.name)
+    described = folder.glob(f"*-{found[2]}/*.json") if folder and found else ()
+    return next((each.stem for each in described), None)

@@ -1,0 +1,227 @@
+"""Every guess that keepmark makes from a name, each with its reason and its source.
+
+A verdict should rest on what an image holds and does, and not on what someone called it. What stands here
+are the cases where the name is itself the subject, such as a misspelt handler, or where a toolchain's own
+naming is the only evidence. Patterns are compiled on first use, since every command imports this module.
+"""
+
+import os
+import re
+from enum import IntEnum
+from functools import cache
+
+# What toolchains call their own things. The user does not choose these names.
+
+
+def is_c_family(source: str) -> bool:
+    """Whether a driver compiles this file as C, C++ or Objective-C. Source: GCC's manual, Overall Options."""
+    return re.fullmatch(r"(?i).*\.(c|cc|cp|cpp|cxx|c\+\+|i|ii|m|mm)|-", source) is not None
+
+
+def is_ordinary_section(name: str) -> bool:
+    """Whether compilers put unrelated code or data there unasked. Source: the ELF gABI, Special Sections."""
+    elf = r"(\.([lst]?(data|bss)|[ls]?rodata|rdata|text|tls)|COMMON)([.$].*)?"
+    macho = r"text|text_?co\w+|StaticInit|const|data|bss|common|cstring|ustring|literal\d+|thread_\w+"
+    return re.fullmatch(rf"{elf}|__(TEXT|DATA)\w*,__({macho})", name) is not None
+
+
+def is_chosen_section(name: str) -> bool:
+    """Whether a programmer named the section, since no compiler does. Source: LLVM's MCObjectFileInfo.cpp."""
+    compilers_own = (
+        r"\.(gcc_except_table|ARM\.|note|gnu\.|tm_clone|toc|opd|got|(pre)?init|fini|[cd]tors|jcr|debug).*"
+        r"|__(llvm|sancov|patchable).*|(hw)?asan_.*"
+        r"|\.([pxie]data|rsrc|CRT\$XCU|00cfg|gxfg|voltbl|retplne|l(prf|cov)|SCOV).*"
+        r"|__\w+,__(gcc_except_tab|cfstring|mod_\w+_func|objc_\w+|swift\w*|llvm_\w+|asan_\w+|sancov_\w+)"
+    )
+    return not (is_ordinary_section(name) or re.fullmatch(compilers_own, name))
+
+
+def is_fall_through_section(name: str) -> bool:
+    """Whether startup code runs through it with no call. Source: avr-libc's manual, Memory Sections."""
+    return re.fullmatch(r"\.(init|fini)\d", name) is not None
+
+
+def is_asan_constructor(symbol: str) -> bool:
+    """Whether it registers variables with AddressSanitizer.
+
+    Source: LLVM's AddressSanitizer.cpp, GCC's asan.cc.
+    """
+    return symbol.startswith(("asan.module_ctor", "_sub_I_00099", "_GLOBAL__sub_I_00099"))
+
+
+def is_build_tool(image: str) -> bool:
+    """Whether a build system linked this program for its own use, so that no policy is about it.
+
+    Source: the folders in which CMake and Meson try a compiler, and the Cargo book, Build Cache.
+    """
+    own_folders = r"/(CMakeFiles/([\d.]+/CompilerId\w+|CMakeScratch|CMakeTmp)|meson-private)/"
+    path = os.path.abspath(image).replace(os.sep, "/")
+    return re.search(rf"{own_folders}|/build/[^/]+/build[_-]script[_-][^/]+$", path) is not None
+
+
+def as_called(symbol: str) -> str:
+    """The function that a source calls, where a C library's headers redirect the call to this symbol.
+
+    Source: `__REDIRECT` and the `_chk` wrappers in glibc's and newlib's headers, `__REDIR` in musl's,
+    `__DARWIN_ALIAS` in Apple's, and MinGW-w64's stdio.h. tests/policy/test_libraries.py holds it to them.
+    """
+    symbol = re.sub(r"(\$[A-Z][A-Z0-9_]+)+$", "", symbol)
+    forms = (
+        r"__(?:isoc\d+|nldbl|xpg|mingw|ms|posix)_(\w+)",
+        r"_IO_(getc|putc|feof|ferror)",
+        r"__(\w+?)_(?:chk(?:_warn)?|2)",
+        r"__(\w+)ieee128",
+        r"__(\w+?)_time64(?:_r)?",
+        r"__(getdelim|sysv_signal|gnu_basename)",
+        r"__([fl]?)x(stat(?:at)?|mknod(?:at)?)(?:64)?",
+        r"_{0,3}(" + LARGE_FILE_FUNCTIONS + r")64(_r|v2)?",
+    )
+    while found := next(filter(None, (re.fullmatch(form, symbol) for form in forms)), None):
+        symbol = re.sub(r"^(sysv|gnu)_", "", "".join(filter(None, found.groups())))
+    return symbol
+
+
+# These have a twin for 64-bit offsets or times. Other names that end in 64 are functions of their own.
+LARGE_FILE_FUNCTIONS = (
+    r"f?open(?:at)?|freopen|creat|tmpfile|mko?stemps?|f(?:seek|tell)o|f[gs]etpos|lseek|p(?:read|write)v?"
+    r"|[fl]?stat(?:at|fs|vfs)?|f?truncate|mmap|fcntl|lockf|readdir|scandir(?:at)?|(?:alpha|version)sort|n?ftw"
+    r"|glob(?:free)?|(?:[gs]etr|pr)limit|(?:posix_)?fallocate|posix_fadvise|sendfile|getdirentries"
+    r"|(?:c|gm|local|mk|diff)?time|timegm|clock_(?:[gs]ettime|getres)|[gs]ettimeofday|nanosleep|p?select|ppoll"
+)
+
+
+# Interrupt handlers. Here the name is the subject: a handler takes effect only under its vector's name.
+
+
+def is_like_a_handler(name: str) -> bool:
+    """Source: the vectors in CMSIS device files, avr-libc, libopencm3 and the Pico SDK."""
+    return re.search(r"(?i)handl|isr|irq|vect|interrupt|exception", name) is not None
+
+
+def is_like_a_vector_section(name: str) -> bool:
+    """Source: `.isr_vector` (ST), `.vectors` (Arm, AVR), `.intvec` (TI) and `.traptable` (Infineon)."""
+    return re.search(r"(?i)vect|intvec|trap_?table", name) is not None
+
+
+class Likeness(IntEnum):
+    NONE = 0
+    POSSIBLE = 1  # it may also be the handler for another chip's vector
+    SURE = 2
+
+
+HANDLER_ENDING = r"(?i)(?<=.)_?(?:irq_?)?(handler)$"
+SHORTEST_MISSPELT = 5  # letters in a word
+SHORTEST_CUT_OFF = 7
+
+
+def likeness(vector: str, name: str) -> Likeness:
+    """Whether `name` was meant to be `vector`.
+
+    Vectors' names are close to each other by design (`TIM2`, `TIM3`; `ADC`, `DAC`), and a library for several
+    chips defines handlers for vectors that this one lacks. So most small differences are no mistake.
+    """
+    if initial(vector) != initial(name):
+        return Likeness.NONE
+    if _stem(vector) == _stem(name):
+        return Likeness.SURE
+    if re.search(HANDLER_ENDING, vector) and re.search(HANDLER_ENDING, name):
+        shorter, longer = sorted((re.sub(HANDLER_ENDING, "", each) for each in (vector, name)), key=len)
+        if re.fullmatch(re.escape(shorter) + "[a-z]{2,}", longer):  # SVC and SVCall
+            return Likeness.SURE
+        words, more = shorter.split("_"), longer.split("_")
+        if words[0] == more[0] and set(words) < set(more):  # TIM6 and TIM6_DAC
+            return Likeness.POSSIBLE
+    return _by_one_slip(vector, name)
+
+
+def initial(name: str) -> str:
+    """Names are alike only if they share this, so a search can sort them by it."""
+    return name.lstrip("_")[:1].lower()
+
+
+@cache
+def _stem(name: str) -> str:
+    """Vendors end a name with `_Handler` or `_IRQHandler`, and some use both."""
+    return re.sub(HANDLER_ENDING, r"\1", name).replace("_", "").lower()
+
+
+def _alike(shorter: str, longer: str) -> int:
+    """How many characters they start with in common."""
+    return next((at for at, each in enumerate(shorter) if each.lower() != longer[at].lower()), len(shorter))
+
+
+def _by_one_slip(vector: str, name: str) -> Likeness:
+    """One letter added, left out or changed, or two swapped."""
+    shorter, longer = sorted((vector, name), key=len)
+    start = _alike(shorter, longer)
+    tail = _alike(shorter[start:][::-1], longer[start:][::-1])
+    old, new = shorter[start : len(shorter) - tail], longer[start : len(longer) - tail]
+    if not (old + new).isalpha():
+        return Likeness.NONE
+    word = next(each for each in re.finditer(r"[^\W\d_]+", longer) if each.end() > start)
+    is_inside = len(word[0]) >= SHORTEST_MISSPELT and word.start() < start < word.end() - 1
+    if (len(old), len(new)) == (0, 1):
+        is_cut_off = len(word[0]) >= SHORTEST_CUT_OFF and start == word.end() - 1 and new.islower()
+        return Likeness.SURE if is_inside or is_cut_off else Likeness.POSSIBLE
+    # A capital tells one vector from another, as in `UARTRX` and `UARTTX`.
+    is_changed = len(old) == len(new) == 1 and (old + new).islower() and not vector.islower()
+    is_swapped = len(old) == 2 and old.lower() == new.lower()[::-1]
+    return Likeness.SURE if is_inside and (is_changed or is_swapped) else Likeness.NONE
+
+
+# Sections that a script has no rule for. Their names are all that shows where they were meant to go.
+
+CONTENTS = r"(ro)?data|text|code|func(tion)?s?|bss|buf(fer)?s?|var(iable)?s?|const|section|mem(ory)?|ram"
+FAST_MEMORY = (
+    r"(?<![a-z])([sidp]|sd|ps|oc|in|fast|code)?ram(?!p)|tcm|(?<![a-z])ccm|fast(?![a-z])"
+    r"|fast_?(code|run|text|func)|time_?critical|quick_?access|highcode|not_in_flash"
+)
+
+
+def memory_named(name: str) -> str:
+    """The memory that a section's or a region's name speaks of, or nothing if it is only flash.
+
+    So `.ccmram` and `.ccm_data` name the region CCM, and `.boot_log` does not name BOOT. Source: ST's
+    scripts.
+    """
+    found = _letters(re.sub(CONTENTS, "", _words(name)))
+    return "" if found in ("flash", "rom") else found
+
+
+def asks_for_ram(section: str, is_function: bool) -> bool:
+    """A constant in `.ram_layout` only describes RAM.
+
+    Source: `.RamFunc` (ST), `.time_critical` (Pico SDK), `CodeQuickAccess` (NXP) and `.highcode` (WCH).
+    """
+    rest, count = re.subn(FAST_MEMORY, "", _words(section))
+    return count > 0 and (is_function or _letters(re.sub(CONTENTS, "", rest)) in ("", "i", "d"))
+
+
+def asks_not_to_be_initialised(section: str) -> bool:
+    """Source: GCC's `noinit` attribute, and `.uninit` in the Pico SDK and cortex-m-rt."""
+    return re.search(r"(no|un)_?init", _words(section)) is not None
+
+
+def is_the_vector_section(section: str) -> bool:
+    """Stricter than `is_like_a_vector_section`, since `.vector_math` is no table."""
+    return re.fullmatch(r"\.?(isr_?|int_?|interrupt_?)?vec(tor)?s?(_?table)?", _words(section)) is not None
+
+
+def misspelt_section(name: str, known: list[str]) -> str | None:
+    """The one of `known` that `name` is a slip for.
+
+    A number tells sections apart, as in `.ram1` and `.ram2`.
+    """
+    from difflib import get_close_matches
+
+    numbers = re.findall(r"\d+", name)
+    alike = {_letters(each): each for each in reversed(known) if re.findall(r"\d+", each) == numbers}
+    return next((alike[each] for each in get_close_matches(_letters(name), alike, 1, 0.85)), None)
+
+
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[^a-z\d]", "", name.lower())

@@ -1,0 +1,62 @@
+"""Archive members that the linker did not load, and whether the program was meant to have them.
+
+A member may hold a *hook*, which works with no call to it in sight: an initialiser, an entry of a table, or a
+handler that replaces a weak default. It may also *offer* external names that its hooks do not reach. One that
+offers nothing can only be there for its hooks. One that offers something may be a part of a library that
+nobody called, whose hooks are there to serve it.
+"""
+
+from enum import Enum, auto
+from functools import cached_property
+
+from keepmark.objects.traits import Binding
+from keepmark.query.items import LinkedImage, Object, Symbol
+from keepmark.record.left_out import Initialiser
+
+
+class Hook(Enum):
+    INITIALISER = auto()
+    ENTRY = auto()
+    HANDLER = auto()
+
+
+class UnloadedMember:
+    def __init__(self, file: Object, facts: Initialiser | None) -> None:
+        """`facts` is what the link's analysis read from the member. An older record has it for few."""
+        self.object, self.facts = file, facts
+
+    @cached_property
+    def offers(self) -> str | None:
+        """One of the names that it offers, as the source spells it."""
+        if self.facts:
+            return self.facts.offers and self.object.image.readable(self.facts.offers)
+        return next((each.name for each in self.object.symbols if _is_offer(each)), None)
+
+    def may_serve_offers(self, hook: Hook) -> bool:
+        """Whether the hook may be there only for what the member offers, so that its loss may do no harm."""
+        serves = self.facts and self.facts.serves_offers
+        if hook is Hook.HANDLER:  # It shares the hardware with its driver, and no reference shows that.
+            is_cxx_object = self.facts and self.facts.is_implicit and self.facts.has_external_data
+            return bool(self.offers or is_cxx_object)
+        # Before LTO no references can be read. Libraries often prepare themselves, and seldom by a table.
+        return bool(self.offers) and (hook is Hook.INITIALISER if serves is None else bool(serves))
+
+
+def _is_offer(symbol: Symbol) -> bool:
+    return symbol.binding == Binding.GLOBAL and symbol.is_function and not (symbol.rival or symbol.marks)
+
+
+class UnloadedMembers:
+    def __init__(self, image: LinkedImage) -> None:
+        self._members = {
+            each.file: UnloadedMember(Object(image, each.file), each) for each in image.left_out.initialisers
+        }
+
+    def of(self, file: Object) -> UnloadedMember:
+        if file.row not in self._members:
+            self._members[file.row] = UnloadedMember(file, None)
+        return self._members[file.row]
+
+    def with_static_objects(self) -> list[UnloadedMember]:
+        """Those with an initialiser that the compiler wrote, for which no mark stands."""
+        return [each for each in self._members.values() if each.facts and each.facts.is_implicit]

@@ -1,0 +1,1 @@
+#[used] #[link_section = "cmds"] static HELLO: u32 = 7;

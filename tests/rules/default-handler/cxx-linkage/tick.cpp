@@ -1,0 +1,4 @@
+void SysTick_Handler()
+{
+    *(volatile int *)0x40000000 = 1;
+}

@@ -1,0 +1,2 @@
+__attribute__((weak)) int uart_RxCpltCallback(void) { return 1; }
+int uart_service(void) { return uart_RxCpltCallback(); }

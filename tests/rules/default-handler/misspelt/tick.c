@@ -1,0 +1,2 @@
+#define ticks (*(volatile int *)0x40000000)
+void Systick_Handler(void) { ticks++; }

@@ -1,0 +1,2 @@
+#include "scale.h"
+float fast(float x) { return scale(x); }

@@ -1,0 +1,1 @@
+static inline float scale(float x) { return x * 3; }

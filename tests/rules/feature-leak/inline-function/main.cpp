@@ -1,0 +1,2 @@
+#include "scale.h"
+int main(int count, char **) { return scale(count) != 3; }

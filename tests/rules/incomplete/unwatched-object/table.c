@@ -1,0 +1,1 @@
+int unwatched_table[4];

@@ -1,0 +1,1 @@
+__attribute__((used, section("ids"))) const int id = 7;

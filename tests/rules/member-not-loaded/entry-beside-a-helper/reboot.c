@@ -1,0 +1,2 @@
+__attribute__((used, section("ids"))) static const int id = 7;
+int reboot_reason(void) { return 2; }

@@ -1,0 +1,2 @@
+#include "test.h"
+static Test parses([] {});

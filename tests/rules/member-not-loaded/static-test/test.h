@@ -1,0 +1,1 @@
+struct Test { explicit Test(void (*body)()); };

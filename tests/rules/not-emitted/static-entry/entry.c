@@ -1,0 +1,1 @@
+__attribute__((section("ids"))) static const int id = 7;

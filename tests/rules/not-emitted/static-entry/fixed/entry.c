@@ -1,0 +1,1 @@
+__attribute__((used, section("ids"))) static const int id = 7;

@@ -1,0 +1,2 @@
+void host_log(void);
+void start(void) { host_log(); }

@@ -1,0 +1,2 @@
+void codec_open(void) {}
+void codec_close(void) {}

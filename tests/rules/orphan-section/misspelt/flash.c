@@ -1,0 +1,2 @@
+#define CONTROL ((volatile int *)0x40000000)
+__attribute__((section(".ram_func"))) void erase(void) { *CONTROL = 1; }

@@ -1,0 +1,1 @@
+__attribute__((noinline)) void erase(void) { *(volatile int *)0x40000000 = 1; }

@@ -1,0 +1,2 @@
+void erase(void);
+void reset(void) { for (;;) erase(); }

@@ -1,0 +1,3 @@
+#include "id.h"
+ID(first, 1);
+ID(second, 2);

@@ -1,0 +1,1 @@
+extern "C" void on_start() {}

@@ -1,0 +1,1 @@
+int __wrap_sensor_read(void) { return 0; }
