@@ -1,20 +1,16 @@
 """Hold each watched ELF image against a copy of it that has no record. More evidence must never be worse.
 
-usage: python fuzz/copies.py [--seeds 200] [--first 0] [--keep FOLDER] [IMAGE...]
+usage: python fuzz/copies.py IMAGE...
 
-It builds the random projects of `differential.py`, or takes the watched images that are named.
+`differential.py` does the same with each of its random ELF projects, and the tests with each ELF case.
 """
 
-import argparse
-import os
-import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import chdir
 from pathlib import Path
 
 import keepmark
@@ -83,47 +79,11 @@ def _chains(watched: Image, shown: list[Definition]) -> Iterator[str]:
             yield f"chain of {each.name}: {' '.join(f'{step.edge}:{step.name}' for step in each.chain)}"
 
 
-def _try_seed(seed: int, folder: Path) -> list[str] | None:
-    """None if the toolchain refuses to build the project."""
-    import differential
-    from projects import Generator
-
-    project = Generator(seed, 1).project()
-    folder.mkdir(parents=True)
-    with chdir(folder):
-        differential.write_files(project)
-        for command in map(shlex.split, project.commands):
-            if (
-                differential.keepmark("run", "--", *command)[0]
-                if "-o" in command
-                else subprocess.call(command)
-            ):
-                return None
-        return differences(project.image)
-
-
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("images", nargs="*", metavar="IMAGE")
-    parser.add_argument("--seeds", type=int, default=200)
-    parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--keep", type=Path, help="build in this folder, and leave it")
-    arguments = parser.parse_args()
-    tally: Counter[str] = Counter()
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ["KEEPMARK_CACHE_DIR"] = f"{scratch}/cache"
-        for each in arguments.images or range(arguments.first, arguments.first + arguments.seeds):
-            folder = (arguments.keep or Path(scratch)).resolve() / str(each)
-            faults = differences(each) if arguments.images else _try_seed(each, folder)
-            tally["not built" if faults is None else "differ" if faults else "agree"] += 1
-            if faults:
-                print(f"{each}: {len(faults)} differences", *faults[:6], sep="\n    ", flush=True)
-    print(
-        f"{tally['agree']} agree, {tally['differ']} differ, {tally['not built']} that the toolchain refuses"
-    )
-    return 0 if tally["agree"] and not tally["differ"] else 1
+    faults = [f"{image}: {each}" for image in sys.argv[1:] for each in differences(image)]
+    print(*faults, f"{len(sys.argv) - 1} images, {len(faults)} differences", sep="\n")
+    return int(bool(faults) or not sys.argv[1:])
 
 
 if __name__ == "__main__":
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Threads and fork do not mix.
     sys.exit(main())

@@ -1,5 +1,7 @@
 """Build random projects under keepmark, and hold each fate against the image's own symbol table.
 
+An ELF image is also held against its copy with no record: see `copies.py`.
+
 usage: python fuzz/differential.py [--format elf] [--seeds 1000] [--first 0] [--size 1] [--jobs N]
                                    [--keep FOLDER]
 """
@@ -20,6 +22,7 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+from copies import differences
 from fixes import with_fix
 from projects import Generator, Project
 
@@ -175,6 +178,7 @@ def build_and_compare(project: Project) -> list[str]:
         documents.append(json.loads(output))
     unexplained, answers = documents[0]["unexplained"], documents[1]["definitions"]
     faults = [f"{unexplained} unexplained sections"] * bool(unexplained) + wrong_fates(project, answers)
+    faults += [] if project.stamp else differences(project.image)
     return faults or list(failed_fixes(project, answers))
 
 

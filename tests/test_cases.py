@@ -13,6 +13,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from copies import differences
 
 from elf_links import printed_region_use, region_use
 from support import need
@@ -61,6 +62,9 @@ def test_case(project, folder):
         assert region_use(project, case["image"]) == printed_region_use(
             project, shlex.split(case["build"][-1])
         )
+
+    if watched[2].startswith(b"\x7fELF"):
+        assert differences(project.path / case["image"]) == []
 
     report = project.json(f"check {case['image']}")
     assert report["unexplained"] == 0

@@ -13,7 +13,7 @@ from keepmark.explain.why import why
 from keepmark.model.answers import Cut, Definition, Reference, Site, Step, Why
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.findings import Finding
-from keepmark.model.sizes import Diff, Row, Sizes
+from keepmark.model.sizes import AddressRange, Diff, RegionMap, Row, Sizes
 from keepmark.query import image
 from keepmark.query.opening import open_image
 
@@ -21,12 +21,14 @@ if TYPE_CHECKING:
     from keepmark.gate.check import Check
 
 __all__ = [
+    "AddressRange",
     "Cut",
     "Definition",
     "Diff",
     "Finding",
     "Image",
     "Reference",
+    "RegionMap",
     "Row",
     "Site",
     "Sizes",
@@ -78,6 +80,15 @@ class Image:
 
         self._image.record.require_layout()
         return self._image.sizes.table(view_of(self._image.record, by, region, depth), top, sort)
+
+    def address_map(self, *, region: str | None = None) -> list[RegionMap]:
+        """Each memory region in order, or just one, with its sections, gaps, heap and stack."""
+        from keepmark.query.address_map import address_map
+        from keepmark.query.groups import view_of
+
+        self._image.record.require_layout()
+        name = view_of(self._image.record, "section", region, None).region
+        return [each for each in address_map(self._image.record) if name in (None, each.name)]
 
     def check(
         self,

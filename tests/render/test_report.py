@@ -260,3 +260,13 @@ def test_names_stay_text(odd, open_page):
 
 def test_it_will_not_replace_the_image(firmware):
     assert "would replace the image" in firmware.run("keepmark report fw.elf -o ./fw.elf", status=2).stderr
+
+
+def test_a_gap_is_its_own_row_and_the_address_map_has_it(project, open_page):
+    script = FIRMWARE["board.ld"].replace(".text :", ".text 0x08008000 :")
+    project.write(FIRMWARE | {"board.ld": script}).build(*firmware_commands("fw.elf", "-DNDEBUG"))
+    project.run("keepmark report fw.elf -o fw.html")
+    page, flash = open_page(project.path / "fw.html"), '[data-region="0"]'
+    assert re.search(r"Gaps between sections 32,756 99\.\d%", words(page, flash))
+    page.click(f"{flash} summary")
+    assert "0x0800000c gap 32,756 0x08008000 .text" in words(page, f"{flash} .address-map")

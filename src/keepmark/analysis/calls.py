@@ -14,7 +14,7 @@ from keepmark.graph.edges import Edges, Graph
 from keepmark.graph.kinds import UNREACHED, WEAK_ROOTS, Edge, Root
 from keepmark.graph.mark import mark
 from keepmark.model.evidence import EvidenceKind
-from keepmark.objects.contents import open_contents
+from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.debug_link import debug_file
 from keepmark.objects.elf.image import LinkedElf
@@ -65,7 +65,11 @@ def _decoded(record: Record, edges: Edges, homes: Ints) -> tuple[Ints, Ints, Int
     """The references that have no relocation of their own: source, target, and offset in the section."""
     none = homes[:0]
     addresses, sites = record.part(codec.ADDRESSES), record.part(codec.SITES)
-    if record.format != "elf" or record.evidence is not EvidenceKind.WATCHED or not (addresses and sites):
+    if (
+        record.format is not Format.ELF
+        or record.evidence is not EvidenceKind.WATCHED
+        or not (addresses and sites)
+    ):
         return none, none, none
     # The nodes whose address is known, in its order
     rows = np.flatnonzero(np.asarray(addresses.output) >= 0)

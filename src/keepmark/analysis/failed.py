@@ -19,6 +19,7 @@ from keepmark.link.verdict import predict
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.failures import Failure
 from keepmark.model.findings import Finding
+from keepmark.objects.contents import Format
 from keepmark.record import codec
 
 
@@ -37,7 +38,7 @@ def as_failed(analysis: Analysis, evidence: Evidence, files: LinkFiles) -> Analy
 
 def as_abandoned(evidence: Evidence, findings: Sequence[Finding]) -> Analysis:
     """The graph is empty, so its format is of no account."""
-    link, none = Link.of_nothing("elf", read_options([])._asdict()), np.zeros(0, bool)
+    link, none = Link.of_nothing(Format.ELF, read_options([])._asdict()), np.zeros(0, bool)
     plan = GcPlan({Root.ENTRY: link.nodes.section}, none, none, none)
     failure = _failure(evidence, None)._replace(is_laid_out=False)
     return Analysis(

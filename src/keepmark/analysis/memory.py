@@ -59,12 +59,21 @@ def with_regions(footprint: Footprint, regions: Sequence[Region], script: Script
             asked = named.get(outputs[span.row].name, ())
             row = min(around, key=lambda row: (regions[row].name not in asked, regions[row].length or 0))
             rows[span.row].append(row)
-            if not _is_thread_template(outputs[span.row]):
+            if not outputs[span.row].is_thread_template:
                 used[row] = max(used[row], span.end - regions[row].origin)
     return footprint._replace(
         outputs=[each._replace(regions=held) for each, held in zip(outputs, rows, strict=True)],
         regions=[each._replace(used=size) for each, size in zip(regions, used, strict=True)],
     )
+
+
+def placed_spans(footprint: Footprint) -> Iterator[tuple[Span, int | None]]:
+    """In order of address, each with the row of its region."""
+    for span in _spans(footprint.outputs):
+        rows = footprint.outputs[span.row].regions
+        regions = ((footprint.regions[row], row) for row in rows)
+        around = [(each.origin, row) for each, row in regions if 0 <= span.start - each.origin <= each.used]
+        yield span, max(around)[1] if around else None
 
 
 def declared_regions(bounds: Sequence[Bounds], overflows: Mapping[str, int | None]) -> list[Region]:
@@ -86,7 +95,7 @@ def inferred_regions(outputs: Sequence[Output], machine: int) -> list[Region]:
     if machine == EM_AVR:
         by_name = groupby(spans, lambda span: AVR_MEMORIES.get(span.start >> 16, "FLASH"))
         return [_region(name, list(group)) for name, group in by_name]
-    memories = [_region(_kind_of(each, outputs), each) for each in _memories(spans)]
+    memories = [_region(_kind_of(each, outputs), each) for each in _memories(spans, outputs)]
     if any(each.is_ram for each in spans) and not any(each.name == "RAM" for each in memories):
         return []
     largest = {each.name: each for each in sorted(memories, key=lambda each: each.used)}
@@ -101,16 +110,11 @@ def _spans(outputs: Sequence[Output]) -> list[Span]:
     spans = []
     for row, each in enumerate(outputs):
         if each.address is not None:
-            is_variable = each.traits & (Trait.WRITE | Trait.CODE) == Trait.WRITE
+            is_variable = bool(each.traits & (Trait.WRITE | Trait.ZERO_FILL) and not each.traits & Trait.CODE)
             spans.append(Span(each.start, each.end, row, False, is_variable or each.load_offset != 0))
             if offset := each.load_offset:
                 spans.append(Span(each.start + offset, each.end + offset, row, True, False))
     return sorted(spans)
-
-
-def _is_thread_template(output: Output) -> bool:
-    """`.tbss` is only a size for each thread, and overlaps what follows it."""
-    return not ~output.traits & (Trait.THREAD_LOCAL | Trait.ZERO_FILL)
 
 
 def _named_regions(script: Script) -> dict[str, list[str]]:
@@ -121,16 +125,19 @@ def _named_regions(script: Script) -> dict[str, list[str]]:
     }
 
 
-def _memories(spans: Sequence[Span]) -> Iterator[list[Span]]:
+def _memories(spans: Sequence[Span], outputs: Sequence[Output]) -> Iterator[list[Span]]:
     """The spans in runs. Where data is copied at startup, even a small hole parts flash from RAM."""
-    is_copied, run, end = any(each.is_copy for each in spans), list[Span](), 0
+    is_copied, run, end, was_ram = any(each.is_copy for each in spans), list[Span](), 0, None
     for span in spans:
-        is_border = is_copied and bool(run) and span.is_ram != run[-1].is_ram
+        output = outputs[span.row]
+        # A variable that runs where it is stored may lie in either: it can be a page of settings in flash.
+        is_sure = not span.is_ram or output.load_offset or output.traits & Trait.ZERO_FILL
+        is_border = is_copied and is_sure and was_ram not in (None, span.is_ram)
         if run and span.start - end > (LARGEST_PADDING if is_border else LARGEST_HOLE):
             yield run
-            run = []
+            run, was_ram = [], None
         run.append(span)
-        end = max(end, span.end)
+        end, was_ram = max(end, span.end), span.is_ram if is_sure else was_ram
     yield from filter(None, [run])
 
 

@@ -96,7 +96,7 @@ def _alone(image: Image) -> Image:
 def _with_regions_of(image: Image, other: Image) -> Image | None:
     """The image in the other's declared regions, if it has none and starts each at the same place."""
     own, others = image.record.footprint, other.record.footprint
-    if own.declared_regions or not others.declared_regions or image.record.part(codec.IMAGE_FACTS) is None:
+    if own.declared_regions or not others.declared_regions:
         return None
     footprint = with_regions(own, [each._replace(used=0) for each in others.regions])
     ours, theirs = _starts(footprint), _starts(others)

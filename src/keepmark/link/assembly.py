@@ -13,6 +13,7 @@ from keepmark.link.model import Link
 from keepmark.link.pointers import Pointers
 from keepmark.link.script.sources import Source, parse_scripts
 from keepmark.link.synthetic import FindBounds, Synthetic, start_stop_symbols
+from keepmark.objects.contents import Format
 from keepmark.objects.tables import Tables
 
 
@@ -36,7 +37,7 @@ class Assembly:
 
     def link(
         self,
-        form: str,
+        form: Format,
         pointers: Pointers,
         edges: Iterable[Edges],
         name_traits: Ints,

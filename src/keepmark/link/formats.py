@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from keepmark.objects.contents import Format
+
 
 class FormatFacts(NamedTuple):
     # The inputs that an output section takes under other names, unless the image has those too.
@@ -19,7 +21,7 @@ class FormatFacts(NamedTuple):
 
 
 FORMATS = {
-    "elf": FormatFacts(
+    Format.ELF: FormatFacts(
         {".bss": ("COMMON",), ".init_array": (".ctors",), ".fini_array": (".dtors",)},
         "They are read from the image's debug information, or from the objects as they were linked.",
         has_notes=True,
@@ -28,7 +30,7 @@ FORMATS = {
         has_several_linkers=True,
         takes_roots_by_option=True,
     ),
-    "coff": FormatFacts(
+    Format.COFF: FormatFacts(
         {
             ".text": (".ctors", ".dtors"),
             ".rdata": (".xdata", ".CRT", ".idata", ".edata", ".didat"),
@@ -38,7 +40,7 @@ FORMATS = {
         "They are read by `addr2line` from the image's DWARF and symbols; a PDB is not read.",
         name_separators=(b".", b"$"),
     ),
-    "macho": FormatFacts(
+    Format.MACHO: FormatFacts(
         {
             "__TEXT,__text": ("__TEXT,__StaticInit",),
             "__TEXT,__init_offsets": ("__DATA,__mod_init_func",),

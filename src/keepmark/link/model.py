@@ -12,6 +12,7 @@ from keepmark.graph.kinds import Edge, Root
 from keepmark.link.facts import NOT_LOADED, InputFile, NameTrait
 from keepmark.link.script.sources import Source
 from keepmark.link.sites import SiteLog
+from keepmark.objects.contents import Format
 from keepmark.objects.strings import NO_NAME, Names, Strings
 from keepmark.objects.tables import Sections, Tables
 from keepmark.objects.traits import NO_ROW
@@ -44,7 +45,7 @@ class Definitions(NamedTuple):
 
 
 class Link(NamedTuple):
-    format: str
+    format: Format
     files: list[InputFile]
     sections: Sections
     section_names: Strings
@@ -61,7 +62,7 @@ class Link(NamedTuple):
     tables: Tables | None = None  # what it was made from, unless that was a record or an image
 
     @classmethod
-    def of_nothing(cls, form: str, options: dict[str, Any]) -> "Link":
+    def of_nothing(cls, form: Format, options: dict[str, Any]) -> "Link":
         none = np.zeros(0, np.int32)
         return cls(
             format=form,

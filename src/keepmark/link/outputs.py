@@ -12,6 +12,7 @@ from keepmark.link.model import Link
 from keepmark.link.placement import input_sections
 from keepmark.link.script.globs import literal_prefix
 from keepmark.link.script.model import Pattern, Script
+from keepmark.objects.contents import Format
 from keepmark.objects.elf.constants import SHT_NOTE
 from keepmark.objects.layout import OutputSection
 from keepmark.objects.strings import Strings
@@ -62,7 +63,7 @@ def place(link: Link, rows: Ints, outputs: Sequence[OutputSection], script: Scri
     return Placed(placed, is_sure)
 
 
-def _input_names(form: str, row_of: dict[str, int]) -> dict[str, int]:
+def _input_names(form: Format, row_of: dict[str, int]) -> dict[str, int]:
     """The output for each name that an input may have."""
     taken = {
         name: row_of[output]

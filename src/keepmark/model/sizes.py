@@ -1,5 +1,6 @@
 """The answers of `size` and `diff`. These types are public, and their fields are the keys of the JSON."""
 
+from enum import StrEnum
 from typing import NamedTuple
 
 from keepmark.model.answers import Definition
@@ -46,6 +47,30 @@ class Sizes(NamedTuple):
     regions: list[RegionUse]
     rows: list[Row]
     omitted: OmittedRows
+
+
+class RangeKind(StrEnum):
+    SECTION = "section"
+    STORED = "stored"  # the initial contents of a section that runs elsewhere
+    HEAP = "heap"
+    STACK = "stack"
+    GAP = "gap"
+    FREE = "free"  # from the last row to the end of its region
+
+
+class AddressRange(NamedTuple):
+    address: int
+    size: int
+    kind: RangeKind
+    name: str | None  # the section, or the symbols that bound a heap or a stack
+
+
+class RegionMap(NamedTuple):
+    name: str | None  # None for the sections that lie in no region
+    origin: int
+    length: int | None
+    used: int
+    rows: list[AddressRange]
 
 
 class Pull(NamedTuple):

@@ -2,7 +2,7 @@
 
 import mmap
 import os
-from enum import Enum
+from enum import StrEnum
 from typing import NamedTuple
 
 from keepmark.errors import KeepmarkError
@@ -11,7 +11,9 @@ from keepmark.errors import KeepmarkError
 SMALLEST_MAPPED = 256 * 1024
 
 
-class Format(Enum):
+class Format(StrEnum):
+    """What a file holds. A link is ELF, MACHO or COFF, and its record stores that value."""
+
     ELF = "elf"
     MACHO = "macho"
     UNIVERSAL = "universal"  # Mach-O files or archives for several CPUs

@@ -84,7 +84,8 @@ class Calls:
     def _found(self) -> tuple[CallTable, FlowTable]:
         record = self._record
         # A stripped copy shares the record of its original, and shows no calls.
-        key = f"{record.container.checksum:016x}-{os.path.getsize(record.image_path)}-{__version__}-calls"
+        image = os.stat(record.image_path)
+        key = f"{record.container.checksum:016x}-{image.st_size}-{image.st_mtime_ns}-{__version__}-calls"
         entry = cache.image_entry(key)
         with suppress(OSError, KeepmarkError):  # It is missing or damaged.
             os.utime(entry)

@@ -117,9 +117,12 @@ class CutSearch:
         ]
 
     def _told(self, node: int, gates: set[int]) -> list[str]:
-        """`gates` are the steps that the linker cannot avoid. The program may be unable to avoid more."""
+        """`gates` are the steps that the linker cannot avoid.
+
+        A linker that collects nothing needs no chain at all, so there they are those that the program cannot.
+        """
         path, stops = self._chains.path_to(node), self._chains.stops_to(node)
-        if not gates.issuperset(path) and (uses := self._chains.calls.uses_along(path)):
+        if not self._record.options["gc_sections"] and (uses := self._chains.calls.uses_along(path)):
             gates = set(self._upstream.along(uses).unavoidable(path))
         return [self._kept.step(stop, edge).name for stop, edge in stops[:-1] if stop in gates]
 

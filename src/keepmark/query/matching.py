@@ -9,6 +9,7 @@ import numpy as np
 from keepmark.demangle import without_suffix
 from keepmark.graph.arrays import Ints, Mask, among
 from keepmark.hosts import as_bytes, as_text
+from keepmark.objects.contents import Format
 from keepmark.objects.elf.constants import SHF_TLS
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.query.catalogue import Catalogue
@@ -100,7 +101,7 @@ def _is_unlocated(catalogue: Catalogue, rows: Ints) -> Mask:
         record.sections.flags, np.take(record.nodes.section, np.take(record.definitions.node, rows))
     )
     is_unlocated: Mask = (_places(catalogue, rows)[1] == NO_ROW) & (flags.astype(np.int64) & SHF_TLS == 0)
-    return is_unlocated & (record.format == "elf" and record.part(codec.ADDRESSES) is not None)
+    return is_unlocated & (record.format is Format.ELF and record.part(codec.ADDRESSES) is not None)
 
 
 def _places(catalogue: Catalogue, rows: Ints) -> tuple[Ints, Ints]:

@@ -13,6 +13,7 @@ from keepmark.link.macho.options import Options as MachoOptions
 from keepmark.link.script.sources import Source
 from keepmark.model.evidence import Driver, EdgeSource, EvidenceKind, ImageFacts
 from keepmark.model.failures import Failure, Provider, Undefined
+from keepmark.objects.contents import Format
 from keepmark.record import schema
 from keepmark.record.coders import TUPLE, Converted, Document, Fields, Table, each
 from keepmark.record.footprint import Footprint, Output, Region
@@ -36,6 +37,7 @@ HEADER = Fields(
     """keepmark=written_by evidence format linker image directory files system_files has_folded_code footprint
     findings options scripts compiled""",
     evidence=Converted(str, EvidenceKind),
+    format=Converted(str, Format),
     linker=Fields(Linker, "name version", version=TUPLE),
     image=Fields(
         schema.ImageStamp,
@@ -48,19 +50,19 @@ HEADER = Fields(
     scripts=each(Fields(Source, "role name path text")),
     compiled=each(Fields(schema.Compiled, "file unit rows", unit=UNIT)),
 )
-OPTIONS: dict[str, Fields[Any]] = {
-    "elf": Fields(
+OPTIONS: dict[Format, Fields[Any]] = {
+    Format.ELF: Fields(
         ElfOptions,
         """gc_sections shared export_dynamic keep_exported discards_orphans start_stop_gc entry init fini
         undefined undefined_globs exported_globs excluded_libraries wrapped cpp_lists is_dynamic machine
         gnu_abi_files""",
     ),
-    "macho": Fields(
+    Format.MACHO: Fields(
         MachoOptions,
         """gc_sections entry init undefined aliases exports_externals exported unexported merges_categories
         symbol_prefix""",
     ),
-    "coff": Fields(
+    Format.COFF: Fields(
         CoffOptions,
         """gc_sections is_mingw has_gnu_options symbol_prefix entry usual_entry undefined optional exported
         exports_all wrapped aliases included replaced""",

@@ -1,9 +1,10 @@
 """The building blocks of the record's codec, which turn values to JSON or arrays and back."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
 
-from keepmark.record.container import Container, Draft
+if TYPE_CHECKING:  # Every watched compile imports this module, and has no use for a container.
+    from keepmark.record.container import Container, Draft
 
 T = TypeVar("T")
 
@@ -64,9 +65,9 @@ class Fields(Generic[T]):
 class Part(Protocol[T]):
     """Something that a record stores under a name of its own."""
 
-    def write(self, draft: Draft, value: T) -> None: ...
-    def read(self, container: Container) -> T: ...
-    def is_in(self, container: Container) -> bool: ...
+    def write(self, draft: "Draft", value: T) -> None: ...
+    def read(self, container: "Container") -> T: ...
+    def is_in(self, container: "Container") -> bool: ...
 
 
 class Table(Generic[T]):
@@ -76,17 +77,17 @@ class Table(Generic[T]):
         self.kind, self._fields = kind, Fields(kind, keys)
         self._arrays = {key: f"{name}.{key}" for key in self._fields}
 
-    def write(self, draft: Draft, value: T) -> None:
+    def write(self, draft: "Draft", value: T) -> None:
         for key, column in self._fields.encode(value).items():
             if column is not None:
                 draft.add(self._arrays[key], column)
 
-    def read(self, container: Container) -> T:
+    def read(self, container: "Container") -> T:
         return self._fields.decode(
             {key: container.array(name) for key, name in self._arrays.items() if container.has(name)}
         )
 
-    def is_in(self, container: Container) -> bool:
+    def is_in(self, container: "Container") -> bool:
         return any(map(container.has, self._arrays.values()))
 
 
@@ -96,11 +97,11 @@ class Document(Generic[T]):
     def __init__(self, name: str, coder: Coder[T]) -> None:
         self._name, self._coder = f"{name}.json", coder
 
-    def write(self, draft: Draft, value: T) -> None:
+    def write(self, draft: "Draft", value: T) -> None:
         draft.add_json(self._name, self._coder.encode(value))
 
-    def read(self, container: Container) -> T:
+    def read(self, container: "Container") -> T:
         return self._coder.decode(container.json(self._name))
 
-    def is_in(self, container: Container) -> bool:
+    def is_in(self, container: "Container") -> bool:
         return container.has(self._name)

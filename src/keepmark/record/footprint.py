@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from keepmark.objects.traits import Trait
+
 
 class Region(NamedTuple):
     """A linker script's MEMORY region, or a memory that the image's addresses show."""
@@ -38,6 +40,11 @@ class Output(NamedTuple):
 
     def holds(self, address: int) -> bool:
         return self.start <= address < self.end
+
+    @property
+    def is_thread_template(self) -> bool:
+        """`.tbss` is only a size for each thread, and overlaps what follows it."""
+        return not ~self.traits & (Trait.THREAD_LOCAL | Trait.ZERO_FILL)
 
     @property
     def load_offset(self) -> int:

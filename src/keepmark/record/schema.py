@@ -8,6 +8,7 @@ from keepmark.link.script.sources import Source
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
+from keepmark.objects.contents import Format
 from keepmark.record.footprint import Footprint
 
 Column: TypeAlias = Sequence[int]
@@ -173,7 +174,7 @@ class Compiled(NamedTuple):
 
 class Header(NamedTuple):
     written_by: str  # keepmark's version
-    format: str
+    format: Format
     linker: Linker
     image: ImageStamp
     directory: str

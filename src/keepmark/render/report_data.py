@@ -17,12 +17,14 @@ from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut
 from keepmark.model.fates import Cause
 from keepmark.objects.traits import NO_ROW
+from keepmark.query.address_map import address_map
 from keepmark.query.calls import LARGE_LINK_EDGES
 from keepmark.query.cuts import CutSearch, Retention
 from keepmark.query.groups import source_path
 from keepmark.query.image import Image
 from keepmark.query.lines import Ends
 from keepmark.query.listing import NONE, index_of, referrers_of, tree_of
+from keepmark.render.address_map import described
 from keepmark.render.terminal import printable, spans
 
 # Limits on the work for a very large link. What they leave out, the page refers to `why` for.
@@ -64,11 +66,18 @@ class PageData:
         """Enough to draw the overview and the size map."""
         footprint = self._record.footprint
         columns = range(len(footprint.regions))
+        maps = {
+            region.name: [(f"{row.address:#010x}", described(row), row.size) for row in region.rows]
+            for region in address_map(self._record)
+        }
         return {
             "image": printable(os.path.basename(self._record.image_path)),
             "tree": self.tree._replace(name=_safe(self.tree.name))._asdict(),
             "files": self._files,
-            "regions": [{"name": printable(region.name)} for region in footprint.regions],
+            "regions": [
+                {"name": printable(each.name), "used": each.used, "map": maps[each.name]}
+                for each in footprint.regions
+            ],
             "outputs": [
                 {"name": printable(each.name), "shares": list(map(each.regions.count, columns))}
                 for each in footprint.outputs

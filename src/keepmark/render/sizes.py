@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from keepmark.explain.wording import in_bytes
@@ -39,11 +40,13 @@ def size_lines(sizes: Sizes) -> Iterator[str]:
         yield styled(f"... and {counted(sizes.omitted.rows, 'more row')}; `--top 0` shows all.", "dim")
     where = printable(f" in {sizes.region}") if sizes.region else ""
     yield f"{styled('total', 'bold')} {in_bytes(sizes.total)}{where}"
-    for name, _, length, used in sizes.regions:
-        if length is None:
-            yield f"{styled(name, 'bold')} {in_bytes(used)}"
-        else:
-            yield f"{styled(name, 'bold')} {used:,} of {in_bytes(length)} ({used / max(length, 1):.1%})"
+    yield from (region_line(name, length, used) for name, _, length, used in sizes.regions)
+
+
+def region_line(name: str, length: int | None, used: int) -> str:
+    if length is None:
+        return f"{styled(name, 'bold')} {in_bytes(used)}"
+    return f"{styled(name, 'bold')} {used:,} of {in_bytes(length)} ({used / max(length, 1):.1%})"
 
 
 def _description(row: Row) -> str:
@@ -81,19 +84,18 @@ def _row_json(row: Row) -> dict[str, Any]:
 
 
 def size_csv(sizes: Sizes) -> str:
+    by_region = [f"{region.name} {what}" for region in sizes.regions for what in ("size", "retained")]
+    rows = (
+        [row.name, row.size, row.retained, row.object, " ".join(row.roots), *chain(*row.regions.values())]
+        for row in sizes.rows
+    )
+    return csv_text([["name", "size", "retained", "object", "roots", *by_region], *rows])
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
     output = io.StringIO()
-    writer = csv.writer(output, lineterminator="\n")
-    by_region = [_cell(f"{region.name} {what}") for region in sizes.regions for what in ("size", "retained")]
-    writer.writerow(["name", "size", "retained", "object", "roots", *by_region])
-    for row in sizes.rows:
-        fixed = [
-            _cell(row.name),
-            row.size,
-            row.retained,
-            _cell(row.object or ""),
-            " ".join(row.roots),
-        ]
-        writer.writerow(fixed + [part for pair in row.regions.values() for part in pair])
+    cells = ([_cell(each) if isinstance(each, str) else each for each in row] for row in rows)
+    csv.writer(output, lineterminator="\n").writerows(cells)
     return output.getvalue()
 
 

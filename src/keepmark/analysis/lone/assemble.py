@@ -26,7 +26,7 @@ from keepmark.link.model import GcPlan, Link
 from keepmark.link.nodes import Pieces
 from keepmark.link.verdict import Outcome
 from keepmark.model.evidence import EdgeSource, EvidenceKind, ImageFacts
-from keepmark.objects.contents import open_contents
+from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.debug_link import debug_file
 from keepmark.objects.elf.image import LinkedElf
@@ -96,18 +96,15 @@ class _Assembler:
         self._node[len(atoms) : graph.size] = len(inputs.firsts) + np.arange(len(graph.bounds))
 
     def analysis(self) -> Analysis:
-        symbols, graph = self._symbols, self._graph
+        graph = self._graph
         name_uses = self._name_uses()
         link = self._link()
-        has_locals = (symbols.binding[self._extents.rows] == elf.STB_LOCAL).any() or (
-            symbols.type == elf.STT_FILE
-        ).any()
         has_overlays = any(
             each.start >= OVERLAYS and each.type != elf.SHT_NOBITS for each in self._memory.areas
         )
         has_script = self._map.has_whole_script and self._has_edges and not has_overlays
         facts = ImageFacts(
-            graph.edge_source, self._has_symbols, bool(has_locals), bool(self._map.path), has_script
+            graph.edge_source, self._has_symbols, self._has_locals(), bool(self._map.path), has_script
         )
         layout = joined_by_name(read_layout(self._memory.image.contents).sections)
         row_of = {each.name: row for row, each in enumerate(layout)}
@@ -131,6 +128,19 @@ class _Assembler:
             outputs=outputs,
             memory_scripts=self._evidence.scripts,
         )
+
+    def _has_locals(self) -> bool:
+        """A program may have no statics. `strip -x` leaves file symbols, but also things with no name."""
+        symbols, atoms, arcs = self._symbols, self._graph.atoms, self._graph.arcs
+        if (symbols.binding[self._extents.rows] == elf.STB_LOCAL).any():
+            return True
+        if self._memory.target.machine in (elf.EM_ARM, elf.EM_AARCH64) and not len(self._extents.marks):
+            return False  # Their mapping symbols are local too.
+        rows = np.flatnonzero((atoms.extent == NO_ROW) & np.isin(np.arange(len(atoms)), arcs.target))
+        areas = [self._memory.areas[each] for each in atoms.area[rows].tolist()]
+        is_variable = any(each.flags & elf.SHF_WRITE and not each.is_code for each in areas)
+        is_function = np.isin(rows[[each.is_code for each in areas]], arcs.source).any()
+        return bool((symbols.type == elf.STT_FILE).any() and not (is_variable or is_function))
 
     def _link(self) -> Link:
         memory, symbols, graph, names = self._memory, self._symbols, self._graph, self._names
@@ -156,7 +166,7 @@ class _Assembler:
             gc_sections=True, is_dynamic=memory.image.is_dynamic, machine=memory.target.machine
         )
         return Link(
-            format="elf",
+            format=Format.ELF,
             files=self._files.rows,
             sections=sections,
             section_names=section_names.extended(

@@ -19,6 +19,7 @@ from keepmark.link.nodes import cut
 from keepmark.link.pointers import Pointers
 from keepmark.objects.coff.reader import CoffObjects
 from keepmark.objects.coff.relocations import read_relocations
+from keepmark.objects.contents import Format
 from keepmark.objects.tables import Tables
 from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding, Trait
 
@@ -69,7 +70,7 @@ def assemble(objects: CoffObjects, assembly: Assembly, options: Options, rules: 
         resolve.all_or_none(commons, sections.file, Edge.SAME_SECTION),
     ]
     traits = resolve.name_traits(tables, order)
-    return assembly.link("coff", pointers, edges, traits, is_duplicate, options._asdict())
+    return assembly.link(Format.COFF, pointers, edges, traits, is_duplicate, options._asdict())
 
 
 def _was_needed(tables: Tables, order: Ints, winners: Ints, name: str) -> bool:

@@ -16,6 +16,7 @@ from keepmark.link.facts import NOT_LOADED, NameTrait
 from keepmark.link.model import Link
 from keepmark.link.nodes import cut
 from keepmark.link.pointers import Pointers
+from keepmark.objects.contents import Format
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.reader import ElfObjects
 from keepmark.objects.elf.relocations import read_relocations
@@ -68,7 +69,7 @@ def assemble(
     options = options._replace(
         machine=objects.target.machine, gnu_abi_files=tuple(retaining[is_gnu].tolist())
     )
-    return assembly.link("elf", pointers, edges, traits, is_duplicate, options._asdict())
+    return assembly.link(Format.ELF, pointers, edges, traits, is_duplicate, options._asdict())
 
 
 def _without_overridden_labels(symbols: Symbols, winners: Ints) -> Symbols:

@@ -17,6 +17,7 @@ from keepmark.link.macho.rules import Rules
 from keepmark.link.model import Link
 from keepmark.link.nodes import cut
 from keepmark.link.pointers import Pointers, distinct_references
+from keepmark.objects.contents import Format
 from keepmark.objects.macho import constants as macho
 from keepmark.objects.macho.reader import EH_FRAME, KEEPING, MachObjects
 from keepmark.objects.macho.relocations import Fixups, read_fixups
@@ -69,7 +70,9 @@ class MachAssembly:
         winners = self._with_aliases(winners, options)
         self._pointers = Pointers(tables, pieces, own_node, winners, symbols.name)
         edges = self._reference_edges(rules)
-        return self._assembly.link("macho", self._pointers, edges, traits, is_duplicate, options._asdict())
+        return self._assembly.link(
+            Format.MACHO, self._pointers, edges, traits, is_duplicate, options._asdict()
+        )
 
     def _winners(self, chosen: Mask) -> Ints:
         symbols = self.tables.symbols

@@ -1,0 +1,130 @@
+"""Each memory region in order of address: its sections, its gaps, and the room for the heap and the stack."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from keepmark.analysis.memory import placed_spans
+from keepmark.model.sizes import AddressRange, RangeKind, RegionMap
+from keepmark.objects.traits import Trait
+from keepmark.record import codec
+from keepmark.record.addresses import Addresses
+from keepmark.record.footprint import Output, Region
+from keepmark.record.reader import Record
+
+# Nothing but a name says what a script sets room aside for. These only label rows, and no finding uses them.
+RESERVED = RangeKind.HEAP, RangeKind.STACK
+SIZE_SYMBOL = re.compile(r"size|len", re.IGNORECASE)
+WHICH_END = re.compile(r"^_*[se](?=heap|stack)|start|begin|base|bottom|end|stop|top|limit|_")
+# The stack's bounds lie at the end of RAM, which an image alone does not show. This is how far that may be.
+LARGEST_RAM = 16 << 20
+
+
+def address_map(record: Record) -> list[RegionMap]:
+    """In order of address. The sections that lie in no region come last, under no name."""
+    footprint, symbols = record.footprint, _reserving_symbols(record)
+    by_region: defaultdict[int | None, list[AddressRange]] = defaultdict(list)
+    for span, row in placed_spans(footprint):
+        output = footprint.outputs[span.row]
+        if span.is_copy:
+            by_region[row].append(AddressRange(span.start, output.size, RangeKind.STORED, output.name))
+        elif not output.is_thread_template:
+            by_region[row] += _parts_of(output, symbols)
+    maps = []
+    for row, region in sorted(enumerate(footprint.regions), key=lambda each: each[1].origin):
+        ranges = by_region[row]
+        for reserved in _between_symbols(record, region, symbols):
+            ranges = _with_reserved(ranges, reserved)
+        maps.append(RegionMap(*region, list(_with_gaps(ranges, region))))
+    if outside := [each for each in by_region[None] if each.size]:
+        start, used = outside[0].address, sum(each.size for each in outside)
+        maps.append(RegionMap(None, start, None, used, list(_with_gaps(outside, Region("", start, None, 0)))))
+    return maps
+
+
+def _reserving_symbols(record: Record) -> dict[RangeKind, dict[str, int]]:
+    """For the heap and the stack, the value of each symbol that is named after it and has no bytes."""
+    addresses, found = Addresses(record), {kind: dict[str, int]() for kind in RESERVED}
+    for kind, values in found.items():
+        for word in (kind.value, kind.title(), kind.upper()):
+            for row in (row for number in record.names_holding(word) for row in record.rows_named(number)):
+                where = addresses.of_definition(row)
+                is_code = record.sections.traits[record.section_of(row)] & Trait.CODE
+                if where.address is not None and not (record.definitions.size[row] or is_code):
+                    values[record.symbol(row)] = where.address
+    return found
+
+
+def _parts_of(output: Output, symbols: dict[RangeKind, dict[str, int]]) -> list[AddressRange]:
+    """A section is one row, unless it holds both the heap and the stack, as `._user_heap_stack` does."""
+    whole = AddressRange(output.start, output.size, RangeKind.SECTION, output.name)
+    kinds = [kind for kind in RESERVED if kind in output.name.lower() and not output.traits & Trait.CODE]
+    if len(kinds) < 2:
+        return [whole._replace(kind=kinds[0]) if kinds else whole]
+    sizes = [{value for name, value in symbols[kind].items() if SIZE_SYMBOL.search(name)} for kind in kinds]
+    if any(len(each) != 1 for each in sizes) or (spare := output.size - sum(map(sum, sizes))) < 0:
+        return [whole]
+    (heap,), (stack,) = sizes
+    return [
+        whole._replace(size=spare),
+        AddressRange(output.start + spare, heap, RangeKind.HEAP, output.name),
+        AddressRange(output.end - stack, stack, RangeKind.STACK, output.name),
+    ]
+
+
+def _between_symbols(
+    record: Record, region: Region, symbols: dict[RangeKind, dict[str, int]]
+) -> Iterator[AddressRange]:
+    """The room between two symbols of one kind, such as `__HeapBase` and `__HeapLimit`, if it is empty."""
+    table = record.part(codec.ADDRESSES)
+    if table is None or (region.length is None and not region.name.startswith("RAM")):
+        return
+    is_placed = (np.asarray(table.output) >= 0) & (np.asarray(record.definitions.size) > 0)
+    taken = np.sort(np.asarray(table.address)[is_placed].astype(np.uint64))
+    following = (each.origin for each in record.footprint.regions if each.origin > region.origin)
+    end = (
+        min([region.origin + LARGEST_RAM, *following])
+        if region.length is None
+        else region.origin + region.length
+    )
+    for kind in reversed(RESERVED):  # A heap may be allowed to grow into the stack, which so comes first.
+        by_stem: defaultdict[str, dict[int, str]] = defaultdict(dict)
+        for name, value in symbols[kind].items():
+            if region.origin <= value <= end and not SIZE_SYMBOL.search(name):
+                by_stem[WHICH_END.sub("", name.lower())][value] = name
+        for names in (each for each in by_stem.values() if len(each) > 1):
+            # A third symbol, such as a limit, lies in the direction of growth.
+            start, stop = sorted(names)[:2] if kind == RangeKind.HEAP else sorted(names)[-2:]
+            if taken.searchsorted(np.uint64(start)) == taken.searchsorted(np.uint64(stop)):
+                yield AddressRange(start, stop - start, kind, f"{names[start]} to {names[stop]}")
+
+
+def _with_reserved(ranges: list[AddressRange], reserved: AddressRange) -> list[AddressRange]:
+    """It takes its room out of plain sections, and gives way to what is already known as heap or stack."""
+    parts = [reserved]
+    for each in ranges:
+        if each.kind != RangeKind.SECTION:
+            parts = [rest for part in parts for rest in _without(part, each)]
+    for part in parts:
+        ranges = [rest for each in ranges for rest in _without(each, part)]
+    return ranges + parts
+
+
+def _without(whole: AddressRange, part: AddressRange) -> list[AddressRange]:
+    end, start = whole.address + whole.size, max(whole.address, part.address + part.size)
+    before = whole._replace(size=min(end, part.address) - whole.address)
+    return [each for each in (before, whole._replace(address=start, size=end - start)) if each.size > 0]
+
+
+def _with_gaps(ranges: list[AddressRange], region: Region) -> Iterator[AddressRange]:
+    """Overlays share their addresses, so rows may overlap."""
+    end = region.origin
+    for each in sorted(each for each in ranges if each.size):
+        if each.address > end:
+            yield AddressRange(end, each.address - end, RangeKind.GAP, None)
+        yield each
+        end = max(end, each.address + each.size)
+    if (free := region.origin + (region.length or 0) - end) > 0:
+        yield AddressRange(end, free, RangeKind.FREE, None)

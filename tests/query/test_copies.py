@@ -1,0 +1,135 @@
+"""More evidence never gives a worse answer: a watched image against its copy with no record."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from copies import differences
+
+import keepmark
+from elf_links import ARM, chain
+from support import Project
+
+PROGRAM = {
+    "lib.c": """
+        int calls, limit = 3, spare = 4;
+        void leaf(int);
+        __attribute__((noinline)) static int inner(int v) { leaf(v + limit + spare); return calls++; }
+        __attribute__((noinline)) static int outer(int v) {
+            return inner(v) * 3;
+        }
+        int version(void) { return 7; }
+        int unused(void) { return 9; }
+        int open_it(int v) { return outer(v) + 2; }
+    """,
+    "leaf.c": "int open_it(int); void leaf(int v) { *(volatile int *)0x400 = v; }",
+    "go.c": "int open_it(int); int go(int v) { return open_it(v) + 1; }",
+    "main.c": "int version(void), go(int); int _start(int v) { return version() + go(v); }",
+}
+BUILD = "-O1 -g -nostdlib -static -Wl,--gc-sections main.c go.c lib.c leaf.c -o app"
+CALLS = [("root", "_start"), *(("reference", name) for name in ("go", "open_it", "outer", "inner", "leaf"))]
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """A program whose functions share their file's section."""
+    return Project(tmp_path_factory.mktemp("shared")).write(PROGRAM).build(f"{ARM} {BUILD} -Wl,-Map=app.map")
+
+
+@pytest.mark.parametrize(
+    "compiler",
+    [
+        "gcc",
+        ARM,
+        "aarch64-linux-gnu-gcc",
+        "clang-22 --target=riscv32 -fuse-ld=lld",
+        "avr-gcc -mmcu=atmega8 -mrelax -e _start",
+    ],
+)
+def test_a_chain_follows_the_calls_within_a_section(project, compiler):
+    project.write(PROGRAM).build(f"{compiler} {BUILD}")
+    assert chain(project, "leaf") == CALLS
+    assert differences(project.path / "app") == []
+
+
+def test_such_a_call_has_its_line_and_is_a_referrer(shared):
+    (inner,) = keepmark.open(shared.path / "app").why("inner", all=True)
+    assert (Path(inner.chain[-1].file).name, inner.chain[-1].line) == ("lib.c", 5)
+    assert ("outer", "reference") in [(each.name, each.edge) for each in inner.referrers]
+    assert [(each.edge, each.name) for each in inner.roots[0].chain] == CALLS[:-1]
+
+
+def test_a_variable_behind_a_section_anchor(shared):
+    assert [chain(shared, name)[-2:] for name in ("limit", "spare")] == [
+        [("reference", "inner"), ("reference", name)] for name in ("limit", "spare")
+    ]
+
+
+def test_the_cut_is_the_linkers_and_a_note_says_why(shared):
+    answer = keepmark.open(shared.path / "app").why("inner")
+    assert {each.target for each in answer[0].cut.references} == {"version", "open_it"}
+    assert re.search(r"`inner` shares `.text` .* whatever refers to it.*-ffunction-sections", answer.notes[0])
+    answer = keepmark.open(shared.path / "app").why("unused")
+    assert answer[0].chain[-1].edge == "same-section"
+    assert "-ffunction-sections" in answer.notes[0]
+    assert keepmark.open(shared.path / "app").why("leaf").notes == []
+
+
+def test_a_map_does_not_spoil_the_chain(shared, project):
+    copy = keepmark.open(shutil.copy(shared.path / "app", project.path), map=shared.path / "app.map")
+    assert [(each.edge, each.name) for each in copy.why("leaf")[0].chain] == CALLS
+    assert differences(shared.path / "app", shared.path / "app.map") == []
+
+
+def test_a_record_with_no_image_says_what_it_lacks(shared, project):
+    answer = keepmark.open(shutil.copy(shared.path / "app.keepmark", project.path / "old.keepmark")).why(
+        "inner"
+    )
+    assert answer[0].chain[-1].edge == "same-section"
+    assert "not beside this record" in answer.notes[0]
+
+
+def test_a_cache_that_cannot_be_written_stops_no_question(shared, project):
+    project.write({"file": ""})
+    shutil.copy(shared.path / "app", project.path)
+    for image in shared.path / "app", "app":
+        done = project.run(f"keepmark why {image} leaf", env={"KEEPMARK_CACHE_DIR": "file/cache"})
+        assert "refers to outer" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("option", "said"), [("-s", "is stripped"), ("-x", "no local symbols"), ("-g", "no record")]
+)
+def test_diff_says_what_it_left_out(shared, project, option, said):
+    project.run(f"arm-none-eabi-strip {option} {shared.path}/app -o copy")
+    found = keepmark.open(project.path / "copy").diff(keepmark.open(shared.path / "app"))
+    assert (found.appeared, found.vanished, found.changed) == ([], [], [])
+    assert said in " ".join(found.left_out)
+
+
+def test_a_real_change_shows_against_an_image_alone(shared, project):
+    project.write(
+        PROGRAM | {"go.c": "int open_it(int), fresh[50]; int go(int v) { return open_it(fresh[v]); }"}
+    )
+    project.run(f"{ARM} {BUILD}")
+    old = keepmark.open(shutil.copy(shared.path / "app.keepmark", project.path / "old.keepmark"))
+    new = keepmark.open(project.path / "app")
+    found = old.diff(new)
+    assert [(each.name, each.size, each.via.source) for each in found.appeared] == [("fresh", 200, "go")]
+    assert 200 + sum(each.delta for each in found.changed) == found.total.delta
+    assert sum(each.delta for each in old.diff(new, "file").changed) == found.total.delta
+
+
+def test_copied_variables_and_folded_code(project):
+    source = """
+        #include <stdio.h>
+        static __thread int depth;
+        __attribute__((noinline)) int one(int v) { return v * 7 + depth++; }
+        __attribute__((noinline)) int two(int v) { return v * 7 + depth++; }
+        int main(int v, char **words) { return fputs(words[one(v) + two(v)], stdout); }
+    """
+    options = "-O1 -fno-pic -no-pie -ffunction-sections -fuse-ld=lld -Wl,--icf=all"
+    project.write({"a.c": source}).build(f"clang-22 {options} a.c -o app")
+    assert ("stdout", 8) in [row[:2] for row in keepmark.open(project.path / "app").sizes().rows]
+    assert differences(project.path / "app") == []
