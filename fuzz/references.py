@@ -51,7 +51,9 @@ BUILDS = [(compiler, model) for compiler, models in MODELS.items() for model in 
 LEVELS = ["-O0", "-O1", "-O2", "-O3", "-Os"]
 STRIPS = ["", "-Wl,-X", "-Wl,-x", "split"]
 # Compilers refuse a thread's variable in some of these, and docs/image.md lists the rest as missed.
-WITHOUT_THREADS = r"rwpi|pure-code|execute-only|tiny|(arm-none|armv7).*-fPIC|clang.*long-calls"
+WITHOUT_THREADS = (
+    r"rwpi|pure-code|execute-only|tiny|(arm-none|armv7).*-fPIC|clang.*long-calls|shared -mcmodel"
+)
 ZERO_SCRIPT = """SECTIONS {
   .text 0 : { . += 0x134; *(.text*) *(.rodata* .srodata*) }
   .tdata 0x20000000 : { *(.tdata*) } .tbss : { *(.tbss*) }
@@ -59,14 +61,15 @@ ZERO_SCRIPT = """SECTIONS {
 }"""
 # What compilers call for a thread's variable. `{}` is the function's name.
 RUNTIME = "__attribute__((used)) void *{}(void) {{ return 0; }}"
+APART = '__asm__ volatile("");'  # It stops a compiler from turning a switch into a table of pointers.
 FUNCTIONS, VARIABLES = 10, 5
 
 
 class Program:
     """Every access is volatile, so no optimisation removes a reference or moves it to another function."""
 
-    def __init__(self, chance, has_statics, has_threads, has_tables):
-        self.chance, self.references = chance, set()
+    def __init__(self, chance, has_statics, has_threads, has_tables, is_zero_page):
+        self.chance, self.references, self.is_zero_page = chance, set(), is_zero_page
         kinds = {"word": "volatile int {}", "given": "volatile int {} = 7", "array": "volatile int {}[40]"}
         kinds["text"] = "const char {}[24] = {{1, 2, 3}}"
         if has_threads:
@@ -98,9 +101,13 @@ class Program:
             head = f"if (n & {chance.randint(1, 15)})" if kind == "if" else "while (sink)"
             return f"{head} {{ {self.statement(row, depth - 1)} {self.statement(row, depth - 1)} }}"
         if kind == "switch":
-            cases = " ".join(f"case {n}: {self.statement(row, 0)} break;" for n in range(6))
+            cases = " ".join(f"case {n}: {self.statement(row, 0)} {APART} break;" for n in range(6))
             return f"switch ((long)sink) {{ {cases} }}"
         name = chance.choice(self.functions[:row] if kind != "variable" and row else self.variables)
+        if (
+            self.is_zero_page and name in self.functions
+        ):  # A round address counts only for what nothing calls.
+            kind = ("call", "pointer")[self.functions.index(name) % 2]
         self.references.add((self.functions[row], name))
         if name in self.functions:
             return f"n += {name}((long)sink);" if kind == "call" else f"sink = {name};"
@@ -116,7 +123,9 @@ def check(seed, folder):
     compiler, model = BUILDS[seed % len(BUILDS)]
     level, strip = chance.choice(LEVELS), chance.choice(STRIPS)
     has_threads = not re.search(WITHOUT_THREADS, f"{compiler} {model}")
-    program = Program(chance, strip != "-Wl,-x", has_threads, "ropi" not in model)
+    program = Program(
+        chance, strip != "-Wl,-x", has_threads, "ropi" not in model, "riscv" in compiler and AT_ZERO in model
+    )
     (folder / "a.c").write_text("\n".join(program.lines))
     (folder / "zero.ld").write_text(ZERO_SCRIPT)
     options = f"{level} -w -ffunction-sections -fdata-sections -nostdlib {strip * (strip != 'split')}"
@@ -125,7 +134,7 @@ def check(seed, folder):
         commands += ["llvm-objcopy-22 --only-keep-debug app app.debug"]
         commands += ["llvm-objcopy-22 --strip-all-gnu --add-gnu-debuglink=app.debug app"]
     for command in commands:
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+        subprocess.run(command.split(), cwd=folder, check=True)
     image = keepmark.open(folder / "app")
     steps = (
         (step, name)

@@ -1,9 +1,13 @@
 """Each way that code or data can hold an address, on each architecture."""
 
+import sys
+from pathlib import Path
+
 import pytest
 
 import keepmark
 from elf_links import SPLIT
+from support import need
 
 TARGETS = {
     "thumb1": "--target=thumbv6m-linux-gnueabi",
@@ -234,3 +238,129 @@ def test_mapping_symbols_show_which_functions_share_a_section(project):
         ("used", "reference", "b.c"),
         ("spare", "same-section", "b.c"),
     ]
+
+
+def test_an_unused_vtt_came_with_its_vtable(project):
+    source = """
+        struct base { virtual void run() {} };
+        struct leaf : virtual base { void run() override; };
+        void leaf::run() {}
+        base *volatile held;
+        int main() { held = new leaf; }
+    """
+    project.write({"a.cpp": source})
+    project.run(f"g++ -O2 {SPLIT} a.cpp -Wl,--gc-sections -o app")
+    assert chain(keepmark.open(project.path / "app"), "VTT for leaf") == (
+        "entry",
+        ["_start", "main", "vtable for leaf", "VTT for leaf"],
+    )
+
+
+def test_an_address_outlives_a_call_only_if_that_returns_to_it_and_not_in_it(project):
+    source = """
+        .globl _start
+        .type _start, %function
+        _start: adrp x5, kept
+                adrp x0, returned
+                bl other
+                str w0, [x5, :lo12:kept]
+                str w1, [x0, :lo12:returned]
+                cbz x2, 1f
+                adrp x6, unreached
+                bl other
+        1:      str w0, [x6, :lo12:unreached]
+                ret
+        .size _start, . - _start
+        .type other, %function
+        other:  ret
+        .size other, 4
+        .comm kept, 4
+        .comm returned, 4
+        .comm unreached, 4
+    """
+    project.write({"a.s": source}).run(f"{CLANG} {TARGETS['aarch64']} -static a.s -o app")
+    image = keepmark.open(project.path / "app")
+    assert [referrers(image, name) for name in ("kept", "returned", "unreached")] == [
+        {"_start"},
+        set(),
+        set(),
+    ]
+
+
+def test_a_loop_that_adds_a_base_comes_to_an_end(project):
+    source = """
+        .syntax unified
+        .globl _start
+        .type _start, %function
+        _start: ldr r0, 2f
+        1:      add r0, r9
+                add r0, r1
+                add r0, pc
+                b 1b
+        .balign 4
+        2:      .word 4
+        .size _start, . - _start
+        .comm first, 4
+        .comm second, 4
+    """
+    project.write({"a.s": source}).run(f"{CLANG} {TARGETS['thumb2']} -static -Wl,--no-gc-sections a.s -o app")
+    assert referrers(keepmark.open(project.path / "app"), "second") == {"_start"}
+
+
+def test_a_short_jump_to_the_next_function(project):
+    project.write({"a.c": "int work(int); int _start(int x) { return work(x); }"})
+    project.write({"b.c": "volatile int v; int work(int x) { return x * v; }"})
+    project.run(f"gcc -Os {SPLIT} -nostdlib -static a.c b.c -o app")
+    assert referrers(keepmark.open(project.path / "app"), "work") == {"_start"}
+
+
+@pytest.mark.parametrize("literal", [0x0800477D, 0xE002E002, 0x48004800])
+def test_a_literal_is_not_code_where_no_mapping_symbol_says_so(project, literal):
+    source = f"volatile unsigned v; void _start(void) {{ for (;;) v = {literal}; }} void a(void) {{ v++; }}"
+    project.write({"a.c": source})
+    project.run("arm-none-eabi-gcc -mcpu=cortex-m4 -Os -fno-toplevel-reorder -nostdlib a.c -Wl,-x -o app")
+    image = keepmark.open(project.path / "app")
+    assert (referrers(image, "v"), referrers(image, "a")) == ({"_start", "a"}, set())
+
+
+@pytest.mark.parametrize("watch", ["", "keepmark run --"])
+def test_xtensa_keeps_an_addend_in_the_word(project, watch):
+    source = """
+        static int second(int x) { return x * 5; }
+        static int third(int x) { return x * 7; }
+        int (*const table[])(int) = { second, third };
+        int main(int n) { return table[n](n); }
+    """
+    options = "-Os -fdata-sections -nostdlib -Wl,-e,main,--gc-sections,--emit-relocs"
+    project.write({"a.c": source}).run(f"{watch} xtensa-lx106-elf-gcc {options} a.c -o app")
+    image = keepmark.open(project.path / "app")
+    assert all("table" in referrers(image, name) for name in ("second", "third"))
+
+
+def test_damaged_packed_relocations_are_named(project):
+    project.write({"a.c": "static int v; int *p = &v;"})
+    project.run(f"{CLANG} {TARGETS['aarch64']} -shared -fPIC -Wl,--pack-dyn-relocs=android a.c -o app")
+    data = (project.path / "app").read_bytes()
+    project.write({"app": data.replace(b"APS2\x01", b"APS2\x3f")})
+    assert "packed relocations cannot be read" in project.run("keepmark size app", status=2).stderr
+
+
+def test_a_line_after_lto_and_relaxation_at_address_0(project):
+    source = """
+        __attribute__((noipa)) void helper(void) { *(volatile int *)0x40000000 = 1; }
+        void _start(void) {
+            helper();
+            for (;;);
+        }
+    """
+    options = "-march=rv32ec -mabi=ilp32e -O1 -g -flto -nostdlib -Wl,-Ttext=0,--gc-sections"
+    project.write({"a.c": source}).build(f"riscv64-unknown-elf-gcc {options} {SPLIT} a.c -o app")
+    assert "a.c:3" in project.run("keepmark why app helper").stdout
+
+
+@pytest.mark.parametrize("first", range(0, 84, 14))
+def test_random_programs_in_every_code_model(project, first):
+    need("clang-22", "ld.lld-22", "llvm-objcopy-22", "arm-none-eabi-gcc")
+    need("aarch64-linux-gnu-gcc", "riscv64-unknown-elf-gcc")
+    fuzzer = Path(__file__).parents[3] / "fuzz" / "references.py"
+    assert project.run([sys.executable, fuzzer, first, 14]).stdout.startswith("14 of 14 images")

@@ -70,7 +70,8 @@ class ImageGraph:
         if self.edge_source is not EdgeSource.NONE:
             parts += [cold, *self._section_bounds()]
         # Every place that refers. A target past the last vertex is an import: a row of `dynamic_names`.
-        self.uses = self._through_stubs(_joined(parts))
+        uses = self._through_stubs(_joined(parts))
+        self.uses = _joined([uses, self._vtable_groups(uses)])
         self.arcs = _distinct(self.uses.where(self.uses.target < self.size))
 
     def _arcs(self, places: Ints, targets: Ints, kind: Edge = Edge.REFERENCE) -> Arcs:
@@ -118,6 +119,15 @@ class ImageGraph:
         ]
         wholes, colds = np.array([pair for pair in pairs if pair[0] != NO_ROW], np.int64).reshape(-1, 2).T
         return self._arcs(symbols.start[wholes], self.vertex_of[colds])
+
+    def _vtable_groups(self, uses: Arcs) -> Arcs:
+        """A VTT that nothing uses was kept by the vtables that it lists, since GCC puts them in one group.
+
+        The Itanium C++ ABI describes the VTT in section 2.6.
+        """
+        tables = np.setdiff1d(self.vertex_of[self._symbols.strings.start_with(b"_ZTT")], uses.target)
+        listed = uses.where(np.isin(uses.source, tables) & (uses.target < self.size))
+        return Arcs(listed.target, listed.source, np.full_like(listed.kind, Edge.GROUP), listed.place)
 
     def _section_bounds(self) -> Iterator[Arcs]:
         """`__start_NAME` and `__stop_NAME` stand for all of the section NAME."""

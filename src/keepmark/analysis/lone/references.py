@@ -68,9 +68,8 @@ def _decoder(
     areas = (memory.areas[row] for row in np.unique(memory.area_at(extents.start[is_variable])).tolist())
     data = next((each.start for each in areas if each.flags & elf.SHF_WRITE), 0)
     bases = arm.Bases(got or data, symbols.start_of(b"__aeabi_read_tp"))
-    if content == Content.THUMB:
-        return partial(arm.thumb_references, memory, bases=bases, has_marks=len(extents.marks) > 0)
-    return partial(arm.arm_references, memory, bases=bases)
+    is_thumb, has_marks = content == Content.THUMB, len(extents.marks) > 0
+    return partial(arm.references, memory, bases=bases, is_thumb=is_thumb, has_marks=has_marks)
 
 
 def _got(memory: Memory, symbols: SymbolTable) -> int:
@@ -122,6 +121,7 @@ class Judge:
 
     def sift(self, found: References, emitted: Emitted | None) -> References:
         """Those that are addresses, each with the first byte of its target."""
+        found = self._with_pooled(found)
         memory, basis = self._memory, found.basis
         is_index = basis == Basis.GOT_OFFSET
         target = found.target.copy()
@@ -148,26 +148,28 @@ class Judge:
         found = found._replace(target=self._plain(target)).where(is_kept)
         if memory.target.machine == elf.EM_RISCV and not emitted:
             found = found.where(~self._is_constant(found))
-        if memory.target.machine in (elf.EM_AARCH64, elf.EM_RISCV):
-            found = References.join([found, self._through_pools(found)])
         return found
 
     def _is_constant(self, found: References) -> Mask:
-        """A relaxed address below 2 KiB reads as any constant, so it counts only for what nothing calls."""
-        is_small = (found.basis == Basis.OPERAND) & (found.target >= 0) & (found.target < ZERO_PAGE)
+        """An address relaxed to `li` reads as a constant. A usual one counts only for what nothing calls."""
+        number = found.target
+        is_usual = (number < 0x100) | (np.bitwise_count(number) <= 2) | (number % 10 == 0)
+        is_small = (found.basis == Basis.OPERAND) & (number >= 0) & (number < ZERO_PAGE) & is_usual
         is_far = self._extents.at(found.source) != self._extents.at(found.target)
         called = np.append(found.target[(found.basis == Basis.BRANCH) & is_far], self._memory.entry)
         is_constant: Mask = is_small & np.isin(found.target, called)
         return is_constant
 
-    def _through_pools(self, found: References) -> References:
-        """The large code model loads an address from a word beside the function, outside its symbol."""
+    def _with_pooled(self, found: References) -> References:
+        """The large code model loads an address from a word that lies outside the function's symbol."""
         memory = self._memory
-        in_code = np.array([*(each.is_code for each in memory.areas), False])[memory.area_at(found.site)]
-        words = found.where((found.basis == Basis.WORD) & in_code & (self._extents.at(found.site) == NO_ROW))
-        words = words.where(np.argsort(words.site))
-        loads = found.where(np.isin(found.target, words.site) & (found.basis != Basis.WORD))
-        return words.where(np.searchsorted(words.site, loads.target))._replace(source=loads.source)
+        if memory.target.machine not in (elf.EM_AARCH64, elf.EM_RISCV) or memory.word_size != 8:
+            return found
+        has_pools = np.array([*(each.is_code or each.name == ".data.rel.ro" for each in memory.areas), False])
+        loads = found.where((found.basis == Basis.CERTAIN) & has_pools[memory.area_at(found.target)])
+        loads = loads.where(self._extents.at(loads.target) == NO_ROW)
+        pooled = References.of(loads.source, loads.target, memory.read(loads.target), Basis.OPERAND)
+        return References.join([found, pooled])
 
     def _plain(self, targets: Ints) -> Ints:
         """Without the bit that marks a pointer to Thumb code."""

@@ -33,12 +33,12 @@ CONVENTION = Convention(first_result=0, preserved=0x3FF80000)  # x19 to x29
 
 def references(memory: Memory, runs: Runs) -> References:
     address, run, encodings = units(memory, runs, 4)
-    effect = decode(_forms(memory), encodings)
+    effect = decode(forms(memory), encodings)
     effect.change(effect.result == SP, result=NO_REGISTER)
     return trace(memory, runs, Instructions(address, run, np.zeros(len(run), bool), effect), CONVENTION)
 
 
-def _forms(memory: Memory) -> Forms:
+def forms(memory: Memory) -> Forms:
     # The large code model builds an address from `movz` and three `movk`, starting at either end.
     movz = Action.NONE if memory.is_relocated else Action.PART
     thread = memory.thread_pointer
@@ -74,6 +74,7 @@ def _forms(memory: Memory) -> Forms:
         "..111000 ..1 .*9 00 nnnnn ttttt": lambda f: Effect(Action.ACCESS, f.t, f.n),  # atomics
         "zz111v00 oo1 .*11 ..... ttttt": lambda f: Effect(result=only_if(_loads(f), f.t)),  # indexed
         "oo101v0 pw l i*7 uuuuu nnnnn ttttt": _pair,
+        "..001000 1.1 sssss ...... nnnnn .....": lambda f: Effect(Action.ACCESS, f.s, f.n),  # cas
         "..001000 .l. sssss ...... nnnnn ttttt": _exclusive,
         "0.00110. w .*13 nnnnn .....": lambda f: Effect(
             Action.ACCESS, source=f.n, clobbers=f.w << f.n

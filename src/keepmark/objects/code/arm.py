@@ -1,5 +1,6 @@
 """Arm and Thumb: literal pools, `movw`/`movt` pairs, and sums with the program counter or a base register."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,8 @@ from keepmark.objects.elf.memory import Memory
 SB = 9  # the static base
 CONVENTION = Convention(first_result=0, preserved=0x0FF0)  # r4 to r11
 ALWAYS = 0xE
-THUMB_NOP, THUMB_UDF = 0xBF00, 0xDE00
+LONGEST_TABLE = 2048  # bytes
+THUMB_NOP, THUMB_UDF, ARM_UDF = 0xBF00, 0xDE00, 0xE7F000F0
 
 
 class Bases(NamedTuple):
@@ -30,20 +32,20 @@ class Bases(NamedTuple):
     thread_reader: int | None  # the function that returns the thread pointer, where no register holds it
 
 
-def arm_references(memory: Memory, runs: Runs, bases: Bases) -> References:
-    address, run, encodings = units(memory, runs, 4)
-    code = Instructions(address, run, encodings >> 28 < ALWAYS, decode(ARM, encodings))
-    return _trace(memory, runs, code, bases, 8)
-
-
-def thumb_references(memory: Memory, runs: Runs, bases: Bases, has_marks: bool) -> References:
-    """Without mapping symbols, the runs hold literal pools too."""
-    address, run, halves = units(memory, runs, 2)
-    code = _thumb(address, run, halves)
+def references(memory: Memory, runs: Runs, bases: Bases, is_thumb: bool, has_marks: bool) -> References:
+    """Without mapping symbols the runs hold data too, so they are decoded again once that is known."""
+    size, read, undefined = (2, _thumb, THUMB_UDF) if is_thumb else (4, _arm, ARM_UDF)
+    address, run, encodings = units(memory, runs, size)
+    code = read(address, run, encodings)
     if not has_marks:
-        halves[np.isin(address & -4, _literals(runs, code))] = THUMB_UDF
-        code = _thumb(address, run, halves)
-    return _trace(memory, runs, code, bases, 4)
+        is_data = np.isin(address & -4, _literals(runs, code, 2 * size))
+        encodings[is_data | np.isin(address, list(_branch_tables(memory, runs, code)))] = undefined
+        code = read(address, run, encodings)
+    return _trace(memory, runs, code, bases, 2 * size)
+
+
+def _arm(address: Ints, run: Ints, encodings: Ints) -> Instructions:
+    return Instructions(address, run, encodings >> 28 < ALWAYS, decode(ARM, encodings))
 
 
 def _thumb(address: Ints, run: Ints, halves: Ints) -> Instructions:
@@ -72,14 +74,26 @@ def _thumb(address: Ints, run: Ints, halves: Ints) -> Instructions:
     return code
 
 
-def _literals(runs: Runs, code: Instructions) -> Ints:
+def _literals(runs: Runs, code: Instructions, ahead: int) -> Ints:
     """The words that instructions load from their own run. A literal may look like such a load itself."""
     rows = np.flatnonzero((code.effect.anchor == -4) & (code.effect.flow == Flow.ON))
-    words: Ints = (code.address[rows] + 4 + code.effect.number[rows]) & -4
+    words: Ints = (code.address[rows] + ahead + code.effect.number[rows]) & -4
     is_real = is_own = words < runs.end[code.run[rows]]
     for _ in range(2):
         is_real = is_own & ~np.isin(code.address[rows] & -4, words[is_real])
     return words[is_real]
+
+
+def _branch_tables(memory: Memory, runs: Runs, code: Instructions) -> Iterator[int]:
+    """The halfwords of the table after each `tbb` or `tbh`. A table ends where its nearest case starts."""
+    rows = np.flatnonzero((code.effect.flow == Flow.SWITCH) & (code.effect.source == PC))
+    for row in rows.tolist():
+        start, width = int(code.address[row]) + 4, int(code.effect.number[row])
+        end = min(int(runs.end[code.run[row]]), start + LONGEST_TABLE)
+        places = np.arange(start, end, width)
+        cases = start + 2 * memory.read(places, f"u{width}")
+        is_entry = places < np.minimum.accumulate(np.append(end, np.where(cases > places, cases, end)))[:-1]
+        yield from (places[is_entry] & -2).tolist()
 
 
 def _trace(memory: Memory, runs: Runs, code: Instructions, bases: Bases, ahead: int) -> References:

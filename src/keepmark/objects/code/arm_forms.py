@@ -111,6 +111,11 @@ def _thumb_pair(f: Fields) -> Effect:
     return _access(only_if(f.l, f.t), f.n, _signed(f.u, f.i * 4) * f.p, f.l << f.s | f.w << f.n)
 
 
+def _table_branch(f: Fields) -> Effect:
+    """`tbb` and `tbh`. Their number is the size of an entry."""
+    return Effect(source=f.n, number=1 + f.h, flow=Flow.SWITCH)
+
+
 def _exchange(f: Fields) -> Effect:
     return choose(f.l, Effect(flow=Flow.CALL), Effect(Action.COPY, PC, f.m))
 
@@ -179,7 +184,7 @@ THUMB: Forms = {
     "11100 i*11": lambda f: branch(Flow.JUMP, f.signed("i") * 2),
     # The wide forms
     "1110100. .0wl nnnn r*16": _multiple,
-    "11101000 1101 .... 1111 0000 000. ....": lambda f: Effect(flow=Flow.SWITCH),  # tbb
+    "11101000 1101 nnnn 1111 0000 000h ....": _table_branch,
     "11101000 010l nnnn tttt dddd i*8": _exclusive,
     "11101000 110l nnnn tttt .*8 dddd": _exclusive,
     "1110100p u1wl nnnn tttt ssss i*8": _thumb_pair,

@@ -187,7 +187,9 @@ class _Tracer:
             action == each for each in (Action.ADD_BASE, Action.ADD, Action.ACCESS)
         )
         value = self._wrapped(values.value + number + (self._address[at] & effect.anchor[at]))
-        basis = np.where(is_relative | (number >= ANY_THREAD_POINTER), Basis.CERTAIN, values.basis)
+        # A number that is read from as it was built is no mere constant.
+        is_certain = is_relative | (number >= ANY_THREAD_POINTER) | (is_access & (values.parts == 1))
+        basis = np.where(is_certain, Basis.CERTAIN, values.basis)
         made = values._replace(register=effect.result[at], value=value, basis=basis)
 
         # A base is added to an offset only once, so a loop that keeps adding comes to an end.
@@ -211,6 +213,7 @@ class _Tracer:
         is_indexed = (action == Action.ADD_INDEX) & (basis != Basis.OFFSET)
         made.basis[is_indexed & is_whole] = Basis.OFFSET
         made = made._replace(parts=np.select([completes, grows], [0, np.abs(values.parts) + 1], values.parts))
+        made.parts[is_indexed & (values.parts == 1)] = 2
         return made.where((completes | grows | is_copied | is_indexed) & (made.register >= 0))
 
     def _report(self, values: Values, basis: Basis | None = None) -> None:

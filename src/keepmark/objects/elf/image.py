@@ -2,6 +2,7 @@
 
 import os
 import struct
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from keepmark.hosts import as_text
 from keepmark.objects.contents import Contents
 from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.debug_link import debug_file
 from keepmark.objects.elf.header import SectionHeader, read_header, section_headers
 from keepmark.objects.elf.layout import Records, relocation_type, symbol_type
 from keepmark.objects.strings import PADDING, Strings
@@ -24,10 +26,16 @@ class DynamicSymbols(NamedTuple):
 
 class LinkedElf:
     def __init__(self, contents: Contents, debug: Contents | None = None) -> None:
-        """`debug` is the file with its debug information, whose symbols serve if it has none of its own."""
-        self.contents, self.debug = contents, debug or contents
+        self.contents = contents
+        if debug:
+            self.debug = debug
         self.header = read_header(contents)
         self.sections = list(section_headers(contents, self.header))
+
+    @cached_property
+    def debug(self) -> Contents:
+        """The file with its debug information. If that is another, its symbols serve where this has none."""
+        return debug_file(self.contents)
 
     @property
     def soname(self) -> str:
