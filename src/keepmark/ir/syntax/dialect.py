@@ -43,7 +43,10 @@ class Dialect:
     @cached_property
     def version(self) -> int | None:
         """The release of LLVM that must be able to read the module, where that shows. It can be assigned."""
-        idents = [int(number) for vendor, number in _CLANG.findall(self._source) if "Apple" not in vendor]
+        # A plain search skips most of a large module several times as fast as the pattern would.
+        start = self._source.rfind("\n", 0, self._source.find("clang version ")) + 1
+        signed = _CLANG.findall(self._source, start)
+        idents = [int(number) for vendor, number in signed if "Apple" not in vendor]
         version = max(idents, default=LAST_TYPED_RELEASE if self.pointers == "typed" else None)
         if version is None or (self.pointers == "opaque" and version <= LAST_TYPED_RELEASE):
             return None
