@@ -22,7 +22,7 @@ from keepmark.record.unit_codec import UNIT
 FOLDER_VARIABLE = "KEEPMARK_CACHE_DIR"
 LIMIT_VARIABLE = "KEEPMARK_CACHE_LIMIT"
 BUILD_VARIABLE = "KEEPMARK_BUILD"  # the private folder of a whole build
-DEFAULT_LIMIT = "256M"
+DEFAULT_LIMIT = 256 << 20
 VERSION = 2
 SHARDS = 251  # a prime, because object sizes are mostly multiples of 8
 BLOCK = 4096  # what a small file takes on disk
@@ -64,7 +64,8 @@ def tools_folder() -> str:
 
 
 def limit() -> int:
-    text = os.environ.get(LIMIT_VARIABLE) or DEFAULT_LIMIT
+    if not (text := os.environ.get(LIMIT_VARIABLE)):
+        return DEFAULT_LIMIT
     size = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMG]?)(?:I?B)?", text.upper())
     if not size:
         raise KeepmarkError(f"{LIMIT_VARIABLE}={text}: not a size such as 500M or 2G")

@@ -5,10 +5,12 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from enum import Enum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from keepmark.source.pragmas import Placing, find_placings
 from keepmark.source.text import RAW_STRING, Piece, Preprocessed, unescaped
+
+if TYPE_CHECKING:
+    from keepmark.source.pragmas import Placing
 
 MARKS = ("used", "retain", "section", "constructor", "destructor", "annotate")
 COPY = "copy"  # GCC's attribute that gives one declaration the marks of another
@@ -56,7 +58,7 @@ class Site(NamedTuple):
     specifier_end: int  # past the closing brackets
     has_argument: bool
     text: str | None  # its first argument, if that is a string literal; for `copy`, the name in it
-    placing: Placing | None = None  # for a pragma, whose `end` is where it ceases to hold
+    placing: "Placing | None" = None  # for a pragma, whose `end` is where it ceases to hold
 
 
 Tokens = list[re.Match[bytes]]
@@ -69,6 +71,10 @@ def find_sites(source: Preprocessed) -> list[Site]:
         sites = []
     elif any(piece.once(_copies) for _, piece in source.own_pieces):
         sites = _attributes(source, [_hints, _copies])
+    if not any(piece.once(_has_pragma) for _, piece in source.own_pieces):
+        return sites
+    from keepmark.source.pragmas import find_placings
+
     placings = find_placings(source)
     return sites + [
         Site("section", Syntax.PRAGMA, p.start, p.end, p.end, True, p.section, p) for p in placings
@@ -89,6 +95,10 @@ def _attributes(source: Preprocessed, searches: list[Callable[[Piece], list[int]
             ):
                 sites += _sites_in_specifier(text, opener)
     return sites
+
+
+def _has_pragma(piece: Piece) -> bool:
+    return b"pragma" in piece.text
 
 
 def _copies(piece: Piece) -> list[int]:

@@ -73,7 +73,7 @@ class Preprocessed:
         """Where each piece lies."""
         # Only markers that change file count: GCC also flags what a system header's macro puts in any file.
         starts = [change.start() - 1 for change in self._changes]
-        are_own = map(self._is_own, self._changes)
+        are_own = (not change[2] or change[1] in self._counted for change in self._changes)
         return list(map(Stretch, [0, *starts], [*starts, len(self.text)], [True, *are_own]))
 
     def piece(self, start: int, end: int) -> Piece:
@@ -96,14 +96,12 @@ class Preprocessed:
     def own_files(self) -> list[str]:
         """The source and the headers whose marks count, as the compiler spells them."""
         first = re.match(LINE_MARKER, b"\n" + self.text[: self.text.find(b"\n") + 1])
-        names = {change[1] for change in self._changes if self._is_own(change)}
+        names = {change[1] for change in self._changes if not change[2]} | self._counted
         return [os.fsdecode(unescaped(name)) for name in sorted(names | {first[2]} if first else names)]
-
-    def _is_own(self, change: re.Match[bytes]) -> bool:
-        return not change[2] or change[1] in self._counted
 
     @cached_property
     def _counted(self) -> set[bytes]:
+        """The system headers whose marks are followed."""
         names = {change[1] for change in self._changes if change[2]}
         return {name for name in names if self._counts(os.fsdecode(unescaped(name)))}
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from keepmark.watch.options import CL_LANGUAGES, Option, Role, Stage, read_options
@@ -41,8 +41,8 @@ WORKING_DIRECTORY = "-working-directory"
 STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 
 # With these a linker stops after link-time optimisation, or before it, and writes no image.
-MAKES_NO_IMAGE = re.compile(
-    r"(?:[-/]-?(?:lto-|plugin-opt=)?)?(?:thinlto-index-only|emit-asm|emit-llvm|disable-output)(?:$|[=:])"
+MAKES_NO_IMAGE = (
+    r"[-/]-?(?:lto-|plugin-opt=)?(?:thinlto-index-only|emit-asm|emit-llvm|disable-output)(?:$|[=:])"
 )
 # The scratch files of Autoconf, CMake, Meson, Waf and Kbuild.
 PROBE = (
@@ -200,9 +200,13 @@ def _stage(options: tuple[Option, ...], sources: tuple[Source, ...]) -> Stage:
     if any(option.words[-1].endswith(("-Wl,--version", "-Wl,--help")) for option in options) and not asked:
         return Stage.QUERY
     passed_on = (part for o in options if o.role is Role.LINK for part in o.words[-1].split(","))
-    if not asked and any(map(MAKES_NO_IMAGE.match, passed_on)):
+    if not asked and _makes_no_image(passed_on):
         return Stage.QUERY
     return next((stage for stage in Stage if stage.value in asked), Stage.LINK)
+
+
+def _makes_no_image(linker_words: Iterable[str]) -> bool:
+    return any(re.match(MAKES_NO_IMAGE, word) for word in linker_words)
 
 
 def _may_name_input(option: Option) -> bool:
@@ -252,6 +256,6 @@ def _linker_command(command: Command) -> Command:
     only_asks = not {"--version", "-version", "--help", "-help", "/?"}.isdisjoint(command.arguments)
     if not {"-v", "-V"}.isdisjoint(command.arguments):  # as in `ld -m elf_i386 -v`, which tries an option out
         has_input = any(word[:2] in ("-l", "-T") or os.path.isfile(word) for word in command.arguments)
-    only_asks |= any(map(MAKES_NO_IMAGE.match, command.arguments))
+    only_asks |= _makes_no_image(command.arguments)
     only_asks |= "".join(command.arguments[:1]).lower() in ("/lib", "-lib")  # lld-link as an archiver
     return command._replace(stage=Stage.LINK if has_input and not only_asks else Stage.QUERY, output=output)

@@ -15,7 +15,7 @@ from keepmark.watch.options import Role
 
 # The values of these options are macros, folders or libraries, so `-DPORT=/dev/tty` names no file.
 NO_FILES = ("-D", "-U", "-I", "-L", "-l", "--define-macro", "/D")
-JOINED = re.compile(r"@|-T|-R|-include|-imacros|[-/]FI")
+JOINED = ("@", "-T", "-R", "-include", "-imacros", "-FI", "/FI")
 SHARED_INPUTS = (*STANDARD_INPUT[1:], "/dev/tty")  # a private run would not see the same text in them
 STANDARD_OUTPUTS = ("/dev/stdout", "/dev/stderr")
 INCLUDE = re.compile(rb'include\s*["<]([^">\n\0]+)')
@@ -52,11 +52,9 @@ class NamedFiles:
 def paths_in(words: Sequence[str]) -> Iterator[str]:
     """Each word or part of a word that could be a path, as in `-Wl,--script=FILE` or `-TFILE`."""
     for word in words:
-        for part in dict.fromkeys((word, word.partition("=")[2], *re.split("[=,]", word))):
-            joined = JOINED.match(part)
-            yield from (
-                path for path in (part, part[joined.end() :] if joined else "") if path[:1] not in "-"
-            )
+        for part in dict.fromkeys((word, word.partition("=")[2], *word.replace("=", ",").split(","))):
+            values = (part.removeprefix(option) for option in JOINED if part.startswith(option))
+            yield from (path for path in (part, *values) if path[:1] not in "-")
 
 
 def pipe_included(source: str) -> str | None:

@@ -21,8 +21,9 @@ def expand(arguments: Sequence[str], windows: bool = False) -> list[str]:
 
     `windows` is the tool's own way of quoting. LLVM's tools take another from `--rsp-quoting`.
     """
-    for style in re.findall(r"\0--?rsp-quoting[=\0](windows|posix)", "\0".join(["", *arguments])):
-        windows = style == "windows"
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        if word.startswith(("--rsp-quoting", "-rsp-quoting")):
+            windows = (word.partition("=")[2] or following) == "windows"
     expanded: list[str] = []
     pending = list(arguments)[::-1]
     files = 0

@@ -5,7 +5,6 @@ program, and runs it again, only if its file holds text that one of the real too
 such as a wrapper script, runs once and untouched, and the real tool that it starts is watched.
 """
 
-import mmap
 import os
 import re
 from collections.abc import Sequence
@@ -35,7 +34,6 @@ SIGNATURES = (
     "LD_TRACE_ARCHIVES",  # Apple's ld64
     "libxcselect.dylib",  # the stubs in macOS's /usr/bin, which start Xcode's tools
 )
-LARGEST_SEARCHED_AGAIN = 8 << 20  # bytes; searching more would cost each compile milliseconds
 
 
 class Tool(Enum):
@@ -79,16 +77,17 @@ def is_real_tool(program: str) -> bool:
     with suppress(OSError, ValueError), open(path, "rb") as stream:
         status = os.fstat(stream.fileno())
         verdict = f"{cache.tools_folder()}/{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
-        is_large = status.st_size > LARGEST_SEARCHED_AGAIN
-        if is_large and os.path.exists(verdict):
+        if os.path.exists(verdict):  # searching the file again would cost each compile milliseconds
             return True
+        import mmap
+
         with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            is_real = any(data.find(text.encode() + b"\0") >= 0 for text in SIGNATURES)
-        if is_real and is_large:
-            with suppress(OSError):
-                os.makedirs(cache.tools_folder(), exist_ok=True)
-                os.close(os.open(verdict, os.O_CREAT))
-        return is_real
+            if all(data.find(text.encode() + b"\0") < 0 for text in SIGNATURES):
+                return False
+        with suppress(OSError):
+            os.makedirs(cache.tools_folder(), exist_ok=True)
+            os.close(os.open(verdict, os.O_CREAT, 0o666))
+        return True
     return False
 
 

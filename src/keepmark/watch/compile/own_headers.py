@@ -5,7 +5,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from keepmark.watch.options import Option
 from keepmark.watch.tools import find_program
@@ -32,16 +32,20 @@ def own_header_test(driver: str, options: Sequence[Option], source: str) -> Call
     )
     places = (here, os.path.dirname(os.path.abspath(source)))
     own = tuple(each for folder in searched for each in _spellings(here, folder) if _is_near(each, places))
-    program = find_program(driver)
-    roots = [os.path.dirname(os.path.dirname(each)) for each in (program, os.path.realpath(program))]
-    roots += _values(options, ROOT_OPTIONS)
-    toolchain = tuple(
-        each for root in roots for each in _spellings(here, root) if not f"{places[1]}/".startswith(each)
-    )
+
+    @cache
+    def toolchain() -> tuple[str, ...]:
+        program = find_program(driver)
+        roots = [os.path.dirname(os.path.dirname(each)) for each in (program, os.path.realpath(program))]
+        folders = (
+            each for root in (*roots, *_values(options, ROOT_OPTIONS)) for each in _spellings(here, root)
+        )
+        return tuple(folder for folder in folders if not f"{places[1]}/".startswith(folder))
 
     def is_own(header: str) -> bool:
-        path = os.path.normpath(os.path.join(here, header))
-        return path.startswith(own) and not path.startswith(toolchain) and not header.startswith("<")
+        is_plain = header[:1] == "/" and "/." not in header
+        path = header if is_plain else os.path.normpath(os.path.join(here, header))
+        return path.startswith(own) and not header.startswith("<") and not path.startswith(toolchain())
 
     return is_own
 

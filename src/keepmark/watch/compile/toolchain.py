@@ -12,7 +12,7 @@ from keepmark.model.units import Compiler
 from keepmark.objects.inspect import defined_symbols
 from keepmark.source.entities import Dialect
 from keepmark.watch.command import Source
-from keepmark.watch.compile.job import TELLING_MACRO, Job, dump_options
+from keepmark.watch.compile.job import NAME_FILES, TELLING_MACRO, Job, dump_options
 from keepmark.watch.process import is_worker
 
 # The first value of __cplusplus or __STDC_VERSION__ past each standard.
@@ -33,6 +33,7 @@ GCC_QUALIFIERS = (
 )
 GCC_PROPER = re.compile(r"(?m)^ .*?/cc1\w*(?:\.exe)?\"? (.*)")
 EXTERNAL_ASSEMBLER = ("-fno-integrated-as", "-no-integrated-as")
+PART_VARIABLES = {"COMPILER_PATH", "GCC_EXEC_PREFIX"}
 RETAIN_PROBE = b"__attribute__((used, retain)) int keepmark_probe = 1;\n"
 
 Answer = TypeVar("Answer")
@@ -158,7 +159,9 @@ def retain_option(job: Job, toolchain: Toolchain) -> str | None:
 
 @_asked_once
 def takes_dumps(job: Job) -> bool:
-    """Whether this GCC, with its spec files and the user's options, accepts the options that we would add."""
+    """Whether GCC accepts the options that we would add. Spec files and other parts of the user's may not."""
+    if not (any(flag.startswith(NAME_FILES) for flag in job.flags()) or os.environ.keys() & PART_VARIABLES):
+        return True
     dumps = dump_options({kind: job.scratch.path(kind) for kind in ("ipa-clones", "ipa-cgraph")})
     try:
         job.run([*dumps, "-fsyntax-only"], job.stand_in(b""))
