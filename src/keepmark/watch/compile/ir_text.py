@@ -7,10 +7,11 @@ from shutil import copyfile
 
 from keepmark.ir.syntax.lexer import NAME, STRING, decode, unquote, unquote_name
 from keepmark.ir.syntax.references import globals_in
+from keepmark.objects.contents import Format
 from keepmark.objects.inspect import DefinedSymbol
 from keepmark.watch.command import Source
 from keepmark.watch.compile.job import Job
-from keepmark.watch.compile.toolchain import ObjectFormat, Toolchain, object_spelling
+from keepmark.watch.compile.toolchain import Toolchain, object_spelling
 
 IR_FUNCTION = re.compile(rf"(?m)^define ([^@\n]*)@({NAME})\((.*)")
 IR_VARIABLE = re.compile(rf"(?m)^@({NAME}) = ((?:[\w()]+ )*?)(?:global|constant|alias|ifunc) (.*)")
@@ -47,7 +48,7 @@ def bitcode_symbols(job: Job, toolchain: Toolchain, path: str) -> list[DefinedSy
         if IR_UNDEFINED.isdisjoint(words.split()):
             is_external = {"internal", "private"}.isdisjoint(words.split())
             section = IR_SECTION.search(rest)
-            can_be_root = toolchain.format is not ObjectFormat.COFF or (
+            can_be_root = toolchain.format is not Format.COFF or (
                 is_external and "msvc" in toolchain.compiler.target
             )
             spelling = object_spelling(unquote_name(name), toolchain)

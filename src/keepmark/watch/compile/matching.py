@@ -7,13 +7,14 @@ from functools import cached_property
 
 from keepmark.demangle import FRAGMENT, readable, signature, without_suffix
 from keepmark.model.units import Marked
+from keepmark.objects.contents import Format
 from keepmark.objects.inspect import DefinedSymbol
 from keepmark.requests import COMPILER_USED, is_request
 from keepmark.source.marks import Definition
 from keepmark.watch.compile import inlining, origins
 from keepmark.watch.compile.job import Job
 from keepmark.watch.compile.placings import knows
-from keepmark.watch.compile.toolchain import ObjectFormat, Toolchain, honours_retain
+from keepmark.watch.compile.toolchain import Toolchain, honours_retain
 
 EMULATED_TLS = "__emutls_v."
 IDENTIFIER = re.compile(r"[\w$]+")
@@ -54,7 +55,7 @@ class Matching:
 
     @property
     def _is_native_elf(self) -> bool:
-        return self._toolchain.format is ObjectFormat.ELF and not self._toolchain.compiler.lto
+        return self._toolchain.format is Format.ELF and not self._toolchain.compiler.lto
 
     def _plain(self, symbol: str) -> str:
         """The symbol without what the object format adds."""
@@ -232,7 +233,7 @@ class Matching:
 
     def _is_in(self, symbol: DefinedSymbol, section: str) -> bool:
         # After a comma come flags; on Mach-O the segment stands before the first.
-        part = int(self._toolchain.format is ObjectFormat.MACHO)
+        part = int(self._toolchain.format is Format.MACHO)
         asked, actual = (name.split(",")[: part + 1][-1].strip() for name in (section, symbol.section))
         return actual == asked or actual.startswith(asked + "$") or symbol.section == section
 

@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Callable
-from enum import Enum
 from functools import wraps
 from typing import NamedTuple, TypeVar
 
 from keepmark.errors import KeepmarkError
 from keepmark.model.units import Compiler
+from keepmark.objects.contents import Format
 from keepmark.objects.inspect import defined_symbols
 from keepmark.source.entities import Dialect
 from keepmark.watch.command import Source
@@ -39,15 +39,9 @@ RETAIN_PROBE = b"__attribute__((used, retain)) int keepmark_probe = 1;\n"
 Answer = TypeVar("Answer")
 
 
-class ObjectFormat(Enum):
-    ELF = "elf"
-    MACHO = "macho"
-    COFF = "coff"
-
-
 class Toolchain(NamedTuple):
     compiler: Compiler
-    format: ObjectFormat
+    format: Format
     dialect: Dialect
     label_prefix: str  # what the object puts before a C name
     inlines: bool  # more than what is `always_inline`
@@ -107,10 +101,10 @@ def identify(job: Job) -> Toolchain:
     )
 
 
-def _object_format(macros: dict[str, str]) -> ObjectFormat:
+def _object_format(macros: dict[str, str]) -> Format:
     if "__MACH__" in macros and "__ELF__" not in macros:
-        return ObjectFormat.MACHO
-    return ObjectFormat.COFF if macros.keys() & {"_WIN32", "__CYGWIN__", "__UEFI__"} else ObjectFormat.ELF
+        return Format.MACHO
+    return Format.COFF if macros.keys() & {"_WIN32", "__CYGWIN__", "__UEFI__"} else Format.ELF
 
 
 def _is_on(flags: list[str], feature: str, cl_name: str = "") -> bool:
@@ -153,7 +147,7 @@ def retain_option(job: Job, toolchain: Toolchain) -> str | None:
     """The option that would make a compiler that ignores `retain` honour it."""
     is_recent = toolchain.major_version >= 13
     is_external = any(flag in EXTERNAL_ASSEMBLER for flag in job.flags())
-    can_be_told = is_recent and is_external and not toolchain.is_gcc and toolchain.format is ObjectFormat.ELF
+    can_be_told = is_recent and is_external and not toolchain.is_gcc and toolchain.format is Format.ELF
     return "-fbinutils-version=2.36" if can_be_told else None
 
 

@@ -24,7 +24,7 @@ from keepmark.watch import journal
 from keepmark.watch.command import Stage
 from keepmark.watch.compile.job import Job
 from keepmark.watch.compile.reading import Reading
-from keepmark.watch.compile.toolchain import ObjectFormat, honours_retain, object_spelling
+from keepmark.watch.compile.toolchain import honours_retain, object_spelling
 from keepmark.watch.enforce import gcc
 from keepmark.watch.enforce.pipeline import compile_with_passes
 from keepmark.watch.process import harmless, one_thread, run_as_user
@@ -73,7 +73,7 @@ class EnforcedCompile:
         compiler = self.toolchain.compiler
         options = {"lto": compiler.lto, "data_sections": compiler.data_sections}
         passes = ir.parse_passes(self.settings.passes)
-        is_coff = self.toolchain.format is ObjectFormat.COFF
+        is_coff = self.toolchain.format is Format.COFF
         needs_anchor = is_coff and any(site.mark in ("used", "retain") for site in self.job.sites)
         if self.settings.enforce and (self._asks_pass or needs_anchor):
             passes = [Retain(), *(each for each in passes if not isinstance(each, Retain))]
@@ -153,7 +153,7 @@ class EnforcedCompile:
             for riders in flagged.riders:
                 self._note_riders(symbols[riders.symbol], riders)
             return flagged.data, flagged.symbols
-        if self.toolchain.is_gcc and self.toolchain.format is ObjectFormat.COFF:
+        if self.toolchain.is_gcc and self.toolchain.format is Format.COFF:
             path = gcc.compile_with_anchor(self.job, symbols, compiler.target, output)
             return bytes(open_contents(path).data), set(symbols)
         return bytes(draft.data), set(symbols) if self._passes else set()

@@ -270,11 +270,12 @@ def _make_room() -> None:
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads would spin
-    gc.disable()  # it makes many small objects and no cycles
+    gc.disable()  # It makes no cycles, and looking for them takes 3% of a large link's analysis.
     if sys.platform == "linux":
         import ctypes
 
         # glibc would hand each freed array back to the kernel, and fault on every page of the next.
+        # On the benchmark's link that is a seventh of the page faults, and 7% of the analysis.
         with suppress(AttributeError):
             for option, size in ((M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 1 << 30)):
                 ctypes.CDLL(None).mallopt(option, size)
