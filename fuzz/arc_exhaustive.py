@@ -1,7 +1,8 @@
 """Run every short program over a small alphabet before and after the ARC passes, on a model of counts.
 
-    python fuzz/arc_exhaustive.py            # the long form
-    python fuzz/arc_exhaustive.py 3 2 2      # the short form, which the tests run
+    python fuzz/arc_exhaustive.py 3 2 2               # the short form, which the tests run
+    python fuzz/arc_exhaustive.py                     # the long form: 4 3 2
+    python fuzz/arc_exhaustive.py 4 3 3 --one-name    # longer programs about x alone
 
 The numbers are how many letters a program may have: alone, with a retain and release of x put in at every
 two places, and with two such pairs. So a last number of 3 reaches programs of seven steps.
@@ -25,15 +26,14 @@ STEPS = {
     "release": "call void @llvm.objc.release(ptr {}), !clang.imprecise_release !0",
     "autorelease": "call ptr @llvm.objc.autorelease(ptr {})",
     "store": "store ptr {}, ptr @g",
-    "pass": "call void @first(ptr {})",
-    "pass-elsewhere": "call void @second(ptr {})",
+    "pass": "call void @use(ptr {})",
     "hand-back": "call ptr @same(ptr {})",
     "call": "call void @other()",
     "clear": "store ptr null, ptr @g",
 }
 ALPHABET = [
     *(f"{verb} {name}" for verb in ("retain", "release", "autorelease", "store", "pass") for name in "xy"),
-    *("pass-elsewhere x", "hand-back x", "return x", "return y", "load y", "claim y", "call", "clear"),
+    *("hand-back x", "return x", "return y", "load y", "claim y", "call", "clear"),
     *("if", "if y", "while", "end"),
 ]
 PRELUDE = """
@@ -43,8 +43,7 @@ declare ptr @llvm.objc.retainAutoreleasedReturnValue(ptr)
 declare void @llvm.objc.release(ptr)
 declare ptr @llvm.objc.autorelease(ptr)
 declare ptr @llvm.objc.autoreleaseReturnValue(ptr)
-declare void @first(ptr)
-declare void @second(ptr)
+declare void @use(ptr)
 declare ptr @same(ptr returned)
 declare void @other()
 declare ptr @get()
@@ -66,10 +65,10 @@ def is_well_formed(program):
     return not opened
 
 
-def programs(lengths):
+def programs(alphabet, lengths):
     seen = set()
     for pairs, longest in enumerate(lengths):
-        for letters in (each for n in range(longest + 1) for each in product(ALPHABET, repeat=n)):
+        for letters in (each for n in range(longest + 1) for each in product(alphabet, repeat=n)):
             if not is_well_formed(letters):
                 continue
             for places in combinations_with_replacement(range(len(letters) + 1), 2 * pairs):
@@ -152,8 +151,7 @@ def optimised(bodies, passes):
     return _BODY.findall(module.text())
 
 
-def faults(lengths, passes, totals):
-    remaining = programs(lengths)
+def faults(remaining, passes, totals):
     while batch := list(islice(remaining, BATCH)):
         bodies = [Writer().body(each) for each in batch]
         totals.update(programs=len(batch))
@@ -168,10 +166,12 @@ def faults(lengths, passes, totals):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("lengths", type=int, nargs="*", default=[4, 3, 3])
+    parser.add_argument("lengths", type=int, nargs="*", default=[4, 3, 2])
+    parser.add_argument("--one-name", action="store_true", help="leave out the letters that mention y")
     parser.add_argument("--passes", default=PASSES)
     arguments, totals = parser.parse_args(), Counter()
-    for fault in faults(arguments.lengths, arguments.passes, totals):
+    alphabet = [each for each in ALPHABET if not (arguments.one_name and each.endswith(" y"))]
+    for fault in faults(programs(alphabet, arguments.lengths), arguments.passes, totals):
         print(fault, flush=True)
         totals.update(faults=1)
     print(

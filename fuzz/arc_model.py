@@ -4,14 +4,14 @@ There are two objects, A and B, and one strong global. Everything that IR leaves
 combination of choices is tried:
 
 - Which objects the parameters are, whether the caller gave a reference with each, and what the global holds.
-- Whether each callee borrows its argument, consumes a reference to it, or hands one back. A callee that
-  returns its argument may do both of those.
+- Whether each callee borrows its argument, consumes a reference to it, or hands one back. One that has no
+  argument may do the same to A, and one that returns its argument may both consume and hand back.
 - Whether each call and each dealloc drops all references that others have to A, and to B.
 - Whether a returned object is in the pool, and which way each branch goes.
 
-A run counts only if the function as written is right in it: it touches no dead object, and each variable
-gives up only references that it has. The optimised function must then make the same calls and deallocs, in
-the same order. The model reads the text itself, and uses nothing of keepmark's.
+A run counts only if the function as written is right in it: it touches no dead object, and it gives up only
+references that it has, under either name. The optimised function must then make the same calls and deallocs,
+in the same order. The model reads the text itself, and uses nothing of keepmark's.
 """
 
 import re
@@ -70,11 +70,10 @@ class _Run:
         self.events, self.pool, self.conventions = [], [], {}
         self.counts = {None: 0, "A": 1, "B": 1}
         self.others = dict(self.counts)  # the references that a callee may drop
-        self.owned = {"x": 0, "y": 0}  # by variable: `%y` and `%y.3` are values of the variable y
+        self.owned = {"A": 0, "B": 0}  # the function's own
         self.values = {"null": None}
         self.is_over = False
         self.stored = None  # the object in the global
-        self.known_as = None  # the variable that is known to be equal to it
 
     def choose(self, *options):
         index = self.choices[len(self.made)] if len(self.made) < len(self.choices) else 0
@@ -127,7 +126,7 @@ class _Run:
                 self.values[name] = each = self.choose(*objects)
                 if self.choose(False, True):
                     self.counts[each] += 1
-                    self.owned[name[1]] += 1
+                    self.owned[each] += 1
                     if self.choose(False, True):
                         self.drop(each)
         if "@g" in self.mentioned:
@@ -139,12 +138,11 @@ class _Run:
         is_taken = self.choose(False, True) if operands[0] == "%c" else self.values[operands[0]]
         return operands[1 if is_taken else 2]
 
-    def account(self, name, change):
-        if not (self.keeps_accounts and self.values[name]):
-            return
-        self.owned[name[1]] += change
-        if self.owned[name[1]] < 0:
-            raise _Wrong(f"{name} gives up a reference that it does not have")
+    def account(self, each, change):
+        if each and self.keeps_accounts:
+            self.owned[each] += change
+            if self.owned[each] < 0:
+                raise _Wrong(f"a reference to {each} is given up twice")
 
     def touch(self, each):
         if each and not self.counts[each]:
@@ -165,7 +163,7 @@ class _Run:
 
     def drop(self, each):
         if self.stored == each:
-            self.stored = self.known_as = None
+            self.stored = None
             self.release(each)
         while self.others[each]:
             self.others[each] -= 1
@@ -178,59 +176,45 @@ class _Run:
                 self.drop(each)
         self.events.append("back")
 
-    def assign_y(self):
-        """What the variable still owned is leaked."""
-        self.owned["y"] = 0
-        if self.known_as == "y":
-            self.known_as = None
-
     def icmp(self, value, _null):
         return self.values[value] is not None
 
     def load(self, _global):
-        self.assign_y()
-        self.known_as = "y"
         return self.stored
 
     def store(self, value, _global):
-        """The old value's reference passes to the variable that is known to hold the same object."""
-        if value != "null":
-            self.account(value, -1)
-        if self.known_as and self.stored:
-            self.owned[self.known_as] += 1
-        self.stored, self.known_as = self.touch(self.values[value]), value[1] if value != "null" else None
+        """The new value's reference goes to the global, and the old value's comes to the function."""
+        self.account(self.stored, 1)
+        self.stored = self.touch(self.values[value])
+        self.account(self.stored, -1)
 
     def call(self, callee, *arguments):
-        name = callee.removeprefix("@llvm.objc.")
+        name, objects = callee.removeprefix("@llvm.objc."), [self.values.get(each) for each in arguments]
         if name == "storeStrong":
-            old, self.stored = self.stored, self.retain(self.values[arguments[1]])
+            old, self.stored = self.stored, self.retain(objects[1])
             return self.release(old)
         if name in _COUNTING:
             for action in _COUNTING[name]:
-                self.account(arguments[0], 1 if action == "retain" else -1)
-                getattr(self, action)(self.values[arguments[0]])
-            return self.values[arguments[0]]
-        if arguments:
-            return self.pass_on(callee, arguments[0])
+                self.account(objects[0], 1 if action == "retain" else -1)
+                getattr(self, action)(objects[0])
+            return objects[0]
+        if callee != "@get":
+            return self.run_callee(callee, self.touch(objects[0]) if objects else "A")
         self.run_other_code(callee)
-        if callee == "@get":
-            self.assign_y()
-            result = self.touch(self.choose("A", "B"))
-            if self.choose(False, True):
-                self.autorelease(self.retain(result))
-            return result
-        return None
+        result = self.touch(self.choose("A", "B"))
+        if self.choose(False, True):
+            self.autorelease(self.retain(result))
+        return result
 
-    def pass_on(self, callee, name):
+    def run_callee(self, callee, each):
         if callee not in self.conventions:
             both = [("consumes", "hands back")] * (callee == "@same")
             self.conventions[callee] = self.choose((), ("consumes",), ("hands back",), *both)
-        each, convention = self.touch(self.values[name]), self.conventions[callee]
-        if "consumes" in convention:
-            self.account(name, -1)
+        convention = self.conventions[callee]
+        if "consumes" in convention and each:
+            self.account(each, -1)
             self.others[each] += 1
         self.run_other_code(" ".join([f"{callee}({each})", *convention]))
         if "hands back" in convention:
-            self.account(name, 1)
-            self.retain(each)
+            self.account(self.retain(each), 1)
         return each

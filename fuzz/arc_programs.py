@@ -90,7 +90,7 @@ class _Writer:
                 (10, self.local),
                 (9, self.slot),
                 (2, lambda: "nil"),
-                (3, lambda: f"[Node new:{number}]"),
+                (3, lambda: f"(id)[Node new:{number}]"),
                 (2, self.property),
                 (1, lambda: f"[{self.local()} itself]"),
                 (1, lambda: f"[{self.local()} exchange:{self.local()}]"),

@@ -40,30 +40,37 @@ PAIRS = {
         "%r = $retain(%x) | %z = getelementptr i8, ptr %r, i64 0 | $release(%z) | ret void",
         "",
     ),
-    "nested": (nested(HAZARD), KEPT),
-    "nested, with one callee throughout": (nested(HAZARD, USE, USE), KEPT),
-    "nested, but one callee may consume and another hand back": (nested(HAZARD, after=OTHER), BOTH_KEPT),
+    "nested": (nested(USE), KEPT),
+    "nested, with one call throughout": (nested(f"{USE} | {USE}", USE, USE), KEPT),
+    "nested, but one callee may consume and another hand back": (nested(USE, after=OTHER), BOTH_KEPT),
+    "nested, but a callee may have the pointer already": (nested(HAZARD), BOTH_KEPT),
     "nested, but the same function is called in another way": (
         nested("call void %y(ptr %x, i1 true) | call void %y(ptr %x, i1 false)"),
         BOTH_KEPT,
     ),
-    "nested, and nothing can hand one back": (nested(OPAQUE, before=f"{USE} | {OTHER}"), KEPT),
-    "nested, but stored and handed back": (nested(HAZARD, before="store ptr %x, ptr @g"), BOTH_KEPT),
-    "nested, but given out before its retain": ("store ptr %x, ptr @g | " + nested(HAZARD), BOTH_KEPT),
-    "nested, but given out as an integer": (nested(HAZARD, before="ptrtoint ptr %x to i64"), BOTH_KEPT),
-    "nested, but given out with a tag": (
-        nested(HAZARD, before="%t = getelementptr i8, ptr %x, i64 1 | store ptr %t, ptr @g"),
+    "nested, and nothing can hand one back": (
+        nested("$release~(%y)", f"{USE} | {OTHER}"),
+        "retain release release",
+    ),
+    "nested, but another name may hand one back": (
+        nested("$autoreleasePoolPop(%y)", after="$retain(%y)"),
+        "retain retain autoreleasePoolPop release retain release",
+    ),
+    "nested, but stored": (nested(USE, before="store ptr %x, ptr @g"), BOTH_KEPT),
+    "nested, but stored under another name": (nested(USE, before="store ptr %y, ptr @g"), BOTH_KEPT),
+    "nested, but given out before its retain": ("store ptr %x, ptr @g | " + nested(USE), BOTH_KEPT),
+    "nested, but given out as an integer": (
+        nested(USE, before="%n = ptrtoint ptr %x to i64 | store i64 %n, ptr @g"),
         BOTH_KEPT,
     ),
-    "nested, but given out through a select": (
-        nested(HAZARD, before="%s = select i1 %c, ptr %x, ptr %y | store ptr %s, ptr @g"),
-        BOTH_KEPT,
+    "nested, but a dealloc may take one": (
+        nested(USE, before="$release~(%y)"),
+        "retain release retain release release",
     ),
-    "nested, but it may go by another name": (nested(HAZARD, before="icmp eq ptr %x, %y"), BOTH_KEPT),
     "nested, but a callee returns it": (nested(SAME), BOTH_KEPT),
-    "nested, with a callee that only reads": (nested(f"{HAZARD} | call i32 @peek(ptr %x)"), KEPT),
+    "nested, with a callee that only reads": (nested(f"{USE} | call i32 @peek(ptr %x)"), KEPT),
     "nested, and a call after the last release": (
-        nested(HAZARD).replace("ret void", f"{OTHER} | ret void"),
+        nested(USE).replace("ret void", f"{OTHER} | ret void"),
         KEPT,
     ),
     "nested in a loop that never ends": (
@@ -76,7 +83,7 @@ PAIRS = {
         "release autoreleaseReturnValue",
     ),
     "nested in a claimed result": (
-        "%v = call ptr @make() CLAIM | $retain(%v) | call void @opaque() | call void @use(ptr %v) | "
+        "%v = call ptr @make() CLAIM | $retain(%v) | call void @use(ptr %v) | "
         "$release~(%v) | $release~(%v) | ret void",
         "release",
     ),
@@ -265,7 +272,7 @@ def test_calls_on_literals_go(arc, literal):
 
 
 def test_a_constant_variable_keeps_its_object_alive(arc):
-    body = "%v = load ptr, ptr @k | " + pair(f"{OPAQUE} | call void @use(ptr %v)", "$release(%v)", "%v")
+    body = "%v = load ptr, ptr @k | " + pair("call void @use(ptr %v)", "$release(%v)", "%v")
     assert arc.left(body, extra="@k = external constant ptr") == ""
     assert arc.left(body, extra="@k = external global ptr") == KEPT
 

@@ -49,7 +49,7 @@ def test_random_programs_hold(project, release):
 
 def test_every_short_program_holds(project):
     summary = project.run([sys.executable, ROOT / "fuzz/arc_exhaustive.py", "3", "2", "2"]).stdout
-    assert int(re.match(r"\d+ programs, 0 faults; the passes changed \d+, of which (\d+)", summary)[1]) > 4000
+    assert int(re.match(r"\d+ programs, 0 faults; the passes changed \d+, of which (\d+)", summary)[1]) > 3000
 
 
 @pytest.mark.parametrize(
@@ -95,6 +95,15 @@ BRIDGED = """NOINLINE int step(int n) {
   id mine = (__bridge_transfer id)(__bridge void *)keep;
   return alive;
 }"""
+GIVEN_UNSEEN = """NOINLINE int keep_for_context(void) {
+  id keep = (__bridge id)context;
+  (void)(__bridge_retained void *)keep;
+  int alive = finish_context();
+  hold((__bridge void *)keep);
+  id mine = (__bridge_transfer id)(__bridge void *)keep;
+  return alive;
+}
+int step(int n) { context = (__bridge void *)current; return keep_for_context(); }"""
 RETURNED = """NOINLINE void *checked(void *p) { opaque(0); return p; }
 NOINLINE id get(void) { __unsafe_unretained id x = current; checked((__bridge void *)x); return x; }
 int step(int n) { return fetch_and_finish(get); }"""
@@ -105,8 +114,8 @@ IN_A_POOL = "NOINLINE int step(int n) { id keep = current; @autoreleasepool { re
 
 @pytest.mark.parametrize(
     "code",
-    [LATE_USE, GIVEN_AWAY, BRIDGED, RETURNED, LENT, IN_A_POOL],
-    ids=["late use", "given away", "bridged", "returned", "lent", "in a pool"],
+    [LATE_USE, GIVEN_AWAY, BRIDGED, GIVEN_UNSEEN, RETURNED, LENT, IN_A_POOL],
+    ids=["late use", "given away", "bridged", "given unseen", "returned", "lent", "in a pool"],
 )
 def test_an_object_outlives_its_other_owners(project, code):
     sources = {
@@ -118,12 +127,15 @@ def test_an_object_outlives_its_other_owners(project, code):
           return obj_alive(7);
         }
         int fetch_and_finish(void *(*get)(void)) { return finish(get()); }
+        void *context;
+        int finish_context(void) { objc_release(context); return finish(0); }
         void *lend(void) { return current; }
         void hold(void *p) { objc_retain(p); }
         void let_go(void *p) { objc_release(p); }""",
         "main.m": """#include "rt.h"
         extern id current, previous;
-        int finish(id), fetch_and_finish(id (*)(void));
+        extern void *context;
+        int finish(id), finish_context(void), fetch_and_finish(id (*)(void));
         id lend(void);
         void hold(void *), let_go(void *);
         CODE

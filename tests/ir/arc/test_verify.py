@@ -71,7 +71,16 @@ HAZARD = "call void @opaque() | call void @use(ptr %x)"
             [1],
             "count changed by -1",
         ),
-        (f"$retain(%x) | $retain(%x) | {HAZARD} | $release~(%x) | $release~(%x) | ret void", [1, 2], None),
+        (
+            f"$retain(%x) | $retain(%x) | {HAZARD} | $release~(%x) | $release~(%x) | ret void",
+            [1, 2],
+            "may die",
+        ),
+        (
+            "$retain(%x) | $retain(%x) | call void @use(ptr %x) | $release~(%x) | $release~(%x) | ret void",
+            [1, 2],
+            None,
+        ),
     ],
 )
 def test_removing_calls(arc, body, removed, fault):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from keepmark.ir.arc.environment import Environment, is_zero_offset
 from keepmark.ir.arc.intrinsics import Kind, attached_kind, intrinsic_of, kind_of
 from keepmark.ir.arc.summaries import returns_owned
+from keepmark.ir.arc.transfers import Convention, convention_of, may_hand_back, may_take
 from keepmark.ir.body import Block, Call, Constant, FlowGraph, Instruction, Phi, Value
 from keepmark.ir.core.function import Function
 from keepmark.ir.syntax.references import globals_in
@@ -28,10 +29,9 @@ class Step(NamedTuple):
     kind: Kind | None
     subject: Value | None
     """The object that it counts."""
-    passes: tuple[Value, ...]
-    """The objects whose pointers it passes on, so that a reference may go with them."""
-    convention: tuple[Value, ...] | None
-    """Steps with equal conventions move references in the same direction. None allows both at once."""
+    may_take: bool
+    may_hand_back: bool
+    convention: Convention | None
     releases: bool
     is_observable: bool
     """It could tell whether a dealloc has run."""
@@ -162,30 +162,13 @@ class Comparison:
             side,
             kind,
             None if subject is None else self.resolve(subject),
-            passes=tuple(map(self._base, self._passed(instruction))),
-            convention=self._convention(instruction),
+            may_take=may_take(instruction, self._environment),
+            may_hand_back=may_hand_back(instruction, self._environment),
+            convention=convention_of(instruction, self._environment, self.resolve),
             releases=self._environment.effects(instruction).releases,
             is_observable=acts,
             claims=(instruction in self._before.claiming, instruction in self._after.claiming),
         )
-
-    def _passed(self, instruction: Instruction) -> list[Value]:
-        operands, opcode = self._operands[instruction], instruction.opcode
-        if isinstance(instruction, Call):
-            return [] if kind_of(instruction) or self._environment.only_looks(instruction) else operands
-        if opcode == "store":
-            return operands[:1]
-        if opcode == "icmp":
-            return [] if _NULL in operands else operands
-        is_copy = opcode in ("bitcast", "getelementptr", "phi", "select")
-        return [] if is_copy or opcode in ("load", "ret") or instruction.is_debug_record else operands
-
-    def _convention(self, instruction: Instruction) -> tuple[Value, ...] | None:
-        if instruction.opcode == "store":
-            return (instruction,)
-        if isinstance(instruction, Call) and not self._environment.may_hand_back(instruction):
-            return tuple(map(self.resolve, self._operands[instruction][: 1 + len(instruction.arguments)]))
-        return None
 
     def _check_unchanged(self, step: Step) -> None:
         instruction = step.instruction

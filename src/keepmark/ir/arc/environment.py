@@ -132,15 +132,6 @@ class Environment:
                 return argument.value
         return None
 
-    def may_hand_back(self, call: Call) -> bool:
-        """Whether the result may be an argument, so that a reference can go in and come out under one name.
-
-        Once LLVM has given the users of such a result the argument, it makes a local callee return void.
-        """
-        callee = self.function(call.callee.value)
-        lost_result = callee is not None and callee.is_local and call.type == "void"
-        return lost_result or self.returned_argument(call) is not None
-
     def is_inert(self, constant: Constant) -> bool:
         """The runtime ignores every retain and release of it."""
         if constant not in self._inert:
@@ -168,16 +159,12 @@ class Environment:
         variable = self.variable(address)
         return bool(variable and variable.is_constant)
 
-    def only_looks(self, call: Call) -> bool:
-        """Whether a call that is no ARC intrinsic can neither count its arguments nor pass them on."""
+    def cannot_count(self, call: Call) -> bool:
+        """Whether a call that is no ARC intrinsic is sure to retain and release nothing."""
         if self.is_codeless(call):
             return True
         callee = self.function(call.callee.value)
-        if (
-            not callee
-            or call.bundles
-            or not re.fullmatch(r"void|i(1|8|16|32)|float|double", call.type or "void")
-        ):
+        if not callee or attached_kind(call) or callee.name.startswith("objc_"):
             return False
         return bool(_HARMLESS.match(callee.name)) or _only_reads(self._attributes(call))
 

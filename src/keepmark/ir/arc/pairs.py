@@ -72,8 +72,8 @@ class Pairs:
         else:
             return release
         self._remove(region, why)
-        if not is_simple:
-            self._ownership.forget(track)
+        for segment in () if is_simple else region:
+            self._ownership.forget(segment.root)
         return None
 
     def _is_simple(self, segment: Segment, root: Value) -> bool:
@@ -112,8 +112,10 @@ class Pairs:
         if is_release and not self._draft.is_precise(model):
             call.metadata[IMPRECISE] = model.metadata[IMPRECISE]
         root = self._identity.root(value[1])
-        self._ownership.forget(self._timeline.track(root))
-        return self._timeline.add(new, root, block, at_start)
+        self._timeline.add(new, root, block, at_start)
+        self._ownership.forget(root)
+        self._ownership.add(call)
+        return call
 
     def _sink(self, retain: Instruction, move: Move) -> None:
         root = self._identity.root(argument(retain))
@@ -125,7 +127,7 @@ class Pairs:
         for block, release in move.release_at_end:
             assert typed
             self._copy(release, typed, block, at_start=False)
-        self._ownership.forget(self._timeline.track(root))
+        self._ownership.forget(root)
         self._remarks.moved([retain, *move.releases], "into the branches that need the object kept alive")
         self._discard([retain, *move.releases])
 
@@ -141,4 +143,5 @@ class Pairs:
             value = next(value for value, source in phi.incoming if source is real[0])
             self._copy(release, (phi.type or "", value), real[0], at_start=False)
             self._remarks.moved([release], "into the one branch where its object is not null")
+            self._ownership.forget(phi)
             self._discard([release])

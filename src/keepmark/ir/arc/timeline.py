@@ -47,8 +47,6 @@ class Timeline:
         self.span: dict[Block, tuple[float, float]] = {}
         self.decrements: list[float] = []
         """Where any object may be released."""
-        self.calls: list[float] = []
-        """Where code runs that is not an ARC intrinsic, and could count references."""
         self.subject: dict[float, Value] = {}
         """The root that is counted at each position in a track."""
         self.claims: dict[Instruction, Call] = {}
@@ -75,8 +73,6 @@ class Timeline:
     def _enter(self, call: Call, neighbours: Neighbours) -> None:
         kind = kind_of(call)
         if kind is None:
-            if not self.identity.environment.only_looks(call):
-                self.calls.append(self.position[call])
             is_claimed = call.bundles and attached_kind(call) is Kind.RETAIN_RV
             if is_claimed or self.identity.environment.allocates(call):
                 self.born_owned.add(call)

@@ -13,6 +13,7 @@ from keepmark.ir.arc.comparison import Comparison, Side, Snapshot, Step
 from keepmark.ir.arc.environment import Environment
 from keepmark.ir.arc.intrinsics import NOTHING, PREFIX, Effects, Kind, kind_of
 from keepmark.ir.arc.summaries import autoreleases_result
+from keepmark.ir.arc.transfers import Convention
 from keepmark.ir.body import Block, Call, Constant, Instruction, Value
 from keepmark.ir.module import Module
 
@@ -122,14 +123,11 @@ class _Handover(Enum):
     """An autorelease is gone, which only a claim can excuse."""
 
 
-_Convention = tuple[Value, ...]
-
-
 class _Suspicion(NamedTuple):
     """The story that the object died at `culprit`. It is refuted if the function then releases too often."""
 
     culprit: Instruction
-    consumer: _Convention | None
+    consumer: Convention | None
     """What took the other references away in this story, and so cannot be what hands one back."""
 
 
@@ -140,8 +138,8 @@ class _State(NamedTuple):
     """The fewest references that the function can hold before the edit, if `consumer` has taken none."""
     unshared: int = 0
     """The same, if it has taken all that it could."""
-    consumer: _Convention | None = None
-    """The last thing that the object was passed to."""
+    consumer: Convention | None = None
+    """The last call that may have taken a reference."""
     debt: int = 0
     """How much lower the count is than it was before the edit."""
     suspicion: _Suspicion | None = None
@@ -227,15 +225,15 @@ class _Walk:
         if step.side is Side.BEFORE:
             yield state
             return
-        is_passed = step.side is Side.BOTH and not state.names.isdisjoint(step.passes)
-        if is_passed and not state.suspicion:
+        is_foreign = step.side is Side.BOTH and not gain
+        if is_foreign and step.may_take and not state.suspicion:
             if step.convention is None:
                 state = state._replace(held=self._floor)
             elif step.convention != state.consumer:
                 state = state._replace(held=state.unshared)
             state = state._replace(unshared=self._floor, consumer=step.convention)
         for each in self._expose(state, step, is_subject):
-            if each.suspicion and is_passed and _can_hand_back(step, each.suspicion):
+            if each.suspicion and is_foreign and _can_hand_back(step, each.suspicion):
                 self._accuse(each.suspicion)
             if step.instruction is self._origin:  # round a loop: that name now stands for another object
                 yield each._replace(names=each.names - {self._origin})
@@ -300,4 +298,4 @@ class _Walk:
 
 def _can_hand_back(step: Step, suspicion: _Suspicion) -> bool:
     is_consumer = step.convention is not None and step.convention == suspicion.consumer
-    return step.instruction.opcode != "store" and not is_consumer
+    return step.may_hand_back and not is_consumer
