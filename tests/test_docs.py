@@ -210,6 +210,11 @@ def test_check_and_why(app):
     replay(app, prediction)
 
 
+def test_fix(app):
+    (session,) = blocks("fix.md", "console")
+    replay(app, session)
+
+
 @pytest.mark.parametrize(("source", "code"), [(row[0][0], row[1][0]) for row in table("marks.md", "Source")])
 def test_misplaced_marks_are_found(app, source, code):
     (line,) = quoted("marks.md", "keepmark check ")
@@ -288,21 +293,12 @@ def test_the_tutorial_ends_at_a_passing_gate(project):
     project.run("keepmark check fw.elf --strict")
 
 
-def test_a_check_is_one_file_and_a_line_in_the_table(project):
+def test_a_rule_is_one_file(project):
     (rule,) = blocks("architecture.md", "py")
-    driver = f"""
-import sys
-from collections.abc import Iterator
-from keepmark.checks import table
-from keepmark.explain.definitions import describe
-from keepmark.model.findings import *
-from keepmark.policy.model import Policy
-from keepmark.query.image import Image
-{rule}
-table.RULES += (sys.modules[__name__],)
-from keepmark.cli.main import main
-main()
-"""
+    driver = (
+        "from keepmark import checks; checks.__path__.append('.'); from keepmark.cli.main import main; main()"
+    )
+    project.write({"large_constructor.py": rule})
     project.write(
         {"a.c": '__attribute__((constructor)) void slow(void) { asm(".skip 5000"); } int main() {}'}
     )

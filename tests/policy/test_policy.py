@@ -22,6 +22,12 @@ SARIF_CLASSES = {
     "physicalLocation": sarif_om.PhysicalLocation,
     "artifactLocation": sarif_om.ArtifactLocation,
     "region": sarif_om.Region,
+    "fixes": sarif_om.Fix,
+    "description": sarif_om.Message,
+    "artifactChanges": sarif_om.ArtifactChange,
+    "replacements": sarif_om.Replacement,
+    "deletedRegion": sarif_om.Region,
+    "insertedContent": sarif_om.ArtifactContent,
     **dict.fromkeys(["shortDescription", "fullDescription", "help"], sarif_om.MultiformatMessageString),
 }
 

@@ -155,7 +155,7 @@ class Gate:
         new, known, gone = (
             compare_with_baseline(baseline, self.actionable) if baseline else (self.actionable, 0, 0)
         )
-        new = [each.error_if(True) if strict or self._is_strict[each] else each for each in new]
+        new = [each.error_if(True) if strict or self._is_strict.get(each) else each for each in new]
         applied = {code.name for rule in RULES if rule.needs <= self._has for code in rule.codes}
         skipped = {code.name for rule in RULES for code in rule.codes} - applied
         skipped.update(rule.codes[0].name for rule in RULES if self._skipped.intersection(rule.keys))

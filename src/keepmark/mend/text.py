@@ -64,6 +64,9 @@ class Text:
     def line_of(self, offset: int) -> int:
         return self.text.count("\n", 0, offset) + 1
 
+    def column_of(self, offset: int) -> int:
+        return offset - self.start_of_line(offset) + 1
+
     def start_of_line(self, offset: int) -> int:
         return self.text.rfind("\n", 0, offset) + 1
 

@@ -75,19 +75,19 @@ def _repair_json(plan: Plan, repair: Repair) -> Json:
         "fix": finding.fix,
         "state": repair.state,
         "obstacle": repair.obstacle or None,
-        "edits": [edit_json(plan, each) for each in repair.replacements],
+        "edits": [_edit_json(plan, each) for each in repair.replacements],
         "link": [{"replace": each.replace, "with": list(each.words)} for each in links],
         "compile": [{"file": each.source, "add": list(each.words)} for each in compiles],
     }
 
 
-def edit_json(plan: Plan, edit: Replacement) -> Json:
+def _edit_json(plan: Plan, edit: Replacement) -> Json:
     """The line and the column count from 1, in the file as it was before any edit."""
     source = plan.texts[edit.path]
     return {
         "file": edit.path,
         "line": source.line_of(edit.start),
-        "column": edit.start - source.start_of_line(edit.start) + 1,
+        "column": source.column_of(edit.start),
         "old": source.text[edit.start : edit.end],
         "new": edit.text,
     }

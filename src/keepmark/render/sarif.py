@@ -11,6 +11,7 @@ from urllib.parse import quote
 from keepmark.gate.check import Check
 from keepmark.gate.rules import CODES
 from keepmark.hosts import as_bytes
+from keepmark.mend.plan import Plan, Repair
 from keepmark.model.findings import Finding
 from keepmark.policy.model import FILE_NAME
 from keepmark.query.sources import checkout_top
@@ -25,12 +26,18 @@ def check_sarif(check: Check, properties: dict[str, Any]) -> str:
     codes = sorted({finding.code for finding in check.findings})
     root = checkout_top() or Path.cwd()  # services want paths from the top of the repository
     image = check.images[0] if check.images else FILE_NAME
+    plan = Plan(check, allows_unsafe=False)
+    repairs = {each.finding: each for each in plan.repairs}
     run = {
         "tool": {"driver": {"name": "keepmark", "version": __version__, "rules": list(map(_rule, codes))}},
         "originalUriBaseIds": {
             ROOT_ID: {"uri": root.as_uri().rstrip("/") + "/" if root.name else "file:///"}
         },
-        "results": [_result(each, codes.index(each.code), root, image) for each in check.findings],
+        "results": [
+            _result(each, codes.index(each.code), root, image) | _fixes(plan, repairs.get(each), root)
+            for each in check.findings
+        ],
+        "columnKind": "unicodeCodePoints",
         "properties": {"images": check.images, "policies": list(check.policies), **properties},
     }
     return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
@@ -83,6 +90,22 @@ def _result(finding: Finding, rule_index: int, root: Path, image: str) -> dict[s
         "locations": [location],
         **flows,
     }
+
+
+def _fixes(plan: Plan, repair: Repair | None, root: Path) -> dict[str, Any]:
+    """A service offers these as the whole fix, so one that needs an option too is left out."""
+    if not (repair and repair.replacements) or repair.options:
+        return {}
+    by_file: dict[str, list[dict[str, Any]]] = {}
+    for path, start, end, text in repair.replacements:
+        source = plan.texts[path]
+        region = {"startLine": source.line_of(start), "startColumn": source.column_of(start)}
+        region |= {"endLine": source.line_of(end), "endColumn": source.column_of(end)}
+        by_file.setdefault(path, []).append({"deletedRegion": region, "insertedContent": {"text": text}})
+    changes = [
+        {"artifactLocation": _artifact(path, root), "replacements": each} for path, each in by_file.items()
+    ]
+    return {"fixes": [{"description": {"text": _plain(repair.finding.fix)}, "artifactChanges": changes}]}
 
 
 def _plain(text: str) -> str:

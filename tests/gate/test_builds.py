@@ -1,0 +1,173 @@
+"""`check -- BUILD` accounts for every image: it skips none, and fails for none that the build no longer
+makes.
+"""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+MAIN = "int main(void) { return 0; }\n"
+STAMP = '__attribute__((used)) const char stamp[] = "v1";\n'
+FLAGS = "CFLAGS = -O1 -fdata-sections\nLDFLAGS = -Wl,--gc-sections\n"
+LINK = "$(CC) $(CFLAGS) $(LDFLAGS)"
+
+
+def check(project, subject="-- make", status=None):
+    return json.loads(project.run(f"keepmark check --format json {subject}", status).stdout)
+
+
+def errors(project, subject="-- make"):
+    found = check(project, subject)["findings"]
+    return {(each["code"], each["image"] or each["name"]) for each in found if each["severity"] == "error"}
+
+
+def edit(project, files):
+    time.sleep(0.02)  # The times of files advance in ticks.
+    return project.write(files)
+
+
+@pytest.mark.slow
+def test_random_histories_agree_with_a_clean_build(project):
+    generator = Path(__file__).parents[2] / "fuzz/histories.py"
+    assert "agree" in project.run([sys.executable, generator, "--histories", "3", "--steps", "6"]).stdout
+
+
+def test_a_plain_rebuild_that_changes_no_byte(project):
+    project.write(
+        {"Makefile": FLAGS + "app: app.o\n", "app.c": MAIN + STAMP.replace("__attribute__((used))", "")}
+    )
+    assert errors(project) == set()
+    before = (project.path / "app").read_bytes()
+    edit(project, {"app.c": MAIN + STAMP}).run("make")
+    assert (project.path / "app").read_bytes() == before
+    assert errors(project, "app") == errors(project) == {("incomplete", "app")}
+
+
+def test_a_plain_link_with_other_inputs_and_the_same_bytes(project):
+    plugin = "int puts(const char *); __attribute__((constructor)) static void enrol(void) { puts(0); }"
+    project.write({"app.c": MAIN, "plugin.c": plugin}).build("gcc -c app.c plugin.c", "gcc app.o -o app")
+    project.run("ar rcs lib.a plugin.o")
+    project.run("gcc app.o lib.a -o app")
+    assert errors(project, "app") == {("incomplete", "app")}
+
+
+def test_an_image_that_the_build_or_a_person_strips_is_not_stale(project):
+    project.write({"Makefile": "app: app.c\n\tgcc $< -o $@ && llvm-objcopy-22 $@\n", "app.c": MAIN})
+    assert errors(project) == errors(project) == set()
+    project.run("strip app")
+    assert errors(project, "app") == set()
+
+
+def test_an_image_of_the_same_size_and_time(project):
+    source = "int public(int x) { return x; } int main(int count) { return public(count); }"
+    project.write({"a.c": source, "b.c": source.replace("public", "secret")}).build("gcc a.c -o app")
+    project.run(["sh", "-c", "gcc b.c -o next && touch -r app next && mv next app"])
+    assert "[incomplete]" in project.run("keepmark check app", status=2).stderr
+
+
+def test_an_intermediate_image_that_make_deletes(project):
+    rules = f"all: a.hex b.hex\n%.hex: %.elf\n\tobjcopy -O ihex $< $@\n%.elf: %.c\n\t{LINK} $< -o $@\n"
+    project.write({"Makefile": FLAGS + rules, "a.c": STAMP + MAIN, "b.c": MAIN})
+    assert errors(project) == {("unreferenced", "a.elf")}
+    assert errors(edit(project, {"b.c": MAIN + " "})) == {("unreferenced", "a.elf")}
+
+
+def test_an_image_that_is_moved_away_from_its_record(project):
+    rules = f"app: a.c\n\tmkdir -p tmp && {LINK} $< -o tmp/app && mv tmp/app app && rm -r tmp\n"
+    project.write({"Makefile": FLAGS + rules, "a.c": STAMP + MAIN})
+    assert errors(project) == errors(project) == {("unreferenced", "app")}
+
+
+@pytest.mark.parametrize("out", ["link", "../elsewhere"])
+def test_outputs_outside_the_project(project, tmp_path, out):
+    (tmp_path / "elsewhere").mkdir()
+    os.symlink(tmp_path / "elsewhere", project.path / "link")
+    rules = f"all: {out}/a b\n{out}/a: a.c\n\t{LINK} $< -o $@\n"
+    project.write({"Makefile": FLAGS + rules, "a.c": STAMP + MAIN, "b.c": MAIN})
+    for _ in range(2):
+        assert {code for code, _ in errors(edit(project, {"b.c": MAIN + " "}))} == {"unreferenced"}
+
+
+def test_what_a_build_no_longer_makes_does_not_fail_it(project):
+    project.write({"Makefile": FLAGS + "all: old\nold: a.o\n\t$(LINK.o) $^ -o $@\n", "a.c": STAMP + MAIN})
+    assert errors(project) == {("unreferenced", "old")}
+    edit(project, {"Makefile": FLAGS + "all: new\nnew: a.o\n\t$(LINK.o) $^ -o $@\n", "a.c": MAIN})
+    report = check(project, status=0)
+    assert (report["images"], report["left_behind"]) == (["new"], ["old"])
+
+
+def test_a_program_that_only_tries_out_the_compiler_is_not_checked(project):
+    probe = f"echo '{MAIN.strip()}' > try.c && gcc try.c -o try && rm try try.c"
+    project.write({"Makefile": f"app: app.c\n\t{probe}\n\tgcc $< -o $@\n", "app.c": "int v;" + MAIN})
+    project.write({"keepmark.toml": 'require = ["v"]'})
+    assert [check(project, status=0)["images"] for _ in range(2)] == [["app"]] * 2
+
+
+def test_a_link_that_leaves_no_record(project):
+    project.write({"a.c": "int f(void) { return 1; }"})
+    link = "clang-22 --target=wasm32 -nostdlib -Wl,--no-entry a.c -o a.wasm"
+    assert errors(project, f"-- {link}") == {("incomplete", "a.wasm")}
+
+
+def test_cargo_leaves_its_former_programs_behind(project):
+    package = '[package]\nname = "my-app"\nversion = "0.1.%d"\nedition = "2021"\n'
+    project.write({"Cargo.toml": package % 0, "src/main.rs": "fn main() {}", "build.rs": "fn main() {}"})
+    project.write({"keepmark.toml": '[image."my-app"]\nrequire = ["main"]'})
+    build = "-- cargo build -q --offline"
+    assert check(project, build, status=0)["images"] == ["target/debug/my-app"]
+    report = check(project.write({"Cargo.toml": package % 1}), build, status=0)
+    assert (report["images"], len(report["left_behind"])) == (["target/debug/my-app"], 1)
+    edit(project, {"src/main.rs": "fn main() { }"})
+    assert errors(project, "target/debug/my-app") == {("incomplete", "target/debug/my-app")}
+
+
+def test_each_finding_names_its_image(project):
+    project.write({"a.c": STAMP + MAIN}).build("gcc -fdata-sections -c a.c", "gcc a.o -o server")
+    project.build(*(f"gcc a.o -Wl,--gc-sections -o {name}" for name in ("client", "tool")))
+    lines = project.run("keepmark check server client tool", status=1).stdout.splitlines()
+    assert lines[1] == "    in: client, tool" and lines[3] == "Checked server, client, tool, with no policy."
+    assert errors(project, "server client tool") == {("unreferenced", "client"), ("unreferenced", "tool")}
+
+
+def test_a_policy_beside_the_build_applies_with_the_one_above(project):
+    project.write({"fw/a.c": "int one, two;" + MAIN, "fw/Makefile": "a: a.o\n"})
+    project.write({"keepmark.toml": 'forbid = ["one"]', "fw/keepmark.toml": 'forbid = ["two"]'})
+    for subject in ("-- make -C fw", "fw/a"):
+        report = check(project, subject, status=1)
+        assert {each["name"] for each in report["findings"]} == {"one", "two"}
+        assert report["policies"] == ["keepmark.toml", "fw/keepmark.toml"]
+
+
+def test_a_policy_that_met_no_image(project):
+    project.write({"a.c": MAIN, "keepmark.toml": 'forbid = ["gets"]'})
+    assert errors(project, "-- gcc -c a.c") == {("incomplete", "keepmark.toml")}
+
+
+def test_the_table_for_a_stripped_copy(project):
+    project.write({"Makefile": "app: a.c\n\tgcc $< -o app.debug && strip app.debug -o $@\n", "a.c": MAIN})
+    project.write({"keepmark.toml": '[image."app"]\nbudget.total = 10'})
+    assert {code for subject in ("-- make", "app") for code, _ in errors(project, subject)} == {"over-budget"}
+
+
+def test_a_prediction_names_the_budget_that_it_skips(project):
+    project.write({"a.c": MAIN, "keepmark.toml": "budget.total = 10"}).build("gcc a.c -o app")
+    assert check(project, "app --as-linker lld", status=0)["skipped"] == ["over-budget"]
+
+
+def test_an_archive_with_its_objects_beside_it_is_the_projects_own(project):
+    project.write({"a.c": MAIN, "own.c": "int own_and_unwatched;"}).run("gcc -c own.c")
+    project.run("ar rcs lib.a own.o")
+    assert errors(project, "-- gcc a.c lib.a -o app") == {("incomplete", "app")}
+
+
+@pytest.mark.parametrize("option", ["--policy", "--baseline"])
+def test_a_huge_file_or_a_pipe_is_refused_unread(firmware, tmp_path, option):
+    os.mkfifo(tmp_path / "pipe")
+    with open(tmp_path / "huge", "wb") as stream:
+        stream.truncate(3 << 30)
+    for name, complaint in (("pipe", "must be a regular file"), ("huge", "may have at most")):
+        assert complaint in firmware.run(f"keepmark check fw.elf {option} {tmp_path / name}", status=2).stderr

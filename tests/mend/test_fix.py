@@ -1,0 +1,103 @@
+"""`keepmark fix` as a command: what it may touch, and what it does when an edit does not work."""
+
+import json
+import os
+import signal
+import stat
+import subprocess
+import time
+
+import pytest
+
+MAIN = "int main(void) { return 0; }\n"
+STAMP = '__attribute__((used)) const char stamp[] = "v1";\n'
+MENDED = STAMP.replace("(used)", "(used, retain)")
+MAKEFILE = "CFLAGS = -O1 -fdata-sections\nLDFLAGS = -Wl,--gc-sections\napp: app.o other.o\n"
+LINK = "gcc -O1 -fdata-sections -Wl,--gc-sections"
+
+
+def states(project, arguments, status):
+    fixes = json.loads(project.run(f"keepmark fix --format json {arguments}", status).stdout)["fixes"]
+    return {each["name"]: (each["state"], each["obstacle"]) for each in fixes}
+
+
+def test_diff_writes_nothing_and_an_edit_keeps_encoding_line_ends_and_mode(project):
+    source = f"/* caf\xe9 */\n{STAMP}{MAIN}".replace("\n", "\r\n").encode("latin-1")
+    project.write({"a.c": source}).build(f"{LINK} a.c -o app")
+    path = project.path / "a.c"
+    path.chmod(0o640)
+    assert f"+{MENDED}" in project.run("keepmark fix app --diff", status=1).stdout
+    assert path.read_bytes() == source
+    assert states(project, "app", 0) == {"stamp": ("edited", None)}
+    assert path.read_bytes() == source.replace(b"(used)", b"(used, retain)")
+    assert stat.S_IMODE(path.stat().st_mode) == 0o640
+
+
+def test_a_build_tries_the_edits_and_takes_back_one_that_breaks_it(project):
+    guard = "guard: other.c\n\t! grep -q retain other.c\napp: | guard\n"
+    other = STAMP.replace("stamp", "serial")
+    project.write(
+        {"Makefile": MAKEFILE + guard, "app.c": '#include "v.h"\n' + MAIN, "v.h": STAMP, "other.c": other}
+    )
+    assert states(project, "-- make", 1) == {
+        "stamp": ("mended", None),
+        "serial": ("taken-back", "the build then failed"),
+    }
+    assert [(project.path / name).read_text() for name in ("v.h", "other.c")] == [MENDED, other]
+    assert [each["name"] for each in project.json("check app")["findings"]] == ["serial"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_takes_back_what_was_not_tried(project, number):
+    wait = "wait:\n\tif grep -q retain app.c; then touch waiting; sleep 60; fi\napp: | wait\n"
+    project.write({"Makefile": MAKEFILE + wait, "app.c": STAMP + MAIN, "other.c": ""})
+    command = ["env", "--default-signal", "keepmark", "fix", "--", "make"]
+    with subprocess.Popen(
+        command, cwd=project.path, start_new_session=True, stderr=subprocess.DEVNULL
+    ) as process:
+        while not (project.path / "waiting").exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        os.killpg(process.pid, number)
+    assert (project.path / "app.c").read_text() == STAMP + MAIN
+
+
+@pytest.mark.parametrize(
+    ("header", "text", "later", "obstacle"),
+    [
+        ("../v.h", STAMP, "", "lies outside the project"),
+        ("v.h", "/* Generated: do not edit. */\n" + STAMP, "", "is generated"),
+        ("v.h", STAMP, "/* newer */\n", "has changed since the build"),
+    ],
+)
+def test_files_that_are_not_edited(project, header, text, later, obstacle):
+    project.write({header: text, "a.c": f'#include "{header}"\n{MAIN}'}).build(f"{LINK} a.c -o app")
+    project.write({header: text + later})
+    assert states(project, "app", 1)["stamp"] == ("manual", f"{header} {obstacle}")
+    assert (project.path / header).read_text() == text + later
+
+
+def test_a_guess_needs_unsafe(project):
+    hal = "__attribute__((weak)) void on_Tick(void) {} int main(void) { on_Tick(); }"
+    project.write({"hal.c": hal, "a.c": "void on_tick(void) {}\n"})
+    assert states(project, "-- gcc hal.c a.c -o app", 1) == {"on_tick": ("unsafe", None)}
+    assert states(project, "--unsafe -- gcc hal.c a.c -o app", 0) == {"on_tick": ("mended", None)}
+
+
+def test_an_option_is_given_in_the_terms_of_the_build(project):
+    source = "#include <math.h>\nint main(int count, char **words) { return cbrt(count); }"
+    project.write({"Makefile": "app: app.o\n", "app.c": source})
+    assert "    in Make: LDLIBS += -lm\n" in project.run("keepmark fix -- make", status=1).stdout
+
+
+def test_sarif_carries_the_edits(project):
+    project.write({"a.c": MAIN + STAMP}).build(f"{LINK} a.c -o app")
+    (result,) = json.loads(project.run("keepmark check app --format sarif", 1).stdout)["runs"][0]["results"]
+    (change,) = result["fixes"][0]["artifactChanges"]
+    assert change["artifactLocation"]["uri"] == "a.c"
+    assert change["replacements"] == [
+        {
+            "deletedRegion": {"startLine": 2, "startColumn": 20, "endLine": 2, "endColumn": 20},
+            "insertedContent": {"text": ", retain"},
+        }
+    ]

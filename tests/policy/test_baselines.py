@@ -1,0 +1,50 @@
+"""An entry of a baseline excuses that finding in that image, and nothing else."""
+
+import json
+
+from elf_links import SPLIT
+
+LINK = f"gcc -O1 {SPLIT} -Wl,--gc-sections"
+MAIN = "int main(void) { return 0; }\n"
+USED = "__attribute__((used)) const int %s = 1;\n"
+
+
+def new_findings(project, subject="app"):
+    return [
+        (each["image"], each["name"])
+        for each in project.json(f"check {subject} --baseline known")["findings"]
+    ]
+
+
+def test_digits_tell_names_apart_unless_a_macro_took_them_from_the_line(project):
+    project.write({"a.c": "\n" * 3 + USED % "md4" + USED % "uart5" + MAIN}).build(f"{LINK} a.c -o app")
+    project.run("keepmark check app --write-baseline known")
+    project.write({"a.c": "\n" * 4 + USED % "md5" + USED % "uart5" + MAIN}).build(f"{LINK} a.c -o app")
+    assert new_findings(project) == [("app", "md5")]
+
+
+def test_the_same_loss_in_another_image_is_new(project):
+    project.write({"a.c": USED % "stamp" + MAIN}).build(f"{LINK} a.c -o tests", f"{LINK} a.c -o fw")
+    project.run("keepmark check tests --write-baseline known")
+    assert new_findings(project, "tests fw") == [("fw", "stamp")]
+
+
+def test_a_second_caller_of_a_banned_function_is_new(project):
+    user = "__attribute__((noipa)) void *%s(void) { return malloc(4); }\n"
+    source = "#include <stdlib.h>\n" + user % "old" + user % "new" + "int main(void) { return !old() %s; }"
+    project.write({"keepmark.toml": 'ban = ["heap"]', "a.c": source % ""}).build(f"{LINK} a.c -o app")
+    project.run("keepmark check app --write-baseline known")
+    project.write({"a.c": source % "&& new()"}).build(f"{LINK} a.c -o app")
+    assert "does not list its use by `new`" in project.run("keepmark check app --baseline known", 1).stdout
+
+
+def test_a_baseline_of_version_1_excuses_what_it_did(project):
+    """Its entries name no image, and have `#` for a number that equals the line."""
+    entries = [
+        {"file": "a.c", "name": name, "code": "unreferenced", "severity": "error"}
+        for name in ("uart#", "stamp")
+    ]
+    project.write({"known": json.dumps({"version": 1, "findings": entries})})
+    project.write({"a.c": USED % "uart1" + USED % "stamp" + USED % "fresh" + MAIN})
+    project.build(f"{LINK} a.c -o one", f"{LINK} a.c -o two")
+    assert new_findings(project, "one two") == [("one", "fresh"), ("two", "fresh")]
