@@ -29,21 +29,19 @@ def declared(project, compiler, *headers):
     return {found[1]: line for found, line in named if found and not found[1].startswith("_")}
 
 
+def argument(parameter):
+    """A small buffer of known size makes a fortified header call its checking twin."""
+    if re.match(r" ?(char|void) \*(?!\*)", parameter):
+        return "buffer"
+    return "(FILE *)any" if "FILE" in parameter else "any" if "*" in parameter else "n"
+
+
 def symbols_of(project, compiler, functions):
     """By function, the undefined symbols that a call of it leaves, with the headers' macros and redirects."""
     source = (project.path / "all.c").read_text()
     for name, prototype in functions.items():
         parameters = prototype.partition(f"{name} (")[2].removesuffix(")").split(",")
-        # A small buffer of known size makes a fortified header call its checking twin.
-        arguments = [
-            "buffer"
-            if re.match(r" ?(char|void) \*(?!\*)", each)
-            else "any"
-            if re.search(r"\*|va_list", each)
-            else "n"
-            for each in parameters
-            if each.strip() not in ("void", "...")
-        ]
+        arguments = [argument(each) for each in parameters if each.strip() not in ("void", "...")]
         takes_struct = re.search(r"\(\*|cookie_io|va_list|struct bintime", prototype)
         call = f"*(void **)any = {name}" if takes_struct else f"{name}({', '.join(arguments)})"
         source += f"void call_{name}(void *any, long n) {{ char buffer[8]; {call}; }}\n"
