@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager, suppress
 
 from keepmark.record import cache
@@ -12,7 +12,6 @@ from keepmark.watch.command import STANDARD_INPUT, Command, Stage
 from keepmark.watch.process import (
     LIBRARY_NAME,
     STEP_VARIABLE,
-    describe_failure,
     harmless,
     run_as_user,
 )
@@ -48,17 +47,6 @@ def is_worth_watching(command: Command) -> bool:
     stages = (Stage.LINK, Stage.OBJECT, Stage.ASSEMBLY, Stage.PRECOMPILE, *[Stage.SYNTAX] * journal.is_kept())
     leaves_nothing = command.output == os.devnull and not journal.is_kept()
     return command.stage in stages and not (command.is_probe or leaves_nothing)
-
-
-@contextmanager
-def telling_the_gate(output: Callable[[], str]) -> Iterator[None]:
-    """If the block fails, the journal learns why this output has no record."""
-    try:
-        yield
-    except Exception as error:
-        path = output()
-        journal.note_unrecorded(path, describe_failure(path, error).removeprefix(f"{path}: "))
-        raise
 
 
 def with_program(program: str, argv: Sequence[str]) -> list[str]:

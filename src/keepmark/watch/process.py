@@ -11,6 +11,7 @@ from typing import IO, NamedTuple, NoReturn
 
 from keepmark.errors import KeepmarkError
 from keepmark.record.cache import BUILD_VARIABLE
+from keepmark.watch import journal
 
 STEP_VARIABLE = "KEEPMARK_STEP"  # set for all that a watched step starts, so that nothing is watched twice
 ENDED_VARIABLE = "KEEPMARK_ENDED"  # the status of a step's command, if its worker died after that ran
@@ -248,6 +249,17 @@ def harmless(subject: str) -> Iterator[None]:
         yield
     except Exception as error:
         warn_once(describe_failure(subject, error))
+
+
+@contextmanager
+def telling_the_gate(output: Callable[[], str]) -> Iterator[None]:
+    """If the block fails, the journal learns why this output has no record."""
+    try:
+        yield
+    except Exception as error:
+        path = output()
+        journal.note_unrecorded(path, describe_failure(path, error).removeprefix(f"{path}: "))
+        raise
 
 
 def describe_failure(subject: str, error: Exception) -> str:

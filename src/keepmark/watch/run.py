@@ -10,7 +10,7 @@ from typing import NoReturn
 from keepmark.errors import KeepmarkError
 from keepmark.record.cache import BUILD_VARIABLE
 from keepmark.watch.command import Command, Tool, parse
-from keepmark.watch.dispatch import leave_build, telling_the_gate, watch_step, with_program, within_step
+from keepmark.watch.dispatch import leave_build, watch_step, with_program, within_step
 from keepmark.watch.process import (
     ENDED_VARIABLE,
     STEP_VARIABLE,
@@ -21,6 +21,7 @@ from keepmark.watch.process import (
     exit_with,
     harmless,
     run_as_user,
+    telling_the_gate,
 )
 from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings

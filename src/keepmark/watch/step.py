@@ -14,8 +14,14 @@ from keepmark.watch.command import UNREAD_LANGUAGES, Command, Stage, Tool
 from keepmark.watch.compile.codegen import with_code_generation
 from keepmark.watch.compile.dumps import options_for_dumps
 from keepmark.watch.compile.job import Job
-from keepmark.watch.dispatch import telling_the_gate
-from keepmark.watch.process import Outcome, describe_failure, harmless, one_thread, run_as_user
+from keepmark.watch.process import (
+    Outcome,
+    describe_failure,
+    harmless,
+    one_thread,
+    run_as_user,
+    telling_the_gate,
+)
 from keepmark.watch.scratch import Scratch
 from keepmark.watch.settings import Settings
 
