@@ -90,6 +90,11 @@ def test_a_record_with_no_image_says_what_it_lacks(shared, project):
     assert "not beside this record" in answer.notes[0]
 
 
+def test_a_raw_image_has_the_linkers_chain(project):
+    project.write(PROGRAM).build(f"gcc {BUILD} -Wl,--oformat=binary")
+    assert chain(project, "inner")[-1] == ("same-section", "inner")
+
+
 def test_a_cache_that_cannot_be_written_stops_no_question(shared, project):
     project.write({"file": ""})
     shutil.copy(shared.path / "app", project.path)

@@ -101,6 +101,13 @@ def test_a_second_ram_is_named_by_its_address(project):
     ]
 
 
+def test_two_rams_are_compared_by_address_whichever_is_larger(project):
+    sections = f"{CODE} .more : {{ *(.more) }} > ROM .bss : {{ *(.bss*) }} > SRAM"
+    sections += " .data 0x10000000 : { *(.data*) } AT > ROM"
+    old, new = (keepmark.open(link(project, sections, f"-DN={size}", f"app{size}")[1]) for size in (40, 200))
+    assert old.diff(new).regions[1:] == [("RAM", 40, 200), ("RAM_20000000", 100, 100)]
+
+
 def test_an_avr_has_the_memories_of_its_chip(project):
     source = 'char b[99], e[7] __attribute__((section(".eeprom"))) = {1}; int main(void) { return b[b[0]]; }'
     project.write({"a.c": source}).build("avr-gcc -mmcu=atmega328p -Os a.c -o app")

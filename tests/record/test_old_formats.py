@@ -114,6 +114,7 @@ def test_size_and_diff(project):
     sizes = project.json(f"size {RECORD}")
     assert (sizes["total"], sizes["regions"][0]["length"]) == (TOTAL, 256 * 1024)
     assert project.json(f"diff {RECORD} {RECORD}")["total"] == {"old": TOTAL, "new": TOTAL, "delta": 0}
+    assert "no addresses" in project.run(f"keepmark size {RECORD} --address-map", status=2).stderr
 
 
 def test_report(project):

@@ -105,9 +105,11 @@ def references_from(path: str, functions: Ints) -> tuple[Ints, Ints]:
     from keepmark.analysis.lone.references import Judge, can_decode, decoded_references
     from keepmark.analysis.lone.symbols import SymbolTable
 
-    contents = open_contents(path)
-    memory, none = Memory(LinkedElf(contents, debug_file(contents))), functions[:0]
-    if not (len(functions) and can_decode(memory)):
+    contents, none = open_contents(path), functions[:0]
+    if not len(functions) or contents.format is not Format.ELF:  # A script may ask for raw bytes.
+        return none, none
+    memory = Memory(LinkedElf(contents, debug_file(contents)))
+    if not can_decode(memory):
         return none, none
     symbols = SymbolTable(memory)
     extents = Extents(memory, symbols, none)

@@ -46,6 +46,8 @@ def equal_terms(old: Image, new: Image, view: View) -> Terms:
     elif borrowed := _with_regions_of(new, old):
         new = borrowed
         left_out.append("The new image is measured in the memory regions of the old link.")
+    else:
+        old = _with_names_of(old, new)
     view = view_of(new.record, view.by, view.region, view.depth)
     view_of(old.record, view.by, view.region, view.depth)  # It too must have the region.
 
@@ -103,6 +105,30 @@ def _with_regions_of(image: Image, other: Image) -> Image | None:
     both = ours.keys() & theirs.keys()
     if not both or any(ours[row] != theirs[row] for row in both) or _unplaced(footprint) - _unplaced(others):
         return None
+    return _with_footprint(image, footprint)
+
+
+def _with_names_of(image: Image, other: Image) -> Image:
+    """Of several RAMs that were worked out, the largest has the plain name, and that may have changed."""
+    own, others = image.record.footprint, other.record.footprint
+    if own.declared_regions or others.declared_regions or not own.regions:
+        return image
+    regions = []
+    for region in own.regions:
+        kind = region.name.partition("_")[0]
+        twins = (
+            each.name
+            for each in others.regions
+            if each.origin == region.origin and each.name.startswith(kind)
+        )
+        is_only = not any(each.name.startswith(f"{kind}_") for each in (*own.regions, *others.regions))
+        regions.append(
+            region if is_only else region._replace(name=next(twins, f"{kind}_{region.origin:08x}"))
+        )
+    return _with_footprint(image, own._replace(regions=regions))
+
+
+def _with_footprint(image: Image, footprint: Footprint) -> Image:
     record = copy.copy(image.record)
     record.footprint = footprint
     return Image(record, image.title)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from keepmark.analysis.memory import placed_spans
+from keepmark.errors import KeepmarkError
 from keepmark.model.sizes import AddressRange, RangeKind, RegionMap
 from keepmark.objects.traits import Trait
 from keepmark.record import codec
@@ -24,6 +25,8 @@ LARGEST_RAM = 16 << 20
 
 def address_map(record: Record) -> list[RegionMap]:
     """In order of address. The sections that lie in no region come last, under no name."""
+    if record.part(codec.ADDRESSES) is None:
+        raise KeepmarkError(f"{record.path}: this record holds no addresses; link again with `keepmark run`")
     footprint, symbols = record.footprint, _reserving_symbols(record)
     by_region: defaultdict[int | None, list[AddressRange]] = defaultdict(list)
     for span, row in placed_spans(footprint):
