@@ -16,17 +16,16 @@ from keepmark.graph.mark import mark
 from keepmark.model.evidence import EvidenceKind
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf import constants as elf
-from keepmark.objects.elf.debug_link import debug_file
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.elf.memory import Memory, row_holding
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.record import codec
 from keepmark.record.columns import column
 from keepmark.record.reader import Record
-from keepmark.record.schema import CallTable, FlowTable
+from keepmark.record.schema import CallTable, ReferrerTable
 
 
-def find_calls(record: Record) -> tuple[CallTable, FlowTable]:
+def find_calls(record: Record) -> tuple[CallTable, ReferrerTable]:
     """With an index of the edges by which the program uses things. The record must have its image at hand."""
     homes, is_live = np.asarray(record.nodes.section, np.int64), np.asarray(record.nodes.cause) != UNREACHED
     sources, targets, kinds, followed = map(np.asarray, record.edges)
@@ -108,7 +107,7 @@ def references_from(path: str, functions: Ints) -> tuple[Ints, Ints]:
     contents, none = open_contents(path), functions[:0]
     if not len(functions) or contents.format is not Format.ELF:  # A script may ask for raw bytes.
         return none, none
-    memory = Memory(LinkedElf(contents, debug_file(contents)))
+    memory = Memory(LinkedElf(contents))
     if not can_decode(memory):
         return none, none
     symbols = SymbolTable(memory)

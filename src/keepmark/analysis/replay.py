@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from keepmark.analysis.recording.referrers import index_flow
+from keepmark.analysis.recording.referrers import index_referrers
 from keepmark.errors import KeepmarkError
 from keepmark.graph.arrays import Ints
 from keepmark.graph.edges import Edges
@@ -49,7 +49,7 @@ def as_linked_by(record: Record, linker: Linker) -> Record:
     predicted.nodes = record.nodes._replace(cause=cause, parent=parent, edge=edge)
     predicted.edges = record.edges._replace(followed=column(outcome.plan.follows))
     predicted.roots = RootTable(*map(column, outcome.plan.root_columns()))
-    predicted.flow = index_flow(link, outcome)
+    predicted.flow = index_referrers(link, outcome)
     return predicted
 
 

@@ -14,7 +14,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.graph.kinds import NO_NODE, WEAK_ROOTS, Edge
 from keepmark.record import cache, codec, container
 from keepmark.record.reader import Record
-from keepmark.record.schema import CallTable, FlowTable, NodeTable
+from keepmark.record.schema import CallTable, NodeTable, ReferrerTable
 from keepmark.version import __version__
 
 # In a link with more edges than this, a plain question must stay much faster than linking again.
@@ -44,7 +44,7 @@ class Calls:
             return False
         return tree.edge[tree.parent[node]] in (Edge.SAME_SECTION, Edge.REFERENCE)
 
-    def uses_along(self, path: Sequence[int]) -> FlowTable | None:
+    def uses_along(self, path: Sequence[int]) -> ReferrerTable | None:
         """The edges by which the program uses things, if this chain follows only those and needs them."""
         record = self._record
         if not self._follows or all(node < len(record.sections.file) for node in path):
@@ -81,7 +81,7 @@ class Calls:
         return [(table.source[row], table.offset[row]) for row in rows]
 
     @cached_property
-    def _found(self) -> tuple[CallTable, FlowTable]:
+    def _found(self) -> tuple[CallTable, ReferrerTable]:
         record = self._record
         # A stripped copy shares the record of its original, and shows no calls.
         image = os.stat(record.image_path)
@@ -90,11 +90,11 @@ class Calls:
         with suppress(OSError, KeepmarkError):  # It is missing or damaged.
             os.utime(entry)
             stored = container.Container(entry)
-            return codec.CALLS.read(stored), codec.FLOW.read(stored)
+            return codec.CALLS.read(stored), codec.REFERRERS.read(stored)
         from keepmark.analysis.calls import find_calls
 
         (table, uses), draft = find_calls(record), container.Draft()
-        codec.FLOW.write(draft, uses)
+        codec.REFERRERS.write(draft, uses)
         codec.CALLS.write(draft, table)
         with suppress(OSError, KeepmarkError):  # A full cache only makes the next question slower.
             os.makedirs(os.path.dirname(entry), exist_ok=True)

@@ -84,7 +84,7 @@ DEFINITIONS = Table(
 NAMES = Table("names", schema.NameTable, "offset traits winner")
 EDGES = Table("edges", schema.EdgeTable, "source target kind followed")
 ROOTS = Table("roots", schema.RootTable, "node kind")
-FLOW = Table("flow", schema.FlowTable, "first_referrer referrer kind first_child child")
+REFERRERS = Table("flow", schema.ReferrerTable, "first_referrer referrer kind first_child child")
 
 # Optional parts: `Analysis.parts` writes one, and `Record.part` reads it or gives None.
 ADDRESSES = Table("addresses", schema.AddressTable, "address output exported blank")

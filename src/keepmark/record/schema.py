@@ -73,7 +73,7 @@ class RootTable(NamedTuple):
     kind: Column
 
 
-class FlowTable(NamedTuple):
+class ReferrerTable(NamedTuple):
     """The followed edges between kept nodes. The node after the last has an edge to each root."""
 
     first_referrer: Column  # by node, and one more: where its rows in the next two columns start
@@ -84,7 +84,7 @@ class FlowTable(NamedTuple):
 
 
 class LoadTable(NamedTuple):
-    """Why each file was loaded, indexed as `FlowTable` is. The file after the last stands for the link."""
+    """Why each file was loaded, indexed like `ReferrerTable`. The file after the last is the link."""
 
     first_referrer: Column  # by file, and one more: where its needs start in the next four columns
     referrer: Column  # the file that needs it
@@ -95,7 +95,7 @@ class LoadTable(NamedTuple):
     child: Column
     first_need: Column  # by file: the need that ends a shortest chain to it, or NO_ROW
     needed: Column  # the nodes of members that some file needs
-    first_held: Column  # by file: the edges of `FlowTable` that exist only because it is loaded
+    first_held: Column  # by file: the edges of `ReferrerTable` that exist only because it is loaded
     held_source: Column
     held_target: Column
 

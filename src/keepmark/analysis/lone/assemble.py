@@ -28,7 +28,6 @@ from keepmark.link.verdict import Outcome
 from keepmark.model.evidence import EdgeSource, EvidenceKind, ImageFacts
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf import constants as elf
-from keepmark.objects.elf.debug_link import debug_file
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.elf.memory import OVERLAYS, Memory
 from keepmark.objects.layout import joined_by_name, read_layout
@@ -52,8 +51,7 @@ def analyse_image(evidence: ImageEvidence) -> Analysis:
 class _Assembler:
     def __init__(self, evidence: ImageEvidence) -> None:
         self._evidence = evidence
-        contents = open_contents(evidence.image)
-        self._memory = memory = Memory(LinkedElf(contents, debug_file(contents)))
+        self._memory = memory = Memory(LinkedElf(open_contents(evidence.image)))
         self._map = read_map(evidence.link_map) if evidence.link_map else LinkMap()
         self._symbols = symbols = SymbolTable(memory, self._map.assigned)
         if evidence.link_map:

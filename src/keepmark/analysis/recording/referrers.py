@@ -12,10 +12,10 @@ from keepmark.link.model import Link
 from keepmark.link.verdict import Outcome
 from keepmark.record.columns import column
 from keepmark.record.kept import kept_nodes
-from keepmark.record.schema import FlowTable
+from keepmark.record.schema import ReferrerTable
 
 
-def index_flow(link: Link, outcome: Outcome) -> FlowTable:
+def index_referrers(link: Link, outcome: Outcome) -> ReferrerTable:
     marking, top = outcome.marking, len(link.nodes.section)
     unexplained = kept_nodes(link, outcome) & ~marking.live
     is_live = marking.live | unexplained
@@ -34,12 +34,12 @@ def index_flow(link: Link, outcome: Outcome) -> FlowTable:
     return index_edges(edges, marking.parent)
 
 
-def index_edges(edges: Edges, parents: Ints) -> FlowTable:
+def index_edges(edges: Edges, parents: Ints) -> ReferrerTable:
     """`parents` has each node's in a spanning tree of these edges."""
     first_referrer, by_target = grouped(edges.targets, len(parents))
     children = np.flatnonzero(parents != NO_NODE)
     first_child, by_parent = grouped(parents[children], len(parents))
-    return FlowTable(
+    return ReferrerTable(
         first_referrer=column(first_referrer),
         referrer=column(edges.sources[by_target]),
         kind=column(edges.kinds[by_target]),

@@ -18,7 +18,7 @@ from keepmark.analysis.recording.attribution import (
 )
 from keepmark.analysis.recording.loading import load_table
 from keepmark.analysis.recording.overheads import overhead_table
-from keepmark.analysis.recording.referrers import index_flow
+from keepmark.analysis.recording.referrers import index_referrers
 from keepmark.analysis.recording.sites import name_use_table, site_table
 from keepmark.graph.arrays import Ints
 from keepmark.link.facts import Linker
@@ -158,6 +158,6 @@ def _add_tables(draft: container.Draft, link: Link, outcome: Outcome, attributio
     add(codec.EDGES, source=sources, target=targets, kind=kinds, followed=outcome.plan.follows)
     roots, root_kinds = outcome.plan.root_columns()
     add(codec.ROOTS, node=roots, kind=root_kinds)
-    codec.FLOW.write(draft, index_flow(link, outcome))
+    codec.REFERRERS.write(draft, index_referrers(link, outcome))
     draft.add(codec.NAME_TEXT, link.names.strings.data)
     draft.add(codec.SECTION_NAMES, link.section_names.data)

@@ -25,10 +25,8 @@ class DynamicSymbols(NamedTuple):
 
 
 class LinkedElf:
-    def __init__(self, contents: Contents, debug: Contents | None = None) -> None:
+    def __init__(self, contents: Contents) -> None:
         self.contents = contents
-        if debug:
-            self.debug = debug
         self.header = read_header(contents)
         self.sections = list(section_headers(contents, self.header))
 
