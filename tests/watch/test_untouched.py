@@ -199,6 +199,15 @@ def test_a_python_without_memfd_create(project):
     assert (done.stderr, lost(project)) == ("", ["stamp"])
 
 
+def test_a_librarys_warnings_do_not_reach_the_build(project):
+    noisy = "import numpy, warnings\nreal = numpy.append\n"
+    noisy += "numpy.append = lambda *given: warnings.warn('soon', FutureWarning) or real(*given)\n"
+    project.write({"a.c": MARKED, "site/sitecustomize.py": noisy})
+    path = os.pathsep.join(filter(None, [str(project.path / "site"), os.environ.get("PYTHONPATH")]))
+    done = project.run(f"keepmark run gcc {SPLIT} a.c {GC} -o app", env={"PYTHONPATH": path})
+    assert (done.stderr, lost(project)) == ("", ["stamp"])
+
+
 def test_a_response_file_quoted_as_on_windows(project):
     project.write({"a.c": MARKED, "words": "it's.o -e main --gc-sections -o app"})
     project.build(f'gcc {SPLIT} -c a.c -o "it\'s.o"', "ld.lld-22 --rsp-quoting=windows @words")

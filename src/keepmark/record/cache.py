@@ -241,10 +241,11 @@ def _write(path: str, text: bytes) -> None:
     try:
         if not os.path.isdir(os.path.dirname(path)):
             os.makedirs(os.path.dirname(path), exist_ok=True)
-    except OSError as error:
-        raise KeepmarkError(f"{folder()}: cannot write to the cache: {error.strerror}") from error
-    with replacing(path) as stream:
-        stream.write(text)
+        with replacing(path) as stream:
+            stream.write(text)
+    except (OSError, KeepmarkError) as error:
+        cause = getattr(error.__cause__ or error, "strerror", error)
+        raise KeepmarkError(f"{folder()}: cannot write to the cache: {cause}") from error
 
 
 def _files(top: str) -> Iterator[tuple[str, os.stat_result]]:

@@ -107,7 +107,7 @@ DEPENDENCY_PREFIXES = (
 REPORTS = _names("""
     -v -H -P -C -CC -Q -dM -dD -dN -dI -dU -time --verbose -fdirectives-only -frewrite-includes
     -fpch-preprocess -fuse-line-directives -emit-llvm --comments --comments-in-macros --no-line-commands
-    --time --trace-includes
+    --time --trace-includes -emit-interface-stubs -emit-merged-ifs
 """)
 REPORT_PREFIXES = (
     *(

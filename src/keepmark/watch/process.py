@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import IO, NamedTuple, NoReturn
+from warnings import catch_warnings
 
 from keepmark.errors import KeepmarkError
 from keepmark.record.cache import BUILD_VARIABLE
@@ -246,7 +247,8 @@ def exit_with(status: int) -> NoReturn:
 def harmless(subject: str) -> Iterator[None]:
     """Whatever goes wrong within the block costs one warning, and the build goes on."""
     try:
-        yield
+        with catch_warnings(action="ignore"):  # a library's own would show among the build's messages
+            yield
     except Exception as error:
         warn_once(describe_failure(subject, error))
 
