@@ -31,9 +31,10 @@ PROGRAMS = {
     "aarch64-libstdc++-pie": "aarch64-linux-gnu-g++ -static-libstdc++ streams.cpp",
     "x86-64-glibc": "gcc -static tools.c",
     "x86-64-libstdc++-pie": "g++ -static-libstdc++ streams.cpp",
+    "x86-64-libstdc++-regex": "g++ -static-libstdc++ words.cpp",
     "riscv64-glibc": "riscv64-linux-gnu-gcc -static tools.c",
 }
-LARGEST = 100
+LARGEST, TOP = 100, 40
 
 
 class Symbols:
@@ -72,6 +73,7 @@ class Accuracy(NamedTuple):
     found: int
     wrong: set
     far: dict  # of the largest retained sizes, those that are off by more than a tenth
+    far_at_top: int  # how many of those are among the very largest
     has_same_total: bool
 
     @property
@@ -97,7 +99,9 @@ def compare(watched, lone):
         key: (theirs[key], ours[key]) for key in largest if abs(ours[key] - theirs[key]) > theirs[key] / 10
     }
     totals = {each.image.record.footprint.total for each in (watched, lone)}
-    return Accuracy(len(true), true - found, len(found), wrong, far, len(totals) == 1)
+    return Accuracy(
+        len(true), true - found, len(found), wrong, far, len(far.keys() & largest[:TOP]), len(totals) == 1
+    )
 
 
 def alone(path):
@@ -115,11 +119,13 @@ def report(path):
     found, link_map = compare(*both_ways(path)), f"{path}.map"
     line = (
         f"{Path(path).name}: {found.references:,} references, recall {found.recall:.2%}, precision "
-        f"{found.precision:.2%}; {LARGEST - len(found.far)} of the {LARGEST} largest sizes within 10%"
+        f"{found.precision:.2%}; {LARGEST - len(found.far)} of the {LARGEST} largest sizes within 10%, "
+        f"and {TOP - found.far_at_top} of the {TOP} largest"
     )
     if os.path.exists(link_map):
         line += f" ({LARGEST - len(compare(*both_ways(path, link_map)).far)} with the map)"
-    holds = found.recall >= 0.995 and len(found.far) <= LARGEST / 10 and found.has_same_total
+    holds = found.far_at_top <= TOP / 10 or "libstdc++" not in path
+    holds &= found.recall >= 0.995 and len(found.far) <= LARGEST / 10 and found.has_same_total
     print(line + "; ANOTHER TOTAL" * (not found.has_same_total) + "  MISSED" * (not holds), flush=True)
     return holds
 

@@ -17,6 +17,7 @@ from keepmark.objects.elf.memory import THREAD_LOCAL, Memory
 
 ANY_THREAD_POINTER = THREAD_LOCAL - (1 << 32)  # It may point a little before the variables.
 BARE = -1  # the parts of a thread pointer to which no offset has been added
+LARGEST_OFFSET = 1 << 16
 MOST_PARTS = 3  # of one address; so a loop that keeps adding comes to an end
 
 
@@ -207,9 +208,9 @@ class _Tracer:
         self._report(made.where((action == Action.INDEX) & is_whole), Basis.GOT_OFFSET)
 
         grows = (action == Action.ADD_PART) & ~is_whole & (values.parts < MOST_PARTS)
-        # Whole addresses are many and seldom matter once spilt, so only parts are followed to the stack.
+        # Whole addresses are many and seldom matter once spilt, so only parts and offsets go to the stack.
         is_copied = (action == Action.COPY) | (is_add & (number == 0))
-        is_copied &= ~(is_whole & (made.register >= STACK))
+        is_copied &= ~(is_whole & (made.register >= STACK) & (value >= LARGEST_OFFSET))
         is_indexed = (action == Action.ADD_INDEX) & (basis != Basis.OFFSET)
         made.basis[is_indexed & is_whole] = Basis.OFFSET
         made = made._replace(parts=np.select([completes, grows], [0, np.abs(values.parts) + 1], values.parts))
