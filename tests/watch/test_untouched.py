@@ -115,6 +115,17 @@ def test_a_compiler_that_refuses_our_dumps_still_compiles(project):
     assert lost(project.build(f"gcc -specs=x.specs {SPLIT} -c a.c", f"gcc a.o {GC} -o app")) == ["stamp"]
 
 
+def test_gccs_wrapper_runs_no_more_often(project):
+    script(project, "spy", 'echo ran >>log; exec "$@"')
+    project.write({"a.c": MARKED}).build(
+        f"gcc -wrapper ./spy {SPLIT} -c a.c", f"gcc -wrapper ./spy a.o {GC} -o app"
+    )
+    assert ((project.path / "log").read_text(), lost(project)) == (
+        "ran\n" * 3,
+        ["stamp"],
+    )  # cc1, as, collect2
+
+
 def test_a_map_may_go_to_a_pipe(project):
     project.write({"a.c": MARKED}).build(f"gcc {SPLIT} -c a.c")
     done = project.run(

@@ -72,8 +72,9 @@ def test_the_compiler_sees_the_users_locale(project, locale):
     assert watched.stderr == plain.stderr
 
 
-def test_marks_come_from_standard_input(project):
-    project.write(FILES).run(f"keepmark run gcc -O2 {GC} -x c - -o app", stdin=MAIN)
+@pytest.mark.parametrize("name", ["-", "/dev/stdin"])
+def test_marks_come_from_standard_input(project, name):
+    project.write(FILES).run(f"keepmark run gcc -I. -O2 {GC} -x c {name} -o app", stdin=MAIN)
     assert fates(project) == {"stamp": "unreferenced", "twice": "inlined"}
 
 

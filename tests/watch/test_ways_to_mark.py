@@ -59,6 +59,13 @@ def test_a_mark_that_cannot_be_placed_is_missing_evidence_and_the_rest_are_follo
     assert lost(project) == ["stamp"]
 
 
+def test_a_source_that_is_only_half_preprocessed(project):
+    source = "#include <stdio.h>\n#define KEEP __attribute__((used))\nKEEP int stamp = 1;\n"
+    project.write({"a.c": source + MAIN}).run("gcc -E -fdirectives-only a.c -o a.i")
+    project.build(f"gcc -fdirectives-only {SPLIT} -c a.i", f"gcc a.o {GC} -o app")
+    assert [(each.name, each.file, each.line) for each in marked(project).values()] == [("stamp", "a.c", 3)]
+
+
 def test_copy_takes_the_marks_of_another_declaration(project):
     source = """
         extern int model __attribute__((section(".table")));

@@ -42,7 +42,7 @@ STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 
 # With these a linker stops after link-time optimisation, or before it, and writes no image.
 MAKES_NO_IMAGE = (
-    r"[-/]-?(?:lto-|plugin-opt=)?(?:thinlto-index-only|emit-asm|emit-llvm|disable-output)(?:$|[=:])"
+    r",[-/]-?(?:lto-|plugin-opt[=,])?(?:thinlto-index-only|emit-asm|emit-llvm|disable-output)[=:,]"
 )
 # The scratch files of Autoconf, CMake, Meson, Waf and Kbuild.
 PROBE = (
@@ -206,7 +206,7 @@ def _stage(options: tuple[Option, ...], sources: tuple[Source, ...]) -> Stage:
 
 
 def _makes_no_image(linker_words: Iterable[str]) -> bool:
-    return any(re.match(MAKES_NO_IMAGE, word) for word in linker_words)
+    return bool(re.search(MAKES_NO_IMAGE, ",".join(["", *linker_words, ""])))
 
 
 def _may_name_input(option: Option) -> bool:

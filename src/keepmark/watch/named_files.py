@@ -31,7 +31,10 @@ class NamedFiles:
         chosen = [o for o in command.options if o.role in roles and not o.words[0].startswith(NO_FILES)]
         words = [word for option in chosen for word in option.words] if command.options else command.arguments
         words = [*words, *(word for word in command.arguments if word[:1] == "@")]  # those that were not read
-        self._before = {path: _identity(path) for path in paths_in(words)}
+        kept = {source.path for source in command.sources}.intersection(
+            STANDARD_INPUT
+        )  # a step keeps their text
+        self._before = {path: _identity(path) for path in paths_in(words) if path not in kept}
         self._streams = [path for path in self._before if _is_stream(path)]
 
     @property

@@ -87,6 +87,9 @@ class Job:
     def text(self) -> Preprocessed:
         if not self.source.is_preprocessed:
             output = self._preprocess()
+        elif "-fdirectives-only" in self.command.arguments:  # its macros are still to be expanded
+            flags = [*self.flags(self.source), "-fpreprocessed", "-fdirectives-only"]
+            output = self._preprocessed(flags, self.source._replace(language=self.source.plain_language))
         elif self.stdin is None:
             with open(self.source.path, "rb") as stream:
                 output = stream.read()

@@ -24,6 +24,7 @@ from keepmark.watch.compile.dumps import SEE_OPTIONS
 from keepmark.watch.link.capture import INLINE_REMARKS, Capture, NoImageError, OneRun
 from keepmark.watch.link.gnu_output import users_stderr, users_stdout, without_remarks
 from keepmark.watch.link.plan import LinkerCommand, would_swallow_ours
+from keepmark.watch.options import Role
 from keepmark.watch.process import Outcome
 from keepmark.watch.scratch import Scratch
 
@@ -100,7 +101,8 @@ class GnuCapture(Capture):
         is_obscured = any(OBSCURING.fullmatch(argument.name) for argument in arguments)
         if is_obscured or not has_free_stdout(arguments) or (uses_stderr and _may_translate()):
             return OneRun()
-        if would_swallow_ours(given):
+        # GCC warns of a -x that no input follows, and would take our flags for inputs.
+        if would_swallow_ours(given) or given.words(Role.LANGUAGE):
             return OneRun()
         # mold's map costs twice its link. The members are worked out instead, and held against the image.
         flags = [flag for flag in listing_flags(self._linker, arguments) if flag != "--print-map"]

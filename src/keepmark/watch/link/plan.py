@@ -28,8 +28,12 @@ SHOWN = re.compile(
 LINK_PROGRAM = re.compile(r"\blld-link\b|-flavor link")
 # What may run after the linker.
 AFTER_LINKING = re.compile(r"(.*-)?(dsymutil|objcopy|strip|lipo|codesign)(-[\d.]+)?")
-# clang's driver writes or deletes the files of these itself, even under -###. None bears on the link.
-DRIVER_WRITES = ("-MJ", "-gen-cdb-", "--serialize-diag", "-serialize-diag", "-fproc-stat-report", "-time=")
+# None of these bears on the link. clang's driver writes or deletes the files of most even under -###, and GCC
+# would show the user's wrapper as the linker.
+NOT_FOR_ASKING = (
+    *("-MJ", "-gen-cdb-", "--serialize-diag", "-serialize-diag"),
+    *("-fproc-stat-report", "-time=", "-wrapper"),
+)
 BANNERS = {"mold": r"^mold ", "lld": r"\bLLD ", "gold": r"^GNU gold ", "bfd": r"^GNU ld "}
 APPLE_BANNER = rb"PROJECT:(?:ld64|ld|dyld)-(\d+(?:\.\d+)*)"
 
@@ -68,9 +72,9 @@ def linker_command(command: Command, arguments: Sequence[str]) -> LinkerCommand:
     """What `command`'s tool would run, given these arguments."""
     if command.tool is Tool.LINKER:
         return _with_selectors([*command.driver], list(arguments), {})
-    if any(word.startswith(DRIVER_WRITES) for word in arguments):
+    if any(word.startswith(NOT_FOR_ASKING) for word in arguments):
         options = read_options(arguments, command.is_cl)
-        arguments = [word for o in options if not o.words[0].startswith(DRIVER_WRITES) for word in o.words]
+        arguments = [word for o in options if not o.words[0].startswith(NOT_FOR_ASKING) for word in o.words]
     with Scratch() as scratch:
         done = run_privately([*command.driver, "-###", *_shortened(command, arguments, scratch)], {})
         shown = SHOWN.findall(os.fsdecode(done.stderr))
