@@ -11,6 +11,7 @@ from keepmark.analysis.lone.references import decoded_references
 from keepmark.analysis.lone.symbols import SymbolTable
 from keepmark.objects.code import aarch64, arm_forms
 from keepmark.objects.code.effects import decode
+from keepmark.objects.code.features import branch_targets
 from keepmark.objects.contents import open_contents
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.elf.memory import Memory
@@ -69,3 +70,8 @@ def test_one_function_alone_gives_what_it_gives_among_all(project, driver):
     every, alone = (decoded_references(memory, symbols, extents, only) for only in (None, start))
     own = every.where(extents.at(every.source) == extents.at(start))
     assert sorted(zip(*alone, strict=True)) == sorted(zip(*own, strict=True)) != []
+
+
+def test_a_call_through_a_register_has_no_known_target():
+    assert list(branch_targets(bytes.fromhex("04000094 00003fd6"), 0, ["aarch64"])) == [16]  # bl, blr
+    assert list(branch_targets(bytes.fromhex("e810000000 ffd0"), 0, ["x86_64"])) == [21]  # call, call rax

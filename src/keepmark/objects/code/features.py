@@ -50,7 +50,9 @@ def branch_targets(code: bytes, start: int, macros: Collection[str]) -> Iterator
         return
     decoder.detail = True
     for each in decoder.disasm(code, start):
-        is_direct = each.group(capstone.CS_GRP_BRANCH_RELATIVE)
+        is_direct = (
+            each.group(capstone.CS_GRP_BRANCH_RELATIVE) and each.operands[-1].type == capstone.CS_OP_IMM
+        )
         if is_direct and each.operands[-1].imm not in (each.address, each.address + each.size):
             yield each.operands[-1].imm
 
