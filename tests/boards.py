@@ -2,6 +2,7 @@
 
 import re
 
+import keepmark
 from elf_links import ARM, SPLIT
 
 SCRIPT = """
@@ -33,19 +34,23 @@ STARTUP = """
     #define IN(name) __attribute__((section(name), noinline))
     int main(void);
     void reset(void) {
-        extern char _estack[];
-        __asm__ volatile("mov sp, %0" : : "r"(_estack));
         COPY(_sidata, _sdata, _edata)
         CLEAR(_sbss, _ebss)
         /* start */
         *(volatile int *)0x40000000 = main();
+        for (;;) {}
     }
-    __attribute__((used, section(".isr_vector"))) void (*const vectors[])(void) = {0, reset};
+    extern char _estack[];
+    __attribute__((used, section(".isr_vector"))) void *const vectors[] = {_estack, reset /* vectors */};
     volatile int seed = 3, count;
     /* definitions */
     __attribute__((noinline)) int main(void) { return seed + count /* uses */; }
 """
-PLACEMENT = ("orphan-section", "not-copied", "not-zeroed", "never-read", "leaves-region", "incomplete")
+PLACEMENT = (
+    *("orphan-section", "not-copied", "not-zeroed", "never-read", "leaves-region", "incomplete"),
+    *("overwritten-at-startup", "misaligned-bound", "table-order", "stored-in-ram", "bad-vector-table"),
+    "default-handler",
+)
 LLD = "clang-22 --target=thumbv7em-none-eabi -fuse-ld=lld -Wno-ignored-attributes"
 
 
@@ -62,10 +67,14 @@ class Board:
             (name,) = (name for name, text in self._files.items() if old in text)
             kept = f" {old}" * old.startswith("/*")
             self._files[name] = self._files[name].replace(old, new + kept)
-        self.project.write(self._files).build(self._command)
-        report = self.project.json("check app")
-        self.findings = [each for each in report["findings"] if each["code"] in PLACEMENT]
+        self.findings = [each for each in self._build_and_check() if each["code"] in PLACEMENT]
         return self
+
+    def _texts(self):
+        return self._files
+
+    def _build_and_check(self):
+        return self.project.write(self._texts()).build(self._command).json("check app")["findings"]
 
     @property
     def verdicts(self):
@@ -78,3 +87,12 @@ class Board:
         """Do as the fix says: add its rule just before its symbol."""
         rule, symbol = re.search(r"`(.*?)`.* just before `(\w+)`", self.finding(code)["fix"]).groups()
         return self.change(f"{symbol} = .;", f"{rule} . = ALIGN(4); {symbol} = .;")
+
+
+class LoneBoard(Board):
+    """The same program with no record, checked in this process, which is several times quicker."""
+
+    def _build_and_check(self):
+        self.project.write(self._texts()).run(self._command)
+        self.image = keepmark.open(self.project.path / "app")
+        return [each._asdict() for each in self.image.check(image_only=True).findings]

@@ -14,6 +14,7 @@ from keepmark.model.answers import Cut, Definition, Reference, Site, Step, Why
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.findings import Finding
 from keepmark.model.sizes import AddressRange, Diff, RegionMap, Row, Sizes
+from keepmark.model.startup import Action, Boot, Handler
 from keepmark.query import image
 from keepmark.query.opening import open_image
 
@@ -21,11 +22,14 @@ if TYPE_CHECKING:
     from keepmark.gate.check import Check
 
 __all__ = [
+    "Action",
     "AddressRange",
+    "Boot",
     "Cut",
     "Definition",
     "Diff",
     "Finding",
+    "Handler",
     "Image",
     "Reference",
     "RegionMap",
@@ -89,6 +93,12 @@ class Image:
         self._image.record.require_layout()
         name = view_of(self._image.record, "section", region, None).region
         return [each for each in address_map(self._image.record) if name in (None, each.name)]
+
+    def startup(self) -> Boot:
+        """What a bare-metal image copies, clears and calls from reset, and its vector table."""
+        from keepmark.explain.startup import boot_of
+
+        return boot_of(self._image)
 
     def check(
         self,

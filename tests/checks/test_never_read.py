@@ -20,7 +20,8 @@ def test_constructors_that_nothing_walks(project, driver):
 def test_a_priority_that_the_script_leaves_outside_the_bounds(project):
     board = Board(project, *WALK, flash=ARRAY, definitions=SETUP % "(200)", options="-nostdlib")
     assert board.verdicts == MISSED
-    assert not board.add_rule("never-read").findings
+    rule = board.finding("never-read")["fix"].split("`")[1]
+    assert not board.change("KEEP(*(.init_array))", rule).findings
 
 
 def test_a_table_inside_the_data_is_not_walked_by_the_copy(project):
@@ -35,7 +36,13 @@ def test_a_table_inside_the_data_is_not_walked_by_the_copy(project):
 def test_the_c_librarys_walker_counts_only_if_it_is_called(project, gc):
     options = f"--specs=nano.specs --specs=nosys.specs {gc}"
     bounds = "__bss_start__ = _sbss; __bss_end__ = _ebss;"
-    board = Board(project, flash=ARRAY, ram=bounds, definitions=SETUP % "", options=options)
+    board = Board(
+        project,
+        flash=f".init : {{ KEEP(*(.init)) }} > FLASH {ARRAY}",
+        ram=bounds,
+        definitions=SETUP % "",
+        options=options,
+    )
     assert board.verdicts == MISSED
     assert "Call `__libc_init_array` before `main`" in board.finding("never-read")["fix"]
     assert not board.change("/* start */", "void __libc_init_array(void); __libc_init_array();").findings
@@ -62,7 +69,8 @@ def test_walking_the_table_before_it_is_not_enough(project):
 
 def test_one_level_of_initialisers_is_skipped(project):
     level = "call{0}_start = .; KEEP(*(.initcall{0})) call{0}_end = .;"
-    entry = '__attribute__((used, section(".initcall{0}"))) int (*const entry{0})(void) = main;'
+    entry = "void step{0}(void) {{ count += {0}; }}"
+    entry += '__attribute__((used, section(".initcall{0}"))) void (*const entry{0})(void) = step{0};'
     board = Board(
         project,
         flash=f".calls : {{ {level.format(1)} {level.format(2)} }} > FLASH",
@@ -71,3 +79,19 @@ def test_one_level_of_initialisers_is_skipped(project):
     )
     assert board.verdicts == {("error", "never-read", "entry2")}
     assert not board.change("CALL(call1_start, call1_end)", "CALL(call1_start, call2_end)").findings
+
+
+def test_a_table_between_marker_objects(project):
+    entry = "void {0}_step(void) {{ count++; }}"
+    entry += '__attribute__((used, section(".boot.{1}"))) void (*const {0})(void) = {0}_step;'
+    levels = (("first", 1), ("late", 5), ("early", 3), ("last", 8), ("astray", 4), ("spare", 0))
+    board = Board(
+        project,
+        flash=".boot : { KEEP(*(.boot.*)) } > FLASH",
+        definitions="".join(entry.format(*each) for each in levels),
+        start="extern void (*const first)(void), (*const last)(void);"
+        "for (void (*const *volatile each)(void) = &first; each < &last; each++) (*each)();",
+        driver=f"{ARM} -fno-toplevel-reorder",
+    )
+    assert board.verdicts == {("error", "never-read", "astray"), ("error", "table-order", "early")}
+    assert not board.change("KEEP(*(.boot.*))", "KEEP(*(SORT(.boot.*)))").findings

@@ -57,8 +57,8 @@ def test_a_buffer_with_no_initial_value_is_only_a_note(project):
     assert not board.change(".fast : {", ".fast (NOLOAD) : {").findings
 
 
-def test_an_image_that_copies_nothing_may_be_placed_by_a_loader(project):
-    assert Board(project, "COPY(_sidata, _sdata, _edata)", "").verdicts == {("note", "not-copied", "seed")}
+def test_an_image_that_copies_nothing(project):
+    assert Board(project, "COPY(_sidata, _sdata, _edata)", "").verdicts == {("error", "not-copied", "seed")}
 
 
 def test_a_size_and_an_alias_of_flash_are_healthy(project):
@@ -77,13 +77,24 @@ def test_a_size_and_an_alias_of_flash_are_healthy(project):
 def test_data_that_is_stored_in_ram_is_a_note(project):
     rule = ".fast : { *(.fast) } > TCM"
     board = Board(project, "TCM :", "TCM (rwx) :", **FAST | {"ram": rule})
-    assert board.verdicts == {("note", "not-copied", "step")}
-    assert "`AT >`" in board.finding("not-copied")["fix"]
+    assert board.verdicts == {("note", "stored-in-ram", ".fast")}
+    assert "`AT >`" in board.finding("stored-in-ram")["fix"]
 
 
 def test_a_header_tells_a_boot_loader_what_to_copy(project):
-    assert not Board(project, flash=TABLE.replace(".table", ".boot_header"), **FAST).findings
+    board = Board(project, ".text :", f"{TABLE} .text :", **FAST)
+    assert board.verdicts == {("note", "not-copied", "step")}
 
 
 def test_an_empty_data_section_still_shows_that_the_image_copies(project):
     assert Board(project, "seed = 3", "seed", "COPY(_sidata", "COPY(_etext", **FAST).verdicts == MISSED
+
+
+def test_a_record_whose_image_is_gone_answers_what_it_can(project):
+    Board(project, **FAST)
+    (project.path / "app").unlink()
+    found = {
+        (each["severity"], each["code"]): each for each in project.json("check app.keepmark")["findings"]
+    }
+    assert found["error", "not-copied"]["name"] == "step"
+    assert "is gone" in found["note", "incomplete"]["message"]

@@ -10,7 +10,7 @@ MISSED = {("error", "not-zeroed", "count")}
 def test_a_script_that_lacks_the_wildcard(project, driver):
     board = Board(project, "*(.bss*)", "*(.bss)", driver=driver)
     assert board.verdicts == MISSED
-    assert "from `_sbss` to `_ebss`" in board.finding("not-zeroed")["message"]
+    assert "the script has no rule for" in board.finding("not-zeroed")["message"]
     assert not board.add_rule("not-zeroed").findings
 
 
@@ -49,8 +49,8 @@ def test_what_is_left_alone_on_purpose(project):
     assert not board.findings
 
 
-def test_no_clear_at_all_is_a_note(project):
-    assert Board(project, "CLEAR(_sbss, _ebss)", "").verdicts == {("note", "not-zeroed", "count")}
+def test_no_clear_at_all(project):
+    assert Board(project, "CLEAR(_sbss, _ebss)", "").verdicts == MISSED
 
 
 def test_a_range_with_an_oddly_named_end_stops_there(project):

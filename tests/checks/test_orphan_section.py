@@ -26,7 +26,7 @@ def test_a_name_that_only_holds_the_letters_of_ram_is_a_note(project):
 def test_a_near_miss_of_a_rule(project):
     board = Board(project, "*(.data*)", "*(.data*) *(.critical_code)", **function_in(".criticalcode"))
     assert board.verdicts == {("error", "orphan-section", "erase")}
-    assert board.finding("orphan-section")["fix"] == "Name the section `.critical_code`, as the script does."
+    assert board.finding("orphan-section")["fix"].startswith('Write `".critical_code"` at fw.c')
 
 
 def test_a_name_of_a_region(project):

@@ -18,6 +18,7 @@ import shlex
 from collections.abc import Iterator
 
 from keepmark.checks.rule import Needs, rule
+from keepmark.checks.unchecked_startup import unchecked_startup
 from keepmark.link.facts import State
 from keepmark.model.evidence import EdgeSource, ImageFacts
 from keepmark.model.findings import Code, Finding, Severity
@@ -53,10 +54,7 @@ def _startup_unchecked(image: LinkedImage) -> Iterator[Finding]:
     what = "placement and startup code"
     if image.own_script and is_bare_metal(image.catalogue):
         yield from without_addresses(image, what, Severity.NOTE)
-    if image.placement and (unknown := image.placement.bounds.unknown):
-        message = f"the image does not show the value of `{unknown[0]}`, so {what} could not be checked"
-        fix = "Link without stripping symbols, and strip a copy afterwards."
-        yield CODE.finding(unknown[0], (image.name, None), message, fix, severity=Severity.NOTE)
+    yield from unchecked_startup(image, CODE)
 
 
 def unread(unit: Unit) -> Iterator[Finding]:

@@ -19,6 +19,7 @@ from typing import NamedTuple
 from keepmark import names
 from keepmark.checks.rule import rule
 from keepmark.explain.definitions import finding_about
+from keepmark.explain.startup import range_phrase
 from keepmark.explain.typos import renaming_section
 from keepmark.link.script.globs import literal_prefix
 from keepmark.model.findings import Code, Finding, Severity
@@ -27,6 +28,7 @@ from keepmark.objects.traits import Trait
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage, Symbol
 from keepmark.query.placement import Placement
+from keepmark.query.startup import startup_of
 from keepmark.record.footprint import Output
 
 CODE = Code("orphan-section", Severity.ERROR, __doc__)
@@ -119,13 +121,15 @@ def _not_in_ram(placement: Placement, orphan: _Orphan) -> Harm:
 
 
 def _overwritten(placement: Placement, orphan: _Orphan) -> Harm:
-    ranges = (*placement.startup.clears, *placement.startup.copies)
-    address = orphan.symbol.address or orphan.output.start
-    hit = next((each for each in ranges if each.end and each.covers(address, 1)), None)
-    if not hit or not names.asks_not_to_be_initialised(orphan.name):
+    startup, address = startup_of(orphan.symbol.image), orphan.symbol.address or orphan.output.start
+    hit = next((each for each in startup.trace.sweeps if each.holds(address)), None) if startup else None
+    if not (startup and hit) or not names.asks_not_to_be_initialised(orphan.name):
         return None
     line = f"{orphan.name} (NOLOAD) : {{ *({orphan.name}) }}" + f" > {orphan.region}" * bool(orphan.region)
-    return f", which startup code overwrites {hit.phrase}", f"Add `{line}` to the script, outside that range."
+    return (
+        f", which startup code overwrites {range_phrase(startup, hit)}",
+        f"Add `{line}` to the script, outside that range.",
+    )
 
 
 def _runs_from_flash(placement: Placement, image: LinkedImage) -> bool:

@@ -18,6 +18,7 @@ COMMANDS = {
     "fix": "mend what `check` finds, and try the result",
     "why": "say why a definition was kept or lost",
     "size": "show what each symbol, file, directory, template or root costs",
+    "startup": "list what firmware copies, clears and calls from reset, and its vector table",
     "diff": "compare two links: what appeared, vanished or changed, and why",
     "report": "write a self-contained HTML report of a link, or of what changed",
     "explain": "describe a cause or a finding's code",

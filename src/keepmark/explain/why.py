@@ -14,6 +14,7 @@ from keepmark.link.formats import FORMATS
 from keepmark.model.answers import Definition, Site, Why
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Fate
+from keepmark.objects.traits import Trait
 from keepmark.query import lookup
 from keepmark.query.calls import LARGE_LINK_EDGES
 from keepmark.query.catalogue import Subject
@@ -44,9 +45,22 @@ def why(image: Image, name: str, is_thorough: bool) -> Why:
     kept = [each for each in found if each.chain]
     if not record.options["gc_sections"] and any(each.complete and not each.cut for each in kept):
         notes.append(NO_GC)
+    notes += _how_set(image, kept)
     notes += missing_lines(image, kept)
     suggestions = [] if found or notes else lookup.near_matches(image.catalogue, name)
     return Why(found, record.evidence, suggestions, notes, site)
+
+
+def _how_set(image: Image, kept: list[Definition]) -> list[str]:
+    """What startup code does for a definition in a firmware's RAM. Only then is the image run."""
+    if len(kept) != 1 or (address := kept[0].address) is None or image.record.options.get("is_dynamic"):
+        return []
+    output = next((each for each in image.record.footprint.outputs if each.holds(address)), None)
+    if not output or not (output.load_offset or output.traits & Trait.ZERO_FILL):
+        return []
+    from keepmark.explain.startup import how_set  # with numpy
+
+    return list(filter(None, [how_set(image, address, kept[0].size or 0)]))
 
 
 def _named(image: Image, name: str, search: CutSearch, in_full: bool) -> tuple[list[Definition], list[str]]:

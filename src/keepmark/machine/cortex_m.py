@@ -4,10 +4,11 @@ Section numbers are those of the Armv7-M Architecture Reference Manual. No other
 since nothing here makes a peripheral raise one.
 """
 
+from keepmark.machine.arm import Arm
 from keepmark.machine.firmware import Firmware
 from keepmark.machine.instructions import Do, Instruction, Op
 from keepmark.machine.interpreter import Did, Machine, Path, PathEndError
-from keepmark.machine.processors import Arm, Lifted, Processor
+from keepmark.machine.processor import Lifted, Processor
 from keepmark.machine.trace import Ending
 from keepmark.machine.values import Guess, Value, known, likeliest
 from keepmark.machine.vectors import SYSTEM_VECTORS, WORD, find_table

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from keepmark.hosts import as_text
+from keepmark.machine.sections import Section, is_moved, is_near, with_needs
 from keepmark.objects.contents import Contents
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.header import IDENT_SIZE, SectionHeader
@@ -16,27 +17,6 @@ EM_AVR = 83
 PT_LOAD = 1
 STT_NOTYPE, STT_OBJECT, STT_FUNC = 0, 1, 2
 AVR_FUSES = 0x810000  # EEPROM, fuses and locks lie from here on, and no load or store reaches them.
-PAGE = 0x1000
-NEAR = 0x100000  # Sections no further apart than this are taken to share a memory.
-
-
-class Section(NamedTuple):
-    name: str
-    address: int
-    size: int
-    stored: int  # the address that its bytes are loaded to
-    has_contents: bool
-    is_writable: bool
-    is_code: bool
-    lists_constructors: bool
-    needs_setup: bool = False  # It holds junk until startup code copies or clears it.
-
-    @property
-    def end(self) -> int:
-        return self.address + self.size
-
-    def holds(self, address: int) -> bool:
-        return self.address <= address < self.end
 
 
 class Symbol(NamedTuple):
@@ -63,7 +43,7 @@ class Firmware:
         sections = [section for section, _ in found]
         self.boot = self._boot_section(sections)
         self.is_loaded = self._is_loaded(sections)
-        self.sections = [each._replace(needs_setup=self._needs_setup(each, sections)) for each in sections]
+        self.sections = with_needs(sections, self.boot)
         self.data = {section: data for section, (_, data) in zip(self.sections, found, strict=True)}
         self._starts = [each.address for each in self.sections]
 
@@ -199,26 +179,9 @@ class Firmware:
 
     def _is_loaded(self, sections: Sequence[Section]) -> bool:
         """Whether a loader puts the whole image in RAM, as its variables then lie right beside its code."""
-        if not self.boot or any(self.is_moved(each) for each in sections):
+        if not self.boot or any(is_moved(each, self.boot) for each in sections):
             return False
         variables = [each for each in sections if each.is_writable and not each.lists_constructors]
         zeros = [each for each in variables if not each.has_contents]
         stored = [each for each in sections if each.has_contents]
         return any(is_near(each, other) for each in zeros for other in stored)
-
-    def is_moved(self, section: Section) -> bool:
-        """Whether it runs elsewhere than it is stored, and did not come there with the first instruction."""
-        offset = section.stored - section.address
-        return bool(offset and self.boot and offset != self.boot.stored - self.boot.address)
-
-    def _needs_setup(self, section: Section, sections: Sequence[Section]) -> bool:
-        if not section.has_contents:
-            return section.is_writable
-        # Many chips show their flash at a second address too, a whole number of pages away.
-        is_in_ram = any(each.is_writable and is_near(section, each) for each in sections)
-        is_second_view = not is_in_ram and (section.stored - section.address) % PAGE == 0
-        return self.is_moved(section) and not is_second_view
-
-
-def is_near(one: Section, other: Section) -> bool:
-    return one.address - NEAR < other.end and other.address - NEAR < one.end

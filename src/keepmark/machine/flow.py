@@ -1,15 +1,22 @@
 """The instructions that a function can reach, found without running it."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+from keepmark.machine.firmware import Firmware
 from keepmark.machine.instructions import Do, Instruction
-
-if TYPE_CHECKING:
-    from keepmark.machine.processors import Processor
 
 UNNAMED_EXTENT = 0x400  # how far code with no symbol is taken to reach
 TIGHT_LOOP = 16  # instructions
+
+
+class Decoder(Protocol):
+    """The part of a `Processor` that reads code."""
+
+    firmware: Firmware
+
+    def decode(self, address: int, is_thumb: bool) -> Instruction | None: ...
+    def ran_as_thumb(self, address: int) -> bool: ...
 
 
 def successors(instruction: Instruction) -> Iterator[int]:
@@ -24,7 +31,7 @@ def successors(instruction: Instruction) -> Iterator[int]:
     yield instruction.end
 
 
-def reachable(processor: "Processor", start: int, is_thumb: bool) -> Iterator[tuple[int, Instruction | None]]:
+def reachable(processor: Decoder, start: int, is_thumb: bool) -> Iterator[tuple[int, Instruction | None]]:
     """Each address with its instruction, which is None outside the function or where it cannot be decoded.
 
     What follows a call at the function's end is left out, since that call does not return.
@@ -44,7 +51,7 @@ def reachable(processor: "Processor", start: int, is_thumb: bool) -> Iterator[tu
             pending += following
 
 
-def can_return(processor: "Processor", start: int, is_thumb: bool, depth: int = 3) -> bool:
+def can_return(processor: Decoder, start: int, is_thumb: bool, depth: int = 3) -> bool:
     """Whether a function may come back, by itself or through one that it jumps to. In doubt, it may."""
     function = processor.firmware.symbol_at(start)
     for address, found in reachable(processor, start, is_thumb):
@@ -59,12 +66,12 @@ def can_return(processor: "Processor", start: int, is_thumb: bool, depth: int = 
     return False
 
 
-def _is_past_code(processor: "Processor", address: int, extent: range) -> bool:
+def _is_past_code(processor: Decoder, address: int, extent: range) -> bool:
     """A literal pool may follow a function's last instruction, after two bytes of padding."""
     return address + 2 >= extent.stop or bool({address, address + 2} & processor.firmware.pools)
 
 
-def is_in_tight_loop(processor: "Processor", address: int) -> bool:
+def is_in_tight_loop(processor: Decoder, address: int) -> bool:
     """Whether an instruction that has run leads back to itself within a few others, with no call."""
     is_thumb, front = processor.ran_as_thumb(address), {address}
     for _ in range(TIGHT_LOOP):

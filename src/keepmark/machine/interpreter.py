@@ -3,17 +3,15 @@
 from collections import deque
 from enum import Enum, auto
 from itertools import islice, product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
-from keepmark.machine.firmware import Firmware, Section
-from keepmark.machine.flow import TIGHT_LOOP
+from keepmark.machine.firmware import Firmware
+from keepmark.machine.flow import TIGHT_LOOP, Decoder
 from keepmark.machine.instructions import Do, Instruction, Op
 from keepmark.machine.memory import PAGE_BITS, Memory
+from keepmark.machine.sections import Section
 from keepmark.machine.trace import Ending, Spot
 from keepmark.machine.values import Guess, Value, apply, implied, likeliest
-
-if TYPE_CHECKING:
-    from keepmark.machine.processors import Processor
 
 COMPUTE, LOAD, STORE, SKIP, JUMP, CALL, RETURN, SPECIAL = Do
 DEEPEST = 200  # calls; past this, a recursion is not recorded
@@ -123,8 +121,24 @@ class Fork:
 Ran = tuple[Op, Instruction, Value, Value, Value]
 
 
+class Hardware(Decoder, Protocol):
+    """The part of a `Processor` that running needs. That class says what each member does."""
+
+    stack_pointer: str
+    flags: frozenset[str]
+    has_own_stack_pages: bool
+
+    def fetch(self, machine: "Machine") -> Instruction: ...
+    def special(self, machine: "Machine", name: str, a: Value, b: Value) -> Value: ...
+    def write_register(self, machine: "Machine", address: int, size: int, value: Value) -> bool: ...
+    def alignment(self, access: Instruction, size: int) -> int: ...
+    def code_address(self, pointer: int) -> int: ...
+    def arrive(self, machine: "Machine", target: int) -> int: ...
+    def in_order(self, value: Value, size: int) -> Value: ...
+
+
 class Machine:
-    def __init__(self, firmware: Firmware, processor: "Processor", path: Path) -> None:
+    def __init__(self, firmware: Firmware, processor: Hardware, path: Path) -> None:
         self.firmware, self.processor, self.path = firmware, processor, path
         self.forks: list[Fork] = []
         self.tried: set[tuple[int, int, int]] = set()

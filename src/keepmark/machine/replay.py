@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from keepmark.machine.firmware import NEAR, Section, Symbol
+from keepmark.machine.firmware import Symbol
 from keepmark.machine.interpreter import Did, Event, Machine, Path
 from keepmark.machine.memory import FOLLOWED
+from keepmark.machine.sections import NEAR, Section
 from keepmark.machine.sweeps import BULK, Stretch, Sweeps
 from keepmark.machine.trace import BadUse, Doubt, Hidden, Spot, Sweep, Wipe
 

@@ -7,9 +7,10 @@ import numpy as np
 from keepmark.machine.cortex_m import MASKS, SVCALL, CortexM
 from keepmark.machine.firmware import Firmware
 from keepmark.machine.flow import reachable
-from keepmark.machine.instructions import Do
+from keepmark.machine.instructions import Do, Instruction
 from keepmark.machine.interpreter import Did, Event, Frame, Machine, Path, spot
-from keepmark.machine.processors import GIVEN_STACK, Processor, processor_for
+from keepmark.machine.processor import GIVEN_STACK, Processor
+from keepmark.machine.processors import processor_for
 from keepmark.machine.replay import Replay
 from keepmark.machine.search import Outcome, Search, sections_set_up
 from keepmark.machine.trace import Access, Interrupt, TableCall, Trace, Vector
@@ -42,7 +43,13 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
         unset=unset,
         doubts=list(replay.doubts.values()),
         calls=_table_calls(firmware, outcome),
-        entered=sorted({each.address for each in map(firmware.symbol_at, outcome.seen) if each}),
+        constructors=[
+            processor.code_address(firmware.word(slot))
+            for each in firmware.sections
+            if each.lists_constructors
+            for slot in range(each.address, each.end, firmware.word_size)[:MOST_LISTED]
+        ],
+        seen=sorted(outcome.seen),
         unfinished=sorted(set(_unfinished(machine, outcome))),
         unread=list(_unread_pointers(machine, unset))[:MOST_LISTED],
         misaligned=list(
@@ -51,6 +58,9 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
         without_gp=without_gp and _access(without_gp),
         stack=stack,
         sets_stack=abs(likeliest(path.registers[processor.stack_pointer]) - GIVEN_STACK) > 0x10000,
+        uses_first_stack=bool(
+            table and stack and 0 <= (table.stack or GIVEN_STACK) - stack.address - stack.size < 256
+        ),
         table=table,
         is_table_read=bool(table and table.address + 4 in machine.loaded),
         table_moves=list(map(_access, _events(outcome, Did.MOVE_VECTORS)))[:MOST_LISTED],
@@ -118,16 +128,20 @@ def _unfinished(machine: Machine, outcome: Outcome) -> Iterator[int]:
         ):  # It has returned, or ended in a jump to another function.
             places = places[:-1]
         for (site, back), function in zip(places, functions, strict=False):
-            ahead = (
-                reachable(processor, back, processor.ran_as_thumb(site))
-                if function and back < function.end
-                else ()
-            )
-            if function and any(
-                address not in outcome.seen and (not found or found.does(Do.CALL, Do.STORE))
-                for address, found in ahead
+            is_last = function is not None and back >= function.end
+            ahead = () if is_last else reachable(processor, back, processor.ran_as_thumb(site))
+            is_cut_short = site == path.pc and not outcome.ending.is_natural
+            if is_cut_short or any(
+                _is_work(found) for address, found in ahead if address not in outcome.seen
             ):
-                yield function.address
+                yield site
+
+
+def _is_work(instruction: Instruction | None) -> bool:
+    """Whether it may set memory or lead to code that does."""
+    if instruction is None or instruction.does(Do.CALL, Do.STORE):
+        return True
+    return any(op.do is Do.JUMP and isinstance(op.a, str) for op in instruction.ops)
 
 
 def _returns(frame: Frame | None) -> Iterator[tuple[int, int]]:

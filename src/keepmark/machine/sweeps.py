@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from keepmark.machine.firmware import PAGE
 from keepmark.machine.flow import is_in_tight_loop
 from keepmark.machine.interpreter import Did, Event, Machine, Path
+from keepmark.machine.sections import PAGE
 from keepmark.machine.trace import Sweep
 
 BULK = 64  # bytes; one event of this size stands for many turns of a loop
@@ -97,6 +97,8 @@ class Sweeps:
     def _continues(self, event: Event, kind: Kind) -> bool:
         if not isinstance(kind, int):
             return kind is None and self._kind(event) is None
+        if self._kind(event) is None and not self._is_stored(event.address + kind):
+            return False
         data, _ = self._path.memory.read(event.address + kind, event.size)
         return event.source is not None and data == event.data
 

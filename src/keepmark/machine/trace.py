@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from keepmark.machine.firmware import Section
+from keepmark.machine.sections import Section
 
 MOST_STEPS = 250_000  # instructions, over all the paths that are tried
 
@@ -19,6 +19,7 @@ class Ending(StrEnum):
     TARGET = "it jumps to an address that only the chip knows"
     OUTSIDE = "it calls code outside the image, such as a routine in ROM"
     MMU = "it turns on an MMU that moves the image"
+    NOT_RUN = "nothing was run"
     STEPS = f"it is past the limit of {MOST_STEPS:,} instructions"
     MEMORY = "it is past the limit of 64 MiB of memory"
 
@@ -134,16 +135,50 @@ class Trace(NamedTuple):
     unset: list[tuple[int, int]]  # the ranges that need setting up and that nothing wrote
     doubts: list[Doubt]
     calls: list[TableCall]
-    entered: list[int]  # the functions that ran on any path
-    unfinished: list[int]  # those that were running at the end, and have calls or stores still to make
+    constructors: list[int]  # the functions that sections of the type INIT_ARRAY list
+    seen: list[int]  # the instructions that ran on any path, in order of address
+    unfinished: list[int]  # places in functions that were running at the end, with calls or stores to come
     unread: list[
         tuple[int, int]
     ]  # the places and values of stored pointers to what is unset, if never loaded
     misaligned: list[Access]
     without_gp: Access | None  # the first use of `gp` before it is loaded
     stack: Access | None  # the part of the first stack that the run used
-    sets_stack: bool
+    sets_stack: bool  # Otherwise whatever starts the image has set one up.
+    uses_first_stack: bool  # It pushes on the one that the vector table gives.
     table: VectorTable | None
     is_table_read: bool
     table_moves: list[Access]  # the values that are written to VTOR
     interrupts: list[Interrupt]
+
+
+def not_run(sections: list[Section]) -> Trace:
+    """For an image that cannot be run. All is still to do, so only what no live code refers to is judged."""
+    return Trace(
+        processor="",
+        sections=sections,
+        is_loaded=False,
+        start=-1,
+        ending=Ending.NOT_RUN,
+        end=Spot(0, 0, ()),
+        untried=0,
+        sweeps=[],
+        uses=[],
+        wipes=[],
+        unset=[(each.address, each.end) for each in sections if each.needs_setup],
+        doubts=[],
+        calls=[],
+        constructors=[],
+        seen=[],
+        unfinished=[-1],
+        unread=[],
+        misaligned=[],
+        without_gp=None,
+        stack=None,
+        sets_stack=False,
+        uses_first_stack=False,
+        table=None,
+        is_table_read=False,
+        table_moves=[],
+        interrupts=[],
+    )

@@ -1,14 +1,10 @@
 """Finding a Cortex-M's vector table by what it holds: a stack pointer, and then the addresses of code."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from keepmark.machine.firmware import Firmware
-from keepmark.machine.flow import can_return
+from keepmark.machine.flow import Decoder, can_return
 from keepmark.machine.trace import Vector, VectorTable
-
-if TYPE_CHECKING:
-    from keepmark.machine.processors import Processor
 
 WORD = 4
 ALIGNMENT = 128  # the least that VTOR allows
@@ -17,7 +13,7 @@ SYSTEM_VECTORS, MOST_VECTORS = 16, 512
 RESERVED = (7, 8, 9, 10, 13)
 
 
-def find_table(processor: "Processor") -> VectorTable | None:
+def find_table(processor: Decoder) -> VectorTable | None:
     """The first that is stored. The ELF entry point is often its reset handler, but need not be."""
     firmware = processor.firmware
     stored = sorted((each for each in firmware.sections if each.has_contents), key=lambda each: each.stored)
@@ -62,7 +58,7 @@ def _is_code(firmware: Firmware, pointer: int) -> bool:
     return bool(pointer > 1 and section and section.is_code)
 
 
-def _vectors(processor: "Processor", address: int) -> list[Vector]:
+def _vectors(processor: Decoder, address: int) -> list[Vector]:
     """A table may be made of several arrays, so it goes on for as long as it holds only handlers."""
     firmware, handlers = processor.firmware, []
     section = firmware.section_at(address)
@@ -81,7 +77,7 @@ def _vectors(processor: "Processor", address: int) -> list[Vector]:
     shared = {each for each, count in counts.items() if count > 1 or each in firmware.weak_addresses}
     defaults = {each for each in shared if _is_code(firmware, each) and not can_return(processor, each, True)}
     return [
-        Vector(number, each, each & ~1 in defaults)
+        Vector(number, each, number > 1 and each & ~1 in defaults)
         for number, each in enumerate(handlers, 1)
         if number not in RESERVED or (each & 1 and _is_code(firmware, each))
     ]

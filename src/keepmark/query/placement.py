@@ -1,7 +1,7 @@
 """What lies where in a bare-metal image, and the lines of the script that put it there."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,14 +9,13 @@ import numpy as np
 
 from keepmark.graph.kinds import UNREACHED, Edge, Root
 from keepmark.link.facts import State
-from keepmark.link.script.model import InputSection, Pattern, Place
+from keepmark.link.script.model import Assignment, InputSection, Pattern, Place
 from keepmark.link.script.model import Output as Statement
 from keepmark.model.evidence import EvidenceKind
+from keepmark.model.fixes import Action, Edit, Fix
 from keepmark.objects.traits import NO_ROW, SymbolKind, Trait
 from keepmark.query.bounds import Bounds
 from keepmark.query.catalogue import Catalogue, Subject, shown_path
-from keepmark.query.startup import Startup
-from keepmark.record import codec
 from keepmark.record.addresses import Addresses
 from keepmark.record.footprint import Output
 
@@ -36,9 +35,8 @@ class Resident(NamedTuple):
 def is_bare_metal(catalogue: Catalogue) -> bool:
     """Whether it is a whole ELF image that no system's loader or C library is known to set up."""
     record = catalogue.record
-    facts = record.part(codec.IMAGE_FACTS)
     return (
-        (facts.has_script if facts else record.evidence is EvidenceKind.WATCHED)
+        record.evidence in (EvidenceKind.WATCHED, EvidenceKind.IMAGE)
         and record.options.get("is_dynamic") is False
         and not record.options["shared"]
         and all(catalogue.winner_named(name) == NO_ROW for name in HOSTED_STARTS)
@@ -51,7 +49,6 @@ class Placement:
         self.script, self.footprint = catalogue.script, catalogue.record.footprint
         self.statements: dict[str, Statement] = {each.name: each for each in reversed(self.script.outputs)}
         self.bounds = Bounds(catalogue, addresses)
-        self.startup = Startup(self.bounds, self.script, self.footprint)
 
     def residents(self, output: Output) -> Iterator[Resident]:
         for row in self._rows_by_output.get(output.name, ()):
@@ -98,12 +95,21 @@ class Placement:
         users[targets[rows][is_outside][::-1]] = sources[is_outside][::-1]
         return users
 
+    def collected_sections(self, *prefixes: str) -> Iterator[int]:
+        """Those that garbage collection removed, and whose names start so."""
+        rows = np.flatnonzero(np.asarray(self._record.sections.state) == State.COLLECTED).tolist()
+        return (row for row in rows if self._record.section_name(row).startswith(prefixes))
+
     def kept_sections(self, *prefixes: str) -> Iterator[int]:
         """Those with contents whose names start so."""
         sections = self._record.sections
         chosen = (np.asarray(sections.state) == State.KEPT) & (np.asarray(sections.output) != NO_ROW)
         rows = np.flatnonzero(chosen).tolist()
         return (row for row in rows if self._record.section_name(row).startswith(prefixes))
+
+    def nodes_in(self, section: int) -> list[int]:
+        found: list[int] = np.flatnonzero(np.asarray(self._record.nodes.section) == section).tolist()
+        return found
 
     def output_of(self, section: int) -> Output:
         return self.footprint.outputs[self._record.sections.output[section]]
@@ -118,13 +124,23 @@ class Placement:
     def region_of(self, output: Output) -> str | None:
         return self.footprint.region_at(output.start)
 
+    def _attributes(self, region: str | None) -> str:
+        given = "".join(each.attributes for each in self.script.regions if each.name == region)
+        return given.lower().partition("!")[0]
+
+    def is_writable(self, region: str | None) -> bool:
+        """By the attributes that the script gives it, if any."""
+        return "w" in self._attributes(region)
+
+    def is_read_only(self, region: str | None) -> bool:
+        return bool(self._attributes(region)) and not self.is_writable(region)
+
     def is_ram(self, region: str | None) -> bool:
         """By its attributes, or by what lies there."""
-        attributes = "".join(each.attributes for each in self.script.regions if each.name == region)
         writable = (
             each for each in self.footprint.outputs if each.traits & Trait.ZERO_FILL or each.load_offset
         )
-        return "w" in attributes.lower().partition("!")[0] or any(
+        return self.is_writable(region) or any(
             region and each.traits & Trait.WRITE and self.region_of(each) == region for each in writable
         )
 
@@ -150,16 +166,42 @@ class Placement:
         statement = self.statements.get(output)
         return f"`{output}`{self.line(statement and statement.place)}"
 
-    def rule_to_copy(self, section: int) -> str | None:
+    def bounds_around(self, pattern: Pattern | None) -> tuple[str, ...]:
+        """The symbols that the script sets just before and just after a pattern, if it sets both."""
+        own = [each for each in self.script.assignments if pattern and each.output == pattern.output]
+        before = [each.name for each in own if pattern and each.position < pattern.position]
+        after = [each.name for each in own if pattern and each.position > pattern.position]
+        return (before[-1], after[0]) if before and after else ()
+
+    def dropped_reader(self, bounds: Sequence[str]) -> str | None:
+        """A function that refers to one of these symbols, if no live one does."""
+        rows = (self._record.rows_at(node) for name in bounds for node in self.bounds.dead_readers(name))
+        return next((self._catalogue.name_of(each[0]) for each in rows if each), None)
+
+    def rule_to_copy(self, section: int) -> Fix | None:
         """How to have an orphan copied along with the data."""
-        ends = (each.end for each in self.startup.copies if each.end and each.end.position >= 0)
-        named = (
-            each for each in self.bounds.used if each.is_end and each.position >= 0 and "data" in each.name
-        )
-        if not (end := next(ends, None) or next(named, None)):
+        return self.rule_beside(".data", self._record.section_name(section))
+
+    def rule_beside(self, kind: str, wildcards: str) -> Fix | None:
+        """How to have sections placed within the bounds of ordinary `.data` or `.bss`."""
+        if not (end := self.end_of(kind)):
             return None
-        name = self._record.section_name(section)
-        return (
-            f"Add `*({name})` to the script just before `{end.name}`{self.line(end.place)}, to have it "
-            "copied."
+        path = shown_path(end.place.path, self._record.directory)
+        return Fix.of(
+            Edit(Action.INSERT_BEFORE, path, end.place.line, end.name, f"*({wildcards}) . = ALIGN(4);")
         )
+
+    def end_of(self, kind: str) -> Assignment | None:
+        """The first symbol after the rule for `.data` or `.bss` that code reads, or else the last."""
+        general = [
+            each for each in self.script.patterns if each.file == "*" and each.section.startswith(kind)
+        ]
+        taking = (each for each in general if each.section.rstrip(".*") == kind)
+        if not (pattern := next(taking, general[0] if general else None)):
+            return None
+        own = (each for each in self.script.assignments if each.output == pattern.output)
+        after = [
+            each for each in own if each.position > pattern.position and each.value[::2] == ("symbol", ".")
+        ]
+        read = {each.name for each in self.bounds.used}
+        return next((each for each in after if each.name in read), after[-1] if after else None)

@@ -1,133 +1,211 @@
-"""The ranges that startup code copies and clears, as the bounds that it reads give them.
+"""The trace of an image's startup, joined with what its record knows: definitions, lines and references."""
 
-No instruction is decoded. Code that reads a section's load and run addresses is taken to copy it, and code
-that reads the bounds of zero-filled data is taken to clear it. Where an end is in doubt, the widest wins.
-"""
-
-import re
-from collections.abc import Iterator
-from functools import cached_property
+import os
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from keepmark.link.script import globs
-from keepmark.link.script.model import Script
-from keepmark.objects.traits import Trait
-from keepmark.query.bounds import ZEROED, Bound, Bounds
-from keepmark.record.footprint import Footprint, Output
+from keepmark.graph.kinds import Edge
+from keepmark.machine.cached import digest, trace_of
+from keepmark.machine.firmware import EM_AVR, Firmware
+from keepmark.machine.sections import Section, with_needs
+from keepmark.machine.trace import Spot, Trace, not_run
+from keepmark.model.evidence import EvidenceKind
+from keepmark.objects.contents import Format, open_contents
+from keepmark.objects.elf import constants as elf
+from keepmark.objects.traits import Binding, SymbolKind, Trait
+from keepmark.query.image import Image
+from keepmark.query.placement import Placement, Resident
+from keepmark.record import cache
+from keepmark.record.footprint import Output
 
-# Startup code reads these too, and they do not end a copy.
-NOT_DATA = re.compile(rf"{ZEROED.pattern}|heap|stack|noinit|_array|[cd]tor|pointer|^_*end_*$", re.I)
-SOURCE = re.compile(r"e_?text|text_?end|sidata|data.*(load|lma|rom|flash|source|init)", re.I)
-ZERO_FILL_INPUTS = (".bss", ".bss.x", ".sbss", "COMMON")
-WORD = 4  # Code may round a source up to this.
-SLACK = 256  # for alignment between a section and a bound of it
+RUN_MACHINES = (elf.EM_ARM, elf.EM_AARCH64, elf.EM_RISCV, EM_AVR)
+MOST_LOOKUPS = 40  # of source lines, since each starts a process
 
 
-class Range(NamedTuple):
-    start: Bound
-    end: Bound | None  # None if nothing shows where it stops
-    offset: int = 0  # from where it runs to where it is copied from
+class Where(NamedTuple):
+    """An instruction, as a person knows it."""
 
-    def covers(self, address: int, size: int) -> bool:
-        return self.start.value <= address and (self.end is None or address + size <= self.end.value)
+    function: str  # or its address, if no symbol holds it
+    file: str | None
+    line: int | None
 
-    @property
-    def phrase(self) -> str:
-        return f"from `{self.start.name}`" + (f" to `{self.end.name}`" if self.end else " onwards")
+
+@lru_cache(maxsize=1)
+def startup_of(image: Image) -> "Startup | None":
+    """None unless it is a bare-metal image that is still there, of an architecture that is run."""
+    record = image.record
+    if record.failure or record.options.get("machine") not in RUN_MACHINES or not image.placement:
+        return None
+    if not os.path.isfile(record.image_path):
+        return None
+    contents = open_contents(record.image_path)
+    if contents.format is not Format.ELF:
+        return None
+    trace = trace_of(contents, cache.image_entry(f"{digest(contents)}-trace"))
+    return trace and Startup(image, image.placement, trace)
+
+
+def startup_or_record(image: Image) -> "Startup | None":
+    """Where a watched image cannot be run, its record still shows what no live code refers to."""
+    if (found := startup_of(image)) or image.record.evidence is not EvidenceKind.WATCHED:
+        return found
+    if not (placement := image.placement) or not placement.entry_output:
+        return None
+    outputs = sorted(placement.footprint.outputs, key=lambda each: each.start)
+    sections = [_section(each) for each in outputs if each.size and not each.traits & Trait.THREAD_LOCAL]
+    return Startup(image, placement, not_run(with_needs(sections, _section(placement.entry_output))))
+
+
+def _section(output: Output) -> Section:
+    has_contents, traits = not output.traits & Trait.ZERO_FILL, output.traits
+    stored = output.start + output.load_offset * has_contents
+    flags = has_contents, bool(traits & Trait.WRITE), bool(traits & Trait.CODE)
+    return Section(output.name, output.start, output.size, stored, *flags, lists_constructors=False)
 
 
 class Startup:
-    def __init__(self, bounds: Bounds, script: Script, footprint: Footprint) -> None:
-        self._bounds, self._script, self._footprint = bounds, script, footprint
+    def __init__(self, image: Image, placement: Placement, trace: Trace) -> None:
+        self.placement, self.trace = placement, trace
+        self._image, self._record = image, image.record
+        self._lines: dict[int, Where] = {}
 
     @cached_property
-    def copies(self) -> list[Range]:
-        """Each pair of bounds that lie as far apart as some section's run and load addresses."""
-        used, moved = self._bounds.used, [each for each in self._footprint.outputs if each.load_offset]
-        values, found = {each.value for each in used}, []
-        for offset in dict.fromkeys(each.load_offset for each in moved):
-            alike = [each for each in moved if each.load_offset == offset]
-            first, last = min(each.start for each in alike), max(each.end for each in alike)
-            for start in (each for each in used if first - SLACK <= each.value <= last and not each.is_end):
-                stored = start.value + offset
-                if not NOT_DATA.search(start.name) and not values.isdisjoint(
-                    range(stored - WORD + 1, stored + 1)
-                ):
-                    found.append(Range(start, self._end_of_copy(start, offset, last), offset))
-        return found
+    def is_placed(self) -> bool:
+        """Whether a loader is taken to put every section where it runs, and to clear what needs it."""
+        trace, statements = self.trace, self.placement.statements.values()
+        is_stored_apart = any(
+            each.load_region not in ("", each.region) or each.load_address for each in statements
+        )
+        if is_stored_apart or any(each.needs_setup and each.has_contents for each in trace.sections):
+            return False
+        return trace.is_loaded or not trace.table
 
-    def _end_of_copy(self, start: Bound, offset: int, last: int) -> Bound | None:
-        beside = [each for each in self._bounds.beside(start) if not NOT_DATA.search(each.name)]
-        # A loop may run to the end of its source instead.
-        stored = [each._replace(value=each.value - offset) for each in beside if each.is_end]
-        ends = [each for each in beside if start.value <= each.value <= last + SLACK]
-        ends += [each for each in stored if start.value < each.value <= last + SLACK]
-        if not any(each.is_end for each in ends):
-            return None
-        return max(ends, key=lambda each: (each.value, each.is_end))
+    def section_at(self, address: int) -> Section | None:
+        return next((each for each in reversed(self.trace.sections) if each.holds(address)), None)
+
+    def residents(self, start: int, end: int) -> list[Resident]:
+        """The definitions that have a byte in a range, with one name for each."""
+        first = max(bisect_right(self._starts, start) - 1, 0)
+        found = self._residents[first : bisect_left(self._starts, end)]
+        return [each for each in found if each.address + max(each.size, 1) > start]
+
+    def resident_at(self, address: int) -> Resident | None:
+        """A function in assembly may state no size, and then reaches to the next symbol."""
+        if found := self.residents(address, address + 1):
+            return found[-1]
+        index, section = bisect_right(self._starts, address) - 1, self.section_at(address)
+        before = self._residents[index] if index >= 0 else None
+        is_open = before and not before.size and section and section.is_code and section.holds(before.address)
+        return before if is_open else None
+
+    def is_data(self, address: int) -> bool:
+        resident = self.resident_at(address)
+        return resident is not None and self._record.definitions.kind[resident.subject.row] == SymbolKind.DATA
+
+    def is_blank(self, address: int | None, size: int) -> bool:
+        """Whether the image gives these bytes no value but zero."""
+        return address is not None and not any(self._firmware.read(address, size))
 
     @cached_property
-    def copies_something(self) -> bool:
-        """An empty `.data` has no load address in the image, and its copy still shows the intent."""
-        used = self._bounds.used
-        ends = (each for each in used if each.is_end and "data" in each.name.lower())
-        return (
-            bool(self.copies)
-            or any(each.sections("LOADADDR") and not each.is_end for each in used)
-            or any(SOURCE.search(each.name) for end in ends for each in self._bounds.beside(end))
+    def _firmware(self) -> Firmware:
+        return Firmware(open_contents(self._record.image_path))
+
+    def name_at(self, address: int) -> str:
+        resident = self.resident_at(address)
+        return self._image.catalogue.name(resident.subject) if resident else f"{address:#010x}"
+
+    @cached_property
+    def _residents(self) -> list[Resident]:
+        outputs, definitions = self.placement.footprint.outputs, self._record.definitions
+        placed = (
+            each
+            for output in outputs
+            if not output.traits & Trait.THREAD_LOCAL
+            for each in self.placement.residents(output)
+        )
+        found: dict[int, Resident] = {}
+        for each in sorted(
+            (each for each in placed if each.is_located),
+            key=lambda each: (
+                each.address,
+                -each.size,
+                definitions.binding[each.subject.row] == Binding.WEAK,
+            ),
+        ):
+            found.setdefault(each.address, each)
+        return list(found.values())
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [each.address for each in self._residents]
+
+    def where(self, address: int) -> Where:
+        if address not in self._lines:
+            resident, site = self.resident_at(address), None
+            if resident and len(self._lines) < MOST_LOOKUPS:
+                node = self._record.definitions.node[resident.subject.row]
+                site = self._image.lines.at(address, node, address - resident.address)
+            name = site.frames[0].function if site else self.name_at(address)
+            self._lines[address] = Where(name, site and site.file, site and site.line)
+        return self._lines[address]
+
+    def culprit(self, spot: Spot) -> int:
+        """The instruction to show for a moment: the user's call, if it lies in a library's `memcpy`."""
+        for address in (spot.address, *reversed(spot.callers)):
+            resident = self.resident_at(address)
+            name = resident and self._record.symbol(resident.subject.row)
+            if not (
+                name and name.removeprefix("__aeabi_").startswith(("memcpy", "memset", "memmove", "memclr"))
+            ):
+                return address
+        return spot.address
+
+    def has_run(self, address: int, size: int = 1) -> bool:
+        """On any path that was tried."""
+        seen = self.trace.seen
+        return bisect_left(seen, address) < bisect_left(seen, address + max(size, 1))
+
+    def are_done(self, nodes: Iterable[int], and_callers: bool = True) -> bool:
+        """Whether these have run to their ends; with `and_callers`, also whether nothing can call them again.
+
+        Data is done if all that refers to it is. This is the proof that no live code can do a job later.
+        """
+        pending, record = list(nodes), self._record
+        seen = set(pending)
+        for node in pending:
+            is_code = self._image.catalogue.has(record.nodes.section[node], Trait.CODE)
+            extent = self._extent(node)
+            if is_code and not (extent and self._has_finished(extent)):
+                return False
+            if (and_callers or not is_code) and not (extent and self.trace.start in extent):
+                referrers = self._image.nodes.referrers(node, Edge.REFERENCE, Edge.SCRIPT)
+                pending += (new := set(filter(self.placement.bounds.is_live, referrers)) - seen)
+                seen |= new
+        return True
+
+    def _has_finished(self, extent: range) -> bool:
+        return self.has_run(extent.start, len(extent)) and not any(
+            each in extent for each in self.trace.unfinished
         )
 
-    @cached_property
-    def clears(self) -> list[Range]:
-        """Those of ordinary zero-initialised data."""
-        outputs = {
-            each.output
-            for each in self._script.patterns
-            if any(globs.matches(each.section, name) for name in ZERO_FILL_INPUTS)
-        }
-        named = [
-            Range(each, self._end_of_clear(each))
-            for each in self._bounds.used
-            if each.is_zeroed and not each.is_end and "table" not in each.name.lower()
-        ]
-        found = (self.around(each) for each in self._footprint.outputs if each.name in outputs)
-        return named + [each for ranges in found for each in ranges]
+    def _extent(self, node: int) -> range | None:
+        addresses = (self._image.addresses.of_definition(row).address for row in self._record.rows_at(node))
+        start = next((each for each in addresses if each is not None), None)
+        return None if start is None else range(start, start + max(self._record.nodes.size[node], 1))
 
-    def _end_of_clear(self, start: Bound) -> Bound | None:
-        region_at = self._footprint.region_at
-        above = [
-            each
-            for each in self._bounds.beside(start)
-            if each.value >= start.value
-            and region_at(start.value) in (region_at(each.value), region_at(each.value - 1))
-        ]
-        if named := list(filter(_ends_clear, above)):
-            return max(named, key=lambda each: each.value)
-        ends = [each for each in above if each.is_end and each.value > start.value]
-        ends = ends or [each for each in above if 0 <= start.position < each.position]
-        return min(ends, key=lambda each: (each.value, each.position), default=None)
+    def readers_of(self, low: int, high: int) -> dict[int | None, set[int]]:
+        """The live nodes that refer to the linker's symbols in a range, by the value of each.
 
-    def around(self, output: Output) -> Iterator[Range]:
-        """The bounds, whatever their names, that one reader has at the two ends of a zero-filled section."""
-        if not output.traits & Trait.ZERO_FILL:
-            return
-        last = output.end
-        for each in sorted(self._footprint.outputs, key=lambda each: each.start):
-            if each.traits & Trait.ZERO_FILL and last <= each.start <= last + SLACK:
-                last = each.end
-        near = [each for each in self._bounds.used if output.start - SLACK <= each.value <= output.start]
-        near = [each for each in near if not _ends_clear(each)]
-        closest = max((each.value for each in near), default=None)
-        starts = [each for each in near if each.value == closest]
-        for start in () if any(each.is_zeroed for each in starts) else starts:
-            beside = [
-                each for each in self._bounds.beside(start) if output.start <= each.value <= last + SLACK
-            ]
-            if ends := list(filter(_ends_clear, beside)) or [
-                each for each in beside if each.value >= output.end
-            ]:
-                yield Range(start, max(ends, key=lambda each: each.value))
-
-
-def _ends_clear(bound: Bound) -> bool:
-    return bound.is_end and bound.is_zeroed
+        An image alone does not show whether code means such a symbol, or a variable at the same address.
+        """
+        found: dict[int | None, set[int]] = {}
+        for bound in self.placement.bounds.within(low, high):
+            found.setdefault(bound.value, set()).update(bound.readers)
+        if self._record.evidence is EvidenceKind.IMAGE:
+            for each in self.residents(low, low + 1):
+                node = self._record.definitions.node[each.subject.row]
+                if each.address == low:
+                    found.setdefault(low, set()).update(self._image.nodes.referrers(node, Edge.REFERENCE))
+        return found

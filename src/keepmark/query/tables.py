@@ -15,7 +15,6 @@ from keepmark.link.script.expression import Expression
 from keepmark.link.script.model import Assignment, Output, Pattern
 from keepmark.link.script.sources import DEFAULT_PATH
 from keepmark.objects.traits import NO_ROW, Trait
-from keepmark.query.bounds import END
 from keepmark.query.catalogue import Subject
 from keepmark.query.image import Image
 from keepmark.record.reader import Record
@@ -88,7 +87,7 @@ class Tables:
             return f"nothing names it, and the KEEP at {where} is there to hold it"
         if pattern.position <= min(each.position for each in self._script.patterns if not each.discards):
             return f"nothing names it, and {where} puts it at the start of the image"
-        lengths = {region.name: region.length for region in self._record.footprint.regions}
+        lengths = {each.name: each.length or 0 for each in self._record.footprint.declared_regions}
         if output and (_is_fixed(output.address) or lengths.get(output.region, SMALL_REGION) < SMALL_REGION):
             run = self._run(pattern)
             if run and run == [each for each in self._script.patterns if each.output == output.name]:
@@ -171,10 +170,23 @@ class Tables:
         after, is_first = max((each.position for each in before), default=-1), self._is_first(run[0])
         for each in self._script.assignments:
             is_here = after < each.position < run[0].position and _uses(each.value, "symbol", ".")
-            if (is_here and not END.search(each.name)) or (
+            if (is_here and not self._ends_table(each, before, run[0])) or (
                 is_first and each.value[::2] == ("ADDR", run[0].output)
             ):
                 yield each
+
+    def _ends_table(self, symbol: Assignment, before: list[Pattern], following: Pattern) -> bool:
+        """Whether a symbol between two patterns is only the end of what comes before it."""
+        if not before or before[-1].output != symbol.output:
+            return False
+        own = [each for each in self._script.assignments if each.output == symbol.output]
+        if symbol.output != following.output:
+            return True
+        readers = self._readers_of(symbol.name)
+        paired = [each.position for each in own if each != symbol and readers & self._readers_of(each.name)]
+        if any(symbol.position < each.position < following.position for each in own):
+            return any(each < symbol.position for each in paired) or not paired
+        return bool(paired) and max(paired) < symbol.position
 
     def _is_first(self, pattern: Pattern) -> bool:
         return not any(

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import jinja2
 
 from keepmark.explain.basis import basis
+from keepmark.explain.startup import boot_of
 from keepmark.explain.wording import quoted
 from keepmark.gate.check import Check
 from keepmark.gate.rules import CODES
@@ -21,7 +22,8 @@ from keepmark.model.fates import Fate
 from keepmark.model.findings import Finding, Severity
 from keepmark.model.sizes import Diff
 from keepmark.query.image import Image
-from keepmark.render import diff
+from keepmark.query.startup import startup_of
+from keepmark.render import diff, startup
 from keepmark.render.check import grouped, summary_lines
 from keepmark.render.report_data import PageData
 from keepmark.render.terminal import counted, printable, spans
@@ -67,6 +69,8 @@ def report_html(image: Image, check: Check, comparison: Comparison | None) -> st
         codes=CODES,
         marks=_marks(image, check.marks, data),
         savings=data.savings(),
+        boot=boot_of(image) if startup_of(image) else None,
+        startup=startup,
         comparison=comparison,
         reason=lambda group, sign: diff.reason(group, sign, quoted),
         remarks=lambda found: diff.remarks(found, printable),

@@ -1,0 +1,136 @@
+"""A Cortex-M cannot start from its vector table, or cannot take an exception through it.
+
+The table must stand first in its memory, or at a multiple of 128 bytes where VTOR can point to it; a long
+table needs more. Each vector needs its lowest bit set, which an assembler gives only to a label that is
+declared a function. The first word is the stack pointer, which must lie in RAM and clear of the variables.
+keepmark finds the table by what it holds, and not by its name.
+
+Bad:
+
+    .text : { KEEP(*(.version)) KEEP(*(.isr_vector)) *(.text*) } > FLASH
+
+Good:
+
+    .text : { KEEP(*(.isr_vector)) KEEP(*(.version)) *(.text*) } > FLASH
+"""
+
+from collections.abc import Iterator
+
+from keepmark.checks.rule import Needs, rule
+from keepmark.explain.startup import exception_name, who
+from keepmark.machine.sections import NEAR, Section, is_near
+from keepmark.machine.trace import VectorTable
+from keepmark.model.findings import Code, Finding, Severity
+from keepmark.model.fixes import Fix
+from keepmark.policy.model import Policy
+from keepmark.query.items import LinkedImage, Symbol
+from keepmark.query.startup import Startup, startup_of
+
+CODE = Code("bad-vector-table", Severity.ERROR, __doc__)
+ALIGNMENT, WORD = 128, 4
+# No RAM lies here: the Armv7-M Architecture Reference Manual, B3.1, keeps these for devices and the system.
+NOT_MEMORY = (range(0x4000_0000, 0x6000_0000), range(0xE000_0000, 0x1_0000_0000))
+STACK_SLACK = 64  # how far below the end of an array a stack in it may start
+Fault = tuple[str, str]  # a clause about the table, and one that says what to do
+
+
+@rule(CODE, needs=Needs.SECTIONS)
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    if not (startup := startup_of(image)) or not (table := startup.trace.table):
+        return
+    resident, section = startup.resident_at(table.address), startup.section_at(table.address)
+    assert section
+    symbol = resident and Symbol(image, resident.subject)
+    name, place = (symbol.name, symbol.place) if symbol else (section.name, (image.name, None))
+    faults = (
+        *_place(startup, table, section),
+        *_moves(startup, table),
+        *_thumb_bits(startup, table),
+        *_stack(image, startup, table),
+    )
+    for clause, fix in faults:
+        yield CODE.finding(
+            name, place, f"the vector table `{name}` {clause}", Fix.of(fix), section=section.name
+        )
+
+
+def _place(startup: Startup, table: VectorTable, section: Section) -> Iterator[Fault]:
+    """Code that copies the table can put it anywhere. Two words alone may be a header for a boot loader."""
+    trace = startup.trace
+    if trace.is_table_read or len(table.vectors) < 2:
+        return
+    where, fix = f"lies at {startup.placement.at(table.address)}", "put its section first in the script"
+    start = min(each.address for each in trace.sections if is_near(each, section) and each.has_contents)
+    if table.address % ALIGNMENT:
+        yield f"{where}, where the CPU cannot start from it and VTOR cannot point to it", fix
+    elif not trace.table_moves and start < table.address and startup.has_run(start, table.address - start):
+        yield f"{where}, after code, and nothing points VTOR to it", fix
+
+
+def _moves(startup: Startup, table: VectorTable) -> Iterator[Fault]:
+    trace = startup.trace
+    if not trace.table_moves:
+        return
+    move = trace.table_moves[-1]
+    told = f"{who(startup, move.spot)} sets VTOR to {move.address:#010x}"
+    # The CPU joins VTOR and a vector's offset with OR, so they must share no bit.
+    clash = max((each.number for each in trace.interrupts if WORD * each.number & move.address), default=0)
+    needed = max(ALIGNMENT, 1 << (WORD * table.vectors[-1].number).bit_length())
+    if move.address % ALIGNMENT or clash:
+        if move.address != table.address or table.address % ALIGNMENT == 0:
+            yield (
+                f"needs an alignment of {needed} bytes, but {told}",
+                f"align the table that VTOR points to by {needed}",
+            )
+    elif (
+        trace.interrupts and 0 < table.address - move.address < NEAR and not startup.section_at(move.address)
+    ):
+        clause = (
+            f"lies at {table.address:#010x}, but {told}, so {exception_name(trace.interrupts[0].number)} "
+            "goes elsewhere"
+        )
+        yield clause, "set VTOR to the table's own address"
+
+
+def _thumb_bits(startup: Startup, table: VectorTable) -> Iterator[Fault]:
+    even = {each.handler: each for each in reversed(table.vectors) if each.handler and not each.handler & 1}
+    for handler, vector in even.items():
+        if (section := startup.section_at(handler)) and section.is_code and not startup.is_data(handler):
+            name = startup.name_at(handler)
+            clause = (
+                f"has `{name}` for {exception_name(vector.number)} without the Thumb bit, so taking it faults"
+            )
+            yield clause, f"put `.thumb_func` before `{name}`, or give it `.type {name}, %function`"
+
+
+def _stack(image: LinkedImage, startup: Startup, table: VectorTable) -> Iterator[Fault]:
+    """Only a stack that the run pushes on counts, since startup code may choose another first."""
+    used, placement = startup.trace.stack, startup.placement
+    if not used or not startup.trace.uses_first_stack:
+        return
+    top, fix = (table.stack - 1) % (1 << 32), "make its first word the end of free RAM"
+    told = f"starts the stack at {table.stack:#010x}"
+    section, region = startup.section_at(top), placement.footprint.region_at(top)
+    has_ram = any(placement.is_ram(each.name) for each in placement.footprint.declared_regions)
+    is_flash = (
+        section is not None and section.has_contents and not section.is_writable and not startup.is_placed
+    )
+    if (
+        is_flash
+        or any(top in each for each in NOT_MEMORY)
+        or (has_ram and not (region and (placement.is_ram(region) or not placement.is_read_only(region))))
+    ):
+        yield f"{told}, which is outside RAM, and {who(startup, used.spot)} pushes there", fix
+        return
+    for resident in startup.residents(used.address, used.address + used.size):
+        symbol, end = Symbol(image, resident.subject), resident.address + resident.size
+        # An array may be the stack itself.
+        is_stack = (
+            resident.address <= used.address
+            and table.stack <= end
+            and startup.is_blank(resident.address, resident.size)
+        )
+        users = [each for each in symbol.atom.referrers() if any(name.is_function for name in each.symbols)]
+        if users and not (is_stack and end - table.stack <= STACK_SLACK):
+            yield f"{told}, so {who(startup, used.spot)} and what it calls push over `{symbol.name}`", fix
+            return

@@ -1,0 +1,51 @@
+"""Startup code clears or copies over a variable after something has set it.
+
+This happens when constructors or a clock's setup run before `.data` and `.bss` are ready, or when two pieces
+of startup code both prepare them. It is an error if the run then reads the variable, and a note if it touches
+the variable no more. Nothing is said if the value that is put back is the same, or is replaced before it is
+read.
+
+Bad:
+
+    __libc_init_array();
+    memset(_sbss, 0, _ebss - _sbss);
+
+Good:
+
+    memset(_sbss, 0, _ebss - _sbss);
+    __libc_init_array();
+"""
+
+from collections.abc import Iterator
+
+from keepmark.checks.rule import Needs, rule
+from keepmark.explain.startup import calls_to, sweep_phrase, who
+from keepmark.model.findings import Code, Finding, Severity
+from keepmark.policy.model import Policy
+from keepmark.query.items import LinkedImage, Symbol
+from keepmark.query.startup import startup_of
+
+CODE = Code("overwritten-at-startup", Severity.ERROR, __doc__)
+
+
+@rule(CODE, needs=Needs.SYMBOLS)
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    if not (startup := startup_of(image)):
+        return
+    for wipe in startup.trace.wipes:
+        if not (resident := startup.resident_at(wipe.address)):
+            continue
+        symbol, sweep = Symbol(image, resident.subject), sweep_phrase(startup, wipe.sweep)
+        message = f"`{symbol.name}` is set by {who(startup, wipe.store)}, and loses that value when {sweep}"
+        if wipe.use:
+            message += f"; {who(startup, wipe.use)} then reads it"
+        job = "Clear" if wipe.sweep.source is None else "Copy"
+        yield CODE.finding(
+            symbol.name,
+            symbol.place,
+            message,
+            f"{job} that memory once, before the code that sets the variable runs.",
+            group=f"variables lose their values when {sweep}",
+            section=symbol.section.name,
+            chain=calls_to(startup, wipe.store),
+        ).error_if(wipe.use)

@@ -1,0 +1,72 @@
+"""A section has contents and is stored in RAM, so a raw image spans the gap from flash.
+
+`objcopy -O binary` then writes hundreds of megabytes, and what the section holds is lost at the first
+power-off. It is an error where the image shows that it starts from flash, by storing another section there
+for RAM. An image that a loader puts in RAM whole is left alone.
+
+Bad:
+
+    .heap : { *(.heap) } > RAM
+
+Good:
+
+    .heap (NOLOAD) : { *(.heap) } > RAM
+"""
+
+from collections.abc import Iterator
+
+from keepmark.checks.rule import Needs, rule
+from keepmark.explain.unset import not_loading
+from keepmark.machine.sections import Section, is_near
+from keepmark.model.findings import Code, Finding, Severity
+from keepmark.model.fixes import Fix
+from keepmark.policy.model import Policy
+from keepmark.query.items import LinkedImage
+from keepmark.query.startup import Startup, startup_of
+
+CODE = Code("stored-in-ram", Severity.ERROR, __doc__)
+CORTEX_M_SRAM = range(0x2000_0000, 0x4000_0000)
+
+
+@rule(CODE, needs=Needs.SECTIONS)
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    if not (startup := startup_of(image)) or not (boot := startup.section_at(startup.trace.start)):
+        return
+    # With no sign of flash, only a clearing by the image's own code hints that it has no loader.
+    if boot.stored != boot.address or (
+        startup.is_placed and not (startup.trace.table and startup.trace.sweeps)
+    ):
+        return
+    placement = startup.placement
+    for section in startup.trace.sections:
+        if not section.has_contents or section.stored != section.address or is_near(section, boot):
+            continue
+        is_blank = startup.is_blank(section.address, section.size)
+        is_declared = placement.is_writable(placement.footprint.region_at(section.address))
+        is_sure = _is_in_ram(startup, section) or (is_declared and section.is_writable and is_blank)
+        if not (is_sure or (is_declared and (section.is_writable or section.is_code))) or _is_in_ram(
+            startup, boot
+        ):
+            continue
+        span = abs(section.end - boot.address) >> 20
+        message = (
+            f"`{section.name}` has contents and is stored where it runs, at "
+            f"{placement.at(section.address)}, so "
+            f"only a loader can fill it, and a raw image is {span:,} MiB long"
+        )
+        storing = f"store `{section.name}` in flash with `AT >`, and copy it at startup"
+        fix = Fix.of(not_loading(image, startup, section.name), is_safe=False).or_else(storing)
+        statement = placement.statements.get(section.name)
+        place = image.script_line(statement.place) if statement else (image.name, None)
+        finding = CODE.finding(
+            section.name, place, message, fix if is_blank else Fix.of(storing), section=section.name
+        )
+        yield finding.error_if(is_sure and not startup.is_placed)
+
+
+def _is_in_ram(startup: Startup, section: Section) -> bool:
+    """By what lies beside it, since scripts often call flash writable."""
+    trace = startup.trace
+    if trace.table and section.address in CORTEX_M_SRAM:
+        return True
+    return any(each.needs_setup and each.is_writable and is_near(section, each) for each in trace.sections)

@@ -1,0 +1,50 @@
+"""The part of `incomplete` that says where the run from reset stopped, and what that left unchecked."""
+
+import os
+from collections.abc import Iterator
+
+from keepmark.explain.startup import stop_phrase, who
+from keepmark.machine.trace import Ending
+from keepmark.model.findings import Code, Finding, Severity
+from keepmark.query.entries import Entries
+from keepmark.query.items import LinkedImage
+from keepmark.query.unset import Verdict, unset_in
+
+MOST_NAMED = 4
+
+
+def unchecked_startup(image: LinkedImage, code: Code) -> Iterator[Finding]:
+    def note(message: str, fix: str) -> Finding:
+        return code.finding(image.name, (image.name, None), message, fix, severity=Severity.NOTE)
+
+    if not (unset := unset_in(image)):
+        return
+    if unset.startup.trace.ending is Ending.NOT_RUN:
+        if unset.startup.is_placed:
+            return
+        if os.path.isfile(image.path):
+            message = "keepmark cannot run this architecture, so what startup code does was not checked"
+            yield note(message, "Check that by other means.")._replace(is_actionable=False)
+        else:
+            message = f"{image.name} is gone, so what its startup code does was not checked"
+            yield note(message, "Keep the image beside its record.")
+        return
+    startup, trace = unset.startup, unset.startup.trace
+    fix = "Check that by other means, and `allow` this finding with a reason."
+    open_ones = [each for each in unset.misses if each.verdict is Verdict.OPEN and unset.matters(each)]
+    doubted = {each.section: each for each in trace.doubts}
+    for section in dict.fromkeys(each.section for each in open_ones if each.section.address in doubted):
+        _, how, spot = doubted[section.address]
+        yield note(f"whether `{section.name}` is set up was not checked: {who(startup, spot)} {how}", fix)
+    entries = Entries(image, startup)
+    sections = dict.fromkeys(each.section.name for each in open_ones if each.section.address not in doubted)
+    waiting = (each for each in entries.constructors if not startup.has_run(each.function.address or 0))
+    left = [f"`{each}` is set up" for each in sections]
+    left += [f"`{each.function.name}` runs" for each in waiting if entries.may_run_later(each)]
+    if left:
+        listed = ", ".join(left[:MOST_NAMED]) + f", and {len(left) - MOST_NAMED} more" * (
+            len(left) > MOST_NAMED
+        )
+        message = f"the run from reset stops {stop_phrase(startup)}, so it was not checked whether {listed}"
+        # A program that has come to rest may well do the rest when it is asked to.
+        yield note(message, fix)._replace(is_actionable=not trace.ending.is_natural)

@@ -1,0 +1,181 @@
+"""Why a variable or function is not set up when it is needed, and what to change."""
+
+import re
+
+from keepmark.explain.edits import as_written, edit_script
+from keepmark.explain.startup import address_phrase, calls_to, range_phrase, sweep_phrase, who
+from keepmark.link.script.model import Output as Statement
+from keepmark.link.script.model import Pattern
+from keepmark.machine.sections import Section
+from keepmark.machine.trace import Sweep
+from keepmark.model.findings import Code, Finding
+from keepmark.model.fixes import Action, Change, Diagnosis, Fix, Hint
+from keepmark.query.items import LinkedImage
+from keepmark.query.startup import Startup
+from keepmark.query.unset import Miss, Verdict
+
+DOUBTS = {
+    Verdict.LOADER: "; a boot loader may copy it, since a header holds its address",
+    Verdict.OTHER_WAY: "; a branch that the run did not follow may lead to code that sets it",
+}
+
+
+def finding_for(image: LinkedImage, startup: Startup, miss: Miss, code: Code) -> Finding:
+    """Those with one cause are shown together."""
+    reason, fix = _diagnosis(image, startup, miss)
+    reason += DOUBTS.get(miss.verdict, "")
+    symbol, use = miss.symbol, miss.use
+    name = symbol.name if symbol else miss.section.name
+    message = f"`{name}` lies in {reason}" if symbol else f"the bytes at {miss.address:#010x} lie in {reason}"
+    if use and symbol and symbol.is_function and use.spot.callers:
+        call = use.spot._replace(address=use.spot.callers[-1], callers=use.spot.callers[:-1])
+        message += f"; {who(startup, call)} calls it"
+    elif use:
+        message += f"; {who(startup, use.spot)} uses it{' before that' * bool(miss.later)}"
+    return code.finding(
+        name,
+        symbol.place if symbol else (image.name, None),
+        message,
+        fix,
+        group=f"definitions lie in {reason}",
+        section=symbol.section.name if symbol else miss.section.name,
+        chain=calls_to(startup, use.spot) if use else (),
+    ).error_if(miss.verdict is Verdict.SURE)
+
+
+def _diagnosis(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
+    section, title = miss.section, startup.placement.title(miss.section.name)
+    if miss.use and miss.use.wrong:
+        return _wrong_bytes(image, startup, miss, miss.use.wrong)
+    if miss.use and miss.later:
+        job = "copy" if section.has_contents else "clearing"
+        fix = Fix.of(f"make that use come after the {job}, or do without the variable there")
+        return Diagnosis(f"{title}, which is junk until {sweep_phrase(startup, miss.later)}", fix)
+    return _not_copied(image, startup, miss) if section.has_contents else _not_cleared(image, startup, miss)
+
+
+def _wrong_bytes(image: LinkedImage, startup: Startup, miss: Miss, sweep: Sweep) -> Diagnosis:
+    section, title = miss.section, startup.placement.title(miss.section.name)
+    if sweep.source is None or not section.has_contents:
+        fix = Fix.of(f"keep that range clear of `{section.name}`, and give each section its own bounds")
+        return Diagnosis(f"{title}, and gets the wrong bytes when {sweep_phrase(startup, sweep)}", fix)
+    source = section.address + sweep.source - sweep.start
+    reason = (
+        f"{title}, which is stored at {section.stored:#010x}, but {who(startup, sweep.spot)} copies it from "
+        f"{source:#010x}"
+    )
+    right = f"LOADADDR({section.name})"
+    bound = next((each for each in reversed(startup.placement.bounds.used) if each.value == source), None)
+    if not bound:
+        return Diagnosis(reason, Fix.of(f"copy from a symbol that the script sets to `{right}`"))
+    hint = f"copy from a symbol that the script sets to `{right}`, not from `{bound.name}`"
+    fix = Fix.of(hint + startup.placement.line(bound.assignment and bound.assignment.place))
+    # A symbol that stands by itself, and that one function reads, is there only to be the source.
+    if bound.assignment and not bound.assignment.output and len(bound.readers) == 1:
+        place = bound.assignment.place
+        if old := re.search(
+            rf"(?<![\w.$]){re.escape(bound.name)}\s*=[^;]*(?=;)", _script_line(image, *place)
+        ):
+            new = f"{bound.name} = {right}"
+            fix = Fix.of(edit_script(image.catalogue, Action.REPLACE, place, old[0], new), is_safe=False)
+    return Diagnosis(f"{reason}, which is `{bound.name}`", fix)
+
+
+def _not_copied(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
+    placement, section, symbol = startup.placement, miss.section, miss.symbol
+    what = (
+        f"{placement.title(section.name)}, which is stored at {placement.at(section.stored)} and runs at "
+        f"{placement.at(section.address)}"
+    )
+    if sweep := next((each for each in startup.trace.sweeps if _meets(each, section)), None):
+        reason = (
+            f"{what}, but {who(startup, sweep.spot)} copies only the {sweep.size:,} bytes "
+            f"{range_phrase(startup, sweep)}"
+        )
+        is_past = miss.address >= sweep.end
+        edge = address_phrase(startup, sweep.end if is_past else sweep.start, is_past)
+        bound = next((each for each in placement.bounds.used if f"`{each.name}`" == edge), None)
+        if not bound:
+            return Diagnosis(reason, Fix.of(f"copy all {section.size:,} bytes of `{section.name}`"))
+        line = placement.line(bound.assignment and bound.assignment.place)
+        return Diagnosis(
+            reason, Fix.of(f"move {edge}{line} to the {'end' if is_past else 'start'} of `{section.name}`")
+        )
+    is_orphan = symbol and image.has_main_script and section.name not in placement.statements
+    fix = placement.rule_to_copy(symbol.section.row) if symbol and is_orphan else None
+    return Diagnosis(f"{what}, and nothing copies it", fix or _copying(image, section))
+
+
+def _copying(image: LinkedImage, section: Section) -> Fix:
+    assignments = image.script.assignments
+    own = [
+        (each.name, image.addresses.value(each.name)) for each in assignments if each.output == section.name
+    ]
+    source = next((each.name for each in assignments if each.value[::2] == ("LOADADDR", section.name)), None)
+    start = next((name for name, value in own if value == section.address), None)
+    end = next((name for name, value in reversed(own) if value == section.end), None)
+    if source and start and end:
+        return Fix.of(f"in the startup code, copy from `{source}` to the range from `{start}` to `{end}`")
+    terms = ", ".join(f"`{each}({section.name})`" for each in ("LOADADDR", "ADDR", "SIZEOF"))
+    return Fix.of(f"give the startup code {terms} from the script, and copy the section there")
+
+
+def _not_cleared(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
+    placement, section, symbol = startup.placement, miss.section, miss.symbol
+    title, end = placement.title(section.name), placement.end_of(".bss")
+    pattern = placement.pattern_of(symbol.section.row) if symbol else None
+    is_orphan = symbol is not None and image.has_main_script and pattern is None
+    where = "a section that the script has no rule for" if is_orphan else title
+    clears = [each for each in startup.trace.sweeps if each.source is None]
+    if nearest := min(clears, key=lambda each: abs(each.end - miss.address), default=None):
+        reason = f"{where}, outside the range that is cleared, {range_phrase(startup, nearest)}"
+    else:
+        reason = f"{where}, and nothing clears it"
+    if symbol and is_orphan:
+        kind = "." + symbol.section.name.split(".")[1] if "." in symbol.section.name else symbol.section.name
+        if fix := placement.rule_beside(".bss", kind + f" {kind}.*" * kind.startswith(".")):
+            return Diagnosis(reason, fix)
+    if pattern and end and pattern.output == end.output and pattern.position > end.position:
+        rule = f"`{pattern.file}({pattern.section})`{placement.line(pattern.place)}"
+        return Diagnosis(
+            reason, Fix.of(f"move {rule} to just before `{end.name}`{placement.line(end.place)}")
+        )
+    if nearest and _meets(nearest, section):
+        return Diagnosis(reason, Fix.of(f"clear all {section.size:,} bytes of `{section.name}`"))
+    return Diagnosis(reason, Fix.of(f"clear `{section.name}` in the startup code, before any C code uses it"))
+
+
+def _meets(sweep: Sweep, section: Section) -> bool:
+    return sweep.start < section.end and section.address < sweep.end
+
+
+def _script_line(image: LinkedImage, path: str, line: int) -> str:
+    text = next((each.text for each in image.record.scripts if each.path == path), "")
+    return "".join(text.split("\n")[line - 1 : line])
+
+
+def edit_statement(image: LinkedImage, statement: Statement, template: str) -> Change | None:
+    """An edit to an output section's head, up to its colon. In `template`, `{}` is what precedes that."""
+    head = re.search(
+        rf"(?<![\w.]){re.escape(statement.name)}(?![\w.])[^:;{{}}]*:", _script_line(image, *statement.place)
+    )
+    if not head or statement.type:
+        return None
+    new = template.replace("{}", head[0][:-1].rstrip())
+    return edit_script(image.catalogue, Action.REPLACE, statement.place, head[0], new)
+
+
+def not_loading(image: LinkedImage, startup: Startup, section: str) -> Change:
+    statement = startup.placement.statements.get(section)
+    edit = statement and edit_statement(image, statement, "{} (NOLOAD) :")
+    return edit or Hint(f"make `{section}` `(NOLOAD)` in the script")
+
+
+def taking_first(image: LinkedImage, pattern: Pattern, rule: str) -> Change:
+    """Put a rule before the one that a pattern belongs to."""
+    text = as_written(image.catalogue, pattern)
+    whole = text and re.search(rf"(KEEP\s*\(\s*)?{re.escape(text)}", _script_line(image, *pattern.place))
+    if not whole:
+        return Hint(f"add `{rule}` before the rule for `{pattern.section}`")
+    written = whole[0] + ")" * (bool(whole[1]) and whole.string.startswith(")", whole.end()))
+    return edit_script(image.catalogue, Action.REPLACE, pattern.place, written, f"{rule} {written}")

@@ -1,0 +1,134 @@
+"""Arm's A and R profiles, in AArch32 and in AArch64."""
+
+from functools import cached_property
+
+from keepmark.machine.firmware import Firmware
+from keepmark.machine.instructions import Do, Instruction, Op
+from keepmark.machine.interpreter import Machine, Path
+from keepmark.machine.lifting import Lifter
+from keepmark.machine.processor import COPY, Lifted, Processor
+from keepmark.machine.values import Value, likeliest, operation
+
+
+class Arm(Processor):
+    """The A and R profiles, and the cores before them."""
+
+    name = "Arm"
+    flags = frozenset(("NG", "ZR", "CY", "OV"))
+    watched = frozenset(("cpsr",))
+    traps = ("software_", "secureMonitorCall")
+    USER, SUPERVISOR, SYSTEM = 0x10, 0x13, 0x1F
+    MODES = (
+        ("setUserMode", USER),
+        ("setFIQMode", 0x11),
+        ("setIRQMode", 0x12),
+        ("setSupervisorMode", SUPERVISOR),
+        ("setMonitorMode", 0x16),
+        ("setAbortMode", 0x17),
+        ("setUndefinedMode", 0x1B),
+        ("setSystemMode", SYSTEM),
+    )
+
+    def __init__(self, firmware: Firmware) -> None:
+        super().__init__(firmware, "ARM:LE:32:v8")
+
+    @cached_property
+    def _thumb(self) -> Lifter:
+        return Lifter("ARM:LE:32:v8T")
+
+    def lift(self, address: int, is_thumb: bool, code: bytes) -> Lifted:
+        # SLEIGH would take all that follows the target of a BLX for the other instruction set.
+        if (target := _blx_target(address, is_thumb, code)) is not None:
+            back = Op(Do.COMPUTE, "lr", address + 4 | is_thumb, 0, COPY)
+            return 4, [back, Op(Do.COMPUTE, "TB", int(not is_thumb), 0, COPY), Op(Do.CALL, "", target, 1)]
+        return (self._thumb if is_thumb else self.lifter).lift(code, address)
+
+    def is_thumb(self, path: Path) -> bool:
+        return path.registers["TB"] == 1
+
+    def reset(self) -> Path:
+        path = super().reset()
+        path.registers.update(TB=path.pc & 1, cpsr=0xC0 | self.SUPERVISOR, mode=self.SUPERVISOR, Q=0)
+        path.pc &= ~1
+        return path
+
+    def special(self, machine: Machine, name: str, a: Value, b: Value) -> Value:
+        if name == "cpsr" or name.startswith("set"):
+            mode = likeliest(a) & 0x1F if name == "cpsr" else dict(self.MODES).get(name, 0)
+            self._switch(machine.path, self.USER if mode == self.SYSTEM else mode)
+        elif name == "coproc_moveto_Control" and likeliest(a) & 1:
+            self.enable_mmu(machine)
+        elif name == "software_interrupt" and a in (0x123456, 0xAB):
+            return self.semihost(machine, "r0")
+        elif name == "hasExclusiveAccess":
+            return 1
+        return super().special(machine, name, a, b)
+
+    def _switch(self, path: Path, mode: int) -> None:
+        """Each mode has a stack pointer and a link register of its own."""
+        registers, old = path.registers, path.registers["mode"]
+        if mode >= self.USER and mode != old:
+            for name in ("sp", "lr"):
+                registers[f"{name} {old}"], registers[name] = registers[name], registers[f"{name} {mode}"]
+            registers["mode"] = mode
+
+    def alignment(self, access: Instruction, size: int) -> int:
+        return 4 if access.accesses > 1 and size >= 4 else 1
+
+
+def _blx_target(address: int, is_thumb: bool, code: bytes) -> int | None:
+    """See BLX (immediate) in the Arm Architecture Reference Manual, encodings A2 and T2."""
+    word = int.from_bytes(code[:4], "little")
+    if not is_thumb:
+        offset = ((word & 0xFFFFFF ^ 0x800000) - 0x800000) * 4 + (word >> 23 & 2)
+        return address + 8 + offset & 0xFFFFFFFF if word >> 25 == 0x7D else None
+    if word & 0xD001F800 != 0xC000F000:
+        return None
+    sign = word >> 10 & 1
+    high = (~(word >> 29 ^ sign) & 1) << 23 | (~(word >> 27 ^ sign) & 1) << 22
+    offset = (high | (word & 0x3FF) << 12 | (word >> 16 & 0x7FE) << 1) - (sign << 24)
+    return (address + 4 & ~3) + offset & 0xFFFFFFFF
+
+
+class AArch64(Processor):
+    name = "AArch64"
+    flags = Arm.flags
+    watched = frozenset(("sctlr_el1", "sctlr_el2", "sctlr_el3", "elr_el1", "elr_el2", "elr_el3"))
+    traps = ("Call", "SoftwareBreakpoint", "UndefinedInstruction")
+    ZEROED_BLOCK = 64  # what DC ZVA clears, as `dczid_el0` tells the program
+
+    def __init__(self, firmware: Firmware) -> None:
+        super().__init__(firmware, "AARCH64:LE:64:v8A")
+
+    def reset(self) -> Path:
+        path = super().reset()
+        path.registers.update(mpidr_el1=1 << 31, dczid_el0=4)  # This is the first core.
+        return path
+
+    def special(self, machine: Machine, name: str, a: Value, b: Value) -> Value:
+        registers = machine.path.registers
+        if name.startswith("sctlr") and likeliest(a) & 1:
+            self.enable_mmu(machine)
+        elif name.startswith("elr"):
+            registers["elr"] = a
+        elif name == "ExceptionReturn":
+            return registers["elr"]
+        elif name == "HaltBreakPoint":
+            return self.semihost(machine, "x0")
+        elif name in ("ExclusiveMonitorPass", "ExclusiveMonitorsStatus"):
+            return int(name == "ExclusiveMonitorPass")
+        return super().special(machine, name, a, b)
+
+    def lift(self, address: int, is_thumb: bool, code: bytes) -> Lifted:
+        found = super().lift(address, is_thumb, code)
+        if found and found[1] and found[1][-1].detail == "DC_ZVA":
+            block = Op(
+                Do.COMPUTE, "$0", found[1].pop().a, (1 << 64) - self.ZEROED_BLOCK, operation("INT_AND", 8, 8)
+            )
+            found[1].extend((block, Op(Do.STORE, "", "$0", 0, self.ZEROED_BLOCK)))
+        word = int.from_bytes(code[:4], "little")
+        if found and word & 0xBEC0_0000 == 0x38C0_0000 and word & 31 != 31:
+            # SLEIGH lets LDRSB and LDRSH to a W register extend the sign through the whole X register.
+            whole = f"x{word & 31}"
+            found[1].append(Op(Do.COMPUTE, whole, whole, 0xFFFF_FFFF, operation("INT_AND", 8, 8)))
+        return found

@@ -1,0 +1,75 @@
+"""AVR, whose code and data lie in separate memories."""
+
+from functools import cached_property
+
+from keepmark.machine.firmware import Firmware
+from keepmark.machine.instructions import Do, Op
+from keepmark.machine.interpreter import Path
+from keepmark.machine.lifting import AVR_DATA, Lifter
+from keepmark.machine.processor import COPY, Lifted, Processor
+from keepmark.machine.values import Value, known, operation
+
+
+class Avr(Processor):
+    name = "AVR"
+    stack_pointer = "SP"
+    flags = frozenset(f"{letter}flg" for letter in "CZNVSHT")
+    traps = ("break",)
+    has_own_stack_pages = False
+    # The low bits of e_flags, as binutils' include/elf/avr.h numbers the families
+    REDUCED, WITH_LONG_PC = 100, (6, 106, 107)
+    END_OF_DATA = 0x10000
+    LONG_PC = "avr8:LE:16:atmega256"
+
+    def __init__(self, firmware: Firmware) -> None:
+        has_long_pc = firmware.header.flags & 0x7F in self.WITH_LONG_PC
+        super().__init__(firmware, self.LONG_PC if has_long_pc else "avr8:LE:16:default")
+
+    @cached_property
+    def _long(self) -> Lifter:
+        """Only this description has ELPM, which chips with 128 KiB of flash and a short PC have too."""
+        return Lifter(self.LONG_PC)
+
+    def lift(self, address: int, is_thumb: bool, code: bytes) -> Lifted:
+        if not (found := self.lifter.lift(code, address) or self._long.lift(code, address)):
+            return None
+        size, ops = found
+        # SLEIGH has the instruction after a skip test a flag. A jump to that instruction must not.
+        if ops and ops[0].do is Do.JUMP and ops[0].b == "SKIP":
+            ops = [op._replace(detail=op.detail - 1) if op.do is Do.SKIP else op for op in ops[1:]]
+        if ops and ops[-1].out == "SKIP":
+            following = int.from_bytes(code[2:4], "little")
+            is_long = following & 0xFC0F == 0x9000 or following & 0xFE0C == 0x940C  # LDS, STS, JMP or CALL
+            ops.append(Op(Do.JUMP, "", address + (6 if is_long else 4), "SKIP"))
+        first, second = code[0] >> 4 | (code[1] & 1) << 4, code[0] & 15 | (code[1] & 2) << 3
+        if code[1] >> 2 == 2 and first == second:  # SBC of a register from itself only spreads the carry.
+            ops.insert(0, Op(Do.COMPUTE, self.lifter.mapped[first], 0, 0, COPY))
+        if code[1] == 0x96:  # SLEIGH takes ADIW's overflow from the sum, and not from the first operand.
+            high = ("R25", "Xhi", "Yhi", "Zhi")[code[0] >> 4 & 3]
+            ops.insert(0, Op(Do.COMPUTE, "$was", high, 0x80, operation("INT_LESS", 1, 1)))
+            ops.append(Op(Do.COMPUTE, "Vflg", "$was", "Nflg", operation("BOOL_AND", 1, 1)))
+            ops.append(Op(Do.COMPUTE, "Sflg", "Nflg", "Vflg", operation("BOOL_XOR", 1, 1)))
+        return size, ops
+
+    def ram(self) -> list[range]:
+        data = [each.address for each in self.firmware.sections if each.address >= AVR_DATA]
+        return [range(min(data, default=AVR_DATA + 0x100), AVR_DATA + self.END_OF_DATA)]
+
+    def reset(self) -> Path:
+        path = super().reset()
+        for each in self.firmware.sections:  # Newer families show their flash in the data memory too.
+            if each.address < AVR_DATA and each.stored != each.address and each.has_contents:
+                path.memory.write(AVR_DATA + each.address, bytes(self.firmware.data[each]), bytes(each.size))
+        assert self.firmware.boot
+        path.pc = self.firmware.boot.address  # The vectors come first, whatever the ELF header says.
+        path.registers.update(SP=self.END_OF_DATA - 0x100, RAMPZ=0, EIND=0)
+        return path
+
+    def code_address(self, pointer: int) -> int:
+        return 2 * pointer
+
+    def in_order(self, value: Value, size: int) -> Value:
+        """Only a return address is wider than a byte, and its high byte comes first."""
+        if size == 1 or (number := known(value)) is None:
+            return value
+        return int.from_bytes(number.to_bytes(size, "little"), "big")

@@ -1,0 +1,66 @@
+"""RISC-V, on its first hart."""
+
+import re
+
+from keepmark.machine.firmware import Firmware
+from keepmark.machine.instructions import Do, Instruction, Op
+from keepmark.machine.interpreter import Did, Machine, Path
+from keepmark.machine.processor import Lifted, Processor
+from keepmark.machine.values import Guess, Value, likeliest
+from keepmark.objects.elf.attributes import CPU, read_attributes
+
+
+class RiscV(Processor):
+    name = "RISC-V"
+    watched = frozenset(("satp", "gp"))
+    traps = ("ecall", "ebreak", "unimp", "trap")
+    HAS_DOUBLES = re.compile(r"rv\d+\w*[dg]")
+
+    def __init__(self, firmware: Firmware) -> None:
+        bits = firmware.header.target.bits
+        super().__init__(firmware, f"RISCV:LE:{bits}:RV{bits}GC")
+        self._has_doubles = bool(
+            self.HAS_DOUBLES.match(read_attributes(firmware.contents).get(CPU) or "rv0g")
+        )
+
+    def lift(self, address: int, is_thumb: bool, code: bytes) -> Lifted:
+        # Zcmp and vendors' extensions reuse the encodings of C.FLD, C.FSD, C.FLDSP and C.FSDSP.
+        if not self._has_doubles and code[0] & 1 == 0 and code[1] >> 5 in (1, 5):
+            return None
+        found = super().lift(address, is_thumb, code)
+        if not found or any(op.do is Do.SPECIAL and op.detail.startswith("custom") for op in found[1]):
+            return None
+        size, ops = found
+        based = [op for op in ops if op.do is Do.COMPUTE and op.detail.name == "INT_ADD" and "gp" in op[2:4]]
+        if any(op.out == "gp" for op in ops) and any("gp" in op[2:4] for op in ops):
+            # This adds to `gp`, which loads it only if its first half was loaded already.
+            return size, [op._replace(out="gp+") if op.out == "gp" else op for op in ops] + [
+                Op(Do.SPECIAL, "", "gp+", 0, "add to gp")
+            ]
+        if based and not any(op.do is Do.SKIP for op in ops):
+            ops.insert(ops.index(based[0]) + 1, Op(Do.SPECIAL, "", based[0].out, 0, "use gp"))
+        return size, ops
+
+    def reset(self) -> Path:
+        path = super().reset()
+        # Until it is loaded, `gp` holds what it should, so that the run can go on and name the victim.
+        meant = self.firmware.value("__global_pointer$")
+        path.registers.update(
+            {"mhartid": 0, "gp": Guess() if meant is None else meant, "has gp": int(meant is None)}
+        )
+        return path
+
+    def special(self, machine: Machine, name: str, a: Value, b: Value) -> Value:
+        registers = machine.path.registers
+        if name == "gp":
+            registers["has gp"] = 1
+        elif name == "add to gp":
+            registers["gp"] = a
+        elif name == "use gp" and not registers["has gp"]:
+            machine.note(Did.USE_GP, likeliest(a))
+        elif name == "satp" and likeliest(a):
+            self.enable_mmu(machine)
+        return super().special(machine, name, a, b)
+
+    def alignment(self, access: Instruction, size: int) -> int:
+        return min(size, self.firmware.word_size)

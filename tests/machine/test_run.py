@@ -1,0 +1,201 @@
+"""What the run from reset makes of odd but healthy startup code, and of faults that only it can see."""
+
+import pytest
+
+from boards import LoneBoard
+from elf_links import ARM
+from keepmark.machine.trace import MOST_STEPS
+
+COPY, CLEAR = "COPY(_sidata, _sdata, _edata)", "CLEAR(_sbss, _ebss)"
+PORT = "(*(volatile unsigned *)0x40001000)"
+BOUNDS = "extern int _sidata[], _sdata[], _edata[], _sbss[], _ebss[];"
+TWO = {"definitions": "volatile int more = 4, ticks;", "uses": "+ more + ticks"}
+ISER, VTOR = "*(volatile unsigned *)0xe000e100", "*(volatile unsigned *)0xe000ed08"
+DEFAULTS = (
+    "int main(void);",
+    'int main(void); void hang(void) { for (;;) {} } void uart(void) __attribute__((weak, alias("hang")));',
+    "/* vectors */",
+    ", [11] = hang, [14] = hang, hang, hang, uart, [40] = hang",
+)
+FAST = {
+    "ram": "_sifast = LOADADDR(.fast); .fast : { _sfast = .; *(.fast) _efast = .; } > TCM AT > FLASH",
+    "definitions": 'IN(".fast") volatile int gain = 7;',
+}
+NEVER = '__asm__ volatile(".inst.w 0xf00fc001");'  # Armv8.1-M's LE
+
+HEALTHY = {
+    "a warm start skips the setup": (COPY, f"if ({PORT} & 4) {{ {COPY}", CLEAR, f"{CLEAR} }}"),
+    "a cold start is the likely one": (COPY, f"if (!({PORT} & 4)) {{ {COPY}", CLEAR, f"{CLEAR} }}"),
+    "a second core skips it": (COPY, f"if ({PORT} == 0) {{ main(); for (;;) {{}} }} {COPY}"),
+    "a clock that may fail": (COPY, f"while (!({PORT} & 1)) {{}} if (!({PORT} & 2)) for (;;) {{}} {COPY}"),
+    "a long delay": (COPY, f"for (volatile int i = 0; i < 50000000; i++) {{}} {COPY}"),
+    "a test of RAM": (
+        COPY,
+        "for (volatile int *p = (int *)0x20000000; p < (int *)0x20000100; p++) {"
+        f"int was = *p; *p = 0x55aa55aa; if (*p != 0x55aa55aa) for (;;) {{}} *p = was; }} {COPY}",
+    ),
+    "the same value twice": (COPY, f"extern volatile int seed, ticks; seed = 3; ticks = 0; {COPY}"),
+    "a value that is set again": (COPY, f"extern volatile int seed; seed = 9; {COPY} seed = 9;"),
+    "a clearing from the top down": (CLEAR, f"{BOUNDS} for (volatile int *p = _ebss; p > _sbss;) *--p = 0;"),
+    "a watchdog is fed meanwhile": (
+        CLEAR,
+        f"{BOUNDS} for (volatile int *p = _sbss; p < _ebss;) {{ *p++ = 0; {PORT} = 1; }}",
+    ),
+}
+UNSEEN = {
+    "a copy by DMA": (
+        COPY,
+        f"{BOUNDS} {PORT} = (int)_sidata; (&{PORT})[1] = (int)_sdata; while ({PORT}) {{}}",
+    ),
+    "a size that the chip gives": (
+        CLEAR,
+        f"{BOUNDS} for (volatile int *p = _sbss - 64, n = {PORT}; n--;) *p++ = 0;".replace(" - 64", ""),
+    ),
+    "a second address": (CLEAR, f"{BOUNDS} for (volatile int *p = _sbss; p < _ebss; p++) p[0x4000000] = 0;"),
+    "a routine in ROM": (
+        COPY,
+        f"{BOUNDS} ((void (*)(int *, int *, int *))0x1fff0001)(_sidata, _sdata, _edata);",
+    ),
+    "an unknown instruction": (COPY, f"{NEVER} {COPY}"),
+}
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_odd_startup_code_that_is_healthy(project, name):
+    board = LoneBoard(project, *HEALTHY[name], **TWO)
+    assert not board.findings
+    assert {"copy", "clear"} == {each.kind for each in board.image.startup().actions}
+
+
+@pytest.mark.parametrize("name", UNSEEN)
+def test_what_the_run_cannot_follow_is_said_and_not_blamed(project, name):
+    board = LoneBoard(project, *UNSEEN[name], definitions="volatile int ticks[64];", uses="+ ticks[63]")
+    assert {each[:2] for each in board.verdicts} == {("note", "incomplete")}
+    assert "not checked" in board.finding("incomplete")["message"]
+
+
+@pytest.mark.parametrize("options", ["-O0", "-O2", "-O3 -funroll-loops -mcpu=cortex-m0"])
+def test_a_large_clearing_takes_few_steps(project, options):
+    board = LoneBoard(
+        project,
+        *("len = 16K", "len = 1M"),
+        definitions="volatile char pool[512 << 10]; volatile int table[3000] = {1, [2999] = 2};",
+        uses="+ pool[500000] + table[2999]",
+        options=f"-nostdlib {options}",
+    )
+    boot = board.image.startup()
+    assert not board.findings
+    assert [(each.kind, each.size) for each in boot.actions] == [("copy", 12004), ("clear", (512 << 10) + 4)]
+    assert boot.instructions < 3000
+
+
+def test_a_loop_that_cannot_be_skipped_ends_at_the_limit(project):
+    loop = "for (unsigned x = 1, *p = (unsigned *)0x20001000; x; x = x * 3 | 1) *(volatile int *)p++ = x;"
+    boot = LoneBoard(project, COPY, f"{loop} {COPY}").image.startup()
+    assert (boot.instructions, boot.is_complete) == (MOST_STEPS, False)
+
+
+def test_a_variable_that_only_a_handler_uses(project):
+    handler = ("int main(void);", "int main(void); void tick(void) { extern volatile int gain; gain++; }")
+    board = LoneBoard(project, *handler, "/* vectors */", ", tick", **FAST)
+    assert board.verdicts == {("error", "not-copied", "gain")}
+    later = "void load(void) { COPY(_sifast, _sfast, _efast) } void tick(void) { load();"
+    assert not board.change("void tick(void) {", later).findings
+
+
+def test_a_clearing_that_takes_in_the_data(project):
+    assert ("error", "not-copied", "seed") in LoneBoard(project, CLEAR, "CLEAR(_sdata, _ebss)").verdicts
+
+
+def test_a_second_clearing_wipes_what_came_between(project):
+    board = LoneBoard(project, CLEAR, f"{CLEAR} extern volatile int count; count = 1; {CLEAR}", **TWO)
+    assert board.verdicts == {("error", "overwritten-at-startup", "count")}
+
+
+def test_the_programs_own_memset_is_no_wipe(project):
+    reuse = "extern volatile char line[400]; line[0] = 1; for (int i = 0; i < 400; i++) line[i] = 0;"
+    assert not LoneBoard(
+        project, start=reuse, definitions="volatile char line[400];", uses="+ line[0]"
+    ).findings
+
+
+def test_an_image_that_a_loader_places(project):
+    in_ram = ("> RAM AT > FLASH", "> FLASH", "_ebss = .; } > RAM", "_ebss = .; } > FLASH", "(rx)", "(rwx)")
+    assert not LoneBoard(project, *in_ram, COPY, "", CLEAR, "", **TWO).findings
+
+
+@pytest.mark.parametrize(
+    ("start", "name"),
+    [
+        (f"{ISER} = 2;", "IRQ 1"),
+        (f"{ISER} = 1 << 30;", "IRQ 30"),
+        ('__asm__ volatile("svc 0");', "SVCall"),
+        ("*(volatile unsigned *)0xe000ed04 = 1 << 28;", "PendSV"),
+        ("*(volatile unsigned *)0xe000e010 |= 7;", "SysTick"),
+        ("*(volatile unsigned *)0xe000e010 |= 5;", None),
+        (f"{ISER} = 2; *(volatile unsigned *)0xe000e180 = 2;", None),
+    ],
+)
+def test_an_exception_that_has_only_the_default_handler(project, start, name):
+    board = LoneBoard(project, *DEFAULTS, start=start)
+    assert board.verdicts == ({("error", "default-handler", name)} if name else set())
+
+
+def test_a_handler_that_is_installed_in_a_table_in_ram(project):
+    install = (
+        "static void *volatile table[64] __attribute__((aligned(256))); extern void *const vectors[];"
+        f"for (int i = 0; i < 41; i++) table[i] = vectors[i]; {VTOR} = (int)table; {ISER} = 2; "
+        "table[17] = main;"
+    )
+    board = LoneBoard(project, *DEFAULTS, start=install)
+    assert not board.findings
+    assert board.change("table[17] = main;", "").verdicts == {("error", "default-handler", "IRQ 1")}
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        (("ORIGIN(RAM) + LENGTH(RAM)", "0x40000100"), "outside RAM"),
+        (("ORIGIN(RAM) + LENGTH(RAM)", "ORIGIN(RAM) + 8"), "push over `"),
+        (("/* start */", f"{VTOR} = 0x20000010;"), "needs an alignment of 256 bytes"),
+        (("0x8000000", "0x8004000", "/* start */", f"{VTOR} = 0x8000000; {ISER} = 2;"), "goes elsewhere"),
+        (
+            (
+                "[14] = hang",
+                "[14] = bare",
+                "int main(void); ",
+                'void bare(void); __asm__(".text; .global bare; bare: bx lr"); int main(void); ',
+            ),
+            "Thumb bit",
+        ),
+    ],
+)
+def test_a_vector_table_that_cannot_work(project, changes, words):
+    board = LoneBoard(project, *DEFAULTS, *changes)
+    assert board.finding("bad-vector-table")["severity"] == "error"
+    assert words in board.finding("bad-vector-table")["message"]
+
+
+def test_a_stack_that_is_an_array(project):
+    array = ("extern char _estack[];", "char stack[256];", "{_estack,", "{stack + 256,")
+    assert not LoneBoard(project, *array, CLEAR, "CLEAR(_sbss, _ebss)", driver=f"{ARM} -O2").findings
+
+
+def test_the_listing_and_why(project):
+    board = LoneBoard(project, *DEFAULTS, start=f"{ISER} = 2;", driver=f"{ARM} -g")
+    found = project.json("startup app")
+    assert [(each["kind"], each["name"], each["function"]) for each in found["actions"]] == [
+        ("copy", ".data", "reset"),
+        ("clear", ".bss", "reset"),
+    ]
+    vector = next(each for each in found["vectors"] if each["slot"] == 17)
+    assert (vector["exception"], vector["handler"], vector["is_default"], vector["is_enabled"]) == (
+        "IRQ 1",
+        "hang",
+        True,
+        True,
+    )
+    assert "IRQ 1  hang   default, enabled" in project.run("keepmark startup app").stdout
+    assert any("cleared at startup by `reset` (" in each for each in board.image.why("count").notes)
+    project.run("keepmark report app -o report.html")
+    assert "<td>IRQ 1<td>" in (project.path / "report.html").read_text()

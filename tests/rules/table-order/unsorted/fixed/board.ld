@@ -1,0 +1,15 @@
+ENTRY(Reset_Handler)
+MEMORY { FLASH (rx) : ORIGIN = 0, LENGTH = 256K  RAM (rwx) : ORIGIN = 0x20000000, LENGTH = 64K }
+_estack = ORIGIN(RAM) + LENGTH(RAM);
+SECTIONS {
+  .text : { KEEP(*(.isr_vector)) KEEP(*(.version)) *(.text*) } > FLASH
+  .rodata : { *(.rodata*) } > FLASH
+  .init_array : {
+    __init_array_start = .;
+    KEEP(*(SORT_BY_INIT_PRIORITY(.init_array.*))) KEEP(*(.init_array))
+    __init_array_end = .;
+  } > FLASH
+  .data : ALIGN(4) { _sdata = .; *(.data*) . = ALIGN(4); _edata = .; } > RAM AT > FLASH
+  _sidata = LOADADDR(.data);
+  .bss : { _sbss = .; *(.bss .bss.*) *(COMMON) _ebss = .; } > RAM
+}
