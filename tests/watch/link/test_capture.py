@@ -205,8 +205,8 @@ def test_a_link_that_is_cut_short_leaves_no_earlier_record(project):
 
 
 def test_a_compile_error_leaves_the_image_its_record(project):
-    project.write({"a.c": MAIN}).build("gcc a.c -o app").write({"a.c": "broken"})
-    project.run("keepmark run -- gcc a.c -o app", status=1)
+    project.write({"a.c": MAIN}).build("gcc a.c -o app")
+    project.run("keepmark run -- gcc -Dspare=+ a.c -o app", status=1)
     assert project.json("check app")["findings"] == []
 
 
