@@ -41,6 +41,19 @@ def is_fall_through_section(name: str) -> bool:
     return re.fullmatch(r"\.(init|fini)\d", name) is not None
 
 
+def is_tls_callback_section(name: str) -> bool:
+    """The C runtime bounds the table with `XLA` and `XLZ`. Source: MinGW-w64's tlssup.c."""
+    return re.match(r"\.CRT\$XL[B-Y]", name) is not None
+
+
+def is_static_initialiser(symbol: str) -> bool:
+    """Whether a C++ compiler wrote it to construct a file's objects.
+
+    Source: GCC's decl2.cc, clang's CGDeclCXX.cpp.
+    """
+    return symbol.lstrip("_").startswith(("GLOBAL__sub_I_", "GLOBAL__I_"))
+
+
 def is_asan_constructor(symbol: str) -> bool:
     """Whether it registers variables with AddressSanitizer.
 

@@ -171,3 +171,20 @@ def test_a_huge_file_or_a_pipe_is_refused_unread(firmware, tmp_path, option):
         stream.truncate(3 << 30)
     for name, complaint in (("pipe", "must be a regular file"), ("huge", "may have at most")):
         assert complaint in firmware.run(f"keepmark check fw.elf {option} {tmp_path / name}", status=2).stderr
+
+
+def test_an_unwatched_object_that_a_relocatable_link_merged(project):
+    project.write({"a.c": MAIN, "seen.c": "int seen;", "unseen.c": STAMP}).run("gcc -c unseen.c")
+    project.build("gcc -c seen.c", "ld -r seen.o unseen.o -o both.o", "gcc a.c both.o -o app")
+    assert errors(project, "app") == {("incomplete", "app")}
+    project.run("rm unseen.c")  # Now it is a vendor's.
+    assert errors(project, "app") == set()
+
+
+def test_marked_statics_whose_fate_lto_hides(project):
+    source = '__attribute__((noinline, section(".f"))) static int s(void) { return *(volatile int *)%d; }'
+    project.write({f"{n}.c": source % n + f"int f{n}(void) {{ return s(); }}" for n in (1, 2, 3)})
+    project.write({"a.c": "int f1(void), f2(void); int main(void) { return f1() + f2(); }"})
+    assert errors(project, "-- clang-22 -O2 -flto -fuse-ld=lld a.c 1.c 2.c 3.c -o app") == {
+        ("incomplete", "app")
+    }

@@ -35,7 +35,7 @@ def test_a_second_caller_of_a_banned_function_is_new(project):
     project.write({"keepmark.toml": 'ban = ["heap"]', "a.c": source % ""}).build(f"{LINK} a.c -o app")
     project.run("keepmark check app --write-baseline known")
     project.write({"a.c": source % "&& new()"}).build(f"{LINK} a.c -o app")
-    assert "does not list its use by `new`" in project.run("keepmark check app --baseline known", 1).stdout
+    assert "does not list `new`" in project.run("keepmark check app --baseline known", 1).stdout
 
 
 def test_a_baseline_of_version_1_excuses_what_it_did(project):

@@ -42,7 +42,7 @@ def symbols_of(project, compiler, functions):
     for name, prototype in functions.items():
         parameters = prototype.partition(f"{name} (")[2].removesuffix(")").split(",")
         arguments = [argument(each) for each in parameters if each.strip() not in ("void", "...")]
-        takes_struct = re.search(r"\(\*|cookie_io|va_list|struct bintime", prototype)
+        takes_struct = re.search(r"\(\*|cookie_io|va_list|struct (bintime|time)", prototype)
         call = f"*(void **)any = {name}" if takes_struct else f"{name}({', '.join(arguments)})"
         source += f"void call_{name}(void *any, long n) {{ char buffer[8]; {call}; }}\n"
     project.write({"calls.c": source}).run(

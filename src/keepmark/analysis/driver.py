@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from keepmark.analysis.crates import unlinked_crates
 from keepmark.analysis.evidence import Evidence, Flavor, ImageEvidence, TooLittleEvidenceError
 from keepmark.analysis.initialisers import unloaded_members
-from keepmark.analysis.provenance import system_rows
+from keepmark.analysis.provenance import system_rows, unwatched_units
 from keepmark.analysis.reader import LinkReader
 from keepmark.analysis.recording.writer import Analysis, write_record
 from keepmark.analysis.targets import follow_targets
@@ -78,6 +78,11 @@ def relocatable_units(evidence: Evidence) -> list[Unit]:
     if any(unit.definitions for unit in units) or reader.lazy_files() or reader.files.modules:
         analysis = _analyse(evidence, reader, None)
         units = merged_units(analysis.link, analysis.outcome.states, analysis.units)
+    files, system = reader.files, system_rows(reader.files.objects, evidence.given)
+    unwatched = (
+        each for row, each in enumerate(files.objects) if row not in files.units and row not in system
+    )
+    units += unwatched_units([each for each in unwatched if each.member is None]) if units else ()
     return units if reader.passes_retain_on else list(map(_without_retain, units))
 
 

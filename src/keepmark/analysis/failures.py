@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from keepmark.model.failures import Failure, Undefined
 
 UNDEFINED = re.compile(
-    r"undefined (?:reference to [`']([^'\n]+)'|(?:\w+ )?symbol: (?:\S+: )?(\S+))"
+    r"undefined (?:reference to (?:symbol )?[`']([^'@\n]+)[^'\n]*'|(?:\w+ )?symbol: (?:\S+: )?(\S+))"
     r'|^ +"(\S+)", referenced from'
     r"|undefined reference(?: due to \S+)?: (\S+)",
     re.MULTILINE,

@@ -5,8 +5,13 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from keepmark.model.units import Unit
-from keepmark.objects.contents import Contents
+import numpy as np
+
+from keepmark.model.units import MERGED_UNWATCHED, Unit
+from keepmark.names import is_c_family
+from keepmark.objects.contents import Contents, Format
+from keepmark.objects.elf.constants import STT_FILE
+from keepmark.objects.elf.image import LinkedElf
 from keepmark.record.cache_lookup import Lookup
 
 SYSTEM_FOLDERS = ("/usr/", "/lib/", "/lib32/", "/lib64/", "/nix/store/")
@@ -32,6 +37,16 @@ def find_units(objects: Sequence[Contents]) -> dict[int, tuple[Unit, ...]]:
         if units is not None:
             found[row] = units
     return found
+
+
+def unwatched_units(objects: Sequence[Contents]) -> list[Unit]:
+    """Stand-ins for objects that `ld -r` merges with watched ones, so that the gate still sees them."""
+    found = []
+    for contents in (each for each in objects if each.format is Format.ELF):
+        symbols, names = LinkedElf(contents).symbol_table()
+        sources = names.pick(np.flatnonzero(symbols["info"] & 0xF == STT_FILE))
+        found += [Unit(os.fsdecode(each), os.getcwd(), unread=MERGED_UNWATCHED) for each in sources]
+    return [each for each in found if is_c_family(each.source)]
 
 
 def system_rows(objects: Sequence[Contents], given: Sequence[str]) -> list[int]:

@@ -22,8 +22,11 @@ LARGEST_SCRIPT = 4096
 def libraries_defining(
     symbols: Collection[str], folders: Sequence[str], linked: Collection[str]
 ) -> dict[str, list[Provider]]:
-    """`linked` are the names that the link already gives to -l."""
-    wanted, seen = set(map(os.fsencode, symbols)), set(linked)
+    """`linked` are the names that the link already gives to -l.
+
+    A library's `main` is never the one that was meant.
+    """
+    wanted, seen = set(map(os.fsencode, symbols)) - {b"main"}, set(linked)
     found = defaultdict(list)
     for folder in dict.fromkeys(map(os.path.realpath, folders if wanted else ())):
         for path in [*glob(f"{escape(folder)}/lib*.so"), *glob(f"{escape(folder)}/lib*.a")]:

@@ -13,11 +13,13 @@ Good:
     static char line[80];
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from keepmark.checks.rule import Needs, rule
-from keepmark.explain.unwanted import Presence, inlined_uses, presence_of, presence_of_import
+from keepmark.explain.findings import and_more
+from keepmark.explain.unwanted import Presence, inlined_uses, joint_presence, presence_of, presence_of_import
 from keepmark.model.findings import Code, Finding, Place, Severity
 from keepmark.names import as_called
 from keepmark.policy.bans import BANS, Ban
@@ -84,7 +86,9 @@ def _banned(image: LinkedImage, ban: Ban, unwanted: _Unwanted) -> Iterator[Findi
     theirs = kept.keys() - own
     users = {atom: own_users([atom], theirs) for atom in kept if atom in theirs}
     entries = [kept[atom] for atom in users if users[atom] or _is_first(atom, theirs)]
-    for symbol, presence in zip(entries, presence_of(entries), strict=True):
+    if not ban.is_about_libraries:
+        yield from _arithmetic(image, unwanted, entries, users)
+    for symbol, presence in zip(entries, presence_of(entries), strict=True) if ban.is_about_libraries else ():
         group = f"symbols that are banned as {ban.what} come in by {presence.way_in}"
         yield _finding(image, unwanted, presence, users[symbol.atom])._replace(group=group)
     for symbol in () if entries else (each for atom, each in kept.items() if _is_first(atom, own)):
@@ -97,6 +101,22 @@ def _banned(image: LinkedImage, ban: Ban, unwanted: _Unwanted) -> Iterator[Findi
     for name in image.imports:
         if ban.covers(image.catalogue.without_prefix(name), is_imported=True):
             yield _imported(image, unwanted, name)
+
+
+def _arithmetic(
+    image: LinkedImage, unwanted: _Unwanted, helpers: list[Symbol], users: dict[Atom, list[Atom]]
+) -> Iterator[Finding]:
+    """One `0.9` that should be `0.9f` brings in several helpers, and is one finding with the whole saving."""
+    by_users: defaultdict[frozenset[Atom], list[Symbol]] = defaultdict(list)
+    for helper in sorted(helpers, key=lambda each: each.name):
+        by_users[frozenset(users[helper.atom])].append(helper)
+    for own, together in by_users.items():
+        finding = _finding(image, unwanted, joint_presence(together), own)
+        if others := [f"`{each.name}`" for each in together[1:]]:
+            # A baseline then notices a new helper as it does a new caller.
+            listed = (*finding.users, *(each.name for each in together[1:]))
+            finding = finding._replace(message=f"{finding.message}; so are {and_more(others)}", users=listed)
+        yield finding
 
 
 def _takes_room(symbol: Symbol) -> bool:

@@ -19,9 +19,11 @@ from collections.abc import Iterator
 
 from keepmark.checks.rule import Needs, rule
 from keepmark.checks.unchecked_startup import unchecked_startup
+from keepmark.explain.edits import add_attribute
 from keepmark.link.facts import State
 from keepmark.model.evidence import EdgeSource, ImageFacts
 from keepmark.model.findings import Code, Finding, Severity
+from keepmark.model.fixes import Fix
 from keepmark.model.units import Unit
 from keepmark.policy.model import Policy
 from keepmark.query.catalogue import shown_path
@@ -36,6 +38,7 @@ DISPUTED = {State.KEPT_UNEXPLAINED: "kept", State.LOST_UNEXPLAINED: "dropped"}
 @rule(CODE, needs=Needs.SYMBOLS)
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     yield from _startup_unchecked(image)
+    yield from _merged_namesakes(image)
     if facts := image.lone_facts:
         yield from _unreadable(image.name, policy, facts)
     elif image.section_counts.unexplained:
@@ -84,6 +87,17 @@ def _unreadable(path: str, policy: Policy, facts: ImageFacts) -> Iterator[Findin
     elif policy.confine and facts.edges is EdgeSource.NONE:
         message = f"the references in {path} cannot be decoded, so `confine` cannot be checked"
         yield CODE.finding(path, (path, None), message, REBUILD)
+
+
+def _merged_namesakes(image: LinkedImage) -> Iterator[Finding]:
+    """The fate of these is not known, which matters where their section does."""
+    for symbol in image.marked:
+        if symbol.is_emitted and symbol.section.state is State.LTO_UNTRACED:
+            message = f"LTO merged several statics named `{symbol.name}`, and may have dropped this one"
+            fix = Fix.of(add_attribute(image.catalogue, symbol.subject, "used")).or_else(
+                "give it a name of its own"
+            )
+            yield CODE.finding(symbol.name, symbol.place, message, fix)
 
 
 def _disputed(image: LinkedImage, policy: Policy) -> Iterator[Finding]:

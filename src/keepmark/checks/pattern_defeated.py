@@ -34,10 +34,9 @@ COLLECTED = "was collected"
 
 @rule(CODE)
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
-    objects = image.objects
-    if not (image.addresses.are_known and any(each.path == LTO_OUTPUT for each in objects)):
+    if not (image.addresses.are_known and image.has_lto):
         return
-    for file in objects:
+    for file in image.objects:
         is_named = file.is_loaded and image.script.singles_out(file.path, file.member, image.linker.name)
         victims: defaultdict[tuple[Pattern, str], list[Symbol]] = defaultdict(list)
         for symbol in file.symbols if is_named else ():

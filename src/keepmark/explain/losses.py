@@ -14,6 +14,7 @@ from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import UNNEEDED, Cause
 from keepmark.model.fixes import Action, Diagnosis, Edit, Fix, Hint, LinkOption
 from keepmark.model.units import Compiler, Marked
+from keepmark.names import is_static_initialiser
 from keepmark.objects.elf.constants import SHF_ALLOC
 from keepmark.objects.traits import NO_ROW, Binding, Trait
 from keepmark.query.catalogue import Catalogue, Subject
@@ -231,7 +232,10 @@ def _unreferenced(catalogue: Catalogue, subject: Subject) -> Diagnosis:
     ):
         return Diagnosis(f"{reason}: {slip.reason}", slip.fix)
     for mark, table in INIT_SECTIONS.items():
-        if mark in subject.marks and catalogue.own_script:
+        is_listed = mark in subject.marks or (
+            mark == "constructor" and is_static_initialiser(catalogue.name(subject))
+        )
+        if is_listed and catalogue.own_script:
             reason = f"{record.linker.title} collects `{table}` unless the script keeps it"
             return Diagnosis(reason, way_to_keep_table(catalogue, table))
     conventions = conventions_of(catalogue)

@@ -1,12 +1,18 @@
 """Why an archive's member was not loaded, and the narrowest way to load it."""
 
+import os
+from contextlib import suppress
 from functools import lru_cache
 
+from keepmark.errors import KeepmarkError
 from keepmark.explain.build_systems import way_to_link_whole
 from keepmark.explain.conventions import conventions_of
 from keepmark.explain.fixes import discarding, way_to_keep, would_stay
+from keepmark.hosts import as_bytes
 from keepmark.model.fixes import Diagnosis, Fix
-from keepmark.objects.traits import NO_ROW, Binding
+from keepmark.objects.archive import indexed_symbols
+from keepmark.objects.contents import open_contents
+from keepmark.objects.traits import NO_ROW, Binding, Trait
 from keepmark.query.catalogue import Catalogue, Subject
 from keepmark.query.inferred import has_category
 from keepmark.record.reader import Record
@@ -15,6 +21,8 @@ from keepmark.record.reader import Record
 def member_not_loaded(catalogue: Catalogue, subject: Subject) -> Diagnosis:
     record, rival = catalogue.record, catalogue.rival(subject)
     reason = f"nothing made the linker load {record.files[subject.file].label}"
+    if rival == NO_ROW and (unindexed := why_unindexed(catalogue, subject.file)):
+        return Diagnosis(f"{reason}, since {unindexed.reason}", unindexed.fix)
     handle, fix = _handle(record, subject), way_to_load(catalogue, subject)
     if handle == NO_ROW and has_category(catalogue, subject.file):
         reason += ": a category defines no name that other code asks for"
@@ -30,6 +38,36 @@ def member_not_loaded(catalogue: Catalogue, subject: Subject) -> Diagnosis:
         if discarding(catalogue, subject) if is_root else not would_stay(catalogue, subject):
             fix = fix.then(way_to_keep(catalogue, subject))
     return Diagnosis(reason, fix)
+
+
+def why_unindexed(catalogue: Catalogue, file: int) -> Diagnosis | None:
+    """An archiver that cannot read LTO's code leaves a member's symbols out of the archive's index.
+
+    GNU ld and gold search only that index, while lld and mold read the members. Source: GCC's manual,
+    `-flto`.
+    """
+    record, (archive, member, _) = catalogue.record, catalogue.record.files[file]
+    rows = record.rows_by_file.get(file, ())
+    row = next((each for each in rows if record.definitions.binding[each] == Binding.GLOBAL), None)
+    if not member or row is None or record.linker.name not in ("bfd", "gold"):
+        return None
+    is_intermediate = catalogue.has(record.section_of(row), Trait.PLACEHOLDER)
+    index = _index_of(os.path.join(record.directory, archive), record.path) if is_intermediate else None
+    if index is None or as_bytes(record.symbol(row)) in index:
+        return None
+    reason = f"the index of {os.path.basename(archive)} lacks the symbols of its members for LTO"
+    return Diagnosis(
+        reason, Fix.of("make the archive with the compiler's own archiver, `gcc-ar` or `llvm-ar`")
+    )
+
+
+@lru_cache(maxsize=1)
+def _index_of(archive: str, record: str) -> frozenset[bytes] | None:
+    """None if the archive is gone, or newer than the record of its link."""
+    with suppress(OSError, KeepmarkError):
+        if os.stat(archive).st_mtime_ns <= os.stat(record).st_mtime_ns:
+            return frozenset(indexed_symbols(open_contents(archive)))
+    return None
 
 
 def way_to_load(catalogue: Catalogue, subject: Subject) -> Fix:

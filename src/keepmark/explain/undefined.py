@@ -8,8 +8,9 @@ from typing import NamedTuple
 from keepmark import demangle
 from keepmark.explain.conventions import conventions_of
 from keepmark.explain.definitions import describe
-from keepmark.explain.edits import compile_with, make_external
+from keepmark.explain.edits import add_attribute, compile_with, make_external
 from keepmark.explain.losses import diagnose
+from keepmark.explain.members import why_unindexed
 from keepmark.explain.typos import renaming_section, with_c_linkage
 from keepmark.link.facts import LTO_OUTPUT
 from keepmark.model.answers import Definition
@@ -30,6 +31,7 @@ class Culprit(NamedTuple):
     reason: str
     fix: Fix
     is_about_section: bool = False
+    is_about_linkage: bool = False  # One side is C and the other C++.
 
 
 def culprits(image: Image, undefined: Undefined) -> Iterator[Culprit]:
@@ -68,7 +70,8 @@ def _definitions(image: Image, undefined: Undefined) -> Iterator[Culprit]:
     catalogue, symbol = image.catalogue, undefined.symbol
     name = catalogue.readable(symbol)
     exact, near = [], []
-    for subject in lookup.find(catalogue, name):
+    # The project's own definition is the one that was meant, even if a library has another.
+    for subject in sorted(lookup.find(catalogue, name), key=lambda each: image.record.is_library(each.file)):
         found = describe(image, subject, with_lines=False)
         if found.name != name:
             continue
@@ -81,17 +84,28 @@ def _definitions(image: Image, undefined: Undefined) -> Iterator[Culprit]:
 
 
 def _lost(image: Image, undefined: Undefined, subject: Subject, found: Definition) -> Culprit:
-    option = conventions_of(image.catalogue).undefined_option(undefined.symbol)
-    if subject.row != NO_ROW and not image.catalogue.has_section(subject) and _is_late(image, undefined):
-        is_loaded = image.record.files[subject.file].is_loaded
+    catalogue, is_late = image.catalogue, _is_late(image, undefined)
+    is_loaded = image.record.files[subject.file].is_loaded
+    if not is_loaded and (unindexed := why_unindexed(catalogue, subject.file)):
+        return Culprit(found, f"{found.object} defines it, but {unindexed.reason}", unindexed.fix)
+    is_intermediate = subject.row != NO_ROW and not catalogue.has_section(subject)
+    without_lto, used = (
+        compile_with(catalogue, subject, "-fno-lto"),
+        add_attribute(catalogue, subject, "used"),
+    )
+    if is_intermediate and is_late:
         when = "had removed this definition" if is_loaded else "could take no more intermediate code"
         reason = f"{LATE}, when LTO {when}, and {found.object} defines it only as intermediate code"
-        return Culprit(found, reason, Fix.of(compile_with(image.catalogue, subject, "-fno-lto")))
+        return Culprit(found, reason, Fix.of(without_lto).or_else(*[used] * is_loaded))
+    if found.cause == Cause.LTO_DROPPED:
+        reason = "LTO removed this definition before the linker loaded the library that needs it"
+        return Culprit(found, reason, Fix.of(used).or_else(without_lto))
     if found.cause == Cause.MEMBER_NOT_LOADED and subject.row != NO_ROW:
         reason = f"{found.object} defines it, but the linker had passed that archive before the need arose"
-        reason += f": {LATE}" * _is_late(image, undefined)
-        return Culprit(found, reason, Fix.of("put the archive after the files that use it").or_else(option))
-    return Culprit(found, *diagnose(image.catalogue, subject, Cause(found.cause)))
+        option = conventions_of(catalogue).undefined_option(undefined.symbol)
+        advice = f"put the archive after the files that use it, or {option.clause}"
+        return Culprit(found, reason + f": {LATE}" * is_late, Fix.of(option._replace(advice=advice)))
+    return Culprit(found, *diagnose(catalogue, subject, Cause(found.cause)))
 
 
 def _is_late(image: Image, undefined: Undefined) -> bool:
@@ -102,14 +116,20 @@ def _is_late(image: Image, undefined: Undefined) -> bool:
 
 def _namesake(image: Image, symbol: str, subject: Subject, found: Definition) -> list[Culprit]:
     catalogue = image.catalogue
+    if found.symbol == symbol and image.record.files[subject.file].is_rustcs:
+        reason = "rustc's LTO made it private, although a crate that takes no part in LTO calls it"
+        fix = Fix.of("remove `#![no_builtins]` from the calling crate").or_else("build without `lto`")
+        return [Culprit(found, reason, fix)]
     if not catalogue.is_external(subject):
         fix = Fix.of(make_external(catalogue, subject), is_safe=False)
         return [Culprit(found, "this definition is private to its file", fix)]
     if catalogue.symbol_prefix + found.name in (symbol, found.symbol):
         reason = f"this definition has the symbol `{found.symbol}`, since one side is C and the other C++"
         if catalogue.symbol_prefix + found.name == symbol:
-            return [Culprit(found, reason, with_c_linkage(catalogue, subject))]
-        return [Culprit(found, reason, Fix.of('declare it `extern "C"` in the C++ code'))]
+            return [Culprit(found, reason, with_c_linkage(catalogue, subject), is_about_linkage=True)]
+        return [
+            Culprit(found, reason, Fix.of('declare it `extern "C"` in the C++ code'), is_about_linkage=True)
+        ]
     wanted, defined = (
         demangle.signature(catalogue.without_prefix(each or "")) for each in (symbol, found.symbol)
     )

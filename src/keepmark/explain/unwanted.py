@@ -43,6 +43,13 @@ def presence_of(symbols: Sequence[Symbol]) -> list[Presence]:
     ]
 
 
+def joint_presence(symbols: Sequence[Symbol]) -> Presence:
+    """That of the first, with the nearest cut that removes them all."""
+    image = symbols[0].image
+    cut = CutSearch(image, STEPS_IN_A_SMALL_LINK).of_all([each.atom.node for each in symbols]).cut
+    return _presence(image, describe(image, symbols[0].subject), f"is in {image.title}", cut)
+
+
 def presence_of_import(image: LinkedImage, symbol: str) -> Presence:
     library = dict(imports(image, symbol)).get(symbol, UNKNOWN_LIBRARY)
     found = describe_import(image, symbol, library, CutSearch(image, STEPS_IN_A_SMALL_LINK), False)

@@ -3,11 +3,13 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
 from keepmark.checks.incomplete import REBUILD, unread
 from keepmark.gate.coverage import Coverage, unchecked
+from keepmark.model.units import MERGED_UNWATCHED
 from keepmark.names import is_c_family
 from keepmark.query.catalogue import shown_path
 from keepmark.query.inferred import unwatched_files
@@ -23,7 +25,8 @@ def account_for_objects(image: LinkedImage, coverage: Coverage) -> None:
         finding = unchecked(file.label, f"{file.label} was not {UNSEEN}", REBUILD, (source, None))
         coverage.expect(file, finding._replace(group=f"objects were not {UNSEEN}").error_if(is_own))
     for unit in image.units:
-        for finding in unread(unit):
+        is_here = unit.unread != MERGED_UNWATCHED or _files_by_name(image).get(os.path.basename(unit.source))
+        for finding in unread(unit) if is_here else ():
             coverage.expect(unit, finding)
 
 
@@ -33,11 +36,7 @@ def _unwatched(image: LinkedImage) -> Iterator[tuple[Object, str, bool]]:
     named = {file: names for file in objects if (names := _source_names(file))}
     if not named:
         return
-    watched = {os.path.abspath(os.path.join(unit.directory, unit.source)) for unit in image.units}
-    paths: defaultdict[str, list[str]] = defaultdict(list)
-    for path in files_under(_project_folders(image, watched)):
-        if path not in watched:
-            paths[os.path.basename(path)].append(path)
+    paths = _files_by_name(image)
     # An archive of which nothing was watched may be a vendor's, shipped with its source. A vendor ships no
     # loose objects beside it, and does not put it in a build tree.
     built_here = {each.path for each in image.objects if each.units or (each.member and paths[each.member])}
@@ -46,6 +45,18 @@ def _unwatched(image: LinkedImage) -> Iterator[tuple[Object, str, bool]]:
             archive = Path(image.record.directory, file.path)
             is_own = not file.member or file.path in built_here or any(map(is_build_tree, archive.parents))
             yield file, shown_path(sources[0], os.getcwd()) if len(sources) == 1 else file.label, is_own
+
+
+@lru_cache(maxsize=1)
+def _files_by_name(image: LinkedImage) -> defaultdict[str, list[str]]:
+    """The project's files, but for the sources whose compiles were watched."""
+    units = (each for each in image.units if each.unread != MERGED_UNWATCHED)
+    watched = {os.path.abspath(os.path.join(unit.directory, unit.source)) for unit in units}
+    paths = defaultdict(list)
+    for path in files_under(_project_folders(image, watched)):
+        if path not in watched:
+            paths[os.path.basename(path)].append(path)
+    return paths
 
 
 def _source_names(file: Object) -> list[str]:

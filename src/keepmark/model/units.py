@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from keepmark.model.findings import Finding
 
+# As a unit's `unread`: only the name of its source is known, and that source may not be the project's.
+MERGED_UNWATCHED = "it was not compiled under `keepmark run`, and `ld -r` merged it with objects that were"
+
 
 class Marked(NamedTuple):
     """One marked definition. Each instantiation of a template is one of its own."""

@@ -96,7 +96,7 @@ def compare_with_baseline(path: str, findings: Iterable[Finding]) -> Comparison:
 
 def _new_users(finding: Finding, extents: list[Extent]) -> str:
     added = set(finding.users).difference(*(each.users or () for each in extents))
-    return f"; the baseline does not list its use by `{'`, `'.join(sorted(added))}`" * bool(extents and added)
+    return f"; the baseline does not list `{'`, `'.join(sorted(added))}`" * bool(extents and added)
 
 
 def _top(baseline: str) -> str:

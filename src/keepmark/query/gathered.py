@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from keepmark.graph.kinds import Edge
+from keepmark.link.facts import State
 from keepmark.names import is_chosen_section
 from keepmark.objects.traits import NO_ROW, SymbolKind, Trait
-from keepmark.query.items import LinkedImage, Symbol
+from keepmark.query.items import LinkedImage, Section, Symbol
 from keepmark.record import codec
 
 
@@ -48,3 +49,18 @@ def gathered_tables(image: LinkedImage) -> Iterator[Table]:
 def _may_be_entry(symbol: Symbol) -> bool:
     is_placed = "section" in symbol.marks or is_chosen_section(symbol.section.name)
     return symbol.object.is_own and is_placed and symbol.is_data
+
+
+def unnamed_losses(image: LinkedImage) -> Iterator[Section]:
+    """The project's collected sections that hold data with no symbol, under a name that someone chose."""
+    record, sections = image.record, image.record.sections
+    is_lost = np.isin(sections.state, (State.COLLECTED, State.BOUNDS_ONLY)) & (np.asarray(sections.size) > 0)
+    is_lost &= (
+        np.asarray(sections.traits) & (Trait.ALLOC | Trait.CODE | Trait.MERGE | Trait.UNWIND) == Trait.ALLOC
+    )
+    # A section in a group, or linked to another, is meant to go when that does.
+    is_lost &= (np.asarray(sections.group) == NO_ROW) & (np.asarray(sections.linked) == NO_ROW)
+    is_lost &= ~np.isin(sections.file, list(record.system_files))
+    is_lost[np.asarray(record.nodes.section)[np.asarray(record.definitions.node)]] = False
+    found = (Section(image, row) for row in np.flatnonzero(is_lost).tolist())
+    return (each for each in found if is_chosen_section(each.name))

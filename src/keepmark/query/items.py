@@ -12,7 +12,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from keepmark.graph.kinds import Edge, Root
-from keepmark.hosts import relative_path
+from keepmark.hosts import as_text, relative_path
 from keepmark.link.facts import LTO_OUTPUT, Linker, NameTrait, State, base_name
 from keepmark.link.script.model import Pattern, Script
 from keepmark.link.script.model import Place as ScriptLine
@@ -23,6 +23,7 @@ from keepmark.model.failures import Failure
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Finding, Place
 from keepmark.model.units import Marked, Unit
+from keepmark.objects.contents import open_contents
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 from keepmark.query import lookup
 from keepmark.query.catalogue import Subject, shown_path
@@ -419,6 +420,14 @@ class LinkedImage(Image):
     def has_main_script(self) -> bool:
         return any(each.role == Role.MAIN for each in self.record.scripts)
 
+    @property
+    def has_version_script(self) -> bool:
+        return any(each.role == Role.VERSION for each in self.record.scripts)
+
+    @property
+    def has_lto(self) -> bool:
+        return any(each.path == LTO_OUTPUT for each in self.record.files)
+
     def script_line(self, place: ScriptLine) -> Place:
         return self.shown(place.path), place.line
 
@@ -456,6 +465,17 @@ class LinkedImage(Image):
         provided = chain.from_iterable((self.record.part(codec.PROVIDERS) or {}).values())
         copied = (each for each in provided if self.catalogue.winner_named(each) == NO_ROW)
         return list(dict.fromkeys([*self.record.footprint.imports, *copied]))
+
+    @property
+    def unresolved(self) -> list[str]:
+        """What an ELF shared library cannot load without, and no library in its link supplies."""
+        if not (self.record.options.get("shared") and self.record.has_image):
+            return []
+        from keepmark.objects.elf.image import LinkedElf  # It imports numpy.
+
+        supplied = set(chain.from_iterable((self.record.part(codec.PROVIDERS) or {}).values()))
+        needed = map(as_text, LinkedElf(open_contents(self.path)).unversioned_imports())
+        return [each for each in needed if each not in supplied]
 
     def users_of(self, linker_name: str) -> list[Atom]:
         """What refers to an imported, undefined or wrapped name, whether or not it was kept."""

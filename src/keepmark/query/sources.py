@@ -4,8 +4,13 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+
+from keepmark.errors import KeepmarkError
+from keepmark.files import MIB, read_limited
+from keepmark.hosts import as_text
 
 MOST_FILES = 500_000  # A link in someone's home folder must not make the check crawl.
 SKIPPED_FOLDERS = frozenset({".git", ".hg", ".svn", ".venv", "node_modules"})
@@ -49,6 +54,17 @@ def is_generated(path: Path) -> bool:
     has_template = any(path.with_name(path.name + end).exists() for end in (".in", ".S"))
     says_so = re.search(rb'(?im)do not (edit|modify)|@generated|^# \d+ "', start)
     return bool(says_so or has_template or any(map(is_build_tree, path.parents)))
+
+
+def symver_lines(source: str) -> dict[str, int]:
+    """By function, the line where a `.symver` directive, or a macro with that word in its name, gives it a
+    version.
+    """
+    with suppress(OSError, KeepmarkError):
+        text = as_text(read_limited(source, "a source", 64 * MIB))
+        found = re.finditer(r"(?i)symver\w*[\s(\"]+(\w+)\s*,", text)
+        return {each[1]: text.count("\n", 0, each.start()) + 1 for each in found}
+    return {}
 
 
 def checkout_top() -> Path | None:

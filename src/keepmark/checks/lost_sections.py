@@ -1,0 +1,54 @@
+"""The linker collected a part of a table that has no symbol.
+
+Assembly often adds to a table with no label, so there is no definition to follow. The section is reported
+under its own name, with the cause of its loss, if live code reads its bounds.
+
+Bad:
+
+    ops_start = .; *(.cpu_ops) ops_end = .;
+
+Good:
+
+    ops_start = .; KEEP(*(.cpu_ops)) ops_end = .;
+"""
+
+from collections.abc import Iterator
+
+from keepmark.checks.rule import rule
+from keepmark.explain.causes import LOST
+from keepmark.explain.conventions import conventions_of
+from keepmark.explain.fixes import keep_pattern
+from keepmark.link.facts import State
+from keepmark.model.fates import Cause, Mark
+from keepmark.model.findings import Finding
+from keepmark.model.fixes import Fix
+from keepmark.model.units import Marked
+from keepmark.objects.traits import NO_ROW
+from keepmark.policy.model import Policy
+from keepmark.query.catalogue import Subject
+from keepmark.query.gathered import unnamed_losses
+from keepmark.query.items import LinkedImage
+from keepmark.query.tables import Tables
+
+
+@rule(LOST[Cause.UNREFERENCED], LOST[Cause.START_STOP_GC])
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    tables = Tables(image)
+    for section in unnamed_losses(image):
+        name, file = section.name, section.object
+        stand_in = Subject(file.row, NO_ROW, Marked(name, None, "", 0, False, False, (Mark.SECTION,), name))
+        if not ((reader := tables.walker(stand_in)) and reader.is_sure):
+            continue
+        if image.own_script and (pattern := tables.placing(stand_in)):
+            fix = Fix.of(keep_pattern(image.catalogue, pattern))
+        elif section.state is State.BOUNDS_ONLY and conventions_of(image.catalogue).can_count_bounds:
+            fix = Fix.of(conventions_of(image.catalogue).linker_option("-z", "nostart-stop-gc"))
+        else:
+            fix = Fix.of("mark the section to be retained")
+        code = LOST[Cause.START_STOP_GC if section.state is State.BOUNDS_ONLY else Cause.UNREFERENCED]
+        reason = f"nothing live refers to it; {reader.clause}"
+        message, group = (
+            f"the section `{name}` of {file.name} is lost: {reason}",
+            f"sections are lost: {reason}",
+        )
+        yield code.finding(name, (file.source or file.label, None), message, fix, group=group, section=name)

@@ -1,0 +1,2 @@
+int squeeze(void);
+int picture(void) { return squeeze(); }

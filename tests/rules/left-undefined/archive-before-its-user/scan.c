@@ -1,0 +1,2 @@
+int picture(void);
+int scan(void) { return picture(); }

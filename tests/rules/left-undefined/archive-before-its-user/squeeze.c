@@ -1,0 +1,1 @@
+int squeeze(void) { return 1; }

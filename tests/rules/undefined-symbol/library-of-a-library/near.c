@@ -1,0 +1,2 @@
+int deep(void);
+int near(void) { return deep(); }

@@ -1,0 +1,8 @@
+ENTRY(reset)
+SECTIONS {
+  .text 0x8000 : {
+    *(.text*)
+    ops_start = .; KEEP(*(.cpu_ops)) ops_end = .;
+  }
+}
+ASSERT(ops_end > ops_start, "no processor is supported")

@@ -1,0 +1,2 @@
+.section .cpu_ops, "a"
+.word 0x410fd030
