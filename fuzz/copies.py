@@ -34,7 +34,14 @@ def _changes(watched: Image, copy: Image) -> Iterator[str]:
         for old, new in (watched, copy), (copy, watched):
             diff = old.diff(new, by)
             changed = [each for each in (diff.total, *diff.regions, *diff.changed) if each.delta != 0]
-            for each in (*changed, *diff.appeared, *diff.vanished, *diff.marks):
+            for each in (
+                *changed,
+                *diff.appeared,
+                *diff.vanished,
+                *diff.marks,
+                *diff.unloaded,
+                *diff.exports_added,
+            ):
                 yield f"diff by {by}: {each}"
 
 

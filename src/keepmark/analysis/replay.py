@@ -49,7 +49,7 @@ def as_linked_by(record: Record, linker: Linker) -> Record:
     predicted.nodes = record.nodes._replace(cause=cause, parent=parent, edge=edge)
     predicted.edges = record.edges._replace(followed=column(outcome.plan.follows))
     predicted.roots = RootTable(*map(column, outcome.plan.root_columns()))
-    predicted.flow = index_referrers(link, outcome)
+    predicted.referrers = index_referrers(link, outcome)
     return predicted
 
 

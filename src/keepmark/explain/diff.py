@@ -9,6 +9,7 @@ import numpy as np
 
 from keepmark.explain.definitions import describe_marks
 from keepmark.explain.equal_terms import Terms, equal_terms
+from keepmark.explain.file_changes import differences, export_changes, uncompared, unloaded_changes
 from keepmark.graph.arrays import Ints, among
 from keepmark.graph.kinds import NO_NODE
 from keepmark.link.facts import LTO_OUTPUT
@@ -44,11 +45,12 @@ def diff(old: Image, new: Image, view: View, most: int | None) -> Diff:
         changed, count = _changes(before, after, most)
     else:
         if terms.richer and view.by != "section":
-            changed = _differences(*_symbol_group_sizes(terms, view))
+            changed = differences(*_symbol_group_sizes(terms, view))
         else:
-            changed = _differences(_group_sizes(old, view), _group_sizes(new, view))
+            changed = differences(_group_sizes(old, view), _group_sizes(new, view))
         changed, count = changed[:most], len(changed)
     (appeared, gained), (vanished, lost) = lones
+    added, removed = export_changes(old, new)
     evidence = weakest([old.record.evidence, new.record.evidence])
     return Diff(
         evidence=evidence,
@@ -67,7 +69,10 @@ def diff(old: Image, new: Image, view: View, most: int | None) -> Diff:
         ),
         is_across_lto=not terms.richer and _has_lto(old) != _has_lto(new),
         exceeded=[],
-        left_out=terms.left_out,
+        left_out=terms.left_out + uncompared(old, new),
+        exports_added=added,
+        exports_removed=removed,
+        unloaded=unloaded_changes(old, new),
     )
 
 
@@ -108,11 +113,6 @@ def _group_sizes(image: Image, view: View) -> Counter[str]:
     return sizes
 
 
-def _differences(old: Counter[str], new: Counter[str]) -> list[Change]:
-    changes = (Change(name, old[name], new[name]) for name in {**old, **new})
-    return sorted((change for change in changes if change.delta), key=lambda change: -abs(change.delta))
-
-
 def _fate_changes(old: Image, new: Image) -> Iterator[FateChange]:
     """Also new marks that are lost from the start. Lines move, so namesakes are paired in order."""
 
@@ -139,7 +139,7 @@ def _changes(before: "_Side", after: "_Side", most: int | None) -> tuple[list[Ch
         Change(after.name(int(new)), int(before.sizes[old]), int(after.sizes[new]))
         for old, new in zip(olds[order[:most]], news[order[:most]], strict=True)
     ]
-    others = _differences(before.other_bytes(), after.other_bytes())
+    others = differences(before.other_bytes(), after.other_bytes())
     return sorted(changes + others, key=lambda change: -abs(change.delta))[:most], len(order) + len(others)
 
 

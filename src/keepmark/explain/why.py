@@ -8,6 +8,7 @@ from itertools import islice, pairwise
 from keepmark.explain import subjects
 from keepmark.explain.definitions import describe, describe_all, fetch_lines
 from keepmark.explain.sharing import sharing_note
+from keepmark.explain.toolchain import relatives_note, without_needless_advice, without_spare_copies
 from keepmark.explain.wording import site_phrase
 from keepmark.graph.kinds import Edge
 from keepmark.link.formats import FORMATS
@@ -28,7 +29,7 @@ NO_GC = "There is no cut, since this link does not collect unused sections."
 
 def why(image: Image, name: str, is_thorough: bool) -> Why:
     record = image.record
-    is_large = len(record.flow.referrer) > LARGE_LINK_EDGES
+    is_large = len(record.referrers.referrer) > LARGE_LINK_EDGES
     steps = math.inf if is_thorough else STEPS_IN_A_LARGE_LINK if is_large else STEPS_IN_A_SMALL_LINK
     search, site = CutSearch(image, steps), None
     image.chains.calls.is_worth_following |= is_thorough
@@ -74,8 +75,8 @@ def _named(image: Image, name: str, search: CutSearch, in_full: bool) -> tuple[l
             f"and those to `__real_{plain}` to `{plain}`."
         )
     meant = [one for each in names for one in lookup.find(image.catalogue, each)]
-    found, remarks = _definitions(image, meant, search, in_full)
-    notes += remarks
+    found, remarks = _definitions(image, without_spare_copies(image, meant), search, in_full)
+    notes += remarks + relatives_note(image, meant)
     imported = subjects.imports(image, names[0])
     found += (subjects.describe_import(image, *each, search, in_full) for each in imported)
     if not found:
@@ -105,7 +106,8 @@ def _definitions(
         sites = image.lines.of_definitions(nodes)
         kept = [_defined_at(each, sites.get(node)) for each, node in zip(kept, nodes, strict=True)]
     notes = filter(None, (sharing_note(image, node) for node in nodes))
-    return kept + describe_all(image, others), list(islice(notes, 1))
+    absent = without_needless_advice(image, others, describe_all(image, others))
+    return kept + absent, list(islice(notes, 1))
 
 
 def _defined_at(definition: Definition, site: Site | None) -> Definition:

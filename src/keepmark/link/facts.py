@@ -5,6 +5,8 @@ import re
 from enum import IntEnum
 from typing import NamedTuple
 
+from keepmark.hosts import normal_path
+
 NOT_LOADED = -1
 APPLE_LD = "ld64"
 
@@ -26,7 +28,9 @@ class InputFile(NamedTuple):
 
     @property
     def label(self) -> str:
-        return self.path if self.member is None else f"{self.path}({self.member})"
+        # GCC names its libraries by way of its own folder, with a row of `..`.
+        path = normal_path(self.path) if "/../" in self.path else self.path
+        return path if self.member is None else f"{path}({self.member})"
 
     @property
     def is_loaded(self) -> bool:
@@ -44,8 +48,10 @@ LTO_OUTPUT = "(LTO output)"
 
 
 def base_name(label: str) -> str:
-    """An object's label without its folders."""
+    """An object's label without its folders. rustc's objects go by their crate, as the rest is hashes."""
     path, bracket, member = label.partition("(")
+    if label.endswith((".rcgu.o", ".rcgu.o)")):
+        return "crate " + re.split(r"[-.]", os.path.basename(member or path))[0]
     return os.path.basename(path) + bracket + member if label.endswith(")") else os.path.basename(label)
 
 

@@ -45,4 +45,3 @@ class ImageFacts(NamedTuple):
     has_symbols: bool
     has_locals: bool
     has_map: bool
-    has_script: bool  # The map shows the script's symbols, and each section has addresses of its own.

@@ -169,3 +169,6 @@ class Diff(NamedTuple):
     is_across_lto: bool
     exceeded: list[Excess]
     left_out: list[str]  # sentences on what only one side shows, and was therefore not compared
+    exports_added: list[str]
+    exports_removed: list[str]
+    unloaded: list[Change]  # in the file's sections that take no room in memory, and so are not in `total`

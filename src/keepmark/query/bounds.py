@@ -59,7 +59,7 @@ class Bounds:
 
     def is_live(self, node: int) -> bool:
         """Without garbage collection, a C library's startup is kept though nothing of the user's calls it."""
-        record, flow = self._record, self._record.flow
+        record, referrers = self._record, self._record.referrers
         if record.sections.state[record.nodes.section[node]] not in (State.KEPT, State.KEPT_UNEXPLAINED):
             return False
         seen, pending = {node}, [node]
@@ -70,8 +70,8 @@ class Bounds:
             is_text = record.section_name(section).startswith((".text", ".ARM.ex"))
             if record.nodes.cause[each] != Root.NO_GC or not (is_library and is_text):
                 return True
-            rows = range(flow.first_referrer[each], flow.first_referrer[each + 1])
-            found = {flow.referrer[row] for row in rows if flow.kind[row] != Edge.ROOT} - seen
+            rows = range(referrers.first_referrer[each], referrers.first_referrer[each + 1])
+            found = {referrers.referrer[row] for row in rows if referrers.kind[row] != Edge.ROOT} - seen
             seen |= found
             pending += found
         return False

@@ -25,7 +25,7 @@ class Calls:
     def __init__(self, record: Record) -> None:
         self._record = record
         self.can_follow = record.has_image and record.part(codec.ADDRESSES) is not None
-        self.is_worth_following = len(record.flow.referrer) <= LARGE_LINK_EDGES
+        self.is_worth_following = len(record.referrers.referrer) <= LARGE_LINK_EDGES
 
     def tree_for(self, nodes: Iterable[int]) -> NodeTable | CallTable:
         """The `cause`, `parent` and `edge` that give the best chains to these kept nodes."""

@@ -51,7 +51,7 @@ class CutSearch:
         """`steps` limits all the searches together."""
         self._kept, self._record, self._chains = image.nodes, image.record, image.chains
         self._lines = image.lines
-        self._upstream = Upstream(self._record.flow, steps)
+        self._upstream = Upstream(self._record.referrers, steps)
         self._catalogue, loading = image.catalogue, self._record.part(codec.LOADING)
         self._unloading = Unloading(image.catalogue, image.nodes, loading, steps) if loading else None
         self._freed: dict[frozenset[Pair], tuple[set[int], set[int]]] = {}  # the nodes, and whole members

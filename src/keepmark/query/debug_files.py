@@ -110,7 +110,7 @@ class DebugFiles:
     def frames_at(self, address: int, node: int, past: int) -> list[Frame]:
         """Of an address in the image, which lies `past` the start of a node."""
         offsets, found = [self._start(node) + past], {}
-        if self._has_image and address >= self._shadow:
+        if self._has_image and address >= self._dropped_code_size:
             found = self._read(self._record.image_path, {node: Placed(address - past, offsets)}, False)
         if not any(found.values()) and self._machine in UNRELAXED:
             file = self._record.sections.file[self._record.nodes.section[node]]
@@ -119,9 +119,9 @@ class DebugFiles:
         return next((frames for each in found.values() for frames in each), [])
 
     @property
-    def _shadow(self) -> int:
+    def _dropped_code_size(self) -> int:
         """Linkers leave the lines of dropped code at address 0, where they hide those of firmware."""
-        return self._sites.shadow[0] if self._sites else 0
+        return self._sites.dropped_code_size[0] if self._sites else 0
 
     def _start(self, node: int) -> int:
         piece = node - len(self._record.sections.file)
@@ -150,7 +150,7 @@ class DebugFiles:
             )
             is_usable = self._machine is None and is_single and symbol.isidentifier()
             return Placed(0, offsets, symbol) if is_usable else None
-        is_exact = not self._is_code(node) or (are_final and address >= self._shadow)
+        is_exact = not self._is_code(node) or (are_final and address >= self._dropped_code_size)
         return Placed(address, offsets) if is_exact else None
 
     def _read(self, path: str, placed: dict[int, Placed], are_relocated: bool = True) -> Found:

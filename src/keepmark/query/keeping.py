@@ -25,9 +25,9 @@ def keeping_graph(record: Record, nodes: Ints, with_member_roots: bool) -> Keepi
 
     `with_member_roots` leaves those roots on the top, where a list of roots wants them.
     """
-    flow, table = record.flow, record.part(codec.LOADING)
-    counts = _counts(flow.first_referrer)
-    sources, targets = np.asarray(flow.referrer).astype(np.int64), np.repeat(nodes, counts[nodes])
+    index, table = record.referrers, record.part(codec.LOADING)
+    counts = _counts(index.first_referrer)
+    sources, targets = np.asarray(index.referrer).astype(np.int64), np.repeat(nodes, counts[nodes])
     members = np.sort(np.asarray(table.child if table else (), np.int64))
     top = len(nodes) + len(members)
     vertex = np.full(len(counts) + 1, NO_NODE)  # by node, and then the top's

@@ -106,14 +106,14 @@ def index_of(image: Image, tree: Tree) -> tuple[Index, list[Subject]]:
 
 
 def referrers_of(image: Image, tree: Tree) -> Referrers:
-    sizes, flow = image.sizes, image.record.flow
-    starts = np.array(flow.first_referrer, np.int64)
+    sizes, referrers = image.sizes, image.record.referrers
+    starts = np.array(referrers.first_referrer, np.int64)
     counts = starts[1:] - starts[:-1]
     targets = sizes.row_of_node[np.repeat(np.arange(len(counts)), counts)]
-    kinds = np.asarray(flow.kind)
+    kinds = np.asarray(referrers.kind)
     rows = np.flatnonzero(kinds != Edge.ROOT)
     first = starts_of(np.bincount(targets[rows], minlength=len(tree.name)))
-    sources = sizes.row_of_node[np.asarray(flow.referrer)[rows]]
+    sources = sizes.row_of_node[np.asarray(referrers.referrer)[rows]]
     return Referrers(first.tolist(), sources.tolist(), kinds[rows].tolist())
 
 

@@ -36,14 +36,15 @@ class KeptNodes:
 
     def root_step(self, node: int) -> Step:
         """A section that is a root goes by the names of what it holds."""
-        flow, step = self._record.flow, self.step(node)
+        index, step = self._record.referrers, self.step(node)
         if self._record.nodes.definition[node] != NO_ROW:
             return step
-        rows = range(flow.first_referrer[node], flow.first_referrer[node + 1])
+        rows = range(index.first_referrer[node], index.first_referrer[node + 1])
         pieces = [
-            self.step(flow.referrer[row])
+            self.step(index.referrer[row])
             for row in rows
-            if flow.kind[row] == Edge.SAME_SECTION and self._record.nodes.section[flow.referrer[row]] == node
+            if index.kind[row] == Edge.SAME_SECTION
+            and self._record.nodes.section[index.referrer[row]] == node
         ]
         return pieces[0]._replace(aliases=[piece.name for piece in pieces[1:]]) if pieces else step
 
@@ -57,9 +58,9 @@ class KeptNodes:
 
     def referrers(self, node: int, *kinds: Edge) -> list[int]:
         """The kept nodes that have an edge of one of these kinds to it."""
-        flow = self._record.flow
-        rows = range(flow.first_referrer[node], flow.first_referrer[node + 1])
-        return [flow.referrer[row] for row in rows if flow.kind[row] in kinds]
+        index = self._record.referrers
+        rows = range(index.first_referrer[node], index.first_referrer[node + 1])
+        return [index.referrer[row] for row in rows if index.kind[row] in kinds]
 
     def is_on_way_to_main(self, node: int) -> bool:
         return node in self._way_to_main

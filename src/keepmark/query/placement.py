@@ -84,12 +84,12 @@ class Placement:
 
     @cached_property
     def _users(self) -> "np.typing.NDArray[np.int64]":
-        flow, homes = self._record.flow, np.asarray(self._record.nodes.section)
-        starts = np.asarray(flow.first_referrer, np.int64)
+        referrers, homes = self._record.referrers, np.asarray(self._record.nodes.section)
+        starts = np.asarray(referrers.first_referrer, np.int64)
         counts = starts[1:] - starts[:-1]
         targets = np.repeat(homes, counts[: len(homes)])
-        rows = np.flatnonzero(np.asarray(flow.kind)[: len(targets)] == Edge.REFERENCE)
-        sources = np.asarray(flow.referrer)[rows]
+        rows = np.flatnonzero(np.asarray(referrers.kind)[: len(targets)] == Edge.REFERENCE)
+        sources = np.asarray(referrers.referrer)[rows]
         is_outside = homes[sources] != targets[rows]
         users = np.full(len(self._record.sections.file), NO_ROW)
         users[targets[rows][is_outside][::-1]] = sources[is_outside][::-1]

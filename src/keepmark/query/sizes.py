@@ -84,7 +84,7 @@ class SizeTree:
 
     def __init__(self, catalogue: Catalogue, kept: KeptNodes) -> None:
         self._catalogue, self._record, self._kept = catalogue, catalogue.record, kept
-        counts = np.diff(np.array(self._record.flow.first_referrer, np.int64))
+        counts = np.diff(np.array(self._record.referrers.first_referrer, np.int64))
         self.nodes = np.flatnonzero(counts)
         self.top = len(self.nodes)
         self.row_of_node = np.append(np.cumsum(counts > 0) - 1, self.top)

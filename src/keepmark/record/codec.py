@@ -16,6 +16,7 @@ from keepmark.model.failures import Failure, Provider, Undefined
 from keepmark.objects.contents import Format
 from keepmark.record import schema
 from keepmark.record.coders import TUPLE, Converted, Document, Fields, Table, each
+from keepmark.record.file_facts import FileFacts
 from keepmark.record.footprint import Footprint, Output, Region
 from keepmark.record.inputs import Inputs, InputStamp
 from keepmark.record.left_out import Crate, Initialiser, LeftOut, Library
@@ -95,14 +96,16 @@ LOADING = Table(
     held_source held_target""",
 )
 OVERHEADS = Table("overheads", schema.OverheadTable, "file output size")
-SITES = Table("sites", schema.SiteTable, "source target offset has_lines piece_start shadow")
+SITES = Table(
+    "sites", schema.SiteTable, "source target offset has_lines piece_start shadow=dropped_code_size"
+)
 NAME_USES = Table("name_uses", schema.NameUseTable, "name source offset")
 CALLS = Table("calls", schema.CallTable, "cause parent edge source target offset")
 # By shared library: the symbols that the image imports from it
 PROVIDERS = Document[dict[str, list[str]]]("providers", Converted(dict, dict))
 IMAGE_FACTS = Document(
     "image",
-    Fields(ImageFacts, "edges has_symbols has_locals has_map has_script", edges=Converted(str, EdgeSource)),
+    Fields(ImageFacts, "edges has_symbols has_locals has_map", edges=Converted(str, EdgeSource)),
 )
 LEFT_OUT = Document(
     "left_out",
@@ -120,6 +123,7 @@ LEFT_OUT = Document(
         crates=each(Fields(Crate, "name path statics reaches root", statics=each(TUPLE))),
     ),
 )
+FILE = Document("file", Fields(FileFacts, "exports unloaded"))
 INPUTS = Document(
     "inputs",
     Fields(

@@ -36,7 +36,7 @@ class Record:
             self.names = codec.NAMES.read(container)
             self.edges = codec.EDGES.read(container)
             self.roots = codec.ROOTS.read(container)
-            self.flow = codec.REFERRERS.read(container)
+            self.referrers = codec.REFERRERS.read(container)
             self._name_text = container.span(codec.NAME_TEXT)
             self._section_names = container.span(codec.SECTION_NAMES)
         self.evidence, self.format, self.linker = header.evidence, header.format, header.linker

@@ -125,7 +125,7 @@ class SiteTable(NamedTuple):
     offset: Column  # in the source's section
     has_lines: Column  # by file
     piece_start: Column  # where in its section each node starts that is not a whole section
-    shadow: Column  # one number: the size of the largest code section that was dropped
+    dropped_code_size: Column  # one number: the size of the largest code section that was dropped
 
 
 class NameUseTable(NamedTuple):

@@ -23,6 +23,8 @@ OPTIMISED = {
     Cause.LTO_DROPPED.value: "dropped by LTO",
     Cause.UNREFERENCED.value: "collected after LTO",
 }
+UNLOADED = "Changed in the file, outside what is loaded"
+MOST_EXPORTS = 20
 MARKUP = re.compile(r"[\\`*_~|<>\[\]&!#@$]")
 
 
@@ -53,12 +55,18 @@ def diff_lines(diff: Diff) -> Iterator[str]:
             yield f"{'':14}... and {counted(lones.omitted, 'more group')}"
     if diff.changed:
         yield from ("", styled(_changes_heading(diff), "bold"))
-    for each in diff.changed:
-        yield f"{each.delta:+12,}  {printable(each.name)} ({each.old:,} -> {each.new:,})"
+    yield from map(_change_line, diff.changed)
     if diff.omitted.changed:
         yield f"{'':14}... and {diff.omitted.changed:,} more"
+    if diff.unloaded:
+        yield from ("", styled(UNLOADED, "bold"))
+    yield from map(_change_line, diff.unloaded)
     for excess in diff.exceeded:
         yield f"{styled('error:', 'red')} {_excess(excess, printable)}"
+
+
+def _change_line(change: Change) -> str:
+    return f"{change.delta:+12,}  {printable(change.name)} ({change.old:,} -> {change.new:,})"
 
 
 def diff_markdown(diff: Diff) -> Iterator[str]:
@@ -82,6 +90,9 @@ def diff_markdown(diff: Diff) -> Iterator[str]:
         yield from _table("Name|Old:|New:|Change:", map(_change_cells, diff.changed))
     if diff.omitted.changed:
         yield from ("", f"And {diff.omitted.changed:,} more.")
+    if diff.unloaded:
+        yield from ("", f"#### {UNLOADED}")
+        yield from _table("Name|Old:|New:|Change:", map(_change_cells, diff.unloaded))
 
 
 def diff_json(diff: Diff) -> dict[str, Any]:
@@ -130,6 +141,9 @@ def diff_json(diff: Diff) -> dict[str, Any]:
             "vanished": diff.omitted.vanished,
             "changed": diff.omitted.changed,
         },
+        "exports_added": diff.exports_added,
+        "exports_removed": diff.exports_removed,
+        "unloaded": list(map(change_json, diff.unloaded)),
         "left_out": diff.left_out,
         "is_across_lto": diff.is_across_lto,
         "exceeded": [{"name": name, "delta": delta, "limit": limit} for name, delta, limit in diff.exceeded],
@@ -139,13 +153,25 @@ def diff_json(diff: Diff) -> dict[str, Any]:
 def remarks(diff: Diff, quote: Quote) -> Iterator[str]:
     if diff.region:
         yield f"Only bytes in {quote(diff.region)} are listed."
-    if not (diff.marks or diff.appeared or diff.vanished or diff.changed):
+    if not (
+        diff.marks
+        or diff.appeared
+        or diff.vanished
+        or diff.changed
+        or diff.exports_added
+        or diff.exports_removed
+    ):
         kinds = (
             ["symbol"] * (diff.by == "symbol") + ["size"] + ["mark"] * (diff.evidence != EvidenceKind.IMAGE)
         )
-        yield f"No {' or '.join(filter(None, (', '.join(kinds[:-1]), kinds[-1])))} changed."
+        listed = " or ".join(filter(None, (", ".join(kinds[:-1]), kinds[-1])))
+        yield f"No {listed} changed{' in what is loaded' * bool(diff.unloaded)}."
     elif diff.is_across_lto and diff.by == "symbol":
         yield ACROSS_LTO
+    for what, names in ("No longer exported", diff.exports_removed), ("Newly exported", diff.exports_added):
+        if names:
+            more = f" and {len(names) - MOST_EXPORTS:,} more" * (len(names) > MOST_EXPORTS)
+            yield f"{what}: {', '.join(map(quote, names[:MOST_EXPORTS]))}{more}."
     yield from diff.left_out
 
 

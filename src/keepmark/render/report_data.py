@@ -24,6 +24,7 @@ from keepmark.query.groups import source_path
 from keepmark.query.image import Image
 from keepmark.query.lines import Ends
 from keepmark.query.listing import NONE, index_of, referrers_of, tree_of
+from keepmark.record import codec
 from keepmark.render.address_map import described
 from keepmark.render.terminal import printable, spans
 
@@ -57,7 +58,7 @@ class PageData:
         for symbol, library in subjects.imports(image, "*"):
             self._add_import(symbol, library)
         self.names = {*self.tree.name, *self.index.name, *self.index.symbol} - {""}
-        self._is_large = len(self._record.flow.referrer) > LARGE_LINK_EDGES
+        self._is_large = len(self._record.referrers.referrer) > LARGE_LINK_EDGES
         self._sentences: dict[str, int] = {}
         self._lines = self._find_lines()
         self._retentions = self._find_cuts()
@@ -68,14 +69,14 @@ class PageData:
         columns = range(len(footprint.regions))
         maps = {
             region.name: [(f"{row.address:#010x}", described(row), row.size) for row in region.rows]
-            for region in address_map(self._record)
+            for region in (address_map(self._record) if self._record.part(codec.ADDRESSES) else ())
         }
         return {
             "image": printable(os.path.basename(self._record.image_path)),
             "tree": self.tree._replace(name=_safe(self.tree.name))._asdict(),
             "files": self._files,
             "regions": [
-                {"name": printable(each.name), "used": each.used, "map": maps[each.name]}
+                {"name": printable(each.name), "used": each.used, "map": maps.get(each.name)}
                 for each in footprint.regions
             ],
             "outputs": [

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from keepmark.explain.toolchain import UNASKED
 from keepmark.explain.why import NO_CUT, NO_GC
 from keepmark.explain.wording import (
     MOST_REFERENCES,
@@ -52,13 +53,18 @@ def _other_lines(definitions: Sequence[Definition]) -> Iterator[str]:
 
 def _definition_lines(definition: Definition) -> Iterator[str]:
     marks = f" ({', '.join(definition.marks)})" if definition.marks else ""
-    where = place(definition.file or definition.object, definition.line)
+    home = base_name(definition.object) if ".rcgu.o" in definition.object else definition.object
+    where = place(definition.file or home, definition.line)
     subject = f"{where} `{printable(definition.name)}`{marks} is"
     is_kept = definition.fate == Fate.KEPT
     fate = styled(
         "imported" if is_kept and definition.kind == "import" else definition.fate,
         "green" if is_kept else "red",
     )
+    if definition.reason == UNASKED:
+        fate = "not in the image"
+    if definition.cause == Root.EXPORTED.label and definition.exported is False:
+        fate += " for an export's sake, and is not itself exported"
     if is_kept and definition.kind in ("object", "archive"):
         fate += f", with {in_bytes(definition.size or 0)} in the image"
     reason = "" if definition.chain else f": {printable(definition.reason)}"

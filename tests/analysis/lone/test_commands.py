@@ -8,7 +8,6 @@ import shutil
 import pytest
 
 import keepmark
-from boards import Board
 from keepmark.errors import KeepmarkError
 from samples import FIRMWARE, SPLIT, firmware_commands, row_named
 from support import Project
@@ -135,44 +134,14 @@ def test_confine_needs_the_regions_of_a_map(mapped, project):
     assert [(each["code"], each["name"]) for each in findings] == [("leaves-region", "ring_push")]
 
 
-@pytest.mark.parametrize(
-    ("code", "slots"),
-    [
-        (None, {}),
-        (
-            "not-copied",
-            {
-                "ram": ".tcm : { *(.tcm) } > TCM AT > FLASH",
-                "definitions": 'IN(".tcm") int f(void) { return seed; }',
-                "uses": "+ f()",
-            },
-        ),
-        (
-            "not-zeroed",
-            {
-                "ram": ".sbss : { *(.sbss*) } > RAM",
-                "definitions": 'int z __attribute__((section(".sbss")));',
-                "uses": "+ z",
-            },
-        ),
-        (
-            "never-read",
-            {
-                "flash": ".init_array : { KEEP(*(.init_array)) } > FLASH",
-                "definitions": "__attribute__((constructor)) void early(void) { count++; }",
-            },
-        ),
-    ],
-)
-def test_a_map_shows_what_startup_code_misses(project, code, slots):
-    board = Board(
-        project, "org = 0x8000000", "org = 0", options="-nostdlib -Wl,--gc-sections,-Map=app.map", **slots
-    )
-    (project.path / "app.keepmark").unlink()
-    found = project.json("check app --image-only --map app.map")
-    assert {("error", each["code"], each["name"]) for each in found["findings"]} == board.verdicts
-    assert [(each["code"], each["severity"]) for each in found["findings"]] == [(code, "note")] * bool(code)
-    assert "not-copied" in set(project.json("check app --image-only")["skipped"]) - set(found["skipped"])
+def test_a_map_tells_what_the_script_discards_from_what_is_collected(project):
+    script = "ENTRY(go) SECTIONS { .text : { *(.text.go .text.idle) } /DISCARD/ : { *(SORT(.text.*)) } }"
+    project.write({"a.c": "void go(void) {} void idle(void) {} void thrown(void) {}", "a.ld": script})
+    project.run(f"arm-none-eabi-gcc {SPLIT} -nostdlib -T a.ld a.c -Wl,--gc-sections,-Map=app.map -o app")
+    causes = {
+        each["name"]: each["cause"] for each in project.json("why app '*' --map app.map")["definitions"]
+    }
+    assert causes == {"go": "entry", "idle": "unreferenced", "thrown": "script-discard"}
 
 
 def test_atmels_relocate_section_is_data(project):

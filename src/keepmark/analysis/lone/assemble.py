@@ -29,7 +29,7 @@ from keepmark.model.evidence import EdgeSource, EvidenceKind, ImageFacts
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.image import LinkedElf
-from keepmark.objects.elf.memory import OVERLAYS, Memory
+from keepmark.objects.elf.memory import Memory
 from keepmark.objects.layout import joined_by_name, read_layout
 from keepmark.objects.places import place_keys
 from keepmark.objects.strings import Names
@@ -41,7 +41,7 @@ from keepmark.record.columns import column
 from keepmark.record.schema import NameUseTable, SiteTable
 
 # The lines of dropped code stay at address 0. With no list of that code, it is taken to reach this far.
-USUAL_SHADOW = 0x1000
+USUAL_DROPPED_CODE_SIZE = 0x1000
 
 
 def analyse_image(evidence: ImageEvidence) -> Analysis:
@@ -71,7 +71,9 @@ class _Assembler:
         self._files, self._names = Files(), Names()
         self._discarded = list(discarded_sections(self._map, set(symbols.names), self._files))
         dropped_code = [each.size for each in self._map.discarded if each.name.startswith(b".text")]
-        self._shadow = max(dropped_code, default=0) if self._map.discarded else USUAL_SHADOW
+        self._dropped_code_size = (
+            max(dropped_code, default=0) if self._map.discarded else USUAL_DROPPED_CODE_SIZE
+        )
         self._cut_into_nodes()
 
     def _cut_into_nodes(self) -> None:
@@ -97,13 +99,7 @@ class _Assembler:
         graph = self._graph
         name_uses = self._name_uses()
         link = self._link()
-        has_overlays = any(
-            each.start >= OVERLAYS and each.type != elf.SHT_NOBITS for each in self._memory.areas
-        )
-        has_script = self._map.has_whole_script and self._has_edges and not has_overlays
-        facts = ImageFacts(
-            graph.edge_source, self._has_symbols, self._has_locals(), bool(self._map.path), has_script
-        )
+        facts = ImageFacts(graph.edge_source, self._has_symbols, self._has_locals(), bool(self._map.path))
         layout = joined_by_name(read_layout(self._memory.image.contents).sections)
         row_of = {each.name: row for row, each in enumerate(layout)}
         outputs = np.full(len(link.sections.file), NO_ROW, np.int32)
@@ -125,6 +121,7 @@ class _Assembler:
             parts=parts,
             outputs=outputs,
             memory_scripts=self._evidence.scripts,
+            map_regions=self._map.regions,
         )
 
     def _has_locals(self) -> bool:
@@ -143,7 +140,7 @@ class _Assembler:
     def _link(self) -> Link:
         memory, symbols, graph, names = self._memory, self._symbols, self._graph, self._names
         sources = atom_sources(
-            memory, symbols, self._extents, graph, self._evidence.find_sources, self._shadow
+            memory, symbols, self._extents, graph, self._evidence.find_sources, self._dropped_code_size
         )
         if self._listed.rows:
             numbers = [*(self._files.number(each.file) for each in self._listed.rows), 0]
@@ -178,7 +175,7 @@ class _Assembler:
             is_duplicate=np.zeros(len(sections.file), bool),
             edges=Edges.join([edges, self._pieces.edges()]),
             options=options._asdict(),
-            scripts=self._map.scripts,
+            scripts=[],
         )
 
     def _outcome(self, link: Link) -> Outcome:
@@ -205,7 +202,7 @@ class _Assembler:
             offset=column(uses.place - self._section_start[uses.source]),
             has_lines=column(np.full(len(self._files.rows), has_lines)),
             piece_start=column(self._piece_starts),
-            shadow=column([self._shadow]),
+            dropped_code_size=column([self._dropped_code_size]),
         )
 
     def _name_uses(self) -> NameUseTable:

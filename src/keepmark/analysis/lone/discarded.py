@@ -11,8 +11,6 @@ from keepmark.analysis.lone.mapfile import LinkMap
 from keepmark.analysis.lone.origins import Files
 from keepmark.hosts import as_text
 from keepmark.link.facts import State
-from keepmark.link.script.model import DISCARD, InputSection
-from keepmark.link.script.sources import parse_scripts
 from keepmark.objects.elf.constants import SHF_ALLOC
 from keepmark.objects.elf.memory import OVERLAY_SPACING
 from keepmark.objects.tables import Sections, appended
@@ -37,16 +35,14 @@ class Discarded(NamedTuple):
 
 def discarded_sections(listed: LinkMap, present: set[bytes], files: Files) -> Iterator[Discarded]:
     """`present` are the image's names. A section named for one is a spare copy of an inline function."""
-    script, named = parse_scripts(listed.scripts), set()
+    named = set()
     for each in listed.discarded:
         own = OWN_SECTION.fullmatch(each.name)
         symbol = own[1] if own and not MERGED.search(each.name) else None
         if not each.size or symbol in present or each.name.startswith(NOT_OF_THE_PROGRAM):
             continue
         number = files.number(each.file)
-        path, member, _ = files.rows[number]
-        pattern = script.placing(InputSection(path, member, as_text(each.name), SHF_ALLOC), "bfd")
-        state = State.DISCARDED if pattern and pattern.output == DISCARD else State.COLLECTED
+        state = State.DISCARDED if listed.discards(as_text(each.name)) else State.COLLECTED
         # A function's jump table is named for it too, and comes later.
         is_first = (number, symbol) not in named
         yield Discarded(

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from keepmark.analysis.lone.mapscript import script_of
 from keepmark.analysis.lone.symbols import SymbolTable
 from keepmark.errors import KeepmarkError
 from keepmark.hosts import as_text
-from keepmark.link.script.sources import Role, Source
+from keepmark.link.script import globs
+from keepmark.link.script.values import Bounds
 from keepmark.objects.contents import open_contents
 from keepmark.objects.elf.memory import Memory, signed
 
@@ -22,6 +22,9 @@ GNU_DISCARDED, GNU_MEMORY, GNU_MAP = (
 GNU_SECTION = re.compile(
     rb"^( ?)([^\s*]\S*)\n? +%b +%b(?: (.*))?$(?:\n +%b \(size before)?" % (HEX, HEX, HEX), re.MULTILINE
 )
+GNU_REGION = re.compile(rb"^([^\s*]\S*) +%b +%b" % (HEX, HEX), re.MULTILINE)
+# An output section's name, or the wildcards of one of its patterns
+GNU_STATEMENT = re.compile(rb"^(\S+)|^ \*\((?!EXCLUDE_FILE)(.*)\)$", re.MULTILINE)
 GNU_SYMBOL = re.compile(rb"^ {16}%b {16}([\w.$]+)$" % HEX, re.MULTILINE)
 LLD_HEAD = re.compile(rb" *VMA +LMA +Size +Align +Out +In +Symbol\n")
 LLD_LINE = re.compile(rb"^ *([0-9a-f]{1,16}) +[0-9a-f]+ +([0-9a-f]{1,16}) +\d+ ( *)(.*)$", re.MULTILINE)
@@ -46,12 +49,14 @@ class LinkMap(NamedTuple):
     symbols: tuple[tuple[bytes, int], ...] = ()
     assigned: frozenset[bytes] = frozenset()
     discarded: tuple[Input, ...] = ()
-    script: str = ""  # what it shows of the linker script: see `script_of`
-    has_whole_script: bool = False
+    regions: tuple[Bounds, ...] = ()
+    patterns: tuple[tuple[str, bool], ...] = ()  # the script's, for all files; each with whether it discards
 
-    @property
-    def scripts(self) -> list[Source]:
-        return [Source(Role.MAIN, self.path, self.path, self.script)] if self.script else []
+    def discards(self, section: str) -> bool:
+        """Whether the first pattern that takes a section of this name stands under /DISCARD/."""
+        if not any(discards and globs.matches(glob, section) for glob, discards in self.patterns):
+            return False
+        return next(discards for glob, discards in self.patterns if globs.matches(glob, section))
 
 
 def read_map(path: str) -> LinkMap:
@@ -111,8 +116,19 @@ def _gnu_map(path: str, text: bytes) -> LinkMap:
         tuple((name, signed(int(address, 16))) for address, name in GNU_SYMBOL.findall(body)),
         frozenset(ASSIGNED.findall(body)),
         tuple(discarded),
-        *script_of(path, before.count(b"\n"), memory, body),
+        tuple(
+            Bounds(as_text(name), int(at, 16), int(size, 16)) for name, at, size in GNU_REGION.findall(memory)
+        ),
+        tuple(_gnu_patterns(body)),
     )
+
+
+def _gnu_patterns(body: bytes) -> Iterator[tuple[str, bool]]:
+    output = b""
+    for name, wildcards in GNU_STATEMENT.findall(body):
+        output = name or output
+        for glob in re.sub(r"SORT\w*\(|\)", " ", as_text(wildcards)).split():
+            yield glob, output == b"/DISCARD/"
 
 
 def _lld_map(path: str, text: bytes) -> LinkMap:

@@ -66,13 +66,13 @@ def atom_sources(
     extents: Extents,
     graph: ImageGraph,
     find: FindSources | None,
-    shadow: int,
+    dropped_code_size: int,
 ) -> list[str]:
     """The source file of each atom: a path from debug information, a name from the symbols, or nothing."""
     markers = extent_sources(symbols, extents).tolist()
     found = ["" if marker == NO_ROW else as_text(symbols.names[marker]) for marker in markers]
     if find and 0 < memory.debug_size <= MOST_DEBUG_BYTES:
-        is_own = (extents.start < THREAD_LOCAL) & ((extents.start < 0) | (extents.start >= shadow))
+        is_own = (extents.start < THREAD_LOCAL) & ((extents.start < 0) | (extents.start >= dropped_code_size))
         rows = np.flatnonzero(is_own & ~extents.is_stub)
         is_code = extents.content_at(extents.start[rows]) >= Content.CODE
         places = list(zip(extents.start[rows].astype(np.uint64).tolist(), is_code.tolist(), strict=True))

@@ -25,7 +25,7 @@ def site_table(link: Link, outcome: Outcome, log: SiteLog) -> SiteTable:
             np.bincount(sections.file[sections.has(Trait.DEBUG)], minlength=len(link.files)) > 0
         ),
         piece_start=column(log.piece_starts),
-        shadow=column([sections.size[is_dropped].max(initial=0)]),
+        dropped_code_size=column([sections.size[is_dropped].max(initial=0)]),
     )
 
 

@@ -21,16 +21,19 @@ from keepmark.analysis.recording.overheads import overhead_table
 from keepmark.analysis.recording.referrers import index_referrers
 from keepmark.analysis.recording.sites import name_use_table, site_table
 from keepmark.graph.arrays import Ints
+from keepmark.hosts import as_text
 from keepmark.link.facts import Linker
 from keepmark.link.located import LinkedSymbols
 from keepmark.link.model import Link
 from keepmark.link.script.sources import Source, parse_scripts
-from keepmark.link.script.values import region_bounds
+from keepmark.link.script.values import Bounds, region_bounds
 from keepmark.link.verdict import Outcome
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
-from keepmark.objects.contents import Contents, open_contents
+from keepmark.objects.contents import Contents, Format, open_contents
+from keepmark.objects.elf.constants import SHF_ALLOC
+from keepmark.objects.elf.debug_link import named_sections
 from keepmark.objects.elf.merged import Constants
 from keepmark.objects.layout import Layout, read_layout
 from keepmark.objects.traits import NO_ROW
@@ -38,6 +41,7 @@ from keepmark.record import codec, container, schema
 from keepmark.record.binding import bind
 from keepmark.record.coders import Part, Table
 from keepmark.record.columns import column
+from keepmark.record.file_facts import FileFacts
 from keepmark.record.footprint import Footprint, Output
 from keepmark.record.kept import kept_nodes
 from keepmark.record.stamps import stamp
@@ -55,6 +59,7 @@ class Analysis(NamedTuple):
     evidence: EvidenceKind = EvidenceKind.WATCHED
     parts: Mapping[Part[Any], Any] = {}  # the values of the codec's optional parts
     memory_scripts: Sequence[Source] = ()  # those that declare the regions, if not the link's own
+    map_regions: Sequence[Bounds] = ()  # those that a map lists
     lazy_files: Sequence[int] = ()  # those that a linker loads only for a name that it needs
     outputs: Ints | None = None  # each section's row among the image's, where that need not be worked out
     symbols: LinkedSymbols | None = None  # of the image or its twin, if they have been read
@@ -105,6 +110,8 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str 
     draft = container.Draft()
     _add_tables(draft, link, outcome, attribution)
     codec.ADDRESSES.write(draft, addresses)
+    if analysis.evidence is not EvidenceKind.FAILED_LINK:
+        codec.FILE.write(draft, _file_facts(open_contents(image_path), linked))
     if link.sites:
         codec.SITES.write(draft, site_table(link, outcome, link.sites))
         codec.NAME_USES.write(draft, name_use_table(link.sites))
@@ -131,11 +138,25 @@ def _with_memory(
     if script.regions:
         bounds = region_bounds(script, linked.symbols.absolute_values())
         regions = declared_regions(bounds, failure.overflows if failure else {})
+    elif analysis.map_regions:
+        regions = declared_regions(analysis.map_regions, {})
     elif options.get("is_dynamic") is False:
         regions = inferred_regions(apart, options["machine"])
     deciding = script if failure else None
     measured = with_regions(footprint._replace(outputs=apart), regions, deciding).regions
     return with_regions(footprint, regions, deciding)._replace(regions=measured)
+
+
+def _file_facts(image: Contents, linked: LinkedSymbols) -> FileFacts:
+    """The sections are those of the user's own file, since a twin is never stripped."""
+    exports, unloaded = linked.symbols.exports, None
+    if image.format is Format.ELF:
+        # The table of section names only follows the other sections.
+        sections = ((name, each) for name, each in named_sections(image).items() if name != b".shstrtab")
+        unloaded = {
+            as_text(name): each.size for name, each in sections if name and not each.flags & SHF_ALLOC
+        }
+    return FileFacts(None if exports is None else list(map(as_text, exports)), unloaded)
 
 
 def _add_tables(draft: container.Draft, link: Link, outcome: Outcome, attribution: Attribution) -> None:
