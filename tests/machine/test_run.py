@@ -2,6 +2,7 @@
 
 import pytest
 
+import keepmark
 from boards import LoneBoard
 from elf_links import ARM
 from keepmark.machine.trace import MOST_STEPS
@@ -174,6 +175,50 @@ def test_a_vector_table_that_cannot_work(project, changes, words):
     board = LoneBoard(project, *DEFAULTS, *changes)
     assert board.finding("bad-vector-table")["severity"] == "error"
     assert words in board.finding("bad-vector-table")["message"]
+
+
+def test_a_vector_table_that_is_copied_may_be_mapped_by_the_chip(project):
+    copy = "static void *volatile table[41]; extern void *const vectors[];"
+    copy += f"for (int i = 0; i < 41; i++) table[i] = vectors[i]; {PORT} = 3; table[17] = main; {ISER} = 2;"
+    assert not LoneBoard(project, *DEFAULTS, start=copy).findings
+
+
+def test_firmware_before_the_image_may_take_its_calls(project):
+    assert not LoneBoard(project, *DEFAULTS, "0x8000000", "0x26000", start='__asm__("svc 0x10");').findings
+
+
+def test_a_header_that_names_the_reset_handler_is_no_vector_table(project):
+    header = '__attribute__((used, section(".header"))) void *const header[32] = {(void *)0x1234, reset, 0};'
+    first = ("KEEP(*(.isr_vector))", "KEEP(*(.header)) KEEP(*(.isr_vector))", "/* vectors */", ", main, main")
+    assert LoneBoard(project, *first, definitions=header).image.startup().vector_table == 0x8000080
+
+
+def test_a_program_with_no_vector_table(project):
+    project.write({"a.c": '#include <stdio.h>\nint main(int count, char **) { return printf("%d", count); }'})
+    project.run(f"{ARM} -xc++ -Os a.c --specs=nano.specs --specs=nosys.specs -Wl,--gc-sections -o app")
+    image = keepmark.open(project.path / "app")
+    assert image.startup().vector_table is None
+    assert not image.check(image_only=True).has_errors
+
+
+@pytest.mark.parametrize("stop", ["for (;;) {}", "((void (*)(void))0x1fff0001)();"])
+def test_nothing_is_claimed_of_constructors_after_one_that_does_not_return(project, stop):
+    bodies = ("count++;", stop, "count--;")
+    board = LoneBoard(
+        project,
+        flash=".init_array : { first = .; KEEP(*(SORT(.init_array.*))) last = .; } > FLASH",
+        definitions="".join(
+            f"__attribute__((constructor({200 + n}))) void step{n}(void) {{ {body} }}"
+            for n, body in enumerate(bodies)
+        ),
+        start="CALL(first, last)",
+    )
+    assert {code for _, code, _ in board.verdicts} <= {"incomplete"}
+
+
+def test_a_stack_protector_may_read_its_guard_early(project):
+    guard = "int __stack_chk_guard = 77; void __stack_chk_fail(void) { for (;;) {} }"
+    assert not LoneBoard(project, definitions=guard, driver=f"{ARM} -fstack-protector-all").findings
 
 
 def test_a_stack_that_is_an_array(project):

@@ -48,4 +48,4 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
             group=f"variables lose their values when {sweep}",
             section=symbol.section.name,
             chain=calls_to(startup, wipe.store),
-        ).error_if(wipe.use)
+        ).error_if(wipe.use and wipe.is_sure)

@@ -46,5 +46,5 @@ def unchecked_startup(image: LinkedImage, code: Code) -> Iterator[Finding]:
             len(left) > MOST_NAMED
         )
         message = f"the run from reset stops {stop_phrase(startup)}, so it was not checked whether {listed}"
-        # A program that has come to rest may well do the rest when it is asked to.
-        yield note(message, fix)._replace(is_actionable=not trace.ending.is_natural)
+        # A program that has started and come to rest may well do the rest when it is asked to.
+        yield note(message, fix)._replace(is_actionable=not (trace.ending.is_natural and trace.sweeps))

@@ -45,7 +45,9 @@ def finding_for(image: LinkedImage, startup: Startup, miss: Miss, code: Code) ->
 
 def _diagnosis(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
     section, title = miss.section, startup.placement.title(miss.section.name)
-    if miss.use and miss.use.wrong:
+    copies = (each for each in startup.trace.sweeps if each.source is not None and _meets(each, section))
+    # A clearing of all RAM is not at fault if no copy came before it.
+    if miss.use and miss.use.wrong and any(each.spot.step <= miss.use.wrong.spot.step for each in copies):
         return _wrong_bytes(image, startup, miss, miss.use.wrong)
     if miss.use and miss.later:
         job = "copy" if section.has_contents else "clearing"
@@ -87,7 +89,8 @@ def _not_copied(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
         f"{placement.title(section.name)}, which is stored at {placement.at(section.stored)} and runs at "
         f"{placement.at(section.address)}"
     )
-    if sweep := next((each for each in startup.trace.sweeps if _meets(each, section)), None):
+    copies = (each for each in startup.trace.sweeps if each.source is not None)
+    if sweep := next((each for each in copies if _meets(each, section)), None):
         reason = (
             f"{what}, but {who(startup, sweep.spot)} copies only the {sweep.size:,} bytes "
             f"{range_phrase(startup, sweep)}"

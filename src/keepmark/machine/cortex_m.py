@@ -9,6 +9,7 @@ from keepmark.machine.firmware import Firmware
 from keepmark.machine.instructions import Do, Instruction, Op
 from keepmark.machine.interpreter import Did, Machine, Path, PathEndError
 from keepmark.machine.processor import Lifted, Processor
+from keepmark.machine.sections import NEAR
 from keepmark.machine.trace import Ending
 from keepmark.machine.values import Guess, Value, known, likeliest
 from keepmark.machine.vectors import SYSTEM_VECTORS, WORD, find_table
@@ -71,7 +72,9 @@ class CortexM(Processor):
     def reset(self) -> Path:
         path = super().reset()
         path.pc &= ~1
-        path.registers.update(dict.fromkeys((*MASKS, "control", "ipsr", "enabled", "pending"), 0))
+        path.registers.update(
+            dict.fromkeys((*MASKS, "control", "ipsr", "enabled", "pending", "has set vtor"), 0)
+        )
         if self.table:
             path.pc = self.table.vectors[0].handler & ~1
             path.registers.update(sp=self.table.stack & ~3 or path.registers["sp"], vtor=self.table.address)
@@ -91,6 +94,9 @@ class CortexM(Processor):
         elif name.endswith("interrupts"):
             registers["primask" if "IRQ" in name else "faultmask"] = int(name.startswith("disable"))
         elif name == "software_interrupt":
+            # Other firmware may lie before the image and take its calls, as Nordic's SoftDevice does.
+            if a != 0 and self.table and self.table.address % NEAR and not registers["has set vtor"]:
+                raise PathEndError(Ending.TRAP)
             self._raise(machine, SVCALL)
         elif name == "software_bkpt" and a == 0xAB:
             return self.semihost(machine, "r0")
@@ -127,7 +133,7 @@ class CortexM(Processor):
         elif address == ICSR and ones >> 28 & 1:
             self._raise(machine, PENDSV)
         elif address == VTOR:
-            registers["vtor"] = value
+            registers.update({"vtor": value, "has set vtor": 1})
             if isinstance(value, int):
                 machine.note(Did.MOVE_VECTORS, value)
                 machine.path.memory.write(VTOR, value.to_bytes(WORD, "little"), bytes(WORD))

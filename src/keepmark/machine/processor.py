@@ -61,9 +61,12 @@ class Processor:
         code, unknown = path.memory.read(path.pc, 2 * LONGEST_INSTRUCTION)
         if unknown[0] or unknown[1]:
             raise PathEndError(Ending.OUTSIDE)
+        section, symbol = self.firmware.section_at(path.pc), self.firmware.symbol_at(path.pc)
+        if section and not section.needs_setup and symbol and not (symbol.is_function or symbol.is_label):
+            raise PathEndError(Ending.DATA)
         if not (found := self.decode(path.pc, is_thumb, bytes(code))):
             raise PathEndError(Ending.INSTRUCTION)
-        if (section := self.firmware.section_at(path.pc)) and section.is_code and not section.needs_setup:
+        if section and section.is_code and not section.needs_setup:
             self._decoded[path.pc | is_thumb] = found
         return found
 

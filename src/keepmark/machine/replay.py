@@ -35,16 +35,25 @@ class Replay:
         }
         self._load_spans, self._store_spans = _spans(path.log, Did.READ), _spans(path.log, Did.WRITE)
 
-        for address, spot in machine.unbounded.values():
-            self._doubt(address, Hidden.UNBOUNDED, spot)
+        # Such a loop may run on another path only. One that starts inside a section is not its setup.
+        unbounded = sorted(machine.unbounded.values(), key=lambda each: -each[1].step)
+        unbounded = [each for each in unbounded if each[0] is None or self._is_near_start(each[0])]
         stretches = {id(event): each for each in self._finder.stretches() for event in each.events}
         for event in path.log:
+            while unbounded and unbounded[-1][1].step <= event.step + BULK:
+                self._doubt(unbounded[-1][0], Hidden.UNBOUNDED, unbounded.pop()[1])
             if event.did in (Did.READ, Did.FETCH):
                 self._read(event)
             elif event.did in (Did.WRITE, Did.PUSH):
                 self._write(event, stretches.get(id(event)))
             elif event.did is Did.HAND_OVER:
                 self._doubt(event.address, Hidden.DMA, event.spot)
+        for address, spot in unbounded:
+            self._doubt(address, Hidden.UNBOUNDED, spot)
+
+    def _is_near_start(self, address: int) -> bool:
+        section = self._firmware.section_at(address)
+        return section is None or address - section.address < BULK
 
     @property
     def unset(self) -> Iterator[tuple[int, int]]:
@@ -160,7 +169,7 @@ class Replay:
                 if rest := store.data[len(given) :]:  # A sweep by bytes has the others still to come.
                     self._stores[address + len(given)] = store._replace(data=rest, size=len(rest))
             elif variable and variable not in self._stacks and not self._is_test(store, variable):
-                self.wipes.setdefault(variable.address, Wipe(address, store.spot, sweep, None))
+                self.wipes.setdefault(variable.address, Wipe(address, store.spot, store.is_sure, sweep, None))
 
     def _is_test(self, store: Event, variable: Symbol) -> bool:
         """Whether the same instruction wrote beyond the variable too, as a test of RAM does."""

@@ -29,6 +29,7 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
     unset = list(replay.unset)
     stack = path.stack and _access(path.stack)
     without_gp = next(_events(outcome, Did.USE_GP), None)
+    is_table_read = table is not None and table.address + 4 in machine.loaded
     return Trace(
         processor=processor.name,
         sections=firmware.sections,
@@ -62,9 +63,11 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
             table and stack and 0 <= (table.stack or GIVEN_STACK) - stack.address - stack.size < 256
         ),
         table=table,
-        is_table_read=bool(table and table.address + 4 in machine.loaded),
+        is_table_read=is_table_read,
         table_moves=list(map(_access, _events(outcome, Did.MOVE_VECTORS)))[:MOST_LISTED],
-        interrupts=list(_interrupts(processor, outcome)) if isinstance(processor, CortexM) else [],
+        interrupts=list(_interrupts(processor, outcome, is_table_read))
+        if isinstance(processor, CortexM)
+        else [],
     )
 
 
@@ -130,18 +133,17 @@ def _unfinished(machine: Machine, outcome: Outcome) -> Iterator[int]:
         for (site, back), function in zip(places, functions, strict=False):
             is_last = function is not None and back >= function.end
             ahead = () if is_last else reachable(processor, back, processor.ran_as_thumb(site))
-            is_cut_short = site == path.pc and not outcome.ending.is_natural
-            if is_cut_short or any(
-                _is_work(found) for address, found in ahead if address not in outcome.seen
-            ):
+            is_cut_short = not (outcome.ending.is_natural or is_last)
+            if is_cut_short or any(_is_work(found, address in outcome.seen) for address, found in ahead):
                 yield site
 
 
-def _is_work(instruction: Instruction | None) -> bool:
-    """Whether it may set memory or lead to code that does."""
-    if instruction is None or instruction.does(Do.CALL, Do.STORE):
-        return True
-    return any(op.do is Do.JUMP and isinstance(op.a, str) for op in instruction.ops)
+def _is_work(instruction: Instruction | None, has_run: bool) -> bool:
+    """Whether it may do something new. A call through a pointer may, however often it has run."""
+    if instruction is None:
+        return not has_run
+    is_indirect = any(op.do in (Do.JUMP, Do.CALL) and isinstance(op.a, str) for op in instruction.ops)
+    return is_indirect or (not has_run and instruction.does(Do.CALL, Do.STORE))
 
 
 def _returns(frame: Frame | None) -> Iterator[tuple[int, int]]:
@@ -167,7 +169,7 @@ def _unread_pointers(machine: Machine, unset: list[tuple[int, int]]) -> Iterator
                     yield place, int(words[index])
 
 
-def _interrupts(processor: CortexM, outcome: Outcome) -> Iterator[Interrupt]:
+def _interrupts(processor: CortexM, outcome: Outcome, is_table_read: bool) -> Iterator[Interrupt]:
     path, table = outcome.path, processor.table
     defaults = {each.handler for each in table.vectors if each.is_default} if table else set()
     last = table.vectors[-1].number if table else 0
@@ -176,7 +178,12 @@ def _interrupts(processor: CortexM, outcome: Outcome) -> Iterator[Interrupt]:
     enabled = likeliest(path.registers["enabled"])
 
     def vector(number: int, handler: int | None) -> Vector | None:
-        handler = 0 if number > last and not is_moved else handler
+        # A chip with no VTOR can still put a copy of the table in its place, by a register of its own.
+        if is_table_read and not is_moved:
+            return None
+        section = processor.firmware.section_at((handler or 0) & ~1)
+        if number > last and not is_moved and not (section and section.is_code and (handler or 0) & 1):
+            handler = 0
         return None if handler is None else Vector(number, handler, handler in defaults)
 
     raised = {each.address: each for each in reversed(list(_events(outcome, Did.RAISE)))}

@@ -8,16 +8,17 @@ the most sections, and then the one that runs the most code.
 
 from typing import NamedTuple
 
-from keepmark.machine.interpreter import Fork, Machine, Path, PathEndError
+from keepmark.machine.interpreter import Fork, Machine, Path, PathEndError, spot
 from keepmark.machine.loops import skip_ahead
 from keepmark.machine.memory import FOLLOWED, MemoryLimitError
-from keepmark.machine.trace import MOST_STEPS, Ending
+from keepmark.machine.trace import MOST_STEPS, Ending, Spot
 
 # These count instructions.
-PATIENCE = 20_000  # without anything new, on a path that has found much
+PATIENCE = 8_000  # without anything new, on a path that has found much
+FIRST_PATIENCE = 60_000  # the same, on the first path while nothing is set up, as during a checksum of flash
 GLANCE = 600  # the same, on one that has not
 MUCH = 60
-SEARCH = 20_000  # on other paths, since the best one was last bettered by much
+SEARCH = 12_000  # on other paths, since the best one was last bettered by much
 FORK_COST = 20
 LONGEST_WAIT = 200
 HOT = 6  # turns of a loop before it is worth a closer look
@@ -27,7 +28,7 @@ class Outcome(NamedTuple):
     path: Path
     ending: Ending
     seen: set[int]  # the instructions that ran on any path
-    untried: int | None  # the step of the first fork that was not taken
+    untried: list[Spot]  # the forks that were not taken
 
 
 class Search:
@@ -49,9 +50,8 @@ class Search:
                 if sections_set_up(path) > self._best_sections or len(path.ran) > len(best.ran) + MUCH:
                     bettered = self._steps
                 ending, best = found, path
-        return Outcome(
-            best, ending, self._seen, min((each.path.steps for each in machine.forks), default=None)
-        )
+        untried = [spot(each.path.steps, each.path.pc, each.path.frame) for each in machine.forks]
+        return Outcome(best, ending, self._seen, untried)
 
     def _follow(self, fork: Fork | None) -> Ending:
         machine = self._machine
@@ -69,10 +69,11 @@ class Search:
             self._steps += machine.path.steps - start + FORK_COST
 
     def _go_on(self, is_first: bool, last_step: int) -> Ending:
-        machine, path = self._machine, self._machine.path
+        machine, path, firmware = self._machine, self._machine.path, self._machine.firmware
         seen, turns = self._seen, dict[int, int]()
         discoveries, progress, first_writes = MUCH * is_first, path.steps, machine.first_writes
-        ran = len(path.ran)
+        has_work = not firmware.is_loaded and any(each.needs_setup for each in firmware.sections)
+        ran, patience = len(path.ran), FIRST_PATIENCE if is_first and has_work else PATIENCE
         while path.steps < last_step:
             pc = path.pc
             if pc not in seen:
@@ -84,7 +85,7 @@ class Search:
                 elif len(path.ran) > ran and sections_set_up(path) > self._best_sections:
                     # This path will be the best, so it must go through what the others have seen too.
                     ran, discoveries, progress = len(path.ran), MUCH, path.steps
-                elif discoveries < MUCH or path.steps - progress > PATIENCE:
+                elif discoveries < MUCH or path.steps - progress > (PATIENCE if path.set_up else patience):
                     return Ending.IDLE
             machine.step()
             if path.pc <= pc and not machine.instruction.is_call_or_return:

@@ -124,7 +124,10 @@ class Sweeps:
             own = list(firmware.symbols_in(section.address, section.end))
             start, end = (own[0].address, own[-1].end) if own else (section.address, section.end)
             covered = min(end, stretch.end) - max(start, stretch.start)
-            if is_first and (len(touched) != 1 or (covered == end - start and not firmware.is_loaded)):
+            is_whole = covered == end - start and not (touched and firmware.is_loaded)
+            if is_first and (len(touched) > 1 or is_whole or not firmware.symbols):
+                return True
+            if is_first and not touched and stretch.start <= section.address:
                 return True
             if len(touched) > 1 and stretch.start <= start and 2 * covered > end - start:
                 return True

@@ -18,6 +18,7 @@ class Ending(StrEnum):
     INSTRUCTION = "keepmark does not know the instruction"
     TARGET = "it jumps to an address that only the chip knows"
     OUTSIDE = "it calls code outside the image, such as a routine in ROM"
+    DATA = "it jumps into data"
     MMU = "it turns on an MMU that moves the image"
     NOT_RUN = "nothing was run"
     STEPS = f"it is past the limit of {MOST_STEPS:,} instructions"
@@ -74,6 +75,7 @@ class Wipe(NamedTuple):
 
     address: int
     store: Spot
+    is_sure: bool  # that the two values differ; the first may have come from a peripheral
     sweep: Sweep
     use: Spot | None  # None if the run touches the variable no more
 
@@ -103,7 +105,7 @@ class Access(NamedTuple):
 class Vector(NamedTuple):
     number: int  # Arm's exception number, which is the index in the table
     handler: int  # as the table has it, with the Thumb bit
-    is_default: bool  # It is weak or shared with another vector, and it never returns.
+    is_default: bool  # It is weak or the one that most vectors share, and it never returns.
 
 
 class VectorTable(NamedTuple):
@@ -128,7 +130,7 @@ class Trace(NamedTuple):
     start: int
     ending: Ending
     end: Spot
-    untried: int | None  # the step of the first unknown branch whose other way was not followed
+    untried: list[Spot]  # the unknown branches whose other ways were not followed
     sweeps: list[Sweep]
     uses: list[BadUse]
     wipes: list[Wipe]
@@ -161,7 +163,7 @@ def not_run(sections: list[Section]) -> Trace:
         start=-1,
         ending=Ending.NOT_RUN,
         end=Spot(0, 0, ()),
-        untried=0,
+        untried=[],
         sweeps=[],
         uses=[],
         wipes=[],

@@ -1,6 +1,7 @@
 """Finding a Cortex-M's vector table by what it holds: a stack pointer, and then the addresses of code."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from keepmark.machine.firmware import Firmware
 from keepmark.machine.flow import Decoder, can_return
@@ -14,43 +15,47 @@ RESERVED = (7, 8, 9, 10, 13)
 
 
 def find_table(processor: Decoder) -> VectorTable | None:
-    """The first that is stored. The ELF entry point is often its reset handler, but need not be."""
+    """The first that is stored. A header may name the reset handler too, so one with fault handlers wins."""
     firmware = processor.firmware
+    found = [each for each in _candidates(firmware) if _is_table(firmware, *each)]
+    full = [each for each in found if _has_fault_handlers(firmware, each[0])]
+    if not found:
+        return None
+    address, _ = (full or found)[0]
+    return VectorTable(address, firmware.word(address), _vectors(processor, address))
+
+
+def _candidates(firmware: Firmware) -> Iterator[tuple[int, bool]]:
+    """The places where a table could start, each with whether it is the image's first byte."""
     stored = sorted((each for each in firmware.sections if each.has_contents), key=lambda each: each.stored)
     for section in stored:
-        starts = {
-            section.address,
-            *range(-(-section.address // ALIGNMENT) * ALIGNMENT, section.end, ALIGNMENT)[:256],
-        }
-        starts.update(
-            each.address for each in firmware.symbols_in(section.address, section.end) if not each.is_function
-        )
-        for address in sorted(starts):
-            if _is_table(firmware, address, address == stored[0].address):
-                return VectorTable(address, firmware.word(address), _vectors(processor, address))
-    return None
+        aligned = range(-(-section.address // ALIGNMENT) * ALIGNMENT, section.end, ALIGNMENT)[:256]
+        symbols = firmware.symbols_in(section.address, section.end)
+        named = (each.address for each in symbols if each.is_label or not each.is_function)
+        for address in sorted({section.address, *aligned, *named}):
+            yield address, address == stored[0].address
 
 
 def _is_table(firmware: Firmware, address: int, is_first: bool) -> bool:
-    stack, reset, *faults = (firmware.word(address + WORD * each) for each in range(4))
-    if not _is_code(firmware, reset) or (stack & 1 and _is_code(firmware, stack)):
+    """The ELF entry point is often its reset handler. If not, the table must stand where one does."""
+    stack, reset = firmware.word(address), firmware.word(address + WORD)
+    if not _is_code(firmware, reset) or stack % WORD:
         return False
-    inside = firmware.symbol_at(address)
-    if inside and inside.address != address and not inside.is_function:
+    inside, section = firmware.symbol_at(address), firmware.section_at(address)
+    if inside and not (is_first or inside.is_label) and (inside.is_function or inside.address != address):
         return False
     if reset | 1 == firmware.entry | 1:
-        return is_first or not (
-            inside and inside.is_function and not inside.is_label and inside.address != address
-        )
-    is_stack = stack != 0 and stack % WORD == 0
-    return (
-        is_stack
-        and reset & 1 == 1
-        and (
-            is_first
-            or (address % ALIGNMENT == 0 and all(each & 1 and _is_code(firmware, each) for each in faults))
-        )
-    )
+        return True
+    is_placed = section is not None and section.address == address and not section.needs_setup
+    is_full = is_placed and address % ALIGNMENT == 0 and _has_fault_handlers(firmware, address)
+    holder = firmware.section_at(stack - 1)
+    is_stack = stack != 0 and not (holder and holder.has_contents and not holder.is_writable)
+    return is_stack and reset & 1 == 1 and (is_first or is_full)
+
+
+def _has_fault_handlers(firmware: Firmware, address: int) -> bool:
+    handlers = (firmware.word(address + WORD * each) for each in (2, 3))
+    return all(each & 1 and _is_code(firmware, each) for each in handlers)
 
 
 def _is_code(firmware: Firmware, pointer: int) -> bool:
@@ -73,8 +78,9 @@ def _vectors(processor: Decoder, address: int) -> list[Vector]:
         if not (is_inside or number in RESERVED or handler == 0 or _is_code(firmware, handler)):
             break
         handlers.append(handler)
-    counts = Counter(each & ~1 for each in handlers)
-    shared = {each for each, count in counts.items() if count > 1 or each in firmware.weak_addresses}
+    counts = Counter(each & ~1 for each in handlers if each)
+    shared = {each for each, count in counts.most_common(1) if count > 1}
+    shared |= firmware.weak_addresses.intersection(counts)
     defaults = {each for each in shared if _is_code(firmware, each) and not can_return(processor, each, True)}
     return [
         Vector(number, each, number > 1 and each & ~1 in defaults)

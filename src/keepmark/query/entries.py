@@ -197,9 +197,7 @@ class Entries:
             each > entry.address for each in values
         )
         is_done = startup.are_done(set[int]().union(*readers.values()))
-        return is_done and (
-            not is_between or (startup.trace.untried is None and startup.trace.ending.is_natural)
-        )
+        return is_done and (not is_between or (not startup.trace.untried and startup.trace.ending.is_natural))
 
 
 def collected_constructors(image: LinkedImage, placement: Placement) -> Iterator[tuple[Section, Symbol]]:

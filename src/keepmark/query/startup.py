@@ -185,6 +185,19 @@ class Startup:
                 seen |= new
         return True
 
+    def may_be_passed_by(self, nodes: Iterable[int], moment: Spot) -> bool:
+        """Whether a branch that was followed one way only, before some moment, may decide what these do."""
+        earlier = [each for each in self.trace.untried if each.step < moment.step]
+        sites = {site for each in earlier for site in (each.address, *each.callers[-1:])}
+        for extent in map(self._extent, nodes) if earlier else ():
+            if (
+                not extent
+                or not self.has_run(extent.start, len(extent))
+                or any(each in extent for each in sites)
+            ):
+                return True
+        return False
+
     def _has_finished(self, extent: range) -> bool:
         return self.has_run(extent.start, len(extent)) and not any(
             each in extent for each in self.trace.unfinished

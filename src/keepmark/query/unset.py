@@ -113,14 +113,14 @@ class Unset:
         resident = self.startup.resident_at(use.address)
         sweeps = (each for each in self._trace.sweeps if each.spot.step > use.spot.step)
         later = next((each for each in sweeps if each.holds(use.address)), None)
+        # A stack protector compares its guard with itself, for which junk will do.
+        if later and self.startup.name_at(use.address) == "__stack_chk_guard":
+            return None
         verdict = Verdict.SURE
         if not (later or use.wrong):
-            untried = self._trace.untried
             if self._is_in_header(section):
                 verdict = Verdict.LOADER
-            elif (
-                untried is not None and untried < use.spot.step and self._unused_readers(section, use.address)
-            ):
+            elif self.startup.may_be_passed_by(self._unused_readers(section, use.address), use.spot):
                 verdict = Verdict.OTHER_WAY
         return Miss(resident and self._symbol(resident), use.address, section, use, later, verdict)
 
