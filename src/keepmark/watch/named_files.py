@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from keepmark.watch.command import STANDARD_INPUT, Command
-from keepmark.watch.options import Role
+from keepmark.watch.options import Role, without_dependencies
 
 # The values of these options are macros, folders or libraries, so `-DPORT=/dev/tty` names no file.
 NO_FILES = ("-D", "-U", "-I", "-L", "-l", "--define-macro", "/D")
@@ -29,7 +29,8 @@ class NamedFiles:
     def __init__(self, command: Command, *roles: Role) -> None:
         """Only a compiler's options that have one of these roles count."""
         chosen = [o for o in command.options if o.role in roles and not o.words[0].startswith(NO_FILES)]
-        words = [word for option in chosen for word in option.words] if command.options else command.arguments
+        words = [without_dependencies(word) for option in chosen for word in option.words]
+        words = words if command.options else command.arguments
         words = [*words, *(word for word in command.arguments if word[:1] == "@")]  # those that were not read
         kept = {source.path for source in command.sources}.intersection(
             STANDARD_INPUT
