@@ -21,7 +21,7 @@ DOUBTS = {
 
 
 def finding_for(image: LinkedImage, startup: Startup, miss: Miss, code: Code) -> Finding:
-    """Those with one cause are shown together."""
+    """The first use in a section is shown in full, and the others that have one cause together."""
     reason, fix = _diagnosis(image, startup, miss)
     reason += DOUBTS.get(miss.verdict, "")
     symbol, use = miss.symbol, miss.use
@@ -32,12 +32,13 @@ def finding_for(image: LinkedImage, startup: Startup, miss: Miss, code: Code) ->
         message += f"; {who(startup, call)} calls it"
     elif use:
         message += f"; {who(startup, use.spot)} uses it{' before that' * bool(miss.later)}"
+    first = next((each for each in startup.trace.uses if miss.section.holds(each.address)), None)
     return code.finding(
         name,
         symbol.place if symbol else (image.name, None),
         message,
         fix,
-        group=f"definitions lie in {reason}",
+        group=None if use and use == first else f"definitions lie in {reason}",
         section=symbol.section.name if symbol else miss.section.name,
         chain=calls_to(startup, use.spot) if use else (),
     ).error_if(miss.verdict is Verdict.SURE)

@@ -131,7 +131,9 @@ class Unset:
             section = self.startup.section_at(start)
             for each in self.startup.residents(start, end) if section else ():
                 symbol = self._symbol(each)
-                if section and (symbol.atom.referrers() or placement.user_of(each.section) is not None):
+                # Code may reach a variable from an anchor at the start of its section.
+                is_anchored = not symbol.is_function and placement.user_of(each.section) is not None
+                if section and (is_anchored or symbol.atom.referrers()):
                     address = max(start, each.address)
                     verdict = Verdict.OPEN if self._may_be_set_later(section, address) else Verdict.SURE
                     yield Miss(symbol, address, section, None, None, verdict)
