@@ -85,6 +85,9 @@ class CortexM(Processor):
         """A3.2.1"""
         return min(size, WORD) if self._is_strict or access.accesses > 1 or size > WORD else 1
 
+    def is_in_handler(self, path: Path) -> bool:
+        return path.registers["ipsr"] != 0
+
     def special(self, machine: Machine, name: str, a: Value, b: Value) -> Value:
         registers = machine.path.registers
         if name == "mrs":

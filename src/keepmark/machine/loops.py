@@ -224,7 +224,8 @@ class _Loop:
         awaited = {
             address for address, section in sections if section and section.is_writable
         } - path.volatile
-        if not awaited:
+        # A scheduler that idles in its handler waits for more than one variable to change.
+        if not awaited or self._machine.processor.is_in_handler(path):
             raise PathEndError(Ending.ENDLESS)
         path.volatile |= awaited
         return True

@@ -49,6 +49,9 @@ class Processor:
     def is_thumb(self, path: Path) -> bool:
         return False
 
+    def is_in_handler(self, path: Path) -> bool:
+        return False
+
     def ran_as_thumb(self, address: int) -> bool:
         """Of an instruction that has run."""
         return address | 1 in self._decoded

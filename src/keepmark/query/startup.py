@@ -189,13 +189,16 @@ class Startup:
         """Whether a branch that was followed one way only, before some moment, may decide what these do."""
         earlier = [each for each in self.trace.untried if each.step < moment.step]
         sites = {site for each in earlier for site in (each.address, *each.callers[-1:])}
-        for extent in map(self._extent, nodes) if earlier else ():
-            if (
-                not extent
-                or not self.has_run(extent.start, len(extent))
-                or any(each in extent for each in sites)
-            ):
-                return True
+        pending = list(nodes) if earlier else []
+        seen = set(pending)
+        for node in pending:
+            extent = self._extent(node)
+            if extent and self.has_run(extent.start, len(extent)):
+                if any(each in extent for each in sites):
+                    return True
+            else:  # What has not run is decided by what would call it.
+                pending += (new := set(self._image.nodes.referrers(node, Edge.REFERENCE)) - seen)
+                seen |= new
         return False
 
     def _has_finished(self, extent: range) -> bool:
