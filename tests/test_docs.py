@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from keepmark.cli.main import build_parser
+from keepmark.cli.main import COMMANDS, build_parser
 from support import need
 
 ROOT = Path(__file__).parents[1]
@@ -159,6 +159,15 @@ def test_every_command_is_one_that_keepmark_takes(page):
     for command in commands(page):
         words = shlex.split(re.split(r" [>|] ", command)[0], comments=True)[1:]
         assert build_parser(words[:1]).parse_args(words).run
+
+
+def test_help_shows_each_command_with_an_example_that_it_takes(project):
+    overview = project.run("keepmark --help").stdout
+    examples = [shlex.split(each) for each in re.findall(r"(?m)^ +keepmark (.*)", overview)]
+    assert [words[0] for words in examples] == list(COMMANDS)
+    for words in examples:
+        assert build_parser(words[:1]).parse_args(words).run
+    assert project.run("keepmark", status=2).stderr == overview
 
 
 @pytest.mark.parametrize("page", ["arc.md"])  # ir/test_manual.py runs the other IR pages.

@@ -12,25 +12,49 @@ from keepmark.version import __version__
 if TYPE_CHECKING:
     import argparse
 
-COMMANDS = {
-    "run": "build, and write IMAGE.keepmark beside each image",
-    "check": "list the marks that were lost, and how to keep them",
-    "fix": "mend what `check` finds, and try the result",
-    "why": "say why a definition was kept or lost",
-    "size": "show what each symbol, file, directory, template or root costs",
-    "startup": "list what firmware copies, clears and calls from reset, and its vector table",
-    "diff": "compare two links: what appeared, vanished or changed, and why",
-    "report": "write a self-contained HTML report of a link, or of what changed",
-    "explain": "describe a cause or a finding's code",
-    "ir": "list, edit, link and optimise LLVM IR",
-    "include": "print the folder that holds keepmark.h",
-    "cache": "show or clear the cache of compiled marks",
-    "completion": "print a script for completion in a shell",
+# Each command with what it does and the arguments of an example, under its heading in `--help`.
+GROUPS = {
+    "Find and mend faults": [
+        ("run", "build, and write IMAGE.keepmark beside each image", "-- make -j8"),
+        ("check", "list what was lost or cannot work, and how to mend it", "fw.elf"),
+        ("fix", "mend what `check` finds, and try the result", "-- make -j8"),
+        ("explain", "describe a finding's code, or list them all", "not-copied"),
+    ],
+    "Ask about an image, even one that was built without keepmark": [
+        ("why", "say why a definition was kept or lost, and where to cut", "fw.elf _malloc_r"),
+        ("size", "show what each symbol, file or library costs", "fw.elf --by file"),
+        ("startup", "list what firmware copies, clears and calls from reset", "fw.elf"),
+        ("diff", "show what appeared, vanished or changed, and why", "old.elf fw.elf"),
+        ("report", "write all of that as one HTML page", "fw.elf -o fw.html"),
+    ],
+    "Work on LLVM IR": [
+        ("ir", "list, edit, link and optimise modules", "link a.ll b.bc -o both.ll"),
+    ],
+    "Set up": [
+        ("include", "print the folder that holds keepmark.h", ""),
+        ("cache", "show or clear the cache of compiled marks", "clear"),
+        ("completion", "print a script for completion in a shell", "bash"),
+    ],
 }
+COMMANDS = {name: summary for group in GROUPS.values() for name, summary, _ in group}
 
 EXIT_FAILED = 2
 EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141
+
+
+def overview() -> str:
+    """The text of `keepmark --help`. argparse cannot put subcommands in groups."""
+    lines = [
+        "usage: keepmark [--version] COMMAND ...",
+        "",
+        "Say what a build lost or kept and why, whether it can work, and mend it.",
+    ]
+    for heading, group in GROUPS.items():
+        lines += ["", f"{heading}:"]
+        for name, summary, example in group:
+            lines += [f"  {name:12}{summary}", f"{'':16}keepmark {name} {example}".rstrip()]
+    return "\n".join([*lines, "", "`keepmark COMMAND --help` has its options, and more examples.", ""])
 
 
 def build_parser(chosen: list[str]) -> "argparse.ArgumentParser":
@@ -45,9 +69,10 @@ def build_parser(chosen: list[str]) -> "argparse.ArgumentParser":
                 **settings, allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter
             )
 
-    parser = Parser(
-        prog="keepmark", description="Follow used, retain and section from source to linked image."
-    )
+        def format_help(self) -> str:
+            return overview() if self.prog == "keepmark" else super().format_help()
+
+    parser = Parser(prog="keepmark")
     parser.add_argument("--version", action="version", version=f"keepmark {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     # The others are needed only to be listed, and each takes half a millisecond to add.
@@ -62,6 +87,9 @@ def build_parser(chosen: list[str]) -> "argparse.ArgumentParser":
 
 
 def _dispatch(words: list[str]) -> int:
+    if not words:
+        print(overview(), end="", file=sys.stderr)
+        return EXIT_FAILED
     if words[:1] == ["run"]:
         from keepmark.cli import run
 
