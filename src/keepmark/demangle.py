@@ -22,6 +22,10 @@ RUST_IMPL = re.compile(r"^<(?:&(?:mut )?)?([\w:]+).*?>(?=::)")
 # All but the names of C, and the static locals of a global function
 MANGLED_IN_A_SCOPE = re.compile(r"_Z(?!(?:GV)?ZL?\d)|_R|\?")
 
+# The unnamed namespace, and the inline ones of libstdc++ and libc++
+UNSAID_NAMESPACE = re.compile(
+    r"\(anonymous namespace\)::|`anonymous namespace'::|(?<=::)(__cxx11|_V2|__(ndk)?\d)::"
+)
 ABI_TAG = re.compile(r"\[abi:\w+\]")
 SPECIAL_NAME = re.compile(r"(?:[A-Za-z -]+ (?:for|to) )+")
 TOKEN = re.compile(
@@ -135,6 +139,16 @@ def scopes(symbol: str) -> list[str]:
         else:
             parts[-1] += name[token.start() : position]
     return parts
+
+
+def as_written(name: str) -> str:
+    """A readable name as a call spells it: with no template arguments, and no namespace that goes unsaid."""
+    plain, position = "", 0
+    while "<" in name and (token := TOKEN.match(name, position)):
+        is_arguments = token[0] == "<" and position > 0
+        position = _past_bracket(name, position) if is_arguments else token.end()
+        plain += "" if is_arguments else token[0]
+    return UNSAID_NAMESPACE.sub("", plain or name) if "::" in name else plain or name
 
 
 def template_name(part: str) -> str | None:

@@ -111,6 +111,11 @@ def is_like_a_handler(name: str) -> bool:
     return re.search(r"(?i)handl|isr|irq|vect|interrupt|exception", name) is not None
 
 
+def is_named_as_vector(name: str) -> bool:
+    """Stricter than `is_like_a_handler`, which also fits `attachInterrupt`. Source: CMSIS, avr-libc."""
+    return re.fullmatch(r"[A-Z][A-Za-z\d]*_Handler|[A-Z\d_]+_IRQHandler|__vector_\d+", name) is not None
+
+
 def is_like_a_vector_section(name: str) -> bool:
     """Source: `.isr_vector` (ST), `.vectors` (Arm, AVR), `.intvec` (TI) and `.traptable` (Infineon)."""
     return re.search(r"(?i)vect|intvec|trap_?table", name) is not None

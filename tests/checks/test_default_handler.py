@@ -107,3 +107,13 @@ UNRELATED = """
 )
 def test_which_names_are_near(pairs, how):
     assert [pair for pair in pairs.split() if likeness(*pair.split(":")) != how] == []
+
+
+def test_an_unused_driver_in_old_gccs_intermediate_code_is_no_error(project):
+    """avr-gcc 5 does not say which of a member's symbols are functions."""
+    driver = "#include <avr/interrupt.h>\nstatic volatile char n;\n"
+    driver += "char count(void) { return n; } ISR(INT0_vect) { n++; }"
+    gcc = "avr-gcc -mmcu=atmega328p -Os -flto"
+    project.write({"driver.c": driver, "main.c": "int main(void) { for (;;); }"})
+    project.build(f"{gcc} -c driver.c main.c", "avr-gcc-ar rcs core.a driver.o", f"{gcc} main.o core.a -o fw")
+    assert "also offers `count`" in project.run("keepmark check fw").stdout

@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
@@ -90,6 +91,7 @@ def test_outputs_outside_the_project(project, tmp_path, out):
     project.write({"Makefile": FLAGS + rules, "a.c": STAMP + MAIN, "b.c": MAIN})
     for _ in range(2):
         assert {code for code, _ in errors(edit(project, {"b.c": MAIN + " "}))} == {"unreferenced"}
+    assert {code for code, _ in errors(project, "-- make all")} == {"unreferenced"}
 
 
 def test_what_a_build_no_longer_makes_does_not_fail_it(project):
@@ -188,3 +190,37 @@ def test_marked_statics_whose_fate_lto_hides(project):
     assert errors(project, "-- clang-22 -O2 -flto -fuse-ld=lld a.c 1.c 2.c 3.c -o app") == {
         ("incomplete", "app")
     }
+
+
+def test_an_image_whose_object_came_out_the_same_is_not_left_behind(project):
+    rules = """
+        rule cc
+          command = gcc -fdata-sections -c $in -o $out.new && (cmp -s $out.new $out || cp $out.new $out)
+          restat = 1
+        rule link
+          command = gcc -Wl,--gc-sections $in -o $out
+        build a.o: cc a.c
+        build app: link a.o
+        build other: link other.c
+    """
+    project.write({"build.ninja": dedent(rules), "a.c": STAMP + MAIN, "other.c": MAIN})
+    assert errors(project, "-- ninja") == {("unreferenced", "app")}
+    edit(project, {"a.c": STAMP + MAIN + "/* A comment changes no byte. */"})
+    for _ in range(2):
+        report = check(project, "-- ninja", status=1)
+        assert (sorted(report["images"]), report["left_behind"]) == (["app", "other"], [])
+
+
+def test_two_targets_that_write_one_object_in_turn(project):
+    rule = f"%s: a.c\n\t$(CC) $(CFLAGS) %s -c a.c && {LINK} a.o -o $@\n"
+    project.write({"Makefile": FLAGS + "all: one two\n" + rule % ("one", "-g") + rule % ("two", "-O0")})
+    project.write({"a.c": STAMP + MAIN})
+    assert errors(project) == errors(project) == {("unreferenced", "one"), ("unreferenced", "two")}
+
+
+def test_a_target_that_cmake_no_longer_has(project):
+    lists = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_executable(%s a.c)\n"
+    project.write({"CMakeLists.txt": lists % "old", "a.c": MAIN}).run("cmake -G Ninja -B out")
+    assert check(project, "-- cmake --build out")["images"] == ["out/old"]
+    report = check(edit(project, {"CMakeLists.txt": lists % "new"}), "-- cmake --build out", status=0)
+    assert (report["images"], report["left_behind"]) == (["out/new"], ["out/old"])

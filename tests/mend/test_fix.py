@@ -2,12 +2,15 @@
 
 import json
 import os
+import shutil
 import signal
 import stat
 import subprocess
 import time
 
 import pytest
+
+from support import need
 
 MAIN = "int main(void) { return 0; }\n"
 STAMP = '__attribute__((used)) const char stamp[] = "v1";\n'
@@ -101,3 +104,17 @@ def test_sarif_carries_the_edits(project):
             "insertedContent": {"text": ", retain"},
         }
     ]
+
+
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_a_new_keep_moves_no_code(project, linker):
+    script = "ENTRY(_start)\nSECTIONS {\n  .text 0x8000 : { *(.text .text.* .rodata .rodata.*) }\n}\n"
+    source = '__attribute__((used)) static const char id[] = "v1";\nvoid _start(void) { for (;;); }\n'
+    flags = f"-Os -ffunction-sections -fdata-sections -nostdlib -fuse-ld={linker} -Wl,--gc-sections"
+    need("arm-none-eabi-gcc")
+    project.write({"a.ld": script, "a.c": source, "bin/.keep": ""})
+    os.symlink(shutil.which("ld.lld-22"), project.path / "bin/ld.lld")
+    assert states(project, f"-- arm-none-eabi-gcc -Bbin {flags} -T a.ld a.c -o fw", 0) == {
+        "id": ("mended", None)
+    }
+    assert project.run("arm-none-eabi-nm -n fw").stdout.split()[2::3] == ["_start", "id"]

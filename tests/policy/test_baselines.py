@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from elf_links import SPLIT
 
 LINK = f"gcc -O1 {SPLIT} -Wl,--gc-sections"
@@ -48,3 +50,22 @@ def test_a_baseline_of_version_1_excuses_what_it_did(project):
     project.write({"a.c": USED % "uart1" + USED % "stamp" + USED % "fresh" + MAIN})
     project.build(f"{LINK} a.c -o one", f"{LINK} a.c -o two")
     assert new_findings(project, "one two") == [("one", "fresh"), ("two", "fresh")]
+
+
+@pytest.mark.parametrize(
+    ("flags", "specifier", "listed"), [("-O0", "static", "init in b.c"), ("-O2 -g -flto", "", "init_b")]
+)
+def test_a_new_caller_that_is_inlined_or_has_a_known_name(project, flags, specifier, listed):
+    def user(file):
+        name = "init" if specifier else f"init_{file}"
+        return f"{specifier} void {name}(void) {{ kept = malloc(4); }} void {file}(void) {{ {name}(); }}\n"
+
+    head = "#include <stdlib.h>\nextern void *volatile kept; void b(void);\n"
+    main = "void *volatile kept; int main(void) { a(); b(); }"
+    project.write(
+        {"keepmark.toml": 'ban = ["heap"]', "a.c": head + user("a") + main, "b.c": "void b(void) {}"}
+    )
+    project.run(f"keepmark check --write-baseline known -- gcc {flags} a.c b.c -o app")
+    project.write({"b.c": head + user("b")})
+    shown = project.run(f"keepmark check --baseline known -- gcc {flags} a.c b.c -o app", 1).stdout
+    assert f"does not list `{listed}`" in shown

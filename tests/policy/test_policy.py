@@ -168,3 +168,16 @@ def test_sarif_paths_are_uris_from_the_top_of_the_repository(odd):
     place = result["locations"][0]["physicalLocation"]
     assert unquote(place["artifactLocation"]["uri"]) == ODD_FILE != place["artifactLocation"]["uri"]
     assert place["region"] == {"startLine": 4}
+
+
+def test_a_cxx_name_means_the_function_as_a_call_spells_it(project):
+    source = """
+        namespace std { inline namespace __cxx11 { int stoi(int x) { return x; } } }
+        template <class T> struct Pool { T take(T x) { return x; } };
+        namespace { int helper(int x) { return x; } }
+        int main(int count, char **) { return std::stoi(count) + Pool<int>().take(count) + helper(count); }
+    """
+    names = '["std::stoi", "Pool::take", "helper"]'
+    project.write({"a.cpp": source, "keepmark.toml": f"forbid = {names}\n"}).build("g++ a.cpp -o app")
+    assert len(project.json("check app")["findings"]) == 3
+    project.write({"keepmark.toml": f"require = {names}\n"}).run("keepmark check app")

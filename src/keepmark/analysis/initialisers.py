@@ -23,7 +23,7 @@ from keepmark.link.model import Link
 from keepmark.link.nodes import cut, is_definition
 from keepmark.link.pointers import Pointers
 from keepmark.model.fates import Mark
-from keepmark.names import is_chosen_section
+from keepmark.names import is_chosen_section, is_named_as_vector
 from keepmark.objects.strings import NO_NAME
 from keepmark.objects.tables import ReadRelocations, Symbols, Tables, rows_of
 from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding, SymbolKind, Trait
@@ -96,8 +96,9 @@ def unloaded_members(
     found = []
     for member, own in zip(members, by_member, strict=True):
         traced = reached if is_native[member] else None
+        has_kinds = member not in modules or modules[member].has_kinds
         described = _described(
-            link, tables, own, is_hook[own], traced, search if member in initialising else None
+            link, tables, own, is_hook[own], has_kinds, traced, search if member in initialising else None
         )
         found.append(described._replace(file=member, is_implicit=member in implicit))
     return found
@@ -224,7 +225,13 @@ def _reached(
 
 
 def _described(
-    link: Link, tables: Tables, rows: Ints, is_hook: Mask, reached: Reached | None, search: StateSearch | None
+    link: Link,
+    tables: Tables,
+    rows: Ints,
+    is_hook: Mask,
+    has_kinds: bool,
+    reached: Reached | None,
+    search: StateSearch | None,
 ) -> Initialiser:
     """`search` is None for a member that has no initialiser."""
     own = rows_of(tables.symbols, rows)
@@ -256,9 +263,11 @@ def _described(
     else:
         outside, objects = _is_supplied_elsewhere(link, own), []
         # A variable beside a handler or an entry is most likely its own.
-        externals = names(is_external & ~is_hook & (is_code | (not is_hook.any())))
+        externals = names(is_external & ~is_hook & (is_code | (not has_kinds or not is_hook.any())))
         private = _private_classes(externals, link.names.strings.pick(own.name[is_definition(own)]))
         offers = [name for name in externals if not private or _class_of(name) not in private]
+    # A file of handlers may have some for vectors that this chip lacks. Nobody would call those.
+    offers = [name for name in offers if not is_named_as_vector(os.fsdecode(name))]
     reach = search.first(own.name[outside].tolist()) if search else None
     return Initialiser(
         file=NO_ROW,

@@ -60,7 +60,7 @@ class _Handlers:
                 if name in self._vectors and self._can_only_be_handler(function):
                     yield default, self._not_replacing(default, function)
                 elif _is_lost_rival(default, function):
-                    yield default, self._lost(function)
+                    yield default, self._lost(default, function)
 
     def near_misses(self) -> Iterator[tuple[Symbol, Finding]]:
         in_use = defaultdict(list)
@@ -140,11 +140,18 @@ class _Handlers:
         message = f"`{name}` is not the vector's handler, because {reason}: {self._holds(default)}"
         return CODE.finding(name, function.place, message, fix)
 
-    def _lost(self, function: Symbol) -> Finding:
-        """An ordinary weak function may be meant as it is, so this is a note under the cause of the loss."""
+    def _lost(self, default: Symbol, function: Symbol) -> Finding:
+        """It goes under the cause of the loss.
+
+        A library's member may replace a default only for its users.
+        """
         reason, fix = diagnosis_of(function)
         message = f"`{function.name}` is lost: {reason}"
-        found = CODE.finding(function.name, function.place, message, fix, severity=Severity.NOTE)
+        is_sure = (
+            _is_called(default) and not function.object.is_loaded and self._can_only_be_handler(function)
+        )
+        message += f"; live code calls the weak default of {default.whereabouts}" * is_sure
+        found = CODE.finding(function.name, function.place, message, fix).error_if(is_sure)
         return found._replace(code=str(function.loss))
 
     def _holds(self, default: Symbol) -> str:
@@ -161,7 +168,12 @@ def _is_called(default: Symbol) -> bool:
 def _is_lost_rival(default: Symbol, function: Symbol) -> bool:
     """A marked one is reported as a lost mark."""
     is_global = function.binding == Binding.GLOBAL
-    return is_global and not function.marked and default.loss is None and function.loss in MISSES
+    return (
+        is_global
+        and not function.marked
+        and default.loss in (None, Cause.INLINED)
+        and function.loss in MISSES
+    )
 
 
 def _replaces_a_default(function: Symbol) -> bool:

@@ -13,11 +13,13 @@ Good:
     static char line[80];
 """
 
+import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from keepmark.checks.rule import Needs, rule
+from keepmark.demangle import as_written
 from keepmark.explain.findings import and_more
 from keepmark.explain.unwanted import Presence, inlined_uses, joint_presence, presence_of, presence_of_import
 from keepmark.model.findings import Code, Finding, Place, Severity
@@ -51,7 +53,7 @@ def _forbidden(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     patterns = Patterns(policy.forbid)
 
     def entry_for(*names: str) -> _Unwanted | None:
-        found = patterns.fitting(*names, *map(as_called, names))
+        found = patterns.fitting(*names, *map(as_called, names), *map(as_written, names))
         return _Unwanted(policy.place("forbid", found[0]), "is forbidden") if found else None
 
     symbols = []
@@ -65,7 +67,7 @@ def _forbidden(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     kept = {each.atom: each for each in reversed(symbols) if not each.loss}
     for symbol, presence in zip(kept.values(), presence_of(list(kept.values())), strict=True):
         if unwanted := entry_for(symbol.name, symbol.c_name, symbol.linker_name):
-            yield _finding(image, unwanted, presence, own_users([symbol.atom]))
+            yield _finding(image, unwanted, presence, own_users([symbol.atom]), symbol.atom.node)
     present = {as_called(each.name) for each in kept.values()}
     for name in image.imports:
         if unwanted := entry_for(name, image.readable(name)):
@@ -90,7 +92,7 @@ def _banned(image: LinkedImage, ban: Ban, unwanted: _Unwanted) -> Iterator[Findi
         yield from _arithmetic(image, unwanted, entries, users)
     for symbol, presence in zip(entries, presence_of(entries), strict=True) if ban.is_about_libraries else ():
         group = f"symbols that are banned as {ban.what} come in by {presence.way_in}"
-        yield _finding(image, unwanted, presence, users[symbol.atom])._replace(group=group)
+        yield _finding(image, unwanted, presence, users[symbol.atom], symbol.atom.node)._replace(group=group)
     for symbol in () if entries else (each for atom, each in kept.items() if _is_first(atom, own)):
         if symbol.atom.size > LARGEST_STUB:
             message = (
@@ -111,7 +113,7 @@ def _arithmetic(
     for helper in sorted(helpers, key=lambda each: each.name):
         by_users[frozenset(users[helper.atom])].append(helper)
     for own, together in by_users.items():
-        finding = _finding(image, unwanted, joint_presence(together), own)
+        finding = _finding(image, unwanted, joint_presence(together), own, together[0].atom.node)
         if others := [f"`{each.name}`" for each in together[1:]]:
             # A baseline then notices a new helper as it does a new caller.
             listed = (*finding.users, *(each.name for each in together[1:]))
@@ -132,7 +134,7 @@ def _imported(image: LinkedImage, unwanted: _Unwanted, name: str) -> Finding:
     direct = [each for each in image.users_of(name) if is_live(each)]
     users = [each for each in direct if each.is_editable]
     users += own_users(each for each in direct if not each.is_editable)
-    return _finding(image, unwanted, presence_of_import(image, name), users)
+    return _finding(image, unwanted, presence_of_import(image, name), users, name)
 
 
 def _inlined(
@@ -147,10 +149,32 @@ def _inlined(
             yield CODE.finding(use.name, place, message, fix, users=(use.user,))
 
 
-def _finding(image: LinkedImage, unwanted: _Unwanted, presence: Presence, users: Iterable[Atom]) -> Finding:
+def _callers(image: LinkedImage, users: Collection[Atom], target: int | str) -> Iterator[str]:
+    """A baseline tells callers apart by these names.
+
+    With debug information they are the source's own functions, whatever was inlined into what. Two files may
+    each have a static `init`, so a static is named with its file.
+    """
+    image.lines.fetch((each.node, target) for each in users)
+    for user in users:
+        sites = image.lines.of(user.node, target)
+        inner = {next((each for each in site.frames if each.file == site.file), None) for site in sites}
+        written = {(each.function, each.file) for each in inner if each}
+        source = next((each.source for each in user.object.units), "")
+        for name, file in written if any(len(each.frames) > 1 for each in sites) else [(user.name, source)]:
+            symbols = user.symbols if name == user.name else image.matching(name)
+            is_static = (
+                file and (name != user.name or symbols) and not any(each.is_external for each in symbols)
+            )
+            yield f"{name} in {os.path.basename(file)}" if is_static else name
+
+
+def _finding(
+    image: LinkedImage, unwanted: _Unwanted, presence: Presence, users: Collection[Atom], target: int | str
+) -> Finding:
     name = as_called(presence.name)
     alias = f", as `{presence.name}`" * (name != presence.name)
     message = f"`{name}` {unwanted.why}, and {presence.state}{alias}{presence.how}"
-    names = tuple(sorted({each.name for each in users}))
+    names = tuple(sorted(set(_callers(image, users, target))))
     place = presence.place or unwanted.place
     return CODE.finding(name, place, message, presence.fix, chain=presence.chain, users=names)

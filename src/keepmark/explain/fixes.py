@@ -44,8 +44,18 @@ def keep_pattern(catalogue: Catalogue, pattern: Pattern) -> Change:
         return Hint(f"write `{alone}` at {pattern.place.path}:{pattern.place.line}")
     beside = (each for each in catalogue.script.patterns if each.position == pattern.position)
     if any(CATCH_ALL.fullmatch(each.section) for each in beside):
-        return edit_script(catalogue, Action.INSERT_BEFORE, pattern.place, written, alone)
+        return _keep_beside(catalogue, pattern, written, alone)
     return edit_script(catalogue, Action.REPLACE, pattern.place, written, f"KEEP({written})")
+
+
+def _keep_beside(catalogue: Catalogue, pattern: Pattern, written: str, keep: str) -> Change:
+    """The first rule that fits a section places it, so a KEEP after that rule moves nothing.
+
+    gold heeds no later rule. There the KEEP must come first, which puts the section ahead of the others.
+    """
+    if catalogue.record.linker.name != "gold":
+        return edit_script(catalogue, Action.INSERT_AFTER, pattern.place, written, keep)
+    return Hint(edit_script(catalogue, Action.INSERT_BEFORE, pattern.place, written, keep).clause)
 
 
 def _way_by_marks(catalogue: Catalogue, subject: Subject) -> Fix | None:
@@ -87,10 +97,10 @@ def _way_by_link(catalogue: Catalogue, subject: Subject) -> Fix:
 
 
 def _keep_in_place(catalogue: Catalogue, subject: Subject) -> Change:
-    """A KEEP just before the rule that takes the section now leaves it in the same output section."""
+    """A KEEP beside the rule that takes the section now leaves it in the same output section."""
     keep, pattern = keep_statement(catalogue, subject), catalogue.placing(subject)
     if pattern and pattern.place.path != DEFAULT_PATH and (written := as_written(catalogue, pattern)):
-        return edit_script(catalogue, Action.INSERT_BEFORE, pattern.place, written, keep)
+        return _keep_beside(catalogue, pattern, written, keep)
     return Hint(f"add `{keep}` to {catalogue.own_script}")
 
 

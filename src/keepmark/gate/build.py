@@ -22,6 +22,7 @@ from keepmark.files import replacing
 from keepmark.gate import cargo
 from keepmark.gate.coverage import Coverage, unchecked
 from keepmark.gate.freshness import Freshness
+from keepmark.model.units import Unit
 from keepmark.names import is_build_tool
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.fingerprint import fingerprint
@@ -99,9 +100,11 @@ class Build:
             self._records[key] = record
             self.coverage.checked(key)
 
-    def add_untouched(self, command: Sequence[str]) -> None:
+    def add_untouched(self, command: Sequence[str], units: Iterable[Unit]) -> None:
+        """`units` are what the command compiled."""
+        compiled = {os.path.normpath(os.path.join(each.directory, each.source)) for each in units}
         folders = build_folders(command)
-        paths = list(files_under([*folders, *_remembered(command, self._homes)]))
+        paths = list(files_under([*folders, *_remembered(folders, self._homes)]))
         if len(paths) == MOST_FILES:
             message = (
                 f"{folders[0]} holds over {MOST_FILES:,} files, so not all of its images were looked for"
@@ -112,7 +115,7 @@ class Build:
         for path in (each for each in paths if each.endswith(SUFFIX) and not each.endswith(LAST_GOOD)):
             image = path.removesuffix(SUFFIX)
             if not (os.path.realpath(image) in self._records or is_build_tool(image) or os.path.islink(path)):
-                self._add_recorded(image, os.path.splitext(image)[0] in stems)
+                self._add_recorded(image, os.path.splitext(image)[0] in stems, compiled)
         sources = defaultdict(list)
         for path in {os.path.relpath(each) for each in (*paths, *files_under(["."] * (folders != ["."])))}:
             sources[os.fsencode(os.path.basename(path))].append(path)
@@ -121,7 +124,7 @@ class Build:
             if path not in recorded and _is_image(path) and not is_build_tool(path):
                 self._add_unrecorded(path, sources)
 
-    def _add_recorded(self, image: str, has_converted_copy: bool) -> None:
+    def _add_recorded(self, image: str, has_converted_copy: bool, compiled: set[str]) -> None:
         try:
             record = Record(image + SUFFIX)
         except KeepmarkError as error:
@@ -140,7 +143,7 @@ class Build:
             ):
                 self._records[os.path.realpath(image)] = record
         elif describes(record, image) and (
-            reason := cargo.why_superseded(image) or freshness.why_left_behind()
+            reason := cargo.why_superseded(image) or freshness.why_left_behind(compiled)
         ):
             self.left_behind[image] = reason
             self._spare.append(record)
@@ -221,9 +224,9 @@ def _source_names(path: str) -> set[bytes]:
     return set(SOURCE_NAME.findall(open_contents(path).data))
 
 
-def _remembered(command: Sequence[str], folders: Iterable[str]) -> list[str]:
-    """These folders, and those that the command linked in before. Its outputs may lie outside the project."""
-    key = xxh3_64_hexdigest(json.dumps([os.getcwd(), *command]).encode())
+def _remembered(build: Sequence[str], folders: Iterable[str]) -> list[str]:
+    """These folders, and those that a build in the same place linked in before. They may lie elsewhere."""
+    key = xxh3_64_hexdigest(json.dumps([os.getcwd(), *build]).encode())
     path, known = Path(cache.folder(), "objects", "builds", f"{key}-folders"), set(folders)
     with suppress(OSError, ValueError):
         known.update(json.loads(path.read_bytes()))

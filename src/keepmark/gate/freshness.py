@@ -1,10 +1,11 @@
 """Whether a record still describes the project: its image may be the same while its inputs are not."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache, cached_property
 from pathlib import PurePath
 
+from keepmark.gate.targets import is_up_to_date, removed_target
 from keepmark.record import codec
 from keepmark.record.inputs import InputStamp, digest_of, file_identity
 from keepmark.record.reader import Record
@@ -14,6 +15,10 @@ from keepmark.record.reader import Record
 def _digest(path: str, identity: tuple[int, ...]) -> str | None:
     """The images of a build share most of their inputs. `identity` changes whenever the file does."""
     return digest_of(path)
+
+
+def _written(path: str) -> int:
+    return os.stat(path).st_mtime_ns
 
 
 class Freshness:
@@ -72,23 +77,31 @@ class Freshness:
             return f"and {os.path.relpath(rebuilt.path)} were made again without keepmark"
         return "was linked again without keepmark" if self._is_relinked else None
 
-    def why_left_behind(self) -> str | None:
-        """Of an image that a build has just left alone: what shows that the build no longer makes it."""
-        if self._is_rewritten or not os.path.exists(self._record.image_path):
+    def why_left_behind(self, compiled: Collection[str]) -> str | None:
+        """Of an image that a build has just left alone: what shows that the build no longer makes it.
+
+        `compiled` has the sources that this build compiled. A changed object shows nothing, since two targets
+        may write one in turn.
+        """
+        image = self._record.image_path
+        if self._is_rewritten or not os.path.exists(image):
             return None
-        for each in self.files:
-            if (
-                each.is_direct
-                and each.is_text
-                and each.is_generated is False
-                and not os.path.exists(each.path)
-            ):
+        direct = [each for each in self.files if each.is_direct]
+        if target := removed_target(image, (each.path for each in direct if not each.is_text)):
+            return f"CMake no longer has the target `{target}`"
+        for each in direct:
+            if each.is_text and each.is_generated is False and not os.path.exists(each.path):
                 return f"{os.path.relpath(each.path)} is gone"
-        linked = os.stat(self._record.image_path).st_mtime_ns
-        for each in (*self._changed(is_text=True), *self._changed(is_text=False)):
-            if each.is_direct and os.stat(each.path).st_mtime_ns > linked:
-                return f"{os.path.relpath(each.path)} is newer"
+        for source in (each.path for each in self._changed(is_text=True) if each.is_direct):
+            if _written(source) > _written(image) and not self._came_out_the_same(source, compiled):
+                return None if is_up_to_date(image) else f"{os.path.relpath(source)} is newer"
         return None
+
+    def _came_out_the_same(self, source: str, compiled: Collection[str]) -> bool:
+        """A build that compares contents, as SCons does, then has no reason to link again."""
+        objects = [each.path for each in self.files if not each.is_text and os.path.isfile(each.path)]
+        is_recompiled = source in compiled or any(_written(each) > _written(source) for each in objects)
+        return bool(objects) and is_recompiled and not any(self._changed(is_text=False))
 
     @cached_property
     def _is_rewritten(self) -> bool:
@@ -101,7 +114,7 @@ class Freshness:
         if not (self._inputs and os.path.exists(image)):
             return False
         is_in_place = file_identity(os.path.dirname(image) or ".") == self._inputs.folder
-        return is_in_place and os.stat(image).st_mtime_ns > os.stat(self._record.path).st_mtime_ns
+        return is_in_place and _written(image) > _written(self._record.path)
 
     @property
     def _is_relinked(self) -> bool:

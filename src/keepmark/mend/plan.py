@@ -66,7 +66,7 @@ class Plan:
     def _repair(self, finding: Finding) -> Repair:
         fix, image = finding.remedy, self._images.get(finding.image or "")
         if not (fix and fix.is_mechanical):
-            return Repair(finding, State.MANUAL)
+            return Repair(finding, State.MANUAL, obstacle="a person has to choose how")
         try:
             edits = (each for each in fix.changes if isinstance(each, Edit))
             replacements = tuple(dict.fromkeys(one for each in edits for one in self._located(each, image)))
@@ -86,6 +86,8 @@ class Plan:
             return [source.inserting(len(source.text), f"{gap}{edit.text}{source.line_end}")]
         if edit.action is Action.INSERT_BEFORE:
             return [_before(source, _on_line(source, edit), edit.text)]
+        if edit.action is Action.INSERT_AFTER:
+            return [source.inserting(_on_line(source, edit) + len(edit.target), f" {edit.text}")]
         if edit.action is Action.REPLACE and not edit.target.startswith('"'):
             start = _on_line(source, edit)
             return [source.replacing(start, start + len(edit.target), edit.text)]

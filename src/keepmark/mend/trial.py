@@ -110,12 +110,16 @@ class Trial:
 
     def _keep_useful(self, repairs: Sequence[Repair]) -> None:
         left = set(map(_key, _errors(self.result.check)))
+        unbuilt = {os.path.realpath(each) for each in self.result.check.left_behind}
+        untried = {
+            _key(each.finding) for each in repairs if os.path.realpath(each.finding.image or "") in unbuilt
+        }
         # One that needs an option too cannot work before a person adds that.
         useful = [each for each in repairs if _key(each.finding) not in left or each.options]
         self._reject([each for each in repairs if each not in useful], "the finding stayed")
         for each in useful:
             self._verdicts[each] = each._replace(
-                state=State.EDITED if _key(each.finding) in left else State.MENDED
+                state=State.EDITED if _key(each.finding) in left | untried else State.MENDED
             )
         self._kept += useful
         self._is_current = len(useful) == len(repairs)

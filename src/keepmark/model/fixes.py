@@ -22,6 +22,7 @@ class Action(Enum):
     RENAME = auto()
     REPLACE = auto()  # `target` becomes `text`
     INSERT_BEFORE = auto()  # `text` goes before the statement of a linker script that holds `target`
+    INSERT_AFTER = auto()  # `text` goes after `target`, which is a whole statement of a linker script
     APPEND = auto()  # `text` becomes the file's last line
 
 
@@ -44,6 +45,7 @@ class Edit(NamedTuple):
             Action.RENAME: f"rename it {text}",
             Action.REPLACE: f"write {text} at {where}",
             Action.INSERT_BEFORE: f"add {text} just before {code_span(self.target)} ({where})",
+            Action.INSERT_AFTER: f"add {text} just after {code_span(self.target)} ({where})",
             Action.APPEND: f"add {text} to {where}",
         }[self.action]
 

@@ -23,8 +23,9 @@ DETAIL = struct.Struct(
 )  # a common symbol's size, and its section; for each with HAS_DETAIL, in order
 HAS_DETAIL = 1 << 2
 FIRST_VERSION_WITH_SELECTION = 3
+# Source: `FlagBits` in LLVM's IRSymtab.h
 UNDEFINED, WEAK, COMMON, USED, GLOBAL, FORMAT_SPECIFIC, EXECUTABLE = (
-    1 << bit for bit in (3, 4, 5, 7, 10, 11, 12)
+    1 << bit for bit in (3, 4, 5, 7, 10, 11, 13)
 )
 
 

@@ -64,4 +64,7 @@ def read_gcc_module(contents: Contents) -> GccModule | None:
                 ModuleSymbol(symbol, *GCC_KINDS[kind[0]], is_function, comdat, common_size=common_size)
             )
     orders = {body[1]: int(body[2]) for body in map(GCC_BODY.fullmatch, sections) if body}
-    return GccModule(Module(b"", symbols, tuple(orders)), unit_ids, orders) if sections else None
+    module = Module(
+        b"", symbols, tuple(orders), has_kinds=any(name.startswith(GCC_TYPES) for name in sections)
+    )
+    return GccModule(module, unit_ids, orders) if sections else None

@@ -21,3 +21,4 @@ class Module(NamedTuple):
     symbols: list[ModuleSymbol]
     functions: tuple[bytes, ...] = ()  # those with a body, where `symbols` leaves the statics out
     is_split: bool = False  # for CFI or whole-program vtables, a part of it is for full LTO
+    has_kinds: bool = True  # Before GCC 10, its table does not tell functions from variables.

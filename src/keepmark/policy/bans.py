@@ -60,7 +60,9 @@ BANS = {
           | _ZN(St7__cxx11|St3__1|St)\d+basic_[io]?string(stream|buf)I\w+
         """,
     ),
-    "float": Ban("a floating-point helper", _soft_float("hbsdtx", "fd"), is_about_libraries=False),
+    "float": Ban(
+        "a floating-point helper", _soft_float("hbsdtx", "fd") + r"| __fp_\w+", is_about_libraries=False
+    ),
     "double": Ban("a double-precision helper", _soft_float("dtx", "d"), is_about_libraries=False),
     "exceptions": Ban(
         "exception handling",

@@ -27,6 +27,7 @@ NEVER_KNOWN = frozenset(
     {"incomplete", "link-failed", "region-overflow", "undefined-symbol", "duplicate-symbol"}
 )
 LOSSES = frozenset(Cause)
+CARGO_HASH = re.compile(r"-[0-9a-f]{16}(?=(\.\w+)?$)")  # It changes with a version or an option.
 
 
 class Identity(NamedTuple):
@@ -107,7 +108,9 @@ def _top(baseline: str) -> str:
 def _identity(finding: Finding, top: str) -> Identity:
     # A forbidden function's place is that of its nearest caller, and `users` has all of those.
     file = None if finding.users else finding.file
-    image, file = (relative_path(each, top) if each else "" for each in (finding.image, file))
+    image, file = (
+        CARGO_HASH.sub("", relative_path(each, top)) if each else "" for each in (finding.image, file)
+    )
     name = _unnumbered(finding) if _is_made_by_macro(finding) else finding.name
     return Identity(image, file, name, str(finding.code), str(finding.severity))
 

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import islice
 
-from keepmark.demangle import FRAGMENT
+from keepmark.demangle import FRAGMENT, as_written
 from keepmark.link.facts import State
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.query.catalogue import Catalogue, Subject
@@ -160,7 +160,8 @@ class PolicyNames:
         numbers = self._numbers.get(pattern, []) if is_indexed else _candidates(catalogue, pattern)
         rows = {row for number in numbers for row in catalogue.record.rows_named(number)} - self._marked_rows
         subjects = [*self._marked.get(pattern, ()), *_unmarked(catalogue, rows)]
-        return _without_fragments(catalogue, _fitting(catalogue, subjects, pattern.__eq__), pattern)
+        found = _fitting(catalogue, subjects, lambda name: pattern in (name, as_written(name)))
+        return _without_fragments(catalogue, found, pattern)
 
     def near_matches(self, name: str) -> list[str]:
         """Each costs a comparison with every name, so only the first few entries get one."""
@@ -175,7 +176,7 @@ class PolicyNames:
     def _marked(self) -> dict[str, list[Subject]]:
         found = defaultdict(list)
         for subject in self._catalogue.marked:
-            for name in set(_names(self._catalogue, subject)):
+            for name in {*_names(self._catalogue, subject), as_written(self._catalogue.name(subject))}:
                 found[name].append(subject)
         return found
 
@@ -184,6 +185,7 @@ class PolicyNames:
         catalogue, found = self._catalogue, defaultdict(list)
         for number in range(len(catalogue.record.names.offset)):
             symbol = catalogue.record.name(number)
-            for name in {symbol, catalogue.readable(symbol)}:
+            readable = catalogue.readable(symbol)
+            for name in {symbol, readable, as_written(readable)}:
                 found[name].append(number)
         return found

@@ -1,0 +1,46 @@
+"""What a build system itself says of an image that a build has left alone. Make and SCons keep no list."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from keepmark.watch.process import output_of
+
+
+def removed_target(image: str, inputs: Iterable[str]) -> str | None:
+    """The CMake target that the image has objects from, and that the project no longer has.
+
+    Source: CMake's cmGlobalGenerator.cxx, which lists the folder of each target whenever it configures.
+    """
+    if not (tree := _tree_with(image, "CMakeFiles/TargetDirectories.txt")):
+        return None
+    current = _target_folders(tree)
+    folders = (re.match(r".*/CMakeFiles/([^/]+)\.dir(?=/)", os.path.realpath(each)) for each in inputs)
+    gone = (
+        each for each in folders if each and Path(each[0]).is_relative_to(tree) and each[0] not in current
+    )
+    # A tree that was moved since it was configured lists only its former folders.
+    is_in_place = any(Path(each).is_relative_to(tree) for each in current)
+    return next((each[1] for each in gone if is_in_place), None)
+
+
+def is_up_to_date(image: str) -> bool:
+    """Whether Ninja has the image as a target, and nothing to do for it. `-n` runs no command."""
+    if not (tree := _tree_with(image, "build.ninja")):
+        return False
+    target = os.path.relpath(os.path.realpath(image), tree)
+    answer = output_of(["ninja", "-C", str(tree), "-n", "--", target], os.environ)
+    return b"no work to do" in (answer or b"")
+
+
+def _tree_with(image: str, name: str) -> Path | None:
+    return next((each for each in Path(image).resolve().parents if (each / name).is_file()), None)
+
+
+def _target_folders(tree: Path) -> frozenset[str]:
+    with suppress(OSError):
+        listed = (tree / "CMakeFiles/TargetDirectories.txt").read_bytes().splitlines()
+        return frozenset(os.path.realpath(os.fsdecode(each)) for each in listed)
+    return frozenset()

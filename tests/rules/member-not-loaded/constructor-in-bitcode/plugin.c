@@ -1,0 +1,3 @@
+void enrol(void);
+
+__attribute__((constructor)) void start(void) { enrol(); }

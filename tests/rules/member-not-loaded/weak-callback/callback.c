@@ -1,0 +1,1 @@
+int on_edge(void) { return 0; }
