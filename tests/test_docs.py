@@ -11,10 +11,12 @@ from pathlib import Path
 import pytest
 
 from keepmark.cli.main import COMMANDS, build_parser
-from support import need
+from support import Project, need
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {
+    path.name: path for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+}
 # Has every name that the examples use.
 PROGRAM = """
     void free(void *); int printf(const char *, ...);
@@ -113,23 +115,38 @@ def table(page, heading):
 
 
 def shell(project, line):
-    """Run a line as it is written. Only `check` may find fault."""
+    """Run a line as it is written. Only `check` and `fix` may find fault."""
     done = project.run(["bash", "-c", line], status=None)
-    assert done.returncode == 0 or (done.returncode == 1 and line.startswith("keepmark check ")), done.stderr
+    may_fail = line.startswith(("keepmark check ", "keepmark fix "))
+    assert done.returncode == 0 or (done.returncode == 1 and may_fail), done.stderr
     assert "keepmark: " not in done.stderr, done.stderr
     return done.stdout
 
 
 def replay(project, session):
-    """Run the commands of a console block. They print its other lines, in order, but for tools' versions."""
-    prompted = re.findall(r"(?m)^\$ (.*)", session)
-    printed, shown = (
-        re.sub(r"(lld|GNU ld) [\d.]+", r"\1", text).splitlines()
-        for text in ("".join(shell(project, line) for line in prompted), session)
-    )
+    """Run the commands of a console block. They print its other lines, in order, but for tools' versions.
+
+    `...` stands for whole lines, or for the rest of one.
+    """
+    output = ""
+    for line in re.findall(r"(?m)^\$ (.*)", session):
+        if line.startswith("cd "):
+            project = Project(project.path / line.removeprefix("cd "))
+        else:
+            output += shell(project, line)
+    printed, shown = (re.sub(r"(lld|GNU ld) [\d.]+", r"\1", text).splitlines() for text in (output, session))
     rest = iter(printed)
     for line in shown:
-        assert line.startswith("$ ") or line.strip() == "..." or line in rest, "\n".join([line, *printed])
+        if not line.startswith("$ ") and line.strip() != "...":
+            pattern = re.escape(line.removesuffix(" ...")) + ".*" * line.endswith(" ...")
+            assert any(re.fullmatch(pattern, each) for each in rest), "\n".join([line, *printed])
+
+
+def copy_example(name, folder):
+    """Without what `make example` has built."""
+    shutil.copytree(
+        ROOT / "examples" / name, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("out")
+    )
 
 
 def causes(project, image):
@@ -296,10 +313,24 @@ def test_size_policy_and_report_on_firmware(project):
 
 def test_the_tutorial_ends_at_a_passing_gate(project):
     need("make", "arm-none-eabi-gcc")
-    shutil.copytree(ROOT / "examples/blinky", project.path, dirs_exist_ok=True)
+    copy_example("blinky", project.path)
     for session in blocks("tutorial.md", "console"):
         replay(project, session)
     project.run("keepmark check fw.elf --strict")
+
+
+def test_the_readme_mends_its_firmware(project):
+    need("make", "g++", "arm-none-eabi-gcc")
+    copy_example("", project.path / "examples")
+    replay(project, "".join(blocks("README.md", "console")))
+    project.run("keepmark check try/blinky/fw.elf --strict")
+
+
+@pytest.mark.parametrize(("page", "example"), [("vanished.md", ""), ("failed-links.md", "blinky")])
+def test_a_guide_prints_what_it_shows(project, page, example):
+    need("make", "g++", "arm-none-eabi-gcc")
+    copy_example(example, project.path)
+    replay(project, "".join(blocks(page, "console")))
 
 
 def test_a_rule_is_one_file(project):

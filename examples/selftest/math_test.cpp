@@ -1,0 +1,3 @@
+#include "test.h"
+
+TEST(adds) { return 2 + 2 == 4; }
