@@ -109,7 +109,7 @@ def _other_hooks(link: Link, tables: Tables, reader: LinkReader, is_candidate: M
     symbols, is_hook = tables.symbols, np.zeros(len(tables.symbols.file), bool)
     rows = np.flatnonzero(is_candidate[symbols.file] & is_definition(symbols))
     own = rows_of(symbols, rows)
-    winners = np.append(link.definitions.binding, Binding.LOCAL)[link.name_winners[own.name]]
+    winners = np.append(link.definitions.binding, [Binding.LOCAL])[link.name_winners[own.name]]
     is_hook[rows] = (own.binding == Binding.GLOBAL) & (winners == Binding.WEAK) | _lies_in(
         tables, own, Trait.RETAIN
     )
@@ -292,7 +292,7 @@ def _is_inline(link: Link, tables: Tables, symbols: Symbols) -> Mask:
     """Mach-O has no groups, and COFF has one for every function."""
     is_mangled = _matching(MANGLED, link.names.strings.pick(symbols.name))
     group = np.append(tables.sections.group, [NO_ROW] * 2)[symbols.section]
-    competes = np.append(tables.groups.signature, NO_NAME)[group] != NO_NAME
+    competes = np.append(tables.groups.signature, [NO_NAME])[group] != NO_NAME
     found: Mask = competes | (is_mangled & (symbols.binding == Binding.WEAK))
     return found
 

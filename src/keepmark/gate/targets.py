@@ -2,11 +2,11 @@
 
 import os
 import re
+import shutil
+import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-
-from keepmark.watch.process import output_of
 
 
 def removed_target(image: str, inputs: Iterable[str]) -> str | None:
@@ -28,11 +28,11 @@ def removed_target(image: str, inputs: Iterable[str]) -> str | None:
 
 def is_up_to_date(image: str) -> bool:
     """Whether Ninja has the image as a target, and nothing to do for it. `-n` runs no command."""
-    if not (tree := _tree_with(image, "build.ninja")):
+    if not ((tree := _tree_with(image, "build.ninja")) and shutil.which("ninja")):
         return False
     target = os.path.relpath(os.path.realpath(image), tree)
-    answer = output_of(["ninja", "-C", str(tree), "-n", "--", target], os.environ)
-    return b"no work to do" in (answer or b"")
+    answer = subprocess.run(["ninja", "-n", "--", target], cwd=tree, capture_output=True, check=False)
+    return b"no work to do" in answer.stdout
 
 
 def _tree_with(image: str, name: str) -> Path | None:

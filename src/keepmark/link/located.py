@@ -41,7 +41,7 @@ def image_symbol_rows(link: Link, is_present: Mask, linked: LinkedSymbols) -> In
         left, right = _unique_pairs(keys[: len(rows)], keys[len(rows) :])
         found[rows[left]], is_free[others[right]] = others[right], False
 
-    sources = np.append(link.names.find_all(symbols.sources), 0)[symbols.source]
+    sources = np.append(link.names.find_all(symbols.sources), [0])[symbols.source]
     ours, theirs = (definitions.name, definitions.source, definitions.size), (names, sources, symbols.size)
     # Globals go first, so that they are not rivals of the statics. A hidden one is local in the image.
     pair(ours[:1], theirs[:1], definitions.binding != Binding.LOCAL, symbols.is_global)

@@ -18,7 +18,7 @@ class Pointers:
     def __init__(self, tables: Tables, pieces: Pieces, own_node: Ints, winners: Ints, referred: Ints) -> None:
         symbols = tables.symbols
         self.tables, self.pieces, self.own_node, self.winners = tables, pieces, own_node, winners
-        self._node_of_name = np.append(own_node, NO_NODE).astype(np.int32)[np.append(winners, NO_ROW)]
+        self._node_of_name = np.append(own_node, [NO_NODE]).astype(np.int32)[np.append(winners, [NO_ROW])]
         self.node_of_symbol = np.where(
             symbols.binding == Binding.LOCAL, own_node, self._node_of_name[referred]
         )

@@ -22,7 +22,7 @@ def first_of_each(keys: Ints, rows: Ints, key_count: int) -> Ints:
     """For each key, the first of `rows` that has it, or NO_ROW."""
     positions = np.full(key_count, len(rows), np.int64)
     np.minimum.at(positions, keys, np.arange(len(rows)))
-    return np.append(rows, NO_ROW).astype(np.int32)[positions]
+    return np.append(rows, [NO_ROW]).astype(np.int32)[positions]
 
 
 def duplicate_sections(tables: Tables, file_order: Ints) -> Mask:
@@ -68,7 +68,7 @@ def losing_commons(tables: Tables, winners: Ints) -> Mask:
 
 def with_fallbacks(winners: Ints, names: Ints, meanings: Ints) -> Ints:
     """Each of `names` that nothing defines stands for the same row of `meanings`; the earlier row counts."""
-    winners = np.append(winners, NO_ROW).astype(np.int32)  # the last stands for NO_NAME
+    winners = np.append(winners, [NO_ROW]).astype(np.int32)  # the last stands for NO_NAME
     while True:
         rows = np.flatnonzero((names != NO_NAME) & (winners[names] == NO_ROW) & (winners[meanings] != NO_ROW))
         if not len(rows):

@@ -49,7 +49,7 @@ def judge_by_symbols(link: Link, plan: GcPlan, listed: SymbolMap) -> Outcome:
     )
     collected = Counter(dict(zip(printed, gone[gone > 0].tolist(), strict=True)))
 
-    by_symbol = link._replace(section_names=link.names.strings.where(np.append(definitions.name, 0)[namer]))
+    by_symbol = link._replace(section_names=link.names.strings.where(np.append(definitions.name, [0])[namer]))
     outcome = judge(by_symbol, plan._replace(reported=namer != NO_ROW), Observed(listed.labels, collected))
     # The image may hold what we took to be never loaded, or dropped by the optimiser.
     unseen = np.flatnonzero(~link.is_loaded[homes] | (has_won & is_placeholder))
@@ -67,7 +67,7 @@ def _naming_symbols(homes: Ints, keys: Ints, rows: Ints, is_listed: Mask, sectio
     namer = first_of_each(homes[rows], rows, section_count)
     is_further = np.append(is_listed, False)
     is_further[namer] = False
-    namer[among(np.append(keys, NO_ROW)[namer], keys[is_further[:-1]])] = NO_ROW
+    namer[among(np.append(keys, [NO_ROW])[namer], keys[is_further[:-1]])] = NO_ROW
     return namer
 
 

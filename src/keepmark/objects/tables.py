@@ -108,7 +108,7 @@ def gather(objects: Sequence[Contents], files: Ints, starts: Ints, sizes: Ints, 
         return tail
     ends = starts + sizes
     breaks = np.flatnonzero((files[1:] != files[:-1]) | (starts[1:] != ends[:-1]))
-    first, last = np.append(0, breaks + 1), np.append(breaks, len(files) - 1)
+    first, last = np.append([0], breaks + 1), np.append(breaks, [len(files) - 1])
     spans = zip(files[first].tolist(), starts[first].tolist(), ends[last].tolist(), strict=True)
     return b"".join([*(objects[file].data[start:end] for file, start, end in spans), tail])
 

@@ -58,7 +58,7 @@ def keeping_graph(record: Record, nodes: Ints, with_member_roots: bool) -> Keepi
     homes = np.asarray(record.definitions.file)[np.asarray(record.nodes.definition)[needed]]
     users, loaded = np.asarray(table.referrer, np.int64), owners(table.first_referrer)
     referring = np.asarray(table.source, np.int64)
-    named = np.append(record.definitions.node, NO_NODE)[np.asarray(table.definition, np.int64)]
+    named = np.append(record.definitions.node, [NO_NODE])[np.asarray(table.definition, np.int64)]
     is_asked = (users == len(record.files)) & np.isin(named, np.asarray(record.roots.node))
     is_by_node = is_asked | ((referring != NO_NODE) & (vertex[referring] != NO_NODE))
     is_by_node &= (named != NO_NODE) & (vertex[named] != NO_NODE)

@@ -26,5 +26,5 @@ def kept_nodes(link: "Link", outcome: "Outcome") -> Mask:
 
 def node_files(link: "Link | Record") -> Ints:
     """After LTO, a named node belongs to the input that it came from."""
-    named = np.append(link.definitions.file, NO_ROW).take(link.nodes.definition)
+    named = np.append(link.definitions.file, [NO_ROW]).take(link.nodes.definition)
     return np.where(named == NO_ROW, np.take(link.sections.file, link.nodes.section), named)

@@ -62,14 +62,16 @@ class Extents:
         return np.searchsorted(self._symbols.start[self.marks], addresses, "right") - 1
 
     def content_at(self, addresses: Ints) -> Ints:
-        return np.append(self._contents, Content.NONE)[np.searchsorted(self._changes, addresses, "right") - 1]
+        return np.append(self._contents, [Content.NONE])[
+            np.searchsorted(self._changes, addresses, "right") - 1
+        ]
 
     def runs(self, content: Content) -> Runs:
         rows = np.flatnonzero(self._contents[:-1] == content)
         start, end = self._changes[rows], self._changes[rows + 1]
         # A label inside a function does not end it.
         is_label = self.is_nested | (~self.having(self._symbols.type != elf.STT_NOTYPE) & ~self.is_sized)
-        function = np.append(np.cumsum(~is_label), NO_ROW)[self.at(start)]
+        function = np.append(np.cumsum(~is_label), [NO_ROW])[self.at(start)]
         return Runs(start, end, np.where(function == NO_ROW, -1 - rows, function))
 
     def _find_contents(self) -> tuple[Ints, Ints]:

@@ -18,7 +18,7 @@ def through_got(memory: Memory, extents: Extents, found: References, dynamic_sit
     slots = slots.where(np.argsort(slots.source))
     uses = found.where(uses_slot & ~is_slot)
     rows = np.searchsorted(slots.source, uses.target)
-    is_filled = np.append(slots.source, 0)[rows] == uses.target
+    is_filled = np.append(slots.source, [0])[rows] == uses.target
 
     # In a static link, the slot of a thread's variable holds its offset and has no relocation.
     offsets = memory.read(uses.target, f"i{memory.word_size}")
@@ -28,7 +28,7 @@ def through_got(memory: Memory, extents: Extents, found: References, dynamic_sit
     # The slot of a weak symbol that nothing defines holds 0 too.
     threaded = extents.at(found.source[found.target == USES_THREAD_POINTER])
     is_per_thread &= (offsets != 0) | np.isin(extents.at(uses.source), threaded)
-    held = np.where(is_per_thread, variables, np.append(slots.target, 0)[rows])
+    held = np.where(is_per_thread, variables, np.append(slots.target, [0])[rows])
     is_direct = (is_slot | ~uses_slot) & (found.basis != Basis.MODULE_OFFSET)
     is_module = ~is_filled & (np.isin(uses.target, dynamic_sites) | (offsets == MAIN_MODULE))
     return References.join(

@@ -91,8 +91,8 @@ class ImageGraph:
         # A loop may run from before its array or to its end. That counts only for what nothing else explains.
         bases = found.where(~is_derived & np.isin(found.site, found.site[is_derived]) & (targets != NO_ROW))
         bases = bases.where(np.argsort(bases.site, kind="stable"))
-        base = np.append(self.atoms.at(bases.target), NO_ROW)[np.searchsorted(bases.site, found.site)]
-        is_edge = (targets < base) | (found.target == np.append(self.atoms.end, 0)[base])
+        base = np.append(self.atoms.at(bases.target), [NO_ROW])[np.searchsorted(bases.site, found.site)]
+        is_edge = (targets < base) | (found.target == np.append(self.atoms.end, [0])[base])
         is_sum = (found.basis == Basis.OFFSET) & is_edge
         is_sum &= np.isin(targets, targets[~is_sum & ~is_bound & (sources != targets)])
         is_meant = ~is_bound & ~is_sum

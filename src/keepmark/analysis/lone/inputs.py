@@ -173,7 +173,7 @@ class InputSections:
         is_inner = atoms.start[rows] > listed.start[self._input[rows]]
         is_own[rows[is_inner & (self._memory.read(atoms.start[rows] - 1, "u1") != 0)]] = False
         # After `ld -r` an object has several sources, and each had its own copy as well.
-        sources = np.append(extent_sources(self._symbols, self._extents), NO_ROW)[atoms.extent]
+        sources = np.append(extent_sources(self._symbols, self._extents), [NO_ROW])[atoms.extent]
         arcs = arcs.where(is_own[arcs.target] & (sources[arcs.source] != NO_ROW))
         lowest, highest = np.full(len(atoms), len(self._symbols.start)), np.full(len(atoms), NO_ROW)
         np.minimum.at(lowest, arcs.target, sources[arcs.source])

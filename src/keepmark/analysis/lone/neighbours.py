@@ -32,7 +32,7 @@ def extent_sources(symbols: SymbolTable, extents: Extents) -> Ints:
 
 def is_out_of_scope(symbols: SymbolTable, extents: Extents, found: References) -> Mask:
     """Which numbers equal an address in another file's static variable, which no source could name."""
-    files = np.append(extent_sources(symbols, extents), NO_ROW)
+    files = np.append(extent_sources(symbols, extents), [NO_ROW])
     is_static = np.append(~extents.having(source_symbols(symbols) == NO_ROW), False)
     users, used = files[extents.at(found.source)], extents.at(found.target)
     is_foreign = is_static[used] & (users != NO_ROW) & (users != files[used])
@@ -58,7 +58,9 @@ def shares_section(symbols: SymbolTable, extents: Extents, is_unused: Mask, is_r
     is_same_file = follows_code & (sources != NO_ROW) & (sources == np.roll(sources, 1))
     is_unmarked = is_same_file & (extents.mark_before(extents.start) == extents.mark_before(last_byte))
     # After a literal pool there is a mark in any case. A file has a section for each function, or it has not.
-    follows_pool = np.append(extents.mark_contents, 0)[extents.mark_before(extents.start - 1)] == Content.DATA
+    follows_pool = (
+        np.append(extents.mark_contents, [0])[extents.mark_before(extents.start - 1)] == Content.DATA
+    )
     is_unsplit = np.isin(sources, sources[is_unmarked & ~shares])
     # Unless it is seen to be split, a library's object has no other way to bring in what nothing uses.
     is_split = np.isin(sources, sources[is_same_file & ~is_unmarked & ~follows_pool])
@@ -69,9 +71,9 @@ def shares_section(symbols: SymbolTable, extents: Extents, is_unused: Mask, is_r
 
     # An aligned section of data starts with a mark too. In a file seen to be unsplit, no mark means no start.
     files, mark = extent_sources(symbols, extents), extents.mark_before(extents.start)
-    marks = np.append(extents.marks, NO_ROW)[mark]
+    marks = np.append(extents.marks, [NO_ROW])[mark]
     is_data = ~is_code & ~np.roll(is_code, 1) & (mark == np.roll(mark, 1)) & (marks != NO_ROW)
-    is_data &= np.append(extents.mark_contents, 0)[mark] == Content.DATA
+    is_data &= np.append(extents.mark_contents, [0])[mark] == Content.DATA
     is_data &= (files == source_symbols(symbols)[marks]) & np.isin(files, sources[shares & is_same_file])
     shares |= is_data
     return shares
@@ -81,7 +83,7 @@ def _marked_sources(symbols: SymbolTable, extents: Extents) -> Ints:
     """As the mapping symbols show them. Data need not have one, and nor need an older assembler's code."""
     sources, marks = (
         source_symbols(symbols),
-        np.append(extents.marks, NO_ROW)[extents.mark_before(extents.start)],
+        np.append(extents.marks, [NO_ROW])[extents.mark_before(extents.start)],
     )
     is_code = extents.content_at(extents.start) >= Content.CODE
     has_own_mark = symbols.start[marks] == extents.start

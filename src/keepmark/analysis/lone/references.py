@@ -156,7 +156,7 @@ class Judge:
         is_usual = (number < 0x100) | (np.bitwise_count(number) <= 2) | (number % 10 == 0)
         is_small = (found.basis == Basis.OPERAND) & (number >= 0) & (number < ZERO_PAGE) & is_usual
         is_far = self._extents.at(found.source) != self._extents.at(found.target)
-        called = np.append(found.target[(found.basis == Basis.BRANCH) & is_far], self._memory.entry)
+        called = np.append(found.target[(found.basis == Basis.BRANCH) & is_far], [self._memory.entry])
         is_constant: Mask = is_small & np.isin(found.target, called)
         return is_constant
 
@@ -200,7 +200,7 @@ class Judge:
         is_likely |= np.isin(targets, self._bounds)
         # The start of RAM is also a mask, and half of many a floating-point number.
         holder = extents.at(numbers.source)
-        is_alone = np.append(extents.end - extents.start, 0)[holder] == memory.word_size
+        is_alone = np.append(extents.end - extents.start, [0])[holder] == memory.word_size
         is_doubtful = is_word & (targets & (targets - 1) == 0) & ~is_alone
         is_likely &= ~is_doubtful & ((targets < 0) | (targets >= TINY))
         is_likely |= is_start & memory.where(numbers.source, *POINTER_TABLES)

@@ -45,7 +45,7 @@ class Emitted(NamedTuple):
 def dynamic_references(memory: Memory, symbols: SymbolTable) -> tuple[References, Ints]:
     """What the loader points at, and every site that it writes. `symbols` are the dynamic ones."""
     is_import = symbols.section == elf.SHN_UNDEF
-    starts = np.append(np.where(is_import, IMPORTS + np.arange(len(is_import)), symbols.start), 0)
+    starts = np.append(np.where(is_import, IMPORTS + np.arange(len(is_import)), symbols.start), [0])
     found: list[References] = []
     sites: list[Ints] = [np.zeros(0, np.int64)]
     for area in memory.areas:

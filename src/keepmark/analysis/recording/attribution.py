@@ -53,7 +53,7 @@ def _is_present(link: Link, outcome: Outcome) -> Mask:
 
 def with_image_sizes(link: Link, symbols: ImageSymbols, rows: Ints) -> Link:
     """A linker that relaxes code makes functions shorter, and the image's symbol table says by how much."""
-    definitions, sizes = link.definitions, np.append(symbols.size, 0)[rows]
+    definitions, sizes = link.definitions, np.append(symbols.size, [0])[rows]
     changed = np.flatnonzero((sizes > 0) & (definitions.size > 0) & (sizes != definitions.size))
     if not len(changed):
         return link
@@ -75,7 +75,7 @@ def address_table(
     exported = is_present & (definitions.binding != Binding.LOCAL) & is_exported[definitions.name]
     return AddressTable(
         address=column(np.append(symbols.address, symbols.address.dtype.type(0))[rows]),
-        output=column(output_of[np.append(symbols.section, NO_ROW)[rows]]),
+        output=column(output_of[np.append(symbols.section, [NO_ROW])[rows]]),
         exported=None if symbols.exports is None else column(exported),
         blank=None if symbols.is_blank is None else column(np.append(symbols.is_blank, False)[rows]),
     )

@@ -88,7 +88,7 @@ class _Loading:
             definition=column(needs.definition[order]),
             first_child=column(first_child),
             child=column(children[by_parent]),
-            first_need=column(np.append(np.argsort(order), NO_ROW)[first]),
+            first_need=column(np.append(np.argsort(order), [NO_ROW])[first]),
             needed=column(np.flatnonzero(np.bincount(self._link.definitions.node[rows]))),
             first_held=column(first_held),
             held_source=column(sources[by_file]),
@@ -100,7 +100,7 @@ class _Loading:
         symbols, definitions = self._tables.symbols, self._link.definitions
         rows = np.flatnonzero((symbols.section == UNDEFINED) & (symbols.binding == binding))
         rows = rows[self._is_loaded[symbols.file[rows]]]
-        winners = np.append(self._link.name_winners, NO_ROW)[self._names[rows]]
+        winners = np.append(self._link.name_winners, [NO_ROW])[self._names[rows]]
         is_in_member = np.append(self._is_member[definitions.file], False)
         # A weak definition in a file that is always loaded meets the need too.
         is_given = (self._is_loaded & ~self._is_member)[definitions.file] & (definitions.winner != NO_ROW)
@@ -160,7 +160,7 @@ class _Loading:
 
     def _with_tree(self, needs: _Needs) -> tuple[_Needs, Ints]:
         """For each file, the need that ends a shortest chain to it. A member with no chain gets a need."""
-        order = np.append(self._link.file_order, NOT_LOADED)
+        order = np.append(self._link.file_order, [NOT_LOADED])
         rank = np.lexsort((order[needs.by], ~np.append(self._is_own, True)[needs.by]))
         first, is_reached = np.full(self._top, NO_ROW), np.arange(self._top + 1) == self._top
         starts, by_user = grouped(needs.by[rank], self._top + 1)

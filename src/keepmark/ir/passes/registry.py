@@ -1,5 +1,6 @@
 """Passes by name: the built-in ones, and users' own as `FILE.py:CLASS` or `PACKAGE.MODULE:CLASS`."""
 
+import os
 import re
 import sys
 import typing
@@ -63,12 +64,12 @@ def _create(name: str, options: str, defaults: Mapping[str, object]) -> Pass:
 def _import(source: str) -> ModuleType:
     if not source.endswith(".py"):
         return import_module(source)
-    from importlib import util
-
-    spec = util.spec_from_file_location("keepmark_pass_" + re.sub(r"\W", "_", source), source)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    name = "keepmark_pass_" + re.sub(r"\W", "_", source)
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = os.path.abspath(source)
+    # An import would write bytecode beside the user's file.
+    with open(source, "rb") as stream:
+        exec(compile(stream.read(), source, "exec", dont_inherit=True), module.__dict__)
     return module
 
 

@@ -19,7 +19,7 @@ def by_section_name(objects: CoffObjects) -> Tables:
     tables, sections = objects.tables, objects.tables.sections
     competes = ~np.isin(sections.type, (coff.SELECT_NODUPLICATES, coff.SELECT_ASSOCIATIVE))
     rows = np.flatnonzero((sections.flags & coff.SCN_LNK_COMDAT != 0) & competes)
-    leaders = tables.names.strings.pick(np.append(tables.symbols.name, 0)[objects.leaders[rows]])
+    leaders = tables.names.strings.pick(np.append(tables.symbols.name, [0])[objects.leaders[rows]])
     names = tables.section_names.pick(rows)
     keys = [
         name if b"$" in name else name + b"$" + leader for name, leader in zip(names, leaders, strict=True)

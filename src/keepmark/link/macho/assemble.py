@@ -100,7 +100,7 @@ class MachAssembly:
         is_duplicate[symbols.section[rows[~np.isin(keys[rows], keys[losers])]]] = False
 
         losers = losers[is_duplicate[symbols.section[losers]]]
-        self._stand_in = np.append(np.arange(len(is_duplicate) - 2 + len(self._pieces.section)), NO_ROW)
+        self._stand_in = np.append(np.arange(len(is_duplicate) - 2 + len(self._pieces.section)), [NO_ROW])
         self._stand_in[own_node[losers]] = own_node[winners[symbols.name[losers]]]
         return is_duplicate[:-2]
 

@@ -133,7 +133,7 @@ class CoffObjects:
         sections.group[heads] = np.arange(len(heads))
         sections.group[:] = sections.group[_last_ancestors(sections.linked)]
         is_external = np.append(symbols.binding != Binding.LOCAL, False)[self.leaders[heads]]
-        signatures = np.where(is_external, np.append(symbols.name, NO_NAME)[self.leaders[heads]], NO_NAME)
+        signatures = np.where(is_external, np.append(symbols.name, [NO_NAME])[self.leaders[heads]], NO_NAME)
         return Groups(sections.file[heads], signatures.astype(np.int32))
 
     def _define_weak_externals(self, symbols: Symbols, names: Names) -> None:

@@ -109,7 +109,7 @@ class Memory:
         """The number at each address, or 0. `code` is its numpy type; the default is a pointer."""
         item = np.dtype(self.target.order + (code or f"u{self.word_size}"))
         rows = self.area_at(addresses)
-        is_there = self._is_stored[rows] & (addresses + item.itemsize <= np.append(self.ends, 0)[rows])
+        is_there = self._is_stored[rows] & (addresses + item.itemsize <= np.append(self.ends, [0])[rows])
         everywhere = np.ndarray(len(self.bytes) - item.itemsize + 1, item, self.bytes, strides=(1,))
         values = everywhere[np.where(is_there, addresses + self._to_file[rows], 0)].astype(np.int64)
         values[~is_there] = 0
@@ -119,7 +119,7 @@ class Memory:
 def row_holding(starts: Ints, ends: Ints, addresses: Ints) -> Ints:
     """Which of some ordered ranges holds each address, or NO_ROW."""
     rows = np.searchsorted(starts, addresses, "right") - 1
-    return np.where(addresses < np.append(ends, 0)[rows], rows, NO_ROW)
+    return np.where(addresses < np.append(ends, [0])[rows], rows, NO_ROW)
 
 
 def _areas(image: LinkedElf) -> list[Area]:

@@ -208,7 +208,7 @@ class MachObjects:
             Trait.RETAIN.value
         )
         ends = np.minimum(
-            np.append(keys[1:], np.iinfo(np.int64).max), place_keys(headers, self.sizes[headers])
+            np.append(keys[1:], [np.iinfo(np.int64).max]), place_keys(headers, self.sizes[headers])
         )
         alignments = np.uint32(1) << np.minimum(self.headers["alignment"], 31)
         unrelated = np.full(len(keys), NO_ROW, np.int32)
