@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from keepmark.cli.main import COMMANDS, build_parser
+from keepmark.gate.rules import CODES
 from support import Project, need
 
 ROOT = Path(__file__).parents[1]
@@ -185,6 +186,11 @@ def test_help_shows_each_command_with_an_example_that_it_takes(project):
     for words in examples:
         assert build_parser(words[:1]).parse_args(words).run
     assert project.run("keepmark", status=2).stderr == overview
+
+
+def test_explain_lists_each_code_once(project):
+    listed = re.findall(r"(?m)^  (\S+)", project.run("keepmark explain").stdout)
+    assert sorted(listed) == sorted(CODES)
 
 
 @pytest.mark.parametrize("page", ["arc.md"])  # ir/test_manual.py runs the other IR pages.

@@ -1,6 +1,7 @@
-"""Describe a cause or a finding's code. With no CODE, list them all.
+"""Describe a cause or a finding's code. With no CODE, list them all by symptom.
 
-example:
+examples:
+  keepmark explain
   keepmark explain start-stop-gc
 """
 
@@ -13,7 +14,7 @@ from keepmark.render.codes import description_lines, list_lines, markdown
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("code", metavar="CODE", nargs="?")
+    parser.add_argument("code", metavar="CODE", nargs="?", help="the word in brackets that ends a finding")
     parser.add_argument("--format", choices=("text", "markdown"), default="text")
 
 

@@ -30,7 +30,7 @@ _LOST = (
         """
         The compiler ran this constructor itself and stored its results as data.
 
-        The program behaves the same, so this is only a note.
+        The program behaves the same, and needs no fix.
         """,
     ),
     Code(

@@ -1,5 +1,7 @@
 """What each code means, for `keepmark explain` and for the manual's reference."""
 
+import shutil
+import textwrap
 from collections.abc import Iterable, Iterator
 
 from keepmark.checks import recorded
@@ -13,21 +15,44 @@ INTRODUCTION = """# Findings and causes
 Each finding ends with one of these codes, and `keepmark explain CODE` prints its section of this page.
 The page is made from the rules' own text by `keepmark explain --format markdown`."""
 
+# The rules' codes by what a reader sees go wrong. A code that is not listed comes under `OTHER`.
+BY_SYMPTOM = {
+    "Firmware does not start, or an interrupt never fires": (
+        "bad-vector-table default-handler gp-not-set misaligned-bound never-read not-copied not-zeroed "
+        "overwritten-at-startup"
+    ),
+    "Something lies in the wrong place or order": (
+        "orphan-section pattern-defeated stored-in-ram table-order table-stride"
+    ),
+    "A library or a plugin does not load": "crate-not-linked left-undefined library-not-needed not-exported",
+    "The wrong code runs": "attribute-changed feature-leak wrap-bypassed",
+    "The link failed": "duplicate-symbol link-failed region-overflow undefined-symbol",
+    "The policy is broken": "forbidden-present leaves-region over-budget required-missing unused-allow",
+}
+OTHER = "Missing evidence, and other findings"
+NAME_WIDTH = 24
 
-def _groups() -> dict[str, Iterable[Code]]:
-    special = {
+
+def _groups() -> dict[str, list[Code]]:
+    groups = {
         "Why a definition was lost": list(causes.LOST.values()),
+        **{heading: [CODES[name] for name in names.split()] for heading, names in BY_SYMPTOM.items()},
         "Found during a compile or an LTO link": list(recorded.CODES),
-        "Why a definition was kept": list(causes.KEPT),
     }
-    rest = [each for each in CODES.values() if not any(each in group for group in special.values())]
-    return {"Faults in a link, an image or the evidence": sorted(rest), **special}
+    listed = {each.name for group in (*groups.values(), causes.KEPT) for each in group}
+    rest = sorted(each for each in CODES.values() if each.name not in listed)
+    return {**groups, OTHER: rest, "Why a definition was kept": list(causes.KEPT)}
 
 
 def list_lines() -> Iterator[str]:
+    width = max(shutil.get_terminal_size().columns, 2 * NAME_WIDTH)
     for heading, codes in _groups().items():
         yield styled(f"{heading}:", "bold")
-        yield from (f"  {each.name:24}{each.summary}" for each in codes)
+        for each in codes:
+            line = f"  {each.name:{NAME_WIDTH}}{each.summary}"
+            yield from textwrap.wrap(
+                line, width, subsequent_indent=" " * (2 + NAME_WIDTH), break_on_hyphens=False
+            )
         yield ""
     yield "`keepmark explain CODE` says more."
 
