@@ -339,6 +339,12 @@ def test_a_guide_prints_what_it_shows(project, page, example):
     replay(project, "".join(blocks(page, "console")))
 
 
+def test_the_guide_to_wrong_code_finds_its_leak(project):
+    need("g++")
+    shutil.copytree(ROOT / "tests/rules/feature-leak/inline-function", project.path, dirs_exist_ok=True)
+    replay(project, *blocks("targets.md", "console"))
+
+
 def test_a_rule_is_one_file(project):
     (rule,) = blocks("architecture.md", "py")
     driver = (
