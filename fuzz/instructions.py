@@ -26,7 +26,7 @@ def main() -> int:
             try:
                 instructions += compare(TARGETS[name], build(folder, TARGETS[name], program(seed), level))
             except AssertionError as error:
-                print(f"{name}, seed {seed}, {level}: {error}; see {folder}")
+                print(f"{name}, seed {seed}, {level}: {error}; see {folder}", flush=True)
                 failures += 1
             else:
                 shutil.rmtree(folder)

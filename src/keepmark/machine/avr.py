@@ -44,6 +44,8 @@ class Avr(Processor):
         first, second = code[0] >> 4 | (code[1] & 1) << 4, code[0] & 15 | (code[1] & 2) << 3
         if code[1] >> 2 == 2 and first == second:  # SBC of a register from itself only spreads the carry.
             ops.insert(0, Op(Do.COMPUTE, self.lifter.mapped[first], 0, 0, COPY))
+        if any("Hflg" in (op.a, op.b) for op in ops):  # SLEIGH's additions and subtractions leave it stale.
+            ops.insert(0, Op(Do.SPECIAL, "Hflg", 0, 0, "half carry"))
         if code[1] == 0x96:  # SLEIGH takes ADIW's overflow from the sum, and not from the first operand.
             high = ("R25", "Xhi", "Yhi", "Zhi")[code[0] >> 4 & 3]
             ops.insert(0, Op(Do.COMPUTE, "$was", high, 0x80, operation("INT_LESS", 1, 1)))
