@@ -95,3 +95,11 @@ def test_a_table_between_marker_objects(project):
     )
     assert board.verdicts == {("error", "never-read", "astray"), ("error", "table-order", "early")}
     assert not board.change("KEEP(*(.boot.*))", "KEEP(*(SORT(.boot.*)))").findings
+
+
+def test_a_script_that_lets_the_end_of_init_be_collected(project):
+    options = "--specs=nano.specs --specs=nosys.specs -Wl,--gc-sections"
+    start = "void __libc_init_array(void); __libc_init_array();"
+    Board(project, ram="__bss_start__ = _sbss; __bss_end__ = _ebss;", start=start, options=options)
+    errors = [each for each in project.json("check app")["findings"] if each["severity"] == "error"]
+    assert [(each["code"], each["name"]) for each in errors] == [("unreferenced", "_init")]

@@ -25,6 +25,10 @@ FAST = {
 NEVER = '__asm__ volatile(".inst.w 0xf00fc001");'  # Armv8.1-M's LE
 
 HEALTHY = {
+    "RAM is painted first": (
+        COPY,
+        f"for (volatile int *p = (int *)0x20000000; p < (int *)0x20000100;) *p++ = 0x5a5a; {COPY}",
+    ),
     "a warm start skips the setup": (COPY, f"if ({PORT} & 4) {{ {COPY}", CLEAR, f"{CLEAR} }}"),
     "a cold start is the likely one": (COPY, f"if (!({PORT} & 4)) {{ {COPY}", CLEAR, f"{CLEAR} }}"),
     "a second core skips it": (COPY, f"if ({PORT} == 0) {{ main(); for (;;) {{}} }} {COPY}"),
@@ -219,6 +223,29 @@ def test_nothing_is_claimed_of_constructors_after_one_that_does_not_return(proje
 def test_a_stack_protector_may_read_its_guard_early(project):
     guard = "int __stack_chk_guard = 77; void __stack_chk_fail(void) { for (;;) {} }"
     assert not LoneBoard(project, definitions=guard, driver=f"{ARM} -fstack-protector-all").findings
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        (("{_estack, reset", "{reset, main, main, main"), "not with a stack pointer"),
+        (("{_estack, reset", "{_estack, 0, main, main"), "for its reset handler"),
+        (("/* start */", f"{VTOR} = 0x8004000; {ISER} = 2;"), "goes elsewhere"),
+        ((".vectors : {", ".vectors (INFO) : {"), "is not loaded"),
+    ],
+)
+def test_a_vector_table_that_is_hardly_one(project, changes, words):
+    assert words in LoneBoard(project, *changes).finding("bad-vector-table")["message"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "code"),
+    [(("*t++ = 0;", "*t++ = 8;"), "not-zeroed"), (("*t++ = *f++;", "*t++ = *f++ + 1;"), "not-copied")],
+)
+def test_a_loop_that_stores_the_wrong_values(project, changes, code):
+    board = LoneBoard(project, *changes, **TWO)
+    assert {each[:2] for each in board.verdicts} == {("error", code)}
+    assert "gets the wrong bytes" in board.finding(code)["message"]
 
 
 def test_a_stack_that_is_an_array(project):

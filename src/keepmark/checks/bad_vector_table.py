@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from keepmark.checks.rule import Needs, rule
 from keepmark.explain.startup import exception_name, who
 from keepmark.machine.sections import NEAR, Section, is_near
-from keepmark.machine.trace import VectorTable
+from keepmark.machine.trace import Access, Interrupt, VectorTable
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Fix
 from keepmark.policy.model import Policy
@@ -36,13 +36,18 @@ Fault = tuple[str, str]  # a clause about the table, and one that says what to d
 
 @rule(CODE, needs=Needs.SECTIONS)
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
-    if not (startup := startup_of(image)) or not (table := startup.trace.table):
+    if (startup := startup_of(image)) and (unloaded := startup.trace.unloaded_table):
+        message = f"the vector table in `{unloaded}` is not loaded, since its section is not allocated"
+        allocating = Fix.of(f'declare it with `.section {unloaded}, "a"`')
+        yield CODE.finding(unloaded, (image.name, None), message, allocating, section=unloaded)
+    if not startup or not (table := startup.trace.table):
         return
     resident, section = startup.resident_at(table.address), startup.section_at(table.address)
     assert section
     symbol = resident and Symbol(image, resident.subject)
     name, place = (symbol.name, symbol.place) if symbol else (section.name, (image.name, None))
     faults = (
+        *_first_words(startup, table),
         *_place(startup, table, section),
         *_moves(startup, table),
         *_thumb_bits(startup, table),
@@ -52,6 +57,14 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         yield CODE.finding(
             name, place, f"the vector table `{name}` {clause}", Fix.of(fix), section=section.name
         )
+
+
+def _first_words(startup: Startup, table: VectorTable) -> Iterator[Fault]:
+    reset, fix = table.vectors[0].handler, "start it with the top of the stack, and then the reset handler"
+    if table.stack % WORD:
+        yield f"starts with `{startup.name_at(table.stack & ~1)}`, and not with a stack pointer", fix
+    elif reset <= 1 or not startup.section_at(reset & ~1):
+        yield f"has {reset:#010x} for its reset handler, where the image has no code", fix
 
 
 def _place(startup: Startup, table: VectorTable, section: Section) -> Iterator[Fault]:
@@ -82,14 +95,29 @@ def _moves(startup: Startup, table: VectorTable) -> Iterator[Fault]:
                 f"needs an alignment of {needed} bytes, but {told}",
                 f"align the table that VTOR points to by {needed}",
             )
-    elif (
-        trace.interrupts and 0 < table.address - move.address < NEAR and not startup.section_at(move.address)
-    ):
+    elif astray := next((each for each in trace.interrupts if _is_astray(startup, table, move, each)), None):
         clause = (
-            f"lies at {table.address:#010x}, but {told}, so {exception_name(trace.interrupts[0].number)} "
-            "goes elsewhere"
+            f"lies at {table.address:#010x}, but {told}, so {exception_name(astray.number)} goes elsewhere"
         )
         yield clause, "set VTOR to the table's own address"
+
+
+def _is_astray(startup: Startup, table: VectorTable, move: Access, interrupt: Interrupt) -> bool:
+    """Whether VTOR points to flash that is not the image's, or to variables that are no table."""
+    if not startup.section_at(move.address):
+        # A boot loader points it to the flash beyond itself, and then leaves.
+        is_final = move.address < table.address or startup.trace.ending.is_natural
+        return (
+            is_final
+            and abs(table.address - move.address) < NEAR
+            and not (interrupt.vector and interrupt.vector.handler & 1)
+        )
+    if move.address == table.address or not startup.trace.ending.is_natural or interrupt.is_masked:
+        return False
+    if interrupt.vector:  # An empty slot is for `default-handler` to report.
+        return interrupt.vector.handler != 0 and not interrupt.vector.handler & 1
+    first = startup.resident_at(move.address)
+    return first is not None and 0 < first.size < 16 * WORD and not startup.trace.is_table_read
 
 
 def _thumb_bits(startup: Startup, table: VectorTable) -> Iterator[Fault]:

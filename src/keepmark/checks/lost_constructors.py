@@ -18,12 +18,15 @@ from collections.abc import Iterator
 from keepmark.checks.rule import rule
 from keepmark.explain.causes import LOST
 from keepmark.explain.edits import as_written, edit_script
+from keepmark.machine.trace import Ending
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Finding
 from keepmark.model.fixes import Action, Fix
 from keepmark.policy.model import Policy
 from keepmark.query.entries import collected_constructors
-from keepmark.query.items import LinkedImage
+from keepmark.query.items import LinkedImage, Section
+from keepmark.query.placement import Placement
+from keepmark.query.startup import startup_of
 
 CODE = LOST[Cause.UNREFERENCED]
 
@@ -32,6 +35,7 @@ CODE = LOST[Cause.UNREFERENCED]
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     if not (placement := image.placement):
         return
+    yield from _cut_short(image, placement)
     for section, function in collected_constructors(image, placement):
         if function.marked:  # The rule for marks reports it.
             continue
@@ -49,3 +53,19 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
             group=f"files have static objects that are never constructed: {reason}",
             section=section.name,
         ).error_if(True)
+
+
+def _cut_short(image: LinkedImage, placement: Placement) -> Iterator[Finding]:
+    """`_init` starts in crti.o and ends in crtn.o, and nothing refers to its end."""
+    startup = startup_of(image)
+    if not startup or startup.trace.ending is not Ending.FALL:
+        return
+    sections = (Section(image, row) for row in placement.collected_sections(".init"))
+    if (
+        (end := next((each for each in sections if each.name == ".init"), None))
+        and (start := image.winner("_init"))
+        and startup.has_run(start.address or 0)
+    ):
+        message = f"`_init` lost its return with `.init` of {end.object.name}, so startup runs off its end"
+        fix = Fix.of("take `.init` and `.fini` with `KEEP(*(.init)) KEEP(*(.fini))` in the script")
+        yield CODE.finding("_init", (image.own_script, None), message, fix, section=".init").error_if(True)

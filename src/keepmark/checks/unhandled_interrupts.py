@@ -23,7 +23,7 @@ from keepmark.model.findings import Finding, Severity
 from keepmark.model.fixes import Fix
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage, Symbol
-from keepmark.query.startup import startup_of
+from keepmark.query.startup import Startup, startup_of
 
 
 @rule(CODE, needs=Needs.SYMBOLS)
@@ -59,6 +59,9 @@ def _unhandled(image: LinkedImage) -> Iterator[Finding]:
             if meant
             else f"define the handler for slot {number} of the vector table"
         )
+        if meant and (moved := _slot_of(image, startup, meant)):
+            outcome += f"; `{meant}` is in slot {moved} of the table, and not in slot {number}"
+            fix = "mend the vector table, which has too many or too few entries before that one"
         _, file, line = startup.where(spot.address)
         yield CODE.finding(
             meant or exception,
@@ -67,3 +70,10 @@ def _unhandled(image: LinkedImage) -> Iterator[Finding]:
             Fix.of(fix),
             chain=calls_to(startup, spot),
         ).error_if(not is_masked)
+
+
+def _slot_of(image: LinkedImage, startup: Startup, name: str) -> int | None:
+    """Where the table has a handler of this name that is not the default."""
+    handler, table = image.winner(name), startup.trace.table
+    own = (each for each in (table.vectors if table else ()) if not each.is_default)
+    return next((each.number for each in own if handler and each.handler & ~1 == handler.address), None)

@@ -55,7 +55,7 @@ def range_phrase(startup: Startup, sweep: Sweep) -> str:
 
 def sweep_phrase(startup: Startup, sweep: Sweep) -> str:
     """As "`Reset_Handler` (startup.c:18) clears from `_sbss` to `_ebss`"."""
-    verb = "clears" if sweep.source is None else "fills"
+    verb = "clears" if sweep.source is None and not sweep.is_fill else "fills"
     return f"{who(startup, sweep.spot)} {verb} memory {range_phrase(startup, sweep)}"
 
 

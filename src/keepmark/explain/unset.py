@@ -46,6 +46,10 @@ def finding_for(image: LinkedImage, startup: Startup, miss: Miss, code: Code) ->
 
 def _diagnosis(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
     section, title = miss.section, startup.placement.title(miss.section.name)
+    if miss.use and (fill := miss.use.wrong) and fill.is_fill and not miss.later:
+        job = "copy every byte as it is stored" if section.has_contents else "store zeros"
+        reason = f"{title}, and gets the wrong bytes when {sweep_phrase(startup, fill)}"
+        return Diagnosis(reason, Fix.of(f"make that loop {job}, or set `{section.name}` up after it"))
     copies = (each for each in startup.trace.sweeps if each.source is not None and _meets(each, section))
     # A clearing of all RAM is not at fault if no copy came before it.
     if miss.use and miss.use.wrong and any(each.spot.step <= miss.use.wrong.spot.step for each in copies):

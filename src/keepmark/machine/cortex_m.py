@@ -12,7 +12,7 @@ from keepmark.machine.processor import Lifted, Processor
 from keepmark.machine.sections import NEAR
 from keepmark.machine.trace import Ending
 from keepmark.machine.values import Guess, Value, known, likeliest
-from keepmark.machine.vectors import SYSTEM_VECTORS, WORD, find_table
+from keepmark.machine.vectors import SYSTEM_VECTORS, WORD, can_start, find_table
 
 SRAM = range(0x2000_0000, 0x4000_0000)  # B3.1
 SYSTEM_CONTROL = range(0xE000_E000, 0xE000_F000)
@@ -76,8 +76,10 @@ class CortexM(Processor):
             dict.fromkeys((*MASKS, "control", "ipsr", "enabled", "pending", "has set vtor"), 0)
         )
         if self.table:
-            path.pc = self.table.vectors[0].handler & ~1
-            path.registers.update(sp=self.table.stack & ~3 or path.registers["sp"], vtor=self.table.address)
+            path.registers["vtor"] = self.table.address
+            if can_start(self.firmware, self.table):
+                path.pc = self.table.vectors[0].handler & ~1
+                path.registers["sp"] = self.table.stack or path.registers["sp"]
             path.memory.write(VTOR, self.table.address.to_bytes(WORD, "little"), bytes(WORD))
         return path
 

@@ -15,6 +15,7 @@ from keepmark.objects.elf.image import LinkedElf
 
 EM_AVR = 83
 PT_LOAD = 1
+LONGEST_NAME = 4096  # of a section, as shown
 STT_NOTYPE, STT_OBJECT, STT_FUNC = 0, 1, 2
 AVR_FUSES = 0x810000  # EEPROM, fuses and locks lie from here on, and no load or store reaches them.
 
@@ -119,7 +120,7 @@ class Firmware:
             is_code = index < len(headers) and bool(headers[index].flags & elf.SHF_EXECINSTR)
             is_function = kind == STT_FUNC or (kind == STT_NOTYPE and is_code and binding != elf.STB_LOCAL)
             thumb = kind == STT_FUNC and self.header.target.machine == elf.EM_ARM
-            size = size if index < len(headers) else 0
+            size = size if index < len(headers) and headers[index].flags & elf.SHF_ALLOC else 0
             found.append(
                 Symbol(
                     value & ~thumb,
@@ -134,7 +135,6 @@ class Firmware:
 
     def _sections(self) -> Iterator[tuple[Section, memoryview]]:
         target, headers = self.header.target, self._elf.sections
-        names = bytes(self._stored(headers[self.header.names_index])) + b"\0" if headers else b""
         segments = list(self._segments())
         for each in headers:
             has_contents = each.type != elf.SHT_NOBITS
@@ -147,7 +147,7 @@ class Firmware:
                 continue
             places = (to + each.offset - at for at, size, to in segments if 0 <= each.offset - at < size)
             section = Section(
-                as_text(names[each.name :].partition(b"\0")[0]),
+                self._name(each),
                 each.address,
                 each.size,
                 next(places, each.address) if has_contents else each.address,
@@ -157,6 +157,16 @@ class Firmware:
                 each.type in (elf.SHT_INIT_ARRAY, elf.SHT_PREINIT_ARRAY),
             )
             yield section, self._stored(each) if has_contents else memoryview(b"")
+
+    def unloaded_sections(self) -> Iterator[tuple[str, memoryview]]:
+        """Those with contents that take no room in the image."""
+        for each in self._elf.sections:
+            if each.type == elf.SHT_PROGBITS and not each.flags & elf.SHF_ALLOC:
+                yield self._name(each), self._stored(each)
+
+    def _name(self, header: SectionHeader) -> str:
+        names = self._stored(self._elf.sections[self.header.names_index])
+        return as_text(bytes(names[header.name : header.name + LONGEST_NAME]).partition(b"\0")[0])
 
     def _stored(self, header: SectionHeader) -> memoryview:
         return self.contents.part(header.offset, header.size, "a section")

@@ -61,10 +61,14 @@ class Processor:
         is_thumb = self.is_thumb(path)
         if found := self._decoded.get(path.pc | is_thumb):
             return found
+        section, symbol = self.firmware.section_at(path.pc), self.firmware.symbol_at(path.pc)
+        before = self.firmware.section_at(path.pc - 1)
+        is_past_code = before is not None and before.is_code and not (section and section.is_code)
+        if is_past_code and path.steps and machine.instruction.end == path.pc:
+            raise PathEndError(Ending.FALL)
         code, unknown = path.memory.read(path.pc, 2 * LONGEST_INSTRUCTION)
         if unknown[0] or unknown[1]:
             raise PathEndError(Ending.OUTSIDE)
-        section, symbol = self.firmware.section_at(path.pc), self.firmware.symbol_at(path.pc)
         if section and not section.needs_setup and symbol and not (symbol.is_function or symbol.is_label):
             raise PathEndError(Ending.DATA)
         if not (found := self.decode(path.pc, is_thumb, bytes(code))):

@@ -1,5 +1,6 @@
 """Goes through the events of a path, and follows what each byte of the variables holds."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from keepmark.machine.firmware import Symbol
@@ -30,6 +31,10 @@ class Replay:
         self.uses: dict[int, BadUse] = {}  # by the address of the variable
         self.wipes: dict[int, Wipe] = {}
         self._stores: dict[int, Event] = {}  # the last store to each address, since any sweep over it
+        self._fills: dict[tuple[int, int], Sweep | None] = {}  # by instruction and call
+        self._stored_bytes: Counter[tuple[int, int]] = Counter()
+        for each in path.log:
+            self._stored_bytes[each.pc, id(each.frame)] += len(each.data)
         self._stacks = {firmware.symbol_at(each.address) for each in path.log if each.did is Did.PUSH} - {
             None
         }
@@ -106,7 +111,10 @@ class Replay:
                 continue
             if len(self.uses) < MOST_USES:
                 address = section.address + state.index(worst, low)
-                wrong = next(each for each in reversed(self.sweeps) if each.holds(address)) if worst else None
+                setups = (
+                    each for each in (*self.sweeps, *self._fills.values()) if each and each.holds(address)
+                )
+                wrong = max(setups, key=lambda each: each.spot.step) if worst else None
                 self.uses[key] = BadUse(address, event.spot, wrong)
 
     def _write(self, event: Event, stretch: Stretch | None) -> None:
@@ -121,6 +129,9 @@ class Replay:
             if sweep:
                 self._swept(event, sweep, section, state, low, high)
                 continue
+            if UNSET in state[low:high] and (fill := self._fill(event, section)):
+                self._swept(event, fill, section, state, low, high)
+                continue
             state[low:high] = bytes([STORED]) * (high - low)
             variable = self._firmware.symbol_at(event.address)
             if variable and event.did is Did.WRITE and event.size < BULK:
@@ -128,6 +139,23 @@ class Replay:
                 wipe = self.wipes.get(variable.address)
                 if wipe and not wipe.use and wipe.address == event.address:
                     del self.wipes[variable.address]
+
+    def _fill(self, store: Event, section: Section) -> Sweep | None:
+        """A loop that gives several variables their first values is meant as setup, whatever it stores."""
+        key = store.pc, id(store.frame)
+        if store.did is not Did.WRITE or not store.is_sure:
+            return None
+        if key not in self._fills:
+            start, end = self._store_spans[key]
+            first = next(self._firmware.symbols_in(section.address, section.end), None)
+            is_setup = (
+                first and start <= first.address and len(list(self._firmware.symbols_in(start, end))) > 1
+            )
+            is_dense = self._stored_bytes[key] >= end - start > store.size
+            self._fills[key] = (
+                Sweep(start, end - start, None, store.spot, True) if is_setup and is_dense else None
+            )
+        return self._fills[key]
 
     def _judge(self, stretch: Stretch) -> None:
         is_first = not any(each.holds(stretch.start) and each.holds(stretch.end - 1) for each in self.sweeps)

@@ -13,8 +13,9 @@ from keepmark.machine.processor import GIVEN_STACK, Processor
 from keepmark.machine.processors import processor_for
 from keepmark.machine.replay import Replay
 from keepmark.machine.search import Outcome, Search, sections_set_up
-from keepmark.machine.trace import Access, Interrupt, TableCall, Trace, Vector
+from keepmark.machine.trace import Access, Ending, Interrupt, TableCall, Trace, Vector
 from keepmark.machine.values import likeliest
+from keepmark.machine.vectors import unloaded_table
 
 MOST_LISTED = 2000
 
@@ -35,6 +36,7 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
         sections=firmware.sections,
         is_loaded=firmware.is_loaded,
         start=start,
+        has_reached_main=firmware.value("main") in path.ran,
         ending=outcome.ending,
         end=spot(path.steps, _last_in_image(firmware, outcome), path.frame),
         untried=outcome.untried,
@@ -63,6 +65,7 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
             table and stack and 0 <= (table.stack or GIVEN_STACK) - stack.address - stack.size < 256
         ),
         table=table,
+        unloaded_table=unloaded_table(firmware) if isinstance(processor, CortexM) and not table else None,
         is_table_read=is_table_read,
         table_moves=list(map(_access, _events(outcome, Did.MOVE_VECTORS)))[:MOST_LISTED],
         interrupts=list(_interrupts(processor, outcome, is_table_read))
@@ -90,6 +93,8 @@ def _best_start(firmware: Firmware, processor: Processor) -> tuple[int, Machine,
 
 def _last_in_image(firmware: Firmware, outcome: Outcome) -> int:
     path = outcome.path
+    if outcome.ending is Ending.FALL:
+        return path.pc - 2
     if firmware.section_at(path.pc) or not path.ran:
         return path.pc
     return path.frame.site if path.frame else next(reversed(path.ran))

@@ -18,6 +18,7 @@ class Ending(StrEnum):
     INSTRUCTION = "keepmark does not know the instruction"
     TARGET = "it jumps to an address that only the chip knows"
     OUTSIDE = "it calls code outside the image, such as a routine in ROM"
+    FALL = "it runs off the end of the code"
     DATA = "it jumps into data"
     MMU = "it turns on an MMU that moves the image"
     NOT_RUN = "nothing was run"
@@ -53,6 +54,7 @@ class Sweep(NamedTuple):
     size: int
     source: int | None  # None for a clearing
     spot: Spot
+    is_fill: bool = False  # It stores neither zeros nor a copy, and is named only where it does harm.
 
     @property
     def end(self) -> int:
@@ -128,6 +130,7 @@ class Trace(NamedTuple):
     sections: list[Section]
     is_loaded: bool  # A loader puts the whole image in RAM.
     start: int
+    has_reached_main: bool
     ending: Ending
     end: Spot
     untried: list[Spot]  # the unknown branches whose other ways were not followed
@@ -149,6 +152,7 @@ class Trace(NamedTuple):
     sets_stack: bool  # Otherwise whatever starts the image has set one up.
     uses_first_stack: bool  # It pushes on the one that the vector table gives.
     table: VectorTable | None
+    unloaded_table: str | None  # a section that holds a vector table, and that is not loaded
     is_table_read: bool
     table_moves: list[Access]  # the values that are written to VTOR
     interrupts: list[Interrupt]
@@ -161,6 +165,7 @@ def not_run(sections: list[Section]) -> Trace:
         sections=sections,
         is_loaded=False,
         start=-1,
+        has_reached_main=False,
         ending=Ending.NOT_RUN,
         end=Spot(0, 0, ()),
         untried=[],
@@ -180,6 +185,7 @@ def not_run(sections: list[Section]) -> Trace:
         sets_stack=False,
         uses_first_stack=False,
         table=None,
+        unloaded_table=None,
         is_table_read=False,
         table_moves=[],
         interrupts=[],

@@ -19,10 +19,23 @@ def find_table(processor: Decoder) -> VectorTable | None:
     firmware = processor.firmware
     found = [each for each in _candidates(firmware) if _is_table(firmware, *each)]
     full = [each for each in found if _has_fault_handlers(firmware, each[0])]
-    if not found:
+    # What stands first and holds handlers is the table, even if it lacks one of its first two words.
+    broken = [each for each in _candidates(firmware) if each[1] and _has_fault_handlers(firmware, each[0])]
+    if not (chosen := full or found or broken):
         return None
-    address, _ = (full or found)[0]
+    address, _ = chosen[0]
     return VectorTable(address, firmware.word(address), _vectors(processor, address))
+
+
+def unloaded_table(firmware: Firmware) -> str | None:
+    """An assembler allocates no room for a section of a name that it does not know, unless it is told to."""
+    entry = (firmware.entry | 1).to_bytes(WORD, "little")
+    fitting = (name for name, data in firmware.unloaded_sections() if data[WORD : 2 * WORD] == entry)
+    return next((name for name in fitting if not name.startswith(".debug")), None)
+
+
+def can_start(firmware: Firmware, table: VectorTable) -> bool:
+    return table.stack % WORD == 0 and _is_code(firmware, table.vectors[0].handler)
 
 
 def _candidates(firmware: Firmware) -> Iterator[tuple[int, bool]]:
@@ -75,7 +88,7 @@ def _vectors(processor: Decoder, address: int) -> list[Vector]:
         if is_new and symbol and (symbol.is_function or not _holds_handlers(firmware, slot, symbol.end)):
             break
         is_inside = symbol is not None and not symbol.is_function
-        if not (is_inside or number in RESERVED or handler == 0 or _is_code(firmware, handler)):
+        if not (is_inside or number in (1, *RESERVED) or handler == 0 or _is_code(firmware, handler)):
             break
         handlers.append(handler)
     counts = Counter(each & ~1 for each in handlers if each)

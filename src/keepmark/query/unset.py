@@ -143,7 +143,8 @@ class Unset:
         if trace.ending is Ending.MMU or any(each.section == section.address for each in trace.doubts):
             return True
         # A loop between constant addresses shows in no reference, so the run must be past such loops.
-        if trace.unfinished and not trace.sweeps and not self._is_left_out_of_copies(section):
+        is_early = trace.unfinished and not (trace.sweeps or trace.has_reached_main)
+        if is_early and not self._is_left_out_of_copies(section):
             return True
         low, high = self._sources(section, address)
         for place, value in trace.unread:
