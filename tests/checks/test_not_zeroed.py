@@ -57,3 +57,14 @@ def test_a_range_with_an_oddly_named_end_stops_there(project):
     bank = ".bank : { bank_clear = .; *(.bank) bank_free = .; } > TCM"
     board = Board(project, "*(.bss*)", "*(.bss)", ram=bank, start="CLEAR(bank_clear, bank_free)")
     assert board.verdicts == MISSED
+
+
+def test_startup_in_assembly_whose_literals_lie_outside_its_function(project):
+    clear = (
+        '__asm__(".section .text.clear; .thumb_func; clear: ldr r0, =_sbss; ldr r1, =_ebss; movs r2, #0;"'
+        '"1: cmp r0, r1; it hs; bxhs lr; stm r0!, {r2}; b 1b; .size clear, . - clear; .ltorg");'
+        "void clear(void); void tick(void) { static volatile int ticks; ticks++; } int main(void);"
+    )
+    changes = ("int main(void);", clear, "CLEAR(_sbss, _ebss)", "clear();", "/* vectors */", ", tick")
+    board = Board(project, *changes, "*(.bss*)", "*(.bss .bss.count)")
+    assert {each[:2] for each in board.verdicts} == {("error", "not-zeroed")}

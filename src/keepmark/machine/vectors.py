@@ -20,7 +20,7 @@ def find_table(processor: Decoder) -> VectorTable | None:
     found = [each for each in _candidates(firmware) if _is_table(firmware, *each)]
     full = [each for each in found if _has_fault_handlers(firmware, each[0])]
     # What stands first and holds handlers is the table, even if it lacks one of its first two words.
-    broken = [each for each in _candidates(firmware) if each[1] and _has_fault_handlers(firmware, each[0])]
+    broken = [each for each in _candidates(firmware) if each[1] and _lacks_a_word(firmware, each[0])]
     if not (chosen := full or found or broken):
         return None
     address, _ = chosen[0]
@@ -64,6 +64,12 @@ def _is_table(firmware: Firmware, address: int, is_first: bool) -> bool:
     holder = firmware.section_at(stack - 1)
     is_stack = stack != 0 and not (holder and holder.has_contents and not holder.is_writable)
     return is_stack and reset & 1 == 1 and (is_first or is_full)
+
+
+def _lacks_a_word(firmware: Firmware, address: int) -> bool:
+    return _has_fault_handlers(firmware, address) or (
+        firmware.word(address) == firmware.entry | 1 and _has_fault_handlers(firmware, address - WORD)
+    )
 
 
 def _has_fault_handlers(firmware: Firmware, address: int) -> bool:

@@ -177,6 +177,10 @@ class Startup:
         for node in pending:
             is_code = self._image.catalogue.has(record.nodes.section[node], Trait.CODE)
             extent = self._extent(node)
+            if is_code and not extent and (owners := self._functions_beside(node)):
+                pending += owners - seen
+                seen |= owners
+                continue
             if is_code and not (extent and self._has_finished(extent)):
                 return False
             if (and_callers or not is_code) and not (extent and self.trace.start in extent):
@@ -197,9 +201,14 @@ class Startup:
                 if any(each in extent for each in sites):
                     return True
             else:  # What has not run is decided by what would call it.
-                pending += (new := set(self._image.nodes.referrers(node, Edge.REFERENCE)) - seen)
+                owners = set() if extent else self._functions_beside(node)
+                pending += (new := owners.union(self._image.nodes.referrers(node, Edge.REFERENCE)) - seen)
                 seen |= new
         return False
+
+    def _functions_beside(self, node: int) -> set[int]:
+        """A literal pool in assembly lies outside its function, and may serve any in its section."""
+        return set(filter(self._extent, self.placement.nodes_in(self._record.nodes.section[node])))
 
     def _has_finished(self, extent: range) -> bool:
         return self.has_run(extent.start, len(extent)) and not any(
