@@ -271,3 +271,29 @@ def test_the_listing_and_why(project):
     assert any("cleared at startup by `reset` (" in each for each in board.image.why("count").notes)
     project.run("keepmark report app -o report.html")
     assert "<td>IRQ 1<td>" in (project.path / "report.html").read_text()
+
+
+def test_a_peripherals_value_that_the_clearing_wipes(project):
+    board = LoneBoard(project, COPY, f"extern volatile int count; count = {PORT}; {COPY}", **TWO)
+    assert board.verdicts == {("error", "overwritten-at-startup", "count")}
+
+
+@pytest.mark.parametrize(("offset", "codes"), [(0, []), (64, ["gp-not-set"])])
+def test_gp_must_hold_what_the_linker_counted_from(project, offset, codes):
+    start = f".option push; .option norelax; la gp, __global_pointer$ + {offset}; .option pop; li sp, 0x90000"
+    source = f'__asm__(".global _start; _start: {start}; call main; j .");'
+    script = "SECTIONS { .text 0x80000 : { *(.text*) } .data : { __global_pointer$ = . + 64; *(.sdata) } }"
+    project.write(
+        {"a.c": f"{source} volatile int rate = 9; int main(void) {{ return rate; }}", "a.ld": script}
+    )
+    project.run("riscv64-unknown-elf-gcc -march=rv32imc -mabi=ilp32 -Os -nostdlib a.c -T a.ld -o app")
+    assert [
+        each.code for each in keepmark.open(project.path / "app").check(image_only=True).findings
+    ] == codes
+
+
+def test_startup_that_returns_before_main(project):
+    source = '__attribute__((section(".init3"))) void early(void) {} int main(void) { for (;;) {} }'
+    project.write({"a.c": source}).run("avr-gcc -mmcu=atmega328p -Os a.c -o app")
+    (finding,) = keepmark.open(project.path / "app").check(image_only=True).findings
+    assert "in `early`, where it returns, and nothing called it" in finding.message

@@ -39,6 +39,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         message = f"`{symbol.name}` is set by {who(startup, wipe.store)}, and loses that value when {sweep}"
         if wipe.use:
             message += f"; {who(startup, wipe.use)} then reads it"
+        # A clock's rate that is worked out from a peripheral may be just what the copy restores.
         job = "Clear" if wipe.sweep.source is None else "Copy"
         yield CODE.finding(
             symbol.name,
@@ -48,4 +49,4 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
             group=f"variables lose their values when {sweep}",
             section=symbol.section.name,
             chain=calls_to(startup, wipe.store),
-        ).error_if(wipe.use and wipe.is_sure)
+        ).error_if(wipe.use and (wipe.is_sure or wipe.sweep.source is None))

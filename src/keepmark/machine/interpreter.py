@@ -308,7 +308,10 @@ class Machine:
     def _leave(self, op: Op, target: Value) -> None:
         path, end = self.path, self.instruction.end
         if not isinstance(target, int):
-            raise PathEndError(Ending.EXIT if op.do is RETURN and not path.frame else Ending.TARGET)
+            if op.do is not RETURN or path.frame:
+                raise PathEndError(Ending.TARGET)
+            main = self.firmware.value("main")
+            raise PathEndError(Ending.EXIT if main is None or main in path.ran else Ending.RETURN)
         frame = path.frame
         if isinstance(op.a, str):
             if op.do is not RETURN and (slot := self._slot(target)) is not None:

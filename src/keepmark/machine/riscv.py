@@ -19,6 +19,7 @@ class RiscV(Processor):
     def __init__(self, firmware: Firmware) -> None:
         bits = firmware.header.target.bits
         super().__init__(firmware, f"RISCV:LE:{bits}:RV{bits}GC")
+        self._gp = firmware.value("__global_pointer$")
         self._has_doubles = bool(
             self.HAS_DOUBLES.match(read_attributes(firmware.contents).get(CPU) or "rv0g")
         )
@@ -38,13 +39,15 @@ class RiscV(Processor):
                 Op(Do.SPECIAL, "", "gp+", 0, "add to gp")
             ]
         if based and not any(op.do is Do.SKIP for op in ops):
-            ops.insert(ops.index(based[0]) + 1, Op(Do.SPECIAL, "", based[0].out, 0, "use gp"))
+            at = ops.index(based[0])
+            offset = based[0].b if based[0].a == "gp" else based[0].a
+            ops.insert(at, Op(Do.SPECIAL, "", offset, 0, "use gp"))
         return size, ops
 
     def reset(self) -> Path:
         path = super().reset()
         # Until it is loaded, `gp` holds what it should, so that the run can go on and name the victim.
-        meant = self.firmware.value("__global_pointer$")
+        meant = self._gp
         path.registers.update(
             {"mhartid": 0, "gp": Guess() if meant is None else meant, "has gp": int(meant is None)}
         )
@@ -56,8 +59,13 @@ class RiscV(Processor):
             registers["has gp"] = 1
         elif name == "add to gp":
             registers["gp"] = a
-        elif name == "use gp" and not registers["has gp"]:
-            machine.note(Did.USE_GP, likeliest(a))
+        elif name == "use gp" and self._gp is not None:
+            target = self._gp + likeliest(a) & (1 << 8 * self.firmware.word_size) - 1
+            # Code that keeps something else in `gp` is not relaxed, and so reaches no variable from it.
+            is_wrong = registers["gp"] != self._gp and isinstance(registers["gp"], int) and a != 0
+            if not registers["has gp"] or (is_wrong and self.firmware.symbol_at(target)):
+                machine.note(Did.USE_GP, target)
+                registers["gp"] = self._gp
         elif name == "satp" and likeliest(a):
             self.enable_mmu(machine)
         return super().special(machine, name, a, b)

@@ -18,6 +18,7 @@ class Ending(StrEnum):
     INSTRUCTION = "keepmark does not know the instruction"
     TARGET = "it jumps to an address that only the chip knows"
     OUTSIDE = "it calls code outside the image, such as a routine in ROM"
+    RETURN = "it returns, and nothing called it"
     FALL = "it runs off the end of the code"
     DATA = "it jumps into data"
     MMU = "it turns on an MMU that moves the image"

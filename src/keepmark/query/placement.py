@@ -180,7 +180,10 @@ class Placement:
 
     def rule_to_copy(self, section: int) -> Fix | None:
         """How to have an orphan copied along with the data."""
-        return self.rule_beside(".data", self._record.section_name(section))
+        name = self._record.section_name(section)
+        # With `-fdata-sections`, the next variable would be left out just as this one is.
+        kind = next((each for each in (".data", ".sdata") if name.startswith(f"{each}.")), None)
+        return self.rule_beside(".data", f"{kind} {kind}.*" if kind else name)
 
     def rule_beside(self, kind: str, wildcards: str) -> Fix | None:
         """How to have sections placed within the bounds of ordinary `.data` or `.bss`."""
