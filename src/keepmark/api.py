@@ -13,7 +13,7 @@ from keepmark.explain.why import why
 from keepmark.model.answers import Cut, Definition, Reference, Site, Step, Why
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.findings import Finding
-from keepmark.model.sizes import AddressRange, Diff, RegionMap, Row, Sizes
+from keepmark.model.sizes import AddressRange, Diff, RegionMap, Row, Saving, Sizes
 from keepmark.model.startup import Action, Boot, Handler
 from keepmark.query import image
 from keepmark.query.opening import open_image
@@ -34,6 +34,7 @@ __all__ = [
     "Reference",
     "RegionMap",
     "Row",
+    "Saving",
     "Site",
     "Sizes",
     "Step",
@@ -65,10 +66,13 @@ class Image:
 
     def why(self, name: str, *, all: bool = False) -> Why:
         """A list of the definitions that `name` means, empty if there is none."""
+        self._require_symbols()
+        return why(self._image, name, is_thorough=all)
+
+    def _require_symbols(self) -> None:
         if is_stripped(self._image.record):
             raise KeepmarkError(f"{self._image.record.image_path}: {STRIPPED}")
         self._image.record.require_layout()
-        return why(self._image, name, is_thorough=all)
 
     def sizes(
         self,
@@ -84,6 +88,14 @@ class Image:
 
         self._image.record.require_layout()
         return self._image.sizes.table(view_of(self._image.record, by, region, depth), top, sort)
+
+    def without(self, *names: str, top: int | None = None) -> Saving:
+        """What would go if nothing referred to these names, globs or families of `ban`."""
+        from keepmark.explain.without import saving_without
+        from keepmark.policy.bans import BANS
+
+        self._require_symbols()
+        return saving_without(self._image, names, {name: ban.covers for name, ban in BANS.items()}, top)
 
     def address_map(self, *, region: str | None = None) -> list[RegionMap]:
         """Each memory region in order, or just one, with its sections, gaps, heap and stack."""

@@ -71,7 +71,8 @@ def test_removing_a_reference_saves_what_was_predicted(program, linker):
     saved = sizes["total"] - sum(berkeley(program, "cut"))
     assert predicted > 6000 + 3000 + 650
     assert 0 <= saved - predicted < 150  # the call itself, an unwind entry and padding
-    assert program.json(f"why {linker} feature")["definitions"][0]["cut"]["frees"] == predicted
+    frees = program.json(f"why {linker} feature")["definitions"][0]["cut"]["frees"]
+    assert predicted < frees == pytest.approx(saved, abs=100)  # A cut counts the unwind entry too.
 
 
 def test_a_file_retains_what_its_functions_keep_together(program):

@@ -5,6 +5,7 @@ examples:
   keepmark size fw.elf --by directory --region RAM --sort own
   keepmark size app --by archive --format csv --top 0
   keepmark size fw.elf --address-map --script board.ld
+  keepmark size fw.elf --without double snprintf
 """
 
 import argparse
@@ -18,13 +19,24 @@ from keepmark.model.sizes import ORDERS
 from keepmark.render.address_map import map_csv, map_json, map_lines
 from keepmark.render.documents import document
 from keepmark.render.sizes import size_csv, size_json, size_lines
+from keepmark.render.without import saving_csv, saving_json, saving_lines
+
+DEFAULTS = {"by": "symbol", "sort": "retained"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_image(parser)
     add_view(parser)
     parser.add_argument("--sort", choices=ORDERS, default="retained", help="which size puts a row first")
-    parser.add_argument(
+    question = parser.add_mutually_exclusive_group()
+    question.add_argument(
+        "--without",
+        action="extend",
+        nargs="+",
+        metavar="NAME",
+        help="say what would go if nothing referred to these names, globs or families of `ban`",
+    )
+    question.add_argument(
         "--address-map",
         action="store_true",
         help="list each region's sections, gaps, heap and stack in order",
@@ -35,16 +47,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     image = keepmark.open(arguments.image, map=arguments.map, script=arguments.script)
-    (_print_map if arguments.address_map else _print_sizes)(image, arguments)
+    if arguments.without:
+        _print_saving(image, arguments)
+    elif arguments.address_map:
+        _print_map(image, arguments)
+    else:
+        _print_sizes(image, arguments)
     print_basis(image.basis, arguments.format)
     return 0
 
 
+def _refuse(arguments: argparse.Namespace, question: str, *options: str) -> None:
+    """An option that has no effect on the question would mislead."""
+    for option in options:
+        if getattr(arguments, option) != DEFAULTS.get(option):
+            raise KeepmarkError(f"--{option} does not apply to {question}")
+
+
+def _print_saving(image: Image, arguments: argparse.Namespace) -> None:
+    _refuse(arguments, "--without", "by", "sort", "depth", "region")
+    saving = image.without(*arguments.without, top=most_rows(arguments))
+    if arguments.format == "text":
+        print(*saving_lines(saving), sep="\n")
+    elif arguments.format == "json":
+        print(document(saving_json(saving), saving.evidence))
+    else:
+        print(saving_csv(saving), end="")
+
+
 def _print_map(image: Image, arguments: argparse.Namespace) -> None:
-    if (arguments.by, arguments.sort, arguments.depth, arguments.top) != ("symbol", "retained", None, None):
-        raise KeepmarkError(
-            "--address-map lists all in order of address, so --by, --sort, --depth and --top do not apply"
-        )
+    _refuse(arguments, "--address-map", "by", "sort", "depth", "top")
     regions = image.address_map(region=arguments.region)
     if arguments.format == "text":
         print(*map_lines(regions), sep="\n")

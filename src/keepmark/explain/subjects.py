@@ -100,7 +100,7 @@ def describe_input(
     answer = answer._replace(loaded_by=image.loaded_by(min(loaded, key=lambda row: record.files[row].order)))
     takes_room = np.asarray(record.nodes.weight) > 0
     nodes = np.flatnonzero(np.isin(node_files(record), rows) & takes_room).tolist()
-    answer = answer._replace(size=image.nodes.amount(nodes).bytes)
+    answer = answer._replace(size=image.nodes.weight(nodes))
     if not nodes:
         reason = "it was loaded, and none of its bytes are in the image"
         return answer._replace(fate=Fate.LOST, cause=Cause.UNREFERENCED.value, reason=reason)

@@ -49,6 +49,26 @@ class Sizes(NamedTuple):
     omitted: OmittedRows
 
 
+class Freed(NamedTuple):
+    name: str
+    size: int
+    object: str
+
+
+class Saving(NamedTuple):
+    """The answer of `size --without`."""
+
+    evidence: EvidenceKind
+    frees: int
+    regions: dict[str, int]  # those bytes by memory region
+    names: list[str]  # the definitions in the image that were meant
+    absent: list[str]  # what was asked for, and has no bytes in the image
+    stays: list[str]  # those of `names` that a mark, a table or a shared section would still keep
+    users: list[str]  # what would stay, and must stop referring to them
+    rows: list[Freed]  # the largest first
+    omitted: OmittedRows
+
+
 class RangeKind(StrEnum):
     SECTION = "section"
     STORED = "stored"  # the initial contents of a section that runs elsewhere

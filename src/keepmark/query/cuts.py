@@ -12,17 +12,18 @@ from keepmark.graph.kinds import Edge, Root
 from keepmark.graph.upstream import Hop, OutOfStepsError, Pair, Upstream
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut, Reference, Rooted, Step
-from keepmark.query.chains import references_in
+from keepmark.query.chains import REFERRING, references_in
 from keepmark.query.image import Image
 from keepmark.query.loading import Unloading, source_of
-from keepmark.query.nodes import MAIN_FUNCTIONS
+from keepmark.query.nodes import MAIN_FUNCTIONS, Amount
 from keepmark.record import codec
 
 # In a large link a plain `why` must stay much faster than linking again, so it may leave a search to `--all`.
 STEPS_IN_A_LARGE_LINK = 30_000
 STEPS_IN_A_SMALL_LINK = 5_000_000
 
-REMOVABLE_ROOTS = frozenset({Root.RETAIN, Root.SCRIPT_KEEP, Root.SCRIPT_REFERENCE, Root.COMMAND_LINE})
+NAMING_ROOTS = frozenset({Root.SCRIPT_REFERENCE, Root.COMMAND_LINE})
+REMOVABLE_ROOTS = NAMING_ROOTS | {Root.RETAIN, Root.SCRIPT_KEEP}
 REMOVABLE_LABELS = frozenset(each.label for each in (*REMOVABLE_ROOTS, Root.UNEXPLAINED))
 INITIALISER = re.compile(r"_GLOBAL__sub_I|__static_initialization_and_destruction|__cxx_global_var_init")
 
@@ -35,6 +36,12 @@ class Retention(NamedTuple):
     complete: bool = False
     roots: list[Rooted] | None = None
     referrers: list[Step] | None = None  # each with its edge to the definition
+
+
+class Removal(NamedTuple):
+    freed: set[int]
+    saving: Amount
+    users: set[int]  # the nodes that stay, and whose references would have to go
 
 
 class _Edges(NamedTuple):
@@ -94,6 +101,20 @@ class CutSearch:
         found = self._described(cut, freed)
         found.references.extend(self._reference(user, symbol) for user in direct)
         return Retention(cut=found, complete=True)
+
+    def without(self, nodes: set[int]) -> Removal:
+        """What would go if nothing referred to these nodes, and no option or script named them."""
+        cut = {
+            (source, node)
+            for node in nodes
+            for source, kind in self._upstream.entering(node)
+            if kind in REFERRING
+            or (kind == Edge.ROOT and NAMING_ROOTS.issuperset(self._kept.roots.get(node, [0])))
+        }
+        whole = cut | (self._unloading.needs_of(nodes) if self._unloading else set())
+        freed = self._freed_by(whole)
+        users = {source for source, _ in cut if source != self._upstream.top} - freed - nodes
+        return Removal(freed, self._kept.saving(freed, self._freed[frozenset(whole)][1]), users)
 
     def in_full(self, nodes: list[int]) -> list[Retention]:
         return [
@@ -213,7 +234,7 @@ class CutSearch:
         references = [self._reference(*pair) for pair in sorted(cut)]
         if freed is None:
             return Cut(references, None, {})
-        return Cut(references, *self._kept.amount(freed, self._freed[frozenset(cut)][1]))
+        return Cut(references, *self._kept.saving(freed, self._freed[frozenset(cut)][1]))
 
     def _reference(self, source: int, target: int | str) -> Reference:
         kept = self._kept

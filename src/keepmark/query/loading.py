@@ -83,6 +83,12 @@ class Unloading:
         rows = (row for _, row in self._upstream.entering(self._nodes.file(target)))
         return set(filter(None, (self._pair(row) for row in rows if self._table.source[row] == source)))
 
+    def needs_of(self, nodes: Collection[int]) -> set[Pair]:
+        """Every reference that loads a member for one of these nodes, even from code that is collected."""
+        members = set(map(self._nodes.file, nodes))
+        pairs = (self._pair(row) for member in members for _, row in self._upstream.entering(member))
+        return {pair for pair in pairs if pair and pair[1] in nodes}
+
     def unloaded_by(self, cut: set[Pair]) -> set[int]:
         members = {self._nodes.file(target) for _, target in cut}
         severed = {pair for member in members for pair in self._severed(member, cut)}

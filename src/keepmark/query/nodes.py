@@ -2,9 +2,9 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections import Counter
-from collections.abc import Collection
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from keepmark.graph.chain import path_to
@@ -16,6 +16,7 @@ from keepmark.objects.traits import NO_ROW
 from keepmark.query.catalogue import Catalogue
 from keepmark.query.chains import Chains
 from keepmark.record import codec
+from keepmark.record.schema import NodeOverheadTable, OverheadTable
 
 # A function, variable, vtable or the like in `std` or `__gnu_cxx`, as the Itanium ABI mangles it
 IN_STANDARD_LIBRARY = re.compile(r"_Z(?:T[VISTC]|GV)?Z?(?:N[rVKRO]*)?(?:S[tabsiod]|9__gnu_cxx)")
@@ -30,6 +31,7 @@ class Amount(NamedTuple):
 class KeptNodes:
     def __init__(self, catalogue: Catalogue, chains: Chains) -> None:
         self._catalogue, self._chains, self._record = catalogue, chains, catalogue.record
+        self._cost = cache(self._find_cost)  # Cuts share most of what they free.
 
     def step(self, node: int, edge: Edge = Edge.ROOT) -> Step:
         return self._chains.step(node, edge)
@@ -95,22 +97,39 @@ class KeptNodes:
     def root_kinds(self, node: int) -> list[str]:
         return [Root(kind).label for kind in self.roots.get(node, ())] or [Cause.UNEXPLAINED.value]
 
-    def amount(self, nodes: Collection[int], members: Collection[int] = ()) -> Amount:
-        """`members` go whole, and so take their padding and unwind data with them."""
+    def weight(self, nodes: Iterable[int]) -> int:
+        return sum(map(self._record.nodes.weight.__getitem__, nodes))
+
+    def saving(self, nodes: Collection[int], members: Collection[int] = ()) -> Amount:
+        """The bytes that go with these nodes, and with `members`, which are no longer loaded at all.
+
+        Padding, unwind data and dynamic relocations count too.
+        """
         record, footprint = self._record, self._record.footprint
-        regions = Counter({region.name: 0 for region in footprint.regions})
-        for node in nodes if regions else ():
-            if weight := record.nodes.weight[node]:
-                for row in footprint.outputs[record.sections.output[record.nodes.section[node]]].regions:
-                    regions[footprint.regions[row].name] += weight
-        total, table = sum(map(record.nodes.weight.__getitem__, nodes)), record.part(codec.OVERHEADS)
+        by_output: defaultdict[int, int] = defaultdict(int)
+        for file, output, size, overheads in map(self._cost, nodes):
+            by_output[output] += size
+            for place, more in () if file in members else overheads:
+                by_output[place] += more
         for member in members:
-            assert table
-            for at in range(bisect_left(table.file, member), bisect_right(table.file, member)):
-                total += table.size[at]
-                for row in footprint.outputs[table.output[at]].regions:
-                    regions[footprint.regions[row].name] += table.size[at]
-        return Amount(total, dict(regions))
+            for place, more in _overheads(record.part(codec.OVERHEADS), member):
+                by_output[place] += more
+        regions = {region.name: 0 for region in footprint.regions}
+        for output, size in by_output.items():
+            for row in footprint.outputs[output].regions if size else ():
+                regions[footprint.regions[row].name] += size
+        return Amount(sum(by_output.values()), regions)
+
+    def _find_cost(self, node: int) -> tuple[int, int, int, list[tuple[int, int]]]:
+        """A node's file, output section and weight, and the further bytes that it causes in each output."""
+        record, section = self._record, self._record.nodes.section[node]
+        overheads = _overheads(record.part(codec.NODE_OVERHEADS), node)
+        return (
+            record.sections.file[section],
+            record.sections.output[section],
+            record.nodes.weight[node],
+            overheads,
+        )
 
     @cached_property
     def roots(self) -> dict[int, list[int]]:
@@ -125,3 +144,12 @@ class KeptNodes:
     def _foreign_files(self) -> frozenset[int]:
         linkers = (row for row, file in enumerate(self._record.files) if file.path == LINKER_FILE)
         return self._record.system_files.union(linkers)
+
+
+def _overheads(table: OverheadTable | NodeOverheadTable | None, owner: int) -> list[tuple[int, int]]:
+    """The outputs and sizes of one file's or one node's rows. An older record lacks the table."""
+    if table is None:
+        return []
+    owners, outputs, sizes = table
+    rows = range(bisect_left(owners, owner), bisect_right(owners, owner))
+    return [(outputs[row], sizes[row]) for row in rows]

@@ -96,6 +96,7 @@ LOADING = Table(
     held_source held_target""",
 )
 OVERHEADS = Table("overheads", schema.OverheadTable, "file output size")
+NODE_OVERHEADS = Table("node_overheads", schema.NodeOverheadTable, "node output size")
 SITES = Table(
     "sites", schema.SiteTable, "source target offset has_lines piece_start shadow=dropped_code_size"
 )

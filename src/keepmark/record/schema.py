@@ -108,6 +108,14 @@ class OverheadTable(NamedTuple):
     size: Column
 
 
+class NodeOverheadTable(NamedTuple):
+    """In order of node: the padding, unwind data and dynamic relocations that go when it does."""
+
+    node: Column
+    output: Column
+    size: Column
+
+
 class AddressTable(NamedTuple):
     """By definition, from the image's symbol table."""
 

@@ -1,4 +1,4 @@
-"""The unwind entries, dynamic relocations and padding that go when all of an archive's member does.
+"""The unwind entries, dynamic relocations and padding that go with a node, or with an archive's member.
 
 A map names only the first reference to each member. So nothing here says why one was loaded.
 """
@@ -12,6 +12,7 @@ from keepmark.analysis.lone.atoms import Atoms
 from keepmark.analysis.lone.inputs import MOST_PADDING
 from keepmark.analysis.lone.relocations import dynamic_entry_sites
 from keepmark.analysis.lone.unwind import frame_sizes
+from keepmark.analysis.recording.overheads import SEARCH_ENTRY_SIZE, summed
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.kinds import NO_NODE, Need
 from keepmark.link.model import Link
@@ -21,32 +22,28 @@ from keepmark.objects.traits import NO_ROW
 from keepmark.record import codec
 from keepmark.record.coders import Part
 from keepmark.record.columns import column
-from keepmark.record.schema import LoadTable, OverheadTable
-
-SEARCH_ENTRY_SIZE = 8  # of `.eh_frame_hdr`
+from keepmark.record.schema import LoadTable, NodeOverheadTable, OverheadTable
 
 
 def member_parts(
     memory: Memory, atoms: Atoms, link: Link, atom_nodes: Ints, outputs: Ints, system_files: list[int]
 ) -> dict[Part[Any], Any]:
     """`atom_nodes` is negative for an atom in no input section, and `outputs` has a row for each area."""
+    nodes_of_atoms = np.append(atom_nodes, NO_ROW)
+    costs = [
+        (nodes_of_atoms[atoms.at(addresses)], outputs[areas], sizes)
+        for addresses, areas, sizes in _overheads(memory, atoms, atom_nodes < 0)
+    ]
+    parts: dict[Part[Any], Any] = {codec.NODE_OVERHEADS: NodeOverheadTable(*summed(costs))}
     is_member = np.array([each.member is not None for each in link.files], bool)
     nodes = np.unique(atom_nodes[atom_nodes >= 0])
     file_of = link.sections.file[link.nodes.section]
     nodes = nodes[is_member[file_of[nodes]] & (link.nodes.definition[nodes] != NO_ROW)]
-    if not len(nodes):
-        return {}
-    owners = np.append(np.where(atom_nodes >= 0, file_of[atom_nodes], NO_ROW), NO_ROW)
-    keys, sizes = [], []
-    for addresses, areas, amounts in _overheads(memory, atoms, atom_nodes < 0):
-        keys.append(owners[atoms.at(addresses)].astype(np.int64) * len(outputs) + areas)
-        sizes.append(np.broadcast_to(amounts, len(addresses)))
-    distinct, of_key = np.unique(np.concatenate(keys), return_inverse=True)
-    sums = np.bincount(of_key, np.concatenate(sizes), len(distinct)).astype(np.int64)[distinct >= 0]
-    files, areas = np.divmod(distinct[distinct >= 0], len(outputs))
-
-    overheads = OverheadTable(column(files), column(outputs[areas]), column(sums))
-    return {codec.LOADING: _load_table(link, nodes, system_files), codec.OVERHEADS: overheads}
+    if len(nodes):
+        by_file = ((np.where(owners >= 0, file_of[owners], NO_ROW), at, sizes) for owners, at, sizes in costs)
+        parts[codec.OVERHEADS] = OverheadTable(*summed(by_file))
+        parts[codec.LOADING] = _load_table(link, nodes, system_files)
+    return parts
 
 
 def _load_table(link: Link, nodes: Ints, system_files: list[int]) -> LoadTable:

@@ -17,7 +17,7 @@ from keepmark.analysis.recording.attribution import (
     with_linker_symbols,
 )
 from keepmark.analysis.recording.loading import load_table
-from keepmark.analysis.recording.overheads import overhead_table
+from keepmark.analysis.recording.overheads import node_overhead_table, overhead_table
 from keepmark.analysis.recording.referrers import index_referrers
 from keepmark.analysis.recording.sites import name_use_table, site_table
 from keepmark.graph.arrays import Ints
@@ -119,6 +119,9 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str 
         loading = load_table(link, link.tables, outcome, analysis.lazy_files, analysis.system_files)
         codec.LOADING.write(draft, loading)
         codec.OVERHEADS.write(draft, overhead_table(link, kept_nodes(link, outcome), attribution))
+    if analysis.evidence is not EvidenceKind.IMAGE:  # A lone image brings this among its own parts.
+        overheads = node_overhead_table(link, kept_nodes(link, outcome), attribution, addresses, linked.image)
+        codec.NODE_OVERHEADS.write(draft, overheads)
     for part, value in analysis.parts.items():
         part.write(draft, value)
     container.write(path, codec.HEADER.encode(header), draft)

@@ -1,0 +1,57 @@
+"""What an image would save if nothing referred to some names."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+
+from keepmark.errors import KeepmarkError
+from keepmark.explain.subjects import imports
+from keepmark.model.sizes import Freed, OmittedRows, Saving
+from keepmark.objects.traits import NO_ROW
+from keepmark.query import lookup
+from keepmark.query.cuts import CutSearch
+from keepmark.query.image import Image
+
+Families = Mapping[str, Callable[[str], bool]]  # by name, a test for the symbols of each
+
+
+def saving_without(image: Image, names: Iterable[str], families: Families, most: int | None) -> Saving:
+    """Of what goes, the `most` largest definitions are listed, or all."""
+    record, kept = image.record, image.nodes
+    rows = {name: _kept_rows(image, name, families) for name in names}
+    meant = {row: record.definitions.node[row] for each in rows.values() for row in each}
+    removal = CutSearch(image, math.inf).without(set(meant.values()))
+    weights = record.nodes.weight
+    freed = sorted((node for node in removal.freed if weights[node]), key=lambda node: (-weights[node], node))
+    listed = [Freed(_name(image, node), weights[node], kept.step(node).object) for node in freed[:most]]
+    users = sorted(removal.users, key=lambda node: (not kept.is_editable(node), kept.step(node).name))
+    return Saving(
+        record.evidence,
+        *removal.saving,
+        names=sorted(set(map(image.catalogue.name_of, meant))),
+        absent=[name for name, each in rows.items() if not each],
+        stays=sorted(
+            {image.catalogue.name_of(row) for row, node in meant.items() if node not in removal.freed}
+        ),
+        users=list(dict.fromkeys(_name(image, node) for node in users)),
+        rows=listed,
+        omitted=OmittedRows(len(freed) - len(listed), kept.weight(freed[len(listed) :])),
+    )
+
+
+def _name(image: Image, node: int) -> str:
+    name = image.nodes.step(node).name
+    return f"(section {name})" if image.record.nodes.definition[node] == NO_ROW else name
+
+
+def _kept_rows(image: Image, name: str, families: Families) -> list[int]:
+    """The definitions in the image that a name, a glob or a family means."""
+    catalogue, record = image.catalogue, image.record
+    if covers := families.get(name):
+        numbers = range(len(record.names.offset))
+        symbols = (each for each in numbers if covers(catalogue.without_prefix(record.name(each))))
+        subjects = [catalogue.subject(row) for each in symbols for row in record.rows_named(each)]
+    elif not (subjects := lookup.find(catalogue, name)) and not any(imports(image, name)):
+        near = lookup.near_matches(catalogue, name)
+        hint = f"did you mean {', '.join(near)}?" if near else f"the families are {', '.join(families)}"
+        raise KeepmarkError(f"{record.image_path}: nothing named {name} is defined in this link; {hint}")
+    return [each.row for each in subjects if each.row != NO_ROW and image.loss(each) is None]

@@ -1,0 +1,94 @@
+"""`size --without`, held against real relinks."""
+
+import pytest
+
+import keepmark
+from elf_links import ARM
+from samples import SPLIT
+from support import Project
+
+# `shared` goes only when both of its users do. The functions are small, so unwind entries weigh much.
+STEPS = "".join(f"F step{n}(int x) {{ return step{n - 1}(x + {n}) * 3; }}\n" for n in range(1, 120))
+PROGRAM = f"""
+#define F __attribute__((noipa)) int
+F step0(int x) {{ return x; }}
+{STEPS}
+F shared(int x) {{ return step119(x) + 1; }}
+F left(int x) {{ return shared(x) + 2; }}
+F right(int x) {{ return shared(x) + 3; }}
+F spare(int x) {{ return x + 4; }}
+__attribute__((retain)) F probe(int x) {{ return x + 5; }}
+int main(int count, char **words) {{
+#ifndef CUT
+    count += left(count) + right(count);
+#endif
+    return probe(count);
+}}
+"""
+SENSOR = """
+    volatile float reading;
+    volatile double wide;
+    int main(void) {
+    #ifndef CUT
+        wide = wide / reading + wide * 0.9;
+    #endif
+        reading = reading * 0.9f;
+    }
+"""
+
+
+def total(project, image):
+    return int(project.run(f"size {image}").stdout.split()[9])
+
+
+@pytest.fixture(scope="module", params=["", "-Wl,--no-eh-frame-hdr"])
+def program(request, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("without")).write({"a.c": PROGRAM})
+    link = f"gcc -O2 {SPLIT} a.c -Wl,--gc-sections {request.param}"
+    project.build(f"{link} -o app").run(f"{link} -DCUT -o small")
+    project.run("cp app alone")
+    return project
+
+
+def test_several_names_free_what_a_relink_does(program):
+    saved = total(program, "app") - total(program, "small")
+    both = program.json("size app --without left --without right")
+    assert both["frees"] == pytest.approx(saved, rel=0.02)
+    assert sum(row["size"] for row in both["rows"]) < saved / 2  # The rest is unwind data and padding.
+    assert (both["names"], both["users"]) == (["left", "right"], ["main"])
+    assert keepmark.open(program.path / "app").without("left").frees < 100
+
+
+def test_a_lone_image_tells_it_too(program):
+    saved = total(program, "app") - total(program, "small")
+    alone = program.path / "release/app"
+    alone.parent.mkdir()
+    (program.path / "alone").rename(alone)
+    image = keepmark.open(alone)
+    assert image.evidence == "image"
+    assert image.without("left", "right").frees == pytest.approx(saved, rel=0.02)
+
+
+def test_what_cannot_go_is_named(program):
+    image = keepmark.open(program.path / "app")
+    found = image.without("probe", "spare", "heap")
+    assert (found.frees, found.stays, found.absent) == (0, ["probe"], ["spare", "heap"])
+    with pytest.raises(keepmark.errors.KeepmarkError, match="did you mean right"):
+        image.without("rigt")
+
+
+def test_a_family(project):
+    link = f"{ARM} -Os {SPLIT} --specs=nano.specs --specs=nosys.specs -Wl,--gc-sections a.c"
+    link += " -mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16"
+    project.write({"a.c": SENSOR}).build(f"{link} -o app").run(f"{link} -DCUT -o small")
+    saved = total(project, "app") - total(project, "small")
+    saved -= main_size(project, "app") - main_size(project, "small")
+    frees = project.json("size app --without double")["frees"]
+    assert frees == pytest.approx(saved, rel=0.02)
+    text = project.run("keepmark size app --without double --top 1").stdout
+    assert text.startswith(f"frees {frees:,} bytes") and "used by: main\n" in text
+
+
+def main_size(project, image):
+    lines = project.run(f"arm-none-eabi-nm -S {image}").stdout.splitlines()
+    return next(int(line.split()[1], 16) for line in lines if line.endswith(" main"))
