@@ -13,7 +13,7 @@ from keepmark.explain.why import why
 from keepmark.model.answers import Cut, Definition, Reference, Site, Step, Why
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.findings import Finding
-from keepmark.model.sizes import AddressRange, Diff, RegionMap, Row, Saving, Sizes
+from keepmark.model.sizes import AddressRange, Branch, Diff, RegionMap, Row, Saving, Sizes, Tree
 from keepmark.model.startup import Action, Boot, Handler
 from keepmark.query import image
 from keepmark.query.opening import open_image
@@ -25,6 +25,7 @@ __all__ = [
     "Action",
     "AddressRange",
     "Boot",
+    "Branch",
     "Cut",
     "Definition",
     "Diff",
@@ -38,6 +39,7 @@ __all__ = [
     "Site",
     "Sizes",
     "Step",
+    "Tree",
     "Why",
 ]
 
@@ -88,6 +90,25 @@ class Image:
 
         self._image.record.require_layout()
         return self._image.sizes.table(view_of(self._image.record, by, region, depth), top, sort)
+
+    def size_tree(
+        self,
+        *,
+        region: str | None = None,
+        depth: int | None = None,
+        top: int | None = None,
+        least_share: float = 0,
+    ) -> Tree:
+        """Own bytes by directory, file and symbol.
+
+        Each branch has its `top` largest children, or all, but none under `least_share` of the total.
+        """
+        from keepmark.query.groups import view_of
+        from keepmark.query.tree import Limits, size_tree
+
+        self._image.record.require_layout()
+        name = view_of(self._image.record, "symbol", region, None).region
+        return size_tree(self._image, name, Limits(depth, top, least_share))
 
     def without(self, *names: str, top: int | None = None) -> Saving:
         """What would go if nothing referred to these names, globs or families of `ban`."""

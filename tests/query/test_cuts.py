@@ -66,7 +66,7 @@ def test_one_reference_higher_up_beats_two(app):
     target = answer(app, "app target")
     assert target["unavoidable"] == ["_start", "main", "menu"]
     assert references(target) == {("main", "menu")}
-    assert 5000 < target["cut"]["frees"] < 5200
+    assert 5000 < target["cut"]["frees"] < 5300  # with four functions and their unwind entries
 
 
 def test_a_cut_does_not_take_most_of_the_program(app):

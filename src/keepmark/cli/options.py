@@ -39,7 +39,7 @@ def add_view(parser: argparse.ArgumentParser) -> None:
         "--depth",
         type=_count,
         metavar="N",
-        help="tell rows apart by the first N levels of a directory (default: all) or namespace (default: 1)",
+        help="use the first N levels of a directory or tree (default: all), or of a namespace (default: 1)",
     )
     parser.add_argument("--region", metavar="NAME", help="count only the bytes in this memory region")
 

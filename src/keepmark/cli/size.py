@@ -5,6 +5,7 @@ examples:
   keepmark size fw.elf --by directory --region RAM --sort own
   keepmark size app --by archive --format csv --top 0
   keepmark size fw.elf --address-map --script board.ld
+  keepmark size fw.elf --tree --region FLASH
   keepmark size fw.elf --without double snprintf
 """
 
@@ -19,9 +20,11 @@ from keepmark.model.sizes import ORDERS
 from keepmark.render.address_map import map_csv, map_json, map_lines
 from keepmark.render.documents import document
 from keepmark.render.sizes import size_csv, size_json, size_lines
+from keepmark.render.tree import tree_csv, tree_json, tree_lines
 from keepmark.render.without import saving_csv, saving_json, saving_lines
 
 DEFAULTS = {"by": "symbol", "sort": "retained"}
+LEAST_SHARE_FOR_PEOPLE = 0.01
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_view(parser)
     parser.add_argument("--sort", choices=ORDERS, default="retained", help="which size puts a row first")
     question = parser.add_mutually_exclusive_group()
+    question.add_argument("--tree", action="store_true", help="nest own sizes by directory, file and symbol")
     question.add_argument(
         "--without",
         action="extend",
@@ -49,6 +53,8 @@ def run(arguments: argparse.Namespace) -> int:
     image = keepmark.open(arguments.image, map=arguments.map, script=arguments.script)
     if arguments.without:
         _print_saving(image, arguments)
+    elif arguments.tree:
+        _print_tree(image, arguments)
     elif arguments.address_map:
         _print_map(image, arguments)
     else:
@@ -73,6 +79,23 @@ def _print_saving(image: Image, arguments: argparse.Namespace) -> None:
         print(document(saving_json(saving), saving.evidence))
     else:
         print(saving_csv(saving), end="")
+
+
+def _print_tree(image: Image, arguments: argparse.Namespace) -> None:
+    _refuse(arguments, "--tree", "by", "sort")
+    is_summary = arguments.format == "text" and arguments.top is None
+    tree = image.size_tree(
+        region=arguments.region,
+        depth=arguments.depth,
+        top=most_rows(arguments),
+        least_share=LEAST_SHARE_FOR_PEOPLE * is_summary,
+    )
+    if arguments.format == "text":
+        print(*tree_lines(tree), sep="\n")
+    elif arguments.format == "json":
+        print(document(tree_json(tree), tree.evidence))
+    else:
+        print(tree_csv(tree), end="")
 
 
 def _print_map(image: Image, arguments: argparse.Namespace) -> None:

@@ -22,7 +22,7 @@ def saving_without(image: Image, names: Iterable[str], families: Families, most:
     removal = CutSearch(image, math.inf).without(set(meant.values()))
     weights = record.nodes.weight
     freed = sorted((node for node in removal.freed if weights[node]), key=lambda node: (-weights[node], node))
-    listed = [Freed(_name(image, node), weights[node], kept.step(node).object) for node in freed[:most]]
+    listed = [Freed(kept.row_name(node), weights[node], kept.step(node).object) for node in freed[:most]]
     users = sorted(removal.users, key=lambda node: (not kept.is_editable(node), kept.step(node).name))
     return Saving(
         record.evidence,
@@ -32,15 +32,10 @@ def saving_without(image: Image, names: Iterable[str], families: Families, most:
         stays=sorted(
             {image.catalogue.name_of(row) for row, node in meant.items() if node not in removal.freed}
         ),
-        users=list(dict.fromkeys(_name(image, node) for node in users)),
+        users=list(dict.fromkeys(kept.row_name(node) for node in users)),
         rows=listed,
         omitted=OmittedRows(len(freed) - len(listed), kept.weight(freed[len(listed) :])),
     )
-
-
-def _name(image: Image, node: int) -> str:
-    name = image.nodes.step(node).name
-    return f"(section {name})" if image.record.nodes.definition[node] == NO_ROW else name
 
 
 def _kept_rows(image: Image, name: str, families: Families) -> list[int]:

@@ -49,6 +49,34 @@ class Sizes(NamedTuple):
     omitted: OmittedRows
 
 
+class BranchKind(StrEnum):
+    DIRECTORY = "directory"
+    FILE = "file"
+    SYMBOL = "symbol"
+    TOOLCHAIN = "toolchain"
+    ARCHIVE = "archive"
+    LINKER = "linker"  # the bytes that belong to no one input
+
+
+class Branch(NamedTuple):
+    name: str
+    kind: BranchKind
+    size: int  # that of its `children` and of those `omitted`
+    children: list["Branch"]  # the largest first
+    omitted: OmittedRows
+
+
+class Tree(NamedTuple):
+    """The answer of `size --tree`."""
+
+    evidence: EvidenceKind
+    region: str | None  # the only one whose bytes are counted
+    root: str  # the project's folder, from which paths start
+    total: int
+    children: list[Branch]
+    omitted: OmittedRows
+
+
 class Freed(NamedTuple):
     name: str
     size: int

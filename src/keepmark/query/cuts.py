@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from keepmark.graph.chain import path_to
@@ -15,7 +16,7 @@ from keepmark.model.answers import Cut, Reference, Rooted, Step
 from keepmark.query.chains import REFERRING, references_in
 from keepmark.query.image import Image
 from keepmark.query.loading import Unloading, source_of
-from keepmark.query.nodes import MAIN_FUNCTIONS, Amount
+from keepmark.query.nodes import MAIN_FUNCTIONS, Amount, KeptNodes
 from keepmark.record import codec
 
 # In a large link a plain `why` must stay much faster than linking again, so it may leave a search to `--all`.
@@ -53,6 +54,21 @@ class _Edges(NamedTuple):
         return self.keeping | self.loading
 
 
+class _Severed:
+    """What goes with a cut. Many definitions have the same cut, so each sum over it is made only once."""
+
+    def __init__(self, kept: KeptNodes, cut: frozenset[Pair], nodes: set[int], members: set[int]) -> None:
+        self._kept, self.cut, self.nodes, self._members = kept, cut, nodes, members
+
+    @cached_property
+    def own_bytes(self) -> int:
+        return self._kept.own_weight(self.nodes)
+
+    @cached_property
+    def saving(self) -> Amount:
+        return self._kept.saving(self.nodes, self._members)
+
+
 class CutSearch:
     def __init__(self, image: Image, steps: float) -> None:
         """`steps` limits all the searches together."""
@@ -61,29 +77,33 @@ class CutSearch:
         self._upstream = Upstream(self._record.referrers, steps)
         self._catalogue, loading = image.catalogue, self._record.part(codec.LOADING)
         self._unloading = Unloading(image.catalogue, image.nodes, loading, steps) if loading else None
-        self._freed: dict[frozenset[Pair], tuple[set[int], set[int]]] = {}  # the nodes, and whole members
+        # Definitions share the steps above them, and those share their cuts and references.
+        self._nearest_to = cache(lambda node: self._nearest([node]))
+        self._cut_above, self._sever = cache(self._find_cut_above), cache(self._find_severed)
+        self._described, self._reference_of = cache(self._describe), cache(self._reference)
 
     def of(self, nodes: list[int]) -> list[Retention]:
         """The cheap searches come first, so that as many as possible are answered."""
         found = [Retention()] * len(nodes)
-        chosen: dict[int, tuple[set[Pair], set[int] | None]] = {}
+        nearest: dict[int, set[Pair]] = {}
+        best: dict[int, _Severed] = {}
         with suppress(OutOfStepsError):
-            gates, cuts = [], []
+            gates = []
             for index, node in enumerate(nodes):
                 gates.append(self._upstream.unavoidable(path_to(node, self._record.nodes.parent)))
                 found[index] = Retention(self._told(node, set(gates[-1])))
             for index, node in enumerate(nodes):
-                cuts.append(nearest := self._nearest([node]))
-                if nearest is None:
-                    found[index] = found[index]._replace(complete=True)
+                if edges := self._nearest_to(node):
+                    nearest[index] = edges.pairs
                 else:
-                    chosen[index] = nearest.pairs, None
-            for index, nearest in enumerate(cuts):
-                if nearest is not None:
-                    chosen[index] = self._best(nearest, gates[index])
-        self._lines.fetch(pair for cut, _ in chosen.values() for pair in cut)
-        for index, (cut, freed) in chosen.items():
-            found[index] = found[index]._replace(cut=self._described(cut, freed), complete=freed is not None)
+                    found[index] = found[index]._replace(complete=True)
+            for index in nearest:
+                best[index] = self._best(nodes[index], gates[index])
+        cuts = (best[index].cut if index in best else pairs for index, pairs in nearest.items())
+        self._lines.fetch(set[Pair]().union(*cuts))
+        for index, pairs in nearest.items():
+            cut = self._described(best[index]) if index in best else Cut(self._references(pairs), None, {})
+            found[index] = found[index]._replace(cut=cut, complete=index in best)
         return found
 
     def of_all(self, nodes: Collection[int], users: Collection[int] = (), symbol: str = "") -> Retention:
@@ -93,12 +113,12 @@ class CutSearch:
             nearest = self._nearest({*nodes, *users}.difference(direct))
             if nearest is None:
                 return Retention(complete=True)
-            cut, freed = self._with_freed(nearest)
+            severed = self._with_freed(nearest)
         except OutOfStepsError:
             return Retention()
-        direct = [user for user in direct if user not in freed]
-        self._lines.fetch([*cut, *((user, symbol) for user in direct)])
-        found = self._described(cut, freed)
+        direct = [user for user in direct if user not in severed.nodes]
+        self._lines.fetch([*severed.cut, *((user, symbol) for user in direct)])
+        found = self._describe(severed)
         found.references.extend(self._reference(user, symbol) for user in direct)
         return Retention(cut=found, complete=True)
 
@@ -112,9 +132,9 @@ class CutSearch:
             or (kind == Edge.ROOT and NAMING_ROOTS.issuperset(self._kept.roots.get(node, [0])))
         }
         whole = cut | (self._unloading.needs_of(nodes) if self._unloading else set())
-        freed = self._freed_by(whole)
-        users = {source for source, _ in cut if source != self._upstream.top} - freed - nodes
-        return Removal(freed, self._kept.saving(freed, self._freed[frozenset(whole)][1]), users)
+        severed = self._sever(frozenset(whole))
+        users = {source for source, _ in cut if source != self._upstream.top} - severed.nodes - nodes
+        return Removal(severed.nodes, severed.saving, users)
 
     def in_full(self, nodes: list[int]) -> list[Retention]:
         return [
@@ -191,25 +211,29 @@ class CutSearch:
         """`-u` is the user's to remove whatever it names; a library's own marks are not."""
         return self._kept.is_own(node) or kinds == [Root.COMMAND_LINE]
 
-    def _best(self, nearest: _Edges, gates: list[int]) -> tuple[set[Pair], set[int]]:
+    def _best(self, node: int, gates: list[int]) -> _Severed:
         """The cut nearest to the definition, or a smaller one higher up that spares most of the program."""
-        best, freed = self._with_freed(nearest)
-        lost_anyway = self._own_bytes(freed) if len(best) > 1 else 0
+        best = self._cut_above(node)
+        assert best
+        lost_anyway = best.own_bytes if len(best.cut) > 1 else 0
         for gate in reversed(gates[:-1]):
-            if len(best) == 1 or self._kept.step(gate).name in MAIN_FUNCTIONS:
+            if len(best.cut) == 1 or self._kept.step(gate).name in MAIN_FUNCTIONS:
                 break
-            if (higher := self._nearest([gate])) is None:
+            if (higher := self._cut_above(gate)) is None:
                 break
-            cut, more = self._with_freed(higher)
-            if 2 * (self._own_bytes(more) - lost_anyway) > self._record.footprint.own_bytes - lost_anyway:
+            if 2 * (higher.own_bytes - lost_anyway) > self._kept.own_bytes - lost_anyway:
                 break
-            if len(cut) < len(best):
-                best, freed = cut, more
-        return best, freed
+            if len(higher.cut) < len(best.cut):
+                best = higher
+        return best
 
-    def _with_freed(self, edges: _Edges) -> tuple[set[Pair], set[int]]:
+    def _find_cut_above(self, node: int) -> _Severed | None:
+        nearest = self._nearest_to(node)
+        return nearest and self._with_freed(nearest)
+
+    def _with_freed(self, edges: _Edges) -> _Severed:
         """The cut without the edges that would go by themselves, and what it frees."""
-        freed = self._freed_by(edges.pairs)
+        freed = self._sever(frozenset(edges.pairs)).nodes
         cut = edges.loading | {pair for pair in edges.keeping if pair[0] not in freed}
         for source, target in list(cut):  # a static object's constructor and destructor go together
             if (
@@ -218,23 +242,18 @@ class CutSearch:
                 and INITIALISER.match(self._kept.step(source).name)
             ):
                 cut |= self._unloading.companions(source, target)
-        return cut, self._freed_by(cut)
+        return self._sever(frozenset(cut))
 
-    def _freed_by(self, cut: set[Pair]) -> set[int]:
-        if (key := frozenset(cut)) not in self._freed:
-            members = self._unloading.unloaded_by(cut) if self._unloading else set()
-            held = (self._unloading.held_by(member) for member in members if self._unloading)
-            self._freed[key] = self._upstream.freed_by(cut.union(*held)), members
-        return self._freed[key][0]
+    def _find_severed(self, cut: frozenset[Pair]) -> _Severed:
+        members = self._unloading.unloaded_by(set(cut)) if self._unloading else set()
+        held = (self._unloading.held_by(member) for member in members if self._unloading)
+        return _Severed(self._kept, cut, self._upstream.freed_by(set(cut).union(*held)), members)
 
-    def _own_bytes(self, nodes: set[int]) -> int:
-        return sum(self._record.nodes.weight[node] for node in nodes if self._kept.is_own(node))
+    def _describe(self, severed: _Severed) -> Cut:
+        return Cut(self._references(severed.cut), *severed.saving)
 
-    def _described(self, cut: set[Pair], freed: set[int] | None) -> Cut:
-        references = [self._reference(*pair) for pair in sorted(cut)]
-        if freed is None:
-            return Cut(references, None, {})
-        return Cut(references, *self._kept.saving(freed, self._freed[frozenset(cut)][1]))
+    def _references(self, cut: Collection[Pair]) -> list[Reference]:
+        return [self._reference_of(*pair) for pair in sorted(cut)]
 
     def _reference(self, source: int, target: int | str) -> Reference:
         kept = self._kept

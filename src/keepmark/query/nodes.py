@@ -32,9 +32,15 @@ class KeptNodes:
     def __init__(self, catalogue: Catalogue, chains: Chains) -> None:
         self._catalogue, self._chains, self._record = catalogue, chains, catalogue.record
         self._cost = cache(self._find_cost)  # Cuts share most of what they free.
+        self._own_weight = cache(lambda node: self._record.nodes.weight[node] * self.is_own(node))
 
     def step(self, node: int, edge: Edge = Edge.ROOT) -> Step:
         return self._chains.step(node, edge)
+
+    def row_name(self, node: int) -> str:
+        """Its name in a list of sizes, where bytes that no symbol covers go by their section."""
+        name = self.step(node).name
+        return f"(section {name})" if self._record.nodes.definition[node] == NO_ROW else name
 
     def root_step(self, node: int) -> Step:
         """A section that is a root goes by the names of what it holds."""
@@ -99,6 +105,14 @@ class KeptNodes:
 
     def weight(self, nodes: Iterable[int]) -> int:
         return sum(map(self._record.nodes.weight.__getitem__, nodes))
+
+    def own_weight(self, nodes: Iterable[int]) -> int:
+        return sum(map(self._own_weight, nodes))
+
+    @property
+    def own_bytes(self) -> int:
+        """The weight of all the user's own nodes."""
+        return self._record.footprint.own_bytes
 
     def saving(self, nodes: Collection[int], members: Collection[int] = ()) -> Amount:
         """The bytes that go with these nodes, and with `members`, which are no longer loaded at all.

@@ -170,8 +170,8 @@ class SizeTree:
         rows = np.flatnonzero((self.weights[:, 0] > 0) | (is_named & (self.retained[:, 0] > 0)))
 
         def label(index: int) -> Label:
-            step = self._kept.step(int(self.nodes[rows[index]]))
-            return Label(step.name if is_named[rows[index]] else f"(section {step.name})", step)
+            node = int(self.nodes[rows[index]])
+            return Label(self._kept.row_name(node), self._kept.step(node))
 
         return Table(self.weights[rows], self.retained[rows], label)
 

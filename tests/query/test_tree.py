@@ -1,0 +1,61 @@
+"""`size --tree`."""
+
+import shutil
+
+import pytest
+
+import keepmark
+from samples import FIRMWARE, SPLIT
+from support import Project
+
+PLACES = {"startup.c": "board/startup.c", "main.c": "src/app/main.c", "ring.c": "src/lib/io/ring.c"}
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """It is compiled by absolute paths, as CMake does."""
+    project = Project(tmp_path_factory.mktemp("tree"))
+    project.write({PLACES.get(name, name): text for name, text in FIRMWARE.items()})
+    sources = " ".join(str(project.path / each) for each in PLACES.values())
+    return project.build(
+        f"arm-none-eabi-gcc -mcpu=cortex-m4 -Os -g {SPLIT} --specs=nano.specs --specs=nosys.specs {sources} "
+        "-nostartfiles -T board.ld -Wl,--gc-sections -o fw.elf"
+    )
+
+
+def leaves(parent, path=()):
+    for each in parent.children:
+        assert each.kind == "symbol" or each.size == sum(child.size for child in each.children)
+        yield from leaves(each, (*path, each.name)) if each.children else [((*path, each.name), each.size)]
+
+
+@pytest.mark.parametrize("is_alone", [False, True])
+def test_paths_start_at_the_project_wherever_it_is_asked_from(built, tmp_path, monkeypatch, is_alone):
+    monkeypatch.chdir(tmp_path)
+    path = shutil.copy(built.path / "fw.elf", tmp_path) if is_alone else built.path / "fw.elf"
+    tree = keepmark.open(path).size_tree()
+    sizes = dict(leaves(tree))
+    [line] = (
+        each for each in built.run("arm-none-eabi-nm -S fw.elf").stdout.splitlines() if "ring_push" in each
+    )
+    assert sizes["src", "lib/io", "ring.c", "ring_push"] == int(line.split()[1], 16)
+    assert (
+        tree.total
+        == sum(each.size for each in tree.children)
+        == int(built.run("size fw.elf").stdout.split()[9])
+    )
+    assert (tree.root, tree.children[0].name) == (str(built.path), "(toolchain)")
+    assert [path[0] for path in sizes if path[-1] == "_malloc_r"] == ["(toolchain)"]
+
+
+def test_text_and_json_of_one_region(built):
+    tree = built.json("size fw.elf --tree --region ram --depth 1 --top 1")
+    [toolchain] = tree["children"]
+    assert tree["total"] == built.json("size fw.elf --region RAM")["total"]
+    assert (toolchain["size"] + tree["omitted"]["size"], toolchain["children"]) == (tree["total"], [])
+    rows = [
+        line.split() for line in built.run("keepmark size fw.elf --tree --region RAM").stdout.splitlines()
+    ]
+    assert rows[1] == [str(tree["total"]), "100.0%", "RAM"]
+    assert ["4", f"{4 / tree['total']:.1%}", "ring_slot"] in rows
+    assert "--by does not apply" in built.run("keepmark size fw.elf --tree --by file", status=2).stderr
