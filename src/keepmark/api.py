@@ -14,6 +14,7 @@ from keepmark.model.answers import Cut, Definition, Reference, Site, Step, Why
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.findings import Finding
 from keepmark.model.sizes import AddressRange, Branch, Diff, RegionMap, Row, Saving, Sizes, Tree
+from keepmark.model.stack import StackRow, Stacks, StackStep, Total, Unbounded
 from keepmark.model.startup import Action, Boot, Handler
 from keepmark.query import image
 from keepmark.query.opening import open_image
@@ -38,8 +39,13 @@ __all__ = [
     "Saving",
     "Site",
     "Sizes",
+    "StackRow",
+    "StackStep",
+    "Stacks",
     "Step",
+    "Total",
     "Tree",
+    "Unbounded",
     "Why",
 ]
 
@@ -132,6 +138,19 @@ class Image:
         from keepmark.explain.startup import boot_of
 
         return boot_of(self._image)
+
+    def stack(self, *names: str, policy: AnyPath | None = None) -> Stacks:
+        """How deep the stack can get in these functions; or else from reset, and in each handler and task.
+
+        With no `policy`, the nearest keepmark.toml applies.
+        """
+        from keepmark.explain.stack import stacks_of
+        from keepmark.gate.policies import Policies
+        from keepmark.query.items import LinkedImage
+
+        linked = LinkedImage(self._image.record, [self._path])
+        policies = Policies(None if policy is None else os.fspath(policy)).of(linked)
+        return stacks_of(self._image, names, *(each.for_image(linked.names).stack for each in policies))
 
     def check(
         self,

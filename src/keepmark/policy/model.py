@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from keepmark.hosts import relative_path
 from keepmark.model.findings import Place
+from keepmark.model.stack import StackPolicy
 
 FILE_NAME = "keepmark.toml"
 TOTAL = "total"
-DEMANDS = ("require", "forbid", "ban", "exports", "plugins", "handlers", "confine", "budget")
+DEMANDS = ("require", "forbid", "ban", "exports", "plugins", "handlers", "confine", "budget", "stack")
 TOKEN = re.compile(r""" "((?:[^"\\\n]|\\.)*)" | '([^'\n]*)' | ([\w-]+) | \#.* | (\n) """, re.VERBOSE)
 
 
@@ -50,6 +51,7 @@ class Policy(NamedTuple):
     allow: tuple[Allowance, ...] = ()
     confine: tuple[Confinement, ...] = ()
     budget: Mapping[str, int] = {}  # in bytes, for `total` or a memory region
+    stack: StackPolicy | None = None
     image: Mapping[str, "Policy"] = {}  # by a glob for the image's path
 
     @property
@@ -79,7 +81,9 @@ class Policy(NamedTuple):
         fields = self._asdict()
         for pattern, own in self.image.items():
             for key, value in own._asdict().items() if self.is_about(pattern, paths) else ():
-                if isinstance(value, tuple):
+                if isinstance(value, StackPolicy):
+                    fields[key] = (fields[key] or StackPolicy()).joined(value)
+                elif isinstance(value, tuple):
                     fields[key] += value
                 elif isinstance(value, Mapping):
                     fields[key] = fields[key] | value

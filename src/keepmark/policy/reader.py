@@ -10,6 +10,7 @@ from typing import Any
 from keepmark.errors import KeepmarkError
 from keepmark.files import MIB, read_limited
 from keepmark.hosts import relative_path
+from keepmark.model.stack import StackPolicy
 from keepmark.policy.bans import BANS
 from keepmark.policy.model import FILE_NAME, TOTAL, Allowance, Confinement, Policy
 from keepmark.query.items import LinkedImage
@@ -119,7 +120,7 @@ def _confinements(key: str, value: object) -> tuple[Confinement, ...]:
 
 def _amounts(key: str, value: object) -> dict[str, Any]:
     table = _table(key, value, f'{key}.total = "64 KiB"')
-    if misplaced := next((each for each in READERS if each in table), None):
+    if misplaced := next((each for each in READERS if each in table and each != "stack"), None):
         raise KeepmarkError(f"`{misplaced}` stands under [{key}]; move it above that line")
     return table
 
@@ -135,6 +136,29 @@ def size_of(key: str, value: object) -> int:
     return int(float(found[1]) * UNITS[found[2]])
 
 
+def _depth(key: str, value: object) -> int:
+    if type(value) is not int or value < 1:
+        raise KeepmarkError(f"{key!r} must be a whole number from 1 up, not {reprlib.repr(value)}")
+    return value
+
+
+def _stack(key: str, value: object) -> StackPolicy:
+    fields = _table(key, value, f"{key}.budget.main = 512")
+    _refuse_unknown(fields, StackPolicy._fields, f"{key}.")
+
+    def by_function(field: str, read: Callable[[str, object], Any], example: str) -> dict[str, Any]:
+        table = _table(f"{key}.{field}", fields.get(field, {}), f"{key}.{field}.NAME = {example}")
+        return {name: read(f"{key}.{field}.{name}", each) for name, each in table.items()}
+
+    return StackPolicy(
+        by_function("budget", size_of, "512"),
+        by_function("calls", _names, '["on_byte"]'),
+        by_function("recursion", _depth, "8"),
+        by_function("frame", size_of, "256"),
+        _names(f"{key}.tasks", fields.get("tasks", [])),
+    )
+
+
 # For each key, what turns its value into the field of `Policy` that has its name.
 READERS: dict[str, Callable[[str, object], Any]] = {
     "require": _names,
@@ -146,6 +170,7 @@ READERS: dict[str, Callable[[str, object], Any]] = {
     "allow": _allowances,
     "confine": _confinements,
     "budget": _sizes,
+    "stack": _stack,
 }
 
 

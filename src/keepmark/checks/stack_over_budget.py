@@ -1,0 +1,65 @@
+"""A function can take more stack than its budget allows, or its depth has no bound.
+
+Budgets stand under `stack.budget` in keepmark.toml, or on a function as `KEEPMARK_STACK_BUDGET`. The figure
+is that of `keepmark stack`. Recursion, `alloca` or a call through an unknown pointer leaves it without a
+bound, and then it passes no budget until the missing fact is declared.
+
+Bad:
+
+    volatile char line[600];
+
+Good:
+
+    volatile char line[60];
+"""
+
+from collections.abc import Iterator
+
+from keepmark.checks import incomplete
+from keepmark.checks.rule import Needs, rule
+from keepmark.explain.stack import NEEDS, chain_of, rows_of
+from keepmark.model.findings import Code, Finding, Place, Severity
+from keepmark.model.stack import StackRow
+from keepmark.policy.model import Policy
+from keepmark.query.items import LinkedImage
+from keepmark.query.stack import annotated, stack_use
+
+CODE = Code("stack-over-budget", Severity.ERROR, __doc__)
+
+
+@rule(CODE, needs=Needs.SYMBOLS, keys=("stack",))
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    budgets = {**annotated(image).budget, **(policy.stack.budget if policy.stack else {})}
+    use = stack_use(image, policy.stack) if budgets else None
+    for pattern, limit in budgets.items():
+        is_written = policy.stack and pattern in policy.stack.budget
+        place = policy.place("stack", pattern) if is_written else _definition(image, pattern)
+        if not use or not (locations := use.matching(pattern)):
+            lack = f"has no function `{pattern}`" if use else f"cannot have its stack measured ({NEEDS})"
+            message = f"{image.title} {lack}, so the stack budget of `{pattern}` was not checked"
+            fix = 'Name a function that is not inlined, under `[image."NAME"]` if only some images have it.'
+            yield incomplete.CODE.finding(pattern, place, message, fix).error_if(True)
+            continue
+        failing = [each for each in map(use.measure, locations) if each.gaps or each.worst > limit]
+        yield from (_finding(row, limit, place) for row in rows_of(use, failing))
+
+
+def _definition(image: LinkedImage, name: str) -> Place:
+    return next((each.place for each in image.marked if each.name == name), (image.name, None))
+
+
+def _finding(row: StackRow, limit: int, place: Place) -> Finding:
+    excess = row.worst - limit
+    if excess > 0:
+        amount = f"{'can take' if row.bounded else 'can take at least'} {row.worst:,} bytes of stack"
+        message = f"`{row.name}` {amount}, {excess:,} over its budget of {limit:,}"
+        largest = max(row.path, key=lambda each: each.frame)
+        fix = (
+            f"Shrink a frame on this path; the largest is that of `{largest.name}`, {largest.frame:,} bytes."
+        )
+        return CODE.finding(row.name, place, message, fix, excess=excess, chain=chain_of(row))
+    gap = row.unbounded[0]
+    where = f"{gap.file}:{gap.line}" if gap.file else f"{gap.address:#010x}"
+    message = f"`{row.name}` has a stack budget of {limit:,} bytes and no bound: {gap.message} ({where})"
+    more = f" `keepmark stack` lists {len(row.unbounded) - 1} more such places." * (len(row.unbounded) > 1)
+    return CODE.finding(row.name, place, message, gap.fix + more)

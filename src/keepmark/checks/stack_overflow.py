@@ -1,0 +1,54 @@
+"""The code that runs from reset can take more stack than there is room for.
+
+The room is the section or the array at whose top the stack starts, or else what is free above the last
+variable. Only a bounded figure is judged, and interrupts come on top of it. Passing no more than the
+`_Min_Stack_Size` of an STM32 script is a note. With no table `stack` in keepmark.toml, a reset path of over
+10,000 instructions is not measured.
+
+Bad:
+
+    .stack (NOLOAD) : { . += 256; stack_top = .; } > RAM
+
+Good:
+
+    .stack (NOLOAD) : { . += 1024; stack_top = .; } > RAM
+"""
+
+from collections.abc import Iterator
+
+from keepmark.checks.rule import Needs, rule
+from keepmark.explain.stack import chain_of, rows_of
+from keepmark.model.findings import Code, Finding, Severity
+from keepmark.policy.model import Policy
+from keepmark.query.items import LinkedImage
+from keepmark.query.stack import stack_use
+
+CODE = Code("stack-overflow", Severity.ERROR, __doc__)
+
+
+@rule(CODE, needs=Needs.SYMBOLS)
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    if not (use := stack_use(image, policy.stack)) or not (room := use.room):
+        return
+    reset = use.measure(use.entries.reset) if policy.stack else use.reset_if_quick()
+    if not reset or reset.gaps:
+        return
+    is_error = True
+    if room.reserved is not None and reset.worst > room.reserved:
+        limit, rest = room.reserved, f"`{room.holder}` has {room.reserved:,}"
+    elif room.victim and reset.worst > room.free:
+        limit, rest = room.free, f"only {room.free:,} are free above `{room.victim}`"
+    elif room.least and reset.worst > room.least:
+        limit, rest, is_error = room.least, f"`_Min_Stack_Size` sets aside {room.least:,}", False
+    else:
+        return
+    (row,) = rows_of(use, [reset])
+    largest = max(row.path, key=lambda each: each.frame)
+    yield CODE.finding(
+        row.name,
+        (largest.file or image.name, largest.line),
+        f"the path from reset can take {row.worst:,} bytes of stack, and {rest}",
+        f"Give the stack more room, or shrink the frame of `{largest.name}`, {largest.frame:,} bytes.",
+        excess=row.worst - limit,
+        chain=chain_of(row),
+    ).error_if(is_error)

@@ -1,0 +1,97 @@
+"""Stack depths in words: each row with its path, and what to declare where it has no bound."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+from keepmark.errors import KeepmarkError
+from keepmark.model.findings import Place, Stop
+from keepmark.model.stack import StackPolicy, StackRow, Stacks, StackStep, Total, Unbounded, Why
+from keepmark.query.image import Image
+from keepmark.query.stack import Measured, StackUse, stack_use
+from keepmark.stack.frames import Gap
+
+NEEDS = (
+    "that needs the file of a static, little-endian ELF image for Arm, AArch64, RISC-V or AVR, "
+    "with symbols, that no hosted C library starts"
+)
+# What a function does, and what to do about it. `KEY` stands for its name as a key of TOML.
+WORDS = {
+    Why.RECURSION: (
+        "makes a call that leads back to itself",
+        "Declare how many of its calls can be under way at once: `stack.recursion.KEY = N`.",
+    ),
+    Why.DYNAMIC: (
+        "moves the stack pointer by an amount that is not constant, as `alloca` does",
+        "Declare the most that it takes for itself: `stack.frame.KEY = BYTES`.",
+    ),
+    Why.CALL: (
+        "calls through a pointer whose targets the image does not show",
+        'Declare all that it can call: `stack.calls.KEY = ["NAME", ...]`.',
+    ),
+    Why.JUMP: (
+        "jumps to an address that is not known, with its frame still on the stack",
+        "If that is a `switch`, compile its file with `-fno-jump-tables`.",
+    ),
+    Why.OUTSIDE: (
+        "calls code outside the image, such as a routine in ROM",
+        "Declare the most that it takes together with that code: `stack.frame.KEY = BYTES`.",
+    ),
+    Why.INSTRUCTION: (
+        "has an instruction that keepmark does not know",
+        "Compile its file without that extension of the instruction set.",
+    ),
+    Why.TANGLED: ("has loops that keepmark could not follow to the end", "Split the function."),
+    Why.ENTRY: (
+        "starts a task whose entry the image does not show",
+        'List the entries of all such tasks: `stack.tasks = ["NAME", ...]`.',
+    ),
+}
+
+
+def stacks_of(image: Image, names: Sequence[str], *policies: StackPolicy | None) -> Stacks:
+    if not (use := stack_use(image, *policies)):
+        raise KeepmarkError(f"{image.record.image_path}: its stack cannot be measured; {NEEDS}")
+    if names:
+        locations = dict.fromkeys(location for each in names for location in use.required(each))
+        return Stacks(rows_of(use, list(map(use.measure, locations))), None, None)
+    rows = rows_of(use, use.roots)
+    if not use.entries.knows_handlers:
+        return Stacks(rows, None, None)
+    reset, handlers = use.roots[0], list(map(use.measure, use.entries.handlers))
+    depths, is_bounded = [each.worst for each in handlers], not any(each.gaps for each in (reset, *handlers))
+    one, nested = (Total(reset.worst + each, is_bounded) for each in (max(depths, default=0), sum(depths)))
+    return Stacks(rows, one, nested)
+
+
+def rows_of(use: StackUse, measured: Sequence[Measured]) -> list[StackRow]:
+    places = use.places(each.site for row in measured for each in (*row.path, *row.gaps))
+    return [
+        StackRow(
+            use.name_at(row.location) if row.path else f"(a task that {use.name_at(row.location)} starts)",
+            row.kind,
+            row.frame,
+            row.worst,
+            not row.gaps,
+            row.context,
+            [
+                StackStep(use.name_at(each.location), each.frame, *places[each.site], each.recursion)
+                for each in row.path
+            ],
+            [_unbounded(use, each, places) for each in row.gaps],
+        )
+        for row in measured
+    ]
+
+
+def _unbounded(use: StackUse, gap: Gap, places: Mapping[int, Place]) -> Unbounded:
+    name, (does, fix) = use.holder_of(gap.site), WORDS[gap.why]
+    key = name if name.isascii() and name.isidentifier() else json.dumps(name, ensure_ascii=False)
+    return Unbounded(
+        gap.why.value, name, gap.site & ~1, *places[gap.site], f"`{name}` {does}", fix.replace("KEY", key)
+    )
+
+
+def chain_of(row: StackRow) -> tuple[Stop, ...]:
+    """The deepest path as a finding shows it, where each function has the place that it is called from."""
+    places = [(None, None), *((each.file, each.line) for each in row.path)]
+    return tuple(Stop(each.name, *place) for each, place in zip(row.path, places, strict=False))

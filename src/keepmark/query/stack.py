@@ -1,0 +1,224 @@
+"""The rows of `keepmark stack`: depths from the machine code, joined with the policy, names and lines."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache, reduce
+from typing import NamedTuple, TypeVar
+
+from keepmark.demangle import readable, without_suffix
+from keepmark.errors import KeepmarkError
+from keepmark.hosts import normal_path
+from keepmark.machine.firmware import Firmware
+from keepmark.machine.processors import processor_for
+from keepmark.model.fates import Cause
+from keepmark.model.findings import Place
+from keepmark.model.stack import StackPolicy, Why
+from keepmark.objects.contents import Format, open_contents
+from keepmark.query.catalogue import shown_path
+from keepmark.query.image import Image
+from keepmark.query.lines import SYSTEM_HEADER
+from keepmark.query.lookup import fits, is_glob
+from keepmark.query.startup import RUN_MACHINES
+from keepmark.query.symboliser import symbolise, symbolisers
+from keepmark.record import codec
+from keepmark.stack.code import Code
+from keepmark.stack.depths import Declared, Depths, Step
+from keepmark.stack.entries import Entries
+from keepmark.stack.frames import Frames, Gap
+
+T = TypeVar("T")
+MOST_UNASKED = 10_000  # instructions
+# The annotations that keepmark.h spells
+BUDGET, CALLS = "keepmark.stack_budget", "keepmark.stack_calls"
+RECURSION, FRAME = "keepmark.stack_recursion", "keepmark.stack_frame"
+RESET, HANDLER, TASK, FUNCTION = "reset", "handler", "task", "function"
+
+
+class Measured(NamedTuple):
+    """A row, before its addresses have become names and lines."""
+
+    location: int
+    kind: str
+    frame: int
+    context: int
+    worst: int
+    path: list[Step]
+    gaps: Sequence[Gap]
+
+
+class Room(NamedTuple):
+    """What lies beneath the first stack pointer."""
+
+    reserved: int | None  # the size of the section or the array that it starts at the top of
+    holder: str
+    free: int  # down to the nearest variable
+    victim: str | None
+    least: int | None  # what the script asks to be left free for it, where that lies elsewhere
+
+
+@lru_cache(maxsize=1)
+def frames_of(image: Image) -> Frames | None:
+    """None unless it is a bare-metal image that is still there, with symbols, of a known architecture."""
+    record = image.record
+    if record.failure or record.options.get("machine") not in RUN_MACHINES or not image.placement:
+        return None
+    if not os.path.isfile(record.image_path):
+        return None
+    contents = open_contents(record.image_path)
+    processor = processor_for(Firmware(contents)) if contents.format is Format.ELF else None
+    return Frames(code) if processor and (code := Code(processor)).functions else None
+
+
+class StackUse:
+    def __init__(self, image: Image, frames: Frames, policy: StackPolicy) -> None:
+        self._image, self._frames, self._code, self.policy = image, frames, frames.code, policy
+        self.entries = Entries(frames)
+
+    def name_at(self, location: int) -> str:
+        return readable(self._code.name_at(location))
+
+    def holder_of(self, site: int) -> str:
+        """The name by which the policy speaks of the function that holds an instruction."""
+        return readable(without_suffix(self._code.name_at(self._code.extent(site).start)))
+
+    @cached_property
+    def _names(self) -> dict[str, list[int]]:
+        found = defaultdict(list)
+        for name, location, *_ in self._code.functions:
+            for each in {name, without_suffix(name), readable(name), readable(without_suffix(name))}:
+                found[each].append(location)
+        return dict(found)
+
+    def matching(self, pattern: str) -> list[int]:
+        """The locations of the functions that a name or a glob means, with the compiler's clones of them."""
+        names = [each for each in self._names if fits(pattern, each)] if is_glob(pattern) else []
+        return sorted({location for each in (pattern, *names) for location in self._names.get(each, ())})
+
+    def required(self, pattern: str, where: str = "") -> list[int]:
+        if found := self.matching(pattern):
+            return found
+        from difflib import get_close_matches
+
+        near = get_close_matches(pattern, self._names, n=1)
+        hint = f"did you mean `{near[0]}`?" if near else "it may have been inlined or removed"
+        raise KeepmarkError(f"{self._image.title} has no function `{pattern}`{where}; {hint}")
+
+    def _by_address(self, table: Mapping[str, T]) -> dict[int, list[T]]:
+        found = defaultdict(list)
+        for pattern, value in table.items():
+            for location in self.matching(pattern):
+                found[location & ~1].append(value)
+        return found
+
+    @cached_property
+    def _depths(self) -> Depths:
+        policy = self.policy
+        # A misspelt target would make a figure too low, and so it is an error.
+        calls = {
+            address: [
+                at for names in lists for each in names for at in self.required(each, " for `stack.calls`")
+            ]
+            for address, lists in self._by_address(policy.calls).items()
+        }
+        recursion, frames = (
+            {address: max(values) for address, values in self._by_address(table).items()}
+            for table in (policy.recursion, policy.frame)
+        )
+        depths = Depths(self._frames, Declared(calls, recursion, frames))
+        depths.pointers.entries = set(self.tasks if self._code.vtables else ())
+        return depths
+
+    @cached_property
+    def tasks(self) -> list[int]:
+        declared = (at for each in self.policy.tasks for at in self.required(each, " for `stack.tasks`"))
+        return list(dict.fromkeys((*self.entries.tasks[0], *declared)))
+
+    def measure(self, location: int) -> Measured:
+        entries, depth = self.entries, self._depths.of(location)
+        if location == entries.reset:
+            kind, context = RESET, 0
+        elif location in entries.handlers:
+            kind, context = HANDLER, entries.contexts[0]
+        else:
+            kind, context = (TASK, entries.contexts[1]) if location in self.tasks else (FUNCTION, 0)
+        frame, path = self._frames.of(location).size, list(self._depths.path(location))
+        return Measured(location, kind, frame, context, context + depth.worst, path, depth.gaps)
+
+    @cached_property
+    def roots(self) -> list[Measured]:
+        """With a row for each call that starts an unknown task, until the policy lists the tasks."""
+        entries = self.entries
+        found = list(map(self.measure, dict.fromkeys((entries.reset, *entries.handlers, *self.tasks))))
+        unknown = () if self.policy.tasks else entries.tasks[1]
+        return found + [Measured(each, TASK, 0, 0, 0, [], [Gap(Why.ENTRY, each)]) for each in unknown]
+
+    def reset_if_quick(self) -> Measured | None:
+        """None where it has so much code that a check that nobody asked for would be slow."""
+        is_quick = self._frames.finishes(self.entries.reset, MOST_UNASKED)
+        return self.measure(self.entries.reset) if is_quick else None
+
+    def places(self, locations: Iterable[int]) -> dict[int, Place]:
+        record, wanted = self._image.record, sorted(set(locations))
+        found: dict[int, Place] = dict.fromkeys(wanted, (None, None))
+        # Linkers leave the lines of dropped code at address 0, where they hide those of firmware.
+        sites = record.part(codec.SITES)
+        wanted = [each for each in wanted if each >= (sites.dropped_code_size[0] if sites else 0)]
+        for program in symbolisers(record.options.get("machine")) if wanted else ():
+            answers = symbolise(program, record.image_path, [(f"{each & ~1:#x}", True) for each in wanted])
+            for location, frames in zip(wanted, answers, strict=True):
+                if frames:
+                    own = next((each for each in frames if not SYSTEM_HEADER.search(each.file)), frames[-1])
+                    found[location] = normal_path(shown_path(own.file, record.directory)), own.line
+            if any(answers):
+                break
+        return found
+
+    @cached_property
+    def room(self) -> Room | None:
+        """None unless the stack starts in a section of the image, or just above one."""
+        firmware, top = self._code.firmware, self.entries.first_stack
+        below = [each for each in firmware.sections if top and each.is_writable and each.address < top]
+        if not top or not below or top - below[-1].end > 1 << 24:
+            return None
+        section, array = below[-1], self._code.variable_at(top - 1)
+        variables = [each for each in firmware.symbols if each.end <= top and each != array]
+        victim = next((each for each in reversed(variables) if each.address >= below[0].address), None)
+        is_own = section.holds(top - 1) and not (victim and section.holds(victim.address))
+        start = array.address if array else section.address if is_own else None
+        return Room(
+            None if start is None else top - start,
+            readable(array.name) if array else section.name,
+            top - (victim.end if victim else below[0].address),
+            victim and readable(victim.name),
+            firmware.value("_Min_Stack_Size"),  # Source: the scripts that STM32CubeMX writes.
+        )
+
+
+def stack_use(image: Image, *policies: StackPolicy | None) -> StackUse | None:
+    """With what the source's annotations declare, unless a policy says otherwise."""
+    frames = frames_of(image)
+    policy = reduce(StackPolicy.joined, filter(None, policies), annotated(image))
+    return frames and StackUse(image, frames, policy)
+
+
+def annotated(image: Image) -> StackPolicy:
+    """What the macros of keepmark.h say of the functions that the image still has."""
+    numbers: dict[str, dict[str, int]] = {BUDGET: {}, RECURSION: {}, FRAME: {}}
+    calls = {}
+    for subject in image.catalogue.marked:
+        if not (marked := subject.marked) or not marked.is_function:
+            continue
+        for request, _, text in (each.partition("=") for each in marked.annotations):
+            # The budget of an inlined function stays, so that the gate says that it was not checked.
+            if (request == CALLS or request in numbers) and image.loss(subject) in (None, Cause.INLINED):
+                if request == CALLS:
+                    calls[marked.name] = tuple(filter(None, map(str.strip, text.split(","))))
+                elif found := re.fullmatch(r"[ (]*([1-9]\d{0,9})[uUlL]*[ )]*", text):
+                    numbers[request][marked.name] = int(found[1])
+                else:
+                    raise KeepmarkError(
+                        f"{marked.file}:{marked.line}: `{request}` needs a decimal number, not `{text}`"
+                    )
+    return StackPolicy(numbers[BUDGET], calls, numbers[RECURSION], numbers[FRAME])

@@ -1,0 +1,142 @@
+"""The functions of an image, and the memory in it that cannot change.
+
+A *location* is the address of an instruction. Where a core has both Arm and Thumb, its low bit says which.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from keepmark.hosts import as_text
+from keepmark.machine.arm import Arm
+from keepmark.machine.firmware import STT_FUNC, STT_NOTYPE, Symbol
+from keepmark.machine.instructions import Instruction
+from keepmark.machine.processor import Processor
+from keepmark.objects.elf.constants import STB_WEAK
+from keepmark.objects.elf.image import LinkedElf
+from keepmark.stack.conventions import convention_of
+
+# Toolchains mark these writable for the sake of a dynamic loader, and no program writes to them.
+RELOCATED_ONLY = (".fini_array", ".data.rel.ro", ".got", ".ctors", ".dtors")
+LONGEST_TABLE = 4096  # entries
+
+
+class Function(NamedTuple):
+    name: str
+    location: int
+    size: int  # 0 if it states none
+    is_weak: bool
+
+
+class Code:
+    def __init__(self, processor: Processor) -> None:
+        self.processor, self.firmware = processor, processor.firmware
+        self.convention, self.word = convention_of(processor), processor.firmware.word_size
+        self.has_modes = isinstance(processor, Arm)
+        self.functions: list[Function] = []  # with every alias, and the labels of assembly
+        self.labels: set[int] = set()  # the values of symbols that have no type
+        self._read_symbols()
+        ranked = sorted(self.functions, key=lambda each: (each.size, not each.is_weak))
+        self.starts = {each.location: each for each in ranked}
+        self.decoded: dict[int, Instruction | None] = {}
+        self._holders: dict[int, bool] = {}
+
+    def _read_symbols(self) -> None:
+        entries, names = LinkedElf(self.firmware.contents).symbol_table()
+        columns = (entries[key].tolist() for key in ("value", "size", "info", "section"))
+        for name, value, size, info, section in zip(names.pick(slice(None)), *columns, strict=True):
+            if not section or not name or name.startswith((b"$", b".L")):
+                continue
+            if info & 15 == STT_NOTYPE:
+                self.labels.add(value)
+            if (info & 15 == STT_FUNC or (info & 15 == STT_NOTYPE and info >> 4)) and self.is_code(value):
+                location = value if self.has_modes else value & ~1
+                self.functions.append(Function(as_text(name), location, size, info >> 4 == STB_WEAK))
+
+    def decode(self, location: int) -> Instruction | None:
+        if location not in self.decoded:
+            self.decoded[location] = self.processor.decode(location & ~1, bool(location & 1))
+        return self.decoded[location]
+
+    def is_code(self, location: int) -> bool:
+        section = self.firmware.section_at(location & ~1)
+        return bool(section and section.is_code) and not self.variable_at(location & ~1)
+
+    def variable_at(self, address: int) -> Symbol | None:
+        symbol = self.firmware.symbol_at(address)
+        return symbol if symbol and not symbol.is_function else None
+
+    def location_of(self, pointer: int) -> int:
+        return pointer if self.has_modes else self.processor.code_address(pointer)
+
+    def is_function(self, pointer: int) -> bool:
+        """Whether a value is the address of a function, in the form that a C pointer has."""
+        lacks_thumb_bit = self.processor.name == "Cortex-M" and not pointer & 1
+        return pointer > 1 and not lacks_thumb_bit and self.location_of(pointer) in self.starts
+
+    def extent(self, location: int) -> range:
+        """Of the function that holds a location. Code with no symbol has only its first instruction."""
+        symbol = self.firmware.symbol_at(address := location & ~1)
+        return range(symbol.address, symbol.end) if symbol else range(address, address + 2)
+
+    def name_at(self, location: int) -> str:
+        """The linker's name for the function that starts at a location, or else holds it."""
+        symbol, start = self.firmware.symbol_at(location & ~1), self.starts.get(location)
+        if start and not (symbol and symbol.address == location & ~1 and not symbol.is_weak):
+            return start.name
+        return symbol.name if symbol else f"{location & ~1:#010x}"
+
+    def is_constant(self, address: int) -> bool:
+        section = self.firmware.section_at(address)
+        if not section or not section.has_contents:
+            return False
+        if not section.is_writable or section.lists_constructors or section.name in RELOCATED_ONLY:
+            return True
+        holder = self.firmware.symbol_at(address)  # A function in RAM has its literals there too.
+        return bool(holder and holder.is_function and not holder.is_label)
+
+    def constant(self, address: int, size: int) -> int | None:
+        data = self.firmware.read(address, size) if self.is_constant(address) else b""
+        return int.from_bytes(data, "little") if len(data) == size else None
+
+    def table(self, first: int, stride: int) -> list[int] | None:
+        """The pointers in a constant table of functions whose index is not known, if this is one."""
+        variable, section = self.variable_at(first), self.firmware.section_at(first)
+        if not section or not self.is_constant(first) or abs(stride) < self.word:
+            return None
+        if variable and variable.size > abs(stride) and variable.address not in self.labels:
+            slots = range(first, variable.end if stride > 0 else variable.address - 1, stride)
+            # An address in the middle may be another array's, less an offset that was folded into it.
+            is_whole = not variable.address <= first - stride < variable.end
+            found = [self.firmware.word(each) for each in slots]
+            return found if is_whole and all(not each or self.is_function(each) for each in found) else None
+        # A table that the linker gathers has many symbols or none, and goes on while it holds functions.
+        found = []
+        for slot in range(first, section.end if stride > 0 else section.address - 1, stride):
+            pointer = self.firmware.word(slot)
+            is_label = pointer & ~1 in self.labels and self.is_code(pointer)  # in assembly
+            if pointer and not is_label and not self.is_function(pointer):
+                if variable and variable.address <= slot < variable.end:
+                    return None
+                break
+            found.append(pointer)
+        return found if any(found) and len(found) <= LONGEST_TABLE else None
+
+    def leads_to_function(self, value: int, depth: int = 2) -> bool:
+        """Whether it points to a function, or to constants through which one can be reached."""
+        if self.is_function(value):
+            return True
+        if not depth or not (variable := self.variable_at(value)) or not self.is_constant(value):
+            return False
+        if variable.address not in self._holders:
+            words = self.words(variable.address, min(variable.end, variable.address + 256 * self.word))
+            self._holders[variable.address] = any(self.leads_to_function(each, depth - 1) for each in words)
+        return self._holders[variable.address]
+
+    def words(self, start: int, end: int) -> Iterator[int]:
+        return map(self.firmware.word, range(start + -start % self.word, end, self.word))
+
+    @cached_property
+    def vtables(self) -> list[Symbol]:
+        """With those for use during construction. Source: the Itanium C++ ABI, 5.1.4."""
+        return [each for each in self.firmware.symbols if each.name.startswith(("_ZTV", "_ZTC"))]

@@ -1,0 +1,196 @@
+"""The deepest path through the call graph, in time that is linear in its size.
+
+Tarjan's algorithm gives the groups of functions that call each other, callees first. A group with a cycle
+is bounded only if every cycle passes through a function whose depth of recursion is declared.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from keepmark.model.stack import Why
+from keepmark.stack.frames import Frames, Gap
+from keepmark.stack.pointers import Node, Pointers
+
+MOST_VARIANTS = 256  # of one function; further callers are taken to pass unknown pointers
+MOST_GAPS = 20  # that are listed for one row
+
+
+class Declared(NamedTuple):
+    """What the user has said, by the addresses of functions."""
+
+    calls: Mapping[int, Sequence[int]] = {}
+    recursion: Mapping[int, int] = {}
+    frames: Mapping[int, int] = {}
+
+
+class Edge(NamedTuple):
+    site: int
+    depth: int
+    callee: Node
+
+
+class Own(NamedTuple):
+    peak: int
+    edges: list[Edge]
+    gaps: list[Gap]
+
+
+class Depth(NamedTuple):
+    worst: int
+    recursion: int  # the part of `worst` that further turns of a cycle add
+    edge: Edge | None  # None if its own frame is the deepest
+    group: Node  # one of the functions that it shares its cycles with
+    gaps: tuple[Gap, ...]
+
+
+class Step(NamedTuple):
+    location: int
+    site: int
+    frame: int
+    recursion: int
+
+
+class Depths:
+    def __init__(self, frames: Frames, declared: Declared) -> None:
+        self.frames, self.pointers = frames, Pointers(frames)
+        self._code, self._declared = frames.code, declared
+        self.own: dict[Node, Own] = {}
+        self._done: dict[Node, Depth] = {}
+        self._nodes: set[Node] = set()
+        self._variants: Counter[int] = Counter()
+
+    def of(self, location: int) -> Depth:
+        if (root := Node(location)) not in self._done:
+            for group in self._groups(root):
+                self._solve(group)
+        return self._done[root]
+
+    def path(self, location: int) -> Iterator[Step]:
+        node, group = Node(location), None
+        while True:
+            depth = self._done[node]
+            turns = depth.recursion if depth.group != group else 0
+            if not (edge := depth.edge):
+                yield Step(node.location, node.location, depth.worst - depth.recursion, turns)
+                return
+            yield Step(node.location, edge.site, edge.depth, turns)
+            node, group = edge.callee, depth.group
+
+    def _expand(self, node: Node) -> Own:
+        code, frame, given = self._code, self.frames.of(node.location), dict(node.passed)
+        gaps, edges, least = list(frame.gaps), [], 0
+        dynamic = {code.extent(each.site).start for each in gaps if each.why is Why.DYNAMIC}
+        if dynamic and self._declared.frames.keys() >= dynamic:
+            least = sum(self._declared.frames[each] for each in dynamic)
+            least = max(least + frame.peak * (dynamic != {node.location & ~1}), frame.peak)
+            gaps = [each for each in gaps if each.why is not Why.DYNAMIC]
+        for call in frame.calls:
+            named = self._declared.calls.get(code.extent(call.site).start)
+            reached: Sequence[int] | None = self.pointers.reached(call, given, named is None)
+            if reached is None:
+                reached = named or ()
+                gaps += [Gap(Why.CALL, call.site)] * (named is None)
+            for location in reached:
+                if code.is_code(location):
+                    callee = self._variant(Node(location, self.pointers.passed(call, given, location)))
+                    edges.append(Edge(call.site, max(call.depth, least), callee))
+                elif (stated := self._declared.frames.get(code.extent(call.site).start)) is not None:
+                    least = max(least, stated, call.depth)
+                else:
+                    gaps.append(Gap(Why.OUTSIDE, call.site))
+        return Own(max(frame.peak, least), edges, gaps)
+
+    def _variant(self, node: Node) -> Node:
+        if node not in self._nodes:
+            if self._variants[node.location] >= MOST_VARIANTS:
+                return Node(node.location)
+            self._variants[node.location] += 1
+            self._nodes.add(node)
+        return node
+
+    def _groups(self, root: Node) -> Iterator[list[Node]]:
+        """Each must be solved before the next is asked for."""
+        order: dict[Node, int] = {}
+        low: dict[Node, int] = {}
+        unsolved: list[Node] = []
+        walk: list[tuple[Node, Iterator[Edge], int]] = []
+
+        def enter(node: Node) -> None:
+            order[node] = low[node] = len(order)
+            self.own[node] = self._expand(node)
+            walk.append((node, iter(self.own[node].edges), len(unsolved)))
+            unsolved.append(node)
+
+        enter(root)
+        while walk:
+            node, edges, position = walk[-1]
+            if edge := next(edges, None):
+                if edge.callee not in self._done and edge.callee in order:
+                    low[node] = min(low[node], order[edge.callee])
+                elif edge.callee not in self._done:
+                    enter(edge.callee)
+                continue
+            walk.pop()
+            if low[node] == order[node]:
+                yield unsolved[position:]
+                del unsolved[position:]
+            else:
+                low[walk[-1][0]] = min(low[walk[-1][0]], low[node])
+
+    def _solve(self, group: list[Node]) -> None:
+        members, limits = set(group), self._declared.recursion
+        inner = [edge for node in group for edge in self.own[node].edges if edge.callee in members]
+        counted = {node for node in group if node.location & ~1 in limits} if inner else set()
+        # Without further turns, and up to the next call of a counted function
+        once: dict[Node, tuple[int, Edge | None]] = {}
+        turn: dict[Node, int] = {}
+        gaps = dict.fromkeys(gap for node in group for gap in self.own[node].gaps)
+        has_other_cycles = False
+        for node in self._callees_first(group, members - counted):
+            once[node], turn[node] = (self.own[node].peak, None), 0
+            for edge in self.own[node].edges:
+                if edge.callee in counted:
+                    turn[node] = max(turn[node], edge.depth)
+                    continue
+                if edge.callee not in members:
+                    below = self._done[edge.callee].worst
+                    gaps.update(dict.fromkeys(self._done[edge.callee].gaps))
+                elif edge.callee in once and edge.callee != node:
+                    below = once[edge.callee][0]
+                    turn[node] = max(turn[node], edge.depth + turn[edge.callee])
+                else:
+                    has_other_cycles = True
+                    gaps[Gap(Why.RECURSION, edge.site)] = None
+                    continue
+                if edge.depth + below > once[node][0]:
+                    once[node] = edge.depth + below, edge
+        turns = 0
+        if inner and not any(edge.depth for edge in inner):  # Tail calls in a cycle take no more stack.
+            sites = {edge.site for edge in inner}
+            gaps = {each: None for each in gaps if each.why is not Why.RECURSION or each.site not in sites}
+            counted, turns = members, max(depth for depth, _ in once.values())
+        elif counted and not has_other_cycles:
+            longest: dict[int, int] = {}
+            for node in counted:
+                longest[node.location & ~1] = max(longest.get(node.location & ~1, 0), turn[node])
+            turns = sum(limits[each] * size for each, size in longest.items()) - min(longest.values())
+            turns += max(once[node][0] for node in counted)
+        listed = tuple(islice(gaps, MOST_GAPS))
+        for node, (depth, deepest) in once.items():
+            worst = max(depth, turns + (0 if node in counted or not turns else turn[node]))
+            self._done[node] = Depth(worst, worst - depth, deepest, group[0], listed)
+
+    def _callees_first(self, group: list[Node], followed: set[Node]) -> Iterator[Node]:
+        seen: set[Node] = set()
+        for root in group:
+            walk = [] if root in seen else [(root, iter(self.own[root].edges))]
+            seen.add(root)
+            while walk:
+                callees = (each.callee for each in walk[-1][1])
+                if found := next((each for each in callees if each in followed and each not in seen), None):
+                    seen.add(found)
+                    walk.append((found, iter(self.own[found].edges)))
+                else:
+                    yield walk.pop()[0]

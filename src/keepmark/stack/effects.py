@@ -1,0 +1,209 @@
+"""What one instruction does to what is known."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from keepmark.machine.instructions import Do, Instruction, Op
+from keepmark.machine.lifting import AVR_DATA, SCRATCH
+from keepmark.machine.values import COMPARISONS, Operation
+from keepmark.stack.code import Code
+from keepmark.stack.state import Exposed, State, either
+from keepmark.stack.terms import (
+    COMPUTED,
+    DEEPEST,
+    GIVEN,
+    LOADED,
+    OUTSIDE,
+    STACK,
+    UNKNOWN,
+    Term,
+    Terms,
+    Value,
+    as_fact,
+    is_in_frame,
+    of_kind,
+    parts,
+)
+
+COMPUTE, LOAD, STORE, SKIP, JUMP, CALL, RETURN, SPECIAL = Do
+LOCAL = (*SCRATCH, "pc", "PC", "TB", "SKIP")  # These mean nothing after their instruction.
+MOST_FACTS = 6
+WIDEST_SLOT = 64
+
+
+class Exit(NamedTuple):
+    """A way out of an instruction, other than on to the next."""
+
+    op: Op
+    target: Value
+    thumb: Value | None  # whether the target is Thumb code, if the instruction says
+    state: State
+
+
+def is_foreign(value: Value) -> bool:
+    """Whether a new stack pointer owes nothing to the old one, so that it starts another stack."""
+    return all(
+        each.kind in (COMPUTED, LOADED, OUTSIDE) or (each.kind is GIVEN and str(each.a).endswith("scratch"))
+        for each in parts(value, through_loads=False)
+    )
+
+
+def _branch(state: State, test: Value) -> State:
+    """The state where a branch is taken. The one that is given goes on where it is not."""
+    taken = state.copy()
+    if isinstance(test, Term):
+        taken.facts = (*state.facts[1 - MOST_FACTS :], as_fact(test, True))
+        state.facts = (*state.facts[1 - MOST_FACTS :], as_fact(test, False))
+    return taken
+
+
+class Effects:
+    """Runs the instructions of one function."""
+
+    def __init__(self, code: Code) -> None:
+        self._code, self._convention = code, code.convention
+        self.terms = Terms(code.word)
+        self.sp = code.processor.stack_pointer
+        self._bias = AVR_DATA if code.convention.pushed else 0
+        self._saves = {
+            self.terms.make(GIVEN, each) for each in (*code.convention.saved, code.convention.link)
+        }
+        self.lowest_store = 0
+        self.constants: set[int] = set()  # all that its registers have held
+
+    def first_state(self) -> State:
+        state, convention = State(self.terms), self._convention
+        state.registers = {self.sp: self.terms.make(STACK, 0), **dict.fromkeys(convention.zeros, 0)}
+        if convention.pushed:
+            state.slots[self._bias + 1] = self.terms.make(GIVEN, convention.link), convention.pushed
+        return state
+
+    def run(self, state: State, instruction: Instruction, block: int) -> tuple[list[Exit], bool]:
+        """Change the state. Returns the exits, and whether the next instruction can follow."""
+        local: dict[str, Value] = {}
+        exits: list[Exit] = []
+        ops, index = instruction.ops, 0
+        is_unsure = False  # whether the operations from here on may be skipped
+        while index < len(ops):
+            do, out, a, b, detail = op = ops[index]
+            index += 1
+            x = a if isinstance(a, int) else local[a] if a in local else state.get(a)
+            y = b if isinstance(b, int) else local[b] if b in local else state.get(b)
+            name = block, instruction.address, index
+            if do is COMPUTE:
+                value = self._compute(state, op, x, y, name)
+            elif do is LOAD:
+                value = self.load(state, x, detail, name)
+            elif do is SPECIAL:
+                value = self._special(state, detail, x, y, name)
+            elif do is STORE:
+                state.expose(y)
+                self._store(state, x, self.terms.make(UNKNOWN, name) if is_unsure else y, detail)
+                continue
+            elif do is SKIP:
+                for each in ops[detail:index]:  # If it loops, nothing that it has written can be trusted.
+                    written = local if each.out.startswith(LOCAL) else state.registers
+                    written[each.out] = self.terms.make(UNKNOWN, (name, each.out))
+                is_unsure |= detail < index or not isinstance(x, int)
+                index = detail if x and not is_unsure else index
+                continue
+            elif (is_taken := self._decide(state, y)) and not is_unsure:
+                return [*exits, Exit(op, x, local.get("TB"), state)], False
+            else:
+                if is_taken is not False:
+                    exits.append(Exit(op, x, local.get("TB"), _branch(state, 1 if is_unsure else y)))
+                continue
+            is_local = out.startswith(LOCAL) or not out
+            if is_unsure and (old := local.get(out, value) if is_local else state.get(out)) != value:
+                value = either(self._code, state, old, value, name)
+            (local if is_local else state.registers)[out] = value
+            if not is_local and isinstance(value, int) and out != self._convention.link:
+                self.constants.add(value)
+        return exits, True
+
+    def _compute(self, state: State, op: Op, x: Value, y: Value, name: Hashable) -> Value:
+        how: Operation = op.detail
+        if how.name == "COPY":
+            return x
+        if isinstance(x, int) and isinstance(y, int):
+            return how.run(x, y)
+        if op.out == self.sp and how.name == "INSERT" and is_foreign(x):  # AVR sets half of it at a time.
+            state.has_switched = True
+            return y
+        value = self.terms.apply(how, x, y)
+        if isinstance(value, int) or value.kind is not COMPUTED:
+            return value
+        if how.name not in COMPARISONS:
+            state.expose(x)
+            state.expose(y)
+        return self.terms.make(UNKNOWN, name) if value.depth > DEEPEST else value
+
+    def _decide(self, state: State, test: Value) -> bool | None:
+        """Instructions under one condition, such as a pop and then a jump, must go the same way."""
+        if isinstance(test, int):
+            return bool(test)
+        term, is_true = as_fact(test, True)
+        return next((truth == is_true for known, truth in state.facts if known is term), None)
+
+    def _special(self, state: State, what: str, x: Value, y: Value, name: Hashable) -> Value:
+        if is_in_frame(x) or is_in_frame(y):
+            state.expose(x)
+            state.expose(y)
+            self.forget_frame(state)
+            return self.terms.make(UNKNOWN, name)
+        if what.startswith(self._code.processor.traps):  # A supervisor may answer in the arguments.
+            convention = self._convention
+            self.hand_over(state)
+            state.keep_only((self.sp, convention.link, *convention.saved, *convention.zeros), ("trap", name))
+        return self.terms.make(UNKNOWN if what == "mrs" else OUTSIDE, name)
+
+    def load(self, state: State, address: Value, size: int, name: Hashable) -> Value:
+        code, terms = self._code, self.terms
+        if isinstance(address, int):
+            value = code.constant(address, size)
+            # A tool may patch a constant after the link, so no branch is ruled out by a variable's value.
+            if value is not None and (not code.variable_at(address) or code.leads_to_function(value)):
+                return value
+        elif address.kind is STACK:
+            slot = state.slots.get(address.a)
+            if slot and slot[1] == size:
+                return slot[0]
+            is_given = address.a >= 0 and not self._bias and state.exposed < Exposed.ARGUMENTS
+            if is_given and size == code.word:
+                return terms.make(GIVEN, address.a)
+            value_here = terms.make(UNKNOWN, name)
+            if not self._overlapping(state, address.a, size):
+                state.slots[address.a] = value_here, size
+            return value_here
+        elif address.depth > DEEPEST:
+            return terms.make(UNKNOWN, name)
+        return terms.make(LOADED, address, name, size)
+
+    def _store(self, state: State, address: Value, value: Value, size: int) -> None:
+        if place := of_kind(address, STACK):
+            for each in self._overlapping(state, place.a, size):
+                del state.slots[each]
+            state.slots[place.a] = value, size
+            self.lowest_store = min(self.lowest_store, place.a)
+            if place.a >= 0 and not self._bias:
+                state.exposed = Exposed.ARGUMENTS
+        elif not isinstance(address, int):
+            self.forget_frame(state)
+
+    def _overlapping(self, state: State, offset: int, size: int) -> list[int]:
+        slots = state.slots
+        near = (
+            slots if len(slots) < WIDEST_SLOT else slots.keys() & range(offset - WIDEST_SLOT, offset + size)
+        )
+        return [each for each in near if each < offset + size and offset < each + slots[each][1]]
+
+    def hand_over(self, state: State) -> None:
+        """Other code is about to run, with the arguments."""
+        for each in self._convention.arguments:
+            state.expose(state.registers.get(each, 0))
+        self.forget_frame(state)
+
+    def forget_frame(self, state: State) -> None:
+        """Once its address is out, any variable in the frame may change. Saved registers are no variables."""
+        if state.exposed:
+            state.slots = {offset: slot for offset, slot in state.slots.items() if slot[0] in self._saves}

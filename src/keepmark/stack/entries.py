@@ -1,0 +1,157 @@
+"""Where a stack starts to be used: at reset, in a handler, or in a task."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from keepmark.demangle import without_suffix
+from keepmark.machine.avr import Avr
+from keepmark.machine.cortex_m import CortexM
+from keepmark.machine.instructions import Do
+from keepmark.machine.riscv import RiscV
+from keepmark.objects.elf.attributes import FPU, read_attributes
+from keepmark.stack.frames import Call, Frames
+from keepmark.stack.targets import Evaluation, Numbers, union
+from keepmark.stack.terms import Value
+
+# The functions that start a task, and which argument is its entry. Source: each kernel's reference manual.
+CREATORS = {
+    **dict.fromkeys(("xTaskCreate", "xTaskCreateStatic", "xTaskCreateAffinitySet"), 0),  # FreeRTOS
+    **dict.fromkeys(("xTaskCreateStaticAffinitySet", "xTaskCreatePinnedToCore"), 0),
+    "osThreadNew": 0,  # CMSIS-RTOS2
+    "rt_thread_create": 1,  # RT-Thread
+    "rt_thread_init": 2,
+    "_tx_thread_create": 2,  # ThreadX
+    "z_impl_k_thread_create": 3,  # Zephyr
+    "thread_create": 4,  # RIOT
+    "chThdCreateStatic": 3,  # ChibiOS
+}
+# A Cortex-M pushes eight words, and one more to align them. With an FPU there are 18 more (Armv7-M, B1.5.7).
+HARDWARE_FRAME, HARDWARE_FLOATS = 36, 72
+# A kernel saves the rest: r4 to r11, with EXC_RETURN, CONTROL and PSPLIM at most; and s16 to s31.
+SWITCH_FRAME, SWITCH_FLOATS = 44, 64
+TRAP_RETURNS = re.compile(rb"\x73\x00\x20[\x10\x30]")  # RISC-V's SRET and MRET
+MOST_WRAPPERS = 8
+MOST_VECTORS = 256
+
+
+class Entries:
+    def __init__(self, frames: Frames) -> None:
+        self._frames, self._code = frames, frames.code
+        self._processor, self._firmware = frames.code.processor, frames.code.firmware
+        self._asked: set[tuple[int, str | int]] = set()  # the arguments whose values are being worked out
+
+    @cached_property
+    def reset(self) -> int:
+        path = self._processor.reset()
+        return path.pc | self._processor.is_thumb(path)
+
+    @cached_property
+    def contexts(self) -> tuple[int, int]:
+        """What lies beneath a handler on its stack, and what a task's holds while it is switched out."""
+        if not isinstance(self._processor, CortexM):
+            return 0, 0
+        has_fpu = read_attributes(self._firmware.contents).get(FPU) == "an FPU"
+        pushed = HARDWARE_FRAME + HARDWARE_FLOATS * has_fpu
+        return pushed, pushed + SWITCH_FRAME + SWITCH_FLOATS * has_fpu
+
+    @cached_property
+    def handlers(self) -> list[int]:
+        """One for each vector, so a handler that serves two is listed twice. Default ones are listed once."""
+        code, table = self._code, self._processor.table
+        if table:
+            vectors = [each for each in table.vectors[1:] if each.handler and code.is_code(each.handler)]
+            defaults = dict.fromkeys(each.handler & ~1 for each in vectors if each.is_default)
+            found = [*(each.handler & ~1 for each in vectors if not each.is_default), *defaults]
+        elif isinstance(self._processor, Avr):  # The names are avr-libc's, and `ISR` gives them.
+            named = (each for each in code.functions if re.fullmatch(r"__vector_(\d+|default)", each.name))
+            found = sorted({each.location for each in named if each.size})
+        else:
+            found = list(dict.fromkeys(self._traps())) if isinstance(self._processor, RiscV) else []
+        return [each for each in found if each != self.reset]
+
+    @property
+    def knows_handlers(self) -> bool:
+        """Elsewhere, nothing in the image says for certain which handlers there are."""
+        return bool(self._processor.table) or isinstance(self._processor, Avr)
+
+    def _traps(self) -> Iterator[int]:
+        """What `mtvec` is set to, and the functions that return from a trap."""
+        code, firmware = self._code, self._firmware
+        vectors = {each for start in code.starts for each in self._frames.of(start).trap_vectors if each}
+        for vector in sorted(vectors):
+            if vector & 3 == 0 and code.is_code(vector):
+                yield vector
+            for slot in range(vector & ~3, vector + 4 * MOST_VECTORS, 4) if vector & 3 == 1 else ():
+                jump = code.decode(slot)
+                if not jump or len(jump.ops) != 1 or jump.ops[0].do is not Do.JUMP:
+                    break
+                yield from (each for each in [jump.ops[0].a] if isinstance(each, int))
+        for symbol in firmware.symbols:
+            if symbol.is_function and TRAP_RETURNS.search(firmware.read(symbol.address, symbol.size)):
+                yield symbol.address
+
+    @cached_property
+    def tasks(self) -> tuple[list[int], list[int]]:
+        """Their locations, and the calls that start one whose entry is not known."""
+        code, found, unknown = self._code, set[int](), set[int]()
+        creators = {
+            each.location: each.name for each in code.functions if without_suffix(each.name) in CREATORS
+        }
+        for location, name in creators.items():
+            registers = code.convention.arguments
+            number = CREATORS[without_suffix(name)]
+            key = registers[number] if number < len(registers) else (number - len(registers)) * code.word
+            for caller, call in self._callers[location]:
+                # A compiler's clone of a function may have lost some arguments, and AVR splits each in two.
+                is_plain = name in CREATORS and code.word > 2
+                pointers = self._values(caller, call.arguments.get(key)) if is_plain else self._any_task(call)
+                if pointers is not None and all(not each or code.is_function(each) for each in pointers):
+                    found.update(code.location_of(each) for each in pointers if each)
+                elif caller not in creators:
+                    unknown.add(call.site)
+        return sorted(found), sorted(unknown)
+
+    def _any_task(self, call: Call) -> Numbers | None:
+        numbers = [each if isinstance(each, int) else 0 for each in call.arguments.values()]
+        if self._code.word == 2:
+            halves = [call.arguments.get(each) for each in self._code.convention.arguments]
+            pairs = zip(halves[::2], halves[1::2], strict=True)
+            numbers = [
+                high << 8 | low for low, high in pairs if isinstance(low, int) and isinstance(high, int)
+            ]
+        return frozenset(filter(self._code.is_function, numbers)) or None
+
+    def _values(self, function: int, value: Value | None, depth: int = MOST_WRAPPERS) -> Numbers | None:
+        """Over all the callers of a function that only passes an entry on."""
+
+        def given(key: str | int) -> Numbers | None:
+            calls = self._callers[function]
+            if not depth or not calls or (function, key) in self._asked:
+                return None
+            self._asked.add((function, key))
+            found = union(
+                [self._values(caller, call.arguments.get(key), depth - 1) for caller, call in calls]
+            )
+            self._asked.remove((function, key))
+            return found
+
+        return None if value is None else Evaluation(self._code, given, tables=True).of(value)
+
+    @cached_property
+    def _callers(self) -> defaultdict[int, list[tuple[int, Call]]]:
+        found = defaultdict(list)
+        for start in self._code.starts:
+            for call in self._frames.of(start).calls:
+                if isinstance(call.target, int):
+                    found[call.target].append((start, call))
+        return found
+
+    @property
+    def first_stack(self) -> int | None:
+        """The stack pointer that the reset path runs with, if it has just one."""
+        stacks, table = set(self._frames.of(self.reset).stacks), self._processor.table
+        if not stacks and table:
+            return table.stack or None
+        return stacks.pop() if len(stacks) == 1 else None

@@ -1,0 +1,428 @@
+"""A function's frame and calls, from following its stack pointer along every path.
+
+A callee is summed up once, before its callers. Code that does not keep to the calling convention, such as a
+shared prologue or the helper of a `switch`, is followed as a part of each function that uses it.
+"""
+
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from math import inf
+from typing import NamedTuple, TypeAlias
+
+from keepmark.machine.cortex_m import EXC_RETURN
+from keepmark.machine.flow import successors
+from keepmark.machine.instructions import Do, Instruction
+from keepmark.model.stack import Why
+from keepmark.stack.code import Code
+from keepmark.stack.effects import Effects, Exit, is_foreign
+from keepmark.stack.state import State, merged
+from keepmark.stack.targets import targets_of, unchecked_cases
+from keepmark.stack.terms import GIVEN, PROBED, STACK, UNKNOWN, Fact, Term, Value, computed, of_kind, parts
+
+MOST_DEPTHS = 12  # at one instruction; past this, a loop is taken to be growing the stack
+MOST_VISITS = 200  # of one block
+STACK_ARGUMENTS = 8  # how many words of them are followed
+OUTLINED = "OUTLINED_FUNCTION_"  # LLVM's MachineOutliner makes these, and they use their callers' registers.
+RESUMES = ("mepc", "sepc", "uepc")
+LINKS = ("elr_el1", "elr_el2", "elr_el3")
+TRAP_VECTORS = ("mtvec", "stvec")
+DEAD_ENDS = ("software_udf", "SoftwareBreakpoint", "UndefinedInstruction", "unimp")
+
+
+class Gap(NamedTuple):
+    why: Why
+    site: int
+
+
+class Call(NamedTuple):
+    site: int
+    depth: int  # the bytes that the caller holds meanwhile
+    target: Value  # a location, or a term for a pointer
+    arguments: dict[str | int, Value]  # by register, or by offset on the stack
+    facts: tuple[Fact, ...]
+
+
+@dataclass
+class Frame:
+    size: int = 0  # as a compiler counts it
+    peak: int = 0  # with what helpers push
+    calls: list[Call] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    kept: frozenset[str] | None = None  # the registers that it returns unchanged; None if it never returns
+    is_helper: bool = False  # It does not keep to the calling convention.
+    taken: set[int] = field(default_factory=set)  # pointers to functions that it holds
+    trap_vectors: set[int | None] = field(default_factory=set)  # what it writes to RISC-V's `mtvec`
+    stacks: list[int] = field(default_factory=list)  # the constants that it sets the stack pointer to
+
+
+# It yields the location of a callee, and is sent that one's frame; or None, if that is waiting for this one.
+Asking: TypeAlias = Generator[int, Frame | None, None]
+
+
+class Frames:
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        self._done: dict[int, Frame] = {}
+
+    def of(self, location: int) -> Frame:
+        self.finishes(location)
+        return self._done[location]
+
+    def finishes(self, location: int, most: float = inf) -> bool:
+        """Sum up a function and its callees, unless that takes more than so many instructions.
+
+        A chain of calls may be longer than Python's own stack allows, so this keeps its own.
+        """
+        waiting: dict[int, tuple[_Walk, Asking]] = {}
+        wanted = location
+        while location not in self._done:
+            if len(self.code.decoded) > most:
+                return False
+            if wanted not in self._done and wanted not in waiting:
+                walk = _Walk(self.code, wanted)
+                waiting[wanted] = walk, walk.run()
+            current, (walk, steps) = next(reversed(waiting.items()))
+            try:
+                wanted = steps.send(self._done.get(wanted))
+            except StopIteration:
+                del waiting[current]
+                self._done[current], wanted = walk.frame, current
+        return True
+
+
+@dataclass
+class _Block:
+    """A place where paths meet with one depth of stack. It runs on as far as the next such place."""
+
+    number: int
+    location: int
+    origin: int  # 1 past the instruction that left the function for this code; 0 within the function
+    arrivals: dict[tuple[int, int, int], State] = field(default_factory=dict)
+    starts_loop: bool = False
+    state: State | None = None
+    visits: int = 0
+    calls: list[Call] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+
+
+class _Walk:
+    def __init__(self, code: Code, start: int) -> None:
+        self.frame = Frame(is_helper=code.name_at(start).startswith(OUTLINED))
+        self._code, self._start, self._home = code, start, code.extent(start)
+        self._convention, self._effects = code.convention, Effects(code)
+        self._terms, self._sp = self._effects.terms, self._effects.sp
+        self._back = self._terms.make(GIVEN, code.convention.link)
+        self._blocks: list[_Block] = []
+        self._by_place: dict[tuple[int, int], dict[int, _Block]] = {}
+        self._pending: list[tuple[int, int]] = []
+        self._queued: set[int] = set()
+        self._scanned: set[int] = set()
+        self._joins: set[int] = set()
+        self._helped: set[int] = set()  # the origins of blocks that are a helper's code
+        self._block = _Block(-1, start, 0)
+        self._edges = 0  # how many the current instruction has made
+        # After `alloca`, the stack pointer is put this far down, so that no slot is taken for another.
+        self._far, self._is_dynamic = 1 << (14 if code.word == 2 else 30), False
+
+    def run(self) -> Asking:
+        self._arrive(self._effects.first_state(), -1, self._start)
+        while self._pending:
+            self._block = block = self._blocks[heappop(self._pending)[1]]
+            self._queued.remove(block.number)
+            before = [block.state] if block.state and block.starts_loop else []
+            state = merged(self._code, [*before, *block.arrivals.values()], block.number)
+            if block.state and state.is_like(block.state):
+                continue
+            block.state, block.visits, block.calls, block.gaps = state, block.visits + 1, [], []
+            if block.visits > MOST_VISITS:
+                self._gap(Why.TANGLED, block.location)
+            else:
+                yield from self._run_block(state.copy(), block.location)
+        frame = self.frame
+        frame.calls = [call for each in self._blocks for call in each.calls]
+        frame.gaps = sorted({*frame.gaps, *(gap for each in self._blocks for gap in each.gaps)})
+        frame.peak = max(frame.peak, self._depth(self._effects.lowest_store))
+        frame.taken = set(filter(self._code.is_function, self._effects.constants))
+
+    def _run_block(self, state: State, location: int) -> Asking:
+        code, frame, block = self._code, self.frame, self._block
+        offset = self._offset(state)
+        loaded: int | None = None  # the constant that the last instruction put in the stack pointer
+        may_have_ended = False  # The last instruction that did anything was a call or a trap.
+        while True:
+            depth = self._depth(offset) + self._convention.pushed
+            frame.peak = max(frame.peak, depth)
+            frame.size = frame.size if block.origin else max(frame.size, depth)
+            if not (instruction := code.decode(location)):
+                return self._gap(Why.INSTRUCTION if code.is_code(location) else Why.OUTSIDE, location)
+            if instruction.accesses and of_kind(state.registers[self._sp], PROBED):
+                self._lose_track(state, offset, location)
+            exits, goes_on = self._effects.run(state, instruction, block.number)
+            self._edges = 0
+            for each in {id(each): each for each in (state, *(way.state for way in exits))}.values():
+                loaded = self._settle(each, offset, location, loaded)
+            for op in instruction.ops:
+                if op.out in TRAP_VECTORS:
+                    vector = state.get(op.out)
+                    frame.trap_vectors.add(vector if isinstance(vector, int) else None)
+                elif op.do is Do.SPECIAL and op.detail.startswith(DEAD_ENDS):
+                    exits, goes_on = [each for each in exits if each.target == instruction.end], False
+            following = instruction.end | location & 1
+            for way in exits:
+                resumes = yield from self._leave(way, instruction, location)
+                if resumes and way.state is state:
+                    goes_on = True
+                elif resumes and not self._is_past_end(location, following, True):
+                    self._arrive(way.state, location, following)
+            if instruction.does(Do.CALL, Do.SPECIAL) or instruction.accesses or exits:
+                may_have_ended = instruction.does(Do.CALL, Do.SPECIAL) and not instruction.does(Do.JUMP)
+            if not goes_on or self._is_past_end(location, following, may_have_ended):
+                return None
+            if following in self._joins or (following & ~1 not in self._home and not block.origin):
+                return self._arrive(state, location, following)
+            offset = top.a if (top := of_kind(state.registers[self._sp], STACK)) else offset
+            location = following
+
+    def _is_past_end(self, location: int, following: int, may_have_ended: bool) -> bool:
+        """Whether the compiler knew that a call does not return, and put something else after it."""
+        code, address = self._code, following & ~1
+        if not may_have_ended or (address in self._home and address not in code.firmware.pools):
+            return False
+        if address in code.firmware.pools or not code.is_code(address):
+            return True
+        extent = code.extent(location)
+        function = code.starts.get(extent.start | location & 1)
+        return address >= extent.stop and bool(function and function.size)
+
+    def _offset(self, state: State) -> int:
+        top = of_kind(state.registers[self._sp], STACK)
+        assert top
+        return int(top.a)
+
+    def _depth(self, offset: int) -> int:
+        is_far = self._is_dynamic and -offset > self._far // 2
+        return max(-offset - self._far * is_far, 0)
+
+    def _gap(self, why: Why, site: int) -> None:
+        self._block.gaps.append(Gap(why, site))
+
+    def _settle(self, state: State, offset: int, site: int, loaded: int | None) -> int | None:
+        """Make the stack pointer an offset again. Returns the constant that it was just set to, if any."""
+        new = state.registers[self._sp]
+        if isinstance(new, Term) and new.kind in (STACK, PROBED):
+            # RISC-V loads an address in two halves, and the second half is no frame.
+            if loaded is not None and new.kind is STACK and self._convention.link == "ra":
+                whole = loaded + new.a - offset
+                if new.a > offset or whole in self._code.labels:
+                    state.registers[self._sp] = self._terms.make(STACK, offset)
+                    self.frame.stacks[-1] = whole
+        elif (lowest := self._lowest(new)) is not None:
+            state.registers[self._sp] = self._terms.make(STACK, lowest)
+        elif is_foreign(new):
+            # What goes on another stack is counted on top of this one, which is enough for either.
+            state.registers[self._sp], state.has_switched = self._terms.make(STACK, offset), True
+            if isinstance(new, int):
+                self.frame.stacks.append(new)
+                return new
+        else:
+            self.frame.is_helper |= self._uses_callers_registers(new)
+            self._lose_track(state, offset, site)
+        return None
+
+    def _lowest(self, value: Value) -> int | None:
+        """The lowest that an address in the frame can be once it has been aligned."""
+        if top := of_kind(value, STACK):
+            return int(top.a)
+        if not (term := computed(value, "INT_ADD", "INT_AND", "INT_LEFT")):
+            return None
+        inner, step = term.a, -term.b % (1 << 8 * term.how.size)
+        if term.how.name == "INT_LEFT":
+            if not (right := computed(inner, "INT_RIGHT")) or right.b != term.b:
+                return None
+            inner, step = right.a, 1 << term.b
+        if (offset := self._lowest(inner)) is None:
+            return None
+        if term.how.name == "INT_ADD":
+            return offset - step if step < term.b else offset + int(term.b)
+        word = self._code.word
+        return offset - offset % word - max(step - word, 0) if step.bit_count() == 1 else None
+
+    def _lose_track(self, state: State, offset: int, site: int) -> None:
+        self.frame.gaps.append(Gap(Why.DYNAMIC, site))
+        self._is_dynamic = True
+        state.registers[self._sp] = self._terms.make(STACK, -self._depth(offset) - self._far)
+
+    def _uses_callers_registers(self, value: Value) -> bool:
+        given = (each.a for each in parts(value) if each.kind is GIVEN and isinstance(each.a, str))
+        return any(each not in self._convention.arguments for each in given)
+
+    def _arrive(self, state: State, site: int, location: int) -> None:
+        if not of_kind(state.registers[self._sp], STACK):
+            self._lose_track(state, 0, site)
+        origin = 0 if location & ~1 in self._home else self._block.origin or site + 1
+        blocks = self._by_place.setdefault((location, origin), {})
+        if (offset := self._offset(state)) not in blocks:
+            if len(blocks) >= MOST_DEPTHS:
+                self.frame.gaps.append(Gap(Why.DYNAMIC, site))
+                return
+            blocks[offset] = _Block(len(self._blocks), location, origin)
+            self._blocks.append(blocks[offset])
+            self._scan(location)
+        block = blocks[offset]
+        self._edges += 1
+        block.arrivals[self._block.number, site, self._edges] = state
+        block.starts_loop |= location <= site
+        if block.number not in self._queued:
+            self._queued.add(block.number)
+            heappush(self._pending, (location, block.number))
+
+    def _scan(self, start: int) -> None:
+        """Find where paths meet, so that a block ends there the first time that it runs."""
+        self._joins.add(start)
+        pending, extent = [start], self._code.extent(start)
+        while pending:
+            location = pending.pop()
+            address = location & ~1
+            if location in self._scanned or address not in extent or address in self._code.firmware.pools:
+                continue
+            self._scanned.add(location)
+            if instruction := self._code.decode(location):
+                following = [each | location & 1 for each in successors(instruction)]
+                self._joins.update(each for each in following if each & ~1 != instruction.end)
+                if following.count(instruction.end | location & 1) > 1:
+                    self._joins.add(instruction.end | location & 1)
+                pending += following
+
+    def _leave(self, way: Exit, instruction: Instruction, site: int) -> Generator[int, Frame | None, bool]:
+        """Follow an exit. Returns whether it was a call that comes back to the next instruction."""
+        code, (op, target, thumb, state) = self._code, way
+        if not of_kind(state.registers[self._sp], STACK):
+            self._lose_track(state, 0, site)
+        if (masked := computed(target, "INT_AND")) and masked.b == (1 << 8 * masked.how.size) - 2:
+            target = masked.a
+        link = state.get(self._convention.link)
+        is_call = op.do is Do.CALL or (
+            isinstance(op.a, str) and isinstance(link, int) and link & ~1 == instruction.end
+        )
+        if any(each.detail == "ExceptionReturn" for each in instruction.ops):
+            target = next((each for each in map(state.get, LINKS) if isinstance(each, int)), self._back)
+
+        def locate(pointer: int) -> int:
+            if not code.has_modes:
+                return pointer if isinstance(op.a, int) else code.location_of(pointer)
+            return (
+                pointer if isinstance(thumb, Term) else pointer & ~1 | (site & 1 if thumb is None else thumb)
+            )
+
+        if isinstance(target, int) and not (target >= EXC_RETURN and code.processor.name == "Cortex-M"):
+            if is_call and locate(target) & ~1 != instruction.end:
+                return (yield from self._call(state, site, locate(target)))
+            if is_call and not self._convention.pushed and locate(target) in code.starts:
+                return (yield from self._call(state, site, locate(target)))
+            yield from self._jump(state, site, locate(target))
+        elif isinstance(target, int) or (not is_call and self._is_return(way, target)):
+            self._return(state, self._offset(state) == self._convention.pushed and target is self._back)
+        elif is_call:
+            self.frame.is_helper |= self._uses_callers_registers(target)
+            self._note_call(state, site, target)
+            self._resume(state, site, self._convention.saved)
+            return True
+        elif pointers := targets_of(code, target, state.facts) or unchecked_cases(code, target, self._home):
+            for each in sorted(pointers - {0}):
+                yield from self._jump(state.copy(), site, locate(each))
+        else:
+            self._jump_to_unknown(state, site, target)
+        return False
+
+    def _is_return(self, way: Exit, target: Term) -> bool:
+        if target is self._back or way.op.a in RESUMES:
+            return True
+        if self._back in parts(target):  # It is a return from an exception, or the helper of a `switch`.
+            self.frame.is_helper = True
+            return way.op.do is Do.RETURN or not self._block.origin
+        # A switch of tasks returns to an address that it has loaded from another stack.
+        return way.op.do is Do.RETURN and (way.state.has_switched or is_foreign(target))
+
+    def _return(self, state: State, is_plain: bool, kept: frozenset[str] | None = None) -> None:
+        convention, frame = self._convention, self.frame
+        is_balanced = is_plain or self._offset(state) == convention.pushed
+        frame.is_helper |= not is_balanced and not state.has_switched
+        names = {*convention.saved, *convention.arguments} if kept is None else kept
+        same = frozenset(each for each in names if state.get(each) is self._terms.make(GIVEN, each))
+        same = convention.saved if state.has_switched else same
+        frame.kept = same if frame.kept is None else frame.kept & same
+
+    def _is_tail(self, state: State) -> bool:
+        """Whether all is as it was on entry, so that what it jumps to returns to its own caller."""
+        is_linked = self._convention.pushed or state.get(self._convention.link) is self._back
+        return bool(is_linked) and self._offset(state) == 0
+
+    def _jump(self, state: State, site: int, location: int) -> Asking:
+        is_elsewhere = location & ~1 not in self._home
+        if is_elsewhere and not self._code.is_code(location):
+            self._note_call(state, site, location)
+            return self._return(state, True, self._convention.saved)
+        if is_elsewhere and location in self._code.starts and self._is_tail(state):
+            callee = yield location
+            if not (callee and callee.is_helper):
+                self._note_call(state, site, location)
+                if (kept := callee.kept if callee else self._convention.saved) is not None:
+                    self._return(state, True, kept)
+                return None
+            self._helped.add(site + 1)
+        return self._arrive(state, site, location)
+
+    def _jump_to_unknown(self, state: State, site: int, target: Term) -> None:
+        self.frame.is_helper |= self._uses_callers_registers(target)
+        if self._is_tail(state) or state.has_switched:
+            self._note_call(state, site, target)
+        else:
+            self._gap(Why.JUMP, site)
+        self._return(state, True, self._convention.saved)
+
+    def _call(self, state: State, site: int, location: int) -> Generator[int, Frame | None, bool]:
+        callee = (yield location) if self._code.is_code(location) else None
+        # Thumb-1 has no long jump, and uses a call instead.
+        is_far_jump = not callee and location & ~1 in self._home and location not in self._code.starts
+        if is_far_jump or (callee and callee.is_helper):
+            self._helped.add(site + 1)
+            self._arrive(state, site, location)
+            return False
+        self._note_call(state, site, location)
+        if callee and callee.kept is None:
+            return False
+        self._resume(state, site, callee.kept or frozenset() if callee else self._convention.saved)
+        return True
+
+    def _note_call(self, state: State, site: int, target: Value) -> None:
+        arguments: dict[str | int, Value] = {each: state.get(each) for each in self._convention.arguments}
+        offset, word = self._offset(state), self._code.word
+        for at in range(0, STACK_ARGUMENTS * word, word) if not self._convention.pushed else ():
+            if offset + at >= 0 or offset + at in state.slots:
+                top = self._terms.make(STACK, offset + at)
+                arguments[at] = self._effects.load(state, top, word, (self._block.number, site, "at", at))
+        told = {key: each for key, each in arguments.items() if _tells(each) or isinstance(target, Term)}
+        site = self._block.origin - 1 if self._block.origin in self._helped else site
+        self._block.calls.append(Call(site, self._depth(offset), target, told, state.facts))
+
+    def _resume(self, state: State, site: int, kept: frozenset[str]) -> None:
+        offset = self._offset(state) + self._convention.pushed
+        self._effects.hand_over(state)
+        state.keep_only(kept, ("call", self._block.number, site))
+        state.registers.update(dict.fromkeys(self._convention.zeros, 0))
+        state.registers[self._sp] = self._terms.make(STACK, offset)
+
+
+def _tells(value: Value) -> bool:
+    """Whether an argument could turn out to be a known pointer."""
+    return isinstance(value, int) or not (value.kind is STACK or (value.kind is UNKNOWN and not value.b))
+
+
+def given_in(value: Value) -> Iterator[str | int]:
+    """The arguments that a term depends on."""
+    for each in parts(value):
+        if each.kind is GIVEN:
+            yield each.a
+        elif each.kind is UNKNOWN and each.b:
+            yield from (option.a for option in each.b if isinstance(option, Term))

@@ -1,0 +1,115 @@
+"""What each call can reach, given the pointers that were passed down to its function."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+from keepmark.stack.frames import Call, Frames, given_in
+from keepmark.stack.targets import Evaluation, Numbers, targets_of, virtual_slot
+from keepmark.stack.terms import Term
+
+Passed: TypeAlias = frozenset[tuple[str | int, Numbers]]  # the arguments that lead to functions
+# These step through their tables a byte of the pointer at a time. Source: libgcc's config/avr/lib1funcs.S.
+AVR_WALKERS = {"__do_global_ctors": "ctors", "__do_global_dtors": "dtors"}
+
+
+class Node(NamedTuple):
+    """A function, as one group of its callers calls it."""
+
+    location: int
+    passed: Passed = frozenset()
+
+
+class Pointers:
+    def __init__(self, frames: Frames) -> None:
+        self._frames, self._code = frames, frames.code
+        self.entries: set[int] = set()  # the locations of tasks, which nothing calls
+        self._called_through: dict[int, set[str | int]] = {}
+
+    def reached(self, call: Call, given: Mapping[str | int, Numbers], by_class: bool) -> list[int] | None:
+        """The locations, or None if the image does not show them all.
+
+        With `by_class`, a virtual call on an unknown object reaches its slot in every class.
+        """
+        code = self._code
+        if isinstance(call.target, int):
+            return [call.target]
+        pointers = targets_of(code, call.target, call.facts, given.get)
+        if pointers is None and code.word == 2 and (kind := AVR_WALKERS.get(code.name_at(call.site))):
+            start, end = (code.firmware.value(f"__{kind}_{each}") for each in ("start", "end"))
+            pointers = frozenset(code.words(start, end)) if start and end else None
+        if pointers == {0} and not given:  # Something that the image does not show must fill it in.
+            return None
+        if pointers is None and by_class and code.vtables and code.word > 2:
+            # The address of a result may come before `this`.
+            this = [call.arguments[each] for each in code.convention.arguments[:2]]
+            if (slot := virtual_slot(call.target, this)) is not None and (found := set(self._virtual(slot))):
+                pointers = frozenset(found | self._loose)
+        return None if pointers is None else sorted({code.location_of(each) for each in pointers if each})
+
+    def passed(self, call: Call, given: Mapping[str | int, Numbers], callee: int) -> Passed:
+        code, evaluation = self._code, Evaluation(self._code, given.get)
+        known = {key: values for key, each in call.arguments.items() if (values := evaluation.of(each))}
+        if code.word == 2:  # A pointer takes two registers.
+            names = code.convention.arguments
+            pairs = [pair for pair in zip(names[::2], names[1::2], strict=True) if known.keys() >= set(pair)]
+            return frozenset(
+                (each, known[each])
+                for low, high in pairs
+                if code.is_function(max(known[high]) << 8 | max(known[low]))
+                for each in (low, high)
+            )
+        return frozenset(
+            (key, values)
+            for key, values in known.items()
+            if any(map(code.leads_to_function, values)) or key in self._calls_through(callee)
+        )
+
+    def _calls_through(self, location: int) -> set[str | int]:
+        """The arguments that a function itself calls through, for which even a null pointer is of use."""
+        if location not in self._called_through:
+            targets = (each.target for each in self._frames.of(location).calls)
+            self._called_through[location] = {
+                key for each in targets if isinstance(each, Term) for key in given_in(each)
+            }
+        return self._called_through[location]
+
+    def _virtual(self, slot: int) -> Iterator[int]:
+        """What any class has in a slot. A symbol holds a table for each base, after two other words."""
+        code = self._code
+        for table in code.vtables:
+            words = list(code.words(table.address, table.end))
+            for start in range(2, len(words) - slot // code.word):
+                is_start = not code.is_function(words[start - 1]) and not code.is_function(words[start - 2])
+                if is_start and code.is_function(pointer := words[start + slot // code.word]):
+                    yield pointer
+
+    @cached_property
+    def _loose(self) -> set[int]:
+        """The functions whose addresses are used outside vtables.
+
+        A table of operations in C is called just as a vtable is, and any of these could be in one.
+        """
+        code, vectors = self._code, self._code.processor.table
+        skipped = {each for table in code.vtables for each in range(table.address, table.end, code.word)}
+        if vectors:
+            skipped.update(vectors.address + 4 * each.number for each in vectors.vectors)
+        found = {
+            pointer for each in code.starts.values() if each.size for pointer in self._taken(each.location)
+        }
+        for section in code.firmware.sections:
+            if section.has_contents and not section.lists_constructors and section.name != ".fini_array":
+                for slot in range(section.address + -section.address % code.word, section.end, code.word):
+                    if slot not in skipped and code.is_function(pointer := code.firmware.word(slot)):
+                        holder = code.firmware.symbol_at(slot)
+                        if not (holder and holder.is_function and not holder.is_label):
+                            found.add(pointer)
+        return {each for each in found if code.location_of(each) not in self.entries}
+
+    def _taken(self, location: int) -> set[int]:
+        """Less the virtual functions that it loads from a known vtable, or compares with."""
+        return self._frames.of(location).taken - self._in_vtables
+
+    @cached_property
+    def _in_vtables(self) -> set[int]:
+        return {word for each in self._code.vtables for word in self._code.words(each.address, each.end)}

@@ -1,0 +1,156 @@
+"""What is known at one point of a function, on every path that leads there."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from enum import IntEnum
+
+from keepmark.machine.values import operation
+from keepmark.stack.code import Code
+from keepmark.stack.terms import (
+    COMPUTED,
+    GIVEN,
+    STACK,
+    UNKNOWN,
+    Fact,
+    Term,
+    Terms,
+    Value,
+    computed,
+    is_in_frame,
+    signed,
+)
+
+MOST_OPTIONS = 16
+
+
+class Exposed(IntEnum):
+    """How much of the stack may change through a pointer that is no longer followed."""
+
+    NOTHING = 0
+    FRAME = 1
+    ARGUMENTS = 2  # those on the stack, and the frame too
+
+
+class State:
+    __slots__ = ("era", "exposed", "facts", "has_switched", "registers", "slots", "terms")
+
+    def __init__(self, terms: Terms) -> None:
+        self.terms = terms
+        self.registers: dict[str, Value] = {}
+        self.era: Hashable = None  # names the unknown values of the other registers; None before any call
+        self.slots: dict[int, tuple[Value, int]] = {}  # values and sizes, by offset from the first `sp`
+        self.facts: tuple[Fact, ...] = ()  # what the latest branches have shown
+        self.exposed = Exposed.NOTHING
+        self.has_switched = False  # to another stack
+
+    def copy(self) -> "State":
+        other = State(self.terms)
+        other.registers, other.slots = dict(self.registers), dict(self.slots)
+        other.era, other.facts = self.era, self.facts
+        other.exposed, other.has_switched = self.exposed, self.has_switched
+        return other
+
+    def is_like(self, other: "State") -> bool:
+        return all(getattr(self, each) == getattr(other, each) for each in self.__slots__)
+
+    def get(self, name: str) -> Value:
+        if (found := self.registers.get(name)) is not None:
+            return found
+        return (
+            self.terms.make(GIVEN, name) if self.era is None else self.terms.make(UNKNOWN, (self.era, name))
+        )
+
+    def keep_only(self, names: Iterable[str], era: Hashable) -> None:
+        self.registers, self.era = {each: self.get(each) for each in names}, era
+
+    def expose(self, value: Value) -> None:
+        """Note that a value has gone where it is not followed, in case it is an address in the frame."""
+        if isinstance(value, Term) and is_in_frame(value):
+            is_above = value.kind is STACK and value.a >= 0
+            self.exposed = max(self.exposed, Exposed.ARGUMENTS if is_above else Exposed.FRAME)
+
+
+def merged(code: Code, states: Sequence[State], point: int) -> State:
+    """What holds in all of them. The first is what held at this point before, if it starts a loop."""
+    found = states[0].copy()
+    for other in states[1:]:
+        registers, slots = {}, {}
+        for name in found.registers.keys() | other.registers.keys():
+            a, b = found.get(name), other.get(name)
+            registers[name] = a if a == b else either(code, found, a, b, (point, name))
+        for offset in found.slots.keys() & other.slots.keys():
+            (a, size), (b, other_size) = found.slots[offset], other.slots[offset]
+            if size == other_size:
+                slots[offset] = a if a == b else either(code, found, a, b, (point, offset)), size
+        found.registers, found.slots = registers, slots
+        found.era = found.era if found.era == other.era else ("merged", point)
+        found.facts = tuple(each for each in found.facts if each in other.facts)
+        found.exposed = max(found.exposed, other.exposed)
+        found.has_switched &= other.has_switched
+    return found
+
+
+def either(code: Code, state: State, old: Value, new: Value, name: Hashable) -> Term:
+    """A term for one of two values. It lists a few pointers, and sees one that steps through a table."""
+    terms = state.terms
+    state.expose(old)
+    state.expose(new)
+    if (walk := _walk(old)) and walk[0].a == ("steps", name):
+        _, first, stride = walk
+        later = _walk(new)
+        starts = {later[1]} if later and later[2] == stride else _options(code, new)
+        if starts and all(isinstance(each, int) and _is_step(each - first, stride) for each in starts):
+            assert isinstance(old, Term)
+            return old
+    elif (before := _options(code, old)) and (later := _walk(new)):
+        if all(isinstance(each, int) and _is_step(each - later[1], later[2]) for each in before):
+            return _stepping(terms, name, *later[1:])
+    elif before and (after := _options(code, new)):
+        if stride := _stride(before, after):
+            numbers = [each for each in before if isinstance(each, int)]
+            return _stepping(terms, name, min(numbers) if stride > 0 else max(numbers), stride)
+        if len(before | after) <= MOST_OPTIONS:
+            return terms.make(UNKNOWN, name, before | after)
+    return terms.make(UNKNOWN, name)
+
+
+def _stepping(terms: Terms, name: Hashable, first: int, stride: int) -> Term:
+    word, count = terms.word, terms.make(UNKNOWN, ("steps", name))
+    steps = terms.make(COMPUTED, count, stride % (1 << 8 * word), operation("INT_MULT", word, word))
+    return terms.add(steps, first, word)
+
+
+def _is_step(distance: int, stride: int) -> bool:
+    return distance % stride == 0 and distance // stride >= 0
+
+
+def _walk(value: Value) -> tuple[Term, int, int] | None:
+    """The count, the start and the stride of a pointer that steps through a table."""
+    if not (total := computed(value, "INT_ADD")) or not (steps := computed(total.a, "INT_MULT")):
+        return None
+    is_count = steps.a.kind is UNKNOWN and steps.a.a[0] == "steps"
+    return (steps.a, total.b, signed(steps.b, steps.how.size)) if is_count else None
+
+
+def _stride(before: frozenset[Value], after: frozenset[Value]) -> int:
+    """How far a pointer has moved, if two turns of a loop have moved it equally far."""
+    old, new = (sorted(each for each in values if isinstance(each, int)) for values in (before, after))
+    if not len(old) == len(new) == len(before) == len(after) == 2 or 0 in old:
+        return 0
+    stride = new[0] - old[0]
+    return stride if new[1] - old[1] == stride and abs(stride) == old[1] - old[0] else 0
+
+
+def _options(code: Code, value: Value) -> frozenset[Value] | None:
+    """The values that it may have, if they are few and a call might go through them."""
+    if isinstance(value, int):
+        is_pointer = value > 255 and any(code.is_constant(value + each * code.word) for each in (0, 1, -1))
+        return frozenset((value,)) if not value or is_pointer or code.is_function(value) else None
+    if value.kind is GIVEN:
+        return frozenset((value,))
+    if value.kind is UNKNOWN:
+        options: frozenset[Value] | None = value.b
+        return options
+    total = computed(value, "INT_ADD")
+    if total and total.a.kind is UNKNOWN and total.a.b and all(isinstance(each, int) for each in total.a.b):
+        return frozenset(total.how.run(each, total.b) for each in total.a.b)
+    return None

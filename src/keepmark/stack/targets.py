@@ -1,0 +1,206 @@
+"""The addresses that a term can stand for. Each answer is complete, or else it is None."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from math import gcd
+from typing import TypeAlias
+
+from keepmark.stack.code import LONGEST_TABLE, Code
+from keepmark.stack.terms import (
+    COMPUTED,
+    GIVEN,
+    LOADED,
+    UNKNOWN,
+    Fact,
+    Term,
+    Value,
+    computed,
+    of_kind,
+    parts,
+    signed,
+)
+
+Numbers: TypeAlias = frozenset[int]
+Given: TypeAlias = Callable[[str | int], Numbers | None]  # the values of an argument, by register or offset
+WIDEST_MASK = 255
+
+
+def nothing_given(argument: str | int) -> None:
+    return None
+
+
+class Evaluation:
+    """The values of terms, where those in `fixed` are taken to have one value each."""
+
+    def __init__(
+        self,
+        code: Code,
+        given: Given = nothing_given,
+        fixed: Mapping[Term, int] = {},
+        *,
+        masks: bool = False,
+        tables: bool = False,
+    ) -> None:
+        """With `masks`, an index is bounded by its mask. With `tables`, by the table that it is used on."""
+        self._code, self._given, self._masks, self._tables = code, given, masks, tables
+        self._known: dict[Term, Numbers | None] = {term: frozenset((each,)) for term, each in fixed.items()}
+
+    def of(self, value: Value) -> Numbers | None:
+        if isinstance(value, int):
+            return frozenset((value,))
+        if value not in self._known:
+            self._known[value] = self._work_out(value)
+        return self._known[value]
+
+    def _work_out(self, term: Term) -> Numbers | None:
+        if term.kind is GIVEN:
+            return self._given(term.a)
+        if term.kind is UNKNOWN and term.b:
+            return union(list(map(self.of, term.b)))
+        if term.kind is LOADED:
+            if (addresses := self.of(term.a)) is None:
+                return self._from_table(term) if self._tables and term.how == self._code.word else None
+            found = {self._code.constant(each, term.how) for each in addresses}
+            return None if None in found else frozenset(each for each in found if each is not None)
+        if term.kind is not COMPUTED:
+            return None
+        left, right = self.of(term.a), self.of(term.b)
+        if left is None and self._masks and computed(term, "INT_AND") and term.b <= WIDEST_MASK:
+            left = frozenset(range(term.b + 1))
+        if left is None or right is None or len(left) * len(right) > LONGEST_TABLE:
+            return None
+        return frozenset(term.how.run(a, b) for a in left for b in right)
+
+    def _from_table(self, load: Term) -> Numbers | None:
+        start, factors = linear(load.a)
+        starts, strides = {start}, []
+        for term, factor in factors.items():
+            if factor == 1 and (bases := self.of(term)) is not None:
+                starts = {each + base for each in starts for base in bases}
+            else:
+                strides.append(factor)
+        stride = strides[0] if len(strides) == 1 else gcd(*strides)
+        tables = [self._code.table(each % (1 << 8 * self._code.word), stride) for each in starts]
+        return union([None if each is None else frozenset(each) for each in tables])
+
+
+def union(sets: Sequence[Numbers | None]) -> Numbers | None:
+    return None if None in sets else frozenset().union(*filter(None, sets))
+
+
+def linear(value: Value, depth: int = 6) -> tuple[int, dict[Term, int]]:
+    """A value as a constant, plus terms that each have a factor."""
+    if isinstance(value, int):
+        return value, {}
+    if depth and value.kind is COMPUTED and value.how.name in ("INT_ADD", "INT_SUB"):
+        (a, factors), (b, others) = linear(value.a, depth - 1), linear(value.b, depth - 1)
+        sign = 1 if value.how.name == "INT_ADD" else -1
+        for term, factor in others.items():
+            factors[term] = factors.get(term, 0) + sign * factor
+        return a + sign * b, factors
+    if depth and computed(value, "INT_MULT", "INT_LEFT"):
+        scale = 1 << min(value.b, 64) if value.how.name == "INT_LEFT" else signed(value.b, value.how.size)
+        offset, factors = linear(value.a, depth - 1)
+        # An offset in the index stays there, so that the constant is still the start of the table.
+        return 0, {value.a: scale} if offset else {term: scale * factor for term, factor in factors.items()}
+    return 0, {value: 1}
+
+
+def targets_of(
+    code: Code, target: Value, facts: Sequence[Fact], given: Given = nothing_given
+) -> Numbers | None:
+    """The pointers that a call or a jump can go through. Null ones may be among them."""
+    if (exact := Evaluation(code, given).of(target)) is not None:
+        return exact
+    assert isinstance(target, Term)
+
+    def attempts() -> Iterator[Numbers | None]:
+        for fact in reversed(facts):
+            if cases := _cases(code, target, fact):
+                yield union([Evaluation(code, given, each).of(target) for each in cases])
+        yield Evaluation(code, given, masks=True).of(target)
+        yield Evaluation(code, given, tables=True).of(target)
+
+    for found in filter(None, attempts()):
+        if all(not each or code.is_code(code.location_of(each)) for each in found):
+            return found
+    return None
+
+
+def _cases(code: Code, target: Term, fact: Fact) -> list[dict[Term, int]] | None:
+    """Each value of an index that passes a check of its range. On AVR an index is several bytes."""
+    test, truth = fact
+    tested = frozenset(parts(test, through_loads=False))
+    shared = [each for each in parts(target, stops=tested) if each in tested]
+    if not shared:
+        return None
+    inside = list(parts(test, through_loads=False, stops=frozenset(shared)))
+    inputs = [each for each in inside if each in shared or each.kind is not COMPUTED]
+    constants = {n for each in inside if each not in inputs for n in (each.a, each.b) if isinstance(n, int)}
+    zeros = dict.fromkeys(inputs, 0)
+
+    def passes(term: Term, number: int) -> bool:
+        return (
+            Evaluation(code, fixed=zeros | {term: number}).of(test) != {0} if truth else fails(term, number)
+        )
+
+    def fails(term: Term, number: int) -> bool:
+        return Evaluation(code, fixed=zeros | {term: number}).of(test) == {0}
+
+    def run_of(term: Term, first: int) -> list[int] | None:
+        """The values from `first` on that pass, if no other does."""
+        bits = 8 * (term.how.result_size if term.kind is COMPUTED else 1 if code.word == 2 else code.word)
+        whole = (1 << bits) - 1
+        edges = {first + (1 << each) - less for each in range(bits + 1) for less in (0, 1)}
+        edges |= {sign * each + near for each in constants for sign in (1, -1) for near in (-1, 0, 1)}
+        if passes(term, first - 1 & whole):
+            return None
+        count = next((n for n in range(LONGEST_TABLE) if not passes(term, first + n & whole)), 0)
+        beyond = (each & whole for each in (first + count + 1, *edges) if each - first & whole >= count)
+        if not count or any(passes(term, each) for each in beyond):
+            return None
+        return [first + each & whole for each in range(count)]
+
+    if len(inputs) == 1:
+        firsts = {0, *(-each.b for each in inside if computed(each, "INT_ADD") and each.a is inputs[0])}
+        found = next(filter(None, (run_of(inputs[0], each) for each in sorted(firsts, reverse=True))), [])
+        return [{inputs[0]: each} for each in found]
+    runs = {each: run_of(each, 0) or [] for each in inputs}
+    if not all(runs.values()) or sum(len(each) > 1 for each in runs.values()) > 1:
+        return None
+    return [zeros | {term: each} for term, run in runs.items() for each in run]
+
+
+def unchecked_cases(code: Code, target: Term, home: range) -> Numbers | None:
+    """The cases of a switch whose index has no check: its table, as far as that leads into the function."""
+    load = next((each for each in parts(target) if each.kind is LOADED), None)
+    if not load or not isinstance(load.a, Term):
+        return None
+    start, factors = linear(load.a)
+    start %= 1 << 8 * code.word
+    # With a stride of 1, an offset in the index cannot be told from the table's address.
+    if list(factors.values()) != [load.how] or (load.how == 1 and start not in code.firmware.pools):
+        return None
+    found: set[int] = set()
+    end = start + LONGEST_TABLE * load.how
+    for slot in range(start, end, load.how):
+        if slot >= end or (pointers := Evaluation(code, fixed={load.a: slot}).of(target)) is None:
+            break
+        address = code.location_of(pointer := min(pointers)) & ~1
+        if address == home.stop or start <= address <= slot:  # a case that cannot happen, or padding
+            continue
+        if address not in home:
+            if code.is_code(address) and ".cold" in code.name_at(address):
+                return None
+            break
+        found.add(pointer)
+        end = min(end, address) if address > start else end
+    return frozenset(found) or None
+
+
+def virtual_slot(target: Value, this: Sequence[Value]) -> int | None:
+    """The offset in a vtable, if the call has the form of a virtual one on an object that it passes."""
+    if not (slot := of_kind(target, LOADED)):
+        return None
+    total = computed(slot.a, "INT_ADD")
+    table = of_kind(total.a if total else slot.a, LOADED)
+    return (total.b if total else 0) if table and table.a in this else None
