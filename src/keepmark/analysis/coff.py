@@ -114,8 +114,8 @@ class LldCoffReader(_CoffReader):
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._log: defaultdict[str, list[str]] = defaultdict(list)
-        for event, subject in LOGGED.findall(evidence.stderr):
-            self._log[event.decode()].append(label_text(subject))
+        for event, sym in LOGGED.findall(evidence.stderr):
+            self._log[event.decode()].append(label_text(sym))
         inputs, self._loads = self._inputs, list(self._read_loads())
         modules = read_modules(inputs.objects)
         generated = [row for path in evidence.generated or () for row in inputs.add(path)]

@@ -27,7 +27,7 @@ from keepmark.names import is_chosen_section, is_named_as_vector
 from keepmark.objects.strings import NO_NAME
 from keepmark.objects.tables import ReadRelocations, Symbols, Tables, rows_of
 from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding, SymbolKind, Trait
-from keepmark.record.left_out import Initialiser
+from keepmark.record.left_out import MemberHooks
 
 TABLES = (
     b".init_array",
@@ -60,7 +60,7 @@ class Reached(NamedTuple):
 
 def unloaded_members(
     link: Link, reader: LinkReader, live: Mask, system: Collection[int]
-) -> list[Initialiser]:
+) -> list[MemberHooks]:
     """Where there are no relocations to read, as before LTO, all of a member counts as reached."""
     is_candidate = ~np.array([file.is_loaded for file in link.files])
     is_candidate[list(system)] = False
@@ -232,7 +232,7 @@ def _described(
     has_kinds: bool,
     reached: Reached | None,
     search: StateSearch | None,
-) -> Initialiser:
+) -> MemberHooks:
     """`search` is None for a member that has no initialiser."""
     own = rows_of(tables.symbols, rows)
 
@@ -269,7 +269,7 @@ def _described(
     # A file of handlers may have some for vectors that this chip lacks. Nobody would call those.
     offers = [name for name in offers if not is_named_as_vector(os.fsdecode(name))]
     reach = search.first(own.name[outside].tolist()) if search else None
-    return Initialiser(
+    return MemberHooks(
         file=NO_ROW,
         objects=[os.fsdecode(name) for name in dict.fromkeys(objects) if not RUNTIME_SYMBOL.match(name)],
         is_implicit=False,

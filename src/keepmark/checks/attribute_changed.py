@@ -44,6 +44,6 @@ def _fix(image: LinkedImage, change: Change) -> Fix:
     if change.missing:
         return Fix.of(LinkOption(tuple(change.missing)))
     if change.attribute == "ABI" and change.compiled.startswith(("lp64", "ilp32")):
-        option = conventions_of(image.catalogue).linker_option(f"-plugin-opt=-target-abi={change.compiled}")
+        option = conventions_of(image.symtab).linker_option(f"-plugin-opt=-target-abi={change.compiled}")
         return Fix.of(option).or_else("name the ABI in `--target`, since the driver does not pass it on")
     return Fix.of("name it in `--target`").or_else("compile these files with `-fno-lto`")

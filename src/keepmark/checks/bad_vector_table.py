@@ -42,9 +42,9 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         yield CODE.finding(unloaded, (image.name, None), message, allocating, section=unloaded)
     if not startup or not (table := startup.trace.table):
         return
-    resident, section = startup.resident_at(table.address), startup.section_at(table.address)
+    placed, section = startup.placed_at(table.address), startup.section_at(table.address)
     assert section
-    symbol = resident and Symbol(image, resident.subject)
+    symbol = placed and Symbol(image, placed.sym)
     name, place = (symbol.name, symbol.place) if symbol else (section.name, (image.name, None))
     faults = (
         *_first_words(startup, table),
@@ -116,7 +116,7 @@ def _is_astray(startup: Startup, table: VectorTable, move: Access, interrupt: In
         return False
     if interrupt.vector:  # An empty slot is for `default-handler` to report.
         return interrupt.vector.handler != 0 and not interrupt.vector.handler & 1
-    first = startup.resident_at(move.address)
+    first = startup.placed_at(move.address)
     return first is not None and 0 < first.size < 16 * WORD and not startup.trace.is_table_read
 
 
@@ -150,13 +150,13 @@ def _stack(image: LinkedImage, startup: Startup, table: VectorTable) -> Iterator
     ):
         yield f"{told}, which is outside RAM, and {who(startup, used.spot)} pushes there", fix
         return
-    for resident in startup.residents(used.address, used.address + used.size):
-        symbol, end = Symbol(image, resident.subject), resident.address + resident.size
+    for placed in startup.placed_symbols(used.address, used.address + used.size):
+        symbol, end = Symbol(image, placed.sym), placed.address + placed.size
         # An array may be the stack itself.
         is_stack = (
-            resident.address <= used.address
+            placed.address <= used.address
             and table.stack <= end
-            and startup.is_blank(resident.address, resident.size)
+            and startup.is_blank(placed.address, placed.size)
         )
         users = [each for each in symbol.atom.referrers() if any(name.is_function for name in each.symbols)]
         if users and not (is_stack and end - table.stack <= STACK_SLACK):

@@ -112,9 +112,9 @@ class _Handlers:
 
     def _misspelt(self, default: Symbol, function: Symbol, how: int) -> Finding:
         name, meant = function.name, default.c_name
-        fix = renaming(self._image.catalogue, function.subject, meant)
+        fix = renaming(self._image.symtab, function.sym, meant)
         if function.c_name != name:  # It has C++ linkage too.
-            fix = with_c_linkage(self._image.catalogue, function.subject).then(fix)
+            fix = with_c_linkage(self._image.symtab, function.sym).then(fix)
         if meant in self._vectors:
             state, is_sure = f"the vector is `{meant}` and {self._holds(default)}", how is Likeness.SURE
         else:
@@ -125,17 +125,17 @@ class _Handlers:
         return CODE.finding(name, function.place, message, fix if is_sure else doubt).error_if(is_sure)
 
     def _not_replacing(self, default: Symbol, function: Symbol) -> Finding:
-        catalogue, name = self._image.catalogue, default.c_name
+        symtab, name = self._image.symtab, default.c_name
         if not function.object.is_loaded:
             reason, fix = f"nothing loads {function.object.label}", diagnosis_of(function).fix
         elif not function.is_external:
-            reason, fix = "it is `static`", Fix.of(make_external(catalogue, function.subject))
+            reason, fix = "it is `static`", Fix.of(make_external(symtab, function.sym))
             if function.c_name.startswith("_Z"):
-                fix = fix.then(with_c_linkage(catalogue, function.subject))
+                fix = fix.then(with_c_linkage(symtab, function.sym))
         else:
             reason, fix = (
                 f"its symbol is `{function.linker_name}`",
-                with_c_linkage(catalogue, function.subject),
+                with_c_linkage(symtab, function.sym),
             )
         message = f"`{name}` is not the vector's handler, because {reason}: {self._holds(default)}"
         return CODE.finding(name, function.place, message, fix)

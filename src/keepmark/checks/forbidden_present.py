@@ -101,7 +101,7 @@ def _banned(image: LinkedImage, ban: Ban, unwanted: _Unwanted) -> Iterator[Findi
             fix = "List it in `forbid` if this version is unwanted too, or else in `allow`."
             yield CODE.finding(symbol.name, symbol.place, message, fix, severity=Severity.NOTE)
     for name in image.imports:
-        if ban.covers(image.catalogue.without_prefix(name), is_imported=True):
+        if ban.covers(image.symtab.without_prefix(name), is_imported=True):
             yield _imported(image, unwanted, name)
 
 

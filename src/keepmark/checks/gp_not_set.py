@@ -33,8 +33,8 @@ CODE = Code("gp-not-set", Severity.ERROR, __doc__)
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     if not (startup := startup_of(image)) or not (access := startup.trace.without_gp):
         return
-    resident = startup.resident_at(access.address)
-    target = f"`{startup.name_at(access.address)}`" if resident else address_phrase(startup, access.address)
+    placed = startup.placed_at(access.address)
+    target = f"`{startup.name_at(access.address)}`" if placed else address_phrase(startup, access.address)
     first = startup.name_at(startup.trace.start)
     message = (
         f"{who(startup, access.spot)} reaches {target} through `gp`, which nothing has set to "

@@ -26,9 +26,9 @@ from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Fix
 from keepmark.model.units import Unit
 from keepmark.policy.model import Policy
-from keepmark.query.catalogue import shown_path
 from keepmark.query.items import LinkedImage
 from keepmark.query.placement import is_bare_metal
+from keepmark.query.symtab import shown_path
 
 CODE = Code("incomplete", Severity.ERROR, __doc__)
 REBUILD = "Clean, and build again with `keepmark run -- COMMAND`."
@@ -55,7 +55,7 @@ def without_addresses(image: LinkedImage, what: str, severity: Severity) -> Iter
 
 def _startup_unchecked(image: LinkedImage) -> Iterator[Finding]:
     what = "placement and startup code"
-    if image.own_script and is_bare_metal(image.catalogue):
+    if image.own_script and is_bare_metal(image.symtab):
         yield from without_addresses(image, what, Severity.NOTE)
     yield from unchecked_startup(image, CODE)
 
@@ -94,9 +94,7 @@ def _merged_namesakes(image: LinkedImage) -> Iterator[Finding]:
     for symbol in image.marked:
         if symbol.is_emitted and symbol.section.state is State.LTO_UNTRACED:
             message = f"LTO merged several statics named `{symbol.name}`, and may have dropped this one"
-            fix = Fix.of(add_attribute(image.catalogue, symbol.subject, "used")).or_else(
-                "give it a name of its own"
-            )
+            fix = Fix.of(add_attribute(image.symtab, symbol.sym, "used")).or_else("give it a name of its own")
             yield CODE.finding(symbol.name, symbol.place, message, fix)
 
 

@@ -59,7 +59,7 @@ def _breaches(symbol: Symbol, entry: Confinement) -> Iterator[Finding]:
     outside = [each for each in hosts if not is_inside(each.atom)]
     if outside or (symbol.loss is Cause.INLINED and not hosts):
         where = f"`{outside[0].name}`, which lies elsewhere" if outside else "its callers"
-        fix = Fix.of(add_attribute(symbol.image.catalogue, symbol.subject, "noinline"))
+        fix = Fix.of(add_attribute(symbol.image.symtab, symbol.sym, "noinline"))
         yield CODE.finding(symbol.name, symbol.place, f"{start} was inlined into {where}", fix)
     for path, is_sure in () if symbol.loss else escapes(symbol.atom, is_inside):
         names = [symbol.name, *(each.name for each in path[1:])]

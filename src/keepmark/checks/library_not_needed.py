@@ -39,7 +39,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
             message += f"; it would use `{image.readable(library.reaches)}`" if library.reaches else ""
             message += f", but also offers `{image.readable(library.offers)}`" if library.offers else ""
         advice = f"put `-Wl,--push-state,--no-as-needed` before {name}, and `-Wl,--pop-state` after it"
-        step = conventions_of(image.catalogue).around(
+        step = conventions_of(image.symtab).around(
             library.path, "--push-state,--no-as-needed", "--pop-state", advice
         )
         finding = CODE.finding(name, (library.path, None), message, Fix.of(step))

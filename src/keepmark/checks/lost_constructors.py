@@ -42,8 +42,8 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         pattern = placement.pattern_of(section.row)
         reason = f"the script does not KEEP `{section.name}`{placement.line(pattern and pattern.place)}"
         fix = Fix.of(f"take `{section.name}` with `KEEP(*({section.name}))` in the script")
-        if pattern and (text := as_written(image.catalogue, pattern)):
-            fix = Fix.of(edit_script(image.catalogue, Action.REPLACE, pattern.place, text, f"KEEP({text})"))
+        if pattern and (text := as_written(image.symtab, pattern)):
+            fix = Fix.of(edit_script(image.symtab, Action.REPLACE, pattern.place, text, f"KEEP({text})"))
         source = function.object.source or function.place[0]
         yield CODE.finding(
             function.name,

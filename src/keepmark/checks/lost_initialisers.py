@@ -41,7 +41,7 @@ def _never_run(image: LinkedImage, member: UnloadedMember) -> Iterator[Finding]:
     if file.member is None:
         fix = Fix.of(f"move {file.path} out from between `--start-lib` and `--end-lib`")
     else:
-        fix = Fix.of(way_to_link_whole(image.catalogue, file.path))
+        fix = Fix.of(way_to_link_whole(image.symtab, file.path))
     doubt = ", though each may only serve its own member" * member.may_serve_offers(Hook.INITIALISER)
     group = f"static initialisers never run: nothing made the linker load their members of {file.path}{doubt}"
     names = list(map(image.readable, member.facts.objects if member.facts else ()))

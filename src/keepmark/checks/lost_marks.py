@@ -28,8 +28,8 @@ from keepmark.model.findings import Finding, Place
 from keepmark.model.fixes import CompileOption, Diagnosis, Fix
 from keepmark.model.units import Marked, Unit
 from keepmark.policy.model import Policy
-from keepmark.query.catalogue import shown_path
 from keepmark.query.items import LinkedImage, Object
+from keepmark.query.symtab import shown_path
 
 
 @rule(*LOST.values())
@@ -37,7 +37,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     victims = Victims(image)
     unloaded: defaultdict[str, dict[Finding, Object]] = defaultdict(dict)
     for symbol in image.marked:
-        marked, cause, unit = symbol.marked, symbol.loss, symbol.subject.unit
+        marked, cause, unit = symbol.marked, symbol.loss, symbol.sym.unit
         assert marked
         if cause != Cause.ATTRIBUTE_IGNORED and unit:
             yield from (each.error_if(False) for each in _ignored_marks(marked, unit, symbol.place))
@@ -46,7 +46,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         verdict = victims.of(symbol, cause)
         finding = _lost(marked, cause, symbol.place, diagnosis_of(symbol), verdict)
         is_unloaded = cause is Cause.MEMBER_NOT_LOADED and symbol.object.member
-        if is_unloaded and verdict.harm is Harm.CERTAIN and would_stay(image.catalogue, symbol.subject):
+        if is_unloaded and verdict.harm is Harm.CERTAIN and would_stay(image.symtab, symbol.sym):
             unloaded[symbol.object.path][finding] = symbol.object
         else:
             yield finding
@@ -59,7 +59,7 @@ def _as_one_archive(image: LinkedImage, archive: str, findings: dict[Finding, Ob
     if len(set(findings.values())) == 1:
         return findings
     group = f"marked definitions are lost: nothing made the linker load their members of {archive}"
-    fix = Fix.of(way_to_link_whole(image.catalogue, archive))
+    fix = Fix.of(way_to_link_whole(image.symtab, archive))
     return (each._replace(group=group).with_fix(fix) for each in findings)
 
 

@@ -25,9 +25,9 @@ from keepmark.model.fixes import Fix
 from keepmark.model.units import Marked
 from keepmark.objects.traits import NO_ROW
 from keepmark.policy.model import Policy
-from keepmark.query.catalogue import Subject
 from keepmark.query.gathered import unnamed_losses
 from keepmark.query.items import LinkedImage
+from keepmark.query.symtab import SymbolRef
 from keepmark.query.tables import Tables
 
 
@@ -36,13 +36,13 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     tables = Tables(image)
     for section in unnamed_losses(image):
         name, file = section.name, section.object
-        stand_in = Subject(file.row, NO_ROW, Marked(name, None, "", 0, False, False, (Mark.SECTION,), name))
+        stand_in = SymbolRef(file.row, NO_ROW, Marked(name, None, "", 0, False, False, (Mark.SECTION,), name))
         if not ((reader := tables.walker(stand_in)) and reader.is_sure):
             continue
         if image.own_script and (pattern := tables.placing(stand_in)):
-            fix = Fix.of(keep_pattern(image.catalogue, pattern))
-        elif section.state is State.BOUNDS_ONLY and conventions_of(image.catalogue).can_count_bounds:
-            fix = Fix.of(conventions_of(image.catalogue).linker_option("-z", "nostart-stop-gc"))
+            fix = Fix.of(keep_pattern(image.symtab, pattern))
+        elif section.state is State.BOUNDS_ONLY and conventions_of(image.symtab).can_count_bounds:
+            fix = Fix.of(conventions_of(image.symtab).linker_option("-z", "nostart-stop-gc"))
         else:
             fix = Fix.of("mark the section to be retained")
         code = LOST[Cause.START_STOP_GC if section.state is State.BOUNDS_ONLY else Cause.UNREFERENCED]

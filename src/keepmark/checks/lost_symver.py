@@ -36,6 +36,6 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         for name, line in symver_lines(file.source or "").items():
             for symbol in (each for each in file.symbols_called(name) if each.loss is Cause.LTO_DROPPED):
                 message = f"`{name}` is lost: only a `.symver` names it, and LTO does not read assembly"
-                fix = Fix.of(compile_with(image.catalogue, symbol.subject, "-fno-lto"))
+                fix = Fix.of(compile_with(image.symtab, symbol.sym, "-fno-lto"))
                 fix = fix.or_else("write GCC's attribute `symver` in place of the directive")
                 yield CODE.finding(name, (file.source, line), message, fix)

@@ -40,7 +40,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     for each in entries.constructors:
         if not startup.has_run(each.function.address or 0) and not entries.may_run_later(each):
             reason, fix = _unwalked(image, startup, each)
-            yield finding_about(image, each.function.subject, CODE, Severity.ERROR, reason, fix, LISTED)
+            yield finding_about(image, each.function.sym, CODE, Severity.ERROR, reason, fix, LISTED)
     levels = [found for family in entries.families for found in _levels(image, startup, entries, family)]
     yield from levels
     told = {each.name for each in levels}
@@ -96,7 +96,7 @@ def _levels(image: LinkedImage, startup: Startup, entries: Entries, family: list
             fix = Fix.of("walk it too" + (f", from `{bounds[0]}` to `{bounds[1]}`" if bounds else ""))
         else:
             continue
-        yield finding_about(image, entry.symbol.subject, CODE, Severity.ERROR, reason, fix)
+        yield finding_about(image, entry.symbol.sym, CODE, Severity.ERROR, reason, fix)
 
 
 def _dropped_walkers(image: LinkedImage, startup: Startup, entries: Entries) -> Iterator[Finding]:
@@ -108,4 +108,4 @@ def _dropped_walkers(image: LinkedImage, startup: Startup, entries: Entries) -> 
             reason = (
                 f"`{each.section.name}`, which no live code walks: `{walker}` would, and nothing calls it"
             )
-            yield finding_about(image, each.subject, CODE, Severity.NOTE, reason, Fix.of(f"call `{walker}`"))
+            yield finding_about(image, each.sym, CODE, Severity.NOTE, reason, Fix.of(f"call `{walker}`"))

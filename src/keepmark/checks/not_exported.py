@@ -113,7 +113,7 @@ def _finding(symbol: Symbol, needer: str, count: int) -> Finding:
     if symbol.loss in (Cause.MEMBER_NOT_LOADED, Cause.SCRIPT_DISCARD):
         reason, fix = diagnosis_of(symbol)
     else:
-        reason, fix = why_not_exported(symbol.image.catalogue, symbol.subject, count > FEW)
+        reason, fix = why_not_exported(symbol.image.symtab, symbol.sym, count > FEW)
     fault = f"needed by {needer}, and not exported from {symbol.image.title}: {reason}"
     message = f"`{symbol.name}` is {fault}"
     return CODE.finding(symbol.name, symbol.place, message, fix, group=f"definitions are {fault}")

@@ -52,7 +52,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         name, output = symbol.section.name, symbol.section.output
         if not output or placement.pattern_of(symbol.section.row) or name in placement.statements:
             continue
-        is_bounded = name in image.catalogue.bounded_sections
+        is_bounded = name in image.symtab.bounded_sections
         if is_bounded and not symbol.is_function:
             continue
         reason = f"`{name}`, which the script has no rule for, so the linker put it at "
@@ -60,10 +60,10 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         orphan = _Orphan(symbol, name, output, placement.region_of(output))
         tests = (_misspelt, _vectors_astray, _outside_its_region, _not_in_ram, _overwritten)
         if harm := next(filter(None, (test(placement, orphan) for test in tests)), None):
-            yield finding_about(image, symbol.subject, CODE, Severity.ERROR, reason + harm[0], harm[1])
+            yield finding_about(image, symbol.sym, CODE, Severity.ERROR, reason + harm[0], harm[1])
         elif not is_bounded:
             fix = f"If its place matters, add `*({name})` to an output section of {image.own_script}."
-            yield finding_about(image, symbol.subject, CODE, Severity.NOTE, reason, fix)
+            yield finding_about(image, symbol.sym, CODE, Severity.NOTE, reason, fix)
 
 
 def _misspelt(placement: Placement, orphan: _Orphan) -> Harm:
@@ -83,7 +83,7 @@ def _misspelt(placement: Placement, orphan: _Orphan) -> Harm:
     if there in (None, "", orphan.region) and not _vectors_astray(placement, orphan):
         return None
     reason = f"; the script's rule is for `{spelt}`{placement.line(pattern.place)}"
-    return reason, renaming_section(image.catalogue, orphan.symbol.subject, spelt)
+    return reason, renaming_section(image.symtab, orphan.symbol.sym, spelt)
 
 
 def _vectors_astray(placement: Placement, orphan: _Orphan) -> Harm:

@@ -33,9 +33,9 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     if not (startup := startup_of(image)):
         return
     for wipe in startup.trace.wipes:
-        if not (resident := startup.resident_at(wipe.address)):
+        if not (placed := startup.placed_at(wipe.address)):
             continue
-        symbol, sweep = Symbol(image, resident.subject), sweep_phrase(startup, wipe.sweep)
+        symbol, sweep = Symbol(image, placed.sym), sweep_phrase(startup, wipe.sweep)
         message = f"`{symbol.name}` is set by {who(startup, wipe.store)}, and loses that value when {sweep}"
         if wipe.use:
             message += f"; {who(startup, wipe.use)} then reads it"

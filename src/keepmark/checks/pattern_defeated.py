@@ -48,7 +48,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
 def _defeat(symbol: Symbol) -> tuple[Pattern, str] | None:
     """The rule that the definition would have obeyed, and what became of it."""
     script, linker, loss = symbol.image.script, symbol.image.linker.name, symbol.loss
-    merged = symbol.image.catalogue.input_section(symbol.subject)
+    merged = symbol.image.symtab.input_section(symbol.sym)
     if loss is Cause.INLINED:
         name = merged.name or f".text.{symbol.linker_name}"
         merged = InputSection(LTO_OUTPUT, None, name, SHF_ALLOC | SHF_EXECINSTR)
@@ -82,6 +82,6 @@ def _finding(pattern: Pattern, outcome: str, symbols: list[Symbol]) -> Finding:
     listed = f"`{first.name}`" + f", with {count - 1:,} more," * (count > 1)
     does = "keeps sections of" if outcome == COLLECTED else f"sends to {pattern.output} sections of"
     message = f"the script {does} {label} by the file's name, which LTO replaces; so {listed} {outcome}"
-    fix = Fix.of(compile_with(image.catalogue, first.subject, "-fno-lto"))
+    fix = Fix.of(compile_with(image.symtab, first.sym, "-fno-lto"))
     fix = fix.or_else("mark its definitions with a `section` that the script names")
     return CODE.finding(label, image.script_line(pattern.place), message, fix)

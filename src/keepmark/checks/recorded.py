@@ -18,8 +18,8 @@ from keepmark.checks.rule import rule
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.units import Unit
 from keepmark.policy.model import Policy
-from keepmark.query.catalogue import shown_path
 from keepmark.query.items import LinkedImage
+from keepmark.query.symtab import shown_path
 
 CODES = (
     Code(

@@ -83,12 +83,12 @@ def _aligning_bound(entry: Symbol, bound: str) -> Fix:
     image, line = entry.image, f". = ALIGN({entry.section.alignment});"
     places = [each.place for each in image.script.assignments if each.name == bound and image.own_script]
     if places:
-        return Fix.of(edit_script(image.catalogue, Action.INSERT_BEFORE, places[0], bound, line))
+        return Fix.of(edit_script(image.symtab, Action.INSERT_BEFORE, places[0], bound, line))
     return Fix.of(f"put `{line}` before `{bound}` in the script")
 
 
 def _on_each(entries: list[Symbol], attribute: str) -> Fix:
-    edits = (add_attribute(each.image.catalogue, each.subject, attribute) for each in entries)
+    edits = (add_attribute(each.image.symtab, each.sym, attribute) for each in entries)
     return Fix.of(*edits)._replace(summary=f"give each entry the attribute `{attribute}`")
 
 

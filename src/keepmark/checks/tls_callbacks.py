@@ -31,9 +31,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         if is_tls_callback_section(section) and not symbol.loss:
             if (directory := image.winner("_tls_used")) and not directory.loss:
                 return
-            option = conventions_of(image.catalogue).undefined_option(
-                f"{image.catalogue.symbol_prefix}_tls_used"
-            )
+            option = conventions_of(image.symtab).undefined_option(f"{image.symtab.symbol_prefix}_tls_used")
             message = (
                 f"`{symbol.name}` lies in `{section}`, which the loader never reads, since nothing names "
             )

@@ -40,9 +40,9 @@ def _unhandled(image: LinkedImage) -> Iterator[Finding]:
     for number, spot, vector, is_masked in startup.trace.interrupts:
         if not vector or (vector.handler and not vector.is_default):
             continue
-        exception, resident = exception_name(number), startup.resident_at(vector.handler & ~1)
+        exception, placed = exception_name(number), startup.placed_at(vector.handler & ~1)
         verb = "raises" if exception in ("SVCall", "PendSV") else "enables"
-        aliases = Symbol(image, resident.subject).atom.symbols if resident and vector.handler else []
+        aliases = Symbol(image, placed.sym).atom.symbols if placed and vector.handler else []
         # This only words the fix. CMSIS has names such as `SVC_Handler` and `PendSV_Handler`.
         meant = next(
             (each.name for each in aliases if exception.removesuffix("all").lower() in each.name.lower()),

@@ -106,21 +106,21 @@ class Victims:
     def _not_loaded(self, symbol: Symbol, if_loaded: Verdict) -> Verdict:
         """`if_loaded` is what its loss would have meant in an object that the linker loaded."""
         assert symbol.marked
-        member, subject = self._members.of(symbol.object), symbol.subject
+        member, sym = self._members.of(symbol.object), symbol.sym
         if rival := symbol.rival:
             if rival.binding != Binding.WEAK:  # The project replaces a library's definition.
                 return IN_DOUBT
             if rival.loss is None and symbol.binding != Binding.WEAK:
                 return _of_hook(member, Hook.HANDLER)
-        if discarding(self._image.catalogue, subject) and self._discarded(symbol) == HARMLESS:
+        if discarding(self._image.symtab, sym) and self._discarded(symbol) == HARMLESS:
             return self._beside_an_entry(symbol)
-        if member.facts and subject.runs_by_itself and Mark.RETAIN not in symbol.marks:
+        if member.facts and sym.runs_by_itself and Mark.RETAIN not in symbol.marks:
             # A member with nothing to be loaded for is there for its constructor alone.
             has_externals = member.facts.has_external_code or member.facts.has_external_data
             return initialiser_verdict(member) or (HARMLESS if has_externals else HARMFUL)
         if if_loaded.harm is not Harm.CERTAIN or not member.offers:
             return if_loaded
-        if subject.runs_by_itself or self._is_entry(symbol):
+        if sym.runs_by_itself or self._is_entry(symbol):
             return _of_hook(member, Hook.ENTRY, if_loaded.victim)
         # What is left belongs to its file, as an ident string does.
         is_private = not (symbol.is_external or _is_placed(symbol.marked) or Mark.RETAIN in symbol.marks)
@@ -131,8 +131,8 @@ class Victims:
         assert symbol.marked
         if symbol.is_function:
             return is_fall_through_section(symbol.marked.section or "")
-        reader = self._tables.walker(symbol.subject) if symbol.marked.section else None
-        return bool(reader or (symbol.marked.section and self._tables.hardware_reason(symbol.subject)))
+        reader = self._tables.walker(symbol.sym) if symbol.marked.section else None
+        return bool(reader or (symbol.marked.section and self._tables.hardware_reason(symbol.sym)))
 
     def _beside_an_entry(self, symbol: Symbol) -> Verdict:
         """An entry in inline assembly has no mark. Linux holds its target by one that is discarded."""
@@ -141,38 +141,36 @@ class Victims:
                 marked = Marked(
                     entry.name, entry.name, "", 0, False, False, (Mark.SECTION,), entry.section.name
                 )
-                if (reader := self._tables.walker(entry.subject._replace(marked=marked))) and reader.is_sure:
-                    fix = way_to_load(self._image.catalogue, symbol.subject)
+                if (reader := self._tables.walker(entry.sym._replace(marked=marked))) and reader.is_sure:
+                    fix = way_to_load(self._image.symtab, symbol.sym)
                     return Verdict(Harm.CERTAIN, f"with it goes `{entry.name}`, and {reader.clause}", fix)
         return HARMLESS
 
     def _only_guards_against_lto(self, symbol: Symbol) -> bool:
         """Whether it is a `used` function that has callers, that `--wrap` names, or that a header defines."""
-        marked, unit = symbol.marked, symbol.subject.unit
+        marked, unit = symbol.marked, symbol.sym.unit
         if not marked or Mark.ANNOTATE in symbol.marks:
             return False
         is_wrapper = marked.name in (f"__wrap_{name}" for name in self._image.wrapped)
         is_in_header = unit is not None and os.path.basename(marked.file) != os.path.basename(unit.source)
-        return is_wrapper or is_in_header or self._tables.has_references(symbol.subject)
+        return is_wrapper or is_in_header or self._tables.has_references(symbol.sym)
 
     def _is_misnamed(self, symbol: Symbol, cause: Cause) -> bool:
         if not symbol.is_emitted or cause not in (Cause.UNREFERENCED, Cause.LTO_DROPPED):
             return False
-        catalogue, subject = self._image.catalogue, symbol.subject
-        is_entry = not symbol.is_function and not self._tables.is_named(subject)
-        return bool(
-            missing_extern_c(catalogue, subject) or (is_entry and mistyped_section(catalogue, subject))
-        )
+        symtab, sym = self._image.symtab, symbol.sym
+        is_entry = not symbol.is_function and not self._tables.is_named(sym)
+        return bool(missing_extern_c(symtab, sym) or (is_entry and mistyped_section(symtab, sym)))
 
     def _discarded(self, symbol: Symbol) -> Verdict | None:
         image, pattern = self._image, symbol.pattern
         if not pattern or not pattern.discards or Mark.RETAIN in symbol.marks:
             return None
-        section = image.catalogue.input_section(symbol.subject)
+        section = image.symtab.input_section(symbol.sym)
         keeping = image.script.keeping(section, image.linker.name)
-        if (keeping and not keeping.discards) or symbol.subject.runs_by_itself:
+        if (keeping and not keeping.discards) or symbol.sym.runs_by_itself:
             return HARMFUL
-        if (reader := self._tables.walker(symbol.subject)) and reader.is_sure:
+        if (reader := self._tables.walker(symbol.sym)) and reader.is_sure:
             return Verdict(Harm.CERTAIN, reader.clause)
         if _means(pattern, section.name):
             return HARMLESS
@@ -185,12 +183,12 @@ class Victims:
             return self._placed_code(symbol, cause)
         if _went_with_its_function(symbol):
             return HARMLESS
-        is_named = self._tables.is_named(symbol.subject)
+        is_named = self._tables.is_named(symbol.sym)
         if cause is Cause.START_STOP_GC and not is_named:
             return HARMFUL
-        if reader := self._tables.walker(symbol.subject):
+        if reader := self._tables.walker(symbol.sym):
             return Verdict(Harm.CERTAIN if reader.is_sure else Harm.DOUBTFUL, reader.clause)
-        if reason := self._tables.hardware_reason(symbol.subject):
+        if reason := self._tables.hardware_reason(symbol.sym):
             return Verdict(Harm.CERTAIN, reason)
         # A static that its own file never names can only have been meant for a reader of the section.
         is_idle = cause in (*IDLE, Cause.ATTRIBUTE_IGNORED) and not self._is_kept_by_script(symbol)
@@ -208,12 +206,12 @@ class Victims:
         """Whether it is under KEEP and nothing names it: the script wants it, and the build does not show
         why.
         """
-        pattern = self._tables.placing(symbol.subject)
-        return bool(pattern and pattern.keep) and not self._tables.is_named(symbol.subject)
+        pattern = self._tables.placing(symbol.sym)
+        return bool(pattern and pattern.keep) and not self._tables.is_named(symbol.sym)
 
     def _leaves_its_memory(self, symbol: Symbol) -> bool:
         """Whether inlining moved code that was meant for RAM into a caller that runs from elsewhere."""
-        pattern = self._tables.placing(symbol.subject)
+        pattern = self._tables.placing(symbol.sym)
         if not pattern or not self._tables.is_displaced(pattern):
             return False
         places = [each.pattern for each in symbol.inlined_into if each.loss is None]

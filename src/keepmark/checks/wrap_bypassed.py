@@ -79,9 +79,7 @@ def _finding(real: Symbol, call: Reference) -> Finding:
     if is_lto and caller.object != real.object:
         how = f"LTO {'inlined' if call.is_inlined else 'bound'} the call before the linker could redirect it"
         files = {each.object: each for each in (real, real.image.winner(wrapper)) if each}
-        fix = Fix.of(
-            *(compile_with(real.image.catalogue, each.subject, "-fno-lto") for each in files.values())
-        )
+        fix = Fix.of(*(compile_with(real.image.symtab, each.sym, "-fno-lto") for each in files.values()))
     else:
         how = f"both are in {home}, so the reference is not undefined"
         how = f"the compiler inlined it within {home}" if call.is_inlined else how

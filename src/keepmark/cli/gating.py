@@ -28,7 +28,7 @@ class Outcome(NamedTuple):
     prediction: Prediction | None = None
 
 
-class _Subjects(NamedTuple):
+class _Checked(NamedTuple):
     images: list[LinkedImage]
     others: list[Finding]  # about the build, and no one image
     left_behind: dict[str, str]
@@ -72,7 +72,7 @@ def command_of(arguments: argparse.Namespace) -> list[str] | None:
     if "--" not in sys.argv:
         return None
     command = sys.argv[sys.argv.index("--") + 1 :]
-    if len(arguments.subject) > len(command):
+    if len(arguments.sym) > len(command):
         raise KeepmarkError("give an image or `-- COMMAND`, not both")
     return command
 
@@ -89,7 +89,7 @@ def run_gate(arguments: argparse.Namespace, new_baseline: str | None = None) -> 
             policies.is_partial = True
     else:
         policies = Policies(arguments.policy, arguments.plugin)
-        images, others, left_behind, status = _Subjects(_named(arguments), [], {}, 0)
+        images, others, left_behind, status = _Checked(_named(arguments), [], {}, 0)
     recorded = images
     if arguments.as_linker:
         images = [_as_linked_by(images, arguments.as_linker)]
@@ -109,7 +109,7 @@ def run_gate(arguments: argparse.Namespace, new_baseline: str | None = None) -> 
 
 def _named(arguments: argparse.Namespace) -> list[LinkedImage]:
     images = []
-    for path in arguments.subject:
+    for path in arguments.sym:
         try:
             record = (
                 open_image(path, arguments.map, arguments.script)
@@ -133,7 +133,7 @@ def _as_linked_by(images: list[LinkedImage], name: str) -> LinkedImage:
     return LinkedImage(as_linked_by(images[0].record, linker_named(name, images[0].linker)), images[0].names)
 
 
-def _built(command: list[str]) -> _Subjects:
+def _built(command: list[str]) -> _Checked:
     from keepmark.gate.build import Build
     from keepmark.watch import journal
     from keepmark.watch.command import Tool, parse
@@ -152,7 +152,7 @@ def _built(command: list[str]) -> _Subjects:
         raise KeepmarkError("the command compiled and linked nothing; clean the build, or name its image")
     linked = {unit for image in images for unit in image.units}
     unlinked = check_units(unit for unit in noted.units if unit not in linked)
-    return _Subjects(images, remainder + unlinked, build.left_behind, status)
+    return _Checked(images, remainder + unlinked, build.left_behind, status)
 
 
 @contextmanager

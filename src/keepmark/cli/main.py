@@ -24,6 +24,7 @@ GROUPS = {
         ("why", "say why a definition was kept or lost, and where to cut", "fw.elf _malloc_r"),
         ("size", "show what each symbol, file or library costs", "fw.elf --by file"),
         ("startup", "list what firmware copies, clears and calls from reset", "fw.elf"),
+        ("stack", "give the worst-case stack depth of each task and handler", "fw.elf"),
         ("diff", "show what appeared, vanished or changed, and why", "old.elf fw.elf"),
         ("report", "write all of that as one HTML page", "fw.elf -o fw.html"),
     ],

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from keepmark.explain.conventions import conventions_of
 from keepmark.model.fixes import Change, CompileOption, Hint, LinkOption
-from keepmark.query.catalogue import Catalogue
+from keepmark.query.symtab import Symtab
 
 
-def way_to_link_whole(catalogue: Catalogue, archive: str) -> Change:
-    change = conventions_of(catalogue).whole_archive(archive)
-    advice = _in_its_terms(Path(catalogue.record.directory), archive) or change.clause
+def way_to_link_whole(symtab: Symtab, archive: str) -> Change:
+    change = conventions_of(symtab).whole_archive(archive)
+    advice = _in_its_terms(Path(symtab.record.directory), archive) or change.clause
     return change._replace(advice=advice) if isinstance(change, LinkOption) else Hint(advice)
 
 
@@ -31,9 +31,9 @@ def _in_its_terms(folder: Path, archive: str) -> str | None:
     return None
 
 
-def in_build_terms(catalogue: Catalogue, option: LinkOption | CompileOption) -> str | None:
+def in_build_terms(symtab: Symtab, option: LinkOption | CompileOption) -> str | None:
     """The line to add to the build's own files. None if the build is unknown, or a word must be replaced."""
-    record, words = catalogue.record, option.words
+    record, words = symtab.record, option.words
     system = (
         "Cargo" if any(each.is_rustcs for each in record.files) else _build_system(Path(record.directory))
     )

@@ -10,7 +10,7 @@ from keepmark.model.evidence import Driver
 from keepmark.model.fixes import Change, Hint, LinkOption
 from keepmark.objects.coff.constants import SCN_LNK_COMDAT
 from keepmark.objects.traits import NO_ROW
-from keepmark.query.catalogue import Catalogue, Subject
+from keepmark.query.symtab import SymbolRef, Symtab
 from keepmark.record import codec
 
 
@@ -22,8 +22,8 @@ class Conventions:
     retains_statics = True
     enforces_used = False  # with clang, `--enforce` makes `used` bind the linker
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue, self._record = catalogue, catalogue.record
+    def __init__(self, symtab: Symtab) -> None:
+        self._symtab, self._record = symtab, symtab.record
         inputs = self._record.part(codec.INPUTS)
         self._command = inputs.command if inputs else ()
         self._driver = inputs.driver if inputs else None
@@ -62,21 +62,21 @@ class Conventions:
         """Whether the linker obeys what its format has for `retain`."""
         return self._record.linker.name != "bfd"
 
-    def used_binds(self, subject: Subject) -> bool:
+    def used_binds(self, sym: SymbolRef) -> bool:
         """Whether the linker keeps the definition if it has `used`."""
         return False
 
     def used_binds_externals(self) -> bool:
         return False
 
-    def forgets_marks(self, subject: Subject) -> bool:
+    def forgets_marks(self, sym: SymbolRef) -> bool:
         return False
 
-    def keeps_unmarked(self, subject: Subject) -> bool:
+    def keeps_unmarked(self, sym: SymbolRef) -> bool:
         """Whether garbage collection spares its section for what it is."""
         return False
 
-    def why_mark_failed(self, subject: Subject) -> str | None:
+    def why_mark_failed(self, sym: SymbolRef) -> str | None:
         """For a collected definition whose section has no flag to retain it."""
         return None
 
@@ -87,8 +87,8 @@ class Elf(Conventions):
     def knows_retain(self) -> bool:
         return elf_rules.rules_of(self._record.linker).knows_retain
 
-    def keeps_unmarked(self, subject: Subject) -> bool:
-        record, section = self._record, subject.marked and subject.marked.section
+    def keeps_unmarked(self, sym: SymbolRef) -> bool:
+        record, section = self._record, sym.marked and sym.marked.section
         if not section or record.options.get("start_stop_gc"):
             return False
         counts_bounds = elf_rules.rules_of(record.linker).start_stop != "never"
@@ -96,15 +96,15 @@ class Elf(Conventions):
 
     def _may_be_read(self, bound: str) -> bool:
         """Of a bound that stayed undefined, it is not known whether the code that reads it is live."""
-        record, row = self._record, self._catalogue.winner_named(bound)
+        record, row = self._record, self._symtab.winner_named(bound)
         if row == NO_ROW:
             return record.name_number(bound) is not None
         return record.nodes.cause[record.definitions.node[row]] != UNREACHED
 
-    def why_mark_failed(self, subject: Subject) -> str | None:
-        if "retain" in subject.marks:
+    def why_mark_failed(self, sym: SymbolRef) -> str | None:
+        if "retain" in sym.marks:
             return "its section no longer has the flag that `retain` sets, as after gold's `-r`"
-        return "`used` does not bind the linker" if "used" in subject.marks else None
+        return "`used` does not bind the linker" if "used" in sym.marks else None
 
 
 class MachO(Conventions):
@@ -112,20 +112,20 @@ class MachO(Conventions):
         option, word = self.linker_option("-force_load", archive), self.word_for(archive)
         return option._replace(replace=word) if word else Hint(f"{option.clause} in place of the archive")
 
-    def used_binds(self, subject: Subject) -> bool:
-        return not self.forgets_marks(subject)
+    def used_binds(self, sym: SymbolRef) -> bool:
+        return not self.forgets_marks(sym)
 
-    def forgets_marks(self, subject: Subject) -> bool:
+    def forgets_marks(self, sym: SymbolRef) -> bool:
         """ld64.lld forgets `no_dead_strip` on a common symbol."""
-        return self._catalogue.is_common(subject) and self._record.linker.name == "lld"
+        return self._symtab.is_common(sym) and self._record.linker.name == "lld"
 
 
 class Coff(Conventions):
     retains_statics = False
     enforces_used = True
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        super().__init__(catalogue)
+    def __init__(self, symtab: Symtab) -> None:
+        super().__init__(symtab)
         self._has_gnu_options: bool = self._record.options["has_gnu_options"]
         self.keeps_weak_roots = coff_rules.rules_of(self._record.linker).keeps_weak_roots
 
@@ -147,27 +147,27 @@ class Coff(Conventions):
             return super().whole_archive(archive)
         return self.linker_option(f"/wholearchive:{archive}")
 
-    def used_binds(self, subject: Subject) -> bool:
-        return self.used_binds_externals() and self._catalogue.is_external(subject)
+    def used_binds(self, sym: SymbolRef) -> bool:
+        return self.used_binds_externals() and self._symtab.is_external(sym)
 
     def used_binds_externals(self) -> bool:
         """`used` becomes an /INCLUDE directive, except with MinGW."""
         return not self._record.options["is_mingw"]
 
-    def keeps_unmarked(self, subject: Subject) -> bool:
+    def keeps_unmarked(self, sym: SymbolRef) -> bool:
         """lld collects only COMDAT sections."""
         record = self._record
-        if record.linker.name != "lld" or not self._catalogue.has_section(subject):
+        if record.linker.name != "lld" or not self._symtab.has_section(sym):
             return False
-        return not record.sections.flags[record.section_of(subject.row)] & SCN_LNK_COMDAT
+        return not record.sections.flags[record.section_of(sym.row)] & SCN_LNK_COMDAT
 
-    def why_mark_failed(self, subject: Subject) -> str | None:
-        if "used" not in subject.marks:
+    def why_mark_failed(self, sym: SymbolRef) -> str | None:
+        if "used" not in sym.marks:
             return None
         if self.used_binds_externals():
             return "`used` protects only external names on COFF"
         return "`used` does not bind MinGW's linkers"
 
 
-def conventions_of(catalogue: Catalogue) -> Conventions:
-    return {"elf": Elf, "macho": MachO, "coff": Coff}[catalogue.record.format](catalogue)
+def conventions_of(symtab: Symtab) -> Conventions:
+    return {"elf": Elf, "macho": MachO, "coff": Coff}[symtab.record.format](symtab)

@@ -11,24 +11,24 @@ from keepmark.model.fates import Cause, Fate
 from keepmark.model.findings import Code, Finding, Severity, Stop
 from keepmark.model.fixes import Fix
 from keepmark.objects.traits import NO_ROW
-from keepmark.query.catalogue import Subject
 from keepmark.query.image import Image
+from keepmark.query.symtab import SymbolRef
 from keepmark.record import codec
 
 
-def describe(image: Image, subject: Subject, with_lines: bool = True) -> Definition:
-    catalogue, record, row = image.catalogue, image.record, subject.row
-    name, lost = catalogue.name(subject), image.loss(subject)
+def describe(image: Image, sym: SymbolRef, with_lines: bool = True) -> Definition:
+    symtab, record, row = image.symtab, image.record, sym.row
+    name, lost = symtab.name(sym), image.loss(sym)
     chain: list[Step] = []
     if lost:
         from keepmark.explain import losses  # with much that a question about a kept name never needs
 
-        diagnosis = losses.diagnose(catalogue, subject, lost)
+        diagnosis = losses.diagnose(symtab, sym, lost)
         cause, reason, fix = lost.value, diagnosis.reason, diagnosis.fix.sentence
     else:
         (cause, chain, reason), fix = _keeping(image, row, with_lines), None
-    file, line = catalogue.place(subject)
-    exists, has_section = row != NO_ROW, catalogue.has_section(subject)
+    file, line = symtab.place(sym)
+    exists, has_section = row != NO_ROW, symtab.has_section(sym)
     has_won = exists and record.definitions.winner[row] in (row, NO_ROW)
     location = image.addresses.of_definition(NO_ROW if lost else row)
     return Definition(
@@ -37,13 +37,13 @@ def describe(image: Image, subject: Subject, with_lines: bool = True) -> Definit
         aliases=image.chains.aliases(record.definitions.node[row], name) if has_won else [],
         file=file,
         line=line,
-        marks=list(subject.marks),
+        marks=list(sym.marks),
         fate=Fate.LOST if lost else Fate.KEPT,
         cause=cause,
         chain=chain,
         fix=fix,
         reason=reason,
-        object=record.files[subject.file].label,
+        object=record.files[sym.file].label,
         section=record.section_name(record.section_of(row)) if has_section else None,
         size=record.definitions.size[row] if has_section else None,
         address=location.address,
@@ -51,15 +51,15 @@ def describe(image: Image, subject: Subject, with_lines: bool = True) -> Definit
         load_address=location.load_address,
         load_region=location.load_region,
         exported=image.addresses.is_exported(row),
-        target=_target(image, subject),
+        target=_target(image, sym),
     )
 
 
-def _target(image: Image, subject: Subject) -> list[str]:
-    catalogue, targets = image.catalogue, image.record.part(codec.TARGETS)
-    if not (targets and subject.unit and catalogue.is_function(subject)):
+def _target(image: Image, sym: SymbolRef) -> list[str]:
+    symtab, targets = image.symtab, image.record.part(codec.TARGETS)
+    if not (targets and sym.unit and symtab.is_function(sym)):
         return []
-    options = targets.options_of(subject.file)
+    options = targets.options_of(sym.file)
     added = [each for each in options if each not in targets.usual]
     replaced = {each.partition("=")[0] for each in added}
     lacking = [
@@ -67,26 +67,26 @@ def _target(image: Image, subject: Subject) -> list[str]:
         for each in targets.usual
         if each not in options and each.partition("=")[0] not in replaced
     ]
-    attribute = subject.unit.target_of(catalogue.name(subject))
+    attribute = sym.unit.target_of(symtab.name(sym))
     return [*added, *lacking, *[f'target("{attribute}")'] * (attribute is not None)]
 
 
-def describe_all(image: Image, subjects: Iterable[Subject]) -> list[Definition]:
+def describe_all(image: Image, syms: Iterable[SymbolRef]) -> list[Definition]:
     """Those that were kept come first, and losing twins last."""
     twins = (Cause.OVERRIDDEN, Cause.MEMBER_NOT_LOADED)
-    definitions = (describe(image, subject) for subject in subjects)
+    definitions = (describe(image, sym) for sym in syms)
     return sorted(definitions, key=lambda each: (each.fate != Fate.KEPT, each.cause in twins))
 
 
 def describe_marks(image: Image, with_lines: bool = True) -> list[Definition]:
     if with_lines:
         fetch_lines(image, image.marks)
-    return [describe(image, subject, with_lines) for subject in image.marks]
+    return [describe(image, sym, with_lines) for sym in image.marks]
 
 
 def finding_about(
     image: Image,
-    subject: Subject,
+    sym: SymbolRef,
     code: Code,
     severity: Severity,
     where: str,
@@ -94,20 +94,20 @@ def finding_about(
     verb: tuple[str, str] = ("lies", "lie"),
 ) -> Finding:
     """That a kept definition is in the wrong place. Those in one place are shown together."""
-    catalogue, record = image.catalogue, image.record
-    name, (file, line) = catalogue.name(subject), catalogue.place(subject)
-    place = file or record.files[subject.file].label, line
+    symtab, record = image.symtab, image.record
+    name, (file, line) = symtab.name(sym), symtab.place(sym)
+    place = file or record.files[sym.file].label, line
     return code.finding(name, place, f"`{name}` {verb[0]} in {where}", fix)._replace(
         severity=severity,
         group=f"definitions {verb[1]} in {where}",
-        section=record.section_name(record.section_of(subject.row)),
+        section=record.section_name(record.section_of(sym.row)),
     )
 
 
-def fetch_lines(image: Image, subjects: Iterable[Subject]) -> None:
+def fetch_lines(image: Image, syms: Iterable[SymbolRef]) -> None:
     """Call it before describing many, so that one look-up serves all their chains."""
     nodes = image.record.definitions.node
-    image.chains.fetch_lines(nodes[each.row] for each in subjects if image.loss(each) is None)
+    image.chains.fetch_lines(nodes[each.row] for each in syms if image.loss(each) is None)
 
 
 def stops(chain: Iterable[Step]) -> tuple[Stop, ...]:

@@ -18,12 +18,12 @@ from keepmark.model.evidence import EvidenceKind, weakest
 from keepmark.model.fates import Cause, Fate
 from keepmark.model.sizes import Change, Diff, FateChange, Group, Groups, Lone, OmittedChanges, Pull
 from keepmark.objects.traits import NO_ROW
-from keepmark.query.catalogue import Subject
 from keepmark.query.fates import remoteness
 from keepmark.query.groups import NO_SYMBOL, View, grouped_definitions
 from keepmark.query.image import Image
 from keepmark.query.matching import Keyed, match, match_symbols
 from keepmark.query.sizes import column_of, output_shares, overheads
+from keepmark.query.symtab import SymbolRef
 
 # Why a link lacks a definition, besides the causes of a loss.
 NOT_DEFINED = "not-defined"  # no input has it: it was not written, or the compiler inlined or dropped it
@@ -81,7 +81,7 @@ def _has_lto(image: Image) -> bool:
 
 
 def _sides(terms: Terms, view: View) -> tuple["_Side", "_Side"]:
-    old, new = terms.old.catalogue, terms.new.catalogue
+    old, new = terms.old.symtab, terms.new.symtab
     if terms.richer is None:
         keyed = match(old, new)
     else:
@@ -149,7 +149,7 @@ class _Side:
     def __init__(self, image: Image, keyed: Keyed, region: str | None, is_uneven: bool) -> None:
         """`is_uneven` says that more is known of one of the two links than of the other."""
         self._is_uneven = is_uneven
-        self._image, self._catalogue, self._record, self._keyed = image, image.catalogue, image.record, keyed
+        self._image, self._symtab, self._record, self._keyed = image, image.symtab, image.record, keyed
         self._nodes = np.asarray(self._record.definitions.node)[keyed.rows]
         footprint, self._region = self._record.footprint, region
         self._column = column_of(footprint, region)
@@ -165,11 +165,11 @@ class _Side:
         self._pulls: dict[int, Pull] = {}
 
     def name(self, entry: int) -> str:
-        return self._catalogue.name_of(int(self._rows[entry]))
+        return self._symtab.name_of(int(self._rows[entry]))
 
     def groups(self, view: View) -> dict[int, str]:
         """The group of each key."""
-        groups, names = grouped_definitions(self._catalogue, self._rows, view._replace(is_portable=True))
+        groups, names = grouped_definitions(self._symtab, self._rows, view._replace(is_portable=True))
         return {key: names[group] for key, group in zip(self.keys.tolist(), groups.tolist(), strict=True)}
 
     def other_bytes(self) -> Counter[str]:
@@ -223,15 +223,15 @@ class _Side:
         for row in np.flatnonzero(among(self._keyed.keys, keys)).tolist():
             rows_of[int(self._keyed.keys[row])].append(row)
         for key, entry in zip(keys.tolist(), entries.tolist(), strict=True):
-            subjects = list(map(self._catalogue.subject, rows_of.get(key, ())))
-            if not subjects and self._never_emitted:
-                subjects = self._never_emitted.get(owner.name(entry), [])
-            losses = sorted(map(self._image.loss, subjects), key=remoteness)
+            syms = list(map(self._symtab.sym, rows_of.get(key, ())))
+            if not syms and self._never_emitted:
+                syms = self._never_emitted.get(owner.name(entry), [])
+            losses = sorted(map(self._image.loss, syms), key=remoteness)
             yield NOT_DEFINED if not losses else losses[0].value if losses[0] else ALIASED
 
     @cached_property
-    def _never_emitted(self) -> dict[str, list[Subject]]:
-        return {self._catalogue.name(each): [each] for each in self._catalogue.marked if each.row == NO_ROW}
+    def _never_emitted(self) -> dict[str, list[SymbolRef]]:
+        return {self._symtab.name(each): [each] for each in self._symtab.marked if each.row == NO_ROW}
 
     def _heads(self, lone_nodes: set[int]) -> dict[int, int]:
         """For each of these nodes, the first of the run of such nodes on its chain."""

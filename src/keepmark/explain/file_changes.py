@@ -20,7 +20,7 @@ def export_changes(old: Image, new: Image) -> tuple[list[str], list[str]]:
     if before is None or after is None:
         return [], []
     added, removed = set(after).difference(before), set(before).difference(after)
-    return sorted(map(new.catalogue.readable, added)), sorted(map(old.catalogue.readable, removed))
+    return sorted(map(new.symtab.readable, added)), sorted(map(old.symtab.readable, removed))
 
 
 def unloaded_changes(old: Image, new: Image) -> list[Change]:

@@ -14,13 +14,13 @@ MOST_NAMED = 4
 
 
 def definition_of(symbol: Symbol, with_lines: bool = True) -> Definition:
-    return describe(symbol.image, symbol.subject, with_lines)
+    return describe(symbol.image, symbol.sym, with_lines)
 
 
 def diagnosis_of(symbol: Symbol) -> Diagnosis:
     """Why a lost symbol was lost, and the fix."""
     assert symbol.loss
-    return diagnose(symbol.image.catalogue, symbol.subject, symbol.loss)
+    return diagnose(symbol.image.symtab, symbol.sym, symbol.loss)
 
 
 def chain_along(path: Sequence[Atom]) -> tuple[Stop, ...]:

@@ -14,25 +14,23 @@ from keepmark.link.script.model import Place
 from keepmark.link.script.sources import Role
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fixes import Action, Diagnosis, Fix
-from keepmark.query.catalogue import Catalogue, Subject, shown_path
+from keepmark.query.symtab import SymbolRef, Symtab, shown_path
 
 VISIBLE = 'visibility("default")'
 
 
-def why_not_exported(catalogue: Catalogue, subject: Subject, is_one_of_many: bool) -> Diagnosis:
+def why_not_exported(symtab: Symtab, sym: SymbolRef, is_one_of_many: bool) -> Diagnosis:
     """Every obstacle, since the fix must remove them all."""
-    record, symbol = catalogue.record, catalogue.record.symbol(subject.row)
-    found, visible = [], add_attribute(catalogue, subject, VISIBLE)
-    if not catalogue.is_external(subject):
-        found.append(Diagnosis("it is `static`", Fix.of(make_external(catalogue, subject), is_safe=False)))
+    record, symbol = symtab.record, symtab.record.symbol(sym.row)
+    found, visible = [], add_attribute(symtab, sym, VISIBLE)
+    if not symtab.is_external(sym):
+        found.append(Diagnosis("it is `static`", Fix.of(make_external(symtab, sym), is_safe=False)))
     # LTO hides whatever the link does not export, so there its visibility is known only by elimination.
-    elif catalogue.name_has(symbol, NameTrait.HIDDEN) and not catalogue.name_has(
-        symbol, NameTrait.INTERNALIZED
-    ):
+    elif symtab.name_has(symbol, NameTrait.HIDDEN) and not symtab.name_has(symbol, NameTrait.INTERNALIZED):
         reason = "it has hidden visibility, from `-fvisibility=hidden` or an attribute"
         found.append(Diagnosis(reason, Fix.of(visible)))
     if record.format_facts.has_version_scripts and record.evidence is not EvidenceKind.IMAGE:
-        found += _by_elf_options(catalogue, subject, None if is_one_of_many else symbol)
+        found += _by_elf_options(symtab, sym, None if is_one_of_many else symbol)
     if not found:
         found.append(
             Diagnosis(
@@ -43,11 +41,11 @@ def why_not_exported(catalogue: Catalogue, subject: Subject, is_one_of_many: boo
     return Diagnosis(", and ".join(reasons), reduce(Fix.then, fixes))
 
 
-def _by_elf_options(catalogue: Catalogue, subject: Subject, named: str | None) -> Iterator[Diagnosis]:
+def _by_elf_options(symtab: Symtab, sym: SymbolRef, named: str | None) -> Iterator[Diagnosis]:
     """`named` is the symbol for a fix to name, or None for a fix that suits many."""
-    record, rules = catalogue.record, rules_of(catalogue.record.linker)
-    symbol = record.symbol(subject.row)
-    options, file = record.options, record.files[subject.file]
+    record, rules = symtab.record, rules_of(symtab.record.linker)
+    symbol = record.symbol(sym.row)
+    options, file = record.options, record.files[sym.file]
     if not options["is_dynamic"]:
         yield Diagnosis(
             "the image is static, with no dynamic symbol table", Fix.of("link it without `-static`")
@@ -58,17 +56,17 @@ def _by_elf_options(catalogue: Catalogue, subject: Subject, named: str | None) -
             f"`--exclude-libs` hides all that comes from {archive}",
             Fix.of(f"give `--exclude-libs` only the archives to hide, and not {archive}"),
         )
-    if catalogue.script.versions.is_global(symbol, rules.demangler, rules.first_version_wins) is False:
-        yield _by_version_script(catalogue, symbol)
+    if symtab.script.versions.is_global(symbol, rules.demangler, rules.first_version_wins) is False:
+        yield _by_version_script(symtab, symbol)
     if not (options["shared"] or options["export_dynamic"]):
-        option = conventions_of(catalogue).linker_option(f"--export-dynamic-symbol={symbol}")
-        everything = conventions_of(catalogue).linker_option("--export-dynamic")
+        option = conventions_of(symtab).linker_option(f"--export-dynamic-symbol={symbol}")
+        everything = conventions_of(symtab).linker_option("--export-dynamic")
         fix = Fix.of(option).or_else("with `-rdynamic`") if named else Fix.of(everything)
         yield Diagnosis("a program exports only what its link asks for", fix)
 
 
-def _by_version_script(catalogue: Catalogue, symbol: str) -> Diagnosis:
-    record = catalogue.record
+def _by_version_script(symtab: Symtab, symbol: str) -> Diagnosis:
+    record = symtab.record
     if any(file.is_rustcs for file in record.files):
         return Diagnosis(
             "rustc's version script exports only what Rust defines",
@@ -83,5 +81,5 @@ def _by_version_script(catalogue: Catalogue, symbol: str) -> Diagnosis:
         text = scripts[0].text
         if len(re.findall(r"\bglobal\s*:", text)) == 1:
             place = Place(scripts[0].path, text.count("\n", 0, found[0].start()) + 1)
-            fix = Fix.of(edit_script(catalogue, Action.INSERT_BEFORE, place, found[0][0], f"{symbol};"))
+            fix = Fix.of(edit_script(symtab, Action.INSERT_BEFORE, place, found[0][0], f"{symbol};"))
     return Diagnosis(f"{where} makes it local", fix)

@@ -17,17 +17,17 @@ from keepmark.model.units import Compiler, Marked
 from keepmark.names import is_static_initialiser
 from keepmark.objects.elf.constants import SHF_ALLOC
 from keepmark.objects.traits import NO_ROW, Binding, Trait
-from keepmark.query.catalogue import Catalogue, Subject
+from keepmark.query.symtab import SymbolRef, Symtab
 from keepmark.requests import owner_in
 
 INIT_SECTIONS = {"constructor": ".init_array", "destructor": ".fini_array"}
 OUTSIDE_TEMPLATE = "define it outside the template, or as an explicit specialisation, where `section` works"
 
 
-def diagnose(catalogue: Catalogue, subject: Subject, cause: Cause) -> Diagnosis:
-    if subject.marked and subject.marked.lowered and cause in UNNEEDED:
-        return _as_requested(subject.marked)
-    return DIAGNOSES[cause](catalogue, subject)
+def diagnose(symtab: Symtab, sym: SymbolRef, cause: Cause) -> Diagnosis:
+    if sym.marked and sym.marked.lowered and cause in UNNEEDED:
+        return _as_requested(sym.marked)
+    return DIAGNOSES[cause](symtab, sym)
 
 
 def _hinted(reason: str, hint: str) -> Diagnosis:
@@ -73,121 +73,121 @@ def diagnose_compile(marked: Marked, cause: Cause, file: str | None) -> Diagnosi
     return Diagnosis("the compiler saw no need for it, and emitted no definition", adding("used"))
 
 
-def _not_emitted(catalogue: Catalogue, subject: Subject) -> Diagnosis:
-    assert subject.marked
-    reason, fix = diagnose_compile(subject.marked, Cause.NOT_EMITTED, None)
-    if "used" not in subject.marks:
-        fix = _used_and_kept(catalogue, subject)
-    if not (file := catalogue.record.files[subject.file]).is_loaded:
+def _not_emitted(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
+    assert sym.marked
+    reason, fix = diagnose_compile(sym.marked, Cause.NOT_EMITTED, None)
+    if "used" not in sym.marks:
+        fix = _used_and_kept(symtab, sym)
+    if not (file := symtab.record.files[sym.file]).is_loaded:
         reason += f"; nor did anything make the linker load {file.label}"
-        fix = fix.then(way_to_load(catalogue, subject))
+        fix = fix.then(way_to_load(symtab, sym))
     return Diagnosis(reason, fix)
 
 
-def _used_and_kept(catalogue: Catalogue, subject: Subject) -> Fix:
+def _used_and_kept(symtab: Symtab, sym: SymbolRef) -> Fix:
     """`used` gets it past the compiler; the linker may need something more."""
-    marked = subject.marked and subject.marked._replace(marks=(*subject.marks, "used"))
-    emitted, used = subject._replace(marked=marked), Fix.of(add_attribute(catalogue, subject, "used"))
-    if not marked or would_stay(catalogue, emitted):
+    marked = sym.marked and sym.marked._replace(marks=(*sym.marks, "used"))
+    emitted, used = sym._replace(marked=marked), Fix.of(add_attribute(symtab, sym, "used"))
+    if not marked or would_stay(symtab, emitted):
         return used
-    fix = way_to_keep(catalogue, emitted)
-    if fix.changes == (add_attribute(catalogue, subject, "retain"),):
-        return Fix.of(add_attribute(catalogue, subject, "used, retain"))
+    fix = way_to_keep(symtab, emitted)
+    if fix.changes == (add_attribute(symtab, sym, "retain"),):
+        return Fix.of(add_attribute(symtab, sym, "used, retain"))
     return used.then(fix)
 
 
-def _inlined(catalogue: Catalogue, subject: Subject) -> Diagnosis:
-    reason = _lives_on(subject.marked and subject.marked.section)
-    return Diagnosis(reason, Fix.of(add_attribute(catalogue, subject, "noinline")))
+def _inlined(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
+    reason = _lives_on(sym.marked and sym.marked.section)
+    return Diagnosis(reason, Fix.of(add_attribute(symtab, sym, "noinline")))
 
 
 def _lives_on(section: str | None) -> str:
     return "its code lives on inside its callers" + f", outside section `{section}`" * bool(section)
 
 
-def _folded(_: Catalogue, subject: Subject) -> Diagnosis:
-    assert subject.marked
-    return diagnose_compile(subject.marked, Cause.FOLDED, None)
+def _folded(_: Symtab, sym: SymbolRef) -> Diagnosis:
+    assert sym.marked
+    return diagnose_compile(sym.marked, Cause.FOLDED, None)
 
 
-def _attribute_ignored(catalogue: Catalogue, subject: Subject) -> Diagnosis:
-    assert subject.marked
-    who = compiler_title(subject.compiler)
-    if "section" in subject.marked.ignored:
+def _attribute_ignored(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
+    assert sym.marked
+    who = compiler_title(sym.compiler)
+    if "section" in sym.marked.ignored:
         return _hinted(
-            f"{who} ignored `section`, so it is not in `{subject.marked.section}`, and nothing refers to it",
+            f"{who} ignored `section`, so it is not in `{sym.marked.section}`, and nothing refers to it",
             OUTSIDE_TEMPLATE,
         )
-    return Diagnosis(f"{who} ignored `retain`, and nothing refers to it", way_to_keep(catalogue, subject))
+    return Diagnosis(f"{who} ignored `retain`, and nothing refers to it", way_to_keep(symtab, sym))
 
 
-def _member_not_loaded(catalogue: Catalogue, subject: Subject) -> Diagnosis:
-    reason, fix = member_not_loaded(catalogue, subject)
-    if subject.row == NO_ROW and subject.marked and subject.marked.callers:  # it was inlined as well
-        fix = fix.then(_used_and_kept(catalogue, subject))
+def _member_not_loaded(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
+    reason, fix = member_not_loaded(symtab, sym)
+    if sym.row == NO_ROW and sym.marked and sym.marked.callers:  # it was inlined as well
+        fix = fix.then(_used_and_kept(symtab, sym))
     return Diagnosis(reason, fix)
 
 
-def _overridden(catalogue: Catalogue, subject: Subject) -> Diagnosis:
-    if subject.row == NO_ROW:
+def _overridden(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
+    if sym.row == NO_ROW:
         return _hinted(
             "another definition won when `ld -r` merged its object",
             "make this one the only strong definition",
         )
-    record, bindings = catalogue.record, catalogue.record.definitions.binding
-    winner = record.definitions.winner[subject.row]
-    own_file = record.files[subject.file].label
-    if winner == NO_ROW and not record.sections.is_duplicate[record.section_of(subject.row)]:
+    record, bindings = symtab.record, symtab.record.definitions.binding
+    winner = record.definitions.winner[sym.row]
+    own_file = record.files[sym.file].label
+    if winner == NO_ROW and not record.sections.is_duplicate[record.section_of(sym.row)]:
         return _hinted("an absolute symbol of the same name wins", "remove that symbol, or rename this one")
-    if winner in (subject.row, NO_ROW):
+    if winner in (sym.row, NO_ROW):
         return _hinted(
             "the linker took an earlier file's copy of its section group", f"link {own_file} first"
         )
-    if catalogue.has(record.section_of(winner), Trait.SYNTHETIC):
-        places = [each.place for each in catalogue.script.assignments if each.name == record.symbol(winner)]
+    if symtab.has(record.section_of(winner), Trait.SYNTHETIC):
+        places = [each.place for each in symtab.script.assignments if each.name == record.symbol(winner)]
         where = f"{places[-1].path}:{places[-1].line}" if places else "the linker"
         return _hinted(
             f"the assignment at {where} replaces it", "remove that assignment, or write it with PROVIDE"
         )
-    rival = catalogue.subject(winner)
-    rival_file, where = record.files[rival.file].label, catalogue.whereabouts(rival)
-    if bindings[subject.row] == Binding.COMMON:
+    rival = symtab.sym(winner)
+    rival_file, where = record.files[rival.file].label, symtab.whereabouts(rival)
+    if bindings[sym.row] == Binding.COMMON:
         reason = f"it is a common symbol, and the definition in {where} stands for it"
         return _hinted(reason, "make it `static`, if it is meant to be a variable of its own")
     reorder = f"link {own_file} before {rival_file}"
-    if record.sections.is_duplicate[record.section_of(subject.row)]:
+    if record.sections.is_duplicate[record.section_of(sym.row)]:
         fix = Fix.of("give every copy the same marks").or_else(reorder)
         return Diagnosis(f"the linker took the copy in {rival_file}", fix)
     if bindings[winner] == Binding.WEAK:
-        fix = Fix.of(edit_definition(catalogue, subject, Action.REMOVE_SPECIFIER, "weak"), is_safe=False)
+        fix = Fix.of(edit_definition(symtab, sym, Action.REMOVE_SPECIFIER, "weak"), is_safe=False)
         return Diagnosis(f"it is weak, and so is the one in {where}, which comes first", fix.or_else(reorder))
     return _hinted(
         f"the strong definition in {where} wins", "remove that definition, if this is the one that you want"
     )
 
 
-def _lto_dropped(catalogue: Catalogue, subject: Subject) -> Diagnosis:
-    if subject.row == NO_ROW:
+def _lto_dropped(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
+    if sym.row == NO_ROW:
         return _hinted(
             "it was inlined, and link-time optimisation removed every caller", "call it from live code"
         )
     reason = "link-time optimisation saw no use of it"
-    if slip := missing_extern_c(catalogue, subject) or misspelt_handler(catalogue, subject):
+    if slip := missing_extern_c(symtab, sym) or misspelt_handler(symtab, sym):
         return Diagnosis(f"{reason}: {slip.reason}", slip.fix)
     reason += ", and removed it before the linker's roots applied"
-    if not subject.marked and catalogue.is_external(subject):
-        option = conventions_of(catalogue).undefined_option(catalogue.record.symbol(subject.row))
-        used = add_attribute(catalogue, subject, "used").clause
+    if not sym.marked and symtab.is_external(sym):
+        option = conventions_of(symtab).undefined_option(symtab.record.symbol(sym.row))
+        used = add_attribute(symtab, sym, "used").clause
         return Diagnosis(reason, Fix.of(option).or_else(f"{used} if assembly refers to it"))
-    return Diagnosis(reason, _used_and_kept(catalogue, subject))
+    return Diagnosis(reason, _used_and_kept(symtab, sym))
 
 
-def _start_stop_gc(catalogue: Catalogue, subject: Subject) -> Diagnosis:
-    name = catalogue.record.section_name(catalogue.record.section_of(subject.row))
-    linker, conventions = catalogue.record.linker.title, conventions_of(catalogue)
+def _start_stop_gc(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
+    name = symtab.record.section_name(symtab.record.section_of(sym.row))
+    linker, conventions = symtab.record.linker.title, conventions_of(symtab)
     reason = f"live code reads the bounds of section `{name}`, which {linker} does not count as a reference"
-    fix = way_to_keep(catalogue, subject)
-    is_assigned = any(each.name in bounds_of(name) for each in catalogue.script.assignments)
+    fix = way_to_keep(symtab, sym)
+    is_assigned = any(each.name in bounds_of(name) for each in symtab.script.assignments)
     if is_assigned or not conventions.can_count_bounds:
         return Diagnosis(reason, fix)
     # One option for the whole table is simpler than an option or a hint for each entry.
@@ -196,20 +196,20 @@ def _start_stop_gc(catalogue: Catalogue, subject: Subject) -> Diagnosis:
     return Diagnosis(reason, Fix.of(option) if is_simpler else fix.or_else(option))
 
 
-def _script_discard(catalogue: Catalogue, subject: Subject) -> Diagnosis:
-    section, linker = catalogue.input_section(subject), catalogue.record.linker.name
-    pattern, keep = catalogue.placing(subject), keep_statement(catalogue, subject)
+def _script_discard(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
+    section, linker = symtab.input_section(sym), symtab.record.linker.name
+    pattern, keep = symtab.placing(sym), keep_statement(symtab, sym)
     if pattern is None or not pattern.discards:
         reason = f"no script places its section `{section.name}`, or the section is flagged to be left out"
         return _hinted(reason, f"add `{keep}` to an output section")
-    fix = way_past(pattern, catalogue, subject)
+    fix = way_past(pattern, symtab, sym)
     if pattern.place.path == DEFAULT_PATH:
         return Diagnosis(f"the linker's built-in script discards section `{section.name}`", fix)
     where = f"{pattern.place.path}:{pattern.place.line}"
     reason = (
         f"`{pattern.file}({pattern.section})` under /DISCARD/ at {where} takes its section `{section.name}`"
     )
-    if (keeping := catalogue.script.keeping(section, linker)) and not keeping.discards:
+    if (keeping := symtab.script.keeping(section, linker)) and not keeping.discards:
         return _hinted(
             f"{reason} before the KEEP on line {keeping.place.line}",
             f"move the /DISCARD/ at {where} below that KEEP",
@@ -217,62 +217,60 @@ def _script_discard(catalogue: Catalogue, subject: Subject) -> Diagnosis:
     return Diagnosis(reason, fix)
 
 
-def _unreferenced(catalogue: Catalogue, subject: Subject) -> Diagnosis:
-    record = catalogue.record
-    if subject.row == NO_ROW:
+def _unreferenced(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
+    record = symtab.record
+    if sym.row == NO_ROW:
         return _hinted("it was inlined, and the linker collected every caller", "call it from live code")
-    reason, section = "nothing live refers to it", record.section_of(subject.row)
+    reason, section = "nothing live refers to it", record.section_of(sym.row)
     if record.evidence is EvidenceKind.IMAGE:  # A map shows only its section.
         keep = f"add `KEEP(*({record.section_name(section)}))` to the script"
         return Diagnosis(reason, Fix.of("refer to it").or_else(keep))
     if (
-        slip := missing_extern_c(catalogue, subject)
-        or misspelt_handler(catalogue, subject)
-        or mistyped_section(catalogue, subject)
+        slip := missing_extern_c(symtab, sym)
+        or misspelt_handler(symtab, sym)
+        or mistyped_section(symtab, sym)
     ):
         return Diagnosis(f"{reason}: {slip.reason}", slip.fix)
     for mark, table in INIT_SECTIONS.items():
-        is_listed = mark in subject.marks or (
-            mark == "constructor" and is_static_initialiser(catalogue.name(subject))
-        )
-        if is_listed and catalogue.own_script:
+        is_listed = mark in sym.marks or (mark == "constructor" and is_static_initialiser(symtab.name(sym)))
+        if is_listed and symtab.own_script:
             reason = f"{record.linker.title} collects `{table}` unless the script keeps it"
-            return Diagnosis(reason, way_to_keep_table(catalogue, table))
-    conventions = conventions_of(catalogue)
-    if "used" in subject.marks and conventions.forgets_marks(subject):
+            return Diagnosis(reason, way_to_keep_table(symtab, table))
+    conventions = conventions_of(symtab)
+    if "used" in sym.marks and conventions.forgets_marks(sym):
         reason += f", and {record.linker.title} ignores `used` on a common symbol"
-    elif catalogue.has(section, Trait.RETAIN):
+    elif symtab.has(section, Trait.RETAIN):
         reason += f", and {record.linker.title} ignores the flag that `retain` sets"
-    elif failure := conventions.why_mark_failed(subject):
+    elif failure := conventions.why_mark_failed(sym):
         reason += f", and {failure}"
-    return Diagnosis(reason, way_to_keep(catalogue, subject))
+    return Diagnosis(reason, way_to_keep(symtab, sym))
 
 
-def way_to_keep_table(catalogue: Catalogue, table: str) -> Fix:
+def way_to_keep_table(symtab: Symtab, table: str) -> Fix:
     """A constructor runs only if its entry stays, so it is the table that needs the KEEP."""
-    linker = catalogue.record.linker.name
+    linker = symtab.record.linker.name
     sections = (InputSection("any.o", None, name, SHF_ALLOC) for name in (f"{table}.00101", table))
-    patterns = {each.position: each for one in sections if (each := catalogue.script.placing(one, linker))}
+    patterns = {each.position: each for one in sections if (each := symtab.script.placing(one, linker))}
     if unkept := [each for each in patterns.values() if not (each.keep or each.discards)]:
-        return Fix.of(*(keep_pattern(catalogue, each) for each in unkept))
-    return Fix.of(f"add `KEEP(*(SORT({table}.*) {table}))` to an output section in {catalogue.own_script}")
+        return Fix.of(*(keep_pattern(symtab, each) for each in unkept))
+    return Fix.of(f"add `KEEP(*(SORT({table}.*) {table}))` to an output section in {symtab.own_script}")
 
 
-def _unexplained(catalogue: Catalogue, subject: Subject) -> Diagnosis:
-    if subject.row == NO_ROW and subject.marked:
-        return diagnose_compile(subject.marked, Cause.UNEXPLAINED, None)
-    if not catalogue.has_section(subject):
+def _unexplained(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
+    if sym.row == NO_ROW and sym.marked:
+        return diagnose_compile(sym.marked, Cause.UNEXPLAINED, None)
+    if not symtab.has_section(sym):
         return _hinted(
             "link-time optimisation merged several statics of this name, and nothing tells which it kept",
             "give it a name of its own",
         )
     return _hinted(
-        f"{catalogue.record.linker.title} dropped it, although keepmark's model keeps it",
+        f"{symtab.record.linker.title} dropped it, although keepmark's model keeps it",
         "look for its section in the linker's map (`-Wl,-Map=FILE`)",
     )
 
 
-DIAGNOSES: dict[Cause, Callable[[Catalogue, Subject], Diagnosis]] = {
+DIAGNOSES: dict[Cause, Callable[[Symtab, SymbolRef], Diagnosis]] = {
     Cause.NOT_EMITTED: _not_emitted,
     Cause.INLINED: _inlined,
     Cause.FOLDED: _folded,

@@ -13,45 +13,45 @@ from keepmark.model.fixes import Diagnosis, Fix
 from keepmark.objects.archive import indexed_symbols
 from keepmark.objects.contents import open_contents
 from keepmark.objects.traits import NO_ROW, Binding, Trait
-from keepmark.query.catalogue import Catalogue, Subject
 from keepmark.query.inferred import has_category
+from keepmark.query.symtab import SymbolRef, Symtab
 from keepmark.record.reader import Record
 
 
-def member_not_loaded(catalogue: Catalogue, subject: Subject) -> Diagnosis:
-    record, rival = catalogue.record, catalogue.rival(subject)
-    reason = f"nothing made the linker load {record.files[subject.file].label}"
-    if rival == NO_ROW and (unindexed := why_unindexed(catalogue, subject.file)):
+def member_not_loaded(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
+    record, rival = symtab.record, symtab.rival(sym)
+    reason = f"nothing made the linker load {record.files[sym.file].label}"
+    if rival == NO_ROW and (unindexed := why_unindexed(symtab, sym.file)):
         return Diagnosis(f"{reason}, since {unindexed.reason}", unindexed.fix)
-    handle, fix = _handle(record, subject), way_to_load(catalogue, subject)
-    if handle == NO_ROW and has_category(catalogue, subject.file):
+    handle, fix = _handle(record, sym), way_to_load(symtab, sym)
+    if handle == NO_ROW and has_category(symtab, sym.file):
         reason += ": a category defines no name that other code asks for"
     if rival != NO_ROW:
         is_weak = record.definitions.binding[rival] == Binding.WEAK
-        where = catalogue.whereabouts(catalogue.subject(rival))
+        where = symtab.whereabouts(symtab.sym(rival))
         reason = f"the {'weak ' * is_weak}definition in {where} met every need for the name, so {reason}"
         if not is_weak:
             fix = Fix.of("remove the other definition").or_else(f"make it weak and {fix.changes[0].clause}")
-    elif subject.row != NO_ROW:
+    elif sym.row != NO_ROW:
         # `-u` makes a root of the name that it asks for, so that one is lost only to a script.
-        is_root = subject.row == handle
-        if discarding(catalogue, subject) if is_root else not would_stay(catalogue, subject):
-            fix = fix.then(way_to_keep(catalogue, subject))
+        is_root = sym.row == handle
+        if discarding(symtab, sym) if is_root else not would_stay(symtab, sym):
+            fix = fix.then(way_to_keep(symtab, sym))
     return Diagnosis(reason, fix)
 
 
-def why_unindexed(catalogue: Catalogue, file: int) -> Diagnosis | None:
+def why_unindexed(symtab: Symtab, file: int) -> Diagnosis | None:
     """An archiver that cannot read LTO's code leaves a member's symbols out of the archive's index.
 
     GNU ld and gold search only that index, while lld and mold read the members. Source: GCC's manual,
     `-flto`.
     """
-    record, (archive, member, _) = catalogue.record, catalogue.record.files[file]
+    record, (archive, member, _) = symtab.record, symtab.record.files[file]
     rows = record.rows_by_file.get(file, ())
     row = next((each for each in rows if record.definitions.binding[each] == Binding.GLOBAL), None)
     if not member or row is None or record.linker.name not in ("bfd", "gold"):
         return None
-    is_intermediate = catalogue.has(record.section_of(row), Trait.PLACEHOLDER)
+    is_intermediate = symtab.has(record.section_of(row), Trait.PLACEHOLDER)
     index = _index_of(os.path.join(record.directory, archive), record.path) if is_intermediate else None
     if index is None or as_bytes(record.symbol(row)) in index:
         return None
@@ -70,24 +70,20 @@ def _index_of(archive: str, record: str) -> frozenset[bytes] | None:
     return None
 
 
-def way_to_load(catalogue: Catalogue, subject: Subject) -> Fix:
-    record, conventions = catalogue.record, conventions_of(catalogue)
-    file, handle = record.files[subject.file], _handle(record, subject)
+def way_to_load(symtab: Symtab, sym: SymbolRef) -> Fix:
+    record, conventions = symtab.record, conventions_of(symtab)
+    file, handle = record.files[sym.file], _handle(record, sym)
     if handle != NO_ROW:
         return Fix.of(conventions.undefined_option(record.symbol(handle)))
     if file.member is None:
         return Fix.of(f"move {file.path} out from between `--start-lib` and `--end-lib`")
-    other = "add `-ObjC` for every archive" if has_category(catalogue, subject.file) else None
-    return Fix.of(way_to_link_whole(catalogue, file.path)).or_else(other or f"link {file.member} itself")
+    other = "add `-ObjC` for every archive" if has_category(symtab, sym.file) else None
+    return Fix.of(way_to_link_whole(symtab, file.path)).or_else(other or f"link {file.member} itself")
 
 
-def _handle(record: Record, subject: Subject) -> int:
+def _handle(record: Record, sym: SymbolRef) -> int:
     """A definition by which `-u` would load the member."""
-    return (
-        subject.row
-        if subject.row != NO_ROW and _is_handle(record, subject.row)
-        else _best_handle(record, subject.file)
-    )
+    return sym.row if sym.row != NO_ROW and _is_handle(record, sym.row) else _best_handle(record, sym.file)
 
 
 def _is_handle(record: Record, row: int) -> bool:

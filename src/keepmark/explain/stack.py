@@ -64,7 +64,8 @@ def stacks_of(image: Image, names: Sequence[str], *policies: StackPolicy | None)
 
 
 def rows_of(use: StackUse, measured: Sequence[Measured]) -> list[StackRow]:
-    places = use.places(each.site for row in measured for each in (*row.path, *row.gaps))
+    sites = [each.site for row in measured for each in row.path]
+    places = use.places(sites + [each.site for row in measured for each in row.gaps])
     return [
         StackRow(
             use.name_at(row.location) if row.path else f"(a task that {use.name_at(row.location)} starts)",

@@ -29,7 +29,7 @@ def imports(image: Image, name: str) -> Iterator[tuple[str, str]]:
     libraries = dict.fromkeys(record.footprint.imports, UNKNOWN_LIBRARY)
     libraries |= {symbol: library for library, symbols in providers.items() for symbol in symbols}
     if FORMATS[record.format].imports_what_is_undefined and record.evidence == EvidenceKind.WATCHED:
-        symbols = image.catalogue.symbol_prefix + name, name
+        symbols = image.symtab.symbol_prefix + name, name
         libraries |= {symbol: UNKNOWN_LIBRARY for symbol in symbols if image.lines.users_of(symbol)}
     # To demangle every import would take longer than the rest of the question.
     words = lookup.sure_words(name)
@@ -37,15 +37,15 @@ def imports(image: Image, name: str) -> Iterator[tuple[str, str]]:
         if name != os.path.basename(library):
             if not all(word in symbol for word in words):
                 continue
-            readable = image.catalogue.readable(symbol)
+            readable = image.symtab.readable(symbol)
             if not (lookup.fits(name, symbol, readable) or readable.endswith("::" + name)):
                 continue
-        if image.catalogue.winner_named(symbol) == NO_ROW:
+        if image.symtab.winner_named(symbol) == NO_ROW:
             yield symbol, library
 
 
 def describe_import(image: Image, symbol: str, library: str, search: CutSearch, in_full: bool) -> Definition:
-    name, spelt = image.catalogue.readable(symbol), spelling(image, symbol)
+    name, spelt = image.symtab.readable(symbol), spelling(image, symbol)
     everyone = image.lines.users_of(spelt)
     live = [node for node in everyone if image.record.nodes.cause[node] != UNREACHED]
     answer = _blank("import", name, library)._replace(symbol=symbol)
@@ -75,7 +75,7 @@ def input_files(image: Image, name: str) -> dict[tuple[str, str], list[int]]:
     found: dict[tuple[str, str], list[int]] = {}
     whole = normal_path(os.path.abspath(name))
     for row, file in enumerate(image.record.files):
-        sources = (unit.source for unit in image.catalogue.units.get(row, ()))
+        sources = (unit.source for unit in image.symtab.units.get(row, ()))
         if file.member is not None and is_meant(file.path):
             found.setdefault(("archive", file.path), []).append(row)
         elif is_meant(file.label, file.member, *sources):

@@ -19,8 +19,8 @@ from keepmark.model.fates import Cause
 from keepmark.model.fixes import Fix
 from keepmark.objects.traits import NO_ROW
 from keepmark.query import lookup
-from keepmark.query.catalogue import Subject
 from keepmark.query.image import Image
+from keepmark.query.symtab import SymbolRef
 
 BOUND = re.compile(r"__(?:start|stop)_(\w+)")
 LATE = "the call was created by LTO's code generator"
@@ -42,56 +42,56 @@ def culprits(image: Image, undefined: Undefined) -> Iterator[Culprit]:
 
 def _entries(image: Image, section: str) -> Iterator[Culprit]:
     """A linker defines the bounds of a section only if some of it is left."""
-    by_section: dict[str, list[Subject]] = {}
-    for subject in image.marks:
-        if subject.marked and subject.marked.section:
-            by_section.setdefault(subject.marked.section, []).append(subject)
-    for subject in by_section.get(section, ()):
-        entry = describe(image, subject)
-        if cause := image.loss(subject):
+    by_section: dict[str, list[SymbolRef]] = {}
+    for sym in image.marks:
+        if sym.marked and sym.marked.section:
+            by_section.setdefault(sym.marked.section, []).append(sym)
+    for sym in by_section.get(section, ()):
+        entry = describe(image, sym)
+        if cause := image.loss(sym):
             reason = f"section `{section}` is empty, since `{entry.name}` is lost: {entry.reason}"
-            yield Culprit(entry, reason, diagnose(image.catalogue, subject, cause).fix)
+            yield Culprit(entry, reason, diagnose(image.symtab, sym, cause).fix)
         else:
             reason = f"`{entry.name}` is in section `{section}`, but no output section has that name"
             yield Culprit(entry, reason, Fix.of(f"give the linker script an output section `{section}`"))
     if section in by_section:
         return
     near = get_close_matches(section, by_section, n=1, cutoff=0.8)
-    for subject in (each for name in near for each in by_section[name]):
-        entry = describe(image, subject)
+    for sym in (each for name in near for each in by_section[name]):
+        entry = describe(image, sym)
         reason = f"no section is named `{section}`, and `{entry.name}` is in `{near[0]}`"
-        yield Culprit(entry, reason, renaming_section(image.catalogue, subject, section))
+        yield Culprit(entry, reason, renaming_section(image.symtab, sym, section))
     if not near:
         fix = Fix.of("link an entry of the table").or_else("declare its bounds `weak`")
         yield Culprit(None, f"no input has a section named `{section}`", fix)
 
 
 def _definitions(image: Image, undefined: Undefined) -> Iterator[Culprit]:
-    catalogue, symbol = image.catalogue, undefined.symbol
-    name = catalogue.readable(symbol)
+    symtab, symbol = image.symtab, undefined.symbol
+    name = symtab.readable(symbol)
     exact, near = [], []
     # The project's own definition is the one that was meant, even if a library has another.
-    for subject in sorted(lookup.find(catalogue, name), key=lambda each: image.record.is_library(each.file)):
-        found = describe(image, subject, with_lines=False)
+    for sym in sorted(lookup.find(symtab, name), key=lambda each: image.record.is_library(each.file)):
+        found = describe(image, sym, with_lines=False)
         if found.name != name:
             continue
-        if catalogue.is_external(subject) and (found.symbol == symbol or subject.row == NO_ROW):
-            exact += [_lost(image, undefined, subject, found)] if found.fix else []
-        elif subject.file not in image.record.system_files:
-            near += _namesake(image, symbol, subject, found)
+        if symtab.is_external(sym) and (found.symbol == symbol or sym.row == NO_ROW):
+            exact += [_lost(image, undefined, sym, found)] if found.fix else []
+        elif sym.file not in image.record.system_files:
+            near += _namesake(image, symbol, sym, found)
     # A static of the same name is likelier a coincidence than a library that defines the symbol.
     yield from exact[:1] or ([] if undefined.libraries else near)
 
 
-def _lost(image: Image, undefined: Undefined, subject: Subject, found: Definition) -> Culprit:
-    catalogue, is_late = image.catalogue, _is_late(image, undefined)
-    is_loaded = image.record.files[subject.file].is_loaded
-    if not is_loaded and (unindexed := why_unindexed(catalogue, subject.file)):
+def _lost(image: Image, undefined: Undefined, sym: SymbolRef, found: Definition) -> Culprit:
+    symtab, is_late = image.symtab, _is_late(image, undefined)
+    is_loaded = image.record.files[sym.file].is_loaded
+    if not is_loaded and (unindexed := why_unindexed(symtab, sym.file)):
         return Culprit(found, f"{found.object} defines it, but {unindexed.reason}", unindexed.fix)
-    is_intermediate = subject.row != NO_ROW and not catalogue.has_section(subject)
+    is_intermediate = sym.row != NO_ROW and not symtab.has_section(sym)
     without_lto, used = (
-        compile_with(catalogue, subject, "-fno-lto"),
-        add_attribute(catalogue, subject, "used"),
+        compile_with(symtab, sym, "-fno-lto"),
+        add_attribute(symtab, sym, "used"),
     )
     if is_intermediate and is_late:
         when = "had removed this definition" if is_loaded else "could take no more intermediate code"
@@ -100,12 +100,12 @@ def _lost(image: Image, undefined: Undefined, subject: Subject, found: Definitio
     if found.cause == Cause.LTO_DROPPED:
         reason = "LTO removed this definition before the linker loaded the library that needs it"
         return Culprit(found, reason, Fix.of(used).or_else(without_lto))
-    if found.cause == Cause.MEMBER_NOT_LOADED and subject.row != NO_ROW:
+    if found.cause == Cause.MEMBER_NOT_LOADED and sym.row != NO_ROW:
         reason = f"{found.object} defines it, but the linker had passed that archive before the need arose"
-        option = conventions_of(catalogue).undefined_option(undefined.symbol)
+        option = conventions_of(symtab).undefined_option(undefined.symbol)
         advice = f"put the archive after the files that use it, or {option.clause}"
         return Culprit(found, reason + f": {LATE}" * is_late, Fix.of(option._replace(advice=advice)))
-    return Culprit(found, *diagnose(catalogue, subject, Cause(found.cause)))
+    return Culprit(found, *diagnose(symtab, sym, Cause(found.cause)))
 
 
 def _is_late(image: Image, undefined: Undefined) -> bool:
@@ -114,24 +114,24 @@ def _is_late(image: Image, undefined: Undefined) -> bool:
     return undefined.is_late and homes == {LTO_OUTPUT}
 
 
-def _namesake(image: Image, symbol: str, subject: Subject, found: Definition) -> list[Culprit]:
-    catalogue = image.catalogue
-    if found.symbol == symbol and image.record.files[subject.file].is_rustcs:
+def _namesake(image: Image, symbol: str, sym: SymbolRef, found: Definition) -> list[Culprit]:
+    symtab = image.symtab
+    if found.symbol == symbol and image.record.files[sym.file].is_rustcs:
         reason = "rustc's LTO made it private, although a crate that takes no part in LTO calls it"
         fix = Fix.of("remove `#![no_builtins]` from the calling crate").or_else("build without `lto`")
         return [Culprit(found, reason, fix)]
-    if not catalogue.is_external(subject):
-        fix = Fix.of(make_external(catalogue, subject), is_safe=False)
+    if not symtab.is_external(sym):
+        fix = Fix.of(make_external(symtab, sym), is_safe=False)
         return [Culprit(found, "this definition is private to its file", fix)]
-    if catalogue.symbol_prefix + found.name in (symbol, found.symbol):
+    if symtab.symbol_prefix + found.name in (symbol, found.symbol):
         reason = f"this definition has the symbol `{found.symbol}`, since one side is C and the other C++"
-        if catalogue.symbol_prefix + found.name == symbol:
-            return [Culprit(found, reason, with_c_linkage(catalogue, subject), is_about_linkage=True)]
+        if symtab.symbol_prefix + found.name == symbol:
+            return [Culprit(found, reason, with_c_linkage(symtab, sym), is_about_linkage=True)]
         return [
             Culprit(found, reason, Fix.of('declare it `extern "C"` in the C++ code'), is_about_linkage=True)
         ]
     wanted, defined = (
-        demangle.signature(catalogue.without_prefix(each or "")) for each in (symbol, found.symbol)
+        demangle.signature(symtab.without_prefix(each or "")) for each in (symbol, found.symbol)
     )
     if wanted == defined:  # a constructor's kinds differ only in their symbols
         return []

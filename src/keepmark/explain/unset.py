@@ -84,7 +84,7 @@ def _wrong_bytes(image: LinkedImage, startup: Startup, miss: Miss, sweep: Sweep)
             rf"(?<![\w.$]){re.escape(bound.name)}\s*=[^;]*(?=;)", _script_line(image, *place)
         ):
             new = f"{bound.name} = {right}"
-            fix = Fix.of(edit_script(image.catalogue, Action.REPLACE, place, old[0], new), is_safe=False)
+            fix = Fix.of(edit_script(image.symtab, Action.REPLACE, place, old[0], new), is_safe=False)
     return Diagnosis(f"{reason}, which is `{bound.name}`", fix)
 
 
@@ -170,7 +170,7 @@ def edit_statement(image: LinkedImage, statement: Statement, template: str) -> C
     if not head or statement.type:
         return None
     new = template.replace("{}", head[0][:-1].rstrip())
-    return edit_script(image.catalogue, Action.REPLACE, statement.place, head[0], new)
+    return edit_script(image.symtab, Action.REPLACE, statement.place, head[0], new)
 
 
 def not_loading(image: LinkedImage, startup: Startup, section: str) -> Change:
@@ -181,9 +181,9 @@ def not_loading(image: LinkedImage, startup: Startup, section: str) -> Change:
 
 def taking_first(image: LinkedImage, pattern: Pattern, rule: str) -> Change:
     """Put a rule before the one that a pattern belongs to."""
-    text = as_written(image.catalogue, pattern)
+    text = as_written(image.symtab, pattern)
     whole = text and re.search(rf"(KEEP\s*\(\s*)?{re.escape(text)}", _script_line(image, *pattern.place))
     if not whole:
         return Hint(f"add `{rule}` before the rule for `{pattern.section}`")
     written = whole[0] + ")" * (bool(whole[1]) and whole.string.startswith(")", whole.end()))
-    return edit_script(image.catalogue, Action.REPLACE, pattern.place, written, f"{rule} {written}")
+    return edit_script(image.symtab, Action.REPLACE, pattern.place, written, f"{rule} {written}")

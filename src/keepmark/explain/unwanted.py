@@ -38,7 +38,7 @@ def presence_of(symbols: Sequence[Symbol]) -> list[Presence]:
     image = symbols[0].image
     retentions = CutSearch(image, STEPS_IN_A_SMALL_LINK).of([each.atom.node for each in symbols])
     return [
-        _presence(image, describe(image, symbol.subject), f"is in {image.title}", retention.cut)
+        _presence(image, describe(image, symbol.sym), f"is in {image.title}", retention.cut)
         for symbol, retention in zip(symbols, retentions, strict=True)
     ]
 
@@ -47,7 +47,7 @@ def joint_presence(symbols: Sequence[Symbol]) -> Presence:
     """That of the first, with the nearest cut that removes them all."""
     image = symbols[0].image
     cut = CutSearch(image, STEPS_IN_A_SMALL_LINK).of_all([each.atom.node for each in symbols]).cut
-    return _presence(image, describe(image, symbols[0].subject), f"is in {image.title}", cut)
+    return _presence(image, describe(image, symbols[0].sym), f"is in {image.title}", cut)
 
 
 def presence_of_import(image: LinkedImage, symbol: str) -> Presence:

@@ -18,9 +18,9 @@ from keepmark.model.fates import Fate
 from keepmark.objects.traits import Trait
 from keepmark.query import lookup
 from keepmark.query.calls import LARGE_LINK_EDGES
-from keepmark.query.catalogue import Subject
 from keepmark.query.cuts import STEPS_IN_A_LARGE_LINK, STEPS_IN_A_SMALL_LINK, CutSearch
 from keepmark.query.image import Image
+from keepmark.query.symtab import SymbolRef
 
 ADDRESS = re.compile(r"0[xX][0-9a-fA-F]+")
 NO_CUT = "There is none, since a root reaches it with no reference from your own code."
@@ -37,7 +37,7 @@ def why(image: Image, name: str, is_thorough: bool) -> Why:
         found, notes = list[Definition](), [_nothing_at(image, int(name, 16))]
         if hit := subjects.definition_at(image, int(name, 16)):
             row, past = hit
-            found, remarks = _definitions(image, [image.catalogue.subject(row)], search, is_thorough)
+            found, remarks = _definitions(image, [image.symtab.sym(row)], search, is_thorough)
             site = image.lines.at(int(name, 16), record.definitions.node[row], past)
             notes = [f"{name} is `{found[0].name}`+{past:#x}{f', at {site_phrase(site)}' if site else ''}."]
             notes += remarks
@@ -48,7 +48,7 @@ def why(image: Image, name: str, is_thorough: bool) -> Why:
         notes.append(NO_GC)
     notes += _how_set(image, kept)
     notes += missing_lines(image, kept)
-    suggestions = [] if found or notes else lookup.near_matches(image.catalogue, name)
+    suggestions = [] if found or notes else lookup.near_matches(image.symtab, name)
     return Why(found, record.evidence, suggestions, notes, site)
 
 
@@ -74,7 +74,7 @@ def _named(image: Image, name: str, search: CutSearch, in_full: bool) -> tuple[l
             f"`--wrap={plain}` sends references to `{plain}` to `__wrap_{plain}`, "
             f"and those to `__real_{plain}` to `{plain}`."
         )
-    meant = [one for each in names for one in lookup.find(image.catalogue, each)]
+    meant = [one for each in names for one in lookup.find(image.symtab, each)]
     found, remarks = _definitions(image, without_spare_copies(image, meant), search, in_full)
     notes += remarks + relatives_note(image, meant)
     imported = subjects.imports(image, names[0])
@@ -83,23 +83,23 @@ def _named(image: Image, name: str, search: CutSearch, in_full: bool) -> tuple[l
         inputs = subjects.input_files(image, name).items()
         found = [subjects.describe_input(image, *key, rows, search, in_full) for key, rows in inputs]
         notes += filter(None, (subjects.own_root(image, *key, rows) for key, rows in inputs))
-    if not found and (users := image.lines.users_of(image.catalogue.symbol_prefix + name)):
+    if not found and (users := image.lines.users_of(image.symtab.symbol_prefix + name)):
         notes.append(f"No input defines `{name}`. It is referred to by {subjects.named(image, users)}.")
     return sorted(found, key=lambda each: (not each.chain, each.fate != Fate.KEPT)), notes
 
 
 def _definitions(
-    image: Image, found: list[Subject], search: CutSearch, in_full: bool
+    image: Image, found: list[SymbolRef], search: CutSearch, in_full: bool
 ) -> tuple[list[Definition], list[str]]:
     """With a note on the first of them that shares its section, if any does."""
     fetch_lines(image, found)
     chained, nodes, others = [], [], []
-    for subject in found:
-        if image.loss(subject) is None and (definition := describe(image, subject)).chain:
-            chained.append(definition._replace(loaded_by=image.loaded_by(subject.file)))
-            nodes.append(image.record.definitions.node[subject.row])
+    for sym in found:
+        if image.loss(sym) is None and (definition := describe(image, sym)).chain:
+            chained.append(definition._replace(loaded_by=image.loaded_by(sym.file)))
+            nodes.append(image.record.definitions.node[sym.row])
         else:
-            others.append(subject)
+            others.append(sym)
     retentions = search.in_full(nodes) if in_full else search.of(nodes)
     kept = [each._replace(**more._asdict()) for each, more in zip(chained, retentions, strict=True)]
     if image.record.evidence is EvidenceKind.IMAGE:  # No compile was watched that could tell their lines.

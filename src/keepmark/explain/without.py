@@ -27,11 +27,9 @@ def saving_without(image: Image, names: Iterable[str], families: Families, most:
     return Saving(
         record.evidence,
         *removal.saving,
-        names=sorted(set(map(image.catalogue.name_of, meant))),
+        names=sorted(set(map(image.symtab.name_of, meant))),
         absent=[name for name, each in rows.items() if not each],
-        stays=sorted(
-            {image.catalogue.name_of(row) for row, node in meant.items() if node not in removal.freed}
-        ),
+        stays=sorted({image.symtab.name_of(row) for row, node in meant.items() if node not in removal.freed}),
         users=list(dict.fromkeys(kept.row_name(node) for node in users)),
         rows=listed,
         omitted=OmittedRows(len(freed) - len(listed), kept.weight(freed[len(listed) :])),
@@ -40,13 +38,13 @@ def saving_without(image: Image, names: Iterable[str], families: Families, most:
 
 def _kept_rows(image: Image, name: str, families: Families) -> list[int]:
     """The definitions in the image that a name, a glob or a family means."""
-    catalogue, record = image.catalogue, image.record
+    symtab, record = image.symtab, image.record
     if covers := families.get(name):
         numbers = range(len(record.names.offset))
-        symbols = (each for each in numbers if covers(catalogue.without_prefix(record.name(each))))
-        subjects = [catalogue.subject(row) for each in symbols for row in record.rows_named(each)]
-    elif not (subjects := lookup.find(catalogue, name)) and not any(imports(image, name)):
-        near = lookup.near_matches(catalogue, name)
+        symbols = (each for each in numbers if covers(symtab.without_prefix(record.name(each))))
+        syms = [symtab.sym(row) for each in symbols for row in record.rows_named(each)]
+    elif not (syms := lookup.find(symtab, name)) and not any(imports(image, name)):
+        near = lookup.near_matches(symtab, name)
         hint = f"did you mean {', '.join(near)}?" if near else f"the families are {', '.join(families)}"
         raise KeepmarkError(f"{record.image_path}: nothing named {name} is defined in this link; {hint}")
-    return [each.row for each in subjects if each.row != NO_ROW and image.loss(each) is None]
+    return [each.row for each in syms if each.row != NO_ROW and image.loss(each) is None]

@@ -70,7 +70,7 @@ class Check:
     @property
     def unwatched_objects(self) -> int:
         """The user's own, with no sure record of their compile."""
-        return sum(unwatched_count(image.catalogue) for image in self.checked)
+        return sum(unwatched_count(image.symtab) for image in self.checked)
 
     @property
     def has_errors(self) -> bool:

@@ -11,10 +11,10 @@ from keepmark.checks.incomplete import REBUILD, unread
 from keepmark.gate.coverage import Coverage, unchecked
 from keepmark.model.units import MERGED_UNWATCHED
 from keepmark.names import is_c_family
-from keepmark.query.catalogue import shown_path
 from keepmark.query.inferred import unwatched_files
 from keepmark.query.items import LinkedImage, Object
 from keepmark.query.sources import files_under, is_build_tree
+from keepmark.query.symtab import shown_path
 
 PROJECT_FILES = ("CMakeLists.txt", "meson.build", "configure")  # of those that build in another folder
 UNSEEN = "compiled under `keepmark run`, so marks such as `used` cannot be seen"
@@ -32,7 +32,7 @@ def account_for_objects(image: LinkedImage, coverage: Coverage) -> None:
 
 def _unwatched(image: LinkedImage) -> Iterator[tuple[Object, str, bool]]:
     """Those whose source lies in the project, each with that source and whether the build surely makes it."""
-    objects = (Object(image, row) for row in unwatched_files(image.catalogue))
+    objects = (Object(image, row) for row in unwatched_files(image.symtab))
     named = {file: names for file in objects if (names := _source_names(file))}
     if not named:
         return
@@ -61,8 +61,8 @@ def _files_by_name(image: LinkedImage) -> defaultdict[str, list[str]]:
 
 def _source_names(file: Object) -> list[str]:
     """What its source may be called. GCC's intermediate code does not say, so its own name must."""
-    symbols, catalogue = file.symbols, file.image.catalogue
-    if stated := next(filter(None, (catalogue.source_name(each.subject.row) for each in symbols)), None):
+    symbols, symtab = file.symbols, file.image.symtab
+    if stated := next(filter(None, (symtab.source_name(each.sym.row) for each in symbols)), None):
         return [os.path.basename(stated)] if is_c_family(stated) else []
     if not any(each.section.is_optimised for each in symbols):
         return []

@@ -9,7 +9,7 @@ from keepmark.graph.kinds import Edge, Root
 from keepmark.link.facts import State
 from keepmark.link.script.model import Assignment
 from keepmark.objects.traits import NO_ROW, Trait
-from keepmark.query.catalogue import Catalogue
+from keepmark.query.symtab import Symtab
 from keepmark.record.addresses import Addresses
 
 
@@ -21,13 +21,13 @@ class Bound(NamedTuple):
 
 
 class Bounds:
-    def __init__(self, catalogue: Catalogue, addresses: Addresses) -> None:
-        self._catalogue, self._record, self._addresses = catalogue, catalogue.record, addresses
+    def __init__(self, symtab: Symtab, addresses: Addresses) -> None:
+        self._symtab, self._record, self._addresses = symtab, symtab.record, addresses
 
     @cached_property
     def used(self) -> list[Bound]:
         """Those that live code refers to."""
-        record, assignments = self._record, {each.name: each for each in self._catalogue.script.assignments}
+        record, assignments = self._record, {each.name: each for each in self._symtab.script.assignments}
         found = []
         for node, referrers in sorted(self._references.items()):
             row = record.nodes.definition[node]
@@ -42,7 +42,7 @@ class Bounds:
 
     def dead_readers(self, symbol: str) -> list[int]:
         """The nodes that refer to one of the linker's symbols, if none of them is live."""
-        row = self._catalogue.winner_named(symbol)
+        row = self._symtab.winner_named(symbol)
         readers = [] if row == NO_ROW else self._references.get(self._record.definitions.node[row], [])
         return [] if any(map(self.is_live, readers)) else readers
 

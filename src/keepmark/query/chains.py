@@ -10,8 +10,8 @@ from keepmark.graph.kinds import Edge, Root
 from keepmark.model.answers import Step
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.calls import Calls
-from keepmark.query.catalogue import Catalogue
 from keepmark.query.lines import Lines
+from keepmark.query.symtab import Symtab
 from keepmark.requests import ANCHOR, LINK, owner_in
 
 REFERRING = (Edge.REFERENCE, Edge.UNWIND, Edge.SCRIPT)
@@ -23,9 +23,9 @@ def references_in(stops: Stops) -> list[tuple[int, int]]:
 
 
 class Chains:
-    def __init__(self, catalogue: Catalogue, lines: Lines) -> None:
-        self._catalogue, self._lines = catalogue, lines
-        self._record = catalogue.record
+    def __init__(self, symtab: Symtab, lines: Lines) -> None:
+        self._symtab, self._lines = symtab, lines
+        self._record = symtab.record
         self.calls = Calls(self._record)
         lines.more_offsets = self.calls.offsets
         # Chains share most of their steps.
@@ -36,7 +36,7 @@ class Chains:
         node = self._record.definitions.node[row]
         stops = self.stops_to(node)
         *before, last = self.told(stops) if with_lines else starmap(self.step, stops)
-        name = self._catalogue.name_of(row)
+        name = self._symtab.name_of(row)
         return [*before, last._replace(name=name, aliases=self.aliases(node, name))]
 
     def stops_to(self, node: int) -> Stops:
@@ -108,18 +108,18 @@ class Chains:
 
     def _has_owner(self, node: int, referrer: int) -> bool:
         """Whether the node was tied to the referrer, or to a function that may be inlined into it."""
-        subjects = map(self._catalogue.subject, self._record.rows_at(node))
-        marks = [subject.marked for subject in subjects if subject.marked and subject.marked.lowered]
+        syms = map(self._symtab.sym, self._record.rows_at(node))
+        marks = [sym.marked for sym in syms if sym.marked and sym.marked.lowered]
         owners = [owner for marked in marks for owner in map(owner_in, marked.annotations) if owner]
         if owners and not any(marked.is_mentioned for marked in marks):
             return True
-        names = (f"::{self._catalogue.name_of(row)}" for row in self._record.rows_at(referrer))
+        names = (f"::{self._symtab.name_of(row)}" for row in self._record.rows_at(referrer))
         return any(name.endswith("::" + owner.removeprefix("::")) for name in names for owner in owners)
 
     def _step(self, node: int, edge: Edge) -> Step:
         record = self._record
         section, rows = record.nodes.section[node], self._rows(node)
-        name = self._catalogue.name_of(rows[0]) if rows else record.section_name(section)
+        name = self._symtab.name_of(rows[0]) if rows else record.section_name(section)
         file = record.file_of(rows[0]) if rows else record.sections.file[section]
         return Step(name, self.aliases(node, name), edge.label, record.files[file].label)
 
@@ -128,7 +128,7 @@ class Chains:
         original = self._record.sections.folded_into[node] if node < len(self._record.sections.file) else node
         original = node if original == NO_ROW else original
         twins = dict.fromkeys([node, original, *self._folded.get(original, ())])
-        names = dict.fromkeys(self._catalogue.name_of(row) for twin in twins for row in self._rows(twin))
+        names = dict.fromkeys(self._symtab.name_of(row) for twin in twins for row in self._rows(twin))
         return [each for each in names if each != name]
 
     def _rows(self, node: int) -> list[int]:

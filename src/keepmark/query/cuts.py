@@ -75,8 +75,8 @@ class CutSearch:
         self._kept, self._record, self._chains = image.nodes, image.record, image.chains
         self._lines = image.lines
         self._upstream = Upstream(self._record.referrers, steps)
-        self._catalogue, loading = image.catalogue, self._record.part(codec.LOADING)
-        self._unloading = Unloading(image.catalogue, image.nodes, loading, steps) if loading else None
+        self._symtab, loading = image.symtab, self._record.part(codec.LOADING)
+        self._unloading = Unloading(image.symtab, image.nodes, loading, steps) if loading else None
         # Definitions share the steps above them, and those share their cuts and references.
         self._nearest_to = cache(lambda node: self._nearest([node]))
         self._cut_above, self._sever = cache(self._find_cut_above), cache(self._find_severed)
@@ -264,7 +264,7 @@ class CutSearch:
             return Reference(None, root.name, kinds, root.object, *kept.source(target))
         if source > self._upstream.top and isinstance(target, int):
             user = source - self._upstream.top - 1
-            label, path = self._record.files[user].label, source_of(self._catalogue, user)
+            label, path = self._record.files[user].label, source_of(self._symtab, user)
             return Reference(base_name(label), kept.step(target).name, [], label, path, None)
         step = kept.step(source)
         is_optimised = kept.file(source) != self._record.sections.file[self._record.nodes.section[source]]

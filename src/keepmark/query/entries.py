@@ -72,10 +72,10 @@ class Entries:
         """An image alone shows its constructors by the type of their section, whatever that is called."""
         tables = [each for each in self._startup.trace.sections if each.lists_constructors]
         for address in self._startup.trace.constructors:
-            if (resident := self._startup.resident_at(address)) and resident.address == address:
+            if (placed := self._startup.placed_at(address)) and placed.address == address:
                 extent = range(tables[0].address, tables[-1].end)
                 yield Constructor(
-                    Symbol(self._image, resident.subject),
+                    Symbol(self._image, placed.sym),
                     tables[-1].name,
                     LOWEST_PRIORITY + 1,
                     None,

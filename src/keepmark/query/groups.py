@@ -12,7 +12,7 @@ from keepmark.graph.arrays import Ints
 from keepmark.hosts import normal_path, relative_path
 from keepmark.model.sizes import GROUPINGS
 from keepmark.objects.traits import NO_ROW
-from keepmark.query.catalogue import Catalogue, shown_path
+from keepmark.query.symtab import Symtab, shown_path
 from keepmark.record.kept import node_files
 from keepmark.record.reader import Record
 
@@ -42,70 +42,70 @@ def view_of(record: Record, by: str, region: str | None, depth: int | None) -> V
     return View(by, region and names[region.lower()], depth)
 
 
-def grouped(catalogue: Catalogue, nodes: Ints, view: View) -> tuple[Ints, list[str]]:
+def grouped(symtab: Symtab, nodes: Ints, view: View) -> tuple[Ints, list[str]]:
     """Each node's group, and the groups' names."""
-    record = catalogue.record
-    return _grouped(catalogue, np.asarray(record.nodes.definition)[nodes], node_files(record)[nodes], view)
+    record = symtab.record
+    return _grouped(symtab, np.asarray(record.nodes.definition)[nodes], node_files(record)[nodes], view)
 
 
-def grouped_definitions(catalogue: Catalogue, rows: Ints, view: View) -> tuple[Ints, list[str]]:
+def grouped_definitions(symtab: Symtab, rows: Ints, view: View) -> tuple[Ints, list[str]]:
     """Each definition's group, and the groups' names."""
-    return _grouped(catalogue, rows, np.asarray(catalogue.record.definitions.file)[rows], view)
+    return _grouped(symtab, rows, np.asarray(symtab.record.definitions.file)[rows], view)
 
 
-def _grouped(catalogue: Catalogue, rows: Ints, files: Ints, view: View) -> tuple[Ints, list[str]]:
-    label: Callable[[Catalogue, int, View], str]
+def _grouped(symtab: Symtab, rows: Ints, files: Ints, view: View) -> tuple[Ints, list[str]]:
+    label: Callable[[Symtab, int, View], str]
     if view.by in ("namespace", "template"):
         keys, label = rows, _scope
     else:
         keys, label = files, _directory if view.by == "directory" else _input
     distinct, of_node = np.unique(keys, return_inverse=True)
     numbers: dict[str, int] = {}
-    groups = [numbers.setdefault(label(catalogue, key, view), len(numbers)) for key in distinct.tolist()]
+    groups = [numbers.setdefault(label(symtab, key, view), len(numbers)) for key in distinct.tolist()]
     return np.array(groups, np.int64)[of_node], list(numbers)
 
 
-def _input(catalogue: Catalogue, row: int, view: View) -> str:
-    file = catalogue.record.files[row]
-    path = _portable(catalogue, row, file.path) if view.is_portable else normal_path(file.path)
+def _input(symtab: Symtab, row: int, view: View) -> str:
+    file = symtab.record.files[row]
+    path = _portable(symtab, row, file.path) if view.is_portable else normal_path(file.path)
     return path if view.by == "archive" else file._replace(path=path).label
 
 
-def _directory(catalogue: Catalogue, row: int, view: View) -> str:
-    parts = os.path.dirname(source_path(catalogue, row, view.is_portable)).split("/")
+def _directory(symtab: Symtab, row: int, view: View) -> str:
+    parts = os.path.dirname(source_path(symtab, row, view.is_portable)).split("/")
     above = sum(part in ("", "..") for part in parts)
     return "/".join(parts[: view.depth and above + view.depth]) or "."
 
 
-def source_path(catalogue: Catalogue, row: int, is_portable: bool = False) -> str:
+def source_path(symtab: Symtab, row: int, is_portable: bool = False) -> str:
     """A file's source where its compile was watched, and otherwise the object or archive itself.
 
     The output of `ld -r` has several sources. It counts as lying in the directory that holds them all.
     """
-    record, units = catalogue.record, catalogue.units.get(row, ())
+    record, units = symtab.record, symtab.units.get(row, ())
     path, start = record.files[row].path, record.directory
     if len(units) == 1:
         path, start = units[0].source, units[0].directory
     elif units:
         sources = [os.path.abspath(os.path.join(each.directory, each.source)) for each in units]
         folder = os.path.commonpath(list(map(os.path.dirname, sources)))
-        shown = _portable(catalogue, row, folder) if is_portable else shown_path(folder, folder)
+        shown = _portable(symtab, row, folder) if is_portable else shown_path(folder, folder)
         return normal_path(os.path.join("" if shown == os.getcwd() else shown, os.path.basename(path)))
     if is_portable:
-        return _portable(catalogue, row, os.path.join(start, path))
+        return _portable(symtab, row, os.path.join(start, path))
     return normal_path(shown_path(path, start))
 
 
-def _portable(catalogue: Catalogue, row: int, path: str) -> str:
-    record = catalogue.record
+def _portable(symtab: Symtab, row: int, path: str) -> str:
+    record = symtab.record
     is_movable = os.path.isabs(path) and row not in record.system_files
     return relative_path(path, record.directory) if is_movable else normal_path(path)
 
 
-def _scope(catalogue: Catalogue, row: int, view: View) -> str:
+def _scope(symtab: Symtab, row: int, view: View) -> str:
     if row == NO_ROW:
         return NO_SYMBOL
-    parts = demangle.scopes(catalogue.without_prefix(catalogue.record.symbol(row)))
+    parts = demangle.scopes(symtab.without_prefix(symtab.record.symbol(row)))
     if view.by == "namespace":
         return "::".join(part.partition("<")[0] for part in parts[:-1][: view.depth or 1]) or GLOBAL
     for index, part in enumerate(parts):

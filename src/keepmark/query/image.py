@@ -9,13 +9,13 @@ from keepmark.model.answers import Load
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Cause
 from keepmark.objects.traits import Trait
-from keepmark.query.catalogue import Catalogue, Subject
 from keepmark.query.chains import Chains
 from keepmark.query.fates import Fates, remoteness
-from keepmark.query.inferred import inferred_subjects
+from keepmark.query.inferred import inferred_syms
 from keepmark.query.lines import Lines
 from keepmark.query.loading import loaded_by
 from keepmark.query.nodes import KeptNodes
+from keepmark.query.symtab import SymbolRef, Symtab
 from keepmark.record import codec
 from keepmark.record.addresses import Addresses
 from keepmark.record.left_out import LeftOut
@@ -36,25 +36,25 @@ class Image:
     def __init__(self, record: Record, title: str = "the image") -> None:
         """`title` is what messages call it."""
         self.record, self.title = record, title
-        self.catalogue = Catalogue(record)
+        self.symtab = Symtab(record)
         self.addresses = Addresses(record)
-        self.lines = Lines(self.catalogue, self.addresses)
-        self.chains = Chains(self.catalogue, self.lines)
-        self.nodes = KeptNodes(self.catalogue, self.chains)
-        self._fates = Fates(self.catalogue)
+        self.lines = Lines(self.symtab, self.addresses)
+        self.chains = Chains(self.symtab, self.lines)
+        self.nodes = KeptNodes(self.symtab, self.chains)
+        self._fates = Fates(self.symtab)
 
-    def loss(self, subject: Subject) -> Cause | None:
+    def loss(self, sym: SymbolRef) -> Cause | None:
         """Why it was lost, or None if it was kept."""
-        return self._fates.loss(subject)
+        return self._fates.loss(sym)
 
     def loaded_by(self, file: int) -> list[Load]:
-        return loaded_by(self.catalogue, self.nodes, self.lines, file)
+        return loaded_by(self.symtab, self.nodes, self.lines, file)
 
     @cached_property
     def sizes(self) -> "SizeTree":
         from keepmark.query.sizes import SizeTree
 
-        return SizeTree(self.catalogue, self.nodes)
+        return SizeTree(self.symtab, self.nodes)
 
     @property
     def left_out(self) -> LeftOut:
@@ -66,24 +66,24 @@ class Image:
         """None unless it is a bare-metal image whose addresses are known."""
         from keepmark.query.placement import Placement, is_bare_metal
 
-        is_known = self.addresses.are_known and is_bare_metal(self.catalogue)
-        return Placement(self.catalogue, self.addresses) if is_known else None
+        is_known = self.addresses.are_known and is_bare_metal(self.symtab)
+        return Placement(self.symtab, self.addresses) if is_known else None
 
     @cached_property
-    def marks(self) -> list[Subject]:
+    def marks(self) -> list[SymbolRef]:
         """Every marked definition. An external one counts once, however many objects hold a copy."""
-        copies: dict[object, list[Subject]] = {}
-        for index, subject in enumerate([*self.catalogue.marked, *inferred_subjects(self.catalogue)]):
-            assert subject.marked
-            identity = subject.marked.name, self.catalogue.place(subject)
-            copies.setdefault(identity if subject.marked.is_external else index, []).append(subject)
+        copies: dict[object, list[SymbolRef]] = {}
+        for index, sym in enumerate([*self.symtab.marked, *inferred_syms(self.symtab)]):
+            assert sym.marked
+            identity = sym.marked.name, self.symtab.place(sym)
+            copies.setdefault(identity if sym.marked.is_external else index, []).append(sym)
         distinct = []
         for each in copies.values():
             # Overloads and instantiations may share a name and a line.
-            by_symbol: dict[str | None, Subject] = {}
-            for subject in sorted(each, key=lambda subject: remoteness(self.loss(subject))):
-                by_symbol.setdefault(subject.marked and subject.marked.symbol, subject)
-            distinct += [subject for symbol, subject in by_symbol.items() if symbol or len(by_symbol) == 1]
+            by_symbol: dict[str | None, SymbolRef] = {}
+            for sym in sorted(each, key=lambda sym: remoteness(self.loss(sym))):
+                by_symbol.setdefault(sym.marked and sym.marked.symbol, sym)
+            distinct += [sym for symbol, sym in by_symbol.items() if symbol or len(by_symbol) == 1]
         return distinct
 
     @cached_property

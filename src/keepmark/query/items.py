@@ -26,8 +26,8 @@ from keepmark.model.units import Marked, Unit
 from keepmark.objects.contents import open_contents
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 from keepmark.query import lookup
-from keepmark.query.catalogue import Subject, shown_path
 from keepmark.query.image import Image
+from keepmark.query.symtab import SymbolRef, shown_path
 from keepmark.record import codec
 from keepmark.record.container import SUFFIX
 from keepmark.record.footprint import Output, Region
@@ -83,7 +83,7 @@ class Object:
     @property
     def units(self) -> Sequence[Unit]:
         """The watched compiles that made it. There are several after `ld -r`."""
-        return self.image.catalogue.units.get(self.row, ())
+        return self.image.symtab.units.get(self.row, ())
 
     @property
     def source(self) -> str | None:
@@ -95,7 +95,7 @@ class Object:
 
     def symbols_called(self, name: str) -> list["Symbol"]:
         """`name` is as the source spells it."""
-        return list(map(self.image.symbol, self.image.catalogue.rows_called(self.row, name)))
+        return list(map(self.image.symbol, self.image.symtab.rows_called(self.row, name)))
 
     @property
     def loaded_by(self) -> list[Load]:
@@ -126,7 +126,7 @@ class Section:
         return State(self.image.record.sections.state[self.row])
 
     def has(self, trait: Trait) -> bool:
-        return self.image.catalogue.has(self.row, trait)
+        return self.image.symtab.has(self.row, trait)
 
     @property
     def is_duplicate(self) -> bool:
@@ -235,52 +235,52 @@ class Symbol:
     """A definition. A marked one may never have reached an object, and then it has no section or atom."""
 
     image: "LinkedImage" = field(repr=False)
-    subject: Subject
+    sym: SymbolRef
 
     @property
     def name(self) -> str:
         """As the source spells it."""
-        return self.image.catalogue.name(self.subject)
+        return self.image.symtab.name(self.sym)
 
     @property
     def linker_name(self) -> str:
-        return self.image.record.symbol(self.subject.row) if self.is_emitted else self.name
+        return self.image.record.symbol(self.sym.row) if self.is_emitted else self.name
 
     @property
     def c_name(self) -> str:
         """Its linker name, less the underscore that some formats put first."""
-        return self.image.catalogue.without_prefix(self.linker_name)
+        return self.image.symtab.without_prefix(self.linker_name)
 
     @property
     def marked(self) -> Marked | None:
-        return self.subject.marked
+        return self.sym.marked
 
     @property
     def marks(self) -> tuple[str, ...]:
-        return self.subject.marks
+        return self.sym.marks
 
     @property
     def object(self) -> Object:
-        return Object(self.image, self.subject.file)
+        return Object(self.image, self.sym.file)
 
     @property
     def place(self) -> Place:
         """Its file and line, or its object where its source is not known."""
-        file, line = self.image.catalogue.place(self.subject)
+        file, line = self.image.symtab.place(self.sym)
         return file or self.object.label, line
 
     @property
     def whereabouts(self) -> str:
-        return self.image.catalogue.whereabouts(self.subject)
+        return self.image.symtab.whereabouts(self.sym)
 
     @property
     def is_emitted(self) -> bool:
-        return self.subject.row != NO_ROW
+        return self.sym.row != NO_ROW
 
     @property
     def atom(self) -> Atom:
         assert self.is_emitted
-        return Atom(self.image, self.image.record.definitions.node[self.subject.row])
+        return Atom(self.image, self.image.record.definitions.node[self.sym.row])
 
     @property
     def section(self) -> Section:
@@ -289,40 +289,40 @@ class Symbol:
     @property
     def pattern(self) -> Pattern | None:
         """The rule of the script that takes its section."""
-        return self.image.catalogue.placing(self.subject)
+        return self.image.symtab.placing(self.sym)
 
     @property
     def size(self) -> int:
-        return self.image.record.definitions.size[self.subject.row] if self.is_emitted else 0
+        return self.image.record.definitions.size[self.sym.row] if self.is_emitted else 0
 
     @property
     def address(self) -> int | None:
-        return self.image.addresses.of_definition(self.subject.row).address
+        return self.image.addresses.of_definition(self.sym.row).address
 
     @property
     def loss(self) -> Cause | None:
         """Why it was lost, or None if it was kept."""
-        return self.image.loss(self.subject)
+        return self.image.loss(self.sym)
 
     @property
     def is_function(self) -> bool:
-        return self.image.catalogue.is_function(self.subject)
+        return self.image.symtab.is_function(self.sym)
 
     @property
     def is_data(self) -> bool:
-        return self.is_emitted and self.image.record.definitions.kind[self.subject.row] == SymbolKind.DATA
+        return self.is_emitted and self.image.record.definitions.kind[self.sym.row] == SymbolKind.DATA
 
     @property
     def is_external(self) -> bool:
-        return self.image.catalogue.is_external(self.subject)
+        return self.image.symtab.is_external(self.sym)
 
     @property
     def binding(self) -> Binding | None:
-        return Binding(self.image.record.definitions.binding[self.subject.row]) if self.is_emitted else None
+        return Binding(self.image.record.definitions.binding[self.sym.row]) if self.is_emitted else None
 
     @property
     def is_exported(self) -> bool:
-        return bool(self.image.addresses.is_exported(self.subject.row))
+        return bool(self.image.addresses.is_exported(self.sym.row))
 
     @property
     def is_linkers(self) -> bool:
@@ -332,24 +332,24 @@ class Symbol:
     @property
     def has_won(self) -> bool:
         """Whether references to its name lead to it."""
-        return self.is_emitted and self.image.record.definitions.winner[self.subject.row] == self.subject.row
+        return self.is_emitted and self.image.record.definitions.winner[self.sym.row] == self.sym.row
 
     @property
     def rival(self) -> "Symbol | None":
         """Another definition that won its name."""
-        row = self.image.catalogue.rival(self.subject)
+        row = self.image.symtab.rival(self.sym)
         return None if row == NO_ROW else self.image.symbol(row)
 
     @property
     def namesakes(self) -> list["Symbol"]:
         """Every definition of its linker name, itself included."""
         record = self.image.record
-        return list(map(self.image.symbol, record.rows_named(record.definitions.name[self.subject.row])))
+        return list(map(self.image.symbol, record.rows_named(record.definitions.name[self.sym.row])))
 
     @property
     def inlined_into(self) -> list["Symbol"]:
         """The functions of its file that the compiler copied it into. This is known only if it is marked."""
-        names = map(self.image.catalogue.readable, self.marked.callers if self.marked else ())
+        names = map(self.image.symtab.readable, self.marked.callers if self.marked else ())
         return [each for name in names for each in self.object.symbols_called(name)]
 
 
@@ -410,11 +410,11 @@ class LinkedImage(Image):
 
     @property
     def script(self) -> Script:
-        return self.catalogue.script
+        return self.symtab.script
 
     @property
     def own_script(self) -> str | None:
-        return self.catalogue.own_script
+        return self.symtab.own_script
 
     @property
     def has_main_script(self) -> bool:
@@ -463,7 +463,7 @@ class LinkedImage(Image):
     def imports(self) -> list[str]:
         """With the data that a copy relocation brings in, which the image's own table lists as defined."""
         provided = chain.from_iterable((self.record.part(codec.PROVIDERS) or {}).values())
-        copied = (each for each in provided if self.catalogue.winner_named(each) == NO_ROW)
+        copied = (each for each in provided if self.symtab.winner_named(each) == NO_ROW)
         return list(dict.fromkeys([*self.record.footprint.imports, *copied]))
 
     @property
@@ -482,18 +482,18 @@ class LinkedImage(Image):
         return [Atom(self, node) for node in self.lines.users_of(linker_name)]
 
     def readable(self, linker_name: str) -> str:
-        return self.catalogue.readable(linker_name)
+        return self.symtab.readable(linker_name)
 
     def symbol(self, row: int) -> Symbol:
-        return Symbol(self, self.catalogue.subject(row))
+        return Symbol(self, self.symtab.sym(row))
 
     def winner(self, c_name: str) -> Symbol | None:
         """The global definition that references to this name lead to."""
-        row = self.catalogue.winner_named(self.catalogue.symbol_prefix + c_name)
+        row = self.symtab.winner_named(self.symtab.symbol_prefix + c_name)
         return None if row == NO_ROW else self.symbol(row)
 
     def is_asked_for(self, linker_name: str) -> bool:
-        return self.catalogue.name_has(linker_name, NameTrait.REFERENCED)
+        return self.symtab.name_has(linker_name, NameTrait.REFERENCED)
 
     def named(self, linker_name: str) -> list[Symbol]:
         number = self.record.name_number(linker_name)
@@ -501,14 +501,14 @@ class LinkedImage(Image):
 
     def containing(self, text: str, at_start: bool = False) -> Iterator[Symbol]:
         """The definitions whose linker name holds this text."""
-        start = f"\0{self.catalogue.symbol_prefix}" * at_start
+        start = f"\0{self.symtab.symbol_prefix}" * at_start
         for number in dict.fromkeys(self.record.names_holding(start + text)):
             yield from map(self.symbol, self.record.rows_named(number))
 
     def where(self, is_meant: Callable[[str], object]) -> Iterator[Symbol]:
         """The definitions whose C name passes a test. This reads every name of the link."""
         for number in range(len(self.record.names.offset)):
-            if is_meant(self.catalogue.without_prefix(self.record.name(number))):
+            if is_meant(self.symtab.without_prefix(self.record.name(number))):
                 yield from map(self.symbol, self.record.rows_named(number))
 
     def matching(self, pattern: str) -> list[Symbol]:
@@ -538,4 +538,4 @@ class LinkedImage(Image):
 
     @cached_property
     def _names(self) -> lookup.PolicyNames:
-        return lookup.PolicyNames(self.catalogue)
+        return lookup.PolicyNames(self.symtab)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from keepmark.hosts import normal_path
 from keepmark.link.facts import LTO_OUTPUT
 from keepmark.model.answers import Frame, Site
-from keepmark.query.catalogue import Catalogue, shown_path
+from keepmark.query.symtab import Symtab, shown_path
 from keepmark.record import codec
 from keepmark.record.addresses import Addresses
 
@@ -27,8 +27,8 @@ SYSTEM_HEADER = re.compile(r"^/usr/(?!src/|local/src/)|/include/c\+\+/|/lib(?:64
 class Lines:
     """A look-up starts a process, so `fetch` first all that a loop will ask for."""
 
-    def __init__(self, catalogue: Catalogue, addresses: Addresses) -> None:
-        self._catalogue, self._record, self._addresses = catalogue, catalogue.record, addresses
+    def __init__(self, symtab: Symtab, addresses: Addresses) -> None:
+        self._symtab, self._record, self._addresses = symtab, symtab.record, addresses
         self._table, self._uses = self._record.part(codec.SITES), self._record.part(codec.NAME_USES)
         self._found: dict[Ends, list[Site]] = {}
         # Where the image's own code shows that one node refers to another, as offsets in the first's section
@@ -126,11 +126,10 @@ class Lines:
 
     def _site(self, node: int, stack: Sequence[Frame]) -> Site:
         frames = [
-            Frame(self._catalogue.readable(function), self._shown(file), line)
-            for function, file, line in stack
+            Frame(self._symtab.readable(function), self._shown(file), line) for function, file, line in stack
         ]
         if rows := self._record.rows_at(node):  # LLVM may name the outermost after a label
-            frames[-1] = frames[-1]._replace(function=self._catalogue.name_of(rows[0]))
+            frames[-1] = frames[-1]._replace(function=self._symtab.name_of(rows[0]))
         # GCC splits a function, and may then inline the part back into it.
         frames = [next(same) for _, same in groupby(frames, attrgetter("function"))]
         own = (frame for frame in frames if not SYSTEM_HEADER.search(frame.file))

@@ -8,9 +8,9 @@ from keepmark.graph.arrays import Ints, starts_of
 from keepmark.graph.kinds import NO_NODE, UNREACHED, Edge
 from keepmark.model.fates import Cause
 from keepmark.objects.traits import NO_ROW, Trait
-from keepmark.query.catalogue import Subject
 from keepmark.query.image import Image
 from keepmark.query.sizes import SizeTree, overheads
+from keepmark.query.symtab import SymbolRef
 from keepmark.record.schema import CallTable, NodeTable
 
 NONE = -1
@@ -79,27 +79,27 @@ def tree_of(image: Image) -> Tree:
     )
 
 
-def index_of(image: Image, tree: Tree) -> tuple[Index, list[Subject]]:
-    """With the subject of each entry. Leaves out the spare copies of inline definitions."""
-    catalogue, record, sizes = image.catalogue, image.record, image.sizes
+def index_of(image: Image, tree: Tree) -> tuple[Index, list[SymbolRef]]:
+    """With the symbol of each entry. Leaves out the spare copies of inline definitions."""
+    symtab, record, sizes = image.symtab, image.record, image.sizes
     sections = np.asarray(record.nodes.section)[np.asarray(record.definitions.node)]
     is_synthetic = np.asarray(record.sections.traits).astype(np.int64)[sections] & Trait.SYNTHETIC.value != 0
     rows = np.flatnonzero(~is_synthetic & (np.asarray(record.sections.is_duplicate)[sections] == 0))
-    subjects = [
-        *map(catalogue.subject, rows.tolist()),
-        *(each for each in catalogue.marked if each.row == NO_ROW),
+    syms = [
+        *map(symtab.sym, rows.tolist()),
+        *(each for each in symtab.marked if each.row == NO_ROW),
     ]
     index, listed = Index([], [], [], [], []), []
-    for subject in subjects:
-        loss, name = image.loss(subject), catalogue.name(subject)
-        symbol = name if subject.row == NO_ROW else record.symbol(subject.row)
-        if loss is Cause.MEMBER_NOT_LOADED and _is_spare(image, subject.row):
+    for sym in syms:
+        loss, name = image.loss(sym), symtab.name(sym)
+        symbol = name if sym.row == NO_ROW else record.symbol(sym.row)
+        if loss is Cause.MEMBER_NOT_LOADED and _is_spare(image, sym.row):
             continue
-        item = NONE if loss else int(sizes.row_of_node[record.definitions.node[subject.row]])
+        item = NONE if loss else int(sizes.row_of_node[record.definitions.node[sym.row]])
         index.name.append("" if not loss and name == tree.name[item] else name)
         index.symbol.append("" if symbol == name else symbol)
-        listed.append(subject)
-        index.file.append(subject.file)
+        listed.append(sym)
+        index.file.append(sym.file)
         index.item.append(item)
         index.loss.append(loss or "")
     return index, listed

@@ -8,16 +8,16 @@ from keepmark.graph.kinds import NO_NODE, Need
 from keepmark.graph.upstream import Pair, Upstream
 from keepmark.model.answers import Load
 from keepmark.objects.traits import NO_ROW
-from keepmark.query.catalogue import Catalogue, shown_path
 from keepmark.query.lines import Lines
 from keepmark.query.nodes import KeptNodes
+from keepmark.query.symtab import Symtab, shown_path
 from keepmark.record import codec
 from keepmark.record.schema import LoadTable
 
 
-def loaded_by(catalogue: Catalogue, nodes: KeptNodes, lines: Lines, file: int) -> list[Load]:
+def loaded_by(symtab: Symtab, nodes: KeptNodes, lines: Lines, file: int) -> list[Load]:
     """A shortest chain of needs that ends in a member. Empty for an object, or in an older record."""
-    record, chain = catalogue.record, []
+    record, chain = symtab.record, []
     table = record.part(codec.LOADING)
     while table and file < len(record.files) and (row := table.first_need[file]) != NO_ROW:
         kind, source, definition = Need(table.kind[row]), table.source[row], table.definition[row]
@@ -27,20 +27,20 @@ def loaded_by(catalogue: Catalogue, nodes: KeptNodes, lines: Lines, file: int) -
         load = Load(
             record.files[file].label,
             kind.label,
-            None if definition == NO_ROW else catalogue.name_of(definition),
+            None if definition == NO_ROW else symtab.name_of(definition),
             record.files[user].label if user < len(record.files) else None,
         )
         if source != NO_NODE:
             sites = lines.of(source, record.definitions.node[definition])
             place = sites[0][:2] if sites else nodes.source(source)
             load = load._replace(source=nodes.step(source).name, file=place[0], line=place[1])
-        chain.append(load._replace(file=load.file or source_of(catalogue, user)))
+        chain.append(load._replace(file=load.file or source_of(symtab, user)))
         file = user
     return chain[::-1]
 
 
-def source_of(catalogue: Catalogue, file: int) -> str | None:
-    units = catalogue.units.get(file, [])
+def source_of(symtab: Symtab, file: int) -> str | None:
+    units = symtab.units.get(file, [])
     return shown_path(units[0].source, units[0].directory) if len(units) == 1 else None
 
 
@@ -51,8 +51,8 @@ class Unloading:
     reference to it is known.
     """
 
-    def __init__(self, catalogue: Catalogue, nodes: KeptNodes, table: LoadTable, steps: float) -> None:
-        self._record, self._nodes, self._table = catalogue.record, nodes, table
+    def __init__(self, symtab: Symtab, nodes: KeptNodes, table: LoadTable, steps: float) -> None:
+        self._record, self._nodes, self._table = symtab.record, nodes, table
         self._top = len(self._record.nodes.section)
         self._upstream = Upstream(
             table._replace(kind=range(len(table.kind))), steps

@@ -14,7 +14,7 @@ from itertools import islice
 from keepmark.demangle import FRAGMENT, as_written
 from keepmark.link.facts import State
 from keepmark.objects.traits import NO_ROW, Trait
-from keepmark.query.catalogue import Catalogue, Subject
+from keepmark.query.symtab import SymbolRef, Symtab
 
 IDENTIFIER = re.compile(r"[^\W\d]\w*")
 # Manglings abbreviate these, or they stand in no symbol at all.
@@ -27,17 +27,17 @@ MOST_COMPARED = 20_000
 MOST_SEARCHES, MOST_SUGGESTIONS = 256, 10
 
 
-def find(catalogue: Catalogue, name: str) -> list[Subject]:
+def find(symtab: Symtab, name: str) -> list[SymbolRef]:
     """By exact name or symbol; failing that, by the end of a qualified name; failing that, as a glob."""
-    subjects = _subjects(catalogue, _candidates(catalogue, name))
+    syms = _syms(symtab, _candidates(symtab, name))
     for is_meant in (name.__eq__, lambda each: each.endswith("::" + name)):
-        if found := _fitting(catalogue, subjects, is_meant):
-            return _without_fragments(catalogue, found, name)
+        if found := _fitting(symtab, syms, is_meant):
+            return _without_fragments(symtab, found, name)
     if not is_glob(name):
         return []
     words = sure_words(name)
-    subjects = _subjects(catalogue, _containing(catalogue, [max(words, key=len)] if words else []))
-    return _fitting(catalogue, subjects, lambda each: fnmatchcase(each, name))
+    syms = _syms(symtab, _containing(symtab, [max(words, key=len)] if words else []))
+    return _fitting(symtab, syms, lambda each: fnmatchcase(each, name))
 
 
 def sure_words(name: str) -> list[str]:
@@ -45,14 +45,14 @@ def sure_words(name: str) -> list[str]:
     return IDENTIFIER.findall(ABBREVIATED.sub(" ", re.sub(r"\[.*?\]", " ", name)))
 
 
-def near_matches(catalogue: Catalogue, name: str) -> list[str]:
+def near_matches(symtab: Symtab, name: str) -> list[str]:
     from difflib import get_close_matches
 
     word = name.rpartition("::")[2]
-    is_small = len(catalogue.record.names.offset) <= MOST_COMPARED
+    is_small = len(symtab.record.names.offset) <= MOST_COMPARED
     halves = [] if is_small else [half for half in (word[: len(word) // 2], word[len(word) // 2 :]) if half]
-    subjects = _subjects(catalogue, islice(_containing(catalogue, halves), MOST_COMPARED))
-    names = sorted({catalogue.name(subject) for subject in subjects})
+    syms = _syms(symtab, islice(_containing(symtab, halves), MOST_COMPARED))
+    names = sorted({symtab.name(sym) for sym in syms})
     by_lower_case = {each.rpartition("::")[2].lower(): each for each in names} | {
         each.lower(): each for each in names
     }
@@ -63,63 +63,61 @@ def near_matches(catalogue: Catalogue, name: str) -> list[str]:
     )
 
 
-def _candidates(catalogue: Catalogue, name: str) -> Iterable[int]:
+def _candidates(symtab: Symtab, name: str) -> Iterable[int]:
     """The numbers of the symbols that could spell this name."""
     words = IDENTIFIER.findall(ABBREVIATED.sub(" ", name))
     if not words:
-        return _containing(catalogue, [])
+        return _containing(symtab, [])
     last = words[-1]
-    exact = None if "::" + last in name else catalogue.record.name_number(name)
+    exact = None if "::" + last in name else symtab.record.name_number(name)
     prefixes = [str(len(last.encode(errors="surrogateescape"))), "\0", ".", ":"]
-    if not catalogue.record.format_facts.has_plain_symbols:
-        numbers = set(_containing(catalogue, [last]))
+    if not symtab.record.format_facts.has_plain_symbols:
+        numbers = set(_containing(symtab, [last]))
     elif len(last) >= SHORTEST_RARE_WORD:  # one pass over all names, in place of one for each prefix
-        numbers = set(catalogue.record.names_holding(last, tuple(map(str.encode, prefixes))))
+        numbers = set(symtab.record.names_holding(last, tuple(map(str.encode, prefixes))))
     else:
-        numbers = set(_containing(catalogue, [prefix + last for prefix in prefixes]))
-    fitting = {number for number in numbers if all(map(catalogue.record.name(number).__contains__, words))}
+        numbers = set(_containing(symtab, [prefix + last for prefix in prefixes]))
+    fitting = {number for number in numbers if all(map(symtab.record.name(number).__contains__, words))}
     return fitting if exact is None else fitting | {exact}
 
 
-def _containing(catalogue: Catalogue, needles: list[str]) -> Iterable[int]:
+def _containing(symtab: Symtab, needles: list[str]) -> Iterable[int]:
     if not needles:
-        return range(len(catalogue.record.names.offset))
-    return (number for needle in needles for number in catalogue.record.names_holding(needle))
+        return range(len(symtab.record.names.offset))
+    return (number for needle in needles for number in symtab.record.names_holding(needle))
 
 
-def _subjects(catalogue: Catalogue, numbers: Iterable[int]) -> list[Subject]:
-    record = catalogue.record
+def _syms(symtab: Symtab, numbers: Iterable[int]) -> list[SymbolRef]:
+    record = symtab.record
     rows = {row for number in numbers for row in record.rows_named(number)}
-    return catalogue.marked + _unmarked(catalogue, rows - {subject.row for subject in catalogue.marked})
+    return symtab.marked + _unmarked(symtab, rows - {sym.row for sym in symtab.marked})
 
 
-def _unmarked(catalogue: Catalogue, rows: set[int]) -> list[Subject]:
+def _unmarked(symtab: Symtab, rows: set[int]) -> list[SymbolRef]:
     """The linker's own symbols are no definitions."""
-    real = (
-        row for row in sorted(rows) if not catalogue.has(catalogue.record.section_of(row), Trait.SYNTHETIC)
-    )
-    return list(map(catalogue.subject, real))
+    real = (row for row in sorted(rows) if not symtab.has(symtab.record.section_of(row), Trait.SYNTHETIC))
+    return list(map(symtab.sym, real))
 
 
-def _names(catalogue: Catalogue, subject: Subject) -> list[str]:
-    symbols = [] if subject.row == NO_ROW else [catalogue.record.symbol(subject.row)]
-    return [*symbols, catalogue.name(subject)]
+def _names(symtab: Symtab, sym: SymbolRef) -> list[str]:
+    symbols = [] if sym.row == NO_ROW else [symtab.record.symbol(sym.row)]
+    return [*symbols, symtab.name(sym)]
 
 
-def _fitting(catalogue: Catalogue, subjects: list[Subject], is_meant: Callable[[str], bool]) -> list[Subject]:
-    return [subject for subject in subjects if any(map(is_meant, _names(catalogue, subject)))]
+def _fitting(symtab: Symtab, syms: list[SymbolRef], is_meant: Callable[[str], bool]) -> list[SymbolRef]:
+    return [sym for sym in syms if any(map(is_meant, _names(symtab, sym)))]
 
 
-def _without_fragments(catalogue: Catalogue, found: list[Subject], name: str) -> list[Subject]:
+def _without_fragments(symtab: Symtab, found: list[SymbolRef], name: str) -> list[SymbolRef]:
     """A function is there as long as a part or clone of it is. Beside the whole, a part is no definition."""
-    record = catalogue.record
+    record = symtab.record
 
-    def is_fragment(subject: Subject) -> bool:
-        symbol = name if subject.row == NO_ROW else record.symbol(subject.row)
+    def is_fragment(sym: SymbolRef) -> bool:
+        symbol = name if sym.row == NO_ROW else record.symbol(sym.row)
         return symbol != name and FRAGMENT.search(symbol) is not None
 
-    def is_kept(subject: Subject) -> bool:
-        return subject.row != NO_ROW and record.sections.state[record.section_of(subject.row)] == State.KEPT
+    def is_kept(sym: SymbolRef) -> bool:
+        return sym.row != NO_ROW and record.sections.state[record.section_of(sym.row)] == State.KEPT
 
     wholes = [each for each in found if not is_fragment(each)]
     living = {each.file for each in found if is_fragment(each) and is_kept(each)}
@@ -147,45 +145,45 @@ class PolicyNames:
     demangled once and indexed.
     """
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue, self._searches, self._suggestions = catalogue, 0, 0
+    def __init__(self, symtab: Symtab) -> None:
+        self._symtab, self._searches, self._suggestions = symtab, 0, 0
 
-    def matching(self, pattern: str) -> list[Subject]:
+    def matching(self, pattern: str) -> list[SymbolRef]:
         """This is stricter than `find`, to which `free` may also mean `pool::free`."""
-        catalogue = self._catalogue
+        symtab = self._symtab
         if is_glob(pattern):
-            return _fitting(catalogue, find(catalogue, pattern), lambda name: fits(pattern, name))
+            return _fitting(symtab, find(symtab, pattern), lambda name: fits(pattern, name))
         self._searches += 1
         is_indexed = self._searches > MOST_SEARCHES
-        numbers = self._numbers.get(pattern, []) if is_indexed else _candidates(catalogue, pattern)
-        rows = {row for number in numbers for row in catalogue.record.rows_named(number)} - self._marked_rows
-        subjects = [*self._marked.get(pattern, ()), *_unmarked(catalogue, rows)]
-        found = _fitting(catalogue, subjects, lambda name: pattern in (name, as_written(name)))
-        return _without_fragments(catalogue, found, pattern)
+        numbers = self._numbers.get(pattern, []) if is_indexed else _candidates(symtab, pattern)
+        rows = {row for number in numbers for row in symtab.record.rows_named(number)} - self._marked_rows
+        syms = [*self._marked.get(pattern, ()), *_unmarked(symtab, rows)]
+        found = _fitting(symtab, syms, lambda name: pattern in (name, as_written(name)))
+        return _without_fragments(symtab, found, pattern)
 
     def near_matches(self, name: str) -> list[str]:
         """Each costs a comparison with every name, so only the first few entries get one."""
         self._suggestions += 1
-        return near_matches(self._catalogue, name) if self._suggestions <= MOST_SUGGESTIONS else []
+        return near_matches(self._symtab, name) if self._suggestions <= MOST_SUGGESTIONS else []
 
     @cached_property
     def _marked_rows(self) -> set[int]:
-        return {each.row for each in self._catalogue.marked}
+        return {each.row for each in self._symtab.marked}
 
     @cached_property
-    def _marked(self) -> dict[str, list[Subject]]:
+    def _marked(self) -> dict[str, list[SymbolRef]]:
         found = defaultdict(list)
-        for subject in self._catalogue.marked:
-            for name in {*_names(self._catalogue, subject), as_written(self._catalogue.name(subject))}:
-                found[name].append(subject)
+        for sym in self._symtab.marked:
+            for name in {*_names(self._symtab, sym), as_written(self._symtab.name(sym))}:
+                found[name].append(sym)
         return found
 
     @cached_property
     def _numbers(self) -> dict[str, list[int]]:
-        catalogue, found = self._catalogue, defaultdict(list)
-        for number in range(len(catalogue.record.names.offset)):
-            symbol = catalogue.record.name(number)
-            readable = catalogue.readable(symbol)
+        symtab, found = self._symtab, defaultdict(list)
+        for number in range(len(symtab.record.names.offset)):
+            symbol = symtab.record.name(number)
+            readable = symtab.readable(symbol)
             for name in {symbol, readable, as_written(readable)}:
                 found[name].append(number)
         return found

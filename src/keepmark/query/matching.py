@@ -12,8 +12,8 @@ from keepmark.hosts import as_bytes, as_text
 from keepmark.objects.contents import Format
 from keepmark.objects.elf.constants import SHF_TLS
 from keepmark.objects.traits import NO_ROW, Trait
-from keepmark.query.catalogue import Catalogue
 from keepmark.query.sizes import kept_mask
+from keepmark.query.symtab import Symtab
 from keepmark.record import codec
 
 RUST_HASH = re.compile(rb"17h[0-9a-f]{16}E$")
@@ -28,7 +28,7 @@ class Keyed(NamedTuple):
     outputs: Ints  # the section of the image that each lies in, or NO_ROW
 
 
-def match(old: Catalogue, new: Catalogue) -> tuple[Keyed, Keyed]:
+def match(old: Symtab, new: Symtab) -> tuple[Keyed, Keyed]:
     """For two links of which as much is known. A piece is a kept node that has a name."""
     sides = old, new
     numbers: dict[bytes, int] = {}
@@ -49,7 +49,7 @@ def match(old: Catalogue, new: Catalogue) -> tuple[Keyed, Keyed]:
     return _by_node(old, keys[0], old_rows), _by_node(new, keys[1], new_rows)
 
 
-def match_symbols(richer: Catalogue, poorer: Catalogue) -> tuple[Keyed, Keyed]:
+def match_symbols(richer: Symtab, poorer: Symtab) -> tuple[Keyed, Keyed]:
     """For two links of which more is known on one side. A piece is a symbol with a size, and its aliases.
 
     That is what an image's symbol table shows. It need not show the file of a static, so namesakes count
@@ -76,50 +76,50 @@ def match_symbols(richer: Catalogue, poorer: Catalogue) -> tuple[Keyed, Keyed]:
     )
 
 
-def _by_node(catalogue: Catalogue, keys: Ints, rows: Ints) -> Keyed:
-    weights = np.take(catalogue.record.nodes.weight, np.take(catalogue.record.definitions.node, rows))
-    return Keyed(keys, rows, weights.astype(np.int64), _outputs(catalogue, rows))
+def _by_node(symtab: Symtab, keys: Ints, rows: Ints) -> Keyed:
+    weights = np.take(symtab.record.nodes.weight, np.take(symtab.record.definitions.node, rows))
+    return Keyed(keys, rows, weights.astype(np.int64), _outputs(symtab, rows))
 
 
-def _by_address(catalogue: Catalogue, keys: Ints, rows: Ints, is_in_both: Mask) -> Keyed:
+def _by_address(symtab: Symtab, keys: Ints, rows: Ints, is_in_both: Mask) -> Keyed:
     """Of several names at one address, both sides choose the same: the largest that both have."""
-    addresses, shown = _places(catalogue, rows)
-    sizes = np.take(catalogue.record.definitions.size, rows).astype(np.int64)
-    places = np.where(shown == NO_ROW, np.take(catalogue.record.definitions.node, rows), addresses)
+    addresses, shown = _places(symtab, rows)
+    sizes = np.take(symtab.record.definitions.size, rows).astype(np.int64)
+    places = np.where(shown == NO_ROW, np.take(symtab.record.definitions.node, rows), addresses)
     order = np.lexsort((keys[rows], -sizes, ~is_in_both, places, shown))
     is_first = np.ones(len(order), bool)
     is_first[1:] = (np.diff(places[order]) != 0) | (np.diff(shown[order]) != 0)
     chosen = order[is_first]
-    outputs = np.where(shown < 0, _outputs(catalogue, rows), shown)
+    outputs = np.where(shown < 0, _outputs(symtab, rows), shown)
     return Keyed(keys, rows[chosen], sizes[chosen], outputs[chosen])
 
 
-def _is_unlocated(catalogue: Catalogue, rows: Ints) -> Mask:
+def _is_unlocated(symtab: Symtab, rows: Ints) -> Mask:
     """Which of these should have an address and lack one. A thread's variable never has one."""
-    record = catalogue.record
+    record = symtab.record
     flags = np.take(
         record.sections.flags, np.take(record.nodes.section, np.take(record.definitions.node, rows))
     )
-    is_unlocated: Mask = (_places(catalogue, rows)[1] == NO_ROW) & (flags.astype(np.int64) & SHF_TLS == 0)
+    is_unlocated: Mask = (_places(symtab, rows)[1] == NO_ROW) & (flags.astype(np.int64) & SHF_TLS == 0)
     return is_unlocated & (record.format is Format.ELF and record.part(codec.ADDRESSES) is not None)
 
 
-def _places(catalogue: Catalogue, rows: Ints) -> tuple[Ints, Ints]:
+def _places(symtab: Symtab, rows: Ints) -> tuple[Ints, Ints]:
     """The address and the section that the image's symbol table gives each. NO_ROW is an unknown section."""
-    if (table := catalogue.record.part(codec.ADDRESSES)) is None:
+    if (table := symtab.record.part(codec.ADDRESSES)) is None:
         return np.zeros_like(rows), np.full_like(rows, NO_ROW)
     return np.take(table.address, rows).astype(np.int64), np.take(table.output, rows).astype(np.int64)
 
 
-def _outputs(catalogue: Catalogue, rows: Ints) -> Ints:
-    record = catalogue.record
+def _outputs(symtab: Symtab, rows: Ints) -> Ints:
+    record = symtab.record
     return np.take(
         record.sections.output, np.take(record.nodes.section, np.take(record.definitions.node, rows))
     )
 
 
-def _name_keys(catalogue: Catalogue, numbers: dict[bytes, int]) -> Ints:
-    record = catalogue.record
+def _name_keys(symtab: Symtab, numbers: dict[bytes, int]) -> Ints:
+    record = symtab.record
     symbols = record.all_names()
     plain = (
         _plain(symbol) if b"." in symbol or b"@@" in symbol or symbol[-20:-17] == b"17h" else symbol
@@ -134,19 +134,19 @@ def _plain(symbol: bytes) -> bytes:
     return RUST_HASH.sub(b"", as_bytes(without_suffix(as_text(unversioned))))
 
 
-def _file_keys(catalogue: Catalogue, numbers: dict[str, int]) -> Ints:
+def _file_keys(symtab: Symtab, numbers: dict[str, int]) -> Ints:
     """By the source's own name, so that the two builds may lie in different folders."""
     keys = []
-    for row, file in enumerate(catalogue.record.files):
-        units = catalogue.units.get(row, ())
+    for row, file in enumerate(symtab.record.files):
+        units = symtab.units.get(row, ())
         name = os.path.basename(units[0].source if len(units) == 1 else file.member or file.path)
         keys.append(numbers.setdefault(name.partition(".")[0], len(numbers)) + 1)
-    return np.array(keys, np.int64).take(catalogue.record.definitions.file)
+    return np.array(keys, np.int64).take(symtab.record.definitions.file)
 
 
-def _is_kept(catalogue: Catalogue) -> Mask:
+def _is_kept(symtab: Symtab) -> Mask:
     """By row. A definition that lost to another may still name bytes in a kept section."""
-    record = catalogue.record
+    record = symtab.record
     nodes = np.asarray(record.definitions.node)
     traits = np.asarray(record.sections.traits)[np.asarray(record.nodes.section)[nodes]]
     has_won = np.asarray(record.definitions.winner) == np.arange(len(nodes))
@@ -154,9 +154,9 @@ def _is_kept(catalogue: Catalogue) -> Mask:
     return kept
 
 
-def _one_a_node(catalogue: Catalogue, rows: Ints, is_in_both: Mask) -> Ints:
+def _one_a_node(symtab: Symtab, rows: Ints, is_in_both: Mask) -> Ints:
     """The best of each node's names that the other link keeps too, or else its best."""
-    nodes = np.asarray(catalogue.record.definitions.node)[rows].astype(np.int64)
+    nodes = np.asarray(symtab.record.definitions.node)[rows].astype(np.int64)
     order = np.argsort(2 * nodes + ~is_in_both, kind="stable")
     is_first: Mask = np.diff(nodes[order], prepend=-1) != 0
     return rows[order[is_first]]

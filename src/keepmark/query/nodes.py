@@ -13,8 +13,8 @@ from keepmark.link.facts import LINKER_FILE
 from keepmark.model.answers import Step
 from keepmark.model.fates import Cause
 from keepmark.objects.traits import NO_ROW
-from keepmark.query.catalogue import Catalogue
 from keepmark.query.chains import Chains
+from keepmark.query.symtab import Symtab
 from keepmark.record import codec
 from keepmark.record.schema import NodeOverheadTable, OverheadTable
 
@@ -29,8 +29,8 @@ class Amount(NamedTuple):
 
 
 class KeptNodes:
-    def __init__(self, catalogue: Catalogue, chains: Chains) -> None:
-        self._catalogue, self._chains, self._record = catalogue, chains, catalogue.record
+    def __init__(self, symtab: Symtab, chains: Chains) -> None:
+        self._symtab, self._chains, self._record = symtab, chains, symtab.record
         self._cost = cache(self._find_cost)  # Cuts share most of what they free.
         self._own_weight = cache(lambda node: self._record.nodes.weight[node] * self.is_own(node))
 
@@ -76,8 +76,8 @@ class KeptNodes:
     @cached_property
     def _way_to_main(self) -> set[int]:
         """From the entry point. LTO may have inlined `main` into that."""
-        record, prefix = self._record, self._catalogue.symbol_prefix
-        rows = (self._catalogue.winner_named(prefix + name) for name in MAIN_FUNCTIONS)
+        record, prefix = self._record, self._symtab.symbol_prefix
+        rows = (self._symtab.winner_named(prefix + name) for name in MAIN_FUNCTIONS)
         ends = [record.definitions.node[row] for row in rows if row != NO_ROW]
         ends += [node for node, kinds in self.roots.items() if Root.ENTRY in kinds]
         return {node for end in ends for node in path_to(end, record.nodes.parent)}
@@ -90,15 +90,15 @@ class KeptNodes:
         if not self.is_own(node):
             return False
         row = self._record.nodes.definition[node]
-        symbol = "" if row == NO_ROW else self._catalogue.without_prefix(self._record.symbol(row))
+        symbol = "" if row == NO_ROW else self._symtab.without_prefix(self._record.symbol(row))
         return not IN_STANDARD_LIBRARY.match(symbol)
 
     def readable(self, symbol: str) -> str:
-        return self._catalogue.readable(symbol)
+        return self._symtab.readable(symbol)
 
     def source(self, node: int) -> tuple[str | None, int | None]:
         row = self._record.nodes.definition[node]
-        return (None, None) if row == NO_ROW else self._catalogue.place(self._catalogue.subject(row))
+        return (None, None) if row == NO_ROW else self._symtab.place(self._symtab.sym(row))
 
     def root_kinds(self, node: int) -> list[str]:
         return [Root(kind).label for kind in self.roots.get(node, ())] or [Cause.UNEXPLAINED.value]

@@ -15,42 +15,42 @@ from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fixes import Action, Edit, Fix
 from keepmark.objects.traits import NO_ROW, SymbolKind, Trait
 from keepmark.query.bounds import Bounds
-from keepmark.query.catalogue import Catalogue, Subject, shown_path
+from keepmark.query.symtab import SymbolRef, Symtab, shown_path
 from keepmark.record.addresses import Addresses
 from keepmark.record.footprint import Output
 
 HOSTED_STARTS = ("__libc_start_main", "__uClibc_main", "__libc_init")
 
 
-class Resident(NamedTuple):
+class PlacedSymbol(NamedTuple):
     """A kept definition that takes room."""
 
-    subject: Subject
+    sym: SymbolRef
     section: int
     address: int  # that of its output section, if its own is not known
     size: int  # likewise
     is_located: bool
 
 
-def is_bare_metal(catalogue: Catalogue) -> bool:
+def is_bare_metal(symtab: Symtab) -> bool:
     """Whether it is a whole ELF image that no system's loader or C library is known to set up."""
-    record = catalogue.record
+    record = symtab.record
     return (
         record.evidence in (EvidenceKind.WATCHED, EvidenceKind.IMAGE)
         and record.options.get("is_dynamic") is False
         and not record.options["shared"]
-        and all(catalogue.winner_named(name) == NO_ROW for name in HOSTED_STARTS)
+        and all(symtab.winner_named(name) == NO_ROW for name in HOSTED_STARTS)
     )
 
 
 class Placement:
-    def __init__(self, catalogue: Catalogue, addresses: Addresses) -> None:
-        self._catalogue, self._record, self._addresses = catalogue, catalogue.record, addresses
-        self.script, self.footprint = catalogue.script, catalogue.record.footprint
+    def __init__(self, symtab: Symtab, addresses: Addresses) -> None:
+        self._symtab, self._record, self._addresses = symtab, symtab.record, addresses
+        self.script, self.footprint = symtab.script, symtab.record.footprint
         self.statements: dict[str, Statement] = {each.name: each for each in reversed(self.script.outputs)}
-        self.bounds = Bounds(catalogue, addresses)
+        self.bounds = Bounds(symtab, addresses)
 
-    def residents(self, output: Output) -> Iterator[Resident]:
+    def placed_symbols(self, output: Output) -> Iterator[PlacedSymbol]:
         for row in self._rows_by_output.get(output.name, ()):
             address = self._addresses.of_definition(row).address
             extent = (
@@ -58,8 +58,8 @@ class Placement:
                 if address is None
                 else (address, self._record.definitions.size[row])
             )
-            yield Resident(
-                self._catalogue.subject(row), self._record.section_of(row), *extent, address is not None
+            yield PlacedSymbol(
+                self._symtab.sym(row), self._record.section_of(row), *extent, address is not None
             )
 
     @cached_property
@@ -176,7 +176,7 @@ class Placement:
     def dropped_reader(self, bounds: Sequence[str]) -> str | None:
         """A function that refers to one of these symbols, if no live one does."""
         rows = (self._record.rows_at(node) for name in bounds for node in self.bounds.dead_readers(name))
-        return next((self._catalogue.name_of(each[0]) for each in rows if each), None)
+        return next((self._symtab.name_of(each[0]) for each in rows if each), None)
 
     def rule_to_copy(self, section: int) -> Fix | None:
         """How to have an orphan copied along with the data."""

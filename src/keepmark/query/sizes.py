@@ -14,10 +14,10 @@ from keepmark.graph.kinds import UNREACHED, Root
 from keepmark.model.answers import Step
 from keepmark.model.sizes import ORDERS, OmittedRows, RegionUse, Row, Share, Sizes
 from keepmark.objects.traits import NO_ROW
-from keepmark.query.catalogue import Catalogue
 from keepmark.query.groups import View, grouped
 from keepmark.query.keeping import KeepingGraph, keeping_graph
 from keepmark.query.nodes import KeptNodes
+from keepmark.query.symtab import Symtab
 from keepmark.record import codec
 from keepmark.record.footprint import Footprint
 from keepmark.record.kept import is_kept, node_files
@@ -82,8 +82,8 @@ def kept_mask(record: Record) -> Mask:
 class SizeTree:
     """Arrays here have a row for each of `nodes`, those that some edge keeps."""
 
-    def __init__(self, catalogue: Catalogue, kept: KeptNodes) -> None:
-        self._catalogue, self._record, self._kept = catalogue, catalogue.record, kept
+    def __init__(self, symtab: Symtab, kept: KeptNodes) -> None:
+        self._symtab, self._record, self._kept = symtab, symtab.record, kept
         counts = np.diff(np.array(self._record.referrers.first_referrer, np.int64))
         self.nodes = np.flatnonzero(counts)
         self.top = len(self.nodes)
@@ -176,7 +176,7 @@ class SizeTree:
         return Table(self.weights[rows], self.retained[rows], label)
 
     def _by_group(self, view: View, with_retained: bool) -> Table:
-        groups, names = grouped(self._catalogue, self.nodes, view)
+        groups, names = grouped(self._symtab, self.nodes, view)
         size = np.zeros((len(names), self.weights.shape[1]), np.int64)
         np.add.at(size, groups, self.weights)
         retained: Ints = size

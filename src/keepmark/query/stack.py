@@ -16,12 +16,12 @@ from keepmark.model.fates import Cause
 from keepmark.model.findings import Place
 from keepmark.model.stack import StackPolicy, Why
 from keepmark.objects.contents import Format, open_contents
-from keepmark.query.catalogue import shown_path
 from keepmark.query.image import Image
 from keepmark.query.lines import SYSTEM_HEADER
 from keepmark.query.lookup import fits, is_glob
 from keepmark.query.startup import RUN_MACHINES
 from keepmark.query.symboliser import symbolise, symbolisers
+from keepmark.query.symtab import shown_path
 from keepmark.record import codec
 from keepmark.stack.code import Code
 from keepmark.stack.depths import Declared, Depths, Step
@@ -200,19 +200,19 @@ def stack_use(image: Image, *policies: StackPolicy | None) -> StackUse | None:
     """With what the source's annotations declare, unless a policy says otherwise."""
     frames = frames_of(image)
     policy = reduce(StackPolicy.joined, filter(None, policies), annotated(image))
-    return frames and StackUse(image, frames, policy)
+    return StackUse(image, frames, policy) if frames else None
 
 
 def annotated(image: Image) -> StackPolicy:
     """What the macros of keepmark.h say of the functions that the image still has."""
     numbers: dict[str, dict[str, int]] = {BUDGET: {}, RECURSION: {}, FRAME: {}}
     calls = {}
-    for subject in image.catalogue.marked:
-        if not (marked := subject.marked) or not marked.is_function:
+    for sym in image.symtab.marked:
+        if not (marked := sym.marked) or not marked.is_function:
             continue
         for request, _, text in (each.partition("=") for each in marked.annotations):
             # The budget of an inlined function stays, so that the gate says that it was not checked.
-            if (request == CALLS or request in numbers) and image.loss(subject) in (None, Cause.INLINED):
+            if (request == CALLS or request in numbers) and image.loss(sym) in (None, Cause.INLINED):
                 if request == CALLS:
                     calls[marked.name] = tuple(filter(None, map(str.strip, text.split(","))))
                 elif found := re.fullmatch(r"[ (]*([1-9]\d{0,9})[uUlL]*[ )]*", text):

@@ -16,7 +16,7 @@ from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.traits import Binding, SymbolKind, Trait
 from keepmark.query.image import Image
-from keepmark.query.placement import Placement, Resident
+from keepmark.query.placement import PlacedSymbol, Placement
 from keepmark.record import cache
 from keepmark.record.footprint import Output
 
@@ -85,24 +85,24 @@ class Startup:
     def section_at(self, address: int) -> Section | None:
         return next((each for each in reversed(self.trace.sections) if each.holds(address)), None)
 
-    def residents(self, start: int, end: int) -> list[Resident]:
+    def placed_symbols(self, start: int, end: int) -> list[PlacedSymbol]:
         """The definitions that have a byte in a range, with one name for each."""
         first = max(bisect_right(self._starts, start) - 1, 0)
-        found = self._residents[first : bisect_left(self._starts, end)]
+        found = self._placed_symbols[first : bisect_left(self._starts, end)]
         return [each for each in found if each.address + max(each.size, 1) > start]
 
-    def resident_at(self, address: int) -> Resident | None:
+    def placed_at(self, address: int) -> PlacedSymbol | None:
         """A function in assembly may state no size, and then reaches to the next symbol."""
-        if found := self.residents(address, address + 1):
+        if found := self.placed_symbols(address, address + 1):
             return found[-1]
         index, section = bisect_right(self._starts, address) - 1, self.section_at(address)
-        before = self._residents[index] if index >= 0 else None
+        before = self._placed_symbols[index] if index >= 0 else None
         is_open = before and not before.size and section and section.is_code and section.holds(before.address)
         return before if is_open else None
 
     def is_data(self, address: int) -> bool:
-        resident = self.resident_at(address)
-        return resident is not None and self._record.definitions.kind[resident.subject.row] == SymbolKind.DATA
+        placed = self.placed_at(address)
+        return placed is not None and self._record.definitions.kind[placed.sym.row] == SymbolKind.DATA
 
     def is_blank(self, address: int | None, size: int) -> bool:
         """Whether the image gives these bytes no value but zero."""
@@ -113,25 +113,25 @@ class Startup:
         return Firmware(open_contents(self._record.image_path))
 
     def name_at(self, address: int) -> str:
-        resident = self.resident_at(address)
-        return self._image.catalogue.name(resident.subject) if resident else f"{address:#010x}"
+        placed = self.placed_at(address)
+        return self._image.symtab.name(placed.sym) if placed else f"{address:#010x}"
 
     @cached_property
-    def _residents(self) -> list[Resident]:
+    def _placed_symbols(self) -> list[PlacedSymbol]:
         outputs, definitions = self.placement.footprint.outputs, self._record.definitions
-        placed = (
+        in_image = (
             each
             for output in outputs
             if not output.traits & Trait.THREAD_LOCAL
-            for each in self.placement.residents(output)
+            for each in self.placement.placed_symbols(output)
         )
-        found: dict[int, Resident] = {}
+        found: dict[int, PlacedSymbol] = {}
         for each in sorted(
-            (each for each in placed if each.is_located),
+            (each for each in in_image if each.is_located),
             key=lambda each: (
                 each.address,
                 -each.size,
-                definitions.binding[each.subject.row] == Binding.WEAK,
+                definitions.binding[each.sym.row] == Binding.WEAK,
             ),
         ):
             found.setdefault(each.address, each)
@@ -139,14 +139,14 @@ class Startup:
 
     @cached_property
     def _starts(self) -> list[int]:
-        return [each.address for each in self._residents]
+        return [each.address for each in self._placed_symbols]
 
     def where(self, address: int) -> Where:
         if address not in self._lines:
-            resident, site = self.resident_at(address), None
-            if resident and len(self._lines) < MOST_LOOKUPS:
-                node = self._record.definitions.node[resident.subject.row]
-                site = self._image.lines.at(address, node, address - resident.address)
+            placed, site = self.placed_at(address), None
+            if placed and len(self._lines) < MOST_LOOKUPS:
+                node = self._record.definitions.node[placed.sym.row]
+                site = self._image.lines.at(address, node, address - placed.address)
             name = site.frames[0].function if site else self.name_at(address)
             self._lines[address] = Where(name, site and site.file, site and site.line)
         return self._lines[address]
@@ -154,8 +154,8 @@ class Startup:
     def culprit(self, spot: Spot) -> int:
         """The instruction to show for a moment: the user's call, if it lies in a library's `memcpy`."""
         for address in (spot.address, *reversed(spot.callers)):
-            resident = self.resident_at(address)
-            name = resident and self._record.symbol(resident.subject.row)
+            placed = self.placed_at(address)
+            name = placed and self._record.symbol(placed.sym.row)
             if not (
                 name and name.removeprefix("__aeabi_").startswith(("memcpy", "memset", "memmove", "memclr"))
             ):
@@ -175,7 +175,7 @@ class Startup:
         pending, record = list(nodes), self._record
         seen = set(pending)
         for node in pending:
-            is_code = self._image.catalogue.has(record.nodes.section[node], Trait.CODE)
+            is_code = self._image.symtab.has(record.nodes.section[node], Trait.CODE)
             extent = self._extent(node)
             if is_code and not extent and (owners := self._functions_beside(node)):
                 pending += owners - seen
@@ -229,8 +229,8 @@ class Startup:
         for bound in self.placement.bounds.within(low, high):
             found.setdefault(bound.value, set()).update(bound.readers)
         if self._record.evidence is EvidenceKind.IMAGE:
-            for each in self.residents(low, low + 1):
-                node = self._record.definitions.node[each.subject.row]
+            for each in self.placed_symbols(low, low + 1):
+                node = self._record.definitions.node[each.sym.row]
                 if each.address == low:
                     found.setdefault(low, set()).update(self._image.nodes.referrers(node, Edge.REFERENCE))
         return found

@@ -15,8 +15,8 @@ from keepmark.link.script.expression import Expression
 from keepmark.link.script.model import Assignment, Output, Pattern
 from keepmark.link.script.sources import DEFAULT_PATH
 from keepmark.objects.traits import NO_ROW, Trait
-from keepmark.query.catalogue import Subject
 from keepmark.query.image import Image
+from keepmark.query.symtab import SymbolRef
 from keepmark.record.reader import Record
 
 # A pattern that gathers whatever the compiler left without a section of its own.
@@ -41,21 +41,21 @@ class Reader(NamedTuple):
 
 class Tables:
     def __init__(self, image: Image) -> None:
-        self._image, self._catalogue, self._record = image, image.catalogue, image.record
-        self._script = image.catalogue.script
+        self._image, self._symtab, self._record = image, image.symtab, image.record
+        self._script = image.symtab.script
         self._readers: dict[Pattern, Reader | None] = {}
 
-    def walker(self, subject: Subject) -> Reader | None:
+    def walker(self, sym: SymbolRef) -> Reader | None:
         """What reads the bounds of the section that it asked for."""
-        section, pattern = _asked(subject), self.placing(subject)
+        section, pattern = _asked(sym), self.placing(sym)
         if RUNTIME_TABLE.match(section):
             return Reader("the C runtime", None, True)
         if reader := self._marker_reader(section, pattern):
             return reader
         for bound in self._implied_bounds(section):
             if nodes := self._readers_of(bound) - self._copiers(pattern):
-                return self._reader(nodes, bound)._replace(is_sure=not self._is_cleared(subject))
-            if self._catalogue.winner_named(bound) == NO_ROW and self._catalogue.name_has(
+                return self._reader(nodes, bound)._replace(is_sure=not self._is_cleared(sym))
+            if self._symtab.winner_named(bound) == NO_ROW and self._symtab.name_has(
                 bound, NameTrait.REFERENCED
             ):
                 return Reader("other code", bound, True)  # no entry is left, so nothing defines the bound
@@ -64,16 +64,16 @@ class Tables:
         if pattern not in self._readers:
             self._readers[pattern] = self._script_walker(pattern)
         reader = self._readers[pattern]
-        if reader and (self._is_cleared(subject) or not (pattern.keep or self._holds_entries(pattern))):
-            return None if self.is_named(subject) else reader._replace(is_sure=False)
+        if reader and (self._is_cleared(sym) or not (pattern.keep or self._holds_entries(pattern))):
+            return None if self.is_named(sym) else reader._replace(is_sure=False)
         return reader
 
-    def hardware_reason(self, subject: Subject) -> str | None:
+    def hardware_reason(self, sym: SymbolRef) -> str | None:
         """Why only the hardware or an outside tool can be what reads this data."""
-        pattern = self.placing(subject)
-        if self.is_named(subject) or self._is_writable(subject, pattern):
+        pattern = self.placing(sym)
+        if self.is_named(sym) or self._is_writable(sym, pattern):
             return None
-        if self._refers_to_entry(subject):
+        if self._refers_to_entry(sym):
             return "it holds the address of the entry point, as a vector table does"
         if (
             not pattern
@@ -94,9 +94,9 @@ class Tables:
                 return f"nothing names it, and {where} gives it a fixed address"
         return None
 
-    def placing(self, subject: Subject) -> Pattern | None:
+    def placing(self, sym: SymbolRef) -> Pattern | None:
         """The pattern that takes the section that it asked for."""
-        section = self._catalogue.input_section(subject, _asked(subject))
+        section = self._symtab.input_section(sym, _asked(sym))
         return self._script.placing(section, self._record.linker.name)
 
     def is_displaced(self, pattern: Pattern) -> bool:
@@ -106,14 +106,14 @@ class Tables:
             return not _uses(output.load_address, "ADDR", output.name)
         return bool(output and output.load_region not in ("", output.region))
 
-    def is_named(self, subject: Subject) -> bool:
+    def is_named(self, sym: SymbolRef) -> bool:
         """Whether any code or data refers to it, live or not."""
-        if self._catalogue.has_section(subject) and self._record.files[subject.file].is_loaded:
-            return self.has_references(subject)
-        return bool(subject.marked and subject.marked.line and subject.marked.is_mentioned)
+        if self._symtab.has_section(sym) and self._record.files[sym.file].is_loaded:
+            return self.has_references(sym)
+        return bool(sym.marked and sym.marked.line and sym.marked.is_mentioned)
 
-    def has_references(self, subject: Subject) -> bool:
-        return subject.row != NO_ROW and self._record.definitions.node[subject.row] in self._referred
+    def has_references(self, sym: SymbolRef) -> bool:
+        return sym.row != NO_ROW and self._record.definitions.node[sym.row] in self._referred
 
     def _implied_bounds(self, section: str) -> tuple[str, ...]:
         """Those that a linker defines unasked."""
@@ -132,15 +132,15 @@ class Tables:
     def _markers(self) -> dict[Pattern | str | None, list[tuple[str, Reader]]]:
         """By pattern, or by the part of a PE section's name before `$`; in the order of their sections."""
         found: defaultdict[Pattern | str | None, list[tuple[str, Reader]]] = defaultdict(list)
-        for subject in self._image.marks:
-            section = _asked(subject)
-            if not section or self._image.loss(subject) or self._catalogue.is_function(subject):
+        for sym in self._image.marks:
+            section = _asked(sym)
+            if not section or self._image.loss(sym) or self._symtab.is_function(sym):
                 continue
-            group = section.partition("$")[0] if "$" in section else self.placing(subject)
-            if group and ("$" in section or self._record.definitions.size[subject.row] == 0):
-                node = self._record.definitions.node[subject.row]
+            group = section.partition("$")[0] if "$" in section else self.placing(sym)
+            if group and ("$" in section or self._record.definitions.size[sym.row] == 0):
+                node = self._record.definitions.node[sym.row]
                 if readers := self._readers_at(node):
-                    found[group].append((section, self._reader(readers, self._catalogue.name(subject))))
+                    found[group].append((section, self._reader(readers, self._symtab.name(sym))))
         return {group: sorted(markers) for group, markers in found.items()}
 
     def _reader(self, nodes: set[int], bound: str) -> Reader:
@@ -195,7 +195,7 @@ class Tables:
         )
 
     def _readers_of(self, symbol: str) -> set[int]:
-        row = self._catalogue.winner_named(symbol)
+        row = self._symtab.winner_named(symbol)
         return set() if row == NO_ROW else self._readers_at(self._record.definitions.node[row])
 
     def _readers_at(self, bound: int) -> set[int]:
@@ -226,22 +226,22 @@ class Tables:
         outputs = (each for each in self._script.outputs if each.name == pattern.output)
         return next((each for each in reversed(list(outputs)) if each.position < pattern.position), None)
 
-    def _is_cleared(self, subject: Subject) -> bool:
-        pattern = self.placing(subject)
+    def _is_cleared(self, sym: SymbolRef) -> bool:
+        pattern = self.placing(sym)
         output = pattern and self._output(pattern)
-        return bool(output and output.type == "NOLOAD") or self._has(subject, Trait.ZERO_FILL)
+        return bool(output and output.type == "NOLOAD") or self._has(sym, Trait.ZERO_FILL)
 
-    def _is_writable(self, subject: Subject, pattern: Pattern | None) -> bool:
+    def _is_writable(self, sym: SymbolRef, pattern: Pattern | None) -> bool:
         """Whether it is a variable. A table of pointers that is not `const` still lies in flash."""
         output = pattern and self._output(pattern)
         if pattern and output and (output.type == "NOLOAD" or self.is_displaced(pattern)):
             return True
         regions = {each.name: each.attributes.lower().partition("!")[0] for each in self._script.regions}
         is_in_rom = output is not None and "w" not in (regions.get(output.region) or "w")
-        return not is_in_rom and self._has(subject, Trait.WRITE) and not self._refers_to_entry(subject)
+        return not is_in_rom and self._has(sym, Trait.WRITE) and not self._refers_to_entry(sym)
 
-    def _has(self, subject: Subject, trait: Trait) -> bool:
-        return subject.row != NO_ROW and self._catalogue.has(self._record.section_of(subject.row), trait)
+    def _has(self, sym: SymbolRef, trait: Trait) -> bool:
+        return sym.row != NO_ROW and self._symtab.has(self._record.section_of(sym.row), trait)
 
     def _holds_entries(self, pattern: Pattern) -> bool:
         """A table's entries are not named by other code; things that are only placed together are."""
@@ -251,26 +251,26 @@ class Tables:
         )
         return 2 * sum(map(self.is_named, data)) <= len(data) and not is_lone_variable
 
-    def _refers_to_entry(self, subject: Subject) -> bool:
+    def _refers_to_entry(self, sym: SymbolRef) -> bool:
         roots = self._image.nodes.roots
-        return any(Root.ENTRY in roots.get(node, ()) for node in self._targets(subject))
+        return any(Root.ENTRY in roots.get(node, ()) for node in self._targets(sym))
 
-    def _targets(self, subject: Subject) -> list[int]:
-        return [] if subject.row == NO_ROW else reference_targets(self._record, subject.row)
+    def _targets(self, sym: SymbolRef) -> list[int]:
+        return [] if sym.row == NO_ROW else reference_targets(self._record, sym.row)
 
     @cached_property
-    def _data_by_pattern(self) -> defaultdict[Pattern | None, list[Subject]]:
+    def _data_by_pattern(self) -> defaultdict[Pattern | None, list[SymbolRef]]:
         found = defaultdict(list)
-        for subject in self._image.marks:
-            if _asked(subject) and not self._catalogue.is_function(subject):
-                found[self.placing(subject)].append(subject)
+        for sym in self._image.marks:
+            if _asked(sym) and not self._symtab.is_function(sym):
+                found[self.placing(sym)].append(sym)
         return found
 
     @cached_property
     def _referred(self) -> set[int]:
         """The nodes of marked definitions that have a reference to them."""
         edges, nodes = self._record.edges, self._record.definitions.node
-        marked = [nodes[subject.row] for subject in self._image.marks if subject.row != NO_ROW]
+        marked = [nodes[sym.row] for sym in self._image.marks if sym.row != NO_ROW]
         targets = np.asarray(edges.target)[np.asarray(edges.kind) == Edge.REFERENCE]
         return set(targets[np.isin(targets, marked)].tolist())
 
@@ -282,8 +282,8 @@ def reference_targets(record: Record, row: int) -> list[int]:
     return list(np.asarray(edges.target)[is_from & (np.asarray(edges.kind) == Edge.REFERENCE)].tolist())
 
 
-def _asked(subject: Subject) -> str:
-    return (subject.marked and subject.marked.section) or ""
+def _asked(sym: SymbolRef) -> str:
+    return (sym.marked and sym.marked.section) or ""
 
 
 def _is_fixed(address: Expression | None) -> bool:

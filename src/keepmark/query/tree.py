@@ -69,7 +69,7 @@ def size_tree(image: Image, region: str | None, limits: Limits) -> Tree:
 def _paths(image: Image, files: set[int]) -> tuple[Path, dict[int, list[Key]]]:
     """The project's root, and for each file the branches that lead to it."""
     record, paths = image.record, {}
-    own = {row: source_path(image.catalogue, row) for row in files if not record.is_library(row)}
+    own = {row: source_path(image.symtab, row) for row in files if not record.is_library(row)}
     # A lone image may know only a file's name, or a path from some unknown folder.
     located = {
         row: Path(os.path.abspath(at)) for row, at in own.items() if os.path.isabs(at) or os.path.exists(at)

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from keepmark.objects.traits import Binding
 from keepmark.query.items import LinkedImage, Object, Symbol
-from keepmark.record.left_out import Initialiser
+from keepmark.record.left_out import MemberHooks
 
 
 class Hook(Enum):
@@ -21,7 +21,7 @@ class Hook(Enum):
 
 
 class UnloadedMember:
-    def __init__(self, file: Object, facts: Initialiser | None) -> None:
+    def __init__(self, file: Object, facts: MemberHooks | None) -> None:
         """`facts` is what the link's analysis read from the member. An older record has it for few."""
         self.object, self.facts = file, facts
 

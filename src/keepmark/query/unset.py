@@ -9,7 +9,7 @@ from keepmark.machine.sections import Section
 from keepmark.machine.trace import BadUse, Ending, Sweep
 from keepmark.names import is_ordinary_section
 from keepmark.query.items import LinkedImage, Symbol
-from keepmark.query.placement import Resident
+from keepmark.query.placement import PlacedSymbol
 from keepmark.query.startup import Startup, startup_or_record
 
 # The sections that compilers put zero-initialised variables in, which may have a suffix
@@ -98,19 +98,19 @@ class Unset:
         return self.startup.is_placed and not any(self._clears_variables(each) for each in clears)
 
     def _clears_variables(self, sweep: Sweep) -> bool:
-        for each in self.startup.residents(sweep.start, sweep.end):
+        for each in self.startup.placed_symbols(sweep.start, sweep.end):
             section = self.startup.section_at(each.address)
             if section and _is_own_section(self._symbol(each).section.name, self._symbol(each)):
                 return True
         return False
 
-    def _symbol(self, resident: Resident) -> Symbol:
-        return Symbol(self._image, resident.subject)
+    def _symbol(self, placed: PlacedSymbol) -> Symbol:
+        return Symbol(self._image, placed.sym)
 
     def _used(self, use: BadUse) -> Miss | None:
         if not (section := self.startup.section_at(use.address)):
             return None
-        resident = self.startup.resident_at(use.address)
+        placed = self.startup.placed_at(use.address)
         sweeps = (each for each in self._trace.sweeps if each.spot.step > use.spot.step)
         later = next((each for each in sweeps if each.holds(use.address)), None)
         # A stack protector compares its guard with itself, for which junk will do.
@@ -122,14 +122,14 @@ class Unset:
                 verdict = Verdict.LOADER
             elif self.startup.may_be_passed_by(self._unused_readers(section, use.address), use.spot):
                 verdict = Verdict.OTHER_WAY
-        return Miss(resident and self._symbol(resident), use.address, section, use, later, verdict)
+        return Miss(placed and self._symbol(placed), use.address, section, use, later, verdict)
 
     def _unused(self) -> Iterator[Miss]:
         """What is still unset when the run ends, although live code refers to it."""
         placement = self.startup.placement
         for start, end in self._trace.unset:
             section = self.startup.section_at(start)
-            for each in self.startup.residents(start, end) if section else ():
+            for each in self.startup.placed_symbols(start, end) if section else ():
                 symbol = self._symbol(each)
                 # Code may reach a variable from an anchor at the start of its section.
                 is_anchored = not symbol.is_function and placement.user_of(each.section) is not None
@@ -148,7 +148,7 @@ class Unset:
             return True
         low, high = self._sources(section, address)
         for place, value in trace.unread:
-            holder = self.startup.resident_at(place)
+            holder = self.startup.placed_at(place)
             if low <= value <= high and not (
                 holder and self.startup.are_done([self._symbol(holder).atom.node])
             ):
@@ -176,7 +176,7 @@ class Unset:
     def is_blank(self, symbol: Symbol) -> bool:
         """Whether the image gives a variable no value but zero."""
         if self._trace.ending is Ending.NOT_RUN:
-            return self._image.addresses.is_blank(symbol.subject.row)
+            return self._image.addresses.is_blank(symbol.sym.row)
         return self.startup.is_blank(symbol.address, symbol.size)
 
     def _unused_readers(self, section: Section, address: int) -> set[int]:

@@ -19,7 +19,7 @@ from keepmark.record.coders import TUPLE, Converted, Document, Fields, Table, ea
 from keepmark.record.file_facts import FileFacts
 from keepmark.record.footprint import Footprint, Output, Region
 from keepmark.record.inputs import Inputs, InputStamp
-from keepmark.record.left_out import Crate, Initialiser, LeftOut, Library
+from keepmark.record.left_out import Crate, LeftOut, Library, MemberHooks
 from keepmark.record.targets import Change, Leak, Targets
 from keepmark.record.unit_codec import FINDING, UNIT
 
@@ -115,7 +115,7 @@ LEFT_OUT = Document(
         "initialisers libraries crates",
         initialisers=each(
             Fields(
-                Initialiser,
+                MemberHooks,
                 """file objects is_implicit reaches state offers has_external_code has_external_data
                 serves_offers""",
             )

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Initialiser(NamedTuple):
+class MemberHooks(NamedTuple):
     """An archive member that was not loaded, and that holds an initialiser, a table's entry or a handler."""
 
     file: int
@@ -38,6 +38,6 @@ class Crate(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    initialisers: list[Initialiser]
+    initialisers: list[MemberHooks]
     libraries: list[Library]
     crates: list[Crate]

@@ -30,7 +30,7 @@ def check_lines(check: Check) -> Iterator[str]:
 def summary_lines(check: Check) -> Iterator[str]:
     policies = f"against {' and '.join(check.policies)}" if check.policies else "with no policy"
     yield printable(f"Checked {and_more(check.images, MOST_IMAGES) or 'no image'}, {policies}.")
-    losses = [image.loss(subject) for image in check.checked for subject in image.marks]
+    losses = [image.loss(sym) for image in check.checked for sym in image.marks]
     severities = Counter(each.severity for each in {each._replace(image=None) for each in check.findings})
     totals = f"{counted(severities[Severity.ERROR], 'error')}, {counted(severities[Severity.NOTE], 'note')}."
     if check.images and "unreferenced" not in check.skipped:

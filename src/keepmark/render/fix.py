@@ -47,7 +47,7 @@ def fix_lines(check: Check, repairs: Sequence[Repair], has_unveiled: bool) -> It
                 yield fix_line(first.fix)
             image = images.get(first.image or "")
             for option in repair.options:
-                if image and (line := in_build_terms(image.catalogue, option)):
+                if image and (line := in_build_terms(image.symtab, option)):
                     yield f"    {printable(line)}"
     counts = Counter(each.state for each in repairs)
     outcomes = ", ".join(f"{counts[each]:,} {OUTCOMES[each]}" for each in OUTCOMES if counts[each])

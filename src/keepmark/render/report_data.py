@@ -49,7 +49,7 @@ class PageData:
     def __init__(self, image: Image) -> None:
         self._image, self._record = image, image.record
         self.tree = tree_of(image)
-        self.index, self._subjects = index_of(image, self.tree)
+        self.index, self._syms = index_of(image, self.tree)
         self._referrers = referrers_of(image, self.tree)
         self._nodes: list[int] = image.sizes.nodes.tolist()
         self._files = [self._file(row) for row in range(len(self._record.files))]
@@ -102,7 +102,7 @@ class PageData:
         }
         rows = (self._record.nodes.definition[node] for node in self._nodes)
         addresses = (image.addresses.of_definition(row).address for row in rows)
-        marked = (each for each in image.catalogue.marked if image.loss(each) is None)
+        marked = (each for each in image.symtab.marked if image.loss(each) is None)
         return {
             "index": self.index._replace(
                 name=_safe(self.index.name), symbol=_safe(self.index.symbol)
@@ -115,9 +115,7 @@ class PageData:
             "accounts": accounts,
             "addresses": ["" if each is None else f"{each:08x}" for each in addresses],
             "places": {
-                int(items[self._record.definitions.node[each.row]]): printable(
-                    image.catalogue.whereabouts(each)
-                )
+                int(items[self._record.definitions.node[each.row]]): printable(image.symtab.whereabouts(each))
                 for each in marked
             },
             "rootKinds": {
@@ -143,9 +141,9 @@ class PageData:
         return sorted(best.values(), key=lambda each: -(each[2].frees or 0))[:MOST_SAVINGS]
 
     def _file(self, row: int) -> Json:
-        file, path = self._record.files[row], printable(source_path(self._image.catalogue, row))
+        file, path = self._record.files[row], printable(source_path(self._image.symtab, row))
         folder, source = os.path.split(path)
-        is_source = len(self._image.catalogue.units.get(row, ())) == 1
+        is_source = len(self._image.symtab.units.get(row, ())) == 1
         return {
             "label": printable(base_name(file.label)),
             "archive": printable(os.path.basename(file.path)),
@@ -170,7 +168,7 @@ class PageData:
         users = [node for node in image.lines.users_of(spelt) if self._record.nodes.cause[node] != UNREACHED]
         if not users:
             return
-        item, name = len(tree.name), image.catalogue.readable(symbol)
+        item, name = len(tree.name), image.symtab.readable(symbol)
         shared = {"label": printable(library), "isShared": True, "isLibrary": True}
         if shared not in self._files[len(self._record.files) :]:
             self._files.append(shared)
@@ -247,13 +245,13 @@ class PageData:
         lost = [entry for entry, loss in enumerate(self.index.loss) if loss]
         lost.sort(
             key=lambda entry: (
-                not (each := self._subjects[entry]).marked,
+                not (each := self._syms[entry]).marked,
                 each.file in self._record.system_files,
             )
         )
         accounts = {}
         for entry in lost[: MOST_LOSSES_IN_A_LARGE_LINK if self._is_large else MOST_LOSSES_EXPLAINED]:
-            told = describe(self._image, self._subjects[entry])
+            told = describe(self._image, self._syms[entry])
             place = printable(f"{told.file or ''}{f':{told.line}' * bool(told.line)}")
             reason = f"{told.reason[:1].upper()}{told.reason[1:]}."
             accounts[entry] = place, self._sentence(reason), self._sentence(told.fix) if told.fix else NONE
@@ -265,7 +263,7 @@ class PageData:
             return []
         own = (node for node in self._nodes if self._image.nodes.is_own(node))
         rows = (self._record.nodes.definition[node] for node in own)
-        named = (self._image.catalogue.subject(row) for row in rows if row != NO_ROW)
+        named = (self._image.symtab.sym(row) for row in rows if row != NO_ROW)
         sample = [describe(self._image, each, with_lines=False) for each in islice(named, ITEMS_AT_ONCE)]
         return missing_lines(self._image, sample)
 

@@ -55,7 +55,7 @@ def _definition_lines(definition: Definition) -> Iterator[str]:
     marks = f" ({', '.join(definition.marks)})" if definition.marks else ""
     home = base_name(definition.object) if ".rcgu.o" in definition.object else definition.object
     where = place(definition.file or home, definition.line)
-    subject = f"{where} `{printable(definition.name)}`{marks} is"
+    sym = f"{where} `{printable(definition.name)}`{marks} is"
     is_kept = definition.fate == Fate.KEPT
     fate = styled(
         "imported" if is_kept and definition.kind == "import" else definition.fate,
@@ -68,7 +68,7 @@ def _definition_lines(definition: Definition) -> Iterator[str]:
     if is_kept and definition.kind in ("object", "archive"):
         fate += f", with {in_bytes(definition.size or 0)} in the image"
     reason = "" if definition.chain else f": {printable(definition.reason)}"
-    yield f"{subject} {fate}{reason} {code_tag(definition.cause)}"
+    yield f"{sym} {fate}{reason} {code_tag(definition.cause)}"
     yield from _chain_lines(definition.chain, definition.reason, None if definition.roots is not None else 1)
     for index, load in enumerate(() if _chain_says_all(definition) else definition.loaded_by):
         yield f"    {styled('      ' if index else 'loaded', 'cyan')} {printable(load_phrase(load))}"

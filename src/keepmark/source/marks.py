@@ -142,7 +142,7 @@ class Marks:
     def _wrong_subject(self, site: Site, name: str, kind: Kind) -> None:
         if site.mark == "annotate" or (site.syntax is Syntax.DECLSPEC and kind is Kind.TYPE):
             return  # these may stand there
-        subject = f"`{name}`, which is {kind.value}" if name else kind.value
+        sym = f"`{name}`, which is {kind.value}" if name else kind.value
         if site.mark in NEED_FUNCTION:
             reason, fix = "only a function can be run", "Move the mark to a function."
         elif kind is Kind.AUTOMATIC:
@@ -150,7 +150,7 @@ class Marks:
         else:
             reason = "only functions and variables with static storage are in the image"
             fix = "Move the mark to the start of the variable's or function's definition."
-        message = f"`{site.mark}` does nothing on {subject}: {reason}"
+        message = f"`{site.mark}` does nothing on {sym}: {reason}"
         self._report("mark-on-wrong-subject", site, name, message, fix)
 
     def _on_declaration(

@@ -140,11 +140,13 @@ def _cases(code: Code, target: Term, fact: Fact) -> list[dict[Term, int]] | None
 
     def passes(term: Term, number: int) -> bool:
         return (
-            Evaluation(code, fixed=zeros | {term: number}).of(test) != {0} if truth else fails(term, number)
+            Evaluation(code, fixed=zeros | {term: number}).of(test) != frozenset({0})
+            if truth
+            else fails(term, number)
         )
 
     def fails(term: Term, number: int) -> bool:
-        return Evaluation(code, fixed=zeros | {term: number}).of(test) == {0}
+        return Evaluation(code, fixed=zeros | {term: number}).of(test) == frozenset({0})
 
     def run_of(term: Term, first: int) -> list[int] | None:
         """The values from `first` on that pass, if no other does."""

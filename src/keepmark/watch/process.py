@@ -244,13 +244,13 @@ def exit_with(status: int) -> NoReturn:
 
 
 @contextmanager
-def harmless(subject: str) -> Iterator[None]:
+def harmless(sym: str) -> Iterator[None]:
     """Whatever goes wrong within the block costs one warning, and the build goes on."""
     try:
         with catch_warnings(action="ignore"):  # a library's own would show among the build's messages
             yield
     except Exception as error:
-        warn_once(describe_failure(subject, error))
+        warn_once(describe_failure(sym, error))
 
 
 @contextmanager
@@ -264,12 +264,12 @@ def telling_the_gate(output: Callable[[], str]) -> Iterator[None]:
         raise
 
 
-def describe_failure(subject: str, error: Exception) -> str:
+def describe_failure(sym: str, error: Exception) -> str:
     if isinstance(error, KeepmarkError):
         return str(error)
     if isinstance(error, OSError):
-        return f"{error.filename or subject}: {error.strerror or error}"
-    return f"{subject}: internal error: {error!r}"
+        return f"{error.filename or sym}: {error.strerror or error}"
+    return f"{sym}: internal error: {error!r}"
 
 
 def warn_once(message: str) -> None:

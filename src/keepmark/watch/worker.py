@@ -36,14 +36,14 @@ MOST_GROWTH = 200 << 20  # bytes; a large link leaves more, and the pool then st
 
 def work(pool: socket.socket, settings: Settings, defaults: Mapping[str, str]) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the pool ends us with it, even if it was ignored
-    environment, largest = Environment(defaults), _resident() + MOST_GROWTH
+    environment, largest = Environment(defaults), _placed() + MOST_GROWTH
     with ending_cleanly():
         while numbers := socket.recv_fds(pool, 1, 1)[1]:
             os.set_inheritable(numbers[0], False)
             with socket.socket(fileno=numbers[0]) as connection:
                 with suppress(ConnectionError):
                     _serve(Connection(connection), settings, environment)
-                if _resident() > largest:
+                if _placed() > largest:
                     return
                 pool.send(b".")  # before the step ends, or the next would find no worker free
             gc.collect(0)  # the collector is off, so all that the step made is in this generation
@@ -152,7 +152,7 @@ def _watch(step: Connection, argv: list[str], command: Command, settings: Settin
     step.finish(status)
 
 
-def _resident() -> int:
+def _placed() -> int:
     with open("/proc/self/statm", "rb") as stream:
         return int(stream.read().split()[1]) * os.sysconf("SC_PAGESIZE")
 

@@ -88,7 +88,7 @@ def _padding(link: Link, attribution: Attribution) -> tuple[Ints, Ints, Floats]:
     return rows, homes, scale[homes] * padding
 
 
-def _shared_out(attribution: Attribution, names: re.Pattern[str], shares: Floats) -> Iterator[Costs]:
+def _shared_out(attribution: Attribution, names: re.Pattern[str], shares: Floats | Ints) -> Iterator[Costs]:
     """Divide the linker-made sections of these names among owners, in proportion to their shares."""
     owners = np.flatnonzero(shares)
     for row, output in enumerate(attribution.footprint.outputs):

@@ -153,12 +153,12 @@ def _operand(scanner: Scanner) -> Expression:
     name = scanner.word("an expression", SYMBOL)
     if name in BUILT_IN or scanner.peek(SECTION_TYPE) or not scanner.accept("("):
         return Expression("symbol", name=name)
-    subject = scanner.word() if name in TAKE_A_NAME else ""
+    sym = scanner.word() if name in TAKE_A_NAME else ""
     operands = []
     while not scanner.accept(")"):
         if not scanner.accept(","):
             operands.append(parse_expression(scanner))
-    return Expression(name, tuple(operands[:1] if name == "ASSERT" else operands), subject)
+    return Expression(name, tuple(operands[:1] if name == "ASSERT" else operands), sym)
 
 
 def _number(found: re.Match[str]) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from keepmark.model.fates import Cause
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.image import Image
-from keepmark.query.inferred import inferred_subjects
+from keepmark.query.inferred import inferred_syms
 from keepmark.record.container import SUFFIX
 from keepmark.record.reader import Record
 from keepmark.watch.command import Command, Tool, parse
@@ -44,9 +44,9 @@ def _rooting_options(record: Record, command: Command) -> Iterator[str]:
     if not record.format_facts.takes_roots_by_option:
         return
     image = Image(record)
-    catalogue = image.catalogue
-    for subject in (*catalogue.marked, *inferred_subjects(catalogue)):
-        has_name = subject.row != NO_ROW and catalogue.is_external(subject)
-        if "retain" in subject.marks and has_name and image.loss(subject) in COLLECTED:
-            symbol = record.symbol(subject.row)
+    symtab = image.symtab
+    for sym in (*symtab.marked, *inferred_syms(symtab)):
+        has_name = sym.row != NO_ROW and symtab.is_external(sym)
+        if "retain" in sym.marks and has_name and image.loss(sym) in COLLECTED:
+            symbol = record.symbol(sym.row)
             yield from ("-u", symbol) if command.tool is Tool.LINKER else (f"-Wl,-u,{symbol}",)

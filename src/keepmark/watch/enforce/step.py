@@ -124,10 +124,10 @@ class EnforcingStep(Step):
 
 
 @contextmanager
-def _failing_clearly(subject: str) -> Iterator[None]:
+def _failing_clearly(sym: str) -> Iterator[None]:
     try:
         yield
     except KeepmarkError:
         raise
     except Exception as error:
-        raise KeepmarkError(f"cannot enforce marks: {describe_failure(subject, error)}") from error
+        raise KeepmarkError(f"cannot enforce marks: {describe_failure(sym, error)}") from error

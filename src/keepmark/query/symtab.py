@@ -1,4 +1,4 @@
-"""What a question can be about: a definition in the link, or a marked one that never reached it."""
+"""The symbol table that questions use: what the link defines, joined with what the source marked."""
 
 import os
 import re
@@ -22,7 +22,9 @@ from keepmark.record.reader import Record
 PROMOTED = re.compile(r"\.(llvm|lto_priv)\.\d|\.[\da-f]{32}$")
 
 
-class Subject(NamedTuple):
+class SymbolRef(NamedTuple):
+    """A definition in the link, or a marked one that never reached it."""
+
     file: int
     row: int  # in the record's definitions, or NO_ROW
     marked: Marked | None = None
@@ -66,8 +68,8 @@ def _after_move(path: str, directory: str) -> str | None:
     return next((str(each) for each in moved if os.path.isfile(each)), None)
 
 
-class Catalogue:
-    """A record, with the look-ups that explanations share."""
+class Symtab:
+    """A record's symbols, with the look-ups that explanations share."""
 
     def __init__(self, record: Record) -> None:
         self.record = record
@@ -75,11 +77,11 @@ class Catalogue:
         self._placings: dict[InputSection, Pattern | None] = {}
         self._rows_called: dict[int, dict[str, list[int]]] = {}
         self.marked = [
-            Subject(file, self._kept_variant(file, row, marked), marked, unit)
+            SymbolRef(file, self._kept_variant(file, row, marked), marked, unit)
             for file, unit, rows in record.compiled
             for marked, row in zip(unit.definitions, rows, strict=True)
         ]
-        self._marked_by_row = {subject.row: subject for subject in self.marked if subject.row != NO_ROW}
+        self._marked_by_row = {sym.row: sym for sym in self.marked if sym.row != NO_ROW}
         self.units: defaultdict[int, list[Unit]] = defaultdict(list)
         for file, unit, _ in record.compiled:
             self.units[file].append(unit)
@@ -127,19 +129,19 @@ class Catalogue:
         record = self.record
         return {record.name(number).removeprefix("__start_") for number in record.names_holding("\0__start_")}
 
-    def placing(self, subject: Subject) -> Pattern | None:
+    def placing(self, sym: SymbolRef) -> Pattern | None:
         """The script's pattern that takes its section."""
-        section = self.input_section(subject)
+        section = self.input_section(sym)
         if section not in self._placings:
             self._placings[section] = self.script.placing(section, self.record.linker.name)
         return self._placings[section]
 
-    def subject(self, row: int) -> Subject:
+    def sym(self, row: int) -> SymbolRef:
         if row in self._marked_by_row:
             return self._marked_by_row[row]
         file = self.record.file_of(row)
         units = self.units.get(file, [])
-        return Subject(file, row, None, units[0] if len(units) == 1 else None)
+        return SymbolRef(file, row, None, units[0] if len(units) == 1 else None)
 
     @cached_property
     def symbol_prefix(self) -> str:
@@ -155,18 +157,18 @@ class Catalogue:
         return self._readable[symbol]
 
     def name_of(self, row: int) -> str:
-        subject = self._marked_by_row.get(row)
-        return subject.marked.name if subject and subject.marked else self.readable(self.record.symbol(row))
+        sym = self._marked_by_row.get(row)
+        return sym.marked.name if sym and sym.marked else self.readable(self.record.symbol(row))
 
-    def name(self, subject: Subject) -> str:
-        return subject.marked.name if subject.marked else self.name_of(subject.row)
+    def name(self, sym: SymbolRef) -> str:
+        return sym.marked.name if sym.marked else self.name_of(sym.row)
 
-    def place(self, subject: Subject) -> tuple[str | None, int | None]:
+    def place(self, sym: SymbolRef) -> tuple[str | None, int | None]:
         """The source file and line."""
-        if subject.unit:
-            path = subject.marked.file if subject.marked else subject.unit.source
-            return shown_path(path, subject.unit.directory), (subject.marked and subject.marked.line) or None
-        return self.source_name(subject.row), None
+        if sym.unit:
+            path = sym.marked.file if sym.marked else sym.unit.source
+            return shown_path(path, sym.unit.directory), (sym.marked and sym.marked.line) or None
+        return self.source_name(sym.row), None
 
     def source_name(self, row: int) -> str | None:
         """As its object has it. rustc puts the hash of a code-generation unit there."""
@@ -174,43 +176,43 @@ class Catalogue:
         name = record.name(record.definitions.source[row])
         return name if name and not record.files[record.file_of(row)].is_rustcs else None
 
-    def whereabouts(self, subject: Subject) -> str:
+    def whereabouts(self, sym: SymbolRef) -> str:
         """The best short description of where it is defined."""
-        file, line = self.place(subject)
-        return f"{file}:{line}" if line else file or self.record.files[subject.file].label
+        file, line = self.place(sym)
+        return f"{file}:{line}" if line else file or self.record.files[sym.file].label
 
-    def is_function(self, subject: Subject) -> bool:
-        if subject.marked:
-            return subject.marked.is_function
-        kind = self.record.definitions.kind[subject.row]
-        in_code = self.has(self.record.section_of(subject.row), Trait.CODE)
+    def is_function(self, sym: SymbolRef) -> bool:
+        if sym.marked:
+            return sym.marked.is_function
+        kind = self.record.definitions.kind[sym.row]
+        in_code = self.has(self.record.section_of(sym.row), Trait.CODE)
         return kind == SymbolKind.FUNCTION or (kind == SymbolKind.OTHER and in_code)
 
-    def is_external(self, subject: Subject) -> bool:
-        if subject.marked:
-            return subject.marked.is_external
-        is_promoted = PROMOTED.search(self.record.symbol(subject.row))
-        return self.record.definitions.binding[subject.row] != Binding.LOCAL and not is_promoted
+    def is_external(self, sym: SymbolRef) -> bool:
+        if sym.marked:
+            return sym.marked.is_external
+        is_promoted = PROMOTED.search(self.record.symbol(sym.row))
+        return self.record.definitions.binding[sym.row] != Binding.LOCAL and not is_promoted
 
-    def is_common(self, subject: Subject) -> bool:
-        return subject.row != NO_ROW and self.record.definitions.binding[subject.row] == Binding.COMMON
+    def is_common(self, sym: SymbolRef) -> bool:
+        return sym.row != NO_ROW and self.record.definitions.binding[sym.row] == Binding.COMMON
 
     def has(self, section: int, trait: int) -> bool:
         return bool(self.record.sections.traits[section] & trait)
 
-    def has_section(self, subject: Subject) -> bool:
+    def has_section(self, sym: SymbolRef) -> bool:
         """Whether it reached the linker as machine code or data."""
-        return subject.row != NO_ROW and not self.has(self.record.section_of(subject.row), Trait.PLACEHOLDER)
+        return sym.row != NO_ROW and not self.has(self.record.section_of(sym.row), Trait.PLACEHOLDER)
 
-    def input_section(self, subject: Subject, name: str | None = None) -> InputSection:
+    def input_section(self, sym: SymbolRef, name: str | None = None) -> InputSection:
         """Its section as a script sees it, or as a script would see it under another name."""
-        file = self.record.files[subject.file]
-        if not self.has_section(subject):
-            asked = subject.marked and subject.marked.section
-            is_optimised = subject.row != NO_ROW or (subject.compiler and subject.compiler.lto)
+        file = self.record.files[sym.file]
+        if not self.has_section(sym):
+            asked = sym.marked and sym.marked.section
+            is_optimised = sym.row != NO_ROW or (sym.compiler and sym.compiler.lto)
             path, member = (LTO_OUTPUT, None) if is_optimised else (file.path, file.member)
             return InputSection(path, member, name or asked or "", SHF_ALLOC)
-        section = self.record.section_of(subject.row)
+        section = self.record.section_of(sym.row)
         file = self.record.files[self.record.sections.file[section]]
         return InputSection(
             file.path,
@@ -227,10 +229,10 @@ class Catalogue:
                 self._rows_called[file].setdefault(self.readable(self.record.symbol(row)), []).append(row)
         return self._rows_called[file].get(name, [])
 
-    def rival(self, subject: Subject) -> int:
+    def rival(self, sym: SymbolRef) -> int:
         """The row of another definition that won its name, or NO_ROW."""
-        winner = NO_ROW if subject.row == NO_ROW else self.record.definitions.winner[subject.row]
-        return NO_ROW if winner == subject.row else winner
+        winner = NO_ROW if sym.row == NO_ROW else self.record.definitions.winner[sym.row]
+        return NO_ROW if winner == sym.row else winner
 
     def winner_named(self, symbol: str) -> int:
         number = self.record.name_number(symbol)
