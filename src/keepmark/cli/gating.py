@@ -72,7 +72,7 @@ def command_of(arguments: argparse.Namespace) -> list[str] | None:
     if "--" not in sys.argv:
         return None
     command = sys.argv[sys.argv.index("--") + 1 :]
-    if len(arguments.sym) > len(command):
+    if len(arguments.subject) > len(command):
         raise KeepmarkError("give an image or `-- COMMAND`, not both")
     return command
 
@@ -109,7 +109,7 @@ def run_gate(arguments: argparse.Namespace, new_baseline: str | None = None) -> 
 
 def _named(arguments: argparse.Namespace) -> list[LinkedImage]:
     images = []
-    for path in arguments.sym:
+    for path in arguments.subject:
         try:
             record = (
                 open_image(path, arguments.map, arguments.script)
