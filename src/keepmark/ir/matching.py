@@ -6,8 +6,14 @@ from fnmatch import fnmatchcase, translate
 from functools import cached_property
 
 
+def unlabelled(symbol: str) -> str:
+    """The name that C would give. `asm("_name")` is written `\\01_name` where C names gain an underscore."""
+    return symbol[1:].removeprefix("_") if symbol.startswith("\1") else symbol
+
+
 def readable(symbol: str) -> str:
     """Its name in the source."""
+    symbol = symbol[1:] if symbol.startswith(("\1?", "\1_Z", "\1_R")) else unlabelled(symbol)
     if not symbol.startswith(("_Z", "_R", "?")):
         return symbol
     from keepmark import demangle
@@ -33,7 +39,7 @@ class Symbols:
         return found
 
     def matching(self, pattern: str) -> list[str]:
-        for spelling in (pattern, pattern.removeprefix("@")):
+        for spelling in (pattern, pattern.removeprefix("@"), f"\1{pattern}"):
             if spelling in self._symbols:
                 return [spelling]
         if pattern == "*":

@@ -226,6 +226,7 @@ class Module(BaseModule):
                 used.add(new.name)
                 used.discard(old.name)
         self.annotations._move_transient(old, new)
+        self._part_comdats({old})
         self._discard([old])
         self._rewrite(substituting({old.name: value}))
 
@@ -242,6 +243,7 @@ class Module(BaseModule):
                 for name in doomed.intersection(user.references()):
                     raise IRError(f"cannot remove {self._resolve(name).ref}: {user.ref} refers to it")
         self.annotations._forget(chosen)
+        self._part_comdats(set(chosen))
         for value in chosen:
             self.used.discard(value.name)
             self.compiler_used.discard(value.name)

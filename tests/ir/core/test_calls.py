@@ -301,3 +301,140 @@ def test_new_functions_have_the_branch_protection_of_the_others(project):
     for new in (module.wrap("outside"), module.define("early", "void")):
         assert new.attributes["sign-return-address"] == "non-leaf"
         assert "branch-target-enforcement" in new.attributes and "uwtable" in new.attributes
+
+
+INLINE = """
+    extern "C" int printf(const char *, ...);
+    template <class T> struct Box { T n; KEPT Box(T n) : n(n) {} KEPT virtual ~Box() { printf("~"); } };
+    KEPT inline int twice(int x) { static int calls = printf("once "); return 2 * x + calls; }
+""".replace("KEPT", "__attribute__((noinline))")
+
+
+@pytest.mark.parametrize("edit", ["rename", "internal", "private", "replace"])
+@pytest.mark.parametrize("name", ["_Z5twicei", "_ZN3BoxIiEC2Ei", "_ZN3BoxIiED0Ev"])
+def test_a_changed_comdat_does_not_stand_in_for_another_modules(project, edit, name):
+    other = "int other() { delete new Box<int>(1); return twice(3); } template struct Box<int>;"
+    project.write({"other.cpp": INLINE + other}).run("clang++-22 -O1 -c other.cpp")
+    own = 'int other(); int main() { delete new Box<int>(2); printf("%d", twice(other())); }'
+    program = Program(project, f"{INLINE}{own} template struct Box<int>;", RAW, suffix="cpp")
+    before, module = program.run("other.o"), program.module
+    if edit == "rename":
+        module.rename({name: "renamed"})
+    elif edit == "replace":
+        module.replace(name, module.clone(name, "twin"))
+    else:
+        module.functions[name].linkage = edit
+    assert program.run("other.o") == before
+    project.run("clang++-22 b.ll other.o -o app")
+    assert project.run("./app").stdout == before
+
+
+def test_a_renamed_function_is_still_the_key_of_its_coff_comdat(project):
+    source = "inline int f() { return 1; } inline int g() { return 2; } int main() { return f() + g(); }"
+    module = Program(project, source, "--target=x86_64-windows-gnu", suffix="cpp").module
+    module.rename({"_Z1fv": "_Z1gv", "_Z1gv": "h"})
+    assert {name: module.functions[name].comdat for name in module.comdats} == {"_Z1gv": "_Z1gv", "h": "h"}
+    module.save(project.path / "b.ll")
+    project.run("llc-22 b.ll")
+
+
+def test_a_wrapper_keeps_what_callers_count_on(project):
+    source = """
+        static inline __attribute__((always_inline)) int known(int x) { return __builtin_constant_p(x); }
+        static __attribute__((aligned(256))) void far(void) {}
+        void *caller(void) { return __builtin_return_address(0); }
+        void (*volatile address)(void) = far;
+        int main(void) { return !known(3) + (unsigned long)address % 256; }
+    """
+    program = Program(project, source, RAW)
+    known, far = program.module.wrap_all(["known", "far"])
+    assert "alwaysinline" in known.attributes and far.alignment == 256
+    program.run()
+    with pytest.raises(ir.IRError, match="asks for its caller's address"):
+        program.module.wrap("caller")
+
+
+def test_a_function_that_throws_cannot_replace_one_that_does_not(project):
+    source = """
+        extern "C" { int puts(const char *); int safe() noexcept; void fail() { throw 1; }
+        int risky() { fail(); return 0; } int talks() { return puts(""); }
+        int catches() { try { fail(); } catch (...) {} return 0; } }
+        int main() { try { return safe(); } catch (int) { return 0; } }
+    """
+    module = Program(project, source, suffix="cpp").module
+    with pytest.raises(ir.IRError, match="@risky throws"):
+        module.replace_uses("safe", "risky")
+    module.replace_uses("safe", "talks")
+    module.replace_uses("safe", "catches")
+
+
+def test_a_replacement_passes_the_check_of_an_indirect_call(project):
+    source = """
+        static int old(int *p) { return 1; } int chars(char *p) { return 2; }
+        int (*volatile call)(int *) = old; int main(void) { return call(0) - 1; }
+    """
+    program = Program(project, source, "-fsanitize=kcfi")
+    module = program.module
+    with pytest.raises(ir.IRError, match="KCFI"):
+        module.replace_uses("old", "chars")
+    module.replace_uses("old", forwarder(module, module.functions["old"]))
+    program.run()
+
+
+def test_a_call_through_a_const_alias_is_not_deleted(project):
+    source = """
+        int calls; __attribute__((noinline)) int real(int x) { return x; }
+        int quick(int) __attribute__((const, alias("real")));
+        int main(void) { quick(1); return calls - 1; }
+    """
+    program = Program(project, source, RAW)
+    ir.Builder(program.module.functions["real"]).store(1, program.module.variables["calls"])
+    program.run()
+
+
+def test_an_access_to_a_packed_member_is_not_taken_to_be_aligned(project):
+    source = """
+        typedef float V __attribute__((vector_size(16)));
+        struct __attribute__((packed)) S { char c; V v; } s; V copy;
+        __attribute__((noinline)) void set(struct S *p) { p->v = (V){1, 2, 3, 4}; }
+        int main(void) { set(&s); return copy[3] - 4; }
+    """
+    for options in (RAW, "-O1"):
+        program = Program(project, source, options)
+        function = program.module.functions["set"]
+        store = [each for each in function.body.instructions() if each.opcode == "store"][-1]
+        builder = ir.Builder(function).after(store)
+        for _ in range(2):  # The second load is no longer beside the store.
+            load = builder.load("<4 x float>", store.operands[1])
+            builder.store(load, program.module.variables["copy"])
+            assert str(load).endswith("align 1")
+        program.run("-O0")
+
+
+@pytest.mark.parametrize("type_", ["half", "bfloat", "x86_fp80", "fp128", "ppc_fp128"])
+def test_a_number_of_each_floating_type_is_what_llvm_rounds_it_to(parse, through_llvm, type_):
+    numbers = [
+        0,
+        -0.0,
+        1,
+        -2.5,
+        0.1,
+        65519.0,
+        65520.0,
+        6e-8,
+        1e-40,
+        5e-324,
+        1e300,
+        float("inf"),
+        float("nan"),
+    ]
+    module, operator = parse(""), "fptrunc" if type_ in ("half", "bfloat") else "fpext"
+    for index, number in enumerate(numbers):
+        module.add_variable(f"v{index}", type_, number)
+        builder = ir.Builder(module.define(f"f{index}", type_))
+        builder.ret(builder.insert(f"{operator} double %x to {type_}", x=float(number)))
+    folded = through_llvm(module, passes="instsimplify")
+    for index in range(len(numbers)):
+        assert (
+            f"ret {type_} {folded.variables[f'v{index}'].initializer}" in folded.functions[f"f{index}"].text()
+        )

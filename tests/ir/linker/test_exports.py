@@ -71,3 +71,27 @@ def test_an_archive_stands_for_all_its_members(project, thin):
     assert "native.a(two.o)" in project.run("keepmark ir link main.bc native.a -o x.ll", status=2).stderr
     (project.path / "cut.a").write_bytes((project.path / "native.a").read_bytes()[:-40])
     assert "cut.a" in project.run("keepmark ir link cut.a -o x.ll", status=2).stderr
+
+
+def test_what_later_passes_call_is_kept(project):
+    source = """
+        int printf(const char *, ...); int seen;
+        #define PLAIN __attribute__((no_instrument_function))
+        PLAIN int puts(const char *text) { return seen += 1; }
+        PLAIN void __cyg_profile_func_enter(void *function, void *site) { seen += 10; }
+        PLAIN void __cyg_profile_func_exit(void *function, void *site) {}
+        int main(void) { printf("text\\n"); return *(volatile int *)&seen; }
+    """
+    project.write({"a.c": source})
+    project.run("clang-22 -O2 -Xclang -disable-llvm-passes -finstrument-functions -S -emit-llvm a.c")
+    project.run("keepmark ir opt a.ll --export main -o b.ll")
+    project.run("clang-22 -O2 b.ll -o app")
+    project.run("./app", status=11)
+
+
+@pytest.mark.parametrize("name", ["api", "_api", "ap*"])
+def test_an_export_finds_a_name_that_an_assembly_label_gives(project, name):
+    project.write({"a.c": 'int f(void) __asm__("_api"); int f(void) { return 1; } int idle;'})
+    project.run("clang-22 --target=arm64-apple-macos -S -emit-llvm a.c")
+    assert project.run(f"keepmark ir opt a.ll --export {name} -o b.ll").stderr == ""
+    assert list(ir.load(project.path / "b.ll").globals) == ["\1_api"]

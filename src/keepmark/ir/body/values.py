@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import re
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 from keepmark.ir.body.words import FAST_MATH, TERMINATORS
@@ -13,6 +15,15 @@ from keepmark.ir.errors import IRError
 from keepmark.ir.readonly import FixedList, read_only
 from keepmark.ir.syntax.keywords import is_pointer_type
 from keepmark.ir.syntax.lexer import is_numbered, quote, quote_name, unquote_name
+
+# Each one's letter in IR, and the bits of its exponent and of its fraction
+_FLOAT_FORMATS = {
+    "half": ("H", 5, 10),
+    "bfloat": ("R", 8, 7),
+    "x86_fp80": ("K", 15, 63),
+    "fp128": ("L", 15, 112),
+    "ppc_fp128": ("M", 11, 52),
+}
 
 
 class Constant(str):
@@ -40,9 +51,31 @@ def literal(number: float, type_: str) -> Constant:
         code = type_[0]  # A float is written as the double of the same value.
         (rounded,) = struct.unpack(code, struct.pack(code, number))
         return Constant("0x" + struct.pack(">d", rounded).hex().upper())
+    elif type_ in _FLOAT_FORMATS:
+        return Constant(_hexadecimal(float(number), type_))
     elif number == 0 and is_pointer_type(type_):
         return Constant("null")
     raise IRError(f"{number!r} is not a value of type {type_}")
+
+
+def _hexadecimal(number: float, type_: str) -> str:
+    """The bits of the nearest value, behind the letter by which IR names the format."""
+    letter, exponent_bits, precision = _FLOAT_FORMATS[type_]
+    if type_ == "ppc_fp128":  # It is the sum of two doubles.
+        return f"0xM{struct.pack('>dd', number, 0).hex().upper()}"
+    bias, one = (1 << exponent_bits - 1) - 1, 1 << precision
+    if math.isfinite(number):
+        exponent = max(math.frexp(number)[1] - 1, 1 - bias) if number else 1 - bias
+        significand = round(abs(Fraction(number)) * one / Fraction(2) ** exponent)
+        # The significand's leading one carries into the exponent, which also serves subnormal numbers.
+        bits = min((exponent + bias - 1) * one + significand, (2 * bias + 1) * one)
+    else:
+        bits = (2 * bias + 1) * one + math.isnan(number) * one // 2
+    if type_ == "x86_fp80":  # It stores the leading one.
+        bits = (bits >> precision << 1 | (bits >= one)) << precision | bits % one
+    width = 1 + exponent_bits + precision + (type_ == "x86_fp80")
+    digits = f"{bits | (math.copysign(1, number) < 0) << width - 1:0{width // 4}X}"
+    return f"0x{letter}{digits[16:] + digits[:16] if type_ == 'fp128' else digits}"
 
 
 class Local:

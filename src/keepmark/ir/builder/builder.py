@@ -7,6 +7,7 @@ from typing import Self
 
 from keepmark.ir.body import Block, Call, Constant, Instruction, Local, Operand, Value, build
 from keepmark.ir.body.words import PADS
+from keepmark.ir.builder.alignment import stated_alignment
 from keepmark.ir.builder.exceptions import catch_unwinding, tail_call_before
 from keepmark.ir.builder.operands import Given, convert, promoted_type
 from keepmark.ir.core.abi import call_text, passed_types
@@ -175,14 +176,13 @@ class Builder:
         return call
 
     def load(self, type_: str, pointer: Value | Operand | Global) -> Instruction:
-        return self.insert(f"load {type_}, {self._pointer_type(pointer)} %pointer", pointer=pointer)
+        return self.insert(f"load {type_}, {self._access(pointer)}", pointer=pointer)
 
     def store(self, value: Given, pointer: Value | Operand | Global) -> Instruction:
         """A number takes the type of the variable, `alloca` or member that `pointer` leads to."""
         types = Types(self._module)
         type_ = (isinstance(value, int | float | bytes) and types.pointee(pointer)) or types.of(value)
-        text = f"store {type_} %value, {self._pointer_type(pointer)} %pointer"
-        return self.insert(text, value=value, pointer=pointer)
+        return self.insert(f"store {type_} %value, {self._access(pointer)}", value=value, pointer=pointer)
 
     def binary(self, operator: str, left: Given, right: Given) -> Instruction:
         """`operator` is as in IR, with any flags: `add`, `mul nsw`, `icmp ult`."""
@@ -210,10 +210,12 @@ class Builder:
             raise IRError(f"{self._function.ref} returns {type_}, not {value!r}")
         return self.insert(f"ret {type_} %value", value=value)
 
-    def _pointer_type(self, pointer: Value | Operand | Global) -> str:
+    def _access(self, pointer: Value | Operand | Global) -> str:
+        """The end of a load or a store."""
         if not is_pointer_type(type_ := self._module.type_of(pointer)):
             raise IRError(f"expected a pointer, but {pointer!r} is of type {type_}")
-        return type_
+        alignment = stated_alignment(self._module, pointer, self._next)
+        return f"{type_} %pointer" + (f", align {alignment}" if alignment else "")
 
     def _located(self, instruction: Instruction) -> Instruction:
         if self._location and not instruction.is_debug_record:

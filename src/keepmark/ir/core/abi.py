@@ -4,6 +4,7 @@ import re
 
 from keepmark.ir.core.attributes import AttributeSet
 from keepmark.ir.core.function import Function
+from keepmark.ir.syntax import clauses as rows
 from keepmark.ir.syntax.keywords import words
 
 IN_MEMORY = words("byref byval inalloca preallocated")
@@ -17,7 +18,9 @@ _FOR_CODE_GENERATION = re.compile(
     r"|uwtable|frame-pointer|noredzone|noimplicitfloat|null_pointer_is_valid|probe-stack|stackrealign"
     r"|no-builtin.*|no_caller_saved_registers|shadowcallstack|fn_ret_thunk_extern|ptrauth-.*|aarch64_.*"
     r"|branch-target-enforcement|branch-protection-.*|sign-return-address.*|guarded-control-stack"
+    r"|patchable-function-prefix"
 )
+_TYPE_ID = re.compile(r"!(?:type|kcfi_type|func_sanitize)\s")
 
 
 def abi_of(attributes: AttributeSet) -> AttributeSet:
@@ -29,6 +32,11 @@ def abi_of(attributes: AttributeSet) -> AttributeSet:
 def code_generation_of(attributes: AttributeSet) -> AttributeSet:
     """Those of a function's attributes that a new function needs in order to work beside it."""
     return AttributeSet(each for each in attributes.members if _FOR_CODE_GENERATION.fullmatch(each.name))
+
+
+def type_ids(function: Function) -> list[str]:
+    """The attachments that control-flow integrity checks before each indirect call."""
+    return list(filter(_TYPE_ID.match, rows.find_all(function._entity.clauses, "attachment")))
 
 
 def spaced(*texts: object) -> str:

@@ -61,7 +61,7 @@ class BaseModule:
         self._read()
         self._dialect.triple = self.triple or ""
         self._groups = AttributeGroups(self._document, text)
-        self._comdats = Comdats(self._document)
+        self._comdats = Comdats(self._document, self._dialect)
         self._metadata = Metadata(self._document, self._origin, self._suit_node)
         self._named_metadata = NamedMetadata(self._document, self.metadata)
 
@@ -279,6 +279,15 @@ class BaseModule:
         for value in values:
             if value._entity.clause("comdat") == "comdat":  # a bare `comdat` would follow the name
                 value.comdat = value.name
+        # COFF needs a comdat to have the name of one of its members, so that one comes last and wins.
+        in_order = sorted(values.items(), key=lambda pair: pair[0].name == pair[0].effective_comdat)
+        self.comdats._rename(
+            {
+                comdat: new
+                for value, new in in_order
+                if (comdat := value.effective_comdat) and (comdat == value.name or not value.is_local)
+            }
+        )
         self._rewrite(renaming({value.name: new for value, new in values.items()}))
         for value, new in values.items():
             value._entity.set_clause("name", "@" + quote_name(new))  # it may have been `@""`
@@ -305,6 +314,20 @@ class BaseModule:
             self._document.remove(value._entity)
             del self._globals[value.name]
             self._uses_changed = self._names_changed = True
+
+    def _part_comdats(self, leaving: Collection[Global]) -> None:
+        """Name each comdat that is about to lose one of its symbols after a member that stays."""
+        losing = {each.effective_comdat for each in leaving if not each.is_local or each.comdat == each.name}
+        staying: dict[str, Global] = {}
+        for value in self._globals.values() if losing - {None} else ():
+            if not (comdat := value.comdat) or comdat not in losing or value in leaving:
+                continue
+            if comdat not in staying or staying[comdat].is_local:
+                staying[comdat] = value
+        for comdat, value in staying.items():
+            if value.is_local or value.name == comdat:
+                self.comdats._keep_always(comdat)
+        self.comdats._rename({comdat: value.name for comdat, value in staying.items()})
 
     def _release(self, names: Iterable[str]) -> None:
         """Have these constants of annotations go, unless something still refers to them."""

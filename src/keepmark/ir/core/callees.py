@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from keepmark.ir.body import Constant
-from keepmark.ir.core.abi import IN_MEMORY, abi_of
+from keepmark.ir.core.abi import IN_MEMORY, abi_of, type_ids
 from keepmark.ir.core.arrays import COMPILER_USED, LISTS, USED, UsedList
 from keepmark.ir.core.attributes import Attributes
 from keepmark.ir.core.base import BaseModule
@@ -15,11 +15,16 @@ from keepmark.ir.core.function import CallSite, Function
 from keepmark.ir.core.sizes import Sizes
 from keepmark.ir.core.values import Alias, Global, Variable
 from keepmark.ir.errors import IRError
+from keepmark.ir.syntax import clauses as rows
 from keepmark.ir.syntax.dialect import address_space_of, cast
 from keepmark.ir.syntax.keywords import KNOWN_CONVENTION, is_pointer_type
 from keepmark.ir.syntax.references import called_global, may_mention, substituting
 
 _WIDEST_PLAIN_VECTOR = 16  # Wider vectors travel in registers only where a target feature provides them.
+_THROWS = re.compile(
+    r"__cxa_(?:re)?throw|_CxxThrowException|_Unwind_RaiseException|objc_exception_(?:re)?throw"
+    r"|_ZN?St(?:3__1)?[0-9]+__throw_\w+"
+)
 
 
 class Uses(NamedTuple):
@@ -151,6 +156,9 @@ def _fit_function(module: BaseModule, old: Function, new: Function, uses: Uses) 
     is_unprototyped = old.is_variadic and not old.parameters and not old.is_definition
     if not is_unprototyped and _shape(old) != _shape(new):
         raise _refusal(old, new, f"one is of type {old.value_type}, and the other of type {new.value_type}")
+    checked = {each.metadata.get("kcfi_type") for each in (old, new)} - {None}
+    if uses.holders and len(checked) > 1:
+        raise _refusal(old, new, "their C types differ, and KCFI would trap a call through the address")
     is_open = new in module._new_functions
     lacking = [] if is_unprototyped else _lacking_abi(module, old, new, is_open)
     needs_features = _passes_wide_vectors(module, old) and _features(old) != _features(new)
@@ -170,6 +178,8 @@ def _fit_function(module: BaseModule, old: Function, new: Function, uses: Uses) 
         new.attributes.frozen = kept.adding(
             *(each for each in old.attributes.frozen.members if each.name.startswith("target-"))
         )
+    if uses.holders:
+        _fit_address(old, new)
     own_calls = find_uses(module, [new.name])[new.name].calls if lacking else []
     for index in lacking:
         abi = abi_of(_values(old)[index].frozen).members
@@ -178,6 +188,16 @@ def _fit_function(module: BaseModule, old: Function, new: Function, uses: Uses) 
         ]
         for attributes in (_values(new)[index], *at_calls):
             attributes.frozen = attributes.frozen.adding(*abi)
+
+
+def _fit_address(old: Function, new: Function) -> None:
+    """Let a call through a pointer accept the new function's address as it did the old one's."""
+    own = rows.find_all(new._entity.clauses, "attachment")
+    single = {each.split()[0] for each in own} - {"!type"}
+    added = [each for each in type_ids(old) if each not in own and each.split()[0] not in single]
+    new._entity.set_clause("attachment", *own, *added)
+    if new.is_definition and (old.alignment or 0) > (new.alignment or 0):
+        new.alignment = old.alignment
 
 
 def _values(function: Function) -> list[Attributes]:
@@ -231,6 +251,23 @@ def _check_returning(old: Function, new: Function) -> None:
         raise _refusal(old, new, f"{old.ref} returns twice, which works only in its caller's own frame")
     if "noreturn" in old.attributes and new.is_definition and _can_return(new):
         raise _refusal(old, new, f"{new.ref} can return, and no code follows a call of {old.ref}")
+    if "nounwind" in old.attributes and _is_seen_to_throw(new):
+        raise _refusal(old, new, f"{new.ref} throws, and no call of {old.ref} has a handler or a cleanup")
+
+
+def _is_seen_to_throw(function: Function) -> bool:
+    """Whether plain calls lead from it to a `throw`. What a declaration does cannot be seen."""
+    pending, seen = [function], {function}
+    while pending:
+        if _THROWS.fullmatch((each := pending.pop()).name):
+            return True
+        for site in each.call_sites if each.is_definition and "nounwind" not in each.attributes else ():
+            callee = each._module.find(called_global(site.call.callee.value.ref))
+            is_caught = site.call.opcode == "invoke" and "resume " not in each._entity.body_text()
+            if isinstance(callee, Function) and callee not in seen and not is_caught:
+                seen.add(callee)
+                pending.append(callee)
+    return False
 
 
 def _can_return(function: Function) -> bool:

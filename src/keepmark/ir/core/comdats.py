@@ -1,15 +1,20 @@
-"""The module's comdats."""
+"""The module's comdats.
+
+The linker keeps one module's copy of a comdat and discards the others, trusting that all define the same
+symbols. An edit that changes what a comdat defines must therefore part it from its namesakes.
+"""
 
 import re
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from functools import cached_property
 
 from keepmark.ir.core.views import ShownAsDict
 from keepmark.ir.errors import IRError
+from keepmark.ir.syntax.dialect import Dialect
 from keepmark.ir.syntax.document import Document, Kind, Lines, Statement
 from keepmark.ir.syntax.entities import GlobalEntity
 from keepmark.ir.syntax.keywords import SELECTION_KINDS
-from keepmark.ir.syntax.lexer import NAME, quote_name, unquote_name
+from keepmark.ir.syntax.lexer import NAME, quote_name, unquote_name, unused_name
 
 _LINE = re.compile(rf"(\$({NAME}) = comdat )(\w+)(\s*)")
 
@@ -17,8 +22,8 @@ _LINE = re.compile(rf"(\$({NAME}) = comdat )(\w+)(\s*)")
 class Comdats(ShownAsDict[str], MutableMapping[str, str]):
     """The selection kind of each comdat, such as `any`."""
 
-    def __init__(self, document: Document) -> None:
-        self._document = document
+    def __init__(self, document: Document, dialect: Dialect) -> None:
+        self._document, self._dialect = document, dialect
         self._released: set[str] = set()
 
     @cached_property
@@ -38,6 +43,24 @@ class Comdats(ShownAsDict[str], MutableMapping[str, str]):
     def _release(self, name: str) -> None:
         """Note that a member has left, so that the comdat may be empty now."""
         self._released.add(name)
+
+    def _keep_always(self, name: str) -> None:
+        """Have the linker keep this copy, whatever other modules hold. WebAssembly has no way to ask."""
+        if not self._dialect.triple.startswith("wasm"):
+            self[name] = "noduplicates" if (self._dialect.version or 13) < 13 else "nodeduplicate"
+
+    def _rename(self, names: Mapping[str, str]) -> None:
+        if not (selections := {old: self[old] for old in names if old in self}):
+            return
+        members = [(each, each.comdat) for each in self._members() if each.comdat in selections]
+        for old in selections:
+            self._document.remove(self._statements[old][0])
+        chosen = {}
+        for old, selection in selections.items():
+            chosen[old] = unused_name(names[old], self._statements, {})
+            self[chosen[old]] = selection
+        for member, comdat in members:
+            member.set_clause("comdat", f"comdat(${quote_name(chosen[comdat or ''])})")
 
     def _sweep(self) -> None:
         if self._released:

@@ -37,8 +37,8 @@ _METADATA_OF_MEMORY = words("alias.scope noalias tbaa tbaa.struct")
 
 def note_change(function: Function, change: Change) -> None:
     """Weaken the function's attributes now, and those of its callers when the module is next settled."""
-    if _weaken(function, change):
-        note_callers(function, change)
+    _weaken(function, change)
+    note_callers(function, change)  # A call may promise more than its callee does, as through an alias.
 
 
 def note_callers(callee: Global, change: Change) -> None:
@@ -73,7 +73,8 @@ def weaken_callers(module: BaseModule, weakened: dict[Global, Change]) -> None:
         for user in users.get(callee.name, ()):
             if isinstance(user, Function):
                 callers[user] = None
-            if isinstance(user, Alias) or (isinstance(user, Function) and _weaken(user, change)):
+            has_alias = any(isinstance(each, Alias) for each in users.get(user.name, ()))
+            if not isinstance(user, Function) or _weaken(user, change) or has_alias:
                 pending.append((user, change))
     for caller in callers:
         for site in caller.call_sites:

@@ -46,7 +46,7 @@ def as_type(module: BaseModule, type_: str, text: str) -> str:
         return cast(text, module._resolve(unquote_name(text[1:])).pointer_type, resolved)
     if re.fullmatch(r"-?[0-9]{1,400}", text):
         return literal(int(text), resolved)
-    if re.fullmatch(r"-?[0-9]+\.[0-9]*(?:[eE][-+]?[0-9]+)?", text) and resolved not in ("half", "bfloat"):
+    if re.fullmatch(r"-?[0-9]+\.[0-9]*(?:[eE][-+]?[0-9]+)?", text):
         return literal(float(text), resolved)
     is_wrong = (
         resolved != f"[{len(encode(unquote(text)))} x i8]"

@@ -118,6 +118,16 @@ class Global:
         allowed = self._linkages()
         if linkage not in allowed:
             raise IRError(f"{self.ref} cannot have the linkage {linkage!r}: choose from {', '.join(allowed)}")
+        if linkage in LOCAL_LINKAGES and not self.is_local and (comdat := self.effective_comdat):
+            # Another module's copy of the comdat could no longer stand in for this one.
+            dialect, is_key = self._module._dialect, comdat == self.name and linkage == "internal"
+            if dialect.triple.startswith("wasm") or (dialect.is_coff and not is_key):
+                self.comdat = None
+            else:
+                self._module.comdats._keep_always(comdat)
+        self._set_linkage(linkage)
+
+    def _set_linkage(self, linkage: str) -> None:
         if linkage in LOCAL_LINKAGES:
             self._entity.set_clause("visibility")
             self._entity.set_clause("dll")

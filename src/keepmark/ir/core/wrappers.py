@@ -11,17 +11,17 @@ from keepmark.ir.core.abi import (
     convention_and_result,
     passed_types,
     spaced,
+    type_ids,
 )
 from keepmark.ir.core.base import BaseModule
 from keepmark.ir.core.callees import Uses, find_uses, forget_old_callee
 from keepmark.ir.core.function import Function
 from keepmark.ir.errors import IRError
-from keepmark.ir.syntax import clauses as rows
 from keepmark.ir.syntax.lexer import quote_name
 from keepmark.ir.syntax.references import substituting
 
-# Control-flow integrity checks these before each indirect call.
-_TYPE_METADATA = re.compile(r"!(?:type|kcfi_type|func_sanitize)\s")
+# With a wrapper in between, these would find the wrapper where they look for the caller.
+_ASKS_FOR_CALLER = re.compile(r"@llvm\.(?:(?:addressof)?returnaddress|frameaddress[\w.]*\(i32 (?!0\)))")
 _NOT_CALLABLE = re.compile(r"\w+_(?:intrcc|signalcc|kernel)")
 # Other back ends do not hand on the registers that hold variable arguments.
 _FORWARDS_VARIABLE_ARGUMENTS = re.compile(r"x86_64|i[3-6]86|aarch64|arm64|\Z")
@@ -43,8 +43,8 @@ def define_like(
     assert isinstance(function, Function)
     own = code_generation_of(model.attributes.frozen)
     function.attributes.frozen = own if model.is_definition else shared.adding(*own.members)
-    attachments = rows.find_all(model._entity.clauses, "attachment")
-    function._entity.set_clause("attachment", *filter(_TYPE_METADATA.match, attachments))
+    function._entity.set_clause("attachment", *type_ids(model))
+    function.alignment = model.alignment  # A pointer to a C++ member function needs an even address.
     module._new_functions.add(function)
     return function
 
@@ -84,6 +84,8 @@ def _obstacle(module: BaseModule, function: Function, uses: Uses) -> str | None:
         return "it is an intrinsic"
     if "returns_twice" in attributes:
         return "it returns twice, which works only in its caller's own frame"
+    if _ASKS_FOR_CALLER.search(function._entity.body_text()):
+        return "it asks for its caller's address, and would get the wrapper's; add code to it with a Builder"
     if (
         "interrupt" in attributes
         or "signal" in attributes
@@ -115,7 +117,7 @@ def _forwarding(module: BaseModule, function: Function, name: str, uses: Uses) -
         and all(site.call.opcode == "call" and "nounwind" in site.function.attributes for site in uses.calls)
     )
     wrapper.attributes["nounwind"] = "nounwind" in function.attributes or is_never_unwound
-    for key in ("convergent", "strictfp"):
+    for key in ("alwaysinline", "convergent", "strictfp"):
         wrapper.attributes[key] = key in function.attributes
     wrapper.section = function.section
     if function.is_local:  # The linker may discard its comdat, and nothing outside that may refer to it.

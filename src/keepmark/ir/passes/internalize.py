@@ -32,13 +32,12 @@ class Internalize:
                 continue
             for member in members:
                 if not member.is_local:
-                    member.linkage = "internal"
+                    member._set_linkage("internal")
                     report(member.name, "became internal")
             if isinstance(group, str) and len(members) == 1:
                 members[0].comdat = None
-            elif isinstance(group, str) and not (module.triple or "").startswith("wasm"):
-                is_old = (module.llvm_version or 13) < 13
-                module.comdats[group] = "noduplicates" if is_old else "nodeduplicate"
+            elif isinstance(group, str):
+                module.comdats._keep_always(group)
 
 
 def _stays_visible(value: Global, needed: set[str]) -> bool:

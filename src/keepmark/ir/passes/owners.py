@@ -36,7 +36,7 @@ class Owners:
 
 
 def _source_name(value: Global) -> str:
-    return UNWRITTEN_SCOPE.sub("", readable(value.name.removeprefix("\1"))).replace(" ", "")
+    return UNWRITTEN_SCOPE.sub("", readable(value.name)).replace(" ", "")
 
 
 def _with_fewer_arguments(name: str) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import re
 
 from keepmark.ir.core.values import Global
+from keepmark.ir.matching import unlabelled
 from keepmark.ir.module import Module
 from keepmark.ir.passes.upgrade import has_retain
 
@@ -17,13 +18,23 @@ _RUNTIME_ROUTINE = re.compile(
     r"|__(?:aeabi|atomic|sync|mspabi|riscv|hexagon|emutls|gnu_[fhd]2[fh])_\w+|__tls_get_addr"
     r"|__[a-z]+(?:[qhpsdt]i|[bhsdxtk]f|[sdxt]c){1,2}[2-4]?"
 )
+# The optimiser turns a call of the first kind into one of the second, as in LLVM's SimplifyLibCalls.cpp.
+_STRINGS = "strlen strchr strcpy stpcpy strncpy stpncpy strcmp strncmp memchr memrchr mempcpy"
+_SIMPLIFIED = {
+    re.compile(r"f?printf|f?puts|fwrite"): "puts putchar fputs fputc fwrite iprintf fiprintf",
+    re.compile(r"v?sn?printf|st[rp]\w+|mem(?:r?chr|[pc]cpy)"): f"siprintf {_STRINGS}",
+    re.compile(r"[mr]e?alloc"): "malloc calloc",
+}
+# It also finds these in loops.
+_FROM_LOOPS = ("strlen", "wcslen", "memset_pattern16")
+_NAMES_A_HOOK = re.compile(r"instrument-function-.*|probe-stack|trap-func-name")
 _C_IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
 def names_in_assembly(module: Module) -> set[str]:
     """Every word of the module's assembly, also without the underscore that some targets put in front."""
     names = re.findall(r"[\w.$]+", "\n".join(module.asm))
-    return {*names, *(name.removeprefix("_") for name in names)}
+    return {each for name in names for each in (name, name.removeprefix("_"), f"\1{name}")}
 
 
 def section_bounds(value: Global) -> tuple[str, ...]:
@@ -46,9 +57,26 @@ def is_in_table(value: Global) -> bool:
     return any(bound.startswith("__") or value.module.find(bound) for bound in bounds)
 
 
+def _called_later(module: Module) -> set[str]:
+    """What the next optimiser or an instrumenting pass may add calls of."""
+    names = set(_FROM_LOOPS)
+    for name in map(unlabelled, module.functions):
+        if checked := re.fullmatch(r"__(\w+)_chk", name):
+            names.add(name := checked[1])
+        for given, made in _SIMPLIFIED.items():
+            names.update(made.split() if given.fullmatch(name) else ())
+    for attributes in module.attribute_groups.values():
+        names.update(
+            unlabelled(str(value)) for key, value in attributes.items() if _NAMES_A_HOOK.fullmatch(key)
+        )
+        names.update(["__fentry__"] * ("fentry-call" in attributes))
+    return names
+
+
 def preserved_names(module: Module) -> set[str]:
-    names = {*module.used, *module.compiler_used, *names_in_assembly(module)}
+    names, later = {*module.used, *module.compiler_used, *names_in_assembly(module)}, _called_later(module)
     for name, value in module.globals.items():
-        if has_retain(value) or is_in_table(value) or _RUNTIME_ROUTINE.fullmatch(name):
+        plain = unlabelled(name)
+        if has_retain(value) or is_in_table(value) or plain in later or _RUNTIME_ROUTINE.fullmatch(plain):
             names.add(name)
     return names

@@ -61,9 +61,7 @@ class Lowering:
         self.options, self.module, self.report = options, module, report
         self.triple = module.triple or ""
         self.is_macho = bool(re.search(r"-(apple|macho|darwin)", self.triple)) and "-elf" not in self.triple
-        self.is_coff = bool(re.search(r"windows|win32|mingw|cygwin|uefi", self.triple)) and not (
-            self.is_macho or self.triple.endswith("-elf")
-        )
+        self.is_coff = module._dialect.is_coff
         self.is_elf = not (self.is_macho or self.is_coff or re.match(r"wasm|.*-aix", self.triple))
 
     @cached_property

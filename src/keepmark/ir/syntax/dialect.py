@@ -56,6 +56,11 @@ class Dialect:
         return version
 
     @property
+    def is_coff(self) -> bool:
+        is_windows = re.search(r"windows|win32|mingw|cygwin|uefi", self.triple)
+        return bool(is_windows) and not self.triple.endswith(("elf", "macho"))
+
+    @property
     def writes_typed_pointers(self) -> bool:
         """With nothing to go by, typed pointers are what every release reads."""
         if self.pointers:
