@@ -21,6 +21,7 @@ QUESTIONS = (
     "check new --as-linker lld",
     "why new entry --all",
     "size new",
+    "stack new",
     "diff old new --max-growth 0",
     "cache",
 )

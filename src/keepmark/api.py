@@ -14,7 +14,7 @@ from keepmark.model.answers import Cut, Definition, Reference, Site, Step, Why
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.findings import Finding
 from keepmark.model.sizes import AddressRange, Branch, Diff, RegionMap, Row, Saving, Sizes, Tree
-from keepmark.model.stack import StackRow, Stacks, StackStep, Total, Unbounded
+from keepmark.model.stack import StackChange, StackPolicy, StackRow, Stacks, StackStep, Total, Unbounded
 from keepmark.model.startup import Action, Boot, Handler
 from keepmark.query import image
 from keepmark.query.opening import open_image
@@ -39,6 +39,7 @@ __all__ = [
     "Saving",
     "Site",
     "Sizes",
+    "StackChange",
     "StackRow",
     "StackStep",
     "Stacks",
@@ -145,12 +146,15 @@ class Image:
         With no `policy`, the nearest keepmark.toml applies.
         """
         from keepmark.explain.stack import stacks_of
+
+        return stacks_of(self._image, names, *self._stack_policies(policy))
+
+    def _stack_policies(self, policy: AnyPath | None) -> list[StackPolicy]:
         from keepmark.gate.policies import Policies
         from keepmark.query.items import LinkedImage
 
         linked = LinkedImage(self._image.record, [self._path])
-        policies = Policies(None if policy is None else os.fspath(policy)).of(linked)
-        return stacks_of(self._image, names, *(each.for_image(linked.names).stack for each in policies))
+        return Policies(None if policy is None else os.fspath(policy)).on_stack(linked)
 
     def check(
         self,
@@ -181,8 +185,13 @@ class Image:
         depth: int | None = None,
         top: int | None = None,
         max_growth: Mapping[str, int | str] | None = None,
+        stack: bool = False,
+        policy: AnyPath | None = None,
     ) -> Diff:
-        """What changed from this link to `new`. `max_growth` has an amount for `total` or for regions."""
+        """What changed from this link to `new`. `max_growth` has an amount for `total` or for regions.
+
+        Stack depths are compared for a small firmware, if the policy has a table `stack`, or with `stack`.
+        """
         from keepmark.explain.diff import diff
         from keepmark.policy.growth import exceeded
         from keepmark.query.groups import View
@@ -190,4 +199,9 @@ class Image:
         for each in (self, new):
             each._image.record.require_layout()
         found = diff(self._image, new._image, View(by, region, depth), top)
+        if stack or new._image.placement:
+            from keepmark.explain.stack import stack_changes
+
+            changes = stack_changes(self._image, new._image, new._stack_policies(policy), stack)
+            found = found._replace(stack=changes)
         return found._replace(exceeded=exceeded(found, max_growth or {}))

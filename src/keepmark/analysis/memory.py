@@ -12,10 +12,10 @@ from typing import NamedTuple
 from keepmark.link.script.model import Script
 from keepmark.link.script.values import Bounds
 from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.constants import EM_AVR
 from keepmark.objects.traits import Trait
 from keepmark.record.footprint import Footprint, Output, Region
 
-EM_AVR = 83
 # An AVR's memories all start at 0, so its linker tells them apart by these upper halves of an address. See
 # "Memory Sections" in the avr-libc manual.
 AVR_MEMORIES = {0x80: "RAM", 0x81: "EEPROM", 0x82: "FUSE", 0x83: "LOCK", 0x84: "SIGNATURE"}

@@ -14,7 +14,7 @@ import argparse
 import os
 
 import keepmark
-from keepmark.cli.options import add_script, add_top, add_view, most_rows, print_basis
+from keepmark.cli.options import add_policy, add_script, add_top, add_view, most_rows, print_basis
 from keepmark.errors import KeepmarkError
 from keepmark.model.evidence import EvidenceKind
 from keepmark.policy.model import TOTAL
@@ -47,6 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="[REGION=]AMOUNT",
         help="exit with 1 if the total, or a region, grew by more: 512, 2KiB or 1.5%%; may be repeated",
     )
+    parser.add_argument("--stack", action="store_true", help="compare stack depths even in a large firmware")
+    add_policy(parser)
     parser.add_argument("--format", choices=("text", "json", "markdown"), default="text")
     add_top(parser, for_people=15)
 
@@ -66,6 +68,8 @@ def run(arguments: argparse.Namespace) -> int:
         depth=arguments.depth,
         top=most_rows(arguments),
         max_growth=_limits(arguments.max_growth),
+        stack=arguments.stack,
+        policy=arguments.policy,
     )
     if arguments.format == "json":
         print(document(diff_json(found), found.evidence))

@@ -12,6 +12,7 @@ from keepmark.cli.options import add_image, add_policy, print_basis
 from keepmark.errors import KeepmarkError
 from keepmark.explain.basis import basis
 from keepmark.explain.diff import diff
+from keepmark.explain.stack import stacks_if_quick
 from keepmark.files import replacing
 from keepmark.gate.check import Gate
 from keepmark.gate.policies import Policies
@@ -51,8 +52,9 @@ def run(arguments: argparse.Namespace) -> int:
     gate = Gate([image], Policies(arguments.policy), image_only=image.is_lone)
     found = gate.verdict(baseline=arguments.baseline, shows_all=True)
     comparison = _compared(arguments.compare, old, image) if old else None
+    stacks = stacks_if_quick(image, Policies(arguments.policy).on_stack(image))
     with replacing(arguments.output) as stream:
-        stream.write(report_html(image, found, comparison).encode())
+        stream.write(report_html(image, found, comparison, stacks).encode())
     print_basis(basis(image.record), "html")
     return 0
 

@@ -1,15 +1,20 @@
 """Stack depths in words: each row with its path, and what to declare where it has no bound."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from keepmark.demangle import without_suffix
 from keepmark.errors import KeepmarkError
 from keepmark.model.findings import Place, Stop
-from keepmark.model.stack import StackPolicy, StackRow, Stacks, StackStep, Total, Unbounded, Why
+from keepmark.model.stack import StackChange, StackPolicy, StackRow, Stacks, StackStep, Total, Unbounded, Why
+from keepmark.objects.traits import Trait
 from keepmark.query.image import Image
-from keepmark.query.stack import Measured, StackUse, stack_use
+from keepmark.query.stack import Measured, StackUse, frames_of, stack_use
 from keepmark.stack.frames import Gap
 
+# The bytes of code that are measured when neither an option nor a table `stack` asks for it
+MOST_FOR_A_DIFF, MOST_FOR_A_REPORT = 16 << 10, 128 << 10
 NEEDS = (
     "that needs the file of a static, little-endian ELF image for Arm, AArch64, RISC-V or AVR, "
     "with symbols, that no hosted C library starts"
@@ -48,9 +53,13 @@ WORDS = {
 }
 
 
+def _not_measured(image: Image) -> KeepmarkError:
+    return KeepmarkError(f"{image.record.image_path}: its stack cannot be measured; {NEEDS}")
+
+
 def stacks_of(image: Image, names: Sequence[str], *policies: StackPolicy | None) -> Stacks:
     if not (use := stack_use(image, *policies)):
-        raise KeepmarkError(f"{image.record.image_path}: its stack cannot be measured; {NEEDS}")
+        raise _not_measured(image)
     if names:
         locations = dict.fromkeys(location for each in names for location in use.required(each))
         return Stacks(rows_of(use, list(map(use.measure, locations))), None, None)
@@ -63,9 +72,54 @@ def stacks_of(image: Image, names: Sequence[str], *policies: StackPolicy | None)
     return Stacks(rows, one, nested)
 
 
-def rows_of(use: StackUse, measured: Sequence[Measured]) -> list[StackRow]:
+def stacks_if_quick(image: Image, policies: Sequence[StackPolicy]) -> Stacks | None:
+    """For the report, which every image has."""
+    is_due = (policies or _code_size(image) <= MOST_FOR_A_REPORT) and frames_of(image)
+    return stacks_of(image, (), *policies) if is_due else None
+
+
+def _code_size(image: Image) -> int:
+    return sum(each.size for each in image.record.footprint.outputs if each.traits & Trait.CODE)
+
+
+def stack_changes(
+    old: Image, new: Image, policies: Sequence[StackPolicy], is_asked: bool
+) -> list[StackChange] | None:
+    """Of the rows, and of the functions that have budgets. None where they were not compared."""
+    if not (is_asked or policies or max(map(_code_size, (old, new))) <= MOST_FOR_A_DIFF):
+        return None
+    sides = []
+    for image in old, new:
+        if not (use := stack_use(image, *policies)):
+            if is_asked:
+                raise _not_measured(image)
+            return None
+        use.is_earlier = image is old
+        budgeted = [use.measure(at) for each in use.policy.budget for at in use.matching(each)]
+        # Of namesakes, the deepest stands for all.
+        rows = sorted(rows_of(use, [*use.roots, *budgeted], has_lines=False), key=lambda row: row.worst)
+        sides.append({without_suffix(row.name): row for row in rows})
+    before, after = sides
+    changes = (_change(name, before.get(name), after.get(name)) for name in after | before)
+    return sorted((each for each in changes if each.old != each.new), key=lambda each: -abs(each.delta))
+
+
+def _change(name: str, old: StackRow | None, new: StackRow | None) -> StackChange:
+    growth: Counter[str] = Counter()
+    if old and new:
+        for row, sign in zip(sorted((old, new), key=lambda each: each.worst), (-1, 1), strict=True):
+            for step in row.path:
+                growth[step.name] += sign * (step.frame + step.recursion)
+    function = next((each for each, size in growth.most_common(1) if size > 0), None)
+    return StackChange(
+        name, old and Total(old.worst, old.bounded), new and Total(new.worst, new.bounded), function
+    )
+
+
+def rows_of(use: StackUse, measured: Sequence[Measured], *, has_lines: bool = True) -> list[StackRow]:
     sites = [each.site for row in measured for each in row.path]
-    places = use.places(sites + [each.site for row in measured for each in row.gaps])
+    sites += [each.site for row in measured for each in row.gaps]
+    places: dict[int, Place] = use.places(sites) if has_lines else dict.fromkeys(sites, (None, None))
     return [
         StackRow(
             use.name_at(row.location) if row.path else f"(a task that {use.name_at(row.location)} starts)",

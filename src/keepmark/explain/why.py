@@ -15,6 +15,7 @@ from keepmark.link.formats import FORMATS
 from keepmark.model.answers import Definition, Site, Why
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Fate
+from keepmark.objects.elf import constants as elf
 from keepmark.objects.traits import Trait
 from keepmark.query import lookup
 from keepmark.query.calls import LARGE_LINK_EDGES
@@ -23,6 +24,7 @@ from keepmark.query.image import Image
 from keepmark.query.symtab import SymbolRef
 
 ADDRESS = re.compile(r"0[xX][0-9a-fA-F]+")
+FIRMWARE = (elf.EM_ARM, elf.EM_AARCH64, elf.EM_RISCV, elf.EM_AVR)
 NO_CUT = "There is none, since a root reaches it with no reference from your own code."
 NO_GC = "There is no cut, since this link does not collect unused sections."
 
@@ -44,12 +46,29 @@ def why(image: Image, name: str, is_thorough: bool) -> Why:
     else:
         found, notes = _named(image, name, search, is_thorough)
     kept = [each for each in found if each.chain]
+    if len(kept) == 1:
+        found = [_with_frame(image, each, is_thorough) if each.chain else each for each in found]
     if not record.options["gc_sections"] and any(each.complete and not each.cut for each in kept):
         notes.append(NO_GC)
     notes += _how_set(image, kept)
     notes += missing_lines(image, kept)
     suggestions = [] if found or notes else lookup.near_matches(image.symtab, name)
     return Why(found, record.evidence, suggestions, notes, site)
+
+
+def _with_frame(image: Image, kept: Definition, is_thorough: bool) -> Definition:
+    """Decoding takes several times as long as the rest, so a toolchain's function waits for `--all`."""
+    record, address = image.record, kept.address
+    if address is None or record.options.get("machine") not in FIRMWARE or record.options.get("is_dynamic"):
+        return kept
+    if not any(each.holds(address) and each.traits & Trait.CODE for each in record.footprint.outputs):
+        return kept
+    if not is_thorough and any(record.files[each].label == kept.object for each in record.system_files):
+        return kept
+    from keepmark.query.stack import frame_at  # with numpy
+
+    frame = frame_at(image, address)
+    return kept._replace(frame=frame.worst, is_frame_exact=frame.bounded) if frame else kept
 
 
 def _how_set(image: Image, kept: list[Definition]) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from keepmark.gate.coverage import Coverage, unchecked
+from keepmark.model.stack import StackPolicy
 from keepmark.policy.model import Policy
 from keepmark.policy.reader import nearest_policy, read_policy
 from keepmark.query.items import LinkedImage
@@ -27,6 +28,10 @@ class Policies:
 
     def of(self, image: LinkedImage) -> list[Policy]:
         return self._near([os.path.dirname(image.names[0])])
+
+    def on_stack(self, image: LinkedImage) -> list[StackPolicy]:
+        """The tables `stack` that apply to an image."""
+        return [table for each in self.of(image) if (table := each.for_image(image.names).stack) is not None]
 
     def around(self, images: Sequence[LinkedImage]) -> list[Policy]:
         return self._near([*self._folders, *(os.path.dirname(each.names[0]) for each in images)])

@@ -101,6 +101,9 @@ class Definition(NamedTuple):
     complete: bool | None = None
     roots: list[Rooted] | None = None
     referrers: list[Step] | None = None  # each with its edge to the definition
+    # `why` adds these to one function of a firmware.
+    frame: int | None = None  # the bytes of stack that it takes for itself
+    is_frame_exact: bool | None = None  # If not, as with `alloca`, that is a floor.
 
 
 class Why(list[Definition]):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from keepmark.model.answers import Definition
 from keepmark.model.evidence import EvidenceKind
+from keepmark.model.stack import StackChange
 
 GROUPINGS = ("symbol", "file", "archive", "root", "directory", "namespace", "template", "section")
 ORDERS = ("retained", "own")
@@ -220,3 +221,4 @@ class Diff(NamedTuple):
     exports_added: list[str]
     exports_removed: list[str]
     unloaded: list[Change]  # in the file's sections that take no room in memory, and so are not in `total`
+    stack: list[StackChange] | None = None  # None where depths were not compared

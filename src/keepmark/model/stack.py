@@ -64,6 +64,19 @@ class Stacks(NamedTuple):
     all_nested: Total | None
 
 
+class StackChange(NamedTuple):
+    """A row whose figure differs between two links. A side that lacks the row has None."""
+
+    name: str
+    old: Total | None
+    new: Total | None
+    function: str | None  # the one whose frame on the deepest path changed most
+
+    @property
+    def delta(self) -> int:
+        return (self.new.worst if self.new else 0) - (self.old.worst if self.old else 0)
+
+
 class StackPolicy(NamedTuple):
     """The table `stack` of keepmark.toml. The keys of each field are names or globs."""
 

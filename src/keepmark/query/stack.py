@@ -1,6 +1,5 @@
 """The rows of `keepmark stack`: depths from the machine code, joined with the policy, names and lines."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,7 +13,7 @@ from keepmark.machine.firmware import Firmware
 from keepmark.machine.processors import processor_for
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Place
-from keepmark.model.stack import StackPolicy, Why
+from keepmark.model.stack import StackPolicy, Total, Why
 from keepmark.objects.contents import Format, open_contents
 from keepmark.query.image import Image
 from keepmark.query.lines import SYSTEM_HEADER
@@ -30,6 +29,7 @@ from keepmark.stack.frames import Frames, Gap
 
 T = TypeVar("T")
 MOST_UNASKED = 10_000  # instructions
+MOST_FOR_A_FRAME = 500  # instructions of its callees
 # The annotations that keepmark.h spells
 BUDGET, CALLS = "keepmark.stack_budget", "keepmark.stack_calls"
 RECURSION, FRAME = "keepmark.stack_recursion", "keepmark.stack_frame"
@@ -64,17 +64,30 @@ def frames_of(image: Image) -> Frames | None:
     record = image.record
     if record.failure or record.options.get("machine") not in RUN_MACHINES or not image.placement:
         return None
-    if not os.path.isfile(record.image_path):
+    if not record.has_image:
         return None
     contents = open_contents(record.image_path)
     processor = processor_for(Firmware(contents)) if contents.format is Format.ELF else None
     return Frames(code) if processor and (code := Code(processor)).functions else None
 
 
+def frame_at(image: Image, address: int) -> Total | None:
+    """What the function that starts there takes for itself."""
+    if not (frames := frames_of(image)):
+        return None
+    if (
+        location := next((each for each in (address, address | 1) if each in frames.code.starts), None)
+    ) is None:
+        return None
+    frame = frames.glance_at(location, MOST_FOR_A_FRAME)
+    return Total(frame.size, not frame.gaps)
+
+
 class StackUse:
     def __init__(self, image: Image, frames: Frames, policy: StackPolicy) -> None:
         self._image, self._frames, self._code, self.policy = image, frames, frames.code, policy
         self.entries = Entries(frames)
+        self.is_earlier = False  # The policy was written for a later link, and may name what this one lacks.
 
     def name_at(self, location: int) -> str:
         return readable(self._code.name_at(location))
@@ -97,7 +110,7 @@ class StackUse:
         return sorted({location for each in (pattern, *names) for location in self._names.get(each, ())})
 
     def required(self, pattern: str, where: str = "") -> list[int]:
-        if found := self.matching(pattern):
+        if (found := self.matching(pattern)) or self.is_earlier:
             return found
         from difflib import get_close_matches
 

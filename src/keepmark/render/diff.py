@@ -10,6 +10,8 @@ from keepmark.model.answers import Definition
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Cause
 from keepmark.model.sizes import Change, Diff, Excess, FateChange, Group, Groups, Lone, RegionChange
+from keepmark.model.stack import StackChange
+from keepmark.render import stack
 from keepmark.render.documents import definition_json
 from keepmark.render.terminal import counted, printable, spans, styled
 
@@ -24,6 +26,7 @@ OPTIMISED = {
     Cause.UNREFERENCED.value: "collected after LTO",
 }
 UNLOADED = "Changed in the file, outside what is loaded"
+DEPTHS = "Changed in stack depth"
 MOST_EXPORTS = 20
 MARKUP = re.compile(r"[\\`*_~|<>\[\]&!#@$]")
 
@@ -61,6 +64,7 @@ def diff_lines(diff: Diff) -> Iterator[str]:
     if diff.unloaded:
         yield from ("", styled(UNLOADED, "bold"))
     yield from map(_change_line, diff.unloaded)
+    yield from ("", styled(DEPTHS, "bold"), *map(stack.change_line, diff.stack)) if diff.stack else ()
     for excess in diff.exceeded:
         yield f"{styled('error:', 'red')} {_excess(excess, printable)}"
 
@@ -93,6 +97,9 @@ def diff_markdown(diff: Diff) -> Iterator[str]:
     if diff.unloaded:
         yield from ("", f"#### {UNLOADED}")
         yield from _table("Name|Old:|New:|Change:", map(_change_cells, diff.unloaded))
+    if diff.stack:
+        yield from ("", f"#### {DEPTHS}")
+        yield from _table("Name|Old:|New:|Change:|Mostly in", map(_depth_cells, diff.stack))
 
 
 def diff_json(diff: Diff) -> dict[str, Any]:
@@ -144,6 +151,7 @@ def diff_json(diff: Diff) -> dict[str, Any]:
         "exports_added": diff.exports_added,
         "exports_removed": diff.exports_removed,
         "unloaded": list(map(change_json, diff.unloaded)),
+        "stack": None if diff.stack is None else list(map(stack.change_json, diff.stack)),
         "left_out": diff.left_out,
         "is_across_lto": diff.is_across_lto,
         "exceeded": [{"name": name, "delta": delta, "limit": limit} for name, delta, limit in diff.exceeded],
@@ -222,6 +230,11 @@ def _table(headings: str, rows: Iterator[list[str]]) -> Iterator[str]:
 
 def _change_cells(change: Change | RegionChange) -> list[str]:
     return [_code(change.name), *_figures(change)]
+
+
+def _depth_cells(change: StackChange) -> list[str]:
+    figures = stack.figure(change.old), stack.figure(change.new), f"{change.delta:+,}"
+    return [_code(change.name), *figures, _code(change.function) if change.function else ""]
 
 
 def _figures(change: Change | RegionChange) -> list[str]:

@@ -21,9 +21,10 @@ from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Fate
 from keepmark.model.findings import Finding, Severity
 from keepmark.model.sizes import Diff
+from keepmark.model.stack import Stacks
 from keepmark.query.image import Image
 from keepmark.query.startup import startup_of
-from keepmark.render import diff, startup
+from keepmark.render import diff, stack, startup
 from keepmark.render.check import grouped, summary_lines
 from keepmark.render.report_data import PageData
 from keepmark.render.terminal import counted, printable, spans
@@ -36,7 +37,7 @@ class Comparison(NamedTuple):
     by_group: list[Diff]
 
 
-def report_html(image: Image, check: Check, comparison: Comparison | None) -> str:
+def report_html(image: Image, check: Check, comparison: Comparison | None, stacks: Stacks | None) -> str:
     """`check` includes the notes that ask for nothing."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("keepmark.render"),
@@ -71,6 +72,8 @@ def report_html(image: Image, check: Check, comparison: Comparison | None) -> st
         savings=data.savings(),
         boot=boot_of(image) if startup_of(image) else None,
         startup=startup,
+        stacks=stacks,
+        stack=stack,
         comparison=comparison,
         reason=lambda group, sign: diff.reason(group, sign, quoted),
         remarks=lambda found: diff.remarks(found, printable),

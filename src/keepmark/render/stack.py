@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from keepmark.model.stack import StackRow, Stacks, Total
+from keepmark.model.stack import StackChange, StackRow, Stacks, Total
 from keepmark.render.documents import Json
 from keepmark.render.terminal import printable
 
@@ -14,12 +14,8 @@ def stack_lines(stacks: Stacks, shows_paths: bool) -> Iterator[str]:
     for row in stacks.rows:
         yield printable(f"{figure(row):>9}  {row.frame:>6,}  {row.kind:8}  {row.name}")
         yield from map(printable, _path_lines(row) if shows_paths else ())
-    if stacks.one_interrupt and stacks.all_nested and any(each.kind == "handler" for each in stacks.rows):
-        yield ""
-        yield (
-            f"The main stack takes {figure(stacks.one_interrupt)} bytes with one interrupt at a time, "
-            f"and {figure(stacks.all_nested)} if they all nest."
-        )
+    if sentence := main_stack(stacks):
+        yield from ("", sentence)
     rows_by_gap: dict[tuple[str, str], tuple[dict[str, None], dict[str, None]]] = {}
     for row in stacks.rows:
         for gap in row.unbounded:
@@ -32,7 +28,18 @@ def stack_lines(stacks: Stacks, shows_paths: bool) -> Iterator[str]:
         yield printable(f"  {fix}")
 
 
-def figure(total: StackRow | Total) -> str:
+def main_stack(stacks: Stacks) -> str:
+    if not stacks.all_nested or not any(each.kind == "handler" for each in stacks.rows):
+        return ""
+    return (
+        f"The main stack takes {figure(stacks.one_interrupt)} bytes with one interrupt at a time, "
+        f"and {figure(stacks.all_nested)} if they all nest."
+    )
+
+
+def figure(total: StackRow | Total | None) -> str:
+    if not total:
+        return "none"
     return f"{total.worst:,}" if total.bounded else f">= {total.worst:,}"
 
 
@@ -51,6 +58,24 @@ def stack_json(stacks: Stacks) -> Json:
         "rows": list(map(_row_json, stacks.rows)),
         "one_interrupt": _total_json(stacks.one_interrupt),
         "all_nested": _total_json(stacks.all_nested),
+    }
+
+
+def change_line(change: StackChange) -> str:
+    where = f", mostly in {change.function}" * (change.function not in (None, change.name))
+    return printable(
+        f"{change.delta:+12,}  {change.name} ({figure(change.old)} -> {figure(change.new)}){where}"
+    )
+
+
+def change_json(change: StackChange) -> Json:
+    name, old, new, function = change
+    return {
+        "name": name,
+        "old": _total_json(old),
+        "new": _total_json(new),
+        "delta": change.delta,
+        "function": function,
     }
 
 

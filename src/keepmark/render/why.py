@@ -79,6 +79,9 @@ def _definition_lines(definition: Definition) -> Iterator[str]:
         )
         stored = f", stored {_location(definition.load_address, definition.load_region)}" * is_copied
         yield f"    {styled('lies', 'cyan')} {printable(lies + stored)}"
+    if definition.frame is not None:
+        amount = "at least " * (not definition.is_frame_exact) + in_bytes(definition.frame)
+        yield f"    {styled('frame', 'cyan')} {amount} of stack"
     if definition.target:
         target = printable(", ".join(definition.target))
         yield f"    {styled('compiled with', 'cyan')} {target}, unlike most of the program"
@@ -163,6 +166,8 @@ def _answer_json(definition: Definition) -> dict[str, Any]:
             "unavoidable": definition.unavoidable,
             "cut": definition.cut and _cut_json(definition.cut),
             "complete": definition.complete,
+            "frame": definition.frame,
+            "is_frame_exact": definition.is_frame_exact,
         }
     if definition.roots is not None and definition.referrers is not None:
         fields["roots"] = [

@@ -5,6 +5,7 @@ shared prologue or the helper of a `switch`, is followed as a part of each funct
 """
 
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from math import inf
@@ -22,6 +23,7 @@ from keepmark.stack.terms import GIVEN, PROBED, STACK, UNKNOWN, Fact, Term, Valu
 
 MOST_DEPTHS = 12  # at one instruction; past this, a loop is taken to be growing the stack
 MOST_VISITS = 200  # of one block
+LARGEST_HELPER = 256  # bytes
 STACK_ARGUMENTS = 8  # how many words of them are followed
 OUTLINED = "OUTLINED_FUNCTION_"  # LLVM's MachineOutliner makes these, and they use their callers' registers.
 RESUMES = ("mepc", "sepc", "uepc")
@@ -68,6 +70,18 @@ class Frames:
     def of(self, location: int) -> Frame:
         self.finishes(location)
         return self._done[location]
+
+    def glance_at(self, location: int, most: int) -> Frame:
+        """One frame, after only so many instructions of its callees. The rest are taken to return."""
+        walk = _Walk(self.code, location)
+        steps = walk.run()
+        with suppress(StopIteration):
+            callee = next(steps)
+            most += len(self.code.decoded)
+            while True:
+                is_small = len(self.code.extent(callee)) <= LARGEST_HELPER
+                callee = steps.send(self._done[callee] if is_small and self.finishes(callee, most) else None)
+        return walk.frame
 
     def finishes(self, location: int, most: float = inf) -> bool:
         """Sum up a function and its callees, unless that takes more than so many instructions.
