@@ -23,7 +23,7 @@ from importlib import import_module
 from pathlib import Path
 
 from copies import differences
-from fixes import with_fix
+from fixes import with_fix, with_options
 from projects import Generator, Project
 
 from keepmark.cli.main import main as keepmark_main
@@ -115,6 +115,31 @@ def failed_fixes(project: Project, answers: list[dict]) -> Iterator[str]:
                 yield f"{answer['name']} ({cause}) is still lost after: {answer['fix']}"
 
 
+def failed_repairs(project: Project) -> Iterator[str]:
+    """Have `keepmark fix` mend every error that it can, build again, and look for each name in the image."""
+    status, output, messages = keepmark("fix", project.image, "--format", "json")
+    if status not in (0, 1) or messages:
+        yield messages.strip()
+        return
+    fixes = [each for each in json.loads(output)["fixes"] if each["edits"] or each["link"] or each["compile"]]
+    if not fixes or project.folds:
+        return
+    for archive in Path().rglob("*.a"):
+        archive.unlink()
+    commands = with_options(list(map(shlex.split, project.commands)), fixes)
+    runs = (subprocess.run(each, capture_output=True) for each in commands)
+    failed = next((each for each in runs if each.returncode), None)
+    if failed:
+        # What is kept now may refer to a name that these random projects define twice, or never.
+        if not re.search(rb"undefined|duplicate|multiple definition|discarded", failed.stderr):
+            yield f"the build fails after `keepmark fix`: {failed.stderr.decode()}"
+        return
+    present = dict(present_in(project))
+    for each in fixes:
+        if each["name"].startswith("km_") and each["name"] not in present:
+            yield f"{each['name']} ({each['code']}) is still lost after `keepmark fix`: {each['fix']}"
+
+
 def wrong_fates(project: Project, answers: list[dict]) -> list[str]:
     present = present_in(project)
     shared = ("inline", "common", *["weak"] * bool(project.stamp))
@@ -179,7 +204,7 @@ def build_and_compare(project: Project) -> list[str]:
     unexplained, answers = documents[0]["unexplained"], documents[1]["definitions"]
     faults = [f"{unexplained} unexplained sections"] * bool(unexplained) + wrong_fates(project, answers)
     faults += [] if project.stamp else differences(project.image)
-    return faults or list(failed_fixes(project, answers))
+    return faults or list(failed_fixes(project, answers)) or list(failed_repairs(project))
 
 
 def try_seed(seed: int, generator: type[Generator], size: int, keep: Path | None) -> tuple[int, list[str]]:

@@ -25,3 +25,20 @@ def with_fix(project: Project, answer: dict) -> Project | None:
             return None
     files = project.files | {answer["file"]: "\n".join(lines)}
     return replace(project, files=files, commands=[*project.commands[:-1], link])
+
+
+def with_options(commands, fixes):
+    """The words of each command, with the options that the JSON of `keepmark fix` asks for.
+
+    The last links.
+    """
+    *compiles, link = commands
+    for old, new in dict.fromkeys(
+        (each["replace"], tuple(each["with"])) for fix in fixes for each in fix["link"]
+    ):
+        link = [one for word in link for one in (new if word == old else [word])] + list(new) * (old is None)
+    options = [each for fix in fixes for each in fix["compile"]]
+    return [
+        words + [word for each in options if each["file"] in words for word in each["add"]]
+        for words in (*compiles, link)
+    ]

@@ -21,20 +21,3 @@ def edit(project, name, old, new):
 def is_kept(project, command, name, image="app"):
     project.build(command)
     return fate(project, name, image)[0] == "kept"
-
-
-def with_options(commands, fixes):
-    """The words of each command, with the options that the JSON of `keepmark fix` asks for.
-
-    The last links.
-    """
-    *compiles, link = commands
-    for old, new in dict.fromkeys(
-        (each["replace"], tuple(each["with"])) for fix in fixes for each in fix["link"]
-    ):
-        link = [one for word in link for one in (new if word == old else [word])] + list(new) * (old is None)
-    options = [each for fix in fixes for each in fix["compile"]]
-    return [
-        words + [word for each in options if each["file"] in words for word in each["add"]]
-        for words in (*compiles, link)
-    ]

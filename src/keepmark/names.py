@@ -116,6 +116,14 @@ def is_named_as_vector(name: str) -> bool:
     return re.fullmatch(r"[A-Z][A-Za-z\d]*_Handler|[A-Z\d_]+_IRQHandler|__vector_\d+", name) is not None
 
 
+def is_unexpanded_avr_vector(name: str) -> bool:
+    """avr-libc turns `ISR(INT0_vect)` into `__vector_1`, but only for a vector that the chip's header has.
+
+    Source: <avr/interrupt.h>, and avr-gcc's `-Wmisspelled-isr`.
+    """
+    return re.fullmatch(r"[A-Z][A-Za-z\d_]*_(?i:vect?|vector)|SIG_[A-Z\d_]+", name) is not None
+
+
 def is_like_a_vector_section(name: str) -> bool:
     """Source: `.isr_vector` (ST), `.vectors` (Arm, AVR), `.intvec` (TI) and `.traptable` (Infineon)."""
     return re.search(r"(?i)vect|intvec|trap_?table", name) is not None

@@ -100,7 +100,7 @@ def test_a_placed_static_local_may_go_with_its_function(project):
     assert findings(report) == {("_start::with_live", "not-emitted", "note")}
 
 
-def test_unmarked_handlers_that_replace_nothing_are_noted(project):
+def test_unmarked_handlers_that_replace_nothing(project):
     defaults = "".join(
         f"__attribute__((weak, noipa)) void {name}(void) {{}}" for name in ("on_tick", "on_key", "on_idle")
     )
@@ -111,7 +111,7 @@ def test_unmarked_handlers_that_replace_nothing_are_noted(project):
     }
     project.write(files).build(f"{LINK} -c {' '.join(files)}").run("ar rcs libkey.a key.o")
     report = project.build(f"{LINK} start.o tick.o libkey.a -o app").json("check app")
-    assert findings(report) == {("on_tick", "unreferenced", "note"), ("on_key", "member-not-loaded", "note")}
+    assert findings(report) == {("on_tick", "unreferenced", "note"), ("on_key", "member-not-loaded", "error")}
 
 
 def test_a_constructor_that_lto_runs_is_folded(project):

@@ -9,7 +9,8 @@ STARTUP = """
     #define VECTOR(name) void name(void) __attribute__((weak, alias("Default_Handler")));
     VECTOR(SysTick_Handler) VECTOR(TIM2_IRQHandler) VECTOR(TIM6_DAC_IRQHandler)
     __attribute__((used, section(".isr_vector")))
-    void (*const table[])(void) = {Reset_Handler, SysTick_Handler, TIM2_IRQHandler, TIM6_DAC_IRQHandler};
+    void (*const table[])(void) =
+        {(void (*)(void))0x20001000, Reset_Handler, SysTick_Handler, TIM2_IRQHandler, TIM6_DAC_IRQHandler};
 """
 SCRIPT = "ENTRY(Reset_Handler) SECTIONS { .text : { KEEP(*(.isr_vector)) *(.text*) } }"
 COMPILE = f"{ARM} -Os {SPLIT}"
@@ -117,3 +118,12 @@ def test_an_unused_driver_in_old_gccs_intermediate_code_is_no_error(project):
     project.write({"driver.c": driver, "main.c": "int main(void) { for (;;); }"})
     project.build(f"{gcc} -c driver.c main.c", "avr-gcc-ar rcs core.a driver.o", f"{gcc} main.o core.a -o fw")
     assert "also offers `count`" in project.run("keepmark check fw").stdout
+
+
+@pytest.mark.parametrize("options", ["", "-ffunction-sections -Wl,--gc-sections", "-flto -Wl,--gc-sections"])
+def test_an_avr_handler_for_a_vector_that_the_chip_lacks(project, options):
+    source = "#include <avr/interrupt.h>\nvolatile char n; int main(void) { for (;;); }\n"
+    project.write({"a.c": source + "ISR(INT0_vect) { n++; } ISR(TIM0_OVF_vect) { n--; }"})
+    project.build(f"avr-gcc -mmcu=atmega328p -Os -w {options} a.c -o app")
+    found = project.json("check app")["findings"]
+    assert [(each["name"], each["code"]) for each in found] == [("TIM0_OVF_vect", "default-handler")]

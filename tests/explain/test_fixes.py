@@ -107,7 +107,7 @@ def test_correcting_a_section_name(project):
     project.write({"a.c": READER + '__attribute__((used, section("tables"))) static int it = 1;'})
     project.build(command := f"{NATIVE} a.c -o app")
     _, code = lost(project, "it", "unreferenced")
-    edit(project, "a.c", 'section("tables")', code[0])
+    edit(project, "a.c", '"tables"', code[0])
     assert is_kept(project, command, "it")
 
 
@@ -130,7 +130,7 @@ def test_a_strong_handler_left_in_its_archive(project, beside):
     project.build(command := f"{NATIVE} start.o libbsp.a -o app")
     fix, code = lost(project, "on_tick", "member-not-loaded")
     assert "weak definition in start.c" in why(project, "on_tick")[1]["reason"]
-    assert code == ["-Wl,-u,tick_init"] if beside else fix.startswith("Link tick.o itself")
+    assert code == ["-Wl,-u,tick_init"] if beside else fix.endswith("or link tick.o itself.")
     project.build(f"{command} {code[0] if beside else 'tick.o'}")
     assert why(project, "on_tick")[0]["file"] == "tick.c"
 
@@ -174,7 +174,7 @@ def test_a_section_on_an_explicit_specialisation(project):
 def test_a_common_symbol_needs_a_section_to_be_retained(project, compiler):
     project.write({"a.c": f"{START}__attribute__((used)) int it;"})
     project.build(command := f"{compiler} -fcommon a.c -o app")
-    assert lost(project, "it", "unreferenced")[0] == "Give it an initialiser and add `retain`."
+    assert lost(project, "it", "unreferenced")[0] == "Give it an initialiser, and add `retain`."
     edit(project, "a.c", "used)) int it;", "used, retain)) int it = 0;")
     assert is_kept(project, command, "it")
 

@@ -36,3 +36,13 @@ def test_random_projects_agree_with_their_images(project, arguments):
     need("riscv64-linux-gnu-ld", "powerpc-linux-gnu-ld")
     report = project.run([sys.executable, FUZZ / "differential.py", "--jobs", 1, *arguments.split()]).stdout
     assert re.match(r"[1-9]\d* agree, 0 wrong", report)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["--first 990", "--format macho --first 7022"],
+    ids=["only dead code reads the bounds", "the only caller is a weak copy that lost"],
+)
+def test_a_fix_of_a_rare_kind_works(project, arguments):
+    report = project.run([sys.executable, FUZZ / "differential.py", "--seeds", 1, *arguments.split()]).stdout
+    assert report.startswith("1 agree, 0 wrong")

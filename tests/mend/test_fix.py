@@ -118,3 +118,30 @@ def test_a_new_keep_moves_no_code(project, linker):
         "id": ("mended", None)
     }
     assert project.run("arm-none-eabi-nm -n fw").stdout.split()[2::3] == ["_start", "id"]
+
+
+@pytest.mark.parametrize("markers", ["", "-P"])
+def test_the_source_of_a_preprocessed_script_is_edited(project, markers):
+    script = """
+        #define BASE 0x10000
+        /* The layout */
+        SECTIONS {
+          . = BASE;
+          .text : { *(.text*) }
+        #include "hooks.ldh"
+          .data : { *(.data*) }
+        }
+    """
+    hooks = "/* Tables */\n.hooks : { first = .;  *(.hooks) }\n"
+    source = """
+        __attribute__((used, section(".hooks"))) static const int hook = 1;
+        extern int first[]; int _start(void) { return first[0]; }
+    """
+    makefile = f"app: a.c out/board.ld\n\t{LINK} -nostdlib -static a.c -T out/board.ld -o app\n"
+    makefile += f"out/board.ld: ld/board.ld.S ld/hooks.ldh\n\tmkdir -p out; gcc -E {markers} $< -o $@\n"
+    project.write({"Makefile": makefile, "ld/board.ld.S": script, "ld/hooks.ldh": hooks, "a.c": source})
+    assert "`KEEP(*(.hooks))` at ld/hooks.ldh:2" in project.run("keepmark check -- make", status=1).stdout
+    os.utime(project.path / "ld/hooks.ldh")
+    assert states(project, "app", 1)["hook"][0] == "manual"
+    assert states(project, "-- make", 0) == {"hook": ("mended", None)}
+    assert (project.path / "ld/hooks.ldh").read_text() == hooks.replace("*(.hooks)", "KEEP(*(.hooks))")

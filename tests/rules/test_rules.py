@@ -21,8 +21,8 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+from fixes import with_options
 
-from fixing import with_options
 from keepmark import checks
 from keepmark.gate.rules import RULES
 from support import need

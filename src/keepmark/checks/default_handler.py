@@ -25,7 +25,7 @@ from keepmark.explain.typos import renaming, with_c_linkage
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Fix
-from keepmark.names import Likeness, initial, likeness
+from keepmark.names import Likeness, initial, is_unexpanded_avr_vector, likeness
 from keepmark.objects.traits import Binding
 from keepmark.policy.model import Policy
 from keepmark.policy.patterns import Patterns
@@ -44,6 +44,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     yield from (finding for _, finding in missed)
     told = {default for default, finding in missed if finding.severity == Severity.ERROR}
     yield from handlers.listed(policy, told)
+    yield from handlers.unknown_to_the_chip()
 
 
 class _Handlers:
@@ -78,6 +79,13 @@ class _Handlers:
             )
             if how and not is_right and (meant in self._vectors or how is Likeness.SURE):
                 yield self._defaults[meant], self._misspelt(self._defaults[meant], function, how)
+
+    def unknown_to_the_chip(self) -> Iterator[Finding]:
+        for function in self._weak.unused_functions() if self._image.winner("__bad_interrupt") else ():
+            if is_unexpanded_avr_vector(name := function.c_name):
+                message = f"`{name}` is in no slot of the vector table: this chip has no vector of that name"
+                fix = "Use a name from the chip's header in `ISR()`."
+                yield CODE.finding(name, function.place, message, fix).error_if(function.object.is_loaded)
 
     def listed(self, policy: Policy, told: set[Symbol]) -> Iterator[Finding]:
         image, patterns, defaults = self._image, Patterns(policy.handlers), defaultdict(list)

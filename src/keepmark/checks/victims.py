@@ -13,7 +13,7 @@ from keepmark.model.fates import UNNEEDED, Cause, Mark
 from keepmark.model.findings import Finding
 from keepmark.model.fixes import Fix
 from keepmark.model.units import Marked
-from keepmark.names import is_fall_through_section, is_ordinary_section
+from keepmark.names import is_fall_through_section, is_ordinary_section, is_unexpanded_avr_vector
 from keepmark.objects.traits import Binding
 from keepmark.query.items import LinkedImage, Symbol
 from keepmark.query.tables import Tables
@@ -91,7 +91,9 @@ class Victims:
 
     def of(self, symbol: Symbol, cause: Cause) -> Verdict:
         assert symbol.marked
-        if _yields_by_design(symbol, cause):
+        # For a handler that no vector leads to, `default-handler` has the advice that helps.
+        is_stray = is_unexpanded_avr_vector(symbol.name) and self._image.winner("__bad_interrupt")
+        if is_stray or _yields_by_design(symbol, cause):
             return HARMLESS
         if cause is Cause.SCRIPT_DISCARD and (verdict := self._discarded(symbol)):
             return verdict

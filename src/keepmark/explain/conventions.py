@@ -2,14 +2,12 @@
 
 import os
 
-from keepmark.graph.kinds import UNREACHED
 from keepmark.link.coff import rules as coff_rules
 from keepmark.link.elf import rules as elf_rules
 from keepmark.link.facts import bounds_of
 from keepmark.model.evidence import Driver
 from keepmark.model.fixes import Change, Hint, LinkOption
 from keepmark.objects.coff.constants import SCN_LNK_COMDAT
-from keepmark.objects.traits import NO_ROW
 from keepmark.query.symtab import SymbolRef, Symtab
 from keepmark.record import codec
 
@@ -92,14 +90,7 @@ class Elf(Conventions):
         if not section or record.options.get("start_stop_gc"):
             return False
         counts_bounds = elf_rules.rules_of(record.linker).start_stop != "never"
-        return counts_bounds and any(map(self._may_be_read, bounds_of(section)))
-
-    def _may_be_read(self, bound: str) -> bool:
-        """Of a bound that stayed undefined, it is not known whether the code that reads it is live."""
-        record, row = self._record, self._symtab.winner_named(bound)
-        if row == NO_ROW:
-            return record.name_number(bound) is not None
-        return record.nodes.cause[record.definitions.node[row]] != UNREACHED
+        return counts_bounds and any(map(self._symtab.may_be_read, bounds_of(section)))
 
     def why_mark_failed(self, sym: SymbolRef) -> str | None:
         if "retain" in sym.marks:

@@ -8,7 +8,7 @@ from keepmark.link.script.model import Place as ScriptLine
 from keepmark.model.fixes import Action, Change, CompileOption, Edit, Hint, code_span
 from keepmark.names import is_c_family
 from keepmark.objects.traits import NO_ROW
-from keepmark.query.symtab import SymbolRef, Symtab, shown_path
+from keepmark.query.symtab import SymbolRef, Symtab
 
 # An input section description, such as `*crt0.o(SORT(.a.*) .b)`. It nests three deep at most.
 DESCRIPTION = re.compile(r"(?<![^\s{;(])(?!KEEP\b)[^\s(){};]+\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
@@ -72,7 +72,7 @@ def compile_with(symtab: Symtab, sym: SymbolRef, *words: str) -> Change:
 
 
 def edit_script(symtab: Symtab, action: Action, place: ScriptLine, target: str, text: str) -> Edit:
-    return Edit(action, shown_path(place.path, symtab.record.directory), place.line, target, text)
+    return Edit(action, *symtab.script_line(place), target, text)
 
 
 def as_written(symtab: Symtab, pattern: Pattern) -> str | None:

@@ -41,7 +41,7 @@ def keep_pattern(symtab: Symtab, pattern: Pattern) -> Change:
     """Put a line of the script under KEEP as it stands, since the order of its entries may bound a table."""
     alone, written = f"KEEP({pattern.file}({pattern.section}))", as_written(symtab, pattern)
     if written is None:
-        return Hint(f"write `{alone}` at {pattern.place.path}:{pattern.place.line}")
+        return Hint(f"write `{alone}` at {symtab.script_line(pattern.place)}")
     beside = (each for each in symtab.script.patterns if each.position == pattern.position)
     if any(CATCH_ALL.fullmatch(each.section) for each in beside):
         return _keep_beside(symtab, pattern, written, alone)
@@ -143,10 +143,10 @@ def discarding(symtab: Symtab, sym: SymbolRef) -> Pattern | None:
 
 
 def way_past(discard: Pattern, symtab: Symtab, sym: SymbolRef) -> Fix:
-    path, line = discard.place
-    if path == DEFAULT_PATH:
+    if discard.place.path == DEFAULT_PATH:
         return Fix.of("give the section another name")
-    return Fix.of(f"add `{keep_statement(symtab, sym)}` to an output section above {path}:{line}")
+    where = symtab.script_line(discard.place)
+    return Fix.of(f"add `{keep_statement(symtab, sym)}` to an output section above {where}")
 
 
 def keep_statement(symtab: Symtab, sym: SymbolRef) -> str:

@@ -145,7 +145,7 @@ def _overridden(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
         )
     if symtab.has(record.section_of(winner), Trait.SYNTHETIC):
         places = [each.place for each in symtab.script.assignments if each.name == record.symbol(winner)]
-        where = f"{places[-1].path}:{places[-1].line}" if places else "the linker"
+        where = symtab.script_line(places[-1]) if places else "the linker"
         return _hinted(
             f"the assignment at {where} replaces it", "remove that assignment, or write it with PROVIDE"
         )
@@ -205,13 +205,13 @@ def _script_discard(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
     fix = way_past(pattern, symtab, sym)
     if pattern.place.path == DEFAULT_PATH:
         return Diagnosis(f"the linker's built-in script discards section `{section.name}`", fix)
-    where = f"{pattern.place.path}:{pattern.place.line}"
+    where = symtab.script_line(pattern.place)
     reason = (
         f"`{pattern.file}({pattern.section})` under /DISCARD/ at {where} takes its section `{section.name}`"
     )
     if (keeping := symtab.script.keeping(section, linker)) and not keeping.discards:
         return _hinted(
-            f"{reason} before the KEEP on line {keeping.place.line}",
+            f"{reason} before the KEEP on line {symtab.script_line(keeping.place).line}",
             f"move the /DISCARD/ at {where} below that KEEP",
         )
     return Diagnosis(reason, fix)

@@ -18,6 +18,7 @@ from keepmark.files import MIB, read_limited
 from keepmark.gate.check import Check
 from keepmark.gate.freshness import Freshness
 from keepmark.hosts import as_text, relative_path
+from keepmark.link.script.model import Place
 from keepmark.mend.c_source import Editor
 from keepmark.mend.text import NotEditableError, Replacement, Text, overlap
 from keepmark.model.findings import Finding, Severity
@@ -121,14 +122,26 @@ class Plan:
         real = Path(path).resolve()
         if not real.is_relative_to(self._top) or ".git" in real.relative_to(self._top).parts:
             raise NotEditableError(f"{path} lies outside the project")
-        if (stamp := self._inputs(image).get(str(real))) is None:
+        stamp = self._inputs(image).get(str(real))
+        if not stamp and not (image and _is_source_of_script(real, image)):
             raise NotEditableError(f"no record of a link says what {path} held when it was built")
-        if stamp.digest != digest_of(path):
+        if stamp and stamp.digest != digest_of(path):
             raise NotEditableError(f"{path} has changed since the build")
-        if stamp.is_generated or is_generated(real):
+        if (stamp and stamp.is_generated) or is_generated(real):
             raise NotEditableError(f"{path} is generated")
         if not real.stat().st_mode & 0o222:
             raise NotEditableError(f"{path} is read-only")
+
+
+def _is_source_of_script(path: Path, image: LinkedImage) -> bool:
+    """The link never read it, so only its age can show that the preprocessed script was made from it."""
+    for script in image.record.scripts:
+        copy = Path(image.shown(script.path))
+        lines = range(1, script.text.count("\n") + 2)
+        sources = {image.symtab.script_line(Place(script.path, line)).path for line in lines}
+        if copy.is_file() and path in {Path(each).resolve() for each in sources} - {copy.resolve()}:
+            return path.stat().st_mtime_ns <= copy.stat().st_mtime_ns
+    return False
 
 
 def _on_line(script: Text, edit: Edit) -> int:

@@ -84,16 +84,24 @@ class Fates:
             if caller in earlier_names(record.symbol(row))
         ]
         # An inline caller that lost to its twin has the same code.
-        rows = [
-            record.definitions.winner[row] if record.sections.is_duplicate[record.section_of(row)] else row
-            for row in rows
-        ]
+        rows = [record.definitions.winner[row] if self._has_twin(row, sym) else row for row in rows]
         causes = [self.loss(SymbolRef(sym.file, row)) for row in rows if row != NO_ROW]
         if None in causes or Cause.INLINED in causes:
             return Cause.INLINED
         if not causes or Cause.UNEXPLAINED in causes:
             return Cause.UNEXPLAINED
         return Cause.LTO_DROPPED if set(causes) == {Cause.LTO_DROPPED} else Cause.UNREFERENCED
+
+    def _has_twin(self, caller: int, inlined: SymbolRef) -> bool:
+        """Mach-O takes any weak function for a copy, but only a file with the static can have its code."""
+        record, marked = self._record, inlined.marked
+        winner = record.definitions.winner[caller]
+        if not record.sections.is_duplicate[record.section_of(caller)]:
+            return False
+        if winner == NO_ROW or not marked or marked.is_external:
+            return True
+        units = self._symtab.units.get(record.file_of(winner), [])
+        return not units or any(each.name == marked.name for unit in units for each in unit.definitions)
 
     def _ignored_mark_would_keep(self, sym: SymbolRef) -> bool:
         marked, symtab = sym.marked, self._symtab

@@ -429,7 +429,7 @@ class LinkedImage(Image):
         return any(each.path == LTO_OUTPUT for each in self.record.files)
 
     def script_line(self, place: ScriptLine) -> Place:
-        return self.shown(place.path), place.line
+        return self.symtab.script_line(place)
 
     def shown(self, path: str) -> str:
         """A path of the link command, as it reads from the working folder."""

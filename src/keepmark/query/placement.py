@@ -15,7 +15,7 @@ from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fixes import Action, Edit, Fix
 from keepmark.objects.traits import NO_ROW, SymbolKind, Trait
 from keepmark.query.bounds import Bounds
-from keepmark.query.symtab import SymbolRef, Symtab, shown_path
+from keepmark.query.symtab import SymbolRef, Symtab
 from keepmark.record.addresses import Addresses
 from keepmark.record.footprint import Output
 
@@ -159,7 +159,7 @@ class Placement:
 
     def line(self, place: Place | None) -> str:
         """As ` (board.ld:12)`, or nothing."""
-        return f" ({shown_path(place.path, self._record.directory)}:{place.line})" if place else ""
+        return f" ({self._symtab.script_line(place)})" if place else ""
 
     def title(self, output: str) -> str:
         """An output section's name, with the script's line for it."""
@@ -189,10 +189,8 @@ class Placement:
         """How to have sections placed within the bounds of ordinary `.data` or `.bss`."""
         if not (end := self.end_of(kind)):
             return None
-        path = shown_path(end.place.path, self._record.directory)
-        return Fix.of(
-            Edit(Action.INSERT_BEFORE, path, end.place.line, end.name, f"*({wildcards}) . = ALIGN(4);")
-        )
+        path, line = self._symtab.script_line(end.place)
+        return Fix.of(Edit(Action.INSERT_BEFORE, path, line, end.name, f"*({wildcards}) . = ALIGN(4);"))
 
     def end_of(self, kind: str) -> Assignment | None:
         """The first symbol after the rule for `.data` or `.bss` that code reads, or else the last."""

@@ -2,21 +2,27 @@
 
 import os
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from functools import cache, cached_property
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from keepmark import demangle
+from keepmark.graph.kinds import UNREACHED
 from keepmark.hosts import with_slashes
-from keepmark.link.facts import LTO_OUTPUT, State
-from keepmark.link.script.model import InputSection, Pattern, Script
+from keepmark.link.facts import LTO_OUTPUT, NameTrait, State
+from keepmark.link.script.model import InputSection, Pattern, Place, Script
 from keepmark.link.script.sources import Role, parse_scripts
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.units import Compiler, Marked, Unit
 from keepmark.objects.elf.constants import SHF_ALLOC
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
+from keepmark.record import codec
 from keepmark.record.reader import Record
+
+if TYPE_CHECKING:
+    from keepmark.query.templates import Preprocessed
 
 # A static that LTO made global, to use it from another of its outputs
 PROMOTED = re.compile(r"\.(llvm|lto_priv)\.\d|\.[\da-f]{32}$")
@@ -122,6 +128,19 @@ class Symtab:
         if self.record.evidence is EvidenceKind.IMAGE:  # Its script is only what a map shows of one.
             return None
         return next((source.path for source in self.record.scripts if source.role == Role.MAIN), None)
+
+    def script_line(self, place: Place) -> Place:
+        """As it reads from here, and in the script's source if the link read a preprocessed copy."""
+        script = self._preprocessed.get(place.path)
+        path, line = (script and script.origin(place.line)) or place
+        return Place(shown_path(path, self.record.directory), line)
+
+    @cached_property
+    def _preprocessed(self) -> "dict[str, Preprocessed]":
+        from keepmark.query.templates import Preprocessed  # which is slow to import
+
+        own = (each for each in self.record.scripts if each.role in (Role.MAIN, Role.INCLUDED, Role.VERSION))
+        return {each.path: Preprocessed(each.path, each.text, self.record.directory) for each in own}
 
     @cached_property
     def bounded_sections(self) -> set[str]:
@@ -237,6 +256,17 @@ class Symtab:
     def winner_named(self, symbol: str) -> int:
         number = self.record.name_number(symbol)
         return NO_ROW if number is None else self.record.names.winner[number]
+
+    def may_be_read(self, symbol: str) -> bool:
+        """Whether live code refers to a symbol, defined or not. An old record may not tell who does."""
+        record, row = self.record, self.winner_named(symbol)
+        if row != NO_ROW:
+            return record.nodes.cause[record.definitions.node[row]] != UNREACHED
+        uses, number = record.part(codec.NAME_USES), record.name_number(symbol)
+        if uses is None or number is None:
+            return self.name_has(symbol, NameTrait.REFERENCED)
+        users = uses.source[bisect_left(uses.name, number) : bisect_right(uses.name, number)]
+        return any(record.nodes.cause[node] != UNREACHED for node in users)
 
     def name_has(self, symbol: str, trait: int) -> bool:
         number = self.record.name_number(symbol)

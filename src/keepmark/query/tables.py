@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keepmark.graph.kinds import UNREACHED, Edge, Root
-from keepmark.link.facts import NameTrait, bounds_of
+from keepmark.link.facts import bounds_of
 from keepmark.link.script.expression import Expression
 from keepmark.link.script.model import Assignment, Output, Pattern
 from keepmark.link.script.sources import DEFAULT_PATH
@@ -55,9 +55,7 @@ class Tables:
         for bound in self._implied_bounds(section):
             if nodes := self._readers_of(bound) - self._copiers(pattern):
                 return self._reader(nodes, bound)._replace(is_sure=not self._is_cleared(sym))
-            if self._symtab.winner_named(bound) == NO_ROW and self._symtab.name_has(
-                bound, NameTrait.REFERENCED
-            ):
+            if self._symtab.winner_named(bound) == NO_ROW and self._symtab.may_be_read(bound):
                 return Reader("other code", bound, True)  # no entry is left, so nothing defines the bound
         if not pattern or pattern.discards:
             return None
@@ -82,7 +80,7 @@ class Tables:
             or GENERAL.fullmatch(pattern.section)
         ):
             return None
-        where, output = f"{pattern.place.path}:{pattern.place.line}", self._output(pattern)
+        where, output = self._symtab.script_line(pattern.place), self._output(pattern)
         if pattern.keep:
             return f"nothing names it, and the KEEP at {where} is there to hold it"
         if pattern.position <= min(each.position for each in self._script.patterns if not each.discards):

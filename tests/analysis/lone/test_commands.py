@@ -87,7 +87,8 @@ def test_a_handler_that_is_still_the_weak_default(project):
             {(void (*)(void))0x20001000, Reset_Handler, SVC_Handler, SysTick_Handler};
     """
     project.write({"a.c": source, "keepmark.toml": 'handlers = ["SVC_Handler", "SysTick_Handler"]'})
-    project.run("arm-none-eabi-gcc -mcpu=cortex-m3 -nostdlib -ffunction-sections -e Reset_Handler a.c -o app")
+    options = "-nostdlib -ffunction-sections -Wl,--sort-section=name -e Reset_Handler"
+    project.run(f"arm-none-eabi-gcc -mcpu=cortex-m3 {options} a.c -o app")
     assert [each["name"] for each in project.json("check app --image-only")["findings"]] == [
         "SysTick_Handler"
     ]
