@@ -73,10 +73,27 @@ class Image:
         """For an image with no record: what the answers rest on and what they lack, in a sentence or two."""
         return basis(self._image.record)
 
-    def why(self, name: str, *, all: bool = False) -> Why:
-        """A list of the definitions that `name` means, empty if there is none."""
+    def why(self, name: str, *, all: bool = False, policy: AnyPath | None = None) -> Why:
+        """A list of the definitions that `name` means, empty if there is none.
+
+        Cuts avoid the policy's `vendor` folders. With no `policy`, the nearest keepmark.toml applies.
+        """
         self._require_symbols()
+        self._set_vendor(policy)
         return why(self._image, name, is_thorough=all)
+
+    def _set_vendor(self, policy: AnyPath | None) -> None:
+        from keepmark.policy.model import nearest_policy
+
+        self._image.nodes.set_vendor(())
+        if policy is not None or nearest_policy(".") or nearest_policy(os.path.dirname(self._path)):
+            from keepmark.gate.policies import Policies
+            from keepmark.policy.vendor import set_vendor
+            from keepmark.query.items import LinkedImage
+
+            linked = LinkedImage(self._image.record, [self._path])
+            policies = Policies(None if policy is None else os.fspath(policy)).of(linked)
+            set_vendor(self._image, (each.for_image(linked.names) for each in policies))
 
     def _require_symbols(self) -> None:
         if is_stripped(self._image.record):
@@ -183,6 +200,7 @@ class Image:
         *,
         region: str | None = None,
         depth: int | None = None,
+        sort: str = "change",
         top: int | None = None,
         max_growth: Mapping[str, int | str] | None = None,
         stack: bool = False,
@@ -198,7 +216,7 @@ class Image:
 
         for each in (self, new):
             each._image.record.require_layout()
-        found = diff(self._image, new._image, View(by, region, depth), top)
+        found = diff(self._image, new._image, View(by, region, depth), top, sort)
         if stack or new._image.placement:
             from keepmark.explain.stack import stack_changes
 

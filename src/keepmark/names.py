@@ -46,6 +46,16 @@ def is_tls_callback_section(name: str) -> bool:
     return re.match(r"\.CRT\$XL[B-Y]", name) is not None
 
 
+def is_implicit(name: str) -> bool:
+    """Whether a compiler refers to it unasked, so that no line of the source could drop the reference.
+
+    `name` is demangled. Sources: the Itanium C++ ABI, Arm's EHABI, and GCC's manual, Standards.
+    """
+    cxx = r".*::~.*|operator delete.*|(vtable|typeinfo|VTT) .*|_Unwind_\w+|__g(xx|cc)_personality_\w+"
+    helpers = r"__cxa_(end_cleanup|guard_\w+|pure_virtual)|__(cxa|aeabi)_atexit|__aeabi_unwind_cpp_pr\d"
+    return re.fullmatch(rf"{cxx}|{helpers}|(__aeabi_)?mem(cpy|move|set|clr)\d?", name) is not None
+
+
 def is_static_initialiser(symbol: str) -> bool:
     """Whether a C++ compiler wrote it to construct a file's objects.
 

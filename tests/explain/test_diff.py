@@ -3,6 +3,7 @@ import html
 import pytest
 from markdown_it import MarkdownIt
 
+import keepmark
 from keepmark.render.diff import OPTIMISED
 from samples import ODD_FILE, ODD_SHOWN, SPLIT
 
@@ -110,3 +111,18 @@ def test_names_stay_text_in_markdown(odd):
     assert f"<code>{html.escape(ODD_FILE)}:4</code>" in page
     assert not any(tag in page for tag in ("<img", "<b>", "<em>", "<a "))
     assert "\x1b" not in odd.run("keepmark diff plain app").stdout
+
+
+def test_the_order_of_changes_and_the_line_of_a_new_edge(project):
+    source = """volatile char a[%d], b[%d], c[%d];
+        __attribute__((noipa)) int extra(void) { return 1; }
+        int _start(void) { return a[0] + b[0] + c[0] %s; }"""
+    for name, values in {"old": (900, 100, 5000, ""), "new": (100, 400, 5200, "+ extra()")}.items():
+        project.write({"a.c": source % values})
+        project.build(f"gcc -g -O1 {SPLIT} -nostdlib -static -Wl,--gc-sections a.c -o {name}")
+    old, new = (keepmark.open(project.path / each) for each in ("old", "new"))
+    for sort, order in {"change": "abc", "growth": "bca", "size": "cba"}.items():
+        names = [each.name for each in old.diff(new, sort=sort).changed]
+        assert [each for each in names if len(each) == 1] == list(order)
+    text = project.run("keepmark diff old new --sort growth --top 1").stdout
+    assert "+300  b (100 -> 400)" in text and "_start -> extra, at a.c:3" in text

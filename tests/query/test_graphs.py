@@ -86,6 +86,15 @@ def test_a_cut_removes_its_target_and_frees_what_it_says(graph, target, own):
         assert search.freed_by(cut) == freed
 
 
+@settings(deadline=None)
+@given(graphs(), st.permutations(range(TOP)), st.sets(nodes))
+def test_what_earlier_searches_found_changes_no_cut(graph, targets, own):
+    search, known = upstream(*graph), {}
+    for target in targets:
+        question = [target], lambda source, *_: source in own
+        assert search.nearest_cut(*question, known) == search.nearest_cut(*question)
+
+
 def test_a_search_stops_at_its_limit():
     parents = [TOP, *range(TOP - 1)]
     with pytest.raises(OutOfStepsError):

@@ -85,7 +85,9 @@ class _Handlers:
             if is_unexpanded_avr_vector(name := function.c_name):
                 message = f"`{name}` is in no slot of the vector table: this chip has no vector of that name"
                 fix = "Use a name from the chip's header in `ISR()`."
-                yield CODE.finding(name, function.place, message, fix).error_if(function.object.is_loaded)
+                yield CODE.finding(name, function.exact_place, message, fix).error_if(
+                    function.object.is_loaded
+                )
 
     def listed(self, policy: Policy, told: set[Symbol]) -> Iterator[Finding]:
         image, patterns, defaults = self._image, Patterns(policy.handlers), defaultdict(list)
@@ -130,7 +132,7 @@ class _Handlers:
             is_sure = name.lower() == meant.lower()
         doubt = f"Rename it `{meant}`, if it is meant to replace that."
         message = f"nothing refers to `{name}`, while {state}"
-        return CODE.finding(name, function.place, message, fix if is_sure else doubt).error_if(is_sure)
+        return CODE.finding(name, function.exact_place, message, fix if is_sure else doubt).error_if(is_sure)
 
     def _not_replacing(self, default: Symbol, function: Symbol) -> Finding:
         symtab, name = self._image.symtab, default.c_name
@@ -146,7 +148,7 @@ class _Handlers:
                 with_c_linkage(symtab, function.sym),
             )
         message = f"`{name}` is not the vector's handler, because {reason}: {self._holds(default)}"
-        return CODE.finding(name, function.place, message, fix)
+        return CODE.finding(name, function.exact_place, message, fix)
 
     def _lost(self, default: Symbol, function: Symbol) -> Finding:
         """It goes under the cause of the loss.
@@ -159,7 +161,7 @@ class _Handlers:
             _is_called(default) and not function.object.is_loaded and self._can_only_be_handler(function)
         )
         message += f"; live code calls the weak default of {default.whereabouts}" * is_sure
-        found = CODE.finding(function.name, function.place, message, fix).error_if(is_sure)
+        found = CODE.finding(function.name, function.exact_place, message, fix).error_if(is_sure)
         return found._replace(code=str(function.loss))
 
     def _holds(self, default: Symbol) -> str:

@@ -1,7 +1,8 @@
-"""The image, or its part in a memory region, is larger than `budget` in keepmark.toml allows.
+"""The image, or a part of it, is larger than `budget` in keepmark.toml allows.
 
 The total is the size of all the sections that take room in the running program. A region's use runs to the
-end of its last section, and counts the initial values that are stored there.
+end of its last section, and counts the initial values that are stored there. A directory or an archive counts
+the own bytes of its files.
 
 Bad:
 
@@ -18,6 +19,7 @@ from keepmark.checks import incomplete
 from keepmark.checks.rule import Needs, rule
 from keepmark.explain.wording import in_bytes
 from keepmark.model.findings import Code, Finding, Severity
+from keepmark.policy.budgets import spending
 from keepmark.policy.model import TOTAL, Policy
 from keepmark.query.items import LinkedImage
 
@@ -26,18 +28,18 @@ CODE = Code("over-budget", Severity.ERROR, __doc__)
 
 @rule(CODE, needs=Needs.SECTIONS, keys=("budget",))
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
-    used = {region.name.lower(): region.used for region in image.regions} | {TOTAL: image.total}
-    for key, limit in policy.budget.items():
-        size, place = used.get(key.lower()), policy.place("budget", key)
-        if size is None and (image.regions or image.is_lone):
-            # Another image has the region. A watched link that has none at all is a hosted program.
-            message = f"{image.title} shows no region {key}, so that budget was not checked there"
-            fix = 'Put the budget in the table `[image."NAME"]` of the images that have the region.'
-            yield incomplete.CODE.finding(key, place, message, fix).error_if(image.is_lone and image.regions)
-        elif size is not None and size > limit:
-            where = "" if key.lower() == TOTAL else f" of {key}"
-            message = (
-                f"{image.title} takes {in_bytes(size)}{where}, {size - limit:,} over the budget of {limit:,}"
-            )
+    for each in spending(image, policy):
+        what = each.what
+        place = policy.place(what.by, what.part) if what.by else policy.place("budget", what.region)
+        if each.obstacle:
+            message = f"{image.title} {each.obstacle}, so that budget was not checked there"
+            # A watched link that lacks the region is not the image that the budget is for.
+            has_region = what.region.lower() in (TOTAL, *(region.name.lower() for region in image.regions))
+            is_error = has_region or (image.is_lone and image.regions)
+            yield incomplete.CODE.finding(what.name, place, message, each.remedy).error_if(is_error)
+        elif each.excess:
+            subject = f"the {what.by} {what.part} in {image.title}" if what.by else image.title
+            taken = in_bytes(each.size) + f" of {what.region}" * (what.region.lower() != TOTAL)
+            message = f"{subject} takes {taken}, {each.excess:,} over the budget of {each.limit:,}"
             fix = "See what costs most with `keepmark size`, or what grew with `keepmark diff`."
-            yield CODE.finding(key, place, message, fix, excess=size - limit)
+            yield CODE.finding(what.name, place, message, fix, excess=each.excess)

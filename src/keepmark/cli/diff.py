@@ -17,6 +17,7 @@ import keepmark
 from keepmark.cli.options import add_policy, add_script, add_top, add_view, most_rows, print_basis
 from keepmark.errors import KeepmarkError
 from keepmark.model.evidence import EvidenceKind
+from keepmark.model.sizes import CHANGE_ORDERS
 from keepmark.policy.model import TOTAL
 from keepmark.record.container import LAST_GOOD, SUFFIX
 from keepmark.render.diff import diff_json, diff_lines, diff_markdown
@@ -40,6 +41,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_script(parser)
     add_view(parser)
+    parser.add_argument(
+        "--sort",
+        choices=CHANGE_ORDERS,
+        default="change",
+        help="what puts a changed row first: its change either way, its growth, or its new size",
+    )
     parser.add_argument(
         "--max-growth",
         action="append",
@@ -66,6 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.by,
         region=arguments.region,
         depth=arguments.depth,
+        sort=arguments.sort,
         top=most_rows(arguments),
         max_growth=_limits(arguments.max_growth),
         stack=arguments.stack,

@@ -11,7 +11,7 @@ import argparse
 import sys
 
 import keepmark
-from keepmark.cli.options import add_image, print_basis
+from keepmark.cli.options import add_image, add_policy, print_basis
 from keepmark.render.documents import document
 from keepmark.render.terminal import printable
 from keepmark.render.why import why_json, why_lines
@@ -30,11 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="list each root, direct referrer and line, and search with no limit",
     )
+    add_policy(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     image = keepmark.open(arguments.image, map=arguments.map, script=arguments.script)
-    answer = image.why(arguments.name, all=arguments.all)
+    answer = image.why(arguments.name, all=arguments.all, policy=arguments.policy)
     if arguments.format == "json":
         print(document(why_json(answer), answer.evidence))
     elif answer and arguments.format == "dot":

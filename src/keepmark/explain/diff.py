@@ -4,20 +4,33 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property
+from typing import TypeVar
 
 import numpy as np
 
+from keepmark.errors import KeepmarkError
 from keepmark.explain.definitions import describe_marks
 from keepmark.explain.equal_terms import Terms, equal_terms
 from keepmark.explain.file_changes import differences, export_changes, uncompared, unloaded_changes
 from keepmark.graph.arrays import Ints, among
 from keepmark.graph.kinds import NO_NODE
 from keepmark.link.facts import LTO_OUTPUT
-from keepmark.model.answers import Definition
+from keepmark.model.answers import Definition, Site
 from keepmark.model.evidence import EvidenceKind, weakest
 from keepmark.model.fates import Cause, Fate
-from keepmark.model.sizes import Change, Diff, FateChange, Group, Groups, Lone, OmittedChanges, Pull
+from keepmark.model.sizes import (
+    CHANGE_ORDERS,
+    Change,
+    Diff,
+    FateChange,
+    Group,
+    Groups,
+    Lone,
+    OmittedChanges,
+    Pull,
+)
 from keepmark.objects.traits import NO_ROW
+from keepmark.query.chains import references_in
 from keepmark.query.fates import remoteness
 from keepmark.query.groups import NO_SYMBOL, View, grouped_definitions
 from keepmark.query.image import Image
@@ -29,26 +42,32 @@ from keepmark.query.symtab import SymbolRef
 NOT_DEFINED = "not-defined"  # no input has it: it was not written, or the compiler inlined or dropped it
 ALIASED = "aliased"  # its name stands for another definition's bytes
 SHOWN_IN_A_GROUP = 5
+Amount = TypeVar("Amount", int, Ints)
 NO_SIZED_SYMBOL = "(strings, padding and all else that no symbol covers)"
 # ThinLTO inlines a copy, and leaves the original for the linker to collect.
 BY_THE_OPTIMISER = {Cause.INLINED, Cause.LTO_DROPPED, Cause.UNREFERENCED}
 
 
-def diff(old: Image, new: Image, view: View, most: int | None) -> Diff:
-    """Each list holds its `most` largest entries, or all. Except by symbol, all bytes are in `changed`."""
+def diff(
+    old: Image, new: Image, view: View, most: int | None, sort: str = "change", whole_groups: bool = False
+) -> Diff:
+    """Each list holds its first `most` entries, or all. Except by symbol, all bytes are in `changed`."""
+    if sort not in CHANGE_ORDERS:
+        raise KeepmarkError(f"cannot sort by {sort!r}; the choices are {', '.join(CHANGE_ORDERS)}")
     terms = equal_terms(old, new, view)
     old, new, view = terms.old, terms.new, terms.view
     lones: list[tuple[list[Lone], Groups]] = [([], Groups(0, 0, [], 0))] * 2
     if view.by == "symbol":
         before, after = _sides(terms, view)
-        lones = [after.lacking_in(before, most), before.lacking_in(after, most)]
-        changed, count = _changes(before, after, most)
+        members = SHOWN_IN_A_GROUP if most and not whole_groups else None
+        lones = [after.lacking_in(before, most, members), before.lacking_in(after, most, members)]
+        changed, count = _changes(before, after, most, sort)
     else:
         if terms.richer and view.by != "section":
             changed = differences(*_symbol_group_sizes(terms, view))
         else:
             changed = differences(_group_sizes(old, view), _group_sizes(new, view))
-        changed, count = changed[:most], len(changed)
+        changed, count = _in_order(changed, sort)[:most], len(changed)
     (appeared, gained), (vanished, lost) = lones
     added, removed = export_changes(old, new)
     evidence = weakest([old.record.evidence, new.record.evidence])
@@ -130,17 +149,27 @@ def _fate_changes(old: Image, new: Image) -> Iterator[FateChange]:
             yield FateChange(mark.name, was, mark)
 
 
-def _changes(before: "_Side", after: "_Side", most: int | None) -> tuple[list[Change], int]:
-    """The largest changes of size among what both links hold, and how many there are."""
+def _rank(old: Amount, new: Amount, sort: str) -> Amount:
+    """The lowest comes first."""
+    return -new if sort == "size" else old - new if sort == "growth" else -abs(new - old)
+
+
+def _in_order(changes: list[Change], sort: str) -> list[Change]:
+    return sorted(changes, key=lambda change: _rank(change.old, change.new, sort))
+
+
+def _changes(before: "_Side", after: "_Side", most: int | None, sort: str) -> tuple[list[Change], int]:
+    """The first changes of size among what both links hold, and how many there are."""
     _, olds, news = np.intersect1d(before.keys, after.keys, assume_unique=True, return_indices=True)
-    growth = np.abs(after.sizes[news] - before.sizes[olds])
-    order = np.argsort(-growth, kind="stable")[: np.count_nonzero(growth)]
+    differs = before.sizes[olds] != after.sizes[news]
+    olds, news = olds[differs], news[differs]
+    order = np.argsort(_rank(before.sizes[olds], after.sizes[news], sort), kind="stable")[:most]
     changes = [
-        Change(after.name(int(new)), int(before.sizes[old]), int(after.sizes[new]))
-        for old, new in zip(olds[order[:most]], news[order[:most]], strict=True)
+        Change(after.name(new), int(before.sizes[old]), int(after.sizes[new]), *after.identity(new))
+        for old, new in zip(olds[order].tolist(), news[order].tolist(), strict=True)
     ]
     others = differences(before.other_bytes(), after.other_bytes())
-    return sorted(changes + others, key=lambda change: -abs(change.delta))[:most], len(order) + len(others)
+    return _in_order(changes + others, sort)[:most], len(olds) + len(others)
 
 
 class _Side:
@@ -163,9 +192,15 @@ class _Side:
         self.sizes: Ints = np.bincount(self._entries, counted, len(self.keys)).astype(np.int64)
         self.has_lto = _has_lto(image) and not is_uneven
         self._pulls: dict[int, Pull] = {}
+        self._sites: dict[int, list[Site]] = {}  # of the reference that leads to a node
 
     def name(self, entry: int) -> str:
         return self._symtab.name_of(int(self._rows[entry]))
+
+    def identity(self, entry: int) -> tuple[str, str]:
+        """Its symbol and its object."""
+        row = int(self._rows[entry])
+        return self._record.symbol(row), self._record.files[self._record.file_of(row)].label
 
     def groups(self, view: View) -> dict[int, str]:
         """The group of each key."""
@@ -181,7 +216,8 @@ class _Side:
         others = {name: int(amount[self._column]) for name, amount in overheads(footprint)}
         return Counter({NO_SYMBOL: int(unnamed)} | others)
 
-    def lacking_in(self, other: "_Side", most: int | None) -> tuple[list[Lone], Groups]:
+    def lacking_in(self, other: "_Side", most: int | None, members: int | None) -> tuple[list[Lone], Groups]:
+        """Each group lists its `members` largest, or all."""
         entries = np.flatnonzero(~among(self.keys, other.keys))
         entries = entries[self.sizes[entries] > 0] if self._region else entries
         entries = entries[np.argsort(-self.sizes[entries], kind="stable")]
@@ -195,12 +231,8 @@ class _Side:
 
         @cache
         def lone(entry: int) -> Lone:
-            row, node = int(self._rows[entry]), node_of[entry]
-            label = self._record.files[self._record.file_of(row)].label
-            via = self._pull(heads.get(node, node))
-            return Lone(
-                self.name(entry), self._record.symbol(row), label, int(self.sizes[entry]), causes[entry], via
-            )
+            via = self._pull(heads.get(node_of[entry], node_of[entry]))
+            return Lone(self.name(entry), *self.identity(entry), int(self.sizes[entry]), causes[entry], via)
 
         totals = len(entries), int(self.sizes[entries].sum())
         grouped: defaultdict[int | str, list[int]] = defaultdict(list)
@@ -210,9 +242,17 @@ class _Side:
         by_size = sorted(
             ((sum(map(sizes.__getitem__, each)), each, key) for key, each in grouped.items()), reverse=True
         )
-        shown = SHOWN_IN_A_GROUP if most else None
+        if self._record.has_image and self._image.lines.are_any:  # A record's objects may have changed.
+            shown = [
+                *entries[:most].tolist(),
+                *(one for _, each, _ in by_size[:most] for one in each[:members]),
+            ]
+            firsts = {heads.get(node_of[entry], node_of[entry]) for entry in shown}
+            ends = [one for node in firsts for one in references_in(self._image.chains.stops_to(node)[-2:])]
+            self._image.lines.fetch(ends)
+            self._sites = {target: self._image.lines.of(source, target) for source, target in ends}
         groups = [
-            Group(isinstance(key, str), len(each), size, list(map(lone, each[:shown])))
+            Group(isinstance(key, str), len(each), size, list(map(lone, each[:members])))
             for size, each, key in by_size[:most]
         ]
         return list(map(lone, entries[:most].tolist())), Groups(*totals, groups, len(by_size) - len(groups))
@@ -259,5 +299,6 @@ class _Side:
             named = [node for node, _ in before if nodes.definition[node] != NO_ROW]
             source = kept.step(named[-1] if named else before[0][0]).name if before else None
             roots = [] if named else kept.root_kinds(self._image.chains.path_to(head)[0])
-            self._pulls[head] = Pull(source, kept.step(head).name, edge.label, roots)
+            file, line = sites[0][:2] if (sites := self._sites.get(head)) else (None, None)
+            self._pulls[head] = Pull(source, kept.step(head).name, edge.label, roots, file, line)
         return self._pulls[head]

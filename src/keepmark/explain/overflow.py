@@ -8,7 +8,10 @@ import numpy as np
 
 from keepmark.errors import KeepmarkError
 from keepmark.explain.wording import cut_sentence, in_bytes
+from keepmark.graph.kinds import Edge
 from keepmark.model.answers import Cut
+from keepmark.names import is_implicit
+from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.query.cuts import STEPS_IN_A_SMALL_LINK, CutSearch
 from keepmark.query.image import Image
 from keepmark.query.sizes import column_of
@@ -26,7 +29,45 @@ def explain_overflow(image: Image, region: Region, excess: int) -> tuple[str, st
     clause = f"it needs {region.used:,} and has {region.length:,}{_reserved(image, region.name, excess)}"
     clause += f"; most is retained by {', '.join(named)}" * bool(nodes)
     clause += _growth(image.record, region.name, region.used)
-    return clause, _cuts(image, region.name, excess, [node for node, _ in nodes])
+    costliest = [node for node, _ in nodes]
+    buffers = [node for node in costliest if _is_buffer(image, node)]
+    # A buffer goes only with the code that uses it.
+    users = (user for node in buffers for user in image.nodes.referrers(node, Edge.REFERENCE)[:MOST_NAMED])
+    tried = [each for each in dict.fromkeys([*costliest, *users]) if each not in buffers]
+    cuts, is_enough = _cuts(image, region.name, excess, tried)
+    if not (shrinking := _shrinking(image, buffers, excess)):
+        return clause, cuts
+    return clause, f"{shrinking} Or r{cuts[1:]}" if is_enough else shrinking
+
+
+def can_be_removed(cut: Cut) -> bool:
+    """Whether it is worth proposing: a call of a destructor, say, goes only when its object does."""
+    return not all(is_implicit(each.target) for each in cut.references)
+
+
+def _is_buffer(image: Image, node: int) -> bool:
+    """Code cannot do without its zeroed variables, as an allocator cannot without its heap."""
+    record = image.record
+    output = record.sections.output[record.nodes.section[node]]
+    is_zeroed = output != NO_ROW and record.footprint.outputs[output].traits & Trait.ZERO_FILL
+    return bool(is_zeroed) and record.nodes.definition[node] != NO_ROW and image.nodes.is_own(node)
+
+
+def _shrinking(image: Image, buffers: list[int], excess: int) -> str:
+    """A sentence on the largest of them, if they could give up the excess and still be of use."""
+    sizes = {node: image.record.nodes.weight[node] for node in buffers}
+    largest = sorted(buffers, key=lambda node: -sizes[node])[:MOST_NAMED]
+    enough = [node for node in largest if sizes[node] > excess]
+    if sum(sizes[node] for node in largest) <= excess:
+        return ""
+    steps = {node: image.nodes.step(node) for node in enough or largest}
+    named = (
+        f"`{step.name}` ({image.nodes.source(node)[0] or step.object}, {in_bytes(sizes[node])})"
+        for node, step in steps.items()
+    )
+    if enough:
+        return f"Make {' or '.join(named)} smaller by {in_bytes(excess)}."
+    return f"Make {' and '.join(named)} smaller by {in_bytes(excess)} in all."
 
 
 def _costliest(image: Image, region: str) -> list[tuple[int, int]]:
@@ -65,10 +106,14 @@ def _growth(record: Record, region: str, used: int) -> str:
     return ""
 
 
-def _cuts(image: Image, region: str, excess: int, nodes: list[int]) -> str:
-    """The cut that is enough and costs the least of the user's own code; or else several together."""
+def _cuts(image: Image, region: str, excess: int, nodes: list[int]) -> tuple[str, bool]:
+    """The cut that is enough and costs the least of the user's own code; or else several together.
+
+    The flag says whether that makes the region fit.
+    """
     search = CutSearch(image, STEPS_IN_A_SMALL_LINK)
-    cuts = {node: each.cut for node, each in zip(nodes, search.of(nodes), strict=True) if each.cut}
+    found = zip(nodes, search.of(nodes), strict=True)
+    cuts = {node: each.cut for node, each in found if each.cut and can_be_removed(each.cut)}
 
     def saving(cut: Cut | None) -> int:
         return cut.regions.get(region, 0) if cut else 0
@@ -76,10 +121,10 @@ def _cuts(image: Image, region: str, excess: int, nodes: list[int]) -> str:
     enough = [node for node, cut in cuts.items() if saving(cut) >= excess]
     if enough:
         enough.sort(
-            key=lambda node: (image.nodes.is_own(node), len(cuts[node].references), saving(cuts[node]))
+            key=lambda node: (image.nodes.is_users(node), len(cuts[node].references), saving(cuts[node]))
         )
         first, *others = dict.fromkeys(cut_sentence(cuts[node]) for node in enough)
-        return " ".join([first, *(f"Or r{each[1:]}" for each in others[: MOST_NAMED - 1])])
+        return " ".join([first, *(f"Or r{each[1:]}" for each in others[: MOST_NAMED - 1])]), True
     chosen: list[int] = []
     best = None
     for node in sorted(cuts, key=lambda node: -saving(cuts[node])):
@@ -88,8 +133,7 @@ def _cuts(image: Image, region: str, excess: int, nodes: list[int]) -> str:
         if saving(cut := search.of_all([*chosen, node]).cut) > saving(best):
             chosen, best = [*chosen, node], cut
     if not best:
-        return ""
+        return "", False
     left = excess - saving(best)
-    return cut_sentence(best, MOST_CUTS) + f" {in_bytes(left)} more must go, or the region must grow." * (
-        left > 0
-    )
+    rest = f" {in_bytes(left)} more must go, or the region must grow." * (left > 0)
+    return cut_sentence(best, MOST_CUTS) + rest, left <= 0

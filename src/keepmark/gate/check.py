@@ -23,6 +23,7 @@ from keepmark.policy.allow import Allowed
 from keepmark.policy.baseline import compare_with_baseline
 from keepmark.policy.model import Policy
 from keepmark.policy.reader import refuse_unknown_codes, refuse_unknown_regions
+from keepmark.policy.vendor import set_vendor
 from keepmark.query.image import SectionCounts
 from keepmark.query.inferred import unwatched_count
 from keepmark.query.items import LinkedImage
@@ -106,6 +107,7 @@ class Gate:
         policies.enter(images, coverage)
         for image in images:
             own = [each.for_image(image.names) for each in policies.of(image)]
+            set_vendor(image, own)
             findings = (_located(each, image) for each in self._findings(image, own))
             self._add(findings, own, image)
             policies.strike_off(image, coverage)

@@ -6,8 +6,8 @@ from functools import cache
 
 from keepmark.gate.coverage import Coverage, unchecked
 from keepmark.model.stack import StackPolicy
-from keepmark.policy.model import Policy
-from keepmark.policy.reader import nearest_policy, read_policy
+from keepmark.policy.model import Policy, nearest_policy
+from keepmark.policy.reader import read_policy
 from keepmark.query.items import LinkedImage
 from keepmark.query.sources import files_under
 from keepmark.record.container import SUFFIX

@@ -31,6 +31,13 @@ class Hop(NamedTuple):
     kind: int
 
 
+class Behind(NamedTuple):
+    """The nearest cut for one node, and the nodes that lie between the two."""
+
+    cut: tuple[Pair, ...]
+    nodes: tuple[int, ...]
+
+
 class Upstream:
     NODE_STEPS = 6  # what visiting a node costs, in edges
 
@@ -69,13 +76,29 @@ class Upstream:
         return found[::-1]
 
     def nearest_cut(
-        self, targets: Collection[int], can_cut: Callable[[int, int, int], bool]
+        self,
+        targets: Collection[int],
+        can_cut: Callable[[int, int, int], bool],
+        known: dict[int, Behind | None] | None = None,
     ) -> set[Pair] | None:
         """The last edges on the way to `targets` that can be cut; None if some path has no such edge.
 
-        `can_cut` is given an edge's source, target and kind.
+        `can_cut` is given an edge's source, target and kind. Searches with the same `can_cut` may share
+        `known`, so that each stops at the targets of earlier ones.
         """
-        behind, pending, cut = set(targets), list(targets), set()
+        known = {} if known is None else known
+        found = self._behind(targets, can_cut, known)
+        if len(targets) == 1:
+            known[next(iter(targets))] = found
+        return None if found is None else set(found.cut)
+
+    def _behind(
+        self,
+        targets: Collection[int],
+        can_cut: Callable[[int, int, int], bool],
+        known: dict[int, Behind | None],
+    ) -> Behind | None:
+        behind, pending, cut = set(targets), list(targets), set[Pair]()
         while pending:
             node = pending.pop()
             start, end = self._span(self._index.first_referrer, node)
@@ -86,12 +109,16 @@ class Upstream:
                     continue
                 if can_cut(source, node, kind):
                     cut.add((source, node))
-                elif source == self.top:
+                elif source == self.top or (source in known and known[source] is None):
                     return None
+                elif earlier := known.get(source):
+                    self._steps -= len(earlier.cut) + len(earlier.nodes)
+                    cut.update(earlier.cut)
+                    behind.update(earlier.nodes)
                 else:
                     behind.add(source)
                     pending.append(source)
-        return {pair for pair in cut if pair[0] not in behind}
+        return Behind(tuple(pair for pair in cut if pair[0] not in behind), tuple(behind))
 
     def freed_by(self, cut: set[Pair]) -> set[int]:
         """The nodes that no root reaches without these edges. All lie below them in the spanning tree."""

@@ -9,6 +9,7 @@ from keepmark.model.stack import StackChange
 
 GROUPINGS = ("symbol", "file", "archive", "root", "directory", "namespace", "template", "section")
 ORDERS = ("retained", "own")
+CHANGE_ORDERS = ("change", "growth", "size")
 
 
 class RegionUse(NamedTuple):
@@ -129,6 +130,8 @@ class Pull(NamedTuple):
     target: str
     edge: str
     roots: list[str]  # the kinds of root, if the first of the two is one that only this link has
+    file: str | None = None  # of the reference, where debug information tells it
+    line: int | None = None
 
 
 class Lone(NamedTuple):
@@ -164,6 +167,8 @@ class Change(NamedTuple):
     name: str
     old: int
     new: int
+    symbol: str | None = None  # with `object`, this tells a definition from its namesakes in the new link
+    object: str | None = None
 
     @property
     def delta(self) -> int:

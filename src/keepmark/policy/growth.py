@@ -1,18 +1,16 @@
 """Limits on how much an image may grow from one link to the next."""
 
-import re
 from collections.abc import Mapping
 
 from keepmark.errors import KeepmarkError
 from keepmark.model.sizes import Diff, Excess, RegionChange
-from keepmark.policy.reader import hint, size_of
-
-PERCENTAGE = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) *%")
+from keepmark.policy.model import Percentage
+from keepmark.policy.reader import amount_of, hint
 
 
 def exceeded(diff: Diff, limits: Mapping[str, int | str]) -> list[Excess]:
     """`limits` has, for `total` or a region, a size or a percentage of the old size."""
-    changes = {change.name.lower(): change for change in (*diff.regions, RegionChange(*diff.total))}
+    changes = {change.name.lower(): change for change in (*diff.regions, RegionChange(*diff.total[:3]))}
     found = []
     for name, amount in limits.items():
         if (change := changes.get(name.lower())) is None:  # such a limit would never fail
@@ -23,10 +21,8 @@ def exceeded(diff: Diff, limits: Mapping[str, int | str]) -> list[Excess]:
             raise KeepmarkError(
                 f"the growth of {change.name} is unknown: the {side} link shows no such region"
             )
-        if share := PERCENTAGE.fullmatch(str(amount).strip()):
-            limit = int(change.old * float(share[1]) / 100)
-        else:
-            limit = size_of(f"max growth of {name}", amount)
+        allowed = amount_of(f"max growth of {name}", amount)
+        limit = allowed.of(change.old) if isinstance(allowed, Percentage) else allowed
         if change.delta > limit:
             found.append(Excess(change.name, change.delta, limit))
     return found

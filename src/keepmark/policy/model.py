@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
 
-from keepmark.hosts import relative_path
+from keepmark.hosts import normal_path, relative_path
 from keepmark.model.findings import Place
 from keepmark.model.stack import StackPolicy
 
@@ -35,6 +35,27 @@ class Confinement(NamedTuple):
     regions: tuple[str, ...]
 
 
+class Budgeted(NamedTuple):
+    """What an entry of `budget` limits."""
+
+    region: str  # or TOTAL
+    by: str = ""  # `directory` or `archive`; empty for the whole image
+    part: str = ""  # a glob for that directory or archive
+
+    @property
+    def name(self) -> str:
+        if not self.part:
+            return self.region
+        return self.part if self.region.lower() == TOTAL else f"{self.part} in {self.region}"
+
+
+class Percentage(NamedTuple):
+    value: float
+
+    def of(self, size: int) -> int:
+        return int(size * self.value / 100)
+
+
 class Policy(NamedTuple):
     """A field for each key of the file."""
 
@@ -50,7 +71,8 @@ class Policy(NamedTuple):
     strict: bool | None = None
     allow: tuple[Allowance, ...] = ()
     confine: tuple[Confinement, ...] = ()
-    budget: Mapping[str, int] = {}  # in bytes, for `total` or a memory region
+    vendor: tuple[str, ...] = ()  # globs for folders and files
+    budget: Mapping[Budgeted, int | Percentage] = {}  # in bytes, or as a share of the region's length
     stack: StackPolicy | None = None
     image: Mapping[str, "Policy"] = {}  # by a glob for the image's path
 
@@ -71,6 +93,15 @@ class Policy(NamedTuple):
         """A path as the file would spell it."""
         return relative_path(path, os.path.dirname(self.path) or ".")
 
+    def lies_in(self, path: str, *patterns: str) -> bool:
+        """Whether a glob fits this file, or a folder that holds it."""
+        for pattern in map(normal_path, patterns):
+            spelt = normal_path(os.path.abspath(path)) if os.path.isabs(pattern) else self.relative(path)
+            is_below = pattern == "." and not spelt.startswith("../")
+            if is_below or fnmatchcase(spelt, pattern) or fnmatchcase(spelt, f"{pattern}/*"):
+                return True
+        return False
+
     def is_about(self, pattern: str, paths: Sequence[str]) -> bool:
         """`paths` are those of one image and its copies."""
         names = (name for path in paths for name in (os.path.basename(path), self.relative(path)))
@@ -90,6 +121,15 @@ class Policy(NamedTuple):
                 elif value is not None:
                     fields[key] = value
         return Policy(**fields)
+
+
+def nearest_policy(start: str) -> str | None:
+    """The path of the one in this folder, or in the nearest above it."""
+    folder = os.path.abspath(start)
+    while not os.path.lexists(path := os.path.join(folder, FILE_NAME)):
+        if folder == (folder := os.path.dirname(folder)):
+            return None
+    return relative_path(path, ".")
 
 
 def _next(text: str, word: str, start: int) -> tuple[int, int] | None:

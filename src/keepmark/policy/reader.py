@@ -1,18 +1,15 @@
 """Finding and reading keepmark.toml."""
 
-import os
 import re
 import reprlib
 from collections.abc import Callable, Collection, Sequence
-from pathlib import Path
 from typing import Any
 
 from keepmark.errors import KeepmarkError
 from keepmark.files import MIB, read_limited
-from keepmark.hosts import relative_path
 from keepmark.model.stack import StackPolicy
 from keepmark.policy.bans import BANS
-from keepmark.policy.model import FILE_NAME, TOTAL, Allowance, Confinement, Policy
+from keepmark.policy.model import TOTAL, Allowance, Budgeted, Confinement, Percentage, Policy
 from keepmark.query.items import LinkedImage
 from keepmark.query.lookup import fits
 
@@ -20,18 +17,12 @@ LARGEST = 4 * MIB
 MOST_KEY_PARTS = 100
 DEEP_KEY = re.compile(rf"(?:^|[{{,])(?:[^=\n.,#{{]+\.){{{MOST_KEY_PARTS}}}", re.MULTILINE)
 SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?) *([a-z]*)")
+PERCENTAGE = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) *%")
 UNITS = {"": 1, "b": 1, "bytes": 1} | {
     prefix + suffix: base**power
     for power, prefix in enumerate("kmg", 1)
     for suffix, base in (("", 1024), ("ib", 1024), ("b", 1000))
 }
-
-
-def nearest_policy(start: str) -> str | None:
-    """The path of the one in this folder, or in the nearest above it."""
-    here = Path(os.path.abspath(start))
-    found = (folder / FILE_NAME for folder in (here, *here.parents) if os.path.lexists(folder / FILE_NAME))
-    return next((relative_path(str(each), ".") for each in found), None)
 
 
 def read_policy(path: str) -> Policy:
@@ -125,8 +116,29 @@ def _amounts(key: str, value: object) -> dict[str, Any]:
     return table
 
 
-def _sizes(key: str, value: object) -> dict[str, int]:
-    return {region: size_of(f"{key}.{region}", size) for region, size in _amounts(key, value).items()}
+def _budgets(key: str, value: object) -> dict[Budgeted, int | Percentage]:
+    given: list[tuple[str, Budgeted, object]] = []
+    for name, entry in _amounts(key, value).items():
+        if not isinstance(entry, dict):
+            given.append((f"{key}.{name}", Budgeted(name), entry))
+            continue
+        _refuse_unknown([name], ("directory", "archive"), f"{key}.")
+        for part, amounts in entry.items():
+            if not part or amounts == {}:
+                raise KeepmarkError(f'an entry of `{key}.{name}` needs a name and a size, as in "net" = 4096')
+            is_split = isinstance(amounts, dict)
+            for region, amount in amounts.items() if is_split else [(TOTAL, amounts)]:
+                path = f"{key}.{name}.{part}" + f".{region}" * is_split
+                given.append((path, Budgeted(region, name, part), amount))
+    for path, what, amount in given:
+        if what.region.lower() == TOTAL and PERCENTAGE.fullmatch(str(amount).strip()):
+            raise KeepmarkError(f'{path!r} cannot be a share; only a region can, as in FLASH = "90%"')
+    return {what: amount_of(path, amount) for path, what, amount in given}
+
+
+def amount_of(key: str, value: object) -> int | Percentage:
+    share = PERCENTAGE.fullmatch(str(value).strip())
+    return Percentage(float(share[1])) if share else size_of(key, value)
 
 
 def size_of(key: str, value: object) -> int:
@@ -169,7 +181,8 @@ READERS: dict[str, Callable[[str, object], Any]] = {
     "strict": _switch,
     "allow": _allowances,
     "confine": _confinements,
-    "budget": _sizes,
+    "vendor": _names,
+    "budget": _budgets,
     "stack": _stack,
 }
 
@@ -210,7 +223,7 @@ def refuse_unknown_regions(policy: Policy, images: Sequence[LinkedImage]) -> Non
                 )
                 remark = hint(name, declared, "regions") if declared else lack
                 raise KeepmarkError(f"{policy.path}: unknown region {name!r} in `confine` ({remark})")
-        for name in table.budget:
+        for name in (each.region for each in table.budget):
             if name.lower() not in map(str.lower, known := [TOTAL, *regions]):
                 raise KeepmarkError(
                     f"{policy.path}: unknown key 'budget.{name}' ({hint(name, known)}): "

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import Edge, Root
-from keepmark.graph.upstream import Hop, OutOfStepsError, Pair, Upstream
+from keepmark.graph.upstream import Behind, Hop, OutOfStepsError, Pair, Upstream
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut, Reference, Rooted, Step
 from keepmark.query.chains import REFERRING, references_in
@@ -46,12 +46,20 @@ class Removal(NamedTuple):
 
 
 class _Edges(NamedTuple):
-    keeping: set[Pair]
-    loading: set[Pair]  # these load a member even from code that is collected
+    keeping: frozenset[Pair]
+    loading: frozenset[Pair]  # these load a member even from code that is collected
 
     @property
-    def pairs(self) -> set[Pair]:
-        return self.keeping | self.loading
+    def pairs(self) -> frozenset[Pair]:
+        return self.keeping | self.loading if self.loading else self.keeping
+
+
+class _Rule(NamedTuple):
+    """One way to choose the edges of a cut, with what the searches by it have learnt."""
+
+    unloads_weak: bool  # whether a weak reference's target is removed by not loading its member
+    held: dict[Pair, int]  # the edges that go when a member is not loaded, and that member
+    known: dict[int, Behind | None]
 
 
 class _Severed:
@@ -61,8 +69,8 @@ class _Severed:
         self._kept, self.cut, self.nodes, self._members = kept, cut, nodes, members
 
     @cached_property
-    def own_bytes(self) -> int:
-        return self._kept.own_weight(self.nodes)
+    def users_bytes(self) -> int:
+        return self._kept.users_weight(self.nodes)
 
     @cached_property
     def saving(self) -> Amount:
@@ -81,11 +89,14 @@ class CutSearch:
         self._nearest_to = cache(lambda node: self._nearest([node]))
         self._cut_above, self._sever = cache(self._find_cut_above), cache(self._find_severed)
         self._described, self._reference_of = cache(self._describe), cache(self._reference)
+        self._users_bytes, self._freeing = cache(self._kept.users_bytes), cache(self._with_freed)
+        self._keeping_weak, self._unloading_weak = _Rule(False, {}, {}), _Rule(True, {}, {})
+        self._has_met_weak = False
 
     def of(self, nodes: list[int]) -> list[Retention]:
         """The cheap searches come first, so that as many as possible are answered."""
         found = [Retention()] * len(nodes)
-        nearest: dict[int, set[Pair]] = {}
+        nearest: dict[int, frozenset[Pair]] = {}
         best: dict[int, _Severed] = {}
         with suppress(OutOfStepsError):
             gates = []
@@ -108,7 +119,7 @@ class CutSearch:
 
     def of_all(self, nodes: Collection[int], users: Collection[int] = (), symbol: str = "") -> Retention:
         """The cut that frees all of `nodes`, and ends the references of `users` to an imported symbol."""
-        direct = [user for user in users if self._kept.is_editable(user)]
+        direct = [user for user in users if self._kept.is_cuttable(user)]
         try:
             nearest = self._nearest({*nodes, *users}.difference(direct))
             if nearest is None:
@@ -169,15 +180,13 @@ class CutSearch:
 
     def _nearest(self, nodes: Collection[int]) -> _Edges | None:
         """What a weak reference keeps goes with that reference, or with its member: take the smaller cut."""
-        met: set[Pair] = set()
-        cuts = [self._cut_or_unload(nodes, met, unloads_weak=False)]
-        if met:
-            cuts.append(self._cut_or_unload(nodes, met, unloads_weak=True))
+        cuts = [self._cut_or_unload(nodes, self._keeping_weak)]
+        if self._has_met_weak:
+            cuts.append(self._cut_or_unload(nodes, self._unloading_weak))
         return min(filter(None, cuts), key=lambda cut: len(cut.pairs), default=None)
 
-    def _cut_or_unload(self, nodes: Collection[int], met: set[Pair], unloads_weak: bool) -> _Edges | None:
-        """Adds to `met` the edges, other than roots, that would go with their member."""
-        unloading, held = self._unloading, {}
+    def _cut_or_unload(self, nodes: Collection[int], rule: _Rule) -> _Edges | None:
+        unloading, held = self._unloading, rule.held
 
         def ends(source: int, target: int, kind: int) -> bool:
             if self._can_cut(source, target, kind):
@@ -187,41 +196,41 @@ class CutSearch:
             member = self._kept.file(target)
             if (source, target) not in unloading.held_by(member) or unloading.cut_for([member]) is None:
                 return False
-            if kind != Edge.ROOT and not unloads_weak:
-                met.add((source, target))
+            if kind != Edge.ROOT and not rule.unloads_weak:
+                self._has_met_weak = True
                 return False
             held[source, target] = member
             return True
 
-        if (cut := self._upstream.nearest_cut(nodes, ends)) is None:
+        if (cut := self._upstream.nearest_cut(nodes, ends, rule.known)) is None:
             return None
-        members = {held[pair] for pair in cut if pair in held}
-        loading = unloading.cut_for(members) if unloading and members else None
-        return _Edges(cut.difference(held), loading or set())
+        unloaded = held.keys() & cut
+        loading = unloading.cut_for({held[pair] for pair in unloaded}) if unloading and unloaded else None
+        return _Edges(frozenset(cut - unloaded), frozenset(loading or ()))
 
     def _can_cut(self, source: int, target: int, kind: int) -> bool:
         if kind == Edge.ROOT:
             kinds = self._kept.roots.get(target)
             if kinds == [Root.UNEXPLAINED]:  # The user's own is better cut at a reference.
-                return not self._kept.is_own(target)
+                return not self._kept.is_users(target)
             return bool(kinds and REMOVABLE_ROOTS.issuperset(kinds) and self._is_users_root(target, kinds))
-        return kind == Edge.REFERENCE and self._kept.is_editable(source)
+        return kind == Edge.REFERENCE and self._kept.is_cuttable(source)
 
     def _is_users_root(self, node: int, kinds: list[int]) -> bool:
         """`-u` is the user's to remove whatever it names; a library's own marks are not."""
-        return self._kept.is_own(node) or kinds == [Root.COMMAND_LINE]
+        return self._kept.is_users(node) or kinds == [Root.COMMAND_LINE]
 
     def _best(self, node: int, gates: list[int]) -> _Severed:
         """The cut nearest to the definition, or a smaller one higher up that spares most of the program."""
         best = self._cut_above(node)
         assert best
-        lost_anyway = best.own_bytes if len(best.cut) > 1 else 0
+        lost_anyway = best.users_bytes if len(best.cut) > 1 else 0
         for gate in reversed(gates[:-1]):
             if len(best.cut) == 1 or self._kept.step(gate).name in MAIN_FUNCTIONS:
                 break
             if (higher := self._cut_above(gate)) is None:
                 break
-            if 2 * (higher.own_bytes - lost_anyway) > self._kept.own_bytes - lost_anyway:
+            if 2 * (higher.users_bytes - lost_anyway) > self._users_bytes() - lost_anyway:
                 break
             if len(higher.cut) < len(best.cut):
                 best = higher
@@ -229,12 +238,12 @@ class CutSearch:
 
     def _find_cut_above(self, node: int) -> _Severed | None:
         nearest = self._nearest_to(node)
-        return nearest and self._with_freed(nearest)
+        return nearest and self._freeing(nearest)
 
     def _with_freed(self, edges: _Edges) -> _Severed:
         """The cut without the edges that would go by themselves, and what it frees."""
-        freed = self._sever(frozenset(edges.pairs)).nodes
-        cut = edges.loading | {pair for pair in edges.keeping if pair[0] not in freed}
+        freed = self._sever(edges.pairs).nodes
+        cut = {pair for pair in edges.keeping if pair[0] not in freed} | edges.loading
         for source, target in list(cut):  # a static object's constructor and destructor go together
             if (
                 self._unloading

@@ -107,6 +107,16 @@ class DebugFiles:
         found = self._read(self._record.image_path, placed, are_relocated=False)
         return {node: stacks[0] for (node, _), stacks in found.items() if stacks}
 
+    def first_frames(self, node: int) -> list[Frame]:
+        """The frames at a definition's first byte, from the image or else from its object."""
+        if frames := self.definitions([node]).get(node):
+            return frames
+        file, found = self._record.sections.file[self._record.nodes.section[node]], {}
+        with suppress(KeepmarkError, OSError):
+            if self._record.evidence != EvidenceKind.IMAGE:
+                found = self._read_object(file, {node: [self._start(node)]}, are_relocated=False)
+        return next((frames for each in found.values() for frames in each), [])
+
     def frames_at(self, address: int, node: int, past: int) -> list[Frame]:
         """Of an address in the image, which lies `past` the start of a node."""
         offsets, found = [self._start(node) + past], {}

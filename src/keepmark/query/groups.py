@@ -83,7 +83,7 @@ def source_path(symtab: Symtab, row: int, is_portable: bool = False) -> str:
     The output of `ld -r` has several sources. It counts as lying in the directory that holds them all.
     """
     record, units = symtab.record, symtab.units.get(row, ())
-    path, start = record.files[row].path, record.directory
+    path, start = symtab.debug_source(row) or record.files[row].path, record.directory
     if len(units) == 1:
         path, start = units[0].source, units[0].directory
     elif units:

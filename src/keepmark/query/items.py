@@ -4,6 +4,7 @@ Each item is a small view that reads the record only when it is asked something,
 uses and never learns how the record is stored. Needs no numpy until a question is about the whole link.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from keepmark.graph.kinds import Edge, Root
 from keepmark.hosts import as_text, relative_path
-from keepmark.link.facts import LTO_OUTPUT, Linker, NameTrait, State, base_name
+from keepmark.link.facts import LINKER_FILE, LTO_OUTPUT, Linker, NameTrait, State, base_name
 from keepmark.link.script.model import Pattern, Script
 from keepmark.link.script.model import Place as ScriptLine
 from keepmark.link.script.sources import Role
@@ -27,7 +28,7 @@ from keepmark.objects.contents import open_contents
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 from keepmark.query import lookup
 from keepmark.query.image import Image
-from keepmark.query.symtab import SymbolRef, shown_path
+from keepmark.query.symtab import SymbolRef, locations, shown_path
 from keepmark.record import codec
 from keepmark.record.container import SUFFIX
 from keepmark.record.footprint import Output, Region
@@ -88,6 +89,18 @@ class Object:
     @property
     def source(self) -> str | None:
         return shown_path(self.units[0].source, self.units[0].directory) if self.units else None
+
+    @property
+    def locations(self) -> list[str]:
+        """Its sources where they are known, and otherwise the object or archive itself."""
+        return locations(self.image.symtab, self.row)
+
+    @property
+    def is_located(self) -> bool:
+        """Whether its directory is known. An image alone may show no more than a file's name."""
+        if not self.image.is_lone:
+            return self.path not in (LINKER_FILE, LTO_OUTPUT)
+        return "/" in (self.image.symtab.debug_source(self.row) or self.path)
 
     @property
     def symbols(self) -> list["Symbol"]:
@@ -270,6 +283,14 @@ class Symbol:
         return file or self.object.label, line
 
     @property
+    def exact_place(self) -> Place:
+        """With the line that debug information gives, where no mark does. This may start a process."""
+        file, line = self.place
+        site = None if line or not self.is_emitted else self.image.lines.of_start(self.atom.node)
+        is_same = site and os.path.basename(site.file) == os.path.basename(file or "")
+        return (site.file, site.line) if site and is_same else (file, line)
+
+    @property
     def whereabouts(self) -> str:
         return self.image.symtab.whereabouts(self.sym)
 
@@ -438,6 +459,10 @@ class LinkedImage(Image):
     @property
     def total(self) -> int:
         return self.record.footprint.total
+
+    def size_of(self, objects: Sequence[Object], region: str | None = None) -> int:
+        """Their own bytes, in one region or in all."""
+        return self.sizes.of_files([each.row for each in objects], region)
 
     @property
     def regions(self) -> list[Region]:

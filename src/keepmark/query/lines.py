@@ -73,6 +73,11 @@ class Lines:
         found = self._files.definitions(nodes) if self.are_any else {}
         return {node: self._site(node, frames[-1:]) for node, frames in found.items()}
 
+    def of_start(self, node: int) -> Site | None:
+        """Where a definition starts, even if the linker dropped it."""
+        frames = self._files.first_frames(node) if self._table else []
+        return self._site(node, frames[-1:]) if frames else None
+
     def users_of(self, symbol: str) -> list[int]:
         """The nodes, kept or not, that refer to an imported, undefined or wrapped symbol."""
         return sorted({self._uses.source[row] for row in self._use_rows(symbol)}) if self._uses else []

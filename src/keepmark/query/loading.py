@@ -115,10 +115,11 @@ class Unloading:
     def _removable(self, row: int) -> Pair | None:
         table, source = self._table, self._table.source[row]
         if table.kind[row] == Need.REFERENCE:
-            is_users = table.referrer[row] not in self._record.system_files
+            user = table.referrer[row]
+            is_users = user not in self._record.system_files and user not in self._nodes.vendor_files
             return (
                 self._pair(row)
-                if is_users and (source == NO_NODE or self._nodes.is_editable(source))
+                if is_users and (source == NO_NODE or self._nodes.is_cuttable(source))
                 else None
             )
         return self._pair(row)

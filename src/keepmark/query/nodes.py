@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import cache, cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from keepmark.graph.chain import path_to
@@ -32,7 +33,13 @@ class KeptNodes:
     def __init__(self, symtab: Symtab, chains: Chains) -> None:
         self._symtab, self._chains, self._record = symtab, chains, symtab.record
         self._cost = cache(self._find_cost)  # Cuts share most of what they free.
-        self._own_weight = cache(lambda node: self._record.nodes.weight[node] * self.is_own(node))
+        self.set_vendor(())
+
+    def set_vendor(self, files: Iterable[int]) -> None:
+        """These files are the project's, but their code is no place for a cut."""
+        self.vendor_files = vendors = frozenset(files) - self._record.system_files
+        self.is_cuttable = cache(lambda node: self.is_editable(node) and self.file(node) not in vendors)
+        self._users_weight = cache(lambda node: self._record.nodes.weight[node] * self.is_users(node))
 
     def step(self, node: int, edge: Edge = Edge.ROOT) -> Step:
         return self._chains.step(node, edge)
@@ -85,6 +92,10 @@ class KeptNodes:
     def is_own(self, node: int) -> bool:
         return self.file(node) not in self._foreign_files
 
+    def is_users(self, node: int) -> bool:
+        """Own code that is no vendor's."""
+        return self.is_own(node) and self.file(node) not in self.vendor_files
+
     def is_editable(self, node: int) -> bool:
         """Own code, but for what the compiler made there from the standard library's templates."""
         if not self.is_own(node):
@@ -106,13 +117,15 @@ class KeptNodes:
     def weight(self, nodes: Iterable[int]) -> int:
         return sum(map(self._record.nodes.weight.__getitem__, nodes))
 
-    def own_weight(self, nodes: Iterable[int]) -> int:
-        return sum(map(self._own_weight, nodes))
+    def users_weight(self, nodes: Iterable[int]) -> int:
+        return sum(map(self._users_weight, nodes))
 
-    @property
-    def own_bytes(self) -> int:
-        """The weight of all the user's own nodes."""
-        return self._record.footprint.own_bytes
+    def users_bytes(self) -> int:
+        """The weight of all the user's nodes."""
+        if not self.vendor_files:
+            return self._record.footprint.own_bytes
+        starts = pairwise(self._record.referrers.first_referrer)
+        return self.users_weight(node for node, (start, end) in enumerate(starts) if end > start)
 
     def saving(self, nodes: Collection[int], members: Collection[int] = ()) -> Amount:
         """The bytes that go with these nodes, and with `members`, which are no longer loaded at all.

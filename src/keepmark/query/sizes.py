@@ -126,6 +126,10 @@ class SizeTree:
             np.add.at(by_file, files, sizes[:, None] * shares[outputs])
         return np.vstack([self.weights, by_file[self._graph.members]])
 
+    def of_files(self, files: list[int], region: str | None) -> int:
+        is_theirs = np.isin(node_files(self._record)[self.nodes], files)
+        return int(self.weights[is_theirs, column_of(self._record.footprint, region)].sum())
+
     def table(self, view: View, most: int | None, sort: str = "retained") -> Sizes:
         """The `most` largest rows, or all."""
         if sort not in ORDERS:

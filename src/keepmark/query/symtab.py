@@ -16,6 +16,7 @@ from keepmark.link.script.model import InputSection, Pattern, Place, Script
 from keepmark.link.script.sources import Role, parse_scripts
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.units import Compiler, Marked, Unit
+from keepmark.names import is_c_family
 from keepmark.objects.elf.constants import SHF_ALLOC
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 from keepmark.record import codec
@@ -72,6 +73,15 @@ def _after_move(path: str, directory: str) -> str | None:
     tops = [top for top in reversed(old.parents) if Path(directory).is_relative_to(top)]
     moved = (new / old.relative_to(top) for top in tops for new in (here, *here.parents))
     return next((str(each) for each in moved if os.path.isfile(each)), None)
+
+
+def locations(symtab: "Symtab", file: int) -> list[str]:
+    """The sources of an input where they are known, and otherwise the object or archive itself."""
+    record = symtab.record
+    known = [(each.source, each.directory) for each in symtab.units.get(file, ())]
+    places = known or [(symtab.debug_source(file) or record.files[file].path, record.directory)]
+    shown = ((shown_path(*each), os.path.join(*each[::-1])) for each in places)
+    return [here if os.path.exists(here) else as_built for here, as_built in shown]
 
 
 class Symtab:
@@ -194,6 +204,17 @@ class Symtab:
         record = self.record
         name = record.name(record.definitions.source[row])
         return name if name and not record.files[record.file_of(row)].is_rustcs else None
+
+    def debug_source(self, file: int) -> str | None:
+        """For an object that only a map names: the source that the image's debug information gives it."""
+        record = self.record
+        if record.evidence is not EvidenceKind.IMAGE or file in record.system_files:
+            return None
+        if not (record.files[file].member or record.files[file].path.endswith((".o", ".obj"))):
+            return None
+        numbers = {record.definitions.source[row] for row in record.rows_by_file.get(file, ())}
+        paths = [each for each in map(record.name, numbers) if "/" in each and is_c_family(each)]
+        return paths[0] if len(paths) == 1 else None
 
     def whereabouts(self, sym: SymbolRef) -> str:
         """The best short description of where it is defined."""

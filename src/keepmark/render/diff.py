@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from keepmark.explain.wording import in_bytes, quoted
+from keepmark.explain.wording import in_bytes, quoted, short_path
 from keepmark.graph.kinds import Edge
 from keepmark.model.answers import Definition
 from keepmark.model.evidence import EvidenceKind
@@ -32,7 +32,7 @@ MARKUP = re.compile(r"[\\`*_~|<>\[\]&!#@$]")
 
 
 def diff_lines(diff: Diff) -> Iterator[str]:
-    for change in (RegionChange(*diff.total), *diff.regions):
+    for change in (RegionChange(*diff.total[:3]), *diff.regions):
         old_size, new_size, delta = _figures(change)
         yield f"{styled(change.name, 'bold')} {old_size} -> {new_size} bytes ({delta})"
     yield from remarks(diff, printable)
@@ -75,7 +75,7 @@ def _change_line(change: Change) -> str:
 
 def diff_markdown(diff: Diff) -> Iterator[str]:
     yield f"### Image size: {diff.total.new:,} bytes ({diff.total.delta:+,})"
-    sizes = RegionChange(*diff.total), *diff.regions
+    sizes = RegionChange(*diff.total[:3]), *diff.regions
     yield from _table("Size|Old:|New:|Change:", map(_change_cells, sizes))
     for excess in diff.exceeded:
         yield from ("", f"**Error:** {_excess(excess, _code)}.")
@@ -104,14 +104,13 @@ def diff_markdown(diff: Diff) -> Iterator[str]:
 
 def diff_json(diff: Diff) -> dict[str, Any]:
     def lone_json(lone: Lone) -> dict[str, Any]:
-        via = lone.via
         return {
             "name": lone.name,
             "symbol": lone.symbol,
             "object": lone.object,
             "size": lone.size,
             "cause": lone.cause,
-            "via": {"source": via.source, "target": via.target, "edge": via.edge, "roots": via.roots},
+            "via": lone.via._asdict(),
         }
 
     def change_json(change: Change | RegionChange) -> dict[str, Any]:
@@ -142,7 +141,9 @@ def diff_json(diff: Diff) -> dict[str, Any]:
         "vanished": list(map(lone_json, diff.vanished)),
         "appeared_by_edge": groups_json(diff.appeared_by_edge),
         "vanished_by_edge": groups_json(diff.vanished_by_edge),
-        "changed": list(map(change_json, diff.changed)),
+        "changed": [
+            change_json(each) | {"symbol": each.symbol, "object": each.object} for each in diff.changed
+        ],
         "omitted": {
             "appeared": diff.omitted.appeared,
             "vanished": diff.omitted.vanished,
@@ -208,11 +209,12 @@ def reason(group: Group, sign: int, quote: Quote) -> str:
     first = group.largest[0]
     if group.is_optimised:
         return f"{'no longer' if sign > 0 else 'now'} {OPTIMISED[first.cause]}"
-    source, target, edge, roots = first.via
+    source, target, edge, roots, file, line = first.via
     ends = " -> ".join(quote(name) for name in (source, target) if name is not None)
     kinds = roots or [edge] * (edge != Edge.REFERENCE.label)
     what = f"{'new' if sign > 0 else 'former'} {'root' if roots else 'edge'}"
-    return f"{what}: {ends}{''.join(f' ({kind})' for kind in kinds)}"
+    where = f", at {quote(f'{short_path(file)}:{line}')}" if file else ""
+    return f"{what}: {ends}{''.join(f' ({kind})' for kind in kinds)}{where}"
 
 
 def _member(group: Group, lone: Lone, sign: int, quote: Quote) -> str:
