@@ -113,7 +113,7 @@ def test_a_call_that_only_ltos_code_generator_makes(project, holder):
         "undefined-symbol", "memcpy"
     ]
     assert "created by LTO's code generator" in finding["message"]
-    assert finding["fix"] == "Compile copy.c with `-fno-lto`."
+    assert finding["fix"] == "Compile copy.c with `-fno-lto`" + ", or add `used`" * (holder == "copy.o") + "."
     project.build(f"{gcc} -fno-lto -c copy.c").run("gcc-ar rcs libtiny.a copy.o")
     project.build(link)
 

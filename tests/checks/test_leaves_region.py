@@ -54,7 +54,7 @@ def test_code_that_is_itself_outside_or_was_inlined(project):
     board.change(
         "__attribute__((noinline)) int erase", '__attribute__((section(".ramfunc"))) static int erase'
     )
-    assert (board.verdicts, board.findings[0]["fix"]) == (LEAVES, "Mark it `__attribute__((noinline))`.")
+    assert (board.verdicts, board.findings[0]["fix"]) == (LEAVES, "Add `noinline`.")
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def test_exact_names_must_exist_and_be_external(project):
     project.write({"api.c": API, "keepmark.toml": 'exports = ["api_run", "api_helper", "api_rum"]'})
     found = findings_of(project.build("gcc -shared -fPIC api.c -o app"), "not-exported")
     assert {each["name"]: each["fix"] for each in found} == {
-        "api_helper": "Give it external linkage.",
+        "api_helper": "Remove `static`.",
         "api_rum": "Did you mean `api_run`?",
     }
 

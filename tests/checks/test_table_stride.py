@@ -44,7 +44,7 @@ def test_entries_that_the_compiler_aligns_further(project, command):
 def test_a_bound_before_the_padding(project):
     command = f"gcc -O2 {BY_SCRIPT}"
     [found] = strides(project, command, OWN_ALIGNMENT, "LONG(0)")
-    assert found["fix"] == "Put `. = ALIGN(8);` before `first` in the script."
+    assert found["fix"] == "Add `. = ALIGN(8);` just before `first` (s.ld:1)."
     assert strides(project, command, OWN_ALIGNMENT, "LONG(0) . = ALIGN(8);") == []
 
 

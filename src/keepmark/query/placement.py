@@ -69,7 +69,8 @@ class Placement:
         sections = np.asarray(record.nodes.section)[nodes]
         outputs = np.asarray(record.sections.output)[sections]
         chosen = (outputs != NO_ROW) & (np.asarray(definitions.winner) == np.arange(len(nodes)))
-        chosen &= np.asarray(record.nodes.cause)[nodes] != UNREACHED
+        if record.evidence is not EvidenceKind.IMAGE:  # There a symbol is present, with or without a chain.
+            chosen &= np.asarray(record.nodes.cause)[nodes] != UNREACHED
         chosen &= (np.asarray(definitions.size) > 0) | (np.asarray(definitions.kind) != SymbolKind.DATA)
         chosen &= np.asarray(record.nodes.size)[nodes] > 0
         found = defaultdict(list)

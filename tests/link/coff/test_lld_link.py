@@ -199,7 +199,7 @@ def test_used_protects_only_external_names(project):
     project.write({"a.c": f"{MAIN}__attribute__((used)) static int it = 1;"}).build(command := link("a.c"))
     (found,) = why(project, "it", APP)
     assert "only external names" in found["reason"]
-    assert found["fix"] == "Give it external linkage, or build with `keepmark run --enforce`."
+    assert found["fix"] == "Remove `static`, or build with `keepmark run --enforce`."
     assert fate(project.build(command, options="--enforce"), "it", APP)[0] == "kept"
     edit(project, "a.c", "static ", "")
     assert is_kept(project, command, "it", APP)
@@ -211,7 +211,7 @@ def test_loading_a_member(project, linkage, option):
     compile_plainly(project, {"main.c": MAIN, "a.c": source}, clang())
     project.run("llvm-lib-22 /out:a.lib a.o")
     project.build(link("main.o a.lib"))
-    assert lost(project, "it", "member-not-loaded", APP)[1][0] == option
+    assert lost(project, "it", "member-not-loaded", APP)[1][0] == f"-Wl,{option}"
     assert is_kept(project, link(f"main.o a.lib -Wl,{option}"), "it", APP)
 
 

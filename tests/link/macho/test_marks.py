@@ -50,7 +50,7 @@ def test_loading_a_member(project, linkage, option):
     archive(project, "liba.a", "a.o")
     project.build(link("main.o liba.a"))
     assert project.json("check app")["findings"][0]["name"] == "it"
-    assert lost(project, "it", "member-not-loaded")[1] == [option]
+    assert lost(project, "it", "member-not-loaded")[1] == [option, *["liba.a"] * bool(linkage)]
     assert is_kept(project, link(f"main.o {option} {'' if linkage else 'liba.a'}"), "it")
 
 
@@ -72,10 +72,10 @@ def test_a_category_in_an_archive(project):
         "member-not-loaded",
         "drawing.m",
     )
-    options = lost(project, "-[Shape(Drawing) draw]", "member-not-loaded")[1]
-    assert options == ["-Wl,-force_load,libdrawing.a", "-ObjC"]
-    for option in options:
-        assert is_kept(project, link(f"main.o {option} libdrawing.a"), "-[Shape(Drawing) draw]")
+    forced, replaced, other = lost(project, "-[Shape(Drawing) draw]", "member-not-loaded")[1]
+    assert (forced, replaced, other) == ("-Wl,-force_load,libdrawing.a", "libdrawing.a", "-ObjC")
+    for inputs in (forced, f"{other} libdrawing.a"):
+        assert is_kept(project, link(f"main.o {inputs}"), "-[Shape(Drawing) draw]")
         assert project.json("check app")["findings"] == []
 
 
