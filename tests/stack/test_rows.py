@@ -5,9 +5,12 @@ from pathlib import Path
 import pytest
 
 import keepmark
+from emulated import TARGETS, build
 from keepmark.errors import KeepmarkError
+from support import need
 
 GCC = "arm-none-eabi-gcc -mcpu=cortex-m4"
+CLANG = "clang-22 --target=thumbv7em-none-eabi -fuse-ld=lld"
 HEADER = Path(keepmark.__file__).parent / "include"
 SCRIPT = """
     ENTRY(reset)
@@ -59,6 +62,19 @@ SHOWN = {
     "gathered": """extern const Step first[], last[];
         __attribute__((used, section(".set"))) const Step a = small, b = small, c = large, d = small;
         void f(void) { for (const Step *p = first; p < last; p++) (*p)(); }""",
+    "index less two": """extern const Step a[2], b[2], c[2];
+        const Step a[] = {small, tick}, b[] = {large, small}, c[] = {tick, small};
+        __attribute__((noipa)) void g(int i) { b[i - 2](); } void f(void) { g(n); }""",
+    "one of three": """const Step a[] = {small, small}, b[] = {tick, tick}, c[] = {tick, large};
+        void f(void) { const Step *t = a; if (n) t = b; if (n) t = c; t[n](); n = 0; }""",
+    "wait for an interrupt": """volatile int *volatile flag;
+        void f(void) { volatile int done = 0; flag = &done; while (!done); large(); }""",
+    "weak alias": """void hook(void) __attribute__((weak, alias("large"))); void f(void) { hook(); }""",
+    "computed goto": """void f(void) { static void *const to[] = {&&a, &&b}; goto *to[n];
+        a: small(); return; b: large(); n = 0; }""",
+    "naked": """__attribute__((naked)) void f(void) { __asm__("push {r4, lr}; bl large; pop {r4, pc}"); }""",
+    "runs on": """__asm__(".text; .global f; .type f, %function; f: bl small; .size f, 4;"
+        ".type g, %function; g: bl large; b .; .size g, 6");""",
     "argument": """OWN void g(Step s) { s(); n = 0; } OWN void h(Step s) { g(s); n = 1; }
         void f(void) { h(small); h(large); }""",
     "operations": """struct Ops { Step open, close; };
@@ -67,10 +83,10 @@ SHOWN = {
 }
 
 
-@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize(("driver", "level"), [(GCC, "-O0"), (GCC, "-O2 -fdata-sections"), (CLANG, "-O2")])
 @pytest.mark.parametrize("name", SHOWN)
-def test_targets_that_the_image_shows_are_followed(project, name, level):
-    row = row_of(project, SHOWN[name], level=level)
+def test_targets_that_the_image_shows_are_followed(project, name, driver, level):
+    row = row_of(project, SHOWN[name], level=level, driver=driver)
     assert row.bounded and row.path[-1].name == "large" and 400 <= row.worst < 500
 
 
@@ -112,6 +128,28 @@ HIDDEN = {
     "pushes in a loop": (
         "dynamic-frame",
         'void f(void) { while (n) __asm__ volatile("push {r0}"); for (;;); }',
+    ),
+    "changed before longjmp": (
+        "indirect-call",
+        """__attribute__((noipa)) int setjmp(void *b) { return n; }
+        void f(void) { volatile Step s = small; if (setjmp(0)) s(); else { s = large; tick(); } n = 0; }""",
+    ),
+    "changed by an interrupt": (
+        "indirect-call",
+        "volatile Step *volatile at; void f(void) { volatile Step s; at = &s; s = small; s(); n = 0; }",
+    ),
+    "changed by a nested function": (
+        "indirect-call",
+        "void f(void) { Step s = small; __attribute__((noipa)) void g(void) { s = large; } g(); s(); }",
+    ),
+    "return that is a jump": (
+        "indirect-jump",
+        """Step s; __attribute__((naked)) void f(void) { __asm__("ldr r0, =s; ldr lr, [r0]; bx lr"); }""",
+    ),
+    "constant that a tool fills in": (
+        "indirect-call",
+        """extern const Step s; void f(void) { s(); }
+        __asm__(".section .rodata; .align 2; .type s, %object; s: .word 0; .size s, 4; .text");""",
     ),
     "recursion": ("recursion", "void f(void) { if (n) f(); n = 1; }"),
     "recursion by pointer": (
@@ -194,7 +232,7 @@ def test_a_budget_is_passed_only_by_a_bound(project):
     assert verdicts(project) == {*over, ("incomplete", "gone")}
 
 
-@pytest.mark.parametrize("driver", [GCC, "clang-22 --target=thumbv7em-none-eabi -fuse-ld=lld"])
+@pytest.mark.parametrize("driver", [GCC, CLANG])
 def test_annotations_declare_and_set_budgets(project, driver):
     source = """#define LIMIT 300
         const volatile Step *const at = (const volatile Step *)0x40000000;
@@ -213,3 +251,122 @@ def test_a_long_cycle_of_calls_is_followed(project):
     source = f'__asm__(".text; .thumb; {"; ".join(steps)}"); void g0(void); void f(void) {{ g0(); }}'
     row = row_of(project, source, "stack.recursion.g0 = 2")
     assert (row.bounded, row.worst) == (True, 2 * 8 * count)
+
+
+@pytest.mark.parametrize("driver", [GCC, CLANG])
+@pytest.mark.parametrize("body", ["Guard guard; fail();", "try { fail(); } catch (...) { large(); }"])
+def test_a_landing_pad_counts(project, body, driver):
+    names = "_Unwind_Resume __cxa_end_cleanup __cxa_begin_catch __cxa_end_catch __gxx_personality_v0"
+    names += " __aeabi_unwind_cpp_pr0 __aeabi_unwind_cpp_pr1 _ZSt9terminatev"
+    runtime = "".join(f".global {each}; .type {each}, %function; {each}: bx lr; " for each in names.split())
+    source = f"""__asm__(".text; .thumb; {runtime} .global fail; .type fail, %function; fail: b .");
+        extern "C" [[noreturn]] void fail(); struct Guard {{ ~Guard() {{ large(); }} }};
+        void f() {{ {body} }}"""
+    row = row_of(project, source, name="fw.cpp", level="-O2", driver=driver)
+    assert row.bounded and row.path[-1].name == "large"
+
+
+def test_declared_calls_do_not_hide_the_cases_of_a_jump(project):
+    source = """void f(void) { static void *volatile to[] = {&&a, &&b}; goto *to[n];
+        a: small(); return; b: large(); }"""
+    row = row_of(project, source, "stack.calls.f = []", level="-O2")
+    assert row.worst >= 400
+
+
+def test_a_table_of_functions_that_have_lost_their_symbols_is_not_cut_short(project):
+    source = """static void own(void) TAKES(900)
+        static const Step t[] = {small, own}; void f(void) { t[n](); n = 0; }"""
+    row = row_of(project, source, level="-Os -Wl,-x")
+    assert not row.bounded or row.worst > 900
+
+
+def test_a_subroutine_of_libgcc_that_returns_for_its_caller_is_followed(project):
+    source = "volatile double x; void f(void) { x = x / x * x + 1; }"
+    libgcc = project.run(f"{GCC} -print-libgcc-file-name").stdout.strip()
+    row = row_of(project, source, level=f"-Os -u __aeabi_ddiv -u __aeabi_dadd {libgcc}")
+    assert row.bounded and row.worst == row.frame + 16
+
+
+def test_an_fpu_adds_to_what_the_hardware_pushes(project):
+    source = """volatile float x; __attribute__((noipa)) void xTaskCreate(Step s) { n = (int)s; }
+        void f(void) { xTaskCreate(large); x *= x; }"""
+    rows = built(project, source, level="-Os -mfpu=fpv4-sp-d16 -mfloat-abi=hard").stack().rows
+    assert [row.context for row in rows] == [0, 26 * 4 + 4, 26 * 4 + 4 + 11 * 4 + 16 * 4]
+
+
+def test_handlers_in_a_table_in_ram_must_be_declared(project):
+    source = "Step in_ram[32]; void f(void) { in_ram[15] = large; *(Step *volatile *)0xE000ED08 = in_ram; }"
+    common = COMMON.replace("void reset(void) {", "void f(void); void reset(void) { f();")
+    for policy, expected in ("", (84, False)), ('stack.handlers = ["large"]', (444, True)):
+        project.write({"fw.c": common + source, "board.ld": SCRIPT, "keepmark.toml": policy})
+        project.run(f"{GCC} -Os -I{HEADER} -nostdlib fw.c -T board.ld -o app")
+        assert tuple(project.json("stack app")["one_interrupt"].values()) == expected
+
+
+TASK = """volatile int n; typedef void (*Step)(void);
+    __attribute__((noinline)) void large(void) { volatile char a[200]; a[n] = 1; }
+    __attribute__((noinline, noclone)) void xTaskCreate(Step s) { n = (int)(long)s; }
+    void task(void) { for (;;) n++; } int main(void) { xTaskCreate(task); for (;;); }"""
+
+
+def rows_on(project, name, source):
+    need(TARGETS[name].compiler.split()[0])
+    image = keepmark.open(build(project.path, TARGETS[name], source, "-Os"))
+    return {row.name: row for row in image.stack().rows}
+
+
+@pytest.mark.parametrize(("name", "kind"), [("avr", "signal"), ("riscv32", "interrupt")])
+def test_a_handler_may_run_on_the_stack_of_a_task(project, name, kind):
+    rows = rows_on(project, name, f"{TASK} __attribute__(({kind})) void __vector_3(void) {{ large(); }}")
+    assert rows["task"].bounded and rows["task"].context == rows["__vector_3"].worst > 200
+
+
+def test_a_task_has_no_bound_where_the_handlers_are_not_known(project):
+    assert [each.reason for each in rows_on(project, "aarch64", TASK)["task"].unbounded] == [
+        "unknown-context"
+    ]
+
+
+def test_avrs_reset_path_runs_through_a_naked_initialiser(project):
+    source = """volatile char n; __attribute__((noinline)) void early(void) { n = 1; }
+        __attribute__((naked, used, section(".init3"))) void start(void) { early(); }
+        int main(void) { volatile char a[200]; a[n] = 1; for (;;); }"""
+    reset, *_ = rows_on(project, "avr", source).values()
+    assert reset.bounded and reset.path[-1].name == "main"
+
+
+def test_a_return_from_a_trap_may_be_a_call(project):
+    source = """volatile int n; void large(void) { volatile char a[400]; a[n] = 1; }
+        __attribute__((noipa)) void enter(void (*f)(void)) {
+            __asm__ volatile(".insn i 0x73, 1, x0, %0, 0x341; mret" :: "r"(f)); __builtin_unreachable(); }
+        int main(void) { enter(large); }"""
+    reset, *_ = rows_on(project, "riscv32", source).values()
+    assert reset.path[-1].name == "large"
+
+
+def test_diff_why_and_the_report_show_depths(project):
+    source = "OWN void deep(void) TAKES(%d) __attribute__((noipa)) void xTaskCreate(Step s) { n = (int)s; }"
+    source += "void task(void) { deep(); n = 0; } void f(void) { xTaskCreate(task); }"
+    built(project, source % 16)
+    project.run("cp app old")
+    built(project, source % 400)
+    assert "+384  task (104 -> 488), mostly in deep" in project.run("keepmark diff old app").stdout
+    assert "| 104 | 488 | +384 | `deep` |" in project.run("keepmark diff old app --format markdown").stdout
+    assert project.json("diff app app")["stack"] == []
+    assert "frame 400 bytes of stack" in project.run("keepmark why app deep").stdout
+    project.run("keepmark report app -o app.html")
+    assert '<span class="amount">488</span>' in (project.path / "app.html").read_text()
+
+
+def test_a_stripped_image_is_refused(project):
+    built(project, "", level="-Os -s")
+    assert "with symbols" in project.run("keepmark stack app", status=2).stderr
+
+
+def test_an_annotation_is_not_about_a_namesake(project):
+    body = "static OWN void run(void) { s(); n = 0; }"
+    other = f"#define OWN __attribute__((noinline))\nextern volatile int n; extern void (*s)(void); {body}"
+    project.write({"other.c": other + "void g(void) { run(); }"})
+    source = f"Step s; KEEPMARK_STACK_CALLS(small) {body} void f(void) {{ run(); }}"
+    rows = built(project, source, level="-Os other.c", is_watched=True).stack("f", "g").rows
+    assert [row.bounded for row in rows] == [True, False]

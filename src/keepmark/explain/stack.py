@@ -10,7 +10,7 @@ from keepmark.model.findings import Place, Stop
 from keepmark.model.stack import StackChange, StackPolicy, StackRow, Stacks, StackStep, Total, Unbounded, Why
 from keepmark.objects.traits import Trait
 from keepmark.query.image import Image
-from keepmark.query.stack import Measured, StackUse, frames_of, stack_use
+from keepmark.query.stack import HANDLER, TASK, Measured, StackUse, frames_of, stack_use
 from keepmark.stack.frames import Gap
 
 # The bytes of code that are measured when neither an option nor a table `stack` asks for it
@@ -50,7 +50,16 @@ WORDS = {
         "starts a task whose entry the image does not show",
         'List the entries of all such tasks: `stack.tasks = ["NAME", ...]`.',
     ),
+    Why.VECTORS: (
+        "points VTOR to a table whose handlers the image does not show",
+        'List all that are installed while it runs: `stack.handlers = ["NAME", ...]`.',
+    ),
+    Why.CONTEXT: (
+        "is a task, and the image does not show what an interrupt puts on its stack",
+        "Declare the most that interrupts and the kernel put there: `stack.context = BYTES`.",
+    ),
 }
+UNNAMED = {HANDLER: "(handlers that {} installs)", TASK: "(a task that {} starts)"}
 
 
 def _not_measured(image: Image) -> KeepmarkError:
@@ -64,10 +73,13 @@ def stacks_of(image: Image, names: Sequence[str], *policies: StackPolicy | None)
         locations = dict.fromkeys(location for each in names for location in use.required(each))
         return Stacks(rows_of(use, list(map(use.measure, locations))), None, None)
     rows = rows_of(use, use.roots)
-    if not use.entries.knows_handlers:
+    if not (use.entries.knows_handlers or use.policy.handlers):
         return Stacks(rows, None, None)
-    reset, handlers = use.roots[0], list(map(use.measure, use.entries.handlers))
-    depths, is_bounded = [each.worst for each in handlers], not any(each.gaps for each in (reset, *handlers))
+    reset, handlers = use.roots[0], list(map(use.measure, use.handlers))
+    depths, is_bounded = (
+        [each.worst for each in handlers],
+        all(row.bounded for row in rows if row.kind != TASK),
+    )
     one, nested = (Total(reset.worst + each, is_bounded) for each in (max(depths, default=0), sum(depths)))
     return Stacks(rows, one, nested)
 
@@ -122,7 +134,7 @@ def rows_of(use: StackUse, measured: Sequence[Measured], *, has_lines: bool = Tr
     places: dict[int, Place] = use.places(sites) if has_lines else dict.fromkeys(sites, (None, None))
     return [
         StackRow(
-            use.name_at(row.location) if row.path else f"(a task that {use.name_at(row.location)} starts)",
+            use.name_at(row.location) if row.path else UNNAMED[row.kind].format(use.name_at(row.location)),
             row.kind,
             row.frame,
             row.worst,

@@ -16,6 +16,8 @@ class Why(StrEnum):
     INSTRUCTION = "unknown-instruction"
     TANGLED = "too-complex"
     ENTRY = "unknown-entry"
+    VECTORS = "unknown-handlers"
+    CONTEXT = "unknown-context"
 
 
 class StackStep(NamedTuple):
@@ -85,6 +87,8 @@ class StackPolicy(NamedTuple):
     recursion: Mapping[str, int] = {}  # how many calls of a function can be under way at once
     frame: Mapping[str, int] = {}  # the most that a function with `alloca` takes for itself
     tasks: tuple[str, ...] = ()
+    handlers: tuple[str, ...] = ()
+    context: int | None = None  # the most that interrupts and the kernel put on a task's stack
 
     def joined(self, other: "StackPolicy") -> "StackPolicy":
         """Where both have a key, the other's value holds."""
@@ -94,4 +98,6 @@ class StackPolicy(NamedTuple):
             {**self.recursion, **other.recursion},
             {**self.frame, **other.frame},
             (*self.tasks, *other.tasks),
+            (*self.handlers, *other.handlers),
+            self.context if other.context is None else other.context,
         )

@@ -168,6 +168,8 @@ def _stack(key: str, value: object) -> StackPolicy:
         by_function("recursion", _depth, "8"),
         by_function("frame", size_of, "256"),
         _names(f"{key}.tasks", fields.get("tasks", [])),
+        _names(f"{key}.handlers", fields.get("handlers", [])),
+        size_of(f"{key}.context", fields["context"]) if "context" in fields else None,
     )
 
 

@@ -20,7 +20,7 @@ from keepmark.query.lines import SYSTEM_HEADER
 from keepmark.query.lookup import fits, is_glob
 from keepmark.query.startup import RUN_MACHINES
 from keepmark.query.symboliser import symbolise, symbolisers
-from keepmark.query.symtab import shown_path
+from keepmark.query.symtab import SymbolRef, shown_path
 from keepmark.record import codec
 from keepmark.stack.code import Code
 from keepmark.stack.depths import Declared, Depths, Step
@@ -33,6 +33,7 @@ MOST_FOR_A_FRAME = 500  # instructions of its callees
 # The annotations that keepmark.h spells
 BUDGET, CALLS = "keepmark.stack_budget", "keepmark.stack_calls"
 RECURSION, FRAME = "keepmark.stack_recursion", "keepmark.stack_frame"
+AT = " at address "  # between a name and the address of the one definition that is meant
 RESET, HANDLER, TASK, FUNCTION = "reset", "handler", "task", "function"
 
 
@@ -106,6 +107,11 @@ class StackUse:
 
     def matching(self, pattern: str) -> list[int]:
         """The locations of the functions that a name or a glob means, with the compiler's clones of them."""
+        if own := re.fullmatch(rf"(.*){AT}(\d+)", pattern):
+            found = self.matching(own[1])
+            symbols = [without_suffix(self._code.name_at(each)) for each in found]
+            is_alone = sum(self._code.name_at(each) in symbols for each in found) <= 1
+            return [each for each in found if is_alone or each & ~1 == int(own[2])]
         names = [each for each in self._names if fits(pattern, each)] if is_glob(pattern) else []
         return sorted({location for each in (pattern, *names) for location in self._names.get(each, ())})
 
@@ -148,24 +154,47 @@ class StackUse:
         declared = (at for each in self.policy.tasks for at in self.required(each, " for `stack.tasks`"))
         return list(dict.fromkeys((*self.entries.tasks[0], *declared)))
 
+    @cached_property
+    def handlers(self) -> list[int]:
+        """One for each vector, and then those that the policy adds."""
+        declared = (
+            at for each in self.policy.handlers for at in self.required(each, " for `stack.handlers`")
+        )
+        found = self.entries.handlers
+        return [*found, *(each for each in dict.fromkeys(declared) if each not in found)]
+
     def measure(self, location: int) -> Measured:
-        entries, depth = self.entries, self._depths.of(location)
-        if location == entries.reset:
-            kind, context = RESET, 0
-        elif location in entries.handlers:
-            kind, context = HANDLER, entries.contexts[0]
-        else:
-            kind, context = (TASK, entries.contexts[1]) if location in self.tasks else (FUNCTION, 0)
+        depth, kind, context = self._depths.of(location), FUNCTION, 0
+        gaps: Sequence[Gap] = ()
+        if location == self.entries.reset:
+            kind = RESET
+        elif location in self.handlers:
+            kind, context = HANDLER, self.entries.contexts[0]
+        elif location in self.tasks:
+            kind, (context, gaps) = TASK, self._context_of(location)
         frame, path = self._frames.of(location).size, list(self._depths.path(location))
-        return Measured(location, kind, frame, context, context + depth.worst, path, depth.gaps)
+        gaps = list(dict.fromkeys((*depth.gaps, *gaps)))
+        return Measured(location, kind, frame, context, context + depth.worst, path, gaps)
+
+    def _context_of(self, task: int) -> tuple[int, Sequence[Gap]]:
+        """A Cortex-M moves to another stack for a handler. Elsewhere a handler may run on the task's."""
+        if self.policy.context is not None:
+            return self.policy.context, ()
+        if fixed := self.entries.contexts[1]:
+            return fixed, ()
+        if not self.handlers and not self.entries.knows_handlers:
+            return 0, [Gap(Why.CONTEXT, task)]
+        depths = list(map(self._depths.of, self.handlers))
+        return max((each.worst for each in depths), default=0), [gap for each in depths for gap in each.gaps]
 
     @cached_property
     def roots(self) -> list[Measured]:
-        """With a row for each call that starts an unknown task, until the policy lists the tasks."""
-        entries = self.entries
-        found = list(map(self.measure, dict.fromkeys((entries.reset, *entries.handlers, *self.tasks))))
-        unknown = () if self.policy.tasks else entries.tasks[1]
-        return found + [Measured(each, TASK, 0, 0, 0, [], [Gap(Why.ENTRY, each)]) for each in unknown]
+        """With a row for each place that brings in unknown handlers or tasks, until the policy lists them."""
+        entries, policy = self.entries, self.policy
+        found = list(map(self.measure, dict.fromkeys((entries.reset, *self.handlers, *self.tasks))))
+        unknown = [(HANDLER, Gap(Why.VECTORS, each)) for each in entries.moves if not policy.handlers]
+        unknown += [(TASK, Gap(Why.ENTRY, each)) for each in entries.tasks[1] if not policy.tasks]
+        return found + [Measured(gap.site, kind, 0, 0, 0, [], [gap]) for kind, gap in unknown]
 
     def reset_if_quick(self) -> Measured | None:
         """None where it has so much code that a check that nobody asked for would be slow."""
@@ -216,6 +245,12 @@ def stack_use(image: Image, *policies: StackPolicy | None) -> StackUse | None:
     return StackUse(image, frames, policy) if frames else None
 
 
+def _key_of(image: Image, sym: SymbolRef, name: str) -> str:
+    """What is declared on one static function must not give a bound to a namesake in another file."""
+    address = image.addresses.of_definition(sym.row).address
+    return name if address is None else f"{name}{AT}{address}"
+
+
 def annotated(image: Image) -> StackPolicy:
     """What the macros of keepmark.h say of the functions that the image still has."""
     numbers: dict[str, dict[str, int]] = {BUDGET: {}, RECURSION: {}, FRAME: {}}
@@ -226,10 +261,11 @@ def annotated(image: Image) -> StackPolicy:
         for request, _, text in (each.partition("=") for each in marked.annotations):
             # The budget of an inlined function stays, so that the gate says that it was not checked.
             if (request == CALLS or request in numbers) and image.loss(sym) in (None, Cause.INLINED):
+                key = marked.name if request == BUDGET else _key_of(image, sym, marked.name)
                 if request == CALLS:
-                    calls[marked.name] = tuple(filter(None, map(str.strip, text.split(","))))
+                    calls[key] = tuple(filter(None, map(str.strip, text.split(","))))
                 elif found := re.fullmatch(r"[ (]*([1-9]\d{0,9})[uUlL]*[ )]*", text):
-                    numbers[request][marked.name] = int(found[1])
+                    numbers[request][key] = min(int(found[1]), numbers[request].get(key, int(found[1])))
                 else:
                     raise KeepmarkError(
                         f"{marked.file}:{marked.line}: `{request}` needs a decimal number, not `{text}`"

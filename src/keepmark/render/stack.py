@@ -6,7 +6,7 @@ from keepmark.model.stack import StackChange, StackRow, Stacks, Total
 from keepmark.render.documents import Json
 from keepmark.render.terminal import printable
 
-CONTEXTS = {"handler": "(pushed by the hardware)", "task": "(saved when it is switched out)"}
+CONTEXTS = {"handler": "(pushed by the hardware)", "task": "(left by an interrupt or a switch of tasks)"}
 
 
 def stack_lines(stacks: Stacks, shows_paths: bool) -> Iterator[str]:

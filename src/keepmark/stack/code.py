@@ -3,6 +3,7 @@
 A *location* is the address of an instruction. Where a core has both Arm and Thumb, its low bit says which.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from keepmark.machine.processor import Processor
 from keepmark.objects.elf.constants import STB_WEAK
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.stack.conventions import convention_of
+from keepmark.stack.repeats import Repeats
 
 # Toolchains mark these writable for the sake of a dynamic loader, and no program writes to them.
 RELOCATED_ONLY = (".fini_array", ".data.rel.ro", ".got", ".ctors", ".dtors")
@@ -35,16 +37,22 @@ class Code:
         self.has_modes = isinstance(processor, Arm)
         self.functions: list[Function] = []  # with every alias, and the labels of assembly
         self.labels: set[int] = set()  # the values of symbols that have no type
+        self._resumes: list[int] = []  # where mapping symbols say that instructions start
         self._read_symbols()
+        self._resumes.sort()
+        self._pools = sorted(self.firmware.pools)
         ranked = sorted(self.functions, key=lambda each: (each.size, not each.is_weak))
         self.starts = {each.location: each for each in ranked}
         self.decoded: dict[int, Instruction | None] = {}
+        self._decoder = Repeats(processor)
         self._holders: dict[int, bool] = {}
 
     def _read_symbols(self) -> None:
         entries, names = LinkedElf(self.firmware.contents).symbol_table()
         columns = (entries[key].tolist() for key in ("value", "size", "info", "section"))
         for name, value, size, info, section in zip(names.pick(slice(None)), *columns, strict=True):
+            if name.startswith((b"$a", b"$t", b"$x")):
+                self._resumes.append(value & ~1)
             if not section or not name or name.startswith((b"$", b".L")):
                 continue
             if info & 15 == STT_NOTYPE:
@@ -55,7 +63,7 @@ class Code:
 
     def decode(self, location: int) -> Instruction | None:
         if location not in self.decoded:
-            self.decoded[location] = self.processor.decode(location & ~1, bool(location & 1))
+            self.decoded[location] = self._decoder.decode(location)
         return self.decoded[location]
 
     def is_code(self, location: int) -> bool:
@@ -73,6 +81,19 @@ class Code:
         """Whether a value is the address of a function, in the form that a C pointer has."""
         lacks_thumb_bit = self.processor.name == "Cortex-M" and not pointer & 1
         return pointer > 1 and not lacks_thumb_bit and self.location_of(pointer) in self.starts
+
+    def may_be_function(self, pointer: int) -> bool:
+        """Also where it points to instructions that no symbol covers, as once local symbols are stripped."""
+        address = self.location_of(pointer) & ~1
+        if self.is_function(pointer) or not self.is_code(address) or self.firmware.symbol_at(address):
+            return self.is_function(pointer)
+        pool = bisect_right(self._pools, address)
+        is_data = pool > 0 and self.after_pool(self._pools[pool - 1]) > address
+        return not is_data and pointer > 1 and (bool(pointer & 1) or self.processor.name != "Cortex-M")
+
+    def after_pool(self, address: int) -> int:
+        index = bisect_right(self._resumes, address)
+        return self._resumes[index] if index < len(self._resumes) else self.firmware.sections[-1].end
 
     def extent(self, location: int) -> range:
         """Of the function that holds a location. Code with no symbol has only its first instruction."""
@@ -99,12 +120,15 @@ class Code:
         data = self.firmware.read(address, size) if self.is_constant(address) else b""
         return int.from_bytes(data, "little") if len(data) == size else None
 
-    def table(self, first: int, stride: int) -> list[int] | None:
-        """The pointers in a constant table of functions whose index is not known, if this is one."""
+    def table(self, first: int, stride: int, widest: int) -> list[int] | None:
+        """The pointers in a constant table of functions whose index is not known, if this is one.
+
+        `widest` is the stride of its outermost index.
+        """
         variable, section = self.variable_at(first), self.firmware.section_at(first)
         if not section or not self.is_constant(first) or abs(stride) < self.word:
             return None
-        if variable and variable.size > abs(stride) and variable.address not in self.labels:
+        if variable and variable.size > widest and variable.address not in self.labels:
             slots = range(first, variable.end if stride > 0 else variable.address - 1, stride)
             # An address in the middle may be another array's, less an offset that was folded into it.
             is_whole = not variable.address <= first - stride < variable.end
@@ -116,7 +140,7 @@ class Code:
             pointer = self.firmware.word(slot)
             is_label = pointer & ~1 in self.labels and self.is_code(pointer)  # in assembly
             if pointer and not is_label and not self.is_function(pointer):
-                if variable and variable.address <= slot < variable.end:
+                if self.may_be_function(pointer) or (variable and variable.address <= slot < variable.end):
                     return None
                 break
             found.append(pointer)

@@ -15,6 +15,7 @@ class Convention(NamedTuple):
     link: str  # the register that holds the return address
     arguments: tuple[str, ...]
     saved: frozenset[str]  # A callee gives these back unchanged.
+    chain: str  # GCC passes a nested function the frame of its parent in this.
     pushed: int = 0  # the size of the return address, where a call pushes it
     zeros: tuple[str, ...] = ()  # These hold zero at every call and return.
 
@@ -27,9 +28,9 @@ def convention_of(processor: Processor) -> Convention:
     if isinstance(processor, Avr):
         pushed = 3 if processor.firmware.header.flags & 0x7F in Avr.WITH_LONG_PC else 2
         saved = frozenset((*_named("R", 2, 17), "Ylo", "Yhi"))
-        return Convention("return address", _named("R", 8, 25), saved, pushed, ("R1", "EIND"))
+        return Convention("return address", _named("R", 8, 25), saved, "R2", pushed, ("R1", "EIND"))
     if isinstance(processor, RiscV):
-        return Convention("ra", _named("a", 0, 7), frozenset(_named("s", 0, 11)))
+        return Convention("ra", _named("a", 0, 7), frozenset(_named("s", 0, 11)), "t2")
     if isinstance(processor, AArch64):
-        return Convention("x30", _named("x", 0, 8), frozenset(_named("x", 19, 29)))
-    return Convention("lr", _named("r", 0, 3), frozenset(_named("r", 4, 11)))
+        return Convention("x30", _named("x", 0, 8), frozenset(_named("x", 19, 29)), "x18")
+    return Convention("lr", _named("r", 0, 3), frozenset(_named("r", 4, 11)), "r12")

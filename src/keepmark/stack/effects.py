@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from keepmark.machine.cortex_m import VTOR
 from keepmark.machine.instructions import Do, Instruction, Op
 from keepmark.machine.lifting import AVR_DATA, SCRATCH
 from keepmark.machine.values import COMPARISONS, Operation
@@ -27,6 +28,7 @@ from keepmark.stack.terms import (
 
 COMPUTE, LOAD, STORE, SKIP, JUMP, CALL, RETURN, SPECIAL = Do
 LOCAL = (*SCRATCH, "pc", "PC", "TB", "SKIP")  # These mean nothing after their instruction.
+PSP = 9  # the number that MSR gives to the stack pointer of a Cortex-M's tasks
 MOST_FACTS = 6
 WIDEST_SLOT = 64
 
@@ -70,6 +72,9 @@ class Effects:
         }
         self.lowest_store = 0
         self.constants: set[int] = set()  # all that its registers have held
+        self.vector_tables: dict[int, Value] = {}
+        self.has_stored_link = False  # elsewhere than in its frame
+        self._is_in_helper = False
 
     def first_state(self) -> State:
         state, convention = State(self.terms), self._convention
@@ -78,8 +83,20 @@ class Effects:
             state.slots[self._bias + 1] = self.terms.make(GIVEN, convention.link), convention.pushed
         return state
 
-    def run(self, state: State, instruction: Instruction, block: int) -> tuple[list[Exit], bool]:
+    def reentered(self, like: State, location: int) -> State:
+        """The same frame, where nothing is known but that and what the function has to give back."""
+        state, names = like.copy(), (self.sp, self._convention.link, *self._convention.saved)
+        kept = [each for each in names if is_in_frame(like.get(each)) or like.get(each) in self._saves]
+        state.keep_only((*kept, *self._convention.zeros), ("stray", location))
+        state.facts, state.exposed = (), Exposed.ARGUMENTS
+        self.forget_frame(state)
+        return state
+
+    def run(
+        self, state: State, instruction: Instruction, block: int, is_in_helper: bool
+    ) -> tuple[list[Exit], bool]:
         """Change the state. Returns the exits, and whether the next instruction can follow."""
+        self._is_in_helper = is_in_helper
         local: dict[str, Value] = {}
         exits: list[Exit] = []
         ops, index = instruction.ops, 0
@@ -93,11 +110,13 @@ class Effects:
             if do is COMPUTE:
                 value = self._compute(state, op, x, y, name)
             elif do is LOAD:
-                value = self.load(state, x, detail, name)
+                value = self._load(state, x, detail, name)
             elif do is SPECIAL:
                 value = self._special(state, detail, x, y, name)
             elif do is STORE:
                 state.expose(y)
+                if x == VTOR:
+                    self.vector_tables[instruction.address] = y
                 self._store(state, x, self.terms.make(UNKNOWN, name) if is_unsure else y, detail)
                 continue
             elif do is SKIP:
@@ -146,6 +165,7 @@ class Effects:
         return next((truth == is_true for known, truth in state.facts if known is term), None)
 
     def _special(self, state: State, what: str, x: Value, y: Value, name: Hashable) -> Value:
+        state.has_switched |= what == "msr" and x == PSP
         if is_in_frame(x) or is_in_frame(y):
             state.expose(x)
             state.expose(y)
@@ -157,7 +177,7 @@ class Effects:
             state.keep_only((self.sp, convention.link, *convention.saved, *convention.zeros), ("trap", name))
         return self.terms.make(UNKNOWN if what == "mrs" else OUTSIDE, name)
 
-    def load(self, state: State, address: Value, size: int, name: Hashable) -> Value:
+    def _load(self, state: State, address: Value, size: int, name: Hashable) -> Value:
         code, terms = self._code, self.terms
         if isinstance(address, int):
             value = code.constant(address, size)
@@ -165,19 +185,26 @@ class Effects:
             if value is not None and (not code.variable_at(address) or code.leads_to_function(value)):
                 return value
         elif address.kind is STACK:
-            slot = state.slots.get(address.a)
-            if slot and slot[1] == size:
-                return slot[0]
-            is_given = address.a >= 0 and not self._bias and state.exposed < Exposed.ARGUMENTS
-            if is_given and size == code.word:
-                return terms.make(GIVEN, address.a)
-            value_here = terms.make(UNKNOWN, name)
-            if not self._overlapping(state, address.a, size):
-                state.slots[address.a] = value_here, size
-            return value_here
+            value = self.slot(state, address.a, size, name)
+            # An interrupt may change a variable at any time. What a helper has pushed is no variable.
+            is_steady = not state.is_shared or self._is_in_helper or value in self._saves
+            is_argument = of_kind(value, GIVEN) and address.a >= 0 and state.exposed < Exposed.ARGUMENTS
+            return value if is_steady or is_argument else terms.make(UNKNOWN, name)
         elif address.depth > DEEPEST:
             return terms.make(UNKNOWN, name)
         return terms.make(LOADED, address, name, size)
+
+    def slot(self, state: State, offset: int, size: int, name: Hashable) -> Value:
+        """What was last put in the frame there."""
+        if (slot := state.slots.get(offset)) and slot[1] == size:
+            return slot[0]
+        is_given = offset >= 0 and not self._bias and state.exposed < Exposed.ARGUMENTS
+        if is_given and size == self._code.word:
+            return self.terms.make(GIVEN, offset)
+        value = self.terms.make(UNKNOWN, name)
+        if not self._overlapping(state, offset, size):
+            state.slots[offset] = value, size
+        return value
 
     def _store(self, state: State, address: Value, value: Value, size: int) -> None:
         if place := of_kind(address, STACK):
@@ -187,7 +214,8 @@ class Effects:
             self.lowest_store = min(self.lowest_store, place.a)
             if place.a >= 0 and not self._bias:
                 state.exposed = Exposed.ARGUMENTS
-        elif not isinstance(address, int):
+        else:
+            self.has_stored_link |= value is self.terms.make(GIVEN, self._convention.link)
             self.forget_frame(state)
 
     def _overlapping(self, state: State, offset: int, size: int) -> list[int]:
@@ -199,11 +227,12 @@ class Effects:
 
     def hand_over(self, state: State) -> None:
         """Other code is about to run, with the arguments."""
-        for each in self._convention.arguments:
+        for each in (*self._convention.arguments, self._convention.chain):
             state.expose(state.registers.get(each, 0))
         self.forget_frame(state)
 
     def forget_frame(self, state: State) -> None:
         """Once its address is out, any variable in the frame may change. Saved registers are no variables."""
         if state.exposed:
+            state.is_shared = True
             state.slots = {offset: slot for offset, slot in state.slots.items() if slot[0] in self._saves}

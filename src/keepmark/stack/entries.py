@@ -29,6 +29,8 @@ CREATORS = {
 }
 # A Cortex-M pushes eight words, and one more to align them. With an FPU there are 18 more (Armv7-M, B1.5.7).
 HARDWARE_FRAME, HARDWARE_FLOATS = 36, 72
+# Secure code that the other state interrupts has ten more pushed, and s16 to s31 (Armv8-M, B3.19).
+SECURE_FRAME = 40
 # A kernel saves the rest: r4 to r11, with EXC_RETURN, CONTROL and PSPLIM at most; and s16 to s31.
 SWITCH_FRAME, SWITCH_FLOATS = 44, 64
 TRAP_RETURNS = re.compile(rb"\x73\x00\x20[\x10\x30]")  # RISC-V's SRET and MRET
@@ -54,6 +56,8 @@ class Entries:
             return 0, 0
         has_fpu = read_attributes(self._firmware.contents).get(FPU) == "an FPU"
         pushed = HARDWARE_FRAME + HARDWARE_FLOATS * has_fpu
+        if any(each.name.startswith("__acle_se_") for each in self._code.functions):
+            pushed += SECURE_FRAME + SWITCH_FLOATS * has_fpu
         return pushed, pushed + SWITCH_FRAME + SWITCH_FLOATS * has_fpu
 
     @cached_property
@@ -66,7 +70,7 @@ class Entries:
             found = [*(each.handler & ~1 for each in vectors if not each.is_default), *defaults]
         elif isinstance(self._processor, Avr):  # The names are avr-libc's, and `ISR` gives them.
             named = (each for each in code.functions if re.fullmatch(r"__vector_(\d+|default)", each.name))
-            found = sorted({each.location for each in named if each.size})
+            found = sorted({each.location for each in named if each.size or not each.is_weak})
         else:
             found = list(dict.fromkeys(self._traps())) if isinstance(self._processor, RiscV) else []
         return [each for each in found if each != self.reset]
@@ -75,6 +79,14 @@ class Entries:
     def knows_handlers(self) -> bool:
         """Elsewhere, nothing in the image says for certain which handlers there are."""
         return bool(self._processor.table) or isinstance(self._processor, Avr)
+
+    @property
+    def moves(self) -> list[int]:
+        """The instructions, in the functions that have been read, that point VTOR to another table."""
+        if not (table := self._processor.table):
+            return []
+        written = (each for frame in self._frames.so_far for each in frame.vector_tables.items())
+        return sorted({site for site, value in written if value not in (table.address, 0)})
 
     def _traps(self) -> Iterator[int]:
         """What `mtvec` is set to, and the functions that return from a trap."""
@@ -111,6 +123,8 @@ class Entries:
                     found.update(code.location_of(each) for each in pointers if each)
                 elif caller not in creators:
                     unknown.add(call.site)
+        if not creators and self._firmware.value("pxCurrentTCB"):  # LTO has inlined FreeRTOS's creators.
+            unknown.add(self.reset)
         return sorted(found), sorted(unknown)
 
     def _any_task(self, call: Call) -> Numbers | None:

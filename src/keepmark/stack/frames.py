@@ -4,7 +4,7 @@ A callee is summed up once, before its callers. Code that does not keep to the c
 shared prologue or the helper of a `switch`, is followed as a part of each function that uses it.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
@@ -17,7 +17,8 @@ from keepmark.machine.instructions import Do, Instruction
 from keepmark.model.stack import Why
 from keepmark.stack.code import Code
 from keepmark.stack.effects import Effects, Exit, is_foreign
-from keepmark.stack.state import State, merged
+from keepmark.stack.state import Exposed, State, merged
+from keepmark.stack.strays import first_stray
 from keepmark.stack.targets import targets_of, unchecked_cases
 from keepmark.stack.terms import GIVEN, PROBED, STACK, UNKNOWN, Fact, Term, Value, computed, of_kind, parts
 
@@ -26,9 +27,12 @@ MOST_VISITS = 200  # of one block
 LARGEST_HELPER = 256  # bytes
 STACK_ARGUMENTS = 8  # how many words of them are followed
 OUTLINED = "OUTLINED_FUNCTION_"  # LLVM's MachineOutliner makes these, and they use their callers' registers.
+# Source: `special_function_p` in GCC, which also knows them by name.
+RETURN_TWICE = ("setjmp", "sigsetjmp", "savectx", "vfork", "getcontext")
 RESUMES = ("mepc", "sepc", "uepc")
 LINKS = ("elr_el1", "elr_el2", "elr_el3")
 TRAP_VECTORS = ("mtvec", "stvec")
+MAY_END = frozenset((Do.CALL, Do.SPECIAL))
 DEAD_ENDS = ("software_udf", "SoftwareBreakpoint", "UndefinedInstruction", "unimp")
 
 
@@ -55,6 +59,7 @@ class Frame:
     is_helper: bool = False  # It does not keep to the calling convention.
     taken: set[int] = field(default_factory=set)  # pointers to functions that it holds
     trap_vectors: set[int | None] = field(default_factory=set)  # what it writes to RISC-V's `mtvec`
+    vector_tables: dict[int, Value] = field(default_factory=dict)  # what it writes to VTOR, by site
     stacks: list[int] = field(default_factory=list)  # the constants that it sets the stack pointer to
 
 
@@ -70,6 +75,10 @@ class Frames:
     def of(self, location: int) -> Frame:
         self.finishes(location)
         return self._done[location]
+
+    @property
+    def so_far(self) -> Iterable[Frame]:
+        return self._done.values()
 
     def glance_at(self, location: int, most: int) -> Frame:
         """One frame, after only so many instructions of its callees. The rest are taken to return."""
@@ -128,10 +137,12 @@ class _Walk:
         self._terms, self._sp = self._effects.terms, self._effects.sp
         self._back = self._terms.make(GIVEN, code.convention.link)
         self._blocks: list[_Block] = []
-        self._by_place: dict[tuple[int, int], dict[int, _Block]] = {}
+        self._by_place: dict[tuple[int, int, bool | None], dict[int, _Block]] = {}
         self._pending: list[tuple[int, int]] = []
         self._queued: set[int] = set()
         self._scanned: set[int] = set()
+        self._walked: set[int] = set()
+        self._reentry: State | None = None  # at the deepest call or computed jump; stray code starts so
         self._joins: set[int] = set()
         self._helped: set[int] = set()  # the origins of blocks that are a helper's code
         self._block = _Block(-1, start, 0)
@@ -141,6 +152,20 @@ class _Walk:
 
     def run(self) -> Asking:
         self._arrive(self._effects.first_state(), -1, self._start)
+        yield from self._run_pending()
+        while self._reentry and (stray := first_stray(self._code, self._start, self._walked, self._scanned)):
+            self._block = _Block(-1, stray, 0)
+            self._arrive(self._effects.reentered(self._reentry, stray), -1, stray)
+            self._walked.add(stray)
+            yield from self._run_pending()
+        frame = self.frame
+        frame.calls = [call for each in self._blocks for call in each.calls]
+        frame.gaps = sorted({*frame.gaps, *(gap for each in self._blocks for gap in each.gaps)})
+        frame.peak = max(frame.peak, self._depth(self._effects.lowest_store))
+        frame.taken = set(filter(self._code.may_be_function, self._effects.constants))
+        frame.vector_tables = self._effects.vector_tables
+
+    def _run_pending(self) -> Asking:
         while self._pending:
             self._block = block = self._blocks[heappop(self._pending)[1]]
             self._queued.remove(block.number)
@@ -153,11 +178,6 @@ class _Walk:
                 self._gap(Why.TANGLED, block.location)
             else:
                 yield from self._run_block(state.copy(), block.location)
-        frame = self.frame
-        frame.calls = [call for each in self._blocks for call in each.calls]
-        frame.gaps = sorted({*frame.gaps, *(gap for each in self._blocks for gap in each.gaps)})
-        frame.peak = max(frame.peak, self._depth(self._effects.lowest_store))
-        frame.taken = set(filter(self._code.is_function, self._effects.constants))
 
     def _run_block(self, state: State, location: int) -> Asking:
         code, frame, block = self._code, self.frame, self._block
@@ -170,11 +190,14 @@ class _Walk:
             frame.size = frame.size if block.origin else max(frame.size, depth)
             if not (instruction := code.decode(location)):
                 return self._gap(Why.INSTRUCTION if code.is_code(location) else Why.OUTSIDE, location)
+            self._walked.add(location)
             if instruction.accesses and of_kind(state.registers[self._sp], PROBED):
                 self._lose_track(state, offset, location)
-            exits, goes_on = self._effects.run(state, instruction, block.number)
+            exits, goes_on = self._effects.run(state, instruction, block.number, bool(block.origin))
             self._edges = 0
-            for each in {id(each): each for each in (state, *(way.state for way in exits))}.values():
+            for each in (
+                (state, *(way.state for way in exits if way.state is not state)) if exits else (state,)
+            ):
                 loaded = self._settle(each, offset, location, loaded)
             for op in instruction.ops:
                 if op.out in TRAP_VECTORS:
@@ -187,24 +210,30 @@ class _Walk:
                 resumes = yield from self._leave(way, instruction, location)
                 if resumes and way.state is state:
                     goes_on = True
-                elif resumes and not self._is_past_end(location, following, True):
+                elif resumes and not self._is_past_end(instruction, location, way.state):
                     self._arrive(way.state, location, following)
-            if instruction.does(Do.CALL, Do.SPECIAL) or instruction.accesses or exits:
-                may_have_ended = instruction.does(Do.CALL, Do.SPECIAL) and not instruction.does(Do.JUMP)
-            if not goes_on or self._is_past_end(location, following, may_have_ended):
+            kinds = {op.do for op in instruction.ops}
+            if kinds & MAY_END or instruction.accesses or exits:
+                may_have_ended = bool(kinds & MAY_END) and Do.JUMP not in kinds
+            if not goes_on or (may_have_ended and self._is_past_end(instruction, location, state)):
                 return None
             if following in self._joins or (following & ~1 not in self._home and not block.origin):
                 return self._arrive(state, location, following)
             offset = top.a if (top := of_kind(state.registers[self._sp], STACK)) else offset
             location = following
 
-    def _is_past_end(self, location: int, following: int, may_have_ended: bool) -> bool:
+    def _is_past_end(self, last: Instruction, location: int, state: State) -> bool:
         """Whether the compiler knew that a call does not return, and put something else after it."""
-        code, address = self._code, following & ~1
-        if not may_have_ended or (address in self._home and address not in code.firmware.pools):
+        code, address = self._code, last.end
+        if address in self._home and address not in code.firmware.pools:
             return False
         if address in code.firmware.pools or not code.is_code(address):
             return True
+        # A naked function runs on into the next, as those in AVR's `.init` sections are meant to.
+        calls_known = any(op.do is Do.CALL and isinstance(op.a, int) for op in last.ops)
+        acts = any(op.do is Do.SPECIAL and not op.detail.startswith(code.processor.traps) for op in last.ops)
+        if (calls_known or acts) and state.registers[self._sp] is self._terms.make(STACK, 0):
+            return False
         extent = code.extent(location)
         function = code.starts.get(extent.start | location & 1)
         return address >= extent.stop and bool(function and function.size)
@@ -275,7 +304,9 @@ class _Walk:
         if not of_kind(state.registers[self._sp], STACK):
             self._lose_track(state, 0, site)
         origin = 0 if location & ~1 in self._home else self._block.origin or site + 1
-        blocks = self._by_place.setdefault((location, origin), {})
+        # Instructions under a condition and its opposite, as in `ite`, keep their two ways apart.
+        way = state.facts[-1][1] if state.facts and self._is_conditional(location) else None
+        blocks = self._by_place.setdefault((location, origin, way), {})
         if (offset := self._offset(state)) not in blocks:
             if len(blocks) >= MOST_DEPTHS:
                 self.frame.gaps.append(Gap(Why.DYNAMIC, site))
@@ -290,6 +321,10 @@ class _Walk:
         if block.number not in self._queued:
             self._queued.add(block.number)
             heappush(self._pending, (location, block.number))
+
+    def _is_conditional(self, location: int) -> bool:
+        found = self._code.decode(location)
+        return found is not None and any(op.do is Do.JUMP and op.a == found.end for op in found.ops)
 
     def _scan(self, start: int) -> None:
         """Find where paths meet, so that a block ends there the first time that it runs."""
@@ -320,7 +355,12 @@ class _Walk:
             isinstance(op.a, str) and isinstance(link, int) and link & ~1 == instruction.end
         )
         if any(each.detail == "ExceptionReturn" for each in instruction.ops):
-            target = next((each for each in map(state.get, LINKS) if isinstance(each, int)), self._back)
+            chosen = (
+                each for each in map(state.get, LINKS) if isinstance(each, int) or self._is_passed(each)
+            )
+            target = next(chosen, self._back)
+        if is_call or (isinstance(target, Term) and op.do is Do.JUMP and target is not self._back):
+            self._note_reentry(state)
 
         def locate(pointer: int) -> int:
             if not code.has_modes:
@@ -342,21 +382,37 @@ class _Walk:
             self._note_call(state, site, target)
             self._resume(state, site, self._convention.saved)
             return True
-        elif pointers := targets_of(code, target, state.facts) or unchecked_cases(code, target, self._home):
-            for each in sorted(pointers - {0}):
+        elif pointers := self._cases(target, state):
+            for each in pointers:
                 yield from self._jump(state.copy(), site, locate(each))
         else:
             self._jump_to_unknown(state, site, target)
         return False
 
+    def _note_reentry(self, state: State) -> None:
+        if not self._block.origin and (
+            not self._reentry or self._offset(state) < self._offset(self._reentry)
+        ):
+            self._reentry = state.copy()
+
+    def _cases(self, target: Term, state: State) -> list[int]:
+        found = targets_of(self._code, target, state.facts) or unchecked_cases(self._code, target, self._home)
+        return sorted(filter(None, found or ()))
+
     def _is_return(self, way: Exit, target: Term) -> bool:
-        if target is self._back or way.op.a in RESUMES:
+        if target is self._back or (way.op.a in RESUMES and not self._is_passed(target)):
             return True
         if self._back in parts(target):  # It is a return from an exception, or the helper of a `switch`.
             self.frame.is_helper = True
             return way.op.do is Do.RETURN or not self._block.origin
-        # A switch of tasks returns to an address that it has loaded from another stack.
-        return way.op.do is Do.RETURN and (way.state.has_switched or is_foreign(target))
+        # A switch of tasks returns to an address that it has loaded from another stack, and a function with a
+        # shadow stack to one that it has put aside. Any other "return" is a jump through a pointer.
+        is_own = self._effects.has_stored_link and is_foreign(target)
+        return way.op.do is Do.RETURN and (way.state.has_switched or is_own)
+
+    def _is_passed(self, value: Value) -> bool:
+        given = (each.a for each in parts(value, through_loads=False) if each.kind is GIVEN)
+        return any(each in self._convention.arguments for each in given)
 
     def _return(self, state: State, is_plain: bool, kept: frozenset[str] | None = None) -> None:
         convention, frame = self._convention, self.frame
@@ -388,7 +444,8 @@ class _Walk:
         return self._arrive(state, site, location)
 
     def _jump_to_unknown(self, state: State, site: int, target: Term) -> None:
-        self.frame.is_helper |= self._uses_callers_registers(target)
+        has_popped_callers = self._offset(state) > self._convention.pushed and not state.has_switched
+        self.frame.is_helper |= has_popped_callers or self._uses_callers_registers(target)
         if self._is_tail(state) or state.has_switched:
             self._note_call(state, site, target)
         else:
@@ -406,6 +463,10 @@ class _Walk:
         self._note_call(state, site, location)
         if callee and callee.kept is None:
             return False
+        if (
+            self._code.name_at(location).lstrip("_") in RETURN_TWICE
+        ):  # Any variable may differ the second time.
+            state.exposed = Exposed.ARGUMENTS
         self._resume(state, site, callee.kept or frozenset() if callee else self._convention.saved)
         return True
 
@@ -414,8 +475,8 @@ class _Walk:
         offset, word = self._offset(state), self._code.word
         for at in range(0, STACK_ARGUMENTS * word, word) if not self._convention.pushed else ():
             if offset + at >= 0 or offset + at in state.slots:
-                top = self._terms.make(STACK, offset + at)
-                arguments[at] = self._effects.load(state, top, word, (self._block.number, site, "at", at))
+                name = self._block.number, site, "at", at
+                arguments[at] = self._effects.slot(state, offset + at, word, name)
         told = {key: each for key, each in arguments.items() if _tells(each) or isinstance(target, Term)}
         site = self._block.origin - 1 if self._block.origin in self._helped else site
         self._block.calls.append(Call(site, self._depth(offset), target, told, state.facts))

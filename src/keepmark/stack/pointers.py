@@ -38,10 +38,8 @@ class Pointers:
         if pointers is None and code.word == 2 and (kind := AVR_WALKERS.get(code.name_at(call.site))):
             start, end = (code.firmware.value(f"__{kind}_{each}") for each in ("start", "end"))
             pointers = frozenset(code.words(start, end)) if start and end else None
-        if (
-            pointers == frozenset({0}) and not given
-        ):  # Something that the image does not show must fill it in.
-            return None
+        if pointers == {0} and not list(given_in(call.target)):
+            return None  # Something that the image does not show must fill it in.
         if pointers is None and by_class and code.vtables and code.word > 2:
             # The address of a result may come before `this`.
             this = [call.arguments[each] for each in code.convention.arguments[:2]]
@@ -102,7 +100,7 @@ class Pointers:
         for section in code.firmware.sections:
             if section.has_contents and not section.lists_constructors and section.name != ".fini_array":
                 for slot in range(section.address + -section.address % code.word, section.end, code.word):
-                    if slot not in skipped and code.is_function(pointer := code.firmware.word(slot)):
+                    if slot not in skipped and code.may_be_function(pointer := code.firmware.word(slot)):
                         holder = code.firmware.symbol_at(slot)
                         if not (holder and holder.is_function and not holder.is_label):
                             found.add(pointer)

@@ -8,6 +8,7 @@ from keepmark.stack.code import Code
 from keepmark.stack.terms import (
     COMPUTED,
     GIVEN,
+    PROBED,
     STACK,
     UNKNOWN,
     Fact,
@@ -15,7 +16,6 @@ from keepmark.stack.terms import (
     Terms,
     Value,
     computed,
-    is_in_frame,
     signed,
 )
 
@@ -31,7 +31,7 @@ class Exposed(IntEnum):
 
 
 class State:
-    __slots__ = ("era", "exposed", "facts", "has_switched", "registers", "slots", "terms")
+    __slots__ = ("era", "exposed", "facts", "has_switched", "is_shared", "registers", "slots", "terms")
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
@@ -40,13 +40,14 @@ class State:
         self.slots: dict[int, tuple[Value, int]] = {}  # values and sizes, by offset from the first `sp`
         self.facts: tuple[Fact, ...] = ()  # what the latest branches have shown
         self.exposed = Exposed.NOTHING
+        self.is_shared = False  # Such a pointer may have reached other code.
         self.has_switched = False  # to another stack
 
     def copy(self) -> "State":
         other = State(self.terms)
         other.registers, other.slots = dict(self.registers), dict(self.slots)
         other.era, other.facts = self.era, self.facts
-        other.exposed, other.has_switched = self.exposed, self.has_switched
+        other.exposed, other.is_shared, other.has_switched = self.exposed, self.is_shared, self.has_switched
         return other
 
     def is_like(self, other: "State") -> bool:
@@ -64,7 +65,7 @@ class State:
 
     def expose(self, value: Value) -> None:
         """Note that a value has gone where it is not followed, in case it is an address in the frame."""
-        if isinstance(value, Term) and is_in_frame(value):
+        if type(value) is Term and (value.kind is STACK or value.kind is PROBED):
             is_above = value.kind is STACK and value.a >= 0
             self.exposed = max(self.exposed, Exposed.ARGUMENTS if is_above else Exposed.FRAME)
 
@@ -74,8 +75,10 @@ def merged(code: Code, states: Sequence[State], point: int) -> State:
     found = states[0].copy()
     for other in states[1:]:
         registers, slots = {}, {}
-        for name in found.registers.keys() | other.registers.keys():
-            a, b = found.get(name), other.get(name)
+        ours, theirs = found.registers, other.registers
+        for name in ours.keys() | theirs.keys():
+            a = ours[name] if name in ours else found.get(name)
+            b = theirs[name] if name in theirs else other.get(name)
             registers[name] = a if a == b else either(code, found, a, b, (point, name))
         for offset in found.slots.keys() & other.slots.keys():
             (a, size), (b, other_size) = found.slots[offset], other.slots[offset]
@@ -85,6 +88,7 @@ def merged(code: Code, states: Sequence[State], point: int) -> State:
         found.era = found.era if found.era == other.era else ("merged", point)
         found.facts = tuple(each for each in found.facts if each in other.facts)
         found.exposed = max(found.exposed, other.exposed)
+        found.is_shared |= other.is_shared
         found.has_switched &= other.has_switched
     return found
 
@@ -92,22 +96,28 @@ def merged(code: Code, states: Sequence[State], point: int) -> State:
 def either(code: Code, state: State, old: Value, new: Value, name: Hashable) -> Term:
     """A term for one of two values. It lists a few pointers, and sees one that steps through a table."""
     terms = state.terms
-    state.expose(old)
     state.expose(new)
+    if type(old) is Term and old.kind is UNKNOWN and not old.b:  # By far the commonest case
+        return old if old.a == name else terms.make(UNKNOWN, name)
+    state.expose(old)
     if (walk := _walk(old)) and walk[0].a == ("steps", name):
         _, first, stride = walk
         later = _walk(new)
         starts = {later[1]} if later and later[2] == stride else _options(code, new)
-        if starts and all(isinstance(each, int) and _is_step(each - first, stride) for each in starts):
+        if starts and all(isinstance(each, int) and _is_step(code, first, stride, each) for each in starts):
             assert isinstance(old, Term)
             return old
     elif (before := _options(code, old)) and (later := _walk(new)):
-        if all(isinstance(each, int) and _is_step(each - later[1], later[2]) for each in before):
-            return _stepping(terms, name, *later[1:])
+        _, first, stride = later
+        first -= stride * (first - stride in before)  # The loop is entered at its test.
+        if all(isinstance(each, int) and _is_step(code, first, stride, each) for each in before):
+            return _stepping(terms, name, first, stride)
     elif before and (after := _options(code, new)):
         if stride := _stride(before, after):
-            numbers = [each for each in before if isinstance(each, int)]
-            return _stepping(terms, name, min(numbers) if stride > 0 else max(numbers), stride)
+            numbers = sorted((each for each in before | after if isinstance(each, int)), reverse=stride < 0)
+            # Three functions or arrays of one size, side by side, are no table.
+            if not code.is_function(numbers[0]) and _is_step(code, numbers[0], stride, numbers[-1]):
+                return _stepping(terms, name, numbers[0], stride)
         if len(before | after) <= MOST_OPTIONS:
             return terms.make(UNKNOWN, name, before | after)
     return terms.make(UNKNOWN, name)
@@ -119,8 +129,11 @@ def _stepping(terms: Terms, name: Hashable, first: int, stride: int) -> Term:
     return terms.add(steps, first, word)
 
 
-def _is_step(distance: int, stride: int) -> bool:
-    return distance % stride == 0 and distance // stride >= 0
+def _is_step(code: Code, first: int, stride: int, address: int) -> bool:
+    """Whether steps lead there, and not out of one array into another."""
+    array, (steps, rest) = code.variable_at(first), divmod(address - first, stride)
+    is_within = not array or array.size <= abs(stride) or array.address - abs(stride) <= address <= array.end
+    return not rest and steps >= 0 and is_within
 
 
 def _walk(value: Value) -> tuple[Term, int, int] | None:
@@ -134,10 +147,11 @@ def _walk(value: Value) -> tuple[Term, int, int] | None:
 def _stride(before: frozenset[Value], after: frozenset[Value]) -> int:
     """How far a pointer has moved, if two turns of a loop have moved it equally far."""
     old, new = (sorted(each for each in values if isinstance(each, int)) for values in (before, after))
-    if not len(old) == len(new) == len(before) == len(after) == 2 or 0 in old:
+    if not len(old) == len(before) == 2 or not len(new) == len(after) > 1 or 0 in old:
         return 0
-    stride = new[0] - old[0]
-    return stride if new[1] - old[1] == stride and abs(stride) == old[1] - old[0] else 0
+    step = old[1] - old[0]
+    moves = (each for each in (step, -step) if {*old, *new} == {*old, old[0] + each, old[1] + each})
+    return next(moves, 0)
 
 
 def _options(code: Code, value: Value) -> frozenset[Value] | None:

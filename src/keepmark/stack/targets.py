@@ -71,7 +71,8 @@ class Evaluation:
         return frozenset(term.how.run(a, b) for a in left for b in right)
 
     def _from_table(self, load: Term) -> Numbers | None:
-        start, factors = linear(load.a)
+        code, (start, factors) = self._code, linear(load.a)
+        start %= 1 << 8 * code.word
         starts, strides = {start}, []
         for term, factor in factors.items():
             if factor == 1 and (bases := self.of(term)) is not None:
@@ -79,8 +80,20 @@ class Evaluation:
             else:
                 strides.append(factor)
         stride = strides[0] if len(strides) == 1 else gcd(*strides)
-        tables = [self._code.table(each % (1 << 8 * self._code.word), stride) for each in starts]
-        return union([None if each is None else frozenset(each) for each in tables])
+
+        def entries(first: int) -> Numbers | None:
+            found = code.table(first % (1 << 8 * code.word), stride, max(map(abs, strides), default=0))
+            return None if found is None else frozenset(found)
+
+        found = union(list(map(entries, starts)))
+        total = computed(load.a, "INT_ADD")
+        base = total and computed(total.a, "INT_ADD")
+        table = code.variable_at(base.b) if base and stride > 0 else None
+        if base and table and table.address == base.b and not table.address <= start < table.end:
+            # The last offset belongs to the index, unless the table only served as an anchor.
+            meant = entries(base.b + (start - base.b) % stride)
+            return union([found, meant]) if meant else found
+        return found
 
 
 def union(sets: Sequence[Numbers | None]) -> Numbers | None:

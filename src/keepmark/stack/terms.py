@@ -50,6 +50,13 @@ def computed(value: Value, *names: str) -> Term | None:
     return found if found and found.how.name in names and isinstance(found.b, int) else None
 
 
+def is_displaced(total: Term, number: int) -> bool:
+    """Whether it is `table[index - N]`, where the sum of the two constants would name what lies before."""
+    scaled = computed(total.a, "INT_LEFT", "INT_MULT")
+    is_count = scaled and of_kind(scaled.a, UNKNOWN) and scaled.a.a[0] == "steps"
+    return bool(scaled) and not is_count and signed(number, total.how.size) < 0
+
+
 def is_in_frame(value: Value) -> bool:
     return isinstance(value, Term) and value.kind in (STACK, PROBED)
 
@@ -93,7 +100,11 @@ class Terms:
     def add(self, term: Term, number: int, size: int) -> Term:
         if term.kind is STACK:
             return self.make(STACK, term.a + signed(number, size))
-        if (inner := computed(term, "INT_ADD")) and inner.how.size == size:
+        if (
+            (inner := computed(term, "INT_ADD"))
+            and inner.how.size == size
+            and not is_displaced(inner, number)
+        ):
             term, number = inner.a, number + inner.b
         number &= (1 << 8 * size) - 1
         return self.make(COMPUTED, term, number, operation("INT_ADD", size, size)) if number else term
