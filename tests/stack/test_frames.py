@@ -52,7 +52,9 @@ def test_frames_are_clangs(tmp_path, name, level):
     compiler = f"clang-22 --target={CLANG[name]} -fuse-ld=lld -Wl,--unresolved-symbols=ignore-all"
     (tmp_path / "libgcc.a").write_text("!<arch>\n")
     target = TARGETS[name]._replace(compiler=f"{compiler} -L.", start="void _start(void) { main(); }")
-    target = target._replace(compiler=target.compiler + " -fno-unwind-tables -Wl,--no-check-sections")
+    target = target._replace(
+        origin=0x1000, compiler=target.compiler + " -fno-unwind-tables -Wl,--no-check-sections"
+    )
     text = re.sub(r"x \+= \(int\)\(\(\(int64_t\).*?;", "", source(name, level))
     path = build(tmp_path, target, text, f"{level} -fstack-size-section")
     listed = subprocess.check_output(["llvm-readobj-22", "--stack-sizes", path], text=True)

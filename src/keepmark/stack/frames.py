@@ -153,9 +153,10 @@ class _Walk:
     def run(self) -> Asking:
         self._arrive(self._effects.first_state(), -1, self._start)
         yield from self._run_pending()
-        while self._reentry and (stray := first_stray(self._code, self._start, self._walked, self._scanned)):
+        reentry = self._reentry
+        while reentry and (stray := first_stray(self._code, self._start, self._walked, self._scanned)):
             self._block = _Block(-1, stray, 0)
-            self._arrive(self._effects.reentered(self._reentry, stray), -1, stray)
+            self._arrive(self._effects.reentered(reentry, stray), -1, stray)
             self._walked.add(stray)
             yield from self._run_pending()
         frame = self.frame
@@ -195,9 +196,7 @@ class _Walk:
                 self._lose_track(state, offset, location)
             exits, goes_on = self._effects.run(state, instruction, block.number, bool(block.origin))
             self._edges = 0
-            for each in (
-                (state, *(way.state for way in exits if way.state is not state)) if exits else (state,)
-            ):
+            for each in (state, *(way.state for way in exits if way.state is not state)):
                 loaded = self._settle(each, offset, location, loaded)
             for op in instruction.ops:
                 if op.out in TRAP_VECTORS:
@@ -360,7 +359,7 @@ class _Walk:
             )
             target = next(chosen, self._back)
         if is_call or (isinstance(target, Term) and op.do is Do.JUMP and target is not self._back):
-            self._note_reentry(state)
+            self._note_reentry(state, is_call)
 
         def locate(pointer: int) -> int:
             if not code.has_modes:
@@ -389,11 +388,11 @@ class _Walk:
             self._jump_to_unknown(state, site, target)
         return False
 
-    def _note_reentry(self, state: State) -> None:
-        if not self._block.origin and (
-            not self._reentry or self._offset(state) < self._offset(self._reentry)
-        ):
+    def _note_reentry(self, state: State, is_call: bool) -> None:
+        offset = self._offset(state) + self._convention.pushed * is_call
+        if not self._block.origin and (not self._reentry or offset < self._offset(self._reentry)):
             self._reentry = state.copy()
+            self._reentry.registers[self._sp] = self._terms.make(STACK, offset)
 
     def _cases(self, target: Term, state: State) -> list[int]:
         found = targets_of(self._code, target, state.facts) or unchecked_cases(self._code, target, self._home)

@@ -43,6 +43,9 @@ class Evaluation:
         """With `masks`, an index is bounded by its mask. With `tables`, by the table that it is used on."""
         self._code, self._given, self._masks, self._tables = code, given, masks, tables
         self._known: dict[Term, Numbers | None] = {term: frozenset((each,)) for term, each in fixed.items()}
+        for term, each in fixed.items():  # A later sum has the same input, with the constants added together.
+            if computed(term, "INT_ADD"):
+                self._known.setdefault(term.a, frozenset(((each - term.b) % (1 << 8 * term.how.size),)))
 
     def of(self, value: Value) -> Numbers | None:
         if isinstance(value, int):
@@ -149,17 +152,11 @@ def _cases(code: Code, target: Term, fact: Fact) -> list[dict[Term, int]] | None
     inside = list(parts(test, through_loads=False, stops=frozenset(shared)))
     inputs = [each for each in inside if each in shared or each.kind is not COMPUTED]
     constants = {n for each in inside if each not in inputs for n in (each.a, each.b) if isinstance(n, int)}
-    zeros = dict.fromkeys(inputs, 0)
+    lowest = dict.fromkeys(inputs, 0)  # what the other inputs are held at
 
     def passes(term: Term, number: int) -> bool:
-        return (
-            Evaluation(code, fixed=zeros | {term: number}).of(test) != frozenset({0})
-            if truth
-            else fails(term, number)
-        )
-
-    def fails(term: Term, number: int) -> bool:
-        return Evaluation(code, fixed=zeros | {term: number}).of(test) == frozenset({0})
+        is_zero = Evaluation(code, fixed=lowest | {term: number}).of(test) == {0}
+        return is_zero != truth
 
     def run_of(term: Term, first: int) -> list[int] | None:
         """The values from `first` on that pass, if no other does."""
@@ -175,14 +172,24 @@ def _cases(code: Code, target: Term, fact: Fact) -> list[dict[Term, int]] | None
             return None
         return [first + each & whole for each in range(count)]
 
+    def firsts_of(term: Term) -> list[int]:
+        """Where its range may start, given what is subtracted from it before the check."""
+        offsets = (each for each in inside if computed(each, "INT_ADD") and each.a is term)
+        return sorted({0, *(-each.b % (1 << 8 * each.how.size) for each in offsets)})
+
     if len(inputs) == 1:
-        firsts = {0, *(-each.b for each in inside if computed(each, "INT_ADD") and each.a is inputs[0])}
-        found = next(filter(None, (run_of(inputs[0], each) for each in sorted(firsts, reverse=True))), [])
+        found = next(filter(None, (run_of(inputs[0], each) for each in firsts_of(inputs[0]))), [])
         return [{inputs[0]: each} for each in found]
-    runs = {each: run_of(each, 0) or [] for each in inputs}
-    if not all(runs.values()) or sum(len(each) > 1 for each in runs.values()) > 1:
-        return None
-    return [zeros | {term: each} for term, run in runs.items() for each in run]
+    for starts in (dict(lowest), {each: firsts_of(each)[-1] for each in inputs}):
+        lowest.update(starts)
+        runs = {each: run_of(each, first) or [] for each, first in starts.items()}
+        # A range that reaches the end of one byte may go on in the next.
+        if (
+            all(run and 255 not in run for run in runs.values())
+            and sum(len(each) > 1 for each in runs.values()) <= 1
+        ):
+            return [starts | {term: each} for term, run in runs.items() for each in run]
+    return None
 
 
 def unchecked_cases(code: Code, target: Term, home: range) -> Numbers | None:

@@ -120,6 +120,14 @@ class Terms:
                     return self.add(a, b if name == "INT_ADD" else -b, how.size)
                 if not b and name in ("INT_OR", "INT_LEFT", "INT_RIGHT"):
                     return a
+                if (
+                    name == "EXTRACT"
+                    and not how.shift
+                    and computed(a, "INT_SEXT", "INT_ZEXT")
+                    and a.how.size == how.result_size
+                ):
+                    narrow: Value = a.a
+                    return narrow
                 if name == "EXTRACT" and self.word == 2 and a.kind is COMPUTED and _is_pair(a.how):
                     byte: Value = a.a if how.shift else a.b
                     return byte
