@@ -100,9 +100,10 @@ class Effects:
         local: dict[str, Value] = {}
         exits: list[Exit] = []
         ops, index = instruction.ops, 0
-        is_unsure = False  # whether the operations from here on may be skipped
+        sure_from = 0  # The operations before this one may be skipped.
         while index < len(ops):
             do, out, a, b, detail = op = ops[index]
+            is_unsure = index < sure_from
             index += 1
             x = a if isinstance(a, int) else local[a] if a in local else state.get(a)
             y = b if isinstance(b, int) else local[b] if b in local else state.get(b)
@@ -123,8 +124,10 @@ class Effects:
                 for each in ops[detail:index]:  # If it loops, nothing that it has written can be trusted.
                     written = local if each.out.startswith(LOCAL) else state.registers
                     written[each.out] = self.terms.make(UNKNOWN, (name, each.out))
-                is_unsure |= detail < index or not isinstance(x, int)
-                index = detail if x and not is_unsure else index
+                if is_unsure or detail < index or not isinstance(x, int):
+                    sure_from = max(sure_from, detail if detail >= index else len(ops))
+                elif x:
+                    index = detail
                 continue
             elif (is_taken := self._decide(state, y)) and not is_unsure:
                 return [*exits, Exit(op, x, local.get("TB"), state)], False
@@ -185,11 +188,11 @@ class Effects:
             if value is not None and (not code.variable_at(address) or code.leads_to_function(value)):
                 return value
         elif address.kind is STACK:
-            value = self.slot(state, address.a, size, name)
+            held = self.slot(state, address.a, size, name)
             # An interrupt may change a variable at any time. What a helper has pushed is no variable.
-            is_steady = not state.is_shared or self._is_in_helper or value in self._saves
-            is_argument = of_kind(value, GIVEN) and address.a >= 0 and state.exposed < Exposed.ARGUMENTS
-            return value if is_steady or is_argument else terms.make(UNKNOWN, name)
+            is_steady = not state.is_shared or self._is_in_helper or held in self._saves
+            is_argument = of_kind(held, GIVEN) and address.a >= 0 and state.exposed < Exposed.ARGUMENTS
+            return held if is_steady or is_argument else terms.make(UNKNOWN, name)
         elif address.depth > DEEPEST:
             return terms.make(UNKNOWN, name)
         return terms.make(LOADED, address, name, size)

@@ -38,7 +38,7 @@ class Pointers:
         if pointers is None and code.word == 2 and (kind := AVR_WALKERS.get(code.name_at(call.site))):
             start, end = (code.firmware.value(f"__{kind}_{each}") for each in ("start", "end"))
             pointers = frozenset(code.words(start, end)) if start and end else None
-        if pointers == {0} and not list(given_in(call.target)):
+        if pointers == frozenset({0}) and not list(given_in(call.target)):
             return None  # Something that the image does not show must fill it in.
         if pointers is None and by_class and code.vtables and code.word > 2:
             # The address of a result may come before `this`.

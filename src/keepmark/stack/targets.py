@@ -155,7 +155,7 @@ def _cases(code: Code, target: Term, fact: Fact) -> list[dict[Term, int]] | None
     lowest = dict.fromkeys(inputs, 0)  # what the other inputs are held at
 
     def passes(term: Term, number: int) -> bool:
-        is_zero = Evaluation(code, fixed=lowest | {term: number}).of(test) == {0}
+        is_zero = Evaluation(code, fixed=lowest | {term: number}).of(test) == frozenset({0})
         return is_zero != truth
 
     def run_of(term: Term, first: int) -> list[int] | None:
