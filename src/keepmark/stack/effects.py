@@ -116,8 +116,7 @@ class Effects:
                 value = self._special(state, detail, x, y, name)
             elif do is STORE:
                 state.expose(y)
-                if x == VTOR:
-                    self.vector_tables[instruction.address] = y
+                self.vector_tables |= {instruction.address: y} if x == VTOR else {}
                 self._store(state, x, self.terms.make(UNKNOWN, name) if is_unsure else y, detail)
                 continue
             elif do is SKIP:
