@@ -137,10 +137,10 @@ class Image:
     def without(self, *names: str, top: int | None = None) -> Saving:
         """What would go if nothing referred to these names, globs or families of `ban`."""
         from keepmark.explain.without import saving_without
-        from keepmark.policy.bans import BANS
+        from keepmark.policy.bans import FAMILIES
 
         self._require_symbols()
-        return saving_without(self._image, names, {name: ban.covers for name, ban in BANS.items()}, top)
+        return saving_without(self._image, names, FAMILIES, top)
 
     def address_map(self, *, region: str | None = None) -> list[RegionMap]:
         """Each memory region in order, or just one, with its sections, gaps, heap and stack."""

@@ -35,6 +35,9 @@ TOKEN = re.compile(
       | \w+ | .""",
     re.VERBOSE,
 )
+# Where no operator is named, these give the same answers as TOKEN in far fewer steps.
+LONG_TOKEN = re.compile(r"\(anonymous namespace\)|`anonymous namespace'|[\w:]+|.")
+BRACKET = re.compile(r"[][(){}<>]")
 QUALIFIERS = re.compile(r"(?: const| volatile| restrict| &&?)*")
 CLOSERS = {"(": ")", "<": ">", "{": "}", "[": "]"}
 
@@ -122,6 +125,24 @@ def readable(symbol: str) -> str:
     return prefix + (_declared_name(demangled[len(prefix) :]) or demangled[len(prefix) :])
 
 
+def parameters(symbol: str) -> str:
+    """A C++ function's parameter list and qualifiers, as in `(int) const`. Empty for anything else."""
+    text = signature(symbol) or ""
+    end, depth = text.rfind(")"), 0
+    if end < 0 or not QUALIFIERS.fullmatch(text, end + 1):
+        return ""
+    for bracket in reversed(list(re.finditer(r"[()]", text))):
+        depth += 1 if bracket[0] == ")" else -1
+        if not depth:
+            return text[bracket.start() :]
+    return ""
+
+
+def within(text: str) -> str:
+    """With each symbol that it embeds made readable, as in `.text._Z3runv` or `_GLOBAL__sub_I__Z3runv`."""
+    return re.sub(r"(?<![^\W_])_Z\w+", lambda symbol: readable(symbol[0]), text)
+
+
 def scopes(symbol: str) -> list[str]:
     """Its readable name in parts, outermost first. A vtable or the like has the parts of its class."""
     name = readable(symbol)
@@ -167,8 +188,8 @@ def _rust_character(escape: re.Match[str]) -> str:
 
 def _declared_name(declaration: str) -> str:
     """The name in a C++ declaration: `int *a::f<int>(char) const` gives `a::f<int>`."""
-    name, position = "", 0
-    while token := TOKEN.match(declaration, position):
+    name, position, tokens = "", 0, TOKEN if "operator" in declaration else LONG_TOKEN
+    while token := tokens.match(declaration, position):
         text, position = token[0], token.end()
         if text in (" ", "*", "&"):  # all so far was the type
             name = ""
@@ -191,7 +212,7 @@ def _declared_name(declaration: str) -> str:
 
 def _past_bracket(text: str, start: int) -> int:
     expected: list[str] = []
-    for token in TOKEN.finditer(text, start):
+    for token in (TOKEN if "operator" in text else BRACKET).finditer(text, start):
         if token[0] in CLOSERS and not (token[0] == "<" and expected[-1:] == [")"]):
             expected.append(CLOSERS[token[0]])
         elif expected and token[0] == expected[-1]:

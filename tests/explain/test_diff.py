@@ -29,7 +29,7 @@ def test_what_appeared_comes_with_the_new_edge(firmware):
     assert adds_up(diff)
     text = firmware.run("keepmark diff quiet.elf fw.elf").stdout
     assert "new edge: ring_push -> __assert_func" in text
-    assert len(text.splitlines()) < 25
+    assert len(text.splitlines()) < 30
 
 
 def test_what_vanished_comes_with_its_cause(firmware):

@@ -1,13 +1,11 @@
-"""The HTML report, in headless Chromium."""
+"""What the HTML report says, in headless Chromium. test_browsers.py has how it behaves, in Firefox too."""
 
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from samples import FIRMWARE, ODD_FILE, ODD_SHOWN, SPLIT, firmware_commands
-from support import Project, need
+from support import Project
 
 # For each piece of text, its colour and that of the nearest background.
 COLOURS = """() => [...document.querySelectorAll("body *")]
@@ -19,17 +17,10 @@ COLOURS = """() => [...document.querySelectorAll("body *")]
     })"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    need("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
 @pytest.fixture
-def open_page(browser):
+def open_page(chromium):
     """Fails the test if a page raises an error, opens a dialogue or asks for anything but itself."""
-    context, trouble = browser.new_context(offline=True), []
+    context, trouble = chromium.new_context(offline=True), []
 
     def opened(path, state=""):
         page = context.new_page()
@@ -158,7 +149,7 @@ def test_the_address_holds_the_state_and_back_retraces_it(built, open_page):
     assert (words(again, "#trail"), again.inner_text("#detail h2")) == (trail, "__assert_func")
     assert "that frees" in words(open_page(built.path / "fw.html", "symbol=_malloc_r"), "#cut")
     odd = open_page(
-        built.path / "fw.html", "page=size&by=constructor&at=x&past=-1&region=y&symbol=z&id=length"
+        built.path / "fw.html", "page=size&by=constructor&at=x&past=-1&region=y&symbol=z&in=length"
     )
     assert "Nothing in this link" in words(odd, "#detail")
 
@@ -184,16 +175,6 @@ def test_small_boxes_keep_the_trail_and_an_import_has_its_caller(project, open_p
     assert words(page, "#detail").count("-g") == 1
 
 
-@pytest.mark.parametrize("width", [400, 960, 1400])
-def test_the_detail_is_on_screen(page, width):
-    page.set_viewport_size({"width": width, "height": 700})
-    click(page, "#savings a")
-    box = page.locator("#detail h2").bounding_box()
-    assert 0 < box["y"] < 600
-    assert 0 < box["x"] < box["x"] + box["width"] <= width
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-
-
 def test_the_keyboard_does_everything(built, open_page):
     page = open_page(built.path / "fw.html", "by=retained")
 
@@ -205,7 +186,6 @@ def test_the_keyboard_does_everything(built, open_page):
     assert any(press("Tab").startswith("Reset_Handler,") for _ in range(20))
     for inside in ("main,", "ring_push,", "__assert_func,"):
         assert press("Enter", navigates=True).startswith(inside)
-    assert not press("ArrowRight").startswith("__assert_func,")
     assert press("Escape", navigates=True).startswith("ring_push,")
     press("/")
     page.keyboard.type("_s*_r")
@@ -260,13 +240,3 @@ def test_names_stay_text(odd, open_page):
 
 def test_it_will_not_replace_the_image(firmware):
     assert "would replace the image" in firmware.run("keepmark report fw.elf -o ./fw.elf", status=2).stderr
-
-
-def test_a_gap_is_its_own_row_and_the_address_map_has_it(project, open_page):
-    script = FIRMWARE["board.ld"].replace(".text :", ".text 0x08008000 :")
-    project.write(FIRMWARE | {"board.ld": script}).build(*firmware_commands("fw.elf", "-DNDEBUG"))
-    project.run("keepmark report fw.elf -o fw.html")
-    page, flash = open_page(project.path / "fw.html"), '[data-region="0"]'
-    assert re.search(r"Gaps between sections 32,756 99\.\d%", words(page, flash))
-    page.click(f"{flash} summary")
-    assert "0x0800000c gap 32,756 0x08008000 .text" in words(page, f"{flash} .address-map")

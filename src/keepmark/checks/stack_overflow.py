@@ -28,10 +28,11 @@ CODE = Code("stack-overflow", Severity.ERROR, __doc__)
 
 @rule(CODE, needs=Needs.SYMBOLS)
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
-    if not (use := stack_use(image, policy.stack)) or not (room := use.room):
+    if not (use := stack_use(image, policy.stack)):
         return
     reset = use.measure(use.entries.reset) if policy.stack else use.reset_if_quick()
-    if not reset or reset.gaps:
+    # Finding the room measures the reset path with no limit, so it must come second.
+    if not reset or reset.gaps or not (room := use.room):
         return
     is_error = True
     if room.reserved is not None and reset.worst > room.reserved:

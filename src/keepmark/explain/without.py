@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 
+import numpy as np
+
 from keepmark.errors import KeepmarkError
 from keepmark.explain.subjects import imports
 from keepmark.model.sizes import Freed, OmittedRows, Saving
@@ -10,6 +12,7 @@ from keepmark.objects.traits import NO_ROW
 from keepmark.query import lookup
 from keepmark.query.cuts import CutSearch
 from keepmark.query.image import Image
+from keepmark.query.sizes import kept_mask
 
 Families = Mapping[str, Callable[[str], bool]]  # by name, a test for the symbols of each
 
@@ -40,9 +43,8 @@ def _kept_rows(image: Image, name: str, families: Families) -> list[int]:
     """The definitions in the image that a name, a glob or a family means."""
     symtab, record = image.symtab, image.record
     if covers := families.get(name):
-        numbers = range(len(record.names.offset))
-        symbols = (each for each in numbers if covers(symtab.without_prefix(record.name(each))))
-        syms = [symtab.sym(row) for each in symbols for row in record.rows_named(each)]
+        rows = np.flatnonzero(kept_mask(record)[np.asarray(record.definitions.node)]).tolist()
+        syms = [symtab.sym(row) for row in rows if covers(symtab.without_prefix(record.symbol(row)))]
     elif not (syms := lookup.find(symtab, name)) and not any(imports(image, name)):
         near = lookup.near_matches(symtab, name)
         hint = f"did you mean {', '.join(near)}?" if near else f"the families are {', '.join(families)}"

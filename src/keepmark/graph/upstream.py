@@ -45,6 +45,7 @@ class Upstream:
         """`steps` is about how many edges all the searches together may read."""
         self._index = index
         self._steps = steps
+        self._around: dict[int, tuple[frozenset[int], tuple[int, ...]]] = {}  # referrers and children
         self.top = len(index.first_referrer) - 1
 
     def along(self, index: Index) -> "Upstream":
@@ -122,19 +123,22 @@ class Upstream:
 
     def freed_by(self, cut: set[Pair]) -> set[int]:
         """The nodes that no root reaches without these edges. All lie below them in the spanning tree."""
-        doubtful = {target for _, target in cut}
-        pending = list(doubtful)
-        while pending:
-            start, end = self._span(self._index.first_child, pending.pop())
-            fresh = set(self._index.child[start:end]) - doubtful
-            doubtful |= fresh
-            pending += fresh
-
         severed, successors = defaultdict(set), defaultdict(list)
         for source, target in cut:
             severed[target].add(source)
-        for node in doubtful:
-            sources = set(self._referrers(node)).difference(severed.get(node, ()))
+        doubtful, below, around = set(severed), list(severed), self._around
+        for node in below:
+            if node not in around:
+                self._look_around(node)
+            for child in around[node][1]:
+                if child not in severed:
+                    below.append(child)
+        self._spend(self.NODE_STEPS * len(below))
+        doubtful.update(below)
+
+        pending = []
+        for node in below:
+            sources = around[node][0] - severed[node] if node in severed else around[node][0]
             if sources <= doubtful:
                 for source in sources:
                     successors[source].append(node)
@@ -162,9 +166,16 @@ class Upstream:
         start, end = self._span(self._index.first_referrer, node)
         return self._index.referrer[start:end]
 
+    def _look_around(self, node: int) -> None:
+        children = self._index.child[slice(*self._span(self._index.first_child, node))]
+        self._around[node] = frozenset(self._referrers(node)), tuple(children)
+
     def _span(self, starts: Sequence[int], node: int) -> tuple[int, int]:
         start, end = starts[node], starts[node + 1]
-        self._steps -= self.NODE_STEPS + end - start
+        self._spend(self.NODE_STEPS + end - start)
+        return start, end
+
+    def _spend(self, steps: int) -> None:
+        self._steps -= steps
         if self._steps < 0:
             raise OutOfStepsError
-        return start, end

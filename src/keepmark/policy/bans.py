@@ -91,3 +91,4 @@ BANS = {
         imports=r"(_IO_2_1_|__)?std(in|out|err)[_p]?",
     ),
 }
+FAMILIES = {name: ban.covers for name, ban in BANS.items()}

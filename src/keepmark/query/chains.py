@@ -30,6 +30,7 @@ class Chains:
         lines.more_offsets = self.calls.offsets
         # Chains share most of their steps.
         self.step, self._pass_table = cache(self._step), cache(self._find_pass_table)
+        self._has_owner = cache(self._find_has_owner)
 
     def to(self, row: int, with_lines: bool = True) -> list[Step]:
         """From its root to a kept definition, which ends the chain under its own name."""
@@ -106,13 +107,13 @@ class Chains:
         symbols = [self._record.symbol(row) for row in self._record.rows_at(node)]
         return next((name for name in (ANCHOR, LINK) for symbol in symbols if name in symbol), None)
 
-    def _has_owner(self, node: int, referrer: int) -> bool:
+    def _find_has_owner(self, node: int, referrer: int) -> bool:
         """Whether the node was tied to the referrer, or to a function that may be inlined into it."""
         syms = map(self._symtab.sym, self._record.rows_at(node))
         marks = [sym.marked for sym in syms if sym.marked and sym.marked.lowered]
         owners = [owner for marked in marks for owner in map(owner_in, marked.annotations) if owner]
-        if owners and not any(marked.is_mentioned for marked in marks):
-            return True
+        if not owners or not any(marked.is_mentioned for marked in marks):
+            return bool(owners)
         names = (f"::{self._symtab.name_of(row)}" for row in self._record.rows_at(referrer))
         return any(name.endswith("::" + owner.removeprefix("::")) for name in names for owner in owners)
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -66,7 +66,7 @@ class _Severed:
     """What goes with a cut. Many definitions have the same cut, so each sum over it is made only once."""
 
     def __init__(self, kept: KeptNodes, cut: frozenset[Pair], nodes: set[int], members: set[int]) -> None:
-        self._kept, self.cut, self.nodes, self._members = kept, cut, nodes, members
+        self._kept, self.cut, self.nodes, self.members = kept, cut, nodes, members
 
     @cached_property
     def users_bytes(self) -> int:
@@ -74,7 +74,7 @@ class _Severed:
 
     @cached_property
     def saving(self) -> Amount:
-        return self._kept.saving(self.nodes, self._members)
+        return self._kept.saving(self.nodes, self.members)
 
 
 class CutSearch:
@@ -93,15 +93,19 @@ class CutSearch:
         self._keeping_weak, self._unloading_weak = _Rule(False, {}, {}), _Rule(True, {}, {})
         self._has_met_weak = False
 
-    def of(self, nodes: list[int]) -> list[Retention]:
-        """The cheap searches come first, so that as many as possible are answered."""
+    def of(self, nodes: list[int], dominators: Sequence[int] = ()) -> list[Retention]:
+        """The cheap searches come first, so that as many as possible are answered.
+
+        Whoever asks about every node should give each one's immediate dominator, which spares a search.
+        """
         found = [Retention()] * len(nodes)
         nearest: dict[int, frozenset[Pair]] = {}
         best: dict[int, _Severed] = {}
         with suppress(OutOfStepsError):
             gates = []
             for index, node in enumerate(nodes):
-                gates.append(self._upstream.unavoidable(path_to(node, self._record.nodes.parent)))
+                path = path_to(node, dominators or self._record.nodes.parent)
+                gates.append(path if dominators else self._upstream.unavoidable(path))
                 found[index] = Retention(self._told(node, set(gates[-1])))
             for index, node in enumerate(nodes):
                 if edges := self._nearest_to(node):
@@ -173,10 +177,12 @@ class CutSearch:
 
         A linker that collects nothing needs no chain at all, so there they are those that the program cannot.
         """
-        path, stops = self._chains.path_to(node), self._chains.stops_to(node)
-        if not self._record.options["gc_sections"] and (uses := self._chains.calls.uses_along(path)):
-            gates = set(self._upstream.along(uses).unavoidable(path))
-        return [self._kept.step(stop, edge).name for stop, edge in stops[:-1] if stop in gates]
+        if not self._record.options["gc_sections"]:
+            path = self._chains.path_to(node)
+            if uses := self._chains.calls.uses_along(path):
+                gates = set(self._upstream.along(uses).unavoidable(path))
+        stops = self._chains.stops_to(node)[:-1] if len(gates) > 1 else []
+        return [self._kept.step(stop, edge).name for stop, edge in stops if stop in gates]
 
     def _nearest(self, nodes: Collection[int]) -> _Edges | None:
         """What a weak reference keeps goes with that reference, or with its member: take the smaller cut."""
@@ -242,8 +248,8 @@ class CutSearch:
 
     def _with_freed(self, edges: _Edges) -> _Severed:
         """The cut without the edges that would go by themselves, and what it frees."""
-        freed = self._sever(edges.pairs).nodes
-        cut = {pair for pair in edges.keeping if pair[0] not in freed} | edges.loading
+        whole = self._sever(edges.pairs)
+        cut = {pair for pair in edges.keeping if pair[0] not in whole.nodes} | edges.loading
         for source, target in list(cut):  # a static object's constructor and destructor go together
             if (
                 self._unloading
@@ -251,10 +257,15 @@ class CutSearch:
                 and INITIALISER.match(self._kept.step(source).name)
             ):
                 cut |= self._unloading.companions(source, target)
+        if cut < whole.cut and self._unloaded_by(cut) == whole.members:
+            return _Severed(self._kept, frozenset(cut), whole.nodes, whole.members)
         return self._sever(frozenset(cut))
 
+    def _unloaded_by(self, cut: Collection[Pair]) -> set[int]:
+        return self._unloading.unloaded_by(set(cut)) if self._unloading else set()
+
     def _find_severed(self, cut: frozenset[Pair]) -> _Severed:
-        members = self._unloading.unloaded_by(set(cut)) if self._unloading else set()
+        members = self._unloaded_by(cut)
         held = (self._unloading.held_by(member) for member in members if self._unloading)
         return _Severed(self._kept, cut, self._upstream.freed_by(set(cut).union(*held)), members)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keepmark.graph.arrays import Ints, starts_of
+from keepmark.graph.dominators import Dominators
 from keepmark.graph.kinds import NO_NODE, UNREACHED, Edge
 from keepmark.model.fates import Cause
 from keepmark.objects.traits import NO_ROW, Trait
@@ -107,14 +108,31 @@ def index_of(image: Image, tree: Tree) -> tuple[Index, list[SymbolRef]]:
 
 def referrers_of(image: Image, tree: Tree) -> Referrers:
     sizes, referrers = image.sizes, image.record.referrers
-    starts = np.array(referrers.first_referrer, np.int64)
-    counts = starts[1:] - starts[:-1]
-    targets = sizes.row_of_node[np.repeat(np.arange(len(counts)), counts)]
+    targets = _targets(image)
     kinds = np.asarray(referrers.kind)
     rows = np.flatnonzero(kinds != Edge.ROOT)
     first = starts_of(np.bincount(targets[rows], minlength=len(tree.name)))
     sources = sizes.row_of_node[np.asarray(referrers.referrer)[rows]]
     return Referrers(first.tolist(), sources.tolist(), kinds[rows].tolist())
+
+
+def dominators_of(image: Image) -> list[int]:
+    """By node, the last other that every path from a root passes; or NO_NODE."""
+    sizes, referrers = image.sizes, image.record.referrers
+    targets = _targets(image)
+    above = Dominators.of(sizes.top, sizes.row_of_node[np.asarray(referrers.referrer)], targets).parent
+    by_node = np.full(len(referrers.first_referrer) - 1, NO_NODE)
+    by_node[sizes.nodes] = np.append(sizes.nodes, NO_NODE)[above[: sizes.top]]
+    found: list[int] = by_node.tolist()
+    return found
+
+
+def _targets(image: Image) -> Ints:
+    """By row of the referrers, the item that it leads to."""
+    starts = np.array(image.record.referrers.first_referrer, np.int64)
+    counts = starts[1:] - starts[:-1]
+    targets: Ints = image.sizes.row_of_node[np.repeat(np.arange(len(counts)), counts)]
+    return targets
 
 
 def _is_spare(image: Image, row: int) -> bool:

@@ -1,6 +1,7 @@
 """An image's bytes by directory, file and symbol."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -52,10 +53,7 @@ def size_tree(image: Image, region: str | None, limits: Limits) -> Tree:
     rows = np.flatnonzero(weights)
     nodes = image.sizes.nodes[rows]
     files = node_files(record)[nodes].tolist()
-    # The root must not change with the region, so it is that of all the files that have bytes.
-    root, paths = _paths(
-        image, set(node_files(record)[image.sizes.nodes[image.sizes.weights[:, 0] > 0]].tolist())
-    )
+    root, paths = branches_to(image, set(files))
     top = _Fork()
     for file, size, node in zip(files, weights[rows].tolist(), nodes.tolist(), strict=True):
         top.add(paths[file], size, node)
@@ -66,15 +64,18 @@ def size_tree(image: Image, region: str | None, limits: Limits) -> Tree:
     return Tree(record.evidence, region, with_slashes(str(root)), top.size, *children)
 
 
-def _paths(image: Image, files: set[int]) -> tuple[Path, dict[int, list[Key]]]:
-    """The project's root, and for each file the branches that lead to it."""
+def branches_to(image: Image, files: Iterable[int]) -> tuple[Path, dict[int, list[Key]]]:
+    """The project's root, and for each of these files the branches that lead to it."""
     record, paths = image.record, {}
+    # The root must not change with the question, so it is that of all the files that have bytes.
+    weighty = set(node_files(record)[image.sizes.nodes[image.sizes.weights[:, 0] > 0]].tolist())
+    files = weighty.union(files)
     own = {row: source_path(image.symtab, row) for row in files if not record.is_library(row)}
     # A lone image may know only a file's name, or a path from some unknown folder.
     located = {
         row: Path(os.path.abspath(at)) for row, at in own.items() if os.path.isabs(at) or os.path.exists(at)
     }
-    root = _project_root(list(located.values()))
+    root = _project_root([path for row, path in located.items() if row in weighty])
     for row in files:
         file = record.files[row]
         if file.path == LINKER_FILE:

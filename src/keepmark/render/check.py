@@ -27,7 +27,7 @@ def check_lines(check: Check) -> Iterator[str]:
     yield from summary_lines(check)
 
 
-def summary_lines(check: Check) -> Iterator[str]:
+def summary_lines(check: Check, lists_skipped: bool = True) -> Iterator[str]:
     policies = f"against {' and '.join(check.policies)}" if check.policies else "with no policy"
     yield printable(f"Checked {and_more(check.images, MOST_IMAGES) or 'no image'}, {policies}.")
     losses = [image.loss(sym) for image in check.checked for sym in image.marks]
@@ -41,7 +41,7 @@ def summary_lines(check: Check) -> Iterator[str]:
     if check.known or check.gone:
         gone = f", and lists {check.gone:,} that it no longer finds" if check.gone else ""
         yield f"The baseline excuses {counted(check.known, 'finding')}{gone}."
-    if check.skipped:
+    if check.skipped and lists_skipped:
         why = "they need a watched build" if "unreferenced" in check.skipped else "they need a real link"
         yield f"Skipped, since {why}: {', '.join(check.skipped)}."
     for image, reason in check.left_behind.items():

@@ -25,13 +25,18 @@ OUTCOMES = {
 }
 
 
-def diff_lines(plan: Plan, repairs: Sequence[Repair]) -> Iterator[str]:
+def unified(plan: Plan, repairs: Sequence[Repair], context: int = 3) -> Iterator[str]:
+    """The edits as the printable lines of a unified diff."""
     for path, text in edited(plan, repairs).items():
         old, new = (each.removesuffix("\n").split("\n") for each in (plan.texts[path].text, text))
-        for line in unified_diff(old, new, path, path, lineterm=""):
-            shown = "\t".join(map(printable, line.removesuffix("\r").split("\t")))
-            colour = {"+": "green", "-": "red"}.get(line[0])
-            yield styled(shown, colour) if colour and "\t" not in shown else shown
+        for line in unified_diff(old, new, path, path, n=context, lineterm=""):
+            yield "\t".join(map(printable, line.removesuffix("\r").split("\t")))
+
+
+def diff_lines(plan: Plan, repairs: Sequence[Repair]) -> Iterator[str]:
+    for line in unified(plan, repairs):
+        colour = {"+": "green", "-": "red"}.get(line[0])
+        yield styled(line, colour) if colour and "\t" not in line else line
 
 
 def fix_lines(check: Check, repairs: Sequence[Repair], has_unveiled: bool) -> Iterator[str]:

@@ -2,21 +2,43 @@
 const MOST_NEIGHBOURS = 200;
 
 const entryName = (entry) => more.index.name[entry] || tree.name[more.index.item[entry]];
-// An id is an item, or past those an entry that is in no item.
-const toEntry = (entry) =>
-  more.index.loss[entry] ? { symbol: entryName(entry), id: String(tree.name.length + entry) } : toItem(more.index.item[entry], entryName(entry));
+const toEntry = (entry) => ({ symbol: entryName(entry), in: keyOf(more.index.file[entry]) });
+// A label is a name, and then whatever tells it from its namesakes: parameters, or a word in brackets.
+const plainName = (label) => label.replace(/( \[[\w.]+\])+$/, "").replace(/(?<!^|operator)\((?!anonymous ).*\)[ a-z&]*$/, "");
+const isCalled = (label, name) => label === name || (label.startsWith(name) && plainName(label) === name);
 
-// The item or the entry that the address means, or null.
-function subject() {
-  const name = state.get("symbol");
+// Every definition of a label's name, those that were kept first.
+function namesakesOf(label) {
   const { index } = more;
-  const id = state.has("id") ? Number(state.get("id")) : NONE;
-  if (tree.name[id] === name) return { item: id };
-  const entries = [...index.item.keys()].filter((entry) => entryName(entry) === name || index.symbol[entry] === name);
-  const meant = entries.find((entry) => id !== NONE && toEntry(entry).id === String(id)) ?? entries.find((entry) => !index.loss[entry]);
-  const item = meant === undefined ? tree.name.indexOf(name) : index.item[meant];
-  if (item !== NONE) return { item };
-  return entries.length ? { item: NONE, entry: meant ?? entries[0] } : null;
+  const name = plainName(label);
+  const found = new Map();
+  index.item.forEach((item, entry) => {
+    const isSymbol = index.symbol[entry] === label;
+    if (!isSymbol && !isCalled(entryName(entry), name)) return;
+    const key = item === NONE ? `lost ${entry}` : item;
+    if (isSymbol || !found.has(key)) found.set(key, { ...toEntry(entry), item, entry, isSymbol });
+  });
+  tree.name.forEach((each, item) => isCalled(each, name) && !found.has(item) && found.set(item, { ...toItem(item), item }));
+  return [...found.values()].sort((a, b) => (a.item === NONE) - (b.item === NONE));
+}
+
+// The one that the address means, or undefined if that is in doubt.
+function subjectAmong(namesakes) {
+  const [label, file] = [state.get("symbol"), state.get("in")];
+  let fitting = namesakes.filter((each) => each.symbol === label || each.isSymbol);
+  if (!fitting.length && label === plainName(label)) fitting = namesakes;
+  if (file) fitting = fitting.filter((each) => each.in === file);
+  const kept = fitting.filter((each) => each.item !== NONE);
+  return kept.length === 1 ? kept[0] : fitting.length === 1 ? fitting[0] : undefined;
+}
+
+function namesakeList(title, namesakes, isOpen) {
+  const rows = namesakes.slice(0, MOST_NEIGHBOURS).map((each) => {
+    const named = link({ symbol: each.symbol, in: each.in }, "name", each.symbol);
+    return element("li", {}, named, quiet(` ${each.in}${each.item === NONE ? ", lost" : ""}`));
+  });
+  const summary = element("summary", {}, `${title} `, quiet(number(namesakes.length)));
+  return rows.length ? element("details", { id: "namesakes", open: isOpen }, summary, element("ul", {}, ...rows)) : "";
 }
 
 function rowsInto(item) {
@@ -56,8 +78,8 @@ function loadsOf(item) {
 }
 
 function cutOf(item, name) {
-  const [sentence, ...references] = (more.cuts[item] ?? []).map((each) => prose(more.sentences[each]));
-  const unknown = ["This link is too large to search for every cut. ", code("keepmark why --all"), " finds that of ", code(name), "."];
+  const [sentence, ...references] = (more.cuts[more.cutOf[item]] ?? []).map((each) => prose(more.sentences[each]));
+  const unknown = ["This link is too large to search for every cut. ", code("keepmark why --all"), " finds that of ", code(plainName(name)), "."];
   const list = element("ul", {}, ...references.map((words) => element("li", {}, ...words)));
   const lead = element(references.length ? "summary" : "p", {}, ...(sentence ?? unknown));
   const cut = element(references.length ? "details" : "div", { id: "cut", open: references.length <= 4 }, lead, list);
@@ -98,7 +120,7 @@ function keptDetail(item, name) {
   const aliases = [...new Set(entries.map(entryName))].filter((each) => each !== name);
   const symbol = more.index.symbol[entries.find((entry) => entryName(entry) === name)];
   const holder = tree.dominator[item];
-  const onMap = { page: "size", by: "retained", region: "", at: holder === NONE ? "" : String(holder), past: "" };
+  const onMap = { page: "size", by: "retained", region: "", at: holder === NONE ? "" : keysOf(holder), past: "" };
   const sizes = facts([
     ["Own size", !file?.isShared && bytes(tree.own[item])],
     ["Retains", tree.retained[item] && [bytes(tree.retained[item]), parts.length ? ` (${parts.join(", ")}) ` : " ", link(onMap, "", "on the map")]],
@@ -109,7 +131,7 @@ function keptDetail(item, name) {
     ["Also called", aliases.length && code(aliases.join(", "))],
     ["Symbol", symbol && code(symbol)],
   ]);
-  const fate = paragraph(element("b", { className: "kept" }, file?.isShared ? "imported" : "kept"));
+  const fate = paragraph(element("b", { className: "kept" }, file?.isShared ? "imported" : "kept"), file?.isVendor ? quiet(" in a vendor's code") : "");
   if (!file) return [paragraph("These bytes belong to no one input."), sizes];
   const notes = data.notes.map((note) => element("p", { className: "quiet" }, ...prose(note)));
   return [fate, sizes, ...cutOf(item, name), ...chainOf(item, name), ...loadsOf(item), ...neighboursOf(item), ...notes];
@@ -127,18 +149,28 @@ function lostDetail(entry) {
   ];
 }
 
+let opener = null; // what last had the focus outside the panel
+document.addEventListener("focusin", (event) => byId("detail").contains(event.target) || (opener = event.target));
+
 function drawDetail() {
   const name = state.get("symbol");
   const panel = byId("detail");
   const hadFocus = panel.contains(document.activeElement);
   panel.hidden = !name;
+  if (hadFocus) focusWanted = name ? panel : opener?.matches(".tile") ? currentTile() : opener;
   if (!name) return;
-  const found = more && subject();
+  const namesakes = more ? namesakesOf(name) : [];
+  const found = subjectAmong(namesakes);
   let told = [paragraph(more ? "Nothing in this link has that name." : "Loading…")];
-  if (found) told = found.item === NONE ? lostDetail(found.entry) : keptDetail(found.item, name);
-  const close = Object.assign(link({ symbol: "", id: "" }, "close", "×"), { ariaLabel: "Close", title: "Close (Escape)" });
-  panel.replaceChildren(close, element("h2", {}, name), ...told);
+  if (found) {
+    told = found.item === NONE ? lostDetail(found.entry) : keptDetail(found.item, found.symbol);
+    told.push(namesakeList("Others of this name", namesakes.filter((each) => each !== found), false));
+  } else if (namesakes.length) {
+    const doubt = state.get("in") ? `This link has no such definition in ${state.get("in")}.` : "That name does not fit just one definition.";
+    told = [paragraph(doubt), namesakeList("Choose one", namesakes, true)];
+  }
+  const close = Object.assign(link(CLOSED, "close", "×"), { ariaLabel: "Close", title: "Close (Escape)" });
+  panel.replaceChildren(close, element("h2", {}, found?.symbol ?? name), ...told);
   panel.dataset.item = found?.item;
   panel.scrollTop = 0;
-  if (hadFocus) panel.focus({ preventScroll: true });
 }

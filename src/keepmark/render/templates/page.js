@@ -20,8 +20,18 @@ const paragraph = (...children) => element("p", {}, ...children);
 function table(headings, rows, texts = 1) {
   const row = (tag) => (cells) =>
     element("tr", {}, ...cells.map((cell, at) => element(tag, { className: at < texts ? "" : "number" }, cell)));
-  return element("table", {}, element("thead", {}, row("th")(headings)), element("tbody", {}, ...rows.map(row("td"))));
+  return withHeadings(element("table", {}, element("thead", {}, row("th")(headings)), element("tbody", {}, ...rows.map(row("td")))));
 }
+
+// Readies a table for a narrow window, unless it is just a name and one or two numbers.
+function withHeadings(made) {
+  const cells = [...made.rows[0]?.cells ?? []];
+  if (cells.length <= 3 && cells.slice(1).every((cell) => cell.matches(".number")) && cells[0]?.colSpan === 1) return made;
+  made.classList.add("wide");
+  for (const cell of made.tHead ? made.querySelectorAll("td:not([colspan])") : []) cell.dataset.heading = cells[cell.cellIndex].textContent.trim();
+  return made;
+}
+document.querySelectorAll("table").forEach(withHeadings);
 
 async function unpack(id) {
   const text = atob(byId(id).textContent);
@@ -40,6 +50,7 @@ function ancestry(item, parents) {
   return items.reverse();
 }
 
+let focusWanted = null; // what is to have the focus once the page is drawn
 let state = new URLSearchParams();
 
 // The address after some changes. An empty value removes its key.
@@ -47,7 +58,7 @@ function addressWith(changes) {
   const next = new URLSearchParams(state);
   for (const key of changes.keys()) next.delete(key);
   for (const [key, value] of changes) if (value) next.append(key, value);
-  return `#${next}`;
+  return `#${String(next) || "page="}`; // a bare # would scroll to the top
 }
 
 const changesOf = (changes) =>
@@ -60,13 +71,19 @@ function link(changes, className, ...children) {
   return made;
 }
 
-// The id tells namesakes apart. The name alone still works in the report of a later build.
-const toItem = (item, name = tree.name[item]) => ({ symbol: name, id: String(item) });
+// A label and a file tell a definition from its namesakes, in this report and in that of a later build.
+const keyOf = (file) => files[file]?.key ?? "";
+const toItem = (item, name = tree.name[item]) => ({ symbol: name, in: keyOf(tree.file[item]) });
 const itemLink = (item, name = tree.name[item]) => link(toItem(item, name), "name", name);
+const CLOSED = { symbol: "", in: "" };
 
 // One of keepmark's sentences. Its parts are text, code, and code that names something on this page.
 const prose = (parts) =>
-  parts.map(([text, kind]) => [() => text, () => code(text), () => link({ symbol: text, id: "" }, "name", text)][kind]());
+  parts.map((part) => {
+    if (typeof part === "string") return part;
+    const [text, label, file] = part;
+    return label ? link({ symbol: label, in: file }, "name", label) : code(text);
+  });
 
 function moveFocus(event, among, before) {
   const step = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[event.key];

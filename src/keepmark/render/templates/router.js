@@ -19,7 +19,7 @@ function draw() {
   if (byId("query").value !== query) byId("query").value = query;
   document.title = [state.get("symbol"), data.image, "keepmark"].filter(Boolean).join(" · ");
 
-  ifChanged(drawDetail, values("symbol", "id"), Boolean(more));
+  ifChanged(drawDetail, values("symbol", "in"), Boolean(more));
   if (page.id === "overview") ifChanged(drawOverview);
   if (page.id === "search") ifChanged(drawSearch, values("q"), Boolean(more));
   if (page.id === "size") ifChanged(drawSize, values("by", "region", "at", "past"), byId("map").clientWidth);
@@ -28,13 +28,18 @@ function draw() {
   for (const part of [document.querySelector("header"), page, byId("detail")]) {
     for (const each of part.querySelectorAll("[data-go]")) each.href = addressWith(new URLSearchParams(each.dataset.go));
   }
+  // A link can take the focus only once it has its `href`.
+  focusWanted?.focus({ preventScroll: true });
+  focusWanted = null;
 }
 
 document.onkeydown = (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === "Escape" && state.has("symbol")) location.hash = addressWith(changesOf({ symbol: "", id: "" }));
+  if (event.key === "Escape" && state.has("symbol")) location.hash = addressWith(changesOf(CLOSED));
   if (event.target === byId("query")) return;
-  if (event.key === "d") byId("detail").focus();
+  if (event.key === "d") byId("detail").focus({ preventScroll: true });
+  // The panel was opened from the map, so the arrows go on from that box.
+  if (event.target === byId("detail") && opener?.matches(".tile") && !byId("size").hidden) moveOnMap(event);
   TABS[event.key - 1]?.click();
   if (event.key !== "/") return;
   event.preventDefault();

@@ -4,7 +4,7 @@ const MOST_RESULTS = 100;
 function* matches(query) {
   const pattern = new RegExp(query.replace(/[^\w\s*]/g, "\\$&").replace(/\*+/g, ".*"), "i");
   const { index } = more;
-  const rankOf = (name, symbol) => (name === query || symbol === query || name.endsWith(`::${query}`) ? 1 : 0);
+  const rankOf = (name, symbol) => (symbol === query || isCalled(name, query) || plainName(name).endsWith(`::${query}`) ? 1 : 0);
   for (let entry = 0; entry < index.item.length; entry++) {
     const [name, symbol, item] = [entryName(entry), index.symbol[entry], index.item[entry]];
     if (pattern.test(name) || (query.length > 2 && symbol.startsWith(query))) {
@@ -43,7 +43,7 @@ function drawSearch() {
 // Typing and moving among the matches replace the address, so that Back leaves the search in one step.
 function preview(result) {
   const changes = new URLSearchParams(result?.dataset.go);
-  history.replaceState(null, "", addressWith(changes.has("symbol") ? changes : changesOf({ symbol: "", id: "" })));
+  history.replaceState(null, "", addressWith(changes.has("symbol") ? changes : changesOf(CLOSED)));
   draw();
 }
 

@@ -1,10 +1,10 @@
 // The ways to nest an image's bytes. Each gives a tree of boxes: { name, size, own, item, keys, parent, children }.
 const LINKER = "(padding and linker-made)";
-const LIBRARIES = "(toolchain and system libraries)";
+const LIBRARIES = "(toolchain)";
 
 // Each gives the names of the boxes around an item, outermost first.
 const GROUPINGS = {
-  directory: (file) => (file.isLibrary ? [LIBRARIES, ...GROUPINGS.archive(file)] : [...file.directory, file.source]),
+  directory: (file) => file.branches,
   archive: (file) => [file.archive, file.member].filter(Boolean),
   file: (file) => [file.label],
   section: (file, item) => [outputs[tree.output[item]].name, file.label],
@@ -21,10 +21,12 @@ function nest(box, parent) {
   return box;
 }
 
+const keysOf = (item) => [tree.name[item], keyOf(tree.file[item])].filter(Boolean);
+
 function retainedView(root, region) {
   const boxes = tree.name.map((name, item) => {
     const size = retainedIn(item, region);
-    return size && Object.assign(newBox(name, [String(item)], item), { size, own: ownIn(item, region) });
+    return size && Object.assign(newBox(name, keysOf(item), item), { size, own: ownIn(item, region) });
   });
   for (const box of boxes) if (box) nest(box, boxes[tree.dominator[box.item]] || root);
   // What retains a whole member also retains its padding and unwind data, so the linker's own boxes give that up.
@@ -36,9 +38,10 @@ function retainedView(root, region) {
     const given = Math.min(Math.round((excess * box.size) / left), box.size);
     [excess, left] = [excess - given, left - box.size];
     box.own = box.size -= given;
+    if (given) box.name += ", less what others retain";
   }
   root.children = root.children.filter((box) => box.size);
-  return ([key]) => boxes[key] || root;
+  return ([name, file]) => (name && boxes.find((box) => box && box.keys[0] === name && box.keys[1] === file)) || root;
 }
 
 function groupedView(root, region, grouping) {
@@ -61,7 +64,7 @@ function groupedView(root, region, grouping) {
     const [only] = box.children;
     if (box === root || box.name === LIBRARIES || box.children.length > 1 || only.item !== NONE) continue;
     const siblings = box.parent.children;
-    siblings[siblings.indexOf(box)] = Object.assign(only, { name: `${box.name}/${only.name}`, parent: box.parent });
+    siblings[siblings.indexOf(box)] = Object.assign(only, { name: `${box.name}/${only.name}`.replace("//", "/"), parent: box.parent });
     box.mergedInto = only;
   }
   return (keys) => {
