@@ -287,6 +287,15 @@ def test_a_subroutine_of_libgcc_that_returns_for_its_caller_is_followed(project)
     assert row.bounded and row.worst == row.frame + 16
 
 
+def test_a_switch_goes_by_its_own_check_and_not_by_an_earlier_one(project):
+    cases = "cmp r0, #100; bhi 9f; cmp r0, #47; bls 9f; subs r0, #48; cmp r0, #1; bhi 9f"
+    source = f"""__attribute__((naked)) void f(int x) {{ __asm__("push {{r4, lr}}; uxtb r0, r0; {cases};"
+        "tbb [pc, r0]; 1: .byte (2f - 1b) / 2, (9f - 1b) / 2; 2: bl small; 9: pop {{r4, pc}}"); }}
+        void after(void) {{ large(); large(); tick(); large(); n = 0; }}"""
+    row = row_of(project, source)
+    assert (row.bounded, row.worst) == (True, 8 + 16)
+
+
 def test_an_fpu_adds_to_what_the_hardware_pushes(project):
     source = """volatile float x; __attribute__((noipa)) void xTaskCreate(Step s) { n = (int)s; }
         void f(void) { xTaskCreate(large); x *= x; }"""

@@ -33,7 +33,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     use = stack_use(image, policy.stack) if budgets else None
     for pattern, limit in budgets.items():
         is_written = policy.stack and pattern in policy.stack.budget
-        place = policy.place("stack", pattern) if is_written else _definition(image, pattern)
+        place = _written(policy, pattern) if is_written else _definition(image, pattern)
         if not use or not (locations := use.matching(pattern)):
             lack = f"has no function `{pattern}`" if use else f"cannot have its stack measured ({NEEDS})"
             message = f"{image.title} {lack}, so the stack budget of `{pattern}` was not checked"
@@ -42,6 +42,12 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
             continue
         failing = [each for each in map(use.measure, locations) if each.gaps or each.worst > limit]
         yield from (_finding(row, limit, place) for row in rows_of(use, failing))
+
+
+def _written(policy: Policy, pattern: str) -> Place:
+    """The same name may stand under `stack.calls` too."""
+    place = policy.place("budget", pattern)
+    return place if place[1] else policy.place("stack", pattern)
 
 
 def _definition(image: LinkedImage, name: str) -> Place:

@@ -23,7 +23,7 @@ from keepmark.stack.targets import targets_of, unchecked_cases
 from keepmark.stack.terms import GIVEN, PROBED, STACK, UNKNOWN, Fact, Term, Value, computed, of_kind, parts
 
 MOST_DEPTHS = 12  # at one instruction; past this, a loop is taken to be growing the stack
-MOST_VISITS = 200  # of one block
+MOST_VISITS = 4  # of blocks, for each byte of a function; so the time is linear in the size of the code
 LARGEST_HELPER = 256  # bytes
 STACK_ARGUMENTS = 8  # how many words of them are followed
 OUTLINED = "OUTLINED_FUNCTION_"  # LLVM's MachineOutliner makes these, and they use their callers' registers.
@@ -124,7 +124,6 @@ class _Block:
     arrivals: dict[tuple[int, int, int], State] = field(default_factory=dict)
     starts_loop: bool = False
     state: State | None = None
-    visits: int = 0
     calls: list[Call] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
 
@@ -146,6 +145,7 @@ class _Walk:
         self._joins: set[int] = set()
         self._helped: set[int] = set()  # the origins of blocks that are a helper's code
         self._block = _Block(-1, start, 0)
+        self._effort = 0  # how many blocks have run
         self._edges = 0  # how many the current instruction has made
         # After `alloca`, the stack pointer is put this far down, so that no slot is taken for another.
         self._far, self._is_dynamic = 1 << (14 if code.word == 2 else 30), False
@@ -174,11 +174,13 @@ class _Walk:
             state = merged(self._code, [*before, *block.arrivals.values()], block.number)
             if block.state and state.is_like(block.state):
                 continue
-            block.state, block.visits, block.calls, block.gaps = state, block.visits + 1, [], []
-            if block.visits > MOST_VISITS:
-                self._gap(Why.TANGLED, block.location)
-            else:
-                yield from self._run_block(state.copy(), block.location)
+            block.state, block.calls, block.gaps = state, [], []
+            self._effort += 1
+            if self._effort > MOST_VISITS * (len(self._home) + LARGEST_HELPER):
+                self.frame.gaps.append(Gap(Why.TANGLED, self._start))
+                self.frame.kept = self._convention.saved & (self.frame.kept or frozenset())
+                return
+            yield from self._run_block(state.copy(), block.location)
 
     def _run_block(self, state: State, location: int) -> Asking:
         code, frame, block = self._code, self.frame, self._block
@@ -395,7 +397,8 @@ class _Walk:
             self._reentry.registers[self._sp] = self._terms.make(STACK, offset)
 
     def _cases(self, target: Term, state: State) -> list[int]:
-        found = targets_of(self._code, target, state.facts) or unchecked_cases(self._code, target, self._home)
+        code, home = self._code, self._home
+        found = targets_of(code, target, state.facts, home=home) or unchecked_cases(code, target, home)
         return sorted(filter(None, found or ()))
 
     def _is_return(self, way: Exit, target: Term) -> bool:

@@ -1,6 +1,6 @@
 """The addresses that a term can stand for. Each answer is complete, or else it is None."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from math import gcd
 from typing import TypeAlias
 
@@ -122,7 +122,7 @@ def linear(value: Value, depth: int = 6) -> tuple[int, dict[Term, int]]:
 
 
 def targets_of(
-    code: Code, target: Value, facts: Sequence[Fact], given: Given = nothing_given
+    code: Code, target: Value, facts: Sequence[Fact], given: Given = nothing_given, home: Container[int] = ()
 ) -> Numbers | None:
     """The pointers that a call or a jump can go through. Null ones may be among them."""
     if (exact := Evaluation(code, given).of(target)) is not None:
@@ -136,8 +136,15 @@ def targets_of(
         yield Evaluation(code, given, masks=True).of(target)
         yield Evaluation(code, given, tables=True).of(target)
 
+    def is_plausible(pointer: int) -> bool:
+        """A check that is wider than the table has led past its end if this is amid another function."""
+        location = code.location_of(pointer)
+        holder = code.firmware.symbol_at(location & ~1)
+        is_loose = not home or not holder or holder.is_label or ".cold" in holder.name
+        return code.is_code(location) and (is_loose or location & ~1 in home or location in code.starts)
+
     for found in filter(None, attempts()):
-        if all(not each or code.is_code(code.location_of(each)) for each in found):
+        if all(map(is_plausible, filter(None, found))):
             return found
     return None
 
@@ -149,8 +156,11 @@ def _cases(code: Code, target: Term, fact: Fact) -> list[dict[Term, int]] | None
     shared = [each for each in parts(target, stops=tested) if each in tested]
     if not shared:
         return None
-    inside = list(parts(test, through_loads=False, stops=frozenset(shared)))
-    inputs = [each for each in inside if each in shared or each.kind is not COMPUTED]
+    implied = {each.a for each in shared if computed(each, "INT_ADD")}  # A sum's value tells its input's.
+    inside = list(parts(test, through_loads=False, stops=frozenset((*shared, *implied))))
+    inputs = [
+        each for each in inside if each not in implied and (each in shared or each.kind is not COMPUTED)
+    ]
     constants = {n for each in inside if each not in inputs for n in (each.a, each.b) if isinstance(n, int)}
     lowest = dict.fromkeys(inputs, 0)  # what the other inputs are held at
 
