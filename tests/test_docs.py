@@ -339,6 +339,12 @@ def test_a_guide_prints_what_it_shows(project, page, example):
     replay(project, "".join(blocks(page, "console")))
 
 
+def test_the_guide_to_the_stack_prints_what_it_shows(project):
+    need("make", "arm-none-eabi-gcc")
+    copy_example("console", project.path / "examples/console")
+    replay(project, "".join(blocks("stack.md", "console")))
+
+
 def test_the_guide_to_wrong_code_finds_its_leak(project):
     need("g++")
     shutil.copytree(ROOT / "tests/rules/feature-leak/inline-function", project.path, dirs_exist_ok=True)

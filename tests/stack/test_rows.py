@@ -379,3 +379,12 @@ def test_an_annotation_is_not_about_a_namesake(project):
     source = f"Step s; KEEPMARK_STACK_CALLS(small) {body} void f(void) {{ run(); }}"
     rows = built(project, source, level="-Os other.c", is_watched=True).stack("f", "g").rows
     assert [row.bounded for row in rows] == [True, False]
+
+
+def test_the_guides_declarations_give_snprintf_a_bound(project):
+    guide = (Path(__file__).parents[2] / "docs/stack.md").read_text()
+    project.write({"keepmark.toml": guide.split("```toml\n")[1].split("```")[0]})
+    source = '#include <stdio.h>\nchar b[9]; int main(int n) { return snprintf(b, 9, "%f", 1.5 * n); }'
+    project.write({"a.c": source}).run(f"{GCC} -Os -w --specs=nosys.specs a.c -o app")
+    (row,) = project.json("stack app snprintf")["rows"]
+    assert row["bounded"] and "_dtoa_r" in [each["name"] for each in row["path"]]
