@@ -14,6 +14,7 @@ from link import big_link
 from measuring import KEEPMARK, check, measure, megabytes, options
 
 MOST_MEGABYTES = 15
+MOST_SECONDS_TO_WRITE = 6
 MOST_SECONDS_TO_OPEN = 3
 # Each query, with its target as a multiple of the plain link's CPU time.
 QUERIES = {
@@ -67,9 +68,11 @@ def main():
 
     (writing,) = measure(1, quietly("report big -o big.html"))
     size, (opening, busy) = megabytes("big.html"), seconds_to_open(Path("big.html"), runs)
-    print(f"report: written in {writing.seconds:.1f} s")
+    print(f"report: written in {writing.seconds:.1f} s (target {MOST_SECONDS_TO_WRITE})")
+    print(f"  {writing.seconds / plain.seconds:.1f}x the plain link")
     print(f"  {size:.1f} MB (target {MOST_MEGABYTES})")
     print(f"  opens in {opening:.1f} s (target {MOST_SECONDS_TO_OPEN}), with {busy:.1f} s of CPU time")
+    holds &= writing.seconds <= MOST_SECONDS_TO_WRITE
     return 0 if holds and size < MOST_MEGABYTES and opening <= MOST_SECONDS_TO_OPEN else 1
 
 

@@ -36,9 +36,10 @@ TOKEN = re.compile(
     re.VERBOSE,
 )
 # Where no operator is named, these give the same answers as TOKEN in far fewer steps.
-LONG_TOKEN = re.compile(r"\(anonymous namespace\)|`anonymous namespace'|[\w:]+|.")
+LONG_TOKEN = re.compile(r"\(anonymous namespace\)|`anonymous namespace'|[\w:~]+|.")
 BRACKET = re.compile(r"[][(){}<>]")
 QUALIFIERS = re.compile(r"(?: const| volatile| restrict| &&?)*")
+LOCAL_SCOPE = re.compile(r"\)[ a-z&]*::")  # as in `f(int) const::counter`
 CLOSERS = {"(": ")", "<": ">", "{": "}", "[": "]"}
 
 
@@ -52,7 +53,7 @@ class Demangler(Enum):
 
 def without_suffix(symbol: str) -> str:
     """The symbol as it was before a compiler cloned, split or renamed it."""
-    return COMPILER_SUFFIXES.sub("", symbol)
+    return COMPILER_SUFFIXES.sub("", symbol) if "." in symbol else symbol
 
 
 def earlier_names(symbol: str) -> list[str]:
@@ -106,6 +107,8 @@ def _libiberty() -> Callable[[str], str] | None:
 
 def readable(symbol: str) -> str:
     """The qualified name, with no type, parameter list, version or compiler suffix."""
+    if symbol.isidentifier() and symbol[0] != "_":
+        return symbol
     if category := OBJC_CATEGORY.fullmatch(without_suffix(symbol)):
         return f"{category[1]}({category[2]})"
     if not symbol.startswith("?"):
@@ -117,10 +120,10 @@ def readable(symbol: str) -> str:
         return "::".join(static_local.groups()) if static_local else plain
     if symbol.startswith("_R"):
         return demangled
-    if RUST_HASH.search(demangled):
+    if RUST_HASH.search(demangled, len(demangled) - len("::h") - 16):
         return RUST_ESCAPE.sub(_rust_character, RUST_HASH.sub("", demangled))
     demangled = ABI_TAG.sub("", demangled)
-    special = SPECIAL_NAME.match(demangled)
+    special = SPECIAL_NAME.match(demangled) if " for " in demangled or " to " in demangled else None
     prefix = special[0] if special else ""
     return prefix + (_declared_name(demangled[len(prefix) :]) or demangled[len(prefix) :])
 
@@ -196,6 +199,8 @@ def _declared_name(declaration: str) -> str:
         elif text == "(" and not name and declaration[position : position + 1] in "*&_":
             continue  # a declarator in brackets, as when a function pointer is returned
         elif text == "(":
+            if name not in ("", "decltype") and not LOCAL_SCOPE.search(declaration, position):
+                break
             qualifiers = QUALIFIERS.match(declaration, _past_bracket(declaration, token.start()))
             position = qualifiers.end() if qualifiers else len(declaration)
             if name not in ("", "decltype") and not declaration.startswith("::", position):

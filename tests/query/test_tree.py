@@ -48,6 +48,13 @@ def test_paths_start_at_the_project_wherever_it_is_asked_from(built, tmp_path, m
     assert [path[0] for path in sizes if path[-1] == "_malloc_r"] == ["(toolchain)"]
 
 
+def test_a_library_is_not_given_to_the_last_file_that_has_stabs(project):
+    source = '#include <stdio.h>\nchar text[9]; int main(int n) { return sprintf(text, "%d", n); }'
+    project.write({"src/a.c": source}).run("avr-gcc -mmcu=atmega328p -Os -gstabs src/a.c -o app")
+    sizes = dict(leaves(keepmark.open(project.path / "app").size_tree()))
+    assert ["a.c" in path for path in sizes if path[-1] == "vfprintf"] == [False]
+
+
 def test_text_and_json_of_one_region(built):
     tree = built.json("size fw.elf --tree --region ram --depth 1 --top 1")
     [toolchain] = tree["children"]

@@ -92,3 +92,18 @@ def test_a_family(project):
 def main_size(project, image):
     lines = project.run(f"arm-none-eabi-nm -S {image}").stdout.splitlines()
     return next(int(line.split()[1], 16) for line in lines if line.endswith(" main"))
+
+
+def test_an_image_whose_references_are_unknown_gets_no_figure(project):
+    project.write({"a.c": "volatile float x; int main(void) { x = x * 3; }"})
+    link = f"avr-gcc -mmcu=atmega328p -Os {SPLIT} -Wl,--gc-sections a.c -o app"
+    project.run(link)
+    assert "what would go is unknown" in project.run("keepmark size app --without float", status=2).stderr
+    project.run(f"{link} -Wl,--emit-relocs")
+    assert project.json("size app --without float")["frees"] > 300
+
+
+def test_newlibs_file_locks_are_no_floating_point_helpers(firmware):
+    image = keepmark.open(firmware.path / "fw.elf")
+    assert image.why("__fp_lock")[0].fate == "kept"
+    assert image.without("float").absent == ["float"]

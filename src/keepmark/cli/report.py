@@ -11,7 +11,7 @@ import os
 
 from keepmark.cli.options import add_image, add_policy, print_basis
 from keepmark.errors import KeepmarkError
-from keepmark.explain.basis import basis
+from keepmark.explain.basis import basis, has_references
 from keepmark.explain.diff import diff
 from keepmark.explain.stack import stacks_if_quick
 from keepmark.explain.without import saving_without
@@ -81,7 +81,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _savings(image: Image, asked: list[str]) -> list[tuple[list[str], Saving]]:
     """What was asked about; and then, unless the link is large, each family that it holds."""
     found = [(asked, saving_without(image, asked, FAMILIES, 0))] if asked else []
-    for family in FAMILIES if len(image.record.referrers.referrer) <= LARGE_LINK_EDGES else ():
+    is_small = len(image.record.referrers.referrer) <= LARGE_LINK_EDGES
+    for family in FAMILIES if is_small and has_references(image.record) else ():
         if [family] != asked and (saving := saving_without(image, [family], FAMILIES, 0)).frees:
             found.append(([family], saving))
     return found

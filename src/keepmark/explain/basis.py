@@ -18,6 +18,11 @@ def is_stripped(record: Record) -> bool:
     return facts is not None and not facts.has_symbols
 
 
+def has_references(record: Record) -> bool:
+    facts = record.part(codec.IMAGE_FACTS)
+    return facts is None or facts.edges is not EdgeSource.NONE
+
+
 def basis(record: Record) -> str | None:
     """None for the record of a link."""
     facts = record.part(codec.IMAGE_FACTS)

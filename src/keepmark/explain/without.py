@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 import numpy as np
 
 from keepmark.errors import KeepmarkError
+from keepmark.explain.basis import has_references
 from keepmark.explain.subjects import imports
 from keepmark.model.sizes import Freed, OmittedRows, Saving
 from keepmark.objects.traits import NO_ROW
@@ -20,6 +21,11 @@ Families = Mapping[str, Callable[[str], bool]]  # by name, a test for the symbol
 def saving_without(image: Image, names: Iterable[str], families: Families, most: int | None) -> Saving:
     """Of what goes, the `most` largest definitions are listed, or all."""
     record, kept = image.record, image.nodes
+    if not has_references(record):
+        raise KeepmarkError(
+            f"{record.image_path}: its references cannot be decoded, so what would go is unknown; "
+            "link it with `keepmark run -- COMMAND`, or with `-Wl,--emit-relocs`"
+        )
     rows = {name: _kept_rows(image, name, families) for name in names}
     meant = {row: record.definitions.node[row] for each in rows.values() for row in each}
     removal = CutSearch(image, math.inf).without(set(meant.values()))

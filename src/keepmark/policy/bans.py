@@ -60,8 +60,11 @@ BANS = {
           | _ZN(St7__cxx11|St3__1|St)\d+basic_[io]?string(stream|buf)I\w+
         """,
     ),
+    # avr-libc's helpers start with `__fp_`, but newlib's `__fp_lock` locks a FILE.
     "float": Ban(
-        "a floating-point helper", _soft_float("hbsdtx", "fd") + r"| __fp_\w+", is_about_libraries=False
+        "a floating-point helper",
+        _soft_float("hbsdtx", "fd") + r"| __fp_(?!(un)?lock)\w+",
+        is_about_libraries=False,
     ),
     "double": Ban("a double-precision helper", _soft_float("dtx", "d"), is_about_libraries=False),
     "exceptions": Ban(

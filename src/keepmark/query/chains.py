@@ -30,7 +30,6 @@ class Chains:
         lines.more_offsets = self.calls.offsets
         # Chains share most of their steps.
         self.step, self._pass_table = cache(self._step), cache(self._find_pass_table)
-        self._has_owner = cache(self._find_has_owner)
 
     def to(self, row: int, with_lines: bool = True) -> list[Step]:
         """From its root to a kept definition, which ends the chain under its own name."""
@@ -85,6 +84,8 @@ class Chains:
 
     def _as_requested(self, stops: Stops) -> Stops:
         """Tell what `--enforce` was asked for, and leave out the tables of pointers by which it did that."""
+        if not self.has_requests:
+            return stops
         told: Stops = []
         through = None
         for index, (node, edge) in enumerate(stops):
@@ -99,6 +100,12 @@ class Chains:
             through = table
         return told
 
+    @cached_property
+    def has_requests(self) -> bool:
+        """Whether `--enforce` may have added anything to this link."""
+        is_lowered = any(sym.marked and sym.marked.lowered for sym in self._symtab.marked)
+        return is_lowered or any(True for name in (ANCHOR, LINK) for _ in self._record.names_holding(name))
+
     def is_anchored(self, node: int) -> bool:
         """Whether its chain starts from the anchor that stands for `retain` on COFF."""
         return any(self._pass_table(each) == ANCHOR for each in self.path_to(node))
@@ -107,7 +114,7 @@ class Chains:
         symbols = [self._record.symbol(row) for row in self._record.rows_at(node)]
         return next((name for name in (ANCHOR, LINK) for symbol in symbols if name in symbol), None)
 
-    def _find_has_owner(self, node: int, referrer: int) -> bool:
+    def _has_owner(self, node: int, referrer: int) -> bool:
         """Whether the node was tied to the referrer, or to a function that may be inlined into it."""
         syms = map(self._symtab.sym, self._record.rows_at(node))
         marks = [sym.marked for sym in syms if sym.marked and sym.marked.lowered]
@@ -117,10 +124,15 @@ class Chains:
         names = (f"::{self._symtab.name_of(row)}" for row in self._record.rows_at(referrer))
         return any(name.endswith("::" + owner.removeprefix("::")) for name in names for owner in owners)
 
+    def name(self, node: int) -> str:
+        """That of its step, with less work."""
+        rows, record = self._rows(node), self._record
+        return self._symtab.name_of(rows[0]) if rows else record.section_name(record.nodes.section[node])
+
     def _step(self, node: int, edge: Edge) -> Step:
         record = self._record
         section, rows = record.nodes.section[node], self._rows(node)
-        name = self._symtab.name_of(rows[0]) if rows else record.section_name(section)
+        name = self.name(node)
         file = record.file_of(rows[0]) if rows else record.sections.file[section]
         return Step(name, self.aliases(node, name), edge.label, record.files[file].label)
 

@@ -56,12 +56,13 @@ def tree_of(image: Image) -> Tree:
     is_hollow = ~is_named & (sizes.weights[:, 0] == 0)
     retained = sizes.retained * ~is_hollow[:, None]
     chains = image.chains.calls.tree_for(nodes)
+    item_of = sizes.row_of_node.tolist()
     stops = [_last_stop(image, chains, node) for node in nodes]
     extra = {name: amount.tolist() for name, amount in overheads(record.footprint)}
     outputs = np.asarray(record.sections.output)[np.asarray(record.nodes.section)[sizes.nodes]].tolist()
     for row, output in enumerate(record.footprint.outputs):
         outputs += (row for _ in overheads(record.footprint._replace(outputs=[output])))
-    names = (kept.step(node).name for node in nodes)
+    names = (image.chains.name(node) for node in nodes)
     return Tree(
         [name if named else f"(section {name})" for name, named in zip(names, is_named, strict=True)]
         + list(extra),
@@ -74,8 +75,7 @@ def tree_of(image: Image) -> Tree:
             for column, region in enumerate(record.footprint.regions, 1)
         ],
         _solid_dominators(sizes, is_hollow.tolist()) + [NONE] * len(extra),
-        [NONE if node == NO_NODE else int(sizes.row_of_node[node]) for node, _ in stops]
-        + [NONE] * len(extra),
+        [NONE if node == NO_NODE else item_of[node] for node, _ in stops] + [NONE] * len(extra),
         [edge for _, edge in stops] + [UNREACHED] * len(extra),
     )
 
@@ -90,13 +90,13 @@ def index_of(image: Image, tree: Tree) -> tuple[Index, list[SymbolRef]]:
         *map(symtab.sym, rows.tolist()),
         *(each for each in symtab.marked if each.row == NO_ROW),
     ]
-    index, listed = Index([], [], [], [], []), []
+    index, listed, item_of = Index([], [], [], [], []), [], sizes.row_of_node.tolist()
     for sym in syms:
-        loss, name = image.loss(sym), symtab.name(sym)
-        symbol = name if sym.row == NO_ROW else record.symbol(sym.row)
-        if loss is Cause.MEMBER_NOT_LOADED and _is_spare(image, sym.row):
+        if (loss := image.loss(sym)) is Cause.MEMBER_NOT_LOADED and _is_spare(image, sym.row):
             continue
-        item = NONE if loss else int(sizes.row_of_node[record.definitions.node[sym.row]])
+        symbol = symtab.name(sym) if sym.row == NO_ROW else record.symbol(sym.row)
+        name = sym.marked.name if sym.marked else symtab.readable(symbol)
+        item = NONE if loss else item_of[record.definitions.node[sym.row]]
         index.name.append("" if not loss and name == tree.name[item] else name)
         index.symbol.append("" if symbol == name else symbol)
         listed.append(sym)
@@ -143,7 +143,9 @@ def _is_spare(image: Image, row: int) -> bool:
 
 def _last_stop(image: Image, chains: NodeTable | CallTable, node: int) -> tuple[int, int]:
     """The step before a node, and the edge from it; or NO_NODE and the kind of root."""
-    nodes, path = image.record.nodes, [node]
+    nodes, path, above = image.record.nodes, [node], chains.parent[node]
+    if above != NO_NODE and nodes.definition[above] != NO_ROW and not image.chains.has_requests:
+        return above, chains.edge[node]
     while (above := chains.parent[path[0]]) != NO_NODE:
         path.insert(0, above)
         if nodes.definition[above] != NO_ROW:

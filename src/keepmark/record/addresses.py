@@ -38,6 +38,11 @@ class Addresses:
         address = self._table.address[row]
         return self._located(self._record.footprint.outputs[output] if output >= 0 else None, address)
 
+    def address_of(self, row: int) -> int | None:
+        """As `of_definition` has it, with less work."""
+        is_known = self._table is not None and row != NO_ROW and self._table.output[row] != NO_ROW
+        return self._table.address[row] if self._table and is_known else None
+
     def of_section(self, section: int) -> Location:
         """An input section's output section and regions. Its addresses are those of its definitions."""
         row = self._record.sections.output[section]

@@ -36,7 +36,7 @@ from keepmark.render.terminal import printable, spans
 
 # Limits on the work for a very large link. What they leave out, the page refers to `why` for.
 MOST_STEPS = 20_000_000
-MOST_STEPS_IN_A_LARGE_LINK = 4_000_000
+MOST_STEPS_IN_A_LARGE_LINK = 2_000_000
 MOST_REFERENCES_WITH_LINES = 60_000
 MOST_LOSSES_EXPLAINED = 10_000
 MOST_LOSSES_IN_A_LARGE_LINK = 500
@@ -114,7 +114,7 @@ class PageData:
         load_sentence = cache(self._load_sentence)
         loads = {file: list(map(load_sentence, image.loaded_by(file))) for file in files}
         rows = (self._record.nodes.definition[node] for node in self._nodes)
-        addresses = (image.addresses.of_definition(row).address for row in rows)
+        addresses = map(image.addresses.address_of, rows)
         marked = (each for each in image.symtab.marked if image.loss(each) is None)
         return {
             "index": self.index._replace(
@@ -140,16 +140,17 @@ class PageData:
 
     def savings(self) -> list[tuple[Link, Cut]]:
         """The definitions of libraries and vendors that the user's code would save most without."""
-        record, best = self._record, dict[frozenset[str], tuple[Link, Cut]]()
+        record, best = self._record, dict[str, tuple[Link, Cut]]()
         members = {file for file in record.system_files if record.files[file].member}
         is_lone = record.evidence is EvidenceKind.IMAGE  # so that a library's files may be no members
         foreign = (record.system_files if is_lone else members) | self._image.nodes.vendor_files
         for item, retention in self._retentions.items():
             cut, name = retention.cut, self.tree.name[item]
-            if cut and cut.frees and self.tree.file[item] in foreign and not is_implicit(name):
-                targets = frozenset(each.target for each in cut.references)
-                if name in targets:
-                    best.setdefault(targets, (self.names.to_item(item), cut))
+            if not (cut and cut.frees and self.tree.file[item] in foreign):
+                continue
+            # A cut that needs other names gone too saves more than doing without this one does.
+            if {each.target for each in cut.references if not is_implicit(each.target)} == {name}:
+                best.setdefault(name, (self.names.to_item(item), cut))
         return sorted(best.values(), key=lambda each: -(each[1].frees or 0))[:MOST_SAVINGS]
 
     def _file(self, row: int, branches: list[str]) -> Json:
@@ -228,7 +229,8 @@ class PageData:
         """By item, for as many as the limit allows, largest first."""
         steps = MOST_STEPS_IN_A_LARGE_LINK if self._is_large else MOST_STEPS
         search = CutSearch(self._image, steps)
-        found, dominators = dict[int, Retention](), dominators_of(self._image)
+        found: dict[int, Retention] = {}
+        dominators = [] if self._is_large else dominators_of(self._image)  # They pay only for many cuts.
         order = sorted(range(len(self._nodes)), key=lambda item: -self.tree.retained[item])
         for start in range(0, len(order), ITEMS_AT_ONCE):
             items = order[start : start + ITEMS_AT_ONCE]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from keepmark import demangle
 from keepmark.model.findings import Finding
+from keepmark.objects.traits import NO_ROW
 from keepmark.query.image import Image
 from keepmark.query.listing import NONE, Index, Referrers, Tree
 from keepmark.query.symtab import SymbolRef
@@ -163,4 +164,10 @@ class Names:
         return len(set(map(self._identity, rows))) > 1
 
     def _identity(self, row: int) -> int:
-        return -1 - row if self._item[row] == NONE else self._item[row]
+        if self._item[row] != NONE:
+            return self._item[row]
+        definition, record = self._syms[row].row, self._image.record
+        node = (
+            len(record.nodes.section) + row if definition == NO_ROW else record.definitions.node[definition]
+        )
+        return -1 - node

@@ -15,7 +15,7 @@ function namesakesOf(label) {
   index.item.forEach((item, entry) => {
     const isSymbol = index.symbol[entry] === label;
     if (!isSymbol && !isCalled(entryName(entry), name)) return;
-    const key = item === NONE ? `lost ${entry}` : item;
+    const key = item === NONE ? JSON.stringify(toEntry(entry)) : item;
     if (isSymbol || !found.has(key)) found.set(key, { ...toEntry(entry), item, entry, isSymbol });
   });
   tree.name.forEach((each, item) => isCalled(each, name) && !found.has(item) && found.set(item, { ...toItem(item), item }));
