@@ -298,10 +298,21 @@ def test_size_policy_and_report_on_firmware(project):
     for other in others:
         shell(project.write({"keepmark.toml": other}), "keepmark check -- make -s")
     project.write({"keepmark.toml": policy})
-    for line in re.findall(r"run: (keepmark .*)", job):
-        last = shell(project, line.replace("$GITHUB_STEP_SUMMARY", "summary.md"))
-    assert "[forbidden-present]" in last and "__assert_func" in (project.path / "summary.md").read_text()
-    assert json.loads((project.path / "keepmark.sarif").read_text())["runs"][0]["results"]
+    script_text = files["board.ld"].decode()
+    for flash, code in (("4K", "region-overflow"), ("256K", "forbidden-present")):
+        project.write({"board.ld": script_text.replace("256K", flash), "summary.md": ""})
+        has_failed, printed = False, ""
+        for step in job.split("      - ")[1:]:
+            if (line := re.search(r"run: (keepmark .*)", step)) and (
+                not has_failed or "!cancelled()" in step
+            ):
+                done = project.run(["bash", "-c", line[1]], None, env={"GITHUB_STEP_SUMMARY": "summary.md"})
+                assert done.returncode == 0 or line[1] in ("keepmark run -- make", "keepmark check fw.elf")
+                has_failed, printed = has_failed or bool(done.returncode), printed + done.stdout
+        assert f"[{code}]" in printed and "__assert_func" in (project.path / "summary.md").read_text()
+        results = json.loads((project.path / "keepmark.sarif").read_text())["runs"][0]["results"]
+        assert code in [each["ruleId"] for each in results]
+        assert code in (project.path / "report.html").read_text()
     for line in script("ci.md"):
         project.run(line)
 
