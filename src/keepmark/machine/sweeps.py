@@ -32,7 +32,9 @@ class Stretch:
 
     @property
     def repeats(self) -> bool:
-        return len({each.pc for each in self.events}) < len(self.events) or self.end - self.start >= BULK
+        """Whether some instruction ran twice. One that stores several registers makes an event for each."""
+        turns = {(each.pc, each.step) for each in self.events}
+        return len({pc for pc, _ in turns}) < len(turns) or self.end - self.start >= BULK
 
 
 class Sweeps:
