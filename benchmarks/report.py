@@ -20,12 +20,14 @@ def main():
     link = ["arm-none-eabi-g++", *flags.split(), "-Wl,--gc-sections", f"-T{SOURCES}/board.ld"]
     subprocess.run([*KEEPMARK, "run", *link, SOURCES / "streams.cpp", "-o", "streams.elf"], check=True)
     tools = shutil.which("arm-none-eabi-gcc").removesuffix("gcc")
-    peer, ours = measure(
+    peer, gate, ours = measure(
         runs,
         ["puncover", "--elf", "streams.elf", "--gcc-tools-base", tools, "--non-interactive"],
+        [*KEEPMARK, "check", "streams.elf", "--exit-zero"],
         [*KEEPMARK, "report", "streams.elf", "-o", "streams.html"],
     )
     print(f"puncover: {peer.seconds:.2f} s, {peer.megabytes:.0f} MB")
+    print(f"check, which the report includes: {gate.seconds:.2f} s")
     ratio = ours.seconds / peer.seconds
     label = f"report, {ours.seconds:.2f} s, {ours.megabytes:.0f} MB"
     return 0 if check(label, ratio, ratio <= TARGET, f"{TARGET}x") else 1

@@ -6,6 +6,7 @@ import pytest
 import sarif_om
 
 from keepmark.errors import KeepmarkError
+from keepmark.policy.model import Budgeted
 from keepmark.policy.reader import read_policy
 from samples import ODD_FILE
 
@@ -111,7 +112,7 @@ def test_names_match_whole_and_imports_count(project):
 )
 def test_sizes_have_units(tmp_path, text, size):
     (tmp_path / "p").write_bytes(f"\ufeff[budget]\r\ntotal = {text}\r\n".encode())
-    assert read_policy(str(tmp_path / "p")).budget == {"total": size}
+    assert read_policy(str(tmp_path / "p")).budget == {Budgeted("total"): size}
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_size_diff_and_report(released, firmware):
     assert released.json(f"diff {firmware.path}/fw.elf fw.elf")["evidence"] == "image"
     released.run("keepmark report fw.elf -o fw.html")
     page = (released.path / "fw.html").read_text()
-    assert "From the image alone" in page and "Skipped, since" in page
+    assert "From the image alone" in page and "cannot show lost marks" in page
 
 
 def test_check_needs_a_record_or_image_only(released):
