@@ -172,7 +172,7 @@ class StackUse:
             kind, context = HANDLER, self.entries.contexts[0]
         elif location in self.tasks:
             kind, (context, gaps) = TASK, self._context_of(location)
-        frame, path = self._frames.of(location).size, list(self._depths.path(location))
+        frame, path = self._frames.of(location).size, self._depths.path(location)
         gaps = list(dict.fromkeys((*depth.gaps, *gaps)))
         return Measured(location, kind, frame, context, context + depth.worst, path, gaps)
 

@@ -67,18 +67,25 @@ class Depths:
                 self._solve(group)
         return self._done[root]
 
-    def path(self, location: int) -> Iterator[Step]:
+    def path(self, location: int) -> list[Step]:
+        steps: list[Step] = []
         node, group = Node(location), None
         while True:
             depth = self._done[node]
-            turns = depth.recursion if depth.group != group else 0
-            if not (edge := depth.edge):
-                yield Step(node.location, node.location, depth.worst - depth.recursion, turns)
-                return
-            yield Step(node.location, edge.site, edge.depth, turns)
+            edge, turns = depth.edge, depth.recursion if depth.group != group else 0
+            if node.location < 0:
+                steps[-1] = steps[-1]._replace(recursion=steps[-1].recursion + turns)
+            elif edge:
+                steps.append(Step(node.location, edge.site, edge.depth, turns))
+            else:
+                steps.append(Step(node.location, node.location, depth.worst - depth.recursion, turns))
+            if not edge:
+                return steps
             node, group = edge.callee, depth.group
 
     def _expand(self, node: Node) -> Own:
+        if node.location < 0:
+            return Own(0, [Edge(each, 0, Node(each)) for each in self.pointers.members(node.location)], [])
         code, frame, given = self._code, self.frames.of(node.location), dict(node.passed)
         gaps, edges, least = list(frame.gaps), [], 0
         dynamic = {code.extent(each.site).start for each in gaps if each.why is Why.DYNAMIC}
@@ -93,7 +100,9 @@ class Depths:
                 reached = named or ()
                 gaps += [Gap(Why.CALL, call.site)] * (named is None)
             for location in reached:
-                if code.is_code(location):
+                if location < 0:
+                    edges.append(Edge(call.site, max(call.depth, least), Node(location)))
+                elif code.is_code(location):
                     callee = self._variant(Node(location, self.pointers.passed(call, given, location)))
                     edges.append(Edge(call.site, max(call.depth, least), callee))
                 elif (stated := self._declared.frames.get(code.extent(call.site).start)) is not None:

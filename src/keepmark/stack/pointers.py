@@ -11,6 +11,9 @@ from keepmark.stack.terms import Term
 Passed: TypeAlias = frozenset[tuple[str | int, Numbers]]  # the arguments that lead to functions
 # These step through their tables a byte of the pointer at a time. Source: libgcc's config/avr/lib1funcs.S.
 AVR_WALKERS = {"__do_global_ctors": "ctors", "__do_global_dtors": "dtors"}
+# A negative location is a *hub*, which stands for many functions, so that the graph needs no edge from each
+# virtual call to each of them. This one has those outside vtables, and each slot has one below it.
+LOOSE = -1
 
 
 class Node(NamedTuple):
@@ -24,6 +27,7 @@ class Pointers:
     def __init__(self, frames: Frames) -> None:
         self._frames, self._code = frames, frames.code
         self.entries: set[int] = set()  # the locations of tasks, which nothing calls
+        self._hubs: dict[int, list[int]] = {}
         self._called_through: dict[int, set[str | int]] = {}
 
     def reached(self, call: Call, given: Mapping[str | int, Numbers], by_class: bool) -> list[int] | None:
@@ -43,9 +47,16 @@ class Pointers:
         if pointers is None and by_class and code.vtables and code.word > 2:
             # The address of a result may come before `this`.
             this = [call.arguments[each] for each in code.convention.arguments[:2]]
-            if (slot := virtual_slot(call.target, this)) is not None and (found := set(self._virtual(slot))):
-                pointers = frozenset(found | self._loose)
+            slot = virtual_slot(call.target, this)
+            if slot is not None and self.members(hub := LOOSE - 1 - slot):
+                return [hub, LOOSE]
         return None if pointers is None else sorted({code.location_of(each) for each in pointers if each})
+
+    def members(self, hub: int) -> list[int]:
+        if hub not in self._hubs:
+            pointers = self._loose if hub == LOOSE else self._virtual(LOOSE - 1 - hub)
+            self._hubs[hub] = sorted(set(map(self._code.location_of, pointers)))
+        return self._hubs[hub]
 
     def passed(self, call: Call, given: Mapping[str | int, Numbers], callee: int) -> Passed:
         code, evaluation = self._code, Evaluation(self._code, given.get)
