@@ -388,3 +388,18 @@ def test_the_guides_declarations_give_snprintf_a_bound(project):
     project.write({"a.c": source}).run(f"{GCC} -Os -w --specs=nosys.specs a.c -o app")
     (row,) = project.json("stack app snprintf")["rows"]
     assert row["bounded"] and "_dtoa_r" in [each["name"] for each in row["path"]]
+
+
+@pytest.mark.parametrize("driver", [GCC, GCC.replace("m4", "m0"), CLANG.replace("7em", "6m")])
+def test_a_veneer_leads_on_to_a_function_in_ram(project, driver):
+    source = 'OWN __attribute__((section(".data.fast"))) void far(void) { large(); n = 0; }'
+    row = row_of(project, source + "void f(void) { far(); n = 1; }", driver=driver)
+    assert (row.bounded, row.worst) == (True, 8 + 8 + 400)
+    assert [each.name for each in row.path][::2] == ["f", "far", "large"]
+
+
+def test_tasks_are_not_lost_in_silence_when_lto_inlines_their_creator(project):
+    source = """Step volatile pxCurrentTCB; void xTaskCreate(Step s) { pxCurrentTCB = s; }
+        __attribute__((used)) void f(void) { xTaskCreate(large); }"""
+    *_, row = built(project, source, level="-O2 -flto").stack().rows
+    assert (row.kind, [each.reason for each in row.unbounded]) == ("task", ["unknown-entry"])
