@@ -3,9 +3,9 @@ import pty
 import subprocess
 
 import pytest
-from keepmark.checks.table import CODES
 
 from elf_links import SPLIT, why
+from keepmark.gate.rules import CODES
 from keepmark.graph.kinds import Root
 from keepmark.model.fates import Cause
 from support import Project
