@@ -340,9 +340,11 @@ def test_a_renamed_function_is_still_the_key_of_its_coff_comdat(project):
 
 def test_a_wrapper_keeps_what_callers_count_on(project):
     source = """
-        static inline __attribute__((always_inline)) int known(int x) { return __builtin_constant_p(x); }
+        #define INLINE static inline __attribute__((always_inline))
+        INLINE int known(int x) { return __builtin_constant_p(x); }
         static __attribute__((aligned(256))) void far(void) {}
-        void *caller(void) { return __builtin_return_address(0); }
+        INLINE void *helper(void) { return __builtin_return_address(0); }
+        void *caller(void) { return helper(); }
         void (*volatile address)(void) = far;
         int main(void) { return !known(3) + (unsigned long)address % 256; }
     """
@@ -356,7 +358,8 @@ def test_a_wrapper_keeps_what_callers_count_on(project):
 
 def test_a_function_that_throws_cannot_replace_one_that_does_not(project):
     source = """
-        extern "C" { int puts(const char *); int safe() noexcept; void fail() { throw 1; }
+        struct Aliased { Aliased(); }; Aliased::Aliased() { throw 1; }
+        extern "C" { int puts(const char *); int safe() noexcept; void fail() { Aliased(); }
         int risky() { fail(); return 0; } int talks() { return puts(""); }
         int catches() { try { fail(); } catch (...) {} return 0; } }
         int main() { try { return safe(); } catch (int) { return 0; } }
@@ -438,3 +441,29 @@ def test_a_number_of_each_floating_type_is_what_llvm_rounds_it_to(parse, through
         assert (
             f"ret {type_} {folded.variables[f'v{index}'].initializer}" in folded.functions[f"f{index}"].text()
         )
+
+
+@pytest.mark.parametrize("attribute", ["interrupt", "no_caller_saved_registers"])
+def test_an_attribute_that_is_a_convention_is_taken_or_refused(project, attribute):
+    source = f"__attribute__(({attribute})) void old(void) {{}} void plain(void) {{}} void *address = old;"
+    target = "riscv32-none-elf" if attribute == "interrupt" else "x86_64-linux-gnu -mgeneral-regs-only"
+    module = Program(project, source, f"--target={target}").module
+    with pytest.raises(ir.IRError, match=f"differ in `{attribute}`"):
+        module.replace_uses("old", "plain")
+    module.replace_uses("old", new := module.define("new", "void"))
+    assert attribute in new.attributes and attribute in module.define_like("old", "like").attributes
+
+
+def test_only_a_declaration_that_says_so_never_returns(parse):
+    module = parse("declare void @exit() noreturn  declare void @stub()  @address = global ptr @exit")
+    with pytest.raises(ir.IRError, match="not declared `noreturn`"):
+        module.replace_uses("exit", "stub")
+    module.functions["stub"].attributes["noreturn"] = True
+    module.replace_uses("exit", "stub")
+    assert module.variables["address"].initializer == "@stub"
+
+
+def test_a_number_among_variable_arguments_is_the_targets_int(parse):
+    module = parse('target triple = "avr"')
+    call = ir.Builder(module.define("f", "void")).call(module.declare("log", "void", ["..."]), 7, 70000)
+    assert [each.type for each in call.arguments] == ["i16", "i32"]

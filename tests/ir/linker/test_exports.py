@@ -95,3 +95,14 @@ def test_an_export_finds_a_name_that_an_assembly_label_gives(project, name):
     project.run("clang-22 --target=arm64-apple-macos -S -emit-llvm a.c")
     assert project.run(f"keepmark ir opt a.ll --export {name} -o b.ll").stderr == ""
     assert list(ir.load(project.path / "b.ll").globals) == ["\1_api"]
+
+
+@pytest.mark.parametrize(
+    ("target", "hook"), [("aarch64-linux", "_mcount"), ("armv7a-linux-gnueabi -meabi gnu", "__gnu_mcount_nc")]
+)
+def test_the_profilers_hook_is_kept(project, target, hook):
+    project.write(
+        {"a.c": f"__attribute__((no_instrument_function)) void {hook}(void) {{}} int main(void) {{}}"}
+    )
+    project.run(f"clang-22 --target={target} -pg -S -emit-llvm -Xclang -disable-llvm-passes a.c")
+    assert f"void @{hook}(" in project.run("keepmark ir opt a.ll --export main -o -").stdout

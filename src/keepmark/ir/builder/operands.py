@@ -40,7 +40,8 @@ def convert(module: Module, given: Given, wanted: str) -> Value:
 def promoted_type(module: Module, given: Given) -> str:
     """Its type as a variadic argument, where Python's values are taken as C would take a literal."""
     if isinstance(given, int):
-        return "i32" if -(1 << 31) <= given < 1 << 31 else "i64"
+        widths = (16, 32) if (module.triple or "").startswith(("avr", "msp430")) else (32,)
+        return f"i{next((each for each in widths if -(1 << each - 1) <= given < 1 << each - 1), 64)}"
     if isinstance(given, float):
         return "double"
     return module._dialect.pointer_to("i8") if isinstance(given, bytes) else module.type_of(given)

@@ -16,9 +16,14 @@ _ABI = IN_MEMORY | words("alignstack inreg nest noext signext sret swiftasync sw
 _FOR_CODE_GENERATION = re.compile(
     r"target-(?:cpu|features|abi)|tune-cpu|use-soft-float|(?:min-legal|prefer)-vector-width|denormal-fp-.*"
     r"|uwtable|frame-pointer|noredzone|noimplicitfloat|null_pointer_is_valid|probe-stack|stackrealign"
-    r"|no-builtin.*|no_caller_saved_registers|shadowcallstack|fn_ret_thunk_extern|ptrauth-.*|aarch64_.*"
+    r"|no-builtin.*|shadowcallstack|fn_ret_thunk_extern|ptrauth-.*|aarch64_.*"
     r"|branch-target-enforcement|branch-protection-.*|sign-return-address.*|guarded-control-stack"
     r"|patchable-function-prefix"
+)
+# These change how a function is entered and left, or which registers it keeps, as a calling convention does.
+_CONVENTION = re.compile(
+    r"interrupt|signal|save-fp|cmse_nonsecure_entry|no_calle[er]_saved_registers"
+    r"|aarch64_(?:pstate_sm_(?:enabled|compatible)|(?:in|out|inout|preserves)_z\w+|za_state_agnostic)"
 )
 _TYPE_ID = re.compile(r"!(?:type|kcfi_type|func_sanitize)\s")
 
@@ -32,6 +37,12 @@ def abi_of(attributes: AttributeSet) -> AttributeSet:
 def code_generation_of(attributes: AttributeSet) -> AttributeSet:
     """Those of a function's attributes that a new function needs in order to work beside it."""
     return AttributeSet(each for each in attributes.members if _FOR_CODE_GENERATION.fullmatch(each.name))
+
+
+def convention_attributes(function: Function) -> AttributeSet:
+    return AttributeSet(
+        each for each in function.attributes.frozen.members if _CONVENTION.fullmatch(each.name)
+    )
 
 
 def type_ids(function: Function) -> list[str]:

@@ -251,7 +251,7 @@ class BaseModule:
         sets = {each.attributes.frozen for each in self.functions.values() if each.is_definition}
         shared = set.intersection(*(set(each.members) for each in sets)) if sets else set()
         # These describe one function's own interface, even if every function here happens to have them.
-        own = ("aarch64_", "no_caller_saved_registers", "min-legal-vector-width")
+        own = ("aarch64_", "min-legal-vector-width")
         return code_generation_of(AttributeSet(each for each in shared if not each.name.startswith(own)))
 
     def declare(self, name: str, return_type: str, parameter_types: Iterable[str] = ()) -> Function:

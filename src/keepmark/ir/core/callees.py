@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from keepmark.ir.body import Constant
-from keepmark.ir.core.abi import IN_MEMORY, abi_of, type_ids
+from keepmark.ir.core.abi import IN_MEMORY, abi_of, convention_attributes, type_ids
 from keepmark.ir.core.arrays import COMPILER_USED, LISTS, USED, UsedList
 from keepmark.ir.core.attributes import Attributes
 from keepmark.ir.core.base import BaseModule
@@ -160,6 +160,10 @@ def _fit_function(module: BaseModule, old: Function, new: Function, uses: Uses) 
     if uses.holders and len(checked) > 1:
         raise _refusal(old, new, "their C types differ, and KCFI would trap a call through the address")
     is_open = new in module._new_functions
+    wanted, given = convention_attributes(old), convention_attributes(new)
+    if wanted is not given and (given or not (is_open and new.is_definition)):
+        differing = " ".join(sorted(wanted.keys() ^ given.keys() or wanted))
+        raise _refusal(old, new, f"they differ in `{differing}`, which is part of how a function is called")
     lacking = [] if is_unprototyped else _lacking_abi(module, old, new, is_open)
     needs_features = _passes_wide_vectors(module, old) and _features(old) != _features(new)
     if needs_features and not is_open:
@@ -173,6 +177,7 @@ def _fit_function(module: BaseModule, old: Function, new: Function, uses: Uses) 
         else:
             conventions = f"{old.calling_convention} and {new.calling_convention}"
             raise _refusal(old, new, f"their calling conventions are {conventions}, and {obstacle}")
+    new.attributes.frozen = new.attributes.frozen.adding(*wanted.members)
     if needs_features:
         kept = new.attributes.frozen.without("target-features", "min-legal-vector-width")
         new.attributes.frozen = kept.adding(
@@ -249,8 +254,10 @@ def _passes_wide_vectors(module: BaseModule, function: Function) -> bool:
 def _check_returning(old: Function, new: Function) -> None:
     if "returns_twice" in old.attributes and "returns_twice" not in new.attributes:
         raise _refusal(old, new, f"{old.ref} returns twice, which works only in its caller's own frame")
-    if "noreturn" in old.attributes and new.is_definition and _can_return(new):
-        raise _refusal(old, new, f"{new.ref} can return, and no code follows a call of {old.ref}")
+    is_known = new.is_definition or "noreturn" in new.attributes
+    if "noreturn" in old.attributes and (_can_return(new) if new.is_definition else not is_known):
+        how = "can return" if is_known else "is not declared `noreturn`"
+        raise _refusal(old, new, f"{new.ref} {how}, and no code follows a call of {old.ref}")
     if "nounwind" in old.attributes and _is_seen_to_throw(new):
         raise _refusal(old, new, f"{new.ref} throws, and no call of {old.ref} has a handler or a cleanup")
 
@@ -263,6 +270,7 @@ def _is_seen_to_throw(function: Function) -> bool:
             return True
         for site in each.call_sites if each.is_definition and "nounwind" not in each.attributes else ():
             callee = each._module.find(called_global(site.call.callee.value.ref))
+            callee = callee and behind_alias(callee)
             is_caught = site.call.opcode == "invoke" and "resume " not in each._entity.body_text()
             if isinstance(callee, Function) and callee not in seen and not is_caught:
                 seen.add(callee)

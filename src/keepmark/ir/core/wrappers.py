@@ -9,6 +9,7 @@ from keepmark.ir.core.abi import (
     call_text,
     code_generation_of,
     convention_and_result,
+    convention_attributes,
     passed_types,
     spaced,
     type_ids,
@@ -41,7 +42,7 @@ def define_like(
     )
     function = module._add(f"{header} {{\nentry:\n  {code}\n}}")
     assert isinstance(function, Function)
-    own = code_generation_of(model.attributes.frozen)
+    own = code_generation_of(model.attributes.frozen).adding(*convention_attributes(model).members)
     function.attributes.frozen = own if model.is_definition else shared.adding(*own.members)
     function._entity.set_clause("attachment", *type_ids(model))
     function.alignment = model.alignment  # A pointer to a C++ member function needs an even address.
@@ -84,7 +85,7 @@ def _obstacle(module: BaseModule, function: Function, uses: Uses) -> str | None:
         return "it is an intrinsic"
     if "returns_twice" in attributes:
         return "it returns twice, which works only in its caller's own frame"
-    if _ASKS_FOR_CALLER.search(function._entity.body_text()):
+    if _asks_for_caller(function):
         return "it asks for its caller's address, and would get the wrapper's; add code to it with a Builder"
     if (
         "interrupt" in attributes
@@ -100,6 +101,16 @@ def _obstacle(module: BaseModule, function: Function, uses: Uses) -> str | None:
         if len(site.call.arguments) != len(function.parameters):
             return f"{site.function.ref} calls it with other arguments than it declares"
     return None
+
+
+def _asks_for_caller(function: Function) -> bool:
+    """A helper that is always inlined asks on behalf of the function that calls it."""
+    inlined = [function]
+    for each in inlined:
+        named = map(function._module.find, dict.fromkeys(each.references()))
+        helpers = (one for one in named if isinstance(one, Function) and "alwaysinline" in one.attributes)
+        inlined += [one for one in helpers if one not in inlined]
+    return any(_ASKS_FOR_CALLER.search(each._entity.body_text()) for each in inlined)
 
 
 def _forwarding(module: BaseModule, function: Function, name: str, uses: Uses) -> Function:
@@ -119,6 +130,7 @@ def _forwarding(module: BaseModule, function: Function, name: str, uses: Uses) -
     wrapper.attributes["nounwind"] = "nounwind" in function.attributes or is_never_unwound
     for key in ("alwaysinline", "convergent", "strictfp"):
         wrapper.attributes[key] = key in function.attributes
+    wrapper.attributes.pop("cmse_nonsecure_entry", None)  # Only the original has a gateway.
     wrapper.section = function.section
     if function.is_local:  # The linker may discard its comdat, and nothing outside that may refer to it.
         wrapper.comdat = function.comdat

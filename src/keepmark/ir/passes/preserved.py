@@ -66,9 +66,9 @@ def _called_later(module: Module) -> set[str]:
         for given, made in _SIMPLIFIED.items():
             names.update(made.split() if given.fullmatch(name) else ())
     for attributes in module.attribute_groups.values():
-        names.update(
-            unlabelled(str(value)) for key, value in attributes.items() if _NAMES_A_HOOK.fullmatch(key)
-        )
+        for hook in (str(value) for key, value in attributes.items() if _NAMES_A_HOOK.fullmatch(key)):
+            names.update((unlabelled(hook), hook.removeprefix("\1")))
+            names.update(["__gnu_mcount_nc"] * (hook == "llvm.arm.gnu.eabi.mcount"))
         names.update(["__fentry__"] * ("fentry-call" in attributes))
     return names
 
