@@ -467,3 +467,33 @@ def test_a_number_among_variable_arguments_is_the_targets_int(parse):
     module = parse('target triple = "avr"')
     call = ir.Builder(module.define("f", "void")).call(module.declare("log", "void", ["..."]), 7, 70000)
     assert [each.type for each in call.arguments] == ["i16", "i32"]
+
+
+def test_a_result_that_new_code_stores_may_be_aliased(project):
+    source = """
+        void *calloc(unsigned long, unsigned long); int *last, seen;
+        __attribute__((malloc, noinline)) void *make(void) { return calloc(1, 4); }
+        __attribute__((noinline)) void look(void) { seen = *last; }
+        int main(void) { int *p = make(); *p = 42; look(); *p = 1; return seen; }
+    """
+    program = Program(project, source, RAW)
+    make = program.module.functions["make"]
+    ir.Builder(make).exits()[0].store(make.body.calls()[0], program.module.variables["last"])
+    program.run(status=42)
+
+
+def test_a_virtual_call_of_a_pure_function_reaches_its_wrapper(project):
+    source = """
+        int calls; struct B { __attribute__((pure)) virtual int size() const { return 1; } };
+        B b, *volatile p = &b;
+        int main() { B *q = p; calls = 0; q->size(); return calls; }
+    """
+    program = Program(project, source, f"-w {RAW}", suffix="cpp")
+    ir.Builder(program.module.wrap("_ZNK1B4sizeEv")).store(7, program.module.variables["calls"])
+    program.run(status=7)
+
+
+def test_a_clone_is_no_entry_of_the_secure_world(project):
+    source = "__attribute__((cmse_nonsecure_entry)) void f(void) {}"
+    module = Program(project, source, "--target=thumbv8m.main-none-eabi -mcmse").module
+    assert "cmse_nonsecure_entry" not in module.clone("f", "copy").attributes

@@ -132,7 +132,7 @@ def test_renaming_reaches_every_use_and_nothing_else(parse, through_llvm):
     assert call.callee_name == "ff"
     assert 'c"@f" ; @f' in module.text()
     read = through_llvm(module)
-    assert (read.functions["ff"].references(), read.functions["ff"].comdat) == (["ff", "f"], "f")
+    assert (read.functions["ff"].references(), read.functions["ff"].comdat) == (["ff", "f"], "ff")
     assert read.metadata[0] == "!{ptr @ff}"
     with pytest.raises(ir.IRError, match="already has a global named 's'"):
         module.functions["f"].name = "s"

@@ -14,6 +14,7 @@ from keepmark.ir.syntax.lexer import is_numbered, quote_name, unquote_name
 from keepmark.ir.syntax.references import NODE, nodes_in
 
 _NOT_COPIED = words("visibility dll preemption comdat")
+_EXPORTING = ("cmse_nonsecure_entry", "wasm-export-name")
 # Types, the compile unit and the subprograms of inlined functions are shared, as in LLVM's CloneFunction.
 _MAY_BE_LOCAL = re.compile(
     r"(?:distinct\s*)?!\s*(?:\{|DI(?:Location|LexicalBlock|LocalVariable|Label|ImportedEntity|CommonBlock|AssignID))"
@@ -46,6 +47,7 @@ def clone(module: BaseModule, original: Global, name: str) -> Function:
         nodes[int(copy[1:])] = NODE.sub(renumber, nodes[number])
     twin = module._add(NODE.sub(renumber, text))
     assert isinstance(twin, Function)
+    twin.attributes.frozen = twin.attributes.frozen.without(*_EXPORTING)
     return twin
 
 

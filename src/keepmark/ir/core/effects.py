@@ -4,13 +4,15 @@ The optimiser infers `memory(none)` and the like for a function, and from those 
 stayed on a function that now calls a tracer, the next optimiser would delete or merge its calls.
 """
 
+import re
 from enum import IntEnum
 
 from keepmark.ir.core.abi import abi_of
+from keepmark.ir.core.arrays import LISTS
 from keepmark.ir.core.attributes import Attributes
 from keepmark.ir.core.base import BaseModule
 from keepmark.ir.core.function import CallSite, Function
-from keepmark.ir.core.values import Alias, Global
+from keepmark.ir.core.values import Alias, Global, Variable
 from keepmark.ir.syntax.keywords import words
 from keepmark.ir.syntax.references import called_global
 
@@ -19,7 +21,7 @@ class Change(IntEnum):
     """How much of a function's behaviour an edit may have changed. Each includes those before it."""
 
     EFFECTS = 1  # It may touch any memory, or fail to return.
-    POINTERS = 2  # It may also do anything with the pointers that it is given.
+    POINTERS = 2  # It may also do anything with the pointers that it is given or returns.
     RESULT = 3  # It may also return another value.
 
 
@@ -58,9 +60,10 @@ def forget_callee(site: CallSite) -> None:
 def weaken_callers(module: BaseModule, weakened: dict[Global, Change]) -> None:
     """Follow the calls backwards from each of `weakened`, which is emptied."""
     users: dict[str, list[Global]] = {}
-    for user in (*module.functions.values(), *module.aliases.values()):
+    for user in module._globals.values():
         for name in set(user.references()):
             users.setdefault(name, []).append(user)
+    promising = _with_promising_indirect_calls(module)
     pending = list(weakened.items())
     weakened.clear()
     changes: dict[str, Change] = {}
@@ -70,7 +73,11 @@ def weaken_callers(module: BaseModule, weakened: dict[Global, Change]) -> None:
         if changes.get(callee.name, 0) >= change:
             continue
         changes[callee.name] = change
-        for user in users.get(callee.name, ()):
+        own = users.get(callee.name, [])
+        if any(isinstance(each, Variable) and each.name not in LISTS for each in own):
+            changes[""] = max(change, changes.get("", change))  # An indirect call names no callee.
+            own = own + promising
+        for user in (each for each in own if not isinstance(each, Variable)):
             if isinstance(user, Function):
                 callers[user] = None
             has_alias = any(isinstance(each, Alias) for each in users.get(user.name, ()))
@@ -83,6 +90,13 @@ def weaken_callers(module: BaseModule, weakened: dict[Global, Change]) -> None:
     if module._addresses_changed and "!callees" in module._origin.source:
         _forget_indirect_callees(module)
     module._addresses_changed = False
+
+
+def _with_promising_indirect_calls(module: BaseModule) -> list[Global]:
+    """A call of a virtual function that is `pure` says so itself, whatever the vtable now holds."""
+    groups = [str(number) for number, each in module._groups.sets.items() if _OF_FUNCTIONS.intersection(each)]
+    call = re.compile(rf"(?:call|invoke) [^@\n]*\) #(?:{'|'.join(groups)})\b")
+    return [each for each in module.functions.values() if groups and call.search(each._entity.body_text())]
 
 
 def _forget_indirect_callees(module: BaseModule) -> None:
@@ -109,9 +123,9 @@ def _arguments_of(site: CallSite) -> list[Attributes]:
 
 
 def _drop_all(own: Attributes, result: Attributes, values: list[Attributes], change: Change) -> bool:
-    dropped = [_drop(own, _OF_FUNCTIONS)]
+    dropped = [_drop(own, _OF_FUNCTIONS), _drop(own, words("allockind alloc-family"))]
     if change >= Change.POINTERS:
-        dropped += [_drop(each, _OF_POINTERS) for each in values]
+        dropped += [_drop(result, words("noalias")), *(_drop(each, _OF_POINTERS) for each in values)]
     if change >= Change.RESULT:
         dropped += [_drop(own, _OF_ALLOCATORS), _drop(result, _OF_RESULTS)]
         dropped += [_drop(each, words("returned allocalign allocptr")) for each in values]
