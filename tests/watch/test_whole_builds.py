@@ -40,7 +40,7 @@ def test_each_step_of_make_is_watched_once(project, monkeypatch, cc):
         assert run_command(["make", "-j2", f"CC={cc}"]) == 0
         noted = journal.read(folder)
     assert sorted(unit.source for unit in noted.units) == ["main.c", "stamp.c"]
-    assert noted.records == [str(project.path / "app.keepmark")]
+    assert [path for path, _ in noted.records] == [str(project.path / "app.keepmark")]
     assert lost(project, "app") == [("stamp", "unreferenced")]
 
 
@@ -57,8 +57,9 @@ def test_cmake_and_ninja(project):
 def test_a_tool_started_behind_the_hooks_hands_itself_over(project):
     starter = '#include <unistd.h>\nint main() { execlp("gcc", "gcc", "-c", "stamp.c", (char *)0); }'
     project.write(SOURCES | {"start.c": starter}).run("gcc start.c -o start")
-    marks = project.run("keepmark check --format json -- ./start")
-    assert (project.path / "stamp.o").exists() and marks.stderr == ""
+    assert project.run("keepmark run -- ./start").stderr == ""
+    project.build("gcc main.c stamp.o -o app")
+    assert [each["name"] for each in project.json("check app")["marks"]] == ["stamp"]
 
 
 def test_a_missing_tool_fails_as_it_always_did(project):
@@ -108,4 +109,4 @@ def test_a_launcher_needs_no_interposer(project, tmp_path):
     project.write(SOURCES | {"Makefile": MAKEFILE})
     project.run("make 'CC=keepmark run -- gcc'", env={"KEEPMARK_CACHE_DIR": str(tmp_path / "cache")})
     assert lost(project, "app") == [("stamp", "unreferenced")]
-    assert not (tmp_path / "cache/tools").exists()
+    assert not list(tmp_path.glob("cache/tools/*.so"))

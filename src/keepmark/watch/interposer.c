@@ -168,11 +168,12 @@ static int start_step(const Request *request, const char *file, Words argv, Word
 }
 
 static int start(Request request, const char *file, Words argv, Words environment) {
-    if (!*script || lookup(environment, STEP)) return really_start(&request, request.searches, file, argv, environment);
+    int is_building = !access(script, R_OK);
+    if (!*script || (is_building && lookup(environment, STEP)))
+        return really_start(&request, request.searches, file, argv, environment);
 
     /* Some build tools clean the environment, so we put ourselves back. But a server that the build started may
      * outlive it, and then we take ourselves out, or the loader would complain that the library is gone. */
-    int is_building = !access(script, R_OK);
     const char *preloaded = lookup(environment, PRELOAD) ? lookup(environment, PRELOAD) : "";
     const char *ours = strstr(preloaded, library);
     char preload_entry[sizeof PRELOAD + strlen(library) + strlen(preloaded) + 1];
