@@ -49,7 +49,7 @@ STARTUP = """
 PLACEMENT = (
     *("orphan-section", "not-copied", "not-zeroed", "never-read", "leaves-region", "incomplete"),
     *("overwritten-at-startup", "misaligned-bound", "table-order", "stored-in-ram", "bad-vector-table"),
-    "default-handler",
+    *("default-handler", "cannot-start"),
 )
 LLD = "clang-22 --target=thumbv7em-none-eabi -fuse-ld=lld -Wno-ignored-attributes"
 

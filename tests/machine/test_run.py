@@ -3,7 +3,7 @@
 import pytest
 
 import keepmark
-from boards import LoneBoard
+from boards import Board, LoneBoard
 from elf_links import ARM
 from keepmark.machine.trace import MOST_STEPS
 
@@ -292,8 +292,53 @@ def test_gp_must_hold_what_the_linker_counted_from(project, offset, codes):
     ] == codes
 
 
-def test_startup_that_returns_before_main(project):
-    source = '__attribute__((section(".init3"))) void early(void) {} int main(void) { for (;;) {} }'
-    project.write({"a.c": source}).run("avr-gcc -mmcu=atmega328p -Os a.c -o app")
-    (finding,) = keepmark.open(project.path / "app").check(image_only=True).findings
-    assert "in `early`, where it returns, and nothing called it" in finding.message
+def test_a_build_without_its_startup_file(project):
+    board = Board(project, "ENTRY(reset)", "ENTRY(Reset_Handler) EXTERN(main)", "KEEP(*(.isr_vector))", "")
+    assert board.verdicts == {("error", "cannot-start", "Reset_Handler")}
+
+
+def test_an_image_in_flash_with_no_vector_table(project):
+    assert LoneBoard(project, "KEEP(*(.isr_vector))", "").verdicts == {("note", "cannot-start", "reset")}
+
+
+def test_a_table_that_the_script_has_no_rule_for_is_put_first(project):
+    board = Board(project, "KEEP(*(.isr_vector))", "KEEP(*(.vectors))")
+    project.run("keepmark fix app --unsafe")
+    assert "KEEP(*(.isr_vector)) KEEP(*(.vectors))" in (project.path / "board.ld").read_text()
+    assert board.change("KEEP(*(.vectors))", "KEEP(*(.isr_vector)) KEEP(*(.vectors))").findings == []
+
+
+TICKING = {"vectors": ", [15] = tick", "uses": "+ (*(volatile int *)0xE000E010 = 7)"}
+
+
+def test_an_enabled_interrupt_uses_its_handler(project):
+    changes = ("int main(void);", 'int main(void); IN(".fast") void tick(void) {}')
+    board = LoneBoard(project, *changes, ram=".fast : { *(.fast) } > RAM AT > FLASH", **TICKING)
+    assert board.verdicts == {("error", "not-copied", "tick")}
+
+
+def test_an_enabled_interrupt_uses_a_table_that_was_wiped(project):
+    table = "void tick(void) {} void *volatile moved[16] __attribute__((aligned(128)));"
+    move = "moved[15] = tick; *(volatile int *)0xE000ED08 = (int)moved;"
+    board = LoneBoard(project, "int main(void);", f"int main(void); {table}", COPY, move + COPY, **TICKING)
+    assert board.verdicts == {("error", "overwritten-at-startup", "moved")}
+
+
+def test_a_table_in_ram_may_be_set_through_an_unknown_pointer(project):
+    table = "void tick(void) {} void *volatile moved[16] __attribute__((aligned(128)));"
+    start = f"*(volatile int *)0xE000ED08 = (int)moved; ((void *volatile *){PORT})[15] = tick;"
+    assert (
+        LoneBoard(project, "int main(void);", f"int main(void); {table}", start=start, **TICKING).findings
+        == []
+    )
+
+
+def test_an_alignment_does_not_move_what_at_places(project):
+    changes = (
+        "_sidata = LOADADDR(.data);",
+        "_sidata = _etext + 1;",
+        "ALIGN(4) { _sdata",
+        "AT(_sidata) { _sdata",
+    )
+    board = Board(project, *changes, "> RAM AT > FLASH", "> RAM", options="-nostdlib -mcpu=cortex-m0")
+    assert board.finding("misaligned-bound")["fix"].startswith("Put `. = ALIGN(4);` before `_sidata`")

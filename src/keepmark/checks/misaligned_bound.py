@@ -61,8 +61,12 @@ def _finding(
     )
     statement = startup.placement.statements.get(section.name) if section else None
     fix = Fix.of(f"put `. = ALIGN({size});` before {bound} and at the end of the section before it")
-    # An output section's own alignment holds for where it is stored too.
-    if statement and section and start in (section.address, section.stored):
+    # An output section's own alignment holds for where it is stored too, unless `AT(...)` says where that is.
+    if (
+        statement
+        and section
+        and start in (section.address, None if statement.load_address else section.stored)
+    ):
         edit = edit_statement(image, statement, f"{{}} : ALIGN({size})")
         fix = Fix.of(edit) if edit else fix
     place = image.script_line(statement.place) if statement else (image.name, None)

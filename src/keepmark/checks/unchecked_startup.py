@@ -41,7 +41,7 @@ def unchecked_startup(image: LinkedImage, code: Code) -> Iterator[Finding]:
     waiting = (each for each in entries.constructors if not startup.has_run(each.function.address or 0))
     left = [f"`{each}` is set up" for each in sections]
     left += [f"`{each.function.name}` runs" for each in waiting if entries.may_run_later(each)]
-    if trace.ending in (Ending.RETURN, Ending.FALL) and not trace.has_reached_main:
+    if trace.ending in (Ending.RETURN, Ending.FALL) and not (trace.has_reached_main or startup.returns_early):
         left.insert(0, "`main` is ever reached")
     if left:
         listed = ", ".join(left[:MOST_NAMED]) + f", and {len(left) - MOST_NAMED} more" * (

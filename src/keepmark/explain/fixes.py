@@ -20,7 +20,7 @@ from keepmark.link.script.model import Pattern
 from keepmark.link.script.sources import DEFAULT_PATH
 from keepmark.model.fates import Mark
 from keepmark.model.fixes import Action, Change, Fix, Hint
-from keepmark.names import is_ordinary_section
+from keepmark.names import is_like_a_vector_section, is_ordinary_section
 from keepmark.objects.traits import NO_ROW, Binding, Trait
 from keepmark.query.symtab import SymbolRef, Symtab
 
@@ -34,7 +34,19 @@ def way_to_keep(symtab: Symtab, sym: SymbolRef) -> Fix:
         return way_past(pattern, symtab, sym)
     if pattern := _own_pattern(symtab, sym):
         return Fix.of(keep_pattern(symtab, pattern))
-    return _way_by_marks(symtab, sym) or _way_by_link(symtab, sym)
+    return _way_for_vectors(symtab, sym) or _way_by_marks(symtab, sym) or _way_by_link(symtab, sym)
+
+
+def _way_for_vectors(symtab: Symtab, sym: SymbolRef) -> Fix | None:
+    """A vector table that the script has no rule for must come first, which no mark or option achieves."""
+    section = symtab.input_section(sym).name
+    if symtab.is_function(sym) or is_ordinary_section(section) or not is_like_a_vector_section(section):
+        return None
+    first = next((each for each in symtab.script.patterns if not each.discards), None)
+    if not (symtab.own_script and first) or symtab.placing(sym) or not (written := as_written(symtab, first)):
+        return None
+    keep = keep_statement(symtab, sym)
+    return Fix.of(edit_script(symtab, Action.INSERT_BEFORE, first.place, written, keep), is_safe=False)
 
 
 def keep_pattern(symtab: Symtab, pattern: Pattern) -> Change:

@@ -72,9 +72,11 @@ def _wrong_bytes(image: LinkedImage, startup: Startup, miss: Miss, sweep: Sweep)
         f"{source:#010x}"
     )
     right = f"LOADADDR({section.name})"
-    bound = next((each for each in reversed(startup.placement.bounds.used) if each.value == source), None)
-    if not bound:
+    bounds = [each for each in startup.placement.bounds.used if each.value == source]
+    if len(bounds) != 1:  # Of several symbols with one value, the run cannot tell which the code names.
+        reason += f", which is {' or '.join(f'`{each.name}`' for each in bounds)}" * bool(bounds)
         return Diagnosis(reason, Fix.of(f"copy from a symbol that the script sets to `{right}`"))
+    (bound,) = bounds
     hint = f"copy from a symbol that the script sets to `{right}`, not from `{bound.name}`"
     fix = Fix.of(hint + startup.placement.line(bound.assignment and bound.assignment.place))
     # A symbol that stands by itself, and that one function reads, is there only to be the source.

@@ -93,6 +93,7 @@ class Path:
         self.volatile: frozenset[int] = frozenset()  # variables that an interrupt is taken to change
         # The calls and flags of each task that an exception has interrupted, by its `pc` and `sp`
         self.suspended: dict[tuple[int, int], tuple[Frame | None, list[Value]]] = {}
+        self.has_stored_blindly = False  # to an address that is not known
         self.stack: Event | None = None  # the first push, with the size that its stack has reached
 
 
@@ -225,6 +226,7 @@ class Machine:
     def store(self, address: Value, size: int, value: Value) -> None:
         path, whole = self.path, (1 << 8 * size) - 1
         if not isinstance(address, int):
+            path.has_stored_blindly = True
             if not path.set_up:
                 self._last_first_write = path.steps, None
             return

@@ -69,6 +69,19 @@ class Replay:
                 end = junk.find(1, start)
                 yield section.address + start, section.address + end
 
+    def use_at_end(self, address: int, spot: Spot) -> None:
+        for section, state, low, _ in self._parts(address, address + 1):
+            if state[low] == UNSET and section not in self.doubts:
+                self.uses.setdefault(address, BadUse(address, spot, None))
+
+    def use_wiped(self, address: int, spot: Spot) -> bool:
+        """Whether the variable that holds an address has lost its value, which is then needed after all."""
+        variable = self._firmware.symbol_at(address)
+        if not variable or not (wipe := self.wipes.get(variable.address)):
+            return False
+        self.wipes[variable.address] = wipe._replace(use=wipe.use or spot)
+        return True
+
     def _parts(self, start: int, end: int) -> Iterator[tuple[Section, bytearray, int, int]]:
         """Each section that a range meets, with its states and the range's offsets in it."""
         for section, state in self._states.items():

@@ -31,6 +31,10 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
     stack = path.stack and _access(path.stack)
     without_gp = next(_events(outcome, Did.USE_GP), None)
     is_table_read = table is not None and table.address + 4 in machine.loaded
+    interrupts = []
+    if isinstance(processor, CortexM):
+        found = _interrupts(processor, outcome, is_table_read)
+        interrupts = [_as_taken(each, outcome, replay) for each in found]
     return Trace(
         processor=processor.name,
         sections=firmware.sections,
@@ -68,9 +72,7 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
         unloaded_table=unloaded_table(firmware) if isinstance(processor, CortexM) and not table else None,
         is_table_read=is_table_read,
         table_moves=list(map(_access, _events(outcome, Did.MOVE_VECTORS)))[:MOST_LISTED],
-        interrupts=list(_interrupts(processor, outcome, is_table_read))
-        if isinstance(processor, CortexM)
-        else [],
+        interrupts=interrupts,
     )
 
 
@@ -174,6 +176,17 @@ def _unread_pointers(machine: Machine, unset: list[tuple[int, int]]) -> Iterator
                     yield place, int(words[index])
 
 
+def _as_taken(interrupt: Interrupt, outcome: Outcome, replay: Replay) -> Interrupt:
+    """The run takes no interrupt, but one that is left enabled will use its vector and its handler."""
+    vector, table = interrupt.vector, outcome.path.registers["vtor"]
+    if not vector or interrupt.is_masked or not outcome.ending.is_natural or not isinstance(table, int):
+        return interrupt
+    if not vector.handler and replay.use_wiped(table + 4 * vector.number, interrupt.spot):
+        return interrupt._replace(vector=None)
+    replay.use_at_end(vector.handler & ~1, interrupt.spot)
+    return interrupt
+
+
 def _interrupts(processor: CortexM, outcome: Outcome, is_table_read: bool) -> Iterator[Interrupt]:
     path, table = outcome.path, processor.table
     defaults = {each.handler for each in table.vectors if each.is_default} if table else set()
@@ -199,8 +212,8 @@ def _interrupts(processor: CortexM, outcome: Outcome, is_table_read: bool) -> It
         )
     for number, each in sorted({each.address: each for each in _events(outcome, Did.ENABLE)}.items()):
         if enabled >> number & 1:
-            # A table in RAM may be filled in later.
-            is_final = not is_moved or outcome.ending.is_natural
+            # A table in RAM may be filled in later, or through a pointer that the run does not know.
+            is_final = not is_moved or (outcome.ending.is_natural and not path.has_stored_blindly)
             yield Interrupt(
                 number,
                 each.spot,

@@ -10,11 +10,11 @@ from keepmark.graph.kinds import Edge
 from keepmark.machine.cached import digest, trace_of
 from keepmark.machine.firmware import EM_AVR, Firmware
 from keepmark.machine.sections import Section, with_needs
-from keepmark.machine.trace import Spot, Trace, not_run
+from keepmark.machine.trace import Ending, Spot, Trace, not_run
 from keepmark.model.evidence import EvidenceKind
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf import constants as elf
-from keepmark.objects.traits import Binding, SymbolKind, Trait
+from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 from keepmark.query.image import Image
 from keepmark.query.placement import PlacedSymbol, Placement
 from keepmark.record import cache
@@ -50,7 +50,7 @@ def startup_of(image: Image) -> "Startup | None":
 def startup_or_record(image: Image) -> "Startup | None":
     """Where a watched image cannot be run, its record still shows what no live code refers to."""
     if (found := startup_of(image)) or image.record.evidence is not EvidenceKind.WATCHED:
-        return found
+        return None if found and found.missing_entry else found
     if not (placement := image.placement) or not placement.entry_output:
         return None
     outputs = sorted(placement.footprint.outputs, key=lambda each: each.start)
@@ -81,6 +81,22 @@ class Startup:
         if is_stored_apart or any(each.needs_setup and each.has_contents for each in trace.sections):
             return False
         return trace.is_loaded or not trace.table
+
+    @cached_property
+    def missing_entry(self) -> str | None:
+        """The script's ENTRY, if that is not defined and no vector table says where a Cortex-M starts."""
+        symtab, trace = self._image.symtab, self.trace
+        entry = symtab.script.entry if symtab.own_script else None
+        is_lost = trace.processor == "Cortex-M" and not (trace.table or trace.unloaded_table)
+        return entry if entry and is_lost and symtab.winner_named(entry) == NO_ROW else None
+
+    @property
+    def returns_early(self) -> bool:
+        """Whether every way from a start that the chip itself fixes ends in a return before `main`."""
+        trace = self.trace
+        is_from_reset = trace.processor == "AVR" or trace.table is not None
+        main = self._firmware.value("main") if trace.ending is Ending.RETURN else None
+        return is_from_reset and main is not None and not (trace.untried or self.has_run(main))
 
     def section_at(self, address: int) -> Section | None:
         return next((each for each in reversed(self.trace.sections) if each.holds(address)), None)

@@ -18,8 +18,8 @@ The page is made from the rules' own text by `keepmark explain --format markdown
 # The rules' codes by what a reader sees go wrong. A code that is not listed comes under `OTHER`.
 BY_SYMPTOM = {
     "Firmware does not start, or an interrupt never fires": (
-        "bad-vector-table default-handler gp-not-set misaligned-bound never-read not-copied not-zeroed "
-        "overwritten-at-startup"
+        "bad-vector-table cannot-start default-handler gp-not-set misaligned-bound never-read not-copied "
+        "not-zeroed overwritten-at-startup"
     ),
     "Something lies in the wrong place or order": (
         "orphan-section pattern-defeated stored-in-ram table-order table-stride"
