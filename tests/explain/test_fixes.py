@@ -1,5 +1,7 @@
 """Each kind of fix is applied as it is worded, and then the definition survives."""
 
+import json
+
 import pytest
 
 from elf_links import ARM, SPLIT, START, causes, why
@@ -217,3 +219,24 @@ def test_a_lazy_object(project, linker):
     project.build(f"{compiler} -c a.c b.c", f"{compiler} a.o -Wl,--start-lib b.o -Wl,--end-lib -o app")
     assert lost(project, "it", "member-not-loaded")[0].startswith("Move b.o out")
     assert is_kept(project, f"{compiler} a.o b.o -o app", "it")
+
+
+def test_an_archive_that_defines_a_name_again_is_not_to_be_linked_whole(project):
+    plugin = '__attribute__((constructor)) static void enrol(void) { asm("nop"); }'
+    project.write({"start.c": START, "tool.c": START, "plugin.c": plugin})
+    project.build(f"{NATIVE} -c start.c tool.c plugin.c").run("ar rcs lib.a tool.o plugin.o")
+    project.build(f"{NATIVE} start.o lib.a -o app")
+    assert lost(project, "enrol", "member-not-loaded")[0] == "Link plugin.o itself."
+
+
+@pytest.mark.parametrize(("option", "code"), [("", "left-undefined"), ("-Wl,-z,defs", "undefined-symbol")])
+def test_a_label_of_inline_assembly_that_lto_dropped(project, option, code):
+    source = """
+        void entry(void); void *agent(void) { return entry; }
+        void holder(void) { __asm__(".globl entry\\nentry: ret"); }
+    """
+    command = f"gcc -O2 -fPIC -shared -flto {option} a.c -Wl,--version-script=v.map -o a.so"
+    project.write({"a.c": source, "v.map": "{ global: agent; local: *; };"})
+    (finding,) = json.loads(project.run(f"keepmark check --format json -- {command}", 1).stdout)["findings"]
+    assert (finding["code"], finding["line"], finding["fix"]) == (code, 2, "Compile a.c with `-fno-lto`.")
+    project.run(f"{command} -fno-lto -Wl,-z,defs")

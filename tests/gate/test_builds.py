@@ -224,3 +224,61 @@ def test_a_target_that_cmake_no_longer_has(project):
     assert check(project, "-- cmake --build out")["images"] == ["out/old"]
     report = check(edit(project, {"CMakeLists.txt": lists % "new"}), "-- cmake --build out", status=0)
     assert (report["images"], report["left_behind"]) == (["out/new"], ["out/old"])
+
+
+LOSING = {"app.c": STAMP + MAIN, "tool.c": MAIN}
+
+
+def test_an_image_that_only_lacks_one_of_its_sources_is_still_checked(project):
+    makefile = FLAGS + "all: app tool\napp: app.o $(patsubst %.c,%.o,$(wildcard old.c))\ntool: tool.o\n"
+    project.write(LOSING | {"Makefile": makefile, "old.c": "int old;"})
+    assert errors(project) == {("unreferenced", "app")}
+    (project.path / "old.c").unlink()
+    assert errors(project) == {("unreferenced", "app")}
+
+
+def test_a_source_that_each_link_writes_leaves_no_image_stale_or_behind(project):
+    recipe = f"\techo 'char name[] = \"$@\";' >version.c; $(CC) -c version.c; {LINK} $^ version.o -o $@\n"
+    project.write(LOSING | {"Makefile": f"all: app tool\n{FLAGS}app tool: %: %.o\n{recipe}"})
+    assert errors(project) == errors(project) == {("unreferenced", "app")}
+    edit(project, {"version.c": STAMP})
+    assert ("incomplete", "app") in errors(project, "app tool")
+
+
+def test_a_debug_file_and_a_copy_from_before_stripping_are_no_other_programs(project):
+    steps = f"{LINK} -g $^ -o $@; objcopy --only-keep-debug app app.debug; cp app app.full; strip app"
+    assert errors(project.write({"Makefile": f"app: app.c\n\t{steps}\n", "app.c": MAIN})) == set()
+
+
+@pytest.mark.parametrize("generator", ["Ninja", "'Unix Makefiles'"])
+def test_a_cmake_target_with_another_output_name(project, generator):
+    lists = """
+        cmake_minimum_required(VERSION 3.24)
+        project(p C)
+        add_library(plugs STATIC plug.c)
+        set_target_properties(plugs PROPERTIES OUTPUT_NAME other)
+        add_executable(app app.c)
+        target_link_libraries(app plugs)
+    """
+    plug = "extern int n; __attribute__((constructor)) static void enrol(void) { n++; }"
+    project.write({"CMakeLists.txt": lists, "app.c": f"int n; {MAIN}", "plug.c": plug})
+    project.run(f"cmake -G {generator} -B out")
+    for _ in range(2):
+        (finding,) = check(project, "-- cmake --build out", status=1)["findings"]
+        assert "WHOLE_ARCHIVE,plugs>" in finding["fix"]
+    renamed = lists.replace("STATIC", "OBJECT") + "set_target_properties(app PROPERTIES OUTPUT_NAME app-2)"
+    report = check(edit(project, {"CMakeLists.txt": renamed}), "-- cmake --build out", status=0)
+    assert (report["images"], report["left_behind"]) == (["out/app-2"], ["out/app"])
+
+
+def test_a_deleted_library_has_no_converted_copy_in_its_next_version(project):
+    makefile = "libs.so.$(V): s.c\n\trm -f libs.so.1.?; $(CC) -shared s.c -o $@\n"
+    check(project.write({"Makefile": makefile, "s.c": "int f;"}), "-- make V=1.3", status=0)
+    assert check(edit(project, {"s.c": "int g;"}), "-- make V=1.4", status=0)["images"] == ["libs.so.1.4"]
+
+
+def test_a_header_that_the_build_changes_after_its_link(project):
+    makefile = f"app: app.c\n\t{LINK} $< -o $@; sleep 0.02; echo '// built' >>count.h\n"
+    project.write({"Makefile": makefile, "app.c": f'#include "count.h"\n{STAMP}{MAIN}', "count.h": ""})
+    assert errors(project) == set()
+    assert errors(project, "app") == {("incomplete", "app")}

@@ -342,3 +342,20 @@ def test_an_alignment_does_not_move_what_at_places(project):
     )
     board = Board(project, *changes, "> RAM AT > FLASH", "> RAM", options="-nostdlib -mcpu=cortex-m0")
     assert board.finding("misaligned-bound")["fix"].startswith("Put `. = ALIGN(4);` before `_sidata`")
+
+
+def test_data_that_is_copied_onto_itself(project):
+    assert LoneBoard(project, "> RAM AT > FLASH", "> RAM").verdicts == {("note", "stored-in-ram", ".data")}
+
+
+def test_a_clearing_that_takes_in_what_is_meant_to_survive_a_reset(project):
+    changes = (CLEAR, "CLEAR(_edata, _ebss)", ".bss :", ".noinit (NOLOAD) : { *(.noinit) } > RAM .bss :")
+    board = Board(project, *changes, definitions='IN(".noinit") volatile int boots;', uses="+ boots++")
+    assert board.verdicts == {("note", "overwritten-at-startup", "boots")}
+
+
+def test_a_used_variable_that_only_dead_code_sets_is_no_error(project):
+    Board(project, definitions="__attribute__((used)) int rate = 64; void update(void) { rate = 8; }")
+    assert [(each["name"], each["severity"]) for each in project.json("check app")["findings"]] == [
+        ("rate", "note")
+    ]

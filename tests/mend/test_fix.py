@@ -145,3 +145,11 @@ def test_the_source_of_a_preprocessed_script_is_edited(project, markers):
     assert states(project, "app", 1)["hook"][0] == "manual"
     assert states(project, "-- make", 0) == {"hook": ("mended", None)}
     assert (project.path / "ld/hooks.ldh").read_text() == hooks.replace("*(.hooks)", "KEEP(*(.hooks))")
+
+
+def test_a_second_name_in_one_declaration_is_left_to_a_person(project):
+    source = "const int a __attribute__((used, retain)) = 1, b __attribute__((used)) = 2;\n"
+    project.write({"a.c": source + MAIN}).build(f"{LINK} a.c -o app")
+    assert states(project, "app", 1) == {
+        "b": ("manual", "`b` shares its declaration with another definition")
+    }

@@ -33,9 +33,12 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     for name in image.unresolved:
         user = next(filter(is_live, image.users_of(name)), None)
         for culprit in culprits(image, Undefined(name)) if user else ():
-            if (about := culprit.definition) and user and not culprit.is_about_section:
-                need = f"it is needed by `{user.name}` in {user.object.name}"
-                message = f"`{image.readable(name)}` is left undefined: {culprit.reason}; {need}"
+            assert user
+            need = f"it is needed by `{user.name}` in {user.object.name}"
+            message = f"`{image.readable(name)}` is left undefined: {culprit.reason}; {need}"
+            if culprit.label:
+                yield CODE.finding(name, culprit.label, message, culprit.fix)
+            elif (about := culprit.definition) and not culprit.is_about_section:
                 finding = CODE.finding(
                     about.name, (about.file or about.object, about.line), message, culprit.fix
                 )

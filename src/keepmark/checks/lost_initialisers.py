@@ -19,6 +19,7 @@ from keepmark.checks.rule import rule
 from keepmark.checks.victims import HARMLESS, initialiser_verdict
 from keepmark.explain.build_systems import way_to_link_whole
 from keepmark.explain.causes import LOST
+from keepmark.explain.members import can_load_whole
 from keepmark.link.facts import base_name
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Finding
@@ -40,8 +41,10 @@ def _never_run(image: LinkedImage, member: UnloadedMember) -> Iterator[Finding]:
     file, verdict = member.object, initialiser_verdict(member) or HARMLESS
     if file.member is None:
         fix = Fix.of(f"move {file.path} out from between `--start-lib` and `--end-lib`")
-    else:
+    elif can_load_whole(image.symtab, file.path):
         fix = Fix.of(way_to_link_whole(image.symtab, file.path))
+    else:
+        fix = Fix.of(f"link {file.member} itself")
     doubt = ", though each may only serve its own member" * member.may_serve_offers(Hook.INITIALISER)
     group = f"static initialisers never run: nothing made the linker load their members of {file.path}{doubt}"
     names = list(map(image.readable, member.facts.objects if member.facts else ()))

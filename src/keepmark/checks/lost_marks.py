@@ -23,6 +23,7 @@ from keepmark.explain.causes import LOST
 from keepmark.explain.findings import diagnosis_of
 from keepmark.explain.fixes import ENFORCE, would_stay
 from keepmark.explain.losses import OUTSIDE_TEMPLATE, compiler_title, diagnose_compile
+from keepmark.explain.members import can_load_whole
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Finding, Place
 from keepmark.model.fixes import CompileOption, Diagnosis, Fix
@@ -56,7 +57,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
 
 def _as_one_archive(image: LinkedImage, archive: str, findings: dict[Finding, Object]) -> Iterable[Finding]:
     """One member is best loaded by a name. Several all lack the same option."""
-    if len(set(findings.values())) == 1:
+    if len(set(findings.values())) == 1 or not can_load_whole(image.symtab, archive):
         return findings
     group = f"marked definitions are lost: nothing made the linker load their members of {archive}"
     fix = Fix.of(way_to_link_whole(image.symtab, archive))

@@ -21,9 +21,11 @@ from collections.abc import Iterator
 from keepmark.checks.rule import Needs, rule
 from keepmark.explain.startup import calls_to, sweep_phrase, who
 from keepmark.model.findings import Code, Finding, Severity
+from keepmark.model.fixes import Fix
+from keepmark.names import asks_not_to_be_initialised
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage, Symbol
-from keepmark.query.startup import startup_of
+from keepmark.query.startup import Startup, startup_of
 
 CODE = Code("overwritten-at-startup", Severity.ERROR, __doc__)
 
@@ -50,3 +52,17 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
             section=symbol.section.name,
             chain=calls_to(startup, wipe.store),
         ).error_if(wipe.use and (wipe.is_sure or wipe.sweep.source is None))
+    yield from _meant_to_survive(image, startup)
+
+
+def _meant_to_survive(image: LinkedImage, startup: Startup) -> Iterator[Finding]:
+    """It is a note, since the run may have taken the way of a cold start. An orphan has its own finding."""
+    for sweep in (each for each in startup.trace.sweeps if each.source is None):
+        for placed in startup.placed_symbols(sweep.start, sweep.end):
+            symbol = Symbol(image, placed.sym)
+            if asks_not_to_be_initialised(name := symbol.section.name) and (symbol.pattern or image.is_lone):
+                message = (
+                    f"`{symbol.name}` lies in `{name}`, and {sweep_phrase(startup, sweep)}, which holds it"
+                )
+                fix = Fix.of(f"put `{name}` outside that range")
+                yield CODE.finding(symbol.name, symbol.place, message, fix, section=name).error_if(False)

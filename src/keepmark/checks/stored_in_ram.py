@@ -32,10 +32,8 @@ CORTEX_M_SRAM = range(0x2000_0000, 0x4000_0000)
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     if not (startup := startup_of(image)) or not (boot := startup.section_at(startup.trace.start)):
         return
-    # With no sign of flash, only a clearing by the image's own code hints that it has no loader.
-    if boot.stored != boot.address or (
-        startup.is_placed and not (startup.trace.table and startup.trace.sweeps)
-    ):
+    # With no sign of flash, only a vector table hints that the image has no loader.
+    if boot.stored != boot.address or (startup.is_placed and not startup.trace.table):
         return
     placement = startup.placement
     for section in startup.trace.sections:

@@ -59,7 +59,7 @@ def _blamed(image: LinkedImage, undefined: Undefined, use: Definition, culprit: 
     name = undefined.symbol if culprit.is_about_linkage else image.readable(undefined.symbol)
     message = f"`{name}` is undefined: {culprit.reason}{_need(image, use, '; it')}"
     about = culprit.definition
-    place = (about.file or about.object, about.line) if about else _place(image, use)
+    place = (about.file or about.object, about.line) if about else culprit.label or _place(image, use)
     return CODE.finding((about or use).name, place, message, culprit.fix, chain=stops(use.chain))
 
 

@@ -14,7 +14,7 @@ from keepmark.model.findings import Finding
 from keepmark.model.fixes import Fix
 from keepmark.model.units import Marked
 from keepmark.names import is_fall_through_section, is_ordinary_section, is_unexpanded_avr_vector
-from keepmark.objects.traits import Binding
+from keepmark.objects.traits import Binding, Trait
 from keepmark.query.items import LinkedImage, Symbol
 from keepmark.query.tables import Tables
 from keepmark.query.unloaded import Hook, UnloadedMember, UnloadedMembers
@@ -102,6 +102,8 @@ class Victims:
             return HARMFUL
         if verdict == IN_DOUBT and cause in IDLE and self._only_guards_against_lto(symbol):
             verdict = HARMLESS
+        if verdict == HARMFUL and cause in IDLE and self._is_plain_variable(symbol):
+            verdict = IN_DOUBT
         verdict = verdict or self._only_placed(symbol, cause)
         return verdict if symbol.object.is_loaded else self._not_loaded(symbol, verdict)
 
@@ -156,6 +158,11 @@ class Victims:
         is_wrapper = marked.name in (f"__wrap_{name}" for name in self._image.wrapped)
         is_in_header = unit is not None and os.path.basename(marked.file) != os.path.basename(unit.source)
         return is_wrapper or is_in_header or self._tables.has_references(symbol.sym)
+
+    def _is_plain_variable(self, symbol: Symbol) -> bool:
+        """Whether it is a `used` variable that only dead code uses, as CMSIS's `SystemCoreClock` often is."""
+        is_writable = symbol.is_emitted and symbol.section.has(Trait.WRITE)
+        return set(symbol.marks) == {Mark.USED} and is_writable and self._tables.has_references(symbol.sym)
 
     def _is_misnamed(self, symbol: Symbol, cause: Cause) -> bool:
         if not symbol.is_emitted or cause not in (Cause.UNREFERENCED, Cause.LTO_DROPPED):

@@ -4,21 +4,25 @@ import json
 import os
 import re
 import shlex
+from contextlib import suppress
 from pathlib import Path
 
 from keepmark.explain.conventions import conventions_of
+from keepmark.hosts import as_text
 from keepmark.model.fixes import Change, CompileOption, Hint, LinkOption
 from keepmark.query.symtab import Symtab
 
 
 def way_to_link_whole(symtab: Symtab, archive: str) -> Change:
+    if any(each.is_rustcs for each in symtab.record.files):  # Only rustc can put options around an archive.
+        return Hint("in build.rs, link the C library with `cargo:rustc-link-lib=static:+whole-archive=NAME`")
     change = conventions_of(symtab).whole_archive(archive)
     advice = _in_its_terms(Path(symtab.record.directory), archive) or change.clause
     return change._replace(advice=advice) if isinstance(change, LinkOption) else Hint(advice)
 
 
 def _in_its_terms(folder: Path, archive: str) -> str | None:
-    target, system = _target(archive), _build_system(folder)
+    target, system = _target(archive, folder), _build_system(folder)
     if "bazel-out" in Path(archive).parts:
         return f"set `alwayslink = True` on the Bazel target `{target}`"
     if system == "Meson":
@@ -47,7 +51,7 @@ def in_build_terms(symtab: Symtab, option: LinkOption | CompileOption) -> str | 
             "Make": f"{Path(source).stem}.o: {'CFLAGS' if source.endswith('.c') else 'CXXFLAGS'} += {plain}",
         }
     else:
-        target, is_library = _target(record.image_path), words[0].startswith("-l")
+        target, is_library = _target(record.image_path, Path(record.directory)), words[0].startswith("-l")
         lines = {
             "CMake": f"target_link_{'libraries' if is_library else 'options'}({target} PRIVATE {quoted})",
             "Meson": f"link_args: [{listed}]",
@@ -58,8 +62,24 @@ def in_build_terms(symtab: Symtab, option: LinkOption | CompileOption) -> str | 
     return f"in {system}: {lines[system]}" if system in lines and is_added else None
 
 
-def _target(path: str) -> str:
+def _cmake_target(name: str, folder: Path) -> str | None:
+    """`OUTPUT_NAME` gives a file another name than its target's, which only the generated rules show."""
+    tree = next((each for each in (folder, *folder.parents) if (each / "CMakeCache.txt").is_file()), None)
+    rule = re.compile(rf"(?m)(?:^build ([^\s/]+): phony|([^\s/]+)\.dir/build:) (?:\S*/)?{re.escape(name)}$")
+    with suppress(OSError):
+        listed = (tree / "CMakeFiles/TargetDirectories.txt").read_text().splitlines() if tree else []
+        for rules in [tree / "build.ninja", *(Path(each, "build.make") for each in listed)] if tree else ():
+            found = rule.findall(as_text(rules.read_bytes())) if rules.is_file() else []
+            targets = {Path(each).stem for each in listed}.intersection(map("".join, found))
+            if len(targets) == 1:
+                return targets.pop()
+    return None
+
+
+def _target(path: str, folder: Path) -> str:
     name = os.path.basename(path)
+    if target := _cmake_target(name, folder):
+        return target
     library = re.fullmatch(r"(?:lib)?(.+?)(\.pic)?\.(a|lib|dylib|dll|so[\d.]*)", name)
     return library[1] if library else name.removesuffix(".exe")
 

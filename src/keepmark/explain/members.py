@@ -77,8 +77,30 @@ def way_to_load(symtab: Symtab, sym: SymbolRef) -> Fix:
         return Fix.of(conventions.undefined_option(record.symbol(handle)))
     if file.member is None:
         return Fix.of(f"move {file.path} out from between `--start-lib` and `--end-lib`")
+    if not can_load_whole(symtab, file.path):
+        return Fix.of(f"link {file.member} itself")
     other = "add `-ObjC` for every archive" if has_category(symtab, sym.file) else None
     return Fix.of(way_to_link_whole(symtab, file.path)).or_else(other or f"link {file.member} itself")
+
+
+@lru_cache(maxsize=8)
+def can_load_whole(symtab: Symtab, archive: str) -> bool:
+    """False if a member that was left out defines a name again, as one with a `main` of its own does."""
+    record, seen = symtab.record, set()
+    definitions = record.definitions
+    for number, file in enumerate(record.files):
+        for row in record.rows_by_file.get(number, ()) if file.path == archive and not file.is_loaded else ():
+            winner, is_grouped = (
+                definitions.winner[row],
+                record.sections.group[record.section_of(row)] != NO_ROW,
+            )
+            if definitions.binding[row] != Binding.GLOBAL or is_grouped:
+                continue
+            is_taken = winner != NO_ROW and definitions.binding[winner] == Binding.GLOBAL
+            if definitions.name[row] in seen or (is_taken and not record.is_library(record.file_of(winner))):
+                return False
+            seen.add(definitions.name[row])
+    return True
 
 
 def _handle(record: Record, sym: SymbolRef) -> int:

@@ -16,11 +16,13 @@ from keepmark.link.facts import LTO_OUTPUT
 from keepmark.model.answers import Definition
 from keepmark.model.failures import Undefined
 from keepmark.model.fates import Cause
-from keepmark.model.fixes import Fix
+from keepmark.model.findings import Place
+from keepmark.model.fixes import CompileOption, Fix
 from keepmark.objects.traits import NO_ROW
 from keepmark.query import lookup
 from keepmark.query.image import Image
-from keepmark.query.symtab import SymbolRef
+from keepmark.query.sources import assembly_labels
+from keepmark.query.symtab import SymbolRef, shown_path
 
 BOUND = re.compile(r"__(?:start|stop)_(\w+)")
 LATE = "the call was created by LTO's code generator"
@@ -32,6 +34,7 @@ class Culprit(NamedTuple):
     fix: Fix
     is_about_section: bool = False
     is_about_linkage: bool = False  # One side is C and the other C++.
+    label: Place | None = None  # where inline assembly defines the name
 
 
 def culprits(image: Image, undefined: Undefined) -> Iterator[Culprit]:
@@ -80,7 +83,20 @@ def _definitions(image: Image, undefined: Undefined) -> Iterator[Culprit]:
         elif sym.file not in image.record.system_files:
             near += _namesake(image, symbol, sym, found)
     # A static of the same name is likelier a coincidence than a library that defines the symbol.
-    yield from exact[:1] or ([] if undefined.libraries else near)
+    yield from exact[:1] or _in_assembly(image, symbol) or ([] if undefined.libraries else near)
+
+
+def _in_assembly(image: Image, symbol: str) -> list[Culprit]:
+    """LTO does not read a function's assembly, so it may drop a label or part it from its users."""
+    record = image.record
+    for _, unit, _ in record.compiled if any(each.path == LTO_OUTPUT for each in record.files) else ():
+        source = shown_path(unit.source, unit.directory)
+        if line := assembly_labels(source).get(symbol):
+            reason = "inline assembly defines it, where LTO cannot see that"
+            return [
+                Culprit(None, reason, Fix.of(CompileOption(unit.source, ("-fno-lto",))), label=(source, line))
+            ]
+    return []
 
 
 def _lost(image: Image, undefined: Undefined, sym: SymbolRef, found: Definition) -> Culprit:

@@ -25,6 +25,7 @@ from keepmark.gate.freshness import Freshness
 from keepmark.model.units import Unit
 from keepmark.names import is_build_tool
 from keepmark.objects.contents import Format, open_contents
+from keepmark.objects.elf.debug_link import is_debug_file
 from keepmark.objects.fingerprint import fingerprint
 from keepmark.query.items import LinkedImage
 from keepmark.query.sources import MOST_FILES, files_under, is_build_tree
@@ -54,6 +55,7 @@ class Build:
         self._copies: defaultdict[Record, list[str]] = defaultdict(list)
         self._spare: list[Record] = []  # of links whose records the build deleted or replaced
         self._homes: set[str] = set()
+        self._linked: set[Record] = set()
 
     @property
     def images(self) -> list[LinkedImage]:
@@ -62,6 +64,7 @@ class Build:
             published = cargo.published_as(record.image_path)
             names = [*filter(None, [published]), record.image_path, *self._copies[record]]
             found.append(LinkedImage(record, names))
+            found[-1].is_just_linked = record in self._linked
         return [each for each in found if not any(each.containing("__rustc_proc_macro_decls", at_start=True))]
 
     def add_links(
@@ -73,6 +76,7 @@ class Build:
             image = path.removesuffix(SUFFIX)
             record = Record(path if latest[path] == copy and os.path.exists(path) else copy)
             record.image_path = image
+            self._linked.add(record)
             # A build that succeeds expected a link to fail, as when it tries out an option.
             if is_build_tool(image) or (record.failure and not has_failed):
                 continue
@@ -111,7 +115,8 @@ class Build:
             )
             fix = "Run the check in the build's own folder, or name the images."
             self.coverage.expect(MOST_FILES, unchecked(folders[0], message, fix))
-        stems = {os.path.splitext(path)[0] for path in paths if not path.endswith(SUFFIX)}
+        recorded = {path.removesuffix(SUFFIX) for path in paths if path.endswith(SUFFIX)}
+        stems = {os.path.splitext(path)[0] for path in paths if path.removesuffix(SUFFIX) not in recorded}
         for path in (each for each in paths if each.endswith(SUFFIX) and not each.endswith(LAST_GOOD)):
             image = path.removesuffix(SUFFIX)
             if not (os.path.realpath(image) in self._records or is_build_tool(image) or os.path.islink(path)):
@@ -119,7 +124,6 @@ class Build:
         sources = defaultdict(list)
         for path in {os.path.relpath(each) for each in (*paths, *files_under(["."] * (folders != ["."])))}:
             sources[os.fsencode(os.path.basename(path))].append(path)
-        recorded = {path.removesuffix(SUFFIX) for path in paths if path.endswith(SUFFIX)}
         for path in paths:
             if path not in recorded and _is_image(path) and not is_build_tool(path):
                 self._add_unrecorded(path, sources)
@@ -186,7 +190,13 @@ class Build:
             # Programs that differ only in what was collected have the same contents.
             is_like = digest in (record.image.fingerprint, record.image.patched_fingerprint)
             has_image = os.path.isfile(record.image_path) and record not in self._spare
-            if is_like and (not has_image or names <= _source_names(record.image_path)):
+            # The build may strip the original, once it has made the copy.
+            is_unstripped = (
+                record.image.size == os.path.getsize(path)
+                and has_image
+                and not _source_names(record.image_path)
+            )
+            if is_like and (not has_image or is_unstripped or names <= _source_names(record.image_path)):
                 return record if describes(record, path) else None
         with suppress(KeepmarkError, OSError, StaleRecordError):  # A patched copy has the same build ID.
             original = self._records.get(os.path.realpath(open_record(path).image_path))
@@ -213,11 +223,12 @@ def _is_of_this_project(record: Record) -> bool:
 def _is_image(path: str) -> bool:
     if os.path.islink(path) or not os.path.isfile(path) or not os.access(path, os.X_OK | os.R_OK):
         return False
-    return not path.endswith((".o", ".obj")) and open_contents(path).format in (
-        Format.ELF,
-        Format.PE,
-        Format.MACHO,
-    )
+    contents = open_contents(path)
+    if contents.format is Format.ELF:
+        with suppress(KeepmarkError):  # What cannot be read may still be an image.
+            if is_debug_file(contents):
+                return False
+    return not path.endswith((".o", ".obj")) and contents.format in (Format.ELF, Format.PE, Format.MACHO)
 
 
 def _source_names(path: str) -> set[bytes]:

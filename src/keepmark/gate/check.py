@@ -120,7 +120,7 @@ class Gate:
         has = Needs.SECTIONS if is_stripped(image.record) else self._has
         if has is Needs.RECORD:
             account_for_objects(image, coverage)
-            if reason := Freshness(image.record).why_stale():
+            if reason := self._why_stale(image):
                 coverage.expect(image, incomplete.stale(image.name, reason))
         for index, policy in enumerate(policies):
             self._skipped.update(key for key in self._without if getattr(policy, key))
@@ -135,6 +135,14 @@ class Gate:
                 for key in rule.keys:
                     coverage.checked(key)
             yield from coverage.remainder
+
+    def _why_stale(self, image: LinkedImage) -> str | None:
+        freshness = Freshness(image.record)
+        return freshness.why_stale() and freshness.why_stale(self._generated_sources, image.is_just_linked)
+
+    @cached_property
+    def _generated_sources(self) -> set[str]:
+        return {path for each in self._images for path in Freshness(each.record).generated_sources}
 
     def _add(
         self,

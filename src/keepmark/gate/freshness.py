@@ -3,9 +3,11 @@
 import os
 from collections.abc import Collection, Iterator
 from functools import cache, cached_property
+from math import inf
 from pathlib import PurePath
 
-from keepmark.gate.targets import is_up_to_date, removed_target
+from keepmark.gate.targets import is_unlisted, is_up_to_date, removed_target
+from keepmark.objects.traits import NO_ROW
 from keepmark.record import codec
 from keepmark.record.inputs import InputStamp, digest_of, file_identity
 from keepmark.record.reader import Record
@@ -67,11 +69,29 @@ class Freshness:
         """Whether the build that linked its image then deleted that."""
         return bool(self._inputs and self._inputs.is_deleted)
 
-    def why_stale(self) -> str | None:
-        """A clause that reads on from the image's name."""
+    @property
+    def generated_sources(self) -> set[str]:
+        """The sources that the build wrote and compiled for this link, and that are still as they were."""
+        changed = set(self._changed(is_text=True))
+        return {
+            each.path
+            for each in self.files
+            if each.is_text and each.is_direct and each.is_generated and each not in changed
+        }
+
+    def why_stale(self, rewritten: Collection[str] = (), is_just_linked: bool = False) -> str | None:
+        """A clause that reads on from the image's name.
+
+        `rewritten` has the `generated_sources` of the build's other images. Each link may write such a file
+        afresh, as for a version stamp. A build may also change a file once it has linked, as to count builds.
+        """
         if self.is_kept_copy or self._record.failure:
             return None
-        if edited := next(self._changed(is_text=True), None):
+        linked = _written(self._record.path) if is_just_linked else inf
+        changed = (each for each in self._changed(is_text=True) if _written(each.path) < linked)
+        if edited := next(
+            (each for each in changed if not (each.is_generated and each.path in rewritten)), None
+        ):
             return f"was recorded before {os.path.relpath(edited.path)} changed"
         if self._is_rewritten and (rebuilt := next(self._changed(is_text=False), None)):
             return f"and {os.path.relpath(rebuilt.path)} were made again without keepmark"
@@ -87,15 +107,34 @@ class Freshness:
         if self._is_rewritten or not os.path.exists(image):
             return None
         direct = [each for each in self.files if each.is_direct]
-        if target := removed_target(image, (each.path for each in direct if not each.is_text)):
+        objects = [each.path for each in direct if not each.is_text]
+        if target := removed_target(image, objects):
             return f"CMake no longer has the target `{target}`"
-        for each in direct:
-            if each.is_text and each.is_generated is False and not os.path.exists(each.path):
-                return f"{os.path.relpath(each.path)} is gone"
-        for source in (each.path for each in self._changed(is_text=True) if each.is_direct):
+        if self._inputs and is_unlisted(
+            str(PurePath(image).with_name(PurePath(self._inputs.image).name)), objects
+        ):
+            return "the build's rules no longer name it"
+        # A Makefile that finds its sources by a wildcard does not link again when just one of them goes.
+        written = [each.path for each in direct if each.is_text and each.is_generated is False]
+        gone = [each for each in written if not os.path.exists(each)]
+        if gone and (gone == written or any(os.path.basename(each) == self._main_source for each in gone)):
+            return f"{os.path.relpath(gone[0])} is gone"
+        for source in (
+            each.path for each in self._changed(is_text=True) if each.is_direct and not each.is_generated
+        ):
             if _written(source) > _written(image) and not self._came_out_the_same(source, compiled):
                 return None if is_up_to_date(image) else f"{os.path.relpath(source)} is newer"
         return None
+
+    @property
+    def _main_source(self) -> str | None:
+        """The name of the source that defines `main`."""
+        record = self._record
+        numbers = filter(None, map(record.name_number, ("main", "_main")))
+        files = {record.file_of(row) for each in numbers if (row := record.names.winner[each]) != NO_ROW}
+        return next(
+            (os.path.basename(unit.source) for file, unit, _ in record.compiled if file in files), None
+        )
 
     def _came_out_the_same(self, source: str, compiled: Collection[str]) -> bool:
         """A build that compares contents, as SCons does, then has no reason to link again."""

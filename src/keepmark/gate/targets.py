@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+_TARGET_FOLDER = re.compile(r".*/(?:CMakeFiles/[^/]+\.dir|[^/]+\.p)(?=/)")
+
 
 def removed_target(image: str, inputs: Iterable[str]) -> str | None:
     """The CMake target that the image has objects from, and that the project no longer has.
@@ -24,6 +26,24 @@ def removed_target(image: str, inputs: Iterable[str]) -> str | None:
     # A tree that was moved since it was configured lists only its former folders.
     is_in_place = any(Path(each).is_relative_to(tree) for each in current)
     return next((each[1] for each in gone if is_in_place), None)
+
+
+def is_unlisted(image: str, inputs: Iterable[str]) -> bool:
+    """Whether CMake or Meson linked it from a target's objects, and its rules no longer have that name."""
+    name = os.path.basename(image)
+    folders = {Path(found[0]) for each in inputs if (found := _TARGET_FOLDER.match(os.path.realpath(each)))}
+    if tree := _tree_with(image, "build.ninja"):
+        rules = [tree / "build.ninja", *tree.glob("CMakeFiles/impl-*.ninja")]
+    else:  # An object library's rules have no link.
+        rules = [each / "build.make" for each in folders if (each / "link.txt").is_file()]
+    if not (folders and rules and re.fullmatch(r"[\w.+-]+", name, re.ASCII)):
+        return False
+    output = re.compile(
+        rb"(?m)^(?:build )?[^:\n]*(?<![\w.+-])%s(?: [^:\n]*)?:(?! phony)" % re.escape(name.encode())
+    )
+    with suppress(OSError):
+        return not any(output.search(each.read_bytes()) for each in rules)
+    return False
 
 
 def is_up_to_date(image: str) -> bool:

@@ -66,6 +66,8 @@ class Editor:
     def add_attribute(self, source: Text, edit: Edit) -> list[Replacement]:
         found = []
         for each in _definitions(source, edit):
+            if each.name < 0 and re.search(rf",[\s*]*{re.escape(edit.target)}\b", _top_level(each.head)):
+                raise NotEditableError(f"`{edit.target}` shares its declaration with another definition")
             beside_marks = self._beside_marks(each.head, edit.text, ())
             if not beside_marks and each.name < 0:
                 raise NotEditableError(f"a macro that keepmark cannot edit defines `{edit.target}`")
@@ -207,6 +209,15 @@ def _extended(attributes: Span, attribute: str) -> Replacement:
             f"the attributes at {attributes.source.path} have a form that keepmark cannot edit"
         )
     return attributes.source.inserting(attributes.start + closing.start(), f", {attribute}")
+
+
+def _top_level(head: Span) -> str:
+    """The statement that starts there, without what stands in brackets."""
+    text, parts, at = head.source.statements, [], head.start
+    while (found := re.compile(r"[(\[{;]").search(text, at)) and found[0] != ";":
+        parts.append(text[at : found.start()])
+        at = max(past_brackets(text, found.start()), found.end())
+    return " ".join([*parts, text[at : found.start() if found else None]])
 
 
 def _attribute_start(declaration: Declaration) -> int:

@@ -383,6 +383,7 @@ class LinkedImage(Image):
         paths = (each.removesuffix(SUFFIX) for each in (*names, record.image_path))
         self.names = list(dict.fromkeys(relative_path(each, ".") for each in paths))
         self.name = self.names[0]
+        self.is_just_linked = False  # by the command that is being checked
 
     @property
     def path(self) -> str:

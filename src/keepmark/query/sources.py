@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -64,6 +65,22 @@ def symver_lines(source: str) -> dict[str, int]:
         text = as_text(read_limited(source, "a source", 64 * MIB))
         found = re.finditer(r"(?i)symver\w*[\s(\"]+(\w+)\s*,", text)
         return {each[1]: text.count("\n", 0, each.start()) + 1 for each in found}
+    return {}
+
+
+@lru_cache(maxsize=4096)
+def assembly_labels(source: str) -> dict[str, int]:
+    """The line of each label that a string of inline assembly defines."""
+    with suppress(OSError, KeepmarkError):
+        text = as_text(read_limited(source, "a source", 64 * MIB))
+        labels = (
+            label
+            for start in re.finditer(
+                r"\b(?:__)?asm(?:__)?\b[\w \t]{0,40}\(((?:\s*\"(?:[^\"\\\n]|\\.)*\")+)", text
+            )
+            for label in re.compile(r'(?:"|\\[nt]|;)[ \t]*([A-Za-z_]\w*):').finditer(text, *start.span(1))
+        )
+        return {each[1]: text.count("\n", 0, each.start()) + 1 for each in labels}
     return {}
 
 

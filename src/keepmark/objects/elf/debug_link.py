@@ -34,11 +34,15 @@ def debug_file(image: Contents) -> Contents:
     return image
 
 
-def refuse_debug_file(contents: Contents) -> None:
+def is_debug_file(contents: Contents) -> bool:
     """`objcopy --only-keep-debug` keeps the header of each loaded section, and the bytes of notes alone."""
     loaded = [each for each in named_sections(contents).values() if each.flags & elf.SHF_ALLOC and each.size]
     is_empty = all(each.type in (elf.SHT_NOBITS, elf.SHT_NOTE) for each in loaded)
-    if is_empty and any(each.flags & elf.SHF_EXECINSTR for each in loaded):
+    return is_empty and any(each.flags & elf.SHF_EXECINSTR for each in loaded)
+
+
+def refuse_debug_file(contents: Contents) -> None:
+    if is_debug_file(contents):
         raise KeepmarkError(
             f"{contents.label}: this is a debug file, which holds no code; name the image that it was split "
             "from, and keepmark finds this file through the image's debug link or build ID"
