@@ -19,9 +19,10 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, request):
+    """The tests of watching are about processes, so there each command starts as a user's would."""
     (tmp_path / "project").mkdir()
-    return Project(tmp_path / "project")
+    return Project(tmp_path / "project", may_fork=request.path.parent.name != "watch")
 
 
 @pytest.fixture(scope="session")

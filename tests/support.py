@@ -10,6 +10,9 @@ import textwrap
 
 import pytest
 
+from forking import run_keepmark
+
+TIMEOUT = 600
 PACKAGES = {
     r"clang(\+\+|-cl)?-(\d+)": r"clang-\2",
     r"(ld\.lld|ld64\.lld|lld-link)-(\d+)": r"lld-\2",
@@ -41,8 +44,8 @@ def need(*programs):
 class Project:
     """A folder to build in."""
 
-    def __init__(self, path):
-        self.path = path
+    def __init__(self, path, may_fork=True):
+        self.path, self.may_fork = path, may_fork
 
     def write(self, files):
         for name, text in files.items():
@@ -58,16 +61,19 @@ class Project:
         argv = shlex.split(command) if isinstance(command, str) else [str(word) for word in command]
         if "/" not in argv[0]:
             need(argv[0])
-        done = subprocess.run(
-            argv,
-            cwd=cwd or self.path,
-            input=stdin,
-            env=os.environ | (env or {}),
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=600,
-        )
+        if argv[0] == "keepmark" and self.may_fork and stdin is None and env is None:
+            done = run_keepmark(argv, cwd or self.path, TIMEOUT)
+        else:
+            done = subprocess.run(
+                argv,
+                cwd=cwd or self.path,
+                input=stdin,
+                env=os.environ | (env or {}),
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=TIMEOUT,
+            )
         assert "Traceback" not in done.stderr, done.stderr
         assert status is None or done.returncode == status, f"{shlex.join(argv)}\n{done.stdout}{done.stderr}"
         return done

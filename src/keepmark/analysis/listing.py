@@ -72,10 +72,6 @@ def _section(file: bytes, name: bytes) -> Section:
     return file, name
 
 
-def read_region_use(stdout: bytes) -> dict[str, int]:
-    return {name: used for name, used, _ in read_regions(stdout)}
-
-
 def read_regions(stdout: bytes) -> list[tuple[str, int, int]]:
     """Name, use and length, from `--print-memory-usage`. A unit is used only where it divides the size."""
 

@@ -2,19 +2,14 @@
 
 from collections.abc import Sequence
 
-from keepmark.explain.definitions import describe, stops
+from keepmark.explain.definitions import stops
 from keepmark.explain.losses import diagnose
 from keepmark.graph.kinds import Edge
-from keepmark.model.answers import Definition
 from keepmark.model.findings import Stop
 from keepmark.model.fixes import Diagnosis
 from keepmark.query.items import Atom, Symbol
 
 MOST_NAMED = 4
-
-
-def definition_of(symbol: Symbol, with_lines: bool = True) -> Definition:
-    return describe(symbol.image, symbol.sym, with_lines)
 
 
 def diagnosis_of(symbol: Symbol) -> Diagnosis:
