@@ -12,6 +12,7 @@ import pytest
 
 from keepmark.cli.main import COMMANDS, build_parser
 from keepmark.gate.rules import CODES
+from keepmark.render.codes import OTHER
 from support import Project, need
 
 ROOT = Path(__file__).parents[1]
@@ -188,9 +189,10 @@ def test_help_shows_each_command_with_an_example_that_it_takes(project):
     assert project.run("keepmark", status=2).stderr == overview
 
 
-def test_explain_lists_each_code_once(project):
-    listed = re.findall(r"(?m)^  (\S+)", project.run("keepmark explain").stdout)
-    assert sorted(listed) == sorted(CODES)
+def test_explain_lists_each_code_once_under_a_symptom(project):
+    listing = project.run("keepmark explain").stdout
+    assert sorted(re.findall(r"(?m)^  (\S+)", listing)) == sorted(CODES)
+    assert OTHER not in listing
 
 
 @pytest.mark.parametrize("page", ["arc.md"])  # ir/test_manual.py runs the other IR pages.
@@ -343,7 +345,9 @@ def test_the_readme_mends_its_firmware(project):
     project.run("keepmark check try/blinky/fw.elf --strict")
 
 
-@pytest.mark.parametrize(("page", "example"), [("vanished.md", ""), ("failed-links.md", "blinky")])
+@pytest.mark.parametrize(
+    ("page", "example"), [("vanished.md", ""), ("failed-links.md", "blinky"), ("boot.md", "clock")]
+)
 def test_a_guide_prints_what_it_shows(project, page, example):
     need("make", "g++", "arm-none-eabi-gcc")
     copy_example(example, project.path)

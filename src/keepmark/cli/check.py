@@ -1,4 +1,4 @@
-"""List the marks that were lost, with the stage, the reason and a fix. Exits with 1 on an error.
+"""List what was lost or cannot work, each with its reason and a fix. Exits with 1 on an error.
 
 Also enforces the nearest keepmark.toml above the working folder, and above each image.
 

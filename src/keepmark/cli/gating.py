@@ -60,7 +60,7 @@ def add_gate_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_map(parser)
     parser.add_argument("--strict", action="store_true", help="make notes errors")
-    parser.add_argument("--all", action="store_true", help="also show the notes that ask for nothing")
+    parser.add_argument("--all", action="store_true", help="leave nothing out: show harmless findings too")
     parser.add_argument("--baseline", metavar="FILE", help="pass the findings that this file lists")
     parser.add_argument(
         "--exit-zero", action="store_true", help="exit with 0 in spite of errors among the findings"

@@ -16,7 +16,7 @@ from keepmark.render.startup import boot_json, boot_lines
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_image(parser)
-    parser.add_argument("--all", action="store_true", help="also list the vectors that keep their default")
+    parser.add_argument("--all", action="store_true", help="leave nothing out: list default vectors too")
     parser.add_argument("--format", choices=("text", "json"), default="text")
 
 

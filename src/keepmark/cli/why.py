@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--all",
         action="store_true",
-        help="list each root, direct referrer and line, and search with no limit",
+        help="leave nothing out: list each root, direct referrer and line, however long that takes",
     )
     add_policy(parser)
 

@@ -24,12 +24,14 @@ BY_SYMPTOM = {
     "Something lies in the wrong place or order": (
         "orphan-section pattern-defeated stored-in-ram table-order table-stride"
     ),
+    "The stack is too deep": "stack-overflow stack-over-budget",
     "A library or a plugin does not load": "crate-not-linked left-undefined library-not-needed not-exported",
     "The wrong code runs": "attribute-changed feature-leak wrap-bypassed",
     "The link failed": "duplicate-symbol link-failed region-overflow undefined-symbol",
     "The policy is broken": "forbidden-present leaves-region over-budget required-missing unused-allow",
+    "Evidence is missing": "incomplete",
 }
-OTHER = "Missing evidence, and other findings"
+OTHER = "Other findings"
 NAME_WIDTH = 24
 
 
@@ -41,7 +43,9 @@ def _groups() -> dict[str, list[Code]]:
     }
     listed = {each.name for group in (*groups.values(), causes.KEPT) for each in group}
     rest = sorted(each for each in CODES.values() if each.name not in listed)
-    return {**groups, OTHER: rest, "Why a definition was kept": list(causes.KEPT)}
+    if rest:
+        groups[OTHER] = rest
+    return {**groups, "Why a definition was kept": list(causes.KEPT)}
 
 
 def list_lines() -> Iterator[str]:
