@@ -50,7 +50,7 @@ MODELS = {
 BUILDS = [(compiler, model) for compiler, models in MODELS.items() for model in models]
 LEVELS = ["-O0", "-O1", "-O2", "-O3", "-Os"]
 STRIPS = ["", "-Wl,-X", "-Wl,-x", "split"]
-# Compilers refuse a thread's variable in some of these, and docs/image.md lists the rest as missed.
+# Compilers refuse a thread's variable in some of these, and docs/image-reference.md lists the misses.
 WITHOUT_THREADS = (
     r"rwpi|pure-code|execute-only|tiny|(arm-none|armv7).*-fPIC|clang.*long-calls|shared -mcmodel"
 )
