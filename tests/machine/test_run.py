@@ -359,3 +359,11 @@ def test_a_used_variable_that_only_dead_code_sets_is_no_error(project):
     assert [(each["name"], each["severity"]) for each in project.json("check app")["findings"]] == [
         ("rate", "note")
     ]
+
+
+@pytest.mark.parametrize(
+    ("changes", "severity"), [((), "error"), ((COPY, "", CLEAR, "", "seed + count", "0"), "note")]
+)
+def test_a_stack_at_zero(project, changes, severity):
+    board = LoneBoard(project, "{_estack,", "{0,", *changes)
+    assert board.verdicts == {(severity, "bad-vector-table", "vectors")}

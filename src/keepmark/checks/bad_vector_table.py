@@ -15,6 +15,7 @@ Good:
 """
 
 from collections.abc import Iterator
+from itertools import starmap
 
 from keepmark.checks.rule import Needs, rule
 from keepmark.explain.startup import exception_name, who
@@ -51,12 +52,16 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         *_place(startup, table, section),
         *_moves(startup, table),
         *_thumb_bits(startup, table),
-        *_stack(image, startup, table),
     )
-    for clause, fix in faults:
-        yield CODE.finding(
-            name, place, f"the vector table `{name}` {clause}", Fix.of(fix), section=section.name
-        )
+
+    def finding(clause: str, fix: str) -> Finding:
+        message = f"the vector table `{name}` {clause}"
+        return CODE.finding(name, place, message, Fix.of(fix), section=section.name)
+
+    yield from starmap(finding, faults)
+    # What leaves all of its memory to a loader may leave the stack to it too, and then has 0 there.
+    is_left_to_loader = table.stack == 0 and not startup.trace.sweeps
+    yield from (finding(*each).error_if(not is_left_to_loader) for each in _stack(image, startup, table))
 
 
 def _first_words(startup: Startup, table: VectorTable) -> Iterator[Fault]:

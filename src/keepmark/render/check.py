@@ -42,8 +42,10 @@ def summary_lines(check: Check, lists_skipped: bool = True) -> Iterator[str]:
         gone = f", and lists {check.gone:,} that it no longer finds" if check.gone else ""
         yield f"The baseline excuses {counted(check.known, 'finding')}{gone}."
     if check.skipped and lists_skipped:
-        why = "they need a watched build" if "unreferenced" in check.skipped else "they need a real link"
-        yield f"Skipped, since {why}: {', '.join(check.skipped)}."
+        if "unreferenced" in check.skipped:
+            yield f"Skipped, since they need a watched build: {len(check.skipped)} codes, such as lost marks."
+        else:
+            yield f"Skipped, since they need a real link: {', '.join(check.skipped)}."
     for image, reason in check.left_behind.items():
         yield printable(f"Not checked, since this build no longer makes it: {image} ({reason}).")
     for pattern in check.other_tables:

@@ -497,3 +497,15 @@ def test_a_clone_is_no_entry_of_the_secure_world(project):
     source = "__attribute__((cmse_nonsecure_entry)) void f(void) {}"
     module = Program(project, source, "--target=thumbv8m.main-none-eabi -mcmse").module
     assert "cmse_nonsecure_entry" not in module.clone("f", "copy").attributes
+
+
+def test_a_wrapped_call_still_heeds_the_rounding_mode(project):
+    source = """
+        #include <fenv.h>
+        int printf(const char *, ...); double sqrt(double);
+        int main(void) { fesetround(FE_UPWARD); printf("%a", sqrt(3.0)); }
+    """
+    program = Program(project, source, f"-ffp-model=strict {RAW}")
+    before = program.run("-O2 -Wl,--no-as-needed -lm")
+    program.module.wrap("sqrt")
+    assert program.run("-O2 -Wl,--no-as-needed -lm") == before

@@ -106,3 +106,18 @@ def test_the_profilers_hook_is_kept(project, target, hook):
     )
     project.run(f"clang-22 --target={target} -pg -S -emit-llvm -Xclang -disable-llvm-passes a.c")
     assert f"void @{hook}(" in project.run("keepmark ir opt a.ll --export main -o -").stdout
+
+
+def test_a_replaced_allocator_still_serves_the_library(project):
+    source = """
+        #include <string>
+        char heap[4096];
+        void *operator new(unsigned long) { return heap; }
+        void operator delete(void *) noexcept {}
+        void operator delete(void *, unsigned long) noexcept {}
+        int main() { return std::string().append(100, 'x').data() != heap; }
+    """
+    project.write({"a.cpp": source}).run("clang++-22 -S -emit-llvm a.cpp")
+    project.run("keepmark ir link a.ll --export main -o b.ll")
+    project.run("clang++-22 b.ll -o app")
+    project.run("./app")

@@ -118,7 +118,9 @@ def _forwarding(module: BaseModule, function: Function, name: str, uses: Uses) -
     calls = [site.call for site in uses.calls]
     is_in_chain = "musttail call" in function._entity.body_text() or any(c.tail == "musttail" for c in calls)
     tail = "musttail" if function.is_variadic or is_in_chain else ""
-    call, type_ = spaced(tail, call_text(function, _parameters(function))), function.return_type
+    # These forbid the optimiser to work out a library function's result, and must move with the call.
+    strict = [key for key in ("strictfp", "nobuiltin") if any(key in site.attributes for site in uses.calls)]
+    call, type_ = spaced(tail, call_text(function, _parameters(function)), *strict), function.return_type
     code = f"{call}\n  ret void" if type_ == "void" else f"%result = {call}\n  ret {type_} %result"
     wrapper = define_like(module, function, name, "internal", code)
     # Without `nounwind`, bare-metal Arm code needs the unwinder, which such programs often do not link.
@@ -129,7 +131,7 @@ def _forwarding(module: BaseModule, function: Function, name: str, uses: Uses) -
     )
     wrapper.attributes["nounwind"] = "nounwind" in function.attributes or is_never_unwound
     for key in ("alwaysinline", "convergent", "strictfp"):
-        wrapper.attributes[key] = key in function.attributes
+        wrapper.attributes[key] = key in function.attributes or key in strict
     wrapper.attributes.pop("cmse_nonsecure_entry", None)  # Only the original has a gateway.
     wrapper.section = function.section
     if function.is_local:  # The linker may discard its comdat, and nothing outside that may refer to it.

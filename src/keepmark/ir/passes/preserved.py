@@ -19,12 +19,17 @@ _RUNTIME_ROUTINE = re.compile(
     r"|__clear_cache|__trampoline_setup|__morestack|__safestack_\w+"
     r"|__[a-z]+(?:[qhpsdt]i|[bhsdxtk]f|[sdxt]c){1,2}[2-4]?"
 )
+# A program may replace these, and the C and C++ libraries then call its own. Source: glibc's manual,
+# "Replacing malloc", and [replacement.functions] in the C++ standard.
+_ALLOCATOR = re.compile(
+    r"[mc]alloc|realloc|free|aligned_alloc|(?:posix_)?memalign|p?valloc|malloc_usable_size"
+    r"|_Z(?:n[wa][jmy]|d[la]Pv[jmy]?)(?:St11align_val_t)?(?:RKSt9nothrow_t)?|\?\?(?:[23]|_[UV])@.*"
+)
 # The optimiser turns a call of the first kind into one of the second, as in LLVM's SimplifyLibCalls.cpp.
 _STRINGS = "strlen strchr strcpy stpcpy strncpy stpncpy strcmp strncmp memchr memrchr mempcpy"
 _SIMPLIFIED = {
     re.compile(r"f?printf|f?puts|fwrite"): "puts putchar fputs fputc fwrite iprintf fiprintf",
     re.compile(r"v?sn?printf|st[rp]\w+|mem(?:r?chr|[pc]cpy)"): f"siprintf {_STRINGS}",
-    re.compile(r"[mr]e?alloc"): "malloc calloc",
 }
 # It also finds these in loops.
 _FROM_LOOPS = ("strlen", "wcslen", "memset_pattern16")
@@ -78,6 +83,7 @@ def preserved_names(module: Module) -> set[str]:
     names, later = {*module.used, *module.compiler_used, *names_in_assembly(module)}, _called_later(module)
     for name, value in module.globals.items():
         plain = unlabelled(name)
-        if has_retain(value) or is_in_table(value) or plain in later or _RUNTIME_ROUTINE.fullmatch(plain):
+        is_called = plain in later or _RUNTIME_ROUTINE.fullmatch(plain) or _ALLOCATOR.fullmatch(plain)
+        if is_called or has_retain(value) or is_in_table(value):
             names.add(name)
     return names
