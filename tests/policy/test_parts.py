@@ -61,8 +61,10 @@ def test_a_cut_stays_out_of_a_vendors_folders(policy, path):
         assert cut() == [("main", "queue_new")]
     [finding] = keepmark.open(path).check(image_only=True).findings
     assert "from `main` (app/main.c:2) to `queue_new`" in finding.fix
-    policy('vendor = ["sd"]')
+    policy('vendor = ["sd", "net"]')
     assert cut() == [("take", "pool")]
+    [finding] = keepmark.open(path).check(image_only=True).findings
+    assert (finding.name, finding.code, finding.severity) == ("sd", "incomplete", "note")
 
 
 def test_an_overflow_asks_for_a_smaller_heap_and_not_for_none(built, policy):

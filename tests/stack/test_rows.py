@@ -403,3 +403,12 @@ def test_tasks_are_not_lost_in_silence_when_lto_inlines_their_creator(project):
         __attribute__((used)) void f(void) { xTaskCreate(large); }"""
     *_, row = built(project, source, level="-O2 -flto").stack().rows
     assert (row.kind, [each.reason for each in row.unbounded]) == ("task", ["unknown-entry"])
+
+
+@pytest.mark.parametrize("chip", ["atmega328p", "atmega2560", "atxmega128a1"])
+def test_avrs_constructors_count(project, chip):
+    source = """volatile char n; int main(void) { for (;;) n++; }
+        __attribute__((constructor)) void early(void) { volatile char a[50]; a[0] = n; }"""
+    project.write({"a.c": source}).run(f"avr-gcc -mmcu={chip} -Os a.c -o app")
+    reset, *_ = keepmark.open(project.path / "app").stack().rows
+    assert reset.bounded and reset.path[-1].name == "early" and 54 <= reset.worst <= 58

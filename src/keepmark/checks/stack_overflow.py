@@ -1,9 +1,9 @@
 """The code that runs from reset can take more stack than there is room for.
 
 The room is the section or the array at whose top the stack starts, or else what is free above the last
-variable. Only a bounded figure is judged, and interrupts come on top of it. Passing no more than the
-`_Min_Stack_Size` of an STM32 script is a note. With no table `stack` in keepmark.toml, a reset path of over
-10,000 instructions is not measured.
+variable. Only a bounded figure of code that stays on that stack is judged, and interrupts come on top of it.
+Passing no more than the `_Min_Stack_Size` of an STM32 script is a note. With no table `stack` in
+keepmark.toml, a reset path of over 10,000 instructions is not measured.
 
 Bad:
 

@@ -80,8 +80,11 @@ def stacks_of(image: Image, names: Sequence[str], *policies: StackPolicy | None)
         [each.worst for each in handlers],
         all(row.bounded for row in rows if row.kind != TASK),
     )
-    one, nested = (Total(reset.worst + each, is_bounded) for each in (max(depths, default=0), sum(depths)))
-    return Stacks(rows, one, nested)
+    # Non-secure code may call an entry function, and do so again from each handler of its own.
+    entry = max((use.measure(each).worst for each in use.entries.secure), default=0)
+    depths += [use.entries.contexts[0] + entry] * bool(use.entries.secure)
+    one = Total(reset.worst + entry + max(depths, default=0), is_bounded)
+    return Stacks(rows, one, Total(reset.worst + entry + sum(depths), is_bounded and not use.entries.secure))
 
 
 def stacks_if_quick(image: Image, policies: Sequence[StackPolicy]) -> Stacks | None:

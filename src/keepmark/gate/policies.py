@@ -8,6 +8,7 @@ from keepmark.gate.coverage import Coverage, unchecked
 from keepmark.model.stack import StackPolicy
 from keepmark.policy.model import Policy, nearest_policy
 from keepmark.policy.reader import read_policy
+from keepmark.policy.vendor import fitting_vendors
 from keepmark.query.items import LinkedImage
 from keepmark.query.sources import files_under
 from keepmark.record.container import SUFFIX
@@ -48,6 +49,14 @@ class Policies:
                 message = f"no image was checked against `{'`, `'.join(keys)}`"
                 fix = "Name the image, or run a build that links it."
                 coverage.expect(policy.path, unchecked(policy.path or "--plugin", message, fix))
+            own = (policy.for_image(each.names) for each in images if policy in self.of(each))
+            for entry in dict.fromkeys(entry for each in own for entry in each.vendor):
+                message = f"`{entry}` in `vendor` fits no file of any image that was checked"
+                fix = "Correct it, or remove it." + " An image alone needs `-g`." * any(
+                    each.is_lone for each in images
+                )
+                finding = unchecked(entry, message, fix, policy.place("vendor", entry))
+                coverage.expect((policy.path, "vendor", entry), finding.error_if(False))
             for pattern, table in policy.image.items():
                 if not any(policy.is_about(pattern, each.names) for each in images) and self._is_for_another(
                     policy, pattern
@@ -67,6 +76,8 @@ class Policies:
     def strike_off(self, image: LinkedImage, coverage: Coverage) -> None:
         for policy in self.of(image):
             coverage.checked(policy.path)
+            for entry in fitting_vendors(image, policy.for_image(image.names)):
+                coverage.checked((policy.path, "vendor", entry))
             for pattern in policy.image:
                 if policy.is_about(pattern, image.names):
                     coverage.checked((policy.path, pattern))

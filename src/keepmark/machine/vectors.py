@@ -109,5 +109,7 @@ def _vectors(processor: Decoder, address: int) -> list[Vector]:
 
 
 def _holds_handlers(firmware: Firmware, start: int, end: int) -> bool:
-    words = [firmware.word(each) for each in range(start, min(end, start + 16 * WORD), WORD)]
+    """Unused slots are often null, so only the others are judged."""
+    slots = range(start, end, WORD)[:MOST_VECTORS]
+    words = list(filter(None, map(firmware.word, slots)))
     return 2 * sum(each & 1 and _is_code(firmware, each) for each in words) >= len(words)

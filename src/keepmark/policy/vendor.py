@@ -16,3 +16,10 @@ def set_vendor(image: Image, policies: Iterable[Policy]) -> None:
         for policy in named
         if all(policy.lies_in(path, *policy.vendor) for path in locations(image.symtab, row))
     )
+
+
+def fitting_vendors(image: Image, policy: Policy) -> list[str]:
+    """The entries that fit some file of this image."""
+    rows = range(len(image.record.files) if policy.vendor else 0)
+    paths = {path for row in rows for path in locations(image.symtab, row)}
+    return [each for each in policy.vendor if any(policy.lies_in(path, each) for path in paths)]

@@ -97,10 +97,14 @@ class Object:
 
     @property
     def is_located(self) -> bool:
-        """Whether its directory is known. An image alone may show no more than a file's name."""
+        """Whether its directory is known.
+
+        An image alone may show only a file's name, or a path from wherever some library was built.
+        """
         if not self.image.is_lone:
             return self.path not in (LINKER_FILE, LTO_OUTPUT)
-        return "/" in (self.image.symtab.debug_source(self.row) or self.path)
+        path = self.image.symtab.debug_source(self.row) or self.path
+        return os.path.isabs(path) or ("/" in path and all(map(os.path.exists, self.locations)))
 
     @property
     def symbols(self) -> list["Symbol"]:

@@ -26,6 +26,7 @@ from keepmark.stack.code import Code
 from keepmark.stack.depths import Declared, Depths, Step
 from keepmark.stack.entries import Entries
 from keepmark.stack.frames import Frames, Gap
+from keepmark.stack.pointers import Pointers
 
 T = TypeVar("T")
 MOST_UNASKED = 10_000  # instructions
@@ -191,14 +192,17 @@ class StackUse:
     def roots(self) -> list[Measured]:
         """With a row for each place that brings in unknown handlers or tasks, until the policy lists them."""
         entries, policy = self.entries, self.policy
-        found = list(map(self.measure, dict.fromkeys((entries.reset, *self.handlers, *self.tasks))))
-        unknown = [(HANDLER, Gap(Why.VECTORS, each)) for each in entries.moves if not policy.handlers]
+        starts = dict.fromkeys((entries.reset, *entries.secure, *self.handlers, *self.tasks))
+        found = list(map(self.measure, starts))
+        moves = sorted({*entries.moves, *self._depths.moves})
+        unknown = [(HANDLER, Gap(Why.VECTORS, each)) for each in moves if not policy.handlers]
         unknown += [(TASK, Gap(Why.ENTRY, each)) for each in entries.tasks[1] if not policy.tasks]
         return found + [Measured(gap.site, kind, 0, 0, 0, [], [gap]) for kind, gap in unknown]
 
     def reset_if_quick(self) -> Measured | None:
-        """None where it has so much code that a check that nobody asked for would be slow."""
-        is_quick = self._frames.finishes(self.entries.reset, MOST_UNASKED)
+        """None once it is seen to have no bound, or so much code that a check nobody asked for is slow."""
+        is_fatal = None if self.policy.calls or self.policy.frame else Pointers(self._frames).has_certain_gap
+        is_quick = self._frames.finishes(self.entries.reset, MOST_UNASKED, is_fatal)
         return self.measure(self.entries.reset) if is_quick else None
 
     def places(self, locations: Iterable[int]) -> dict[int, Place]:
@@ -217,9 +221,19 @@ class StackUse:
                 break
         return found
 
+    def _leaves_first_stack(self) -> bool:
+        """Whether a part of the deepest path from reset may run on another stack."""
+        reset, first = self.entries.reset, self.entries.first_stack
+        on_path = (self._frames.of(each.location) for each in self.measure(reset).path)
+        return any(top != first for frame in on_path for top in frame.stacks) or any(
+            self._frames.of(each).selects_process_stack for each in self._depths.reached_from(reset)
+        )
+
     @cached_property
     def room(self) -> Room | None:
-        """None unless the stack starts in a section of the image, or just above one."""
+        """None unless the reset path keeps to one stack, which starts in a section or just above one."""
+        if self._leaves_first_stack():
+            return None
         firmware, top = self._code.firmware, self.entries.first_stack
         below = [each for each in firmware.sections if top and each.is_writable and each.address < top]
         if not top or not below or top - below[-1].end > 1 << 24:

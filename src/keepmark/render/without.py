@@ -6,6 +6,7 @@ from typing import Any
 from keepmark.explain.wording import saving_phrase
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut
+from keepmark.model.evidence import EvidenceKind
 from keepmark.model.sizes import Freed, Saving
 from keepmark.render.sizes import csv_text
 from keepmark.render.terminal import counted, printable, styled
@@ -34,6 +35,8 @@ def saving_lines(saving: Saving) -> Iterator[str]:
     ):
         if names:
             yield f"{label}: {_listed(names)}"
+    if saving.evidence is EvidenceKind.IMAGE and saving.frees:
+        yield "If the link has an option such as `-u`, which an image does not show, some of this may stay."
 
 
 def _listed(names: Sequence[str]) -> str:

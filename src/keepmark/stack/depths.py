@@ -57,6 +57,7 @@ class Depths:
         self.frames, self.pointers = frames, Pointers(frames)
         self._code, self._declared = frames.code, declared
         self.own: dict[Node, Own] = {}
+        self.moves: set[int] = set()  # the stores, among what has been measured, that reach VTOR by a pointer
         self._done: dict[Node, Depth] = {}
         self._nodes: set[Node] = set()
         self._variants: Counter[int] = Counter()
@@ -83,11 +84,21 @@ class Depths:
                 return steps
             node, group = edge.callee, depth.group
 
+    def reached_from(self, location: int) -> set[int]:
+        """The locations of a function that has been measured, and of all that it can call."""
+        seen, pending = set(), [Node(location)]
+        while pending:
+            if (node := pending.pop()) not in seen:
+                seen.add(node)
+                pending += (each.callee for each in self.own[node].edges)
+        return {each.location for each in seen if each.location >= 0}
+
     def _expand(self, node: Node) -> Own:
         if node.location < 0:
             return Own(0, [Edge(each, 0, Node(each)) for each in self.pointers.members(node.location)], [])
         code, frame, given = self._code, self.frames.of(node.location), dict(node.passed)
         gaps, edges, least = list(frame.gaps), [], 0
+        self.moves.update(self.pointers.vtor.stores(frame.pointer_stores, given))
         dynamic = {code.extent(each.site).start for each in gaps if each.why is Why.DYNAMIC}
         if dynamic and self._declared.frames.keys() >= dynamic:
             least = sum(self._declared.frames[each] for each in dynamic)

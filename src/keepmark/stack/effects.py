@@ -25,10 +25,12 @@ from keepmark.stack.terms import (
     of_kind,
     parts,
 )
+from keepmark.stack.vtor import SCB
 
 COMPUTE, LOAD, STORE, SKIP, JUMP, CALL, RETURN, SPECIAL = Do
 LOCAL = (*SCRATCH, "pc", "PC", "TB", "SKIP")  # These mean nothing after their instruction.
-PSP = 9  # the number that MSR gives to the stack pointer of a Cortex-M's tasks
+MSP, PSP, CONTROL = 8, 9, 20  # the numbers that MSR gives to a Cortex-M's two stack pointers, and to its mode
+SPSEL = 2  # the bit of CONTROL that puts the running code on the process stack
 MOST_FACTS = 6
 WIDEST_SLOT = 64
 
@@ -73,6 +75,9 @@ class Effects:
         self.lowest_store = 0
         self.constants: set[int] = set()  # all that its registers have held
         self.vector_tables: dict[int, Value] = {}
+        self.pointer_stores: dict[int, Term] = {}  # the addresses of the stores outside its frame, by site
+        self.main_stacks: list[int | None] = []  # what MSR sets the main stack pointer to
+        self.selects_process_stack = False
         self.has_stored_link = False  # elsewhere than in its frame
         self._is_in_helper = False
 
@@ -116,7 +121,7 @@ class Effects:
                 value = self._special(state, detail, x, y, name)
             elif do is STORE:
                 state.expose(y)
-                self.vector_tables |= {instruction.address: y} if x == VTOR else {}
+                self._note_store(instruction.address, x, y)
                 self._store(state, x, self.terms.make(UNKNOWN, name) if is_unsure else y, detail)
                 continue
             elif do is SKIP:
@@ -167,7 +172,11 @@ class Effects:
         return next((truth == is_true for known, truth in state.facts if known is term), None)
 
     def _special(self, state: State, what: str, x: Value, y: Value, name: Hashable) -> Value:
-        state.has_switched |= what == "msr" and x == PSP
+        if what == "msr":
+            state.has_switched |= x == PSP
+            self.selects_process_stack |= x == CONTROL and (not isinstance(y, int) or bool(y & SPSEL))
+            if x == MSP:
+                self.main_stacks.append(y if isinstance(y, int) else None)
         if is_in_frame(x) or is_in_frame(y):
             state.expose(x)
             state.expose(y)
@@ -207,6 +216,15 @@ class Effects:
         if not self._overlapping(state, offset, size):
             state.slots[offset] = value, size
         return value
+
+    def _note_store(self, site: int, address: Value, value: Value) -> None:
+        """A pointer to VTOR that is put in a variable is not followed, so that counts as a write too."""
+        if is_in_frame(address):
+            return
+        if address == VTOR or value in (SCB, VTOR):
+            self.vector_tables[site] = value
+        elif isinstance(address, Term):
+            self.pointer_stores[site] = address
 
     def _store(self, state: State, address: Value, value: Value, size: int) -> None:
         if place := of_kind(address, STACK):

@@ -10,7 +10,7 @@ from keepmark.machine.avr import Avr
 from keepmark.machine.cortex_m import CortexM
 from keepmark.machine.instructions import Do
 from keepmark.machine.riscv import RiscV
-from keepmark.objects.elf.attributes import FPU, read_attributes
+from keepmark.objects.elf.attributes import may_use_fp_registers
 from keepmark.stack.frames import Call, Frames
 from keepmark.stack.targets import Evaluation, Numbers, union
 from keepmark.stack.terms import Value
@@ -50,13 +50,18 @@ class Entries:
         return path.pc | self._processor.is_thumb(path)
 
     @cached_property
+    def secure(self) -> list[int]:
+        """The functions that non-secure code may call. Source: Arm's CMSE, on entry functions."""
+        return sorted({each.location for each in self._code.functions if each.name.startswith("__acle_se_")})
+
+    @cached_property
     def contexts(self) -> tuple[int, int]:
         """What lies beneath a handler on its stack, and what a task's holds while it is switched out."""
         if not isinstance(self._processor, CortexM):
             return 0, 0
-        has_fpu = read_attributes(self._firmware.contents).get(FPU) == "an FPU"
+        has_fpu = may_use_fp_registers(self._firmware.contents)
         pushed = HARDWARE_FRAME + HARDWARE_FLOATS * has_fpu
-        if any(each.name.startswith("__acle_se_") for each in self._code.functions):
+        if self.secure:
             pushed += SECURE_FRAME + SWITCH_FLOATS * has_fpu
         return pushed, pushed + SWITCH_FRAME + SWITCH_FLOATS * has_fpu
 

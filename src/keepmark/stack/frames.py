@@ -4,7 +4,7 @@ A callee is summed up once, before its callers. Code that does not keep to the c
 shared prologue or the helper of a `switch`, is followed as a part of each function that uses it.
 """
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
@@ -29,6 +29,8 @@ STACK_ARGUMENTS = 8  # how many words of them are followed
 OUTLINED = "OUTLINED_FUNCTION_"  # LLVM's MachineOutliner makes these, and they use their callers' registers.
 # Source: `special_function_p` in GCC, which also knows them by name.
 RETURN_TWICE = ("setjmp", "sigsetjmp", "savectx", "vfork", "getcontext")
+# These step through their tables a byte of the pointer at a time. Source: libgcc's config/avr/lib1funcs.S.
+AVR_WALKERS = {"__do_global_ctors": "ctors", "__do_global_dtors": "dtors"}
 RESUMES = ("mepc", "sepc", "uepc")
 LINKS = ("elr_el1", "elr_el2", "elr_el3")
 TRAP_VECTORS = ("mtvec", "stvec")
@@ -60,7 +62,9 @@ class Frame:
     taken: set[int] = field(default_factory=set)  # pointers to functions that it holds
     trap_vectors: set[int | None] = field(default_factory=set)  # what it writes to RISC-V's `mtvec`
     vector_tables: dict[int, Value] = field(default_factory=dict)  # what it writes to VTOR, by site
-    stacks: list[int] = field(default_factory=list)  # the constants that it sets the stack pointer to
+    pointer_stores: dict[int, Term] = field(default_factory=dict)  # where it writes outside itself, by site
+    stacks: list[int | None] = field(default_factory=list)  # the other stacks that it moves to, if known
+    selects_process_stack: bool = False  # A Cortex-M's callers go on there too.
 
 
 # It yields the location of a callee, and is sent that one's frame; or None, if that is waiting for this one.
@@ -92,8 +96,10 @@ class Frames:
                 callee = steps.send(self._done[callee] if is_small and self.finishes(callee, most) else None)
         return walk.frame
 
-    def finishes(self, location: int, most: float = inf) -> bool:
-        """Sum up a function and its callees, unless that takes more than so many instructions.
+    def finishes(
+        self, location: int, most: float = inf, is_fatal: Callable[[Frame], bool] | None = None
+    ) -> bool:
+        """Sum up a function and its callees, unless that takes over `most` instructions or one `is_fatal`.
 
         A chain of calls may be longer than Python's own stack allows, so this keeps its own.
         """
@@ -111,6 +117,8 @@ class Frames:
             except StopIteration:
                 del waiting[current]
                 self._done[current], wanted = walk.frame, current
+                if is_fatal and is_fatal(walk.frame):
+                    return False
         return True
 
 
@@ -165,6 +173,9 @@ class _Walk:
         frame.peak = max(frame.peak, self._depth(self._effects.lowest_store))
         frame.taken = set(filter(self._code.may_be_function, self._effects.constants))
         frame.vector_tables = self._effects.vector_tables
+        frame.pointer_stores = self._effects.pointer_stores if self._code.processor.table else {}
+        frame.stacks += self._effects.main_stacks
+        frame.selects_process_stack = self._effects.selects_process_stack
 
     def _run_pending(self) -> Asking:
         while self._pending:
@@ -266,9 +277,8 @@ class _Walk:
         elif is_foreign(new):
             # What goes on another stack is counted on top of this one, which is enough for either.
             state.registers[self._sp], state.has_switched = self._terms.make(STACK, offset), True
-            if isinstance(new, int):
-                self.frame.stacks.append(new)
-                return new
+            self.frame.stacks.append(top := new if isinstance(new, int) else None)
+            return top
         else:
             self.frame.is_helper |= self._uses_callers_registers(new)
             self._lose_track(state, offset, site)
@@ -455,6 +465,11 @@ class _Walk:
         self._return(state, True, self._convention.saved)
 
     def _call(self, state: State, site: int, location: int) -> Generator[int, Frame | None, bool]:
+        if self._code.word == 2 and self._code.name_at(site) in AVR_WALKERS:
+            # Its one call is to a helper that jumps to an entry of the table, which returns here.
+            self._note_call(state, site, self._terms.make(UNKNOWN, ("entry", site)))
+            self._resume(state, site, self._convention.saved)
+            return True
         callee = (yield location) if self._code.is_code(location) else None
         # Thumb-1 has no long jump, and uses a call instead.
         is_far_jump = not callee and location & ~1 in self._home and location not in self._code.starts

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-from keepmark.stack.frames import Call, Frames, given_in
+from keepmark.stack.frames import AVR_WALKERS, Call, Frame, Frames, given_in
 from keepmark.stack.targets import Evaluation, Numbers, targets_of, virtual_slot
 from keepmark.stack.terms import Term
+from keepmark.stack.vtor import Vtor
 
-Passed: TypeAlias = frozenset[tuple[str | int, Numbers]]  # the arguments that lead to functions
-# These step through their tables a byte of the pointer at a time. Source: libgcc's config/avr/lib1funcs.S.
-AVR_WALKERS = {"__do_global_ctors": "ctors", "__do_global_dtors": "dtors"}
+Passed: TypeAlias = frozenset[tuple[str | int, Numbers]]  # the arguments that lead to functions, or to VTOR
 # A negative location is a *hub*, which stands for many functions, so that the graph needs no edge from each
 # virtual call to each of them. This one has those outside vtables, and each slot has one below it.
 LOOSE = -1
@@ -26,6 +25,7 @@ class Node(NamedTuple):
 class Pointers:
     def __init__(self, frames: Frames) -> None:
         self._frames, self._code = frames, frames.code
+        self.vtor = Vtor(frames.code)
         self.entries: set[int] = set()  # the locations of tasks, which nothing calls
         self._hubs: dict[int, list[int]] = {}
         self._called_through: dict[int, set[str | int]] = {}
@@ -52,6 +52,13 @@ class Pointers:
                 return [hub, LOOSE]
         return None if pointers is None else sorted({code.location_of(each) for each in pointers if each})
 
+    def has_certain_gap(self, frame: Frame) -> bool:
+        """Whether only a declaration could give it a bound, whatever its callers pass."""
+        own = (each for each in frame.calls if not list(given_in(each.target)))
+        return not frame.is_helper and (
+            bool(frame.gaps) or any(self.reached(each, {}, True) is None for each in own)
+        )
+
     def members(self, hub: int) -> list[int]:
         if hub not in self._hubs:
             pointers = self._loose if hub == LOOSE else self._virtual(LOOSE - 1 - hub)
@@ -73,7 +80,9 @@ class Pointers:
         return frozenset(
             (key, values)
             for key, values in known.items()
-            if any(map(code.leads_to_function, values)) or key in self._calls_through(callee)
+            if any(map(code.leads_to_function, values))
+            or any(map(self.vtor.is_reached_by, values))
+            or key in self._calls_through(callee)
         )
 
     def _calls_through(self, location: int) -> set[str | int]:

@@ -65,7 +65,11 @@ class _Assembler:
         cuts = np.append(limits, entry_point(memory)) if self._has_symbols else limits
         self._graph = graph = ImageGraph(memory, symbols, extents, cuts)
         self._has_edges = graph.edge_source is not EdgeSource.NONE
-        self._roots = find_roots(memory, symbols, extents, graph, self._slots) if self._has_edges else {}
+        self._roots = (
+            find_roots(memory, symbols, extents, graph, self._slots, self._map.forced)
+            if self._has_edges
+            else {}
+        )
         self._inputs = InputSections(memory, symbols, extents, graph, listed, list(self._roots.values()))
 
         self._files, self._names = Files(), Names()

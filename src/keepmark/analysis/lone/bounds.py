@@ -13,8 +13,9 @@ from keepmark.analysis.lone.extents import Content, Extents
 from keepmark.analysis.lone.symbols import Role, SymbolTable
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.link.synthetic import BOUND_PREFIXES
+from keepmark.objects.code.references import Basis, References
 from keepmark.objects.elf import constants as elf
-from keepmark.objects.elf.memory import Memory
+from keepmark.objects.elf.memory import Memory, row_holding
 from keepmark.objects.traits import NO_ROW
 
 ENDING = re.compile(rb"start|begin|end|stop|base|limit|^_*[se](?=[a-z]+_*$)(?!tart|nd|top)|_", re.IGNORECASE)
@@ -53,6 +54,27 @@ def bound_references(
             if symbol in paired or not symbols.names[symbol].startswith(BOUND_PREFIXES):
                 pairs.append((rows_to[int(symbols.start[symbol])][0], symbol))
     return is_bound, pairs
+
+
+def out_of_padding(memory: Memory, symbols: SymbolTable, extents: Extents, found: References) -> References:
+    """An address in the padding between two variables means the nearer, as the top of a task's stack does."""
+    if not len(extents.marks) and not (symbols.binding[extents.rows] == elf.STB_LOCAL).any():
+        return found  # Its statics may have been stripped, and lie there.
+    start, end = extents.end[:-1], extents.start[1:]
+    is_variable, area = extents.is_sized & ~extents.is_function, memory.area_at(extents.start)
+    is_variable &= np.array([bool(each.flags & elf.SHF_WRITE) for each in memory.areas], bool)[area]
+    is_gap = is_variable[:-1] & is_variable[1:] & (area[:-1] == area[1:])
+    is_gap &= (start < end) & (end - start < end & -end)
+    # Whatever has a value or a script's name is no padding.
+    is_gap &= (memory.read(start, "u1") == 0) & ~np.isin(start, symbols.start[symbols.role == Role.BOUND])
+    start, end = start[is_gap], end[is_gap]
+    gap = row_holding(start, end, found.target)
+    rows = np.flatnonzero(gap != NO_ROW)
+    target, before, after = found.target.copy(), start[gap[rows]] - 1, end[gap[rows]]
+    # A loop's end is worked out from its own array, which comes before.
+    is_before = (found.basis[rows] == Basis.OFFSET) | (target[rows] - before <= after - target[rows])
+    target[rows] = np.where(is_before, before, after)
+    return found._replace(target=target)
 
 
 def _paired(symbols: SymbolTable, found: list[int], writable: set[int], is_handler: bool) -> set[int]:

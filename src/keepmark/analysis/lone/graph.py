@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keepmark.analysis.lone.atoms import Atoms
-from keepmark.analysis.lone.bounds import bound_references
+from keepmark.analysis.lone.bounds import bound_references, out_of_padding
 from keepmark.analysis.lone.extents import Extents
 from keepmark.analysis.lone.got import through_got
 from keepmark.analysis.lone.neighbours import is_out_of_scope
@@ -78,6 +78,8 @@ class ImageGraph:
         return Arcs(self.atoms.at(places), targets, np.full(len(places), kind, np.uint8), places)
 
     def _arcs_to_addresses(self, found: References) -> Iterator[Arcs]:
+        stepped = found.site[found.basis == Basis.STEPPED_FROM]
+        found = found.where(found.basis != Basis.STEPPED_FROM)
         sources, targets = self.atoms.at(found.source), self.atoms.at(found.target)
         is_import = (found.target >= IMPORTS) & (found.target < IMPORTS + len(self.dynamic_names))
         yield self._arcs(found.source, found.target - IMPORTS + self.size).where(is_import)
@@ -93,9 +95,14 @@ class ImageGraph:
         bases = bases.where(np.argsort(bases.site, kind="stable"))
         base = np.append(self.atoms.at(bases.target), [NO_ROW])[np.searchsorted(bases.site, found.site)]
         is_edge = (targets < base) | (found.target == np.append(self.atoms.end, [0])[base])
-        is_sum = (found.basis == Basis.OFFSET) & is_edge
-        is_sum &= np.isin(targets, targets[~is_sum & ~is_bound & (sources != targets)])
-        is_meant = ~is_bound & ~is_sum
+        is_doubtful = (found.basis == Basis.OFFSET) & is_edge
+        # An address that serves only to reach what follows lies in its own variable by chance.
+        leads_on = np.isin(found.site, found.site[(found.basis == Basis.ACCESS) & (targets > base)])
+        leads_on &= ~np.isin(found.site, found.site[is_derived & (targets == base)])
+        is_inner = ~np.isin(found.target, self.atoms.start)
+        is_doubtful |= ~is_derived & leads_on & (is_inner | np.isin(found.site, stepped))
+        is_doubtful &= np.isin(targets, targets[~is_doubtful & ~is_bound & (sources != targets)])
+        is_meant = ~is_bound & ~is_doubtful
         is_meant[is_meant] = ~is_out_of_scope(self._symbols, self._extents, found.where(is_meant))
         yield self._arcs(found.source, targets).where(is_meant)
 
@@ -166,6 +173,7 @@ def _references(
         found += [decoded_references(memory, symbols, extents), *judge.words(dynamic_sites)]
     sifted = judge.sift(References.join([*found, *([emitted.computed] if emitted else [])]), emitted)
     sifted = through_got(memory, extents, sifted, dynamic_sites)
+    sifted = out_of_padding(memory, symbols, extents, sifted)
     source = EdgeSource.RELOCATIONS if emitted else EdgeSource.DECODING
     return source, sifted, unwind_references(memory, symbols), emitted
 

@@ -26,6 +26,8 @@ GNU_REGION = re.compile(rb"^([^\s*]\S*) +%b +%b" % (HEX, HEX), re.MULTILINE)
 # An output section's name, or the wildcards of one of its patterns
 GNU_STATEMENT = re.compile(rb"^(\S+)|^ \*\((?!EXCLUDE_FILE)(.*)\)$", re.MULTILINE)
 GNU_SYMBOL = re.compile(rb"^ {16}%b {16}([\w.$]+)$" % HEX, re.MULTILINE)
+# A member that no file asked for. A long name takes a line of its own.
+GNU_FORCED = re.compile(rb"^\S.*\)\n? +\(([\w.$]+)\)$", re.MULTILINE)
 LLD_HEAD = re.compile(rb" *VMA +LMA +Size +Align +Out +In +Symbol\n")
 LLD_LINE = re.compile(rb"^ *([0-9a-f]{1,16}) +[0-9a-f]+ +([0-9a-f]{1,16}) +\d+ ( *)(.*)$", re.MULTILINE)
 ASSIGNED = re.compile(rb"[ (]([A-Za-z_][\w.$]*) = ")
@@ -51,6 +53,7 @@ class LinkMap(NamedTuple):
     discarded: tuple[Input, ...] = ()
     regions: tuple[Bounds, ...] = ()
     patterns: tuple[tuple[str, bool], ...] = ()  # the script's, for all files; each with whether it discards
+    forced: frozenset[bytes] = frozenset()  # the symbols for which `-u` or the script loaded a member
 
     def discards(self, section: str) -> bool:
         """Whether the first pattern that takes a section of this name stands under /DISCARD/."""
@@ -120,6 +123,7 @@ def _gnu_map(path: str, text: bytes) -> LinkMap:
             Bounds(as_text(name), int(at, 16), int(size, 16)) for name, at, size in GNU_REGION.findall(memory)
         ),
         tuple(_gnu_patterns(body)),
+        frozenset(GNU_FORCED.findall(before.partition(GNU_DISCARDED)[0])),
     )
 
 

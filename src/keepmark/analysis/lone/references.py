@@ -14,7 +14,7 @@ from keepmark.analysis.lone.relocations import Emitted
 from keepmark.analysis.lone.symbols import GOT, Role, SymbolTable
 from keepmark.graph.arrays import Ints, Mask, ranges
 from keepmark.objects.code import aarch64, arm, riscv
-from keepmark.objects.code.references import Basis, References, Runs
+from keepmark.objects.code.references import TINY, Basis, References, Runs
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.memory import THREAD_LOCAL, Memory, row_holding, signed
 from keepmark.objects.layout import read_layout
@@ -23,7 +23,7 @@ from keepmark.objects.traits import NO_ROW
 DECODED = (elf.EM_ARM, elf.EM_AARCH64, elf.EM_X86_64, elf.EM_RISCV)
 EF_ARM_BE8 = 0x00800000
 # Many chips have their flash at 0, where sizes, counts and baud rates all look like addresses.
-SMALL, SMALLEST_INNER, TINY = 1 << 20, 1 << 16, 0x40
+SMALL, SMALLEST_INNER = 1 << 20, 1 << 16
 ZERO_PAGE = 0x800
 POINTER_TABLES = (".init_array", ".fini_array", ".preinit_array", *GOT)
 WORDS_AT_ONCE = 1 << 20
@@ -137,6 +137,7 @@ class Judge:
         else:
             is_kept[rows] = self._are_addresses(found.where(rows))
 
+        is_kept |= (basis == Basis.STEPPED_FROM) & np.isin(found.site, found.site[is_kept])
         rows = np.flatnonzero((basis == Basis.OFFSET) | (basis == Basis.ACCESS))
         # A loop may start from an address just before its table, where nothing that it could mean lies.
         stands_alone = (basis[rows] == Basis.ACCESS) & ~_is_small(target[rows]) & (not memory.is_relocated)
@@ -204,6 +205,7 @@ class Judge:
         is_doubtful = is_word & (targets & (targets - 1) == 0) & ~is_alone
         is_likely &= ~is_doubtful & ((targets < 0) | (targets >= TINY))
         is_likely |= is_start & memory.where(numbers.source, *POINTER_TABLES)
+        is_likely |= is_code & np.append(extents.is_stub, False)[holder]  # A veneer holds no other number.
         # What is doubtful by itself counts in a structure that plainly holds pointers.
         has_pointers = np.isin(holder, holder[is_likely & is_start & is_word & (holder != NO_ROW)])
         in_function = np.append(extents.is_function, False)[holder]

@@ -50,9 +50,15 @@ def entry_point(memory: Memory) -> Ints:
 
 
 def find_roots(
-    memory: Memory, symbols: SymbolTable, extents: Extents, graph: ImageGraph, slots: dict[str, Ints]
+    memory: Memory,
+    symbols: SymbolTable,
+    extents: Extents,
+    graph: ImageGraph,
+    slots: dict[str, Ints],
+    forced: frozenset[bytes],
 ) -> dict[Root, Ints]:
-    """Vertices of the graph."""
+    """Vertices of the graph. `forced` has the names that a map shows the link itself to have asked for."""
+    rows = [row for row, name in enumerate(symbols.names if forced else ()) if name in forced]
     atoms, exports = graph.atoms, SymbolTable(memory, kind=elf.SHT_DYNSYM)
     called = memory.image.dynamic_values(DT_INIT, DT_FINI)
     is_secure_entry = symbols.strings.start_with(SECURE_ENTRY_PREFIX)
@@ -64,6 +70,7 @@ def find_roots(
             atoms.at(np.concatenate([np.array(called, np.uint64).astype(np.int64), *slots.values()])),
             np.flatnonzero(memory.where(atoms.start, ".init", ".fini")),
         ),
+        Root.COMMAND_LINE: graph.vertex_of[[row for row in rows if symbols.binding[row] != elf.STB_LOCAL]],
         Root.EXPORTED: np.append(atoms.at(exports.start[is_exported]), graph.vertex_of[is_secure_entry]),
         Root.NO_GC: np.flatnonzero(is_note),
         Root.VECTOR_TABLE: _vector_table(memory, symbols, extents, graph),

@@ -117,7 +117,7 @@ def _table_branch(f: Fields) -> Effect:
 
 
 def _exchange(f: Fields) -> Effect:
-    return choose(f.l, Effect(flow=Flow.CALL), Effect(Action.COPY, PC, f.m))
+    return choose(f.l, Effect(source=f.m, flow=Flow.CALL), Effect(Action.COPY, PC, f.m))
 
 
 COPROCESSOR: Forms = {

@@ -11,6 +11,7 @@ from keepmark.graph.arrays import Ints, Mask
 from keepmark.objects.elf.memory import THREAD_LOCAL
 
 USES_THREAD_POINTER = THREAD_LOCAL - 1  # as a target: the code adds the thread pointer to some register
+TINY = 0x40  # A number below this is taken for an address only if its use shows that it is one.
 
 
 class Runs(NamedTuple):
@@ -42,6 +43,7 @@ class Basis(IntEnum):
     GOT_OFFSET = 5  # Code uses it as an index, which may be into the global offset table.
     BRANCH = 6  # Code calls it or jumps to it.
     MODULE_OFFSET = 7  # Code may add it to the start of a library's block of thread-local variables.
+    STEPPED_FROM = 8  # Code moves on from it before the first access, as in `ldr r2, [r3, #4]!`.
 
 
 class References(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 
 from keepmark.graph.arrays import Ints, Mask, ranges
 from keepmark.objects.code.effects import NO_REGISTER, STACK, Action, Effect, Flow, Instructions
-from keepmark.objects.code.references import Basis, References, Runs
+from keepmark.objects.code.references import TINY, Basis, References, Runs
 from keepmark.objects.elf.memory import THREAD_LOCAL, Memory
 
 ANY_THREAD_POINTER = THREAD_LOCAL - (1 << 32)  # It may point a little before the variables.
@@ -55,12 +55,15 @@ def trace(
         none = np.zeros_like(at)
         tracer.follow(Values(at, code.effect.result[at], bases[kept[at]], none, none, none), tracer.use_base)
     tracer.follow(tracer.start(), tracer.use)
-    return References.join(tracer.found)
+    found = References.join(tracer.found)
+    is_read = np.isin(found.site, np.concatenate([found.site[:0], *tracer.read_in_place]))
+    return found.where((found.basis != Basis.STEPPED_FROM) | ~is_read)
 
 
 class _Tracer:
     def __init__(self, memory: Memory, runs: Runs, code: Instructions, convention: Convention) -> None:
         self.found: list[References] = []
+        self.read_in_place: list[Ints] = []  # the sites of addresses that are accessed with no offset
         self._memory, self._runs, self._convention = memory, runs, convention
         self._mask = -1 if memory.word_size == 8 else 0xFFFFFFFF
         self._address, self._run, self._is_conditional, self._effect = code
@@ -206,6 +209,11 @@ class _Tracer:
         self._report(made.where(is_derived & is_exact), Basis.ACCESS)
         self._report(made.where(is_derived & ~is_exact), Basis.OFFSET)
         self._report(made.where((action == Action.INDEX) & is_whole), Basis.GOT_OFFSET)
+        steps = is_derived & is_exact & (number > 0) & (effect.clobbers[at] >> values.register & 1 == 1)
+        self._report(values.where(steps), Basis.STEPPED_FROM)
+        self.read_in_place.append(values.site[(is_access & (number == 0)) | (action == Action.INDEX)])
+        goes_there = (self._flow[at] != Flow.ON) & ~is_access & is_whole & (number == 0)
+        self._report(values.where(goes_there & (value > 0) & (value < TINY)), Basis.BRANCH)
 
         grows = (action == Action.ADD_PART) & ~is_whole & (values.parts < MOST_PARTS)
         # Whole addresses are many and seldom matter once spilt, so only parts and offsets go to the stack.

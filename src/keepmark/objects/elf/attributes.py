@@ -11,6 +11,7 @@ from keepmark.objects.intermediate import named_sections
 ABI, CPU, FPU = "ABI", "CPU", "FPU"
 
 TAG_CPU_ARCH, TAG_CPU_ARCH_PROFILE, TAG_FP_ARCH, TAG_ABI_VFP_ARGS, TAG_COMPATIBILITY = 6, 7, 10, 28, 32
+TAG_MVE_ARCH = 48
 ARM_ARCHITECTURES = (
     "v3 v4 v4T v5T v5TE v5TEJ v6 v6KZ v6T2 v6K v7 v6-M v6-M v7E-M v8-A v8-R v8-M.base v8-M.main"
 )
@@ -45,6 +46,12 @@ def read_attributes(contents: Contents) -> dict[str, str]:
             FPU: "an FPU" if tags.get(TAG_FP_ARCH) else "no FPU",
         }
     return {}
+
+
+def may_use_fp_registers(contents: Contents) -> bool:
+    """Of an Arm image. MVE uses them even with no FPU, and with no attributes nothing rules them out."""
+    tags = dict(_arm_tags(_section(contents, b".ARM.attributes"), read_header(contents).target.order))
+    return not tags or bool(tags.get(TAG_FP_ARCH) or tags.get(TAG_MVE_ARCH))
 
 
 def _section(contents: Contents, name: bytes) -> bytes:
