@@ -142,3 +142,12 @@ def test_an_alias_chooses_the_function_behind_it(project, run):
     )
     run("attrs z.ll --function work --enable-feature avx2,fma -o z.ll")
     assert run("attrs z.ll").stdout == 'z.work  function  "target-features"="+avx2,+fma"\n'
+
+
+@pytest.mark.parametrize(
+    "edit", ["function allocsize(0)", "param:0 returned", "param:0 sret(i64)", "param:0 immarg"]
+)
+def test_an_attribute_that_does_not_fit_the_signature_is_refused(run, edit):
+    place, attribute = edit.split()
+    done = run(f"attrs a.ll --function dsp::fft --on {place} --add '{attribute}' -o b.ll", status=2)
+    assert attribute.partition("(")[0] in done.stderr

@@ -144,3 +144,19 @@ def test_lowering_casts_a_runtime_function_that_has_another_type(project):
     define void @f(i8* %x) { call void @llvm.objc.release(i8* %x) ret void }"""
     lowered = project.run("keepmark ir opt - --passes arc-lower -o -", stdin=text).stdout
     assert "objc_release" in project.run("llc-14", stdin=lowered).stdout
+
+
+@pytest.mark.parametrize(
+    ("triple", "is_returned"), [("arm64-apple-macosx", True), ("x86_64-linux-gnu", False)]
+)
+def test_gnusteps_retain_may_return_a_copy(parse, triple, is_returned):
+    module = parse(f"""
+        target triple = "{triple}"
+        declare ptr @llvm.objc.retain(ptr returned)
+        define ptr @f(ptr %block) {{
+          %kept = call ptr @llvm.objc.retain(ptr %block)
+          ret ptr %kept
+        }}
+    """)
+    ir.run_passes(module, ir.parse_passes("arc-lower"))
+    assert ("returned" in module.text()) == is_returned

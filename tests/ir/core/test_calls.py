@@ -348,9 +348,13 @@ def test_a_wrapper_keeps_what_callers_count_on(project):
         void (*volatile address)(void) = far;
         int main(void) { return !known(3) + (unsigned long)address % 256; }
     """
-    program = Program(project, source, RAW)
+    program = Program(project, source, f"{RAW} -fzero-call-used-regs=used")
     known, far = program.module.wrap_all(["known", "far"])
-    assert "alwaysinline" in known.attributes and far.alignment == 256
+    assert (
+        "alwaysinline" in known.attributes
+        and far.alignment == 256
+        and "zero-call-used-regs" in far.attributes
+    )
     program.run()
     with pytest.raises(ir.IRError, match="asks for its caller's address"):
         program.module.wrap("caller")

@@ -148,12 +148,33 @@ def _edit(rows: list[Row], arguments: argparse.Namespace) -> None:
     for owner, place, attributes in rows:
         case = (place, attributes.frozen, attributes._type, attributes._has_code)
         try:
+            before = attributes.frozen
             if (after := outcomes.get(case)) is None:
                 outcomes[case] = _apply(attributes, arguments)
             else:
                 attributes.frozen = after
+            if attributes.frozen is not before and isinstance(owner, ir.Function):
+                _check_against_signature(owner, place, attributes.frozen.without(*before))
         except ir.IRError as error:
             raise ir.IRError(f"cannot edit {owner.ref}: {error}") from None
+
+
+def _check_against_signature(function: ir.Function, place: str, added: ir.AttributeSet) -> None:
+    if not any(key in added for key in ("allocsize", "returned", "sret", "immarg")) or place.startswith(
+        "calls"
+    ):
+        return
+    types = [each.type for each in function.parameters]
+    for index in re.findall("[0-9]{1,9}", str(added.get("allocsize", ""))):
+        if not re.fullmatch("i[0-9]+", "".join(types[int(index) : int(index) + 1])):
+            raise ir.IRError(f"allocsize names parameter {index}, which is no integer parameter")
+    own = int(place.partition(":")[2] or 0)
+    if "returned" in added and types[own] != function.return_type:
+        raise ir.IRError(f"returned is for a parameter of the result's type, {function.return_type}")
+    if "sret" in added and (function.return_type != "void" or own > 1):
+        raise ir.IRError("sret is for the first or second parameter of a function that returns void")
+    if "immarg" in added and not function.name.startswith("llvm."):
+        raise ir.IRError("immarg is only for intrinsics")
 
 
 def _apply(attributes: ir.Attributes, arguments: argparse.Namespace) -> ir.AttributeSet:

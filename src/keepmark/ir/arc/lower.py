@@ -81,7 +81,10 @@ class _Runtime:
         if isinstance(target, Function) and is_strong and name in _BOUND_EARLY:
             target.attributes["nonlazybind"] = True
         callee = cast(target.ref, target.pointer_type, declared.pointer_type)
-        return Constant(callee), intrinsic.forwards and "returned" in declared.parameters[0].attributes
+        # GNUstep's objc_retain copies a block that is on the stack, and returns the copy.
+        may_copy = name == "objc_retain" and module.triple and "-apple" not in module.triple
+        is_returned = intrinsic.forwards and "returned" in declared.parameters[0].attributes
+        return Constant(callee), is_returned and not may_copy
 
     def _declare(self, name: str, declared: Function) -> Function:
         function = self._module.declare(name, declared.return_type, [p.type for p in declared.parameters])

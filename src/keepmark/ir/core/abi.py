@@ -18,7 +18,8 @@ _FOR_CODE_GENERATION = re.compile(
     r"|uwtable|frame-pointer|noredzone|noimplicitfloat|null_pointer_is_valid|probe-stack|stackrealign"
     r"|no-builtin.*|shadowcallstack|fn_ret_thunk_extern|ptrauth-.*|aarch64_.*"
     r"|branch-target-enforcement|branch-protection-.*|sign-return-address.*|guarded-control-stack"
-    r"|patchable-function-prefix"
+    r"|patchable-function-prefix|zero-call-used-regs|split-stack|indirect-tls-seg-refs"
+    r"|speculative_load_hardening|ssp(?:strong|req)?|stack-protector-buffer-size"
 )
 # These change how a function is entered and left, or which registers it keeps, as a calling convention does.
 _CONVENTION = re.compile(
