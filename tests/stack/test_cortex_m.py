@@ -110,3 +110,14 @@ def test_a_secure_entry_function_runs_on_the_main_stack(project):
     entry = row(stacks, "__acle_se_sign")
     assert entry.bounded and entry.worst > 2000
     assert stacks.one_interrupt.worst == 2 * entry.worst + 76 and not stacks.all_nested.bounded
+
+
+def test_a_call_of_non_secure_code_saves_the_fpu_in_its_frame(project):
+    source = """typedef void __attribute__((cmse_nonsecure_call)) Other(void);
+        void reset(void) { (*(Other **)0x200004)(); for (;;); }"""
+    (reset,) = (
+        built(project, source, "-mcpu=cortex-m33 -mcmse -u __gnu_cmse_nonsecure_call -lgcc")
+        .stack("reset")
+        .rows
+    )
+    assert [each.reason for each in reset.unbounded] == ["indirect-call"] and reset.worst == 8 + 32 + 136 + 8

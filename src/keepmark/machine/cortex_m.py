@@ -50,6 +50,8 @@ class CortexM(Processor):
         first, second = (int.from_bytes(code[at : at + 2], "little") for at in (0, 2))
         if first & 0xF800 == 0xF000 and second & 0xD000 == 0xC000:
             return None  # Armv8.1-M's loop instructions, which SLEIGH takes for BLX
+        if first & 0xFFA0 == 0xEC20 and second & 0xFF7F == 0x0A00:
+            return 4, []  # VLSTM and VLLDM keep the FPU's state in room that the code has already made.
         found = self.lifter.lift(code, address)
         is_read, is_write = first == 0xF3EF, first & 0xFFF0 == 0xF380
         if not (is_read or is_write) or second & 0xF000 != 0x8000 or second & 0xFF < min(SPECIAL):

@@ -70,6 +70,11 @@ class Code:
         section = self.firmware.section_at(location & ~1)
         return bool(section and section.is_code) and not self.variable_at(location & ~1)
 
+    def calls_non_secure(self, site: int) -> bool:
+        """Whether the instruction is Armv8-M's BLXNS."""
+        encoding = int.from_bytes(self.firmware.read(site & ~1, 2), "little")
+        return self.processor.name == "Cortex-M" and encoding & 0xFF87 == 0x4784
+
     def variable_at(self, address: int) -> Symbol | None:
         symbol = self.firmware.symbol_at(address)
         return symbol if symbol and not symbol.is_function else None

@@ -26,6 +26,7 @@ MOST_DEPTHS = 12  # at one instruction; past this, a loop is taken to be growing
 MOST_VISITS = 4  # of blocks, for each byte of a function; so the time is linear in the size of the code
 LARGEST_HELPER = 256  # bytes
 STACK_ARGUMENTS = 8  # how many words of them are followed
+SECURE_RETURN = 8  # bytes that BLXNS pushes: the return address and a part of the status
 OUTLINED = "OUTLINED_FUNCTION_"  # LLVM's MachineOutliner makes these, and they use their callers' registers.
 # Source: `special_function_p` in GCC, which also knows them by name.
 RETURN_TWICE = ("setjmp", "sigsetjmp", "savectx", "vfork", "getcontext")
@@ -494,6 +495,8 @@ class _Walk:
             if offset + at >= 0 or offset + at in state.slots:
                 name = self._block.number, site, "at", at
                 arguments[at] = self._effects.slot(state, offset + at, word, name)
+        if self._code.calls_non_secure(site):
+            self.frame.peak = max(self.frame.peak, self._depth(offset) + SECURE_RETURN)
         told = {key: each for key, each in arguments.items() if _tells(each) or isinstance(target, Term)}
         site = self._block.origin - 1 if self._block.origin in self._helped else site
         self._block.calls.append(Call(site, self._depth(offset), target, told, state.facts))
