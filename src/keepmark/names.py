@@ -95,7 +95,8 @@ def as_called(symbol: str) -> str:
         r"__(\w+?)_(?:chk(?:_warn)?|2)",
         r"__(\w+)ieee128",
         r"__(\w+?)_time64(?:_r)?",
-        r"__(getdelim|sysv_signal|gnu_basename)",
+        r"__(getdelim|sysv_signal|gnu_basename|sigsetjmp)",
+        r"_(setjmp)",
         r"__([fl]?)x(stat(?:at)?|mknod(?:at)?)(?:64)?",
         r"_{0,3}(" + LARGE_FILE_FUNCTIONS + r")64(_r|v2)?",
     )

@@ -282,3 +282,41 @@ def test_a_header_that_the_build_changes_after_its_link(project):
     project.write({"Makefile": makefile, "app.c": f'#include "count.h"\n{STAMP}{MAIN}', "count.h": ""})
     assert errors(project) == set()
     assert errors(project, "app") == {("incomplete", "app")}
+
+
+def test_what_make_looks_at_decides_whether_a_stale_image_is_part_of_the_build(project, tmp_path):
+    rules = f"all: app\napp: app.c\n\t{LINK} app.c util.c -o $@\ntest: test.c\n\t{LINK} $< -o $@\n"
+    sources = {"app.c": MAIN, "util.c": "", "test.c": f'#include "test.h"\n{MAIN}', "test.h": ""}
+    check(project.write({"Makefile": rules} | sources), "-- make all test", status=0)
+    assert check(edit(project, {"test.h": "int n;"}), status=0)["left_behind"] == ["test"]
+    assert errors(edit(project, {"util.c": STAMP})) == {("incomplete", "app")}
+
+
+def test_an_image_outside_the_builds_folder_is_found_with_an_empty_cache(project, tmp_path):
+    rules = f"{FLAGS}all: ../app tool\n../app: app.c\n\t{LINK} $< -o $@\n"
+    project.write({"src/Makefile": rules, "src/app.c": STAMP + MAIN, "src/tool.c": MAIN})
+    for cache in "ab":
+        project.run("keepmark check -- make -C src", 1, env={"KEEPMARK_CACHE_DIR": str(tmp_path / cache)})
+
+
+def test_a_program_that_was_cleaned_and_dropped_fails_no_build(project):
+    assert errors(project.write(LOSING | {"Makefile": FLAGS + "all: app tool"})) == {("unreferenced", "app")}
+    (project.path / "app").unlink()
+    assert errors(edit(project, {"Makefile": FLAGS + "all: tool"})) == set()
+
+
+def test_one_stale_object_beside_a_fresh_one(project):
+    files = {
+        "Makefile": "app: app.o b.o",
+        "app.c": f'#include "h.h"\n{MAIN}',
+        "b.c": '#include "h.h"',
+        "h.h": "",
+    }
+    check(project.write(files), status=0)
+    edit(project, {"h.h": "extern int n;", "app.c": files["app.c"]})
+    time.sleep(0.02)
+    assert errors(project) == {("incomplete", "app")}
+
+
+def test_ldd_lists_no_library_of_keepmarks(project):
+    assert "keepmark" not in project.run("keepmark run -- sh -c 'ldd /bin/sh'").stdout

@@ -151,3 +151,17 @@ def test_an_attribute_that_does_not_fit_the_signature_is_refused(run, edit):
     place, attribute = edit.split()
     done = run(f"attrs a.ll --function dsp::fft --on {place} --add '{attribute}' -o b.ll", status=2)
     assert attribute.partition("(")[0] in done.stderr
+
+
+def test_a_feature_may_not_part_a_caller_from_a_callee_that_returns_a_wide_vector(project, run):
+    source = (
+        "typedef float V __attribute__((vector_size(32))); V f(void) { return (V){1}; } void g(void) { f(); }"
+    )
+    project.write({"v.c": source}).run("clang-22 -w -S -emit-llvm v.c")
+    assert "wide vector" in run("attrs v.ll --function g --enable-feature avx2 -o b.ll", status=2).stderr
+    run("attrs v.ll --enable-feature avx2 -o b.ll")
+
+
+def test_an_immediate_in_assembly_keeps_its_name(project, run):
+    project.write({"s.ll": 'module asm "movl $stack+64, %esp"\n@stack = global [64 x i8] zeroinitializer'})
+    assert "@stack = global" in run("opt s.ll --passes internalize,global-dce -o -").stdout

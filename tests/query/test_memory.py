@@ -132,7 +132,7 @@ def test_growth_is_limited_with_or_without_a_record(plain, old, new, region):
     old, new = keepmark.open(plain.path / old), keepmark.open(plain.path / new)
     found = old.diff(new, max_growth={region: 999})
     assert found.exceeded == [(region, 1000, 999)]
-    assert found.changed == [("table", 200, 1200)]
+    assert [(each.name, each.old, each.new) for each in found.changed] == [("table", 200, 1200)]
 
 
 def test_a_region_that_one_side_lacks_is_unknown(plain, project):

@@ -146,7 +146,7 @@ def _built(command: list[str]) -> _Checked:
         noted = journal.read(folder)
         build.add_links(noted.records, noted.unrecorded, has_failed=bool(status))
         if not status and parse(command).tool is Tool.OTHER:
-            build.add_untouched(command, noted.units)
+            build.add_untouched(command, noted.units, noted.looked_at)
     images, remainder = build.images, build.coverage.remainder
     if not (status or images or remainder or noted.units):
         raise KeepmarkError("the command compiled and linked nothing; clean the build, or name its image")

@@ -29,8 +29,8 @@ def _in_its_terms(folder: Path, archive: str) -> str | None:
         return f"in meson.build, put the library `{target}` in `link_whole:`, in place of `link_with:`"
     if system == "CMake":
         return (
-            f"in CMake, link it as `$<LINK_LIBRARY:WHOLE_ARCHIVE,{target}>`, "
-            f"or make it an object library: `add_library({target} OBJECT ...)`"
+            f"in CMake, write `$<LINK_LIBRARY:WHOLE_ARCHIVE,{target}>` wherever `target_link_libraries` "
+            f"names it, or add `$<TARGET_OBJECTS:{target}>` to the program's sources"
         )
     return None
 

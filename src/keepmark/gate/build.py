@@ -9,7 +9,7 @@ import re
 import shlex
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -35,6 +35,7 @@ from keepmark.record.locate import StaleRecordError, describes, open_record
 from keepmark.record.reader import Record
 
 FOLDER_OPTIONS = ("-C", "--directory", "--build")  # of make, ninja, meson and cmake
+RAW_IMAGES = (".bin", ".hex", ".ihex", ".srec", ".s19", ".mot", ".uf2", ".dfu", ".img", ".rom")
 SOURCE_NAME = re.compile(rb"\0([\w.+-]+\.(?:c|cc|cpp|cxx))(?=\0)")
 
 
@@ -56,6 +57,7 @@ class Build:
         self._spare: list[Record] = []  # of links whose records the build deleted or replaced
         self._homes: set[str] = set()
         self._linked: set[Record] = set()
+        self._wanted: set[str] | None = None  # the images that the build's goal depends on, if that is known
 
     @property
     def images(self) -> list[LinkedImage]:
@@ -104,8 +106,11 @@ class Build:
             self._records[key] = record
             self.coverage.checked(key)
 
-    def add_untouched(self, command: Sequence[str], units: Iterable[Unit]) -> None:
-        """`units` are what the command compiled."""
+    def add_untouched(
+        self, command: Sequence[str], units: Iterable[Unit], looked_at: Collection[str]
+    ) -> None:
+        """`units` are what the command compiled, and `looked_at` is as the journal has it."""
+        self._wanted = {os.path.realpath(each) for each in looked_at if each} if looked_at else None
         compiled = {os.path.normpath(os.path.join(each.directory, each.source)) for each in units}
         folders = build_folders(command)
         paths = list(files_under([*folders, *_remembered(folders, self._homes)]))
@@ -115,8 +120,9 @@ class Build:
             )
             fix = "Run the check in the build's own folder, or name the images."
             self.coverage.expect(MOST_FILES, unchecked(folders[0], message, fix))
+        paths += sorted({each + SUFFIX for each in map(os.path.relpath, self._wanted or ())} - set(paths))
         recorded = {path.removesuffix(SUFFIX) for path in paths if path.endswith(SUFFIX)}
-        stems = {os.path.splitext(path)[0] for path in paths if path.removesuffix(SUFFIX) not in recorded}
+        stems = {os.path.splitext(path)[0] for path in paths if path.endswith(RAW_IMAGES)}
         for path in (each for each in paths if each.endswith(SUFFIX) and not each.endswith(LAST_GOOD)):
             image = path.removesuffix(SUFFIX)
             if not (os.path.realpath(image) in self._records or is_build_tool(image) or os.path.islink(path)):
@@ -138,16 +144,17 @@ class Build:
         freshness = Freshness(record)
         if freshness.is_kept_copy or not _is_of_this_project(record):
             return
+        is_wanted = None if self._wanted is None else os.path.realpath(image) in self._wanted
         if not os.path.isfile(image):
             # make deletes an `.elf` that it made only to convert. `make clean` deletes what came of it too.
             if (
-                (freshness.is_intermediate or has_converted_copy)
+                (freshness.is_intermediate or has_converted_copy or is_wanted)
                 and freshness.has_sources
                 and not record.failure
             ):
                 self._records[os.path.realpath(image)] = record
         elif describes(record, image) and (
-            reason := cargo.why_superseded(image) or freshness.why_left_behind(compiled)
+            reason := cargo.why_superseded(image) or freshness.why_left_behind(compiled, is_wanted)
         ):
             self.left_behind[image] = reason
             self._spare.append(record)

@@ -41,7 +41,10 @@ def _fingerprints(image: Path) -> Path | None:
 
 
 def _target(image: Path) -> str | None:
-    """Such as `bin-app` or `test-bin-app`: a program and its unit tests have one name, and differ in this."""
+    """Such as `bin-app` or `test-bin-app`: a program and its unit tests have one name, and differ in this.
+
+    The package comes first, since each of a workspace's may have a test of one name.
+    """
     folder, found = _fingerprints(image), HASHED.fullmatch(image.name)
     described = folder.glob(f"*-{found[2]}/*.json") if folder and found else ()
-    return next((each.stem for each in described), None)
+    return next((f"{each.parent.name.rpartition('-')[0]}/{each.stem}" for each in described), None)

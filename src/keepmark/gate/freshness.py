@@ -97,11 +97,12 @@ class Freshness:
             return f"and {os.path.relpath(rebuilt.path)} were made again without keepmark"
         return "was linked again without keepmark" if self._is_relinked else None
 
-    def why_left_behind(self, compiled: Collection[str]) -> str | None:
+    def why_left_behind(self, compiled: Collection[str], is_wanted: bool | None) -> str | None:
         """Of an image that a build has just left alone: what shows that the build no longer makes it.
 
-        `compiled` has the sources that this build compiled. A changed object shows nothing, since two targets
-        may write one in turn.
+        `compiled` has the sources that this build compiled. `is_wanted` says whether make or Ninja took it to
+        be part of their goal, if that is known. A changed object shows nothing, since two targets may write
+        one in turn.
         """
         image = self._record.image_path
         if self._is_rewritten or not os.path.exists(image):
@@ -114,6 +115,11 @@ class Freshness:
             str(PurePath(image).with_name(PurePath(self._inputs.image).name)), objects
         ):
             return "the build's rules no longer name it"
+        if is_wanted:
+            return None
+        edited = (each.path for each in self._changed(is_text=True) if not each.is_generated)
+        if is_wanted is False and (source := next(edited, None)):
+            return f"{os.path.relpath(source)} has changed, and the build's goal does not depend on it"
         # A Makefile that finds its sources by a wildcard does not link again when just one of them goes.
         written = [each.path for each in direct if each.is_text and each.is_generated is False]
         gone = [each for each in written if not os.path.exists(each)]

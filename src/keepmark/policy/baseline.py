@@ -27,7 +27,8 @@ NEVER_KNOWN = frozenset(
     {"incomplete", "link-failed", "region-overflow", "undefined-symbol", "duplicate-symbol"}
 )
 LOSSES = frozenset(Cause)
-CARGO_HASH = re.compile(r"-[0-9a-f]{16}(?=(\.\w+)?$)")  # It changes with a version or an option.
+# What changes in an image's name with each release: Cargo's hash, and a shared library's version
+RELEASE = re.compile(r"-[0-9a-f]{16}(?=(\.\w+)?$)|(?<=\.so)(\.\d+)+$|(\.\d+)+(?=\.dylib$)")
 
 
 class Identity(NamedTuple):
@@ -109,7 +110,7 @@ def _identity(finding: Finding, top: str) -> Identity:
     # A forbidden function's place is that of its nearest caller, and `users` has all of those.
     file = None if finding.users else finding.file
     image, file = (
-        CARGO_HASH.sub("", relative_path(each, top)) if each else "" for each in (finding.image, file)
+        RELEASE.sub("", relative_path(each, top)) if each else "" for each in (finding.image, file)
     )
     name = _unnumbered(finding) if _is_made_by_macro(finding) else finding.name
     return Identity(image, file, name, str(finding.code), str(finding.severity))

@@ -75,6 +75,9 @@ def stamp_inputs(
             with suppress(OSError):
                 is_newer = os.stat(path).st_mtime >= (started or 0)
                 stamps[path] = InputStamp(path, digest, is_text, is_direct, is_newer if started else None)
+        elif digest and (known := stamps.get(path)) and known.digest != digest and not known.is_generated:
+            # Two objects saw different texts of a header. The stale one counts.
+            stamps[path] = known if known.digest != digest_of(path) else known._replace(digest=digest)
 
     for row in sorted(set(range(len(files))).difference(system_files)):
         is_loose, mains = files[row].member is None, [each.source for each in units.get(row, ())]

@@ -94,6 +94,8 @@ def run_build(argv: Sequence[str], command: Command, settings: Settings, scratch
     if folder:
         with harmless(argv[0]):
             patches.accept_all(folder)
+        with suppress(OSError), open(f"{folder}/looked-at", "rb") as stream:  # as in interposer.c
+            journal.note_looked_at(list(map(os.fsdecode, set(stream.read().splitlines()))))
     return status
 
 

@@ -51,6 +51,7 @@ static const char *const signatures[] = {SIGNATURES, NULL};
 
 static char build_entry[PATH_MAX + 32], python[PATH_MAX + 32], script[PATH_MAX + 32];
 static const char *library = "";
+static char looked_at[PATH_MAX + 32]; /* empty unless this process is make or Ninja */
 
 static size_t count(Words words) {
     size_t length = 0;
@@ -168,7 +169,8 @@ static int start_step(const Request *request, const char *file, Words argv, Word
 }
 
 static int start(Request request, const char *file, Words argv, Words environment) {
-    int is_building = !access(script, R_OK);
+    /* `ldd` would list this library among a program's own, and a build may bundle what it lists. */
+    int is_building = !access(script, R_OK) && !lookup(environment, "LD_TRACE_LOADED_OBJECTS=");
     if (!*script || (is_building && lookup(environment, STEP)))
         return really_start(&request, request.searches, file, argv, environment);
 
@@ -211,7 +213,55 @@ int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t 
     return start((Request){1, 1, pid, actions, attributes}, file, argv, envp);
 }
 
+static void note_line(const char *folder, const char *path) {
+    char line[2 * PATH_MAX + 4];
+    int size = sprintf(line, "%s%s%s\n", folder, *folder ? "/" : "", path);
+    int file = open(looked_at, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    write(file, line, size);
+    close(file);
+}
+
+/* make and Ninja ask for the time of each file that their goal depends on, and of no other. That tells the gate
+ * whether an image that they left alone belongs to the build. An empty line shows that this hook works. */
+static void note_look(const char *path) {
+    static int has_begun;
+    char record[PATH_MAX + 16], folder[PATH_MAX] = "";
+    int earlier = errno;
+    if (!*looked_at || strlen(path) >= PATH_MAX) return;
+    if (!has_begun) has_begun = 1, note_line("", "");
+    strcpy(stpcpy(record, path), ".keepmark");
+    if (!access(record, F_OK) && (*path == '/' || getcwd(folder, sizeof folder))) note_line(folder, path);
+    errno = earlier;
+}
+
 #ifdef __GLIBC__
+/* A program that was built before glibc 2.33 calls __xstat, which dlsym does not find in a later glibc. */
+#define HOOK_OLD_STAT(name)                                             \
+    int __x##name(int version, const char *path, struct name *status) { \
+        static int (*old)(int, const char *, struct name *);            \
+        static int (*real)(const char *, struct name *);                \
+        if (!old && !real && !(old = dlsym(RTLD_NEXT, "__x" #name))) {  \
+            dlerror();                                                  \
+            real = dlsym(RTLD_NEXT, #name);                             \
+        }                                                               \
+        note_look(path);                                                \
+        return old ? old(version, path, status) : real(path, status);   \
+    }
+HOOK_OLD_STAT(stat)
+HOOK_OLD_STAT(stat64)
+
+#if __GLIBC_PREREQ(2, 33)
+#define HOOK_STAT(name)                               \
+    int name(const char *path, struct name *status) { \
+        static __typeof__(name) *real;                \
+        if (!real) real = dlsym(RTLD_NEXT, #name);    \
+        note_look(path);                              \
+        return real(path, status);                    \
+    }
+HOOK_STAT(stat)
+HOOK_STAT(stat64)
+#endif
+
 typedef struct {
     int number, arguments, size;
 } Header;
@@ -361,6 +411,11 @@ __attribute__((constructor)) static void begin(int argc, char **argv) {
     strcpy(stpcpy(python, folder), "/python");
     strcpy(stpcpy(script, folder), "/step.py");
 #ifdef __GLIBC__
+    static const char *const builders[] = {"make", "gmake", "ninja", NULL};
+    /* CMake runs `ninja -t restat`, which looks at everything. */
+    int is_builder = argc > 0 && is_among(argv[0], builders);
+    for (int n = 1; n < argc; n++) is_builder &= !!strcmp(argv[n], "-t");
+    if (is_builder && !access(script, R_OK)) strcpy(stpcpy(looked_at, folder), "/looked-at");
     if (argc > HOST_WORDS + PYTHON_WORDS + 1 && !strcmp(argv[HOST_WORDS - 1], HOST_NAME)) be_step(folder, argv + HOST_WORDS);
     /* A tool started in a way that no hook sees, by execl or by a static program, hands itself over here.
      * For a script the kernel's name is not the interpreter's, whose arguments these are. */

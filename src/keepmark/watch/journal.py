@@ -18,6 +18,8 @@ class Journal(NamedTuple):
     units: list[Unit]
     records: list[tuple[str, str]]  # the absolute path of each, and that of a copy in the journal
     unrecorded: dict[str, str]  # by the absolute path of its output: why a link left no record
+    # The recorded images that make or Ninja asked about, and "" if either was seen to ask about anything
+    looked_at: set[str]
 
 
 @contextmanager
@@ -62,14 +64,19 @@ def note_unrecorded(output: str, reason: str) -> None:
     _note({"unrecorded": {os.path.abspath(output): reason}})
 
 
+def note_looked_at(paths: list[str]) -> None:
+    _note({"looked_at": paths})
+
+
 def read(folder: str) -> Journal:
     """All that was noted, oldest first."""
-    journal = Journal([], [], {})
+    journal = Journal([], [], {}, set())
     for name in sorted(name for name in os.listdir(folder) if name.endswith(".json")):
         with open(os.path.join(folder, name), "rb") as stream:
             note = json.load(stream)
         journal.units.extend(map(UNIT.decode, note.get("units", ())))
         journal.records.extend(map(tuple, note.get("records", ())))
+        journal.looked_at.update(note.get("looked_at", ()))
         journal.unrecorded.update(note.get("unrecorded", {}))
     return journal
 

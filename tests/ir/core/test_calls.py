@@ -513,3 +513,23 @@ def test_a_wrapped_call_still_heeds_the_rounding_mode(project):
     before = program.run("-O2 -Wl,--no-as-needed -lm")
     program.module.wrap("sqrt")
     assert program.run("-O2 -Wl,--no-as-needed -lm") == before
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "name", "reason"),
+    [
+        ('__attribute__((naked)) void f(void) { asm("ret"); }', "", "f", "naked"),
+        ("int _setjmp(void *); int f(void *p) { return _setjmp(p); }", "-ffreestanding", "_setjmp", "twice"),
+        ("int f(_Complex double a) { return a / a; }", "--target=i686-linux", "__divdc3", "another way"),
+    ],
+)
+def test_a_call_that_needs_its_callers_frame_is_not_wrapped(project, source, options, name, reason):
+    with pytest.raises(ir.IRError, match=reason):
+        Program(project, source, options, 14).module.wrap(name)
+
+
+def test_a_method_of_unknown_type_keeps_its_slot(project):
+    source = "struct S; struct A { virtual S f(int); }; struct B : A { virtual void g(); }; void B::g() {}"
+    module = Program(project, source, suffix="cpp").module
+    module.wrap("_ZN1A1fEi")
+    assert "_ZN1A1fEi" in module.variables["_ZTV1B"].references()

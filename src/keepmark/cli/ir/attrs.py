@@ -9,6 +9,7 @@ examples:
 import argparse
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from keepmark import ir
@@ -73,10 +74,31 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.on and not rows:
         raise common.NoMatchError(f"none of the chosen functions has the place {arguments.on}")
     if is_editing:
-        _edit(rows, arguments)
+        with _keeping_vector_calls(module, arguments):
+            _edit(rows, arguments)
     if not common.save(module, arguments):
         _list(module, rows, arguments)
     return 0
+
+
+@contextmanager
+def _keeping_vector_calls(module: ir.Module, arguments: argparse.Namespace) -> Iterator[None]:
+    changes = (
+        arguments.enable_feature,
+        arguments.disable_feature,
+        arguments.remove_feature,
+        arguments.remove,
+    )
+    if not (any(changes) or any(map(_is_for_back_end, arguments.add))):
+        yield
+        return
+    from keepmark.ir.core.callees import vector_mismatches
+
+    before = vector_mismatches(module)
+    yield
+    if pairs := sorted((caller.ref, callee.ref) for caller, callee in vector_mismatches(module) - before):
+        caller, callee = pairs[0]
+        raise ir.IRError(f"{caller} and {callee} would pass a wide vector in different ways: edit both alike")
 
 
 def _owners(

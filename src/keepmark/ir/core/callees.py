@@ -242,6 +242,24 @@ def _passing(module: BaseModule, attributes: Attributes) -> dict[str, object]:
     return passing
 
 
+def vector_mismatches(module: BaseModule) -> set[tuple[Function, Function]]:
+    """The callers and callees that pass a wide vector on x86, and that are made for different CPUs."""
+    if not re.match(r"x86_64|i[3-6]86", module.triple or ""):
+        return set()
+    functions = module.functions.values()
+    wide = {
+        each.name: each for each in functions if "<" in each.value_type and not each.name.startswith("llvm.")
+    }
+    wide = {name: each for name, each in wide.items() if _passes_wide_vectors(module, each)}
+
+    def cpu(function: Function) -> object:
+        return function.attributes.get("target-cpu"), {each for each in _features(function) if "avx" in each}
+
+    uses = find_uses(module, wide) if wide else {}
+    pairs = ((site.function, wide[name]) for name, each in uses.items() for site in each.calls)
+    return {(caller, callee) for caller, callee in pairs if cpu(caller) != cpu(callee)}
+
+
 def _features(function: Function) -> set[str]:
     return {name for name, is_on in function.attributes.features.items() if is_on}
 
@@ -251,8 +269,14 @@ def _passes_wide_vectors(module: BaseModule, function: Function) -> bool:
     return any(Sizes(module, module.data_layout).of(each) > _WIDEST_PLAIN_VECTOR for each in vectors)
 
 
+def returns_twice(function: Function) -> bool:
+    """With `-ffreestanding`, older clangs do not say so. The names are those that GCC knows."""
+    is_known = function.name.lstrip("_") in ("setjmp", "sigsetjmp", "savectx", "vfork", "getcontext")
+    return is_known or "returns_twice" in function.attributes
+
+
 def _check_returning(old: Function, new: Function) -> None:
-    if "returns_twice" in old.attributes and "returns_twice" not in new.attributes:
+    if returns_twice(old) and not returns_twice(new):
         raise _refusal(old, new, f"{old.ref} returns twice, which works only in its caller's own frame")
     is_known = new.is_definition or "noreturn" in new.attributes
     if "noreturn" in old.attributes and (_can_return(new) if new.is_definition else not is_known):

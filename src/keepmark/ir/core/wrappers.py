@@ -15,7 +15,7 @@ from keepmark.ir.core.abi import (
     type_ids,
 )
 from keepmark.ir.core.base import BaseModule
-from keepmark.ir.core.callees import Uses, find_uses, forget_old_callee
+from keepmark.ir.core.callees import Uses, find_uses, forget_old_callee, returns_twice
 from keepmark.ir.core.function import Function
 from keepmark.ir.errors import IRError
 from keepmark.ir.syntax.lexer import quote_name
@@ -83,7 +83,9 @@ def _obstacle(module: BaseModule, function: Function, uses: Uses) -> str | None:
     in_memory = {key for each in function.parameters for key in each.attributes if key in IN_MEMORY}
     if function.name.startswith("llvm."):
         return "it is an intrinsic"
-    if "returns_twice" in attributes:
+    if "naked" in attributes:
+        return "it is naked, so its assembly may work on its caller's frame and registers"
+    if returns_twice(function):
         return "it returns twice, which works only in its caller's own frame"
     if _asks_for_caller(function):
         return "it asks for its caller's address, and would get the wrapper's; add code to it with a Builder"
@@ -100,6 +102,13 @@ def _obstacle(module: BaseModule, function: Function, uses: Uses) -> str | None:
     for site in () if function.is_variadic else uses.calls:
         if len(site.call.arguments) != len(function.parameters):
             return f"{site.function.ref} calls it with other arguments than it declares"
+        # clang puts the ABI attributes of a helper such as `__divdc3` on its calls alone.
+        given = (site.argument_attributes(each.index) for each in function.parameters)
+        if any(
+            {"sret", "byval", "inreg"}.intersection(at_call).difference(each.attributes)
+            for at_call, each in zip(given, function.parameters, strict=True)
+        ):
+            return f"{site.function.ref} passes its arguments in another way than it declares"
     return None
 
 
@@ -144,4 +153,8 @@ def _can_change_address(function: Function, is_asked: bool) -> bool:
     # A test of a weak declaration's address asks whether it exists, and `llvm.localescape` names a frame.
     if function.linkage == "extern_weak" or "@llvm.localescape" in function._entity.body_text():
         return False
-    return is_asked or function.is_local or function._entity.clause("unnamed_addr") == "unnamed_addr"
+    is_unnamed = function._entity.clause("unnamed_addr") == "unnamed_addr"
+    # A method has at least `this`. clang declares one as `void ()` for a vtable if its types are incomplete.
+    if is_unnamed and not function.is_definition and function.value_type == "void ()":
+        return False
+    return is_asked or function.is_local or is_unnamed

@@ -39,7 +39,8 @@ _C_IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 def names_in_assembly(module: Module) -> set[str]:
     """Every word of the module's assembly, also without the underscore that some targets put in front."""
-    names = re.findall(r"[\w.$]+", "\n".join(module.asm))
+    words = re.findall(r"[\w.$]+", "\n".join(module.asm))
+    names = {*words, *(each.removeprefix("$") for each in words)}  # AT&T syntax marks an immediate so.
     return {each for name in names for each in (name, name.removeprefix("_"), f"\1{name}")}
 
 
