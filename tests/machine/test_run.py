@@ -154,7 +154,7 @@ def test_a_handler_that_is_installed_in_a_table_in_ram(project):
     )
     board = LoneBoard(project, *DEFAULTS, start=install)
     assert not board.findings
-    assert board.change("table[17] = main;", "").verdicts == {("error", "default-handler", "IRQ 1")}
+    assert board.change("table[17] = main;", "").verdicts == {("note", "default-handler", "IRQ 1")}
 
 
 @pytest.mark.parametrize(
@@ -367,3 +367,62 @@ def test_a_used_variable_that_only_dead_code_sets_is_no_error(project):
 def test_a_stack_at_zero(project, changes, severity):
     board = LoneBoard(project, "{_estack,", "{0,", *changes)
     assert board.verdicts == {(severity, "bad-vector-table", "vectors")}
+
+
+def test_a_stack_at_the_last_byte_of_ram_is_no_fault(project):
+    changes = ("LENGTH(RAM);", "LENGTH(RAM) - 1;", "reset /* vectors */", "reset, reset, reset")
+    assert LoneBoard(project, *changes).findings == []
+
+
+def test_an_interrupt_that_the_non_secure_side_takes_needs_no_handler_here(project):
+    assert LoneBoard(project, start=f"*(volatile int *)0xE000E380 |= 1; {ISER} = 1;").findings == []
+
+
+def test_option_bytes_below_ram_are_no_ram(project):
+    options = '__attribute__((used, section(".opt"))) volatile int options = 0x55aa;'
+    board = LoneBoard(project, definitions=options, ram=".opt 0x1FFFC000 : { KEEP(*(.opt)) }")
+    assert board.findings == []
+
+
+def test_a_copy_that_a_magic_word_guards_is_only_in_doubt(project):
+    rule = ".kept : { low = .; *(.kept) to = .; } > RAM AT > FLASH stored = LOADADDR(.kept);"
+    start = "extern volatile int magic; if (magic != 77) COPY(stored, low, to)"
+    board = Board(project, ram=rule, start=start, definitions='IN(".kept") volatile int magic = 77;')
+    assert board.verdicts == {("note", "not-copied", "magic")}
+
+
+@pytest.mark.parametrize("names", [{"seed", "rate"}, {"rate"}])
+def test_a_first_value_in_a_section_that_is_not_loaded(project, names):
+    rule = ".fast (NOLOAD) : { *(.fast) } > TCM"
+    Board(project, ram=rule, definitions='IN(".fast") volatile int rate = 7, any;', uses="+ rate + any")
+    project.build(f"{ARM} -w -Os -c fw.c")
+    script = (project.path / "board.ld").read_text()
+    project.write({"board.ld": script.replace(".data :", ".data (NOLOAD) :") if "seed" in names else script})
+    project.build(f"{ARM} -nostdlib fw.o -T board.ld -o app")
+    assert {
+        each["name"] for each in project.json("check app")["findings"] if each["code"] == "not-copied"
+    } == names
+
+
+def test_a_function_that_clears_the_stack_it_runs_on(project):
+    wipe = 'IN(".text") void pause(void) { asm(""); } IN(".text") void wipe(void) { %s pause(); pause(); }'
+    changes = (
+        CLEAR,
+        "wipe();",
+        "int main(void);",
+        f"int main(void), room[64]; {wipe % CLEAR}",
+        "{_estack,",
+        "{room + 64,",
+    )
+    assert ("error", "cannot-start", "reset") in LoneBoard(project, *changes).verdicts
+
+
+def test_a_table_with_markers_whose_walker_was_dropped(project):
+    table = """
+        #define INIT(f, level) void f(void) { count += sizeof level; } \\
+            __attribute__((used, section(".init." level))) void (*const at_##f)(void) = f;
+        INIT(first, "0") INIT(uart, "1") INIT(last, "6.end")
+        void entry(void) { for (void (*const volatile *f)(void) = &at_first; f < &at_last; f++) (*f)(); }
+    """
+    board = Board(project, definitions=table, flash=".levels : { KEEP(*(SORT(.init.*))) } > FLASH")
+    assert board.verdicts == {("note", "never-read", "at_uart")}

@@ -78,6 +78,12 @@ def _unwalked(image: LinkedImage, startup: Startup, constructor: Constructor) ->
 def _levels(image: LinkedImage, startup: Startup, entries: Entries, family: list[Entry]) -> Iterator[Finding]:
     markers = [each for each in family if entries.is_marker(each)]
     called = next((each for each in family if entries.called_at(each) is not None), None)
+    if not (markers or called) and (walker := entries.dropped_walker(family)):
+        for entry in filter(entries.is_idle, family[1:-1]):
+            reason = f"`{entry.section}`, which no live code walks: `{walker}` would, and nothing calls it"
+            yield finding_about(
+                image, entry.symbol.sym, CODE, Severity.NOTE, reason, Fix.of(f"call `{walker}`")
+            )
     for entry in filter(entries.is_idle, family):
         before = [each for each in markers if each.section < entry.section][-1:]
         after = [each for each in markers if each.section > entry.section][:1]

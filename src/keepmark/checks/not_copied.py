@@ -19,6 +19,7 @@ from collections.abc import Iterator
 from keepmark.checks.rule import Needs, rule
 from keepmark.explain.unset import finding_for
 from keepmark.model.findings import Code, Finding, Severity
+from keepmark.model.fixes import Fix
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage
 from keepmark.query.unset import Verdict, unset_in
@@ -43,3 +44,10 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
                 finding._replace(message=message).with_fix(finding.remedy.or_else(other)).error_if(False)
             )
         yield finding
+    for symbol in unset.lost_values():
+        output = symbol.section.output.name if symbol.section.output else symbol.section.name
+        title = unset.startup.placement.title(output)
+        reason = f"{title}, which is `(NOLOAD)`, so the image lacks its first value"
+        fix = Fix.of(f"store `{output}` in flash with `AT >` in place of `(NOLOAD)`, and copy it at startup")
+        message, group = f"`{symbol.name}` lies in {reason}", f"definitions lie in {reason}"
+        yield CODE.finding(symbol.name, symbol.place, message, fix, group=group, section=symbol.section.name)

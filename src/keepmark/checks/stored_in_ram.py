@@ -17,7 +17,7 @@ from collections.abc import Iterator
 
 from keepmark.checks.rule import Needs, rule
 from keepmark.explain.unset import not_loading
-from keepmark.machine.sections import Section, is_near
+from keepmark.machine.sections import PAGE, Section, is_near
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Fix
 from keepmark.policy.model import Policy
@@ -56,9 +56,11 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         fix = Fix.of(not_loading(image, startup, section.name), is_safe=False).or_else(storing)
         statement = placement.statements.get(section.name)
         place = image.script_line(statement.place) if statement else (image.name, None)
-        finding = CODE.finding(
-            section.name, place, message, fix if is_blank else Fix.of(storing), section=section.name
-        )
+        fix = fix if is_blank else Fix.of(storing)
+        # lld gives each `.data.NAME` that the script has no rule for an output section of its own.
+        if not statement and (kind := section.name.rpartition(".")[0]) in (".data", ".sdata"):
+            fix = placement.rule_beside(".data", f"{kind} {kind}.*") or fix
+        finding = CODE.finding(section.name, place, message, fix, section=section.name)
         yield finding.error_if(is_sure and not startup.is_placed)
 
 
@@ -67,4 +69,6 @@ def _is_in_ram(startup: Startup, section: Section) -> bool:
     trace = startup.trace
     if trace.table and section.address in CORTEX_M_SRAM:
         return True
-    return any(each.needs_setup and each.is_writable and is_near(section, each) for each in trace.sections)
+    # An STM32's option bytes lie a little below its RAM, and are no part of it.
+    ram = (each for each in trace.sections if each.needs_setup and each.is_writable)
+    return any(is_near(section, each) and each.address < section.end + PAGE for each in ram)

@@ -2,7 +2,8 @@
 
 keepmark runs a Cortex-M image from reset, and looks up the vector of each interrupt that it leaves enabled in
 the NVIC, of SysTick, and of each `svc` and PendSV that it raises. So it finds an RTOS whose handlers were
-never given the vectors' names. It is a note if all interrupts are masked when the run ends.
+never given the vectors' names. It is a note if all interrupts are masked when the run ends, or for an IRQ
+whose table lies in RAM, where a driver may yet install a handler.
 
 Bad:
 
@@ -18,7 +19,7 @@ from collections.abc import Iterator
 from keepmark.checks import default_handler
 from keepmark.checks.default_handler import CODE
 from keepmark.checks.rule import Needs, rule
-from keepmark.explain.startup import calls_to, exception_name, who
+from keepmark.explain.startup import FIRST_IRQ, calls_to, exception_name, who
 from keepmark.model.findings import Finding, Severity
 from keepmark.model.fixes import Fix
 from keepmark.policy.model import Policy
@@ -37,6 +38,9 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
 def _unhandled(image: LinkedImage) -> Iterator[Finding]:
     if not (startup := startup_of(image)):
         return
+    # A table in RAM is there to be filled in, which a driver may do before it lets its peripheral interrupt.
+    homes = [startup.section_at(each.address) for each in startup.trace.table_moves[-1:]]
+    is_in_ram = any(each is None or each.is_writable for each in homes)
     for number, spot, vector, is_masked in startup.trace.interrupts:
         if not vector or (vector.handler and not vector.is_default):
             continue
@@ -69,7 +73,7 @@ def _unhandled(image: LinkedImage) -> Iterator[Finding]:
             f"{who(startup, spot)} {verb} {exception}, {outcome}",
             Fix.of(fix),
             chain=calls_to(startup, spot),
-        ).error_if(not is_masked)
+        ).error_if(not (is_masked or (number >= FIRST_IRQ and is_in_ram)))
 
 
 def _slot_of(image: LinkedImage, startup: Startup, name: str) -> int | None:

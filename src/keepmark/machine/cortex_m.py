@@ -18,6 +18,7 @@ SRAM = range(0x2000_0000, 0x4000_0000)  # B3.1
 SYSTEM_CONTROL = range(0xE000_E000, 0xE000_F000)
 SYST_CSR, ICSR, VTOR, AIRCR = 0xE000_E010, 0xE000_ED04, 0xE000_ED08, 0xE000_ED0C
 ISER, ICER = range(0xE000_E100, 0xE000_E140), range(0xE000_E180, 0xE000_E1C0)
+ITNS = range(0xE000_E380, 0xE000_E3C0)  # Armv8-M: the interrupts that the non-secure side takes
 SVCALL, PENDSV, SYSTICK = 11, 14, 15
 STACKED = ("r0", "r1", "r2", "r3", "r12", "lr", "return address", "xpsr")  # B1.5.6
 EXC_RETURN = 0xFFFF_FF00
@@ -75,7 +76,7 @@ class CortexM(Processor):
         path = super().reset()
         path.pc &= ~1
         path.registers.update(
-            dict.fromkeys((*MASKS, "control", "ipsr", "enabled", "pending", "has set vtor"), 0)
+            dict.fromkeys((*MASKS, "control", "ipsr", "enabled", "non-secure", "pending", "has set vtor"), 0)
         )
         if self.table:
             path.registers["vtor"] = self.table.address
@@ -135,6 +136,9 @@ class CortexM(Processor):
         elif address in ICER:  # Whatever may be disabled is taken to be.
             maybe = number | value.unknown & 0xFFFF_FFFF if isinstance(value, Guess) else number
             self._enable(machine, 0, maybe << SYSTEM_VECTORS + 8 * (address - ICER.start))
+        elif address in ITNS:
+            given = ones << SYSTEM_VECTORS + 8 * (address - ITNS.start)
+            registers["non-secure"] = likeliest(registers["non-secure"]) | given
         elif address == SYST_CSR:  # It takes both ENABLE and TICKINT.
             self._enable(machine, (number & 3 == 3) << SYSTICK, (number & 3 != 3) << SYSTICK)
         elif address == ICSR and ones >> 28 & 1:

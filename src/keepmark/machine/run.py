@@ -193,7 +193,7 @@ def _interrupts(processor: CortexM, outcome: Outcome, is_table_read: bool) -> It
     last = table.vectors[-1].number if table else 0
     is_moved = not table or path.registers["vtor"] != table.address
     is_masked = any(path.registers[each] != 0 for each in MASKS if each != "basepri")
-    enabled = likeliest(path.registers["enabled"])
+    enabled = likeliest(path.registers["enabled"]) & ~likeliest(path.registers["non-secure"])
 
     def vector(number: int, handler: int | None) -> Vector | None:
         # A chip with no VTOR can still put a copy of the table in its place, by a register of its own.

@@ -24,7 +24,10 @@ def find_table(processor: Decoder) -> VectorTable | None:
     if not (chosen := full or found or broken):
         return None
     address, _ = chosen[0]
-    return VectorTable(address, firmware.word(address), _vectors(processor, address))
+    stack = firmware.word(address)
+    # The core ignores the two lowest bits, and many scripts give it the last byte of RAM.
+    stack = stack if _is_code(firmware, stack) else stack & -WORD
+    return VectorTable(address, stack, _vectors(processor, address))
 
 
 def unloaded_table(firmware: Firmware) -> str | None:

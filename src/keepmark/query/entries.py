@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from keepmark.link.script.model import Pattern
 from keepmark.query.items import Atom, LinkedImage, Section, Symbol
 from keepmark.query.placement import Placement
@@ -171,6 +173,13 @@ class Entries:
     def is_marker(self, entry: Entry) -> bool:
         """Whether live code refers to it, as to the objects that RT-Thread puts at the ends of its tables."""
         return any(each != entry.symbol.atom for each in entry.symbol.atom.referrers())
+
+    def dropped_walker(self, family: list[Entry]) -> str | None:
+        """A function that refers to the table's first marker, and that the linker dropped."""
+        edges, first = self._image.record.edges, family[0].symbol.atom.node
+        sources = np.asarray(edges.source)[np.asarray(edges.target) == first].tolist()
+        users = (each for node in sources for each in Atom(self._image, node).symbols)
+        return next((each.name for each in users if each.is_function and each.loss), None)
 
     def is_idle(self, entry: Entry) -> bool:
         """Whether it points to a function that never ran, and nothing refers to it by name."""

@@ -1,6 +1,8 @@
 """The variables and functions that startup code does not set up before they are needed."""
 
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import Enum, auto
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -8,6 +10,7 @@ from typing import NamedTuple
 from keepmark.machine.sections import Section
 from keepmark.machine.trace import BadUse, Ending, Sweep
 from keepmark.names import is_ordinary_section
+from keepmark.objects.traits import Trait
 from keepmark.query.items import LinkedImage, Symbol
 from keepmark.query.placement import PlacedSymbol
 from keepmark.query.startup import Startup, startup_or_record
@@ -120,9 +123,25 @@ class Unset:
         if not (later or use.wrong):
             if self._is_in_header(section):
                 verdict = Verdict.LOADER
-            elif self.startup.may_be_passed_by(self._unused_readers(section, use.address), use.spot):
+            elif self._decides_its_own_copy(section) or self.startup.may_be_passed_by(
+                self._unused_readers(section, use.address), use.spot
+            ):
                 verdict = Verdict.OTHER_WAY
         return Miss(placed and self._symbol(placed), use.address, section, use, later, verdict)
+
+    def _decides_its_own_copy(self, section: Section) -> bool:
+        """Whether its first reader also knows where it is stored, as when a magic word shows a cold start.
+
+        The run takes unset bytes to hold their first values, and so goes the way of a warm start.
+        """
+        first = next(each for each in self._trace.uses if section.holds(each.address))
+        reader = self.startup.placed_at(first.spot.address)
+        if not (reader and section.has_contents) or any(
+            each.holds(section.address) for each in self._trace.sweeps
+        ):
+            return False
+        readers = self.startup.readers_of(section.stored, section.stored).get(section.stored, ())
+        return self._symbol(reader).atom.node in readers
 
     def _unused(self) -> Iterator[Miss]:
         """What is still unset when the run ends, although live code refers to it."""
@@ -172,6 +191,39 @@ class Unset:
         return section.has_contents and any(
             self.startup.readers_of(each.stored, each.stored) for each in moved
         )
+
+    def lost_values(self) -> Iterator[Symbol]:
+        """The project's variables that have a first value, in an output section that stores no bytes."""
+        for section in () if self._image.is_lone else self._trace.sections:
+            statement = self.startup.placement.statements.get(section.name)
+            if section.has_contents or not statement or statement.type != "NOLOAD":
+                continue
+            for symbol in map(self._symbol, self.startup.placed_symbols(section.address, section.end)):
+                if symbol.object.is_own and symbol.atom.referrers() and self._has_value(symbol):
+                    yield symbol
+
+    def _has_value(self, symbol: Symbol) -> bool:
+        """GCC stores zeros for a variable with a `section` and no value, so only its object can tell."""
+        if symbol.section.has(Trait.ZERO_FILL):
+            return False
+        if not self.is_chosen(symbol):
+            return True
+        from elftools.common.exceptions import ELFError
+        from elftools.elf.elffile import ELFFile
+        from elftools.elf.sections import SymbolTableSection
+
+        path = os.path.join(self._image.record.directory, symbol.object.path)
+        with suppress(OSError, ELFError), open(path, "rb") as stream:
+            elf = ELFFile(stream)
+            table = elf.get_section_by_name(".symtab")
+            found = (
+                table.get_symbol_by_name(symbol.linker_name)
+                if isinstance(table, SymbolTableSection)
+                else None
+            )
+            for each in (each for each in found or () if isinstance(each["st_shndx"], int)):
+                return any(elf.get_section(each["st_shndx"]).data()[each["st_value"] :][: each["st_size"]])
+        return False
 
     def is_blank(self, symbol: Symbol) -> bool:
         """Whether the image gives a variable no value but zero."""
