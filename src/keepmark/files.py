@@ -42,7 +42,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BufferedWriter]:
         with open(partial, "xb") as stream:
             yield stream
         with suppress(FileNotFoundError):
-            os.chmod(partial, os.stat(target).st_mode)
+            old = os.stat(target)
+            with suppress(PermissionError, AttributeError):  # Only root may, and Windows has no owners.
+                os.chown(partial, old.st_uid, old.st_gid)
+            os.chmod(partial, old.st_mode)
         os.replace(partial, target)
     except OSError as error:
         raise KeepmarkError(f"{os.fspath(path)}: cannot write: {error.strerror or error}") from error

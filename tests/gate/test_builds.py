@@ -11,6 +11,8 @@ from textwrap import dedent
 
 import pytest
 
+from support import Project
+
 MAIN = "int main(void) { return 0; }\n"
 STAMP = '__attribute__((used)) const char stamp[] = "v1";\n'
 FLAGS = "CFLAGS = -O1 -fdata-sections\nLDFLAGS = -Wl,--gc-sections\n"
@@ -320,3 +322,31 @@ def test_one_stale_object_beside_a_fresh_one(project):
 
 def test_ldd_lists_no_library_of_keepmarks(project):
     assert "keepmark" not in project.run("keepmark run -- sh -c 'ldd /bin/sh'").stdout
+
+
+def test_an_image_that_a_rule_links_on_its_way_is_not_left_behind(project):
+    rules = f"{FLAGS}all: a.bin tool\na.bin: app.c\n\t{LINK} $< -o a.elf; objcopy -O binary a.elf $@\n"
+    project.write({"Makefile": rules, "app.c": f'#include "h.h"\n{STAMP}{MAIN}', "tool.c": MAIN, "h.h": ""})
+    assert errors(project) == {("unreferenced", "a.elf")}
+    assert ("incomplete", "a.elf") in errors(edit(project, {"h.h": "int n;"}), "-- make -j 2")
+
+
+def test_each_variant_that_is_linked_under_one_name_is_checked(project):
+    steps = f"for n in 1 2; do {LINK} -DN=$$n app.c -o fw; mv fw fw-$$n; done"
+    project.write({"Makefile": f"{FLAGS}all:\n\t{steps}\n", "app.c": f"#if N == 1\n{STAMP}#endif\n{MAIN}"})
+    assert {code for code, _ in errors(project)} == {"unreferenced"}
+
+
+def test_a_copied_tree_is_judged_by_its_own_sources(project):
+    files = {"Makefile": FLAGS + "app: app.o b.o", "app.c": MAIN, "b.c": '#include "h.h"\nint b;', "h.h": ""}
+    project.write({f"old/{name}": text for name, text in files.items()}).build("make -C old")
+    project.run("cp -a old new")
+    new = Project(project.path / "new")
+    edit(project, {"old/h.h": "int n;", "new/app.c": f"int a; {MAIN}"})
+    assert errors(new) == set()
+    assert errors(edit(new, {"h.h": STAMP})) == {("incomplete", "app")}
+
+
+def test_a_program_under_qemu_hears_nothing_of_the_preloaded_library(project):
+    project.write({"a.c": MAIN}).run("aarch64-linux-gnu-gcc a.c -o app")
+    assert project.run("keepmark run -- sh -c 'qemu-aarch64 -L /usr/aarch64-linux-gnu app'").stderr == ""

@@ -31,6 +31,7 @@ from keepmark.query.items import LinkedImage
 from keepmark.query.sources import MOST_FILES, files_under, is_build_tree
 from keepmark.record import cache
 from keepmark.record.container import LAST_GOOD, SUFFIX
+from keepmark.record.inputs import goal_of
 from keepmark.record.locate import StaleRecordError, describes, open_record
 from keepmark.record.reader import Record
 
@@ -57,6 +58,7 @@ class Build:
         self._spare: list[Record] = []  # of links whose records the build deleted or replaced
         self._homes: set[str] = set()
         self._linked: set[Record] = set()
+        self._goal = ""
         self._wanted: set[str] | None = None  # the images that the build's goal depends on, if that is known
 
     @property
@@ -90,6 +92,13 @@ class Build:
                 self._records[os.path.realpath(image)] = record
             elif os.path.exists(image):
                 self._add(image, record)
+        # Variants that are linked under one name may differ only in what they lost, and then no copy shows
+        # which is which.
+        for number, earlier in enumerate(self._spare):
+            last = self._records.get(key := os.path.realpath(earlier.image_path))
+            is_alike = last and last is not earlier and last.image.fingerprint == earlier.image.fingerprint
+            if is_alike and not earlier.failure:
+                self._records[f"{key}\0{number}"] = earlier
         for image, reason in no_record.items():
             if os.path.exists(image) and not os.path.exists(image + SUFFIX) and not is_build_tool(image):
                 shown = os.path.relpath(image)
@@ -112,7 +121,7 @@ class Build:
         """`units` are what the command compiled, and `looked_at` is as the journal has it."""
         self._wanted = {os.path.realpath(each) for each in looked_at if each} if looked_at else None
         compiled = {os.path.normpath(os.path.join(each.directory, each.source)) for each in units}
-        folders = build_folders(command)
+        folders, self._goal = build_folders(command), goal_of(command)
         paths = list(files_under([*folders, *_remembered(folders, self._homes)]))
         if len(paths) == MOST_FILES:
             message = (
@@ -154,7 +163,8 @@ class Build:
             ):
                 self._records[os.path.realpath(image)] = record
         elif describes(record, image) and (
-            reason := cargo.why_superseded(image) or freshness.why_left_behind(compiled, is_wanted)
+            reason := cargo.why_superseded(image)
+            or freshness.why_left_behind(compiled, is_wanted, self._goal)
         ):
             self.left_behind[image] = reason
             self._spare.append(record)

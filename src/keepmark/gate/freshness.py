@@ -4,13 +4,15 @@ import os
 from collections.abc import Collection, Iterator
 from functools import cache, cached_property
 from math import inf
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from keepmark.gate.targets import is_unlisted, is_up_to_date, removed_target
 from keepmark.objects.traits import NO_ROW
 from keepmark.record import codec
 from keepmark.record.inputs import InputStamp, digest_of, file_identity
 from keepmark.record.reader import Record
+
+RULES = ("[Mm]akefile", "GNUmakefile", "*.mk", "build.ninja")
 
 
 @cache
@@ -19,8 +21,9 @@ def _digest(path: str, identity: tuple[int, ...]) -> str | None:
     return digest_of(path)
 
 
-def _written(path: str) -> int:
-    return os.stat(path).st_mtime_ns
+def _written(path: str) -> float:
+    """A record that the build replaced is gone by now, and is taken to be the newest file."""
+    return os.stat(path).st_mtime_ns if os.path.exists(path) else inf
 
 
 class Freshness:
@@ -97,7 +100,7 @@ class Freshness:
             return f"and {os.path.relpath(rebuilt.path)} were made again without keepmark"
         return "was linked again without keepmark" if self._is_relinked else None
 
-    def why_left_behind(self, compiled: Collection[str], is_wanted: bool | None) -> str | None:
+    def why_left_behind(self, compiled: Collection[str], is_wanted: bool | None, goal: str) -> str | None:
         """Of an image that a build has just left alone: what shows that the build no longer makes it.
 
         `compiled` has the sources that this build compiled. `is_wanted` says whether make or Ninja took it to
@@ -119,7 +122,10 @@ class Freshness:
             return None
         edited = (each.path for each in self._changed(is_text=True) if not each.is_generated)
         if is_wanted is False and (source := next(edited, None)):
-            return f"{os.path.relpath(source)} has changed, and the build's goal does not depend on it"
+            # A rule may link an image on the way to a stamp or a `.bin`, and then only that is looked at.
+            is_other_goal = self._inputs and self._inputs.goal not in ("", goal)
+            reason = f"{os.path.relpath(source)} has changed, and the build's goal does not depend on it"
+            return reason if is_other_goal or self._have_rules_changed else None
         # A Makefile that finds its sources by a wildcard does not link again when just one of them goes.
         written = [each.path for each in direct if each.is_text and each.is_generated is False]
         gone = [each for each in written if not os.path.exists(each)]
@@ -131,6 +137,12 @@ class Freshness:
             if _written(source) > _written(image) and not self._came_out_the_same(source, compiled):
                 return None if is_up_to_date(image) else f"{os.path.relpath(source)} is newer"
         return None
+
+    @property
+    def _have_rules_changed(self) -> bool:
+        folders = {Path.cwd(), Path(self._record.directory)}
+        rules = (each for folder in folders for name in RULES for each in folder.glob(name))
+        return any(_written(str(each)) > _written(self._record.path) for each in rules)
 
     @property
     def _main_source(self) -> str | None:

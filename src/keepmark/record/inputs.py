@@ -8,8 +8,10 @@ import os
 import re
 import struct
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
 from typing import NamedTuple
 
 from xxhash import xxh3_64
@@ -44,6 +46,7 @@ class Inputs(NamedTuple):
     # These let a fix spell an option as the link needs it. Nothing ever runs them.
     command: tuple[str, ...] = ()  # without its program
     driver: Driver | None = None
+    goal: str = ""  # what `goal_of` gives for the whole build that linked it
 
 
 def digest_of(path: str) -> str | None:
@@ -85,9 +88,10 @@ def stamp_inputs(
         add(files[row].path, None, files[row].path in mains, is_loose)
         for unit in units.get(row, ()):
             main = os.path.normpath(os.path.join(unit.directory, unit.source))
+            moved = _after_move(unit, files[row].path)
             for name, digest in unit.sources or [(unit.source, None)]:
                 path = os.path.normpath(os.path.join(unit.directory, name))
-                add(path, digest, True, is_loose and path == main)
+                add(moved(path), digest, True, is_loose and path == main)
     for script in scripts:
         if not script.path.endswith((".so", ".a")):  # The C library has scripts that pose as libraries.
             add(script.path, None, True, False)
@@ -98,7 +102,7 @@ def stamp_inputs(
     if crate_root:
         add(crate_root, None, True, True)
     image = os.path.abspath(image)
-    return Inputs(image, list(stamps.values()), file_identity(os.path.dirname(image)))
+    return Inputs(image, list(stamps.values()), file_identity(os.path.dirname(image)), goal=_goal())
 
 
 def _rust_sources(output: str) -> list[str]:
@@ -109,6 +113,34 @@ def _rust_sources(output: str) -> list[str]:
             listed = re.findall(r"(?m)^([^/#].*):$", os.fsdecode(stream.read()))
             return [each.replace("\\ ", " ") for each in listed]
     return []
+
+
+def goal_of(command: Sequence[str]) -> str:
+    """Alike for two commands that build the same, whatever options such as `-j 8` they have."""
+    words = [each for each in command[1:] if not each.startswith("-") and not each.isdecimal()]
+    return xxh3_64(os.fsencode("\0".join(words))).hexdigest()
+
+
+def _goal() -> str:
+    with suppress(KeyError, OSError), open(os.path.join(os.environ[BUILD_VARIABLE], "goal")) as stream:
+        return stream.read()
+    return ""
+
+
+def _after_move(unit: Unit, object_path: str) -> Callable[[str], str]:
+    """Where a unit's files are now, if its object has come here in a copy of the tree that compiled it."""
+    old, source = Path(unit.directory), Path(os.path.normpath(os.path.join(unit.directory, unit.source)))
+    found, here = Path(os.path.abspath(object_path)), Path.cwd()
+    for top in takewhile(lambda each: not found.is_relative_to(each), (old, *old.parents)):
+        for new in (here, *here.parents) if source.is_relative_to(top) else ():
+            if found.is_relative_to(new) and (new / source.relative_to(top)).is_file():
+
+                def moved(path: str, top: Path = top, new: Path = new) -> str:
+                    now = os.path.normpath(new / os.path.relpath(path, top))
+                    return now if os.path.isfile(now) else path
+
+                return moved
+    return str
 
 
 def _start_of_build() -> float | None:

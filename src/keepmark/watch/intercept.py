@@ -17,6 +17,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.files import replacing
 from keepmark.record import cache
 from keepmark.record.cache import BUILD_VARIABLE
+from keepmark.record.inputs import goal_of
 from keepmark.watch import journal, patches
 from keepmark.watch.command import Command, Tool
 from keepmark.watch.dispatch import WATCHED_NAME, is_worth_watching
@@ -72,6 +73,8 @@ def run_build(argv: Sequence[str], command: Command, settings: Settings, scratch
         with harmless(argv[0]):
             folder = os.path.dirname(scratch.write("settings.json", json.dumps(settings).encode()))
             _write_step_script(folder)
+            with open(f"{folder}/goal", "w") as stream:
+                stream.write(goal_of(argv))
             interception = _interception(folder, environment)
             environment |= {BUILD_VARIABLE: folder} | interception
             if "LD_PRELOAD" in interception and not (settings.enforce or settings.passes):
@@ -94,8 +97,8 @@ def run_build(argv: Sequence[str], command: Command, settings: Settings, scratch
     if folder:
         with harmless(argv[0]):
             patches.accept_all(folder)
-        with suppress(OSError), open(f"{folder}/looked-at", "rb") as stream:  # as in interposer.c
-            journal.note_looked_at(list(map(os.fsdecode, set(stream.read().splitlines()))))
+        with suppress(OSError), open(f"{folder}/looked-at", "rb") as listed:  # as in interposer.c
+            journal.note_looked_at(list(map(os.fsdecode, set(listed.read().splitlines()))))
     return status
 
 

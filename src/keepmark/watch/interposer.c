@@ -169,8 +169,11 @@ static int start_step(const Request *request, const char *file, Words argv, Word
 }
 
 static int start(Request request, const char *file, Words argv, Words environment) {
-    /* `ldd` would list this library among a program's own, and a build may bundle what it lists. */
-    int is_building = !access(script, R_OK) && !lookup(environment, "LD_TRACE_LOADED_OBJECTS=");
+    /* `ldd` would list this library among a program's own, and a build may bundle what it lists. Under QEMU,
+     * another machine's loader would complain of it. */
+    const char *name = strrchr(file, '/') ? strrchr(file, '/') + 1 : file;
+    int is_foreign = lookup(environment, "LD_TRACE_LOADED_OBJECTS=") || !strncmp(name, "qemu-", 5);
+    int is_building = !is_foreign && !access(script, R_OK);
     if (!*script || (is_building && lookup(environment, STEP)))
         return really_start(&request, request.searches, file, argv, environment);
 
