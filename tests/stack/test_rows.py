@@ -412,3 +412,23 @@ def test_avrs_constructors_count(project, chip):
     project.write({"a.c": source}).run(f"avr-gcc -mmcu={chip} -Os a.c -o app")
     reset, *_ = keepmark.open(project.path / "app").stack().rows
     assert reset.bounded and reset.path[-1].name == "early" and 54 <= reset.worst <= 58
+
+
+@pytest.mark.parametrize(
+    ("compiler", "call"),
+    [
+        ("avr-gcc -mmcu=atmega328p -Os", "static volatile float x; x = __builtin_sin(x); big();"),
+        ("arm-none-eabi-gcc -mcpu=cortex-m4 -nostartfiles -e main", "undo(&steps[2], 3);"),
+    ],
+    ids=["after a function whose symbol overlaps another", "by a negative index"],
+)
+def test_a_deep_call_is_not_overlooked(project, compiler, call):
+    source = """
+        __attribute__((noinline)) void big(void) { volatile char b[300]; b[0] = b[299] = 1; }
+        void small(void) {} void tiny(void) {} void (*const steps[])(void) = {big, small, tiny};
+        void undo(void (*const *last)(void), int n) { for (int i = 0; i < n; i++) last[-i](); }
+        __attribute__((noinline)) void job(void) { %s } int main(void) { for (;;) job(); }
+    """
+    project.write({"a.c": source % call}).run(f"{compiler} a.c -lm -o app")
+    (row,) = project.json("stack app job")["rows"]
+    assert row["bounded"] and row["worst"] >= 300

@@ -86,6 +86,10 @@ class Firmware:
             (*sized, *labels), key=lambda each: (each.address, -each.size, each.is_label, each.is_weak)
         ):
             section = self.section_at(each.address)
+            # avr-libc counts code before a function's label in its size, which then reaches into the next.
+            last = found[-1] if found else each
+            if each.is_function and last.is_function and last.address < each.address < last.end < each.end:
+                found[-1] = last._replace(size=each.address - last.address)
             if section and not (found and each.address < found[-1].end):
                 after = starts[bisect_right(starts, each.address) :][:1] if not each.size else []
                 found.append(each._replace(size=each.size or min([section.end, *after]) - each.address))

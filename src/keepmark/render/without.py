@@ -36,7 +36,7 @@ def saving_lines(saving: Saving) -> Iterator[str]:
         if names:
             yield f"{label}: {_listed(names)}"
     if saving.evidence is EvidenceKind.IMAGE and saving.frees:
-        yield "If the link has an option such as `-u`, which an image does not show, some of this may stay."
+        yield "Some of this may stay: an image shows neither `-u` nor which definitions share a section."
 
 
 def _listed(names: Sequence[str]) -> str:

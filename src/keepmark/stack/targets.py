@@ -81,7 +81,7 @@ class Evaluation:
             if factor == 1 and (bases := self.of(term)) is not None:
                 starts = {each + base for each in starts for base in bases}
             else:
-                strides.append(factor)
+                strides.append(signed(factor, code.word))  # GCC makes `-i` by a multiplication that wraps.
         stride = strides[0] if len(strides) == 1 else gcd(*strides)
 
         def entries(first: int) -> Numbers | None:

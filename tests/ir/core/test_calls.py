@@ -533,3 +533,36 @@ def test_a_method_of_unknown_type_keeps_its_slot(project):
     module = Program(project, source, suffix="cpp").module
     module.wrap("_ZN1A1fEi")
     assert "_ZN1A1fEi" in module.variables["_ZTV1B"].references()
+
+
+def test_a_variable_is_not_replaced_by_one_that_cannot_hold_its_stores(parse):
+    module = parse("@a = global i64 0  @fixed = constant i64 0  @small = global i32 0")
+    for name, reason in (("fixed", "is constant"), ("small", "is smaller")):
+        with pytest.raises(ir.IRError, match=reason):
+            module.replace("a", name)
+
+
+def test_a_function_whose_prologue_counts_from_itself_is_not_cloned(project):
+    module = Program(project, "int f(int x) { return x; }", "-fsanitize=function", 14, "cpp").module
+    with pytest.raises(ir.IRError, match="its own address"):
+        module.clone("_Z1fi", "copy")
+
+
+@pytest.mark.parametrize("version", [14, 22])
+def test_a_coroutine_passes_one_exit(project, version):
+    source = """
+        #include <coroutine>
+        struct Task { struct promise_type {
+            Task get_return_object() { return {std::coroutine_handle<promise_type>::from_promise(*this)}; }
+            std::suspend_always initial_suspend() { return {}; }
+            std::suspend_always final_suspend() noexcept { return {}; }
+            void return_void() {} void unhandled_exception() { throw; }
+        }; std::coroutine_handle<> handle; };
+        int exits; Task work() { throw 1; co_return; }
+        int main() { try { work().handle.resume(); } catch (int) {} return exits; }
+    """
+    program = Program(project, source, f"-std=c++20 {RAW}", version, "cpp")
+    exits = program.module.variables["exits"]
+    for each in ir.Builder(program.module.functions["_Z4workv"]).exits():
+        each.store(each.binary("add", each.load("i32", exits), 1), exits)
+    program.run(status=1)

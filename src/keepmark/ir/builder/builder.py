@@ -86,7 +86,9 @@ class Builder:
 
     def exits(self, *, exceptions: bool = True) -> list[Self]:
         """A builder at each way out. For `exceptions`, calls that may throw become invokes of a cleanup."""
-        exceptions = exceptions and "nounwind" not in self._function.attributes
+        # LLVM copies a coroutine's cleanups into the function that resumes it, which has no entry of ours.
+        is_coroutine = "llvm.coro.begin" in self._function.references()
+        exceptions = exceptions and "nounwind" not in self._function.attributes and not is_coroutine
         if exceptions:
             catch_unwinding(self._module, self._function)
         ways = ("ret", "resume") if exceptions else ("ret",)

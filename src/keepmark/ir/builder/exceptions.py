@@ -74,7 +74,9 @@ def _personality(module: Module) -> Function:
         if isinstance(found := module.find(name), Function):
             return found
     uses_seh = re.match(r"(?:x86_64|aarch64|arm|thumb).*-(?:windows|mingw)", module.triple or "")
-    return module.declare(f"__gcc_personality_{'seh0' if uses_seh else 'v0'}", "i32", ["..."])
+    uses_sjlj = re.match(r"(?:arm|thumb)v[4-7](?!k)\w*-apple", module.triple or "")
+    kind = "seh0" if uses_seh else "sj0" if uses_sjlj else "v0"
+    return module.declare(f"__gcc_personality_{kind}", "i32", ["..."])
 
 
 def _add_cleanup(pad: Instruction) -> None:

@@ -145,6 +145,11 @@ def _alias_used_by(user: Function, target: Global) -> Global | None:
 def _fit_variable(old: Variable, new: Variable) -> None:
     if bool(old._entity.clause("thread_local")) != bool(new._entity.clause("thread_local")):
         raise _refusal(old, new, "only one of them is thread-local")
+    if new.is_constant and not old.is_constant:
+        raise _refusal(old, new, f"{new.ref} is constant, and the program may store to {old.ref}")
+    sizes = Sizes(old.module, old.module.data_layout)
+    if old.is_definition and new.is_definition and sizes.of(new.value_type) < sizes.of(old.value_type):
+        raise _refusal(old, new, f"{new.ref} is smaller")
     # Each load and store states the alignment that the old variable had.
     if (old.alignment or 0) > (new.alignment or 0) and new.is_definition:
         new.alignment = old.alignment

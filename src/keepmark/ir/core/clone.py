@@ -11,7 +11,7 @@ from keepmark.ir.errors import IRError
 from keepmark.ir.syntax import clauses as rows
 from keepmark.ir.syntax.keywords import words
 from keepmark.ir.syntax.lexer import is_numbered, quote_name, unquote_name
-from keepmark.ir.syntax.references import NODE, nodes_in
+from keepmark.ir.syntax.references import NODE, globals_in, nodes_in
 
 _NOT_COPIED = words("visibility dll preemption comdat")
 _EXPORTING = ("cmse_nonsecure_entry", "wasm-export-name")
@@ -28,6 +28,8 @@ def clone(module: BaseModule, original: Global, name: str) -> Function:
         raise IRError(f"a clone cannot be named {name!r}")
     if module.find(name):
         raise IRError(f"{module.name} already has a global named {name!r}")
+    if original.name in globals_in(original._entity.clause("prologue") + original._entity.clause("prefix")):
+        raise IRError(f"{original.ref} cannot be cloned: the data before it counts from its own address")
     entity, ref = original._entity, "@" + quote_name(name)
     body = _with_own_blocks(module, original, ref)
     header = tuple(clause for clause in entity.clauses if clause.kind not in _NOT_COPIED)

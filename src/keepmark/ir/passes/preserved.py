@@ -16,7 +16,7 @@ _RUNTIME_ROUTINE = re.compile(
     rf"mem(?:cpy|move|set|cmp)|bcmp|bzero|(?:{_MATH})[fl]?|_Unwind_(?:SjLj_)?Resume|__cxa_end_cleanup"
     r"|__stack_chk_(?:fail|guard)|__ssp_canary_word|__security_(?:cookie|check_cookie)|_*chkstk(?:_ms)?"
     r"|__(?:aeabi|atomic|sync|mspabi|riscv|hexagon|emutls|gnu_[fhd]2[fh])_\w+|__tls_get_addr"
-    r"|__clear_cache|__trampoline_setup|__morestack|__safestack_\w+"
+    r"|abort|__clear_cache|__trampoline_setup|__morestack|__safestack_\w+"
     r"|__[a-z]+(?:[qhpsdt]i|[bhsdxtk]f|[sdxt]c){1,2}[2-4]?"
 )
 # A program may replace these, and the C and C++ libraries then call its own. Source: glibc's manual,
