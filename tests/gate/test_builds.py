@@ -350,3 +350,35 @@ def test_a_copied_tree_is_judged_by_its_own_sources(project):
 def test_a_program_under_qemu_hears_nothing_of_the_preloaded_library(project):
     project.write({"a.c": MAIN}).run("aarch64-linux-gnu-gcc a.c -o app")
     assert project.run("keepmark run -- sh -c 'qemu-aarch64 -L /usr/aarch64-linux-gnu app'").stderr == ""
+
+
+def test_a_variant_that_is_kept_only_as_a_bin_is_checked_on_every_run(project):
+    steps = f'echo "#define N $$n" > board.h; {LINK} app.c -o fw.elf; objcopy -O binary fw.elf fw-$$n.bin'
+    source = f'#include "board.h"\n#if N == 1\n{STAMP}#endif\nint main(void) {{ return N; }}\n'
+    project.write(
+        {"Makefile": f"{FLAGS}fw-2.bin: app.c\n\tfor n in 1 2; do {steps}; done\n", "app.c": source}
+    )
+    assert errors(project) == errors(project) == {("unreferenced", "fw-1.bin")}
+    assert errors(edit(project, {"app.c": source.replace(STAMP, "")})) == errors(project) == set()
+
+
+def test_an_earlier_link_to_one_path_is_checked_whatever_was_made_of_it(project):
+    steps = f"for n in 1 2; do {LINK} -DN=$$n app.c -o fw; gzip < fw > fw-$$n.gz; done"
+    source = f"#if N == 1\n{STAMP}#endif\nint main(void) {{ return N; }}\n"
+    project.write({"Makefile": f"{FLAGS}all:\n\t{steps}\n", "app.c": source})
+    assert errors(project) == {("unreferenced", "fw")}
+
+
+def test_an_image_whose_folder_the_build_removes(project):
+    steps = f"mkdir tmp; {LINK} app.c -o tmp/fw.elf; objcopy -O binary tmp/fw.elf fw.bin; rm -r tmp"
+    rules = f"{FLAGS}all: other fw.bin\nother: other.o\nfw.bin: app.c\n\t{steps}\n"
+    project.write({"Makefile": rules, "app.c": STAMP + MAIN, "other.c": MAIN})
+    assert errors(project) == errors(project) == {("unreferenced", "fw.bin")}
+
+
+def test_a_goal_beside_the_builds_folder_that_was_never_watched(project):
+    rules = "all: ../bin/app other\nother: other.o\n../bin/app: app.c\n\t$(CC) $^ -o $@\n"
+    project.write({"src/Makefile": rules, "src/app.c": MAIN, "src/other.c": MAIN, "bin/README": ""})
+    project.run("git init -q")
+    project.run("make -C src ../bin/app")
+    assert errors(Project(project.path / "src")) == {("incomplete", "../bin/app")}

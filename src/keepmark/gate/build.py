@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
+from math import inf
 from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
@@ -28,7 +29,7 @@ from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf.debug_link import is_debug_file
 from keepmark.objects.fingerprint import fingerprint
 from keepmark.query.items import LinkedImage
-from keepmark.query.sources import MOST_FILES, files_under, is_build_tree
+from keepmark.query.sources import MOST_FILES, checkout_top, files_under, is_build_tree
 from keepmark.record import cache
 from keepmark.record.container import LAST_GOOD, SUFFIX
 from keepmark.record.inputs import goal_of
@@ -57,7 +58,7 @@ class Build:
         self._copies: defaultdict[Record, list[str]] = defaultdict(list)
         self._spare: list[Record] = []  # of links whose records the build deleted or replaced
         self._homes: set[str] = set()
-        self._linked: set[Record] = set()
+        self._linked: dict[Record, int] = {}  # with the time of each link, in order
         self._goal = ""
         self._wanted: set[str] | None = None  # the images that the build's goal depends on, if that is known
 
@@ -80,25 +81,19 @@ class Build:
             image = path.removesuffix(SUFFIX)
             record = Record(path if latest[path] == copy and os.path.exists(path) else copy)
             record.image_path = image
-            self._linked.add(record)
+            self._linked[record] = os.stat(copy).st_mtime_ns
             # A build that succeeds expected a link to fail, as when it tries out an option.
             if is_build_tool(image) or (record.failure and not has_failed):
                 continue
             if record.path == copy:
                 self._spare.append(record)
-            if latest[path] != copy:
-                continue
-            if record.failure or (not os.path.exists(image) and Freshness(record).has_sources):
+            if latest[path] != copy:  # A build may link a variant for each board under one name.
+                if not record.failure and Freshness(record).has_sources:
+                    self._records[copy] = record
+            elif record.failure or (not os.path.exists(image) and Freshness(record).has_sources):
                 self._records[os.path.realpath(image)] = record
             elif os.path.exists(image):
                 self._add(image, record)
-        # Variants that are linked under one name may differ only in what they lost, and then no copy shows
-        # which is which.
-        for number, earlier in enumerate(self._spare):
-            last = self._records.get(key := os.path.realpath(earlier.image_path))
-            is_alike = last and last is not earlier and last.image.fingerprint == earlier.image.fingerprint
-            if is_alike and not earlier.failure:
-                self._records[f"{key}\0{number}"] = earlier
         for image, reason in no_record.items():
             if os.path.exists(image) and not os.path.exists(image + SUFFIX) and not is_build_tool(image):
                 shown = os.path.relpath(image)
@@ -129,7 +124,12 @@ class Build:
             )
             fix = "Run the check in the build's own folder, or name the images."
             self.coverage.expect(MOST_FILES, unchecked(folders[0], message, fix))
-        paths += sorted({each + SUFFIX for each in map(os.path.relpath, self._wanted or ())} - set(paths))
+        wanted, top = self._wanted or (), checkout_top() or Path.cwd()
+        beside = (each + SUFFIX for each in wanted if os.path.exists(each + SUFFIX))
+        within = (each for each in wanted if Path(each).is_relative_to(top))
+        paths += sorted(set(map(os.path.relpath, (*beside, *within))) - set(paths))
+        self._adopt_converted([path for path in paths if path.endswith(RAW_IMAGES) and os.path.isfile(path)])
+        paths = [path for path in paths if not path.endswith(SUFFIX) or os.path.exists(path)]
         recorded = {path.removesuffix(SUFFIX) for path in paths if path.endswith(SUFFIX)}
         stems = {os.path.splitext(path)[0] for path in paths if path.endswith(RAW_IMAGES)}
         for path in (each for each in paths if each.endswith(SUFFIX) and not each.endswith(LAST_GOOD)):
@@ -219,6 +219,22 @@ class Build:
             original = self._records.get(os.path.realpath(open_record(path).image_path))
             return original if original and names <= _source_names(original.image_path) else None
         return None
+
+    def _adopt_converted(self, raw_images: Sequence[str]) -> None:
+        """Where the build took away an image and its record, the `.bin` that it made stands for the image."""
+        names = {Path(each.image_path).stem for each in self._records.values()}
+        written = sorted((os.stat(each).st_ctime_ns, each) for each in raw_images)
+        written = [(time, each) for time, each in written if os.path.realpath(each) not in self._records]
+        for time, each in written:
+            if time >= min(self._linked.values(), default=inf):  # It no longer stands for an earlier link.
+                Path(each + SUFFIX).unlink(missing_ok=True)
+        for record in [each for each in self._spare if each in self._records.values() and not each.failure]:
+            start, others = self._linked[record], names - {Path(record.image_path).stem}
+            later = (time for each, time in self._linked.items() if each.image_path == record.image_path)
+            end = min((time for time in later if time > start), default=inf)
+            made = [each for time, each in written if start <= time < end and Path(each).stem not in others]
+            if made:
+                self._adopt(record, made[0])
 
     def _adopt(self, record: Record, path: str) -> None:
         """The build moved an image away from its record. The next build must find one beside it."""

@@ -96,6 +96,7 @@ class Gate:
         self._images, self._policies, self._without = images, policies, frozenset(without)
         self._has = Needs.SYMBOLS if image_only else Needs.RECORD
         self._allowed, self._skipped = Allowed(), set[str]()
+        self._freshness = {each: Freshness(each.record) for each in images}
         self._is_strict: dict[Finding, bool] = {}
         for image in images if len(images) > 1 else ():
             image.title = image.name
@@ -120,7 +121,7 @@ class Gate:
         has = Needs.SECTIONS if is_stripped(image.record) else self._has
         if has is Needs.RECORD:
             account_for_objects(image, coverage)
-            if reason := self._why_stale(image):
+            if reason := self._freshness[image].why_stale(self._freshness.values(), image.is_just_linked):
                 coverage.expect(image, incomplete.stale(image.name, reason))
         for index, policy in enumerate(policies):
             self._skipped.update(key for key in self._without if getattr(policy, key))
@@ -135,14 +136,6 @@ class Gate:
                 for key in rule.keys:
                     coverage.checked(key)
             yield from coverage.remainder
-
-    def _why_stale(self, image: LinkedImage) -> str | None:
-        freshness = Freshness(image.record)
-        return freshness.why_stale() and freshness.why_stale(self._generated_sources, image.is_just_linked)
-
-    @cached_property
-    def _generated_sources(self) -> set[str]:
-        return {path for each in self._images for path in Freshness(each.record).generated_sources}
 
     def _add(
         self,

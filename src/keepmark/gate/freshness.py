@@ -72,30 +72,28 @@ class Freshness:
         """Whether the build that linked its image then deleted that."""
         return bool(self._inputs and self._inputs.is_deleted)
 
-    @property
-    def generated_sources(self) -> set[str]:
-        """The sources that the build wrote and compiled for this link, and that are still as they were."""
+    @cached_property
+    def _generated(self) -> list[InputStamp]:
+        """The text files that the build wrote for this link, and that are still as they were."""
         changed = set(self._changed(is_text=True))
-        return {
-            each.path
-            for each in self.files
-            if each.is_text and each.is_direct and each.is_generated and each not in changed
-        }
+        return [each for each in self.files if each.is_text and each.is_generated and each not in changed]
 
-    def why_stale(self, rewritten: Collection[str] = (), is_just_linked: bool = False) -> str | None:
-        """A clause that reads on from the image's name.
+    def _rewrote(self, path: str, of: "Freshness") -> bool:
+        """Each link may write a source afresh, as for a version stamp, and each variant a header."""
+        is_variant = bool(self._inputs and of._inputs and self._inputs.image == of._inputs.image)
+        return any(each.path == path and (each.is_direct or is_variant) for each in self._generated)
 
-        `rewritten` has the `generated_sources` of the build's other images. Each link may write such a file
-        afresh, as for a version stamp. A build may also change a file once it has linked, as to count builds.
+    def why_stale(self, others: Collection["Freshness"] = (), is_just_linked: bool = False) -> str | None:
+        """A clause that reads on from the image's name. `others` are of the build's images.
+
+        A build may change a file once it has linked, as to count builds.
         """
         if self.is_kept_copy or self._record.failure:
             return None
         linked = _written(self._record.path) if is_just_linked else inf
-        changed = (each for each in self._changed(is_text=True) if _written(each.path) < linked)
-        if edited := next(
-            (each for each in changed if not (each.is_generated and each.path in rewritten)), None
-        ):
-            return f"was recorded before {os.path.relpath(edited.path)} changed"
+        for edited in (each for each in self._changed(is_text=True) if _written(each.path) < linked):
+            if not (edited.is_generated and any(each._rewrote(edited.path, self) for each in others)):
+                return f"was recorded before {os.path.relpath(edited.path)} changed"
         if self._is_rewritten and (rebuilt := next(self._changed(is_text=False), None)):
             return f"and {os.path.relpath(rebuilt.path)} were made again without keepmark"
         return "was linked again without keepmark" if self._is_relinked else None

@@ -53,6 +53,8 @@ BANS = {
         """,
         imports=r"""
             v?asprintf | getline | getdelim | open_w?memstream | __cxa_allocate_exception
+          | (fd)?opendir | scandir(at)? | glob | wordexp | regcomp | getaddrinfo | tempnam
+          | canonicalize_file_name | get_current_dir_name
           | _ZN(St7__cxx1112basic_stringI\w+?E|St3__112basic_stringI\w+?EE|Ss)
             ( \d+(_M_(create|construct|append|assign|replace|mutate)|_S_create|__init|__grow_by|__assign
                  |append|assign|insert|replace|reserve|resize|push_back)

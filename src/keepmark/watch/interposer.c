@@ -225,19 +225,25 @@ static void note_line(const char *folder, const char *path) {
 }
 
 /* make and Ninja ask for the time of each file that their goal depends on, and of no other. That tells the gate
- * whether an image that they left alone belongs to the build. An empty line shows that this hook works. */
-static void note_look(const char *path) {
+ * whether a program that they left alone belongs to the build. An empty line shows that this hook works. */
+static void note_look(const char *path, int is_program) {
     static int has_begun;
     char record[PATH_MAX + 16], folder[PATH_MAX] = "";
     int earlier = errno;
     if (!*looked_at || strlen(path) >= PATH_MAX) return;
     if (!has_begun) has_begun = 1, note_line("", "");
     strcpy(stpcpy(record, path), ".keepmark");
-    if (!access(record, F_OK) && (*path == '/' || getcwd(folder, sizeof folder))) note_line(folder, path);
+    int is_image = is_program || !access(record, F_OK);
+    if (is_image && (*path == '/' || getcwd(folder, sizeof folder))) note_line(folder, path);
     errno = earlier;
 }
 
 #ifdef __GLIBC__
+#define NOTING(call)                                                                    \
+    int result = call;                                                                  \
+    note_look(path, !result && S_ISREG(status->st_mode) && status->st_mode & S_IXUSR); \
+    return result
+
 /* A program that was built before glibc 2.33 calls __xstat, which dlsym does not find in a later glibc. */
 #define HOOK_OLD_STAT(name)                                             \
     int __x##name(int version, const char *path, struct name *status) { \
@@ -247,8 +253,7 @@ static void note_look(const char *path) {
             dlerror();                                                  \
             real = dlsym(RTLD_NEXT, #name);                             \
         }                                                               \
-        note_look(path);                                                \
-        return old ? old(version, path, status) : real(path, status);   \
+        NOTING(old ? old(version, path, status) : real(path, status));  \
     }
 HOOK_OLD_STAT(stat)
 HOOK_OLD_STAT(stat64)
@@ -258,8 +263,7 @@ HOOK_OLD_STAT(stat64)
     int name(const char *path, struct name *status) { \
         static __typeof__(name) *real;                \
         if (!real) real = dlsym(RTLD_NEXT, #name);    \
-        note_look(path);                              \
-        return real(path, status);                    \
+        NOTING(real(path, status));                   \
     }
 HOOK_STAT(stat)
 HOOK_STAT(stat64)

@@ -18,7 +18,7 @@ class Journal(NamedTuple):
     units: list[Unit]
     records: list[tuple[str, str]]  # the absolute path of each, and that of a copy in the journal
     unrecorded: dict[str, str]  # by the absolute path of its output: why a link left no record
-    # The recorded images that make or Ninja asked about, and "" if either was seen to ask about anything
+    # The programs and images that make or Ninja asked about, and "" if either was seen to ask about anything
     looked_at: set[str]
 
 

@@ -68,7 +68,7 @@ def test_a_map_shows_what_an_option_keeps(project, archive):
     built(project, source, f"{archive} -u forced -Wl,-Map=app.map")
     rows = freed(project, "--map", "app.map", "--without", "feature")
     assert "plain" in rows and "forced" not in rows
-    assert "such as `-u`" in project.run("keepmark size app --without feature").stdout
+    assert "neither `-u`" in project.run("keepmark size app --without feature").stdout
 
 
 def test_a_path_from_another_folder_is_not_in_the_projects_directory(project, monkeypatch):
