@@ -426,3 +426,15 @@ def test_a_table_with_markers_whose_walker_was_dropped(project):
     """
     board = Board(project, definitions=table, flash=".levels : { KEEP(*(SORT(.init.*))) } > FLASH")
     assert board.verdicts == {("note", "never-read", "at_uart")}
+
+
+def test_an_imx_boot_header_says_where_the_run_starts(project):
+    header = (
+        "{_estack, reset /* vectors */}",
+        "{(void *)0x432000d1, reset}",
+        "ENTRY(reset)",
+        "ENTRY(vectors)",
+    )
+    board = LoneBoard(project, *header, "int main(void);", "int main(void); void first(void) {}", **TWO)
+    assert not board.findings and board.image.startup().start == "reset"
+    assert ("error", "not-copied", "seed") in board.change(COPY, "").verdicts

@@ -43,7 +43,13 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         yield CODE.finding(first, place, message, "Put the stack in a section that is not cleared.")
     elif startup.returns_early:
         yield _early_return(image, startup)
-    elif startup.is_placed or trace.table or trace.unloaded_table or not trace.sweeps:
+    elif (
+        startup.is_placed
+        or trace.table
+        or trace.unloaded_table
+        or not trace.sweeps
+        or startup.has_boot_header
+    ):
         return
     elif trace.processor == "Cortex-M":
         message = f"there is no vector table, so only a boot loader could start `{first}`"

@@ -1,5 +1,6 @@
 """A linked ELF file as a chip is given it: bytes where they are stored, and sections where they run."""
 
+import re
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,9 @@ PT_LOAD = 1
 LONGEST_NAME = 4096  # of a section, as shown
 STT_NOTYPE, STT_OBJECT, STT_FUNC = 0, 1, 2
 AVR_FUSES = 0x810000  # EEPROM, fuses and locks lie from here on, and no load or store reaches them.
+# The ENTRY of an i.MX image may be the boot ROM's image vector table, whose second word says where to start.
+# Source: i.MX RT1060 Reference Manual, "Image vector table structure".
+BOOT_HEADER = re.compile(rb"\xd1\x00\x20[\x40-\x45](....)", re.DOTALL)
 
 
 class Symbol(NamedTuple):
@@ -42,6 +46,11 @@ class Firmware:
         (self.entry,) = struct.unpack_from(f"{target.order}8x{target.word}", contents.data, IDENT_SIZE)
         found = sorted(self._sections(), key=lambda each: each[0].address)
         sections = [section for section, _ in found]
+        at_entry = (data[self.entry - each.address :] for each, data in found if each.holds(self.entry))
+        boot_header = BOOT_HEADER.match(next(at_entry, b""))
+        self.has_boot_header = bool(boot_header)
+        if boot_header:
+            self.entry = int.from_bytes(boot_header[1], "little")
         self.boot = self._boot_section(sections)
         self.is_loaded = self._is_loaded(sections)
         self.sections = with_needs(sections, self.boot)

@@ -91,6 +91,10 @@ class Startup:
         return entry if entry and is_lost and symtab.winner_named(entry) == NO_ROW else None
 
     @property
+    def has_boot_header(self) -> bool:
+        return self._firmware.has_boot_header
+
+    @property
     def returns_early(self) -> bool:
         """Whether every way from a start that the chip itself fixes ends in a return before `main`."""
         trace = self.trace
