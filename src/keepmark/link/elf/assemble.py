@@ -11,6 +11,7 @@ from keepmark.graph.kinds import Edge
 from keepmark.link import resolve
 from keepmark.link.assembly import Assembly
 from keepmark.link.elf.options import Options
+from keepmark.link.elf.pools import at_their_loads
 from keepmark.link.elf.rules import Rules
 from keepmark.link.facts import NOT_LOADED, NameTrait
 from keepmark.link.model import Link
@@ -57,8 +58,9 @@ def assemble(
         is_loaded & (~is_duplicate | sections.has(Trait.RETAIN)) & ~sections.has(Trait.DEBUG | Trait.UNWIND)
     )
     unwinding = read_unwinding(objects, is_loaded[: len(objects.tables.sections.file)], pieces.is_split)
+    relocations = read_relocations(objects, followed, pieces.is_split)
     edges = [
-        *map(pointers.references, read_relocations(objects, followed, pieces.is_split)),
+        *(pointers.references(at_their_loads(objects, pointers, each)) for each in relocations),
         Edges.of(pointers.own(unwinding.functions), pointers.resolved(unwinding.needs), Edge.UNWIND),
         *_structure_edges(sections, followed),
     ]
