@@ -41,6 +41,7 @@ BRACKET = re.compile(r"[][(){}<>]")
 QUALIFIERS = re.compile(r"(?: const| volatile| restrict| &&?)*")
 LOCAL_SCOPE = re.compile(r"\)[ a-z&]*::")  # as in `f(int) const::counter`
 CLOSERS = {"(": ")", "<": ">", "{": "}", "[": "]"}
+DEEPEST_PLAIN_TEMPLATE = 6
 
 
 class Demangler(Enum):
@@ -109,7 +110,7 @@ def readable(symbol: str) -> str:
     """The qualified name, with no type, parameter list, version or compiler suffix."""
     if symbol.isidentifier() and symbol[0] != "_":
         return symbol
-    if category := OBJC_CATEGORY.fullmatch(without_suffix(symbol)):
+    if symbol.startswith("_OBJC") and (category := OBJC_CATEGORY.fullmatch(without_suffix(symbol))):
         return f"{category[1]}({category[2]})"
     if not symbol.startswith("?"):
         symbol = symbol.partition("@")[0] or symbol
@@ -122,10 +123,11 @@ def readable(symbol: str) -> str:
         return demangled
     if RUST_HASH.search(demangled, len(demangled) - len("::h") - 16):
         return RUST_ESCAPE.sub(_rust_character, RUST_HASH.sub("", demangled))
-    demangled = ABI_TAG.sub("", demangled)
+    if "[" in demangled:
+        demangled = ABI_TAG.sub("", demangled)
     special = SPECIAL_NAME.match(demangled) if " for " in demangled or " to " in demangled else None
-    prefix = special[0] if special else ""
-    return prefix + (_declared_name(demangled[len(prefix) :]) or demangled[len(prefix) :])
+    prefix, declaration = (special[0], demangled[special.end() :]) if special else ("", demangled)
+    return prefix + (_plain_name(declaration) or _declared_name(declaration) or declaration)
 
 
 def parameters(symbol: str) -> str:
@@ -189,6 +191,30 @@ def _rust_character(escape: re.Match[str]) -> str:
     return RUST_ESCAPES.get(escape[1], escape[0])
 
 
+def _plain_name(declaration: str) -> str | None:
+    """What `_declared_name` gives, in one step. None for the few declarations that need all its rules."""
+    found = _plain_declaration().match(declaration)
+    if not found or "operator" in declaration or "decltype" in declaration:
+        return None
+    return None if LOCAL_SCOPE.search(declaration, found.end()) else found[1]
+
+
+@cache
+def _plain_declaration() -> re.Pattern[str]:
+    """Any words of a type, then a name with its template arguments, then the parameters or the end."""
+    name = rf"(?>(?:[\w:~]++|\(anonymous namespace\)|{_plain_arguments().pattern})+)"
+    return re.compile(rf"(?>(?:({name})(?:[ *&]++(?=\w|\(anonymous))?)+)(?:\(|$)")
+
+
+@cache
+def _plain_arguments() -> re.Pattern[str]:
+    """A template's arguments, if brackets other than angles nest at most twice in them."""
+    arguments, bracketed = "(?!)", r"\((?>(?:[^][(){}]++|\([^][(){}]*+\))*)\)|\[\d*\]"
+    for _ in range(DEEPEST_PLAIN_TEMPLATE):
+        arguments = rf"<(?>(?:[^][(){{}}<>]++|{bracketed}|{arguments})*)>"
+    return re.compile(arguments)
+
+
 def _declared_name(declaration: str) -> str:
     """The name in a C++ declaration: `int *a::f<int>(char) const` gives `a::f<int>`."""
     name, position, tokens = "", 0, TOKEN if "operator" in declaration else LONG_TOKEN
@@ -216,6 +242,8 @@ def _declared_name(declaration: str) -> str:
 
 
 def _past_bracket(text: str, start: int) -> int:
+    if (plain := _plain_arguments().match(text, start)) and "operator" not in plain[0]:
+        return plain.end()
     expected: list[str] = []
     for token in (TOKEN if "operator" in text else BRACKET).finditer(text, start):
         if token[0] in CLOSERS and not (token[0] == "<" and expected[-1:] == [")"]):

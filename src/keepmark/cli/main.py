@@ -1,5 +1,6 @@
 """The entry point. Each command is a module with `add_arguments` and `run`, imported only when chosen."""
 
+import atexit
 import gc
 import os
 import sys
@@ -98,6 +99,8 @@ def _dispatch(words: list[str]) -> int:
             return status
     if words[:1] in (["why"], ["size"], ["diff"], ["report"]):
         gc.disable()  # They make many objects and little garbage, and then exit.
+        atexit.register(gc.freeze)  # or Python would free those one by one
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads would spin
     arguments = build_parser(words[:1]).parse_args(words)
     return int(arguments.run(arguments))
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from keepmark.explain.definitions import rooting
 from keepmark.graph.chain import path_to
-from keepmark.graph.kinds import UNREACHED, Edge
+from keepmark.graph.kinds import NO_NODE, UNREACHED, Edge
 from keepmark.hosts import normal_path
 from keepmark.link.facts import base_name
 from keepmark.link.formats import FORMATS
@@ -173,10 +173,14 @@ def nearest_of(image: Image, nodes: list[int]) -> int:
     """The one that the first kind of root reaches in the fewest steps, by references alone if any is."""
     calls = image.chains.calls
     tree = calls.tree_for(nodes)
+    known = {NO_NODE: (False, 0)}  # whether a node's chain passes a mere neighbour, and its length
 
     def distance(node: int) -> tuple[bool, int, int]:
-        path = path_to(node, tree.parent)
-        return any(calls.shares_section(each, tree) for each in path), tree.cause[node], len(path)
+        path = path_to(node, tree.parent, known)
+        is_indirect, length = known[tree.parent[path[0]]]
+        for each in path:
+            known[each] = is_indirect, length = is_indirect or calls.shares_section(each, tree), length + 1
+        return is_indirect, tree.cause[node], length
 
     return min(nodes, key=distance)
 

@@ -45,7 +45,10 @@ class Upstream:
         """`steps` is about how many edges all the searches together may read."""
         self._index = index
         self._steps = steps
-        self._around: dict[int, tuple[frozenset[int], tuple[int, ...]]] = {}  # referrers and children
+        # For the nodes that `freed_by` has met: their children, and the edges to them in both directions
+        self._children: dict[int, tuple[int, ...]] = {}
+        self._sources: dict[int, tuple[int, ...]] = {}
+        self._targets: defaultdict[int, list[int]] = defaultdict(list)
         self.top = len(index.first_referrer) - 1
 
     def along(self, index: Index) -> "Upstream":
@@ -123,31 +126,28 @@ class Upstream:
 
     def freed_by(self, cut: set[Pair]) -> set[int]:
         """The nodes that no root reaches without these edges. All lie below them in the spanning tree."""
-        severed, successors = defaultdict(set), defaultdict(list)
+        severed = defaultdict(set)
         for source, target in cut:
             severed[target].add(source)
-        doubtful, below, around = set(severed), list(severed), self._around
+        below, children, referrers = list(severed), self._children, self._sources
         for node in below:
-            if node not in around:
+            if node not in children:
                 self._look_around(node)
-            for child in around[node][1]:
+            for child in children[node]:
                 if child not in severed:
                     below.append(child)
         self._spend(self.NODE_STEPS * len(below))
-        doubtful.update(below)
 
-        pending = []
-        for node in below:
-            sources = around[node][0] - severed[node] if node in severed else around[node][0]
-            if sources <= doubtful:
-                for source in sources:
-                    successors[source].append(node)
-            else:
-                pending.append(node)
-        while pending:
-            node = pending.pop()
-            doubtful.discard(node)
-            pending += successors.pop(node, ())
+        # What is still entered from outside stays, and so does all that it leads to.
+        doubtful = set(below)
+        staying = [node for node in below[len(severed) :] if not doubtful.issuperset(referrers[node])]
+        staying += (node for node, ended in severed.items() if not set(referrers[node]) - ended <= doubtful)
+        doubtful.difference_update(staying)
+        for node in staying:
+            for target in doubtful.intersection(self._targets.get(node, ())):
+                if (node, target) not in cut:
+                    doubtful.remove(target)
+                    staying.append(target)
         return doubtful
 
     def ways_to(self, target: int) -> dict[int, Hop]:
@@ -167,8 +167,13 @@ class Upstream:
         return self._index.referrer[start:end]
 
     def _look_around(self, node: int) -> None:
-        children = self._index.child[slice(*self._span(self._index.first_child, node))]
-        self._around[node] = frozenset(self._referrers(node)), tuple(children)
+        first_child, first_referrer = self._index.first_child, self._index.first_referrer
+        children = tuple(self._index.child[first_child[node] : first_child[node + 1]])
+        sources = tuple(self._index.referrer[first_referrer[node] : first_referrer[node + 1]])
+        self._spend(2 * self.NODE_STEPS + len(children) + len(sources))
+        self._children[node], self._sources[node] = children, sources
+        for source in sources:
+            self._targets[source].append(node)
 
     def _span(self, starts: Sequence[int], node: int) -> tuple[int, int]:
         start, end = starts[node], starts[node + 1]

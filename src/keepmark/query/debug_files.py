@@ -52,6 +52,7 @@ class DebugFiles:
         self._machine = record.options.get("machine")
         self.programs = symbolisers(self._machine)
         self._has_image = record.evidence != EvidenceKind.FAILED_LINK and os.path.isfile(record.image_path)
+        self._at_address: dict[int, list[Frame]] = {}
 
     def frames(self, spots: set[Spot], are_final: bool) -> Found:
         """Final offsets are from the image's instructions, and the others from an object's relocations."""
@@ -117,8 +118,16 @@ class DebugFiles:
                 found = self._read_object(file, {node: [self._start(node)]}, are_relocated=False)
         return next((frames for each in found.values() for frames in each), [])
 
+    def fetch_code(self, addresses: Iterable[int]) -> None:
+        """Looks up with one process the instructions that `frames_at` may be asked about."""
+        asked = [each for each in addresses if self._has_image and each >= self._dropped_code_size]
+        answers = self._ask(self._record.image_path, [(hex(each), True) for each in asked])
+        self._at_address.update(zip(asked, answers, strict=True))
+
     def frames_at(self, address: int, node: int, past: int) -> list[Frame]:
         """Of an address in the image, which lies `past` the start of a node."""
+        if self._is_code(node) and (frames := self._at_address.get(address)):
+            return frames
         offsets, found = [self._start(node) + past], {}
         if self._has_image and address >= self._dropped_code_size:
             found = self._read(self._record.image_path, {node: Placed(address - past, offsets)}, False)

@@ -63,6 +63,10 @@ class Lines:
             distinct = {tuple(stack) for offset in each for stack in frames.get((ends[0], offset), ())}
             self._found[ends] = sorted(self._site(ends[0], stack) for stack in distinct)
 
+    def fetch_code(self, addresses: Iterable[int]) -> None:
+        """The instructions that `at` may be asked about."""
+        self._files.fetch_code(addresses)
+
     def at(self, address: int, node: int, past: int) -> Site | None:
         """Of an address in the image, which lies `past` the start of a node."""
         frames = self._files.frames_at(address, node, past)

@@ -1,5 +1,6 @@
 """Every node and name of a link as parallel lists, for a page that browses them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ from keepmark.graph.kinds import NO_NODE, UNREACHED, Edge
 from keepmark.model.fates import Cause
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.query.image import Image
-from keepmark.query.sizes import SizeTree, overheads
+from keepmark.query.sizes import SizeTree, kept_mask, overheads
 from keepmark.query.symtab import SymbolRef
+from keepmark.record.reader import Record
 from keepmark.record.schema import CallTable, NodeTable
 
 NONE = -1
@@ -41,6 +43,13 @@ class Index(NamedTuple):
     loss: list[str]  # empty if it is kept
 
 
+class Spellings(NamedTuple):
+    """By row, for the definitions that may be listed."""
+
+    symbols: dict[int, str]
+    names: dict[int, str]
+
+
 class Referrers(NamedTuple):
     """The edges between items, by target."""
 
@@ -49,24 +58,38 @@ class Referrers(NamedTuple):
     kind: list[int]
 
 
-def tree_of(image: Image) -> Tree:
-    record, kept, sizes = image.record, image.nodes, image.sizes
+def spellings_of(image: Image) -> Spellings:
+    record, rows = image.record, _listed_rows(image.record).tolist()
+    symbols = dict(zip(rows, record.symbols(rows), strict=True))
+    names = dict(zip(rows, map(image.symtab.readable, symbols.values()), strict=True))
+    names |= {each.row: each.marked.name for each in image.symtab.marked if each.marked and each.row in names}
+    return Spellings(symbols, names)
+
+
+def tree_of(image: Image, spelt: Spellings) -> Tree:
+    record, sizes = image.record, image.sizes
     nodes = sizes.nodes.tolist()
-    is_named = np.asarray(record.nodes.definition)[sizes.nodes] != NO_ROW
+    rows, sections = (
+        np.asarray(each)[sizes.nodes] for each in (record.nodes.definition, record.nodes.section)
+    )
+    is_named = rows != NO_ROW
     is_hollow = ~is_named & (sizes.weights[:, 0] == 0)
     retained = sizes.retained * ~is_hollow[:, None]
     chains = image.chains.calls.tree_for(nodes)
     item_of = sizes.row_of_node.tolist()
     stops = [_last_stop(image, chains, node) for node in nodes]
     extra = {name: amount.tolist() for name, amount in overheads(record.footprint)}
-    outputs = np.asarray(record.sections.output)[np.asarray(record.nodes.section)[sizes.nodes]].tolist()
+    outputs = np.asarray(record.sections.output)[sections].tolist()
     for row, output in enumerate(record.footprint.outputs):
         outputs += (row for _ in overheads(record.footprint._replace(outputs=[output])))
-    names = (image.chains.name(node) for node in nodes)
+    files = np.asarray(record.sections.file)[sections]
+    files[is_named] = np.asarray(record.definitions.file)[rows[is_named]]
+    # A node goes by its first definition, unless another overrode that.
+    rows[np.append(record.definitions.winner, NO_ROW)[rows] != rows] = NO_ROW
+    names = map(spelt.names.get, rows.tolist())
     return Tree(
-        [name if named else f"(section {name})" for name, named in zip(names, is_named, strict=True)]
-        + list(extra),
-        [kept.file(node) for node in nodes] + [NONE] * len(extra),
+        [name or image.nodes.row_name(node) for name, node in zip(names, nodes, strict=True)] + list(extra),
+        files.tolist() + [NONE] * len(extra),
         outputs,
         sizes.weights[:, 0].tolist() + [amount[0] for amount in extra.values()],
         retained[:, 0].tolist() + [amount[0] for amount in extra.values()],
@@ -80,30 +103,34 @@ def tree_of(image: Image) -> Tree:
     )
 
 
-def index_of(image: Image, tree: Tree) -> tuple[Index, list[SymbolRef]]:
-    """With the symbol of each entry. Leaves out the spare copies of inline definitions."""
-    symtab, record, sizes = image.symtab, image.record, image.sizes
-    sections = np.asarray(record.nodes.section)[np.asarray(record.definitions.node)]
-    is_synthetic = np.asarray(record.sections.traits).astype(np.int64)[sections] & Trait.SYNTHETIC.value != 0
-    rows = np.flatnonzero(~is_synthetic & (np.asarray(record.sections.is_duplicate)[sections] == 0))
-    syms = [
-        *map(symtab.sym, rows.tolist()),
-        *(each for each in symtab.marked if each.row == NO_ROW),
-    ]
-    index, listed, item_of = Index([], [], [], [], []), [], sizes.row_of_node.tolist()
-    for sym in syms:
-        if (loss := image.loss(sym)) is Cause.MEMBER_NOT_LOADED and _is_spare(image, sym.row):
-            continue
-        symbol = symtab.name(sym) if sym.row == NO_ROW else record.symbol(sym.row)
-        name = sym.marked.name if sym.marked else symtab.readable(symbol)
-        item = NONE if loss else item_of[record.definitions.node[sym.row]]
-        index.name.append("" if not loss and name == tree.name[item] else name)
-        index.symbol.append("" if symbol == name else symbol)
-        listed.append(sym)
-        index.file.append(sym.file)
-        index.item.append(item)
-        index.loss.append(loss or "")
-    return index, listed
+def index_of(image: Image, tree: Tree, spelt: Spellings) -> tuple[Index, Callable[[int], SymbolRef | None]]:
+    """With a way to the symbol of each entry. Leaves out the spare copies of inline definitions."""
+    symtab, record, definitions = image.symtab, image.record, image.record.definitions
+    nodes = np.asarray(definitions.node)
+    is_in_image = kept_mask(record)[nodes] & (np.asarray(definitions.winner) == np.arange(len(nodes)))
+    rows = _listed_rows(record)
+    losses = {row: image.loss(symtab.sym(row)) for row in rows[~is_in_image[rows]].tolist()}
+    spare = [row for row, loss in losses.items() if loss is Cause.MEMBER_NOT_LOADED and _is_spare(image, row)]
+    rows = rows[~np.isin(rows, spare)]
+    listed, unlinked = rows.tolist(), [each for each in symtab.marked if each.row == NO_ROW]
+
+    names = [*map(spelt.names.__getitem__, listed), *map(symtab.name, unlinked)]
+    symbols = [*map(spelt.symbols.__getitem__, listed), *names[len(listed) :]]
+    causes = [*map(losses.get, listed), *map(image.loss, unlinked)]
+    items = image.sizes.row_of_node[nodes[rows]].tolist() + [NONE] * len(unlinked)
+    items = [NONE if cause else item for cause, item in zip(causes, items, strict=True)]
+    index = Index(
+        [
+            "" if item != NONE and name == tree.name[item] else name
+            for name, item in zip(names, items, strict=True)
+        ],
+        ["" if symbol == name else symbol for symbol, name in zip(symbols, names, strict=True)],
+        np.asarray(definitions.file)[rows].tolist() + [each.file for each in unlinked],
+        items,
+        [cause or "" for cause in causes],
+    )
+    by_entry = dict(enumerate(unlinked, len(listed)))
+    return index, lambda entry: symtab.sym(listed[entry]) if entry < len(listed) else by_entry.get(entry)
 
 
 def referrers_of(image: Image, tree: Tree) -> Referrers:
@@ -135,9 +162,15 @@ def _targets(image: Image) -> Ints:
     return targets
 
 
+def _listed_rows(record: Record) -> Ints:
+    sections = np.asarray(record.nodes.section)[np.asarray(record.definitions.node)]
+    is_synthetic = np.asarray(record.sections.traits).astype(np.int64)[sections] & Trait.SYNTHETIC.value != 0
+    return np.flatnonzero(~is_synthetic & (np.asarray(record.sections.is_duplicate)[sections] == 0))
+
+
 def _is_spare(image: Image, row: int) -> bool:
     record = image.record
-    is_grouped = row != NO_ROW and record.sections.group[record.section_of(row)] != NO_ROW
+    is_grouped = record.sections.group[record.section_of(row)] != NO_ROW
     return is_grouped and record.definitions.winner[row] not in (row, NO_ROW)
 
 

@@ -161,7 +161,16 @@ class Startup:
     def _starts(self) -> list[int]:
         return [each.address for each in self._placed_symbols]
 
+    def _fetch_lines(self) -> None:
+        """Those of the moments that findings and the list of actions tell of, all with one process."""
+        trace = self.trace
+        lists = trace.sweeps, trace.uses, trace.calls, trace.interrupts
+        spots = [trace.end, *(each.spot for events in lists for each in events[:MOST_LOOKUPS])]
+        self._image.lines.fetch_code({at for spot in spots for at in (spot.address, *spot.callers)})
+
     def where(self, address: int) -> Where:
+        if not self._lines:
+            self._fetch_lines()
         if address not in self._lines:
             placed, site = self.placed_at(address), None
             if placed and len(self._lines) < MOST_LOOKUPS:

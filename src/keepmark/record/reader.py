@@ -3,7 +3,7 @@
 import copy
 import os
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -90,6 +90,12 @@ class Record:
 
     def symbol(self, row: int) -> str:
         return self.name(self.definitions.name[row])
+
+    def symbols(self, rows: Iterable[int]) -> list[str]:
+        """For many rows, much quicker than `symbol`."""
+        data, first = self.container.data, self._name_text[0]
+        starts = (first + self.names.offset[self.definitions.name[row]] for row in rows)
+        return [as_text(data[start : data.find(b"\0", start)]) for start in starts]
 
     def section_name(self, section: int) -> str:
         return self._string(self._section_names[0] + self.sections.name[section])

@@ -143,4 +143,4 @@ def _marks(marks: list[Definition], data: PageData) -> list[tuple[Definition, Li
 
 def _packed(value: object) -> str:
     text = json.dumps(value, separators=(",", ":"), check_circular=False).encode()
-    return base64.b64encode(gzip.compress(text, compresslevel=3, mtime=0)).decode()
+    return base64.b64encode(gzip.compress(text, compresslevel=1, mtime=0)).decode()

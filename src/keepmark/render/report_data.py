@@ -27,7 +27,7 @@ from keepmark.query.cuts import CutSearch, Retention
 from keepmark.query.groups import source_path
 from keepmark.query.image import Image
 from keepmark.query.lines import Ends
-from keepmark.query.listing import NONE, dominators_of, index_of, referrers_of, tree_of
+from keepmark.query.listing import NONE, dominators_of, index_of, referrers_of, spellings_of, tree_of
 from keepmark.query.tree import branches_to
 from keepmark.record import codec
 from keepmark.render.address_map import described
@@ -55,8 +55,9 @@ class PageData:
 
     def __init__(self, image: Image) -> None:
         self._image, self._record = image, image.record
-        self.tree = tree_of(image)
-        self.index, self._syms = index_of(image, self.tree)
+        spelt = spellings_of(image)
+        self.tree = tree_of(image, spelt)
+        self.index, self._sym_of = index_of(image, self.tree, spelt)
         self._referrers = referrers_of(image, self.tree)
         self._nodes: list[int] = image.sizes.nodes.tolist()
         self._root, branches = branches_to(image, range(len(self._record.files)))
@@ -66,7 +67,7 @@ class PageData:
         for symbol, library in subjects.imports(image, "*"):
             self._add_import(symbol, library)
         keys = [each["key"] for each in self._files]
-        self.names = Names(image, self.tree, self.index, self._syms, self._referrers, keys)
+        self.names = Names(image, self.tree, self.index, self._sym_of, self._referrers, keys)
         self._is_large = len(self._record.referrers.referrer) > LARGE_LINK_EDGES
         self._sentences: dict[tuple[Part, ...], int] = {}
         self._phrases: dict[int, int] = {}  # by the identity of a reference
@@ -280,10 +281,11 @@ class PageData:
         """By entry: the place, reason and fix of each of the project's losses. Marks come first."""
         system, files = self._record.system_files, self.index.file
         lost = [entry for entry, loss in enumerate(self.index.loss) if loss and files[entry] not in system]
-        lost.sort(key=lambda entry: not self._syms[entry].marked)
+        syms = {entry: sym for entry in lost if (sym := self._sym_of(entry))}
+        lost.sort(key=lambda entry: not syms[entry].marked)
         accounts = {}
         for entry in lost[: MOST_LOSSES_IN_A_LARGE_LINK if self._is_large else MOST_LOSSES_EXPLAINED]:
-            told = describe(self._image, self._syms[entry])
+            told = describe(self._image, syms[entry])
             place = printable(f"{told.file or ''}{f':{told.line}' * bool(told.line)}")
             reason = f"{told.reason[:1].upper()}{told.reason[1:]}."
             accounts[entry] = place, self._sentence(reason), self._sentence(told.fix) if told.fix else NONE

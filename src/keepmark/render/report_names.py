@@ -32,11 +32,11 @@ class Names:
         image: Image,
         tree: Tree,
         index: Index,
-        syms: Sequence[SymbolRef],
+        sym_of: Callable[[int], SymbolRef | None],
         referrers: Referrers,
         file_keys: Sequence[str],
     ) -> None:
-        self._image, self._tree, self._syms, self._referrers = image, tree, syms, referrers
+        self._image, self._tree, self._sym_of, self._referrers = image, tree, sym_of, referrers
         self._keys = [*file_keys, ""]  # The last is for the bytes of no one input.
         named = {item for name, item in zip(index.name, index.item, strict=True) if not name}
         others = [item for item in range(len(tree.name)) if item not in named]
@@ -52,7 +52,7 @@ class Names:
         for rows in self._rows.values():
             if len(rows) > 1:
                 self._tell_apart(rows)
-        self._labels = [each if each.isprintable() else printable(each) for each in self._labels]
+        self._labels = list(map(printable, self._labels))
         self.of_items = [""] * len(tree.name)
         for label, name, item in zip(self._labels, own_names, self._item, strict=True):
             if not name:
@@ -128,9 +128,9 @@ class Names:
 
     def _place(self, row: int) -> tuple[str | None, int | None]:
         """As a finding has it."""
-        if row >= len(self._syms):
+        if not (sym := self._sym_of(row)):
             return None, None
-        file, line = self._image.symtab.place(self._syms[row])
+        file, line = self._image.symtab.place(sym)
         return file or self._image.record.files[self._file[row]].label, line
 
     def _tell_apart(self, rows: list[int]) -> None:
@@ -166,7 +166,8 @@ class Names:
     def _identity(self, row: int) -> int:
         if self._item[row] != NONE:
             return self._item[row]
-        definition, record = self._syms[row].row, self._image.record
+        sym, record = self._sym_of(row), self._image.record
+        definition = sym.row if sym else NO_ROW
         node = (
             len(record.nodes.section) + row if definition == NO_ROW else record.definitions.node[definition]
         )

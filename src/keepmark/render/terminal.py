@@ -11,7 +11,7 @@ STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "cyan": "1;36
 
 
 def printable(text: str) -> str:
-    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+    return text if text.isprintable() else UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def styled(text: str, style: str) -> str:
