@@ -137,3 +137,33 @@ def test_a_bad_entry_is_refused(policy, text, cause):
     policy(text)
     with pytest.raises(KeepmarkError, match=cause):
         findings("fw.elf")
+
+
+@pytest.mark.parametrize("path", ["fw.elf", "release/fw.elf"])
+def test_a_vendors_template_is_the_vendors_in_any_file(project, monkeypatch, path):
+    header = """
+        template <class T> __attribute__((noipa)) T *make() { return (T *)take(sizeof(T)); }
+        __attribute__((noipa)) static inline void *spare() { return take(1); }
+    """
+    source = """
+        __attribute__((noipa)) void *take(int at) { static char pool[600]; return pool + at; }
+        #include "etl/make.h"
+        extern "C" int Reset_Handler() { return *make<int>() + *(char *)spare(); }
+    """
+    project.write({"etl/make.h": header, "a.cpp": source, "board.ld": SOURCES["board.ld"]})
+    project.build(f"{ARM} -g -Os {SPLIT} a.cpp -nostdlib -T board.ld -Wl,--gc-sections -o fw.elf")
+    project.run("install -D fw.elf release/fw.elf")
+    monkeypatch.chdir(project.path)
+    project.write({"keepmark.toml": 'vendor = ["etl"]'})
+    image = keepmark.open(path)
+    assert {each[:2] for each in image.why("take")[0].cut.references} == {
+        ("Reset_Handler", "make<int>"),
+        ("Reset_Handler", "spare"),
+    }
+    assert "etl" not in [each.name for each in image.check(image_only=True).findings]
+
+
+def test_an_image_checked_elsewhere_names_its_sources_from_their_root(built, project):
+    project.write({"keepmark.toml": 'forbid = ["take"]'}).run(f"cp {built.path}/fw.elf .")
+    text = project.run("keepmark check fw.elf --image-only", status=1).stdout
+    assert "from `queue_new` (sdk/rtos/queue.c:1)" in text and f"The sources are in {built.path}.\n" in text

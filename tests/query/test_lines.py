@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import keepmark
 from samples import SPLIT
 from support import need
 
@@ -197,3 +198,28 @@ def test_a_table_has_its_own_line_and_never_another_s(project):
     )
     [found] = project.json("why app handler")["definitions"]
     assert lines(found["chain"][-1]) == [("table.c", 3)]
+
+
+def test_a_literal_in_assembly_belongs_to_the_code_that_loads_it(project):
+    source = """\
+        .thumb; .globl _start
+        _start: ldr r0, =main
+                ldr r1, named
+                adr r2, table
+        .balign 4
+        named: .word other
+        table: .word 0
+    """
+    project.write({"a.s": source, "b.c": "void main(void) {} void other(void) {}"})
+    project.build("arm-none-eabi-gcc -g -nostdlib -ffunction-sections a.s b.c -Wl,--gc-sections -o app")
+    [main], [other] = (keepmark.open(project.path / "app").why(each) for each in ("main", "other"))
+    assert [(each.name, each.line) for each in main.chain] == [("_start", None), ("main", 2)]
+    assert [each[:2] for each in main.cut.references] == [("_start", "main")]
+    assert other.chain[-2].name == "named"
+
+
+@pytest.mark.parametrize("collects", ["-Wl,--gc-sections", ""])
+def test_why_gives_the_line_of_a_definition_with_no_mark(project, collects):
+    project.write({"a.c": "int count;\nint main(void) { return count; }\nvoid Systick_Handler(void) {}\n"})
+    project.build("gcc -g -ffunction-sections -c a.c").build(f"gcc a.o {collects} -o app")
+    assert project.run("keepmark why app Systick_Handler").stdout.startswith("a.c:3: ")

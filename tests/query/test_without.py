@@ -107,3 +107,28 @@ def test_newlibs_file_locks_are_no_floating_point_helpers(firmware):
     image = keepmark.open(firmware.path / "fw.elf")
     assert image.why("__fp_lock")[0].fate == "kept"
     assert image.without("float").absent == ["float"]
+
+
+def test_padding_before_what_stays_is_worked_out_again(project):
+    """Taking out 20 bytes saves 64 if the aligned function can then move up, and otherwise nothing."""
+    source = r"""
+        .macro function name, size, alignment
+        .section .text.\name, "ax"; .balign \alignment; .globl \name
+        \name: .skip \size; .size \name, \size
+        .endm
+        function _start, 56, 64; function gain, 20, 4; function first, 8, 64
+        function idle, 20, 4; function second, 8, 64
+        .section .text._start; .word first, second
+        #if CUT != 1
+        .reloc 0, R_ARM_NONE, gain
+        #endif
+        #if CUT != 2
+        .reloc 0, R_ARM_NONE, idle
+        #endif
+    """
+    link = f"{ARM} -nostdlib a.S -Wl,--gc-sections"
+    project.write({"a.S": source}).build(f"{link} -o app")
+    for cut, name, saved in [(1, "gain", 64), (2, "idle", 0)]:
+        project.run(f"{link} -DCUT={cut} -o small")
+        assert total(project, "app") - total(project, "small") == saved
+        assert keepmark.open(project.path / "app").without(name).frees == saved

@@ -25,6 +25,7 @@ from keepmark.query.symtab import SymbolRef
 
 ADDRESS = re.compile(r"0[xX][0-9a-fA-F]+")
 FIRMWARE = (elf.EM_ARM, elf.EM_AARCH64, elf.EM_RISCV, elf.EM_AVR)
+MOST_LOST_WITH_LINES = 10
 NO_CUT = "There is none, since a root reaches it with no reference from your own code."
 NO_GC = "There is no cut, since this link does not collect unused sections."
 
@@ -121,12 +122,25 @@ def _definitions(
             others.append(sym)
     retentions = search.in_full(nodes) if in_full else search.of(nodes)
     kept = [each._replace(**more._asdict()) for each, more in zip(chained, retentions, strict=True)]
-    if image.record.evidence is EvidenceKind.IMAGE:  # No compile was watched that could tell their lines.
-        sites = image.lines.of_definitions(nodes)
-        kept = [_defined_at(each, sites.get(node)) for each, node in zip(kept, nodes, strict=True)]
+    # A watched compile tells the lines of marks only. Debug information has the others.
+    is_lone = image.record.evidence is EvidenceKind.IMAGE
+    unplaced = (node for each, node in zip(kept, nodes, strict=True) if not each.line)
+    sites = image.lines.of_definitions(node for node in unplaced if is_lone or image.nodes.is_own(node))
+    kept = [_defined_at(each, sites.get(node)) for each, node in zip(kept, nodes, strict=True)]
     notes = filter(None, (sharing_note(image, node) for node in nodes))
     absent = without_needless_advice(image, others, describe_all(image, others))
-    return kept + absent, list(islice(notes, 1))
+    return kept + _with_lines(image, others, absent), list(islice(notes, 1))
+
+
+def _with_lines(image: Image, syms: list[SymbolRef], absent: list[Definition]) -> list[Definition]:
+    """With the lines that their objects give. Each takes a process, so only the first few get one."""
+    record, sites = image.record, {}
+    own = (each for each in syms if image.symtab.has_section(each) and not record.is_library(each.file))
+    unplaced = (each for each in own if not each.marked and image.lines.was_compiled_for(each.file))
+    for sym in islice(unplaced, MOST_LOST_WITH_LINES):
+        key = record.symbol(sym.row), record.files[sym.file].label
+        sites[key] = image.lines.of_start(record.definitions.node[sym.row])
+    return [_defined_at(each, sites.get((each.symbol or "", each.object or ""))) for each in absent]
 
 
 def _defined_at(definition: Definition, site: Site | None) -> Definition:

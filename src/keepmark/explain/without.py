@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from keepmark.objects.traits import NO_ROW
 from keepmark.query import lookup
 from keepmark.query.cuts import CutSearch
 from keepmark.query.image import Image
+from keepmark.query.relayout import saving_on_relink
 from keepmark.query.sizes import kept_mask
 
 Families = Mapping[str, Callable[[str], bool]]  # by name, a test for the symbols of each
@@ -35,7 +37,7 @@ def saving_without(image: Image, names: Iterable[str], families: Families, most:
     users = sorted(removal.users, key=lambda node: (not kept.is_editable(node), kept.step(node).name))
     return Saving(
         record.evidence,
-        *removal.saving,
+        *saving_on_relink(image, removal.freed, removal.members),
         names=sorted(set(map(image.symtab.name_of, meant))),
         absent=[name for name, each in rows.items() if not each],
         stays=sorted({image.symtab.name_of(row) for row, node in meant.items() if node not in removal.freed}),
@@ -49,10 +51,16 @@ def _kept_rows(image: Image, name: str, families: Families) -> list[int]:
     """The definitions in the image that a name, a glob or a family means."""
     symtab, record = image.symtab, image.record
     if covers := families.get(name):
-        rows = np.flatnonzero(kept_mask(record)[np.asarray(record.definitions.node)]).tolist()
-        syms = [symtab.sym(row) for row in rows if covers(symtab.without_prefix(record.symbol(row)))]
+        syms = [symtab.sym(row) for row, symbol in _kept_symbols(image) if covers(symbol)]
     elif not (syms := lookup.find(symtab, name)) and not any(imports(image, name)):
         near = lookup.near_matches(symtab, name)
         hint = f"did you mean {', '.join(near)}?" if near else f"the families are {', '.join(families)}"
         raise KeepmarkError(f"{record.image_path}: nothing named {name} is defined in this link; {hint}")
     return [each.row for each in syms if each.row != NO_ROW and image.loss(each) is None]
+
+
+@lru_cache(maxsize=1)  # The report asks for every family in turn.
+def _kept_symbols(image: Image) -> list[tuple[int, str]]:
+    record = image.record
+    rows = np.flatnonzero(kept_mask(record)[np.asarray(record.definitions.node)]).tolist()
+    return list(zip(rows, map(image.symtab.without_prefix, record.symbols(rows)), strict=True))

@@ -41,7 +41,7 @@ class Retention(NamedTuple):
 
 class Removal(NamedTuple):
     freed: set[int]
-    saving: Amount
+    members: set[int]  # those that would no longer be loaded
     users: set[int]  # the nodes that stay, and whose references would have to go
 
 
@@ -149,7 +149,7 @@ class CutSearch:
         whole = cut | (self._unloading.needs_of(nodes) if self._unloading else set())
         severed = self._sever(frozenset(whole))
         users = {source for source, _ in cut if source != self._upstream.top} - severed.nodes - nodes
-        return Removal(severed.nodes, severed.saving, users)
+        return Removal(severed.nodes, severed.members, users)
 
     def in_full(self, nodes: list[int]) -> list[Retention]:
         return [

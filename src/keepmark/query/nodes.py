@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache, cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -35,10 +35,14 @@ class KeptNodes:
         self._cost = cache(self._find_cost)  # Cuts share most of what they free.
         self.set_vendor(())
 
-    def set_vendor(self, files: Iterable[int]) -> None:
-        """These files are the project's, but their code is no place for a cut."""
-        self.vendor_files = vendors = frozenset(files) - self._record.system_files
-        self.is_cuttable = cache(lambda node: self.is_editable(node) and self.file(node) not in vendors)
+    def set_vendor(self, files: Iterable[int], inlines: Callable[[], set[int]] | None = None) -> None:
+        """These files are the project's, but their code is no place for a cut.
+
+        `inlines` finds the nodes that a vendor's headers put in other files.
+        """
+        self.vendor_files = frozenset(files) - self._record.system_files
+        self._has_vendor, self._vendor_inlines = bool(self.vendor_files or inlines), cache(inlines or set)
+        self.is_cuttable = cache(lambda node: self.is_editable(node) and self.is_users(node))
         self._users_weight = cache(lambda node: self._record.nodes.weight[node] * self.is_users(node))
 
     def step(self, node: int, edge: Edge = Edge.ROOT) -> Step:
@@ -46,7 +50,7 @@ class KeptNodes:
 
     def row_name(self, node: int) -> str:
         """Its name in a list of sizes, where bytes that no symbol covers go by their section."""
-        name = self.step(node).name
+        name = self._chains.name(node)
         return f"(section {name})" if self._record.nodes.definition[node] == NO_ROW else name
 
     def root_step(self, node: int) -> Step:
@@ -94,7 +98,8 @@ class KeptNodes:
 
     def is_users(self, node: int) -> bool:
         """Own code that is no vendor's."""
-        return self.is_own(node) and self.file(node) not in self.vendor_files
+        is_users_file = self.is_own(node) and self.file(node) not in self.vendor_files
+        return is_users_file and node not in self._vendor_inlines()
 
     def is_editable(self, node: int) -> bool:
         """Own code, but for what the compiler made there from the standard library's templates."""
@@ -122,7 +127,7 @@ class KeptNodes:
 
     def users_bytes(self) -> int:
         """The weight of all the user's nodes."""
-        if not self.vendor_files:
+        if not self._has_vendor:
             return self._record.footprint.own_bytes
         starts = pairwise(self._record.referrers.first_referrer)
         return self.users_weight(node for node, (start, end) in enumerate(starts) if end > start)
@@ -132,15 +137,23 @@ class KeptNodes:
 
         Padding, unwind data and dynamic relocations count too.
         """
-        record, footprint = self._record, self._record.footprint
+        return self.amount(self.saving_by_output(nodes, members))
+
+    def saving_by_output(
+        self, nodes: Collection[int], members: Collection[int] = ()
+    ) -> defaultdict[int, int]:
         by_output: defaultdict[int, int] = defaultdict(int)
         for file, output, size, overheads in map(self._cost, nodes):
             by_output[output] += size
             for place, more in () if file in members else overheads:
                 by_output[place] += more
         for member in members:
-            for place, more in _overheads(record.part(codec.OVERHEADS), member):
+            for place, more in _overheads(self._record.part(codec.OVERHEADS), member):
                 by_output[place] += more
+        return by_output
+
+    def amount(self, by_output: Mapping[int, int]) -> Amount:
+        footprint = self._record.footprint
         regions = {region.name: 0 for region in footprint.regions}
         for output, size in by_output.items():
             for row in footprint.outputs[output].regions if size else ():

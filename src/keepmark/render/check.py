@@ -1,11 +1,14 @@
 """`check` as text and JSON."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from keepmark.explain.findings import and_more
 from keepmark.gate.check import Check
 from keepmark.model.findings import Finding, Severity
+from keepmark.query.tree import branches_to
 from keepmark.render.documents import Json, definition_json, finding_json
 from keepmark.render.terminal import counted, printable
 from keepmark.render.text import finding_lines, place
@@ -14,6 +17,25 @@ MOST_IMAGES = 8
 
 
 def check_lines(check: Check) -> Iterator[str]:
+    lines, notes = list(_findings_lines(check)), []
+    if root := _source_root(check) if lines else None:
+        # The place that starts a line stays whole, for an editor to open.
+        within_a_sentence = re.compile(rf"(?:(?<=\S )|(?<=\()){re.escape(root)}/")
+        if any(map(within_a_sentence.search, lines)):
+            lines = [within_a_sentence.sub("", each) for each in lines]
+            notes.append(f"The sources are in {root}.")
+    return chain(lines, notes, summary_lines(check))
+
+
+def _source_root(check: Check) -> str | None:
+    """Where the size tree starts, for an image alone. It is often checked far from where it was built."""
+    if len(check.checked) != 1 or not check.checked[0].is_lone:
+        return None
+    root, _ = branches_to(check.checked[0], ())
+    return printable(root.as_posix()) if root.name else None
+
+
+def _findings_lines(check: Check) -> Iterator[str]:
     """A finding that several images share is printed once, with their names."""
     images: dict[Finding, list[str]] = {}
     for each in check.findings:
@@ -24,7 +46,6 @@ def check_lines(check: Check) -> Iterator[str]:
         lines = list(group_lines(group) if group[1:] else finding_lines(first))
         is_unsaid = len(check.images) > 1 and first.image and first.image not in first.message
         yield from [lines[0], *[f"    in: {printable(first.image or '')}"] * bool(is_unsaid), *lines[1:]]
-    yield from summary_lines(check)
 
 
 def summary_lines(check: Check, lists_skipped: bool = True) -> Iterator[str]:
@@ -43,7 +64,7 @@ def summary_lines(check: Check, lists_skipped: bool = True) -> Iterator[str]:
         yield f"The baseline excuses {counted(check.known, 'finding')}{gone}."
     if check.skipped and lists_skipped:
         if "unreferenced" in check.skipped:
-            yield f"Skipped, since they need a watched build: {len(check.skipped)} codes, such as lost marks."
+            yield "An image alone cannot show lost marks and the like, so those were not checked."
         else:
             yield f"Skipped, since they need a real link: {', '.join(check.skipped)}."
     for image, reason in check.left_behind.items():

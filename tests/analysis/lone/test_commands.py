@@ -74,7 +74,7 @@ def test_check_needs_a_record_or_image_only(released):
     }
     assert found["evidence"] == "image" and "unreferenced" in found["skipped"]
     released.write({"keepmark.toml": 'forbid = ["_malloc_r"]'})
-    assert "Skipped, since they need" in released.run("keepmark check quiet.elf --image-only").stdout
+    assert "cannot show lost marks" in released.run("keepmark check quiet.elf --image-only").stdout
 
 
 def test_a_handler_that_is_still_the_weak_default(project):
