@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import keepmark
+from keepmark.analysis.lone.inputs import MERGED
 from keepmark.api import Definition, Image
 from keepmark.model.sizes import GROUPINGS
 
@@ -71,7 +72,11 @@ def _sizes(watched: Image, copy: Image, settled: set[str]) -> Iterator[str]:
 
 
 def _chains(watched: Image, shown: list[Definition]) -> Iterator[str]:
-    """Where the copy finds references all the way from the entry point, the record must too."""
+    """Where the copy finds references all the way from the entry point, the record must too.
+
+    A linker gives equal constants one address, though. The copy then takes the use of a literal, such as
+    "POSIX", for a use of the named constant, and only the record knows better.
+    """
     plain = {
         each.address
         for each in shown
@@ -81,6 +86,7 @@ def _chains(watched: Image, shown: list[Definition]) -> Iterator[str]:
         if (
             each.address in plain - {None}
             and each.size
+            and not MERGED.search((each.section or "").encode())
             and any(step.edge == "same-section" for step in each.chain)
         ):
             yield f"chain of {each.name}: {' '.join(f'{step.edge}:{step.name}' for step in each.chain)}"

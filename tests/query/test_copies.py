@@ -138,3 +138,15 @@ def test_copied_variables_and_folded_code(project):
     project.write({"a.c": source}).build(f"clang-22 {options} a.c -o app")
     assert ("stdout", 8) in [row[:2] for row in keepmark.open(project.path / "app").sizes().rows]
     assert differences(project.path / "app") == []
+
+
+def test_a_named_constant_that_was_merged_with_a_literal(project):
+    """As glibc's `_nl_POSIX_name` is. Its bytes have a user, and its name has none."""
+    names = """.section .rodata.str1.1, "aMS", @progbits, 1
+        .globl used, spare; .type used, @object; .type spare, @object
+        spare: .asciz "POSIX"; .size spare, 6; used: .asciz "C"; .size used, 2"""
+    source = 'extern char used[]; const char *_start(int n) { return n ? used : "POSIX"; }'
+    project.write({"a.c": source, "b.s": names + "\n"})
+    project.build("gcc -O1 -nostdlib -static -Wl,--gc-sections a.c b.s -o app")
+    assert chain(project, "spare")[-1] == ("same-section", "spare")
+    assert differences(project.path / "app") == []

@@ -95,12 +95,12 @@ def main_size(project, image):
 
 
 def test_an_image_whose_references_are_unknown_gets_no_figure(project):
-    project.write({"a.c": "volatile float x; int main(void) { x = x * 3; }"})
-    link = f"avr-gcc -mmcu=atmega328p -Os {SPLIT} -Wl,--gc-sections a.c -o app"
+    project.write({"a.c": "int table[99] = {1}; int _start(int n) { return table[n]; }"})
+    link = f"clang-22 --target=powerpc-linux-gnu -fno-pic {SPLIT} -nostdlib -static -fuse-ld=lld a.c -o app"
     project.run(link)
-    assert "what would go is unknown" in project.run("keepmark size app --without float", status=2).stderr
+    assert "what would go is unknown" in project.run("keepmark size app --without table", status=2).stderr
     project.run(f"{link} -Wl,--emit-relocs")
-    assert project.json("size app --without float")["frees"] > 300
+    assert project.json("size app --without table")["frees"] > 300
 
 
 def test_newlibs_file_locks_are_no_floating_point_helpers(firmware):

@@ -288,6 +288,7 @@ class CutSearch:
             return Reference(base_name(label), kept.step(target).name, [], label, path, None)
         step = kept.step(source)
         is_optimised = kept.file(source) != self._record.sections.file[self._record.nodes.section[source]]
+        is_optimised &= self._record.part(codec.IMAGE_FACTS) is None
         name = kept.readable(target) if isinstance(target, str) else kept.step(target).name
         sites = self._lines.of(source, target)
         file, line = sites[0][:2] if sites else kept.source(source)

@@ -101,11 +101,6 @@ def _sources(path: str, machine: int, places: Sequence[tuple[int, bool]]) -> lis
             for at, frames in zip(before, answers[len(asked) :], strict=True):
                 if [each[1:] for each in frames] == [each[1:] for each in answers[at]]:
                     answers[at] = []
-            # With stabs, as old avr-gcc writes them, addr2line gives a file's last line to all that follows.
-            first: dict[object, int] = {}
-            for at in sorted(range(len(places)), key=places.__getitem__) if "addr2line" in program else ():
-                if first.setdefault(tuple(answers[at]), places[at][0]) != places[at][0]:
-                    answers[at] = []
             return [frames[-1].file if frames else "" for frames in answers[: len(asked)]]
     return [""] * len(places)
 

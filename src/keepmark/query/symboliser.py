@@ -8,8 +8,10 @@ from functools import cache
 
 from keepmark.hosts import as_text
 from keepmark.model.answers import Frame
-from keepmark.objects.contents import open_contents
-from keepmark.objects.elf.debug_link import debug_file
+from keepmark.objects.contents import Contents, Format, open_contents
+from keepmark.objects.elf.constants import ET_EXEC
+from keepmark.objects.elf.debug_link import debug_file, named_sections
+from keepmark.objects.elf.header import read_header
 
 PROGRAM = re.compile(r"(?:llvm-symbolizer(?:-(\d+))?|(?:([a-z].*)-)?addr2line)(?:\.exe)?")
 PLACE = re.compile(r"(.+):([1-9]\d*)(?: \(discriminator \d+\))?")
@@ -47,18 +49,34 @@ def symbolise(program: str, path: str, places: Sequence[tuple[str, bool]]) -> li
     asked = "".join(f"{'DATA ' * (is_llvm and not is_code)}{address}\n" for address, is_code in places)
     # Neither tool may fetch debug information from a server.
     environment = os.environ | {"DEBUGINFOD_URLS": "", "LLVM_SYMBOLIZER_OPTS": ""}
-    command = [
-        program,
-        *options,
-        "-a",
-        "-f",
-        "-i",
-        "-e",
-        os.path.abspath(debug_file(open_contents(path)).path),
-    ]
+    file = debug_file(open_contents(path))
+    command = [program, *options, "-a", "-f", "-i", "-e", os.path.abspath(file.path)]
     done = subprocess.run(command, input=asked.encode(), capture_output=True, env=environment, check=False)
     answers = ADDRESS.split(as_text(done.stdout).replace("\r\n", "\n"))[1:]
-    return list(map(_frames, answers)) if len(answers) == len(places) else [[] for _ in places]
+    found = list(map(_frames, answers)) if len(answers) == len(places) else [[] for _ in places]
+    is_image = file.format is Format.ELF and read_header(file).type == ET_EXEC
+    if is_image and not is_llvm and b".stab" in named_sections(file):
+        return _within_functions(file, [address for address, _ in places], found)
+    return found
+
+
+def _within_functions(image: Contents, addresses: list[str], found: list[list[Frame]]) -> list[list[Frame]]:
+    """With stabs, as old avr-gcc writes them, addr2line gives a function's last line to all that follows."""
+    from keepmark.objects.elf.image import LinkedElf  # with numpy, which is slow to import
+
+    table, names = LinkedElf(image).symbol_table()
+    spans: dict[str, list[range]] = {}
+    for name, start, size in zip(names, table["value"].tolist(), table["size"].tolist(), strict=True):
+        if size:
+            spans.setdefault(as_text(name), []).append(range(start & ~1, start + size))
+
+    def is_outside(address: str, function: str) -> bool:
+        return function in spans and not any(int(address, 16) in each for each in spans[function])
+
+    return [
+        [] if frames and is_outside(address, frames[-1][0]) else frames
+        for address, frames in zip(addresses, found, strict=True)
+    ]
 
 
 def _frames(answer: str) -> list[Frame]:

@@ -82,3 +82,24 @@ def test_a_path_from_another_folder_is_not_in_the_projects_directory(project, mo
         project.write({"keepmark.toml": f"budget.directory.src = {limit}"})
         findings = keepmark.open("app").check(image_only=True).findings
         assert [each.code for each in findings if each.name == "src"] == codes
+
+
+def referrers(image, name):
+    return {each.name for each in image.why(name, all=True)[0].referrers}
+
+
+def test_the_end_of_an_array_is_not_the_next_variable(project):
+    source = """static int a_stack[50]; static volatile int b_count;
+        OWN void start(void) { v = (int)(a_stack + 50); }
+        OWN void count(void) { b_count++; }
+        void reset(void) { count(); start(); for (;;); }"""
+    image = built(project, source)
+    assert (referrers(image, "a_stack"), referrers(image, "b_count")) == ({"start"}, {"count"})
+
+
+def test_a_table_points_to_a_function_at_address_0(project):
+    source = """__attribute__((section(".itcm"))) OWN void fast(void) { v = 2; }
+        OWN void slow(void) { v = 3; }
+        void (*table[])(void) = {fast, slow}; int flag = 1;
+        void reset(void) { table[flag](); for (;;); }"""
+    assert referrers(built(project, source), "fast") == {"table"}

@@ -107,3 +107,34 @@ def test_a_member_retains_its_unwind_entries(project):
     )
     saved = image.sizes().total - without.sizes().total
     assert retained(image)["main"] == pytest.approx(saved, rel=0.05)
+
+
+@pytest.mark.parametrize("compiler", [THUMB, "gcc -nostdlib -static -Wl,--gc-sections"])
+@pytest.mark.parametrize("options", ["", SPLIT, "-gz"])
+def test_debug_information_shows_which_functions_share_a_section(project, compiler, options):
+    library = "volatile int v, big[250]; int one(int n) { return big[n]; } int two(int n) { return v + n; }"
+    project.write(
+        {"a.c": "int one(int), two(int); int _start(int n) { return one(two(n)); }", "b.c": library}
+    )
+    project.run(f"{compiler} -Os -g {options} a.c b.c -o app")
+    assert keepmark.open(project.path / "app").without("one").stays == ["one"] * (options != SPLIT)
+
+
+def test_a_headers_function_counts_for_the_file_that_was_compiled(project):
+    header = "static __attribute__((noipa)) int helper(int n) { return n * 77; }"
+    source = '#include "../drv/d.h"\nint _start(int n) { return helper(n) + 1; }'
+    project.write({"drv/d.h": header, "app/m.c": source})
+    project.run(f"{THUMB} -Os -g -Wl,-Ttext=0x8000000 app/m.c -o fw")
+    image = keepmark.open(project.path / "fw")
+    assert [each.name.rpartition("/")[2] for each in image.sizes("file").rows if "/" in each.name] == ["m.c"]
+    assert image.why("helper")[0].file.endswith("drv/d.h")
+
+
+def test_a_size_that_is_too_great_does_not_take_in_the_next_file(project):
+    """newlib's `strcmp` counts its size from code before its label."""
+    assembly = """.syntax unified; .thumb; .globl early; .type early, %function
+        1: nop; nop; early: b 1b; .size early, . - 1b"""
+    project.write({"a.s": assembly, "b.c": "int early(void); int _start(int n) { return early() * n + 9; }"})
+    project.run(f"{THUMB} -Os a.s b.c -o app")
+    image = keepmark.open(project.path / "app")
+    assert (image.why("_start")[0].object, image.without("early").stays) == ("b.c", [])

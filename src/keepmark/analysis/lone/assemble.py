@@ -143,20 +143,28 @@ class _Assembler:
 
     def _link(self) -> Link:
         memory, symbols, graph, names = self._memory, self._symbols, self._graph, self._names
-        sources = atom_sources(
+        sources, units = atom_sources(
             memory, symbols, self._extents, graph, self._evidence.find_sources, self._dropped_code_size
         )
         if self._listed.rows:
             numbers = [*(self._files.number(each.file) for each in self._listed.rows), 0]
             files: Ints = np.array(numbers)[self._listed.at(graph.atoms.start)]
         else:
-            files = atom_files(symbols, graph, sources, self._files)
+            files = atom_files(symbols, graph, units, self._files)
         sections, section_names = self._inputs.table(files, self._slots)
         sections = appended(sections, len(graph.bounds), traits=Trait.SYNTHETIC, group=NO_ROW, linked=NO_ROW)
         sections = with_discarded(sections, self._discarded)
         by_symbol = np.array([*sources, *[""] * (len(graph.bounds) + 1)], object)[graph.vertex_of].tolist()
+        own_files = np.append(files, np.zeros(len(graph.bounds) + 1, files.dtype))[graph.vertex_of]
         definitions, nodes, name_winners = image_definitions(
-            symbols, self._node[graph.vertex_of], by_symbol, self._discarded, sections, self._pieces, names
+            symbols,
+            self._node[graph.vertex_of],
+            own_files,
+            by_symbol,
+            self._discarded,
+            sections,
+            self._pieces,
+            names,
         )
         edges = Edges.of(self._node[graph.arcs.source], self._node[graph.arcs.target], graph.arcs.kind)
         traits = np.zeros(len(names), np.uint8)

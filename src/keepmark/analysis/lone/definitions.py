@@ -21,13 +21,14 @@ from keepmark.objects.traits import NO_ROW, Binding, SymbolKind
 def image_definitions(
     table: SymbolTable,
     nodes: Ints,
+    files: Ints,
     sources: Sequence[str],
     discarded: list[Discarded],
     sections: Sections,
     pieces: Pieces,
     names: Names,
 ) -> tuple[Definitions, Nodes, Ints]:
-    """`nodes` and `sources` have a row for each symbol. The `discarded` are the last of the sections."""
+    """`nodes`, `files` and `sources` have a row for each symbol. The `discarded` are the last sections."""
     rows = np.flatnonzero(np.isin(table.role, (Role.DEFINITION, Role.BOUND)))
     homes = pieces.node_sections()[nodes[rows]]
     lost = (
@@ -37,7 +38,7 @@ def image_definitions(
     is_static = source_symbols(table)[rows] != NO_ROW
     is_weak, is_data = table.binding[rows] == elf.STB_WEAK, table.type[rows] != elf.STT_NOTYPE
     present = Symbols(
-        file=sections.file[homes],
+        file=files[rows],
         name=names.intern([table.names[row] for row in rows.tolist()]),
         section=homes,
         value=np.zeros(len(rows), np.int64),

@@ -5,6 +5,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import ArrayLike
 
+from keepmark.analysis.lone import avr_layout
 from keepmark.analysis.lone.symbols import Role, SymbolTable, holds_content
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.objects.code.references import Runs
@@ -35,10 +36,11 @@ class Extents:
         room = memory.ends[memory.area_at(self.start)] - self.start
         stated = np.zeros(len(self.start), np.int64)
         np.maximum.at(stated, self.of_row, np.clip(symbols.size[self.rows], 0, room[self.of_row]))
-        reach = np.maximum.accumulate(self.start + stated)
+        reach = np.maximum.accumulate(_stated_ends(self.start, stated))
         self.is_nested = np.append(False, self.start[1:] < reach[:-1])[: len(stated)]
         self.is_sized = reach > self.start
-        stops = np.unique(np.concatenate([self.start, memory.ends, limits]))
+        self._constants = avr_layout.constants(memory, symbols)
+        stops = np.unique(np.concatenate([self.start, memory.ends, limits, self._constants]))
         following = stops[np.searchsorted(stops, self.start, "right")]
         self.end = np.where(
             self.is_sized, np.minimum(reach, np.append(self.start[1:], reach[-1:])), following
@@ -86,11 +88,20 @@ class Extents:
         # A firmware's constants often share a section with its code.
         has_constants_apart = any(each.name.startswith(".rodata") for each in memory.areas)
         unnamed = usual if has_constants_apart and not len(marks) else Content.DATA
+        after: Ints = np.full(len(self.end), unnamed)
+        if len(self._constants):  # An AVR has code everywhere else.
+            unnamed = Content.CODE
+            is_before, is_within = (
+                np.searchsorted(self._constants, each, "right") == 1 for each in (self.end, self.start)
+            )
+            after = np.where(is_before, Content.DATA, Content.CODE)
+            named[is_within & ~self.is_function] = Content.DATA
         is_plt = np.array([each.name.startswith((".plt", ".iplt")) for each in memory.areas], bool)
         # Of several at one address, the last counts.
         events: list[tuple[Ints, ArrayLike]] = [
-            (self.end, unnamed),
+            (self.end, after),
             (memory.starts, np.where(is_plt, Content.CODE, unnamed)),
+            (self._constants, [Content.DATA, Content.CODE][: len(self._constants)]),
             (symbols.start[marks], self.mark_contents),
             (self.start, np.where(is_thumb, Content.THUMB, named)),
         ]
@@ -105,6 +116,18 @@ class Extents:
         is_code |= np.append(self.is_function, False)[self.at(changes)]
         is_code &= np.array([*(each.type != elf.SHT_NOBITS for each in memory.areas), False])[areas]
         return changes, np.select([~has_content, is_code], [Content.NONE, contents], Content.DATA)
+
+
+def _stated_ends(starts: Ints, sizes: Ints) -> Ints:
+    """Assembly may count a size from code before the label, as newlib's `strcmp` and avr-libc's floats do.
+
+    Such a symbol ends partway through a later one. It is taken to end at the next that has a size.
+    """
+    ends, rows = starts + sizes, np.flatnonzero(sizes)
+    last = rows[np.searchsorted(starts[rows], ends[rows]) - 1]
+    too_long = np.flatnonzero(ends[last] > ends[rows])
+    ends[rows[too_long]] = starts[rows[too_long + 1]]
+    return ends
 
 
 def _mapping_symbols(symbols: SymbolTable) -> tuple[Ints, Ints]:

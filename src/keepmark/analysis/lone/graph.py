@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from keepmark.analysis.lone.atoms import Atoms
-from keepmark.analysis.lone.bounds import bound_references, out_of_padding
+from keepmark.analysis.lone.avr import avr_references, can_decode_avr
+from keepmark.analysis.lone.bounds import bound_references, out_of_padding, to_array_ends
 from keepmark.analysis.lone.extents import Extents
 from keepmark.analysis.lone.got import through_got
 from keepmark.analysis.lone.neighbours import is_out_of_scope
@@ -163,6 +164,8 @@ def _references(
 ) -> tuple[EdgeSource, References, References, Emitted | None]:
     """How they were found; those of code and data, and those of unwinding; and the relocations."""
     nothing = References.join([])
+    if len(extents.start) and can_decode_avr(memory) and not has_emitted_addends(memory):
+        return EdgeSource.DECODING, avr_references(memory, symbols, extents), nothing, None
     if not len(extents.start) or not (can_decode(memory) or has_emitted_addends(memory)):
         return EdgeSource.NONE, nothing, nothing, None
     emitted, judge = emitted_relocations(memory, symbols), Judge(memory, symbols, extents)
@@ -174,6 +177,7 @@ def _references(
     sifted = judge.sift(References.join([*found, *([emitted.computed] if emitted else [])]), emitted)
     sifted = through_got(memory, extents, sifted, dynamic_sites)
     sifted = out_of_padding(memory, symbols, extents, sifted)
+    sifted = to_array_ends(memory, symbols, extents, sifted)
     source = EdgeSource.RELOCATIONS if emitted else EdgeSource.DECODING
     return source, sifted, unwind_references(memory, symbols), emitted
 

@@ -7,10 +7,11 @@ import re
 
 import numpy as np
 
+from keepmark.analysis.lone.avr_layout import startup_code
 from keepmark.analysis.lone.extents import Extents
 from keepmark.analysis.lone.graph import ImageGraph
 from keepmark.analysis.lone.mapfile import LinkMap
-from keepmark.analysis.lone.neighbours import extent_sources, shares_section
+from keepmark.analysis.lone.neighbours import extent_sources, listed_together, shares_section
 from keepmark.analysis.lone.origins import has_reserved_name
 from keepmark.analysis.lone.padding import shares_x86_section
 from keepmark.analysis.lone.symbols import SymbolTable
@@ -79,6 +80,8 @@ class InputSections:
         atoms, areas, firsts = self._graph.atoms, self._memory.areas, self.firsts
         area, inputs = atoms.area[firsts], self._input[firsts]
         names = np.array([as_bytes(each.name) for each in areas], object)[area]
+        for start, end in np.transpose(startup_code(self._memory, self._symbols))[:1]:
+            names[(atoms.start[firsts] >= start) & (atoms.start[firsts] < end)] = b".init"
         for name, addresses in slots.items():
             names[np.isin(atoms.start[firsts], addresses)] = as_bytes(name)
         listed = np.array([*(each.name for each in self._listed.rows), b""], object)
@@ -135,6 +138,8 @@ class InputSections:
             shares = shares_section(symbols, extents, extents.having(is_unused), extents.having(is_reserved))
             if self._memory.target.machine == elf.EM_X86_64:
                 shares |= shares_x86_section(self._memory, symbols, extents, graph)
+            is_listed, is_one = listed_together(self._memory, extents)
+            shares = np.where(is_listed, is_one, shares)
             joins = (
                 np.append(shares, False)[extent]
                 & (np.roll(extent, 1) == extent - 1)

@@ -10,6 +10,8 @@ from keepmark.analysis.lone.symbols import SymbolTable
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.objects.code.references import Basis, References
 from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.aranges import code_ranges
+from keepmark.objects.elf.memory import Memory, row_holding
 from keepmark.objects.traits import NO_ROW
 
 
@@ -77,6 +79,20 @@ def shares_section(symbols: SymbolTable, extents: Extents, is_unused: Mask, is_r
     is_data &= (files == source_symbols(symbols)[marks]) & np.isin(files, sources[shares & is_same_file])
     shares |= is_data
     return shares
+
+
+def listed_together(memory: Memory, extents: Extents) -> tuple[Mask, Mask]:
+    """Which extents debug information places in a section, and which of them in that of the one before."""
+    start, end = code_ranges(memory.image)
+    if memory.target.machine == elf.EM_ARM:
+        start, end = start & ~1, end & ~1
+    # A range that does not start at a symbol, or runs into the next, is left over from code that is gone.
+    is_real = np.isin(start, extents.start)
+    start, end = start[is_real], end[is_real]
+    is_real = end <= np.append(start[1:], end[-1:])
+    rows = row_holding(start[is_real], end[is_real], extents.start)
+    is_one: Mask = (rows != NO_ROW) & (rows == np.roll(rows, 1))
+    return is_one | np.isin(extents.start, start[is_real]), is_one
 
 
 def _marked_sources(symbols: SymbolTable, extents: Extents) -> Ints:

@@ -67,10 +67,14 @@ def atom_sources(
     graph: ImageGraph,
     find: FindSources | None,
     dropped_code_size: int,
-) -> list[str]:
-    """The source file of each atom: a path from debug information, a name from the symbols, or nothing."""
+) -> tuple[list[str], list[str]]:
+    """For each atom, the file that defines it, and the one that was compiled. These differ for a header's.
+
+    Each is a path from debug information, a name from the symbols, or nothing.
+    """
     markers = extent_sources(symbols, extents).tolist()
     found = ["" if marker == NO_ROW else as_text(symbols.names[marker]) for marker in markers]
+    units = found
     if find and 0 < memory.debug_size <= MOST_DEBUG_BYTES:
         is_own = (extents.start < THREAD_LOCAL) & ((extents.start < 0) | (extents.start >= dropped_code_size))
         rows = np.flatnonzero(is_own & ~extents.is_stub)
@@ -92,8 +96,13 @@ def atom_sources(
             path if "/" in path else paths.get(marker, path)
             for marker, path in zip(markers, found, strict=True)
         ]
-    sources: list[str] = np.array([*found, ""], object)[graph.atoms.extent].tolist()
-    return sources
+        compiled = set(paths.values())
+        units = [
+            path if path in compiled else paths.get(marker, path)
+            for marker, path in zip(markers, found, strict=True)
+        ]
+    sources, units = (np.array([*each, ""], object)[graph.atoms.extent].tolist() for each in (found, units))
+    return sources, units
 
 
 def atom_files(symbols: SymbolTable, graph: ImageGraph, sources: Sequence[str], files: Files) -> Ints:

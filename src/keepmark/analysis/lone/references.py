@@ -137,7 +137,8 @@ class Judge:
         else:
             is_kept[rows] = self._are_addresses(found.where(rows))
 
-        is_kept |= (basis == Basis.STEPPED_FROM) & np.isin(found.site, found.site[is_kept])
+        is_use = np.isin(basis, (Basis.STEPPED_FROM, Basis.READ_IN_PLACE))
+        is_kept |= is_use & np.isin(found.site, found.site[is_kept])
         rows = np.flatnonzero((basis == Basis.OFFSET) | (basis == Basis.ACCESS))
         # A loop may start from an address just before its table, where nothing that it could mean lies.
         stands_alone = (basis[rows] == Basis.ACCESS) & ~_is_small(target[rows]) & (not memory.is_relocated)
@@ -147,15 +148,18 @@ class Judge:
         if emitted:
             is_kept &= ~np.isin(found.site, emitted.named.site)
         found = found._replace(target=self._plain(target)).where(is_kept)
-        if memory.target.machine == elf.EM_RISCV and not emitted:
+        if not emitted:
             found = found.where(~self._is_constant(found))
         return found
 
     def _is_constant(self, found: References) -> Mask:
-        """An address relaxed to `li` reads as a constant. A usual one counts only for what nothing calls."""
+        """A usual constant counts only for what nothing calls. RISC-V relaxes an address into one."""
         number = found.target
         is_usual = (number < 0x100) | (np.bitwise_count(number) <= 2) | (number % 10 == 0)
         is_small = (found.basis == Basis.OPERAND) & (number >= 0) & (number < ZERO_PAGE) & is_usual
+        is_small &= self._memory.target.machine == elf.EM_RISCV
+        is_small |= (found.basis == Basis.WORD) & (number >= 0) & (number < TINY)
+        is_small &= ~self._memory.where(found.source, *POINTER_TABLES)
         is_far = self._extents.at(found.source) != self._extents.at(found.target)
         called = np.append(found.target[(found.basis == Basis.BRANCH) & is_far], [self._memory.entry])
         is_constant: Mask = is_small & np.isin(found.target, called)
@@ -216,6 +220,10 @@ class Judge:
             & ~in_function
             & ((targets < 0) | (targets >= SMALLEST_INNER))
         )
+        # A function in a fast RAM at address 0 has a pointer like any count, so others must stand beside it.
+        has_functions = np.isin(holder, holder[is_likely & is_code & is_word & (holder != NO_ROW)])
+        is_first = is_code & np.isin(plain, extents.start[extents.is_function]) & (targets < TINY)
+        is_likely |= is_word & is_first & has_functions & ~in_function
         return np.where(targets >= THREAD_LOCAL, is_start, is_likely & (not memory.is_relocated))
 
 

@@ -113,7 +113,7 @@ def _entries(memory: Memory, header: SectionHeader, symbol_count: int) -> Entrie
             site, info, addend = np.array(list(_android(data, len(contents.data))), np.int64).reshape(-1, 3).T
         except (IndexError, ValueError, OverflowError) as error:
             raise contents.damaged("its packed relocations cannot be read") from error
-        if memory.word_size == 4:
+        if memory.target.bits == 32:
             site, info = site & 0xFFFFFFFF, info & 0xFFFFFFFF
     else:
         raw = np.frombuffer(data, entry, header.size // entry.itemsize)

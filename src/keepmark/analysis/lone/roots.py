@@ -3,6 +3,7 @@
 import numpy as np
 import rustworkx
 
+from keepmark.analysis.lone.avr_layout import startup_code
 from keepmark.analysis.lone.extents import Extents
 from keepmark.analysis.lone.graph import ImageGraph
 from keepmark.analysis.lone.symbols import Role, SymbolTable
@@ -11,7 +12,7 @@ from keepmark.graph.edges import Edges
 from keepmark.graph.kinds import Root
 from keepmark.link.elf.gc import INIT_ARRAY_TYPES, SECURE_ENTRY_PREFIX
 from keepmark.objects.elf import constants as elf
-from keepmark.objects.elf.memory import Memory
+from keepmark.objects.elf.memory import Memory, row_holding
 from keepmark.objects.traits import NO_ROW
 
 INIT_ARRAYS = (".preinit_array", ".init_array", ".fini_array")
@@ -27,7 +28,7 @@ def initialiser_slots(memory: Memory, symbols: SymbolTable) -> dict[str, Ints]:
         for each in memory.areas
         if each.type in INIT_ARRAY_TYPES or each.name in (*INIT_ARRAYS, ".ctors", ".dtors")
     }
-    for name in INIT_ARRAYS:
+    for name in (*INIT_ARRAYS, *[".ctors", ".dtors"] * (memory.target.machine == elf.EM_AVR)):
         start, end = (symbols.start_of(f"__{name[1:]}_{which}".encode()) for which in ("start", "end"))
         if (
             start is not None
@@ -64,11 +65,13 @@ def find_roots(
     is_secure_entry = symbols.strings.start_with(SECURE_ENTRY_PREFIX)
     is_exported = (exports.binding != elf.STB_LOCAL) & (exports.role == Role.DEFINITION)
     is_note = np.array([each.type == elf.SHT_NOTE for each in memory.areas], bool)[atoms.area]
+    is_startup = memory.where(atoms.start, ".init", ".fini")
+    is_startup |= row_holding(*startup_code(memory, symbols), atoms.start) != NO_ROW
     roots = {
         Root.ENTRY: atoms.at(entry_point(memory)),
         Root.INIT_FINI: np.append(
             atoms.at(np.concatenate([np.array(called, np.uint64).astype(np.int64), *slots.values()])),
-            np.flatnonzero(memory.where(atoms.start, ".init", ".fini")),
+            np.flatnonzero(is_startup),
         ),
         Root.COMMAND_LINE: graph.vertex_of[[row for row in rows if symbols.binding[row] != elf.STB_LOCAL]],
         Root.EXPORTED: np.append(atoms.at(exports.start[is_exported]), graph.vertex_of[is_secure_entry]),

@@ -50,7 +50,7 @@ def signed(address: int) -> int:
 class Memory:
     def __init__(self, image: LinkedElf) -> None:
         self.image, self.target = image, image.header.target
-        self.word_size = self.target.bits // 8
+        self.word_size = 2 if self.target.machine == elf.EM_AVR else self.target.bits // 8  # of a pointer
         self.is_relocated = image.header.type == elf.ET_DYN  # so each pointer in it has a dynamic relocation
         fields = struct.Struct(self.target.order + "8xwwwI".replace("w", self.target.word))
         entry, _, _, self.flags = fields.unpack_from(image.contents.data, IDENT_SIZE)
