@@ -71,10 +71,12 @@ REFERRERS = {
         ("-mmcu=atmega2560 -O1 -mrelax", 228),
     ],
 )
-def test_references_and_savings_are_those_of_the_watched_link(project, options, vector_bytes):
+def test_references_and_savings_are_those_of_the_watched_link(
+    project, tmp_path_factory, options, vector_bytes
+):
     project.write({"a.cpp": PROGRAM}).build(f"avr-g++ {options} {SPLIT} -Wl,--gc-sections a.cpp -o app")
     watched = keepmark.open(project.path / "app")
-    image = keepmark.open(shutil.copy(project.path / "app", project.path / "copy"))
+    image = keepmark.open(shutil.copy(project.path / "app", tmp_path_factory.mktemp("alone")))
     found = {name: image.why(name, all=True)[0] for name in REFERRERS}
     assert {name: {step.name for step in each.referrers} for name, each in found.items()} == REFERRERS
     assert "unexplained" not in {each.cause for each in found.values()}

@@ -88,12 +88,12 @@ def referrers(image, name):
     return {each.name for each in image.why(name, all=True)[0].referrers}
 
 
-def test_the_end_of_an_array_is_not_the_next_variable(project):
-    source = """static int a_stack[50]; static volatile int b_count;
+def test_the_end_of_an_array_is_not_the_next_files_static(project):
+    project.write({"b.c": "static volatile int b_count; void count(void) { b_count++; }"})
+    source = """static int a_stack[50]; void count(void);
         OWN void start(void) { v = (int)(a_stack + 50); }
-        OWN void count(void) { b_count++; }
         void reset(void) { count(); start(); for (;;); }"""
-    image = built(project, source)
+    image = built(project, source, "b.c")
     assert (referrers(image, "a_stack"), referrers(image, "b_count")) == ({"start"}, {"count"})
 
 

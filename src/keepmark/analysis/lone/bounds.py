@@ -10,7 +10,6 @@ from collections import defaultdict
 import numpy as np
 
 from keepmark.analysis.lone.extents import Content, Extents
-from keepmark.analysis.lone.neighbours import extent_sources, source_symbols
 from keepmark.analysis.lone.symbols import Role, SymbolTable
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.link.synthetic import BOUND_PREFIXES
@@ -19,7 +18,6 @@ from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.memory import Memory, row_holding
 from keepmark.objects.traits import NO_ROW
 
-SMALLEST_ARRAY = 32
 ENDING = re.compile(rb"start|begin|end|stop|base|limit|^_*[se](?=[a-z]+_*$)(?!tart|nd|top)|_", re.IGNORECASE)
 
 
@@ -76,33 +74,6 @@ def out_of_padding(memory: Memory, symbols: SymbolTable, extents: Extents, found
     # A loop's end is worked out from its own array, which comes before.
     is_before = (found.basis[rows] == Basis.OFFSET) | (target[rows] - before <= after - target[rows])
     target[rows] = np.where(is_before, before, after)
-    return found._replace(target=target)
-
-
-def to_array_ends(memory: Memory, symbols: SymbolTable, extents: Extents, found: References) -> References:
-    """The end of an array is also the start of the next variable.
-
-    A compiler drops a static that nothing uses. So if one seems unused, and just one place takes the address
-    of its end without reading or writing there, then that place means the array.
-    """
-    is_access = np.isin(found.basis, (Basis.READ_IN_PLACE, Basis.ACCESS, Basis.STEPPED_FROM))
-    accessed = found.site[is_access]
-    found = found.where(found.basis != Basis.READ_IN_PLACE)
-    used, users, target = extents.at(found.target), extents.at(found.source), found.target.copy()
-    is_writable = np.array([bool(each.flags & elf.SHF_WRITE) for each in memory.areas], bool)
-    is_array = extents.having((source_symbols(symbols) != NO_ROW) & (symbols.type == elf.STT_OBJECT))
-    is_array &= is_writable[memory.area_at(extents.start)] & (extents.end - extents.start >= SMALLEST_ARRAY)
-    arrays = np.setdiff1d(np.flatnonzero(is_array), used)
-    # With no script's name there, and another user for the variable that follows
-    arrays = arrays[~np.isin(extents.end[arrays], symbols.start[symbols.role == Role.BOUND])]
-    rows = np.flatnonzero(np.isin(target, extents.end[arrays]) & ~np.isin(found.site, accessed))
-    files = np.append(extent_sources(symbols, extents), [NO_ROW])
-    for array in arrays[np.isin(extents.end[arrays], target[rows])].tolist():
-        takers = rows[
-            (target[rows] == extents.end[array]) & np.isin(files[users[rows]], (files[array], NO_ROW))
-        ]
-        if len(np.unique(users[takers])) == 1 and (used == used[takers[0]]).sum() > len(takers):
-            target[takers] -= 1
     return found._replace(target=target)
 
 

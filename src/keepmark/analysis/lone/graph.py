@@ -8,10 +8,10 @@ import numpy as np
 
 from keepmark.analysis.lone.atoms import Atoms
 from keepmark.analysis.lone.avr import avr_references, can_decode_avr
-from keepmark.analysis.lone.bounds import bound_references, out_of_padding, to_array_ends
+from keepmark.analysis.lone.bounds import bound_references, out_of_padding
 from keepmark.analysis.lone.extents import Extents
 from keepmark.analysis.lone.got import through_got
-from keepmark.analysis.lone.neighbours import is_out_of_scope
+from keepmark.analysis.lone.neighbours import is_out_of_scope, to_own_ends
 from keepmark.analysis.lone.references import Judge, can_decode, decoded_references
 from keepmark.analysis.lone.relocations import (
     Emitted,
@@ -177,7 +177,7 @@ def _references(
     sifted = judge.sift(References.join([*found, *([emitted.computed] if emitted else [])]), emitted)
     sifted = through_got(memory, extents, sifted, dynamic_sites)
     sifted = out_of_padding(memory, symbols, extents, sifted)
-    sifted = to_array_ends(memory, symbols, extents, sifted)
+    sifted = to_own_ends(symbols, extents, sifted)
     source = EdgeSource.RELOCATIONS if emitted else EdgeSource.DECODING
     return source, sifted, unwind_references(memory, symbols), emitted
 

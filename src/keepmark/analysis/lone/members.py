@@ -12,7 +12,7 @@ from keepmark.analysis.lone.atoms import Atoms
 from keepmark.analysis.lone.inputs import MOST_PADDING
 from keepmark.analysis.lone.relocations import dynamic_entry_sites
 from keepmark.analysis.lone.unwind import frame_sizes
-from keepmark.analysis.recording.overheads import SEARCH_ENTRY_SIZE, summed
+from keepmark.analysis.recording.overheads import summed
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.kinds import NO_NODE, Need
 from keepmark.link.model import Link
@@ -74,12 +74,9 @@ def _overheads(memory: Memory, atoms: Atoms, is_spare: Mask) -> Iterator[tuple[I
     sizes = atoms.end - atoms.start
     aligns = is_spare & ~atoms.is_stub & (sizes < np.minimum(atoms.end & -atoms.end, MOST_PADDING))
     yield atoms.start[aligns] - 1, atoms.area[aligns], sizes[aligns]
+    functions, frames = frame_sizes(memory)
     for row, area in enumerate(memory.areas):
-        if area.name == ".eh_frame" and area.type != elf.SHT_NOBITS:
-            functions, lengths = frame_sizes(memory, area)
-            yield functions, row, lengths
-            for index, each in enumerate(memory.areas):
-                if each.name == ".eh_frame_hdr" and each.size > SEARCH_ENTRY_SIZE * len(functions):
-                    yield functions, index, SEARCH_ENTRY_SIZE
+        if area.name in frames:
+            yield functions, row, frames[area.name]
         elif area.type in (elf.SHT_REL, elf.SHT_RELA) and len(sites := dynamic_entry_sites(memory, area)):
             yield sites, row, area.size // len(sites)

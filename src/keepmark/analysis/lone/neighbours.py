@@ -45,6 +45,15 @@ def is_out_of_scope(symbols: SymbolTable, extents: Extents, found: References) -
     return is_out
 
 
+def to_own_ends(symbols: SymbolTable, extents: Extents, found: References) -> References:
+    """The end of an array is also the start of the next variable, which is not meant if out of scope."""
+    files = np.append(extent_sources(symbols, extents), [NO_ROW])
+    is_end = is_out_of_scope(symbols, extents, found) & np.isin(found.target, extents.start)
+    is_end &= files[extents.at(found.target - 1)] == files[extents.at(found.source)]
+    is_end &= np.isin(found.basis, (Basis.OPERAND, Basis.WORD))
+    return found._replace(target=found.target - is_end)
+
+
 def shares_section(symbols: SymbolTable, extents: Extents, is_unused: Mask, is_reserved: Mask) -> Mask:
     """Which extents were in one input section with the one before, so that both stayed or neither.
 

@@ -8,6 +8,7 @@ from keepmark.analysis.lone.neighbours import extent_sources
 from keepmark.analysis.lone.symbols import SymbolTable
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.debug_link import named_sections
 from keepmark.objects.elf.memory import Memory
 from keepmark.objects.traits import NO_ROW
 
@@ -40,7 +41,7 @@ def shares_x86_section(memory: Memory, symbols: SymbolTable, extents: Extents, g
     is_same_file = _within(first[is_one], last[is_one], count)
 
     is_proved = is_next & (gap > 10) & (memory.read(extents.start - gap, "u2") == LONG_NOP)
-    is_proved &= not memory.section_names.equal(GOLD_NOTE).any()  # gold pads as an assembler does
+    is_proved &= GOLD_NOTE not in named_sections(memory.image.contents)  # gold pads as an assembler does
     # Assembly may also end its section with padding, so there must be some tie between the two.
     is_tied = is_same_file | is_unused | np.roll(is_unused, 1)
     is_tied[np.maximum(users, used)[np.abs(users - used) == 1]] = True

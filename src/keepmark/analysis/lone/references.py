@@ -137,8 +137,7 @@ class Judge:
         else:
             is_kept[rows] = self._are_addresses(found.where(rows))
 
-        is_use = np.isin(basis, (Basis.STEPPED_FROM, Basis.READ_IN_PLACE))
-        is_kept |= is_use & np.isin(found.site, found.site[is_kept])
+        is_kept |= (basis == Basis.STEPPED_FROM) & np.isin(found.site, found.site[is_kept])
         rows = np.flatnonzero((basis == Basis.OFFSET) | (basis == Basis.ACCESS))
         # A loop may start from an address just before its table, where nothing that it could mean lies.
         stands_alone = (basis[rows] == Basis.ACCESS) & ~_is_small(target[rows]) & (not memory.is_relocated)

@@ -15,6 +15,9 @@ from keepmark.objects.frames import frame_entries
 # Pointer encodings, from the LSB's "Exception Frames"
 FORMS = {0x02: "H", 0x03: "I", 0x04: "Q", 0x0A: "h", 0x0B: "i", 0x0C: "q"}
 PC_RELATIVE, OMITTED = 0x10, 0xFF
+# From the LSB's "Exception Frames": `.eh_frame_hdr` has a header, and then for each function two offsets from
+# its own start, to the function and to its FDE. These first bytes give the version and the usual encodings.
+SEARCH_TABLE_START, SEARCH_HEADER_SIZE, SEARCH_ENTRY_SIZE = b"\x01\x1b\x03\x3b", 12, 8
 # From Arm's "Exception Handling ABI"
 INDEX_ENTRY_SIZE, CANNOT_UNWIND, COMPACT = 8, 1, 0x80000000
 
@@ -29,9 +32,20 @@ def unwind_references(memory: Memory, symbols: SymbolTable) -> References:
     return References.join(found)
 
 
-def frame_sizes(memory: Memory, area: Area) -> tuple[Ints, Ints]:
-    """The function that each FDE describes, and the FDE's size."""
-    return _columns(memory, _Frames(memory, area).sizes())
+def frame_sizes(memory: Memory) -> tuple[Ints, dict[str, Ints | int]]:
+    """The function that each FDE describes, and by section the bytes that this costs."""
+    areas = {each.name: each for each in memory.areas if each.type != elf.SHT_NOBITS}
+    if ".eh_frame" not in areas:
+        return np.zeros(0, np.int64), {}
+    table = areas.get(".eh_frame_hdr")
+    if table is None or bytes(memory.data(table)[:4]) != SEARCH_TABLE_START:
+        functions, sizes = _columns(memory, _Frames(memory, areas[".eh_frame"]).sizes())
+        return functions, {".eh_frame": sizes}
+    # The search table is far quicker to read than the FDEs.
+    count = min(int(memory.read(np.array([table.start + 8]), "u4")[0]), table.size // SEARCH_ENTRY_SIZE)
+    entries = table.start + SEARCH_HEADER_SIZE + SEARCH_ENTRY_SIZE * np.arange(count)
+    functions, frames = (table.start + memory.read(entries + offset, "i4") for offset in (0, 4))
+    return functions, {".eh_frame": 4 + memory.read(frames, "u4"), table.name: SEARCH_ENTRY_SIZE}
 
 
 def _columns(memory: Memory, pairs: Iterator[tuple[int, int]]) -> tuple[Ints, Ints]:

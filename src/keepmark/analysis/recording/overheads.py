@@ -19,9 +19,8 @@ from keepmark.graph.kinds import Edge
 from keepmark.link.facts import NOT_LOADED
 from keepmark.link.model import Link
 from keepmark.objects.contents import Contents, Format
-from keepmark.objects.elf.constants import SHT_NOBITS
 from keepmark.objects.elf.image import LinkedElf
-from keepmark.objects.elf.memory import Area, Memory
+from keepmark.objects.elf.memory import Memory
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.record.columns import column
 from keepmark.record.schema import AddressTable, Column, NodeOverheadTable, OverheadTable
@@ -29,9 +28,6 @@ from keepmark.record.schema import AddressTable, Column, NodeOverheadTable, Over
 UNWIND_TABLE = re.compile(r"\.eh_frame(_hdr)?|__TEXT,__(eh_frame|unwind_info)")
 DYNAMIC_RELOCATIONS = re.compile(r"\.rel[ar]?\.dyn|\.reloc")
 CIE_SIZE = 24  # each object's unwind data starts with an entry that the linker shares among them
-# From the LSB's "Exception Frames": `.eh_frame_hdr` has a header, and then for each function two offsets from
-# its own start, to the function and to its FDE. These first bytes give the version and the usual encodings.
-SEARCH_TABLE_START, SEARCH_HEADER_SIZE, SEARCH_ENTRY_SIZE = b"\x01\x1b\x03\x3b", 12, 8
 
 Floats: TypeAlias = NDArray[np.float64]
 # Owners, and for each the output section in which it costs further bytes, and how many
@@ -104,31 +100,13 @@ def _frames(link: Link, attribution: Attribution, addresses: AddressTable, image
     if ".eh_frame" not in outputs or image.format is not Format.ELF or not len(rows):
         return []
     try:
-        memory = Memory(LinkedElf(image))
-        areas = {each.name: each for each in memory.areas if each.type != SHT_NOBITS}
-        if ".eh_frame" not in areas:
-            return []
-        searched = _searched_frames(memory, areas.get(".eh_frame_hdr"))
-        functions, sizes = searched or frame_sizes(memory, areas[".eh_frame"])
+        functions, sizes = frame_sizes(Memory(LinkedElf(image)))
     except KeepmarkError:  # Tables of an unknown form must not cost the link its record.
         return []
     starts, first = np.unique(np.asarray(addresses.address)[rows].astype(np.int64), return_index=True)
     at = np.minimum(np.searchsorted(starts, functions), len(starts) - 1)
     owners = np.where(starts[at] == functions, nodes[rows[first[at]]], NO_ROW)
-    costs: list[Costs] = [(owners, outputs[".eh_frame"], sizes)]
-    if searched and ".eh_frame_hdr" in outputs:
-        costs.append((owners, outputs[".eh_frame_hdr"], SEARCH_ENTRY_SIZE))
-    return costs
-
-
-def _searched_frames(memory: Memory, table: Area | None) -> tuple[Ints, Ints] | None:
-    """Each FDE's function and size, from the search table, which is far quicker to read than the FDEs."""
-    if table is None or bytes(memory.data(table)[:4]) != SEARCH_TABLE_START:
-        return None
-    count = min(int(memory.read(np.array([table.start + 8]), "u4")[0]), table.size // SEARCH_ENTRY_SIZE)
-    entries = table.start + SEARCH_HEADER_SIZE + SEARCH_ENTRY_SIZE * np.arange(count)
-    functions, frames = (table.start + memory.read(entries + offset, "i4") for offset in (0, 4))
-    return functions, 4 + memory.read(frames, "u4")
+    return [(owners, outputs[name], each) for name, each in sizes.items() if name in outputs]
 
 
 def _unwind_bytes(link: Link, outputs: Ints) -> Floats:

@@ -56,9 +56,8 @@ def trace(
         tracer.follow(Values(at, code.effect.result[at], bases[kept[at]], none, none, none), tracer.use_base)
     tracer.follow(tracer.start(), tracer.use)
     found = References.join(tracer.found)
-    read = np.unique(np.concatenate(tracer.read_in_place))
-    found = found.where((found.basis != Basis.STEPPED_FROM) | ~np.isin(found.site, read))
-    return References.join([found, References.of(read, read, -1, Basis.READ_IN_PLACE)])
+    is_read = np.isin(found.site, np.concatenate([found.site[:0], *tracer.read_in_place]))
+    return found.where((found.basis != Basis.STEPPED_FROM) | ~is_read)
 
 
 class _Tracer:
@@ -128,7 +127,6 @@ class _Tracer:
         values = Values(at, effect.result[at], value, address, basis, parts)
         self._report(values.where(parts == 0))
 
-        self.read_in_place.append(address[(action == Action.TOUCH) & (basis != Basis.BRANCH)])
         loads = np.flatnonzero(action == Action.LITERAL)
         values.site[loads], values.basis[loads] = value[loads], Basis.OPERAND
         values.value[loads] = self._memory.read(value[loads])
@@ -213,8 +211,7 @@ class _Tracer:
         self._report(made.where((action == Action.INDEX) & is_whole), Basis.GOT_OFFSET)
         steps = is_derived & is_exact & (number > 0) & (effect.clobbers[at] >> values.register & 1 == 1)
         self._report(values.where(steps), Basis.STEPPED_FROM)
-        is_in_place = is_access & ((number == 0) | (values.parts > 0))
-        self.read_in_place.append(values.site[is_in_place | (action == Action.INDEX)])
+        self.read_in_place.append(values.site[(is_access & (number == 0)) | (action == Action.INDEX)])
         goes_there = (self._flow[at] != Flow.ON) & ~is_access & is_whole & (number == 0)
         self._report(values.where(goes_there & (value > 0) & (value < TINY)), Basis.BRANCH)
 

@@ -14,21 +14,20 @@ from keepmark.errors import KeepmarkError
 from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.header import SectionHeader, read_header, section_headers
-
-BUILD_ID_START = 16  # A note has three words and the name "GNU" before its contents.
+from keepmark.objects.fingerprint import build_id
 
 
 def debug_file(image: Contents) -> Contents:
     """The file with the image's debug information. That is the image, unless a separate one matches."""
     if image.format is not Format.ELF or _section(image, b".debug_info"):
         return image
-    build_id, link = _build_id(image), _section(image, b".gnu_debuglink")
+    own_id, link = build_id(image), _section(image, b".gnu_debuglink")
     name = os.fsdecode(bytes(link).partition(b"\0")[0])
     checksum = int.from_bytes(link[-4:], "little" if read_header(image).target.order == "<" else "big")
-    for path in filter(os.path.isfile, _places(Path(image.path), build_id, name)):
+    for path in filter(os.path.isfile, _places(Path(image.path), own_id, name)):
         with suppress(KeepmarkError):  # A file that cannot be read is passed over, like one of another build.
             found = open_contents(path)
-            is_match = _build_id(found) == build_id if build_id else zlib.crc32(found.data) == checksum
+            is_match = build_id(found) == own_id if own_id else zlib.crc32(found.data) == checksum
             if is_match and not os.path.samefile(path, image.path):
                 return found
     return image
@@ -69,10 +68,6 @@ def _places(image: Path, build_id: str, name: str) -> Iterator[Path]:
     if build_id:
         stores = [folder, *(root / "usr/lib/debug" for root in roots)]
         yield from (store / ".build-id" / build_id[:2] / f"{build_id[2:]}.debug" for store in stores)
-
-
-def _build_id(contents: Contents) -> str:
-    return _section(contents, b".note.gnu.build-id")[BUILD_ID_START:].hex()
 
 
 def _section(contents: Contents, name: bytes) -> memoryview:

@@ -56,6 +56,7 @@ class Header(NamedTuple):
     section_count: int
     names_index: int
     flags: int
+    entry: int
 
 
 def read_header(contents: Contents) -> Header:
@@ -65,7 +66,7 @@ def read_header(contents: Contents) -> Header:
     target = Target(32 * ident[4], "<" if ident[5] == 1 else ">", 0)
     layout = _layout(target, "HHIwwwIHHHHHH")
     fields = layout.unpack(contents.part(IDENT_SIZE, layout.size, "the ELF header"))
-    file_type, machine, _, _, segments, sections, flags, _, _, segment_count, _, count, names = fields
+    file_type, machine, _, start, segments, sections, flags, _, _, segment_count, _, count, names = fields
     entry = target.section_header
     if sections and (count == 0 or names == elf.SHN_XINDEX):  # too many sections for the header's 16 bits
         first = SectionHeader(*entry.unpack(contents.part(sections, entry.size, "the section table")))
@@ -75,7 +76,7 @@ def read_header(contents: Contents) -> Header:
         raise contents.damaged("the table of section names is missing")
     target = Target(target.bits, target.order, machine)
     return Header(
-        target, file_type, ident[elf.EI_OSABI], segments, segment_count, sections, count, names, flags
+        target, file_type, ident[elf.EI_OSABI], segments, segment_count, sections, count, names, flags, start
     )
 
 

@@ -1,6 +1,5 @@
 """A linked ELF image as its program sees it: bytes at addresses."""
 
-import struct
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,9 +9,7 @@ from keepmark.graph.arrays import Ints, Mask
 from keepmark.hosts import as_text
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.debug_link import named_sections
-from keepmark.objects.elf.header import IDENT_SIZE
 from keepmark.objects.elf.image import LinkedElf
-from keepmark.objects.strings import Strings
 from keepmark.objects.traits import NO_ROW
 
 # Imports and threads' data have no address, and overlays share theirs. Each gets a range that is never used.
@@ -52,9 +49,7 @@ class Memory:
         self.image, self.target = image, image.header.target
         self.word_size = 2 if self.target.machine == elf.EM_AVR else self.target.bits // 8  # of a pointer
         self.is_relocated = image.header.type == elf.ET_DYN  # so each pointer in it has a dynamic relocation
-        fields = struct.Struct(self.target.order + "8xwwwI".replace("w", self.target.word))
-        entry, _, _, self.flags = fields.unpack_from(image.contents.data, IDENT_SIZE)
-        self.entry = signed(entry)
+        self.entry, self.flags = signed(image.header.entry), image.header.flags
         self.bytes = np.frombuffer(image.contents.data, np.uint8)
 
         areas = _apart(image, _areas(image))
@@ -66,11 +61,6 @@ class Memory:
         # The last stands for NO_ROW.
         self._to_file = np.array([*(each.offset - each.start for each in self.areas), 0], np.int64)
         self._is_stored = np.array([*(each.type != elf.SHT_NOBITS for each in self.areas), False])
-
-    @cached_property
-    def section_names(self) -> Strings:
-        offsets = np.array([each.name for each in self.image.sections])
-        return self.image.strings(self.image.header.names_index, offsets) if len(offsets) else Strings.of([])
 
     @cached_property
     def debug_size(self) -> int:
