@@ -8,6 +8,7 @@ from functools import cache
 
 from keepmark.hosts import as_text
 from keepmark.model.answers import Frame
+from keepmark.names import is_c_family
 from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.elf.constants import ET_EXEC
 from keepmark.objects.elf.debug_link import debug_file, named_sections
@@ -56,12 +57,15 @@ def symbolise(program: str, path: str, places: Sequence[tuple[str, bool]]) -> li
     found = list(map(_frames, answers)) if len(answers) == len(places) else [[] for _ in places]
     is_image = file.format is Format.ELF and read_header(file).type == ET_EXEC
     if is_image and not is_llvm and b".stab" in named_sections(file):
-        return _within_functions(file, [address for address, _ in places], found)
+        return _sifted_stabs(file, [address for address, _ in places], found)
     return found
 
 
-def _within_functions(image: Contents, addresses: list[str], found: list[list[Frame]]) -> list[list[Frame]]:
-    """With stabs, as old avr-gcc writes them, addr2line gives a function's last line to all that follows."""
+def _sifted_stabs(image: Contents, addresses: list[str], found: list[list[Frame]]) -> list[list[Frame]]:
+    """With stabs, as old avr-gcc writes them, addr2line gives a function's last line to all that follows.
+
+    It also stays in a header once some code was inlined from there, and gives that the source's own lines.
+    """
     from keepmark.objects.elf.image import LinkedElf  # with numpy, which is slow to import
 
     table, names = LinkedElf(image).symbol_table()
@@ -70,11 +74,12 @@ def _within_functions(image: Contents, addresses: list[str], found: list[list[Fr
         if size:
             spans.setdefault(as_text(name), []).append(range(start & ~1, start + size))
 
-    def is_outside(address: str, function: str) -> bool:
-        return function in spans and not any(int(address, 16) in each for each in spans[function])
+    def is_right(address: str, function: str, file: str) -> bool:
+        is_inside = function not in spans or any(int(address, 16) in each for each in spans[function])
+        return is_inside and (is_c_family(file) or file.lower().endswith((".s", ".ino")))
 
     return [
-        [] if frames and is_outside(address, frames[-1][0]) else frames
+        frames if frames and is_right(address, *frames[-1][:2]) else []
         for address, frames in zip(addresses, found, strict=True)
     ]
 

@@ -83,7 +83,19 @@ def test_references_and_savings_are_those_of_the_watched_link(
     assert [each.size for each in image.sizes().rows if each.name == "__vectors"] == [vector_bytes]
     for name in "scale", "print":
         assert image.without(name).frees == pytest.approx(watched.without(name).frees, rel=0.05)
+    assert image.why("main")[0].cut is None
     assert "may be missed" in image.basis
+
+
+def test_stabs_give_no_function_to_a_header_that_it_inlined(project):
+    header = "extern volatile int v; static inline void put(int n) { v = n; }"
+    source = (
+        '#include "a.h"\nvolatile int v; static char own[30];\nint main(int n) { put(own[n]++); return v; }'
+    )
+    project.write({"a.h": header, "a.c": source + "\nint other(void) { return v * 3; }"})
+    project.run("avr-gcc -mmcu=atmega328p -Os -gstabs a.c -o app")
+    files = [each.name.rpartition("/")[2] for each in keepmark.open(project.path / "app").sizes("file").rows]
+    assert (files.count("a.c"), files.count("a.h")) == (1, 0)
 
 
 def test_a_library_has_no_line_of_the_last_file_with_stabs(project):

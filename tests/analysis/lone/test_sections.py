@@ -138,3 +138,13 @@ def test_a_size_that_is_too_great_does_not_take_in_the_next_file(project):
     project.run(f"{THUMB} -Os a.s b.c -o app")
     image = keepmark.open(project.path / "app")
     assert (image.why("_start")[0].object, image.without("early").stays) == ("b.c", [])
+
+
+@pytest.mark.parametrize(("stores", "line"), [(1, 3), (3000, None)])
+def test_code_near_address_0_has_its_line_unless_dropped_code_hides_it(project, stores, line):
+    source = (
+        f"volatile int v;\nvoid dropped(void) {{ {'v = 1; ' * stores} }}\nint _start(void) {{ return v; }}"
+    )
+    project.write({"a.c": source})
+    project.run(f"{THUMB} -Os -g {SPLIT} -Wl,-Ttext={0x1100 if line is None else 0x100:#x} a.c -o app")
+    assert keepmark.open(project.path / "app").why("_start")[0].line == line

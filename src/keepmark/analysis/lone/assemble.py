@@ -28,6 +28,7 @@ from keepmark.link.verdict import Outcome
 from keepmark.model.evidence import EdgeSource, EvidenceKind, ImageFacts
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.aranges import dropped_code_size
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.elf.memory import Memory
 from keepmark.objects.layout import joined_by_name, read_layout
@@ -39,9 +40,6 @@ from keepmark.record import codec
 from keepmark.record.coders import Part
 from keepmark.record.columns import column
 from keepmark.record.schema import NameUseTable, SiteTable
-
-# The lines of dropped code stay at address 0. With no list of that code, it is taken to reach this far.
-USUAL_DROPPED_CODE_SIZE = 0x1000
 
 
 def analyse_image(evidence: ImageEvidence) -> Analysis:
@@ -76,7 +74,7 @@ class _Assembler:
         self._discarded = list(discarded_sections(self._map, set(symbols.names), self._files))
         dropped_code = [each.size for each in self._map.discarded if each.name.startswith(b".text")]
         self._dropped_code_size = (
-            max(dropped_code, default=0) if self._map.discarded else USUAL_DROPPED_CODE_SIZE
+            max(dropped_code, default=0) if self._map.discarded else dropped_code_size(memory.image)
         )
         self._cut_into_nodes()
 
@@ -150,7 +148,7 @@ class _Assembler:
             numbers = [*(self._files.number(each.file) for each in self._listed.rows), 0]
             files: Ints = np.array(numbers)[self._listed.at(graph.atoms.start)]
         else:
-            files = atom_files(symbols, graph, units, self._files)
+            files = atom_files(memory, symbols, graph, units, self._files)
         sections, section_names = self._inputs.table(files, self._slots)
         sections = appended(sections, len(graph.bounds), traits=Trait.SYNTHETIC, group=NO_ROW, linked=NO_ROW)
         sections = with_discarded(sections, self._discarded)

@@ -2,11 +2,13 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from keepmark.analysis.evidence import FindSources
+from keepmark.analysis.lone.avr_layout import VECTOR, startup_code
 from keepmark.analysis.lone.extents import Content, Extents
 from keepmark.analysis.lone.graph import ImageGraph
 from keepmark.analysis.lone.neighbours import extent_sources
@@ -14,7 +16,8 @@ from keepmark.analysis.lone.symbols import Role, SymbolTable
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.hosts import as_text
 from keepmark.link.facts import LINKER_FILE, InputFile
-from keepmark.objects.elf.memory import THREAD_LOCAL, Memory
+from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.memory import THREAD_LOCAL, Memory, row_holding
 from keepmark.objects.traits import NO_ROW
 
 MOST_DEBUG_BYTES = 100 << 20  # A symboliser takes several times as much memory to read them all.
@@ -92,6 +95,16 @@ def atom_sources(
             for marker, name, path in zip(markers, named, found, strict=True)
             if name and path.endswith("/" + as_text(name))
         }
+        # A file may have no static code. Its name will do, if no other file has that name.
+        by_name: dict[str, set[str]] = {}
+        for path in {each for each in found if "/" in each}:
+            by_name.setdefault(posixpath.basename(path), set()).add(path)
+        rows = np.flatnonzero(symbols.type == elf.STT_FILE)
+        counts = Counter(symbols.names[row] for row in rows.tolist())
+        for marker in set(markers) - {NO_ROW, *paths}:
+            alike = by_name.get(as_text(symbols.names[marker]), set())
+            if len(alike) == counts[symbols.names[marker]] == 1:
+                [paths[marker]] = alike
         found = [
             path if "/" in path else paths.get(marker, path)
             for marker, path in zip(markers, found, strict=True)
@@ -105,7 +118,9 @@ def atom_sources(
     return sources, units
 
 
-def atom_files(symbols: SymbolTable, graph: ImageGraph, sources: Sequence[str], files: Files) -> Ints:
+def atom_files(
+    memory: Memory, symbols: SymbolTable, graph: ImageGraph, sources: Sequence[str], files: Files
+) -> Ints:
     """Without a map, the source file stands for the object."""
     labels, count, arcs = list(sources), len(sources), graph.arcs
     # A string belongs to the file whose code alone uses it.
@@ -116,7 +131,7 @@ def atom_files(symbols: SymbolTable, graph: ImageGraph, sources: Sequence[str], 
         users.setdefault(target, set()).add(labels[source])
     for atom, using in users.items():
         labels[atom] = using.pop() if len(using) == 1 else ""
-    is_library = _library_atoms(symbols, graph).tolist()
+    is_library = _library_atoms(memory, symbols, graph).tolist()
     numbers = (
         files.number(label or UNKNOWN_FILE, each) for label, each in zip(labels, is_library, strict=True)
     )
@@ -129,7 +144,7 @@ def has_reserved_name(symbols: SymbolTable, among: Mask) -> Mask:
     return found
 
 
-def _library_atoms(symbols: SymbolTable, graph: ImageGraph) -> Mask:
+def _library_atoms(memory: Memory, symbols: SymbolTable, graph: ImageGraph) -> Mask:
     """Those with a library's name, and those that only such use. This steers only where to cut."""
     rows = np.flatnonzero(symbols.role == Role.DEFINITION).tolist()
     is_library, is_main = np.zeros((2, graph.size), bool)
@@ -139,6 +154,14 @@ def _library_atoms(symbols: SymbolTable, graph: ImageGraph) -> Mask:
     is_library[graph.vertex_of[symbols.strings.equal(b"_start") & (symbols.role == Role.DEFINITION)]] = (
         is_main.any()
     )
+    # On AVR, the code that calls `main` has no name, and the user's handlers have reserved ones.
+    is_library[np.flatnonzero(row_holding(*startup_code(memory, symbols), graph.atoms.start) != NO_ROW)] = (
+        True
+    )
+    handlers = graph.vertex_of[
+        symbols.matching(VECTOR, symbols.is_function & (symbols.role == Role.DEFINITION))
+    ]
+    is_library[handlers], is_main[handlers] = False, True
     sources, targets, _, _ = graph.arcs
     is_used = np.bincount(targets, minlength=graph.size) > 0
     while True:

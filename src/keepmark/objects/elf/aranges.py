@@ -1,5 +1,6 @@
 """Reads `.debug_aranges` (DWARF 5, section 6.1.2), which has a range for each input section of code."""
 
+import re
 import struct
 import zlib
 from contextlib import suppress
@@ -12,11 +13,29 @@ from keepmark.objects.elf.debug_link import named_sections
 from keepmark.objects.elf.image import LinkedElf
 
 MOST_BYTES = 64 << 20
+# DW_LNE_set_address with an operand of 0, which starts the lines of a section that the linker dropped
+LINES_AT_ZERO = re.compile(rb"\0(?:\x03\x02\0{2}|\x05\x02\0{4}|\x09\x02\0{8})")
+USUAL_DROPPED_CODE_SIZE = 0x1000
 
 
 def code_ranges(image: LinkedElf) -> tuple[Ints, Ints]:
     """Their starts and ends, in order. Dropped code leaves its range at address 0, so those are left out."""
-    data, order = _table(image), image.header.target.order
+    pairs = _ranges(image)
+    starts, lengths = np.unique(pairs[pairs[:, 0] != 0], axis=0).T
+    return starts, starts + lengths
+
+
+def dropped_code_size(image: LinkedElf) -> int:
+    """How far the lines of dropped code reach from address 0. Clang lists no ranges, so it may be a guess."""
+    pairs, lines = _ranges(image), _section(image, b".debug_line")
+    lengths = pairs[pairs[:, 0] == 0, 1]
+    is_complete = 0 < len(lines) < MOST_BYTES and len(LINES_AT_ZERO.findall(lines)) <= len(lengths)
+    return int(lengths.max(initial=0 if is_complete else USUAL_DROPPED_CODE_SIZE))
+
+
+def _ranges(image: LinkedElf) -> Ints:
+    """A start and a length in each row."""
+    data, order = _section(image, b".debug_aranges"), image.header.target.order
     unit, at, found = struct.Struct(order + "IHIB"), 0, [np.zeros((0, 2), np.int64)]
     while at + unit.size <= len(data):
         length, version, _, size = unit.unpack_from(data, at)
@@ -26,17 +45,16 @@ def code_ranges(image: LinkedElf) -> tuple[Ints, Ints]:
         count = (at - first) // (2 * size) * 2
         found.append(np.frombuffer(data, f"{order}u{size}", count, first).astype(np.int64).reshape(-1, 2))
     pairs = np.concatenate(found)
-    starts, lengths = np.unique(pairs[(pairs[:, 0] != 0) & (pairs[:, 1] > 0)], axis=0).T
-    return starts, starts + lengths
+    return pairs[pairs[:, 1] > 0]
 
 
-def _table(image: LinkedElf) -> bytes:
-    header = named_sections(image.debug).get(b".debug_aranges")
+def _section(image: LinkedElf, name: bytes) -> bytes:
+    header = named_sections(image.debug).get(name)
     if header is None or header.type == elf.SHT_NOBITS:
         return b""
     data = image.debug.part(header.offset, header.size, "a section")
     if not header.flags & elf.SHF_COMPRESSED:
-        return bytes(data)
+        return bytes(data[:MOST_BYTES])
     with suppress(zlib.error):  # It may be zstd.
         return zlib.decompressobj().decompress(data[3 * image.header.target.bits // 8 :], MOST_BYTES)
     return b""
