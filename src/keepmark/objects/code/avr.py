@@ -96,12 +96,12 @@ class Code:
         is_moved_to_z = is_pair & (words[2] == MOVW | Z << 3 | uppers[0] >> 1)
         reads_flash = (is_in_z & self._leads_to_lpm(2)) | (is_moved_to_z & self._leads_to_lpm(3))
         # Z holds no argument, but for the library's routines that read a table in flash.
-        reads_flash |= is_in_z & is_loaded & _later(self.is_call | self._is_jump, 2)
-        is_switch = is_sum & is_in_z & _later(self._is_jump, 2)
+        reads_flash |= is_in_z & is_loaded & (_later(self.is_call | self._is_jump, 2) != 0)
+        is_switch = is_sum & is_in_z & (_later(self._is_jump, 2) != 0)
         shown = [is_access, is_switch, reads_flash, is_sum | subtracts]
         uses = np.select(shown, [Use.DATA, Use.SWITCH, Use.FLASH, Use.SUM], Use.NONE)
         # With `-mcall-prologues`, Z has the place to come back to.
-        is_return = is_in_z & _later(self._is_jump, 2) & (2 * values == _later(self.end, 2))
+        is_return = is_in_z & (_later(self._is_jump, 2) != 0) & (2 * values == _later(self.end, 2))
         rows = np.any(forms, axis=0) & ~is_return
         return Numbers(self.address[rows], values[rows], uses[rows])
 
@@ -117,7 +117,7 @@ class Code:
 
 def _later(column: Ints | Mask, step: int) -> Ints:
     """For each instruction, the value of one that comes so many later."""
-    return np.append(column, np.zeros(step, column.dtype))[step:]
+    return np.append(column.astype(np.int64), np.zeros(step, np.int64))[step:]
 
 
 def _source(words: Ints) -> Ints:
