@@ -56,6 +56,7 @@ class Firmware:
         self.sections = with_needs(sections, self.boot)
         self.data = {section: data for section, (_, data) in zip(self.sections, found, strict=True)}
         self._starts = [each.address for each in self.sections]
+        self._spans = [(each.address, each.size, self.data[each]) for each in self.sections]
 
     def section_at(self, address: int) -> Section | None:
         found = self.sections[bisect_right(self._starts, address) - 1] if self.sections else None
@@ -63,11 +64,12 @@ class Firmware:
 
     def read(self, address: int, size: int) -> bytes:
         """What the program expects there once it has started. It is short where a section ends."""
-        if not (section := self.section_at(address)):
+        if not self._starts:
             return b""
-        start = address - section.address
-        size = min(size, section.size - start)
-        return bytes(self.data[section][start : start + size]) if section.has_contents else bytes(size)
+        first, length, data = self._spans[bisect_right(self._starts, address) - 1]
+        if not 0 <= (start := address - first) < length:
+            return b""
+        return data[start : start + size].tobytes() if data else bytes(min(size, length - start))
 
     def word(self, address: int) -> int:
         return int.from_bytes(self.read(address, self.word_size), "little")

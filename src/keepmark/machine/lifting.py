@@ -6,7 +6,7 @@ and a use of a part is an explicit EXTRACT or INSERT.
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import pypcode
 
@@ -26,14 +26,8 @@ EXITS = {
 SCRATCH = ("$", "tmp", "shift_carry", "mult_addr", "ISAModeSwitch")
 # Where AVR's toolchain puts the data memory in an ELF file, which has one space of addresses.
 AVR_DATA = 0x800000
-
-
-class Node(NamedTuple):
-    """What p-code calls a varnode."""
-
-    space: str
-    offset: int
-    size: int
+COMPUTE, LOAD, STORE, SKIP, JUMP, CALL, RETURN, SPECIAL = Do
+Node: TypeAlias = tuple[str, int, int]  # a space, an offset and a size, which p-code calls a varnode
 
 
 class Lifter:
@@ -43,14 +37,13 @@ class Lifter:
             self._context.setVariableDefault(name, value)
         registers = {_node(node): name for name, node in self._context.registers.items()}
         # AVR's registers lie in its data memory, and are used in pairs that are best kept as single bytes.
-        self.mapped = {
-            node.offset: name for node, name in registers.items() if node.space == "mem" and node.size == 1
-        }
+        self.mapped = {at: name for (space, at, size), name in registers.items() if (space, size) == ("mem", 1)}
         self._wholes: list[tuple[Node, str]] = []
-        for node in sorted(registers, key=lambda each: (each.space, each.offset, -each.size)):
-            if node.space != "mem" and not (self._wholes and _holds(self._wholes[-1][0], node)):
+        for node in sorted(registers, key=lambda each: (*each[:2], -each[2])):
+            if node[0] != "mem" and not (self._wholes and _holds(self._wholes[-1][0], node)):
                 self._wholes.append((node, registers[node]))
         self._starts = [node[:2] for node, _ in self._wholes]
+        self.names = {node: name for node, name in self._wholes if name != "zero"}
 
     def lift(self, code: bytes, address: int) -> tuple[int, list[Op]] | None:
         """The size and the operations of the first instruction, or None if SLEIGH does not know it.
@@ -68,22 +61,22 @@ class Lifter:
         found = self._wholes[bisect_right(self._starts, node[:2]) - 1]
         if _holds(found[0], node):
             return found
-        return None if node.space in ("ram", "mem") else (node, f"{node.space}{node.offset:x}")
+        return None if node[0] in ("ram", "mem") else (node, f"{node[0]}{node[1]:x}")
 
 
 def _node(varnode: Any) -> Node:
-    return Node(varnode.space.name, varnode.offset, varnode.size)
+    return varnode.space.name, varnode.offset, varnode.size
 
 
 def _holds(whole: Node, part: Node) -> bool:
-    return whole.space == part.space and 0 <= part.offset - whole.offset <= whole.size - part.size
+    return whole[0] == part[0] and 0 <= part[1] - whole[1] <= whole[2] - part[2]
 
 
 class _Lowering:
     """The operations of one instruction."""
 
     def __init__(self, lifter: Lifter, pcode: Sequence[Any]) -> None:
-        self._lifter, self._count = lifter, 0
+        self._lifter, self._count, self._has_skips = lifter, 0, False
         self._temporaries: list[tuple[Node, str]] = []
         self.ops: list[Op] = []
         starts = []
@@ -94,31 +87,29 @@ class _Lowering:
         self._drop_unused(starts)
 
     def _lower(self, pcode: Any, index: int) -> None:
-        name, output = pcode.opcode.name, pcode.output
+        name, output = pcode.opcode._name_, pcode.output  # An enum's `name` is several times slower.
         inputs, result = list(map(_node, pcode.inputs)), output and _node(output)
+        space, offset, size = first = inputs[0]
         if name in EXITS:
             condition = self._read(inputs[1]) if name == "CBRANCH" else 1
-            target = inputs[0]
-            if name in ("BRANCH", "CBRANCH") and target.space == "const":
-                sign = 1 << 8 * target.size - 1
-                self.ops.append(Op(Do.SKIP, "", condition, 0, index + (target.offset ^ sign) - sign))
+            if name in ("BRANCH", "CBRANCH") and space == "const":
+                sign, self._has_skips = 1 << 8 * size - 1, True
+                self.ops.append(Op(SKIP, "", condition, 0, index + (offset ^ sign) - sign))
             else:
                 is_direct = name in ("BRANCH", "CBRANCH", "CALL")
-                self.ops.append(
-                    Op(EXITS[name], "", target.offset if is_direct else self._read(target), condition)
-                )
+                self.ops.append(Op(EXITS[name], "", offset if is_direct else self._read(first), condition))
         elif name in ("LOAD", "STORE"):
             self._access(pcode.inputs[0].getSpaceFromConst().name, inputs, result)
         elif name == "CALLOTHER":
             a, b = [*map(self._read, inputs[1:3]), 0, 0][:2]
-            self._write(result, Op(Do.SPECIAL, "", a, b, pcode.inputs[0].getUserDefinedOpName()))
+            self._write(result, SPECIAL, a, b, pcode.inputs[0].getUserDefinedOpName())
         elif name == "SUBPIECE":
-            how = operation("EXTRACT", inputs[0].size, result.size, 8 * inputs[1].offset)
-            self._write(result, Op(Do.COMPUTE, "", self._read(inputs[0]), 0, how))
+            how = operation("EXTRACT", size, result[2], 8 * inputs[1][1])
+            self._write(result, COMPUTE, self._read(first), 0, how)
         else:
-            how = operation(name, inputs[0].size, result.size)
-            a, b = [*map(self._read, inputs), 0][:2]
-            self._write(result, Op(Do.COMPUTE if how else Do.SPECIAL, "", a, b, how or name))
+            how = operation(name, size, result[2])
+            a, b = self._read(first), self._read(inputs[1]) if len(inputs) > 1 else 0
+            self._write(result, COMPUTE if how else SPECIAL, a, b, how or name)
 
     def _access(self, space: str, inputs: list[Node], result: Node | None) -> None:
         if space == "code":  # AVR's description loads this only to show a reference.
@@ -127,53 +118,54 @@ class _Lowering:
         if space == "mem":
             address = self._compute("INT_ADD", 4, 4, address, AVR_DATA)
         if result:
-            self._write(result, Op(Do.LOAD, "", address, 0, result.size))
+            self._write(result, LOAD, address, 0, result[2])
         else:
-            self.ops.append(Op(Do.STORE, "", address, self._read(inputs[2]), inputs[2].size))
+            self.ops.append(Op(STORE, "", address, self._read(inputs[2]), inputs[2][2]))
 
     def _read(self, node: Node) -> Operand:
-        if node.space == "const":
-            return node.offset & (1 << 8 * node.size) - 1
-        if node.space == "mem" and node.offset in self._lifter.mapped:
-            value: Operand = self._lifter.mapped[node.offset]
-            for at in range(1, node.size):
-                value = self._compute(
-                    "INSERT", 1, at + 1, self._lifter.mapped[node.offset + at], value, 8 * at
-                )
+        space, offset, size = node
+        if space == "const":
+            return offset & (1 << 8 * size) - 1
+        if name := self._lifter.names.get(node):
+            return name
+        if space == "mem" and offset in self._lifter.mapped:
+            value: Operand = self._lifter.mapped[offset]
+            for at in range(1, size):
+                value = self._compute("INSERT", 1, at + 1, self._lifter.mapped[offset + at], value, 8 * at)
             return value
         if not (found := self._whole(node)):
-            self.ops.append(Op(Do.LOAD, loaded := self._temporary(), _address(node), 0, node.size))
+            self.ops.append(Op(LOAD, loaded := self._temporary(), _address(node), 0, size))
             return loaded
         whole, name = found
         if name == "zero":
             return 0
-        shift = 8 * (node.offset - whole.offset)
-        return name if whole == node else self._compute("EXTRACT", whole.size, node.size, name, 0, shift)
+        shift = 8 * (offset - whole[1])
+        return name if whole == node else self._compute("EXTRACT", whole[2], size, name, 0, shift)
 
-    def _write(self, node: Node | None, op: Op) -> None:
-        found = node and self._whole(node)
-        if not node or (found and found[0] == node):
-            self.ops.append(op._replace(out=found[1] if found else ""))
-            return
-        self.ops.append(op._replace(out=(value := self._temporary())))
+    def _write(self, node: Node | None, do: Do, a: Operand, b: Operand, detail: Any) -> None:
+        if not node or node in self._lifter.names:
+            return self.ops.append(Op(do, self._lifter.names[node] if node else "", a, b, detail))
+        (space, offset, size), found, mapped = node, self._whole(node), self._lifter.mapped
+        is_mapped = space == "mem" and offset in mapped
+        if (found and found[0] == node) or (is_mapped and size == 1):
+            return self.ops.append(Op(do, found[1] if found else mapped[offset], a, b, detail))
+        self.ops.append(Op(do, value := self._temporary(), a, b, detail))
         if found:
             whole, name = found
-            how = operation("INSERT", node.size, whole.size, 8 * (node.offset - whole.offset))
-            self.ops.append(Op(Do.COMPUTE, name, value, name, how))
-        elif node.space != "mem" or node.offset not in self._lifter.mapped:
-            self.ops.append(Op(Do.STORE, "", _address(node), value, node.size))
-        elif node.size == 1:
-            self.ops[-1] = op._replace(out=self._lifter.mapped[node.offset])
+            how = operation("INSERT", size, whole[2], 8 * (offset - whole[1]))
+            self.ops.append(Op(COMPUTE, name, value, name, how))
+        elif is_mapped:
+            for at in range(size):
+                how = operation("EXTRACT", size, 1, 8 * at)
+                self.ops.append(Op(COMPUTE, mapped[offset + at], value, 0, how))
         else:
-            for at in range(node.size):
-                how = operation("EXTRACT", node.size, 1, 8 * at)
-                self.ops.append(Op(Do.COMPUTE, self._lifter.mapped[node.offset + at], value, 0, how))
+            self.ops.append(Op(STORE, "", _address(node), value, size))
 
     def _whole(self, node: Node) -> tuple[Node, str] | None:
-        if node.space != "unique":
+        if node[0] != "unique":
             return self._lifter.whole(node)
         for found in reversed(self._temporaries):
-            if _holds(found[0], node):
+            if found[0] == node or _holds(found[0], node):
                 return found
         self._temporaries.append((node, self._temporary()))
         return self._temporaries[-1]
@@ -183,29 +175,30 @@ class _Lowering:
         return f"${self._count}"
 
     def _compute(self, name: str, size: int, result_size: int, a: Operand, b: Operand, shift: int = 0) -> str:
-        self.ops.append(
-            Op(Do.COMPUTE, out := self._temporary(), a, b, operation(name, size, result_size, shift))
-        )
+        self.ops.append(Op(COMPUTE, out := self._temporary(), a, b, operation(name, size, result_size, shift)))
         return out
 
     def _drop_unused(self, starts: list[int]) -> None:
         """Most Arm instructions work out flags that they then do not set."""
-        ops = [op._replace(detail=starts[op.detail]) if op.do is Do.SKIP else op for op in self.ops]
-        has_loop = any(op.do is Do.SKIP and op.detail <= index for index, op in enumerate(ops))
+        ops, has_loop = self.ops, False
+        if self._has_skips:
+            ops = [op._replace(detail=starts[op.detail]) if op.do is SKIP else op for op in ops]
+            has_loop = any(op.do is SKIP and op.detail <= index for index, op in enumerate(ops))
         used: set[Operand] = set()
         kept = []
         for index in reversed(range(len(ops))):
             do, out, a, b, detail = ops[index]
-            is_unused = do is Do.COMPUTE and out.startswith(SCRATCH) and out not in used and not has_loop
-            if not is_unused and not (do is Do.SPECIAL and detail == "setISAMode"):
-                used.update((a, b))
+            is_unused = do is COMPUTE and out not in used and out.startswith(SCRATCH) and not has_loop
+            if not is_unused and not (do is SPECIAL and detail == "setISAMode"):
+                used.add(a)
+                used.add(b)
                 kept.append(index)
         kept.reverse()
         self.ops = [
-            op._replace(detail=bisect_right(kept, op.detail - 1)) if op.do is Do.SKIP else op
+            op._replace(detail=bisect_right(kept, op.detail - 1)) if op.do is SKIP else op
             for op in map(ops.__getitem__, kept)
         ]
 
 
 def _address(node: Node) -> int:
-    return node.offset + AVR_DATA * (node.space == "mem")
+    return node[1] + AVR_DATA * (node[0] == "mem")

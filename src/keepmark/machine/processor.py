@@ -36,12 +36,16 @@ class Processor:
         code = self.firmware.read(address, 2 * LONGEST_INSTRUCTION) if code is None else code
         key = address | is_thumb, code
         if key not in self._by_bytes:
-            found = self.lift(address, is_thumb, code.ljust(2 * LONGEST_INSTRUCTION, b"\0")) if code else None
-            if found:
-                written = sorted(self.watched.intersection(op.out for op in found[1]))
-                found[1].extend(Op(Do.SPECIAL, "", each, 0, each) for each in written)
+            found = self.operations(address, is_thumb, code)
             self._by_bytes[key] = instruction(address, *found) if found else None
         return self._by_bytes[key]
+
+    def operations(self, address: int, is_thumb: bool, code: bytes) -> Lifted:
+        found = self.lift(address, is_thumb, code.ljust(2 * LONGEST_INSTRUCTION, b"\0")) if code else None
+        if found and self.watched:
+            written = sorted(self.watched.intersection(op.out for op in found[1]))
+            found[1].extend(Op(Do.SPECIAL, "", each, 0, each) for each in written)
+        return found
 
     def lift(self, address: int, is_thumb: bool, code: bytes) -> Lifted:
         return self.lifter.lift(code, address)

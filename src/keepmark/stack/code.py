@@ -5,18 +5,17 @@ A *location* is the address of an instruction. Where a core has both Arm and Thu
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from keepmark.hosts import as_text
 from keepmark.machine.arm import Arm
 from keepmark.machine.firmware import STT_FUNC, STT_NOTYPE, Symbol
-from keepmark.machine.instructions import Instruction
 from keepmark.machine.processor import Processor
 from keepmark.objects.elf.constants import STB_WEAK
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.stack.conventions import convention_of
-from keepmark.stack.repeats import Repeats
+from keepmark.stack.decoding import Decoder
 
 # Toolchains mark these writable for the sake of a dynamic loader, and no program writes to them.
 RELOCATED_ONLY = (".fini_array", ".data.rel.ro", ".got", ".ctors", ".dtors")
@@ -43,8 +42,10 @@ class Code:
         self._pools = sorted(self.firmware.pools)
         ranked = sorted(self.functions, key=lambda each: (each.size, not each.is_weak))
         self.starts = {each.location: each for each in ranked}
-        self.decoded: dict[int, Instruction | None] = {}
-        self._decoder = Repeats(processor)
+        self.decode = cache(Decoder(processor).decode)
+        # The same few addresses are asked about again and again.
+        for each in ("is_code", "name_at", "extent", "is_constant", "may_be_function"):
+            setattr(self, each, cache(getattr(self, each)))
         self._holders: dict[int, bool] = {}
 
     def _read_symbols(self) -> None:
@@ -61,10 +62,10 @@ class Code:
                 location = value if self.has_modes else value & ~1
                 self.functions.append(Function(as_text(name), location, size, info >> 4 == STB_WEAK))
 
-    def decode(self, location: int) -> Instruction | None:
-        if location not in self.decoded:
-            self.decoded[location] = self._decoder.decode(location)
-        return self.decoded[location]
+    @property
+    def decoded(self) -> int:
+        """How many instructions have been read."""
+        return self.decode.cache_info().currsize
 
     def is_code(self, location: int) -> bool:
         section = self.firmware.section_at(location & ~1)

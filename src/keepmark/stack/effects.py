@@ -1,13 +1,15 @@
 """What one instruction does to what is known."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from keepmark.machine.cortex_m import VTOR
-from keepmark.machine.instructions import Do, Instruction, Op
+from keepmark.machine.instructions import Op
 from keepmark.machine.lifting import AVR_DATA, SCRATCH
 from keepmark.machine.values import COMPARISONS, Operation
 from keepmark.stack.code import Code
+from keepmark.stack.decoding import COMPUTE, LOAD, SKIP, SPECIAL, STORE
 from keepmark.stack.state import Exposed, State, either
 from keepmark.stack.terms import (
     COMPUTED,
@@ -27,7 +29,6 @@ from keepmark.stack.terms import (
 )
 from keepmark.stack.vtor import SCB
 
-COMPUTE, LOAD, STORE, SKIP, JUMP, CALL, RETURN, SPECIAL = Do
 LOCAL = (*SCRATCH, "pc", "PC", "TB", "SKIP")  # These mean nothing after their instruction.
 MSP, PSP, CONTROL = 8, 9, 20  # the numbers that MSR gives to a Cortex-M's two stack pointers, and to its mode
 SPSEL = 2  # the bit of CONTROL that puts the running code on the process stack
@@ -50,6 +51,11 @@ def is_foreign(value: Value) -> bool:
         each.kind in (COMPUTED, LOADED, OUTSIDE) or (each.kind is GIVEN and str(each.a).endswith("scratch"))
         for each in parts(value, through_loads=False)
     )
+
+
+@cache
+def _is_local(name: str) -> bool:
+    return not name or name.startswith(LOCAL)
 
 
 def _branch(state: State, test: Value) -> State:
@@ -79,7 +85,8 @@ class Effects:
         self.main_stacks: list[int | None] = []  # what MSR sets the main stack pointer to
         self.selects_process_stack = False
         self.has_stored_link = False  # elsewhere than in its frame
-        self._is_in_helper = False
+        self.block, self.is_in_helper = 0, False  # of the code that is running
+        self._back = self.terms.make(GIVEN, code.convention.link)
 
     def first_state(self) -> State:
         state, convention = State(self.terms), self._convention
@@ -97,63 +104,65 @@ class Effects:
         self.forget_frame(state)
         return state
 
-    def run(
-        self, state: State, instruction: Instruction, block: int, is_in_helper: bool
-    ) -> tuple[list[Exit], bool]:
+    def run(self, state: State, ops: Sequence[Op], site: int) -> tuple[list[Exit], bool]:
         """Change the state. Returns the exits, and whether the next instruction can follow."""
-        self._is_in_helper = is_in_helper
         local: dict[str, Value] = {}
         exits: list[Exit] = []
-        ops, index = instruction.ops, 0
-        sure_from = 0  # The operations before this one may be skipped.
-        while index < len(ops):
-            do, out, a, b, detail = op = ops[index]
-            is_unsure = index < sure_from
+        registers, block, index = state.registers, self.block, 0
+        sure_from = skipped_to = 0  # The operations before these may be skipped, and are skipped.
+        for op in ops:
             index += 1
-            x = a if isinstance(a, int) else local[a] if a in local else state.get(a)
-            y = b if isinstance(b, int) else local[b] if b in local else state.get(b)
-            name = block, instruction.address, index
+            if index <= skipped_to:
+                continue
+            do, out, a, b, detail = op
+            x = a if isinstance(a, int) else local[a] if a in local else registers.get(a) or state.get(a)
+            y = b if isinstance(b, int) else local[b] if b in local else registers.get(b) or state.get(b)
             if do is COMPUTE:
-                value = self._compute(state, op, x, y, name)
+                if detail.name == "COPY":
+                    value = x
+                elif isinstance(x, int) and isinstance(y, int):
+                    value = detail.run(x, y)
+                else:
+                    value = self._compute(state, out, detail, x, y, (block, site, index))
             elif do is LOAD:
-                value = self._load(state, x, detail, name)
-            elif do is SPECIAL:
-                value = self._special(state, detail, x, y, name)
+                value = self._load(state, x, detail, (block, site, index))
             elif do is STORE:
                 state.expose(y)
-                self._note_store(instruction.address, x, y)
-                self._store(state, x, self.terms.make(UNKNOWN, name) if is_unsure else y, detail)
+                self._note_store(site, x, y)
+                stored = y if index > sure_from else self.terms.make(UNKNOWN, (block, site, index))
+                self._store(state, x, stored, detail)
                 continue
+            elif do is SPECIAL:
+                value = self._special(state, detail, x, y, (block, site, index))
+                registers = state.registers
             elif do is SKIP:
                 for each in ops[detail:index]:  # If it loops, nothing that it has written can be trusted.
-                    written = local if each.out.startswith(LOCAL) else state.registers
-                    written[each.out] = self.terms.make(UNKNOWN, (name, each.out))
-                if is_unsure or detail < index or not isinstance(x, int):
+                    written = local if _is_local(each.out) else registers
+                    written[each.out] = self.terms.make(UNKNOWN, ((block, site, index), each.out))
+                if index <= sure_from or detail < index or not isinstance(x, int):
                     sure_from = max(sure_from, detail if detail >= index else len(ops))
                 elif x:
-                    index = detail
+                    skipped_to = detail
                 continue
-            elif (is_taken := self._decide(state, y)) and not is_unsure:
+            elif (is_taken := self._decide(state, y)) and index > sure_from:
                 return [*exits, Exit(op, x, local.get("TB"), state)], False
             else:
                 if is_taken is not False:
-                    exits.append(Exit(op, x, local.get("TB"), _branch(state, 1 if is_unsure else y)))
+                    exits.append(Exit(op, x, local.get("TB"), _branch(state, y if index > sure_from else 1)))
                 continue
-            is_local = out.startswith(LOCAL) or not out
-            if is_unsure and (old := local.get(out, value) if is_local else state.get(out)) != value:
-                value = either(self._code, state, old, value, name)
-            (local if is_local else state.registers)[out] = value
-            if not is_local and isinstance(value, int) and out != self._convention.link:
-                self.constants.add(value)
+            is_local = _is_local(out)
+            if index <= sure_from and (old := local.get(out, value) if is_local else state.get(out)) != value:
+                value = either(self._code, state, old, value, (block, site, index))
+            if is_local:
+                local[out] = value
+            else:
+                registers[out] = value
+                if isinstance(value, int) and out != self._convention.link:
+                    self.constants.add(value)
         return exits, True
 
-    def _compute(self, state: State, op: Op, x: Value, y: Value, name: Hashable) -> Value:
-        how: Operation = op.detail
-        if how.name == "COPY":
-            return x
-        if isinstance(x, int) and isinstance(y, int):
-            return how.run(x, y)
-        if op.out == self.sp and how.name == "INSERT" and is_foreign(x):  # AVR sets half of it at a time.
+    def _compute(self, state: State, out: str, how: Operation, x: Value, y: Value, name: Hashable) -> Value:
+        if out == self.sp and how.name == "INSERT" and is_foreign(x):  # AVR sets half of it at a time.
             state.has_switched = True
             return y
         value = self.terms.apply(how, x, y)
@@ -169,7 +178,7 @@ class Effects:
         if isinstance(test, int):
             return bool(test)
         term, is_true = as_fact(test, True)
-        return next((truth == is_true for known, truth in state.facts if known is term), None)
+        return True if (term, is_true) in state.facts else False if (term, not is_true) in state.facts else None
 
     def _special(self, state: State, what: str, x: Value, y: Value, name: Hashable) -> Value:
         if what == "msr":
@@ -198,7 +207,7 @@ class Effects:
         elif address.kind is STACK:
             held = self.slot(state, address.a, size, name)
             # An interrupt may change a variable at any time. What a helper has pushed is no variable.
-            is_steady = not state.is_shared or self._is_in_helper or held in self._saves
+            is_steady = not state.is_shared or self.is_in_helper or held in self._saves
             is_argument = of_kind(held, GIVEN) and address.a >= 0 and state.exposed < Exposed.ARGUMENTS
             return held if is_steady or is_argument else terms.make(UNKNOWN, name)
         elif address.depth > DEEPEST:
@@ -228,14 +237,15 @@ class Effects:
 
     def _store(self, state: State, address: Value, value: Value, size: int) -> None:
         if place := of_kind(address, STACK):
-            for each in self._overlapping(state, place.a, size):
+            is_same = place.a in state.slots and state.slots[place.a][1] == size
+            for each in () if is_same else self._overlapping(state, place.a, size):
                 del state.slots[each]
             state.slots[place.a] = value, size
             self.lowest_store = min(self.lowest_store, place.a)
             if place.a >= 0 and not self._bias:
                 state.exposed = Exposed.ARGUMENTS
         else:
-            self.has_stored_link |= value is self.terms.make(GIVEN, self._convention.link)
+            self.has_stored_link |= value is self._back
             self.forget_frame(state)
 
     def _overlapping(self, state: State, offset: int, size: int) -> list[int]:

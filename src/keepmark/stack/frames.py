@@ -12,11 +12,11 @@ from math import inf
 from typing import NamedTuple, TypeAlias
 
 from keepmark.machine.cortex_m import EXC_RETURN
-from keepmark.machine.flow import successors
-from keepmark.machine.instructions import Do, Instruction
 from keepmark.model.stack import Why
 from keepmark.stack.code import Code
+from keepmark.stack.decoding import CALL, JUMP, NO_FLAGS, RETURN, SPECIAL, TRAP_VECTORS, Decoded
 from keepmark.stack.effects import Effects, Exit, is_foreign
+from keepmark.stack.outline import Outline
 from keepmark.stack.state import Exposed, State, merged
 from keepmark.stack.strays import first_stray
 from keepmark.stack.targets import targets_of, unchecked_cases
@@ -34,8 +34,6 @@ RETURN_TWICE = ("setjmp", "sigsetjmp", "savectx", "vfork", "getcontext")
 AVR_WALKERS = {"__do_global_ctors": "ctors", "__do_global_dtors": "dtors"}
 RESUMES = ("mepc", "sepc", "uepc")
 LINKS = ("elr_el1", "elr_el2", "elr_el3")
-TRAP_VECTORS = ("mtvec", "stvec")
-MAY_END = frozenset((Do.CALL, Do.SPECIAL))
 DEAD_ENDS = ("software_udf", "SoftwareBreakpoint", "UndefinedInstruction", "unimp")
 
 
@@ -91,7 +89,7 @@ class Frames:
         steps = walk.run()
         with suppress(StopIteration):
             callee = next(steps)
-            most += len(self.code.decoded)
+            most += self.code.decoded
             while True:
                 is_small = len(self.code.extent(callee)) <= LARGEST_HELPER
                 callee = steps.send(self._done[callee] if is_small and self.finishes(callee, most) else None)
@@ -107,7 +105,7 @@ class Frames:
         waiting: dict[int, tuple[_Walk, Asking]] = {}
         wanted = location
         while location not in self._done:
-            if len(self.code.decoded) > most:
+            if self.code.decoded > most:
                 return False
             if wanted not in self._done and wanted not in waiting:
                 walk = _Walk(self.code, wanted)
@@ -148,10 +146,9 @@ class _Walk:
         self._by_place: dict[tuple[int, int, bool | None], dict[int, _Block]] = {}
         self._pending: list[tuple[int, int]] = []
         self._queued: set[int] = set()
-        self._scanned: set[int] = set()
+        self._outline = Outline(code)
         self._walked: set[int] = set()
         self._reentry: State | None = None  # at the deepest call or computed jump; stray code starts so
-        self._joins: set[int] = set()
         self._helped: set[int] = set()  # the origins of blocks that are a helper's code
         self._block = _Block(-1, start, 0)
         self._effort = 0  # how many blocks have run
@@ -163,7 +160,7 @@ class _Walk:
         self._arrive(self._effects.first_state(), -1, self._start)
         yield from self._run_pending()
         reentry = self._reentry
-        while reentry and (stray := first_stray(self._code, self._start, self._walked, self._scanned)):
+        while reentry and (stray := first_stray(self._code, self._start, self._walked, self._outline.scanned)):
             self._block = _Block(-1, stray, 0)
             self._arrive(self._effects.reentered(reentry, stray), -1, stray)
             self._walked.add(stray)
@@ -182,8 +179,11 @@ class _Walk:
         while self._pending:
             self._block = block = self._blocks[heappop(self._pending)[1]]
             self._queued.remove(block.number)
-            before = [block.state] if block.state and block.starts_loop else []
-            state = merged(self._code, [*before, *block.arrivals.values()], block.number)
+            arrivals = list(block.arrivals.values())
+            if block.state and block.starts_loop:  # Its state then covers all that has arrived so far.
+                arrivals.insert(0, block.state)
+                block.arrivals.clear()
+            state = merged(self._code, arrivals, block.number) if len(arrivals) > 1 else arrivals[0]
             if block.state and state.is_like(block.state):
                 continue
             block.state, block.calls, block.gaps = state, [], []
@@ -195,56 +195,81 @@ class _Walk:
             yield from self._run_block(state.copy(), block.location)
 
     def _run_block(self, state: State, location: int) -> Asking:
-        code, frame, block = self._code, self.frame, self._block
-        offset = self._offset(state)
+        code, block, effects, home = self._code, self._block, self._effects, self._home
+        joins, live = self._outline.joins, self._outline.live
+        effects.block, effects.is_in_helper = block.number, bool(block.origin)
+        top = state.registers[self._sp]
+        self._note_depth(offset := self._offset(state))
+        is_settled = True  # AVR moves its stack pointer a byte at a time.
         loaded: int | None = None  # the constant that the last instruction put in the stack pointer
         may_have_ended = False  # The last instruction that did anything was a call or a trap.
         while True:
-            depth = self._depth(offset) + self._convention.pushed
-            frame.peak = max(frame.peak, depth)
-            frame.size = frame.size if block.origin else max(frame.size, depth)
             if not (instruction := code.decode(location)):
                 return self._gap(Why.INSTRUCTION if code.is_code(location) else Why.OUTSIDE, location)
             self._walked.add(location)
-            if instruction.accesses and of_kind(state.registers[self._sp], PROBED):
+            following, ops = location + instruction.size, instruction.ops
+            if instruction.sets and location in self._outline.scanned:
+                ops = instruction.setting_only(live.get(following, NO_FLAGS))
+            if not is_settled and instruction.has_accesses:
                 self._lose_track(state, offset, location)
-            exits, goes_on = self._effects.run(state, instruction, block.number, bool(block.origin))
+            exits, goes_on = effects.run(state, ops, location)
             self._edges = 0
-            for each in (state, *(way.state for way in exits if way.state is not state)):
-                loaded = self._settle(each, offset, location, loaded)
-            for op in instruction.ops:
-                if op.out in TRAP_VECTORS:
-                    vector = state.get(op.out)
-                    frame.trap_vectors.add(vector if isinstance(vector, int) else None)
-                elif op.do is Do.SPECIAL and op.detail.startswith(DEAD_ENDS):
-                    exits, goes_on = [each for each in exits if each.target == instruction.end], False
-            following = instruction.end | location & 1
-            for way in exits:
-                resumes = yield from self._leave(way, instruction, location)
-                if resumes and way.state is state:
-                    goes_on = True
-                elif resumes and not self._is_past_end(instruction, location, way.state):
-                    self._arrive(way.state, location, following)
-            kinds = {op.do for op in instruction.ops}
-            if kinds & MAY_END or instruction.accesses or exits:
-                may_have_ended = bool(kinds & MAY_END) and Do.JUMP not in kinds
+            if instruction.is_plain and is_settled:
+                loaded, may_have_ended = None, may_have_ended and not instruction.has_accesses
+            else:
+                for each in (state, *[way.state for way in exits if way.state is not state]):
+                    is_same = is_settled and each.registers[self._sp] is top
+                    loaded = None if is_same else self._settle(each, offset, location, loaded)
+                for op in ops if instruction.is_special else ():
+                    if op.out in TRAP_VECTORS:
+                        vector = state.get(op.out)
+                        self.frame.trap_vectors.add(vector if isinstance(vector, int) else None)
+                    elif op.do is SPECIAL and op.detail.startswith(DEAD_ENDS):
+                        exits, goes_on = [each for each in exits if each.target == following & ~1], False
+                for way in exits:
+                    if self._is_branch(way, instruction):
+                        self._arrive(way.state, location, way.op.a | location & 1)
+                    elif not (yield from self._leave(way, instruction, location)):
+                        continue
+                    elif way.state is state:
+                        goes_on = True
+                    elif not self._is_past_end(instruction, location, way.state):
+                        self._arrive(way.state, location, following)
+                if instruction.is_call or instruction.is_special:
+                    may_have_ended = all(op.do is not JUMP for op in ops)
+                elif instruction.has_accesses or exits:
+                    may_have_ended = False
             if not goes_on or (may_have_ended and self._is_past_end(instruction, location, state)):
                 return None
-            if following in self._joins or (following & ~1 not in self._home and not block.origin):
+            if following in joins or (following & ~1 not in home and not block.origin):
                 return self._arrive(state, location, following)
-            offset = top.a if (top := of_kind(state.registers[self._sp], STACK)) else offset
+            if state.registers[self._sp] is not top:
+                top = state.registers[self._sp]
+                if is_settled := bool(of_kind(top, STACK)):
+                    self._note_depth(offset := self._offset(state))
             location = following
 
-    def _is_past_end(self, last: Instruction, location: int, state: State) -> bool:
+    def _note_depth(self, offset: int) -> None:
+        frame, depth = self.frame, self._depth(offset) + self._convention.pushed
+        frame.peak = max(frame.peak, depth)
+        frame.size = frame.size if self._block.origin else max(frame.size, depth)
+
+    def _is_branch(self, way: Exit, instruction: Decoded) -> bool:
+        """Whether it is the commonest exit, a plain jump within the function."""
+        do, _, target, _, _ = way.op
+        is_near = do is JUMP and isinstance(target, int) and target in self._home
+        return is_near and way.thumb is None and not instruction.is_special
+
+    def _is_past_end(self, last: Decoded, location: int, state: State) -> bool:
         """Whether the compiler knew that a call does not return, and put something else after it."""
-        code, address = self._code, last.end
+        code, address = self._code, (location & ~1) + last.size
         if address in self._home and address not in code.firmware.pools:
             return False
         if address in code.firmware.pools or not code.is_code(address):
             return True
         # A naked function runs on into the next, as those in AVR's `.init` sections are meant to.
-        calls_known = any(op.do is Do.CALL and isinstance(op.a, int) for op in last.ops)
-        acts = any(op.do is Do.SPECIAL and not op.detail.startswith(code.processor.traps) for op in last.ops)
+        calls_known = any(op.do is CALL and isinstance(op.a, int) for op in last.ops)
+        acts = any(op.do is SPECIAL and not op.detail.startswith(code.processor.traps) for op in last.ops)
         if (calls_known or acts) and state.registers[self._sp] is self._terms.make(STACK, 0):
             return False
         extent = code.extent(location)
@@ -317,7 +342,8 @@ class _Walk:
             self._lose_track(state, 0, site)
         origin = 0 if location & ~1 in self._home else self._block.origin or site + 1
         # Instructions under a condition and its opposite, as in `ite`, keep their two ways apart.
-        way = state.facts[-1][1] if state.facts and self._is_conditional(location) else None
+        first = self._code.decode(location)
+        way = state.facts[-1][1] if state.facts and first and first.is_conditional else None
         blocks = self._by_place.setdefault((location, origin, way), {})
         if (offset := self._offset(state)) not in blocks:
             if len(blocks) >= MOST_DEPTHS:
@@ -325,8 +351,11 @@ class _Walk:
                 return
             blocks[offset] = _Block(len(self._blocks), location, origin)
             self._blocks.append(blocks[offset])
-            self._scan(location)
+            self._outline.scan(location)
         block = blocks[offset]
+        if location in self._outline.scanned:
+            for each in self._code.processor.flags - self._outline.live.get(location, NO_FLAGS):
+                state.registers.pop(each, None)
         self._edges += 1
         block.arrivals[self._block.number, site, self._edges] = state
         block.starts_loop |= location <= site
@@ -334,44 +363,24 @@ class _Walk:
             self._queued.add(block.number)
             heappush(self._pending, (location, block.number))
 
-    def _is_conditional(self, location: int) -> bool:
-        found = self._code.decode(location)
-        return found is not None and any(op.do is Do.JUMP and op.a == found.end for op in found.ops)
-
-    def _scan(self, start: int) -> None:
-        """Find where paths meet, so that a block ends there the first time that it runs."""
-        self._joins.add(start)
-        pending, extent = [start], self._code.extent(start)
-        while pending:
-            location = pending.pop()
-            address = location & ~1
-            if location in self._scanned or address not in extent or address in self._code.firmware.pools:
-                continue
-            self._scanned.add(location)
-            if instruction := self._code.decode(location):
-                following = [each | location & 1 for each in successors(instruction)]
-                self._joins.update(each for each in following if each & ~1 != instruction.end)
-                if following.count(instruction.end | location & 1) > 1:
-                    self._joins.add(instruction.end | location & 1)
-                pending += following
-
-    def _leave(self, way: Exit, instruction: Instruction, site: int) -> Generator[int, Frame | None, bool]:
+    def _leave(self, way: Exit, instruction: Decoded, site: int) -> Generator[int, Frame | None, bool]:
         """Follow an exit. Returns whether it was a call that comes back to the next instruction."""
         code, (op, target, thumb, state) = self._code, way
+        end = (site & ~1) + instruction.size
         if not of_kind(state.registers[self._sp], STACK):
             self._lose_track(state, 0, site)
         if (masked := computed(target, "INT_AND")) and masked.b == (1 << 8 * masked.how.size) - 2:
             target = masked.a
         link = state.get(self._convention.link)
-        is_call = op.do is Do.CALL or (
-            isinstance(op.a, str) and isinstance(link, int) and link & ~1 == instruction.end
+        is_call = op.do is CALL or (
+            isinstance(op.a, str) and isinstance(link, int) and link & ~1 == end
         )
-        if any(each.detail == "ExceptionReturn" for each in instruction.ops):
+        if instruction.is_special and any(each.detail == "ExceptionReturn" for each in instruction.ops):
             chosen = (
                 each for each in map(state.get, LINKS) if isinstance(each, int) or self._is_passed(each)
             )
             target = next(chosen, self._back)
-        if is_call or (isinstance(target, Term) and op.do is Do.JUMP and target is not self._back):
+        if is_call or (isinstance(target, Term) and op.do is JUMP and target is not self._back):
             self._note_reentry(state, is_call)
 
         def locate(pointer: int) -> int:
@@ -382,7 +391,7 @@ class _Walk:
             )
 
         if isinstance(target, int) and not (target >= EXC_RETURN and code.processor.name == "Cortex-M"):
-            if is_call and locate(target) & ~1 != instruction.end:
+            if is_call and locate(target) & ~1 != end:
                 return (yield from self._call(state, site, locate(target)))
             if is_call and not self._convention.pushed and locate(target) in code.starts:
                 return (yield from self._call(state, site, locate(target)))
@@ -417,11 +426,11 @@ class _Walk:
             return True
         if self._back in parts(target):  # It is a return from an exception, or the helper of a `switch`.
             self.frame.is_helper = True
-            return way.op.do is Do.RETURN or not self._block.origin
+            return way.op.do is RETURN or not self._block.origin
         # A switch of tasks returns to an address that it has loaded from another stack, and a function with a
         # shadow stack to one that it has put aside. Any other "return" is a jump through a pointer.
         is_own = self._effects.has_stored_link and is_foreign(target)
-        return way.op.do is Do.RETURN and (way.state.has_switched or is_own)
+        return way.op.do is RETURN and (way.state.has_switched or is_own)
 
     def _is_passed(self, value: Value) -> bool:
         given = (each.a for each in parts(value, through_loads=False) if each.kind is GIVEN)
@@ -476,6 +485,8 @@ class _Walk:
         is_far_jump = not callee and location & ~1 in self._home and location not in self._code.starts
         if is_far_jump or (callee and callee.is_helper):
             self._helped.add(site + 1)
+            for each in self._code.processor.flags - self._outline.live.get(site, NO_FLAGS):  # not worked out
+                state.registers[each] = self._terms.make(UNKNOWN, (self._block.number, site, each))
             self._arrive(state, site, location)
             return False
         self._note_call(state, site, location)
@@ -495,7 +506,7 @@ class _Walk:
             if offset + at >= 0 or offset + at in state.slots:
                 name = self._block.number, site, "at", at
                 arguments[at] = self._effects.slot(state, offset + at, word, name)
-        if self._code.calls_non_secure(site):
+        if isinstance(target, Term) and self._code.calls_non_secure(site):
             self.frame.peak = max(self.frame.peak, self._depth(offset) + SECURE_RETURN)
         told = {key: each for key, each in arguments.items() if _tells(each) or isinstance(target, Term)}
         site = self._block.origin - 1 if self._block.origin in self._helped else site

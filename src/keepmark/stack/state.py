@@ -44,14 +44,16 @@ class State:
         self.has_switched = False  # to another stack
 
     def copy(self) -> "State":
-        other = State(self.terms)
-        other.registers, other.slots = dict(self.registers), dict(self.slots)
-        other.era, other.facts = self.era, self.facts
+        other = State.__new__(State)
+        other.registers, other.slots = self.registers.copy(), self.slots.copy()
+        other.terms, other.era, other.facts = self.terms, self.era, self.facts
         other.exposed, other.is_shared, other.has_switched = self.exposed, self.is_shared, self.has_switched
         return other
 
     def is_like(self, other: "State") -> bool:
-        return all(getattr(self, each) == getattr(other, each) for each in self.__slots__)
+        ours = self.registers, self.slots, self.era, self.facts, self.exposed, self.is_shared
+        theirs = other.registers, other.slots, other.era, other.facts, other.exposed, other.is_shared
+        return ours == theirs and self.has_switched == other.has_switched
 
     def get(self, name: str) -> Value:
         if (found := self.registers.get(name)) is not None:
@@ -61,7 +63,8 @@ class State:
         )
 
     def keep_only(self, names: Iterable[str], era: Hashable) -> None:
-        self.registers, self.era = {each: self.get(each) for each in names}, era
+        known = self.registers
+        self.registers, self.era = {each: known[each] if each in known else self.get(each) for each in names}, era
 
     def expose(self, value: Value) -> None:
         """Note that a value has gone where it is not followed, in case it is an address in the frame."""
@@ -74,19 +77,16 @@ def merged(code: Code, states: Sequence[State], point: int) -> State:
     """What holds in all of them. The first is what held at this point before, if it starts a loop."""
     found = states[0].copy()
     for other in states[1:]:
-        registers, slots = {}, {}
-        ours, theirs = found.registers, other.registers
-        for name in ours.keys() | theirs.keys():
-            a = ours[name] if name in ours else found.get(name)
-            b = theirs[name] if name in theirs else other.get(name)
+        registers, slots = found.registers, found.slots
+        for name in {name for name, _ in registers.items() ^ other.registers.items()}:
+            a, b = found.get(name), other.get(name)
             registers[name] = a if a == b else either(code, found, a, b, (point, name))
-        for offset in found.slots.keys() & other.slots.keys():
-            (a, size), (b, other_size) = found.slots[offset], other.slots[offset]
-            if size == other_size:
-                slots[offset] = a if a == b else either(code, found, a, b, (point, offset)), size
-        found.registers, found.slots = registers, slots
+        for offset in {at for at, _ in slots.items() ^ other.slots.items()} if slots != other.slots else ():
+            ours, theirs = slots.pop(offset, None), other.slots.get(offset)
+            if ours and theirs and ours[1] == theirs[1]:
+                slots[offset] = either(code, found, ours[0], theirs[0], (point, offset)), ours[1]
         found.era = found.era if found.era == other.era else ("merged", point)
-        found.facts = tuple(each for each in found.facts if each in other.facts)
+        found.facts = tuple(filter(other.facts.__contains__, found.facts))
         found.exposed = max(found.exposed, other.exposed)
         found.is_shared |= other.is_shared
         found.has_switched &= other.has_switched

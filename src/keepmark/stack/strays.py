@@ -6,8 +6,8 @@ matters only if it calls something.
 
 from collections.abc import Iterator, Set
 
-from keepmark.machine.instructions import Do, Instruction
 from keepmark.stack.code import Code
+from keepmark.stack.decoding import CALL, JUMP, Decoded
 
 # Every landing pad comes to one of these. Sources: the Itanium C++ ABI on exceptions, and Arm's EHABI, 8.4.
 PAD_ENDS = (
@@ -32,9 +32,9 @@ def first_stray(code: Code, start: int, walked: Set[int], scanned: Set[int]) -> 
     return next((first for first, run in unscanned.items() if list(_destinations(run, home))), None)
 
 
-def _runs(code: Code, start: int, home: range, known: Set[int]) -> dict[int, list[Instruction]]:
+def _runs(code: Code, start: int, home: range, known: Set[int]) -> dict[int, list[Decoded]]:
     """The stretches of instructions that are not among the known ones, by where each starts."""
-    runs: dict[int, list[Instruction]] = {}
+    runs: dict[int, list[Decoded]] = {}
     location, first = start, None
     while (address := location & ~1) < home.stop:
         if address in code.firmware.pools:
@@ -51,8 +51,8 @@ def _runs(code: Code, start: int, home: range, known: Set[int]) -> dict[int, lis
     return runs
 
 
-def _destinations(run: list[Instruction], home: range) -> Iterator[int | None]:
+def _destinations(run: list[Decoded], home: range) -> Iterator[int | None]:
     """Where it leaves the function other than by returning; None for a call through a register."""
-    for op in (op for each in run for op in each.ops):
-        if op.do is Do.CALL or (op.do is Do.JUMP and isinstance(op.a, int) and op.a not in home):
+    for op in (op for each in run if not each.is_plain for op in each.ops):
+        if op.do is CALL or (op.do is JUMP and isinstance(op.a, int) and op.a not in home):
             yield op.a if isinstance(op.a, int) else None

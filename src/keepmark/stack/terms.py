@@ -33,7 +33,9 @@ class Term:
 
     def __init__(self, kind: Kind, a: Any, b: Any, how: Any) -> None:
         self.kind, self.a, self.b, self.how = kind, a, b, how
-        self.depth: int = 1 + max(a.depth if type(a) is Term else 0, b.depth if type(b) is Term else 0)
+        self.depth: int = a.depth + 1 if type(a) is Term else 1
+        if type(b) is Term and b.depth >= self.depth:
+            self.depth = b.depth + 1
 
 
 Value: TypeAlias = int | Term
@@ -46,8 +48,9 @@ def of_kind(value: Value | None, kind: Kind) -> Term | None:
 
 def computed(value: Value, *names: str) -> Term | None:
     """The term, if it is one of these operations with a constant as its second input."""
-    found = of_kind(value, COMPUTED)
-    return found if found and found.how.name in names and isinstance(found.b, int) else None
+    if isinstance(value, int) or value.kind is not COMPUTED:
+        return None
+    return value if value.how.name in names and isinstance(value.b, int) else None
 
 
 def is_displaced(total: Term, number: int) -> bool:
