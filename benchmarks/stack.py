@@ -54,7 +54,7 @@ def main():
     python = os.path.abspath(shutil.which(arguments.python) or arguments.python)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        os.environ["KEEPMARK_CACHE_DIR"] = folder
+        os.environ["KEEPMARK_CACHE_DIR"] = os.devnull  # so that no run finds the answer of an earlier one
         holds = True
         for image in arguments.images or [build()]:
             size = int(subprocess.check_output(["arm-none-eabi-size", image]).splitlines()[1].split()[0])

@@ -221,5 +221,8 @@ class Image:
             from keepmark.explain.stack import stack_changes
 
             changes = stack_changes(self._image, new._image, new._stack_policies(policy), stack)
-            found = found._replace(stack=changes)
+            if isinstance(changes, str):
+                found.left_out.append(changes)
+            else:
+                found = found._replace(stack=changes)
         return found._replace(exceeded=exceeded(found, max_growth or {}))

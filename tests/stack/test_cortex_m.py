@@ -61,6 +61,9 @@ def test_the_long_frame_counts_unless_the_attributes_rule_it_out(project, option
     [
         ("set_psp(other); set_control(2); work();", False),
         ("set_psp(other); SET(control, 2); work();", False),
+        ("SET(psp, other); SET(control, 2); work();", False),
+        ("SET(psp, top); SET(control, 2); work();", True),
+        ("SET(psp, top); SET(control, 2); set_psp(other); work();", False),
         ("SET(msp, other); work();", False),
         ("on_other();", False),
         ("set_psp(other); SET(control, 0); work();", True),
@@ -87,6 +90,13 @@ def test_only_code_that_stays_on_a_stack_overflows_it(project, start, overflows)
         ("static Scb *volatile scb = SCB; scb->vtor = other;", True),
         ("static Driver d; d.scb = SCB; use(&d);", True),
         ("pend(SCB);", False),
+        ("get()->vtor = other;", True),
+        ("get()->state = 1;", False),
+        ("forward()->vtor = other;", True),
+        ("choose(SCB->id)->vtor = other;", True),
+        ("(SCB->id ? SCB : NON_SECURE)->vtor = other;", True),
+        ("static Driver d = {SCB}; member(&d)->vtor = other;", True),
+        ("static Scb *(*const t[])(void) = {get, get}; t[SCB->id]()->vtor = other;", True),
     ],
 )
 def test_vtor_may_be_written_through_a_pointer(project, start, moves):
@@ -94,12 +104,35 @@ def test_vtor_may_be_written_through_a_pointer(project, start, moves):
         typedef volatile struct {{ int id, state; void *vtor; }} Scb;
         typedef struct {{ Scb *scb; }} Driver;
         #define SCB ((Scb *)0xE000ED00)
+        #define NON_SECURE ((Scb *)0xE002ED00)
+        OWN Scb *get(void) {{ return SCB; }}
+        OWN Scb *forward(void) {{ return get(); }}
+        OWN Scb *choose(int is_secure) {{ return is_secure ? SCB : NON_SECURE; }}
+        OWN Scb *member(Driver *d) {{ return d->scb; }}
         OWN void set(Scb *scb) {{ scb->vtor = other; }}
         OWN void pend(Scb *scb) {{ scb->state = 1; }}
         OWN void pass_on(Scb *scb) {{ set(scb); }}
         OWN void use(Driver *d) {{ d->scb->vtor = other; }}
         void reset(void) {{ {start} for (;;); }}"""
     assert built(project, source).stack().one_interrupt.bounded != moves
+
+
+@pytest.mark.parametrize(
+    ("options", "context"), [("-mcpu=cortex-m23", 76), ("-mcpu=cortex-m33 -mfloat-abi=hard", 212)]
+)
+def test_an_interrupt_of_secure_code_pushes_a_larger_frame(project, options, context):
+    source = IDLES + "TABLE(1) = {uart}; __attribute__((cmse_nonsecure_entry)) void sign(void) {}"
+    image = built(project, source, f"{options} -mcmse -Wl,--section-start=.gnu.sgstubs=0x8001000")
+    assert row(image.stack(), "uart").context == context
+
+
+def test_a_long_reset_path_is_judged_and_a_skipped_comparison_is_stated(project):
+    source = 'void reset(void) { __asm__(".rept 70000; nop; .endr"); work(); for (;;); }'
+    image = built(project, source)
+    assert "stack-overflow" in [each.code for each in image.check(image_only=True).findings]
+    assert "Stack depths were not compared" in project.run("keepmark diff app app").stdout
+    project.run("keepmark report app -o app.html")
+    assert "Stack depths were not measured" in (project.path / "app.html").read_text()
 
 
 def test_a_secure_entry_function_runs_on_the_main_stack(project):

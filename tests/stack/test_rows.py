@@ -353,6 +353,31 @@ def test_a_return_from_a_trap_may_be_a_call(project):
     assert reset.path[-1].name == "large"
 
 
+def test_aarch64s_return_from_an_exception_may_be_a_call(project):
+    source = """volatile int n; void large(void) { volatile char a[400]; a[n] = 1; }
+        __attribute__((noipa)) void enter(void (*f)(void)) {
+            __asm__ volatile("msr elr_el1, %0; eret" :: "r"(f)); __builtin_unreachable(); }
+        int main(void) { enter(large); }"""
+    reset, *_ = rows_on(project, "aarch64", source).values()
+    assert reset.path[-1].name == "large"
+
+
+@pytest.mark.parametrize("after", ["", "n = 0;"])
+def test_an_offset_that_is_folded_into_a_tables_address_leaves_no_bound(project, after):
+    source = f"""const Step a[] = {{small, small}}, b[] = {{large, tick}};
+        void f(void) {{ const Step *t; __asm__("ldr %0, =b - 8" : "=r"(t)); t[n](); {after} }}"""
+    row = row_of(project, source, level="-Os -fno-toplevel-reorder")
+    assert [each.reason for each in row.unbounded] == ["indirect-call"]
+
+
+def test_a_cached_answer_is_not_given_for_another_policy(project):
+    source = "Step s; void f(void) { s(); n = 0; }"
+    image, policy = built(project, source), project.path / "keepmark.toml"
+    assert image.stack("f", policy=policy) == image.stack("f", policy=policy)
+    policy.write_text('stack.calls.f = ["large"]')
+    assert image.stack("f", policy=policy).rows[0].worst == 408
+
+
 def test_diff_why_and_the_report_show_depths(project):
     source = "OWN void deep(void) TAKES(%d) __attribute__((noipa)) void xTaskCreate(Step s) { n = (int)s; }"
     source += "void task(void) { deep(); n = 0; } void f(void) { xTaskCreate(task); }"

@@ -1,9 +1,9 @@
 """The code that runs from reset can take more stack than there is room for.
 
 The room is the section or the array at whose top the stack starts, or else what is free above the last
-variable. Only a bounded figure of code that stays on that stack is judged, and interrupts come on top of it.
-Passing no more than the `_Min_Stack_Size` of an STM32 script is a note. With no table `stack` in
-keepmark.toml, a reset path of over 10,000 instructions is not measured.
+variable. Only a bounded figure is judged, and interrupts come on top of it. The code must stay on one
+stack, which may be a process stack that startup code selects once, as ChibiOS does. Passing no more than
+the `_Min_Stack_Size` of an STM32 script is a note.
 
 Bad:
 
@@ -17,7 +17,7 @@ Good:
 from collections.abc import Iterator
 
 from keepmark.checks.rule import Needs, rule
-from keepmark.explain.stack import chain_of, rows_of
+from keepmark.explain.stack import chain_of, reset_in_room
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage
@@ -28,28 +28,24 @@ CODE = Code("stack-overflow", Severity.ERROR, __doc__)
 
 @rule(CODE, needs=Needs.SYMBOLS)
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
-    if not (use := stack_use(image, policy.stack)):
+    if not (use := stack_use(image, policy.stack)) or not (found := reset_in_room(use)):
         return
-    reset = use.measure(use.entries.reset) if policy.stack else use.reset_if_quick()
-    # Finding the room measures the reset path with no limit, so it must come second.
-    if not reset or reset.gaps or not (room := use.room):
-        return
+    row, room = found
     is_error = True
-    if room.reserved is not None and reset.worst > room.reserved:
+    if room.reserved is not None and room.used > room.reserved:
         limit, rest = room.reserved, f"`{room.holder}` has {room.reserved:,}"
-    elif room.victim and reset.worst > room.free:
+    elif room.victim and room.used > room.free:
         limit, rest = room.free, f"only {room.free:,} are free above `{room.victim}`"
-    elif room.least and reset.worst > room.least:
+    elif room.least and room.used > room.least:
         limit, rest, is_error = room.least, f"`_Min_Stack_Size` sets aside {room.least:,}", False
     else:
         return
-    (row,) = rows_of(use, [reset])
     largest = max(row.path, key=lambda each: each.frame)
     yield CODE.finding(
         row.name,
         (largest.file or image.name, largest.line),
-        f"the path from reset can take {row.worst:,} bytes of stack, and {rest}",
+        f"the path from reset can take {room.used:,} bytes of stack, and {rest}",
         f"Give the stack more room, or shrink the frame of `{largest.name}`, {largest.frame:,} bytes.",
-        excess=row.worst - limit,
+        excess=room.used - limit,
         chain=chain_of(row),
     ).error_if(is_error)

@@ -3,6 +3,8 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from keepmark.demangle import without_suffix
 from keepmark.errors import KeepmarkError
@@ -10,7 +12,7 @@ from keepmark.model.findings import Place, Stop
 from keepmark.model.stack import StackChange, StackPolicy, StackRow, Stacks, StackStep, Total, Unbounded, Why
 from keepmark.objects.traits import Trait
 from keepmark.query.image import Image
-from keepmark.query.stack import HANDLER, TASK, Measured, StackUse, frames_of, stack_use
+from keepmark.query.stack import HANDLER, TASK, Measured, Room, StackUse, frames_of, is_firmware, stack_use
 from keepmark.stack.frames import Gap
 
 # The bytes of code that are measured when neither an option nor a table `stack` asks for it
@@ -60,6 +62,14 @@ WORDS = {
     ),
 }
 UNNAMED = {HANDLER: "(handlers that {} installs)", TASK: "(a task that {} starts)"}
+TOO_LARGE = (
+    "Stack depths were not {}: there is over {} KiB of code. Use {}, or a table `stack` in the policy."
+)
+
+
+class ResetInRoom(NamedTuple):
+    row: StackRow
+    room: Room
 
 
 def _not_measured(image: Image) -> KeepmarkError:
@@ -69,6 +79,10 @@ def _not_measured(image: Image) -> KeepmarkError:
 def stacks_of(image: Image, names: Sequence[str], *policies: StackPolicy | None) -> Stacks:
     if not (use := stack_use(image, *policies)):
         raise _not_measured(image)
+    return use.remembered(Stacks, ("rows", *names), partial(_stacks, use, names))
+
+
+def _stacks(use: StackUse, names: Sequence[str]) -> Stacks:
     if names:
         locations = dict.fromkeys(location for each in names for location in use.required(each))
         return Stacks(rows_of(use, list(map(use.measure, locations))), None, None)
@@ -87,10 +101,25 @@ def stacks_of(image: Image, names: Sequence[str], *policies: StackPolicy | None)
     return Stacks(rows, one, Total(reset.worst + entry + sum(depths), is_bounded and not use.entries.secure))
 
 
-def stacks_if_quick(image: Image, policies: Sequence[StackPolicy]) -> Stacks | None:
-    """For the report, which every image has."""
-    is_due = (policies or _code_size(image) <= MOST_FOR_A_REPORT) and frames_of(image)
-    return stacks_of(image, (), *policies) if is_due else None
+def reset_in_room(use: StackUse) -> ResetInRoom | None:
+    """The reset path and the room for its stack, if it has a bound and may not fit."""
+
+    def answer() -> ResetInRoom | None:
+        if not (reset := use.bounded_reset()) or not (room := use.room(reset)):
+            return None
+        limits = (each for each in (room.reserved, room.free, room.least) if each is not None)
+        return ResetInRoom(*rows_of(use, [reset]), room) if room.used > min(limits) else None
+
+    return use.remembered(ResetInRoom | None, ("room",), answer)
+
+
+def stacks_if_quick(image: Image, policies: Sequence[StackPolicy]) -> Stacks | str | None:
+    """For the report, which every image has. A sentence says why a firmware was not measured."""
+    if not is_firmware(image):
+        return None
+    if policies or _code_size(image) <= MOST_FOR_A_REPORT:
+        return frames_of(image) and stacks_of(image, (), *policies)
+    return TOO_LARGE.format("measured", MOST_FOR_A_REPORT >> 10, "`keepmark stack`")
 
 
 def _code_size(image: Image) -> int:
@@ -99,10 +128,14 @@ def _code_size(image: Image) -> int:
 
 def stack_changes(
     old: Image, new: Image, policies: Sequence[StackPolicy], is_asked: bool
-) -> list[StackChange] | None:
-    """Of the rows, and of the functions that have budgets. None where they were not compared."""
+) -> list[StackChange] | str | None:
+    """Of the rows, and of the functions that have budgets. A sentence says why they were not compared."""
     if not (is_asked or policies or max(map(_code_size, (old, new))) <= MOST_FOR_A_DIFF):
-        return None
+        return (
+            TOO_LARGE.format("compared", MOST_FOR_A_DIFF >> 10, "`--stack`")
+            if is_firmware(old) and is_firmware(new)
+            else None
+        )
     sides = []
     for image in old, new:
         if not (use := stack_use(image, *policies)):
@@ -110,13 +143,19 @@ def stack_changes(
                 raise _not_measured(image)
             return None
         use.is_earlier = image is old
-        budgeted = [use.measure(at) for each in use.policy.budget for at in use.matching(each)]
         # Of namesakes, the deepest stands for all.
-        rows = sorted(rows_of(use, [*use.roots, *budgeted], has_lines=False), key=lambda row: row.worst)
+        rows = sorted(
+            use.remembered(list[StackRow], ("diff",), partial(_compared, use)), key=lambda row: row.worst
+        )
         sides.append({without_suffix(row.name): row for row in rows})
     before, after = sides
     changes = (_change(name, before.get(name), after.get(name)) for name in after | before)
     return sorted((each for each in changes if each.old != each.new), key=lambda each: -abs(each.delta))
+
+
+def _compared(use: StackUse) -> list[StackRow]:
+    budgeted = [use.measure(at) for each in use.policy.budget for at in use.matching(each)]
+    return rows_of(use, [*use.roots, *budgeted], has_lines=False)
 
 
 def _change(name: str, old: StackRow | None, new: StackRow | None) -> StackChange:

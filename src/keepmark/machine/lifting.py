@@ -37,7 +37,9 @@ class Lifter:
             self._context.setVariableDefault(name, value)
         registers = {_node(node): name for name, node in self._context.registers.items()}
         # AVR's registers lie in its data memory, and are used in pairs that are best kept as single bytes.
-        self.mapped = {at: name for (space, at, size), name in registers.items() if (space, size) == ("mem", 1)}
+        self.mapped = {
+            at: name for (space, at, size), name in registers.items() if (space, size) == ("mem", 1)
+        }
         self._wholes: list[tuple[Node, str]] = []
         for node in sorted(registers, key=lambda each: (*each[:2], -each[2])):
             if node[0] != "mem" and not (self._wholes and _holds(self._wholes[-1][0], node)):
@@ -144,11 +146,13 @@ class _Lowering:
 
     def _write(self, node: Node | None, do: Do, a: Operand, b: Operand, detail: Any) -> None:
         if not node or node in self._lifter.names:
-            return self.ops.append(Op(do, self._lifter.names[node] if node else "", a, b, detail))
+            self.ops.append(Op(do, self._lifter.names[node] if node else "", a, b, detail))
+            return
         (space, offset, size), found, mapped = node, self._whole(node), self._lifter.mapped
         is_mapped = space == "mem" and offset in mapped
         if (found and found[0] == node) or (is_mapped and size == 1):
-            return self.ops.append(Op(do, found[1] if found else mapped[offset], a, b, detail))
+            self.ops.append(Op(do, found[1] if found else mapped[offset], a, b, detail))
+            return
         self.ops.append(Op(do, value := self._temporary(), a, b, detail))
         if found:
             whole, name = found
@@ -175,7 +179,9 @@ class _Lowering:
         return f"${self._count}"
 
     def _compute(self, name: str, size: int, result_size: int, a: Operand, b: Operand, shift: int = 0) -> str:
-        self.ops.append(Op(COMPUTE, out := self._temporary(), a, b, operation(name, size, result_size, shift)))
+        self.ops.append(
+            Op(COMPUTE, out := self._temporary(), a, b, operation(name, size, result_size, shift))
+        )
         return out
 
     def _drop_unused(self, starts: list[int]) -> None:

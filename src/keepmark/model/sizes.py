@@ -222,7 +222,7 @@ class Diff(NamedTuple):
     omitted: OmittedChanges
     is_across_lto: bool
     exceeded: list[Excess]
-    left_out: list[str]  # sentences on what only one side shows, and was therefore not compared
+    left_out: list[str]  # sentences on what was not compared, such as what only one side shows
     exports_added: list[str]
     exports_removed: list[str]
     unloaded: list[Change]  # in the file's sections that take no room in memory, and so are not in `total`

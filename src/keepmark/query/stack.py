@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from keepmark.demangle import readable, without_suffix
 from keepmark.errors import KeepmarkError
 from keepmark.hosts import normal_path
+from keepmark.machine.cached import cached, digest
 from keepmark.machine.firmware import Firmware
 from keepmark.machine.processors import processor_for
 from keepmark.model.fates import Cause
@@ -21,7 +22,7 @@ from keepmark.query.lookup import fits, is_glob
 from keepmark.query.startup import RUN_MACHINES
 from keepmark.query.symboliser import symbolise, symbolisers
 from keepmark.query.symtab import SymbolRef, shown_path
-from keepmark.record import codec
+from keepmark.record import cache, codec
 from keepmark.stack.code import Code
 from keepmark.stack.depths import Declared, Depths, Step
 from keepmark.stack.entries import Entries
@@ -29,7 +30,6 @@ from keepmark.stack.frames import Frames, Gap
 from keepmark.stack.pointers import Pointers
 
 T = TypeVar("T")
-MOST_UNASKED = 10_000  # instructions
 MOST_FOR_A_FRAME = 500  # instructions of its callees
 # The annotations that keepmark.h spells
 BUDGET, CALLS = "keepmark.stack_budget", "keepmark.stack_calls"
@@ -51,8 +51,9 @@ class Measured(NamedTuple):
 
 
 class Room(NamedTuple):
-    """What lies beneath the first stack pointer."""
+    """What lies beneath the top of the stack that the deepest path from reset runs on."""
 
+    used: int  # by that path
     reserved: int | None  # the size of the section or the array that it starts at the top of
     holder: str
     free: int  # down to the nearest variable
@@ -60,15 +61,19 @@ class Room(NamedTuple):
     least: int | None  # what the script asks to be left free for it, where that lies elsewhere
 
 
+def is_firmware(image: Image) -> bool:
+    """Whether it is a bare-metal image that is still there, of a known architecture."""
+    record = image.record
+    is_known = not record.failure and record.options.get("machine") in RUN_MACHINES
+    return is_known and bool(image.placement) and record.has_image
+
+
 @lru_cache(maxsize=1)
 def frames_of(image: Image) -> Frames | None:
-    """None unless it is a bare-metal image that is still there, with symbols, of a known architecture."""
-    record = image.record
-    if record.failure or record.options.get("machine") not in RUN_MACHINES or not image.placement:
+    """None unless it is a firmware with symbols."""
+    if not is_firmware(image):
         return None
-    if not record.has_image:
-        return None
-    contents = open_contents(record.image_path)
+    contents = open_contents(image.record.image_path)
     processor = processor_for(Firmware(contents)) if contents.format is Format.ELF else None
     return Frames(code) if processor and (code := Code(processor)).functions else None
 
@@ -199,11 +204,22 @@ class StackUse:
         unknown += [(TASK, Gap(Why.ENTRY, each)) for each in entries.tasks[1] if not policy.tasks]
         return found + [Measured(gap.site, kind, 0, 0, 0, [], [gap]) for kind, gap in unknown]
 
-    def reset_if_quick(self) -> Measured | None:
-        """None once it is seen to have no bound, or so much code that a check nobody asked for is slow."""
+    def bounded_reset(self) -> Measured | None:
+        """None if it has no bound, which often shows long before all of its code has been read."""
         is_fatal = None if self.policy.calls or self.policy.frame else Pointers(self._frames).has_certain_gap
-        is_quick = self._frames.finishes(self.entries.reset, MOST_UNASKED, is_fatal)
-        return self.measure(self.entries.reset) if is_quick else None
+        if not self._frames.finishes(self.entries.reset, is_fatal=is_fatal):
+            return None
+        return None if (reset := self.measure(self.entries.reset)).gaps else reset
+
+    def remembered(self, kind: Any, question: Sequence[object], answer: Callable[[], T]) -> T:
+        """An answer from the cache, if the image and the policy are those that it was worked out for."""
+        record = self._image.record
+        tools = symbolisers(record.options.get("machine"))
+        key = digest(
+            self._code.firmware.contents,
+            (question, self.policy, self.is_earlier, record.directory, record.evidence, tools),
+        )
+        return cached(kind, cache.image_entry(f"{key}-stack"), answer)
 
     def places(self, locations: Iterable[int]) -> dict[int, Place]:
         record, wanted = self._image.record, sorted(set(locations))
@@ -221,20 +237,29 @@ class StackUse:
                 break
         return found
 
-    def _leaves_first_stack(self) -> bool:
-        """Whether a part of the deepest path from reset may run on another stack."""
-        reset, first = self.entries.reset, self.entries.first_stack
-        on_path = (self._frames.of(each.location) for each in self.measure(reset).path)
-        return any(top != first for frame in on_path for top in frame.stacks) or any(
-            self._frames.of(each).selects_process_stack for each in self._depths.reached_from(reset)
-        )
+    def _stack_of(self, reset: Measured) -> tuple[int | None, int]:
+        """The top of the stack that the deepest path ends on, if that is certain, and how much it takes."""
+        first, on_path = self.entries.first_stack, [self._frames.of(each.location) for each in reset.path]
+        reached = list(map(self._frames.of, self._depths.reached_from(reset.location)))
+        if not any(each.selects_process_stack for each in reached):
+            return None if any(
+                top != first for each in on_path for top in each.stacks
+            ) else first, reset.worst
+        # Startup code such as ChibiOS's sets PSP and then CONTROL, and nothing sets either again.
+        at = next((n for n, each in enumerate(on_path) if each.process_stack), None)
+        writes = {site for each in reached for site in each.mode_writes}
+        if (
+            at is None
+            or len(writes) != 2
+            or reset.path[at].site < max(writes)
+            or any(each.stacks for each in on_path[at + 1 :])
+        ):
+            return None, 0
+        return on_path[at].process_stack, sum(each.frame + each.recursion for each in reset.path[at + 1 :])
 
-    @cached_property
-    def room(self) -> Room | None:
-        """None unless the reset path keeps to one stack, which starts in a section or just above one."""
-        if self._leaves_first_stack():
-            return None
-        firmware, top = self._code.firmware, self.entries.first_stack
+    def room(self, reset: Measured) -> Room | None:
+        """None unless the path keeps to one stack, which starts in a section or just above one."""
+        firmware, (top, used) = self._code.firmware, self._stack_of(reset)
         below = [each for each in firmware.sections if top and each.is_writable and each.address < top]
         if not top or not below or top - below[-1].end > 1 << 24:
             return None
@@ -244,6 +269,7 @@ class StackUse:
         is_own = section.holds(top - 1) and not (victim and section.holds(victim.address))
         start = array.address if array else section.address if is_own else None
         return Room(
+            used,
             None if start is None else top - start,
             readable(array.name) if array else section.name,
             top - (victim.end if victim else below[0].address),

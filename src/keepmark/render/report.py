@@ -52,7 +52,7 @@ class Answers(NamedTuple):
     budgets: list[Spending]
     savings: list[tuple[list[str], Saving]]  # each with the names or the family that it is for
     comparison: Comparison | None
-    stacks: Stacks | None
+    stacks: Stacks | str | None  # or why they were not measured
 
 
 def report_html(image: Image, answers: Answers) -> str:

@@ -17,6 +17,7 @@ COMPUTE, LOAD, STORE, SKIP, JUMP, CALL, RETURN, SPECIAL = Do
 Flags = frozenset[str]
 NO_FLAGS: Flags = frozenset()
 TRAP_VECTORS = ("mtvec", "stvec")
+THUMB_REACH = 8192  # bytes
 
 
 class Decoded(NamedTuple):
@@ -90,6 +91,9 @@ class Decoder:
         if not (found := self._lift(location, code)):
             return None
         address, encoding, relative = location & ~1, code[: found.size], None
+        if self._is_thumb[location & 1] and found.is_plain and not _has_constant_near(found.ops, address):
+            self._fixed[location & 1][encoding] = found
+            return found
         earlier = earlier or self._samples[location & 3 ^ 2].get(encoding)
         distance = address - earlier.address if earlier else 0
         if earlier and abs(distance) >= max(self._page, 4) and (self._page == 1 or distance % self._page):
@@ -135,6 +139,15 @@ class Decoder:
                 goes_on &= not (do in (JUMP, RETURN) and b == 1 and not is_skippable)
         traits = is_plain, has_accesses, is_special, is_call, is_conditional, goes_on
         return Decoded(tuple(ops), size, *traits, reads, sets if is_plain else NO_FLAGS, {})
+
+
+def _has_constant_near(ops: Sequence[Op], address: int) -> bool:
+    """Other than to jump, a Thumb instruction can make only such an address from its own."""
+    for op in ops:
+        for each in op.a, op.b:
+            if isinstance(each, int) and (each - address + THUMB_REACH) & 0xFFFF_FFFF <= 2 * THUMB_REACH:
+                return True
+    return False
 
 
 def _relative(old: Sequence[Op], new: Sequence[Op], distance: int) -> list[tuple[int, int]] | None:

@@ -99,6 +99,9 @@ class Depths:
         code, frame, given = self._code, self.frames.of(node.location), dict(node.passed)
         gaps, edges, least = list(frame.gaps), [], 0
         self.moves.update(self.pointers.vtor.stores(frame.pointer_stores, given))
+        # A pointer to VTOR that is returned counts as a write, unless the caller knows it for certain.
+        if not frame.base and self.pointers.vtor.is_returned(frame.results, given):
+            self.moves.add(node.location)
         dynamic = {code.extent(each.site).start for each in gaps if each.why is Why.DYNAMIC}
         if dynamic and self._declared.frames.keys() >= dynamic:
             least = sum(self._declared.frames[each] for each in dynamic)
@@ -114,6 +117,8 @@ class Depths:
                 if location < 0:
                     edges.append(Edge(call.site, max(call.depth, least), Node(location)))
                 elif code.is_code(location):
+                    if not isinstance(call.target, int) and self.frames.of(location).base:
+                        self.moves.add(location)
                     callee = self._variant(Node(location, self.pointers.passed(call, given, location)))
                     edges.append(Edge(call.site, max(call.depth, least), callee))
                 elif (stated := self._declared.frames.get(code.extent(call.site).start)) is not None:

@@ -84,6 +84,9 @@ class Effects:
         self.pointer_stores: dict[int, Term] = {}  # the addresses of the stores outside its frame, by site
         self.main_stacks: list[int | None] = []  # what MSR sets the main stack pointer to
         self.selects_process_stack = False
+        self.mode_writes: set[int] = set()  # the sites that set PSP or CONTROL
+        self.process_stack: int | None = None  # its top, if the first block moves there before any call
+        self._psp: Value | None = None
         self.has_stored_link = False  # elsewhere than in its frame
         self.block, self.is_in_helper = 0, False  # of the code that is running
         self._back = self.terms.make(GIVEN, code.convention.link)
@@ -118,12 +121,7 @@ class Effects:
             x = a if isinstance(a, int) else local[a] if a in local else registers.get(a) or state.get(a)
             y = b if isinstance(b, int) else local[b] if b in local else registers.get(b) or state.get(b)
             if do is COMPUTE:
-                if detail.name == "COPY":
-                    value = x
-                elif isinstance(x, int) and isinstance(y, int):
-                    value = detail.run(x, y)
-                else:
-                    value = self._compute(state, out, detail, x, y, (block, site, index))
+                value = x if detail.name == "COPY" else self._compute(state, op, x, y, (block, site, index))
             elif do is LOAD:
                 value = self._load(state, x, detail, (block, site, index))
             elif do is STORE:
@@ -133,12 +131,13 @@ class Effects:
                 self._store(state, x, stored, detail)
                 continue
             elif do is SPECIAL:
+                self._set_stacks(
+                    state, x if detail == "msr" else None, y, site, not block and index > sure_from
+                )
                 value = self._special(state, detail, x, y, (block, site, index))
                 registers = state.registers
             elif do is SKIP:
-                for each in ops[detail:index]:  # If it loops, nothing that it has written can be trusted.
-                    written = local if _is_local(each.out) else registers
-                    written[each.out] = self.terms.make(UNKNOWN, ((block, site, index), each.out))
+                self._forget_loop(state, local, ops[detail:index], (block, site, index))
                 if index <= sure_from or detail < index or not isinstance(x, int):
                     sure_from = max(sure_from, detail if detail >= index else len(ops))
                 elif x:
@@ -153,16 +152,22 @@ class Effects:
             is_local = _is_local(out)
             if index <= sure_from and (old := local.get(out, value) if is_local else state.get(out)) != value:
                 value = either(self._code, state, old, value, (block, site, index))
-            if is_local:
-                local[out] = value
-            else:
-                registers[out] = value
-                if isinstance(value, int) and out != self._convention.link:
-                    self.constants.add(value)
+            (local if is_local else registers)[out] = value
+            if not is_local and isinstance(value, int) and out != self._convention.link:
+                self.constants.add(value)
         return exits, True
 
-    def _compute(self, state: State, out: str, how: Operation, x: Value, y: Value, name: Hashable) -> Value:
-        if out == self.sp and how.name == "INSERT" and is_foreign(x):  # AVR sets half of it at a time.
+    def _forget_loop(self, state: State, local: dict[str, Value], ops: Sequence[Op], name: Hashable) -> None:
+        """If an instruction loops, nothing that it has written can be trusted."""
+        for each in ops:
+            written = local if _is_local(each.out) else state.registers
+            written[each.out] = self.terms.make(UNKNOWN, (name, each.out))
+
+    def _compute(self, state: State, op: Op, x: Value, y: Value, name: Hashable) -> Value:
+        how: Operation = op.detail
+        if isinstance(x, int) and isinstance(y, int):
+            return how.run(x, y)
+        if op.out == self.sp and how.name == "INSERT" and is_foreign(x):  # AVR sets half of it at a time.
             state.has_switched = True
             return y
         value = self.terms.apply(how, x, y)
@@ -178,14 +183,26 @@ class Effects:
         if isinstance(test, int):
             return bool(test)
         term, is_true = as_fact(test, True)
-        return True if (term, is_true) in state.facts else False if (term, not is_true) in state.facts else None
+        return (
+            True if (term, is_true) in state.facts else False if (term, not is_true) in state.facts else None
+        )
+
+    def _set_stacks(
+        self, state: State, register: Value | None, value: Value, site: int, is_sure: bool
+    ) -> None:
+        if register == MSP:
+            self.main_stacks.append(value if isinstance(value, int) else None)
+        elif register == PSP:
+            state.has_switched, self._psp = True, value if is_sure and not state.facts else None
+            self.mode_writes.add(site)
+        elif register == CONTROL:
+            self.selects_process_stack |= not isinstance(value, int) or bool(value & SPSEL)
+            self.mode_writes.add(site)
+            is_first = is_sure and not state.facts and state.era is None
+            if is_first and isinstance(value, int) and value & SPSEL and isinstance(self._psp, int):
+                self.process_stack = self._psp
 
     def _special(self, state: State, what: str, x: Value, y: Value, name: Hashable) -> Value:
-        if what == "msr":
-            state.has_switched |= x == PSP
-            self.selects_process_stack |= x == CONTROL and (not isinstance(y, int) or bool(y & SPSEL))
-            if x == MSP:
-                self.main_stacks.append(y if isinstance(y, int) else None)
         if is_in_frame(x) or is_in_frame(y):
             state.expose(x)
             state.expose(y)

@@ -18,12 +18,14 @@ from keepmark.stack.decoding import CALL, JUMP, NO_FLAGS, RETURN, SPECIAL, TRAP_
 from keepmark.stack.effects import Effects, Exit, is_foreign
 from keepmark.stack.outline import Outline
 from keepmark.stack.state import Exposed, State, merged
-from keepmark.stack.strays import first_stray
-from keepmark.stack.targets import targets_of, unchecked_cases
+from keepmark.stack.strays import strays
+from keepmark.stack.targets import table_start, targets_of, unchecked_cases
 from keepmark.stack.terms import GIVEN, PROBED, STACK, UNKNOWN, Fact, Term, Value, computed, of_kind, parts
+from keepmark.stack.vtor import BASES
 
 MOST_DEPTHS = 12  # at one instruction; past this, a loop is taken to be growing the stack
 MOST_VISITS = 4  # of blocks, for each byte of a function; so the time is linear in the size of the code
+SHORT_LOOP = 128  # bytes
 LARGEST_HELPER = 256  # bytes
 STACK_ARGUMENTS = 8  # how many words of them are followed
 SECURE_RETURN = 8  # bytes that BLXNS pushes: the return address and a part of the status
@@ -58,12 +60,20 @@ class Frame:
     gaps: list[Gap] = field(default_factory=list)
     kept: frozenset[str] | None = None  # the registers that it returns unchanged; None if it never returns
     is_helper: bool = False  # It does not keep to the calling convention.
-    taken: set[int] = field(default_factory=set)  # pointers to functions that it holds
+    constants: set[int] = field(default_factory=set)  # all that its registers have held
     trap_vectors: set[int | None] = field(default_factory=set)  # what it writes to RISC-V's `mtvec`
     vector_tables: dict[int, Value] = field(default_factory=dict)  # what it writes to VTOR, by site
     pointer_stores: dict[int, Term] = field(default_factory=dict)  # where it writes outside itself, by site
+    results: set[Value] = field(default_factory=set)  # what a Cortex-M's may return
     stacks: list[int | None] = field(default_factory=list)  # the other stacks that it moves to, if known
     selects_process_stack: bool = False  # A Cortex-M's callers go on there too.
+    mode_writes: set[int] = field(default_factory=set)  # the sites that set its PSP or its CONTROL
+    process_stack: int | None = None  # its top, if the function's first instructions move there
+
+    @property
+    def base(self) -> int | None:
+        """The pointer to VTOR's registers that it always returns, if it does."""
+        return next((each for each in BASES if self.results == {each}), None)
 
 
 # It yields the location of a callee, and is sent that one's frame; or None, if that is waiting for this one.
@@ -144,7 +154,8 @@ class _Walk:
         self._back = self._terms.make(GIVEN, code.convention.link)
         self._blocks: list[_Block] = []
         self._by_place: dict[tuple[int, int, bool | None], dict[int, _Block]] = {}
-        self._pending: list[tuple[int, int]] = []
+        self._pending: list[tuple[int, int, int]] = []  # a round, a location and a block
+        self._round = 0
         self._queued: set[int] = set()
         self._outline = Outline(code)
         self._walked: set[int] = set()
@@ -160,7 +171,8 @@ class _Walk:
         self._arrive(self._effects.first_state(), -1, self._start)
         yield from self._run_pending()
         reentry = self._reentry
-        while reentry and (stray := first_stray(self._code, self._start, self._walked, self._outline.scanned)):
+        for stray in strays(self._code, self._start, self._walked, self._outline.scanned) if reentry else ():
+            assert reentry
             self._block = _Block(-1, stray, 0)
             self._arrive(self._effects.reentered(reentry, stray), -1, stray)
             self._walked.add(stray)
@@ -169,15 +181,17 @@ class _Walk:
         frame.calls = [call for each in self._blocks for call in each.calls]
         frame.gaps = sorted({*frame.gaps, *(gap for each in self._blocks for gap in each.gaps)})
         frame.peak = max(frame.peak, self._depth(self._effects.lowest_store))
-        frame.taken = set(filter(self._code.may_be_function, self._effects.constants))
+        frame.constants = self._effects.constants
         frame.vector_tables = self._effects.vector_tables
         frame.pointer_stores = self._effects.pointer_stores if self._code.processor.table else {}
         frame.stacks += self._effects.main_stacks
         frame.selects_process_stack = self._effects.selects_process_stack
+        frame.mode_writes, frame.process_stack = self._effects.mode_writes, self._effects.process_stack
 
     def _run_pending(self) -> Asking:
         while self._pending:
-            self._block = block = self._blocks[heappop(self._pending)[1]]
+            self._round, _, number = heappop(self._pending)
+            self._block = block = self._blocks[number]
             self._queued.remove(block.number)
             arrivals = list(block.arrivals.values())
             if block.state and block.starts_loop:  # Its state then covers all that has arrived so far.
@@ -220,33 +234,22 @@ class _Walk:
                 for each in (state, *[way.state for way in exits if way.state is not state]):
                     is_same = is_settled and each.registers[self._sp] is top
                     loaded = None if is_same else self._settle(each, offset, location, loaded)
-                for op in ops if instruction.is_special else ():
-                    if op.out in TRAP_VECTORS:
-                        vector = state.get(op.out)
-                        self.frame.trap_vectors.add(vector if isinstance(vector, int) else None)
-                    elif op.do is SPECIAL and op.detail.startswith(DEAD_ENDS):
-                        exits, goes_on = [each for each in exits if each.target == following & ~1], False
-                for way in exits:
-                    if self._is_branch(way, instruction):
-                        self._arrive(way.state, location, way.op.a | location & 1)
-                    elif not (yield from self._leave(way, instruction, location)):
-                        continue
-                    elif way.state is state:
-                        goes_on = True
-                    elif not self._is_past_end(instruction, location, way.state):
-                        self._arrive(way.state, location, following)
-                if instruction.is_call or instruction.is_special:
-                    may_have_ended = all(op.do is not JUMP for op in ops)
-                elif instruction.has_accesses or exits:
-                    may_have_ended = False
+                if instruction.is_special and self._run_special(state, instruction):
+                    exits, goes_on = [each for each in exits if each.target == following & ~1], False
+                goes_on |= yield from self._take(exits, state, instruction, location)
+                if (
+                    (may_end := instruction.is_call or instruction.is_special)
+                    or instruction.has_accesses
+                    or exits
+                ):
+                    may_have_ended = may_end and all(op.do is not JUMP for op in ops)
             if not goes_on or (may_have_ended and self._is_past_end(instruction, location, state)):
                 return None
             if following in joins or (following & ~1 not in home and not block.origin):
                 return self._arrive(state, location, following)
             if state.registers[self._sp] is not top:
-                top = state.registers[self._sp]
-                if is_settled := bool(of_kind(top, STACK)):
-                    self._note_depth(offset := self._offset(state))
+                is_settled = bool(of_kind(top := state.registers[self._sp], STACK))
+                self._note_depth(offset := self._offset(state) if is_settled else offset)
             location = following
 
     def _note_depth(self, offset: int) -> None:
@@ -254,11 +257,29 @@ class _Walk:
         frame.peak = max(frame.peak, depth)
         frame.size = frame.size if self._block.origin else max(frame.size, depth)
 
-    def _is_branch(self, way: Exit, instruction: Decoded) -> bool:
-        """Whether it is the commonest exit, a plain jump within the function."""
-        do, _, target, _, _ = way.op
-        is_near = do is JUMP and isinstance(target, int) and target in self._home
-        return is_near and way.thumb is None and not instruction.is_special
+    def _run_special(self, state: State, instruction: Decoded) -> bool:
+        """Note any trap vector that it has set. Returns whether it is a dead end."""
+        for op in instruction.ops:
+            if op.out in TRAP_VECTORS:
+                vector = state.get(op.out)
+                self.frame.trap_vectors.add(vector if isinstance(vector, int) else None)
+        return any(op.do is SPECIAL and op.detail.startswith(DEAD_ENDS) for op in instruction.ops)
+
+    def _take(
+        self, exits: list[Exit], state: State, last: Decoded, site: int
+    ) -> Generator[int, Frame | None, bool]:
+        """Returns whether the block's own state comes back from a call, to go on at the next instruction."""
+        goes_on = False
+        for way in exits:
+            do, _, target, _, _ = way.op
+            is_near = do is JUMP and isinstance(target, int) and target in self._home
+            if is_near and way.thumb is None and not last.is_special:  # By far the commonest case
+                self._arrive(way.state, site, int(target) | site & 1)
+            elif (yield from self._leave(way, last, site)):
+                goes_on |= way.state is state
+                if way.state is not state and not self._is_past_end(last, site, way.state):
+                    self._arrive(way.state, site, site + last.size)
+        return goes_on
 
     def _is_past_end(self, last: Decoded, location: int, state: State) -> bool:
         """Whether the compiler knew that a call does not return, and put something else after it."""
@@ -361,7 +382,9 @@ class _Walk:
         block.starts_loop |= location <= site
         if block.number not in self._queued:
             self._queued.add(block.number)
-            heappush(self._pending, (location, block.number))
+            # A short loop settles before what follows it runs. A long one waits for all its ways back.
+            waits = site - location > SHORT_LOOP and block.state is not None
+            heappush(self._pending, (self._round + waits, location, block.number))
 
     def _leave(self, way: Exit, instruction: Decoded, site: int) -> Generator[int, Frame | None, bool]:
         """Follow an exit. Returns whether it was a call that comes back to the next instruction."""
@@ -372,9 +395,7 @@ class _Walk:
         if (masked := computed(target, "INT_AND")) and masked.b == (1 << 8 * masked.how.size) - 2:
             target = masked.a
         link = state.get(self._convention.link)
-        is_call = op.do is CALL or (
-            isinstance(op.a, str) and isinstance(link, int) and link & ~1 == end
-        )
+        is_call = op.do is CALL or (isinstance(op.a, str) and isinstance(link, int) and link & ~1 == end)
         if instruction.is_special and any(each.detail == "ExceptionReturn" for each in instruction.ops):
             chosen = (
                 each for each in map(state.get, LINKS) if isinstance(each, int) or self._is_passed(each)
@@ -419,7 +440,14 @@ class _Walk:
     def _cases(self, target: Term, state: State) -> list[int]:
         code, home = self._code, self._home
         found = targets_of(code, target, state.facts, home=home) or unchecked_cases(code, target, home)
-        return sorted(filter(None, found or ()))
+        pointers = sorted(filter(None, found or ()))
+        # A tail call through a table is resolved with the other calls, where more is known.
+        is_call = (
+            self._is_tail(state)
+            and not self._block.origin
+            and all(code.is_function(each) and each & ~1 not in home for each in pointers)
+        )
+        return [] if is_call and code.word > 2 and table_start(target) else pointers
 
     def _is_return(self, way: Exit, target: Term) -> bool:
         if target is self._back or (way.op.a in RESUMES and not self._is_passed(target)):
@@ -442,6 +470,8 @@ class _Walk:
         frame.is_helper |= not is_balanced and not state.has_switched
         names = {*convention.saved, *convention.arguments} if kept is None else kept
         same = frozenset(each for each in names if state.get(each) is self._terms.make(GIVEN, each))
+        if self._code.processor.table:
+            frame.results.add(state.get("r0") if "r0" in names else self._terms.make(UNKNOWN, ("result",)))
         same = convention.saved if state.has_switched else same
         frame.kept = same if frame.kept is None else frame.kept & same
 
@@ -461,6 +491,8 @@ class _Walk:
                 self._note_call(state, site, location)
                 if (kept := callee.kept if callee else self._convention.saved) is not None:
                     self._return(state, True, kept)
+                if callee and callee.base:
+                    self.frame.results.add(callee.base)
                 return None
             self._helped.add(site + 1)
         return self._arrive(state, site, location)
@@ -497,6 +529,8 @@ class _Walk:
         ):  # Any variable may differ the second time.
             state.exposed = Exposed.ARGUMENTS
         self._resume(state, site, callee.kept or frozenset() if callee else self._convention.saved)
+        if callee and callee.base:
+            state.registers["r0"] = callee.base
         return True
 
     def _note_call(self, state: State, site: int, target: Value) -> None:

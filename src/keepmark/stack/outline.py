@@ -45,6 +45,11 @@ class Outline:
                 if instruction.goes_on:
                     sources[following].append(location)
                     pending.append(following)
+        self._spread(needs, sources)
+
+    def _spread(self, needs: list[tuple[int, Flags]], sources: dict[int, list[int]]) -> None:
+        """A flag is live from where it is read, back to where it is set."""
+        code, live = self._code, self.live
         while needs:
             location, flags = needs.pop()
             live[location] = live.get(location, NO_FLAGS) | flags

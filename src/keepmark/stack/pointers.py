@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
+from keepmark.machine.firmware import Symbol
 from keepmark.stack.frames import AVR_WALKERS, Call, Frame, Frames, given_in
-from keepmark.stack.targets import Evaluation, Numbers, targets_of, virtual_slot
-from keepmark.stack.terms import Term
+from keepmark.stack.targets import Evaluation, Numbers, linear, table_start, targets_of, virtual_slot
+from keepmark.stack.terms import LOADED, Term, parts
 from keepmark.stack.vtor import Vtor
 
 Passed: TypeAlias = frozenset[tuple[str | int, Numbers]]  # the arguments that lead to functions, or to VTOR
@@ -39,6 +40,8 @@ class Pointers:
         if isinstance(call.target, int):
             return [call.target]
         pointers = targets_of(code, call.target, call.facts, given.get)
+        if pointers and self._may_be_displaced(call, given):
+            return None
         if pointers is None and code.word == 2 and (kind := AVR_WALKERS.get(code.name_at(call.site))):
             start, end = (code.firmware.value(f"__{kind}_{each}") for each in ("start", "end"))
             pointers = frozenset(code.words(start, end)) if start and end else None
@@ -51,6 +54,41 @@ class Pointers:
             if slot is not None and self.members(hub := LOOSE - 1 - slot):
                 return [hub, LOOSE]
         return None if pointers is None else sorted({code.location_of(each) for each in pointers if each})
+
+    def _may_be_displaced(self, call: Call, given: Mapping[str | int, Numbers]) -> bool:
+        """Whether the table that it seems to read may be a later one, less an offset of its index.
+
+        A compiler can fold the `N` of `table[i - N]` into the address. Nothing then refers to that table.
+        """
+        code, start = self._code, table_start(call.target)
+        table = code.variable_at(start % (1 << 8 * code.word)) if start else None
+        if not table or targets_of(code, call.target, call.facts, given.get, tables=False) is not None:
+            return False
+        section = code.firmware.section_at(table.address)
+        later = code.firmware.symbols_in(table.end, section.end if section else 0)
+        return any(
+            not each.is_function
+            and not each.name.startswith("_ZT")
+            and sum(map(code.is_function, code.words(each.address, each.end))) > 1
+            and each not in self._referred
+            for each in later
+        )
+
+    @cached_property
+    def _referred(self) -> set[Symbol | None]:
+        """The variables whose addresses stand in code, or in other variables."""
+        code, addresses = self._code, set[int]()
+        for frame in map(self._frames.of, code.starts):
+            loads = (each for call in frame.calls for each in parts(call.target) if each.kind is LOADED)
+            addresses.update(frame.constants, (linear(each.a)[0] % (1 << 8 * code.word) for each in loads))
+        for each in code.firmware.symbols:
+            if (
+                not each.is_function
+                and (section := code.firmware.section_at(each.address))
+                and section.has_contents
+            ):
+                addresses.update(code.words(each.address, each.end))
+        return set(map(code.variable_at, addresses))
 
     def has_certain_gap(self, frame: Frame) -> bool:
         """Whether only a declaration could give it a bound, whatever its callers pass."""
@@ -128,7 +166,7 @@ class Pointers:
 
     def _taken(self, location: int) -> set[int]:
         """Less the virtual functions that it loads from a known vtable, or compares with."""
-        return self._frames.of(location).taken - self._in_vtables
+        return set(filter(self._code.may_be_function, self._frames.of(location).constants)) - self._in_vtables
 
     @cached_property
     def _in_vtables(self) -> set[int]:

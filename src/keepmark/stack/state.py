@@ -20,6 +20,7 @@ from keepmark.stack.terms import (
 )
 
 MOST_OPTIONS = 16
+SYSTEM_SPACE = range(0xE000_0000, 0xE010_0000)  # A Cortex-M's VTOR lies here, and its non-secure alias.
 
 
 class Exposed(IntEnum):
@@ -64,7 +65,10 @@ class State:
 
     def keep_only(self, names: Iterable[str], era: Hashable) -> None:
         known = self.registers
-        self.registers, self.era = {each: known[each] if each in known else self.get(each) for each in names}, era
+        self.registers, self.era = (
+            {each: known[each] if each in known else self.get(each) for each in names},
+            era,
+        )
 
     def expose(self, value: Value) -> None:
         """Note that a value has gone where it is not followed, in case it is an address in the frame."""
@@ -158,7 +162,8 @@ def _options(code: Code, value: Value) -> frozenset[Value] | None:
     """The values that it may have, if they are few and a call might go through them."""
     if isinstance(value, int):
         is_pointer = value > 255 and any(code.is_constant(value + each * code.word) for each in (0, 1, -1))
-        return frozenset((value,)) if not value or is_pointer or code.is_function(value) else None
+        is_wanted = not value or is_pointer or code.is_function(value) or value in SYSTEM_SPACE
+        return frozenset((value,)) if is_wanted else None
     if value.kind is GIVEN:
         return frozenset((value,))
     if value.kind is UNKNOWN:

@@ -19,35 +19,51 @@ PAD_ENDS = (
 )
 
 
-def first_stray(code: Code, start: int, walked: Set[int], scanned: Set[int]) -> int | None:
-    """`scanned` also has what a call that never returns has cut off. That is dead, unless it is a pad."""
+def strays(code: Code, start: int, walked: Set[int], scanned: Set[int]) -> Iterator[int]:
+    """Where each stretch starts. It must be walked before the next is asked for.
+
+    `scanned` also has what a call that never returns has cut off. That is dead, unless it is a pad.
+    """
     function, home = code.starts.get(start), code.extent(start)
     if not function or not function.size or home.start != start & ~1:
-        return None
-    runs = {first: list(_destinations(run, home)) for first, run in _runs(code, start, home, walked).items()}
-    names = [code.name_at(each) for found in runs.values() for each in found if each is not None]
-    if any(each.startswith(PAD_ENDS) or ".cold" in each for each in names):
-        return next(first for first, found in runs.items() if found)
-    unscanned = _runs(code, start, home, scanned | walked) if any(runs.values()) else {}
-    return next((first for first, run in unscanned.items() if list(_destinations(run, home))), None)
+        return
+    rest = list(_unwalked(code, start, home, walked))
+    while rest := [each for each in rest if each[0] not in walked]:
+        runs = {first: list(_destinations(run, home)) for first, run in _runs(code, rest, walked).items()}
+        names = (code.name_at(each) for found in runs.values() for each in found if each is not None)
+        if not any(each.startswith(PAD_ENDS) or ".cold" in each for each in names):
+            runs = {
+                first: list(_destinations(run, home)) for first, run in _runs(code, rest, scanned).items()
+            }
+        if (stray := next((first for first, found in runs.items() if found), None)) is None:
+            return
+        yield stray
 
 
-def _runs(code: Code, start: int, home: range, known: Set[int]) -> dict[int, list[Decoded]]:
+def _unwalked(code: Code, start: int, home: range, walked: Set[int]) -> Iterator[tuple[int, Decoded]]:
+    location, pools = start, code.firmware.pools
+    while (address := location & ~1) < home.stop:
+        if address in pools:
+            location = code.after_pool(address) | start & 1
+        elif instruction := code.decode(location):
+            if location not in walked:
+                yield location, instruction
+            location += instruction.size
+        else:
+            location += 2
+
+
+def _runs(code: Code, rest: list[tuple[int, Decoded]], known: Set[int]) -> dict[int, list[Decoded]]:
     """The stretches of instructions that are not among the known ones, by where each starts."""
     runs: dict[int, list[Decoded]] = {}
-    location, first = start, None
-    while (address := location & ~1) < home.stop:
-        if address in code.firmware.pools:
-            location, first = code.after_pool(address) | start & 1, None
-        elif location not in known and location in code.starts:  # In assembly, one symbol may span others.
+    first = end = -1
+    for location, instruction in rest:
+        if location in known:
+            continue
+        if location in code.starts:  # In assembly, one symbol may span others.
             break
-        elif not (instruction := code.decode(location)):
-            location, first = location + 2, None
-        else:
-            first = None if location in known else first or location
-            if first:
-                runs.setdefault(first, []).append(instruction)
-            location += instruction.size
+        first, end = first if location == end else location, location + instruction.size
+        runs.setdefault(first, []).append(instruction)
     return runs
 
 

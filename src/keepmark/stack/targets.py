@@ -122,9 +122,18 @@ def linear(value: Value, depth: int = 6) -> tuple[int, dict[Term, int]]:
 
 
 def targets_of(
-    code: Code, target: Value, facts: Sequence[Fact], given: Given = nothing_given, home: Container[int] = ()
+    code: Code,
+    target: Value,
+    facts: Sequence[Fact],
+    given: Given = nothing_given,
+    home: Container[int] = (),
+    *,
+    tables: bool = True,
 ) -> Numbers | None:
-    """The pointers that a call or a jump can go through. Null ones may be among them."""
+    """The pointers that a call or a jump can go through. Null ones may be among them.
+
+    With `tables`, an index that has no check is taken to stay within its table.
+    """
     if (exact := Evaluation(code, given).of(target)) is not None:
         return exact
     assert isinstance(target, Term)
@@ -134,7 +143,7 @@ def targets_of(
             if cases := _cases(code, target, fact):
                 yield union([Evaluation(code, given, each).of(target) for each in cases])
         yield Evaluation(code, given, masks=True).of(target)
-        yield Evaluation(code, given, tables=True).of(target)
+        yield Evaluation(code, given, tables=tables).of(target)
 
     def is_plausible(pointer: int) -> bool:
         """A check that is wider than the table has led past its end if this is amid another function."""
@@ -174,7 +183,9 @@ def _cases(code: Code, target: Term, fact: Fact) -> list[dict[Term, int]] | None
         whole = (1 << bits) - 1
         edges = {first + (1 << each) - less for each in range(bits + 1) for less in (0, 1)}
         edges |= {sign * each + near for each in constants for sign in (1, -1) for near in (-1, 0, 1)}
-        if passes(term, first - 1 & whole):
+        if passes(term, first - 1 & whole) or (
+            whole > LONGEST_TABLE and passes(term, first + LONGEST_TABLE & whole)
+        ):
             return None
         count = next((n for n in range(LONGEST_TABLE) if not passes(term, first + n & whole)), 0)
         beyond = (each & whole for each in (first + count + 1, *edges) if each - first & whole >= count)
@@ -227,6 +238,17 @@ def unchecked_cases(code: Code, target: Term, home: range) -> Numbers | None:
         found.add(pointer)
         end = min(end, address) if address > start else end
     return frozenset(found) or None
+
+
+def table_start(target: Value) -> int | None:
+    """The constant that an index is added to, unless the code shows the index's own offset or its steps."""
+    if not (load := of_kind(target, LOADED)):
+        return None
+    (start, factors), total = linear(load.a), computed(load.a, "INT_ADD")
+    is_shown = (total and computed(total.a, "INT_ADD")) or any(
+        computed(each, "INT_ADD") or (each.kind is UNKNOWN and each.a[0] == "steps") for each in factors
+    )
+    return None if is_shown else start
 
 
 def virtual_slot(target: Value, this: Sequence[Value]) -> int | None:

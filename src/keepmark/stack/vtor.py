@@ -1,13 +1,13 @@
 """Stores that reach a Cortex-M's VTOR through a pointer, as a driver's do that is handed its registers."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from keepmark.machine.cortex_m import SYSTEM_CONTROL, VTOR
 from keepmark.stack.code import Code
 from keepmark.stack.targets import Evaluation, Numbers
-from keepmark.stack.terms import LOADED, Term, computed, of_kind
+from keepmark.stack.terms import GIVEN, LOADED, UNKNOWN, Term, Value, computed, of_kind
 
 SCB = 0xE000_ED00  # the System Control Block
 BASES = (SYSTEM_CONTROL.start, SCB, VTOR)  # where a structure that includes VTOR may start
@@ -24,15 +24,26 @@ class Vtor:
     def stores(self, addresses: Mapping[int, Term], given: Mapping[str | int, Numbers]) -> Iterator[int]:
         """The sites of those stores that may write it."""
         evaluation = Evaluation(self._code, given.get)
-        for site, address in addresses.items() if given or self._holders else ():
+        for site, address in addresses.items():
             total = computed(address, "INT_ADD")
             base, offset = (total.a, total.b) if total else (address, 0)
-            load = of_kind(base, LOADED)
-            found = (
-                map(self._code.firmware.word, evaluation.of(load.a) or ()) if load else evaluation.of(base)
-            )
-            if VTOR - offset in (found or ()):
+            is_choice = base.kind is UNKNOWN and base.b
+            if (given or self._holders or is_choice) and VTOR - offset in self._values(base, evaluation):
                 yield site
+
+    def is_returned(self, results: Iterable[Value], given: Mapping[str | int, Numbers]) -> bool:
+        """Whether a function may return a pointer that leads to it. A caller follows its own argument."""
+        evaluation = Evaluation(self._code, given.get)
+        others = (each for each in results if not ((own := of_kind(each, GIVEN)) and own.a == "r0"))
+        return any(self.is_reached_by(each) for value in others for each in self._values(value, evaluation))
+
+    def _values(self, value: Value, evaluation: Evaluation) -> Iterable[int]:
+        """A variable is taken to hold what it starts out with."""
+        if load := of_kind(value, LOADED):
+            return map(self._code.firmware.word, evaluation.of(load.a) or ())
+        choice = of_kind(value, UNKNOWN)
+        options = choice.b if choice and choice.b else (value,)
+        return (each for option in options for each in evaluation.of(option) or ())
 
     @cached_property
     def _holders(self) -> list[range]:
