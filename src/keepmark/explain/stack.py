@@ -108,7 +108,7 @@ def reset_in_room(use: StackUse) -> ResetInRoom | None:
         if not (reset := use.bounded_reset()) or not (room := use.room(reset)):
             return None
         limits = (each for each in (room.reserved, room.free, room.least) if each is not None)
-        return ResetInRoom(*rows_of(use, [reset]), room) if room.used > min(limits) else None
+        return ResetInRoom(rows_of(use, [reset])[0], room) if room.used > min(limits) else None
 
     return use.remembered(ResetInRoom | None, ("room",), answer)
 
@@ -118,7 +118,7 @@ def stacks_if_quick(image: Image, policies: Sequence[StackPolicy]) -> Stacks | s
     if not is_firmware(image):
         return None
     if policies or _code_size(image) <= MOST_FOR_A_REPORT:
-        return frames_of(image) and stacks_of(image, (), *policies)
+        return stacks_of(image, (), *policies) if frames_of(image) else None
     return TOO_LARGE.format("measured", MOST_FOR_A_REPORT >> 10, "`keepmark stack`")
 
 

@@ -4,7 +4,7 @@ Most encodings stand many times in an image, and lifting is slow, so each is lif
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keepmark.machine.arm import AArch64, Arm
 from keepmark.machine.avr import Avr
@@ -108,7 +108,7 @@ class Decoder:
     def _moved(self, sample: _Sample, address: int) -> Decoded:
         ops, limit = list(sample.decoded.ops), 1 << 8 * self._processor.firmware.word_size
         for index, field in sample.relative:
-            fields = list(ops[index])
+            fields: list[Any] = list(ops[index])
             fields[field] = (fields[field] + address - sample.address) % limit
             ops[index] = Op._make(fields)
         return Decoded._make((tuple(ops), *sample.decoded[1:]))

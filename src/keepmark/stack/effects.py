@@ -62,8 +62,8 @@ def _branch(state: State, test: Value) -> State:
     """The state where a branch is taken. The one that is given goes on where it is not."""
     taken = state.copy()
     if isinstance(test, Term):
-        taken.facts = (*state.facts[1 - MOST_FACTS :], as_fact(test, True))
-        state.facts = (*state.facts[1 - MOST_FACTS :], as_fact(test, False))
+        (term, truth), earlier = as_fact(test, True), state.facts[1 - MOST_FACTS :]
+        taken.facts, state.facts = (*earlier, (term, truth)), (*earlier, (term, not truth))
     return taken
 
 

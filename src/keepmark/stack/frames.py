@@ -534,7 +534,10 @@ class _Walk:
         return True
 
     def _note_call(self, state: State, site: int, target: Value) -> None:
-        arguments: dict[str | int, Value] = {each: state.get(each) for each in self._convention.arguments}
+        names = self._convention.arguments
+        if isinstance(target, int) and state.era is not None:  # What an earlier call has left tells nothing.
+            names = tuple(filter(state.registers.__contains__, names))
+        arguments: dict[str | int, Value] = {each: state.get(each) for each in names}
         offset, word = self._offset(state), self._code.word
         for at in range(0, STACK_ARGUMENTS * word, word) if not self._convention.pushed else ():
             if offset + at >= 0 or offset + at in state.slots:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any, TypeAlias
 
-from keepmark.machine.values import CANCELLING, Operation, operation
+from keepmark.machine.values import CANCELLING, COMPARISONS, Operation, operation
 
 DEEPEST = 80
 # AVR works on its stack pointer a byte at a time. That arithmetic is done on each of these, and a result
@@ -115,6 +115,8 @@ class Terms:
     def apply(self, how: Operation, a: Value, b: Value) -> Value:
         """The result where at least one input is a term."""
         name = how.name
+        if name in COMPARISONS and a is not b and self.word > 2:  # the commonest, and never simpler
+            return self.make(COMPUTED, a, b, how)
         if isinstance(a, int) and name in ("INT_ADD", "INT_AND", "INT_OR", "INT_MULT"):
             a, b = b, a
         if isinstance(a, Term):
