@@ -64,6 +64,8 @@ def _sizes(watched: Image, copy: Image, settled: set[str]) -> Iterator[str]:
     if not any(each.length for each in ours.regions) and ours.regions != theirs.regions:
         yield f"regions: {ours.regions}, and {theirs.regions} in the copy"
     sizes = {(name, row.size) for row in ours.rows for name in (row.name, *row.aliases)}
+    # A record also knows the function around a marked static.
+    sizes |= {(name.rpartition("::")[2], size) for name, size in sizes}
     counts = Counter(name for row in theirs.rows for name in {row.name, *row.aliases})
     for row in theirs.rows:
         is_settled = row.name in settled and counts[row.name] == 1
