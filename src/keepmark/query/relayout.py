@@ -67,9 +67,13 @@ def _slots(record: Record) -> dict[int, list[Slot]]:
     offsets = np.append(np.zeros(len(sections.file), np.int64), sites.piece_start).astype(np.int64)[nodes]
     order = np.argsort(offsets, kind="stable")  # Relaxation moves a section's first symbol least.
     homes, first = np.unique(np.asarray(record.nodes.section)[nodes[order]], return_index=True)
-    found = defaultdict(list)
-    for section, at in zip(homes.tolist(), order[first].tolist(), strict=True):
-        output, address = sections.output[section], table.address[rows[at]] - int(offsets[at])
+    found, before = defaultdict(list), defaultdict[int, int](int)
+    located = zip(homes.tolist(), order[first].tolist(), strict=True)
+    for section, at in sorted(located, key=lambda pair: table.address[rows[pair[1]]]):
+        output, symbol = sections.output[section], table.address[rows[at]]
+        # Code before the symbol may have been relaxed. The section still starts after the one before it.
+        address = max(symbol - int(offsets[at]), min(before[output] + 1, symbol))
+        before[output] = symbol
         is_whole = output != NO_ROW and not sections.traits[section] & Trait.MERGE
         if is_whole and record.footprint.outputs[output].holds(address):
             alignment = max(sections.alignment[section], 1)
