@@ -108,8 +108,9 @@ def test_an_assignment_knows_which_patterns_it_bounds():
     script = parse_scripts([Source(Role.MAIN, "s", "s", text)])
     first, last, after = script.assignments
     assert [each.output for each in script.assignments] == [".data", ".data", ""]
-    assert {each.section for each in script.between(first, last)} == {".x", ".y", ".c"}
-    assert [each.section for each in script.between(last, after)] == [".b"]
+    for start, stop, sections in (first, last, {".x", ".y", ".c"}), (last, after, {".b"}):
+        bounded = (each for each in script.patterns if start.position < each.position < stop.position)
+        assert {each.section for each in bounded} == sections
     assert [each.position < after.position for each in script.outputs] == [True, False]
 
 

@@ -187,10 +187,6 @@ class Script:
         self.region_aliases: dict[str, str] = {}
         self.versions = SymbolList()
 
-    def between(self, start: Assignment, stop: Assignment) -> list[Pattern]:
-        """The patterns that `start = .; ... stop = .;` bound."""
-        return [each for each in self.patterns if start.position < each.position < stop.position]
-
     def singles_out(self, path: str, member: str | None, linker: str) -> bool:
         """Whether a pattern takes or excludes this file by its name."""
         near = (
