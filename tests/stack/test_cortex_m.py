@@ -64,6 +64,8 @@ def test_the_long_frame_counts_unless_the_attributes_rule_it_out(project, option
         ("SET(psp, other); SET(control, 2); work();", False),
         ("SET(psp, top); SET(control, 2); work();", True),
         ("SET(psp, top); SET(control, 2); set_psp(other); work();", False),
+        ("SET(psp, top); SET(control, 2); sleep();", True),
+        ("SET(psp, top); SET(control, 2); on_other();", False),
         ("SET(msp, other); work();", False),
         ("on_other();", False),
         ("set_psp(other); SET(control, 0); work();", True),
@@ -76,6 +78,7 @@ def test_only_code_that_stays_on_a_stack_overflows_it(project, start, overflows)
         OWN void set_psp(void *to) {{ SET(psp, to); }}
         OWN void set_control(int to) {{ SET(control, to); }}
         OWN void on_other(void) {{ __asm__ volatile("mov sp, %0" :: "r"(other)); work(); for (;;); }}
+        OWN void sleep(void) {{ volatile char a[2000]; a[0] = 1; on_other(); }}
         void reset(void) {{ {start} for (;;); }}"""
     findings = built(project, source).check(image_only=True).findings
     assert any(each.code == "stack-overflow" for each in findings) == overflows

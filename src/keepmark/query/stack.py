@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
+from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from keepmark.demangle import readable, without_suffix
@@ -252,10 +253,12 @@ class StackUse:
             at is None
             or len(writes) != 2
             or reset.path[at].site < max(writes)
-            or any(each.stacks for each in on_path[at + 1 :])
+            or {*on_path[at].stacks} - {first}
         ):
             return None, 0
-        return on_path[at].process_stack, sum(each.frame + each.recursion for each in reset.path[at + 1 :])
+        # The path often ends in a switch of tasks, and what that pushes may lie on either stack.
+        steps = takewhile(lambda each: not self._frames.of(each.location).stacks, reset.path[at + 1 :])
+        return on_path[at].process_stack, sum(each.frame + each.recursion for each in steps)
 
     def room(self, reset: Measured) -> Room | None:
         """None unless the path keeps to one stack, which starts in a section or just above one."""
