@@ -78,7 +78,7 @@ def test_only_code_that_stays_on_a_stack_overflows_it(project, start, overflows)
         OWN void set_psp(void *to) {{ SET(psp, to); }}
         OWN void set_control(int to) {{ SET(control, to); }}
         OWN void on_other(void) {{ __asm__ volatile("mov sp, %0" :: "r"(other)); work(); for (;;); }}
-        OWN void sleep(void) {{ volatile char a[2000]; a[0] = 1; on_other(); }}
+        OWN void sleep(void) {{ volatile char a[2000]; on_other(); a[0] = 1; }}
         void reset(void) {{ {start} for (;;); }}"""
     findings = built(project, source).check(image_only=True).findings
     assert any(each.code == "stack-overflow" for each in findings) == overflows
