@@ -97,7 +97,7 @@ def _dispatch(words: list[str]) -> int:
 
         if (status := run.run_plainly(words[1:])) is not None:
             return status
-    if words[:1] in (["why"], ["size"], ["diff"], ["report"]):
+    if words[:1] in (["why"], ["size"], ["diff"], ["report"], ["stack"]):
         gc.disable()  # They make many objects and little garbage, and then exit.
         atexit.register(gc.freeze)  # or Python would free those one by one
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads would spin

@@ -7,7 +7,6 @@ examples:
 """
 
 import argparse
-import gc
 
 import keepmark
 from keepmark.cli.options import add_image, add_policy
@@ -24,7 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    gc.disable()  # Decoding makes millions of objects that all stay in use, and looking them over is slow.
     image = keepmark.open(arguments.image, map=arguments.map, script=arguments.script)
     stacks = image.stack(*arguments.names, policy=arguments.policy)
     if arguments.format == "json":
