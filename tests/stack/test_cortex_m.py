@@ -134,6 +134,7 @@ def test_a_long_reset_path_is_judged_and_a_skipped_comparison_is_stated(project)
     image = built(project, source)
     assert "stack-overflow" in [each.code for each in image.check(image_only=True).findings]
     assert "Stack depths were not compared" in project.run("keepmark diff app app").stdout
+    assert project.run("keepmark stack app").stderr == ""
     project.run("keepmark report app -o app.html")
     assert "Stack depths were not measured" in (project.path / "app.html").read_text()
 

@@ -4,6 +4,7 @@ P-code names bytes of a register file, so that `w0` and `x0` overlap. Here every
 and a use of a part is an explicit EXTRACT or INSERT.
 """
 
+import weakref
 from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -32,10 +33,13 @@ Node: TypeAlias = tuple[str, int, int]  # a space, an offset and a size, which p
 
 class Lifter:
     def __init__(self, language: str, **modes: int) -> None:
-        self._context = pypcode.Context(language)
+        context = pypcode.Context(language)
+        # pypcode complains of any context that outlives Python, as one in a cycle may.
+        self._held = [context]
+        weakref.finalize(self, self._held.clear)
         for name, value in modes.items():
-            self._context.setVariableDefault(name, value)
-        registers = {_node(node): name for name, node in self._context.registers.items()}
+            context.setVariableDefault(name, value)
+        registers = {_node(node): name for name, node in context.registers.items()}
         # AVR's registers lie in its data memory, and are used in pairs that are best kept as single bytes.
         self.mapped = {
             at: name for (space, at, size), name in registers.items() if (space, size) == ("mem", 1)
@@ -53,7 +57,7 @@ class Lifter:
         An instruction that makes the next ones conditional, as Thumb's IT does, must be lifted before them.
         """
         try:
-            mark, *ops = self._context.translate(code, address, max_instructions=1).ops
+            mark, *ops = self._held[0].translate(code, address, max_instructions=1).ops
         except (*UNDECODED, ValueError):
             return None
         return mark.inputs[0].size, _Lowering(self, ops).ops
