@@ -165,3 +165,8 @@ def test_a_feature_may_not_part_a_caller_from_a_callee_that_returns_a_wide_vecto
 def test_an_immediate_in_assembly_keeps_its_name(project, run):
     project.write({"s.ll": 'module asm "movl $stack+64, %esp"\n@stack = global [64 x i8] zeroinitializer'})
     assert "@stack = global" in run("opt s.ll --passes internalize,global-dce -o -").stdout
+
+
+def test_a_second_place_is_refused_rather_than_taken_for_both_edits(run):
+    edit = "attrs a.ll --function dsp::fft --on return --add noundef --on param:0 --add nonnull -o b.ll"
+    assert "--on takes one value" in run(edit, status=2).stderr

@@ -63,6 +63,14 @@ def build_parser(chosen: list[str]) -> "argparse.ArgumentParser":
     """The parser, with the arguments of the `chosen` commands filled in."""
     import argparse
 
+    class StoreOnce(argparse.Action):
+        """argparse would keep the last value, and so drop the first of two policies in silence."""
+
+        def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+            if vars(self).setdefault("given", values) != values:
+                parser.error(f"{option_string} takes one value, and is given two; run the command for each")
+            setattr(namespace, self.dest, values)
+
     class Parser(argparse.ArgumentParser):
         """Takes no abbreviations, which a later option could make ambiguous."""
 
@@ -70,6 +78,7 @@ def build_parser(chosen: list[str]) -> "argparse.ArgumentParser":
             super().__init__(
                 **settings, allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter
             )
+            self.register("action", None, StoreOnce)
 
         def format_help(self) -> str:
             return overview() if self.prog == "keepmark" else super().format_help()

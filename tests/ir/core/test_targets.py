@@ -93,3 +93,11 @@ def test_extended_results_and_arguments_fold_comparisons(parse, through_llvm):
     ir.run_passes(module, ir.parse_passes("ext-to-range"))
     assert module.functions["f"].call_sites[1].argument_attributes(0)["range"] == "i32 -128, 128"
     assert "ret i1 false" in through_llvm(module, passes="instcombine").text()
+
+
+def test_a_new_function_keeps_the_features_that_a_tuned_one_shares(parse):
+    lists = ["+d,+m,-c,-zbb", "+d,+m,-c,-zbb", "+d,+m,+zbb,-c,-v"]
+    text = (
+        f'define void @f{n}() "target-features"="{each}" {{\n  ret void\n}}' for n, each in enumerate(lists)
+    )
+    assert parse("\n".join(text)).define("new", "void").attributes["target-features"] == "+d,+m,-c,-zbb"

@@ -17,10 +17,11 @@ from keepmark.cli.ir import common
 from keepmark.errors import KeepmarkError
 from keepmark.ir.core.targets import READ_BY_BACK_END, as_llvm_reads, switched_feature
 from keepmark.ir.matching import Symbols, matches_text
-from keepmark.ir.syntax.keywords import ATTRIBUTES, contradictions
+from keepmark.ir.syntax.keywords import ATTRIBUTES, ON_ONE_PARAMETER, contradictions
 
 _G = TypeVar("_G")
 _PLACE = re.compile(r"function|return|param:[0-9]{1,9}|calls(?::.+)?")
+_NEED_SIGNATURE = (*ON_ONE_PARAMETER, "allocsize", "elementtype", "immarg", "inalloca", "jumptable")
 
 
 class Row(NamedTuple):
@@ -182,10 +183,18 @@ def _edit(rows: list[Row], arguments: argparse.Namespace) -> None:
 
 
 def _check_against_signature(function: ir.Function, place: str, added: ir.AttributeSet) -> None:
-    if not any(key in added for key in ("allocsize", "returned", "sret", "immarg")) or place.startswith(
-        "calls"
-    ):
+    if place.startswith("calls"):
+        callee = function.module.functions.get(place.partition(":")[2])
+        if "speculatable" in added and not (callee and "speculatable" in callee.attributes):
+            raise ir.IRError("speculatable is for a call only if its callee has it too")
         return
+    if not any(key in added for key in _NEED_SIGNATURE):
+        return
+    for key in (each for each in ON_ONE_PARAMETER if each in added):
+        if sum(key in each.attributes for each in function.parameters) > 1:
+            raise ir.IRError(f"only one parameter may be {key}")
+    if "jumptable" in added and not re.search(r"\sunnamed_addr\s", function.text().partition("\n")[0]):
+        raise ir.IRError("jumptable is for a function that is unnamed_addr")
     types = [each.type for each in function.parameters]
     for index in re.findall("[0-9]{1,9}", str(added.get("allocsize", ""))):
         if not re.fullmatch("i[0-9]+", "".join(types[int(index) : int(index) + 1])):
@@ -195,8 +204,11 @@ def _check_against_signature(function: ir.Function, place: str, added: ir.Attrib
         raise ir.IRError(f"returned is for a parameter of the result's type, {function.return_type}")
     if "sret" in added and (function.return_type != "void" or own > 1):
         raise ir.IRError("sret is for the first or second parameter of a function that returns void")
-    if "immarg" in added and not function.name.startswith("llvm."):
-        raise ir.IRError("immarg is only for intrinsics")
+    if "inalloca" in added and own != len(types) - 1:
+        raise ir.IRError("inalloca is for the last parameter")
+    for key in ("immarg", "elementtype"):
+        if key in added and not function.name.startswith("llvm."):
+            raise ir.IRError(f"{key} is only for intrinsics")
 
 
 def _apply(attributes: ir.Attributes, arguments: argparse.Namespace) -> ir.AttributeSet:

@@ -268,9 +268,10 @@ class Attributes(MutableMapping[str, str | bool]):
         if known is None:
             return
         is_misplaced = self._subject == "return value" and name in NOT_ON_RETURNS
+        is_misplaced |= (name, self._subject) == ("builtin", "function")
         if is_misplaced or not (known.on_values if self._type else known.on_functions):
             raise IRError(f"{name} is not an attribute of a {self._subject}")
-        if self._type and not suits_type(name, self._type):
+        if self._type and not suits_type(name, keyword.value, self._type):
             raise IRError(f"{name} is not an attribute of a {self._subject} of type {self._type}")
         _check_value(name, keyword.value)
         if since := max(known.since, 0 if keyword.value is None else TAKE_VALUE_SINCE.get(name, 0)):

@@ -1,16 +1,18 @@
 """The part of a module that used lists, annotations and flags build on: its text and its globals."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, MutableMapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 
 from keepmark.ir.core.abi import code_generation_of
-from keepmark.ir.core.attributes import AttributeSet
+from keepmark.ir.core.attributes import Attribute, AttributeSet
 from keepmark.ir.core.comdats import Comdats
 from keepmark.ir.core.function import Function
 from keepmark.ir.core.groups import AttributeGroups
 from keepmark.ir.core.metadata import Metadata, NamedMetadata, null_operands
+from keepmark.ir.core.targets import FEATURES, shared_features
 from keepmark.ir.core.values import Alias, Global, Variable
 from keepmark.ir.core.views import Table
 from keepmark.ir.errors import IRError, Origin, ParseError
@@ -248,8 +250,10 @@ class BaseModule:
     @cached_property
     def _shared_attributes(self) -> AttributeSet:
         """What all the module's definitions say about the target and the platform."""
-        sets = {each.attributes.frozen for each in self.functions.values() if each.is_definition}
+        sets = Counter(each.attributes.frozen for each in self.functions.values() if each.is_definition)
         shared = set.intersection(*(set(each.members) for each in sets)) if sets else set()
+        if features := shared_features([str(each.get(FEATURES, "")) for each in sets.elements()]):
+            shared.add(Attribute(FEATURES, features, is_string=True))
         # These describe one function's own interface, even if every function here happens to have them.
         own = ("aarch64_", "min-legal-vector-width")
         return code_generation_of(AttributeSet(each for each in shared if not each.name.startswith(own)))

@@ -6,6 +6,8 @@ that users type, such as `thumb`, are turned into what the back end reads, and n
 
 import os
 import re
+from collections import Counter
+from collections.abc import Sequence
 from functools import cache
 
 from keepmark.ir.errors import IRError
@@ -103,3 +105,19 @@ def _names(triple: str, kind: str) -> dict[str, int | None]:
     with open(os.path.join(os.path.dirname(__file__), "target_names.txt"), encoding="ascii") as lines:
         words = next((line.split()[2:] for line in lines if line.startswith(f"{target} {kind} ")), [])
     return {name: int(only) if only else None for name, _, only in (word.partition(":") for word in words)}
+
+
+def shared_features(lists: Sequence[str]) -> str:
+    """The features for new code, beside functions that have these lists.
+
+    A function with a `target` attribute may run only where its own features exist. So a feature is on only if
+    all have it. It is off if half of them say so, since then the compile's options did.
+    """
+    kinds, counts = Counter(lists), Counter[str]()
+    if len(kinds) == 1:
+        return lists[0]
+    for text, number in kinds.items():
+        counts.update(dict.fromkeys(filter(None, text.split(",")), number))
+    enabled = [word for word, count in counts.items() if word[0] == "+" and count == len(lists)]
+    disabled = [word for word, count in counts.items() if word[0] == "-" and 2 * count >= len(lists)]
+    return ",".join(enabled + disabled)

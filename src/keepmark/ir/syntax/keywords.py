@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container
+from itertools import combinations, product
 from typing import NamedTuple
 
 
@@ -90,27 +91,29 @@ TAKE_VALUE_SINCE = {"byval": 9, "sret": 12, "inalloca": 13, "uwtable": 15}
 
 _ON_POINTER_PARAMETERS = words(
     """allocptr byref byval captures dead_on_return dead_on_unwind elementtype inalloca initializes nest
-    nocapture preallocated readnone readonly sret swifterror writable"""
+    nocapture preallocated readnone readonly sret swifterror writable writeonly"""
 )
 _ON_POINTERS = _ON_POINTER_PARAMETERS | words("align dereferenceable dereferenceable_or_null noalias nonnull")
-_ON_INTEGERS = words("allocalign range signext zeroext")
-NOT_ON_RETURNS = _ON_POINTER_PARAMETERS | words(
-    "allocalign immarg nofree returned swiftasync swiftself writeonly"
-)
+_ON_INTEGERS = words("allocalign noext signext zeroext")
+NOT_ON_RETURNS = _ON_POINTER_PARAMETERS | words("allocalign immarg nofree returned swiftasync swiftself")
 
 
 def is_pointer_type(type_: str) -> bool:
     return type_.startswith("ptr") or type_.endswith("*")
 
 
-def suits_type(keyword: str, type_: str) -> bool:
+def suits_type(keyword: str, value: str | None, type_: str) -> bool:
     """False only where LLVM is sure to refuse. A vector may do, and a named type may stand for anything."""
     if type_.startswith(("<", "%")) and not is_pointer_type(type_):
         return True
     if keyword in _ON_POINTERS:
         return is_pointer_type(type_)
+    if keyword == "range":
+        return not value or value.split()[0] == type_
     if keyword in _ON_INTEGERS:
         return bool(re.fullmatch("i[0-9]+", type_))
+    if keyword == "nofpclass":
+        return not (is_pointer_type(type_) or re.fullmatch("i[0-9]+|void", type_))
     return (keyword, type_) != ("noundef", "void")
 
 
@@ -123,8 +126,18 @@ _EXCLUSIVE = [
     ("readnone", "readonly"),
     ("readnone", "writeonly"),
     ("readonly", "writeonly"),
-    ("zeroext", "signext"),
+    ("optdebug", "optsize"),
+    ("optdebug", "minsize"),
+    ("sanitize_realtime", "sanitize_realtime_blocking"),
+    ("writable", "readnone"),
+    ("writable", "readonly"),
+    ("inalloca", "readonly"),
+    ("sret", "returned"),
+    *combinations(("zeroext", "signext", "noext"), 2),
+    *combinations(("byval", "inalloca", "preallocated", "nest", "byref", "sret"), 2),
+    *product(("inreg",), ("byval", "inalloca", "preallocated", "nest", "byref")),
 ]
+ON_ONE_PARAMETER = ("nest", "returned", "sret", "swiftasync", "swifterror", "swiftself")
 
 
 def contradictions(keys: Container[str]) -> list[str]:

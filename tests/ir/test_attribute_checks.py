@@ -1,0 +1,68 @@
+"""Whatever keyword `ir attrs` accepts, LLVM's verifier accepts."""
+
+from itertools import combinations
+
+import pytest
+
+from keepmark import ir
+from keepmark.cli.main import build_parser
+from keepmark.errors import KeepmarkError
+from keepmark.ir.syntax.keywords import ATTRIBUTES
+
+MODULE = """
+declare i32 @g(i32)
+define void @sink(ptr %p, ptr %q) {
+  ret void
+}
+define i32 @f(i32 %n, ptr %p, float %x) {
+  %r = call i32 @g(i32 %n)
+  ret i32 %r
+}
+"""
+VALUES = {
+    **dict.fromkeys(("align", "alignstack", "dereferenceable", "dereferenceable_or_null"), "8"),
+    **dict.fromkeys(("byref", "byval", "elementtype", "inalloca", "preallocated", "sret"), "i32"),
+    "allockind": '"free"',
+    "allocsize": "0",
+    "captures": "none",
+    "initializes": "(0, 4)",
+    "memory": "read",
+    "nofpclass": "nan",
+    "range": "i64 0, 5",
+    "vscale_range": "1,2",
+}
+
+
+@pytest.fixture
+def accepts(project, monkeypatch):
+    monkeypatch.chdir(project.write({"a.ll": MODULE}).path)
+
+    def edit(function, place, *names):
+        spelled = (f"{each}={VALUES[each]}" if each in VALUES else each for each in names)
+        words = f"ir attrs a.ll --llvm-version 22 --function {function} --on {place} -o b.ll".split()
+        arguments = build_parser(["ir"]).parse_args([*words, *(f"--add={each}" for each in spelled)])
+        try:
+            arguments.run(arguments)
+        except KeepmarkError:
+            return False
+        try:
+            ir.load("b.ll").verify()
+        except KeepmarkError as error:
+            edit.faults.append(f"{place} {names}: {error}")
+        return True
+
+    edit.faults = []
+    return edit
+
+
+@pytest.mark.parametrize("place", ["function", "return", "param:0", "param:1", "param:2", "calls"])
+def test_each_keyword_in_each_place(accepts, place):
+    assert [name for name in ATTRIBUTES if accepts("f", place, name)]
+    assert accepts.faults == []
+
+
+@pytest.mark.slow
+def test_each_pair_on_a_pointer(accepts):
+    names = [name for name in ATTRIBUTES if accepts("sink", "param:1", name)]
+    assert [pair for pair in combinations(names, 2) if accepts("sink", "param:1", *pair)]
+    assert accepts.faults == []
