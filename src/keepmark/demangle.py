@@ -177,6 +177,20 @@ def as_written(name: str) -> str:
     return UNSAID_NAMESPACE.sub("", plain or name) if "::" in name else plain or name
 
 
+def spellings(name: str, symbol: str) -> set[str]:
+    """The ways in which a source may call what has this readable name."""
+    found = {name, plain := as_written(name)}
+    if not re.match(r"_?_R|_?_ZN.*17h[0-9a-f]{16}E", symbol):
+        return found
+    plain = plain.removesuffix("::").replace("::::", "::")
+    # A method goes by its type and by its trait.
+    method = re.fullmatch(r"<([\w:]+)(?: as ([\w:]+))?>(::.*)", plain)
+    paths = {owner + method[3] for owner in method.groups()[:2] if owner} if method else {plain}
+    # The standard library defines things in private modules, and exports them from the one above.
+    public = r"^(?:std|core|alloc)(::\w+)(?:::[a-z_]\w*(?=::))*"
+    return found | paths | {re.sub(public, r"std\1", each) for each in paths}
+
+
 def template_name(part: str) -> str | None:
     """One of `scopes` without its template arguments, or None if it has none."""
     opening = next((token for token in TOKEN.finditer(part) if token[0] == "<"), None)

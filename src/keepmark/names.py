@@ -75,11 +75,15 @@ def is_asan_constructor(symbol: str) -> bool:
 def is_build_tool(image: str) -> bool:
     """Whether a build system linked this program for its own use, so that no policy is about it.
 
-    Source: the folders in which CMake and Meson try a compiler, and the Cargo book, Build Cache.
+    Source: the folders in which CMake and Meson try a compiler, Autoconf's name for its trials, and the Cargo
+    book, Build Cache.
     """
     own_folders = r"/(CMakeFiles/([\d.]+/CompilerId\w+|CMakeScratch|CMakeTmp)|meson-private)/"
     path = os.path.abspath(image).replace(os.sep, "/")
-    return re.search(rf"{own_folders}|/build/[^/]+/build[_-]script[_-][^/]+$", path) is not None
+    return (
+        re.search(rf"{own_folders}|/(build/[^/]+/build[_-]script[_-][^/]+|conftest(\.exe)?)$", path)
+        is not None
+    )
 
 
 def as_called(symbol: str) -> str:
@@ -103,6 +107,11 @@ def as_called(symbol: str) -> str:
     while found := next(filter(None, (re.fullmatch(form, symbol) for form in forms)), None):
         symbol = re.sub(r"^(sysv|gnu)_", "", "".join(filter(None, found.groups())))
     return symbol
+
+
+def all_called_as(symbol: str) -> tuple[str, ...]:
+    """glibc's bits/setjmp2.h puts one checking function in the place of three."""
+    return ("longjmp", "_longjmp", "siglongjmp") if symbol == "__longjmp_chk" else (as_called(symbol),)
 
 
 # These have a twin for 64-bit offsets or times. Other names that end in 64 are functions of their own.

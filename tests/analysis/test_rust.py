@@ -1,3 +1,5 @@
+import pytest
+
 from elf_links import why
 
 FILES = {
@@ -45,3 +47,15 @@ def test_a_cargo_build(project):
     (spare,) = why(project, "plugin::spare", image)
     assert spare["cause"] == "unreferenced"
     assert ".rlib(" in spare["object"]
+
+
+@pytest.mark.parametrize("name", ["std::thread::sleep", "app::Key::dump", "app::Dump::dump", "app::Key::new"])
+def test_forbid_takes_a_name_as_the_source_writes_it(project, name):
+    source = """trait Dump { fn dump(&self) {} } struct Key;
+        impl Key { fn new() -> Key { Key } } impl Dump for Key { fn dump(&self) { print!("k") } }
+        fn main() { Key::new().dump(); std::thread::sleep(Default::default()) }"""
+    project.write({"app.rs": source, "keepmark.toml": f'forbid = ["{name}", "app::dump"]'}).build(
+        "rustc app.rs"
+    )
+    (finding,) = project.json("check app")["findings"]
+    assert finding["code"] == "forbidden-present" and finding["name"].endswith(name.rpartition(":")[2])

@@ -382,3 +382,44 @@ def test_a_goal_beside_the_builds_folder_that_was_never_watched(project):
     project.run("git init -q")
     project.run("make -C src ../bin/app")
     assert errors(Project(project.path / "src")) == {("incomplete", "../bin/app")}
+
+
+@pytest.mark.parametrize("options", ["-flto", "-s"])
+def test_an_unwatched_goal_that_names_no_source(project, options):
+    rules = f"all: tool other\nother: other.o\ntool: main.c\n\t$(CC) {options} $^ -o $@\n"
+    project.write({"Makefile": rules, "main.c": f"int n = 1; {MAIN}", "other.c": MAIN}).run("make tool")
+    assert errors(project) == {("incomplete", "tool")}
+
+
+def test_a_vendors_library_and_an_earlier_release_are_not_the_builds(project):
+    project.write({"Makefile": "app: app.o ./libv.so\n", "app.c": MAIN, "release/README": ""})
+    project.run("gcc -shared -s -xc - -o libv.so", stdin="int v;")
+    project.run("gcc -O2 app.c -o release/app")
+    assert errors(project) == set()
+    project.run("sh -c 'git init -q && git add release'")
+    assert errors(project, "-- sh -c 'cc app.c -o app'") == set()
+
+
+def test_a_program_that_plain_cargo_built(project):
+    package = '[package]\nname = "two"\nversion = "0.1.0"\nedition = "2021"\n'
+    project.write({"Cargo.toml": package, "src/main.rs": "fn main() {}", "src/bin/tool.rs": "fn main() {}"})
+    project.run("cargo build -q --offline")
+    edit(project, {"src/main.rs": "fn main() { }"})
+    assert errors(project, "-- cargo build -q --offline") == {("incomplete", "target/debug/tool")}
+
+
+def test_a_stripped_copy_of_a_path_that_is_linked_twice(project):
+    rules = "app: full\n\tstrip $< -o $@\nfull: app.o\n\t$(CC) $^ -lm -o $@\n\t$(CC) $^ -o $@\n"
+    assert errors(project.write({"Makefile": rules, "app.c": MAIN})) == set()
+    assert errors(edit(project, {"app.c": f"int n; {MAIN}"})) == errors(project) == set()
+
+
+def test_a_moved_image_whose_rule_comes_to_copy_it(project):
+    rules = "out: app.o Makefile\n\t$(CC) $< -o app\n\t%s app out\n"
+    assert errors(project.write({"Makefile": rules % "mv", "app.c": MAIN})) == set()
+    assert errors(edit(project, {"Makefile": rules % "cp", "app.c": f"int n = 1; {MAIN}"})) == set()
+
+
+def test_a_helper_from_a_source_named_like_a_trial(project):
+    project.write({"Makefile": "gen: conftest.c\n\t$(CC) $^ -o $@\n", "conftest.c": MAIN})
+    assert check(project, status=0)["images"] == ["gen"]

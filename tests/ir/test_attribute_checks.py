@@ -4,7 +4,6 @@ from itertools import combinations
 
 import pytest
 
-from keepmark import ir
 from keepmark.cli.main import build_parser
 from keepmark.errors import KeepmarkError
 from keepmark.ir.syntax.keywords import ATTRIBUTES
@@ -45,20 +44,19 @@ def accepts(project, monkeypatch):
             arguments.run(arguments)
         except KeepmarkError:
             return False
-        try:
-            ir.load("b.ll").verify()
-        except KeepmarkError as error:
-            edit.faults.append(f"{place} {names}: {error}")
+        if (done := project.run("llvm-as-22 b.ll", status=None)).returncode:
+            edit.faults.append(f"{names}: {done.stderr[:120]}")
         return True
 
     edit.faults = []
     return edit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["function", "return", "param:0", "param:1", "param:2", "calls"])
 def test_each_keyword_in_each_place(accepts, place):
     assert [name for name in ATTRIBUTES if accepts("f", place, name)]
-    assert accepts.faults == []
+    assert "".join(accepts.faults) == ""
 
 
 @pytest.mark.slow

@@ -19,11 +19,11 @@ from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from keepmark.checks.rule import Needs, rule
-from keepmark.demangle import as_written
+from keepmark.demangle import spellings
 from keepmark.explain.findings import and_more
 from keepmark.explain.unwanted import Presence, inlined_uses, joint_presence, presence_of, presence_of_import
 from keepmark.model.findings import Code, Finding, Place, Severity
-from keepmark.names import as_called
+from keepmark.names import all_called_as, as_called
 from keepmark.policy.bans import BANS, Ban
 from keepmark.policy.model import Policy
 from keepmark.policy.patterns import Patterns
@@ -53,7 +53,9 @@ def _forbidden(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     patterns = Patterns(policy.forbid)
 
     def entry_for(*names: str) -> _Unwanted | None:
-        found = patterns.fitting(*names, *map(as_called, names), *map(as_written, names))
+        """A readable name comes first, and its symbol last."""
+        called = (each for name in names for each in all_called_as(name))
+        found = patterns.fitting(*names, *called, *spellings(names[0], names[-1]))
         return _Unwanted(policy.place("forbid", found[0]), "is forbidden") if found else None
 
     symbols = []
@@ -63,14 +65,16 @@ def _forbidden(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
             refuse_if_malformed(policy, pattern)
     # A C library's own name for a function starts with an underscore, ends in 64, or has a `$`.
     renamed = (*image.containing("_", at_start=True), *image.containing("64"), *image.containing("$"))
-    symbols += (each for each in renamed if _is_redirect(each) and patterns.fitting(as_called(each.c_name)))
+    symbols += (
+        each for each in renamed if _is_redirect(each) and patterns.fitting(*all_called_as(each.c_name))
+    )
     kept = {each.atom: each for each in reversed(symbols) if not each.loss}
     for symbol, presence in zip(kept.values(), presence_of(list(kept.values())), strict=True):
         if unwanted := entry_for(symbol.name, symbol.c_name, symbol.linker_name):
             yield _finding(image, unwanted, presence, own_users([symbol.atom]), symbol.atom.node)
     present = {as_called(each.name) for each in kept.values()}
     for name in image.imports:
-        if unwanted := entry_for(name, image.readable(name)):
+        if unwanted := entry_for(image.readable(name), name):
             present.add(as_called(image.readable(name)))
             yield _imported(image, unwanted, name)
     yield from _inlined(image, patterns.words, entry_for, present)

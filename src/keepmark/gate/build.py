@@ -23,14 +23,15 @@ from keepmark.files import replacing
 from keepmark.gate import cargo
 from keepmark.gate.coverage import Coverage, unchecked
 from keepmark.gate.freshness import Freshness
+from keepmark.gate.strangers import Strangers, source_names
 from keepmark.model.units import Unit
 from keepmark.names import is_build_tool
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf.debug_link import is_debug_file
 from keepmark.objects.fingerprint import fingerprint
 from keepmark.query.items import LinkedImage
-from keepmark.query.sources import MOST_FILES, checkout_top, files_under, is_build_tree
-from keepmark.record import cache
+from keepmark.query.sources import MOST_FILES, checkout_top, files_under
+from keepmark.record import cache, codec
 from keepmark.record.container import LAST_GOOD, SUFFIX
 from keepmark.record.inputs import goal_of
 from keepmark.record.locate import StaleRecordError, describes, open_record
@@ -38,7 +39,6 @@ from keepmark.record.reader import Record
 
 FOLDER_OPTIONS = ("-C", "--directory", "--build")  # of make, ninja, meson and cmake
 RAW_IMAGES = (".bin", ".hex", ".ihex", ".srec", ".s19", ".mot", ".uf2", ".dfu", ".img", ".rom")
-SOURCE_NAME = re.compile(rb"\0([\w.+-]+\.(?:c|cc|cpp|cxx))(?=\0)")
 
 
 def build_folders(command: Sequence[str]) -> list[str]:
@@ -128,20 +128,19 @@ class Build:
         beside = (each + SUFFIX for each in wanted if os.path.exists(each + SUFFIX))
         within = (each for each in wanted if Path(each).is_relative_to(top))
         paths += sorted(set(map(os.path.relpath, (*beside, *within))) - set(paths))
+        paths = [path for path in paths if not (path.endswith(SUFFIX) and self._drop_if_outdated(path))]
         self._adopt_converted([path for path in paths if path.endswith(RAW_IMAGES) and os.path.isfile(path)])
-        paths = [path for path in paths if not path.endswith(SUFFIX) or os.path.exists(path)]
         recorded = {path.removesuffix(SUFFIX) for path in paths if path.endswith(SUFFIX)}
         stems = {os.path.splitext(path)[0] for path in paths if path.endswith(RAW_IMAGES)}
         for path in (each for each in paths if each.endswith(SUFFIX) and not each.endswith(LAST_GOOD)):
             image = path.removesuffix(SUFFIX)
             if not (os.path.realpath(image) in self._records or is_build_tool(image) or os.path.islink(path)):
                 self._add_recorded(image, os.path.splitext(image)[0] in stems, compiled)
-        sources = defaultdict(list)
-        for path in {os.path.relpath(each) for each in (*paths, *files_under(["."] * (folders != ["."])))}:
-            sources[os.fsencode(os.path.basename(path))].append(path)
+        files = {os.path.relpath(each) for each in (*paths, *files_under(["."] * (folders != ["."])))}
+        strangers = Strangers(command, files, list(self._records.values()), self._homes, self._wanted)
         for path in paths:
             if path not in recorded and _is_image(path) and not is_build_tool(path):
-                self._add_unrecorded(path, sources)
+                self._add_unrecorded(path, strangers)
 
     def _add_recorded(self, image: str, has_converted_copy: bool, compiled: set[str]) -> None:
         try:
@@ -167,13 +166,14 @@ class Build:
             or freshness.why_left_behind(compiled, is_wanted, self._goal)
         ):
             self.left_behind[image] = reason
+            self._homes.add(os.path.dirname(os.path.realpath(image)))
             self._spare.append(record)
         else:
             self._add(image, record)
 
-    def _add_unrecorded(self, path: str, sources: Mapping[bytes, list[str]]) -> None:
+    def _add_unrecorded(self, path: str, strangers: Strangers) -> None:
         """It may be a recorded image's copy, a program that the project was given, or a missed link."""
-        key, names = os.path.realpath(path), _source_names(path)
+        key, names = os.path.realpath(path), source_names(path)
         if key in self._records or key in self.coverage:
             return
         if original := self._original_of(path, names):
@@ -181,29 +181,17 @@ class Build:
             if original in self._spare and original.image_path not in self.left_behind:
                 self._adopt(original, path)
             return
-        own = [source for name in names for source in sources.get(name, ())]
-        is_at_home = os.path.dirname(key) in self._homes
-        if not names and is_at_home:  # It is stripped, so only its own name can tie it to a source.
-            stem = os.fsencode(Path(path).stem)
-            own = [each for end in (b".c", b".cc", b".cpp", b".o") for each in sources.get(stem + end, ())]
-        if not own and (names or not is_at_home):
-            return
-        newer = next((each for each in own if os.path.getmtime(each) > os.path.getmtime(path)), None)
-        has_namesakes = len({os.path.basename(each) for each in own}) < len(own)
-        if newer and not has_namesakes:
-            self.left_behind[path] = f"{newer} is newer"
-        elif is_at_home or not self._is_in_other_tree(key):
-            self.coverage.expect(key, unrecorded(path, is_stale=False).error_if(own))
-
-    def _is_in_other_tree(self, path: str) -> bool:
-        """Whether it belongs to another build of the project, which was never watched."""
-        tree = next(filter(is_build_tree, Path(path).parents), None)
-        is_below = tree and tree != Path.cwd() and tree.is_relative_to(Path.cwd())
-        return bool(tree and is_below and not any(Path(each).is_relative_to(tree) for each in self._homes))
+        if verdict := strangers.judge(path, names):
+            if isinstance(verdict, str):
+                self.left_behind[path] = verdict
+            else:
+                self.coverage.expect(key, verdict)
 
     def _original_of(self, path: str, names: set[bytes]) -> Record | None:
         digest = fingerprint(open_contents(path))
-        for record in (*self._records.values(), *reversed(self._spare)):
+        standing = [each for each in self._records.values() if each not in self._spare]
+        present = (each for each in standing if os.path.isfile(each.image_path))
+        for record in dict.fromkeys((*present, *self._records.values(), *reversed(self._spare))):
             # Programs that differ only in what was collected have the same contents.
             is_like = digest in (record.image.fingerprint, record.image.patched_fingerprint)
             has_image = os.path.isfile(record.image_path) and record not in self._spare
@@ -211,23 +199,31 @@ class Build:
             is_unstripped = (
                 record.image.size == os.path.getsize(path)
                 and has_image
-                and not _source_names(record.image_path)
+                and not source_names(record.image_path)
             )
-            if is_like and (not has_image or is_unstripped or names <= _source_names(record.image_path)):
+            if is_like and (not has_image or is_unstripped or names <= source_names(record.image_path)):
                 return record if describes(record, path) else None
         with suppress(KeepmarkError, OSError, StaleRecordError):  # A patched copy has the same build ID.
             original = self._records.get(os.path.realpath(open_record(path).image_path))
-            return original if original and names <= _source_names(original.image_path) else None
+            return original if original and names <= source_names(original.image_path) else None
         return None
+
+    def _drop_if_outdated(self, path: str) -> bool:
+        """Delete a record that `_adopt` gave to a copy, if this build has made that copy again."""
+        image, began = path.removesuffix(SUFFIX), min(self._linked.values(), default=inf)
+        with suppress(OSError, KeepmarkError):
+            if os.stat(path).st_ctime_ns < began <= os.stat(image).st_ctime_ns:
+                inputs = Record(path).part(codec.INPUTS)
+                if inputs and any(each.image_path == inputs.image for each in self._linked):
+                    os.unlink(path)
+                    return True
+        return False
 
     def _adopt_converted(self, raw_images: Sequence[str]) -> None:
         """Where the build took away an image and its record, the `.bin` that it made stands for the image."""
         names = {Path(each.image_path).stem for each in self._records.values()}
         written = sorted((os.stat(each).st_ctime_ns, each) for each in raw_images)
         written = [(time, each) for time, each in written if os.path.realpath(each) not in self._records]
-        for time, each in written:
-            if time >= min(self._linked.values(), default=inf):  # It no longer stands for an earlier link.
-                Path(each + SUFFIX).unlink(missing_ok=True)
         for record in [each for each in self._spare if each in self._records.values() and not each.failure]:
             start, others = self._linked[record], names - {Path(record.image_path).stem}
             later = (time for each, time in self._linked.items() if each.image_path == record.image_path)
@@ -262,10 +258,6 @@ def _is_image(path: str) -> bool:
             if is_debug_file(contents):
                 return False
     return not path.endswith((".o", ".obj")) and contents.format in (Format.ELF, Format.PE, Format.MACHO)
-
-
-def _source_names(path: str) -> set[bytes]:
-    return set(SOURCE_NAME.findall(open_contents(path).data))
 
 
 def _remembered(build: Sequence[str], folders: Iterable[str]) -> list[str]:

@@ -48,3 +48,14 @@ def _target(image: Path) -> str | None:
     folder, found = _fingerprints(image), HASHED.fullmatch(image.name)
     described = folder.glob(f"*-{found[2]}/*.json") if folder and found else ()
     return next((f"{each.parent.name.rpartition('-')[0]}/{each.stem}" for each in described), None)
+
+
+def output_folder(program: str, is_testing: bool) -> Path | None:
+    """The `deps/` of Cargo's that this current program came from. Tests count only for a build of tests."""
+    path = Path(program)
+    if HASHED.fullmatch(path.name):
+        is_test = (_target(path) or "").partition("/")[2].startswith("test-")
+        return path.parent if is_testing and is_test and not why_superseded(program) else None
+    profile = next((each for each in path.parents[:2] if (each / ".fingerprint").is_dir()), None)
+    is_published = path.parent.name != "deps" and path.with_suffix(".d").is_file()
+    return profile / "deps" if profile and is_published else None

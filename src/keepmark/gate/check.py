@@ -48,7 +48,7 @@ class Check:
 
     @property
     def images(self) -> list[str]:
-        return [each.name for each in self.checked]
+        return list(dict.fromkeys(each.name for each in self.checked))
 
     @cached_property
     def marks(self) -> list[Definition]:

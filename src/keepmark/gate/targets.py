@@ -64,3 +64,11 @@ def _target_folders(tree: Path) -> frozenset[str]:
         listed = (tree / "CMakeFiles/TargetDirectories.txt").read_bytes().splitlines()
         return frozenset(os.path.realpath(os.fsdecode(each)) for each in listed)
     return frozenset()
+
+
+def has_target_folder(program: str) -> bool:
+    """Whether CMake or Meson keeps the objects of a target of this name beside it."""
+    path = Path(program)
+    stem = path.name.partition(".")[0]
+    folders = (f"{path.name}.p", f"CMakeFiles/{stem}.dir", f"CMakeFiles/{stem.removeprefix('lib')}.dir")
+    return any((path.parent / each).is_dir() for each in folders)

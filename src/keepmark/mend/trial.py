@@ -145,9 +145,10 @@ class Trial:
         has_failed_link = any(each.failure for each in after.check.checked)
         if after.status and not (before.status and has_failed_link):
             return "the build then failed"
-        # An error with no image is about a file that this build did not link, such as an old copy.
+        # An error about no checked image is about a file that this build did not link, such as an old copy.
         known = {each.name for each in _errors(before.check)}
-        new = [each for each in _errors(after.check) if each.name not in known and each.image]
+        checked = set(after.check.images)
+        new = [each for each in _errors(after.check) if each.name not in known and each.image in checked]
         return f"it led to another error: {new[0].message}" if new and not before.status else None
 
 

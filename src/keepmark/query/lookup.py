@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import islice
 
-from keepmark.demangle import FRAGMENT, as_written
+from keepmark.demangle import FRAGMENT, spellings
 from keepmark.link.facts import State
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.query.symtab import SymbolRef, Symtab
@@ -104,6 +104,11 @@ def _names(symtab: Symtab, sym: SymbolRef) -> list[str]:
     return [*symbols, symtab.name(sym)]
 
 
+def _spellings(symtab: Symtab, sym: SymbolRef) -> set[str]:
+    names = _names(symtab, sym)
+    return {*names, *spellings(names[-1], names[0])}
+
+
 def _fitting(symtab: Symtab, syms: list[SymbolRef], is_meant: Callable[[str], bool]) -> list[SymbolRef]:
     return [sym for sym in syms if any(map(is_meant, _names(symtab, sym)))]
 
@@ -158,7 +163,7 @@ class PolicyNames:
         numbers = self._numbers.get(pattern, []) if is_indexed else _candidates(symtab, pattern)
         rows = {row for number in numbers for row in symtab.record.rows_named(number)} - self._marked_rows
         syms = [*self._marked.get(pattern, ()), *_unmarked(symtab, rows)]
-        found = _fitting(symtab, syms, lambda name: pattern in (name, as_written(name)))
+        found = [sym for sym in syms if pattern in _spellings(symtab, sym)]
         return _without_fragments(symtab, found, pattern)
 
     def near_matches(self, name: str) -> list[str]:
@@ -174,7 +179,7 @@ class PolicyNames:
     def _marked(self) -> dict[str, list[SymbolRef]]:
         found = defaultdict(list)
         for sym in self._symtab.marked:
-            for name in {*_names(self._symtab, sym), as_written(self._symtab.name(sym))}:
+            for name in _spellings(self._symtab, sym):
                 found[name].append(sym)
         return found
 
@@ -184,6 +189,6 @@ class PolicyNames:
         for number in range(len(symtab.record.names.offset)):
             symbol = symtab.record.name(number)
             readable = symtab.readable(symbol)
-            for name in {symbol, readable, as_written(readable)}:
+            for name in {symbol, *spellings(readable, symbol)}:
                 found[name].append(number)
         return found

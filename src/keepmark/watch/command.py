@@ -98,7 +98,9 @@ class Command(NamedTuple):
     @property
     def is_probe(self) -> bool:
         """Whether a build system is only trying the tool out."""
-        paths = [os.getcwd() + "/", self.output or "", *(source.path for source in self.sources)]
+        # A project may use the source of its trials for a program of its own too, as TinyCC does.
+        sources = (each.path for each in self.sources if not (self.output and "conftest" in each.path))
+        paths = [os.getcwd() + "/", self.output or "", *sources]
         suspects = (
             path for path in paths if any(w in path for w in ("conf", "CMakeFiles", "meson-", ".tmp_"))
         )

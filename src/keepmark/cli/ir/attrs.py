@@ -182,12 +182,20 @@ def _edit(rows: list[Row], arguments: argparse.Namespace) -> None:
             raise ir.IRError(f"cannot edit {owner.ref}: {error}") from None
 
 
+def _check_call(callee: ir.Function | None, added: ir.AttributeSet) -> None:
+    if "speculatable" in added and not (callee and "speculatable" in callee.attributes):
+        raise ir.IRError("speculatable is for a call only if its callee has it too")
+    for key in ("align", "allockind", "jumptable", "preallocated"):
+        if key in added:
+            raise ir.IRError(f"{key} cannot be added to a call")
+
+
 def _check_against_signature(function: ir.Function, place: str, added: ir.AttributeSet) -> None:
     if place.startswith("calls"):
-        callee = function.module.functions.get(place.partition(":")[2])
-        if "speculatable" in added and not (callee and "speculatable" in callee.attributes):
-            raise ir.IRError("speculatable is for a call only if its callee has it too")
+        _check_call(function.module.functions.get(place.partition(":")[2]), added)
         return
+    if "naked" in added and function.is_definition:
+        raise ir.IRError("naked would take away the frame that the function's code needs")
     if not any(key in added for key in _NEED_SIGNATURE):
         return
     for key in (each for each in ON_ONE_PARAMETER if each in added):
