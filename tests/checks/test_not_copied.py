@@ -98,3 +98,29 @@ def test_a_record_whose_image_is_gone_answers_what_it_can(project):
     }
     assert found["error", "not-copied"]["name"] == "step"
     assert "is gone" in found["note", "incomplete"]["message"]
+
+
+def test_a_start_that_alignment_leaves_behind(project):
+    changes = (".data : ALIGN(4) { _sdata = .;", ".pad (NOLOAD) : { . += 4; } > RAM _sdata = .; .data : {")
+    board = Board(project, *changes, "volatile int seed", "volatile _Alignas(8) int seed")
+    assert "Set `_sdata` (board.ld:13) inside the braces of `.data`" in board.finding("not-copied")["fix"]
+
+
+def test_constructors_whose_table_is_not_copied(project):
+    board = Board(
+        project,
+        flash=".early : { a = .; b = .; } > FLASH"
+        " .init_array : { c = .; KEEP(*(.init_array)) d = .; } > TCM AT > FLASH",
+        start="CALL(a, b) CALL(c, d)",
+        definitions="__attribute__((constructor)) void first(void) { count++; }",
+    )
+    assert board.verdicts == {("error", "not-copied", ".init_array")}
+
+
+def test_an_orphan_that_avr_libcs_script_puts_on_the_zeros(project):
+    source = (
+        'volatile char a __attribute__((section(".cfg"))) = 3, b = 1, z[4]; int main() { return a + b + *z; }'
+    )
+    project.write({"a.c": source}).build("avr-gcc -mmcu=atmega328p -Os a.c -o app")
+    (error,) = (each for each in project.json("check app")["findings"] if each["severity"] == "error")
+    assert (error["code"], error["name"]) == ("not-copied", "a") and "on top of `.bss`" in error["message"]

@@ -68,3 +68,7 @@ def test_startup_in_assembly_whose_literals_lie_outside_its_function(project):
     changes = ("int main(void);", clear, "CLEAR(_sbss, _ebss)", "clear();", "/* vectors */", ", tick")
     board = Board(project, *changes, "*(.bss*)", "*(.bss .bss.count)")
     assert {each[:2] for each in board.verdicts} == {("error", "not-zeroed")}
+
+
+def test_a_whole_file_in_a_bank_that_is_not_loaded(project):
+    assert Board(project, flash=".bank (NOLOAD) : { *.o(.bss .bss.*) } > TCM").verdicts == MISSED

@@ -105,7 +105,7 @@ def test_a_variable_that_only_a_handler_uses(project):
     board = LoneBoard(project, *handler, "/* vectors */", ", tick", **FAST)
     assert board.verdicts == {("error", "not-copied", "gain")}
     later = "void load(void) { COPY(_sifast, _sfast, _efast) } void tick(void) { load();"
-    assert not board.change("void tick(void) {", later).findings
+    assert board.change("void tick(void) {", later).verdicts == {("note", "incomplete", "app")}
 
 
 def test_a_clearing_that_takes_in_the_data(project):
@@ -315,6 +315,7 @@ def test_an_enabled_interrupt_uses_its_handler(project):
     changes = ("int main(void);", 'int main(void); IN(".fast") void tick(void) {}')
     board = LoneBoard(project, *changes, ram=".fast : { *(.fast) } > RAM AT > FLASH", **TICKING)
     assert board.verdicts == {("error", "not-copied", "tick")}
+    assert "it handles SysTick, which `main` turns on" in board.finding("not-copied")["message"]
 
 
 def test_an_enabled_interrupt_uses_a_table_that_was_wiped(project):
@@ -438,3 +439,22 @@ def test_an_imx_boot_header_says_where_the_run_starts(project):
     board = LoneBoard(project, *header, "int main(void);", "int main(void); void first(void) {}", **TWO)
     assert not board.findings and board.image.startup().start == "reset"
     assert ("error", "not-copied", "seed") in board.change(COPY, "").verdicts
+
+
+def test_a_table_that_only_vtor_points_to(project):
+    changes = ("{_estack, reset", "{0, 0, main, main, [15] = main")
+    start = f"extern void *const vectors[]; {VTOR} = (int)vectors;"
+    first = ("KEEP(*(.isr_vector))", "*(.text.reset) . = ALIGN(256); KEEP(*(.isr_vector))")
+    assert not LoneBoard(project, *changes, *first, start=start).findings
+
+
+def test_an_image_alone_names_the_bound_of_the_right_section(project):
+    board = LoneBoard(project, COPY, f"extern volatile int seed; {PORT} = seed; {COPY}")
+    assert "from `_sdata` to `_edata`" in board.finding("not-copied")["message"]
+
+
+def test_a_clearing_that_ends_inside_the_first_variable(project):
+    changes = (CLEAR, f"{BOUNDS} for (int i = 0; i < _ebss - _sbss; i++) ((volatile char *)_sbss)[i] = 0;")
+    board = LoneBoard(project, *changes, "3, count;", "3, count[200];", "+ count", "+ count[100]")
+    assert board.verdicts == {("error", "not-zeroed", "count")}
+    assert [each.size for each in board.image.startup().actions] == [4, 200]

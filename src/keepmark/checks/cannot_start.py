@@ -1,9 +1,10 @@
 """The chip cannot get from reset to `main`.
 
 The script's ENTRY is not defined, as when the startup file was left out of the build. Or startup code returns
-before `main`, as a function in one of AVR's `.init` sections does unless it is `naked`. Or `memset` clears
-the stack that it runs on. It is a note if an image in flash has no vector table or sets no stack pointer,
-since a boot loader may do those jobs for it.
+before `main`, as a function in one of AVR's `.init` sections does unless it is `naked`. Or a copy or a
+clearing never ends, runs off the end of its memory, writes to flash, or clears the stack that it runs on. It
+is a note if an image in flash has no vector table or sets no stack pointer, since a boot loader may do those
+jobs for it. So is a stack that code sets over variables, or outside the script's `MEMORY`.
 
 Bad:
 
@@ -18,15 +19,19 @@ from collections.abc import Iterator
 
 from keepmark.checks.rule import Needs, rule
 from keepmark.explain.edits import add_attribute
-from keepmark.explain.startup import sweep_phrase, who
+from keepmark.explain.startup import address_phrase, sweep_phrase, who
+from keepmark.explain.unset import start_fix
 from keepmark.machine.trace import Ending, Sweep
+from keepmark.machine.vectors import SYSTEM_VECTORS, WORD
 from keepmark.model.findings import Code, Finding, Severity
-from keepmark.model.fixes import Fix
+from keepmark.model.fixes import Diagnosis, Fix
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage, Symbol
+from keepmark.query.overruns import Fault, Overrun, overruns
 from keepmark.query.startup import Startup, startup_of
 
 CODE = Code("cannot-start", Severity.ERROR, __doc__)
+LEAST_STACK = 128  # bytes
 
 
 @rule(CODE, needs=Needs.SYMBOLS)
@@ -38,17 +43,23 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     if entry := startup.missing_entry:
         message = f"the script's entry point `{entry}` is not defined, and there is no vector table"
         yield CODE.finding(entry, place, message, "Add the startup file to the build.")
+    elif overrun := next(overruns(startup), None):
+        _, file, line = startup.where(startup.culprit(overrun.sweep.spot))
+        yield CODE.finding(first, (file or image.name, line), *_overrun(startup, overrun))
     elif sweep := _clearing_of_own_stack(startup):
         message = f"{sweep_phrase(startup, sweep)}, and with it the stack that holds its own return address"
         yield CODE.finding(first, place, message, "Put the stack in a section that is not cleared.")
     elif startup.returns_early:
         yield _early_return(image, startup)
+    elif bad_stack := _bad_stack(image, startup):
+        yield bad_stack
     elif (
         startup.is_placed
         or trace.table
         or trace.unloaded_table
         or not trace.sweeps
         or startup.has_boot_header
+        or any(_is_table(startup, each.address) for each in trace.table_moves)
     ):
         return
     elif trace.processor == "Cortex-M":
@@ -59,6 +70,80 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         message = f"{who(startup, trace.stack.spot)} pushes on a stack that nothing has set up"
         fix = f"Set the stack pointer at the start of `{first}`, unless a boot loader does."
         yield CODE.finding(first, place, message, fix, severity=Severity.NOTE)
+
+
+def _bad_stack(image: LinkedImage, startup: Startup) -> Finding | None:
+    """One that code sets. It may be meant only for a while, or lie in RAM that the script leaves out."""
+    trace, placement = startup.trace, startup.placement
+    if (
+        not (used := trace.stack)
+        or not trace.sets_stack
+        or trace.uses_first_stack
+        or trace.processor == "AVR"
+    ):
+        return None
+    end = used.address + used.size
+    section, region = startup.section_at(end - 1), placement.footprint.region_at(end - 1)
+    # An array may be the stack itself, or hold one for each core.
+    victims = (
+        each
+        for each in startup.placed_symbols(used.address, end)
+        if startup.is_data(each.address)
+        and Symbol(image, each.sym).atom.referrers()
+        and not (each.size >= LEAST_STACK and end <= each.address + each.size)
+    )
+    is_flash = not startup.is_placed and bool(
+        section and section.has_contents and not (section.is_writable or section.needs_setup)
+    )
+    if is_flash:
+        where = "in flash"
+    elif victim := next(victims, None):
+        where = f"over `{startup.name_at(victim.address)}`"
+    elif placement.footprint.declared_regions and not (startup.is_placed or section or region):
+        where = "outside the memory that the script declares"
+    else:
+        return None
+    message = f"{who(startup, used.spot)} pushes on a stack just below {end:#010x}, {where}"
+    fix = "Set the stack pointer to the end of free RAM, since a stack grows down."
+    return CODE.finding(startup.name_at(trace.start), (image.name, None), message, fix).error_if(is_flash)
+
+
+def _is_table(startup: Startup, address: int) -> bool:
+    """Of what VTOR is set to. Where a ROM starts the image, as an RP2040's does, only the handlers matter."""
+    return startup.is_data(address) and not startup.is_blank(address, SYSTEM_VECTORS * WORD)
+
+
+def _overrun(startup: Startup, overrun: Overrun) -> Diagnosis:
+    (sweep, fault, address), placement = overrun, startup.placement
+    met = [each for each in startup.trace.sections if each.needs_setup and sweep.meets(each)]
+    told = sweep_phrase(startup, sweep)
+    if fault is Fault.ENDLESS:
+        start = f" on from {address_phrase(startup, sweep.start)}" * (sweep.start >= 0)
+        return Diagnosis(
+            f"{who(startup, sweep.spot)} writes memory{start}, and never meets the end of its range",
+            Fix.of(
+                "put the end after the start, at a whole number of the loop's steps from it, as with "
+                "`. = ALIGN(4);` before both"
+            ),
+        )
+    if fault is Fault.FLASH:
+        reason = f"{told}, which starts in flash, at {placement.at(address)}"
+        if met and not met[0].holds(address):
+            return Diagnosis(reason, start_fix(startup, sweep, met[0]))
+        return Diagnosis(reason, Fix.of("put that section in RAM"))
+    if fault is Fault.OWN_CODE:
+        reason = f"{told}, and with it the code that does so"
+        return Diagnosis(reason, Fix.of("keep that range to the sections of zeros"))
+    region = placement.footprint.region_at(address - 1)
+    reason = f"{told}, which runs off the end of " + (
+        f"{region} at {address:#010x}" if region else "its memory"
+    )
+    if met and met[0].address < address <= met[-1].address:
+        fix = f"give `{met[0].name}` and `{met[-1].name}` each their own bounds and their own loop"
+        return Diagnosis(reason, Fix.of(fix))
+    return Diagnosis(
+        reason, Fix.of("end that loop where its section ends, and count in the units that it stores")
+    )
 
 
 def _early_return(image: LinkedImage, startup: Startup) -> Finding:

@@ -8,6 +8,7 @@ from keepmark.machine.trace import Ending
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.query.entries import Entries
 from keepmark.query.items import LinkedImage
+from keepmark.query.overruns import overruns
 from keepmark.query.unset import Verdict, unset_in
 
 MOST_NAMED = 4
@@ -30,6 +31,8 @@ def unchecked_startup(image: LinkedImage, code: Code) -> Iterator[Finding]:
             yield note(message, "Keep the image beside its record.")
         return
     startup, trace = unset.startup, unset.startup.trace
+    if trace.flood and any(each.sweep == trace.flood for each in overruns(startup)):
+        return  # That error says why the run stops.
     fix = "Check that by other means, and `allow` this finding with a reason."
     open_ones = [each for each in unset.misses if each.verdict is Verdict.OPEN and unset.matters(each)]
     doubted = {each.section: each for each in trace.doubts}
@@ -41,12 +44,13 @@ def unchecked_startup(image: LinkedImage, code: Code) -> Iterator[Finding]:
     waiting = (each for each in entries.constructors if not startup.has_run(each.function.address or 0))
     left = [f"`{each}` is set up" for each in sections]
     left += [f"`{each.function.name}` runs" for each in waiting if entries.may_run_later(each)]
-    if trace.ending in (Ending.RETURN, Ending.FALL) and not (trace.has_reached_main or startup.returns_early):
+    if is_early := startup.stops_before_main and not startup.returns_early:
         left.insert(0, "`main` is ever reached")
     if left:
         listed = ", ".join(left[:MOST_NAMED]) + f", and {len(left) - MOST_NAMED} more" * (
             len(left) > MOST_NAMED
         )
         message = f"the run from reset stops {stop_phrase(startup)}, so it was not checked whether {listed}"
-        # A program that has started and come to rest may well do the rest when it is asked to.
-        yield note(message, fix)._replace(is_actionable=not (trace.ending.is_natural and trace.sweeps))
+        # A program that has started and come to rest may well call its constructors when it is asked to.
+        is_at_rest = trace.ending.is_natural and trace.sweeps and not is_early
+        yield note(message, fix)._replace(is_actionable=bool(sections) or not is_at_rest)

@@ -43,10 +43,8 @@ def calls_to(startup: Startup, spot: Spot) -> tuple[Stop, ...]:
 
 
 def address_phrase(startup: Startup, address: int, is_end: bool = False) -> str:
-    """By the symbol that the script gives it, if live code uses one. Of several, an end takes the first."""
-    bounds = [each for each in startup.placement.bounds.used if each.value == address]
-    bounds.sort(key=lambda each: each.assignment.position if each.assignment else 0, reverse=not is_end)
-    return f"`{bounds[0].name}`" if bounds else f"{address:#010x}"
+    bound = startup.bound_at(address, is_end)
+    return f"`{bound.name}`" if bound else f"{address:#010x}"
 
 
 def range_phrase(startup: Startup, sweep: Sweep) -> str:

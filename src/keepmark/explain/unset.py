@@ -3,7 +3,7 @@
 import re
 
 from keepmark.explain.edits import as_written, edit_script
-from keepmark.explain.startup import address_phrase, calls_to, range_phrase, sweep_phrase, who
+from keepmark.explain.startup import address_phrase, calls_to, exception_name, range_phrase, sweep_phrase, who
 from keepmark.link.script.model import Output as Statement
 from keepmark.link.script.model import Pattern
 from keepmark.machine.sections import Section
@@ -27,7 +27,9 @@ def finding_for(image: LinkedImage, startup: Startup, miss: Miss, code: Code) ->
     symbol, use = miss.symbol, miss.use
     name = symbol.name if symbol else miss.section.name
     message = f"`{name}` lies in {reason}" if symbol else f"the bytes at {miss.address:#010x} lie in {reason}"
-    if use and symbol and symbol.is_function and use.spot.callers:
+    if use and use.exception:
+        message += f"; it handles {exception_name(use.exception)}, which {who(startup, use.spot)} turns on"
+    elif use and use.spot.callers and use.spot.address == use.address:
         call = use.spot._replace(address=use.spot.callers[-1], callers=use.spot.callers[:-1])
         message += f"; {who(startup, call)} calls it"
     elif use:
@@ -50,7 +52,7 @@ def _diagnosis(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
         job = "copy every byte as it is stored" if section.has_contents else "store zeros"
         reason = f"{title}, and gets the wrong bytes when {sweep_phrase(startup, fill)}"
         return Diagnosis(reason, Fix.of(f"make that loop {job}, or set `{section.name}` up after it"))
-    copies = (each for each in startup.trace.sweeps if each.source is not None and _meets(each, section))
+    copies = (each for each in startup.trace.sweeps if each.source is not None and each.meets(section))
     # A clearing of all RAM is not at fault if no copy came before it.
     if miss.use and miss.use.wrong and any(each.spot.step <= miss.use.wrong.spot.step for each in copies):
         return _wrong_bytes(image, startup, miss, miss.use.wrong)
@@ -66,11 +68,22 @@ def _wrong_bytes(image: LinkedImage, startup: Startup, miss: Miss, sweep: Sweep)
     if sweep.source is None or not section.has_contents:
         fix = Fix.of(f"keep that range clear of `{section.name}`, and give each section its own bounds")
         return Diagnosis(f"{title}, and gets the wrong bytes when {sweep_phrase(startup, sweep)}", fix)
+    if sweep.source == section.stored:
+        start = address_phrase(startup, sweep.start)
+        reason = (
+            f"{title}, which runs at {section.address:#010x}, but {who(startup, sweep.spot)} copies it to "
+            f"{sweep.start:#010x}" + f", which is {start}" * start.startswith("`")
+        )
+        return Diagnosis(reason, start_fix(startup, sweep, section))
     source = section.address + sweep.source - sweep.start
     reason = (
         f"{title}, which is stored at {section.stored:#010x}, but {who(startup, sweep.spot)} copies it from "
         f"{source:#010x}"
     )
+    first = startup.section_at(sweep.start)
+    if first and first != section and sweep.source - sweep.start == first.stored - first.address:
+        reason += f", in one loop with `{first.name}`"
+        return Diagnosis(reason, Fix.of(f"copy `{section.name}` by itself, or merge it into `{first.name}`"))
     right = f"LOADADDR({section.name})"
     bounds = [each for each in startup.placement.bounds.used if each.value == source]
     if len(bounds) != 1:  # Of several symbols with one value, the run cannot tell which the code names.
@@ -90,26 +103,38 @@ def _wrong_bytes(image: LinkedImage, startup: Startup, miss: Miss, sweep: Sweep)
     return Diagnosis(f"{reason}, which is `{bound.name}`", fix)
 
 
+def start_fix(startup: Startup, sweep: Sweep, section: Section) -> Fix:
+    """For a copy or a clearing that should start where a section does."""
+    bound = startup.bound_at(sweep.start)
+    if not bound:
+        return Fix.of(f"start that loop at `ADDR({section.name})`")
+    line = startup.placement.line(bound.assignment and bound.assignment.place)
+    return Fix.of(f"set `{bound.name}`{line} inside the braces of `{section.name}`, at its start")
+
+
 def _not_copied(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
     placement, section, symbol = startup.placement, miss.section, miss.symbol
     what = (
         f"{placement.title(section.name)}, which is stored at {placement.at(section.stored)} and runs at "
         f"{placement.at(section.address)}"
     )
+    zeros = (each for each in startup.trace.sections if not each.has_contents)
+    if shared := next((each for each in zeros if each.holds(miss.address)), None):
+        what += f", on top of `{shared.name}`"
     copies = (each for each in startup.trace.sweeps if each.source is not None)
-    if sweep := next((each for each in copies if _meets(each, section)), None):
+    if sweep := next((each for each in copies if each.meets(section)), None):
         reason = (
             f"{what}, but {who(startup, sweep.spot)} copies only the {sweep.size:,} bytes "
             f"{range_phrase(startup, sweep)}"
         )
         is_past = miss.address >= sweep.end
-        edge = address_phrase(startup, sweep.end if is_past else sweep.start, is_past)
-        bound = next((each for each in placement.bounds.used if f"`{each.name}`" == edge), None)
+        bound = startup.bound_at(sweep.end if is_past else sweep.start, is_past)
         if not bound:
             return Diagnosis(reason, Fix.of(f"copy all {section.size:,} bytes of `{section.name}`"))
         line = placement.line(bound.assignment and bound.assignment.place)
         return Diagnosis(
-            reason, Fix.of(f"move {edge}{line} to the {'end' if is_past else 'start'} of `{section.name}`")
+            reason,
+            Fix.of(f"move `{bound.name}`{line} to the {'end' if is_past else 'start'} of `{section.name}`"),
         )
     is_orphan = symbol and image.has_main_script and section.name not in placement.statements
     fix = placement.rule_to_copy(symbol.section.row) if symbol and is_orphan else None
@@ -150,13 +175,9 @@ def _not_cleared(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
         return Diagnosis(
             reason, Fix.of(f"move {rule} to just before `{end.name}`{placement.line(end.place)}")
         )
-    if nearest and _meets(nearest, section):
+    if nearest and nearest.meets(section):
         return Diagnosis(reason, Fix.of(f"clear all {section.size:,} bytes of `{section.name}`"))
     return Diagnosis(reason, Fix.of(f"clear `{section.name}` in the startup code, before any C code uses it"))
-
-
-def _meets(sweep: Sweep, section: Section) -> bool:
-    return sweep.start < section.end and section.address < sweep.end
 
 
 def _script_line(image: LinkedImage, path: str, line: int) -> str:

@@ -57,8 +57,20 @@ class Firmware:
         self.data = {section: data for section, (_, data) in zip(self.sections, found, strict=True)}
         self._starts = [each.address for each in self.sections]
         self._spans = [(each.address, each.size, self.data[each]) for each in self.sections]
+        zeros = [each for each in self.sections if not each.has_contents]
+        # Those to be copied that share addresses with zeros, as an orphan does under avr-libc's scripts
+        self.on_zeros = [
+            each
+            for each in self.sections
+            if each.has_contents
+            and each.needs_setup
+            and any(other.address < each.end and each.address < other.end for other in zeros)
+        ]
 
     def section_at(self, address: int) -> Section | None:
+        for each in self.on_zeros:
+            if each.holds(address):
+                return each
         found = self.sections[bisect_right(self._starts, address) - 1] if self.sections else None
         return found if found and found.holds(address) else None
 
@@ -115,6 +127,9 @@ class Firmware:
         """Where data starts among instructions, as the mapping symbols of Arm and RISC-V say."""
         entries, names = self._elf.symbol_table()
         return frozenset(entries["value"][names.start_with(b"$d")].tolist())
+
+    def labels_at(self, address: int) -> list[str]:
+        return [each.name for each in self._table if each.is_label and each.address == address]
 
     def value(self, name: str) -> int | None:
         return next((each.address for each in self._table if each.name == name), None)

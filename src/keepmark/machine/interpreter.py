@@ -10,7 +10,7 @@ from keepmark.machine.flow import TIGHT_LOOP, Decoder
 from keepmark.machine.instructions import Do, Instruction, Op
 from keepmark.machine.memory import PAGE_BITS, Memory
 from keepmark.machine.sections import Section
-from keepmark.machine.trace import Ending, Spot
+from keepmark.machine.trace import Ending, Spot, Sweep
 from keepmark.machine.values import Guess, Value, apply, implied, likeliest
 
 COMPUTE, LOAD, STORE, SKIP, JUMP, CALL, RETURN, SPECIAL = Do
@@ -95,6 +95,7 @@ class Path:
         self.suspended: dict[tuple[int, int], tuple[Frame | None, list[Value]]] = {}
         self.has_stored_blindly = False  # to an address that is not known
         self.stack: Event | None = None  # the first push, with the size that its stack has reached
+        self.flood: Sweep | None = None  # a loop that is too long to run, which ends the path
 
 
 class Fork:
@@ -236,7 +237,9 @@ class Machine:
         if address % size:
             self._check_alignment(address, size)
         if self.processor.stack_pointer in self.instruction.reads:
-            self._note_push(address, size)
+            # Code may also save the stack pointer itself in a variable.
+            if path.stack or value != path.registers[self.processor.stack_pointer]:
+                self._note_push(address, size)
             self.write(address, data, unknown.to_bytes(size, "little"), None, Did.PUSH)
         elif path.memory.is_ram(address):
             self.write(address, data, unknown.to_bytes(size, "little"), self._source(value, size))

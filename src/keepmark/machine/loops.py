@@ -10,13 +10,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from keepmark.machine.instructions import Do
-from keepmark.machine.interpreter import Did, Machine, PathEndError, Ran
-from keepmark.machine.memory import LIMIT, MemoryLimitError
-from keepmark.machine.trace import Ending
+from keepmark.machine.interpreter import Did, Machine, PathEndError, Ran, spot
+from keepmark.machine.trace import Ending, Sweep
 from keepmark.machine.values import COMPARISONS, Guess, Value, likeliest
 
 LONGEST_TURN = 120  # instructions
 FOR_EVER = 1 << 70
+LONGEST_TAIL = 256  # bytes that `memcpy` and `memset` leave to a second loop
 KEEPS_STEPS = (
     "COPY",
     "INT_ZEXT",
@@ -94,6 +94,9 @@ class _Loop:
         self._turns = FOR_EVER  # how many more are sure to go as the last one did
         self._changes: dict[Hashable, Change] = {}  # by register, or by the address and size of a variable
         self._carried: dict[Hashable, int] = {}  # the steps of what one turn takes over from the last
+        # In how many turns the two sides of a comparison meet, by each register that holds its outcome
+        self._meetings: dict[Hashable, int] = {}
+        self._turns_left = FOR_EVER  # the same, for the first that a branch depends on
         self._streams: list[Stream] = []
         self._sources: list[Loaded] = []
         self._variables: set[tuple[int, int]] = set()
@@ -121,7 +124,10 @@ class _Loop:
     def _follow(self, index: int) -> None:
         op, _, x, y, result = self._tapes[-1][index]
         a, b = self._change(op.a, index, 2), self._change(op.b, index, 3)
+        meeting = min(self._meetings.get(each, FOR_EVER) for each in (op.a, op.b))
+        self._meetings.pop(op.out, None)
         if op.do is Do.COMPUTE:
+            self._meetings[op.out] = meeting
             self._changes[op.out] = self._computed(index, a, b)
         elif op.do is Do.SPECIAL:
             self._changes[op.out] = None
@@ -133,6 +139,8 @@ class _Loop:
             self._stored(x, a, op.detail, y, b)
         elif a != 0 or b != 0 or isinstance(y, Guess):  # a branch
             raise NotSimpleError
+        else:  # A test that comes before the stores ends the last turn without them.
+            self._turns_left = min(self._turns_left, meeting - (not self._streams))
 
     def _computed(self, index: int, a: Change, b: Change) -> Change:
         op, _, x, y, result = self._tapes[-1][index]
@@ -153,6 +161,10 @@ class _Loop:
                 *([(x + y, a + b)] * ("CARRY" in how.name)),
             ):
                 self._keep_within(value, change, 8 * how.size - 1)
+            gap, change = (x + y, a + b) if "CARRY" in how.name else (x - y, a - b)
+            if change:
+                distance = (gap if change < 0 else -gap) % (1 << 8 * how.size) or 1 << 8 * how.size
+                self._meetings[op.out] = -(-distance // abs(change))
             return 0 if step == 0 else None
         # `tst r0, r0` and `orr r0, r1, #0` only pass a value on.
         is_identity = how.name in ("INT_AND", "INT_OR") and (
@@ -259,12 +271,12 @@ class _Loop:
             for each in streams
         }
         offset = offsets.pop()
+        if size > memory.room:
+            raise PathEndError(self._flood(low, step, offset))
         if offsets or (offset is not None and abs(offset) < size):
             raise NotSimpleError
         if any(start <= address < start + size for address, _ in self._variables):
             raise NotSimpleError
-        if size > LIMIT:
-            raise MemoryLimitError
         if offset is None:
             pattern = b"".join(
                 each.content.to_bytes(each.size, "little")
@@ -275,6 +287,27 @@ class _Loop:
         else:
             data, unknown = memory.read(start + offset, size)
             self._machine.write(start, bytes(data), bytes(unknown), start + offset)
+
+    def _flood(self, last: int, step: int, offset: int | None) -> Ending:
+        """Note all that a loop has written and would write. Its last turn wrote at `last`."""
+        path = self._machine.path
+        stores = {instruction.address for op, instruction, *_ in self._tapes[-1] if op.do is Do.STORE}
+        final = last + step * self._turns_left
+        start, end = min(last, final), max(last, final) + abs(step)
+        for each in reversed(path.log):
+            # The turns that were skipped are logged at the head of the loop.
+            is_own = each.did is Did.WRITE and each.frame is path.frame and each.pc in (*stores, path.pc)
+            if is_own and each.address <= end and start <= each.address + each.size:
+                start, end = min(start, each.address), max(end, each.address + each.size)
+        sections = self._machine.firmware.sections
+        ends = (each.end for each in sections if each.has_contents == (offset is not None))
+        end = next((each for each in ends if 0 <= each - end < LONGEST_TAIL), end)
+        is_zeros = all(each.content == 0 for each in self._streams)
+        source = None if offset is None else start + offset
+        moment = spot(path.steps, min(stores), path.frame)
+        path.flood = Sweep(start, end - start, source, moment, offset is None and not is_zeros)
+        wraps = start < 0 or end > 1 << 8 * self._machine.firmware.word_size
+        return Ending.RUNAWAY if wraps else Ending.MEMORY
 
 
 def _moved(value: Value, distance: int) -> int:

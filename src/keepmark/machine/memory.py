@@ -38,6 +38,11 @@ class Memory:
         other.pages, self._owner = dict(self.pages), object()
         return other
 
+    @property
+    def room(self) -> int:
+        """How many bytes one more write is sure to have room for, wherever it starts."""
+        return LIMIT - PAGE * (len(self.pages) + 2)
+
     def is_ram(self, address: int) -> bool:
         page = self.pages.get(address >> PAGE_BITS)
         return bool(page and page.is_ram) or any(address in each for each in self._ram)

@@ -8,7 +8,7 @@ from keepmark.machine.interpreter import Did, Event, Machine, Path
 from keepmark.machine.memory import FOLLOWED
 from keepmark.machine.sections import NEAR, Section
 from keepmark.machine.sweeps import BULK, Stretch, Sweeps
-from keepmark.machine.trace import BadUse, Doubt, Hidden, Spot, Sweep, Wipe
+from keepmark.machine.trace import BadUse, Doubt, Hidden, Interrupt, Spot, Sweep, Wipe
 
 # What a byte holds: junk, what a sweep should not have given it, what a sweep should, or what code stored
 UNSET, WRONG, RIGHT, STORED = range(4)
@@ -68,11 +68,16 @@ class Replay:
             while (start := junk.find(0, end)) >= 0:
                 end = junk.find(1, start)
                 yield section.address + start, section.address + end
+        for section in self._firmware.on_zeros:
+            offset = section.stored - section.address
+            if not any(each.source == each.start + offset and each.meets(section) for each in self.sweeps):
+                yield section.address, section.end
 
-    def use_at_end(self, address: int, spot: Spot) -> None:
+    def use_handler(self, address: int, interrupt: Interrupt) -> None:
         for section, state, low, _ in self._parts(address, address + 1):
-            if state[low] == UNSET and section not in self.doubts:
-                self.uses.setdefault(address, BadUse(address, spot, None))
+            is_called = address in self.uses and self.uses[address].spot.callers
+            if state[low] == UNSET and section not in self.doubts and not is_called:
+                self.uses[address] = BadUse(address, interrupt.spot, None, interrupt.number)
 
     def use_wiped(self, address: int, spot: Spot) -> bool:
         """Whether the variable that holds an address has lost its value, which is then needed after all."""
@@ -221,7 +226,7 @@ class Replay:
 def _is_overlaid(section: Section, sections: list[Section]) -> bool:
     return any(
         each is not section
-        and each.has_contents
+        and (each.has_contents or section.has_contents)
         and each.address < section.end
         and section.address < each.end
         for each in sections

@@ -45,6 +45,7 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
         end=spot(path.steps, _last_in_image(firmware, outcome), path.frame),
         untried=outcome.untried,
         sweeps=replay.sweeps[:MOST_LISTED],
+        flood=path.flood,
         uses=list(replay.uses.values()),
         wipes=list(replay.wipes.values()),
         unset=unset,
@@ -183,7 +184,7 @@ def _as_taken(interrupt: Interrupt, outcome: Outcome, replay: Replay) -> Interru
         return interrupt
     if not vector.handler and replay.use_wiped(table + 4 * vector.number, interrupt.spot):
         return interrupt._replace(vector=None)
-    replay.use_at_end(vector.handler & ~1, interrupt.spot)
+    replay.use_handler(vector.handler & ~1, interrupt)
     return interrupt
 
 

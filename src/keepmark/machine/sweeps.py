@@ -129,7 +129,9 @@ class Sweeps:
             is_whole = covered == end - start and not (touched and firmware.is_loaded)
             if is_first and (len(touched) > 1 or is_whole or not firmware.symbols):
                 return True
-            if is_first and not touched and stretch.start <= section.address:
+            # Nothing but startup is the first to clear from the start of `.bss`, however early it stops.
+            is_bss = section.name in (".bss", ".sbss") and stretch.kind is None and not firmware.is_loaded
+            if is_first and (is_bss or not touched) and stretch.start <= section.address:
                 return True
             if len(touched) > 1 and stretch.start <= start and 2 * covered > end - start:
                 return True

@@ -25,6 +25,7 @@ class Ending(StrEnum):
     NOT_RUN = "nothing was run"
     STEPS = f"it is past the limit of {MOST_STEPS:,} instructions"
     MEMORY = "it is past the limit of 64 MiB of memory"
+    RUNAWAY = "a loop that writes memory never meets its end"
 
     @property
     def is_natural(self) -> bool:
@@ -64,6 +65,9 @@ class Sweep(NamedTuple):
     def holds(self, address: int) -> bool:
         return self.start <= address < self.end
 
+    def meets(self, section: Section) -> bool:
+        return self.start < section.end and section.address < self.end
+
 
 class BadUse(NamedTuple):
     """The first use of a variable or function that does not hold what the image gives it."""
@@ -71,6 +75,7 @@ class BadUse(NamedTuple):
     address: int
     spot: Spot
     wrong: Sweep | None  # what gave it other bytes; None if nothing had set it
+    exception: int | None = None  # the one that it handles, if `spot` enables or raises that
 
 
 class Wipe(NamedTuple):
@@ -136,6 +141,7 @@ class Trace(NamedTuple):
     end: Spot
     untried: list[Spot]  # the unknown branches whose other ways were not followed
     sweeps: list[Sweep]
+    flood: Sweep | None  # all that the loop would write which the run stopped at, for its length
     uses: list[BadUse]
     wipes: list[Wipe]
     unset: list[tuple[int, int]]  # the ranges that need setting up and that nothing wrote
@@ -171,6 +177,7 @@ def not_run(sections: list[Section]) -> Trace:
         end=Spot(0, 0, ()),
         untried=[],
         sweeps=[],
+        flood=None,
         uses=[],
         wipes=[],
         unset=[(each.address, each.end) for each in sections if each.needs_setup],

@@ -15,12 +15,15 @@ from keepmark.model.evidence import EvidenceKind
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
+from keepmark.query.bounds import Bound
 from keepmark.query.image import Image
 from keepmark.query.placement import PlacedSymbol, Placement
 from keepmark.record import cache
 from keepmark.record.footprint import Output
 
 RUN_MACHINES = (elf.EM_ARM, elf.EM_AARCH64, elf.EM_RISCV, EM_AVR)
+# In a program with no `main`, these are no way to end.
+ASTRAY = (Ending.RETURN, Ending.FALL, Ending.DATA, Ending.STEPS, Ending.MEMORY, Ending.RUNAWAY)
 MOST_LOOKUPS = 40  # of source lines, since each starts a process
 
 
@@ -102,8 +105,23 @@ class Startup:
         main = self._firmware.value("main") if trace.ending is Ending.RETURN else None
         return is_from_reset and main is not None and not (trace.untried or self.has_run(main))
 
+    @property
+    def stops_before_main(self) -> bool:
+        """Whether the run ends while startup, as far as can be told, has more to do."""
+        trace, main = self.trace, self._firmware.value("main")
+        if main is None:
+            return trace.ending in ASTRAY
+        if not trace.ending.is_natural:
+            return not trace.has_reached_main
+        # Where nothing refers to `main`, a copy of it may have been inlined.
+        placed = None if self.has_run(main) else self.placed_at(main)
+        node = placed and self._record.definitions.node[placed.sym.row]
+        return node is not None and any(True for _ in self._image.nodes.referrers(node, Edge.REFERENCE))
+
     def section_at(self, address: int) -> Section | None:
-        return next((each for each in reversed(self.trace.sections) if each.holds(address)), None)
+        """Of several, one with contents."""
+        found = (each for each in reversed(self.trace.sections) if each.holds(address))
+        return max(found, key=lambda each: each.has_contents, default=None)
 
     def placed_symbols(self, start: int, end: int) -> list[PlacedSymbol]:
         """The definitions that have a byte in a range, with one name for each."""
@@ -132,6 +150,20 @@ class Startup:
     def _firmware(self) -> Firmware:
         return Firmware(open_contents(self._record.image_path))
 
+    def bound_at(self, address: int, is_end: bool = False) -> Bound | None:
+        """The script's symbol for an address, if live code uses one. An end takes the first of several."""
+        bounds = [each for each in self.placement.bounds.used if each.value == address]
+        bounds.sort(key=lambda each: each.assignment.position if each.assignment else 0, reverse=not is_end)
+        if not bounds or self._record.evidence is not EvidenceKind.IMAGE:
+            return next(iter(bounds), None)
+        # An image does not show which of several the code names, so only one named after the section will do.
+        names, section = self._firmware.labels_at(address), self.section_at(address - is_end)
+        if len(names) > 1:
+            names = [each for each in names if section and section.name.strip("._") in each.lower()]
+        if bounds[0].name in names:
+            return bounds[0]
+        return bounds[0]._replace(name=names[0], assignment=None) if names else None
+
     def name_at(self, address: int) -> str:
         placed = self.placed_at(address)
         return self._image.symtab.name(placed.sym) if placed else f"{address:#010x}"
@@ -150,6 +182,7 @@ class Startup:
             (each for each in in_image if each.is_located),
             key=lambda each: (
                 each.address,
+                self.placement.output_of(each.section).traits & Trait.ZERO_FILL,
                 -each.size,
                 definitions.binding[each.sym.row] == Binding.WEAK,
             ),

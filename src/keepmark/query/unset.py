@@ -64,7 +64,7 @@ class Unset:
         """C promises zeros where the compiler chose the section. Any other is left on purpose."""
         if symbol and (not self._image.is_lone or symbol.section.name != section.name):
             name, statement = symbol.section.name, self.startup.placement.statements.get(section.name)
-            if statement and statement.type == "NOLOAD" and self.is_set_apart(symbol):
+            if statement and statement.type == "NOLOAD" and self._is_picked_by_name(symbol):
                 return False
             if "section" in symbol.marks or not name.startswith(ZERO_SECTIONS):
                 return False
@@ -79,9 +79,11 @@ class Unset:
     def is_set_apart(self, symbol: Symbol | None) -> bool:
         """Whether the script picks it out by name or by file, which may be to keep it from being cleared."""
         pattern = symbol and self.startup.placement.pattern_of(symbol.section.row)
-        if not pattern:
-            return False
-        return pattern.file != "*" or pattern.section.rstrip(".*") not in ZERO_SECTIONS
+        return bool(symbol and pattern and (pattern.file != "*" or self._is_picked_by_name(symbol)))
+
+    def _is_picked_by_name(self, symbol: Symbol) -> bool:
+        pattern = self.startup.placement.pattern_of(symbol.section.row)
+        return pattern is not None and pattern.section.rstrip(".*") not in ("", *ZERO_SECTIONS)
 
     def matters(self, miss: Miss) -> bool:
         """Whether the program may rely on its first value."""
@@ -140,6 +142,9 @@ class Unset:
             each.holds(section.address) for each in self._trace.sweeps
         ):
             return False
+        # What is called through is no magic word. The table before it merely ends where this is stored.
+        if any(each.slot == first.address for each in self._trace.calls):
+            return False
         readers = self.startup.readers_of(section.stored, section.stored).get(section.stored, ())
         return self._symbol(reader).atom.node in readers
 
@@ -152,7 +157,8 @@ class Unset:
                 symbol = self._symbol(each)
                 # Code may reach a variable from an anchor at the start of its section.
                 is_anchored = not symbol.is_function and placement.user_of(each.section) is not None
-                if section and (is_anchored or symbol.atom.referrers()):
+                is_own = section and placement.output_of(each.section).name == section.name
+                if section and is_own and (is_anchored or symbol.atom.referrers()):
                     address = max(start, each.address)
                     verdict = Verdict.OPEN if self._may_be_set_later(section, address) else Verdict.SURE
                     yield Miss(symbol, address, section, None, None, verdict)

@@ -1,0 +1,115 @@
+"""Startup code that never gets to `main`."""
+
+import pytest
+
+import keepmark
+from boards import LLD, Board, LoneBoard
+from elf_links import ARM
+
+COPY, CLEAR = "COPY(_sidata, _sdata, _edata)", "CLEAR(_sbss, _ebss)"
+ERROR = {("error", "cannot-start", "reset")}
+UNALIGNED = ("*(COMMON) . = ALIGN(4);", "*(COMMON) . += 1;", "t < stop;) *t++ = 0", "t != stop;) *t++ = 0")
+FAR = ("_ebss = .; } > RAM", "} > RAM .far 0x24000000 (NOLOAD) : { . += 4; _ebss = .; }")
+IN_FLASH = (".data : ALIGN(4) { _sdata = .;", "_sdata = .; .data : ALIGN(4) {")
+FAULTS = {
+    "an end that is stepped over": (UNALIGNED, "never meets the end"),
+    "a copy that steps over its end": (
+        ("_edata = .;", "_edata = . - 1;", "t < stop;) *t++ = *f++", "t != stop;) *t++ = *f++"),
+        "never meets the end",
+    ),
+    "a negative size": (
+        (CLEAR, "extern char _sbss[], _ebss[]; __builtin_memset(_sbss, 0, _sbss - _ebss);"),
+        "never meets the end",
+    ),
+    "an end in another memory": (FAR, "runs off the end of its memory"),
+    "a start in flash": (IN_FLASH, "starts in flash"),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_loop_that_the_chip_cannot_finish(project, name):
+    changes, words = FAULTS[name]
+    board = LoneBoard(project, *changes, options="-nostartfiles")
+    assert board.verdicts == ERROR
+    assert words in board.finding("cannot-start")["message"]
+
+
+@pytest.mark.parametrize("driver", [f"{ARM} -mcpu=cortex-m0", LLD])
+def test_other_compilers_loops(project, driver):
+    assert LoneBoard(project, *UNALIGNED, driver=driver).verdicts == ERROR
+
+
+def test_a_start_in_flash_is_moved_into_its_section(project):
+    fix = Board(project, *IN_FLASH).finding("cannot-start")["fix"]
+    assert "Set `_sdata` (board.ld:13) inside the braces of `.data`" in fix
+
+
+def test_a_clearing_may_pass_the_declared_ram_only_to_a_round_address(project):
+    board = Board(
+        project, "_ebss = .;", "_ebss = ABSOLUTE(0x20004010);", "ORIGIN(RAM) + LENGTH(RAM)", "0x10001000"
+    )
+    assert board.verdicts == ERROR
+    assert "off the end of RAM at 0x20004000" in board.finding("cannot-start")["message"]
+    assert not board.change("0x20004010", "0x20008000").findings
+
+
+def test_zeros_in_flash(project):
+    changes = ("_ebss = .; } > RAM", "_ebss = .; } > FLASH")
+    assert Board(project, *changes).verdicts >= ERROR
+
+
+@pytest.mark.parametrize("stop", ['extern volatile int seed; while (seed == 3) __asm__("udf");', "HUGE"])
+def test_a_run_that_stops_before_main_says_so(project, stop):
+    huge = "for (volatile int *p = (int *)0x60000000; p < (int *)0x70000000;) *p++ = 0;"
+    board = LoneBoard(project, start=stop.replace("HUGE", huge))
+    assert {each[:2] for each in board.verdicts} == {("note", "incomplete")}
+    assert "whether `main` is ever reached" in board.finding("incomplete")["message"]
+
+
+OTHERS = {
+    "riscv32-none-elf": "la t0, top; mv sp, t0; call reset",
+    "aarch64-none-elf": "ldr x0, =top; mov sp, x0; bl reset",
+    "armv7a-none-eabi": "ldr sp, =top; bl reset",
+}
+SCRIPT = """
+    MEMORY { ROM (rx) : org = 0x10000000, len = 64K RAM (rw) : org = 0x40000000, len = 64K }
+    SECTIONS {
+      .text : { *(.text* .rodata*) } > ROM
+      .data : ALIGN(4) { to = .; *(.data* .sdata*) stop = .; } > RAM AT > ROM
+      .bss : { low = .; *(.bss* .sbss*) high = .; } > RAM
+      from = LOADADDR(.data); top = 0x40010000;
+    }
+"""
+SOURCE = """
+    extern volatile int from[], to[], stop[], low[], high[];
+    volatile int seed = 3, a, b, c, d;
+    __attribute__((noinline)) int main(void) { volatile int kept = seed; return kept + a + b + c + d; }
+    void reset(void) {
+        for (volatile int *f = from, *t = to; t != stop;) *t++ = *f++;
+        for (volatile int *t = low; t != high;) *t++ = 0;
+        for (;;) a = main();
+    }
+"""
+
+
+def findings_on(project, target, *change):
+    start = f'__asm__(".text; .global _start; .type _start, %function; _start: {OTHERS[target]}");'
+    project.write({"a.c": start + SOURCE, "a.ld": SCRIPT.replace(*change)})
+    project.run(f"clang-22 --target={target} -fuse-ld=lld -Os -nostdlib a.c -T a.ld -o app")
+    found = keepmark.open(project.path / "app").check(image_only=True).findings
+    return [(each.severity, each.code, each.message) for each in found]
+
+
+@pytest.mark.parametrize("target", OTHERS)
+def test_an_endless_clearing_on_other_architectures(project, target):
+    assert findings_on(project, target, "", "") == []
+    ((severity, code, message),) = findings_on(project, target, "high = .", "high = . + 1")
+    assert (severity, code) == ("error", "cannot-start") and "never meets the end" in message
+
+
+@pytest.mark.parametrize(
+    ("top", "severity", "words"), [("0x10000010", "error", "in flash"), ("0x40000010", "note", "over `")]
+)
+def test_a_stack_that_code_sets_in_the_wrong_place(project, top, severity, words):
+    found = findings_on(project, "riscv32-none-elf", "0x40010000", top)
+    assert any(each[:2] == (severity, "cannot-start") and words in each[2] for each in found)
