@@ -58,10 +58,13 @@ def test_zeros_in_flash(project):
     assert Board(project, *changes).verdicts >= ERROR
 
 
-@pytest.mark.parametrize("stop", ['extern volatile int seed; while (seed == 3) __asm__("udf");', "HUGE"])
+HANG = "extern volatile int count; while (count == 0) count = 0;"
+VAST = "for (volatile int *p = (int *)0x60000000; p < (int *)0x70000000;) *p++ = 0;"
+
+
+@pytest.mark.parametrize("stop", [HANG, VAST])
 def test_a_run_that_stops_before_main_says_so(project, stop):
-    huge = "for (volatile int *p = (int *)0x60000000; p < (int *)0x70000000;) *p++ = 0;"
-    board = LoneBoard(project, start=stop.replace("HUGE", huge))
+    board = LoneBoard(project, start=stop)
     assert {each[:2] for each in board.verdicts} == {("note", "incomplete")}
     assert "whether `main` is ever reached" in board.finding("incomplete")["message"]
 
@@ -92,8 +95,8 @@ SOURCE = """
 """
 
 
-def findings_on(project, target, *change):
-    start = f'__asm__(".text; .global _start; .type _start, %function; _start: {OTHERS[target]}");'
+def findings_on(project, target, *change, first=""):
+    start = f'__asm__(".text; .global _start; .type _start, %function; _start: {first} {OTHERS[target]}");'
     project.write({"a.c": start + SOURCE, "a.ld": SCRIPT.replace(*change)})
     project.run(f"clang-22 --target={target} -fuse-ld=lld -Os -nostdlib a.c -T a.ld -o app")
     found = keepmark.open(project.path / "app").check(image_only=True).findings
@@ -113,3 +116,8 @@ def test_an_endless_clearing_on_other_architectures(project, target):
 def test_a_stack_that_code_sets_in_the_wrong_place(project, top, severity, words):
     found = findings_on(project, "riscv32-none-elf", "0x40010000", top)
     assert any(each[:2] == (severity, "cannot-start") and words in each[2] for each in found)
+
+
+def test_the_run_goes_on_past_a_call_to_the_debugger(project):
+    call = ".option norvc; li a0, 0x15; slli x0, x0, 31; ebreak; srai x0, x0, 7;"
+    assert findings_on(project, "riscv32-none-elf", "", "", first=call) == []

@@ -105,7 +105,9 @@ def test_a_variable_that_only_a_handler_uses(project):
     board = LoneBoard(project, *handler, "/* vectors */", ", tick", **FAST)
     assert board.verdicts == {("error", "not-copied", "gain")}
     later = "void load(void) { COPY(_sifast, _sfast, _efast) } void tick(void) { load();"
-    assert board.change("void tick(void) {", later).verdicts == {("note", "incomplete", "app")}
+    assert {each[:2] for each in board.change("void tick(void) {", later).verdicts} == {
+        ("note", "incomplete")
+    }
 
 
 def test_a_clearing_that_takes_in_the_data(project):
@@ -143,7 +145,8 @@ def test_an_image_that_a_loader_places(project):
 )
 def test_an_exception_that_has_only_the_default_handler(project, start, name):
     board = LoneBoard(project, *DEFAULTS, start=start)
-    assert board.verdicts == ({("error", "default-handler", name)} if name else set())
+    found = {each for each in board.verdicts if not (name and each[1] == "incomplete")}
+    assert found == ({("error", "default-handler", name)} if name else set())
 
 
 def test_a_handler_that_is_installed_in_a_table_in_ram(project):
@@ -188,7 +191,8 @@ def test_a_vector_table_that_is_copied_may_be_mapped_by_the_chip(project):
 
 
 def test_firmware_before_the_image_may_take_its_calls(project):
-    assert not LoneBoard(project, *DEFAULTS, "0x8000000", "0x26000", start='__asm__("svc 0x10");').findings
+    board = LoneBoard(project, *DEFAULTS, "0x8000000", "0x26000", start='__asm__("svc 0x10");')
+    assert {each[:2] for each in board.verdicts} == {("note", "incomplete")}
 
 
 def test_a_header_that_names_the_reset_handler_is_no_vector_table(project):

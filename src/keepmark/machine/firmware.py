@@ -79,6 +79,8 @@ class Firmware:
         if not self._starts:
             return b""
         first, length, data = self._spans[bisect_right(self._starts, address) - 1]
+        if self.on_zeros and (section := self.section_at(address)):
+            first, length, data = section.address, section.size, self.data[section]
         if not 0 <= (start := address - first) < length:
             return b""
         return data[start : start + size].tobytes() if data else bytes(min(size, length - start))

@@ -15,6 +15,7 @@ class RiscV(Processor):
     watched = frozenset(("satp", "gp"))
     traps = ("ecall", "ebreak", "unimp", "trap")
     HAS_DOUBLES = re.compile(r"rv\d+\w*[dg]")
+    SEMIHOSTING = bytes.fromhex("1310f001")  # `slli x0, x0, 31`, before the EBREAK of such a call
 
     def __init__(self, firmware: Firmware) -> None:
         bits = firmware.header.target.bits
@@ -68,6 +69,8 @@ class RiscV(Processor):
                 registers["gp"] = self._gp
         elif name == "satp" and likeliest(a):
             self.enable_mmu(machine)
+        elif name == "ebreak" and self.firmware.read(machine.path.pc - 4, 4) == self.SEMIHOSTING:
+            return self.semihost(machine, "a0")
         return super().special(machine, name, a, b)
 
     def alignment(self, access: Instruction, size: int) -> int:
