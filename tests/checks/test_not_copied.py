@@ -124,3 +124,12 @@ def test_an_orphan_that_avr_libcs_script_puts_on_the_zeros(project):
     project.write({"a.c": source}).build("avr-gcc -mmcu=atmega328p -Os a.c -o app")
     (error,) = (each for each in project.json("check app")["findings"] if each["severity"] == "error")
     assert (error["code"], error["name"]) == ("not-copied", "a") and "on top of `.bss`" in error["message"]
+
+
+def test_a_variable_that_is_left_in_flash_and_changed(project):
+    board = Board(
+        project, flash=".fonts : { *(.data.font) } > FLASH", definitions="int font = 5;", uses="+ font"
+    )
+    assert not board.findings
+    assert board.change("+ font", "+ font++").verdicts == {("error", "not-copied", "font")}
+    assert not board.change("int font", 'IN(".data.font") int font').findings

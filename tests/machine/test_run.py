@@ -455,6 +455,7 @@ def test_a_table_that_only_vtor_points_to(project):
 def test_an_image_alone_names_the_bound_of_the_right_section(project):
     board = LoneBoard(project, COPY, f"extern volatile int seed; {PORT} = seed; {COPY}")
     assert "from `_sdata` to `_edata`" in board.finding("not-copied")["message"]
+    assert not board.finding("not-copied")["file"].startswith("<")
 
 
 def test_a_clearing_that_ends_inside_the_first_variable(project):

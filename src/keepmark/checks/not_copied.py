@@ -3,7 +3,8 @@
 keepmark runs the image from reset. It is an error if the run uses a variable or calls a function that nothing
 has copied yet, or that was copied from the wrong place. So is one that live code refers to, if the run ends
 without copying it and no code that is still to run knows where it is stored. A variable that holds only
-zeros, in a section that you chose, is a note, since it may be a buffer that needs no value.
+zeros, in a section that you chose, is a note, since it may be a buffer that needs no value. An ordinary
+variable that the run changes while the script leaves it in a read-only region is an error too.
 
 Bad:
 
@@ -17,6 +18,7 @@ Good:
 from collections.abc import Iterator
 
 from keepmark.checks.rule import Needs, rule
+from keepmark.explain.startup import calls_to, who
 from keepmark.explain.unset import finding_for
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Fix
@@ -51,3 +53,13 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         fix = Fix.of(f"store `{output}` in flash with `AT >` in place of `(NOLOAD)`, and copy it at startup")
         message, group = f"`{symbol.name}` lies in {reason}", f"definitions lie in {reason}"
         yield CODE.finding(symbol.name, symbol.place, message, fix, group=group, section=symbol.section.name)
+    for symbol, store in unset.stores_to_flash():
+        startup, section = unset.startup, symbol.section
+        place = startup.placement.at(symbol.address or store.address)
+        message = (
+            f"`{symbol.name}` lies at {place}, which the script does not make writable; "
+            f"{who(startup, store.spot)} stores to it"
+        )
+        fix = Fix.of(f"put `{section.name}` in RAM, store it in flash with `AT >`, and copy it at startup")
+        chain = calls_to(startup, store.spot)
+        yield CODE.finding(symbol.name, symbol.place, message, fix, section=section.name, chain=chain)

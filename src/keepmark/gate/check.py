@@ -16,7 +16,7 @@ from keepmark.gate.objects import account_for_objects
 from keepmark.gate.policies import Policies
 from keepmark.gate.rules import CODES, RULES
 from keepmark.model.answers import Definition
-from keepmark.model.evidence import EvidenceKind, weakest
+from keepmark.model.evidence import UNKNOWN_FILE, EvidenceKind, weakest
 from keepmark.model.findings import Finding, Severity
 from keepmark.model.units import Unit
 from keepmark.policy.allow import Allowed
@@ -188,6 +188,8 @@ def _can_run(rule: Rule, image: LinkedImage, has: Needs) -> bool:
 
 def _located(finding: Finding, image: LinkedImage) -> Finding:
     """A script or an object is named from the folder where the link ran."""
+    if finding.file == UNKNOWN_FILE:
+        return finding._replace(file=image.name, image=image.name)
     is_found = not finding.file or os.path.exists(finding.file)
     return finding._replace(
         file=finding.file if is_found else image.shown(finding.file or ""), image=image.name

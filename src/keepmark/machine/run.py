@@ -60,6 +60,7 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
         seen=sorted(outcome.seen),
         unfinished=sorted(set(_unfinished(machine, outcome))),
         unread=list(_unread_pointers(machine, unset))[:MOST_LISTED],
+        stores_in_place=_stores_in_place(firmware, outcome),
         misaligned=list(
             {each.pc: _access(each) for each in reversed(list(_events(outcome, Did.MISALIGN)))}.values()
         )[::-1],
@@ -109,6 +110,17 @@ def _events(outcome: Outcome, did: Did) -> Iterator[Event]:
 
 def _access(event: Event) -> Access:
     return Access(event.address, event.size, event.spot)
+
+
+def _stores_in_place(firmware: Firmware, outcome: Outcome) -> list[Access]:
+    found: dict[int, Access] = {}
+    if any(each.is_writable and each.has_contents and not each.needs_setup for each in firmware.sections):
+        for each in _events(outcome, Did.WRITE):
+            section = firmware.section_at(each.address)
+            is_in_place = section and section.has_contents and not section.needs_setup
+            if is_in_place and (variable := firmware.symbol_at(each.address)):
+                found.setdefault(variable.address, _access(each))
+    return list(found.values())[:MOST_LISTED]
 
 
 def _table_calls(firmware: Firmware, outcome: Outcome) -> list[TableCall]:

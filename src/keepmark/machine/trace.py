@@ -153,6 +153,7 @@ class Trace(NamedTuple):
     unread: list[
         tuple[int, int]
     ]  # the places and values of stored pointers to what is unset, if never loaded
+    stores_in_place: list[Access]  # the first to each variable that runs where the image stores it
     misaligned: list[Access]
     without_gp: Access | None  # the first use of `gp` before it is loaded
     stack: Access | None  # the part of the first stack that the run used
@@ -187,6 +188,7 @@ def not_run(sections: list[Section]) -> Trace:
         seen=[],
         unfinished=[-1],
         unread=[],
+        stores_in_place=[],
         misaligned=[],
         without_gp=None,
         stack=None,

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
+UNKNOWN_FILE = "<unknown>"  # stands for the object of whatever an image alone does not trace to one
+
 
 class EvidenceKind(StrEnum):
     """Records and JSON documents hold these values."""

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from keepmark.machine.sections import Section
-from keepmark.machine.trace import BadUse, Ending, Sweep
+from keepmark.machine.trace import Access, BadUse, Ending, Sweep
 from keepmark.names import is_ordinary_section
 from keepmark.objects.traits import Trait
 from keepmark.query.items import LinkedImage, Symbol
@@ -207,6 +207,20 @@ class Unset:
             for symbol in map(self._symbol, self.startup.placed_symbols(section.address, section.end)):
                 if symbol.object.is_own and symbol.atom.referrers() and self._has_value(symbol):
                     yield symbol
+
+    def stores_to_flash(self) -> Iterator[tuple[Symbol, Access]]:
+        """The variables that the run changes, although the script leaves them in a read-only region.
+
+        One in a section that the user chose may be written through the flash controller.
+        """
+        placement = self.startup.placement
+        for store in self._trace.stores_in_place:
+            region = placement.footprint.region_at(store.address)
+            placed = self.startup.placed_at(store.address)
+            if placed and placement.is_read_only(region) and not placement.is_ram(region):
+                symbol = self._symbol(placed)
+                if symbol.section.has(Trait.WRITE) and not self.is_chosen(symbol):
+                    yield symbol, store
 
     def _has_value(self, symbol: Symbol) -> bool:
         """GCC stores zeros for a variable with a `section` and no value, so only its object can tell."""

@@ -16,12 +16,12 @@ from keepmark.analysis.lone.symbols import Role, SymbolTable
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.hosts import as_text
 from keepmark.link.facts import LINKER_FILE, InputFile
+from keepmark.model.evidence import UNKNOWN_FILE
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.memory import THREAD_LOCAL, Memory, row_holding
 from keepmark.objects.traits import NO_ROW
 
 MOST_DEBUG_BYTES = 100 << 20  # A symboliser takes several times as much memory to read them all.
-UNKNOWN_FILE = "<unknown>"
 TOOLCHAIN_PATH = re.compile(
     r"^/(usr/(lib|[\w]+-[\w-]+/lib)\w*|lib\w*|nix/store)/|/lib/(gcc|gcc-cross|clang|clang-runtimes|rustlib)/"
     r"|/\w+(-\w+)*-(eabi|elf|gnu|musl)\w*/(usr/)?lib/|/(newlib|libgloss|libgcc|libstdc\+\+-v3|compiler-rt)/"
