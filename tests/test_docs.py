@@ -330,6 +330,15 @@ def test_size_policy_and_report_on_firmware(project):
     assert "_malloc_r" in (project.path / "fw.html").read_text()
 
 
+def test_the_guide_to_an_image_alone(project):
+    need("make", "arm-none-eabi-gcc")
+    copy_example("blinky", project.path)
+    project.run(["make", "-s", "CC=arm-none-eabi-gcc -Wl,-Map=fw.map,-u,_malloc_r"])
+    project.run("cp fw.elf last-release.elf")
+    for line in script("image.md"):
+        assert "references decoded from its code" in shell(project, line) or " -o " in line
+
+
 def test_the_tutorial_ends_at_a_passing_gate(project):
     need("make", "arm-none-eabi-gcc")
     copy_example("blinky", project.path)

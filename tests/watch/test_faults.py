@@ -51,7 +51,8 @@ def test_a_cache_that_cannot_be_written_costs_a_build_one_warning(project):
     )
     assert (
         done.stderr
-        == f"keepmark: warning: {project.path}/file/cache: cannot write to the cache: Not a directory\n"
+        == f"keepmark: warning: {project.path}/file/cache: cannot write to the cache: Not a directory; "
+        "set KEEPMARK_CACHE_DIR to another folder\n"
     )
 
 

@@ -48,7 +48,9 @@ def run(arguments: argparse.Namespace) -> int:
     bases = dict.fromkeys(filter(None, (basis(each.record) for each in found.checked)))
     print_basis(" ".join(bases), arguments.format)
     if status and not found.has_errors:
-        raise KeepmarkError(f"the command failed with status {status}, and no mark explains it")
+        raise KeepmarkError(
+            f"the command failed with status {status}, and no mark explains it; see its messages"
+        )
     return int(bool(status) or (found.has_errors and not arguments.exit_zero))
 
 

@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
     paths = (arguments.old, arguments.new) if arguments.new else (_last_good(arguments.old), arguments.old)
     maps = list(arguments.map)
     if len(maps) > 2:
-        raise KeepmarkError("--map is given more than twice")
+        raise KeepmarkError("--map is given more than twice; give one for each image that has no record")
     new = keepmark.open(paths[1], map=maps[-1] if maps else None, script=arguments.script)
     maps = maps[:-1] if new.evidence is EvidenceKind.IMAGE else maps
     old = keepmark.open(paths[0], map=maps[0] if maps else None, script=arguments.script)
@@ -97,6 +97,6 @@ def _limits(given: list[str]) -> dict[str, str]:
     limits = {}
     for region, _, amount in (each.rpartition("=") for each in given):
         if (region := region or TOTAL) in limits:
-            raise KeepmarkError(f"--max-growth is given twice for {region}")
+            raise KeepmarkError(f"--max-growth is given twice for {region}; keep one")
         limits[region] = amount
     return limits

@@ -39,7 +39,9 @@ def run(arguments: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that untried edits are taken back
     before = build()
     if before.status and not before.check.has_errors:
-        raise KeepmarkError(f"the command failed with status {before.status}, and no mark explains it")
+        raise KeepmarkError(
+            f"the command failed with status {before.status}, and no mark explains it; see its messages"
+        )
     plan, unveiled = Plan(before.check, arguments.unsafe), False
     if arguments.diff:
         repairs = plan.repairs

@@ -129,7 +129,7 @@ def _as_linked_by(images: list[LinkedImage], name: str) -> LinkedImage:
     from keepmark.watch.link.installed import linker_named
 
     if len(images) != 1:
-        raise KeepmarkError(f"--as-linker needs one image, not {len(images)}")
+        raise KeepmarkError(f"--as-linker needs one image, not {len(images)}; name the one to predict")
     return LinkedImage(as_linked_by(images[0].record, linker_named(name, images[0].linker)), images[0].names)
 
 

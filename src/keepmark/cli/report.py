@@ -60,7 +60,9 @@ def run(arguments: argparse.Namespace) -> int:
     ]
     inputs += (path for each in (image, old) if each for path in (each.record.path, each.record.image_path))
     if os.path.realpath(arguments.output) in (os.path.realpath(path) for path in inputs if path):
-        raise KeepmarkError(f"{arguments.output}: the report would replace the image, or another input")
+        raise KeepmarkError(
+            f"{arguments.output}: the report would replace the image, or another input; name another file"
+        )
     for each in filter(None, (image, old)):
         each.record.require_layout()
     policies = Policies(arguments.policy)

@@ -67,7 +67,7 @@ def _refuse(arguments: argparse.Namespace, question: str, *options: str) -> None
     """An option that has no effect on the question would mislead."""
     for option in options:
         if getattr(arguments, option) != DEFAULTS.get(option):
-            raise KeepmarkError(f"--{option} does not apply to {question}")
+            raise KeepmarkError(f"--{option} does not apply to {question}; leave it out")
 
 
 def _print_saving(image: Image, arguments: argparse.Namespace) -> None:

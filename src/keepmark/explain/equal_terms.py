@@ -90,7 +90,8 @@ def _alone(image: Image) -> Image:
     path = image.record.image_path
     if not (image.record.has_image and is_linked_elf(path)):
         raise KeepmarkError(
-            f"{image.record.path}: its roots cannot be compared with those of an unwatched image"
+            f"{image.record.path}: its roots cannot be compared with those of an unwatched image; "
+            "link both with `keepmark run -- COMMAND`"
         )
     return Image(open_alone(path))
 

@@ -154,5 +154,7 @@ def _read(path: str) -> tuple[int, defaultdict[Identity, list[Extent]]]:
             entries[identity].append(Extent(int(entry.get("excess", 0)), users))
     except (ValueError, LookupError, TypeError, RecursionError, OverflowError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise KeepmarkError(f"{path}: not a baseline that `--write-baseline` wrote: {cause}") from error
+        raise KeepmarkError(
+            f"{path}: not a baseline that `--write-baseline` wrote: {cause}; write it again"
+        ) from error
     return version, entries

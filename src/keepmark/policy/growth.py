@@ -19,7 +19,8 @@ def exceeded(diff: Diff, limits: Mapping[str, int | str]) -> list[Excess]:
         if change.old is None or change.delta is None:
             side = "old" if change.old is None else "new"
             raise KeepmarkError(
-                f"the growth of {change.name} is unknown: the {side} link shows no such region"
+                f"the growth of {change.name} is unknown: the {side} link shows no such region; "
+                "give both sides their regions with `--script`, or limit another"
             )
         allowed = amount_of(f"max growth of {name}", amount)
         limit = allowed.of(change.old) if isinstance(allowed, Percentage) else allowed

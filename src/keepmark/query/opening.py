@@ -42,7 +42,9 @@ def open_alone(path: str, link_map: str | None = None, script: str | None = None
     record = _record_of(path, link_map, _script_sources(script) if script else [])
     record.image_path = path
     if script and not any(each.used for each in record.footprint.declared_regions):
-        raise KeepmarkError(f"{script}: it has no MEMORY region that holds a section of {path}")
+        raise KeepmarkError(
+            f"{script}: it has no MEMORY region that holds a section of {path}; give its own script"
+        )
     return record
 
 

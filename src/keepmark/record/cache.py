@@ -245,7 +245,9 @@ def _write(path: str, text: bytes) -> None:
             stream.write(text)
     except (OSError, KeepmarkError) as error:
         cause = getattr(error.__cause__ or error, "strerror", error)
-        raise KeepmarkError(f"{folder()}: cannot write to the cache: {cause}") from error
+        raise KeepmarkError(
+            f"{folder()}: cannot write to the cache: {cause}; set KEEPMARK_CACHE_DIR to another folder"
+        ) from error
 
 
 def _files(top: str) -> Iterator[tuple[str, os.stat_result]]:

@@ -68,13 +68,16 @@ def read_map(path: str) -> LinkMap:
         return _lld_map(path, text)
     if GNU_MAP in text and GNU_MEMORY in text:
         return _gnu_map(path, text)
-    raise KeepmarkError(f"{path}: not a map as GNU ld, in English, or lld writes it for `-Map`")
+    raise KeepmarkError(
+        f"{path}: not a map as GNU ld, in English, or lld writes it; link with `LC_ALL=C` and `-Wl,-Map=FILE`"
+    )
 
 
 def refuse_other_build(listed: LinkMap, memory: Memory, symbols: SymbolTable) -> None:
     if difference := next(_differences(listed, memory, symbols), None):
         raise KeepmarkError(
-            f"{listed.path}: this map is of another build than {memory.image.contents.path}: {difference}"
+            f"{listed.path}: this map is of another build than {memory.image.contents.path}: {difference}; "
+            "give the map of that link, or none"
         )
 
 

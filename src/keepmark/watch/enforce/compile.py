@@ -68,7 +68,9 @@ class EnforcedCompile:
     def _chosen_passes(self) -> list[ir.Pass]:
         if self.toolchain.is_gcc:
             if self.settings.passes:
-                raise KeepmarkError(f"--passes needs clang, and {self.job.command.driver[0]} is GCC")
+                raise KeepmarkError(
+                    f"--passes needs clang, and {self.job.command.driver[0]} is GCC; build with clang"
+                )
             return []
         compiler = self.toolchain.compiler
         options = {"lto": compiler.lto, "data_sections": compiler.data_sections}
