@@ -336,7 +336,9 @@ def test_the_guide_to_an_image_alone(project):
     project.run(["make", "-s", "CC=arm-none-eabi-gcc -Wl,-Map=fw.map,-u,_malloc_r"])
     project.run("cp fw.elf last-release.elf")
     for line in script("image.md"):
-        assert "references decoded from its code" in shell(project, line) or " -o " in line
+        done = project.run(line, status=None)
+        assert done.returncode <= line.startswith("keepmark check ")
+        assert "references decoded from its code" in done.stdout + done.stderr
 
 
 def test_the_tutorial_ends_at_a_passing_gate(project):
