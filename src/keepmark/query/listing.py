@@ -70,7 +70,7 @@ def tree_of(image: Image, spelt: Spellings) -> Tree:
     record, sizes = image.record, image.sizes
     nodes = sizes.nodes.tolist()
     rows, sections = (
-        np.asarray(each)[sizes.nodes] for each in (record.nodes.definition, record.nodes.section)
+        np.asarray(each, np.int64)[sizes.nodes] for each in (record.nodes.definition, record.nodes.section)
     )
     is_named = rows != NO_ROW
     is_hollow = ~is_named & (sizes.weights[:, 0] == 0)
@@ -82,7 +82,7 @@ def tree_of(image: Image, spelt: Spellings) -> Tree:
     outputs = np.asarray(record.sections.output)[sections].tolist()
     for row, output in enumerate(record.footprint.outputs):
         outputs += (row for _ in overheads(record.footprint._replace(outputs=[output])))
-    files = np.asarray(record.sections.file)[sections]
+    files = np.asarray(record.sections.file, np.int64)[sections]
     files[is_named] = np.asarray(record.definitions.file)[rows[is_named]]
     # A node goes by its first definition, unless another overrode that.
     rows[np.append(record.definitions.winner, NO_ROW)[rows] != rows] = NO_ROW

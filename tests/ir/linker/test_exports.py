@@ -1,8 +1,15 @@
 """`--export` keeps what a linker's LTO keeps, and a link takes archives."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from keepmark import ir
+from support import need
+
+# z/OS's and Accelerate's names for libm, and Arm64EC's for ordinary functions
+OTHERS = re.compile(r"@@.*|v\w+f|#(calloc|free|malloc|__mem\w+_chk)")
 
 TABLE = """
     #define IN(name) __attribute__((section(name)))
@@ -121,3 +128,21 @@ def test_a_replaced_allocator_still_serves_the_library(project):
     project.run("keepmark ir link a.ll --export main -o b.ll")
     project.run("clang++-22 b.ll -o app")
     project.run("./app")
+
+
+def test_each_routine_that_a_code_generator_may_call_is_kept(project):
+    """LLVM's list also has the C library's ordinary functions, which its optimiser alone knows."""
+    need("llvm-config-22")
+    headers = Path(project.run("llvm-config-22 --includedir").stdout.strip()) / "llvm"
+
+    def names(header, table):
+        text = (headers / header).read_text()
+        return set(re.findall(r'"(.+?)\\0"', text[text.index(table) :].partition(";")[0]))
+
+    routines = names("IR/RuntimeLibcalls.inc", "RuntimeLibcallImplNameTableStorage")
+    routines -= names("Analysis/TargetLibraryInfo.inc", "StandardNamesStrTableStorage")
+    assert len(routines) > 2000
+    module = ir.parse("".join(f'define void @"{name}"() {{ ret void }}\n' for name in [*routines, "idle"]))
+    ir.run_passes(module, ir.parse_passes("internalize,global-dce"))
+    lost = {name for name in routines - set(module.functions) if not OTHERS.fullmatch(name)}
+    assert not lost and "idle" not in module.functions

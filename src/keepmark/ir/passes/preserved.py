@@ -8,31 +8,45 @@ from keepmark.ir.module import Module
 from keepmark.ir.passes.upgrade import has_retain
 
 _MATH = (
-    "a?(?:sin|cos|tan)h?|atan2|sincos|sqrt|cbrt|pow|exp(?:2|10)?|log(?:2|10)?|fma|fmod|fmin|fmax|copysign"
-    "|floor|ceil|trunc|l{0,2}round|roundeven|l{0,2}rint|nearbyint|ldexp|frexp|modf"
+    "a?(?:sin|cos|tan)h?|atan2|sincos(?:pi)?|(?:sin|cos)pi|sqrt|cbrt|pow|exp(?:2|10|m1)?|log(?:2|10|1p|b)?|fma"
+    "|fmod|f(?:min|max)(?:imum(?:_num)?)?|fdim|copysign|floor|ceil|trunc|l{0,2}round|roundeven|l{0,2}rint"
+    "|nearbyint|ldexp|frexp|modf|scalbl?n|remainder|remquo|nexttoward|nan|tgamma"
 )
-# Code generation adds calls of these after the optimiser has run. LLVM lists them in RuntimeLibcalls.td.
+# Code generation adds calls of these after the optimiser has run. LLVM lists them in RuntimeLibcalls.td,
+# and a test holds these patterns against that list.
 _RUNTIME_ROUTINE = re.compile(
-    rf"mem(?:cpy|move|set|cmp)|bcmp|bzero|(?:{_MATH})[fl]?|_Unwind_(?:SjLj_)?Resume|__cxa_end_cleanup"
-    r"|__stack_chk_(?:fail|guard)|__ssp_canary_word|__security_(?:cookie|check_cookie)|_*chkstk(?:_ms)?"
-    r"|__(?:aeabi|atomic|sync|mspabi|riscv|hexagon|emutls|gnu_[fhd]2[fh])_\w+|__tls_get_addr"
-    r"|abort|__clear_cache|__trampoline_setup|__morestack|__safestack_\w+"
-    r"|__[a-z]+(?:[qhpsdt]i|[bhsdxtk]f|[sdxt]c){1,2}[2-4]?"
+    "#?(?:"  # Arm64EC has a second name for each.
+    rf"mem(?:cpy|move|set|cmp)|_*bzero|memset_pattern\d+|(?:{_MATH})(?:f|l|f128)?|fe[gs]et(?:env|mode)"
+    rf"|__(?:{_MATH})(?:f|l|f128)?(?:_finite|_stret|d2|f4)?|bcmp|abort|objc_\w+"
+    r"|_Unwind_(?:Resume|SjLj_\w+|CallPersonality)|__cxa_(?:end_cleanup|atexit)|__tls_get_addr"
+    r"|__stack_(?:chk_fail|chk_guard|smash_handler)|__guard_local|__ssp_canary_word|__security_\w+"
+    r"|_*chkstk\w*|_alloca|_au?ll(?:div|mul|rem)|\.(?:u?div|u?rem|umul)|_Qp?_\w+|__[iu]64to[ds]|__[ds]to[iu]64"
+    r"|__(?:aeabi|aarch64|arm|atomic|sync|mspabi|mips16|riscv|hexagon|emutls|gcc|rt|llvm|kmpc|safestack)_\w+"
+    r"|__gnu_[fhd]2[fh]_\w+|__clear_cache|__trampoline_setup|__morestack|__memcpy_4|hexagon_memcpy_\w+"
+    r"|___(?:mem|str|bzero)\w*|emscripten_return_address"
+    r"|__[a-z]+(?:[qhpsdt]i|[bhsdxtk]f|[sdxt]c){1,2}[2-4]?(?:vfp)?"
+    r"|(?:_ZGV[a-z][NM]|Sleef_|__svml_|_simd_|amd_vr[ds]|armpl_)\w+"  # vector forms of libm, for `-fveclib`
+    ")"
 )
 # A program may replace these, and the C and C++ libraries then call its own. Source: glibc's manual,
 # "Replacing malloc", and [replacement.functions] in the C++ standard.
 _ALLOCATOR = re.compile(
     r"[mc]alloc|realloc|free|aligned_alloc|(?:posix_)?memalign|p?valloc|malloc_usable_size"
-    r"|_Z(?:n[wa][jmy]|d[la]Pv[jmy]?)(?:St11align_val_t)?(?:RKSt9nothrow_t)?|\?\?(?:[23]|_[UV])@.*"
+    r"|_Z(?:n[wa][jmy]|d[la]Pv[jmy]?)(?:St11align_val_t)?(?:RKSt9nothrow_t)?(?:12__hot_cold_t)?"
+    r"|\?\?(?:[23]|_[UV])@.*"
 )
 # The optimiser turns a call of the first kind into one of the second, as in LLVM's SimplifyLibCalls.cpp.
-_STRINGS = "strlen strchr strcpy stpcpy strncpy stpncpy strcmp strncmp memchr memrchr mempcpy"
+_STRINGS = (
+    "strlen strnlen strchr strrchr strcpy stpcpy strncpy stpncpy strcat strcmp strncmp strdup"
+    " memchr memrchr mempcpy"
+)
 _SIMPLIFIED = {
-    re.compile(r"f?printf|f?puts|fwrite"): "puts putchar fputs fputc fwrite iprintf fiprintf",
-    re.compile(r"v?sn?printf|st[rp]\w+|mem(?:r?chr|[pc]cpy)"): f"siprintf {_STRINGS}",
+    re.compile(r"f?printf|f?puts|fwrite"): "puts putchar fputs fputc fwrite iprintf fiprintf __small_printf"
+    " __small_fprintf",
+    re.compile(r"v?sn?printf|st[rp]\w+|mem(?:r?chr|[pc]cpy)"): f"siprintf __small_sprintf {_STRINGS}",
 }
 # It also finds these in loops.
-_FROM_LOOPS = ("strlen", "wcslen", "memset_pattern16")
+_FROM_LOOPS = ("strlen", "wcslen")
 _NAMES_A_HOOK = re.compile(r"instrument-function-.*|probe-stack|trap-func-name")
 _C_IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
