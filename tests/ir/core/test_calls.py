@@ -566,3 +566,23 @@ def test_a_coroutine_passes_one_exit(project, version):
     for each in ir.Builder(program.module.functions["_Z4workv"]).exits():
         each.store(each.binary("add", each.load("i32", exits), 1), exits)
     program.run(status=1)
+
+
+def test_variadic_arguments_are_widened_or_refused(project):
+    source = "void f(float x, _Bool b, char c) {} int main(void) { f(1.5f, 1, 2); }"
+    project.write({"a.c": source}).run("clang-22 -S -emit-llvm a.c")
+    module = ir.load(project.path / "a.ll")
+    printf, builder = module.declare("printf", "i32", ["ptr", "..."]), ir.Builder(module.functions["f"])
+    number, flag, letter = module.functions["f"].body.parameters
+    with pytest.raises(ir.IRError, match="cannot be an i8"):
+        builder.call(printf, b"%f %d", number, letter)
+    builder.call(printf, b"%f %d", number, flag)
+    module.save(project.path / "b.ll")
+    project.run("clang-22 b.ll -o app")
+    assert project.run("./app").stdout == "1.500000 1"
+
+
+def test_a_function_that_may_not_be_called_is_not_wrapped():
+    module = ir.parse('declare void @bad() "dontcall-error"="no"')
+    with pytest.raises(ir.IRError, match="`error` attribute"):
+        module.wrap("bad")

@@ -69,3 +69,21 @@ def test_what_cannot_be_cloned_is_refused(parse, function, name, message):
     with pytest.raises(ir.IRError, match=message):
         module.clone(function, name)
     assert module.text() == before
+
+
+@pytest.mark.parametrize("clang", ["clang-14", "clang-22"])
+def test_a_copy_of_memset_does_not_become_a_call_of_it(project, clang):
+    source = """
+        void *memset(void *to, int c, unsigned long n) { for (char *p = to; n--;) *p++ = c; return to; }
+        char bytes[100]; void *(*volatile set)(void *, int, unsigned long) = memset;
+        int main(int count) { set(bytes, 7, count + 50); return bytes[4]; }
+    """
+    project.write({"a.c": source}).run(f"{clang} -w -O2 -Xclang -disable-llvm-passes -S -emit-llvm a.c")
+    module = ir.load(project.path / "a.ll")
+    original = module.functions["memset"]
+    copy, builder = module.clone(original, "fast"), ir.Builder(original)
+    builder.split("plain")
+    builder.ret(builder.call(copy, *original.body.parameters))
+    module.save(project.path / "b.ll")
+    project.run(f"{clang} -O2 b.ll -o app")
+    project.run("timeout 20 ./app", status=7)

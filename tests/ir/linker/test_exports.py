@@ -146,3 +146,14 @@ def test_each_routine_that_a_code_generator_may_call_is_kept(project):
     ir.run_passes(module, ir.parse_passes("internalize,global-dce"))
     lost = {name for name in routines - set(module.functions) if not OTHERS.fullmatch(name)}
     assert not lost and "idle" not in module.functions
+
+
+def test_an_entry_of_init_array_still_runs(project):
+    source = """
+        static int state; static void start(void) { state = 7; } int main(void) { return state; }
+        __attribute__((section(".init_array"))) void (*entry)(void) = start;
+    """
+    project.write({"a.c": source}).run("clang-22 -S -emit-llvm a.c")
+    project.run("keepmark ir opt a.ll --export main -o b.ll")
+    project.run("clang-22 -O2 b.ll -o app")
+    project.run("./app", status=7)

@@ -9,7 +9,7 @@ from keepmark.ir.body import Block, Call, Constant, Instruction, Local, Operand,
 from keepmark.ir.body.words import PADS
 from keepmark.ir.builder.alignment import stated_alignment
 from keepmark.ir.builder.exceptions import catch_unwinding, tail_call_before
-from keepmark.ir.builder.operands import Given, convert, promoted_type
+from keepmark.ir.builder.operands import Given, convert, int_width, promoted_type
 from keepmark.ir.core.abi import call_text, passed_types
 from keepmark.ir.core.effects import Change, note_change
 from keepmark.ir.core.function import Function
@@ -169,6 +169,7 @@ class Builder:
             raise IRError(
                 f"{callee.ref} is of type {callee.value_type}, but was given {len(arguments)} arguments"
             )
+        arguments = (*arguments[: len(parameters)], *self._promoted(arguments[len(parameters) :]))
         types = passed_types(callee)
         types += [promoted_type(self._module, each) for each in arguments[len(parameters) :]]
         text = call_text(callee, [f"{type_} %a{index}" for index, type_ in enumerate(types)])
@@ -211,6 +212,21 @@ class Builder:
         if value is None or type_ == "void":
             raise IRError(f"{self._function.ref} returns {type_}, not {value!r}")
         return self.insert(f"ret {type_} %value", value=value)
+
+    def _promoted(self, arguments: tuple[Given, ...]) -> list[Given]:
+        """Variadic arguments, widened as C widens them, since that is how their callee reads them."""
+        types, width = [promoted_type(self._module, each) for each in arguments], int_width(self._module)
+        if narrow := next((each for each in types if each in ("i8", "i16") and each != f"i{width}"), None):
+            raise IRError(
+                f"a variadic argument cannot be an {narrow}: `cast` it to i{width} with sext or zext"
+            )
+        casts = {"i1": ("zext", f"i{width}")}
+        if not (self._module.triple or "").startswith("avr"):  # An AVR's double is a float.
+            casts["float"] = "fpext", "double"
+        return [
+            self.cast(casts[type_][0], each, casts[type_][1]) if type_ in casts else each
+            for each, type_ in zip(arguments, types, strict=True)
+        ]
 
     def _access(self, pointer: Value | Operand | Global) -> str:
         """The end of a load or a store."""

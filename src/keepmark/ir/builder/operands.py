@@ -37,10 +37,14 @@ def convert(module: Module, given: Given, wanted: str) -> Value:
     raise IRError(f"expected a value of type {wanted}, but {value!r} is of type {actual}")
 
 
+def int_width(module: Module) -> int:
+    return 16 if (module.triple or "").startswith(("avr", "msp430")) else 32
+
+
 def promoted_type(module: Module, given: Given) -> str:
     """Its type as a variadic argument, where Python's values are taken as C would take a literal."""
     if isinstance(given, int):
-        widths = (16, 32) if (module.triple or "").startswith(("avr", "msp430")) else (32,)
+        widths = (int_width(module), 32)
         return f"i{next((each for each in widths if -(1 << each - 1) <= given < 1 << each - 1), 64)}"
     if isinstance(given, float):
         return "double"

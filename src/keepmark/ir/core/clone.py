@@ -15,6 +15,9 @@ from keepmark.ir.syntax.references import NODE, globals_in, nodes_in
 
 _NOT_COPIED = words("visibility dll preemption comdat")
 _EXPORTING = ("cmse_nonsecure_entry", "wasm-export-name")
+# LLVM makes calls of these from code that does their job, except in the function of that name. In a copy,
+# such a call could recurse for ever. Source: LoopIdiomRecognize.cpp and DeadStoreElimination.cpp.
+_IDIOMS = words("memset memcpy memmove strlen wcslen calloc")
 # Types, the compile unit and the subprograms of inlined functions are shared, as in LLVM's CloneFunction.
 _MAY_BE_LOCAL = re.compile(
     r"(?:distinct\s*)?!\s*(?:\{|DI(?:Location|LexicalBlock|LocalVariable|Label|ImportedEntity|CommonBlock|AssignID))"
@@ -50,6 +53,8 @@ def clone(module: BaseModule, original: Global, name: str) -> Function:
     twin = module._add(NODE.sub(renumber, text))
     assert isinstance(twin, Function)
     twin.attributes.frozen = twin.attributes.frozen.without(*_EXPORTING)
+    if original.name in _IDIOMS:
+        twin.attributes[f"no-builtin-{original.name}"] = ""
     return twin
 
 

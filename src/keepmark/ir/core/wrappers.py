@@ -83,6 +83,8 @@ def _obstacle(module: BaseModule, function: Function, uses: Uses) -> str | None:
     in_memory = {key for each in function.parameters for key in each.attributes if key in IN_MEMORY}
     if function.name.startswith("llvm."):
         return "it is an intrinsic"
+    if "dontcall-error" in attributes:
+        return "it has the `error` attribute, so a program that builds never calls it"
     if "naked" in attributes:
         return "it is naked, so its assembly may work on its caller's frame and registers"
     if returns_twice(function):

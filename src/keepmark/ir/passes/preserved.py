@@ -23,7 +23,8 @@ _RUNTIME_ROUTINE = re.compile(
     r"|_*chkstk\w*|_alloca|_au?ll(?:div|mul|rem)|\.(?:u?div|u?rem|umul)|_Qp?_\w+|__[iu]64to[ds]|__[ds]to[iu]64"
     r"|__(?:aeabi|aarch64|arm|atomic|sync|mspabi|mips16|riscv|hexagon|emutls|gcc|rt|llvm|kmpc|safestack)_\w+"
     r"|__gnu_[fhd]2[fh]_\w+|__clear_cache|__trampoline_setup|__morestack|__memcpy_4|hexagon_memcpy_\w+"
-    r"|___(?:mem|str|bzero)\w*|emscripten_return_address"
+    r"|___(?:mem|str|bzero)\w*|emscripten_return_address|__main|__do_(?:copy_data|clear_bss|global_[cd]tors)"
+    r"|_fltused|__x86_(?:indirect|return)_thunk\w*|__(?:sanitizer_cov|asan|hwasan|msan|tsan|cfi)_\w+"
     r"|__[a-z]+(?:[qhpsdt]i|[bhsdxtk]f|[sdxt]c){1,2}[2-4]?(?:vfp)?"
     r"|(?:_ZGV[a-z][NM]|Sleef_|__svml_|_simd_|amd_vr[ds]|armpl_)\w+"  # vector forms of libm, for `-fveclib`
     ")"
@@ -48,6 +49,9 @@ _SIMPLIFIED = {
 # It also finds these in loops.
 _FROM_LOOPS = ("strlen", "wcslen")
 _NAMES_A_HOOK = re.compile(r"instrument-function-.*|probe-stack|trap-func-name")
+_RUN_AT_START_OR_EXIT = re.compile(
+    r"\.(?:(?:pre)?init|fini)_array|\.[cd]tors|\.CRT\$X|.*,\s*__mod_(?:init|term)_func"
+)
 _C_IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
@@ -74,8 +78,10 @@ def is_in_table(value: Global) -> bool:
     An ELF section with such bounds always counts, as it does for lld 14, because the code that walks it may
     be in an object that is not IR. Every Mach-O section has bounds, so there the module must use one.
     """
-    bounds = section_bounds(value) if value.is_definition and not value.is_local else ()
-    return any(bound.startswith("__") or value.module.find(bound) for bound in bounds)
+    if not value.is_definition or value.is_local:
+        return False
+    is_walked = any(bound.startswith("__") or value.module.find(bound) for bound in section_bounds(value))
+    return is_walked or bool(_RUN_AT_START_OR_EXIT.match(value.section or ""))
 
 
 def _called_later(module: Module) -> set[str]:
