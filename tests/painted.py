@@ -59,11 +59,19 @@ def program(seed, name, functions=9):
             f"x += sum(7, x, 1, 2, 3, 4, sink, {callee()}(x));",
             "x += (int)(((int64_t)sink << 33) / (three + 1));",
         ]
+        statements.append(
+            f"for (int i = 0; i < 12; i++) {{ sink = i; int j = sink; sink = i;"
+            f" if (j == sink) switch (j + {number}) {{ {cases} }} }}"
+        )
         if not is_avr:  # It keeps its constants in RAM, where they could change.
             table = f"static const Step t[] = {{{callee()}, {callee()}, {callee()}}};"
             statements += [
                 f"x += relay(x, 1, sink, 3, {callee()});",
                 f"{{ {table} for (int i = 0; i < three; i++) {{ sink = i; x += t[sink](x); }} }}",
+                f"{{ {table} for (int j = 0; j < three; j++) {{ sink = j; int chosen = sink;"
+                " for (int i = 0; i < 3; i++) { sink = i; if (i == chosen) x += t[i](x); } } }",
+                f"{{ {table} for (int j = 0; j < three; j++) {{ sink = j;"
+                " unsigned i = 0; while (i != sink) i++; x += t[i](x); } }",
                 f"{{ {table} for (const Step *p = t; p < t + three; p++) x += (*p)(x); }}",
                 f"{{ volatile char a[{size}] __attribute__((aligned(32))); fill(a, {size}); }}",
                 f"for (int i = 0; i < three; i++) {{ sink = i; x += (sink ? {callee()} : {callee()})(x); }}",

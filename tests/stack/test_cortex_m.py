@@ -93,6 +93,15 @@ def test_only_code_that_stays_on_a_stack_overflows_it(project, start, overflows)
         ("static Scb *volatile scb = SCB; scb->vtor = other;", True),
         ("static Driver d; d.scb = SCB; use(&d);", True),
         ("pend(SCB);", False),
+        ("VECTORS[16] = uart;", True),
+        ("for (int i = 16; i < SCB->id; i++) VECTORS[i] = uart;", True),
+        ("(SCB->id ? VECTORS : (void **)other)[16] = uart;", True),
+        ("install(VECTORS, SCB->id);", True),
+        ("install_in(SCB);", True),
+        ("vectors()[16] = uart;", True),
+        ("static void **volatile kept; kept = VECTORS; kept[16] = uart;", True),
+        ("SCB->state = VECTORS[11] == uart;", False),
+        ("SCB->state = peek(VECTORS);", False),
         ("get()->vtor = other;", True),
         ("get()->state = 1;", False),
         ("forward()->vtor = other;", True),
@@ -108,6 +117,11 @@ def test_vtor_may_be_written_through_a_pointer(project, start, moves):
         typedef struct {{ Scb *scb; }} Driver;
         #define SCB ((Scb *)0xE000ED00)
         #define NON_SECURE ((Scb *)0xE002ED00)
+        #define VECTORS ((void *volatile *)SCB->vtor)
+        OWN void install(void **table, int count) {{ while (count--) *table++ = uart; }}
+        OWN void install_in(Scb *scb) {{ ((void **)scb->vtor)[16] = uart; }}
+        OWN void **vectors(void) {{ return VECTORS; }}
+        OWN int peek(int *table) {{ return table[3]; }}
         OWN Scb *get(void) {{ return SCB; }}
         OWN Scb *forward(void) {{ return get(); }}
         OWN Scb *choose(int is_secure) {{ return is_secure ? SCB : NON_SECURE; }}
@@ -158,3 +172,30 @@ def test_a_call_of_non_secure_code_saves_the_fpu_in_its_frame(project):
         .rows
     )
     assert [each.reason for each in reset.unbounded] == ["indirect-call"] and reset.worst == 8 + 32 + 136 + 8
+
+
+@pytest.mark.parametrize(
+    ("section", "words", "is_vector"),
+    [
+        ('.vectors.1, "a"', ".word idle, -1, uart", True),
+        ('.vectors.1, "a"', ".fill 20, 4, 0x12345678; .word uart", True),
+        ('.vectors.1, "ax"', ".global device; device: .word 0, 0xF108F85F, uart", True),
+        ('.device, "a"', ".word 0, uart", True),
+        ('.device, "a"', ".type t, %object; t: .word table0, uart; .size t, 8", False),
+        ('.init_array, "aw", %init_array', ".word uart", False),
+    ],
+)
+def test_the_table_goes_on_past_reserved_words_and_sections(project, section, words, is_vector):
+    script = SCRIPT.replace(".text :", ".device : { *(.device) } .init_array : { *(.init_array) } .text :")
+    project.write({"a.c": COMMON + IDLES, "b.s": f".section {section}; {words}\n", "board.ld": script % ""})
+    project.run("arm-none-eabi-gcc -mcpu=cortex-m4 -Os -w -nostdlib -T board.ld a.c b.s -o app")
+    assert keepmark.open(project.path / "app").stack().one_interrupt.worst == (540 if is_vector else 36)
+
+
+def test_a_table_in_ram_may_be_changed_in_place(project):
+    source = COMMON + "void reset(void) { ((void *volatile *)table0)[15] = uart; for (;;); } int zero;"
+    script = """ENTRY(reset) SECTIONS {
+        .text 0x20000000 : { *(.vectors.*) *(.text*) } .bss : { *(.bss) } top = . + 4096; }"""
+    project.write({"a.c": source, "board.ld": script})
+    project.run("arm-none-eabi-gcc -mcpu=cortex-m4 -Os -w -nostdlib -T board.ld a.c -o app")
+    assert not keepmark.open(project.path / "app").stack().one_interrupt.bounded

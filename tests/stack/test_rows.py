@@ -67,6 +67,15 @@ SHOWN = {
         __attribute__((noipa)) void g(int i) { b[i - 2](); } void f(void) { g(n); }""",
     "one of three": """const Step a[] = {small, small}, b[] = {tick, tick}, c[] = {tick, large};
         void f(void) { const Step *t = a; if (n) t = b; if (n) t = c; t[n](); n = 0; }""",
+    "equal to a counter": """const Step t[] = {small, tick, large, small};
+        void f(void) { int chosen = n; for (int i = 0; i < 4; i++) { n = i; if (i == chosen) t[i](); } }""",
+    "sought": """const Step t[] = {small, tick, large};
+        void f(void) { unsigned i = 0; while (i != n) i++; t[i](); n = 0; }""",
+    **{
+        test: f"""const Step t[] = {{small, [{slot}] = large, tick}};
+            void f(void) {{ unsigned i = n, j = n; if ({test}) t[i](); n = 0; }}"""
+        for test, slot in [("i == j >> 4", 2), ("i == !!j", 1), ("i % 37 == 0", 37), ("0x21u >> i & 1", 5)]
+    },
     "wait for an interrupt": """volatile int *volatile flag;
         void f(void) { volatile int done = 0; flag = &done; while (!done); large(); }""",
     "weak alias": """void hook(void) __attribute__((weak, alias("large"))); void f(void) { hook(); }""",
@@ -457,3 +466,56 @@ def test_a_deep_call_is_not_overlooked(project, compiler, call):
     project.write({"a.c": source % call}).run(f"{compiler} a.c -lm -o app")
     (row,) = project.json("stack app job")["rows"]
     assert row["bounded"] and row["worst"] >= 300
+
+
+@pytest.mark.parametrize("name", ["setjmp", "save"])
+@pytest.mark.parametrize("way", ["", "OUTLINED_FUNCTION_0", "wrapper"])
+def test_a_second_return_is_followed(project, name, way):
+    source = f"""int jump[2]; int {way or name}(int *) __attribute__((returns_twice));
+        #define CODE(name, text) __asm__(".text; .thumb_func; .type " #name ", %function;" #name ":" text)
+        CODE({name}, "mov r1, sp; stm r0!, {{r1, lr}}; movs r0, #0; bx lr; .size {name}, . - {name}");
+        CODE({way or "unused"}, "b {name}; .size {way or "unused"}, 2");
+        void f(void) {{
+            volatile int is_open = 0;
+            if ({way or name}(jump)) {{ if (is_open) large(); return; }}
+            is_open = 1; small();
+        }}"""
+    row = row_of(project, source)
+    assert row.bounded and row.path[-1].name == "large"
+
+
+@pytest.mark.parametrize(
+    ("source", "count"),
+    [
+        ("ISR(INT0_vect) BODY ISR(INT1_vect, ISR_ALIASOF(INT0_vect));", 2),
+        ("ISR(INT0_vect) {} ISR(BADISR_vect) BODY", 24),
+    ],
+)
+def test_an_avr_handler_nests_once_for_each_vector(project, source, count):
+    start = "#include <avr/interrupt.h>\n#define BODY { volatile char a[200]; a[0] = 1; }\n"
+    project.write({"a.c": start + source + " int main(void) { for (;;); }"})
+    project.run("avr-gcc -mmcu=atmega328p -Os a.c -o app")
+    stacks = keepmark.open(project.path / "app").stack()
+    assert stacks.all_nested.worst // max(each.worst for each in stacks.rows) == count
+
+
+@pytest.mark.parametrize(
+    ("inlined", "is_known"),
+    [
+        ("prvCreateTask(second);", True),
+        ("pxPortInitialiseStack(0, 0, second);", True),
+        ("stack[0] = second; stack[1] = prvTaskExitError;", False),
+        ("stack[0] = second; prvAddNewTaskToReadyList();", False),
+        ("stack[0] = prvIdleTask;", False),
+    ],
+)
+def test_a_creator_may_be_inlined_into_only_some_callers(project, inlined, is_known):
+    source = f"""#define KEPT __attribute__((noipa)) void
+        void *pxCurrentTCB; Step volatile stack[2];
+        KEPT {"prvIdleTask" if "Idle" in inlined else "second"}(void) TAKES(80)
+        KEPT prvTaskExitError(void) {{}}
+        KEPT xTaskCreate(Step s) {{}} KEPT prvCreateTask(Step s) {{}} KEPT prvAddNewTaskToReadyList(void) {{}}
+        KEPT pxPortInitialiseStack(int top, int end, Step s) {{}}
+        KEPT f(void) {{ xTaskCreate(small); }} KEPT g(void) {{ {inlined} }}"""
+    tasks = [each for each in built(project, source).stack().rows if each.kind == "task"]
+    assert [each.bounded for each in tasks] == [True, is_known]

@@ -53,7 +53,7 @@ WORDS = {
         'List the entries of all such tasks: `stack.tasks = ["NAME", ...]`.',
     ),
     Why.VECTORS: (
-        "points VTOR to a table whose handlers the image does not show",
+        "may change VTOR or a vector, and so install handlers that the image does not show",
         'List all that are installed while it runs: `stack.handlers = ["NAME", ...]`.',
     ),
     Why.CONTEXT: (

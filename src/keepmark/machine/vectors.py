@@ -12,6 +12,8 @@ ALIGNMENT = 128  # the least that VTOR allows
 SYSTEM_VECTORS, MOST_VECTORS = 16, 512
 # Vendors keep checksums and headers in the slots that Arm reserves.
 RESERVED = (7, 8, 9, 10, 13)
+ERASED = 0xFFFF_FFFF
+MOST_ODD_WORDS = 8  # Among code, a longer run of words that are not vectors is taken for instructions.
 
 
 def find_table(processor: Decoder) -> VectorTable | None:
@@ -85,21 +87,51 @@ def _is_code(firmware: Firmware, pointer: int) -> bool:
     return bool(pointer > 1 and section and section.is_code)
 
 
-def _vectors(processor: Decoder, address: int) -> list[Vector]:
-    """A table may be made of several arrays, so it goes on for as long as it holds only handlers."""
-    firmware, handlers = processor.firmware, []
-    section = firmware.section_at(address)
-    assert section
-    for number in range(1, min((section.end - address) // WORD, MOST_VECTORS)):
+def _slots(firmware: Firmware, address: int) -> Iterator[int]:
+    """The words after the stack pointer. A table may be made of several arrays, labels and sections.
+
+    It may end at a label, at a section's end or at a word that is no vector. What follows such a place is a
+    part of it only as far as the last handler.
+    """
+    doubtful: list[int] = []
+    odd_words = 0
+    for number in range(1, MOST_VECTORS):
         slot = address + WORD * number
-        handler, symbol = firmware.word(slot), firmware.symbol_at(slot)
-        is_new = symbol is not None and symbol.address == slot
-        if is_new and symbol and (symbol.is_function or not _holds_handlers(firmware, slot, symbol.end)):
-            break
+        word, symbol, section = firmware.word(slot), firmware.symbol_at(slot), firmware.section_at(slot)
+        if not section or not section.has_contents or slot + WORD > section.end:
+            return
+        if section.lists_constructors or section.name in (".fini_array", ".ctors", ".dtors", ".got"):
+            return
+        new = symbol if symbol and symbol.address == slot else None
+        if new and not (new.is_label if new.is_function else _holds_handlers(firmware, slot, new.end)):
+            return
+        # An array in another section may be a table of commands, with their names among its handlers.
+        if new and not new.is_function and not section.holds(address):
+            words = map(firmware.word, range(slot, new.end, WORD)[:MOST_VECTORS])
+            if any(firmware.section_at(each) and not _is_handler(firmware, each) for each in words if each):
+                return
         is_inside = symbol is not None and not symbol.is_function
-        if not (is_inside or number in (1, *RESERVED) or handler == 0 or _is_code(firmware, handler)):
-            break
-        handlers.append(handler)
+        is_vector = is_inside or number in (1, *RESERVED) or word == 0 or _is_code(firmware, word)
+        odd_words += not is_vector and word != ERASED and section.is_code
+        if odd_words > MOST_ODD_WORDS:
+            return
+        is_sure = is_vector and not (doubtful or slot == section.address or (new and new.is_function))
+        doubtful.append(word if is_sure or _is_code(firmware, word) else 0)
+        if is_sure or _is_handler(firmware, word):
+            yield from doubtful
+            doubtful, odd_words = [], 0
+
+
+def _is_handler(firmware: Firmware, pointer: int) -> bool:
+    """The table of a `switch` points amid a function."""
+    holder = firmware.symbol_at(pointer & ~1)
+    is_start = not holder or holder.is_label or (holder.is_function and holder.address == pointer & ~1)
+    return bool(pointer & 1) and _is_code(firmware, pointer) and is_start
+
+
+def _vectors(processor: Decoder, address: int) -> list[Vector]:
+    firmware = processor.firmware
+    handlers = list(_slots(firmware, address))
     counts = Counter(each & ~1 for each in handlers if each)
     shared = {each for each, count in counts.most_common(1) if count > 1}
     shared |= firmware.weak_addresses.intersection(counts)

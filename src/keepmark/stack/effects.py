@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from keepmark.machine.cortex_m import VTOR
 from keepmark.machine.instructions import Op
 from keepmark.machine.lifting import AVR_DATA, SCRATCH
 from keepmark.machine.values import COMPARISONS, Operation
@@ -27,7 +26,7 @@ from keepmark.stack.terms import (
     of_kind,
     parts,
 )
-from keepmark.stack.vtor import SCB
+from keepmark.stack.vtor import changes_vectors
 
 LOCAL = (*SCRATCH, "pc", "PC", "TB", "SKIP")  # These mean nothing after their instruction.
 MSP, PSP, CONTROL = 8, 9, 20  # the numbers that MSR gives to a Cortex-M's two stack pointers, and to its mode
@@ -80,14 +79,14 @@ class Effects:
         }
         self.lowest_store = 0
         self.constants: set[int] = set()  # all that its registers have held
-        self.vector_tables: dict[int, Value] = {}
-        self.pointer_stores: dict[int, Term] = {}  # the addresses of the stores outside its frame, by site
+        self.vector_writes: set[int] = set()
+        self.pointer_stores: set[tuple[int, Term]] = set()
         self.main_stacks: list[int | None] = []  # what MSR sets the main stack pointer to
         self.selects_process_stack = False
         self.mode_writes: set[int] = set()  # the sites that set PSP or CONTROL
         self.process_stack: int | None = None  # its top, if the first block moves there before any call
         self._psp: Value | None = None
-        self.has_stored_link = False  # elsewhere than in its frame
+        self.has_stored_link = self.has_stored_sp = False  # as they were on entry, and outside its frame
         self.block, self.is_in_helper = 0, False  # of the code that is running
         self._back = self.terms.make(GIVEN, code.convention.link)
 
@@ -244,13 +243,12 @@ class Effects:
         return value
 
     def _note_store(self, site: int, address: Value, value: Value) -> None:
-        """A pointer to VTOR that is put in a variable is not followed, so that counts as a write too."""
-        if is_in_frame(address):
+        if is_in_frame(address) or not self._code.processor.table:
             return
-        if address == VTOR or value in (SCB, VTOR):
-            self.vector_tables[site] = value
+        if changes_vectors(self._code, address, value):
+            self.vector_writes.add(site)
         elif isinstance(address, Term):
-            self.pointer_stores[site] = address
+            self.pointer_stores.add((site, address))
 
     def _store(self, state: State, address: Value, value: Value, size: int) -> None:
         if place := of_kind(address, STACK):
@@ -263,6 +261,7 @@ class Effects:
                 state.exposed = Exposed.ARGUMENTS
         else:
             self.has_stored_link |= value is self._back
+            self.has_stored_sp |= value is self.terms.make(STACK, 0)
             self.forget_frame(state)
 
     def _overlapping(self, state: State, offset: int, size: int) -> list[int]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import cached_property
 
 from keepmark.demangle import without_suffix
@@ -16,9 +16,12 @@ from keepmark.stack.targets import Evaluation, Numbers, union
 from keepmark.stack.terms import Value
 
 # The functions that start a task, and which argument is its entry. Source: each kernel's reference manual.
-CREATORS = {
+CREATORS: dict[str, int | None] = {
     **dict.fromkeys(("xTaskCreate", "xTaskCreateStatic", "xTaskCreateAffinitySet"), 0),  # FreeRTOS
     **dict.fromkeys(("xTaskCreateStaticAffinitySet", "xTaskCreatePinnedToCore"), 0),
+    # What remains where those are inlined. Source: its tasks.c. The last has its entry where the port likes.
+    **dict.fromkeys(("prvCreateTask", "prvCreateStaticTask", "prvInitialiseNewTask"), 0),
+    "pxPortInitialiseStack": None,
     "osThreadNew": 0,  # CMSIS-RTOS2
     "rt_thread_create": 1,  # RT-Thread
     "rt_thread_init": 2,
@@ -73,11 +76,10 @@ class Entries:
             vectors = [each for each in table.vectors[1:] if each.handler and code.is_code(each.handler)]
             defaults = dict.fromkeys(each.handler & ~1 for each in vectors if each.is_default)
             found = [*(each.handler & ~1 for each in vectors if not each.is_default), *defaults]
-        elif isinstance(self._processor, Avr):  # The names are avr-libc's, and `ISR` gives them.
-            named = (each for each in code.functions if re.fullmatch(r"__vector_(\d+|default)", each.name))
-            found = sorted({each.location for each in named if each.size or not each.is_weak})
+        elif isinstance(self._processor, Avr):
+            found = self._avr_handlers()
         else:
-            found = list(dict.fromkeys(self._traps())) if isinstance(self._processor, RiscV) else []
+            found = self._riscv_handlers() if isinstance(self._processor, RiscV) else []
         return [each for each in found if each != self.reset]
 
     @property
@@ -87,15 +89,22 @@ class Entries:
 
     @property
     def moves(self) -> list[int]:
-        """The instructions, in the functions that have been read, that point VTOR to another table."""
-        if not (table := self._processor.table):
-            return []
-        written = (each for frame in self._frames.so_far for each in frame.vector_tables.items())
-        return sorted({site for site, value in written if value not in (table.address, 0)})
+        """The instructions, in the functions that have been read, that change VTOR or a vector."""
+        return sorted({site for frame in self._frames.so_far for site in frame.vector_writes})
+
+    def _avr_handlers(self) -> list[int]:
+        """The names are avr-libc's. `ISR` gives them, and the vectors that have none lead to the default."""
+        functions, unset = self._code.functions, self._firmware.value("__bad_interrupt")
+        vectors = [each.location for each in functions if re.fullmatch(r"__vector_\d+", each.name)]
+        found = [each for each in vectors if each != unset]
+        for default in (each.location for each in functions if each.name == "__vector_default"):
+            can_return = self._frames.of(default).kept is not None
+            found += [default] * max(vectors.count(unset or 0) * can_return, 1)
+        return sorted(found)
 
     def _traps(self) -> Iterator[int]:
-        """What `mtvec` is set to, and the functions that return from a trap."""
-        code, firmware = self._code, self._firmware
+        """What `mtvec` is set to, or each slot of its table."""
+        code = self._code
         vectors = {each for start in code.starts for each in self._frames.of(start).trap_vectors if each}
         for vector in sorted(vectors):
             if vector & 3 == 0 and code.is_code(vector):
@@ -105,9 +114,12 @@ class Entries:
                 if not jump or len(jump.ops) != 1 or jump.ops[0].do is not Do.JUMP:
                     break
                 yield from (each for each in [jump.ops[0].a] if isinstance(each, int))
-        for symbol in firmware.symbols:
-            if symbol.is_function and TRAP_RETURNS.search(firmware.read(symbol.address, symbol.size)):
-                yield symbol.address
+
+    def _riscv_handlers(self) -> list[int]:
+        """With the other functions that return from a trap."""
+        firmware, found = self._firmware, list(self._traps())
+        others = (each for each in firmware.symbols if each.is_function and each.address not in found)
+        return found + [each.address for each in others if TRAP_RETURNS.search(firmware.read(*each[:2]))]
 
     @cached_property
     def tasks(self) -> tuple[list[int], list[int]]:
@@ -119,18 +131,39 @@ class Entries:
         for location, name in creators.items():
             registers = code.convention.arguments
             number = CREATORS[without_suffix(name)]
-            key = registers[number] if number < len(registers) else (number - len(registers)) * code.word
             for caller, call in self._callers[location]:
                 # A compiler's clone of a function may have lost some arguments, and AVR splits each in two.
-                is_plain = name in CREATORS and code.word > 2
-                pointers = self._values(caller, call.arguments.get(key)) if is_plain else self._any_task(call)
+                if number is None or name not in CREATORS or code.word == 2:
+                    pointers = self._any_task(call)
+                else:
+                    beyond = number - len(registers)
+                    key = registers[number] if beyond < 0 else beyond * code.word
+                    pointers = self._values(caller, call.arguments.get(key))
                 if pointers is not None and all(not each or code.is_function(each) for each in pointers):
                     found.update(code.location_of(each) for each in pointers if each)
                 elif caller not in creators:
                     unknown.add(call.site)
-        if not creators and self._firmware.value("pxCurrentTCB"):  # LTO has inlined FreeRTOS's creators.
-            unknown.add(self.reset)
+        if self._firmware.value("pxCurrentTCB"):
+            unknown.update(self._inlined_creators(creators.keys()))
+            if not unknown and (not creators or self._named("prvIdleTask") - found):
+                unknown.add(self.reset)
         return sorted(found), sorted(unknown)
+
+    def _inlined_creators(self, creators: Set[int]) -> Iterator[int]:
+        """The functions that do a part of FreeRTOS's creation of a task themselves. Source: its port.c."""
+        code, exits = self._code, self._named("prvTaskExitError")  # A new task's stack returns there.
+        for start in code.starts.keys() - creators:
+            if any(
+                code.is_function(each) and code.location_of(each) in exits
+                for each in self._frames.of(start).constants
+            ):
+                yield start
+        creating = {caller for each in creators for caller, _ in self._callers[each]} | creators
+        for each in self._named("prvAddNewTaskToReadyList"):
+            yield from (caller for caller, _ in self._callers[each] if caller not in creating)
+
+    def _named(self, name: str) -> set[int]:
+        return {each.location for each in self._code.functions if without_suffix(each.name) == name}
 
     def _any_task(self, call: Call) -> Numbers | None:
         numbers = [each if isinstance(each, int) else 0 for each in call.arguments.values()]

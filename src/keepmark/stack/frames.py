@@ -60,10 +60,11 @@ class Frame:
     gaps: list[Gap] = field(default_factory=list)
     kept: frozenset[str] | None = None  # the registers that it returns unchanged; None if it never returns
     is_helper: bool = False  # It does not keep to the calling convention.
+    returns_twice: bool = False  # as `setjmp` does
     constants: set[int] = field(default_factory=set)  # all that its registers have held
     trap_vectors: set[int | None] = field(default_factory=set)  # what it writes to RISC-V's `mtvec`
-    vector_tables: dict[int, Value] = field(default_factory=dict)  # what it writes to VTOR, by site
-    pointer_stores: dict[int, Term] = field(default_factory=dict)  # where it writes outside itself, by site
+    vector_writes: set[int] = field(default_factory=set)  # the sites that change VTOR or a vector
+    pointer_stores: set[tuple[int, Term]] = field(default_factory=set)  # sites, and addresses outside itself
     results: set[Value] = field(default_factory=set)  # what a Cortex-M's may return
     stacks: list[int | None] = field(default_factory=list)  # the other stacks that it moves to, if known
     selects_process_stack: bool = False  # A Cortex-M's callers go on there too.
@@ -147,7 +148,10 @@ class _Block:
 
 class _Walk:
     def __init__(self, code: Code, start: int) -> None:
-        self.frame = Frame(is_helper=code.name_at(start).startswith(OUTLINED))
+        name = code.name_at(start)
+        self.frame = Frame(
+            is_helper=name.startswith(OUTLINED), returns_twice=name.lstrip("_") in RETURN_TWICE
+        )
         self._code, self._start, self._home = code, start, code.extent(start)
         self._convention, self._effects = code.convention, Effects(code)
         self._terms, self._sp = self._effects.terms, self._effects.sp
@@ -182,8 +186,8 @@ class _Walk:
         frame.gaps = sorted({*frame.gaps, *(gap for each in self._blocks for gap in each.gaps)})
         frame.peak = max(frame.peak, self._depth(self._effects.lowest_store))
         frame.constants = self._effects.constants
-        frame.vector_tables = self._effects.vector_tables
-        frame.pointer_stores = self._effects.pointer_stores if self._code.processor.table else {}
+        frame.vector_writes, frame.pointer_stores = self._effects.vector_writes, self._effects.pointer_stores
+        frame.returns_twice |= self._effects.has_stored_link and self._effects.has_stored_sp
         frame.stacks += self._effects.main_stacks
         frame.selects_process_stack = self._effects.selects_process_stack
         frame.mode_writes, frame.process_stack = self._effects.mode_writes, self._effects.process_stack
@@ -493,8 +497,16 @@ class _Walk:
                     self._return(state, True, kept)
                 if callee and callee.base:
                     self.frame.results.add(callee.base)
+                self.frame.returns_twice |= bool(callee and callee.returns_twice)
                 return None
             self._helped.add(site + 1)
+        elif is_elsewhere and location in self._code.starts and self._block.origin:
+            # A helper's tail call is followed as a part of it, which would show only the first return.
+            link = state.get(self._convention.link)
+            if isinstance(link, int) and (callee := (yield location)) and callee.returns_twice:
+                self._note_call(state, site, location)
+                self._come_back(state, site, callee)
+                location = self._code.location_of(link)
         return self._arrive(state, site, location)
 
     def _jump_to_unknown(self, state: State, site: int, target: Term) -> None:
@@ -524,14 +536,16 @@ class _Walk:
         self._note_call(state, site, location)
         if callee and callee.kept is None:
             return False
-        if (
-            self._code.name_at(location).lstrip("_") in RETURN_TWICE
-        ):  # Any variable may differ the second time.
-            state.exposed = Exposed.ARGUMENTS
-        self._resume(state, site, callee.kept or frozenset() if callee else self._convention.saved)
+        self._come_back(state, site, callee)
+        return True
+
+    def _come_back(self, state: State, site: int, callee: Frame | None) -> None:
+        kept = callee.kept or frozenset() if callee else self._convention.saved
+        if callee and callee.returns_twice:  # Any variable may differ the second time.
+            state.exposed, kept = Exposed.ARGUMENTS, kept & self._convention.saved
+        self._resume(state, site, kept)
         if callee and callee.base:
             state.registers["r0"] = callee.base
-        return True
 
     def _note_call(self, state: State, site: int, target: Value) -> None:
         names = self._convention.arguments
@@ -568,4 +582,4 @@ def given_in(value: Value) -> Iterator[str | int]:
         if each.kind is GIVEN:
             yield each.a
         elif each.kind is UNKNOWN and each.b:
-            yield from (option.a for option in each.b if isinstance(option, Term))
+            yield from (option.a for option in each.b if of_kind(option, GIVEN))

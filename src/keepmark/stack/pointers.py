@@ -8,7 +8,7 @@ from keepmark.machine.firmware import Symbol
 from keepmark.stack.frames import AVR_WALKERS, Call, Frame, Frames, given_in
 from keepmark.stack.targets import Evaluation, Numbers, linear, table_start, targets_of, virtual_slot
 from keepmark.stack.terms import LOADED, Term, parts
-from keepmark.stack.vtor import Vtor
+from keepmark.stack.vtor import IN_TABLE, Vtor
 
 Passed: TypeAlias = frozenset[tuple[str | int, Numbers]]  # the arguments that lead to functions, or to VTOR
 # A negative location is a *hub*, which stands for many functions, so that the graph needs no edge from each
@@ -115,10 +115,15 @@ class Pointers:
                 if code.is_function(max(known[high]) << 8 | max(known[low]))
                 for each in (low, high)
             )
+        if code.processor.table:
+            known |= {
+                key: IN_TABLE for key, each in call.arguments.items() if self.vtor.is_in_table(each, given)
+            }
         return frozenset(
             (key, values)
             for key, values in known.items()
-            if any(map(code.leads_to_function, values))
+            if values is IN_TABLE
+            or any(map(code.leads_to_function, values))
             or any(map(self.vtor.is_reached_by, values))
             or key in self._calls_through(callee)
         )

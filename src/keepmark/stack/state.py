@@ -3,11 +3,13 @@
 from collections.abc import Hashable, Iterable, Sequence
 from enum import IntEnum
 
+from keepmark.machine.cortex_m import VTOR
 from keepmark.machine.values import operation
 from keepmark.stack.code import Code
 from keepmark.stack.terms import (
     COMPUTED,
     GIVEN,
+    LOADED,
     PROBED,
     STACK,
     UNKNOWN,
@@ -164,7 +166,7 @@ def _options(code: Code, value: Value) -> frozenset[Value] | None:
         is_pointer = value > 255 and any(code.is_constant(value + each * code.word) for each in (0, 1, -1))
         is_wanted = not value or is_pointer or code.is_function(value) or value in SYSTEM_SPACE
         return frozenset((value,)) if is_wanted else None
-    if value.kind is GIVEN:
+    if value.kind is GIVEN or (value.kind is LOADED and value.a == VTOR):
         return frozenset((value,))
     if value.kind is UNKNOWN:
         options: frozenset[Value] | None = value.b

@@ -1,9 +1,11 @@
 """The addresses that a term can stand for. Each answer is complete, or else it is None."""
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence, Set
+from itertools import product
 from math import gcd
 from typing import TypeAlias
 
+from keepmark.machine.values import COMPARISONS
 from keepmark.stack.code import LONGEST_TABLE, Code
 from keepmark.stack.terms import (
     COMPUTED,
@@ -22,6 +24,10 @@ from keepmark.stack.terms import (
 Numbers: TypeAlias = frozenset[int]
 Given: TypeAlias = Callable[[str | int], Numbers | None]  # the values of an argument, by register or offset
 WIDEST_MASK = 255
+MOST_PARTS = 4  # of an index that takes several registers
+# A test that is made of these changes its answer only near its constants, or near a power of two.
+STEADY = ("INT_ADD", "INT_SUB", "INT_2COMP", "INT_NEGATE", "INT_ZEXT", "INT_SEXT", "EXTRACT", "INSERT")
+BITWISE, SHIFTS = ("INT_AND", "INT_OR", "INT_XOR"), ("INT_LEFT", "INT_RIGHT", "INT_SRIGHT")
 
 
 def nothing_given(argument: str | int) -> None:
@@ -170,17 +176,24 @@ def _cases(code: Code, target: Term, fact: Fact) -> list[dict[Term, int]] | None
     inputs = [
         each for each in inside if each not in implied and (each in shared or each.kind is not COMPUTED)
     ]
+    if len(inputs) > MOST_PARTS or not _is_range_check(test, {*inputs, *implied}):
+        return None
     constants = {n for each in inside if each not in inputs for n in (each.a, each.b) if isinstance(n, int)}
     lowest = dict.fromkeys(inputs, 0)  # what the other inputs are held at
 
+    def pass_together(numbers: Mapping[Term, int]) -> bool:
+        return (Evaluation(code, fixed=numbers).of(test) == frozenset({0})) != truth
+
     def passes(term: Term, number: int) -> bool:
-        is_zero = Evaluation(code, fixed=lowest | {term: number}).of(test) == frozenset({0})
-        return is_zero != truth
+        return pass_together(lowest | {term: number})
+
+    def bits_of(term: Term) -> int:
+        size: int = term.how.result_size if term.kind is COMPUTED else 1 if code.word == 2 else code.word
+        return 8 * size
 
     def run_of(term: Term, first: int) -> list[int] | None:
         """The values from `first` on that pass, if no other does."""
-        bits = 8 * (term.how.result_size if term.kind is COMPUTED else 1 if code.word == 2 else code.word)
-        whole = (1 << bits) - 1
+        whole = (1 << (bits := bits_of(term))) - 1
         edges = {first + (1 << each) - less for each in range(bits + 1) for less in (0, 1)}
         edges |= {sign * each + near for each in constants for sign in (1, -1) for near in (-1, 0, 1)}
         if passes(term, first - 1 & whole) or (
@@ -209,8 +222,40 @@ def _cases(code: Code, target: Term, fact: Fact) -> list[dict[Term, int]] | None
             all(run and 255 not in run for run in runs.values())
             and sum(len(each) > 1 for each in runs.values()) <= 1
         ):
-            return [starts | {term: each} for term, run in runs.items() for each in run]
+            cases = [starts | {term: each} for term, run in runs.items() for each in run]
+            # Each input has been moved alone, and two that move together might pass as well.
+            edges = (
+                {each % (1 << bits_of(term)) for each in (run[0] - 1, run[0], run[-1] + 1)}
+                for term, run in runs.items()
+            )
+            corners = (dict(zip(runs, each, strict=True)) for each in product(*edges))
+            if all(each in cases or not pass_together(each) for each in corners):
+                return cases
     return None
+
+
+def _is_range_check(test: Term, inputs: Set[Term]) -> bool:
+    """Whether it compares one number with constants, so that a few trials show all that passes.
+
+    The number may be in parts, which are joined or meet through a carry. `i == j` bounds neither of the two,
+    and a remainder or a test of the bit `1 << i` lets scattered values through.
+    """
+    sources: dict[Value, set[Term]] = {}  # the inputs that reach a term other than through a flag
+    for term in sorted(
+        parts(test, through_loads=False, stops=frozenset(inputs)), key=lambda each: each.depth
+    ):
+        if term in inputs or term.kind is not COMPUTED:
+            sources[term] = {term.a if computed(term, "INT_ADD") and term.a in inputs else term}
+            continue
+        name, left, right = term.how.name, sources.get(term.a, set()), sources.get(term.b, set())
+        is_flag = name in COMPARISONS or name.startswith("BOOL_")
+        if not (is_flag or name in STEADY or name in BITWISE or computed(term, *SHIFTS)):
+            return False
+        is_sum = name in ("INT_ADD", "INT_SUB")  # With shifts, sums can multiply.
+        if left and right and (is_sum or (left != right and name not in ("INSERT", "INT_OR"))):
+            return False
+        sources[term] = set() if is_flag else left | right
+    return True
 
 
 def unchecked_cases(code: Code, target: Term, home: range) -> Numbers | None:

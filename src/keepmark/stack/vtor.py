@@ -1,4 +1,7 @@
-"""Stores that reach a Cortex-M's VTOR through a pointer, as a driver's do that is handed its registers."""
+"""Stores that change a Cortex-M's handlers: to VTOR, or to the table that it points to.
+
+Either may be reached through a pointer, as in a driver that is handed its registers.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,11 +9,40 @@ from functools import cached_property
 
 from keepmark.machine.cortex_m import SYSTEM_CONTROL, VTOR
 from keepmark.stack.code import Code
-from keepmark.stack.targets import Evaluation, Numbers
-from keepmark.stack.terms import GIVEN, LOADED, UNKNOWN, Term, Value, computed, of_kind
+from keepmark.stack.targets import Evaluation, Numbers, linear
+from keepmark.stack.terms import GIVEN, LOADED, UNKNOWN, Term, Value, computed, of_kind, parts
 
 SCB = 0xE000_ED00  # the System Control Block
 BASES = (SYSTEM_CONTROL.start, SCB, VTOR)  # where a structure that includes VTOR may start
+# An argument that was worked out from VTOR's value is given this, an address where no image has anything.
+IN_TABLE: Numbers = frozenset({0xE008_0000})
+
+
+def changes_vectors(code: Code, address: Value, value: Value) -> bool:
+    """Whether a store does. A pointer that is put in a variable is not followed, so that counts too."""
+    table, firmware = code.processor.table, code.firmware
+    assert table
+    if address == VTOR:
+        return value not in (table.address, 0)
+    if value in (SCB, VTOR) or any(_is_read(each) for each in (*_inputs(address), *_inputs(value))):
+        return True
+    # The table itself may lie in RAM. At address 0, only a whole address can be told from a member's offset.
+    start = linear(address)[0] if table.address or isinstance(address, int) else 0
+    is_slot = table.address < start <= table.address + 4 * table.vectors[-1].number
+    section = firmware.section_at(start) if is_slot else None
+    return bool(section and (section.is_writable or firmware.is_loaded) and not section.needs_setup)
+
+
+def _is_read(term: Term) -> bool:
+    return term.kind is LOADED and term.a == VTOR
+
+
+def _inputs(value: Value) -> Iterator[Term]:
+    """The arguments, loads and choices that it was worked out from."""
+    for each in parts(value, through_loads=False):
+        yield each
+        if each.kind is UNKNOWN and each.b:
+            yield from (option for option in each.b if isinstance(option, Term))
 
 
 class Vtor:
@@ -21,10 +53,23 @@ class Vtor:
         """Whether it is one of the bases, or points into a variable that starts out with one."""
         return pointer in BASES or any(pointer in each for each in self._holders)
 
-    def stores(self, addresses: Mapping[int, Term], given: Mapping[str | int, Numbers]) -> Iterator[int]:
-        """The sites of those stores that may write it."""
+    def is_in_table(self, value: Value, given: Mapping[str | int, Numbers]) -> bool:
+        """Whether it was worked out from what VTOR holds."""
         evaluation = Evaluation(self._code, given.get)
-        for site, address in addresses.items():
+        return any(
+            given.get(each.a) == IN_TABLE
+            if each.kind is GIVEN
+            else _is_read(each)
+            or (each.kind is LOADED and bool(given) and VTOR in (evaluation.of(each.a) or ()))
+            for each in _inputs(value)
+        )
+
+    def stores(self, stores: Iterable[tuple[int, Term]], given: Mapping[str | int, Numbers]) -> Iterator[int]:
+        """The sites of those that may write it, or its table."""
+        evaluation = Evaluation(self._code, given.get)
+        for site, address in stores:
+            if given and self.is_in_table(address, given):
+                yield site
             total = computed(address, "INT_ADD")
             base, offset = (total.a, total.b) if total else (address, 0)
             is_choice = base.kind is UNKNOWN and base.b
@@ -35,7 +80,10 @@ class Vtor:
         """Whether a function may return a pointer that leads to it. A caller follows its own argument."""
         evaluation = Evaluation(self._code, given.get)
         others = (each for each in results if not ((own := of_kind(each, GIVEN)) and own.a == "r0"))
-        return any(self.is_reached_by(each) for value in others for each in self._values(value, evaluation))
+        return any(
+            self.is_in_table(each, given) or any(map(self.is_reached_by, self._values(each, evaluation)))
+            for each in others
+        )
 
     def _values(self, value: Value, evaluation: Evaluation) -> Iterable[int]:
         """A variable is taken to hold what it starts out with."""
