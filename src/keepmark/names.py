@@ -271,3 +271,8 @@ def _words(name: str) -> str:
 
 def _letters(name: str) -> str:
     return re.sub(r"[^a-z\d]", "", name.lower())
+
+
+# How a script says what it leaves for a stack that has no section. Sources: the scripts that STM32CubeMX
+# writes, and those of CMSIS and the Pico SDK.
+STACK_SIZES, STACK_LIMITS = ("_Min_Stack_Size",), ("__StackLimit",)

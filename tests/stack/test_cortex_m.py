@@ -199,3 +199,34 @@ def test_a_table_in_ram_may_be_changed_in_place(project):
     project.write({"a.c": source, "board.ld": script})
     project.run("arm-none-eabi-gcc -mcpu=cortex-m4 -Os -w -nostdlib -T board.ld a.c -o app")
     assert not keepmark.open(project.path / "app").stack().one_interrupt.bounded
+
+
+@pytest.mark.parametrize(
+    ("memory", "rest", "severity"),
+    [
+        (
+            "",
+            "top = 0x20004000; __StackLimit = top - 1024; .heap : { . = ABSOLUTE(__StackLimit); } > RAM",
+            "error",
+        ),
+        ("", "top = 0x20004000; __StackLimit = top - 1024;", "note"),
+        (
+            "",
+            "top = 0x20004000; __StackLimit = top - 4096; .heap : { . = ABSOLUTE(__StackLimit); } > RAM",
+            None,
+        ),
+        ("CCM : o = 0x10000000, l = 1K", "top = 0x10000400;", "error"),
+        ("CCM : o = 0x20010000, l = 1K", "top = 0x20010400;", "error"),
+        ("CCM : o = 0x20004000, l = 1K", "top = 0x20004400;", None),
+        ("CCM : o = 0x10000000, l = 4K", "top = 0x10001000;", None),
+    ],
+)
+def test_the_room_ends_with_its_memory_or_at_a_limit(project, memory, rest, severity):
+    script = f"""ENTRY(reset)
+        MEMORY {{ FLASH : o = 0x8000000, l = 64K  RAM : o = 0x20000000, l = 16K {memory} }}
+        SECTIONS {{ .text : {{ KEEP(*(.vectors.*)) *(.text*) }} > FLASH
+        .bss : {{ *(.bss) }} > RAM {rest} }}"""
+    project.write({"a.c": COMMON + "int count; void reset(void) { work(); for (;;); }", "board.ld": script})
+    project.build("arm-none-eabi-gcc -mcpu=cortex-m4 -Os -w -nostdlib -T board.ld a.c -o app")
+    findings = keepmark.open(project.path / "app").check().findings
+    assert next((each.severity for each in findings if each.code == "stack-overflow"), None) == severity

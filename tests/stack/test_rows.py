@@ -519,3 +519,22 @@ def test_a_creator_may_be_inlined_into_only_some_callers(project, inlined, is_kn
         KEPT f(void) {{ xTaskCreate(small); }} KEPT g(void) {{ {inlined} }}"""
     tasks = [each for each in built(project, source).stack().rows if each.kind == "task"]
     assert [each.bounded for each in tasks] == [True, is_known]
+
+
+def test_diff_keeps_namesakes_apart(project):
+    work = """static __attribute__((noipa)) void work(void) {{ volatile char a[{}]; a[0] = 1; }}
+        void {}(void) {{ work(); }}"""
+    project.write({"other.c": work.format(500, "g")})
+    built(project, work.format(8, "f"), level="-Os other.c")
+    project.run("cp app old")
+    built(project, work.format(200, "f"), "[stack]\nbudget.work = 600", level="-Os other.c")
+    assert "work (8 -> 200)" in project.run("keepmark diff old app").stdout
+
+
+def test_a_function_and_its_parts_fail_a_budget_once(project):
+    source = """OWN static void part(void) __asm__("f.part.0"); static void part(void) { large(); n = 0; }
+        void f(void) { if (n) part(); }"""
+    image = built(project, source, "[stack]\nbudget.f = 64")
+    findings = image.check(policy=project.path / "keepmark.toml", image_only=True).findings
+    (finding,) = (each for each in findings if each.code == "stack-over-budget")
+    assert [each[0] for each in finding.chain] == ["f", "large"]

@@ -41,7 +41,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
             yield incomplete.CODE.finding(pattern, place, message, fix).error_if(True)
             continue
         failing = [each for each in map(use.measure, locations) if each.gaps or each.worst > limit]
-        yield from (_finding(row, limit, place) for row in rows_of(use, failing))
+        yield from (_finding(row, limit, place) for row in rows_of(use, use.deepest_clones(failing)))
 
 
 def _written(policy: Policy, pattern: str) -> Place:

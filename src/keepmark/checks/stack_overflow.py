@@ -1,9 +1,10 @@
 """The code that runs from reset can take more stack than there is room for.
 
 The room is the section or the array at whose top the stack starts, or else what is free above the last
-variable. Only a bounded figure is judged, and interrupts come on top of it. The code must stay on one
-stack, which may be a process stack that startup code selects once, as ChibiOS does. Passing no more than
-the `_Min_Stack_Size` of an STM32 script is a note.
+variable, above a section that ends at `__StackLimit`, or in the script's `MEMORY`. Only a bounded figure is
+judged, and interrupts come on top of it. The code must stay on one stack, which may be a process stack that
+startup code selects once, as ChibiOS does. Passing `__StackLimit` or `_Min_Stack_Size` into free RAM is a
+note.
 
 Bad:
 
@@ -34,10 +35,11 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     is_error = True
     if room.reserved is not None and room.used > room.reserved:
         limit, rest = room.reserved, f"`{room.holder}` has {room.reserved:,}"
-    elif room.victim and room.used > room.free:
-        limit, rest = room.free, f"only {room.free:,} are free above `{room.victim}`"
-    elif room.least and room.used > room.least:
-        limit, rest, is_error = room.least, f"`_Min_Stack_Size` sets aside {room.least:,}", False
+    elif room.free is not None and room.used > room.free:
+        where = "above the start of" if room.is_region else "above"
+        limit, rest = room.free, f"only {room.free:,} are free {where} `{room.victim}`"
+    elif room.least and room.used > (limit := room.least[1]):
+        rest, is_error = f"`{room.least[0]}` sets aside {limit:,}", False
     else:
         return
     largest = max(row.path, key=lambda each: each.frame)

@@ -1,9 +1,10 @@
 """Stack depths in words: each row with its path, and what to declare where it has no bound."""
 
 import json
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import groupby, zip_longest
 from typing import NamedTuple
 
 from keepmark.demangle import without_suffix
@@ -72,6 +73,11 @@ class ResetInRoom(NamedTuple):
     room: Room
 
 
+class Compared(NamedTuple):
+    file: str  # what tells it from its namesakes
+    row: StackRow
+
+
 def _not_measured(image: Image) -> KeepmarkError:
     return KeepmarkError(f"{image.record.image_path}: its stack cannot be measured; {NEEDS}")
 
@@ -107,8 +113,9 @@ def reset_in_room(use: StackUse) -> ResetInRoom | None:
     def answer() -> ResetInRoom | None:
         if not (reset := use.bounded_reset()) or not (room := use.room(reset)):
             return None
-        limits = (each for each in (room.reserved, room.free, room.least) if each is not None)
-        return ResetInRoom(rows_of(use, [reset])[0], room) if room.used > min(limits) else None
+        limits = (room.reserved, room.free, room.least[1] if room.least else None)
+        is_short = any(each is not None and room.used > each for each in limits)
+        return ResetInRoom(rows_of(use, [reset])[0], room) if is_short else None
 
     return use.remembered(ResetInRoom | None, ("room",), answer)
 
@@ -143,19 +150,29 @@ def stack_changes(
                 raise _not_measured(image)
             return None
         use.is_earlier = image is old
-        # Of namesakes, the deepest stands for all.
-        rows = sorted(
-            use.remembered(list[StackRow], ("diff",), partial(_compared, use)), key=lambda row: row.worst
-        )
-        sides.append({without_suffix(row.name): row for row in rows})
+        named: defaultdict[str, dict[str, StackRow]] = defaultdict(dict)
+        for file, row in use.remembered(list[Compared], ("diff",), partial(_compared, use)):
+            named[without_suffix(row.name)][file] = row
+        sides.append(named)
     before, after = sides
-    changes = (_change(name, before.get(name), after.get(name)) for name in after | before)
+    changes = (_change(name, *pair) for name in after | before for pair in _pairs(before[name], after[name]))
     return sorted((each for each in changes if each.old != each.new), key=lambda each: -abs(each.delta))
 
 
-def _compared(use: StackUse) -> list[StackRow]:
+def _pairs(
+    old: Mapping[str, StackRow], new: Mapping[str, StackRow]
+) -> Iterator[tuple[StackRow | None, StackRow | None]]:
+    """Namesakes go by their files, and those whose files have changed by their order."""
+    yield from ((row, new[file]) for file, row in old.items() if file in new)
+    gone, come = ([row for file, row in a.items() if file not in b] for a, b in ((old, new), (new, old)))
+    yield from zip_longest(gone, come)
+
+
+def _compared(use: StackUse) -> list[Compared]:
     budgeted = [use.measure(at) for each in use.policy.budget for at in use.matching(each)]
-    return rows_of(use, [*use.roots, *budgeted], has_lines=False)
+    measured = sorted(use.deepest_clones([*use.roots, *budgeted]), key=lambda each: each.location)
+    rows = zip(measured, rows_of(use, measured, has_lines=False), strict=True)
+    return [Compared(" ".join(use.definition_of(each.location)), row) for each, row in rows]
 
 
 def _change(name: str, old: StackRow | None, new: StackRow | None) -> StackChange:
@@ -203,4 +220,6 @@ def _unbounded(use: StackUse, gap: Gap, places: Mapping[int, Place]) -> Unbounde
 def chain_of(row: StackRow) -> tuple[Stop, ...]:
     """The deepest path as a finding shows it, where each function has the place that it is called from."""
     places = [(None, None), *((each.file, each.line) for each in row.path)]
-    return tuple(Stop(each.name, *place) for each, place in zip(row.path, places, strict=False))
+    stops = (Stop(each.name, *place) for each, place in zip(row.path, places, strict=False))
+    # A part that the compiler has split off has the name of its function.
+    return tuple(next(same) for _, same in groupby(stops, key=lambda each: without_suffix(each[0])))

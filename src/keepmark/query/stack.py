@@ -16,6 +16,7 @@ from keepmark.machine.processors import processor_for
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Place
 from keepmark.model.stack import StackPolicy, Total, Why
+from keepmark.names import STACK_LIMITS, STACK_SIZES
 from keepmark.objects.contents import Format, open_contents
 from keepmark.query.image import Image
 from keepmark.query.lines import SYSTEM_HEADER
@@ -31,6 +32,7 @@ from keepmark.stack.frames import Frames, Gap
 from keepmark.stack.pointers import Pointers
 
 T = TypeVar("T")
+LARGEST_RAM = 16 << 20  # bytes
 MOST_FOR_A_FRAME = 500  # instructions of its callees
 # The annotations that keepmark.h spells
 BUDGET, CALLS = "keepmark.stack_budget", "keepmark.stack_calls"
@@ -57,9 +59,10 @@ class Room(NamedTuple):
     used: int  # by that path
     reserved: int | None  # the size of the section or the array that it starts at the top of
     holder: str
-    free: int  # down to the nearest variable
-    victim: str | None
-    least: int | None  # what the script asks to be left free for it, where that lies elsewhere
+    free: int | None  # down to the victim
+    victim: str | None  # the nearest variable, a section that ends at the stack's limit, or a region's start
+    is_region: bool
+    least: tuple[str, int] | None  # the symbol by which the script asks for room, and how much
 
 
 def is_firmware(image: Image) -> bool:
@@ -183,6 +186,20 @@ class StackUse:
         gaps = list(dict.fromkeys((*depth.gaps, *gaps)))
         return Measured(location, kind, frame, context, context + depth.worst, path, gaps)
 
+    def definition_of(self, location: int) -> tuple[str, str]:
+        return self._code.definition_of(location)
+
+    def deepest_clones(self, measured: Iterable[Measured]) -> list[Measured]:
+        """One row for each function of the source, which a compiler may have split or cloned."""
+        ranked = sorted(measured, key=lambda each: (each.worst, len(each.path)))
+        clones = defaultdict(list)
+        for each in ranked:
+            clones[self.definition_of(each.location), bool(each.path)].append(each)
+        return [
+            rows[-1]._replace(gaps=list(dict.fromkeys(gap for each in rows[::-1] for gap in each.gaps)))
+            for rows in clones.values()
+        ]
+
     def _context_of(self, task: int) -> tuple[int, Sequence[Gap]]:
         """A Cortex-M moves to another stack for a handler. Elsewhere a handler may run on the task's."""
         if self.policy.context is not None:
@@ -218,7 +235,7 @@ class StackUse:
         tools = symbolisers(record.options.get("machine"))
         key = digest(
             self._code.firmware.contents,
-            (question, self.policy, self.is_earlier, record.directory, record.evidence, tools),
+            (question, self.policy, self.is_earlier, record.directory, record.evidence, tools, self._regions),
         )
         return cached(kind, cache.image_entry(f"{key}-stack"), answer)
 
@@ -260,24 +277,51 @@ class StackUse:
         steps = takewhile(lambda each: not self._frames.of(each.location).stacks, reset.path[at + 1 :])
         return on_path[at].process_stack, sum(each.frame + each.recursion for each in steps)
 
+    @cached_property
+    def _regions(self) -> list[tuple[str, range]]:
+        regions = self._image.record.footprint.regions
+        return [(name, range(origin, origin + length)) for name, origin, length, _ in regions if length]
+
+    def _end_of_memory(self, top: int) -> tuple[int, str] | None:
+        """The lowest address of the declared regions that lie beneath it with no gap, and its region."""
+        found = None
+        while lower := [(span.start, name) for name, span in self._regions if top - 1 in span]:
+            top, _ = found = min(lower)
+        return found
+
     def room(self, reset: Measured) -> Room | None:
-        """None unless the path keeps to one stack, which starts in a section or just above one."""
+        """None unless the path keeps to one stack, whose top is known."""
         firmware, (top, used) = self._code.firmware, self._stack_of(reset)
-        below = [each for each in firmware.sections if top and each.is_writable and each.address < top]
-        if not top or not below or top - below[-1].end > 1 << 24:
+        if not top:
             return None
-        section, array = below[-1], self._code.variable_at(top - 1)
-        variables = [each for each in firmware.symbols if each.end <= top and each != array]
-        victim = next((each for each in reversed(variables) if each.address >= below[0].address), None)
-        is_own = section.holds(top - 1) and not (victim and section.holds(victim.address))
-        start = array.address if array else section.address if is_own else None
+        below = [each for each in firmware.sections if each.is_writable and each.address < top]
+        below = below if below and top - below[-1].end <= LARGEST_RAM else []
+        array, lowest = self._code.variable_at(top - 1), below[0].address if below else top
+        variables = [each for each in firmware.symbols_in(lowest, top) if each.end <= top and each != array]
+        floors = [(each.end, readable(each.name), False) for each in variables[-1:]]
+        reserved, holder = None, ""
+        if array and below:
+            reserved, holder = top - array.address, readable(array.name)
+        elif (
+            below and below[-1].holds(top - 1) and not (variables and below[-1].holds(variables[-1].address))
+        ):
+            reserved, holder = top - below[-1].address, below[-1].name
+        asked = [(name, size) for name in STACK_SIZES if (size := firmware.value(name))]
+        for name in STACK_LIMITS:
+            if (limit := firmware.value(name)) and 0 < top - limit <= LARGEST_RAM:
+                asked.append((name, top - limit))
+                floors += [(limit, each.name, False) for each in below if each.end == limit]
+        if end := self._end_of_memory(top):
+            floors.append((*end, True))
+        floor, victim, is_region = max(floors, key=lambda each: each[0], default=(top, None, False))
         return Room(
             used,
-            None if start is None else top - start,
-            readable(array.name) if array else section.name,
-            top - (victim.end if victim else below[0].address),
-            victim and readable(victim.name),
-            firmware.value("_Min_Stack_Size"),  # Source: the scripts that STM32CubeMX writes.
+            reserved,
+            holder,
+            top - floor if victim else None,
+            victim,
+            is_region,
+            next(iter(asked), None),
         )
 
 

@@ -3,7 +3,9 @@
 A *location* is the address of an instruction. Where a core has both Arm and Thumb, its low bit says which.
 """
 
+import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -20,6 +22,8 @@ from keepmark.stack.decoding import Decoder
 # Toolchains mark these writable for the sake of a dynamic loader, and no program writes to them.
 RELOCATED_ONLY = (".fini_array", ".data.rel.ro", ".got", ".ctors", ".dtors")
 LONGEST_TABLE = 4096  # entries
+STT_FILE = 4
+CLONED = re.compile(r"\.(part|cold|constprop|isra|specialized)\b.*")  # Sources: GCC's and LLVM's IPA passes.
 
 
 class Function(NamedTuple):
@@ -27,6 +31,7 @@ class Function(NamedTuple):
     location: int
     size: int  # 0 if it states none
     is_weak: bool
+    file: str  # the source of a static one, numbered if several have that name; else empty
 
 
 class Code:
@@ -51,7 +56,11 @@ class Code:
     def _read_symbols(self) -> None:
         entries, names = LinkedElf(self.firmware.contents).symbol_table()
         columns = (entries[key].tolist() for key in ("value", "size", "info", "section"))
+        file, seen = "", Counter[bytes]()
         for name, value, size, info, section in zip(names.pick(slice(None)), *columns, strict=True):
+            if info & 15 == STT_FILE:
+                seen[name] += 1
+                file = f"{as_text(name)} {seen[name]}"
             if name.startswith((b"$a", b"$t", b"$x")):
                 self._resumes.append(value & ~1)
             if not section or not name or name.startswith((b"$", b".L")):
@@ -60,7 +69,8 @@ class Code:
                 self.labels.add(value)
             if (info & 15 == STT_FUNC or (info & 15 == STT_NOTYPE and info >> 4)) and self.is_code(value):
                 location = value if self.has_modes else value & ~1
-                self.functions.append(Function(as_text(name), location, size, info >> 4 == STB_WEAK))
+                is_weak, source = info >> 4 == STB_WEAK, "" if info >> 4 else file
+                self.functions.append(Function(as_text(name), location, size, is_weak, source))
 
     @property
     def decoded(self) -> int:
@@ -112,6 +122,19 @@ class Code:
         if start and not (symbol and symbol.address == location & ~1 and not symbol.is_weak):
             return start.name
         return symbol.name if symbol else f"{location & ~1:#010x}"
+
+    def definition_of(self, location: int) -> tuple[str, str]:
+        """A name and a file, which a function shares with its clones and not with its namesakes."""
+        name, function = CLONED.sub("", self.name_at(location)), self.starts.get(location)
+        files, file = self._files.get(name, ()), function.file if function else ""
+        return name, "" if file not in files and "" in files else file
+
+    @cached_property
+    def _files(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for each in self.functions:
+            found.setdefault(each.name, set()).add(each.file)
+        return found
 
     def is_constant(self, address: int) -> bool:
         section = self.firmware.section_at(address)
