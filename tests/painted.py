@@ -71,7 +71,7 @@ def program(seed, name, functions=9):
                 f"{{ {table} for (int j = 0; j < three; j++) {{ sink = j; int chosen = sink;"
                 " for (int i = 0; i < 3; i++) { sink = i; if (i == chosen) x += t[i](x); } } }",
                 f"{{ {table} for (int j = 0; j < three; j++) {{ sink = j;"
-                " unsigned i = 0; while (i != sink) i++; x += t[i](x); } }",
+                " unsigned i = three - 3; while (i != sink) i++; x += t[i](x); } }",
                 f"{{ {table} for (const Step *p = t; p < t + three; p++) x += (*p)(x); }}",
                 f"{{ volatile char a[{size}] __attribute__((aligned(32))); fill(a, {size}); }}",
                 f"for (int i = 0; i < three; i++) {{ sink = i; x += (sink ? {callee()} : {callee()})(x); }}",

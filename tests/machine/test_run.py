@@ -22,7 +22,7 @@ FAST = {
     "ram": "_sifast = LOADADDR(.fast); .fast : { _sfast = .; *(.fast) _efast = .; } > TCM AT > FLASH",
     "definitions": 'IN(".fast") volatile int gain = 7;',
 }
-NEVER = '__asm__ volatile(".inst.w 0xf00fc001");'  # Armv8.1-M's LE
+NEVER = '__asm__ volatile(".inst.w 0xf01fc001");'  # Armv8.1-M's LETP
 
 HEALTHY = {
     "RAM is painted first": (

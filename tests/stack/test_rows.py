@@ -538,3 +538,48 @@ def test_a_function_and_its_parts_fail_a_budget_once(project):
     findings = image.check(policy=project.path / "keepmark.toml", image_only=True).findings
     (finding,) = (each for each in findings if each.code == "stack-over-budget")
     assert [each[0] for each in finding.chain] == ["f", "large"]
+
+
+def test_avrs_longjmp_leads_back_to_its_setjmp(project):
+    source = """#include <setjmp.h>
+        jmp_buf back; volatile char n;
+        __attribute__((noinline)) void fail(void) { longjmp(back, 1); }
+        __attribute__((noinline)) void work(void) { if (n) fail(); n = 0; }
+        __attribute__((noinline)) void large(void) { volatile char a[400]; a[0] = 1; }
+        int main(void) { if (setjmp(back)) large(); else work(); for (;;); }"""
+    project.write({"a.c": source})
+    project.run("avr-gcc -mmcu=atmega328p -Os a.c -o app")
+    reset = keepmark.open(project.path / "app").stack().rows[0]
+    assert reset.bounded and 400 < reset.worst < 420
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "dls lr, r0; 1: nop; le lr, 1b; bl large",
+        "wls lr, r0, 2f; pop {r4, pc}; 2: bl large",
+        "b 2f; 1: bl large; pop {r4, pc}; 2: dls lr, r0; le lr, 1b",
+        "b 2f; 1: bl large; pop {r4, pc}; 2: le 1b",
+    ],
+)
+def test_the_loops_of_armv8_1_m_are_followed(project, loop):
+    source = f'__attribute__((naked)) void f(void) {{ __asm__("push {{r4, lr}}; {loop}; pop {{r4, pc}}"); }}'
+    row = row_of(project, source, driver="arm-none-eabi-gcc -mcpu=cortex-m55+nomve")
+    assert (row.bounded, row.worst) == (True, 408)
+
+
+def test_an_unknown_instruction_is_shown(project):
+    (gap,) = row_of(project, 'void f(void) { __asm__(".inst.w 0xf020e001"); }').unbounded
+    assert gap.message.endswith("20 f0 01 e0")
+
+
+@pytest.mark.parametrize("cpu", ["cortex-m4", "cortex-r5 -marm", "cortex-r5 -mthumb"])
+@pytest.mark.parametrize(
+    ("text", "worst"),
+    [("vpush {s0-s31}; vpop {s0-s31}", 128), (".inst 0xecc66a57", None), (".inst 0xed2d0b00", None)],
+)
+def test_a_long_list_of_float_registers_is_no_crash(project, cpu, text, worst):
+    project.write({"a.c": f'void _start(void) {{ __asm__("{text}"); }}'})
+    project.run(f"arm-none-eabi-gcc -mcpu={cpu} -mfpu=vfpv3xd -mfloat-abi=hard -Os -nostdlib a.c -o app")
+    (row,) = keepmark.open(project.path / "app").stack("_start").rows
+    assert (row.worst if row.bounded else None) == worst

@@ -95,16 +95,18 @@ def _bad_stack(image: LinkedImage, startup: Startup) -> Finding | None:
     is_flash = not startup.is_placed and bool(
         section and section.has_contents and not (section.is_writable or section.needs_setup)
     )
+    fix = "Set the stack pointer to the end of free RAM, since a stack grows down."
     if is_flash:
         where = "in flash"
     elif victim := next(victims, None):
         where = f"over `{startup.name_at(victim.address)}`"
+        if victim.address + victim.size < end:  # It starts well, and grows too far.
+            fix = "Give the stack more room, or shrink the frames that `keepmark stack --paths` shows."
     elif placement.footprint.declared_regions and not (startup.is_placed or section or region):
         where = "outside the memory that the script declares"
     else:
         return None
     message = f"{who(startup, used.spot)} pushes on a stack just below {end:#010x}, {where}"
-    fix = "Set the stack pointer to the end of free RAM, since a stack grows down."
     return CODE.finding(startup.name_at(trace.start), (image.name, None), message, fix).error_if(is_flash)
 
 

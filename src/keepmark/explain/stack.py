@@ -38,14 +38,15 @@ WORDS = {
     ),
     Why.JUMP: (
         "jumps to an address that is not known, with its frame still on the stack",
-        "If that is a `switch`, compile its file with `-fno-jump-tables`.",
+        "Compile a `switch` with `-fno-jump-tables`. In assembly, or for a computed `goto`, use a call or a "
+        "constant table instead.",
     ),
     Why.OUTSIDE: (
         "calls code outside the image, such as a routine in ROM",
         "Declare the most that it takes together with that code: `stack.frame.KEY = BYTES`.",
     ),
     Why.INSTRUCTION: (
-        "has an instruction that keepmark does not know",
+        "has an instruction that keepmark does not know, starting with the bytes BYTES",
         "Compile its file without that extension of the instruction set.",
     ),
     Why.TANGLED: ("has loops that keepmark could not follow to the end", "Split the function."),
@@ -211,6 +212,7 @@ def rows_of(use: StackUse, measured: Sequence[Measured], *, has_lines: bool = Tr
 
 def _unbounded(use: StackUse, gap: Gap, places: Mapping[int, Place]) -> Unbounded:
     name, (does, fix) = use.holder_of(gap.site), WORDS[gap.why]
+    does = does.replace("BYTES", use.bytes_at(gap.site).hex(" "))
     key = name if name.isascii() and name.isidentifier() else json.dumps(name, ensure_ascii=False)
     return Unbounded(
         gap.why.value, name, gap.site & ~1, *places[gap.site], f"`{name}` {does}", fix.replace("KEY", key)

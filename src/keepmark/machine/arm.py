@@ -41,7 +41,7 @@ class Arm(Processor):
         if (target := _blx_target(address, is_thumb, code)) is not None:
             back = Op(Do.COMPUTE, "lr", address + 4 | is_thumb, 0, COPY)
             return 4, [back, Op(Do.COMPUTE, "TB", int(not is_thumb), 0, COPY), Op(Do.CALL, "", target, 1)]
-        return (self._thumb if is_thumb else self.lifter).lift(code, address)
+        return lift_safely(self._thumb if is_thumb else self.lifter, address, is_thumb, code)
 
     def is_thumb(self, path: Path) -> bool:
         return path.registers["TB"] == 1
@@ -74,6 +74,23 @@ class Arm(Processor):
 
     def alignment(self, access: Instruction, size: int) -> int:
         return 4 if access.accesses > 1 and size >= 4 else 1
+
+
+def lift_safely(lifter: Lifter, address: int, is_thumb: bool, code: bytes) -> Lifted:
+    """pypcode 3.3.3 crashes on a VLDM or VSTM of no registers, or of many single ones.
+
+    A long list of those is lifted as the double registers that they make up, where they do.
+    """
+    low = 2 * is_thumb  # Thumb has the same encoding, with its halves the other way round.
+    word = int.from_bytes(code[low : low + 2] + code[2 - low : 4 - low], "little")
+    is_list = word & 0x0E00_0E00 == 0x0C00_0A00 and word & 0x01A0_0000 in (0x80_0000, 0xA0_0000, 0x120_0000)
+    if is_list and (not is_thumb or word >> 29 == 7):
+        words, is_single = word & 0xFF, not word & 0x100
+        if not 2 - is_single <= words <= 33 or (is_single and words > 16 and word & 0x40_0001):
+            return None
+        if is_single and words > 16:
+            code = code[: low + 1] + bytes([code[low + 1] | 1]) + code[low + 2 :]
+    return lifter.lift(code, address)
 
 
 def _blx_target(address: int, is_thumb: bool, code: bytes) -> int | None:

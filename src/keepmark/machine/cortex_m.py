@@ -4,14 +4,14 @@ Section numbers are those of the Armv7-M Architecture Reference Manual. No other
 since nothing here makes a peripheral raise one.
 """
 
-from keepmark.machine.arm import Arm
+from keepmark.machine.arm import Arm, lift_safely
 from keepmark.machine.firmware import Firmware
 from keepmark.machine.instructions import Do, Instruction, Op
 from keepmark.machine.interpreter import Did, Machine, Path, PathEndError
-from keepmark.machine.processor import Lifted, Processor
+from keepmark.machine.processor import COPY, Lifted, Processor
 from keepmark.machine.sections import NEAR
 from keepmark.machine.trace import Ending
-from keepmark.machine.values import Guess, Value, known, likeliest
+from keepmark.machine.values import Guess, Value, known, likeliest, operation
 from keepmark.machine.vectors import SYSTEM_VECTORS, WORD, can_start, find_table
 
 SRAM = range(0x2000_0000, 0x4000_0000)  # B3.1
@@ -50,10 +50,10 @@ class CortexM(Processor):
     def lift(self, address: int, is_thumb: bool, code: bytes) -> Lifted:
         first, second = (int.from_bytes(code[at : at + 2], "little") for at in (0, 2))
         if first & 0xF800 == 0xF000 and second & 0xD000 == 0xC000:
-            return None  # Armv8.1-M's loop instructions, which SLEIGH takes for BLX
+            return _loop_instruction(address, first, second)  # SLEIGH takes these for BLX.
         if first & 0xFFA0 == 0xEC20 and second & 0xFF7F == 0x0A00:
             return 4, []  # VLSTM and VLLDM keep the FPU's state in room that the code has already made.
-        found = self.lifter.lift(code, address)
+        found = lift_safely(self.lifter, address, True, code)
         is_read, is_write = first == 0xF3EF, first & 0xFFF0 == 0xF380
         if not (is_read or is_write) or second & 0xF000 != 0x8000 or second & 0xFF < min(SPECIAL):
             return found
@@ -224,6 +224,29 @@ class CortexM(Processor):
         path.frame, flags = path.suspended.pop((back & ~1, sp), (None, []))
         registers.update(zip(sorted(self.flags), flags, strict=False))
         return back & ~1
+
+
+def _loop_instruction(address: int, first: int, second: int) -> Lifted:
+    """DLS, WLS and LE of Armv8.1-M. The forms that predicate MVE's instructions are not known."""
+    distance, count = (second & 0x7FE) << 1 | second >> 10 & 2, first & 15
+    is_branch = second & 0xF001 == 0xC001
+    if first & 0xFFF0 == 0xF040 and count not in (13, 15) and (is_branch or second == 0xE001):
+        register = "lr" if count == 14 else f"r{count}"
+        skip = [
+            Op(Do.COMPUTE, "$none", register, 0, operation("INT_EQUAL", WORD, 1)),
+            Op(Do.JUMP, "", address + 4 + distance, "$none"),
+        ]
+        return 4, [*(skip if is_branch else ()), Op(Do.COMPUTE, "lr", register, 0, COPY)]
+    if first == 0xF02F and is_branch:
+        return 4, [Op(Do.JUMP, "", address + 4 - distance, 1)]
+    if first == 0xF00F and is_branch:
+        return 4, [
+            Op(Do.COMPUTE, "$more", 1, "lr", operation("INT_LESS", WORD, 1)),
+            Op(Do.COMPUTE, "$step", "$more", 0, operation("INT_ZEXT", 1, WORD)),
+            Op(Do.COMPUTE, "lr", "lr", "$step", operation("INT_SUB", WORD, WORD)),
+            Op(Do.JUMP, "", address + 4 - distance, "$more"),
+        ]
+    return None
 
 
 def _stack_in_use(path: Path) -> str:

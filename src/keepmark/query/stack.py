@@ -103,6 +103,9 @@ class StackUse:
     def name_at(self, location: int) -> str:
         return readable(self._code.name_at(location))
 
+    def bytes_at(self, site: int) -> bytes:
+        return self._code.firmware.read(site & ~1, 4)
+
     def holder_of(self, site: int) -> str:
         """The name by which the policy speaks of the function that holds an instruction."""
         return readable(without_suffix(self._code.name_at(self._code.extent(site).start)))

@@ -32,6 +32,7 @@ SECURE_RETURN = 8  # bytes that BLXNS pushes: the return address and a part of t
 OUTLINED = "OUTLINED_FUNCTION_"  # LLVM's MachineOutliner makes these, and they use their callers' registers.
 # Source: `special_function_p` in GCC, which also knows them by name.
 RETURN_TWICE = ("setjmp", "sigsetjmp", "savectx", "vfork", "getcontext")
+LONG_JUMPS = ("longjmp", "siglongjmp")
 # These step through their tables a byte of the pointer at a time. Source: libgcc's config/avr/lib1funcs.S.
 AVR_WALKERS = {"__do_global_ctors": "ctors", "__do_global_dtors": "dtors"}
 RESUMES = ("mepc", "sepc", "uepc")
@@ -510,13 +511,18 @@ class _Walk:
         return self._arrive(state, site, location)
 
     def _jump_to_unknown(self, state: State, site: int, target: Term) -> None:
+        # avr-libc's `setjmp` returns by a jump. `longjmp` leads to its second return, followed there.
+        if (name := self._code.name_at(site).lstrip("_")) in LONG_JUMPS:
+            return None
+        if name in RETURN_TWICE and self._offset(state) == self._convention.pushed > 0:
+            return self._return(state, True)
         has_popped_callers = self._offset(state) > self._convention.pushed and not state.has_switched
         self.frame.is_helper |= has_popped_callers or self._uses_callers_registers(target)
         if self._is_tail(state) or state.has_switched:
             self._note_call(state, site, target)
         else:
             self._gap(Why.JUMP, site)
-        self._return(state, True, self._convention.saved)
+        return self._return(state, True, self._convention.saved)
 
     def _call(self, state: State, site: int, location: int) -> Generator[int, Frame | None, bool]:
         if self._code.word == 2 and self._code.name_at(site) in AVR_WALKERS:

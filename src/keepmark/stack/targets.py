@@ -124,6 +124,9 @@ def linear(value: Value, depth: int = 6) -> tuple[int, dict[Term, int]]:
         offset, factors = linear(value.a, depth - 1)
         # An offset in the index stays there, so that the constant is still the start of the table.
         return 0, {value.a: scale} if offset else {term: scale * factor for term, factor in factors.items()}
+    # RV64 widens and scales an unsigned index with two shifts.
+    if computed(value, "INT_RIGHT") and (left := computed(value.a, "INT_LEFT")) and value.b < left.b < 64:
+        return 0, {left.a: 1 << left.b - value.b}
     return 0, {value: 1}
 
 
