@@ -37,9 +37,7 @@ def address_map(record: Record) -> list[RegionMap]:
             by_region[row] += _parts_of(output, symbols)
     maps = []
     for row, region in sorted(enumerate(footprint.regions), key=lambda each: each[1].origin):
-        ranges = by_region[row]
-        for reserved in _between_symbols(record, region, symbols):
-            ranges = _with_reserved(ranges, reserved)
+        ranges = _with_heap_and_stack(record, region, by_region[row], symbols)
         maps.append(RegionMap(*region, list(_with_gaps(ranges, region))))
     if outside := [each for each in by_region[None] if each.size]:
         start, used = outside[0].address, sum(each.size for each in outside)
@@ -77,13 +75,12 @@ def _parts_of(output: Output, symbols: dict[RangeKind, dict[str, int]]) -> list[
     ]
 
 
-def _between_symbols(
-    record: Record, region: Region, symbols: dict[RangeKind, dict[str, int]]
-) -> Iterator[AddressRange]:
-    """The room between two symbols of one kind, such as `__HeapBase` and `__HeapLimit`, if it is empty."""
+def _with_heap_and_stack(
+    record: Record, region: Region, ranges: list[AddressRange], symbols: dict[RangeKind, dict[str, int]]
+) -> list[AddressRange]:
     table = record.part(codec.ADDRESSES)
     if table is None or (region.length is None and not region.name.startswith("RAM")):
-        return
+        return ranges
     is_placed = (np.asarray(table.output) >= 0) & (np.asarray(record.definitions.size) > 0)
     taken = np.sort(np.asarray(table.address)[is_placed].astype(np.uint64))
     following = (each.origin for each in record.footprint.regions if each.origin > region.origin)
@@ -92,26 +89,66 @@ def _between_symbols(
         if region.length is None
         else region.origin + region.length
     )
-    for kind in reversed(RESERVED):  # A heap may be allowed to grow into the stack, which so comes first.
-        by_stem: defaultdict[str, dict[int, str]] = defaultdict(dict)
-        for name, value in symbols[kind].items():
-            if region.origin <= value <= end and not SIZE_SYMBOL.search(name):
-                by_stem[WHICH_END.sub("", name.lower())][value] = name
-        for names in (each for each in by_stem.values() if len(each) > 1):
-            # A third symbol, such as a limit, lies in the direction of growth.
-            start, stop = sorted(names)[:2] if kind == RangeKind.HEAP else sorted(names)[-2:]
-            if taken.searchsorted(np.uint64(start)) == taken.searchsorted(np.uint64(stop)):
-                yield AddressRange(start, stop - start, kind, f"{names[start]} to {names[stop]}")
+
+    def is_empty(room: AddressRange) -> bool:
+        first, last = taken.searchsorted(np.array([room.address, room.address + room.size], np.uint64))
+        return bool(first == last)
+
+    # A heap may be allowed to grow into the stack, which so comes first.
+    for kind in reversed(RESERVED):
+        places = {
+            name: value
+            for name, value in symbols[kind].items()
+            if region.origin <= value <= end and not SIZE_SYMBOL.search(name)
+        }
+        rooms = list(filter(is_empty, _between_symbols(kind, places)))
+        bottoms = {(room.name or "").partition(" ")[0] for room in rooms}
+        tops = [value for name, value in places.items() if name not in bottoms]
+        if kind == RangeKind.STACK and (check := _room_check(ranges, tops)) and is_empty(check):
+            ranges = [each._replace(kind=RangeKind.SECTION) if each is check else each for each in ranges]
+            top = max(places, key=places.__getitem__)
+            below = AddressRange(places[top] - check.size, check.size, kind, f"below {top}")
+            rooms = rooms or list(filter(is_empty, [below]))
+        for room in rooms:
+            ranges = _with_reserved(ranges, room)
+    return ranges
+
+
+def _between_symbols(kind: RangeKind, places: dict[str, int]) -> Iterator[AddressRange]:
+    """The room between two symbols of one kind, such as `__HeapBase` and `__HeapLimit`."""
+    by_stem: defaultdict[str, dict[int, str]] = defaultdict(dict)
+    for name, value in places.items():
+        by_stem[WHICH_END.sub("", name.lower())][value] = name
+    for names in (each for each in by_stem.values() if len(each) > 1):
+        # A third symbol, such as a limit, lies in the direction of growth.
+        start, stop = sorted(names)[:2] if kind == RangeKind.HEAP else sorted(names)[-2:]
+        yield AddressRange(start, stop - start, kind, f"{names[start]} to {names[stop]}")
+
+
+def _room_check(ranges: list[AddressRange], tops: list[int]) -> AddressRange | None:
+    """The stack's section, if it only makes the linker check for room and the stack starts further up.
+
+    So it is in the scripts of picolibc, ST and the Pico SDK. `tops` are where a stack may start.
+    """
+    stacks = [each for each in ranges if each.kind == RangeKind.STACK and each.size]
+    if len(stacks) != 1 or not tops:
+        return None
+    start, end = stacks[0].address, stacks[0].address + stacks[0].size
+    is_bounded = any(start < each <= end for each in tops)
+    return stacks[0] if max(tops) > end and not is_bounded else None
 
 
 def _with_reserved(ranges: list[AddressRange], reserved: AddressRange) -> list[AddressRange]:
-    """It takes its room out of plain sections, and gives way to what is already known as heap or stack."""
+    """It takes its room out of plain sections and of a smaller one of its kind, and gives way to the rest."""
     parts = [reserved]
     for each in ranges:
-        if each.kind != RangeKind.SECTION:
+        is_within = each.kind == reserved.kind and each.size < reserved.size and not _without(each, reserved)
+        if each.kind != RangeKind.SECTION and not is_within:
             parts = [rest for part in parts for rest in _without(part, each)]
     for part in parts:
         ranges = [rest for each in ranges for rest in _without(each, part)]
+    if parts != [reserved]:
+        parts = [each._replace(name=f"part of {each.name}") for each in parts]
     return ranges + parts
 
 
