@@ -7,6 +7,7 @@ naming is the only evidence. Patterns are compiled on first use, since every com
 
 import os
 import re
+from collections.abc import Iterable
 from enum import IntEnum
 from functools import cache
 
@@ -121,6 +122,33 @@ LARGE_FILE_FUNCTIONS = (
     r"|glob(?:free)?|(?:[gs]etr|pr)limit|(?:posix_)?fallocate|posix_fadvise|sendfile|getdirentries"
     r"|(?:c|gm|local|mk|diff)?time|timegm|clock_(?:[gs]ettime|getres)|[gs]ettimeofday|nanosleep|p?select|ppoll"
 )
+
+
+def is_made_by_lto(path: str) -> bool:
+    """Whether a map names this object for the code that LTO wrote.
+
+    Source: GCC's lto-wrapper.cc, lld's ELF/LTO.cpp and LLVM's gold-plugin.cpp.
+    """
+    made = (
+        r".*\.ltrans\d+(\.ltrans)?\.o|.*\.lto(\.[^/]+)?\.o\)?|(.*/)?(lto\.tmp|lto-llvm-\w+\.o|llvmcache-\w+)"
+    )
+    return re.fullmatch(made, path) is not None
+
+
+# Of several memories, the main one holds the first of these. Source: the ELF gABI, Special Sections.
+MAIN_SECTIONS = {"FLASH": ("text",), "RAM": ("bss", "data")}
+AVR_REGIONS = frozenset({"text", "data", "eeprom", "fuse", "lock", "signature", "user_signatures", "config"})
+
+
+def region_meant(name: str, regions: Iterable[str]) -> str | None:
+    """The one of `regions` that a user means. Case does not matter.
+
+    An AVR's flash and RAM are `text` and `data` to its linker. Source: GNU ld's scripttempl/avr.sc.
+    """
+    known = {each.lower(): each for each in regions}
+    if {"text", "data"} <= known.keys() and len(known.keys() & AVR_REGIONS) > 2:
+        known = {"flash": known["text"], "ram": known["data"]} | known
+    return known.get(name.lower())
 
 
 # Interrupt handlers. Here the name is the subject: a handler takes effect only under its vector's name.

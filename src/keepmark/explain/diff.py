@@ -12,6 +12,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.explain.definitions import describe_marks
 from keepmark.explain.equal_terms import Terms, equal_terms
 from keepmark.explain.file_changes import differences, export_changes, uncompared, unloaded_changes
+from keepmark.explain.same_files import moved_folder, twin_files
 from keepmark.graph.arrays import Ints, among
 from keepmark.graph.kinds import NO_NODE
 from keepmark.link.facts import LTO_OUTPUT
@@ -32,7 +33,7 @@ from keepmark.model.sizes import (
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.chains import references_in
 from keepmark.query.fates import remoteness
-from keepmark.query.groups import NO_SYMBOL, View, grouped_definitions
+from keepmark.query.groups import BY_PATH, NO_SYMBOL, View, group_of_file, grouped_definitions
 from keepmark.query.image import Image
 from keepmark.query.matching import Keyed, match, match_symbols
 from keepmark.query.sizes import column_of, output_shares, overheads
@@ -64,9 +65,13 @@ def diff(
         changed, count = _changes(before, after, most, sort)
     else:
         if terms.richer and view.by != "section":
-            changed = differences(*_symbol_group_sizes(terms, view))
+            was, now = _symbol_group_sizes(terms, view)
         else:
-            changed = differences(_group_sizes(old, view), _group_sizes(new, view))
+            was, now = _group_sizes(old, view), _group_sizes(new, view)
+            if view.by in BY_PATH and (move := moved_folder(old, new, view)):
+                was = move.applied(was, now)
+                terms.left_out.append(move.sentence)
+        changed = differences(was, now)
         changed, count = _in_order(changed, sort)[:most], len(changed)
     (appeared, gained), (vanished, lost) = lones
     added, removed = export_changes(old, new)
@@ -112,10 +117,20 @@ def _sides(terms: Terms, view: View) -> tuple["_Side", "_Side"]:
 
 
 def _symbol_group_sizes(terms: Terms, view: View) -> list[Counter[str]]:
-    """Each side's sizes by group. A symbol that both have is in the group that the richer side knows."""
+    """Each side's sizes by group. A symbol or file that both have is in the richer side's group."""
     sides = _sides(terms, view)
     poorer, richer = sides[::-1] if terms.richer is terms.old else sides
-    group_of = poorer.groups(view) | richer.groups(view)
+    group_of = poorer.groups(view)
+    if view.by in BY_PATH and terms.richer:
+        files, symtab = poorer.files(), terms.richer.symtab
+        twins = twin_files(
+            terms.new if terms.richer is terms.old else terms.old, files, terms.richer, richer.files()
+        )
+        names = {
+            own: group_of_file(symtab, twin, view._replace(is_portable=True)) for own, twin in twins.items()
+        }
+        group_of |= {key: names[file] for key, file in files.items() if file in names}
+    group_of |= richer.groups(view)
     sizes = [side.other_bytes() for side in sides]
     for side, counted in zip(sides, sizes, strict=True):
         for key, size in zip(side.keys.tolist(), side.sizes.tolist(), strict=True):
@@ -206,6 +221,11 @@ class _Side:
         """The group of each key."""
         groups, names = grouped_definitions(self._symtab, self._rows, view._replace(is_portable=True))
         return {key: names[group] for key, group in zip(self.keys.tolist(), groups.tolist(), strict=True)}
+
+    def files(self) -> dict[int, int]:
+        """The file of each key."""
+        files = np.asarray(self._record.definitions.file)[self._rows]
+        return dict(zip(self.keys.tolist(), files.tolist(), strict=True))
 
     def other_bytes(self) -> Counter[str]:
         footprint = self._record.footprint

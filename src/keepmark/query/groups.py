@@ -11,6 +11,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.graph.arrays import Ints
 from keepmark.hosts import normal_path, relative_path
 from keepmark.model.sizes import GROUPINGS
+from keepmark.names import region_meant
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.symtab import Symtab, shown_path
 from keepmark.record.kept import node_files
@@ -20,6 +21,7 @@ NO_SYMBOL = "(strings and other unnamed data)"
 GLOBAL = "(global namespace)"
 NO_TEMPLATE = "(not a template)"
 NESTED = ("directory", "namespace")
+BY_PATH = ("file", "archive", "directory")
 
 
 class View(NamedTuple):
@@ -35,11 +37,11 @@ def view_of(record: Record, by: str, region: str | None, depth: int | None) -> V
         raise KeepmarkError(f"cannot group by {by!r}; the choices are {', '.join(GROUPINGS)}")
     if depth is not None and (by not in NESTED or depth < 1):
         raise KeepmarkError("a depth is 1 or more, and applies only by directory or namespace")
-    names = {each.name.lower(): each.name for each in record.footprint.regions}
-    if region is not None and region.lower() not in names:
-        known = f"its regions are {', '.join(names.values())}" if names else "its link has no MEMORY regions"
+    names = [each.name for each in record.footprint.regions]
+    if region is not None and not region_meant(region, names):
+        known = f"its regions are {', '.join(names)}" if names else "its link has no MEMORY regions"
         raise KeepmarkError(f"{record.image_path}: no region {region!r}; {known}")
-    return View(by, region and names[region.lower()], depth)
+    return View(by, region and region_meant(region, names), depth)
 
 
 def grouped(symtab: Symtab, nodes: Ints, view: View) -> tuple[Ints, list[str]]:
@@ -53,12 +55,17 @@ def grouped_definitions(symtab: Symtab, rows: Ints, view: View) -> tuple[Ints, l
     return _grouped(symtab, rows, np.asarray(symtab.record.definitions.file)[rows], view)
 
 
+def group_of_file(symtab: Symtab, row: int, view: View) -> str:
+    """For a view that is one of `BY_PATH`."""
+    return (_directory if view.by == "directory" else _input)(symtab, row, view)
+
+
 def _grouped(symtab: Symtab, rows: Ints, files: Ints, view: View) -> tuple[Ints, list[str]]:
     label: Callable[[Symtab, int, View], str]
     if view.by in ("namespace", "template"):
         keys, label = rows, _scope
     else:
-        keys, label = files, _directory if view.by == "directory" else _input
+        keys, label = files, group_of_file
     distinct, of_node = np.unique(keys, return_inverse=True)
     numbers: dict[str, int] = {}
     groups = [numbers.setdefault(label(symtab, key, view), len(numbers)) for key in distinct.tolist()]
