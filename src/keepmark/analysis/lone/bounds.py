@@ -26,7 +26,7 @@ def bound_references(
 ) -> tuple[Mask, list[tuple[int, int]]]:
     """Which references mean a bound; and pairs of such a reference's row and the bound's symbol.
 
-    `sources` are atoms.
+    `sources` tell the routines or tables that make them.
     """
     at: defaultdict[int, list[int]] = defaultdict(list)
     for row in np.flatnonzero(symbols.role == Role.BOUND).tolist():
@@ -52,7 +52,7 @@ def bound_references(
         # Code that handles bounds may mean any at these addresses. But one that keeps a section must be sure.
         for symbol in found if is_handler or paired else ():
             if symbol in paired or not symbols.names[symbol].startswith(BOUND_PREFIXES):
-                pairs.append((rows_to[int(symbols.start[symbol])][0], symbol))
+                pairs += ((row, symbol) for row in rows_to[int(symbols.start[symbol])])
     return is_bound, pairs
 
 

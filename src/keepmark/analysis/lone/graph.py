@@ -9,9 +9,9 @@ import numpy as np
 from keepmark.analysis.lone.atoms import Atoms
 from keepmark.analysis.lone.avr import avr_references, can_decode_avr
 from keepmark.analysis.lone.bounds import bound_references, out_of_padding
-from keepmark.analysis.lone.extents import Extents
+from keepmark.analysis.lone.extents import Content, Extents
 from keepmark.analysis.lone.got import through_got
-from keepmark.analysis.lone.neighbours import is_out_of_scope, to_own_ends
+from keepmark.analysis.lone.neighbours import is_out_of_scope, runs_on, to_own_ends
 from keepmark.analysis.lone.references import Judge, can_decode, decoded_references
 from keepmark.analysis.lone.relocations import (
     Emitted,
@@ -85,7 +85,7 @@ class ImageGraph:
         is_import = (found.target >= IMPORTS) & (found.target < IMPORTS + len(self.dynamic_names))
         yield self._arcs(found.source, found.target - IMPORTS + self.size).where(is_import)
         # A call means the code that is there.
-        takers = np.where(found.basis == Basis.BRANCH, NO_ROW, sources)
+        takers = np.where(found.basis == Basis.BRANCH, NO_ROW, self._routines(sources, targets)[sources])
         is_bound, pairs = bound_references(self._memory, self._symbols, self._extents, takers, found.target)
         rows, bounds = np.array(pairs, np.int64).reshape(-1, 2).T
         yield self._arcs(found.source[rows], self.vertex_of[bounds])
@@ -106,6 +106,20 @@ class ImageGraph:
         is_meant = ~is_bound & ~is_doubtful
         is_meant[is_meant] = ~is_out_of_scope(self._symbols, self._extents, found.where(is_meant))
         yield self._arcs(found.source, targets).where(is_meant)
+
+    def _routines(self, sources: Ints, targets: Ints) -> Ints:
+        """For each atom, and then for NO_ROW: the first atom of its routine. The arguments are references.
+
+        Labels cut assembly into several atoms, and its literal pool may lie after the end of its symbol.
+        """
+        atoms, extents = self.atoms, self._extents
+        is_first = ~np.append(runs_on(self._symbols, extents), True)[atoms.extent]
+        is_first |= atoms.area != np.roll(atoms.area, 1)
+        rows = np.arange(len(atoms))
+        firsts = np.append(np.maximum.accumulate(rows * is_first), NO_ROW)
+        is_code = np.append(extents.content_at(atoms.start) >= Content.CODE, False)
+        is_pooled = np.isin(rows, targets[(firsts[sources] == firsts[targets]) & is_code[sources]])
+        return np.append(np.where(is_pooled | (atoms.extent != NO_ROW), firsts[:-1], rows), NO_ROW)
 
     def _cold_parts(self) -> Arcs:
         """GCC moves unlikely code to `f.cold`, which perhaps only a jump table or a landing pad leads to."""

@@ -26,8 +26,9 @@ GNU_REGION = re.compile(rb"^([^\s*]\S*) +%b +%b" % (HEX, HEX), re.MULTILINE)
 # An output section's name, or the wildcards of one of its patterns
 GNU_STATEMENT = re.compile(rb"^(\S+)|^ \*\((?!EXCLUDE_FILE)(.*)\)$", re.MULTILINE)
 GNU_SYMBOL = re.compile(rb"^ {16}%b {16}([\w.$]+)$" % HEX, re.MULTILINE)
-# A member that no file asked for. A long name takes a line of its own.
-GNU_FORCED = re.compile(rb"^\S.*\)\n? +\(([\w.$]+)\)$", re.MULTILINE)
+# A member that no file asked for. Its referrer would stand one space before the symbol, on the member's line
+# or, after a long name, on the next. See `add_archive_element` in ld/ldmain.c.
+GNU_FORCED = re.compile(rb"^\S(?:.*\S)?\s\s+\(([\w.$]+)\)$", re.MULTILINE)
 LLD_HEAD = re.compile(rb" *VMA +LMA +Size +Align +Out +In +Symbol\n")
 LLD_LINE = re.compile(rb"^ *([0-9a-f]{1,16}) +[0-9a-f]+ +([0-9a-f]{1,16}) +\d+ ( *)(.*)$", re.MULTILINE)
 ASSIGNED = re.compile(rb"[ (]([A-Za-z_][\w.$]*) = ")

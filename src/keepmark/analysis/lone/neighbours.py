@@ -54,6 +54,14 @@ def to_own_ends(symbols: SymbolTable, extents: Extents, found: References) -> Re
     return found._replace(target=found.target - is_end)
 
 
+def runs_on(symbols: SymbolTable, extents: Extents) -> Mask:
+    """Which extents are a part of the one before, as assembly runs on through its local labels."""
+    is_code = extents.content_at(extents.start) >= Content.CODE
+    is_label = ~extents.having((symbols.type != elf.STT_NOTYPE) | (symbols.binding != elf.STB_LOCAL))
+    found: Mask = extents.is_nested | (is_label & is_code & np.roll(is_code & ~extents.is_sized, 1))
+    return found
+
+
 def shares_section(symbols: SymbolTable, extents: Extents, is_unused: Mask, is_reserved: Mask) -> Mask:
     """Which extents were in one input section with the one before, so that both stayed or neither.
 
@@ -61,9 +69,7 @@ def shares_section(symbols: SymbolTable, extents: Extents, is_unused: Mask, is_r
     """
     is_code = extents.content_at(extents.start) >= Content.CODE
     follows_code = is_code & np.roll(is_code, 1)
-    # Assembly runs on through its local labels.
-    is_label = ~extents.having((symbols.type != elf.STT_NOTYPE) | (symbols.binding != elf.STB_LOCAL))
-    shares: Mask = extents.is_nested | (is_label & follows_code & ~np.roll(extents.is_sized, 1))
+    shares = runs_on(symbols, extents)
 
     sources, last_byte = _marked_sources(symbols, extents), np.roll(extents.end, 1) - 1
     is_same_file = follows_code & (sources != NO_ROW) & (sources == np.roll(sources, 1))

@@ -206,6 +206,9 @@ class Judge:
         holder = extents.at(numbers.source)
         is_alone = np.append(extents.end - extents.start, [0])[holder] == memory.word_size
         is_doubtful = is_word & (targets & (targets - 1) == 0) & ~is_alone
+        # In a table of what to copy or clear, the range's end comes next.
+        end = memory.read(numbers.site + memory.word_size)
+        is_doubtful &= ~(np.isin(targets, self._bounds) & np.isin(end, self._bounds) & (end > targets))
         is_likely &= ~is_doubtful & ((targets < 0) | (targets >= TINY))
         is_likely |= is_start & memory.where(numbers.source, *POINTER_TABLES)
         is_likely |= is_code & np.append(extents.is_stub, False)[holder]  # A veneer holds no other number.

@@ -60,6 +60,7 @@ def find_roots(
 ) -> dict[Root, Ints]:
     """Vertices of the graph. `forced` has the names that a map shows the link itself to have asked for."""
     rows = [row for row, name in enumerate(symbols.names if forced else ()) if name in forced]
+    rows = [row for row in rows if symbols.start[row] not in entry_point(memory)]  # It needs no `-u`.
     atoms, exports = graph.atoms, SymbolTable(memory, kind=elf.SHT_DYNSYM)
     called = memory.image.dynamic_values(DT_INIT, DT_FINI)
     is_secure_entry = symbols.strings.start_with(SECURE_ENTRY_PREFIX)

@@ -62,9 +62,11 @@ class SymbolTable:
         # Bit 0 of a function's value marks Thumb code (AAELF32).
         self.is_thumb = self.is_function & (self.value & 1 == 1) & (memory.target.machine == elf.EM_ARM)
         self.address = self.value - self.is_thumb
-        self.start = self.address + np.where(
-            self.type == elf.STT_TLS, THREAD_LOCAL, memory.shifts[self.section]
-        )
+        # A script's symbol among the threads' variables is a plain address. So is the Pico's `__bss_start__`.
+        per_thread = [index for index, each in enumerate(memory.image.sections) if each.flags & elf.SHF_TLS]
+        is_plain = np.isin(self.section, per_thread) & (self.type == elf.STT_NOTYPE)
+        shifts = np.where(is_plain & (self.binding != elf.STB_LOCAL), 0, memory.shifts[self.section])
+        self.start = self.address + np.where(self.type == elf.STT_TLS, THREAD_LOCAL, shifts)
         self.area = memory.area_at(self.start)
         self.role = self._roles(memory, assigned)
 
@@ -96,7 +98,10 @@ class SymbolTable:
         if assigned:
             roles[is_bare & np.array([name in assigned for name in self.names], bool)] = Role.BOUND
         roles[self.matching(STUB, (self.binding == elf.STB_LOCAL) & (self.area != NO_ROW))] = Role.STUB
-        roles[~is_allocated[self.section] | (self.type == elf.STT_FILE)] = Role.NONE
+        # A script may name places within a section that is not loaded, as CMSIS's do in `.heap (COPY)`.
+        with_address = [index for index, each in enumerate(memory.image.sections) if each.address]
+        is_place = is_bare & (roles == Role.BOUND) & np.isin(self.section, with_address)
+        roles[~(is_allocated[self.section] | is_place) | (self.type == elf.STT_FILE)] = Role.NONE
         return roles
 
     def matching(self, pattern: re.Pattern[bytes], among: Mask) -> list[int]:
