@@ -7,7 +7,9 @@ import shutil
 import pytest
 
 import keepmark
+from boards import LLD
 from elf_links import ARM, SPLIT
+from keepmark.analysis.listing import read_regions
 from keepmark.errors import KeepmarkError
 from support import Project
 
@@ -105,7 +107,56 @@ def test_two_rams_are_compared_by_address_whichever_is_larger(project):
     sections = f"{CODE} .more : {{ *(.more) }} > ROM .bss : {{ *(.bss*) }} > SRAM"
     sections += " .data 0x10000000 : { *(.data*) } AT > ROM"
     old, new = (keepmark.open(link(project, sections, f"-DN={size}", f"app{size}")[1]) for size in (40, 200))
-    assert old.diff(new).regions[1:] == [("RAM", 40, 200), ("RAM_20000000", 100, 100)]
+    assert old.diff(new).regions[1:] == [("RAM_10000000", 40, 200), ("RAM", 100, 100)]
+    assert [regions(each)[-1] for each in (old, new)] == [("RAM", None, 100)] * 2
+
+
+def used_by_the_linker(project, command):
+    table = project.run(f"keepmark run -- {command} -Wl,--print-memory-usage").stdout
+    return [(name, length, used) for name, used, length in read_regions(table.encode())]
+
+
+@pytest.mark.parametrize("driver", [ARM, LLD])
+@pytest.mark.parametrize(
+    ("memory", "sections"),
+    [
+        ("BANK : org = 0x20000000, len = 1K", PLAIN),
+        ("ALL : org = 0x8000000, len = 64K", PLAIN),
+        ("PAGE : org = 0x8000800, len = 1K", f"{CODE} {DATA} .more : {{ *(.more) }} > PAGE"),
+        ("PAGE : org = 0x8002000, len = 010000", PLAIN),
+        ("", f"{PLAIN} .spare (NOLOAD) : {{ . += 256; }} > SRAM AT > ROM"),
+    ],
+)
+def test_the_figures_are_the_linkers(project, driver, memory, sections):
+    script = MEMORY.replace("base", "0x8000000").replace("}", f"{memory} }}")
+    project.write({"a.c": SOURCE, "a.ld": f"{script} SECTIONS {{ {sections} /DISCARD/ : {{ *(.ARM.*) }} }}"})
+    expected = used_by_the_linker(project, f"{driver} -Os {SPLIT} -DN=200 -nostdlib a.c -T a.ld -o app")
+    assert regions(keepmark.open(project.path / "app")) == expected
+    (project.path / "app.keepmark").rename(project.path / "old.keepmark")
+    assert regions(keepmark.open(project.path / "app", script=project.path / "a.ld")) == expected
+    assert {each["delta"] for each in project.json("diff app old.keepmark")["regions"]} == {0}
+
+
+def test_a_map_does_not_tell_overlapping_regions_apart(project):
+    script = MEMORY.replace("base", "0x8000000").replace("}", "BANK : org = 0x20000000, len = 1K }")
+    project.write({"a.c": SOURCE, "a.ld": f"{script} SECTIONS {{ {PLAIN} }}"})
+    project.run(f"{ARM} -Os {SPLIT} -DN=200 -nostdlib a.c -T a.ld -Wl,-Map=app.map -o app")
+    image = keepmark.open(project.path / "app", map=project.path / "app.map")
+    assert regions(image)[1:] == [("SRAM", 8192, 300), ("BANK", 1024, 300)]
+    assert rows(image, "SRAM")[:2] == rows(image, "BANK")[:2] == [(0, 200, "section"), (200, 100, "section")]
+
+
+@pytest.mark.parametrize("sections", [f"SECTIONS {{ {PLAIN} }}", ""])
+@pytest.mark.parametrize("moved", [("base", "0x8004000"), ("0x20000000", "0x10000000")])
+def test_a_script_that_fits_only_in_part_is_refused(plain, sections, moved):
+    plain.write({"other.ld": MEMORY.replace(*moved) + sections})
+    with pytest.raises(KeepmarkError, match="was not linked with it"):
+        keepmark.open(plain.path / "copy/app", script=plain.path / "other.ld")
+
+
+def test_a_script_may_put_a_section_outside_its_regions(project):
+    watched, copy = link(project, f"{CODE} {DATA} .more 0x1fff0000 : AT(0x1fff0000) {{ *(.more) }}")
+    assert regions(keepmark.open(copy, script=project.path / "a.ld")) == regions(watched)
 
 
 def test_an_avr_has_the_memories_of_its_chip(project):
@@ -113,6 +164,13 @@ def test_an_avr_has_the_memories_of_its_chip(project):
     project.write({"a.c": source}).build("avr-gcc -mmcu=atmega328p -Os a.c -o app")
     text, *others = regions(keepmark.open(project.path / "app"))[:3]
     assert [text[:2], *others] == [("text", 32768), ("data", 2048, 99), ("eeprom", 1024, 7)]
+    project.write({"keepmark.toml": "[budget]\nFLASH = 1\nRAM = 90"})
+    excess = {
+        each.name: each.excess
+        for each in keepmark.open(project.path / "app").check(policy=project.path / "keepmark.toml").findings
+    }
+    assert excess == {"FLASH": text[2] - 1, "RAM": 9}
+    project.run("keepmark diff app app --region RAM --max-growth FLASH=0x10")
     (project.path / "app.keepmark").unlink()
     alone = regions(keepmark.open(project.path / "app"))
     assert alone == [("FLASH", None, text[2]), ("RAM", None, 99), ("EEPROM", None, 7)]
@@ -130,7 +188,7 @@ def test_a_hosted_program_has_no_flash(project):
 )
 def test_growth_is_limited_with_or_without_a_record(plain, old, new, region):
     old, new = keepmark.open(plain.path / old), keepmark.open(plain.path / new)
-    found = old.diff(new, max_growth={region: 999})
+    found = old.diff(new, max_growth={region: hex(999)})
     assert found.exceeded == [(region, 1000, 999)]
     assert [(each.name, each.old, each.new) for each in found.changed] == [("table", 200, 1200)]
 
@@ -148,8 +206,10 @@ def test_a_region_that_one_side_lacks_is_unknown(plain, project):
 
 RESERVATIONS = {
     "sections": ".heap : { . += 512; } > SRAM .stack : { . += 1024; } > SRAM",
-    "one section": "_Min_Heap_Size = 512; _Min_Stack_Size = 1024; _estack = 0x20002000;"
+    "one section": "_Min_Heap_Size = 512; _Min_Stack_Size = 1024; _estack = 0x2000072c;"
     "._user_heap_stack : { . += _Min_Heap_Size + _Min_Stack_Size; } > SRAM",
+    "not loaded": ".heap (COPY) : { __HeapBase = .; . += 512; __HeapLimit = .; } > SRAM "
+    "__StackLimit = 0x2000032c; __StackTop = __StackLimit + 1024;",
     "symbols": "__HeapBase = 0x20000000 + 300; __HeapLimit = __StackTop; __StackLimit = __HeapBase + 512;"
     "__StackTop = __StackLimit + 1024;",
 }
@@ -163,6 +223,32 @@ def test_the_address_map(project, way):
     assert rows(watched, "ROM") == [*flash, (1240, 2856, "free")]
     assert rows(watched, "SRAM") == [*ram, (1836, 6356, "free")]
     assert (rows(keepmark.open(copy), "FLASH"), rows(keepmark.open(copy), "RAM")) == (flash, ram)
+
+
+@pytest.mark.parametrize(
+    ("reserved", "below"),
+    [
+        (  # as in picolibc's script
+            ".heap (NOLOAD) : { __heap_start = .; . += 16; } > SRAM .stack (NOLOAD) : { . += 1024; } > SRAM "
+            "__stack = 0x20002000; __heap_end = __stack - 1024;",
+            [(300, 6868, "heap")],
+        ),
+        (  # as in the Pico SDK's
+            ".stack_dummy 0x20001800 (NOLOAD) : { . += 1024; } > SRAM "
+            "__StackTop = 0x20002000; __StackBottom = __StackTop - 1024;",
+            [(300, 5844, "gap"), (6144, 1024, "section")],
+        ),
+        (
+            RESERVATIONS["one section"].replace("0x2000072c", "0x20002000"),
+            [(300, 512, "heap"), (812, 1024, "section"), (1836, 5332, "gap")],
+        ),
+    ],
+)
+def test_the_stack_lies_under_its_top_and_not_where_the_script_checks_for_room(project, reserved, below):
+    watched, copy = link(project, f"{PLAIN} {reserved}")
+    assert (
+        rows(watched, "SRAM")[2:] == rows(keepmark.open(copy), "RAM")[2:] == [*below, (7168, 1024, "stack")]
+    )
 
 
 def test_the_address_map_in_each_format(plain):

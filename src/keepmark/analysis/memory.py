@@ -5,12 +5,14 @@ script or a map adds only the regions' names and bounds. Initialised data takes 
 and where it is stored.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from keepmark.link.script.model import Script
 from keepmark.link.script.values import Bounds
+from keepmark.names import MAIN_SECTIONS
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.constants import EM_AVR
 from keepmark.objects.traits import Trait
@@ -35,15 +37,19 @@ class Span(NamedTuple):
     is_ram: bool
 
 
-def with_regions(footprint: Footprint, regions: Sequence[Region], script: Script | None = None) -> Footprint:
+# By a section's name, and whether its stored copy is meant: the regions that the link put it in
+Assigned = Mapping[tuple[str, bool], Collection[str]]
+
+
+def with_regions(footprint: Footprint, regions: Sequence[Region], assigned: Assigned) -> Footprint:
     """The footprint with its sections laid into these regions, and each region's use worked out.
 
-    A region that already has a `used` overflowed by that figure. Its sections may then reach into the next
-    region, so the `script` decides which one they belong to.
+    Regions may overlap, and one that already has a `used` overflowed by that figure into the next. A section
+    that is not `assigned` to one of them follows the section before it. If nothing tells, it counts in each.
     """
     outputs, used = footprint.outputs, [each.used for each in regions]
     rows: list[list[int]] = [[] for _ in outputs]
-    named = _named_regions(script or Script())
+    before, end = list[int](), 0
     for span in _spans(outputs):
         # GNU ld does not check `AT(address)` against a region, so what is stored so can run past its end.
         around = [
@@ -55,12 +61,18 @@ def with_regions(footprint: Footprint, regions: Sequence[Region], script: Script
             for row, each in enumerate(regions)
             if used[row] and 0 <= span.start - each.origin <= used[row] + LARGEST_PADDING * span.is_copy
         ]
-        if around:
-            asked = named.get(outputs[span.row].name, ())
-            row = min(around, key=lambda row: (regions[row].name not in asked, regions[row].length or 0))
-            rows[span.row].append(row)
-            if not outputs[span.row].is_thread_template:
-                used[row] = max(used[row], span.end - regions[row].origin)
+        asked = assigned.get((outputs[span.row].name, span.is_copy), ())
+        follows = bool(assigned) and span.start - end <= LARGEST_PADDING
+        before = (
+            [row for row in around if regions[row].name in asked]
+            or [row for row in around if follows and row in before]
+            or around
+        )
+        rows[span.row] += before
+        if not outputs[span.row].is_thread_template:
+            end = span.end
+            for row in before:
+                used[row] = max(used[row], end - regions[row].origin)
     return footprint._replace(
         outputs=[each._replace(regions=held) for each, held in zip(outputs, rows, strict=True)],
         regions=[each._replace(used=size) for each, size in zip(regions, used, strict=True)],
@@ -68,12 +80,57 @@ def with_regions(footprint: Footprint, regions: Sequence[Region], script: Script
 
 
 def placed_spans(footprint: Footprint) -> Iterator[tuple[Span, int | None]]:
-    """In order of address, each with the row of its region."""
+    """In order of address, each with the row of its region. One that counts in several comes for each."""
+    regions = footprint.regions
     for span in _spans(footprint.outputs):
-        rows = footprint.outputs[span.row].regions
-        regions = ((footprint.regions[row], row) for row in rows)
-        around = [(each.origin, row) for each, row in regions if 0 <= span.start - each.origin <= each.used]
-        yield span, max(around)[1] if around else None
+        offsets = {row: span.start - regions[row].origin for row in footprint.outputs[span.row].regions}
+        around = [row for row, offset in offsets.items() if 0 <= offset <= regions[row].used]
+        inside = [row for row in around if offsets[row] < (regions[row].length or 0)]
+        yield from ((span, row) for row in inside or sorted(around, key=offsets.__getitem__)[:1])
+        if not around:
+            yield span, None
+
+
+def assigned_by(script: Script) -> Assigned:
+    """The regions after each output section's `>` and `AT>`."""
+    found = defaultdict(set)
+    for each in script.outputs:
+        for name, is_copy in (each.region, False), (each.load_region, True):
+            if name:
+                found[each.name, is_copy].add(script.region_aliases.get(name, name))
+    return found
+
+
+def assigned_in(footprint: Footprint) -> Assigned:
+    found = defaultdict(set)
+    for span, row in placed_spans(footprint):
+        if row is not None:
+            found[footprint.outputs[span.row].name, span.is_copy].add(footprint.regions[row].name)
+    return found
+
+
+def misfits(footprint: Footprint, script: Script) -> Iterator[str]:
+    """Clauses that say why this script cannot be the one that laid out the image.
+
+    A section may lie outside all regions, if the script or an option gave it an address. But a script that
+    does not mention the bulk of the code or of the variables must at least have room for it.
+    """
+    asked, actual = assigned_by(script), assigned_in(footprint)
+    known, described = {each.name for each in footprint.regions}, {each.name for each in script.outputs}
+    outputs = [each for each in footprint.outputs if each.size]
+    bulk = {
+        max((each for each in outputs if each.traits & trait), key=lambda each: each.size).name
+        for trait in (Trait.CODE, Trait.WRITE)
+        if any(each.traits & trait for each in outputs)
+    }
+    for span in (each for each in _spans(outputs) if not outputs[each.row].is_thread_template):
+        name = outputs[span.row].name
+        wanted, found = set(asked.get((name, span.is_copy), ())), actual.get((name, span.is_copy), ())
+        place = f"{name} {'is stored' if span.is_copy else 'lies'} at {span.start:#x}"
+        if wanted and wanted <= known and wanted.isdisjoint(found):
+            yield f"{place}, outside its region {min(wanted)}"
+        elif not found and name in bulk - described and len(known) == len(script.regions):
+            yield f"{place}, outside all of its regions"
 
 
 def declared_regions(bounds: Sequence[Bounds], overflows: Mapping[str, int | None]) -> list[Region]:
@@ -98,11 +155,19 @@ def inferred_regions(outputs: Sequence[Output], machine: int) -> list[Region]:
     memories = [_region(_kind_of(each, outputs), each) for each in _memories(spans, outputs)]
     if any(each.is_ram for each in spans) and not any(each.name == "RAM" for each in memories):
         return []
-    largest = {each.name: each for each in sorted(memories, key=lambda each: each.used)}
+    main = {each.name: each for each in sorted(memories, key=lambda each: _claim(each, outputs))}
     return [
-        each if each is largest[each.name] else each._replace(name=f"{each.name}_{each.origin:08x}")
+        each if each is main[each.name] else each._replace(name=f"{each.name}_{each.origin:08x}")
         for each in memories
     ]
+
+
+def _claim(region: Region, outputs: Sequence[Output]) -> tuple[int, ...]:
+    """How well the plain name suits it. Sizes play no part, so that the name stays from build to build."""
+    held = [each for each in outputs if 0 <= each.start - region.origin < region.used]
+    names = {each.name.strip(".") for each in held}
+    is_typical = any(bool(each.traits & Trait.CODE) == (region.name == "FLASH") for each in held)
+    return *(each in names for each in MAIN_SECTIONS[region.name]), is_typical, -region.origin
 
 
 def _spans(outputs: Sequence[Output]) -> list[Span]:
@@ -115,14 +180,6 @@ def _spans(outputs: Sequence[Output]) -> list[Span]:
             if offset := each.load_offset:
                 spans.append(Span(each.start + offset, each.end + offset, row, True, False))
     return sorted(spans)
-
-
-def _named_regions(script: Script) -> dict[str, list[str]]:
-    """For each output section, the regions after its `>` and `AT>`."""
-    return {
-        each.name: [script.region_aliases.get(name, name) for name in (each.region, each.load_region)]
-        for each in script.outputs
-    }
 
 
 def _memories(spans: Sequence[Span], outputs: Sequence[Output]) -> Iterator[list[Span]]:

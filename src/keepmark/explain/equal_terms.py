@@ -7,7 +7,7 @@ stripped. What one side does not show is unknown, so it is left out and never co
 import copy
 from typing import NamedTuple
 
-from keepmark.analysis.memory import with_regions
+from keepmark.analysis.memory import assigned_in, with_regions
 from keepmark.errors import KeepmarkError
 from keepmark.model.sizes import RegionChange
 from keepmark.query.groups import View, view_of
@@ -41,10 +41,10 @@ def equal_terms(old: Image, new: Image, view: View) -> Terms:
         old, new = _alone(old), _alone(new)
         left_out.append("Roots are those that each image shows by itself.")
     if borrowed := _with_regions_of(old, new):
-        old = borrowed
+        old, new = borrowed
         left_out.append("The old image is measured in the memory regions of the new link.")
     elif borrowed := _with_regions_of(new, old):
-        new = borrowed
+        new, old = borrowed
         left_out.append("The new image is measured in the memory regions of the old link.")
     else:
         old = _with_names_of(old, new)
@@ -96,21 +96,25 @@ def _alone(image: Image) -> Image:
     return Image(open_alone(path))
 
 
-def _with_regions_of(image: Image, other: Image) -> Image | None:
-    """The image in the other's declared regions, if it has none and starts each at the same place."""
+def _with_regions_of(image: Image, other: Image) -> tuple[Image, Image] | None:
+    """Both in the other's declared regions, if the image has none and starts each at the same place."""
     own, others = image.record.footprint, other.record.footprint
     if own.declared_regions or not others.declared_regions:
         return None
-    footprint = with_regions(own, [each._replace(used=0) for each in others.regions])
+    empty, assigned = [each._replace(used=0) for each in others.regions], assigned_in(others)
+    footprint = with_regions(own, empty, assigned)
     ours, theirs = _starts(footprint), _starts(others)
     both = ours.keys() & theirs.keys()
     if not both or any(ours[row] != theirs[row] for row in both) or _unplaced(footprint) - _unplaced(others):
         return None
-    return _with_footprint(image, footprint)
+    if other.record.linker.name == "lld" and not other.record.failure:
+        # Its figures may include room that only the script shows.
+        other = _with_footprint(other, with_regions(others, empty, assigned))
+    return _with_footprint(image, footprint), other
 
 
 def _with_names_of(image: Image, other: Image) -> Image:
-    """Of several RAMs that were worked out, the largest has the plain name, and that may have changed."""
+    """Of several RAMs that were worked out, one has the plain name, and the other build may lack that one."""
     own, others = image.record.footprint, other.record.footprint
     if own.declared_regions or others.declared_regions or not own.regions:
         return image

@@ -146,7 +146,14 @@ def _copying(image: LinkedImage, section: Section) -> Fix:
     own = [
         (each.name, image.addresses.value(each.name)) for each in assignments if each.output == section.name
     ]
-    source = next((each.name for each in assignments if each.value[::2] == ("LOADADDR", section.name)), None)
+    source = next(
+        (
+            each.name
+            for each in assignments
+            if (each.value.operation, each.value.name) == ("LOADADDR", section.name)
+        ),
+        None,
+    )
     start = next((name for name, value in own if value == section.address), None)
     end = next((name for name, value in reversed(own) if value == section.end), None)
     if source and start and end:

@@ -1,7 +1,7 @@
 """A linked image's own table of sections, whatever its format."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +35,8 @@ class OutputSection(NamedTuple):
 class Layout(NamedTuple):
     sections: list[OutputSection]  # those that take room in the running program
     imports: list[str]  # the symbols that an ELF image leaves to shared libraries
+    # By name: the load addresses that an ELF image's headers give to sections with nothing to store
+    unstored: Mapping[str, int] = {}
 
 
 def read_layout(contents: Contents) -> Layout:
@@ -66,18 +68,18 @@ def _elf_layout(image: LinkedElf) -> Layout:
         return Layout([], [])
     names = image.strings(image.header.names_index, np.array([each.name for each in headers]))
     target = image.header.target
-    # Of each program header: type, offset, address, load address and size in the file
-    entry = struct.Struct(target.order + ("I4xQQQQ16x" if target.bits == 64 else "IIIII12x"))
+    # Of each program header: type, offset, address, load address, and size in the file and in memory
+    entry = struct.Struct(target.order + ("I4xQQQQQ8x" if target.bits == 64 else "IIIIII8x"))
     table = image.contents.part(
         image.header.segments_offset, image.header.segment_count * entry.size, "a header"
     )
     segments = [fields for kind, *fields in entry.iter_unpack(table) if kind == elf.PT_LOAD]
-    sections = []
+    sections, unstored = [], {}
     for row, header in enumerate(headers):
         is_zero = header.type == elf.SHT_NOBITS
         stored = (
             load_address + header.offset - offset
-            for offset, _, load_address, size in segments
+            for offset, _, load_address, size, _ in segments
             if offset <= header.offset < offset + size and not is_zero
         )
         traits = (
@@ -87,10 +89,13 @@ def _elf_layout(image: LinkedElf) -> Layout:
             | Trait.THREAD_LOCAL * bool(header.flags & elf.SHF_TLS)
         )
         name = as_text(names[row])
+        for _, address, load_address, _, size in segments if is_zero else ():
+            if address <= header.address < address + size:
+                unstored[name] = load_address + header.address - address
         sections.append(
             OutputSection(name, header.address, next(stored, header.address), header.size, traits)
         )
-    return Layout(sections, [as_text(name) for name in image.dynamic_symbols().undefined])
+    return Layout(sections, [as_text(name) for name in image.dynamic_symbols().undefined], unstored)
 
 
 def _macho_sections(contents: Contents) -> Iterator[OutputSection]:

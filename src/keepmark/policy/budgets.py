@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from keepmark.names import region_meant
 from keepmark.policy.model import TOTAL, Budgeted, Percentage, Policy
 from keepmark.query.items import LinkedImage, Object
 
@@ -15,6 +16,7 @@ class Spending(NamedTuple):
     limit: int = 0
     obstacle: str = ""  # a clause that says why it cannot be judged
     remedy: str = ""  # a sentence that says what would help then
+    is_lower_bound: bool = False
 
     @property
     def excess(self) -> int:
@@ -23,9 +25,9 @@ class Spending(NamedTuple):
 
 def spending(image: LinkedImage, policy: Policy) -> Iterator[Spending]:
     """Leaves out the budgets for a region of a hosted program, which has none."""
-    regions = {each.name.lower(): each for each in image.regions}
+    regions = {each.name: each for each in image.regions}
     for what, amount in policy.budget.items():
-        region = regions.get(what.region.lower())
+        region = regions.get(region_meant(what.region, regions) or "")
         if region is None and what.region.lower() != TOTAL:
             if regions or image.is_lone:
                 fix = 'Put the budget in the table `[image."NAME"]` of the images that have the region.'
@@ -54,14 +56,20 @@ def _of_part(image: LinkedImage, policy: Policy, budget: Spending, region: str |
             fix += ", or compile with `-g`" if what.by == "directory" else ", or give the map with `--map`"
         return budget._replace(obstacle=f"shows no {what.by} {what.part}", remedy=f"{fix}.")
     budget = budget._replace(size=image.size_of(inside, region))
-    if image.is_lone and what.by == "directory" and not budget.excess:
-        # An image alone does not show where all of its bytes came from.
-        others = set(objects).difference(inside)
-        unplaced = [each for each in others if each.is_own and not each.is_located]
-        if budget.size + (size := image.size_of(unplaced, region)) > budget.limit:
-            obstacle = f"has {budget.size:,} bytes from {what.part}, and {size:,} from no known directory"
-            return budget._replace(obstacle=obstacle, remedy="Link it with `keepmark run -- COMMAND`.")
-    return budget
+    others = (each for each in set(objects).difference(inside) if not each.is_library)
+    size = image.size_of(
+        [
+            each
+            for each in others
+            if (each.is_stand_in if what.by == "archive" else each.has_unknown_directory)
+        ],
+        region,
+    )
+    if budget.size <= budget.limit < budget.size + size:
+        obstacle = f"has {budget.size:,} bytes from {what.part}, and {size:,} from no known {what.by}"
+        fix = "Link it with `keepmark run -- COMMAND`." if image.is_lone else "Check a build without LTO."
+        return budget._replace(obstacle=obstacle, remedy=fix)
+    return budget._replace(is_lower_bound=size > 0)
 
 
 def _is_in_directory(file: Object, pattern: str, policy: Policy) -> bool:

@@ -4,16 +4,19 @@ from collections.abc import Mapping
 
 from keepmark.errors import KeepmarkError
 from keepmark.model.sizes import Diff, Excess, RegionChange
+from keepmark.names import region_meant
 from keepmark.policy.model import Percentage
 from keepmark.policy.reader import amount_of, hint
 
 
 def exceeded(diff: Diff, limits: Mapping[str, int | str]) -> list[Excess]:
     """`limits` has, for `total` or a region, a size or a percentage of the old size."""
-    changes = {change.name.lower(): change for change in (*diff.regions, RegionChange(*diff.total[:3]))}
+    changes = {change.name: change for change in (*diff.regions, RegionChange(*diff.total[:3]))}
     found = []
     for name, amount in limits.items():
-        if (change := changes.get(name.lower())) is None:  # such a limit would never fail
+        if (
+            change := changes.get(region_meant(name, changes) or "")
+        ) is None:  # such a limit would never fail
             known = [each.name for each in changes.values()]
             raise KeepmarkError(f"no region {name!r} to limit the growth of ({hint(name, known, 'choices')})")
         if change.old is None or change.delta is None:

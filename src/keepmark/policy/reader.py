@@ -8,6 +8,7 @@ from typing import Any
 from keepmark.errors import KeepmarkError
 from keepmark.files import MIB, read_limited
 from keepmark.model.stack import StackPolicy
+from keepmark.names import region_meant
 from keepmark.policy.bans import BANS
 from keepmark.policy.model import TOTAL, Allowance, Budgeted, Confinement, Percentage, Policy
 from keepmark.query.items import LinkedImage
@@ -16,7 +17,7 @@ from keepmark.query.lookup import fits
 LARGEST = 4 * MIB
 MOST_KEY_PARTS = 100
 DEEP_KEY = re.compile(rf"(?:^|[{{,])(?:[^=\n.,#{{]+\.){{{MOST_KEY_PARTS}}}", re.MULTILINE)
-SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?) *([a-z]*)")
+SIZE = re.compile(r"(0x[\da-f]{1,15}|\d{1,15}(?:\.\d{1,9})?) *([a-z]*)")
 PERCENTAGE = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) *%")
 UNITS = {"": 1, "b": 1, "bytes": 1} | {
     prefix + suffix: base**power
@@ -145,7 +146,7 @@ def size_of(key: str, value: object) -> int:
     found = SIZE.fullmatch(str(value).strip().lower()) if isinstance(value, str | int) else None
     if not found or found[2] not in UNITS:
         raise KeepmarkError(f'{key!r} must be a size such as 4096 or "64 KiB", not {reprlib.repr(value)}')
-    return int(float(found[1]) * UNITS[found[2]])
+    return int((int(found[1], 16) if "x" in found[1] else float(found[1])) * UNITS[found[2]])
 
 
 def _depth(key: str, value: object) -> int:
@@ -226,7 +227,7 @@ def refuse_unknown_regions(policy: Policy, images: Sequence[LinkedImage]) -> Non
                 remark = hint(name, declared, "regions") if declared else lack
                 raise KeepmarkError(f"{policy.path}: unknown region {name!r} in `confine` ({remark})")
         for name in (each.region for each in table.budget):
-            if name.lower() not in map(str.lower, known := [TOTAL, *regions]):
+            if not region_meant(name, known := [TOTAL, *regions]):
                 raise KeepmarkError(
                     f"{policy.path}: unknown key 'budget.{name}' ({hint(name, known)}): "
                     "a budget is `total`, or a MEMORY region of the script"

@@ -107,6 +107,22 @@ class Object:
         return os.path.isabs(path) or ("/" in path and all(map(os.path.exists, self.locations)))
 
     @property
+    def is_stand_in(self) -> bool:
+        """Whether it is no real input: what LTO wrote, or a source whose object an image does not show."""
+        if self.image.is_lone:
+            return not (self.member or self.path == LINKER_FILE or self.path.endswith((".o", ".obj")))
+        return self.path == LTO_OUTPUT
+
+    @property
+    def has_unknown_directory(self) -> bool:
+        """Where an image alone shows an object and not its source, that may lie in a build folder."""
+        if self.is_stand_in:
+            return not self.is_located
+        return (
+            self.image.is_lone and self.path != LINKER_FILE and not self.image.symtab.debug_source(self.row)
+        )
+
+    @property
     def symbols(self) -> list["Symbol"]:
         return list(map(self.image.symbol, self.image.record.rows_by_file.get(self.row, ())))
 

@@ -9,9 +9,10 @@ from functools import partial
 
 from xxhash import xxh3_128
 
+from keepmark.analysis.memory import misfits
 from keepmark.errors import KeepmarkError
 from keepmark.files import MIB, read_limited, require_limited
-from keepmark.link.script.sources import Role, Source
+from keepmark.link.script.sources import Role, Source, parse_scripts
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf.constants import ET_DYN, ET_EXEC
 from keepmark.objects.elf.debug_link import debug_file, refuse_debug_file
@@ -39,12 +40,15 @@ def open_alone(path: str, link_map: str | None = None, script: str | None = None
     """The record of what an ELF image shows by itself, even if its link was watched."""
     if link_map:
         require_limited(link_map, "a map", MOST_MAP_BYTES)
-    record = _record_of(path, link_map, _script_sources(script) if script else [])
+    sources = _script_sources(script) if script else []
+    record = _record_of(path, link_map, sources)
     record.image_path = path
     if script and not any(each.used for each in record.footprint.declared_regions):
         raise KeepmarkError(
             f"{script}: it has no MEMORY region that holds a section of {path}; give its own script"
         )
+    if script and (misfit := next(misfits(record.footprint, parse_scripts(sources)), None)):
+        raise KeepmarkError(f"{script}: {path} was not linked with it, since {misfit}; give its own script")
     return record
 
 

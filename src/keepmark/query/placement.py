@@ -203,7 +203,9 @@ class Placement:
             return None
         own = (each for each in self.script.assignments if each.output == pattern.output)
         after = [
-            each for each in own if each.position > pattern.position and each.value[::2] == ("symbol", ".")
+            each
+            for each in own
+            if each.position > pattern.position and (each.value.operation, each.value.name) == ("symbol", ".")
         ]
         read = {each.name for each in self.bounds.used}
         return next((each for each in after if each.name in read), after[-1] if after else None)

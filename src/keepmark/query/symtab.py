@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 # A static that LTO made global, to use it from another of its outputs
 PROMOTED = re.compile(r"\.(llvm|lto_priv)\.\d|\.[\da-f]{32}$")
 
+OTHER_SOURCES = (".s", ".S", ".sx", ".ino")
+
 
 class SymbolRef(NamedTuple):
     """A definition in the link, or a marked one that never reached it."""
@@ -213,7 +215,9 @@ class Symtab:
         if not (record.files[file].member or record.files[file].path.endswith((".o", ".obj"))):
             return None
         numbers = {record.definitions.source[row] for row in record.rows_by_file.get(file, ())}
-        paths = [each for each in map(record.name, numbers) if "/" in each and is_c_family(each)]
+        known = [each for each in map(record.name, numbers) if "/" in each]
+        # The others are headers, unless the file is in another language.
+        paths = list(filter(is_c_family, known)) or [each for each in known if each.endswith(OTHER_SOURCES)]
         return paths[0] if len(paths) == 1 else None
 
     def whereabouts(self, sym: SymbolRef) -> str:

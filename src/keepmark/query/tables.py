@@ -169,7 +169,7 @@ class Tables:
         for each in self._script.assignments:
             is_here = after < each.position < run[0].position and _uses(each.value, "symbol", ".")
             if (is_here and not self._ends_table(each, before, run[0])) or (
-                is_first and each.value[::2] == ("ADDR", run[0].output)
+                is_first and (each.value.operation, each.value.name) == ("ADDR", run[0].output)
             ):
                 yield each
 

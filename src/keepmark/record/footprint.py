@@ -68,8 +68,12 @@ class Footprint(NamedTuple):
         return [each for each in self.regions if each.length is not None]
 
     def region_at(self, address: int, output: Output | None = None) -> str | None:
-        """The name of the smallest declared region that holds an address. One that overflowed holds more."""
-        own = [self.regions[row] for row in output.regions] if output else []
-        around = [each for each in own if each.length and each.length <= address - each.origin < each.used]
+        """The name of the declared region that holds an address. One that overflowed holds more.
+
+        Of several it is that of `output`, or else of the section that lies there, or else the smallest.
+        """
+        holders = [output] if output else [each for each in self.outputs if each.holds(address)]
+        own = [self.regions[row] for each in holders for row in each.regions]
+        around = [each for each in own if each.length and 0 <= address - each.origin < each.used]
         around = around or [each for each in self.regions if 0 <= address - each.origin < (each.length or 0)]
         return min(around, key=lambda each: each.length or 0).name if around else None

@@ -1,5 +1,6 @@
 """From an image to a `Link` and its outcome, so that all that follows treats it as any other link."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from keepmark.analysis.lone.origins import Files, atom_files, atom_sources
 from keepmark.analysis.lone.roots import entry_point, find_roots, initialiser_slots, unreached_heads
 from keepmark.analysis.lone.symbols import Role, SymbolTable
 from keepmark.analysis.recording.writer import Analysis
-from keepmark.graph.arrays import Ints
 from keepmark.graph.edges import Edges, Graph
 from keepmark.graph.kinds import NO_NODE, Edge, Root
 from keepmark.graph.mark import mark
@@ -29,6 +29,7 @@ from keepmark.model.evidence import EdgeSource, EvidenceKind, ImageFacts
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.aranges import dropped_code_size
+from keepmark.objects.elf.debug_link import named_sections
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.elf.memory import Memory
 from keepmark.objects.layout import joined_by_name, read_layout
@@ -115,7 +116,7 @@ class _Assembler:
             parts |= member_parts(self._memory, graph.atoms, link, nodes, by_area, self._files.system)
         return Analysis(
             link,
-            Linker(self._map.linker or "unknown", ()),
+            Linker(self._map.linker or self._signed_linker(), ()),
             self._outcome(link),
             {},
             self._files.system,
@@ -125,6 +126,13 @@ class _Assembler:
             memory_scripts=self._evidence.scripts,
             map_regions=self._map.regions,
         )
+
+    def _signed_linker(self) -> str:
+        """lld writes its name into `.comment`."""
+        contents = self._memory.image.contents
+        note = named_sections(contents).get(b".comment")
+        text = bytes(contents.data[note.offset : note.offset + note.size]) if note else b""
+        return "lld" if re.search(rb"Linker: [^\0]{0,40}LLD", text) else "unknown"
 
     def _has_locals(self) -> bool:
         """A program may have no statics. `strip -x` leaves file symbols, but also things with no name."""
@@ -145,10 +153,11 @@ class _Assembler:
             memory, symbols, self._extents, graph, self._evidence.find_sources, self._dropped_code_size
         )
         if self._listed.rows:
-            numbers = [*(self._files.number(each.file) for each in self._listed.rows), 0]
-            files: Ints = np.array(numbers)[self._listed.at(graph.atoms.start)]
+            objects = [*(each.file for each in self._listed.rows), ""]
+            listed = np.array(objects, object)[self._listed.at(graph.atoms.start)].tolist()
         else:
-            files = atom_files(memory, symbols, graph, units, self._files)
+            listed = None
+        files = atom_files(memory, symbols, graph, units, listed, self._files)
         sections, section_names = self._inputs.table(files, self._slots)
         sections = appended(sections, len(graph.bounds), traits=Trait.SYNTHETIC, group=NO_ROW, linked=NO_ROW)
         sections = with_discarded(sections, self._discarded)

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import filterfalse
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from keepmark.graph.arrays import Ints, Mask
 from keepmark.hosts import as_text
 from keepmark.link.facts import LINKER_FILE, InputFile
 from keepmark.model.evidence import UNKNOWN_FILE
+from keepmark.names import is_c_family, is_made_by_lto
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.memory import THREAD_LOCAL, Memory, row_holding
 from keepmark.objects.traits import NO_ROW
@@ -119,9 +121,17 @@ def atom_sources(
 
 
 def atom_files(
-    memory: Memory, symbols: SymbolTable, graph: ImageGraph, sources: Sequence[str], files: Files
+    memory: Memory,
+    symbols: SymbolTable,
+    graph: ImageGraph,
+    sources: Sequence[str],
+    objects: Sequence[str] | None,
+    files: Files,
 ) -> Ints:
-    """Without a map, the source file stands for the object."""
+    """`objects` are those that a map gives. A source stands in for one that is unknown or joins several."""
+    joined = _joined_objects(objects, sources) if objects else set()
+    if objects and not joined:
+        return np.fromiter(map(files.number, objects), np.int32, len(objects))
     labels, count, arcs = list(sources), len(sources), graph.arcs
     # A string belongs to the file whose code alone uses it.
     arcs = arcs.where((arcs.source < count) & (arcs.target < count))
@@ -133,9 +143,20 @@ def atom_files(
         labels[atom] = using.pop() if len(using) == 1 else ""
     is_library = _library_atoms(memory, symbols, graph).tolist()
     numbers = (
-        files.number(label or UNKNOWN_FILE, each) for label, each in zip(labels, is_library, strict=True)
+        files.number(objects[atom])
+        if objects and objects[atom] not in joined
+        else files.number(labels[atom] or UNKNOWN_FILE, is_library[atom])
+        for atom in range(count)
     )
     return np.fromiter(numbers, np.int32, count)
+
+
+def _joined_objects(objects: Sequence[str], sources: Sequence[str]) -> set[str]:
+    """Those that LTO wrote, and the project's that `ld -r` made of several sources."""
+    pairs = set(zip(objects, sources, strict=True))
+    counts = Counter(file for file, source in pairs if "/" in source and is_c_family(source))
+    several = (file for file, count in counts.items() if count > 1 and file.endswith((".o", ".obj")))
+    return {*filter(is_made_by_lto, set(objects)), *filterfalse(TOOLCHAIN_PATH.search, several)}
 
 
 def has_reserved_name(symbols: SymbolTable, among: Mask) -> Mask:

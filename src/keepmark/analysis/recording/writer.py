@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from keepmark.analysis.memory import declared_regions, inferred_regions, with_regions
+from keepmark.analysis.memory import assigned_by, declared_regions, inferred_regions, with_regions
 from keepmark.analysis.recording.attribution import (
     Attribution,
     address_table,
@@ -132,22 +132,25 @@ def _with_memory(
 ) -> Footprint:
     options, failure = analysis.link.options, analysis.parts.get(codec.FAILURE)
     script = parse_scripts(analysis.memory_scripts or analysis.link.scripts)
+    assigned, is_lld = assigned_by(script), analysis.linker.name == "lld"
+    # lld takes room in the region after `AT>` even for a section with nothing to store. See
+    # `expandMemoryRegions` in its LinkerScript.cpp.
+    charged = {name: at for name, at in layout.unstored.items() if is_lld and (name, True) in assigned}
     # A footprint counts sections of one name as one, although they need not be neighbours.
     apart = [
-        Output(name, size, 0, 0, [], start, stored, traits)
+        Output(name, size, 0, 0, [], start, charged.get(name, stored), traits)
         for name, start, stored, size, traits in layout.sections
     ]
     regions = []
     if script.regions:
-        bounds = region_bounds(script, linked.symbols.absolute_values())
+        bounds = region_bounds(script, linked.symbols.absolute_values(), is_lld)
         regions = declared_regions(bounds, failure.overflows if failure else {})
     elif analysis.map_regions:
         regions = declared_regions(analysis.map_regions, {})
     elif options.get("is_dynamic") is False:
         regions = inferred_regions(apart, options["machine"])
-    deciding = script if failure else None
-    measured = with_regions(footprint._replace(outputs=apart), regions, deciding).regions
-    return with_regions(footprint, regions, deciding)._replace(regions=measured)
+    measured = with_regions(footprint._replace(outputs=apart), regions, assigned).regions
+    return with_regions(footprint, regions, assigned)._replace(regions=measured)
 
 
 def _file_facts(image: Contents, linked: LinkedSymbols) -> FileFacts:

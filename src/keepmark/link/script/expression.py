@@ -71,6 +71,7 @@ class Expression(NamedTuple):
     operands: tuple["Expression", ...] = ()
     name: str = ""
     number: int = 0
+    number_to_lld: int | None = None  # A leading 0 means octal only to the GNU linkers.
 
     def symbols(self, is_defined: Callable[[str], bool] | None = None) -> Iterator[str]:
         """With `is_defined`, those of a branch that `DEFINED(x) ? a : b` does not take are left out."""
@@ -92,21 +93,23 @@ class Expression(NamedTuple):
                 operands = (operands[1 if truth else 2],)
             pending += reversed(operands)
 
-    def value(self, look_up: Callable[[str, str], int | None]) -> int | None:
+    def value(self, look_up: Callable[[str, str], int | None], is_lld: bool = False) -> int | None:
         """`look_up` is given `symbol` or a function such as `ORIGIN`, and the name."""
         spine = [self]  # a long sum is as deep as it is long, so first operands are not recursed into
         while spine[-1].operands and not spine[-1].name:
             spine.append(spine[-1].operands[0])
         first = spine.pop()
         result = (
-            first.number
+            (is_lld and first.number_to_lld) or first.number
             if first.operation == "number"
             else look_up(first.operation, first.name)
             if first.name
             else None
         )
         for each in reversed(spine):
-            result = each._applied([result, *(operand.value(look_up) for operand in each.operands[1:])])
+            result = each._applied(
+                [result, *(operand.value(look_up, is_lld) for operand in each.operands[1:])]
+            )
         return result
 
     def _applied(self, values: list[int | None]) -> int | None:
@@ -149,7 +152,8 @@ def _operand(scanner: Scanner) -> Expression:
     if not scanner.text[scanner.position : scanner.position + 1].isalpha() and (
         number := scanner.take(NUMBER)
     ):
-        return Expression("number", number=_number(number))
+        decimal = _number(number, 10) if number["prefixed08"] else None
+        return Expression("number", number=_number(number), number_to_lld=decimal)
     name = scanner.word("an expression", SYMBOL)
     if name in BUILT_IN or scanner.peek(SECTION_TYPE) or not scanner.accept("("):
         return Expression("symbol", name=name)
@@ -161,6 +165,6 @@ def _operand(scanner: Scanner) -> Expression:
     return Expression(name, tuple(operands[:1] if name == "ASSERT" else operands), sym)
 
 
-def _number(found: re.Match[str]) -> int:
+def _number(found: re.Match[str], base: int = 0) -> int:
     group = found.lastgroup or ""
-    return int(found[group][-64:], int(group[-2:])) << {"k": 10, "m": 20}.get(found[0][-1].lower(), 0)
+    return int(found[group][-64:], base or int(group[-2:])) << {"k": 10, "m": 20}.get(found[0][-1].lower(), 0)

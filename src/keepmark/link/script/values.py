@@ -14,13 +14,13 @@ class Bounds(NamedTuple):
     length: int
 
 
-def region_bounds(script: Script, known: Mapping[str, int]) -> list[Bounds]:
+def region_bounds(script: Script, known: Mapping[str, int], is_lld: bool = False) -> list[Bounds]:
     """The script's memory regions, but for any whose bounds cannot be worked out.
 
     `known` has the values of the image's absolute symbols. An object or `--defsym` may have given them, as
     AVR's startup file gives the size of each memory.
     """
-    evaluator = _Evaluator(script, known)
+    evaluator = _Evaluator(script, known, is_lld)
     for _ in range(MOST_PASSES):
         before = evaluator.values.copy()
         evaluator.run_pass()
@@ -38,8 +38,8 @@ def region_bounds(script: Script, known: Mapping[str, int]) -> list[Bounds]:
 class _Evaluator:
     """Like a linker, it runs the assignments in order, and again for those that look ahead."""
 
-    def __init__(self, script: Script, known: Mapping[str, int]) -> None:
-        self._script, self._known = script, known
+    def __init__(self, script: Script, known: Mapping[str, int], is_lld: bool) -> None:
+        self._script, self._known, self._is_lld = script, known, is_lld
         self._assigned = {each.name for each in script.assignments if not each.is_provided}
         self._defined: set[str] = set()
         self.values: dict[tuple[str, str], int | None] = {}  # by `symbol`, ORIGIN or LENGTH, and name
@@ -48,11 +48,11 @@ class _Evaluator:
         self._defined = set(self._known) - {each.name for each in self._script.assignments}
         for each in self._script.assignments:
             if not (each.is_provided and (each.name in self._assigned or each.name in self._defined)):
-                self.values["symbol", each.name] = each.value.value(self._look_up)
+                self.values["symbol", each.name] = each.value.value(self._look_up, self._is_lld)
                 self._defined.add(each.name)
         for region in self._script.regions:
-            self.values["ORIGIN", region.name] = region.origin.value(self._look_up)
-            self.values["LENGTH", region.name] = region.length.value(self._look_up)
+            self.values["ORIGIN", region.name] = region.origin.value(self._look_up, self._is_lld)
+            self.values["LENGTH", region.name] = region.length.value(self._look_up, self._is_lld)
 
     def _look_up(self, operation: str, name: str) -> int | None:
         if operation == "DEFINED":
