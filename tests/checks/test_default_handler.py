@@ -20,7 +20,7 @@ LINK = f"{COMPILE} -nostdlib -T s.ld"
 def handlers(project, files, options="-Wl,--gc-sections"):
     project.write({"startup.c": STARTUP, "s.ld": SCRIPT} | files)
     sources = " ".join(name for name in files if name.endswith((".c", ".cpp")) and name != "startup.c")
-    project.build(f"{LINK} -fno-exceptions {options} startup.c {sources} -o app")
+    project.build(f"{LINK} {options} startup.c {sources} -o app")
     return {each["name"]: each for each in findings_of(project, "default-handler")}
 
 
@@ -127,3 +127,26 @@ def test_an_avr_handler_for_a_vector_that_the_chip_lacks(project, options):
     project.build(f"avr-gcc -mmcu=atmega328p -Os -w {options} a.c -o app")
     found = project.json("check app")["findings"]
     assert [(each["name"], each["code"]) for each in found] == [("TIM0_OVF_vect", "default-handler")]
+
+
+@pytest.mark.parametrize("options", ["-Wl,--gc-sections", ""])
+def test_an_entry_of_the_unwind_index_is_no_use_of_a_handler(project, options):
+    files = {"tick.cpp": "void SysTick_Handler() {}", "tim.c": "void Tim2_IRQHandler(void) {}"}
+    files["eh.c"] = "void __aeabi_unwind_cpp_pr0(void) {}"
+    found = handlers(project, files, f"-funwind-tables {options}")
+    assert {name: each["severity"] for name, each in found.items()} == dict.fromkeys(
+        ("SysTick_Handler", "Tim2_IRQHandler"), "error"
+    )
+
+
+def test_handlers_in_a_namespace_and_a_weak_one(project):
+    files = {
+        "it.cpp": "namespace { void SysTick_Handler() {} } namespace tim { void TIM2_IRQHandler() {} }",
+        "dac.c": "__attribute__((weak)) void TIM6_DAC_IRQHandler(void) {}",
+    }
+    found = handlers(project, files, "-O0 -Wl,--gc-sections")
+    assert {name: each["severity"] for name, each in found.items()} == {
+        "SysTick_Handler": "error",
+        "TIM2_IRQHandler": "note",
+        "TIM6_DAC_IRQHandler": "note",
+    }

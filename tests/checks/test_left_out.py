@@ -179,3 +179,42 @@ def test_a_crate_that_no_source_names(project, profile):
     assert "`use greeter as _;`" in finding["fix"]
     project.write({"src/main.rs": "use greeter as _;" + entry % "HELP" + main}).build(build).run(image)
     assert severities(project, image) == {}
+
+
+@pytest.mark.parametrize("lto", ["false", "true"])
+def test_a_crate_that_a_library_does_not_name(project, lto):
+    package = '[package]\nname = "%s"\nversion = "0.1.0"\nedition = "2021"\n[dependencies]\n'
+    main = """
+        #[used] #[link_section = "ids"] static HELP: u32 = 1;
+        extern "C" { static __start_ids: u32; static __stop_ids: u32; }
+        fn main() {
+            mid::run();
+            assert_eq!(&raw const __stop_ids as usize - &raw const __start_ids as usize, 8);
+        }
+    """
+    project.write(
+        {
+            "Cargo.toml": package % "app" + f'mid.path = "mid"\n[profile.dev]\nlto = {lto}',
+            "src/main.rs": main,
+            "mid/Cargo.toml": package % "mid" + 'plug.path = "../plug"',
+            "mid/src/lib.rs": "pub fn run() {}\n",
+            "plug/Cargo.toml": package % "plug",
+            "plug/src/lib.rs": '#[used] #[link_section = "ids"] static GREET: u32 = 1;',
+        }
+    )
+    assert "1 mended" in project.run("keepmark fix -- cargo build -q --offline").stdout
+    assert "use plug as _;" in (project.path / "mid/src/lib.rs").read_text()
+    project.run("target/debug/app")
+    project.write({"plug/src/lib.rs": ""})
+    assert "plug/src/lib.rs" in project.run("keepmark check target/debug/app", status=1).stdout
+
+
+@pytest.mark.parametrize("lto", ["", "-flto"])
+def test_a_weak_helper_that_the_program_has_too_is_no_offer(project, lto):
+    header = "extern int tests; __attribute__((weak)) int count(void) { return tests; }\n"
+    files = {
+        "t.c": header + "__attribute__((constructor)) static void add(void) { tests++; }",
+        "m.c": header + "int tests; int main(void) { return !tests; }",
+    }
+    project.write(files).build(f"gcc -O2 {lto} -c t.c m.c").run("gcc-ar rcs libt.a t.o")
+    assert severities(project.build(f"gcc {lto} m.o libt.a -o app")) == {"t.c": "error"}

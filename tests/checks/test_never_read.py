@@ -103,3 +103,11 @@ def test_a_script_that_lets_the_end_of_init_be_collected(project):
     Board(project, ram="__bss_start__ = _sbss; __bss_end__ = _ebss;", start=start, options=options)
     errors = [each for each in project.json("check app")["findings"] if each["severity"] == "error"]
     assert [(each["code"], each["name"]) for each in errors] == [("unreferenced", "_init")]
+
+
+def test_an_entry_that_an_earlier_rule_takes(project):
+    table = ".commands : { a = .; KEEP(*(.rodata.commands)) b = .; } > FLASH"
+    entry = 'void run(void) {} __attribute__((used)) IN(".rodata.commands") void (*const entry)(void) = run;'
+    board = Board(project, flash=table, start="CALL(a, b)", definitions=entry)
+    assert board.verdicts == {("error", "never-read", "entry")}
+    assert not board.change(table, "", "  .text : {", f"{table} .text : {{").findings

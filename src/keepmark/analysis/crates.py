@@ -1,8 +1,11 @@
 """The crates with `#[used]` statics that rustc was given and did not link, because no source names them."""
 
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +17,7 @@ from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.elf.header import read_header
 from keepmark.objects.elf.reader import ElfObjects
 from keepmark.objects.traits import UNDEFINED, SymbolKind, Trait
+from keepmark.record.inputs import rust_sources
 from keepmark.record.left_out import Crate
 
 RUST_SYMBOL = re.compile(rb"_ZN|_R")
@@ -21,10 +25,20 @@ RUSTS_OWN = re.compile(rb"_ZN(3std|4core|5alloc)|_ZN\d+_\$LT\$|_R\w*?_(3std|4cor
 
 
 def unlinked_crates(link: Link, externs: Mapping[str, str], root: str | None) -> Iterator[Crate]:
-    """`externs` are rustc's `--extern` crates: by name, the path of the rlib."""
+    """`externs` are rustc's `--extern` crates: by name, the path of the rlib.
+
+    The dependencies of the workspace's own libraries are followed too.
+    """
     linked = {os.path.basename(file.path) for file in link.files}
-    for name, path in externs.items():
-        if os.path.basename(path) in linked:
+    waiting, seen = [(name, path, root) for name, path in externs.items()], set(externs.values())
+    for name, path, user in waiting:
+        # After rustc's own LTO, only the names of its symbols show that a crate was linked.
+        is_linked = os.path.basename(path) in linked
+        own = rust_sources(path)[:1]
+        if own and (is_linked or f"{len(name)}{name}".encode() in link.names.strings.data):
+            waiting += ((each, rlib, own[0]) for each, rlib in _dependencies(path) if rlib not in seen)
+            seen.update(rlib for _, rlib, _ in waiting)
+        if is_linked:
             continue
         members = list(archive.members(open_contents(path)))
         statics, needs = _native(members)
@@ -33,7 +47,6 @@ def unlinked_crates(link: Link, externs: Mapping[str, str], root: str | None) ->
                 (each.name, each.section) for each in module.symbols if each.is_used and each.is_defined
             )
             needs += (each.name for each in module.symbols if not each.is_defined)
-        # After rustc's own LTO, a crate that was linked has no file of its own.
         if statics and not any(symbol in link.names.strings.data for symbol, _ in statics):
             foreign = (each for each in needs if RUST_SYMBOL.match(each) and not RUSTS_OWN.match(each))
             reaches = next((os.fsdecode(each) for each in foreign if _is_of_linked_crate(each, linked)), None)
@@ -42,8 +55,31 @@ def unlinked_crates(link: Link, externs: Mapping[str, str], root: str | None) ->
                 path,
                 [(os.fsdecode(symbol), os.fsdecode(section)) for symbol, section in statics],
                 reaches,
-                root,
+                user,
             )
+
+
+def given_crates(externs: Mapping[str, str]) -> list[str]:
+    """Their rlibs, and those that the workspace's own libraries depend on. After LTO the link names none."""
+    found = list(externs.values())
+    for rlib in found:
+        found += [path for _, path in _dependencies(rlib) if path not in found] if rust_sources(rlib) else []
+    return found
+
+
+def _dependencies(rlib: str) -> Iterator[tuple[str, str]]:
+    """The crates that Cargo gave rustc for a library, which its fingerprint lists by theirs."""
+    path = Path(rlib)
+    folder = path.parent.parent / ".fingerprint"
+    with suppress(OSError, ValueError, LookupError, TypeError):  # The format is Cargo's own, and may change.
+        (described,) = folder.glob(f"*-{path.stem.rpartition('-')[2]}/lib-*.json")
+        names = {
+            each[3].to_bytes(8, "little").hex(): each[1] for each in json.loads(described.read_text())["deps"]
+        }
+        for stamp in folder.glob("*/lib-*") if names else ():
+            if not stamp.suffix and (name := names.get(stamp.read_text())):
+                for each in path.parent.glob(f"lib*-{stamp.parent.name.rpartition('-')[2]}.rlib"):
+                    yield name, str(each)
 
 
 def _is_of_linked_crate(symbol: bytes, linked: set[str]) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from keepmark.analysis.crates import unlinked_crates
+from keepmark.analysis.crates import given_crates, unlinked_crates
 from keepmark.analysis.evidence import Evidence, Flavor, ImageEvidence, TooLittleEvidenceError
 from keepmark.analysis.initialisers import unloaded_members
 from keepmark.analysis.provenance import system_rows, unwatched_units
@@ -41,7 +41,13 @@ def record_link(evidence: Evidence, image: str, path: str, tools: Tools) -> None
     analysis = _analyse(evidence, reader, tools)
     link = analysis.link
     inputs = stamp_inputs(
-        image, link.files, analysis.system_files, analysis.units, link.scripts, evidence.crate_root
+        image,
+        link.files,
+        analysis.system_files,
+        analysis.units,
+        link.scripts,
+        evidence.crate_root,
+        given_crates(evidence.crates),
     )
     command = tuple(each for each in evidence.given if each not in evidence.shown_paths)
     inputs = inputs._replace(command=command, driver=evidence.driver)

@@ -239,7 +239,9 @@ def _described(
     def names(chosen: Mask) -> list[bytes]:
         return [name for name in link.names.strings.pick(own.name[chosen]) if not ACCESSORY.match(name)]
 
-    is_inline = _is_inline(link, tables, own)
+    # A header may give every file a weak copy of its helpers, which the program then has already.
+    is_copy = (own.binding == Binding.WEAK) & _is_supplied_elsewhere(link, own)
+    is_inline = _is_inline(link, tables, own) | is_copy
     is_external = is_definition(own) & (own.binding != Binding.LOCAL) & ~is_inline
     is_code = (own.kind == SymbolKind.FUNCTION) | _lies_in(tables, own, Trait.CODE)
     serves = None

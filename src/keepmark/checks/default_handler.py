@@ -62,6 +62,13 @@ class _Handlers:
                     yield default, self._not_replacing(default, function)
                 elif _is_lost_rival(default, function):
                     yield default, self._lost(default, function)
+            if name in self._vectors:
+                yield from (
+                    (default, self._in_scope(default, each)) for each in self._weak.in_scopes(default)
+                )
+                yield from (
+                    (default, self._too_weak(default, each)) for each in self._weak.weak_rivals(default)
+                )
 
     def near_misses(self) -> Iterator[tuple[Symbol, Finding]]:
         in_use = defaultdict(list)
@@ -149,6 +156,23 @@ class _Handlers:
             )
         message = f"`{name}` is not the vector's handler, because {reason}: {self._holds(default)}"
         return CODE.finding(name, function.exact_place, message, fix)
+
+    def _in_scope(self, default: Symbol, function: Symbol) -> Finding:
+        """A symbol does not tell a namespace from a driver's class, whose method may be idle on purpose."""
+        name = default.c_name
+        message = (
+            f"nothing refers to `{function.name}`, which is not the vector `{name}`: {self._holds(default)}"
+        )
+        fix = f'Define `extern "C" void {name}()` outside any namespace or class.'
+        found = CODE.finding(name, function.exact_place, message, fix)
+        return found.error_if(function.name == f"(anonymous namespace)::{name}")
+
+    def _too_weak(self, default: Symbol, function: Symbol) -> Finding:
+        name = default.c_name
+        message = f"`{name}` is not the vector's handler, because it is weak and comes second"
+        message += f": {self._holds(default)}"
+        fix = "Remove `weak`, or link its object first."
+        return CODE.finding(name, function.exact_place, message, fix).error_if(False)
 
     def _lost(self, default: Symbol, function: Symbol) -> Finding:
         """It goes under the cause of the loss.

@@ -2,9 +2,9 @@
 
 keepmark runs the image from reset. It is an error if a constructor of yours has not run, and no code that is
 still to run knows where its table lies. So is an initialiser in a table with levels, such as `.initcall2` or
-`.rti_fn.3`, that lies outside its table's markers or is passed over while others are called. Any other table
-is a note, and only if the code that would walk it was dropped. Destructors are left alone, since firmware
-seldom exits.
+`.rti_fn.3`, that lies outside its table's markers or is passed over while others are called, and an entry
+that an earlier rule of the script takes out of a table that live code reads. Any other table is a note, and
+only if the code that would walk it was dropped. Destructors are left alone, since firmware seldom exits.
 
 Bad:
 
@@ -27,6 +27,7 @@ from keepmark.policy.model import Policy
 from keepmark.query.entries import Constructor, Entries, Entry
 from keepmark.query.items import LinkedImage
 from keepmark.query.startup import Startup, startup_or_record
+from keepmark.query.tables import Tables
 
 CODE = Code("never-read", Severity.ERROR, __doc__)
 LISTED = ("is listed", "are listed")
@@ -34,6 +35,7 @@ LISTED = ("is listed", "are listed")
 
 @rule(CODE, needs=Needs.SYMBOLS)
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    yield from _taken_early(image)
     if not (startup := startup_or_record(image)):
         return
     entries = Entries(image, startup)
@@ -45,6 +47,24 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     yield from levels
     told = {each.name for each in levels}
     yield from (each for each in _dropped_walkers(image, startup, entries) if each.name not in told)
+
+
+def _taken_early(image: LinkedImage) -> Iterator[Finding]:
+    tables = Tables(image)
+    for each in image.marked if image.own_script else ():
+        if (
+            "section" in each.marks
+            and not (each.loss or each.is_function)
+            and (found := tables.passed_over(each.sym))
+        ):
+            taking, meant, reader = found
+            first, second = (image.symtab.script_line(rule.place) for rule in (taking, meant))
+            reason = (
+                f"`{each.section.name}`, which `{taking.section}` ({first}) takes before the table's rule "
+                f"({second}) can; {reader.who} reads that table from `{reader.bound}`"
+            )
+            fix = Fix.of(f"move the table, with its bounds, before the rule for `{taking.section}`")
+            yield finding_about(image, each.sym, CODE, Severity.ERROR, reason, fix)
 
 
 def _unwalked(image: LinkedImage, startup: Startup, constructor: Constructor) -> tuple[str, Fix]:

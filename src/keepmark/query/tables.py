@@ -66,6 +66,15 @@ class Tables:
             return None if self.is_named(sym) else reader._replace(is_sure=False)
         return reader
 
+    def passed_over(self, sym: SymbolRef) -> tuple[Pattern, Pattern, Reader] | None:
+        """The rule that takes an entry, the later one that was meant to, and what reads that table."""
+        taking = self.placing(sym)
+        meant = self._script.keeping(self._symtab.input_section(sym, _asked(sym)), self._record.linker.name)
+        if not (taking and meant) or meant == taking or taking.discards or self.is_named(sym):
+            return None
+        reader = None if self._script_walker(taking) else self._script_walker(meant)
+        return reader and (taking, meant, reader)
+
     def hardware_reason(self, sym: SymbolRef) -> str | None:
         """Why only the hardware or an outside tool can be what reads this data."""
         pattern = self.placing(sym)

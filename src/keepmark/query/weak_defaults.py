@@ -72,6 +72,21 @@ class WeakDefaults:
             if each.object.is_own and each != default and each.binding != Binding.WEAK:
                 yield each
 
+    def in_scopes(self, default: Symbol) -> Iterator[Symbol]:
+        """The project's functions of its name in a namespace or a class, that nothing refers to."""
+        name = default.c_name
+        for each in self._image.containing(f"{len(name)}{name}Ev"):
+            is_strong = each.binding != Binding.WEAK and each.name.endswith(f"::{name}")
+            if is_strong and each.object.is_own and each.object.is_loaded and self.is_unused(each):
+                yield each
+
+    def weak_rivals(self, default: Symbol) -> Iterator[Symbol]:
+        """The weak functions with a body of their own that lost to it, if it is only an alias."""
+        for each in default.namesakes if len(default.atom.symbols) > 1 else ():
+            is_rival = each != default and each.binding == Binding.WEAK and each.is_function
+            if is_rival and each.object.is_own and each.object.is_loaded and len(each.atom.symbols) == 1:
+                yield each
+
     def is_unused(self, function: Symbol) -> bool:
         is_there = function.loss in (None, Cause.UNREFERENCED, Cause.LTO_DROPPED)
         return is_there and function.is_function and not self._is_referred_to[function.atom.node]

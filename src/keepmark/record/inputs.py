@@ -68,6 +68,7 @@ def stamp_inputs(
     units: Mapping[int, Sequence[Unit]],
     scripts: Iterable[Source],
     crate_root: str | None,
+    given_crates: Iterable[str],
 ) -> Inputs:
     """Sources have the digests that their compiles read, which may have been long before the link."""
     started, stamps = _start_of_build(), {}
@@ -95,9 +96,11 @@ def stamp_inputs(
     for script in scripts:
         if not script.path.endswith((".so", ".a")):  # The C library has scripts that pose as libraries.
             add(script.path, None, True, False)
-    crates = [image, *dict.fromkeys(each.path for each in files if each.path.endswith(".rlib"))]
-    for crate in crates if any(each.is_rustcs for each in files) else ():
-        for path in _rust_sources(crate):
+    rlibs = (each.path for each in files if each.path.endswith(".rlib"))
+    for crate in (
+        dict.fromkeys([image, *rlibs, *given_crates]) if any(each.is_rustcs for each in files) else ()
+    ):
+        for path in rust_sources(crate):
             add(path, None, True, True)
     if crate_root:
         add(crate_root, None, True, True)
@@ -105,12 +108,12 @@ def stamp_inputs(
     return Inputs(image, list(stamps.values()), file_identity(os.path.dirname(image)), goal=_goal())
 
 
-def _rust_sources(output: str) -> list[str]:
+def rust_sources(output: str) -> list[str]:
     """rustc lists them in a file beside its output. Cargo names those of a workspace by relative paths."""
     folder, stem = os.path.split(os.path.splitext(output)[0])
     for name in (stem, stem.removeprefix("lib")):
         with suppress(OSError), open(os.path.join(folder, f"{name}.d"), "rb") as stream:
-            listed = re.findall(r"(?m)^([^/#].*):$", os.fsdecode(stream.read()))
+            listed = re.findall(r"(?m)^([^/#\n].*):$", os.fsdecode(stream.read()))
             return [each.replace("\\ ", " ") for each in listed]
     return []
 

@@ -34,7 +34,7 @@ class Crate(NamedTuple):
     path: str
     statics: list[tuple[str, str]]  # symbol and section
     reaches: str | None  # a symbol of the image, outside Rust's own libraries, that it refers to
-    root: str | None = None  # the program's main source file, which could name it
+    root: str | None = None  # the main source file of the crate that depends on it
 
 
 class LeftOut(NamedTuple):

@@ -59,8 +59,12 @@ def assemble(
     )
     unwinding = read_unwinding(objects, is_loaded[: len(objects.tables.sections.file)], pieces.is_split)
     relocations = read_relocations(objects, followed, pieces.is_split)
+    homes = pieces.node_sections()
     edges = [
-        *(pointers.references(at_their_loads(objects, pointers, each)) for each in relocations),
+        *(
+            _with_index_entries(pointers.references(at_their_loads(objects, pointers, each)), sections, homes)
+            for each in relocations
+        ),
         Edges.of(pointers.own(unwinding.functions), pointers.resolved(unwinding.needs), Edge.UNWIND),
         *_structure_edges(sections, followed),
     ]
@@ -104,6 +108,15 @@ def _without_default_versions(tables: Tables) -> Ints:
     plain = np.arange(len(strings), dtype=np.int32)
     plain[numbers] = tables.names.intern([name.partition(b"@@")[0] for name in strings.pick(numbers)])
     return plain[tables.symbols.name]
+
+
+def _with_index_entries(edges: Edges, sections: Sections, homes: Ints) -> Edges:
+    """An entry of Arm's unwind index names the function that it describes, which is no use of it."""
+    if not (is_index := sections.type == elf.SHT_ARM_EXIDX).any():
+        return edges
+    sources = homes[edges.sources]
+    is_entry = is_index[sources] & (sections.linked[sources] == homes[edges.targets])
+    return Edges.of(edges.sources, edges.targets, np.where(is_entry, Edge.UNWIND, edges.kinds))
 
 
 def _structure_edges(sections: Sections, followed: Mask) -> Iterator[Edges]:
