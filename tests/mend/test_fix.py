@@ -147,9 +147,38 @@ def test_the_source_of_a_preprocessed_script_is_edited(project, markers):
     assert (project.path / "ld/hooks.ldh").read_text() == hooks.replace("*(.hooks)", "KEEP(*(.hooks))")
 
 
-def test_a_second_name_in_one_declaration_is_left_to_a_person(project):
-    source = "const int a __attribute__((used, retain)) = 1, b __attribute__((used)) = 2;\n"
-    project.write({"a.c": source + MAIN}).build(f"{LINK} a.c -o app")
-    assert states(project, "app", 1) == {
-        "b": ("manual", "`b` shares its declaration with another definition")
-    }
+def test_each_name_in_one_declaration_is_mended(project):
+    source = "const int a[] __attribute__((used, retain)) = {1}, b[] __attribute__((used)) = {2};\n"
+    source += "__attribute__((used)) static const char c[] = {3},\n  d[] = {4};\n"
+    project.write({"a.c": source + MAIN})
+    assert states(project, f"-- {LINK} a.c -o app", 0) == dict.fromkeys("bcd", ("mended", None))
+
+
+def test_an_error_that_another_edit_removed_is_mended(project):
+    source = "#define TAG(n) __attribute__((used)) const int n = 1\nTAG(a);\nint x; TAG(b);\n"
+    project.write({"a.c": source + MAIN})
+    assert states(project, f"-- {LINK} a.c -o app", 0) == dict.fromkeys("ab", ("mended", None))
+
+
+@pytest.mark.parametrize(("guard", "state"), [("true", "mended"), ("! grep -q retain a.c", "taken-back")])
+def test_a_build_that_was_failing_already(project, guard, state):
+    makefile = f"all: app\n\tfalse\napp: a.c\n\t{guard}\n\t{LINK} a.c -o app\n"
+    project.write({"Makefile": makefile, "a.c": STAMP + MAIN})
+    assert states(project, "-- make", 1)["stamp"][0] == state
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "EXCLUDE_FILE(*x.o) *(.hooks)",
+        "INPUT_SECTION_FLAGS(SHF_ALLOC) EXCLUDE_FILE (*x.o *y.o) *(SORT(.hooks))",
+        "SORT(*)(.hooks)",
+    ],
+)
+def test_keep_goes_around_the_whole_description(project, rule):
+    script = "SECTIONS { .text : { *(.text*) }\n .hooks : { first = .; *z.o(.hooks) %s } }\n"
+    source = '__attribute__((used, section(".hooks"))) static const int hook = 1;\n'
+    source += "extern int first[]; int _start(void) { return first[0]; }"
+    project.write({"a.ld": script % rule, "a.c": source})
+    assert states(project, f"-- {LINK} -nostdlib -static -T a.ld a.c -o app", 0) == {"hook": ("mended", None)}
+    assert (project.path / "a.ld").read_text() == script % f"KEEP({rule})"

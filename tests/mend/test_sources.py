@@ -20,11 +20,11 @@ HEADER = """
 RETAIN = Action.ADD_ATTRIBUTE, "retain"
 
 
-def edited(project, source, action, text, name="it", language="c"):
+def edited(project, source, action, text, name="it", language="c", section=None):
     """`»` stands on the line that the compiler gives for the definition, if it gives one."""
     line = source[: source.index("»")].count("\n") + 1 if "»" in source else None
     files = [Text("a.c", source.replace("»", "")), Text("h.h", HEADER)]
-    editor, edit = Editor(lambda: files), Edit(action, "a.c", line, name, text)
+    editor, edit = Editor(lambda: files), Edit(action, "a.c", line, name, text, section)
     found = getattr(editor, action.name.lower())(files[0], edit)
     new = {each.path: each.changed(one for one in found if one.path == each.path) for each in files}
     project.write({name: each.encode() for name, each in new.items()})
@@ -40,6 +40,11 @@ def edited(project, source, action, text, name="it", language="c"):
         ("int x; /* it; */ »static int it = 1;", "/* it; */ __attribute__((retain)) static int it"),
         ("static const char *\n»it(void) { return 0; }", "__attribute__((retain)) static const char *\nit"),
         ("#if 1\n»void (*const it[])(void) = {0};\n#endif", "#if 1\n__attribute__((retain)) void (*const"),
+        ("»USED int it = 1, b;", "it __attribute__((retain)) = 1, b;"),
+        ("»int it, b USED;", "it __attribute__((retain)), b USED;"),
+        ("»int a[] USED = {1, 2}, it USED = 3;", "2}, it __attribute__((retain)) USED = 3;"),
+        ("»USED void (*a)(int, int), (*it)(int, int);", "(*it)(int, int) __attribute__((retain));"),
+        ("»USED int it(int a, int b) { return a, b; }\nint c, d;", "__attribute__((retain)) USED int it("),
         ("»USED int it;", "__attribute__((retain)) USED int it;"),
         (
             "void it(void);\nvoid f(void) { it(); }\nvoid it(void) {}",
@@ -66,7 +71,7 @@ def test_an_attribute_in_cxx(project, source, expected):
 
 
 def test_a_macro_that_makes_entries_is_edited_and_not_the_general_ones_in_it(project):
-    header = edited(project, "ENTRY(a);\n»ENTRY(b);", *RETAIN, name="entry_b")
+    header = edited(project, "ENTRY(a);\n»ENTRY(c); ENTRY(b);", *RETAIN, name="entry_b")
     assert header == HEADER.replace("USED SECTION", "USED __attribute__((retain)) SECTION")
 
 
@@ -93,3 +98,18 @@ def test_linkage_and_names_change_in_every_declaration(project):
 def test_what_is_not_sure_is_left_alone(project, source, name, action, text, complaint):
     with pytest.raises(NotEditableError, match=complaint):
         edited(project, source, action, text, name)
+
+
+def test_only_the_definition_of_a_macro_that_the_build_used_is_edited(project):
+    source = """
+#ifdef __APPLE__
+#define INFO(n) __attribute__((used, section("__DATA,.ver"))) int n
+#else
+#define INFO(n) __attribute__((used, section(".ver"))) int n
+#endif
+»INFO(it);
+"""
+    new = edited(project, source, *RETAIN, section=".ver")
+    assert new.count("retain") == 1 and '(".ver"), retain' in new
+    with pytest.raises(NotEditableError, match="which `#define INFO`"):
+        edited(project, source.replace("__DATA,", ""), *RETAIN, section=".ver")

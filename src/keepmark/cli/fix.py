@@ -19,6 +19,9 @@ from keepmark.mend.trial import Result, Trial, make_edits
 from keepmark.render.documents import document
 from keepmark.render.fix import diff_lines, fix_json, fix_lines
 
+UNVEILED = "The build now gets further, and has other errors: run this again."
+STILL_FAILS = "The build failed before any edit, and still does: see its messages."
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_gate_arguments(parser)
@@ -42,18 +45,19 @@ def run(arguments: argparse.Namespace) -> int:
         raise KeepmarkError(
             f"the command failed with status {before.status}, and no mark explains it; see its messages"
         )
-    plan, unveiled = Plan(before.check, arguments.unsafe), False
+    plan, remainder = Plan(before.check, arguments.unsafe), ""
     if arguments.diff:
         repairs = plan.repairs
     elif command_of(arguments):
         trial = Trial(plan, before, build)
         repairs = trial.run()
-        unveiled = trial.result.check.has_errors and all(each.state is State.MENDED for each in repairs)
+        if all(each.state is State.MENDED for each in repairs):
+            remainder = UNVEILED if trial.result.check.has_errors else STILL_FAILS * bool(trial.result.status)
     else:
         repairs = make_edits(plan)
     if arguments.format == "json":
         print(document(fix_json(plan, repairs), before.check.evidence))
     else:
-        print(*diff_lines(plan, repairs), *fix_lines(before.check, repairs, unveiled), sep="\n")
+        print(*diff_lines(plan, repairs), *fix_lines(before.check, repairs, remainder), sep="\n")
     is_done = all(each.state in (State.MENDED, State.EDITED) and not each.options for each in repairs)
-    return int((unveiled or not is_done) and not arguments.exit_zero)
+    return int((bool(remainder) or not is_done) and not arguments.exit_zero)

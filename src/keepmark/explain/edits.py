@@ -1,7 +1,9 @@
 """Edits to a definition or a linker script, in the language of the file that a person would change."""
 
 import re
+from collections import defaultdict
 from enum import Enum, auto
+from functools import lru_cache
 
 from keepmark.link.script.model import Pattern
 from keepmark.link.script.model import Place as ScriptLine
@@ -10,8 +12,15 @@ from keepmark.names import is_c_family
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.symtab import SymbolRef, Symtab
 
-# An input section description, such as `*crt0.o(SORT(.a.*) .b)`. It nests three deep at most.
-DESCRIPTION = re.compile(r"(?<![^\s{;(])(?!KEEP\b)[^\s(){};]+\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
+# An input section description, such as `EXCLUDE_FILE(a.o) SORT(*.o)(SORT(.a.*) .b)`, whose list nests three
+# deep at most. Source: GNU ld's manual, "Input Section Basics".
+DESCRIPTION = re.compile(
+    r"""(?<![^\s{;(])(?!KEEP\b)
+    (?:(?:INPUT_SECTION_FLAGS|EXCLUDE_FILE)\s*\([^()]*\)\s*)*
+    (?:(?:SORT\w*|REVERSE)\s*\((?:[^()]|\([^()]*\))*\) | [^\s(){};]+)
+    \s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)""",
+    re.VERBOSE,
+)
 
 
 class Language(Enum):
@@ -31,7 +40,8 @@ def language_of(symtab: Symtab, sym: SymbolRef) -> Language:
 def edit_definition(symtab: Symtab, sym: SymbolRef, action: Action, text: str = "") -> Change:
     """Only a definition whose compile was watched has a file that is known for sure."""
     file, line = symtab.place(sym)
-    edit = Edit(action, file or "", line, symtab.name(sym).rpartition("::")[2], text)
+    section = sym.marked.section if sym.marked else None
+    edit = Edit(action, file or "", line, symtab.name(sym).rpartition("::")[2], text, section)
     is_editable = file and sym.unit and language_of(symtab, sym) is Language.C
     return edit if is_editable else Hint(edit.clause)
 
@@ -76,8 +86,20 @@ def edit_script(symtab: Symtab, action: Action, place: ScriptLine, target: str, 
 
 
 def as_written(symtab: Symtab, pattern: Pattern) -> str | None:
-    """The input section description that a pattern comes from, with its SORT and its other wildcards."""
-    texts = (each.text for each in symtab.record.scripts if each.path == pattern.place.path)
-    line = "".join(next(texts, "").split("\n")[pattern.place.line - 1 : pattern.place.line])
+    """The input section description that a pattern comes from, whole, if it stands on one line."""
+    text = next((each.text for each in symtab.record.scripts if each.path == pattern.place.path), "")
     wildcard = re.compile(rf"[\s(,]{re.escape(pattern.section)}[\s),]")
-    return next((each for each in DESCRIPTION.findall(line) if wildcard.search(each)), None)
+    found = [each for each in _descriptions(text).get(pattern.place.line, ()) if wildcard.search(each)]
+    file = re.compile(rf"(?<![^\s()]){re.escape(pattern.file)}[\s)]*\(")
+    return next(filter(file.search, found), next(iter(found), None))
+
+
+@lru_cache(maxsize=8)
+def _descriptions(script: str) -> dict[int, list[str]]:
+    """By line. The whole script is searched, since a part of a longer one would pass for a description."""
+    code = re.sub(r"(?s)/\*.*?\*/", lambda comment: re.sub(r"[^\n]", " ", comment[0]), script)
+    found = defaultdict(list)
+    for each in DESCRIPTION.finditer(code):
+        if "\n" not in each[0]:
+            found[code.count("\n", 0, each.start()) + 1].append(each[0])
+    return found

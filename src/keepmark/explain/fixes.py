@@ -53,7 +53,9 @@ def keep_pattern(symtab: Symtab, pattern: Pattern) -> Change:
     """Put a line of the script under KEEP as it stands, since the order of its entries may bound a table."""
     alone, written = f"KEEP({pattern.file}({pattern.section}))", as_written(symtab, pattern)
     if written is None:
-        return Hint(f"write `{alone}` at {symtab.script_line(pattern.place)}")
+        return Hint(
+            f"put `KEEP(...)` around the rule for `{pattern.section}` at {symtab.script_line(pattern.place)}"
+        )
     beside = (each for each in symtab.script.patterns if each.position == pattern.position)
     if any(CATCH_ALL.fullmatch(each.section) for each in beside):
         return _keep_beside(symtab, pattern, written, alone)

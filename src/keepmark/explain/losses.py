@@ -51,7 +51,9 @@ def diagnose_compile(marked: Marked, cause: Cause, file: str | None) -> Diagnosi
 
     def adding(attribute: str) -> Fix:
         name = marked.name.rpartition("::")[2]
-        return Fix.of(Edit(Action.ADD_ATTRIBUTE, file or marked.file, marked.line, name, attribute))
+        return Fix.of(
+            Edit(Action.ADD_ATTRIBUTE, file or marked.file, marked.line, name, attribute, marked.section)
+        )
 
     if cause is Cause.FOLDED:
         return _hinted(

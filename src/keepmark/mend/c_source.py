@@ -23,6 +23,9 @@ MARK = re.compile(r"\b(?:__)?(used|retain|section|constructor|destructor|annotat
 LEADING = re.compile(
     r'(?:\s*(?:template\s*<[^;{]*?>(?!\s*[>,=])|extern\s*" *"|export\b|\[\[.*?\]\]))*\s*', re.DOTALL
 )
+LATER_DECLARATOR = re.compile(r",(?:[\s*&(]|\bconst\b|\bvolatile\b|__attribute__\s*\(\([^;]*?\)\))*$")
+WHOLE_SECTION = re.compile(r'section_*\s*\(\s*"([^"]*)"\s*\)')
+START_OF_SECTION = re.compile(r'section_*\s*\(\s*"([^"]*)"')
 NOT_A_TYPE = re.compile(r"[=?+!|.]|->|\b(return|else|case|goto|new|delete|throw|do|typedef|sizeof)\b")
 
 
@@ -64,17 +67,16 @@ class Editor:
         self._headers = headers
 
     def add_attribute(self, source: Text, edit: Edit) -> list[Replacement]:
-        found = []
-        for each in _definitions(source, edit):
-            if each.name < 0 and re.search(rf",[\s*]*{re.escape(edit.target)}\b", _top_level(each.head)):
-                raise NotEditableError(f"`{edit.target}` shares its declaration with another definition")
-            beside_marks = self._beside_marks(each.head, edit.text, ())
-            if not beside_marks and each.name < 0:
-                raise NotEditableError(f"a macro that keepmark cannot edit defines `{edit.target}`")
-            found += beside_marks or [
-                source.inserting(_attribute_start(each), f"__attribute__(({edit.text})) ")
-            ]
-        return found
+        if own := _among_several(source, edit):
+            return self._beside_marks(own, edit, ()) or [_after_declarator(own, edit)]
+        definition, *others = _definitions(source, edit)
+        if others:
+            raise NotEditableError(f"{source.path} has several definitions of `{edit.target}`")
+        if beside_marks := self._beside_marks(definition.head, edit, ()):
+            return beside_marks
+        if definition.name < 0:
+            raise NotEditableError(f"a macro that keepmark cannot edit defines `{edit.target}`")
+        return [source.inserting(_attribute_start(definition), f"__attribute__(({edit.text})) ")]
 
     def add_extern_c(self, source: Text, edit: Edit) -> list[Replacement]:
         """Its first declaration decides a function's linkage, and a header may be shared with C."""
@@ -128,7 +130,7 @@ class Editor:
             found += [one for one in headers if os.path.basename(one.path) in names and one not in found]
         return found
 
-    def _beside_marks(self, span: Span, attribute: str, outer: tuple[str, ...]) -> list[Replacement]:
+    def _beside_marks(self, span: Span, edit: Edit, outer: tuple[str, ...]) -> list[Replacement]:
         """Add it where the marks are written. `outer` has the macros that lead to this span."""
         lists = [each for each in span.attribute_lists() if MARK.search(each.tokens)]
         uses = [
@@ -142,17 +144,36 @@ class Editor:
                 f"the macro `{outer[-1] if outer else uses[0][0]}` marks several definitions"
             )
         if lists:
-            return [_extended(lists[0], attribute)]
+            return [_extended(lists[0], edit.text)]
         for use in sorted(uses, key=lambda each: "section" not in self._expansion(each[0])):
             macros = self._marking(use[0])
             # A macro such as `SECTION(name)` or `USED` serves other definitions too, so it stays as it is.
             is_general = macros[0].has_parameters or "section" not in self._expansion(use[0])
-            if is_general and all(map(self._is_only_attributes, macros)):
-                return [span.source.inserting(use.start(), f"__attribute__(({attribute})) ")]
-            return [
-                one for each in macros for one in self._beside_marks(each.body, attribute, (*outer, use[0]))
-            ]
+            if not is_general or not all(map(self._is_only_attributes, macros)):
+                likeliest = self._in_force(macros, span.source, edit.section)
+                ways = {tuple(self._beside_marks(each.body, edit, (*outer, use[0]))) for each in likeliest}
+                if len(ways) == 1:
+                    return list(*ways)
+                if not all(map(self._is_only_attributes, macros)):
+                    raise NotEditableError(f"nothing shows which `#define {use[0]}` this build used")
+            return [span.source.inserting(use.start(), f"__attribute__(({edit.text})) ")]
         return []
+
+    def _in_force(self, macros: list[Macro], user: Text, section: str | None) -> list[Macro]:
+        """Those that best fit what the compiler saw. This build would not try an edit to another."""
+        included = self._included_by(user) if len(macros) > 1 else []
+
+        def fit(macro: Macro) -> tuple[bool, bool, int]:
+            source, start, end = macro.body
+            text, seen = source.text[start:end], section or ""
+            is_possible = all(each == seen for each in WHOLE_SECTION.findall(text)) and all(
+                seen.startswith(each) for each in START_OF_SECTION.findall(text)
+            )
+            shared = sum(len(each) for each in re.findall(r'"([^"]*)"', text) if each in seen)
+            return is_possible, source in included, shared
+
+        best = max(map(fit, macros))
+        return [each for each in macros if fit(each) == best]
 
     def _marking(self, name: str) -> list[Macro]:
         """The definitions of a macro that lead to a mark. It may have one for each compiler."""
@@ -211,13 +232,41 @@ def _extended(attributes: Span, attribute: str) -> Replacement:
     return attributes.source.inserting(attributes.start + closing.start(), f", {attribute}")
 
 
-def _top_level(head: Span) -> str:
-    """The statement that starts there, without what stands in brackets."""
-    text, parts, at = head.source.statements, [], head.start
-    while (found := re.compile(r"[(\[{;]").search(text, at)) and found[0] != ";":
-        parts.append(text[at : found.start()])
-        at = max(past_brackets(text, found.start()), found.end())
-    return " ".join([*parts, text[at : found.start() if found else None]])
+def _among_several(source: Text, edit: Edit) -> Span | None:
+    """From the name to its initialiser, if other names share the start of its declaration."""
+    text, (start, end) = source.statements, source.line(edit.line) if edit.line else (0, 0)
+    declared = [each.name for each in _declarations(source, edit.target) if each.is_definition or edit.line]
+    found = []
+    for each in re.finditer(rf"\b{re.escape(edit.target)}\b", text):
+        if not (start <= each.start() < end if edit.line else each.start() in declared):
+            continue
+        before = text[text.rfind(";", 0, each.start()) + 1 : each.start()]
+        later = LATER_DECLARATOR.search(before)
+        is_later = later and before.count("(", 0, later.start()) == before.count(")", 0, later.start())
+        stop = _next_outside_brackets(text, each.end(), ",;={")
+        if each.start() in declared and not is_later:
+            is_body = text[stop : stop + 1] == "{" and "(" in _bare(text[each.end() : stop])
+            following = _next_outside_brackets(text, stop, ",;")
+            is_first = not is_body and text[following : following + 1] == ","
+            is_first &= text.count("<", stop, following) <= text.count(">", stop, following)
+            return Span(source, each.start(), stop) if is_first else None
+        found += [Span(source, each.start(), stop)] * bool(is_later)
+    return found[0] if found else None
+
+
+def _next_outside_brackets(text: str, start: int, stops: str) -> int:
+    depth = 0
+    for found in re.compile(r"[(\[{}\]),;=]").finditer(text, start):
+        if not depth and found[0] in stops:
+            return found.start()
+        depth = max(0, depth + (found[0] in "([{") - (found[0] in ")]}"))
+    return len(text)
+
+
+def _after_declarator(own: Span, edit: Edit) -> Replacement:
+    if re.match(r"\w+\s*\(", own.tokens):  # Those may be a constructor's arguments.
+        raise NotEditableError(f"`{edit.target}` shares its declaration with another definition")
+    return own.source.inserting(own.start + len(own.tokens.rstrip()), f" __attribute__(({edit.text}))")
 
 
 def _attribute_start(declaration: Declaration) -> int:
@@ -245,6 +294,8 @@ def _statement_at(source: Text, line: int) -> Span:
     """The one statement that starts on a line, or passes through it."""
     start, end = source.line(line)
     text = source.statements[start:end]
+    if uses := re.fullmatch(r"(\s*(\w+)\s*\([^;]*\)\s*);(?:\s*\2\s*\([^;]*\)\s*;)+\s*", text):
+        return Span(source, start, start + uses.end(1))  # Each use of one macro leads to the same place.
     if re.search(r"[;}]\s*\w", re.sub(r"\{.*\}", "{}", text)):
         raise NotEditableError(f"{source.path}:{line} has several statements")
     head = _head_around(source, start + len(text) - len(text.lstrip()))

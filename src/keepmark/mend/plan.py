@@ -73,7 +73,10 @@ class Plan:
             replacements = tuple(dict.fromkeys(one for each in edits for one in self._located(each, image)))
             for path in {each.path for each in replacements}:
                 self._refuse_unless_ours(path, image)
-        except (NotEditableError, KeepmarkError, OSError) as error:
+        except OSError as error:
+            obstacle = f"{error.filename or 'a file'} cannot be read ({error.strerror})"
+            return Repair(finding, State.MANUAL, obstacle=obstacle)
+        except (NotEditableError, KeepmarkError) as error:
             return Repair(finding, State.MANUAL, obstacle=str(error))
         if not (fix.is_safe or self._allows_unsafe):
             return Repair(finding, State.UNSAFE)

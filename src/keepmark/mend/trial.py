@@ -78,7 +78,7 @@ class Trial:
         self._kept: list[Repair] = []
         self._verdicts: dict[Repair, Repair] = {}
         self._builds, self._is_current = 0, True
-        self.result = before
+        self.result, self._linked_before = before, _linked(before.check)
 
     def run(self) -> list[Repair]:
         try:
@@ -87,7 +87,17 @@ class Trial:
             self._files.apply(self._kept)
         if not self._is_current:
             self.result = self._rebuilt()
-        return [self._verdicts.get(each, each) for each in self._plan.repairs]
+        # One edit may mend findings that had no edit of their own.
+        left = set(map(_key, _errors(self.result.check)))
+        linked = _linked(self.result.check) if self._kept else {}
+        return [
+            Repair(each.finding, State.MENDED)
+            if each not in self._kept
+            and linked.get(each.finding.image or "")
+            and _key(each.finding) not in left
+            else self._verdicts.get(each, each)
+            for each in self._plan.repairs
+        ]
 
     def _try(self, repairs: Sequence[Repair]) -> None:
         """All at once, and in halves if that does harm. Repairs with the same edits stay together."""
@@ -140,16 +150,21 @@ class Trial:
         return self._build() if stale else result
 
     def _harm(self) -> str | None:
-        """A link that failed before may now get further, and so show errors that were there all along."""
-        before, after = self._before, self.result
-        has_failed_link = any(each.failure for each in after.check.checked)
-        if after.status and not (before.status and has_failed_link):
+        """A build that failed before may now get further, and so show errors that were there all along."""
+        before, after = self._linked_before, _linked(self.result.check)
+        is_worse = any(name not in after or after[name] < has_linked for name, has_linked in before.items())
+        if self.result.status and (is_worse or not self._before.status):
             return "the build then failed"
         # An error about no checked image is about a file that this build did not link, such as an old copy.
-        known = {each.name for each in _errors(before.check)}
-        checked = set(after.check.images)
-        new = [each for each in _errors(after.check) if each.name not in known and each.image in checked]
-        return f"it led to another error: {new[0].message}" if new and not before.status else None
+        known = {each.name for each in _errors(self._before.check)}
+        judged = {name for name in self.result.check.images if before.get(name) or not self._before.status}
+        new = [each for each in _errors(self.result.check) if each.name not in known and each.image in judged]
+        return f"it led to another error: {new[0].message}" if new else None
+
+
+def _linked(check: Check) -> dict[str, bool]:
+    """For each image whose record is up to date, whether its link succeeded."""
+    return {each.name: not each.failure for each in check.checked if not Freshness(each.record).why_stale()}
 
 
 def _errors(check: Check) -> list[Finding]:

@@ -34,6 +34,7 @@ class Edit(NamedTuple):
     line: int | None
     target: str
     text: str = ""
+    section: str | None = None  # the one that the compiler saw on the definition
 
     @property
     def clause(self) -> str:

@@ -39,8 +39,8 @@ def diff_lines(plan: Plan, repairs: Sequence[Repair]) -> Iterator[str]:
         yield styled(line, colour) if colour and "\t" not in line else line
 
 
-def fix_lines(check: Check, repairs: Sequence[Repair], has_unveiled: bool) -> Iterator[str]:
-    """`has_unveiled` says that the mended build shows errors which the first did not."""
+def fix_lines(check: Check, repairs: Sequence[Repair], remainder: str) -> Iterator[str]:
+    """`remainder` says what is still wrong with a build in which all was mended."""
     by_finding, images = {each.finding: each for each in repairs}, {each.name: each for each in check.checked}
     for state in State:
         for group in grouped(each.finding for each in repairs if each.state is state):
@@ -61,8 +61,8 @@ def fix_lines(check: Check, repairs: Sequence[Repair], has_unveiled: bool) -> It
         yield "keepmark does not edit build files: add those options, and build again."
     elif counts[State.EDITED]:
         yield "Build again to try the edits. `keepmark fix -- COMMAND` does that itself."
-    if has_unveiled:
-        yield "The build now gets further, and has other errors: run this again."
+    if remainder:
+        yield remainder
 
 
 def fix_json(plan: Plan, repairs: Sequence[Repair]) -> Json:
