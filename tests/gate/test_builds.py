@@ -423,3 +423,45 @@ def test_a_moved_image_whose_rule_comes_to_copy_it(project):
 def test_a_helper_from_a_source_named_like_a_trial(project):
     project.write({"Makefile": "gen: conftest.c\n\t$(CC) $^ -o $@\n", "conftest.c": MAIN})
     assert check(project, status=0)["images"] == ["gen"]
+
+
+CONVERTING = "%.hex: %.elf\n\tobjcopy -O ihex $< $@\n%.elf: %.c\n\t$(CC) $^ -o $@\n"
+
+
+def test_a_raw_image_that_a_plain_build_made_from_an_image_that_is_gone(project):
+    project.write({"Makefile": f"all: a.hex b.hex\n{CONVERTING}", "a.c": MAIN, "b.c": MAIN}).run("make b.hex")
+    assert errors(project) == {("incomplete", "b.hex")}
+    project.run("rm b.hex")
+    assert errors(project) == errors(project) == set()
+    edit(project, {}).run("make -B a.hex")
+    assert errors(project) == {("incomplete", "a.hex")}
+
+
+def test_a_stripped_goal_that_a_plain_build_made_again(project):
+    rules = "app: app.c\n\t$(CC) $(X) $^ -o app.full && strip app.full -o $@ && rm app.full\n"
+    assert errors(project.write({"Makefile": rules, "app.c": MAIN})) == errors(project) == set()
+    project.run("make -B X=-O2")
+    assert errors(project) == {("incomplete", "app")}
+
+
+def test_unwatched_goals_of_a_second_makefile_and_outside_the_checkout(project):
+    rules = "all: app ../out\n\t$(MAKE) -C sub\n../out: own.c\n\t$(CC) $^ -o $@\n"
+    files = {"p/Makefile": rules, "p/app.c": MAIN, "p/sub/Makefile": "tool: ../own.c\n\t$(CC) -s $^ -o $@\n"}
+    inner = Project(project.write(files | {"p/own.c": MAIN.replace("0", "1")}).path / "p")
+    inner.run(["sh", "-c", "git init -q && make && rm app"])
+    assert errors(inner) == {("incomplete", "../out"), ("incomplete", "sub/tool")}
+
+
+def test_an_image_on_the_way_to_a_raw_one_is_not_left_behind(project):
+    rules = "fw.hex: fw.c\n\t$(CC) $^ -o fw.elf && objcopy -O ihex fw.elf $@\n"
+    project.write({"Makefile": rules, "fw.c": '#include "fw.h"\n' + MAIN, "fw.h": ""})
+    assert errors(project) == set()
+    edit(project, {"Makefile": rules + "# edited\n", "fw.h": STAMP})
+    assert errors(project) == {("incomplete", "fw.elf")}
+
+
+def test_deleting_is_advised_only_for_a_target(project):
+    rules = "all: app stamp\nstamp: lib.c\n\t$(CC) -shared $^ -o libx.so && touch $@\n"
+    project.write({"Makefile": rules, "app.c": MAIN, "lib.c": "int x;"}).run("make stamp")
+    (finding,) = check(project)["findings"]
+    assert finding["name"] == "libx.so" and finding["fix"].startswith("Clean")

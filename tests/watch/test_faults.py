@@ -132,3 +132,19 @@ def test_a_compiler_that_refuses_private_runs_costs_a_warning(project):
     done = project.run("keepmark run --enforce ./picky-gcc -c a.c", status=2)
     assert done.stderr.startswith("keepmark: error: a.c:")
     assert not (project.path / "a.o").exists()
+
+
+def test_a_link_whose_standard_error_is_closed(project):
+    project.write({"a.c": "int main(void) { return 0; }"}).build("gcc -c a.c")
+    for line in ("keepmark run -- gcc a.o -o app 2>&-", "keepmark run -- bash -c 'gcc a.o -o app 2>&-; :'"):
+        assert project.run(["bash", "-c", line]).stdout == ""
+        project.run("rm app.keepmark")
+
+
+def test_the_archive_that_lld_is_asked_for_by_a_variable(project):
+    link, env = "clang-22 -fuse-ld=lld a.o -o app", {"LLD_REPRODUCE": "r.tar"}
+    project.write({"a.c": "int main(void) { return 0; }"}).build("gcc -c a.c").run(link, env=env)
+    plain = (project.path / "r.tar").read_bytes()
+    project.run(f"keepmark run -- {link}", env=env)
+    assert (project.path / "r.tar").read_bytes() == plain
+    project.run("keepmark check app")

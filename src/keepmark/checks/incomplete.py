@@ -64,7 +64,7 @@ def unread(unit: Unit) -> Iterator[Finding]:
     if unit.unread:
         source = shown_path(unit.source, unit.directory)
         message = f"the marks of {source} could not be read: {unit.unread}"
-        fix = "Mend that, delete its object, and build again with `keepmark run -- COMMAND`."
+        fix = "Mend any such cause, delete its object, and build again with `keepmark run -- COMMAND`."
         group = f"sources have marks that could not be read: {unit.unread}"
         yield CODE.finding(source, (source, None), message, fix, group=group)
 

@@ -17,13 +17,14 @@ from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
 
-from keepmark.checks.incomplete import unrecorded
+from keepmark.checks.incomplete import REBUILD, stale, unrecorded
 from keepmark.errors import KeepmarkError
 from keepmark.files import replacing
 from keepmark.gate import cargo
 from keepmark.gate.coverage import Coverage, unchecked
 from keepmark.gate.freshness import Freshness
-from keepmark.gate.strangers import Strangers, source_names
+from keepmark.gate.strangers import Strangers, is_committed, source_names
+from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
 from keepmark.names import is_build_tool
 from keepmark.objects.contents import Format, open_contents
@@ -105,7 +106,7 @@ class Build:
         """The image is entered first, so that it stays in the account unless its record fits it."""
         key = os.path.realpath(image)
         self._homes.add(os.path.dirname(key))
-        self.coverage.expect(key, unrecorded(os.path.relpath(image), is_stale=True))
+        self.coverage.expect(key, self._advised(unrecorded(os.path.relpath(image), is_stale=True), key))
         if open_contents(image).format is Format.OTHER or describes(record, image):
             self._records[key] = record
             self.coverage.checked(key)
@@ -129,20 +130,45 @@ class Build:
         within = (each for each in wanted if Path(each).is_relative_to(top))
         paths += sorted(set(map(os.path.relpath, (*beside, *within))) - set(paths))
         paths = [path for path in paths if not (path.endswith(SUFFIX) and self._drop_if_outdated(path))]
-        self._adopt_converted([path for path in paths if path.endswith(RAW_IMAGES) and os.path.isfile(path)])
+        raw_images = [path for path in paths if path.endswith(RAW_IMAGES) and os.path.isfile(path)]
+        self._adopt_converted(raw_images)
         recorded = {path.removesuffix(SUFFIX) for path in paths if path.endswith(SUFFIX)}
-        stems = {os.path.splitext(path)[0] for path in paths if path.endswith(RAW_IMAGES)}
+        converted = defaultdict(list)
+        for path in raw_images:
+            converted[_stem(path)].append(path)
         for path in (each for each in paths if each.endswith(SUFFIX) and not each.endswith(LAST_GOOD)):
             image = path.removesuffix(SUFFIX)
             if not (os.path.realpath(image) in self._records or is_build_tool(image) or os.path.islink(path)):
-                self._add_recorded(image, os.path.splitext(image)[0] in stems, compiled)
+                self._add_recorded(image, converted[_stem(image)], compiled)
         files = {os.path.relpath(each) for each in (*paths, *files_under(["."] * (folders != ["."])))}
         strangers = Strangers(command, files, list(self._records.values()), self._homes, self._wanted)
         for path in paths:
             if path not in recorded and _is_image(path) and not is_build_tool(path):
                 self._add_unrecorded(path, strangers)
+        for key in (
+            each for each in wanted if each not in self._records and not os.path.exists(each + SUFFIX)
+        ):
+            is_outside = not Path(key).is_relative_to(top) and _is_image(key) and not is_build_tool(key)
+            if not os.path.exists(key) and not key.endswith(RAW_IMAGES):
+                self._add_deleted(key, converted[_stem(key)])
+            elif is_outside and strangers.is_all_own(source_names(key)):
+                self._add_unrecorded(os.path.relpath(key), strangers)
 
-    def _add_recorded(self, image: str, has_converted_copy: bool, compiled: set[str]) -> None:
+    def _is_wanted(self, path: str) -> bool | None:
+        return None if self._wanted is None else os.path.realpath(path) in self._wanted
+
+    def _advised(self, finding: Finding, image: str) -> Finding:
+        """Only an image that is itself a target is made again once it is deleted."""
+        return finding._replace(fix=REBUILD) if self._is_wanted(image) is False else finding
+
+    def _add_deleted(self, image: str, converted: Sequence[str]) -> None:
+        """The goal depends on an image that is gone, and only what a plain build made of it is left."""
+        for path in filter(self._is_wanted, converted):
+            if not (os.path.realpath(path) in self._records or is_committed(path)):
+                self.coverage.expect(image, unrecorded(path, is_stale=False))
+
+    def _add_recorded(self, image: str, converted: Sequence[str], compiled: set[str]) -> None:
+        """`converted` are the raw images of the same name."""
         try:
             record = Record(image + SUFFIX)
         except KeepmarkError as error:
@@ -152,15 +178,21 @@ class Build:
         freshness = Freshness(record)
         if freshness.is_kept_copy or not _is_of_this_project(record):
             return
-        is_wanted = None if self._wanted is None else os.path.realpath(image) in self._wanted
+        # A rule may link an image on its way to a raw one, and then only that is looked at.
+        goals = [each for each in converted if self._is_wanted(each) is not False]
+        is_wanted = self._is_wanted(image) or (None if self._wanted is None else bool(goals))
         if not os.path.isfile(image):
             # make deletes an `.elf` that it made only to convert. `make clean` deletes what came of it too.
             if (
-                (freshness.is_intermediate or has_converted_copy or is_wanted)
+                (freshness.is_intermediate or converted or is_wanted)
                 and freshness.has_sources
                 and not record.failure
             ):
-                self._records[os.path.realpath(image)] = record
+                key = os.path.realpath(image)
+                self._records[key] = record
+                self._homes.add(os.path.dirname(key))
+                if freshness.is_intermediate and goals and all(map(freshness.is_older_than, goals)):
+                    self.coverage.expect(key, stale(goals[0], "was made again without keepmark"))
         elif describes(record, image) and (
             reason := cargo.why_superseded(image)
             or freshness.why_left_behind(compiled, is_wanted, self._goal)
@@ -185,7 +217,7 @@ class Build:
             if isinstance(verdict, str):
                 self.left_behind[path] = verdict
             else:
-                self.coverage.expect(key, verdict)
+                self.coverage.expect(key, self._advised(verdict, key))
 
     def _original_of(self, path: str, names: set[bytes]) -> Record | None:
         digest = fingerprint(open_contents(path))
@@ -247,6 +279,10 @@ def _is_of_this_project(record: Record) -> bool:
     return any(
         Path(each).resolve().is_relative_to(here) for each in (record.path, record.directory, *sources)
     ) or (not Path(os.path.abspath(record.path)).is_relative_to(Path.cwd()))
+
+
+def _stem(path: str) -> str:
+    return os.path.splitext(os.path.realpath(path))[0]
 
 
 def _is_image(path: str) -> bool:

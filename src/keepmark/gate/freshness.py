@@ -160,12 +160,14 @@ class Freshness:
 
     @cached_property
     def _is_rewritten(self) -> bool:
-        """Whether the image was written after its record, in the very folder where it was linked.
+        return self.is_older_than(self._record.image_path)
 
-        A watched build touches the record of an image that it has stripped or patched. A copy of the folder
-        has its files in any order.
+    def is_older_than(self, image: str) -> bool:
+        """Whether an image was written after this record, in the very folder where the link put its own.
+
+        A watched build touches the record of an image that it has stripped, patched or deleted. A copy of the
+        folder has its files in any order.
         """
-        image = self._record.image_path
         if not (self._inputs and os.path.exists(image)):
             return False
         is_in_place = file_identity(os.path.dirname(image) or ".") == self._inputs.folder

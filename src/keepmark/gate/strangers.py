@@ -11,6 +11,7 @@ from pathlib import Path
 
 from keepmark.checks.incomplete import REBUILD, unrecorded
 from keepmark.gate import cargo
+from keepmark.gate.freshness import RULES
 from keepmark.gate.targets import has_target_folder
 from keepmark.model.findings import Finding
 from keepmark.objects.contents import open_contents
@@ -38,7 +39,9 @@ class Strangers:
     ) -> None:
         """`homes` are the folders that the build links in. `wanted` is what its goal needs, if known."""
         self._records, self._homes, self._wanted = records, homes, wanted
-        self._is_testing = any(re.search(r"\b(test|tests|nextest|bench)\b", word) for word in command)
+        self._is_testing = any(
+            re.search(r"\b(test|tests|nextest|bench|benches|all-targets)\b", word) for word in command
+        )
         self._files = defaultdict(list)
         for path in files:
             self._files[os.fsencode(os.path.basename(path))].append(path)
@@ -52,8 +55,9 @@ class Strangers:
         is_at_home, is_wanted = os.path.dirname(key) in self._homes, key in (self._wanted or ())
         own = [source for name in names for source in self._files.get(name, ())]
         if not own and names <= START_FILES:  # It is stripped, so only its name and place can tell.
-            if is_wanted and (has_target_folder(key) or (is_at_home and not self._is_linked_with(key))):
-                return None if _is_committed(path) else missing
+            is_made_there = is_at_home or any(any(Path(key).parent.glob(each)) for each in RULES)
+            if is_wanted and (has_target_folder(key) or (is_made_there and not self._is_linked_with(key))):
+                return None if is_committed(path) else missing
             if not is_at_home:
                 return None
             stem = os.fsencode(Path(path).stem)
@@ -66,11 +70,15 @@ class Strangers:
         if newer and len({os.path.basename(each) for each in own}) == len(own):
             return f"{newer} is newer"
         if not (is_at_home or is_wanted):
-            if self._is_in_other_tree(key) or _is_committed(path):
+            if self._is_in_other_tree(key) or is_committed(path):
                 return None
             if self._wanted is not None and names in self._checked_sources:
                 return "it is a copy from another build, and the build's goal does not depend on it"
         return missing.error_if(own)
+
+    def is_all_own(self, names: set[bytes]) -> bool:
+        """Whether each source that a program names is the project's, as those of a system's tool are not."""
+        return bool(names - START_FILES) and all(name in self._files for name in names - START_FILES)
 
     def _is_linked_with(self, path: str) -> bool:
         """A goal depends on a vendor's library too."""
@@ -90,7 +98,7 @@ class Strangers:
         return bool(tree and is_below and not any(Path(each).is_relative_to(tree) for each in self._homes))
 
 
-def _is_committed(path: str) -> bool:
+def is_committed(path: str) -> bool:
     """A program that Git tracks was given to the build, as an earlier release or a vendor's tool is."""
     with suppress(OSError):
         command = ["git", "--literal-pathspecs", "ls-files", "--error-unmatch", "--", path]

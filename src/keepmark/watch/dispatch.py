@@ -23,6 +23,8 @@ WATCHED_NAME = "watched"  # in a whole build's folder, once any compiler or link
 
 
 def watch_step(argv: Sequence[str], command: Command, settings: Settings, scratch: Scratch) -> int:
+    # With its descriptor closed, `print` would send warnings to standard output.
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
     with suppress(KeyError, OSError):
         os.mkdir(f"{os.environ[BUILD_VARIABLE]}/{WATCHED_NAME}")
     is_watched = False

@@ -233,7 +233,12 @@ static void note_look(const char *path, int is_program) {
     if (!*looked_at || strlen(path) >= PATH_MAX) return;
     if (!has_begun) has_begun = 1, note_line("", "");
     strcpy(stpcpy(record, path), ".keepmark");
-    int is_image = is_program || !access(record, F_OK);
+    /* An .elf that make means to delete again is not there, and a raw image is no program. */
+    static const char *const endings[] = {".elf", ".bin", ".hex", ".ihex", ".srec", ".s19", ".uf2", NULL};
+    int is_image = is_program;
+    for (const char *const *ending = endings; *ending; ending++)
+        is_image |= without(path, strlen(path), *ending) < strlen(path);
+    is_image = is_image || !access(record, F_OK);
     if (is_image && (*path == '/' || getcwd(folder, sizeof folder))) note_line(folder, path);
     errno = earlier;
 }

@@ -26,6 +26,7 @@ SHOWN = re.compile(
     re.MULTILINE,
 )
 LINK_PROGRAM = re.compile(r"\blld-link\b|-flavor link")
+REPRODUCE_VARIABLE = "LLD_REPRODUCE"  # lld then stores its command and inputs in an archive
 # What may run after the linker.
 AFTER_LINKING = re.compile(r"(.*-)?(dsymutil|objcopy|strip|lipo|codesign)(-[\d.]+)?")
 # None of these bears on the link. clang's driver writes or deletes the files of most even under -###, and GCC
@@ -61,6 +62,7 @@ class LinkerCommand(NamedTuple):
 def run_privately(argv: Sequence[str], variables: Mapping[str, str]) -> subprocess.CompletedProcess[bytes]:
     """With the messages captured, and untranslated."""
     environment = {**os.environ, **variables, "LC_ALL": "C"}
+    environment.pop(REPRODUCE_VARIABLE, None)
     return subprocess.run(argv, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
 
 

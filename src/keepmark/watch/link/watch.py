@@ -27,6 +27,7 @@ from keepmark.watch.link.capture import Capture, NoImageError, OneRun
 from keepmark.watch.link.gnu import GnuCapture
 from keepmark.watch.link.plan import (
     LINK_PROGRAM,
+    REPRODUCE_VARIABLE,
     LinkerCommand,
     identify,
     is_zig,
@@ -64,6 +65,7 @@ class LinkWatch:
             with suppress(KeepmarkError):  # `finish` meets it again, and says so only if the link has worked
                 self._planned = capture_for(linker_command(command, command.arguments))
                 shows_commands = not {"-v", "--verbose"}.isdisjoint(command.arguments)
+                shows_commands |= REPRODUCE_VARIABLE in os.environ
                 has_newline = any("\n" in word for word in self._planned.command.arguments)
                 is_special = os.path.exists(self._planned.output) and not os.path.isfile(self._planned.output)
                 has_streams = self._named.has_streams or is_special  # they would get each run's output
