@@ -64,3 +64,40 @@ def test_each_pair_on_a_pointer(accepts):
     names = [name for name in ATTRIBUTES if accepts("sink", "param:1", name)]
     assert [pair for pair in combinations(names, 2) if accepts("sink", "param:1", *pair)]
     assert accepts.faults == []
+
+
+def test_bad_values_are_refused(accepts):
+    names = (
+        "allockind",
+        "allocsize",
+        "memory",
+        "uwtable",
+        "vscale_range",
+        "frame-pointer",
+        "warn-stack-size",
+    )
+    assert not [name for name in names if accepts("f", "function", f"{name}=readonly")]
+    good = ("memory=read, argmem: readwrite", "uwtable=sync", "frame-pointer=all", "warn-stack-size=9")
+    assert all(accepts("f", "function", each) for each in good) and not accepts.faults
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "status"),
+    [
+        ("x86_64-linux-gnu", "--add cpu=pentium4", 2),
+        ("i686-linux-gnu", "--add cpu=pentium4", 0),
+        ("armv7a-none-eabi", "--add cpu=cortex-m4", 2),
+        ("armv7a-none-eabi", "--add cpu=cortex-m4 --add thumb", 0),
+    ],
+)
+def test_a_processor_must_run_the_functions_kind_of_code(project, target, options, status):
+    project.write({"a.c": "int f(int x) { return x; }"}).run(f"clang-22 --target={target} -S -emit-llvm a.c")
+    project.run(f"keepmark ir attrs a.ll {options} -o b.ll", status)
+    project.run("llc-22 b.ll", status=1 if status else 0)
+
+
+def test_an_infinite_annotation_argument_is_valid_json(project):
+    project.write({"a.c": '__attribute__((annotate("top", __builtin_inf()))) double x;'})
+    project.run("clang-22 -S -emit-llvm a.c")
+    (found,) = project.json("ir annotations a.ll")["annotations"]
+    assert found["arguments"] == [{"ir": "double 0x7FF0000000000000"}]

@@ -586,3 +586,19 @@ def test_a_function_that_may_not_be_called_is_not_wrapped():
     module = ir.parse('declare void @bad() "dontcall-error"="no"')
     with pytest.raises(ir.IRError, match="`error` attribute"):
         module.wrap("bad")
+
+
+@pytest.mark.parametrize("clang", ["clang-14", "clang-22"])
+def test_the_wrapper_of_what_nothing_calls_needs_no_definition(project, clang):
+    project.write({"a.c": "int main(void) { return 3; }"}).run(f"{clang} -S -emit-llvm a.c")
+    module = ir.load(project.path / "a.ll")
+    module.wrap(module.declare("nowhere", "void", []))
+    module.save(project.path / "b.ll")
+    project.run(f"{clang} b.ll -o app")
+    project.run("./app", status=3)
+
+
+def test_a_store_to_a_constant_is_refused():
+    module = ir.parse("@limit = constant i32 1\ndefine void @f() {\n  ret void\n}")
+    with pytest.raises(ir.IRError, match="is constant"):
+        ir.Builder(module.functions["f"]).store(2, module.variables["limit"])

@@ -71,8 +71,9 @@ def test_what_cannot_be_cloned_is_refused(parse, function, name, message):
     assert module.text() == before
 
 
+@pytest.mark.parametrize("is_renamed", [False, True])
 @pytest.mark.parametrize("clang", ["clang-14", "clang-22"])
-def test_a_copy_of_memset_does_not_become_a_call_of_it(project, clang):
+def test_a_copy_of_memset_does_not_become_a_call_of_it(project, clang, is_renamed):
     source = """
         void *memset(void *to, int c, unsigned long n) { for (char *p = to; n--;) *p++ = c; return to; }
         char bytes[100]; void *(*volatile set)(void *, int, unsigned long) = memset;
@@ -81,9 +82,32 @@ def test_a_copy_of_memset_does_not_become_a_call_of_it(project, clang):
     project.write({"a.c": source}).run(f"{clang} -w -O2 -Xclang -disable-llvm-passes -S -emit-llvm a.c")
     module = ir.load(project.path / "a.ll")
     original = module.functions["memset"]
-    copy, builder = module.clone(original, "fast"), ir.Builder(original)
+    if is_renamed:
+        module.rename({"memset": "fast"})
+        copy, original = original, module.define_like("fast", "memset", linkage="external")
+    else:
+        copy = module.clone(original, "fast")
+    builder = ir.Builder(original)
     builder.split("plain")
     builder.ret(builder.call(copy, *original.body.parameters))
     module.save(project.path / "b.ll")
     project.run(f"{clang} -O2 b.ll -o app")
     project.run("timeout 20 ./app", status=7)
+
+
+def test_a_function_with_a_try_block_is_split_and_not_cloned(project):
+    source = "void e(int); int s(int x) { int y = x; __try { e(0); } __finally { e(y); } return y; }"
+    project.write({"a.c": source}).run("clang-22 --target=x86_64-pc-windows-msvc -S -emit-llvm a.c")
+    module = ir.load(project.path / "a.ll")
+    with pytest.raises(ir.IRError, match="__try"):
+        module.clone("s", "copy")
+    ir.Builder(module.functions["s"]).split("plain")
+    module.save(project.path / "b.ll")
+    project.run("llc-22 b.ll")
+
+
+def test_a_function_that_uses_private_members_of_its_comdat_is_not_cloned(project):
+    project.write({"a.cpp": "inline int f(int x) { return x; } int g(int x) { return f(x); }"})
+    project.run("clang++-22 -fsanitize-coverage=inline-8bit-counters -S -emit-llvm a.cpp")
+    with pytest.raises(ir.IRError, match="may discard"):
+        ir.load(project.path / "a.ll").clone("_Z1fi", "copy")

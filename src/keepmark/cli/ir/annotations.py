@@ -8,6 +8,8 @@ examples:
 from __future__ import annotations
 
 import argparse
+import math
+import struct
 
 from keepmark import ir
 from keepmark.cli.ir import common
@@ -58,9 +60,20 @@ def _matching(module: ir.Module, name: str, text: str) -> list[ir.Annotation]:
     ]
 
 
+def _for_json(value: object) -> object:
+    """JSON has no infinity and no NaN, which IR writes by their bits."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return ir.Verbatim("double 0x" + struct.pack(">d", value).hex().upper())
+    return value
+
+
 def _list(annotations: list[ir.Annotation], format_: str) -> None:
     if format_ == "json":
-        common.print_json(annotations=[vars(annotation) for annotation in annotations])
+        common.print_json(
+            annotations=[
+                vars(each) | {"arguments": list(map(_for_json, each.arguments))} for each in annotations
+            ]
+        )
         return
     rows = []
     for each in annotations:

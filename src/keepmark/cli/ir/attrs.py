@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 from keepmark import ir
 from keepmark.cli.ir import common
 from keepmark.errors import KeepmarkError
-from keepmark.ir.core.targets import READ_BY_BACK_END, as_llvm_reads, switched_feature
+from keepmark.ir.core.targets import CPU, READ_BY_BACK_END, as_llvm_reads, check_mode, switched_feature
 from keepmark.ir.matching import Symbols, matches_text
 from keepmark.ir.syntax.keywords import ATTRIBUTES, ON_ONE_PARAMETER, contradictions
 
@@ -238,6 +238,8 @@ def _apply(attributes: ir.Attributes, arguments: argparse.Namespace) -> ir.Attri
             attributes[key] = value if equals else True
     attributes.features.update(dict.fromkeys(arguments.enable_feature, True))
     attributes.features.update(dict.fromkeys(arguments.disable_feature, False))
+    if CPU in attributes:
+        check_mode(attributes._dialect, str(attributes[CPU]), attributes.features.get("thumb-mode"))
     for contradiction in contradictions(attributes):
         if contradiction not in tolerated:
             raise ir.IRError(contradiction)

@@ -209,8 +209,15 @@ class Body:
         """Move `first` and all after it to a new block. The old one is left without a terminator."""
         block = first.block
         index = block.instructions.index(first)
+        moved = block.instructions[index:]
+        # LLVM wants the list of the variables that a `__try` shares with its handlers in the entry block.
+        calls = (each for each in moved if isinstance(each, Call)) if block is self.blocks[0] else ()
+        staying = [each for each in calls if each.callee_name == "llvm.localescape"]
+        if any(operand.value in moved for each in staying for operand in each.operands):
+            raise IRError(f"{block.ref} cannot be split before the variables that a `__try` uses")
         rest = self.add_block(hint, (), after=block)
-        rest.instructions, block.instructions = block.instructions[index:], block.instructions[:index]
+        rest.instructions = [each for each in moved if each not in staying]
+        block.instructions = [*block.instructions[:index], *staying]
         for instruction in rest.instructions:
             instruction.block = instruction._home = rest
         for successor in set(rest.successors):

@@ -15,7 +15,7 @@ from keepmark.ir.core.effects import Change, note_change
 from keepmark.ir.core.function import Function
 from keepmark.ir.core.typed_pointers import add_casts, respell
 from keepmark.ir.core.types import Types
-from keepmark.ir.core.values import Global
+from keepmark.ir.core.values import Global, Variable
 from keepmark.ir.errors import IRError
 from keepmark.ir.module import Module
 from keepmark.ir.syntax.keywords import is_pointer_type, words
@@ -183,6 +183,8 @@ class Builder:
 
     def store(self, value: Given, pointer: Value | Operand | Global) -> Instruction:
         """A number takes the type of the variable, `alloca` or member that `pointer` leads to."""
+        if isinstance(pointer, Variable) and pointer.is_constant:
+            raise IRError(f"{pointer.ref} is constant, so LLVM would drop a store to it")
         types = Types(self._module)
         type_ = (isinstance(value, int | float | bytes) and types.pointee(pointer)) or types.of(value)
         return self.insert(f"store {type_} %value, {self._access(pointer)}", value=value, pointer=pointer)

@@ -12,7 +12,14 @@ from keepmark.ir.errors import IRError, ParseError
 from keepmark.ir.syntax.cursor import Cursor, tidy
 from keepmark.ir.syntax.dialect import Dialect
 from keepmark.ir.syntax.headers import skip_attribute
-from keepmark.ir.syntax.keywords import ATTRIBUTES, NEED_VALUE, NOT_ON_RETURNS, TAKE_VALUE_SINCE, suits_type
+from keepmark.ir.syntax.keywords import (
+    ATTRIBUTES,
+    NEED_VALUE,
+    NOT_ON_RETURNS,
+    TAKE_VALUE_SINCE,
+    is_bad_value,
+    suits_type,
+)
 from keepmark.ir.syntax.lexer import quote, unquote
 
 EXTENSIONS = ("zexted", "sexted")
@@ -283,6 +290,8 @@ def _check_value(name: str, value: str | None) -> None:
         raise IRError(f"the attribute {name} needs a value")
     if value is not None and name not in NEED_VALUE and name not in TAKE_VALUE_SINCE:
         raise IRError(f"the attribute {name} takes no value")
+    if is_bad_value(name, value):
+        raise IRError(f"the attribute {name} cannot be {value}")
     if name in _COUNTS and not (value and value.isdecimal() and len(value) < 20 and int(value) > 0):
         raise IRError(f"the attribute {name} needs a positive number, not {value!r}")
     if name in ("align", "alignstack") and int(value or 0).bit_count() != 1:

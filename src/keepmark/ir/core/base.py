@@ -275,12 +275,15 @@ class BaseModule:
         values = {self._resolve(old): f'"{new}"' if is_numbered(new) else new for old, new in names.items()}
         taken = set()
         for value, new in values.items():
-            if not new or "\0" in new:
+            is_reserved = new.startswith("llvm.") and isinstance(value, Function) and value.is_definition
+            if not new or "\0" in new or is_reserved:
                 raise IRError(f"{value.ref} cannot be named {new!r}")
             if new in taken or (self.find(new) and new not in names):
                 raise IRError(f"{self.name} already has a global named {new!r}")
             taken.add(new)
         for value in values:
+            if isinstance(value, Function):
+                value._stand_in_for(value.name)
             if value._entity.clause("comdat") == "comdat":  # a bare `comdat` would follow the name
                 value.comdat = value.name
         # COFF needs a comdat to have the name of one of its members, so that one comes last and wins.

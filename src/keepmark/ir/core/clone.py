@@ -15,9 +15,6 @@ from keepmark.ir.syntax.references import NODE, globals_in, nodes_in
 
 _NOT_COPIED = words("visibility dll preemption comdat")
 _EXPORTING = ("cmse_nonsecure_entry", "wasm-export-name")
-# LLVM makes calls of these from code that does their job, except in the function of that name. In a copy,
-# such a call could recurse for ever. Source: LoopIdiomRecognize.cpp and DeadStoreElimination.cpp.
-_IDIOMS = words("memset memcpy memmove strlen wcslen calloc")
 # Types, the compile unit and the subprograms of inlined functions are shared, as in LLVM's CloneFunction.
 _MAY_BE_LOCAL = re.compile(
     r"(?:distinct\s*)?!\s*(?:\{|DI(?:Location|LexicalBlock|LocalVariable|Label|ImportedEntity|CommonBlock|AssignID))"
@@ -33,6 +30,13 @@ def clone(module: BaseModule, original: Global, name: str) -> Function:
         raise IRError(f"{module.name} already has a global named {name!r}")
     if original.name in globals_in(original._entity.clause("prologue") + original._entity.clause("prefix")):
         raise IRError(f"{original.ref} cannot be cloned: the data before it counts from its own address")
+    if "llvm.localescape" in (used := set(original.references())):
+        raise IRError(f"{original.ref} cannot be cloned: the handlers of its `__try` work on its own frame")
+    for member in filter(None, map(module.find, sorted(used - {original.name}))) if original.comdat else ():
+        if member.is_local and member.comdat == original.comdat:
+            raise IRError(
+                f"{original.ref} cannot be cloned: the linker may discard {member.ref} along with it"
+            )
     entity, ref = original._entity, "@" + quote_name(name)
     body = _with_own_blocks(module, original, ref)
     header = tuple(clause for clause in entity.clauses if clause.kind not in _NOT_COPIED)
@@ -53,8 +57,7 @@ def clone(module: BaseModule, original: Global, name: str) -> Function:
     twin = module._add(NODE.sub(renumber, text))
     assert isinstance(twin, Function)
     twin.attributes.frozen = twin.attributes.frozen.without(*_EXPORTING)
-    if original.name in _IDIOMS:
-        twin.attributes[f"no-builtin-{original.name}"] = ""
+    twin._stand_in_for(original.name)
     return twin
 
 

@@ -173,6 +173,8 @@ def _operand(value: FlagValue | Sequence[FlagValue], width: int = 32) -> str:
         return "!" + quote(value)
     if isinstance(value, Verbatim):
         return value.text
+    if not isinstance(value, Sequence):
+        raise IRError(f"a flag holds integers, strings and tuples of them, not {value!r}")
     return str(Node("", tuple(map(_operand, value))))
 
 

@@ -22,10 +22,19 @@ from keepmark.ir.syntax.lexer import unquote_name
 if TYPE_CHECKING:
     from keepmark.ir.body import Body, Call, Instruction
 
+# LLVM makes calls of these from code that does their job, except in the function of that name.
+# Source: LoopIdiomRecognize.cpp and DeadStoreElimination.cpp.
+_IDIOMS = ("memset", "memcpy", "memmove", "strlen", "wcslen", "calloc")
+
 
 class Function(GlobalObject):
     __slots__ = ()
     _entity: FunctionEntity
+
+    def _stand_in_for(self, name: str) -> None:
+        """Its code was written under that name, and must not be turned into a call of it."""
+        if name in _IDIOMS and self.is_definition:
+            self.attributes[f"no-builtin-{name}"] = ""
 
     @property
     def is_definition(self) -> bool:

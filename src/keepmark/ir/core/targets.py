@@ -12,6 +12,7 @@ from functools import cache
 
 from keepmark.ir.errors import IRError
 from keepmark.ir.syntax.dialect import NEWEST_RELEASE, Dialect
+from keepmark.ir.syntax.keywords import is_bad_value
 
 READ_BY_BACK_END = CPU, TUNING, FEATURES = "target-cpu", "tune-cpu", "target-features"
 
@@ -28,6 +29,10 @@ _TRIPLES = {
     **{name: name for name in ("mips", "avr", "msp430", "hexagon", "sparc", "bpf", "xtensa")},
 }
 _THUMB_ONLY = re.compile(r"(?:arm|thumb)(?:eb)?v(?:6s?m|7e?m|8m|8\.1m)")
+_THUMB_ONLY_CPU = re.compile(r"cortex-m|sc\d00|star-mc")
+_ONLY_32_BITS = re.compile(
+    r"i[3-6]86|pentium.*|prescott|yonah|lakemont|geode|k6.*|c3(?:-2)?|winchip.*|athlon(?:-(?:4|mp|tbird|xp))?"
+)
 _SWITCHES = {
     "thumb": "+thumb-mode",
     "no-thumb": "-thumb-mode",
@@ -63,6 +68,10 @@ def check(dialect: Dialect, key: str, value: str | None) -> None:
 
 
 def _check(dialect: Dialect, key: str, value: str | None) -> None:
+    if is_bad_value(key, value):
+        raise IRError(f"the attribute {key} cannot be {value}")
+    if key == CPU and dialect.triple.startswith(("x86_64", "amd64")) and _ONLY_32_BITS.fullmatch(value or ""):
+        raise IRError(f"{value} cannot run the 64-bit code of {dialect.triple}")
     if key in (CPU, TUNING):
         _check_name(dialect, "processor", value or "")
     elif key == FEATURES:
@@ -79,6 +88,14 @@ def _check(dialect: Dialect, key: str, value: str | None) -> None:
         if name in _names(dialect.triple, "feature"):
             feature = ("+" if name == key else "-") + name
             raise IRError(f'LLVM ignores the attribute {key}: write {feature}, or "{key}" for a plain string')
+
+
+def check_mode(dialect: Dialect, cpu: str, is_thumb: bool | None) -> None:
+    """`is_thumb` is what the function's features say, if anything."""
+    if is_thumb is None:
+        is_thumb = dialect.triple.startswith("thumb") or bool(_THUMB_ONLY.match(dialect.triple))
+    if _THUMB_ONLY_CPU.match(cpu) and dialect.triple and not is_thumb:
+        raise IRError(f"{cpu} can only run Thumb code: add thumb too")
 
 
 def _check_name(dialect: Dialect, kind: str, name: str) -> None:

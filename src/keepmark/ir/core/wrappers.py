@@ -143,6 +143,9 @@ def _forwarding(module: BaseModule, function: Function, name: str, uses: Uses) -
     wrapper.attributes["nounwind"] = "nounwind" in function.attributes or is_never_unwound
     for key in ("alwaysinline", "convergent", "strictfp"):
         wrapper.attributes[key] = key in function.attributes or key in strict
+    # Even at -O0 LLVM then drops it, and with it the only reference to what may be defined nowhere.
+    if not (function.is_definition or uses.calls or uses.holders):
+        wrapper.attributes["alwaysinline"] = True
     wrapper.attributes.pop("cmse_nonsecure_entry", None)  # Only the original has a gateway.
     wrapper.section = function.section
     if function.is_local:  # The linker may discard its comdat, and nothing outside that may refer to it.

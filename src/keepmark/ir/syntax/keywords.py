@@ -144,3 +144,29 @@ def contradictions(keys: Container[str]) -> list[str]:
     """What LLVM's verifier would refuse about these attributes together."""
     found = [f"{a} and {b} exclude each other" for a, b in _EXCLUSIVE if a in keys and b in keys]
     return found + (["optnone needs noinline"] if "optnone" in keys and "noinline" not in keys else [])
+
+
+def _list_of(item: str, separator: str = ",") -> str:
+    return rf"(?:{item})(?:\s*{separator}\s*(?:{item}))*"
+
+
+_ACCESS = "none|read|write|readwrite"
+VALUE_FORMS = {
+    "allockind": f'"{_list_of("alloc|realloc|free|uninitialized|zeroed|aligned")}"',
+    "allocsize": r"\d+(?:,\s*\d+)?",
+    "captures": _list_of(r"(?:ret:\s*)?(?:none|address|address_is_null|provenance|read_provenance)"),
+    "initializes": _list_of(r"\(\s*-?\d+,\s*-?\d+\s*\)"),
+    "memory": _list_of(rf"(?:\w*mem\d*:\s*)?(?:{_ACCESS})"),
+    "nofpclass": _list_of(r"all|[qs]?nan|[np]?(?:inf|norm|sub|zero)|\d+", " "),
+    "range": r"i\d+\s+-?\d+,\s*-?\d+",
+    "uwtable": "a?sync",
+    "vscale_range": r"\d+(?:,\s*\d+)?",
+    # These are strings, which the verifier reads.
+    "frame-pointer": "none|all|reserved|non-leaf(?:-no-reserve)?",
+    **dict.fromkeys(("patchable-function-entry", "patchable-function-prefix", "warn-stack-size"), r"\d+"),
+}
+"""Patterns for the values that LLVM reads."""
+
+
+def is_bad_value(name: str, value: str | None) -> bool:
+    return value is not None and name in VALUE_FORMS and not re.fullmatch(VALUE_FORMS[name], value.strip())
