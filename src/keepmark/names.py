@@ -19,6 +19,22 @@ def is_c_family(source: str) -> bool:
     return re.fullmatch(r"(?i).*\.(c|cc|cp|cpp|cxx|c\+\+|i|ii|m|mm)|-", source) is not None
 
 
+def is_linkers_own(symbol: str) -> bool:
+    """Whether an ELF linker defines it once something refers to it. Source: lld's `addReservedSymbols`."""
+    tables = (
+        r"_GLOBAL_OFFSET_TABLE_|_DYNAMIC|_TLS_MODULE_BASE_|\.TOC\.|__(start|stop)_\w+|__\w+_array_(start|end)"
+    )
+    places = r"__(ehdr|executable|bss)_start|__dso_handle|_?(end|etext|edata)"
+    return re.fullmatch(f"{tables}|{places}", symbol) is not None
+
+
+def sanitizer_of(symbol: str) -> str | None:
+    """What `-fsanitize=` calls the one whose runtime has this name. Source: compiler-rt's headers."""
+    kinds = {"a": "address", "hwa": "hwaddress", "l": "leak", "m": "memory", "t": "thread", "ub": "undefined"}
+    found = re.match(r"_{2,3}([a-z]+)san_", symbol)
+    return kinds.get(found[1]) if found else None
+
+
 def is_ordinary_section(name: str) -> bool:
     """Whether compilers put unrelated code or data there unasked. Source: the ELF gABI, Special Sections."""
     elf = r"(\.([lst]?(data|bss)|[ls]?rodata|rdata|text|tls)|COMMON)([.$].*)?"

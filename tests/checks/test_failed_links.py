@@ -195,4 +195,107 @@ def test_a_symbol_that_a_shared_library_needs(project, linker):
     )
     project.run("gcc -shared -fPIC s.c -o libs.so")
     finding = fail(project, f"{gcc_with(linker)} a.c libs.so -o app")[0]["undefined-symbol", "hook"]
-    assert finding["message"].endswith("needed by the shared library libs.so")
+    assert "needed by the shared library libs.so;" in finding["message"]
+
+
+API = {"l.c": "int api(void) { return 0; }", "m.c": "int api(void); int main(void) { return api(); }"}
+LIBRARY = "gcc -fPIC -shared l.c -o libl.so"
+
+
+@pytest.mark.parametrize(
+    ("steps", "link", "reason", "mended"),
+    [
+        ([f"{LIBRARY} -fvisibility=hidden"], "gcc m.o -L. -ll", "does not export it", None),
+        ([f"{LIBRARY} -Wl,--version-script=v.map"], "gcc m.o libl.so", "does not export it", None),
+        ([LIBRARY], "gcc -Wl,--as-needed -L. -ll m.o", "`--as-needed` dropped", "-ll"),
+        (["gcc -flto -c l.c"], "clang-22 -fuse-ld=lld m.o l.o", "intermediate code", None),
+        (["gcc -flto -c l.c"], "gcc -fno-lto m.o l.o", "intermediate code", None),
+        (["gcc -flto -c l.c", "ar --plugin /dev/null rcs l.a l.o"], "gcc m.o l.a", "index", None),
+        ([], "gcc m.o", "found no definition", None),
+    ],
+)
+def test_why_an_inputs_definition_did_not_serve(project, steps, link, reason, mended):
+    project.write({**API, "v.map": "{ local: *; };"}).build("gcc -c m.c")
+    for step in steps:
+        project.run(step)
+    finding = fail(project, f"{link} -o app")[0]["undefined-symbol", "api"]
+    assert reason in finding["message"]
+    if mended:
+        assert f"`{mended}` after" in finding["fix"]
+        project.run(f"{link} {mended} -o app")
+
+
+STRING = "#include <string>\n"
+OLD_STRING = f"#define _GLIBCXX_USE_CXX11_ABI 0\n{STRING}"
+
+
+@pytest.mark.parametrize(
+    ("definition", "declaration", "use", "advice"),
+    [
+        ("const int limit = 3; const int *p = &limit;", "extern const int limit;", "limit", "Add `extern`"),
+        ("namespace { int f() { return 1; } } int n = f();", "int f();", "f()", "out of the unnamed"),
+        ("static const int n = 3; const int *p = &n;", "extern const int n;", "n", "in place of `static`"),
+        ("static const char *n; void *p = &n;", "extern const char *n;", "!n", "Remove `static`"),
+        ("namespace io { int f() { return 1; } }", "int f();", "f()", "same scope"),
+        ("int f() { return 1; }", "namespace io { int f(); }", "io::f()", "same scope"),
+        (
+            "struct A { static int f(); }; int A::f() { return 1; }",
+            "struct B { static int f(); };",
+            "B::f()",
+            "if there is one",
+        ),
+        (
+            "template <class T> T f(T x) { return x; }",
+            "template <class T> T f(T);",
+            "f(1)",
+            "template in its",
+        ),
+        (
+            OLD_STRING + "int f(std::string) { return 1; }",
+            STRING + "int f(std::string);",
+            'f("")',
+            "CXX11_ABI",
+        ),
+        (OLD_STRING + "std::string f() { return {}; }", STRING + "std::string f();", "f()[0]", "CXX11_ABI"),
+    ],
+)
+def test_a_cxx_definition_that_is_not_quite_the_one(project, definition, declaration, use, advice):
+    project.write({"s.cpp": definition, "m.cpp": f"{declaration} int main() {{ return {use}; }}"})
+    (finding,) = fail(project, "g++ m.cpp s.cpp -o app")[0].values()
+    assert advice in finding["fix"]
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "option"),
+    [
+        ("int __real_f(void); int f(void) {} int main(void) { __real_f(); }", "", "-Wl,--wrap=f"),
+        ("int main(void) {}", "-fsanitize=address", "-fsanitize=address"),
+    ],
+)
+def test_an_option_that_defines_the_name(project, source, flags, option):
+    project.write({"a.c": source}).build(f"gcc {flags} -c a.c")
+    errors, _ = fail(project, "gcc a.o -o app")
+    assert all(each["fix"].startswith(f"Link with `{option}`") for each in errors.values())
+    project.run(f"gcc a.o {option} -o app")
+
+
+def test_a_c_inline_function_has_no_symbol(project):
+    project.write(
+        {
+            "a.h": "int n;\ninline int sq(int x) { return x * x; }",
+            "a.c": '#include "a.h"\nint main(int n) { return sq(n); }',
+        }
+    )
+    finding = fail(project, "gcc a.c -o app")[0]["undefined-symbol", "sq"]
+    assert (finding["file"], finding["line"]) == ("a.h", 2) and "`static inline`" in finding["fix"]
+
+
+def test_a_neighbour_in_a_section_is_no_callee(project):
+    project.write({"a.c": "void missing(void); void spare(void) { missing(); } int main(void) {}"})
+    message = fail(project, "gcc a.c -o app")[0]["undefined-symbol", "missing"]["message"]
+    assert "main, whose section also holds spare -> missing" in message
+
+
+def test_an_object_that_is_listed_twice(project):
+    project.write({"a.c": "int main(void) {}"}).build("gcc -c a.c")
+    assert fail(project, "gcc a.o ./a.o -o app")[0]["duplicate-symbol", "main"]["fix"] == "List a.o once."

@@ -240,3 +240,41 @@ def test_a_label_of_inline_assembly_that_lto_dropped(project, option, code):
     (finding,) = json.loads(project.run(f"keepmark check --format json -- {command}", 1).stdout)["findings"]
     assert (finding["code"], finding["line"], finding["fix"]) == (code, 2, "Compile a.c with `-fno-lto`.")
     project.run(f"{command} -fno-lto -Wl,-z,defs")
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "gcc -flto", "clang-22 -flto -fuse-ld=lld"])
+@pytest.mark.parametrize("holder", ["l.o", "l.a"])
+def test_the_fix_for_an_export_covers_every_stage(project, compiler, holder):
+    files = {
+        "l.c": "int api(void) { return 0; }",
+        "m.c": "int main(void) {}",
+        "keepmark.toml": 'exports = ["api"]',
+    }
+    compile_ = f"{compiler} -O2 -fvisibility=hidden -c l.c m.c"
+    archive = f"{'gcc-ar' if 'gcc' in compiler else 'llvm-ar-22'} rcs l.a l.o"
+    project.write(files).build(compile_, archive, f"{compiler} m.o {holder} -o app")
+    (fix,) = project.json("fix app")["fixes"]
+    options = " ".join(word for each in fix["link"] for word in each["with"])
+    project.build(compile_, archive, f"{compiler} m.o {holder} {options} -o app")
+    assert " api\n" in project.run("nm -D app").stdout
+
+
+def test_an_archive_is_not_loaded_whole_if_that_leaves_a_name_undefined(project):
+    project.write(
+        {
+            "m.cpp": "struct R { R(); }; int n; R::R() { n++; } int main() { return n; }",
+            "p.cpp": "struct R { R(); }; static R r;",
+            "q.cpp": "int absent(); int optional() { return absent(); }",
+        }
+    )
+    project.build("g++ -c m.cpp p.cpp q.cpp", "ar rcs x.a p.o q.o", "g++ m.o x.a -o app")
+    assert [each["fix"] for each in project.json("check app")["findings"]] == ["Link p.o itself."]
+
+
+def test_a_weak_reference_that_nothing_met_is_no_import(project):
+    main = "void hook(void) __attribute__((weak)); int main(void) { if (hook) hook(); }"
+    project.write({"m.c": main, "h.c": "void hook(void) {}"})
+    project.build("gcc -c m.c h.c", "ar rcs h.a h.o", "gcc m.o h.a -o app")
+    answer = project.json("why app hook")
+    assert [each["cause"] for each in answer["definitions"]] == ["member-not-loaded"]
+    assert "a weak reference to it is null" in answer["notes"][0]

@@ -10,6 +10,7 @@ from keepmark.analysis.reader import LinkReader
 from keepmark.analysis.recording.writer import Analysis, write_record
 from keepmark.analysis.targets import follow_targets
 from keepmark.analysis.tools import Tools
+from keepmark.analysis.unused import mark_declared_hidden, unlinkable_members
 from keepmark.link.facts import LTO_OUTPUT, State
 from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
@@ -55,7 +56,7 @@ def record_link(evidence: Evidence, image: str, path: str, tools: Tools) -> None
     if evidence.errors is not None:
         from keepmark.analysis.failed import as_failed
 
-        write_record(path, image, as_failed(analysis, evidence, reader.files), evidence.image)
+        write_record(path, image, as_failed(analysis, evidence, reader), evidence.image)
     else:
         # The private image is for one architecture, as the record is.
         is_twin = reader.links_alike or open_contents(image).format is Format.UNIVERSAL
@@ -112,10 +113,12 @@ def _analyse(evidence: Evidence, reader: LinkReader, tools: Tools | None) -> Ana
     system_files = sorted({*system_rows(inputs.objects, evidence.given), *inputs.generated})
     left_out = LeftOut([], [], [])
     if tools:
+        mark_declared_hidden(link, inputs.modules)
         left_out = LeftOut(
             unloaded_members(link, reader, outcome.marking.live, system_files),
             reader.dropped_libraries(link),
             list(unlinked_crates(link, evidence.crates, evidence.crate_root)),
+            unlinkable_members(link, system_files),
         )
     findings, targets = follow_targets(link, outcome, reader, evidence, tools) if tools else ([], None)
     return Analysis(

@@ -93,6 +93,9 @@ class ElfReader(LinkReader):
     def imported_names(self) -> Collection[bytes]:
         return supplied_names(self._loaded_libraries())
 
+    def shared_libraries(self) -> Sequence[Contents]:
+        return self._inputs.shared_libraries
+
     def dropped_libraries(self, link: Link) -> list[Library]:
         def is_in_image(name: bytes) -> bool:
             return len(link.nodes_named([os.fsdecode(name)])) > 0

@@ -7,9 +7,10 @@ import numpy as np
 
 from keepmark.analysis.evidence import Evidence
 from keepmark.analysis.failures import read_failure
-from keepmark.analysis.files import LinkFiles
+from keepmark.analysis.holders import holders_of
 from keepmark.analysis.listing import read_regions
 from keepmark.analysis.providers import libraries_defining
+from keepmark.analysis.reader import LinkReader
 from keepmark.analysis.recording.writer import Analysis
 from keepmark.graph.kinds import Root
 from keepmark.link.arguments import values_of
@@ -23,15 +24,17 @@ from keepmark.objects.contents import Format
 from keepmark.record import codec
 
 
-def as_failed(analysis: Analysis, evidence: Evidence, files: LinkFiles) -> Analysis:
+def as_failed(analysis: Analysis, evidence: Evidence, reader: LinkReader) -> Analysis:
     """`analysis` is of the private link, which went on past the errors."""
     link = analysis.link
-    modules = [module for row, module in files.modules.items() if link.files[row].is_loaded]
+    modules = [module for row, module in reader.files.modules.items() if link.files[row].is_loaded]
     asked = {os.fsdecode(each.name) for module in modules for each in module.symbols if not each.is_defined}
     failure = _failure(evidence, asked if modules else None)
     # Of a section with an address of its own, as on AVR, GNU ld says only that it is "not within" its region.
     outside = {name: used - length for name, used, length in read_regions(evidence.stdout) if used > length}
-    failure = failure._replace(overflows=outside | failure.overflows)
+    holders = holders_of([each.symbol for each in failure.undefined], link, reader, evidence)
+    undefined = [each._replace(holders=holders.get(each.symbol, [])) for each in failure.undefined]
+    failure = failure._replace(undefined=undefined, overflows=outside | failure.overflows)
     parts = {**analysis.parts, codec.FAILURE: failure}
     return analysis._replace(evidence=EvidenceKind.FAILED_LINK, parts=parts)
 

@@ -1,7 +1,7 @@
 """The interface that each object format implements for the driver."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 from keepmark.analysis.files import WHOLE, LinkFiles
 from keepmark.link.located import LinkedSymbols
@@ -38,6 +38,10 @@ class LinkReader(ABC):
 
     def imported_names(self) -> Collection[bytes]:
         """What the image's shared libraries supply, apart from the runtimes."""
+        return ()
+
+    def shared_libraries(self) -> Sequence[Contents]:
+        """The ELF ones that the link was given."""
         return ()
 
     def dropped_libraries(self, link: Link) -> list[Library]:

@@ -12,6 +12,7 @@ Good:
     static int level = 2;
 """
 
+import os
 from collections.abc import Iterator
 
 from keepmark.checks.rule import rule
@@ -23,6 +24,7 @@ from keepmark.model.findings import Code, Finding, Severity
 from keepmark.objects.traits import Binding
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage, Symbol
+from keepmark.record import codec
 
 CODE = Code("duplicate-symbol", Severity.ERROR, __doc__)
 KEEP_ONE = "Keep one definition: remove the others, or make them `static`, `inline` or weak."
@@ -36,6 +38,11 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         rivals = sorted(
             (each for each in strong if each.object.is_loaded), key=lambda each: each.object.order
         )
+        if len(rivals) == 1 and _times_given(image, path := rivals[0].object.path) > 1:
+            fault = f"defined more than once, since the link is given {path} more than once"
+            message, fix = f"`{name}` is {fault}", f"List {path} once."
+            yield CODE.finding(name, rivals[0].place, message, fix, group=f"symbols are {fault}")
+            continue
         if len(rivals) < 2:
             yield CODE.finding(name, (image.path, None), f"`{name}` is defined more than once", KEEP_ONE)
             continue
@@ -47,6 +54,11 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         yield CODE.finding(
             name, place, f"`{name}` is defined {where}", fix, group=f"symbols are defined {where}"
         )
+
+
+def _times_given(image: LinkedImage, path: str) -> int:
+    inputs = image.record.part(codec.INPUTS)
+    return list(map(os.path.normpath, inputs.command if inputs else ())).count(os.path.normpath(path))
 
 
 def _whereabouts(symbol: Symbol) -> str:

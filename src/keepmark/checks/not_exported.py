@@ -56,7 +56,8 @@ def _listed(image: LinkedImage, pattern: str, policy: Policy) -> Iterator[Findin
     meant = [each for each in symbols if each.is_external and (named or each.object.is_own)]
     for symbol in _one_of_each_name(meant or named):
         if not symbol.is_exported:
-            yield _finding(symbol, f"`{pattern}` in `exports`", len(meant))
+            need = "listed in `exports`" if symbol in named else f"matched by `{pattern}` in `exports`"
+            yield _finding(symbol, need, len(meant))
     if not (meant or named or any(each.is_exported for each in image.named(pattern))):
         fix = image.did_you_mean(pattern, "Link what defines it, or correct the name.")
         message = f"`exports` lists `{pattern}`, and {image.title} has no such external definition"
@@ -80,7 +81,7 @@ def _for_plugins(image: LinkedImage, paths: Sequence[str]) -> Iterator[Finding]:
         elsewhere, not_found = needed_by([plugin, *host])
         elsewhere.update(name for each in plugins for name in each.dynamic_symbols().defined)
         for name in sorted(hidden.keys() - elsewhere):
-            finding = _finding(hidden[name], plugin.contents.path, len(hidden))
+            finding = _finding(hidden[name], f"needed by {plugin.contents.path}", len(hidden))
             if not_found:
                 doubt = f"; {', '.join(not_found)} may define it, but was not found"
                 finding = finding._replace(
@@ -108,12 +109,10 @@ def _one_of_each_name(symbols: Iterable[Symbol]) -> list[Symbol]:
     return list(chosen.values())
 
 
-def _finding(symbol: Symbol, needer: str, count: int) -> Finding:
+def _finding(symbol: Symbol, need: str, count: int) -> Finding:
     """`count` is how many definitions are needed together."""
-    if symbol.loss in (Cause.MEMBER_NOT_LOADED, Cause.SCRIPT_DISCARD):
-        reason, fix = diagnosis_of(symbol)
-    else:
-        reason, fix = why_not_exported(symbol.image.symtab, symbol.sym, count > FEW)
-    fault = f"needed by {needer}, and not exported from {symbol.image.title}: {reason}"
+    loss = diagnosis_of(symbol) if symbol.loss in (Cause.MEMBER_NOT_LOADED, Cause.SCRIPT_DISCARD) else None
+    reason, fix = why_not_exported(symbol.image.symtab, symbol.sym, count > FEW, loss)
+    fault = f"{need}, and not exported from {symbol.image.title}: {reason}"
     message = f"`{symbol.name}` is {fault}"
     return CODE.finding(symbol.name, symbol.place, message, fix, group=f"definitions are {fault}")

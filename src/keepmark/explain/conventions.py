@@ -1,6 +1,7 @@
 """How each format's linkers are told to keep something. Fixes ask here, and never look at the format."""
 
 import os
+import re
 
 from keepmark.link.coff import rules as coff_rules
 from keepmark.link.elf import rules as elf_rules
@@ -33,6 +34,15 @@ class Conventions:
         if any("," in word for word in words):
             return LinkOption(tuple(each for word in words for each in ("-Xlinker", word)))
         return LinkOption((",".join(("-Wl", *words)),))
+
+    def sanitizer_runtime(self, sanitizer: str) -> Change:
+        """Only a driver that adds the usual libraries adds this one."""
+        option, given = f"-fsanitize={sanitizer}", " ".join(self._command)
+        if self._driver != Driver.GNU or re.search(
+            rf"-nostdlib|-nodefaultlibs|-fsanitize=\S*\b{sanitizer}", given
+        ):
+            return Hint(f"link the runtime that the compiler of this code has for `{option}`")
+        return LinkOption((option,))
 
     def word_for(self, path: str) -> str | None:
         """The word of the link command that names an input, as a path or with `-l`."""

@@ -10,6 +10,7 @@ from keepmark.link.script.model import Place as ScriptLine
 from keepmark.model.fixes import Action, Change, CompileOption, Edit, Hint, code_span
 from keepmark.names import is_c_family
 from keepmark.objects.traits import NO_ROW
+from keepmark.query.sources import specifiers
 from keepmark.query.symtab import SymbolRef, Symtab
 
 # An input section description, such as `EXCLUDE_FILE(a.o) SORT(*.o)(SORT(.a.*) .b)`, whose list nests three
@@ -70,9 +71,20 @@ def add_attribute(symtab: Symtab, sym: SymbolRef, attribute: str) -> Change:
 
 def make_external(symtab: Symtab, sym: SymbolRef) -> Change:
     language = language_of(symtab, sym)
-    if language is Language.C:
-        return edit_definition(symtab, sym, Action.REMOVE_SPECIFIER, "static")
-    return Hint("add `#[no_mangle]`" if language is Language.RUST else "declare it `.globl`")
+    if language is not Language.C:
+        return Hint("add `#[no_mangle]`" if language is Language.RUST else "declare it `.globl`")
+    name, (file, _) = symtab.name(sym), symtab.place(sym)
+    if "(anonymous namespace)" in name:
+        return Hint("move it out of the unnamed namespace")
+    is_cxx = sym.row != NO_ROW and symtab.without_prefix(symtab.record.symbol(sym.row)).startswith("_Z")
+    if is_cxx and not symtab.is_function(sym):  # There a constant is private with no `static`.
+        words = next(iter(specifiers(file or "", name.rpartition("::")[2]).values()), None)
+        if words is None:
+            return Hint("declare it `extern`, and not `static`")
+        if "constexpr" in words or "const" in " ".join(words).rpartition("*")[2].split():
+            advice = "write `extern` in place of `static`" if "static" in words else "add `extern`"
+            return Hint(f"{advice}, since C++ makes a constant private without that")
+    return edit_definition(symtab, sym, Action.REMOVE_SPECIFIER, "static")
 
 
 def compile_with(symtab: Symtab, sym: SymbolRef, *words: str) -> Change:

@@ -19,14 +19,23 @@ from keepmark.query.symtab import SymbolRef, Symtab, shown_path
 VISIBLE = 'visibility("default")'
 
 
-def why_not_exported(symtab: Symtab, sym: SymbolRef, is_one_of_many: bool) -> Diagnosis:
-    """Every obstacle, since the fix must remove them all."""
+def why_not_exported(
+    symtab: Symtab, sym: SymbolRef, is_one_of_many: bool, loss: Diagnosis | None
+) -> Diagnosis:
+    """Every obstacle, since the fix must remove them all. `loss` is what kept it out of the image."""
     record, symbol = symtab.record, symtab.record.symbol(sym.row)
-    found, visible = [], add_attribute(symtab, sym, VISIBLE)
+    found, visible = [loss] if loss else [], add_attribute(symtab, sym, VISIBLE)
+    # LTO hides whatever the link does not export, so there only its input's word counts.
+    is_hidden = symtab.name_has(symbol, NameTrait.HIDDEN) and not symtab.name_has(
+        symbol, NameTrait.INTERNALIZED
+    )
+    if not symtab.has_section(sym) or loss or symtab.name_has(symbol, NameTrait.INTERNALIZED):
+        is_hidden |= symtab.name_has(symbol, NameTrait.DECLARED_HIDDEN)
     if not symtab.is_external(sym):
-        found.append(Diagnosis("it is `static`", Fix.of(make_external(symtab, sym), is_safe=False)))
-    # LTO hides whatever the link does not export, so there its visibility is known only by elimination.
-    elif symtab.name_has(symbol, NameTrait.HIDDEN) and not symtab.name_has(symbol, NameTrait.INTERNALIZED):
+        found.append(
+            Diagnosis("it is private to its file", Fix.of(make_external(symtab, sym), is_safe=False))
+        )
+    elif is_hidden:
         reason = "it has hidden visibility, from `-fvisibility=hidden` or an attribute"
         found.append(Diagnosis(reason, Fix.of(visible)))
     if record.format_facts.has_version_scripts and record.evidence is not EvidenceKind.IMAGE:
@@ -75,7 +84,7 @@ def _by_version_script(symtab: Symtab, symbol: str) -> Diagnosis:
     scripts = [each for each in record.scripts if each.role == Role.VERSION]
     paths = [shown_path(each.path, record.directory) for each in scripts]
     where = f"the version script {' or '.join(paths)}" if paths else "the script's VERSION command"
-    fix = Fix.of(f"list `{symbol}` under `global:` there")
+    fix = Fix.of(f"list `{symbol}` under `global:` in {where}")
     # With several versions, which of them a name joins is a promise that only its author can make.
     if len(scripts) == 1 and len(found := list(re.finditer(r"\blocal\s*:", scripts[0].text))) == 1:
         text = scripts[0].text

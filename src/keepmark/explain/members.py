@@ -15,7 +15,10 @@ from keepmark.objects.contents import open_contents
 from keepmark.objects.traits import NO_ROW, Binding, Trait
 from keepmark.query.inferred import has_category
 from keepmark.query.symtab import SymbolRef, Symtab
+from keepmark.record import codec
 from keepmark.record.reader import Record
+
+OWN_ARCHIVER = "make the archive with the compiler's own archiver, `gcc-ar` or `llvm-ar`"
 
 
 def member_not_loaded(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
@@ -56,9 +59,7 @@ def why_unindexed(symtab: Symtab, file: int) -> Diagnosis | None:
     if index is None or as_bytes(record.symbol(row)) in index:
         return None
     reason = f"the index of {os.path.basename(archive)} lacks the symbols of its members for LTO"
-    return Diagnosis(
-        reason, Fix.of("make the archive with the compiler's own archiver, `gcc-ar` or `llvm-ar`")
-    )
+    return Diagnosis(reason, Fix.of(OWN_ARCHIVER))
 
 
 @lru_cache(maxsize=1)
@@ -85,8 +86,11 @@ def way_to_load(symtab: Symtab, sym: SymbolRef) -> Fix:
 
 @lru_cache(maxsize=8)
 def can_load_whole(symtab: Symtab, archive: str) -> bool:
-    """False if a member that was left out defines a name again, as one with a `main` of its own does."""
+    """False if a member that was left out needs what nothing defines, or defines a name again."""
     record, seen = symtab.record, set()
+    left_out = record.part(codec.LEFT_OUT)
+    if left_out and any(record.files[each].path == archive for each in left_out.unlinkable):
+        return False
     definitions = record.definitions
     for number, file in enumerate(record.files):
         for row in record.rows_by_file.get(number, ()) if file.path == archive and not file.is_loaded else ():

@@ -14,6 +14,7 @@ from keepmark.names import is_implicit
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.query.cuts import STEPS_IN_A_SMALL_LINK, CutSearch
 from keepmark.query.image import Image
+from keepmark.query.nodes import MAIN_FUNCTIONS
 from keepmark.query.sizes import column_of
 from keepmark.record.container import LAST_GOOD
 from keepmark.record.footprint import Region
@@ -42,7 +43,8 @@ def explain_overflow(image: Image, region: Region, excess: int) -> tuple[str, st
 
 def can_be_removed(cut: Cut) -> bool:
     """Whether it is worth proposing: a call of a destructor, say, goes only when its object does."""
-    return not all(is_implicit(each.target) for each in cut.references)
+    targets = {each.target for each in cut.references}
+    return targets.isdisjoint(MAIN_FUNCTIONS) and not all(map(is_implicit, targets))
 
 
 def _is_buffer(image: Image, node: int) -> bool:

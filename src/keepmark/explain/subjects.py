@@ -22,11 +22,20 @@ UNKNOWN_LIBRARY = "a shared library"
 MOST_NAMED = 3
 
 
+def knows_every_provider(image: Image) -> bool:
+    """An ELF program's table of imports also lists the weak references that nothing met."""
+    record = image.record
+    is_program = record.format == "elf" and not record.options.get("shared")
+    return is_program and record.evidence == EvidenceKind.WATCHED and record.part(codec.PROVIDERS) is not None
+
+
 def imports(image: Image, name: str) -> Iterator[tuple[str, str]]:
     """Each imported symbol that `name` means, with its library. A library's name means all of its own."""
     record = image.record
     providers = record.part(codec.PROVIDERS) or {}
-    libraries = dict.fromkeys(record.footprint.imports, UNKNOWN_LIBRARY)
+    libraries = dict.fromkeys(
+        () if knows_every_provider(image) else record.footprint.imports, UNKNOWN_LIBRARY
+    )
     libraries |= {symbol: library for library, symbols in providers.items() for symbol in symbols}
     if FORMATS[record.format].imports_what_is_undefined and record.evidence == EvidenceKind.WATCHED:
         symbols = image.symtab.symbol_prefix + name, name

@@ -10,22 +10,46 @@ from keepmark.explain.conventions import conventions_of
 from keepmark.explain.definitions import describe
 from keepmark.explain.edits import add_attribute, compile_with, make_external
 from keepmark.explain.losses import diagnose
-from keepmark.explain.members import why_unindexed
+from keepmark.explain.members import OWN_ARCHIVER, why_unindexed
 from keepmark.explain.typos import renaming_section, with_c_linkage
-from keepmark.link.facts import LTO_OUTPUT
+from keepmark.link.facts import LTO_OUTPUT, NameTrait, base_name
 from keepmark.model.answers import Definition
-from keepmark.model.failures import Undefined
+from keepmark.model.failures import Holder, Obstacle, Undefined
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Place
-from keepmark.model.fixes import CompileOption, Fix
+from keepmark.model.fixes import CompileOption, Diagnosis, Fix, LinkOption
 from keepmark.objects.traits import NO_ROW
 from keepmark.query import lookup
 from keepmark.query.image import Image
-from keepmark.query.sources import assembly_labels
+from keepmark.query.sources import assembly_labels, specifiers
 from keepmark.query.symtab import SymbolRef, shown_path
+from keepmark.record import codec
 
 BOUND = re.compile(r"__(?:start|stop)_(\w+)")
 LATE = "the call was created by LTO's code generator"
+OBSTACLES = {
+    Obstacle.LOCAL: (
+        "does not export it: it is `static` or hidden, or a version script makes it local",
+        "export it from {}: make it external and visible, and list it in any version script",
+    ),
+    Obstacle.OLD_VERSION: (
+        "only in an old version, which no new link can use",
+        "use what has replaced it in {}, or give it a default version with `@@`",
+    ),
+    Obstacle.SHARED: (
+        "the linker did not take that definition",
+        "compare the version that the reference asks for with that in {}, using `nm -D`",
+    ),
+    Obstacle.UNREAD: (
+        "only as GCC's intermediate code, which this link does not read",
+        "link with GCC, `-flto` and a linker other than lld, or compile {} with `-ffat-lto-objects`",
+    ),
+    Obstacle.UNINDEXED: ("the archive's index lacks it", OWN_ARCHIVER),
+}
+OTHER_ABI = Diagnosis(
+    "this definition and its caller were compiled for different ABIs of libstdc++",
+    Fix.of("compile both with the same `-D_GLIBCXX_USE_CXX11_ABI`"),
+)
 
 
 class Culprit(NamedTuple):
@@ -34,7 +58,7 @@ class Culprit(NamedTuple):
     fix: Fix
     is_about_section: bool = False
     is_about_linkage: bool = False  # One side is C and the other C++.
-    label: Place | None = None  # where inline assembly defines the name
+    label: Place | None = None  # where a source defines the name, although no object shows that
 
 
 def culprits(image: Image, undefined: Undefined) -> Iterator[Culprit]:
@@ -82,8 +106,87 @@ def _definitions(image: Image, undefined: Undefined) -> Iterator[Culprit]:
             exact += [_lost(image, undefined, sym, found)] if found.fix else []
         elif sym.file not in image.record.system_files:
             near += _namesake(image, symbol, sym, found)
-    # A static of the same name is likelier a coincidence than a library that defines the symbol.
-    yield from exact[:1] or _in_assembly(image, symbol) or ([] if undefined.libraries else near)
+    private = [each for each in undefined.holders if each.obstacle is Obstacle.LOCAL]
+    exact += (_held(image, symbol, each) for each in undefined.holders if each not in private)
+    # A private name is likelier a coincidence than a library that exports the symbol.
+    if sure := exact[:1] or _in_assembly(image, symbol):
+        yield from sure
+    elif not undefined.libraries:
+        near = near or [_held(image, symbol, each) for each in private[:1]]
+        # A link that succeeded may have left the name to its program on purpose.
+        is_sought = not near and image.record.part(codec.FAILURE)
+        yield from _unemitted(image, symbol) or _in_other_scope(image, symbol) if is_sought else near
+
+
+def _held(image: Image, symbol: str, holder: Holder) -> Culprit:
+    name, obstacle = base_name(holder.label), holder.obstacle
+    if obstacle in (Obstacle.SHARED, Obstacle.NOT_NEEDED) and image.symtab.name_has(symbol, NameTrait.HIDDEN):
+        reason = f"{name} defines it, but a shared library cannot supply a name that is declared hidden"
+        return Culprit(None, reason, Fix.of("declare it with default visibility where it is used"))
+    if obstacle is Obstacle.NOT_NEEDED:
+        word = (
+            conventions_of(image.symtab).word_for(re.sub(r"\.so[.\d]*$", ".so", holder.label)) or holder.label
+        )
+        reason = f"{name} defines it, but `--as-needed` dropped that library before the need arose"
+        return Culprit(
+            None, reason, Fix.of(LinkOption((word,), None, f"put `{word}` after the files that use it"))
+        )
+    but, advice = OBSTACLES[obstacle]
+    return Culprit(None, f"{name} defines it, but {but}", Fix.of(advice.format(name)))
+
+
+def _unemitted(image: Image, symbol: str) -> list[Culprit]:
+    """In C, a function whose every declaration is plain `inline` gets no symbol. Source: C11, 6.7.4."""
+    record, name = image.record, image.symtab.without_prefix(symbol)
+    inputs = record.part(codec.INPUTS)
+    if not inputs or image.symtab.readable(symbol) != name:
+        return []
+    for path in (each.path for each in inputs.files if each.is_text and each.path.endswith((".c", ".h"))):
+        found = specifiers(path, name)
+        if found and all(
+            "inline" in each and {"static", "extern"}.isdisjoint(each) for each in found.values()
+        ):
+            reason = "it is `inline`, for which C emits no definition, and this call was not inlined"
+            fix = Fix.of("make it `static inline`").or_else("declare it `extern inline` in one source file")
+            return [Culprit(None, reason, fix, label=(shown_path(path, record.directory), max(found)))]
+    return []
+
+
+def _in_other_scope(image: Image, symbol: str) -> list[Culprit]:
+    """A definition that differs only in its namespace, or in libstdc++'s ABI tag."""
+    symtab = image.symtab
+
+    def unqualified(each: str) -> str:
+        signature = demangle.signature(symtab.without_prefix(each)) or symtab.without_prefix(each)
+        return re.sub(r"^(?:(?:\w+|\(anonymous namespace\))::)+|\[abi:cxx11\]", "", signature)
+
+    wanted = symtab.readable(symbol)
+    last = re.sub(r"\[abi:\w+\]", "", wanted).rpartition("::")[2]
+    for sym in lookup.find(symtab, f"*{last}*") if last.isidentifier() else ():
+        if sym.row == NO_ROW or sym.file in image.record.system_files:
+            continue
+        other, name = image.record.symbol(sym.row), symtab.name(sym)
+        scopes = [each.split("::")[:-1] for each in (wanted, name)]
+        is_static = not symtab.is_external(sym) and "(anonymous namespace)" not in name
+        if unqualified(other) != unqualified(symbol) or other == symbol or is_static:
+            continue
+        found = describe(image, sym, with_lines=False)
+        if scopes[0] == scopes[1] and _differ_in_abi(symbol, other):
+            return [Culprit(found, OTHER_ABI.reason, OTHER_ABI.fix)]
+        # Two classes often have a method of one name, so one scope must lie within the other.
+        if scopes[0] != scopes[1] and all(map(str.__eq__, *scopes)):
+            fix = Fix.of("if that is the one meant, declare and define it in the same scope")
+            fix = fix if symtab.is_external(sym) else Fix.of(make_external(symtab, sym))
+            return [Culprit(found, f"this defines `{name}`, in another scope", fix)]
+    return []
+
+
+def _differ_in_abi(one: str, other: str) -> bool:
+    """libstdc++'s newer `string` and `list` put `cxx11` in a symbol. Source: its manual, "Dual ABI"."""
+    old, new = sorted((one, other), key=lambda each: "cxx11" in each)
+    return (
+        "cxx11" in new and "cxx11" not in old and ("B5cxx11" in new or bool(re.search("S[sb]|St4list", old)))
+    )
 
 
 def _in_assembly(image: Image, symbol: str) -> list[Culprit]:
@@ -117,6 +220,8 @@ def _lost(image: Image, undefined: Undefined, sym: SymbolRef, found: Definition)
         reason = "LTO removed this definition before the linker loaded the library that needs it"
         return Culprit(found, reason, Fix.of(used).or_else(without_lto))
     if found.cause == Cause.MEMBER_NOT_LOADED and sym.row != NO_ROW:
+        if (stale := Holder(found.object, Obstacle.UNINDEXED)) in undefined.holders:
+            return _held(image, undefined.symbol, stale)._replace(definition=found)
         reason = f"{found.object} defines it, but the linker had passed that archive before the need arose"
         option = conventions_of(symtab).undefined_option(undefined.symbol)
         advice = f"put the archive after the files that use it, or {option.clause}"
@@ -151,6 +256,8 @@ def _namesake(image: Image, symbol: str, sym: SymbolRef, found: Definition) -> l
     )
     if wanted == defined:  # a constructor's kinds differ only in their symbols
         return []
+    if _differ_in_abi(symbol, found.symbol or ""):
+        return [Culprit(found, OTHER_ABI.reason, OTHER_ABI.fix)]
     reason = f"the call is to `{wanted}`, and this defines `{defined}`"
     return [
         Culprit(

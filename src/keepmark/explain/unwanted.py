@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from keepmark.explain.definitions import describe, stops
 from keepmark.explain.subjects import UNKNOWN_LIBRARY, describe_import, imports
-from keepmark.explain.wording import cut_sentence
-from keepmark.model.answers import Cut, Definition, Step
+from keepmark.explain.wording import chain_phrase, cut_sentence
+from keepmark.model.answers import Cut, Definition
 from keepmark.model.findings import Place, Stop
 from keepmark.query.cuts import STEPS_IN_A_SMALL_LINK, CutSearch
 from keepmark.query.items import LinkedImage, Symbol
@@ -61,25 +61,18 @@ def presence_of_import(image: LinkedImage, symbol: str) -> Presence:
 
 
 def _presence(image: LinkedImage, found: Definition, state: str, cut: Cut | None) -> Presence:
-    names = [step.name for step in found.chain]
     own = {each.label for each in image.objects if each.units}
-    last = max((at for at, step in enumerate(found.chain) if step.object in own), default=len(names))
+    last = max((at for at, step in enumerate(found.chain) if step.object in own), default=len(found.chain))
     first = cut.references[0] if cut and cut.references else None
     return Presence(
         found.name,
         state,
-        f" ({found.cause}): {_chain_text(found.chain) or found.reason}",
+        f" ({found.cause}): {chain_phrase(found.chain) or found.reason}",
         cut_sentence(cut) if cut and first else "See what keeps it with `keepmark why --all`.",
         (first.file, first.line) if first and first.file else None,
         stops(found.chain),
-        " -> ".join(names[: last + 2]),
+        chain_phrase(found.chain[: last + 2]),
     )
-
-
-def _chain_text(chain: Sequence[Step]) -> str:
-    """An arrow is a reference. A neighbour that the linker cannot drop alone is no callee."""
-    links = (", whose section also holds " if each.edge == "same-section" else " -> " for each in chain[1:])
-    return "".join(link + step.name for link, step in zip(("", *links), chain, strict=False))
 
 
 def inlined_uses(image: LinkedImage, words: Collection[str]) -> list[InlinedUse]:

@@ -16,7 +16,7 @@ from keepmark.model.answers import Definition, Site, Why
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Fate
 from keepmark.objects.elf import constants as elf
-from keepmark.objects.traits import Trait
+from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.query import lookup
 from keepmark.query.calls import LARGE_LINK_EDGES
 from keepmark.query.cuts import STEPS_IN_A_LARGE_LINK, STEPS_IN_A_SMALL_LINK, CutSearch
@@ -103,8 +103,22 @@ def _named(image: Image, name: str, search: CutSearch, in_full: bool) -> tuple[l
         inputs = subjects.input_files(image, name).items()
         found = [subjects.describe_input(image, *key, rows, search, in_full) for key, rows in inputs]
         notes += filter(None, (subjects.own_root(image, *key, rows) for key, rows in inputs))
-    if not found and (users := image.lines.users_of(image.symtab.symbol_prefix + name)):
-        notes.append(f"No input defines `{name}`. It is referred to by {subjects.named(image, users)}.")
+    symbol = image.symtab.symbol_prefix + name
+    is_unmet = subjects.knows_every_provider(image) and image.symtab.winner_named(symbol) == NO_ROW
+    is_unmet = (
+        is_unmet
+        and symbol == subjects.spelling(image, symbol)
+        and all(each.kind != "import" for each in found)
+    )
+    if (is_unmet or not found) and (users := image.lines.users_of(symbol)):
+        nothing = "Nothing that was linked" if found else "No input"
+        null = ", so a weak reference to it is null" * (is_unmet and image.symtab.may_be_read(symbol))
+        null += " unless a library supplies it at run time" * bool(
+            null and symbol in image.record.footprint.imports
+        )
+        notes.append(
+            f"{nothing} defines `{name}`{null}. It is referred to by {subjects.named(image, users)}."
+        )
     return sorted(found, key=lambda each: (not each.chain, each.fate != Fate.KEPT)), notes
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from keepmark.link.facts import base_name
-from keepmark.model.answers import Cut, Load, Reference, Site
+from keepmark.model.answers import Cut, Load, Reference, Site, Step
 
 MOST_REFERENCES = 4
 MOST_LINES = 3
@@ -95,6 +95,12 @@ def cut_lines(cut: Cut, most: int | None) -> list[str]:
         *phrases,
         *[f"and {hidden:,} more"] * bool(hidden),
     ]
+
+
+def chain_phrase(chain: Sequence[Step]) -> str:
+    """An arrow is a reference. A neighbour that the linker cannot drop alone is no callee."""
+    links = (", whose section also holds " if each.edge == "same-section" else " -> " for each in chain[1:])
+    return "".join(link + step.name for link, step in zip(("", *links), chain, strict=False))
 
 
 def load_phrase(load: Load) -> str:

@@ -84,4 +84,5 @@ class NameTrait(IntEnum):
     IN_NEEDED_LIBRARY = 4  # a shared library that the image needs refers to it, or defines it too
     IN_ANY_LIBRARY = 8
     PERSONALITY = 16
+    DECLARED_HIDDEN = 32  # by intermediate code, or by a member that was not loaded
     INTERNALIZED = 128

@@ -1,6 +1,7 @@
 """Why a link failed, as its record stores it."""
 
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import NamedTuple
 
 
@@ -11,11 +12,30 @@ class Provider(NamedTuple):
     option: str  # that links it
 
 
+class Obstacle(StrEnum):
+    """Why the linker could not use an input's definition. Records store these values."""
+
+    LOCAL = "local"  # A shared library has it, and does not export it.
+    OLD_VERSION = "old-version"  # A shared library exports it only for programs that were linked earlier.
+    NOT_NEEDED = "not-needed"  # `--as-needed` dropped the shared library.
+    SHARED = "shared"  # A shared library exports it, and the reference would not take that.
+    UNREAD = "unread"  # It is intermediate code, which this link does not read.
+    UNINDEXED = "unindexed"  # Its archive's index lacks it.
+
+
+class Holder(NamedTuple):
+    """An input of the link that has a definition, out of the linker's reach."""
+
+    label: str
+    obstacle: Obstacle
+
+
 class Undefined(NamedTuple):
     symbol: str
     is_late: bool = False  # the link has LTO, and none of the optimiser's inputs asks for the symbol
     libraries: Sequence[Provider] = ()  # those that would define it, the likeliest first
     needed_by: str | None = None  # a shared library that refers to it
+    holders: Sequence[Holder] = ()
 
 
 class Failure(NamedTuple):

@@ -24,6 +24,7 @@ DETAIL = struct.Struct(
 HAS_DETAIL = 1 << 2
 FIRST_VERSION_WITH_SELECTION = 3
 # Source: `FlagBits` in LLVM's IRSymtab.h
+VISIBILITY, HIDDEN = 3, 1
 UNDEFINED, WEAK, COMMON, USED, GLOBAL, FORMAT_SPECIFIC, EXECUTABLE = (
     1 << bit for bit in (3, 4, 5, 7, 10, 11, 13)
 )
@@ -59,6 +60,7 @@ def read_module(contents: Contents) -> Module:
                     bool(flags & USED),
                     common_size,
                     string(*section),
+                    flags & (VISIBILITY | UNDEFINED) == HIDDEN,
                 )
             )
     return Module(string(*source), symbols, is_split=[block for block, _ in blocks].count(MODULE_BLOCK) > 1)

@@ -16,7 +16,7 @@ GCC_PREFIX = b".gnu.lto_"
 GCC_BODY = re.compile(rb"\.gnu\.lto_\*?([^.].*?)\.(\d+)(?:\.[0-9a-f]{8,})?")
 LLVM_SECTION = b".llvm.lto"
 # Name, comdat, kind, then visibility, size and slot
-GCC_SYMBOL = re.compile(rb"([^\0]*)\0([^\0]*)\0([\0-\4]).(.{8}).{4}", re.DOTALL)
+GCC_SYMBOL = re.compile(rb"([^\0]*)\0([^\0]*)\0([\0-\4])(.)(.{8}).{4}", re.DOTALL)
 GCC_KINDS = (
     (Binding.GLOBAL, True),
     (Binding.WEAK, True),
@@ -25,6 +25,7 @@ GCC_KINDS = (
     (Binding.COMMON, True),
 )
 GCC_FUNCTION = 1
+GCC_HIDDEN = (2, 3)  # `GCCPV_INTERNAL` and `GCCPV_HIDDEN` in lto-symtab.h
 
 
 class GccModule(NamedTuple):
@@ -57,12 +58,11 @@ def read_gcc_module(contents: Contents) -> GccModule | None:
         unit = name.removeprefix(GCC_TABLE)
         unit_ids += [int(digits, 16) for digits in re.findall(rb"[0-9a-f]+", unit)]
         types = bytes(sections.get(GCC_TYPES + unit, b""))[1::2]  # a version, then two bytes a symbol
-        for index, (symbol, comdat, kind, size) in enumerate(GCC_SYMBOL.findall(sections[name])):
+        for index, (symbol, comdat, kind, visibility, size) in enumerate(GCC_SYMBOL.findall(sections[name])):
             is_function = types[index : index + 1] == bytes([GCC_FUNCTION])
             common_size = int.from_bytes(size, sys.byteorder) & 0xFFFFFFFF
-            symbols.append(
-                ModuleSymbol(symbol, *GCC_KINDS[kind[0]], is_function, comdat, common_size=common_size)
-            )
+            found = ModuleSymbol(symbol, *GCC_KINDS[kind[0]], is_function, comdat, common_size=common_size)
+            symbols.append(found._replace(is_hidden=found.is_defined and visibility[0] in GCC_HIDDEN))
     orders = {body[1]: int(body[2]) for body in map(GCC_BODY.fullmatch, sections) if body}
     module = Module(
         b"", symbols, tuple(orders), has_kinds=any(name.startswith(GCC_TYPES) for name in sections)

@@ -14,6 +14,7 @@ class ModuleSymbol(NamedTuple):
     is_used: bool = False  # it is in `llvm.used` or `llvm.compiler.used`
     common_size: int = 0
     section: bytes = b""  # the one that its source asks for
+    is_hidden: bool = False  # it is a definition with hidden or internal visibility
 
 
 class Module(NamedTuple):

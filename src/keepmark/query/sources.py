@@ -84,6 +84,26 @@ def assembly_labels(source: str) -> dict[str, int]:
     return {}
 
 
+def specifiers(source: str, name: str) -> dict[int, list[str]]:
+    """By line, the words and stars that stand before the name in each of its declarations."""
+    text, found = _code(source), {}
+    for each in re.finditer(rf"(?<![\w.>:]){re.escape(name)}\s*[(\[={{;]", text) if name in text else ():
+        before = re.split(r"[;{}]", text[max(0, each.start() - 400) : each.start()])[-1]
+        before = re.sub(r"(?s)__attribute__\s*\(\(.*?\)\)+|\[\[.*?\]\]", " ", before)
+        if re.fullmatch(r"\s*(?!return\b|else\b)\w[\w\s*&:<>,]*", before):
+            found[text.count("\n", 0, each.start()) + 1] = re.findall(r"\w+|\*", before)
+    return found
+
+
+@lru_cache(maxsize=256)
+def _code(source: str) -> str:
+    """Without comments and directives."""
+    with suppress(OSError, KeepmarkError):
+        text = as_text(read_limited(source, "a source", 64 * MIB))
+        return re.sub(r"(?m)/\*[\s\S]*?\*/|//.*|^[ \t]*#.*", lambda each: "\n" * each[0].count("\n"), text)
+    return ""
+
+
 def checkout_top() -> Path | None:
     """Of the Git checkout that holds the working folder."""
     here = Path.cwd()

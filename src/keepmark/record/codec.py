@@ -12,7 +12,7 @@ from keepmark.link.facts import InputFile, Linker
 from keepmark.link.macho.options import Options as MachoOptions
 from keepmark.link.script.sources import Source
 from keepmark.model.evidence import Driver, EdgeSource, EvidenceKind, ImageFacts
-from keepmark.model.failures import Failure, Provider, Undefined
+from keepmark.model.failures import Failure, Holder, Obstacle, Provider, Undefined
 from keepmark.objects.contents import Format
 from keepmark.record import schema
 from keepmark.record.coders import TUPLE, Converted, Document, Fields, Table, each
@@ -112,7 +112,7 @@ LEFT_OUT = Document(
     "left_out",
     Fields(
         LeftOut,
-        "initialisers libraries crates",
+        "initialisers libraries crates unlinkable",
         initialisers=each(
             Fields(
                 MemberHooks,
@@ -143,7 +143,8 @@ FAILURE = Document(
         undefined=each(
             Fields(
                 Undefined,
-                "symbol is_late libraries needed_by",
+                "symbol is_late libraries needed_by holders",
+                holders=each(Fields(Holder, "label obstacle", obstacle=Converted(str, Obstacle))),
                 libraries=each(Fields(Provider, "path option")),
             )
         ),

@@ -1,5 +1,6 @@
 """What a link left out that would have run or registered itself. Needs no numpy."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -41,3 +42,4 @@ class LeftOut(NamedTuple):
     initialisers: list[MemberHooks]
     libraries: list[Library]
     crates: list[Crate]
+    unlinkable: Sequence[int] = ()  # the unloaded members that need a name which no input defines

@@ -1,0 +1,99 @@
+"""The inputs of a failed link that do define what it left undefined, and why that did not serve."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+
+from keepmark.analysis.evidence import Evidence, Optimiser
+from keepmark.analysis.provenance import system_rows
+from keepmark.analysis.reader import LinkReader
+from keepmark.errors import KeepmarkError
+from keepmark.link.arguments import values_of
+from keepmark.link.model import Link
+from keepmark.model.failures import Holder, Obstacle
+from keepmark.objects.archive import indexed_symbols
+from keepmark.objects.contents import Contents, Format, open_contents
+from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.image import LinkedElf
+from keepmark.objects.intermediate import read_gcc_module
+from keepmark.objects.traits import UNDEFINED, Binding
+
+Found = Iterator[tuple[bytes, Holder]]
+
+
+def holders_of(
+    symbols: Collection[str], link: Link, reader: LinkReader, evidence: Evidence
+) -> dict[str, list[Holder]]:
+    wanted, found = set(map(os.fsencode, symbols)), defaultdict(list)
+    if not wanted:
+        return {}
+    for name, holder in (
+        *_in_objects(wanted, link, reader, evidence),
+        *_in_libraries(wanted, reader, evidence),
+    ):
+        found[os.fsdecode(name)].append(holder)
+    return found
+
+
+def _in_libraries(wanted: set[bytes], reader: LinkReader, evidence: Evidence) -> Found:
+    # Only GNU ld decides whether it needs a library as it passes it.
+    drops_early = evidence.linker.name == "bfd" and values_of(evidence.arguments, "as-needed")
+    installed = system_rows(reader.shared_libraries(), evidence.given)
+    for row, contents in enumerate(reader.shared_libraries()):
+        library = LinkedElf(contents)
+        exported = wanted.intersection(library.dynamic_symbols().defined)
+        old = wanted.intersection(_defined(library, elf.SHT_DYNSYM, True)) - exported
+        # A private name in the system's libraries is a coincidence.
+        private = [] if row in installed else _defined(library, elf.SHT_SYMTAB, False)
+        local = wanted.intersection(private) - exported - old
+        passed = Obstacle.NOT_NEEDED if drops_early else Obstacle.SHARED
+        for names, obstacle in ((exported, passed), (old, Obstacle.OLD_VERSION), (local, Obstacle.LOCAL)):
+            yield from ((name, Holder(os.path.normpath(contents.path), obstacle)) for name in names)
+
+
+def _defined(library: LinkedElf, table: int, is_global: bool) -> list[bytes]:
+    symbols, names = library.symbol_table(table)
+    fits = (symbols["info"] >> 4 != elf.STB_LOCAL) == is_global
+    fits &= (symbols["section"] != elf.SHN_UNDEF) & (symbols["info"] & 0xF != elf.STT_FILE)
+    return names.pick(np.flatnonzero(fits))
+
+
+def _in_objects(wanted: set[bytes], link: Link, reader: LinkReader, evidence: Evidence) -> Found:
+    reads_gcc = Optimiser.of(evidence.linker, evidence.arguments) is Optimiser.GCC_PLUGIN
+    # lld and mold read an archive's members, and not its index.
+    trusts_index = evidence.linker.name in ("bfd", "gold")
+    index = cache(lambda path: frozenset(indexed_symbols(open_contents(path))))
+    linkable = _linkable(wanted, link)
+    for row, contents in enumerate(reader.files.objects):
+        with suppress(KeepmarkError, OSError):  # The linker had no need to read it.
+            unread = set() if row in reader.files.modules else wanted.intersection(_gcc_definitions(contents))
+            unread -= linkable[row]
+            for name in unread | linkable[row]:
+                is_searched = trusts_index and contents.member and not link.files[row].is_loaded
+                if name in unread and not reads_gcc:
+                    yield name, Holder(link.files[row].label, Obstacle.UNREAD)
+                elif is_searched and name not in index(contents.path):
+                    yield name, Holder(link.files[row].label, Obstacle.UNINDEXED)
+
+
+def _linkable(wanted: set[bytes], link: Link) -> defaultdict[int, set[bytes]]:
+    """By file, which of the names it offers in a form that this link reads."""
+    found = defaultdict(set)
+    if link.tables:
+        symbols = link.tables.symbols
+        is_offered = (symbols.binding != Binding.LOCAL) & (symbols.section != UNDEFINED)
+        rows = np.flatnonzero(is_offered & np.isin(symbols.name, link.names.find_all(wanted)))
+        for file, name in zip(
+            symbols.file[rows].tolist(), link.names.strings.pick(symbols.name[rows]), strict=True
+        ):
+            found[file].add(name)
+    return found
+
+
+def _gcc_definitions(contents: Contents) -> Iterable[bytes]:
+    found = read_gcc_module(contents) if contents.format in (Format.ELF, Format.COFF) else None
+    return [each.name for each in found.module.symbols if each.is_defined] if found else []
