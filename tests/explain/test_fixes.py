@@ -278,3 +278,17 @@ def test_a_weak_reference_that_nothing_met_is_no_import(project):
     answer = project.json("why app hook")
     assert [each["cause"] for each in answer["definitions"]] == ["member-not-loaded"]
     assert "a weak reference to it is null" in answer["notes"][0]
+
+
+def test_a_vector_is_no_place_for_a_cut(project):
+    source = """
+        __attribute__((noipa)) void work(void) {}
+        void tick(void) { work(); }
+        void _start(void) {}
+        __attribute__((used, retain, section(".isr_vector"))) void (*const vectors[])(void) = {_start, tick};
+    """
+    project.write({"a.c": source}).build(
+        "gcc -ffunction-sections -nostdlib -static -Wl,--gc-sections a.c -o app"
+    )
+    cuts = [project.json(f"why app {name}")["definitions"][0]["cut"] for name in ("tick", "work")]
+    assert cuts[0] is None and [each["source"] for each in cuts[1]["references"]] == ["tick"]

@@ -12,10 +12,10 @@ Good:
     static int level = 2;
 """
 
-import os
 from collections.abc import Iterator
 
 from keepmark.checks.rule import rule
+from keepmark.explain.conventions import conventions_of
 from keepmark.explain.findings import MOST_NAMED
 from keepmark.explain.wording import load_phrase
 from keepmark.graph.kinds import Need
@@ -24,7 +24,6 @@ from keepmark.model.findings import Code, Finding, Severity
 from keepmark.objects.traits import Binding
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage, Symbol
-from keepmark.record import codec
 
 CODE = Code("duplicate-symbol", Severity.ERROR, __doc__)
 KEEP_ONE = "Keep one definition: remove the others, or make them `static`, `inline` or weak."
@@ -38,7 +37,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         rivals = sorted(
             (each for each in strong if each.object.is_loaded), key=lambda each: each.object.order
         )
-        if len(rivals) == 1 and _times_given(image, path := rivals[0].object.path) > 1:
+        if len(rivals) == 1 and conventions_of(image.symtab).times_given(path := rivals[0].object.path) > 1:
             fault = f"defined more than once, since the link is given {path} more than once"
             message, fix = f"`{name}` is {fault}", f"List {path} once."
             yield CODE.finding(name, rivals[0].place, message, fix, group=f"symbols are {fault}")
@@ -54,11 +53,6 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         yield CODE.finding(
             name, place, f"`{name}` is defined {where}", fix, group=f"symbols are defined {where}"
         )
-
-
-def _times_given(image: LinkedImage, path: str) -> int:
-    inputs = image.record.part(codec.INPUTS)
-    return list(map(os.path.normpath, inputs.command if inputs else ())).count(os.path.normpath(path))
 
 
 def _whereabouts(symbol: Symbol) -> str:

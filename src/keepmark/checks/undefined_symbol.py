@@ -13,13 +13,11 @@ Good:
     extern "C" void on_start() {}
 """
 
-import os
-import re
 from collections.abc import Iterator
 
 from keepmark.checks.rule import rule
-from keepmark.explain.conventions import conventions_of
 from keepmark.explain.definitions import stops
+from keepmark.explain.missing import what_would_define
 from keepmark.explain.subjects import describe_import
 from keepmark.explain.undefined import Culprit, culprits
 from keepmark.explain.wording import chain_phrase, cut_sentence, load_phrase
@@ -28,15 +26,12 @@ from keepmark.link.facts import base_name
 from keepmark.model.answers import Definition
 from keepmark.model.failures import Undefined
 from keepmark.model.findings import Code, Finding, Place, Severity
-from keepmark.model.fixes import Fix, LinkOption
-from keepmark.names import sanitizer_of
 from keepmark.policy.model import Policy
 from keepmark.query.cuts import STEPS_IN_A_SMALL_LINK, CutSearch
 from keepmark.query.items import LinkedImage
 
 CODE = Code("undefined-symbol", Severity.ERROR, __doc__)
 MOST_EXPLAINED = 100
-MOST_LIBRARIES = 3
 
 
 @rule(CODE, explains_failure=True)
@@ -68,7 +63,7 @@ def _blamed(image: LinkedImage, undefined: Undefined, use: Definition, culprit: 
 
 def _missing(image: LinkedImage, undefined: Undefined, use: Definition | None) -> Finding:
     name = image.readable(undefined.symbol)
-    clause, fix, group = _what_would_define(image, undefined)
+    clause, fix, group = what_would_define(image.symtab, undefined)
     if use is None:
         return CODE.finding(name, (image.path, None), f"`{name}` is undefined", fix)
     message = f"`{name}` is undefined{_need(image, use, ', and')}"
@@ -79,45 +74,6 @@ def _missing(image: LinkedImage, undefined: Undefined, use: Definition | None) -
     if use.cut and use.cut.references and all(each.target != name for each in use.cut.references):
         fix = fix.or_else(f"r{cut_sentence(use.cut)[1:-1]}")
     return CODE.finding(name, _place(image, use), message, fix, chain=stops(use.chain), group=group)
-
-
-def _what_would_define(image: LinkedImage, undefined: Undefined) -> tuple[str, Fix, str | None]:
-    """A clause for the message, the fix, and the heading for all that have the same."""
-    symbol, symtab = undefined.symbol, image.symtab
-    name, libraries = image.readable(symbol), undefined.libraries[:MOST_LIBRARIES]
-    if sanitizer := sanitizer_of(symbol):
-        option = f"-fsanitize={sanitizer}"
-        fix = Fix.of(conventions_of(symtab).sanitizer_runtime(sanitizer)).or_else("compile without it")
-        return (
-            f"it is in the runtime of `{option}`",
-            fix,
-            f"symbols of the runtime of `{option}` are undefined",
-        )
-    if libraries:
-        (first, *others), file = (each.option for each in libraries), os.path.basename(libraries[0].path)
-        fix = Fix.of(LinkOption((first,))).or_else(*(f"`{each}`" for each in others))
-        return f"{file} defines it", fix, f"symbols are undefined, and {file} defines them"
-    plain, wrapped = re.sub("^__(real|wrap)_", "", symbol), image.record.options.get("wrapped")
-    if symbol.startswith("__real_") and wrapped is not None and plain not in wrapped:
-        option = f"--wrap={plain}"
-        return f"only `{option}` defines it", Fix.of(conventions_of(symtab).linker_option(option)), None
-    if symbol.startswith("__wrap_") and plain in (wrapped or ()):
-        fix = Fix.of("link the wrapper").or_else(f"link without `--wrap={plain}`")
-        return f"`--wrap={plain}` sends references to it", fix, None
-    if name.startswith(("vtable for ", "typeinfo for ")):
-        advice = (
-            "define the class's first virtual function that is not inline: its file holds the class's tables"
-        )
-        return "", Fix.of(advice), None
-    if re.search(r"\w<.*>", name.partition("operator")[0]) and not name.startswith("std::"):
-        fix = Fix.of("define the template in its header").or_else(
-            "instantiate it explicitly where it is defined"
-        )
-        return "it is an instance of a template, which no input has instantiated", fix, None
-    fix = Fix.of("link the file or library that has it, if there is one").or_else("else write its definition")
-    if symtab.own_script and name == symbol:
-        fix = fix.or_else(f"assign it in {symtab.own_script} if it marks an address")
-    return "keepmark found no definition of it", fix, None
 
 
 def _need(image: LinkedImage, use: Definition, lead: str) -> str:

@@ -51,6 +51,9 @@ class Conventions:
         found = [each for each in self._command if each in spellings]
         return found[0] if len(found) == 1 else None
 
+    def times_given(self, path: str) -> int:
+        return list(map(os.path.normpath, self._command)).count(os.path.normpath(path))
+
     def around(self, path: str, before: str, after: str, advice: str) -> Change:
         """Put an input between two of the linker's options, each of which may be a list with commas."""
         if (word := self.word_for(path)) is None:

@@ -26,7 +26,7 @@ from keepmark.query.symtab import SymbolRef
 ADDRESS = re.compile(r"0[xX][0-9a-fA-F]+")
 FIRMWARE = (elf.EM_ARM, elf.EM_AARCH64, elf.EM_RISCV, elf.EM_AVR)
 MOST_LOST_WITH_LINES = 10
-NO_CUT = "There is none, since a root reaches it with no reference from your own code."
+NO_CUT = "There is none, since a root reaches it by no reference that your own code could drop."
 NO_GC = "There is no cut, since this link does not collect unused sections."
 
 

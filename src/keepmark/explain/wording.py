@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut, Load, Reference, Site, Step
@@ -99,8 +100,12 @@ def cut_lines(cut: Cut, most: int | None) -> list[str]:
 
 def chain_phrase(chain: Sequence[Step]) -> str:
     """An arrow is a reference. A neighbour that the linker cannot drop alone is no callee."""
-    links = (", whose section also holds " if each.edge == "same-section" else " -> " for each in chain[1:])
-    return "".join(link + step.name for link, step in zip(("", *links), chain, strict=False))
+    links = (
+        (", whose section also holds " if step.edge == "same-section" else " -> ") + step.name
+        for before, step in pairwise(chain)
+        if (step.edge, step.name) != ("same-section", before.name)  # a part that the compiler split off
+    )
+    return "".join([*(each.name for each in chain[:1]), *links])
 
 
 def load_phrase(load: Load) -> str:

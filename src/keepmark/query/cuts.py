@@ -13,6 +13,7 @@ from keepmark.graph.kinds import Edge, Root
 from keepmark.graph.upstream import Behind, Hop, OutOfStepsError, Pair, Upstream
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut, Reference, Rooted, Step
+from keepmark.names import is_the_vector_section
 from keepmark.query.chains import REFERRING, references_in
 from keepmark.query.image import Image
 from keepmark.query.loading import Unloading, source_of
@@ -90,6 +91,9 @@ class CutSearch:
         self._cut_above, self._sever = cache(self._find_cut_above), cache(self._find_severed)
         self._described, self._reference_of = cache(self._describe), cache(self._reference)
         self._users_bytes, self._freeing = cache(self._kept.users_bytes), cache(self._with_freed)
+        self._is_vector_table = cache(
+            lambda section: is_the_vector_section(self._record.section_name(section))
+        )
         self._keeping_weak, self._unloading_weak = _Rule(False, {}, {}), _Rule(True, {}, {})
         self._has_met_weak = False
 
@@ -215,6 +219,10 @@ class CutSearch:
         return _Edges(frozenset(cut - unloaded), frozenset(loading or ()))
 
     def _can_cut(self, source: int, target: int, kind: int) -> bool:
+        # The hardware needs a vector table and each of its slots.
+        holder = target if kind == Edge.ROOT else source
+        if kind in (Edge.ROOT, Edge.REFERENCE) and self._is_vector_table(self._record.nodes.section[holder]):
+            return False
         if kind == Edge.ROOT:
             kinds = self._kept.roots.get(target)
             if kinds == [Root.UNEXPLAINED]:  # The user's own is better cut at a reference.
