@@ -114,7 +114,7 @@ def _definitions(image: Image, undefined: Undefined) -> Iterator[Culprit]:
     elif not undefined.libraries:
         near = near or [_held(image, symbol, each) for each in private[:1]]
         # A link that succeeded may have left the name to its program on purpose.
-        is_sought = not near and image.record.part(codec.FAILURE)
+        is_sought = not near and image.record.part(codec.FAILURE) is not None
         yield from _unemitted(image, symbol) or _in_other_scope(image, symbol) if is_sought else near
 
 
