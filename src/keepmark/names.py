@@ -78,7 +78,7 @@ def is_static_initialiser(symbol: str) -> bool:
 
     Source: GCC's decl2.cc, clang's CGDeclCXX.cpp.
     """
-    return symbol.lstrip("_").startswith(("GLOBAL__sub_I_", "GLOBAL__I_"))
+    return symbol.lstrip("_").startswith(("GLOBAL__sub_I_", "GLOBAL__sub_I.", "GLOBAL__I_"))
 
 
 def is_asan_constructor(symbol: str) -> bool:

@@ -121,3 +121,50 @@ def test_a_stack_that_code_sets_in_the_wrong_place(project, top, severity, words
 def test_the_run_goes_on_past_a_call_to_the_debugger(project):
     call = ".option norvc; li a0, 0x15; slli x0, x0, 31; ebreak; srai x0, x0, 7;"
     assert findings_on(project, "riscv32-none-elf", "", "", first=call) == []
+
+
+def test_a_clearing_that_starts_in_flash_is_moved_into_the_zeros(project):
+    board = Board(project, "_sbss = .;", "", "/* flash */", "_sbss = .;")
+    assert "inside the braces of `.bss`" in board.finding("cannot-start")["fix"]
+
+
+def test_a_copy_the_wrong_way_round(project):
+    board = Board(project, COPY, "COPY(_sdata, _sidata, _edata)")
+    assert "swapped" in board.finding("cannot-start")["fix"]
+
+
+def test_zeros_in_flash_with_only_the_script(project):
+    LoneBoard(project, "_ebss = .; } > RAM", "_ebss = .; } > FLASH")
+    found = project.json("check app --image-only --script board.ld")["findings"]
+    assert ("error", "cannot-start") in {(each["severity"], each["code"]) for each in found}
+
+
+HARD_FLOAT = f"{ARM} -mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16"
+FLOATS = {"definitions": "volatile float f = 2;", "uses": "+ f * f", "driver": HARD_FLOAT}
+CPACR = "*(volatile int *)0xE000ED88"
+
+
+def test_an_fpu_that_is_left_off(project):
+    board = LoneBoard(project, **FLOATS)
+    assert board.verdicts == {("error", "cannot-start", "main")}
+    assert board.change("0x8000000", "0x8004000").verdicts == {("note", "cannot-start", "main")}
+    assert not board.change("/* start */", f"{CPACR} |= 15 << 20;").findings
+
+
+def test_an_fpu_that_is_used_only_if_it_is_on(project):
+    assert not LoneBoard(project, **FLOATS | {"uses": f"+ ({CPACR} ? (int)(f * f) : 0)"}).findings
+
+
+@pytest.mark.parametrize("gc", ["-Wl,--gc-sections", ""])
+def test_a_main_that_nothing_calls(project, gc):
+    project.write({"main.c": "extern volatile int seed; int main(void) { return seed; }"})
+    call = "*(volatile int *)0x40000000 = main();"
+    renamed = "noinline)) int main(void)", "noinline)) int other(void)"
+    board = Board(project, *renamed, call, "(void)0;", options=f"main.c -nostdlib {gc}")
+    assert board.verdicts == ERROR
+    assert not board.change("(void)0;", call).findings
+
+
+def test_a_main_that_is_inlined(project):
+    inlined = "void reset(void) {", "__attribute__((flatten)) void reset(void) {"
+    assert not Board(project, "__attribute__((noinline)) int main", "int main", *inlined).findings

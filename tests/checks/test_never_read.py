@@ -111,3 +111,49 @@ def test_an_entry_that_an_earlier_rule_takes(project):
     board = Board(project, flash=table, start="CALL(a, b)", definitions=entry)
     assert board.verdicts == {("error", "never-read", "entry")}
     assert not board.change(table, "", "  .text : {", f"{table} .text : {{").findings
+
+
+@pytest.mark.parametrize("driver", [ARM, LLD])
+@pytest.mark.parametrize(
+    ("priority", "change", "code"),
+    [
+        ("", ("KEEP(*(.init_array))", "*(.init_array)"), "unreferenced"),
+        ("(101)", (), "unreferenced"),
+        ("", ("SECTIONS {", "SECTIONS { /DISCARD/ : { *(.init_array*) }"), "script-discard"),
+    ],
+)
+def test_a_constructor_that_stays_while_its_entry_goes(project, driver, priority, change, code):
+    options = "-nostdlib -Wl,--gc-sections -fno-function-sections"
+    board = Board(
+        project, *WALK, *change, flash=ARRAY, definitions=SETUP % priority, driver=driver, options=options
+    )
+    found = [each["code"] for each in project.json("check app")["findings"] if each["severity"] == "error"]
+    if driver == LLD and code == "unreferenced":  # lld keeps these by itself.
+        assert code not in found and ("never-read" in found) == bool(priority)
+        return
+    assert found == [code]
+    board.change("/* start */", "void setup(void); void (*volatile call)(void) = setup; call();")
+    assert not project.json("check app")["findings"]
+
+
+def test_the_rule_for_a_lost_priority_keeps_the_order(project):
+    early = "__attribute__((constructor(101))) void early(void) { seed = 1; }"
+    board = Board(project, *WALK, flash=ARRAY, definitions=SETUP % "" + early)
+    (finding,) = project.json("check app")["findings"]
+    assert "`.init_array.*`" in finding["message"]
+    board.change("KEEP(*(.init_array))", finding["fix"].split("`")[1])
+    assert not project.json("check app")["findings"]
+
+
+def test_bounds_that_the_c_library_reads_and_the_script_lacks(project):
+    board = Board(
+        project,
+        "return seed",
+        "for (;;) count++; return seed",
+        flash=".init : { KEEP(*(.init)) } > FLASH .init_array : { KEEP(*(.init_array)) } > FLASH",
+        start="void __libc_init_array(void); __libc_init_array();",
+        definitions=SETUP % "" + "void _init(void) {}",
+        options="--specs=nano.specs -nostartfiles -Wl,--gc-sections",
+    )
+    assert board.verdicts == MISSED
+    assert "call each" not in board.finding("never-read")["fix"]

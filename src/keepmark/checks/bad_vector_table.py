@@ -78,7 +78,15 @@ def _place(startup: Startup, table: VectorTable, section: Section) -> Iterator[F
     if trace.is_table_read or len(table.vectors) < 2:
         return
     where, fix = f"lies at {startup.placement.at(table.address)}", "put its section first in the script"
-    start = min(each.address for each in trace.sections if is_near(each, section) and each.has_contents)
+    first = next(each for each in trace.sections if is_near(each, section) and each.has_contents)
+    start = first.address
+    if first != section:
+        where += f", behind `{first.name}`"
+        # The linker puts a note that the script has no rule for before everything.
+        if first.name.startswith(".note") and first.name not in startup.placement.statements:
+            region = startup.placement.footprint.region_at(table.address)
+            statement = f"{first.name} : {{ *({first.name}) }}" + f" > {region}" * bool(region)
+            fix = f"add `{statement}` to the script, after `{section.name}`"
     if table.address % ALIGNMENT:
         yield f"{where}, where the CPU cannot start from it and VTOR cannot point to it", fix
     elif not trace.table_moves and start < table.address and startup.has_run(start, table.address - start):
@@ -155,6 +163,8 @@ def _stack(image: LinkedImage, startup: Startup, table: VectorTable) -> Iterator
     ):
         yield f"{told}, which is outside RAM, and {who(startup, used.spot)} pushes there", fix
         return
+    regions = placement.footprint.declared_regions
+    region_end = next((each.origin + (each.length or 0) for each in regions if each.name == region), None)
     for placed in startup.placed_symbols(used.address, used.address + used.size):
         symbol, end = Symbol(image, placed.sym), placed.address + placed.size
         # An array may be the stack itself.
@@ -165,5 +175,9 @@ def _stack(image: LinkedImage, startup: Startup, table: VectorTable) -> Iterator
         )
         users = [each for each in symbol.atom.referrers() if any(name.is_function for name in each.symbols)]
         if users and not (is_stack and end - table.stack <= STACK_SLACK):
+            if end < table.stack:  # It starts in free RAM, and grows too far.
+                fix = "give the stack more room, or shrink the frames that `keepmark stack --paths` shows"
+            elif region_end == table.stack:
+                fix = "free some RAM, since the variables leave none for the stack"
             yield f"{told}, so {who(startup, used.spot)} and what it calls push over `{symbol.name}`", fix
             return

@@ -2,9 +2,10 @@
 
 The script's ENTRY is not defined, as when the startup file was left out of the build. Or startup code returns
 before `main`, as a function in one of AVR's `.init` sections does unless it is `naked`. Or a copy or a
-clearing never ends, runs off the end of its memory, writes to flash, or clears the stack that it runs on. It
-is a note if an image in flash has no vector table or sets no stack pointer, since a boot loader may do those
-jobs for it. So is a stack that code sets over variables, or outside the script's `MEMORY`.
+clearing never ends, runs off the end of its memory, writes to flash, or clears the stack that it runs on. Or
+nothing calls `main`, or a Cortex-M uses its FPU before turning it on. It is a note if an image in flash has
+no vector table or sets no stack pointer, since a boot loader may do those jobs for it.
+So is a stack that code sets over variables, or outside the script's `MEMORY`.
 
 Bad:
 
@@ -19,10 +20,11 @@ from collections.abc import Iterator
 
 from keepmark.checks.rule import Needs, rule
 from keepmark.explain.edits import add_attribute
-from keepmark.explain.startup import address_phrase, sweep_phrase, who
+from keepmark.explain.startup import address_phrase, calls_to, stop_phrase, sweep_phrase, who
 from keepmark.explain.unset import start_fix
-from keepmark.machine.trace import Ending, Sweep
+from keepmark.machine.trace import Ending, Spot, Sweep
 from keepmark.machine.vectors import SYSTEM_VECTORS, WORD
+from keepmark.model.fates import Cause
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Diagnosis, Fix
 from keepmark.policy.model import Policy
@@ -32,6 +34,8 @@ from keepmark.query.startup import Startup, startup_of
 
 CODE = Code("cannot-start", Severity.ERROR, __doc__)
 LEAST_STACK = 128  # bytes
+# A table here leaves no room for a boot loader before it. What lies higher up, a ROM may start.
+FIRST_IN_FLASH = range(0, 0x1000_0000, 4 << 20)
 
 
 @rule(CODE, needs=Needs.SYMBOLS)
@@ -51,6 +55,11 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         yield CODE.finding(first, place, message, "Put the stack in a section that is not cleared.")
     elif startup.returns_early:
         yield _early_return(image, startup)
+    elif main := _forgotten_main(image, startup):
+        message = f"nothing calls `main`, and the run from reset stops {stop_phrase(startup)}"
+        yield CODE.finding(first, main.place, message, f"Call `main` at the end of `{first}`.")
+    elif spot := trace.without_fpu:
+        yield _without_fpu(image, startup, spot)
     elif bad_stack := _bad_stack(image, startup):
         yield bad_stack
     elif (
@@ -70,6 +79,30 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         message = f"{who(startup, trace.stack.spot)} pushes on a stack that nothing has set up"
         fix = f"Set the stack pointer at the start of `{first}`, unless a boot loader does."
         yield CODE.finding(first, place, message, fix, severity=Severity.NOTE)
+
+
+def _forgotten_main(image: LinkedImage, startup: Startup) -> Symbol | None:
+    """The project's `main`, if nothing refers to it and no function that ran has room for a copy of it."""
+    main = image.winner("main")
+    if not (main and main.size and main.object.is_own and startup.rests_at_start):
+        return None
+    if main.loss not in (None, Cause.UNREFERENCED) or main.atom.referrers():
+        return None
+    if main.loss is None and (main.address is None or startup.has_run(main.address)):
+        return None
+    ran = (Symbol(image, each.sym) for each in set(map(startup.placed_at, startup.trace.seen)) if each)
+    callers = (each for each in ran if image.is_lone or image.has_lto or each.object == main.object)
+    return None if any(2 * each.size >= main.size for each in callers) else main
+
+
+def _without_fpu(image: LinkedImage, startup: Startup, spot: Spot) -> Finding:
+    trace, (function, file, line) = startup.trace, startup.where(spot.address)
+    is_first = trace.table and trace.table.address in FIRST_IN_FLASH and not startup.is_placed
+    is_sure = is_first and not any(each.step < spot.step for each in trace.untried)
+    message = f"{who(startup, spot)} runs a floating-point instruction before anything has turned the FPU on"
+    fix = "Set bits 20 to 23 of CPACR before that" + ", unless a boot loader does" * (not is_first) + "."
+    chain = calls_to(startup, spot)
+    return CODE.finding(function, (file or image.name, line), message, fix, chain=chain).error_if(is_sure)
 
 
 def _bad_stack(image: LinkedImage, startup: Startup) -> Finding | None:
@@ -130,8 +163,13 @@ def _overrun(startup: Startup, overrun: Overrun) -> Diagnosis:
         )
     if fault is Fault.FLASH:
         reason = f"{told}, which starts in flash, at {placement.at(address)}"
-        if met and not met[0].holds(address):
-            return Diagnosis(reason, start_fix(startup, sweep, met[0]))
+        # On its way a clearing passes the data too.
+        is_copy = sweep.source is not None
+        meant = next((each for each in met if each.has_contents == is_copy), None)
+        if meant and not meant.holds(address):
+            return Diagnosis(reason, start_fix(startup, sweep, meant))
+        if not meant:
+            return Diagnosis(reason, Fix.of("start that loop where its section starts, in RAM"))
         return Diagnosis(reason, Fix.of("put that section in RAM"))
     if fault is Fault.OWN_CODE:
         reason = f"{told}, and with it the code that does so"

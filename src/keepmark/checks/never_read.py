@@ -19,7 +19,7 @@ from collections.abc import Iterator
 
 from keepmark.checks.rule import Needs, rule
 from keepmark.explain.definitions import finding_about
-from keepmark.explain.unset import taking_first
+from keepmark.explain.edits import taking_first
 from keepmark.link.facts import bounds_of
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Fix
@@ -76,7 +76,7 @@ def _unwalked(image: LinkedImage, startup: Startup, constructor: Constructor) ->
             f"`{constructor.section.name if constructor.section else table}`, which the script has no "
             "rule for, so it never runs"
         )
-        return reason, Fix.of(taking_first(image, plain, taking))
+        return reason, Fix.of(taking_first(image.symtab, plain, taking))
     reason = (
         f"`{table}`{placement.line(pattern and pattern.place)}, and nothing calls that entry, so it never "
         "runs"
@@ -87,9 +87,9 @@ def _unwalked(image: LinkedImage, startup: Startup, constructor: Constructor) ->
                 f"call each pointer in `{table}` before `main`, as `__libc_init_array` does"
             )
         line = f"__{table[1:]}_start = .; {taking} KEEP(*({table})) __{table[1:]}_end = .;"
-        return reason, Fix.of(
-            f"put `{line}` in the script", "call each pointer between those bounds before `main`"
-        )
+        is_walked = any(each.section.output for each in image.users_of(f"__{table[1:]}_start"))
+        walking = ["call each pointer between those bounds before `main`"] * (not is_walked)
+        return reason, Fix.of(f"put `{line}` in the script", *walking)
     if walker := placement.dropped_reader(bounds):
         return reason, Fix.of(f"call `{walker}` before `main`: it reads `{bounds[0]}`, and is not called")
     return reason, Fix.of(f"before `main`, call each pointer from `{bounds[0]}` to `{bounds[1]}`")

@@ -20,6 +20,7 @@ from collections.abc import Iterator
 
 from keepmark.checks.rule import Needs, rule
 from keepmark.explain.startup import calls_to, sweep_phrase, who
+from keepmark.explain.unset import TO_NOINIT
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Fix
 from keepmark.names import asks_not_to_be_initialised
@@ -42,12 +43,13 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         if wipe.use:
             message += f"; {who(startup, wipe.use)} then reads it"
         # A clock's rate that is worked out from a peripheral may be just what the copy restores.
-        job = "Clear" if wipe.sweep.source is None else "Copy"
+        job = "clear" if wipe.sweep.source is None else "copy"
+        fix = Fix.of(f"{job} that memory once, before the code that sets the variable runs")
         yield CODE.finding(
             symbol.name,
             symbol.place,
             message,
-            f"{job} that memory once, before the code that sets the variable runs.",
+            fix.or_else(TO_NOINIT) if wipe.sweep.source is None and not wipe.is_sure else fix,
             group=f"variables lose their values when {sweep}",
             section=symbol.section.name,
             chain=calls_to(startup, wipe.store),

@@ -2,7 +2,8 @@
 
 `objcopy -O binary` then writes hundreds of megabytes, and what the section holds is lost at the first
 power-off. It is an error where the image shows that it starts from flash, by storing another section there
-for RAM. An image that a loader puts in RAM whole is left alone.
+for RAM, or by copying this one onto itself from code in a read-only region. An image that a loader puts in
+RAM whole is left alone.
 
 Bad:
 
@@ -61,7 +62,10 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         if not statement and (kind := section.name.rpartition(".")[0]) in (".data", ".sdata"):
             fix = placement.rule_beside(".data", f"{kind} {kind}.*") or fix
         finding = CODE.finding(section.name, place, message, fix, section=section.name)
-        yield finding.error_if(is_sure and not startup.is_placed)
+        # Startup code that copies a section onto itself shows that no loader was meant to place it.
+        is_self_copied = any(each.sweep.source == section.address for each in startup.trace.attempts)
+        is_in_flash = placement.is_read_only(placement.footprint.region_at(boot.address))
+        yield finding.error_if(is_sure and (not startup.is_placed or (is_self_copied and is_in_flash)))
 
 
 def _is_in_ram(startup: Startup, section: Section) -> bool:

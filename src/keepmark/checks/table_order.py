@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from keepmark.checks.rule import Needs, rule
-from keepmark.explain.unset import taking_first
+from keepmark.explain.edits import taking_first
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Fix
 from keepmark.policy.model import Policy
@@ -56,7 +56,7 @@ def _constructors(image: LinkedImage, entries: Entries) -> Iterator[Finding]:
         # A rule for `.ctors` must sort the other way, and a walk may be at fault rather than the script.
         if patterns and first.table == ".init_array" and not entries.is_walked_backwards(first, second):
             rule = min(patterns, key=lambda each: each.position)
-            fix = Fix.of(taking_first(image, rule, taking))
+            fix = Fix.of(taking_first(image.symtab, rule, taking))
         elif first.table == ".init_array" and patterns:
             fix = Fix.of("call the table's entries from the first to the last")
         yield CODE.finding(second.function.name, second.function.place, message, fix)

@@ -115,3 +115,18 @@ def _descriptions(script: str) -> dict[int, list[str]]:
         if "\n" not in each[0]:
             found[code.count("\n", 0, each.start()) + 1].append(each[0])
     return found
+
+
+def script_text(symtab: Symtab, path: str, line: int) -> str:
+    text = next((each.text for each in symtab.record.scripts if each.path == path), "")
+    return "".join(text.split("\n")[line - 1 : line])
+
+
+def taking_first(symtab: Symtab, pattern: Pattern, rule: str) -> Change:
+    """Put a rule before the one that a pattern belongs to."""
+    text = as_written(symtab, pattern)
+    whole = text and re.search(rf"(KEEP\s*\(\s*)?{re.escape(text)}", script_text(symtab, *pattern.place))
+    if not whole:
+        return Hint(f"add `{rule}` before the rule for `{pattern.section}`")
+    written = whole[0] + ")" * (bool(whole[1]) and whole.string.startswith(")", whole.end()))
+    return edit_script(symtab, Action.REPLACE, pattern.place, written, f"{rule} {written}")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from keepmark.explain.conventions import conventions_of
-from keepmark.explain.edits import add_attribute, edit_definition
+from keepmark.explain.edits import add_attribute, edit_definition, taking_first
 from keepmark.explain.fixes import keep_pattern, keep_statement, way_past, way_to_keep, would_stay
 from keepmark.explain.members import member_not_loaded, way_to_load
 from keepmark.explain.typos import missing_extern_c, misspelt_handler, mistyped_section
@@ -236,8 +236,7 @@ def _unreferenced(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
     for mark, table in INIT_SECTIONS.items():
         is_listed = mark in sym.marks or (mark == "constructor" and is_static_initialiser(symtab.name(sym)))
         if is_listed and symtab.own_script:
-            reason = f"{record.linker.title} collects `{table}` unless the script keeps it"
-            return Diagnosis(reason, way_to_keep_table(symtab, table))
+            return lost_table(symtab, table)
     conventions = conventions_of(symtab)
     if "used" in sym.marks and conventions.forgets_marks(sym):
         reason += f", and {record.linker.title} ignores `used` on a common symbol"
@@ -248,14 +247,31 @@ def _unreferenced(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
     return Diagnosis(reason, way_to_keep(symtab, sym))
 
 
-def way_to_keep_table(symtab: Symtab, table: str) -> Fix:
+def lost_table(symtab: Symtab, table: str) -> Diagnosis:
     """A constructor runs only if its entry stays, so it is the table that needs the KEEP."""
-    linker = symtab.record.linker.name
-    sections = (InputSection("any.o", None, name, SHF_ALLOC) for name in (f"{table}.00101", table))
-    patterns = {each.position: each for one in sections if (each := symtab.script.placing(one, linker))}
-    if unkept := [each for each in patterns.values() if not (each.keep or each.discards)]:
-        return Fix.of(*(keep_pattern(symtab, each) for each in unkept))
-    return Fix.of(f"add `KEEP(*(SORT({table}.*) {table}))` to an output section in {symtab.own_script}")
+    linker = symtab.record.linker
+    ranked, plain = (
+        symtab.script.placing(InputSection("any.o", None, name, SHF_ALLOC), linker.name)
+        for name in (f"{table}.00101", table)
+    )
+    # In one rule, GNU ld would mix the entries that have a priority with those that have none.
+    rules = f"KEEP(*(SORT_BY_INIT_PRIORITY({table}.*)))", f"KEEP(*({table}))"
+    patterns = {each.position: each for each in (ranked, plain) if each}
+    if discard := next((each for each in patterns.values() if each.discards), None):
+        where = symtab.script_line(discard.place)
+        return _hinted(
+            f"`{discard.file}({discard.section})` under /DISCARD/ at {where} takes the entries of `{table}`",
+            f"take `{discard.section}` out of that /DISCARD/, and keep the table with `{' '.join(rules)}`",
+        )
+    changes = [keep_pattern(symtab, each) for each in patterns.values() if not each.keep]
+    lost = f"{table}.*" if plain and plain.keep else table
+    if not changes and plain and not ranked:
+        changes = [taking_first(symtab, plain, rules[0])]
+    elif not changes and ranked:
+        changes = [Hint(f"add `{rules[1]}` after the rule at {symtab.script_line(ranked.place)}")]
+    elif not changes:
+        changes = [Hint(f"add `{' '.join(rules)}` to an output section in {symtab.own_script}")]
+    return Diagnosis(f"{linker.title} collects `{lost}` unless the script keeps it", Fix.of(*changes))
 
 
 def _unexplained(symtab: Symtab, sym: SymbolRef) -> Diagnosis:

@@ -53,6 +53,8 @@ def misspelt_handler(symtab: Symtab, sym: SymbolRef) -> Diagnosis | None:
     record, name = symtab.record, symtab.name(sym)
     if not (is_like_a_handler(name) and symtab.is_function(sym)):
         return None
+    if record.definitions.binding[sym.row] == Binding.WEAK:  # It is a default itself.
+        return None
     starts = {f"\0{symtab.symbol_prefix}{letter}" for letter in (name[0].lower(), name[0].upper())}
     for number in sorted(number for start in starts for number in record.names_holding(start)):
         rival, vector = record.names.winner[number], symtab.without_prefix(record.name(number))

@@ -2,18 +2,19 @@
 
 import re
 
-from keepmark.explain.edits import as_written, edit_script
+from keepmark.explain.edits import edit_script, script_text, taking_first
 from keepmark.explain.startup import address_phrase, calls_to, exception_name, range_phrase, sweep_phrase, who
 from keepmark.link.script.model import Output as Statement
-from keepmark.link.script.model import Pattern
 from keepmark.machine.sections import Section
 from keepmark.machine.trace import Sweep
 from keepmark.model.findings import Code, Finding
 from keepmark.model.fixes import Action, Change, Diagnosis, Fix, Hint
+from keepmark.query.bounds import Bound
 from keepmark.query.items import LinkedImage
 from keepmark.query.startup import Startup
 from keepmark.query.unset import Miss, Verdict
 
+TO_NOINIT = "put the variable in a `(NOLOAD)` section such as `.noinit`, if it is meant to keep that value"
 DOUBTS = {
     Verdict.LOADER: "; a boot loader may copy it, since a header holds its address",
     Verdict.OTHER_WAY: "; a branch that the run did not follow may lead to code that sets it",
@@ -58,8 +59,16 @@ def _diagnosis(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
         return _wrong_bytes(image, startup, miss, miss.use.wrong)
     if miss.use and miss.later:
         job = "copy" if section.has_contents else "clearing"
-        fix = Fix.of(f"make that use come after the {job}, or do without the variable there")
+        fix = Fix.of(f"make that use come after the {job}")
+        fix = fix.or_else("do without the variable there" if section.has_contents else TO_NOINIT)
         return Diagnosis(f"{title}, which is junk until {sweep_phrase(startup, miss.later)}", fix)
+    for sweep, width, step in startup.trace.attempts:
+        if sweep.holds(miss.address) and width < step:
+            told = f"{who(startup, sweep.spot)} stores only {width} of every {step} bytes"
+            fix = Fix.of("if that loop is meant to set it up, make it store as many bytes as it steps over")
+            return Diagnosis(f"{title}, where {told} {range_phrase(startup, sweep)}", fix)
+        if sweep.holds(miss.address) and section.has_contents:
+            return _wrong_bytes(image, startup, miss, sweep)
     return _not_copied(image, startup, miss) if section.has_contents else _not_cleared(image, startup, miss)
 
 
@@ -96,7 +105,7 @@ def _wrong_bytes(image: LinkedImage, startup: Startup, miss: Miss, sweep: Sweep)
     if bound.assignment and not bound.assignment.output and len(bound.readers) == 1:
         place = bound.assignment.place
         if old := re.search(
-            rf"(?<![\w.$]){re.escape(bound.name)}\s*=[^;]*(?=;)", _script_line(image, *place)
+            rf"(?<![\w.$]){re.escape(bound.name)}\s*=[^;]*(?=;)", script_text(image.symtab, *place)
         ):
             new = f"{bound.name} = {right}"
             fix = Fix.of(edit_script(image.symtab, Action.REPLACE, place, old[0], new), is_safe=False)
@@ -106,10 +115,22 @@ def _wrong_bytes(image: LinkedImage, startup: Startup, miss: Miss, sweep: Sweep)
 def start_fix(startup: Startup, sweep: Sweep, section: Section) -> Fix:
     """For a copy or a clearing that should start where a section does."""
     bound = startup.bound_at(sweep.start)
+    if sweep.source is not None and section.holds(sweep.source) and sweep.start == section.stored:
+        return Fix.of(
+            f"see whether its source and target are swapped: it reads `{section.name}` where that runs"
+        )
+    if bound and _is_load_address(bound):  # That is right as it is, but another symbol may share its value.
+        used = startup.placement.bounds.used
+        others = [each for each in used if each.value == sweep.start and not _is_load_address(each)]
+        bound = others[0] if len(others) == 1 else None
     if not bound:
         return Fix.of(f"start that loop at `ADDR({section.name})`")
     line = startup.placement.line(bound.assignment and bound.assignment.place)
     return Fix.of(f"set `{bound.name}`{line} inside the braces of `{section.name}`, at its start")
+
+
+def _is_load_address(bound: Bound) -> bool:
+    return bound.assignment is not None and bound.assignment.value.operation == "LOADADDR"
 
 
 def _not_copied(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
@@ -137,7 +158,17 @@ def _not_copied(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
             Fix.of(f"move `{bound.name}`{line} to the {'end' if is_past else 'start'} of `{section.name}`"),
         )
     is_orphan = symbol and image.has_main_script and section.name not in placement.statements
-    fix = placement.rule_to_copy(symbol.section.row) if symbol and is_orphan else None
+    fix = None
+    if symbol and is_orphan:
+        wildcards = placement.wildcards_to_copy(symbol.section.row)
+        fix = placement.rule_beside(".data", wildcards) or _rule_inside(image, startup, ".data", wildcards)
+    source, target = startup.bound_at(section.stored), startup.bound_at(section.address)
+    if not fix and source and target and source.readers & target.readers:
+        hint = (
+            f"code already refers to `{source.name}` and `{target.name}`, so see whether it is called, and "
+            "whether its loop has the right test and the right end"
+        )
+        return Diagnosis(f"{what}, and the run copies none of it", Fix.of(hint))
     return Diagnosis(f"{what}, and nothing copies it", fix or _copying(image, section))
 
 
@@ -175,7 +206,8 @@ def _not_cleared(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
         reason = f"{where}, and nothing clears it"
     if symbol and is_orphan:
         kind = "." + symbol.section.name.split(".")[1] if "." in symbol.section.name else symbol.section.name
-        if fix := placement.rule_beside(".bss", kind + f" {kind}.*" * kind.startswith(".")):
+        wildcards = kind + f" {kind}.*" * kind.startswith(".")
+        if fix := placement.rule_beside(".bss", wildcards) or _rule_inside(image, startup, ".bss", wildcards):
             return Diagnosis(reason, fix)
     if pattern and end and pattern.output == end.output and pattern.position > end.position:
         rule = f"`{pattern.file}({pattern.section})`{placement.line(pattern.place)}"
@@ -187,15 +219,20 @@ def _not_cleared(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
     return Diagnosis(reason, Fix.of(f"clear `{section.name}` in the startup code, before any C code uses it"))
 
 
-def _script_line(image: LinkedImage, path: str, line: int) -> str:
-    text = next((each.text for each in image.record.scripts if each.path == path), "")
-    return "".join(text.split("\n")[line - 1 : line])
+def _rule_inside(image: LinkedImage, startup: Startup, kind: str, wildcards: str) -> Fix | None:
+    """For a section that is set up whole, by bounds that stand outside it, such as `ADDR + SIZEOF`."""
+    pattern = startup.placement.rule_for(kind)
+    section = next((each for each in startup.trace.sections if pattern and each.name == pattern.output), None)
+    if not pattern or (section and not any(each.holds(section.end - 1) for each in startup.trace.sweeps)):
+        return None
+    return Fix.of(taking_first(image.symtab, pattern, f"*({wildcards})"))
 
 
 def edit_statement(image: LinkedImage, statement: Statement, template: str) -> Change | None:
     """An edit to an output section's head, up to its colon. In `template`, `{}` is what precedes that."""
     head = re.search(
-        rf"(?<![\w.]){re.escape(statement.name)}(?![\w.])[^:;{{}}]*:", _script_line(image, *statement.place)
+        rf"(?<![\w.]){re.escape(statement.name)}(?![\w.])[^:;{{}}]*:",
+        script_text(image.symtab, *statement.place),
     )
     if not head or statement.type:
         return None
@@ -207,13 +244,3 @@ def not_loading(image: LinkedImage, startup: Startup, section: str) -> Change:
     statement = startup.placement.statements.get(section)
     edit = statement and edit_statement(image, statement, "{} (NOLOAD) :")
     return edit or Hint(f"make `{section}` `(NOLOAD)` in the script")
-
-
-def taking_first(image: LinkedImage, pattern: Pattern, rule: str) -> Change:
-    """Put a rule before the one that a pattern belongs to."""
-    text = as_written(image.symtab, pattern)
-    whole = text and re.search(rf"(KEEP\s*\(\s*)?{re.escape(text)}", _script_line(image, *pattern.place))
-    if not whole:
-        return Hint(f"add `{rule}` before the rule for `{pattern.section}`")
-    written = whole[0] + ")" * (bool(whole[1]) and whole.string.startswith(")", whole.end()))
-    return edit_script(image.symtab, Action.REPLACE, pattern.place, written, f"{rule} {written}")

@@ -70,6 +70,12 @@ class Avr(Processor):
     def code_address(self, pointer: int) -> int:
         return 2 * pointer
 
+    def past_stub(self, address: int) -> int:
+        """A pointer reaches only 128 KiB, so the linker points it to a JMP. Source: GNU ld's avr.sc."""
+        start, end = (self.firmware.value(f"__trampolines_{each}") or 0 for each in ("start", "end"))
+        stub = self.decode(address) if start <= address < end else None
+        return stub.ops[-1].a if stub and stub.ops and isinstance(stub.ops[-1].a, int) else address
+
     def in_order(self, value: Value, size: int) -> Value:
         """Only a return address is wider than a byte, and its high byte comes first."""
         if size == 1 or (number := known(value)) is None:

@@ -19,6 +19,8 @@ SYSTEM_CONTROL = range(0xE000_E000, 0xE000_F000)
 SYST_CSR, ICSR, VTOR, AIRCR = 0xE000_E010, 0xE000_ED04, 0xE000_ED08, 0xE000_ED0C
 ISER, ICER = range(0xE000_E100, 0xE000_E140), range(0xE000_E180, 0xE000_E1C0)
 ITNS = range(0xE000_E380, 0xE000_E3C0)  # Armv8-M: the interrupts that the non-secure side takes
+CPACR = 0xE000_ED88  # Its bits 20 to 23 turn the FPU on (B3.2.20).
+FPU_STATUS = (CPACR, *range(0xE000_EF34, 0xE000_EF4C, 4))  # with FPCCR to MVFR2
 SVCALL, PENDSV, SYSTICK = 11, 14, 15
 STACKED = ("r0", "r1", "r2", "r3", "r12", "lr", "return address", "xpsr")  # B1.5.6
 EXC_RETURN = 0xFFFF_FF00
@@ -45,6 +47,7 @@ class CortexM(Processor):
     def __init__(self, firmware: Firmware, cpu: str) -> None:
         super().__init__(firmware, "ARM:LE:32:v8-m")
         self._is_strict = cpu in WITHOUT_UNALIGNED_ACCESS
+        self.fpu_enablers: set[int] = set()  # the instructions that may turn it on, on any path
         self.table = find_table(self)
 
     def lift(self, address: int, is_thumb: bool, code: bytes) -> Lifted:
@@ -78,6 +81,7 @@ class CortexM(Processor):
         path.registers.update(
             dict.fromkeys((*MASKS, "control", "ipsr", "enabled", "non-secure", "pending", "has set vtor"), 0)
         )
+        path.registers["has fpu"] = 0
         if self.table:
             path.registers["vtor"] = self.table.address
             if can_start(self.firmware, self.table):
@@ -148,6 +152,10 @@ class CortexM(Processor):
             if isinstance(value, int):
                 machine.note(Did.MOVE_VECTORS, value)
                 machine.path.memory.write(VTOR, value.to_bytes(WORD, "little"), bytes(WORD))
+        elif address <= CPACR + 2 < address + size:
+            if not isinstance(value, int) or value >> 8 * (CPACR + 2 - address) & 0xF0:
+                registers["has fpu"] = 1
+                self.fpu_enablers.add(machine.path.pc)
         elif address == AIRCR and ones & 4:
             raise PathEndError(Ending.EXIT)
         return True
@@ -180,7 +188,17 @@ class CortexM(Processor):
                 self._take(machine, SVCALL)
             elif all(registers[each] == 0 for each in (*MASKS, "ipsr")):
                 self._take(machine, PENDSV)
-        return super().fetch(machine)
+        found = super().fetch(machine)
+        is_new = path.pc not in path.ran
+        if is_new and not registers["has fpu"] and self._needs_fpu(found):
+            machine.note(Did.USE_FPU, path.pc)
+        return found
+
+    def _needs_fpu(self, instruction: Instruction) -> bool:
+        """Whether it is for coprocessor 10 or 11 (A6.1), and has no condition that may skip it."""
+        word = self.firmware.word(instruction.address) if instruction.size == WORD else 0
+        is_float = word & 0x0E00_FC00 == 0x0A00_EC00
+        return is_float and bool(instruction.ops) and not instruction.does(Do.SKIP, Do.JUMP)
 
     def _take(self, machine: Machine, number: int) -> None:
         path, registers = machine.path, machine.path.registers

@@ -42,6 +42,7 @@ class Did(Enum):
     HAND_OVER = auto()  # `address` was written to a peripheral
     MISALIGN = auto()
     USE_GP = auto()
+    USE_FPU = auto()  # while it is off
     ENABLE = auto()  # `address` is the number of an exception
     RAISE = auto()  # likewise, and `source` is its vector
     MOVE_VECTORS = auto()

@@ -123,6 +123,10 @@ class Processor:
     def code_address(self, pointer: int) -> int:
         return pointer & ~1
 
+    def past_stub(self, address: int) -> int:
+        """The function that a call to this address is meant for."""
+        return address
+
     def arrive(self, machine: Machine, target: int) -> int:
         """Where a jump leads."""
         return target

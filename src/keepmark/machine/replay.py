@@ -1,14 +1,15 @@
 """Goes through the events of a path, and follows what each byte of the variables holds."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
 from keepmark.machine.firmware import Symbol
 from keepmark.machine.interpreter import Did, Event, Machine, Path
 from keepmark.machine.memory import FOLLOWED
 from keepmark.machine.sections import NEAR, Section
 from keepmark.machine.sweeps import BULK, Stretch, Sweeps
-from keepmark.machine.trace import BadUse, Doubt, Hidden, Interrupt, Spot, Sweep, Wipe
+from keepmark.machine.trace import Attempt, BadUse, Doubt, Hidden, Interrupt, Spot, Sweep, Wipe
 
 # What a byte holds: junk, what a sweep should not have given it, what a sweep should, or what code stored
 UNSET, WRONG, RIGHT, STORED = range(4)
@@ -19,6 +20,7 @@ ALIAS_DISTANCE = 1 << 20  # Two addresses of one memory differ by a multiple of 
 class Replay:
     def __init__(self, machine: Machine, path: Path) -> None:
         self._firmware = firmware = machine.firmware
+        self._log = path.log
         self._finder = Sweeps(machine, path)
         # Nothing tells which of several overlays an address should hold.
         self._states = {
@@ -72,6 +74,24 @@ class Replay:
             offset = section.stored - section.address
             if not any(each.source == each.start + offset and each.meets(section) for each in self.sweeps):
                 yield section.address, section.end
+
+    def attempts(self) -> Iterator[Attempt]:
+        loops = defaultdict(list)
+        for each in self._log:
+            if each.did is Did.WRITE:
+                loops[each.pc, id(each.frame)].append(each)
+        for key, stores in loops.items():
+            first, (start, end) = stores[0], self._store_spans[key]
+            if not any(start <= each.address < end for each in self._firmware.sections):
+                continue
+            steps = {abs(after.address - before.address) for before, after in pairwise(stores)}
+            if first.source == first.address and any(any(each.data) for each in stores):
+                yield Attempt(Sweep(start, end - start, start, first.spot), first.size, first.size)
+            elif len(steps) == 1 and first.size < (step := steps.pop()) <= BULK:
+                # In an unrolled loop, other instructions fill the gaps.
+                size = end - start + step - first.size
+                if not any(each.start <= start and end <= each.end for each in self.sweeps):
+                    yield Attempt(Sweep(start, size, None, first.spot), first.size, step)
 
     def use_handler(self, address: int, interrupt: Interrupt) -> None:
         for section, state, low, _ in self._parts(address, address + 1):

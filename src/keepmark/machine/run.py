@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from keepmark.machine.cortex_m import MASKS, SVCALL, CortexM
+from keepmark.machine.cortex_m import FPU_STATUS, MASKS, SVCALL, CortexM
 from keepmark.machine.firmware import Firmware
 from keepmark.machine.flow import reachable
 from keepmark.machine.instructions import Do, Instruction
@@ -13,7 +13,7 @@ from keepmark.machine.processor import GIVEN_STACK, Processor
 from keepmark.machine.processors import processor_for
 from keepmark.machine.replay import Replay
 from keepmark.machine.search import Outcome, Search, sections_set_up
-from keepmark.machine.trace import Access, Ending, Interrupt, TableCall, Trace, Vector
+from keepmark.machine.trace import Access, Ending, Interrupt, Spot, TableCall, Trace, Vector
 from keepmark.machine.values import likeliest
 from keepmark.machine.vectors import unloaded_table
 
@@ -46,11 +46,12 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
         untried=outcome.untried,
         sweeps=replay.sweeps[:MOST_LISTED],
         flood=path.flood,
+        attempts=list(replay.attempts())[:MOST_LISTED],
         uses=list(replay.uses.values()),
         wipes=list(replay.wipes.values()),
         unset=unset,
         doubts=list(replay.doubts.values()),
-        calls=_table_calls(firmware, outcome),
+        calls=_table_calls(processor, outcome),
         constructors=[
             processor.code_address(firmware.word(slot))
             for each in firmware.sections
@@ -65,6 +66,7 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
             {each.pc: _access(each) for each in reversed(list(_events(outcome, Did.MISALIGN)))}.values()
         )[::-1],
         without_gp=without_gp and _access(without_gp),
+        without_fpu=_without_fpu(machine, outcome),
         stack=stack,
         sets_stack=abs(likeliest(path.registers[processor.stack_pointer]) - GIVEN_STACK) > 0x10000,
         uses_first_stack=bool(
@@ -112,6 +114,16 @@ def _access(event: Event) -> Access:
     return Access(event.address, event.size, event.spot)
 
 
+def _without_fpu(machine: Machine, outcome: Outcome) -> Spot | None:
+    """None too if code may have looked whether the FPU is on, or turns it on along another path."""
+    processor, use = machine.processor, next(_events(outcome, Did.USE_FPU), None)
+    if not use or not isinstance(processor, CortexM):
+        return None
+    if processor.fpu_enablers:
+        return use.spot if processor.fpu_enablers <= outcome.path.ran.keys() else None
+    return use.spot if machine.loaded.isdisjoint(FPU_STATUS) else None
+
+
 def _stores_in_place(firmware: Firmware, outcome: Outcome) -> list[Access]:
     found: dict[int, Access] = {}
     if any(each.is_writable and each.has_contents and not each.needs_setup for each in firmware.sections):
@@ -123,15 +135,15 @@ def _stores_in_place(firmware: Firmware, outcome: Outcome) -> list[Access]:
     return list(found.values())[:MOST_LISTED]
 
 
-def _table_calls(firmware: Firmware, outcome: Outcome) -> list[TableCall]:
+def _table_calls(processor: Processor, outcome: Outcome) -> list[TableCall]:
     """The first call through each slot that still holds what the image stores there."""
-    found: dict[int, TableCall] = {}
+    firmware, found = processor.firmware, dict[int, TableCall]()
     for each in _events(outcome, Did.CALL):
         if each.source is None or each.source in found or not firmware.word(each.source):
             continue
         holder = firmware.symbol_at(each.source)
         if not (holder and holder.is_function and not holder.is_label):  # A literal pool is no table.
-            found[each.source] = TableCall(each.source, each.address, each.spot)
+            found[each.source] = TableCall(each.source, processor.past_stub(each.address), each.spot)
     return list(found.values())[:MOST_LISTED]
 
 

@@ -69,6 +69,14 @@ class Sweep(NamedTuple):
         return self.start < section.end and section.address < self.end
 
 
+class Attempt(NamedTuple):
+    """A loop that goes over a section and fails to set it up: it leaves gaps, or copies it onto itself."""
+
+    sweep: Sweep
+    width: int  # of each store
+    step: int
+
+
 class BadUse(NamedTuple):
     """The first use of a variable or function that does not hold what the image gives it."""
 
@@ -142,6 +150,7 @@ class Trace(NamedTuple):
     untried: list[Spot]  # the unknown branches whose other ways were not followed
     sweeps: list[Sweep]
     flood: Sweep | None  # all that the loop would write which the run stopped at, for its length
+    attempts: list[Attempt]
     uses: list[BadUse]
     wipes: list[Wipe]
     unset: list[tuple[int, int]]  # the ranges that need setting up and that nothing wrote
@@ -156,6 +165,7 @@ class Trace(NamedTuple):
     stores_in_place: list[Access]  # the first to each variable that runs where the image stores it
     misaligned: list[Access]
     without_gp: Access | None  # the first use of `gp` before it is loaded
+    without_fpu: Spot | None  # the first floating-point instruction that a Cortex-M runs with its FPU off
     stack: Access | None  # the part of the first stack that the run used
     sets_stack: bool  # Otherwise whatever starts the image has set one up.
     uses_first_stack: bool  # It pushes on the one that the vector table gives.
@@ -179,6 +189,7 @@ def not_run(sections: list[Section]) -> Trace:
         untried=[],
         sweeps=[],
         flood=None,
+        attempts=[],
         uses=[],
         wipes=[],
         unset=[(each.address, each.end) for each in sections if each.needs_setup],
@@ -191,6 +202,7 @@ def not_run(sections: list[Section]) -> Trace:
         stores_in_place=[],
         misaligned=[],
         without_gp=None,
+        without_fpu=None,
         stack=None,
         sets_stack=False,
         uses_first_stack=False,

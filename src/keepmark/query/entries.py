@@ -11,7 +11,7 @@ import numpy as np
 from keepmark.link.script.model import Pattern
 from keepmark.query.items import Atom, LinkedImage, Section, Symbol
 from keepmark.query.placement import Placement
-from keepmark.query.startup import Startup
+from keepmark.query.startup import Startup, startup_of
 
 CONSTRUCTOR_TABLE = re.compile(r"(\.init_array|\.preinit_array|\.ctors)(?:\.(\d{1,5}))?")
 TABLES = (".init_array", ".preinit_array", ".ctors")
@@ -114,10 +114,12 @@ class Entries:
             for each in atom.referrers()
             if each.section != section
         )
-        # Where no script defines the start, the linker does, and the record has no references to it.
+        # Where no script defines the start, GNU ld leaves it undefined. The other linkers define it, and
+        # the record has no references to it.
         start = f"__{constructor.table[1:]}_start"
         if (
-            self._image.is_asked_for(start)
+            self._image.linker.name != "bfd"
+            and self._image.is_asked_for(start)
             and not self._image.winner(start)
             and self._startup.trace.unfinished
         ):
@@ -209,13 +211,21 @@ class Entries:
         return is_done and (not is_between or (not startup.trace.untried and startup.trace.ending.is_natural))
 
 
-def collected_constructors(image: LinkedImage, placement: Placement) -> Iterator[tuple[Section, Symbol]]:
-    """The user's own that were lost with the section that lists them."""
-    for section in (Section(image, row) for row in placement.collected_sections(*TABLES)):
+def unlisted_constructors(image: LinkedImage, placement: Placement) -> Iterator[tuple[Section, Symbol]]:
+    """The user's own whose entries were removed. One may stay for the code that shares its section."""
+    for section in (Section(image, row) for row in placement.removed_sections(*TABLES)):
         if CONSTRUCTOR_TABLE.fullmatch(section.name) and not section.is_duplicate:
-            yield from (
-                (section, each) for each in _listed(placement, section) if _is_users(each) and each.loss
-            )
+            for each in filter(_is_users, _listed(placement, section)):
+                if each.loss or not _is_called(image, each):
+                    yield section, each
+
+
+def _is_called(image: LinkedImage, function: Symbol) -> bool:
+    """A call within one section leaves no reference, so the run is asked too."""
+    if any(each.section.output for each in function.atom.referrers()):
+        return True
+    startup = startup_of(image)
+    return bool(startup and function.address is not None and startup.has_run(function.address))
 
 
 def _listed(placement: Placement, table: Section) -> Iterator[Symbol]:

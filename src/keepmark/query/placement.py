@@ -16,6 +16,7 @@ from keepmark.model.fixes import Action, Edit, Fix
 from keepmark.objects.traits import NO_ROW, SymbolKind, Trait
 from keepmark.query.bounds import Bounds
 from keepmark.query.symtab import SymbolRef, Symtab
+from keepmark.record import codec
 from keepmark.record.addresses import Addresses
 from keepmark.record.footprint import Output
 
@@ -96,9 +97,10 @@ class Placement:
         users[targets[rows][is_outside][::-1]] = sources[is_outside][::-1]
         return users
 
-    def collected_sections(self, *prefixes: str) -> Iterator[int]:
-        """Those that garbage collection removed, and whose names start so."""
-        rows = np.flatnonzero(np.asarray(self._record.sections.state) == State.COLLECTED).tolist()
+    def removed_sections(self, *prefixes: str) -> Iterator[int]:
+        """Those that garbage collection or /DISCARD/ removed, and whose names start so."""
+        states = np.asarray(self._record.sections.state)
+        rows = np.flatnonzero(np.isin(states, (State.COLLECTED, State.DISCARDED))).tolist()
         return (row for row in rows if self._record.section_name(row).startswith(prefixes))
 
     def kept_sections(self, *prefixes: str) -> Iterator[int]:
@@ -127,6 +129,7 @@ class Placement:
 
     def _attributes(self, region: str | None) -> str:
         given = "".join(each.attributes for each in self.script.regions if each.name == region)
+        given = given or (self._record.part(codec.REGION_ATTRIBUTES) or {}).get(region or "", "")
         return given.lower().partition("!")[0]
 
     def is_writable(self, region: str | None) -> bool:
@@ -181,10 +184,13 @@ class Placement:
 
     def rule_to_copy(self, section: int) -> Fix | None:
         """How to have an orphan copied along with the data."""
+        return self.rule_beside(".data", self.wildcards_to_copy(section))
+
+    def wildcards_to_copy(self, section: int) -> str:
         name = self._record.section_name(section)
         # With `-fdata-sections`, the next variable would be left out just as this one is.
         kind = next((each for each in (".data", ".sdata") if name.startswith(f"{each}.")), None)
-        return self.rule_beside(".data", f"{kind} {kind}.*" if kind else name)
+        return f"{kind} {kind}.*" if kind else name
 
     def rule_beside(self, kind: str, wildcards: str) -> Fix | None:
         """How to have sections placed within the bounds of ordinary `.data` or `.bss`."""
@@ -193,13 +199,17 @@ class Placement:
         path, line = self._symtab.script_line(end.place)
         return Fix.of(Edit(Action.INSERT_BEFORE, path, line, end.name, f"*({wildcards}) . = ALIGN(4);"))
 
-    def end_of(self, kind: str) -> Assignment | None:
-        """The first symbol after the rule for `.data` or `.bss` that code reads, or else the last."""
+    def rule_for(self, kind: str) -> Pattern | None:
+        """The one that takes ordinary `.data` or `.bss`."""
         general = [
             each for each in self.script.patterns if each.file == "*" and each.section.startswith(kind)
         ]
         taking = (each for each in general if each.section.rstrip(".*") == kind)
-        if not (pattern := next(taking, general[0] if general else None)):
+        return next(taking, general[0] if general else None)
+
+    def end_of(self, kind: str) -> Assignment | None:
+        """The first symbol after the rule for `.data` or `.bss` that code reads, or else the last."""
+        if not (pattern := self.rule_for(kind)):
             return None
         own = (each for each in self.script.assignments if each.output == pattern.output)
         after = [

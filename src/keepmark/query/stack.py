@@ -11,7 +11,7 @@ from keepmark.demangle import readable, without_suffix
 from keepmark.errors import KeepmarkError
 from keepmark.hosts import normal_path
 from keepmark.machine.cached import cached, digest
-from keepmark.machine.firmware import Firmware
+from keepmark.machine.firmware import EM_AVR, Firmware
 from keepmark.machine.processors import processor_for
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Place
@@ -21,7 +21,7 @@ from keepmark.objects.contents import Format, open_contents
 from keepmark.query.image import Image
 from keepmark.query.lines import SYSTEM_HEADER
 from keepmark.query.lookup import fits, is_glob
-from keepmark.query.startup import RUN_MACHINES
+from keepmark.query.startup import RUN_MACHINES, startup_of
 from keepmark.query.symboliser import symbolise, symbolisers
 from keepmark.query.symtab import SymbolRef, shown_path
 from keepmark.record import cache, codec
@@ -262,13 +262,24 @@ class StackUse:
         """The top of the stack that the deepest path ends on, if that is certain, and how much it takes."""
         first, on_path = self.entries.first_stack, [self._frames.of(each.location) for each in reset.path]
         reached = list(map(self._frames.of, self._depths.reached_from(reset.location)))
+        writes = {site for each in reached for site in each.mode_writes}
+        # An AVR's stack pointer is set in halves, so only the run shows its value. That holds if it is set
+        # before the first push, in the `.init` sections, which run in order of address.
+        if self._image.record.options["machine"] == EM_AVR:
+            pushed = startup.trace.stack if (startup := startup_of(self._image)) else None
+            if (
+                not pushed
+                or max(writes, default=0) > pushed.spot.address
+                or any(each.stacks for each in reached)
+            ):
+                return None, 0
+            return pushed.address + pushed.size, reset.worst
         if not any(each.selects_process_stack for each in reached):
             return None if any(
                 top != first for each in on_path for top in each.stacks
             ) else first, reset.worst
         # Startup code such as ChibiOS's sets PSP and then CONTROL, and nothing sets either again.
         at = next((n for n, each in enumerate(on_path) if each.process_stack), None)
-        writes = {site for each in reached for site in each.mode_writes}
         if (
             at is None
             or len(writes) != 2

@@ -106,6 +106,15 @@ class Startup:
         return is_from_reset and main is not None and not (trace.untried or self.has_run(main))
 
     @property
+    def rests_at_start(self) -> bool:
+        """Whether on every way from the chip's own start, the first function ends or hangs."""
+        trace, at = self.trace, self._firmware.symbol_at
+        if trace.untried or trace.end.callers or not (trace.table and at(trace.start)):
+            return False
+        hangs = trace.ending is Ending.ENDLESS and at(trace.start) == at(trace.end.address)
+        return hangs or trace.ending is Ending.EXIT
+
+    @property
     def stops_before_main(self) -> bool:
         """Whether the run ends while startup, as far as can be told, has more to do."""
         trace, main = self.trace, self._firmware.value("main")

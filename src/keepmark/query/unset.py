@@ -158,10 +158,23 @@ class Unset:
                 # Code may reach a variable from an anchor at the start of its section.
                 is_anchored = not symbol.is_function and placement.user_of(each.section) is not None
                 is_own = section and placement.output_of(each.section).name == section.name
-                if section and is_own and (is_anchored or symbol.atom.referrers()):
+                if section and is_own and (is_anchored or symbol.atom.referrers() or self._is_buried(symbol)):
                     address = max(start, each.address)
                     verdict = Verdict.OPEN if self._may_be_set_later(section, address) else Verdict.SURE
                     yield Miss(symbol, address, section, None, None, verdict)
+
+    def _is_buried(self, symbol: Symbol) -> bool:
+        """Whether it is a variable that lies in what is cleared.
+
+        An image alone cannot show which of two variables at one address its code refers to.
+        """
+        is_variable = self._image.is_lone and symbol.is_data and symbol.section.has(Trait.WRITE)
+        clears = (each for each in self._trace.sweeps if each.source is None)
+        return (
+            is_variable
+            and any(each.holds(symbol.address or 0) for each in clears)
+            and not self.is_blank(symbol)
+        )
 
     def _may_be_set_later(self, section: Section, address: int) -> bool:
         trace = self._trace
@@ -211,10 +224,11 @@ class Unset:
     def stores_to_flash(self) -> Iterator[tuple[Symbol, Access]]:
         """The variables that the run changes, although the script leaves them in a read-only region.
 
-        One in a section that the user chose may be written through the flash controller.
+        One in a section that the user chose may be written through the flash controller. An image alone
+        does not show who chose.
         """
         placement = self.startup.placement
-        for store in self._trace.stores_in_place:
+        for store in () if self._image.is_lone else self._trace.stores_in_place:
             region = placement.footprint.region_at(store.address)
             placed = self.startup.placed_at(store.address)
             if placed and placement.is_read_only(region) and not placement.is_ram(region):

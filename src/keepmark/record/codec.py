@@ -104,6 +104,7 @@ NAME_USES = Table("name_uses", schema.NameUseTable, "name source offset")
 CALLS = Table("calls", schema.CallTable, "cause parent edge source target offset")
 # By shared library: the symbols that the image imports from it
 PROVIDERS = Document[dict[str, list[str]]]("providers", Converted(dict, dict))
+REGION_ATTRIBUTES = Document[dict[str, str]]("region_attributes", Converted(dict, dict))
 IMAGE_FACTS = Document(
     "image",
     Fields(ImageFacts, "edges has_symbols has_locals has_map", edges=Converted(str, EdgeSource)),

@@ -83,7 +83,7 @@ class Effects:
         self.pointer_stores: set[tuple[int, Term]] = set()
         self.main_stacks: list[int | None] = []  # what MSR sets the main stack pointer to
         self.selects_process_stack = False
-        self.mode_writes: set[int] = set()  # the sites that set PSP or CONTROL
+        self.mode_writes: set[int] = set()  # the sites that set PSP, CONTROL or an AVR's SP
         self.process_stack: int | None = None  # its top, if the first block moves there before any call
         self._psp: Value | None = None
         self.has_stored_link = self.has_stored_sp = False  # as they were on entry, and outside its frame
@@ -162,12 +162,13 @@ class Effects:
             written = local if _is_local(each.out) else state.registers
             written[each.out] = self.terms.make(UNKNOWN, (name, each.out))
 
-    def _compute(self, state: State, op: Op, x: Value, y: Value, name: Hashable) -> Value:
+    def _compute(self, state: State, op: Op, x: Value, y: Value, name: tuple[int, int, int]) -> Value:
         how: Operation = op.detail
         if isinstance(x, int) and isinstance(y, int):
             return how.run(x, y)
         if op.out == self.sp and how.name == "INSERT" and is_foreign(x):  # AVR sets half of it at a time.
             state.has_switched = True
+            self.mode_writes.add(name[1])
             return y
         value = self.terms.apply(how, x, y)
         if isinstance(value, int) or value.kind is not COMPUTED:

@@ -69,7 +69,7 @@ class Frame:
     results: set[Value] = field(default_factory=set)  # what a Cortex-M's may return
     stacks: list[int | None] = field(default_factory=list)  # the other stacks that it moves to, if known
     selects_process_stack: bool = False  # A Cortex-M's callers go on there too.
-    mode_writes: set[int] = field(default_factory=set)  # the sites that set its PSP or its CONTROL
+    mode_writes: set[int] = field(default_factory=set)  # the sites that set PSP, CONTROL or an AVR's SP
     process_stack: int | None = None  # its top, if the function's first instructions move there
 
     @property

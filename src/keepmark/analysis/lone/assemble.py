@@ -24,6 +24,7 @@ from keepmark.link.elf.options import read_options
 from keepmark.link.facts import Linker, NameTrait, State
 from keepmark.link.model import GcPlan, Link
 from keepmark.link.nodes import Pieces
+from keepmark.link.script.sources import parse_scripts
 from keepmark.link.verdict import Outcome
 from keepmark.model.evidence import EdgeSource, EvidenceKind, ImageFacts
 from keepmark.objects.contents import Format, open_contents
@@ -111,6 +112,8 @@ class _Assembler:
         outputs[: len(areas)] = by_area[areas]
         parts: dict[Part[Any], Any]
         parts = {codec.IMAGE_FACTS: facts, codec.SITES: self._sites(), codec.NAME_USES: name_uses}
+        if regions := parse_scripts(self._evidence.scripts).regions:
+            parts[codec.REGION_ATTRIBUTES] = {each.name: each.attributes for each in regions}
         if self._has_edges:
             nodes = self._node[: len(graph.atoms)]
             parts |= member_parts(self._memory, graph.atoms, link, nodes, by_area, self._files.system)
