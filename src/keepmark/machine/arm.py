@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from keepmark.machine.encodings import A32, A64, THUMB
 from keepmark.machine.firmware import Firmware
 from keepmark.machine.instructions import Do, Instruction, Op
 from keepmark.machine.interpreter import Machine, Path
@@ -9,12 +10,15 @@ from keepmark.machine.lifting import Lifter
 from keepmark.machine.processor import COPY, Lifted, Processor
 from keepmark.machine.values import Value, likeliest, operation
 
+THUMB_NOP = bytes.fromhex("aff30080")
+
 
 class Arm(Processor):
     """The A and R profiles, and the cores before them."""
 
     name = "Arm"
     flags = frozenset(("NG", "ZR", "CY", "OV"))
+    instruction_sets = A32, THUMB
     watched = frozenset(("cpsr",))
     traps = ("software_", "secureMonitorCall")
     USER, SUPERVISOR, SYSTEM = 0x10, 0x13, 0x1F
@@ -42,6 +46,10 @@ class Arm(Processor):
             back = Op(Do.COMPUTE, "lr", address + 4 | is_thumb, 0, COPY)
             return 4, [back, Op(Do.COMPUTE, "TB", int(not is_thumb), 0, COPY), Op(Do.CALL, "", target, 1)]
         return lift_safely(self._thumb if is_thumb else self.lifter, address, is_thumb, code)
+
+    def condition(self, address: int, is_thumb: bool, code: bytes) -> list[Op]:
+        nop = THUMB_NOP if is_thumb else b"\0\xf0\x20" + bytes([min(code[3] & 0xF0, 0xE0) | 3])
+        return condition_of(self.lift(address, is_thumb, nop + code[4:]))
 
     def is_thumb(self, path: Path) -> bool:
         return path.registers["TB"] == 1
@@ -74,6 +82,12 @@ class Arm(Processor):
 
     def alignment(self, access: Instruction, size: int) -> int:
         return 4 if access.accesses > 1 and size >= 4 else 1
+
+
+def condition_of(nop: Lifted) -> list[Op]:
+    """SLEIGH is shown a NOP in an instruction's place, which also keeps its count within an IT block."""
+    assert nop
+    return nop[1]
 
 
 def lift_safely(lifter: Lifter, address: int, is_thumb: bool, code: bytes) -> Lifted:
@@ -109,6 +123,7 @@ def _blx_target(address: int, is_thumb: bool, code: bytes) -> int | None:
 
 class AArch64(Processor):
     name = "AArch64"
+    instruction_sets = (A64,)
     flags = Arm.flags
     watched = frozenset(("sctlr_el1", "sctlr_el2", "sctlr_el3", "elr_el1", "elr_el2", "elr_el3"))
     traps = ("Call", "SoftwareBreakpoint", "UndefinedInstruction")

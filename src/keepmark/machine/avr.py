@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from keepmark.machine.encodings import AVR
 from keepmark.machine.firmware import Firmware
 from keepmark.machine.instructions import Do, Op
 from keepmark.machine.interpreter import Path
@@ -13,6 +14,7 @@ from keepmark.machine.values import Value, known, operation
 class Avr(Processor):
     name = "AVR"
     stack_pointer = "SP"
+    instruction_sets = (AVR,)
     flags = frozenset(f"{letter}flg" for letter in "CZNVSHT")
     traps = ("break",)
     has_own_stack_pages = False

@@ -4,7 +4,8 @@ Section numbers are those of the Armv7-M Architecture Reference Manual. No other
 since nothing here makes a peripheral raise one.
 """
 
-from keepmark.machine.arm import Arm, lift_safely
+from keepmark.machine.arm import THUMB_NOP, Arm, condition_of, lift_safely
+from keepmark.machine.encodings import M_PROFILE
 from keepmark.machine.firmware import Firmware
 from keepmark.machine.instructions import Do, Instruction, Op
 from keepmark.machine.interpreter import Did, Machine, Path, PathEndError
@@ -42,6 +43,7 @@ WITHOUT_UNALIGNED_ACCESS = ("Armv6-M", "Armv8-M.base")
 class CortexM(Processor):
     name = "Cortex-M"
     flags = Arm.flags
+    instruction_sets = (M_PROFILE,)
     traps = ("software_",)
 
     def __init__(self, firmware: Firmware, cpu: str) -> None:
@@ -56,6 +58,11 @@ class CortexM(Processor):
             return _loop_instruction(address, first, second)  # SLEIGH takes these for BLX.
         if first & 0xFFA0 == 0xEC20 and second & 0xFF7F == 0x0A00:
             return 4, []  # VLSTM and VLLDM keep the FPU's state in room that the code has already made.
+        if first == 0xE89F:  # SLEIGH takes CLRM for LDM. Its last bit stands for the flags.
+            cleared = [each for at, each in enumerate(M_PROFILE.registers[:15]) if second >> at & 1]
+            cleared += sorted(self.flags) if second >> 15 else ()
+            zeros = (Op(Do.COMPUTE, each, 0, 0, COPY) for each in cleared)
+            return 4, [*self.condition(address, True, code), *zeros]
         found = lift_safely(self.lifter, address, True, code)
         is_read, is_write = first == 0xF3EF, first & 0xFFF0 == 0xF380
         if not (is_read or is_write) or second & 0xF000 != 0x8000 or second & 0xFF < min(SPECIAL):
@@ -71,6 +78,9 @@ class CortexM(Processor):
             else Op(Do.SPECIAL, "", second & 0xFF, register, "msr")
         )
         return 4, [*ops, own]
+
+    def condition(self, address: int, is_thumb: bool, code: bytes) -> list[Op]:
+        return condition_of(self.lifter.lift(THUMB_NOP + code[4:], address))
 
     def ram(self) -> list[range]:
         return [SRAM, *super().ram()]

@@ -1,5 +1,6 @@
 """What an architecture needs besides SLEIGH's description: its state at reset, and its system registers."""
 
+from keepmark.machine.encodings import CORE, FIELDS, InstructionSet
 from keepmark.machine.firmware import Firmware
 from keepmark.machine.instructions import Do, Instruction, Op, instruction
 from keepmark.machine.interpreter import Machine, Path, PathEndError
@@ -25,6 +26,7 @@ class Processor:
     traps: tuple[str, ...] = ()  # how the names of operations start that go where the run cannot
     has_own_stack_pages = True
     table: VectorTable | None = None
+    instruction_sets: tuple[InstructionSet, ...]  # the second is Thumb
 
     def __init__(self, firmware: Firmware, language: str, **modes: int) -> None:
         self.firmware, self.lifter = firmware, Lifter(language, **modes)
@@ -41,11 +43,36 @@ class Processor:
         return self._by_bytes[key]
 
     def operations(self, address: int, is_thumb: bool, code: bytes) -> Lifted:
-        found = self.lift(address, is_thumb, code.ljust(2 * LONGEST_INSTRUCTION, b"\0")) if code else None
+        found = (
+            self._lift_with_doubt(address, is_thumb, code.ljust(2 * LONGEST_INSTRUCTION, b"\0"))
+            if code
+            else None
+        )
         if found and self.watched:
             written = sorted(self.watched.intersection(op.out for op in found[1]))
             found[1].extend(Op(Do.SPECIAL, "", each, 0, each) for each in written)
         return found
+
+    def _lift_with_doubt(self, address: int, is_thumb: bool, code: bytes) -> Lifted:
+        instructions = self.instruction_sets[-is_thumb]
+        if not (encoding := instructions.match(word := instructions.word(code))):
+            return None
+        if encoding.trust is CORE:
+            return self.lift(address, is_thumb, code)
+        unknowns = encoding.unknowns(word, instructions.registers, self.flags)
+        if encoding.trust is FIELDS:
+            return encoding.size, self.condition(address, is_thumb, code) + unknowns
+        if not (found := self.lift(address, is_thumb, code)):
+            return None
+        # A way out of the middle of the instruction must not pass over these.
+        size, ops = found
+        ends = (Do.JUMP, "", address + size)
+        ops = [Op(Do.SKIP, "", op.b, 0, len(ops)) if op[:3] == ends else op for op in ops]
+        return size, ops + unknowns
+
+    def condition(self, address: int, is_thumb: bool, code: bytes) -> list[Op]:
+        """The operations that skip an instruction whose condition fails."""
+        return []
 
     def lift(self, address: int, is_thumb: bool, code: bytes) -> Lifted:
         return self.lifter.lift(code, address)

@@ -1,35 +1,35 @@
 """RISC-V, on its first hart."""
 
-import re
-
+from keepmark.machine.encodings import RISCV, WITHOUT_DOUBLES, ZDINX, ZFINX
 from keepmark.machine.firmware import Firmware
-from keepmark.machine.instructions import Do, Instruction, Op
+from keepmark.machine.instructions import Do, Instruction, Op, Operand
 from keepmark.machine.interpreter import Did, Machine, Path
 from keepmark.machine.processor import Lifted, Processor
-from keepmark.machine.values import Guess, Value, likeliest
-from keepmark.objects.elf.attributes import CPU, read_attributes
+from keepmark.machine.values import Guess, Value, likeliest, operation
+from keepmark.objects.elf.attributes import riscv_extensions
 
 
 class RiscV(Processor):
     name = "RISC-V"
     watched = frozenset(("satp", "gp"))
     traps = ("ecall", "ebreak", "unimp", "trap")
-    HAS_DOUBLES = re.compile(r"rv\d+\w*[dg]")
     SEMIHOSTING = bytes.fromhex("1310f001")  # `slli x0, x0, 31`, before the EBREAK of such a call
 
     def __init__(self, firmware: Firmware) -> None:
         bits = firmware.header.target.bits
         super().__init__(firmware, f"RISCV:LE:{bits}:RV{bits}GC")
         self._gp = firmware.value("__global_pointer$")
-        self._has_doubles = bool(
-            self.HAS_DOUBLES.match(read_attributes(firmware.contents).get(CPU) or "rv0g")
-        )
+        extensions = riscv_extensions(firmware.contents)
+        others = () if not extensions or "d" in extensions else WITHOUT_DOUBLES
+        others += ZDINX * ("zdinx" in extensions and bits == 32) + ZFINX * ("zfinx" in extensions)
+        self.instruction_sets = (RISCV.preceded_by(others),)
 
     def lift(self, address: int, is_thumb: bool, code: bytes) -> Lifted:
-        # Zcmp and vendors' extensions reuse the encodings of C.FLD, C.FSD, C.FLDSP and C.FSDSP.
-        if not self._has_doubles and code[0] & 1 == 0 and code[1] >> 5 in (1, 5):
-            return None
-        found = super().lift(address, is_thumb, code)
+        word, width = int.from_bytes(code[:4], "little"), self.firmware.word_size
+        if longer := _from_zcb(word & 0xFFFF):
+            found = self.lift(address, is_thumb, longer.to_bytes(8, "little"))
+            return found and (2, found[1])
+        found = _from_zba(word, width) or super().lift(address, is_thumb, code)
         if not found or any(op.do is Do.SPECIAL and op.detail.startswith("custom") for op in found[1]):
             return None
         size, ops = found
@@ -75,3 +75,43 @@ class RiscV(Processor):
 
     def alignment(self, access: Instruction, size: int) -> int:
         return min(size, self.firmware.word_size)
+
+
+def _from_zcb(half: int) -> int | None:
+    """The instruction of 32 bits that one of Zcb stands for."""
+    first, second, kind = 8 + (half >> 7 & 7), 8 + (half >> 2 & 7), half >> 10 & 3
+    if half & 0xF003 == 0x8000:  # C.LBU, C.LHU, C.LH, C.SB and C.SH
+        offset, is_odd = half >> 4 & 2, half >> 6 & 1
+        offset += is_odd and not kind & 1
+        if kind > 1:
+            return second << 20 | first << 15 | (kind & 1) << 12 | offset << 7 | 0x23
+        return offset << 20 | first << 15 | (4, 1 if is_odd else 5)[kind] << 12 | second << 7 | 3
+    if half & 0xFC63 == 0x9C41:  # C.MUL
+        return 0x0200_0033 | second << 20 | first << 15 | first << 7
+    # C.ZEXT.B, C.ZEXT.H, C.ZEXT.W and C.NOT
+    longer = {0x9C61: 0x0FF0_7013, 0x9C69: 0x0800_403B, 0x9C71: 0x0800_003B, 0x9C75: 0xFFF0_4013}
+    return (found := longer.get(half & 0xFC7F)) and found | first << 15 | first << 7
+
+
+def _from_zba(word: int, width: int) -> Lifted:
+    """Zba and ZEXT.H, which SLEIGH lacks. They widen and scale the indexes of tables."""
+    out, first, second = (RISCV.registers[word >> at & 31] for at in (7, 15, 20))
+    kept = 4 if word & 8 else width  # how many bytes of the first operand count
+    if word & 0xFE00_1077 == 0x2000_0033 or word & 0xFE00_707F == 0x0800_003B:  # SH1ADD to SH3ADD, and ADD.UW
+        shift = word >> 13 & 3
+    elif word & 0xFC00_707F == 0x0800_101B:  # SLLI.UW
+        shift, second = word >> 20 & 63, ""
+    elif word & 0xFFF0_7077 == 0x0800_4033:
+        shift, kept = 0, 2 if word & 8 else width // 2  # It is PACK or PACKW with zero.
+    else:
+        return None
+    index: Operand = first or 0
+    ops = []
+    if kept < width:
+        ops.append(Op(Do.COMPUTE, "$low", index, 0, operation("EXTRACT", width, kept)))
+        ops.append(Op(Do.COMPUTE, index := "$wide", "$low", 0, operation("INT_ZEXT", kept, width)))
+    ops.append(Op(Do.COMPUTE, "$scaled", index, shift, operation("INT_LEFT", width, width)))
+    return 4, [
+        *ops,
+        Op(Do.COMPUTE, out or "$none", "$scaled", second or 0, operation("INT_ADD", width, width)),
+    ]

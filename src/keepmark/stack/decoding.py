@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from keepmark.machine.arm import AArch64, Arm
 from keepmark.machine.avr import Avr
 from keepmark.machine.cortex_m import CortexM
+from keepmark.machine.encodings import UNMODELLED
 from keepmark.machine.instructions import Do, Op, Operand
 from keepmark.machine.lifting import SCRATCH
 from keepmark.machine.processor import LONGEST_INSTRUCTION, Processor
@@ -17,6 +18,11 @@ COMPUTE, LOAD, STORE, SKIP, JUMP, CALL, RETURN, SPECIAL = Do
 Flags = frozenset[str]
 NO_FLAGS: Flags = frozenset()
 TRAP_VECTORS = ("mtvec", "stvec")
+RESUMES = ("mepc", "sepc", "uepc")
+LINKS = ("elr_el1", "elr_el2", "elr_el3")
+LOCAL = (*SCRATCH, "pc", "PC", "TB", "SKIP")  # These mean nothing after their instruction.
+# The system registers that only hold what they are given
+STEADY = (*TRAP_VECTORS, *RESUMES, *LINKS, "mscratch", "sscratch", "uscratch", "SP", "EIND", "RAMPZ")
 THUMB_REACH = 8192  # bytes
 
 
@@ -61,6 +67,7 @@ class Decoder:
         self._is_thumb = isinstance(processor, CortexM), isinstance(processor, Arm)  # by a location's low bit
         self._has_context = isinstance(processor, Avr)  # A skip's target depends on the next instruction.
         self._page = 4096 if isinstance(processor, AArch64) else 1  # ADRP sees only its page.
+        self._steady = general_registers(processor).union(STEADY)
         self._fixed: tuple[dict[bytes, Decoded], ...] = {}, {}  # by the same bit
         # By the two low bits, since Thumb rounds its address down to a word.
         self._samples: tuple[dict[bytes, _Sample], ...] = {}, {}, {}, {}
@@ -117,11 +124,11 @@ class Decoder:
         processor, address = self._processor, location & ~1
         if not (lifted := processor.operations(address, bool(location & 1), code)):
             return None
-        size, ops = lifted
+        size, ops = lifted[0], self._with_fresh_reads(lifted[1])
         flags, reads, sets = processor.flags, NO_FLAGS, NO_FLAGS
         is_plain = goes_on = True
         has_accesses = is_special = is_call = is_conditional = is_skippable = False
-        for do, out, a, b, _ in ops:
+        for do, out, a, b, detail in ops:
             if a in flags or b in flags:
                 reads |= flags.intersection((a, b)) - sets
             if out in flags and not is_skippable:
@@ -130,7 +137,7 @@ class Decoder:
                 is_plain = False
             if do is LOAD or do is STORE:
                 has_accesses = True
-            elif do is not COMPUTE or out in TRAP_VECTORS:
+            elif (do is not COMPUTE and detail is not UNMODELLED) or out in TRAP_VECTORS:
                 is_plain = False
                 is_special |= do is SPECIAL or do is COMPUTE
                 is_call |= do is CALL
@@ -139,6 +146,23 @@ class Decoder:
                 goes_on &= not (do in (JUMP, RETURN) and b == 1 and not is_skippable)
         traits = is_plain, has_accesses, is_special, is_call, is_conditional, goes_on
         return Decoded(tuple(ops), size, *traits, reads, sets if is_plain else NO_FLAGS, {})
+
+    def _with_fresh_reads(self, ops: list[Op]) -> list[Op]:
+        """Hardware changes system registers, and SLEIGH is unsure of vectors, so no value lasts in those."""
+        steady, written, stale = self._steady, set[str](), {}
+        for _, out, a, b, _ in ops:
+            for each in a, b:
+                if type(each) is str and each not in steady and each not in written:
+                    stale[each] = Op(SPECIAL, each, 0, 0, UNMODELLED)
+            written.add(out)
+        if not (fresh := [op for name, op in stale.items() if not name.startswith(LOCAL)]):
+            return ops
+        return fresh + [op._replace(detail=op.detail + len(fresh)) if op.do is SKIP else op for op in ops]
+
+
+def general_registers(processor: Processor) -> frozenset[str]:
+    """With the flags."""
+    return processor.flags.union(processor.instruction_sets[0].registers, (processor.stack_pointer,))
 
 
 def _has_constant_near(ops: Sequence[Op], address: int) -> bool:

@@ -4,11 +4,12 @@ from collections.abc import Hashable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from keepmark.machine.encodings import UNMODELLED
 from keepmark.machine.instructions import Op
-from keepmark.machine.lifting import AVR_DATA, SCRATCH
+from keepmark.machine.lifting import AVR_DATA
 from keepmark.machine.values import COMPARISONS, Operation
 from keepmark.stack.code import Code
-from keepmark.stack.decoding import COMPUTE, LOAD, SKIP, SPECIAL, STORE
+from keepmark.stack.decoding import COMPUTE, LOAD, LOCAL, SKIP, SPECIAL, STORE, general_registers
 from keepmark.stack.state import Exposed, State, either
 from keepmark.stack.terms import (
     COMPUTED,
@@ -28,7 +29,6 @@ from keepmark.stack.terms import (
 )
 from keepmark.stack.vtor import changes_vectors
 
-LOCAL = (*SCRATCH, "pc", "PC", "TB", "SKIP")  # These mean nothing after their instruction.
 MSP, PSP, CONTROL = 8, 9, 20  # the numbers that MSR gives to a Cortex-M's two stack pointers, and to its mode
 SPSEL = 2  # the bit of CONTROL that puts the running code on the process stack
 MOST_FACTS = 6
@@ -73,6 +73,7 @@ class Effects:
         self._code, self._convention = code, code.convention
         self.terms = Terms(code.word)
         self.sp = code.processor.stack_pointer
+        self._general = general_registers(code.processor)
         self._bias = AVR_DATA if code.convention.pushed else 0
         self._saves = {
             self.terms.make(GIVEN, each) for each in (*code.convention.saved, code.convention.link)
@@ -152,9 +153,15 @@ class Effects:
             if index <= sure_from and (old := local.get(out, value) if is_local else state.get(out)) != value:
                 value = either(self._code, state, old, value, (block, site, index))
             (local if is_local else registers)[out] = value
-            if not is_local and isinstance(value, int) and out != self._convention.link:
-                self.constants.add(value)
+            if not is_local and (type(value) is int or out not in self._general):
+                self._note_write(state, out, value, site)
         return exits, True
+
+    def _note_write(self, state: State, register: str, value: Value, site: int) -> None:
+        if not isinstance(value, int):
+            state.expose(value)
+        elif register != self._convention.link:
+            self.constants.add(value)
 
     def _forget_loop(self, state: State, local: dict[str, Value], ops: Sequence[Op], name: Hashable) -> None:
         """If an instruction loops, nothing that it has written can be trusted."""
@@ -165,7 +172,8 @@ class Effects:
     def _compute(self, state: State, op: Op, x: Value, y: Value, name: tuple[int, int, int]) -> Value:
         how: Operation = op.detail
         if isinstance(x, int) and isinstance(y, int):
-            return how.run(x, y)
+            is_undefined = not y and how.name.endswith(("DIV", "REM"))  # Each architecture has its answer.
+            return self.terms.make(UNKNOWN, name) if is_undefined else how.run(x, y)
         if op.out == self.sp and how.name == "INSERT" and is_foreign(x):  # AVR sets half of it at a time.
             state.has_switched = True
             self.mode_writes.add(name[1])
@@ -212,7 +220,7 @@ class Effects:
             convention = self._convention
             self.hand_over(state)
             state.keep_only((self.sp, convention.link, *convention.saved, *convention.zeros), ("trap", name))
-        return self.terms.make(UNKNOWN if what == "mrs" else OUTSIDE, name)
+        return self.terms.make(UNKNOWN if what in ("mrs", UNMODELLED) else OUTSIDE, name)
 
     def _load(self, state: State, address: Value, size: int, name: Hashable) -> Value:
         code, terms = self._code, self.terms

@@ -14,7 +14,17 @@ from typing import NamedTuple, TypeAlias
 from keepmark.machine.cortex_m import EXC_RETURN
 from keepmark.model.stack import Why
 from keepmark.stack.code import Code
-from keepmark.stack.decoding import CALL, JUMP, NO_FLAGS, RETURN, SPECIAL, TRAP_VECTORS, Decoded
+from keepmark.stack.decoding import (
+    CALL,
+    JUMP,
+    LINKS,
+    NO_FLAGS,
+    RESUMES,
+    RETURN,
+    SPECIAL,
+    TRAP_VECTORS,
+    Decoded,
+)
 from keepmark.stack.effects import Effects, Exit, is_foreign
 from keepmark.stack.outline import Outline
 from keepmark.stack.state import Exposed, State, merged
@@ -35,8 +45,6 @@ RETURN_TWICE = ("setjmp", "sigsetjmp", "savectx", "vfork", "getcontext")
 LONG_JUMPS = ("longjmp", "siglongjmp")
 # These step through their tables a byte of the pointer at a time. Source: libgcc's config/avr/lib1funcs.S.
 AVR_WALKERS = {"__do_global_ctors": "ctors", "__do_global_dtors": "dtors"}
-RESUMES = ("mepc", "sepc", "uepc")
-LINKS = ("elr_el1", "elr_el2", "elr_el3")
 DEAD_ENDS = ("software_udf", "SoftwareBreakpoint", "UndefinedInstruction", "unimp")
 
 

@@ -26,9 +26,7 @@ def read_attributes(contents: Contents) -> dict[str, str]:
     if machine == elf.EM_LOONGARCH:
         return {ABI: model + {1: "s", 2: "f", 3: "d"}.get(flags & 7, "")}
     if machine == elf.EM_RISCV:
-        isa = re.search(rb"rv\d\d\w+", _section(contents, b".riscv.attributes"))
-        extensions = re.sub(r"\d+p\d+", "", isa[0].decode()).split("_") if isa else []
-        letters = "".join(each for each in extensions if not each.startswith(("z", "s", "x")))
+        letters = "".join(each for each in riscv_extensions(contents) if not each.startswith(("z", "s", "x")))
         return {ABI: model + ("e" if flags & 8 else ("", "f", "d", "q")[flags >> 1 & 3]), CPU: letters}
     if machine == elf.EM_PPC64:
         return {ABI: "elfv2" if flags & 3 == 2 or order == "<" else "elfv1"}
@@ -46,6 +44,11 @@ def read_attributes(contents: Contents) -> dict[str, str]:
             FPU: "an FPU" if tags.get(TAG_FP_ARCH) else "no FPU",
         }
     return {}
+
+
+def riscv_extensions(contents: Contents) -> list[str]:
+    isa = re.search(rb"rv\d\d\w+", _section(contents, b".riscv.attributes"))
+    return re.sub(r"\d+p\d+", "", isa[0].decode()).split("_") if isa else []
 
 
 def may_use_fp_registers(contents: Contents) -> bool:
