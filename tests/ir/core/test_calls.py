@@ -602,3 +602,49 @@ def test_a_store_to_a_constant_is_refused():
     module = ir.parse("@limit = constant i32 1\ndefine void @f() {\n  ret void\n}")
     with pytest.raises(ir.IRError, match="is constant"):
         ir.Builder(module.functions["f"]).store(2, module.variables["limit"])
+
+
+def test_a_personality_routine_keeps_its_name(project):
+    project.write({"a.cpp": "void g(); int f() { try { g(); } catch (int e) { return e; } return 0; }"})
+    project.run("clang++-22 --target=x86_64-pc-windows-msvc -S -emit-llvm a.cpp")
+    module = ir.load(project.path / "a.ll")
+    module.wrap("__CxxFrameHandler3", addresses=True)
+    module.save(project.path / "b.ll")
+    assert "tryMap" in project.run("llc-22 b.ll -o -").stdout
+
+
+def test_the_data_before_a_wrapped_function_still_counts_from_it(project):
+    project.write({"a.cpp": "static int s(int x) { return x + 1; } int (*volatile p)(int) = s;"})
+    project.run("clang++-14 -fsanitize=function -S -emit-llvm a.cpp")
+    module = ir.load(project.path / "a.ll")
+    wrapper = module.wrap("_ZL1si")
+    module.save(project.path / "b.ll")
+    assert wrapper.ref not in module.functions["_ZL1si"].text()
+    project.run("clang++-14 -ffunction-sections -c b.ll")
+
+
+def test_a_function_that_reads_variable_arguments_keeps_its_convention(project):
+    source = "static int f(int n, ...) { __builtin_va_list a; __builtin_va_start(a, n); return 0; }"
+    project.write({"a.c": source + "int main(void) { return f(1, 2); }"}).run("clang-22 -S -emit-llvm a.c")
+    with pytest.raises(ir.IRError, match="variadic"):
+        ir.load(project.path / "a.ll").functions["f"].calling_convention = "win64cc"
+
+
+def test_a_variable_in_place_of_a_constant_is_read_again(project):
+    reader = "extern const int limit; int knob = 2; __attribute__((noinline)) int get(void) { return limit; }"
+    main = "extern int knob; int get(void); int main(void) { int x = get(); knob = 5; return x + get(); }"
+    project.write({"a.c": reader, "b.c": main}).run("clang-22 -O2 -S -emit-llvm a.c")
+    module = ir.load(project.path / "a.ll")
+    module.replace_uses("limit", "knob")
+    module.save(project.path / "k.ll")
+    project.run("clang-22 -O2 -flto -fuse-ld=lld k.ll b.c -o app")
+    project.run("./app", status=7)
+
+
+def test_values_that_llvm_cannot_read_are_refused():
+    module = ir.parse("@one = global i32 1\n@zero = global i32 0")
+    module.variables["zero"].linkage = "common"
+    with pytest.raises(ir.IRError, match="cannot be common"):
+        module.variables["one"].linkage = "common"
+    with pytest.raises(ir.IRError, match="needs an integer"):
+        module.flags.set("Code Model", "large")

@@ -10,7 +10,7 @@ from keepmark.ir.core.abi import IN_MEMORY, abi_of, convention_attributes, type_
 from keepmark.ir.core.arrays import COMPILER_USED, LISTS, USED, UsedList
 from keepmark.ir.core.attributes import Attributes
 from keepmark.ir.core.base import BaseModule
-from keepmark.ir.core.effects import Change, forget_callee, note_callers
+from keepmark.ir.core.effects import Change, forget_callee, note_callers, note_change
 from keepmark.ir.core.function import CallSite, Function
 from keepmark.ir.core.sizes import Sizes
 from keepmark.ir.core.values import Alias, Global, Variable
@@ -59,6 +59,10 @@ def prepare_replacement(module: BaseModule, old: Global, new: Global, exempt: Gl
     before, after = behind_alias(old), behind_alias(new)
     if isinstance(before, Variable) and isinstance(after, Variable):
         _fit_variable(before, after)
+        if before.is_constant and not after.is_constant:  # To read a constant counts as no use of memory.
+            for user in find_uses(module, [old.name], exempt)[old.name].holders:
+                if isinstance(user, Function):
+                    note_change(user, Change.RESULT)
         return
     uses = find_uses(module, [old.name], exempt)[old.name]
     if exempt and isinstance(after, Function) and (alias := _alias_used_by(after, old)):
@@ -109,8 +113,10 @@ def set_convention(function: Function, convention: str) -> None:
         function.name in UsedList(module, each) for each in (USED, COMPILER_USED)
     ):
         obstacle = "it is marked as used, so assembly may call it"
-    elif function.is_variadic and convention in ("fastcc", "coldcc"):
+    elif function.is_variadic and (convention in ("fastcc", "coldcc") or _reads_variable_arguments(function)):
         obstacle = "it is variadic"
+    elif convention.startswith("preserve_") and function.return_type != "void" and _restores_result(module):
+        obstacle = "LLVM before 17 then restores the register that holds its result"
     elif any(site.call.tail == "musttail" for site in function.call_sites):
         obstacle = "it makes a musttail call"
     if obstacle:
@@ -118,6 +124,15 @@ def set_convention(function: Function, convention: str) -> None:
     function._entity.set_clause("convention", None if convention == "ccc" else convention)
     for site in uses.calls:
         site.call._set_convention(convention)
+
+
+def _reads_variable_arguments(function: Function) -> bool:
+    """The layout of its `va_list` is that of the convention that it was compiled for."""
+    return any(each.startswith("llvm.va_start") for each in function.references())
+
+
+def _restores_result(module: BaseModule) -> bool:
+    return 0 < (module._dialect.version or 0) < 17
 
 
 def _fixes_convention(uses: Uses) -> str | None:

@@ -15,6 +15,22 @@ from keepmark.ir.syntax.lexer import MAX_NESTING, quote
 
 FLAGS = "llvm.module.flags"
 _MIN_SINCE = 15
+# LLVM reads these as integers without asking, and may crash on anything else. Source: llvm/lib/IR/Module.cpp.
+_INTEGERS = (
+    *(
+        "wchar_size",
+        "min_enum_size",
+        "PIC Level",
+        "PIE Level",
+        "Code Model",
+        "Large Data Threshold",
+        "uwtable",
+    ),
+    *("Dwarf Version", "DWARF64", "Debug Info Version", "CodeView", "SemanticInterposition", "RtLibUseGOT"),
+    *("frame-pointer", "direct-access-external-data", "override-stack-alignment", "NumRegisterParameters"),
+    *("stack-protector-guard-offset", "MaxTLSAlign", "EnableSplitLTOUnit", "ThinLTO", "cfguard", "kcfi"),
+    *("branch-target-enforcement", "sign-return-address", "cf-protection-branch", "cf-protection-return"),
+)
 _LONGEST_VALUE = 64 << 20
 
 
@@ -189,7 +205,7 @@ def check_value(key: str, behaviour: Behaviour, value: FlagValue) -> None:
         isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str)
     ):
         needed = "a pair of another flag's key and its value"
-    elif key == "wchar_size" and not isinstance(value, int):
+    elif key in _INTEGERS and not isinstance(value, int):
         needed = "an integer"
     if needed:
         raise IRError(f"the {behaviour.label} flag {quote(key)} needs {needed}, not {show(value)}")

@@ -25,7 +25,7 @@ from keepmark.ir.syntax.lexer import (
     unquote,
     unquote_metadata_name,
 )
-from keepmark.ir.syntax.references import Rewrite, first_global
+from keepmark.ir.syntax.references import Rewrite, first_global, globals_in
 
 _ATTACHMENT = re.compile(rf"!([-\w$.\\]++){SPACE}(.*)", re.DOTALL)
 
@@ -103,11 +103,16 @@ class Global:
         """The names of the globals that it refers to, other than through metadata nodes."""
         return self._entity.references()
 
-    def _rewrite_uses(self, change: Rewrite) -> None:
-        """Pass all that it refers to through `change`. Its own name stays."""
-        name = self._entity.clause("name")
+    def _rewrite_uses(self, change: Rewrite, *staying: str) -> None:
+        """Pass all that it refers to through `change`. Its own name stays, as do the clauses `staying`."""
+        name = self.name
+        clauses = {kind: self._entity.clause(kind) for kind in ("name", "prefix", "prologue", *staying)}
         self._entity.rewrite(change)
-        self._entity.set_clause("name", name)
+        for kind, text in clauses.items():
+            # The data before a function may count from that function's own address.
+            is_rebased = name in globals_in(text) and name not in globals_in(self._entity.clause(kind))
+            if text and (is_rebased or kind in ("name", *staying)):
+                self._entity.set_clause(kind, text)
 
     @property
     def linkage(self) -> str:
@@ -118,6 +123,10 @@ class Global:
         allowed = self._linkages()
         if linkage not in allowed:
             raise IRError(f"{self.ref} cannot have the linkage {linkage!r}: choose from {', '.join(allowed)}")
+        if linkage == "common" and isinstance(self, Variable):
+            is_zero = self.initializer in ("0", "null", "zeroinitializer", "0.000000e+00", "false")
+            if self.is_constant or self.comdat or not is_zero:
+                raise IRError(f"{self.ref} cannot be common: that is for a variable of zeros in no comdat")
         if linkage in LOCAL_LINKAGES and not self.is_local and (comdat := self.effective_comdat):
             # Another module's copy of the comdat could no longer stand in for this one.
             dialect, is_key = self._module._dialect, comdat == self.name and linkage == "internal"

@@ -69,7 +69,7 @@ def wrap(module: BaseModule, names: Mapping[Function, str], addresses: bool) -> 
     held = {each.name: wrapper.ref for each, wrapper in wrappers.items() if uses[each.name].holders}
     change = substituting(held, keep_block_addresses=True)
     for holder in {holder for name in held for holder in uses[name].holders}:
-        holder._rewrite_uses(change)
+        holder._rewrite_uses(change, "personality")  # LLVM chooses how to unwind by that name.
     return list(wrappers.values())
 
 
