@@ -20,5 +20,6 @@ def test_risc_vs_bit_manipulation_agrees_with_qemu(tmp_path, name):
         [f"{each} a0,a1,a2" for each in names] + ["zext.h a0,a1"] + ["slli.uw a0,a1,9"] * (name == "riscv64")
     )
     text = "; ".join(["li a1,-123456789", "li a2,987654321", *lines])
-    source = f'int main(void) {{ __asm__ volatile("{text}" ::: "a0", "a1", "a2"); for (;;); }}'
+    source = "int result = 1; __attribute__((noipa)) void done(void) { for (;;); }"
+    source += f'int main(void) {{ __asm__ volatile("{text}" ::: "a0", "a1", "a2"); done(); }}'
     assert compare(target, build(tmp_path, target, source, "-O2")) > len(lines)

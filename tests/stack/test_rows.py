@@ -583,3 +583,117 @@ def test_a_long_list_of_float_registers_is_no_crash(project, cpu, text, worst):
     project.run(f"arm-none-eabi-gcc -mcpu={cpu} -mfpu=vfpv3xd -mfloat-abi=hard -Os -nostdlib a.c -o app")
     (row,) = keepmark.open(project.path / "app").stack("_start").rows
     assert (row.worst if row.bounded else None) == worst
+
+
+@pytest.mark.parametrize(
+    ("driver", "size"),
+    [
+        *(("avr-gcc -mmcu=attiny2313", each) for each in (50, 60, 140)),
+        ("arm-none-eabi-gcc -mcpu=cortex-a9 -marm -mapcs-frame -nostdlib -e main", 40),
+    ],
+)
+def test_unusual_prologues_have_the_frames_that_gcc_states(project, driver, size):
+    need(driver.split()[0])
+    source = f"""volatile int n; __attribute__((noinline)) void g(void) {{ n = 0; }}
+        __attribute__((noinline)) void f(void) {{ volatile char a[{size}]; a[n] = 1; g(); n = a[0]; }}
+        int main(void) {{ f(); for (;;); }}"""
+    project.write({"a.c": source})
+    project.run(f"{driver} -Os -fstack-usage -c a.c")
+    project.run(f"{driver} a.o -o app")
+    (row,) = keepmark.open(project.path / "app").stack("f").rows
+    assert row.bounded and f":f\t{row.frame}\t" in (project.path / "a.su").read_text()
+
+
+def test_diff_blames_the_frame_that_grew_in_a_recursion(project):
+    source = """OWN void value(int); OWN void array(int d) { value(d - 1); n = 1; }
+        OWN void value(int d) { volatile char a[SIZE]; a[0] = 1; if (d) array(d); n = a[0]; }
+        void f(void) { array(n); n = 0; }"""
+    policy = "[stack]\nrecursion.value = 5\nbudget.f = 9000"
+    built(project, source, policy, "-Os -DSIZE=16")
+    project.run("cp app old")
+    built(project, source, policy, "-Os -DSIZE=116")
+    assert "mostly in value" in project.run("keepmark diff old app").stdout
+
+
+def test_a_name_may_follow_an_option(project):
+    built(project, "")
+    shown = project.run("keepmark stack app --paths small --format text large").stdout
+    assert shown == project.run("keepmark stack app small large").stdout
+
+
+CLASS = """struct B { virtual void one() { n = 1; } virtual void two() { large(); } };
+    B b; B *volatile some = &b;"""
+CXX = "-O2 -fno-rtti -fno-exceptions"
+BUILDS = [(GCC, ""), (GCC, "-gdwarf-2 -ffunction-sections"), (GCC, "-flto"), (CLANG, "-ffunction-sections")]
+
+
+@pytest.mark.parametrize(("driver", "more"), BUILDS)
+def test_types_show_that_a_call_is_virtual(project, driver, more):
+    source = CLASS + "__attribute__((used)) void f() { some->two(); n = 0; }"
+    row = row_of(project, source, name="fw.cpp", level=f"{CXX} {more}", driver=driver)
+    assert row.bounded and row.worst >= 400
+
+
+@pytest.mark.parametrize(("driver", "more"), BUILDS)
+@pytest.mark.parametrize("table", ["Run first, run;", "Run all[2];", "struct { Run first, run; };"])
+def test_a_table_of_operations_is_no_vtable(project, driver, more, table):
+    source = f"""{CLASS} typedef void (*Run)(void *); struct Ops {{ {table} }};
+        struct Device {{ const Ops *ops; }} *volatile device;
+        __attribute__((used)) void other() {{ some->two(); }}
+        __attribute__((used)) void f() {{ Device *d = device;
+            d->ops->{"all[1]" if "[" in table else "run"}(d); }}"""
+    row = row_of(project, source, name="fw.cpp", level=f"{CXX} {more}", driver=driver)
+    assert [each.reason for each in row.unbounded] == ["indirect-call"]
+
+
+def test_a_table_behind_a_cast_may_hold_a_pointer_from_a_packed_structure(project):
+    source = """struct B { virtual void one() { n = 1; } virtual void two() { n = 2; } } b;
+        struct __attribute__((packed)) Command { char id; Step run; } command = {1, large};
+        void ***volatile device; void f() { void ***d = device; ((void (*)(void *))(*d)[1])(d); }"""
+    row = row_of(project, source, name="fw.cpp", level=CXX)
+    assert not row.bounded or row.worst >= 400
+
+
+@pytest.mark.parametrize("name", ["aarch64", "riscv64"])
+def test_neither_a_string_nor_a_page_is_a_function(project, name):
+    need(TARGETS[name].compiler.split()[0])
+    source = """volatile int n; const char *volatile text;
+        struct B { virtual void one() { n = 2; } } b; B *volatile some = &b;
+        extern "C" __attribute__((noinline)) void f() { some->one(); n = 0; }
+        extern "C" __attribute__((section(".first"))) void _start() { for (;;) { f(); text = "hello"; } }"""
+    script = """SECTIONS { .text 0x40200000 : { *(.first) *(.text*) *(.*rodata*) }
+        .data 0x40300000 : { *(.*data*) } }"""
+    project.write({"a.cpp": source, "a.ld": script})
+    project.run(f"{TARGETS[name].compiler} {CXX} -g -nostdlib -T a.ld a.cpp -o app")
+    assert keepmark.open(project.path / "app").stack("f").rows[0].bounded
+
+
+def test_each_creator_of_chibios_starts_a_task(project):
+    source = """typedef struct { const char *name; int priority; Step entry; } Described;
+        #define KERNEL __attribute__((noipa)) void
+        KERNEL chThdCreate(const Described *d) {}
+        KERNEL chThdCreateFromHeap(int a, int b, int c, int d, Step e) {}
+        KERNEL chThdCreateFromMemoryPool(int a, int b, int c, Step e) {}
+        void third(void) { n = 3; } const Described d = {"d", 1, third};
+        void f(void) { chThdCreateFromHeap(0, 0, 0, 0, small); chThdCreateFromMemoryPool(0, 0, 0, large);
+            chThdCreate(&d); }"""
+    rows = built(project, source).stack().rows
+    assert {each.name for each in rows if each.kind == "task"} == {"small", "large", "third"}
+
+
+def test_what_an_unknown_kernel_may_start_has_a_row(project):
+    source = "void worker(void) { for (;;) large(); } Step threads[] = {worker, small};"
+    (row,) = (each for each in built(project, source).stack().rows if each.kind == "function")
+    assert row.name == "worker" and row.worst >= 400
+
+
+@pytest.mark.parametrize("gap", [".org table + 28", ".rept 6; nop; .endr", ".rept 6; mret; .endr"])
+def test_a_table_for_mtvec_goes_on_after_a_gap(tmp_path, gap):
+    target = TARGETS["riscv32"]
+    need(target.compiler.split()[0])
+    source = f"""void tick(void) {{ for (;;); }} void fault(void) {{ for (;;); }}
+        __asm__(".text; .option push; .option norvc; .option norelax; .balign 64;"
+            "table: j fault; {gap}; j tick; .option pop");
+        int main(void) {{ __asm__(".option arch, +zicsr; la t0, table + 1; csrw mtvec, t0"); for (;;); }}"""
+    rows = keepmark.open(build(tmp_path, target, source, "-O0")).stack().rows
+    assert {"tick", "fault"} <= {each.name for each in rows if each.kind == "handler"}

@@ -67,7 +67,7 @@ def build_parser(chosen: list[str]) -> "argparse.ArgumentParser":
         """argparse would keep the last value, and so drop the first of two policies in silence."""
 
         def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
-            if vars(self).setdefault("given", values) != values:
+            if option_string and vars(self).setdefault("given", values) != values:
                 parser.error(f"{option_string} takes one value, and is given two; run the command for each")
             setattr(namespace, self.dest, values)
 
@@ -79,6 +79,14 @@ def build_parser(chosen: list[str]) -> "argparse.ArgumentParser":
                 **settings, allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter
             )
             self.register("action", None, StoreOnce)
+
+        def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+            """argparse fills a list of names only up to the next option, unless it is asked for more."""
+            found, rest = super().parse_known_args(args, namespace)
+            counts = {each.nargs for each in self._get_positional_actions()}
+            if rest and namespace is None and counts & {"?", "*", "+"} and not counts & {"...", "A..."}:
+                return self.parse_known_intermixed_args(args, argparse.Namespace())
+            return found, rest
 
         def format_help(self) -> str:
             return overview() if self.prog == "keepmark" else super().format_help()

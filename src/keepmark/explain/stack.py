@@ -19,8 +19,8 @@ from keepmark.stack.frames import Gap
 # The bytes of code that are measured when neither an option nor a table `stack` asks for it
 MOST_FOR_A_DIFF, MOST_FOR_A_REPORT = 16 << 10, 128 << 10
 NEEDS = (
-    "that needs the file of a static, little-endian ELF image for Arm, AArch64, RISC-V or AVR, "
-    "with symbols, that no hosted C library starts"
+    "that needs the file of a static, little-endian ELF image for Arm, AArch64, RISC-V or AVR (but not its "
+    "reduced core, as in ATtiny10), with symbols, that no hosted C library starts"
 )
 # What a function does, and what to do about it. `KEY` stands for its name as a key of TOML.
 WORDS = {
@@ -74,9 +74,15 @@ class ResetInRoom(NamedTuple):
     room: Room
 
 
+class Share(NamedTuple):
+    name: str
+    size: int
+
+
 class Compared(NamedTuple):
     file: str  # what tells it from its namesakes
     row: StackRow
+    shares: list[Share]
 
 
 def _not_measured(image: Image) -> KeepmarkError:
@@ -92,15 +98,15 @@ def stacks_of(image: Image, names: Sequence[str], *policies: StackPolicy | None)
 def _stacks(use: StackUse, names: Sequence[str]) -> Stacks:
     if names:
         locations = dict.fromkeys(location for each in names for location in use.required(each))
-        return Stacks(rows_of(use, list(map(use.measure, locations))), None, None)
+        deepest = {each.location: each for each in use.deepest_clones(map(use.measure, locations))}
+        return Stacks(rows_of(use, [deepest[each] for each in locations if each in deepest]), None, None)
     rows = rows_of(use, use.roots)
+    is_bounded = all(row.bounded for row in rows if row.kind != TASK)
+    rows += rows_of(use, use.possible_tasks)
     if not (use.entries.knows_handlers or use.policy.handlers):
         return Stacks(rows, None, None)
     reset, handlers = use.roots[0], list(map(use.measure, use.handlers))
-    depths, is_bounded = (
-        [each.worst for each in handlers],
-        all(row.bounded for row in rows if row.kind != TASK),
-    )
+    depths = [each.worst for each in handlers]
     # Non-secure code may call an entry function, and do so again from each handler of its own.
     entry = max((use.measure(each).worst for each in use.entries.secure), default=0)
     depths += [use.entries.contexts[0] + entry] * bool(use.entries.secure)
@@ -151,9 +157,9 @@ def stack_changes(
                 raise _not_measured(image)
             return None
         use.is_earlier = image is old
-        named: defaultdict[str, dict[str, StackRow]] = defaultdict(dict)
-        for file, row in use.remembered(list[Compared], ("diff",), partial(_compared, use)):
-            named[without_suffix(row.name)][file] = row
+        named: defaultdict[str, dict[str, Compared]] = defaultdict(dict)
+        for each in use.remembered(list[Compared], ("diff",), partial(_compared, use)):
+            named[without_suffix(each.row.name)][each.file] = each
         sides.append(named)
     before, after = sides
     changes = (_change(name, *pair) for name in after | before for pair in _pairs(before[name], after[name]))
@@ -161,8 +167,8 @@ def stack_changes(
 
 
 def _pairs(
-    old: Mapping[str, StackRow], new: Mapping[str, StackRow]
-) -> Iterator[tuple[StackRow | None, StackRow | None]]:
+    old: Mapping[str, Compared], new: Mapping[str, Compared]
+) -> Iterator[tuple[Compared | None, Compared | None]]:
     """Namesakes go by their files, and those whose files have changed by their order."""
     yield from ((row, new[file]) for file, row in old.items() if file in new)
     gone, come = ([row for file, row in a.items() if file not in b] for a, b in ((old, new), (new, old)))
@@ -173,19 +179,21 @@ def _compared(use: StackUse) -> list[Compared]:
     budgeted = [use.measure(at) for each in use.policy.budget for at in use.matching(each)]
     measured = sorted(use.deepest_clones([*use.roots, *budgeted]), key=lambda each: each.location)
     rows = zip(measured, rows_of(use, measured, has_lines=False), strict=True)
-    return [Compared(" ".join(use.definition_of(each.location)), row) for each, row in rows]
+    return [
+        Compared(" ".join(use.definition_of(each.location)), row, list(map(Share._make, use.shares(each))))
+        for each, row in rows
+    ]
 
 
-def _change(name: str, old: StackRow | None, new: StackRow | None) -> StackChange:
+def _change(name: str, old: Compared | None, new: Compared | None) -> StackChange:
     growth: Counter[str] = Counter()
     if old and new:
-        for row, sign in zip(sorted((old, new), key=lambda each: each.worst), (-1, 1), strict=True):
-            for step in row.path:
-                growth[step.name] += sign * (step.frame + step.recursion)
+        for side, sign in zip(sorted((old, new), key=lambda each: each.row.worst), (-1, 1), strict=True):
+            for share in side.shares:
+                growth[share.name] += sign * share.size
     function = next((each for each, size in growth.most_common(1) if size > 0), None)
-    return StackChange(
-        name, old and Total(old.worst, old.bounded), new and Total(new.worst, new.bounded), function
-    )
+    before, after = (Total(each.row.worst, each.row.bounded) if each else None for each in (old, new))
+    return StackChange(name, before, after, function)
 
 
 def rows_of(use: StackUse, measured: Sequence[Measured], *, has_lines: bool = True) -> list[StackRow]:

@@ -189,6 +189,10 @@ class StackUse:
         gaps = list(dict.fromkeys((*depth.gaps, *gaps)))
         return Measured(location, kind, frame, context, context + depth.worst, path, gaps)
 
+    def shares(self, row: Measured) -> list[tuple[str, int]]:
+        found = self._depths.shares(row.location) if row.path else {}
+        return [(self.name_at(location), size) for location, size in sorted(found.items()) if location >= 0]
+
     def definition_of(self, location: int) -> tuple[str, str]:
         return self._code.definition_of(location)
 
@@ -224,6 +228,13 @@ class StackUse:
         unknown = [(HANDLER, Gap(Why.VECTORS, each)) for each in moves if not policy.handlers]
         unknown += [(TASK, Gap(Why.ENTRY, each)) for each in entries.tasks[1] if not policy.tasks]
         return found + [Measured(gap.site, kind, 0, 0, 0, [], [gap]) for kind, gap in unknown]
+
+    @cached_property
+    def possible_tasks(self) -> list[Measured]:
+        """What a kernel that is not known may start. AVR's pointers look too much like other numbers."""
+        reached = self._depths.reached_from(*(each.location for each in self.roots if each.path))
+        found = self._depths.pointers.endless(reached) if self._code.word > 2 else ()
+        return [self.measure(each) for each in found if each not in self.entries.task_exits]
 
     def bounded_reset(self) -> Measured | None:
         """None if it has no bound, which often shows long before all of its code has been read."""

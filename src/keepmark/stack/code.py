@@ -14,6 +14,7 @@ from keepmark.hosts import as_text
 from keepmark.machine.arm import Arm
 from keepmark.machine.firmware import STT_FUNC, STT_NOTYPE, Symbol
 from keepmark.machine.processor import Processor
+from keepmark.machine.sections import Section
 from keepmark.objects.elf.constants import STB_WEAK
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.stack.conventions import convention_of
@@ -42,6 +43,7 @@ class Code:
         self.functions: list[Function] = []  # with every alias, and the labels of assembly
         self.labels: set[int] = set()  # the values of symbols that have no type
         self._resumes: list[int] = []  # where mapping symbols say that instructions start
+        self._has_statics = False  # Its local symbols have not been stripped.
         self._read_symbols()
         self._resumes.sort()
         self._pools = sorted(self.firmware.pools)
@@ -49,7 +51,7 @@ class Code:
         self.starts = {each.location: each for each in ranked}
         self.decode = cache(Decoder(processor).decode)
         # The same few addresses are asked about again and again.
-        for each in ("is_code", "name_at", "extent", "is_constant", "may_be_function"):
+        for each in ("is_code", "name_at", "extent", "is_constant", "may_be_function", "_end_of_code"):
             setattr(self, each, cache(getattr(self, each)))
         self._holders: dict[int, bool] = {}
 
@@ -60,6 +62,7 @@ class Code:
         for name, value, size, info, section in zip(names.pick(slice(None)), *columns, strict=True):
             if info & 15 == STT_FILE:
                 seen[name] += 1
+                self._has_statics = True
                 file = f"{as_text(name)} {seen[name]}"
             if name.startswith((b"$a", b"$t", b"$x")):
                 self._resumes.append(value & ~1)
@@ -76,6 +79,11 @@ class Code:
     def decoded(self) -> int:
         """How many instructions have been read."""
         return self.decode.cache_info().currsize
+
+    @cached_property
+    def has_short_stack_pointer(self) -> bool:
+        """An AVR whose RAM ends below 256 has no SPH. avr-libc names that end `__stack`."""
+        return self.word == 2 and 0 < (self.firmware.value("__stack") or 0) & 0xFFFF < 0x100
 
     def is_code(self, location: int) -> bool:
         section = self.firmware.section_at(location & ~1)
@@ -105,7 +113,24 @@ class Code:
             return self.is_function(pointer)
         pool = bisect_right(self._pools, address)
         is_data = pool > 0 and self.after_pool(self._pools[pool - 1]) > address
+        if self._has_statics and (section := self.firmware.section_at(address)):
+            is_data |= address >= self._end_of_code(section)
         return not is_data and pointer > 1 and (bool(pointer & 1) or self.processor.name != "Cortex-M")
+
+    def _end_of_code(self, section: Section) -> int:
+        """A script may put constants after the functions, and only on Arm do they have a mapping symbol."""
+        last = max(
+            (it.end for it in self.firmware.symbols_in(section.address, section.end) if it.is_function),
+            default=0,
+        )
+        return last if last and self.after_pool(last - 1) >= section.end else section.end
+
+    def is_half_an_address(self, site: int) -> bool:
+        """Whether the instruction is ADRP or AUIPC, whose result a later one completes."""
+        word, name = int.from_bytes(self.firmware.read(site, 4), "little"), self.processor.name
+        return (
+            word & 0x9F00_0000 == 0x9000_0000 if name == "AArch64" else name == "RISC-V" and word & 127 == 23
+        )
 
     def after_pool(self, address: int) -> int:
         index = bisect_right(self._resumes, address)

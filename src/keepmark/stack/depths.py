@@ -59,6 +59,7 @@ class Depths:
         self.own: dict[Node, Own] = {}
         self.moves: set[int] = set()  # the stores, among what has been measured, that reach VTOR by a pointer
         self._done: dict[Node, Depth] = {}
+        self._turns: dict[Node, Counter[int]] = {}  # by group, what each function holds in all its turns
         self._nodes: set[Node] = set()
         self._variants: Counter[int] = Counter()
 
@@ -84,9 +85,21 @@ class Depths:
                 return steps
             node, group = edge.callee, depth.group
 
-    def reached_from(self, location: int) -> set[int]:
-        """The locations of a function that has been measured, and of all that it can call."""
-        seen, pending = set(), [Node(location)]
+    def shares(self, location: int) -> Counter[int]:
+        """What each function holds at the deepest point, with its part of every turn of a recursion."""
+        found, groups = Counter[int](), set()
+        for step in self.path(location):
+            found[step.location] += step.frame
+        node: Node | None = Node(location)
+        while node:
+            depth = self._done[node]
+            groups.add(depth.group)
+            node = depth.edge.callee if depth.edge else None
+        return sum((self._turns[each] for each in groups if each in self._turns), found)
+
+    def reached_from(self, *locations: int) -> set[int]:
+        """The locations of functions that have been measured, and of all that they can call."""
+        seen, pending = set(), list(map(Node, locations))
         while pending:
             if (node := pending.pop()) not in seen:
                 seen.add(node)
@@ -171,20 +184,23 @@ class Depths:
         # Without further turns, and up to the next call of a counted function
         once: dict[Node, tuple[int, Edge | None]] = {}
         turn: dict[Node, int] = {}
+        onward: dict[Node, Edge] = {}  # the first call of that turn
         gaps = dict.fromkeys(gap for node in group for gap in self.own[node].gaps)
         has_other_cycles = False
         for node in self._callees_first(group, members - counted):
             once[node], turn[node] = (self.own[node].peak, None), 0
             for edge in self.own[node].edges:
                 if edge.callee in counted:
-                    turn[node] = max(turn[node], edge.depth)
+                    if edge.depth >= turn[node]:
+                        turn[node], onward[node] = edge.depth, edge
                     continue
                 if edge.callee not in members:
                     below = self._done[edge.callee].worst
                     gaps.update(dict.fromkeys(self._done[edge.callee].gaps))
                 elif edge.callee in once and edge.callee != node:
                     below = once[edge.callee][0]
-                    turn[node] = max(turn[node], edge.depth + turn[edge.callee])
+                    if edge.depth + turn[edge.callee] >= turn[node]:
+                        turn[node], onward[node] = edge.depth + turn[edge.callee], edge
                 else:
                     has_other_cycles = True
                     gaps[Gap(Why.RECURSION, edge.site)] = None
@@ -202,10 +218,23 @@ class Depths:
                 longest[node.location & ~1] = max(longest.get(node.location & ~1, 0), turn[node])
             turns = sum(limits[each] * size for each, size in longest.items()) - min(longest.values())
             turns += max(once[node][0] for node in counted)
+            self._turns[group[0]] = self._held_in_turns(counted, onward)
         listed = tuple(islice(gaps, MOST_GAPS))
         for node, (depth, deepest) in once.items():
             worst = max(depth, turns + (0 if node in counted or not turns else turn[node]))
             self._done[node] = Depth(worst, worst - depth, deepest, group[0], listed)
+
+    def _held_in_turns(self, counted: set[Node], onward: Mapping[Node, Edge]) -> Counter[int]:
+        found = Counter[int]()
+        for node in {
+            each.location: each for each in sorted(counted, key=lambda each: len(each.passed))
+        }.values():
+            times, at = self._declared.recursion[node.location & ~1], node
+            while edge := onward.get(at):
+                found[at.location] += times * edge.depth
+                if (at := edge.callee) in counted:
+                    break
+        return found
 
     def _callees_first(self, group: list[Node], followed: set[Node]) -> Iterator[Node]:
         seen: set[Node] = set()

@@ -90,6 +90,7 @@ class Effects:
         self.has_stored_link = self.has_stored_sp = False  # as they were on entry, and outside its frame
         self.block, self.is_in_helper = 0, False  # of the code that is running
         self._back = self.terms.make(GIVEN, code.convention.link)
+        self._top = self.terms.make(STACK, 0)
 
     def first_state(self) -> State:
         state, convention = State(self.terms), self._convention
@@ -160,7 +161,11 @@ class Effects:
     def _note_write(self, state: State, register: str, value: Value, site: int) -> None:
         if not isinstance(value, int):
             state.expose(value)
-        elif register != self._convention.link:
+        elif (
+            register != self._convention.link
+            and value not in self.constants
+            and not self._code.is_half_an_address(site)
+        ):
             self.constants.add(value)
 
     def _forget_loop(self, state: State, local: dict[str, Value], ops: Sequence[Op], name: Hashable) -> None:
@@ -232,7 +237,7 @@ class Effects:
         elif address.kind is STACK:
             held = self.slot(state, address.a, size, name)
             # An interrupt may change a variable at any time. What a helper has pushed is no variable.
-            is_steady = not state.is_shared or self.is_in_helper or held in self._saves
+            is_steady = not state.is_shared or self.is_in_helper or self._is_saved(state, address.a)
             is_argument = of_kind(held, GIVEN) and address.a >= 0 and state.exposed < Exposed.ARGUMENTS
             return held if is_steady or is_argument else terms.make(UNKNOWN, name)
         elif address.depth > DEEPEST:
@@ -270,7 +275,7 @@ class Effects:
                 state.exposed = Exposed.ARGUMENTS
         else:
             self.has_stored_link |= value is self._back
-            self.has_stored_sp |= value is self.terms.make(STACK, 0)
+            self.has_stored_sp |= value is self._top
             self.forget_frame(state)
 
     def _overlapping(self, state: State, offset: int, size: int) -> list[int]:
@@ -290,4 +295,14 @@ class Effects:
         """Once its address is out, any variable in the frame may change. Saved registers are no variables."""
         if state.exposed:
             state.is_shared = True
-            state.slots = {offset: slot for offset, slot in state.slots.items() if slot[0] in self._saves}
+            state.slots = {
+                offset: slot for offset, slot in state.slots.items() if self._is_saved(state, offset)
+            }
+
+    def _is_saved(self, state: State, offset: int) -> bool:
+        """A frame of Arm's old APCS saves the stack pointer too, between r11 and the link."""
+        slots = state.slots
+        if not (slot := slots.get(offset)) or slot[0] is not self._top:
+            return bool(slot and slot[0] in self._saves)
+        around = slots.get(offset - 4), slots.get(offset + 4)
+        return around == ((self.terms.make(GIVEN, "r11"), 4), (self._back, 4))

@@ -15,6 +15,8 @@ from keepmark.stack.frames import Call, Frames
 from keepmark.stack.targets import Evaluation, Numbers, union
 from keepmark.stack.terms import Value
 
+# These are given a structure that holds the entry. Source: ChibiOS's chthreads.h.
+DESCRIBED = ("chThdCreate", "chThdCreateI", "chThdCreateSuspended", "chThdCreateSuspendedI")
 # The functions that start a task, and which argument is its entry. Source: each kernel's reference manual.
 CREATORS: dict[str, int | None] = {
     **dict.fromkeys(("xTaskCreate", "xTaskCreateStatic", "xTaskCreateAffinitySet"), 0),  # FreeRTOS
@@ -28,7 +30,9 @@ CREATORS: dict[str, int | None] = {
     "_tx_thread_create": 2,  # ThreadX
     "z_impl_k_thread_create": 3,  # Zephyr
     "thread_create": 4,  # RIOT
-    "chThdCreateStatic": 3,  # ChibiOS
+    **dict.fromkeys(("chThdCreateStatic", "chThdCreateFromMemoryPool"), 3),  # ChibiOS
+    "chThdCreateFromHeap": 4,
+    **dict.fromkeys(DESCRIBED, 0),
 }
 # A Cortex-M pushes eight words, and one more to align them. With an FPU there are 18 more (Armv7-M, B1.5.7).
 HARDWARE_FRAME, HARDWARE_FLOATS = 36, 72
@@ -37,6 +41,7 @@ SECURE_FRAME = 40
 # A kernel saves the rest: r4 to r11, with EXC_RETURN, CONTROL and PSPLIM at most; and s16 to s31.
 SWITCH_FRAME, SWITCH_FLOATS = 44, 64
 TRAP_RETURNS = re.compile(rb"\x73\x00\x20[\x10\x30]")  # RISC-V's SRET and MRET
+EMPTY_SLOTS = tuple(map(bytes.fromhex, ("00000000", "13000000", "01000100", "ffffffff")))  # fill, and NOPs
 MOST_WRAPPERS = 8
 MOST_VECTORS = 256
 
@@ -109,11 +114,29 @@ class Entries:
         for vector in sorted(vectors):
             if vector & 3 == 0 and code.is_code(vector):
                 yield vector
-            for slot in range(vector & ~3, vector + 4 * MOST_VECTORS, 4) if vector & 3 == 1 else ():
-                jump = code.decode(slot)
-                if not jump or len(jump.ops) != 1 or jump.ops[0].do is not Do.JUMP:
-                    break
-                yield from (each for each in [jump.ops[0].a] if isinstance(each, int))
+            elif vector & 3 == 1:
+                yield from self._slots(vector & ~3)
+
+    def _slots(self, table: int) -> Iterator[int]:
+        """A slot holds a jump, a gap, or the handler itself. The table ends at other code with a symbol."""
+        code, location = self._code, table
+        while location < table + 4 * MOST_VECTORS and code.is_code(location):
+            first = code.decode(location)
+            if (
+                first
+                and len(first.ops) == 1
+                and first.ops[0].do is Do.JUMP
+                and isinstance(first.ops[0].a, int)
+            ):
+                yield first.ops[0].a
+            elif self._firmware.read(location, 4) not in EMPTY_SLOTS:
+                holder = self._firmware.symbol_at(location)
+                if not first or (holder and holder.address > table):
+                    return
+                yield location
+                while first and first.goes_on and code.is_code(location + first.size):
+                    first = code.decode(location := location + first.size)
+            location = location + 4 & ~3
 
     def _riscv_handlers(self) -> list[int]:
         """With the other functions that return from a trap."""
@@ -139,6 +162,8 @@ class Entries:
                     beyond = number - len(registers)
                     key = registers[number] if beyond < 0 else beyond * code.word
                     pointers = self._values(caller, call.arguments.get(key))
+                    if pointers and name in DESCRIBED:
+                        pointers = union(list(map(self._functions_in, pointers)))
                 if pointers is not None and all(not each or code.is_function(each) for each in pointers):
                     found.update(code.location_of(each) for each in pointers if each)
                 elif caller not in creators:
@@ -149,9 +174,20 @@ class Entries:
                 unknown.add(self.reset)
         return sorted(found), sorted(unknown)
 
+    def _functions_in(self, address: int) -> Numbers | None:
+        code, variable = self._code, self._code.variable_at(address)
+        if not variable or not code.is_constant(address):
+            return None
+        return frozenset(filter(code.is_function, code.words(address, variable.end))) or None
+
+    @cached_property
+    def task_exits(self) -> set[int]:
+        """Where the stack of a new task of FreeRTOS returns to."""
+        return self._named("prvTaskExitError")
+
     def _inlined_creators(self, creators: Set[int]) -> Iterator[int]:
         """The functions that do a part of FreeRTOS's creation of a task themselves. Source: its port.c."""
-        code, exits = self._code, self._named("prvTaskExitError")  # A new task's stack returns there.
+        code, exits = self._code, self.task_exits
         for start in code.starts.keys() - creators:
             if any(
                 code.is_function(each) and code.location_of(each) in exits

@@ -30,7 +30,19 @@ from keepmark.stack.outline import Outline
 from keepmark.stack.state import Exposed, State, merged
 from keepmark.stack.strays import strays
 from keepmark.stack.targets import table_start, targets_of, unchecked_cases
-from keepmark.stack.terms import GIVEN, PROBED, STACK, UNKNOWN, Fact, Term, Value, computed, of_kind, parts
+from keepmark.stack.terms import (
+    GIVEN,
+    PROBED,
+    PROBES,
+    STACK,
+    UNKNOWN,
+    Fact,
+    Term,
+    Value,
+    computed,
+    of_kind,
+    parts,
+)
 from keepmark.stack.vtor import BASES
 
 MOST_DEPTHS = 12  # at one instruction; past this, a loop is taken to be growing the stack
@@ -325,7 +337,12 @@ class _Walk:
     def _settle(self, state: State, offset: int, site: int, loaded: int | None) -> int | None:
         """Make the stack pointer an offset again. Returns the constant that it was just set to, if any."""
         new = state.registers[self._sp]
-        if isinstance(new, Term) and new.kind in (STACK, PROBED):
+        if (probed := of_kind(new, PROBED)) and self._code.has_short_stack_pointer:
+            # Only its low byte counts, and the frame lies beneath where it was on entry.
+            depths = {probe - each & 0xFF for probe, each in zip(PROBES, probed.a, strict=True)}
+            if len(depths) == 1:
+                state.registers[self._sp] = self._terms.make(STACK, -depths.pop())
+        elif isinstance(new, Term) and new.kind in (STACK, PROBED):
             # RISC-V loads an address in two halves, and the second half is no frame.
             if loaded is not None and new.kind is STACK and self._convention.link == "ra":
                 whole = loaded + new.a - offset

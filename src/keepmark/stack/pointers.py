@@ -1,13 +1,16 @@
 """What each call can reach, given the pointers that were passed down to its function."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from keepmark.machine.firmware import Symbol
 from keepmark.stack.frames import AVR_WALKERS, Call, Frame, Frames, given_in
 from keepmark.stack.targets import Evaluation, Numbers, linear, table_start, targets_of, virtual_slot
 from keepmark.stack.terms import LOADED, Term, parts
+from keepmark.stack.virtuals import Virtuals
 from keepmark.stack.vtor import IN_TABLE, Vtor
 
 Passed: TypeAlias = frozenset[tuple[str | int, Numbers]]  # the arguments that lead to functions, or to VTOR
@@ -27,6 +30,7 @@ class Pointers:
     def __init__(self, frames: Frames) -> None:
         self._frames, self._code = frames, frames.code
         self.vtor = Vtor(frames.code)
+        self._virtuals = Virtuals(frames.code.firmware.contents)
         self.entries: set[int] = set()  # the locations of tasks, which nothing calls
         self._hubs: dict[int, list[int]] = {}
         self._called_through: dict[int, set[str | int]] = {}
@@ -52,7 +56,7 @@ class Pointers:
             this = [call.arguments[each] for each in code.convention.arguments[:2]]
             slot = virtual_slot(call.target, this)
             if slot is not None and self.members(hub := LOOSE - 1 - slot):
-                return [hub, LOOSE]
+                return [hub, LOOSE] if self._virtuals.is_virtual(call.site & ~1, slot) else None
         return None if pointers is None else sorted({code.location_of(each) for each in pointers if each})
 
     def _may_be_displaced(self, call: Call, given: Mapping[str | int, Numbers]) -> bool:
@@ -96,6 +100,15 @@ class Pointers:
         return not frame.is_helper and (
             bool(frame.gaps) or any(self.reached(each, {}, True) is None for each in own)
         )
+
+    def endless(self, reached: Set[int]) -> list[int]:
+        """The other functions whose addresses are taken and that never return, as a task's entry does not."""
+        code = self._code
+        taken = self.stored.union(*(self._frames.of(each).constants for each in reached))
+        found = {code.location_of(each) for each in taken if code.is_function(each)} - reached
+        return [
+            each for each in sorted(found) if code.starts[each].size and self._frames.of(each).kept is None
+        ]
 
     def members(self, hub: int) -> list[int]:
         if hub not in self._hubs:
@@ -151,23 +164,38 @@ class Pointers:
     def _loose(self) -> set[int]:
         """The functions whose addresses are used outside vtables.
 
-        A table of operations in C is called just as a vtable is, and any of these could be in one.
+        A table behind a cast is called just as a vtable is, and any of these could be in one.
         """
-        code, vectors = self._code, self._code.processor.table
+        code = self._code
+        taken = (
+            pointer for each in code.starts.values() if each.size for pointer in self._taken(each.location)
+        )
+        return {each for each in self.stored.union(taken) if code.location_of(each) not in self.entries}
+
+    @cached_property
+    def stored(self) -> set[int]:
+        """The pointers to functions in data, other than in vtables, vectors and lists of constructors."""
+        code, vectors, found = self._code, self._code.processor.table, set()
         skipped = {each for table in code.vtables for each in range(table.address, table.end, code.word)}
         if vectors:
             skipped.update(vectors.address + 4 * each.number for each in vectors.vectors)
-        found = {
-            pointer for each in code.starts.values() if each.size for pointer in self._taken(each.location)
-        }
+        starts = np.array([each.location | (code.processor.name == "Cortex-M") for each in code.functions])
         for section in code.firmware.sections:
-            if section.has_contents and not section.lists_constructors and section.name != ".fini_array":
-                for slot in range(section.address + -section.address % code.word, section.end, code.word):
-                    if slot not in skipped and code.may_be_function(pointer := code.firmware.word(slot)):
+            if not section.has_contents or section.lists_constructors or section.name == ".fini_array":
+                continue
+            data = code.firmware.data[section]
+            for first in range(min(code.word, len(data))):
+                words = np.frombuffer(data, f"<u{code.word}", (len(data) - first) // code.word, first)
+                # A packed structure has its pointers anywhere. There, only the start of a function counts.
+                is_packed = bool((section.address + first) % code.word)
+                for index in np.flatnonzero(np.isin(words, starts) if is_packed else words).tolist():
+                    slot, pointer = section.address + first + index * code.word, int(words[index])
+                    if slot not in skipped and code.may_be_function(pointer):
                         holder = code.firmware.symbol_at(slot)
-                        if not (holder and holder.is_function and not holder.is_label):
+                        is_in_code = holder and holder.is_function and not holder.is_label
+                        if code.variable_at(slot) if is_packed else not is_in_code:
                             found.add(pointer)
-        return {each for each in found if code.location_of(each) not in self.entries}
+        return found
 
     def _taken(self, location: int) -> set[int]:
         """Less the virtual functions that it loads from a known vtable, or compares with."""
