@@ -27,6 +27,7 @@ ONLY_READ = re.compile(
     r"|cmp|cmn|ccm|tst|teq|ldm|v(ld|st|l[sl])|f(ld|st)m|rfe|srs|ld(add|clr|eor|set|[su]m)|swp|setf|rmif|cterm"
     r"|wf|wrs|autg|amo|hsv|hinval"
 )
+WRITTEN_BACK = re.compile(r"\[(\w+)[^]]*\]!|\[(\w+)(?::\d+)?\], [^{]|^(\w+)!")
 
 
 @pytest.mark.parametrize("name", SETS)
@@ -51,13 +52,14 @@ def test_no_write_to_a_destination_is_missed(project, name):
     listing = subprocess.check_output(["llvm-objdump-22", "-d", "a.elf"], cwd=project.path, text=True)
     processor = processor_for(Firmware(open_contents(str(project.path / "a.elf"))))
     registers, checked, missed = processor.instruction_sets[0].registers, 0, {}
-    for address, mnemonic, first, rest in re.findall(r"(?m)^ *(\w+):[^\t]*\t(\S+)\t(\w+)(.*)", listing):
-        register = re.sub(r"^w", "x", first)
-        is_written = register in registers and register != "gp" and not ONLY_READ.match(mnemonic)
-        if is_written and (found := processor.decode(int(address, 16), is_thumb)):
+    for address, mnemonic, operands in re.findall(r"(?m)^ *(\w+):[^\t]*\t(\S+)\t(.*)", listing):
+        named = [] if ONLY_READ.match(mnemonic) else re.findall(r"^\w+", operands)
+        named += filter(None, (each for found in WRITTEN_BACK.findall(operands) for each in found))
+        written = {re.sub(r"^w", "x", each) for each in named}.intersection((*registers, "sp")) - {"gp"}
+        if written and (found := processor.decode(int(address, 16), is_thumb)):
             checked += 1
-            if all(op.out != register for op in found.ops):
-                missed[mnemonic] = first + rest
+            if written - {op.out for op in found.ops}:
+                missed[mnemonic] = operands
     assert not missed
     assert checked > 2000
 

@@ -538,6 +538,7 @@ def test_a_function_and_its_parts_fail_a_budget_once(project):
     findings = image.check(policy=project.path / "keepmark.toml", image_only=True).findings
     (finding,) = (each for each in findings if each.code == "stack-over-budget")
     assert [each[0] for each in finding.chain] == ["f", "large"]
+    assert [each.name for each in image.stack("f").rows] == ["f"]
 
 
 def test_avrs_longjmp_leads_back_to_its_setjmp(project):
