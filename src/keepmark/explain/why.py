@@ -11,6 +11,7 @@ from keepmark.explain.sharing import sharing_note
 from keepmark.explain.toolchain import relatives_note, without_needless_advice, without_spare_copies
 from keepmark.explain.wording import site_phrase
 from keepmark.graph.kinds import Edge
+from keepmark.hosts import as_bytes
 from keepmark.link.formats import FORMATS
 from keepmark.model.answers import Definition, Site, Why
 from keepmark.model.evidence import EvidenceKind
@@ -53,8 +54,21 @@ def why(image: Image, name: str, is_thorough: bool) -> Why:
         notes.append(NO_GC)
     notes += _how_set(image, kept)
     notes += missing_lines(image, kept)
+    notes += () if found or notes else _only_a_place(image, name)
     suggestions = [] if found or notes else lookup.near_matches(image.symtab, name)
     return Why(found, record.evidence, suggestions, notes, site)
+
+
+def _only_a_place(image: Image, name: str) -> list[str]:
+    """A record lists a symbol that names no bytes, such as `_end`, only if something refers to it."""
+    if image.record.failure or not os.path.isfile(image.record.image_path):
+        return []
+    from keepmark.objects.contents import open_contents
+    from keepmark.objects.symbols import read_symbols
+
+    symbols = read_symbols(open_contents(image.record.image_path))
+    values = symbols.address[symbols.names.equal(as_bytes(name)) & (symbols.size == 0)].tolist()
+    return [f"`{name}` is {each:#x}. It has no size, and no reference to it is seen." for each in values[:1]]
 
 
 def _with_frame(image: Image, kept: Definition, is_thorough: bool) -> Definition:

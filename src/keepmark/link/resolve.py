@@ -121,7 +121,13 @@ def list_definitions(
     # A node's best name is one that resolves to it, has a size, and is strong.
     obscurity = (winner != rows) * 8 + (symbols.size[rows] == 0) * 4 + is_local * 2
     obscurity += symbols.binding[rows] == Binding.WEAK
-    order = np.argsort(own_node[rows].astype(np.int64) * 16 + obscurity, kind="stable")
+    keys = own_node[rows].astype(np.int64) * 16 + obscurity
+    order = np.argsort(keys, kind="stable")
+    # Of equals it is the shortest, since an image does not list its symbols in the order of their objects.
+    is_tied = np.diff(keys[order]) == 0
+    tied = np.flatnonzero(np.append(is_tied, [False]) | np.append([False], is_tied))
+    lengths = list(map(len, tables.names.strings.pick(spelled[rows[order[tied]]])))
+    order[tied] = order[tied][np.lexsort((lengths, keys[order[tied]]))]
     rows, winner = rows[order], winner[order]
     new_row = np.full(len(symbols.file) + 1, NO_ROW, np.int32)  # the last stands for NO_ROW
     new_row[rows] = np.arange(len(rows))

@@ -364,3 +364,30 @@ def test_random_programs_in_every_code_model(project, first):
     need("aarch64-linux-gnu-gcc", "riscv64-unknown-elf-gcc")
     fuzzer = Path(__file__).parents[3] / "fuzz" / "references.py"
     assert project.run([sys.executable, fuzzer, first, 14]).stdout.startswith("14 of 14 images")
+
+
+def test_the_count_of_a_clearing_is_no_use_of_the_variable_before(project):
+    script = """
+        ENTRY(reset)
+        SECTIONS {
+          .text 0x8000000 : { *(.text*) }
+          .data 0x20000000 : { *(.data*) }
+          .bss : { _sbss = .; *(.bss*) _ebss = .; }
+          spare = .;
+        }
+    """
+    source = """
+        extern int _sbss[], _ebss[];
+        volatile int given[4] = {1}, zeroed;
+        __attribute__((noipa)) void work(void) { zeroed = given[0]; }
+        void toil_and_trouble(void) __attribute__((alias("work")));
+        void reset(void) { for (int *at = _sbss; at < _ebss;) *at++ = 0; toil_and_trouble(); }
+    """
+    project.write({"a.c": source, "a.ld": script})
+    project.build(f"arm-none-eabi-gcc -mcpu=cortex-m0 -Os {SPLIT} -nostartfiles -T a.ld a.c -o app")
+    assert "2000000d" in project.run("arm-none-eabi-objdump -d app").stdout
+    project.run(["sh", "-c", "mkdir alone && cp app alone"])
+    assert referrers(keepmark.open(project.path / "alone/app"), "given") == {"work"}
+    for image in ("app", "alone/app"):
+        assert "work" in [each["name"] for each in project.json(f"size {image}")["rows"]]
+        assert "`spare` is 0x20000014" in project.run(f"keepmark why {image} spare", status=1).stderr

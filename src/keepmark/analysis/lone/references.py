@@ -148,8 +148,19 @@ class Judge:
             is_kept &= ~np.isin(found.site, emitted.named.site)
         found = found._replace(target=self._plain(target)).where(is_kept)
         if not emitted:
-            found = found.where(~self._is_constant(found))
+            found = self._rounded_up(found.where(~self._is_constant(found)))
         return found
+
+    def _rounded_up(self, found: References) -> References:
+        """To count the words of a loop from a bound, GCC also loads that bound less a word, plus one."""
+        extents, bound = self._extents, found.target + self._memory.word_size - 1
+        rows = np.flatnonzero(np.isin(bound, self._bounds) & ~np.isin(found.target, extents.start))
+        exact = found.where(np.isin(found.target, bound[rows]))
+        known = set(zip(extents.at(exact.source).tolist(), exact.target.tolist(), strict=True))
+        asked = zip(extents.at(found.source[rows]).tolist(), bound[rows].tolist(), strict=True)
+        rows, target = rows[np.array([each in known for each in asked], bool)], found.target.copy()
+        target[rows] = bound[rows]
+        return found._replace(target=target)
 
     def _is_constant(self, found: References) -> Mask:
         """A usual constant counts only for what nothing calls. RISC-V relaxes an address into one."""
