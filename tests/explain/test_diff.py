@@ -126,3 +126,14 @@ def test_the_order_of_changes_and_the_line_of_a_new_edge(project):
         assert [each for each in names if len(each) == 1] == list(order)
     text = project.run("keepmark diff old new --sort growth --top 1").stdout
     assert "+300  b (100 -> 400)" in text and "_start -> extra, at a.c:3" in text
+
+
+def test_an_image_alone_does_not_say_why_it_lacks_a_definition(project):
+    project.write({"a.c": "void helper(void) {} void _start(void) { CALL; }"})
+    for image, call in ("old", "helper()"), ("new", ""):
+        project.run(
+            f"gcc -ffunction-sections -nostdlib -static '-DCALL={call}' a.c -Wl,--gc-sections -o {image}"
+        )
+    assert [(each["name"], each["cause"]) for each in project.json("diff old new")["vanished"]] == [
+        ("helper", "unknown")
+    ]

@@ -99,7 +99,9 @@ def test_a_chain_names_the_right_one_of_several_statics_in_a_section(project, co
     compile_plainly(project, {"a.c": source}, f"{compiler} -O0 -ffunction-sections")
     project.build(f"{ld('lld')} --gc-sections a.o -o app")
     assert chain(project, "target") == [("root", "_start"), ("reference", "target")]
-    assert chain(project, "before")[1:] == [("reference", "target"), ("same-section", "before")]
+    # On Arm a relocation against a section may be an anchor, so the linker's graph has the section.
+    holder = ".data" if compiler == ARM else "target"
+    assert chain(project, "before")[1:] == [("reference", holder), ("same-section", "before")]
 
 
 def test_a_reference_past_a_section_anchor_names_the_right_static(project):

@@ -167,3 +167,18 @@ def test_an_image_checked_elsewhere_names_its_sources_from_their_root(built, pro
     project.write({"keepmark.toml": 'forbid = ["take"]'}).run(f"cp {built.path}/fw.elf .")
     text = project.run("keepmark check fw.elf --image-only", status=1).stdout
     assert "from `queue_new` (sdk/rtos/queue.c:1)" in text and f"The sources are in {built.path}.\n" in text
+
+
+def test_a_constant_that_looks_like_padding_cannot_pass_a_directory(project, monkeypatch):
+    source = """
+        void _start(void) {}
+        asm(".pushsection .rodata; .balign 64; .globl low, high; low: .word 1; .size low, 4;"
+            ".fill 60, 1, 7; high: .word 2; .size high, 4; .popsection");
+    """
+    project.write({"net/a.c": source}).build(f"{ARM} -g -Os -nostdlib net/a.c -o fw.elf")
+    (project.path / "release").mkdir()
+    shutil.copy(project.path / "fw.elf", project.path / "release")
+    monkeypatch.chdir(project.path)
+    project.write({"keepmark.toml": "budget.directory.net = 40"})
+    assert findings("fw.elf")["net"][0] == "over-budget"
+    assert findings("release/fw.elf") == {"net": ("incomplete", None)}

@@ -137,6 +137,15 @@ def test_the_figures_are_the_linkers(project, driver, memory, sections):
     assert {each["delta"] for each in project.json("diff app old.keepmark")["regions"]} == {0}
 
 
+def test_lld_counts_the_hole_below_a_section_that_names_no_region(project):
+    script = MEMORY.replace("base", "0x8000000").replace("SRAM :", "SRAM (rw) :")
+    sections = f"{PLAIN} .top 0x20001ff0 (NOLOAD) : {{ *(.top) }} /DISCARD/ : {{ *(.ARM.*) }}"
+    source = f'{SOURCE} __attribute__((section(".top"))) int top;'
+    project.write({"a.c": source, "a.ld": f"{script} SECTIONS {{ {sections} }}"})
+    expected = used_by_the_linker(project, f"{LLD} -Os {SPLIT} -DN=200 -nostdlib a.c -T a.ld -o app")
+    assert regions(keepmark.open(project.path / "app")) == expected
+
+
 def test_a_map_does_not_tell_overlapping_regions_apart(project):
     script = MEMORY.replace("base", "0x8000000").replace("}", "BANK : org = 0x20000000, len = 1K }")
     project.write({"a.c": SOURCE, "a.ld": f"{script} SECTIONS {{ {PLAIN} }}"})
@@ -258,3 +267,77 @@ def test_the_address_map_in_each_format(plain):
     assert plain.json("size app --address-map")["regions"][0]["rows"][2] == stored
     table = csv.DictReader(plain.run("keepmark size app --address-map --format csv").stdout.splitlines())
     assert list(table)[2] == {"region": "ROM"} | {key: str(value) for key, value in stored.items()}
+
+
+BELOW = ".more : { *(.more) } > ROM"
+PINNED = {
+    "in the region": f"{BELOW} {DATA} .top 0x20001ff0 (NOLOAD) : {{ . += 4; }} > SRAM",
+    "in no region": f"{BELOW} {DATA} .top 0x20001ff0 (NOLOAD) : {{ . += 4; }}",
+    "fills the rest": f"{BELOW} {DATA} .rest (NOLOAD) : {{ . = ORIGIN(SRAM) + LENGTH(SRAM); }} > SRAM",
+}
+
+
+@pytest.mark.parametrize("size", [1200, 3900])  # The hole gets small with the second.
+@pytest.mark.parametrize("way", PINNED)
+def test_growth_below_a_pinned_section_is_seen(project, way, size):
+    old, new = (link(project, f"{CODE} {PINNED[way]}", f"-DN={n}", f"app{n}") for n in (200, size))
+    for script in None, project.path / "a.ld":
+        sides = [(each, keepmark.open(copy, script=script)) for each, copy in (old, new)]
+        for before, after in zip(*sides, strict=True):
+            name = after.sizes().regions[1].name
+            assert before.diff(after, max_growth={name: 999}).exceeded == [(name, size - 200, 999)]
+
+
+def test_a_hole_counts_only_where_the_linker_counts_it(project):
+    for way, used in ("in the region", 0x1FF4), ("in no region", 304):
+        watched, copy = link(project, f"{CODE} {PINNED[way]}")
+        assert regions(watched)[1] == ("SRAM", 8192, used)
+        assert regions(keepmark.open(copy))[1] == ("RAM", None, 304)
+        assert keepmark.open(copy).diff(watched).regions[1] == ("SRAM", used, used)
+        assert (0x1FF0, 4, "section") in rows(watched, "SRAM")
+
+
+def test_constants_that_an_avr_maps_into_its_data_space_count_once(project):
+    source = """
+        const char text[200] = "hello";
+        char saved[7] __attribute__((section(".eeprom"))) = {1};
+        volatile char at;
+        int main(void) { return text[at]; }
+    """
+    options = "-nostdlib -e main -Wl,-Map=app.map,--defsym=__do_copy_data=0,--defsym=__do_clear_bss=0"
+    project.write({"a.c": source})
+    expected = used_by_the_linker(project, f"avr-gcc -mmcu=avrxmega3 -Os {options} a.c -o app")[:3]
+    (project.path / "copy").mkdir()
+    copy = shutil.copy(project.path / "app", project.path / "copy")
+    for image in keepmark.open(project.path / "app"), keepmark.open(copy, map=project.path / "app.map"):
+        assert regions(image)[:3] == expected
+        assert [kind for *_, kind in rows(image, "text")] == ["section", "section", "free"]
+    assert [used for *_, used in regions(keepmark.open(copy))] == [used for *_, used in expected]
+
+
+@pytest.mark.parametrize("room", ["", ".room (NOLOAD) : { . = ADDR(.tbss) + SIZEOF(.tbss); } > SRAM"])
+def test_a_threads_zeros_count_only_for_the_room_set_aside(project, room):
+    project.write({"t.c": "__thread char own[1000];"})
+    watched, copy = link(project, f"{PLAIN} .tbss : {{ *(.tbss*) }} > SRAM {room}", "t.c")
+    for image in watched, keepmark.open(copy):
+        name, _, used = regions(image)[1]
+        assert used == image.size_tree(region=name).total == (1300 if room else 300)
+    (own,) = (each for each in watched.sizes().rows if each.name == "own")
+    assert (own.aliases, own.regions["SRAM"].size) == ([], 1000 if room else 0)
+
+
+def test_a_script_whose_region_is_too_small_is_refused(plain):
+    plain.write({"other.ld": f"{MEMORY.replace('8K', '256')} SECTIONS {{ {PLAIN} }}"})
+    with pytest.raises(KeepmarkError, match="past the end of its region SRAM"):
+        keepmark.open(plain.path / "copy/app", script=plain.path / "other.ld")
+
+
+def test_flash_and_ram_mean_the_regions_of_the_code_and_the_variables(plain):
+    image = keepmark.open(plain.path / "app")
+    assert [image.sizes(region=each).region for each in ("FLASH", "ram")] == ["ROM", "SRAM"]
+
+
+def test_a_script_that_is_not_used_is_not_passed_over_in_silence(plain):
+    assert "`--script` is not used" in plain.run("keepmark size app --script a.ld").stderr
+    assert "`--script` is not used" in plain.run("keepmark diff app large --script a.ld").stderr
+    assert not plain.run("keepmark diff copy/app large --script a.ld").stderr

@@ -132,3 +132,37 @@ def test_padding_before_what_stays_is_worked_out_again(project):
         project.run(f"{link} -DCUT={cut} -o small")
         assert total(project, "app") - total(project, "small") == saved
         assert keepmark.open(project.path / "app").without(name).frees == saved
+
+
+@pytest.mark.parametrize(
+    "compiler",
+    [
+        f"{ARM} -Os",
+        "aarch64-linux-gnu-gcc -O2 -static",
+        "clang-22 --target=thumbv7em-none-eabi -fuse-ld=lld -Oz -fdata-sections",
+    ],
+)
+def test_an_anchor_is_not_taken_for_its_first_variable(project, compiler):
+    source = """
+        volatile int first, second; int third[500];
+        void use(void *);
+        __attribute__((noinline)) void tick(void) { first++; second++; }
+        void _start(void) { second += 3; tick(); use(third); }
+    """
+    project.write({"a.c": source, "b.c": "void use(void *at) {}"})
+    project.build(f"{compiler} -ffunction-sections -nostdlib a.c b.c -Wl,--gc-sections -o app")
+    image = keepmark.open(project.path / "app")
+    first, second = image.without("first"), image.without("second")
+    assert (first.frees, first.users) == (0, ["tick"])
+    assert (second.frees, second.users) == (0, ["_start", "tick"])
+
+
+def test_an_unwind_table_uses_a_name_for_its_function(project):
+    source = """
+        void work(void), done(int *);
+        void _start(void) { int guard __attribute__((cleanup(done))) = 0; work(); }
+    """
+    names = "work", "done", "__gcc_personality_v0", "__aeabi_unwind_cpp_pr0", "_Unwind_Resume"
+    project.write({"a.c": source, "b.c": "".join(f"void {each}(void) {{}}" for each in names)})
+    project.build(f"{ARM} -Os {SPLIT} -fexceptions -nostdlib a.c b.c -Wl,--gc-sections -o app")
+    assert keepmark.open(project.path / "app").without("__gcc_personality_v0").users == ["_start"]

@@ -84,37 +84,40 @@ def _decoded(record: Record, edges: Edges, homes: Ints) -> tuple[Ints, Ints, Int
     if record.options["machine"] != elf.EM_X86_64:  # which has no use for section anchors
         is_shared = np.isin(homes, homes[is_piece & ~is_code])
         may_hide[references.sources[is_shared[references.targets]]] = True
-    places, meant = references_from(record.image_path, starts[(may_hide & is_code)[nodes]])
+    places, meant, is_accessed = references_from(record.image_path, starts[(may_hide & is_code)[nodes]])
 
     source, target = (row_holding(starts, ends, each) for each in (places, meant))
     rows = np.flatnonzero((source != NO_ROW) & (target != NO_ROW) & (source != target))
+    is_inner = meant[rows] > starts[target[rows]]
+    node_starts = np.append(np.zeros(len(record.sections.file), np.int64), sites.piece_start).astype(np.int64)
     past, source, target = places[rows] - starts[source[rows]], nodes[source[rows]], nodes[target[rows]]
     # A number that only looks like an address is ruled out, unless the linker too sees a way to its section.
     users = references.sources.astype(np.int64) << 32
     is_anchored = ~is_code[target] & among(source << 32 | homes[target], users | homes[references.targets])
+    # An anchor has the address of its section's first variable, which is meant only if it is accessed.
+    is_anchored &= is_accessed[rows] | is_inner | (node_starts[target] > 0)
     is_new = (homes[source] == homes[target]) | is_anchored
     is_new &= ~among(source << 32 | target, users | references.targets)
-    node_starts = np.append(np.zeros(len(record.sections.file), np.int64), sites.piece_start).astype(np.int64)
     return source[is_new], target[is_new], (node_starts[source] + past)[is_new]
 
 
-def references_from(path: str, functions: Ints) -> tuple[Ints, Ints]:
-    """The address of each instruction in these functions that refers to something, and of that thing."""
+def references_from(path: str, functions: Ints) -> tuple[Ints, Ints, Mask]:
+    """For each reference in these functions: its address, its target, and whether code accesses it there."""
     from keepmark.analysis.lone.extents import Extents
     from keepmark.analysis.lone.references import Judge, can_decode, decoded_references
     from keepmark.analysis.lone.symbols import SymbolTable
+    from keepmark.objects.code.references import Basis
 
     contents, none = open_contents(path), functions[:0]
     if not len(functions) or contents.format is not Format.ELF:  # A script may ask for raw bytes.
-        return none, none
+        return none, none, none > 0
     memory = Memory(LinkedElf(contents))
     if not can_decode(memory):
-        return none, none
+        return none, none, none > 0
     symbols = SymbolTable(memory)
     extents = Extents(memory, symbols, none)
     if not len(extents.start):  # It is stripped.
-        return none, none
-    found = Judge(memory, symbols, extents).sift(
-        decoded_references(memory, symbols, extents, functions), None
-    )
-    return found.source, found.target
+        return none, none, none > 0
+    decoded = decoded_references(memory, symbols, extents, functions)
+    found = Judge(memory, symbols, extents).sift(decoded, None)
+    return found.source, found.target, np.isin(found.site, decoded.site[decoded.basis == Basis.IN_PLACE])

@@ -20,8 +20,10 @@ from keepmark.record.footprint import Footprint, Output, Region
 
 # An AVR's memories all start at 0, so its linker tells them apart by these upper halves of an address. See
 # "Memory Sections" in the avr-libc manual.
-AVR_MEMORIES = {0x80: "RAM", 0x81: "EEPROM", 0x82: "FUSE", 0x83: "LOCK", 0x84: "SIGNATURE"}
+AVR_MEMORIES = {0x80: "RAM", 0x81: "EEPROM", 0x82: "FUSE", 0x83: "LOCK", 0x84: "SIGNATURE", 0xA0: "RODATA"}
+AVR_DATA_SPACE = 0x800000
 LARGEST_PADDING = 256
+LARGEST_COUNTED_HOLE = 4 << 10  # Alignment to a page leaves no more.
 # A bootloader may leave a hole in flash, and a hosted program has up to two pages of 64 KiB between its code
 # and its data. Sections that lie further apart than this are taken to be in different memories.
 LARGEST_HOLE = 256 << 10
@@ -37,7 +39,8 @@ class Span(NamedTuple):
     is_ram: bool
 
 
-# By a section's name, and whether its stored copy is meant: the regions that the link put it in
+# By a section's name, and whether its stored copy is meant: the regions that the link put it in. There are
+# none where the linker chose one.
 Assigned = Mapping[tuple[str, bool], Collection[str]]
 
 
@@ -46,37 +49,71 @@ def with_regions(footprint: Footprint, regions: Sequence[Region], assigned: Assi
 
     Regions may overlap, and one that already has a `used` overflowed by that figure into the next. A section
     that is not `assigned` to one of them follows the section before it. If nothing tells, it counts in each.
+
+    As in a linker's figure, all holes count up to the last section that is `assigned`. Any later one was
+    pinned to its address, or may have been, so it adds its own size and not the large hole before it. A map
+    declares regions and assigns nothing; its sections are taken to be assigned, as most are.
     """
-    outputs, used = footprint.outputs, [each.used for each in regions]
+    outputs = footprint.outputs
+    reached, skipped = [0] * len(regions), [0] * len(regions)
     rows: list[list[int]] = [[] for _ in outputs]
     before, end = list[int](), 0
     for span in _spans(outputs):
+        offsets = [span.start - each.origin for each in regions]
         # GNU ld does not check `AT(address)` against a region, so what is stored so can run past its end.
         around = [
-            row
-            for row, each in enumerate(regions)
-            if 0 <= span.start - each.origin < max(each.length or 0, each.used)
+            row for row, each in enumerate(regions) if 0 <= offsets[row] < max(each.length or 0, each.extent)
         ] or [
             row
             for row, each in enumerate(regions)
-            if used[row] and 0 <= span.start - each.origin <= used[row] + LARGEST_PADDING * span.is_copy
+            if (extent := max(reached[row], each.extent))
+            and 0 <= offsets[row] <= extent + LARGEST_PADDING * span.is_copy
         ]
-        asked = assigned.get((outputs[span.row].name, span.is_copy), ())
-        follows = bool(assigned) and span.start - end <= LARGEST_PADDING
+        asked = assigned.get((outputs[span.row].name, span.is_copy))
+        follows = span.start - end <= LARGEST_PADDING
         before = (
-            [row for row in around if regions[row].name in asked]
-            or [row for row in around if follows and row in before]
+            [row for row in around if regions[row].name in (asked or ())]
+            or [row for row in around if (assigned and row in before if follows else offsets[row] == 0)]
             or around
         )
         rows[span.row] += before
         if not outputs[span.row].is_thread_template:
             end = span.end
             for row in before:
-                used[row] = max(used[row], end - regions[row].origin)
+                if asked is not None or (regions[row].length and not assigned):
+                    skipped[row] = 0
+                elif (hole := offsets[row] - reached[row]) > LARGEST_COUNTED_HOLE:
+                    skipped[row] += hole
+                reached[row] = max(reached[row], end - regions[row].origin)
     return footprint._replace(
         outputs=[each._replace(regions=held) for each, held in zip(outputs, rows, strict=True)],
-        regions=[each._replace(used=size) for each, size in zip(regions, used, strict=True)],
+        regions=[
+            each if each.used > extent else each._replace(used=extent - holes, skipped=holes)
+            for each, extent, holes in zip(regions, reached, skipped, strict=True)
+        ],
     )
+
+
+def with_mapped(outputs: Sequence[Output], machine: int | None) -> list[Output]:
+    """Some AVRs show their flash in the data space. Source: `__RODATA_PM_OFFSET__` in GNU ld's avr.sc."""
+    return [
+        each._replace(is_mapped=machine == EM_AVR and each.load_offset != 0 and each.start < AVR_DATA_SPACE)
+        for each in outputs
+    ]
+
+
+def filled_bytes(footprint: Footprint) -> dict[str, tuple[int, int]]:
+    """By region, the bytes that its sections cover, and those of them that inputs brought."""
+    found: dict[str, tuple[int, int]] = {}
+    ends = defaultdict[int, int](int)
+    for span, row in placed_spans(footprint):
+        output = footprint.outputs[span.row]
+        if row is not None and not output.is_thread_template:
+            size = max(span.end - max(span.start, ends[row]), 0)  # Overlays share their addresses.
+            spare = output.size - output.owned - output.shared
+            covered, brought = found.get(name := footprint.regions[row].name, (0, 0))
+            found[name], ends[row] = (covered + size, brought + size - spare), max(ends[row], span.end)
+    return found
 
 
 def placed_spans(footprint: Footprint) -> Iterator[tuple[Span, int | None]]:
@@ -84,7 +121,7 @@ def placed_spans(footprint: Footprint) -> Iterator[tuple[Span, int | None]]:
     regions = footprint.regions
     for span in _spans(footprint.outputs):
         offsets = {row: span.start - regions[row].origin for row in footprint.outputs[span.row].regions}
-        around = [row for row, offset in offsets.items() if 0 <= offset <= regions[row].used]
+        around = [row for row, offset in offsets.items() if 0 <= offset <= regions[row].extent]
         inside = [row for row in around if offsets[row] < (regions[row].length or 0)]
         yield from ((span, row) for row in inside or sorted(around, key=offsets.__getitem__)[:1])
         if not around:
@@ -101,12 +138,24 @@ def assigned_by(script: Script) -> Assigned:
     return found
 
 
-def assigned_in(footprint: Footprint) -> Assigned:
+def assigned_in(footprint: Footprint, with_pinned: bool = True) -> Assigned:
     found = defaultdict(set)
     for span, row in placed_spans(footprint):
-        if row is not None:
-            found[footprint.outputs[span.row].name, span.is_copy].add(footprint.regions[row].name)
+        region = None if row is None else footprint.regions[row]
+        if region and (with_pinned or not region.skipped or span.end - region.origin <= region.used):
+            found[footprint.outputs[span.row].name, span.is_copy].add(region.name)
     return found
+
+
+def main_region(footprint: Footprint, kind: str) -> str | None:
+    """What a script calls its `FLASH` or its `RAM`: the one region where the code, or the variables, lie."""
+    held = assigned_in(footprint)
+    code, variables = (
+        next((held[key] for name in MAIN_SECTIONS[each] if (key := (f".{name}", False)) in held), ())
+        for each in ("FLASH", "RAM")
+    )
+    found = {"FLASH": set(code) - set(variables), "RAM": set(variables)}.get(kind.upper(), set())
+    return found.pop() if len(found) == 1 else None
 
 
 def misfits(footprint: Footprint, script: Script) -> Iterator[str]:
@@ -117,6 +166,7 @@ def misfits(footprint: Footprint, script: Script) -> Iterator[str]:
     """
     asked, actual = assigned_by(script), assigned_in(footprint)
     known, described = {each.name for each in footprint.regions}, {each.name for each in script.outputs}
+    ends = {each.name: each.origin + (each.length or 0) for each in footprint.regions}
     outputs = [each for each in footprint.outputs if each.size]
     bulk = {
         max((each for each in outputs if each.traits & trait), key=lambda each: each.size).name
@@ -129,6 +179,8 @@ def misfits(footprint: Footprint, script: Script) -> Iterator[str]:
         place = f"{name} {'is stored' if span.is_copy else 'lies'} at {span.start:#x}"
         if wanted and wanted <= known and wanted.isdisjoint(found):
             yield f"{place}, outside its region {min(wanted)}"
+        elif wanted & known and span.end > max(ends[each] for each in wanted & known):
+            yield f"{place}, and runs past the end of its region {min(wanted & known)}"
         elif not found and name in bulk - described and len(known) == len(script.regions):
             yield f"{place}, outside all of its regions"
 
@@ -146,7 +198,8 @@ def inferred_regions(outputs: Sequence[Output], machine: int) -> list[Region]:
 
     There are none if code and variables lie together, as in a program that a system loads into memory.
     """
-    spans = [each for each in _spans(outputs) if each.end > each.start]
+    spans = _spans(outputs)
+    spans = [each for each in spans if each.end > each.start and not outputs[each.row].is_thread_template]
     if machine in (elf.EM_386, elf.EM_X86_64):
         return []
     if machine == EM_AVR:
@@ -164,7 +217,7 @@ def inferred_regions(outputs: Sequence[Output], machine: int) -> list[Region]:
 
 def _claim(region: Region, outputs: Sequence[Output]) -> tuple[int, ...]:
     """How well the plain name suits it. Sizes play no part, so that the name stays from build to build."""
-    held = [each for each in outputs if 0 <= each.start - region.origin < region.used]
+    held = [each for each in outputs if 0 <= each.start - region.origin < region.extent]
     names = {each.name.strip(".") for each in held}
     is_typical = any(bool(each.traits & Trait.CODE) == (region.name == "FLASH") for each in held)
     return *(each in names for each in MAIN_SECTIONS[region.name]), is_typical, -region.origin
@@ -176,7 +229,8 @@ def _spans(outputs: Sequence[Output]) -> list[Span]:
     for row, each in enumerate(outputs):
         if each.address is not None:
             is_variable = bool(each.traits & (Trait.WRITE | Trait.ZERO_FILL) and not each.traits & Trait.CODE)
-            spans.append(Span(each.start, each.end, row, False, is_variable or each.load_offset != 0))
+            if not each.is_mapped:
+                spans.append(Span(each.start, each.end, row, False, is_variable or each.load_offset != 0))
             if offset := each.load_offset:
                 spans.append(Span(each.start + offset, each.end + offset, row, True, False))
     return sorted(spans)
@@ -207,4 +261,5 @@ def _kind_of(spans: Sequence[Span], outputs: Sequence[Output]) -> str:
 
 
 def _region(name: str, spans: Sequence[Span]) -> Region:
-    return Region(name, spans[0].start, None, max(each.end for each in spans) - spans[0].start)
+    """Nothing in it is counted yet."""
+    return Region(name, spans[0].start, None, 0, max(each.end for each in spans) - spans[0].start)

@@ -14,7 +14,15 @@ import argparse
 import os
 
 import keepmark
-from keepmark.cli.options import add_policy, add_script, add_top, add_view, most_rows, print_basis
+from keepmark.cli.options import (
+    add_policy,
+    add_script,
+    add_top,
+    add_view,
+    most_rows,
+    note_unused,
+    print_basis,
+)
 from keepmark.errors import KeepmarkError
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.sizes import CHANGE_ORDERS
@@ -68,6 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
     new = keepmark.open(paths[1], map=maps[-1] if maps else None, script=arguments.script)
     maps = maps[:-1] if new.evidence is EvidenceKind.IMAGE else maps
     old = keepmark.open(paths[0], map=maps[0] if maps else None, script=arguments.script)
+    note_unused(arguments, old.evidence, new.evidence)
     found = old.diff(
         new,
         arguments.by,

@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from keepmark.model.evidence import EvidenceKind
 from keepmark.model.sizes import GROUPINGS
 
 # Naming every symbol of a large link takes longer than linking it.
@@ -23,6 +24,13 @@ def add_image(parser: argparse.ArgumentParser) -> None:
 def add_map(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--map", metavar="FILE", help="the linker's map, for an ELF image that has no record")
     add_script(parser)
+
+
+def note_unused(arguments: argparse.Namespace, *evidence: EvidenceKind) -> None:
+    """Say so if a map or a script was given, and every image has a record."""
+    for option in ("map", "script") if EvidenceKind.IMAGE not in evidence else ():
+        if getattr(arguments, option):
+            print(f"note: `--{option}` is not used, since a watched link has its own.", file=sys.stderr)
 
 
 def add_script(parser: argparse.ArgumentParser) -> None:

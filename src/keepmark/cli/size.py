@@ -14,7 +14,7 @@ import sys
 
 import keepmark
 from keepmark.api import Image
-from keepmark.cli.options import add_image, add_top, add_view, most_rows, print_basis
+from keepmark.cli.options import add_image, add_top, add_view, most_rows, note_unused, print_basis
 from keepmark.errors import KeepmarkError
 from keepmark.model.sizes import ORDERS
 from keepmark.render.address_map import map_csv, map_json, map_lines
@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     image = keepmark.open(arguments.image, map=arguments.map, script=arguments.script)
+    note_unused(arguments, image.evidence)
     if arguments.without:
         _print_saving(image, arguments)
     elif arguments.tree:

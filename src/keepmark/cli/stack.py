@@ -9,7 +9,7 @@ examples:
 import argparse
 
 import keepmark
-from keepmark.cli.options import add_image, add_policy
+from keepmark.cli.options import add_image, add_policy, note_unused
 from keepmark.render.documents import document
 from keepmark.render.stack import stack_json, stack_lines
 
@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     image = keepmark.open(arguments.image, map=arguments.map, script=arguments.script)
+    note_unused(arguments, image.evidence)
     stacks = image.stack(*arguments.names, policy=arguments.policy)
     if arguments.format == "json":
         print(document(stack_json(stacks), image.evidence))

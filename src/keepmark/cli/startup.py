@@ -9,7 +9,7 @@ examples:
 import argparse
 
 import keepmark
-from keepmark.cli.options import add_image
+from keepmark.cli.options import add_image, note_unused
 from keepmark.render.documents import document
 from keepmark.render.startup import boot_json, boot_lines
 
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     image = keepmark.open(arguments.image, map=arguments.map, script=arguments.script)
+    note_unused(arguments, image.evidence)
     boot = image.startup()
     if arguments.format == "json":
         print(document(boot_json(boot), image.evidence))

@@ -11,7 +11,7 @@ import argparse
 import sys
 
 import keepmark
-from keepmark.cli.options import add_image, add_policy, print_basis
+from keepmark.cli.options import add_image, add_policy, note_unused, print_basis
 from keepmark.render.documents import document
 from keepmark.render.terminal import printable
 from keepmark.render.why import why_json, why_lines
@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     image = keepmark.open(arguments.image, map=arguments.map, script=arguments.script)
+    note_unused(arguments, image.evidence)
     answer = image.why(arguments.name, all=arguments.all, policy=arguments.policy)
     if arguments.format == "json":
         print(document(why_json(answer), answer.evidence))

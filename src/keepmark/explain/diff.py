@@ -41,6 +41,7 @@ from keepmark.query.symtab import SymbolRef
 
 # Why a link lacks a definition, besides the causes of a loss.
 NOT_DEFINED = "not-defined"  # no input has it: it was not written, or the compiler inlined or dropped it
+UNKNOWN = "unknown"  # an image does not show what its inputs defined
 ALIASED = "aliased"  # its name stands for another definition's bytes
 SHOWN_IN_A_GROUP = 5
 Amount = TypeVar("Amount", int, Ints)
@@ -82,6 +83,7 @@ def diff(
         region=view.region,
         total=Change("total", old.record.footprint.total, new.record.footprint.total),
         regions=terms.regions,
+        growth=terms.growth,
         marks=[] if evidence is EvidenceKind.IMAGE else list(_fate_changes(old, new)),
         appeared=appeared,
         vanished=vanished,
@@ -279,6 +281,7 @@ class _Side:
 
     def causes(self, keys: Ints, owner: "_Side", entries: Ints) -> Iterator[str]:
         """Why this link lacks these keys, which are those of `owner`'s `entries`."""
+        absent = UNKNOWN if self._record.evidence is EvidenceKind.IMAGE else NOT_DEFINED
         rows_of = defaultdict(list)
         for row in np.flatnonzero(among(self._keyed.keys, keys)).tolist():
             rows_of[int(self._keyed.keys[row])].append(row)
@@ -287,7 +290,7 @@ class _Side:
             if not syms and self._never_emitted:
                 syms = self._never_emitted.get(owner.name(entry), [])
             losses = sorted(map(self._image.loss, syms), key=remoteness)
-            yield NOT_DEFINED if not losses else losses[0].value if losses[0] else ALIASED
+            yield absent if not losses else losses[0].value if losses[0] else ALIASED
 
     @cached_property
     def _never_emitted(self) -> dict[str, list[SymbolRef]]:

@@ -7,7 +7,7 @@ stripped. What one side does not show is unknown, so it is left out and never co
 import copy
 from typing import NamedTuple
 
-from keepmark.analysis.memory import assigned_in, with_regions
+from keepmark.analysis.memory import LARGEST_PADDING, assigned_in, filled_bytes, with_regions
 from keepmark.errors import KeepmarkError
 from keepmark.model.sizes import RegionChange
 from keepmark.query.groups import View, view_of
@@ -32,6 +32,7 @@ class Terms(NamedTuple):
     richer: Image | None  # the one of which more is known; None if they are known alike
     view: View
     regions: list[RegionChange]
+    growth: dict[str, int]
     left_out: list[str]
 
 
@@ -63,7 +64,32 @@ def equal_terms(old: Image, new: Image, view: View) -> Terms:
         left_out += _lacking(
             "new" if richer is old else "old", _evidence(richer), min(map(_evidence, (old, new)))
         )
-    return Terms(old, new, richer, view, regions, left_out)
+    growth = _growth(old.record.footprint, new.record.footprint, richer is None)
+    left_out += [
+        f"What {each.name} holds changed by {growth[each.name]:+,} bytes; its figure also follows its holes."
+        for each in regions
+        if each.delta is not None and abs(growth[each.name] - each.delta) > LARGEST_PADDING
+    ]
+    return Terms(old, new, richer, view, regions, growth, left_out)
+
+
+def _growth(old: Footprint, new: Footprint, is_known_alike: bool) -> dict[str, int]:
+    """By region that both have, the most that any measure of it grew.
+
+    Its use does not show bytes that went into the hole below a pinned section. Nor do the sizes of its
+    sections, if one of them fills whatever room is left.
+    """
+    before, was, now = {each.name.lower(): each for each in old.regions}, filled_bytes(old), filled_bytes(new)
+    found = {}
+    for region in new.regions:
+        if twin := before.get(region.name.lower()):
+            # A hole that gets small starts to count, which is no growth.
+            deltas = [] if twin.skipped or region.skipped else [region.used - twin.used]
+            if was and now:  # A record of format 1 has no addresses.
+                pairs = zip(was.get(twin.name, (0, 0)), now.get(region.name, (0, 0)), strict=True)
+                deltas += [after - earlier for earlier, after in pairs][: 2 if is_known_alike else 1]
+            found[region.name] = max(deltas, default=region.used - twin.used)
+    return found
 
 
 def _evidence(image: Image) -> Evidence:
@@ -101,7 +127,10 @@ def _with_regions_of(image: Image, other: Image) -> tuple[Image, Image] | None:
     own, others = image.record.footprint, other.record.footprint
     if own.declared_regions or not others.declared_regions:
         return None
-    empty, assigned = [each._replace(used=0) for each in others.regions], assigned_in(others)
+    empty, assigned = (
+        [each._replace(used=0, skipped=0) for each in others.regions],
+        assigned_in(others, with_pinned=False),
+    )
     footprint = with_regions(own, empty, assigned)
     ours, theirs = _starts(footprint), _starts(others)
     both = ours.keys() & theirs.keys()

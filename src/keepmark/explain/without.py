@@ -9,6 +9,7 @@ import numpy as np
 from keepmark.errors import KeepmarkError
 from keepmark.explain.basis import has_references
 from keepmark.explain.subjects import imports
+from keepmark.graph.kinds import Edge
 from keepmark.model.sizes import Freed, OmittedRows, Saving
 from keepmark.objects.traits import NO_ROW
 from keepmark.query import lookup
@@ -17,6 +18,7 @@ from keepmark.query.image import Image
 from keepmark.query.relayout import saving_on_relink
 from keepmark.query.sizes import kept_mask
 
+UNWIND_TABLES = (".ARM.exidx", ".ARM.extab", ".gcc_except_table")
 Families = Mapping[str, Callable[[str], bool]]  # by name, a test for the symbols of each
 
 
@@ -34,7 +36,10 @@ def saving_without(image: Image, names: Iterable[str], families: Families, most:
     weights = record.nodes.weight
     freed = sorted((node for node in removal.freed if weights[node]), key=lambda node: (-weights[node], node))
     listed = [Freed(kept.row_name(node), weights[node], kept.step(node).object) for node in freed[:most]]
-    users = sorted(removal.users, key=lambda node: (not kept.is_editable(node), kept.step(node).name))
+    users = sorted(
+        _owners(image, removal.users) - removal.freed - set(meant.values()),
+        key=lambda node: (not kept.is_editable(node), kept.step(node).name),
+    )
     return Saving(
         record.evidence,
         *saving_on_relink(image, removal.freed, removal.members),
@@ -45,6 +50,22 @@ def saving_without(image: Image, names: Iterable[str], families: Families, most:
         rows=listed,
         omitted=OmittedRows(len(freed) - len(listed), kept.weight(freed[len(listed) :])),
     )
+
+
+def _owners(image: Image, nodes: set[int]) -> set[int]:
+    """With each table for unwinding replaced by the code that it describes."""
+    record, found, waiting = image.record, set(nodes), list(nodes)
+    tables = set()
+    while waiting:
+        node = waiting.pop()
+        if record.section_name(record.nodes.section[node]).startswith(UNWIND_TABLES):
+            tables.add(node)
+            waiting += set(image.nodes.referrers(node, Edge.REFERENCE, Edge.UNWIND)) - found
+            found.update(waiting)
+    for section in [each for each in found - nodes - tables if record.nodes.definition[each] == NO_ROW]:
+        if len(functions := image.nodes.referrers(section, Edge.SAME_SECTION)) == 1:
+            found = found - {section} | set(functions)
+    return found - tables
 
 
 def _kept_rows(image: Image, name: str, families: Families) -> list[int]:

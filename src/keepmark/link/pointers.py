@@ -23,6 +23,7 @@ class Pointers:
             symbols.binding == Binding.LOCAL, own_node, self._node_of_name[referred]
         )
         self._is_synthetic = np.append(tables.sections.has(Trait.SYNTHETIC)[pieces.node_sections()], False)
+        self._is_code = tables.sections.has(Trait.CODE)
         is_in_split = np.append(pieces.is_split, [False] * 2)[symbols.section]
         self._by_addend = (symbols.kind == SymbolKind.SECTION) & is_in_split
         # What LTO dropped defines nothing, although its placeholder still wins the name.
@@ -41,9 +42,15 @@ class Pointers:
     def resolved(self, relocations: Relocations) -> Ints:
         return self._look_up(relocations, self.node_of_symbol)
 
-    def references(self, relocations: Relocations) -> Edges:
+    def references(self, relocations: Relocations, has_anchors: bool = False) -> Edges:
+        """With `has_anchors`, code that points into a section of variables may mean any of them."""
         sources = self.pieces.node_at(relocations.section, relocations.offset)
         targets = self.resolved(relocations)
+        if has_anchors:
+            rows, is_code = np.flatnonzero(self._by_addend[relocations.symbol]), self._is_code
+            homes = self.tables.symbols.section[relocations.symbol[rows]]
+            is_anchor = is_code[relocations.section[rows]] & ~is_code[homes]
+            targets[rows[is_anchor]] = homes[is_anchor]
         self.sites.add(sources, targets, relocations.offset, relocations.symbol)
         # GNU ld treats the second use of a section's bound differently from the first.
         is_counted = self._is_synthetic[targets]

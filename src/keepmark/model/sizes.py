@@ -1,5 +1,6 @@
 """The answers of `size` and `diff`. These types are public, and their fields are the keys of the JSON."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -227,3 +228,4 @@ class Diff(NamedTuple):
     exports_removed: list[str]
     unloaded: list[Change]  # in the file's sections that take no room in memory, and so are not in `total`
     stack: list[StackChange] | None = None  # None where depths were not compared
+    growth: Mapping[str, int] = {}  # by region; it also counts bytes that went into a hole

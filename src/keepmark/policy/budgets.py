@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from keepmark.names import region_meant
+from keepmark.objects.traits import Trait
 from keepmark.policy.model import TOTAL, Budgeted, Percentage, Policy
 from keepmark.query.items import LinkedImage, Object
 
@@ -65,11 +66,22 @@ def _of_part(image: LinkedImage, policy: Policy, budget: Spending, region: str |
         ],
         region,
     )
+    size += _seeming_padding(image, region) if image.is_lone else 0
     if budget.size <= budget.limit < budget.size + size:
         obstacle = f"has {budget.size:,} bytes from {what.part}, and {size:,} from no known {what.by}"
         fix = "Link it with `keepmark run -- COMMAND`." if image.is_lone else "Check a build without LTO."
         return budget._replace(obstacle=obstacle, remedy=fix)
     return budget._replace(is_lower_bound=size > 0)
+
+
+def _seeming_padding(image: LinkedImage, region: str | None) -> int:
+    """An image alone cannot tell padding from a short constant to which no reference was found."""
+    return sum(
+        (each.size - each.owned)
+        * ([image.regions[row].name for row in each.regions].count(region) if region else 1)
+        for each in image.outputs
+        if each.owned and not each.traits & Trait.ZERO_FILL
+    )
 
 
 def _is_in_directory(file: Object, pattern: str, policy: Policy) -> bool:

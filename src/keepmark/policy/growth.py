@@ -27,6 +27,6 @@ def exceeded(diff: Diff, limits: Mapping[str, int | str]) -> list[Excess]:
             )
         allowed = amount_of(f"max growth of {name}", amount)
         limit = allowed.of(change.old) if isinstance(allowed, Percentage) else allowed
-        if change.delta > limit:
-            found.append(Excess(change.name, change.delta, limit))
+        if (growth := diff.growth.get(change.name, change.delta)) > limit:
+            found.append(Excess(change.name, growth, limit))
     return found

@@ -32,13 +32,14 @@ def address_map(record: Record) -> list[RegionMap]:
     for span, row in placed_spans(footprint):
         output = footprint.outputs[span.row]
         if span.is_copy:
-            by_region[row].append(AddressRange(span.start, output.size, RangeKind.STORED, output.name))
+            kind = RangeKind.SECTION if output.is_mapped else RangeKind.STORED
+            by_region[row].append(AddressRange(span.start, output.size, kind, output.name))
         elif not output.is_thread_template:
             by_region[row] += _parts_of(output, symbols)
     maps = []
     for row, region in sorted(enumerate(footprint.regions), key=lambda each: each[1].origin):
         ranges = _with_heap_and_stack(record, region, by_region[row], symbols)
-        maps.append(RegionMap(*region, list(_with_gaps(ranges, region))))
+        maps.append(RegionMap(*region[:4], list(_with_gaps(ranges, region))))
     if outside := [each for each in by_region[None] if each.size]:
         start, used = outside[0].address, sum(each.size for each in outside)
         maps.append(RegionMap(None, start, None, used, list(_with_gaps(outside, Region("", start, None, 0)))))

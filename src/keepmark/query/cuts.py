@@ -152,8 +152,9 @@ class CutSearch:
         }
         whole = cut | (self._unloading.needs_of(nodes) if self._unloading else set())
         severed = self._sever(frozenset(whole))
-        users = {source for source, _ in cut if source != self._upstream.top} - severed.nodes - nodes
-        return Removal(severed.nodes, severed.members, users)
+        users = {source for source, _ in cut if source != self._upstream.top}
+        users.update(*map(self._chains.calls.callers, nodes))
+        return Removal(severed.nodes, severed.members, users - severed.nodes - nodes)
 
     def in_full(self, nodes: list[int]) -> list[Retention]:
         return [

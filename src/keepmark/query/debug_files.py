@@ -97,7 +97,7 @@ class DebugFiles:
         for source, target in references:
             user, used = self._in_image(source, [], True), self._address(target)
             if user and used is not None:
-                places, meant = references_from(self._record.image_path, np.array([user.address]))
+                places, meant, _ = references_from(self._record.image_path, np.array([user.address]))
                 size = 1 if self._is_code(target) else self._record.nodes.size[target]
                 pasts = places[(meant >= used) & (meant < used + size)] - user.address
                 yield (source, target), (self._start(source) + pasts).tolist()

@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from keepmark import demangle
+from keepmark.analysis.memory import main_region
 from keepmark.errors import KeepmarkError
 from keepmark.graph.arrays import Ints
 from keepmark.hosts import normal_path, relative_path
+from keepmark.link.facts import LINKER_FILE, LTO_OUTPUT
+from keepmark.model.evidence import UNKNOWN_FILE, EvidenceKind
 from keepmark.model.sizes import GROUPINGS
 from keepmark.names import region_meant
 from keepmark.objects.traits import NO_ROW
@@ -20,6 +23,7 @@ from keepmark.record.reader import Record
 NO_SYMBOL = "(strings and other unnamed data)"
 GLOBAL = "(global namespace)"
 NO_TEMPLATE = "(not a template)"
+NO_ARCHIVE = "(toolchain, archive unknown)"
 NESTED = ("directory", "namespace")
 BY_PATH = ("file", "archive", "directory")
 
@@ -38,10 +42,11 @@ def view_of(record: Record, by: str, region: str | None, depth: int | None) -> V
     if depth is not None and (by not in NESTED or depth < 1):
         raise KeepmarkError("a depth is 1 or more, and applies only by directory or namespace")
     names = [each.name for each in record.footprint.regions]
-    if region is not None and not region_meant(region, names):
+    meant = region and (region_meant(region, names) or main_region(record.footprint, region))
+    if region is not None and not meant:
         known = f"its regions are {', '.join(names)}" if names else "its link has no MEMORY regions"
         raise KeepmarkError(f"{record.image_path}: no region {region!r}; {known}")
-    return View(by, region and region_meant(region, names), depth)
+    return View(by, meant, depth)
 
 
 def grouped(symtab: Symtab, nodes: Ints, view: View) -> tuple[Ints, list[str]]:
@@ -73,12 +78,22 @@ def _grouped(symtab: Symtab, rows: Ints, files: Ints, view: View) -> tuple[Ints,
 
 
 def _input(symtab: Symtab, row: int, view: View) -> str:
-    file = symtab.record.files[row]
+    record, file = symtab.record, symtab.record.files[row]
+    is_source = not (file.member or file.path == LINKER_FILE or file.path.endswith((".o", ".obj")))
+    if (
+        view.by == "archive"
+        and record.evidence is EvidenceKind.IMAGE
+        and is_source
+        and record.is_library(row)
+    ):
+        return NO_ARCHIVE
     path = _portable(symtab, row, file.path) if view.is_portable else normal_path(file.path)
     return path if view.by == "archive" else file._replace(path=path).label
 
 
 def _directory(symtab: Symtab, row: int, view: View) -> str:
+    if (path := symtab.record.files[row].path) in (LTO_OUTPUT, LINKER_FILE, UNKNOWN_FILE):
+        return path  # It lies in no directory.
     parts = os.path.dirname(source_path(symtab, row, view.is_portable)).split("/")
     above = sum(part in ("", "..") for part in parts)
     return "/".join(parts[: view.depth and above + view.depth]) or "."

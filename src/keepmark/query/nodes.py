@@ -156,9 +156,13 @@ class KeptNodes:
         footprint = self._record.footprint
         regions = {region.name: 0 for region in footprint.regions}
         for output, size in by_output.items():
-            for row in footprint.outputs[output].regions if size else ():
+            for row in self._charged[output] if size else ():
                 regions[footprint.regions[row].name] += size
         return Amount(sum(by_output.values()), regions)
+
+    @cached_property
+    def _charged(self) -> list[list[int]]:
+        return self._record.footprint.charged_regions()
 
     def _find_cost(self, node: int) -> tuple[int, int, int, list[tuple[int, int]]]:
         """A node's file, output section and weight, and the further bytes that it causes in each output."""

@@ -52,7 +52,7 @@ class Table(NamedTuple):
 def output_shares(footprint: Footprint) -> Ints:
     """For each output section, and then for none: how often its bytes count in all, and in each region."""
     columns = range(len(footprint.regions))
-    shares = [[1, *map(output.regions.count, columns)] for output in footprint.outputs]
+    shares = [[1, *map(rows.count, columns)] for rows in footprint.charged_regions()]
     return np.array([*shares, [0] * (len(columns) + 1)], np.int64)
 
 
@@ -139,7 +139,7 @@ class SizeTree:
         size, retained = table.size[:, column], table.retained[:, column]
         order = np.lexsort((-size, -retained) if sort == "retained" else (-retained, -size))
         order = order[(size[order] != 0) | (retained[order] != 0)]
-        regions = [RegionUse(*each) for each in footprint.regions]
+        regions = [RegionUse(*each[:4]) for each in footprint.regions]
         shown = {each.name: at for at, each in enumerate(regions, 1) if view.region in (None, each.name)}
 
         def row(index: int) -> Row:

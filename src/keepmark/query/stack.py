@@ -305,7 +305,7 @@ class StackUse:
     @cached_property
     def _regions(self) -> list[tuple[str, range]]:
         regions = self._image.record.footprint.regions
-        return [(name, range(origin, origin + length)) for name, origin, length, _ in regions if length]
+        return [(name, range(origin, origin + length)) for name, origin, length, *_ in regions if length]
 
     def _end_of_memory(self, top: int) -> tuple[int, str] | None:
         """The lowest address of the declared regions that lie beneath it with no gap, and its region."""

@@ -28,9 +28,13 @@ FOOTPRINT = Fields(
     "outputs regions own_bytes imports",
     as_list=True,
     outputs=each(
-        Fields(Output, "name size owned shared regions address load_address traits symbols", as_list=True)
+        Fields(
+            Output,
+            "name size owned shared regions address load_address traits symbols is_mapped",
+            as_list=True,
+        )
     ),
-    regions=each(Fields(Region, "name origin length used", as_list=True)),
+    regions=each(Fields(Region, "name origin length used skipped", as_list=True)),
 )
 # The digests of `image` stand near the start, where `container.peek_header` finds them.
 HEADER = Fields(

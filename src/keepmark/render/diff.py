@@ -218,7 +218,8 @@ def reason(group: Group, sign: int, quote: Quote) -> str:
 
 
 def _member(group: Group, lone: Lone, sign: int, quote: Quote) -> str:
-    return quote(lone.name) + (f" ({lone.cause})" if sign < 0 and not group.is_optimised else "")
+    is_told = sign < 0 and not group.is_optimised and lone.cause != "unknown"
+    return quote(lone.name) + (f" ({lone.cause})" if is_told else "")
 
 
 def _table(headings: str, rows: Iterator[list[str]]) -> Iterator[str]:

@@ -92,8 +92,8 @@ class PageData:
                 for each in footprint.regions
             ],
             "outputs": [
-                {"name": printable(each.name), "shares": list(map(each.regions.count, columns))}
-                for each in footprint.outputs
+                {"name": printable(each.name), "shares": list(map(rows.count, columns))}
+                for each, rows in zip(footprint.outputs, footprint.charged_regions(), strict=True)
             ],
             "reference": Edge.REFERENCE.value,
             "edges": {edge.value: phrase for edge, phrase in EDGE_PHRASES.items()},

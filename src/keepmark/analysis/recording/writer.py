@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from keepmark.analysis.memory import assigned_by, declared_regions, inferred_regions, with_regions
+from keepmark.analysis.memory import (
+    assigned_by,
+    declared_regions,
+    inferred_regions,
+    with_mapped,
+    with_regions,
+)
 from keepmark.analysis.recording.attribution import (
     Attribution,
     address_table,
@@ -136,11 +142,15 @@ def _with_memory(
     # lld takes room in the region after `AT>` even for a section with nothing to store. See
     # `expandMemoryRegions` in its LinkerScript.cpp.
     charged = {name: at for name, at in layout.unstored.items() if is_lld and (name, True) in assigned}
+    if is_lld and script.regions:  # It finds a region even for a section that has an address.
+        assigned = {(each.name, False): () for each in layout.sections} | dict(assigned)
     # A footprint counts sections of one name as one, although they need not be neighbours.
     apart = [
         Output(name, size, 0, 0, [], start, charged.get(name, stored), traits)
         for name, start, stored, size, traits in layout.sections
     ]
+    apart = with_mapped(apart, options.get("machine"))
+    footprint = footprint._replace(outputs=with_mapped(footprint.outputs, options.get("machine")))
     regions = []
     if script.regions:
         bounds = region_bounds(script, linked.symbols.absolute_values(), is_lld)

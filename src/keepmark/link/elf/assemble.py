@@ -60,9 +60,12 @@ def assemble(
     unwinding = read_unwinding(objects, is_loaded[: len(objects.tables.sections.file)], pieces.is_split)
     relocations = read_relocations(objects, followed, pieces.is_split)
     homes = pieces.node_sections()
+    has_anchors = objects.target.machine in elf.ANCHOR_MACHINES
     edges = [
         *(
-            _with_index_entries(pointers.references(at_their_loads(objects, pointers, each)), sections, homes)
+            _with_index_entries(
+                pointers.references(at_their_loads(objects, pointers, each), has_anchors), sections, homes
+            )
             for each in relocations
         ),
         Edges.of(pointers.own(unwinding.functions), pointers.resolved(unwinding.needs), Edge.UNWIND),

@@ -44,6 +44,7 @@ class Basis(IntEnum):
     BRANCH = 6  # Code calls it or jumps to it.
     MODULE_OFFSET = 7  # Code may add it to the start of a library's block of thread-local variables.
     STEPPED_FROM = 8  # Code moves on from it before the first access, as in `ldr r2, [r3, #4]!`.
+    IN_PLACE = 9  # Code reads or writes at the very address. This only qualifies another row of its site.
 
 
 class References(NamedTuple):

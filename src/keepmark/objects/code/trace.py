@@ -56,14 +56,13 @@ def trace(
         tracer.follow(Values(at, code.effect.result[at], bases[kept[at]], none, none, none), tracer.use_base)
     tracer.follow(tracer.start(), tracer.use)
     found = References.join(tracer.found)
-    is_read = np.isin(found.site, np.concatenate([found.site[:0], *tracer.read_in_place]))
+    is_read = np.isin(found.site, found.site[found.basis == Basis.IN_PLACE])
     return found.where((found.basis != Basis.STEPPED_FROM) | ~is_read)
 
 
 class _Tracer:
     def __init__(self, memory: Memory, runs: Runs, code: Instructions, convention: Convention) -> None:
         self.found: list[References] = []
-        self.read_in_place: list[Ints] = []  # the sites of addresses that are accessed with no offset
         self._memory, self._runs, self._convention = memory, runs, convention
         self._mask = -1 if memory.word_size == 8 else 0xFFFFFFFF
         self._address, self._run, self._is_conditional, self._effect = code
@@ -211,7 +210,8 @@ class _Tracer:
         self._report(made.where((action == Action.INDEX) & is_whole), Basis.GOT_OFFSET)
         steps = is_derived & is_exact & (number > 0) & (effect.clobbers[at] >> values.register & 1 == 1)
         self._report(values.where(steps), Basis.STEPPED_FROM)
-        self.read_in_place.append(values.site[(is_access & (number == 0)) | (action == Action.INDEX)])
+        is_in_place = (is_access & ((number == 0) | (values.parts > 0))) | (action == Action.INDEX)
+        self._report(values.where(is_in_place), Basis.IN_PLACE)
         goes_there = (self._flow[at] != Flow.ON) & ~is_access & is_whole & (number == 0)
         self._report(values.where(goes_there & (value > 0) & (value < TINY)), Basis.BRANCH)
 

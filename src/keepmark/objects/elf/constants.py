@@ -5,6 +5,7 @@ ET_DYN = 3
 
 EM_386 = 3
 EM_MIPS = 8
+EM_PPC = 20
 EM_PPC64 = 21
 EM_ARM = 40
 EM_X86_64 = 62
@@ -90,3 +91,7 @@ FUNCTION_TYPES = (STT_FUNC, STT_GNU_IFUNC)
 # Mapping symbols say where code and data begin within a section.
 MAPPING_MACHINES = (EM_ARM, EM_AARCH64, EM_RISCV)
 MAPPING_PREFIXES = (b"$a", b"$t", b"$d", b"$x")
+MAPPING_TYPES = (STT_NOTYPE, STT_TLS)  # GNU as gives every label in a thread's section the second.
+# Here code may reach several variables from one address: GCC's section anchors, and LLVM's merged globals.
+ANCHOR_MACHINES = (EM_ARM, EM_AARCH64, EM_RISCV, EM_PPC, EM_PPC64)
+ANCHOR_PREFIXES = (b".LANCHOR", b".L_MergedGlobals")

@@ -63,7 +63,7 @@ def _entries(
 
 
 def _is_label(name: bytes, kind: int, target: Target) -> bool:
-    is_mapping = kind == elf.STT_NOTYPE and target.machine in elf.MAPPING_MACHINES
+    is_mapping = kind in elf.MAPPING_TYPES and target.machine in elf.MAPPING_MACHINES
     return not name or name.startswith((b".L", *elf.MAPPING_PREFIXES * is_mapping))
 
 

@@ -210,10 +210,9 @@ def _kinds(types: Ints, bindings: Ints, numbers: Ints, names: Names, target: Tar
     kinds = table[types]
     mapping = elf.MAPPING_PREFIXES if target.machine in elf.MAPPING_MACHINES else ()
     is_label = names.strings.start_with(b"\0", b".L")[numbers]
-    is_label |= names.strings.start_with(*mapping)[numbers] & (kinds == SymbolKind.OTHER)
+    is_label |= names.strings.start_with(*mapping)[numbers] & np.isin(types, elf.MAPPING_TYPES)
     kinds[is_label & (bindings == Binding.LOCAL) & (kinds < SymbolKind.LABEL)] = SymbolKind.LABEL
-    if target.machine == elf.EM_RISCV:  # its assembler keeps GCC's section anchors, which stand for a section
-        kinds[names.strings.start_with(b".LANCHOR")[numbers] & (bindings == Binding.LOCAL)] = (
-            SymbolKind.SECTION
-        )
+    if target.machine in elf.ANCHOR_MACHINES:  # An anchor that the assembler kept stands for its section.
+        is_anchor = names.strings.start_with(*elf.ANCHOR_PREFIXES)[numbers]
+        kinds[is_anchor & (bindings == Binding.LOCAL)] = SymbolKind.SECTION
     return kinds
