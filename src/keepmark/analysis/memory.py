@@ -231,7 +231,8 @@ def _spans(outputs: Sequence[Output]) -> list[Span]:
             is_variable = bool(each.traits & (Trait.WRITE | Trait.ZERO_FILL) and not each.traits & Trait.CODE)
             if not each.is_mapped:
                 spans.append(Span(each.start, each.end, row, False, is_variable or each.load_offset != 0))
-            if offset := each.load_offset:
+            # An empty section stores nothing, and its load address may be that of the next in the file.
+            if each.size and (offset := each.load_offset):
                 spans.append(Span(each.start + offset, each.end + offset, row, True, False))
     return sorted(spans)
 
