@@ -218,3 +218,48 @@ def test_a_weak_helper_that_the_program_has_too_is_no_offer(project, lto):
     }
     project.write(files).build(f"gcc -O2 {lto} -c t.c m.c").run("gcc-ar rcs libt.a t.o")
     assert severities(project.build(f"gcc {lto} m.o libt.a -o app")) == {"t.c": "error"}
+
+
+@pytest.mark.parametrize("lto", ["", "-flto"])
+def test_a_member_whose_object_is_also_linked_by_itself(project, lto):
+    files = {
+        "p.c": "extern int tests; __attribute__((constructor)) static void add(void) { tests++; }",
+        "q.cpp": 'extern "C" int tests; static int added = ++tests;',
+        "m.c": "int tests; int main(void) { return tests != 2; }",
+    }
+    project.write(files).build(f"gcc {lto} -c p.c q.cpp m.c").run("gcc-ar rcs lib.a p.o q.o")
+    assert list(severities(project.build(f"gcc {lto} m.o p.o lib.a -o app")).values()) == ["error"]
+    assert severities(project.build(f"gcc {lto} m.o p.o q.o lib.a -o app")) == {}
+    project.run("./app")
+
+
+READER = """
+    extern const long __start_tab[] __attribute__((weak)), __stop_tab[] __attribute__((weak));
+    int main(void) { return __stop_tab - __start_tab; }
+"""
+
+
+@pytest.mark.parametrize("label", ["", "entry:"])
+def test_an_entry_in_assembly_with_no_symbol_of_its_own(project, label):
+    project.write({"a.S": f'.section tab,"a"\n{label} .quad 1\n', "m.c": READER}).build("gcc -c a.S m.c")
+    project.run("ar rcs lib.a a.o")
+    for link in ("gcc m.o lib.a", "clang-22 -fuse-ld=lld -Wl,--gc-sections m.o a.o"):
+        assert list(severities(project.build(f"{link} -o app")).values()) == ["error"]
+        project.run("./app", status=0)
+    assert severities(project.build("gcc m.o a.o lib.a -o app")) == {}
+
+
+def test_an_entry_whose_section_gcc_ignores(project):
+    entry = """
+        template <int N> struct E { __attribute__((used, section("tab"))) static inline const long v = N; };
+        template struct E<1>;
+    """
+    project.write({"e.cpp": entry, "m.c": READER}).build("gcc -std=c++17 -c e.cpp", "gcc m.c e.o -o app")
+    assert list(severities(project).values()) == ["error"]
+
+
+@pytest.mark.parametrize("compiler", ["clang-22", "g++"])
+def test_a_used_static_in_a_headers_function_that_is_not_called(project, compiler):
+    header = 'static inline void log(void) { __attribute__((used, section("tab"))) static const long a = 1; }'
+    project.write({"log.h": header.replace("log", "say"), "m.c": '#include "log.h"\n' + READER})
+    assert severities(project.build(f"{compiler} -O2 m.c -o app")) == {}

@@ -1,4 +1,4 @@
-"""The linker collected a part of a table that has no symbol.
+"""The linker left out a part of a table that has no symbol.
 
 Assembly often adds to a table with no label, so there is no definition to follow. The section is reported
 under its own name, with the cause of its loss, if live code reads its bounds.
@@ -29,24 +29,32 @@ from keepmark.query.gathered import unnamed_losses
 from keepmark.query.items import LinkedImage
 from keepmark.query.symtab import SymbolRef
 from keepmark.query.tables import Tables
+from keepmark.query.unloaded import UnloadedMembers
 
 
-@rule(LOST[Cause.UNREFERENCED], LOST[Cause.START_STOP_GC])
+@rule(LOST[Cause.UNREFERENCED], LOST[Cause.START_STOP_GC], LOST[Cause.MEMBER_NOT_LOADED])
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
-    tables = Tables(image)
+    tables, members = Tables(image), UnloadedMembers(image)
     for section in unnamed_losses(image):
         name, file = section.name, section.object
         stand_in = SymbolRef(file.row, NO_ROW, Marked(name, None, "", 0, False, False, (Mark.SECTION,), name))
         if not ((reader := tables.walker(stand_in)) and reader.is_sure):
             continue
-        if image.own_script and (pattern := tables.placing(stand_in)):
+        reason, cause = "nothing live refers to it", Cause.UNREFERENCED
+        if not file.is_loaded:
+            # A member with symbols may be a part of a library, whose entries are there to serve it.
+            if any(each.is_external or each.marked for each in file.symbols) or members.of(file).is_spare:
+                continue
+            reason, cause = f"nothing made the linker load {file.label}", Cause.MEMBER_NOT_LOADED
+            fix = Fix.of(f"link {file.name} itself")
+        elif image.own_script and (pattern := tables.placing(stand_in)):
             fix = Fix.of(keep_pattern(image.symtab, pattern))
         elif section.state is State.BOUNDS_ONLY and conventions_of(image.symtab).can_count_bounds:
             fix = Fix.of(conventions_of(image.symtab).linker_option("-z", "nostart-stop-gc"))
         else:
             fix = Fix.of("mark the section to be retained")
-        code = LOST[Cause.START_STOP_GC if section.state is State.BOUNDS_ONLY else Cause.UNREFERENCED]
-        reason = f"nothing live refers to it; {reader.clause}"
+        code = LOST[Cause.START_STOP_GC if section.state is State.BOUNDS_ONLY else cause]
+        reason += f"; {reader.clause}"
         message, group = (
             f"the section `{name}` of {file.name} is lost: {reason}",
             f"sections are lost: {reason}",

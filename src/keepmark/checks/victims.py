@@ -73,12 +73,12 @@ def _of_hook(member: UnloadedMember, hook: Hook, victim: str = "") -> Verdict:
 def initialiser_verdict(member: UnloadedMember) -> Verdict | None:
     """None if its initialisers change nothing outside it."""
     facts, readable = member.facts, member.object.image.readable
-    if not (facts and facts.reaches):
+    if not (facts and facts.reaches) or member.is_spare:
         return None
     through, state = readable(facts.reaches), readable(facts.state or "")
-    victim = f"its initialiser would use `{through}`" + f", which reaches `{state}`" * (
-        state not in ("", through)
-    )
+    # Before LTO nothing tells which of a member's functions makes a reference.
+    user = "the member uses" if facts.serves_offers is None else "its initialiser would use"
+    victim = f"{user} `{through}`" + f", which reaches `{state}`" * (state not in ("", through))
     # A lone external variable may just be a constant that is built by a call.
     if facts.has_external_data and not (facts.has_external_code or state or member.offers):
         return Verdict(Harm.DOUBTFUL, victim)
@@ -111,6 +111,8 @@ class Victims:
         """`if_loaded` is what its loss would have meant in an object that the linker loaded."""
         assert symbol.marked
         member, sym = self._members.of(symbol.object), symbol.sym
+        if member.is_spare:
+            return HARMLESS
         if rival := symbol.rival:
             if rival.binding != Binding.WEAK:  # The project replaces a library's definition.
                 return IN_DOUBT

@@ -9,7 +9,7 @@ import numpy as np
 from keepmark.graph.kinds import Edge
 from keepmark.link.facts import State
 from keepmark.names import is_chosen_section
-from keepmark.objects.traits import NO_ROW, SymbolKind, Trait
+from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
 from keepmark.query.items import LinkedImage, Section, Symbol
 from keepmark.record import codec
 
@@ -52,15 +52,20 @@ def _may_be_entry(symbol: Symbol) -> bool:
 
 
 def unnamed_losses(image: LinkedImage) -> Iterator[Section]:
-    """The project's collected sections that hold data with no symbol, under a name that someone chose."""
+    """The project's lost sections that hold data with no mark, under a name that someone chose."""
     record, sections = image.record, image.record.sections
-    is_lost = np.isin(sections.state, (State.COLLECTED, State.BOUNDS_ONLY)) & (np.asarray(sections.size) > 0)
+    is_lost = np.isin(sections.state, (State.COLLECTED, State.BOUNDS_ONLY, State.NOT_LOADED))
+    is_lost &= np.asarray(sections.size) > 0
     is_lost &= (
         np.asarray(sections.traits) & (Trait.ALLOC | Trait.CODE | Trait.MERGE | Trait.UNWIND) == Trait.ALLOC
     )
     # A section in a group, or linked to another, is meant to go when that does.
     is_lost &= (np.asarray(sections.group) == NO_ROW) & (np.asarray(sections.linked) == NO_ROW)
     is_lost &= ~np.isin(sections.file, list(record.system_files))
-    is_lost[np.asarray(record.nodes.section)[np.asarray(record.definitions.node)]] = False
+    # Assembly's own labels have no type, and stand for no mark.
+    definitions = record.definitions
+    is_label = np.asarray(definitions.kind) == SymbolKind.OTHER
+    is_label &= np.asarray(definitions.binding) == Binding.LOCAL
+    is_lost[np.asarray(record.nodes.section)[np.asarray(definitions.node)[~is_label]]] = False
     found = (Section(image, row) for row in np.flatnonzero(is_lost).tolist())
     return (each for each in found if is_chosen_section(each.name))

@@ -6,8 +6,10 @@ offers nothing can only be there for its hooks. One that offers something may be
 nobody called, whose hooks are there to serve it.
 """
 
+import os
+from collections import defaultdict
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from keepmark.objects.traits import Binding
 from keepmark.query.items import LinkedImage, Object, Symbol
@@ -32,6 +34,13 @@ class UnloadedMember:
             return self.facts.offers and self.object.image.readable(self.facts.offers)
         return next((each.name for each in self.object.symbols if _is_offer(each)), None)
 
+    @cached_property
+    def is_spare(self) -> bool:
+        """Whether the link also has this object by itself, or in another archive, and loaded that copy."""
+        twins = _loaded_by_sources(self.object.image).get(_sources(self.object), ())
+        names = {each.linker_name for each in self.object.symbols} if twins else set()
+        return any(names <= {symbol.linker_name for symbol in each.symbols} for each in twins)
+
     def may_serve_offers(self, hook: Hook) -> bool:
         """Whether the hook may be there only for what the member offers, so that its loss may do no harm."""
         serves = self.facts and self.facts.serves_offers
@@ -40,6 +49,19 @@ class UnloadedMember:
             return bool(self.offers or is_cxx_object)
         # Before LTO no references can be read. Libraries often prepare themselves, and seldom by a table.
         return bool(self.offers) and (hook is Hook.INITIALISER if serves is None else bool(serves))
+
+
+def _sources(file: Object) -> tuple[str, ...]:
+    return tuple(os.path.normpath(os.path.join(each.directory, each.source)) for each in file.units)
+
+
+@lru_cache(maxsize=1)
+def _loaded_by_sources(image: LinkedImage) -> dict[tuple[str, ...], list[Object]]:
+    found = defaultdict(list)
+    for each in image.objects:
+        if each.is_loaded and each.units:
+            found[_sources(each)].append(each)
+    return found
 
 
 def _is_offer(symbol: Symbol) -> bool:

@@ -157,11 +157,14 @@ class Matching:
                 symbol
             )
         found = [self._instance(definition, group) for group in groups.values()]
+        # What a header has for other files is no loss: a template that this one never instantiates, or a
+        # `used` static of a function that it never calls.
+        is_in_header = definition.file != self._job.text.main_file
+        is_optional = is_in_header and entity.is_static_local and "used" in definition.marks
         # Only the object can show that a mere declaration, such as an alias, defines something.
-        yield from (marked for marked in found if marked.symbol or entity.definition is not None)
-        # A header's template that one file never instantiates is no loss: it is there for other files.
-        is_for_others = entity.is_template and definition.file != self._job.text.main_file
-        if not found and entity.definition is not None and not is_for_others:
+        is_expected = entity.definition is not None and not is_optional
+        yield from (marked for marked in found if marked.symbol or is_expected)
+        if not found and is_expected and not (is_in_header and entity.is_template):
             yield self._instance(definition, [])
 
     def _instance(self, definition: Definition, symbols: list[str]) -> Marked:
