@@ -193,7 +193,8 @@ def test_a_box_its_row_and_the_panel_have_one_figure(built, tab, show):
 def test_the_overview_has_gaps_budgets_and_what_if(built, tab, show, name):
     show("page=overview", name)
     flash = '[data-region="0"]'
-    assert re.search(r"Gaps between sections 32,756 7\d\.\d%", tab.words(flash))
+    # An image alone does not count so large a hole.
+    assert bool(re.search(r"Gaps between sections 32,756 7\d\.\d%", tab.words(flash))) == (name == "new")
     tab.click(f"{flash} summary")
     assert "0x0800000c gap 32,756 0x08008000 .text" in tab.words(f"{flash} .address-map")
     assert "src in RAM 8,600 9,000 400" in tab.words("#budgets")
