@@ -274,7 +274,7 @@ def memory_named(name: str) -> str:
     So `.ccmram` and `.ccm_data` name the region CCM, and `.boot_log` does not name BOOT. Source: ST's
     scripts.
     """
-    found = _letters(re.sub(CONTENTS, "", _words(name)))
+    found = letters(re.sub(CONTENTS, "", _words(name)))
     return "" if found in ("flash", "rom") else found
 
 
@@ -284,7 +284,7 @@ def asks_for_ram(section: str, is_function: bool) -> bool:
     Source: `.RamFunc` (ST), `.time_critical` (Pico SDK), `CodeQuickAccess` (NXP) and `.highcode` (WCH).
     """
     rest, count = re.subn(FAST_MEMORY, "", _words(section))
-    return count > 0 and (is_function or _letters(re.sub(CONTENTS, "", rest)) in ("", "i", "d"))
+    return count > 0 and (is_function or letters(re.sub(CONTENTS, "", rest)) in ("", "i", "d"))
 
 
 def asks_not_to_be_initialised(section: str) -> bool:
@@ -305,15 +305,15 @@ def misspelt_section(name: str, known: list[str]) -> str | None:
     from difflib import get_close_matches
 
     numbers = re.findall(r"\d+", name)
-    alike = {_letters(each): each for each in reversed(known) if re.findall(r"\d+", each) == numbers}
-    return next((alike[each] for each in get_close_matches(_letters(name), alike, 1, 0.85)), None)
+    alike = {letters(each): each for each in reversed(known) if re.findall(r"\d+", each) == numbers}
+    return next((alike[each] for each in get_close_matches(letters(name), alike, 1, 0.85)), None)
 
 
 def _words(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
-def _letters(name: str) -> str:
+def letters(name: str) -> str:
     return re.sub(r"[^a-z\d]", "", name.lower())
 
 

@@ -150,7 +150,7 @@ def test_entries_lost_to_one_flag_print_as_one_finding(project):
     assert project.run("keepmark check app", status=1).stdout.splitlines()[:5] == [
         "e0.c:1: error: 3 marked definitions are lost: nothing made the linker load their members of "
         "libentries.a [member-not-loaded]",
-        "    fix: Put `-Wl,--whole-archive` around libentries.a.",
+        "    fix: Put libentries.a between `-Wl,--whole-archive` and `-Wl,--no-whole-archive`.",
         "    e0.c:1: entry0",
         "    e1.c:1: entry1",
         "    e2.c:1: entry2",

@@ -182,3 +182,12 @@ def test_keep_goes_around_the_whole_description(project, rule):
     project.write({"a.ld": script % rule, "a.c": source})
     assert states(project, f"-- {LINK} -nostdlib -static -T a.ld a.c -o app", 0) == {"hook": ("mended", None)}
     assert (project.path / "a.ld").read_text() == script % f"KEEP({rule})"
+
+
+@pytest.mark.parametrize(("callee", "state"), [("on", "taken-back"), ("absent", "mended")])
+def test_a_link_that_the_build_had_not_reached(project, callee, state):
+    makefile = "all: app app2\napp: t.o s.o\n\tgcc $^ -o $@\napp2: u.o s.o\n\tgcc $^ -o $@\n"
+    caller = "int {0}(void); int main(void) {{ return {0}(); }}".format
+    sources = {"s.cpp": "int on() { return 0; }\n", "t.c": caller("on"), "u.cpp": caller(callee)}
+    project.write({"Makefile": makefile, **sources})
+    assert states(project, "-- make", 1)["on"][0] == state

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from keepmark.analysis.cargo import naming, use_of
 from keepmark.link.model import Link
 from keepmark.link.nodes import is_definition
 from keepmark.objects import archive
@@ -24,21 +25,27 @@ RUST_SYMBOL = re.compile(rb"_ZN|_R")
 RUSTS_OWN = re.compile(rb"_ZN(3std|4core|5alloc)|_ZN\d+_\$LT\$|_R\w*?_(3std|4core|5alloc|7___rustc)")
 
 
-def unlinked_crates(link: Link, externs: Mapping[str, str], root: str | None) -> Iterator[Crate]:
+def unlinked_crates(link: Link, externs: Mapping[str, str], root: str | None, image: str) -> Iterator[Crate]:
     """`externs` are rustc's `--extern` crates: by name, the path of the rlib.
 
     The dependencies of the workspace's own libraries are followed too.
     """
-    linked = {os.path.basename(file.path) for file in link.files}
-    waiting, seen = [(name, path, root) for name, path in externs.items()], set(externs.values())
-    for name, path, user in waiting:
-        # After rustc's own LTO, only the names of its symbols show that a crate was linked.
-        is_linked = os.path.basename(path) in linked
-        own = rust_sources(path)[:1]
-        if own and (is_linked or f"{len(name)}{name}".encode() in link.names.strings.data):
-            waiting += ((each, rlib, own[0]) for each, rlib in _dependencies(path) if rlib not in seen)
-            seen.update(rlib for _, rlib, _ in waiting)
-        if is_linked:
+    given = {os.path.basename(file.path) for file in link.files}
+    # rustc's own LTO merges the crates, and may leave no symbol of one. Then the sources show what it took.
+    is_merged, linked = not any(each.startswith("libcore-") for each in given), set(given)
+    sources = [root, *rust_sources(image)] if root else []
+    waiting = [(name, path, sources) for name, path in externs.items()]
+    users: dict[str, tuple[str, str | None]] = {}
+    for name, path, sources in waiting:
+        rlib = os.path.basename(path)
+        users.setdefault(path, (name, next(iter(sources), None)))
+        if is_merged and rlib not in linked and naming(name, sources):
+            linked.add(rlib)
+        is_linked = rlib in linked or f"{len(name)}{name}".encode() in link.names.strings.data
+        if is_linked and (own := rust_sources(path)) and all(each[2] != own for each in waiting):
+            waiting += ((each, needed, own) for each, needed in _dependencies(path))
+    for path, (name, user) in users.items():
+        if os.path.basename(path) in given:
             continue
         members = list(archive.members(open_contents(path)))
         statics, needs = _native(members)
@@ -49,13 +56,15 @@ def unlinked_crates(link: Link, externs: Mapping[str, str], root: str | None) ->
             needs += (each.name for each in module.symbols if not each.is_defined)
         if statics and not any(symbol in link.names.strings.data for symbol, _ in statics):
             foreign = (each for each in needs if RUST_SYMBOL.match(each) and not RUSTS_OWN.match(each))
-            reaches = next((os.fsdecode(each) for each in foreign if _is_of_linked_crate(each, linked)), None)
+            others = linked - {os.path.basename(path)}
+            reached = (each for each in foreign if _is_of_linked_crate(each, others))
             yield Crate(
                 name,
                 path,
                 [(os.fsdecode(symbol), os.fsdecode(section)) for symbol, section in statics],
-                reaches,
+                next(map(os.fsdecode, reached), None),
                 user,
+                *use_of(name, path, user),
             )
 
 

@@ -10,7 +10,7 @@ from keepmark.analysis.reader import LinkReader
 from keepmark.analysis.recording.writer import Analysis, write_record
 from keepmark.analysis.targets import follow_targets
 from keepmark.analysis.tools import Tools
-from keepmark.analysis.unused import mark_declared_hidden, unlinkable_members
+from keepmark.analysis.unused import mark_declared_hidden, passed_archives, unlinkable_members
 from keepmark.link.facts import LTO_OUTPUT, State
 from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
@@ -39,7 +39,7 @@ def reader_for(evidence: Evidence) -> LinkReader:
 def record_link(evidence: Evidence, image: str, path: str, tools: Tools) -> None:
     """Write the record of `image` to `path`."""
     reader = reader_for(evidence)
-    analysis = _analyse(evidence, reader, tools)
+    analysis = _analyse(evidence, reader, tools, image)
     link = analysis.link
     inputs = stamp_inputs(
         image,
@@ -93,7 +93,7 @@ def relocatable_units(evidence: Evidence) -> list[Unit]:
     return units if reader.passes_retain_on else list(map(_without_retain, units))
 
 
-def _analyse(evidence: Evidence, reader: LinkReader, tools: Tools | None) -> Analysis:
+def _analyse(evidence: Evidence, reader: LinkReader, tools: Tools | None, image: str = "") -> Analysis:
     """Without `tools`, only what becomes of the inputs is worked out."""
     inputs, shown = reader.files, evidence.shown_paths
     if evidence.generated is None and not evidence.cached and inputs.needs_optimiser:
@@ -117,8 +117,9 @@ def _analyse(evidence: Evidence, reader: LinkReader, tools: Tools | None) -> Ana
         left_out = LeftOut(
             unloaded_members(link, reader, outcome.marking.live, system_files),
             reader.dropped_libraries(link),
-            list(unlinked_crates(link, evidence.crates, evidence.crate_root)),
+            list(unlinked_crates(link, evidence.crates, evidence.crate_root, image)),
             unlinkable_members(link, system_files),
+            passed_archives(link, system_files) if evidence.linker.name in ("bfd", "gold") else (),
         )
     findings, targets = follow_targets(link, outcome, reader, evidence, tools) if tools else ([], None)
     return Analysis(

@@ -45,7 +45,9 @@ def read_failure(errors: bytes) -> Failure:
 def first_error(messages: bytes) -> str:
     lines = [line for line in os.fsdecode(messages).splitlines() if "emoving unused section" not in line]
     errors = [line for line in lines if not NO_ERROR.search(line)]
-    return next((line for line in errors if "error" in line), next(iter(errors or lines), "no message"))
+    # GNU ld gives its reason on the line before a "bad value".
+    telling = (line for line in errors if "error" in line and not line.endswith("adding symbols: bad value"))
+    return next(telling, next(iter(errors or lines), "no message"))
 
 
 def _names(matches: Iterable[tuple[str, ...]]) -> list[str]:

@@ -21,6 +21,7 @@ from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.intermediate import read_gcc_module
 from keepmark.objects.traits import UNDEFINED, Binding
+from keepmark.record.locate import open_record
 
 Found = Iterator[tuple[bytes, Holder]]
 
@@ -45,14 +46,35 @@ def _in_libraries(wanted: set[bytes], reader: LinkReader, evidence: Evidence) ->
     installed = system_rows(reader.shared_libraries(), evidence.given)
     for row, contents in enumerate(reader.shared_libraries()):
         library = LinkedElf(contents)
-        exported = wanted.intersection(library.dynamic_symbols().defined)
+        offered = set(library.dynamic_symbols().defined)
+        exported = wanted & offered
         old = wanted.intersection(_defined(library, elf.SHT_DYNSYM, True)) - exported
         # A private name in the system's libraries is a coincidence.
         private = [] if row in installed else _defined(library, elf.SHT_SYMTAB, False)
-        local = wanted.intersection(private) - exported - old
+        local = wanted.intersection(private) | (
+            set() if row in installed else _recorded(wanted, contents.path)
+        )
+        local -= exported | old
+        untyped = {each for each in wanted - offered if each[:4] == b"_ZTI" and b"_ZTV" + each[4:] in offered}
         passed = Obstacle.NOT_NEEDED if drops_early else Obstacle.SHARED
-        for names, obstacle in ((exported, passed), (old, Obstacle.OLD_VERSION), (local, Obstacle.LOCAL)):
+        for names, obstacle in (
+            (exported, passed),
+            (old, Obstacle.OLD_VERSION),
+            (local, Obstacle.LOCAL),
+            (untyped, Obstacle.NO_RTTI),
+        ):
             yield from ((name, Holder(os.path.normpath(contents.path), obstacle)) for name in names)
+
+
+def _recorded(wanted: set[bytes], library: str) -> set[bytes]:
+    """LTO, garbage collection and `strip` leave no trace of a private name, but the library's record does."""
+    with suppress(KeepmarkError, OSError):
+        record = open_record(library)
+        rows = {name: record.rows_of(os.fsdecode(name)) for name in wanted}
+        return {
+            name for name in wanted if any(record.files[record.file_of(row)].is_loaded for row in rows[name])
+        }
+    return set()
 
 
 def _defined(library: LinkedElf, table: int, is_global: bool) -> list[bytes]:

@@ -1,6 +1,7 @@
 """What would stand in the way if the link were made to take a definition that it did not use."""
 
 import os
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -48,3 +49,31 @@ def unlinkable_members(link: Link, system: Collection[int]) -> list[int]:
     names = map(os.fsdecode, link.names.strings.pick(symbols.name[rows]))
     needs = zip(symbols.file[rows].tolist(), names, strict=True)
     return sorted({file for file, name in needs if name not in given and not is_linkers_own(name)})
+
+
+def passed_archives(link: Link, system: Collection[int]) -> list[tuple[int, int]]:
+    """Each unloaded member that leads to one of an earlier archive, which a linker of one pass has left."""
+    if not link.tables:
+        return []
+    symbols, files, is_unloaded = link.tables.symbols, link.files, link.file_order == NOT_LOADED
+    is_offer = (symbols.section != UNDEFINED) & (symbols.binding != Binding.LOCAL)
+    last = np.full(len(link.name_traits), -1)
+    np.maximum.at(last, symbols.name[is_offer], symbols.file[is_offer])
+    last[symbols.name[is_offer & ~is_unloaded[symbols.file]]] = -1
+    last[link.name_traits & NameTrait.IN_ANY_LIBRARY.value != 0] = -1
+    is_unloaded[list(system)] = False
+    is_need = (symbols.section == UNDEFINED) & (symbols.binding == Binding.GLOBAL) & is_unloaded[symbols.file]
+    rows = np.flatnonzero(is_need & (last[symbols.name] >= 0))
+    users, first, waiting = defaultdict(list), dict[str, int](), []
+    for user, needed in sorted(
+        set(zip(symbols.file[rows].tolist(), last[symbols.name[rows]].tolist(), strict=True))
+    ):
+        users[needed].append(user)
+        if needed < user and files[needed].path != files[user].path:
+            waiting.append((user, first.setdefault(files[needed].path, needed)))
+    found = set(waiting)
+    for member, needed in waiting:
+        more = {(each, needed) for each in users[member]} - found
+        found |= more
+        waiting += more
+    return sorted(found)

@@ -3,8 +3,9 @@
 keepmark runs the image from reset. It is an error if a constructor of yours has not run, and no code that is
 still to run knows where its table lies. So is an initialiser in a table with levels, such as `.initcall2` or
 `.rti_fn.3`, that lies outside its table's markers or is passed over while others are called, and an entry
-that an earlier rule of the script takes out of a table that live code reads. Any other table is a note, and
-only if the code that would walk it was dropped. Destructors are left alone, since firmware seldom exits.
+that an earlier rule of the script takes out of a table that live code reads, or that lies in `.tab` while
+the code reads `tab`. Any other table is a note, and only if the code that would walk it was dropped.
+Destructors are left alone, since firmware seldom exits.
 
 Bad:
 
@@ -20,9 +21,11 @@ from collections.abc import Iterator
 from keepmark.checks.rule import Needs, rule
 from keepmark.explain.definitions import finding_about
 from keepmark.explain.edits import taking_first
+from keepmark.explain.typos import renaming_section
 from keepmark.link.facts import bounds_of
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Fix
+from keepmark.names import letters, misspelt_section
 from keepmark.policy.model import Policy
 from keepmark.query.entries import Constructor, Entries, Entry
 from keepmark.query.items import LinkedImage
@@ -36,6 +39,7 @@ LISTED = ("is listed", "are listed")
 @rule(CODE, needs=Needs.SYMBOLS)
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     yield from _taken_early(image)
+    yield from _beside_its_table(image)
     if not (startup := startup_or_record(image)):
         return
     entries = Entries(image, startup)
@@ -65,6 +69,23 @@ def _taken_early(image: LinkedImage) -> Iterator[Finding]:
             )
             fix = Fix.of(f"move the table, with its bounds, before the rule for `{taking.section}`")
             yield finding_about(image, each.sym, CODE, Severity.ERROR, reason, fix)
+
+
+def _beside_its_table(image: LinkedImage) -> Iterator[Finding]:
+    """Sections that differ by a letter may be two tables, so only punctuation or case makes an error."""
+    tables, bounded = Tables(image), sorted(image.symtab.bounded_sections)
+    for each in image.marked if bounded else ():
+        asked = each.marked and each.marked.section
+        if not asked or asked in bounded or each.loss or each.is_function or each.pattern:
+            continue
+        meant = misspelt_section(asked, bounded)
+        if not meant or tables.is_named(each.sym) or tables.walker(each.sym):
+            continue
+        if image.symtab.may_be_read(bounds_of(meant)[0]):
+            reason = f"`{asked}`, not in `{meant}`, whose bounds the program reads"
+            fix = renaming_section(image.symtab, each.sym, meant)
+            finding = finding_about(image, each.sym, CODE, Severity.NOTE, reason, fix)
+            yield finding.error_if(letters(asked) == letters(meant))
 
 
 def _unwalked(image: LinkedImage, startup: Startup, constructor: Constructor) -> tuple[str, Fix]:

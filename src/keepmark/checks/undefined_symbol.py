@@ -19,6 +19,7 @@ from keepmark.checks.rule import rule
 from keepmark.explain.definitions import stops
 from keepmark.explain.missing import what_would_define
 from keepmark.explain.subjects import describe_import
+from keepmark.explain.unclosed import caused_by_open_whole_archive
 from keepmark.explain.undefined import Culprit, culprits
 from keepmark.explain.wording import chain_phrase, cut_sentence, load_phrase
 from keepmark.graph.kinds import Root
@@ -39,7 +40,8 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     if not (failure := image.failure):
         return
     search, explained = CutSearch(image, STEPS_IN_A_SMALL_LINK), set[str]()
-    for count, undefined in enumerate(failure.undefined):
+    told = caused_by_open_whole_archive(image)
+    for count, undefined in enumerate(each for each in failure.undefined if each.symbol not in told):
         if count >= MOST_EXPLAINED or not failure.is_laid_out:
             yield _missing(image, undefined, None)._replace(group="more symbols are undefined")
             continue

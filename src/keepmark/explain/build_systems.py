@@ -18,7 +18,12 @@ def way_to_link_whole(symtab: Symtab, archive: str) -> Change:
         return Hint("in build.rs, link the C library with `cargo:rustc-link-lib=static:+whole-archive=NAME`")
     change = conventions_of(symtab).whole_archive(archive)
     advice = _in_its_terms(Path(symtab.record.directory), archive) or change.clause
-    return change._replace(advice=advice) if isinstance(change, LinkOption) else Hint(advice)
+    members = {number for number, each in enumerate(symtab.record.files) if each.path == archive}
+    if again := conventions_of(symtab).passed_archives(members):
+        advice += f", and name `{shlex.join(again)}` again after it"
+    if isinstance(change, LinkOption):
+        return change._replace(words=(*change.words, *again), advice=advice)
+    return Hint(advice)
 
 
 def _in_its_terms(folder: Path, archive: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 
 from keepmark.link.coff import rules as coff_rules
 from keepmark.link.elf import rules as elf_rules
@@ -11,6 +12,8 @@ from keepmark.model.fixes import Change, Hint, LinkOption
 from keepmark.objects.coff.constants import SCN_LNK_COMDAT
 from keepmark.query.symtab import SymbolRef, Symtab
 from keepmark.record import codec
+
+GROUP = re.compile(r"(?:-start-group|-\()(.*?)(?:-end-group|-\)|$)")
 
 
 class Conventions:
@@ -66,8 +69,35 @@ class Conventions:
         return self.linker_option("-u", symbol)
 
     def whole_archive(self, archive: str) -> Change:
-        advice = f"put `{self.linker_option('--whole-archive').words[0]}` around {os.path.basename(archive)}"
+        opening, closing = (self.linker_option(f"--{each}whole-archive").words[0] for each in ("", "no-"))
+        advice = f"put {os.path.basename(archive)} between `{opening}` and `{closing}`"
         return self.around(archive, "--whole-archive", "--no-whole-archive", advice)
+
+    def leaves_whole_archive_open(self) -> bool:
+        """Whether `--whole-archive` is in force at the end of the command, where a driver adds libraries."""
+        states = [False]
+        for option in (
+            each.lstrip("-") for word in self._command for each in word.split(",") if each[:1] == "-"
+        ):
+            if option in ("whole-archive", "no-whole-archive"):
+                states[-1] = option == "whole-archive"
+            elif option == "push-state":
+                states.append(states[-1])
+            elif option == "pop-state":
+                states = states[:-1] or states
+        return states[-1]
+
+    def passed_archives(self, members: Collection[int]) -> list[str]:
+        """The words for those that must be named again if these members are loaded, the last one first."""
+        left_out, files = self._record.part(codec.LEFT_OUT), self._record.files
+        grouped = " ".join(GROUP.findall(" ".join(self._command))).split()
+        found = {
+            needed: self.word_for(files[needed].path) or files[needed].path
+            for member, needed in (left_out.passed if left_out else ())
+            if member in members
+            and not all(self.word_for(files[each].path) in grouped for each in (member, needed))
+        }
+        return [found[each] for each in sorted(found, reverse=True)]
 
     def knows_retain(self) -> bool:
         """Whether the linker obeys what its format has for `retain`."""

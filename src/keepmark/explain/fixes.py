@@ -2,6 +2,7 @@
 
 import os
 import re
+from string import digits
 
 from keepmark.explain.conventions import conventions_of
 from keepmark.explain.edits import (
@@ -34,7 +35,29 @@ def way_to_keep(symtab: Symtab, sym: SymbolRef) -> Fix:
         return way_past(pattern, symtab, sym)
     if pattern := _own_pattern(symtab, sym):
         return Fix.of(keep_pattern(symtab, pattern))
-    return _way_for_vectors(symtab, sym) or _way_by_marks(symtab, sym) or _way_by_link(symtab, sym)
+    placing = _way_for_vectors(symtab, sym) or _way_for_a_level(symtab, sym)
+    return placing or _way_by_marks(symtab, sym) or _way_by_link(symtab, sym)
+
+
+def _way_for_a_level(symtab: Symtab, sym: SymbolRef) -> Fix | None:
+    """A mark would keep an entry whose level the script lacks, but outside the table."""
+    section = symtab.input_section(sym).name
+    if not symtab.own_script or symtab.is_function(sym) or symtab.placing(sym):
+        return None
+    stem = section.rstrip(digits)
+    levels = {
+        int(level): each
+        for each in symtab.script.patterns
+        if each.keep
+        and each.section.startswith(stem)
+        and (level := each.section[len(stem) :].rstrip("*")).isdecimal()
+    }
+    if stem == section or not levels:
+        return None
+    lower = [each for each in levels if each < int(section[len(stem) :])]
+    side, rule = ("after", levels[max(lower)]) if lower else ("before", levels[min(levels)])
+    where = f"just {side} the rule for `{rule.section}` ({symtab.script_line(rule.place)})"
+    return Fix.of(f"add `{keep_statement(symtab, sym)}` between the table's bounds, {where}")
 
 
 def _way_for_vectors(symtab: Symtab, sym: SymbolRef) -> Fix | None:

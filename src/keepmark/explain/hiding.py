@@ -85,6 +85,12 @@ def _by_version_script(symtab: Symtab, symbol: str) -> Diagnosis:
     paths = [shown_path(each.path, record.directory) for each in scripts]
     where = f"the version script {' or '.join(paths)}" if paths else "the script's VERSION command"
     fix = Fix.of(f"list `{symbol}` under `global:` in {where}")
+    # To list it under `global:` as well would leave the script saying both.
+    by_name = re.compile(rf"\blocal\s*:(?:(?!global\s*:)[^}}])*?(?<![\w*?.]){re.escape(symbol)}\s*;")
+    if any(by_name.search(each.text) for each in scripts):
+        return Diagnosis(
+            f"{where} lists it as local", Fix.of(f"move `{symbol};` from `local:` to `global:` in {where}")
+        )
     # With several versions, which of them a name joins is a promise that only its author can make.
     if len(scripts) == 1 and len(found := list(re.finditer(r"\blocal\s*:", scripts[0].text))) == 1:
         text = scripts[0].text

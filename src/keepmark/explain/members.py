@@ -9,7 +9,7 @@ from keepmark.explain.build_systems import way_to_link_whole
 from keepmark.explain.conventions import conventions_of
 from keepmark.explain.fixes import discarding, way_to_keep, would_stay
 from keepmark.hosts import as_bytes
-from keepmark.model.fixes import Diagnosis, Fix
+from keepmark.model.fixes import Diagnosis, Fix, LinkOption
 from keepmark.objects.archive import indexed_symbols
 from keepmark.objects.contents import open_contents
 from keepmark.objects.traits import NO_ROW, Binding, Trait
@@ -75,7 +75,10 @@ def way_to_load(symtab: Symtab, sym: SymbolRef) -> Fix:
     record, conventions = symtab.record, conventions_of(symtab)
     file, handle = record.files[sym.file], _handle(record, sym)
     if handle != NO_ROW:
-        return Fix.of(conventions.undefined_option(record.symbol(handle)))
+        again = tuple(conventions.passed_archives({sym.file}))
+        advice = f"name `{' '.join(again)}` again after {os.path.basename(file.path)}"
+        option = conventions.undefined_option(record.symbol(handle))
+        return Fix.of(option, *[LinkOption(again, None, advice)] * bool(again))
     if file.member is None:
         return Fix.of(f"move {file.path} out from between `--start-lib` and `--end-lib`")
     if not can_load_whole(symtab, file.path):

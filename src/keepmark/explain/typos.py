@@ -3,15 +3,24 @@
 import re
 
 from keepmark.explain.edits import edit_definition
-from keepmark.explain.fixes import way_to_keep
 from keepmark.link.facts import NameTrait
 from keepmark.model.fixes import Action, Diagnosis, Edit, Fix
-from keepmark.names import Likeness, is_like_a_handler, likeness
+from keepmark.names import Likeness, is_like_a_handler, likeness, misspelt_section
 from keepmark.objects.traits import NO_ROW, Binding
+from keepmark.query import lookup
 from keepmark.query.symtab import SymbolRef, Symtab
+
+ONE_OVERLOAD = Fix.of('declare the one overload that C means `extern "C"`')
 
 
 def with_c_linkage(symtab: Symtab, sym: SymbolRef) -> Fix:
+    name, record = symtab.name(sym), symtab.record
+    namesakes = (each for each in lookup.find(symtab, name) if each.row != NO_ROW and each.file == sym.file)
+    symbols = {record.symbol(each.row).partition(".")[0] for each in namesakes if symtab.name(each) == name}
+    if len(symbols) > 1:
+        return ONE_OVERLOAD
+    if sym.row != NO_ROW and symtab.name_has(record.symbol(sym.row), NameTrait.REFERENCED):
+        return Fix.of('declare it `extern "C"`, here and in the C++ files that call it')
     return Fix.of(edit_definition(symtab, sym, Action.ADD_EXTERN_C))
 
 
@@ -71,15 +80,13 @@ def mistyped_section(symtab: Symtab, sym: SymbolRef) -> Diagnosis | None:
     asked = sym.marked and sym.marked.section
     if not asked or symtab.placing(sym):
         return None
-    from difflib import get_close_matches
-
     bounded = symtab.bounded_sections
     kept = {
         each.section for each in symtab.script.patterns if each.keep and re.fullmatch(r"[\w.]+", each.section)
     }
-    for meant in get_close_matches(asked, sorted(bounded | kept), n=1, cutoff=0.85):
-        if meant != asked:
-            keeper = "whose bounds the program reads" if meant in bounded else "which the script keeps"
-            fix = renaming_section(symtab, sym, meant).or_else(way_to_keep(symtab, sym).clause)
-            return Diagnosis(f"its section is `{asked}`, not `{meant}`, {keeper}", fix)
-    return None
+    if asked in bounded | kept or not (meant := misspelt_section(asked, sorted(bounded | kept))):
+        return None
+    keeper = "whose bounds the program reads" if meant in bounded else "which the script keeps"
+    return Diagnosis(
+        f"its section is `{asked}`, not `{meant}`, {keeper}", renaming_section(symtab, sym, meant)
+    )

@@ -11,8 +11,8 @@ from keepmark.explain.definitions import describe
 from keepmark.explain.edits import add_attribute, compile_with, make_external
 from keepmark.explain.losses import diagnose
 from keepmark.explain.members import OWN_ARCHIVER, why_unindexed
-from keepmark.explain.typos import renaming_section, with_c_linkage
-from keepmark.link.facts import LTO_OUTPUT, NameTrait, base_name
+from keepmark.explain.typos import ONE_OVERLOAD, renaming_section, with_c_linkage
+from keepmark.link.facts import LTO_OUTPUT, InputFile, NameTrait, base_name
 from keepmark.model.answers import Definition
 from keepmark.model.failures import Holder, Obstacle, Undefined
 from keepmark.model.fates import Cause
@@ -46,6 +46,7 @@ OBSTACLES = {
     ),
     Obstacle.UNINDEXED: ("the archive's index lacks it", OWN_ARCHIVER),
 }
+WEAK_EVIDENCE = (Obstacle.LOCAL, Obstacle.NO_RTTI)
 OTHER_ABI = Diagnosis(
     "this definition and its caller were compiled for different ABIs of libstdc++",
     Fix.of("compile both with the same `-D_GLIBCXX_USE_CXX11_ABI`"),
@@ -107,15 +108,44 @@ def _definitions(image: Image, undefined: Undefined) -> Iterator[Culprit]:
         elif sym.file not in image.record.system_files:
             near += _namesake(image, symbol, sym, found)
     private = [each for each in undefined.holders if each.obstacle is Obstacle.LOCAL]
-    exact += (_held(image, symbol, each) for each in undefined.holders if each not in private)
+    exact += (_held(image, symbol, each) for each in undefined.holders if each.obstacle not in WEAK_EVIDENCE)
     # A private name is likelier a coincidence than a library that exports the symbol.
     if sure := exact[:1] or _in_assembly(image, symbol):
         yield from sure
     elif not undefined.libraries:
-        near = near or [_held(image, symbol, each) for each in private[:1]]
+        near = _one_choice(near, name) or [_held(image, symbol, each) for each in private[:1]]
+        near = near or _without_rtti(image, undefined)
         # A link that succeeded may have left the name to its program on purpose.
         is_sought = not near and image.record.part(codec.FAILURE) is not None
         yield from _unemitted(image, symbol) or _in_other_scope(image, symbol) if is_sought else near
+
+
+def _one_choice(near: list[Culprit], name: str) -> list[Culprit]:
+    """C's symbol has no types, so nothing shows which of several C++ functions it stands for."""
+    rivals = [each for each in near if each.is_about_linkage]
+    if len({each.definition.symbol for each in rivals if each.definition}) < 2:
+        return near
+    reason = f"C++ defines several overloads of `{name}`, and none has C's linkage"
+    return [rivals[0]._replace(reason=reason, fix=ONE_OVERLOAD)]
+
+
+def _without_rtti(image: Image, undefined: Undefined) -> list[Culprit]:
+    """A class's typeinfo is emitted with its vtable. Source: the Itanium C++ ABI, 5.2.3 and 5.2.4."""
+    symtab, symbol = image.symtab, undefined.symbol
+    if not symtab.without_prefix(symbol).startswith("_ZTI"):
+        return []
+    reason = "{} has the class's vtable and not its typeinfo, as `-fno-rtti` leaves it"
+    other = "compile the code that needs it with `-fno-rtti` too"
+    for vtable in image.record.rows_of(symbol.replace("_ZTI", "_ZTV", 1)):
+        sym = symtab.sym(vtable)
+        found, fix = describe(image, sym, with_lines=False), Fix.of(compile_with(symtab, sym, "-frtti"))
+        label = (found.file or found.object, found.line)
+        return [Culprit(None, reason.format(found.object), fix.or_else(other), label=label)]
+    names = (base_name(each.label) for each in undefined.holders if each.obstacle is Obstacle.NO_RTTI)
+    return [
+        Culprit(None, reason.format(each), Fix.of(f"build {each} with `-frtti`").or_else(other))
+        for each in names
+    ]
 
 
 def _held(image: Image, symbol: str, holder: Holder) -> Culprit:
@@ -224,15 +254,33 @@ def _lost(image: Image, undefined: Undefined, sym: SymbolRef, found: Definition)
             return _held(image, undefined.symbol, stale)._replace(definition=found)
         reason = f"{found.object} defines it, but the linker had passed that archive before the need arose"
         option = conventions_of(symtab).undefined_option(undefined.symbol)
-        advice = f"put the archive after the files that use it, or {option.clause}"
+        advice = f"{_way_to_reorder(image, undefined, sym)}, or {option.clause}"
         return Culprit(found, reason + f": {LATE}" * is_late, Fix.of(option._replace(advice=advice)))
     return Culprit(found, *diagnose(symtab, sym, Cause(found.cause)))
 
 
+def _way_to_reorder(image: Image, undefined: Undefined, sym: SymbolRef) -> str:
+    """No order suits archives that need each other, and to move one that has met other needs leaves those."""
+    path, conventions = image.record.files[sym.file].path, conventions_of(image.symtab)
+    is_used = any(each.path == path and each.is_loaded for each in image.record.files)
+    advice = (
+        f"{f'name {base_name(path)} again' if is_used else 'put the archive'} after the files that use it"
+    )
+    users = (each for each in _users(image, undefined) if each.member and each.path != path)
+    if not (others := sorted({base_name(each.path) for each in users})):
+        return advice
+    opening, closing = (conventions.linker_option(f"--{each}-group").words[0] for each in ("start", "end"))
+    group = f"put {', '.join(others)} and {base_name(path)} between `{opening}` and `{closing}`"
+    return group if is_used else f"{advice} (if they need each other, {group})"
+
+
+def _users(image: Image, undefined: Undefined) -> list[InputFile]:
+    record, nodes = image.record, image.lines.users_of(undefined.symbol)
+    return [record.files[record.sections.file[record.nodes.section[node]]] for node in nodes]
+
+
 def _is_late(image: Image, undefined: Undefined) -> bool:
-    record, users = image.record, image.lines.users_of(undefined.symbol)
-    homes = {record.files[record.sections.file[record.nodes.section[node]]].path for node in users}
-    return undefined.is_late and homes == {LTO_OUTPUT}
+    return undefined.is_late and {each.path for each in _users(image, undefined)} == {LTO_OUTPUT}
 
 
 def _namesake(image: Image, symbol: str, sym: SymbolRef, found: Definition) -> list[Culprit]:

@@ -12,8 +12,10 @@ from keepmark.gate.freshness import Freshness
 from keepmark.hosts import as_bytes
 from keepmark.mend.plan import Plan, Repair, State
 from keepmark.model.findings import Finding, Severity
+from keepmark.model.fixes import Edit
 
 MOST_BUILDS = 16
+LINK_ERRORS = ("undefined-symbol", "left-undefined", "duplicate-symbol", "region-overflow")
 
 
 class Result(NamedTuple):
@@ -109,7 +111,7 @@ class Trial:
             return
         self._files.apply([*self._kept, *repairs])
         self.result, self._is_current = self._rebuilt(), False
-        if (harm := self._harm()) and len(groups) == 1:
+        if (harm := self._harm(repairs)) and len(groups) == 1:
             self._reject(repairs, harm)
         elif harm:
             first = set(groups[: len(groups) // 2])
@@ -149,17 +151,37 @@ class Trial:
                 os.utime(source)
         return self._build() if stale else result
 
-    def _harm(self) -> str | None:
+    def _harm(self, repairs: Sequence[Repair]) -> str | None:
         """A build that failed before may now get further, and so show errors that were there all along."""
         before, after = self._linked_before, _linked(self.result.check)
         is_worse = any(name not in after or after[name] < has_linked for name, has_linked in before.items())
         if self.result.status and (is_worse or not self._before.status):
             return "the build then failed"
         # An error about no checked image is about a file that this build did not link, such as an old copy.
-        known = {each.name for each in _errors(self._before.check)}
+        known = {(each.name, each.image) for each in _errors(self._before.check)}
         judged = {name for name in self.result.check.images if before.get(name) or not self._before.status}
-        new = [each for each in _errors(self.result.check) if each.name not in known and each.image in judged]
+        new = [
+            each
+            for each in _errors(self.result.check)
+            if (each.name, each.image) not in known
+            and (each.image in judged or (each.image not in before and self._may_cause(repairs, each)))
+        ]
         return f"it led to another error: {new[0].message}" if new else None
+
+    def _may_cause(self, repairs: Sequence[Repair], error: Finding) -> bool:
+        """No build without the edits reached this link, so only what it fails on can tell."""
+        image = next((each for each in self.result.check.checked if each.name == error.image), None)
+        if not image or error.code not in LINK_ERRORS:
+            return False
+        paths = {os.path.realpath(one.path) for each in repairs for one in each.replacements}
+        if paths.isdisjoint(os.path.realpath(each.path) for each in Freshness(image.record).files):
+            return False
+        # An edit may change a definition's symbol, or keep it, with all that it needs and takes up.
+        changes = (one for each in repairs if each.finding.remedy for one in each.finding.remedy.changes)
+        names = {each.finding.name for each in repairs}
+        names.update(each.text for each in changes if isinstance(each, Edit))
+        subjects = (error.name, *(each.name for each in error.chain[:1]))
+        return error.code == "region-overflow" or not names.isdisjoint(subjects)
 
 
 def _linked(check: Check) -> dict[str, bool]:

@@ -21,6 +21,7 @@ class Obstacle(StrEnum):
     SHARED = "shared"  # A shared library exports it, and the reference would not take that.
     UNREAD = "unread"  # It is intermediate code, which this link does not read.
     UNINDEXED = "unindexed"  # Its archive's index lacks it.
+    NO_RTTI = "no-rtti"  # It is a class's typeinfo, and a shared library exports only the vtable.
 
 
 class Holder(NamedTuple):

@@ -95,6 +95,18 @@ def specifiers(source: str, name: str) -> dict[int, list[str]]:
     return found
 
 
+def defines(source: str, name: str) -> bool:
+    """Whether it has a body or a variable of this name outside all braces, as opposed to a declaration."""
+    text = _code(source)
+    if name not in text:
+        return False
+    text, count = re.sub(r'(?:extern\s*"C"|namespace[\s\w:]*)\s*\{', ";", text), 1
+    while count:
+        text, count = re.subn(r"\{[^{}]*\}", "@;", text)
+    start = rf"(?:^|[;}}])(?![^;]*\b(?:extern|static|inline|typedef)\b)[^;=(]*\b{re.escape(name)}\s*"
+    return bool(re.search(start + r"(?:[\[=;,@]|\([^;]*@)", text))
+
+
 @lru_cache(maxsize=256)
 def _code(source: str) -> str:
     """Without comments and directives."""

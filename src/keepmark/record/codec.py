@@ -117,7 +117,8 @@ LEFT_OUT = Document(
     "left_out",
     Fields(
         LeftOut,
-        "initialisers libraries crates unlinkable",
+        "initialisers libraries crates unlinkable passed",
+        passed=each(TUPLE),
         initialisers=each(
             Fields(
                 MemberHooks,
@@ -126,7 +127,11 @@ LEFT_OUT = Document(
             )
         ),
         libraries=each(Fields(Library, "path reaches offers replaces")),
-        crates=each(Fields(Crate, "name path statics reaches root", statics=each(TUPLE))),
+        crates=each(
+            Fields(
+                Crate, "name path statics reaches root statement is_for_tests named_by", statics=each(TUPLE)
+            )
+        ),
     ),
 )
 FILE = Document("file", Fields(FileFacts, "exports unloaded"))

@@ -36,6 +36,9 @@ class Crate(NamedTuple):
     statics: list[tuple[str, str]]  # symbol and section
     reaches: str | None  # a symbol of the image, outside Rust's own libraries, that it refers to
     root: str | None = None  # the main source file of the crate that depends on it
+    statement: str | None = None  # that names it there, in every configuration of that crate
+    is_for_tests: bool = False
+    named_by: str | None = None  # a source of another target of that crate's package
 
 
 class LeftOut(NamedTuple):
@@ -43,3 +46,5 @@ class LeftOut(NamedTuple):
     libraries: list[Library]
     crates: list[Crate]
     unlinkable: Sequence[int] = ()  # the unloaded members that need a name which no input defines
+    # An unloaded member, and a member of an earlier archive that loading it would call for.
+    passed: Sequence[tuple[int, int]] = ()

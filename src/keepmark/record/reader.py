@@ -137,6 +137,10 @@ class Record:
         rows, key = self.definitions.by_name, self.definitions.name.__getitem__
         return sorted(rows[bisect_left(rows, number, key=key) : bisect_right(rows, number, key=key)])
 
+    def rows_of(self, symbol: str) -> list[int]:
+        number = self.name_number(symbol)
+        return [] if number is None else self.rows_named(number)
+
     def rows_at(self, node: int) -> range:
         first = self.nodes.definition[node]
         return range(0) if first == NO_ROW else range(first, bisect_right(self.definitions.node, node, first))

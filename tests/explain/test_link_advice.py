@@ -1,0 +1,144 @@
+"""The cause of a failed or incomplete link is named, and the advice works as it is worded."""
+
+import re
+
+import pytest
+
+from elf_links import gcc_with
+from fixing import edit
+
+MAIN = "int main(void) { return 0; }"
+
+
+def errors(project, command):
+    project.run(["keepmark", "run", "--", "sh", "-c", command], status=None)
+    return [each for each in project.json("check app")["findings"] if each["severity"] == "error"]
+
+
+@pytest.mark.parametrize(
+    ("compile_", "holder"),
+    [("-c b.cpp", "b.o"), ("-O2 -flto -c b.cpp", "b.o"), ("-shared -fPIC b.cpp -o b.so", "./b.so")],
+)
+def test_typeinfo_of_a_class_compiled_without_rtti(project, compile_, holder):
+    base = "struct B { virtual void f(); };\n"
+    project.write(
+        {"b.cpp": base + "void B::f() {}", "m.cpp": base + "struct D : B { void f() {} } d;" + MAIN}
+    )
+    (finding,) = errors(project, f"g++ -fno-rtti {compile_} && g++ m.cpp {holder} -o app")
+    assert "`-fno-rtti`" in finding["message"] and "`-frtti`" in finding["fix"]
+    assert not errors(project, f"g++ -fno-rtti -frtti {compile_} && g++ m.cpp {holder} -o app")
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold"])
+def test_a_whole_archive_that_is_never_closed(project, linker):
+    project.write({"x.c": "int x;", "m.c": MAIN}).build("gcc -c x.c m.c").run("ar rc libp.a x.o")
+    link = f"{gcc_with(linker)} m.o -o app -Wl,--whole-archive libp.a"
+    (finding,) = errors(project, link)
+    assert not errors(project, f"{link} {re.search('`(.*?)`', finding['fix'])[1]}")
+
+
+@pytest.mark.parametrize("options", ["-flto", "-s", "-ffunction-sections -Wl,--gc-sections"])
+def test_a_hidden_function_that_left_no_trace_in_its_library(project, options):
+    project.write({"l.c": "int f(void) { return 0; }", "m.c": "int f(void); int main(void) { return f(); }"})
+    library = f"gcc -O2 {options} -fvisibility=hidden -fPIC -shared l.c -o libl.so"
+    (finding,) = errors(project, f"{library} && gcc m.c -L. -ll -o app")
+    assert finding["fix"].startswith("Export it from libl.so")
+
+
+@pytest.mark.parametrize(("section", "count"), [(".tab", 1), ("TAB", 1), ("tab2", 0), ("tabs", 0)])
+def test_an_entry_that_is_kept_beside_its_table(project, section, count):
+    entry = '__attribute__((used, retain, section("%s"))) static const int entry = 1;\n'
+    main = "extern const int __start_tab[], __stop_tab[]; int main(void) { return __stop_tab - __start_tab; }"
+    project.write({"m.c": entry % "tab" + main, "b.c": entry % section})
+    found = errors(project, "gcc m.c b.c -Wl,--gc-sections -o app")
+    assert [each["fix"] for each in found] == ['Write `"tab"` at b.c:1.'] * count
+
+
+def test_a_level_that_the_script_lacks(project):
+    script = "SECTIONS { .calls : { first = .; KEEP(*(.call.1)) last = .; } } INSERT AFTER .data;"
+    entry = '__attribute__((used, section(".call.%d"))) static int entry%d = 1;\n'
+    main = "extern int first[], last[]; int main(void) { return last - first - 2; }"
+    project.write({"l.ld": script, "m.c": entry % (1, 1) + entry % (2, 2) + main})
+    (finding,) = errors(project, link := "gcc m.c -Wl,-T,l.ld,--gc-sections -o app")
+    assert (
+        "`KEEP(*(.call.2))` between the table's bounds, just after the rule for `.call.1`" in finding["fix"]
+    )
+    edit(project, "l.ld", " last", " KEEP(*(.call.2)) last")
+    project.build(link).run("./app")
+
+
+@pytest.mark.parametrize("linkage", ["static", ""])
+def test_a_member_that_needs_an_earlier_archive(project, linkage):
+    hook = f"void q(void); __attribute__((constructor)) {linkage} void hook(void) {{ q(); }}"
+    sources = {
+        "p.c": hook,
+        "q.c": "void e(void); void q(void) { e(); }",
+        "e.c": "void e(void) {}",
+        "m.c": MAIN,
+    }
+    project.write(sources).build("gcc -c p.c q.c e.c m.c").run("ar rc libp.a p.o q.o")
+    project.run("ar rc libe.a e.o")
+    (finding,) = errors(project, "gcc m.o libe.a libp.a -o app")
+    assert "name `libe.a` again after" in finding["fix"]
+    (fix,) = project.json("fix --diff app")["fixes"]
+    words = ["m.o", "libe.a", "libp.a"]
+    for change in fix["link"]:
+        words[2 if change["replace"] else len(words) :] = change["with"]
+    assert not errors(project, f"gcc {' '.join(words)} -o app")
+    (finding,) = errors(project, "gcc m.o -Wl,--start-group libe.a libp.a -Wl,--end-group -o app")
+    assert "again" not in finding["fix"]
+
+
+@pytest.mark.parametrize("order", ["liba.a libb.a", "libb.a liba.a"])
+def test_archives_that_need_each_other(project, order):
+    call = "int {1}(void); int {0}(void) {{ return {1}(); }}".format
+    project.write(
+        {
+            "m.c": call("main", "a"),
+            "a.c": call("a", "b"),
+            "b.c": call("b", "c"),
+            "c.c": "int c(void) { return 0; }",
+        }
+    )
+    project.build("gcc -c m.c a.c b.c c.c").run("ar rc liba.a a.o c.o")
+    project.run("ar rc libb.a b.o")
+    (finding,) = errors(project, f"gcc m.o {order} -o app")
+    opening, closing = re.findall(r"`(\S+-group)`", finding["fix"])
+    assert not errors(project, f"gcc m.o {opening} {order} {closing} -o app")
+
+
+def test_overloads_are_one_choice(project):
+    overloads = "int on(int) { return 1; }\nint on(double) { return 0; }\n"
+    project.write({"s.cpp": overloads, "t.c": "int on(double); int main(void) { return on(1); }"})
+    (finding,) = errors(project, "gcc s.cpp t.c -o app")
+    assert "the one overload" in finding["fix"]
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("int level;", "In h.h, declare it `extern`"),
+        ("int level[] = {1};", "In h.h, declare it `extern`"),
+        ("int level(void) { return 1; }", "In h.h, make it `static inline`"),
+        ("extern int level; struct s { int level; };\n#define OWN int level = 1;", "Keep one"),
+    ],
+)
+def test_a_definition_in_a_header(project, text, advice):
+    source = '#include "h.h"\n#ifdef OWN\nint level = 1;\n#endif\n'
+    project.write({"h.h": text + "\n", "a.c": source + MAIN, "b.c": source})
+    (finding,) = errors(project, "gcc a.c b.c -o app")
+    assert finding["fix"].startswith(advice)
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold"])
+def test_a_variable_that_is_thread_local_on_one_side(project, linker):
+    project.write({"t.c": "__thread int v = 1;", "u.c": "extern int v; int main(void) { return v; }"})
+    found = errors(project, f"{gcc_with(linker)} u.c t.c -o app")
+    assert ["`thread_local`" in each["fix"] for each in found if each["code"] == "link-failed"] == [True]
+
+
+def test_a_name_that_a_version_script_lists_as_local(project):
+    script = "{ global: g; local: f; *; };"
+    project.write({"l.c": "int f, g;", "v.map": script, "keepmark.toml": 'exports = ["f"]'})
+    (finding,) = errors(project, "gcc -shared -fPIC l.c -Wl,--version-script=v.map -o app")
+    assert finding["fix"].startswith("Move `f;` from `local:` to `global:`")
