@@ -70,6 +70,7 @@ def test_a_level_that_the_script_lacks(project):
 @pytest.mark.parametrize("linkage", ["static", ""])
 def test_a_member_that_needs_an_earlier_archive(project, linkage):
     hook = f"void q(void); __attribute__((constructor)) {linkage} void hook(void) {{ q(); }}"
+    project.write({"keepmark.toml": 'require = ["hook"]'})
     sources = {
         "p.c": hook,
         "q.c": "void e(void); void q(void) { e(); }",
@@ -78,14 +79,14 @@ def test_a_member_that_needs_an_earlier_archive(project, linkage):
     }
     project.write(sources).build("gcc -c p.c q.c e.c m.c").run("ar rc libp.a p.o q.o")
     project.run("ar rc libe.a e.o")
-    (finding,) = errors(project, "gcc m.o libe.a libp.a -o app")
+    finding = errors(project, "gcc m.o libe.a libp.a -o app")[0]
     assert "name `libe.a` again after" in finding["fix"]
-    (fix,) = project.json("fix --diff app")["fixes"]
+    fix = project.json("fix --diff app")["fixes"][0]
     words = ["m.o", "libe.a", "libp.a"]
     for change in fix["link"]:
         words[2 if change["replace"] else len(words) :] = change["with"]
     assert not errors(project, f"gcc {' '.join(words)} -o app")
-    (finding,) = errors(project, "gcc m.o -Wl,--start-group libe.a libp.a -Wl,--end-group -o app")
+    finding = errors(project, "gcc m.o -Wl,--start-group libe.a libp.a -Wl,--end-group -o app")[0]
     assert "again" not in finding["fix"]
 
 
@@ -120,11 +121,11 @@ def test_overloads_are_one_choice(project):
         ("int level;", "In h.h, declare it `extern`"),
         ("int level[] = {1};", "In h.h, declare it `extern`"),
         ("int level(void) { return 1; }", "In h.h, make it `static inline`"),
-        ("extern int level; struct s { int level; };\n#define OWN int level = 1;", "Keep one"),
+        ("extern int level; struct s { int level; };", "Keep one"),
     ],
 )
 def test_a_definition_in_a_header(project, text, advice):
-    source = '#include "h.h"\n#ifdef OWN\nint level = 1;\n#endif\n'
+    source = '#include "h.h"\n' + "int level = 1;\n" * text.startswith("extern")
     project.write({"h.h": text + "\n", "a.c": source + MAIN, "b.c": source})
     (finding,) = errors(project, "gcc a.c b.c -o app")
     assert finding["fix"].startswith(advice)

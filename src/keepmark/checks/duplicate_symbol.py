@@ -16,6 +16,7 @@ from collections.abc import Iterator
 
 from keepmark.checks.rule import rule
 from keepmark.explain.conventions import conventions_of
+from keepmark.explain.edits import defining_header
 from keepmark.explain.findings import MOST_NAMED
 from keepmark.explain.unclosed import caused_by_open_whole_archive
 from keepmark.explain.wording import load_phrase
@@ -25,11 +26,11 @@ from keepmark.model.findings import Code, Finding, Severity
 from keepmark.objects.traits import Binding
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage, Symbol
-from keepmark.query.sources import defines
-from keepmark.query.symtab import shown_path
 
 CODE = Code("duplicate-symbol", Severity.ERROR, __doc__)
 KEEP_ONE = "Keep one definition: remove the others, or make them `static`, `inline` or weak."
+FUNCTION_IN_HEADER = "make it `static inline`, or leave only its declaration"
+VARIABLE_IN_HEADER = "declare it `extern` with no initialiser, and define it in one source file"
 
 
 @rule(CODE, explains_failure=True)
@@ -66,31 +67,13 @@ def _whereabouts(symbol: Symbol) -> str:
     return f"{source} ({label})" if symbol.object.is_own and base_name(source) != label else label
 
 
-def _shared_header(rivals: list[Symbol]) -> str | None:
-    """A header that defines it, and that each of these objects was compiled from."""
-    included = [
-        {shown_path(name, unit.directory) for unit in each.object.units for name, _ in unit.sources or ()}
-        - {shown_path(unit.source, unit.directory) for unit in each.object.units}
-        for each in rivals
-    ]
-    name = rivals[0].name.rpartition("::")[2]
-    headers = sorted(set.intersection(*included))
-    return next((each for each in headers if defines(each, name)), None)
-
-
 def _cause(name: str, rivals: list[Symbol]) -> tuple[str, str]:
     """A clause to end the message, and the fix."""
     members = [each for each in rivals if each.object.member is not None]
     if not members:
-        if header := _shared_header(rivals):
-            advice = "make it `static inline`" if rivals[0].is_function else "declare it `extern`"
-            other = (
-                "leave only its declaration there"
-                if rivals[0].is_function
-                else "define it in one source file"
-            )
-            joint = "or" if rivals[0].is_function else "and"
-            return f"; each includes its definition from {header}", f"In {header}, {advice}, {joint} {other}."
+        if header := defining_header(rivals[0].image.symtab, [each.sym for each in rivals]):
+            advice = FUNCTION_IN_HEADER if rivals[0].is_function else VARIABLE_IN_HEADER
+            return f"; each includes its definition from {header}", f"In {header}, {advice}."
         is_twice = len({each.place for each in rivals}) == 1 and all(each.object.units for each in rivals)
         return ("; one source is linked twice", "Link one of these objects.") if is_twice else ("", KEEP_ONE)
     member, kept = members[-1].object, next(each for each in rivals if each is not members[-1])

@@ -10,8 +10,9 @@ from keepmark.link.script.model import Place as ScriptLine
 from keepmark.model.fixes import Action, Change, CompileOption, Edit, Hint, code_span
 from keepmark.names import is_c_family
 from keepmark.objects.traits import NO_ROW
-from keepmark.query.sources import specifiers
-from keepmark.query.symtab import SymbolRef, Symtab
+from keepmark.query.sources import defines, specifiers
+from keepmark.query.symtab import SymbolRef, Symtab, shown_path
+from keepmark.record import codec
 
 # An input section description, such as `EXCLUDE_FILE(a.o) SORT(*.o)(SORT(.a.*) .b)`, whose list nests three
 # deep at most. Source: GNU ld's manual, "Input Section Basics".
@@ -85,6 +86,19 @@ def make_external(symtab: Symtab, sym: SymbolRef) -> Change:
             advice = "write `extern` in place of `static`" if "static" in words else "add `extern`"
             return Hint(f"{advice}, since C++ makes a constant private without that")
     return edit_definition(symtab, sym, Action.REMOVE_SPECIFIER, "static")
+
+
+def defining_header(symtab: Symtab, rivals: list[SymbolRef]) -> str | None:
+    """The one file of the build that spells out a definition, if none of these was compiled from it."""
+    record, name = symtab.record, symtab.name(rivals[0]).rpartition("::")[2]
+    inputs, files = record.part(codec.INPUTS), {each.file for each in rivals}
+    units = [(file, unit) for file, unit, _ in record.compiled]
+    if not inputs or not files <= {file for file, _ in units}:
+        return None
+    mains = {shown_path(unit.source, unit.directory) for _, unit in units}
+    found = [each.path for each in inputs.files if each.is_text and defines(each.path, name)]
+    header = shown_path(found[0], record.directory) if len(found) == 1 else None
+    return None if header in mains else header
 
 
 def compile_with(symtab: Symtab, sym: SymbolRef, *words: str) -> Change:
