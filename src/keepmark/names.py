@@ -180,6 +180,11 @@ def is_named_as_vector(name: str) -> bool:
     return re.fullmatch(r"[A-Z][A-Za-z\d]*_Handler|[A-Z\d_]+_IRQHandler|__vector_\d+", name) is not None
 
 
+def is_named_for(exception: str, name: str) -> bool:
+    """Source: CMSIS's `SVC_Handler`, libopencm3's `sv_call_handler` and FreeRTOS's `xPortSysTickHandler`."""
+    return exception.removesuffix("all").lower() in name.replace("_", "").lower()
+
+
 def is_unexpanded_avr_vector(name: str) -> bool:
     """avr-libc turns `ISR(INT0_vect)` into `__vector_1`, but only for a vector that the chip's header has.
 

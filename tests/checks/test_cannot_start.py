@@ -168,3 +168,63 @@ def test_a_main_that_nothing_calls(project, gc):
 def test_a_main_that_is_inlined(project):
     inlined = "void reset(void) {", "__attribute__((flatten)) void reset(void) {"
     assert not Board(project, "__attribute__((noinline)) int main", "int main", *inlined).findings
+
+
+@pytest.mark.parametrize("bits", ["15 << 10", "15 << 22"])
+def test_the_wrong_bits_leave_the_fpu_off(project, bits):
+    board = LoneBoard(project, **FLOATS, start=f"{CPACR} |= {bits};")
+    assert board.verdicts == {("error", "cannot-start", "main")}
+
+
+def test_a_library_of_arm_code_on_a_cortex_m(project):
+    project.write({"lib.c": "int twice(int x) { return 2 * x; }"}).run("arm-none-eabi-gcc -marm -c lib.c")
+    board = LoneBoard(project, start="int twice(int); twice(2);", options="-nostdlib lib.o")
+    assert board.verdicts == {("error", "cannot-start", "twice")}
+
+
+def test_a_call_through_a_pointer_without_the_thumb_bit(project):
+    call = "void (*volatile even)(void) = (void *)((int)main - 1); even();"
+    assert LoneBoard(project, start=call).verdicts == {("error", "cannot-start", "main")}
+
+
+def test_a_stack_in_the_unused_part_of_rom(project):
+    findings_on(project, "armv7a-none-eabi", "0x40010000", "0x10010000")
+    project.build("clang-22 --target=armv7a-none-eabi -fuse-ld=lld -Os -nostdlib a.c -T a.ld -o app")
+    (finding,) = project.json("check app")["findings"]
+    assert finding["severity"] == "note" and "in ROM, which the script does not make" in finding["message"]
+
+
+def test_each_mode_needs_its_own_stack(project):
+    first = "ldr sp, =top; cps #0x1f; bl reset;"
+    ((severity, _, message),) = findings_on(project, "armv7a-none-eabi", "", "", first=first)
+    assert severity == "note" and "a stack that nothing has set up" in message
+    assert findings_on(project, "armv7a-none-eabi", "", "", first="cps #0x1f;") == []
+
+
+def test_startup_code_in_a_section_that_is_not_allocated(project):
+    start = ".section .boot\n.global _start\n_start: ldr sp, =top\nbl reset\n"
+    project.write({"a.c": SOURCE, "a.ld": SCRIPT.replace("0x10000000", "0") + "ENTRY(_start)", "s.S": start})
+    project.run("arm-none-eabi-gcc -mcpu=cortex-r5 -nostdlib s.S a.c -T a.ld -o app")
+    (finding,) = keepmark.open(project.path / "app").check(image_only=True).findings
+    assert finding.code == "cannot-start" and "`.boot` is not allocated" in finding.message
+
+
+def test_an_avr_link_without_the_chip(project):
+    project.write({"a.c": "volatile int v = 5, c; int main(void) { for (;;) c += v; }"})
+    project.run("avr-gcc -Os -mmcu=atmega328p -ffunction-sections -c a.c")
+    project.run("avr-gcc -Wl,--gc-sections a.o -o app")
+    (finding,) = keepmark.open(project.path / "app").check(image_only=True).findings
+    assert (finding.severity, finding.code) == ("error", "cannot-start") and "-mmcu" in finding.fix
+
+
+def test_data_that_is_copied_onto_itself_with_no_vector_table(project):
+    project.write(
+        {
+            "a.c": SOURCE.replace("seed = 3", "seed = 3, more[4] = {1}"),
+            "a.ld": SCRIPT.replace(" AT > ROM", ""),
+        }
+    )
+    project.build("arm-none-eabi-gcc -mcpu=cortex-r5 -nostdlib -e reset a.c -T a.ld -o app")
+    found = project.json("check app")["findings"]
+    assert [(each["severity"], each["code"]) for each in found] == [("error", "stored-in-ram")]
+    assert [each["name"] for each in project.json("startup app")["actions"]] == [".bss"]

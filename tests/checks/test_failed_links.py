@@ -299,3 +299,9 @@ def test_a_neighbour_in_a_section_is_no_callee(project):
 def test_an_object_that_is_listed_twice(project):
     project.write({"a.c": "int main(void) {}"}).build("gcc -c a.c")
     assert fail(project, "gcc a.o ./a.o -o app")[0]["duplicate-symbol", "main"]["fix"] == "List a.o once."
+
+
+def test_a_section_below_its_region_is_no_overflow(project):
+    project.write({"a.c": "volatile int v = 5, c; int main(void) { for (;;) c += v; }"})
+    (finding,) = fail(project, "avr-gcc -mmcu=atmega328p -Wl,-Tdata=0x800060 a.c -o app")[0].values()
+    assert "`.data` starts at 0x00800060, below its region data" in finding["message"]

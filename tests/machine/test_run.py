@@ -12,6 +12,8 @@ PORT = "(*(volatile unsigned *)0x40001000)"
 BOUNDS = "extern int _sidata[], _sdata[], _edata[], _sbss[], _ebss[];"
 TWO = {"definitions": "volatile int more = 4, ticks;", "uses": "+ more + ticks"}
 ISER, VTOR = "*(volatile unsigned *)0xe000e100", "*(volatile unsigned *)0xe000ed08"
+ISPR = "*(volatile unsigned *)0xe000e200"
+SYSTICK_ON = "*(volatile unsigned *)0xe000e010 = 7;"
 DEFAULTS = (
     "int main(void);",
     'int main(void); void hang(void) { for (;;) {} } void uart(void) __attribute__((weak, alias("hang")));',
@@ -134,8 +136,8 @@ def test_an_image_that_a_loader_places(project):
 @pytest.mark.parametrize(
     ("start", "name"),
     [
-        (f"{ISER} = 2;", "IRQ 1"),
-        (f"{ISER} = 1 << 30;", "IRQ 30"),
+        (f"{ISER} = 2; {ISPR} = 2;", "IRQ 1"),
+        (f"{ISER} = 1 << 30; *(volatile unsigned *)0xe000ef00 = 30;", "IRQ 30"),
         ('__asm__ volatile("svc 0");', "SVCall"),
         ("*(volatile unsigned *)0xe000ed04 = 1 << 28;", "PendSV"),
         ("*(volatile unsigned *)0xe000e010 |= 7;", "SysTick"),
@@ -463,3 +465,70 @@ def test_a_clearing_that_ends_inside_the_first_variable(project):
     board = LoneBoard(project, *changes, "3, count;", "3, count[200];", "+ count", "+ count[100]")
     assert board.verdicts == {("error", "not-zeroed", "count")}
     assert [each.size for each in board.image.startup().actions] == [4, 200]
+
+
+@pytest.mark.parametrize("then", ["", f"{ISPR} = 1;", f"{ISPR} = 2; *(volatile unsigned *)0xe000e280 = 2;"])
+def test_an_irq_that_nothing_requests_is_a_note(project, then):
+    board = LoneBoard(project, *DEFAULTS, start=f"{ISER} = 2; {then}")
+    assert board.verdicts == {("note", "default-handler", "IRQ 1")}
+
+
+def test_a_handler_in_the_wrong_slot_is_named(project):
+    tick = (
+        "int main(void); ",
+        "void sys_tick_isr(void) {} int main(void); ",
+        "[14] = hang",
+        "[14] = sys_tick_isr",
+    )
+    finding = LoneBoard(project, *DEFAULTS, *tick, start=SYSTICK_ON).finding("default-handler")
+    assert "`sys_tick_isr` is in slot 14" in finding["message"]
+
+
+def test_vtor_that_points_to_zeros_is_blamed_and_not_the_handler(project):
+    start = f"{VTOR} = (int)zeros; {SYSTICK_ON}"
+    zeros = ("int main(void); ", "volatile int zeros[64] __attribute__((aligned(256))); int main(void); ")
+    board = LoneBoard(project, *DEFAULTS, *zeros, "[14] = hang, hang", "[14] = hang, main", start=start)
+    assert board.verdicts == {("error", "bad-vector-table", "vectors")}
+
+
+def test_a_misaligned_table_in_ram_is_the_one_that_is_named(project):
+    table = ("int main(void); ", "void *volatile in_ram[41]; int main(void); ")
+    board = LoneBoard(project, *DEFAULTS, *table, start=f"{VTOR} = (int)in_ram;")
+    assert board.verdicts == {("error", "bad-vector-table", "in_ram")}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        ("*t++ = 0;", "*t++ = 0xa5a5a5a4;"),
+        (CLEAR, "extern char _sbss[], _ebss[]; __builtin_memset(_sbss, 255, _ebss - _sbss);"),
+    ],
+)
+def test_a_long_loop_that_paints_the_zeros(project, change):
+    more = {"definitions": "volatile int before[40], after[40];", "uses": "+ before[20] + after[20]"}
+    board = LoneBoard(project, *change, **more, options="-nostartfiles")
+    assert {each[:2] for each in board.verdicts} == {("error", "not-zeroed")}
+
+
+def test_painting_with_a_literal_is_no_copy(project):
+    paint = "extern int end[]; for (volatile int *p = end; p < end + 16;) *p++ = 0x55555555;"
+    board = LoneBoard(project, start=paint, driver=f"{ARM} -mcpu=cortex-m0")
+    assert [(each.kind, each.name) for each in board.image.startup().actions] == [
+        ("copy", ".data"),
+        ("clear", ".bss"),
+    ]
+
+
+def test_data_that_is_stored_in_ram_and_copied_from_the_end_of_the_code(project):
+    board = LoneBoard(project, "> RAM AT > FLASH", "> RAM", COPY, "COPY(_etext, _sdata, _edata)")
+    assert board.verdicts == {("error", "stored-in-ram", ".data")}
+    assert "where it is not stored" in board.finding("stored-in-ram")["message"]
+
+
+@pytest.mark.parametrize(("chip", "padding"), [("atmega1284p", 70_000), ("atmega8", 6_000)])
+def test_avr_code_that_lies_far_from_the_vectors(project, chip, padding):
+    main = "volatile char v = 1; void f(void) { v++; } int main(void) { for (;;) f(); }"
+    project.write({"a.c": main, "font.S": f'.section .progmem.data, "a"\n.fill {padding}, 1, 1\n'})
+    project.run(f"avr-gcc -mmcu={chip} a.c font.S -o app")
+    boot = keepmark.open(project.path / "app").startup()
+    assert boot.is_complete and [each.name for each in boot.actions] == [".data"]

@@ -34,7 +34,8 @@ def read_failure(errors: bytes) -> Failure:
     overflows: dict[str, int | None] = {}
     for groups in OVERFLOW.findall(text):  # lld has a line for each section, and the largest is the whole
         region, amount = "".join(groups[::2]), int("".join(groups[1::2]) or 0)
-        overflows[region] = max(overflows.get(region) or 0, amount) or None
+        if not amount >> 63:  # That is a negative amount: the sections lie below the region.
+            overflows[region] = max(overflows.get(region) or 0, amount) or None
     users = {
         one or other: first or last for first, one, other, last in BY_LIBRARY.findall(os.fsdecode(errors))
     }

@@ -80,7 +80,9 @@ def read_regions(stdout: bytes) -> list[tuple[str, int, int]]:
 
     start = stdout.rfind(REGION_HEADING)
     rows = REGION_USE.findall(stdout, start) if start >= 0 else []
-    return [(os.fsdecode(row[0]), size(*row[1:3]), size(*row[3:])) for row in rows]
+    found = [(os.fsdecode(row[0]), size(*row[1:3]), size(*row[3:])) for row in rows]
+    # Where the sections end below a region's origin, GNU ld prints a negative use as unsigned.
+    return [(name, used - (used >> 63 << 64), length) for name, used, length in found]
 
 
 def _read_gnu(linker: str, stdout: bytes, stderr: bytes, has_script: bool) -> Listing:

@@ -21,6 +21,7 @@ from keepmark.checks.rule import Needs, rule
 from keepmark.explain.startup import exception_name, who
 from keepmark.machine.sections import NEAR, Section, is_near
 from keepmark.machine.trace import Access, Interrupt, VectorTable
+from keepmark.machine.vectors import SYSTEM_VECTORS
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Fix
 from keepmark.policy.model import Policy
@@ -43,22 +44,28 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         yield CODE.finding(unloaded, (image.name, None), message, allocating, section=unloaded)
     if not startup or not (table := startup.trace.table):
         return
-    placed, section = startup.placed_at(table.address), startup.section_at(table.address)
+    section = startup.section_at(table.address)
     assert section
-    symbol = placed and Symbol(image, placed.sym)
-    name, place = (symbol.name, symbol.place) if symbol else (section.name, (image.name, None))
     faults = (
         *_first_words(startup, table),
         *_place(startup, table, section),
-        *_moves(startup, table),
+        *_astray(startup, table),
         *_thumb_bits(startup, table),
     )
 
-    def finding(clause: str, fix: str) -> Finding:
-        message = f"the vector table `{name}` {clause}"
-        return CODE.finding(name, place, message, Fix.of(fix), section=section.name)
+    def finding(clause: str, fix: str, address: int = table.address) -> Finding:
+        placed, home = startup.placed_at(address), (startup.section_at(address) or section).name
+        symbol = placed and Symbol(image, placed.sym)
+        name, place = (symbol.name, symbol.place) if symbol else (home, (image.name, None))
+        return CODE.finding(name, place, f"the vector table `{name}` {clause}", Fix.of(fix), section=home)
 
     yield from starmap(finding, faults)
+    for clause, fix in _alignment(startup, table):
+        # VTOR may point to a second table, which is then the one to align.
+        moved = startup.trace.table_moves[-1].address
+        other = startup.placed_at(moved)
+        is_table = other and other.address == moved and other.size >= SYSTEM_VECTORS * WORD
+        yield finding(clause, fix, moved if is_table else table.address)
     # What leaves all of its memory to a loader may leave the stack to it too, and then has 0 there.
     is_left_to_loader = table.stack == 0 and not startup.trace.sweeps
     yield from (finding(*each).error_if(not is_left_to_loader) for each in _stack(image, startup, table))
@@ -93,30 +100,41 @@ def _place(startup: Startup, table: VectorTable, section: Section) -> Iterator[F
         yield f"{where}, after code, and nothing points VTOR to it", fix
 
 
-def _moves(startup: Startup, table: VectorTable) -> Iterator[Fault]:
+def _alignment(startup: Startup, table: VectorTable) -> Iterator[Fault]:
     trace = startup.trace
     if not trace.table_moves:
         return
     move = trace.table_moves[-1]
     told = f"{who(startup, move.spot)} sets VTOR to {move.address:#010x}"
-    # The CPU joins VTOR and a vector's offset with OR, so they must share no bit.
-    clash = max((each.number for each in trace.interrupts if WORD * each.number & move.address), default=0)
     needed = max(ALIGNMENT, 1 << (WORD * table.vectors[-1].number).bit_length())
-    if move.address % ALIGNMENT or clash:
-        if move.address != table.address or table.address % ALIGNMENT == 0:
-            yield (
-                f"needs an alignment of {needed} bytes, but {told}",
-                f"align the table that VTOR points to by {needed}",
-            )
-    elif astray := next((each for each in trace.interrupts if _is_astray(startup, table, move, each)), None):
+    if _is_misaligned(startup, move) and (move.address != table.address or table.address % ALIGNMENT == 0):
+        yield (
+            f"needs an alignment of {needed} bytes, but {told}",
+            f"align the table that VTOR points to by {needed}",
+        )
+
+
+def _is_misaligned(startup: Startup, move: Access) -> bool:
+    """The CPU joins VTOR and a vector's offset with OR, so they must share no bit."""
+    offsets = (WORD * each.number for each in startup.trace.interrupts)
+    return any(move.address & each for each in (ALIGNMENT - 1, *offsets))
+
+
+def _astray(startup: Startup, table: VectorTable) -> Iterator[Fault]:
+    if astray := next((each for each in startup.trace.interrupts if is_astray(startup, each)), None):
+        move = startup.trace.table_moves[-1]
+        told = f"{who(startup, move.spot)} sets VTOR to {move.address:#010x}"
         clause = (
             f"lies at {table.address:#010x}, but {told}, so {exception_name(astray.number)} goes elsewhere"
         )
         yield clause, "set VTOR to the table's own address"
 
 
-def _is_astray(startup: Startup, table: VectorTable, move: Access, interrupt: Interrupt) -> bool:
+def is_astray(startup: Startup, interrupt: Interrupt) -> bool:
     """Whether VTOR points to flash that is not the image's, or to variables that are no table."""
+    table, moves = startup.trace.table, startup.trace.table_moves
+    if not (table and moves) or _is_misaligned(startup, move := moves[-1]):
+        return False
     if not startup.section_at(move.address):
         # A boot loader points it to the flash beyond itself, and then leaves.
         is_final = move.address < table.address or startup.trace.ending.is_natural
@@ -127,10 +145,16 @@ def _is_astray(startup: Startup, table: VectorTable, move: Access, interrupt: In
         )
     if move.address == table.address or not startup.trace.ending.is_natural or interrupt.is_masked:
         return False
-    if interrupt.vector:  # An empty slot is for `default-handler` to report.
-        return interrupt.vector.handler != 0 and not interrupt.vector.handler & 1
+    if interrupt.vector and interrupt.vector.handler:
+        return not interrupt.vector.handler & 1
+    if startup.trace.is_table_read:
+        return False
+    # An empty slot is for `default-handler` to report, unless the handler is in the table that was left.
+    handled = (each.number for each in table.vectors if each.handler and not each.is_default)
+    if interrupt.vector:
+        return interrupt.is_requested and interrupt.number in handled
     first = startup.placed_at(move.address)
-    return first is not None and 0 < first.size < 16 * WORD and not startup.trace.is_table_read
+    return first is not None and 0 < first.size < SYSTEM_VECTORS * WORD
 
 
 def _thumb_bits(startup: Startup, table: VectorTable) -> Iterator[Fault]:

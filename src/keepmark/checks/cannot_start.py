@@ -1,11 +1,11 @@
 """The chip cannot get from reset to `main`.
 
-The script's ENTRY is not defined, as when the startup file was left out of the build. Or startup code returns
+The script's ENTRY is missing, as when the startup file was left out of the build. Or startup code returns
 before `main`, as a function in one of AVR's `.init` sections does unless it is `naked`. Or a copy or a
 clearing never ends, runs off the end of its memory, writes to flash, or clears the stack that it runs on. Or
-nothing calls `main`, or a Cortex-M uses its FPU before turning it on. It is a note if an image in flash has
-no vector table or sets no stack pointer, since a boot loader may do those jobs for it.
-So is a stack that code sets over variables, or outside the script's `MEMORY`.
+nothing calls `main`, or a Cortex-M calls Arm code or uses its FPU before turning it on. It is a note if an
+image in flash has no vector table or sets no stack pointer, since a boot loader may do those jobs for it.
+So is a stack that code sets over variables, or outside the writable part of the script's `MEMORY`.
 
 Bad:
 
@@ -22,7 +22,7 @@ from keepmark.checks.rule import Needs, rule
 from keepmark.explain.edits import add_attribute
 from keepmark.explain.startup import address_phrase, calls_to, stop_phrase, sweep_phrase, who
 from keepmark.explain.unset import start_fix
-from keepmark.machine.trace import Ending, Spot, Sweep
+from keepmark.machine.trace import UNSET_STACKS, Ending, Spot, Sweep
 from keepmark.machine.vectors import SYSTEM_VECTORS, WORD
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Code, Finding, Severity
@@ -44,9 +44,8 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         return
     trace, place = startup.trace, (image.name, None)
     first = startup.name_at(trace.start)
-    if entry := startup.missing_entry:
-        message = f"the script's entry point `{entry}` is not defined, and there is no vector table"
-        yield CODE.finding(entry, place, message, "Add the startup file to the build.")
+    if no_entry := _no_entry(image, startup):
+        yield no_entry
     elif overrun := next(overruns(startup), None):
         _, file, line = startup.where(startup.culprit(overrun.sweep.spot))
         yield CODE.finding(first, (file or image.name, line), *_overrun(startup, overrun))
@@ -55,6 +54,12 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         yield CODE.finding(first, place, message, "Put the stack in a section that is not cleared.")
     elif startup.returns_early:
         yield _early_return(image, startup)
+    elif startup.falls_off_early:
+        message = f"nothing calls `main`, and the run from reset stops {stop_phrase(startup)}"
+        fix = "Link with the chip's `-mmcu`, which adds the vectors and that call, or make it in `.init9`."
+        yield CODE.finding(first, place, message, fix)
+    elif trace.ending is Ending.ARM_STATE:
+        yield _arm_state(image, startup)
     elif main := _forgotten_main(image, startup):
         message = f"nothing calls `main`, and the run from reset stops {stop_phrase(startup)}"
         yield CODE.finding(first, main.place, message, f"Call `main` at the end of `{first}`.")
@@ -62,7 +67,27 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         yield _without_fpu(image, startup, spot)
     elif bad_stack := _bad_stack(image, startup):
         yield bad_stack
-    elif (
+    else:
+        yield from _left_to_loader(image, startup)
+
+
+def _no_entry(image: LinkedImage, startup: Startup) -> Finding | None:
+    place = image.name, None
+    if entry := startup.missing_entry:
+        message = f"the script's entry point `{entry}` is not defined, and there is no vector table"
+        return CODE.finding(entry, place, message, "Add the startup file to the build.")
+    if not startup.unloaded_entry:
+        return None
+    entry, section = startup.unloaded_entry
+    message = f"the entry point `{entry}` is not in the image, since its section `{section}` is not allocated"
+    fix = f'Declare it with `.section {section}, "ax"`, and put it first in the script, under `KEEP`.'
+    return CODE.finding(entry, place, message, fix, section=section)
+
+
+def _left_to_loader(image: LinkedImage, startup: Startup) -> Iterator[Finding]:
+    trace, place = startup.trace, (image.name, None)
+    first = startup.name_at(trace.start)
+    if (
         startup.is_placed
         or trace.table
         or trace.unloaded_table
@@ -71,13 +96,15 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         or any(_is_table(startup, each.address) for each in trace.table_moves)
     ):
         return
-    elif trace.processor == "Cortex-M":
+    if trace.processor == "Cortex-M":
         message = f"there is no vector table, so only a boot loader could start `{first}`"
         fix = "Put the table's section first in the script, under `KEEP`."
         yield CODE.finding(first, place, message, fix, severity=Severity.NOTE)
     elif trace.stack and not trace.sets_stack:
         message = f"{who(startup, trace.stack.spot)} pushes on a stack that nothing has set up"
         fix = f"Set the stack pointer at the start of `{first}`, unless a boot loader does."
+        if trace.stack.address in UNSET_STACKS:
+            fix = "Set the stack pointer after the change of mode, since each mode has its own."
         yield CODE.finding(first, place, message, fix, severity=Severity.NOTE)
 
 
@@ -93,6 +120,18 @@ def _forgotten_main(image: LinkedImage, startup: Startup) -> Symbol | None:
     ran = (Symbol(image, each.sym) for each in set(map(startup.placed_at, startup.trace.seen)) if each)
     callers = (each for each in ran if image.is_lone or image.has_lto or each.object == main.object)
     return None if any(2 * each.size >= main.size for each in callers) else main
+
+
+def _arm_state(image: LinkedImage, startup: Startup) -> Finding:
+    end = startup.trace.end
+    name = startup.name_at(end.address)
+    _, file, line = startup.where(end.callers[-1] if end.callers else end.address)
+    message = f"the run from reset enters `{name}` as Arm code, and a Cortex-M runs only Thumb"
+    fix = (
+        "Give the link the same `-mcpu` and `-mthumb` as the compiler, so that it takes Thumb libraries. "
+        "Give a function in assembly `.thumb_func`."
+    )
+    return CODE.finding(name, (file or image.name, line), message, fix, chain=calls_to(startup, end))
 
 
 def _without_fpu(image: LinkedImage, startup: Startup, spot: Spot) -> Finding:
@@ -135,6 +174,8 @@ def _bad_stack(image: LinkedImage, startup: Startup) -> Finding | None:
         where = f"over `{startup.name_at(victim.address)}`"
         if victim.address + victim.size < end:  # It starts well, and grows too far.
             fix = "Give the stack more room, or shrink the frames that `keepmark stack --paths` shows."
+    elif not startup.is_placed and placement.is_read_only(region) and not placement.is_ram(region):
+        where = f"in {region}, which the script does not make writable"
     elif placement.footprint.declared_regions and not (startup.is_placed or section or region):
         where = "outside the memory that the script declares"
     else:

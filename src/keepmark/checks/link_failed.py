@@ -35,7 +35,27 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     if not (failure := image.failure) or failure.undefined or failure.duplicates or failure.overflows:
         return
     if not any(finding.severity == Severity.ERROR for finding in image.recorded_findings):
-        fix = "Mend what the linker reports, and link again."
-        if any(each in failure.message for each in TLS_MISMATCH):
-            fix = "Make the variable `thread_local` in its definition and every declaration, or in none."
-        yield CODE.finding(image.path, (image.path, None), f"the link failed: {failure.message}", fix)
+        yield from _below_region(image, failure.message) or [_plain(image, failure.message)]
+
+
+def _below_region(image: LinkedImage, told: str) -> list[Finding]:
+    """GNU ld has the same words for a section that starts too early as for one that ends too late."""
+    return [
+        CODE.finding(
+            image.path,
+            (image.path, None),
+            f"the link failed: `{output.name}` starts at {output.start:#010x}, below its region "
+            f"{region.name}, which starts at {region.origin:#010x}",
+            f"Correct the address that the script or an option gives `{output.name}`.",
+        )
+        for output in image.outputs
+        for region in image.regions
+        if f"`{output.name}' is not within region `{region.name}'" in told and output.start < region.origin
+    ]
+
+
+def _plain(image: LinkedImage, told: str) -> Finding:
+    fix = "Mend what the linker reports, and link again."
+    if any(each in told for each in TLS_MISMATCH):
+        fix = "Make the variable `thread_local` in its definition and every declaration, or in none."
+    return CODE.finding(image.path, (image.path, None), f"the link failed: {told}", fix)

@@ -2,8 +2,8 @@
 
 `objcopy -O binary` then writes hundreds of megabytes, and what the section holds is lost at the first
 power-off. It is an error where the image shows that it starts from flash, by storing another section there
-for RAM, or by copying this one onto itself from code in a read-only region. An image that a loader puts in
-RAM whole is left alone.
+for RAM, by copying this one from where it is not stored, or by copying it onto itself from code in a
+read-only region. An image that a loader puts in RAM whole is left alone.
 
 Bad:
 
@@ -17,6 +17,7 @@ Good:
 from collections.abc import Iterator
 
 from keepmark.checks.rule import Needs, rule
+from keepmark.explain.startup import who
 from keepmark.explain.unset import not_loading
 from keepmark.machine.sections import PAGE, Section, is_near
 from keepmark.model.findings import Code, Finding, Severity
@@ -33,12 +34,20 @@ CORTEX_M_SRAM = range(0x2000_0000, 0x4000_0000)
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     if not (startup := startup_of(image)) or not (boot := startup.section_at(startup.trace.start)):
         return
-    # With no sign of flash, only a vector table hints that the image has no loader.
-    if boot.stored != boot.address or (startup.is_placed and not startup.trace.table):
+    if boot.stored != boot.address:
         return
-    placement = startup.placement
+    placement, trace = startup.placement, startup.trace
+    is_in_flash = placement.is_read_only(placement.footprint.region_at(boot.address))
     for section in startup.trace.sections:
         if not section.has_contents or section.stored != section.address or is_near(section, boot):
+            continue
+        copies = (each.sweep for each in trace.attempts if each.sweep.source is not None)
+        copy = next((each for each in copies if each.start == section.address), None)
+        junk = copy if copy and copy.source != section.address else None
+        # Startup code that copies the section shows that no loader was meant to place it.
+        has_loader = startup.is_placed and not (junk or (copy and is_in_flash))
+        # With no sign of flash, only a vector table hints that the image may have none.
+        if has_loader and not trace.table:
             continue
         is_blank = startup.is_blank(section.address, section.size)
         is_declared = placement.is_writable(placement.footprint.region_at(section.address))
@@ -53,19 +62,19 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
             f"{placement.at(section.address)}, so "
             f"only a loader can fill it, and a raw image is {span:,} MiB long"
         )
+        if junk:
+            message += f"; {who(startup, junk.spot)} overwrites it from {junk.source:#010x}"
+            message += ", where it is not stored"
         storing = f"store `{section.name}` in flash with `AT >`, and copy it at startup"
         fix = Fix.of(not_loading(image, startup, section.name), is_safe=False).or_else(storing)
         statement = placement.statements.get(section.name)
         place = image.script_line(statement.place) if statement else (image.name, None)
-        fix = fix if is_blank else Fix.of(storing)
+        fix = fix if is_blank and not junk else Fix.of(storing)
         # lld gives each `.data.NAME` that the script has no rule for an output section of its own.
         if not statement and (kind := section.name.rpartition(".")[0]) in (".data", ".sdata"):
             fix = placement.rule_beside(".data", f"{kind} {kind}.*") or fix
         finding = CODE.finding(section.name, place, message, fix, section=section.name)
-        # Startup code that copies a section onto itself shows that no loader was meant to place it.
-        is_self_copied = any(each.sweep.source == section.address for each in startup.trace.attempts)
-        is_in_flash = placement.is_read_only(placement.footprint.region_at(boot.address))
-        yield finding.error_if(is_sure and (not startup.is_placed or (is_self_copied and is_in_flash)))
+        yield finding.error_if(is_sure and not has_loader)
 
 
 def _is_in_ram(startup: Startup, section: Section) -> bool:

@@ -33,6 +33,8 @@ def unchecked_startup(image: LinkedImage, code: Code) -> Iterator[Finding]:
     startup, trace = unset.startup, unset.startup.trace
     if trace.flood and any(each.sweep == trace.flood for each in overruns(startup)):
         return  # That error says why the run stops.
+    if startup.falls_off_early or trace.ending is Ending.ARM_STATE:
+        return
     fix = "Check that by other means, and `allow` this finding with a reason."
     open_ones = [each for each in unset.misses if each.verdict is Verdict.OPEN and unset.matters(each)]
     doubted = {each.section: each for each in trace.doubts}
@@ -42,15 +44,22 @@ def unchecked_startup(image: LinkedImage, code: Code) -> Iterator[Finding]:
     entries = Entries(image, startup)
     sections = dict.fromkeys(each.section.name for each in open_ones if each.section.address not in doubted)
     waiting = (each for each in entries.constructors if not startup.has_run(each.function.address or 0))
-    left = [f"`{each}` is set up" for each in sections]
-    left += [f"`{each.function.name}` runs" for each in waiting if entries.may_run_later(each)]
+    functions = [each.function.name for each in waiting if entries.may_run_later(each)]
+    left = [*_clause(list(sections), "is set up", "are set up"), *_clause(functions, "runs", "run")]
     if is_early := startup.stops_before_main and not startup.returns_early:
         left.insert(0, "`main` is ever reached")
     if left:
-        listed = ", ".join(left[:MOST_NAMED]) + f", and {len(left) - MOST_NAMED} more" * (
-            len(left) > MOST_NAMED
-        )
+        listed = ", or whether ".join(left)
         message = f"the run from reset stops {stop_phrase(startup)}, so it was not checked whether {listed}"
         # A program that has started and come to rest may well call its constructors when it is asked to.
         is_at_rest = trace.ending.is_natural and trace.sweeps and not is_early
         yield note(message, fix)._replace(is_actionable=bool(sections) or not is_at_rest)
+
+
+def _clause(names: list[str], of_one: str, of_several: str) -> Iterator[str]:
+    shown = [f"`{each}`" for each in names[:MOST_NAMED]]
+    shown += [f"{len(names) - MOST_NAMED} more"] * (len(names) > MOST_NAMED)
+    if len(shown) > 1:
+        yield f"{', '.join(shown[:-1])} and {shown[-1]} {of_several}"
+    elif shown:
+        yield f"{shown[0]} {of_one}"

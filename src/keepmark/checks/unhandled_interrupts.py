@@ -2,8 +2,8 @@
 
 keepmark runs a Cortex-M image from reset, and looks up the vector of each interrupt that it leaves enabled in
 the NVIC, of SysTick, and of each `svc` and PendSV that it raises. So it finds an RTOS whose handlers were
-never given the vectors' names. It is a note if all interrupts are masked when the run ends, or for an IRQ
-whose table lies in RAM, where a driver may yet install a handler.
+never given the vectors' names. An IRQ fires only if its peripheral asks, so it is a note unless the run
+also sets it pending and its table lies in flash. So is any exception if all are masked when the run ends.
 
 Bad:
 
@@ -17,14 +17,20 @@ Good:
 from collections.abc import Iterator
 
 from keepmark.checks import default_handler
+from keepmark.checks.bad_vector_table import is_astray
 from keepmark.checks.default_handler import CODE
 from keepmark.checks.rule import Needs, rule
 from keepmark.explain.startup import FIRST_IRQ, calls_to, exception_name, who
+from keepmark.machine.trace import Vector
 from keepmark.model.findings import Finding, Severity
 from keepmark.model.fixes import Fix
+from keepmark.names import is_named_for
+from keepmark.objects.traits import Binding
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage, Symbol
 from keepmark.query.startup import Startup, startup_of
+
+FURTHEST_SLIP = 7  # slots; a table that leaves out all that some cores reserve is this much too short
 
 
 @rule(CODE, needs=Needs.SYMBOLS)
@@ -41,20 +47,21 @@ def _unhandled(image: LinkedImage) -> Iterator[Finding]:
     # A table in RAM is there to be filled in, which a driver may do before it lets its peripheral interrupt.
     homes = [startup.section_at(each.address) for each in startup.trace.table_moves[-1:]]
     is_in_ram = any(each is None or each.is_writable for each in homes)
-    for number, spot, vector, is_masked in startup.trace.interrupts:
-        if not vector or (vector.handler and not vector.is_default):
+    for interrupt in startup.trace.interrupts:
+        number, spot, vector, is_masked, is_requested = interrupt
+        if not vector or (vector.handler and not vector.is_default) or is_astray(startup, interrupt):
             continue
         exception, placed = exception_name(number), startup.placed_at(vector.handler & ~1)
-        verb = "raises" if exception in ("SVCall", "PendSV") else "enables"
+        verb = "raises" if is_requested and exception != "SysTick" else "enables"
         aliases = Symbol(image, placed.sym).atom.symbols if placed and vector.handler else []
-        # This only words the fix. CMSIS has names such as `SVC_Handler` and `PendSV_Handler`.
-        meant = next(
-            (each.name for each in aliases if exception.removesuffix("all").lower() in each.name.lower()),
-            None,
+        meant = next((each.name for each in aliases if is_named_for(exception, each.name)), None)
+        # Weak names alone are those of the vectors that share it, and none is its own.
+        is_nameless = len(aliases) > 1 and all(each.binding == Binding.WEAK for each in aliases)
+        default = (
+            f"at {vector.handler & ~1:#010x}" if is_nameless else f"`{startup.name_at(vector.handler & ~1)}`"
         )
-        default = startup.name_at(vector.handler & ~1)
         outcome = (
-            f"whose vector is the default `{default}`, which never returns"
+            f"whose vector is the default {default}, which never returns"
             if vector.handler
             else "which has no vector"
         )
@@ -63,21 +70,30 @@ def _unhandled(image: LinkedImage) -> Iterator[Finding]:
             if meant
             else f"define the handler for slot {number} of the vector table"
         )
-        if meant and (moved := _slot_of(image, startup, meant)):
-            outcome += f"; `{meant}` is in slot {moved} of the table, and not in slot {number}"
+        group = None
+        if moved := _misplaced_handler(startup, number):
+            name = startup.name_at(moved.handler & ~1)
+            outcome += f"; `{name}` is in slot {moved.number} of the table, and not in slot {number}"
             fix = "mend the vector table, which has too many or too few entries before that one"
+        elif not is_requested:
+            fix = "define a handler for any IRQ whose peripheral is told to interrupt"
+            group = "IRQs are enabled in the NVIC, and have no handler that returns"
         _, file, line = startup.where(spot.address)
         yield CODE.finding(
             meant or exception,
             (file or image.name, line),
             f"{who(startup, spot)} {verb} {exception}, {outcome}",
             Fix.of(fix),
+            group=group,
             chain=calls_to(startup, spot),
-        ).error_if(not (is_masked or (number >= FIRST_IRQ and is_in_ram)))
+        ).error_if(is_requested and not (is_masked or (number >= FIRST_IRQ and is_in_ram)))
 
 
-def _slot_of(image: LinkedImage, startup: Startup, name: str) -> int | None:
-    """Where the table has a handler of this name that is not the default."""
-    handler, table = image.winner(name), startup.trace.table
-    own = (each for each in (table.vectors if table else ()) if not each.is_default)
-    return next((each.number for each in own if handler and each.handler & ~1 == handler.address), None)
+def _misplaced_handler(startup: Startup, number: int) -> Vector | None:
+    """A vector close by, whose handler is named for this exception. That only words the fix."""
+    table, exception = startup.trace.table, exception_name(number)
+    for each in table.vectors if table else ():
+        is_near = 0 < abs(each.number - number) <= FURTHEST_SLIP and each.handler and not each.is_default
+        if is_near and is_named_for(exception, startup.name_at(each.handler & ~1)):
+            return each
+    return None

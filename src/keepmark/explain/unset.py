@@ -51,7 +51,7 @@ def _diagnosis(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
     section, title = miss.section, startup.placement.title(miss.section.name)
     if miss.use and (fill := miss.use.wrong) and fill.is_fill and not miss.later:
         job = "copy every byte as it is stored" if section.has_contents else "store zeros"
-        reason = f"{title}, and gets the wrong bytes when {sweep_phrase(startup, fill)}"
+        reason = f"{title}, which gets the wrong bytes when {sweep_phrase(startup, fill)}"
         return Diagnosis(reason, Fix.of(f"make that loop {job}, or set `{section.name}` up after it"))
     copies = (each for each in startup.trace.sweeps if each.source is not None and each.meets(section))
     # A clearing of all RAM is not at fault if no copy came before it.
@@ -76,7 +76,7 @@ def _wrong_bytes(image: LinkedImage, startup: Startup, miss: Miss, sweep: Sweep)
     section, title = miss.section, startup.placement.title(miss.section.name)
     if sweep.source is None or not section.has_contents:
         fix = Fix.of(f"keep that range clear of `{section.name}`, and give each section its own bounds")
-        return Diagnosis(f"{title}, and gets the wrong bytes when {sweep_phrase(startup, sweep)}", fix)
+        return Diagnosis(f"{title}, which gets the wrong bytes when {sweep_phrase(startup, sweep)}", fix)
     if sweep.source == section.stored:
         start = address_phrase(startup, sweep.start)
         reason = (

@@ -8,6 +8,7 @@ from keepmark.machine.instructions import Do, Instruction, Op
 from keepmark.machine.interpreter import Machine, Path
 from keepmark.machine.lifting import Lifter
 from keepmark.machine.processor import COPY, Lifted, Processor
+from keepmark.machine.trace import UNSET_STACKS
 from keepmark.machine.values import Value, likeliest, operation
 
 THUMB_NOP = bytes.fromhex("aff30080")
@@ -42,7 +43,7 @@ class Arm(Processor):
 
     def lift(self, address: int, is_thumb: bool, code: bytes) -> Lifted:
         # SLEIGH would take all that follows the target of a BLX for the other instruction set.
-        if (target := _blx_target(address, is_thumb, code)) is not None:
+        if (target := blx_target(address, is_thumb, code)) is not None:
             back = Op(Do.COMPUTE, "lr", address + 4 | is_thumb, 0, COPY)
             return 4, [back, Op(Do.COMPUTE, "TB", int(not is_thumb), 0, COPY), Op(Do.CALL, "", target, 1)]
         return lift_safely(self._thumb if is_thumb else self.lifter, address, is_thumb, code)
@@ -57,6 +58,8 @@ class Arm(Processor):
     def reset(self) -> Path:
         path = super().reset()
         path.registers.update(TB=path.pc & 1, cpsr=0xC0 | self.SUPERVISOR, mode=self.SUPERVISOR, Q=0)
+        modes = sorted({mode for _, mode in self.MODES})
+        path.registers.update(zip((f"sp {each}" for each in modes), UNSET_STACKS[::-0x1000], strict=False))
         path.pc &= ~1
         return path
 
@@ -107,7 +110,7 @@ def lift_safely(lifter: Lifter, address: int, is_thumb: bool, code: bytes) -> Li
     return lifter.lift(code, address)
 
 
-def _blx_target(address: int, is_thumb: bool, code: bytes) -> int | None:
+def blx_target(address: int, is_thumb: bool, code: bytes) -> int | None:
     """See BLX (immediate) in the Arm Architecture Reference Manual, encodings A2 and T2."""
     word = int.from_bytes(code[:4], "little")
     if not is_thumb:

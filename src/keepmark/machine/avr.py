@@ -1,14 +1,14 @@
 """AVR, whose code and data lie in separate memories."""
 
-from functools import cached_property
-
 from keepmark.machine.encodings import AVR
 from keepmark.machine.firmware import Firmware
 from keepmark.machine.instructions import Do, Op
 from keepmark.machine.interpreter import Path
-from keepmark.machine.lifting import AVR_DATA, Lifter
+from keepmark.machine.lifting import AVR_DATA
 from keepmark.machine.processor import COPY, Lifted, Processor
 from keepmark.machine.values import Value, known, operation
+
+LONG_PC = 3  # bytes
 
 
 class Avr(Processor):
@@ -20,22 +20,24 @@ class Avr(Processor):
     has_own_stack_pages = False
     # The low bits of e_flags, as binutils' include/elf/avr.h numbers the families
     REDUCED, WITH_LONG_PC = 100, (6, 106, 107)
+    WITHOUT_JMP, THEIR_FLASH = (2, 25, 4), 0x2000
     END_OF_DATA = 0x10000
-    LONG_PC = "avr8:LE:16:atmega256"
 
     def __init__(self, firmware: Firmware) -> None:
-        has_long_pc = firmware.header.flags & 0x7F in self.WITH_LONG_PC
-        super().__init__(firmware, self.LONG_PC if has_long_pc else "avr8:LE:16:default")
-
-    @cached_property
-    def _long(self) -> Lifter:
-        """Only this description has ELPM, which chips with 128 KiB of flash and a short PC have too."""
-        return Lifter(self.LONG_PC)
+        # Only the description with a long PC has ELPM, and code above 64 KiB.
+        super().__init__(firmware, "avr8:LE:16:atmega256")
+        self._family = firmware.header.flags & 0x7F
 
     def lift(self, address: int, is_thumb: bool, code: bytes) -> Lifted:
-        if not (found := self.lifter.lift(code, address) or self._long.lift(code, address)):
+        if not (found := self.lifter.lift(code, address)):
             return None
         size, ops = found
+        if self._family not in self.WITH_LONG_PC and any(map(_moves_long_pc, ops)):
+            ops = list(map(_with_short_pc, ops))
+        # The linker lets RJMP and RCALL reach far code by wrapping around. Source: binutils' elf32-avr.c.
+        target = ops[-1].a if code[1] >> 5 == 6 and ops[-1].do in (Do.JUMP, Do.CALL) else None
+        if self._family in self.WITHOUT_JMP and isinstance(target, int) and self._wraps(target):
+            ops[-1] = ops[-1]._replace(a=target % self.THEIR_FLASH)
         # SLEIGH has the instruction after a skip test a flag. A jump to that instruction must not.
         if ops and ops[0].do is Do.JUMP and ops[0].b == "SKIP":
             ops = [op._replace(detail=op.detail - 1) if op.do is Do.SKIP else op for op in ops[1:]]
@@ -54,6 +56,12 @@ class Avr(Processor):
             ops.append(Op(Do.COMPUTE, "Vflg", "$was", "Nflg", operation("BOOL_AND", 1, 1)))
             ops.append(Op(Do.COMPUTE, "Sflg", "Nflg", "Vflg", operation("BOOL_XOR", 1, 1)))
         return size, ops
+
+    def _wraps(self, target: int) -> bool:
+        """A link without `-mmcu` claims a small family for a program of any size."""
+        return not self.firmware.section_at(target) and bool(
+            self.firmware.section_at(target % self.THEIR_FLASH)
+        )
 
     def ram(self) -> list[range]:
         data = [each.address for each in self.firmware.sections if each.address >= AVR_DATA]
@@ -83,3 +91,14 @@ class Avr(Processor):
         if size == 1 or (number := known(value)) is None:
             return value
         return int.from_bytes(number.to_bytes(size, "little"), "big")
+
+
+def _moves_long_pc(op: Op) -> bool:
+    return op.do in (Do.LOAD, Do.STORE) and op.detail == LONG_PC
+
+
+def _with_short_pc(op: Op) -> Op:
+    """An operation of a call or a return, for a return address of two bytes rather than three."""
+    if _moves_long_pc(op):
+        return op._replace(detail=2)
+    return op._replace(b=1) if (op.out, op.a, op.b) == ("SP", "SP", 2) else op

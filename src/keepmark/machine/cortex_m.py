@@ -4,7 +4,7 @@ Section numbers are those of the Armv7-M Architecture Reference Manual. No other
 since nothing here makes a peripheral raise one.
 """
 
-from keepmark.machine.arm import THUMB_NOP, Arm, condition_of, lift_safely
+from keepmark.machine.arm import THUMB_NOP, Arm, blx_target, condition_of, lift_safely
 from keepmark.machine.encodings import M_PROFILE
 from keepmark.machine.firmware import Firmware
 from keepmark.machine.instructions import Do, Instruction, Op
@@ -19,6 +19,8 @@ SRAM = range(0x2000_0000, 0x4000_0000)  # B3.1
 SYSTEM_CONTROL = range(0xE000_E000, 0xE000_F000)
 SYST_CSR, ICSR, VTOR, AIRCR = 0xE000_E010, 0xE000_ED04, 0xE000_ED08, 0xE000_ED0C
 ISER, ICER = range(0xE000_E100, 0xE000_E140), range(0xE000_E180, 0xE000_E1C0)
+ISPR, ICPR = range(0xE000_E200, 0xE000_E240), range(0xE000_E280, 0xE000_E2C0)
+NVIC, STIR = range(0xE000_E100, 0xE000_E400), 0xE000_EF00
 ITNS = range(0xE000_E380, 0xE000_E3C0)  # Armv8-M: the interrupts that the non-secure side takes
 CPACR = 0xE000_ED88  # Its bits 20 to 23 turn the FPU on (B3.2.20).
 FPU_STATUS = (CPACR, *range(0xE000_EF34, 0xE000_EF4C, 4))  # with FPCCR to MVFR2
@@ -50,6 +52,7 @@ class CortexM(Processor):
         super().__init__(firmware, "ARM:LE:32:v8-m")
         self._is_strict = cpu in WITHOUT_UNALIGNED_ACCESS
         self.fpu_enablers: set[int] = set()  # the instructions that may turn it on, on any path
+        self.fpu_status = set(FPU_STATUS)  # the registers that code would read only to see whether it is on
         self.table = find_table(self)
 
     def lift(self, address: int, is_thumb: bool, code: bytes) -> Lifted:
@@ -91,7 +94,7 @@ class CortexM(Processor):
         path.registers.update(
             dict.fromkeys((*MASKS, "control", "ipsr", "enabled", "non-secure", "pending", "has set vtor"), 0)
         )
-        path.registers["has fpu"] = 0
+        path.registers.update({"has fpu": 0, "requested": 0, "TB": 1})
         if self.table:
             path.registers["vtor"] = self.table.address
             if can_start(self.firmware, self.table):
@@ -145,14 +148,11 @@ class CortexM(Processor):
             return False
         registers, number = machine.path.registers, likeliest(value)
         ones = number & ~value.unknown if isinstance(value, Guess) else number
-        if address in ISER:
-            self._enable(machine, ones << SYSTEM_VECTORS + 8 * (address - ISER.start), 0)
-        elif address in ICER:  # Whatever may be disabled is taken to be.
-            maybe = number | value.unknown & 0xFFFF_FFFF if isinstance(value, Guess) else number
-            self._enable(machine, 0, maybe << SYSTEM_VECTORS + 8 * (address - ICER.start))
-        elif address in ITNS:
-            given = ones << SYSTEM_VECTORS + 8 * (address - ITNS.start)
-            registers["non-secure"] = likeliest(registers["non-secure"]) | given
+        maybe = number | value.unknown & 0xFFFF_FFFF if isinstance(value, Guess) else number
+        if address in NVIC:
+            self._write_nvic(machine, address, ones, maybe)
+        elif address == STIR and isinstance(value, int):
+            self._write_nvic(machine, ISPR.start, 1 << (value & 0x1FF), 0)
         elif address == SYST_CSR:  # It takes both ENABLE and TICKINT.
             self._enable(machine, (number & 3 == 3) << SYSTICK, (number & 3 != 3) << SYSTICK)
         elif address == ICSR and ones >> 28 & 1:
@@ -163,12 +163,30 @@ class CortexM(Processor):
                 machine.note(Did.MOVE_VECTORS, value)
                 machine.path.memory.write(VTOR, value.to_bytes(WORD, "little"), bytes(WORD))
         elif address <= CPACR + 2 < address + size:
-            if not isinstance(value, int) or value >> 8 * (CPACR + 2 - address) & 0xF0:
+            # Bits that were read from the register and are written back turn nothing on.
+            is_rewritten = address in machine.loaded
+            if (number if is_rewritten else maybe) >> 8 * (CPACR + 2 - address) & 0x30:
                 registers["has fpu"] = 1
                 self.fpu_enablers.add(machine.path.pc)
+            elif is_rewritten:
+                self.fpu_status.discard(CPACR)
         elif address == AIRCR and ones & 4:
             raise PathEndError(Ending.EXIT)
         return True
+
+    def _write_nvic(self, machine: Machine, address: int, ones: int, maybe: int) -> None:
+        """Only bits that are surely ones set anything. Whatever may be cleared is taken to be."""
+        registers, shift = machine.path.registers, SYSTEM_VECTORS + 8 * (address % len(ISER))
+        if address in ISER:
+            self._enable(machine, ones << shift, 0)
+        elif address in ICER:
+            self._enable(machine, 0, maybe << shift)
+        elif address in ISPR:
+            registers["requested"] = likeliest(registers["requested"]) | ones << shift
+        elif address in ICPR:
+            registers["requested"] = likeliest(registers["requested"]) & ~(maybe << shift)
+        elif address in ITNS:
+            registers["non-secure"] = likeliest(registers["non-secure"]) | ones << shift
 
     def _enable(self, machine: Machine, on: int, off: int) -> None:
         registers = machine.path.registers
@@ -198,11 +216,21 @@ class CortexM(Processor):
                 self._take(machine, SVCALL)
             elif all(registers[each] == 0 for each in (*MASKS, "ipsr")):
                 self._take(machine, PENDSV)
-        found = super().fetch(machine)
         is_new = path.pc not in path.ran
+        if is_new and (target := blx_target(path.pc, True, self.firmware.read(path.pc, WORD))) is not None:
+            self._leave_thumb(path, target)
+        found = super().fetch(machine)
         if is_new and not registers["has fpu"] and self._needs_fpu(found):
             machine.note(Did.USE_FPU, path.pc)
         return found
+
+    def _leave_thumb(self, path: Path, target: int) -> None:
+        """The next instruction faults (B1.4.2). A null or wild pointer is left to end as it will."""
+        section = self.firmware.section_at(target)
+        symbol = self.firmware.symbol_at(target)
+        if target and section and section.is_code and symbol and symbol.is_function:
+            path.pc = target
+            raise PathEndError(Ending.ARM_STATE)
 
     def _needs_fpu(self, instruction: Instruction) -> bool:
         """Whether it is for coprocessor 10 or 11 (A6.1), and has no condition that may skip it."""
@@ -235,6 +263,12 @@ class CortexM(Processor):
     def arrive(self, machine: Machine, target: int) -> int:
         """A jump to an EXC_RETURN value returns from an exception, perhaps to another task (B1.5.8)."""
         path, registers = machine.path, machine.path.registers
+        if target in self.firmware.arm_functions:  # GNU ld leaves a plain BL to one.
+            self._leave_thumb(path, target)
+        if registers["TB"] == 0:
+            registers["TB"] = 1
+            if self.firmware.word(path.pc) & 0xFF07 == 0x4700:  # BX or BLX, but not BXNS or BLXNS
+                self._leave_thumb(path, target)
         if target < EXC_RETURN or registers["ipsr"] == 0:
             return target
         registers["control"] = likeliest(registers["control"]) & ~2 | target >> 1 & 2

@@ -130,6 +130,15 @@ class Firmware:
         entries, names = self._elf.symbol_table()
         return frozenset(entries["value"][names.start_with(b"$d")].tolist())
 
+    @cached_property
+    def arm_functions(self) -> frozenset[int]:
+        """Those whose symbols lack the Thumb bit, in sections whose mapping symbols show Arm code."""
+        entries, names = self._elf.symbol_table()
+        functions = entries[(entries["info"] & 15 == STT_FUNC) & (entries["value"] & 1 == 0)]
+        sections = set(entries["section"][names.start_with(b"$a")].tolist())
+        found = frozenset(int(each["value"]) for each in functions if each["section"] in sections)
+        return found.difference(entries["value"][names.start_with(b"$t")].tolist())
+
     def labels_at(self, address: int) -> list[str]:
         return [each.name for each in self._table if each.is_label and each.address == address]
 
@@ -195,6 +204,19 @@ class Firmware:
         for each in self._elf.sections:
             if each.type == elf.SHT_PROGBITS and not each.flags & elf.SHF_ALLOC:
                 yield self._name(each), self._stored(each)
+
+    @cached_property
+    def unloaded_entry(self) -> tuple[str, str] | None:
+        """The entry point's name and section, if that holds instructions and takes no room in the image."""
+        (entries, names), headers = self._elf.symbol_table(), self._elf.sections
+        is_entry = (entries["value"] == self.entry) & (entries["info"] >> 4 != elf.STB_LOCAL)
+        for row in is_entry.nonzero()[0].tolist():
+            index = int(entries["section"][row])
+            if 0 < index < len(headers) and not headers[index].flags & elf.SHF_ALLOC:
+                is_code = names.start_with(b"$a") | names.start_with(b"$t") | names.start_with(b"$x")
+                if (entries["section"][is_code] == index).any():
+                    return as_text(names.pick(slice(row, row + 1))[0]), self._name(headers[index])
+        return None
 
     def _name(self, header: SectionHeader) -> str:
         names = self._stored(self._elf.sections[self.header.names_index])

@@ -10,7 +10,7 @@ from keepmark.machine.flow import TIGHT_LOOP, Decoder
 from keepmark.machine.instructions import Do, Instruction, Op
 from keepmark.machine.memory import PAGE_BITS, Memory
 from keepmark.machine.sections import Section
-from keepmark.machine.trace import Ending, Spot, Sweep
+from keepmark.machine.trace import UNSET_STACKS, Ending, Spot, Sweep
 from keepmark.machine.values import Guess, Value, apply, implied, likeliest
 
 COMPUTE, LOAD, STORE, SKIP, JUMP, CALL, RETURN, SPECIAL = Do
@@ -250,9 +250,17 @@ class Machine:
                 self._note_outside(address, data, value)
 
     def write(
-        self, address: int, data: bytes, unknown: bytes, source: int | None, did: Did = Did.WRITE
+        self,
+        address: int,
+        data: bytes,
+        unknown: bytes,
+        source: int | None,
+        did: Did = Did.WRITE,
+        pc: int | None = None,
     ) -> None:
+        """`pc` is the store instruction, if that is not the one that is running."""
         path = self.path
+        pc = path.pc if pc is None else pc
         if not (path.set_up or self.firmware.is_loaded or unknown[0]) and path.memory.is_unknown(address):
             self.first_writes += 1  # It may be clearing all of RAM.
         if (right := path.memory.write(address, data, unknown)) and did is Did.WRITE:
@@ -261,9 +269,7 @@ class Machine:
             self._count_set_up(address, right)
         if did is Did.WRITE or self._low <= address < self._high:
             is_sure = unknown.count(0) == len(unknown)
-            path.log.append(
-                Event(did, address, len(data), data, is_sure, source, path.steps, path.pc, path.frame)
-            )
+            path.log.append(Event(did, address, len(data), data, is_sure, source, path.steps, pc, path.frame))
 
     def _count_set_up(self, address: int, size: int) -> None:
         set_up = self.path.set_up
@@ -299,7 +305,7 @@ class Machine:
         path, first = self.path, self.path.stack
         if not path.memory.is_ram(address) and self.processor.has_own_stack_pages:
             path.memory.writable(address >> PAGE_BITS).is_ram = True
-        if first is None:
+        if first is None or (address in UNSET_STACKS and first.address < UNSET_STACKS.start):
             path.stack = Event(Did.PUSH, address, size, b"", True, None, path.steps, path.pc, path.frame)
         elif -1024 < address - first.address < first.size + 64:
             low, high = min(first.address, address), first.address + first.size

@@ -277,26 +277,33 @@ class _Loop:
             raise NotSimpleError
         if any(start <= address < start + size for address, _ in self._variables):
             raise NotSimpleError
+        pc = min(self._stores)
         if offset is None:
             pattern = b"".join(
                 each.content.to_bytes(each.size, "little")
                 for each in streams
                 if isinstance(each.content, int)
             )
-            self._machine.write(start, pattern * turns, bytes(size), None)
+            self._machine.write(start, pattern * turns, bytes(size), None, pc=pc)
         else:
             data, unknown = memory.read(start + offset, size)
-            self._machine.write(start, bytes(data), bytes(unknown), start + offset)
+            self._machine.write(start, bytes(data), bytes(unknown), start + offset, pc=pc)
+
+    @property
+    def _stores(self) -> set[int]:
+        """The instructions that write the loop's range, and not a counter or a watchdog."""
+        stores = ((x, instruction) for op, instruction, x, _, _ in self._tapes[-1] if op.do is Do.STORE)
+        fixed = {address for address, _ in self._variables}
+        return {instruction.address for address, instruction in stores if likeliest(address) not in fixed}
 
     def _flood(self, last: int, step: int, offset: int | None) -> Ending:
         """Note all that a loop has written and would write. Its last turn wrote at `last`."""
         path = self._machine.path
-        stores = {instruction.address for op, instruction, *_ in self._tapes[-1] if op.do is Do.STORE}
+        stores = self._stores
         final = last + step * self._turns_left
         start, end = min(last, final), max(last, final) + abs(step)
         for each in reversed(path.log):
-            # The turns that were skipped are logged at the head of the loop.
-            is_own = each.did is Did.WRITE and each.frame is path.frame and each.pc in (*stores, path.pc)
+            is_own = each.did is Did.WRITE and each.frame is path.frame and each.pc in stores
             if is_own and each.address <= end and start <= each.address + each.size:
                 start, end = min(start, each.address), max(end, each.address + each.size)
         sections = self._machine.firmware.sections

@@ -1,6 +1,6 @@
 """Goes through the events of a path, and follows what each byte of the variables holds."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -15,6 +15,7 @@ from keepmark.machine.trace import Attempt, BadUse, Doubt, Hidden, Interrupt, Sp
 UNSET, WRONG, RIGHT, STORED = range(4)
 MOST_USES = 1000
 ALIAS_DISTANCE = 1 << 20  # Two addresses of one memory differ by a multiple of this.
+Loop = tuple[int | bytes, int]  # an instruction or the byte that is stored, and a call of its function
 
 
 class Replay:
@@ -33,10 +34,11 @@ class Replay:
         self.uses: dict[int, BadUse] = {}  # by the address of the variable
         self.wipes: dict[int, Wipe] = {}
         self._stores: dict[int, Event] = {}  # the last store to each address, since any sweep over it
-        self._fills: dict[tuple[int, int], Sweep | None] = {}  # by instruction and call
-        self._stored_bytes: Counter[tuple[int, int]] = Counter()
+        self._fills: dict[Loop, Sweep | None] = {}
+        self._loops: dict[Loop, list[Event]] = defaultdict(list)
         for each in path.log:
-            self._stored_bytes[each.pc, id(each.frame)] += len(each.data)
+            for key in _loops_of(each) if each.did is Did.WRITE else ():
+                self._loops[key].append(each)
         self._stacks = {firmware.symbol_at(each.address) for each in path.log if each.did is Did.PUSH} - {
             None
         }
@@ -87,11 +89,25 @@ class Replay:
             steps = {abs(after.address - before.address) for before, after in pairwise(stores)}
             if first.source == first.address and any(any(each.data) for each in stores):
                 yield Attempt(Sweep(start, end - start, start, first.spot), first.size, first.size)
+            elif self._copies_junk(first, end):
+                yield Attempt(Sweep(start, end - start, first.source, first.spot), first.size, first.size)
             elif len(steps) == 1 and first.size < (step := steps.pop()) <= BULK:
                 # In an unrolled loop, other instructions fill the gaps.
                 size = end - start + step - first.size
                 if not any(each.start <= start and end <= each.end for each in self.sweeps):
                     yield Attempt(Sweep(start, size, None, first.spot), first.size, step)
+
+    def _copies_junk(self, first: Event, end: int) -> bool:
+        """Whether a section that is stored where it runs is copied from the end of the code all the same."""
+        firmware, source = self._firmware, first.source
+        section = firmware.section_at(first.address)
+        if source is None or not section or section.needs_setup or first.address != section.address:
+            return False
+        constants = (each for each in firmware.sections if each.has_contents and not each.is_writable)
+        if not any(0 <= source - each.end < BULK for each in constants):
+            return False
+        # The image may store something else there, which a program may also copy to one variable.
+        return not first.is_sure or len(list(firmware.symbols_in(first.address, end))) > 1
 
     def use_handler(self, address: int, interrupt: Interrupt) -> None:
         for section, state, low, _ in self._parts(address, address + 1):
@@ -180,20 +196,28 @@ class Replay:
 
     def _fill(self, store: Event, section: Section) -> Sweep | None:
         """A loop that gives several variables their first values is meant as setup, whatever it stores."""
-        key = store.pc, id(store.frame)
         if store.did is not Did.WRITE or not store.is_sure:
             return None
-        if key not in self._fills:
-            start, end = self._store_spans[key]
-            first = next(self._firmware.symbols_in(section.address, section.end), None)
-            is_setup = (
-                first and start <= first.address and len(list(self._firmware.symbols_in(start, end))) > 1
-            )
-            is_dense = self._stored_bytes[key] >= end - start > store.size
-            self._fills[key] = (
-                Sweep(start, end - start, None, store.spot, True) if is_setup and is_dense else None
-            )
-        return self._fills[key]
+        for key in _loops_of(store):
+            if key not in self._fills:
+                self._fills[key] = self._as_fill(self._loops[key], section)
+            if fill := self._fills[key]:
+                return fill
+        return None
+
+    def _as_fill(self, stores: list[Event], section: Section) -> Sweep | None:
+        start, end = min(each.address for each in stores), max(each.address + each.size for each in stores)
+        first = next(self._firmware.symbols_in(section.address, section.end), None)
+        is_setup = first and start <= first.address and len(list(self._firmware.symbols_in(start, end))) > 1
+        # In a loop, some instruction stores at another address when it runs again.
+        turns = {(each.pc, each.step): each.address for each in stores}
+        is_loop = len({pc for pc, _ in turns}) < len({(pc, address) for (pc, _), address in turns.items()})
+        is_dense = sum(each.size for each in stores) >= end - start > stores[0].size
+        return (
+            Sweep(start, end - start, None, stores[0].spot, True)
+            if is_setup and is_loop and is_dense
+            else None
+        )
 
     def _judge(self, stretch: Stretch) -> None:
         is_first = not any(each.holds(stretch.start) and each.holds(stretch.end - 1) for each in self.sweeps)
@@ -241,6 +265,14 @@ class Replay:
         """Whether the same instruction wrote beyond the variable too, as a test of RAM does."""
         start, end = self._store_spans[store.pc, id(store.frame)]
         return start < variable.address or end > variable.end
+
+
+def _loops_of(store: Event) -> Iterator[Loop]:
+    """An unrolled `memset` spreads its stores over several instructions, and is known by its byte."""
+    byte = store.data[:1]
+    if any(byte) and store.data.count(byte) == store.size:
+        yield byte, id(store.frame)
+    yield store.pc, id(store.frame)
 
 
 def _is_overlaid(section: Section, sections: list[Section]) -> bool:

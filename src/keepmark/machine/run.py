@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from keepmark.machine.cortex_m import FPU_STATUS, MASKS, SVCALL, CortexM
+from keepmark.machine.cortex_m import MASKS, SVCALL, CortexM
 from keepmark.machine.firmware import Firmware
 from keepmark.machine.flow import reachable
 from keepmark.machine.instructions import Do, Instruction
@@ -13,9 +13,9 @@ from keepmark.machine.processor import GIVEN_STACK, Processor
 from keepmark.machine.processors import processor_for
 from keepmark.machine.replay import Replay
 from keepmark.machine.search import Outcome, Search, sections_set_up
-from keepmark.machine.trace import Access, Ending, Interrupt, Spot, TableCall, Trace, Vector
+from keepmark.machine.trace import UNSET_STACKS, Access, Ending, Interrupt, Spot, TableCall, Trace, Vector
 from keepmark.machine.values import likeliest
-from keepmark.machine.vectors import unloaded_table
+from keepmark.machine.vectors import SYSTEM_VECTORS, unloaded_table
 
 MOST_LISTED = 2000
 
@@ -68,7 +68,8 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
         without_gp=without_gp and _access(without_gp),
         without_fpu=_without_fpu(machine, outcome),
         stack=stack,
-        sets_stack=abs(likeliest(path.registers[processor.stack_pointer]) - GIVEN_STACK) > 0x10000,
+        sets_stack=abs(likeliest(path.registers[processor.stack_pointer]) - GIVEN_STACK) > 0x10000
+        and not (stack and stack.address in UNSET_STACKS),
         uses_first_stack=bool(
             table and stack and 0 <= (table.stack or GIVEN_STACK) - stack.address - stack.size < 256
         ),
@@ -121,7 +122,7 @@ def _without_fpu(machine: Machine, outcome: Outcome) -> Spot | None:
         return None
     if processor.fpu_enablers:
         return use.spot if processor.fpu_enablers <= outcome.path.ran.keys() else None
-    return use.spot if machine.loaded.isdisjoint(FPU_STATUS) else None
+    return use.spot if machine.loaded.isdisjoint(processor.fpu_status) else None
 
 
 def _stores_in_place(firmware: Firmware, outcome: Outcome) -> list[Access]:
@@ -244,4 +245,5 @@ def _interrupts(processor: CortexM, outcome: Outcome, is_table_read: bool) -> It
                 each.spot,
                 vector(number, processor.handler(path, number)) if is_final else None,
                 is_masked,
+                number < SYSTEM_VECTORS or bool(likeliest(path.registers["requested"]) >> number & 1),
             )

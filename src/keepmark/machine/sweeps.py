@@ -1,5 +1,6 @@
 """Finding the copies and clearings of startup among all the stores of a run."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -93,7 +94,7 @@ class Sweeps:
                 return section.stored - section.address
             return event.source - event.address
         if not any(event.data):
-            return None
+            return OTHER if event.source == event.address else None
         return OTHER if event.source is None else event.source - event.address
 
     def _continues(self, event: Event, kind: Kind) -> bool:
@@ -121,6 +122,9 @@ class Sweeps:
         first = stretch.events[0]
         if not sections or not (stretch.repeats or is_in_tight_loop(self._processor, first.pc)):
             return False
+        is_lone_copy = stretch.kind is not None and not stretch.repeats
+        if is_lone_copy and (first.pc, id(first.frame)) in self._painters:
+            return False
         touched = list(firmware.symbols_in(stretch.start, stretch.end))
         for section in sections:
             own = list(firmware.symbols_in(section.address, section.end))
@@ -136,6 +140,19 @@ class Sweeps:
             if len(touched) > 1 and stretch.start <= start and 2 * covered > end - start:
                 return True
         return False
+
+    @cached_property
+    def _painters(self) -> set[tuple[int, int]]:
+        """The instructions, each with its call, that store one value again and again, as a literal."""
+        stored = defaultdict(list)
+        for each in self._path.log:
+            if each.did is Did.WRITE:
+                stored[each.pc, id(each.frame)].append(each.data)
+        return {
+            key
+            for key, (first, *rest) in stored.items()
+            if rest and all(each.startswith(first) for each in rest)
+        }
 
 
 def _adjacent(events: list[Event], kind: Kind) -> list[Stretch]:

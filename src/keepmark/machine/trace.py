@@ -6,6 +6,8 @@ from typing import NamedTuple
 from keepmark.machine.sections import Section
 
 MOST_STEPS = 250_000  # instructions, over all the paths that are tried
+# Where the stacks of Arm's other modes are taken to be, until code sets them
+UNSET_STACKS = range(0xDFFF_0000, 0xDFFF_F001)
 
 
 class Ending(StrEnum):
@@ -21,6 +23,7 @@ class Ending(StrEnum):
     RETURN = "it returns, and nothing called it"
     FALL = "it runs off the end of the code"
     DATA = "it jumps into data"
+    ARM_STATE = "it enters Arm code, which a Cortex-M cannot run"
     MMU = "it turns on an MMU that moves the image"
     NOT_RUN = "nothing was run"
     STEPS = f"it is past the limit of {MOST_STEPS:,} instructions"
@@ -70,7 +73,7 @@ class Sweep(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """A loop that goes over a section and fails to set it up: it leaves gaps, or copies it onto itself."""
+    """A loop that goes over a section and fails to set it up: it leaves gaps, or copies the wrong bytes."""
 
     sweep: Sweep
     width: int  # of each store
@@ -137,6 +140,7 @@ class Interrupt(NamedTuple):
     spot: Spot
     vector: Vector | None  # in the table that was then in force; None if that is not known
     is_masked: bool  # It was only enabled, and all interrupts were masked at the end.
+    is_requested: bool = True  # Otherwise it is an IRQ that waits for its peripheral, which may never ask.
 
 
 class Trace(NamedTuple):

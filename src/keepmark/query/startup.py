@@ -53,7 +53,7 @@ def startup_of(image: Image) -> "Startup | None":
 def startup_or_record(image: Image) -> "Startup | None":
     """Where a watched image cannot be run, its record still shows what no live code refers to."""
     if (found := startup_of(image)) or image.record.evidence is not EvidenceKind.WATCHED:
-        return None if found and found.missing_entry else found
+        return None if found and (found.missing_entry or found.unloaded_entry) else found
     if not (placement := image.placement) or not placement.entry_output:
         return None
     outputs = sorted(placement.footprint.outputs, key=lambda each: each.start)
@@ -92,6 +92,20 @@ class Startup:
         entry = symtab.script.entry if symtab.own_script else None
         is_lost = trace.processor == "Cortex-M" and not (trace.table or trace.unloaded_table)
         return entry if entry and is_lost and symtab.winner_named(entry) == NO_ROW else None
+
+    @property
+    def unloaded_entry(self) -> tuple[str, str] | None:
+        """The entry point and its section, if the image lacks that and no vector table starts it."""
+        return (
+            None if self.trace.table or self.trace.ending is Ending.NOT_RUN else self._firmware.unloaded_entry
+        )
+
+    @property
+    def falls_off_early(self) -> bool:
+        """Whether every way through an AVR's startup sections leads past the last, and not to `main`."""
+        trace = self.trace
+        is_sure = trace.processor == "AVR" and not (trace.untried or trace.end.callers)
+        return is_sure and trace.ending is Ending.FALL and not trace.has_reached_main
 
     @property
     def has_boot_header(self) -> bool:

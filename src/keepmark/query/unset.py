@@ -155,13 +155,16 @@ class Unset:
             section = self.startup.section_at(start)
             for each in self.startup.placed_symbols(start, end) if section else ():
                 symbol = self._symbol(each)
-                # Code may reach a variable from an anchor at the start of its section.
-                is_anchored = not symbol.is_function and placement.user_of(each.section) is not None
                 is_own = section and placement.output_of(each.section).name == section.name
-                if section and is_own and (is_anchored or symbol.atom.referrers() or self._is_buried(symbol)):
+                if section and is_own and (self._is_referred_to(each) or self._is_buried(symbol)):
                     address = max(start, each.address)
                     verdict = Verdict.OPEN if self._may_be_set_later(section, address) else Verdict.SURE
                     yield Miss(symbol, address, section, None, None, verdict)
+
+    def _is_referred_to(self, placed: PlacedSymbol) -> bool:
+        """Code may reach a variable from an anchor at the start of its section."""
+        symbol, user = self._symbol(placed), self.startup.placement.user_of(placed.section)
+        return (not symbol.is_function and user is not None) or bool(symbol.atom.referrers())
 
     def _is_buried(self, symbol: Symbol) -> bool:
         """Whether it is a variable that lies in what is cleared.
@@ -217,8 +220,9 @@ class Unset:
             statement = self.startup.placement.statements.get(section.name)
             if section.has_contents or not statement or statement.type != "NOLOAD":
                 continue
-            for symbol in map(self._symbol, self.startup.placed_symbols(section.address, section.end)):
-                if symbol.object.is_own and symbol.atom.referrers() and self._has_value(symbol):
+            for each in self.startup.placed_symbols(section.address, section.end):
+                symbol = self._symbol(each)
+                if symbol.object.is_own and self._is_referred_to(each) and self._has_value(symbol):
                     yield symbol
 
     def stores_to_flash(self) -> Iterator[tuple[Symbol, Access]]:
