@@ -160,3 +160,25 @@ def test_gnusteps_retain_may_return_a_copy(parse, triple, is_returned):
     """)
     ir.run_passes(module, ir.parse_passes("arc-lower"))
     assert ("returned" in module.text()) == is_returned
+
+
+@pytest.mark.parametrize(("triple", "is_moved"), [("arm64-apple-macosx", True), ("x86_64-linux-gnu", False)])
+def test_a_retain_that_may_copy_stays_with_its_result(parse, triple, is_moved):
+    module = parse(f"""
+        target triple = "{triple}"
+        declare ptr @llvm.objc.retain(ptr)
+        declare void @llvm.objc.release(ptr)
+        declare void @use(ptr)
+        define void @f(ptr %block, i1 %skip) {{
+          %kept = call ptr @llvm.objc.retain(ptr %block)
+          br i1 %skip, label %end, label %run
+        run:
+          call void @use(ptr %kept)
+          br label %end
+        end:
+          call void @llvm.objc.release(ptr %kept)
+          ret void
+        }}
+    """)
+    ir.run_passes(module, ir.parse_passes("arc"))
+    assert ("release(ptr %kept)" not in module.text()) == is_moved

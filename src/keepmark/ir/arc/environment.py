@@ -35,6 +35,11 @@ ADDRESS_USE = 'asm sideeffect "", "X"'
 """The same for a function's address, which it does not even load."""
 
 
+def retain_may_copy(module: Module) -> bool:
+    """GNUstep's objc_retain copies a block that is on the stack, and returns the copy."""
+    return bool(module.triple) and "-apple" not in (module.triple or "")
+
+
 class Environment:
     def __init__(self, module: Module) -> None:
         self.module = module

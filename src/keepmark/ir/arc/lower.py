@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import ClassVar
 
-from keepmark.ir.arc.environment import Environment
+from keepmark.ir.arc.environment import Environment, retain_may_copy
 from keepmark.ir.arc.identity import is_pointer
 from keepmark.ir.arc.intrinsics import BY_VALUE, INTRINSICS, PREFIX, Intrinsic
 from keepmark.ir.arc.marking import prepare_for_code
@@ -81,8 +81,7 @@ class _Runtime:
         if isinstance(target, Function) and is_strong and name in _BOUND_EARLY:
             target.attributes["nonlazybind"] = True
         callee = cast(target.ref, target.pointer_type, declared.pointer_type)
-        # GNUstep's objc_retain copies a block that is on the stack, and returns the copy.
-        may_copy = name == "objc_retain" and module.triple and "-apple" not in module.triple
+        may_copy = name == "objc_retain" and retain_may_copy(module)
         is_returned = intrinsic.forwards and "returned" in declared.parameters[0].attributes
         return Constant(callee), is_returned and not may_copy
 

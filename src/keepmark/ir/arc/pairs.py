@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from keepmark.ir.arc.environment import retain_may_copy
 from keepmark.ir.arc.intrinsics import IMPRECISE, Kind, argument, kind_of
 from keepmark.ir.arc.ownership import Ownership
 from keepmark.ir.arc.regions import Matcher, Region, Segment, Unmatched, first_release
@@ -32,12 +33,25 @@ class Pairs:
         if len(self._draft.graph.order) == 1 or self._has_funclets:
             return
         for retain in reversed(retains):
-            if retain not in self._draft.removed and (move := Sinker(self._matcher, retain).plan()):
+            move = None if retain in self._draft.removed else Sinker(self._matcher, retain).plan()
+            if move and not self._may_be_copied(retain):
                 self._sink(retain, move)
                 self._drain()
         for phi in self._identity.incoming:
             self._split_release(phi)
         self._drain()
+
+    def _may_be_copied(self, retain: Instruction) -> bool:
+        """A moved retain loses its result, which the release needs if that is a copy of a stack block.
+
+        No function returns a stack block.
+        """
+        is_returned = isinstance(self._identity.root(argument(retain)), Call)
+        return retain_may_copy(self._draft.function.module) and not is_returned and retain in self._used
+
+    @cached_property
+    def _used(self) -> set[Value]:
+        return set(self._draft.body.uses())
 
     @cached_property
     def _has_funclets(self) -> bool:
