@@ -648,3 +648,43 @@ def test_values_that_llvm_cannot_read_are_refused():
         module.variables["one"].linkage = "common"
     with pytest.raises(ir.IRError, match="needs an integer"):
         module.flags.set("Code Model", "large")
+
+
+def test_the_wrapper_of_a_callback_in_c_needs_no_unwinder(project):
+    project.write({"a.c": "int work(int); int (*volatile hook)(int) = work; int f(void) { return hook(1); }"})
+    project.run("clang-22 --target=thumbv7m-none-eabi -S -emit-llvm a.c")
+    module = ir.load(project.path / "a.ll")
+    assert len(ir.Builder(module.wrap("work", addresses=True)).exits()) == 1
+    module.save(project.path / "b.ll")
+    project.run("clang-22 --target=thumbv7m-none-eabi -c b.ll")
+    assert project.run("llvm-nm-22 -uj b.o").stdout.split() == ["work"]
+
+
+def test_a_new_loop_that_halts_is_not_optimised_away(project):
+    project.write(
+        {"a.cpp": "int f(int x) { return x + 1; } int main(int count, char **) { return f(count); }"}
+    )
+    project.run("clang++-22 -O2 -Xclang -disable-llvm-passes -S -emit-llvm a.cpp")
+    module = ir.load(project.path / "a.ll")
+    builder = ir.Builder(function := module.functions["_Z1fi"])
+    rest, halt = builder.split("rest"), builder.add_block("halt")
+    builder.branch_if(builder.binary("icmp eq", function.body.parameters[0], 1), halt, rest)
+    builder.at_end(halt).branch(halt)
+    module.save(project.path / "b.ll")
+    project.run("clang++-22 -O2 b.ll -o app")
+    project.run("./app one", status=3)
+    project.run("timeout 0.3 ./app", status=124)
+
+
+@pytest.mark.parametrize("target", ["thumbv7m-none-eabi", "aarch64-linux-gnu", "riscv32", "x86_64-linux-gnu"])
+def test_a_convention_is_refused_or_compiles(project, target):
+    project.write({"a.c": "static int f(int x) { return x; } int g(int x) { return f(x); }"})
+    project.run(f"clang-22 --target={target} -S -emit-llvm a.c")
+    for convention in ("fastcc", "coldcc", "x86_intrcc", "x86_stdcallcc", "arm_aapcscc", "win64cc"):
+        module = ir.load(project.path / "a.ll")
+        try:
+            module.functions["f"].calling_convention = convention
+        except ir.IRError:
+            assert convention != "fastcc"
+        module.save(project.path / "b.ll")
+        project.run("llc-22 b.ll")

@@ -21,6 +21,18 @@ from keepmark.ir.syntax.keywords import KNOWN_CONVENTION, is_pointer_type
 from keepmark.ir.syntax.references import called_global, may_mention, substituting
 
 _WIDEST_PLAIN_VECTOR = 16  # Wider vectors travel in registers only where a target feature provides them.
+_X86 = "x86_64|amd64|i[3-6]86"
+# By how its name starts, the targets whose back ends know a convention
+_TARGETS_OF_CONVENTIONS = {
+    "coldcc": "(?!arm|thumb|aarch64|riscv)",
+    "x86_": _X86,
+    "win64cc": f"{_X86}|aarch64|arm64",
+    "arm_": "arm(?!64)|thumb",
+    "aarch64_": "aarch64|arm64",
+    "avr_": "avr",
+    "msp430_": "msp430",
+    "riscv_": "riscv",
+}
 _THROWS = re.compile(
     r"__cxa_(?:re)?throw|_CxxThrowException|_Unwind_RaiseException|objc_exception_(?:re)?throw"
     r"|_ZN?St(?:3__1)?[0-9]+__throw_\w+"
@@ -115,6 +127,12 @@ def set_convention(function: Function, convention: str) -> None:
         obstacle = "it is marked as used, so assembly may call it"
     elif function.is_variadic and (convention in ("fastcc", "coldcc") or _reads_variable_arguments(function)):
         obstacle = "it is variadic"
+    elif _is_foreign(convention, module.triple or ""):
+        obstacle = f"{module.triple} has no such convention"
+    elif uses.calls and re.search("intr|signal|kernel", convention):
+        obstacle = "code calls it, and only the hardware may enter such a function"
+    elif any("inalloca" in each.attributes for each in function.parameters):
+        obstacle = "its callers lay its arguments out in memory, as the old convention has them"
     elif convention.startswith("preserve_") and function.return_type != "void" and _restores_result(module):
         obstacle = "LLVM before 17 then restores the register that holds its result"
     elif any(site.call.tail == "musttail" for site in function.call_sites):
@@ -124,6 +142,11 @@ def set_convention(function: Function, convention: str) -> None:
     function._entity.set_clause("convention", None if convention == "ccc" else convention)
     for site in uses.calls:
         site.call._set_convention(convention)
+
+
+def _is_foreign(convention: str, triple: str) -> bool:
+    targets = (pattern for start, pattern in _TARGETS_OF_CONVENTIONS.items() if convention.startswith(start))
+    return bool(triple) and any(not re.match(each, triple) for each in targets)
 
 
 def _reads_variable_arguments(function: Function) -> bool:

@@ -127,6 +127,7 @@ def _drop_all(own: Attributes, result: Attributes, values: list[Attributes], cha
     if change >= Change.POINTERS:
         dropped += [_drop(result, words("noalias")), *(_drop(each, _OF_POINTERS) for each in values)]
     if change >= Change.RESULT:
+        dropped.append(_drop(own, words("mustprogress")))  # A new branch may make a loop that halts.
         dropped += [_drop(own, _OF_ALLOCATORS), _drop(result, _OF_RESULTS)]
         dropped += [_drop(each, words("returned allocalign allocptr")) for each in values]
     return any(dropped)

@@ -57,7 +57,10 @@ def wrap(module: BaseModule, names: Mapping[Function, str], addresses: bool) -> 
         if reason := _obstacle(module, function, uses[function.name]):
             raise IRError(f"cannot wrap {function.ref}: {reason}")
         module._check_unused(name)
-    wrappers = {each: _forwarding(module, each, name, uses[each.name]) for each, name in names.items()}
+    is_plain_c = _is_plain_c(module)
+    wrappers = {
+        each: _forwarding(module, each, name, uses[each.name], is_plain_c) for each, name in names.items()
+    }
 
     to_wrapper = substituting({each.name: wrapper.ref for each, wrapper in wrappers.items()})
     for function, wrapper in wrappers.items():
@@ -124,7 +127,7 @@ def _asks_for_caller(function: Function) -> bool:
     return any(_ASKS_FOR_CALLER.search(each._entity.body_text()) for each in inlined)
 
 
-def _forwarding(module: BaseModule, function: Function, name: str, uses: Uses) -> Function:
+def _forwarding(module: BaseModule, function: Function, name: str, uses: Uses, is_plain_c: bool) -> Function:
     # Only a `musttail` call hands on variable arguments, or keeps a chain of such calls from using stack.
     calls = [site.call for site in uses.calls]
     is_in_chain = "musttail call" in function._entity.body_text() or any(c.tail == "musttail" for c in calls)
@@ -140,7 +143,7 @@ def _forwarding(module: BaseModule, function: Function, name: str, uses: Uses) -
         and not uses.holders
         and all(site.call.opcode == "call" and "nounwind" in site.function.attributes for site in uses.calls)
     )
-    wrapper.attributes["nounwind"] = "nounwind" in function.attributes or is_never_unwound
+    wrapper.attributes["nounwind"] = "nounwind" in function.attributes or is_never_unwound or is_plain_c
     for key in ("alwaysinline", "convergent", "strictfp"):
         wrapper.attributes[key] = key in function.attributes or key in strict
     # Even at -O0 LLVM then drops it, and with it the only reference to what may be defined nowhere.
@@ -151,6 +154,16 @@ def _forwarding(module: BaseModule, function: Function, name: str, uses: Uses) -
     if function.is_local:  # The linker may discard its comdat, and nothing outside that may refer to it.
         wrapper.comdat = function.comdat
     return wrapper
+
+
+def _is_plain_c(module: BaseModule) -> bool:
+    """Whether it was compiled from C without `-fexceptions`, which makes every definition `nounwind`."""
+    if not (module.source_filename or "").endswith(".c"):
+        return False
+    own = (
+        each for each in module.functions.values() if each.is_definition and each not in module._new_functions
+    )
+    return all("nounwind" in each.attributes for each in own)
 
 
 def _can_change_address(function: Function, is_asked: bool) -> bool:
