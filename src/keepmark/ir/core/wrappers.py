@@ -149,6 +149,12 @@ def _forwarding(module: BaseModule, function: Function, name: str, uses: Uses, i
     # Even at -O0 LLVM then drops it, and with it the only reference to what may be defined nowhere.
     if not (function.is_definition or uses.calls or uses.holders):
         wrapper.attributes["alwaysinline"] = True
+    # Otherwise LLVM makes a call of another type fit the wrapper's, which moves its arguments.
+    wrapper.attributes["thunk"] = function.is_variadic
+    # LLVM's inliner cannot hand the claim of an autoreleased result on to a `musttail` call, and drops it.
+    if tail and any(each.bundle("clang.arc.attachedcall") for each in calls):
+        wrapper.attributes["alwaysinline"] = False
+        wrapper.attributes["noinline"] = True
     wrapper.attributes.pop("cmse_nonsecure_entry", None)  # Only the original has a gateway.
     wrapper.section = function.section
     if function.is_local:  # The linker may discard its comdat, and nothing outside that may refer to it.
