@@ -38,8 +38,9 @@ LISTED = ("is listed", "are listed")
 
 @rule(CODE, needs=Needs.SYMBOLS)
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
-    yield from _taken_early(image)
-    yield from _beside_its_table(image)
+    tables = Tables(image)
+    yield from _taken_early(image, tables)
+    yield from _beside_its_table(image, tables)
     if not (startup := startup_or_record(image)):
         return
     entries = Entries(image, startup)
@@ -53,8 +54,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     yield from (each for each in _dropped_walkers(image, startup, entries) if each.name not in told)
 
 
-def _taken_early(image: LinkedImage) -> Iterator[Finding]:
-    tables = Tables(image)
+def _taken_early(image: LinkedImage, tables: Tables) -> Iterator[Finding]:
     for each in image.marked if image.own_script else ():
         if (
             "section" in each.marks
@@ -71,9 +71,9 @@ def _taken_early(image: LinkedImage) -> Iterator[Finding]:
             yield finding_about(image, each.sym, CODE, Severity.ERROR, reason, fix)
 
 
-def _beside_its_table(image: LinkedImage) -> Iterator[Finding]:
+def _beside_its_table(image: LinkedImage, tables: Tables) -> Iterator[Finding]:
     """Sections that differ by a letter may be two tables, so only punctuation or case makes an error."""
-    tables, bounded = Tables(image), sorted(image.symtab.bounded_sections)
+    bounded = sorted(image.symtab.bounded_sections)
     for each in image.marked if bounded else ():
         asked = each.marked and each.marked.section
         if not asked or asked in bounded or each.loss or each.is_function or each.pattern:

@@ -21,7 +21,6 @@ Loop = tuple[int | bytes, int]  # an instruction or the byte that is stored, and
 class Replay:
     def __init__(self, machine: Machine, path: Path) -> None:
         self._firmware = firmware = machine.firmware
-        self._log = path.log
         self._finder = Sweeps(machine, path)
         # Nothing tells which of several overlays an address should hold.
         self._states = {
@@ -78,12 +77,10 @@ class Replay:
                 yield section.address, section.end
 
     def attempts(self) -> Iterator[Attempt]:
-        loops = defaultdict(list)
-        for each in self._log:
-            if each.did is Did.WRITE:
-                loops[each.pc, id(each.frame)].append(each)
-        for key, stores in loops.items():
-            first, (start, end) = stores[0], self._store_spans[key]
+        for (pc, call), stores in self._loops.items():
+            if isinstance(pc, bytes):
+                continue  # These stores are also listed under their instructions.
+            first, (start, end) = stores[0], self._store_spans[pc, call]
             if not any(start <= each.address < end for each in self._firmware.sections):
                 continue
             steps = {abs(after.address - before.address) for before, after in pairwise(stores)}

@@ -15,7 +15,7 @@ from keepmark.machine.arm import Arm
 from keepmark.machine.firmware import STT_FUNC, STT_NOTYPE, Symbol
 from keepmark.machine.processor import Processor
 from keepmark.machine.sections import Section
-from keepmark.objects.elf.constants import STB_WEAK
+from keepmark.objects.elf.constants import STB_WEAK, STT_FILE
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.stack.conventions import convention_of
 from keepmark.stack.decoding import Decoder
@@ -23,7 +23,6 @@ from keepmark.stack.decoding import Decoder
 # Toolchains mark these writable for the sake of a dynamic loader, and no program writes to them.
 RELOCATED_ONLY = (".fini_array", ".data.rel.ro", ".got", ".ctors", ".dtors")
 LONGEST_TABLE = 4096  # entries
-STT_FILE = 4
 CLONED = re.compile(r"\.(part|cold|constprop|isra|specialized)\b.*")  # Sources: GCC's and LLVM's IPA passes.
 
 

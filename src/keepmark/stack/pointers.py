@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from keepmark.machine.firmware import Symbol
 from keepmark.stack.frames import AVR_WALKERS, Call, Frame, Frames, given_in
 from keepmark.stack.targets import Evaluation, Numbers, linear, table_start, targets_of, virtual_slot
 from keepmark.stack.terms import LOADED, Term, parts
-from keepmark.stack.virtuals import Virtuals
 from keepmark.stack.vtor import IN_TABLE, Vtor
+
+if TYPE_CHECKING:
+    from keepmark.stack.virtuals import Virtuals
 
 Passed: TypeAlias = frozenset[tuple[str | int, Numbers]]  # the arguments that lead to functions, or to VTOR
 # A negative location is a *hub*, which stands for many functions, so that the graph needs no edge from each
@@ -30,10 +32,16 @@ class Pointers:
     def __init__(self, frames: Frames) -> None:
         self._frames, self._code = frames, frames.code
         self.vtor = Vtor(frames.code)
-        self._virtuals = Virtuals(frames.code.firmware.contents)
         self.entries: set[int] = set()  # the locations of tasks, which nothing calls
         self._hubs: dict[int, list[int]] = {}
         self._called_through: dict[int, set[str | int]] = {}
+
+    @cached_property
+    def _virtuals(self) -> "Virtuals":
+        # pyelftools is slow to import, and only an image with vtables needs it here.
+        from keepmark.stack.virtuals import Virtuals
+
+        return Virtuals(self._code.firmware.contents)
 
     def reached(self, call: Call, given: Mapping[str | int, Numbers], by_class: bool) -> list[int] | None:
         """The locations, or None if the image does not show them all.

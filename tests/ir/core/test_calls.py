@@ -690,23 +690,23 @@ def test_a_convention_is_refused_or_compiles(project, target):
         project.run("llc-22 b.ll")
 
 
+def assembly_with_wrapped(project, compile_, source, function):
+    project.run(f"{compile_} -O2 -S -Xclang -disable-llvm-passes -emit-llvm {source} -o a.ll")
+    module = ir.load(project.path / "a.ll")
+    module.wrap(function)
+    module.save(project.path / "b.ll")
+    return project.run(f"{compile_} -O2 -S b.ll -o -").stdout
+
+
 @pytest.mark.parametrize("clang", ["clang-14", "clang-22"])
 def test_a_call_with_no_prototype_keeps_its_arguments_in_registers(project, clang):
-    compile_ = f"{clang} -w --target=arm64-apple-macosx -O2 -S"
+    compile_ = f"{clang} -w --target=arm64-apple-macosx"
     project.write({"a.c": "int old(); int f(void) { return old(41, 42); }"})
-    project.run(f"{compile_} -Xclang -disable-llvm-passes -emit-llvm a.c")
-    module = ir.load(project.path / "a.ll")
-    module.wrap("old")
-    module.save(project.path / "b.ll")
-    assert "mov\tw1, #42" in project.run(f"{compile_} b.ll -o -").stdout
+    assert "mov\tw1, #42" in assembly_with_wrapped(project, compile_, "a.c", "old")
 
 
 @pytest.mark.parametrize("clang", ["clang-14", "clang-22"])
 def test_a_variadic_wrapper_keeps_the_claim_of_its_result(project, clang):
-    compile_ = f"{clang} --target=x86_64-apple-macosx12 -fobjc-arc -O2 -S"
+    compile_ = f"{clang} --target=x86_64-apple-macosx12 -fobjc-arc"
     project.write({"a.m": "id make(int, ...); void use(id); void f(void) { use(make(1, 2)); }"})
-    project.run(f"{compile_} -Xclang -disable-llvm-passes -emit-llvm a.m")
-    module = ir.load(project.path / "a.ll")
-    module.wrap("make")
-    module.save(project.path / "b.ll")
-    assert "_objc_retain" in project.run(f"{compile_} b.ll -o -").stdout
+    assert "_objc_retain" in assembly_with_wrapped(project, compile_, "a.m", "make")
