@@ -187,3 +187,36 @@ def test_remarks_give_source_lines(project):
     assert re.search(
         r"arc: f: a\.m:3: kept retain: `call void @use.* at a\.m:5 may release .* at a\.m:6 uses", remarks
     )
+
+
+@pytest.mark.parametrize("clang", ["clang-14", "clang-22"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "b();",
+        "if (!n) return; other(); b();",
+        "while (n--) { id again = b; other(); ((Block)again)(); }",
+        "@try { b(); if (n) other(); } @finally { b(); }",
+    ],
+)
+def test_the_copy_that_gnustep_makes_of_a_stack_block_is_released(project, clang, body):
+    project.write(
+        {
+            "a.m": f"""
+                #include "rt.h"
+                typedef void (^Block)(void);
+                void (*volatile hook)(void);
+                static void other(void) {{ if (hook) hook(); }}
+                __attribute__((noinline)) void pass(Block b, int n) {{ {body} }}
+                int main(int n, char **v) {{ id x = obj_new(1); pass(^{{ obj_value(x); }}, n); }}
+            """
+        }
+    )
+    project.run(f"{clang} -w -c {DATA}/runtime.c")
+    objc = f"{clang} -w -I{DATA} -fobjc-arc -fobjc-runtime=gnustep-2.0 -fblocks -fobjc-exceptions"
+    project.run(f"{objc} -O2 -S -emit-llvm -mllvm -enable-objc-arc-opts=false a.m")
+    project.run("keepmark ir opt a.ll --passes arc<verify>,arc-contract,arc-lower -o b.ll")
+    project.run(f"{clang} -w b.ll runtime.o -o program")
+    assert (
+        "retain" in project.run("env COPY_BLOCKS=1 ./program").stderr
+    )  # It exits with 3 if an object leaks.

@@ -314,3 +314,23 @@ def test_text_with_the_old_inrange_links(project):
     assert (project.path / "b.ll").read_text().count(", inrange i") == 1
     project.run("clang++-22 b.ll -o app")
     project.run("./app")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_alias_of_an_overridden_function_runs_as_in_a_native_link(project, order):
+    project.write(
+        {
+            "a.c": """
+                __attribute__((weak)) int fallback(void) { return 1; }
+                int first(void) __attribute__((alias("fallback")));
+                int main(void) { return 10 * first() + fallback(); }
+            """,
+            "b.c": "int fallback(void) { return 2; }",
+        }
+    )
+    project.run("clang-22 a.c b.c -o native")
+    project.run("clang-22 -S -emit-llvm a.c b.c")
+    ir.link([project.path / "a.ll", project.path / "b.ll"][::order]).save(project.path / "all.ll")
+    project.run("clang-22 all.ll -o linked")
+    project.run("./native", status=12)
+    project.run("./linked", status=12)

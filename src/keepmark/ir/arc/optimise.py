@@ -14,6 +14,7 @@ from keepmark.ir.arc.pairs import Pairs
 from keepmark.ir.arc.pools import remove_empty_pools
 from keepmark.ir.arc.regions import Unmatched
 from keepmark.ir.arc.remarks import Places, Remarks
+from keepmark.ir.arc.stack_blocks import loses_copies, release_copies
 from keepmark.ir.arc.summaries import callees_first
 from keepmark.ir.arc.timeline import Timeline
 from keepmark.ir.arc.typecheck import checked_functions
@@ -59,6 +60,8 @@ def _optimise(function: Function, environment: Environment, remarks: Remarks) ->
         remarks.give_up(f"left as it is: {reason}")
     else:
         draft.commit()
+        if loses_copies(function.module):
+            release_copies(function, environment)
         remarks.send()
 
 

@@ -2,12 +2,12 @@
 
 from functools import cached_property
 
-from keepmark.ir.arc.environment import retain_may_copy
 from keepmark.ir.arc.intrinsics import IMPRECISE, Kind, argument, kind_of
 from keepmark.ir.arc.ownership import Ownership
 from keepmark.ir.arc.regions import Matcher, Region, Segment, Unmatched, first_release
 from keepmark.ir.arc.remarks import Remarks
 from keepmark.ir.arc.sinking import Move, Sinker, can_hoist, is_jump
+from keepmark.ir.arc.stack_blocks import loses_copies, may_be_stack_block
 from keepmark.ir.arc.timeline import Timeline, Track, first_between
 from keepmark.ir.body import Block, Call, Instruction, Phi, Value
 
@@ -42,12 +42,9 @@ class Pairs:
         self._drain()
 
     def _may_be_copied(self, retain: Instruction) -> bool:
-        """A moved retain loses its result, which the release needs if that is a copy of a stack block.
-
-        No function returns a stack block.
-        """
-        is_returned = isinstance(self._identity.root(argument(retain)), Call)
-        return retain_may_copy(self._draft.function.module) and not is_returned and retain in self._used
+        """A moved retain loses its result, which the release needs if that is a copy of a stack block."""
+        is_needed = retain in self._used or loses_copies(self._draft.function.module)
+        return is_needed and may_be_stack_block(retain, self._identity)
 
     @cached_property
     def _used(self) -> set[Value]:

@@ -13,6 +13,7 @@ from keepmark.ir.core.base import BaseModule
 from keepmark.ir.core.effects import Change, forget_callee, note_callers, note_change
 from keepmark.ir.core.function import CallSite, Function
 from keepmark.ir.core.sizes import Sizes
+from keepmark.ir.core.targets import TRIPLES
 from keepmark.ir.core.values import Alias, Global, Variable
 from keepmark.ir.errors import IRError
 from keepmark.ir.syntax import clauses as rows
@@ -21,7 +22,7 @@ from keepmark.ir.syntax.keywords import KNOWN_CONVENTION, is_pointer_type
 from keepmark.ir.syntax.references import called_global, may_mention, substituting
 
 _WIDEST_PLAIN_VECTOR = 16  # Wider vectors travel in registers only where a target feature provides them.
-_X86 = "x86_64|amd64|i[3-6]86"
+_X86 = TRIPLES["x86_64"]
 # By how its name starts, the targets whose back ends know a convention
 _TARGETS_OF_CONVENTIONS = {
     "coldcc": "(?!arm|thumb|aarch64|riscv)",
@@ -33,6 +34,7 @@ _TARGETS_OF_CONVENTIONS = {
     "msp430_": "msp430",
     "riscv_": "riscv",
 }
+NOT_CALLABLE = re.compile(r"\w+_(?:intrcc|signalcc|kernel)")
 _THROWS = re.compile(
     r"__cxa_(?:re)?throw|_CxxThrowException|_Unwind_RaiseException|objc_exception_(?:re)?throw"
     r"|_ZN?St(?:3__1)?[0-9]+__throw_\w+"
@@ -129,7 +131,7 @@ def set_convention(function: Function, convention: str) -> None:
         obstacle = "it is variadic"
     elif _is_foreign(convention, module.triple or ""):
         obstacle = f"{module.triple} has no such convention"
-    elif uses.calls and re.search("intr|signal|kernel", convention):
+    elif uses.calls and NOT_CALLABLE.match(convention):
         obstacle = "code calls it, and only the hardware may enter such a function"
     elif any("inalloca" in each.attributes for each in function.parameters):
         obstacle = "its callers lay its arguments out in memory, as the old convention has them"
@@ -287,7 +289,7 @@ def _passing(module: BaseModule, attributes: Attributes) -> dict[str, object]:
 
 def vector_mismatches(module: BaseModule) -> set[tuple[Function, Function]]:
     """The callers and callees that pass a wide vector on x86, and that are made for different CPUs."""
-    if not re.match(r"x86_64|i[3-6]86", module.triple or ""):
+    if not re.match(_X86, module.triple or ""):
         return set()
     functions = module.functions.values()
     wide = {

@@ -17,7 +17,7 @@ from keepmark.ir.syntax.keywords import is_bad_value
 READ_BY_BACK_END = CPU, TUNING, FEATURES = "target-cpu", "tune-cpu", "target-features"
 
 _OLDER_RELEASE = 14  # The table has the names of this release, and of the newest.
-_TRIPLES = {
+TRIPLES = {
     "x86_64": r"x86_64|amd64|i[3-6]86",
     "aarch64": r"aarch64|arm64",
     "arm": r"arm|thumb",
@@ -118,7 +118,7 @@ def _check_name(dialect: Dialect, kind: str, name: str) -> None:
 @cache
 def _names(triple: str, kind: str) -> dict[str, int | None]:
     """Each name, with the one release of the table that knows it, or None if both do."""
-    target = next((name for name, pattern in _TRIPLES.items() if re.match(pattern, triple)), None)
+    target = next((name for name, pattern in TRIPLES.items() if re.match(pattern, triple)), None)
     with open(os.path.join(os.path.dirname(__file__), "target_names.txt"), encoding="ascii") as lines:
         words = next((line.split()[2:] for line in lines if line.startswith(f"{target} {kind} ")), [])
     return {name: int(only) if only else None for name, _, only in (word.partition(":") for word in words)}

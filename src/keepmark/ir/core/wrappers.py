@@ -15,7 +15,7 @@ from keepmark.ir.core.abi import (
     type_ids,
 )
 from keepmark.ir.core.base import BaseModule
-from keepmark.ir.core.callees import Uses, find_uses, forget_old_callee, returns_twice
+from keepmark.ir.core.callees import NOT_CALLABLE, Uses, find_uses, forget_old_callee, returns_twice
 from keepmark.ir.core.function import Function
 from keepmark.ir.errors import IRError
 from keepmark.ir.syntax.lexer import quote_name
@@ -23,7 +23,6 @@ from keepmark.ir.syntax.references import substituting
 
 # With a wrapper in between, these would find the wrapper where they look for the caller.
 _ASKS_FOR_CALLER = re.compile(r"@llvm\.(?:(?:addressof)?returnaddress|frameaddress[\w.]*\(i32 (?!0\)))")
-_NOT_CALLABLE = re.compile(r"\w+_(?:intrcc|signalcc|kernel)")
 # Other back ends do not hand on the registers that hold variable arguments.
 _FORWARDS_VARIABLE_ARGUMENTS = re.compile(r"x86_64|i[3-6]86|aarch64|arm64|\Z")
 
@@ -94,11 +93,7 @@ def _obstacle(module: BaseModule, function: Function, uses: Uses) -> str | None:
         return "it returns twice, which works only in its caller's own frame"
     if _asks_for_caller(function):
         return "it asks for its caller's address, and would get the wrapper's; add code to it with a Builder"
-    if (
-        "interrupt" in attributes
-        or "signal" in attributes
-        or _NOT_CALLABLE.match(function.calling_convention)
-    ):
+    if "interrupt" in attributes or "signal" in attributes or NOT_CALLABLE.match(function.calling_convention):
         return "the hardware enters it, and code cannot call it; add code to it with a Builder"
     if in_memory & {"inalloca", "preallocated"} or (in_memory and function.is_variadic):
         return "its arguments lie in its caller's frame, and cannot be handed on"

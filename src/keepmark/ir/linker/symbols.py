@@ -18,6 +18,7 @@ from keepmark.ir.syntax.keywords import LINKONCE_LINKAGES, VISIBILITIES, WEAK_LI
 from keepmark.ir.syntax.references import first_global, globals_in
 
 _REPLACEABLE = LINKONCE_LINKAGES | WEAK_LINKAGES | {"common", "extern_weak"}
+_OVERRIDABLE = ("weak", "linkonce")  # Under the one-definition rule, any other copy will do.
 _ON_DEMAND = LINKONCE_LINKAGES | {"available_externally"}
 _UNNAMED_ADDR = ("", "local_unnamed_addr", "unnamed_addr")
 
@@ -32,6 +33,8 @@ class SymbolTable:
     duplicates: dict[str, list[str]] = field(default_factory=dict)
     passed_over: dict[str, str] = field(default_factory=dict)
     """The file of each linkonce definition that nothing needed at the time."""
+    aliases: dict[Symbol, list[Symbol]] = field(default_factory=dict)
+    """The aliases of each definition that may yet lose its name to a later module."""
 
     def add(self, unit: Unit) -> None:
         _Arrival(self, unit).link()
@@ -202,6 +205,8 @@ class _Arrival:
             self._table.local.append(symbol)
         else:
             symbol.is_referenced = bool(rival and rival.is_referenced)
+            if rival and rival.is_defined:
+                self._keep_for_aliases(rival)
             self._table.visible[name] = symbol
         if is_taken and "appending" in (value.linkage, rival and rival.linkage):
             self._append(symbol, rival)
@@ -224,16 +229,26 @@ class _Arrival:
 
     def _follow_alias(self, alias: Symbol) -> None:
         """An alias stands for its own module's definition. If that lost, an internal copy of it is linked."""
+        assert isinstance(alias.value, Alias)
         for name in alias.value.references():
             target = self._values.get(name)
             if target is None or not target.is_definition or self._takes(target):
                 self._refer_to(name)
+                if target and target.linkage in _OVERRIDABLE and not alias.value.is_ifunc:
+                    self._table.aliases.setdefault(self._linked[name], []).append(alias)
                 continue
             if name not in self._copies:
                 self._copies[name] = Symbol(self._unit, target, copy_linkage="internal")
                 self._table.local.append(self._copies[name])
                 self._pending.append(self._copies[name])
             alias.copies[name] = self._copies[name]
+
+    def _keep_for_aliases(self, loser: Symbol) -> None:
+        if aliases := self._table.aliases.pop(loser, None):
+            copy = Symbol(loser.unit, loser.value, copy_linkage="internal", copies=loser.copies)
+            self._table.local.append(copy)
+            for alias in aliases:
+                alias.copies[loser.value.name] = copy
 
     def _append(self, symbol: Symbol, rival: Symbol | None) -> None:
         if rival and rival.is_defined:
