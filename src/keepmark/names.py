@@ -89,6 +89,14 @@ def is_asan_constructor(symbol: str) -> bool:
     return symbol.startswith(("asan.module_ctor", "_sub_I_00099", "_GLOBAL__sub_I_00099"))
 
 
+def is_for_cortex_m_debugger(symbol: str, section: str | None) -> bool:
+    """Whether its one reader is OpenOCD's support for an RTOS, and that knows no other processor.
+
+    Source: `riot_symbol_list` and `riot_params_list` in OpenOCD's src/rtos/riot.c, and RIOT's core/sched.c.
+    """
+    return symbol in ("max_threads", "_tcb_name_offset") and (section or "").endswith("openocd")
+
+
 def is_build_tool(image: str) -> bool:
     """Whether a build system linked this program for its own use, so that no policy is about it.
 

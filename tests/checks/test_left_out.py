@@ -263,3 +263,68 @@ def test_a_used_static_in_a_headers_function_that_is_not_called(project, compile
     header = 'static inline void log(void) { __attribute__((used, section("tab"))) static const long a = 1; }'
     project.write({"log.h": header.replace("log", "say"), "m.c": '#include "log.h"\n' + READER})
     assert severities(project.build(f"{compiler} -O2 m.c -o app")) == {}
+
+
+TWINS = {
+    "p.c": "extern int tests; __attribute__((constructor)) static void add(void) { tests++; }",
+    "q.cpp": 'extern "C" int tests; static int added = ++tests;',
+    "x.c": "int tests; int count(void) { return tests; }",
+    "m.c": "int count(void); int main(void) { return count() != 2; }",
+}
+
+
+@pytest.mark.parametrize(
+    ("options", "watched"), [("", True), ("", False), ("-O2 -flto", True), ("-O2 -s", True)]
+)
+def test_a_member_whose_twin_is_in_a_loaded_shared_library(project, options, watched):
+    project.write(TWINS).build(f"gcc -fPIC {options} -c {' '.join(TWINS)}").run("gcc-ar rcs lib.a p.o q.o")
+    for objects, lost in (("p.o x.o", {"q.cpp": "error"}), ("p.o q.o x.o", {})):
+        project.run("keepmark run -- " * watched + f"gcc -shared {options} {objects} -o libs.so")
+        assert severities(project.build(f"gcc {options} m.o -L. -ls lib.a -Wl,-rpath,. -o app")) == lost
+        project.run("./app", status=len(lost))
+
+
+def test_a_twin_cannot_fill_the_programs_own_table_or_hidden_state(project):
+    entry = '__attribute__((used, section("tab"))) static const long entry = 1;'
+    project.write(TWINS | {"e.c": entry, "r.c": READER})
+    project.build("gcc -fPIC -fvisibility=hidden -c p.c x.c e.c r.c", "gcc -shared p.o x.o e.o -o libs.so")
+    project.run("ar rcs lib.a p.o e.o")
+    project.build("gcc r.o x.o -L. -Wl,--no-as-needed -ls lib.a -o app")
+    assert severities(project) == {"p.c": "error", "e.c": "error"}
+
+
+def test_a_dropped_library_whose_objects_are_in_the_program(project):
+    project.write(TWINS).build(f"gcc -fPIC -c {' '.join(TWINS)}", "gcc -shared p.o q.o -o libs.so")
+    link = "gcc m.o x.o p.o %s -L. -Wl,--as-needed -ls -o app"
+    assert severities(project.build(link % "")) == {"./libs.so": "error"}
+    assert severities(project.build(link % "q.o")) == {}
+
+
+@pytest.mark.parametrize("compiler", ["g++ -O0", "g++ -O2 -flto", "clang++-22 -O2", "g++ -isystem ."])
+def test_a_member_that_only_includes_what_the_program_does(project, compiler):
+    header = """
+        int enter(const char *);
+        static const int reset = enter("");
+        #ifdef WITH_SELF_TEST
+        static const int self_test = enter("self");
+        #endif
+    """
+    members = {
+        "idle.cpp": "#include <t.h>\nnamespace n {\n#ifdef _WIN32\n#define L\nint a = enter(0);\n#endif\n}",
+        "test.cpp": '#include <t.h>\nstatic const int one = enter("one");',
+        "unity.cpp": '#include "test.cpp"',
+        "switch.cpp": "#define WITH_SELF_TEST\n#include <t.h>",
+    }
+    main = "#include <t.h>\nint n; int enter(const char *) { return n++; } int main() { return n; }"
+    project.write(members | {"t.h": header, "m.cpp": main})
+    project.build(f"{compiler} -I. -c m.cpp {' '.join(members)}")
+    project.run("gcc-ar rcs lib.a idle.o test.o unity.o switch.o")
+    found = severities(project.build(f"{compiler} m.o lib.a -o app"))
+    assert found == dict.fromkeys(["test.cpp", "unity.cpp", "switch.cpp"], "error")
+
+
+@pytest.mark.parametrize(("compiler", "is_read"), [("arm-none-eabi-gcc", True), ("avr-gcc", False)])
+def test_data_for_a_debugger_that_lacks_the_processor(project, compiler, is_read):
+    source = '__attribute__((used, section(".openocd"))) const char max_threads = 4; void start(void) {}'
+    project.write({"a.c": source}).build(f"{compiler} -nostdlib -Wl,--gc-sections,-e,start a.c -o app")
+    assert severities(project) == ({"a.c": "error"} if is_read else {})

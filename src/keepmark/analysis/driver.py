@@ -10,6 +10,7 @@ from keepmark.analysis.reader import LinkReader
 from keepmark.analysis.recording.writer import Analysis, write_record
 from keepmark.analysis.targets import follow_targets
 from keepmark.analysis.tools import Tools
+from keepmark.analysis.twins import members_of_headers
 from keepmark.analysis.unused import mark_declared_hidden, passed_archives, unlinkable_members
 from keepmark.link.facts import LTO_OUTPUT, State
 from keepmark.model.findings import Finding
@@ -114,12 +115,15 @@ def _analyse(evidence: Evidence, reader: LinkReader, tools: Tools | None, image:
     left_out = LeftOut([], [], [])
     if tools:
         mark_declared_hidden(link, inputs.modules)
+        members = unloaded_members(link, reader, outcome.marking.live, system_files)
         left_out = LeftOut(
-            unloaded_members(link, reader, outcome.marking.live, system_files),
+            members,
             reader.dropped_libraries(link),
             list(unlinked_crates(link, evidence.crates, evidence.crate_root, image)),
             unlinkable_members(link, system_files),
             passed_archives(link, system_files) if evidence.linker.name in ("bfd", "gold") else (),
+            members_of_headers(link, compiled),
+            reader.members_in_libraries(link, [each.file for each in members]),
         )
     findings, targets = follow_targets(link, outcome, reader, evidence, tools) if tools else ([], None)
     return Analysis(

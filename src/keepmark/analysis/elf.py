@@ -11,7 +11,9 @@ from keepmark.analysis.listed import ListedFiles
 from keepmark.analysis.listing import listing_of
 from keepmark.analysis.provenance import system_rows
 from keepmark.analysis.reader import LinkReader
+from keepmark.analysis.runtime import is_runtime_file
 from keepmark.analysis.symtab import proven_fates
+from keepmark.analysis.twins import is_linked_statically, members_in_libraries
 from keepmark.link.arguments import values_of
 from keepmark.link.assembly import Assembly
 from keepmark.link.elf.assemble import SharedLibrary, assemble
@@ -102,7 +104,15 @@ class ElfReader(LinkReader):
 
         given = self._inputs.shared_libraries
         libraries, installed = list(map(LinkedElf, given)), system_rows(given, self._given)
-        return list(dropped_libraries(libraries, installed, self._loaded_libraries(), is_in_image))
+        dropped = dropped_libraries(libraries, installed, self._loaded_libraries(), is_in_image)
+        by_path = {each.contents.path: each for each in libraries}
+        return [
+            each for each in dropped if not is_linked_statically(by_path[each.path], link, self.files.units)
+        ]
+
+    def members_in_libraries(self, link: Link, members: Collection[int]) -> list[int]:
+        own = (each for each in self._loaded_libraries() if not is_runtime_file(each.soname))
+        return members_in_libraries(link, self.files.units, members, own) if members else []
 
     def _loaded_libraries(self) -> list[LinkedElf]:
         known = [*self._inputs.shared_libraries, *map(open_contents, self._listing.indirect_libraries)]

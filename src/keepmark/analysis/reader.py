@@ -44,6 +44,10 @@ class LinkReader(ABC):
         """The ELF ones that the link was given."""
         return ()
 
+    def members_in_libraries(self, link: Link, members: Collection[int]) -> list[int]:
+        """Those of these unloaded members of which a shared library that the image loads has a copy."""
+        return []
+
     def dropped_libraries(self, link: Link) -> list[Library]:
         return []
 

@@ -26,14 +26,14 @@ from keepmark.model.findings import Finding
 from keepmark.model.fixes import Fix
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage
-from keepmark.query.unloaded import Hook, UnloadedMember, UnloadedMembers
+from keepmark.query.unloaded import Hook, UnloadedMember
 
 CODE = LOST[Cause.MEMBER_NOT_LOADED]
 
 
 @rule(CODE)
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
-    for member in UnloadedMembers(image).with_static_objects():
+    for member in image.unloaded.with_static_objects():
         yield from _never_run(image, member)
 
 

@@ -31,22 +31,17 @@ from keepmark.model.units import Marked, Unit
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage, Object
 from keepmark.query.symtab import shown_path
-from keepmark.query.tables import Tables
 
 
 @rule(*LOST.values())
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
-    victims, tables = Victims(image), Tables(image)
+    victims = Victims(image)
     unloaded: defaultdict[str, dict[Finding, Object]] = defaultdict(dict)
     for symbol in image.marked:
         marked, cause, unit = symbol.marked, symbol.loss, symbol.sym.unit
         assert marked
-        if cause != Cause.ATTRIBUTE_IGNORED and unit:
-            # What was kept all the same is still missing from the table that it was meant for.
-            is_entry = "section" in marked.ignored and not (cause or symbol.is_function)
-            reader = tables.walker(symbol.sym) if is_entry and not tables.is_named(symbol.sym) else None
-            verdict = Verdict(Harm.CERTAIN, reader.clause) if reader and reader.is_sure else IN_DOUBT
-            yield from map(verdict.on, _ignored_marks(marked, unit, symbol.place))
+        if marked.ignored and cause != Cause.ATTRIBUTE_IGNORED and unit:
+            yield from map(victims.of_ignored_marks(symbol).on, _ignored_marks(marked, unit, symbol.place))
         if not cause:
             continue
         verdict = victims.of(symbol, cause)

@@ -38,7 +38,7 @@ LISTED = ("is listed", "are listed")
 
 @rule(CODE, needs=Needs.SYMBOLS)
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
-    tables = Tables(image)
+    tables = image.tables
     yield from _taken_early(image, tables)
     yield from _beside_its_table(image, tables)
     if not (startup := startup_or_record(image)):

@@ -13,11 +13,16 @@ from keepmark.model.fates import UNNEEDED, Cause, Mark
 from keepmark.model.findings import Finding
 from keepmark.model.fixes import Fix
 from keepmark.model.units import Marked
-from keepmark.names import is_fall_through_section, is_ordinary_section, is_unexpanded_avr_vector
+from keepmark.names import (
+    is_fall_through_section,
+    is_for_cortex_m_debugger,
+    is_ordinary_section,
+    is_unexpanded_avr_vector,
+)
+from keepmark.objects.elf.constants import EM_ARM
 from keepmark.objects.traits import Binding, Trait
 from keepmark.query.items import LinkedImage, Symbol
-from keepmark.query.tables import Tables
-from keepmark.query.unloaded import Hook, UnloadedMember, UnloadedMembers
+from keepmark.query.unloaded import Hook, UnloadedMember
 
 IDLE = (*UNNEEDED, Cause.MEMBER_NOT_LOADED, Cause.START_STOP_GC)
 
@@ -73,7 +78,7 @@ def _of_hook(member: UnloadedMember, hook: Hook, victim: str = "") -> Verdict:
 def initialiser_verdict(member: UnloadedMember) -> Verdict | None:
     """None if its initialisers change nothing outside it."""
     facts, readable = member.facts, member.object.image.readable
-    if not (facts and facts.reaches) or member.is_spare:
+    if not (facts and facts.reaches) or member.is_spare or member.runs_in_library:
         return None
     through, state = readable(facts.reaches), readable(facts.state or "")
     # Before LTO nothing tells which of a member's functions makes a reference.
@@ -87,7 +92,7 @@ def initialiser_verdict(member: UnloadedMember) -> Verdict | None:
 
 class Victims:
     def __init__(self, image: LinkedImage) -> None:
-        self._image, self._tables, self._members = image, Tables(image), UnloadedMembers(image)
+        self._image, self._tables, self._members = image, image.tables, image.unloaded
 
     def of(self, symbol: Symbol, cause: Cause) -> Verdict:
         assert symbol.marked
@@ -95,6 +100,8 @@ class Victims:
         is_stray = is_unexpanded_avr_vector(symbol.name) and self._image.winner("__bad_interrupt")
         if is_stray or _yields_by_design(symbol, cause):
             return HARMLESS
+        if is_for_cortex_m_debugger(symbol.c_name, symbol.marked.section) and self._image.machine != EM_ARM:
+            return Verdict(Harm.NONE, "OpenOCD, which it is there for, reads it only on a Cortex-M")
         if cause is Cause.SCRIPT_DISCARD and (verdict := self._discarded(symbol)):
             return verdict
         verdict = by_marks_alone(symbol.marked, cause)
@@ -107,11 +114,20 @@ class Victims:
         verdict = verdict or self._only_placed(symbol, cause)
         return verdict if symbol.object.is_loaded else self._not_loaded(symbol, verdict)
 
+    def of_ignored_marks(self, symbol: Symbol) -> Verdict:
+        """What was kept all the same is still missing from the table that it was meant for."""
+        assert symbol.marked
+        is_entry = "section" in symbol.marked.ignored and not (symbol.loss or symbol.is_function)
+        reader = is_entry and not self._tables.is_named(symbol.sym) and self._tables.walker(symbol.sym)
+        return Verdict(Harm.CERTAIN, reader.clause) if reader and reader.is_sure else IN_DOUBT
+
     def _not_loaded(self, symbol: Symbol, if_loaded: Verdict) -> Verdict:
         """`if_loaded` is what its loss would have meant in an object that the linker loaded."""
         assert symbol.marked
         member, sym = self._members.of(symbol.object), symbol.sym
-        if member.is_spare:
+        # A shared library has tables and weak defaults of its own, so its copy cannot serve the image's.
+        is_for_image = not sym.runs_by_itself and (self._is_entry(symbol) or symbol.rival)
+        if member.is_spare or (member.runs_in_library and not is_for_image):
             return HARMLESS
         if rival := symbol.rival:
             if rival.binding != Binding.WEAK:  # The project replaces a library's definition.

@@ -37,6 +37,9 @@ from keepmark.record.targets import Targets
 
 if TYPE_CHECKING:
     from keepmark.graph.edges import Graph
+    from keepmark.query.tables import Tables
+    from keepmark.query.unloaded import UnloadedMembers
+    from keepmark.query.weak_defaults import WeakDefaults
 
 
 @dataclass(frozen=True)
@@ -504,6 +507,29 @@ class LinkedImage(Image):
     @cached_property
     def marked(self) -> list[Symbol]:
         return [Symbol(self, each) for each in self.marks]
+
+    @cached_property
+    def tables(self) -> "Tables":
+        from keepmark.query.tables import Tables
+
+        return Tables(self)
+
+    @cached_property
+    def unloaded(self) -> "UnloadedMembers":
+        from keepmark.query.unloaded import UnloadedMembers
+
+        return UnloadedMembers(self)
+
+    @cached_property
+    def weak_defaults(self) -> "WeakDefaults":
+        from keepmark.query.weak_defaults import WeakDefaults
+
+        return WeakDefaults(self)
+
+    @property
+    def machine(self) -> int | None:
+        """ELF's number for its architecture."""
+        return self.record.options.get("machine")
 
     @cached_property
     def imports(self) -> list[str]:

@@ -36,10 +36,21 @@ class UnloadedMember:
 
     @cached_property
     def is_spare(self) -> bool:
-        """Whether the link also has this object by itself, or in another archive, and loaded that copy."""
+        """Whether the link loaded another copy of this object, or of the headers that are all it holds."""
+        if self.object.row in self.object.image.left_out.of_headers:
+            return True
         twins = _loaded_by_sources(self.object.image).get(_sources(self.object), ())
         names = {each.linker_name for each in self.object.symbols} if twins else set()
         return any(names <= {symbol.linker_name for symbol in each.symbols} for each in twins)
+
+    @cached_property
+    def runs_in_library(self) -> bool:
+        """Whether a loaded shared library has a copy, whose initialisers reach what this one's would."""
+        image = self.object.image
+        if self.object.row not in image.left_out.in_libraries:
+            return False
+        reached = image.named(self.facts.reaches) if self.facts and self.facts.reaches else []
+        return all(each.is_exported for each in reached if each.has_won)
 
     def may_serve_offers(self, hook: Hook) -> bool:
         """Whether the hook may be there only for what the member offers, so that its loss may do no harm."""

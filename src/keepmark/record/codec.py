@@ -117,7 +117,7 @@ LEFT_OUT = Document(
     "left_out",
     Fields(
         LeftOut,
-        "initialisers libraries crates unlinkable passed",
+        "initialisers libraries crates unlinkable passed of_headers in_libraries",
         passed=each(TUPLE),
         initialisers=each(
             Fields(

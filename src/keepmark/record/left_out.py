@@ -48,3 +48,5 @@ class LeftOut(NamedTuple):
     unlinkable: Sequence[int] = ()  # the unloaded members that need a name which no input defines
     # An unloaded member, and a member of an earlier archive that loading it would call for.
     passed: Sequence[tuple[int, int]] = ()
+    of_headers: Sequence[int] = ()  # the unloaded members that hold only what loaded objects include too
+    in_libraries: Sequence[int] = ()  # those of which a loaded shared library has a copy

@@ -25,7 +25,8 @@ MARKED = Fields(
 )
 UNIT = Fields(
     Unit,
-    "source directory compiler definitions findings uncarried_options unread targets command sources",
+    """source directory compiler definitions findings uncarried_options unread targets command sources
+    only_includes""",
     compiler=Fields(Compiler, "family version target honours_retain retain_option data_sections lto"),
     definitions=each(MARKED, tuple),
     findings=each(FINDING, tuple),

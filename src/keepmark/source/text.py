@@ -6,7 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple, TypeVar
 
 # It starts with the rarer byte, which is what the search looks for.
@@ -15,6 +15,9 @@ RAW_STRING = re.compile(rb'R"[^\s"()\\]{0,16}\(')
 # These are compiled on first use, which most files never reach.
 LINE_MARKER = rb'\n# (\d+) "((?:[^"\\\n]++|\\.)*)"'
 ESCAPE = rb"(?s)\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U(000[0-9a-fA-F]{5})|(.))"
+NO_DECLARATION = (
+    rb'(?:[\s;}]++|#[^\n]*+|(?:using|static_assert)\b[^;{]*+;|(?:namespace\b[\w\s:]*+|extern\s*"C"\s*)\{)*+'
+)
 # Turns all but the bytes of identifiers into spaces.
 WORD_BYTES = bytes(n if n > 127 or chr(n).isalnum() or n in b"_$" else 32 for n in range(256))
 MOST_KEPT = 8 << 20  # bytes of pieces; what is worked out from them takes about eight times that
@@ -98,6 +101,19 @@ class Preprocessed:
         first = re.match(LINE_MARKER, b"\n" + self.text[: self.text.find(b"\n") + 1])
         names = {change[1] for change in self._changes if not change[2]} | self._counted
         return [os.fsdecode(unescaped(name)) for name in sorted(names | {first[2]} if first else names)]
+
+    @cached_property
+    def headers(self) -> set[str]:
+        """Every file that it includes, those of the system too."""
+        return {os.fsdecode(unescaped(change[1])) for change in self._changes} - {self.main_file}
+
+    @property
+    def has_empty_source(self) -> bool:
+        """Whether the source itself declares nothing, as when an `#ifdef` takes out all of its code."""
+        steps = (1 if self.text[change.end(1) + 2] == ord("1") else -1 for change in self._changes)
+        depths = accumulate(steps, initial=0)
+        own = (each for each, depth in zip(self.stretches, depths, strict=True) if depth <= 0)
+        return all(re.compile(NO_DECLARATION).fullmatch(self.text, start, end) for start, end, _ in own)
 
     @cached_property
     def _counted(self) -> set[bytes]:

@@ -193,6 +193,8 @@ def examine(job: Job, object_path: str | None) -> Unit:
         unit = Reading(job).examine(object_path or job.compile())[0]
     if job.source.can_hold_marks and not unit.unread and (header := job.imported_header):
         unit = unit._replace(unread=f"it imports {header} as a header unit, which may hold marks")
+    if job.source.can_hold_marks and not unit.unread:
+        unit = unit._replace(only_includes=job.only_includes)
     return with_code_generation(unit, job)
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from keepmark.errors import KeepmarkError
 from keepmark.source.sites import Site, find_sites
-from keepmark.source.text import Preprocessed
+from keepmark.source.text import Preprocessed, words_in
 from keepmark.watch.command import STANDARD_INPUT, Command, Source
 from keepmark.watch.compile.config import with_configured
 from keepmark.watch.compile.modules import header_units, private_mapper
@@ -139,6 +139,14 @@ class Job:
     @cached_property
     def sites(self) -> list[Site]:
         return find_sites(self.text) if self.source.can_hold_marks else []
+
+    @property
+    def only_includes(self) -> bool:
+        """A source that defines a macro such as `STB_IMPLEMENTATION` gets more from a header than others."""
+        if self.stdin is not None or self.source.is_preprocessed or not self.text.has_empty_source:
+            return False
+        macros = set(re.findall(rb"(?m)^\s*#\s*define\s+(\w+)", _contents(self.source.path)))
+        return not macros or all(macros.isdisjoint(words_in(_contents(each))) for each in self.text.headers)
 
     @property
     def imported_header(self) -> str | None:
@@ -288,6 +296,15 @@ class Job:
             cause = next((line for line in lines if "error" in line.lower()), lines[-1])
             raise KeepmarkError(f"{self.source.path}: a private run of {argv[0]} failed: {cause}")
         return done.stdout, done.stderr
+
+
+def _contents(path: str) -> bytes:
+    """Empty for what is no file, such as `<built-in>`."""
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as stream:
+                return stream.read()
+    return b""
 
 
 def dump_options(paths: Mapping[str, str]) -> list[str]:
