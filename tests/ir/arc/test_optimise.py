@@ -193,6 +193,11 @@ PAIRS = {
         "%r = $autoreleaseReturnValue(%x) | $retain(%x) | $clang.arc.noop.use(%r) | ret void",
         "clang.arc.noop.use",
     ),
+    "an inlined bundle in an arm of ?:": (
+        "br i1 %c, label %a, label %b | a: | %r = $autoreleaseReturnValue(%x) | $retain(%x) | br label %j | "
+        "b: | br label %j | j: | %v = phi ptr [%r, %a], [%y, %b] | $clang.arc.noop.use(%v) | ret void",
+        "j:clang.arc.noop.use",
+    ),
     "an inlined bundle that did not retain": (
         "%r = $autoreleaseReturnValue(%x) | $clang.arc.noop.use(%r) | ret void",
         "release clang.arc.noop.use",

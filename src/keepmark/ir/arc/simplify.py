@@ -88,8 +88,20 @@ def _missed_by_inliner(calls: Calls, identity: Identity) -> dict[Instruction, bo
             elif give and kind is Kind.NOTE and any(uncast(use.value) is give for use in each.operands):
                 missed[give] = is_retained
             elif not identity.environment.is_codeless(each):
+                if give and is_retained and _is_noted_after_merge(give, each):
+                    missed[give] = True
                 give = None
     return missed
+
+
+def _is_noted_after_merge(give: Instruction, jump: Instruction) -> bool:
+    """Where both arms of `?:` claim a result, LLVM joins their notes into one of a phi."""
+    if jump.opcode != "br" or len(jump.block.successors) != 1:
+        return False
+    merge = jump.block.successors[0]
+    names = {phi for phi in merge.phis for value, _ in phi.incoming if uncast(value) is give}
+    notes = (each for each in merge.instructions if kind_of(each) is Kind.NOTE)
+    return any(uncast(use.value) in names for note in notes for use in note.operands)
 
 
 def join_lifetimes(calls: Calls, identity: Identity, remarks: Remarks) -> None:
