@@ -89,6 +89,25 @@ def is_asan_constructor(symbol: str) -> bool:
     return symbol.startswith(("asan.module_ctor", "_sub_I_00099", "_GLOBAL__sub_I_00099"))
 
 
+# A library takes its memory through these. Sources: glibc's manual, Replacing malloc; newlib's reent.h; the
+# Itanium C++ ABI.
+ALLOCATORS = ("malloc", "_malloc_r", "_sbrk", "_Znwm", "_Znwj", "_Znwy")
+
+
+def is_part_of_allocator(symbol: str) -> bool:
+    """Whether a replacement for one of `ALLOCATORS` may define it too."""
+    c = r"(m|c|re|p?v|aligned_)alloc|c?free|(posix_)?memalign|realloc(f|array)|mall(info2?|opt|oc_\w+)|sbrk"
+    return re.fullmatch(rf"(_{{0,2}}|__libc_)({c})(_r)?|_?_Z(n[wa]|d[la])\w+", symbol) is not None
+
+
+def is_stub_library(path: str) -> bool:
+    """Whether its system calls only fail, so that a project must replace them.
+
+    Source: newlib's libgloss/libnosys.
+    """
+    return os.path.basename(path) == "libnosys.a"
+
+
 def is_for_cortex_m_debugger(symbol: str, section: str | None) -> bool:
     """Whether its one reader is OpenOCD's support for an RTOS, and that knows no other processor.
 

@@ -328,3 +328,64 @@ def test_data_for_a_debugger_that_lacks_the_processor(project, compiler, is_read
     source = '__attribute__((used, section(".openocd"))) const char max_threads = 4; void start(void) {}'
     project.write({"a.c": source}).build(f"{compiler} -nostdlib -Wl,--gc-sections,-e,start a.c -o app")
     assert severities(project) == ({"a.c": "error"} if is_read else {})
+
+
+POOL = """
+    static char pool[1 << 20]; static __SIZE_TYPE__ used;
+    void *malloc(__SIZE_TYPE__ size) { used += (size + 15) & -16; return pool + sizeof pool - used; }
+    void free(void *at) {}
+"""
+IS_POOLED = '#include <string.h>\nextern char end; int main(void) { return strdup("a") > &end; }'
+NEW = """
+    static char pool[1 << 20];
+    void *operator new(__SIZE_TYPE__) { return pool; }
+    void operator delete(void *) noexcept {}
+    void operator delete(void *, __SIZE_TYPE__) noexcept {}
+"""
+IS_NEW_POOLED = 'extern "C" char end; int main() { return new char > &end; }'
+
+
+@pytest.mark.parametrize(
+    ("suffix", "member", "main", "link"),
+    [
+        ("c", POOL, IS_POOLED, "gcc m.o lib.a"),
+        ("c", POOL, IS_POOLED, "gcc -fuse-ld=gold m.o lib.a"),
+        ("cpp", NEW, IS_NEW_POOLED, "g++ lib.a m.o"),
+        ("cpp", NEW, IS_NEW_POOLED, "g++ -static-libstdc++ lib.a m.o"),
+    ],
+    ids=["malloc", "gold", "new", "static new"],
+)
+def test_an_allocator_that_was_not_loaded(project, suffix, member, main, link):
+    project.write({f"a.{suffix}": member, f"m.{suffix}": main}).build(f"gcc -c a.{suffix} m.{suffix}")
+    project.run("ar rcs lib.a a.o")
+    assert severities(project.build(f"{link} -o app")) == {f"a.{suffix}": "error"}
+    project.run("./app", status=1)
+    (fix,) = project.json("fix app --diff")["fixes"]
+    assert severities(project.build(f"{link} {fix['link'][0]['with'][0]} -o app")) == {}
+    project.run("./app")
+
+
+@pytest.mark.parametrize(
+    ("member", "main", "options", "expected"),
+    [
+        (POOL + "int in_use(void) { return used; }", IS_POOLED, "", ["note"]),
+        (POOL, "int main(void) { return 0; }", "", []),
+        (POOL, IS_POOLED, "-fsanitize=address", []),
+        (POOL, IS_POOLED, "-shared", []),
+        (POOL, POOL + IS_POOLED, "", []),
+    ],
+    ids=["offers more", "no heap", "sanitizer", "library", "replaced already"],
+)
+def test_an_allocator_that_may_not_be_wanted(project, member, main, options, expected):
+    project.write({"a.c": member, "m.c": main}).build("gcc -fPIC -c a.c m.c").run("ar rcs lib.a a.o")
+    assert list(severities(project.build(f"gcc {options} m.o lib.a -o app")).values()) == expected
+
+
+@pytest.mark.parametrize("member", ["int _write(void) { return 0; }", "void *_sbrk(void) { return 0; }"])
+def test_a_system_call_that_lost_to_a_stub(project, member):
+    project.write({"a.c": member, "m.c": 'int puts(const char *); int main(void) { puts(""); }'})
+    project.build("arm-none-eabi-gcc -c a.c m.c").run("ar rcs lib.a a.o")
+    link = "arm-none-eabi-gcc --specs=nosys.specs m.o lib.a -o app"
+    assert severities(project.build(link)) == {"a.c": "error"}
+    (fix,) = project.json("fix app --diff")["fixes"]
+    assert severities(project.build(f"{link} {fix['link'][0]['with'][0]}")) == {}

@@ -23,7 +23,13 @@ from keepmark.link.model import Link
 from keepmark.link.nodes import cut, is_definition
 from keepmark.link.pointers import Pointers
 from keepmark.model.fates import Mark
-from keepmark.names import is_chosen_section, is_named_as_vector
+from keepmark.names import (
+    ALLOCATORS,
+    is_chosen_section,
+    is_named_as_vector,
+    is_part_of_allocator,
+    is_stub_library,
+)
 from keepmark.objects.strings import NO_NAME
 from keepmark.objects.tables import ReadRelocations, Symbols, Tables, rows_of
 from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding, SymbolKind, Trait
@@ -105,7 +111,7 @@ def unloaded_members(
 
 
 def _other_hooks(link: Link, tables: Tables, reader: LinkReader, is_candidate: Mask) -> Mask:
-    """By symbol: a replacement for a weak default, data in a section that someone named, or a marked one."""
+    """By symbol: a replacement for a default, data in a section that someone named, or a marked one."""
     symbols, is_hook = tables.symbols, np.zeros(len(tables.symbols.file), bool)
     rows = np.flatnonzero(is_candidate[symbols.file] & is_definition(symbols))
     own = rows_of(symbols, rows)
@@ -113,6 +119,7 @@ def _other_hooks(link: Link, tables: Tables, reader: LinkReader, is_candidate: M
     is_hook[rows] = (own.binding == Binding.GLOBAL) & (winners == Binding.WEAK) | _lies_in(
         tables, own, Trait.RETAIN
     )
+    is_hook[rows] |= _replaces_the_toolchains(link, own)
     is_data = _lies_in(tables, own, Trait.ALLOC) & ~_lies_in(tables, own, Trait.CODE) & (own.size > 0)
     is_chosen = cache(lambda name: is_chosen_section(os.fsdecode(name)))
     is_hook[rows[is_data]] |= np.array(
@@ -129,6 +136,21 @@ def _other_hooks(link: Link, tables: Tables, reader: LinkReader, is_candidate: M
     named = zip(symbols.file[rows].tolist(), link.names.strings.pick(symbols.name[rows]), strict=True)
     is_hook[rows] |= np.array([each in marked for each in named], bool)
     return is_hook
+
+
+def _replaces_the_toolchains(link: Link, symbols: Symbols) -> Mask:
+    """By symbol: a part of an allocator, or a system call that a library of stubs has too."""
+    is_global = symbols.binding == Binding.GLOBAL
+    allocators = link.names.find_all(
+        [os.fsencode(start + each) for each in ALLOCATORS for start in ("", "_")]
+    )
+    is_found = is_global & np.isin(symbols.file, symbols.file[is_global & np.isin(symbols.name, allocators)])
+    names = map(os.fsdecode, link.names.strings.pick(symbols.name[is_found]))
+    is_found[is_found] = list(map(is_part_of_allocator, names))
+    stubs = [row for row, each in enumerate(link.files) if each.member and is_stub_library(each.path)]
+    stubbed = link.definitions.name[np.isin(link.definitions.file, stubs)]
+    found: Mask = is_found | is_global & np.isin(symbols.name, stubbed)
+    return found
 
 
 def _matching(pattern: re.Pattern[bytes], names: list[bytes]) -> Mask:

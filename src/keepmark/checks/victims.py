@@ -90,6 +90,11 @@ def initialiser_verdict(member: UnloadedMember) -> Verdict | None:
     return _of_hook(member, Hook.INITIALISER, victim)
 
 
+def replacement_verdict(member: UnloadedMember, victim: str, is_called: bool) -> Verdict:
+    """Of one that replaces a function of the toolchain's. `is_called` says that the project calls that."""
+    return Verdict(Harm.CERTAIN, victim) if is_called else _of_hook(member, Hook.HANDLER, victim)
+
+
 class Victims:
     def __init__(self, image: LinkedImage) -> None:
         self._image, self._tables, self._members = image, image.tables, image.unloaded

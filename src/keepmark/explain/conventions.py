@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection
 
+from keepmark.analysis.runtime import is_runtime_file
 from keepmark.link.coff import rules as coff_rules
 from keepmark.link.elf import rules as elf_rules
 from keepmark.link.facts import bounds_of
@@ -53,6 +54,12 @@ class Conventions:
         spellings = (path, f"-l:{name}", "-l" + name.removeprefix("lib").rpartition(".")[0])
         found = [each for each in self._command if each in spellings]
         return found[0] if len(found) == 1 else None
+
+    def names_runtime_before(self, path: str) -> bool:
+        """Whether the command names a C or C++ runtime ahead of an input, or may."""
+        word = self.word_for(path)
+        earlier = self._command[: self._command.index(word)] if word else self._command
+        return any(is_runtime_file(re.sub(r"^-l:?(lib)?", "lib", each)) for each in earlier if each != "-lm")
 
     def times_given(self, path: str) -> int:
         return list(map(os.path.normpath, self._command)).count(os.path.normpath(path))

@@ -9,6 +9,7 @@ from keepmark.explain.build_systems import way_to_link_whole
 from keepmark.explain.conventions import conventions_of
 from keepmark.explain.fixes import discarding, way_to_keep, would_stay
 from keepmark.hosts import as_bytes
+from keepmark.link.facts import NameTrait
 from keepmark.model.fixes import Diagnosis, Fix, LinkOption
 from keepmark.objects.archive import indexed_symbols
 from keepmark.objects.contents import open_contents
@@ -85,6 +86,30 @@ def way_to_load(symtab: Symtab, sym: SymbolRef) -> Fix:
         return Fix.of(f"link {file.member} itself")
     other = "add `-ObjC` for every archive" if has_category(symtab, sym.file) else None
     return Fix.of(way_to_link_whole(symtab, file.path)).or_else(other or f"link {file.member} itself")
+
+
+def way_to_replace(symtab: Symtab, sym: SymbolRef) -> Fix:
+    """To load a member whose definition one of the toolchain's libraries has too."""
+    record, conventions, rival = symtab.record, conventions_of(symtab), symtab.rival(sym)
+    file, definitions = record.files[sym.file], record.definitions
+    itself = f"link {file.member or file.path} itself"
+    own = {definitions.name[each] for each in record.rows_by_file[sym.file]}
+    # The library's member would still be loaded for these, and then define the name a second time.
+    lacking = [
+        record.symbol(each)
+        for each in (record.rows_by_file[record.file_of(rival)] if rival != NO_ROW else ())
+        if definitions.winner[each] == each and definitions.name[each] not in own
+        if definitions.binding[each] == Binding.GLOBAL
+        if symtab.name_has(record.symbol(each), NameTrait.REFERENCED)
+    ]
+    if lacking:
+        needed = symtab.readable(min(lacking, key=len))
+        return Fix.of(
+            f"{itself}, and define there what else the link takes from its rival, such as `{needed}`"
+        )
+    if conventions.names_runtime_before(file.path) or NO_ROW != rival < sym.row:
+        return Fix.of(itself)
+    return Fix.of(conventions.undefined_option(record.symbol(sym.row))).or_else(itself)
 
 
 @lru_cache(maxsize=8)

@@ -527,6 +527,10 @@ class LinkedImage(Image):
         return WeakDefaults(self)
 
     @property
+    def is_shared(self) -> bool:
+        return bool(self.record.options.get("shared"))
+
+    @property
     def machine(self) -> int | None:
         """ELF's number for its architecture."""
         return self.record.options.get("machine")
@@ -541,7 +545,7 @@ class LinkedImage(Image):
     @property
     def unresolved(self) -> list[str]:
         """What an ELF shared library cannot load without, and no library in its link supplies."""
-        if not (self.record.options.get("shared") and self.record.has_image):
+        if not (self.is_shared and self.record.has_image):
             return []
         from keepmark.objects.elf.image import LinkedElf  # It imports numpy.
 

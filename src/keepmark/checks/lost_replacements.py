@@ -1,0 +1,87 @@
+"""The project's allocator or system call lies in an archive member that the linker did not load.
+
+A linker searches an archive only for what is undefined when it gets there. If only the C or C++ library calls
+`malloc`, `operator new` or `_write`, that comes too late, and the program links with the toolchain's own.
+It is reported under the cause of the loss, `member-not-loaded`.
+
+Bad:
+
+    gcc main.o libpool.a -o app
+
+Good:
+
+    gcc main.o -Wl,-u,malloc libpool.a -o app
+"""
+
+from collections.abc import Iterator
+
+from keepmark.checks.rule import rule
+from keepmark.checks.victims import replacement_verdict
+from keepmark.explain.causes import LOST
+from keepmark.explain.members import way_to_replace
+from keepmark.model.fates import Cause
+from keepmark.model.findings import Finding
+from keepmark.names import ALLOCATORS, is_stub_library, sanitizer_of
+from keepmark.objects.traits import Binding
+from keepmark.policy.bans import BANS
+from keepmark.policy.model import Policy
+from keepmark.query.items import LinkedImage, Object, Symbol
+
+CODE = LOST[Cause.MEMBER_NOT_LOADED]
+
+
+@rule(CODE)
+def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    told: set[Object] = set()
+    for symbol in _replacements(image):
+        member = image.unloaded.of(symbol.object)
+        if symbol.object in told or member.is_spare or member.runs_in_library:
+            continue
+        if victim := _used_in_its_place(image, symbol):
+            told.add(symbol.object)
+            message = f"`{symbol.name}` replaces nothing: nothing made the linker load {symbol.object.label}"
+            finding = CODE.finding(
+                symbol.name, symbol.place, message, way_to_replace(image.symtab, symbol.sym)
+            )
+            yield replacement_verdict(member, victim, _is_called(image, symbol)).on(finding)
+
+
+def _replacements(image: LinkedImage) -> list[Symbol]:
+    """It is the program that chooses an allocator, and not its libraries. A sanitizer must have its own."""
+    stubs = (each for each in image.objects if each.is_loaded and is_stub_library(each.path))
+    names = [symbol.linker_name for each in stubs for symbol in each.symbols if symbol.has_won]
+    names += (image.symtab.symbol_prefix + each for each in ALLOCATORS)
+    found = [
+        each
+        for name in names
+        for each in image.named(name)
+        if each.binding == Binding.GLOBAL and each.object.is_own and not each.object.is_loaded
+    ]
+    if not found or image.is_shared:
+        return []
+    used = (*image.imports, *(each.linker_name for each in image.containing("san_init") if each.has_won))
+    return [] if any(sanitizer_of(each) not in (None, "undefined") for each in used) else found
+
+
+def _used_in_its_place(image: LinkedImage, symbol: Symbol) -> str | None:
+    """A clause that shows it. `default-handler` tells of a weak default."""
+    if rival := symbol.rival:
+        is_theirs = rival.object.is_library and rival.c_name not in image.weak_defaults.by_name
+        return f"the image has that of {rival.object.name}" if is_theirs and not rival.loss else None
+    if symbol.linker_name in image.imports:
+        return "the image imports it from a shared library"
+    is_cxx = symbol.c_name.startswith("_Z")
+    families = [BANS["heap"]] if is_cxx else [BANS["heap"], BANS["stdio"]]
+    for name in image.imports if is_cxx or symbol.c_name == "malloc" else ():
+        called = image.symtab.without_prefix(name)
+        if called.startswith("_Z") >= is_cxx and any(
+            each.covers(called, is_imported=True) for each in families
+        ):
+            return f"`{image.readable(name)}` uses that of its own library"
+    return None
+
+
+def _is_called(image: LinkedImage, symbol: Symbol) -> bool:
+    """Whether the project's own code calls it, so that only the order of the link kept the member out."""
+    users = symbol.rival.atom.referrers() if symbol.rival else image.users_of(symbol.linker_name)
+    return any(not each.object.is_library for each in users)
