@@ -116,6 +116,10 @@ def is_for_cortex_m_debugger(symbol: str, section: str | None) -> bool:
     return symbol in ("max_threads", "_tcb_name_offset") and (section or "").endswith("openocd")
 
 
+# What an image is converted to. Sources: objcopy's output formats, the UF2 and DFU specifications.
+RAW_IMAGES = (".bin", ".hex", ".ihex", ".srec", ".s19", ".mot", ".uf2", ".dfu", ".img", ".rom")
+
+
 def is_build_tool(image: str) -> bool:
     """Whether a build system linked this program for its own use, so that no policy is about it.
 
@@ -157,6 +161,22 @@ def all_called_as(symbol: str) -> tuple[str, ...]:
     """glibc's bits/setjmp2.h puts one checking function in the place of three."""
     return ("longjmp", "_longjmp", "siglongjmp") if symbol == "__longjmp_chk" else (as_called(symbol),)
 
+
+# What glibc's headers define inline when the compiler optimises, and the function that each then calls.
+# Source: `__extern_inline` in its stdlib.h and bits/stdio.h. tests/policy/test_libraries.py holds it to them.
+INLINE_FORMS = {
+    **dict.fromkeys(("atoi", "atol"), "strtol"),
+    **dict.fromkeys(("getc_unlocked", "getchar_unlocked", "fgetc_unlocked"), "__uflow"),
+    **dict.fromkeys(("putc_unlocked", "putchar_unlocked", "fputc_unlocked"), "__overflow"),
+    "atoll": "strtoll",
+    "atof": "strtod",
+    "getchar": "getc",
+    "putchar": "putc",
+    "vprintf": "vfprintf",
+    "getline": "__getdelim",
+    "tolower": "__ctype_tolower_loc",
+    "toupper": "__ctype_toupper_loc",
+}
 
 # These have a twin for 64-bit offsets or times. Other names that end in 64 are functions of their own.
 LARGE_FILE_FUNCTIONS = (

@@ -465,3 +465,14 @@ def test_deleting_is_advised_only_for_a_target(project):
     project.write({"Makefile": rules, "app.c": MAIN, "lib.c": "int x;"}).run("make stamp")
     (finding,) = check(project)["findings"]
     assert finding["name"] == "libx.so" and finding["fix"].startswith("Clean")
+
+
+def test_an_unwatched_object_is_not_blamed_on_another_checkout(project, tmp_path_factory):
+    other = Project(tmp_path_factory.mktemp("other")).write({"f.c": STAMP})
+    other.build("gcc -c f.c").run("keepmark cache clear")
+    project.write({"f.c": STAMP, "app.c": MAIN}).run("gcc -c f.c")
+    project.run("ar rcs lib.a f.o")
+    project.run("rm f.o")
+    (finding,) = check(project, "-- gcc app.c lib.a -o app", status=1)["findings"]
+    assert (finding["code"], finding["file"]) == ("incomplete", "f.c")
+    assert "no compile of it was watched here" in finding["message"]

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from keepmark.names import as_called
+from keepmark.names import INLINE_FORMS, as_called
 from keepmark.policy.bans import BANS
 from support import need
 
@@ -117,3 +117,34 @@ def test_the_cxx_library_in_a_dynamic_link(project, ban, code, is_banned):
     project.write({"a.cpp": source, "keepmark.toml": f'ban = ["{ban}"]'})
     project.run("g++ a.cpp -o app")
     project.run("keepmark check app --image-only", status=int(is_banned))
+
+
+def test_the_inline_forms_are_those_of_glibcs_headers(project):
+    functions = declared(project, "gcc", "stdio.h", "stdlib.h", "string.h")
+    # `symbols_of` makes no call of a function that takes a `va_list`.
+    functions = {name: each.replace("__va_list_tag *", "void *") for name, each in functions.items()}
+    used = symbols_of(project, "gcc", functions)
+    calls = {name: each - {"stdin", "stdout"} for name, each in used.items()}
+    inline = {
+        name: as_called(min(each))
+        for name, each in calls.items()
+        if each and as_called(name) not in map(as_called, each)
+    }
+    assert inline == {name: as_called(form) for name, form in INLINE_FORMS.items() if name in functions}
+
+
+@pytest.mark.parametrize("options", ["", "-g", "-static", "-flto"])
+@pytest.mark.parametrize(
+    ("code", "found"),
+    [
+        ("getline(words, 0, stdin)", {"getline"}),
+        ("getdelim(words, 0, 0, stdin)", set()),
+        ("atoi(*words)", {"atoi"}),
+        ("strtol(*words, 0, 0) /* not atoi */", set()),
+    ],
+)
+def test_a_function_that_glibc_defines_inline_is_forbidden(project, options, code, found):
+    source = f"#include <stdio.h>\n#include <stdlib.h>\nint main(int n, char **words) {{ return {code}; }}"
+    project.write({"a.c": source, "keepmark.toml": 'forbid = ["getline", "atoi"]'})
+    project.build(f"gcc -O2 -w -D_GNU_SOURCE {options} -Wl,--gc-sections a.c -o app")
+    assert {each["name"] for each in project.json("check app")["findings"]} == found

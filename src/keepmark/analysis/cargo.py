@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from keepmark.errors import KeepmarkError
 from keepmark.files import MIB, read_limited
 from keepmark.hosts import as_text
+from keepmark.record.fingerprints import fingerprint_of
 
 Table = dict[str, Any]
 TEST_FOLDERS = ("tests", "examples", "benches")
@@ -39,7 +40,8 @@ def use_of(name: str, rlib: str, root: str | None) -> Use:
         statement = anywhere if edition == "2015" else f"use {name} as _;"
         in_tests = source.relative_to(folder).parts[0] in TEST_FOLDERS
         is_script = source == folder / str(manifest["package"].get("build", "build.rs"))
-        keys = {name, *_package_of(rlib)}
+        built = fingerprint_of(rlib)  # A library may have another name than its package.
+        keys = {name, built.package.replace("-", "_") if built else name}
         usual = list(_conditions(manifest, "build-dependencies" if is_script else "dependencies", keys))
         for_tests = [] if usual and not in_tests else list(_conditions(manifest, "dev-dependencies", keys))
         ways = usual + [each if in_tests or each is None else ["test", *each] for each in for_tests]
@@ -68,13 +70,6 @@ def _manifest(folder: Path) -> tuple[Path, Table] | None:
     with suppress(OSError, KeepmarkError, ValueError):
         return folder, tomllib.loads(as_text(read_limited(str(folder / "Cargo.toml"), "a manifest", MIB)))
     return None
-
-
-def _package_of(rlib: str) -> list[str]:
-    """A library may have another name than its package, for which Cargo names its fingerprint."""
-    path = Path(rlib)
-    found = path.parent.parent.glob(f".fingerprint/*-{path.stem.rpartition('-')[2]}")
-    return [each.name.rpartition("-")[0].replace("-", "_") for each in found]
 
 
 def _conditions(manifest: Table, kind: str, keys: set[str]) -> Iterator[list[str] | None]:

@@ -1,11 +1,10 @@
 """The crates with `#[used]` statics that rustc was given and did not link, because no source names them."""
 
-import json
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.elf.header import read_header
 from keepmark.objects.elf.reader import ElfObjects
 from keepmark.objects.traits import UNDEFINED, SymbolKind, Trait
+from keepmark.record.fingerprints import Dependencies
 from keepmark.record.inputs import rust_sources
 from keepmark.record.left_out import Crate
 
@@ -25,25 +25,43 @@ RUST_SYMBOL = re.compile(rb"_ZN|_R")
 RUSTS_OWN = re.compile(rb"_ZN(3std|4core|5alloc)|_ZN\d+_\$LT\$|_R\w*?_(3std|4core|5alloc|7___rustc)")
 
 
-def unlinked_crates(link: Link, externs: Mapping[str, str], root: str | None, image: str) -> Iterator[Crate]:
-    """`externs` are rustc's `--extern` crates: by name, the path of the rlib.
+class Dependency(NamedTuple):
+    name: str
+    rlib: str
+    user: str | None  # the rlib of the library that depends on it; None for the crate that is being linked
+    sources: list[str]  # of that user, its root first
 
-    The dependencies of the workspace's own libraries are followed too.
+
+def given_crates(externs: Mapping[str, str], root: str | None, image: str) -> list[Dependency]:
+    """rustc's `--extern` crates, and what the workspace's own libraries depend on in turn.
+
+    `externs` has the path of each rlib by name. After LTO the link names none of them.
     """
+    sources, dependencies = [root, *rust_sources(image)] if root else [], Dependencies()
+    found, seen = [Dependency(name, path, None, sources) for name, path in externs.items()], set()
+    for _, rlib, _, _ in found:
+        if rlib not in seen and (own := rust_sources(rlib)):
+            found += (Dependency(name, path, rlib, own) for name, path in dependencies.of(rlib))
+        seen.add(rlib)
+    return found
+
+
+def unlinked_crates(link: Link, crates: Sequence[Dependency]) -> Iterator[Crate]:
+    """Of what a library depends on, only if that library was linked."""
     given = {os.path.basename(file.path) for file in link.files}
     # rustc's own LTO merges the crates, and may leave no symbol of one. Then the sources show what it took.
     is_merged, linked = not any(each.startswith("libcore-") for each in given), set(given)
-    sources = [root, *rust_sources(image)] if root else []
-    waiting = [(name, path, sources) for name, path in externs.items()]
     users: dict[str, tuple[str, str | None]] = {}
-    for name, path, sources in waiting:
+    by_user, waiting = defaultdict(list), list[str | None]([None])
+    for crate in crates:
+        by_user[crate.user].append(crate)
+    for name, path, _, sources in (each for user in waiting for each in by_user.pop(user, ())):
         rlib = os.path.basename(path)
         users.setdefault(path, (name, next(iter(sources), None)))
         if is_merged and rlib not in linked and naming(name, sources):
             linked.add(rlib)
-        is_linked = rlib in linked or f"{len(name)}{name}".encode() in link.names.strings.data
-        if is_linked and (own := rust_sources(path)) and all(each[2] != own for each in waiting):
-            waiting += ((each, needed, own) for each, needed in _dependencies(path))
+        if rlib in linked or f"{len(name)}{name}".encode() in link.names.strings.data:
+            waiting.append(path)
     for path, (name, user) in users.items():
         if os.path.basename(path) in given:
             continue
@@ -66,29 +84,6 @@ def unlinked_crates(link: Link, externs: Mapping[str, str], root: str | None, im
                 user,
                 *use_of(name, path, user),
             )
-
-
-def given_crates(externs: Mapping[str, str]) -> list[str]:
-    """Their rlibs, and those that the workspace's own libraries depend on. After LTO the link names none."""
-    found = list(externs.values())
-    for rlib in found:
-        found += [path for _, path in _dependencies(rlib) if path not in found] if rust_sources(rlib) else []
-    return found
-
-
-def _dependencies(rlib: str) -> Iterator[tuple[str, str]]:
-    """The crates that Cargo gave rustc for a library, which its fingerprint lists by theirs."""
-    path = Path(rlib)
-    folder = path.parent.parent / ".fingerprint"
-    with suppress(OSError, ValueError, LookupError, TypeError):  # The format is Cargo's own, and may change.
-        (described,) = folder.glob(f"*-{path.stem.rpartition('-')[2]}/lib-*.json")
-        names = {
-            each[3].to_bytes(8, "little").hex(): each[1] for each in json.loads(described.read_text())["deps"]
-        }
-        for stamp in folder.glob("*/lib-*") if names else ():
-            if not stamp.suffix and (name := names.get(stamp.read_text())):
-                for each in path.parent.glob(f"lib*-{stamp.parent.name.rpartition('-')[2]}.rlib"):
-                    yield name, str(each)
 
 
 def _is_of_linked_crate(symbol: bytes, linked: set[str]) -> bool:

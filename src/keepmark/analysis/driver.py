@@ -1,8 +1,8 @@
 """The one way from evidence to a record, for every format and every kind of evidence."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from keepmark.analysis.crates import given_crates, unlinked_crates
+from keepmark.analysis.crates import Dependency, given_crates, unlinked_crates
 from keepmark.analysis.evidence import Evidence, Flavor, ImageEvidence, TooLittleEvidenceError
 from keepmark.analysis.initialisers import unloaded_members
 from keepmark.analysis.provenance import system_rows, unwatched_units
@@ -40,7 +40,8 @@ def reader_for(evidence: Evidence) -> LinkReader:
 def record_link(evidence: Evidence, image: str, path: str, tools: Tools) -> None:
     """Write the record of `image` to `path`."""
     reader = reader_for(evidence)
-    analysis = _analyse(evidence, reader, tools, image)
+    crates = given_crates(evidence.crates, evidence.crate_root, image)
+    analysis = _analyse(evidence, reader, tools, crates)
     link = analysis.link
     inputs = stamp_inputs(
         image,
@@ -49,7 +50,7 @@ def record_link(evidence: Evidence, image: str, path: str, tools: Tools) -> None
         analysis.units,
         link.scripts,
         evidence.crate_root,
-        given_crates(evidence.crates),
+        [each.rlib for each in crates],
     )
     command = tuple(each for each in evidence.given if each not in evidence.shown_paths)
     inputs = inputs._replace(command=command, driver=evidence.driver)
@@ -94,7 +95,9 @@ def relocatable_units(evidence: Evidence) -> list[Unit]:
     return units if reader.passes_retain_on else list(map(_without_retain, units))
 
 
-def _analyse(evidence: Evidence, reader: LinkReader, tools: Tools | None, image: str = "") -> Analysis:
+def _analyse(
+    evidence: Evidence, reader: LinkReader, tools: Tools | None, crates: Sequence[Dependency] = ()
+) -> Analysis:
     """Without `tools`, only what becomes of the inputs is worked out."""
     inputs, shown = reader.files, evidence.shown_paths
     if evidence.generated is None and not evidence.cached and inputs.needs_optimiser:
@@ -119,7 +122,7 @@ def _analyse(evidence: Evidence, reader: LinkReader, tools: Tools | None, image:
         left_out = LeftOut(
             members,
             reader.dropped_libraries(link),
-            list(unlinked_crates(link, evidence.crates, evidence.crate_root, image)),
+            list(unlinked_crates(link, crates)),
             unlinkable_members(link, system_files),
             passed_archives(link, system_files) if evidence.linker.name in ("bfd", "gold") else (),
             members_of_headers(link, compiled),

@@ -1,8 +1,9 @@
 """keepmark.toml forbids or bans a function or variable that the image holds or imports.
 
 A name means the function as the source calls it. So `sscanf` also means `__isoc99_sscanf`, which glibc's
-headers put in its place, and a function that was inlined counts if debug information shows it. The finding
-gives the chain that keeps it, and the best place to cut in your own code.
+headers put in its place, and a function that was inlined counts if debug information shows it. So does
+glibc's inline `getline` or `atoi`, by the call that is left of it. The finding gives the chain that keeps it,
+and the best place to cut in your own code.
 
 Bad:
 
@@ -18,18 +19,20 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
+from keepmark.checks import incomplete
 from keepmark.checks.rule import Needs, rule
 from keepmark.demangle import spellings
 from keepmark.explain.findings import and_more
 from keepmark.explain.unwanted import Presence, inlined_uses, joint_presence, presence_of, presence_of_import
 from keepmark.model.findings import Code, Finding, Place, Severity
-from keepmark.names import all_called_as, as_called
+from keepmark.names import INLINE_FORMS, all_called_as, as_called
 from keepmark.policy.bans import BANS, Ban
 from keepmark.policy.model import Policy
 from keepmark.policy.patterns import Patterns
 from keepmark.policy.spelling import refuse_if_malformed
 from keepmark.query.items import Atom, LinkedImage, Symbol
 from keepmark.query.reach import is_live, own_users
+from keepmark.query.sources import mentions
 
 CODE = Code("forbidden-present", Severity.ERROR, __doc__)
 LARGEST_STUB = 32  # A project's own `malloc` of this size can only trap or fail.
@@ -78,6 +81,9 @@ def _forbidden(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
             present.add(as_called(image.readable(name)))
             yield _imported(image, unwanted, name)
     yield from _inlined(image, patterns.words, entry_for, present)
+    for name in INLINE_FORMS:
+        if name not in present and (unwanted := entry_for(name)):
+            yield from _in_inline_form(image, name, unwanted)
 
 
 def _is_redirect(symbol: Symbol) -> bool:
@@ -151,6 +157,29 @@ def _inlined(
             place = use.place if use.place[0] else unwanted.place
             fix = f"Remove the call of `{use.name}` from `{use.user}`."
             yield CODE.finding(use.name, place, message, fix, users=(use.user,))
+
+
+def _in_inline_form(image: LinkedImage, name: str, unwanted: _Unwanted) -> Iterator[Finding]:
+    """With no debug information, what is left of an inline function is the call that it makes."""
+    form = INLINE_FORMS[name]
+    symbols = [each for each in image.imports if as_called(each) == as_called(form) and each != "getdelim"]
+    users = [user for each in symbols for user in image.users_of(each) if is_live(user)]
+    if (linked := image.winner(form)) and not linked.loss and linked.object.is_library:
+        users += linked.atom.referrers()
+    # No source calls an internal name, so it stands for the function if that is its only use.
+    is_sure = form in symbols and form.startswith("__") and list(INLINE_FORMS.values()).count(form) == 1
+    for user in dict.fromkeys(users):
+        file = user.object
+        if file.is_library or image.lines.was_compiled_for(file.row):
+            continue
+        if is_sure or (file.source and mentions(file.source, name)):
+            if not is_sure and mentions(file.source or "", as_called(form)):
+                message = f"`{name}` {unwanted.why}, and may be what `{user.name}` calls `{form}` for"
+                yield incomplete.CODE.finding(name, user.place, message, f"Compile {file.source} with `-g`.")
+                continue
+            message = f"`{name}` {unwanted.why}, and was inlined into `{user.name}` in {image.title}"
+            fix = f"Remove the call of `{name}` from {file.source or f'`{user.name}`'}."
+            yield CODE.finding(name, user.place, f"{message}, as a call of `{form}`", fix, users=(user.name,))
 
 
 def _callers(image: LinkedImage, users: Collection[Atom], target: int | str) -> Iterator[str]:

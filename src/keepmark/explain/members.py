@@ -107,7 +107,7 @@ def way_to_replace(symtab: Symtab, sym: SymbolRef) -> Fix:
         return Fix.of(
             f"{itself}, and define there what else the link takes from its rival, such as `{needed}`"
         )
-    if conventions.names_runtime_before(file.path) or NO_ROW != rival < sym.row:
+    if conventions.names_runtime_before(file.path) or (rival != NO_ROW and record.file_of(rival) < sym.file):
         return Fix.of(itself)
     return Fix.of(conventions.undefined_option(record.symbol(sym.row))).or_else(itself)
 

@@ -26,7 +26,7 @@ from keepmark.gate.freshness import Freshness
 from keepmark.gate.strangers import Strangers, is_committed, source_names
 from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
-from keepmark.names import is_build_tool
+from keepmark.names import RAW_IMAGES, is_build_tool
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf.debug_link import is_debug_file
 from keepmark.objects.fingerprint import fingerprint
@@ -39,7 +39,6 @@ from keepmark.record.locate import StaleRecordError, describes, open_record
 from keepmark.record.reader import Record
 
 FOLDER_OPTIONS = ("-C", "--directory", "--build")  # of make, ninja, meson and cmake
-RAW_IMAGES = (".bin", ".hex", ".ihex", ".srec", ".s19", ".mot", ".uf2", ".dfu", ".img", ".rom")
 
 
 def build_folders(command: Sequence[str]) -> list[str]:

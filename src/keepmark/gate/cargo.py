@@ -7,13 +7,15 @@ import filecmp
 import re
 from pathlib import Path
 
+from keepmark.record.fingerprints import fingerprint_of, is_profile
+
 HASHED = re.compile(r"(.+)-([0-9a-f]{16})(\.\w+)?")
 
 
 def published_as(image: str) -> str | None:
     """The name that users know a program in `deps/` by, if it is the current one of that name."""
     path, found = Path(image), HASHED.fullmatch(Path(image).name)
-    if not (found and _fingerprints(path)):
+    if not (found and is_profile(path.parent.parent)):
         return None
     folder = path.parent.parent if path.parent.name == "deps" else path.parent
     names = (stem + (found[3] or "") for stem in (found[1], found[1].replace("_", "-")))
@@ -35,19 +37,13 @@ def why_superseded(image: str) -> str | None:
     return None
 
 
-def _fingerprints(image: Path) -> Path | None:
-    folder = image.parent.parent / ".fingerprint"
-    return folder if folder.is_dir() else None
-
-
 def _target(image: Path) -> str | None:
     """Such as `bin-app` or `test-bin-app`: a program and its unit tests have one name, and differ in this.
 
     The package comes first, since each of a workspace's may have a test of one name.
     """
-    folder, found = _fingerprints(image), HASHED.fullmatch(image.name)
-    described = folder.glob(f"*-{found[2]}/*.json") if folder and found else ()
-    return next((f"{each.parent.name.rpartition('-')[0]}/{each.stem}" for each in described), None)
+    built = fingerprint_of(image)
+    return built and f"{built.package}/{built.target}"
 
 
 def output_folder(program: str, is_testing: bool) -> Path | None:
@@ -56,6 +52,6 @@ def output_folder(program: str, is_testing: bool) -> Path | None:
     if HASHED.fullmatch(path.name):
         is_test = (_target(path) or "").partition("/")[2].startswith("test-")
         return path.parent if is_testing and is_test and not why_superseded(program) else None
-    profile = next((each for each in path.parents[:2] if (each / ".fingerprint").is_dir()), None)
+    profile = next(filter(is_profile, path.parents[:2]), None)
     is_published = path.parent.name != "deps" and path.with_suffix(".d").is_file()
     return profile / "deps" if profile and is_published else None

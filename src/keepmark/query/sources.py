@@ -108,6 +108,11 @@ def defines(source: str, name: str) -> bool:
 
 
 @lru_cache(maxsize=256)
+def mentions(source: str, name: str) -> bool:
+    """Whether its code has this identifier."""
+    return re.search(rf"(?<![\w.>]){re.escape(name)}\b", _code(source)) is not None
+
+
 def _code(source: str) -> str:
     """Without comments and directives."""
     with suppress(OSError, KeepmarkError):

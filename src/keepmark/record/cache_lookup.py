@@ -22,6 +22,7 @@ OBJECT_ENDINGS = (".o", ".obj")
 INTERRUPTED = "its compile was interrupted before its marks were read"
 REWRITTEN = "its object was compiled again or changed outside `keepmark run`, and has no sure record"
 EVICTED = f"its marks are no longer in the cache, which was cleared or grew past {cache.LIMIT_VARIABLE}"
+FOREIGN = "no compile of it was watched here, and the marks of one elsewhere with the same bytes are gone"
 AMBIGUOUS = "compiles with different marks gave the same bytes, and its object could come from either"
 EDITED = "{} changed after the last watched compile, and its object is newer"
 UNWRITABLE = "the cache {} cannot be written: {}"
@@ -105,8 +106,11 @@ class Lookup:
         stored = {entry.object_path for entry in entries}
         for claim in claims:
             if claim.object_path not in stored:
-                patched = _patched(claim, contents)
-                return patched.units if patched else _unread(claim, self._full or _why_missing(claim, key))
+                if patched := _patched(claim, contents):
+                    return patched.units
+                if sought.holder and _is_foreign(claim, sought):
+                    return (Unit(_own_source(claim, sought) or sought.holder, os.getcwd(), unread=FOREIGN),)
+                return _unread(claim, self._full or _why_missing(claim, key))
         if not entries:
             return self._if_unwritable(path) if path and name.endswith(OBJECT_ENDINGS) else None
         if not (is_whole or claims):  # a damaged entry may have disagreed
@@ -193,6 +197,20 @@ def _could_be(claim: Claim, sought: Sought, key: str, is_loose: bool) -> bool:
         sought.holder or "", claim.directory
     )
     return claim.contents is None and is_ours and sought.modified >= claim.modified
+
+
+def _is_foreign(claim: Claim, sought: Sought) -> bool:
+    """Whether only their bytes tie the two together, since the compile ran and wrote in another tree."""
+    tree = _tree(sought)
+    is_near = _is_within(sought.holder or "", claim.directory) or claim.directory == tree
+    return not (is_near or _is_within(claim.object_path, tree) or _is_within(claim.directory, tree))
+
+
+def _own_source(claim: Claim, sought: Sought) -> str | None:
+    """The file that lies to the sought object as the claim's source does to its own."""
+    source = os.path.relpath(os.path.join(claim.directory, claim.source), os.path.dirname(claim.object_path))
+    path = os.path.normpath(os.path.join(os.path.dirname(sought.path or ""), source))
+    return path if os.path.isfile(path) else None
 
 
 def _nearest(paths: set[str], sought: Sought) -> set[str]:

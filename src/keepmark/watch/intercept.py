@@ -15,6 +15,7 @@ from xxhash import xxh3_64_hexdigest
 
 from keepmark.errors import KeepmarkError
 from keepmark.files import replacing
+from keepmark.names import RAW_IMAGES
 from keepmark.record import cache
 from keepmark.record.cache import BUILD_VARIABLE
 from keepmark.record.inputs import goal_of
@@ -136,7 +137,7 @@ def _library(folder: str) -> str | None:
     """The interposer, in the build's own folder so that clearing the cache cannot take it away."""
     options = ["-shared", "-fPIC", "-pipe", "-w"]
     lists = {"TOOLS": COMPILERS + LINKERS, "WRAPPERS": LAUNCHERS + MULTICALL, "MULTICALL": MULTICALL}
-    for macro, names in (*lists.items(), ("SIGNATURES", SIGNATURES)):
+    for macro, names in (*lists.items(), ("SIGNATURES", SIGNATURES), ("RAW_IMAGES", RAW_IMAGES)):
         options.append(f"-D{macro}=" + ",".join(map(json.dumps, names)))
     key = xxh3_64_hexdigest(repr((cache.digest_of(SOURCE), options, os.uname().machine)).encode())
     cached, library = os.path.join(cache.tools_folder(), f"{key}.so"), os.path.join(folder, LIBRARY_NAME)

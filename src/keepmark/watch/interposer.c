@@ -234,7 +234,7 @@ static void note_look(const char *path, int is_program) {
     if (!has_begun) has_begun = 1, note_line("", "");
     strcpy(stpcpy(record, path), ".keepmark");
     /* An .elf that make means to delete again is not there, and a raw image is no program. */
-    static const char *const endings[] = {".elf", ".bin", ".hex", ".ihex", ".srec", ".s19", ".uf2", NULL};
+    static const char *const endings[] = {".elf", RAW_IMAGES, NULL};
     int is_image = is_program;
     for (const char *const *ending = endings; *ending; ending++)
         is_image |= without(path, strlen(path), *ending) < strlen(path);
