@@ -476,3 +476,39 @@ def test_an_unwatched_object_is_not_blamed_on_another_checkout(project, tmp_path
     (finding,) = check(project, "-- gcc app.c lib.a -o app", status=1)["findings"]
     assert (finding["code"], finding["file"]) == ("incomplete", "f.c")
     assert "no compile of it was watched here" in finding["message"]
+
+
+@pytest.mark.parametrize(
+    "probe",
+    [
+        "HAS := $(shell cc has.c -o probe && echo 1)",
+        "HAS := $(shell cc has.c -o probe && rm probe)",
+        f"HAS := $(shell echo '{MAIN.strip()}' | cc -xc - -o probe)",
+        f"app: config\nconfig:\n\techo '{MAIN.strip()}' > try.c && cc try.c -o probe && touch $@",
+    ],
+)
+def test_a_makefiles_probe_is_not_held_to_the_policy(project, probe):
+    files = {"app.c": "int v;" + MAIN, "has.c": MAIN, "keepmark.toml": 'require = ["v"]'}
+    project.write(files | {"Makefile": f"app: app.c\n\tcc app.c -o $@\n{probe}\n"})
+    for _ in range(2):
+        report = check(project, status=0)
+        assert (report["images"], report["probes"]) == (["app"], ["probe"])
+
+
+def test_a_small_program_that_a_phony_recipe_links_is_no_probe(project):
+    project.write({"Makefile": "all: app\n\tcc tool.c -o tool\napp: app.c\n", "app.c": MAIN, "tool.c": MAIN})
+    assert sorted(check(project, status=0)["images"]) == ["app", "tool"]
+
+
+def test_a_probe_that_fails_is_not_why_the_build_failed(project):
+    project.write({"Makefile": "HAS := $(shell cc has.c -o probe)\napp: app.c\n"})
+    project.write({"has.c": "int f(); int main() { f(); }", "app.c": "int g(); int main() { g(); }"})
+    assert errors(project) == {("undefined-symbol", "app")}
+
+
+def test_a_target_that_meson_no_longer_has(project):
+    kept = "project('p', 'c')\nexecutable('new', 'a.c')\n"
+    project.write({"meson.build": kept + "executable('old', 'a.c')", "a.c": MAIN}).run("meson setup out")
+    assert len(check(project, "-- ninja -C out", status=0)["images"]) == 2
+    report = check(edit(project, {"meson.build": kept}), "-- ninja -C out", status=0)
+    assert (report["images"], report["left_behind"]) == (["out/new"], ["out/old"])

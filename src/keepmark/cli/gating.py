@@ -32,6 +32,7 @@ class _Checked(NamedTuple):
     images: list[LinkedImage]
     others: list[Finding]  # about the build, and no one image
     left_behind: dict[str, str]
+    probes: list[str]
     status: int
 
 
@@ -84,12 +85,12 @@ def run_gate(arguments: argparse.Namespace, new_baseline: str | None = None) -> 
         from keepmark.gate.build import build_folders
 
         policies = Policies(arguments.policy, arguments.plugin, build_folders(command))
-        images, others, left_behind, status = _built(command)
+        images, others, left_behind, probes, status = _built(command)
         if status:  # What a failed build did not reach is no fault of the policy.
             policies.is_partial = True
     else:
         policies = Policies(arguments.policy, arguments.plugin)
-        images, others, left_behind, status = _Checked(_named(arguments), [], {}, 0)
+        images, others, left_behind, probes, status = _Checked(_named(arguments), [], {}, [], 0)
     recorded = images
     if arguments.as_linker:
         images = [_as_linked_by(images, arguments.as_linker)]
@@ -99,7 +100,7 @@ def run_gate(arguments: argparse.Namespace, new_baseline: str | None = None) -> 
         write_baseline(new_baseline, gate.actionable)
     baseline = arguments.baseline or (None if status else new_baseline)
     found = gate.verdict(strict=arguments.strict, baseline=baseline, shows_all=arguments.all)
-    found = replace(found, left_behind=left_behind)
+    found = replace(found, left_behind=left_behind, probes=probes)
     if not arguments.as_linker:
         return Outcome(found, status)
     prefix = f"predicted for {images[0].linker.title}: "
@@ -152,7 +153,7 @@ def _built(command: list[str]) -> _Checked:
         raise KeepmarkError("the command compiled and linked nothing; clean the build, or name its image")
     linked = {unit for image in images for unit in image.units}
     unlinked = check_units(unit for unit in noted.units if unit not in linked)
-    return _Checked(images, remainder + unlinked, build.left_behind, status)
+    return _Checked(images, remainder + unlinked, build.left_behind, build.probes, status)
 
 
 @contextmanager

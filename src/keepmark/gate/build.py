@@ -54,6 +54,7 @@ class Build:
     def __init__(self) -> None:
         self.coverage = Coverage()
         self.left_behind: dict[str, str] = {}  # by image: what shows that the build no longer makes it
+        self.probes: list[str] = []  # the programs with which the build only tried out its tools
         self._records: dict[str, Record] = {}  # by the real path of the image
         self._copies: defaultdict[Record, list[str]] = defaultdict(list)
         self._spare: list[Record] = []  # of links whose records the build deleted or replaced
@@ -83,7 +84,7 @@ class Build:
             record.image_path = image
             self._linked[record] = os.stat(copy).st_mtime_ns
             # A build that succeeds expected a link to fail, as when it tries out an option.
-            if is_build_tool(image) or (record.failure and not has_failed):
+            if is_build_tool(image) or (record.failure and (not has_failed or _is_outside_recipes(record))):
                 continue
             if record.path == copy:
                 self._spare.append(record)
@@ -152,6 +153,19 @@ class Build:
                 self._add_deleted(key, converted[_stem(key)])
             elif is_outside and strangers.is_all_own(source_names(key)):
                 self._add_unrecorded(os.path.relpath(key), strangers)
+        self._drop_probes(converted)
+
+    def _drop_probes(self, converted: Mapping[str, Sequence[str]]) -> None:
+        """The goal must not depend on one, nothing may be made of it, and there must be another image."""
+        probes = [
+            key
+            for key, record in self._records.items()
+            if self._is_wanted(record.image_path) is False
+            and not (self._copies[record] or converted.get(_stem(record.image_path)))
+            and Freshness(record).may_be_probe
+        ]
+        for key in probes if len(probes) < len(self._records) else ():
+            self.probes.append(os.path.relpath(self._records.pop(key).image_path))
 
     def _is_wanted(self, path: str) -> bool | None:
         return None if self._wanted is None else os.path.realpath(path) in self._wanted
@@ -181,6 +195,9 @@ class Build:
         goals = [each for each in converted if self._is_wanted(each) is not False]
         is_wanted = self._is_wanted(image) or (None if self._wanted is None else bool(goals))
         if not os.path.isfile(image):
+            if not is_wanted and (reason := freshness.why_removed):  # Meson has Ninja delete such an image.
+                self.left_behind[image] = reason
+                return
             # make deletes an `.elf` that it made only to convert. `make clean` deletes what came of it too.
             if (
                 (freshness.is_intermediate or converted or is_wanted)
@@ -278,6 +295,12 @@ def _is_of_this_project(record: Record) -> bool:
     return any(
         Path(each).resolve().is_relative_to(here) for each in (record.path, record.directory, *sources)
     ) or (not Path(os.path.abspath(record.path)).is_relative_to(Path.cwd()))
+
+
+def _is_outside_recipes(record: Record) -> bool:
+    """make goes on if such a link fails, so it is not why a build failed."""
+    inputs = record.part(codec.INPUTS)
+    return bool(inputs and inputs.is_outside_recipes)
 
 
 def _stem(path: str) -> str:

@@ -45,6 +45,7 @@ class Check:
     other_tables: Sequence[str] = ()  # the policy's tables for images that were not asked about
     skipped: Sequence[str] = ()  # the codes that `--image-only` or `--as-linker` did not look for
     left_behind: Mapping[str, str] = field(default_factory=dict)  # as `Build` has it
+    probes: Sequence[str] = ()  # likewise
 
     @property
     def images(self) -> list[str]:

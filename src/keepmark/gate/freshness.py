@@ -68,6 +68,32 @@ class Freshness:
         return any(each.is_text and each.is_direct and os.path.exists(each.path) for each in self.files)
 
     @property
+    def may_be_probe(self) -> bool:
+        """Whether it has one source, and make linked it outside any recipe or wrote that bare `main`."""
+        record = self._record
+        files = [
+            row for row, each in enumerate(record.files) if each.order > 0 and row not in record.system_files
+        ]
+        if not self._inputs or len(files) > 1:
+            return False
+        is_written = any(each.is_text and each.is_direct and not each.is_generated for each in self.files)
+        names = (record.symbol(row) for file in files for row in record.rows_by_file.get(file, ()))
+        is_bare = not is_written and all(
+            each in ("main", "_main") or each[0] in ".$" for each in names if each
+        )
+        return self._inputs.is_outside_recipes or is_bare
+
+    @property
+    def why_removed(self) -> str | None:
+        """What shows that its target is no longer in the build's rules."""
+        image = self._record.image_path
+        objects = [each.path for each in self.files if each.is_direct and not each.is_text]
+        if target := removed_target(image, objects):
+            return f"CMake no longer has the target `{target}`"
+        linked = self._inputs and str(PurePath(image).with_name(PurePath(self._inputs.image).name))
+        return "the build's rules no longer name it" if linked and is_unlisted(linked, objects) else None
+
+    @property
     def is_intermediate(self) -> bool:
         """Whether the build that linked its image then deleted that."""
         return bool(self._inputs and self._inputs.is_deleted)
@@ -109,15 +135,8 @@ class Freshness:
         if self._is_rewritten or not os.path.exists(image):
             return None
         direct = [each for each in self.files if each.is_direct]
-        objects = [each.path for each in direct if not each.is_text]
-        if target := removed_target(image, objects):
-            return f"CMake no longer has the target `{target}`"
-        if self._inputs and is_unlisted(
-            str(PurePath(image).with_name(PurePath(self._inputs.image).name)), objects
-        ):
-            return "the build's rules no longer name it"
-        if is_wanted:
-            return None
+        if (removed := self.why_removed) or is_wanted:
+            return removed
         edited = (each.path for each in self._changed(is_text=True) if not each.is_generated)
         if is_wanted is False and (source := next(edited, None)):
             # A rule may link an image on the way to a stamp or a `.bin`, and then only that is looked at.

@@ -139,7 +139,7 @@ INPUTS = Document(
     "inputs",
     Fields(
         Inputs,
-        "image files folder is_deleted command driver goal",
+        "image files folder is_deleted command driver goal is_outside_recipes",
         files=each(Fields(InputStamp, "path digest is_text is_direct is_generated", as_list=True)),
         command=TUPLE,
         driver=Converted(str, Driver),

@@ -47,6 +47,7 @@ class Inputs(NamedTuple):
     command: tuple[str, ...] = ()  # without its program
     driver: Driver | None = None
     goal: str = ""  # what `goal_of` gives for the whole build that linked it
+    is_outside_recipes: bool = False  # make linked it for a `$(shell)`, as it read its Makefile
 
 
 def digest_of(path: str) -> str | None:
@@ -105,7 +106,11 @@ def stamp_inputs(
     if crate_root:
         add(crate_root, None, True, True)
     image = os.path.abspath(image)
-    return Inputs(image, list(stamps.values()), file_identity(os.path.dirname(image)), goal=_goal())
+    found = Inputs(
+        image, list(stamps.values()), file_identity(os.path.dirname(image)), goal=_noted("goal") or ""
+    )
+    # make counts MAKELEVEL up for each recipe. Before 4.4 it does not for a `$(shell)`.
+    return found._replace(is_outside_recipes=_noted("make-level") == os.environ.get("MAKELEVEL", ""))
 
 
 def rust_sources(output: str) -> list[str]:
@@ -124,10 +129,17 @@ def goal_of(command: Sequence[str]) -> str:
     return xxh3_64(os.fsencode("\0".join(words))).hexdigest()
 
 
-def _goal() -> str:
-    with suppress(KeyError, OSError), open(os.path.join(os.environ[BUILD_VARIABLE], "goal")) as stream:
-        return stream.read()
-    return ""
+def note_command(build: str, command: Sequence[str]) -> None:
+    """Leave in a whole build's private folder what its links need to know of its command."""
+    Path(build, "goal").write_text(goal_of(command))
+    if os.path.basename(command[0]) in ("make", "gmake"):
+        Path(build, "make-level").write_text(os.environ.get("MAKELEVEL", ""))
+
+
+def _noted(name: str) -> str | None:
+    with suppress(KeyError, OSError):
+        return Path(os.environ[BUILD_VARIABLE], name).read_text()
+    return None
 
 
 def _after_move(unit: Unit, object_path: str) -> Callable[[str], str]:

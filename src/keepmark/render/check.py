@@ -69,6 +69,10 @@ def summary_lines(check: Check, lists_skipped: bool = True) -> Iterator[str]:
             yield f"Skipped, since they need a real link: {', '.join(check.skipped)}."
     for image, reason in check.left_behind.items():
         yield printable(f"Not checked, since this build no longer makes it: {image} ({reason}).")
+    if check.probes:
+        yield printable(
+            f"Not checked, since the build only tried its tools: {and_more(check.probes, MOST_IMAGES)}."
+        )
     for pattern in check.other_tables:
         yield printable(f'The policy\'s table [image."{pattern}"] is for an image that was not named.')
     if check.hidden:
@@ -109,4 +113,5 @@ def check_json(check: Check) -> Json:
         "known": check.known,
         "skipped": list(check.skipped),
         "left_behind": list(check.left_behind),
+        "probes": list(check.probes),
     }

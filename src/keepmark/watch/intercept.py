@@ -18,7 +18,7 @@ from keepmark.files import replacing
 from keepmark.names import RAW_IMAGES
 from keepmark.record import cache
 from keepmark.record.cache import BUILD_VARIABLE
-from keepmark.record.inputs import goal_of
+from keepmark.record.inputs import note_command
 from keepmark.watch import journal, patches
 from keepmark.watch.command import Command, Tool
 from keepmark.watch.dispatch import WATCHED_NAME, is_worth_watching
@@ -74,8 +74,7 @@ def run_build(argv: Sequence[str], command: Command, settings: Settings, scratch
         with harmless(argv[0]):
             folder = os.path.dirname(scratch.write("settings.json", json.dumps(settings).encode()))
             _write_step_script(folder)
-            with open(f"{folder}/goal", "w") as stream:
-                stream.write(goal_of(argv))
+            note_command(folder, argv)
             interception = _interception(folder, environment)
             environment |= {BUILD_VARIABLE: folder} | interception
             if "LD_PRELOAD" in interception and not (settings.enforce or settings.passes):
