@@ -41,6 +41,8 @@ def program(seed, name, functions=9):
         "while (n--) s += va_arg(v, int); va_end(v); return s; }",
         "OWN int f0(int x) { return x + sink; }",
     ]
+    # An unchecked index may lead into any table, so a second one would loosen the figure.
+    shared = pick.randrange(3, functions - 2)
     for number in range(1, functions):
 
         def callee(last=number):
@@ -64,17 +66,21 @@ def program(seed, name, functions=9):
             f" if (j == sink) switch (j + {number}) {{ {cases} }} }}"
         )
         if not is_avr:  # It keeps its constants in RAM, where they could change.
-            table = f"static const Step t[] = {{{callee()}, {callee()}, {callee()}}};"
             statements += [
                 f"x += relay(x, 1, sink, 3, {callee()});",
-                f"{{ {table} for (int i = 0; i < three; i++) {{ sink = i; x += t[sink](x); }} }}",
-                f"{{ {table} for (int j = 0; j < three; j++) {{ sink = j; int chosen = sink;"
-                " for (int i = 0; i < 3; i++) { sink = i; if (i == chosen) x += t[i](x); } } }",
-                f"{{ {table} for (int j = 0; j < three; j++) {{ sink = j;"
-                " unsigned i = three - 3; while (i != sink) i++; x += t[i](x); } }",
-                f"{{ {table} for (const Step *p = t; p < t + three; p++) x += (*p)(x); }}",
                 f"{{ volatile char a[{size}] __attribute__((aligned(32))); fill(a, {size}); }}",
                 f"for (int i = 0; i < three; i++) {{ sink = i; x += (sink ? {callee()} : {callee()})(x); }}",
+            ]
+        if not is_avr and number == shared:
+            lines.append(f"static const Step t[] = {{{callee()}, {callee()}, {callee()}}};")
+        if not is_avr and number >= shared:
+            statements += [
+                "{ for (int i = 0; i < three; i++) { sink = i; x += t[sink](x); } }",
+                "{ for (int j = 0; j < three; j++) { sink = j; int chosen = sink;"
+                " for (int i = 0; i < 3; i++) { sink = i; if (i == chosen) x += t[i](x); } } }",
+                "{ for (int j = 0; j < three; j++) { sink = j;"
+                " unsigned i = three - 3; while (i != sink) i++; x += t[i](x); } }",
+                "{ for (const Step *p = t; p < t + three; p++) x += (*p)(x); }",
             ]
         ending = pick.choice([f"return {callee()}(x);", "return x;"])
         lines.append(f"OWN int f{number}(int x) {{ {' '.join(pick.sample(statements, 2))} {ending} }}")

@@ -12,6 +12,7 @@ from support import need
 GCC = "arm-none-eabi-gcc -mcpu=cortex-m4"
 CLANG = "clang-22 --target=thumbv7em-none-eabi -fuse-ld=lld"
 HEADER = Path(keepmark.__file__).parent / "include"
+CONTAINED = "stack.self_contained = true"
 SCRIPT = """
     ENTRY(reset)
     SECTIONS {
@@ -111,7 +112,7 @@ def test_a_virtual_call_reaches_its_slot_in_every_class(project):
         struct A { virtual void one(); virtual void two(); }; struct B : A { void one(); void two(); };
         void A::one() TAKES(8) void A::two() TAKES(16) void B::one() TAKES(900) void B::two() TAKES(200)
         A a; B b; A *volatile some = &a; void f() { some->two(); }"""
-    row = row_of(project, source, name="fw.cpp", level="-O2 -fno-rtti -fno-exceptions")
+    row = row_of(project, source, CONTAINED, name="fw.cpp", level="-O2 -fno-rtti -fno-exceptions")
     assert row.bounded and row.path[-1].name == "B::two"
 
 
@@ -180,6 +181,8 @@ def test_what_is_not_known_leaves_no_bound(project, name, level):
 def test_declarations_give_bounds(project):
     calls = row_of(project, HIDDEN["variable"][1], 'stack.calls.f = ["small", "lar*"]')
     assert calls.bounded and calls.worst == 400
+    rom = row_of(project, HIDDEN["variable"][1], "stack.calls.f = []\nstack.frame.f = 90")
+    assert rom.bounded and rom.worst == 90
     frame = row_of(project, HIDDEN["alloca"][1], "stack.frame.f = 100")
     assert frame.bounded and frame.worst == 116
     source = "void f(void); OWN void g(void) { f(); n = 2; } OWN void f(void) { n ? g() : large(); n = 1; }"
@@ -279,7 +282,19 @@ def test_declared_calls_do_not_hide_the_cases_of_a_jump(project):
     source = """void f(void) { static void *volatile to[] = {&&a, &&b}; goto *to[n];
         a: small(); return; b: large(); }"""
     row = row_of(project, source, "stack.calls.f = []", level="-O2")
-    assert row.worst >= 400
+    assert row.bounded and row.worst >= 400
+
+
+@pytest.mark.parametrize(
+    ("case", "named"), [("bl small", '"large"'), ("sub sp, #400; str r0, [sp]; add sp, #400", "")]
+)
+def test_the_targets_of_a_jump_can_be_declared(project, case, named):
+    source = f"""Step s; __attribute__((naked)) void f(void) {{
+        __asm__("push {{r4, lr}}; ldr r0, =s; ldr r0, [r0]; bx r0; {case}; pop {{r4, pc}}; .ltorg"); }}"""
+    (gap,) = row_of(project, source).unbounded
+    assert gap.reason == "indirect-jump" and "stack.calls.f" in gap.fix
+    row = row_of(project, source, f"stack.calls.f = [{named}]")
+    assert (row.bounded, row.worst) == (True, 408)
 
 
 def test_a_table_of_functions_that_have_lost_their_symbols_is_not_cut_short(project):
@@ -334,9 +349,11 @@ def rows_on(project, name, source):
 
 
 @pytest.mark.parametrize(("name", "kind"), [("avr", "signal"), ("riscv32", "interrupt")])
-def test_a_handler_may_run_on_the_stack_of_a_task(project, name, kind):
-    rows = rows_on(project, name, f"{TASK} __attribute__(({kind})) void __vector_3(void) {{ large(); }}")
-    assert rows["task"].bounded and rows["task"].context == rows["__vector_3"].worst > 200
+def test_handlers_may_nest_on_the_stack_of_a_task(project, name, kind):
+    handlers = (f"__attribute__(({kind})) void __vector_{each}(void) {{ large(); }}" for each in (3, 4))
+    rows = rows_on(project, name, TASK + "".join(handlers))
+    assert rows["task"].bounded and rows["task"].context > 400
+    assert rows["task"].context == rows["__vector_3"].worst + rows["__vector_4"].worst
 
 
 def test_a_task_has_no_bound_where_the_handlers_are_not_known(project):
@@ -371,12 +388,47 @@ def test_aarch64s_return_from_an_exception_may_be_a_call(project):
     assert reset.path[-1].name == "large"
 
 
+FOLDED = """const Step a[] = {small, small}, b[] = {%s, tick}, c[] = {small, small};
+    void others(void) { a[n](); b[n](); c[n](); }
+    void f(void) { const Step *t; __asm__("ldr %%0, =b %s 8" : "=r"(t)); t[n](); %s }"""
+
+
 @pytest.mark.parametrize("after", ["", "n = 0;"])
-def test_an_offset_that_is_folded_into_a_tables_address_leaves_no_bound(project, after):
-    source = f"""const Step a[] = {{small, small}}, b[] = {{large, tick}};
-        void f(void) {{ const Step *t; __asm__("ldr %0, =b - 8" : "=r"(t)); t[n](); {after} }}"""
-    row = row_of(project, source, level="-Os -fno-toplevel-reorder")
-    assert [each.reason for each in row.unbounded] == ["indirect-call"]
+@pytest.mark.parametrize("sign", "-+")
+def test_an_offset_that_is_folded_into_a_tables_address_hides_no_table(project, sign, after):
+    row = row_of(project, FOLDED % ("large", sign, after), level="-Os -fno-toplevel-reorder")
+    assert row.bounded and row.path[-1].name == "large"
+
+
+@pytest.mark.parametrize("driver", [GCC, CLANG, "clang-22 --target=riscv32 -fuse-ld=lld"])
+@pytest.mark.parametrize(
+    "body", ["b[n - 2]();", "b[n + 2]();", "for (int i = 0; i < 4; i++) if (i >= n) b[i - 2]();", "g(b + 2);"]
+)
+def test_the_offsets_that_compilers_fold_hide_no_table(project, driver, body):
+    source = f"""const Step a[] = {{small, small}}, b[] = {{large, tick}}, c[] = {{small, small}};
+        OWN void g(const Step *end) {{ end[n](); n = 0; }}
+        void others(void) {{ a[n](); b[n](); g(c); }} void f(void) {{ {body} n = 0; }}"""
+    row = row_of(project, source, driver=driver)
+    assert not row.bounded or row.path[-1].name == "large"
+
+
+def test_a_rival_table_with_no_bound_is_ruled_out_by_a_declaration(project):
+    source, level = "void f(void);" + FOLDED % ("f", "-", "n = 0;"), "-Os -fno-toplevel-reorder"
+    assert [each.reason for each in row_of(project, source, level=level).unbounded] == ["unchecked-index"]
+    row = row_of(project, source, "stack.calls.f = []", level=level)
+    assert (row.bounded, row.worst) == (True, 8 + 16)
+
+
+@pytest.mark.parametrize("driver", [GCC, CLANG])
+@pytest.mark.parametrize(
+    ("kind", "call"), [("static", "t[n]();"), ("", "unsigned i = n; if (i < 2) t[i]();")]
+)
+def test_a_table_that_cannot_be_meant_is_no_rival(project, driver, kind, call):
+    other = f"void large(void), tick(void); {kind} void (*const u[])(void) = {{large, tick}};"
+    project.write({"other.c": other + "void g(int i) { u[i](); }"})
+    source = f"const Step t[] = {{small, tick}}; void f(void) {{ {call} }}"
+    row = row_of(project, source, level="-Os other.c", driver=driver)
+    assert row.bounded and row.path[-1].name == "tick"
 
 
 def test_a_cached_answer_is_not_given_for_another_policy(project):
@@ -625,33 +677,32 @@ def test_a_name_may_follow_an_option(project):
 CLASS = """struct B { virtual void one() { n = 1; } virtual void two() { large(); } };
     B b; B *volatile some = &b;"""
 CXX = "-O2 -fno-rtti -fno-exceptions"
-BUILDS = [(GCC, ""), (GCC, "-gdwarf-2 -ffunction-sections"), (GCC, "-flto"), (CLANG, "-ffunction-sections")]
 
 
-@pytest.mark.parametrize(("driver", "more"), BUILDS)
-def test_types_show_that_a_call_is_virtual(project, driver, more):
-    source = CLASS + "__attribute__((used)) void f() { some->two(); n = 0; }"
-    row = row_of(project, source, name="fw.cpp", level=f"{CXX} {more}", driver=driver)
+@pytest.mark.parametrize("driver", [GCC, CLANG])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "B *o = (B *)device; o->two();",
+        "struct Ops { Run first, run; } **d = (Ops **)device; (*d)->run(d);",
+        "void ***d = (void ***)device; ((Run)(*d)[1])(d);",
+    ],
+)
+def test_a_virtual_call_may_lead_into_rom_until_it_is_declared_not_to(project, driver, call):
+    source = f"""{CLASS} typedef void (*Run)(void *); void *volatile device;
+        void f() {{ {{ {call} }} some->one(); n = 0; }}"""
+    options = {"name": "fw.cpp", "level": CXX, "driver": driver}
+    row = row_of(project, source, **options)
+    assert [each.reason for each in row.unbounded] == ["virtual-call"] and row.worst >= 400
+    row = row_of(project, source, CONTAINED, **options)
     assert row.bounded and row.worst >= 400
-
-
-@pytest.mark.parametrize(("driver", "more"), BUILDS)
-@pytest.mark.parametrize("table", ["Run first, run;", "Run all[2];", "struct { Run first, run; };"])
-def test_a_table_of_operations_is_no_vtable(project, driver, more, table):
-    source = f"""{CLASS} typedef void (*Run)(void *); struct Ops {{ {table} }};
-        struct Device {{ const Ops *ops; }} *volatile device;
-        __attribute__((used)) void other() {{ some->two(); }}
-        __attribute__((used)) void f() {{ Device *d = device;
-            d->ops->{"all[1]" if "[" in table else "run"}(d); }}"""
-    row = row_of(project, source, name="fw.cpp", level=f"{CXX} {more}", driver=driver)
-    assert [each.reason for each in row.unbounded] == ["indirect-call"]
 
 
 def test_a_table_behind_a_cast_may_hold_a_pointer_from_a_packed_structure(project):
     source = """struct B { virtual void one() { n = 1; } virtual void two() { n = 2; } } b;
         struct __attribute__((packed)) Command { char id; Step run; } command = {1, large};
         void ***volatile device; void f() { void ***d = device; ((void (*)(void *))(*d)[1])(d); }"""
-    row = row_of(project, source, name="fw.cpp", level=CXX)
+    row = row_of(project, source, CONTAINED, name="fw.cpp", level=CXX)
     assert not row.bounded or row.worst >= 400
 
 
@@ -664,9 +715,9 @@ def test_neither_a_string_nor_a_page_is_a_function(project, name):
         extern "C" __attribute__((section(".first"))) void _start() { for (;;) { f(); text = "hello"; } }"""
     script = """SECTIONS { .text 0x40200000 : { *(.first) *(.text*) *(.*rodata*) }
         .data 0x40300000 : { *(.*data*) } }"""
-    project.write({"a.cpp": source, "a.ld": script})
+    project.write({"a.cpp": source, "a.ld": script, "keepmark.toml": CONTAINED})
     project.run(f"{TARGETS[name].compiler} {CXX} -g -nostdlib -T a.ld a.cpp -o app")
-    assert keepmark.open(project.path / "app").stack("f").rows[0].bounded
+    assert project.json("stack app f")["rows"][0]["bounded"]
 
 
 def test_each_creator_of_chibios_starts_a_task(project):

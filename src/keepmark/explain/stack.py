@@ -36,10 +36,18 @@ WORDS = {
         "calls through a pointer whose targets the image does not show",
         'Declare all that it can call: `stack.calls.KEY = ["NAME", ...]`.',
     ),
+    Why.TABLE: (
+        "calls through a table with no check of the index, so it may mean another table, which has no bound",
+        "Declare all that it can call besides the table that it seems to read: `stack.calls.KEY = []`.",
+    ),
+    Why.VIRTUAL: (
+        "makes a virtual call, or one of that form, which a table in ROM could lead out of the image",
+        "If all such calls stay in the image, declare `stack.self_contained = true`. For any that does not, "
+        "declare `stack.calls` and `stack.frame` first.",
+    ),
     Why.JUMP: (
         "jumps to an address that is not known, with its frame still on the stack",
-        "Compile a `switch` with `-fno-jump-tables`. In assembly, or for a computed `goto`, use a call or a "
-        "constant table instead.",
+        'Declare all that it can reach outside itself: `stack.calls.KEY = ["NAME", ...]`, or `[]` for none.',
     ),
     Why.OUTSIDE: (
         "calls code outside the image, such as a routine in ROM",

@@ -11,6 +11,8 @@ class Why(StrEnum):
     RECURSION = "recursion"
     DYNAMIC = "dynamic-frame"
     CALL = "indirect-call"
+    TABLE = "unchecked-index"
+    VIRTUAL = "virtual-call"
     JUMP = "indirect-jump"
     OUTSIDE = "outside-image"
     INSTRUCTION = "unknown-instruction"
@@ -89,6 +91,7 @@ class StackPolicy(NamedTuple):
     tasks: tuple[str, ...] = ()
     handlers: tuple[str, ...] = ()
     context: int | None = None  # the most that interrupts and the kernel put on a task's stack
+    self_contained: bool | None = None  # No virtual call, or one of that form, leads out of the image.
 
     def joined(self, other: "StackPolicy") -> "StackPolicy":
         """Where both have a key, the other's value holds."""
@@ -100,4 +103,5 @@ class StackPolicy(NamedTuple):
             (*self.tasks, *other.tasks),
             (*self.handlers, *other.handlers),
             self.context if other.context is None else other.context,
+            self.self_contained if other.self_contained is None else other.self_contained,
         )

@@ -171,6 +171,7 @@ def _stack(key: str, value: object) -> StackPolicy:
         _names(f"{key}.tasks", fields.get("tasks", [])),
         _names(f"{key}.handlers", fields.get("handlers", [])),
         size_of(f"{key}.context", fields["context"]) if "context" in fields else None,
+        _switch(f"{key}.self_contained", fields["self_contained"]) if "self_contained" in fields else None,
     )
 
 

@@ -158,7 +158,7 @@ class StackUse:
             {address: max(values) for address, values in self._by_address(table).items()}
             for table in (policy.recursion, policy.frame)
         )
-        depths = Depths(self._frames, Declared(calls, recursion, frames))
+        depths = Depths(self._frames, Declared(calls, recursion, frames, bool(policy.self_contained)))
         depths.pointers.entries = set(self.tasks if self._code.vtables else ())
         return depths
 
@@ -208,7 +208,7 @@ class StackUse:
         ]
 
     def _context_of(self, task: int) -> tuple[int, Sequence[Gap]]:
-        """A Cortex-M moves to another stack for a handler. Elsewhere a handler may run on the task's."""
+        """A Cortex-M moves to another stack for a handler. Elsewhere all may nest on the task's."""
         if self.policy.context is not None:
             return self.policy.context, ()
         if fixed := self.entries.contexts[1]:
@@ -216,7 +216,7 @@ class StackUse:
         if not self.handlers and not self.entries.knows_handlers:
             return 0, [Gap(Why.CONTEXT, task)]
         depths = list(map(self._depths.of, self.handlers))
-        return max((each.worst for each in depths), default=0), [gap for each in depths for gap in each.gaps]
+        return sum(each.worst for each in depths), [gap for each in depths for gap in each.gaps]
 
     @cached_property
     def roots(self) -> list[Measured]:
@@ -237,11 +237,15 @@ class StackUse:
         return [self.measure(each) for each in found if each not in self.entries.task_exits]
 
     def bounded_reset(self) -> Measured | None:
-        """None if it has no bound, which often shows long before all of its code has been read."""
+        """None if it has no bound, which often shows long before all of its code has been read.
+
+        A virtual call is let pass, since a class outside the image could only add to the figure.
+        """
         is_fatal = None if self.policy.calls or self.policy.frame else Pointers(self._frames).has_certain_gap
         if not self._frames.finishes(self.entries.reset, is_fatal=is_fatal):
             return None
-        return None if (reset := self.measure(self.entries.reset)).gaps else reset
+        reset = self.measure(self.entries.reset)
+        return reset if all(each.why is Why.VIRTUAL for each in reset.gaps) else None
 
     def remembered(self, kind: Any, question: Sequence[object], answer: Callable[[], T]) -> T:
         """An answer from the cache, if the image and the policy are those that it was worked out for."""

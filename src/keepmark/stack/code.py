@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from keepmark.hosts import as_text
 from keepmark.machine.arm import Arm
-from keepmark.machine.firmware import STT_FUNC, STT_NOTYPE, Symbol
+from keepmark.machine.firmware import STT_FUNC, STT_NOTYPE, STT_OBJECT, Symbol
 from keepmark.machine.processor import Processor
 from keepmark.machine.sections import Section
 from keepmark.objects.elf.constants import STB_WEAK, STT_FILE
@@ -42,6 +42,8 @@ class Code:
         self.functions: list[Function] = []  # with every alias, and the labels of assembly
         self.labels: set[int] = set()  # the values of symbols that have no type
         self._resumes: list[int] = []  # where mapping symbols say that instructions start
+        self.static_files: dict[int, str] = {}  # by the addresses of static variables
+        self._resumed_in: dict[int, str] = {}  # the file of each of `_resumes`
         self._has_statics = False  # Its local symbols have not been stripped.
         self._read_symbols()
         self._resumes.sort()
@@ -56,17 +58,20 @@ class Code:
 
     def _read_symbols(self) -> None:
         entries, names = LinkedElf(self.firmware.contents).symbol_table()
-        columns = (entries[key].tolist() for key in ("value", "size", "info", "section"))
+        columns = (entries[key].tolist() for key in ("value", "size", "info", "other", "section"))
         file, seen = "", Counter[bytes]()
-        for name, value, size, info, section in zip(names.pick(slice(None)), *columns, strict=True):
+        for name, value, size, info, other, section in zip(names.pick(slice(None)), *columns, strict=True):
             if info & 15 == STT_FILE:
                 seen[name] += 1
                 self._has_statics = True
-                file = f"{as_text(name)} {seen[name]}"
+                file = f"{as_text(name)} {seen[name]}" if name else ""
             if name.startswith((b"$a", b"$t", b"$x")):
                 self._resumes.append(value & ~1)
+                self._resumed_in[value & ~1] = file
             if not section or not name or name.startswith((b"$", b".L")):
                 continue
+            if info == STT_OBJECT and file and not other:  # A linker may make a hidden symbol local too.
+                self.static_files[value] = file
             if info & 15 == STT_NOTYPE:
                 self.labels.add(value)
             if (info & 15 == STT_FUNC or (info & 15 == STT_NOTYPE and info >> 4)) and self.is_code(value):
@@ -134,6 +139,11 @@ class Code:
     def after_pool(self, address: int) -> int:
         index = bisect_right(self._resumes, address)
         return self._resumes[index] if index < len(self._resumes) else self.firmware.sections[-1].end
+
+    def file_at(self, site: int) -> str:
+        """The file that an instruction came from, as its mapping symbol shows; else empty."""
+        index = bisect_right(self._resumes, site)
+        return self._resumed_in[self._resumes[index - 1]] if index else ""
 
     def extent(self, location: int) -> range:
         """Of the function that holds a location. Code with no symbol has only its first instruction."""

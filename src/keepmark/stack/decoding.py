@@ -35,7 +35,7 @@ class Decoded(NamedTuple):
     has_accesses: bool
     is_special: bool  # It has an operation that is not modelled, or sets a trap vector.
     is_call: bool
-    is_conditional: bool  # It may skip itself.
+    is_conditional: bool  # It may skip itself, or it branches on the flags.
     goes_on: bool  # to the next instruction, if calls return
     reads: Flags
     sets: Flags  # if it is plain
@@ -142,7 +142,7 @@ class Decoder:
                 is_special |= do is SPECIAL or do is COMPUTE
                 is_call |= do is CALL
                 is_skippable |= do is SKIP
-                is_conditional |= do is JUMP and a == address + size
+                is_conditional |= do is JUMP and (a == address + size or (bool(reads) and not sets))
                 goes_on &= not (do in (JUMP, RETURN) and b == 1 and not is_skippable)
         traits = is_plain, has_accesses, is_special, is_call, is_conditional, goes_on
         return Decoded(tuple(ops), size, *traits, reads, sets if is_plain else NO_FLAGS, {})

@@ -10,8 +10,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from keepmark.model.stack import Why
-from keepmark.stack.frames import Frames, Gap
+from keepmark.stack.frames import Call, Frame, Frames, Gap
 from keepmark.stack.pointers import Node, Pointers
+from keepmark.stack.terms import UNKNOWN, Term
 
 MOST_VARIANTS = 256  # of one function; further callers are taken to pass unknown pointers
 MOST_GAPS = 20  # that are listed for one row
@@ -23,12 +24,14 @@ class Declared(NamedTuple):
     calls: Mapping[int, Sequence[int]] = {}
     recursion: Mapping[int, int] = {}
     frames: Mapping[int, int] = {}
+    is_self_contained: bool = False
 
 
 class Edge(NamedTuple):
     site: int
     depth: int
     callee: Node
+    is_rival: bool = False  # It leads to the tables that the call does not seem to read.
 
 
 class Own(NamedTuple):
@@ -64,10 +67,16 @@ class Depths:
         self._variants: Counter[int] = Counter()
 
     def of(self, location: int) -> Depth:
-        if (root := Node(location)) not in self._done:
-            for group in self._groups(root):
-                self._solve(group)
+        self._measure(root := Node(location))
         return self._done[root]
+
+    def _measure(self, root: Node) -> None:
+        for group in () if root in self._done else self._groups(root):
+            if self._drop_rivals(group):  # It may have fallen apart.
+                for each in group:
+                    self._measure(each)
+            else:
+                self._solve(group)
 
     def path(self, location: int) -> list[Step]:
         steps: list[Step] = []
@@ -108,9 +117,9 @@ class Depths:
 
     def _expand(self, node: Node) -> Own:
         if node.location < 0:
-            return Own(0, [Edge(each, 0, Node(each)) for each in self.pointers.members(node.location)], [])
+            return Own(0, [Edge(each, 0, Node(each)) for each in self.pointers.members[node.location]], [])
         code, frame, given = self._code, self.frames.of(node.location), dict(node.passed)
-        gaps, edges, least = list(frame.gaps), [], 0
+        gaps, edges, least, outside = list(frame.gaps), list[Edge](), 0, 0
         self.moves.update(self.pointers.vtor.stores(frame.pointer_stores, given))
         # A pointer to VTOR that is returned counts as a write, unless the caller knows it for certain.
         if not frame.base and self.pointers.vtor.is_returned(frame.results, given):
@@ -120,12 +129,18 @@ class Depths:
             least = sum(self._declared.frames[each] for each in dynamic)
             least = max(least + frame.peak * (dynamic != {node.location & ~1}), frame.peak)
             gaps = [each for each in gaps if each.why is not Why.DYNAMIC]
-        for call in frame.calls:
-            named = self._declared.calls.get(code.extent(call.site).start)
-            reached: Sequence[int] | None = self.pointers.reached(call, given, named is None)
-            if reached is None:
-                reached = named or ()
-                gaps += [Gap(Why.CALL, call.site)] * (named is None)
+        for call in (*frame.calls, *self._jumps(frame, gaps)):
+            holder = code.extent(call.site).start
+            named, stated = self._declared.calls.get(holder), self._declared.frames.get(holder)
+            reached = self.pointers.reached(call, given)
+            if reached is None and named is None:
+                reached = self._unknown(call, gaps)
+            elif reached is None:  # A target in ROM has no name, and counts in the declared frame.
+                reached, outside = list(named or ()), max(outside, stated or 0)
+            elif rivals := self.pointers.rivals(call, given):
+                reached += named or ()
+                if named is None:
+                    edges += (Edge(call.site, max(call.depth, least), Node(each), True) for each in rivals)
             for location in reached:
                 if location < 0:
                     edges.append(Edge(call.site, max(call.depth, least), Node(location)))
@@ -134,11 +149,31 @@ class Depths:
                         self.moves.add(location)
                     callee = self._variant(Node(location, self.pointers.passed(call, given, location)))
                     edges.append(Edge(call.site, max(call.depth, least), callee))
-                elif (stated := self._declared.frames.get(code.extent(call.site).start)) is not None:
-                    least = max(least, stated, call.depth)
+                elif stated is not None:
+                    outside = max(outside, stated, call.depth)
                 else:
                     gaps.append(Gap(Why.OUTSIDE, call.site))
-        return Own(max(frame.peak, least), edges, gaps)
+        return Own(max(frame.peak, least, outside), edges, gaps)
+
+    def _jumps(self, frame: Frame, gaps: list[Gap]) -> Iterator[Call]:
+        """Takes the unknown jumps that a declaration covers out of the gaps, and makes calls of them.
+
+        One may land within its function, before any of its calls, with one of the targets in a register.
+        """
+        for gap in [each for each in gaps if each.why is Why.JUMP]:
+            if self._code.extent(gap.site).start in self._declared.calls:
+                gaps.remove(gap)
+                yield Call(gap.site, frame.peak, Term(UNKNOWN, ("jump",), None, None), {}, ())
+
+    def _unknown(self, call: Call, gaps: list[Gap]) -> list[int]:
+        """The hubs that a call with unknown targets reaches. Adds a gap unless they are all of them."""
+        if not (overrides := self.pointers.overrides(call)):
+            gaps.append(Gap(Why.CALL, call.site))
+            return []
+        if self._declared.is_self_contained:
+            return list(filter(None, (overrides, self.pointers.loose)))
+        gaps.append(Gap(Why.VIRTUAL, call.site))
+        return [overrides]
 
     def _variant(self, node: Node) -> Node:
         if node not in self._nodes:
@@ -157,7 +192,7 @@ class Depths:
 
         def enter(node: Node) -> None:
             order[node] = low[node] = len(order)
-            self.own[node] = self._expand(node)
+            self.own[node] = self.own.get(node) or self._expand(node)
             walk.append((node, iter(self.own[node].edges), len(unsolved)))
             unsolved.append(node)
 
@@ -219,10 +254,23 @@ class Depths:
             turns = sum(limits[each] * size for each, size in longest.items()) - min(longest.values())
             turns += max(once[node][0] for node in counted)
             self._turns[group[0]] = self._held_in_turns(counted, onward)
-        listed = tuple(islice(gaps, MOST_GAPS))
+        # One declaration covers every virtual call, so the first stands for them all.
+        virtual = next((each for each in gaps if each.why is Why.VIRTUAL), None)
+        listed = tuple(islice((it for it in gaps if it.why is not Why.VIRTUAL or it is virtual), MOST_GAPS))
         for node, (depth, deepest) in once.items():
             worst = max(depth, turns + (0 if node in counted or not turns else turn[node]))
             self._done[node] = Depth(worst, worst - depth, deepest, group[0], listed)
+
+    def _drop_rivals(self, group: list[Node]) -> bool:
+        """Where rival tables have no bound, it is simpler to declare which is meant than to bound them."""
+        has_dropped = False
+        for own in map(self.own.__getitem__, group):
+            for edge in [each for each in own.edges if each.is_rival]:
+                if edge.callee not in self._done or self._done[edge.callee].gaps:
+                    own.edges.remove(edge)
+                    own.gaps.append(Gap(Why.TABLE, edge.site))
+                    has_dropped = True
+        return has_dropped
 
     def _held_in_turns(self, counted: set[Node], onward: Mapping[Node, Edge]) -> Counter[int]:
         found = Counter[int]()

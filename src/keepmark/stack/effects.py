@@ -22,6 +22,7 @@ from keepmark.stack.terms import (
     Term,
     Terms,
     Value,
+    agreement,
     as_fact,
     is_in_frame,
     of_kind,
@@ -196,9 +197,12 @@ class Effects:
         if isinstance(test, int):
             return bool(test)
         term, is_true = as_fact(test, True)
-        return (
-            True if (term, is_true) in state.facts else False if (term, not is_true) in state.facts else None
-        )
+        for known, truth in state.facts:
+            if known is term:
+                return truth == is_true
+        if state.facts and (agrees := agreement(state.facts[-1][0], test)) is not None:
+            return state.facts[-1][1] == agrees
+        return None
 
     def _set_stacks(
         self, state: State, register: Value | None, value: Value, site: int, is_sure: bool

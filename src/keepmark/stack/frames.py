@@ -29,9 +29,10 @@ from keepmark.stack.effects import Effects, Exit, is_foreign
 from keepmark.stack.outline import Outline
 from keepmark.stack.state import Exposed, State, merged
 from keepmark.stack.strays import strays
-from keepmark.stack.targets import table_start, targets_of, unchecked_cases
+from keepmark.stack.targets import targets_of, unchecked_cases
 from keepmark.stack.terms import (
     GIVEN,
+    LOADED,
     PROBED,
     PROBES,
     STACK,
@@ -196,7 +197,9 @@ class _Walk:
         self._arrive(self._effects.first_state(), -1, self._start)
         yield from self._run_pending()
         reentry = self._reentry
-        for stray in strays(self._code, self._start, self._walked, self._outline.scanned) if reentry else ():
+        is_lost = any(gap.why is Why.JUMP for each in self._blocks for gap in each.gaps)
+        scanned = None if is_lost else self._outline.scanned
+        for stray in strays(self._code, self._start, self._walked, scanned) if reentry else ():
             assert reentry
             self._block = _Block(-1, stray, 0)
             self._arrive(self._effects.reentered(reentry, stray), -1, stray)
@@ -477,7 +480,7 @@ class _Walk:
             and not self._block.origin
             and all(code.is_function(each) and each & ~1 not in home for each in pointers)
         )
-        return [] if is_call and code.word > 2 and table_start(target) else pointers
+        return [] if is_call and code.word > 2 and target.kind is LOADED else pointers
 
     def _is_return(self, way: Exit, target: Term) -> bool:
         if target is self._back or (way.op.a in RESUMES and not self._is_passed(target)):
@@ -547,6 +550,7 @@ class _Walk:
             self._note_call(state, site, target)
         else:
             self._gap(Why.JUMP, site)
+            self._note_reentry(state, False)
         return self._return(state, True, self._convention.saved)
 
     def _call(self, state: State, site: int, location: int) -> Generator[int, Frame | None, bool]:

@@ -1,29 +1,25 @@
 """What each call can reach, given the pointers that were passed down to its function."""
 
-from collections.abc import Iterator, Mapping, Set
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
+from functools import cached_property, partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from keepmark.machine.firmware import Symbol
 from keepmark.stack.frames import AVR_WALKERS, Call, Frame, Frames, given_in
-from keepmark.stack.targets import Evaluation, Numbers, linear, table_start, targets_of, virtual_slot
-from keepmark.stack.terms import LOADED, Term, parts
+from keepmark.stack.rivals import Rivals
+from keepmark.stack.targets import Evaluation, Numbers, targets_of, virtual_slot
+from keepmark.stack.terms import Term
 from keepmark.stack.vtor import IN_TABLE, Vtor
 
-if TYPE_CHECKING:
-    from keepmark.stack.virtuals import Virtuals
-
 Passed: TypeAlias = frozenset[tuple[str | int, Numbers]]  # the arguments that lead to functions, or to VTOR
-# A negative location is a *hub*, which stands for many functions, so that the graph needs no edge from each
-# virtual call to each of them. This one has those outside vtables, and each slot has one below it.
-LOOSE = -1
 
 
 class Node(NamedTuple):
     """A function, as one group of its callers calls it."""
 
+    # A negative one is a *hub*. It stands for many functions, so that the graph needs no edge from each
+    # virtual call to each of them.
     location: int
     passed: Passed = frozenset()
 
@@ -33,80 +29,66 @@ class Pointers:
         self._frames, self._code = frames, frames.code
         self.vtor = Vtor(frames.code)
         self.entries: set[int] = set()  # the locations of tasks, which nothing calls
-        self._hubs: dict[int, list[int]] = {}
+        self._rivals = Rivals(frames.code)
+        self._hubs: dict[Hashable, int | None] = {}
+        self.members: dict[int, list[int]] = {}  # of each hub
         self._called_through: dict[int, set[str | int]] = {}
 
-    @cached_property
-    def _virtuals(self) -> "Virtuals":
-        # pyelftools is slow to import, and only an image with vtables needs it here.
-        from keepmark.stack.virtuals import Virtuals
-
-        return Virtuals(self._code.firmware.contents)
-
-    def reached(self, call: Call, given: Mapping[str | int, Numbers], by_class: bool) -> list[int] | None:
-        """The locations, or None if the image does not show them all.
-
-        With `by_class`, a virtual call on an unknown object reaches its slot in every class.
-        """
+    def reached(self, call: Call, given: Mapping[str | int, Numbers]) -> list[int] | None:
+        """The locations, or None if the image does not show them all."""
         code = self._code
         if isinstance(call.target, int):
             return [call.target]
         pointers = targets_of(code, call.target, call.facts, given.get)
-        if pointers and self._may_be_displaced(call, given):
-            return None
         if pointers is None and code.word == 2 and (kind := AVR_WALKERS.get(code.name_at(call.site))):
             start, end = (code.firmware.value(f"__{kind}_{each}") for each in ("start", "end"))
             pointers = frozenset(code.words(start, end)) if start and end else None
         if pointers == frozenset({0}) and not list(given_in(call.target)):
             return None  # Something that the image does not show must fill it in.
-        if pointers is None and by_class and code.vtables and code.word > 2:
-            # The address of a result may come before `this`.
-            this = [call.arguments[each] for each in code.convention.arguments[:2]]
-            slot = virtual_slot(call.target, this)
-            if slot is not None and self.members(hub := LOOSE - 1 - slot):
-                return [hub, LOOSE] if self._virtuals.is_virtual(call.site & ~1, slot) else None
         return None if pointers is None else sorted({code.location_of(each) for each in pointers if each})
 
-    def _may_be_displaced(self, call: Call, given: Mapping[str | int, Numbers]) -> bool:
-        """Whether the table that it seems to read may be a later one, less an offset of its index.
+    def rivals(self, call: Call, given: Mapping[str | int, Numbers]) -> list[int]:
+        """Hubs for the tables that a call may read in place of the one that it seems to."""
+        code = self._code
+        if targets_of(code, call.target, call.facts, given.get, tables=False) is not None:
+            return []
+        evaluation, file = Evaluation(code, given.get, tables=True), code.file_at(call.site)
+        evaluation.of(call.target)
+        hubs = (self._hub((each, file), partial(self._rivals.of, each, file)) for each in evaluation.reads)
+        return list(filter(None, hubs))
 
-        A compiler can fold the `N` of `table[i - N]` into the address. Nothing then refers to that table.
+    def overrides(self, call: Call) -> int | None:
+        """A hub for that slot of every class, if the call has the form of a virtual one."""
+        code = self._code
+        if not code.vtables or code.word == 2:
+            return None
+        # The address of a result may come before `this`.
+        slot = virtual_slot(call.target, [call.arguments[each] for each in code.convention.arguments[:2]])
+        return None if slot is None else self._hub(slot, partial(self._virtual, slot))
+
+    @property
+    def loose(self) -> int | None:
+        """A hub for the functions whose addresses are used outside vtables.
+
+        `device->ops->run(device)` compiles to the same instructions as a virtual call, and may reach these.
         """
-        code, start = self._code, table_start(call.target)
-        table = code.variable_at(start % (1 << 8 * code.word)) if start else None
-        if not table or targets_of(code, call.target, call.facts, given.get, tables=False) is not None:
-            return False
-        section = code.firmware.section_at(table.address)
-        later = code.firmware.symbols_in(table.end, section.end if section else 0)
-        return any(
-            not each.is_function
-            and not each.name.startswith("_ZT")
-            and sum(map(code.is_function, code.words(each.address, each.end))) > 1
-            and each not in self._referred
-            for each in later
-        )
+        return self._hub("loose", self._loose)
 
-    @cached_property
-    def _referred(self) -> set[Symbol | None]:
-        """The variables whose addresses stand in code, or in other variables."""
-        code, addresses = self._code, set[int]()
-        for frame in map(self._frames.of, code.starts):
-            loads = (each for call in frame.calls for each in parts(call.target) if each.kind is LOADED)
-            addresses.update(frame.constants, (linear(each.a)[0] % (1 << 8 * code.word) for each in loads))
-        for each in code.firmware.symbols:
-            if (
-                not each.is_function
-                and (section := code.firmware.section_at(each.address))
-                and section.has_contents
-            ):
-                addresses.update(code.words(each.address, each.end))
-        return set(map(code.variable_at, addresses))
+    def _hub(self, key: Hashable, pointers: Callable[[], Iterable[int]]) -> int | None:
+        """None if it would be empty."""
+        if key not in self._hubs:
+            self._hubs[key] = None
+            if members := sorted(set(map(self._code.location_of, pointers()))):
+                self._hubs[key] = hub = -len(self._hubs)
+                self.members[hub] = members
+        return self._hubs[key]
 
     def has_certain_gap(self, frame: Frame) -> bool:
         """Whether only a declaration could give it a bound, whatever its callers pass."""
         own = (each for each in frame.calls if not list(given_in(each.target)))
         return not frame.is_helper and (
-            bool(frame.gaps) or any(self.reached(each, {}, True) is None for each in own)
+            bool(frame.gaps)
+            or any(self.reached(each, {}) is None and not self.overrides(each) for each in own)
         )
 
     def endless(self, reached: Set[int]) -> list[int]:
@@ -117,12 +99,6 @@ class Pointers:
         return [
             each for each in sorted(found) if code.starts[each].size and self._frames.of(each).kept is None
         ]
-
-    def members(self, hub: int) -> list[int]:
-        if hub not in self._hubs:
-            pointers = self._loose if hub == LOOSE else self._virtual(LOOSE - 1 - hub)
-            self._hubs[hub] = sorted(set(map(self._code.location_of, pointers)))
-        return self._hubs[hub]
 
     def passed(self, call: Call, given: Mapping[str | int, Numbers], callee: int) -> Passed:
         code, evaluation = self._code, Evaluation(self._code, given.get)
@@ -168,12 +144,7 @@ class Pointers:
                 if is_start and code.is_function(pointer := words[start + slot // code.word]):
                     yield pointer
 
-    @cached_property
     def _loose(self) -> set[int]:
-        """The functions whose addresses are used outside vtables.
-
-        A table behind a cast is called just as a vtable is, and any of these could be in one.
-        """
         code = self._code
         taken = (
             pointer for each in code.starts.values() if each.size for pointer in self._taken(each.location)

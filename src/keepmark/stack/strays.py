@@ -1,6 +1,6 @@
 """Code in a function that no branch of it leads to, and that may run all the same.
 
-The unwinder enters a landing pad, and a jump through a table that could not be read enters a case. Such code
+The unwinder enters a landing pad, and a jump through a table that could not be read enters a case. A pad
 matters only if it calls something.
 """
 
@@ -19,16 +19,22 @@ PAD_ENDS = (
 )
 
 
-def strays(code: Code, start: int, walked: Set[int], scanned: Set[int]) -> Iterator[int]:
+def strays(code: Code, start: int, walked: Set[int], scanned: Set[int] | None) -> Iterator[int]:
     """Where each stretch starts. It must be walked before the next is asked for.
 
-    `scanned` also has what a call that never returns has cut off. That is dead, unless it is a pad.
+    `scanned` also has what a call that never returns has cut off. That is dead, unless it is a pad. It is
+    None where a jump may lead anywhere.
     """
     function, home = code.starts.get(start), code.extent(start)
     if not function or not function.size or home.start != start & ~1:
         return
     rest = list(_unwalked(code, start, home, walked))
     while rest := [each for each in rest if each[0] not in walked]:
+        if scanned is None:
+            if (stray := next((at for at, each in rest if each.ops), None)) is None:
+                return
+            yield stray
+            continue
         runs = {first: list(_destinations(run, home)) for first, run in _runs(code, rest, walked).items()}
         names = (code.name_at(each) for found in runs.values() for each in found if each is not None)
         if not any(each.startswith(PAD_ENDS) or ".cold" in each for each in names):

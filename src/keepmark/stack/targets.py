@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence, Set
 from itertools import product
 from math import gcd
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from keepmark.machine.values import COMPARISONS
 from keepmark.stack.code import LONGEST_TABLE, Code
@@ -30,6 +30,15 @@ STEADY = ("INT_ADD", "INT_SUB", "INT_2COMP", "INT_NEGATE", "INT_ZEXT", "INT_SEXT
 BITWISE, SHIFTS = ("INT_AND", "INT_OR", "INT_XOR"), ("INT_LEFT", "INT_RIGHT", "INT_SRIGHT")
 
 
+class TableRead(NamedTuple):
+    """A load from a table of functions, with an index that is not known."""
+
+    first: int
+    stride: int
+    reach: range  # The table that is meant has one of these addresses.
+    is_named: bool  # by this code, rather than reached through a pointer
+
+
 def nothing_given(argument: str | int) -> None:
     return None
 
@@ -48,6 +57,7 @@ class Evaluation:
     ) -> None:
         """With `masks`, an index is bounded by its mask. With `tables`, by the table that it is used on."""
         self._code, self._given, self._masks, self._tables = code, given, masks, tables
+        self.reads: list[TableRead] = []
         self._known: dict[Term, Numbers | None] = {term: frozenset((each,)) for term, each in fixed.items()}
         for term, each in fixed.items():  # A later sum has the same input, with the constants added together.
             if computed(term, "INT_ADD"):
@@ -82,16 +92,25 @@ class Evaluation:
     def _from_table(self, load: Term) -> Numbers | None:
         code, (start, factors) = self._code, linear(load.a)
         start %= 1 << 8 * code.word
-        starts, strides = {start}, []
+        starts, strides, below, above = {start}, [], 0, 0
+        is_named = True
         for term, factor in factors.items():
             if factor == 1 and (bases := self.of(term)) is not None:
                 starts = {each + base for each in starts for base in bases}
+                is_named &= term.kind not in (GIVEN, LOADED)
             else:
                 strides.append(signed(factor, code.word))  # GCC makes `-i` by a multiplication that wraps.
+                ends = [each * strides[-1] for each in _extremes(term, code.word)]
+                below, above = below + min(ends), above + max(ends)
         stride = strides[0] if len(strides) == 1 else gcd(*strides)
 
         def entries(first: int) -> Numbers | None:
-            found = code.table(first % (1 << 8 * code.word), stride, max(map(abs, strides), default=0))
+            first %= 1 << 8 * code.word
+            if found := code.table(first, stride, max(map(abs, strides), default=0)):
+                # A pointer lies within its table, or just past the end.
+                pointer = first - signed(start, code.word)
+                low, high = (first + below, first + above) if is_named else (pointer - 1, pointer)
+                self.reads.append(TableRead(first, stride, range(low, high + 1), is_named))
             return None if found is None else frozenset(found)
 
         found = union(list(map(entries, starts)))
@@ -103,6 +122,14 @@ class Evaluation:
             meant = entries(base.b + (start - base.b) % stride)
             return union([found, meant]) if meant else found
         return found
+
+
+def _extremes(index: Term, word: int) -> tuple[int, int]:
+    """The least and the most that it can be."""
+    if computed(index, "INT_ZEXT"):
+        return 0, (1 << 8 * index.how.size) - 1
+    is_count = index.kind is UNKNOWN and index.a[0] == "steps"
+    return 0 if is_count else -1 << 8 * word, 1 << 8 * word
 
 
 def union(sets: Sequence[Numbers | None]) -> Numbers | None:
@@ -191,8 +218,8 @@ def _cases(code: Code, target: Term, fact: Fact) -> list[dict[Term, int]] | None
         return pass_together(lowest | {term: number})
 
     def bits_of(term: Term) -> int:
-        size: int = term.how.result_size if term.kind is COMPUTED else 1 if code.word == 2 else code.word
-        return 8 * size
+        size: int = term.how if term.kind is LOADED else 1 if code.word == 2 else code.word
+        return 8 * (term.how.result_size if term.kind is COMPUTED else size)
 
     def run_of(term: Term, first: int) -> list[int] | None:
         """The values from `first` on that pass, if no other does."""
@@ -286,17 +313,6 @@ def unchecked_cases(code: Code, target: Term, home: range) -> Numbers | None:
         found.add(pointer)
         end = min(end, address) if address > start else end
     return frozenset(found) or None
-
-
-def table_start(target: Value) -> int | None:
-    """The constant that an index is added to, unless the code shows the index's own offset or its steps."""
-    if not (load := of_kind(target, LOADED)):
-        return None
-    (start, factors), total = linear(load.a), computed(load.a, "INT_ADD")
-    is_shown = (total and computed(total.a, "INT_ADD")) or any(
-        computed(each, "INT_ADD") or (each.kind is UNKNOWN and each.a[0] == "steps") for each in factors
-    )
-    return None if is_shown else start
 
 
 def virtual_slot(target: Value, this: Sequence[Value]) -> int | None:

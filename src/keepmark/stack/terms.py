@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from keepmark.machine.values import CANCELLING, COMPARISONS, Operation, operation
 
 DEEPEST = 80
+OPPOSITES = ({"INT_EQUAL", "INT_NOTEQUAL"}, {"BOOL_AND", "BOOL_OR"})
 # AVR works on its stack pointer a byte at a time. That arithmetic is done on each of these, and a result
 # that lies equally far from all of them is an address in the frame.
 PROBES = (0x8000, 0x80FF, 0x9001, 0x9F80, 0xA07F, 0xA53C, 0xB0C9)
@@ -85,6 +86,22 @@ def as_fact(test: Term, is_true: bool) -> Fact:
     while (found := computed(test, "BOOL_NEGATE", "INT_EQUAL", "INT_NOTEQUAL")) and found.b == 0:
         test, is_true = found.a, is_true == (found.how.name == "INT_NOTEQUAL")
     return test, is_true
+
+
+def agreement(one: Value, other: Value) -> bool | None:
+    """True if two tests always agree, and False if they never do, as `gt` and `le`. None if not known."""
+    if isinstance(one, int) or isinstance(other, int):
+        return None
+    (a, first), (b, second) = as_fact(one, True), as_fact(other, True)
+    if a is b:
+        return first == second
+    if not (a.kind is COMPUTED is b.kind and {a.how.name, b.how.name} in OPPOSITES):
+        return None
+    if a.how.name.startswith("BOOL"):
+        is_opposite = agreement(a.a, b.a) is False and agreement(a.b, b.b) is False
+    else:
+        is_opposite = a.a == b.a and a.b == b.b
+    return first != second if is_opposite else None
 
 
 class Terms:
