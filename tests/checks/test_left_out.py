@@ -1,6 +1,7 @@
 """Initialisers, shared libraries and crates that would have registered themselves."""
 
 import pytest
+from fixes import with_options
 
 from elf_links import SPLIT
 
@@ -389,3 +390,68 @@ def test_a_system_call_that_lost_to_a_stub(project, member):
     assert severities(project.build(link)) == {"a.c": "error"}
     (fix,) = project.json("fix app --diff")["fixes"]
     assert severities(project.build(f"{link} {fix['link'][0]['with'][0]}")) == {}
+
+
+HOOK = "extern int n; int handle; __attribute__((constructor)) static void add(void) { n += %s; }"
+COUNTS = "int n; int main(void) { return n != 1; }"
+
+
+def archived(project, members, main, link="gcc m.o lib.a"):
+    suffix = next(iter(members)).partition(".")[2]
+    project.write(members | {f"m.{suffix}": main}).build(f"gcc -w -c m.{suffix} {' '.join(members)}")
+    project.run(["ar", "rcs", "lib.a", *(each.partition(".")[0] + ".o" for each in members)])
+    return project.run(f"keepmark run -- {link} -o app", status=None)
+
+
+@pytest.mark.parametrize(
+    ("members", "main", "link", "advice"),
+    [
+        ({"p.c": HOOK % "ext()"}, COUNTS, "m.o lib.a", "supply `ext`"),
+        ({"p.c": HOOK % "q()", "q.c": "int q() { return ext(); }"}, COUNTS, "m.o lib.a", "supply `ext`"),
+        ({"p.c": HOOK % "q()", "q.c": "int v = 1; int q() {}"}, COUNTS + "int v;", "m.o lib.a", "one `v`"),
+        ({"p.c": "int f() { return ext(); }"}, "int main() { f(); }", "lib.a m.o", "supply `ext`"),
+    ],
+    ids=["undefined", "undefined further on", "duplicate further on", "failed link"],
+)
+def test_advice_to_load_a_member_says_what_would_then_fail(project, members, main, link, advice):
+    archived(project, members, main, f"gcc {link}")
+    (fix,) = project.json("fix app --diff --strict")["fixes"]
+    assert advice in fix["fix"] and (fix["state"], fix["link"]) == ("manual", [])
+
+
+@pytest.mark.parametrize(
+    ("members", "main", "link"),
+    [
+        ({"p.c": "double cos(double);" + HOOK % "cos(handle)"}, COUNTS, "gcc m.o -Wl,--as-needed -lm lib.a"),
+        ({"p.c": (HOOK % 1).replace("int handle;", "")}, COUNTS, "gcc m.o -Xlinker lib.a"),
+        ({"p.c": "int n = 1;"}, "__attribute__((weak)) " + COUNTS, "gcc m.o lib.a"),
+        (
+            {"p.cpp": "int f() { return 0; }"},
+            "[[gnu::weak]] int f() { return 1; } int main() { return f(); }",
+            "g++ m.o lib.a",
+        ),
+        (
+            {"p.c": "int f() { return 0; }"},
+            "__attribute__((weak)) int f(); int main() { return !f; }",
+            "gcc m.o lib.a",
+        ),
+    ],
+    ids=["dropped library", "-Xlinker", "weak variable", "weak C++ function", "weak reference"],
+)
+def test_advice_to_load_a_member_works(project, members, main, link):
+    archived(project, members, main, link)
+    project.run("./app", status=1)
+    (words,) = with_options([link.split()], project.json("fix app --diff --strict")["fixes"])
+    assert severities(project.build(f"{' '.join(words)} -o app")) == {}
+    project.run("./app")
+
+
+def test_an_archive_with_a_start_file_of_its_own_is_not_to_be_loaded_whole(project):
+    archived(project, {"p.c": (HOOK % 1).replace("int handle;", ""), "q.c": "void _start() {}"}, COUNTS)
+    assert [each["fix"] for each in project.json("check app")["findings"]] == ["Link p.o itself."]
+
+
+def test_the_entry_of_a_back_end_that_was_not_chosen(project):
+    member = '__attribute__((used, section("tab"))) static const long entry = 1; void open_port() {}'
+    archived(project, {"a.c": member, "b.c": member}, "void open_port(); void *port = open_port;" + READER)
+    assert severities(project) == {"b.c": "note"}

@@ -11,7 +11,7 @@ from keepmark.analysis.recording.writer import Analysis, write_record
 from keepmark.analysis.targets import follow_targets
 from keepmark.analysis.tools import Tools
 from keepmark.analysis.twins import members_of_headers
-from keepmark.analysis.unused import mark_declared_hidden, passed_archives, unlinkable_members
+from keepmark.analysis.unused import hindrances_to_loading, mark_declared_hidden, passed_archives
 from keepmark.link.facts import LTO_OUTPUT, State
 from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
@@ -123,7 +123,7 @@ def _analyse(
             members,
             reader.dropped_libraries(link),
             list(unlinked_crates(link, crates)),
-            unlinkable_members(link, system_files),
+            hindrances_to_loading(link, set(system_files), reader.passed_libraries()),
             passed_archives(link, system_files) if evidence.linker.name in ("bfd", "gold") else (),
             members_of_headers(link, compiled),
             reader.members_in_libraries(link, [each.file for each in members]),

@@ -10,7 +10,7 @@ from keepmark.analysis.libraries import dropped_libraries, loaded_with, supplied
 from keepmark.analysis.listed import ListedFiles
 from keepmark.analysis.listing import listing_of
 from keepmark.analysis.provenance import system_rows
-from keepmark.analysis.reader import LinkReader
+from keepmark.analysis.reader import Dropped, LinkReader
 from keepmark.analysis.runtime import is_runtime_file
 from keepmark.analysis.symtab import proven_fates
 from keepmark.analysis.twins import is_linked_statically, members_in_libraries
@@ -108,6 +108,15 @@ class ElfReader(LinkReader):
         by_path = {each.contents.path: each for each in libraries}
         return [
             each for each in dropped if not is_linked_statically(by_path[each.path], link, self.files.units)
+        ]
+
+    def passed_libraries(self) -> list[Dropped]:
+        """Only GNU ld decides `--as-needed` as it goes."""
+        given = zip(map(LinkedElf, self._inputs.shared_libraries), self._inputs.library_places, strict=True)
+        return [
+            Dropped(each.contents.path, place, set(each.dynamic_symbols().defined))
+            for each, place in (given if self._linker.name == "bfd" else ())
+            if each.soname not in self._image.needed
         ]
 
     def members_in_libraries(self, link: Link, members: Collection[int]) -> list[int]:

@@ -19,6 +19,7 @@ from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.edges import Edges, Graph
 from keepmark.graph.kinds import NO_NODE, Edge, Root
 from keepmark.graph.mark import mark
+from keepmark.link.facts import NameTrait
 from keepmark.link.model import Link
 from keepmark.link.nodes import cut, is_definition
 from keepmark.link.pointers import Pointers
@@ -120,6 +121,10 @@ def _other_hooks(link: Link, tables: Tables, reader: LinkReader, is_candidate: M
         tables, own, Trait.RETAIN
     )
     is_hook[rows] |= _replaces_the_toolchains(link, own)
+    # A weak reference loads no member.
+    traits = link.name_traits[own.name] & (NameTrait.REFERENCED | NameTrait.IN_ANY_LIBRARY)
+    is_unmet = (traits == NameTrait.REFERENCED) & (link.name_winners[own.name] == NO_ROW)
+    is_hook[rows] |= is_unmet & (own.binding == Binding.GLOBAL)
     is_data = _lies_in(tables, own, Trait.ALLOC) & ~_lies_in(tables, own, Trait.CODE) & (own.size > 0)
     is_chosen = cache(lambda name: is_chosen_section(os.fsdecode(name)))
     is_hook[rows[is_data]] |= np.array(

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 from keepmark.analysis.files import WHOLE, LinkFiles
 from keepmark.link.located import LinkedSymbols
@@ -12,6 +13,14 @@ from keepmark.objects.contents import Contents
 from keepmark.objects.elf.merged import Constants
 from keepmark.objects.tables import ReadRelocations
 from keepmark.record.left_out import Library
+
+
+class Dropped(NamedTuple):
+    """A shared library that the linker passed over for good, since nothing before it had needed it."""
+
+    path: str
+    place: int  # how many objects come before it
+    names: Collection[bytes]
 
 
 class LinkReader(ABC):
@@ -43,6 +52,9 @@ class LinkReader(ABC):
     def shared_libraries(self) -> Sequence[Contents]:
         """The ELF ones that the link was given."""
         return ()
+
+    def passed_libraries(self) -> list[Dropped]:
+        return []
 
     def members_in_libraries(self, link: Link, members: Collection[int]) -> list[int]:
         """Those of these unloaded members of which a shared library that the image loads has a copy."""

@@ -2,18 +2,22 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from keepmark.link.facts import NOT_LOADED, NameTrait
+from keepmark.analysis.reader import Dropped
+from keepmark.graph.arrays import Mask
+from keepmark.link.facts import LINKER_FILE, NOT_LOADED, NameTrait
 from keepmark.link.model import Link
 from keepmark.link.script.sources import parse_scripts
 from keepmark.names import is_linkers_own
 from keepmark.objects.contents import Format
 from keepmark.objects.modules import Module
 from keepmark.objects.strings import NO_NAME
-from keepmark.objects.traits import UNDEFINED, Binding, Visibility
+from keepmark.objects.tables import Symbols, rows_of
+from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding, Visibility
+from keepmark.record.left_out import Hindrance
 
 
 def mark_declared_hidden(link: Link, modules: Mapping[int, Module]) -> None:
@@ -32,23 +36,65 @@ def mark_declared_hidden(link: Link, modules: Mapping[int, Module]) -> None:
     link.name_traits[numbers[numbers != NO_NAME]] |= NameTrait.DECLARED_HIDDEN.value
 
 
-def unlinkable_members(link: Link, system: Collection[int]) -> list[int]:
-    """The unloaded members that need a name which no input defines. Only ELF's libraries are read."""
-    if not link.tables or link.format is not Format.ELF or link.options["shared"]:
-        return []
-    symbols, is_candidate = link.tables.symbols, link.file_order == NOT_LOADED
+def hindrances_to_loading(link: Link, system: Collection[int], dropped: Sequence[Dropped]) -> list[Hindrance]:
+    """For each unloaded member, what it or a member that it would draw in has: one of each kind."""
+    is_candidate = link.file_order == NOT_LOADED
     is_candidate[list(system)] = False
-    is_known = link.name_traits & NameTrait.IN_ANY_LIBRARY.value != 0
-    is_known[symbols.name[(symbols.section != UNDEFINED) & (symbols.binding != Binding.LOCAL)]] = True
-    is_need = (symbols.section == UNDEFINED) & (symbols.binding == Binding.GLOBAL)
-    rows = np.flatnonzero(is_candidate[symbols.file] & is_need & ~is_known[symbols.name])
-    if not len(rows):
+    if not link.tables or not is_candidate.any():
         return []
+    symbols = link.tables.symbols
+    is_open = (link.name_winners == NO_ROW) & (link.name_traits & NameTrait.IN_NEEDED_LIBRARY.value == 0)
+    is_need = (symbols.section == UNDEFINED) & (symbols.binding == Binding.GLOBAL)
+    needs = rows_of(symbols, np.flatnonzero(is_need & is_candidate[symbols.file] & is_open[symbols.name]))
+    is_offer, nobody = (symbols.section != UNDEFINED) & (symbols.binding != Binding.LOCAL), len(link.files)
+    providers = np.full(len(is_open), nobody)
+    np.minimum.at(providers, symbols.name[is_offer], symbols.file[is_offer])
+    is_drawn = np.append(is_candidate, False)[providers[needs.name]]
+    users = defaultdict(set)
+    for user, drawn in zip(
+        needs.file[is_drawn].tolist(), providers[needs.name[is_drawn]].tolist(), strict=True
+    ):
+        users[drawn].add(user)
+    unmet = rows_of(needs, np.flatnonzero(providers[needs.name] == nobody))
+    waiting = [*_clashes(link, is_candidate, system), *_unmet(link, unmet, dropped)]
+    found: dict[tuple[int, bool, str | None], Hindrance] = {}
+    for each in waiting:
+        if (key := (each.file, each.rival is None, each.library)) not in found:
+            found[key] = each
+            waiting += (each._replace(file=user) for user in sorted(users[each.file]))
+    return sorted(found.values(), key=lambda each: each.file)
+
+
+def _clashes(link: Link, is_candidate: Mask, system: Collection[int]) -> Iterator[Hindrance]:
+    """A member of the toolchain's would stay in its archive, once the project's had met the need."""
+    definitions = link.definitions
+    is_strong = (definitions.binding == Binding.GLOBAL) & (
+        link.sections.group[link.nodes.section[definitions.node]] == NO_ROW
+    )
+    is_fixed = np.array([each.member is None or row not in system for row, each in enumerate(link.files)])
+    is_fixed &= np.array([each.path != LINKER_FILE for each in link.files])
+    is_taken = np.append(is_strong & is_fixed[definitions.file], False)[definitions.winner]
+    rows = np.flatnonzero(is_strong & is_candidate[definitions.file] & is_taken)
+    names = map(os.fsdecode, link.names.strings.pick(definitions.name[rows]))
+    rivals = definitions.file[definitions.winner[rows]].tolist()
+    return map(Hindrance, definitions.file[rows].tolist(), names, rivals)
+
+
+def _unmet(link: Link, needs: Symbols, dropped: Sequence[Dropped]) -> Iterator[Hindrance]:
+    """Of the names that no object defines. Only ELF's libraries are read."""
+    if link.format is not Format.ELF or link.options["shared"] or not len(needs.file):
+        return
     given = {each.name for each in parse_scripts(link.scripts).assignments}
     given.update(f"__real_{each}" for each in link.options["wrapped"])
-    names = map(os.fsdecode, link.names.strings.pick(symbols.name[rows]))
-    needs = zip(symbols.file[rows].tolist(), names, strict=True)
-    return sorted({file for file, name in needs if name not in given and not is_linkers_own(name)})
+    is_shared = (link.name_traits[needs.name] & NameTrait.IN_ANY_LIBRARY.value != 0).tolist()
+    for file, name, shared in zip(
+        needs.file.tolist(), link.names.strings.pick(needs.name), is_shared, strict=True
+    ):
+        symbol, libraries = os.fsdecode(name), [each for each in dropped if shared and name in each.names]
+        if libraries and all(each.place <= file for each in libraries):
+            yield Hindrance(file, symbol, library=libraries[0].path)
+        elif not (shared or symbol in given or is_linkers_own(symbol)):
+            yield Hindrance(file, symbol)
 
 
 def passed_archives(link: Link, system: Collection[int]) -> list[tuple[int, int]]:

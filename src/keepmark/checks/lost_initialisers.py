@@ -17,13 +17,11 @@ from collections.abc import Iterator
 
 from keepmark.checks.rule import rule
 from keepmark.checks.victims import HARMLESS, initialiser_verdict
-from keepmark.explain.build_systems import way_to_link_whole
 from keepmark.explain.causes import LOST
-from keepmark.explain.members import can_load_whole
+from keepmark.explain.members import way_to_load_unnamed
 from keepmark.link.facts import base_name
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Finding
-from keepmark.model.fixes import Fix
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage
 from keepmark.query.unloaded import Hook, UnloadedMember
@@ -39,12 +37,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
 
 def _never_run(image: LinkedImage, member: UnloadedMember) -> Iterator[Finding]:
     file, verdict = member.object, initialiser_verdict(member) or HARMLESS
-    if file.member is None:
-        fix = Fix.of(f"move {file.path} out from between `--start-lib` and `--end-lib`")
-    elif can_load_whole(image.symtab, file.path):
-        fix = Fix.of(way_to_link_whole(image.symtab, file.path))
-    else:
-        fix = Fix.of(f"link {file.member} itself")
+    fix = way_to_load_unnamed(image.symtab, file.row)
     doubt = ", though each may only serve its own member" * member.may_serve_offers(Hook.INITIALISER)
     group = f"static initialisers never run: nothing made the linker load their members of {file.path}{doubt}"
     names = list(map(image.readable, member.facts.objects if member.facts else ()))

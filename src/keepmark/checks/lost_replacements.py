@@ -1,8 +1,9 @@
-"""The project's allocator or system call lies in an archive member that the linker did not load.
+"""What was to replace a default lies in an archive member that the linker did not load.
 
 A linker searches an archive only for what is undefined when it gets there. If only the C or C++ library calls
 `malloc`, `operator new` or `_write`, that comes too late, and the program links with the toolchain's own.
-It is reported under the cause of the loss, `member-not-loaded`.
+Nor does a weak variable, a weak C++ function or a weak reference leave anything undefined. Each is reported
+under the cause of the loss, `member-not-loaded`.
 
 Bad:
 
@@ -16,9 +17,11 @@ Good:
 from collections.abc import Iterator
 
 from keepmark.checks.rule import rule
-from keepmark.checks.victims import replacement_verdict
+from keepmark.checks.victims import Harm, Verdict, replacement_verdict
 from keepmark.explain.causes import LOST
+from keepmark.explain.findings import diagnosis_of
 from keepmark.explain.members import way_to_replace
+from keepmark.link.facts import NameTrait
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Finding
 from keepmark.names import ALLOCATORS, is_stub_library, sanitizer_of
@@ -26,12 +29,14 @@ from keepmark.objects.traits import Binding
 from keepmark.policy.bans import BANS
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage, Object, Symbol
+from keepmark.query.reach import is_live
 
 CODE = LOST[Cause.MEMBER_NOT_LOADED]
 
 
 @rule(CODE)
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
+    yield from _of_weak_names(image)
     told: set[Object] = set()
     for symbol in _replacements(image):
         member = image.unloaded.of(symbol.object)
@@ -44,6 +49,45 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
                 symbol.name, symbol.place, message, way_to_replace(image.symtab, symbol.sym)
             )
             yield replacement_verdict(member, victim, _is_called(image, symbol)).on(finding)
+
+
+def _of_weak_names(image: LinkedImage) -> Iterator[Finding]:
+    """`default-handler` tells of C's weak functions."""
+    for member in (each for each in image.unloaded.with_hooks() if not each.is_spare):
+        for symbol in (each for each in member.object.symbols if each.binding == Binding.GLOBAL):
+            if symbol.rival and _is_default_in_use(symbol.rival) and not symbol.marked:
+                verdict = replacement_verdict(member, "live code uses that default", is_called=False)
+            elif not (symbol.rival or member.offers) and _is_null(image, symbol):
+                # This is also how a part is made optional, for each program to ask for with `-u`.
+                verdict = Verdict(
+                    Harm.DOUBTFUL, "live code has only a weak reference to it, which stays null"
+                )
+            else:
+                continue
+            reason, fix = diagnosis_of(symbol)
+            yield verdict.on(
+                CODE.finding(symbol.name, symbol.place, f"`{symbol.name}` is lost: {reason}", fix)
+            )
+
+
+def _is_default_in_use(symbol: Symbol) -> bool:
+    is_default = symbol.binding == Binding.WEAK and not (
+        symbol.section.is_grouped or symbol.object.is_library
+    )
+    if not is_default or symbol.c_name in symbol.image.weak_defaults.by_name:
+        return False
+    return symbol.loss is Cause.INLINED or (symbol.loss is None and bool(symbol.atom.referrers()))
+
+
+def _is_null(image: LinkedImage, symbol: Symbol) -> bool:
+    """In a link that failed, or in a library, the reference may be a strong one."""
+    if (
+        image.failure
+        or image.is_shared
+        or image.symtab.name_has(symbol.linker_name, NameTrait.IN_ANY_LIBRARY)
+    ):
+        return False
+    return any(is_live(each) and not each.object.is_library for each in image.users_of(symbol.linker_name))
 
 
 def _replacements(image: LinkedImage) -> list[Symbol]:

@@ -18,6 +18,7 @@ from keepmark.checks.rule import rule
 from keepmark.explain.causes import LOST
 from keepmark.explain.conventions import conventions_of
 from keepmark.explain.fixes import keep_pattern
+from keepmark.explain.members import loading
 from keepmark.link.facts import State
 from keepmark.model.fates import Cause, Mark
 from keepmark.model.findings import Finding
@@ -44,7 +45,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
             if any(each.is_external or each.marked for each in file.symbols) or members.of(file).is_spare:
                 continue
             reason, cause = f"nothing made the linker load {file.label}", Cause.MEMBER_NOT_LOADED
-            fix = Fix.of(f"link {file.name} itself")
+            fix = loading(image.symtab, file.row, f"link {file.member or file.name} itself")
         elif image.own_script and (pattern := tables.placing(stand_in)):
             fix = Fix.of(keep_pattern(image.symtab, pattern))
         elif section.state is State.BOUNDS_ONLY and conventions_of(image.symtab).can_count_bounds:

@@ -69,6 +69,9 @@ def _is_placed(marked: Marked) -> bool:
 
 def _of_hook(member: UnloadedMember, hook: Hook, victim: str = "") -> Verdict:
     """This is the one rule for a member that was not loaded."""
+    if other := member.replaced:  # as one of several back ends is, or a part that a test has a mock for
+        doubt = f"the program has `{other.name}` from {other.whereabouts} in the member's place"
+        return Verdict(Harm.DOUBTFUL, ", but ".join(filter(None, (victim, doubt))))
     if not member.may_serve_offers(hook):
         return Verdict(Harm.CERTAIN, victim)
     offer = f"the member also offers `{member.offers}`" if member.offers else "the member may be a driver"
@@ -145,13 +148,13 @@ class Victims:
             # A member with nothing to be loaded for is there for its constructor alone.
             has_externals = member.facts.has_external_code or member.facts.has_external_data
             return initialiser_verdict(member) or (HARMLESS if has_externals else HARMFUL)
-        if if_loaded.harm is not Harm.CERTAIN or not member.offers:
+        if if_loaded.harm is not Harm.CERTAIN or not (member.offers or member.replaced):
             return if_loaded
         if sym.runs_by_itself or self._is_entry(symbol):
             return _of_hook(member, Hook.ENTRY, if_loaded.victim)
         # What is left belongs to its file, as an ident string does.
         is_private = not (symbol.is_external or _is_placed(symbol.marked) or Mark.RETAIN in symbol.marks)
-        return HARMLESS if is_private else Verdict(Harm.DOUBTFUL, f"the member also offers `{member.offers}`")
+        return HARMLESS if is_private else _of_hook(member, Hook.HANDLER)
 
     def _is_entry(self, symbol: Symbol) -> bool:
         """Whether something reads its section: a loop over a table, startup code, or the hardware."""

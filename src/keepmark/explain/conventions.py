@@ -3,6 +3,9 @@
 import os
 import re
 from collections.abc import Collection
+from functools import lru_cache
+from itertools import groupby, pairwise
+from operator import itemgetter
 
 from keepmark.analysis.runtime import is_runtime_file
 from keepmark.link.coff import rules as coff_rules
@@ -13,8 +16,15 @@ from keepmark.model.fixes import Change, Hint, LinkOption
 from keepmark.objects.coff.constants import SCN_LNK_COMDAT
 from keepmark.query.symtab import SymbolRef, Symtab
 from keepmark.record import codec
+from keepmark.record.left_out import Hindrance
 
 GROUP = re.compile(r"(?:-start-group|-\()(.*?)(?:-end-group|-\)|$)")
+
+
+@lru_cache(maxsize=1)
+def _hindrances_by_member(symtab: Symtab) -> dict[int, list[Hindrance]]:
+    left_out = symtab.record.part(codec.LEFT_OUT)
+    return {file: list(own) for file, own in groupby(left_out.hindrances if left_out else (), itemgetter(0))}
 
 
 class Conventions:
@@ -69,6 +79,8 @@ class Conventions:
         if (word := self.word_for(path)) is None:
             return Hint(advice)
         opening, closing = (self.linker_option(*each.split(",")).words for each in (before, after))
+        if ("-Xlinker", word) in pairwise(self._command):  # That now takes the first option.
+            opening = tuple(each for option in before.split(",") for each in (option, "-Xlinker"))
         return LinkOption((*opening, word, *closing), word, advice)
 
     def undefined_option(self, symbol: str) -> LinkOption:
@@ -104,7 +116,12 @@ class Conventions:
             if member in members
             and not all(self.word_for(files[each].path) in grouped for each in (member, needed))
         }
-        return [found[each] for each in sorted(found, reverse=True)]
+        libraries = (each.library for each in self.hindrances(members) if each.library)
+        words = (self.word_for(re.sub(r"\.so[.\d]*$", ".so", each)) or each for each in libraries)
+        return [*(found[each] for each in sorted(found, reverse=True)), *dict.fromkeys(words)]
+
+    def hindrances(self, members: Collection[int]) -> list[Hindrance]:
+        return [each for member in members for each in _hindrances_by_member(self._symtab).get(member, ())]
 
     def knows_retain(self) -> bool:
         """Whether the linker obeys what its format has for `retain`."""

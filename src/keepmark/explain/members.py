@@ -9,8 +9,8 @@ from keepmark.explain.build_systems import way_to_link_whole
 from keepmark.explain.conventions import conventions_of
 from keepmark.explain.fixes import discarding, way_to_keep, would_stay
 from keepmark.hosts import as_bytes
-from keepmark.link.facts import NameTrait
-from keepmark.model.fixes import Diagnosis, Fix, LinkOption
+from keepmark.link.facts import NameTrait, base_name
+from keepmark.model.fixes import Change, Diagnosis, Fix, LinkOption
 from keepmark.objects.archive import indexed_symbols
 from keepmark.objects.contents import open_contents
 from keepmark.objects.traits import NO_ROW, Binding, Trait
@@ -73,19 +73,38 @@ def _index_of(archive: str, record: str) -> frozenset[bytes] | None:
 
 
 def way_to_load(symtab: Symtab, sym: SymbolRef) -> Fix:
-    record, conventions = symtab.record, conventions_of(symtab)
-    file, handle = record.files[sym.file], _handle(record, sym)
-    if handle != NO_ROW:
-        again = tuple(conventions.passed_archives({sym.file}))
-        advice = f"name `{' '.join(again)}` again after {os.path.basename(file.path)}"
-        option = conventions.undefined_option(record.symbol(handle))
-        return Fix.of(option, *[LinkOption(again, None, advice)] * bool(again))
+    if (handle := _handle(symtab.record, sym)) == NO_ROW:
+        return way_to_load_unnamed(symtab, sym.file)
+    option = conventions_of(symtab).undefined_option(symtab.record.symbol(handle))
+    return loading(symtab, sym.file, option)
+
+
+def way_to_load_unnamed(symtab: Symtab, number: int) -> Fix:
+    """For a member that no name would load."""
+    file = symtab.record.files[number]
     if file.member is None:
-        return Fix.of(f"move {file.path} out from between `--start-lib` and `--end-lib`")
+        return loading(symtab, number, f"move {file.path} out from between `--start-lib` and `--end-lib`")
+    itself = f"link {file.member} itself"
     if not can_load_whole(symtab, file.path):
-        return Fix.of(f"link {file.member} itself")
-    other = "add `-ObjC` for every archive" if has_category(symtab, sym.file) else None
-    return Fix.of(way_to_link_whole(symtab, file.path)).or_else(other or f"link {file.member} itself")
+        return loading(symtab, number, itself)
+    other = "add `-ObjC` for every archive" if has_category(symtab, number) else itself
+    return Fix.of(way_to_link_whole(symtab, file.path)).or_else(other)
+
+
+def loading(symtab: Symtab, file: int, step: Change | str) -> Fix:
+    """A step that loads a member, with all that the link then needs. What a person must supply is a hint."""
+    conventions, files, steps = conventions_of(symtab), symtab.record.files, [step]
+    if again := tuple(conventions.passed_archives({file})):
+        advice = f"name `{' '.join(again)}` again after {os.path.basename(files[file].path)}"
+        steps.append(LinkOption(again, None, advice))
+    for _, symbol, rival, library in conventions.hindrances({file}):
+        name = symtab.readable(symbol)
+        if rival is not None:
+            other = base_name(files[rival].label)
+            steps.append(f"keep only one `{name}`, since {other} would then not be alone in defining it")
+        elif library is None:
+            steps.append(f"supply `{name}`, which the link may then need and no input defines")
+    return Fix.of(*steps)
 
 
 def way_to_replace(symtab: Symtab, sym: SymbolRef) -> Fix:
@@ -108,8 +127,8 @@ def way_to_replace(symtab: Symtab, sym: SymbolRef) -> Fix:
             f"{itself}, and define there what else the link takes from its rival, such as `{needed}`"
         )
     if conventions.names_runtime_before(file.path) or (rival != NO_ROW and record.file_of(rival) < sym.file):
-        return Fix.of(itself)
-    return Fix.of(conventions.undefined_option(record.symbol(sym.row))).or_else(itself)
+        return loading(symtab, sym.file, itself)
+    return loading(symtab, sym.file, conventions.undefined_option(record.symbol(sym.row)))
 
 
 @lru_cache(maxsize=8)
@@ -117,7 +136,8 @@ def can_load_whole(symtab: Symtab, archive: str) -> bool:
     """False if a member that was left out needs what nothing defines, or defines a name again."""
     record, seen = symtab.record, set()
     left_out = record.part(codec.LEFT_OUT)
-    if left_out and any(record.files[each].path == archive for each in left_out.unlinkable):
+    hindered = (each.file for each in (left_out.hindrances if left_out else ()) if not each.library)
+    if left_out and any(record.files[each].path == archive for each in (*left_out.unlinkable, *hindered)):
         return False
     definitions = record.definitions
     for number, file in enumerate(record.files):

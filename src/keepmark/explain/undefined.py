@@ -10,7 +10,7 @@ from keepmark.explain.conventions import conventions_of
 from keepmark.explain.definitions import describe
 from keepmark.explain.edits import add_attribute, compile_with, make_external
 from keepmark.explain.losses import diagnose
-from keepmark.explain.members import OWN_ARCHIVER, why_unindexed
+from keepmark.explain.members import OWN_ARCHIVER, loading, why_unindexed
 from keepmark.explain.typos import ONE_OVERLOAD, renaming_section, with_c_linkage
 from keepmark.link.facts import LTO_OUTPUT, InputFile, NameTrait, base_name
 from keepmark.model.answers import Definition
@@ -255,7 +255,9 @@ def _lost(image: Image, undefined: Undefined, sym: SymbolRef, found: Definition)
         reason = f"{found.object} defines it, but the linker had passed that archive before the need arose"
         option = conventions_of(symtab).undefined_option(undefined.symbol)
         advice = f"{_way_to_reorder(image, undefined, sym)}, or {option.clause}"
-        return Culprit(found, reason + f": {LATE}" * is_late, Fix.of(option._replace(advice=advice)))
+        return Culprit(
+            found, reason + f": {LATE}" * is_late, loading(symtab, sym.file, option._replace(advice=advice))
+        )
     return Culprit(found, *diagnose(symtab, sym, Cause(found.cause)))
 
 

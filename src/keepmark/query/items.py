@@ -170,6 +170,11 @@ class Section:
         return bool(self.image.record.sections.is_duplicate[self.row])
 
     @property
+    def is_grouped(self) -> bool:
+        """Whether it is in a COMDAT group, as an inline definition is."""
+        return bool(self.image.record.sections.group[self.row] != NO_ROW)
+
+    @property
     def is_optimised(self) -> bool:
         """Whether LTO made it, or it stands for a definition that went into LTO."""
         return self.has(Trait.PLACEHOLDER) or self.object.path == LTO_OUTPUT

@@ -52,6 +52,22 @@ class UnloadedMember:
         reached = image.named(self.facts.reaches) if self.facts and self.facts.reaches else []
         return all(each.is_exported for each in reached if each.has_won)
 
+    @cached_property
+    def replaced(self) -> Symbol | None:
+        """A definition that the program asked for, and took from another of the project's files."""
+        rivals = (each.rival for each in self.object.symbols if each.binding == Binding.GLOBAL)
+        strong = (
+            each for each in rivals if each and each.binding == Binding.GLOBAL and not each.object.is_library
+        )
+        return next(
+            (
+                each
+                for each in strong
+                if self.object.image.is_asked_for(each.linker_name) and not each.section.is_grouped
+            ),
+            None,
+        )
+
     def may_serve_offers(self, hook: Hook) -> bool:
         """Whether the hook may be there only for what the member offers, so that its loss may do no harm."""
         serves = self.facts and self.facts.serves_offers
@@ -90,6 +106,9 @@ class UnloadedMembers:
             self._members[file.row] = UnloadedMember(file, None)
         return self._members[file.row]
 
+    def with_hooks(self) -> list[UnloadedMember]:
+        return [each for each in self._members.values() if each.facts]
+
     def with_static_objects(self) -> list[UnloadedMember]:
         """Those with an initialiser that the compiler wrote, for which no mark stands."""
-        return [each for each in self._members.values() if each.facts and each.facts.is_implicit]
+        return [each for each in self.with_hooks() if each.facts and each.facts.is_implicit]

@@ -19,7 +19,7 @@ from keepmark.record.coders import TUPLE, Converted, Document, Fields, Table, ea
 from keepmark.record.file_facts import FileFacts
 from keepmark.record.footprint import Footprint, Output, Region
 from keepmark.record.inputs import Inputs, InputStamp
-from keepmark.record.left_out import Crate, LeftOut, Library, MemberHooks
+from keepmark.record.left_out import Crate, Hindrance, LeftOut, Library, MemberHooks
 from keepmark.record.targets import Change, Leak, Targets
 from keepmark.record.unit_codec import FINDING, UNIT
 
@@ -117,7 +117,8 @@ LEFT_OUT = Document(
     "left_out",
     Fields(
         LeftOut,
-        "initialisers libraries crates unlinkable passed of_headers in_libraries",
+        "initialisers libraries crates hindrances passed of_headers in_libraries unlinkable",
+        hindrances=each(Fields(Hindrance, "file symbol rival library", as_list=True)),
         passed=each(TUPLE),
         initialisers=each(
             Fields(

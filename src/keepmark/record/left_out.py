@@ -41,12 +41,22 @@ class Crate(NamedTuple):
     named_by: str | None = None  # a source of another target of that crate's package
 
 
+class Hindrance(NamedTuple):
+    """Why the link may fail if it loads a member: that needs a name, or defines one a second time."""
+
+    file: int
+    symbol: str
+    rival: int | None = None  # the loaded file that defines it already
+    library: str | None = None  # the shared library that has it, and that `--as-needed` had dropped by then
+
+
 class LeftOut(NamedTuple):
     initialisers: list[MemberHooks]
     libraries: list[Library]
     crates: list[Crate]
-    unlinkable: Sequence[int] = ()  # the unloaded members that need a name which no input defines
+    hindrances: Sequence[Hindrance] = ()
     # An unloaded member, and a member of an earlier archive that loading it would call for.
     passed: Sequence[tuple[int, int]] = ()
     of_headers: Sequence[int] = ()  # the unloaded members that hold only what loaded objects include too
     in_libraries: Sequence[int] = ()  # those of which a loaded shared library has a copy
+    unlinkable: Sequence[int] = ()  # in place of `hindrances` in an older record: members that need a name
