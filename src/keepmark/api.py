@@ -113,7 +113,7 @@ class Image:
         from keepmark.query.groups import view_of
 
         self._image.record.require_layout()
-        return self._image.sizes.table(view_of(self._image.record, by, region, depth), top, sort)
+        return self._image.sizes.table(view_of(self._image.record, by, region, depth), _most(top), sort)
 
     def size_tree(
         self,
@@ -132,7 +132,7 @@ class Image:
 
         self._image.record.require_layout()
         name = view_of(self._image.record, "symbol", region, None).region
-        return size_tree(self._image, name, Limits(depth, top, least_share))
+        return size_tree(self._image, name, Limits(depth, _most(top), least_share))
 
     def without(self, *names: str, top: int | None = None) -> Saving:
         """What would go if nothing referred to these names, globs or families of `ban`."""
@@ -140,7 +140,7 @@ class Image:
         from keepmark.policy.bans import FAMILIES
 
         self._require_symbols()
-        return saving_without(self._image, names, FAMILIES, top)
+        return saving_without(self._image, names, FAMILIES, _most(top))
 
     def address_map(self, *, region: str | None = None) -> list[RegionMap]:
         """Each memory region in order, or just one, with its sections, gaps, heap and stack."""
@@ -214,9 +214,11 @@ class Image:
         from keepmark.policy.growth import exceeded
         from keepmark.query.groups import View
 
+        if not isinstance(new, Image):
+            raise TypeError("diff takes an image; get one from keepmark.open")
         for each in (self, new):
             each._image.record.require_layout()
-        found = diff(self._image, new._image, View(by, region, depth), top, sort)
+        found = diff(self._image, new._image, View(by, region, depth), _most(top), sort)
         if stack or new._image.placement:
             from keepmark.explain.stack import stack_changes
 
@@ -226,3 +228,10 @@ class Image:
             else:
                 found = found._replace(stack=changes)
         return found._replace(exceeded=exceeded(found, max_growth or {}))
+
+
+def _most(top: int | None) -> int | None:
+    """As in `--top`, 0 means all."""
+    if top is not None and top < 0:
+        raise KeepmarkError("top is 0 for all rows, or else how many to give")
+    return top or None

@@ -137,3 +137,53 @@ def test_an_image_alone_does_not_say_why_it_lacks_a_definition(project):
     assert [(each["name"], each["cause"]) for each in project.json("diff old new")["vanished"]] == [
         ("helper", "unknown")
     ]
+
+
+def build_with_two_buffers(project, name, sizes, second, options, is_watched):
+    user = "static volatile char buf[{}]; int {}(int i) {{ return buf[i]; }}"
+    project.write(
+        {
+            "net/util.c": user.format(sizes[0], "net"),
+            second: user.format(sizes[1], "ui"),
+            "main.c": "int net(int), ui(int); int main(int n, char **v) { return net(n) + ui(n); }",
+        }
+    )
+    command = f"gcc -O1 {options} {SPLIT} main.c net/util.c {second} {LINK} -o {name}"
+    (project.build if is_watched else project.run)(command)
+
+
+@pytest.mark.parametrize("second", ["ui/lcd.c", "ui/util.c"])
+@pytest.mark.parametrize("watched", [(True, True), (False, True), (True, False), (False, False)])
+def test_statics_of_one_name_are_compared_each_with_itself(project, second, watched):
+    build_with_two_buffers(project, "old", (2000, 1000), second, "-g", watched[0])
+    build_with_two_buffers(project, "new", (1360, 1640), second, "-g", watched[1])
+    changed = project.json("diff old new")["changed"]
+    assert {(each["old"], each["new"]) for each in changed if each["name"] == "buf"} == {
+        (2000, 1360),
+        (1000, 1640),
+    }
+    by_directory = by_name(project.json("diff old new --by directory")["changed"])
+    assert (by_directory["net"]["delta"], by_directory["ui"]["delta"]) == (-640, 640)
+
+
+def test_statics_whose_files_one_side_does_not_show_are_charged_to_no_file(project):
+    build_with_two_buffers(project, "old", (2000, 128), "ui/util.c", "", is_watched=False)
+    build_with_two_buffers(project, "new", (2000, 928), "ui/util.c", "", is_watched=True)
+    [grown] = [
+        each for each in project.json("diff old new --by directory")["changed"] if each["delta"] == 800
+    ]
+    assert grown["name"].startswith("(statics of one name")
+
+
+def test_the_folder_of_an_earlier_question_does_not_matter(project):
+    build_with_two_buffers(project, "old", (2000, 1000), "ui/lcd.c", "-g", is_watched=False)
+    build_with_two_buffers(project, "new", (2000, 1640), "ui/lcd.c", "-g", is_watched=False)
+    project.run("keepmark size ../old", cwd=project.path / "ui")
+    diff = project.json("diff old new --by directory")
+    assert ([each["name"] for each in diff["changed"]], diff["left_out"]) == (["ui"], [])
+
+
+def test_a_growth_limit_with_an_empty_region_is_refused(firmware):
+    assert (
+        "names no region" in firmware.run("keepmark diff quiet.elf fw.elf --max-growth =5", status=2).stderr
+    )

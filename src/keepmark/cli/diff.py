@@ -104,7 +104,11 @@ def _last_good(image: str) -> str:
 
 def _limits(given: list[str]) -> dict[str, str]:
     limits = {}
-    for region, _, amount in (each.rpartition("=") for each in given):
+    for region, equals, amount in (each.rpartition("=") for each in given):
+        if equals and not region:
+            raise KeepmarkError(
+                f"--max-growth ={amount} names no region; write one before `=`, or leave `=` out"
+            )
         if (region := region or TOTAL) in limits:
             raise KeepmarkError(f"--max-growth is given twice for {region}; keep one")
         limits[region] = amount

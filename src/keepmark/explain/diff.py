@@ -35,7 +35,7 @@ from keepmark.query.chains import references_in
 from keepmark.query.fates import remoteness
 from keepmark.query.groups import BY_PATH, NO_SYMBOL, View, group_of_file, grouped_definitions
 from keepmark.query.image import Image
-from keepmark.query.matching import Keyed, match, match_symbols
+from keepmark.query.matching import Keyed, in_several, match, match_symbols
 from keepmark.query.sizes import column_of, output_shares, overheads
 from keepmark.query.symtab import SymbolRef
 
@@ -46,6 +46,7 @@ ALIASED = "aliased"  # its name stands for another definition's bytes
 SHOWN_IN_A_GROUP = 5
 Amount = TypeVar("Amount", int, Ints)
 NO_SIZED_SYMBOL = "(strings, padding and all else that no symbol covers)"
+NAMESAKES = "(statics of one name, whose files one side does not show)"
 # ThinLTO inlines a copy, and leaves the original for the linker to collect.
 BY_THE_OPTIMISER = {Cause.INLINED, Cause.LTO_DROPPED, Cause.UNREFERENCED}
 
@@ -133,6 +134,8 @@ def _symbol_group_sizes(terms: Terms, view: View) -> list[Counter[str]]:
         }
         group_of |= {key: names[file] for key, file in files.items() if file in names}
     group_of |= richer.groups(view)
+    if view.by in BY_PATH:
+        group_of |= {key: NAMESAKES for side in sides for key in side.keys_in_several_groups(view)}
     sizes = [side.other_bytes() for side in sides]
     for side, counted in zip(sides, sizes, strict=True):
         for key, size in zip(side.keys.tolist(), side.sizes.tolist(), strict=True):
@@ -223,6 +226,10 @@ class _Side:
         """The group of each key."""
         groups, names = grouped_definitions(self._symtab, self._rows, view._replace(is_portable=True))
         return {key: names[group] for key, group in zip(self.keys.tolist(), groups.tolist(), strict=True)}
+
+    def keys_in_several_groups(self, view: View) -> list[int]:
+        groups, _ = grouped_definitions(self._symtab, self._keyed.rows, view._replace(is_portable=True))
+        return list(map(int, in_several(self._keyed.keys[self._keyed.rows], groups)))
 
     def files(self) -> dict[int, int]:
         """The file of each key."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from keepmark.hosts import as_bytes, as_text
 from keepmark.objects.contents import Format
 from keepmark.objects.elf.constants import SHF_TLS
 from keepmark.objects.traits import NO_ROW, Trait
+from keepmark.query.groups import source_path
 from keepmark.query.sizes import kept_mask
 from keepmark.query.symtab import Symtab
 from keepmark.record import codec
@@ -32,18 +34,8 @@ def match(old: Symtab, new: Symtab) -> tuple[Keyed, Keyed]:
     """For two links of which as much is known. A piece is a kept node that has a name."""
     sides = old, new
     numbers: dict[bytes, int] = {}
-    names = [_name_keys(side, numbers) for side in sides]
-    sources: dict[str, int] = {}
-    files = [_file_keys(side, sources) for side in sides]
     kept = [np.flatnonzero(_is_kept(side)) for side in sides]
-
-    # Only statics that share a name are told apart by file: LTO, or a move, must not make the rest new.
-    has_namesakes = np.zeros(len(numbers), bool)
-    for name, file, rows in zip(names, files, kept, strict=True):
-        some_file = np.zeros(len(numbers), np.int64)
-        some_file[name[rows]] = file[rows]
-        has_namesakes[name[rows[some_file[name[rows]] != file[rows]]]] = True
-    keys = [name << 32 | file * has_namesakes[name] for name, file in zip(names, files, strict=True)]
+    keys = _told_apart(sides, [_name_keys(side, numbers) for side in sides], kept, is_uneven=False)
     old_rows = _one_a_node(old, kept[0], among(keys[0][kept[0]], keys[1][kept[1]]))
     new_rows = _one_a_node(new, kept[1], among(keys[1][kept[1]], keys[0][kept[0]]))
     return _by_node(old, keys[0], old_rows), _by_node(new, keys[1], new_rows)
@@ -52,8 +44,7 @@ def match(old: Symtab, new: Symtab) -> tuple[Keyed, Keyed]:
 def match_symbols(richer: Symtab, poorer: Symtab) -> tuple[Keyed, Keyed]:
     """For two links of which more is known on one side. A piece is a symbol with a size, and its aliases.
 
-    That is what an image's symbol table shows. It need not show the file of a static, so namesakes count
-    as one.
+    That is what an image's symbol table shows. Where it does not show their files, namesakes count as one.
     """
     numbers: dict[bytes, int] = {}
     sides = richer, poorer
@@ -66,6 +57,7 @@ def match_symbols(richer: Symtab, poorer: Symtab) -> tuple[Keyed, Keyed]:
     made = (as_bytes(name) for output in richer.record.footprint.outputs for name in output.symbols)
     unknown = [*keys[0][rich[is_lost]].tolist(), *(numbers.get(_plain(name), -1) for name in made)]
     rich, poor = (rows[~np.isin(key[rows], unknown)] for key, rows in zip(keys, (rich, poor), strict=True))
+    keys = _told_apart(sides, keys, (rich, poor), is_uneven=True)
     # A stripped image does not show that it lacks a name.
     facts = poorer.record.part(codec.IMAGE_FACTS)
     if not (facts and facts.has_symbols and facts.has_locals):
@@ -134,14 +126,55 @@ def _plain(symbol: bytes) -> bytes:
     return RUST_HASH.sub(b"", as_bytes(without_suffix(as_text(unversioned))))
 
 
-def _file_keys(symtab: Symtab, numbers: dict[str, int]) -> Ints:
-    """By the source's own name, so that the two builds may lie in different folders."""
-    keys = []
-    for row, file in enumerate(symtab.record.files):
-        units = symtab.units.get(row, ())
-        name = os.path.basename(units[0].source if len(units) == 1 else file.member or file.path)
-        keys.append(numbers.setdefault(name.partition(".")[0], len(numbers)) + 1)
-    return np.array(keys, np.int64).take(symtab.record.definitions.file)
+def _told_apart(
+    sides: Sequence[Symtab], names: list[Ints], kept: Sequence[Ints], is_uneven: bool
+) -> list[Ints]:
+    """Keys in which statics of one name differ: by their source's name, and then by its folders.
+
+    Each step applies only to the names that still need it, since LTO or a move must not make the rest new.
+    Where more is known of one link, it also applies only if both links know each of those files.
+    """
+    # From here on, the rows and the files of the second link follow those of the first.
+    first_rows, first_files = len(names[0]), len(sides[0].record.files)
+    paths = [_parts_of(side, row) for side in sides for row in range(len(side.record.files))]
+    files = np.concatenate([np.asarray(side.record.definitions.file, np.int64) for side in sides])
+    files[first_rows:] += first_files
+    keys, rows = np.concatenate(names), (kept[0], kept[1] + first_rows)
+    places = _numbered(paths)[files]
+    for depth in range(1, max(map(len, paths)) + 1):
+        shared = np.concatenate([in_several(keys[each], places[each]) for each in rows])
+        if not len(shared):
+            break
+        ends = _numbered([each[:depth] for each in paths])
+        if is_uneven:
+            is_known = np.isin(ends, np.intersect1d(ends[:first_files], ends[first_files:]))[files]
+            shared = np.setdiff1d(shared, np.concatenate([keys[each[~is_known[each]]] for each in rows]))
+        is_shared = np.isin(keys, shared)
+        pairs = keys[is_shared] << 32 | ends[files[is_shared]]
+        keys[is_shared] = keys.max() + 1 + np.unique(pairs, return_inverse=True)[1]
+    return [keys[:first_rows], keys[first_rows:]]
+
+
+def _numbered(paths: Sequence[tuple[str, ...]]) -> Ints:
+    numbers: dict[tuple[str, ...], int] = {}
+    return np.array([numbers.setdefault(each, len(numbers)) for each in paths], np.int64)
+
+
+def in_several(keys: Ints, places: Ints) -> Ints:
+    """The keys that come with more than one place."""
+    some_place = np.zeros(keys.max(initial=0) + 1, np.int64)
+    some_place[keys] = places
+    found: Ints = keys[some_place[keys] != places]
+    return found
+
+
+def _parts_of(symtab: Symtab, row: int) -> tuple[str, ...]:
+    """A source's name without its suffix, and then its folders from the inside out."""
+    file, path = symtab.record.files[row], source_path(symtab, row, is_portable=True)
+    *folders, name = path.split("/")
+    if file.member and name == os.path.basename(file.path):  # Its source is not known.
+        folders, name = [*folders, name], file.member
+    return name.partition(".")[0], *reversed(folders)
 
 
 def _is_kept(symtab: Symtab) -> Mask:

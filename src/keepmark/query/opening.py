@@ -42,7 +42,7 @@ def open_alone(path: str, link_map: str | None = None, script: str | None = None
         require_limited(link_map, "a map", MOST_MAP_BYTES)
     sources = _script_sources(script) if script else []
     record = _record_of(path, link_map, sources)
-    record.image_path = path
+    record.image_path, record.directory = path, os.getcwd()  # The cache's copy may be from another folder.
     if script and not any(each.used for each in record.footprint.declared_regions):
         raise KeepmarkError(
             f"{script}: it has no MEMORY region that holds a section of {path}; give its own script"
