@@ -312,6 +312,7 @@ def test_a_member_that_only_includes_what_the_program_does(project, compiler):
     """
     members = {
         "idle.cpp": "#include <t.h>\nnamespace n {\n#ifdef _WIN32\n#define L\nint a = enter(0);\n#endif\n}",
+        "types.cpp": "#include <t.h>\ntypedef int T; struct S { int a; }; static inline void f() {}",
         "test.cpp": '#include <t.h>\nstatic const int one = enter("one");',
         "unity.cpp": '#include "test.cpp"',
         "switch.cpp": "#define WITH_SELF_TEST\n#include <t.h>",
@@ -319,7 +320,7 @@ def test_a_member_that_only_includes_what_the_program_does(project, compiler):
     main = "#include <t.h>\nint n; int enter(const char *) { return n++; } int main() { return n; }"
     project.write(members | {"t.h": header, "m.cpp": main})
     project.build(f"{compiler} -I. -c m.cpp {' '.join(members)}")
-    project.run("gcc-ar rcs lib.a idle.o test.o unity.o switch.o")
+    project.run("gcc-ar rcs lib.a idle.o types.o test.o unity.o switch.o")
     found = severities(project.build(f"{compiler} m.o lib.a -o app"))
     assert found == dict.fromkeys(["test.cpp", "unity.cpp", "switch.cpp"], "error")
 
@@ -455,3 +456,24 @@ def test_the_entry_of_a_back_end_that_was_not_chosen(project):
     member = '__attribute__((used, section("tab"))) static const long entry = 1; void open_port() {}'
     archived(project, {"a.c": member, "b.c": member}, "void open_port(); void *port = open_port;" + READER)
     assert severities(project) == {"b.c": "note"}
+
+
+def test_a_member_that_a_unity_build_includes(project):
+    archived(project, {"p.c": HOOK % "1 + handle"}, '#include "p.c"\n' + COUNTS).check_returncode()
+    assert severities(project) == {}
+
+
+def test_a_prebuilt_member_that_two_archives_have(project):
+    project.write({"q.cpp": "extern int n; static int added = ++n;", "m.c": COUNTS}).run("g++ -c q.cpp")
+    for command in ("ar rcs one.a q.o", "ar rcs two.a q.o", "rm q.cpp q.o"):
+        project.run(command)
+    project.build("gcc m.c -Wl,--whole-archive one.a -Wl,--no-whole-archive two.a -o app").run("./app")
+    assert severities(project) == {}
+
+
+def test_an_explicit_instantiation_is_an_offer(project):
+    source = (
+        "extern int n; static int id = ++n; template <class T> T f(T) { return id; } template int f(int);"
+    )
+    archived(project, {"p.cpp": source}, COUNTS)
+    assert severities(project) == {"p.cpp": "note"}

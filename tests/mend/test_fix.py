@@ -191,3 +191,13 @@ def test_a_link_that_the_build_had_not_reached(project, callee, state):
     sources = {"s.cpp": "int on() { return 0; }\n", "t.c": caller("on"), "u.cpp": caller(callee)}
     project.write({"Makefile": makefile, **sources})
     assert states(project, "-- make", 1)["on"][0] == state
+
+
+def test_retain_goes_to_all_that_share_a_section(project):
+    source = """
+        __attribute__((used, section(".meta"))) const int stamp = 1;
+        __attribute__((section(".meta"))) const int board = 2;
+        int main(void) { return 0; }
+    """
+    done = project.write({"a.c": source}).run("keepmark fix -- gcc -Werror -Wl,--gc-sections a.c -o app")
+    assert "1 mended" in done.stdout

@@ -46,6 +46,8 @@ def edited(project, source, action, text, name="it", language="c", section=None)
         ("»USED void (*a)(int, int), (*it)(int, int);", "(*it)(int, int) __attribute__((retain));"),
         ("»USED int it(int a, int b) { return a, b; }\nint c, d;", "__attribute__((retain)) USED int it("),
         ("»USED int it;", "__attribute__((retain)) USED int it;"),
+        ("const struct {\n int a;\n»} it __attribute__((used)) = {1};", "((used, retain)) = {1}"),
+        ("»USED static enum { A, B } it[] = {B};", "it[] __attribute__((retain)) = {B}"),
         (
             "void it(void);\nvoid f(void) { it(); }\nvoid it(void) {}",
             "\n__attribute__((retain)) void it(void) {}",

@@ -10,7 +10,7 @@ from keepmark.analysis.reader import LinkReader
 from keepmark.analysis.recording.writer import Analysis, write_record
 from keepmark.analysis.targets import follow_targets
 from keepmark.analysis.tools import Tools
-from keepmark.analysis.twins import members_of_headers
+from keepmark.analysis.twins import spare_members
 from keepmark.analysis.unused import hindrances_to_loading, mark_declared_hidden, passed_archives
 from keepmark.link.facts import LTO_OUTPUT, State
 from keepmark.model.findings import Finding
@@ -119,14 +119,15 @@ def _analyse(
     if tools:
         mark_declared_hidden(link, inputs.modules)
         members = unloaded_members(link, reader, outcome.marking.live, system_files)
+        hooked = [each.file for each in members]
         left_out = LeftOut(
             members,
             reader.dropped_libraries(link),
             list(unlinked_crates(link, crates)),
             hindrances_to_loading(link, set(system_files), reader.passed_libraries()),
             passed_archives(link, system_files) if evidence.linker.name in ("bfd", "gold") else (),
-            members_of_headers(link, compiled),
-            reader.members_in_libraries(link, [each.file for each in members]),
+            spare_members(link, compiled, inputs.objects, hooked),
+            reader.members_in_libraries(link, hooked),
         )
     findings, targets = follow_targets(link, outcome, reader, evidence, tools) if tools else ([], None)
     return Analysis(

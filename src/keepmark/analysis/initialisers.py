@@ -63,6 +63,7 @@ class Reached(NamedTuple):
     shared: Mask  # a variable or external function that both its hooks and its offers reach
     outside: Mask  # the initialisers refer to it, and some other file must supply it
     constructed: Mask  # an initialiser that the compiler wrote refers to this variable
+    unreferenced: Mask  # nothing in its member refers to it
 
 
 def unloaded_members(
@@ -207,6 +208,7 @@ def _reached(
     sources, targets, named = (
         np.concatenate(column) for column in zip((np.empty(0, int),) * 3, *found, strict=True)
     )
+    unreferenced = ~np.isin(own_node, np.append(targets, own_node[named]))
     targets[is_outside[named]] = NO_NODE
 
     is_direct = np.isin(sources, own_node[generated])
@@ -248,7 +250,7 @@ def _reached(
 
     outside = np.zeros(len(symbols.file), bool)
     outside[named[by_initialisers[sources] & is_outside[named]]] = True
-    return Reached(by_initialisers[own_node], by_hooks[own_node], shared, outside, constructed)
+    return Reached(by_initialisers[own_node], by_hooks[own_node], shared, outside, constructed, unreferenced)
 
 
 def _described(
@@ -282,6 +284,8 @@ def _described(
         )
         idle = is_external & ~reached.by_hooks[rows]
         offers = _other_than(names(idle & is_code) + names(idle & ~is_code), inside)
+        is_emitted_for_others = is_definition(own) & is_inline & is_code & reached.unreferenced[rows]
+        offers += filter(_is_instantiation, names(is_emitted_for_others))
         serves = (
             len(offers) > MOST_COMPARED or bool(names(reached.shared[rows])) or _share_a_class(offers, inside)
         )
@@ -309,6 +313,15 @@ def _described(
         has_external_data=bool(names(is_external & ~is_code)),
         serves_offers=serves,
     )
+
+
+def _is_instantiation(symbol: bytes) -> bool:
+    """A compiler emits a template's function that nothing uses only if it is told to, as for a library.
+
+    It emits every kind of a constructor or destructor, though, once one is used.
+    """
+    name = _readable(symbol)
+    return "<" in name and not re.search(rb"[CD][012]E", symbol)
 
 
 def _share_a_class(offers: list[bytes], reached: list[bytes]) -> bool:

@@ -13,6 +13,7 @@ from keepmark.link.model import Link
 from keepmark.link.nodes import is_definition
 from keepmark.model.units import Unit
 from keepmark.names import is_linkers_own
+from keepmark.objects.contents import Contents
 from keepmark.objects.elf.constants import SHN_UNDEF, STT_FILE
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.traits import Binding
@@ -23,23 +24,40 @@ from keepmark.record.reader import Record
 Units = Mapping[int, Sequence[Unit]]
 
 
-def members_of_headers(link: Link, units: Units) -> list[int]:
-    """The unloaded members whose source only includes headers, each of which a loaded object includes too."""
-    bare = [
-        row
-        for row, own in units.items()
-        if not link.files[row].is_loaded and own and all(each.only_includes for each in own)
-    ]
-    loaded = (each for row, own in units.items() if bare and link.files[row].is_loaded for each in own)
-    included = {digest for each in loaded for _, digest in each.sources}
-    return sorted(row for row in bare if all(included.issuperset(_headers(each)) for each in units[row]))
+def spare_members(
+    link: Link, units: Units, objects: Sequence[Contents], members: Collection[int]
+) -> list[int]:
+    """Those of these unloaded members that hold nothing but what a loaded object does.
 
+    That is so of one with the same bytes, one whose source a unity build includes, and one whose source adds
+    nothing to headers that are included anyway.
+    """
+    loaded = [row for row in range(len(objects)) if members and link.files[row].is_loaded]
+    by_size, included = defaultdict[int, list[memoryview]](list), set[str]()
+    for row in loaded:
+        included.update(digest for each in units.get(row, ()) for digest in _digests(each, of_headers=True))
+        by_size[len(objects[row].data)] += [objects[row].data] * (row not in units)
 
-def _headers(unit: Unit) -> list[str]:
-    """Their digests."""
+    def is_included(unit: Unit) -> bool:
+        own = _digests(unit, of_headers=unit.only_includes)
+        return bool(own or (unit.sources and unit.only_includes)) and included.issuperset(own)
+
+    # `used` changes no byte, so only an unwatched member goes by its bytes.
     return [
-        digest for path, digest in unit.sources if os.path.normpath(path) != os.path.normpath(unit.source)
+        row
+        for row in members
+        if (
+            all(map(is_included, units[row]))
+            if units.get(row)
+            else objects[row].data in by_size[len(objects[row].data)]
+        )
     ]
+
+
+def _digests(unit: Unit, of_headers: bool) -> list[str]:
+    """Of the headers that it includes, or else of its source."""
+    source = os.path.normpath(unit.source)
+    return [digest for path, digest in unit.sources if (os.path.normpath(path) != source) == of_headers]
 
 
 def _source(unit: Unit) -> str:

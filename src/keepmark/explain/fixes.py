@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections import defaultdict
+from functools import lru_cache
 from string import digits
 
 from keepmark.explain.conventions import conventions_of
@@ -108,10 +110,32 @@ def _way_by_marks(symtab: Symtab, sym: SymbolRef) -> Fix | None:
         is_emitted = sym.marked and sym.marked.is_external and not (compiler and compiler.lto)
         marks = add_attribute(symtab, sym, "retain" if has_used or is_emitted else "used, retain")
         # A common symbol has no section to carry the flag.
-        return Fix.of(*["give it an initialiser"] * symtab.is_common(sym), marks)
+        fix = Fix.of(*["give it an initialiser"] * symtab.is_common(sym), marks)
+        others = (
+            _only_placed_beside(symtab, sym) if has_used and compiler and compiler.family == "gcc" else []
+        )
+        if not others:
+            return fix
+        summary = f"{fix.clause}, also to the rest of its section in this file, which GCC wants alike"
+        edits = (add_attribute(symtab, each, "retain") for each in others)
+        return Fix.of(*fix.changes, *edits)._replace(summary=summary)
     if has_retain and compiler and compiler.retain_option:
         return Fix.of(compile_with(symtab, sym, compiler.retain_option))
     return None
+
+
+def _only_placed_beside(symtab: Symtab, sym: SymbolRef) -> list[SymbolRef]:
+    """The definitions that share its input section, and have no mark that would give them this advice."""
+    return _only_placed(symtab).get((sym.file, sym.marked and sym.marked.section), [])
+
+
+@lru_cache(maxsize=1)
+def _only_placed(symtab: Symtab) -> dict[tuple[int, str | None], list[SymbolRef]]:
+    found = defaultdict(list)
+    for each in symtab.marked:
+        if each.marked and each.marks == (Mark.SECTION,) and each.row != NO_ROW:
+            found[each.file, each.marked.section].append(each)
+    return dict(found)
 
 
 def _way_by_link(symtab: Symtab, sym: SymbolRef) -> Fix:

@@ -69,6 +69,8 @@ class Editor:
     def add_attribute(self, source: Text, edit: Edit) -> list[Replacement]:
         if own := _among_several(source, edit):
             return self._beside_marks(own, edit, ()) or [_after_declarator(own, edit)]
+        if own := _after_its_type(source, edit):
+            return self._beside_marks(own, edit, ()) or [_after_declarator(own, edit)]
         definition, *others = _definitions(source, edit)
         if others:
             raise NotEditableError(f"{source.path} has several definitions of `{edit.target}`")
@@ -252,6 +254,14 @@ def _among_several(source: Text, edit: Edit) -> Span | None:
             return Span(source, each.start(), stop) if is_first else None
         found += [Span(source, each.start(), stop)] * bool(is_later)
     return found[0] if found else None
+
+
+def _after_its_type(source: Text, edit: Edit) -> Span | None:
+    """From the name to its initialiser, if the declaration defines its type too: `struct { ... } name`."""
+    text, (start, end) = source.statements, source.line(edit.line) if edit.line else (0, 0)
+    declarator = rf"\}}(?:[\s*]|\b(?:const|volatile)\b)*({re.escape(edit.target)})\b"
+    found = [each.start(1) for each in re.finditer(declarator, text) if start <= each.start(1) < end]
+    return Span(source, found[0], _next_outside_brackets(text, found[0], ",;={")) if len(found) == 1 else None
 
 
 def _next_outside_brackets(text: str, start: int, stops: str) -> int:

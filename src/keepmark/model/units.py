@@ -55,7 +55,7 @@ class Unit(NamedTuple):
     command: tuple[str, ...] = ()  # that compiles it again. Only the cache keeps this, since it is long.
     # The path and digest of each file that its marks were read from. A record keeps these apart.
     sources: tuple[tuple[str, str], ...] = ()
-    only_includes: bool = False  # the source declares nothing itself, and sets no macro for its headers
+    only_includes: bool = False  # the source defines nothing itself, and sets no macro for its headers
 
     def target_of(self, name: str) -> str | None:
         """What the attribute `target` asks for the function of this qualified name."""

@@ -36,8 +36,8 @@ class UnloadedMember:
 
     @cached_property
     def is_spare(self) -> bool:
-        """Whether the link loaded another copy of this object, or of the headers that are all it holds."""
-        if self.object.row in self.object.image.left_out.of_headers:
+        """Whether the link loaded another copy of this object, or of all the source that it holds."""
+        if self.object.row in self.object.image.left_out.spare:
             return True
         twins = _loaded_by_sources(self.object.image).get(_sources(self.object), ())
         names = {each.linker_name for each in self.object.symbols} if twins else set()

@@ -117,7 +117,7 @@ LEFT_OUT = Document(
     "left_out",
     Fields(
         LeftOut,
-        "initialisers libraries crates hindrances passed of_headers in_libraries unlinkable",
+        "initialisers libraries crates hindrances passed spare in_libraries unlinkable",
         hindrances=each(Fields(Hindrance, "file symbol rival library", as_list=True)),
         passed=each(TUPLE),
         initialisers=each(

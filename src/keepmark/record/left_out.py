@@ -57,6 +57,6 @@ class LeftOut(NamedTuple):
     hindrances: Sequence[Hindrance] = ()
     # An unloaded member, and a member of an earlier archive that loading it would call for.
     passed: Sequence[tuple[int, int]] = ()
-    of_headers: Sequence[int] = ()  # the unloaded members that hold only what loaded objects include too
+    spare: Sequence[int] = ()  # the unloaded members that hold nothing but what a loaded object does
     in_libraries: Sequence[int] = ()  # those of which a loaded shared library has a copy
     unlinkable: Sequence[int] = ()  # in place of `hindrances` in an older record: members that need a name

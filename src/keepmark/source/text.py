@@ -15,9 +15,14 @@ RAW_STRING = re.compile(rb'R"[^\s"()\\]{0,16}\(')
 # These are compiled on first use, which most files never reach.
 LINE_MARKER = rb'\n# (\d+) "((?:[^"\\\n]++|\\.)*)"'
 ESCAPE = rb"(?s)\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U(000[0-9a-fA-F]{5})|(.))"
-NO_DECLARATION = (
-    rb'(?:[\s;}]++|#[^\n]*+|(?:using|static_assert)\b[^;{]*+;|(?:namespace\b[\w\s:]*+|extern\s*"C"\s*)\{)*+'
-)
+# What defines nothing that is emitted. With no `<` and no static member, a type instantiates nothing either.
+IDLE_TEXT = rb"""(?x) (?: [\s;}]++ | \#[^\n]*+
+    | (?: namespace\b[\w\s:]*+ | extern\s*"C"\s* ) \{
+    | (?: using | static_assert | typedef ) \b [^;{]*+ ;
+    | (?: struct | class | union | enum ) \b [\w\s:,]*+
+      \{ (?: (?!static|__attr|\[\[) [^{}<] )*+ \} \s*+ ;
+    | static \s+ inline \b [\w\s*&]*+ \( [^()]*+ \) \s*+ \{ (?: (?!static) [^{}<] )*+ \}
+)*+"""
 # Turns all but the bytes of identifiers into spaces.
 WORD_BYTES = bytes(n if n > 127 or chr(n).isalnum() or n in b"_$" else 32 for n in range(256))
 MOST_KEPT = 8 << 20  # bytes of pieces; what is worked out from them takes about eight times that
@@ -109,11 +114,11 @@ class Preprocessed:
 
     @property
     def has_empty_source(self) -> bool:
-        """Whether the source itself declares nothing, as when an `#ifdef` takes out all of its code."""
+        """Whether the source itself defines nothing, as when an `#ifdef` takes out all of its code."""
         steps = (1 if self.text[change.end(1) + 2] == ord("1") else -1 for change in self._changes)
         depths = accumulate(steps, initial=0)
         own = (each for each, depth in zip(self.stretches, depths, strict=True) if depth <= 0)
-        return all(re.compile(NO_DECLARATION).fullmatch(self.text, start, end) for start, end, _ in own)
+        return all(re.compile(IDLE_TEXT).fullmatch(self.text, start, end) for start, end, _ in own)
 
     @cached_property
     def _counted(self) -> set[bytes]:
