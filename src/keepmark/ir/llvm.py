@@ -84,7 +84,8 @@ def _ask(request: str, files: Sequence[tuple[str, bytes]], failure: str, quiet: 
             result = _last_words(said) or f"LLVM stopped with status {done.returncode}"
         if isinstance(result, str):
             if located := _LOCATED.search(result):
-                raise ParseError(name, int(located[1]), int(located[2]), located[3])
+                advice = "; give keepmark the bitcode instead" * ("no longer supported" in located[3])
+                raise ParseError(name, int(located[1]), int(located[2]), located[3] + advice)
             raise IRError(f"{name}: {failure}: {_HEADING.sub('', result).strip()[:_LONGEST_MESSAGE]}")
         if not quiet and (dropped := _DROPPED.search(said)):
             reason = (

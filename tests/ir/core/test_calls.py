@@ -1,5 +1,7 @@
 """Wrapping and replacing functions. Each program is run before the edit and after it."""
 
+import contextlib
+
 import pytest
 
 from keepmark import ir
@@ -710,3 +712,51 @@ def test_a_variadic_wrapper_keeps_the_claim_of_its_result(project, clang):
     compile_ = f"{clang} --target=x86_64-apple-macosx12 -fobjc-arc"
     project.write({"a.m": "id make(int, ...); void use(id); void f(void) { use(make(1, 2)); }"})
     assert "_objc_retain" in assembly_with_wrapped(project, compile_, "a.m", "make")
+
+
+@pytest.mark.parametrize("release", [14, 22])
+@pytest.mark.parametrize("target", ["aarch64-linux-gnu", "arm64-apple-macos", "i686-linux-gnu"])
+def test_a_variadic_wrapper_is_refused_or_compiles(project, release, target):
+    functions = {
+        "plain": ("", ["int"]),
+        "foreign": ("__attribute__((ms_abi))", ["int"]),
+        "saving": ("__attribute__((preserve_most))", ["int"]),
+        "stacked": ("", ["int"] * 8 + ["char", "short"]),
+        "pairs": ("", ["Pair"] * 4 + ["char", "short"]),
+    }
+    lines = ["typedef struct { long a, b; } Pair;"]
+    for name, (attribute, types) in functions.items():
+        arguments = ", ".join(f"*({each} *)p" for each in types)
+        lines.append(f"{attribute} int {name}({', '.join(types)}, ...);")
+        lines.append(f"int call_{name}(void *p) {{ return {name}({arguments}, 2); }}")
+    project.write({"a.c": "\n".join(lines)})
+    project.run(f"clang-{release} -w --target={target} -S -emit-llvm a.c")
+    module = ir.load(project.path / "a.ll")
+    module.wrap("plain")
+    for name in list(functions)[1:]:
+        with contextlib.suppress(ir.IRError):
+            module.wrap(name)
+    project.run(f"llc-{release} -O0 -o /dev/null", stdin=module.text())
+
+
+def test_edits_that_llvm_14_would_reject_are_refused(project):
+    project.write(
+        {
+            "a.c": """
+                int f(int x) { asm goto("test %0, %0; jz %l1" :: "r"(x) :: zero); return 5; zero: return 6; }
+                int other(int) __attribute__((alias("f")));
+            """
+        }
+    )
+    project.run("clang-14 -S -emit-llvm a.c")
+    module = ir.load(project.path / "a.ll")
+    function = module.functions["f"]
+    entry = function.body.blocks[0]
+    with pytest.raises(ir.IRError, match="cannot be split"):
+        function.body.split_edge(entry, entry.successors[1])
+    with pytest.raises(ir.IRError, match="needs LLVM 19"):
+        function.attributes["frame-pointer"] = "reserved"
+    with pytest.raises(ir.IRError, match="points to it"):
+        function.linkage = "available_externally"
+    function.body.split_edge(entry, entry.successors[0])
+    project.run("opt-14 -passes=verify -disable-output", stdin=module.text())

@@ -334,3 +334,40 @@ def test_an_alias_of_an_overridden_function_runs_as_in_a_native_link(project, or
     project.run("clang-22 all.ll -o linked")
     project.run("./native", status=12)
     project.run("./linked", status=12)
+
+
+READS_COUNT = """
+    static int __attribute__((used)) count = {};
+    int {}(void) {{ int read; asm("nop\\n\\tmovl count(%%rip), %0" : "=r"(read)); return read; }}
+"""
+
+
+def compiled(project, **sources):
+    project.write({f"{name}.c": text for name, text in sources.items()})
+    project.run(["clang-22", "-S", "-emit-llvm", *(f"{name}.c" for name in sources)])
+    return [project.path / f"{name}.ll" for name in sources]
+
+
+def test_a_static_that_assembly_mentions_keeps_its_name(project):
+    first = "static volatile int count = 1; int b(void); int main(void) { return count + b(); }"
+    ir.link(compiled(project, a=first, b=READS_COUNT.format(20, "b"))).save(project.path / "all.ll")
+    project.run("clang-22 all.ll -o linked")
+    project.run("./linked", status=21)
+
+
+@pytest.mark.parametrize("other", [READS_COUNT.format(1, "a"), "int count = 1;"], ids=["static", "external"])
+def test_assembly_that_would_reach_a_namesake_is_a_conflict(project, other):
+    with pytest.raises(ir.LinkError) as error:
+        ir.link(compiled(project, a=other, b=READS_COUNT.format(20, "b")))
+    assert [(each.code, each.subject) for each in error.value.problems] == [("assembly-name", "count")]
+
+
+def test_export_keeps_what_inline_assembly_mentions(project):
+    compiled(
+        project,
+        a="int count = 7;",
+        b='int main(void) { int r; asm("movl count(%%rip), %0" : "=r"(r)); return r; }',
+    )
+    project.run("keepmark ir link a.ll b.ll --export main -o all.ll")
+    project.run("clang-22 -O2 all.ll -o linked")
+    project.run("./linked", status=7)

@@ -233,7 +233,13 @@ class Body:
         phis = target.phis
         if not edges:
             raise IRError(f"there is no edge from {source.ref} to {target.ref}")
-        if target.instructions[len(phis)].opcode in PADS or source.terminator.opcode == "indirectbr":
+        # Up to LLVM 14, an `asm goto` is also given the address of each block that it may jump to.
+        by_address = source.terminator.opcode == "indirectbr" or (
+            source.terminator.opcode == "callbr"
+            and target is not source.successors[0]
+            and any(each.value.ref.startswith("blockaddress") for each in source.terminator.operands)
+        )
+        if target.instructions[len(phis)].opcode in PADS or by_address:
             raise IRError(f"the edge from {source.ref} to {target.ref} cannot be split")
         middle = self.add_block("split", [build("br label %target", target=target)], after=source)
         for edge in edges:

@@ -43,6 +43,7 @@ _SWITCHES = {
 _RENAMED = {"cpu": CPU, "mcpu": CPU, "tune": TUNING, "mtune": TUNING, "features": FEATURES}
 # The driver expands each of these into many features, by tables that the back end does not have.
 _DRIVER_OPTIONS = ("arch", "march", "fpu", "mfpu")
+_LATER_FRAME_POINTERS = {"reserved": 19, "non-leaf-no-reserve": 22}
 # The back end reads these features as attributes too.
 _ALSO_ATTRIBUTES = ("mips16", "micromips", "backchain")
 
@@ -70,6 +71,8 @@ def check(dialect: Dialect, key: str, value: str | None) -> None:
 def _check(dialect: Dialect, key: str, value: str | None) -> None:
     if is_bad_value(key, value):
         raise IRError(f"the attribute {key} cannot be {value}")
+    if key == "frame-pointer":
+        dialect.require(_LATER_FRAME_POINTERS.get(value or "", 0), f"{key}={value}")
     if key == CPU and dialect.triple.startswith(("x86_64", "amd64")) and _ONLY_32_BITS.fullmatch(value or ""):
         raise IRError(f"{value} cannot run the 64-bit code of {dialect.triple}")
     if key in (CPU, TUNING):

@@ -127,6 +127,10 @@ class Global:
             is_zero = self.initializer in ("0", "null", "zeroinitializer", "0.000000e+00", "false")
             if self.is_constant or self.comdat or not is_zero:
                 raise IRError(f"{self.ref} cannot be common: that is for a variable of zeros in no comdat")
+        if linkage in ("available_externally", "common"):
+            for alias in self.module.aliases.values():
+                if alias.target == self.name:
+                    raise IRError(f"{self.ref} cannot be {linkage}: {alias.ref} points to it")
         if linkage in LOCAL_LINKAGES and not self.is_local and (comdat := self.effective_comdat):
             # Another module's copy of the comdat could no longer stand in for this one.
             dialect, is_key = self._module._dialect, comdat == self.name and linkage == "internal"

@@ -17,14 +17,14 @@ from keepmark.ir.core.abi import (
 from keepmark.ir.core.base import BaseModule
 from keepmark.ir.core.callees import NOT_CALLABLE, Uses, find_uses, forget_old_callee, returns_twice
 from keepmark.ir.core.function import Function
+from keepmark.ir.core.targets import TRIPLES
 from keepmark.ir.errors import IRError
 from keepmark.ir.syntax.lexer import quote_name
 from keepmark.ir.syntax.references import substituting
 
 # With a wrapper in between, these would find the wrapper where they look for the caller.
 _ASKS_FOR_CALLER = re.compile(r"@llvm\.(?:(?:addressof)?returnaddress|frameaddress[\w.]*\(i32 (?!0\)))")
-# Other back ends do not hand on the registers that hold variable arguments.
-_FORWARDS_VARIABLE_ARGUMENTS = re.compile(r"x86_64|i[3-6]86|aarch64|arm64|\Z")
+_AARCH64_ARGUMENT_REGISTERS = 8
 
 
 def define_like(
@@ -97,8 +97,8 @@ def _obstacle(module: BaseModule, function: Function, uses: Uses) -> str | None:
         return "the hardware enters it, and code cannot call it; add code to it with a Builder"
     if in_memory & {"inalloca", "preallocated"} or (in_memory and function.is_variadic):
         return "its arguments lie in its caller's frame, and cannot be handed on"
-    if function.is_variadic and not _FORWARDS_VARIABLE_ARGUMENTS.match(module.triple or ""):
-        return f"it is variadic, and LLVM cannot hand on variable arguments for {module.triple}"
+    if function.is_variadic and not _can_forward_variable_arguments(function, module.triple or ""):
+        return f"it is variadic, and LLVM cannot hand on its variable arguments for {module.triple}"
     for site in () if function.is_variadic else uses.calls:
         if len(site.call.arguments) != len(function.parameters):
             return f"{site.function.ref} calls it with other arguments than it declares"
@@ -110,6 +110,19 @@ def _obstacle(module: BaseModule, function: Function, uses: Uses) -> str | None:
         ):
             return f"{site.function.ref} passes its arguments in another way than it declares"
     return None
+
+
+def _can_forward_variable_arguments(function: Function, triple: str) -> bool:
+    """Other back ends do not hand on the registers that hold them, and these abort on some calls."""
+    if not triple or triple.startswith(("x86_64", "amd64")):
+        return True
+    if re.match(TRIPLES["aarch64"], triple):
+        arrays = (re.match(r"\[(\d+) x|i128", each.type) for each in function.parameters)
+        if sum(int(each[1] or 2) if each else 1 for each in arrays) > _AARCH64_ARGUMENT_REGISTERS:
+            return False
+    elif not re.match(TRIPLES["x86_64"], triple):
+        return False
+    return function.calling_convention == "ccc"
 
 
 def _asks_for_caller(function: Function) -> bool:

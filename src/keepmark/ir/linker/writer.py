@@ -1,6 +1,8 @@
 """Writing the linked module."""
 
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator
+from functools import cache
 
 from keepmark.ir.core.arrays import ANNOTATIONS, CONSTRUCTORS, DESTRUCTORS
 from keepmark.ir.core.flags import FLAGS, Behaviour
@@ -13,6 +15,7 @@ from keepmark.ir.linker.problems import Problem, grouped
 from keepmark.ir.linker.symbols import SymbolTable
 from keepmark.ir.linker.translation import Output
 from keepmark.ir.linker.unit import Symbol, Unit
+from keepmark.ir.passes.preserved import names_in_assembly
 from keepmark.ir.syntax import clauses as rows
 from keepmark.ir.syntax.clauses import Clauses
 from keepmark.ir.syntax.cursor import Cursor, items_of, split_typed, tidy
@@ -45,6 +48,7 @@ class Writer:
         taken, suffixes, numbers = set(self._table.visible), dict[str, int](), 0
         for name, symbol in self._table.visible.items():
             symbol.name = name
+        self._keep_names_for_assembly(taken)
         for symbol in self._symbols:
             if symbol.name:
                 continue
@@ -54,6 +58,29 @@ class Writer:
             else:
                 symbol.name = unused_name(symbol.value.name, taken, suffixes)
                 taken.add(symbol.name)
+
+    def _keep_names_for_assembly(self, taken: set[str]) -> None:
+        """Assembly is not rewritten, so a static that it mentions cannot give way."""
+        statics = [each for each in self._symbols if each.linkage == "internal" and not each.copy_linkage]
+        counts = Counter(each.value.name for each in self._symbols)
+        mentioned = cache(names_in_assembly)
+        for symbol in statics:
+            name, module = symbol.value.name, symbol.unit.module
+            if counts[name] == 1 or is_numbered(name) or name not in mentioned(module):
+                continue
+            if name not in taken:
+                symbol.name = name
+                taken.add(name)
+                continue
+            # Unless it is marked as used, the word may be an instruction or a register.
+            is_sure = name in module.used or name in module.compiler_used
+            message = (
+                f"the assembly of {module.name} mentions its static {symbol.value.ref}, and another module "
+                "needs that name too, so the assembly would reach the wrong one. Rename one in its source"
+            )
+            self._table.problems.append(
+                Problem("error" if is_sure else "warning", "assembly-name", name, message)
+            )
 
     def pieces(self, directives: list[str], asm: list[str], flags: list[Merged]) -> Iterator[str]:
         output = self._output

@@ -6,6 +6,7 @@ from keepmark.ir.core.values import Global
 from keepmark.ir.matching import unlabelled
 from keepmark.ir.module import Module
 from keepmark.ir.passes.upgrade import has_retain
+from keepmark.ir.syntax.lexer import STRING, unquote
 
 _MATH = (
     "a?(?:sin|cos|tan)h?|atan2|sincos(?:pi)?|(?:sin|cos)pi|sqrt|cbrt|pow|exp(?:2|10|m1)?|log(?:2|10|1p|b)?|fma"
@@ -53,13 +54,19 @@ _NAMES_A_HOOK = re.compile(r"instrument-function-.*|probe-stack|trap-func-name")
 _RUN_AT_START_OR_EXIT = re.compile(
     r"\.(?:(?:pre)?init|fini)_array|\.[cd]tors|\.CRT\$X|.*,\s*__mod_(?:init|term)_func"
 )
+_INLINE_ASSEMBLY = re.compile(rf" asm (?:[a-z]+ )*({STRING})")
 _C_IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
 def names_in_assembly(module: Module) -> set[str]:
-    """Every word of the module's assembly, also without the underscore that some targets put in front."""
-    words = re.findall(r"[\w.$]+", "\n".join(module.asm))
-    names = {*words, *(each.removeprefix("$") for each in words)}  # AT&T syntax marks an immediate so.
+    """Every word of the assembly in the module and in its functions.
+
+    Each also comes without the underscore that some targets put in front.
+    """
+    bodies = (each._entity.body_text() for each in module.functions.values())
+    inline = (unquote(text) for body in bodies if " asm " in body for text in _INLINE_ASSEMBLY.findall(body))
+    words = re.findall(r"[\w.$]+", "\n".join([*module.asm, *inline]))
+    names = {*words, *(each.lstrip("$") for each in words)}  # AT&T syntax marks an immediate so.
     return {each for name in names for each in (name, name.removeprefix("_"), f"\1{name}")}
 
 
