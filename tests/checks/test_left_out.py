@@ -477,3 +477,11 @@ def test_an_explicit_instantiation_is_an_offer(project):
     )
     archived(project, {"p.cpp": source}, COUNTS)
     assert severities(project) == {"p.cpp": "note"}
+
+
+def test_the_constructor_of_an_optional_part(project):
+    member = HOOK % "handle" + "int part() { return handle; }"
+    archived(
+        project, {"p.c": member}, "__attribute__((weak)) int part(); int n; int main() { return !part; }"
+    )
+    assert severities(project) == {"p.c": "note"}

@@ -495,8 +495,11 @@ def test_a_makefiles_probe_is_not_held_to_the_policy(project, probe):
         assert (report["images"], report["probes"]) == (["app"], ["probe"])
 
 
-def test_a_small_program_that_a_phony_recipe_links_is_no_probe(project):
-    project.write({"Makefile": "all: app\n\tcc tool.c -o tool\napp: app.c\n", "app.c": MAIN, "tool.c": MAIN})
+@pytest.mark.parametrize("start", ["", "env -i PATH=$$PATH "])
+def test_a_small_program_that_a_phony_recipe_links_is_no_probe(project, start):
+    project.write(
+        {"Makefile": f"all: app\n\t{start}cc tool.c -o tool\napp: app.c\n", "app.c": MAIN, "tool.c": MAIN}
+    )
     assert sorted(check(project, status=0)["images"]) == ["app", "tool"]
 
 

@@ -84,9 +84,8 @@ def unloaded_members(
     implicit.update(row for row, module in modules.items() if any(map(GENERATED.match, module.functions)))
     initialising = set(sections.file[is_table].tolist()) | implicit | _with_marked_constructors(reader)
     is_hook = _other_hooks(link, tables, reader, is_candidate)
-    members = sorted(
-        each for each in initialising.union(symbols.file[is_hook].tolist()) if is_candidate[each]
-    )
+    hooked = initialising.union(symbols.file[is_hook].tolist(), _asked_for_in_vain(link).tolist())
+    members = sorted(each for each in hooked if is_candidate[each])
     if not members:
         return []
 
@@ -122,10 +121,6 @@ def _other_hooks(link: Link, tables: Tables, reader: LinkReader, is_candidate: M
         tables, own, Trait.RETAIN
     )
     is_hook[rows] |= _replaces_the_toolchains(link, own)
-    # A weak reference loads no member.
-    traits = link.name_traits[own.name] & (NameTrait.REFERENCED | NameTrait.IN_ANY_LIBRARY)
-    is_unmet = (traits == NameTrait.REFERENCED) & (link.name_winners[own.name] == NO_ROW)
-    is_hook[rows] |= is_unmet & (own.binding == Binding.GLOBAL)
     is_data = _lies_in(tables, own, Trait.ALLOC) & ~_lies_in(tables, own, Trait.CODE) & (own.size > 0)
     is_chosen = cache(lambda name: is_chosen_section(os.fsdecode(name)))
     is_hook[rows[is_data]] |= np.array(
@@ -142,6 +137,14 @@ def _other_hooks(link: Link, tables: Tables, reader: LinkReader, is_candidate: M
     named = zip(symbols.file[rows].tolist(), link.names.strings.pick(symbols.name[rows]), strict=True)
     is_hook[rows] |= np.array([each in marked for each in named], bool)
     return is_hook
+
+
+def _asked_for_in_vain(link: Link) -> Ints:
+    """The files that define a name which stayed undefined, as that of a weak reference does."""
+    traits = link.name_traits & (NameTrait.REFERENCED | NameTrait.IN_ANY_LIBRARY)
+    is_unmet, definitions = (traits == NameTrait.REFERENCED) & (link.name_winners == NO_ROW), link.definitions
+    found: Ints = definitions.file[is_unmet[definitions.name] & (definitions.binding == Binding.GLOBAL)]
+    return found
 
 
 def _replaces_the_toolchains(link: Link, symbols: Symbols) -> Mask:

@@ -54,10 +54,12 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
 def _of_weak_names(image: LinkedImage) -> Iterator[Finding]:
     """`default-handler` tells of C's weak functions."""
     for member in (each for each in image.unloaded.with_hooks() if not each.is_spare):
-        for symbol in (each for each in member.object.symbols if each.binding == Binding.GLOBAL):
+        externals = [each for each in member.object.symbols if each.binding == Binding.GLOBAL]
+        is_all_asked_for = all(image.is_asked_for(each.linker_name) for each in externals)
+        for symbol in externals:
             if symbol.rival and _is_default_in_use(symbol.rival) and not symbol.marked:
                 verdict = replacement_verdict(member, "live code uses that default", is_called=False)
-            elif not (symbol.rival or member.offers) and _is_null(image, symbol):
+            elif is_all_asked_for and not symbol.rival and _is_null(image, symbol):
                 # This is also how a part is made optional, for each program to ask for with `-u`.
                 verdict = Verdict(
                     Harm.DOUBTFUL, "live code has only a weak reference to it, which stays null"

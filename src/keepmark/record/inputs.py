@@ -109,8 +109,7 @@ def stamp_inputs(
     found = Inputs(
         image, list(stamps.values()), file_identity(os.path.dirname(image)), goal=_noted("goal") or ""
     )
-    # make counts MAKELEVEL up for each recipe. Before 4.4 it does not for a `$(shell)`.
-    return found._replace(is_outside_recipes=_noted("make-level") == os.environ.get("MAKELEVEL", ""))
+    return found._replace(is_outside_recipes=_is_outside_recipes())
 
 
 def rust_sources(output: str) -> list[str]:
@@ -133,7 +132,20 @@ def note_command(build: str, command: Sequence[str]) -> None:
     """Leave in a whole build's private folder what its links need to know of its command."""
     Path(build, "goal").write_text(goal_of(command))
     if os.path.basename(command[0]) in ("make", "gmake"):
-        Path(build, "make-level").write_text(os.environ.get("MAKELEVEL", ""))
+        # A shell sets some variables itself, and passes on only those with plain names.
+        names = [each for each in os.environ if re.fullmatch(r"(?!OLDPWD$)[A-Za-z]\w*", each, re.ASCII)]
+        Path(build, "make").write_text("\n".join([os.environ.get("MAKELEVEL", ""), *names]))
+
+
+def _is_outside_recipes() -> bool:
+    """make counts MAKELEVEL up for each recipe, and before 4.4 not for a `$(shell)`.
+
+    That shows nothing if a tool such as SCons has cleaned the environment on the way.
+    """
+    if (noted := _noted("make")) is None:
+        return False
+    level, *names = noted.split("\n")
+    return level == os.environ.get("MAKELEVEL", "") and all(each in os.environ for each in names)
 
 
 def _noted(name: str) -> str | None:
