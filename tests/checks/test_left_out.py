@@ -485,3 +485,26 @@ def test_the_constructor_of_an_optional_part(project):
         project, {"p.c": member}, "__attribute__((weak)) int part(); int n; int main() { return !part; }"
     )
     assert severities(project) == {"p.c": "note"}
+
+
+def test_a_name_that_a_shared_library_has_loads_no_member(project):
+    project.write({"s.c": "int handle;"}).run("gcc -shared -fPIC s.c -o libs.so")
+    link = "gcc m.o -L. -Wl,-rpath,.,--no-as-needed -ls lib.a"
+    archived(project, {"p.c": HOOK % "1 + handle"}, COUNTS, link)
+    (words,) = with_options([link.split()], project.json("fix app --diff")["fixes"])
+    project.build(f"{' '.join(words)} -o app").run("./app")
+
+
+def test_advice_for_two_members_holds_together(project):
+    members = {f"{name}.c": f"int {name};" + HOOK % f"handle + {name}" for name in "pq"}
+    archived(project, members, COUNTS)
+    first, second = project.json("fix app --diff")["fixes"]
+    assert first["link"] and not second["link"] and "only one `handle`" in second["fix"]
+
+
+def test_advice_for_two_archives_holds_together(project):
+    hook = (HOOK % 1).replace("int handle;", "")
+    project.write({"p.c": hook, "q.c": hook, "u.c": "void util() {}", "m.c": COUNTS})
+    project.build("gcc -c p.c q.c u.c m.c", "ar rcs one.a p.o u.o", "ar rcs two.a p.o q.o u.o")
+    findings = project.build("gcc m.o one.a two.a -o app").json("check app")["findings"]
+    assert [each["fix"] for each in findings] == ["Link p.o itself.", "Link q.o itself."]

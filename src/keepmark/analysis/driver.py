@@ -120,13 +120,16 @@ def _analyse(
         mark_declared_hidden(link, inputs.modules)
         members = unloaded_members(link, reader, outcome.marking.live, system_files)
         hooked = [each.file for each in members]
+        spare = spare_members(link, compiled, inputs.objects, hooked)
         left_out = LeftOut(
             members,
             reader.dropped_libraries(link),
             list(unlinked_crates(link, crates)),
-            hindrances_to_loading(link, set(system_files), reader.passed_libraries()),
+            hindrances_to_loading(
+                link, set(system_files), set(hooked) - set(spare), reader.passed_libraries()
+            ),
             passed_archives(link, system_files) if evidence.linker.name in ("bfd", "gold") else (),
-            spare_members(link, compiled, inputs.objects, hooked),
+            spare,
             reader.members_in_libraries(link, hooked),
         )
     findings, targets = follow_targets(link, outcome, reader, evidence, tools) if tools else ([], None)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
+from xxhash import xxh3_128_digest
 
 from keepmark.errors import KeepmarkError
 from keepmark.link.model import Link
@@ -30,7 +31,7 @@ def spare_members(
     """Those of these unloaded members that hold nothing but what a loaded object does.
 
     That is so of one with the same bytes, one whose source a unity build includes, and one whose source adds
-    nothing to headers that are included anyway.
+    nothing to headers that are included anyway. Of unloaded copies, the first stands for the rest.
     """
     loaded = [row for row in range(len(objects)) if members and link.files[row].is_loaded]
     by_size, included = defaultdict[int, list[memoryview]](list), set[str]()
@@ -42,16 +43,15 @@ def spare_members(
         own = _digests(unit, of_headers=unit.only_includes)
         return bool(own or (unit.sources and unit.only_includes)) and included.issuperset(own)
 
-    # `used` changes no byte, so only an unwatched member goes by its bytes.
-    return [
-        row
-        for row in members
-        if (
-            all(map(is_included, units[row]))
-            if units.get(row)
-            else objects[row].data in by_size[len(objects[row].data)]
-        )
-    ]
+    # `used` changes no byte, so only an unwatched member goes by its bytes alone.
+    found, seen = [], set()
+    for row in members:
+        own, data = units.get(row, ()), objects[row].data
+        identity = xxh3_128_digest(data), tuple(map(_source, own))
+        if identity in seen or (all(map(is_included, own)) if own else data in by_size[len(data)]):
+            found.append(row)
+        seen.add(identity)
+    return found
 
 
 def _digests(unit: Unit, of_headers: bool) -> list[str]:

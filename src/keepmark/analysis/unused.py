@@ -36,8 +36,13 @@ def mark_declared_hidden(link: Link, modules: Mapping[int, Module]) -> None:
     link.name_traits[numbers[numbers != NO_NAME]] |= NameTrait.DECLARED_HIDDEN.value
 
 
-def hindrances_to_loading(link: Link, system: Collection[int], dropped: Sequence[Dropped]) -> list[Hindrance]:
-    """For each unloaded member, what it or a member that it would draw in has: one of each kind."""
+def hindrances_to_loading(
+    link: Link, system: Collection[int], wanted: Collection[int], dropped: Sequence[Dropped]
+) -> list[Hindrance]:
+    """For each unloaded member, what it or a member that it would draw in has: one of each kind.
+
+    Those in `wanted` may all be advised, so they must not clash with each other either.
+    """
     is_candidate = link.file_order == NOT_LOADED
     is_candidate[list(system)] = False
     if not link.tables or not is_candidate.any():
@@ -56,7 +61,7 @@ def hindrances_to_loading(link: Link, system: Collection[int], dropped: Sequence
     ):
         users[drawn].add(user)
     unmet = rows_of(needs, np.flatnonzero(providers[needs.name] == nobody))
-    waiting = [*_clashes(link, is_candidate, system), *_unmet(link, unmet, dropped)]
+    waiting = [*_clashes(link, is_candidate, system, wanted), *_unmet(link, unmet, dropped)]
     found: dict[tuple[int, bool, str | None], Hindrance] = {}
     for each in waiting:
         if (key := (each.file, each.rival is None, each.library)) not in found:
@@ -65,7 +70,9 @@ def hindrances_to_loading(link: Link, system: Collection[int], dropped: Sequence
     return sorted(found.values(), key=lambda each: each.file)
 
 
-def _clashes(link: Link, is_candidate: Mask, system: Collection[int]) -> Iterator[Hindrance]:
+def _clashes(
+    link: Link, is_candidate: Mask, system: Collection[int], wanted: Collection[int]
+) -> Iterator[Hindrance]:
     """A member of the toolchain's would stay in its archive, once the project's had met the need."""
     definitions = link.definitions
     is_strong = (definitions.binding == Binding.GLOBAL) & (
@@ -74,10 +81,15 @@ def _clashes(link: Link, is_candidate: Mask, system: Collection[int]) -> Iterato
     is_fixed = np.array([each.member is None or row not in system for row, each in enumerate(link.files)])
     is_fixed &= np.array([each.path != LINKER_FILE for each in link.files])
     is_taken = np.append(is_strong & is_fixed[definitions.file], False)[definitions.winner]
-    rows = np.flatnonzero(is_strong & is_candidate[definitions.file] & is_taken)
+    rivals = np.where(is_taken, definitions.file[definitions.winner], NO_ROW)
+    is_wanted = is_strong & np.isin(definitions.file, list(wanted)) & ~is_taken
+    first = np.full(len(link.name_winners), len(link.files))
+    np.minimum.at(first, definitions.name[is_wanted], definitions.file[is_wanted])
+    is_second = is_wanted & (first[definitions.name] != definitions.file)
+    rivals[is_second] = first[definitions.name[is_second]]
+    rows = np.flatnonzero(is_strong & is_candidate[definitions.file] & (rivals != NO_ROW))
     names = map(os.fsdecode, link.names.strings.pick(definitions.name[rows]))
-    rivals = definitions.file[definitions.winner[rows]].tolist()
-    return map(Hindrance, definitions.file[rows].tolist(), names, rivals)
+    return map(Hindrance, definitions.file[rows].tolist(), names, rivals[rows].tolist())
 
 
 def _unmet(link: Link, needs: Symbols, dropped: Sequence[Dropped]) -> Iterator[Hindrance]:

@@ -101,7 +101,7 @@ def loading(symtab: Symtab, file: int, step: Change | str) -> Fix:
         name = symtab.readable(symbol)
         if rival is not None:
             other = base_name(files[rival].label)
-            steps.append(f"keep only one `{name}`, since {other} would then not be alone in defining it")
+            steps.append(f"keep only one `{name}`, since {other} defines it too")
         elif library is None:
             steps.append(f"supply `{name}`, which the link may then need and no input defines")
     return Fix.of(*steps)
@@ -140,6 +140,10 @@ def can_load_whole(symtab: Symtab, archive: str) -> bool:
     if left_out and any(record.files[each].path == archive for each in (*left_out.unlinkable, *hindered)):
         return False
     definitions = record.definitions
+    # These may get the same advice.
+    rivals = {record.files[each.file].path for each in (left_out.initialisers if left_out else ())} - {
+        archive
+    }
     for number, file in enumerate(record.files):
         for row in record.rows_by_file.get(number, ()) if file.path == archive and not file.is_loaded else ():
             winner, is_grouped = (
@@ -149,6 +153,11 @@ def can_load_whole(symtab: Symtab, archive: str) -> bool:
             if definitions.binding[row] != Binding.GLOBAL or is_grouped:
                 continue
             is_taken = winner != NO_ROW and definitions.binding[winner] == Binding.GLOBAL
+            if any(
+                record.files[record.file_of(each)].path in rivals
+                for each in record.rows_named(definitions.name[row])
+            ):
+                return False
             if definitions.name[row] in seen or (is_taken and not record.is_library(record.file_of(winner))):
                 return False
             seen.add(definitions.name[row])
@@ -164,6 +173,7 @@ def _is_handle(record: Record, row: int) -> bool:
     """Whether it is the only definition of its name, so that asking for the name loads its member."""
     definitions = record.definitions
     is_free = definitions.binding[row] != Binding.LOCAL and definitions.winner[row] == NO_ROW
+    is_free &= not record.names.traits[definitions.name[row]] & NameTrait.IN_ANY_LIBRARY
     return is_free and len(record.rows_named(definitions.name[row])) == 1
 
 

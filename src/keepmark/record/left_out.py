@@ -46,7 +46,7 @@ class Hindrance(NamedTuple):
 
     file: int
     symbol: str
-    rival: int | None = None  # the loaded file that defines it already
+    rival: int | None = None  # the other file that defines it
     library: str | None = None  # the shared library that has it, and that `--as-needed` had dropped by then
 
 
