@@ -126,7 +126,10 @@ def _way_by_marks(symtab: Symtab, sym: SymbolRef) -> Fix | None:
 
 def _only_placed_beside(symtab: Symtab, sym: SymbolRef) -> list[SymbolRef]:
     """The definitions that share its input section, and have no mark that would give them this advice."""
-    return _only_placed(symtab).get((sym.file, sym.marked and sym.marked.section), [])
+    sharing = _only_placed(symtab).get((sym.file, sym.marked and sym.marked.section), [])
+    if any(each.row == sym.row for each in sharing):  # It is yet to get `used`, and so is each of them.
+        return []
+    return sharing
 
 
 @lru_cache(maxsize=1)
