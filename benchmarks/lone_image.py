@@ -32,6 +32,8 @@ PROGRAMS = {
     "x86-64-glibc": "gcc -static tools.c",
     "x86-64-libstdc++-pie": "g++ -static-libstdc++ streams.cpp",
     "x86-64-libstdc++-regex": "g++ -static-libstdc++ words.cpp",
+    "x86-64-libstdc++-glibc": "g++ -static streams.cpp",
+    "x86-64-libstdc++-glibc-regex": "g++ -static words.cpp",
     "riscv64-glibc": "riscv64-linux-gnu-gcc -static tools.c",
 }
 LARGEST, TOP = 100, 40

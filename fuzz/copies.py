@@ -5,8 +5,8 @@ usage: python fuzz/copies.py IMAGE...
 `differential.py` does the same with each of its random ELF projects, and the tests with each ELF case.
 """
 
+import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections import Counter
@@ -17,6 +17,10 @@ import keepmark
 from keepmark.analysis.lone.inputs import MERGED
 from keepmark.api import Definition, Image
 from keepmark.model.sizes import GROUPINGS
+from keepmark.objects.contents import open_contents
+from keepmark.objects.symbols import read_symbols
+from keepmark.objects.traits import NO_ROW, Binding
+from keepmark.record import codec
 
 
 def differences(path: str | Path, link_map: str | Path | None = None) -> list[str]:
@@ -24,10 +28,11 @@ def differences(path: str | Path, link_map: str | Path | None = None) -> list[st
     with tempfile.TemporaryDirectory() as folder:
         watched, copy = keepmark.open(path), keepmark.open(shutil.copy(path, folder), map=link_map)
         assert (watched.evidence, copy.evidence) == ("watched", "image")
-        settled = _sized_symbols(path)
-        shown = copy.why("*") if settled else []  # A stripped image has no answer.
-        names = {each.name for each in shown if each.symbol in settled}
-        return [*_changes(watched, copy), *_sizes(watched, copy, names), *_chains(watched, shown)]
+        facts = copy._image.record.part(codec.IMAGE_FACTS)
+        if not facts.has_symbols:  # A stripped image has totals, and no other answer.
+            return [*_changes(watched, copy), *_regions(watched, copy)]
+        sizes = _sizes(watched, copy) if facts.has_locals else ()
+        return [*_changes(watched, copy), *_regions(watched, copy), *sizes, *_chains(watched, copy.why("*"))]
 
 
 def _changes(watched: Image, copy: Image) -> Iterator[str]:
@@ -46,31 +51,56 @@ def _changes(watched: Image, copy: Image) -> Iterator[str]:
                 yield f"diff by {by}: {each}"
 
 
-def _sized_symbols(path: str | Path) -> set[str]:
-    """The names whose bytes the symbol table settles: each has a size, and no other symbol lies within."""
-    listing = subprocess.run(["llvm-nm-22", "-nS", "--defined-only", path], capture_output=True, text=True)
-    rows = [line.split() for line in listing.stdout.splitlines()]
-    rows = [
-        (int(at, 16), int(size, 16), name) for at, size, _, name in (row for row in rows if len(row) == 4)
-    ]
-    starts, counts = sorted({at for at, _, _ in rows}), Counter(name for _, _, name in rows)
-    following = dict(zip(starts, [*starts[1:], 1 << 64], strict=True)) if starts else {}
-    unsettled = {at for at, size, _ in rows if not size or at + size > following[at]}
-    return {name for at, _, name in rows if at not in unsettled and counts[name] == 1}
+def _regions(watched: Image, copy: Image) -> Iterator[str]:
+    """Only a script gives a region its length. Without one, both sides work them out alike."""
+    ours, theirs = watched.sizes().regions, copy.sizes().regions
+    if not any(each.length for each in ours) and ours != theirs:
+        yield f"regions: {ours}, and {theirs} in the copy"
 
 
-def _sizes(watched: Image, copy: Image, settled: set[str]) -> Iterator[str]:
-    ours, theirs = watched.sizes(), copy.sizes()
-    if not any(each.length for each in ours.regions) and ours.regions != theirs.regions:
-        yield f"regions: {ours.regions}, and {theirs.regions} in the copy"
-    sizes = {(name, row.size) for row in ours.rows for name in (row.name, *row.aliases)}
-    # A record also knows the function around a marked static.
-    sizes |= {(name.rpartition("::")[2], size) for name, size in sizes}
-    counts = Counter(name for row in theirs.rows for name in {row.name, *row.aliases})
-    for row in theirs.rows:
-        is_settled = row.name in settled and counts[row.name] == 1
-        if is_settled and not any((name, row.size) in sizes for name in (row.name, *row.aliases)):
-            yield f"size of {row.name}: only the copy has {row.size}"
+def _sizes(watched: Image, copy: Image) -> Iterator[str]:
+    """Both sides give each symbol the same own size, and the same name to bytes that have several."""
+    ours, theirs = _own_sizes(watched), _own_sizes(copy)
+    names = _better_names(watched, copy)
+    ours = Counter((names.get(symbol, symbol), size) for symbol, size in ours.elements())
+    theirs = Counter((names.get(symbol, symbol), size) for symbol, size in theirs.elements())
+    for side, rows in ("record", ours - theirs), ("copy", theirs - ours):
+        yield from (f"size of {symbol}: only the {side} has {size}" for symbol, size in sorted(rows))
+
+
+def _own_sizes(image: Image) -> Counter[tuple[str, int]]:
+    record = image._image.record
+    nodes = zip(record.nodes.definition, record.nodes.weight, strict=True)
+    named = ((row, size) for row, size in nodes if size and row != NO_ROW)
+    # The bytes of an overridden weak definition may stay, but its symbol is not in the image.
+    rows = [(record.symbol(row), size) for row, size in named if record.definitions.winner[row] == row]
+    rows += (row for output in record.footprint.outputs for row in output.symbols.items() if row[1])
+    return Counter((symbol.partition("@")[0], size) for symbol, size in rows)
+
+
+def _better_names(watched: Image, copy: Image) -> dict[str, str]:
+    """For aliases whose rank an image has lost, the name that the copy shows. Their sizes must still agree.
+
+    An image does not say which of several folded functions was kept. Nor does it say which alias was strong,
+    if the linker made it local.
+    """
+    record, lone = watched._image.record, copy._image.record
+    folded = set(record.sections.folded_into)
+    symbols = read_symbols(open_contents(record.image_path))
+    local = {os.fsdecode(each) for each in symbols.names.where(~symbols.is_global)}
+    lost = {
+        record.symbol(row)
+        for node, row in enumerate(record.nodes.definition)
+        if row != NO_ROW
+        and (
+            record.nodes.section[node] in folded
+            or (record.definitions.binding[row] != Binding.LOCAL and record.symbol(row) in local)
+        )
+    }
+    shown = ((row, lone.nodes.definition[node]) for row, node in enumerate(lone.definitions.node))
+    return {
+        lone.symbol(row): lone.symbol(best) for row, best in shown if row != best and lone.symbol(row) in lost
+    }
 
 
 def _chains(watched: Image, shown: list[Definition]) -> Iterator[str]:

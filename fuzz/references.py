@@ -1,7 +1,7 @@
 """Random programs whose references are known, against those that keepmark finds in the image alone.
 
 Each seed picks a compiler and machine, a code model, an optimisation level and a strip level.
-usage: python fuzz/references.py [FIRST_SEED] [COUNT]
+usage: python fuzz/references.py [FIRST_SEED] [COUNT] [1, for section anchors]
 """
 
 import os
@@ -117,8 +117,11 @@ class Program:
         return chance.choice([f"{place} = n;", f"n += {place};", f"{place}++;"])
 
 
-def check(seed, folder):
-    """Returns the command, the references that were missed, and those that were made up."""
+def check(seed, folder, has_anchors=False):
+    """Returns the command, the references that were missed, and those that were made up.
+
+    With `has_anchors` the variables share their sections, and a link that strips nothing is watched.
+    """
     chance = random.Random(seed)
     compiler, model = BUILDS[seed % len(BUILDS)]
     level, strip = chance.choice(LEVELS), chance.choice(STRIPS)
@@ -128,8 +131,11 @@ def check(seed, folder):
     )
     (folder / "a.c").write_text("\n".join(program.lines))
     (folder / "zero.ld").write_text(ZERO_SCRIPT)
-    options = f"{level} -w -ffunction-sections -fdata-sections -nostdlib {strip * (strip != 'split')}"
+    options = f"{level} -w -ffunction-sections -nostdlib {strip * (strip != 'split')}"
+    options += " -fdata-sections" * (not has_anchors)
     commands = [f"{compiler} {model} {options} -Wl,-e,_start a.c {'-lgcc' * ('-gcc' in compiler)} -o app"]
+    if has_anchors and not strip:
+        commands[0] = f"{sys.executable} -m keepmark run -- {commands[0]}"
     if strip == "split":
         commands += ["llvm-objcopy-22 --only-keep-debug app app.debug"]
         commands += ["llvm-objcopy-22 --strip-all-gnu --add-gnu-debuglink=app.debug app"]
@@ -148,12 +154,12 @@ def check(seed, folder):
     return " && ".join(commands), program.references - found, found - program.references
 
 
-def main(first=0, count=1000):
+def main(first=0, count=1000, has_anchors=0):
     failures = 0
     for seed in range(first, first + count):
         with tempfile.TemporaryDirectory() as folder:
             os.environ["KEEPMARK_CACHE_DIR"] = folder
-            command, missed, wrong = check(seed, Path(folder))
+            command, missed, wrong = check(seed, Path(folder), bool(has_anchors))
         if missed or wrong:
             failures += 1
             print(f"seed {seed}: {command}\n  missed {sorted(missed)}\n  wrong {sorted(wrong)}", flush=True)

@@ -53,6 +53,61 @@ def is_chosen_section(name: str) -> bool:
     return not (is_ordinary_section(name) or re.fullmatch(compilers_own, name))
 
 
+# Scripts give their symbols no type, and nor does much assembly, so in an image only the name tells a bound
+# from a label. What `objcopy -I binary` calls a start names the bytes themselves. Sources: GNU ld's default
+# scripts, those of CMSIS, ST, Atmel and Zephyr, and objcopy's manual.
+BOUND_SYMBOL = (
+    rb"(?i)(?!_*start$|_binary_.*_start$)"
+    rb"(.*((?<![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))"
+    rb"(start|begin|end|stop|limit|base|top|bottom|load|loadaddr|lma|vma)(_.*)?"
+    rb"|_*[se]i?(text|data|rodata|bss|stack|heap|fixed|relocate|zero|noinit|ccmram)_*|.*\$)$"
+)
+# What tells the two ends of one range apart, as in `_sbss` and `_ebss`. The sources are the same.
+BOUND_ENDING = rb"(?i)start|begin|end|stop|base|limit|^_*[se](?=[a-z]+_*$)(?!tart|nd|top)|_"
+# Together these name a word of the C library, though either may be a script's. Source: glibc's start.S.
+FIRST_DATUM = b"data_start", b"__data_start"
+# The unlikely part of a function. Source: `assemble_start_function` in GCC's varasm.cc.
+COLD_PART = rb"(.+)\.cold(\.\d+)?"
+# avr-libc's name for the handler of a vector. Source: <avr/sfr_defs.h>.
+AVR_VECTOR = rb"__vector_\d{1,3}$"
+# Where a program's own code starts. Sources: C17, 5.1.2.2.1, Microsoft's C runtime, and ESP-IDF.
+MAIN_FUNCTIONS = frozenset({"main", "wmain", "WinMain", "wWinMain", "app_main"})
+# The names that C and C++ keep for the implementation, and the usual ways into its library. This steers only
+# where a cut is suggested. Sources: C17, 7.1.3, and the Itanium C++ ABI.
+RESERVED_SYMBOL = (
+    rb"_[^ZR]|DW\.ref\.|_Z(T[VIS]|GV)?Z?(NK?)?(S[tabsiod]|9__gnu_cxx|10__cxxabiv1)|_Z(n[wa]|d[la])"
+    rb"|(v?(f|s|sn|as|d)?i?(printf|scanf)|f?(put|get)(s|c|char)|f(d?open|close|read|write|flush|seeko?|tello?)"
+    rb"|(m|c|re|aligned_)alloc|free|memalign|mem(cpy|move|set|cmp|chr)|abort|(at)?exit|raise|signal|s?rand"
+    rb"|str(n?(cpy|cat|cmp|len|dup)|r?chr|str|tok|error|ftime|to(d|f|ld|u?ll?))|ato(i|f|ll?)|qsort|perror"
+    rb"|setv?buf|setlocale|(mk|gm|local)?time|(a?(sin|cos|tan)h?|atan2|exp|log|log10|pow|sqrt|fmod)[fl]?)$"
+)
+# These functions use no data but the bounds of a table that is nearly always empty, so that some variable has
+# the same address. Source: GCC's libgcc/crtstuff.c.
+TM_CLONE_USERS, TM_CLONE_END = (b"register_tm_clones", b"deregister_tm_clones"), b"__TMC_END__"
+# Sources: the startup files of ST, CMSIS, the Pico SDK, TI and avr-libc.
+VECTOR_SECTIONS = (".isr_vector", ".isr_vectors", ".vectors", ".vector_table", ".intvec", ".intvecs")
+# A linker's veneers and stubs. Sources: BFD's elf32-arm.c and elfnn-aarch64.c, lld's Thunks.cpp, and mold.
+STUB_SYMBOL = (
+    rb"__.*_(veneer|from_thumb|from_arm)$|__(Thumb|ARM|AArch64)\w*Thunk_|e843419@|__CortexA\d+_"
+    rb"|[^$]*+.*\$(thunk\d*|plt|pltgot|got)$"
+)
+STUB_PREFIXES, STUB_SUFFIX = (b"__", b"e843419@"), rb"\$(thunk|plt|got)"  # Each has one of these.
+
+
+def is_toolchain_path(path: str) -> bool:
+    """Whether a file that a map or debug information names comes with the toolchain.
+
+    Source: the folders of Debian's and Nix's packages, and the sources of GCC, newlib, picolibc and Rust.
+    """
+    pattern = (
+        r"^/(usr/(lib|[\w]+-[\w-]+/lib)\w*|lib\w*|nix/store)/|/lib/(gcc|gcc-cross|clang|clang-runtimes|rustlib)/"
+        r"|/\w+(-\w+)*-(eabi|elf|gnu|musl)\w*/(usr/)?lib/|/(newlib|libgloss|libgcc|libstdc\+\+-v3|compiler-rt)/"
+        r"|^/usr/include/|/include/c\+\+/|^/rustc/|/picolibc"
+        r"|(^|/)(lib(c|g|m|gcc|gcc_eh|nosys|stdc\+\+|supc\+\+|c\+\+|c\+\+abi)(_nano)?\.a|S?crt\w*\.o)$"
+    )
+    return re.search(pattern, path) is not None
+
+
 def is_fall_through_section(name: str) -> bool:
     """Whether startup code runs through it with no call. Source: avr-libc's manual, Memory Sections."""
     return re.fullmatch(r"\.(init|fini)\d", name) is not None

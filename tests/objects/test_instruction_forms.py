@@ -36,7 +36,7 @@ def linked(project, driver):
     project.write({"a.c": SOURCE}).run(f"{driver} -O2 a.c -o app")
     memory = Memory(LinkedElf(open_contents(project.path / "app")))
     symbols = SymbolTable(memory)
-    return memory, symbols, Extents(memory, symbols, np.zeros(0, np.int64))
+    return memory, symbols, Extents(memory, symbols)
 
 
 @pytest.mark.parametrize("machine", MACHINES)

@@ -140,6 +140,52 @@ def test_copied_variables_and_folded_code(project):
     assert differences(project.path / "app") == []
 
 
+HOSTED = '#include <stdio.h>\nint main(void) { return puts("a"); }'
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "gcc -no-pie -fuse-ld=mold", "aarch64-linux-gnu-gcc"])
+def test_the_runtimes_symbols_of_no_size(project, compiler):
+    aligned = "_Alignas(32) int after[8] = {1};"
+    project.write({"a.c": f"{HOSTED} {aligned}"}).build(f"{compiler} -O2 a.c -o app")
+    assert differences(project.path / "app") == []
+    copy = keepmark.open(shutil.copy(project.path / "app", project.path / "copy"))
+    assert {row.name: row.size for row in copy.sizes().rows}["__dso_handle"] == 8
+    for image in copy, keepmark.open(project.path / "app"):
+        (completed,) = image.why("completed*", all=True)
+        assert [each.name for each in completed.referrers if each.edge == "reference"] == [
+            "__do_global_dtors_aux"
+        ]
+
+
+def test_assembly_with_wrong_sizes_in_a_relaxed_link(project):
+    source = "volatile float a, b; volatile long n; int main(void) { a = a * b + n / b; return n / 7; }"
+    project.write({"a.c": source}).build("avr-gcc -mmcu=atmega328p -Os -mrelax a.c -lm -o app")
+    assert differences(project.path / "app") == []
+
+
+def test_a_label_ends_where_another_files_bytes_start(project):
+    label = ".section .rodata\n.balign 4\n.globl table\ntable: .word 1, 2, 3, 0\n"
+    source = f'extern char table[]; const char *_start(int n) {{ return n ? table : "{"x" * 200}"; }}'
+    project.write({"a.s": label, "b.c": source}).build(f"{ARM} -O2 -nostdlib a.s b.c -o app")
+    assert differences(project.path / "app") == []
+    assert ("table", 16) in [row[:2] for row in keepmark.open(project.path / "app").sizes().rows]
+
+
+@pytest.mark.parametrize("compiler", [f"{ARM} -mcpu=cortex-m3", "aarch64-linux-gnu-gcc -static"])
+def test_each_user_behind_an_anchor_and_no_other(project, compiler):
+    source = """
+        volatile char buffer[3000]; volatile int flag, *volatile kept;
+        __attribute__((noinline)) void tick(void) { flag++; }
+        __attribute__((noinline)) void keep(void) { kept = &flag; }
+        void _start(void) { for (keep();;) { tick(); buffer[7]++; } }
+    """
+    project.write({"a.c": source}).build(f"{compiler} -Os -ffunction-sections -nostdlib a.c -o app")
+    for path in project.path / "app", shutil.copy(project.path / "app", project.path / "copy"):
+        image = keepmark.open(path)
+        users = [image.without(name).users for name in ("buffer", "flag", "kept")]
+        assert users == [["_start"], ["keep", "tick"], ["keep"]]
+
+
 def test_a_named_constant_that_was_merged_with_a_literal(project):
     """As glibc's `_nl_POSIX_name` is. Its bytes have a user, and its name has none."""
     names = """.section .rodata.str1.1, "aMS", @progbits, 1

@@ -14,10 +14,11 @@ from keepmark.graph.edges import Edges, Graph
 from keepmark.graph.kinds import UNREACHED, WEAK_ROOTS, Edge, Root
 from keepmark.graph.mark import mark
 from keepmark.model.evidence import EvidenceKind
+from keepmark.objects.code.references import Basis
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.image import LinkedElf
-from keepmark.objects.elf.memory import Memory, row_holding
+from keepmark.objects.elf.memory import THREAD_LOCAL, Memory, row_holding
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.record import codec
 from keepmark.record.columns import column
@@ -71,9 +72,13 @@ def _decoded(record: Record, edges: Edges, homes: Ints) -> tuple[Ints, Ints, Int
     ):
         return none, none, none
     # The nodes whose address is known, in its order
-    rows = np.flatnonzero(np.asarray(addresses.output) >= 0)
-    rows = rows[np.take(record.nodes.size, np.take(record.definitions.node, rows)) > 0]
-    starts, first = np.unique(np.take(addresses.address, rows).astype(np.int64), return_index=True)
+    defined = np.asarray(record.definitions.node)
+    is_per_thread = np.take(record.sections.flags, homes[defined]).astype(np.int64) & elf.SHF_TLS != 0
+    is_per_thread &= np.take(record.nodes.weight, defined) > 0
+    is_placed = (np.asarray(addresses.output) >= 0) | is_per_thread
+    rows = np.flatnonzero(is_placed & (np.take(record.nodes.size, defined) > 0))
+    places = np.take(addresses.address, rows).astype(np.int64) + is_per_thread[rows] * THREAD_LOCAL
+    starts, first = np.unique(places, return_index=True)
     nodes = np.take(record.definitions.node, rows[first]).astype(np.int64)
     ends = starts + np.take(record.nodes.size, nodes).astype(np.int64)
 
@@ -84,40 +89,46 @@ def _decoded(record: Record, edges: Edges, homes: Ints) -> tuple[Ints, Ints, Int
     if record.options["machine"] != elf.EM_X86_64:  # which has no use for section anchors
         is_shared = np.isin(homes, homes[is_piece & ~is_code])
         may_hide[references.sources[is_shared[references.targets]]] = True
-    places, meant, is_accessed = references_from(record.image_path, starts[(may_hide & is_code)[nodes]])
+        # An anchor may stay in a register across a call within the file, which only the callee shows.
+        files = np.take(record.sections.file, homes)
+        may_hide |= np.isin(files, files[may_hide & is_code])
+    places, meant, bases = references_from(record.image_path, starts[(may_hide & is_code)[nodes]])
 
     source, target = (row_holding(starts, ends, each) for each in (places, meant))
     rows = np.flatnonzero((source != NO_ROW) & (target != NO_ROW) & (source != target))
-    is_inner = meant[rows] > starts[target[rows]]
     node_starts = np.append(np.zeros(len(record.sections.file), np.int64), sites.piece_start).astype(np.int64)
     past, source, target = places[rows] - starts[source[rows]], nodes[source[rows]], nodes[target[rows]]
     # A number that only looks like an address is ruled out, unless the linker too sees a way to its section.
     users = references.sources.astype(np.int64) << 32
     is_anchored = ~is_code[target] & among(source << 32 | homes[target], users | homes[references.targets])
-    # An anchor has the address of its section's first variable, which is meant only if it is accessed.
-    is_anchored &= is_accessed[rows] | is_inner | (node_starts[target] > 0)
+    # An anchor has the address of some variable. Code that may pass it on means that, if nothing else does.
+    is_sure = bases[rows] == Basis.CERTAIN
+    is_used = among(target, np.append(target[is_anchored & is_sure], references.targets))
+    is_anchored &= is_sure | ((bases[rows] == Basis.BASE) & ~is_used)
     is_new = (homes[source] == homes[target]) | is_anchored
     is_new &= ~among(source << 32 | target, users | references.targets)
     return source[is_new], target[is_new], (node_starts[source] + past)[is_new]
 
 
-def references_from(path: str, functions: Ints) -> tuple[Ints, Ints, Mask]:
-    """For each reference in these functions: its address, its target, and whether code accesses it there."""
+def references_from(path: str, functions: Ints) -> tuple[Ints, Ints, Ints]:
+    """For each reference in these functions: its address, its target, and BASE, ONLY_BASE or CERTAIN."""
     from keepmark.analysis.lone.extents import Extents
     from keepmark.analysis.lone.references import Judge, can_decode, decoded_references
     from keepmark.analysis.lone.symbols import SymbolTable
-    from keepmark.objects.code.references import Basis
 
     contents, none = open_contents(path), functions[:0]
     if not len(functions) or contents.format is not Format.ELF:  # A script may ask for raw bytes.
-        return none, none, none > 0
+        return none, none, none
     memory = Memory(LinkedElf(contents))
     if not can_decode(memory):
-        return none, none, none > 0
+        return none, none, none
     symbols = SymbolTable(memory)
-    extents = Extents(memory, symbols, none)
+    extents = Extents(memory, symbols)
     if not len(extents.start):  # It is stripped.
-        return none, none, none > 0
+        return none, none, none
     decoded = decoded_references(memory, symbols, extents, functions)
     found = Judge(memory, symbols, extents).sift(decoded, None)
-    return found.source, found.target, np.isin(found.site, decoded.site[decoded.basis == Basis.IN_PLACE])
+    bases = np.full(len(found.site), Basis.CERTAIN)
+    for basis in Basis.BASE, Basis.ONLY_BASE:
+        bases[found.among(decoded.where(decoded.basis == basis))] = basis
+    return found.source, found.target, bases

@@ -10,11 +10,10 @@ from keepmark.errors import KeepmarkError
 from keepmark.explain.wording import cut_sentence, in_bytes
 from keepmark.graph.kinds import Edge
 from keepmark.model.answers import Cut
-from keepmark.names import is_implicit
+from keepmark.names import MAIN_FUNCTIONS, is_implicit
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.query.cuts import STEPS_IN_A_SMALL_LINK, CutSearch
 from keepmark.query.image import Image
-from keepmark.query.nodes import MAIN_FUNCTIONS
 from keepmark.query.sizes import column_of
 from keepmark.record.container import LAST_GOOD
 from keepmark.record.footprint import Region

@@ -1,11 +1,13 @@
 """Finds each kept definition of a link among the symbols of its image."""
 
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from keepmark.graph.arrays import Ints, Mask
+from keepmark.hosts import as_bytes
 from keepmark.link.model import Link
 from keepmark.objects.contents import Contents
 from keepmark.objects.strings import NO_NAME
@@ -48,6 +50,13 @@ def image_symbol_rows(link: Link, is_present: Mask, linked: LinkedSymbols) -> In
     # Then by name, with source and size. A library's objects may have no source's name, or several the same.
     for key in ((0,), (0, 1), (0, 1, 2), (0, 2), (0,)):
         pair([ours[at] for at in key], [theirs[at] for at in key], True, True)
+    # GNU ld names an object that has no file symbol itself. See `elf_link_input_bfd` in BFD's elflink.c.
+    if (is_free & (symbols.size > 0)).any():
+        numbers = {name: row for row, name in enumerate(symbols.sources)}
+        objects = (as_bytes(os.path.basename(each.member or each.path)) for each in link.files)
+        listed = np.array([*map(numbers.get, symbols.sources), NO_ROW])[symbols.source]
+        named = np.array([numbers.get(each, len(symbols.sources)) for each in objects])[definitions.file]
+        pair((definitions.name, named), (names, listed), definitions.source == 0, True)
     # A linker writes each object's statics together, so one that lies between two of an object is its too.
     if (is_free & (symbols.size > 0)).any():
         paired = np.flatnonzero((found != NO_ROW) & (definitions.binding == Binding.LOCAL))
@@ -62,6 +71,30 @@ def image_symbol_rows(link: Link, is_present: Mask, linked: LinkedSymbols) -> In
             is_between,
         )
     return found
+
+
+def with_namesakes_paired(link: Link, is_present: Mask, linked: LinkedSymbols, found: Ints) -> Ints:
+    """Pairs in their order those that `image_symbol_rows` left, if name and size agree.
+
+    That may swap two of them, so it serves for sizes and not for addresses.
+    """
+    definitions, is_free = link.definitions, linked.numbers != NO_NAME
+    is_free[found[found != NO_ROW]] = False
+    rows, others = np.flatnonzero(is_present & (found == NO_ROW)), np.flatnonzero(is_free)
+    sides = (definitions.name, linked.numbers), (definitions.size, linked.symbols.size)
+    keys = _keys([np.append(left[rows], right[others]) for left, right in sides])
+    turns = np.concatenate([_turns(each) for each in np.split(keys, [len(rows)])])
+    left, right = _unique_pairs(*np.split(_keys([keys, turns]), [len(rows)]))
+    found = found.copy()
+    found[rows[left]] = others[right]
+    return found
+
+
+def _turns(keys: Ints) -> Ints:
+    """How many equal keys come before each."""
+    order, turns = np.argsort(keys, kind="stable"), np.zeros(len(keys), np.int64)
+    turns[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return turns
 
 
 def _keys(columns: list[Ints]) -> Ints:

@@ -1,6 +1,7 @@
 """Which of several definitions wins, and the table of definitions that results."""
 
 import os
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,8 @@ from keepmark.graph.kinds import Edge
 from keepmark.link.facts import NOT_LOADED, NameTrait
 from keepmark.link.model import Definitions, Nodes
 from keepmark.link.nodes import Pieces, is_definition
-from keepmark.objects.strings import NO_NAME
+from keepmark.names import BOUND_SYMBOL
+from keepmark.objects.strings import NO_NAME, Strings
 from keepmark.objects.tables import Symbols, Tables
 from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding, SymbolKind, Visibility
 
@@ -118,16 +120,12 @@ def list_definitions(
     rows = np.flatnonzero(is_definition(symbols))
     is_local = symbols.binding[rows] == Binding.LOCAL
     winner = np.where(is_local, rows, winners[symbols.name[rows]])
-    # A node's best name is one that resolves to it, has a size, and is strong.
-    obscurity = (winner != rows) * 8 + (symbols.size[rows] == 0) * 4 + is_local * 2
-    obscurity += symbols.binding[rows] == Binding.WEAK
-    keys = own_node[rows].astype(np.int64) * 16 + obscurity
-    order = np.argsort(keys, kind="stable")
-    # Of equals it is the shortest, since an image does not list its symbols in the order of their objects.
-    is_tied = np.diff(keys[order]) == 0
-    tied = np.flatnonzero(np.append(is_tied, [False]) | np.append([False], is_tied))
-    lengths = list(map(len, tables.names.strings.pick(spelled[rows[order[tied]]])))
-    order[tied] = order[tied][np.lexsort((lengths, keys[order[tied]]))]
+    # A name that resolves to the node comes before one that lost.
+    keys, names = (
+        own_node[rows].astype(np.int64) * 2 + (winner != rows),
+        tables.names.strings.where(spelled[rows]),
+    )
+    order = best_names_first(keys, symbols.size[rows], symbols.binding[rows], names)
     rows, winner = rows[order], winner[order]
     new_row = np.full(len(symbols.file) + 1, NO_ROW, np.int32)  # the last stands for NO_ROW
     new_row[rows] = np.arange(len(rows))
@@ -145,6 +143,27 @@ def list_definitions(
     sections = pieces.node_sections()
     first = first_of_each(definitions.node, np.arange(len(rows)), len(sections))
     return definitions, Nodes(sections, pieces.node_sizes(tables.sections), first), new_row[winners]
+
+
+def best_names_first(groups: Ints, sizes: Ints, bindings: Ints, names: Strings) -> Ints:
+    """An order of symbols by group, in which the best name for the same bytes has a size and is strong."""
+    # A label such as `table_end` names the place, and not what follows.
+    is_place, bare = np.zeros(len(sizes), bool), np.flatnonzero(sizes == 0)
+    bare = bare[np.bincount(groups)[groups[bare]] > 1]
+    is_place[bare] = [re.match(BOUND_SYMBOL, each) is not None for each in names.pick(bare)]
+    keys = groups.astype(np.int64) * 16 + is_place * 8 + (sizes == 0) * 4 + (bindings == Binding.LOCAL) * 2
+    keys += bindings == Binding.WEAK
+    order = np.argsort(keys, kind="stable")
+    # Of equals it is the shortest and then the first by spelling, since an image has an order of its own.
+    is_tied = np.diff(keys[order]) == 0
+    tied = np.flatnonzero(np.append(is_tied, [False]) | np.append([False], is_tied))
+    rows = order[tied]
+    ranks = (
+        (key, len(name), name, row)
+        for key, name, row in zip(keys[rows].tolist(), names.pick(rows), rows.tolist(), strict=True)
+    )
+    order[tied] = [each[-1] for each in sorted(ranks)]
+    return order
 
 
 def source_names(symbols: Symbols, rows: Ints) -> Ints:

@@ -13,11 +13,11 @@ from keepmark.graph.kinds import Edge, Root
 from keepmark.graph.upstream import Behind, Hop, OutOfStepsError, Pair, Upstream
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut, Reference, Rooted, Step
-from keepmark.names import is_the_vector_section
+from keepmark.names import MAIN_FUNCTIONS, is_the_vector_section
 from keepmark.query.chains import REFERRING, references_in
 from keepmark.query.image import Image
 from keepmark.query.loading import Unloading, source_of
-from keepmark.query.nodes import MAIN_FUNCTIONS, Amount, KeptNodes
+from keepmark.query.nodes import Amount, KeptNodes
 from keepmark.record import codec
 
 # In a large link a plain `why` must stay much faster than linking again, so it may leave a search to `--all`.
@@ -328,8 +328,9 @@ class CutSearch:
         hops = {hop for hop in upstream.entering(target) if hop.node != upstream.top}
         if (section := Hop(homes[target], Edge.SAME_SECTION)) in hops:
             hops.remove(section)
+            # A reference to the section, as through an anchor, need not mean this part of it.
             hops.update(
-                hop
+                Hop(hop.node, Edge.SAME_SECTION) if hop.kind == Edge.REFERENCE else hop
                 for hop in upstream.entering(homes[target])
                 if hop.node not in (target, upstream.top)
                 and (hop.kind != Edge.SAME_SECTION or self._is_entered(hop.node))

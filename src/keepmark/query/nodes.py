@@ -13,6 +13,7 @@ from keepmark.graph.kinds import Edge, Root
 from keepmark.link.facts import LINKER_FILE
 from keepmark.model.answers import Step
 from keepmark.model.fates import Cause
+from keepmark.names import MAIN_FUNCTIONS
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.chains import Chains
 from keepmark.query.symtab import Symtab
@@ -21,7 +22,6 @@ from keepmark.record.schema import NodeOverheadTable, OverheadTable
 
 # A function, variable, vtable or the like in `std` or `__gnu_cxx`, as the Itanium ABI mangles it
 IN_STANDARD_LIBRARY = re.compile(r"_Z(?:T[VISTC]|GV)?Z?(?:N[rVKRO]*)?(?:S[tabsiod]|9__gnu_cxx)")
-MAIN_FUNCTIONS = frozenset({"main", "wmain", "WinMain", "wWinMain", "app_main"})
 
 
 class Amount(NamedTuple):

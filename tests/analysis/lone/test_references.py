@@ -267,13 +267,17 @@ def test_an_address_outlives_a_call_only_if_that_returns_to_it_and_not_in_it(pro
                 str w1, [x0, :lo12:returned]
                 cbz x2, 1f
                 adrp x6, unreached
-                bl other
+                bl never
         1:      str w0, [x6, :lo12:unreached]
                 ret
         .size _start, . - _start
         .type other, %function
-        other:  ret
-        .size other, 4
+        other:  mov x0, x1
+                ret
+        .size other, 8
+        .type never, %function
+        never:  b never
+        .size never, 4
         .comm kept, 4
         .comm returned, 4
         .comm unreached, 4

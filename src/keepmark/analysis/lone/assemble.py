@@ -14,8 +14,8 @@ from keepmark.analysis.lone.inputs import InputSections, ListedInputs
 from keepmark.analysis.lone.mapfile import LinkMap, read_map, refuse_other_build
 from keepmark.analysis.lone.members import member_parts
 from keepmark.analysis.lone.origins import Files, atom_files, atom_sources
-from keepmark.analysis.lone.roots import entry_point, find_roots, initialiser_slots, unreached_heads
-from keepmark.analysis.lone.symbols import Role, SymbolTable
+from keepmark.analysis.lone.roots import entry_point, find_roots, unreached_heads
+from keepmark.analysis.lone.symbols import Role, SymbolTable, initialiser_slots
 from keepmark.analysis.recording.writer import Analysis
 from keepmark.graph.edges import Edges, Graph
 from keepmark.graph.kinds import NO_NODE, Edge, Root
@@ -59,10 +59,10 @@ class _Assembler:
         self._listed = listed = ListedInputs(self._map, memory)
         self._has_symbols = bool((symbols.role == Role.DEFINITION).any())
         self._slots = initialiser_slots(memory, symbols) if self._has_symbols else {}
-        slots = (each + offset for each in self._slots.values() for offset in (0, memory.word_size))
-        limits = np.concatenate([listed.start, listed.end, *slots])
+        limits = np.append(listed.start, listed.end)
         self._extents = extents = Extents(memory, symbols, limits)
-        cuts = np.append(limits, entry_point(memory)) if self._has_symbols else limits
+        slots = (each + offset for each in self._slots.values() for offset in (0, memory.word_size))
+        cuts = np.concatenate([limits, *slots, *[entry_point(memory)] * self._has_symbols])
         self._graph = graph = ImageGraph(memory, symbols, extents, cuts)
         self._has_edges = graph.edge_source is not EdgeSource.NONE
         self._roots = (
@@ -88,12 +88,13 @@ class _Assembler:
         is_split = (np.bincount(inputs.section, minlength=count) > 1) & (
             np.bincount(inputs.section[is_named], minlength=count) > 0
         )
+        is_split[inputs.section[inputs.own_sizes < inputs.sizes]] = True
         is_piece = is_split[inputs.section] & is_named
         self._section_start = np.zeros(graph.size, np.int64)  # by vertex
         self._section_start[inputs.atoms] = atoms.start[inputs.firsts][inputs.section]
         self._offsets = (atoms.start - self._section_start[: len(atoms)])[inputs.atoms]
         keys = place_keys(inputs.section, self._offsets)
-        self._pieces = Pieces(is_split, inputs.section[is_piece], keys[is_piece], inputs.sizes[is_piece])
+        self._pieces = Pieces(is_split, inputs.section[is_piece], keys[is_piece], inputs.own_sizes[is_piece])
         self._piece_starts = self._offsets[is_piece]
         self._node = np.full(graph.size + 1, NO_NODE)  # by vertex; the last stands for NO_ROW
         self._node[inputs.atoms] = self._pieces.node_at(inputs.section, self._offsets)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from keepmark.analysis.lone.extents import Content, Extents
+from keepmark.analysis.lone.extents import Extents
 from keepmark.analysis.lone.symbols import GOT, PLT, holds_content
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.objects.code.references import References
@@ -14,24 +14,16 @@ class Atoms:
     """A symbol is one atom. Bytes with no symbol, such as strings, are cut wherever something points."""
 
     def __init__(self, memory: Memory, extents: Extents, found: References, more_cuts: Ints) -> None:
-        owner = extents.at(found.target)
-        # Code of no stated size does not run on into constants that other code uses.
-        is_open = np.append(~extents.is_sized & (extents.content_at(extents.start) >= Content.CODE), False)
-        ends_it = is_open[owner] & (extents.content_at(found.target) == Content.DATA)
-        ends_it &= extents.at(found.source) != owner
-        ends = extents.end.copy()
-        np.minimum.at(ends, owner[ends_it], found.target[ends_it])
-
         slots = [
             np.arange(each.start, each.end, memory.word_size) for each in memory.areas if each.name in GOT
         ]
         inner = np.unique(np.concatenate([found.target, more_cuts, *slots]))
-        inner = inner[row_holding(extents.start, ends, inner) == NO_ROW]
-        cuts = np.unique(np.concatenate([memory.starts, memory.ends, extents.start, ends, inner]))
+        inner = inner[extents.at(inner) == NO_ROW]
+        cuts = np.unique(np.concatenate([memory.starts, memory.ends, extents.start, extents.end, inner]))
         areas = memory.area_at(cuts)
         rows = np.flatnonzero(np.array([*map(holds_content, memory.areas), False])[areas])
         self.start, self.end, self.area = cuts[rows], cuts[rows + 1], areas[rows]
-        self.extent = row_holding(extents.start, ends, self.start)  # or NO_ROW
+        self.extent = extents.at(self.start)  # or NO_ROW
         # References pass through these, and chains leave them out, as those of a watched link do.
         self.is_stub: Mask = (
             memory.where(self.start, *GOT, *PLT) | np.append(extents.is_stub, False)[self.extent]

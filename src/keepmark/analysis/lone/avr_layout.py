@@ -3,16 +3,14 @@
 `.text` holds the vectors, the constants, the constructors, the startup code, all other code, and `exit`.
 """
 
-import re
-
 import numpy as np
 
 from keepmark.analysis.lone.symbols import SymbolTable
 from keepmark.graph.arrays import Ints
+from keepmark.names import AVR_VECTOR
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.memory import Memory
 
-VECTOR = re.compile(rb"__vector_\d{1,3}$")
 MOST_STARTUP_BYTES = 0x2000
 
 
@@ -23,8 +21,8 @@ def constants(memory: Memory, symbols: SymbolTable) -> Ints:
     if (table := symbols.start_of(b"__vectors")) is None:
         return np.array([int(memory.starts.min(initial=end)), end])
     # avr-libc defines a weak handler for each vector. A slot has a `jmp`, or an `rjmp` and perhaps a `nop`.
-    rows = symbols.matching(VECTOR, symbols.strings.start_with(b"__vector"))
-    count = 1 + max((int(symbols.names[row].removeprefix(b"__vector_")) for row in rows), default=0)
+    rows = symbols.matching(AVR_VECTOR, symbols.strings.start_with(b"__vector"))
+    count = 1 + max((int(symbols.strings[row].removeprefix(b"__vector_")) for row in rows), default=0)
     first, second = memory.read(np.array([table, table + 2])).tolist()
     slot = 2 if first & 0xF000 == 0xC000 and second else 4
     return np.array([min(table + count * slot, symbols.start_of(b"__trampolines_start") or end), end])

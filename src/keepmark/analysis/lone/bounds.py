@@ -13,12 +13,11 @@ from keepmark.analysis.lone.extents import Content, Extents
 from keepmark.analysis.lone.symbols import Role, SymbolTable
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.link.synthetic import BOUND_PREFIXES
+from keepmark.names import BOUND_ENDING, TM_CLONE_END, TM_CLONE_USERS
 from keepmark.objects.code.references import Basis, References
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.memory import Memory, row_holding
 from keepmark.objects.traits import NO_ROW
-
-ENDING = re.compile(rb"start|begin|end|stop|base|limit|^_*[se](?=[a-z]+_*$)(?!tart|nd|top)|_", re.IGNORECASE)
 
 
 def bound_references(
@@ -56,6 +55,15 @@ def bound_references(
     return is_bound, pairs
 
 
+def clone_table_references(symbols: SymbolTable, extents: Extents, found: References) -> tuple[Mask, Ints]:
+    """Which references mean the end of crtstuff's table of clones, and that symbol's row if there is one."""
+    end = np.flatnonzero(symbols.strings.equal(TM_CLONE_END) & (symbols.role == Role.BOUND))[:1]
+    is_user = np.append(extents.having(symbols.strings.equal(*TM_CLONE_USERS)), False)
+    # The table's start is rounded down, and GCC may add a word less one to its end.
+    is_near = (np.abs(found.target[:, None] - symbols.start[end]) < 8).any(1)
+    return is_near & is_user[extents.at(found.source)], end
+
+
 def out_of_padding(memory: Memory, symbols: SymbolTable, extents: Extents, found: References) -> References:
     """An address in the padding between two variables means the nearer, as the top of a task's stack does."""
     if not len(extents.marks) and not (symbols.binding[extents.rows] == elf.STB_LOCAL).any():
@@ -81,7 +89,7 @@ def _paired(symbols: SymbolTable, found: list[int], writable: set[int], is_handl
     """Those that are the two ends of one range. A handler also uses an address that only a bound has."""
     by_stem: defaultdict[bytes, list[int]] = defaultdict(list)
     for symbol in found:
-        by_stem[ENDING.sub(b"", symbols.names[symbol])].append(symbol)
+        by_stem[re.sub(BOUND_ENDING, b"", symbols.names[symbol])].append(symbol)
     paired = set()
     for stem, alike in by_stem.items():
         ends = {int(symbols.start[symbol]) for symbol in alike}

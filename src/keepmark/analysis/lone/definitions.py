@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from keepmark.analysis.lone.discarded import Discarded
-from keepmark.analysis.lone.neighbours import source_symbols
 from keepmark.analysis.lone.symbols import Role, SymbolTable
 from keepmark.graph.arrays import Ints
 from keepmark.hosts import as_bytes
@@ -35,7 +34,7 @@ def image_definitions(
         len(sections.file) - len(discarded) + np.flatnonzero([each.symbol is not None for each in discarded])
     )
     # A linker makes hidden globals local, but they are no statics.
-    is_static = source_symbols(table)[rows] != NO_ROW
+    is_static = table.file[rows] != NO_ROW
     is_weak, is_data = table.binding[rows] == elf.STB_WEAK, table.type[rows] != elf.STT_NOTYPE
     present = Symbols(
         file=files[rows],

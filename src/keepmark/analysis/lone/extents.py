@@ -1,12 +1,14 @@
 """Which bytes each symbol covers, and which bytes are code."""
 
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from keepmark.analysis.lone import avr_layout
-from keepmark.analysis.lone.symbols import Role, SymbolTable, holds_content
+from keepmark.analysis.lone.padding import MOST_PADDING, trailing_padding
+from keepmark.analysis.lone.symbols import Role, SymbolTable, holds_content, initialiser_slots
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.objects.code.references import Runs
 from keepmark.objects.elf import constants as elf
@@ -26,10 +28,15 @@ MAPPING = {b"$d": Content.DATA, b"$a": Content.CODE, b"$x": Content.CODE, b"$t":
 
 
 class Extents:
-    """A row for each address at which symbols start. Where symbols overlap, the later takes over."""
+    """A row for each address at which symbols start. Where symbols overlap, the later takes over.
 
-    def __init__(self, memory: Memory, symbols: SymbolTable, limits: Ints) -> None:
-        """A symbol of no stated size runs up to the next, or to the next of `limits`."""
+    A symbol of no stated size runs on, up to `end`, until something shows that other bytes start. Code may
+    run on into another file's, as `_init` does. So `filled_end` leaves out the padding, and `own_end` that
+    code too. Own sizes come from here, whether or not the link was watched.
+    """
+
+    def __init__(self, memory: Memory, symbols: SymbolTable, limits: Ints | None = None) -> None:
+        """`limits` are the starts and ends of input sections, if a map gives them."""
         self._memory, self._symbols = memory, symbols
         self.rows = np.flatnonzero(np.isin(symbols.role, (Role.DEFINITION, Role.STUB)))
         self.start, self.of_row = np.unique(symbols.start[self.rows], return_inverse=True)
@@ -40,15 +47,40 @@ class Extents:
         self.is_nested = np.append(False, self.start[1:] < reach[:-1])[: len(stated)]
         self.is_sized = reach > self.start
         self._constants = avr_layout.constants(memory, symbols)
-        stops = np.unique(np.concatenate([self.start, memory.ends, limits, self._constants]))
-        following = stops[np.searchsorted(stops, self.start, "right")]
-        self.end = np.where(
-            self.is_sized, np.minimum(reach, np.append(self.start[1:], reach[-1:])), following
-        )
         self.is_function = self.having(symbols.is_function)
         self.is_stub = ~self.having(symbols.role == Role.DEFINITION)
         self.marks, self.mark_contents = _mapping_symbols(symbols)
-        self._changes, self._contents = self._find_contents()
+        self.end = np.minimum(reach, np.append(self.start[1:], reach[-1:]))
+        self.filled_end, self.own_end = self.end.copy(), self.end.copy()
+        self._end_unsized(np.flatnonzero(~self.is_sized), limits)
+
+    def _end_unsized(self, rows: Ints, limits: Ints | None) -> None:
+        memory, symbols, start = self._memory, self._symbols, self.start[rows]
+        areas = [memory.areas[row] for row in memory.area_at(start).tolist()]
+        marked = np.append(self.mark_contents, Content.CODE)[self.mark_before(start)]
+        is_code = np.array([each.is_code for each in areas], bool) & (marked >= Content.CODE)
+        is_code &= ~self.having(symbols.type == elf.STT_OBJECT)[rows]
+        is_code |= self.is_function[rows]
+
+        places, is_new_file = symbols.start[self.marks], _starts_a_file(symbols, self.marks)
+        slots = (at + n for at in initialiser_slots(memory, symbols).values() for n in (0, memory.word_size))
+        new_data = places[is_new_file & (self.mark_contents == Content.DATA)]
+        end = _next(start, np.concatenate([self.start, memory.ends, self._constants, new_data, *slots]))
+        end = np.where(is_code, end, _next(start, symbols.start[symbols.role == Role.BOUND], end))
+        own = _next(start, places[is_new_file], end)
+        if limits is not None:
+            limit = _next(start, limits, end)
+            end = np.where(is_plausible(own - start, limit - start), end, limit)
+            own = np.minimum(own, end)
+        self.end[rows] = end
+        for ends, found in (self.filled_end, end), (self.own_end, own):
+            # A literal pool may end in zeros.
+            is_pool = is_code & (
+                np.append(self.mark_contents, 0)[self.mark_before(found - 1)] == Content.DATA
+            )
+            spans = zip(areas, start.tolist(), found.tolist(), is_code.tolist(), strict=True)
+            ends[rows] = found - np.array([trailing_padding(memory, *each) for each in spans], int) * ~is_pool
+        np.minimum(self.own_end, self.filled_end, out=self.own_end)
 
     def having(self, by_symbol: Mask) -> Mask:
         """Which extents have a symbol for which this is true."""
@@ -64,19 +96,20 @@ class Extents:
         return np.searchsorted(self._symbols.start[self.marks], addresses, "right") - 1
 
     def content_at(self, addresses: Ints) -> Ints:
-        return np.append(self._contents, [Content.NONE])[
-            np.searchsorted(self._changes, addresses, "right") - 1
-        ]
+        changes, contents = self._contents
+        return np.append(contents, [Content.NONE])[np.searchsorted(changes, addresses, "right") - 1]
 
     def runs(self, content: Content) -> Runs:
-        rows = np.flatnonzero(self._contents[:-1] == content)
-        start, end = self._changes[rows], self._changes[rows + 1]
+        changes, contents = self._contents
+        rows = np.flatnonzero(contents[:-1] == content)
+        start, end = changes[rows], changes[rows + 1]
         # A label inside a function does not end it.
         is_label = self.is_nested | (~self.having(self._symbols.type != elf.STT_NOTYPE) & ~self.is_sized)
         function = np.append(np.cumsum(~is_label), [NO_ROW])[self.at(start)]
         return Runs(start, end, np.where(function == NO_ROW, -1 - rows, function))
 
-    def _find_contents(self) -> tuple[Ints, Ints]:
+    @cached_property
+    def _contents(self) -> tuple[Ints, Ints]:
         """The addresses at which the content may change, and what it is from each on."""
         memory, symbols = self._memory, self._symbols
         is_arm = memory.target.machine == elf.EM_ARM
@@ -116,6 +149,30 @@ class Extents:
         is_code |= np.append(self.is_function, False)[self.at(changes)]
         is_code &= np.array([*(each.type != elf.SHT_NOBITS for each in memory.areas), False])[areas]
         return changes, np.select([~has_content, is_code], [Content.NONE, contents], Content.DATA)
+
+
+def is_plausible(sizes: Ints, known: Ints) -> Mask:
+    """Whether a symbol that states no size may have this one, if its input section leaves it `known` bytes.
+
+    It may run on a little, into padding or the next part of `.init`. Any more are bytes of another input that
+    have no name, which an image alone cannot show.
+    """
+    is_near: Mask = sizes < known + MOST_PADDING
+    return is_near
+
+
+def _next(starts: Ints, stops: Ints, ends: Ints | None = None) -> Ints:
+    """The first of `stops` after each start, but no later than its end."""
+    stops = np.append(np.sort(stops), np.iinfo(np.int64).max)
+    found = stops[np.searchsorted(stops, starts, "right")]
+    return found if ends is None else np.minimum(found, ends)
+
+
+def _starts_a_file(symbols: SymbolTable, marks: Ints) -> Mask:
+    """Which mapping symbols lie where another file's bytes start. Empty sections leave several at one."""
+    place = np.unique(symbols.start[marks], return_inverse=True)[1]
+    keys = place << 32 | symbols.file[marks] + 1
+    return ~np.isin(place, place[np.isin(keys - (1 << 32), keys)])
 
 
 def _stated_ends(starts: Ints, sizes: Ints) -> Ints:

@@ -8,7 +8,7 @@ import numpy as np
 
 from keepmark.analysis.lone.atoms import Atoms
 from keepmark.analysis.lone.avr import avr_references, can_decode_avr
-from keepmark.analysis.lone.bounds import bound_references, out_of_padding
+from keepmark.analysis.lone.bounds import bound_references, clone_table_references, out_of_padding
 from keepmark.analysis.lone.extents import Content, Extents
 from keepmark.analysis.lone.got import through_got
 from keepmark.analysis.lone.neighbours import is_out_of_scope, runs_on, to_own_ends
@@ -24,13 +24,13 @@ from keepmark.analysis.lone.unwind import caught_types, unwind_references
 from keepmark.graph.arrays import Ints, Mask, ranges
 from keepmark.graph.kinds import Edge
 from keepmark.model.evidence import EdgeSource
+from keepmark.names import COLD_PART
 from keepmark.objects.code.references import Basis, References
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.memory import IMPORTS, Memory
 from keepmark.objects.traits import NO_ROW
 
 MOST_STUBS = 4  # on one way, such as a veneer and the two halves of an entry of the PLT
-COLD = re.compile(rb"(.+)\.cold(\.\d+)?")
 
 
 class Arcs(NamedTuple):
@@ -79,8 +79,11 @@ class ImageGraph:
         return Arcs(self.atoms.at(places), targets, np.full(len(places), kind, np.uint8), places)
 
     def _arcs_to_addresses(self, found: References) -> Iterator[Arcs]:
-        stepped = found.site[found.basis == Basis.STEPPED_FROM]
-        found = found.where(found.basis != Basis.STEPPED_FROM)
+        only_bases = found.where(found.basis == Basis.ONLY_BASE)
+        found = found.where(found.basis != Basis.ONLY_BASE)
+        is_clone_table, end = clone_table_references(self._symbols, self._extents, found)
+        yield self._arcs(found.source[is_clone_table], np.repeat(self.vertex_of[end], is_clone_table.sum()))
+        found = found.where(~is_clone_table)
         sources, targets = self.atoms.at(found.source), self.atoms.at(found.target)
         is_import = (found.target >= IMPORTS) & (found.target < IMPORTS + len(self.dynamic_names))
         yield self._arcs(found.source, found.target - IMPORTS + self.size).where(is_import)
@@ -101,7 +104,9 @@ class ImageGraph:
         leads_on = np.isin(found.site, found.site[(found.basis == Basis.ACCESS) & (targets > base)])
         leads_on &= ~np.isin(found.site, found.site[is_derived & (targets == base)])
         is_inner = ~np.isin(found.target, self.atoms.start)
-        is_doubtful |= ~is_derived & leads_on & (is_inner | np.isin(found.site, stepped))
+        is_doubtful |= ~is_derived & leads_on & is_inner
+        is_sure = is_derived & ~is_doubtful & (targets != NO_ROW)
+        is_doubtful |= found.among(only_bases) & np.isin(found.site, found.site[is_sure & (targets != base)])
         is_doubtful &= np.isin(targets, targets[~is_doubtful & ~is_bound & (sources != targets)])
         is_meant = ~is_bound & ~is_doubtful
         is_meant[is_meant] = ~is_out_of_scope(self._symbols, self._extents, found.where(is_meant))
@@ -129,7 +134,7 @@ class ImageGraph:
         parts = {
             row: cold[1]
             for row in rows
-            if b".cold" in (name := symbols.names[row]) and (cold := COLD.fullmatch(name))
+            if b".cold" in (name := symbols.names[row]) and (cold := re.fullmatch(COLD_PART, name))
         }
         wanted = set(parts.values())
         rows = [row for row in rows if symbols.names[row] in wanted]

@@ -13,8 +13,9 @@ from keepmark.analysis.lone.graph import ImageGraph
 from keepmark.analysis.lone.mapfile import LinkMap
 from keepmark.analysis.lone.neighbours import extent_sources, listed_together, shares_section
 from keepmark.analysis.lone.origins import has_reserved_name
-from keepmark.analysis.lone.padding import shares_x86_section
+from keepmark.analysis.lone.padding import MOST_PADDING
 from keepmark.analysis.lone.symbols import SymbolTable
+from keepmark.analysis.lone.x86_sections import shares_x86_section
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.hosts import as_bytes
 from keepmark.objects.elf import constants as elf
@@ -23,7 +24,6 @@ from keepmark.objects.strings import Strings
 from keepmark.objects.tables import Sections
 from keepmark.objects.traits import NO_ROW, Trait
 
-MOST_PADDING = 64
 MERGED = re.compile(rb"\.(str\d+\.\d+|cst\d+)$")
 PADDED_STRING = re.compile(rb"([\t-\r -~]{2,}\0)\0{1,7}")
 TRAITS = {elf.SHF_ALLOC: Trait.ALLOC, elf.SHF_EXECINSTR: Trait.CODE, elf.SHF_WRITE: Trait.WRITE}
@@ -72,8 +72,15 @@ class InputSections:
         if listed.is_merged.any():
             firsts = self._with_merged_sections(firsts)
         self.firsts, self.section = np.unique(firsts, return_inverse=True)
-        self.sizes = (graph.atoms.end - graph.atoms.start)[self.atoms]
+        start, end, extent = (
+            each[self.atoms] for each in (graph.atoms.start, graph.atoms.end, graph.atoms.extent)
+        )
+        self.sizes = np.minimum(end, np.append(extents.filled_end, end.max(initial=0))[extent]) - start
         self._trim_strings()
+        # Those of a symbol's bytes that are not its own still belong to its section.
+        self.own_sizes = np.minimum(
+            self.sizes, np.append(extents.own_end, end.max(initial=0))[extent] - start
+        )
 
     def table(self, files: Ints, slots: dict[str, Ints]) -> tuple[Sections, Strings]:
         """`files` has a row for each atom, and `slots` the entries of the initialiser arrays."""

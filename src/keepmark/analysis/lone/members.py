@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from keepmark.analysis.lone.atoms import Atoms
-from keepmark.analysis.lone.inputs import MOST_PADDING
+from keepmark.analysis.lone.padding import MOST_PADDING
 from keepmark.analysis.lone.relocations import dynamic_entry_sites
 from keepmark.analysis.lone.unwind import frame_sizes
 from keepmark.analysis.recording.overheads import summed

@@ -15,18 +15,9 @@ from keepmark.objects.elf.memory import Memory, row_holding
 from keepmark.objects.traits import NO_ROW
 
 
-def source_symbols(symbols: SymbolTable) -> Ints:
-    """For each static, the row of the file symbol that it follows; for any other symbol, NO_ROW."""
-    rows = np.arange(len(symbols.start))
-    markers = np.maximum.accumulate(np.where(symbols.type == elf.STT_FILE, rows, NO_ROW))
-    is_static = (symbols.binding == elf.STB_LOCAL) & ~symbols.is_hidden & (markers != NO_ROW)
-    # GNU ld lists the globals that it made local after a file symbol with no name.
-    return np.where(is_static & ~symbols.strings.equal(b"")[markers], markers, NO_ROW)
-
-
 def extent_sources(symbols: SymbolTable, extents: Extents) -> Ints:
     """For each extent, the row of its file's symbol, or NO_ROW."""
-    sources = source_symbols(symbols)
+    sources = symbols.file
     own = np.full(len(extents.start), NO_ROW)
     np.maximum.at(own, extents.of_row, sources[extents.rows])
     return np.where(own == NO_ROW, _marked_sources(symbols, extents), own)
@@ -35,7 +26,7 @@ def extent_sources(symbols: SymbolTable, extents: Extents) -> Ints:
 def is_out_of_scope(symbols: SymbolTable, extents: Extents, found: References) -> Mask:
     """Which numbers equal an address in another file's static variable, which no source could name."""
     files = np.append(extent_sources(symbols, extents), [NO_ROW])
-    is_static = np.append(~extents.having(source_symbols(symbols) == NO_ROW), False)
+    is_static = np.append(~extents.having(symbols.file == NO_ROW), False)
     users, used = files[extents.at(found.source)], extents.at(found.target)
     is_foreign = is_static[used] & (users != NO_ROW) & (users != files[used])
     # objcopy lists the symbols that it makes local under the last file. Calls from other files show that.
@@ -81,7 +72,7 @@ def shares_section(symbols: SymbolTable, extents: Extents, is_unused: Mask, is_r
     is_unsplit = np.isin(sources, sources[is_unmarked & ~shares])
     # Unless it is seen to be split, a library's object has no other way to bring in what nothing uses.
     is_split = np.isin(sources, sources[is_same_file & ~is_unmarked & ~follows_pool])
-    is_called = extents.is_function & ~is_unused & extents.having(source_symbols(symbols) == NO_ROW)
+    is_called = extents.is_function & ~is_unused & extents.having(symbols.file == NO_ROW)
     is_library = np.isin(sources, np.setdiff1d(sources[is_called], sources[is_called & ~is_reserved]))
     is_unsplit |= np.isin(sources, sources[is_unused & (is_reserved | is_library)]) & ~is_split
     shares |= is_unmarked | (is_same_file & follows_pool & is_unsplit)
@@ -91,7 +82,7 @@ def shares_section(symbols: SymbolTable, extents: Extents, is_unused: Mask, is_r
     marks = np.append(extents.marks, [NO_ROW])[mark]
     is_data = ~is_code & ~np.roll(is_code, 1) & (mark == np.roll(mark, 1)) & (marks != NO_ROW)
     is_data &= np.append(extents.mark_contents, [0])[mark] == Content.DATA
-    is_data &= (files == source_symbols(symbols)[marks]) & np.isin(files, sources[shares & is_same_file])
+    is_data &= (files == symbols.file[marks]) & np.isin(files, sources[shares & is_same_file])
     shares |= is_data
     return shares
 
@@ -113,7 +104,7 @@ def listed_together(memory: Memory, extents: Extents) -> tuple[Mask, Mask]:
 def _marked_sources(symbols: SymbolTable, extents: Extents) -> Ints:
     """As the mapping symbols show them. Data need not have one, and nor need an older assembler's code."""
     sources, marks = (
-        source_symbols(symbols),
+        symbols.file,
         np.append(extents.marks, [NO_ROW])[extents.mark_before(extents.start)],
     )
     is_code = extents.content_at(extents.start) >= Content.CODE

@@ -9,7 +9,7 @@ from itertools import filterfalse
 import numpy as np
 
 from keepmark.analysis.evidence import FindSources
-from keepmark.analysis.lone.avr_layout import VECTOR, startup_code
+from keepmark.analysis.lone.avr_layout import startup_code
 from keepmark.analysis.lone.extents import Content, Extents
 from keepmark.analysis.lone.graph import ImageGraph
 from keepmark.analysis.lone.neighbours import extent_sources
@@ -18,26 +18,19 @@ from keepmark.graph.arrays import Ints, Mask
 from keepmark.hosts import as_text
 from keepmark.link.facts import LINKER_FILE, InputFile
 from keepmark.model.evidence import UNKNOWN_FILE
-from keepmark.names import is_c_family, is_made_by_lto
+from keepmark.names import (
+    AVR_VECTOR,
+    MAIN_FUNCTIONS,
+    RESERVED_SYMBOL,
+    is_c_family,
+    is_made_by_lto,
+    is_toolchain_path,
+)
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.memory import THREAD_LOCAL, Memory, row_holding
 from keepmark.objects.traits import NO_ROW
 
 MOST_DEBUG_BYTES = 100 << 20  # A symboliser takes several times as much memory to read them all.
-TOOLCHAIN_PATH = re.compile(
-    r"^/(usr/(lib|[\w]+-[\w-]+/lib)\w*|lib\w*|nix/store)/|/lib/(gcc|gcc-cross|clang|clang-runtimes|rustlib)/"
-    r"|/\w+(-\w+)*-(eabi|elf|gnu|musl)\w*/(usr/)?lib/|/(newlib|libgloss|libgcc|libstdc\+\+-v3|compiler-rt)/"
-    r"|^/usr/include/|/include/c\+\+/|^/rustc/|/picolibc"
-    r"|(^|/)(lib(c|g|m|gcc|gcc_eh|nosys|stdc\+\+|supc\+\+|c\+\+|c\+\+abi)(_nano)?\.a|S?crt\w*\.o)$"
-)
-# The names that C and C++ keep for the implementation, and the usual ways into its library
-RESERVED = re.compile(
-    rb"_[^ZR]|DW\.ref\.|_Z(T[VIS]|GV)?Z?(NK?)?(S[tabsiod]|9__gnu_cxx|10__cxxabiv1)|_Z(n[wa]|d[la])"
-    rb"|(v?(f|s|sn|as|d)?i?(printf|scanf)|f?(put|get)(s|c|char)|f(d?open|close|read|write|flush|seeko?|tello?)"
-    rb"|(m|c|re|aligned_)alloc|free|memalign|mem(cpy|move|set|cmp|chr)|abort|(at)?exit|raise|signal|s?rand"
-    rb"|str(n?(cpy|cat|cmp|len|dup)|r?chr|str|tok|error|ftime|to(d|f|ld|u?ll?))|ato(i|f|ll?)|qsort|perror"
-    rb"|setv?buf|setlocale|(mk|gm|local)?time|(a?(sin|cos|tan)h?|atan2|exp|log|log10|pow|sqrt|fmod)[fl]?)$"
-)
 
 
 class Files:
@@ -59,7 +52,7 @@ class Files:
             if seems_system and re.match(r"(\w:)?/", path):
                 return self._numbers.setdefault((label, True), self.number(label))
             self._numbers[label, seems_system] = len(self.rows)
-            if seems_system or TOOLCHAIN_PATH.search(path):
+            if seems_system or is_toolchain_path(path):
                 self.system.append(len(self.rows))
             self.rows.append(InputFile(path, member, len(self.rows)))
         return self._numbers[label, seems_system]
@@ -156,21 +149,21 @@ def _joined_objects(objects: Sequence[str], sources: Sequence[str]) -> set[str]:
     pairs = set(zip(objects, sources, strict=True))
     counts = Counter(file for file, source in pairs if "/" in source and is_c_family(source))
     several = (file for file, count in counts.items() if count > 1 and file.endswith((".o", ".obj")))
-    return {*filter(is_made_by_lto, set(objects)), *filterfalse(TOOLCHAIN_PATH.search, several)}
+    return {*filter(is_made_by_lto, set(objects)), *filterfalse(is_toolchain_path, several)}
 
 
 def has_reserved_name(symbols: SymbolTable, among: Mask) -> Mask:
     found = np.zeros(len(among), bool)
-    found[symbols.matching(RESERVED, among)] = True
+    found[symbols.matching(RESERVED_SYMBOL, among)] = True
     return found
 
 
 def _library_atoms(memory: Memory, symbols: SymbolTable, graph: ImageGraph) -> Mask:
     """Those with a library's name, and those that only such use. This steers only where to cut."""
-    rows = np.flatnonzero(symbols.role == Role.DEFINITION).tolist()
+    mains = symbols.strings.equal(*map(str.encode, MAIN_FUNCTIONS)) & (symbols.role == Role.DEFINITION)
     is_library, is_main = np.zeros((2, graph.size), bool)
     is_library[graph.vertex_of[has_reserved_name(symbols, symbols.role == Role.DEFINITION)]] = True
-    is_main[graph.vertex_of[[row for row in rows if symbols.names[row] in (b"main", b"app_main")]]] = True
+    is_main[graph.vertex_of[mains]] = True
     # With no `main`, the user wrote the start-up code too.
     is_library[graph.vertex_of[symbols.strings.equal(b"_start") & (symbols.role == Role.DEFINITION)]] = (
         is_main.any()
@@ -180,7 +173,7 @@ def _library_atoms(memory: Memory, symbols: SymbolTable, graph: ImageGraph) -> M
         True
     )
     handlers = graph.vertex_of[
-        symbols.matching(VECTOR, symbols.is_function & (symbols.role == Role.DEFINITION))
+        symbols.matching(AVR_VECTOR, symbols.is_function & (symbols.role == Role.DEFINITION))
     ]
     is_library[handlers], is_main[handlers] = False, True
     sources, targets, _, _ = graph.arcs

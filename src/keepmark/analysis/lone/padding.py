@@ -1,75 +1,37 @@
-"""Which x86-64 functions shared an input section. With no mapping symbols, only their bytes can tell."""
+"""Tells the padding at the end of a symbol that states no size from the symbol's own bytes."""
 
-import numpy as np
+import re
 
-from keepmark.analysis.lone.extents import Extents
-from keepmark.analysis.lone.graph import ImageGraph
-from keepmark.analysis.lone.neighbours import extent_sources
-from keepmark.analysis.lone.symbols import SymbolTable
-from keepmark.graph.arrays import Ints, Mask
 from keepmark.objects.elf import constants as elf
-from keepmark.objects.elf.debug_link import named_sections
-from keepmark.objects.elf.memory import Memory
-from keepmark.objects.traits import NO_ROW
+from keepmark.objects.elf.memory import Area, Memory
 
-LONG_NOP = 0x6666  # how an assembler starts 11 bytes of padding or more; GNU ld's longest NOP has 10
-FUNCTION_ALIGNMENT = 16
-SHORT_JUMPS = (0xEB, *range(0x70, 0x80))
-GOLD_NOTE = b".note.gnu.gold-version"
+MOST_PADDING = 64
+# What assemblers and linkers fill code with: NOPs, traps and zeros. Each machine has the step between its
+# instructions. Sources: the `*_handle_align` functions of GNU as, and `trapInstr` in lld's targets.
+FILLERS = {
+    elf.EM_X86_64: (
+        1,
+        rb"\x66*\x2e?\x0f\x1f(?:\0|\x40\0|\x44\0\0|\x80\0{4}|\x84\0{5})|\x66?\x90|(?<!\xeb)\xcc",
+    ),
+    elf.EM_AARCH64: (4, rb"\x1f\x20\x03\xd5|\0{4}|\xd4{4}"),
+    elf.EM_RISCV: (2, rb"\x13\0\0\0|\x01\0|\0\0"),
+}
 
 
-def shares_x86_section(memory: Memory, symbols: SymbolTable, extents: Extents, graph: ImageGraph) -> Mask:
-    """Which extents were in one input section with the one before."""
-    count, gap = len(extents.start), extents.start - np.roll(extents.end, 1)
-    is_next = extents.is_function & np.roll(extents.is_function, 1) & (gap >= 0) & (gap < FUNCTION_ALIGNMENT)
-    arcs = graph.arcs.where((graph.arcs.source < len(graph.atoms)) & (graph.arcs.target < len(graph.atoms)))
-    is_unused = ~np.isin(np.arange(count), graph.atoms.extent[arcs.target])
-    users, used = graph.atoms.extent[arcs.source], graph.atoms.extent[arcs.target]
-    is_named = (users != NO_ROW) & (used != NO_ROW)
-    users, used, places = users[is_named], used[is_named], arcs.place[is_named]
-
-    # What is inline or cold has a section of its own in any case.
-    is_plain = extents.is_function & extents.having(symbols.binding != elf.STB_WEAK)
-    is_plain &= ~np.isin(np.arange(count), graph.atoms.extent[graph.cold_parts])
-    files, stretch = (
-        _files(symbols, extents, users, used),
-        np.cumsum(~(is_next & is_plain & np.roll(is_plain, 1))),
+def trailing_padding(memory: Memory, area: Area, start: int, end: int, is_code: bool) -> int:
+    """How many of the bytes from `start` to `end` only align what follows."""
+    most = min(end & -end, memory.image.sections[area.header].alignment, MOST_PADDING) - 1
+    if end == area.end or most <= 0:
+        return 0
+    first = max(start, end - most)
+    tail = (
+        b"" if area.type == elf.SHT_NOBITS else bytes(memory.data(area)[first - area.start :][: end - first])
     )
-    known = np.flatnonzero(files != NO_ROW)
-    first, last = known[:-1], known[1:]
-    is_one = (files[first] == files[last]) & (stretch[first] == stretch[last])
-    is_same_file = _within(first[is_one], last[is_one], count)
-
-    is_proved = is_next & (gap > 10) & (memory.read(extents.start - gap, "u2") == LONG_NOP)
-    is_proved &= GOLD_NOTE not in named_sections(memory.image.contents)  # gold pads as an assembler does
-    # Assembly may also end its section with padding, so there must be some tie between the two.
-    is_tied = is_same_file | is_unused | np.roll(is_unused, 1)
-    is_tied[np.maximum(users, used)[np.abs(users - used) == 1]] = True
-    is_proved &= is_tied
-    # No linker shortens a jump.
-    is_short = np.isin(memory.read(places, "u1"), SHORT_JUMPS) & extents.is_function[users]
-    is_short &= extents.at(places + 2 + memory.read(places + 1, "i1")) == used
-    lower, upper = np.sort([users[is_short], used[is_short]], axis=0)
-    is_proved |= is_next & _within(lower, upper, count)
-
-    # A file has a section for each function, or it has not.
-    groups = np.cumsum(~is_same_file & ~is_proved)
-    shares: Mask = is_proved | (is_same_file & np.isin(groups, groups[is_proved]))
-    return shares
-
-
-def _files(symbols: SymbolTable, extents: Extents, users: Ints, used: Ints) -> Ints:
-    """A global function is of the file whose statics it uses, if that is only one."""
-    statics = extent_sources(symbols, extents)
-    files = np.where(extents.having(symbols.binding != elf.STB_LOCAL), NO_ROW, statics)[used]
-    users, files = users[files != NO_ROW], files[files != NO_ROW]
-    lowest, highest = np.full(len(statics), len(symbols.start)), np.full(len(statics), NO_ROW)
-    np.minimum.at(lowest, users, files)
-    np.maximum.at(highest, users, files)
-    return np.where((statics == NO_ROW) & (lowest == highest), highest, statics)
-
-
-def _within(firsts: Ints, lasts: Ints, count: int) -> Mask:
-    """The rows after one of `firsts`, up to its last."""
-    depth = np.bincount(firsts + 1, minlength=count + 1) - np.bincount(lasts + 1, minlength=count + 1)
-    return np.cumsum(depth)[:count] > 0
+    if not is_code:
+        # Zeros may as well be a table's own. They are padding only after one word, such as `__dso_handle`.
+        rest = end - start - memory.word_size
+        return rest if 0 < rest <= most and not any(tail[-rest:]) else 0
+    step, filler = FILLERS.get(memory.target.machine, (0, b""))
+    pattern = re.compile(b"(?:%s)+" % filler)
+    counts = range(len(tail) // step * step, 0, -step) if step else ()
+    return next((n for n in counts if n < end - start and pattern.fullmatch(tail, len(tail) - n)), 0)

@@ -14,7 +14,7 @@ from keepmark.analysis.lone.relocations import Emitted
 from keepmark.analysis.lone.symbols import GOT, Role, SymbolTable
 from keepmark.graph.arrays import Ints, Mask, ranges
 from keepmark.objects.code import aarch64, arm, riscv
-from keepmark.objects.code.references import TINY, Basis, References, Runs
+from keepmark.objects.code.references import TINY, ZERO_PAGE, Basis, References, Runs
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.memory import THREAD_LOCAL, Memory, row_holding, signed
 from keepmark.objects.layout import read_layout
@@ -24,7 +24,6 @@ DECODED = (elf.EM_ARM, elf.EM_AARCH64, elf.EM_X86_64, elf.EM_RISCV)
 EF_ARM_BE8 = 0x00800000
 # Many chips have their flash at 0, where sizes, counts and baud rates all look like addresses.
 SMALL, SMALLEST_INNER = 1 << 20, 1 << 16
-ZERO_PAGE = 0x800
 POINTER_TABLES = (".init_array", ".fini_array", ".preinit_array", *GOT)
 WORDS_AT_ONCE = 1 << 20
 CODE_AT_ONCE = 2 << 20  # bytes
@@ -137,7 +136,7 @@ class Judge:
         else:
             is_kept[rows] = self._are_addresses(found.where(rows))
 
-        is_kept |= (basis == Basis.STEPPED_FROM) & np.isin(found.site, found.site[is_kept])
+        is_kept |= (basis == Basis.ONLY_BASE) & np.isin(found.site, found.site[is_kept])
         rows = np.flatnonzero((basis == Basis.OFFSET) | (basis == Basis.ACCESS))
         # A loop may start from an address just before its table, where nothing that it could mean lies.
         stands_alone = (basis[rows] == Basis.ACCESS) & ~_is_small(target[rows]) & (not memory.is_relocated)

@@ -10,38 +10,14 @@ from keepmark.analysis.lone.symbols import Role, SymbolTable
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.edges import Edges
 from keepmark.graph.kinds import Root
-from keepmark.link.elf.gc import INIT_ARRAY_TYPES, SECURE_ENTRY_PREFIX
+from keepmark.link.elf.gc import SECURE_ENTRY_PREFIX
+from keepmark.names import VECTOR_SECTIONS
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.memory import Memory, row_holding
 from keepmark.objects.traits import NO_ROW
 
-INIT_ARRAYS = (".preinit_array", ".init_array", ".fini_array")
-VECTOR_SECTIONS = (".isr_vector", ".isr_vectors", ".vectors", ".vector_table", ".intvec", ".intvecs")
 MOST_VECTORS = 16 + 496  # on Armv7-M
 DT_INIT, DT_FINI = 12, 13
-
-
-def initialiser_slots(memory: Memory, symbols: SymbolTable) -> dict[str, Ints]:
-    """The address of each entry, by array. A firmware's script often puts these into another section."""
-    spans = {
-        each.name: (each.start, each.end)
-        for each in memory.areas
-        if each.type in INIT_ARRAY_TYPES or each.name in (*INIT_ARRAYS, ".ctors", ".dtors")
-    }
-    for name in (*INIT_ARRAYS, *[".ctors", ".dtors"] * (memory.target.machine == elf.EM_AVR)):
-        start, end = (symbols.start_of(f"__{name[1:]}_{which}".encode()) for which in ("start", "end"))
-        if (
-            start is not None
-            and end is not None
-            and any(each.start <= start < end <= each.end for each in memory.areas)
-        ):
-            spans[name] = start, end
-    stored = [each for each in memory.areas if each.type != elf.SHT_NOBITS]
-    return {
-        name: np.arange(start, end, memory.word_size)
-        for name, (start, end) in spans.items()
-        if any(each.start <= start < each.end for each in stored)
-    }
 
 
 def entry_point(memory: Memory) -> Ints:

@@ -1,10 +1,10 @@
 """Attributes the bytes of an image to the nodes that it kept, so that every byte is counted once."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
 
-from keepmark.analysis.lone.symbols import STUB
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.hosts import as_text
 from keepmark.link.facts import State
@@ -14,9 +14,10 @@ from keepmark.link.outputs import place
 from keepmark.link.script.model import Script
 from keepmark.link.script.sources import Role, parse_scripts
 from keepmark.link.verdict import Outcome
+from keepmark.names import STUB_SYMBOL, is_fall_through_section, is_linkers_own
 from keepmark.objects.elf.merged import Constants
 from keepmark.objects.layout import Layout, joined_by_name
-from keepmark.objects.symbols import ImageSymbols
+from keepmark.objects.symbols import UNKNOWN_SIZE, ImageSymbols
 from keepmark.objects.traits import ABSOLUTE, NO_ROW, Binding, Trait
 from keepmark.record.columns import column
 from keepmark.record.footprint import Footprint, Output
@@ -35,13 +36,13 @@ def symbol_rows(link: Link, outcome: Outcome, linked: LinkedSymbols, is_lone: bo
 
     The definitions of an image that `is_lone` are its symbols, and each has that symbol's position.
     """
-    is_present, entries = _is_present(link, outcome), linked.symbols.entry
+    is_present, entries = present_definitions(link, outcome), linked.symbols.entry
     if is_lone and entries is not None:
         return np.where(is_present, np.searchsorted(entries, link.definitions.position), NO_ROW)
     return image_symbol_rows(link, is_present, linked)
 
 
-def _is_present(link: Link, outcome: Outcome) -> Mask:
+def present_definitions(link: Link, outcome: Outcome) -> Mask:
     """By definition: whether the image holds it."""
     definitions = link.definitions
     homes = link.nodes.section[definitions.node]
@@ -51,23 +52,11 @@ def _is_present(link: Link, outcome: Outcome) -> Mask:
     return is_present
 
 
-def with_image_sizes(link: Link, symbols: ImageSymbols, rows: Ints) -> Link:
-    """A linker that relaxes code makes functions shorter, and the image's symbol table says by how much."""
-    definitions, sizes = link.definitions, np.append(symbols.size, [0])[rows]
-    changed = np.flatnonzero((sizes > 0) & (definitions.size > 0) & (sizes != definitions.size))
-    if not len(changed):
-        return link
-    own, by_node = definitions.size.astype(np.int64), link.nodes.size.astype(np.int64)
-    whole = changed[by_node[definitions.node[changed]] == own[changed]]
-    own[changed], by_node[definitions.node[whole]] = sizes[changed], sizes[whole]
-    return link._replace(definitions=definitions._replace(size=own), nodes=link.nodes._replace(size=by_node))
-
-
 def address_table(
     link: Link, outcome: Outcome, layout: Layout, symbols: ImageSymbols, rows: Ints
 ) -> AddressTable:
     """`rows` are those of `symbol_rows`."""
-    definitions, is_present = link.definitions, _is_present(link, outcome)
+    definitions, is_present = link.definitions, present_definitions(link, outcome)
     row_of = {each.name: row for row, each in enumerate(joined_by_name(layout.sections))}
     output_of = np.array([*(row_of[each.name] for each in layout.sections), ABSOLUTE, NO_ROW])
     is_exported = np.zeros(len(link.names) + 1, bool)  # The last stands for NO_NAME.
@@ -90,15 +79,18 @@ def attribute_bytes(
     system_files: list[int],
     addresses: AddressTable,
     known_outputs: Ints | None,
+    own_sizes: Ints,
 ) -> Attribution:
-    """The footprint that it returns has no regions yet."""
+    """The footprint that it returns has no regions yet. `own_sizes` are those that the image gives nodes."""
     joined = joined_by_name(layout.sections)
     sections, homes = link.sections, link.nodes.section
     has_own_script = any(source.role == Role.MAIN for source in link.scripts)
     script = parse_scripts(link.scripts) if has_own_script else Script()
     is_in_image = (outcome.states == State.KEPT) | (outcome.states == State.KEPT_UNEXPLAINED)
     takes_room = is_in_image & sections.has(Trait.ALLOC) & (outcome.folded_into == NO_ROW)
-    rows = np.flatnonzero(takes_room & ~sections.has(Trait.UNWIND) & (sections.size > 0))
+    has_bytes = sections.size > 0
+    has_bytes[homes[own_sizes > 0]] = True  # A label may have a section to itself, and run on into the next.
+    rows = np.flatnonzero(takes_room & ~sections.has(Trait.UNWIND) & has_bytes)
     outputs = np.full(len(takes_room), NO_ROW, np.int32)
     gives_way = sections.has(Trait.MERGE)
     outputs[rows], is_sure = place(link, rows, joined, script, linker)
@@ -119,17 +111,14 @@ def attribute_bytes(
     pools = outputs[homes[nodes]]
     room = np.array([each.size for each in joined], np.int64)
     # The size of a symbol in the image is exact, so all else in its section gives way to it.
-    is_exact = np.zeros(len(homes), bool)
-    sized = located[link.definitions.size[located] > 0]
-    is_exact[link.definitions.node[sized]] = True
-    # Equal constants are merged even if they have names, and then only the first name counts.
-    constant = sized[sections.has(Trait.MERGE)[homes[link.definitions.node[sized]]]]
-    named, first = (
-        link.definitions.node[constant],
-        np.unique(np.take(addresses.address, constant), return_index=True)[1],
+    is_exact = own_sizes != UNKNOWN_SIZE
+    alone[is_exact], shared[is_exact] = own_sizes[is_exact], 0
+    is_exact[link.definitions.node[located[link.definitions.size[located] > 0]]] = True
+    # A symbol before such a section has counted its bytes.
+    parts = np.flatnonzero(link.section_names.start_with(b".init", b".fini") & sections.has(Trait.CODE))
+    gives_way[parts[[is_fall_through_section(as_text(each)) for each in link.section_names.pick(parts)]]] = (
+        True
     )
-    alone[named], shared[named] = 0, 0
-    alone[named[first]] = link.nodes.size[named[first]]
     firmness = np.where(is_exact[nodes], 2, ~gives_way[homes[nodes]])
     factors = _fitting_factors(room, pools, alone[nodes] + shared[nodes], firmness)
     weights = np.zeros(len(homes), np.int64)
@@ -147,7 +136,7 @@ def attribute_bytes(
 
 
 def with_linker_symbols(footprint: Footprint, link: Link, layout: Layout, linked: LinkedSymbols) -> Footprint:
-    """With the sized symbols of the image that no input defines, but for the linker's stubs."""
+    """With the sized symbols of the image that no input defines, but for the linker's stubs and tables."""
     symbols, is_defined = linked.symbols, np.zeros(len(link.names) + 1, bool)  # The last stands for NO_NAME.
     is_defined[link.definitions.name[link.definitions.size > 0]] = True
     rows = np.flatnonzero((symbols.size > 0) & (symbols.section >= 0) & ~is_defined[linked.numbers])
@@ -156,7 +145,8 @@ def with_linker_symbols(footprint: Footprint, link: Link, layout: Layout, linked
     seen = set()
     for row, name in zip(rows.tolist(), symbols.names.pick(rows), strict=True):
         output, place = layout.sections[symbols.section[row]].name, int(symbols.address[row])
-        if not STUB.match(name) and not is_defined[link.names.find(name.partition(b"@@")[0])]:
+        is_place = re.match(STUB_SYMBOL, name) or is_linkers_own(as_text(name))
+        if not is_place and not is_defined[link.names.find(name.partition(b"@@")[0])]:
             size = 0 if place in seen else min(int(symbols.size[row]), room[output])  # An alias adds nothing.
             made[output][as_text(name)], room[output] = (
                 made[output].get(as_text(name), 0) + size,

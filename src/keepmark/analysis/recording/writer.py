@@ -18,12 +18,13 @@ from keepmark.analysis.recording.attribution import (
     Attribution,
     address_table,
     attribute_bytes,
+    present_definitions,
     symbol_rows,
-    with_image_sizes,
     with_linker_symbols,
 )
 from keepmark.analysis.recording.loading import load_table
 from keepmark.analysis.recording.overheads import node_overhead_table, overhead_table
+from keepmark.analysis.recording.own_sizes import with_own_sizes
 from keepmark.analysis.recording.referrers import index_referrers
 from keepmark.analysis.recording.sites import name_use_table, site_table
 from keepmark.graph.arrays import Ints
@@ -81,7 +82,11 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str 
     linked = (analysis.symbols if twin_path else None) or LinkedSymbols.read(twin, link)
     layout = read_layout(linked.image) if twin_path else Layout([], [])
     rows = symbol_rows(link, outcome, linked, analysis.evidence is EvidenceKind.IMAGE)
-    link = with_image_sizes(link, linked.symbols, rows)
+    if analysis.evidence is EvidenceKind.IMAGE:  # Its nodes were cut from the image in the first place.
+        own_sizes = link.nodes.size
+    else:
+        is_folded = outcome.folded_into[link.nodes.section[link.definitions.node]] != NO_ROW
+        link, own_sizes = with_own_sizes(link, linked, rows, present_definitions(link, outcome) & ~is_folded)
     addresses = address_table(link, outcome, layout, linked.symbols, rows)
     attribution = attribute_bytes(
         link,
@@ -92,6 +97,7 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str 
         analysis.system_files,
         addresses,
         analysis.outputs,
+        own_sizes,
     )
     footprint = with_linker_symbols(attribution.footprint, link, layout, linked)
     options = codec.OPTIONS[link.format]

@@ -28,7 +28,7 @@ from keepmark.objects.elf.memory import Memory
 
 SP = 31  # or the zero register; neither holds an address that we follow
 PAGE = -0x1000
-CONVENTION = Convention(first_result=0, preserved=0x3FF80000)  # x19 to x29
+CONVENTION = Convention(first_result=0, arguments=0xFF, preserved=0x3FF80000)  # x19 to x29
 
 
 def references(memory: Memory, runs: Runs) -> References:
@@ -72,7 +72,7 @@ def forms(memory: Memory) -> Forms:
         "zz111v01 oo i*12 nnnnn ttttt": lambda f: _single(f, f.i << np.where(f.v & f.o >> 1, 4, f.z), 0),
         "zz111v00 oo0 i*9 pw nnnnn ttttt": lambda f: _single(f, f.signed("i") * (f.pw != 1), f.w),
         "..111000 ..1 .*9 00 nnnnn ttttt": lambda f: Effect(Action.ACCESS, f.t, f.n),  # atomics
-        "zz111v00 oo1 .*11 ..... ttttt": lambda f: Effect(result=only_if(_loads(f), f.t)),  # indexed
+        "zz111v00 oo1 .*11 nnnnn ttttt": _indexed,
         "oo101v0 pw l i*7 uuuuu nnnnn ttttt": _pair,
         "..001000 1.1 sssss ...... nnnnn .....": lambda f: Effect(Action.ACCESS, f.s, f.n),  # cas
         "..001000 .l. sssss ...... nnnnn ttttt": _exclusive,
@@ -116,11 +116,20 @@ def _loads(f: Fields) -> Column:
 def _single(f: Fields, offset: Column, moves_base: Column) -> Effect:
     is_spill = (f.n == SP) & (f.vo < 2) & (f.z >= 2) & (moves_base == 0) & (offset >= 0)
     access = Effect(Action.ACCESS, only_if(_loads(f), f.t), f.n, offset, clobbers=moves_base << f.n)
-    return choose(is_spill, spill(f.o, f.t, offset), access)
+    return choose(is_spill, spill(f.o, f.t, offset), access._replace(stored=(f.vo == 0) << f.t))
+
+
+def _indexed(f: Fields) -> Effect:
+    return Effect(Action.INDEX, only_if(_loads(f), f.t), f.n, stored=(f.vo == 0) << f.t)
 
 
 def _pair(f: Fields) -> Effect:
     offset = (f.signed("i") << 2 + np.where(f.v, f.o, f.o >> 1)) * (f.pw != 1)
     return Effect(
-        Action.ACCESS, only_if(f.vl == 1, f.t), f.n, offset, clobbers=(f.vl == 1) << f.u | f.w << f.n
+        Action.ACCESS,
+        only_if(f.vl == 1, f.t),
+        f.n,
+        offset,
+        clobbers=(f.vl == 1) << f.u | f.w << f.n,
+        stored=(f.vl == 0) * (1 << f.t | 1 << f.u),
     )

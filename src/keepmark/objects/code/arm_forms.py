@@ -44,6 +44,7 @@ def _loaded(f: Fields, is_word: Column) -> Column:
 
 def _single(f: Fields, is_word: Column, base: Column, offset: Column, moves_base: Column = 0) -> Effect:
     access = _access(_loaded(f, is_word), base, offset, moves_base << base)
+    access = access._replace(stored=(f.l == 0) << f.t)
     literal = access._replace(action=Action.LITERAL)
     is_spill = is_word & (base == SP) & (moves_base == 0) & (offset >= 0)
     return choose(is_spill, spill(f.l, f.t, offset), choose(is_word & f.l & (base == PC), literal, access))
@@ -51,7 +52,14 @@ def _single(f: Fields, is_word: Column, base: Column, offset: Column, moves_base
 
 def _indexed(result: Column, f: Fields, moves_base: Column = 0) -> Effect:
     """An access at `n` plus `m`, which is shifted by `s`."""
-    return Effect(Action.INDEX, result, f.n, other=only_if(f.s == 0, f.m), clobbers=moves_base << f.n)
+    return Effect(
+        Action.INDEX,
+        result,
+        f.n,
+        other=only_if(f.s == 0, f.m),
+        clobbers=moves_base << f.n,
+        stored=(result == NO_REGISTER) << f.t,
+    )
 
 
 def _sum(f: Fields) -> Effect:
@@ -64,7 +72,7 @@ def _move_half(f: Fields) -> Effect:
 
 
 def _multiple(f: Fields) -> Effect:
-    return Effect(clobbers=f.l * f.r | f.w << f.n)
+    return Effect(source=f.n, clobbers=f.l * f.r | f.w << f.n, stored=(1 - f.l) * f.r)
 
 
 def _vector(f: Fields) -> Effect:
@@ -108,7 +116,8 @@ def _thumb_call(f: Fields) -> Effect:
 
 
 def _thumb_pair(f: Fields) -> Effect:
-    return _access(only_if(f.l, f.t), f.n, _signed(f.u, f.i * 4) * f.p, f.l << f.s | f.w << f.n)
+    access = _access(only_if(f.l, f.t), f.n, _signed(f.u, f.i * 4) * f.p, f.l << f.s | f.w << f.n)
+    return access._replace(stored=(1 - f.l) * (1 << f.t | 1 << f.s))
 
 
 def _table_branch(f: Fields) -> Effect:
@@ -178,7 +187,9 @@ THUMB: Forms = {
     "1011 .010 ..... ddd": lambda f: Effect(result=f.d),  # uxtb, rev
     "1011 110 p r*8": lambda f: Effect(clobbers=f.p << PC | f.r),  # pop
     "1011 1111 0*8": lambda f: Effect(Action.NOP),
-    "1100 l nnn r*8": lambda f: Effect(clobbers=f.l * f.r | 1 << f.n),  # ldm, stm
+    "1100 l nnn r*8": lambda f: Effect(
+        source=f.n, clobbers=f.l * f.r | 1 << f.n, stored=(1 - f.l) * f.r
+    ),  # ldm, stm
     "1101 111 s .*8": lambda f: Effect(flow=np.where(f.s, Flow.ON, Flow.STOP)),  # svc, udf
     "1101 .... i*8": lambda f: branch(Flow.BRANCH, f.signed("i") * 2),
     "11100 i*11": lambda f: branch(Flow.JUMP, f.signed("i") * 2),

@@ -61,6 +61,7 @@ class Effect(NamedTuple):
     anchor: Column = 0  # a mask of the instruction's address: -1, or -4 where that is rounded down to a word
     flow: Column = Flow.ON
     clobbers: Column = 0  # a bit for each further register that it writes
+    stored: Column = 0  # a bit for each register whose value it writes to memory
 
     def change(self, rows: Mask | Ints, **columns: Column) -> None:
         values = {name: each[rows] if np.ndim(each) else each for name, each in columns.items()}

@@ -11,6 +11,7 @@ from keepmark.graph.arrays import Ints, Mask
 from keepmark.objects.elf.memory import THREAD_LOCAL
 
 USES_THREAD_POINTER = THREAD_LOCAL - 1  # as a target: the code adds the thread pointer to some register
+ZERO_PAGE = 0x800  # RISC-V reaches an address below this with no upper part, so it looks like any constant.
 TINY = 0x40  # A number below this is taken for an address only if its use shows that it is one.
 
 
@@ -43,8 +44,10 @@ class Basis(IntEnum):
     GOT_OFFSET = 5  # Code uses it as an index, which may be into the global offset table.
     BRANCH = 6  # Code calls it or jumps to it.
     MODULE_OFFSET = 7  # Code may add it to the start of a library's block of thread-local variables.
-    STEPPED_FROM = 8  # Code moves on from it before the first access, as in `ldr r2, [r3, #4]!`.
-    IN_PLACE = 9  # Code reads or writes at the very address. This only qualifies another row of its site.
+    STEP = 8  # Code has added to it once, and may again. No reference has this basis in the end.
+    # The rest only qualify another row of the same site and target.
+    BASE = 9  # Code adds to it to reach other bytes. It may also be an argument or a result.
+    ONLY_BASE = 10  # Code does nothing else with it, as with a section anchor or in `ldr r2, [r3, #4]!`.
 
 
 class References(NamedTuple):
@@ -61,6 +64,11 @@ class References(NamedTuple):
     @classmethod
     def join(cls, parts: Iterable["References"]) -> "References":
         return cls(*map(np.concatenate, zip(cls.of([], [], [], []), *parts, strict=True)))
+
+    def among(self, others: "References") -> Mask:
+        """Which have the site and the target of one of these."""
+        ours, theirs = (each.site * 0x1E3779B97F4A7C15 + each.target for each in (self, others))
+        return np.isin(ours, theirs)
 
     def where(self, chosen: Mask | Ints) -> "References":
         return References(*(column[chosen] for column in self))

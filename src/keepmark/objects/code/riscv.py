@@ -29,7 +29,7 @@ from keepmark.objects.code.trace import Convention, trace
 from keepmark.objects.elf.memory import Memory
 
 ZERO, RA, SP, GP, TP, T0, T1, A0, T3 = 0, 1, 2, 3, 4, 5, 6, 10, 28
-CONVENTION = Convention(first_result=A0, preserved=0x0FFC0300)  # s0 to s11
+CONVENTION = Convention(first_result=A0, arguments=0xFF << A0, preserved=0x0FFC0300)  # s0 to s11
 EF_RISCV_FLOAT_ABI_DOUBLE = 4
 
 
@@ -71,7 +71,9 @@ def _jalr(link: Column, base: Column, offset: Column = 0) -> Effect:
 
 
 def _access(is_load: Column, register: Column, base: Column, offset: Column) -> Effect:
-    return Effect(Action.ACCESS, only_if(is_load, register), base, offset)
+    return Effect(
+        Action.ACCESS, only_if(is_load, register), base, offset, stored=np.where(is_load, 0, 1 << register)
+    )
 
 
 def _wide_access(f: Fields, is_load: Column) -> Effect:

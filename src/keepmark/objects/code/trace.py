@@ -12,17 +12,19 @@ import numpy as np
 
 from keepmark.graph.arrays import Ints, Mask, ranges
 from keepmark.objects.code.effects import NO_REGISTER, STACK, Action, Effect, Flow, Instructions
-from keepmark.objects.code.references import TINY, Basis, References, Runs
+from keepmark.objects.code.references import TINY, ZERO_PAGE, Basis, References, Runs
 from keepmark.objects.elf.memory import THREAD_LOCAL, Memory
 
 ANY_THREAD_POINTER = THREAD_LOCAL - (1 << 32)  # It may point a little before the variables.
 BARE = -1  # the parts of a thread pointer to which no offset has been added
+ALL_REGISTERS = -1  # as a mask
 LARGEST_OFFSET = 1 << 16
 MOST_PARTS = 3  # of one address; so a loop that keeps adding comes to an end
 
 
 class Convention(NamedTuple):
     first_result: int  # the register in which a function returns
+    arguments: int  # a bit for each register that may hold one
     preserved: int  # a bit for each register that any call leaves alone
 
 
@@ -55,14 +57,20 @@ def trace(
         none = np.zeros_like(at)
         tracer.follow(Values(at, code.effect.result[at], bases[kept[at]], none, none, none), tracer.use_base)
     tracer.follow(tracer.start(), tracer.use)
-    found = References.join(tracer.found)
-    is_read = np.isin(found.site, found.site[found.basis == Basis.IN_PLACE])
-    return found.where((found.basis != Basis.STEPPED_FROM) | ~is_read)
+    added_to, stepped, meant, passed = (
+        References.join(each) for each in (tracer.added_to, tracer.stepped, tracer.meant, tracer.passed)
+    )
+    added_to = added_to.where(~added_to.among(meant))
+    added_to.basis[added_to.among(stepped) | ~added_to.among(passed)] = Basis.ONLY_BASE
+    return References.join([*tracer.found, added_to])
 
 
 class _Tracer:
     def __init__(self, memory: Memory, runs: Runs, code: Instructions, convention: Convention) -> None:
         self.found: list[References] = []
+        # What becomes of whole addresses: code adds to them, steps on from them before it reads, uses them as
+        # they are, or has them where a callee or its caller may take them.
+        self.added_to, self.stepped, self.meant, self.passed = ([References.join([])] for _ in range(4))
         self._memory, self._runs, self._convention = memory, runs, convention
         self._mask = -1 if memory.word_size == 8 else 0xFFFFFFFF
         self._address, self._run, self._is_conditional, self._effect = code
@@ -100,13 +108,42 @@ class _Tracer:
 
         GCC keeps values in scratch registers across a call to a function that it knows (`-fipa-ra`). No code
         reads a register that a call did destroy, so a value is taken to outlive a call, unless the call
-        returns in that register. Where a jump lands right after a call, that call may never return.
+        may return in that register. Where a jump lands right after a call, that call may never return.
         """
-        first_result, preserved = self._convention
+        first_result, arguments, preserved = self._convention
         is_call, is_last = self._flow == Flow.CALL, np.append(self._is_join[1:], True)[: len(self._flow)]
-        self._ends_part = self._effect.clobbers | is_call * np.where(is_last, ~preserved, 1 << first_result)
         # A whole address is often a call's second argument, and a wide result fills that register too.
-        self._ends_whole = self._ends_part | is_call * (2 << first_result)
+        written = self._written_by_callees()
+        results = written & 3 << first_result
+        ended = written & np.where(is_last, ~preserved, 1 << first_result)
+        self._ends_part = self._effect.clobbers | is_call * ended
+        self._ends_whole = self._ends_part | is_call * results
+        leaves = (self._flow > Flow.ON) & (self._jump < 0)
+        self._passes = np.where(self._flow == Flow.STOP, 3 << first_result, arguments) * leaves
+
+    def _written_by_callees(self) -> Ints:
+        """For each call, the registers that its callee may write: all, unless that is at hand and returns."""
+        effect, flow = self._effect, self._flow
+        functions, owner = np.unique(self._function, return_inverse=True)
+        is_result = (effect.result >= 0) & (effect.result < STACK - 1)
+        writes = effect.clobbers | is_result << effect.result.clip(0, STACK - 2)
+        is_opaque = (functions < 0) | (np.bincount(owner[flow == Flow.STOP], minlength=len(functions)) == 0)
+        written = np.append(is_opaque * ALL_REGISTERS, ALL_REGISTERS)  # The last is any unknown function.
+        np.bitwise_or.at(written, owner, writes)
+
+        leaves = np.flatnonzero((flow > Flow.ON) & (flow < Flow.STOP) & (self._jump < 0))
+        wanted = self._own_number(leaves)
+        targets = np.minimum(np.searchsorted(self._address, wanted), len(flow) - 1)
+        is_known = (effect.action[leaves] == Action.TOUCH) & (self._address[targets] == wanted)
+        callees = np.where(is_known, owner[targets], -1)
+        # Assembly may run on into the next function.
+        is_end = np.append(owner[1:] != owner[:-1], True)[: len(flow)]
+        written[owner[is_end & (flow == Flow.ON) & (effect.action != Action.NONE)]] = ALL_REGISTERS
+        while len(rows := np.flatnonzero(written[callees] & ~written[owner[leaves]])):
+            np.bitwise_or.at(written, owner[leaves[rows]], written[callees[rows]])
+        found = np.full(len(flow), ALL_REGISTERS)
+        found[leaves] = written[callees]
+        return found
 
     def _own_number(self, at: Ints) -> Ints:
         return self._wrapped((self._address[at] & self._effect.anchor[at]) + self._effect.number[at])
@@ -138,6 +175,10 @@ class _Tracer:
         while len((values := self._unseen(self._advanced(values), passed)).at):
             at, register = values.at, values.register
             is_used = (effect.source[at] == register) | (effect.other[at] == register)
+            if (effect.stored[at] | self._passes[at]).any():
+                bit = (values.parts == 0) * (register < STACK) << register.clip(0, STACK - 2)
+                self._note(self.meant, values, effect.stored[at] & bit != 0)
+                self._note(self.passed, values, self._passes[at] & bit != 0)
             survivors = values.where(self._survives(values))
             values = Values.join([survivors, use(values.where(is_used))]) if is_used.any() else survivors
 
@@ -204,14 +245,16 @@ class _Tracer:
         )
         self._report(made.where(completes | (is_access & (values.parts > 0))))
         is_derived = (is_add | is_access) & is_whole & (number != 0)
-        is_exact = is_access & (basis != Basis.OFFSET)
+        is_exact = is_access & (basis != Basis.OFFSET) & (basis != Basis.STEP)
         self._report(made.where(is_derived & is_exact), Basis.ACCESS)
         self._report(made.where(is_derived & ~is_exact), Basis.OFFSET)
         self._report(made.where((action == Action.INDEX) & is_whole), Basis.GOT_OFFSET)
-        steps = is_derived & is_exact & (number > 0) & (effect.clobbers[at] >> values.register & 1 == 1)
-        self._report(values.where(steps), Basis.STEPPED_FROM)
-        is_in_place = (is_access & ((number == 0) | (values.parts > 0))) | (action == Action.INDEX)
-        self._report(values.where(is_in_place), Basis.IN_PLACE)
+        self._note(self.added_to, values, is_derived)
+        moves_base = effect.clobbers[at] >> values.register & 1 == 1
+        self._note(self.stepped, values, is_derived & is_exact & (number > 0) & moves_base)
+        is_in_place = is_access & ((number == 0) | ~is_whole)
+        self._note(self.meant, made, is_in_place | (is_whole & np.isin(action, (Action.INDEX, Action.NONE))))
+        self._note(self.passed, values, is_whole & (made.register >= STACK))
         goes_there = (self._flow[at] != Flow.ON) & ~is_access & is_whole & (number == 0)
         self._report(values.where(goes_there & (value > 0) & (value < TINY)), Basis.BRANCH)
 
@@ -219,11 +262,23 @@ class _Tracer:
         # Whole addresses are many and seldom matter once spilt, so only parts and offsets go to the stack.
         is_copied = (action == Action.COPY) | (is_add & (number == 0))
         is_copied &= ~(is_whole & (made.register >= STACK) & (value >= LARGEST_OFFSET))
+        # A copy from a register that calls preserve to that of an argument is made in order to pass it.
+        _, arguments, preserved = self._convention
+        is_handed = (preserved >> values.register & 1) * (arguments >> made.register.clip(0) & 1) == 1
+        self._note(self.meant, values, is_copied & is_whole & is_handed & (made.register >= 0))
         is_indexed = (action == Action.ADD_INDEX) & (basis != Basis.OFFSET)
-        made.basis[is_indexed & is_whole] = Basis.OFFSET
+        made.basis[is_indexed & is_whole & (basis != Basis.STEP)] = Basis.OFFSET
         made = made._replace(parts=np.select([completes, grows], [0, np.abs(values.parts) + 1], values.parts))
         made.parts[is_indexed & (values.parts == 1)] = 2
-        return made.where((completes | grows | is_copied | is_indexed) & (made.register >= 0))
+        # A variable may lie too far from its anchor for one instruction. A loop is followed for one step.
+        is_nearer = is_derived & is_add & (basis != Basis.STEP) & (value >= ZERO_PAGE)
+        made.basis[is_nearer] = Basis.STEP
+        return made.where((completes | grows | is_copied | is_indexed | is_nearer) & (made.register >= 0))
+
+    def _note(self, notes: list[References], values: Values, chosen: Mask) -> None:
+        if chosen.any():
+            at, _, value, site, _, _ = values.where(chosen)
+            notes.append(References.of(self._address[at], site, value, Basis.BASE))
 
     def _report(self, values: Values, basis: Basis | None = None) -> None:
         if len(values.at):

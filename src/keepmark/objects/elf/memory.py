@@ -141,7 +141,7 @@ def _apart(image: LinkedElf, areas: list[Area]) -> list[Area]:
     A section with no symbols, such as one that only checks the room for a stack, just gives way.
     """
     symbols, _ = image.symbol_table()
-    named = set(np.unique(symbols["section"][symbols["size"] > 0]).tolist())
+    named = set(np.flatnonzero(np.bincount(symbols["section"][symbols["size"] > 0])).tolist())
     moved: set[int] = set()
     last = None
     for area in sorted((each for each in areas if each.size), key=lambda each: each.start):
