@@ -66,3 +66,54 @@ def test_text_and_json_of_one_region(built):
     assert rows[1] == [str(tree["total"]), "100.0%", "RAM"]
     assert ["4", f"{4 / tree['total']:.1%}", "ring_slot"] in rows
     assert "--by does not apply" in built.run("keepmark size fw.elf --tree --by file", status=2).stderr
+
+
+SPREAD = {
+    "main.c": """
+        extern const char table[]; int net(int), ui(int); volatile int at;
+        __attribute__((used)) void _start(void) { for (;;) at = net(at) + ui(at) + table[at]; }
+    """,
+    "data/table.c": "const char table[3000] = {1, 2, 3};",
+    "net/util.c": """
+        volatile char pool[2000];
+        __attribute__((noinline, used)) static int help(int i) { return pool[i]++; }
+        int net(int i) { return help(i); }
+    """,
+    "ui/util.c": "int ui(int i) { static volatile char line[1000]; return line[i]++; }",
+    "fw.ld": "SECTIONS { .text 0 : { LONG(0) *(.text*) *(.rodata*) } .bss 0x20000 : { *(.bss*) } "
+    "/DISCARD/ : { *(.ARM.exidx*) } }",
+}
+
+
+def thousands_by_directory(project, options=""):
+    rows = project.json(f"size fw --by directory {options}")["rows"]
+    return {each["name"]: each["size"] // 1000 for each in rows if each["size"] >= 1000}
+
+
+@pytest.mark.parametrize("options", ["-gdwarf-2", "-gdwarf-4 -flto", "-gdwarf-5 -gz", "-gdwarf-5 -flto"])
+@pytest.mark.parametrize(
+    "compiler",
+    [
+        "gcc -no-pie",
+        "arm-none-eabi-gcc -mcpu=cortex-m0",
+        "riscv64-unknown-elf-gcc",
+        "clang-22 --target=thumbv7m-none-eabi -fuse-ld=lld",
+        "clang-22 --target=aarch64_be-none-elf -fuse-ld=lld",
+    ],
+)
+def test_debug_information_gives_each_variable_its_directory(project, compiler, options):
+    project.write(SPREAD)
+    sources = " ".join(each for each in SPREAD if each.endswith(".c"))
+    project.run(f"{compiler} -O1 {options} -nostdlib -Wl,--build-id=none -Tfw.ld {sources} -o fw")
+    assert thousands_by_directory(project) == {"data": 3, "net": 2, "ui": 1}
+
+
+def test_a_map_does_not_join_members_of_one_name(project):
+    project.write(SPREAD)
+    for source in ("data/table", "net/util", "ui/util"):
+        project.run(f"gcc -O1 -g -c {source}.c -o {source}.o")
+    project.run("ar qcs libapp.a data/table.o net/util.o ui/util.o")
+    project.run("gcc -O1 -g -nostdlib -no-pie main.c libapp.a -Wl,-Map=fw.map -o fw")
+    assert thousands_by_directory(project, "--map fw.map") == {"data": 3, "net": 2, "ui": 1}
+    [archive, *_] = project.json("size fw --map fw.map --by archive --sort own")["rows"]
+    assert (archive["name"], archive["size"] // 1000) == ("libapp.a", 6)

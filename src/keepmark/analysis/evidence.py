@@ -46,8 +46,8 @@ class Evidence(NamedTuple):
         return self.stdout + self.stderr
 
 
-# From an ELF machine, and addresses each with whether it is code's, to their source files; "" where unknown
-FindSources = Callable[[int, Sequence[tuple[int, bool]]], Sequence[str]]
+# From an ELF machine, and the addresses of functions, to their source files; "" where unknown
+FindSources = Callable[[int, Sequence[int]], Sequence[str]]
 
 
 class ImageEvidence(NamedTuple):

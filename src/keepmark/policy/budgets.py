@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from keepmark.model.evidence import UNKNOWN_FILE
 from keepmark.names import region_meant
 from keepmark.objects.traits import Trait
 from keepmark.policy.model import TOTAL, Budgeted, Percentage, Policy
@@ -57,7 +58,10 @@ def _of_part(image: LinkedImage, policy: Policy, budget: Spending, region: str |
             fix += ", or compile with `-g`" if what.by == "directory" else ", or give the map with `--map`"
         return budget._replace(obstacle=f"shows no {what.by} {what.part}", remedy=f"{fix}.")
     budget = budget._replace(size=image.size_of(inside, region))
-    others = (each for each in set(objects).difference(inside) if not each.is_library)
+    # Where not even a file's name is known, only a symbol's name made it a library's.
+    others = (
+        each for each in set(objects).difference(inside) if not each.is_library or each.path == UNKNOWN_FILE
+    )
     size = image.size_of(
         [
             each

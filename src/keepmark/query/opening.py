@@ -94,21 +94,13 @@ def _record_of(path: str, link_map: str | None, scripts: list[Source]) -> Record
     return Record(entry)
 
 
-def _sources(path: str, machine: int, places: Sequence[tuple[int, bool]]) -> list[str]:
+def _sources(path: str, machine: int, functions: Sequence[int]) -> list[str]:
     from keepmark.query.symboliser import symbolise, symbolisers
 
-    asked = [(hex(address), is_code) for address, is_code in places]
-    # LLVM may take one variable to fill all memory, so a line that the byte before has too is not believed.
-    before = {
-        at: (hex(max(address - 1, 0)), False) for at, (address, is_code) in enumerate(places) if not is_code
-    }
     for program in symbolisers(machine):
-        if any(answers := symbolise(program, path, [*asked, *before.values()])):
-            for at, frames in zip(before, answers[len(asked) :], strict=True):
-                if [each[1:] for each in frames] == [each[1:] for each in answers[at]]:
-                    answers[at] = []
-            return [frames[-1].file if frames else "" for frames in answers[: len(asked)]]
-    return [""] * len(places)
+        if any(answers := symbolise(program, path, [(hex(address), True) for address in functions])):
+            return [frames[-1].file if frames else "" for frames in answers]
+    return [""] * len(functions)
 
 
 def _temporary(entry: str) -> str:

@@ -74,8 +74,7 @@ def test_a_map_never_hides_a_directorys_bytes(project, way, monkeypatch):
     assert all(verdicts(1000))
     assert not any(verdicts(5000))
     [[alone], [mapped]] = verdicts(1)
-    assert mapped.excess >= alone.excess
-    assert all(("at least" in each.message) == (each.excess < 4000) for each in (alone, mapped))
+    assert mapped.excess >= alone.excess >= 4000
 
 
 def test_an_archives_budget_does_not_pass_when_lto_hides_its_members(project):

@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import filterfalse
 
 import numpy as np
 
@@ -28,6 +27,7 @@ from keepmark.names import (
 )
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.memory import THREAD_LOCAL, Memory, row_holding
+from keepmark.objects.elf.units import defining_units
 from keepmark.objects.traits import NO_ROW
 
 MOST_DEBUG_BYTES = 100 << 20  # A symboliser takes several times as much memory to read them all.
@@ -39,23 +39,24 @@ class Files:
     def __init__(self) -> None:
         self.rows = [InputFile(LINKER_FILE, None, 0)]
         self.system: list[int] = []
-        self._numbers = {("", False): 0}
+        self._numbers = {("", False, ""): 0}
 
-    def number(self, label: str, seems_system: bool = False) -> int:
+    def number(self, label: str, seems_system: bool = False, twin: str = "") -> int:
         """`label` is a path or `archive(member)`, as any host spells them. An empty one is the linker.
 
-        A whole path shows whose the file is. For a mere name, `seems_system` decides.
+        A whole path shows whose the file is. For a mere name, `seems_system` decides. `twin` tells
+        apart an archive's members of one name.
         """
-        if (label, seems_system) not in self._numbers:
+        if (key := (label, seems_system, twin)) not in self._numbers:
             inside = re.fullmatch(r"(.+\.(?:a|lib|rlib))\((.+)\)", spelled := label.replace("\\", "/"))
             path, member = inside.groups() if inside else (spelled, None)
             if seems_system and re.match(r"(\w:)?/", path):
-                return self._numbers.setdefault((label, True), self.number(label))
-            self._numbers[label, seems_system] = len(self.rows)
+                return self._numbers.setdefault(key, self.number(label))
+            self._numbers[key] = len(self.rows)
             if seems_system or is_toolchain_path(path):
                 self.system.append(len(self.rows))
             self.rows.append(InputFile(path, member, len(self.rows)))
-        return self._numbers[label, seems_system]
+        return self._numbers[key]
 
 
 def atom_sources(
@@ -71,46 +72,49 @@ def atom_sources(
     Each is a path from debug information, a name from the symbols, or nothing.
     """
     markers = extent_sources(symbols, extents).tolist()
-    found = ["" if marker == NO_ROW else as_text(symbols.names[marker]) for marker in markers]
-    units = found
-    if find and 0 < memory.debug_size <= MOST_DEBUG_BYTES:
+    units = found = ["" if marker == NO_ROW else as_text(symbols.names[marker]) for marker in markers]
+    if 0 < memory.debug_size <= MOST_DEBUG_BYTES:
+        is_code = extents.content_at(extents.start) >= Content.CODE
+        addresses, defined = extents.start.astype(np.uint64), defining_units(memory.image)
+        # A Thumb function that was written in assembly may be listed with its lowest bit set.
+        compiled = [
+            defined.get(address) or defined.get(address | is_function, "")
+            for address, is_function in zip(addresses.tolist(), is_code.tolist(), strict=True)
+        ]
         is_own = (extents.start < THREAD_LOCAL) & ((extents.start < 0) | (extents.start >= dropped_code_size))
-        rows = np.flatnonzero(is_own & ~extents.is_stub)
-        is_code = extents.content_at(extents.start[rows]) >= Content.CODE
-        places = list(zip(extents.start[rows].astype(np.uint64).tolist(), is_code.tolist(), strict=True))
-        answers = find(memory.target.machine, places)
-        for row, is_function, path in zip(rows.tolist(), is_code.tolist(), answers, strict=True):
-            # For a variable that it does not know, LLVM's symboliser may give the line of unrelated code.
-            if path and (is_function or found[row] in ("", posixpath.basename(path))):
-                found[row] = posixpath.normpath(path)
-        # What the symboliser did not know has the path of the others from its file.
-        named = [b"" if marker == NO_ROW else symbols.names[marker] for marker in markers]
-        paths = {
-            marker: path
-            for marker, name, path in zip(markers, named, found, strict=True)
-            if name and path.endswith("/" + as_text(name))
-        }
-        # A file may have no static code. Its name will do, if no other file has that name.
-        by_name: dict[str, set[str]] = {}
-        for path in {each for each in found if "/" in each}:
-            by_name.setdefault(posixpath.basename(path), set()).add(path)
-        rows = np.flatnonzero(symbols.type == elf.STT_FILE)
-        counts = Counter(symbols.names[row] for row in rows.tolist())
-        for marker in set(markers) - {NO_ROW, *paths}:
-            alike = by_name.get(as_text(symbols.names[marker]), set())
-            if len(alike) == counts[symbols.names[marker]] == 1:
-                [paths[marker]] = alike
-        found = [
-            path if "/" in path else paths.get(marker, path)
-            for marker, path in zip(markers, found, strict=True)
-        ]
-        compiled = set(paths.values())
+        rows = np.flatnonzero(is_own & is_code & ~extents.is_stub).tolist()
+        answers = find(memory.target.machine, addresses[rows].tolist()) if find else [""] * len(rows)
+        written = {row: posixpath.normpath(path) for row, path in zip(rows, answers, strict=True) if path}
+        known = [path or written.get(row, "") for row, path in enumerate(compiled)]
+        # What debug information leaves out has the path of the others from its file.
+        paths = _paths_of_files(symbols, markers, known)
+        whole = {*paths.values(), *compiled} - {""}
         units = [
-            path if path in compiled else paths.get(marker, path)
-            for marker, path in zip(markers, found, strict=True)
+            path if path in whole else paths.get(marker) or path or name
+            for marker, path, name in zip(markers, known, found, strict=True)
         ]
+        found = [written.get(row, unit) for row, unit in enumerate(units)]
     sources, units = (np.array([*each, ""], object)[graph.atoms.extent].tolist() for each in (found, units))
     return sources, units
+
+
+def _paths_of_files(symbols: SymbolTable, markers: Sequence[int], known: Sequence[str]) -> dict[int, str]:
+    """By the row of a file's symbol. `markers` and `known` have each extent's such row, and its path."""
+    paths = {
+        marker: path
+        for marker, path in zip(markers, known, strict=True)
+        if marker != NO_ROW and path.endswith("/" + as_text(symbols.names[marker]))
+    }
+    # A file may have no static that is known. Its name will do, if no other file has that name.
+    by_name: dict[str, set[str]] = {}
+    for path in {each for each in known if "/" in each}:
+        by_name.setdefault(posixpath.basename(path), set()).add(path)
+    counts = Counter(symbols.names[row] for row in np.flatnonzero(symbols.type == elf.STT_FILE).tolist())
+    for marker in set(markers) - {NO_ROW, *paths}:
+        alike = by_name.get(as_text(symbols.names[marker]), set())
+        if len(alike) == counts[symbols.names[marker]] == 1:
+            [paths[marker]] = alike
+    return paths
 
 
 def atom_files(
@@ -134,22 +138,29 @@ def atom_files(
         users.setdefault(target, set()).add(labels[source])
     for atom, using in users.items():
         labels[atom] = using.pop() if len(using) == 1 else ""
-    is_library = _library_atoms(memory, symbols, graph).tolist()
-    numbers = (
-        files.number(objects[atom])
-        if objects and objects[atom] not in joined
-        else files.number(labels[atom] or UNKNOWN_FILE, is_library[atom])
-        for atom in range(count)
-    )
-    return np.fromiter(numbers, np.int32, count)
+    if not objects:
+        is_library = _library_atoms(memory, symbols, graph).tolist()
+        named = (each or UNKNOWN_FILE for each in labels)
+        return np.fromiter(map(files.number, named, is_library), np.int32, count)
+
+    def number(file: str, label: str) -> int:
+        if file not in joined:
+            return files.number(file)
+        return files.number(file, twin=label) if file.endswith(")") else files.number(label or UNKNOWN_FILE)
+
+    return np.fromiter(map(number, objects, labels), np.int32, count)
 
 
 def _joined_objects(objects: Sequence[str], sources: Sequence[str]) -> set[str]:
-    """Those that LTO wrote, and the project's that `ld -r` made of several sources."""
+    """Those that LTO wrote, and the project's that have several sources.
+
+    That is an object that `ld -r` made, or members of one archive that have one name.
+    """
     pairs = set(zip(objects, sources, strict=True))
     counts = Counter(file for file, source in pairs if "/" in source and is_c_family(source))
-    several = (file for file, count in counts.items() if count > 1 and file.endswith((".o", ".obj")))
-    return {*filter(is_made_by_lto, set(objects)), *filterfalse(is_toolchain_path, several)}
+    several = (file for file, count in counts.items() if count > 1 and file.endswith((".o", ".obj", ")")))
+    own = (file for file in several if not is_toolchain_path(file.partition("(")[0]))
+    return {*filter(is_made_by_lto, set(objects)), *own}
 
 
 def has_reserved_name(symbols: SymbolTable, among: Mask) -> Mask:
@@ -162,7 +173,10 @@ def _library_atoms(memory: Memory, symbols: SymbolTable, graph: ImageGraph) -> M
     """Those with a library's name, and those that only such use. This steers only where to cut."""
     mains = symbols.strings.equal(*map(str.encode, MAIN_FUNCTIONS)) & (symbols.role == Role.DEFINITION)
     is_library, is_main = np.zeros((2, graph.size), bool)
-    is_library[graph.vertex_of[has_reserved_name(symbols, symbols.role == Role.DEFINITION)]] = True
+    # A script's label, such as `_stext`, says nothing about the definition that it lies at.
+    is_label = (symbols.size == 0) & np.isin(graph.vertex_of, graph.vertex_of[symbols.size > 0])
+    is_reserved = has_reserved_name(symbols, (symbols.role == Role.DEFINITION) & ~is_label)
+    is_library[graph.vertex_of[is_reserved]] = True
     is_main[graph.vertex_of[mains]] = True
     # With no `main`, the user wrote the start-up code too.
     is_library[graph.vertex_of[symbols.strings.equal(b"_start") & (symbols.role == Role.DEFINITION)]] = (

@@ -27,7 +27,7 @@ def code_ranges(image: LinkedElf) -> tuple[Ints, Ints]:
 
 def dropped_code_size(image: LinkedElf) -> int:
     """How far the lines of dropped code reach from address 0. Clang lists no ranges, so it may be a guess."""
-    pairs, lines = _ranges(image), _section(image, b".debug_line")
+    pairs, lines = _ranges(image), debug_section(image, b".debug_line")
     lengths = pairs[pairs[:, 0] == 0, 1]
     is_complete = 0 < len(lines) < MOST_BYTES and len(LINES_AT_ZERO.findall(lines)) <= len(lengths)
     return int(lengths.max(initial=0 if is_complete else USUAL_DROPPED_CODE_SIZE))
@@ -35,7 +35,7 @@ def dropped_code_size(image: LinkedElf) -> int:
 
 def _ranges(image: LinkedElf) -> Ints:
     """A start and a length in each row."""
-    data, order = _section(image, b".debug_aranges"), image.header.target.order
+    data, order = debug_section(image, b".debug_aranges"), image.header.target.order
     unit, at, found = struct.Struct(order + "IHIB"), 0, [np.zeros((0, 2), np.int64)]
     while at + unit.size <= len(data):
         length, version, _, size = unit.unpack_from(data, at)
@@ -48,7 +48,7 @@ def _ranges(image: LinkedElf) -> Ints:
     return pairs[pairs[:, 1] > 0]
 
 
-def _section(image: LinkedElf, name: bytes) -> bytes:
+def debug_section(image: LinkedElf, name: bytes) -> bytes:
     header = named_sections(image.debug).get(name)
     if header is None or header.type == elf.SHT_NOBITS:
         return b""
