@@ -317,7 +317,8 @@ def likeness(vector: str, name: str) -> Likeness:
     Vectors' names are close to each other by design (`TIM2`, `TIM3`; `ADC`, `DAC`), and a library for several
     chips defines handlers for vectors that this one lacks. So most small differences are no mistake.
     """
-    if initial(vector) != initial(name):
+    is_standard = not name.startswith("_") and re.match(RESERVED_SYMBOL, name.encode(errors="replace"))
+    if initial(vector) != initial(name) or is_standard:  # `strnlen` is no slip for `strlen`.
         return Likeness.NONE
     if _stem(vector) == _stem(name):
         return Likeness.SURE

@@ -100,6 +100,7 @@ UNRELATED = """
     TIM2_IRQHandler:TIM3_IRQHandler TIM1_IRQHandler:TIM11_IRQHandler GPIOA_IRQHandler:GPIOB_IRQHandler
     ADC_IRQHandler:DAC_IRQHandler I2C1_IRQHandler:I2S1_IRQHandler UARTRX0_Handler:UARTTX0_Handler
     FLASH_IRQHandler:HAL_FLASH_IRQHandler isr_timera:isr_timerb SPI1_IRQHandler:QSPI1_IRQHandler
+    strlen:strnlen strcpy:strncpy
 """
 
 
