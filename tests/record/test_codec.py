@@ -3,7 +3,7 @@ from typing import NamedTuple
 import pytest
 
 from keepmark.record import container
-from keepmark.record.coders import TUPLE, Document, Fields, Table, each
+from keepmark.record.coders import TUPLE, JsonPart, TablePart, TupleCoder, each
 from keepmark.record.columns import column
 
 
@@ -20,19 +20,19 @@ class After(NamedTuple):
 
 @pytest.mark.parametrize("as_list", [False, True])
 def test_fields_can_be_renamed_reordered_and_added(as_list):
-    stored = Fields(Before, "place kinds", as_list=as_list, kinds=TUPLE).encode(Before(8, (1, 2)))
-    coder = Fields(After, "place=address kinds note", as_list=as_list, kinds=TUPLE)
+    stored = TupleCoder(Before, "place kinds", as_list=as_list, kinds=TUPLE).encode(Before(8, (1, 2)))
+    coder = TupleCoder(After, "place=address kinds note", as_list=as_list, kinds=TUPLE)
     assert coder.decode(stored) == After((1, 2), 8, "none")
 
 
 def test_a_field_without_a_key_is_refused():
     with pytest.raises(TypeError, match="note"):
-        Fields(After, "place=address kinds")
+        TupleCoder(After, "place=address kinds")
 
 
 def test_optional_parts(tmp_path):
-    table, absent = Table("t", Before, "place kinds"), Table("other", Before, "place kinds")
-    document = Document("d", each(Fields(Before, "place kinds", kinds=TUPLE)))
+    table, absent = TablePart("t", Before, "place kinds"), TablePart("other", Before, "place kinds")
+    document = JsonPart("d", each(TupleCoder(Before, "place kinds", kinds=TUPLE)))
     draft, path = container.Draft(), str(tmp_path / "a.keepmark")
     table.write(draft, Before(column([0, 2**40]), column([-1, 3, 5])))
     document.write(draft, [Before(2**64 - 1, ("a",))])

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from keepmark.record import codec
-from keepmark.record.coders import Document, Table
+from keepmark.record.coders import JsonPart, TablePart
 from keepmark.record.container import Draft
 from keepmark.record.reader import Record
 
@@ -68,7 +68,7 @@ def test_the_codec_reads_all_that_is_stored(name):
     assert is_within(stored["options"], options.encode(options.kind(**record.options)))
 
     draft = Draft()
-    for part in (each for each in vars(codec).values() if isinstance(each, Table | Document)):
+    for part in (each for each in vars(codec).values() if isinstance(each, TablePart | JsonPart)):
         if (value := record.part(part)) is not None:
             part.write(draft, value)
     assert {*draft.arrays, codec.NAME_TEXT, codec.SECTION_NAMES} == set(arrays)

@@ -7,6 +7,7 @@ from keepmark.analysis.evidence import Evidence, Flavor, ImageEvidence, TooLittl
 from keepmark.analysis.initialisers import unloaded_members
 from keepmark.analysis.provenance import system_rows, unwatched_units
 from keepmark.analysis.reader import LinkReader
+from keepmark.analysis.recording.binding import merged_units
 from keepmark.analysis.recording.writer import Analysis, write_record
 from keepmark.analysis.targets import follow_targets
 from keepmark.analysis.tools import Tools
@@ -17,7 +18,6 @@ from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
 from keepmark.objects.contents import Format, open_contents
 from keepmark.record import codec
-from keepmark.record.binding import merged_units
 from keepmark.record.inputs import stamp_inputs
 from keepmark.record.left_out import LeftOut
 

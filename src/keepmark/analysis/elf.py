@@ -32,7 +32,7 @@ from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.elf.attributes import read_attributes
 from keepmark.objects.elf.header import read_header
 from keepmark.objects.elf.image import LinkedElf
-from keepmark.objects.elf.merged import Constants
+from keepmark.objects.elf.merged import MergedConstants
 from keepmark.objects.elf.reader import ElfObjects
 from keepmark.objects.elf.relocations import read_relocations
 from keepmark.objects.tables import Tables
@@ -66,7 +66,7 @@ class ElfReader(LinkReader):
         if report := files.lto_report():
             report = report._replace(strength=rules.strength, largest_common_wins=rules.largest_common_wins)
         objects = ElfObjects(files.native(self._fits), self._image.header.target)
-        self.constants, self.read_relocations = Constants(objects), partial(read_relocations, objects)
+        self.constants, self.read_relocations = MergedConstants(objects), partial(read_relocations, objects)
         self.section_bytes = objects.section_bytes
         tables = with_placeholders(objects.tables, files.modules)
         assembly = Assembly(tables, files.files_in_order(self._loaded(tables)), report, self._inputs.scripts)

@@ -13,7 +13,7 @@ from keepmark.link.facts import NOT_LOADED, InputFile
 from keepmark.link.members import Search, choose_members, distinct
 from keepmark.model.units import Unit
 from keepmark.objects.contents import Contents
-from keepmark.objects.modules import Module
+from keepmark.objects.modules import LtoModule
 from keepmark.objects.tables import Tables
 from keepmark.objects.traits import UNDEFINED, Binding
 
@@ -33,7 +33,7 @@ class LinkFiles:
         objects: list[Contents],
         loads: Sequence[Load],
         generated: list[int],
-        modules: Mapping[int, Module],
+        modules: Mapping[int, LtoModule],
         units: Mapping[int, tuple[Unit, ...]] | None = None,
     ) -> None:
         self.objects, self.generated, self.modules = objects, generated, modules

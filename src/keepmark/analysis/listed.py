@@ -16,7 +16,7 @@ from keepmark.link.inputs import InputFiles
 from keepmark.link.lto import LtoReport
 from keepmark.link.members import distinct
 from keepmark.link.verdict import Observed, Printed
-from keepmark.objects.modules import Module
+from keepmark.objects.modules import LtoModule
 
 UNKNOWN_LABEL = -1
 
@@ -33,7 +33,7 @@ class ListedFiles(LinkFiles):
             generated = [row for path in paths for row in inputs.add(path)]
         super().__init__(inputs.objects, list(map(Load, self._listed)), generated, modules, units)
 
-    def _loaded_modules(self, modules: Mapping[int, Module]) -> list[Module]:
+    def _loaded_modules(self, modules: Mapping[int, LtoModule]) -> list[LtoModule]:
         listed = [rows for rows in self._listed if any(row in modules for row in rows)]
         if any(len(rows) > 1 for rows in listed):  # members that share a name
             raise TooLittleEvidenceError

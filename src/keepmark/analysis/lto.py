@@ -12,7 +12,7 @@ from keepmark.model.units import Unit
 from keepmark.objects.bitcode import read_module
 from keepmark.objects.contents import Contents, Format
 from keepmark.objects.intermediate import LLVM_SECTION, GccModule, named_sections, read_gcc_module
-from keepmark.objects.modules import Module, ModuleSymbol
+from keepmark.objects.modules import LtoModule, ModuleSymbol
 from keepmark.objects.traits import Binding
 
 INLINED = re.compile(rb"'([^'\n]+)' inlined into '([^'\n]+)'")
@@ -28,7 +28,7 @@ def llvm_inlinings(messages: bytes, prefix: bytes = b"") -> list[tuple[Mention, 
     return [(mention(callee), mention(caller)) for callee, caller in pairs]
 
 
-def read_modules(objects: Sequence[Contents]) -> dict[int, Module]:
+def read_modules(objects: Sequence[Contents]) -> dict[int, LtoModule]:
     """The bitcode among these, by row."""
     return {row: read_module(each) for row, each in enumerate(objects) if each.format is Format.BITCODE}
 
@@ -42,7 +42,7 @@ class GnuLto:
 
     def modules(
         self, objects: Sequence[Contents], units: Mapping[int, tuple[Unit, ...]]
-    ) -> dict[int, Module]:
+    ) -> dict[int, LtoModule]:
         """The inputs that are intermediate code, by row. Searching every ELF file is for LTO builds only."""
         modules, generated = read_modules(objects), self._evidence.generated or self._evidence.cached
         compilers = (unit.compiler for each in units.values() for unit in each)

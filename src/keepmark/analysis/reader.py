@@ -10,7 +10,7 @@ from keepmark.link.members import distinct
 from keepmark.link.model import Link
 from keepmark.link.verdict import Outcome
 from keepmark.objects.contents import Contents
-from keepmark.objects.elf.merged import Constants
+from keepmark.objects.elf.merged import MergedConstants
 from keepmark.objects.tables import ReadRelocations
 from keepmark.record.left_out import Library
 
@@ -28,7 +28,7 @@ class LinkReader(ABC):
 
     files: LinkFiles
     llvm_option: str  # how a compiler driver passes an option to LLVM in this link; `{}` is its name
-    constants: Constants | None = None  # to count what merging leaves of them
+    constants: MergedConstants | None = None  # to count what merging leaves of them
     symbols: LinkedSymbols | None = None  # the image's, if `judge` has read them
     links_alike = False  # a private image has the layout of the real one; PE and Mach-O hold their own name
     passes_retain_on = True  # to the output of a relocatable link

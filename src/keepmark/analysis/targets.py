@@ -22,7 +22,7 @@ from keepmark.model.units import Unit
 from keepmark.objects.contents import Format
 from keepmark.objects.elf.attributes import ABI, FPU
 from keepmark.objects.traits import SymbolKind, Trait
-from keepmark.record.targets import Change, Targets
+from keepmark.record.targets import AttributeChange, Targets
 
 T = TypeVar("T")
 Groups = Mapping[tuple[str, ...], list[int]]  # files, by their target options
@@ -89,7 +89,7 @@ def _changes(
     units: Mapping[int, Unit],
     groups: Groups,
     tools: Tools,
-) -> Iterator[Change]:
+) -> Iterator[AttributeChange]:
     """The compiler itself shows what a file's options mean, and LTO's output what became of them."""
     inputs = reader.files
     with_code = np.intersect1d(
@@ -120,6 +120,6 @@ def _changes(
                 # For RISC-V, LLVM reads the ABI from a module flag, whatever it puts in the header.
                 is_label = attribute != ABI or (is_llvm and "riscv" in tools.macros(units[rows[0]]))
                 missing = [each for each in options if each not in given]
-                yield Change(
+                yield AttributeChange(
                     rows, attribute, attributes[attribute], value, missing, is_label and attribute != FPU
                 )

@@ -9,7 +9,7 @@ from keepmark.analysis.evidence import TooLittleEvidenceError
 from keepmark.objects.contents import open_contents
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.image import LinkedElf
-from keepmark.objects.modules import Module
+from keepmark.objects.modules import LtoModule
 
 
 class Output(NamedTuple):
@@ -18,11 +18,11 @@ class Output(NamedTuple):
     others: set[bytes]
 
 
-def in_link_order(paths: Sequence[str], modules: Sequence[Module]) -> list[str]:
+def in_link_order(paths: Sequence[str], modules: Sequence[LtoModule]) -> list[str]:
     """The output of each module. Unless each surely has one, the optimiser must run again."""
     if len(paths) != len(modules) or any(module.is_split for module in modules):
         raise TooLittleEvidenceError  # some went through full LTO, which is never cached
-    places: defaultdict[bytes, dict[int, Module]] = defaultdict(dict)
+    places: defaultdict[bytes, dict[int, LtoModule]] = defaultdict(dict)
     for place, module in enumerate(modules):
         places[os.path.basename(module.source)][place] = module
     outputs: defaultdict[bytes, list[Output]] = defaultdict(list)
@@ -49,7 +49,7 @@ def _read(path: str) -> tuple[bytes, Output]:
     return next(iter(named(elf.STT_FILE)), b""), Output(path, functions, others)
 
 
-def _paired(outputs: list[Output], modules: dict[int, Module]) -> dict[int, str]:
+def _paired(outputs: list[Output], modules: dict[int, LtoModule]) -> dict[int, str]:
     """Those whose sources have one name are told apart by what only one of the modules defines."""
     definers: defaultdict[bytes, set[int]] = defaultdict(set)
     for place, module in modules.items() if len(modules) > 1 else ():

@@ -13,14 +13,14 @@ from keepmark.link.model import Link
 from keepmark.link.script.sources import parse_scripts
 from keepmark.names import is_linkers_own
 from keepmark.objects.contents import Format
-from keepmark.objects.modules import Module
+from keepmark.objects.modules import LtoModule
 from keepmark.objects.strings import NO_NAME
 from keepmark.objects.tables import Symbols, rows_of
 from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding, Visibility
 from keepmark.record.left_out import Hindrance
 
 
-def mark_declared_hidden(link: Link, modules: Mapping[int, Module]) -> None:
+def mark_declared_hidden(link: Link, modules: Mapping[int, LtoModule]) -> None:
     """The image shows no visibility for an unloaded member's names, nor for those that LTO made local."""
     if not link.tables:
         return

@@ -24,7 +24,7 @@ from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Fix, LinkOption
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage, Object
-from keepmark.record.targets import Change
+from keepmark.record.targets import AttributeChange
 
 CODE = Code("attribute-changed", Severity.ERROR, __doc__)
 
@@ -40,7 +40,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         yield finding.error_if(change.attribute == "ABI" and (not change.is_label or image.failure))
 
 
-def _fix(image: LinkedImage, change: Change) -> Fix:
+def _fix(image: LinkedImage, change: AttributeChange) -> Fix:
     if change.missing:
         return Fix.of(LinkOption(tuple(change.missing)))
     if change.attribute == "ABI" and change.compiled.startswith(("lp64", "ilp32")):

@@ -19,7 +19,7 @@ from keepmark.graph.kinds import Edge
 from keepmark.link import resolve
 from keepmark.link.facts import NOT_LOADED
 from keepmark.link.nodes import is_definition
-from keepmark.objects.modules import Module
+from keepmark.objects.modules import LtoModule
 from keepmark.objects.strings import NO_NAME
 from keepmark.objects.tables import Tables, appended
 from keepmark.objects.traits import ABSOLUTE, NO_ROW, UNDEFINED, Binding, SymbolKind, Trait, Visibility
@@ -54,7 +54,7 @@ class Followed(NamedTuple):
         return Edges.of(node_of_symbol[self.inlined[:, 0]], node_of_symbol[self.inlined[:, 1]], Edge.INLINED)
 
 
-def with_placeholders(tables: Tables, modules: Mapping[int, Module]) -> Tables:
+def with_placeholders(tables: Tables, modules: Mapping[int, LtoModule]) -> Tables:
     """`modules` are by file; those files have nothing in `tables` yet."""
     if not modules:
         return tables

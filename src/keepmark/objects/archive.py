@@ -15,7 +15,7 @@ INDEXES = (b"/", b"/SYM64/", b"/<ECSYMBOLS>/", b"/<XFGHASHMAP>/")
 END_OF_LONG_NAME = re.compile(rb"/?\n|\0")
 
 
-class Entry(NamedTuple):
+class ArchiveEntry(NamedTuple):
     position: int  # of its header
     name: str
     data: memoryview
@@ -46,7 +46,7 @@ def indexed_symbols(archive: Contents) -> list[bytes]:
     return bytes(index.data[width * (count + 1) :]).split(b"\0")[:count]
 
 
-def entries(archive: Contents) -> Iterator[Entry]:
+def entries(archive: Contents) -> Iterator[ArchiveEntry]:
     thin = is_thin(archive)
     long_names = b""
     position = MAGIC_SIZE
@@ -60,12 +60,12 @@ def entries(archive: Contents) -> Iterator[Entry]:
         if name == LONG_NAMES:
             long_names = bytes(data)
         if is_table:
-            yield Entry(start, os.fsdecode(name), data, is_table=True)
+            yield ArchiveEntry(start, os.fsdecode(name), data, is_table=True)
         else:
             member, data = _named(archive, name, data, long_names)
             if thin:
                 data = open_contents(thin_member_path(archive.path, member)).data
-            yield Entry(start, member, data, is_table=member.startswith("__.SYMDEF"))
+            yield ArchiveEntry(start, member, data, is_table=member.startswith("__.SYMDEF"))
 
 
 def _header(archive: Contents, position: int) -> tuple[bytes, int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from keepmark.errors import KeepmarkError
 from keepmark.objects.contents import Contents
-from keepmark.objects.modules import Module, ModuleSymbol
+from keepmark.objects.modules import LtoModule, ModuleSymbol
 from keepmark.objects.traits import Binding
 
 BITCODE_MAGIC = b"BC\xc0\xde"
@@ -30,7 +30,7 @@ UNDEFINED, WEAK, COMMON, USED, GLOBAL, FORMAT_SPECIFIC, EXECUTABLE = (
 )
 
 
-def read_module(contents: Contents) -> Module:
+def read_module(contents: Contents) -> LtoModule:
     blocks = list(_blocks(contents))
     blobs = {block: _blob(data[8:]) for block, data in blocks if block in (STRING_BLOCK, SYMBOL_BLOCK)}
     if len(blobs) < 2:
@@ -63,7 +63,9 @@ def read_module(contents: Contents) -> Module:
                     flags & (VISIBILITY | UNDEFINED) == HIDDEN,
                 )
             )
-    return Module(string(*source), symbols, is_split=[block for block, _ in blocks].count(MODULE_BLOCK) > 1)
+    return LtoModule(
+        string(*source), symbols, is_split=[block for block, _ in blocks].count(MODULE_BLOCK) > 1
+    )
 
 
 def first_module(contents: Contents) -> bytes:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from keepmark.objects.coff import header as coff
 from keepmark.objects.contents import Contents, Format
 from keepmark.objects.elf.header import read_header, section_headers
-from keepmark.objects.modules import Module, ModuleSymbol
+from keepmark.objects.modules import LtoModule, ModuleSymbol
 from keepmark.objects.traits import Binding
 
 GCC_TABLE = b".gnu.lto_.symtab"
@@ -29,7 +29,7 @@ GCC_HIDDEN = (2, 3)  # `GCCPV_INTERNAL` and `GCCPV_HIDDEN` in lto-symtab.h
 
 
 class GccModule(NamedTuple):
-    module: Module  # lists no statics
+    module: LtoModule  # lists no statics
     unit_ids: list[int]  # as the optimiser's dumps call its units
     orders: dict[bytes, int]  # each function's place among the symbols of its unit; and some variables'
 
@@ -64,7 +64,7 @@ def read_gcc_module(contents: Contents) -> GccModule | None:
             found = ModuleSymbol(symbol, *GCC_KINDS[kind[0]], is_function, comdat, common_size=common_size)
             symbols.append(found._replace(is_hidden=found.is_defined and visibility[0] in GCC_HIDDEN))
     orders = {body[1]: int(body[2]) for body in map(GCC_BODY.fullmatch, sections) if body}
-    module = Module(
+    module = LtoModule(
         b"", symbols, tuple(orders), has_kinds=any(name.startswith(GCC_TYPES) for name in sections)
     )
     return GccModule(module, unit_ids, orders) if sections else None

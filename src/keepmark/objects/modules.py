@@ -17,7 +17,7 @@ class ModuleSymbol(NamedTuple):
     is_hidden: bool = False  # it is a definition with hidden or internal visibility
 
 
-class Module(NamedTuple):
+class LtoModule(NamedTuple):
     source: bytes
     symbols: list[ModuleSymbol]
     functions: tuple[bytes, ...] = ()  # those with a body, where `symbols` leaves the statics out

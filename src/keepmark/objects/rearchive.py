@@ -5,7 +5,7 @@ import struct
 from collections.abc import Container, Iterator
 from itertools import accumulate
 
-from keepmark.objects.archive import HEADER_SIZE, MAGIC_SIZE, Entry, entries
+from keepmark.objects.archive import HEADER_SIZE, MAGIC_SIZE, ArchiveEntry, entries
 from keepmark.objects.contents import Contents
 
 GNU_INDEX_WORDS = {"/": "I", "/SYM64/": "Q"}
@@ -44,7 +44,7 @@ def _member(name: bytes, data: bytes) -> bytes:
     )
 
 
-def _index(archive: Contents, everything: list[Entry]) -> Iterator[tuple[bytes, int]]:
+def _index(archive: Contents, everything: list[ArchiveEntry]) -> Iterator[tuple[bytes, int]]:
     """Each symbol in the archive's index, with the position of its member."""
     if not everything:
         return

@@ -20,7 +20,7 @@ FEW = 500  # names that are quicker to look up one by one
 NO_NAME = -1
 
 
-class Block(NamedTuple):
+class WordBlock(NamedTuple):
     """Strings that fill the same number of words."""
 
     rows: Ints
@@ -62,7 +62,7 @@ class Strings:
         rows: Ints = np.searchsorted(self.offsets, marks, "right") - 1
         return rows[np.append(True, rows[1:] != rows[:-1])] if len(rows) else rows
 
-    def in_blocks(self) -> Iterator[Block]:
+    def in_blocks(self) -> Iterator[WordBlock]:
         """Those that are not empty, the shortest first."""
         text, starts = np.frombuffer(self.data, np.uint8), range(0, len(self.data), BYTES_IN_CACHE)
         terminators = np.concatenate(
@@ -77,10 +77,10 @@ class Strings:
         for rows in np.split(order, np.flatnonzero(np.diff(widths[order])) + 1) if len(self) else ():
             if lengths[rows[0]]:
                 words = self._words(rows, lengths[rows])
-                yield Block(rows, words, words @ _weights(words.shape[1]))
+                yield WordBlock(rows, words, words @ _weights(words.shape[1]))
 
     @cached_property
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[WordBlock]:
         return list(self.in_blocks())
 
     def _words(self, rows: Ints, lengths: Ints) -> Ints:

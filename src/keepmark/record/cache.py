@@ -31,7 +31,7 @@ MOST_CLAIMS = 65_536
 DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     object_path: str
     modified: int  # the object's time, in nanoseconds
     sources: Mapping[str, str]  # the digest of each file that the marks were read from
@@ -134,7 +134,7 @@ def image_entry(digest: str) -> str:
     return f"{folder()}/objects/images/{digest}-image.keepmark"
 
 
-def read_entry(path: str) -> Entry | None:
+def read_entry(path: str) -> CacheEntry | None:
     with suppress(*DAMAGE):
         with open(path, "rb") as stream:
             fields = json.load(stream)
@@ -144,7 +144,7 @@ def read_entry(path: str) -> Entry | None:
             sources = tuple(fields["sources"].items())
             read = map(UNIT.decode, fields["units"])
             units = tuple(each._replace(sources=each.sources or sources) for each in read)
-            return Entry(str(fields["object"]), int(fields["modified"]), dict(fields["sources"]), units)
+            return CacheEntry(str(fields["object"]), int(fields["modified"]), dict(fields["sources"]), units)
     return None
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from keepmark.model.units import Unit
 from keepmark.record import cache
-from keepmark.record.cache import Claim, Entry
+from keepmark.record.cache import CacheEntry, Claim
 
 SECOND = 1_000_000_000
 OBJECT_ENDINGS = (".o", ".obj")
@@ -157,7 +157,7 @@ class Lookup:
         return self._listings[shard].get(first_part, [])
 
 
-def _patched(claim: Claim, contents: memoryview, build: str | None = None) -> Entry | None:
+def _patched(claim: Claim, contents: memoryview, build: str | None = None) -> CacheEntry | None:
     """The entry of an object that a tool such as objtool or strip rewrote after its compile.
 
     That is known only within the build that compiled it, where another compile would have been seen.
@@ -222,7 +222,7 @@ def _nearest(paths: set[str], sought: Sought) -> set[str]:
     return {path for path, depth in depths.items() if depth == deepest}
 
 
-def _chosen(entries: list[Entry], claims: list[Claim], sought: Sought) -> tuple[Unit, ...]:
+def _chosen(entries: list[CacheEntry], claims: list[Claim], sought: Sought) -> tuple[Unit, ...]:
     by_path = {claim.object_path: claim for claim in claims}
     doubts = [_doubt(entry, by_path.get(entry.object_path), sought) for entry in entries]
     here = sought.holder or os.getcwd()
@@ -233,7 +233,7 @@ def _chosen(entries: list[Entry], claims: list[Claim], sought: Sought) -> tuple[
     return _unread(entry.units[0], doubt) if doubt and entry.units else entry.units
 
 
-def _doubt(entry: Entry, claim: Claim | None, sought: Sought) -> str | None:
+def _doubt(entry: CacheEntry, claim: Claim | None, sought: Sought) -> str | None:
     """Why the entry may not be that of the compile which made the sought object."""
     if _is_same_time(sought.modified, entry.modified):
         return None
@@ -262,7 +262,7 @@ def _doubt(entry: Entry, claim: Claim | None, sought: Sought) -> str | None:
     return None
 
 
-def _edited_sources(entry: Entry, folder: str) -> Iterator[str]:
+def _edited_sources(entry: CacheEntry, folder: str) -> Iterator[str]:
     """The sources that differ from what the entry's compile read, had it run in `folder`."""
     for source, digest in entry.sources.items():
         directory = entry.units[0].directory
@@ -274,7 +274,7 @@ def _edited_sources(entry: Entry, folder: str) -> Iterator[str]:
             yield os.path.normpath(path)
 
 
-def _marks(entry: Entry) -> tuple[object, ...]:
+def _marks(entry: CacheEntry) -> tuple[object, ...]:
     """What must agree between the entries of like objects. Copies of a project differ in their folders."""
     return tuple(
         (

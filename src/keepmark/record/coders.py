@@ -28,7 +28,7 @@ def each(coder: Coder[Any], collect: Callable[[Iterable[Any]], Any] = list) -> C
     )
 
 
-class Fields(Generic[T]):
+class TupleCoder(Generic[T]):
     """A named tuple as a JSON object, or with `as_list` as a list in the order of `keys`.
 
     `keys` lists what is stored: `key`, or `key=field` where the Python field has another name. `coders` has,
@@ -70,11 +70,11 @@ class Part(Protocol[T]):
     def is_in(self, container: "Container") -> bool: ...
 
 
-class Table(Generic[T]):
-    """A named tuple of columns, as the arrays `name.key`. `keys` is as for `Fields`."""
+class TablePart(Generic[T]):
+    """A named tuple of columns, as the arrays `name.key`. `keys` is as for `TupleCoder`."""
 
     def __init__(self, name: str, kind: type[T], keys: str) -> None:
-        self.kind, self._fields = kind, Fields(kind, keys)
+        self.kind, self._fields = kind, TupleCoder(kind, keys)
         self._arrays = {key: f"{name}.{key}" for key in self._fields}
 
     def write(self, draft: "Draft", value: T) -> None:
@@ -91,7 +91,7 @@ class Table(Generic[T]):
         return any(map(container.has, self._arrays.values()))
 
 
-class Document(Generic[T]):
+class JsonPart(Generic[T]):
     """JSON that lies outside the header, so that only a question that needs it parses it."""
 
     def __init__(self, name: str, coder: Coder[T]) -> None:

@@ -38,7 +38,7 @@ class InputStamp(NamedTuple):
     is_generated: bool | None = None
 
 
-class Inputs(NamedTuple):
+class BuildInputs(NamedTuple):
     image: str  # the absolute path that it was linked to
     files: list[InputStamp]
     folder: str = ""  # the identity of the image's folder, which a copy of the folder lacks
@@ -70,7 +70,7 @@ def stamp_inputs(
     scripts: Iterable[Source],
     crate_root: str | None,
     given_crates: Iterable[str],
-) -> Inputs:
+) -> BuildInputs:
     """Sources have the digests that their compiles read, which may have been long before the link."""
     started, stamps = _start_of_build(), {}
 
@@ -106,7 +106,7 @@ def stamp_inputs(
     if crate_root:
         add(crate_root, None, True, True)
     image = os.path.abspath(image)
-    found = Inputs(
+    found = BuildInputs(
         image, list(stamps.values()), file_identity(os.path.dirname(image)), goal=_noted("goal") or ""
     )
     return found._replace(is_outside_recipes=_is_outside_recipes())

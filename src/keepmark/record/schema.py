@@ -172,7 +172,7 @@ class ImageStamp(NamedTuple):
     patched_fingerprint: str = ""  # as the watched build left it, if that patched it
 
 
-class Compiled(NamedTuple):
+class BoundUnit(NamedTuple):
     """A unit, as part of one input file."""
 
     file: int
@@ -193,5 +193,5 @@ class Header(NamedTuple):
     findings: list[Finding]
     options: Any  # as `codec.OPTIONS` stores those of this format
     scripts: list[Source]
-    compiled: list[Compiled]
+    compiled: list[BoundUnit]
     evidence: EvidenceKind = EvidenceKind.WATCHED

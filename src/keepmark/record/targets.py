@@ -12,7 +12,7 @@ class Leak(NamedTuple):
     instruction: str | None  # one that needs them; None where the machine's code is not decoded
 
 
-class Change(NamedTuple):
+class AttributeChange(NamedTuple):
     """An attribute in which LTO's output differs from what these files would be without LTO."""
 
     files: list[int]
@@ -27,7 +27,7 @@ class Targets(NamedTuple):
     usual: list[str]  # the target options of most files
     unusual: list[tuple[list[int], list[str]]]  # files, and their options
     leaks: list[Leak]
-    changes: list[Change]
+    changes: list[AttributeChange]
     inlined: list[tuple[int, int]]  # nodes: a wrapped function, and one that its compile inlined it into
 
     def options_of(self, file: int) -> list[str]:

@@ -5,15 +5,15 @@ They follow the rules of `codec`, and stand apart from it so that a compile need
 
 from keepmark.model.findings import Finding, Stop
 from keepmark.model.units import Compiler, Marked, Unit
-from keepmark.record.coders import TUPLE, Fields, each
+from keepmark.record.coders import TUPLE, TupleCoder, each
 
-FINDING = Fields(
+FINDING = TupleCoder(
     Finding,
     "code severity name file line message fix group section is_actionable excess chain",
     unstored="image remedy users",
-    chain=each(Fields(Stop, "name file line"), tuple),
+    chain=each(TupleCoder(Stop, "name file line"), tuple),
 )
-MARKED = Fields(
+MARKED = TupleCoder(
     Marked,
     """name symbol file line is_function is_external marks section annotations ignored loss callers variants
     is_folded is_mentioned lowered namesakes_before elements""",
@@ -23,11 +23,11 @@ MARKED = Fields(
     callers=TUPLE,
     variants=TUPLE,
 )
-UNIT = Fields(
+UNIT = TupleCoder(
     Unit,
     """source directory compiler definitions findings uncarried_options unread targets command sources
     only_includes""",
-    compiler=Fields(Compiler, "family version target honours_retain retain_option data_sections lto"),
+    compiler=TupleCoder(Compiler, "family version target honours_retain retain_option data_sections lto"),
     definitions=each(MARKED, tuple),
     findings=each(FINDING, tuple),
     uncarried_options=TUPLE,

@@ -13,9 +13,9 @@ from keepmark.analysis.lone.graph import ImageGraph
 from keepmark.analysis.lone.inputs import InputSections, ListedInputs
 from keepmark.analysis.lone.mapfile import LinkMap, read_map, refuse_other_build
 from keepmark.analysis.lone.members import member_parts
-from keepmark.analysis.lone.origins import Files, atom_files, atom_sources
+from keepmark.analysis.lone.origins import FileRows, atom_files, atom_sources
 from keepmark.analysis.lone.roots import entry_point, find_roots, unreached_heads
-from keepmark.analysis.lone.symbols import Role, SymbolTable, initialiser_slots
+from keepmark.analysis.lone.symbols import SymbolRole, SymbolTable, initialiser_slots
 from keepmark.analysis.recording.writer import Analysis
 from keepmark.graph.edges import Edges, Graph
 from keepmark.graph.kinds import NO_NODE, Edge, Root
@@ -57,7 +57,7 @@ class _Assembler:
         if evidence.link_map:
             refuse_other_build(self._map, memory, symbols)
         self._listed = listed = ListedInputs(self._map, memory)
-        self._has_symbols = bool((symbols.role == Role.DEFINITION).any())
+        self._has_symbols = bool((symbols.role == SymbolRole.DEFINITION).any())
         self._slots = initialiser_slots(memory, symbols) if self._has_symbols else {}
         limits = np.append(listed.start, listed.end)
         self._extents = extents = Extents(memory, symbols, limits)
@@ -72,7 +72,7 @@ class _Assembler:
         )
         self._inputs = InputSections(memory, symbols, extents, graph, listed, list(self._roots.values()))
 
-        self._files, self._names = Files(), Names()
+        self._files, self._names = FileRows(), Names()
         self._discarded = list(discarded_sections(self._map, set(symbols.names), self._files))
         dropped_code = [each.size for each in self._map.discarded if each.name.startswith(b".text")]
         self._dropped_code_size = (

@@ -10,9 +10,9 @@ import numpy as np
 
 from keepmark.analysis.lone.avr_layout import constants, startup_code, trampolines
 from keepmark.analysis.lone.extents import Content, Extents
-from keepmark.analysis.lone.symbols import Role, SymbolTable
+from keepmark.analysis.lone.symbols import SymbolRole, SymbolTable
 from keepmark.graph.arrays import Ints, Mask, ranges
-from keepmark.objects.code.avr import Code, Numbers, Use
+from keepmark.objects.code.avr import AddressUse, AvrInstructions, Numbers
 from keepmark.objects.code.references import Basis, References, Runs
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.memory import Memory, row_holding
@@ -38,7 +38,7 @@ def can_decode_avr(memory: Memory) -> bool:
 
 
 def avr_references(memory: Memory, symbols: SymbolTable, extents: Extents) -> References:
-    code = Code(memory, extents.runs(Content.CODE))
+    code = AvrInstructions(memory, extents.runs(Content.CODE))
     sites, targets = code.branches(_flash_end(memory))
     # A call to address 0 is to a weak function that nothing defines.
     branches = References.of(sites, sites, targets, Basis.BRANCH).where(targets != 0)
@@ -61,7 +61,9 @@ def _flash_end(memory: Memory) -> int:
     return max((each.end for each in memory.areas if each.is_code), default=1)
 
 
-def _falls(memory: Memory, symbols: SymbolTable, extents: Extents, code: Code, entered: Ints) -> References:
+def _falls(
+    memory: Memory, symbols: SymbolTable, extents: Extents, code: AvrInstructions, entered: Ints
+) -> References:
     """Assembly runs on from one label into the next. A function that ends in a call does not."""
     is_entry = np.isin(code.end, np.concatenate([extents.start, extents.end, entered]))
     ends_function = np.isin(code.end, extents.end[extents.is_function]) & code.is_call
@@ -91,20 +93,20 @@ class _Places:
         ranks[2] = np.where((ranks[2] > Rank.NONE) & np.isin(targets[2], self._called), Rank.CALLED, ranks[2])
         # Startup code means the bounds of `.data` and `.bss`, and not the variables that lie there.
         is_startup = row_holding(*self._startup, site) != NO_ROW
-        bounds = self._symbols.start[self._symbols.role == Role.BOUND]
-        ranks[:, is_startup & (use != Use.DATA) & np.isin(targets[:2], bounds).any(axis=0)] = Rank.NONE
+        bounds = self._symbols.start[self._symbols.role == SymbolRole.BOUND]
+        ranks[:, is_startup & (use != AddressUse.DATA) & np.isin(targets[:2], bounds).any(axis=0)] = Rank.NONE
         is_stored = ranks[:2] > Rank.NONE
         is_table = self._is_unnamed_data(2 * value)
-        targets[2] = np.where(use == Use.SWITCH, 2 * value, targets[2])
+        targets[2] = np.where(use == AddressUse.SWITCH, 2 * value, targets[2])
         shown = [
-            is_stored[0] & (use == Use.DATA),
-            is_stored[1] & (use == Use.FLASH),
-            is_table & (use == Use.SWITCH),
+            is_stored[0] & (use == AddressUse.DATA),
+            is_stored[1] & (use == AddressUse.FLASH),
+            is_table & (use == AddressUse.SWITCH),
         ]
-        ranks = np.where(shown, Rank.SURE, ranks * ~np.isin(use, (Use.DATA, Use.FLASH)))
+        ranks = np.where(shown, Rank.SURE, ranks * ~np.isin(use, (AddressUse.DATA, AddressUse.FLASH)))
         best = ranks.max(axis=0)
         is_round = (value % 10 == 0) | (np.bitwise_count(value) <= 2) | (value & (value + 1) == 0)
-        is_rounder = ((value % 100 == 0) | (np.bitwise_count(value) == 1)) & (use != Use.SUM)
+        is_rounder = ((value % 100 == 0) | (np.bitwise_count(value) == 1)) & (use != AddressUse.SUM)
         is_usual = (value < 0x100) | np.where(best == Rank.START, is_rounder, is_round)
         is_likely = (best == Rank.SURE) | (
             (best >= Rank.CALLED) & ((ranks == best).sum(axis=0) == 1) & ~is_usual

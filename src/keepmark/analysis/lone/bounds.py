@@ -10,7 +10,7 @@ from collections import defaultdict
 import numpy as np
 
 from keepmark.analysis.lone.extents import Content, Extents
-from keepmark.analysis.lone.symbols import Role, SymbolTable
+from keepmark.analysis.lone.symbols import SymbolRole, SymbolTable
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.link.synthetic import BOUND_PREFIXES
 from keepmark.names import BOUND_ENDING, TM_CLONE_END, TM_CLONE_USERS
@@ -28,7 +28,7 @@ def bound_references(
     `sources` tell the routines or tables that make them.
     """
     at: defaultdict[int, list[int]] = defaultdict(list)
-    for row in np.flatnonzero(symbols.role == Role.BOUND).tolist():
+    for row in np.flatnonzero(symbols.role == SymbolRole.BOUND).tolist():
         at[int(symbols.start[row])].append(row)
     places = np.array(list(at), np.int64)
     areas = [None if row == NO_ROW else memory.areas[row] for row in memory.area_at(places).tolist()]
@@ -57,7 +57,7 @@ def bound_references(
 
 def clone_table_references(symbols: SymbolTable, extents: Extents, found: References) -> tuple[Mask, Ints]:
     """Which references mean the end of crtstuff's table of clones, and that symbol's row if there is one."""
-    end = np.flatnonzero(symbols.strings.equal(TM_CLONE_END) & (symbols.role == Role.BOUND))[:1]
+    end = np.flatnonzero(symbols.strings.equal(TM_CLONE_END) & (symbols.role == SymbolRole.BOUND))[:1]
     is_user = np.append(extents.having(symbols.strings.equal(*TM_CLONE_USERS)), False)
     # The table's start is rounded down, and GCC may add a word less one to its end.
     is_near = (np.abs(found.target[:, None] - symbols.start[end]) < 8).any(1)
@@ -74,7 +74,9 @@ def out_of_padding(memory: Memory, symbols: SymbolTable, extents: Extents, found
     is_gap = is_variable[:-1] & is_variable[1:] & (area[:-1] == area[1:])
     is_gap &= (start < end) & (end - start < end & -end)
     # Whatever has a value or a script's name is no padding.
-    is_gap &= (memory.read(start, "u1") == 0) & ~np.isin(start, symbols.start[symbols.role == Role.BOUND])
+    is_gap &= (memory.read(start, "u1") == 0) & ~np.isin(
+        start, symbols.start[symbols.role == SymbolRole.BOUND]
+    )
     start, end = start[is_gap], end[is_gap]
     gap = row_holding(start, end, found.target)
     rows = np.flatnonzero(gap != NO_ROW)

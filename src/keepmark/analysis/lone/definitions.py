@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from keepmark.analysis.lone.discarded import Discarded
-from keepmark.analysis.lone.symbols import Role, SymbolTable
+from keepmark.analysis.lone.symbols import SymbolRole, SymbolTable
 from keepmark.graph.arrays import Ints
 from keepmark.hosts import as_bytes
 from keepmark.link.model import Definitions, Nodes
@@ -28,7 +28,7 @@ def image_definitions(
     names: Names,
 ) -> tuple[Definitions, Nodes, Ints]:
     """`nodes`, `files` and `sources` have a row for each symbol. The `discarded` are the last sections."""
-    rows = np.flatnonzero(np.isin(table.role, (Role.DEFINITION, Role.BOUND)))
+    rows = np.flatnonzero(np.isin(table.role, (SymbolRole.DEFINITION, SymbolRole.BOUND)))
     homes = pieces.node_sections()[nodes[rows]]
     lost = (
         len(sections.file) - len(discarded) + np.flatnonzero([each.symbol is not None for each in discarded])

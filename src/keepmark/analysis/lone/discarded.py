@@ -8,7 +8,7 @@ import numpy as np
 
 from keepmark.analysis.lone.inputs import MERGED
 from keepmark.analysis.lone.mapfile import LinkMap
-from keepmark.analysis.lone.origins import Files
+from keepmark.analysis.lone.origins import FileRows
 from keepmark.hosts import as_text
 from keepmark.link.facts import State
 from keepmark.objects.elf.constants import SHF_ALLOC
@@ -33,7 +33,7 @@ class Discarded(NamedTuple):
     state: State
 
 
-def discarded_sections(listed: LinkMap, present: set[bytes], files: Files) -> Iterator[Discarded]:
+def discarded_sections(listed: LinkMap, present: set[bytes], files: FileRows) -> Iterator[Discarded]:
     """`present` are the image's names. A section named for one is a spare copy of an inline function."""
     named = set()
     for each in listed.discarded:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from keepmark.analysis.lone import avr_layout
 from keepmark.analysis.lone.padding import MOST_PADDING, trailing_padding
-from keepmark.analysis.lone.symbols import Role, SymbolTable, holds_content, initialiser_slots
+from keepmark.analysis.lone.symbols import SymbolRole, SymbolTable, holds_content, initialiser_slots
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.objects.code.references import Runs
 from keepmark.objects.elf import constants as elf
@@ -38,7 +38,7 @@ class Extents:
     def __init__(self, memory: Memory, symbols: SymbolTable, limits: Ints | None = None) -> None:
         """`limits` are the starts and ends of input sections, if a map gives them."""
         self._memory, self._symbols = memory, symbols
-        self.rows = np.flatnonzero(np.isin(symbols.role, (Role.DEFINITION, Role.STUB)))
+        self.rows = np.flatnonzero(np.isin(symbols.role, (SymbolRole.DEFINITION, SymbolRole.STUB)))
         self.start, self.of_row = np.unique(symbols.start[self.rows], return_inverse=True)
         room = memory.ends[memory.area_at(self.start)] - self.start
         stated = np.zeros(len(self.start), np.int64)
@@ -48,7 +48,7 @@ class Extents:
         self.is_sized = reach > self.start
         self._constants = avr_layout.constants(memory, symbols)
         self.is_function = self.having(symbols.is_function)
-        self.is_stub = ~self.having(symbols.role == Role.DEFINITION)
+        self.is_stub = ~self.having(symbols.role == SymbolRole.DEFINITION)
         self.marks, self.mark_contents = _mapping_symbols(symbols)
         self.end = np.minimum(reach, np.append(self.start[1:], reach[-1:]))
         self.filled_end, self.own_end = self.end.copy(), self.end.copy()
@@ -66,7 +66,7 @@ class Extents:
         slots = (at + n for at in initialiser_slots(memory, symbols).values() for n in (0, memory.word_size))
         new_data = places[is_new_file & (self.mark_contents == Content.DATA)]
         end = _next(start, np.concatenate([self.start, memory.ends, self._constants, new_data, *slots]))
-        end = np.where(is_code, end, _next(start, symbols.start[symbols.role == Role.BOUND], end))
+        end = np.where(is_code, end, _next(start, symbols.start[symbols.role == SymbolRole.BOUND], end))
         own = _next(start, places[is_new_file], end)
         if limits is not None:
             limit = _next(start, limits, end)
@@ -191,7 +191,7 @@ def _mapping_symbols(symbols: SymbolTable) -> tuple[Ints, Ints]:
     """Their rows in order of address, and the content that each announces."""
     contents = np.zeros(len(symbols.start), np.int64)
     for prefix, content in MAPPING.items():
-        contents[symbols.strings.start_with(prefix) & (symbols.role == Role.LABEL)] = content
+        contents[symbols.strings.start_with(prefix) & (symbols.role == SymbolRole.LABEL)] = content
     rows = np.flatnonzero((contents != Content.NONE) & (symbols.area != NO_ROW))
     # An empty section leaves one at the address of the next, and the later one counts.
     rows = rows[np.argsort(symbols.start[rows], kind="stable")]

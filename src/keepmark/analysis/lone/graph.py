@@ -19,7 +19,7 @@ from keepmark.analysis.lone.relocations import (
     emitted_relocations,
     has_emitted_addends,
 )
-from keepmark.analysis.lone.symbols import Role, SymbolTable
+from keepmark.analysis.lone.symbols import SymbolRole, SymbolTable
 from keepmark.analysis.lone.unwind import caught_types, unwind_references
 from keepmark.graph.arrays import Ints, Mask, ranges
 from keepmark.graph.kinds import Edge
@@ -51,9 +51,11 @@ class ImageGraph:
         self.dynamic_names = dynamic.names
         self.edge_source, found, unwinding, emitted = _references(memory, symbols, dynamic, extents)
         self.atoms = atoms = Atoms(memory, extents, References.join([found, unwinding]), cuts)
-        self.bounds = np.flatnonzero(symbols.role == Role.BOUND)
+        self.bounds = np.flatnonzero(symbols.role == SymbolRole.BOUND)
         self.size = len(atoms) + len(self.bounds)
-        self.vertex_of = np.where(symbols.role == Role.NONE, NO_ROW, atoms.at(symbols.start))  # by symbol
+        self.vertex_of = np.where(
+            symbols.role == SymbolRole.NONE, NO_ROW, atoms.at(symbols.start)
+        )  # by symbol
         self.vertex_of[self.bounds] = len(atoms) + np.arange(len(self.bounds))
 
         tables = np.unique(atoms.at(unwinding.target))
@@ -129,7 +131,7 @@ class ImageGraph:
     def _cold_parts(self) -> Arcs:
         """GCC moves unlikely code to `f.cold`, which perhaps only a jump table or a landing pad leads to."""
         symbols = self._symbols
-        rows = np.flatnonzero(symbols.is_function & (symbols.role == Role.DEFINITION)).tolist()
+        rows = np.flatnonzero(symbols.is_function & (symbols.role == SymbolRole.DEFINITION)).tolist()
         file = np.cumsum(symbols.type == elf.STT_FILE).tolist()
         parts = {
             row: cold[1]

@@ -12,7 +12,7 @@ from keepmark.analysis.lone.avr_layout import startup_code
 from keepmark.analysis.lone.extents import Content, Extents
 from keepmark.analysis.lone.graph import ImageGraph
 from keepmark.analysis.lone.neighbours import extent_sources
-from keepmark.analysis.lone.symbols import Role, SymbolTable
+from keepmark.analysis.lone.symbols import SymbolRole, SymbolTable
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.hosts import as_text
 from keepmark.link.facts import LINKER_FILE, InputFile
@@ -33,7 +33,7 @@ from keepmark.objects.traits import NO_ROW
 MOST_DEBUG_BYTES = 100 << 20  # A symboliser takes several times as much memory to read them all.
 
 
-class Files:
+class FileRows:
     """The rows of a record's files, made as they are asked for."""
 
     def __init__(self) -> None:
@@ -123,7 +123,7 @@ def atom_files(
     graph: ImageGraph,
     sources: Sequence[str],
     objects: Sequence[str] | None,
-    files: Files,
+    files: FileRows,
 ) -> Ints:
     """`objects` are those that a map gives. A source stands in for one that is unknown or joins several."""
     joined = _joined_objects(objects, sources) if objects else set()
@@ -171,23 +171,23 @@ def has_reserved_name(symbols: SymbolTable, among: Mask) -> Mask:
 
 def _library_atoms(memory: Memory, symbols: SymbolTable, graph: ImageGraph) -> Mask:
     """Those with a library's name, and those that only such use. This steers only where to cut."""
-    mains = symbols.strings.equal(*map(str.encode, MAIN_FUNCTIONS)) & (symbols.role == Role.DEFINITION)
+    mains = symbols.strings.equal(*map(str.encode, MAIN_FUNCTIONS)) & (symbols.role == SymbolRole.DEFINITION)
     is_library, is_main = np.zeros((2, graph.size), bool)
     # A script's label, such as `_stext`, says nothing about the definition that it lies at.
     is_label = (symbols.size == 0) & np.isin(graph.vertex_of, graph.vertex_of[symbols.size > 0])
-    is_reserved = has_reserved_name(symbols, (symbols.role == Role.DEFINITION) & ~is_label)
+    is_reserved = has_reserved_name(symbols, (symbols.role == SymbolRole.DEFINITION) & ~is_label)
     is_library[graph.vertex_of[is_reserved]] = True
     is_main[graph.vertex_of[mains]] = True
     # With no `main`, the user wrote the start-up code too.
-    is_library[graph.vertex_of[symbols.strings.equal(b"_start") & (symbols.role == Role.DEFINITION)]] = (
-        is_main.any()
-    )
+    is_library[
+        graph.vertex_of[symbols.strings.equal(b"_start") & (symbols.role == SymbolRole.DEFINITION)]
+    ] = is_main.any()
     # On AVR, the code that calls `main` has no name, and the user's handlers have reserved ones.
     is_library[np.flatnonzero(row_holding(*startup_code(memory, symbols), graph.atoms.start) != NO_ROW)] = (
         True
     )
     handlers = graph.vertex_of[
-        symbols.matching(AVR_VECTOR, symbols.is_function & (symbols.role == Role.DEFINITION))
+        symbols.matching(AVR_VECTOR, symbols.is_function & (symbols.role == SymbolRole.DEFINITION))
     ]
     is_library[handlers], is_main[handlers] = False, True
     sources, targets, _, _ = graph.arcs

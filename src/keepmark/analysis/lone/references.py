@@ -11,7 +11,7 @@ import numpy as np
 
 from keepmark.analysis.lone.extents import Content, Extents
 from keepmark.analysis.lone.relocations import Emitted
-from keepmark.analysis.lone.symbols import GOT, Role, SymbolTable
+from keepmark.analysis.lone.symbols import GOT, SymbolRole, SymbolTable
 from keepmark.graph.arrays import Ints, Mask, ranges
 from keepmark.objects.code import aarch64, arm, riscv
 from keepmark.objects.code.references import TINY, ZERO_PAGE, Basis, References, Runs
@@ -82,7 +82,7 @@ class Judge:
 
     def __init__(self, memory: Memory, symbols: SymbolTable, extents: Extents) -> None:
         self._memory, self._symbols, self._extents = memory, symbols, extents
-        bounds = symbols.start[symbols.role == Role.BOUND]
+        bounds = symbols.start[symbols.role == SymbolRole.BOUND]
         stored = [signed(each.load_address) for each in read_layout(memory.image.contents).sections]
         # A small one outside the image is a size, unless a section is copied from there.
         is_place = (

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keepmark.analysis.lone.symbols import Role, SymbolTable
+from keepmark.analysis.lone.symbols import SymbolRole, SymbolTable
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.objects.code.references import Basis, References
 from keepmark.objects.elf import constants as elf
@@ -27,7 +27,7 @@ THREAD_OFFSETS = {
 }
 
 
-class Entries(NamedTuple):
+class RelocationEntries(NamedTuple):
     site: Ints
     symbol: Ints
     type: Ints
@@ -37,7 +37,7 @@ class Entries(NamedTuple):
 class Emitted(NamedTuple):
     """A relocation that names a section or a label says only that its site holds an address."""
 
-    named: Entries
+    named: RelocationEntries
     unnamed_sites: Ints
     computed: References  # the targets of those whose addend gives them
 
@@ -70,9 +70,9 @@ def emitted_relocations(memory: Memory, symbols: SymbolTable) -> Emitted | None:
     tables = list(_emitted_tables(memory, len(symbols.start)))
     if not tables:
         return None
-    entries = Entries(*map(np.concatenate, zip(*(each for each, _ in tables), strict=True)))
+    entries = RelocationEntries(*map(np.concatenate, zip(*(each for each, _ in tables), strict=True)))
     has_addend = np.concatenate([np.full(len(each.site), is_rela) for each, is_rela in tables])
-    is_label = symbols.role[entries.symbol] == Role.LABEL
+    is_label = symbols.role[entries.symbol] == SymbolRole.LABEL
     # x86 counts from the end of an instruction, and a jump table from its start. Decoding finds those.
     is_exact: Mask = (memory.target.machine != elf.EM_X86_64) | np.isin(entries.type, X86_64_ABSOLUTE)
     site, symbol, kind, addend = (column[is_label & has_addend & is_exact] for column in entries)
@@ -80,7 +80,7 @@ def emitted_relocations(memory: Memory, symbols: SymbolTable) -> Emitted | None:
     is_in_place = (memory.target.machine == elf.EM_XTENSA) & (kind == XTENSA_WORD)
     target = np.where(is_in_place, memory.read(site), symbols.start[symbol] + addend)
     return Emitted(
-        Entries(*(column[~is_label & (entries.symbol != 0)] for column in entries)),
+        RelocationEntries(*(column[~is_label & (entries.symbol != 0)] for column in entries)),
         entries.site[is_label],
         References.of(site, site, target, Basis.CERTAIN),
     )
@@ -90,7 +90,7 @@ def has_emitted_addends(memory: Memory) -> bool:
     return any(each.type == elf.SHT_RELA and not each.flags & elf.SHF_ALLOC for each in memory.image.sections)
 
 
-def _emitted_tables(memory: Memory, symbol_count: int) -> Iterator[tuple[Entries, bool]]:
+def _emitted_tables(memory: Memory, symbol_count: int) -> Iterator[tuple[RelocationEntries, bool]]:
     patched = {each.header: each for each in memory.areas if each.type != elf.SHT_ARM_EXIDX}
     for header in memory.image.sections:
         is_static = header.type in (elf.SHT_REL, elf.SHT_RELA) and not header.flags & elf.SHF_ALLOC
@@ -102,7 +102,7 @@ def _emitted_tables(memory: Memory, symbol_count: int) -> Iterator[tuple[Entries
             )
 
 
-def _entries(memory: Memory, header: SectionHeader, symbol_count: int) -> Entries:
+def _entries(memory: Memory, header: SectionHeader, symbol_count: int) -> RelocationEntries:
     contents, is_rela = memory.image.contents, header.type in (elf.SHT_RELA, elf.SHT_ANDROID_RELA)
     data, entry = (
         contents.part(header.offset, header.size, "a section"),
@@ -123,7 +123,7 @@ def _entries(memory: Memory, header: SectionHeader, symbol_count: int) -> Entrie
     symbol, kind = split_info(info, memory.target)
     if (symbol >= symbol_count).any():
         raise contents.damaged("a relocation names no symbol")
-    return Entries(site, symbol, kind, addend if is_rela else memory.read(site))
+    return RelocationEntries(site, symbol, kind, addend if is_rela else memory.read(site))
 
 
 def _android(data: memoryview, most: int) -> Iterator[tuple[int, int, int]]:

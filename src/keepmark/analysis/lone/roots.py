@@ -6,7 +6,7 @@ import rustworkx
 from keepmark.analysis.lone.avr_layout import startup_code
 from keepmark.analysis.lone.extents import Extents
 from keepmark.analysis.lone.graph import ImageGraph
-from keepmark.analysis.lone.symbols import Role, SymbolTable
+from keepmark.analysis.lone.symbols import SymbolRole, SymbolTable
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.edges import Edges
 from keepmark.graph.kinds import Root
@@ -40,7 +40,7 @@ def find_roots(
     atoms, exports = graph.atoms, SymbolTable(memory, kind=elf.SHT_DYNSYM)
     called = memory.image.dynamic_values(DT_INIT, DT_FINI)
     is_secure_entry = symbols.strings.start_with(SECURE_ENTRY_PREFIX)
-    is_exported = (exports.binding != elf.STB_LOCAL) & (exports.role == Role.DEFINITION)
+    is_exported = (exports.binding != elf.STB_LOCAL) & (exports.role == SymbolRole.DEFINITION)
     is_note = np.array([each.type == elf.SHT_NOTE for each in memory.areas], bool)[atoms.area]
     is_startup = memory.where(atoms.start, ".init", ".fini")
     is_startup |= row_holding(*startup_code(memory, symbols), atoms.start) != NO_ROW

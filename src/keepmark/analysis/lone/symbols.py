@@ -24,7 +24,7 @@ GOT = (".got", ".got.plt", ".igot", ".igot.plt")
 PLT = (".plt", ".plt.got", ".plt.sec", ".iplt")
 
 
-class Role(IntEnum):
+class SymbolRole(IntEnum):
     NONE = 0  # undefined, or no part of the program
     DEFINITION = 1
     BOUND = 2  # a place that a script or the linker named
@@ -94,31 +94,31 @@ class SymbolTable:
         ] = True
         is_allocated[[elf.SHN_ABS, elf.SHN_XINDEX]] = True
 
-        roles = np.where(is_inside, Role.DEFINITION, Role.BOUND)
+        roles = np.where(is_inside, SymbolRole.DEFINITION, SymbolRole.BOUND)
         is_bare = (self.size == 0) & ~self.is_function
         shares_start = is_bare.copy()
         shares_start[is_bare] = among(self.start[is_bare], self.start[is_inside & ~is_bare])
-        roles[shares_start & ~(in_code & (self.type == elf.STT_NOTYPE))] = Role.BOUND
+        roles[shares_start & ~(in_code & (self.type == elf.STT_NOTYPE))] = SymbolRole.BOUND
         is_label = self.strings.start_with(b".L", b"\0") | (self.strings.start_with(b"$") & (self.size == 0))
-        roles[is_label | (self.type == elf.STT_SECTION)] = Role.LABEL
+        roles[is_label | (self.type == elf.STT_SECTION)] = SymbolRole.LABEL
         # A script makes no weak symbol, and no static label in code.
         is_objects = (self.binding == elf.STB_WEAK) | (in_code & (self.file != NO_ROW))
         if (first := self.start_of(FIRST_DATUM[0])) is not None and first == self.start_of(FIRST_DATUM[1]):
             is_objects |= self.strings.equal(*FIRST_DATUM)
-        is_doubtful = is_bare & (roles == Role.DEFINITION)
+        is_doubtful = is_bare & (roles == SymbolRole.DEFINITION)
         labels = self.start[is_doubtful & is_objects & ~in_code]
         is_doubtful[is_doubtful] = ~is_objects[is_doubtful] & ~among(self.start[is_doubtful], labels)
-        roles[self.matching(BOUND_SYMBOL, is_doubtful)] = Role.BOUND
+        roles[self.matching(BOUND_SYMBOL, is_doubtful)] = SymbolRole.BOUND
         if assigned:
-            roles[is_bare & np.array([name in assigned for name in self.names], bool)] = Role.BOUND
+            roles[is_bare & np.array([name in assigned for name in self.names], bool)] = SymbolRole.BOUND
         may_be_stub = (self.binding == elf.STB_LOCAL) & (self.area != NO_ROW) & ~is_label
         if not re.search(STUB_SUFFIX, self.strings.data):  # Few names then need a look.
             may_be_stub &= self.strings.start_with(*STUB_PREFIXES)
-        roles[self.matching(STUB_SYMBOL, may_be_stub)] = Role.STUB
+        roles[self.matching(STUB_SYMBOL, may_be_stub)] = SymbolRole.STUB
         # A script may name places within a section that is not loaded, as CMSIS's do in `.heap (COPY)`.
         with_address = [index for index, each in enumerate(memory.image.sections) if each.address]
-        is_place = is_bare & (roles == Role.BOUND) & np.isin(self.section, with_address)
-        roles[~(is_allocated[self.section] | is_place) | (self.type == elf.STT_FILE)] = Role.NONE
+        is_place = is_bare & (roles == SymbolRole.BOUND) & np.isin(self.section, with_address)
+        roles[~(is_allocated[self.section] | is_place) | (self.type == elf.STT_FILE)] = SymbolRole.NONE
         return roles
 
     def matching(self, pattern: bytes, chosen: Mask) -> Ints:

@@ -15,7 +15,7 @@ from keepmark.link.script.model import Script
 from keepmark.link.script.sources import Role, parse_scripts
 from keepmark.link.verdict import Outcome
 from keepmark.names import STUB_SYMBOL, is_fall_through_section, is_linkers_own
-from keepmark.objects.elf.merged import Constants
+from keepmark.objects.elf.merged import MergedConstants
 from keepmark.objects.layout import Layout, joined_by_name
 from keepmark.objects.symbols import UNKNOWN_SIZE, ImageSymbols
 from keepmark.objects.traits import ABSOLUTE, NO_ROW, Binding, Trait
@@ -75,7 +75,7 @@ def attribute_bytes(
     outcome: Outcome,
     linker: str,
     layout: Layout,
-    constants: Constants | None,
+    constants: MergedConstants | None,
     system_files: list[int],
     addresses: AddressTable,
     known_outputs: Ints | None,

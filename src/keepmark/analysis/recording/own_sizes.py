@@ -6,7 +6,7 @@ An object's own figure may be out of date, since a linker relaxes code and merge
 import numpy as np
 
 from keepmark.analysis.lone.extents import Extents, is_plausible
-from keepmark.analysis.lone.symbols import Role, SymbolTable
+from keepmark.analysis.lone.symbols import SymbolRole, SymbolTable
 from keepmark.errors import KeepmarkError
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.link.located import LinkedSymbols, with_namesakes_paired
@@ -42,7 +42,7 @@ def with_own_sizes(link: Link, linked: LinkedSymbols, rows: Ints, has_bytes: Mas
     entries, nodes = symbols.entry[rows[found]], definitions.node[found]
     extent = row_holding(extents.start, extents.own_end, table.start[entries])
     sizes = np.append(extents.own_end - extents.start, [0])[extent]
-    may_own = (table.role[entries] == Role.DEFINITION) & (extent != NO_ROW)
+    may_own = (table.role[entries] == SymbolRole.DEFINITION) & (extent != NO_ROW)
     may_own &= np.append(extents.is_sized, False)[extent] | is_plausible(sizes, link.nodes.size[nodes])
     is_contested = np.bincount(extent[may_own], minlength=len(extents.start) + 1)[extent] > 1
     rivals = np.flatnonzero(may_own & is_contested)

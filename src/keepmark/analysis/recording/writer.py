@@ -22,6 +22,7 @@ from keepmark.analysis.recording.attribution import (
     symbol_rows,
     with_linker_symbols,
 )
+from keepmark.analysis.recording.binding import bind
 from keepmark.analysis.recording.loading import load_table
 from keepmark.analysis.recording.overheads import node_overhead_table, overhead_table
 from keepmark.analysis.recording.own_sizes import with_own_sizes
@@ -41,12 +42,11 @@ from keepmark.model.units import Unit
 from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.elf.constants import SHF_ALLOC
 from keepmark.objects.elf.debug_link import named_sections
-from keepmark.objects.elf.merged import Constants
+from keepmark.objects.elf.merged import MergedConstants
 from keepmark.objects.layout import Layout, read_layout
 from keepmark.objects.traits import NO_ROW
 from keepmark.record import codec, container, schema
-from keepmark.record.binding import bind
-from keepmark.record.coders import Part, Table
+from keepmark.record.coders import Part, TablePart
 from keepmark.record.columns import column
 from keepmark.record.file_facts import FileFacts
 from keepmark.record.footprint import Footprint, Output
@@ -61,7 +61,7 @@ class Analysis(NamedTuple):
     outcome: Outcome
     units: Mapping[int, tuple[Unit, ...]]  # by file, where the cache is sure of them
     system_files: list[int]  # those that come with the toolchain or the machine
-    constants: Constants | None = None  # to count what merging leaves of them
+    constants: MergedConstants | None = None  # to count what merging leaves of them
     findings: Sequence[Finding] = ()  # about the link as a whole
     evidence: EvidenceKind = EvidenceKind.WATCHED
     parts: Mapping[Part[Any], Any] = {}  # the values of the codec's optional parts
@@ -182,7 +182,7 @@ def _file_facts(image: Contents, linked: LinkedSymbols) -> FileFacts:
 
 
 def _add_tables(draft: container.Draft, link: Link, outcome: Outcome, attribution: Attribution) -> None:
-    def add(table: Table[Any], **columns: ArrayLike) -> None:
+    def add(table: TablePart[Any], **columns: ArrayLike) -> None:
         table.write(draft, table.kind(**{name: column(values) for name, values in columns.items()}))
 
     add(

@@ -23,12 +23,12 @@ from keepmark.objects.code.effects import (
     units,
 )
 from keepmark.objects.code.references import References, Runs
-from keepmark.objects.code.trace import Convention, trace
+from keepmark.objects.code.trace import CallRegisters, trace
 from keepmark.objects.elf.memory import Memory
 
 SP = 31  # or the zero register; neither holds an address that we follow
 PAGE = -0x1000
-CONVENTION = Convention(first_result=0, arguments=0xFF, preserved=0x3FF80000)  # x19 to x29
+CONVENTION = CallRegisters(first_result=0, arguments=0xFF, preserved=0x3FF80000)  # x19 to x29
 
 
 def references(memory: Memory, runs: Runs) -> References:

@@ -17,11 +17,11 @@ from keepmark.objects.code.effects import (
     units,
 )
 from keepmark.objects.code.references import References, Runs
-from keepmark.objects.code.trace import Convention, trace
+from keepmark.objects.code.trace import CallRegisters, trace
 from keepmark.objects.elf.memory import Memory
 
 SB = 9  # the static base
-CONVENTION = Convention(first_result=0, arguments=0xF, preserved=0x0FF0)  # r4 to r11
+CONVENTION = CallRegisters(first_result=0, arguments=0xF, preserved=0x0FF0)  # r4 to r11
 ALWAYS = 0xE
 LONGEST_TABLE = 2048  # bytes
 THUMB_NOP, THUMB_UDF, ARM_UDF = 0xBF00, 0xDE00, 0xE7F000F0

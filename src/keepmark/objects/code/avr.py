@@ -21,7 +21,7 @@ ADD, ADC, SUB, SBC = 0x0C00, 0x1C00, 0x1800, 0x0800
 RET, RETI, IJMP, EIJMP = 0x9508, 0x9518, 0x9409, 0x9419
 
 
-class Use(IntEnum):
+class AddressUse(IntEnum):
     """What shows a number to be an address."""
 
     NONE = 0
@@ -37,7 +37,7 @@ class Numbers(NamedTuple):
     use: Ints
 
 
-class Code:
+class AvrInstructions:
     """Arrays here have a row for each instruction."""
 
     def __init__(self, memory: Memory, runs: Runs) -> None:
@@ -99,7 +99,9 @@ class Code:
         reads_flash |= is_in_z & is_loaded & (_later(self.is_call | self._is_jump, 2) != 0)
         is_switch = is_sum & is_in_z & (_later(self._is_jump, 2) != 0)
         shown = [is_access, is_switch, reads_flash, is_sum | subtracts]
-        uses = np.select(shown, [Use.DATA, Use.SWITCH, Use.FLASH, Use.SUM], Use.NONE)
+        uses = np.select(
+            shown, [AddressUse.DATA, AddressUse.SWITCH, AddressUse.FLASH, AddressUse.SUM], AddressUse.NONE
+        )
         # With `-mcall-prologues`, Z has the place to come back to.
         is_return = is_in_z & (_later(self._is_jump, 2) != 0) & (2 * values == _later(self.end, 2))
         rows = np.any(forms, axis=0) & ~is_return

@@ -25,11 +25,11 @@ from keepmark.objects.code.effects import (
     units,
 )
 from keepmark.objects.code.references import USES_THREAD_POINTER, Basis, References, Runs
-from keepmark.objects.code.trace import Convention, trace
+from keepmark.objects.code.trace import CallRegisters, trace
 from keepmark.objects.elf.memory import Memory
 
 ZERO, RA, SP, GP, TP, T0, T1, A0, T3 = 0, 1, 2, 3, 4, 5, 6, 10, 28
-CONVENTION = Convention(first_result=A0, arguments=0xFF << A0, preserved=0x0FFC0300)  # s0 to s11
+CONVENTION = CallRegisters(first_result=A0, arguments=0xFF << A0, preserved=0x0FFC0300)  # s0 to s11
 EF_RISCV_FLOAT_ABI_DOUBLE = 4
 
 

@@ -22,7 +22,7 @@ LARGEST_OFFSET = 1 << 16
 MOST_PARTS = 3  # of one address; so a loop that keeps adding comes to an end
 
 
-class Convention(NamedTuple):
+class CallRegisters(NamedTuple):
     first_result: int  # the register in which a function returns
     arguments: int  # a bit for each register that may hold one
     preserved: int  # a bit for each register that any call leaves alone
@@ -45,7 +45,7 @@ class Values(NamedTuple):
 
 
 def trace(
-    memory: Memory, runs: Runs, code: Instructions, convention: Convention, bases: Ints | None = None
+    memory: Memory, runs: Runs, code: Instructions, convention: CallRegisters, bases: Ints | None = None
 ) -> References:
     """`bases` has, for each instruction, the base address that it puts in its result, or 0."""
     kept = np.flatnonzero(code.effect.action != Action.NOP)
@@ -66,7 +66,7 @@ def trace(
 
 
 class _Tracer:
-    def __init__(self, memory: Memory, runs: Runs, code: Instructions, convention: Convention) -> None:
+    def __init__(self, memory: Memory, runs: Runs, code: Instructions, convention: CallRegisters) -> None:
         self.found: list[References] = []
         # What becomes of whole addresses: code adds to them, steps on from them before it reads, uses them as
         # they are, or has them where a callee or its caller may take them.

@@ -20,14 +20,14 @@ ARM_PREL31 = 42
 XTENSA_WORD = 1  # 32
 
 
-class Sites(NamedTuple):
+class AddendSites(NamedTuple):
     type: Ints
     addend: Ints | None  # None where the addend is stored in the place itself
     around: Ints  # a row each: the four bytes before the place and the four at it
     in_code: Mask
 
 
-def pointed_to(target: Target, sites: Sites) -> Ints:
+def pointed_to(target: Target, sites: AddendSites) -> Ints:
     if sites.addend is not None and target.machine != elf.EM_XTENSA:
         return _x86_64(sites, sites.addend) if target.machine == elf.EM_X86_64 else sites.addend
     words = np.ascontiguousarray(sites.around[:, 4:]).view(target.order + "i4")[:, 0].astype(np.int64)
@@ -42,7 +42,7 @@ def pointed_to(target: Target, sites: Sites) -> Ints:
     return np.full(len(words), UNKNOWN)
 
 
-def _x86_64(sites: Sites, addend: Ints) -> Ints:
+def _x86_64(sites: AddendSites, addend: Ints) -> Ints:
     """An instruction counts from its own end, which lies past the displacement and any immediate."""
     is_relative = np.isin(sites.type, X86_64_PC_RELATIVE)
     in_code = addend + 4 + x86_immediate_sizes(sites.around)

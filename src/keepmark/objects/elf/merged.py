@@ -22,7 +22,7 @@ class Shares(NamedTuple):
     shared: Ints  # of the others, where it is the first to hold them
 
 
-class Constants:
+class MergedConstants:
     """Where the mergeable sections lie. Holds none of the objects' large tables."""
 
     def __init__(self, objects: ElfObjects) -> None:

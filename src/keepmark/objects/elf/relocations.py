@@ -47,7 +47,7 @@ def _decode(objects: ElfObjects, tables: Ints, sections: Ints, rela: bool, needs
     )
     rows = np.flatnonzero(needs_addend[symbols])
     if len(rows):
-        site = addends.Sites(
+        site = addends.AddendSites(
             types[rows],
             raw["addend"][rows].astype(np.int64) if rela else None,
             _bytes_around(objects, found.section[rows], found.offset[rows]),

@@ -32,7 +32,7 @@ class SectionHeader(NamedTuple):
     flags: int
 
 
-class SymbolTable(NamedTuple):
+class SymtabCommand(NamedTuple):
     offset: int = 0
     entries: int = 0
     strings_offset: int = 0
@@ -44,7 +44,7 @@ class Header(NamedTuple):
     type: int
     flags: int
     sections: bytes  # their headers, from every segment
-    symbols: SymbolTable
+    symbols: SymtabCommand
 
     def section_headers(self) -> Iterator[SectionHeader]:
         return map(SectionHeader._make, SECTIONS[self.target.word_size].iter_unpack(self.sections))
@@ -57,7 +57,7 @@ def read_header(contents: Contents) -> Header:
         raise contents.damaged("no valid Mach-O header")
     word_size = 8 if magic == macho.MH_MAGIC_64 else 4
     commands = contents._replace(data=contents.part(24 + word_size, size, "the load commands"))
-    sections, symbols, position = b"", SymbolTable(), 0
+    sections, symbols, position = b"", SymtabCommand(), 0
     for _ in range(count):
         kind, length = COMMAND.unpack(commands.part(position, COMMAND.size, "a load command"))
         if length < COMMAND.size:
@@ -67,7 +67,9 @@ def read_header(contents: Contents) -> Header:
             table_size = section_count * SECTIONS[word_size].size
             sections += commands.part(position + layout.size, table_size, "the section table")
         elif kind == macho.LC_SYMTAB:
-            symbols = SymbolTable(*SYMBOL_TABLE.unpack(commands.part(position, SYMBOL_TABLE.size, "a table")))
+            symbols = SymtabCommand(
+                *SYMBOL_TABLE.unpack(commands.part(position, SYMBOL_TABLE.size, "a table"))
+            )
         position += length
     return Header(
         Target(cpu, subtype & macho.CPU_SUBTYPE_BITS, word_size), file_type, flags, sections, symbols

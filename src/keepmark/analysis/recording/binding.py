@@ -12,17 +12,17 @@ from keepmark.link.facts import State
 from keepmark.link.model import Link
 from keepmark.model.units import Marked, Unit
 from keepmark.objects.traits import NO_ROW, Binding
-from keepmark.record.schema import Compiled
+from keepmark.record.schema import BoundUnit
 
 RowsBySymbol = defaultdict[tuple[int, str | None], list[int]]
 
 
-def bind(link: Link, units: Mapping[int, tuple[Unit, ...]]) -> Iterator[Compiled]:
+def bind(link: Link, units: Mapping[int, tuple[Unit, ...]]) -> Iterator[BoundUnit]:
     """`units` are by file."""
     candidates = _rows_by_file_and_symbol(link, units)
     for file, file_units in units.items():
         for unit in file_units:
-            yield Compiled(
+            yield BoundUnit(
                 file, unit, [_choose(link, candidates[file, each.symbol], each) for each in unit.definitions]
             )
 
