@@ -186,6 +186,19 @@ def test_each_user_behind_an_anchor_and_no_other(project, compiler):
         assert users == [["_start"], ["keep", "tick"], ["keep"]]
 
 
+def test_an_unused_library_function_came_with_its_neighbour(project):
+    library = """
+        int work(int);
+        int __read_it(int n) { return work(n) + 1; }
+        int read_all(int n) { return work(n) * 3; }
+    """
+    program = "int __read_it(int); int _start(int n) { return __read_it(n); }"
+    project.write({"a.c": program, "lib.c": library, "work.c": "int work(int n) { return n * n; }"})
+    project.build("gcc -O1 -nostdlib -static -Wl,--gc-sections lib.c a.c work.c -o app")
+    copy = keepmark.open(shutil.copy(project.path / "app", project.path / "copy"))
+    assert copy.why("read_all")[0].chain[-1].edge == "same-section"
+
+
 def test_a_named_constant_that_was_merged_with_a_literal(project):
     """As glibc's `_nl_POSIX_name` is. Its bytes have a user, and its name has none."""
     names = """.section .rodata.str1.1, "aMS", @progbits, 1
