@@ -227,4 +227,109 @@ def test_data_that_is_copied_onto_itself_with_no_vector_table(project):
     project.build("arm-none-eabi-gcc -mcpu=cortex-r5 -nostdlib -e reset a.c -T a.ld -o app")
     found = project.json("check app")["findings"]
     assert [(each["severity"], each["code"]) for each in found] == [("error", "stored-in-ram")]
-    assert [each["name"] for each in project.json("startup app")["actions"]] == [".bss"]
+    copy, clearing = project.json("startup app")["actions"]
+    assert (copy["name"], copy["source"], clearing["name"]) == (".data", copy["address"], ".bss")
+
+
+@pytest.mark.parametrize("target", OTHERS)
+def test_a_missing_at_with_no_script(project, target):
+    ((severity, code, message),) = findings_on(project, target, " AT > ROM", "")
+    assert (severity, code) == ("note", "stored-in-ram") and "onto itself" in message
+
+
+@pytest.mark.parametrize("target", OTHERS)
+@pytest.mark.parametrize("memory", ["RAM", "ROM"])
+def test_a_copy_from_where_nothing_is_stored_with_no_script(project, target, memory):
+    script = SCRIPT.replace(" AT > ROM", "").replace("> RAM", f"> {memory}").replace("ALIGN(4)", "ALIGN(256)")
+    script = script.replace("LOADADDR(.data)", "ALIGN(ADDR(.text) + SIZEOF(.text), 4)")
+    more = ".pushsection .data; .type more, %object; more: .word 1; .size more, 4; .popsection;"
+    found = findings_on(project, target, SCRIPT, script, first=more)
+    assert [each[:2] for each in found] == [("error", "stored-in-ram")]
+    copy = keepmark.open(project.path / "app").startup().actions[0]
+    assert (copy.kind, copy.name, copy.size) == ("copy", ".data", 8)
+
+
+@pytest.mark.parametrize(
+    ("target", "origin", "severity"),
+    [*((each, "0x10000000", "note") for each in OTHERS), ("armv7a-none-eabi", "0", "error")],
+)
+def test_an_entry_point_that_is_not_first_in_rom(project, target, origin, severity):
+    start = f".text; .global _start; .type _start, %function; _start: {OTHERS[target]}"
+    script = SCRIPT.replace("0x10000000", origin)
+    project.write({"start.s": start.replace("; ", "\n") + "\n", "a.c": SOURCE, "a.ld": script})
+    found = {}
+    for order in ("start.s a.c", "a.c start.s"):
+        project.run(f"clang-22 --target={target} -fuse-ld=lld -Os -nostdlib {order} -T a.ld -o app")
+        findings = keepmark.open(project.path / "app").check(image_only=True).findings
+        found[order] = [(each.severity, each.code, "`main` comes first" in each.message) for each in findings]
+    assert found == {"start.s a.c": [], "a.c start.s": [(severity, "cannot-start", True)]}
+
+
+BY_HAND = """
+    __attribute__((naked)) void boot(void) { __asm__(
+        "ldr r4, =_sidata; ldr r5, =_sdata; ldr r6, =_edata; 1: ldr r7, [r4], #4; str r7, [r5]; adds r5, #4;"
+        "cmp r5, r6; bcc 1b; b reset"); }
+    int main(void);
+"""
+
+
+@pytest.mark.parametrize(
+    ("dropped", "words"),
+    [
+        ("ldr r4, =_sidata;", "what it stores depends on `r4`"),
+        ("ldr r5, =_sdata;", "its range depends on `r5`"),
+        ("ldr r6, =_edata;", "its range depends on `r6`"),
+        ("adds r5, #4;", "stores to one address for ever"),
+    ],
+)
+def test_a_copy_that_lacks_an_instruction(project, dropped, words):
+    changes = ("int main(void);", BY_HAND, COPY, "", "{_estack, reset", "{_estack, boot, boot, boot")
+    board = LoneBoard(project, *changes, definitions="volatile int more[8] = {1, 2};", uses="+ more[1]")
+    assert not board.findings
+    finding = board.change(dropped, "").finding("cannot-start")
+    assert finding["severity"] == "error" and words in finding["message"]
+
+
+def test_any_value_will_do_to_prepare_ram_for_ecc(project):
+    loop = "ldr r0, =_sdata; ldr r1, =_ebss; 1: stmia r0!, {r8}; cmp r0, r1; bcc 1b"
+    fill = f'__asm__ volatile("{loop}" ::: "r0", "r1");'
+    assert not LoneBoard(project, COPY, fill + COPY).findings
+
+
+def test_a_clearing_that_does_not_advance(project):
+    board = LoneBoard(
+        project,
+        "*t++ = 0;",
+        '*t = 0, ({ __asm__ volatile("" : "+r"(t)); });',
+        definitions="volatile int more[8];",
+        uses="+ more[1]",
+    )
+    assert ("error", "cannot-start", "reset") in board.verdicts
+
+
+def test_a_reset_vector_that_holds_the_default_handler(project):
+    hang = ("int main(void);", "int main(void); void hang(void) { for (;;) {} }")
+    board = LoneBoard(project, *hang, "{_estack, reset", "{_estack, hang, hang, hang")
+    assert board.verdicts == {("error", "cannot-start", "hang")}
+
+
+CONSTRUCTOR = {
+    "flash": ".init_array : { __init_array_start = .; KEEP(*(.init_array)) __init_array_end = .; } > FLASH",
+    "definitions": "__attribute__((constructor)) void early(void) { count++; }",
+}
+
+
+def test_a_walk_that_goes_past_the_last_constructor(project):
+    board = LoneBoard(
+        project, "f < stop;", "f <= stop;", start="CALL(__init_array_start, __init_array_end)", **CONSTRUCTOR
+    )
+    assert board.verdicts == {("error", "cannot-start", "reset")}
+    assert "past the last constructor" in board.finding("cannot-start")["message"]
+
+
+@pytest.mark.parametrize("bound", ["__init_array_start", "__init_array_end"])
+def test_a_bound_of_the_constructors_that_the_script_lacks(project, bound):
+    walk = ("int main(void);", "int main(void); void __libc_init_array(void); void _init(void) {}")
+    board = LoneBoard(project, *walk, start="__libc_init_array();", options="-nostartfiles", **CONSTRUCTOR)
+    assert not board.findings
+    assert ("error", "cannot-start", bound) in board.change(f"{bound} = .;", "").verdicts

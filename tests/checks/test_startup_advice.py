@@ -96,10 +96,13 @@ def test_the_stack_of_an_avr(project, size, first, errors):
     assert avr_errors(project, DEEP % (size, first)) == errors
 
 
-def test_an_orphan_on_the_zeros_of_an_avr(project):
-    source = """volatile int a = 1, b, c __attribute__((section(".cfg"))) = 7;
-        int main(void) { for (;;) b += a + c; }"""
-    assert avr_errors(project, source) == ["not-copied"]
+@pytest.mark.parametrize("sum", ["a + c", "a"])
+def test_an_image_alone_does_not_show_whether_an_orphan_on_the_zeros_is_used(project, sum):
+    source = f"""volatile int a = 1, b, c __attribute__((section(".cfg"))) = 7;
+        int main(void) {{ for (;;) b += {sum}; }}"""
+    assert avr_errors(project, source) == []
+    (note,) = project.json("check app --image-only")["findings"]
+    assert (note["code"], note["name"]) == ("not-copied", "c") and "only the zeros" in note["message"]
 
 
 def test_a_constructor_behind_a_trampoline(project):
@@ -115,3 +118,52 @@ def test_two_weak_defaults_are_not_taken_for_each_other(project):
     names = f"void hang(void) {{}} void UART5_IRQHandler(void) {alias}, USART5_IRQHandler(void) {alias};"
     Board(project, definitions=names)
     assert not any("Rename" in each["fix"] for each in project.json("check app --all")["findings"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "code", "words"),
+    [
+        (("_sdata = .; *(.data*)", "*(.data*) _sdata = .;"), "not-copied", "Move `_sdata`"),
+        (("_sbss = .; *(.bss*)", "*(.bss*) _sbss = .;"), "not-zeroed", "Move `_sbss`"),
+        (("*(.data*)", ""), "not-copied", "just before `_edata`"),
+        (("*(.bss*) *(COMMON)", ""), "not-zeroed", "just before `_ebss`"),
+        (("t < stop;) *t++ = 0;", "t < stop;) *++t = 0;"), "not-zeroed", "first store go to `_sbss`"),
+        (("t < stop;) *t++ = 0;", "t > stop;) *t++ = 0;"), "not-zeroed", "`_sbss` and `_ebss`, so see"),
+    ],
+)
+def test_the_advice_fits_startup_code_that_is_nearly_right(project, changes, code, words):
+    board = Board(project, *changes, options="-nostdlib -O1", **ARRAY)
+    assert words in board.finding(code)["fix"]
+
+
+def test_constructors_that_stand_after_their_end(project):
+    board = Board(
+        project,
+        flash=".init_array : { first = .; last = .; KEEP(*(.init_array)) } > FLASH",
+        definitions="__attribute__((constructor)) void early(void) { count++; }",
+        start="CALL(first, last)",
+    )
+    assert board.finding("never-read")["fix"].startswith("Move the rule for `.init_array`")
+
+
+def test_a_swapped_copy_of_pointers_is_not_taken_for_dma(project):
+    swap = (
+        "COPY(_sidata, _sdata, _edata)",
+        "COPY(_sdata, _sidata, stop)",
+        "/* flash */",
+        "stop = _sidata + SIZEOF(.data);",
+    )
+    board = LoneBoard(project, *swap, definitions="volatile int *volatile at = &count;", uses="+ *at")
+    assert ("error", "not-copied", "seed") in board.verdicts
+
+
+def test_an_avrs_constructors_are_in_ctors(project):
+    source = (
+        "volatile char a; __attribute__((constructor)) void early(void) { a = 1; } int main() { return a; }"
+    )
+    rules = "KEEP(*(.vectors)) *(.ctors) KEEP(*(.init*)) *(.text*) __ctors_start = .; __ctors_end = .;"
+    bss = ".bss 0x800100 : { __bss_start = .; *(.bss* COMMON) __bss_end = .; }"
+    project.write({"a.c": source, "a.ld": f"SECTIONS {{ .text : {{ {rules} }} {bss} }}"})
+    project.build("avr-gcc -mmcu=atmega328p -Os -ffunction-sections -Wl,--gc-sections a.c -T a.ld -o app")
+    (lost,) = (each for each in project.json("check app")["findings"] if each["name"] == "early")
+    assert ".ctors" in lost["fix"] and "init_array" not in lost["fix"] + lost["message"]

@@ -532,3 +532,32 @@ def test_avr_code_that_lies_far_from_the_vectors(project, chip, padding):
     project.run(f"avr-gcc -mmcu={chip} a.c font.S -o app")
     boot = keepmark.open(project.path / "app").startup()
     assert boot.is_complete and [each.name for each in boot.actions] == [".data"]
+
+
+def test_a_copy_from_memory_that_the_image_does_not_fill_is_in_doubt(project):
+    board = LoneBoard(project, "LOADADDR(.data)", "0x8008000", **TWO)
+    assert "does not store it" in board.finding("incomplete")["message"]
+    assert not board.change("0x8008000", "LOADADDR(.data) - ORIGIN(FLASH)").findings
+
+
+def test_a_later_branch_on_the_chip_does_not_excuse_a_missing_clearing(project):
+    # The bounds are loaded and not used, and the clock's setup has more ways than are tried.
+    mention = f'{BOUNDS} __asm__ volatile("" :: "r"(_sbss), "r"(_ebss)); clock();'
+    steps = f"if ({PORT} & 1) {PORT} = 2; for (volatile int i = 1; i < 9999; i *= 2) {PORT} = i;" * 40
+    clock = f"int main(void); __attribute__((noinline)) void clock(void) {{ {steps} }}"
+    board = LoneBoard(project, "int main(void);", clock, CLEAR, mention)
+    assert board.verdicts == {("error", "not-zeroed", "count")}
+
+
+def test_a_table_behind_a_function_that_states_too_large_a_size(project):
+    long = '__asm__(".section .first, \\"ax\\"; .type f, %function; f: nop; nop; .size f, 8");'
+    first = ("KEEP(*(.isr_vector))", "KEEP(*(.first)) KEEP(*(.isr_vector))")
+    board = LoneBoard(project, *first, "reset /* vectors */", "reset, reset, reset", definitions=long)
+    assert board.verdicts == {("error", "bad-vector-table", "vectors")}
+
+
+def test_a_compressed_call_through_ra(project):
+    source = """__asm__(".global _start; _start: la ra, main; c.jalr ra; j .");
+        int main(void) { for (;;) {} }"""
+    project.write({"a.c": source}).run("riscv64-unknown-elf-gcc -Os -nostdlib a.c -o app")
+    assert "`main`" in keepmark.open(project.path / "app").startup().stop

@@ -1,11 +1,13 @@
 """The chip cannot get from reset to `main`.
 
-The script's ENTRY is missing, as when the startup file was left out of the build. Or startup code returns
-before `main`, as a function in one of AVR's `.init` sections does unless it is `naked`. Or a copy or a
-clearing never ends, runs off the end of its memory, writes to flash, or clears the stack that it runs on. Or
-nothing calls `main`, or a Cortex-M calls Arm code or uses its FPU before turning it on. It is a note if an
-image in flash has no vector table or sets no stack pointer, since a boot loader may do those jobs for it.
-So is a stack that code sets over variables, or outside the writable part of the script's `MEMORY`.
+The script's ENTRY is missing, as when the startup file was left out of the build, or another function stands
+where the chip starts. Or startup code returns before `main`, as a function in one of AVR's `.init` sections
+does unless it is `naked`. Or a copy or a clearing never ends, depends on a register that nothing has set,
+runs off the end of its memory, writes to flash, or clears the stack that it runs on. Or the walk of the
+constructors leaves their table, nothing calls `main`, or a Cortex-M calls Arm code or uses its FPU before
+turning it on. It is a note if an image in flash has no vector table or sets no stack pointer, since a boot
+loader may do those jobs for it. So is a stack that code sets over variables, or outside the writable part of
+the script's `MEMORY`.
 
 Bad:
 
@@ -22,7 +24,7 @@ from keepmark.checks.rule import Needs, rule
 from keepmark.explain.edits import add_attribute
 from keepmark.explain.startup import address_phrase, calls_to, stop_phrase, sweep_phrase, who
 from keepmark.explain.unset import start_fix
-from keepmark.machine.trace import UNSET_STACKS, Ending, Spot, Sweep
+from keepmark.machine.trace import UNSET_STACKS, Ending, JunkUse, Spot, Sweep
 from keepmark.machine.vectors import SYSTEM_VECTORS, WORD
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Code, Finding, Severity
@@ -34,8 +36,6 @@ from keepmark.query.startup import Startup, startup_of
 
 CODE = Code("cannot-start", Severity.ERROR, __doc__)
 LEAST_STACK = 128  # bytes
-# A table here leaves no room for a boot loader before it. What lies higher up, a ROM may start.
-FIRST_IN_FLASH = range(0, 0x1000_0000, 4 << 20)
 
 
 @rule(CODE, needs=Needs.SYMBOLS)
@@ -44,14 +44,11 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         return
     trace, place = startup.trace, (image.name, None)
     first = startup.name_at(trace.start)
-    if no_entry := _no_entry(image, startup):
-        yield no_entry
-    elif overrun := next(overruns(startup), None):
-        _, file, line = startup.where(startup.culprit(overrun.sweep.spot))
-        yield CODE.finding(first, (file or image.name, line), *_overrun(startup, overrun))
-    elif sweep := _clearing_of_own_stack(startup):
-        message = f"{sweep_phrase(startup, sweep)}, and with it the stack that holds its own return address"
-        yield CODE.finding(first, place, message, "Put the stack in a section that is not cleared.")
+    if found := _no_entry(image, startup) or _bad_loop(image, startup) or _bad_walk(image, startup):
+        yield found
+    elif startup.hangs_at_reset:
+        message = f"the reset vector holds `{first}`, which only loops, and not `{startup.entry_name}`"
+        yield CODE.finding(first, place, message, f"Make `{startup.entry_name}` the table's second word.")
     elif startup.returns_early:
         yield _early_return(image, startup)
     elif startup.falls_off_early:
@@ -62,9 +59,14 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         yield _arm_state(image, startup)
     elif main := _forgotten_main(image, startup):
         message = f"nothing calls `main`, and the run from reset stops {stop_phrase(startup)}"
-        yield CODE.finding(first, main.place, message, f"Call `main` at the end of `{first}`.")
+        fix = f"Call `main` at the end of `{first}`."
+        if trace.processor == "AVR":
+            fix = "Take avr-libc's call of it with `KEEP(*(.init9))` in the script, or make one in `.init9`."
+        yield CODE.finding(first, main.place, message, fix)
     elif spot := trace.without_fpu:
         yield _without_fpu(image, startup, spot)
+    elif trace.usurper is not None and trace.processor != "Cortex-M":
+        yield _not_first(image, startup, trace.usurper)
     elif bad_stack := _bad_stack(image, startup):
         yield bad_stack
     else:
@@ -82,6 +84,75 @@ def _no_entry(image: LinkedImage, startup: Startup) -> Finding | None:
     message = f"the entry point `{entry}` is not in the image, since its section `{section}` is not allocated"
     fix = f'Declare it with `.section {section}, "ax"`, and put it first in the script, under `KEEP`.'
     return CODE.finding(entry, place, message, fix, section=section)
+
+
+def _bad_loop(image: LinkedImage, startup: Startup) -> Finding | None:
+    """A copy or a clearing that does not work."""
+    trace, first = startup.trace, startup.name_at(startup.trace.start)
+    if trace.junk:
+        return _junk(image, startup, trace.junk)
+    if trace.ending is Ending.STUCK:
+        _, file, line = startup.where(startup.culprit(trace.end))
+        message = f"a loop in {who(startup, trace.end)} stores to one address for ever"
+        fix = "Make that loop advance its target on each turn, and test it."
+        return CODE.finding(first, (file or image.name, line), message, fix).error_if(not trace.untried)
+    if overrun := next(overruns(startup), None):
+        _, file, line = startup.where(startup.culprit(overrun.sweep.spot))
+        return CODE.finding(first, (file or image.name, line), *_overrun(startup, overrun))
+    if sweep := _clearing_of_own_stack(startup):
+        message = f"{sweep_phrase(startup, sweep)}, and with it the stack that holds its own return address"
+        fix = "Put the stack in a section that is not cleared."
+        return CODE.finding(first, (image.name, None), message, fix)
+    return None
+
+
+def _junk(image: LinkedImage, startup: Startup, junk: JunkUse) -> Finding:
+    function, file, line = startup.where(startup.culprit(junk.spot))
+    part = "what it stores" if junk.address is not None else "its range"
+    message = (
+        f"{who(startup, junk.spot)} writes memory in a loop, and {part} depends on `{junk.register}`, which "
+        "nothing has set since reset"
+    )
+    is_sure = startup.is_started_by_chip
+    fix = f"Load `{junk.register}` before that loop" + ", unless a boot loader does" * (not is_sure) + "."
+    return CODE.finding(function, (file or image.name, line), message, fix).error_if(is_sure)
+
+
+def _bad_walk(image: LinkedImage, startup: Startup) -> Finding | None:
+    """C libraries refer weakly to the bounds of the constructors, so one that is missing links as 0."""
+    trace = startup.trace
+    if trace.ending.is_natural or trace.has_reached_main:
+        return None
+    if "__libc_init_array" in map(startup.name_at, (trace.end.address, *trace.end.callers[-1:])):
+        for table in ("preinit_array", "init_array"):
+            missing = [each for each in (f"__{table}_start", f"__{table}_end") if startup.lacks(each)]
+            if len(missing) == 1:
+                (name,) = missing
+                message = f"`{name}` is not defined, so `__libc_init_array` calls what is no constructor"
+                fix = f"Set `{name} = .;` in the script, at that end of `.{table}`."
+                return CODE.finding(name, (image.own_script or image.name, None), message, fix)
+    if not (slot := trace.past_table):
+        return None
+    function, file, line = startup.where(slot.spot.address)
+    message = (
+        f"{who(startup, slot.spot)} goes past the last constructor, and calls through {slot.address:#010x}"
+    )
+    fix = "End that loop before the address at which the table ends."
+    return CODE.finding(function, (file or image.name, line), message, fix)
+
+
+def _not_first(image: LinkedImage, startup: Startup, address: int) -> Finding:
+    """A 32-bit Arm takes its reset at address 0. Where any other starts is up to the chip."""
+    trace = startup.trace
+    entry, is_sure = startup.name_at(trace.start), trace.processor == "Arm" and address == 0
+    other = f"`{startup.name_at(address)}`" if startup.placed_at(address) else "other code"
+    message = (
+        f"{other} comes first, at {startup.placement.at(address)}, so a chip that starts there never reaches "
+        f"the entry point `{entry}`"
+    )
+    fix = f"Put `{entry}` first in its section, and that first in the script, under `KEEP`"
+    fix += ", unless a loader jumps to it." if not is_sure else "."
+    return CODE.finding(entry, (image.name, None), message, fix).error_if(is_sure and not startup.is_placed)
 
 
 def _left_to_loader(image: LinkedImage, startup: Startup) -> Iterator[Finding]:
@@ -136,7 +207,7 @@ def _arm_state(image: LinkedImage, startup: Startup) -> Finding:
 
 def _without_fpu(image: LinkedImage, startup: Startup, spot: Spot) -> Finding:
     trace, (function, file, line) = startup.trace, startup.where(spot.address)
-    is_first = trace.table and trace.table.address in FIRST_IN_FLASH and not startup.is_placed
+    is_first = startup.is_started_by_chip
     is_sure = is_first and not any(each.step < spot.step for each in trace.untried)
     message = f"{who(startup, spot)} runs a floating-point instruction before anything has turned the FPU on"
     fix = "Set bits 20 to 23 of CPACR before that" + ", unless a boot loader does" * (not is_first) + "."

@@ -19,7 +19,6 @@ from keepmark.checks.rule import rule
 from keepmark.explain.causes import LOST
 from keepmark.explain.losses import lost_table
 from keepmark.link.facts import State
-from keepmark.machine.trace import Ending
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Finding, Place
 from keepmark.model.fixes import Diagnosis, Fix
@@ -72,13 +71,14 @@ def _diagnosis(image: LinkedImage, placement: Placement, section: Section) -> Di
 def _cut_short(image: LinkedImage, placement: Placement) -> Iterator[Finding]:
     """`_init` starts in crti.o and ends in crtn.o, and nothing refers to its end."""
     startup = startup_of(image)
-    if not startup or startup.trace.ending is not Ending.FALL:
+    if not startup or startup.trace.has_reached_main or startup.trace.ending.is_natural:
         return
     sections = (Section(image, row) for row in placement.removed_sections(".init"))
     if (
         (end := next((each for each in sections if each.name == ".init"), None))
         and (start := image.winner("_init"))
         and startup.has_run(start.address or 0)
+        and start.section.name == ".init"
     ):
         message = f"`_init` lost its return with `.init` of {end.object.name}, so startup runs off its end"
         fix = Fix.of("take `.init` and `.fini` with `KEEP(*(.init)) KEEP(*(.fini))` in the script")

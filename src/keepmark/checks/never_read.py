@@ -102,6 +102,8 @@ def _unwalked(image: LinkedImage, startup: Startup, constructor: Constructor) ->
         f"`{table}`{placement.line(pattern and pattern.place)}, and nothing calls that entry, so it never "
         "runs"
     )
+    if moving := placement.move_into_bounds(pattern, (f"__{table[1:]}_start", f"__{table[1:]}_end")):
+        return reason, moving
     if not (bounds := placement.bounds_around(pattern)):
         if not image.has_main_script:
             return reason, Fix.of(

@@ -31,9 +31,12 @@ def unchecked_startup(image: LinkedImage, code: Code) -> Iterator[Finding]:
             yield note(message, "Keep the image beside its record.")
         return
     startup, trace = unset.startup, unset.startup.trace
+    # In these cases `cannot-start` says what is wrong, and the rest follows from that.
     if trace.flood and any(each.sweep == trace.flood for each in overruns(startup)):
-        return  # That error says why the run stops.
-    if startup.falls_off_early or trace.ending is Ending.ARM_STATE:
+        return
+    if trace.junk or trace.past_table or trace.ending in (Ending.ARM_STATE, Ending.STUCK):
+        return
+    if startup.falls_off_early or startup.hangs_at_reset:
         return
     fix = "Check that by other means, and `allow` this finding with a reason."
     open_ones = [each for each in unset.misses if each.verdict is Verdict.OPEN and unset.matters(each)]

@@ -15,12 +15,13 @@ from keepmark.model.fates import UNNEEDED, Cause
 from keepmark.model.fixes import Action, Diagnosis, Edit, Fix, Hint, LinkOption
 from keepmark.model.units import Compiler, Marked
 from keepmark.names import is_static_initialiser
-from keepmark.objects.elf.constants import SHF_ALLOC
+from keepmark.objects.elf.constants import EM_AVR, SHF_ALLOC
 from keepmark.objects.traits import NO_ROW, Binding, Trait
 from keepmark.query.symtab import SymbolRef, Symtab
 from keepmark.requests import owner_in
 
 INIT_SECTIONS = {"constructor": ".init_array", "destructor": ".fini_array"}
+AVR_INIT_SECTIONS = {"constructor": ".ctors", "destructor": ".dtors"}
 OUTSIDE_TEMPLATE = "define it outside the template, or as an explicit specialisation, where `section` works"
 
 
@@ -233,7 +234,8 @@ def _unreferenced(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
         or mistyped_section(symtab, sym)
     ):
         return Diagnosis(f"{reason}: {slip.reason}", slip.fix)
-    for mark, table in INIT_SECTIONS.items():
+    tables = AVR_INIT_SECTIONS if record.options.get("machine") == EM_AVR else INIT_SECTIONS
+    for mark, table in tables.items():
         is_listed = mark in sym.marks or (mark == "constructor" and is_static_initialiser(symtab.name(sym)))
         if is_listed and symtab.own_script:
             return lost_table(symtab, table)

@@ -92,7 +92,7 @@ def boot_of(image: Image) -> Boot:
             "little-endian ELF image for Arm, AArch64, RISC-V or AVR that no hosted C library starts"
         )
     trace, table = startup.trace, startup.trace.table
-    timed = [(each.spot.step, _sweep(startup, each)) for each in trace.sweeps]
+    timed = [(each.spot.step, _sweep(startup, each)) for each in (*trace.sweeps, *trace.vain_copies)]
     for slot, target, spot in trace.calls:
         action = Action("call", startup.name_at(target), slot, None, None, *startup.where(spot.address))
         timed.append((spot.step, action))

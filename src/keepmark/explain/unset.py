@@ -18,6 +18,7 @@ TO_NOINIT = "put the variable in a `(NOLOAD)` section such as `.noinit`, if it i
 DOUBTS = {
     Verdict.LOADER: "; a boot loader may copy it, since a header holds its address",
     Verdict.OTHER_WAY: "; a branch that the run did not follow may lead to code that sets it",
+    Verdict.SHARED: "; an image alone does not show whether code uses it, or only the zeros beneath",
 }
 
 
@@ -149,7 +150,13 @@ def _not_copied(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
             f"{range_phrase(startup, sweep)}"
         )
         is_past = miss.address >= sweep.end
+        # The linker adds an orphan to the end of the output section that has its name.
+        has_no_rule = symbol and image.has_main_script and not placement.pattern_of(symbol.section.row)
+        if symbol and has_no_rule and (fix := placement.rule_to_copy(symbol.section.row)):
+            return Diagnosis(reason, fix)
         bound = startup.bound_at(sweep.end if is_past else sweep.start, is_past)
+        if not bound and not is_past:
+            return Diagnosis(reason, _from_start(startup, section))
         if not bound:
             return Diagnosis(reason, Fix.of(f"copy all {section.size:,} bytes of `{section.name}`"))
         line = placement.line(bound.assignment and bound.assignment.place)
@@ -162,14 +169,28 @@ def _not_copied(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
     if symbol and is_orphan:
         wildcards = placement.wildcards_to_copy(symbol.section.row)
         fix = placement.rule_beside(".data", wildcards) or _rule_inside(image, startup, ".data", wildcards)
+    fix = fix or placement.move_into_bounds(placement.pattern_of(symbol.section.row) if symbol else None)
     source, target = startup.bound_at(section.stored), startup.bound_at(section.address)
-    if not fix and source and target and source.readers & target.readers:
-        hint = (
-            f"code already refers to `{source.name}` and `{target.name}`, so see whether it is called, and "
-            "whether its loop has the right test and the right end"
-        )
-        return Diagnosis(f"{what}, and the run copies none of it", Fix.of(hint))
+    # The end of the table before it may lie just where it is stored.
+    is_other = source and source.assignment and source.assignment.output and not _is_load_address(source)
+    is_other = is_other and any(
+        each.lists_constructors and each.end == section.stored for each in startup.trace.sections
+    )
+    if not fix and source and target and source.readers & target.readers and not is_other:
+        return Diagnosis(f"{what}, and the run copies none of it", _see_loop(source, target))
     return Diagnosis(f"{what}, and nothing copies it", fix or _copying(image, section))
+
+
+def _see_loop(one: Bound, other: Bound) -> Fix:
+    return Fix.of(
+        f"code already refers to `{one.name}` and `{other.name}`, so see whether it is called, and whether "
+        "its loop has the right test and the right end"
+    )
+
+
+def _from_start(startup: Startup, section: Section) -> Fix:
+    start = address_phrase(startup, section.address)
+    return Fix.of(f"make that loop's first store go to {start}, where `{section.name}` starts")
 
 
 def _copying(image: LinkedImage, section: Section) -> Fix:
@@ -214,8 +235,25 @@ def _not_cleared(image: LinkedImage, startup: Startup, miss: Miss) -> Diagnosis:
         return Diagnosis(
             reason, Fix.of(f"move {rule} to just before `{end.name}`{placement.line(end.place)}")
         )
+    if moving := placement.move_into_bounds(pattern):
+        return Diagnosis(reason, moving)
+    region = placement.footprint.region_at(section.address)
+    if (
+        placement.is_read_only(region)
+        and any(
+            each.is_code and placement.footprint.region_at(each.address) == region and not each.needs_setup
+            for each in startup.trace.sections
+        )
+        and not startup.is_placed
+    ):
+        return Diagnosis(f"{title}, in the read-only {region}", Fix.of(f"put `{section.name}` in RAM"))
     if nearest and nearest.meets(section):
+        if miss.address < nearest.start and not startup.bound_at(nearest.start):
+            return Diagnosis(reason, _from_start(startup, section))
         return Diagnosis(reason, Fix.of(f"clear all {section.size:,} bytes of `{section.name}`"))
+    start, stop = startup.bound_at(section.address), startup.bound_at(section.end, is_end=True)
+    if start and stop and start.readers & stop.readers and not image.is_lone:
+        return Diagnosis(reason, _see_loop(start, stop))
     return Diagnosis(reason, Fix.of(f"clear `{section.name}` in the startup code, before any C code uses it"))
 
 

@@ -18,6 +18,7 @@ class Avr(Processor):
     flags = frozenset(f"{letter}flg" for letter in "CZNVSHT")
     traps = ("break",)
     has_own_stack_pages = False
+    has_junk_at_reset = False  # SLEIGH keeps them in pairs, of which one half may be set.
     # The low bits of e_flags, as binutils' include/elf/avr.h numbers the families
     REDUCED, WITH_LONG_PC = 100, (6, 106, 107)
     WITHOUT_JMP, THEIR_FLASH = (2, 25, 4), 0x2000

@@ -14,7 +14,6 @@ from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.header import IDENT_SIZE, SectionHeader
 from keepmark.objects.elf.image import LinkedElf
 
-EM_AVR = 83
 PT_LOAD = 1
 LONGEST_NAME = 4096  # of a section, as shown
 STT_NOTYPE, STT_OBJECT, STT_FUNC = 0, 1, 2
@@ -42,7 +41,7 @@ class Firmware:
         self.contents, self._elf = contents, LinkedElf(contents)
         self.header = self._elf.header
         target = self.header.target
-        self.word_size = 2 if target.machine == EM_AVR else target.bits // 8
+        self.word_size = 2 if target.machine == elf.EM_AVR else target.bits // 8
         (self.entry,) = struct.unpack_from(f"{target.order}8x{target.word}", contents.data, IDENT_SIZE)
         found = sorted(self._sections(), key=lambda each: each[0].address)
         sections = [section for section, _ in found]
@@ -111,9 +110,9 @@ class Firmware:
             (*sized, *labels), key=lambda each: (each.address, -each.size, each.is_label, each.is_weak)
         ):
             section = self.section_at(each.address)
-            # avr-libc counts code before a function's label in its size, which then reaches into the next.
+            # avr-libc and newlib count code before a function's label in its size, so it reaches too far.
             last = found[-1] if found else each
-            if each.is_function and last.is_function and last.address < each.address < last.end < each.end:
+            if last.is_function and last.address < each.address < last.end < each.end:
                 found[-1] = last._replace(size=each.address - last.address)
             if section and not (found and each.address < found[-1].end):
                 after = starts[bisect_right(starts, each.address) :][:1] if not each.size else []
@@ -184,7 +183,7 @@ class Firmware:
             # A thread's zeros take no room of their own, and the next section has the same address.
             if each.flags & elf.SHF_TLS and not has_contents:
                 continue
-            if target.machine == EM_AVR and each.address >= AVR_FUSES:
+            if target.machine == elf.EM_AVR and each.address >= AVR_FUSES:
                 continue
             places = (to + each.offset - at for at, size, to in segments if 0 <= each.offset - at < size)
             section = Section(

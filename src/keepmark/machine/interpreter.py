@@ -6,16 +6,17 @@ from itertools import islice, product
 from typing import NamedTuple, Protocol
 
 from keepmark.machine.firmware import Firmware
-from keepmark.machine.flow import TIGHT_LOOP, Decoder
+from keepmark.machine.flow import TIGHT_LOOP, Decoder, is_in_tight_loop
 from keepmark.machine.instructions import Do, Instruction, Op
 from keepmark.machine.memory import PAGE_BITS, Memory
 from keepmark.machine.sections import Section
-from keepmark.machine.trace import UNSET_STACKS, Ending, Spot, Sweep
+from keepmark.machine.trace import UNSET_STACKS, Ending, JunkUse, Spot, Sweep
 from keepmark.machine.values import Guess, Value, apply, implied, likeliest
 
 COMPUTE, LOAD, STORE, SKIP, JUMP, CALL, RETURN, SPECIAL = Do
 DEEPEST = 200  # calls; past this, a recursion is not recorded
 MOST_FORKS = 2000
+MOST_JUNK = 8
 
 
 class PathEndError(Exception):
@@ -38,7 +39,7 @@ class Did(Enum):
     WRITE = auto()
     PUSH = auto()  # a write through the stack pointer
     FETCH = auto()
-    CALL = auto()  # `address` is the target, and `source` the place that it was loaded from
+    CALL = auto()  # `address` is the target or -1, and `source` the place that it was loaded from
     HAND_OVER = auto()  # `address` was written to a peripheral
     MISALIGN = auto()
     USE_GP = auto()
@@ -97,6 +98,7 @@ class Path:
         self.has_stored_blindly = False  # to an address that is not known
         self.stack: Event | None = None  # the first push, with the size that its stack has reached
         self.flood: Sweep | None = None  # a loop that is too long to run, which ends the path
+        self.junk: tuple[JunkUse, ...] = ()
 
 
 class Fork:
@@ -212,7 +214,7 @@ class Machine:
     def load(self, address: Value, size: int) -> Value:
         path = self.path
         if not isinstance(address, int):
-            return Guess(likeliest(path.memory.load(address.value, size)))
+            return Guess(likeliest(path.memory.load(address.value, size)), junk=address.junk)
         value = path.memory.load(address, size)
         if address % size:
             self._check_alignment(address, size)
@@ -231,7 +233,11 @@ class Machine:
             path.has_stored_blindly = True
             if not path.set_up:
                 self._last_first_write = path.steps, None
+            if address.junk:
+                self._note_junk(address.junk, None)
             return
+        if isinstance(value, Guess) and value.junk and path.memory.is_unwritten(address):
+            self._note_junk(value.junk, address)
         value = self.processor.in_order(value, size)
         data = (likeliest(value) & whole).to_bytes(size, "little")
         unknown = 0 if isinstance(value, int) else value.unknown & whole
@@ -271,6 +277,25 @@ class Machine:
             is_sure = unknown.count(0) == len(unknown)
             path.log.append(Event(did, address, len(data), data, is_sure, source, path.steps, pc, path.frame))
 
+    @property
+    def _is_setting_up(self) -> bool:
+        """Whether `main` has not run, and no clearing has yet given way to other work."""
+        path = self.path
+        has_cleared = any(not each.has_contents for each in path.set_up)
+        is_writing = path.steps - self._last_first_write[0] < TIGHT_LOOP
+        return (is_writing or not has_cleared) and self.firmware.value("main") not in path.ran
+
+    def _note_junk(self, register: str, address: int | None) -> None:
+        """Outside a loop, code may well keep what a boot loader has left in a register."""
+        path = self.path
+        if self.processor.stack_pointer in self.instruction.reads:
+            return
+        is_new = len(path.junk) < MOST_JUNK and all(each.spot.address != path.pc for each in path.junk)
+        # Once memory is set up, a loop may take its bounds from a boot loader's arguments.
+        is_early = address is not None or self._is_setting_up
+        if is_new and is_early and is_in_tight_loop(self.processor, path.pc):
+            path.junk += (JunkUse(register, address, spot(path.steps, path.pc, path.frame)),)
+
     def _count_set_up(self, address: int, size: int) -> None:
         set_up = self.path.set_up
         for each in self.firmware.sections:
@@ -283,8 +308,9 @@ class Machine:
     def _note_outside(self, address: int, data: bytes, value: Value) -> None:
         """A store to what is taken for a peripheral may start a copy, or reach RAM by another address."""
         path = self.path
-        if isinstance(value, int) and len(data) >= 4 and path.memory.is_unwritten(value):
-            self.note(Did.HAND_OVER, value)
+        is_pointer = isinstance(value, int) and len(data) >= 4 and path.memory.is_unwritten(value)
+        if is_pointer and not any(0 <= address - each.stored < each.size for each in self.firmware.sections):
+            self.note(Did.HAND_OVER, likeliest(value))
         source = self._source(value, len(data))
         path.log.append(
             Event(Did.WRITE, address, len(data), data, True, source, path.steps, path.pc, path.frame)
@@ -320,6 +346,9 @@ class Machine:
     def _leave(self, op: Op, target: Value) -> None:
         path, end = self.path, self.instruction.end
         if not isinstance(target, int):
+            root = target.origin[1] if target.origin else target
+            if load := next((each for each in self._recent if each[2] is root), None):
+                self.note(Did.CALL, -1, source=load[0])
             if op.do is not RETURN or path.frame:
                 raise PathEndError(Ending.TARGET)
             main = self.firmware.value("main")
@@ -365,6 +394,8 @@ class Machine:
             if visit <= 8 and (*key, visit) not in self.tried and len(self.forks) < MOST_FORKS:
                 self.tried.add((*key, visit))
                 self.forks.append(Fork(path, index, not is_taken))
+        if test.junk and path.steps - self._last_first_write[0] < TIGHT_LOOP and self.first_writes:
+            self._note_junk(test.junk, None)
         last_pc, last_step = self._last_choice
         if (
             last_pc == path.pc

@@ -210,6 +210,8 @@ class _Loop:
         places = sorted(self._variables)
         if any(start + size > following for (start, size), (following, _) in pairwise(places)):
             return False
+        if self._is_stuck():
+            raise PathEndError(Ending.STUCK)
         if not any(self._carried.values()) and not self._streams:
             return self._wait()
         # One turn is left to run, which sets all that changes in no simple way.
@@ -228,6 +230,31 @@ class _Loop:
                 value = _moved(path.memory.load(*place), step * turns)
                 machine.write(place[0], value.to_bytes(place[1], "little"), bytes(place[1]), None)
         return True
+
+    def _is_stuck(self) -> bool:
+        """Whether it tests for its end, and for ever sets the same few bytes of a section that is unset."""
+        machine, tape = self._machine, self._tapes[-1]
+        if self._streams or self._turns_left < FOR_EVER // 2 or self._turns < 1 << 20:
+            return False
+        tests = (op.a if op.do is Do.SKIP else op.b for op, *_ in tape if op.do in (Do.JUMP, Do.SKIP))
+        if (
+            not any(isinstance(each, str) for each in tests)
+            or machine.firmware.value("main") in machine.path.ran
+        ):
+            return False
+        # What it reads from a fixed place in RAM, or from a peripheral, may yet be changed from outside.
+        moving, stores = {each.address for each in self._sources}, []
+        for op, _, x, _, value in tape:
+            is_fixed = op.do is Do.LOAD and x not in moving
+            if op.do is Do.SPECIAL or (
+                is_fixed and (isinstance(value, Guess) or machine.path.memory.is_ram(likeliest(x)))
+            ):
+                return False
+            if op.do is Do.STORE and (section := machine.firmware.section_at(likeliest(x))):
+                stores.append(
+                    section.needs_setup and machine.path.set_up.get(section, 0) <= op.detail < section.size
+                )
+        return any(stores)
 
     def _wait(self) -> bool:
         """A loop that changes nothing is endless, unless it waits for an interrupt to change a variable."""

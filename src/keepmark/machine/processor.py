@@ -25,6 +25,7 @@ class Processor:
     watched: frozenset[str] = frozenset()  # registers whose new values are given to `special`
     traps: tuple[str, ...] = ()  # how the names of operations start that go where the run cannot
     has_own_stack_pages = True
+    has_junk_at_reset = True  # Whether its general registers are followed until they are set.
     table: VectorTable | None = None
     instruction_sets: tuple[InstructionSet, ...]  # the second is Thumb
 
@@ -130,6 +131,10 @@ class Processor:
         assert boot
         is_entry = boot.holds(firmware.entry) or 0 <= firmware.entry - boot.stored < boot.size
         path.pc = firmware.entry if is_entry else boot.address
+        if self.has_junk_at_reset:
+            path.registers.update(
+                (each, Guess(junk=each)) for each in self.instruction_sets[0].registers if each
+            )
         path.registers[self.stack_pointer] = GIVEN_STACK
         return path
 

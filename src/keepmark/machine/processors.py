@@ -3,7 +3,7 @@
 from keepmark.machine.arm import AArch64, Arm
 from keepmark.machine.avr import Avr
 from keepmark.machine.cortex_m import CortexM
-from keepmark.machine.firmware import EM_AVR, Firmware
+from keepmark.machine.firmware import Firmware
 from keepmark.machine.processor import Processor
 from keepmark.machine.riscv import RiscV
 from keepmark.machine.vectors import can_start
@@ -24,7 +24,7 @@ def processor_for(firmware: Firmware) -> Processor | None:
                 return found
         # Attributes name Armv8.1-M only by its number.
         return CortexM(firmware, cpu) if "-M" in cpu or cpu.endswith(" 21") else Arm(firmware)
-    if machine == EM_AVR:
+    if machine == elf.EM_AVR:
         return None if firmware.header.flags & 0x7F == Avr.REDUCED else Avr(firmware)
     if machine == elf.EM_AARCH64:
         return AArch64(firmware)

@@ -5,23 +5,23 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from keepmark.machine.firmware import Symbol
+from keepmark.machine.flow import is_in_tight_loop
 from keepmark.machine.interpreter import Did, Event, Machine, Path
 from keepmark.machine.memory import FOLLOWED
 from keepmark.machine.sections import NEAR, Section
-from keepmark.machine.sweeps import BULK, Stretch, Sweeps
+from keepmark.machine.sweeps import BULK, Loop, Stretch, Sweeps
 from keepmark.machine.trace import Attempt, BadUse, Doubt, Hidden, Interrupt, Spot, Sweep, Wipe
 
 # What a byte holds: junk, what a sweep should not have given it, what a sweep should, or what code stored
 UNSET, WRONG, RIGHT, STORED = range(4)
 MOST_USES = 1000
 ALIAS_DISTANCE = 1 << 20  # Two addresses of one memory differ by a multiple of this.
-Loop = tuple[int | bytes, int]  # an instruction or the byte that is stored, and a call of its function
 
 
 class Replay:
     def __init__(self, machine: Machine, path: Path) -> None:
         self._firmware = firmware = machine.firmware
-        self._finder = Sweeps(machine, path)
+        self._processor = machine.processor
         # Nothing tells which of several overlays an address should hold.
         self._states = {
             each: bytearray(each.size if each.has_contents else min(each.size, FOLLOWED))
@@ -38,6 +38,7 @@ class Replay:
         for each in path.log:
             for key in _loops_of(each) if each.did is Did.WRITE else ():
                 self._loops[key].append(each)
+        self._finder = Sweeps(machine, path, self._loops)
         self._stacks = {firmware.symbol_at(each.address) for each in path.log if each.did is Did.PUSH} - {
             None
         }
@@ -77,34 +78,48 @@ class Replay:
                 yield section.address, section.end
 
     def attempts(self) -> Iterator[Attempt]:
+        copies: dict[tuple[int, int], list[Sweep]] = defaultdict(list)  # by offset, and call
         for (pc, call), stores in self._loops.items():
             if isinstance(pc, bytes):
                 continue  # These stores are also listed under their instructions.
             first, (start, end) = stores[0], self._store_spans[pc, call]
-            if not any(start <= each.address < end for each in self._firmware.sections):
+            if not any(each.address < end and start < each.end for each in self._firmware.sections):
                 continue
             steps = {abs(after.address - before.address) for before, after in pairwise(stores)}
-            if first.source == first.address and any(any(each.data) for each in stores):
-                yield Attempt(Sweep(start, end - start, start, first.spot), first.size, first.size)
-            elif self._copies_junk(first, end):
-                yield Attempt(Sweep(start, end - start, first.source, first.spot), first.size, first.size)
-            elif len(steps) == 1 and first.size < (step := steps.pop()) <= BULK:
+            if first.source is not None:
+                offset = first.source - first.address
+                copies[offset, call].append(Sweep(start, end - start, start + offset, first.spot))
+            if len(steps) == 1 and first.size < (step := steps.pop()) <= BULK:
                 # In an unrolled loop, other instructions fill the gaps.
                 size = end - start + step - first.size
                 if not any(each.start <= start and end <= each.end for each in self.sweeps):
                     yield Attempt(Sweep(start, size, None, first.spot), first.size, step)
+        for parts in copies.values():
+            yield from (Attempt(each, 1, 1) for each in _joined(parts) if self._is_vain(each))
 
-    def _copies_junk(self, first: Event, end: int) -> bool:
-        """Whether a section that is stored where it runs is copied from the end of the code all the same."""
-        firmware, source = self._firmware, first.source
-        section = firmware.section_at(first.address)
-        if source is None or not section or section.needs_setup or first.address != section.address:
+    def _is_vain(self, copy: Sweep) -> bool:
+        """Whether it copies data onto itself, or over a section that is already stored where it runs."""
+        firmware, source = self._firmware, copy.source or 0
+        section = firmware.section_at(copy.start)
+        if not section or not section.has_contents:
+            return False
+        if source == copy.start:
+            is_loop = copy.size >= BULK or is_in_tight_loop(self._processor, copy.spot.address)
+            return copy.start == section.address and (is_loop or copy.end >= section.end)
+        if section.needs_setup or copy.start != section.address:
             return False
         constants = (each for each in firmware.sections if each.has_contents and not each.is_writable)
-        if not any(0 <= source - each.end < BULK for each in constants):
+        if not any(each.address <= source < each.end + BULK for each in constants):
             return False
-        # The image may store something else there, which a program may also copy to one variable.
-        return not first.is_sure or len(list(firmware.symbols_in(first.address, end))) > 1
+        # A program may copy one of its constants there, or a second image of the same bytes.
+        given = firmware.read(source, copy.size)
+        if given == firmware.read(copy.start, copy.size):
+            return False
+        holder = firmware.symbol_at(source)
+        if holder and not holder.is_function and holder.end >= source + copy.size:
+            return False
+        is_several = len(list(firmware.symbols_in(copy.start, copy.end))) > 1
+        return not given or (is_several and copy.end >= section.end)
 
     def use_handler(self, address: int, interrupt: Interrupt) -> None:
         for section, state, low, _ in self._parts(address, address + 1):
@@ -180,6 +195,9 @@ class Replay:
             if sweep:
                 self._swept(event, sweep, section, state, low, high)
                 continue
+            if UNSET in state[low:high] and self._is_from_elsewhere(event, section):
+                self.doubts.setdefault(section, Doubt(section.address, Hidden.ELSEWHERE, event.spot))
+                continue
             if UNSET in state[low:high] and (fill := self._fill(event, section)):
                 self._swept(event, fill, section, state, low, high)
                 continue
@@ -190,6 +208,18 @@ class Replay:
                 wipe = self.wipes.get(variable.address)
                 if wipe and not wipe.use and wipe.address == event.address:
                     del self.wipes[variable.address]
+
+    def _is_from_elsewhere(self, store: Event, section: Section) -> bool:
+        """Whether its loop fills a whole section from unknown memory that is no second view of its bytes."""
+        if store.is_sure or store.source is None or store.did is not Did.WRITE or not section.has_contents:
+            return False
+        first, *rest = self._loops[store.pc, id(store.frame)]
+        start, end = self._store_spans[store.pc, id(store.frame)]
+        offset = store.source - store.address
+        is_moving = bool(rest) and rest[-1].source != first.source
+        is_view = (section.stored - section.address - offset) % ALIAS_DISTANCE == 0
+        is_whole = start <= section.address + first.size and section.end - end < first.size
+        return is_moving and is_whole and not is_view
 
     def _fill(self, store: Event, section: Section) -> Sweep | None:
         """A loop that gives several variables their first values is meant as setup, whatever it stores."""
@@ -270,6 +300,19 @@ def _loops_of(store: Event) -> Iterator[Loop]:
     if any(byte) and store.data.count(byte) == store.size:
         yield byte, id(store.frame)
     yield store.pc, id(store.frame)
+
+
+def _joined(parts: list[Sweep]) -> list[Sweep]:
+    """An unrolled copy spreads its stores over several instructions."""
+    found: list[Sweep] = []
+    for each in sorted(parts, key=lambda each: each.start):
+        if found and each.start <= (last := found[-1]).end:
+            found[-1] = last._replace(
+                size=max(last.end, each.end) - last.start, spot=min(last.spot, each.spot)
+            )
+        else:
+            found.append(each)
+    return found
 
 
 def _is_overlaid(section: Section, sections: list[Section]) -> bool:

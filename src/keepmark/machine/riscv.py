@@ -4,7 +4,7 @@ from keepmark.machine.encodings import RISCV, WITHOUT_DOUBLES, ZDINX, ZFINX
 from keepmark.machine.firmware import Firmware
 from keepmark.machine.instructions import Do, Instruction, Op, Operand
 from keepmark.machine.interpreter import Did, Machine, Path
-from keepmark.machine.processor import Lifted, Processor
+from keepmark.machine.processor import COPY, Lifted, Processor
 from keepmark.machine.values import Guess, Value, likeliest, operation
 from keepmark.objects.elf.attributes import riscv_extensions
 
@@ -14,6 +14,7 @@ class RiscV(Processor):
     watched = frozenset(("satp", "gp"))
     traps = ("ecall", "ebreak", "unimp", "trap")
     SEMIHOSTING = bytes.fromhex("1310f001")  # `slli x0, x0, 31`, before the EBREAK of such a call
+    CALL_RA = 0x9082  # `c.jalr ra`
 
     def __init__(self, firmware: Firmware) -> None:
         bits = firmware.header.target.bits
@@ -26,6 +27,9 @@ class RiscV(Processor):
 
     def lift(self, address: int, is_thumb: bool, code: bytes) -> Lifted:
         word, width = int.from_bytes(code[:4], "little"), self.firmware.word_size
+        if word & 0xFFFF == self.CALL_RA:  # SLEIGH sets `ra` before it reads it.
+            target, back = Op(Do.COMPUTE, "$to", "ra", 0, COPY), Op(Do.COMPUTE, "ra", address + 2, 0, COPY)
+            return 2, [target, back, Op(Do.CALL, "", "$to", 1)]
         if longer := _from_zcb(word & 0xFFFF):
             found = self.lift(address, is_thumb, longer.to_bytes(8, "little"))
             return found and (2, found[1])

@@ -1,6 +1,8 @@
 """Runs an image from reset, and sums up what happened as a `Trace`."""
 
 from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,7 +15,18 @@ from keepmark.machine.processor import GIVEN_STACK, Processor
 from keepmark.machine.processors import processor_for
 from keepmark.machine.replay import Replay
 from keepmark.machine.search import Outcome, Search, sections_set_up
-from keepmark.machine.trace import UNSET_STACKS, Access, Ending, Interrupt, Spot, TableCall, Trace, Vector
+from keepmark.machine.sections import NEAR
+from keepmark.machine.trace import (
+    UNSET_STACKS,
+    Access,
+    Ending,
+    Interrupt,
+    JunkUse,
+    Spot,
+    TableCall,
+    Trace,
+    Vector,
+)
 from keepmark.machine.values import likeliest
 from keepmark.machine.vectors import SYSTEM_VECTORS, unloaded_table
 
@@ -24,7 +37,7 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
     """None for an architecture that is not run."""
     if not (processor := processor_for(firmware)):
         return None
-    start, machine, outcome = _best_start(firmware, processor)
+    start, machine, outcome, usurper = _best_start(firmware, processor)
     path, table = outcome.path, processor.table
     replay = Replay(machine, path)
     unset = list(replay.unset)
@@ -44,6 +57,7 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
         ending=outcome.ending,
         end=spot(path.steps, _last_in_image(firmware, outcome), path.frame),
         untried=outcome.untried,
+        openings=_openings(processor, outcome, replay),
         sweeps=replay.sweeps[:MOST_LISTED],
         flood=path.flood,
         attempts=list(replay.attempts())[:MOST_LISTED],
@@ -78,24 +92,97 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
         is_table_read=is_table_read,
         table_moves=list(map(_access, _events(outcome, Did.MOVE_VECTORS)))[:MOST_LISTED],
         interrupts=interrupts,
+        junk=_junk(firmware, path, replay),
+        past_table=_past_table(firmware, outcome),
+        usurper=usurper,
     )
 
 
-def _best_start(firmware: Firmware, processor: Processor) -> tuple[int, Machine, Outcome]:
-    """A script may name any function as its ENTRY, while the chip starts at the beginning of flash."""
+def _best_start(firmware: Firmware, processor: Processor) -> tuple[int, Machine, Outcome, int | None]:
+    """A script may name any function as its ENTRY, while the chip starts at the beginning of flash.
+
+    The last value is code that stands there and is plainly not meant to.
+    """
 
     def run(first: Path) -> tuple[int, Machine, Outcome]:
         machine = Machine(firmware, processor, first)
         return first.pc, machine, Search(machine).run()
 
-    found = run(processor.reset())
+    start, _, outcome = found = run(processor.reset())
     first = min((each for each in firmware.sections if each.is_code), key=lambda each: each.stored)
-    if found[2].path.set_up or firmware.is_loaded or processor.table or first.address == found[0]:
-        return found
+    if firmware.is_loaded or processor.table or first.address == start:
+        return *found, None
+    function = firmware.symbol_at(first.address)
+    is_function = bool(function and function.is_function and not function.is_label)
+    is_reset = processor.name == "Arm" and first.address == 0  # The architecture starts there.
+    if outcome.path.set_up and not (is_function or is_reset):
+        return *found, None
     path = processor.reset()
     path.pc = first.address
-    other = run(path)
-    return other if sections_set_up(other[2].path) else found
+    _, _, other = second = run(path)
+    if sections_set_up(other.path):
+        return *(found if outcome.path.set_up else second), None
+    # What a chip enters neither returns nor is called. It may well hang, as a table of trap vectors does.
+    is_ordinary = other.ending in (Ending.RETURN, Ending.EXIT) or first.address in outcome.path.ran
+    has_header = any(
+        each.has_contents and 0 < first.stored - each.stored < NEAR for each in firmware.sections
+    )
+    is_hung = is_reset and other.ending is Ending.ENDLESS and not other.untried
+    is_usurper = ((is_function and is_ordinary) or is_hung) and start not in other.seen and not has_header
+    return *found, first.address if is_usurper else None
+
+
+def _openings(processor: Processor, outcome: Outcome, replay: Replay) -> list[tuple[int, int]]:
+    """A branch that was not followed matters little to a function that has only a straight way left."""
+
+    @cache
+    def has_choice(site: int) -> bool:
+        ahead = dict(reachable(processor, site, processor.ran_as_thumb(site)))
+        return any(
+            _is_work(found, address in outcome.path.ran)
+            or any(
+                op.do is Do.JUMP and op.a in ahead and op.a <= address for op in (found.ops if found else ())
+            )
+            for address, found in ahead.items()
+        )
+
+    last = max((each.spot.step for each in replay.uses.values()), default=0)
+    found: dict[int, int] = {}
+    for each in sorted(each for each in outcome.untried if each.step < last):
+        # A branch may also choose the arguments of a call that did run.
+        for site in (each.address, *filter(has_choice, each.callers[-1:])):
+            found.setdefault(site, each.step)
+    return [(step, site) for site, step in found.items()]
+
+
+def _junk(firmware: Firmware, path: Path, replay: Replay) -> JunkUse | None:
+    """A loader may pass arguments. Any value will do to prepare RAM for ECC, if the setup comes after."""
+    if firmware.is_loaded:
+        return None
+    for each in path.junk:
+        if each.address is None:
+            return each
+        if (section := firmware.section_at(each.address)) and section.address == each.address:
+            is_set_later = any(sweep.holds(each.address) for sweep in replay.sweeps)
+            if not is_set_later and (section.has_contents or section.name in (".bss", ".sbss")):
+                return each
+    return None
+
+
+def _past_table(firmware: Firmware, outcome: Outcome) -> Access | None:
+    """An instruction that has called constructors goes on to call through a word that is none."""
+    calls = [each for each in _events(outcome, Did.CALL) if each.source is not None]
+    if outcome.ending.is_natural or not calls or calls[-1].step < outcome.path.steps:
+        return None
+    last, tables = calls[-1], [each for each in firmware.sections if each.lists_constructors]
+    slots = [each.source or 0 for each in calls if each.pc == last.pc]
+    is_listed = [any(table.holds(slot) for table in tables) for slot in slots]
+    is_walk = all(abs(after - before) == firmware.word_size for before, after in pairwise(slots))
+    holder = firmware.symbol_at(slots[-1])
+    # A table of the program's own may follow, and name a routine in ROM.
+    if not (is_walk and any(is_listed)) or is_listed[-1] or (holder and not holder.is_function):
+        return None
+    return Access(slots[-1], firmware.word_size, last.spot)
 
 
 def _last_in_image(firmware: Firmware, outcome: Outcome) -> int:
@@ -140,7 +227,7 @@ def _table_calls(processor: Processor, outcome: Outcome) -> list[TableCall]:
     """The first call through each slot that still holds what the image stores there."""
     firmware, found = processor.firmware, dict[int, TableCall]()
     for each in _events(outcome, Did.CALL):
-        if each.source is None or each.source in found or not firmware.word(each.source):
+        if each.source is None or each.source in found or not firmware.word(each.source) or each.address < 0:
             continue
         holder = firmware.symbol_at(each.source)
         if not (holder and holder.is_function and not holder.is_label):  # A literal pool is no table.

@@ -1,7 +1,6 @@
 """Finding the copies and clearings of startup among all the stores of a run."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,6 +12,7 @@ from keepmark.machine.trace import Sweep
 BULK = 64  # bytes; one event of this size stands for many turns of a loop
 OTHER = "other"
 Kind = int | str | None  # how far a copy's source lies from its target; None for zeros; or OTHER
+Loop = tuple[int | bytes, int]  # an instruction or the byte that is stored, and a call of its function
 
 
 @dataclass
@@ -39,8 +39,9 @@ class Stretch:
 
 
 class Sweeps:
-    def __init__(self, machine: Machine, path: Path) -> None:
+    def __init__(self, machine: Machine, path: Path, loops: Mapping[Loop, list[Event]]) -> None:
         self._firmware, self._processor, self._path = machine.firmware, machine.processor, path
+        self._loops = loops
 
     def stretches(self) -> Iterator[Stretch]:
         """Those that copy or clear, whether as part of startup or not."""
@@ -123,7 +124,7 @@ class Sweeps:
         if not sections or not (stretch.repeats or is_in_tight_loop(self._processor, first.pc)):
             return False
         is_lone_copy = stretch.kind is not None and not stretch.repeats
-        if is_lone_copy and (first.pc, id(first.frame)) in self._painters:
+        if is_lone_copy and self._paints(first):
             return False
         touched = list(firmware.symbols_in(stretch.start, stretch.end))
         for section in sections:
@@ -141,18 +142,10 @@ class Sweeps:
                 return True
         return False
 
-    @cached_property
-    def _painters(self) -> set[tuple[int, int]]:
-        """The instructions, each with its call, that store one value again and again, as a literal."""
-        stored = defaultdict(list)
-        for each in self._path.log:
-            if each.did is Did.WRITE:
-                stored[each.pc, id(each.frame)].append(each.data)
-        return {
-            key
-            for key, (first, *rest) in stored.items()
-            if rest and all(each.startswith(first) for each in rest)
-        }
+    def _paints(self, store: Event) -> bool:
+        """Whether its instruction stores one value again and again, as a literal."""
+        first, *rest = self._loops[store.pc, id(store.frame)]
+        return bool(rest) and all(each.data.startswith(first.data) for each in rest)
 
 
 def _adjacent(events: list[Event], kind: Kind) -> list[Stretch]:

@@ -29,6 +29,7 @@ class Ending(StrEnum):
     STEPS = f"it is past the limit of {MOST_STEPS:,} instructions"
     MEMORY = "it is past the limit of 64 MiB of memory"
     RUNAWAY = "a loop that writes memory never meets its end"
+    STUCK = "a loop that sets memory up never moves on"
 
     @property
     def is_natural(self) -> bool:
@@ -42,6 +43,7 @@ class Hidden(StrEnum):
     DMA = "gives its address to a peripheral, as for a copy by DMA"
     UNBOUNDED = "writes memory between bounds that only the chip knows"
     ALIAS = "writes what may be the same memory at another address"
+    ELSEWHERE = "copies it from an address at which the image does not store it"
 
 
 class Spot(NamedTuple):
@@ -99,6 +101,14 @@ class Wipe(NamedTuple):
     use: Spot | None  # None if the run touches the variable no more
 
 
+class JunkUse(NamedTuple):
+    """A loop that writes memory, and depends on a register that nothing has set since reset."""
+
+    register: str
+    address: int | None  # where it stores that value; None if its place or its end depends on it
+    spot: Spot
+
+
 class Doubt(NamedTuple):
     """A section of which nothing can be claimed after some moment."""
 
@@ -152,6 +162,8 @@ class Trace(NamedTuple):
     ending: Ending
     end: Spot
     untried: list[Spot]  # the unknown branches whose other ways were not followed
+    # Of those before a bad use, the steps and places that have more to come than what the run did
+    openings: list[tuple[int, int]]
     sweeps: list[Sweep]
     flood: Sweep | None  # all that the loop would write which the run stopped at, for its length
     attempts: list[Attempt]
@@ -178,6 +190,14 @@ class Trace(NamedTuple):
     is_table_read: bool
     table_moves: list[Access]  # the values that are written to VTOR
     interrupts: list[Interrupt]
+    junk: JunkUse | None  # the first among the loops that set memory up
+    past_table: Access | None  # the word beyond the constructors through which the run ends by calling
+    usurper: int | None  # code that is stored first in ROM, and does not lead to the entry point
+
+    @property
+    def vain_copies(self) -> list[Sweep]:
+        """Those of a section onto itself, or over one that is stored where it runs."""
+        return [each.sweep for each in self.attempts if each.sweep.source is not None]
 
 
 def not_run(sections: list[Section]) -> Trace:
@@ -191,6 +211,7 @@ def not_run(sections: list[Section]) -> Trace:
         ending=Ending.NOT_RUN,
         end=Spot(0, 0, ()),
         untried=[],
+        openings=[],
         sweeps=[],
         flood=None,
         attempts=[],
@@ -215,4 +236,7 @@ def not_run(sections: list[Section]) -> Trace:
         is_table_read=False,
         table_moves=[],
         interrupts=[],
+        junk=None,
+        past_table=None,
+        usurper=None,
     )

@@ -12,10 +12,13 @@ class Guess:
     goes first the way that the guess leads, so that two tests of one value agree.
     """
 
-    __slots__ = ("origin", "unknown", "value")
+    __slots__ = ("junk", "origin", "unknown", "value")
 
-    def __init__(self, value: int = 0, unknown: int = -1, origin: "Origin | None" = None) -> None:
+    def __init__(
+        self, value: int = 0, unknown: int = -1, origin: "Origin | None" = None, junk: str = ""
+    ) -> None:
         self.value, self.unknown, self.origin = value, unknown, origin
+        self.junk = junk  # a register that it depends on, and that nothing had set since reset
 
 
 Value: TypeAlias = int | Guess
@@ -113,7 +116,10 @@ def apply(how: Operation, a: Value, b: Value) -> Value:
     in_a = 0 if isinstance(a, int) else a.unknown & (1 << 8 * how.size) - 1
     in_b = 0 if isinstance(b, int) else b.unknown & (1 << 8 * max(how.size, how.result_size)) - 1
     unknown = _unknown_bits(how, x, y, in_a, in_b) & (1 if is_truth else (1 << 8 * how.result_size) - 1)
-    return Guess(result, unknown, (how, a, b)) if unknown else result
+    if not unknown:
+        return result
+    junk = (in_a and a.junk) or (in_b and b.junk) or ""  # type: ignore[union-attr]
+    return Guess(result, unknown, (how, a, b), junk)
 
 
 def _unknown_bits(how: Operation, x: int, y: int, in_x: int, in_y: int) -> int:

@@ -177,6 +177,31 @@ class Placement:
         after = [each.name for each in own if pattern and each.position > pattern.position]
         return (before[-1], after[0]) if before and after else ()
 
+    def move_into_bounds(self, pattern: Pattern | None, names: Sequence[str] = ()) -> Fix | None:
+        """For a rule that stands outside two symbols of its output section that code reads.
+
+        `names` says which are meant, where the section holds several tables.
+        """
+        named = [each for each in self.bounds.used if each.name in names]
+        own = (each.assignment for each in (named if len(named) > 1 else self.bounds.used) if each.assignment)
+        read = sorted(
+            (each for each in own if pattern and each.output == pattern.output),
+            key=lambda each: each.position,
+        )
+        if not pattern or len(read) < 2 or read[0].position < pattern.position < read[-1].position:
+            return None
+        # Bounds around sections of another kind are that table's own.
+        between = [
+            each for each in self.script.patterns if read[0].position < each.position < read[-1].position
+        ]
+        kinds = {_kind(each.section) for each in between}
+        if kinds and _kind(pattern.section) not in kinds:
+            return None
+        rule = f"the rule for `{pattern.section}`{self.line(pattern.place)}"
+        if pattern.position < read[0].position:
+            return Fix.of(f"move `{read[0].name}`{self.line(read[0].place)} to before {rule}")
+        return Fix.of(f"move {rule} to just before `{read[-1].name}`{self.line(read[-1].place)}")
+
     def dropped_reader(self, bounds: Sequence[str]) -> str | None:
         """A function that refers to one of these symbols, if no live one does."""
         rows = (self._record.rows_at(node) for name in bounds for node in self.bounds.dead_readers(name))
@@ -209,13 +234,21 @@ class Placement:
 
     def end_of(self, kind: str) -> Assignment | None:
         """The first symbol after the rule for `.data` or `.bss` that code reads, or else the last."""
-        if not (pattern := self.rule_for(kind)):
-            return None
-        own = (each for each in self.script.assignments if each.output == pattern.output)
+        # With no such rule, the output section of that name is where it belongs.
+        pattern = self.rule_for(kind)
+        output, position = (pattern.output, pattern.position) if pattern else (kind, -1)
+        own = [each for each in self.script.assignments if each.output == output]
+        own = own if pattern else own[-1:]
         after = [
             each
             for each in own
-            if each.position > pattern.position and (each.value.operation, each.value.name) == ("symbol", ".")
+            if each.position > position and (each.value.operation, each.value.name) == ("symbol", ".")
         ]
         read = {each.name for each in self.bounds.used}
         return next((each for each in after if each.name in read), after[-1] if after else None)
+
+
+def _kind(wildcard: str) -> str:
+    """As `bss` for `.bss.*`, `.sbss` and `COMMON`."""
+    name = wildcard.strip(".*").partition(".")[0]
+    return {"sdata": "data", "sbss": "bss", "COMMON": "bss"}.get(name, name)

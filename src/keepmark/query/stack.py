@@ -11,13 +11,14 @@ from keepmark.demangle import readable, without_suffix
 from keepmark.errors import KeepmarkError
 from keepmark.hosts import normal_path
 from keepmark.machine.cached import cached, digest
-from keepmark.machine.firmware import EM_AVR, Firmware
+from keepmark.machine.firmware import Firmware
 from keepmark.machine.processors import processor_for
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Place
 from keepmark.model.stack import StackPolicy, Total, Why
 from keepmark.names import STACK_LIMITS, STACK_SIZES
 from keepmark.objects.contents import Format, open_contents
+from keepmark.objects.elf.constants import EM_AVR
 from keepmark.query.image import Image
 from keepmark.query.lines import SYSTEM_HEADER
 from keepmark.query.lookup import fits, is_glob

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from keepmark.graph.kinds import Edge
 from keepmark.machine.cached import digest, trace_of
-from keepmark.machine.firmware import EM_AVR, Firmware
+from keepmark.machine.firmware import Firmware
 from keepmark.machine.sections import Section, with_needs
 from keepmark.machine.trace import Ending, Spot, Trace, not_run
 from keepmark.model.evidence import EvidenceKind
@@ -21,9 +21,12 @@ from keepmark.query.placement import PlacedSymbol, Placement
 from keepmark.record import cache
 from keepmark.record.footprint import Output
 
-RUN_MACHINES = (elf.EM_ARM, elf.EM_AARCH64, elf.EM_RISCV, EM_AVR)
+RUN_MACHINES = (elf.EM_ARM, elf.EM_AARCH64, elf.EM_RISCV, elf.EM_AVR)
 # In a program with no `main`, these are no way to end.
 ASTRAY = (Ending.RETURN, Ending.FALL, Ending.DATA, Ending.STEPS, Ending.MEMORY, Ending.RUNAWAY)
+# A table here leaves no room for a boot loader before it. What lies higher up, a ROM may start.
+FIRST_IN_FLASH = range(0, 0x1000_0000, 4 << 20)
+SHORT_HANDLER = 4  # instructions
 MOST_LOOKUPS = 40  # of source lines, since each starts a process
 
 
@@ -121,12 +124,38 @@ class Startup:
 
     @property
     def rests_at_start(self) -> bool:
-        """Whether on every way from the chip's own start, the first function ends or hangs."""
-        trace, at = self.trace, self._firmware.symbol_at
-        if trace.untried or trace.end.callers or not (trace.table and at(trace.start)):
+        """Whether on every way the first function hangs, or ends where the chip itself has started it."""
+        trace = self.trace
+        if trace.untried or trace.end.callers or not self._firmware.symbol_at(trace.start):
             return False
-        hangs = trace.ending is Ending.ENDLESS and at(trace.start) == at(trace.end.address)
-        return hangs or trace.ending is Ending.EXIT
+        return trace.ending is Ending.ENDLESS or (trace.ending is Ending.EXIT and trace.table is not None)
+
+    @property
+    def is_started_by_chip(self) -> bool:
+        """Whether it stands where the architecture takes its reset, so that no boot loader comes first."""
+        trace = self.trace
+        is_at_reset = (
+            trace.table.address in FIRST_IN_FLASH
+            if trace.table
+            else trace.processor == "Arm" and trace.start == 0
+        )
+        return is_at_reset and not self.is_placed
+
+    @property
+    def hangs_at_reset(self) -> bool:
+        """Whether the reset vector holds a handler that only loops, and not the script's entry point."""
+        trace = self.trace
+        is_idle = self.rests_at_start and trace.ending is Ending.ENDLESS and len(trace.seen) <= SHORT_HANDLER
+        vectors = trace.table.vectors if trace.table else []
+        is_shared = any(each.handler & ~1 == trace.start for each in vectors[1:])
+        return is_idle and is_shared and self._firmware.entry & ~1 != trace.start
+
+    @property
+    def entry_name(self) -> str:
+        return self.name_at(self._firmware.entry & ~1)
+
+    def lacks(self, symbol: str) -> bool:
+        return self._firmware.value(symbol) is None
 
     @property
     def stops_before_main(self) -> bool:
@@ -276,9 +305,8 @@ class Startup:
 
     def may_be_passed_by(self, nodes: Iterable[int], moment: Spot) -> bool:
         """Whether a branch that was followed one way only, before some moment, may decide what these do."""
-        earlier = [each for each in self.trace.untried if each.step < moment.step]
-        sites = {site for each in earlier for site in (each.address, *each.callers[-1:])}
-        pending = list(nodes) if earlier else []
+        sites = [site for step, site in self.trace.openings if step < moment.step]
+        pending = list(nodes) if sites else []
         seen = set(pending)
         for node in pending:
             extent = self._extent(node)

@@ -25,6 +25,7 @@ class Verdict(Enum):
     SURE = auto()  # The run uses it, or no live code could set it later.
     LOADER = auto()  # The run uses it, but a header tells a boot loader where it is stored.
     OTHER_WAY = auto()  # The run uses it, but a branch that was not followed may lead to code that sets it.
+    SHARED = auto()  # Code refers to its address, but may mean a variable of zeros that lies there too.
     OPEN = auto()  # The run does not use it, and code that has not run may yet set it.
 
 
@@ -158,7 +159,8 @@ class Unset:
                 is_own = section and placement.output_of(each.section).name == section.name
                 if section and is_own and (self._is_referred_to(each) or self._is_buried(symbol)):
                     address = max(start, each.address)
-                    verdict = Verdict.OPEN if self._may_be_set_later(section, address) else Verdict.SURE
+                    verdict = Verdict.SHARED if self._is_buried(symbol) else Verdict.SURE
+                    verdict = Verdict.OPEN if self._may_be_set_later(section, address) else verdict
                     yield Miss(symbol, address, section, None, None, verdict)
 
     def _is_referred_to(self, placed: PlacedSymbol) -> bool:
