@@ -37,7 +37,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
 
 def _never_run(image: LinkedImage, member: UnloadedMember) -> Iterator[Finding]:
     file, verdict = member.object, initialiser_verdict(member) or HARMLESS
-    fix = way_to_load_unnamed(image.symtab, file.row)
+    fix = way_to_load_unnamed(image.symtab, file.row)._replace(otherwise=())
     doubt = ", though each may only serve its own member" * member.may_serve_offers(Hook.INITIALISER)
     group = f"static initialisers never run: nothing made the linker load their members of {file.path}{doubt}"
     names = list(map(image.readable, member.facts.objects if member.facts else ()))
