@@ -30,7 +30,8 @@ from keepmark.objects.traits import Binding
 from keepmark.policy.model import Policy
 from keepmark.policy.patterns import Patterns
 from keepmark.query.items import LinkedImage, Symbol
-from keepmark.query.unloaded import Hook
+from keepmark.query.unloaded import Hook, unloaded_of
+from keepmark.query.weak_defaults import weak_defaults_of
 
 CODE = Code("default-handler", Severity.ERROR, __doc__)
 MISSES = (Cause.MEMBER_NOT_LOADED, Cause.UNREFERENCED, Cause.LTO_DROPPED)
@@ -50,7 +51,7 @@ class _Handlers:
     """Each search gives its findings with the default that they are about."""
 
     def __init__(self, image: LinkedImage) -> None:
-        self._image, self._weak, self._members = image, image.weak_defaults, image.unloaded
+        self._image, self._weak, self._members = image, weak_defaults_of(image), unloaded_of(image)
         self._defaults = self._weak.by_name
         self._vectors = {name for name, each in self._defaults.items() if self._weak.is_vector(each)}
 

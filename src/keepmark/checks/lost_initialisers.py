@@ -24,14 +24,14 @@ from keepmark.model.fates import Cause
 from keepmark.model.findings import Finding
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage
-from keepmark.query.unloaded import Hook, UnloadedMember
+from keepmark.query.unloaded import Hook, UnloadedMember, unloaded_of
 
 CODE = LOST[Cause.MEMBER_NOT_LOADED]
 
 
 @rule(CODE)
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
-    for member in image.unloaded.with_static_objects():
+    for member in unloaded_of(image).with_static_objects():
         yield from _never_run(image, member)
 
 

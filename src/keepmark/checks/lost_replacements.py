@@ -30,6 +30,8 @@ from keepmark.policy.bans import BANS
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage, Object, Symbol
 from keepmark.query.reach import is_live
+from keepmark.query.unloaded import unloaded_of
+from keepmark.query.weak_defaults import weak_defaults_of
 
 CODE = LOST[Cause.MEMBER_NOT_LOADED]
 
@@ -39,7 +41,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     yield from _of_weak_names(image)
     told: set[Object] = set()
     for symbol in _replacements(image):
-        member = image.unloaded.of(symbol.object)
+        member = unloaded_of(image).of(symbol.object)
         if symbol.object in told or member.is_spare or member.runs_in_library:
             continue
         if victim := _used_in_its_place(image, symbol):
@@ -53,7 +55,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
 
 def _of_weak_names(image: LinkedImage) -> Iterator[Finding]:
     """`default-handler` tells of C's weak functions."""
-    for member in (each for each in image.unloaded.with_hooks() if not each.is_spare):
+    for member in (each for each in unloaded_of(image).with_hooks() if not each.is_spare):
         externals = [each for each in member.object.symbols if each.binding == Binding.GLOBAL]
         is_all_asked_for = all(image.is_asked_for(each.linker_name) for each in externals)
         for symbol in externals:
@@ -76,7 +78,7 @@ def _is_default_in_use(symbol: Symbol) -> bool:
     is_default = symbol.binding == Binding.WEAK and not (
         symbol.section.is_grouped or symbol.object.is_library
     )
-    if not is_default or symbol.c_name in symbol.image.weak_defaults.by_name:
+    if not is_default or symbol.c_name in weak_defaults_of(symbol.image).by_name:
         return False
     return symbol.loss is Cause.INLINED or (symbol.loss is None and bool(symbol.atom.referrers()))
 
@@ -112,7 +114,7 @@ def _replacements(image: LinkedImage) -> list[Symbol]:
 def _used_in_its_place(image: LinkedImage, symbol: Symbol) -> str | None:
     """A clause that shows it. `default-handler` tells of a weak default."""
     if rival := symbol.rival:
-        is_theirs = rival.object.is_library and rival.c_name not in image.weak_defaults.by_name
+        is_theirs = rival.object.is_library and rival.c_name not in weak_defaults_of(image).by_name
         return f"the image has that of {rival.object.name}" if is_theirs and not rival.loss else None
     if symbol.linker_name in image.imports:
         return "the image imports it from a shared library"

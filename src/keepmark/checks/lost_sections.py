@@ -29,11 +29,12 @@ from keepmark.policy.model import Policy
 from keepmark.query.gathered import unnamed_losses
 from keepmark.query.items import LinkedImage
 from keepmark.query.symtab import SymbolRef
+from keepmark.query.unloaded import unloaded_of
 
 
 @rule(LOST[Cause.UNREFERENCED], LOST[Cause.START_STOP_GC], LOST[Cause.MEMBER_NOT_LOADED])
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
-    tables, members = image.tables, image.unloaded
+    tables, members = image.tables, unloaded_of(image)
     for section in unnamed_losses(image):
         name, file = section.name, section.object
         stand_in = SymbolRef(file.row, NO_ROW, Marked(name, None, "", 0, False, False, (Mark.SECTION,), name))

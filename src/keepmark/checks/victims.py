@@ -22,7 +22,7 @@ from keepmark.names import (
 from keepmark.objects.elf.constants import EM_ARM
 from keepmark.objects.traits import Binding, Trait
 from keepmark.query.items import LinkedImage, Symbol
-from keepmark.query.unloaded import Hook, UnloadedMember
+from keepmark.query.unloaded import Hook, UnloadedMember, unloaded_of
 
 IDLE = (*UNNEEDED, Cause.MEMBER_NOT_LOADED, Cause.START_STOP_GC)
 
@@ -100,7 +100,7 @@ def replacement_verdict(member: UnloadedMember, victim: str, is_called: bool) ->
 
 class Victims:
     def __init__(self, image: LinkedImage) -> None:
-        self._image, self._tables, self._members = image, image.tables, image.unloaded
+        self._image, self._tables, self._members = image, image.tables, unloaded_of(image)
 
     def of(self, symbol: Symbol, cause: Cause) -> Verdict:
         assert symbol.marked

@@ -38,8 +38,6 @@ from keepmark.record.targets import Targets
 if TYPE_CHECKING:
     from keepmark.graph.edges import Graph
     from keepmark.query.tables import Tables
-    from keepmark.query.unloaded import UnloadedMembers
-    from keepmark.query.weak_defaults import WeakDefaults
 
 
 @dataclass(frozen=True)
@@ -518,18 +516,6 @@ class LinkedImage(Image):
         from keepmark.query.tables import Tables
 
         return Tables(self)
-
-    @cached_property
-    def unloaded(self) -> "UnloadedMembers":
-        from keepmark.query.unloaded import UnloadedMembers
-
-        return UnloadedMembers(self)
-
-    @cached_property
-    def weak_defaults(self) -> "WeakDefaults":
-        from keepmark.query.weak_defaults import WeakDefaults
-
-        return WeakDefaults(self)
 
     @property
     def is_shared(self) -> bool:

@@ -112,3 +112,9 @@ class UnloadedMembers:
     def with_static_objects(self) -> list[UnloadedMember]:
         """Those with an initialiser that the compiler wrote, for which no mark stands."""
         return [each for each in self.with_hooks() if each.facts and each.facts.is_implicit]
+
+
+@lru_cache(maxsize=1)
+def unloaded_of(image: LinkedImage) -> UnloadedMembers:
+    """The rules take one image at a time, and share this."""
+    return UnloadedMembers(image)

@@ -1,7 +1,7 @@
 """Weak functions that are in use because nothing replaced them, and the functions that were meant to."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -112,3 +112,9 @@ class WeakDefaults:
         found[np.asarray(edges.target)[is_use]] = True
         found[np.asarray(roots.node)[np.isin(np.asarray(roots.kind), NAMING_ROOTS)]] = True
         return found
+
+
+@lru_cache(maxsize=1)
+def weak_defaults_of(image: LinkedImage) -> WeakDefaults:
+    """The rules take one image at a time, and share this."""
+    return WeakDefaults(image)

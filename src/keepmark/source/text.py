@@ -16,13 +16,12 @@ RAW_STRING = re.compile(rb'R"[^\s"()\\]{0,16}\(')
 LINE_MARKER = rb'\n# (\d+) "((?:[^"\\\n]++|\\.)*)"'
 ESCAPE = rb"(?s)\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U(000[0-9a-fA-F]{5})|(.))"
 # What defines nothing that is emitted. With no `<` and no static member, a type instantiates nothing either.
-IDLE_TEXT = rb"""(?x) (?: [\s;}]++ | \#[^\n]*+
+IDLE_TEXT = rb"""(?x) [\s;}]++ | \#[^\n]*+
     | (?: namespace\b[\w\s:]*+ | extern\s*"C"\s* ) \{
     | (?: using | static_assert | typedef ) \b [^;{]*+ ;
-    | (?: struct | class | union | enum ) \b [\w\s:,]*+
-      \{ (?: (?!static|__attr|\[\[) [^{}<] )*+ \} \s*+ ;
-    | static \s+ inline \b [\w\s*&]*+ \( [^()]*+ \) \s*+ \{ (?: (?!static) [^{}<] )*+ \}
-)*+"""
+    | (?: struct | class | union | enum ) \b [\w\s:,]*+ \{ (?: (?!static|__attr|\[\[) [^{}<] )* \} \s*+ ;
+    | static \s+ inline \b [\w\s*&]*+ \( [^()]*+ \) \s*+ \{ (?: (?!static) [^{}<] )* \}
+"""
 # Turns all but the bytes of identifiers into spaces.
 WORD_BYTES = bytes(n if n > 127 or chr(n).isalnum() or n in b"_$" else 32 for n in range(256))
 MOST_KEPT = 8 << 20  # bytes of pieces; what is worked out from them takes about eight times that
@@ -118,7 +117,13 @@ class Preprocessed:
         steps = (1 if self.text[change.end(1) + 2] == ord("1") else -1 for change in self._changes)
         depths = accumulate(steps, initial=0)
         own = (each for each, depth in zip(self.stretches, depths, strict=True) if depth <= 0)
-        return all(re.compile(IDLE_TEXT).fullmatch(self.text, start, end) for start, end, _ in own)
+        pattern = re.compile(IDLE_TEXT)
+        for position, end, _ in own:
+            while idle := pattern.match(self.text, position, end):
+                position = idle.end()
+            if position < end:
+                return False
+        return True
 
     @cached_property
     def _counted(self) -> set[bytes]:
