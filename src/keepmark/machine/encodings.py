@@ -82,6 +82,17 @@ class InstructionSet(NamedTuple):
         return self._replace(encodings=encodings + self.encodings)
 
 
+def thumb_branch(address: int, code: bytes) -> tuple[bool, int] | None:
+    """Whether a BL or an unconditional B.W links, and its target. Their offsets are encoded alike."""
+    word = int.from_bytes(code[:4], "little")
+    if word & 0x9000_F800 != 0x9000_F000:
+        return None
+    sign = word >> 10 & 1
+    high = (~(word >> 29 ^ sign) & 1) << 23 | (~(word >> 27 ^ sign) & 1) << 22
+    offset = (high | (word & 0x3FF) << 12 | (word >> 16 & 0x7FF) << 1) - (sign << 24)
+    return bool(word >> 30 & 1), address + 4 + offset & 0xFFFF_FFFF
+
+
 def _table(*rows: tuple[str, Trust] | tuple[str, Trust, str], short_at: int = 0) -> tuple[Encoding, ...]:
     """A pattern of 16 bits starts at the bit `short_at`."""
     found = []

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from keepmark.machine.arm import AArch64, Arm
 from keepmark.machine.avr import Avr
 from keepmark.machine.cortex_m import CortexM
-from keepmark.machine.encodings import UNMODELLED
+from keepmark.machine.encodings import UNMODELLED, thumb_branch
 from keepmark.machine.instructions import Do, Op, Operand
 from keepmark.machine.lifting import SCRATCH
-from keepmark.machine.processor import LONGEST_INSTRUCTION, Processor
+from keepmark.machine.processor import COPY, LONGEST_INSTRUCTION, Processor
 
 COMPUTE, LOAD, STORE, SKIP, JUMP, CALL, RETURN, SPECIAL = Do
 Flags = frozenset[str]
@@ -83,6 +83,9 @@ class Decoder:
             short, long, fixed, samples = code[:2], code[:4], self._fixed[mode], self._samples[location & 3]
             if found := fixed.get(short) or fixed.get(long):
                 return found
+            # Nearly every one of these is another encoding, and they would be half of all that is lifted.
+            if self._is_thumb[mode] and (branch := thumb_branch(address, long)):
+                return _branch(address, *branch)
             if (sample := samples.get(short) or samples.get(long)) and sample.relative:
                 return self._moved(sample, address)
             if not (self._is_thumb[mode] and short[1:] == b"\xbf" and (mask := code[0] & 15)):
@@ -163,6 +166,15 @@ class Decoder:
 def general_registers(processor: Processor) -> frozenset[str]:
     """With the flags."""
     return processor.flags.union(processor.instruction_sets[0].registers, (processor.stack_pointer,))
+
+
+def _branch(address: int, is_call: bool, target: int) -> Decoded:
+    link = (Op(COMPUTE, "lr", address + 4 | 1, 0, COPY),) if is_call else ()
+    ops, is_next = (
+        (*link, Op(CALL if is_call else JUMP, "", target, 1)),
+        not is_call and target == address + 4,
+    )
+    return Decoded(ops, 4, False, False, False, is_call, is_next, is_call, NO_FLAGS, NO_FLAGS, {})
 
 
 def _has_constant_near(ops: Sequence[Op], address: int) -> bool:

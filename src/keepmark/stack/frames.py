@@ -7,6 +7,7 @@ shared prologue or the helper of a `switch`, is followed as a part of each funct
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from heapq import heappop, heappush
 from math import inf
 from typing import NamedTuple, TypeAlias
@@ -48,7 +49,7 @@ from keepmark.stack.vtor import BASES
 
 MOST_DEPTHS = 12  # at one instruction; past this, a loop is taken to be growing the stack
 MOST_VISITS = 4  # of blocks, for each byte of a function; so the time is linear in the size of the code
-SHORT_LOOP = 128  # bytes
+SHORT_LOOP = 50  # instructions
 LARGEST_HELPER = 256  # bytes
 STACK_ARGUMENTS = 8  # how many words of them are followed
 SECURE_RETURN = 8  # bytes that BLXNS pushes: the return address and a part of the status
@@ -93,7 +94,7 @@ class Frame:
     mode_writes: set[int] = field(default_factory=set)  # the sites that set PSP, CONTROL or an AVR's SP
     process_stack: int | None = None  # its top, if the function's first instructions move there
 
-    @property
+    @cached_property
     def base(self) -> int | None:
         """The pointer to VTOR's registers that it always returns, if it does."""
         return next((each for each in BASES if self.results == {each}), None)
@@ -180,7 +181,7 @@ class _Walk:
         self._back = self._terms.make(GIVEN, code.convention.link)
         self._blocks: list[_Block] = []
         self._by_place: dict[tuple[int, int, bool | None], dict[int, _Block]] = {}
-        self._pending: list[tuple[int, int, int]] = []  # a round, a location and a block
+        self._pending: list[tuple[int, int, int]] = []  # a round, a place in the order and a block
         self._round = 0
         self._queued: set[int] = set()
         self._outline = Outline(code)
@@ -412,12 +413,14 @@ class _Walk:
                 state.registers.pop(each, None)
         self._edges += 1
         block.arrivals[self._block.number, site, self._edges] = state
-        block.starts_loop |= location <= site
+        order = self._outline.order
+        rank, last = order.get(location, -1), order.get(site, inf)
+        block.starts_loop |= rank <= last
         if block.number not in self._queued:
             self._queued.add(block.number)
             # A short loop settles before what follows it runs. A long one waits for all its ways back.
-            waits = site - location > SHORT_LOOP and block.state is not None
-            heappush(self._pending, (self._round + waits, location, block.number))
+            waits = last - rank > SHORT_LOOP and block.state is not None
+            heappush(self._pending, (self._round + waits, rank, block.number))
 
     def _leave(self, way: Exit, instruction: Decoded, site: int) -> Generator[int, Frame | None, bool]:
         """Follow an exit. Returns whether it was a call that comes back to the next instruction."""

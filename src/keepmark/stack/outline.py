@@ -1,6 +1,7 @@
 """The shape of a function, found before it is run: where its paths meet, and which flags are needed where."""
 
 from collections import defaultdict
+from itertools import count
 
 from keepmark.stack.code import Code
 from keepmark.stack.decoding import JUMP, NO_FLAGS, RETURN, Flags
@@ -11,6 +12,7 @@ class Outline:
         self._code = code
         self.scanned: set[int] = set()
         self.joins: set[int] = set()  # A block ends at these, even the first time that it runs.
+        self.order: dict[int, int] = {}  # reverse postorder, in which only a loop leads backwards
         self.live: dict[int, Flags] = {}  # those that may be read from there on, before they are set again
 
     def scan(self, start: int) -> None:
@@ -22,15 +24,18 @@ class Outline:
         extent, pools, mode = code.extent(start), code.firmware.pools, start & 1
         sources: defaultdict[int, list[int]] = defaultdict(list)
         needs: list[tuple[int, Flags]] = []
-        pending = [start]
+        pending, finished = [start], []
         while pending:
             location = pending.pop()
-            if location in scanned:
+            if location < 0:  # All that follows it has been scanned.
+                finished.append(~location)
+            elif location in scanned:
                 needs += [(location, live[location])] if location in live else ()
             elif location - mode not in extent or location - mode in pools:
                 needs.append((location, code.processor.flags))
             elif instruction := code.decode(location):
                 scanned.add(location)
+                pending.append(~location)
                 following = location + instruction.size
                 if instruction.reads:
                     needs.append((location, instruction.reads))
@@ -45,6 +50,7 @@ class Outline:
                 if instruction.goes_on:
                     sources[following].append(location)
                     pending.append(following)
+        self.order.update(zip(reversed(finished), count(len(self.order))))
         self._spread(needs, sources)
 
     def _spread(self, needs: list[tuple[int, Flags]], sources: dict[int, list[int]]) -> None:

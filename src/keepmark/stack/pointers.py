@@ -50,7 +50,7 @@ class Pointers:
     def rivals(self, call: Call, given: Mapping[str | int, Numbers]) -> list[int]:
         """Hubs for the tables that a call may read in place of the one that it seems to."""
         code = self._code
-        if targets_of(code, call.target, call.facts, given.get, tables=False) is not None:
+        if isinstance(call.target, int) or targets_of(code, call.target, call.facts, given.get, tables=False):
             return []
         evaluation, file = Evaluation(code, given.get, tables=True), code.file_at(call.site)
         evaluation.of(call.target)
@@ -159,6 +159,8 @@ class Pointers:
         if vectors:
             skipped.update(vectors.address + 4 * each.number for each in vectors.vectors)
         starts = np.array([each.location | (code.processor.name == "Cortex-M") for each in code.functions])
+        spans = [each for each in code.firmware.sections if each.is_code]
+        lowest, highest = spans[0].address // 2, spans[-1].end  # An AVR's pointer counts words.
         for section in code.firmware.sections:
             if not section.has_contents or section.lists_constructors or section.name == ".fini_array":
                 continue
@@ -167,7 +169,8 @@ class Pointers:
                 words = np.frombuffer(data, f"<u{code.word}", (len(data) - first) // code.word, first)
                 # A packed structure has its pointers anywhere. There, only the start of a function counts.
                 is_packed = bool((section.address + first) % code.word)
-                for index in np.flatnonzero(np.isin(words, starts) if is_packed else words).tolist():
+                is_near = (words >= lowest) & (words <= highest)
+                for index in np.flatnonzero(np.isin(words, starts) if is_packed else is_near).tolist():
                     slot, pointer = section.address + first + index * code.word, int(words[index])
                     if slot not in skipped and code.may_be_function(pointer):
                         holder = code.firmware.symbol_at(slot)

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from keepmark.machine.values import CANCELLING, COMPARISONS, Operation, operation
 
 DEEPEST = 80
+ZERO_TESTS = ("BOOL_NEGATE", "INT_EQUAL", "INT_NOTEQUAL")
 OPPOSITES = ({"INT_EQUAL", "INT_NOTEQUAL"}, {"BOOL_AND", "BOOL_OR"})
 # AVR works on its stack pointer a byte at a time. That arithmetic is done on each of these, and a result
 # that lies equally far from all of them is an address in the frame.
@@ -62,7 +63,7 @@ def is_displaced(total: Term, number: int) -> bool:
 
 
 def is_in_frame(value: Value) -> bool:
-    return isinstance(value, Term) and value.kind in (STACK, PROBED)
+    return type(value) is Term and (value.kind is STACK or value.kind is PROBED)
 
 
 def signed(number: int, size: int) -> int:
@@ -83,8 +84,8 @@ def parts(value: Value, through_loads: bool = True, stops: frozenset[Term] = fro
 
 def as_fact(test: Term, is_true: bool) -> Fact:
     """The same test is spelt in several ways, and this is the plainest."""
-    while (found := computed(test, "BOOL_NEGATE", "INT_EQUAL", "INT_NOTEQUAL")) and found.b == 0:
-        test, is_true = found.a, is_true == (found.how.name == "INT_NOTEQUAL")
+    while test.b == 0 and test.kind is COMPUTED and test.how.name in ZERO_TESTS:
+        test, is_true = test.a, is_true == (test.how.name == "INT_NOTEQUAL")
     return test, is_true
 
 
@@ -120,14 +121,11 @@ class Terms:
     def add(self, term: Term, number: int, size: int) -> Term:
         if term.kind is STACK:
             return self.make(STACK, term.a + signed(number, size))
-        if (
-            (inner := computed(term, "INT_ADD"))
-            and inner.how.size == size
-            and not is_displaced(inner, number)
-        ):
-            term, number = inner.a, number + inner.b
+        how = operation("INT_ADD", size, size)
+        if term.how is how and type(term.b) is int and not is_displaced(term, number):
+            term, number = term.a, number + term.b
         number &= (1 << 8 * size) - 1
-        return self.make(COMPUTED, term, number, operation("INT_ADD", size, size)) if number else term
+        return self.make(COMPUTED, term, number, how) if number else term
 
     def apply(self, how: Operation, a: Value, b: Value) -> Value:
         """The result where at least one input is a term."""
