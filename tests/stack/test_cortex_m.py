@@ -104,6 +104,10 @@ def test_only_code_that_stays_on_a_stack_overflows_it(project, start, overflows)
         ("SCB->state = peek(VECTORS);", False),
         ("get()->vtor = other;", True),
         ("get()->state = 1;", False),
+        ("static Scb *volatile some; (SCB->id ? SCB : some)->vtor = other;", True),
+        ("static Scb *volatile some; (SCB->id ? some : SCB)->vtor = other;", True),
+        ("static void **volatile some; (SCB->id ? some : VECTORS + 16)[1] = uart;", True),
+        ("set_or_not(SCB);", True),
         ("forward()->vtor = other;", True),
         ("choose(SCB->id)->vtor = other;", True),
         ("(SCB->id ? SCB : NON_SECURE)->vtor = other;", True),
@@ -127,6 +131,7 @@ def test_vtor_may_be_written_through_a_pointer(project, start, moves):
         OWN Scb *choose(int is_secure) {{ return is_secure ? SCB : NON_SECURE; }}
         OWN Scb *member(Driver *d) {{ return d->scb; }}
         OWN void set(Scb *scb) {{ scb->vtor = other; }}
+        OWN void set_or_not(Scb *scb) {{ static Scb *volatile some; (scb->id ? some : scb)->vtor = other; }}
         OWN void pend(Scb *scb) {{ scb->state = 1; }}
         OWN void pass_on(Scb *scb) {{ set(scb); }}
         OWN void use(Driver *d) {{ d->scb->vtor = other; }}

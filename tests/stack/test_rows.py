@@ -297,6 +297,13 @@ def test_the_targets_of_a_jump_can_be_declared(project, case, named):
     assert (row.bounded, row.worst) == (True, 408)
 
 
+def test_where_a_builtin_long_jump_lands_is_followed(project):
+    source = """void *to[5]; OWN void leap(void) { __builtin_longjmp(to, 1); }
+        void f(void) { if (__builtin_setjmp(to)) large(); else leap(); }"""
+    row = row_of(project, source, "stack.calls.leap = []", level="-O0")
+    assert row.bounded and row.path[-1].name == "large"
+
+
 def test_a_table_of_functions_that_have_lost_their_symbols_is_not_cut_short(project):
     source = """static void own(void) TAKES(900)
         static const Step t[] = {small, own}; void f(void) { t[n](); n = 0; }"""

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from keepmark.machine.cortex_m import VTOR
 from keepmark.machine.encodings import UNMODELLED
 from keepmark.machine.instructions import Op
 from keepmark.machine.lifting import AVR_DATA
@@ -235,6 +236,7 @@ class Effects:
         code, terms = self._code, self.terms
         if isinstance(address, int):
             value = code.constant(address, size)
+            terms.has_read_vtor |= address == VTOR
             # A tool may patch a constant after the link, so no branch is ruled out by a variable's value.
             if value is not None and (not code.variable_at(address) or code.leads_to_function(value)):
                 return value

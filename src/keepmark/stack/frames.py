@@ -291,7 +291,9 @@ class _Walk:
         for op in instruction.ops:
             if op.out in TRAP_VECTORS:
                 vector = state.get(op.out)
-                self.frame.trap_vectors.add(vector if isinstance(vector, int) else None)
+                choice = of_kind(vector, UNKNOWN)
+                options = choice.b if choice and choice.b else (vector,)
+                self.frame.trap_vectors.update(each if isinstance(each, int) else None for each in options)
         return any(op.do is SPECIAL and op.detail.startswith(DEAD_ENDS) for op in instruction.ops)
 
     def _take(

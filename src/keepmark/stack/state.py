@@ -20,8 +20,10 @@ from keepmark.stack.terms import (
     computed,
     signed,
 )
+from keepmark.stack.vtor import traces_of
 
 MOST_OPTIONS = 16
+ANY = Term(UNKNOWN, ("any",), None, None)  # among options that are not complete
 SYSTEM_SPACE = range(0xE000_0000, 0xE010_0000)  # A Cortex-M's VTOR lies here, and its non-secure alias.
 
 
@@ -104,7 +106,7 @@ def either(code: Code, state: State, old: Value, new: Value, name: Hashable) -> 
     terms = state.terms
     state.expose(new)
     if type(old) is Term and old.kind is UNKNOWN and not old.b:  # By far the commonest case
-        return old if old.a == name else terms.make(UNKNOWN, name)
+        return _unlisted(terms, name, new)
     state.expose(old)
     if (walk := _walk(old)) and walk[0].a == ("steps", name):
         _, first, stride = walk
@@ -126,7 +128,21 @@ def either(code: Code, state: State, old: Value, new: Value, name: Hashable) -> 
                 return _stepping(terms, name, numbers[0], stride)
         if len(before | after) <= MOST_OPTIONS:
             return terms.make(UNKNOWN, name, before | after)
-    return terms.make(UNKNOWN, name)
+    return _unlisted(terms, name, old, new)
+
+
+def _unlisted(terms: Terms, name: Hashable, *values: Value) -> Term:
+    """Any value at all. It still shows that it may lead to VTOR, so that a store through it is noticed."""
+    traces: set[Value] = set()
+    for each in values:
+        if (
+            isinstance(each, int)
+            or terms.has_read_vtor
+            or each.kind is GIVEN
+            or (each.kind is UNKNOWN and each.b)
+        ):
+            traces |= traces_of(each)
+    return terms.make(UNKNOWN, name, frozenset((*traces, ANY)) if traces else None)
 
 
 def _stepping(terms: Terms, name: Hashable, first: int, stride: int) -> Term:
@@ -170,7 +186,7 @@ def _options(code: Code, value: Value) -> frozenset[Value] | None:
         return frozenset((value,))
     if value.kind is UNKNOWN:
         options: frozenset[Value] | None = value.b
-        return options
+        return None if options and ANY in options else options
     total = computed(value, "INT_ADD")
     if total and total.a.kind is UNKNOWN and total.a.b and all(isinstance(each, int) for each in total.a.b):
         return frozenset(total.how.run(each, total.b) for each in total.a.b)

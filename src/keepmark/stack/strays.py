@@ -1,11 +1,12 @@
 """Code in a function that no branch of it leads to, and that may run all the same.
 
-The unwinder enters a landing pad, and a jump through a table that could not be read enters a case. A pad
-matters only if it calls something.
+The unwinder enters a landing pad, and a jump through a table that could not be read enters a case. Such code
+matters only if it may lead to a call.
 """
 
 from collections.abc import Iterator, Set
 
+from keepmark.machine.lifting import SCRATCH
 from keepmark.stack.code import Code
 from keepmark.stack.decoding import CALL, JUMP, Decoded
 
@@ -30,20 +31,26 @@ def strays(code: Code, start: int, walked: Set[int], scanned: Set[int] | None) -
         return
     rest = list(_unwalked(code, start, home, walked))
     while rest := [each for each in rest if each[0] not in walked]:
+        runs = _runs(code, rest, walked)
+        calls = {first: list(_destinations(run, home)) for first, run in runs.items()}
+        names = (code.name_at(each) for found in calls.values() for each in found if each is not None)
         if scanned is None:
-            if (stray := next((at for at, each in rest if each.ops), None)) is None:
-                return
-            yield stray
-            continue
-        runs = {first: list(_destinations(run, home)) for first, run in _runs(code, rest, walked).items()}
-        names = (code.name_at(each) for found in runs.values() for each in found if each is not None)
-        if not any(each.startswith(PAD_ENDS) or ".cold" in each for each in names):
-            runs = {
-                first: list(_destinations(run, home)) for first, run in _runs(code, rest, scanned).items()
-            }
-        if (stray := next((first for first, found in runs.items() if found), None)) is None:
+            found = (first for first, run in runs.items() if _acts(run))
+        elif any(each.startswith(PAD_ENDS) or ".cold" in each for each in names):
+            found = (first for first in runs if calls[first])
+        elif any(calls.values()):
+            # Where `__builtin_longjmp` lands, it sets a result that leads to a call that seemed dead.
+            found = (first for first, run in _runs(code, rest, scanned).items() if _acts(run))
+        else:
+            return
+        if (stray := next(found, None)) is None:
             return
         yield stray
+
+
+def _acts(run: list[Decoded]) -> bool:
+    """Whether it is more than padding, which may move a register to itself."""
+    return any(op.out != op.a and not op.out.startswith(SCRATCH) for each in run for op in each.ops)
 
 
 def _unwalked(code: Code, start: int, home: range, walked: Set[int]) -> Iterator[tuple[int, Decoded]]:

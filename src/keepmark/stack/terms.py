@@ -110,6 +110,7 @@ class Terms:
 
     def __init__(self, word: int) -> None:
         self.word = word
+        self.has_read_vtor = False
         self._made: dict[tuple[Kind, Any, Any, Any], Term] = {}
 
     def make(self, kind: Kind, a: Any, b: Any = None, how: Any = None) -> Term:

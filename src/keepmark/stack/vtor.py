@@ -6,6 +6,7 @@ Either may be reached through a pointer, as in a driver that is handed its regis
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import Any
 
 from keepmark.machine.cortex_m import SYSTEM_CONTROL, VTOR
 from keepmark.stack.code import Code
@@ -14,6 +15,7 @@ from keepmark.stack.terms import GIVEN, LOADED, UNKNOWN, Term, Value, computed, 
 
 SCB = 0xE000_ED00  # the System Control Block
 BASES = (SYSTEM_CONTROL.start, SCB, VTOR)  # where a structure that includes VTOR may start
+ARGUMENTS = ("r0", "r1", "r2", "r3")
 # An argument that was worked out from VTOR's value is given this, an address where no image has anything.
 IN_TABLE: Numbers = frozenset({0xE008_0000})
 
@@ -31,6 +33,14 @@ def changes_vectors(code: Code, address: Value, value: Value) -> bool:
     is_slot = table.address < start <= table.address + 4 * table.vectors[-1].number
     section = firmware.section_at(start) if is_slot else None
     return bool(section and (section.is_writable or firmware.is_loaded) and not section.needs_setup)
+
+
+def traces_of(value: Value) -> set[Value]:
+    """What in a value may lead to VTOR or its table: a base, an argument, or what was read from it."""
+    choice = of_kind(value, UNKNOWN)
+    options: Iterable[Any] = choice.b if choice and choice.b else (value,)
+    found = {each for each in options if each in BASES or (of_kind(each, GIVEN) and each.a in ARGUMENTS)}
+    return found if isinstance(value, int) else found.union(filter(_is_read, _inputs(value)))
 
 
 def _is_read(term: Term) -> bool:
