@@ -148,6 +148,14 @@ def test_an_interrupt_of_secure_code_pushes_a_larger_frame(project, options, con
     assert row(image.stack(), "uart").context == context
 
 
+def test_a_virtual_call_does_not_hide_an_overflow(project):
+    classes = """extern "C" void work(); struct A { virtual void run() { work(); } } a; A *volatile some = &a;
+        extern "C" void reset() { for (;;) some->run(); }"""
+    project.write({"b.cpp": classes})
+    image = built(project, "", "-mcpu=cortex-m4 -fno-rtti -fno-exceptions b.cpp")
+    assert "stack-overflow" in [each.code for each in image.check(image_only=True).findings]
+
+
 def test_a_long_reset_path_is_judged_and_a_skipped_comparison_is_stated(project):
     source = 'void reset(void) { __asm__(".rept 70000; nop; .endr"); work(); for (;;); }'
     image = built(project, source)
