@@ -40,7 +40,7 @@ def traces_of(value: Value) -> set[Value]:
     choice = of_kind(value, UNKNOWN)
     options: Iterable[Any] = choice.b if choice and choice.b else (value,)
     found = {each for each in options if each in BASES or (of_kind(each, GIVEN) and each.a in ARGUMENTS)}
-    return found if isinstance(value, int) else found.union(filter(_is_read, _inputs(value)))
+    return found if isinstance(value, int) else found | {each for each in _inputs(value) if _is_read(each)}
 
 
 def _is_read(term: Term) -> bool:
