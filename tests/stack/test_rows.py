@@ -386,6 +386,13 @@ def test_a_return_from_a_trap_may_be_a_call(project):
     assert reset.path[-1].name == "large"
 
 
+def test_a_register_that_a_callee_leaves_alone_keeps_its_value(project):
+    source = """volatile int n; void large(void) { volatile char a[400]; a[n] = 1; } void leaf(void) {}
+        int main(void) { __asm__ volatile("adr x13, large; bl leaf; blr x13"); for (;;); }"""
+    reset, *_ = rows_on(project, "aarch64", source).values()
+    assert reset.bounded and reset.path[-1].name == "large"
+
+
 def test_aarch64s_return_from_an_exception_may_be_a_call(project):
     source = """volatile int n; void large(void) { volatile char a[400]; a[n] = 1; }
         __attribute__((noipa)) void enter(void (*f)(void)) {

@@ -18,6 +18,7 @@ class Convention(NamedTuple):
     chain: str  # GCC passes a nested function the frame of its parent in this.
     pushed: int = 0  # the size of the return address, where a call pushes it
     zeros: tuple[str, ...] = ()  # These hold zero at every call and return.
+    spare: tuple[str, ...] = ()  # GCC keeps values in these too, across a callee that leaves them alone.
 
 
 def _named(prefix: str, first: int, last: int) -> tuple[str, ...]:
@@ -30,7 +31,11 @@ def convention_of(processor: Processor) -> Convention:
         saved = frozenset((*_named("R", 2, 17), "Ylo", "Yhi"))
         return Convention("return address", _named("R", 8, 25), saved, "R2", pushed, ("R1", "EIND"))
     if isinstance(processor, RiscV):
-        return Convention("ra", _named("a", 0, 7), frozenset(_named("s", 0, 11)), "t2")
+        return Convention(
+            "ra", _named("a", 0, 7), frozenset(_named("s", 0, 11)), "t2", spare=_named("t", 3, 6)
+        )
     if isinstance(processor, AArch64):
-        return Convention("x30", _named("x", 0, 8), frozenset(_named("x", 19, 29)), "x18")
+        return Convention(
+            "x30", _named("x", 0, 8), frozenset(_named("x", 19, 29)), "x18", spare=_named("x", 9, 15)
+        )
     return Convention("lr", _named("r", 0, 3), frozenset(_named("r", 4, 11)), "r12")

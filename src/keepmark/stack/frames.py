@@ -506,7 +506,7 @@ class _Walk:
         convention, frame = self._convention, self.frame
         is_balanced = is_plain or self._offset(state) == convention.pushed
         frame.is_helper |= not is_balanced and not state.has_switched
-        names = {*convention.saved, *convention.arguments} if kept is None else kept
+        names = {*convention.saved, *convention.arguments, *convention.spare} if kept is None else kept
         same = frozenset(each for each in names if state.get(each) is self._terms.make(GIVEN, each))
         if self._code.processor.table:
             frame.results.add(state.get("r0") if "r0" in names else self._terms.make(UNKNOWN, ("result",)))
