@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, MutableSet
+from collections.abc import Callable, Iterable, MutableSet
 from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -87,7 +87,7 @@ class Module(BaseModule):
         function = self.add(f"define {_spelled(linkage)}{signature} {{\nentry:\n  unreachable\n}}")
         assert isinstance(function, Function)
         function.attributes.frozen = shared
-        self._new_functions.add(function)
+        self._adopt_new(function)
         return function
 
     def define_like(self, model: str | Function, name: str, *, linkage: str = "internal") -> Function:
@@ -107,12 +107,21 @@ class Module(BaseModule):
         old = self._function(function)
         return wrap(self, {old: name or self.fresh_name(f"{old.name}.wrapper")}, addresses)[0]
 
-    def wrap_all(self, functions: Iterable[str | Function], *, addresses: bool = False) -> list[Function]:
-        """As `wrap` for each of `functions`, but reading the module only once."""
+    def wrap_all(
+        self,
+        functions: Iterable[str | Function],
+        *,
+        addresses: bool = False,
+        skip: Callable[[IRError], object] | None = None,
+    ) -> list[Function]:
+        """As `wrap` for each of `functions`, but reading the module only once.
+
+        With `skip`, a function that cannot be wrapped is left out, and `skip` is called with the refusal.
+        """
         from keepmark.ir.core.wrappers import wrap
 
         chosen = map(self._function, functions)
-        return wrap(self, {each: self.fresh_name(f"{each.name}.wrapper") for each in chosen}, addresses)
+        return wrap(self, {each: self.fresh_name(f"{each.name}.wrapper") for each in chosen}, addresses, skip)
 
     def _function(self, value: str | Function) -> Function:
         if not isinstance(function := self._resolve(value), Function):

@@ -760,3 +760,71 @@ def test_edits_that_llvm_14_would_reject_are_refused(project):
         function.linkage = "available_externally"
     function.body.split_edge(entry, entry.successors[0])
     project.run("opt-14 -passes=verify -disable-output", stdin=module.text())
+
+
+@pytest.mark.parametrize("clang", ["clang-14", "clang-22"])
+@pytest.mark.parametrize("edit", ["builder", "wrapper", "replace", "redirect"])
+def test_a_caller_keeps_its_frame_once_a_callee_keeps_a_pointer(project, clang, edit):
+    project.write(
+        {
+            "a.c": """
+                void report(void); extern int *last; int calls;
+                __attribute__((noinline)) void init(int *p) { *p = 1234; calls++; }
+                void take(int *p) { *p = 1234; last = p; }
+                __attribute__((noinline)) void run(void) { int x; init(&x); report(); }
+                int main(void) { run(); return 0; }
+            """,
+            "report.c": """
+                int printf(const char *, ...), *last;
+                void report(void) { volatile long pad[8] = {0}; printf("%d", *last); }
+            """,
+        }
+    )
+    project.run(f"{clang} -O2 -S -emit-llvm a.c")
+    module = ir.load(project.path / "a.ll")
+    if edit == "replace":
+        module.replace_uses("init", "take")
+    elif edit == "redirect":
+        [site] = (each for each in module.functions["run"].call_sites if each.call.callee_name == "init")
+        site.redirect(module.functions["take"])
+    else:
+        function = module.wrap("init") if edit == "wrapper" else module.functions["init"]
+        ir.Builder(function).store(function.body.parameters[0], module.variables["last"])
+    module.save(project.path / "b.ll")
+    project.run(f"{clang} -c report.c")
+    project.run(f"{clang} -O2 b.ll report.o -o program")
+    assert project.run("./program").stdout == "1234"
+
+
+@pytest.mark.parametrize(
+    "target", ["riscv64-linux-gnu", "mips64el-linux-gnuabi64", "riscv32", "x86_64-linux-gnu"]
+)
+def test_a_declared_function_passes_an_int_as_c_does(project, target):
+    project.write({"a.c": "unsigned theirs(int x) { return x; }"})
+    module = ir.parse(project.run(f"clang-22 --target={target} -S -emit-llvm a.c -o -").stdout)
+    signs = [
+        ("signext" in each.return_attributes, "signext" in each.parameters[0].attributes)
+        for each in (
+            module.functions["theirs"],
+            module.declare("a", "i32", ["i32"]),
+            module.define("b", "i32", ["i32"]),
+        )
+    ]
+    assert signs == signs[:1] * 3
+
+
+def test_a_static_function_that_loses_its_body_is_called_as_c_defines_it(project):
+    source = """
+        __attribute__((noinline)) static int mix(int a) { return a * a; }
+        int f(int a) { return mix(a) + 1; }
+    """
+    module = ir.parse(project.run("clang-22 -m32 -O2 -S -emit-llvm -xc - -o -", stdin=source).stdout)
+    assert module.functions["mix"].calling_convention == "fastcc"
+    module.functions["mix"].drop_body()
+    assert "fastcc" not in module.text()
+
+
+def test_wrap_all_can_skip_what_it_cannot_wrap():
+    module, refusals = ir.parse("declare i32 @setjmp(ptr)\ndeclare void @work()"), []
+    wrappers = module.wrap_all(["setjmp", "work"], skip=refusals.append)
+    assert ([each.name for each in wrappers], len(refusals)) == (["work.wrapper"], 1)

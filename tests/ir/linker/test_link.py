@@ -371,3 +371,32 @@ def test_export_keeps_what_inline_assembly_mentions(project):
     project.run("keepmark ir link a.ll b.ll --export main -o all.ll")
     project.run("clang-22 -O2 all.ll -o linked")
     project.run("./linked", status=7)
+
+
+@pytest.mark.parametrize("command", ["opt", "link"])
+@pytest.mark.parametrize(
+    "exports", ["dsp::*", "dsp::level --export dsp::id --export dsp::own_id --export dsp::next"]
+)
+def test_an_export_brings_what_cxx_shares_with_it(project, command, exports):
+    project.write(
+        {
+            "dsp.h": """
+                namespace dsp { int next(), own_id(); extern thread_local int level;
+                inline int id() { static int first = next(); return first; } }
+            """,
+            "dsp.cpp": """
+                #include "dsp.h"
+                static volatile int seven = 7;
+                namespace dsp { int next() { static int count; return ++count; }
+                thread_local int level = seven; int own_id() { return id(); } }
+            """,
+            "main.cpp": """
+                #include "dsp.h"
+                int main() { int own = dsp::own_id(); return dsp::level * 10 + dsp::id() - own; }
+            """,
+        }
+    )
+    project.run("clang++-22 -S -emit-llvm dsp.cpp")
+    project.run(f"keepmark ir {command} dsp.ll --export {exports} -o small.ll")
+    project.run("clang++-22 -O2 small.ll main.cpp -o program")
+    project.run("./program", status=70)

@@ -1,7 +1,6 @@
 """Edits to one function, held back until it is known that they are all wanted."""
 
 import math
-import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import chain
@@ -46,8 +45,7 @@ class Draft:
 
     @cached_property
     def has_stack_variables(self) -> bool:
-        by_value = re.search("byval|inalloca|preallocated", self.function._entity.clause("parameters"))
-        return bool(by_value) or any(each.opcode == "alloca" for each in self.body.instructions())
+        return self.function._has_frame()
 
     def spend(self, steps: int = 1) -> None:
         """Count work that could grow faster than the function does."""

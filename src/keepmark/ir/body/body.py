@@ -59,7 +59,6 @@ class Body:
         self._locals = reader.locals
         self._suffixes: dict[str, int] = {}
         self._added: list[Instruction] = []  # These have not yet been checked against the module's LLVM.
-        self._frame_escapes = False  # A builder has handed out the address of an `alloca`.
         self._may_have_funclets = "within" in text
         # `uselistorder` directives hold only while every use stays as it is.
         self._ordered_uses = self._used_values() if reader.tokens[reader.at] else None

@@ -19,7 +19,6 @@ from keepmark.ir.core.values import Global, Variable
 from keepmark.ir.errors import IRError
 from keepmark.ir.module import Module
 from keepmark.ir.syntax.keywords import is_pointer_type, words
-from keepmark.ir.syntax.lexer import MAX_NESTING
 from keepmark.ir.syntax.references import globals_in
 
 _REPLACEABLE = words("br switch indirectbr ret resume unreachable")
@@ -270,31 +269,6 @@ class Builder:
             note_change(self._function, Change.RESULT)
         elif instruction.opcode in _WITH_EFFECTS:
             note_change(self._function, Change.POINTERS if takes_pointer else Change.EFFECTS)
-            if _lets_frame_escape(instruction):
-                self._drop_tail_marks()
-
-    def _drop_tail_marks(self) -> None:
-        """`tail` promises that the callee does not touch this function's frame."""
-        if self._body._frame_escapes:
-            return
-        self._body._frame_escapes = True
-        for call in self._body.calls():
-            # Intrinsics touch only what they are given, and ARC's entry points need the mark.
-            if call.tail == "tail" and not (call.callee_name or "").startswith(("llvm.", "objc_")):
-                call.tail = ""
-
-
-def _lets_frame_escape(instruction: Instruction) -> bool:
-    """Whether it may pass on or store the address of an `alloca`, or of a part of one."""
-    for operand in () if instruction.opcode == "load" else instruction.operands:
-        value = operand.value
-        for _ in range(MAX_NESTING):  # Unreachable code may define a value by itself.
-            if not isinstance(value, Instruction) or value.opcode not in ("getelementptr", "bitcast"):
-                break
-            value = value.operands[0].value
-        if isinstance(value, Instruction) and value.opcode == "alloca":
-            return True
-    return False
 
 
 def _is_debug_only(instruction: Instruction) -> bool:

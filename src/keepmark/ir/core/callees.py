@@ -135,6 +135,8 @@ def set_convention(function: Function, convention: str) -> None:
         obstacle = "code calls it, and only the hardware may enter such a function"
     elif any("inalloca" in each.attributes for each in function.parameters):
         obstacle = "its callers lay its arguments out in memory, as the old convention has them"
+    elif any(key.startswith("swift") for each in function.parameters for key in each.attributes):
+        obstacle = "a parameter has a register that Swift's conventions set aside"
     elif convention.startswith("preserve_") and function.return_type != "void" and _restores_result(module):
         obstacle = "LLVM before 17 then restores the register that holds its result"
     elif any(site.call.tail == "musttail" for site in function.call_sites):

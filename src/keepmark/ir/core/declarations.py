@@ -20,6 +20,10 @@ def drop_body(function: Function) -> None:
         return
     module: BaseModule = function.module
     entity, text = function._entity, function.text()
+    # The optimiser gives these conventions to static functions, and no other object would use them.
+    is_private = function.is_local and function.calling_convention in ("fastcc", "coldcc")
+    if is_private and not _needs_definition(module, function):
+        function.calling_convention = "ccc"
     _become_external(module, function)
     for block in function.body.blocks if entity.body else ():
         block._body = None  # A builder that still points into the body refuses to go on.

@@ -64,7 +64,7 @@ def weaken_callers(module: BaseModule, weakened: dict[Global, Change]) -> None:
         for name in set(user.references()):
             users.setdefault(name, []).append(user)
     promising = _with_promising_indirect_calls(module)
-    pending = list(weakened.items())
+    edited, pending = list(weakened), list(weakened.items())
     weakened.clear()
     changes: dict[str, Change] = {}
     callers: dict[Function, None] = {}
@@ -83,13 +83,27 @@ def weaken_callers(module: BaseModule, weakened: dict[Global, Change]) -> None:
             has_alias = any(isinstance(each, Alias) for each in users.get(user.name, ()))
             if not isinstance(user, Function) or _weaken(user, change) or has_alias:
                 pending.append((user, change))
+    exposed = {
+        each for each in edited if isinstance(each, Function) and changes[each.name] >= Change.POINTERS
+    }
     for caller in callers:
         for site in caller.call_sites:
             if found := changes.get(called_global(site.call.callee.value.ref)):
                 _weaken_call(site, found)
+                exposed.update([caller] * (found >= Change.POINTERS))
+    for function in exposed:
+        _drop_tail_marks(function)
     if module._addresses_changed and "!callees" in module._origin.source:
         _forget_indirect_callees(module)
     module._addresses_changed = False
+
+
+def _drop_tail_marks(function: Function) -> None:
+    """`tail` promises that the callee does not touch this frame, to which a pointer may now be kept."""
+    for call in function.body.calls() if function.is_definition and function._has_frame() else ():
+        # Intrinsics touch only what they are given, and ARC's entry points need the mark.
+        if call.tail == "tail" and not re.match(r"llvm\.|objc_(?!msg)", call.callee_name or ""):
+            call.tail = ""
 
 
 def _with_promising_indirect_calls(module: BaseModule) -> list[Global]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -77,6 +78,11 @@ class Function(GlobalObject):
         dialect.check_words("\n".join(texts.values()))
         if dialect.lacks_ptr and (opaque := [each for each, text in texts.items() if has_ptr(text)]):
             self.module._translate_code(self, opaque)
+
+    def _has_frame(self) -> bool:
+        """Whether it has stack memory whose address it can take."""
+        by_value = re.search("byval|inalloca|preallocated", self._entity.clause("parameters"))
+        return bool(by_value) or any(each.opcode == "alloca" for each in self.body.instructions())
 
     def drop_body(self) -> None:
         """Make it an external declaration, so that the linker takes the definition from elsewhere."""

@@ -1,7 +1,7 @@
 """New functions that are called as an existing one is, and wrappers that take over its calls."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from keepmark.ir.body import Constant
 from keepmark.ir.core.abi import (
@@ -49,13 +49,23 @@ def define_like(
     return function
 
 
-def wrap(module: BaseModule, names: Mapping[Function, str], addresses: bool) -> list[Function]:
+def wrap(
+    module: BaseModule,
+    names: Mapping[Function, str],
+    addresses: bool,
+    skip: Callable[[IRError], object] | None = None,
+) -> list[Function]:
     """Give each function a wrapper of the name that it maps to. A refusal changes nothing."""
     uses = find_uses(module, [each.name for each in names])
-    for function, name in names.items():
-        if reason := _obstacle(module, function, uses[function.name]):
-            raise IRError(f"cannot wrap {function.ref}: {reason}")
+    names = dict(names)
+    for function, name in list(names.items()):
         module._check_unused(name)
+        if reason := _obstacle(module, function, uses[function.name]):
+            refusal = IRError(f"cannot wrap {function.ref}: {reason}")
+            if skip is None:
+                raise refusal
+            skip(refusal)
+            del names[function]
     is_plain_c = _is_plain_c(module)
     wrappers = {
         each: _forwarding(module, each, name, uses[each.name], is_plain_c) for each, name in names.items()

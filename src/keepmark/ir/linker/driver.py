@@ -58,10 +58,11 @@ def _wanted(modules: list[Module], exports: list[str]) -> set[str]:
     """The names to link even if they are linkonce and unused: with exports, all that `internalize` keeps."""
     if not exports:
         return set()
-    from keepmark.ir.passes.preserved import preserved_names
+    from keepmark.ir.passes.preserved import companions, preserved_names
 
-    exported = Symbols({name for module in modules for name in module.globals}).matching_any(exports)
-    return exported.union(*map(preserved_names, modules))
+    names = {name for module in modules for name in module.globals}
+    exported = Symbols(names).matching_any(exports).union(*map(preserved_names, modules))
+    return exported | companions(names, exported)
 
 
 @collection_paused()  # It would find no garbage, and add a sixth to the time of a large link.

@@ -6,7 +6,7 @@ from typing import ClassVar
 from keepmark.ir.core.values import Global
 from keepmark.ir.matching import Symbols
 from keepmark.ir.module import Module
-from keepmark.ir.passes.preserved import preserved_names
+from keepmark.ir.passes.preserved import companions, preserved_names
 from keepmark.ir.protocol import Report
 from keepmark.ir.syntax.keywords import LINKONCE_LINKAGES
 
@@ -20,6 +20,7 @@ class Internalize:
     def apply(self, module: Module, report: Report) -> None:
         needed = Symbols(module.globals).matching_any(self.exports or ["main"])
         needed |= preserved_names(module)
+        needed |= companions(module.globals, needed)
         for value in filter(None, map(module.find, needed)):
             if value.linkage in LINKONCE_LINKAGES:  # As in LTO, or the next optimiser would drop it.
                 value.linkage = value.linkage.replace("linkonce", "weak")

@@ -1,7 +1,9 @@
 """The definitions that a linker's LTO keeps visible although no IR refers to them."""
 
 import re
+from collections.abc import Collection, Iterable
 
+from keepmark.ir.core.function import Function
 from keepmark.ir.core.values import Global
 from keepmark.ir.matching import unlabelled
 from keepmark.ir.module import Module
@@ -92,6 +94,23 @@ def is_in_table(value: Global) -> bool:
     return is_walked or bool(_RUN_AT_START_OR_EXIT.match(value.section or ""))
 
 
+def companions(names: Iterable[str], exported: Collection[str]) -> set[str]:
+    """The names that another module shares with this one when it uses an exported C++ name.
+
+    Those are a variable's guard, initialiser and temporaries, and an inline function's statics with theirs.
+    Source: the Itanium C++ ABI, 5.1.4 and 5.1.6.
+    """
+    owners = {each[2:] if each.startswith("_Z") else f"{len(each)}{each}" for each in exported}
+    found = set()
+    for name in names:
+        if special := re.fullmatch(r"_Z(?:GV|TH|TW)(.+)|_ZGR(.+?)[0-9A-Z]?_|_Z(Z.+)", name):
+            owner = special[1] or special[2] or special[3]
+            functions = (owner[1 : end.start()] for end in re.finditer("E", owner) if owner[0] == "Z")
+            if owner in owners or not owners.isdisjoint(functions):
+                found.add(name)
+    return found
+
+
 def _called_later(module: Module) -> set[str]:
     """What the next optimiser or an instrumenting pass may add calls of."""
     names = set(_FROM_LOOPS)
@@ -113,6 +132,7 @@ def preserved_names(module: Module) -> set[str]:
     for name, value in module.globals.items():
         plain = unlabelled(name)
         is_called = plain in later or _RUNTIME_ROUTINE.fullmatch(plain) or _ALLOCATOR.fullmatch(plain)
-        if is_called or has_retain(value) or is_in_table(value):
+        is_gateway = isinstance(value, Function) and "cmse_nonsecure_entry" in value.attributes
+        if is_called or is_gateway or has_retain(value) or is_in_table(value):
             names.add(name)
     return names
