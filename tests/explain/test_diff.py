@@ -187,3 +187,12 @@ def test_a_growth_limit_with_an_empty_region_is_refused(firmware):
     assert (
         "names no region" in firmware.run("keepmark diff quiet.elf fw.elf --max-growth =5", status=2).stderr
     )
+
+
+@pytest.mark.parametrize("by", ["directory", "file", "archive"])
+def test_debug_information_on_one_side_moves_nothing(project, by):
+    build_with_two_buffers(project, "old", (2000, 1000), "ui/lcd.c", "-g", is_watched=False)
+    build_with_two_buffers(project, "new", (2000, 1000), "ui/lcd.c", "", is_watched=False)
+    diff = project.json(f"diff old new --by {by}")
+    assert diff["changed"] == []
+    assert "no debug information" in diff["left_out"][0]

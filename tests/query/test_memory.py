@@ -341,3 +341,47 @@ def test_a_script_that_is_not_used_is_not_passed_over_in_silence(plain):
     assert "`--script` is not used" in plain.run("keepmark size app --script a.ld").stderr
     assert "`--script` is not used" in plain.run("keepmark diff app large --script a.ld").stderr
     assert not plain.run("keepmark diff copy/app large --script a.ld").stderr
+
+
+REST_IS_HEAP = f"{PLAIN} .heap (NOLOAD) : {{ . = ORIGIN(SRAM) + LENGTH(SRAM); }} > SRAM"
+
+
+@pytest.mark.parametrize("pair", ["copy/old new", "old copy/new", "copy/old copy/new"])
+def test_growth_is_seen_although_a_heap_takes_the_rest(project, pair):
+    link(project, REST_IS_HEAP, "-DN=200", "old")
+    link(project, REST_IS_HEAP, "-DN=2200", "new")
+    assert "grew by 2,000" in project.run(f"keepmark diff {pair} --max-growth RAM=1KiB", status=1).stdout
+
+
+def test_a_number_that_points_into_a_heap_owns_none_of_it(project):
+    project.write({"chip.c": "int is_known(int *id) { return *id == 0x20001411; }"})
+    _, copy = link(project, REST_IS_HEAP, "chip.c")
+    [row] = (each for each in keepmark.open(copy).sizes().rows if each.name == "is_known")
+    assert row.retained == row.size
+
+
+def test_a_bank_of_a_region_is_neither_overfull_nor_free(project):
+    banked = f"}} MEMORY {{ BANK : org = 0x20000000, len = 4K }} SECTIONS {{ {REST_IS_HEAP}"
+    image, copy = link(project, banked, f"-Wl,-Map={project.path}/app.map")
+    for each in image, keepmark.open(copy, map=project.path / "app.map"):
+        assert ("BANK", 4096, 0) in regions(each)
+        assert rows(each, "BANK") == [(0, 4096, "section")]
+
+
+def test_each_of_two_stacks_has_one_row(project):
+    checks = ".stack1 (NOLOAD) : { . += 512; } > SRAM .stack0 (NOLOAD) : { . += 512; } > SRAM"
+    bounds = "__StackTop = 0x20002000; __StackBottom = 0x20001e00; "
+    bounds += "__StackOneTop = 0x20001800; __StackOneBottom = 0x20001600;"
+    image, _ = link(project, f"{PLAIN} {checks} {bounds}")
+    assert [each[:2] for each in rows(image, "SRAM") if each[2] == "stack"] == [(0x1600, 512), (0x1E00, 512)]
+
+
+def test_avrs_startup_sections_count_once(project):
+    cases = " ".join(f"case {each}: (&PORTB)[{each * 3}] = {each * each}; break;" for each in range(11))
+    project.write(
+        {"a.c": f"#include <avr/io.h>\nchar n; int main(void) {{ for (;;) switch (PINB + n) {{ {cases} }} }}"}
+    )
+    project.build("avr-gcc -Os -mmcu=atmega328p -ffunction-sections a.c -Wl,--gc-sections -o app")
+    sizes = {each.name: each.size for each in keepmark.open(project.path / "app").sizes().rows}
+    assert (sizes["(section .progmem.gcc_sw_table.main)"], sizes["(section .init9)"]) == (22, 8)
+    assert "(section .init2)" not in sizes

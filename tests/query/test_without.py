@@ -166,3 +166,13 @@ def test_an_unwind_table_uses_a_name_for_its_function(project):
     project.write({"a.c": source, "b.c": "".join(f"void {each}(void) {{}}" for each in names)})
     project.build(f"{ARM} -Os {SPLIT} -fexceptions -nostdlib a.c b.c -Wl,--gc-sections -o app")
     assert keepmark.open(project.path / "app").without("__gcc_personality_v0").users == ["_start"]
+
+
+def test_a_wrapped_name_means_its_wrapper(project):
+    project.write(
+        {
+            "a.c": "int rand(void); int main(void) { return rand(); }",
+            "b.c": "static volatile char table[4000] = {1}; int __wrap_rand(void) { return table[1]; }",
+        }
+    ).build(f"gcc -O1 {SPLIT} a.c b.c -Wl,--gc-sections,--wrap=rand -o app")
+    assert project.json("size app --without rand")["frees"] > 4000

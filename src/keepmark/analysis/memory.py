@@ -8,6 +8,7 @@ and where it is stored.
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
+from operator import add
 from typing import NamedTuple
 
 from keepmark.link.script.model import Script
@@ -57,8 +58,13 @@ def with_regions(footprint: Footprint, regions: Sequence[Region], assigned: Assi
     outputs = footprint.outputs
     reached, skipped = [0] * len(regions), [0] * len(regions)
     rows: list[list[int]] = [[] for _ in outputs]
-    before, end = list[int](), 0
-    for span in _spans(outputs):
+    before, end, spans = list[int](), 0, _spans(outputs)
+    too_small = {
+        row
+        for row, each in enumerate(regions)
+        if any(each.origin <= span.start < each.origin + (each.length or 0) < span.end for span in spans)
+    }
+    for span in spans:
         offsets = [span.start - each.origin for each in regions]
         # GNU ld does not check `AT(address)` against a region, so what is stored so can run past its end.
         around = [
@@ -76,6 +82,8 @@ def with_regions(footprint: Footprint, regions: Sequence[Region], assigned: Assi
             or [row for row in around if (assigned and row in before if follows else offsets[row] == 0)]
             or around
         )
+        if not asked:  # In a link that worked, a region that cannot hold what starts in it was not the one.
+            before = [row for row in before if row not in too_small] or before
         rows[span.row] += before
         if not outputs[span.row].is_thread_template:
             end = span.end
@@ -102,17 +110,28 @@ def with_mapped(outputs: Sequence[Output], machine: int | None) -> list[Output]:
     ]
 
 
-def filled_bytes(footprint: Footprint) -> dict[str, tuple[int, int]]:
-    """By region, the bytes that its sections cover, and those of them that inputs brought."""
-    found: dict[str, tuple[int, int]] = {}
+class Filled(NamedTuple):
+    """Three measures of what a region holds, none of which counts its holes."""
+
+    covered: int = 0
+    unreserved: int = 0  # in the sections that are not just room for a heap or a stack
+    brought: int = 0  # by the inputs
+
+
+def filled_bytes(footprint: Footprint, reserved: Collection[str]) -> dict[str, Filled]:
+    """By region. `reserved` names the sections that are just room."""
+    found = defaultdict[str, Filled](Filled)
     ends = defaultdict[int, int](int)
     for span, row in placed_spans(footprint):
         output = footprint.outputs[span.row]
         if row is not None and not output.is_thread_template:
             size = max(span.end - max(span.start, ends[row]), 0)  # Overlays share their addresses.
             spare = output.size - output.owned - output.shared
-            covered, brought = found.get(name := footprint.regions[row].name, (0, 0))
-            found[name], ends[row] = (covered + size, brought + size - spare), max(ends[row], span.end)
+            more, name = (
+                (size, size * (output.name not in reserved), size - spare),
+                footprint.regions[row].name,
+            )
+            found[name], ends[row] = Filled(*map(add, found[name], more)), max(ends[row], span.end)
     return found
 
 

@@ -10,7 +10,9 @@ from typing import NamedTuple
 from keepmark.analysis.memory import LARGEST_PADDING, assigned_in, filled_bytes, with_regions
 from keepmark.errors import KeepmarkError
 from keepmark.model.sizes import RegionChange
-from keepmark.query.groups import View, view_of
+from keepmark.names import is_c_family
+from keepmark.objects.traits import Trait
+from keepmark.query.groups import BY_PATH, View, view_of
 from keepmark.query.image import Image
 from keepmark.query.opening import is_linked_elf, open_alone
 from keepmark.record import codec
@@ -24,6 +26,7 @@ class Evidence(NamedTuple):
     has_locals: bool
     has_objects: bool
     was_watched: bool
+    has_sources: bool  # Only a view by path needs them.
 
 
 class Terms(NamedTuple):
@@ -38,7 +41,7 @@ class Terms(NamedTuple):
 
 def equal_terms(old: Image, new: Image, view: View) -> Terms:
     left_out = []
-    if _evidence(old) != _evidence(new) and view.by == "root":
+    if _evidence(old, view) != _evidence(new, view) and view.by == "root":
         old, new = _alone(old), _alone(new)
         left_out.append("Roots are those that each image shows by itself.")
     if borrowed := _with_regions_of(old, new):
@@ -59,11 +62,10 @@ def equal_terms(old: Image, new: Image, view: View) -> Terms:
         RegionChange(region.name, *(side[key].used if key in side else None for side in (before, after)))
         for key, region in (before | after).items()
     ]
-    richer = None if _evidence(old) == _evidence(new) else max(old, new, key=_evidence)
+    known = _evidence(old, view), _evidence(new, view)
+    richer = None if known[0] == known[1] else old if known[0] > known[1] else new
     if richer:
-        left_out += _lacking(
-            "new" if richer is old else "old", _evidence(richer), min(map(_evidence, (old, new)))
-        )
+        left_out += _lacking("new" if richer is old else "old", max(known), min(known))
     growth = _growth(old.record.footprint, new.record.footprint, richer is None)
     left_out += [
         f"What {each.name} holds changed by {growth[each.name]:+,} bytes; its figure also follows its holes."
@@ -79,30 +81,42 @@ def _growth(old: Footprint, new: Footprint, is_known_alike: bool) -> dict[str, i
     Its use does not show bytes that went into the hole below a pinned section. Nor do the sizes of its
     sections, if one of them fills whatever room is left.
     """
-    before, was, now = {each.name.lower(): each for each in old.regions}, filled_bytes(old), filled_bytes(new)
+    outputs = (*old.outputs, *new.outputs)
+    reserved = {
+        each.name for each in outputs if each.traits & Trait.ZERO_FILL and each.size and not each.owned
+    }
+    was, now = filled_bytes(old, reserved), filled_bytes(new, reserved)
+    before = {each.name.lower(): each for each in old.regions}
     found = {}
     for region in new.regions:
         if twin := before.get(region.name.lower()):
             # A hole that gets small starts to count, which is no growth.
             deltas = [] if twin.skipped or region.skipped else [region.used - twin.used]
             if was and now:  # A record of format 1 has no addresses.
-                pairs = zip(was.get(twin.name, (0, 0)), now.get(region.name, (0, 0)), strict=True)
-                deltas += [after - earlier for earlier, after in pairs][: 2 if is_known_alike else 1]
+                pairs = zip(was[twin.name], now[region.name], strict=True)
+                # An image alone does not show all that the inputs brought.
+                deltas += [after - earlier for earlier, after in pairs][: 3 if is_known_alike else 2]
             found[region.name] = max(deltas, default=region.used - twin.used)
     return found
 
 
-def _evidence(image: Image) -> Evidence:
-    facts = image.record.part(codec.IMAGE_FACTS)
-    if facts is None:
-        return Evidence(True, True, True, True)
-    return Evidence(facts.has_symbols, facts.has_symbols and facts.has_locals, facts.has_map, False)
+def _evidence(image: Image, view: View) -> Evidence:
+    record = image.record
+    if (facts := record.part(codec.IMAGE_FACTS)) is None:
+        return Evidence(True, True, True, True, True)
+    own = (row for row in range(len(record.files)) if not record.is_library(row))
+    paths = (image.symtab.debug_source(row) or record.files[row].path for row in own)
+    has_sources = view.by not in BY_PATH or any("/" in each and is_c_family(each) for each in paths)
+    return Evidence(
+        facts.has_symbols, facts.has_symbols and facts.has_locals, facts.has_map, False, has_sources
+    )
 
 
 def _lacking(side: str, rich: Evidence, poor: Evidence) -> list[str]:
     if not poor.has_symbols:
         return [f"The {side} image is stripped, so only the sizes of sections and regions are compared."]
-    lack = "record of its link, so marks are not compared, and" if rich.was_watched else "map, so"
+    lack = "map, so" if rich.has_objects != poor.has_objects else "debug information, so"
+    lack = "record of its link, so marks are not compared, and" if rich.was_watched else lack
     sentences = [f"The {side} image has no {lack} all bytes that lie in no symbol count as one row."]
     if not poor.has_locals:
         sentences = sentences * (rich[2:] != poor[2:])

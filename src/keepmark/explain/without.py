@@ -19,6 +19,7 @@ from keepmark.query.relayout import saving_on_relink
 from keepmark.query.sizes import kept_mask
 
 UNWIND_TABLES = (".ARM.exidx", ".ARM.extab", ".gcc_except_table")
+WRAPPER = "__wrap_"  # Under `--wrap=NAME`, what calls NAME reaches the name with this prefix.
 Families = Mapping[str, Callable[[str], bool]]  # by name, a test for the symbols of each
 
 
@@ -73,7 +74,9 @@ def _kept_rows(image: Image, name: str, families: Families) -> list[int]:
     symtab, record = image.symtab, image.record
     if covers := families.get(name):
         syms = [symtab.sym(row) for row, symbol in _kept_symbols(image) if covers(symbol)]
-    elif not (syms := lookup.find(symtab, name)) and not any(imports(image, name)):
+    elif not (syms := [*lookup.find(symtab, name), *lookup.find(symtab, WRAPPER + name)]) and not any(
+        imports(image, name)
+    ):
         near = lookup.near_matches(symtab, name)
         hint = f"did you mean {', '.join(near)}?" if near else f"the families are {', '.join(families)}"
         raise KeepmarkError(f"{record.image_path}: nothing named {name} is defined in this link; {hint}")

@@ -17,6 +17,7 @@ from keepmark.record.reader import Record
 
 # Nothing but a name says what a script sets room aside for. These only label rows, and no finding uses them.
 RESERVED = RangeKind.HEAP, RangeKind.STACK
+UNUSED = RangeKind.GAP, RangeKind.FREE
 SIZE_SYMBOL = re.compile(r"size|len", re.IGNORECASE)
 WHICH_END = re.compile(r"^_*[se](?=heap|stack)|start|begin|base|bottom|end|stop|top|limit|_")
 # The stack's bounds lie at the end of RAM, which an image alone does not show. This is how far that may be.
@@ -40,10 +41,25 @@ def address_map(record: Record) -> list[RegionMap]:
     for row, region in sorted(enumerate(footprint.regions), key=lambda each: each[1].origin):
         ranges = _with_heap_and_stack(record, region, by_region[row], symbols)
         maps.append(RegionMap(*region[:4], list(_with_gaps(ranges, region))))
+    maps = [each._replace(rows=list(_without_others_room(each, maps))) for each in maps]
     if outside := [each for each in by_region[None] if each.size]:
         start, used = outside[0].address, sum(each.size for each in outside)
         maps.append(RegionMap(None, start, None, used, list(_with_gaps(outside, Region("", start, None, 0)))))
     return maps
+
+
+def _without_others_room(region: RegionMap, maps: list[RegionMap]) -> Iterator[AddressRange]:
+    """Regions may name the same memory, and what one of them holds is not free in another."""
+    for row in region.rows:
+        parts = [row]
+        for other in maps if row.kind in UNUSED else ():
+            if other is not region and (held := [each for each in other.rows if each.kind not in UNUSED]):
+                start = max(held[0].address, row.address)
+                end = min(max(each.address + each.size for each in held), row.address + row.size)
+                taken = AddressRange(start, end - start, RangeKind.SECTION, f"(used as {other.name})")
+                if end > start:
+                    parts = [*(rest for each in parts for rest in _without(each, taken)), taken]
+        yield from sorted(parts)
 
 
 def _reserving_symbols(record: Record) -> dict[RangeKind, dict[str, int]]:
@@ -111,6 +127,15 @@ def _with_heap_and_stack(
             below = AddressRange(places[top] - check.size, check.size, kind, f"below {top}")
             rooms = rooms or list(filter(is_empty, [below]))
         for room in rooms:
+            # A section of just its size that lies elsewhere only checked that there is room for it.
+            ranges = [
+                each._replace(kind=RangeKind.SECTION)
+                if each.kind == kind == RangeKind.STACK
+                and each.size == room.size
+                and each.address + each.size not in tops
+                else each
+                for each in ranges
+            ]
             ranges = _with_reserved(ranges, room)
     return ranges
 

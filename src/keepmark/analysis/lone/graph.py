@@ -110,9 +110,21 @@ class ImageGraph:
         is_sure = is_derived & ~is_doubtful & (targets != NO_ROW)
         is_doubtful |= found.among(only_bases) & np.isin(found.site, found.site[is_sure & (targets != base)])
         is_doubtful &= np.isin(targets, targets[~is_doubtful & ~is_bound & (sources != targets)])
-        is_meant = ~is_bound & ~is_doubtful
+        is_meant = ~is_bound & ~is_doubtful & ~self._is_reserved_room()[targets]
         is_meant[is_meant] = ~is_out_of_scope(self._symbols, self._extents, found.where(is_meant))
         yield self._arcs(found.source, targets).where(is_meant)
+
+    def _is_reserved_room(self) -> Mask:
+        """By atom, and then for NO_ROW. Unless locals were stripped, zeros with no name are no variable.
+
+        They are room that the script set aside, such as a heap, into which a number may point by chance.
+        """
+        symbols, atoms = self._symbols, self.atoms
+        has_locals = (
+            (symbols.binding == elf.STB_LOCAL) & (symbols.area != NO_ROW) & (symbols.type != elf.STT_SECTION)
+        ).any()
+        is_zero = np.array([each.type == elf.SHT_NOBITS for each in self._memory.areas], bool)[atoms.area]
+        return np.append(is_zero & (atoms.extent == NO_ROW) & has_locals, False)
 
     def _routines(self, sources: Ints, targets: Ints) -> Ints:
         """For each atom, and then for NO_ROW: the first atom of its routine. The arguments are references.

@@ -114,11 +114,7 @@ def attribute_bytes(
     is_exact = own_sizes != UNKNOWN_SIZE
     alone[is_exact], shared[is_exact] = own_sizes[is_exact], 0
     is_exact[link.definitions.node[located[link.definitions.size[located] > 0]]] = True
-    # A symbol before such a section has counted its bytes.
-    parts = np.flatnonzero(link.section_names.start_with(b".init", b".fini") & sections.has(Trait.CODE))
-    gives_way[parts[[is_fall_through_section(as_text(each)) for each in link.section_names.pick(parts)]]] = (
-        True
-    )
+    _count_run_on_bytes_once(link, nodes, is_exact, alone)
     firmness = np.where(is_exact[nodes], 2, ~gives_way[homes[nodes]])
     factors = _fitting_factors(room, pools, alone[nodes] + shared[nodes], firmness)
     weights = np.zeros(len(homes), np.int64)
@@ -133,6 +129,30 @@ def attribute_bytes(
         for each, own, common in zip(joined, owned.tolist(), merged.tolist(), strict=True)
     ]
     return Attribution(Footprint(described, [], own_bytes, layout.imports), outputs, weights)
+
+
+def _count_run_on_bytes_once(link: Link, nodes: Ints, is_exact: Mask, sizes: Ints) -> None:
+    """In `.init0` and its like, a label's size takes in the next sections, which so lose those bytes."""
+    homes = link.nodes.section[nodes]
+    is_part = link.section_names.start_with(b".init", b".fini") & link.sections.has(Trait.CODE)
+    parts = np.unique(homes[is_part[homes]])
+    names = dict(zip(parts.tolist(), map(as_text, link.section_names.pick(parts)), strict=True))
+
+    def order(section: int) -> tuple[str, int, int]:
+        """AVR runs `.init0` to `.init9`, and `.fini9` to `.fini0`."""
+        kind, step = names[section][:5], int(names[section][5:] or 0)
+        return kind, step if kind == ".init" else -step, section
+
+    counted = 0
+    for section in sorted((each for each in names if is_fall_through_section(names[each])), key=order):
+        own = nodes[homes == section]
+        for node in own[~is_exact[own]].tolist():
+            taken = min(counted, int(sizes[node]))
+            sizes[node], counted = sizes[node] - taken, counted - taken
+        if is_exact[own].any():
+            counted = max(
+                int(sizes[own].sum() - link.sections.size[section]), 0 if sizes[own].sum() else counted
+            )
 
 
 def with_linker_symbols(footprint: Footprint, link: Link, layout: Layout, linked: LinkedSymbols) -> Footprint:
