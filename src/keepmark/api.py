@@ -227,7 +227,9 @@ class Image:
                 found.left_out.append(changes)
             else:
                 found = found._replace(stack=changes)
-        return found._replace(exceeded=exceeded(found, max_growth or {}))
+        return found._replace(
+            exceeded=exceeded(found, max_growth or {}, [each._image.record.footprint for each in (new, self)])
+        )
 
 
 def _most(top: int | None) -> int | None:
