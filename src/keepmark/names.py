@@ -428,3 +428,79 @@ def letters(name: str) -> str:
 # How a script says what it leaves for a stack that has no section. Sources: the scripts that STM32CubeMX
 # writes, and those of CMSIS and the Pico SDK.
 STACK_SIZES, STACK_LIMITS = ("_Min_Stack_Size",), ("__StackLimit",)
+
+
+# Patterns for what compilers, libraries, kernels and scripts call their own things
+
+# The C and C++ runtimes' own symbols and files. Source: the symbol tables of the libraries named.
+RUNTIME_SYMBOL = rb"""(?x) _{0,2}Z (T[VIST]|GV)? Z? N? K? (S[tabsiod]|9__gnu_cxx|10__cxxabiv1)
+    | _{0,2}Z(n[wa]|d[la]) | \?\?(2|3|_U|_V)@ | \?.*@std@@
+    | _{2,3}(cxa_|gxx_|gcc_|aeabi_|stack_chk_|dso_handle|[a-z]*san_|gcov|llvm_|cpu_|tls_get|wrap_(malloc|_Zn))
+    | _?(_Unwind_|_GLOBAL_OFFSET_TABLE_|DW\.ref\.|_ITM_)
+    | _?(malloc|calloc|realloc|free|abort|atexit|mem(cpy|set|move|cmp)|__assert\w*|_?sbrk)$"""
+RUNTIME_FILE = (
+    r"(lib(c|g|m|m-[\d.]+|dl|rt|pthread|nosys|rdimon|gcc|stdc\+\+|supc\+\+|c\+\+(abi)?|unwind|atomic|[altu]b?san|"
+    r"clang_rt|cmt|mingw\w*|msvcrt\w*|ucrt\w*)(_\w+)?|S?crt\w*|ld-[\w-]+)(\..*)?"
+)
+# GCC's crtstuff.c, newlib and libstdc++ add these to programs that have no need of them.
+TOOLCHAIN_CONSTRUCTOR = (
+    r"frame_dummy|register_fini|__stack_chk_init|_GLOBAL__sub_I[_.]+(00090_|eh_|_*cxa_|ZN9__gnu_cxx|ZN?St)"
+)
+# The functions that GCC, clang and MSVC make to construct a file's statics, as read and as symbols
+INITIALISER_NAME = r"_GLOBAL__sub_I|__static_initialization_and_destruction|__cxx_global_var_init"
+INITIALISER_SYMBOL = (
+    rb"_?(_GLOBAL__(sub_)?I_|_Z41__static_initialization_and_destruction_0|__cxx_global_var_init|\?\?__E)"
+)
+# Vtables, type information, thunks, guards and the like go with something else. Source: the C++ ABIs.
+ACCESSORY_SYMBOL = rb"_{1,2}Z[TG]|\?\?_[7CR]|\.|_*odr_asan|__gnu_lto|_ZStL8__ioinit|_(init|fini)$"
+# A function, variable, vtable or the like in `std` or `__gnu_cxx`, as the Itanium ABI mangles it
+IN_STANDARD_LIBRARY = r"_Z(?:T[VISTC]|GV)?Z?(?:N[rVKRO]*)?(?:S[tabsiod]|9__gnu_cxx)"
+# What Rust's standard library defines, in rustc's legacy and v0 manglings
+RUSTS_OWN = rb"_ZN(3std|4core|5alloc)|_ZN\d+_\$LT\$|_R\w*?_(3std|4core|5alloc|7___rustc)"
+# What `#include <iostream>` makes a file refer to. Source: libstdc++'s <iostream>.
+IOSTREAM = r"std::ios_base(::Init::Init|_library_init)"
+# Where GCC, clang and rustc install or record their own headers
+SYSTEM_HEADER = r"^/usr/(?!src/|local/src/)|/include/c\+\+/|/lib(?:64)?/(?:gcc|clang)/|^/rustc/"
+# Sanitisers' runtimes and the like define much of libc again, and nobody wants them for that.
+INTERPOSING_LIBRARY = r"(hwa|[almt]|ub)san|gtest_main|c_malloc_debug|memusage"
+# The sections into which a compiler puts all of a file's functions, or variables, unless it is told
+# otherwise. Source: GCC's varasm.cc.
+WHOLE_FILE_SECTION = r"\.(text(\.(startup|exit|hot|unlikely))?|[st]?(data|bss)|s?rodata|data\.rel[.a-z]*)"
+# A script's pattern that gathers those
+GENERAL_PATTERN = r"(\.([lst]?(data|bss)|[ls]?rodata|text|data\.rel\.ro))?\.?\*?|COMMON"
+# A section of strings or constants that the linker merges. Source: GCC's varasm.cc.
+MERGED_SECTION = rb"\.(str\d+\.\d+|cst\d+)$"
+# Toolchains mark these writable for the sake of a dynamic loader, and no program writes to them.
+RELOCATED_ONLY = (".fini_array", ".data.rel.ro", ".got", ".ctors", ".dtors")
+# Sources: GCC's and LLVM's IPA passes.
+CLONE_SUFFIX = r"\.(part|cold|constprop|isra|specialized)\b.*"
+# `.initcall1.init` and `.initcall2.init` are levels of one table, as are `.rti_fn.1` and `.rti_fn.6.end`.
+# Sources: Linux's init.h and RT-Thread's rtdef.h.
+TABLE_LEVEL = r"(\D+)(\d{1,9}).*"
+# Nothing but a name says what a script sets room aside for. These only label rows of the address map, and no
+# finding uses them. Sources: the scripts of CMSIS, ST, picolibc and the Pico SDK.
+SIZE_WORD = r"(?i)size|len"
+WHICH_END = r"^_*[se](?=heap|stack)|start|begin|base|bottom|end|stop|top|limit|_"
+# These are given a structure that holds the entry. Source: ChibiOS's chthreads.h.
+DESCRIBED_TASK_CREATORS = ("chThdCreate", "chThdCreateI", "chThdCreateSuspended", "chThdCreateSuspendedI")
+# The functions that start a task, and which argument is its entry. Source: each kernel's reference manual.
+TASK_CREATORS: dict[str, int | None] = {
+    **dict.fromkeys(("xTaskCreate", "xTaskCreateStatic", "xTaskCreateAffinitySet"), 0),  # FreeRTOS
+    **dict.fromkeys(("xTaskCreateStaticAffinitySet", "xTaskCreatePinnedToCore"), 0),
+    # What remains where those are inlined. Source: its tasks.c. The last has its entry where the port likes.
+    **dict.fromkeys(("prvCreateTask", "prvCreateStaticTask", "prvInitialiseNewTask"), 0),
+    "pxPortInitialiseStack": None,
+    "osThreadNew": 0,  # CMSIS-RTOS2
+    "rt_thread_create": 1,  # RT-Thread
+    "rt_thread_init": 2,
+    "_tx_thread_create": 2,  # ThreadX
+    "z_impl_k_thread_create": 3,  # Zephyr
+    "thread_create": 4,  # RIOT
+    **dict.fromkeys(("chThdCreateStatic", "chThdCreateFromMemoryPool"), 3),  # ChibiOS
+    "chThdCreateFromHeap": 4,
+    **dict.fromkeys(DESCRIBED_TASK_CREATORS, 0),
+}
+
+
+def is_runtime_file(path: str) -> bool:
+    return re.fullmatch(RUNTIME_FILE, os.path.basename(path)) is not None

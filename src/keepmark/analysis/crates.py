@@ -11,6 +11,7 @@ import numpy as np
 from keepmark.analysis.cargo import naming, use_of
 from keepmark.link.model import Link
 from keepmark.link.nodes import is_definition
+from keepmark.names import RUSTS_OWN
 from keepmark.objects import archive
 from keepmark.objects.bitcode import read_module
 from keepmark.objects.contents import Contents, Format, open_contents
@@ -22,7 +23,6 @@ from keepmark.record.inputs import rust_sources
 from keepmark.record.left_out import Crate
 
 RUST_SYMBOL = re.compile(rb"_ZN|_R")
-RUSTS_OWN = re.compile(rb"_ZN(3std|4core|5alloc)|_ZN\d+_\$LT\$|_R\w*?_(3std|4core|5alloc|7___rustc)")
 
 
 class Dependency(NamedTuple):
@@ -73,7 +73,7 @@ def unlinked_crates(link: Link, crates: Sequence[Dependency]) -> Iterator[Crate]
             )
             needs += (each.name for each in module.symbols if not each.is_defined)
         if statics and not any(symbol in link.names.strings.data for symbol, _ in statics):
-            foreign = (each for each in needs if RUST_SYMBOL.match(each) and not RUSTS_OWN.match(each))
+            foreign = (each for each in needs if RUST_SYMBOL.match(each) and not re.match(RUSTS_OWN, each))
             others = linked - {os.path.basename(path)}
             reached = (each for each in foreign if _is_of_linked_crate(each, others))
             yield Crate(

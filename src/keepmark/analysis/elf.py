@@ -11,7 +11,6 @@ from keepmark.analysis.listed import ListedFiles
 from keepmark.analysis.listing import listing_of
 from keepmark.analysis.provenance import system_rows
 from keepmark.analysis.reader import Dropped, LinkReader
-from keepmark.analysis.runtime import is_runtime_file
 from keepmark.analysis.symtab import proven_fates
 from keepmark.analysis.twins import is_linked_statically, members_in_libraries
 from keepmark.link.arguments import values_of
@@ -28,6 +27,7 @@ from keepmark.link.model import Link
 from keepmark.link.resolve import wrapping
 from keepmark.link.script.sources import parse_scripts
 from keepmark.link.verdict import Outcome, judge
+from keepmark.names import is_runtime_file
 from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.elf.attributes import read_attributes
 from keepmark.objects.elf.header import read_header

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from keepmark.analysis.reader import LinkReader
-from keepmark.analysis.runtime import RUNTIME_SYMBOL
 from keepmark.analysis.state import StateSearch, calls_within_sections
 from keepmark.demangle import readable
 from keepmark.graph.arrays import Ints, Mask
@@ -25,7 +24,10 @@ from keepmark.link.nodes import cut, is_definition
 from keepmark.link.pointers import Pointers
 from keepmark.model.fates import Mark
 from keepmark.names import (
+    ACCESSORY_SYMBOL,
     ALLOCATORS,
+    INITIALISER_SYMBOL,
+    RUNTIME_SYMBOL,
     is_chosen_section,
     is_named_as_vector,
     is_part_of_allocator,
@@ -45,13 +47,8 @@ TABLES = (
     b".CRT$X",
     b"__DATA,__mod_init_func",
 )
-GENERATED = re.compile(
-    rb"_?(_GLOBAL__(sub_)?I_|_Z41__static_initialization_and_destruction_0|__cxx_global_var_init|\?\?__E)"
-)
-# Vtables, type information, thunks, guards and the like go with something else.
-ACCESSORY = re.compile(rb"_{1,2}Z[TG]|\?\?_[7CR]|\.|_*odr_asan|__gnu_lto|_ZStL8__ioinit|_(init|fini)$")
 VTABLE, CONSTRUCTOR = re.compile(rb"_{1,2}ZTV"), re.compile(r"(\w+)::\1$")
-MANGLED = re.compile(rb"_{1,2}Z|\?")
+MANGLED = rb"_{1,2}Z|\?"
 MOST_COMPARED = 200
 
 
@@ -78,10 +75,14 @@ def unloaded_members(
     is_table = np.any([link.section_names.start_with(each) for each in TABLES], axis=0)
     is_table &= is_candidate[sections.file]
     local = np.flatnonzero(is_candidate[symbols.file] & (symbols.binding == Binding.LOCAL))
-    generated = local[_matching(GENERATED, link.names.strings.pick(symbols.name[local]))]
+    generated = local[_matching(INITIALISER_SYMBOL, link.names.strings.pick(symbols.name[local]))]
     modules = reader.files.modules
     implicit = set(symbols.file[generated].tolist())
-    implicit.update(row for row, module in modules.items() if any(map(GENERATED.match, module.functions)))
+    implicit.update(
+        row
+        for row, module in modules.items()
+        if any(map(re.compile(INITIALISER_SYMBOL).match, module.functions))
+    )
     initialising = set(sections.file[is_table].tolist()) | implicit | _with_marked_constructors(reader)
     is_hook = _other_hooks(link, tables, reader, is_candidate)
     hooked = initialising.union(symbols.file[is_hook].tolist(), _asked_for_in_vain(link).tolist())
@@ -162,8 +163,9 @@ def _replaces_the_toolchains(link: Link, symbols: Symbols) -> Mask:
     return found
 
 
-def _matching(pattern: re.Pattern[bytes], names: list[bytes]) -> Mask:
-    return np.fromiter((pattern.match(name) is not None for name in names), bool, len(names))
+def _matching(pattern: bytes, names: list[bytes]) -> Mask:
+    match = re.compile(pattern).match
+    return np.fromiter((match(name) is not None for name in names), bool, len(names))
 
 
 def _lies_in(tables: Tables, symbols: Symbols, trait: Trait) -> Mask:
@@ -218,7 +220,9 @@ def _reached(
     is_touched = np.isin(own_node, targets[is_direct & (targets != NO_NODE)])
     is_variable = is_definition(symbols) & _lies_in(tables, symbols, Trait.WRITE)
     constructed = is_touched & is_variable & (symbols.size > 0) & ~is_outside
-    constructed[constructed] = ~_matching(ACCESSORY, link.names.strings.pick(symbols.name[constructed]))
+    constructed[constructed] = ~_matching(
+        ACCESSORY_SYMBOL, link.names.strings.pick(symbols.name[constructed])
+    )
     called = np.unique(named[is_direct & (symbols.section[named] == UNDEFINED)])
     called = called[~_matching(RUNTIME_SYMBOL, link.names.strings.pick(symbols.name[called]))]
     # An initialiser that only calls the runtime, as that of `<iostream>`, calls none of its neighbours.
@@ -269,7 +273,9 @@ def _described(
     own = rows_of(tables.symbols, rows)
 
     def names(chosen: Mask) -> list[bytes]:
-        return [name for name in link.names.strings.pick(own.name[chosen]) if not ACCESSORY.match(name)]
+        return [
+            name for name in link.names.strings.pick(own.name[chosen]) if not re.match(ACCESSORY_SYMBOL, name)
+        ]
 
     # A header may give every file a weak copy of its helpers, which the program then has already.
     is_copy = (own.binding == Binding.WEAK) & _is_supplied_elsewhere(link, own)
@@ -295,7 +301,9 @@ def _described(
         if search and not serves:
             # A header can give every file an initialiser. A test file has more tests than helpers.
             run = names(is_definition(own) & is_code & ~is_inline & reached.by_initialisers[rows])
-            serves = sum(not GENERATED.match(each) for each in run) <= len(offers) and bool(outside.any())
+            serves = sum(not re.match(INITIALISER_SYMBOL, each) for each in run) <= len(offers) and bool(
+                outside.any()
+            )
     else:
         outside, objects = _is_supplied_elsewhere(link, own), []
         # A variable beside a handler or an entry is most likely its own.
@@ -307,7 +315,7 @@ def _described(
     reach = search.first(own.name[outside].tolist()) if search else None
     return MemberHooks(
         file=NO_ROW,
-        objects=[os.fsdecode(name) for name in dict.fromkeys(objects) if not RUNTIME_SYMBOL.match(name)],
+        objects=[os.fsdecode(name) for name in dict.fromkeys(objects) if not re.match(RUNTIME_SYMBOL, name)],
         is_implicit=False,
         reaches=os.fsdecode(reach.through) if reach else None,
         state=os.fsdecode(reach.state) if reach and reach.state is not None else None,

@@ -1,11 +1,11 @@
 """The shared libraries that work without being called, and that `--as-needed` dropped from an ELF link."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 
-from keepmark.analysis.initialisers import ACCESSORY
-from keepmark.analysis.runtime import RUNTIME_SYMBOL, is_runtime_file
+from keepmark.names import ACCESSORY_SYMBOL, RUNTIME_SYMBOL, is_runtime_file
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.record.left_out import Library
 
@@ -46,9 +46,11 @@ def dropped_libraries(
         if {b"malloc", b"free"}.issubset(defined) and not (is_in_image(b"malloc") or b"malloc" in supplied()):
             yield Library(library.contents.path, None, None, "malloc")
         elif row not in installed and library.has_initialisers:
-            foreign = (name for name in imports if not RUNTIME_SYMBOL.match(name))
+            foreign = (name for name in imports if not re.match(RUNTIME_SYMBOL, name))
             reaches = next((name for name in foreign if name in supplied() or is_in_image(name)), None)
-            offers = next((name for name in library.unused_exports() if not ACCESSORY.match(name)), None)
+            offers = next(
+                (name for name in library.unused_exports() if not re.match(ACCESSORY_SYMBOL, name)), None
+            )
             # With nothing else to do, its initialiser is its job, unless that only comes from `<iostream>`.
             if reaches or not (offers or any(b"8ios_base4Init" in name for name in imports)):
                 yield Library(

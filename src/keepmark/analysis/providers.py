@@ -9,12 +9,11 @@ from glob import escape, glob
 
 from keepmark.errors import KeepmarkError
 from keepmark.model.failures import Provider
+from keepmark.names import INTERPOSING_LIBRARY
 from keepmark.objects import archive
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf.image import LinkedElf
 
-# Sanitisers' runtimes define much of libc again, and nobody wants them for that.
-INTERPOSERS = re.compile(r"(hwa|[almt]|ub)san|gtest_main|c_malloc_debug|memusage")
 SCRIPT_INPUT = re.compile(rb"(?<=[ (])/[^\s()]+")  # libm.so is a script that names the real library
 LARGEST_SCRIPT = 4096
 
@@ -31,7 +30,7 @@ def libraries_defining(
     for folder in dict.fromkeys(map(os.path.realpath, folders if wanted else ())):
         for path in [*glob(f"{escape(folder)}/lib*.so"), *glob(f"{escape(folder)}/lib*.a")]:
             name = os.path.splitext(os.path.basename(path))[0].removeprefix("lib")
-            if name in seen or INTERPOSERS.fullmatch(name) or re.search(r"-\d+\.\d+$", name):
+            if name in seen or re.fullmatch(INTERPOSING_LIBRARY, name) or re.search(r"-\d+\.\d+$", name):
                 continue
             seen.add(name)
             # newlib's system calls must follow libc, and their spec file puts them there.

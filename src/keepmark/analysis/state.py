@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keepmark.analysis.runtime import RUNTIME_SYMBOL, is_runtime_file
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.edges import Edges, Graph
 from keepmark.graph.kinds import Edge
 from keepmark.link.model import Link
+from keepmark.names import RUNTIME_SYMBOL, is_runtime_file
 from keepmark.objects.tables import Symbols
 from keepmark.objects.traits import NO_ROW, UNDEFINED, Binding, SymbolKind, Trait
 
@@ -61,7 +61,7 @@ class StateSearch:
 
     def _search(self, name: int) -> Reach | None:
         link, text = self._link, self._text(name)
-        if RUNTIME_SYMBOL.match(text):
+        if re.match(RUNTIME_SYMBOL, text):
             return None
         if (winner := link.name_winners[name]) == NO_ROW:
             is_reached = text in self._imports or any(map(self._leads_on, self._members_defining(name)))
@@ -103,7 +103,7 @@ class StateSearch:
 
     def _is_runtime(self, node: int) -> bool:
         file = self._link.sections.file[self._link.nodes.section[node]]
-        return file in self._runtime or RUNTIME_SYMBOL.match(self._name_of(node)) is not None
+        return file in self._runtime or re.match(RUNTIME_SYMBOL, self._name_of(node)) is not None
 
     def _name_of(self, node: int) -> bytes:
         row = self._link.nodes.definition[node]

@@ -7,12 +7,12 @@ from functools import lru_cache
 from itertools import groupby, pairwise
 from operator import itemgetter
 
-from keepmark.analysis.runtime import is_runtime_file
 from keepmark.link.coff import rules as coff_rules
 from keepmark.link.elf import rules as elf_rules
 from keepmark.link.facts import bounds_of
 from keepmark.model.evidence import Driver
 from keepmark.model.fixes import Change, Hint, LinkOption
+from keepmark.names import is_runtime_file
 from keepmark.objects.coff.constants import SCN_LNK_COMDAT
 from keepmark.query.symtab import SymbolRef, Symtab
 from keepmark.record import codec

@@ -4,12 +4,8 @@ import re
 
 from keepmark.graph.kinds import Edge
 from keepmark.link.facts import base_name
+from keepmark.names import WHOLE_FILE_SECTION
 from keepmark.query.image import Image
-
-# The sections into which a compiler puts all of a file's functions, or variables, unless it is told otherwise
-COMPILERS_OWN = re.compile(
-    r"\.(text(\.(startup|exit|hot|unlikely))?|[st]?(data|bss)|s?rodata|data\.rel[.a-z]*)"
-)
 
 
 def sharing_note(image: Image, node: int) -> str | None:
@@ -21,7 +17,7 @@ def sharing_note(image: Image, node: int) -> str | None:
     piece = node if neighbour is None else neighbour
     section = record.nodes.section[piece]
     name = record.section_name(section)
-    if piece == section or not COMPILERS_OWN.fullmatch(name):
+    if piece == section or not re.fullmatch(WHOLE_FILE_SECTION, name):
         return None
     is_own = image.nodes.is_own(piece)
     if neighbour is None and not (is_own and _has_used_neighbour(image, node)):

@@ -1,6 +1,7 @@
 """How a function that the policy does not want came to be in an image, and where to cut."""
 
 import os
+import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -9,9 +10,9 @@ from keepmark.explain.subjects import UNKNOWN_LIBRARY, describe_import, imports
 from keepmark.explain.wording import chain_phrase, cut_sentence
 from keepmark.model.answers import Cut, Definition
 from keepmark.model.findings import Place, Stop
+from keepmark.names import SYSTEM_HEADER
 from keepmark.query.cuts import STEPS_IN_A_SMALL_LINK, CutSearch
 from keepmark.query.items import LinkedImage, Symbol
-from keepmark.query.lines import SYSTEM_HEADER
 
 
 class Presence(NamedTuple):
@@ -84,7 +85,7 @@ def inlined_uses(image: LinkedImage, words: Collection[str]) -> list[InlinedUse]
     found: dict[tuple[str, str], InlinedUse] = {}
     for call in inlined_calls(image.path, words):
         name, user = image.readable(call.symbol), image.readable(call.callers[0]) if call.callers else ""
-        is_users = call.file and not SYSTEM_HEADER.search(call.file)
+        is_users = call.file and not re.search(SYSTEM_HEADER, call.file)
         place = (image.shown(call.file), call.line) if call.file and is_users else (None, None)
         found.setdefault((name, user), InlinedUse(name, call.symbol, user, place))
     return list(found.values())

@@ -7,10 +7,10 @@ from itertools import pairwise
 
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut, Load, Reference, Site, Step
+from keepmark.names import IOSTREAM
 
 MOST_REFERENCES = 4
 MOST_LINES = 3
-IOSTREAM = re.compile(r"std::ios_base(::Init::Init|_library_init)")
 ROOT_REMOVALS = {
     "retain": "the mark that retains",
     "script-keep": "the script's KEEP for",
@@ -78,7 +78,7 @@ def reference_phrase(reference: Reference, most: int | None = MOST_LINES) -> str
     if reference.source is None:
         marks = " and ".join(map(ROOT_REMOVALS.__getitem__, reference.roots))
         return f"{marks} {quoted(reference.target)} ({where})"
-    where += ", which `#include <iostream>` adds" * bool(IOSTREAM.fullmatch(reference.target))
+    where += ", which `#include <iostream>` adds" * bool(re.fullmatch(IOSTREAM, reference.target))
     where += ", or code inlined into it" * (reference.is_optimised and not reference.sites)
     return f"the reference from {quoted(reference.source)} ({where}) to {quoted(reference.target)}"
 

@@ -9,6 +9,7 @@ import numpy as np
 from keepmark.analysis.memory import placed_spans
 from keepmark.errors import KeepmarkError
 from keepmark.model.sizes import AddressRange, RangeKind, RegionMap
+from keepmark.names import SIZE_WORD, WHICH_END
 from keepmark.objects.traits import Trait
 from keepmark.record import codec
 from keepmark.record.addresses import Addresses
@@ -18,8 +19,6 @@ from keepmark.record.reader import Record
 # Nothing but a name says what a script sets room aside for. These only label rows, and no finding uses them.
 RESERVED = RangeKind.HEAP, RangeKind.STACK
 UNUSED = RangeKind.GAP, RangeKind.FREE
-SIZE_SYMBOL = re.compile(r"size|len", re.IGNORECASE)
-WHICH_END = re.compile(r"^_*[se](?=heap|stack)|start|begin|base|bottom|end|stop|top|limit|_")
 # The stack's bounds lie at the end of RAM, which an image alone does not show. This is how far that may be.
 LARGEST_RAM = 16 << 20
 
@@ -81,7 +80,7 @@ def _parts_of(output: Output, symbols: dict[RangeKind, dict[str, int]]) -> list[
     kinds = [kind for kind in RESERVED if kind in output.name.lower() and not output.traits & Trait.CODE]
     if len(kinds) < 2:
         return [whole._replace(kind=kinds[0]) if kinds else whole]
-    sizes = [{value for name, value in symbols[kind].items() if SIZE_SYMBOL.search(name)} for kind in kinds]
+    sizes = [{value for name, value in symbols[kind].items() if re.search(SIZE_WORD, name)} for kind in kinds]
     if any(len(each) != 1 for each in sizes) or (spare := output.size - sum(map(sum, sizes))) < 0:
         return [whole]
     (heap,), (stack,) = sizes
@@ -116,7 +115,7 @@ def _with_heap_and_stack(
         places = {
             name: value
             for name, value in symbols[kind].items()
-            if region.origin <= value <= end and not SIZE_SYMBOL.search(name)
+            if region.origin <= value <= end and not re.search(SIZE_WORD, name)
         }
         rooms = list(filter(is_empty, _between_symbols(kind, places)))
         bottoms = {(room.name or "").partition(" ")[0] for room in rooms}
@@ -144,7 +143,7 @@ def _between_symbols(kind: RangeKind, places: dict[str, int]) -> Iterator[Addres
     """The room between two symbols of one kind, such as `__HeapBase` and `__HeapLimit`."""
     by_stem: defaultdict[str, dict[int, str]] = defaultdict(dict)
     for name, value in places.items():
-        by_stem[WHICH_END.sub("", name.lower())][value] = name
+        by_stem[re.sub(WHICH_END, "", name.lower())][value] = name
     for names in (each for each in by_stem.values() if len(each) > 1):
         # A third symbol, such as a limit, lies in the direction of growth.
         start, stop = sorted(names)[:2] if kind == RangeKind.HEAP else sorted(names)[-2:]

@@ -13,7 +13,7 @@ from keepmark.graph.kinds import Edge, Root
 from keepmark.graph.upstream import Behind, Hop, OutOfStepsError, Pair, Upstream
 from keepmark.link.facts import base_name
 from keepmark.model.answers import Cut, Reference, Rooted, Step
-from keepmark.names import MAIN_FUNCTIONS, is_the_vector_section
+from keepmark.names import INITIALISER_NAME, MAIN_FUNCTIONS, is_the_vector_section
 from keepmark.query.chains import REFERRING, references_in
 from keepmark.query.image import Image
 from keepmark.query.loading import Unloading, source_of
@@ -27,7 +27,6 @@ STEPS_IN_A_SMALL_LINK = 5_000_000
 NAMING_ROOTS = frozenset({Root.SCRIPT_REFERENCE, Root.COMMAND_LINE})
 REMOVABLE_ROOTS = NAMING_ROOTS | {Root.RETAIN, Root.SCRIPT_KEEP}
 REMOVABLE_LABELS = frozenset(each.label for each in (*REMOVABLE_ROOTS, Root.UNEXPLAINED))
-INITIALISER = re.compile(r"_GLOBAL__sub_I|__static_initialization_and_destruction|__cxx_global_var_init")
 
 
 class Retention(NamedTuple):
@@ -263,7 +262,7 @@ class CutSearch:
             if (
                 self._unloading
                 and source < self._upstream.top
-                and INITIALISER.match(self._kept.step(source).name)
+                and re.match(INITIALISER_NAME, self._kept.step(source).name)
             ):
                 cut |= self._unloading.companions(source, target)
         if cut < whole.cut and self._unloaded_by(cut) == whole.members:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keepmark.link.script.model import Pattern
+from keepmark.names import TABLE_LEVEL, TOOLCHAIN_CONSTRUCTOR
 from keepmark.query.items import Atom, LinkedImage, Section, Symbol
 from keepmark.query.placement import Placement
 from keepmark.query.startup import Startup, startup_of
@@ -16,12 +17,6 @@ from keepmark.query.startup import Startup, startup_of
 CONSTRUCTOR_TABLE = re.compile(r"(\.init_array|\.preinit_array|\.ctors)(?:\.(\d{1,5}))?")
 TABLES = (".init_array", ".preinit_array", ".ctors")
 LOWEST_PRIORITY = 65535
-# `.initcall1.init` and `.initcall2.init` are levels of one table, as are `.rti_fn.1` and `.rti_fn.6.end`.
-LEVEL = re.compile(r"(\D+)(\d{1,9}).*")
-# GCC's runtime, newlib and libstdc++ add these to programs that have no need of them.
-TOOLCHAIN_CONSTRUCTOR = re.compile(
-    r"frame_dummy|register_fini|__stack_chk_init|_GLOBAL__sub_I[_.]+(00090_|eh_|_*cxa_|ZN9__gnu_cxx|ZN?St)"
-)
 SLACK = 8  # A bound may stand before the padding that aligns its table.
 
 
@@ -138,7 +133,7 @@ class Entries:
 
     def wildcard(self, entry: Entry) -> str:
         """One that takes every level of its table."""
-        return LEVEL.sub(r"\1*", entry.section)
+        return re.sub(TABLE_LEVEL, r"\1*", entry.section)
 
     def may_be_read(self, symbol: Symbol, own: Sequence[str]) -> bool:
         """Whether live code refers to it, to one of its own bounds, or to a pair that lies around it."""
@@ -157,7 +152,7 @@ class Entries:
         """The tables that have levels, each in the order of its sections' names."""
         found = defaultdict(list)
         for each in self.placed_data:
-            if (level := LEVEL.fullmatch(each.section.name)) and each.address is not None:
+            if (level := re.fullmatch(TABLE_LEVEL, each.section.name)) and each.address is not None:
                 found[level[1]].append(Entry(each, each.address, each.section.name, int(level[2])))
         families = (sorted(each, key=lambda entry: entry.section) for each in found.values())
         return [each for each in families if each[0].section != each[-1].section]
@@ -235,4 +230,4 @@ def _listed(placement: Placement, table: Section) -> Iterator[Symbol]:
 
 
 def _is_users(constructor: Symbol) -> bool:
-    return not constructor.object.is_library and not TOOLCHAIN_CONSTRUCTOR.match(constructor.linker_name)
+    return not constructor.object.is_library and not re.match(TOOLCHAIN_CONSTRUCTOR, constructor.linker_name)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from keepmark.hosts import normal_path
 from keepmark.link.facts import LTO_OUTPUT
 from keepmark.model.answers import Frame, Site
+from keepmark.names import SYSTEM_HEADER
 from keepmark.query.symtab import Symtab, shown_path
 from keepmark.record import codec
 from keepmark.record.addresses import Addresses
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
 
 # A node that refers, and the node that it refers to; or the symbol, if that is imported, undefined or wrapped
 Ends = tuple[int, int | str]
-
-SYSTEM_HEADER = re.compile(r"^/usr/(?!src/|local/src/)|/include/c\+\+/|/lib(?:64)?/(?:gcc|clang)/|^/rustc/")
 
 
 class Lines:
@@ -141,7 +140,7 @@ class Lines:
             frames[-1] = frames[-1]._replace(function=self._symtab.name_of(rows[0]))
         # GCC splits a function, and may then inline the part back into it.
         frames = [next(same) for _, same in groupby(frames, attrgetter("function"))]
-        own = (frame for frame in frames if not SYSTEM_HEADER.search(frame.file))
+        own = (frame for frame in frames if not re.search(SYSTEM_HEADER, frame.file))
         _, file, line = next(own, frames[-1])
         return Site(file, line, frames)
 

@@ -13,15 +13,12 @@ from keepmark.graph.kinds import Edge, Root
 from keepmark.link.facts import LINKER_FILE
 from keepmark.model.answers import Step
 from keepmark.model.fates import Cause
-from keepmark.names import MAIN_FUNCTIONS
+from keepmark.names import IN_STANDARD_LIBRARY, MAIN_FUNCTIONS
 from keepmark.objects.traits import NO_ROW
 from keepmark.query.chains import Chains
 from keepmark.query.symtab import Symtab
 from keepmark.record import codec
 from keepmark.record.schema import NodeOverheadTable, OverheadTable
-
-# A function, variable, vtable or the like in `std` or `__gnu_cxx`, as the Itanium ABI mangles it
-IN_STANDARD_LIBRARY = re.compile(r"_Z(?:T[VISTC]|GV)?Z?(?:N[rVKRO]*)?(?:S[tabsiod]|9__gnu_cxx)")
 
 
 class Amount(NamedTuple):
@@ -107,7 +104,7 @@ class KeptNodes:
             return False
         row = self._record.nodes.definition[node]
         symbol = "" if row == NO_ROW else self._symtab.without_prefix(self._record.symbol(row))
-        return not IN_STANDARD_LIBRARY.match(symbol)
+        return not re.match(IN_STANDARD_LIBRARY, symbol)
 
     def readable(self, symbol: str) -> str:
         return self._symtab.readable(symbol)

@@ -16,11 +16,10 @@ from keepmark.machine.processors import processor_for
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Place
 from keepmark.model.stack import StackPolicy, Total, Why
-from keepmark.names import STACK_LIMITS, STACK_SIZES
+from keepmark.names import STACK_LIMITS, STACK_SIZES, SYSTEM_HEADER
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf.constants import EM_AVR
 from keepmark.query.image import Image
-from keepmark.query.lines import SYSTEM_HEADER
 from keepmark.query.lookup import fits, is_glob
 from keepmark.query.startup import RUN_MACHINES, startup_of
 from keepmark.query.symboliser import symbolise, symbolisers
@@ -268,7 +267,9 @@ class StackUse:
             answers = symbolise(program, record.image_path, [(f"{each & ~1:#x}", True) for each in wanted])
             for location, frames in zip(wanted, answers, strict=True):
                 if frames:
-                    own = next((each for each in frames if not SYSTEM_HEADER.search(each.file)), frames[-1])
+                    own = next(
+                        (each for each in frames if not re.search(SYSTEM_HEADER, each.file)), frames[-1]
+                    )
                     found[location] = normal_path(shown_path(own.file, record.directory)), own.line
             if any(answers):
                 break

@@ -14,13 +14,12 @@ from keepmark.link.facts import bounds_of
 from keepmark.link.script.expression import Expression
 from keepmark.link.script.model import Assignment, Output, Pattern
 from keepmark.link.script.sources import DEFAULT_PATH
+from keepmark.names import GENERAL_PATTERN
 from keepmark.objects.traits import NO_ROW, Trait
 from keepmark.query.image import Image
 from keepmark.query.symtab import SymbolRef
 from keepmark.record.reader import Record
 
-# A pattern that gathers whatever the compiler left without a section of its own.
-GENERAL = re.compile(r"(\.([lst]?(data|bss)|[ls]?rodata|text|data\.rel\.ro))?\.?\*?|COMMON")
 # The loader or the C library walks these.
 RUNTIME_TABLE = re.compile(
     r"\.((pre)?init_array|fini_array|[cd]tors)(\.\d+)?$|\.CRT\$X|__DATA\w*,__mod_\w+_func"
@@ -86,7 +85,7 @@ class Tables:
             not pattern
             or pattern.discards
             or pattern.place.path == DEFAULT_PATH
-            or GENERAL.fullmatch(pattern.section)
+            or re.fullmatch(GENERAL_PATTERN, pattern.section)
         ):
             return None
         where, output = self._symtab.script_line(pattern.place), self._output(pattern)
@@ -169,7 +168,7 @@ class Tables:
             for each in self._script.patterns
             if each.output == pattern.output and bisect_left(positions, each.position) == gap
         ]
-        return [] if any(GENERAL.fullmatch(each.section) for each in run) else run
+        return [] if any(re.fullmatch(GENERAL_PATTERN, each.section) for each in run) else run
 
     def _starts(self, run: list[Pattern]) -> Iterator[Assignment]:
         """The symbols that mark where a run begins. One beside them may end the table before."""

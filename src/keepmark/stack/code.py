@@ -15,15 +15,13 @@ from keepmark.machine.arm import Arm
 from keepmark.machine.firmware import STT_FUNC, STT_NOTYPE, STT_OBJECT, Symbol
 from keepmark.machine.processor import Processor
 from keepmark.machine.sections import Section
+from keepmark.names import CLONE_SUFFIX, RELOCATED_ONLY
 from keepmark.objects.elf.constants import STB_WEAK, STT_FILE
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.stack.conventions import convention_of
 from keepmark.stack.decoding import Decoder
 
-# Toolchains mark these writable for the sake of a dynamic loader, and no program writes to them.
-RELOCATED_ONLY = (".fini_array", ".data.rel.ro", ".got", ".ctors", ".dtors")
 LONGEST_TABLE = 4096  # entries
-CLONED = re.compile(r"\.(part|cold|constprop|isra|specialized)\b.*")  # Sources: GCC's and LLVM's IPA passes.
 
 
 class Function(NamedTuple):
@@ -159,7 +157,7 @@ class Code:
 
     def definition_of(self, location: int) -> tuple[str, str]:
         """A name and a file, which a function shares with its clones and not with its namesakes."""
-        name, function = CLONED.sub("", self.name_at(location)), self.starts.get(location)
+        name, function = re.sub(CLONE_SUFFIX, "", self.name_at(location)), self.starts.get(location)
         files, file = self._files.get(name, ()), function.file if function else ""
         return name, "" if file not in files and "" in files else file
 

@@ -10,30 +10,12 @@ from keepmark.machine.avr import Avr
 from keepmark.machine.cortex_m import CortexM
 from keepmark.machine.instructions import Do
 from keepmark.machine.riscv import RiscV
+from keepmark.names import DESCRIBED_TASK_CREATORS, TASK_CREATORS
 from keepmark.objects.elf.attributes import may_use_fp_registers
 from keepmark.stack.frames import Call, Frames
 from keepmark.stack.targets import Evaluation, Numbers, union
 from keepmark.stack.terms import Value
 
-# These are given a structure that holds the entry. Source: ChibiOS's chthreads.h.
-DESCRIBED = ("chThdCreate", "chThdCreateI", "chThdCreateSuspended", "chThdCreateSuspendedI")
-# The functions that start a task, and which argument is its entry. Source: each kernel's reference manual.
-CREATORS: dict[str, int | None] = {
-    **dict.fromkeys(("xTaskCreate", "xTaskCreateStatic", "xTaskCreateAffinitySet"), 0),  # FreeRTOS
-    **dict.fromkeys(("xTaskCreateStaticAffinitySet", "xTaskCreatePinnedToCore"), 0),
-    # What remains where those are inlined. Source: its tasks.c. The last has its entry where the port likes.
-    **dict.fromkeys(("prvCreateTask", "prvCreateStaticTask", "prvInitialiseNewTask"), 0),
-    "pxPortInitialiseStack": None,
-    "osThreadNew": 0,  # CMSIS-RTOS2
-    "rt_thread_create": 1,  # RT-Thread
-    "rt_thread_init": 2,
-    "_tx_thread_create": 2,  # ThreadX
-    "z_impl_k_thread_create": 3,  # Zephyr
-    "thread_create": 4,  # RIOT
-    **dict.fromkeys(("chThdCreateStatic", "chThdCreateFromMemoryPool"), 3),  # ChibiOS
-    "chThdCreateFromHeap": 4,
-    **dict.fromkeys(DESCRIBED, 0),
-}
 # A Cortex-M pushes eight words, and one more to align them. With an FPU there are 18 more (Armv7-M, B1.5.7).
 HARDWARE_FRAME, HARDWARE_FLOATS = 36, 72
 # Secure code that the other state interrupts has ten more pushed, and s16 to s31 (Armv8-M, B3.19).
@@ -149,20 +131,20 @@ class Entries:
         """Their locations, and the calls that start one whose entry is not known."""
         code, found, unknown = self._code, set[int](), set[int]()
         creators = {
-            each.location: each.name for each in code.functions if without_suffix(each.name) in CREATORS
+            each.location: each.name for each in code.functions if without_suffix(each.name) in TASK_CREATORS
         }
         for location, name in creators.items():
             registers = code.convention.arguments
-            number = CREATORS[without_suffix(name)]
+            number = TASK_CREATORS[without_suffix(name)]
             for caller, call in self._callers[location]:
                 # A compiler's clone of a function may have lost some arguments, and AVR splits each in two.
-                if number is None or name not in CREATORS or code.word == 2:
+                if number is None or name not in TASK_CREATORS or code.word == 2:
                     pointers = self._any_task(call)
                 else:
                     beyond = number - len(registers)
                     key = registers[number] if beyond < 0 else beyond * code.word
                     pointers = self._values(caller, call.arguments.get(key))
-                    if pointers and name in DESCRIBED:
+                    if pointers and name in DESCRIBED_TASK_CREATORS:
                         pointers = union(list(map(self._functions_in, pointers)))
                 if pointers is not None and all(not each or code.is_function(each) for each in pointers):
                     found.update(code.location_of(each) for each in pointers if each)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keepmark.analysis.lone.inputs import MERGED
 from keepmark.analysis.lone.mapfile import LinkMap
 from keepmark.analysis.lone.origins import FileRows
 from keepmark.hosts import as_text
 from keepmark.link.facts import State
+from keepmark.names import MERGED_SECTION
 from keepmark.objects.elf.constants import SHF_ALLOC
 from keepmark.objects.elf.memory import OVERLAY_SPACING
 from keepmark.objects.tables import Sections, appended
@@ -38,7 +38,7 @@ def discarded_sections(listed: LinkMap, present: set[bytes], files: FileRows) ->
     named = set()
     for each in listed.discarded:
         own = OWN_SECTION.fullmatch(each.name)
-        symbol = own[1] if own and not MERGED.search(each.name) else None
+        symbol = own[1] if own and not re.search(MERGED_SECTION, each.name) else None
         if not each.size or symbol in present or each.name.startswith(NOT_OF_THE_PROGRAM):
             continue
         number = files.number(each.file)

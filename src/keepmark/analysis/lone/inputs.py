@@ -18,13 +18,13 @@ from keepmark.analysis.lone.symbols import SymbolTable
 from keepmark.analysis.lone.x86_sections import shares_x86_section
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.hosts import as_bytes
+from keepmark.names import MERGED_SECTION
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.memory import OVERLAY_SPACING, Memory, row_holding
 from keepmark.objects.strings import Strings
 from keepmark.objects.tables import Sections
 from keepmark.objects.traits import NO_ROW, Trait
 
-MERGED = re.compile(rb"\.(str\d+\.\d+|cst\d+)$")
 PADDED_STRING = re.compile(rb"([\t-\r -~]{2,}\0)\0{1,7}")
 TRAITS = {elf.SHF_ALLOC: Trait.ALLOC, elf.SHF_EXECINSTR: Trait.CODE, elf.SHF_WRITE: Trait.WRITE}
 
@@ -43,7 +43,7 @@ class ListedInputs:
         # The last stands for NO_ROW.
         self.has_file = np.array([*(bool(each.file) for each in self.rows), False])
         self.is_whole = self.has_file & np.array(
-            [*(not MERGED.search(each.name) for each in self.rows), False]
+            [*(not re.search(MERGED_SECTION, each.name) for each in self.rows), False]
         )
         self.is_merged = self.has_file & ~self.is_whole
         self.is_merged &= np.array([*(not each.has_grown for each in self.rows), False])
