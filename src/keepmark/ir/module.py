@@ -21,7 +21,7 @@ from keepmark.ir.core.arrays import (
 )
 from keepmark.ir.core.base import BaseModule
 from keepmark.ir.core.function import CallSite, Function
-from keepmark.ir.core.values import Global, Variable
+from keepmark.ir.core.values import Alias, Global, Variable
 from keepmark.ir.errors import IRError
 from keepmark.ir.output import encoded, is_bitcode_name, write_file
 from keepmark.ir.readonly import read_only
@@ -90,6 +90,13 @@ class Module(BaseModule):
         self._adopt_new(function)
         return function
 
+    def _adopt_new(self, function: Function) -> None:
+        from keepmark.ir.core.abi import follow_c_abi
+
+        super()._adopt_new(function)
+        flag = self.flags.get("NumRegisterParameters")
+        follow_c_abi(function, self.triple or "", flag.value if flag and isinstance(flag.value, int) else 0)
+
     def define_like(self, model: str | Function, name: str, *, linkage: str = "internal") -> Function:
         """A new function with the type, calling convention, ABI attributes and target of `model`."""
         from keepmark.ir.core.wrappers import define_like
@@ -125,7 +132,11 @@ class Module(BaseModule):
 
     def _function(self, value: str | Function) -> Function:
         if not isinstance(function := self._resolve(value), Function):
-            raise IRError(f"{function.ref} is not a function in {self.name}")
+            base = function.base if isinstance(function, Alias) else None
+            raise IRError(
+                f"{function.ref} is not a function in {self.name}"
+                + (f", but an alias of {base.ref}" if base else "")
+            )
         return function
 
     def add_constructor(self, function: str | Function, priority: int = DEFAULT_PRIORITY) -> None:

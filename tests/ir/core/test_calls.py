@@ -797,20 +797,62 @@ def test_a_caller_keeps_its_frame_once_a_callee_keeps_a_pointer(project, clang, 
 
 
 @pytest.mark.parametrize(
-    "target", ["riscv64-linux-gnu", "mips64el-linux-gnuabi64", "riscv32", "x86_64-linux-gnu"]
+    "target",
+    [
+        "riscv64-linux-gnu",
+        "mips64el-linux-gnuabi64",
+        "riscv32",
+        "x86_64-linux-gnu",
+        "x86_64-windows-msvc",
+        "i686-linux-gnu -mregparm=2",
+        "i686-linux-gnu -mregparm=3",
+        "aarch64-linux-gnu",
+        "arm64-apple-macos",
+        "arm-none-eabi -mcpu=cortex-m4 -mfloat-abi=hard",
+        "wasm32",
+    ],
 )
-def test_a_declared_function_passes_an_int_as_c_does(project, target):
-    project.write({"a.c": "unsigned theirs(int x) { return x; }"})
+def test_a_declared_function_is_called_as_c_would_call_it(project, target):
+    project.write({"a.c": "unsigned theirs(float a, _Bool b, long long c, int d, void *e) { return d; }"})
     module = ir.parse(project.run(f"clang-22 --target={target} -S -emit-llvm a.c -o -").stdout)
-    signs = [
-        ("signext" in each.return_attributes, "signext" in each.parameters[0].attributes)
-        for each in (
-            module.functions["theirs"],
-            module.declare("a", "i32", ["i32"]),
-            module.define("b", "i32", ["i32"]),
-        )
-    ]
-    assert signs == signs[:1] * 3
+    theirs = module.functions["theirs"]
+    types = [each.type for each in theirs.parameters]
+
+    def passing(function):
+        # MIPS also marks 64-bit values, which need no extension.
+        values = [function.return_attributes, *(each.attributes for each in function.parameters)]
+        kept = {"zeroext", "inreg", "signext"}
+        return function.calling_convention, [
+            kept.intersection(each) - ({"signext"} if type_ in ("i64", "ptr") else set())
+            for type_, each in zip(["i32", *types], values, strict=True)
+        ]
+
+    assert passing(module.declare("a", "i32", types)) == passing(theirs)
+    assert passing(module.define("b", "i32", types)) == passing(theirs)
+
+
+def test_a_number_is_a_variadic_float_on_avr():
+    module = ir.parse('target triple = "avr"\ndeclare void @print(...)')
+    call = ir.Builder(module.define("f", "void")).call(module.functions["print"], 1.5)
+    assert call.arguments[0].type == "float"
+
+
+@pytest.mark.parametrize("clang", ["clang++-14", "clang++-22"])
+def test_a_wrapped_constructor_counts_only_its_own_modules_calls(project, clang):
+    header = 'struct A { A(); }; void make(); extern "C" int count;'
+    project.write(
+        {
+            "a.cpp": f"{header} int count; A::A() {{}} void make() {{ A one; }}",
+            "b.cpp": f"{header} int main() {{ A two, three; make(); return count; }}",
+        }
+    )
+    project.run(f"{clang} -S -emit-llvm a.cpp")
+    module = ir.load(project.path / "a.ll")
+    builder, count = ir.Builder(module.wrap("_ZN1AC2Ev")), module.variables["count"]
+    builder.store(builder.binary("add", builder.load("i32", count), 1), count)
+    module.save(project.path / "a.ll")
+    project.run(f"{clang} a.ll b.cpp -o program")
+    project.run("./program", status=1)
 
 
 def test_a_static_function_that_loses_its_body_is_called_as_c_defines_it(project):

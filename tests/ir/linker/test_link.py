@@ -400,3 +400,23 @@ def test_an_export_brings_what_cxx_shares_with_it(project, command, exports):
     project.run(f"keepmark ir {command} dsp.ll --export {exports} -o small.ll")
     project.run("clang++-22 -O2 small.ll main.cpp -o program")
     project.run("./program", status=70)
+
+
+@pytest.mark.parametrize(
+    ("options", "source"),
+    [
+        ("", '#pragma clang section data="tbl"\nint kept = 1;'),
+        ("-m32 -fstack-protector-all -mstack-protector-guard-symbol=kept", "int kept = 1;"),
+        ("--target=arm64-apple-macos", "int kept(void) { return 0; }"),
+    ],
+    ids=["pragma", "guard", "label"],
+)
+def test_export_keeps_what_is_reached_by_another_spelling(project, options, source):
+    user = (
+        'int other(void) __asm__("_kept"); int main(void) { return other(); }'
+        if "apple" in options
+        else "int main() {}"
+    )
+    project.write({"a.c": source, "b.c": user}).run(f"clang-22 {options} -S -emit-llvm a.c b.c")
+    project.run("keepmark ir link a.ll b.ll --export main -o all.ll")
+    assert ir.load(project.path / "all.ll").globals["kept"].linkage == "external"

@@ -9,7 +9,7 @@ from keepmark.ir.body import Block, Call, Constant, Instruction, Local, Operand,
 from keepmark.ir.body.words import PADS
 from keepmark.ir.builder.alignment import stated_alignment
 from keepmark.ir.builder.exceptions import catch_unwinding, tail_call_before
-from keepmark.ir.builder.operands import Given, convert, int_width, promoted_type
+from keepmark.ir.builder.operands import Given, convert, double_type, int_width, promoted_type
 from keepmark.ir.core.abi import call_text, passed_types
 from keepmark.ir.core.effects import Change, note_change
 from keepmark.ir.core.function import Function
@@ -222,7 +222,7 @@ class Builder:
                 f"a variadic argument cannot be an {narrow}: `cast` it to i{width} with sext or zext"
             )
         casts = {"i1": ("zext", f"i{width}")}
-        if not (self._module.triple or "").startswith("avr"):  # An AVR's double is a float.
+        if double_type(self._module) == "double":
             casts["float"] = "fpext", "double"
         return [
             self.cast(casts[type_][0], each, casts[type_][1]) if type_ in casts else each

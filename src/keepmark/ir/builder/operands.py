@@ -41,11 +41,15 @@ def int_width(module: Module) -> int:
     return 16 if (module.triple or "").startswith(("avr", "msp430")) else 32
 
 
+def double_type(module: Module) -> str:
+    return "float" if (module.triple or "").startswith("avr") else "double"
+
+
 def promoted_type(module: Module, given: Given) -> str:
     """Its type as a variadic argument, where Python's values are taken as C would take a literal."""
     if isinstance(given, int):
         widths = (int_width(module), 32)
         return f"i{next((each for each in widths if -(1 << each - 1) <= given < 1 << each - 1), 64)}"
     if isinstance(given, float):
-        return "double"
+        return double_type(module)
     return module._dialect.pointer_to("i8") if isinstance(given, bytes) else module.type_of(given)

@@ -5,7 +5,7 @@ import re
 from keepmark.ir.core.attributes import AttributeSet
 from keepmark.ir.core.function import Function
 from keepmark.ir.syntax import clauses as rows
-from keepmark.ir.syntax.keywords import words
+from keepmark.ir.syntax.keywords import is_pointer_type, words
 
 IN_MEMORY = words("byref byval inalloca preallocated")
 # LLVM's language reference calls these ABI attributes. A call that lacks one of them puts its argument
@@ -33,6 +33,28 @@ def abi_of(attributes: AttributeSet) -> AttributeSet:
     """Those of a parameter's or result's attributes that decide how it is passed."""
     names = _ABI | {"align"} if IN_MEMORY.intersection(attributes) else _ABI
     return AttributeSet(each for each in attributes.members if each.name in names and not each.is_string)
+
+
+def follow_c_abi(function: Function, triple: str, registers: int) -> None:
+    """Give bare types the attributes that clang would, where the type alone decides them.
+
+    `registers` is the number that `-mregparm` gave.
+    """
+    if not triple or function.name.startswith("llvm."):
+        return
+    # AAPCS64 promises nothing of the upper bits, and the others extend even an unsigned `int` by its sign.
+    extensions = {} if re.match(r"(?:aarch64|arm64)(?!.*-apple)", triple) else {"i1": "zeroext"}
+    if re.match(r"riscv64|loongarch64|mips(?:isa)?64", triple):
+        extensions["i32"] = "signext"
+    parameters = [(each.type, each.attributes) for each in function.parameters]
+    for type_, attributes in [(function.return_type, function.return_attributes), *parameters]:
+        if type_ in extensions and not abi_of(attributes.frozen):
+            attributes[extensions[type_]] = True
+    for type_, attributes in parameters if registers else ():
+        if (type_[0] == "i" or is_pointer_type(type_)) and not IN_MEMORY.intersection(attributes):
+            registers -= 2 if type_ == "i64" else 1
+            if registers >= 0:
+                attributes["inreg"] = True
 
 
 def code_generation_of(attributes: AttributeSet) -> AttributeSet:

@@ -271,15 +271,7 @@ class BaseModule:
         return function
 
     def _adopt_new(self, function: Function) -> None:
-        """On these targets C passes every 32-bit integer sign-extended, even an unsigned one."""
         self._new_functions.add(function)
-        if re.match(
-            r"riscv64|loongarch64|mips(?:isa)?64", self.triple or ""
-        ) and not function.name.startswith("llvm."):
-            values = [(each.type, each.attributes) for each in function.parameters]
-            for type_, attributes in [(function.return_type, function.return_attributes), *values]:
-                if type_ == "i32" and "zeroext" not in attributes:
-                    attributes["signext"] = True
 
     def rename(self, names: Mapping[str, str]) -> None:
         """Give globals new names, in every use. Each call reads the whole module, so rename many at once."""

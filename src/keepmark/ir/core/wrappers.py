@@ -1,7 +1,7 @@
 """New functions that are called as an existing one is, and wrappers that take over its calls."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from keepmark.ir.body import Constant
 from keepmark.ir.core.abi import (
@@ -15,10 +15,19 @@ from keepmark.ir.core.abi import (
     type_ids,
 )
 from keepmark.ir.core.base import BaseModule
-from keepmark.ir.core.callees import NOT_CALLABLE, Uses, find_uses, forget_old_callee, returns_twice
+from keepmark.ir.core.callees import (
+    NOT_CALLABLE,
+    Uses,
+    behind_alias,
+    find_uses,
+    forget_old_callee,
+    returns_twice,
+)
 from keepmark.ir.core.function import Function
 from keepmark.ir.core.targets import TRIPLES
+from keepmark.ir.core.values import Alias, Global
 from keepmark.ir.errors import IRError
+from keepmark.ir.syntax.dialect import cast
 from keepmark.ir.syntax.lexer import quote_name
 from keepmark.ir.syntax.references import substituting
 
@@ -56,33 +65,62 @@ def wrap(
     skip: Callable[[IRError], object] | None = None,
 ) -> list[Function]:
     """Give each function a wrapper of the name that it maps to. A refusal changes nothing."""
-    uses = find_uses(module, [each.name for each in names])
-    names = dict(names)
-    for function, name in list(names.items()):
+    spellings = _spellings(module, names)
+    uses = find_uses(module, [each.name for own in spellings.values() for each in own])
+
+    def all_uses(function: Function) -> Uses:
+        own = [uses[each.name] for each in spellings[function]]
+        return Uses(
+            [site for each in own for site in each.calls], [one for each in own for one in each.holders]
+        )
+
+    chosen = dict(names)
+    for function, name in names.items():
         module._check_unused(name)
-        if reason := _obstacle(module, function, uses[function.name]):
+        if reason := _obstacle(module, function, all_uses(function)):
             refusal = IRError(f"cannot wrap {function.ref}: {reason}")
             if skip is None:
                 raise refusal
             skip(refusal)
-            del names[function]
+            del chosen[function]
     is_plain_c = _is_plain_c(module)
     wrappers = {
-        each: _forwarding(module, each, name, uses[each.name], is_plain_c) for each, name in names.items()
+        each: _forwarding(module, each, name, all_uses(each), is_plain_c) for each, name in chosen.items()
     }
 
-    to_wrapper = substituting({each.name: wrapper.ref for each, wrapper in wrappers.items()})
+    stand_ins = {
+        each.name: cast(wrapper.ref, wrapper.pointer_type, each.pointer_type)
+        for function, wrapper in wrappers.items()
+        for each in spellings[function]
+    }
+    to_wrapper = substituting(stand_ins)
     for function, wrapper in wrappers.items():
-        for site in uses[function.name].calls:
+        for site in all_uses(function).calls:
             site.call.callee.value = Constant(to_wrapper(site.call.callee.value.ref))
-        if not _can_change_address(function, addresses):
-            uses[function.name].holders.clear()
-        forget_old_callee(module, wrapper, uses[function.name])
-    held = {each.name: wrapper.ref for each, wrapper in wrappers.items() if uses[each.name].holders}
+        can_change = _can_change_address(function, all_uses(function), addresses)
+        for each in spellings[function]:
+            # An alias keeps its target, since other modules may call it.
+            holders = uses[each.name].holders
+            holders[:] = [one for one in holders if can_change and not _is_alias(one)]
+        forget_old_callee(module, wrapper, all_uses(function))
+    held = {name: stand_in for name, stand_in in stand_ins.items() if uses[name].holders}
     change = substituting(held, keep_block_addresses=True)
     for holder in {holder for name in held for holder in uses[name].holders}:
         holder._rewrite_uses(change, "personality")  # LLVM chooses how to unwind by that name.
     return list(wrappers.values())
+
+
+def _is_alias(value: Global) -> bool:
+    return isinstance(value, Alias) and not value.is_ifunc
+
+
+def _spellings(module: BaseModule, functions: Iterable[Function]) -> dict[Function, list[Global]]:
+    """Each function with its aliases, but for those that another module may override."""
+    found: dict[Function, list[Global]] = {each: [each] for each in functions}
+    for alias in filter(_is_alias, module.aliases.values()):
+        if isinstance(base := behind_alias(alias), Function) and alias.linkage not in ("weak", "linkonce"):
+            found.get(base, []).append(alias)
+    return found
 
 
 def _parameters(function: Function) -> list[str]:
@@ -190,7 +228,7 @@ def _is_plain_c(module: BaseModule) -> bool:
     return all("nounwind" in each.attributes for each in own)
 
 
-def _can_change_address(function: Function, is_asked: bool) -> bool:
+def _can_change_address(function: Function, uses: Uses, is_asked: bool) -> bool:
     """Unless it is asked for, an address changes only where no other module can see the difference."""
     # A test of a weak declaration's address asks whether it exists, and `llvm.localescape` names a frame.
     if function.linkage == "extern_weak" or "@llvm.localescape" in function._entity.body_text():
@@ -199,4 +237,5 @@ def _can_change_address(function: Function, is_asked: bool) -> bool:
     # A method has at least `this`. clang declares one as `void ()` for a vtable if its types are incomplete.
     if is_unnamed and not function.is_definition and function.value_type == "void ()":
         return False
-    return is_asked or function.is_local or is_unnamed
+    is_hidden = function.is_local and all(each.is_local for each in uses.holders if _is_alias(each))
+    return is_asked or is_hidden or is_unnamed

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from keepmark.ir.core.function import Function
-from keepmark.ir.core.values import Global
+from keepmark.ir.core.values import Global, Variable
 from keepmark.ir.matching import unlabelled
 from keepmark.ir.module import Module
 from keepmark.ir.passes.upgrade import has_retain
@@ -57,6 +57,7 @@ _RUN_AT_START_OR_EXIT = re.compile(
     r"\.(?:(?:pre)?init|fini)_array|\.[cd]tors|\.CRT\$X|.*,\s*__mod_(?:init|term)_func"
 )
 _INLINE_ASSEMBLY = re.compile(rf" asm (?:[a-z]+ )*({STRING})")
+_BY_PRAGMA = re.compile(r"(?:bss|data|relro|rodata)-section|implicit-section-name")
 _C_IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
@@ -72,9 +73,19 @@ def names_in_assembly(module: Module) -> set[str]:
     return {each for name in names for each in (name, name.removeprefix("_"), f"\1{name}")}
 
 
-def section_bounds(value: Global) -> tuple[str, ...]:
+def _sections_of(value: Global) -> list[str]:
+    """`#pragma clang section` names one for each kind of contents, and leaves the choice to the back end."""
+    if value.section or not isinstance(value, Function | Variable):
+        return [value.section or ""]
+    return [str(name) for key, name in value.attributes.items() if _BY_PRAGMA.fullmatch(key)]
+
+
+def section_bounds(value: Global) -> list[str]:
     """The symbols by which code can walk the section that holds `value`. The linker defines them."""
-    section = value.section or ""
+    return [bound for section in _sections_of(value) for bound in _bounds_of(section)]
+
+
+def _bounds_of(section: str) -> tuple[str, ...]:
     if _C_IDENTIFIER.fullmatch(section):
         return f"__start_{section}", f"__stop_{section}"
     segment, _, rest = section.partition(",")  # Mach-O names a section together with its segment.
@@ -91,7 +102,7 @@ def is_in_table(value: Global) -> bool:
     if not value.is_definition or value.is_local:
         return False
     is_walked = any(bound.startswith("__") or value.module.find(bound) for bound in section_bounds(value))
-    return is_walked or bool(_RUN_AT_START_OR_EXIT.match(value.section or ""))
+    return is_walked or any(map(_RUN_AT_START_OR_EXIT.match, _sections_of(value)))
 
 
 def companions(names: Iterable[str], exported: Collection[str]) -> set[str]:
@@ -114,6 +125,8 @@ def companions(names: Iterable[str], exported: Collection[str]) -> set[str]:
 def _called_later(module: Module) -> set[str]:
     """What the next optimiser or an instrumenting pass may add calls of."""
     names = set(_FROM_LOOPS)
+    if guard := module.flags.get("stack-protector-guard-symbol"):
+        names.add(str(guard.value))
     for name in map(unlabelled, module.functions):
         if checked := re.fullmatch(r"__(\w+)_chk", name):
             names.add(name := checked[1])
@@ -129,9 +142,16 @@ def _called_later(module: Module) -> set[str]:
 
 def preserved_names(module: Module) -> set[str]:
     names, later = {*module.used, *module.compiler_used, *names_in_assembly(module)}, _called_later(module)
+    # `asm("_name")` and `name` are two globals to LLVM, and one symbol to the linker.
+    declared = {unlabelled(name) for name, value in module.globals.items() if not value.is_definition}
     for name, value in module.globals.items():
         plain = unlabelled(name)
-        is_called = plain in later or _RUNTIME_ROUTINE.fullmatch(plain) or _ALLOCATOR.fullmatch(plain)
+        is_called = (
+            plain in later
+            or (value.is_definition and plain in declared)
+            or _RUNTIME_ROUTINE.fullmatch(plain)
+            or _ALLOCATOR.fullmatch(plain)
+        )
         is_gateway = isinstance(value, Function) and "cmse_nonsecure_entry" in value.attributes
         if is_called or is_gateway or has_retain(value) or is_in_table(value):
             names.add(name)
