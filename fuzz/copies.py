@@ -6,6 +6,7 @@ usage: python fuzz/copies.py IMAGE...
 """
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -14,9 +15,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import keepmark
-from keepmark.analysis.lone.inputs import MERGED
 from keepmark.api import Definition, Image
 from keepmark.model.sizes import GROUPINGS
+from keepmark.names import MERGED_SECTION
 from keepmark.objects.contents import open_contents
 from keepmark.objects.symbols import read_symbols
 from keepmark.objects.traits import NO_ROW, Binding
@@ -118,7 +119,7 @@ def _chains(watched: Image, shown: list[Definition]) -> Iterator[str]:
         if (
             each.address in plain - {None}
             and each.size
-            and not MERGED.search((each.section or "").encode())
+            and not re.search(MERGED_SECTION, (each.section or "").encode())
             and any(step.edge == "same-section" for step in each.chain)
         ):
             yield f"chain of {each.name}: {' '.join(f'{step.edge}:{step.name}' for step in each.chain)}"

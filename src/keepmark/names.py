@@ -103,7 +103,8 @@ def is_toolchain_path(path: str) -> bool:
         r"^/(usr/(lib|[\w]+-[\w-]+/lib)\w*|lib\w*|nix/store)/|/lib/(gcc|gcc-cross|clang|clang-runtimes|rustlib)/"
         r"|/\w+(-\w+)*-(eabi|elf|gnu|musl)\w*/(usr/)?lib/|/(newlib|libgloss|libgcc|libstdc\+\+-v3|compiler-rt)/"
         r"|^/usr/include/|/include/c\+\+/|^/rustc/|/picolibc"
-        r"|(^|/)(lib(c|g|m|gcc|gcc_eh|nosys|stdc\+\+|supc\+\+|c\+\+|c\+\+abi)(_nano)?\.a|S?crt\w*\.o)$"
+        # A project may build a crt0.o of its own, but a toolchain keeps its under a folder of libraries.
+        r"|/lib\d*/(.*/)?(lib(c|g|m|gcc|gcc_eh|nosys|stdc\+\+|supc\+\+|c\+\+|c\+\+abi)(_nano)?\.a|S?crt\w*\.o)$"
     )
     return re.search(pattern, path) is not None
 

@@ -14,7 +14,7 @@ from keepmark.graph.kinds import UNREACHED, Root
 from keepmark.model.answers import Step
 from keepmark.model.sizes import ORDERS, OmittedRows, RegionUse, Row, Share, Sizes
 from keepmark.objects.traits import NO_ROW
-from keepmark.query.groups import View, grouped
+from keepmark.query.groups import NO_SYMBOL, View, grouped
 from keepmark.query.keeping import KeepingGraph, keeping_graph
 from keepmark.query.nodes import KeptNodes
 from keepmark.query.symtab import Symtab
@@ -177,7 +177,12 @@ class SizeTree:
             node = int(self.nodes[rows[index]])
             return Label(self._kept.row_name(node), self._kept.step(node))
 
-        return Table(self.weights[rows], self.retained[rows], label)
+        # The spare bytes between a section's definitions do not retain those definitions.
+        sections = np.asarray(self._record.nodes.section)
+        is_spare = ~is_named & np.isin(self.nodes, sections[len(self._record.sections.file) :])
+        return Table(
+            self.weights[rows], np.where(is_spare[:, None], self.weights, self.retained)[rows], label
+        )
 
     def _by_group(self, view: View, with_retained: bool) -> Table:
         groups, names = grouped(self._symtab, self.nodes, view)
@@ -187,6 +192,8 @@ class SizeTree:
         if with_retained:
             with_members = np.append(groups, self._groups_of_members(groups, len(names)))
             retained = retained_by_group(*self._graph[:3], with_members, self._all_weights)
+        if NO_SYMBOL in names:  # It has the sections themselves, which would retain all that they hold.
+            retained[names.index(NO_SYMBOL)] = size[names.index(NO_SYMBOL)]
         rows = np.flatnonzero(size[:, 0])
         return Table(size[rows], retained[rows], lambda index: Label(names[rows[index]]))
 

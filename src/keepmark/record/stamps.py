@@ -52,7 +52,9 @@ def difference(record: Record, path: str, is_same_link: bool = False) -> str | N
     image, linked = open_contents(path), record.image
     if not linked.fingerprint:
         return "it was made after the link that failed"
-    is_intact = fingerprint(image) in (linked.fingerprint, linked.patched_fingerprint)
+    is_intact = (own := fingerprint(image)) in (linked.fingerprint, linked.patched_fingerprint)
+    if own == linked.fingerprint and image.format is Format.OTHER:
+        return None  # A raw copy has the same bytes, and no sections to compare.
     if not is_intact and not (linked.sections and image.format is Format.ELF):
         return "its code or data differs"
     digests = section_digests(image)

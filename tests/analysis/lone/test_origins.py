@@ -153,3 +153,75 @@ def test_startup_code_means_the_bounds_and_not_the_first_variables(project, way,
     project.run(link_command("start.s main.c"))
     for options in "", "--map fw.map":
         assert project.json(f"size fw --without feature {options}")["regions"]["RAM"] == 12000
+
+
+def sizes_by(image, by):
+    return {each.name: each for each in image.sizes(by=by).rows}
+
+
+@pytest.mark.parametrize("has_map", [False, True])
+def test_a_projects_own_startup_assembly_is_not_the_toolchains(project, monkeypatch, has_map):
+    monkeypatch.chdir(project.path)
+    code = ".thumb; .text; .global reset, _entry; .thumb_func; reset: _entry:\n.rept 100\nnop\n.endr\n"
+    table = '.section .text.vectors, "ax"; .global _vectors; _vectors: nop; .fill 99, 2, 0\n'
+    project.write({"a.ld": SCRIPT, "os/crt0.S": code, "os/vectors.S": table})
+    project.run(f"{ARM} -g -c os/crt0.S os/vectors.S")
+    project.run(link_command("crt0.o vectors.o -u _vectors"))
+    tree = keepmark.open("fw", map="fw.map" if has_map else None).size_tree()
+    assert tree.children[0].name == "os"
+    assert tree.children[0].size > 200
+    assert "(toolchain)" not in [each.name for each in tree.children]
+
+
+def test_strings_that_lto_gathered_belong_to_no_one_file(project, monkeypatch):
+    monkeypatch.chdir(project.path)
+    names = 'const char *const {0}s[] = {{"a{1}", "b{1}"}}; const char *{0}(int i) {{ return {0}s[i]; }}'
+    main = "const char *net(int), *ui(int); int reset(int i) { return *net(i) + *ui(i); }"
+    sources = {"net/net.c": names.format("net", "y" * 100), "ui/ui.c": names.format("ui", "x" * 900)}
+    project.write({"a.ld": SCRIPT, "main.c": main, **sources})
+    for order in (1, -1):
+        project.run(link_command(f"-g -flto main.c {' '.join(list(sources)[::order])}"))
+        rows = sizes_by(keepmark.open("fw", map="fw.map"), "directory")
+        assert rows["net"].size < 300
+        assert rows["ui"].size < 1900
+
+
+def test_a_map_gives_each_part_of_init_to_its_file(project):
+    project.write({"a.c": "int main(void) { return 0; }"})
+    project.run(f"{ARM} --specs=nosys.specs a.c -Wl,--gc-sections,-Map=fw.map -o fw")
+    rows = sizes_by(keepmark.open(project.path / "fw", map=project.path / "fw.map"), "file")
+    assert [each.size for name, each in sorted(rows.items()) if name.endswith(("crti.o", "crtn.o"))] == [
+        8,
+        16,
+    ]
+
+
+def test_a_literal_pool_after_a_label_is_its_files(project):
+    loads = "".join(f"ldr r0, =0x1234567{each}\n" for each in range(10))
+    code = f".thumb; .global reset; .type reset, %function; reset: nop\nagain: {loads} b again\n"
+    project.write({"a.ld": SCRIPT, "a.s": f"{code}.size reset, . - reset\n"})
+    project.build(f"{ARM} -c a.s", link_command("a.o"))
+    assert sizes_by(keepmark.open(project.path / "fw"), "file")["a.o"].size == 64
+
+
+def test_the_padding_in_a_section_retains_only_itself(project):
+    source = """
+        const char table[10000] = {1};
+        #define PLACED __attribute__((section(".text.all"), noipa, aligned(8)))
+        PLACED void pause(void) {}
+        PLACED int look(int at) { pause(); return table[at]; }
+        PLACED int reset(int at) { return look(at) + 1; }
+    """
+    project.write({"a.ld": SCRIPT.replace("*(.text*)", "KEEP(*(.text*))"), "a.c": source}).build(
+        link_command("a.c")
+    )
+    image = keepmark.open(project.path / "fw")
+    spare = sizes_by(image, "symbol")["(section .text.all)"]
+    unnamed = sizes_by(image, "namespace")["(strings and other unnamed data)"]
+    assert spare.retained == spare.size == unnamed.retained
+
+
+def test_a_raw_copy_is_not_called_patched(project):
+    project.build(link_command(compile_all(project.write(SOURCES), watch=True)))
+    project.run("arm-none-eabi-objcopy -O binary fw fw.bin")
+    assert project.run("keepmark size fw.bin").stderr == ""

@@ -26,7 +26,7 @@ from keepmark.link.model import GcPlan, Link
 from keepmark.link.nodes import Pieces
 from keepmark.link.script.sources import parse_scripts
 from keepmark.link.verdict import Outcome
-from keepmark.model.evidence import EdgeSource, EvidenceKind, ImageFacts
+from keepmark.model.evidence import UNKNOWN_FILE, EdgeSource, EvidenceKind, ImageFacts
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.aranges import dropped_code_size
@@ -163,6 +163,8 @@ class _Assembler:
             listed = None
         files = atom_files(memory, symbols, graph, units, listed, self._files)
         sections, section_names = self._inputs.table(files, self._slots)
+        if listed and len(mixed := self._inputs.mixed(files)):
+            sections.file[mixed] = self._files.number(UNKNOWN_FILE)
         sections = appended(sections, len(graph.bounds), traits=Trait.SYNTHETIC, group=NO_ROW, linked=NO_ROW)
         sections = with_discarded(sections, self._discarded)
         by_symbol = np.array([*sources, *[""] * (len(graph.bounds) + 1)], object)[graph.vertex_of].tolist()

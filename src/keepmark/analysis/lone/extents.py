@@ -70,7 +70,7 @@ class Extents:
         own = _next(start, places[is_new_file], end)
         if limits is not None:
             limit = _next(start, limits, end)
-            end = np.where(is_plausible(own - start, limit - start), end, limit)
+            end = np.where((own > limit) & is_plausible(own - start, limit - start), end, limit)
             own = np.minimum(own, end)
         self.end[rows] = end
         for ends, found in (self.filled_end, end), (self.own_end, own):

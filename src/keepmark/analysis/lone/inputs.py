@@ -82,6 +82,13 @@ class InputSections:
             self.sizes, np.append(extents.own_end, end.max(initial=0))[extent] - start
         )
 
+    def mixed(self, files: Ints) -> Ints:
+        """The sections whose unnamed bytes came from several files, as the strings do that LTO gathers."""
+        is_unnamed = self._graph.atoms.extent[self.atoms] == NO_ROW
+        pairs = np.unique(self.section[is_unnamed] << 32 | files[self.atoms[is_unnamed]]) >> 32
+        several: Ints = pairs[1:][np.diff(pairs) == 0]
+        return several
+
     def table(self, files: Ints, slots: dict[str, Ints]) -> tuple[Sections, Strings]:
         """`files` has a row for each atom, and `slots` the entries of the initialiser arrays."""
         atoms, areas, firsts = self._graph.atoms, self._memory.areas, self.firsts

@@ -75,12 +75,7 @@ def atom_sources(
     units = found = ["" if marker == NO_ROW else as_text(symbols.names[marker]) for marker in markers]
     if 0 < memory.debug_size <= MOST_DEBUG_BYTES:
         is_code = extents.content_at(extents.start) >= Content.CODE
-        addresses, defined = extents.start.astype(np.uint64), defining_units(memory.image)
-        # A Thumb function that was written in assembly may be listed with its lowest bit set.
-        compiled = [
-            defined.get(address) or defined.get(address | is_function, "")
-            for address, is_function in zip(addresses.tolist(), is_code.tolist(), strict=True)
-        ]
+        addresses, compiled = extents.start.astype(np.uint64), defining_units(memory.image, extents.start)
         is_own = (extents.start < THREAD_LOCAL) & ((extents.start < 0) | (extents.start >= dropped_code_size))
         rows = np.flatnonzero(is_own & is_code & ~extents.is_stub).tolist()
         answers = find(memory.target.machine, addresses[rows].tolist()) if find else [""] * len(rows)

@@ -59,4 +59,9 @@ def with_own_sizes(link: Link, linked: LinkedSymbols, rows: Ints, has_bytes: Mas
     own[nodes[is_owned[extent] & (link.nodes.definition[nodes] == found)]] = 0
     own[nodes[owners]] = 0
     np.add.at(own, nodes[owners], sizes[owners])
-    return link._replace(nodes=link.nodes._replace(size=np.where(own > 0, own, link.nodes.size))), own
+    new = np.where(own > 0, own, link.nodes.size)
+    # In an object, a label takes in the literal pool after its function. That is still its section's.
+    labels = np.unique(nodes[(stated[found] == 0) & (nodes >= len(link.sections.file)) & (own[nodes] >= 0)])
+    labels = labels[definitions.size[link.nodes.definition[labels]] == 0]
+    np.add.at(new, link.nodes.section[labels], np.maximum(link.nodes.size[labels] - own[labels], 0))
+    return link._replace(nodes=link.nodes._replace(size=new)), own

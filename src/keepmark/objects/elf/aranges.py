@@ -21,8 +21,16 @@ USUAL_DROPPED_CODE_SIZE = 0x1000
 def code_ranges(image: LinkedElf) -> tuple[Ints, Ints]:
     """Their starts and ends, in order. Dropped code leaves its range at address 0, so those are left out."""
     pairs = _ranges(image)
-    starts, lengths = np.unique(pairs[pairs[:, 0] != 0], axis=0).T
+    starts, lengths = np.unique(pairs[pairs[:, 0] != 0, :2], axis=0).T
     return starts, starts + lengths
+
+
+def units_holding(image: LinkedElf, addresses: Ints) -> Ints:
+    """For each address, where in `.debug_info` the unit starts whose code holds it; or -1."""
+    ranges = _ranges(image)
+    starts, lengths, units = np.unique(ranges[ranges[:, 0] != 0], axis=0).T
+    rows = np.searchsorted(starts, addresses, "right") - 1
+    return np.where(addresses < np.append(starts + lengths, 0)[rows], np.append(units, -1)[rows], -1)
 
 
 def dropped_code_size(image: LinkedElf) -> int:
@@ -34,16 +42,17 @@ def dropped_code_size(image: LinkedElf) -> int:
 
 
 def _ranges(image: LinkedElf) -> Ints:
-    """A start and a length in each row."""
+    """A start, a length and the offset of a unit in each row."""
     data, order = debug_section(image, b".debug_aranges"), image.header.target.order
-    unit, at, found = struct.Struct(order + "IHIB"), 0, [np.zeros((0, 2), np.int64)]
+    unit, at, found = struct.Struct(order + "IHIB"), 0, [np.zeros((0, 3), np.int64)]
     while at + unit.size <= len(data):
-        length, version, _, size = unit.unpack_from(data, at)
+        length, version, offset, size = unit.unpack_from(data, at)
         first, at = at + 16, at + 4 + length
         if version != 2 or size not in (4, 8) or not first <= at <= len(data):
             break
         count = (at - first) // (2 * size) * 2
-        found.append(np.frombuffer(data, f"{order}u{size}", count, first).astype(np.int64).reshape(-1, 2))
+        pairs = np.frombuffer(data, f"{order}u{size}", count, first).astype(np.int64).reshape(-1, 2)
+        found.append(np.column_stack([pairs, np.full(len(pairs), offset)]))
     pairs = np.concatenate(found)
     return pairs[pairs[:, 1] > 0]
 

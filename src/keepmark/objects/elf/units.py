@@ -11,8 +11,11 @@ from contextlib import suppress
 from functools import cache
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from keepmark.graph.arrays import Ints
 from keepmark.hosts import as_text
-from keepmark.objects.elf.aranges import debug_section
+from keepmark.objects.elf.aranges import debug_section, units_holding
 from keepmark.objects.elf.image import LinkedElf
 
 # The numbers are those of DWARF 5, section 7.5.
@@ -56,9 +59,17 @@ class Abbreviation(NamedTuple):
     size: int | None  # of an entry, if that is fixed and nothing in it is of use
 
 
-def defining_units(image: LinkedElf) -> dict[int, str]:
-    """By address, the path of the source that was compiled. Dropped definitions have address 0."""
-    return _Reader(image).units()
+def defining_units(image: LinkedElf, addresses: Ints) -> list[str]:
+    """For each definition's address, the path of the source that was compiled; or "".
+
+    Assembly may have no entries, and so goes by its unit's ranges.
+    """
+    reader = _Reader(image)
+    defined, around = reader.units(), units_holding(image, addresses).tolist()
+    return [
+        defined.get(address) or reader.paths.get(unit, "")
+        for address, unit in zip(addresses.astype(np.uint64).tolist(), around, strict=True)
+    ]
 
 
 def _leb(data: bytes, at: int) -> tuple[int, int]:
@@ -76,9 +87,10 @@ class _Reader:
         self._order: Literal["little", "big"] = "little" if image.header.target.order == "<" else "big"
         self._entries: dict[int, int] = {}  # by address
         self._origins: dict[int, int] = {}  # by entry
-        self._paths: dict[int, str] = {}  # by entry
+        self.paths: dict[int, str] = {}  # by the offset of an entry or a unit
 
     def units(self) -> dict[int, str]:
+        """By address. Dropped definitions have address 0."""
         start = 0
         while start + 12 < len(self._info):
             end = start + 4 + self._number(self._info, start, start + 4)
@@ -89,7 +101,7 @@ class _Reader:
         for address, entry in self._entries.items():
             for _ in range(MOST_ORIGINS):
                 entry = self._origins.get(entry, entry)
-            if address and (path := self._paths.get(entry)):
+            if address and (path := self.paths.get(entry)):
                 found[address] = path
         return found
 
@@ -113,9 +125,10 @@ class _Reader:
         self._top, at = self._fields(abbreviations[code], at)
         name, folder = (self._text(self._top.get(each)) for each in (NAME, COMP_DIR))
         path = posixpath.normpath(name if name[1:2] == ":" else posixpath.join(folder, name)) if name else ""
+        self.paths[start] = path * (name != MADE_BY_LTO)
         for entry, tag, fields in self._definitions(abbreviations, at, end):
             if name != MADE_BY_LTO:
-                self._paths[entry] = path
+                self.paths[entry] = path
             elif origin := fields.get(ORIGIN):
                 self._origins[entry] = self._reference(origin)
             if field := fields.get(LOW_PC if tag == SUBPROGRAM else LOCATION):
