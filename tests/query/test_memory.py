@@ -385,3 +385,15 @@ def test_avrs_startup_sections_count_once(project):
     sizes = {each.name: each.size for each in keepmark.open(project.path / "app").sizes().rows}
     assert (sizes["(section .progmem.gcc_sw_table.main)"], sizes["(section .init9)"]) == (22, 8)
     assert "(section .init2)" not in sizes
+
+
+def test_unused_regions_take_one_line(project):
+    spare = "} MEMORY { A : org = 0, len = 0  B : org = 0x30000000, len = 1K } SECTIONS {"
+    link(project, f"{spare} {PLAIN}")
+    assert project.run("keepmark size app").stdout.endswith("\nunused: A, B\n")
+    assert "0 -> 0" not in project.run("keepmark diff app app").stdout
+
+
+def test_a_hex_file_is_sent_to_its_elf_file(plain):
+    plain.run("arm-none-eabi-objcopy -O ihex app app.hex")
+    assert "name the ELF file" in plain.run("keepmark size app.hex", status=2).stderr

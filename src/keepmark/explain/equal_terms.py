@@ -68,7 +68,7 @@ def equal_terms(old: Image, new: Image, view: View) -> Terms:
         left_out += _lacking("new" if richer is old else "old", max(known), min(known))
     growth = _growth(old.record.footprint, new.record.footprint, richer is None)
     left_out += [
-        f"What {each.name} holds changed by {growth[each.name]:+,} bytes; its figure also follows its holes."
+        f"What {each.name} holds changed by {growth[each.name]:+,} bytes; its figure also follows its gaps."
         for each in regions
         if each.delta is not None and abs(growth[each.name] - each.delta) > LARGEST_PADDING
     ]

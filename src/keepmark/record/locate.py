@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from keepmark.errors import KeepmarkError
 from keepmark.model.evidence import EvidenceKind
+from keepmark.names import RAW_IMAGES
 from keepmark.objects.contents import Format, open_contents
 from keepmark.record.container import LAST_GOOD, SUFFIX, is_record, peek_header
 from keepmark.record.reader import Record
@@ -96,6 +97,10 @@ def _nearby(image: str) -> Record:
     if len(found) > 1:
         raise KeepmarkError(
             f"{image}: several records fit it; name one: {', '.join(each.path for each in found)}"
+        )
+    if not found and contents.format is Format.OTHER and image.endswith(RAW_IMAGES):
+        raise NoRecordError(
+            f"{image}: this holds only bytes to load; name the ELF file that it was made from"
         )
     if not found:
         raise NoRecordError(

@@ -32,7 +32,7 @@ MARKUP = re.compile(r"[\\`*_~|<>\[\]&!#@$]")
 
 
 def diff_lines(diff: Diff) -> Iterator[str]:
-    for change in (RegionChange(*diff.total[:3]), *diff.regions):
+    for change in _sizes(diff):
         old_size, new_size, delta = _figures(change)
         yield f"{styled(change.name, 'bold')} {old_size} -> {new_size} bytes ({delta})"
     yield from remarks(diff, printable)
@@ -69,14 +69,18 @@ def diff_lines(diff: Diff) -> Iterator[str]:
         yield f"{styled('error:', 'red')} {_excess(excess, printable)}"
 
 
+def _sizes(diff: Diff) -> list[RegionChange]:
+    """The total, and the regions that either side may use."""
+    return [RegionChange(*diff.total[:3]), *(each for each in diff.regions if (each.old, each.new) != (0, 0))]
+
+
 def _change_line(change: Change) -> str:
     return f"{change.delta:+12,}  {printable(change.name)} ({change.old:,} -> {change.new:,})"
 
 
 def diff_markdown(diff: Diff) -> Iterator[str]:
     yield f"### Image size: {diff.total.new:,} bytes ({diff.total.delta:+,})"
-    sizes = RegionChange(*diff.total[:3]), *diff.regions
-    yield from _table("Size|Old:|New:|Change:", map(_change_cells, sizes))
+    yield from _table("Size|Old:|New:|Change:", map(_change_cells, _sizes(diff)))
     for excess in diff.exceeded:
         yield from ("", f"**Error:** {_excess(excess, _code)}.")
     for remark in remarks(diff, _code):

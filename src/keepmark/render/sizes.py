@@ -40,7 +40,13 @@ def size_lines(sizes: Sizes) -> Iterator[str]:
         yield styled(f"... and {counted(sizes.omitted.rows, 'more row')}; `--top 0` shows all.", "dim")
     where = printable(f" in {sizes.region}") if sizes.region else ""
     yield f"{styled('total', 'bold')} {in_bytes(sizes.total)}{where}"
-    yield from (region_line(name, length, used) for name, _, length, used in sizes.regions)
+    # A vendor's script may declare a dozen regions that the program does not use.
+    unused = [each.name for each in sizes.regions if not each.used]
+    unused *= len(unused) > 1
+    yield from (
+        region_line(name, length, used) for name, _, length, used in sizes.regions if name not in unused
+    )
+    yield from [printable(f"unused: {', '.join(unused)}")] * bool(unused)
 
 
 def region_line(name: str, length: int | None, used: int) -> str:
