@@ -1,5 +1,7 @@
 """Hold each watched ELF image against a copy of it that has no record. More evidence must never be worse.
 
+Nor may `diff` find a change between copies, however they are stripped.
+
 usage: python fuzz/copies.py IMAGE...
 
 `differential.py` does the same with each of its random ELF projects, and the tests with each ELF case.
@@ -8,10 +10,12 @@ usage: python fuzz/copies.py IMAGE...
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, product
 from pathlib import Path
 
 import keepmark
@@ -22,6 +26,26 @@ from keepmark.objects.contents import open_contents
 from keepmark.objects.symbols import read_symbols
 from keepmark.objects.traits import NO_ROW, Binding
 from keepmark.record import codec
+
+# `-g` drops the file symbols too, unless told to keep them.
+STRIPS = ("-g", "-g --keep-file-symbols", "-X", "-x", "-x -g", "--strip-unneeded", "-S")
+
+
+def stripped_differences(path: str | Path, strips: Sequence[str] = STRIPS) -> list[str]:
+    """What `diff` finds between an image, with its record and without, and its copies at each strip level."""
+    with tempfile.TemporaryDirectory() as folder:
+        images = {"watched": keepmark.open(path), "copy": keepmark.open(shutil.copy(path, folder))}
+        for number, options in enumerate(strips):
+            copy = os.path.join(folder, f"stripped{number}")
+            subprocess.run(["llvm-objcopy-22", *options.split(), path, copy], check=True)
+            images[f"strip {options}"] = keepmark.open(copy)
+        names = list(images)
+        pairs = {*product(names[:2], names[2:]), *pairwise(names[2:])}
+        return [
+            f"{old} against {new}: {each}"
+            for old, new in sorted(pairs)
+            for each in _changes(images[old], images[new], is_stripped=True)
+        ]
 
 
 def differences(path: str | Path, link_map: str | Path | None = None) -> list[str]:
@@ -36,7 +60,7 @@ def differences(path: str | Path, link_map: str | Path | None = None) -> list[st
         return [*_changes(watched, copy), *_regions(watched, copy), *sizes, *_chains(watched, copy.why("*"))]
 
 
-def _changes(watched: Image, copy: Image) -> Iterator[str]:
+def _changes(watched: Image, copy: Image, is_stripped: bool = False) -> Iterator[str]:
     for by in GROUPINGS:
         for old, new in (watched, copy), (copy, watched):
             diff = old.diff(new, by)
@@ -46,7 +70,7 @@ def _changes(watched: Image, copy: Image) -> Iterator[str]:
                 *diff.appeared,
                 *diff.vanished,
                 *diff.marks,
-                *diff.unloaded,
+                *(() if is_stripped else diff.unloaded),
                 *diff.exports_added,
             ):
                 yield f"diff by {by}: {each}"
@@ -126,7 +150,11 @@ def _chains(watched: Image, shown: list[Definition]) -> Iterator[str]:
 
 
 def main() -> int:
-    faults = [f"{image}: {each}" for image in sys.argv[1:] for each in differences(image)]
+    faults = [
+        f"{image}: {each}"
+        for image in sys.argv[1:]
+        for each in differences(image) + stripped_differences(image)
+    ]
     print(*faults, f"{len(sys.argv) - 1} images, {len(faults)} differences", sep="\n")
     return int(bool(faults) or not sys.argv[1:])
 

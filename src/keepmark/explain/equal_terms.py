@@ -26,6 +26,8 @@ class Evidence(NamedTuple):
     has_locals: bool
     has_objects: bool
     was_watched: bool
+    has_files: bool  # of statics
+    has_debug: bool  # It tells the files of the other symbols.
     has_sources: bool  # Only a view by path needs them.
 
 
@@ -103,13 +105,13 @@ def _growth(old: Footprint, new: Footprint, is_known_alike: bool) -> dict[str, i
 def _evidence(image: Image, view: View) -> Evidence:
     record = image.record
     if (facts := record.part(codec.IMAGE_FACTS)) is None:
-        return Evidence(True, True, True, True, True)
+        return Evidence(*[True] * len(Evidence._fields))
     own = (row for row in range(len(record.files)) if not record.is_library(row))
     paths = (image.symtab.debug_source(row) or record.files[row].path for row in own)
     has_sources = view.by not in BY_PATH or any("/" in each and is_c_family(each) for each in paths)
-    return Evidence(
-        facts.has_symbols, facts.has_symbols and facts.has_locals, facts.has_map, False, has_sources
-    )
+    has_locals = facts.has_symbols and facts.has_locals
+    has_files, has_debug = has_locals and facts.has_files, has_locals and image.lines.was_compiled_for(0)
+    return Evidence(facts.has_symbols, has_locals, facts.has_map, False, has_files, has_debug, has_sources)
 
 
 def _lacking(side: str, rich: Evidence, poor: Evidence) -> list[str]:
@@ -119,7 +121,7 @@ def _lacking(side: str, rich: Evidence, poor: Evidence) -> list[str]:
     lack = "record of its link, so marks are not compared, and" if rich.was_watched else lack
     sentences = [f"The {side} image has no {lack} all bytes that lie in no symbol count as one row."]
     if not poor.has_locals:
-        sentences = sentences * (rich[2:] != poor[2:])
+        sentences = sentences * (rich[2:4] != poor[2:4])
         sentences.append(
             f"The {side} image has no local symbols, so only the symbols that it has are compared."
         )

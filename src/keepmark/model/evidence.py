@@ -47,3 +47,4 @@ class ImageFacts(NamedTuple):
     has_symbols: bool
     has_locals: bool
     has_map: bool
+    has_files: bool = True  # `strip -g` removes the symbols that tell which file each static is from.

@@ -10,9 +10,10 @@ import numpy as np
 from keepmark.demangle import without_suffix
 from keepmark.graph.arrays import Ints, Mask, among
 from keepmark.hosts import as_bytes, as_text
+from keepmark.model.evidence import UNKNOWN_FILE
 from keepmark.objects.contents import Format
 from keepmark.objects.elf.constants import SHF_TLS
-from keepmark.objects.traits import NO_ROW, Trait
+from keepmark.objects.traits import NO_ROW, Binding, Trait
 from keepmark.query.groups import source_path
 from keepmark.query.sizes import kept_mask
 from keepmark.query.symtab import Symtab
@@ -57,15 +58,46 @@ def match_symbols(richer: Symtab, poorer: Symtab) -> tuple[Keyed, Keyed]:
     made = (as_bytes(name) for output in richer.record.footprint.outputs for name in output.symbols)
     unknown = [*keys[0][rich[is_lost]].tolist(), *(numbers.get(_plain(name), -1) for name in made)]
     rich, poor = (rows[~np.isin(key[rows], unknown)] for key, rows in zip(keys, (rich, poor), strict=True))
-    keys = _told_apart(sides, keys, (rich, poor), is_uneven=True)
-    # A stripped image does not show that it lacks a name.
     facts = poorer.record.part(codec.IMAGE_FACTS)
-    if not (facts and facts.has_symbols and facts.has_locals):
-        rich = rich[among(keys[0][rich], keys[1][poor])]
+    if facts and facts.has_symbols and facts.has_locals:
+        # An image credits bytes that a linker merged to one file, whichever files their names came from.
+        merged = [
+            key[rows[_is_alias(side, rows)]]
+            for side, key, rows in zip(sides, keys, (rich, poor), strict=True)
+        ]
+        rows = [
+            each[~np.isin(key[each], np.concatenate(merged))]
+            for key, each in zip(keys, (rich, poor), strict=True)
+        ]
+        keys = _told_apart(sides, keys, rows, is_uneven=True)
+    else:  # A stripped image does not show that it lacks a name.
+        rich = rich[among(keys[0][rich], keys[1][poor]) & _outlasts_strip(richer, rich, poorer)]
     return (
         _by_address(richer, keys[0], rich, among(keys[0][rich], keys[1][poor])),
         _by_address(poorer, keys[1], poor, among(keys[1][poor], keys[0][rich])),
     )
+
+
+def _is_alias(symtab: Symtab, rows: Ints) -> Mask:
+    """Which of these have the address of another of them."""
+    addresses, shown = _places(symtab, rows)
+    distinct, counts = np.unique(addresses[shown != NO_ROW], return_counts=True)
+    return np.isin(addresses, distinct[counts > 1])
+
+
+def _outlasts_strip(symtab: Symtab, rows: Ints, stripped: Symtab) -> Mask:
+    """A static goes, as does a part such as `f.cold`, even if it has the key of a global that stays."""
+    record, left = symtab.record, set(stripped.record.all_names())
+    is_whole = np.array(
+        [
+            b"." not in name.partition(b"@")[0] or name in left or RUST_HASH.search(name) is not None
+            for name in record.all_names()
+        ],
+        bool,
+    )
+    is_static = np.take(record.definitions.binding, rows) == Binding.LOCAL
+    outlasts: Mask = is_whole[np.take(record.definitions.name, rows)] & ~is_static
+    return outlasts
 
 
 def _by_node(symtab: Symtab, keys: Ints, rows: Ints) -> Keyed:
@@ -147,7 +179,10 @@ def _told_apart(
             break
         ends = _numbered([each[:depth] for each in paths])
         if is_uneven:
-            is_known = np.isin(ends, np.intersect1d(ends[:first_files], ends[first_files:]))[files]
+            is_named = np.array([each[0] != UNKNOWN_FILE for each in paths], bool)
+            is_known = (np.isin(ends, np.intersect1d(ends[:first_files], ends[first_files:])) & is_named)[
+                files
+            ]
             shared = np.setdiff1d(shared, np.concatenate([keys[each[~is_known[each]]] for each in rows]))
         is_shared = np.isin(keys, shared)
         pairs = keys[is_shared] << 32 | ends[files[is_shared]]

@@ -111,7 +111,9 @@ PROVIDERS = JsonPart[dict[str, list[str]]]("providers", Converted(dict, dict))
 REGION_ATTRIBUTES = JsonPart[dict[str, str]]("region_attributes", Converted(dict, dict))
 IMAGE_FACTS = JsonPart(
     "image",
-    TupleCoder(ImageFacts, "edges has_symbols has_locals has_map", edges=Converted(str, EdgeSource)),
+    TupleCoder(
+        ImageFacts, "edges has_symbols has_locals has_map has_files", edges=Converted(str, EdgeSource)
+    ),
 )
 LEFT_OUT = JsonPart(
     "left_out",

@@ -104,7 +104,8 @@ class _Assembler:
         graph = self._graph
         name_uses = self._name_uses()
         link = self._link()
-        facts = ImageFacts(graph.edge_source, self._has_symbols, self._has_locals(), bool(self._map.path))
+        has_map, has_files = bool(self._map.path), bool((self._symbols.type == elf.STT_FILE).any())
+        facts = ImageFacts(graph.edge_source, self._has_symbols, self._has_locals(), has_map, has_files)
         layout = joined_by_name(read_layout(self._memory.image.contents).sections)
         row_of = {each.name: row for row, each in enumerate(layout)}
         outputs = np.full(len(link.sections.file), NO_ROW, np.int32)
