@@ -94,6 +94,16 @@ def test_each_reference_has_its_line(project, driver, linking):
     assert_right(build(project, driver, linking))
 
 
+@pytest.mark.parametrize(("driver", "linking"), [("gcc", "-s"), ("riscv64-unknown-elf-gcc", "")])
+def test_an_object_whose_first_code_is_from_a_header(project, driver, linking):
+    header = "int target(int);\nint _start(int v) {\n    return target(v) + 1;\n}\n"
+    project.write({"impl.h": header, "unit.c": '#include "impl.h"\n', "target.c": SOURCES["target.c"]})
+    project.build(
+        f"{driver} -g -Os {SPLIT} -c unit.c target.c", f"{driver} unit.o target.o {BARE} {linking} -o app"
+    )
+    assert lines(project.json("why app target")["definitions"][0]["chain"][-1]) == [("impl.h", 3)]
+
+
 def test_functions_that_share_a_section(project):
     assert_right(build(project, THUMB, "-s", "-g -O1 -fdata-sections"))
 

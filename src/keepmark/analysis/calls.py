@@ -13,13 +13,17 @@ from keepmark.graph.arrays import Ints, Mask, among
 from keepmark.graph.edges import Edges, Graph
 from keepmark.graph.kinds import UNREACHED, WEAK_ROOTS, Edge, Root
 from keepmark.graph.mark import mark
+from keepmark.hosts import as_bytes, as_text
 from keepmark.model.evidence import EvidenceKind
 from keepmark.objects.code.references import Basis
-from keepmark.objects.contents import Format, open_contents
+from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.debug_link import named_sections
 from keepmark.objects.elf.image import LinkedElf
+from keepmark.objects.elf.layout import Records
 from keepmark.objects.elf.memory import THREAD_LOCAL, Memory, row_holding
-from keepmark.objects.traits import NO_ROW, Trait
+from keepmark.objects.strings import Strings
+from keepmark.objects.traits import NO_ROW, SymbolKind, Trait
 from keepmark.record import codec
 from keepmark.record.columns import column
 from keepmark.record.reader import Record
@@ -92,7 +96,7 @@ def _decoded(record: Record, edges: Edges, homes: Ints) -> tuple[Ints, Ints, Int
         # An anchor may stay in a register across a call within the file, which only the callee shows.
         files = np.take(record.sections.file, homes)
         may_hide |= np.isin(files, files[may_hide & is_code])
-    places, meant, bases = references_from(record.image_path, starts[(may_hide & is_code)[nodes]])
+    places, meant, bases = references_from(record, starts[(may_hide & is_code)[nodes]])
 
     source, target = (row_holding(starts, ends, each) for each in (places, meant))
     rows = np.flatnonzero((source != NO_ROW) & (target != NO_ROW) & (source != target))
@@ -110,21 +114,54 @@ def _decoded(record: Record, edges: Edges, homes: Ints) -> tuple[Ints, Ints, Int
     return source[is_new], target[is_new], (node_starts[source] + past)[is_new]
 
 
-def references_from(path: str, functions: Ints) -> tuple[Ints, Ints, Ints]:
+class _Unstripped(LinkedElf):
+    """An image, with the symbols that its record has and `strip` has since removed."""
+
+    def __init__(self, contents: Contents, record: Record) -> None:
+        super().__init__(contents)
+        self._record = record
+
+    def symbol_table(self, table_type: int = elf.SHT_SYMTAB) -> tuple[Records, Strings]:
+        table, names = super().symbol_table(table_type)
+        record, addresses = self._record, self._record.part(codec.ADDRESSES)
+        if table_type != elf.SHT_SYMTAB or not addresses:
+            return table, names
+        numbers = {
+            as_text(name): self.sections.index(each) for name, each in named_sections(self.contents).items()
+        }
+        sections = np.array([numbers.get(each.name, elf.SHN_ABS) for each in record.footprint.outputs], int)
+        outputs, values = np.asarray(addresses.output), np.asarray(addresses.address).astype(np.uint64)
+        is_function = np.asarray(record.definitions.kind) == SymbolKind.FUNCTION
+        is_left = np.isin(values, table["value"][table["info"] & 0xF != elf.STT_SECTION])
+        if self.header.target.machine == elf.EM_ARM:
+            is_left |= is_function & np.isin(values + 1, table["value"])
+            # A record does not say which functions are Thumb code, so all are taken to be like the entry.
+            values = values + (is_function & bool(self.header.entry & 1))
+        rows = np.flatnonzero((outputs >= 0) & ~is_left)
+        added = np.zeros(len(rows), table.dtype)
+        added["value"], added["section"] = values[rows], sections[outputs[rows]]
+        added["size"] = np.take(record.definitions.size, rows)
+        is_data = np.take(record.definitions.kind, rows) == SymbolKind.DATA
+        types = np.select([is_function[rows], is_data], [elf.STT_FUNC, elf.STT_OBJECT], elf.STT_NOTYPE)
+        added["info"] = elf.STB_GLOBAL << 4 | types
+        return np.append(table, added), names.extended(list(map(as_bytes, record.symbols(rows.tolist()))))
+
+
+def references_from(record: Record, functions: Ints) -> tuple[Ints, Ints, Ints]:
     """For each reference in these functions: its address, its target, and BASE, ONLY_BASE or CERTAIN."""
     from keepmark.analysis.lone.extents import Extents
     from keepmark.analysis.lone.references import Judge, can_decode, decoded_references
     from keepmark.analysis.lone.symbols import SymbolTable
 
-    contents, none = open_contents(path), functions[:0]
+    contents, none = open_contents(record.image_path), functions[:0]
     if not len(functions) or contents.format is not Format.ELF:  # A script may ask for raw bytes.
         return none, none, none
-    memory = Memory(LinkedElf(contents))
+    memory = Memory(_Unstripped(contents, record))
     if not can_decode(memory):
         return none, none, none
     symbols = SymbolTable(memory)
     extents = Extents(memory, symbols)
-    if not len(extents.start):  # It is stripped.
+    if not len(extents.start):
         return none, none, none
     decoded = decoded_references(memory, symbols, extents, functions)
     found = Judge(memory, symbols, extents).sift(decoded, None)

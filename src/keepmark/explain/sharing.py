@@ -5,6 +5,8 @@ import re
 from keepmark.graph.kinds import Edge
 from keepmark.link.facts import base_name
 from keepmark.names import WHOLE_FILE_SECTION
+from keepmark.objects.contents import Format, open_contents
+from keepmark.objects.elf.debug_link import named_sections
 from keepmark.query.image import Image
 
 
@@ -32,11 +34,19 @@ def sharing_note(image: Image, node: int) -> str | None:
         note += " Calls within a section are read from the image, which is not beside this record."
     elif neighbour is not None and not calls.is_worth_following:
         note += " `--all` also follows the calls within a section."
+    elif neighbour is not None and _is_stripped(image):
+        note += " The image has been stripped, so a call within a section may be missed."
     if is_own:
         option = "-ffunction-sections" if name.startswith(".text") else "-fdata-sections"
         link = "" if record.options["gc_sections"] else " and link with `-Wl,--gc-sections`"
         note += f" Compile with `{option}`{link} to let each go by itself."
     return note
+
+
+def _is_stripped(image: Image) -> bool:
+    """Only its symbols told Arm code from Thumb code, and either from the data between."""
+    contents = open_contents(image.record.image_path)
+    return contents.format is Format.ELF and b".symtab" not in named_sections(contents)
 
 
 def _has_used_neighbour(image: Image, node: int) -> bool:

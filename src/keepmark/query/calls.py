@@ -83,7 +83,7 @@ class Calls:
     @cached_property
     def _found(self) -> tuple[CallTable, ReferrerTable]:
         record = self._record
-        # A stripped copy shares the record of its original, and shows no calls.
+        # A stripped copy shares the record of its original, and may show fewer calls.
         image = os.stat(record.image_path)
         key = f"{record.container.checksum:016x}-{image.st_size}-{image.st_mtime_ns}-{__version__}-calls"
         entry = cache.image_entry(key)

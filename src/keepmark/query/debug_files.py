@@ -18,6 +18,7 @@ from keepmark.model.evidence import EvidenceKind
 from keepmark.objects import archive
 from keepmark.objects.contents import Contents, Format, open_contents
 from keepmark.objects.elf import constants as elf
+from keepmark.objects.elf.debug_link import named_sections
 from keepmark.objects.elf.header import read_header, section_headers
 from keepmark.objects.elf.literals import referring_offsets
 from keepmark.objects.traits import NO_ROW, Trait
@@ -97,7 +98,7 @@ class DebugFiles:
         for source, target in references:
             user, used = self._in_image(source, [], True), self._address(target)
             if user and used is not None:
-                places, meant, _ = references_from(self._record.image_path, np.array([user.address]))
+                places, meant, _ = references_from(self._record, np.array([user.address]))
                 size = 1 if self._is_code(target) else self._record.nodes.size[target]
                 pasts = places[(meant >= used) & (meant < used + size)] - user.address
                 yield (source, target), (self._start(source) + pasts).tolist()
@@ -254,6 +255,11 @@ class DebugFiles:
             index, each = headers[section - first]
             entry.pack_into(data, header.sections_offset + index * entry.size, *each._replace(address=free))
             addresses[section], free = free, free + (each.size | 0xFFF) + 1
+        # LLVM reads this index without its relocations, and would then find no unit at the new addresses.
+        ranges = named_sections(contents).get(b".debug_aranges")
+        for index, each in enumerate(section_headers(contents, header)):
+            if each == ranges:
+                entry.pack_into(data, header.sections_offset + index * entry.size, *each._replace(name=0))
         return data, addresses
 
 
