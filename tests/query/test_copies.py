@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from copies import differences
+from copies import differences, stripped_differences
 
 import keepmark
 from elf_links import ARM, chain
@@ -51,6 +51,9 @@ def test_a_chain_follows_the_calls_within_a_section(project, compiler):
     project.write(PROGRAM).build(f"{compiler} {BUILD}")
     assert chain(project, "leaf") == CALLS
     assert differences(project.path / "app") == []
+    for level in ("-x", "-S") * ("avr" not in compiler):
+        project.run(f"llvm-objcopy-22 {level} app")
+        assert chain(project, "leaf") == CALLS
 
 
 def test_such_a_call_has_its_line_and_is_a_referrer(shared):
@@ -113,6 +116,37 @@ def test_diff_says_what_it_left_out(shared, project, option, said):
     assert said in " ".join(found.left_out)
 
 
+NAMESAKES = {
+    "a.c": """
+        #include <stdlib.h>
+        __attribute__((noinline)) static int helper(int x) { static volatile int v; return v + x; }
+        __attribute__((noinline)) static int twin(int x) { return rand() * x; }
+        int work(int x) { if (x == 77) abort(); return rand() + helper(x) + twin(x); }
+    """,
+    "b.c": """
+        int work(int);
+        __attribute__((noinline)) static int helper(int x) { static volatile int v; return v * x; }
+        __attribute__((noinline)) int twin(int x) { return x * 9; }
+        int main(int n) { return work(n) + helper(n) + twin(n); }
+    """,
+}
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "aarch64-linux-gnu-gcc"])
+def test_no_strip_level_is_a_change(project, compiler):
+    project.write(NAMESAKES).build(f"{compiler} -g -O2 a.c b.c -o app")
+    assert stripped_differences(project.path / "app") == []
+
+
+def test_statics_of_one_name_that_the_linker_merged(project):
+    source = '#include <stdio.h>\nint main(int n, char **v) { double d; return sscanf(*v, "%lf", &d); }'
+    project.write({"a.c": source}).build("gcc -O2 -static a.c -o app")
+    found = keepmark.open(project.path / "app").diff(
+        keepmark.open(shutil.copy(project.path / "app", project.path / "copy"))
+    )
+    assert (found.appeared, found.vanished, found.changed) == ([], [], [])
+
+
 def test_a_real_change_shows_against_an_image_alone(shared, project):
     project.write(
         PROGRAM | {"go.c": "int open_it(int), fresh[50]; int go(int v) { return open_it(fresh[v]); }"}
@@ -138,6 +172,21 @@ def test_copied_variables_and_folded_code(project):
     project.write({"a.c": source}).build(f"clang-22 {options} a.c -o app")
     assert ("stdout", 8) in [row[:2] for row in keepmark.open(project.path / "app").sizes().rows]
     assert differences(project.path / "app") == []
+
+
+def test_a_copied_variable_goes_with_its_reference(project):
+    source = '#include <stdio.h>\nint main(void) { return fputs("x", stderr); }'
+    project.write({"a.c": source}).build("gcc -O2 a.c -o app")
+    (found,) = keepmark.open(shutil.copy(project.path / "app", project.path / "copy")).why("stderr")
+    assert [each.source for each in found.cut.references] == ["main"]
+    assert found.exported
+
+
+def test_an_address_in_a_cold_part_counts_from_that_part(project):
+    project.write(NAMESAKES).build("gcc -O2 a.c b.c -o app")
+    address = re.search(r"(\w+) t work.cold", project.run("nm app").stdout)[1]
+    for path in project.path / "app", shutil.copy(project.path / "app", project.path / "copy"):
+        assert "is `work.cold`+0x0" in keepmark.open(path).why(f"0x{address}").notes[0]
 
 
 HOSTED = '#include <stdio.h>\nint main(void) { return puts("a"); }'

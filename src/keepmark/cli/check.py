@@ -15,7 +15,7 @@ import argparse
 
 from keepmark.checks.incomplete import unrecorded
 from keepmark.cli.gating import Outcome, add_gate_arguments, run_gate
-from keepmark.cli.options import print_basis
+from keepmark.cli.options import joined_bases, print_basis
 from keepmark.errors import KeepmarkError
 from keepmark.explain.basis import basis
 from keepmark.gate.check import Check
@@ -45,8 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise KeepmarkError(f"{error} [incomplete]") from error
     found, status, _ = outcome
     print(_rendered(outcome, arguments.format))
-    bases = dict.fromkeys(filter(None, (basis(each.record) for each in found.checked)))
-    print_basis(" ".join(bases), arguments.format)
+    print_basis(joined_bases(basis(each.record) for each in found.checked), arguments.format)
     if status and not found.has_errors:
         raise KeepmarkError(
             f"the command failed with status {status}, and no mark explains it; see its messages"

@@ -19,6 +19,7 @@ from keepmark.cli.options import (
     add_script,
     add_top,
     add_view,
+    joined_bases,
     most_rows,
     note_unused,
     print_basis,
@@ -92,7 +93,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(document(diff_json(found), found.evidence))
     else:
         print(*(diff_markdown if arguments.format == "markdown" else diff_lines)(found), sep="\n")
-    print_basis(" ".join(dict.fromkeys(filter(None, (old.basis, new.basis)))), arguments.format)
+    print_basis(joined_bases([old.basis, new.basis]), arguments.format)
     return int(bool(found.exceeded))
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Iterable
 
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.sizes import GROUPINGS
@@ -72,6 +73,11 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a count")
     return int(text)
+
+
+def joined_bases(texts: Iterable[str | None]) -> str:
+    """For several images: each line of theirs, once."""
+    return "\n".join(dict.fromkeys(line for text in texts for line in (text or "").splitlines()))
 
 
 def print_basis(text: str | None, form: str) -> None:

@@ -5,6 +5,7 @@ import os
 import re
 from itertools import islice, pairwise
 
+from keepmark.demangle import without_suffix
 from keepmark.explain import subjects
 from keepmark.explain.definitions import describe, describe_all, fetch_lines
 from keepmark.explain.sharing import sharing_note
@@ -17,7 +18,7 @@ from keepmark.model.answers import Definition, Site, Why
 from keepmark.model.evidence import EvidenceKind
 from keepmark.model.fates import Fate
 from keepmark.objects.elf import constants as elf
-from keepmark.objects.traits import NO_ROW, Trait
+from keepmark.objects.traits import NO_ROW, SymbolKind, Trait
 from keepmark.query import lookup
 from keepmark.query.calls import LARGE_LINK_EDGES
 from keepmark.query.cuts import STEPS_IN_A_LARGE_LINK, STEPS_IN_A_SMALL_LINK, CutSearch
@@ -43,7 +44,11 @@ def why(image: Image, name: str, is_thorough: bool) -> Why:
             row, past = hit
             found, remarks = _definitions(image, [image.symtab.sym(row)], search, is_thorough)
             site = image.lines.at(int(name, 16), record.definitions.node[row], past)
-            notes = [f"{name} is `{found[0].name}`+{past:#x}{f', at {site_phrase(site)}' if site else ''}."]
+            # The offset counts from the part or clone, such as `f.cold`, that holds the address.
+            symbol = record.symbol(row)
+            is_part = record.definitions.kind[row] == SymbolKind.FUNCTION
+            part = found[0].name + symbol.removeprefix(without_suffix(symbol)) * is_part
+            notes = [f"{name} is `{part}`+{past:#x}{f', at {site_phrase(site)}' if site else ''}."]
             notes += remarks
     else:
         found, notes = _named(image, name, search, is_thorough)

@@ -97,6 +97,7 @@ def _paired(symbols: SymbolTable, found: list[int], writable: set[int], is_handl
         ends = {int(symbols.start[symbol]) for symbol in alike}
         # The first variables of `.data` and `.bss` are at `_sdata` and `_edata` by chance.
         by_chance = len(ends) == 1 or (stem.endswith((b"data", b"bss")) and ends <= writable)
-        if len(alike) > 1 and (is_handler or not by_chance):
+        # `__bss_start` and `__bss_start__` are two spellings of one end.
+        if len({symbols.names[symbol].strip(b"_") for symbol in alike}) > 1 and (is_handler or not by_chance):
             paired.update(alike)
     return paired

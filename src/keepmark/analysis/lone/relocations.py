@@ -25,6 +25,7 @@ THREAD_OFFSETS = {
     elf.EM_ARM: (13, 18, 19),
     elf.EM_RISCV: (8, 9, 10, 11, 12),
 }
+COPY = {elf.EM_X86_64: 5, elf.EM_AARCH64: 1024, elf.EM_ARM: 20, elf.EM_RISCV: 4}
 
 
 class RelocationEntries(NamedTuple):
@@ -60,6 +61,18 @@ def dynamic_references(memory: Memory, symbols: SymbolTable) -> tuple[References
             sites.append(site := _packed_sites(memory, header))
             found.append(References.of(site, site, memory.read(site), Basis.CERTAIN))
     return References.join(found), np.concatenate(sites)
+
+
+def copied_variables(memory: Memory) -> Ints:
+    """The addresses to which the loader copies the variables of libraries."""
+    headers = (memory.image.sections[each.header] for each in memory.areas)
+    tables = (
+        _entries(memory, each, 1 << 32)
+        for each in headers
+        if each.type in (elf.SHT_REL, elf.SHT_RELA, *ANDROID)
+    )
+    found = (each.site[each.type == COPY.get(memory.target.machine)] for each in tables)
+    return np.concatenate([np.zeros(0, np.int64), *found])
 
 
 def dynamic_entry_sites(memory: Memory, area: Area) -> Ints:

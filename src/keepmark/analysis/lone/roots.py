@@ -6,6 +6,7 @@ import rustworkx
 from keepmark.analysis.lone.avr_layout import startup_code
 from keepmark.analysis.lone.extents import Extents
 from keepmark.analysis.lone.graph import ImageGraph
+from keepmark.analysis.lone.relocations import copied_variables
 from keepmark.analysis.lone.symbols import SymbolRole, SymbolTable
 from keepmark.graph.arrays import Ints, Mask
 from keepmark.graph.edges import Edges
@@ -41,6 +42,10 @@ def find_roots(
     called = memory.image.dynamic_values(DT_INIT, DT_FINI)
     is_secure_entry = symbols.strings.start_with(SECURE_ENTRY_PREFIX)
     is_exported = (exports.binding != elf.STB_LOCAL) & (exports.role == SymbolRole.DEFINITION)
+    # A library's variable is copied in, and then exported, only because the program refers to it.
+    is_exported &= ~(
+        np.isin(exports.start, copied_variables(memory)) & np.isin(atoms.at(exports.start), graph.arcs.target)
+    )
     is_note = np.array([each.type == elf.SHT_NOTE for each in memory.areas], bool)[atoms.area]
     is_startup = memory.where(atoms.start, ".init", ".fini")
     is_startup |= row_holding(*startup_code(memory, symbols), atoms.start) != NO_ROW

@@ -61,6 +61,11 @@ def address_table(
     output_of = np.array([*(row_of[each.name] for each in layout.sections), ABSOLUTE, NO_ROW])
     is_exported = np.zeros(len(link.names) + 1, bool)  # The last stands for NO_NAME.
     is_exported[link.names.find_all(symbols.exports or ())] = True
+    # GNU ld adds the version to a name in the symbol table, as in `stderr@GLIBC_2.2.5`.
+    versioned, exports = link.names.strings.rows_holding(b"@"), set(symbols.exports or ())
+    is_exported[versioned] |= np.array(
+        [each.partition(b"@")[0] in exports for each in link.names.strings.pick(versioned)], bool
+    )
     exported = is_present & (definitions.binding != Binding.LOCAL) & is_exported[definitions.name]
     return AddressTable(
         address=column(np.append(symbols.address, symbols.address.dtype.type(0))[rows]),
