@@ -505,3 +505,10 @@ TASK_CREATORS: dict[str, int | None] = {
 
 def is_runtime_file(path: str) -> bool:
     return re.fullmatch(RUNTIME_FILE, os.path.basename(path)) is not None
+
+
+# What Makefiles call a link's files, libraries and options. Sources: GNU make's manual, "Variables Used by
+# Implicit Rules", and Automake's, "Linking the program".
+MAKE_INPUTS = r"(?i:OBJ|SRC|SOURCE)"
+MAKE_LIBRARIES = r"(?:LIBS|LDADD|LIBRARIES)$"
+MAKE_LINK_OPTIONS = r"(?:LD|LINK|LINKER|^L)_?(?:FLAGS|OPTS)$"

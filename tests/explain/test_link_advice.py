@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from elf_links import gcc_with
+from elf_links import ARM, gcc_with
 from fixing import edit
 
 MAIN = "int main(void) { return 0; }"
@@ -143,3 +143,74 @@ def test_a_name_that_a_version_script_lists_as_local(project):
     project.write({"l.c": "int f, g;", "v.map": script, "keepmark.toml": 'exports = ["f"]'})
     (finding,) = errors(project, "gcc -shared -fPIC l.c -Wl,--version-script=v.map -o app")
     assert finding["fix"].startswith("Move `f;` from `local:` to `global:`")
+
+
+@pytest.mark.parametrize(
+    "definition", ["int S::n = 0;", "int S::m() { return 1; }", "template <> int f<int>() { return 1; }"]
+)
+def test_a_cxx_definition_in_a_header(project, definition):
+    header = f"struct S {{ static int n; int m(); }};\ntemplate <class T> int f();\n{definition}\n"
+    project.write({"h.h": header, "a.cpp": '#include "h.h"\n' + MAIN, "b.cpp": '#include "h.h"'})
+    (finding,) = errors(project, link := "g++ a.cpp b.cpp -o app")
+    assert "In h.h, make it `inline`" in finding["fix"]
+    edit(project, "h.h", definition, definition.replace("int ", "inline int ", 1))
+    project.run(link)
+
+
+@pytest.mark.parametrize(
+    ("section", "marks", "rule", "options"),
+    [
+        (".tab", "used", "KEEP(*(SORT(.tab.*)))", "-Wl,--gc-sections"),
+        (".tab", "used, retain", "KEEP(*(SORT(.tab.*)))", "-Wl,--gc-sections"),
+        (".tab", "used", "KEEP(*(SORT(.tab.*)))", ""),
+        ("tab.1", "used", "KEEP(*(SORT(.tab.*)))", "-Wl,--gc-sections"),
+        (".tab_1", "used", "KEEP(*(.tab.*))", "-Wl,--gc-sections"),
+        ("tab", "used", "*(.tab)", "-Wl,--gc-sections"),
+    ],
+)
+def test_an_entry_that_its_tables_rule_just_misses(project, section, marks, rule, options):
+    project.write(
+        {
+            "l.ld": f"SECTIONS {{ .tab : {{ first = .; {rule} last = .; }} }} INSERT AFTER .rodata;",
+            "e.c": f'__attribute__(({marks}, section("{section}"))) static const int entry = 1;\n',
+            "m.c": "extern const int first[], last[]; int main(void) { return last - first - 1; }",
+        }
+    )
+    link = f"gcc m.c e.c -Wl,-T,l.ld {options} -o app"
+    project.run(f"keepmark fix -- {link}", status=1)
+    project.run(f"keepmark fix --unsafe -- {link}")
+    project.run("./app")
+
+
+def test_a_cxx_handler_in_an_archive(project):
+    start = """
+        void Reset_Handler(void) { for (;;); }
+        void Default_Handler(void) { for (;;); }
+        void SysTick_Handler(void) __attribute__((weak, alias("Default_Handler")));
+        __attribute__((used, section(".vectors"))) void (*const vectors[16])(void) = {
+            (void (*)(void))0x20001000, Reset_Handler, Default_Handler, Default_Handler,
+            [15] = SysTick_Handler};
+    """
+    script = "ENTRY(Reset_Handler) SECTIONS { .text 0x8000000 : { KEEP(*(.vectors)) *(.text*) } }"
+    project.write({"s.c": start, "h.cpp": "void SysTick_Handler() {}", "l.ld": script})
+    build = f"{ARM} -fno-exceptions -c s.c h.cpp && ar rc libh.a h.o && {ARM} -nostdlib -Tl.ld s.o -o app"
+    (finding,) = errors(project, f"{build} libh.a")
+    assert finding["fix"].startswith('Declare it `extern "C"`, and put libh.a between')
+    edit(project, "h.cpp", "void", 'extern "C" void')
+    assert not errors(project, f"{build} -Wl,--whole-archive libh.a -Wl,--no-whole-archive")
+
+
+def test_no_spec_file_under_nostdlib(project):
+    project.write({"a.c": '#include <unistd.h>\nint main(void) { return write(1, "x", 1); }'})
+    finding = errors(project, link := f"{ARM} a.c -nostdlib -e main -lc -lgcc -o app")[0]
+    project.run(f"{link} {re.search('`(.*?)`', finding['fix'])[1]}")
+
+
+def test_a_static_link_takes_no_shared_library(project):
+    project.write({"f.c": "int f(void) { return 0; }", "a.c": "int f(void); int main(void) { return f(); }"})
+    project.run("gcc -shared -fPIC f.c -o libf.so")
+    (finding,) = errors(project, link := "gcc -static a.c -L. -o app")
+    assert finding["fix"].startswith("Build or install libf.a")
+    project.run("sh -c 'gcc -c f.c && ar rc libf.a f.o'")
+    (finding,) = errors(project, link)
+    assert "libf.a defines it" in finding["message"] and finding["fix"] == "Link with `-lf`."

@@ -56,3 +56,13 @@ def test_a_dependency_for_tests_is_an_error_only_if_none_names_it(project, namin
     project.write({"tests/with.rs": naming + test, "tests/without.rs": test})
     project.run(f"keepmark fix -- {BUILD} --test with --test without", status)
     assert (project.path / "tests/without.rs").read_text() == test
+
+
+@pytest.mark.parametrize("source", ["use plug as _;", ""])
+def test_a_library_that_only_names_the_crate(project, source):
+    write(project, 'bundle.path = "bundle"')
+    manifest = PACKAGE % "bundle" + EDITION + '[dependencies]\nplug.path = "../plug"'
+    project.write({"bundle/Cargo.toml": manifest, "bundle/src/lib.rs": source})
+    project.run(f"keepmark fix -- {BUILD}")
+    assert ("use bundle as _;" in (project.path / "src/main.rs").read_text()) == bool(source)
+    project.run("target/debug/app", status=0 if source else 101)

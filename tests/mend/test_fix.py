@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import stat
@@ -201,3 +202,28 @@ def test_retain_goes_to_all_that_share_a_section(project):
     """
     done = project.write({"a.c": source}).run("keepmark fix -- gcc -Werror -Wl,--gc-sections a.c -o app")
     assert "1 mended" in done.stdout
+
+
+CMAKE = "cmake_minimum_required(VERSION 3.20)\nproject(x C)\nadd_executable(app a.c)\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "has_line"),
+    [
+        ("Makefile", "app: a.o\n\t$(CC) $(LDFLAGS) a.o $(LIBS) -o $@\n", True),
+        ("Makefile", "app: a.o\n\t$(CC) -o $@ $^ \\\n ${LDFLAGS}\n", True),
+        ("Makefile", "include rules.mk\n", True),
+        ("Makefile", "app: a.o\n\t$(CC) $(LDFLAGS) $^ -o $@\n", False),
+        ("CMakeLists.txt", CMAKE + "target_link_libraries(app pthread)\n", True),
+        ("CMakeLists.txt", CMAKE + "target_link_libraries(app PRIVATE pthread)\n", True),
+    ],
+)
+def test_the_line_for_a_build_file_is_one_that_it_obeys(project, name, text, has_line):
+    source = "#include <math.h>\nint main(int count, char **words) { return cbrt(count); }"
+    project.write({name: text, "a.c": source, "rules.mk": "app: a.o\n\t$(LINK.o) $^ $(APP_LIBS) -o $@\n"})
+    if name != "Makefile":
+        project.run("cmake -B b")
+    build = "make" if name == "Makefile" else "make -C b"
+    lines = re.findall(r"    in C?Make: (.*)", project.run(f"keepmark fix -- {build}", status=1).stdout)
+    assert len(lines) == has_line
+    project.write({name: text + "".join(lines)}).run(build, status=0 if has_line else 2)

@@ -81,7 +81,7 @@ def test_linkage_and_names_change_in_every_declaration(project):
     source = "static void it();\nvoid other() {}\nstatic void it() {}\n"
     assert "static" not in edited(project, source, Action.REMOVE_SPECIFIER, "static")
     plain = source.replace("static ", "")
-    assert edited(project, plain, Action.ADD_EXTERN_C, "", language="c++").count('extern "C" void it') == 2
+    assert edited(project, plain, Action.ADD_EXTERN_C, "", language="c++").count('"C"\n#endif\nvoid it') == 2
     assert edited(project, plain, Action.RENAME, "It") == plain.replace(" it", " It")
     weak = "__attribute__((weak, used)) void it() {}"
     assert edited(project, weak, Action.REMOVE_SPECIFIER, "weak") == weak.replace("weak, ", "")

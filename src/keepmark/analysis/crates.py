@@ -47,22 +47,28 @@ def given_crates(externs: Mapping[str, str], root: str | None, image: str) -> li
 
 
 def unlinked_crates(link: Link, crates: Sequence[Dependency]) -> Iterator[Crate]:
-    """Of what a library depends on, only if that library was linked."""
+    """Where a library that was left out names a crate, it is that library which has to be named."""
     given = {os.path.basename(file.path) for file in link.files}
     # rustc's own LTO merges the crates, and may leave no symbol of one. Then the sources show what it took.
     is_merged, linked = not any(each.startswith("libcore-") for each in given), set(given)
-    users: dict[str, tuple[str, str | None]] = {}
+    users: dict[str, Dependency] = {}  # by rlib, the dependency that would bring it in
     by_user, waiting = defaultdict(list), list[str | None]([None])
     for crate in crates:
         by_user[crate.user].append(crate)
-    for name, path, _, sources in (each for user in waiting for each in by_user.pop(user, ())):
-        rlib = os.path.basename(path)
-        users.setdefault(path, (name, next(iter(sources), None)))
-        if is_merged and rlib not in linked and naming(name, sources):
+    for crate in (each for user in waiting for each in by_user.pop(user, ())):
+        rlib = os.path.basename(crate.rlib)
+        users.setdefault(crate.rlib, crate)
+        if is_merged and rlib not in linked and naming(crate.name, crate.sources):
             linked.add(rlib)
-        if rlib in linked or f"{len(name)}{name}".encode() in link.names.strings.data:
-            waiting.append(path)
-    for path, (name, user) in users.items():
+        if rlib in linked or f"{len(crate.name)}{crate.name}".encode() in link.names.strings.data:
+            waiting.append(crate.rlib)
+    left_out = list(users)
+    for crate in (each for user in left_out for each in by_user.pop(user, ())):
+        if crate.user and crate.rlib not in users and naming(crate.name, crate.sources):
+            users[crate.rlib] = users[crate.user]
+            left_out.append(crate.rlib)
+    for path, (name, named, _, sources) in users.items():
+        user = next(iter(sources), None)
         if os.path.basename(path) in given:
             continue
         members = list(archive.members(open_contents(path)))
@@ -82,7 +88,7 @@ def unlinked_crates(link: Link, crates: Sequence[Dependency]) -> Iterator[Crate]
                 [(os.fsdecode(symbol), os.fsdecode(section)) for symbol, section in statics],
                 next(map(os.fsdecode, reached), None),
                 user,
-                *use_of(name, path, user),
+                *use_of(name, named, user),
             )
 
 

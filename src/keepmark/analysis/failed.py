@@ -7,13 +7,12 @@ import numpy as np
 
 from keepmark.analysis.evidence import Evidence
 from keepmark.analysis.failures import read_failure
-from keepmark.analysis.holders import holders_of
+from keepmark.analysis.holders import holders_of, holders_of_hidden
 from keepmark.analysis.listing import read_regions
 from keepmark.analysis.providers import libraries_defining
 from keepmark.analysis.reader import LinkReader
 from keepmark.analysis.recording.writer import Analysis
 from keepmark.graph.kinds import Root
-from keepmark.link.arguments import values_of
 from keepmark.link.elf.options import read_options
 from keepmark.link.model import GcPlan, Link
 from keepmark.link.verdict import predict
@@ -43,7 +42,9 @@ def as_abandoned(evidence: Evidence, findings: Sequence[Finding]) -> Analysis:
     """The graph is empty, so its format is of no account."""
     link, none = Link.of_nothing(Format.ELF, read_options([])._asdict()), np.zeros(0, bool)
     plan = GcPlan({Root.ENTRY: link.nodes.section}, none, none, none)
-    failure = _failure(evidence, None)._replace(is_laid_out=False)
+    failure, holders = _failure(evidence, None), holders_of_hidden(evidence)
+    undefined = [each._replace(holders=holders.get(each.symbol, [])) for each in failure.undefined]
+    failure = failure._replace(undefined=undefined, is_laid_out=False)
     return Analysis(
         link,
         evidence.linker,
@@ -58,9 +59,9 @@ def as_abandoned(evidence: Evidence, findings: Sequence[Finding]) -> Analysis:
 
 def _failure(evidence: Evidence, asked: Collection[str] | None) -> Failure:
     """`asked` has the symbols that the optimiser's inputs leave undefined, if there are any inputs."""
-    failure, arguments = read_failure(evidence.errors or b""), evidence.arguments
+    failure = read_failure(evidence.errors or b"")
     symbols = [each.symbol for each in failure.undefined]
-    found = libraries_defining(symbols, values_of(arguments, "library-path"), values_of(arguments, "library"))
+    found = libraries_defining(symbols, evidence)
     undefined = [
         each._replace(
             is_late=asked is not None and each.symbol not in asked, libraries=found.get(each.symbol, [])

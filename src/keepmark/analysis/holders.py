@@ -1,6 +1,7 @@
 """The inputs of a failed link that do define what it left undefined, and why that did not serve."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -8,11 +9,13 @@ from functools import cache
 
 import numpy as np
 
-from keepmark.analysis.evidence import Evidence, Optimiser
+from keepmark.analysis.evidence import Evidence, Flavor, Optimiser
+from keepmark.analysis.failures import read_failure
 from keepmark.analysis.provenance import system_rows
 from keepmark.analysis.reader import LinkReader
 from keepmark.errors import KeepmarkError
 from keepmark.link.arguments import values_of
+from keepmark.link.gnu.inputs import Inputs
 from keepmark.link.model import Link
 from keepmark.model.failures import Holder, Obstacle
 from keepmark.objects.archive import indexed_symbols
@@ -22,6 +25,8 @@ from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.intermediate import read_gcc_module
 from keepmark.objects.traits import UNDEFINED, Binding
 from keepmark.record.locate import open_record
+
+HIDDEN_UNDEFINED = re.compile(rb"(?:hidden|protected|internal) symbol [`']([^'\n]+)' isn't defined")
 
 Found = Iterator[tuple[bytes, Holder]]
 
@@ -37,6 +42,24 @@ def holders_of(
         *_in_libraries(wanted, reader, evidence),
     ):
         found[os.fsdecode(name)].append(holder)
+    return found
+
+
+def holders_of_hidden(evidence: Evidence) -> dict[str, list[Holder]]:
+    """GNU ld cannot be made to go past an undefined name that is hidden, so only its arguments are left."""
+    errors = evidence.errors or b""
+    if evidence.flavor is not Flavor.ELF or not (hidden := set(HIDDEN_UNDEFINED.findall(errors))):
+        return {}
+    wanted = {os.fsencode(each.symbol) for each in read_failure(errors).undefined}
+    found, inputs = defaultdict(list), Inputs(lambda _: True)
+    with suppress(KeepmarkError, OSError):
+        inputs.read_arguments(evidence.arguments, None)
+        for path in dict.fromkeys(each.path for each in inputs.objects if each.member is not None):
+            for name in wanted.intersection(indexed_symbols(open_contents(path))):
+                found[os.fsdecode(name)].append(Holder(path, Obstacle.PASSED))
+        for library in inputs.shared_libraries:
+            for name in hidden.intersection(LinkedElf(library).dynamic_symbols().defined):
+                found[os.fsdecode(name)].append(Holder(library.path, Obstacle.HIDDEN))
     return found
 
 

@@ -19,9 +19,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from keepmark.checks.rule import Needs, rule
-from keepmark.explain.edits import make_external
+from keepmark.explain.edits import Language, language_of, make_external
 from keepmark.explain.findings import diagnosis_of
-from keepmark.explain.typos import renaming, with_c_linkage
+from keepmark.explain.typos import renaming, replacing_default
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Fix
@@ -125,13 +125,17 @@ class _Handlers:
     def _can_only_be_handler(self, function: Symbol) -> bool:
         if function.object.is_loaded:
             return self._weak.is_unused(function)
+        if function.c_name != function.name:  # With C++ linkage, a handler passes for one of the offers.
+            external = (each for each in function.object.symbols if each.binding == Binding.GLOBAL)
+            if all(each.name in self._defaults for each in external if each.is_function):
+                return function.is_external
         return function.is_external and not self._members.of(function.object).may_serve_offers(Hook.HANDLER)
 
     def _misspelt(self, default: Symbol, function: Symbol, how: int) -> Finding:
         name, meant = function.name, default.c_name
         fix = renaming(self._image.symtab, function.sym, meant)
         if function.c_name != name:  # It has C++ linkage too.
-            fix = with_c_linkage(self._image.symtab, function.sym).then(fix)
+            fix = replacing_default(self._image.symtab, function.sym, default.sym).then(fix)
         if meant in self._vectors:
             state, is_sure = f"the vector is `{meant}` and {self._holds(default)}", how is Likeness.SURE
         else:
@@ -145,14 +149,17 @@ class _Handlers:
         symtab, name = self._image.symtab, default.c_name
         if not function.object.is_loaded:
             reason, fix = f"nothing loads {function.object.label}", diagnosis_of(function).fix
+            reason += f", and its symbol is `{function.linker_name}`" * (function.c_name != name)
         elif not function.is_external:
-            reason, fix = "it is `static`", Fix.of(make_external(symtab, function.sym))
+            is_label = language_of(symtab, function.sym) is Language.ASSEMBLY
+            reason = "its label is local" if is_label else "it is `static`"
+            fix = Fix.of(make_external(symtab, function.sym))
             if function.c_name.startswith("_Z"):
-                fix = fix.then(with_c_linkage(symtab, function.sym))
+                fix = fix.then(replacing_default(symtab, function.sym, default.sym))
         else:
             reason, fix = (
                 f"its symbol is `{function.linker_name}`",
-                with_c_linkage(symtab, function.sym),
+                replacing_default(symtab, function.sym, default.sym),
             )
         message = f"`{name}` is not the vector's handler, because {reason}: {self._holds(default)}"
         return CODE.finding(name, function.exact_place, message, fix)

@@ -29,8 +29,6 @@ from keepmark.query.items import LinkedImage, Symbol
 
 CODE = Code("duplicate-symbol", Severity.ERROR, __doc__)
 KEEP_ONE = "Keep one definition: remove the others, or make them `static`, `inline` or weak."
-FUNCTION_IN_HEADER = "make it `static inline`, or leave only its declaration"
-VARIABLE_IN_HEADER = "declare it `extern` with no initialiser, and define it in one source file"
 
 
 @rule(CODE, explains_failure=True)
@@ -67,12 +65,22 @@ def _whereabouts(symbol: Symbol) -> str:
     return f"{source} ({label})" if symbol.object.is_own and base_name(source) != label else label
 
 
+def _way_out_of_header(name: str, symbol: Symbol) -> str:
+    """A member or a specialisation can be neither `static` nor `extern` where it is defined."""
+    if symbol.is_function:
+        inline = "static inline" if symbol.c_name == name else "inline"
+        return f"make it `{inline}`, or move its definition to one source file"
+    if symbol.c_name == name:
+        return "declare it `extern` with no initialiser, and define it in one source file"
+    return "make it `inline`, which needs C++17, or move its definition to one source file"
+
+
 def _cause(name: str, rivals: list[Symbol]) -> tuple[str, str]:
     """A clause to end the message, and the fix."""
     members = [each for each in rivals if each.object.member is not None]
     if not members:
         if header := defining_header(rivals[0].image.symtab, [each.sym for each in rivals]):
-            advice = FUNCTION_IN_HEADER if rivals[0].is_function else VARIABLE_IN_HEADER
+            advice = _way_out_of_header(name, rivals[0])
             return f"; each includes its definition from {header}", f"In {header}, {advice}."
         is_twice = len({each.place for each in rivals}) == 1 and all(each.object.units for each in rivals)
         return ("; one source is linked twice", "Link one of these objects.") if is_twice else ("", KEEP_ONE)

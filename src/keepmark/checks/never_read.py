@@ -4,8 +4,8 @@ keepmark runs the image from reset. It is an error if a constructor of yours has
 still to run knows where its table lies. So is an initialiser in a table with levels, such as `.initcall2` or
 `.rti_fn.3`, that lies outside its table's markers or is passed over while others are called, and an entry
 that an earlier rule of the script takes out of a table that live code reads, or that lies in `.tab` while
-the code reads `tab`. Any other table is a note, and only if the code that would walk it was dropped.
-Destructors are left alone, since firmware seldom exits.
+the code reads `tab` or `.tab.*`. Any other table is a note, and only if the code that would walk it was
+dropped. Destructors are left alone, since firmware seldom exits.
 
 Bad:
 
@@ -21,7 +21,7 @@ from collections.abc import Iterator
 from keepmark.checks.rule import Needs, rule
 from keepmark.explain.definitions import finding_about
 from keepmark.explain.edits import taking_first
-from keepmark.explain.typos import renaming_section
+from keepmark.explain.typos import missed_table, renaming_section
 from keepmark.link.facts import bounds_of
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Fix
@@ -41,6 +41,7 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     tables = image.tables
     yield from _taken_early(image, tables)
     yield from _beside_its_table(image, tables)
+    yield from _outside_its_rule(image, tables)
     if not (startup := startup_or_record(image)):
         return
     entries = Entries(image, startup)
@@ -86,6 +87,14 @@ def _beside_its_table(image: LinkedImage, tables: Tables) -> Iterator[Finding]:
             fix = renaming_section(image.symtab, each.sym, meant)
             finding = finding_about(image, each.sym, CODE, Severity.NOTE, reason, fix)
             yield finding.error_if(letters(asked) == letters(meant))
+
+
+def _outside_its_rule(image: LinkedImage, tables: Tables) -> Iterator[Finding]:
+    for each in image.marked:
+        missed = None if each.loss else missed_table(image.symtab, each.sym)
+        if missed and not (tables.is_named(each.sym) or tables.walker(each.sym)):
+            finding = finding_about(image, each.sym, CODE, Severity.NOTE, missed.reason, missed.fix)
+            yield finding.error_if(missed.is_sure)
 
 
 def _unwalked(image: LinkedImage, startup: Startup, constructor: Constructor) -> tuple[str, Fix]:

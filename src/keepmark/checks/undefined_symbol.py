@@ -20,7 +20,7 @@ from keepmark.explain.definitions import stops
 from keepmark.explain.missing import what_would_define
 from keepmark.explain.subjects import describe_import
 from keepmark.explain.unclosed import caused_by_open_whole_archive
-from keepmark.explain.undefined import Culprit, culprits
+from keepmark.explain.undefined import Culprit, culprits, held_by_inputs
 from keepmark.explain.wording import chain_phrase, cut_sentence, load_phrase
 from keepmark.graph.kinds import Root
 from keepmark.link.facts import base_name
@@ -42,7 +42,10 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     search, explained = CutSearch(image, STEPS_IN_A_SMALL_LINK), set[str]()
     told = caused_by_open_whole_archive(image)
     for count, undefined in enumerate(each for each in failure.undefined if each.symbol not in told):
-        if count >= MOST_EXPLAINED or not failure.is_laid_out:
+        if not failure.is_laid_out:
+            yield _without_layout(image, undefined)
+            continue
+        if count >= MOST_EXPLAINED:
             yield _missing(image, undefined, None)._replace(group="more symbols are undefined")
             continue
         use = describe_import(image, undefined.symbol, "", search, in_full=False)
@@ -53,6 +56,14 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         explained.update(each.reason for each in found if each.is_about_section)
         if not found:
             yield _missing(image, undefined, use)
+
+
+def _without_layout(image: LinkedImage, undefined: Undefined) -> Finding:
+    for culprit in held_by_inputs(image, undefined):
+        name, group = image.readable(undefined.symbol), f"symbols are undefined; for each, {culprit.reason}"
+        message = f"`{name}` is undefined: {culprit.reason}"
+        return CODE.finding(name, (image.path, None), message, culprit.fix, group=group)
+    return _missing(image, undefined, None)._replace(group="symbols are undefined")
 
 
 def _blamed(image: LinkedImage, undefined: Undefined, use: Definition, culprit: Culprit) -> Finding:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from keepmark.explain.conventions import conventions_of
+from keepmark.explain.makefiles import NAMES, compile_variable, link_variable
 from keepmark.hosts import as_text
 from keepmark.model.fixes import Change, CompileOption, Hint, LinkOption
 from keepmark.query.symtab import Symtab
@@ -42,29 +43,42 @@ def _in_its_terms(folder: Path, archive: str) -> str | None:
 
 def in_build_terms(symtab: Symtab, option: LinkOption | CompileOption) -> str | None:
     """The line to add to the build's own files. None if the build is unknown, or a word must be replaced."""
-    record, words = symtab.record, option.words
-    system = (
-        "Cargo" if any(each.is_rustcs for each in record.files) else _build_system(Path(record.directory))
-    )
+    record, words, folder = symtab.record, option.words, Path(symtab.record.directory)
+    system = "Cargo" if any(each.is_rustcs for each in record.files) else _build_system(folder)
     plain, quoted = shlex.join(words), " ".join(map(json.dumps, words))
     listed = ", ".join(map(repr, words))
     if isinstance(option, CompileOption):
         source = os.path.basename(option.source)
+        variable = compile_variable(folder, source) if system == "Make" else None
         lines = {
             "CMake": f"set_property(SOURCE {source} APPEND PROPERTY COMPILE_OPTIONS {quoted})",
             "Meson": f"move {source} to a static_library() with c_args: [{listed}]",
-            "Make": f"{Path(source).stem}.o: {'CFLAGS' if source.endswith('.c') else 'CXXFLAGS'} += {plain}",
+            "Make": variable and f"{Path(source).stem}.o: {variable} += {plain}",
         }
     else:
-        target, is_library = _target(record.image_path, Path(record.directory)), words[0].startswith("-l")
+        is_library = words[0].startswith("-l") or not words[0].startswith(("-", "/"))
+        variable = link_variable(folder, is_library) if system == "Make" else None
         lines = {
-            "CMake": f"target_link_{'libraries' if is_library else 'options'}({target} PRIVATE {quoted})",
+            "CMake": _in_cmake(_target(record.image_path, folder), words),
             "Meson": f"link_args: [{listed}]",
-            "Make": f"{'LDLIBS' if is_library else 'LDFLAGS'} += {plain.replace('$', '$$')}",
+            "Make": variable and f"{variable} += {plain.replace('$', '$$')}",
             "Cargo": " ".join(f"println!({json.dumps(f'cargo:rustc-link-arg={each}')});" for each in words),
         }
     is_added = isinstance(option, CompileOption) or option.replace is None
-    return f"in {system}: {lines[system]}" if system in lines and is_added else None
+    return f"in {system}: {lines[system]}" if lines.get(system) and is_added else None
+
+
+def _in_cmake(target: str, words: tuple[str, ...]) -> str | None:
+    """`target_link_libraries` has two signatures, which a target may not mix. Its property suits both."""
+    if words[0].startswith("-l"):
+        return (
+            f"set_property(TARGET {target} APPEND PROPERTY LINK_LIBRARIES {' '.join(map(json.dumps, words))})"
+        )
+    if not words[0].startswith(("-", "/")):  # CMake would take the path of an archive for a library's name.
+        return None
+    # CMake drops an option that it has seen before, such as a second `-Xlinker`.
+    option = words[0] if len(words) == 1 else f"SHELL:{shlex.join(words)}"
+    return f"target_link_options({target} PRIVATE {json.dumps(option)})"
 
 
 def _cmake_target(name: str, folder: Path) -> str | None:
@@ -95,6 +109,4 @@ def _build_system(folder: Path) -> str:
         return "Meson"
     if any((each / "CMakeCache.txt").is_file() for each in (folder, *folder.parents)):
         return "CMake"
-    return (
-        "Make" if any((folder / name).is_file() for name in ("Makefile", "GNUmakefile", "makefile")) else ""
-    )
+    return "Make" if any((folder / name).is_file() for name in NAMES) else ""

@@ -58,6 +58,9 @@ class Conventions:
             return Hint(f"link the runtime that the compiler of this code has for `{option}`")
         return LinkOption((option,))
 
+    def omits_start_files(self) -> bool:
+        return not {"-nostartfiles", "-nostdlib"}.isdisjoint(self._command)
+
     def word_for(self, path: str) -> str | None:
         """The word of the link command that names an input, as a path or with `-l`."""
         name = os.path.basename(path)
@@ -106,15 +109,16 @@ class Conventions:
                 states = states[:-1] or states
         return states[-1]
 
+    def is_grouped(self, archive: str) -> bool:
+        return self.word_for(archive) in " ".join(GROUP.findall(" ".join(self._command))).split()
+
     def passed_archives(self, members: Collection[int]) -> list[str]:
         """The words for those that must be named again if these members are loaded, the last one first."""
         left_out, files = self._record.part(codec.LEFT_OUT), self._record.files
-        grouped = " ".join(GROUP.findall(" ".join(self._command))).split()
         found = {
             needed: self.word_for(files[needed].path) or files[needed].path
             for member, needed in (left_out.passed if left_out else ())
-            if member in members
-            and not all(self.word_for(files[each].path) in grouped for each in (member, needed))
+            if member in members and not all(self.is_grouped(files[each].path) for each in (member, needed))
         }
         libraries = (each.library for each in self.hindrances(members) if each.library)
         words = (self.word_for(re.sub(r"\.so[.\d]*$", ".so", each)) or each for each in libraries)

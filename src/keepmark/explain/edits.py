@@ -10,6 +10,7 @@ from keepmark.link.script.model import Place as ScriptLine
 from keepmark.model.fixes import Action, Change, CompileOption, Edit, Hint, code_span
 from keepmark.names import is_c_family
 from keepmark.objects.traits import NO_ROW
+from keepmark.query.declarations import declarations
 from keepmark.query.sources import defines, specifiers
 from keepmark.query.symtab import SymbolRef, Symtab, shown_path
 from keepmark.record import codec
@@ -77,6 +78,8 @@ def make_external(symtab: Symtab, sym: SymbolRef) -> Change:
     name, (file, _) = symtab.name(sym), symtab.place(sym)
     if "(anonymous namespace)" in name:
         return Hint("move it out of the unnamed namespace")
+    if any("inline" in each.specifiers for each in declarations(file or "", name.rpartition("::")[2])):
+        return Hint("remove `static` and `inline`")
     is_cxx = sym.row != NO_ROW and symtab.without_prefix(symtab.record.symbol(sym.row)).startswith("_Z")
     if is_cxx and not symtab.is_function(sym):  # There a constant is private with no `static`.
         words = next(iter(specifiers(file or "", name.rpartition("::")[2]).values()), None)

@@ -6,7 +6,7 @@ from keepmark.explain.conventions import conventions_of
 from keepmark.explain.edits import add_attribute, edit_definition, taking_first
 from keepmark.explain.fixes import keep_pattern, keep_statement, way_past, way_to_keep, would_stay
 from keepmark.explain.members import member_not_loaded, way_to_load
-from keepmark.explain.typos import missing_extern_c, misspelt_handler, mistyped_section
+from keepmark.explain.typos import missed_table, missing_extern_c, misspelt_handler, mistyped_section
 from keepmark.link.facts import bounds_of
 from keepmark.link.script.model import InputSection
 from keepmark.link.script.sources import DEFAULT_PATH
@@ -91,6 +91,8 @@ def _used_and_kept(symtab: Symtab, sym: SymbolRef) -> Fix:
     """`used` gets it past the compiler; the linker may need something more."""
     marked = sym.marked and sym.marked._replace(marks=(*sym.marks, "used"))
     emitted, used = sym._replace(marked=marked), Fix.of(add_attribute(symtab, sym, "used"))
+    if missed := missed_table(symtab, sym):
+        return used.then(missed.fix)
     if not marked or would_stay(symtab, emitted):
         return used
     fix = way_to_keep(symtab, emitted)

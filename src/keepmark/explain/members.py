@@ -8,6 +8,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.explain.build_systems import way_to_link_whole
 from keepmark.explain.conventions import conventions_of
 from keepmark.explain.fixes import discarding, way_to_keep, would_stay
+from keepmark.explain.typos import missed_table, missing_extern_c
 from keepmark.hosts import as_bytes
 from keepmark.link.facts import NameTrait, base_name
 from keepmark.model.fixes import Change, Diagnosis, Fix, LinkOption
@@ -27,6 +28,9 @@ def member_not_loaded(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
     reason = f"nothing made the linker load {record.files[sym.file].label}"
     if rival == NO_ROW and (unindexed := why_unindexed(symtab, sym.file)):
         return Diagnosis(f"{reason}, since {unindexed.reason}", unindexed.fix)
+    if sym.row != NO_ROW and (slip := missing_extern_c(symtab, sym)):
+        # Its present symbol will be gone, and a default meets every need for the new one.
+        return Diagnosis(f"{reason}, and {slip.reason}", slip.fix.then(way_to_load_unnamed(symtab, sym.file)))
     handle, fix = _handle(record, sym), way_to_load(symtab, sym)
     if handle == NO_ROW and has_category(symtab, sym.file):
         reason += ": a category defines no name that other code asks for"
@@ -39,7 +43,9 @@ def member_not_loaded(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
     elif sym.row != NO_ROW:
         # `-u` makes a root of the name that it asks for, so that one is lost only to a script.
         is_root = sym.row == handle
-        if discarding(symtab, sym) if is_root else not would_stay(symtab, sym):
+        if missed := missed_table(symtab, sym):
+            fix = fix.then(missed.fix)
+        elif discarding(symtab, sym) if is_root else not would_stay(symtab, sym):
             fix = fix.then(way_to_keep(symtab, sym))
     return Diagnosis(reason, fix)
 

@@ -1,5 +1,6 @@
 """For a symbol that a link left undefined: what the inputs show was meant to define it."""
 
+import os
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -8,21 +9,26 @@ from typing import NamedTuple
 from keepmark import demangle
 from keepmark.explain.conventions import conventions_of
 from keepmark.explain.definitions import describe
-from keepmark.explain.edits import add_attribute, compile_with, make_external
+from keepmark.explain.edits import Language, add_attribute, compile_with, language_of, make_external
 from keepmark.explain.losses import diagnose
 from keepmark.explain.members import OWN_ARCHIVER, loading, why_unindexed
+from keepmark.explain.missing import way_to_link
+from keepmark.explain.namesakes import declared_by, fit, is_local_variable, project_texts
 from keepmark.explain.typos import ONE_OVERLOAD, renaming_section, with_c_linkage
+from keepmark.graph.kinds import Edge
 from keepmark.link.facts import LTO_OUTPUT, InputFile, NameTrait, base_name
 from keepmark.model.answers import Definition
 from keepmark.model.failures import Holder, Obstacle, Undefined
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Place
 from keepmark.model.fixes import CompileOption, Diagnosis, Fix, LinkOption
+from keepmark.names import is_runtime_file
 from keepmark.objects.traits import NO_ROW
 from keepmark.query import lookup
+from keepmark.query.declarations import Agreement
 from keepmark.query.image import Image
 from keepmark.query.sources import assembly_labels, specifiers
-from keepmark.query.symtab import SymbolRef, shown_path
+from keepmark.query.symtab import SymbolRef, Symtab, shown_path
 from keepmark.record import codec
 
 BOUND = re.compile(r"__(?:start|stop)_(\w+)")
@@ -44,9 +50,14 @@ OBSTACLES = {
         "only as GCC's intermediate code, which this link does not read",
         "link with GCC, `-flto` and a linker other than lld, or compile {} with `-ffat-lto-objects`",
     ),
+    Obstacle.PASSED: (
+        "the linker had passed that archive before the need arose",
+        "name {} after the files that use it",
+    ),
     Obstacle.UNINDEXED: ("the archive's index lacks it", OWN_ARCHIVER),
 }
 WEAK_EVIDENCE = (Obstacle.LOCAL, Obstacle.NO_RTTI)
+IN_THE_CALLER = Fix.of('declare it `extern "C"` in the C++ code')
 OTHER_ABI = Diagnosis(
     "this definition and its caller were compiled for different ABIs of libstdc++",
     Fix.of("compile both with the same `-D_GLIBCXX_USE_CXX11_ABI`"),
@@ -59,6 +70,7 @@ class Culprit(NamedTuple):
     fix: Fix
     is_about_section: bool = False
     is_about_linkage: bool = False  # One side is C and the other C++.
+    is_meant: bool = False  # The project shows that it wants this one, whatever a library has of that name.
     label: Place | None = None  # where a source defines the name, although no object shows that
 
 
@@ -66,6 +78,11 @@ def culprits(image: Image, undefined: Undefined) -> Iterator[Culprit]:
     if bound := BOUND.fullmatch(undefined.symbol):
         return (each._replace(is_about_section=True) for each in _entries(image, bound[1]))
     return _definitions(image, undefined)
+
+
+def held_by_inputs(image: Image, undefined: Undefined) -> list[Culprit]:
+    """All that is known where the linker gave up before it placed anything."""
+    return [_held(image, undefined.symbol, each) for each in undefined.holders[:1]]
 
 
 def _entries(image: Image, section: str) -> Iterator[Culprit]:
@@ -106,14 +123,18 @@ def _definitions(image: Image, undefined: Undefined) -> Iterator[Culprit]:
         if symtab.is_external(sym) and (found.symbol == symbol or sym.row == NO_ROW):
             exact += [_lost(image, undefined, sym, found)] if found.fix else []
         elif sym.file not in image.record.system_files:
-            near += _namesake(image, symbol, sym, found)
+            near += _namesake(image, undefined, sym, found)
     private = [each for each in undefined.holders if each.obstacle is Obstacle.LOCAL]
     exact += (_held(image, symbol, each) for each in undefined.holders if each.obstacle not in WEAK_EVIDENCE)
-    # A private name is likelier a coincidence than a library that exports the symbol.
+    near = _one_choice(sorted(near, key=lambda each: not each.is_meant), name)
+    near = near or [_unexported(image, undefined, each) for each in private[:1]]
     if sure := exact[:1] or _in_assembly(image, symbol):
         yield from sure
-    elif not undefined.libraries:
-        near = _one_choice(near, name) or [_held(image, symbol, each) for each in private[:1]]
+    elif undefined.libraries:  # Any other namesake is likelier a coincidence than the library is.
+        library = os.path.basename(undefined.libraries[0].path)
+        other = f"{way_to_link(undefined.libraries[0]).clause} if the one in {library} is meant"
+        yield from (each._replace(fix=each.fix.or_else(other)) for each in near if each.is_meant)
+    else:
         near = near or _without_rtti(image, undefined)
         # A link that succeeded may have left the name to its program on purpose.
         is_sought = not near and image.record.part(codec.FAILURE) is not None
@@ -127,6 +148,15 @@ def _one_choice(near: list[Culprit], name: str) -> list[Culprit]:
         return near
     reason = f"C++ defines several overloads of `{name}`, and none has C's linkage"
     return [rivals[0]._replace(reason=reason, fix=ONE_OVERLOAD)]
+
+
+def _unexported(image: Image, undefined: Undefined, holder: Holder) -> Culprit:
+    """A library's static may well have the name of a function of the C library, such as `round`."""
+    is_standard = any(is_runtime_file(each.path) for each in undefined.libraries[:1])
+    declared = declared_by(
+        image.symtab, _user_files(image, undefined), image.symtab.readable(undefined.symbol)
+    )
+    return _held(image, undefined.symbol, holder)._replace(is_meant=bool(declared) or not is_standard)
 
 
 def _without_rtti(image: Image, undefined: Undefined) -> list[Culprit]:
@@ -150,7 +180,8 @@ def _without_rtti(image: Image, undefined: Undefined) -> list[Culprit]:
 
 def _held(image: Image, symbol: str, holder: Holder) -> Culprit:
     name, obstacle = base_name(holder.label), holder.obstacle
-    if obstacle in (Obstacle.SHARED, Obstacle.NOT_NEEDED) and image.symtab.name_has(symbol, NameTrait.HIDDEN):
+    is_shared = obstacle in (Obstacle.SHARED, Obstacle.NOT_NEEDED)
+    if obstacle is Obstacle.HIDDEN or (is_shared and image.symtab.name_has(symbol, NameTrait.HIDDEN)):
         reason = f"{name} defines it, but a shared library cannot supply a name that is declared hidden"
         return Culprit(None, reason, Fix.of("declare it with default visibility where it is used"))
     if obstacle is Obstacle.NOT_NEEDED:
@@ -168,10 +199,9 @@ def _held(image: Image, symbol: str, holder: Holder) -> Culprit:
 def _unemitted(image: Image, symbol: str) -> list[Culprit]:
     """In C, a function whose every declaration is plain `inline` gets no symbol. Source: C11, 6.7.4."""
     record, name = image.record, image.symtab.without_prefix(symbol)
-    inputs = record.part(codec.INPUTS)
-    if not inputs or image.symtab.readable(symbol) != name:
+    if image.symtab.readable(symbol) != name:
         return []
-    for path in (each.path for each in inputs.files if each.is_text and each.path.endswith((".c", ".h"))):
+    for path in (each for each in project_texts(image.symtab) if each.endswith((".c", ".h"))):
         found = specifiers(path, name)
         if found and all(
             "inline" in each and {"static", "extern"}.isdisjoint(each) for each in found.values()
@@ -253,12 +283,14 @@ def _lost(image: Image, undefined: Undefined, sym: SymbolRef, found: Definition)
         if (stale := Holder(found.object, Obstacle.UNINDEXED)) in undefined.holders:
             return _held(image, undefined.symbol, stale)._replace(definition=found)
         reason = f"{found.object} defines it, but the linker had passed that archive before the need arose"
-        option = conventions_of(symtab).undefined_option(undefined.symbol)
-        advice = f"{_way_to_reorder(image, undefined, sym)}, or {option.clause}"
-        return Culprit(
-            found, reason + f": {LATE}" * is_late, loading(symtab, sym.file, option._replace(advice=advice))
-        )
+        return Culprit(found, reason + f": {LATE}" * is_late, _way_back(image, undefined, sym))
     return Culprit(found, *diagnose(symtab, sym, Cause(found.cause)))
+
+
+def _way_back(image: Image, undefined: Undefined, sym: SymbolRef) -> Fix:
+    option = conventions_of(image.symtab).undefined_option(undefined.symbol)
+    advice = f"{_way_to_reorder(image, undefined, sym)}, or {option.clause}"
+    return loading(image.symtab, sym.file, option._replace(advice=advice))
 
 
 def _way_to_reorder(image: Image, undefined: Undefined, sym: SymbolRef) -> str:
@@ -277,42 +309,94 @@ def _way_to_reorder(image: Image, undefined: Undefined, sym: SymbolRef) -> str:
 
 
 def _users(image: Image, undefined: Undefined) -> list[InputFile]:
+    return [image.record.files[each] for each in _user_rows(image, undefined)]
+
+
+def _user_rows(image: Image, undefined: Undefined) -> list[int]:
     record, nodes = image.record, image.lines.users_of(undefined.symbol)
-    return [record.files[record.sections.file[record.nodes.section[node]]] for node in nodes]
+    return [record.sections.file[record.nodes.section[node]] for node in nodes]
+
+
+def _user_files(image: Image, undefined: Undefined) -> set[int]:
+    """The inputs that may refer to it. Any may stand behind LTO's output, or behind a wrapper's name."""
+    files, rows = image.record.files, set(_user_rows(image, undefined))
+    is_known = rows and all(files[each].path != LTO_OUTPUT for each in rows)
+    return rows if is_known else {each for each in image.symtab.units if files[each].is_loaded}
 
 
 def _is_late(image: Image, undefined: Undefined) -> bool:
     return undefined.is_late and {each.path for each in _users(image, undefined)} == {LTO_OUTPUT}
 
 
-def _namesake(image: Image, symbol: str, sym: SymbolRef, found: Definition) -> list[Culprit]:
-    symtab = image.symtab
-    if found.symbol == symbol and image.record.files[sym.file].is_rustcs:
+def _namesake(image: Image, undefined: Undefined, sym: SymbolRef, found: Definition) -> list[Culprit]:
+    symtab, record, symbol = image.symtab, image.record, undefined.symbol
+    if found.symbol == symbol and record.files[sym.file].is_rustcs:
         reason = "rustc's LTO made it private, although a crate that takes no part in LTO calls it"
         fix = Fix.of("remove `#![no_builtins]` from the calling crate").or_else("build without `lto`")
         return [Culprit(found, reason, fix)]
+    users = _user_files(image, undefined) - {sym.file}
+    how = fit(symtab, sym, symbol, users)
+    if how is Agreement.OTHER_KIND or is_local_variable(symtab, sym):
+        return []
+    if not (culprit := _mismatch(symtab, symbol, sym, found, how)):
+        return []
+    # The C library calls on the project for such as `_write`, and no source need declare those.
+    is_hook = sym.row != NO_ROW and users <= set(record.system_files)
+    is_hook = is_hook and not image.nodes.referrers(record.definitions.node[sym.row], Edge.REFERENCE)
+    is_declared = bool(declared_by(symtab, users, found.name))
+    culprit = culprit._replace(is_meant=how is not Agreement.OTHER_TYPE and (is_declared or is_hook))
+    if _is_passed(image, undefined, sym):
+        reason = f"{culprit.reason}; and the linker had passed its archive before the need arose"
+        return [culprit._replace(reason=reason, fix=culprit.fix.then(_way_back(image, undefined, sym)))]
+    return [culprit]
+
+
+def _is_passed(image: Image, undefined: Undefined, sym: SymbolRef) -> bool:
+    """Whether it lies in an archive that a linker of one pass searches before any file needs the name."""
+    record, file = image.record, image.record.files[sym.file]
+    if (
+        file.is_loaded
+        or record.linker.name not in ("bfd", "gold")
+        or conventions_of(image.symtab).is_grouped(file.path)
+    ):
+        return False
+    users = _user_rows(image, undefined)
+    return bool(users) and all(
+        each > sym.file and record.files[each].path not in (file.path, LTO_OUTPUT) for each in users
+    )
+
+
+def _private(symtab: Symtab, symbol: str, sym: SymbolRef, found: Definition, how: Agreement) -> Culprit:
+    reason, plain = "this definition is private to its file", symtab.symbol_prefix + found.name
+    fix = Fix.of(make_external(symtab, sym), is_safe=False)
+    if how is Agreement.OTHER_TYPE:
+        fix = Fix.of("if that is the one meant, make it agree with the declaration", fix.clause)
+        return Culprit(found, f"{reason}, and has another type than its user declares", fix)
+    if symtab.is_function(sym) and sym.row != NO_ROW and language_of(symtab, sym) is not Language.RUST:
+        is_cxx = demangle.signature(symtab.without_prefix(found.symbol or "")) is not None
+        if is_cxx and symbol == plain:
+            fix = fix.then(with_c_linkage(symtab, sym, how))
+        elif not is_cxx and symbol != plain:
+            fix = fix.then(IN_THE_CALLER)
+    return Culprit(found, reason, fix)
+
+
+def _mismatch(
+    symtab: Symtab, symbol: str, sym: SymbolRef, found: Definition, how: Agreement
+) -> Culprit | None:
     if not symtab.is_external(sym):
-        fix = Fix.of(make_external(symtab, sym), is_safe=False)
-        return [Culprit(found, "this definition is private to its file", fix)]
-    if symtab.symbol_prefix + found.name in (symbol, found.symbol):
+        return _private(symtab, symbol, sym, found, how)
+    if (plain := symtab.symbol_prefix + found.name) in (symbol, found.symbol):
+        fix = with_c_linkage(symtab, sym, how) if plain == symbol else IN_THE_CALLER
         reason = f"this definition has the symbol `{found.symbol}`, since one side is C and the other C++"
-        if symtab.symbol_prefix + found.name == symbol:
-            return [Culprit(found, reason, with_c_linkage(symtab, sym), is_about_linkage=True)]
-        return [
-            Culprit(found, reason, Fix.of('declare it `extern "C"` in the C++ code'), is_about_linkage=True)
-        ]
+        reason += ", and it has another type than its user declares" * (how is Agreement.OTHER_TYPE)
+        return Culprit(found, reason, fix, is_about_linkage=how is not Agreement.OTHER_TYPE)
     wanted, defined = (
         demangle.signature(symtab.without_prefix(each or "")) for each in (symbol, found.symbol)
     )
     if wanted == defined:  # a constructor's kinds differ only in their symbols
-        return []
+        return None
     if _differ_in_abi(symbol, found.symbol or ""):
-        return [Culprit(found, OTHER_ABI.reason, OTHER_ABI.fix)]
-    reason = f"the call is to `{wanted}`, and this defines `{defined}`"
-    return [
-        Culprit(
-            found,
-            reason,
-            Fix.of("make the declaration and the definition agree, or define that overload too"),
-        )
-    ]
+        return Culprit(found, OTHER_ABI.reason, OTHER_ABI.fix)
+    fix = Fix.of("make the declaration and the definition agree, or define that overload too")
+    return Culprit(found, f"the call is to `{wanted}`, and this defines `{defined}`", fix)

@@ -13,10 +13,11 @@ from typing import NamedTuple
 
 from keepmark.mend.text import DIRECTIVE, NotEditableError, Replacement, Text, past_brackets
 from keepmark.model.fixes import Edit
+from keepmark.query.declarations import outside_braces
+from keepmark.query.sources import INCLUDE
 
 WORD = re.compile(r"[A-Za-z_]\w*")
 DEFINE = re.compile(r"\s*#\s*define\s+(\w+)(\([^)]*\))?")
-INCLUDE = re.compile(r'#\s*(?:include|import)\s*["<]([^">]+)')
 ATTRIBUTES = re.compile(r"\b__attribute(?:__)?\s*(?=\()|(?=\[\[)")
 MARK = re.compile(r"\b(?:__)?(used|retain|section|constructor|destructor|annotate)(?:__)?\b")
 # These must stay ahead of an attribute in GNU's syntax.
@@ -87,9 +88,13 @@ class Editor:
                 raise NotEditableError(f"{header.path} declares `{edit.target}` too")
         _spelt_out(source, edit)
         found = []
-        for head in (each.head for each in _declarations(source, edit.target)):
-            replaced = len("extern ") * head.tokens.startswith("extern ")
-            found.append(source.replacing(head.start, head.start + replaced, 'extern "C" '))
+        for head in _at_file_scope(source, edit.target):
+            replaced, linkage = len("extern ") * head.tokens.startswith("extern "), 'extern "C" '
+            if source.path.endswith((".c", ".h")):  # Another build may compile it as C.
+                lines = ["#ifdef __cplusplus", 'extern "C"', "#endif", ""]
+                is_first = not source.text[source.start_of_line(head.start) : head.start].strip()
+                linkage = source.line_end.join(lines if is_first else ["", *lines])
+            found.append(source.replacing(head.start, head.start + replaced, linkage))
         return found
 
     def remove_specifier(self, source: Text, edit: Edit) -> list[Replacement]:
@@ -98,7 +103,7 @@ class Editor:
         forms = rf"__attribute__\s*\(\(\s*{word}\s*\)\)\s*|\[\[gnu::{word}\]\]\s*"
         forms += rf"|{word}\s*,\s*|,\s*{word}|{word}\s+"
         found = []
-        for head in (each.head for each in _declarations(source, edit.target)):
+        for head in _at_file_scope(source, edit.target):
             if re.search(r"\binline\b", head.tokens):
                 raise NotEditableError(f"`{edit.target}` is `inline`")
             found += [each.span() for each in re.compile(forms).finditer(source.tokens, head.start, head.end)]
@@ -334,6 +339,14 @@ def _declarations(source: Text, name: str) -> list[Declaration]:
         if each.end() <= head.end and is_in_declarator and has_type:
             found.append(Declaration(head, each.start()))
     return found
+
+
+def _at_file_scope(source: Text, name: str) -> list[Span]:
+    """A function's local or a class's member of that name is another thing."""
+    outer = outside_braces(source.statements)
+    if found := [each.head for each in _declarations(source, name) if outer.startswith(name, each.name)]:
+        return found
+    raise NotEditableError(f"keepmark cannot find `{name}` outside the functions of {source.path}")
 
 
 def _bare(before: str) -> str:

@@ -194,5 +194,8 @@ def _errors(check: Check) -> list[Finding]:
 
 
 def _key(finding: Finding) -> tuple[object, ...]:
-    """A definition that is now lost at a later stage has another code, and is still not mended."""
-    return finding.name, finding.image, finding.file
+    """A definition that is now lost at a later stage has another code, and is still not mended.
+
+    Nor is a name that the link still fails on, whichever file gets the blame now.
+    """
+    return finding.name, finding.image, None if finding.code in LINK_ERRORS else finding.file

@@ -9,7 +9,7 @@ class Provider(NamedTuple):
     """A library that lies in the link's search path, and that the link does not name."""
 
     path: str
-    option: str  # that links it
+    option: str  # that links it; empty for a shared library, if the link is static
 
 
 class Obstacle(StrEnum):
@@ -21,6 +21,8 @@ class Obstacle(StrEnum):
     SHARED = "shared"  # A shared library exports it, and the reference would not take that.
     UNREAD = "unread"  # It is intermediate code, which this link does not read.
     UNINDEXED = "unindexed"  # Its archive's index lacks it.
+    PASSED = "passed"  # Its archive stands before the file that needs it.
+    HIDDEN = "hidden"  # A shared library exports it, and the reference is declared hidden.
     NO_RTTI = "no-rtti"  # It is a class's typeinfo, and a shared library exports only the vtable.
 
 

@@ -15,6 +15,12 @@ from keepmark.hosts import as_text
 
 MOST_FILES = 500_000  # A link in someone's home folder must not make the check crawl.
 SKIPPED_FOLDERS = frozenset({".git", ".hg", ".svn", ".venv", "node_modules"})
+INCLUDE = re.compile(r'#\s*(?:include|import)\s*["<]([^">]+)')
+NO_CODE = re.compile(
+    r"""/\*[\s\S]*?\*/ | //.* | ^[ \t]*\#(?:.*\\\r?\n)*.*
+      | ("C") | "(?:[^"\\\n]|\\.)*" | (?<!\d)'(?:[^'\\\n]|\\.)'""",
+    re.VERBOSE | re.MULTILINE,
+)
 BUILD_TREE_FILES = ("CMakeCache.txt", "build.ninja", "config.status", "CACHEDIR.TAG")
 
 
@@ -61,11 +67,9 @@ def symver_lines(source: str) -> dict[str, int]:
     """By function, the line where a `.symver` directive, or a macro with that word in its name, gives it a
     version.
     """
-    with suppress(OSError, KeepmarkError):
-        text = as_text(read_limited(source, "a source", 64 * MIB))
-        found = re.finditer(r"(?i)symver\w*[\s(\"]+(\w+)\s*,", text)
-        return {each[1]: text.count("\n", 0, each.start()) + 1 for each in found}
-    return {}
+    text = text_of(source)
+    found = re.finditer(r"(?i)symver\w*[\s(\"]+(\w+)\s*,", text)
+    return {each[1]: text.count("\n", 0, each.start()) + 1 for each in found}
 
 
 @lru_cache(maxsize=4096)
@@ -86,7 +90,7 @@ def assembly_labels(source: str) -> dict[str, int]:
 
 def specifiers(source: str, name: str) -> dict[int, list[str]]:
     """By line, the words and stars that stand before the name in each of its declarations."""
-    text, found = _code(source), {}
+    text, found = code_of(source), {}
     for each in re.finditer(rf"(?<![\w.>:]){re.escape(name)}\s*[(\[={{;]", text) if name in text else ():
         before = re.split(r"[;{}]", text[max(0, each.start() - 400) : each.start()])[-1]
         before = re.sub(r"(?s)__attribute__\s*\(\(.*?\)\)+|\[\[.*?\]\]", " ", before)
@@ -97,7 +101,7 @@ def specifiers(source: str, name: str) -> dict[int, list[str]]:
 
 def defines(source: str, name: str) -> bool:
     """Whether it has a body or a variable of this name outside all braces, as opposed to a declaration."""
-    text = _code(source)
+    text = code_of(source)
     if name not in text:
         return False
     text, count = re.sub(r'(?:extern\s*"C"|namespace[\s\w:]*)\s*\{', ";", text), 1
@@ -110,15 +114,29 @@ def defines(source: str, name: str) -> bool:
 @lru_cache(maxsize=256)
 def mentions(source: str, name: str) -> bool:
     """Whether its code has this identifier."""
-    return re.search(rf"(?<![\w.>]){re.escape(name)}\b", _code(source)) is not None
+    return re.search(rf"(?<![\w.>]){re.escape(name)}\b", code_of(source)) is not None
 
 
-def _code(source: str) -> str:
-    """Without comments and directives."""
+def text_of(source: str) -> str:
+    """Empty if it cannot be read. `keepmark fix` changes a file between two checks, so its time counts."""
     with suppress(OSError, KeepmarkError):
-        text = as_text(read_limited(source, "a source", 64 * MIB))
-        return re.sub(r"(?m)/\*[\s\S]*?\*/|//.*|^[ \t]*#.*", lambda each: "\n" * each[0].count("\n"), text)
+        return _text_at(source, os.stat(source).st_mtime_ns)
     return ""
+
+
+@lru_cache(maxsize=2048)
+def _text_at(source: str, _modified: int) -> str:
+    return as_text(read_limited(source, "a source", 64 * MIB))
+
+
+def code_of(source: str) -> str:
+    """Without comments, directives, and literals other than a linkage's."""
+    return _code_in(text_of(source))
+
+
+@lru_cache(maxsize=2048)
+def _code_in(text: str) -> str:
+    return NO_CODE.sub(lambda each: each[1] or "\n" * each[0].count("\n"), text)
 
 
 def checkout_top() -> Path | None:
