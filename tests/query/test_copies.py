@@ -31,6 +31,12 @@ BUILD = "-O1 -g -nostdlib -static -Wl,--gc-sections main.c go.c lib.c leaf.c -o 
 CALLS = [("root", "_start"), *(("reference", name) for name in ("go", "open_it", "outer", "inner", "leaf"))]
 
 
+def alone(project):
+    """A copy in a folder of its own, since a copy beside the record would find that."""
+    (project.path / "alone").mkdir()
+    return keepmark.open(shutil.copy(project.path / "app", project.path / "alone"))
+
+
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     """A program whose functions share their file's section."""
@@ -141,9 +147,7 @@ def test_no_strip_level_is_a_change(project, compiler):
 def test_statics_of_one_name_that_the_linker_merged(project):
     source = '#include <stdio.h>\nint main(int n, char **v) { double d; return sscanf(*v, "%lf", &d); }'
     project.write({"a.c": source}).build("gcc -O2 -static a.c -o app")
-    found = keepmark.open(project.path / "app").diff(
-        keepmark.open(shutil.copy(project.path / "app", project.path / "copy"))
-    )
+    found = keepmark.open(project.path / "app").diff(alone(project))
     assert (found.appeared, found.vanished, found.changed) == ([], [], [])
 
 
@@ -177,7 +181,7 @@ def test_copied_variables_and_folded_code(project):
 def test_a_copied_variable_goes_with_its_reference(project):
     source = '#include <stdio.h>\nint main(void) { return fputs("x", stderr); }'
     project.write({"a.c": source}).build("gcc -O2 a.c -o app")
-    (found,) = keepmark.open(shutil.copy(project.path / "app", project.path / "copy")).why("stderr")
+    (found,) = alone(project).why("stderr")
     assert [each.source for each in found.cut.references] == ["main"]
     assert found.exported
 
@@ -185,8 +189,8 @@ def test_a_copied_variable_goes_with_its_reference(project):
 def test_an_address_in_a_cold_part_counts_from_that_part(project):
     project.write(NAMESAKES).build("gcc -O2 a.c b.c -o app")
     address = re.search(r"(\w+) t work.cold", project.run("nm app").stdout)[1]
-    for path in project.path / "app", shutil.copy(project.path / "app", project.path / "copy"):
-        assert "is `work.cold`+0x0" in keepmark.open(path).why(f"0x{address}").notes[0]
+    for image in keepmark.open(project.path / "app"), alone(project):
+        assert "is `work.cold`+0x0" in image.why(f"0x{address}").notes[0]
 
 
 HOSTED = '#include <stdio.h>\nint main(void) { return puts("a"); }'
@@ -233,6 +237,43 @@ def test_each_user_behind_an_anchor_and_no_other(project, compiler):
         image = keepmark.open(path)
         users = [image.without(name).users for name in ("buffer", "flag", "kept")]
         assert users == [["_start"], ["keep", "tick"], ["keep"]]
+
+
+@pytest.mark.parametrize("options", ["", "-Wl,--emit-relocs"])
+def test_an_anchor_is_no_use_of_the_variable_at_it(project, options):
+    source = """
+        static volatile long first[2]; static volatile char next[16]; volatile int last;
+        __attribute__((noinline)) int idle(int n) { return n + 1; }
+        __attribute__((noinline)) long use_first(int n) { return first[n]; }
+        __attribute__((noinline)) volatile char *give_next(void) { return next; }
+        __attribute__((noinline)) int index_next(int n) { return next[n]; }
+        __attribute__((noinline)) int call(int n) { last++; return idle(n) * 3; }
+        void _start(int n) { for (;;) n = use_first(n) + *give_next() + index_next(n) + call(n); }
+    """
+    project.write({"a.c": source}).build(f"aarch64-linux-gnu-gcc -O1 -static -nostdlib {options} a.c -o app")
+    for image in keepmark.open(project.path / "app"), alone(project):
+        found = (image.why(name, all=True)[0].referrers for name in ("first", "next", "last"))
+        users = [sorted(each.name for each in steps if each.edge == "reference") for steps in found]
+        assert users == [["use_first"], ["give_next", "index_next"], ["call"]]
+
+
+def test_without_all_the_variables_behind_an_anchor(project):
+    source = "volatile int one[8], two[8]; void _start(int n) { for (;;) one[n] = two[n]; }"
+    project.write({"a.c": source}).build(f"{ARM} -O2 -nostdlib -Wl,--gc-sections a.c -o app")
+    image = keepmark.open(project.path / "app")
+    assert image.without("one").rows == []
+    assert sorted(each[:2] for each in image.without("one", "two").rows) == [("one", 32), ("two", 32)]
+
+
+def test_small_addresses_in_a_literal_pool(project):
+    source = "#include <ctype.h>\nvolatile int c; int main(void) { return isalpha(c); }"
+    specs = "--specs=nano.specs --specs=nosys.specs"
+    project.write({"a.c": source}).build(f"{ARM} -Os -mcpu=cortex-m4 {specs} -Wl,--gc-sections a.c -o app")
+    image = alone(project)
+    assert [image.why(name)[0].chain[-2].name for name in ("_ctype_", "completed")] == [
+        "main",
+        "__do_global_dtors_aux",
+    ]
 
 
 def test_an_unused_library_function_came_with_its_neighbour(project):

@@ -149,11 +149,23 @@ class CutSearch:
             if kind in REFERRING
             or (kind == Edge.ROOT and NAMING_ROOTS.issuperset(self._kept.roots.get(node, [0])))
         }
+        cut |= self._anchors_of(nodes)
         whole = cut | (self._unloading.needs_of(nodes) if self._unloading else set())
         severed = self._sever(frozenset(whole))
         users = {source for source, _ in cut if source != self._upstream.top}
         users.update(*map(self._chains.calls.callers, nodes))
         return Removal(severed.nodes, severed.members, users - severed.nodes - nodes)
+
+    def _anchors_of(self, nodes: set[int]) -> set[Pair]:
+        """The references to a section by which code reaches these, where the section holds nothing else."""
+        found: set[Pair] = set()
+        for section in {self._record.nodes.section[node] for node in nodes} - nodes:
+            pieces = self._kept.referrers(section, Edge.SAME_SECTION)
+            if nodes.issuperset(pieces):
+                users = {user for each in pieces for user in self._chains.calls.callers(each)}
+                sources = self._kept.referrers(section, Edge.REFERENCE)
+                found.update((source, section) for source in users.intersection(sources))
+        return found
 
     def in_full(self, nodes: list[int]) -> list[Retention]:
         return [

@@ -100,8 +100,12 @@ class ImageGraph:
         bases = found.where(~is_derived & np.isin(found.site, found.site[is_derived]) & (targets != NO_ROW))
         bases = bases.where(np.argsort(bases.site, kind="stable"))
         base = np.append(self.atoms.at(bases.target), [NO_ROW])[np.searchsorted(bases.site, found.site)]
-        is_edge = (targets < base) | (found.target == np.append(self.atoms.end, [0])[base])
-        is_doubtful = (found.basis == Basis.OFFSET) & is_edge
+        # Code that has no use for the variable at its base has no use for the end of that either.
+        is_anchored = np.isin(found.site, bases.site[bases.among(only_bases)])
+        is_anchored &= ~np.isin(found.site, found.site[is_derived & (targets == base)])
+        is_edge = (targets < base) | ((found.target == np.append(self.atoms.end, [0])[base]) & ~is_anchored)
+        is_array = np.append(self.atoms.end - self.atoms.start > self._memory.word_size, True)[base]
+        is_doubtful = (found.basis == Basis.OFFSET) & is_edge & is_array
         # An address that serves only to reach what follows lies in its own variable by chance.
         leads_on = np.isin(found.site, found.site[(found.basis == Basis.ACCESS) & (targets > base)])
         leads_on &= ~np.isin(found.site, found.site[is_derived & (targets == base)])
@@ -207,12 +211,24 @@ def _references(
     # Even beside relocations there is a need to decode, since a call within one input section has none.
     if can_decode(memory):
         found += [decoded_references(memory, symbols, extents), *judge.words(dynamic_sites)]
-    sifted = judge.sift(References.join([*found, *([emitted.computed] if emitted else [])]), emitted)
+    if emitted:
+        found.append(_at_decoded_sites(emitted.computed, References.join(found)))
+    sifted = judge.sift(References.join(found), emitted)
     sifted = through_got(memory, extents, sifted, dynamic_sites)
     sifted = out_of_padding(memory, symbols, extents, sifted)
     sifted = to_own_ends(symbols, extents, sifted)
     source = EdgeSource.RELOCATIONS if emitted else EdgeSource.DECODING
     return source, sifted, unwind_references(memory, symbols), emitted
+
+
+def _at_decoded_sites(computed: References, decoded: References) -> References:
+    """Each half of an address has a relocation. What decoding tells goes by the site of the first."""
+    decoded = decoded.where(np.isin(decoded.basis, (Basis.CERTAIN, Basis.OPERAND)))
+    decoded = decoded.where(np.argsort(decoded.source, kind="stable"))
+    rows = np.searchsorted(decoded.source, computed.source)
+    source, site, target = (np.append(each, [NO_ROW])[rows] for each in decoded[:3])
+    is_same = (source == computed.source) & (target == computed.target)
+    return computed._replace(site=np.where(is_same, site, computed.site))
 
 
 def _joined(parts: list[Arcs]) -> Arcs:

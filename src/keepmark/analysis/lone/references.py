@@ -134,7 +134,11 @@ class Judge:
         if emitted:
             is_kept[rows] = np.isin(found.site[rows], emitted.unnamed_sites)
         else:
-            is_kept[rows] = self._are_addresses(found.where(rows))
+            numbers = found.where(rows)
+            # However small, a number that code reads from is an address, as `_ctype_ + 1` is.
+            is_read = numbers.among(found.where(basis == Basis.ACCESS)) & (numbers.target >= ZERO_PAGE)
+            is_read &= self._is_data(numbers.target) & (self._extents.at(numbers.target) != NO_ROW)
+            is_kept[rows] = self._are_addresses(numbers) | (is_read & (not memory.is_relocated))
 
         is_kept |= (basis == Basis.ONLY_BASE) & np.isin(found.site, found.site[is_kept])
         rows = np.flatnonzero((basis == Basis.OFFSET) | (basis == Basis.ACCESS))

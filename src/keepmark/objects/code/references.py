@@ -45,9 +45,10 @@ class Basis(IntEnum):
     BRANCH = 6  # Code calls it or jumps to it.
     MODULE_OFFSET = 7  # Code may add it to the start of a library's block of thread-local variables.
     STEP = 8  # Code has added to it once, and may again. No reference has this basis in the end.
+    INDEXED_STEP = 9  # The same, with an index added.
     # The rest only qualify another row of the same site and target.
-    BASE = 9  # Code adds to it to reach other bytes. It may also be an argument or a result.
-    ONLY_BASE = 10  # Code does nothing else with it, as with a section anchor or in `ldr r2, [r3, #4]!`.
+    BASE = 10  # Code adds to it to reach other bytes. It may also be an argument or a result.
+    ONLY_BASE = 11  # Code does nothing else with it, as with a section anchor or in `ldr r2, [r3, #4]!`.
 
 
 class References(NamedTuple):

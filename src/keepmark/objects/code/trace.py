@@ -57,20 +57,25 @@ def trace(
         none = np.zeros_like(at)
         tracer.follow(Values(at, code.effect.result[at], bases[kept[at]], none, none, none), tracer.use_base)
     tracer.follow(tracer.start(), tracer.use)
-    added_to, stepped, meant, passed = (
-        References.join(each) for each in (tracer.added_to, tracer.stepped, tracer.meant, tracer.passed)
+    added_to, stepped, meant, ahead, read = (
+        References.join(each)
+        for each in (tracer.added_to, tracer.stepped, tracer.meant, tracer.ahead, tracer.read)
     )
     added_to = added_to.where(~added_to.among(meant))
-    added_to.basis[added_to.among(stepped) | ~added_to.among(passed)] = Basis.ONLY_BASE
-    return References.join([*tracer.found, added_to])
+    added_to.basis[added_to.among(stepped) | ~added_to.among(tracer.taken(added_to))] = Basis.ONLY_BASE
+    # An address further on that code reads from is not merely the end of a loop.
+    return References.join([*tracer.found, added_to, read.where(read.among(ahead))])
 
 
 class _Tracer:
     def __init__(self, memory: Memory, runs: Runs, code: Instructions, convention: CallRegisters) -> None:
         self.found: list[References] = []
         # What becomes of whole addresses: code adds to them, steps on from them before it reads, uses them as
-        # they are, or has them where a callee or its caller may take them.
-        self.added_to, self.stepped, self.meant, self.passed = ([References.join([])] for _ in range(4))
+        # they are, gets them by adding to another, or reads from those.
+        self.added_to, self.stepped, self.meant, self.ahead, self.read = (
+            [References.join([])] for _ in range(5)
+        )
+        self._passed = [Values(*[np.zeros(0, np.int64)] * 6)]  # where a callee or a caller may take them
         self._memory, self._runs, self._convention = memory, runs, convention
         self._mask = -1 if memory.word_size == 8 else 0xFFFFFFFF
         self._address, self._run, self._is_conditional, self._effect = code
@@ -119,7 +124,8 @@ class _Tracer:
         self._ends_part = self._effect.clobbers | is_call * ended
         self._ends_whole = self._ends_part | is_call * results
         leaves = (self._flow > Flow.ON) & (self._jump < 0)
-        self._passes = np.where(self._flow == Flow.STOP, 3 << first_result, arguments) * leaves
+        leaves &= ~((self._flow == Flow.SWITCH) & np.isin(self._function, self._function_of_case))
+        self._passes = np.where(self._flow == Flow.STOP, 1 << first_result, arguments) * leaves
 
     def _written_by_callees(self) -> Ints:
         """For each call, the registers that its callee may write: all, unless that is at hand and returns."""
@@ -136,6 +142,8 @@ class _Tracer:
         targets = np.minimum(np.searchsorted(self._address, wanted), len(flow) - 1)
         is_known = (effect.action[leaves] == Action.TOUCH) & (self._address[targets] == wanted)
         callees = np.where(is_known, owner[targets], -1)
+        self._callee = np.full(len(flow), -1, np.int32)  # its first instruction
+        self._callee[leaves[is_known]] = targets[is_known]
         # Assembly may run on into the next function.
         is_end = np.append(owner[1:] != owner[:-1], True)[: len(flow)]
         written[owner[is_end & (flow == Flow.ON) & (effect.action != Action.NONE)]] = ALL_REGISTERS
@@ -178,9 +186,36 @@ class _Tracer:
             if (effect.stored[at] | self._passes[at]).any():
                 bit = (values.parts == 0) * (register < STACK) << register.clip(0, STACK - 2)
                 self._note(self.meant, values, effect.stored[at] & bit != 0)
-                self._note(self.passed, values, self._passes[at] & bit != 0)
+                if (is_passed := self._passes[at] & bit != 0).any():
+                    self._passed.append(values.where(is_passed))
             survivors = values.where(self._survives(values))
             values = Values.join([survivors, use(values.where(is_used))]) if is_used.any() else survivors
+
+    def taken(self, bases: References) -> References:
+        """Those of these that a callee or a caller may take. A known callee must use the register."""
+        passed, effect = Values.join(self._passed), self._effect
+        found = References.of(self._address[passed.at], passed.site, passed.value, Basis.BASE)
+        is_asked = found.among(bases)
+        passed, found = passed.where(is_asked), found.where(is_asked)
+        is_taken = self._callee[passed.at] < 0
+        # Each value is now the number of the question.
+        entering = passed._replace(value=np.arange(len(is_taken))).where(~is_taken)
+        values, entered, seen = entering.where(entering.at[:0]), set[tuple[int, int]](), set[int]()
+        while len(values.at) or len(entering.at):
+            keys = zip(self._callee[entering.at].tolist(), entering.value.tolist(), strict=True)
+            fresh = {key: row for row, key in enumerate(keys) if key not in entered}
+            entered.update(fresh)
+            entering = entering.where(np.array(list(fresh.values()), np.int64))
+            values = Values.join([values, entering._replace(at=self._callee[entering.at].astype(np.int64))])
+            at, register = values.at, values.register
+            is_passed = self._passes[at] >> register & 1 == 1
+            is_used = (effect.source[at] == register) | (effect.other[at] == register)
+            is_used |= (effect.stored[at] >> register & 1 == 1) | (is_passed & (self._callee[at] < 0))
+            is_taken[values.value[is_used]] = True
+            is_open = ~is_taken[values.value]
+            entering = values.where(is_open & is_passed)
+            values = self._unseen(self._advanced(values.where(is_open & self._survives(values))), seen)
+        return found.where(is_taken)
 
     def _survives(self, values: Values) -> Mask:
         at, register = values.at, values.register
@@ -245,7 +280,9 @@ class _Tracer:
         )
         self._report(made.where(completes | (is_access & (values.parts > 0))))
         is_derived = (is_add | is_access) & is_whole & (number != 0)
-        is_exact = is_access & (basis != Basis.OFFSET) & (basis != Basis.STEP)
+        has_index = (basis == Basis.OFFSET) | (basis == Basis.INDEXED_STEP)
+        has_stepped = (basis == Basis.STEP) | (basis == Basis.INDEXED_STEP)
+        is_exact = is_access & ~has_index
         self._report(made.where(is_derived & is_exact), Basis.ACCESS)
         self._report(made.where(is_derived & ~is_exact), Basis.OFFSET)
         self._report(made.where((action == Action.INDEX) & is_whole), Basis.GOT_OFFSET)
@@ -254,7 +291,14 @@ class _Tracer:
         self._note(self.stepped, values, is_derived & is_exact & (number > 0) & moves_base)
         is_in_place = is_access & ((number == 0) | ~is_whole)
         self._note(self.meant, made, is_in_place | (is_whole & np.isin(action, (Action.INDEX, Action.NONE))))
-        self._note(self.passed, values, is_whole & (made.register >= STACK))
+        if (is_spilt := is_whole & (made.register >= STACK)).any():
+            self._passed.append(values.where(is_spilt))
+        self._note(self.ahead, made, is_derived & is_add & (number > 0))
+        is_read = is_whole & (number == 0) & (is_access | (action == Action.INDEX))
+        is_read &= effect.source[at] == values.register
+        self._note(self.read, values, is_read & has_stepped, Basis.ACCESS)
+        is_shown = (basis == Basis.OPERAND) | ((basis == Basis.STEP) & is_access)
+        self._report(values.where(is_read & is_shown), Basis.ACCESS)
         goes_there = (self._flow[at] != Flow.ON) & ~is_access & is_whole & (number == 0)
         self._report(values.where(goes_there & (value > 0) & (value < TINY)), Basis.BRANCH)
 
@@ -267,18 +311,19 @@ class _Tracer:
         is_handed = (preserved >> values.register & 1) * (arguments >> made.register.clip(0) & 1) == 1
         self._note(self.meant, values, is_copied & is_whole & is_handed & (made.register >= 0))
         is_indexed = (action == Action.ADD_INDEX) & (basis != Basis.OFFSET)
-        made.basis[is_indexed & is_whole & (basis != Basis.STEP)] = Basis.OFFSET
+        made.basis[is_indexed & is_whole] = Basis.OFFSET
         made = made._replace(parts=np.select([completes, grows], [0, np.abs(values.parts) + 1], values.parts))
         made.parts[is_indexed & (values.parts == 1)] = 2
         # A variable may lie too far from its anchor for one instruction. A loop is followed for one step.
-        is_nearer = is_derived & is_add & (basis != Basis.STEP) & (value >= ZERO_PAGE)
+        is_nearer = is_derived & is_add & ~has_stepped & (value >= ZERO_PAGE)
         made.basis[is_nearer] = Basis.STEP
+        made.basis[(is_nearer & has_index) | (is_indexed & has_stepped)] = Basis.INDEXED_STEP
         return made.where((completes | grows | is_copied | is_indexed | is_nearer) & (made.register >= 0))
 
-    def _note(self, notes: list[References], values: Values, chosen: Mask) -> None:
+    def _note(self, notes: list[References], values: Values, chosen: Mask, basis: Basis = Basis.BASE) -> None:
         if chosen.any():
             at, _, value, site, _, _ = values.where(chosen)
-            notes.append(References.of(self._address[at], site, value, Basis.BASE))
+            notes.append(References.of(self._address[at], site, value, basis))
 
     def _report(self, values: Values, basis: Basis | None = None) -> None:
         if len(values.at):
