@@ -41,3 +41,8 @@ NAMES = {
 @pytest.mark.parametrize(("symbol", "name"), NAMES.items())
 def test_readable_name(symbol, name):
     assert readable(symbol) == name
+
+
+def test_a_target_clone_is_no_static_of_its_function():
+    symbols = ["f.avx2", "f.default.4", "f.arch_haswell", "f.count"]
+    assert list(map(readable, symbols)) == ["f.avx2", "f.default", "f.arch_haswell", "f::count"]

@@ -191,7 +191,9 @@ def test_help_shows_each_command_with_an_example_that_it_takes(project):
 
 def test_explain_lists_each_code_once_under_a_symptom(project):
     listing = project.run("keepmark explain").stdout
-    assert sorted(re.findall(r"(?m)^  (\S+)", listing)) == sorted(CODES)
+    assert sorted(re.findall(r"(?m)^  (\S+)", listing)) == sorted(
+        [*CODES, "aliased", "not-defined", "same-section"]
+    )
     assert OTHER not in listing
 
 

@@ -8,6 +8,8 @@ from functools import cache
 
 import pycxxfilt
 
+from keepmark.names import TARGET_CLONE
+
 COMPILER_SUFFIXES = re.compile(
     r"(?<=.)(\.(lto_priv|llvm|constprop|isra|part|cold|localalias|__uniq|specialized|clone|cfi|\d+|[\da-f]{32}))+$"
 )
@@ -118,6 +120,8 @@ def readable(symbol: str) -> str:
     if demangled is None:
         plain = without_suffix(symbol)
         static_local = C_STATIC_LOCAL.fullmatch(plain)
+        if static_local and re.fullmatch(TARGET_CLONE, plain):
+            return plain
         return "::".join(static_local.groups()) if static_local else plain
     if symbol.startswith("_R"):
         return demangled

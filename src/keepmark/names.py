@@ -66,6 +66,9 @@ BOUND_SYMBOL = (
 BOUND_ENDING = rb"(?i)start|begin|end|stop|base|limit|^_*[se](?=[a-z]+_*$)(?!tart|nd|top)|_"
 # Together these name a word of the C library, though either may be a script's. Source: glibc's start.S.
 FIRST_DATUM = b"data_start", b"__data_start"
+# A version that `target_clones` makes, which is otherwise spelt like Clang's static in a function. Source:
+# GCC's manual, "x86 Function Attributes".
+TARGET_CLONE = r"\w+\.(default|resolver|ifunc|arch_\w+|avx(2|512\w+)?|s?sse[\d_a]*|bmi2?|fma4?|popcnt|pclmul)"
 # The unlikely part of a function. Source: `assemble_start_function` in GCC's varasm.cc.
 COLD_PART = rb"(.+)\.cold(\.\d+)?"
 # avr-libc's name for the handler of a vector. Source: <avr/sfr_defs.h>.

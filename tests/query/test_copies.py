@@ -193,6 +193,32 @@ def test_an_address_in_a_cold_part_counts_from_that_part(project):
         assert "is `work.cold`+0x0" in image.why(f"0x{address}").notes[0]
 
 
+def test_a_cold_part_is_no_step_of_its_own(project):
+    source = """
+        __attribute__((cold, noinline)) int fail(int n) { return n * 5; }
+        __attribute__((noinline)) int work(int n) { if (n == 77) return fail(n + 1) + 3; return n * 9; }
+        int main(int n) { return work(n) + 1; }
+    """
+    project.write({"a.c": source}).build("gcc -O2 -fno-ipa-cp -Wl,--gc-sections a.c -o app")
+    assert "work.cold" in project.run("nm app").stdout
+    for image in keepmark.open(project.path / "app"), alone(project):
+        assert [each.name for each in image.why("fail")[0].chain] == ["_start", "main", "work", "fail"]
+
+
+def test_the_callers_of_a_folded_twin(project):
+    source = """
+        __attribute__((noinline)) int one(int v) { return v * 7; }
+        __attribute__((noinline)) int two(int v) { return v * 7; }
+        __attribute__((noinline)) int first(int v) { return one(v) + 1; }
+        __attribute__((noinline)) int second(int v) { return two(v) + 2; }
+        int main(int v) { return first(v) * second(v); }
+    """
+    options = "-O1 -ffunction-sections -fuse-ld=lld -Wl,--icf=all"
+    project.write({"a.c": source}).build(f"clang-22 {options} a.c -o app")
+    for image in keepmark.open(project.path / "app"), alone(project):
+        assert {each.name for each in image.why("one", all=True)[0].referrers} >= {"first", "second"}
+
+
 HOSTED = '#include <stdio.h>\nint main(void) { return puts("a"); }'
 
 

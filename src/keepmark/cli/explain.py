@@ -9,8 +9,7 @@ import argparse
 from difflib import get_close_matches
 
 from keepmark.errors import KeepmarkError
-from keepmark.gate.rules import CODES
-from keepmark.render.codes import description_lines, list_lines, markdown
+from keepmark.render.codes import EXPLAINED, description_lines, list_lines, markdown
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,12 +19,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     code = arguments.code
-    if code is not None and code not in CODES:
-        near = get_close_matches(code, CODES, n=1)
+    if code is not None and code not in EXPLAINED:
+        near = get_close_matches(code, EXPLAINED, n=1)
         hint = f"did you mean {near[0]}?" if near else "`keepmark explain` lists them"
         raise KeepmarkError(f"no code is named {code!r}; {hint}")
     if arguments.format == "markdown":
-        print(markdown(code and [CODES[code]]))
+        print(markdown(code and [EXPLAINED[code]]))
     else:
-        print(*(description_lines(CODES[code]) if code else list_lines()), sep="\n")
+        print(*(description_lines(EXPLAINED[code]) if code else list_lines()), sep="\n")
     return 0

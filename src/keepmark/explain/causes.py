@@ -115,6 +115,38 @@ _LOST = (
     ),
 )
 LOST = {Cause(each.name): each for each in _LOST}
+# What `diff` gives for a symbol that one side lacks, and `why` for a step, where no cause above applies.
+OTHER = (
+    Code(
+        "not-defined",
+        None,
+        """
+        No input of that link defines it.
+
+        It was not written yet, or the compiler inlined or dropped it. `diff` says so of a symbol that only
+        the other link has.
+        """,
+    ),
+    Code(
+        "aliased",
+        None,
+        """
+        In that link, its name stands for the bytes of another definition.
+
+        `diff` counts those bytes once, under the other name.
+        """,
+    ),
+    Code(
+        "same-section",
+        None,
+        """
+        It stays because it shares an input section with something that is kept.
+
+        A linker drops only whole sections. Compile with `-ffunction-sections` and `-fdata-sections` to let
+        each definition go by itself.
+        """,
+    ),
+)
 KEPT = (
     Code(
         "entry",

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from itertools import pairwise, starmap
 
+from keepmark.demangle import FRAGMENT
 from keepmark.graph.chain import path_to
 from keepmark.graph.kinds import Edge, Root
 from keepmark.model.answers import Step
@@ -30,12 +31,13 @@ class Chains:
         lines.more_offsets = self.calls.offsets
         # Chains share most of their steps.
         self.step, self._pass_table = cache(self._step), cache(self._find_pass_table)
+        self._is_part = cache(self._find_is_part)
 
     def to(self, row: int, with_lines: bool = True) -> list[Step]:
         """From its root to a kept definition, which ends the chain under its own name."""
         node = self._record.definitions.node[row]
         stops = self.stops_to(node)
-        *before, last = self.told(stops) if with_lines else starmap(self.step, stops)
+        *before, last = self.told(stops) if with_lines else self._whole(stops, starmap(self.step, stops))
         name = self._symtab.name_of(row)
         return [*before, last._replace(name=name, aliases=self.aliases(node, name))]
 
@@ -62,7 +64,16 @@ class Chains:
             steps.append(
                 self.step(node, edge).at(self._lines.of(source, node) if edge == Edge.REFERENCE else ())
             )
-        return steps
+        return self._whole(stops, steps)
+
+    def _whole(self, stops: Stops, steps: Iterable[Step]) -> list[Step]:
+        """Without the step from a function to a part that the compiler split off, under the same name."""
+        parts = {node for (source, _), (node, _) in pairwise(stops[:-1]) if self._is_part(source, node)}
+        return [step for (node, _), step in zip(stops, steps, strict=True) if node not in parts]
+
+    def _find_is_part(self, function: int, node: int) -> bool:
+        symbols = map(self._record.symbol, self._rows(node))
+        return any(map(FRAGMENT.search, symbols)) and self.name(node) == self.name(function)
 
     def fetch_lines(self, nodes: Iterable[int]) -> None:
         """Look up at once the lines of the chains to these nodes."""
@@ -138,11 +149,14 @@ class Chains:
 
     def aliases(self, node: int, name: str) -> list[str]:
         """The other names of the same bytes, those of twins that identical-code folding merged included."""
+        rows = (row for twin in self.twins(node) for row in self._rows(twin))
+        return [each for each in dict.fromkeys(map(self._symtab.name_of, rows)) if each != name]
+
+    def twins(self, node: int) -> list[int]:
+        """The node, and then those that identical-code folding merged with it."""
         original = self._record.sections.folded_into[node] if node < len(self._record.sections.file) else node
         original = node if original == NO_ROW else original
-        twins = dict.fromkeys([node, original, *self._folded.get(original, ())])
-        names = dict.fromkeys(self._symtab.name_of(row) for twin in twins for row in self._rows(twin))
-        return [each for each in names if each != name]
+        return list(dict.fromkeys([node, original, *self._folded.get(original, ())]))
 
     def _rows(self, node: int) -> list[int]:
         """Without those that another definition overrode, unless nothing else names the node."""

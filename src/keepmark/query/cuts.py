@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from keepmark.graph.chain import path_to
@@ -198,7 +199,8 @@ class CutSearch:
             if uses := self._chains.calls.uses_along(path):
                 gates = set(self._upstream.along(uses).unavoidable(path))
         stops = self._chains.stops_to(node)[:-1] if len(gates) > 1 else []
-        return [self._kept.step(stop, edge).name for stop, edge in stops if stop in gates]
+        names = (self._kept.step(stop, edge).name for stop, edge in stops if stop in gates)
+        return [name for name, _ in groupby(names)]  # A cold part has its function's name.
 
     def _nearest(self, nodes: Collection[int]) -> _Edges | None:
         """What a weak reference keeps goes with that reference, or with its member: take the smaller cut."""
@@ -349,9 +351,20 @@ class CutSearch:
         referring = {*self._chains.calls.callers(target), *self._kept.referrers(target, Edge.REFERENCE)}
         hops = {hop for hop in hops if hop.node not in referring or hop.kind != Edge.SAME_SECTION}
         hops.update(Hop(node, Edge.REFERENCE) for node in referring)
-        self._lines.fetch((hop.node, target) for hop in hops)
+        # Whatever calls a folded twin runs these bytes too.
+        twins = self._chains.twins(target)
+        hops.update(
+            Hop(node, Edge.REFERENCE)
+            for twin in twins[1:]
+            for node in self._kept.referrers(twin, Edge.REFERENCE)
+            if node not in twins
+        )
+        self._lines.fetch((hop.node, twin) for hop in hops for twin in twins)
         return [
-            self._kept.step(node, Edge(kind)).at(self._lines.of(node, target)) for node, kind in sorted(hops)
+            self._kept.step(node, Edge(kind)).at(
+                [site for twin in twins for site in self._lines.of(node, twin)]
+            )
+            for node, kind in sorted(hops)
         ]
 
     def _is_entered(self, piece: int) -> bool:

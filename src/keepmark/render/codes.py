@@ -33,6 +33,7 @@ BY_SYMPTOM = {
 }
 OTHER = "Other findings"
 NAME_WIDTH = 24
+EXPLAINED = CODES | {each.name: each for each in causes.OTHER}
 
 
 def _groups() -> dict[str, list[Code]]:
@@ -45,7 +46,11 @@ def _groups() -> dict[str, list[Code]]:
     rest = sorted(each for each in CODES.values() if each.name not in listed)
     if rest:
         groups[OTHER] = rest
-    return {**groups, "Why a definition was kept": list(causes.KEPT)}
+    return {
+        **groups,
+        "Why a definition was kept": list(causes.KEPT),
+        "Other words of diff and why": list(causes.OTHER),
+    }
 
 
 def list_lines() -> Iterator[str]:
