@@ -214,3 +214,13 @@ def test_a_static_link_takes_no_shared_library(project):
     project.run("sh -c 'gcc -c f.c && ar rc libf.a f.o'")
     (finding,) = errors(project, link)
     assert "libf.a defines it" in finding["message"] and finding["fix"] == "Link with `-lf`."
+
+
+@pytest.mark.parametrize("option", ["-fno-pic", "-fPIE", "-fPIC"])
+def test_a_member_for_a_shared_library_must_be_pic(project, option):
+    hook = "extern int count; __attribute__((constructor)) static void hook(void) { count++; }"
+    project.write({"p.c": hook, "l.c": "int count;", "keepmark.toml": 'require = ["hook"]'})
+    link = "gcc -shared -fPIC l.c -o app"
+    finding = errors(project, f"gcc -g {option} -c p.c && ar rc libp.a p.o && {link} libp.a")[0]
+    links = project.run(f"{link} p.o", status=None).returncode == 0
+    assert links == (option == "-fPIC") == ("compile p.c with `-fPIC`" not in finding["fix"])

@@ -34,12 +34,15 @@ def caller(declaration, use):
         ("int n(int);", "n(1)", "y.c", "static int n(char *p) { return *p; } void *y = n;"),
         ("int n(int, int);", "n(1, 2)", "y.cpp", "int n(const int &s) { return s; }"),
         ("int n(int);", "n(1)", "y.cpp", "int n(int *s) { return *s; }"),
+        ("int n(int);", "n(1)", "y.cpp", "struct B { long a[9]; }; int n(B b) { return b.a[8]; }"),
+        ("", "n(1)", "y.cpp", "int n(int &s) { return s; }"),
+        ("", "({ extern int n; n; })", "y.c", "static int n(void) { return 0; } void *y = n;"),
         ("int n(void);", "n()", "y.cpp", "double n() { return 0; }"),
     ],
 )
 def test_another_thing_of_that_name_is_never_edited(project, lto, declaration, use, name, definition):
     project.write({"a.h": declaration, "a.c": caller('#include "a.h"', use), name: definition})
-    [(state, _)] = fixes(project, f"gcc {lto} a.c {name} -o app", "--unsafe")
+    [(state, _)] = fixes(project, f"gcc -std=gnu89 {lto} a.c {name} -o app", "--unsafe")
     assert (state, (project.path / name).read_text()) == ("manual", definition)
 
 
@@ -47,6 +50,7 @@ def test_another_thing_of_that_name_is_never_edited(project, lto, declaration, u
     ("declaration", "definition", "state"),
     [
         ("int n(const char *, unsigned);", "int n(const char text[], unsigned size) { return 0; }", "mended"),
+        ("int n();", "int n(char *, int) { return 0; }", "unsafe"),
         ("typedef int T; int n(char *, T);", "int n(char *, int) { return 0; }", "unsafe"),
         ("#define D(x) int x(char *, int)\nD(n);", "int n(char *, int) { return 0; }", "unsafe"),
     ],
@@ -77,6 +81,12 @@ def test_a_static_inline_function(project):
     definition = "static inline int n(void) { return 0; } int y(void) { return n(); }"
     project.write({"a.c": caller("int n(void);", "n()"), "y.c": definition})
     assert fixes(project, "gcc a.c y.c -o app") == [("manual", "Remove `static` and `inline`.")]
+
+
+def test_a_static_function_of_a_header(project):
+    project.write({"a.c": caller("int n(void);", "n()"), "y.c": '#include "n.h"\nvoid *y = n;'})
+    project.write({"n.h": "static inline int n(void) { return 0; }"})
+    assert fixes(project, "gcc a.c y.c -o app")[0][1].startswith("Include n.h")
 
 
 def test_a_c_file_that_was_compiled_as_cxx_stays_c(project):
@@ -162,3 +172,11 @@ def test_what_the_start_files_would_define(project):
     (finding,) = errors(project, link := f"{ARM} a.c -nostartfiles -o app")
     edit(project, "a.c", "\n", re.search("`(.*?)`", finding["fix"])[1])
     project.run(link)
+
+
+@pytest.mark.parametrize("options", ["", "-ffunction-sections -Wl,--gc-sections"])
+def test_a_stub_that_took_the_place_of_the_projects_system_call(project, options):
+    main = '#include <unistd.h>\nint main(void) { return write(1, "", 0); }'
+    project.write({"a.c": main, "y.cpp": "int _write(int, char *, int n) { return n; }"})
+    link = f"{ARM} {options} -fno-exceptions a.c y.cpp --specs=nosys.specs -o app"
+    assert fixes(project, link, "--unsafe") == [("mended", 'Declare it `extern "C"`.')]

@@ -3,7 +3,8 @@
 A linker searches an archive only for what is undefined when it gets there. If only the C or C++ library calls
 `malloc`, `operator new` or `_write`, that comes too late, and the program links with the toolchain's own.
 Nor does a weak variable, a weak C++ function or a weak reference leave anything undefined. Each is reported
-under the cause of the loss, `member-not-loaded`.
+under the cause of the loss, `member-not-loaded`. A system call in C++ that lacks `extern "C"` is loaded, and
+is `unreferenced`.
 
 Bad:
 
@@ -21,6 +22,7 @@ from keepmark.checks.victims import Harm, Verdict, replacement_verdict
 from keepmark.explain.causes import LOST
 from keepmark.explain.findings import diagnosis_of
 from keepmark.explain.members import way_to_replace
+from keepmark.explain.typos import replacing_default
 from keepmark.link.facts import NameTrait
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Finding
@@ -36,9 +38,10 @@ from keepmark.query.weak_defaults import weak_defaults_of
 CODE = LOST[Cause.MEMBER_NOT_LOADED]
 
 
-@rule(CODE)
+@rule(CODE, LOST[Cause.UNREFERENCED])
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     yield from _of_weak_names(image)
+    yield from _with_cxx_linkage(image)
     told: set[Object] = set()
     for symbol in _replacements(image):
         member = unloaded_of(image).of(symbol.object)
@@ -72,6 +75,19 @@ def _of_weak_names(image: LinkedImage) -> Iterator[Finding]:
             yield verdict.on(
                 CODE.finding(symbol.name, symbol.place, f"`{symbol.name}` is lost: {reason}", fix)
             )
+
+
+def _with_cxx_linkage(image: LinkedImage) -> Iterator[Finding]:
+    """A stub is in use, beside an idle function of the project's that has its name but not its symbol."""
+    weak = weak_defaults_of(image)
+    stubs = (each for each in image.objects if each.is_loaded and is_stub_library(each.path))
+    for stub in (symbol for each in stubs for symbol in each.symbols if symbol.has_won and not symbol.loss):
+        for own in weak.namesakes(stub) if stub.is_function and stub.binding == Binding.GLOBAL else ():
+            if own.c_name != own.name and own.is_external and own.object.is_loaded and weak.is_unused(own):
+                message = f"`{own.name}` replaces nothing: its symbol is `{own.linker_name}`"
+                message += f"; the image has that of {stub.object.name}"
+                fix = replacing_default(image.symtab, own.sym, stub.sym)
+                yield LOST[Cause.UNREFERENCED].finding(own.name, own.exact_place, message, fix)
 
 
 def _is_default_in_use(symbol: Symbol) -> bool:

@@ -11,9 +11,9 @@ from keepmark.explain.fixes import discarding, way_to_keep, would_stay
 from keepmark.explain.typos import missed_table, missing_extern_c
 from keepmark.hosts import as_bytes
 from keepmark.link.facts import NameTrait, base_name
-from keepmark.model.fixes import Change, Diagnosis, Fix, LinkOption
-from keepmark.objects.archive import indexed_symbols
-from keepmark.objects.contents import open_contents
+from keepmark.model.fixes import Change, CompileOption, Diagnosis, Fix, LinkOption
+from keepmark.objects.archive import indexed_symbols, members
+from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.traits import NO_ROW, Binding, Trait
 from keepmark.query.inferred import has_category
 from keepmark.query.symtab import SymbolRef, Symtab
@@ -110,7 +110,26 @@ def loading(symtab: Symtab, file: int, step: Change | str) -> Fix:
             steps.append(f"keep only one `{name}`, since {other} defines it too")
         elif library is None:
             steps.append(f"supply `{name}`, which the link may then need and no input defines")
+    if files[file].member in _without_pic(symtab, files[file].path):
+        units, label = symtab.units.get(file), base_name(files[file].label)
+        steps.append(CompileOption(units[0].source, ("-fPIC",)) if units else f"compile {label} with `-fPIC`")
     return Fix.of(*steps)
+
+
+@lru_cache(maxsize=8)
+def _without_pic(symtab: Symtab, archive: str) -> set[str | None]:
+    """The members that were left out of a shared library, and that the linker would refuse there."""
+    record = symtab.record
+    if record.format != "elf" or not record.options.get("shared"):
+        return set()
+    from keepmark.objects.elf.relocations import needs_fixed_address  # with numpy, which is slow to import
+
+    left_out = {each.member for each in record.files if each.path == archive and not each.is_loaded}
+    with suppress(OSError, KeepmarkError):
+        found = members(open_contents(os.path.join(record.directory, archive)))
+        native = (each for each in found if each.member in left_out and each.format is Format.ELF)
+        return {each.member for each in native if needs_fixed_address(each)}
+    return set()
 
 
 def way_to_replace(symtab: Symtab, sym: SymbolRef) -> Fix:
@@ -139,7 +158,9 @@ def way_to_replace(symtab: Symtab, sym: SymbolRef) -> Fix:
 
 @lru_cache(maxsize=8)
 def can_load_whole(symtab: Symtab, archive: str) -> bool:
-    """False if a member that was left out needs what nothing defines, or defines a name again."""
+    """False if a member that was left out needs what nothing defines, defines a name again, or is not PIC."""
+    if _without_pic(symtab, archive):
+        return False
     record, seen = symtab.record, set()
     left_out = record.part(codec.LEFT_OUT)
     hindered = (each.file for each in (left_out.hindrances if left_out else ()) if not each.library)

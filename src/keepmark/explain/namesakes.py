@@ -4,8 +4,16 @@ import re
 from collections.abc import Iterable
 
 from keepmark import demangle
+from keepmark.names import is_c_family
 from keepmark.objects.traits import NO_ROW
-from keepmark.query.declarations import Agreement, Declaration, agreement, declarations, seen_from
+from keepmark.query.declarations import (
+    Agreement,
+    Declaration,
+    agreement,
+    declarations,
+    is_beyond_c,
+    seen_from,
+)
 from keepmark.query.symtab import SymbolRef, Symtab, shown_path
 from keepmark.record import codec
 
@@ -31,6 +39,16 @@ def as_defined(symtab: Symtab, sym: SymbolRef) -> Declaration | None:
     return found[-1] if len({(each.type, each.parameters) for each in found}) == 1 else None
 
 
+def header_with_body(symtab: Symtab, sym: SymbolRef) -> str | None:
+    """The one header that defines this function, if its source does not."""
+    name = symtab.name(sym)
+    if not symtab.is_function(sym) or as_defined(symtab, sym):
+        return None
+    headers = (each for each in project_texts(symtab) if not is_c_family(each))
+    found = [each for each in headers if any(one.has_body for one in declarations(each, name))]
+    return shown_path(found[0], symtab.record.directory) if len(found) == 1 else None
+
+
 def is_local_variable(symtab: Symtab, sym: SymbolRef) -> bool:
     """GCC numbers a function's statics, as in `count.0`. LLVM's LTO numbers those of a file in that way."""
     is_numbered = sym.row != NO_ROW and re.match(r"\w+\.\d", symtab.record.symbol(sym.row))
@@ -46,12 +64,15 @@ def fit(symtab: Symtab, sym: SymbolRef, symbol: str, users: Iterable[int]) -> Ag
             return Agreement.OTHER_KIND
         if offered := demangle.parameters(own):
             return Agreement.SAME if asked == offered else Agreement.OTHER_TYPE
+    declared = declared_by(symtab, users, symtab.readable(symbol))
     found = {
         Agreement.OTHER_KIND
         if each.is_function != is_function
         else agreement(each, defined)
         if defined
         else Agreement.UNKNOWN
-        for each in declared_by(symtab, users, symtab.readable(symbol))
+        for each in declared
     }
-    return found.pop() if len(found) == 1 else Agreement.UNKNOWN
+    how = found.pop() if len(found) == 1 else Agreement.UNKNOWN
+    is_other = how is Agreement.UNKNOWN and is_beyond_c(demangle.parameters(own), declared)
+    return Agreement.OTHER_TYPE if is_other else how

@@ -13,7 +13,7 @@ from keepmark.explain.edits import Language, add_attribute, compile_with, langua
 from keepmark.explain.losses import diagnose
 from keepmark.explain.members import OWN_ARCHIVER, loading, why_unindexed
 from keepmark.explain.missing import way_to_link
-from keepmark.explain.namesakes import declared_by, fit, is_local_variable, project_texts
+from keepmark.explain.namesakes import declared_by, fit, header_with_body, is_local_variable, project_texts
 from keepmark.explain.typos import ONE_OVERLOAD, renaming_section, with_c_linkage
 from keepmark.graph.kinds import Edge
 from keepmark.link.facts import LTO_OUTPUT, InputFile, NameTrait, base_name
@@ -372,6 +372,9 @@ def _private(symtab: Symtab, symbol: str, sym: SymbolRef, found: Definition, how
     if how is Agreement.OTHER_TYPE:
         fix = Fix.of("if that is the one meant, make it agree with the declaration", fix.clause)
         return Culprit(found, f"{reason}, and has another type than its user declares", fix)
+    if header := header_with_body(symtab, sym):
+        fix = Fix.of(f"include {header} where it is called, in place of the declaration")
+        return Culprit(found, f"{header} defines it, for only the files that include that", fix)
     if symtab.is_function(sym) and sym.row != NO_ROW and language_of(symtab, sym) is not Language.RUST:
         is_cxx = demangle.signature(symtab.without_prefix(found.symbol or "")) is not None
         if is_cxx and symbol == plain:

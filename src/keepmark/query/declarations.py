@@ -19,12 +19,12 @@ Type = tuple[str, ...]  # its words and punctuation, without those that make no 
 
 
 class Declaration(NamedTuple):
-    line: int
     specifiers: frozenset[str]
     type: Type  # of a variable, or of a function's result
     is_function: bool
     parameters: tuple[Type, ...]
     has_body: bool
+    is_unprototyped: bool  # It has `()`, which before C23 says nothing of the parameters.
 
 
 class Agreement(Enum):
@@ -50,11 +50,14 @@ def outside_braces(code: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _file_scope(code: str) -> str:
-    return ATTRIBUTE.sub(lambda each: " " + "\n" * each[0].count("\n"), outside_braces(code))
+    """A function may declare an external name in its body too."""
+    return ATTRIBUTE.sub(
+        " ", ";".join([outside_braces(code), *re.findall(r"\bextern\b[^;{}]{1,400};", code)])
+    )
 
 
 def declarations(source: str, name: str) -> list[Declaration]:
-    """Those outside any function or class that are written out, and declare nothing else first."""
+    """Those of a global name that are written out, and declare nothing else first."""
     text, found = _file_scope(code_of(source)) if name in text_of(source) else "", []
     declarator = rf"(?<![\w.>:]){re.escape(name)}\s*(?:\(((?:[^()]|\([^()]*\))*)\)[\s\w]*(\{{)?|([\[=,;{{]))"
     for each in re.finditer(declarator, text):
@@ -64,15 +67,14 @@ def declarations(source: str, name: str) -> list[Declaration]:
         # A C++ object may take its constructor's arguments in brackets.
         if each[1] is not None and re.match(r"\s*[\d&-]", each[1]):
             continue
-        listed = re.sub(r"\([^()]*\)|<[^<>]*>", " * ", each[1] or "").split(",")
         found.append(
             Declaration(
-                text.count("\n", 0, each.start()) + 1,
                 frozenset(word.strip("_") for word in before.split() if SPECIFIER.fullmatch(word)),
                 _type(before) + ("[",) * (each[3] == "["),
                 each[1] is not None,
-                tuple(_parameter(one) for one in listed if one.strip() not in ("", "void")),
+                _parameters(each[1] or ""),
                 bool(each[2]),
+                each[1] is not None and not (each[1].strip() or each[2]),
             )
         )
     return found
@@ -96,11 +98,27 @@ def seen_from(sources: Iterable[str], headers: Sequence[str], name: str) -> list
 def agreement(one: Declaration, other: Declaration) -> Agreement:
     if one.is_function != other.is_function:
         return Agreement.OTHER_KIND
+    if one.is_unprototyped and other.parameters:
+        return Agreement.UNKNOWN
     pairs = list(zip((one.type, *one.parameters), (other.type, *other.parameters), strict=False))
     if len(one.parameters) != len(other.parameters) or any(_differ(*each) for each in pairs):
         return Agreement.OTHER_TYPE
     is_same = all(first == second or first[-1:] == second[-1:] == ("*",) for first, second in pairs)
     return Agreement.SAME if is_same else Agreement.UNKNOWN
+
+
+def is_beyond_c(parameters: str, declared: Sequence[Declaration]) -> bool:
+    """Whether a demangled parameter list, which has no typedefs, wants an object that C does not pass."""
+    for place, each in enumerate(_parameters(parameters[1 : parameters.rfind(")")])):
+        passed = {_class(one.parameters[place]) for one in declared if place < len(one.parameters)}
+        if _class(each) in ("&", "class") or (_class(each) is None and "..." not in each and passed - {None}):
+            return True
+    return False
+
+
+def _parameters(text: str) -> tuple[Type, ...]:
+    listed = re.sub(r"\([^()]*\)|<[^<>]*>", " * ", text).split(",")
+    return tuple(_parameter(each) for each in listed if each.strip() not in ("", "void"))
 
 
 def _type(text: str) -> Type:

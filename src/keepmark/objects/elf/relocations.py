@@ -6,14 +6,20 @@ import numpy as np
 
 from keepmark.errors import KeepmarkError
 from keepmark.graph.arrays import Ints, Mask
+from keepmark.objects.contents import Contents
 from keepmark.objects.elf import addends
 from keepmark.objects.elf import constants as elf
-from keepmark.objects.elf.header import Target
+from keepmark.objects.elf.header import Target, read_header
 from keepmark.objects.elf.layout import relocation_type
 from keepmark.objects.elf.reader import ElfObjects
 from keepmark.objects.places import chunks_of
 from keepmark.objects.tables import Relocations, gather
-from keepmark.objects.traits import NO_ROW, SymbolKind, Trait
+from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait, Visibility
+
+# By machine: the types that no shared library may have, and those that it may not have to a name that another
+# image could replace. Sources: the psABIs. x86-64's are 32, 32S and TPOFF32, then PC32. AArch64's are
+# MOVW_UABS_G0_NC and TLSLE_ADD_TPREL_HI12, then ADR_PREL_LO21 and ADR_PREL_PG_HI21.
+NOT_FOR_LIBRARIES = {elf.EM_X86_64: ((10, 11, 23), (2,)), elf.EM_AARCH64: ((264, 549), (274, 275))}
 
 
 def read_relocations(objects: ElfObjects, wanted: Mask, exact: Mask) -> Iterator[Relocations]:
@@ -55,6 +61,24 @@ def _decode(objects: ElfObjects, tables: Ints, sections: Ints, rela: bool, needs
         )
         found.addend[rows] = addends.pointed_to(objects.target, site)
     return found
+
+
+def needs_fixed_address(member: Contents) -> bool:
+    """Whether an object has a relocation that no shared library may, as it can without `-fPIC`."""
+    target = read_header(member).target
+    if target.bits != 64 or target.machine not in NOT_FOR_LIBRARIES:
+        return False
+    objects, (never, only_to_own) = ElfObjects([member], target), NOT_FOR_LIBRARIES[target.machine]
+    sections, symbols = objects.tables.sections, objects.tables.symbols
+    tables = np.flatnonzero(objects.types == elf.SHT_RELA)
+    patched = objects.header_at(objects.file_of_header[tables], objects.headers["info"][tables])
+    tables = tables[np.append(sections.has(Trait.ALLOC), False)[objects.row_of_header[patched]]]
+    entry = relocation_type(target, True)
+    raw = np.frombuffer(objects.contents_of(tables, entry.itemsize), entry)
+    indices, types = split_info(raw["info"].astype(np.int64), target)
+    is_preemptible = (symbols.binding != Binding.LOCAL) & (symbols.visibility == Visibility.DEFAULT)
+    rows = objects.symbol_at(np.zeros_like(indices), indices)
+    return bool((np.isin(types, never) | (np.isin(types, only_to_own) & is_preemptible[rows])).any())
 
 
 def split_info(info: Ints, target: Target) -> tuple[Ints, Ints]:
