@@ -60,8 +60,10 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
 def _meant_to_survive(image: LinkedImage, startup: Startup) -> Iterator[Finding]:
     """It is a note, since the run may have taken the way of a cold start. An orphan has its own finding."""
     for sweep in (each for each in startup.trace.sweeps if each.source is None):
-        for placed in startup.placed_symbols(sweep.start, sweep.end):
-            symbol = Symbol(image, placed.sym)
+        symbols = [Symbol(image, each.sym) for each in startup.placed_symbols(sweep.start, sweep.end)]
+        if all(asks_not_to_be_initialised(each.section.name) for each in symbols):
+            continue  # A loop over nothing else is meant for them.
+        for symbol in symbols:
             if asks_not_to_be_initialised(name := symbol.section.name) and (symbol.pattern or image.is_lone):
                 message = (
                     f"`{symbol.name}` lies in `{name}`, and {sweep_phrase(startup, sweep)}, which holds it"

@@ -22,6 +22,7 @@ from keepmark.checks.default_handler import CODE
 from keepmark.checks.rule import Needs, rule
 from keepmark.explain.startup import FIRST_IRQ, calls_to, exception_name, who
 from keepmark.machine.trace import Vector
+from keepmark.machine.vectors import WORD
 from keepmark.model.findings import Finding, Severity
 from keepmark.model.fixes import Fix
 from keepmark.names import is_named_for
@@ -71,7 +72,16 @@ def _unhandled(image: LinkedImage) -> Iterator[Finding]:
             else f"define the handler for slot {number} of the vector table"
         )
         group = None
-        if moved := _misplaced_handler(startup, number):
+        if left := _left_behind(startup, number):
+            table, address = startup.trace.table, startup.trace.table_moves[-1].address
+            assert table
+            outcome += (
+                f" in the table at {address:#010x} that VTOR names; "
+                f"`{startup.name_at(left.handler & ~1)}` is in that slot only at {table.address:#010x}"
+            )
+            size = WORD * (table.vectors[-1].number + 1)
+            fix = f"copy all {size} bytes of the table there, or store the handler in its slot {number}"
+        elif moved := _misplaced_handler(startup, number):
             name = startup.name_at(moved.handler & ~1)
             outcome += f"; `{name}` is in slot {moved.number} of the table, and not in slot {number}"
             fix = "mend the vector table, which has too many or too few entries before that one"
@@ -87,6 +97,15 @@ def _unhandled(image: LinkedImage) -> Iterator[Finding]:
             group=group,
             chain=calls_to(startup, spot),
         ).error_if(is_requested and not (is_masked or (number >= FIRST_IRQ and is_in_ram)))
+
+
+def _left_behind(startup: Startup, number: int) -> Vector | None:
+    """The handler that the image's own table has for an exception, if VTOR has left that table."""
+    table, moves = startup.trace.table, startup.trace.table_moves
+    vectors = table.vectors if table and moves and moves[-1].address != table.address else ()
+    return next(
+        (each for each in vectors if each.number == number and each.handler and not each.is_default), None
+    )
 
 
 def _misplaced_handler(startup: Startup, number: int) -> Vector | None:

@@ -16,6 +16,7 @@ from keepmark.explain.edits import (
     edit_script,
     language_of,
     make_external,
+    taking_first,
 )
 from keepmark.link.facts import LTO_OUTPUT
 from keepmark.link.script.globs import literal_prefix
@@ -68,10 +69,9 @@ def _way_for_vectors(symtab: Symtab, sym: SymbolRef) -> Fix | None:
     if symtab.is_function(sym) or is_ordinary_section(section) or not is_like_a_vector_section(section):
         return None
     first = next((each for each in symtab.script.patterns if not each.discards), None)
-    if not (symtab.own_script and first) or symtab.placing(sym) or not (written := as_written(symtab, first)):
+    if not (symtab.own_script and first) or symtab.placing(sym) or not as_written(symtab, first):
         return None
-    keep = keep_statement(symtab, sym)
-    return Fix.of(edit_script(symtab, Action.INSERT_BEFORE, first.place, written, keep), is_safe=False)
+    return Fix.of(taking_first(symtab, first, keep_statement(symtab, sym)), is_safe=False)
 
 
 def keep_pattern(symtab: Symtab, pattern: Pattern) -> Change:

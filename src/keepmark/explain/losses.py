@@ -274,7 +274,15 @@ def lost_table(symtab: Symtab, table: str) -> Diagnosis:
     elif not changes and ranked:
         changes = [Hint(f"add `{rules[1]}` after the rule at {symtab.script_line(ranked.place)}")]
     elif not changes:
-        changes = [Hint(f"add `{' '.join(rules)}` to an output section in {symtab.own_script}")]
+        # C libraries refer weakly to the bounds, so a table without them links and is never walked.
+        start, end = (f"__{table[1:]}_{each}" for each in ("start", "end"))
+        named = {each.name for each in symtab.script.assignments}
+        text, home = " ".join(rules), "to an output section"
+        if {start, end} <= named:
+            home = f"between `{start}` and `{end}`"
+        elif table != ".ctors" or symtab.may_be_read(start):
+            text = f"{start} = .; {text} {end} = .;"
+        changes = [Hint(f"add `{text}` {home} in {symtab.own_script}")]
     return Diagnosis(f"{linker.title} collects `{lost}` unless the script keeps it", Fix.of(*changes))
 
 

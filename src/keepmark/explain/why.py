@@ -31,6 +31,9 @@ MOST_LOST_WITH_LINES = 10
 NO_CUT = "There is none, since a root reaches it by no reference that your own code could drop."
 NO_GC = "There is no cut, since this link does not collect unused sections."
 
+# The compiler makes their entries, so no line of the source holds one.
+UNWRITTEN_TABLES = (".init_array", ".fini_array", ".ctors", ".dtors")
+
 
 def why(image: Image, name: str, is_thorough: bool) -> Why:
     record = image.record
@@ -202,7 +205,9 @@ def missing_lines(image: Image, kept: list[Definition]) -> list[str]:
         (own[source.object], step)
         for each in kept
         for source, step in pairwise(each.chain)
-        if step.edge == Edge.REFERENCE.label and source.object in own
+        if step.edge == Edge.REFERENCE.label
+        and source.object in own
+        and not source.name.startswith(UNWRITTEN_TABLES)
     ]
     unknown = {file for file, step in references if not step.sites}
     if not unknown:
