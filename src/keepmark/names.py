@@ -515,3 +515,8 @@ def is_runtime_file(path: str) -> bool:
 MAKE_INPUTS = r"(?i:OBJ|SRC|SOURCE)"
 MAKE_LIBRARIES = r"(?:LIBS|LDADD|LIBRARIES)$"
 MAKE_LINK_OPTIONS = r"(?:LD|LINK|LINKER|^L)_?(?:FLAGS|OPTS)$"
+
+
+def is_memory_routine(name: str) -> bool:
+    """Whether it copies or fills whatever range its caller gives. Source: C's <string.h>, and Arm's RTABI."""
+    return name.removeprefix("__aeabi_").startswith(("memcpy", "memset", "memmove", "memclr"))

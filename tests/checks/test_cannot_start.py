@@ -333,3 +333,56 @@ def test_a_bound_of_the_constructors_that_the_script_lacks(project, bound):
     board = LoneBoard(project, *walk, start="__libc_init_array();", options="-nostartfiles", **CONSTRUCTOR)
     assert not board.findings
     assert ("error", "cannot-start", bound) in board.change(f"{bound} = .;", "").verdicts
+
+
+AVR_MAIN = "volatile int v = 5, c; int main(void) { for (;;) c += v * v; }"
+
+
+@pytest.mark.parametrize(
+    "before",
+    ["", "void init(void) {}", "__attribute__((constructor)) void f(void) {}"],
+)
+def test_an_avr_link_without_the_chip_whatever_comes_first(project, before):
+    project.write({"a.c": before + AVR_MAIN})
+    project.run("avr-gcc -O1 -mmcu=atmega328p -c a.c")
+    project.run("avr-gcc a.o -o app")
+    findings = keepmark.open(project.path / "app").check(image_only=True).findings
+    assert [(each.severity, "-mmcu" in each.fix) for each in findings] == [("error", True)]
+
+
+@pytest.mark.parametrize("chip", ["at90s8515", "atmega328p"])
+def test_an_avr_that_does_without_the_startup_file(project, chip):
+    start = '.section .init2, "ax"\nclr r1\n.section .init9, "ax"\nrjmp main\n'
+    project.write({"a.c": AVR_MAIN, "s.S": start})
+    project.run(f"avr-gcc -Os -mmcu={chip} -nostartfiles s.S a.c -o app")
+    assert not keepmark.open(project.path / "app").check(image_only=True).findings
+
+
+@pytest.mark.parametrize("kind", ["", ".type _start, @function"])
+def test_startup_code_of_risc_v_that_is_not_allocated(project, kind):
+    start = f".section .boot\n.global _start\n{kind}\n_start: call main\n"
+    script = "ENTRY(_start) SECTIONS { . = 0x8000000; .init : { KEEP(*(.boot)) } .text : { *(.text*) } }"
+    project.write({"a.c": "int main(void) { for (;;); }", "a.ld": script, "s.S": start})
+    project.run("riscv64-unknown-elf-gcc -nostdlib s.S a.c -T a.ld -o app")
+    (finding,) = keepmark.open(project.path / "app").check(image_only=True).findings
+    assert finding.severity == "error" and "is not allocated" in finding.message
+
+
+def test_a_clearing_from_flash_in_assembly_is_the_only_finding(project):
+    loop = r"""__asm__ volatile("ldr r0, =_sbss; ldr r1, =_ebss; movs r2, #0; 1: str r2, [r0], #4;"
+        "cmp r0, r1; bcc 1b" ::: "r0", "r1", "r2", "memory");"""
+    moved = ("_sbss = .;", "", "/* flash */", "_sbss = .;")
+    assert Board(project, CLEAR, loop, *moved).verdicts == ERROR
+
+
+@pytest.mark.parametrize("first", ["", "la tp, block"])
+def test_a_thread_local_variable_needs_tp(project, first):
+    start = f".global _start\n_start: li sp, 0x20004000\n{first}\ncall main\n"
+    source = "int block[4] = {1}; __thread volatile int own; int main(void) { own = 1; for (;;); }"
+    data = ".data 0x20000000 : AT(0x8001000) { *(.data* .sdata*) } .tbss : { *(.tbss*) }"
+    project.write(
+        {"a.c": source, "s.S": start, "a.ld": f"SECTIONS {{ .text 0x8000000 : {{ *(.text*) }} {data} }}"}
+    )
+    project.run("riscv64-unknown-elf-gcc -march=rv32imac -mabi=ilp32 -nostdlib s.S a.c -T a.ld -o app")
+    findings = keepmark.open(project.path / "app").check(image_only=True).findings
+    assert [each.severity for each in findings if each.name == "tp"] == ["error"] * (not first)

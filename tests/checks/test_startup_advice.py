@@ -167,3 +167,50 @@ def test_an_avrs_constructors_are_in_ctors(project):
     project.build("avr-gcc -mmcu=atmega328p -Os -ffunction-sections -Wl,--gc-sections a.c -T a.ld -o app")
     (lost,) = (each for each in project.json("check app")["findings"] if each["name"] == "early")
     assert ".ctors" in lost["fix"] and "init_array" not in lost["fix"] + lost["message"]
+
+
+@pytest.mark.parametrize("chip", ["attiny26", "atmega103", "atmega2560 -Wl,--section-start=.text=0x3e000"])
+def test_constructors_on_each_kind_of_avr(project, chip):
+    source = """volatile int x; int main(void) { for (;;); }
+        __attribute__((constructor)) void one(void) { x = 1; }
+        __attribute__((constructor)) void two(void) { x = 2; }"""
+    assert not avr_errors(project, source, chip)
+    assert {each["name"] for each in project.json("startup app")["actions"]} == {".bss", "one", "two"}
+
+
+def test_a_table_of_constructors_is_advised_with_its_bounds(project):
+    board = Board(
+        project,
+        start="void __libc_init_array(void); __libc_init_array();",
+        definitions="void _init(void) {} __attribute__((constructor)) void early(void) { count = 1; }",
+        options="-nostartfiles -Wl,--gc-sections",
+    )
+    (lost,) = (each for each in project.json("check app")["findings"] if each["name"] == "early")
+    board.change("_etext = .;", lost["fix"].split("`")[1])
+    assert not project.json("check app")["findings"]
+    assert project.json("startup app")["actions"][-1]["name"] == "early"
+
+
+def test_a_vector_table_that_is_copied_in_part(project):
+    start = """extern void *const vectors[]; static void *volatile moved[16] __attribute__((aligned(128)));
+        for (int i = 0; i < 4; i++) moved[i] = ((void *const volatile *)vectors)[i];
+        *(void *volatile *)0xe000ed08 = (void *)moved; *(volatile int *)0xe000e010 = 7;"""
+    tick = ("int main(void);", "int main(void); void tick(void) {}")
+    board = LoneBoard(project, *tick, start=start, vectors=", [15] = tick")
+    finding = board.finding("default-handler")
+    assert "`tick` is in that slot only" in finding["message"] and "Copy all 64 bytes" in finding["fix"]
+
+
+def test_a_rule_for_the_vectors_goes_outside_the_keep_of_another_name(project):
+    board = Board(project, "KEEP(*(.isr_vector))", "KEEP(*(.vectors))")
+    (fix,) = project.json("fix app --unsafe")["fixes"]
+    assert "KEEP(*(.isr_vector)) KEEP(*(.vectors))" in str(fix["edits"])
+    assert not board.change("KEEP(*(.vectors))", "KEEP(*(.isr_vector)) KEEP(*(.vectors))").findings
+
+
+def test_a_constructors_entry_lacks_no_line(project):
+    project.write(
+        {"a.c": "int a; __attribute__((constructor)) void early(void) { a = 1; } int main() { return a; }"}
+    )
+    project.build("gcc -g a.c -o app")
+    assert "No lines" not in project.run("keepmark why app early").stdout

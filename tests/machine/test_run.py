@@ -561,3 +561,88 @@ def test_a_compressed_call_through_ra(project):
         int main(void) { for (;;) {} }"""
     project.write({"a.c": source}).run("riscv64-unknown-elf-gcc -Os -nostdlib a.c -o app")
     assert "`main`" in keepmark.open(project.path / "app").startup().stop
+
+
+LOADED = """
+    .section .boot, "ax"
+    .global _start
+    _start: mov sp, #0x400000; adr x0, begin; adr x1, end - %d; %s
+    bl kernel
+    b .
+    wipe: str xzr, [x0], #8; cmp x0, x1; b.lo wipe; ret
+"""
+WIPES = ["1: str xzr, [x0], #8; cmp x0, x1; b.lo 1b", "bl wipe"]
+
+
+def loaded_image(project, start, source, link=""):
+    script = "SECTIONS { .boot : { *(.boot) } .text : { *(.text) } .bss : { begin = .; *(.bss) end = .; } }"
+    project.write({"s.S": start, "a.c": source, "a.ld": script})
+    project.run("aarch64-linux-gnu-gcc -O1 -ffreestanding -fno-pie -fno-toplevel-reorder -c s.S a.c")
+    project.run(f"aarch64-linux-gnu-ld s.o a.o -T a.ld {link} -o app")
+    image = keepmark.open(project.path / "app")
+    return image, [(each.severity, each.code, each.name) for each in image.check(image_only=True).findings]
+
+
+@pytest.mark.parametrize("link", ["", "-e _start"])
+@pytest.mark.parametrize("wipe", WIPES)
+@pytest.mark.parametrize("short", [0, 8])
+def test_a_loaded_image_that_clears_its_own_variables(project, link, wipe, short):
+    source = """volatile long buffer[16], last; int helper(int x) { return x + 1; }
+        void kernel(void) { for (;;) last += buffer[3]; }"""
+    image, found = loaded_image(project, LOADED % (short, wipe), source, link)
+    assert found == [("error", "not-zeroed", "last")] * bool(short)
+    assert image.startup().start == "_start"
+    assert [(each.kind, each.size) for each in image.startup().actions] == [("clear", 136 - short)]
+
+
+def test_a_loaded_program_may_clear_its_first_variable(project):
+    source = """volatile long buffer[16], last;
+        void kernel(void) { for (int i = 0; i < 16; i++) buffer[i] = 0; for (;;) last++; }"""
+    image, found = loaded_image(project, LOADED % (0, ""), source)
+    assert not found and not image.startup().actions
+
+
+def test_an_image_that_moves_itself(project):
+    move = "adr x0, _start; mov x1, #0x80000; 1: ldr x2, [x1], #8; str x2, [x0], #8; cmp x0, #96; b.ne 1b"
+    image, _ = loaded_image(
+        project, LOADED % (0, move), "long last; void kernel(void) { last++; }", "-e _start"
+    )
+    assert "moves itself" in image.startup().stop
+
+
+@pytest.mark.parametrize("words", [1, 8, 500])
+@pytest.mark.parametrize("specs", ["", "--specs=nano.specs"])
+def test_a_library_copy_from_where_nothing_is_stored(project, words, specs):
+    start = """extern char _sfast[], _efast[]; __builtin_memcpy(_sfast, (void *)0x7004, _efast - _sfast);"""
+    slots = FAST | {"definitions": f'IN(".fast") volatile int gain[{words}] = {{7}};', "uses": "+ gain[0]"}
+    board = LoneBoard(project, start=start, options=f"-nostartfiles {specs}", **slots)
+    assert "at which the image does not store it" in board.finding("incomplete")["message"]
+
+
+def test_loops_that_adjoin_are_listed_apart(project):
+    more = {"ram": ".more (NOLOAD) : { _smore = .; *(.more) _emore = .; } > RAM"}
+    board = LoneBoard(
+        project,
+        start="CLEAR(_smore, _emore)",
+        definitions='IN(".more") int pool[9];',
+        **more,
+        uses="+ pool[seed]",
+    )
+    assert [each.name for each in board.image.startup().actions] == [".data", ".bss", ".more"]
+
+
+@pytest.mark.parametrize("loop", ["", "for (;;)"])
+def test_adding_zero_is_no_copy(project, loop):
+    board = LoneBoard(project, "return seed + count", f"{loop} seed += count; return 0")
+    assert [each.name for each in board.image.startup().actions] == [".data", ".bss"]
+
+
+def test_a_program_may_clear_what_startup_leaves_alone(project):
+    board = Board(
+        project,
+        "return seed + count",
+        "for (int i = 0; i < 16; i++) kept[i] = 0; return seed + count",
+        ram=".noinit (NOLOAD) : { *(.noinit) } > RAM",
+        definitions='IN(".noinit") volatile int kept[16];',
+    )
+    assert not board.findings

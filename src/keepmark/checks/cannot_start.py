@@ -4,10 +4,12 @@ The script's ENTRY is missing, as when the startup file was left out of the buil
 where the chip starts. Or startup code returns before `main`, as a function in one of AVR's `.init` sections
 does unless it is `naked`. Or a copy or a clearing never ends, depends on a register that nothing has set,
 runs off the end of its memory, writes to flash, or clears the stack that it runs on. Or the walk of the
-constructors leaves their table, nothing calls `main`, or a Cortex-M calls Arm code or uses its FPU before
-turning it on. It is a note if an image in flash has no vector table or sets no stack pointer, since a boot
-loader may do those jobs for it. So is a stack that code sets over variables, or outside the writable part of
-the script's `MEMORY`.
+constructors leaves their table, nothing calls `main`, an AVR is linked without `-mmcu`, or a Cortex-M calls
+Arm code or uses its FPU before turning it on.
+
+It is a note if an image in flash has no vector table or sets no stack pointer, since a boot loader may do
+those jobs for it. So is a stack that code sets over variables, or outside the writable part of the script's
+`MEMORY`.
 
 Bad:
 
@@ -46,6 +48,8 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
     first = startup.name_at(trace.start)
     if found := _no_entry(image, startup) or _bad_loop(image, startup) or _bad_walk(image, startup):
         yield found
+    elif trace.lacks_runtime and (startup.is_linked_for_no_chip or trace.has_reached_main):
+        yield _no_runtime(image, startup)
     elif startup.hangs_at_reset:
         message = f"the reset vector holds `{first}`, which only loops, and not `{startup.entry_name}`"
         yield CODE.finding(first, place, message, f"Make `{startup.entry_name}` the table's second word.")
@@ -82,8 +86,22 @@ def _no_entry(image: LinkedImage, startup: Startup) -> Finding | None:
         return None
     entry, section = startup.unloaded_entry
     message = f"the entry point `{entry}` is not in the image, since its section `{section}` is not allocated"
-    fix = f'Declare it with `.section {section}, "ax"`, and put it first in the script, under `KEEP`.'
+    fix = f'Give the `.section` before `{entry}` the flags `"ax"`, and `KEEP` it first in the script.'
     return CODE.finding(entry, place, message, fix, section=section)
+
+
+def _no_runtime(image: LinkedImage, startup: Startup) -> Finding:
+    """A boot loader may do without the startup file on purpose, but then it names its chip."""
+    is_sure = startup.is_linked_for_no_chip
+    message = (
+        "the chip's startup file is not linked, so nothing clears `r1` or sets the stack pointer for `main`"
+    )
+    fix = (
+        "Link with the chip's `-mmcu`, which adds that file and puts the variables in its RAM."
+        if is_sure
+        else "Link without `-nostartfiles` and `-nostdlib`, or clear `r1` in `.init2`."
+    )
+    return CODE.finding("main", (image.name, None), message, fix).error_if(is_sure)
 
 
 def _bad_loop(image: LinkedImage, startup: Startup) -> Finding | None:

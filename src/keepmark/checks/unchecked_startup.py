@@ -36,7 +36,11 @@ def unchecked_startup(image: LinkedImage, code: Code) -> Iterator[Finding]:
         return
     if trace.junk or trace.past_table or trace.ending in (Ending.ARM_STATE, Ending.STUCK):
         return
-    if startup.falls_off_early or startup.hangs_at_reset:
+    if (
+        startup.falls_off_early
+        or startup.hangs_at_reset
+        or (trace.lacks_runtime and startup.is_linked_for_no_chip)
+    ):
         return
     fix = "Check that by other means, and `allow` this finding with a reason."
     open_ones = [each for each in unset.misses if each.verdict is Verdict.OPEN and unset.matters(each)]

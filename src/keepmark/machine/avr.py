@@ -6,7 +6,8 @@ from keepmark.machine.instructions import Do, Op
 from keepmark.machine.interpreter import Path
 from keepmark.machine.lifting import AVR_DATA
 from keepmark.machine.processor import COPY, Lifted, Processor
-from keepmark.machine.values import Value, known, operation
+from keepmark.machine.trace import Ending
+from keepmark.machine.values import Value, known, likeliest, operation
 
 LONG_PC = 3  # bytes
 
@@ -23,6 +24,7 @@ class Avr(Processor):
     REDUCED, WITH_LONG_PC = 100, (6, 106, 107)
     WITHOUT_JMP, THEIR_FLASH = (2, 25, 4), 0x2000
     END_OF_DATA = 0x10000
+    MUL, WRITES_R1 = 0x9C00, (0x2410, 0x1810, 0x2C10)  # EOR, SUB and MOV
 
     def __init__(self, firmware: Firmware) -> None:
         # Only the description with a long PC has ELPM, and code above 64 KiB.
@@ -77,6 +79,29 @@ class Avr(Processor):
         path.pc = self.firmware.boot.address  # The vectors come first, whatever the ELF header says.
         path.registers.update(SP=self.END_OF_DATA - 0x100, RAMPZ=0, EIND=0)
         return path
+
+    def lacks_runtime(self, path: Path, ending: Ending) -> bool:
+        """avr-libc's startup file brings the vectors, clears r1 and sets the stack pointer."""
+        firmware = self.firmware
+        address = firmware.value("main")
+        main = None if address is None else firmware.symbol_at(address)
+        if (
+            not main
+            or main.is_label
+            or self._family == self.REDUCED
+            or firmware.value("__vectors") is not None
+        ):
+            return False
+        if not (
+            address in path.ran or ending in (Ending.RETURN, Ending.FALL) or firmware.has_default_avr_family
+        ):
+            return False
+        for word in map(firmware.word, path.ran):
+            if word & 0xFC00 == self.MUL:  # Compiled code clears r1 again after each product.
+                break
+            if word & 0xFDF0 in self.WRITES_R1:
+                return False
+        return likeliest(path.registers["SP"]) >= self.END_OF_DATA - 0x1000
 
     def code_address(self, pointer: int) -> int:
         return 2 * pointer

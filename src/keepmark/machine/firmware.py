@@ -204,17 +204,29 @@ class Firmware:
             if each.type == elf.SHT_PROGBITS and not each.flags & elf.SHF_ALLOC:
                 yield self._name(each), self._stored(each)
 
-    @cached_property
-    def unloaded_entry(self) -> tuple[str, str] | None:
-        """The entry point's name and section, if that holds instructions and takes no room in the image."""
+    @property
+    def has_default_avr_family(self) -> bool:
+        """Whether it claims avr2, as a link without `-mmcu` does whatever its objects are for."""
+        return self.header.target.machine == elf.EM_AVR and self.header.flags & 0x7F == 2
+
+    def unloaded_entry(self, meant: str) -> tuple[str, str] | None:
+        """The entry point's name and section, if that holds instructions and takes no room in the image.
+
+        `meant` is the name that the link takes for its entry point.
+        """
         (entries, names), headers = self._elf.symbol_table(), self._elf.sections
         is_entry = (entries["value"] == self.entry) & (entries["info"] >> 4 != elf.STB_LOCAL)
         for row in is_entry.nonzero()[0].tolist():
             index = int(entries["section"][row])
             if 0 < index < len(headers) and not headers[index].flags & elf.SHF_ALLOC:
                 is_code = names.start_with(b"$a") | names.start_with(b"$t") | names.start_with(b"$x")
-                if (entries["section"][is_code] == index).any():
-                    return as_text(names.pick(slice(row, row + 1))[0]), self._name(headers[index])
+                name = as_text(names.pick(slice(row, row + 1))[0])
+                # RISC-V's assembler marks instructions only in executable sections. Debug data lies at 0.
+                is_unmarked = self.header.target.machine == elf.EM_RISCV and (
+                    entries["info"][row] & 15 == STT_FUNC or name == meant or headers[index].address != 0
+                )
+                if is_unmarked or (entries["section"][is_code] == index).any():
+                    return name, self._name(headers[index])
         return None
 
     def _name(self, header: SectionHeader) -> str:

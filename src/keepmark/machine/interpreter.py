@@ -43,6 +43,7 @@ class Did(Enum):
     HAND_OVER = auto()  # `address` was written to a peripheral
     MISALIGN = auto()
     USE_GP = auto()
+    USE_TP = auto()  # as an address, while it holds what it did at reset
     USE_FPU = auto()  # while it is off
     ENABLE = auto()  # `address` is the number of an exception
     RAISE = auto()  # likewise, and `source` is its vector
@@ -138,6 +139,7 @@ class Hardware(Decoder, Protocol):
     def write_register(self, machine: "Machine", address: int, size: int, value: Value) -> bool: ...
     def alignment(self, access: Instruction, size: int) -> int: ...
     def is_in_handler(self, path: Path) -> bool: ...
+    def has_own_stack(self, path: Path) -> bool: ...
     def code_address(self, pointer: int) -> int: ...
     def arrive(self, machine: "Machine", target: int) -> int: ...
     def in_order(self, value: Value, size: int) -> Value: ...
@@ -214,6 +216,8 @@ class Machine:
     def load(self, address: Value, size: int) -> Value:
         path = self.path
         if not isinstance(address, int):
+            if address.junk == "tp":
+                self.note(Did.USE_TP, 0)
             return Guess(likeliest(path.memory.load(address.value, size)), junk=address.junk)
         value = path.memory.load(address, size)
         if address % size:
@@ -233,7 +237,9 @@ class Machine:
             path.has_stored_blindly = True
             if not path.set_up:
                 self._last_first_write = path.steps, None
-            if address.junk:
+            if address.junk == "tp":
+                self.note(Did.USE_TP, 0)
+            elif address.junk:
                 self._note_junk(address.junk, None)
             return
         if isinstance(value, Guess) and value.junk and path.memory.is_unwritten(address):
@@ -355,13 +361,17 @@ class Machine:
             raise PathEndError(Ending.EXIT if main is None or main in path.ran else Ending.RETURN)
         frame = path.frame
         if isinstance(op.a, str):
-            if op.do is not RETURN and (slot := self._slot(target)) is not None:
-                self.note(Did.CALL, self.processor.code_address(target), source=slot)
-            target = self.processor.code_address(target)
-            if op.do is not CALL and frame:
+            pointer, target = target, self.processor.code_address(target)
+            returning = None if op.do is CALL else _returning(frame, target)
+            # On some AVRs, libgcc jumps through a table by pushing the entry and returning to it.
+            may_jump = op.do is not RETURN or (self.firmware.word_size == 2 and not returning)
+            if (slot := self._slot(pointer) if may_jump else None) is not None:
+                self.note(Did.CALL, target, source=slot)
+            if returning:
+                path.frame = returning.parent
+            elif op.do is RETURN and frame and slot is None:
                 # A helper for `switch` returns to another place than it was called from.
-                returning = _returning(frame, target)
-                path.frame = returning.parent if returning else frame.parent if op.do is RETURN else frame
+                path.frame = frame.parent
         if op.do is CALL and target != end and not (frame and frame.depth > DEEPEST):
             context, depth = (frame.context, frame.depth) if frame else (0, 0)
             path.frame = Frame(frame, path.pc, end, hash((context, path.pc)), depth + 1)
@@ -370,6 +380,7 @@ class Machine:
     def _slot(self, target: int) -> int | None:
         """The place that the address of a call was loaded from."""
         size = self.firmware.word_size
+        target &= (1 << 8 * size) - 1  # An AVR takes the bits above these from EIND.
         for address, width, _ in reversed(self._recent):
             start = address + width - size  # AVR loads the two bytes one at a time.
             if (width == size or size == 2) and likeliest(

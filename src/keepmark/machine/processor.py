@@ -8,7 +8,7 @@ from keepmark.machine.lifting import Lifter
 from keepmark.machine.memory import FOLLOWED, Memory
 from keepmark.machine.sections import NEAR
 from keepmark.machine.trace import Ending, VectorTable
-from keepmark.machine.values import Guess, Value, operation
+from keepmark.machine.values import Guess, Value, likeliest, operation
 
 LONGEST_INSTRUCTION = 4
 COPY = operation("COPY", 8, 8)
@@ -100,7 +100,8 @@ class Processor:
             raise PathEndError(Ending.FALL)
         code, unknown = path.memory.read(path.pc, 2 * LONGEST_INSTRUCTION)
         if unknown[0] or unknown[1]:
-            raise PathEndError(Ending.OUTSIDE)
+            is_own = section and section.is_code and not section.needs_setup
+            raise PathEndError(Ending.REWRITTEN if is_own else Ending.OUTSIDE)
         if section and not section.needs_setup and symbol and not (symbol.is_function or symbol.is_label):
             raise PathEndError(Ending.DATA)
         if not (found := self.decode(path.pc, is_thumb, bytes(code))):
@@ -137,6 +138,14 @@ class Processor:
             )
         path.registers[self.stack_pointer] = GIVEN_STACK
         return path
+
+    def has_own_stack(self, path: Path) -> bool:
+        """Whether code has set the stack pointer, rather than gone on with the one that it was given."""
+        return abs(likeliest(path.registers[self.stack_pointer]) - GIVEN_STACK) > 0x10000
+
+    def lacks_runtime(self, path: Path, ending: Ending) -> bool:
+        """Whether compiled code is left to run without the registers that its ABI promises it."""
+        return False
 
     def special(self, machine: Machine, name: str, a: Value, b: Value) -> Value:
         """Do what SLEIGH only names. Most such things touch no memory, and give a result that is unknown."""

@@ -11,6 +11,7 @@ from keepmark.machine.memory import FOLLOWED
 from keepmark.machine.sections import NEAR, Section
 from keepmark.machine.sweeps import BULK, Loop, Stretch, Sweeps
 from keepmark.machine.trace import Attempt, BadUse, Doubt, Hidden, Interrupt, Spot, Sweep, Wipe
+from keepmark.names import is_memory_routine
 
 # What a byte holds: junk, what a sweep should not have given it, what a sweep should, or what code stored
 UNSET, WRONG, RIGHT, STORED = range(4)
@@ -29,13 +30,18 @@ class Replay:
             if each.needs_setup and not _is_overlaid(each, firmware.sections)
         }
         self.sweeps: list[Sweep] = []
+        self._setups: list[Sweep] = []  # the same, with those joined that adjoin
         self.doubts: dict[Section, Doubt] = {}
         self.uses: dict[int, BadUse] = {}  # by the address of the variable
         self.wipes: dict[int, Wipe] = {}
         self._stores: dict[int, Event] = {}  # the last store to each address, since any sweep over it
         self._fills: dict[Loop, Sweep | None] = {}
         self._loops: dict[Loop, list[Event]] = defaultdict(list)
+        self._unknown_copies: dict[int, list[Event]] = defaultdict(list)  # by call
+        self._from_elsewhere: dict[tuple[Section, int], bool] = {}
         for each in path.log:
+            if each.did is Did.WRITE and not each.is_sure and each.source is not None:
+                self._unknown_copies[id(each.frame)].append(each)
             for key in _loops_of(each) if each.did is Did.WRITE else ():
                 self._loops[key].append(each)
         self._finder = Sweeps(machine, path, self._loops)
@@ -86,16 +92,29 @@ class Replay:
             if not any(each.address < end and start < each.end for each in self._firmware.sections):
                 continue
             steps = {abs(after.address - before.address) for before, after in pairwise(stores)}
-            if first.source is not None:
+            if first.source is not None and not self._is_update(stores):
                 offset = first.source - first.address
                 copies[offset, call].append(Sweep(start, end - start, start + offset, first.spot))
             if len(steps) == 1 and first.size < (step := steps.pop()) <= BULK:
                 # In an unrolled loop, other instructions fill the gaps.
                 size = end - start + step - first.size
-                if not any(each.start <= start and end <= each.end for each in self.sweeps):
+                if not any(each.start <= start and end <= each.end for each in self._setups):
                     yield Attempt(Sweep(start, size, None, first.spot), first.size, step)
         for parts in copies.values():
             yield from (Attempt(each, 1, 1) for each in _joined(parts) if self._is_vain(each))
+
+    def _is_update(self, stores: list[Event]) -> bool:
+        """Whether an instruction leaves a variable as it was, as `+= 0` does, and is no copy onto itself."""
+        first, firmware = stores[0], self._firmware
+        if first.source != first.address or any(each.address != first.address for each in stores):
+            return False
+        if len(stores) > 1 or any(
+            each.holds(first.address) and each.spot.step < first.step for each in self.sweeps
+        ):
+            return True
+        *callers, function = (firmware.symbol_at(each) for each in (*first.spot.callers, first.pc))
+        is_in_main = any(each and each.name == "main" for each in (*callers, function))
+        return is_in_main and not (function and is_memory_routine(function.name))
 
     def _is_vain(self, copy: Sweep) -> bool:
         """Whether it copies data onto itself, or over a section that is already stored where it runs."""
@@ -210,16 +229,30 @@ class Replay:
                     del self.wipes[variable.address]
 
     def _is_from_elsewhere(self, store: Event, section: Section) -> bool:
-        """Whether its loop fills a whole section from unknown memory that is no second view of its bytes."""
+        """Whether its call fills a whole section from unknown memory that is no second view of its bytes."""
         if store.is_sure or store.source is None or store.did is not Did.WRITE or not section.has_contents:
             return False
-        first, *rest = self._loops[store.pc, id(store.frame)]
-        start, end = self._store_spans[store.pc, id(store.frame)]
-        offset = store.source - store.address
-        is_moving = bool(rest) and rest[-1].source != first.source
-        is_view = (section.stored - section.address - offset) % ALIAS_DISTANCE == 0
-        is_whole = start <= section.address + first.size and section.end - end < first.size
-        return is_moving and is_whole and not is_view
+        key = section, id(store.frame)
+        if key not in self._from_elsewhere:
+            # An unrolled copy spreads its stores over several instructions.
+            stores = [
+                each
+                for each in self._unknown_copies[id(store.frame)]
+                if each.address < section.end and section.address < each.address + each.size
+            ]
+            start, end = (
+                min(each.address for each in stores),
+                max(each.address + each.size for each in stores),
+            )
+            sources, function = {each.source or 0 for each in stores}, self._firmware.symbol_at(store.pc)
+            is_loop = (
+                len({each.pc for each in stores}) < len({each.step for each in stores}) and len(sources) > 1
+            )
+            is_copy = is_loop or bool(function and is_memory_routine(function.name))
+            is_view = (section.stored - section.address - min(sources) + start) % ALIAS_DISTANCE == 0
+            is_whole = start <= section.address + stores[0].size and section.end - end < stores[0].size
+            self._from_elsewhere[key] = is_copy and is_whole and not is_view
+        return self._from_elsewhere[key]
 
     def _fill(self, store: Event, section: Section) -> Sweep | None:
         """A loop that gives several variables their first values is meant as setup, whatever it stores."""
@@ -247,10 +280,11 @@ class Replay:
         )
 
     def _judge(self, stretch: Stretch) -> None:
-        is_first = not any(each.holds(stretch.start) and each.holds(stretch.end - 1) for each in self.sweeps)
+        is_first = not any(each.holds(stretch.start) and each.holds(stretch.end - 1) for each in self._setups)
         stretch.is_startup = self._finder.is_startup(stretch, is_first)
         if stretch.is_startup:
-            self.sweeps.append(stretch.as_sweep)
+            self._setups.append(stretch.as_sweep)
+            self.sweeps += self._finder.by_loop(stretch)
         elif stretch.repeats and not self._firmware.section_at(stretch.start):
             for each in self._states:
                 distance = (each.address - stretch.start) % ALIAS_DISTANCE

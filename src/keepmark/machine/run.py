@@ -80,10 +80,10 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
             {each.pc: _access(each) for each in reversed(list(_events(outcome, Did.MISALIGN)))}.values()
         )[::-1],
         without_gp=without_gp and _access(without_gp),
+        without_tp=next((each.spot for each in _events(outcome, Did.USE_TP)), None),
         without_fpu=_without_fpu(machine, outcome),
         stack=stack,
-        sets_stack=abs(likeliest(path.registers[processor.stack_pointer]) - GIVEN_STACK) > 0x10000
-        and not (stack and stack.address in UNSET_STACKS),
+        sets_stack=processor.has_own_stack(path) and not (stack and stack.address in UNSET_STACKS),
         uses_first_stack=bool(
             table and stack and 0 <= (table.stack or GIVEN_STACK) - stack.address - stack.size < 256
         ),
@@ -95,6 +95,7 @@ def run_from_reset(firmware: Firmware) -> Trace | None:
         junk=_junk(firmware, path, replay),
         past_table=_past_table(firmware, outcome),
         usurper=usurper,
+        lacks_runtime=processor.lacks_runtime(path, outcome.ending),
     )
 
 
@@ -110,16 +111,30 @@ def _best_start(firmware: Firmware, processor: Processor) -> tuple[int, Machine,
 
     start, _, outcome = found = run(processor.reset())
     first = min((each for each in firmware.sections if each.is_code), key=lambda each: each.stored)
-    if firmware.is_loaded or processor.table or first.address == start:
+    if processor.table or first.address == start:
+        return *found, None
+
+    @cache
+    def run_first() -> tuple[int, Machine, Outcome]:
+        path = processor.reset()
+        path.pc = first.address
+        return run(path)
+
+    # With no ENTRY, GNU ld gives the start of `.text`, whatever function happens to lie there.
+    is_default = any(each.name == ".text" and each.address == start for each in firmware.sections)
+    if is_default and not processor.has_own_stack(outcome.path):
+        other = run_first()[2]
+        does_more = sections_set_up(other.path) > sections_set_up(outcome.path)
+        if does_more or processor.has_own_stack(other.path):
+            return *run_first(), None
+    if firmware.is_loaded:
         return *found, None
     function = firmware.symbol_at(first.address)
     is_function = bool(function and function.is_function and not function.is_label)
     is_reset = processor.name == "Arm" and first.address == 0  # The architecture starts there.
     if outcome.path.set_up and not (is_function or is_reset):
         return *found, None
-    path = processor.reset()
-    path.pc = first.address
-    _, _, other = second = run(path)
+    _, _, other = second = run_first()
     if sections_set_up(other.path):
         return *(found if outcome.path.set_up else second), None
     # What a chip enters neither returns nor is called. It may well hang, as a table of trap vectors does.

@@ -8,6 +8,7 @@ from keepmark.machine.flow import is_in_tight_loop
 from keepmark.machine.interpreter import Did, Event, Machine, Path
 from keepmark.machine.sections import PAGE
 from keepmark.machine.trace import Sweep
+from keepmark.names import is_memory_routine
 
 BULK = 64  # bytes; one event of this size stands for many turns of a loop
 OTHER = "other"
@@ -41,7 +42,7 @@ class Stretch:
 class Sweeps:
     def __init__(self, machine: Machine, path: Path, loops: Mapping[Loop, list[Event]]) -> None:
         self._firmware, self._processor, self._path = machine.firmware, machine.processor, path
-        self._loops = loops
+        self._loops, self._has_own_stack = loops, machine.processor.has_own_stack(path)
 
     def stretches(self) -> Iterator[Stretch]:
         """Those that copy or clear, whether as part of startup or not."""
@@ -101,8 +102,12 @@ class Sweeps:
     def _continues(self, event: Event, kind: Kind) -> bool:
         if not isinstance(kind, int):
             return kind is None and self._kind(event) is None
-        if self._kind(event) is None and not self._is_stored(event.address + kind):
-            return False
+        if self._kind(event) is None:
+            section = self._firmware.section_at(event.address)
+            # The first zero of a clearing may equal one that was loaded for something else.
+            is_clearing = section and not section.has_contents and event.source != event.address + kind
+            if is_clearing or not self._is_stored(event.address + kind):
+                return False
         data, _ = self._path.memory.read(event.address + kind, event.size)
         return event.source is not None and data == event.data
 
@@ -127,20 +132,54 @@ class Sweeps:
         if is_lone_copy and self._paints(first):
             return False
         touched = list(firmware.symbols_in(stretch.start, stretch.end))
+        # Where a loader may have cleared everything, a loop over one variable is the program's own affair.
+        is_left_to_loader = firmware.is_loaded and not self._is_by_first_code(first)
         for section in sections:
             own = list(firmware.symbols_in(section.address, section.end))
             start, end = (own[0].address, own[-1].end) if own else (section.address, section.end)
             covered = min(end, stretch.end) - max(start, stretch.start)
-            is_whole = covered == end - start and not (touched and firmware.is_loaded)
+            is_whole = covered == end - start and not (touched and is_left_to_loader)
             if is_first and (len(touched) > 1 or is_whole or not firmware.symbols):
                 return True
             # Nothing but startup is the first to clear from the start of `.bss`, however early it stops.
-            is_bss = section.name in (".bss", ".sbss") and stretch.kind is None and not firmware.is_loaded
-            if is_first and (is_bss or not touched) and stretch.start <= section.address:
+            is_bss = section.name in (".bss", ".sbss") and stretch.kind is None and not is_left_to_loader
+            if (
+                is_first
+                and stretch.start <= (start if is_bss else section.address)
+                and (is_bss or not touched)
+            ):
                 return True
             if len(touched) > 1 and stretch.start <= start and 2 * covered > end - start:
                 return True
         return False
+
+    def _is_by_first_code(self, store: Event) -> bool:
+        """Whether only assembly leads to it, or a first function that sets up its own stack."""
+        firmware, path = self._firmware, self._path
+        *callers, last = (firmware.symbol_at(each) for each in (*store.spot.callers, store.pc))
+        first = firmware.symbol_at(next(iter(path.ran))) if self._has_own_stack else None
+        return all(
+            each is None or ((each.is_label or each == first) and each.name != "main")
+            for each in (callers if callers and last and is_memory_routine(last.name) else (*callers, last))
+        )
+
+    def by_loop(self, stretch: Stretch) -> Iterator[Sweep]:
+        """Its parts, where one loop ends with its section and another starts with the next."""
+        events, firmware, first = stretch.events, self._firmware, 0
+        last_use = {each.pc: index for index, each in enumerate(events)}
+        reach = 0
+        for index, event in enumerate(events):
+            section = firmware.section_at(event.address)
+            is_new = index > reach and section and section.address == event.address > events[first].address
+            if is_new and all(
+                is_in_tight_loop(self._processor, each.pc) for each in (events[index - 1], event)
+            ):
+                yield Stretch(
+                    stretch.kind, events[first].address, event.address, events[first:index]
+                ).as_sweep
+                first = index
+            reach = max(reach, last_use[event.pc])
+        yield Stretch(stretch.kind, events[first].address, stretch.end, events[first:]).as_sweep
 
     def _paints(self, store: Event) -> bool:
         """Whether its instruction stores one value again and again, as a literal."""

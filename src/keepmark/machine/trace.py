@@ -20,6 +20,7 @@ class Ending(StrEnum):
     INSTRUCTION = "keepmark does not know the instruction"
     TARGET = "it jumps to an address that only the chip knows"
     OUTSIDE = "it calls code outside the image, such as a routine in ROM"
+    REWRITTEN = "it has put unknown bytes over its own code, as when it moves itself from where it is loaded"
     RETURN = "it returns, and nothing called it"
     FALL = "it runs off the end of the code"
     DATA = "it jumps into data"
@@ -181,6 +182,7 @@ class Trace(NamedTuple):
     stores_in_place: list[Access]  # the first to each variable that runs where the image stores it
     misaligned: list[Access]
     without_gp: Access | None  # the first use of `gp` before it is loaded
+    without_tp: Spot | None  # the first access through `tp` before it is loaded
     without_fpu: Spot | None  # the first floating-point instruction that a Cortex-M runs with its FPU off
     stack: Access | None  # the part of the first stack that the run used
     sets_stack: bool  # Otherwise whatever starts the image has set one up.
@@ -193,6 +195,7 @@ class Trace(NamedTuple):
     junk: JunkUse | None  # the first among the loops that set memory up
     past_table: Access | None  # the word beyond the constructors through which the run ends by calling
     usurper: int | None  # code that is stored first in ROM, and does not lead to the entry point
+    lacks_runtime: bool  # It is an AVR's, and nothing does the job of avr-libc's startup file.
 
     @property
     def vain_copies(self) -> list[Sweep]:
@@ -227,6 +230,7 @@ def not_run(sections: list[Section]) -> Trace:
         stores_in_place=[],
         misaligned=[],
         without_gp=None,
+        without_tp=None,
         without_fpu=None,
         stack=None,
         sets_stack=False,
@@ -239,4 +243,5 @@ def not_run(sections: list[Section]) -> Trace:
         junk=None,
         past_table=None,
         usurper=None,
+        lacks_runtime=False,
     )

@@ -12,6 +12,7 @@ from keepmark.machine.firmware import Firmware
 from keepmark.machine.sections import Section, with_needs
 from keepmark.machine.trace import Ending, Spot, Trace, not_run
 from keepmark.model.evidence import EvidenceKind
+from keepmark.names import is_memory_routine
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf import constants as elf
 from keepmark.objects.traits import NO_ROW, Binding, SymbolKind, Trait
@@ -96,12 +97,12 @@ class Startup:
         is_lost = trace.processor == "Cortex-M" and not (trace.table or trace.unloaded_table)
         return entry if entry and is_lost and symtab.winner_named(entry) == NO_ROW else None
 
-    @property
+    @cached_property
     def unloaded_entry(self) -> tuple[str, str] | None:
         """The entry point and its section, if the image lacks that and no vector table starts it."""
-        return (
-            None if self.trace.table or self.trace.ending is Ending.NOT_RUN else self._firmware.unloaded_entry
-        )
+        if self.trace.table or self.trace.ending is Ending.NOT_RUN:
+            return None
+        return self._firmware.unloaded_entry(self._image.symtab.script.entry or "_start")
 
     @property
     def falls_off_early(self) -> bool:
@@ -109,6 +110,10 @@ class Startup:
         trace = self.trace
         is_sure = trace.processor == "AVR" and not (trace.untried or trace.end.callers)
         return is_sure and trace.ending is Ending.FALL and not trace.has_reached_main
+
+    @property
+    def is_linked_for_no_chip(self) -> bool:
+        return self._firmware.has_default_avr_family
 
     @property
     def has_boot_header(self) -> bool:
@@ -270,9 +275,7 @@ class Startup:
         for address in (spot.address, *reversed(spot.callers)):
             placed = self.placed_at(address)
             name = placed and self._record.symbol(placed.sym.row)
-            if not (
-                name and name.removeprefix("__aeabi_").startswith(("memcpy", "memset", "memmove", "memclr"))
-            ):
+            if not (name and is_memory_routine(name)):
                 return address
         return spot.address
 

@@ -185,6 +185,8 @@ class Unset:
         trace = self._trace
         if trace.ending is Ending.MMU or any(each.section == section.address for each in trace.doubts):
             return True
+        if trace.flood and trace.flood.holds(address):  # The run stops in the very loop that would reach it.
+            return True
         # A loop between constant addresses shows in no reference, so the run must be past such loops.
         is_early = trace.unfinished and not (trace.sweeps or trace.has_reached_main)
         if is_early and not self._is_left_out_of_copies(section):
