@@ -69,3 +69,38 @@ def test_a_new_caller_that_is_inlined_or_has_a_known_name(project, flags, specif
     project.write({"b.c": head + user("b")})
     shown = project.run(f"keepmark check --baseline known -- gcc {flags} a.c b.c -o app", 1).stdout
     assert f"does not list `{listed}`" in shown
+
+
+OVERLOADS = """
+    #include <stdlib.h>
+    void *volatile p;
+    void f(int) { p = malloc(1); }
+    void f(long) { p = %s; }
+    void g() { p = %s; }
+    int main() { f(1); f(1L); g(); }
+"""
+
+
+@pytest.mark.parametrize("options", ["", "-g", "-g -O2 -fwhole-program", "-g -O2 -flto"])
+def test_an_overload_of_a_listed_caller_is_new(project, options):
+    project.write({"keepmark.toml": 'forbid = ["malloc"]', "a.cc": OVERLOADS % (0, 0)})
+    project.build(f"g++ {options} a.cc -o app").run("keepmark check app --write-baseline known")
+    project.write({"a.cc": OVERLOADS % ("malloc(2)", 0)}).build(f"g++ {options} a.cc -o app")
+    shown = project.run("keepmark check app --baseline known", 1).stdout
+    assert "does not list `f" in shown
+    assert "no longer finds" not in shown
+
+
+def test_a_baseline_of_version_2_excuses_every_overload_of_the_names_that_it_lists(project):
+    entry = {"image": "app", "file": "", "name": "malloc", "code": "forbidden-present", "severity": "error"}
+    project.write({"known": json.dumps({"version": 2, "findings": [entry | {"users": ["f"]}]})})
+    project.write({"keepmark.toml": 'forbid = ["malloc"]', "a.cc": OVERLOADS % ("malloc(2)", 0)})
+    assert new_findings(project.build("g++ -g a.cc -o app")) == []
+    project.write({"a.cc": OVERLOADS % (0, "malloc(2)")})
+    assert new_findings(project.build("g++ -g a.cc -o app")) == [("app", "malloc")]
+
+
+def test_the_entries_of_an_image_that_was_not_checked_are_not_called_gone(project):
+    project.write({"a.c": USED % "stamp" + MAIN}).build(f"{LINK} a.c -o tests", f"{LINK} a.c -o fw")
+    project.run("keepmark check tests fw --write-baseline known")
+    assert "no longer finds" not in project.run("keepmark check fw --baseline known").stdout

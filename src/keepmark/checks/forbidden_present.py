@@ -16,15 +16,23 @@ Good:
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from keepmark.checks import incomplete
 from keepmark.checks.rule import Needs, rule
-from keepmark.demangle import spellings
+from keepmark.demangle import parameters, spellings
 from keepmark.explain.findings import and_more
-from keepmark.explain.unwanted import Presence, inlined_uses, joint_presence, presence_of, presence_of_import
-from keepmark.model.findings import Code, Finding, Place, Severity
+from keepmark.explain.unwanted import (
+    NO_CUT,
+    InlinedUse,
+    Presence,
+    inlined_uses,
+    joint_presence,
+    presence_of,
+    presence_of_import,
+)
+from keepmark.model.findings import Caller, Code, Finding, Place, Severity
 from keepmark.names import INLINE_FORMS, all_called_as, as_called
 from keepmark.policy.bans import BANS, Ban
 from keepmark.policy.model import Policy
@@ -72,15 +80,25 @@ def _forbidden(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         each for each in renamed if _is_redirect(each) and patterns.fitting(*all_called_as(each.c_name))
     )
     kept = {each.atom: each for each in reversed(symbols) if not each.loss}
+    whole = []
     for symbol, presence in zip(kept.values(), presence_of(list(kept.values())), strict=True):
         if unwanted := entry_for(symbol.name, symbol.c_name, symbol.linker_name):
-            yield _finding(image, unwanted, presence, own_users([symbol.atom]), symbol.atom.node)
+            whole.append(_finding(image, unwanted, presence, own_users([symbol.atom]), symbol.atom.node))
     present = {as_called(each.name) for each in kept.values()}
     for name in image.imports:
         if unwanted := entry_for(image.readable(name), name):
             present.add(as_called(image.readable(name)))
-            yield _imported(image, unwanted, name)
-    yield from _inlined(image, patterns.words, entry_for, present)
+            whole.append(_imported(image, unwanted, name))
+    copies = defaultdict[str, list[Caller]](list)
+    for use in inlined_uses(image, patterns.words):
+        if use.name in present:
+            copies[use.name] += (each._replace(is_beside_symbol=True) for each in use.callers if each.file)
+        elif unwanted := entry_for(use.name, use.symbol):
+            yield _inlined(image, unwanted, use)
+    for finding in whole:
+        listed = {(each.file, each.line) for each in finding.users}
+        more = (each for each in copies[finding.name] if (each.file, each.line) not in listed)
+        yield finding._replace(users=(*finding.users, *more))
     for name in INLINE_FORMS:
         if name not in present and (unwanted := entry_for(name)):
             yield from _in_inline_form(image, name, unwanted)
@@ -126,7 +144,7 @@ def _arithmetic(
         finding = _finding(image, unwanted, joint_presence(together), own, together[0].atom.node)
         if others := [f"`{each.name}`" for each in together[1:]]:
             # A baseline then notices a new helper as it does a new caller.
-            listed = (*finding.users, *(each.name for each in together[1:]))
+            listed = (*finding.users, *(Caller(each.name) for each in together[1:]))
             finding = finding._replace(message=f"{finding.message}; so are {and_more(others)}", users=listed)
         yield finding
 
@@ -147,16 +165,12 @@ def _imported(image: LinkedImage, unwanted: _Unwanted, name: str) -> Finding:
     return _finding(image, unwanted, presence_of_import(image, name), users, name)
 
 
-def _inlined(
-    image: LinkedImage, words: list[str], entry_for: Callable[..., _Unwanted | None], present: set[str]
-) -> Iterator[Finding]:
-    """`present` has the functions that are reported already, under a symbol of their own."""
-    for use in inlined_uses(image, words):
-        if use.name not in present and (unwanted := entry_for(use.name, use.symbol)):
-            message = f"`{use.name}` {unwanted.why}, and was inlined into `{use.user}` in {image.title}"
-            place = use.place if use.place[0] else unwanted.place
-            fix = f"Remove the call of `{use.name}` from `{use.user}`."
-            yield CODE.finding(use.name, place, message, fix, users=(use.user,))
+def _inlined(image: LinkedImage, unwanted: _Unwanted, use: InlinedUse) -> Finding:
+    user, file, line, *_ = use.callers[0]
+    message = f"`{use.name}` {unwanted.why}, and was inlined into `{user}` in {image.title}"
+    fix = f"Remove the call of `{use.name}` from `{user}`."
+    place = (file, line) if file else unwanted.place
+    return CODE.finding(use.name, place, message, fix, users=tuple(use.callers))
 
 
 def _in_inline_form(image: LinkedImage, name: str, unwanted: _Unwanted) -> Iterator[Finding]:
@@ -179,11 +193,13 @@ def _in_inline_form(image: LinkedImage, name: str, unwanted: _Unwanted) -> Itera
                 continue
             message = f"`{name}` {unwanted.why}, and was inlined into `{user.name}` in {image.title}"
             fix = f"Remove the call of `{name}` from {file.source or f'`{user.name}`'}."
-            yield CODE.finding(name, user.place, f"{message}, as a call of `{form}`", fix, users=(user.name,))
+            yield CODE.finding(
+                name, user.place, f"{message}, as a call of `{form}`", fix, users=(_as_caller(user),)
+            )
 
 
-def _callers(image: LinkedImage, users: Collection[Atom], target: int | str) -> Iterator[str]:
-    """A baseline tells callers apart by these names.
+def _callers(image: LinkedImage, users: Collection[Atom], target: int | str) -> Iterator[Caller]:
+    """A baseline tells callers apart by their names and parameters, and `allow` by their files.
 
     With debug information they are the source's own functions, whatever was inlined into what. Two files may
     each have a static `init`, so a static is named with its file.
@@ -191,15 +207,29 @@ def _callers(image: LinkedImage, users: Collection[Atom], target: int | str) -> 
     image.lines.fetch((each.node, target) for each in users)
     for user in users:
         sites = image.lines.of(user.node, target)
-        inner = {next((each for each in site.frames if each.file == site.file), None) for site in sites}
-        written = {(each.function, each.file) for each in inner if each}
         source = next((each.source for each in user.object.units), "")
-        for name, file in written if any(len(each.frames) > 1 for each in sites) else [(user.name, source)]:
-            symbols = user.symbols if name == user.name else image.matching(name)
-            is_static = (
-                file and (name != user.name or symbols) and not any(each.is_external for each in symbols)
-            )
-            yield f"{name} in {os.path.basename(file)}" if is_static else name
+        has_inlined = any(len(each.frames) > 1 for each in sites)
+        itself = _as_caller(user)._replace(name=_caller_name(user, user.name, source))
+        yield from () if sites else [itself]
+        for site in sites:
+            frame = next(each for each in site.frames if each.file == site.file)
+            caller = itself._replace(file=site.file, line=site.line)
+            if has_inlined:
+                caller = caller._replace(name=_caller_name(user, frame.function, frame.file))
+            if frame != site.frames[-1]:
+                caller = caller._replace(parameters=parameters(image.lines.symbols.get(frame, "")))
+            yield caller
+
+
+def _as_caller(user: Atom) -> Caller:
+    listed = next((parameters(each.linker_name) for each in user.symbols), "")
+    return Caller(user.name, user.place[0] or user.object.locations[0], None, listed)
+
+
+def _caller_name(user: Atom, name: str, file: str) -> str:
+    symbols = user.symbols if name == user.name else user.image.matching(name)
+    is_static = file and (name != user.name or symbols) and not any(each.is_external for each in symbols)
+    return f"{name} in {os.path.basename(file)}" if is_static else name
 
 
 def _finding(
@@ -208,6 +238,12 @@ def _finding(
     name = as_called(presence.name)
     alias = f", as `{presence.name}`" * (name != presence.name)
     message = f"`{name}` {unwanted.why}, and {presence.state}{alias}{presence.how}"
-    names = tuple(sorted(set(_callers(image, users, target))))
-    place = presence.place or unwanted.place
-    return CODE.finding(name, place, message, presence.fix, chain=presence.chain, users=names)
+    callers = tuple(sorted(set(_callers(image, users, target)), key=repr))
+    place, fix = presence.place or unwanted.place, presence.fix
+    # With no cut, as when a vendor's code keeps it too, the project's own calls still have to go.
+    own = [] if presence.place else [each for each in users if image.nodes.is_cuttable(each.node)]
+    if fix == NO_CUT and own:
+        first = min(_callers(image, own, target), key=repr)
+        place, names = (first.file, first.line), sorted({f"`{each.name}`" for each in own})
+        fix = f"Remove its use in {and_more(names)}; `keepmark why --all` shows what else keeps it."
+    return CODE.finding(name, place, message, fix, chain=presence.chain, users=callers)

@@ -5,14 +5,17 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from keepmark.demangle import parameters
 from keepmark.explain.definitions import describe, stops
 from keepmark.explain.subjects import UNKNOWN_LIBRARY, describe_import, imports
 from keepmark.explain.wording import chain_phrase, cut_sentence
 from keepmark.model.answers import Cut, Definition
-from keepmark.model.findings import Place, Stop
+from keepmark.model.findings import Caller, Place, Stop
 from keepmark.names import SYSTEM_HEADER
 from keepmark.query.cuts import STEPS_IN_A_SMALL_LINK, CutSearch
 from keepmark.query.items import LinkedImage, Symbol
+
+NO_CUT = "See what keeps it with `keepmark why --all`."
 
 
 class Presence(NamedTuple):
@@ -28,8 +31,7 @@ class Presence(NamedTuple):
 class InlinedUse(NamedTuple):
     name: str
     symbol: str
-    user: str
-    place: Place
+    callers: list[Caller]  # of one name
 
 
 def presence_of(symbols: Sequence[Symbol]) -> list[Presence]:
@@ -69,7 +71,7 @@ def _presence(image: LinkedImage, found: Definition, state: str, cut: Cut | None
         found.name,
         state,
         f" ({found.cause}): {chain_phrase(found.chain) or found.reason}",
-        cut_sentence(cut) if cut and first else "See what keeps it with `keepmark why --all`.",
+        cut_sentence(cut) if cut and first else NO_CUT,
         (first.file, first.line) if first and first.file else None,
         stops(found.chain),
         chain_phrase(found.chain[: last + 2]),
@@ -86,6 +88,7 @@ def inlined_uses(image: LinkedImage, words: Collection[str]) -> list[InlinedUse]
     for call in inlined_calls(image.path, words):
         name, user = image.readable(call.symbol), image.readable(call.callers[0]) if call.callers else ""
         is_users = call.file and not re.search(SYSTEM_HEADER, call.file)
-        place = (image.shown(call.file), call.line) if call.file and is_users else (None, None)
-        found.setdefault((name, user), InlinedUse(name, call.symbol, user, place))
+        file, line = (image.shown(call.file), call.line) if call.file and is_users else (None, None)
+        caller = Caller(user, file, line, parameters(call.callers[0]) if call.callers else "")
+        found.setdefault((name, user), InlinedUse(name, call.symbol, [])).callers.append(caller)
     return list(found.values())

@@ -46,6 +46,7 @@ class Check:
     skipped: Sequence[str] = ()  # the codes that `--image-only` or `--as-linker` did not look for
     left_behind: Mapping[str, str] = field(default_factory=dict)  # as `Build` has it
     probes: Sequence[str] = ()  # likewise
+    is_failure_unexplained: bool = False  # The build failed, and not for any of these findings.
 
     @property
     def images(self) -> list[str]:
@@ -156,8 +157,9 @@ class Gate:
 
     def verdict(self, *, strict: bool = False, baseline: str | None = None, shows_all: bool = False) -> Check:
         harmless = [each for each in self._is_strict if not each.is_actionable]
+        whole = (each.name for each in self._images if not each.failure)
         new, known, gone = (
-            compare_with_baseline(baseline, self.actionable) if baseline else (self.actionable, 0, 0)
+            compare_with_baseline(baseline, self.actionable, whole) if baseline else (self.actionable, 0, 0)
         )
         new = [each.error_if(True) if strict or self._is_strict.get(each) else each for each in new]
         applied = {code.name for rule in RULES if rule.needs <= self._has for code in rule.codes}

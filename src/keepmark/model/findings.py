@@ -21,6 +21,16 @@ class Stop(NamedTuple):
     line: int | None
 
 
+class Caller(NamedTuple):
+    """A function of the project's that leads to a forbidden symbol, with the place of one such reference."""
+
+    name: str
+    file: str | None = None
+    line: int | None = None
+    parameters: str = ""  # of a C++ function, where they are known
+    is_beside_symbol: bool = False  # It has an inlined copy of a function that the image also holds whole.
+
+
 class Finding(NamedTuple):
     code: str
     severity: str
@@ -36,7 +46,7 @@ class Finding(NamedTuple):
     chain: tuple[Stop, ...] = ()
     image: str | None = None  # the one that it was found in
     remedy: Fix | None = None  # the fix as data, where `fix` is its sentence
-    users: tuple[str, ...] = ()  # of a forbidden symbol: the project's functions that lead to it
+    users: tuple[Caller, ...] = ()  # of a forbidden symbol
 
     def with_fix(self, fix: Fix) -> "Finding":
         return self._replace(fix=fix.sentence, remedy=fix)

@@ -45,10 +45,26 @@ class Allowed:
         left = []
         for finding in findings:
             names = patterns.fitting(finding.name, *symbols.get(finding.name, ()))
-            covering = [each for name in names for each in by_name[name] if _covers(each, finding, policy)]
-            self._used.update(covering)
-            left += [] if covering else [finding]
+            entries = [each for name in names for each in by_name[name] if _covers(each, finding)]
+            left += self._rest(finding, entries, policy)
         return left
+
+    def _rest(self, finding: Finding, entries: list[Allowance], policy: Policy) -> list[Finding]:
+        """A forbidden symbol is in the file of each of its callers, whichever of them is printed."""
+        files: set[str | None] = {each.file for each in finding.users if each.file}
+        files = files or {finding.file}
+        excused = set()
+        for file in files if entries else ():
+            covering = [e for e in entries if not e.file or fits(e.file, file and policy.relative(file))]
+            self._used.update(covering)
+            excused.update([file] if covering else [])
+        if not excused or excused == files:
+            return [] if excused else [finding]
+        users = tuple(each for each in finding.users if each.file not in excused)
+        first = next(each for each in users if each.file)
+        names = ", ".join(dict.fromkeys(f"`{each.name}`" for each in users if each.file))
+        fix = f"Remove its use in {names}, which `allow` does not cover."
+        return [finding._replace(file=first.file, line=first.line, fix=fix, users=users)]
 
     def unused(self) -> Iterator[Finding]:
         for entry, policy in self._policies.items():
@@ -59,9 +75,7 @@ class Allowed:
                 yield CODE.finding(name, policy.place("allow", name), message, "Correct it, or remove it.")
 
 
-def _covers(entry: Allowance, finding: Finding, policy: Policy) -> bool:
-    return (
-        (fits(entry.code, finding.code) if entry.code else finding.code in LOSSES)
-        and (not entry.file or fits(entry.file, finding.file and policy.relative(finding.file)))
-        and (not entry.section or fits(entry.section, finding.section))
-    )
+def _covers(entry: Allowance, finding: Finding) -> bool:
+    """In all but the file."""
+    has_code = fits(entry.code, finding.code) if entry.code else finding.code in LOSSES
+    return has_code and (not entry.section or fits(entry.section, finding.section))

@@ -30,6 +30,7 @@ class Lines:
         self._symtab, self._record, self._addresses = symtab, symtab.record, addresses
         self._table, self._uses = self._record.part(codec.SITES), self._record.part(codec.NAME_USES)
         self._found: dict[Ends, list[Site]] = {}
+        self.symbols: dict[Frame, str] = {}  # of each frame's function, as debug information has it
         # Where the image's own code shows that one node refers to another, as offsets in the first's section
         self.more_offsets: Callable[[int, int], Sequence[int]] = lambda source, target: ()
 
@@ -136,6 +137,7 @@ class Lines:
         frames = [
             Frame(self._symtab.readable(function), self._shown(file), line) for function, file, line in stack
         ]
+        self.symbols.update(zip(frames, (each[0] for each in stack), strict=True))
         if rows := self._record.rows_at(node):  # LLVM may name the outermost after a label
             frames[-1] = frames[-1]._replace(function=self._symtab.name_of(rows[0]))
         # GCC splits a function, and may then inline the part back into it.
