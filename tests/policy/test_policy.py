@@ -182,3 +182,28 @@ def test_a_cxx_name_means_the_function_as_a_call_spells_it(project):
     project.write({"a.cpp": source, "keepmark.toml": f"forbid = {names}\n"}).build("g++ a.cpp -o app")
     assert len(project.json("check app")["findings"]) == 3
     project.write({"keepmark.toml": f"require = {names}\n"}).run("keepmark check app")
+
+
+@pytest.mark.parametrize(("entry", "meant"), [("{m,c}alloc", '"malloc", "calloc"'), ("api_.*", '"api_*"')])
+def test_a_shells_braces_and_a_regular_expression_are_refused(project, entry, meant):
+    project.write({"keepmark.toml": f'forbid = ["{entry}"]', "a.c": "int main(void) { return 0; }"})
+    assert f"write {meant}" in project.build("gcc a.c -o app").run("keepmark check app", 2).stderr
+
+
+def test_an_images_table_may_start_with_a_dot(project):
+    project.write(
+        {"keepmark.toml": '[image."./app"]\nforbid = ["main"]', "a.c": "int main(void) { return 0; }"}
+    )
+    found = project.build("gcc a.c -o app").json("check app")["findings"]
+    assert [each["code"] for each in found] == ["forbidden-present"]
+
+
+@pytest.mark.parametrize("options", ["", "-g"])
+def test_a_required_static_that_was_inlined_is_no_misspelling(project, options):
+    source = "volatile int n;\nstatic void step(void) { n++; }\nint main(void) { step(); return 0; }\n"
+    project.write({"keepmark.toml": 'require = ["step"]', "a.c": source}).build(
+        f"gcc -O2 {options} a.c -o app"
+    )
+    assert "used, retain" in project.run("keepmark check app", 1).stdout
+    project.write({"a.c": source.replace("static", "__attribute__((used, retain)) static")})
+    project.build(f"gcc -O2 {options} a.c -o app").run("keepmark check app")

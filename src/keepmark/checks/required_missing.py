@@ -16,13 +16,17 @@ from collections.abc import Iterator
 
 from keepmark.checks.rule import Needs, rule
 from keepmark.explain.findings import diagnosis_of
+from keepmark.explain.unwanted import InlinedUse, inlined_uses
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Fix
 from keepmark.policy.model import Policy
+from keepmark.policy.patterns import Patterns
 from keepmark.query.fates import remoteness
 from keepmark.query.items import LinkedImage
+from keepmark.query.sources import specifiers
 
 CODE = Code("required-missing", Severity.ERROR, __doc__)
+KEEP_WHOLE = "Mark it `__attribute__((used, retain))`."
 
 
 @rule(CODE, needs=Needs.SYMBOLS, keys=("require",))
@@ -37,7 +41,26 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
             why, fix = diagnosis_of(lost)
             reason = f"`{lost.name}` is lost ({lost.loss}): {why}"
             place = lost.place if lost.place[1] else place
+        elif use := _inlined(image, pattern):
+            reason = f"`{use.name}` was inlined into `{use.callers[0].name}`, which left no symbol"
+            fix = KEEP_WHOLE
         else:
             reason = "no symbol has that name" if image.is_lone else "no input defines it"
             fix = image.did_you_mean(pattern, "Link what defines it, or correct the name.")
+            if source := _source_with_static(image, pattern):
+                reason = f"the compiler left no symbol for the static of that name in {source}"
+                fix = KEEP_WHOLE
         yield CODE.finding(pattern, place, f"`{pattern}` is required in {image.title}, and {reason}", fix)
+
+
+def _inlined(image: LinkedImage, pattern: str) -> InlinedUse | None:
+    patterns = Patterns([pattern])
+    uses = inlined_uses(image, patterns.words)
+    return next((each for each in uses if patterns.fitting(each.name, each.symbol)), None)
+
+
+def _source_with_static(image: LinkedImage, name: str) -> str | None:
+    sources = filter(None, (each.source for each in image.objects if each.is_loaded))
+    return next(
+        (each for each in sources if any("static" in w for w in specifiers(each, name).values())), None
+    )

@@ -104,8 +104,11 @@ class Policy(NamedTuple):
 
     def is_about(self, pattern: str, paths: Sequence[str]) -> bool:
         """`paths` are those of one image and its copies."""
-        names = (name for path in paths for name in (os.path.basename(path), self.relative(path)))
-        return any(fnmatchcase(name, pattern) for name in names)
+        return any(
+            fnmatchcase(os.path.basename(path), pattern)
+            or fnmatchcase(self.relative(path), normal_path(pattern))
+            for path in paths
+        )
 
     def for_image(self, paths: Sequence[str]) -> "Policy":
         """With the image's own tables applied: their lists add to these, and their values replace these."""

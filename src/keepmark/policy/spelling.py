@@ -19,7 +19,8 @@ MISTAKES = (
     (r"\s*::\s*", "::"),
     (r"(?<=<)\s+|(?<=operator)\s+(?=[^\w\"*])", ""),
 )
-REGEX_SIGN = re.compile(r"^\^|^\.\*|\.\+|\\[wd]|[\w*]\$$")
+ALTERNATIVES = re.compile(r"\{([\w\s*?:]*(?:,[\w\s*?:]*)+)\}")  # as a shell has them
+REGEX_SIGN = re.compile(r"^\^|^[^.]*\.\*|\.\+|\\[wd]|[\w*]\$$")
 REGEX_TO_GLOB = ((r"^\^|\$$", ""), (r"(\.|\\[wd])[*+]", "*"), (r"\\[wd]", "?"), (r"\\", ""))
 TYPE_NAME = re.compile(r"\b(void|int|char|long|short|bool|float|double|\w+_t|struct)\b")
 
@@ -36,6 +37,9 @@ def likely_spelling(entry: str) -> list[str]:
     """The names that it stands for. That is the entry itself, if it is well formed."""
     if entry.startswith(("?", "-[", "+[")):  # Microsoft's mangling, and Objective-C
         return [entry.strip()]
+    if found := ALTERNATIVES.search(entry):
+        whole = (entry[: found.start()] + each.strip() + entry[found.end() :] for each in found[1].split(","))
+        return [name for each in whole for name in likely_spelling(each)]
     for mistake, mended in (*MISTAKES, *(REGEX_TO_GLOB if REGEX_SIGN.search(entry) else ())):
         entry = re.sub(mistake, mended, entry)
     masked = SPELT_OUT.sub(lambda found: "x" * len(found[0]), entry)
