@@ -347,8 +347,9 @@ static int run_command(Header header, char *strings) {
     sigemptyset(&blocked);
     for (int n = 0; n < 4; n++) sigaddset(&blocked, ending[n]);
     sigprocmask(SIG_BLOCK, &blocked, &unblocked);
-    signal(SIGCHLD, SIG_DFL); /* if our parent ignores it, no status can be had */
+    sighandler_t on_child = signal(SIGCHLD, SIG_DFL); /* if our parent ignores it, no status can be had */
     if ((command = fork()) <= 0) {
+        signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &unblocked, NULL);
         redirect(words[OUTPUT], 1);
         redirect(words[ERRORS], 2);
@@ -362,6 +363,7 @@ static int run_command(Header header, char *strings) {
     int status = 0;
     while (waitpid(command, &status, 0) < 0 && errno == EINTR) continue;
     for (int n = 0; n < 4; n++) sigaction(ending[n], &earlier[n], NULL);
+    signal(SIGCHLD, on_child);
     return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
 }
 
@@ -378,6 +380,17 @@ static void exit_with(int status) {
 static int remove_file(const char *path, const struct stat *status, int kind, struct FTW *place) {
     remove(path);
     return 0;
+}
+
+/* Python forgets which signals it was started with as ignored. signals.py reads this. */
+static void note_ignored(void) {
+    unsigned bits = 0;
+    struct sigaction action;
+    for (int number = 1; number < 32; number++)
+        if (!sigaction(number, NULL, &action) && action.sa_handler == SIG_IGN) bits |= 1u << (number - 1);
+    char text[16];
+    sprintf(text, "%x", bits);
+    setenv("KEEPMARK_IGNORED", text, 1);
 }
 
 /* `words` would start the step script. This does not return. */
@@ -405,7 +418,10 @@ static void be_step(const char *folder, Words words) {
         sprintf(text, "%d", status);
         setenv(ENDED, text, 1);
     }
-    if (is_building) really_start(&(Request){0}, 0, python, words, environ);
+    if (is_building) {
+        note_ignored();
+        really_start(&(Request){0}, 0, python, words, environ);
+    }
     if (has_run) exit_with(status);
     setenv("KEEPMARK_STEP", "1", 1);
     execvp(tool[0], tool + 1);

@@ -13,6 +13,7 @@ from warnings import catch_warnings
 from keepmark.errors import KeepmarkError
 from keepmark.record.cache import BUILD_VARIABLE
 from keepmark.watch import journal
+from keepmark.watch.signals import ignore_again, ignored_by_caller
 
 STEP_VARIABLE = "KEEPMARK_STEP"  # set for all that a watched step starts, so that nothing is watched twice
 ENDED_VARIABLE = "KEEPMARK_ENDED"  # the status of a step's command, if its worker died after that ran
@@ -145,7 +146,8 @@ def _start(
     argv: Sequence[str], environment: Mapping[str, str], stdin: bytes | None, stdout: bool, stderr: bool
 ) -> tuple[int, Callable[[], Outcome]]:
     """The child's process ID, and a function that waits for it."""
-    if stdin is None and not stdout and not stderr and sys.platform != "win32":
+    prepare = ignore_again if sys.platform != "win32" and ignored_by_caller() else None
+    if stdin is None and not (stdout or stderr or prepare) and sys.platform != "win32":
         # Importing subprocess would take a tenth of the time that a compile may lose.
         pid = os.posix_spawnp(argv[0], [*argv], environment, setsigdef=IGNORED_BY_PYTHON)
         return pid, lambda: Outcome(_wait(pid))
@@ -154,7 +156,9 @@ def _start(
     # GNU ld writes each line of a listing in several parts, and through a pipe each part would wake us.
     out, err = (_nameless_file() if is_captured else None for is_captured in (stdout, stderr))
     source = None if stdin is None else PIPE
-    child = Popen(argv, env=environment, stdin=source, stdout=out, stderr=err, close_fds=False)
+    child = Popen(
+        argv, env=environment, stdin=source, stdout=out, stderr=err, close_fds=False, preexec_fn=prepare
+    )
 
     def wait() -> Outcome:
         child.communicate(stdin)
@@ -202,6 +206,7 @@ def ending_cleanly() -> Iterator[None]:
         raise Ended(number)
 
     if sys.platform != "win32":
+        ignored_by_caller()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if our parent ignores it, no status can be had
     with _handling(end):
         yield
