@@ -515,3 +515,76 @@ def test_a_target_that_meson_no_longer_has(project):
     assert len(check(project, "-- ninja -C out", status=0)["images"]) == 2
     report = check(edit(project, {"meson.build": kept}), "-- ninja -C out", status=0)
     assert (report["images"], report["left_behind"]) == (["out/new"], ["out/old"])
+
+
+HEAP = "#include <stdlib.h>\nvoid *volatile p;\nint main(void) { p = malloc(3); return 0; }\n"
+
+
+@pytest.mark.parametrize("build", ["source/build", "beside"])
+def test_a_check_in_the_build_folder_finds_an_unwatched_program(project, build):
+    rules = "project(x C)\nadd_executable(app programs/first.c)\nadd_executable(tool tools/tool.c)\n"
+    project.write(
+        {"source/CMakeLists.txt": rules, "source/programs/first.c": HEAP, "source/tools/tool.c": MAIN}
+    )
+    project.run(f"cmake -S source -B {build} -G Ninja")
+    project.run(f"ninja -C {build}")
+    edit(project, {"source/tools/tool.c": MAIN + "int x;"})
+    done = project.run("keepmark check -- ninja", 1, cwd=project.path / build)
+    assert "app was not linked under keepmark" in done.stdout
+
+
+def test_a_makefile_in_a_folder_of_its_own_has_its_sources_found(project):
+    rules = "all: app tool\napp: ../programs/first.c\n\tcc $< -o $@\ntool: ../tools/tool.c\n\tcc $< -o $@\n"
+    project.write({"out/Makefile": rules, "programs/first.c": HEAP, "tools/tool.c": MAIN}).run("git init -q")
+    project.run("make -C out app")
+    assert "app was not linked" in project.run("keepmark check -- make", 1, cwd=project.path / "out").stdout
+
+
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        ("f.S", '#include "x.h"'),
+        ("f.S", '.include "x.h"'),
+        ("f.s", '.include "x.h"'),
+        ("f.s", '.incbin "x.h"'),
+    ],
+)
+def test_a_file_that_assembly_includes_makes_the_record_stale(project, source, line):
+    rules = f"app: app.o f.o\nf.o: {source}\n\tcc -Iinc -c $<\n"
+    project.write({"Makefile": rules, "app.c": MAIN, source: f".data\n{line}\n", "inc/x.h": ".byte 1\n"})
+    assert errors(project) == errors(project) == set()
+    assert errors(edit(project, {"inc/x.h": ".byte 2\n"})) == {("incomplete", "app")}
+
+
+def test_an_image_that_is_named_after_its_version(project):
+    rules = "all: fw-$(shell cat version).elf\nfw-%.elf: app.c\n\tcc $< -o $@\n"
+    assert errors(project.write({"Makefile": rules, "app.c": MAIN, "version": "1"})) == set()
+    edit(project, {"app.c": MAIN + "int x;", "version": "2"})
+    for _ in range(2):
+        found = check(project, status=0)
+        assert (found["images"], found["left_behind"]) == (["fw-2.elf"], ["fw-1.elf"])
+
+
+def test_a_failed_compile_is_not_explained_by_another_images_finding(project):
+    project.write({"Makefile": "all: app other\n", "app.c": HEAP, "other.c": "syntax error"})
+    done = project.write({"keepmark.toml": 'forbid = ["malloc"]'}).run(
+        "keepmark check --exit-zero -- make", 2
+    )
+    assert "`malloc` is forbidden" in done.stdout
+    assert "The build failed" in done.stdout
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_findings_name_this_checkout_and_not_one_with_the_same_object(project, is_edited):
+    for name in ("one", "two"):
+        rules = (
+            "app: app.o\napp.o: app.c\n\tcc -fdata-sections -c $(CURDIR)/app.c\nLDFLAGS = -Wl,--gc-sections\n"
+        )
+        project.write({f"{name}/Makefile": rules, f"{name}/app.c": MAIN + STAMP})
+    project.run("keepmark run -- make", cwd=project.path / "one")
+    if is_edited:
+        edit(project, {"one/app.c": MAIN}).run("keepmark run -- make", cwd=project.path / "one")
+    edit(project, {}).run("make -C two app.o")
+    done = project.run("keepmark check -- make", 1, cwd=project.path / "two")
+    assert done.stdout.startswith("app.c:")
+    assert "one/" not in done.stdout

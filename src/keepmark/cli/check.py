@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
     found, status, _ = outcome
     print(_rendered(outcome, arguments.format))
     print_basis(joined_bases(basis(each.record) for each in found.checked), arguments.format)
-    if status and not found.has_errors:
+    if found.is_failure_unexplained:
         raise KeepmarkError(
             f"the command failed with status {status}, and no mark explains it; see its messages"
         )

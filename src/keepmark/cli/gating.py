@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from keepmark.errors import KeepmarkError
 from keepmark.gate.check import Check, Gate, check_units
 from keepmark.gate.policies import Policies
 from keepmark.gate.prediction import Prediction, compare
-from keepmark.model.findings import Finding
+from keepmark.model.findings import Finding, Severity
 from keepmark.policy.baseline import write_baseline
 from keepmark.query.items import LinkedImage
 from keepmark.query.opening import is_linked_elf, open_image
@@ -34,6 +34,7 @@ class _Checked(NamedTuple):
     left_behind: dict[str, str]
     probes: list[str]
     status: int
+    in_failed_compiles: Sequence[Finding] = ()
 
 
 def add_gate_arguments(parser: argparse.ArgumentParser) -> None:
@@ -85,12 +86,12 @@ def run_gate(arguments: argparse.Namespace, new_baseline: str | None = None) -> 
         from keepmark.gate.build import build_folders
 
         policies = Policies(arguments.policy, arguments.plugin, build_folders(command))
-        images, others, left_behind, probes, status = _built(command)
+        images, others, left_behind, probes, status, suspects = _built(command)
         if status:  # What a failed build did not reach is no fault of the policy.
             policies.is_partial = True
     else:
         policies = Policies(arguments.policy, arguments.plugin)
-        images, others, left_behind, probes, status = _Checked(_named(arguments), [], {}, [], 0)
+        images, others, left_behind, probes, status, suspects = _Checked(_named(arguments), [], {}, [], 0)
     recorded = images
     if arguments.as_linker:
         images = [_as_linked_by(images, arguments.as_linker)]
@@ -100,7 +101,10 @@ def run_gate(arguments: argparse.Namespace, new_baseline: str | None = None) -> 
         write_baseline(new_baseline, gate.actionable)
     baseline = arguments.baseline or (None if status else new_baseline)
     found = gate.verdict(strict=arguments.strict, baseline=baseline, shows_all=arguments.all)
-    found = replace(found, left_behind=left_behind, probes=probes)
+    failed = {each.name for each in images if each.failure}
+    errors = (each for each in found.findings if each.severity == Severity.ERROR)
+    is_unexplained = bool(status) and not any(each.image in failed or each in suspects for each in errors)
+    found = replace(found, left_behind=left_behind, probes=probes, is_failure_unexplained=is_unexplained)
     if not arguments.as_linker:
         return Outcome(found, status)
     prefix = f"predicted for {images[0].linker.title}: "
@@ -153,7 +157,8 @@ def _built(command: list[str]) -> _Checked:
         raise KeepmarkError("the command compiled and linked nothing; clean the build, or name its image")
     linked = {unit for image in images for unit in image.units}
     unlinked = check_units(unit for unit in noted.units if unit not in linked)
-    return _Checked(images, remainder + unlinked, build.left_behind, build.probes, status)
+    suspects = check_units(noted.failed)
+    return _Checked(images, remainder + unlinked, build.left_behind, build.probes, status, suspects)
 
 
 @contextmanager

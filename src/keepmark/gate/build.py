@@ -140,8 +140,8 @@ class Build:
             image = path.removesuffix(SUFFIX)
             if not (os.path.realpath(image) in self._records or is_build_tool(image) or os.path.islink(path)):
                 self._add_recorded(image, converted[_stem(image)], compiled)
-        files = {os.path.relpath(each) for each in (*paths, *files_under(["."] * (folders != ["."])))}
-        strangers = Strangers(command, files, list(self._records.values()), self._homes, self._wanted)
+        self._drop_renamed(converted)
+        strangers = Strangers(command, folders, list(self._records.values()), self._homes, self._wanted)
         for path in paths:
             if path not in recorded and _is_image(path) and not is_build_tool(path):
                 self._add_unrecorded(path, strangers)
@@ -154,6 +154,25 @@ class Build:
             elif is_outside and strangers.is_all_own(source_names(key)):
                 self._add_unrecorded(os.path.relpath(key), strangers)
         self._drop_probes(converted)
+
+    def _drop_renamed(self, converted: Mapping[str, Sequence[str]]) -> None:
+        """An image may be named after its version. The goal then has a successor to each earlier one."""
+
+        def is_in_goal(record: Record) -> bool:
+            return any(
+                map(self._is_wanted, (record.image_path, *converted.get(_stem(record.image_path), ())))
+            )
+
+        current = {each: Freshness(each) for each in self._records.values() if is_in_goal(each)}
+        for key, record in list(self._records.items()):
+            if record in current or record in self._linked:
+                continue
+            old = Freshness(record)
+            successor = next((each for each, new in current.items() if new.succeeds(old)), None)
+            if successor and old.why_stale(current.values()):
+                reason = f"the build's goal has {os.path.relpath(successor.image_path)} in its place"
+                self.left_behind[record.image_path] = reason
+                self._spare.append(self._records.pop(key))
 
     def _drop_probes(self, converted: Mapping[str, Sequence[str]]) -> None:
         """The goal must not depend on one, nothing may be made of it, and there must be another image."""
@@ -171,8 +190,10 @@ class Build:
         return None if self._wanted is None else os.path.realpath(path) in self._wanted
 
     def _advised(self, finding: Finding, image: str) -> Finding:
-        """Only an image that is itself a target is made again once it is deleted."""
-        return finding._replace(fix=REBUILD) if self._is_wanted(image) is False else finding
+        """Only an image that is itself a target is made again once it is deleted. No `clean` may know it."""
+        remove = f"If it is an old copy, remove it: `rm {shlex.quote(os.path.relpath(image))}`."
+        fix = f"{remove} Otherwise {REBUILD[0].lower()}{REBUILD[1:]}"
+        return finding._replace(fix=fix) if self._is_wanted(image) is False else finding
 
     def _add_deleted(self, image: str, converted: Sequence[str]) -> None:
         """The goal depends on an image that is gone, and only what a plain build made of it is left."""

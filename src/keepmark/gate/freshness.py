@@ -155,6 +155,21 @@ class Freshness:
                 return None if is_up_to_date(image) else f"{os.path.relpath(source)} is newer"
         return None
 
+    def succeeds(self, other: "Freshness") -> bool:
+        """Whether it was linked later in the same folder from the same sources, give or take some.
+
+        It must have each file that has changed since the other was linked, or that may just have been missed.
+        """
+        if not {each.path for each in self.files}.issuperset(
+            each.path for each in other._changed(is_text=True)
+        ):
+            return False
+        ours, theirs = ({each.path for each in one.files if each.is_direct} for one in (self, other))
+        new, old = Path(self._record.path), Path(other._record.path)
+        is_alike = ours and theirs and (ours <= theirs or theirs <= ours)
+        is_later = _written(str(new)) > _written(str(old))
+        return bool(is_alike) and is_later and new.resolve().parent == old.resolve().parent
+
     @property
     def _have_rules_changed(self) -> bool:
         folders = {Path.cwd(), Path(self._record.directory)}

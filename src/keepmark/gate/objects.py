@@ -4,7 +4,6 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 
 from keepmark.checks.incomplete import REBUILD, unread
@@ -13,10 +12,9 @@ from keepmark.model.units import MERGED_UNWATCHED
 from keepmark.names import is_c_family
 from keepmark.query.inferred import unwatched_files
 from keepmark.query.items import LinkedImage, Object
-from keepmark.query.sources import files_under, is_build_tree
+from keepmark.query.sources import files_under, is_build_tree, project_folders
 from keepmark.query.symtab import shown_path
 
-PROJECT_FILES = ("CMakeLists.txt", "meson.build", "configure")  # of those that build in another folder
 UNSEEN = "compiled under `keepmark run`, so marks such as `used` cannot be seen"
 
 
@@ -53,7 +51,7 @@ def _files_by_name(image: LinkedImage) -> defaultdict[str, list[str]]:
     units = (each for each in image.units if each.unread != MERGED_UNWATCHED)
     watched = {os.path.abspath(os.path.join(unit.directory, unit.source)) for unit in units}
     paths = defaultdict(list)
-    for path in files_under(_project_folders(image, watched)):
+    for path in files_under(project_folders([os.getcwd(), image.record.directory], watched)):
         if path not in watched:
             paths[os.path.basename(path)].append(path)
     return paths
@@ -68,10 +66,3 @@ def _source_names(file: Object) -> list[str]:
         return []
     stem = os.path.splitext(os.path.basename(file.member or file.path))[0]
     return list(filter(is_c_family, (stem + suffix for suffix in ("", ".c", ".cc", ".cpp", ".cxx"))))
-
-
-def _project_folders(image: LinkedImage, sources: set[str]) -> list[str]:
-    """Where the check and the link ran, the top of the project around that, and where its sources lie."""
-    link = Path(image.record.directory)
-    tops = (each for each in link.parents if any((each / name).exists() for name in PROJECT_FILES))
-    return [os.getcwd(), str(link), *map(str, islice(tops, 1)), *sorted(set(map(os.path.dirname, sources)))]

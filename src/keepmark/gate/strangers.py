@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,7 @@ from keepmark.gate.freshness import RULES
 from keepmark.gate.targets import has_target_folder
 from keepmark.model.findings import Finding
 from keepmark.objects.contents import open_contents
-from keepmark.query.sources import is_build_tree
+from keepmark.query.sources import checkout_top, files_under, is_build_tree, project_folders
 from keepmark.record import codec
 from keepmark.record.reader import Record
 
@@ -32,7 +32,7 @@ class Strangers:
     def __init__(
         self,
         command: Sequence[str],
-        files: Iterable[str],
+        folders: Sequence[str],
         records: Sequence[Record],
         homes: Collection[str],
         wanted: Collection[str] | None,
@@ -42,9 +42,18 @@ class Strangers:
         self._is_testing = any(
             re.search(r"\b(test|tests|nextest|bench|benches|all-targets)\b", word) for word in command
         )
-        self._files = defaultdict(list)
-        for path in files:
-            self._files[os.fsencode(os.path.basename(path))].append(path)
+        self._folders = folders
+
+    @cached_property
+    def _files(self) -> defaultdict[bytes, list[str]]:
+        """The project's files by name. A build that runs in its own folder has its sources elsewhere."""
+        units = (unit for record in self._records for _, unit, _ in record.compiled)
+        sources = {os.path.abspath(os.path.join(each.directory, each.source)) for each in units}
+        near = [os.getcwd(), *map(os.path.abspath, (*self._folders, *self._homes))]
+        found = defaultdict(list)
+        for path in files_under([*project_folders(near, sources), str(checkout_top() or Path.cwd())]):
+            found[os.fsencode(os.path.basename(path))].append(os.path.relpath(path))
+        return found
 
     def judge(self, path: str, names: set[bytes]) -> Finding | str | None:
         """That it is unchecked, or else what shows that the build no longer makes it, or nothing."""
@@ -53,10 +62,12 @@ class Strangers:
             # If the file is deleted, Cargo copies it again without a link.
             return missing._replace(fix=REBUILD) if str(folder) in self._homes else None
         is_at_home, is_wanted = os.path.dirname(key) in self._homes, key in (self._wanted or ())
+        if is_wanted and has_target_folder(key) and not is_committed(path):
+            return missing
         own = [source for name in names for source in self._files.get(name, ())]
         if not own and names <= START_FILES:  # It is stripped, so only its name and place can tell.
             is_made_there = is_at_home or any(any(Path(key).parent.glob(each)) for each in RULES)
-            if is_wanted and (has_target_folder(key) or (is_made_there and not self._is_linked_with(key))):
+            if is_wanted and is_made_there and not self._is_linked_with(key):
                 return None if is_committed(path) else missing
             if not is_at_home:
                 return None
@@ -67,7 +78,8 @@ class Strangers:
         elif not own:
             return None
         newer = next((each for each in own if os.path.getmtime(each) > os.path.getmtime(path)), None)
-        if newer and len({os.path.basename(each) for each in own}) == len(own):
+        is_sure = len({os.path.basename(each) for each in own}) == len(own)
+        if newer and is_sure and (not is_wanted or is_committed(path)):
             return f"{newer} is newer"
         if not (is_at_home or is_wanted):
             if self._is_in_other_tree(key) or is_committed(path):

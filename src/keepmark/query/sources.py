@@ -22,6 +22,27 @@ NO_CODE = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 BUILD_TREE_FILES = ("CMakeCache.txt", "build.ninja", "config.status", "CACHEDIR.TAG")
+PROJECT_FILES = ("CMakeLists.txt", "meson.build", "configure")  # of those that build in another folder
+
+
+def project_folders(builds: Iterable[str], sources: Iterable[str]) -> list[str]:
+    """These folders of a build, the top of the project of each, and the folders of its known sources."""
+    found = []
+    for build in map(Path, dict.fromkeys(builds)):
+        tops = (each for each in build.parents if any((each / name).exists() for name in PROJECT_FILES))
+        found += [str(build), *_configured_from(build), *map(str, islice(tops, 1))]
+    return [*found, *sorted(set(map(os.path.dirname, sources)))]
+
+
+def _configured_from(build: Path) -> list[str]:
+    """The source folder that CMake, Meson or Autoconf noted in a build tree."""
+    for name in ("CMakeCache.txt", "meson-info/meson-info.json", "Makefile"):
+        with suppress(OSError, KeepmarkError):
+            text = as_text(read_limited(str(build / name), "a build's settings", 64 * MIB))
+            keys = r'CMAKE_HOME_DIRECTORY:INTERNAL=|abs_top_srcdir = |"directories": \{\s*"source": "'
+            if found := re.search(rf'(?:{keys})(/[^"\n]+)', text):
+                return [found[1]]
+    return []
 
 
 def files_under(folders: Iterable[str]) -> Iterator[str]:

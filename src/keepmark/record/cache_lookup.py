@@ -23,6 +23,9 @@ INTERRUPTED = "its compile was interrupted before its marks were read"
 REWRITTEN = "its object was compiled again or changed outside `keepmark run`, and has no sure record"
 EVICTED = f"its marks are no longer in the cache, which was cleared or grew past {cache.LIMIT_VARIABLE}"
 FOREIGN = "no compile of it was watched here, and the marks of one elsewhere with the same bytes are gone"
+ELSEWHERE = (
+    "no compile of it was watched here, and one elsewhere with the same bytes may have had other marks"
+)
 AMBIGUOUS = "compiles with different marks gave the same bytes, and its object could come from either"
 EDITED = "{} changed after the last watched compile, and its object is newer"
 UNWRITABLE = "the cache {} cannot be written: {}"
@@ -230,7 +233,35 @@ def _chosen(entries: list[CacheEntry], claims: list[Claim], sought: Sought) -> t
     if len(set(map(_marks, entries))) > 1:
         doubts.append(AMBIGUOUS)
     doubt = next(filter(None, doubts), None)
+    if entry.units and sought.holder:
+        unit = entry.units[0]
+        claim = Claim(entry.object_path, unit.source, unit.directory, None, entry.modified)
+        if _is_foreign(claim, sought):
+            source = _own_source(claim, sought)
+            if doubt:
+                reason = doubt if doubt == AMBIGUOUS else ELSEWHERE
+                return (Unit(source or sought.holder, os.getcwd(), unread=reason),)
+            if source:
+                return tuple(_in_checkout_of(source, unit, each) for each in entry.units)
     return _unread(entry.units[0], doubt) if doubt and entry.units else entry.units
+
+
+def _in_checkout_of(source: str, first: Unit, unit: Unit) -> Unit:
+    """The unit as if it had been compiled in the checkout where `source` stands for that of `first`."""
+    old, new = os.path.normpath(os.path.join(first.directory, first.source)), source
+    while old != new and os.path.basename(old) == os.path.basename(new):
+        old, new = os.path.dirname(old), os.path.dirname(new)
+
+    def moved(path: str) -> str:
+        return new + path[len(old) :] if _is_within(os.path.join(path, ""), old) else path
+
+    return unit._replace(
+        source=moved(unit.source),
+        directory=moved(unit.directory),
+        sources=tuple((moved(path), digest) for path, digest in unit.sources),
+        definitions=tuple(each._replace(file=moved(each.file)) for each in unit.definitions),
+        findings=tuple(each._replace(file=each.file and moved(each.file)) for each in unit.findings),
+    )
 
 
 def _doubt(entry: CacheEntry, claim: Claim | None, sought: Sought) -> str | None:

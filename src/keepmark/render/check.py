@@ -59,6 +59,8 @@ def summary_lines(check: Check, lists_skipped: bool = True) -> Iterator[str]:
         fates = f"{kept:,} kept, {len(losses) - kept:,} lost"
         totals = f"{counted(len(losses), 'marked definition')}: {fates}. {totals}"
     yield totals
+    if check.is_failure_unexplained:
+        yield "The build failed, so what it did not reach was not checked."
     if check.known or check.gone:
         gone = f", and lists {check.gone:,} that it no longer finds" if check.gone else ""
         yield f"The baseline excuses {counted(check.known, 'finding')}{gone}."

@@ -20,6 +20,7 @@ class Journal(NamedTuple):
     unrecorded: dict[str, str]  # by the absolute path of its output: why a link left no record
     # The programs and images that make or Ninja asked about, and "" if either was seen to ask about anything
     looked_at: set[str]
+    failed: list[Unit]  # those of `units` whose compile failed
 
 
 @contextmanager
@@ -42,8 +43,8 @@ def is_kept() -> bool:
     return os.path.isdir(os.environ.get(VARIABLE, ""))
 
 
-def note_unit(unit: Unit) -> None:
-    _note({"units": [UNIT.encode(unit.without_command)]})
+def note_unit(unit: Unit, has_failed: bool = False) -> None:
+    _note({"units": [UNIT.encode(unit.without_command)], "has_failed": has_failed})
 
 
 def note_record(path: str | os.PathLike[str]) -> None:
@@ -70,11 +71,12 @@ def note_looked_at(paths: list[str]) -> None:
 
 def read(folder: str) -> Journal:
     """All that was noted, oldest first."""
-    journal = Journal([], [], {}, set())
+    journal = Journal([], [], {}, set(), [])
     for name in sorted(name for name in os.listdir(folder) if name.endswith(".json")):
         with open(os.path.join(folder, name), "rb") as stream:
             note = json.load(stream)
         journal.units.extend(map(UNIT.decode, note.get("units", ())))
+        journal.failed.extend(journal.units[-1:] if note.get("has_failed") else ())
         journal.records.extend(map(tuple, note.get("records", ())))
         journal.looked_at.update(note.get("looked_at", ()))
         journal.unrecorded.update(note.get("unrecorded", {}))

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import chdir, nullcontext, suppress
 from typing import TYPE_CHECKING
 
@@ -213,9 +213,16 @@ def remember(job: Job, path: str) -> bool:
         raise
     is_claimed = not job.command.links and (job.source.can_hold_marks or bool(carried))
     if units:
-        is_read = job.source.can_hold_marks and job.is_readable
-        cache.store(path, units, job.text.own_files if is_read else (), is_claimed)
+        cache.store(path, units, () if carried else _files_read(job), is_claimed)
     return bool(units)
+
+
+def _files_read(job: Job) -> Iterable[str]:
+    if job.is_readable and job.source.language.startswith("assembler"):
+        from keepmark.watch.compile.assembly import assembled_files
+
+        return assembled_files(job)
+    return job.text.own_files if job.is_readable and job.source.can_hold_marks else ()
 
 
 def _unread(job: Job, error: Exception) -> Unit:
@@ -241,4 +248,4 @@ def _note_despite_failure(job: Job) -> None:
 
     with suppress(KeepmarkError):  # the compiler has already said what is wrong
         if job.sites:
-            journal.note_unit(Reading(job).unit_without_object())
+            journal.note_unit(Reading(job).unit_without_object(), has_failed=True)
