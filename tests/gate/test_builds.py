@@ -588,3 +588,11 @@ def test_findings_name_this_checkout_and_not_one_with_the_same_object(project, i
     done = project.run("keepmark check -- make", 1, cwd=project.path / "two")
     assert done.stdout.startswith("app.c:")
     assert "one/" not in done.stdout
+
+
+def test_an_old_installed_copy_is_named_for_removal(project):
+    project.write({"Makefile": "app: app.c\n", "app.c": MAIN})
+    project.run(["sh", "-c", "make && install -D app stage/bin/app && rm app"])
+    project.write({"Makefile": "app: app.c extra.c\n", "extra.c": "int extra(void) { return 7; }"})
+    (finding,) = check(project)["findings"]
+    assert "`rm stage/bin/app`" in finding["fix"]

@@ -190,10 +190,16 @@ class Build:
         return None if self._wanted is None else os.path.realpath(path) in self._wanted
 
     def _advised(self, finding: Finding, image: str) -> Finding:
-        """Only an image that is itself a target is made again once it is deleted. No `clean` may know it."""
+        """Only an image that is itself a target is made again once it is deleted.
+
+        A target's namesake may be a copy that was installed, which no `clean` removes.
+        """
+        if self._is_wanted(image) is not False:
+            return finding
+        if os.path.basename(image) not in map(os.path.basename, self._wanted or ()):
+            return finding._replace(fix=REBUILD)
         remove = f"If it is an old copy, remove it: `rm {shlex.quote(os.path.relpath(image))}`."
-        fix = f"{remove} Otherwise {REBUILD[0].lower()}{REBUILD[1:]}"
-        return finding._replace(fix=fix) if self._is_wanted(image) is False else finding
+        return finding._replace(fix=f"{remove} Otherwise {REBUILD[0].lower()}{REBUILD[1:]}")
 
     def _add_deleted(self, image: str, converted: Sequence[str]) -> None:
         """The goal depends on an image that is gone, and only what a plain build made of it is left."""
