@@ -165,7 +165,7 @@ def machine_for(path):
 
 
 @contextmanager
-def emulated(target, path):
+def emulated(target, path, parse=lambda text: int(text, 16)):
     """The program counter and the registers before each instruction."""
     program, *options = target.emulator.split()
     usage = subprocess.run([program, "-help"], capture_output=True, text=True, check=True).stdout
@@ -179,7 +179,7 @@ def emulated(target, path):
             pc, values, count = None, [], len(target.registers.split())
             for line in process.stderr:
                 pc = int(found[1], 16) if (found := re.search(target.pc, line)) else pc
-                values += [int(each, 16) for each in re.findall(target.pattern, line)]
+                values += map(parse, re.findall(target.pattern, line))
                 if len(values) >= count:
                     yield pc, values[:count]
                     values = []

@@ -9,6 +9,7 @@ import pytest
 from keepmark.machine.firmware import Firmware
 from keepmark.machine.processors import processor_for
 from keepmark.objects.contents import open_contents
+from single_steps import CORES, NAMES, differences
 from support import need
 
 RISCV = "gcv_zba_zbb_zbs_zbc_zbkb_zicond_zcb_zfh_zfa_zacas_zknd"
@@ -62,6 +63,19 @@ def test_no_write_to_a_destination_is_missed(project, name):
                 missed[mnemonic] = operands
     assert not missed
     assert checked > 2000
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_random_encodings_do_what_qemu_does(tmp_path, name):
+    need(
+        *(
+            ("clang-22", "llvm-mc-22", CORES[name].emulator)
+            if name in CORES
+            else ("avr-gcc", "qemu-system-avr")
+        )
+    )
+    compared, found = differences(tmp_path, name, 1, 4000)
+    assert compared > 1000 and not found
 
 
 def test_zcb_does_what_its_long_forms_do(project):

@@ -45,7 +45,8 @@ class Arm(Processor):
         # SLEIGH would take all that follows the target of a BLX for the other instruction set.
         if (target := blx_target(address, is_thumb, code)) is not None:
             back = Op(Do.COMPUTE, "lr", address + 4 | is_thumb, 0, COPY)
-            return 4, [back, Op(Do.COMPUTE, "TB", int(not is_thumb), 0, COPY), Op(Do.CALL, "", target, 1)]
+            mode = Op(Do.COMPUTE, "TB", int(not is_thumb), 0, COPY)
+            return 4, [*self.condition(address, is_thumb, code), back, mode, Op(Do.CALL, "", target, 1)]
         return lift_safely(self._thumb if is_thumb else self.lifter, address, is_thumb, code)
 
     def condition(self, address: int, is_thumb: bool, code: bytes) -> list[Op]:
@@ -162,8 +163,10 @@ class AArch64(Processor):
             )
             found[1].extend((block, Op(Do.STORE, "", "$0", 0, self.ZEROED_BLOCK)))
         word = int.from_bytes(code[:4], "little")
-        if found and word & 0xBEC0_0000 == 0x38C0_0000 and word & 31 != 31:
-            # SLEIGH lets LDRSB and LDRSH to a W register extend the sign through the whole X register.
-            whole = f"x{word & 31}"
-            found[1].append(Op(Do.COMPUTE, whole, whole, 0xFFFF_FFFF, operation("INT_AND", 8, 8)))
+        is_signed = word & 0xBE80_0000 == 0x3880_0000 and word & 0x0120_0C00 != 0x0020_0000  # and not atomic
+        if found and (is_signed or word & 0xBFA0_0C00 == 0x1980_0000) and word & 31 != 31:
+            # SLEIGH's signed loads of a byte or a half extend the sign too far, or not at all.
+            whole, size, width = f"x{word & 31}", 1 + (word >> 30), 4 if word >> 22 & 1 else 8
+            steps = ("EXTRACT", 8, size), ("INT_SEXT", size, width), ("INT_ZEXT", width, 8)
+            found[1].extend(Op(Do.COMPUTE, whole, whole, 0, operation(*each)) for each in steps)
         return found

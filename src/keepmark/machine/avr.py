@@ -53,6 +53,9 @@ class Avr(Processor):
             ops.insert(0, Op(Do.COMPUTE, self.lifter.mapped[first], 0, 0, COPY))
         if any("Hflg" in (op.a, op.b) for op in ops):  # SLEIGH's additions and subtractions leave it stale.
             ops.insert(0, Op(Do.SPECIAL, "Hflg", 0, 0, "half carry"))
+        if code[1] >> 2 == 7:  # SLEIGH takes ADC's overflow from the new carry.
+            ops = [op._replace(b="$carry") if op.b == "Cflg" else op for op in ops]
+            ops.insert(0, Op(Do.COMPUTE, "$carry", "Cflg", 0, COPY))
         if code[1] == 0x96:  # SLEIGH takes ADIW's overflow from the sum, and not from the first operand.
             high = ("R25", "Xhi", "Yhi", "Zhi")[code[0] >> 4 & 3]
             ops.insert(0, Op(Do.COMPUTE, "$was", high, 0x80, operation("INT_LESS", 1, 1)))

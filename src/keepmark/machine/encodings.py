@@ -1,10 +1,10 @@
 """Which encodings SLEIGH is believed on, and what the others can write.
 
-SLEIGH describes the integer core and the plain loads and stores well. Elsewhere it misses writes, or takes a
-new instruction for an old one, and a stale value would then rule out a branch that can be taken. So each
-instruction set has a table, whose first match decides:
+SLEIGH describes most of the integer core and the plain loads and stores well. Elsewhere it misses writes, or
+takes a new instruction for an old one, and a stale value would then rule out a branch that can be taken. So
+each instruction set has a table, whose first match decides:
 
-- An encoding in the *core* does what SLEIGH says.
+- An encoding in the *core* does what SLEIGH says. `fuzz/instructions.py` holds that against QEMU.
 - Any other makes unknown all that its class can write, whether or not SLEIGH knows it.
 - One that matches nothing is an unknown instruction.
 
@@ -53,7 +53,7 @@ class Encoding(NamedTuple):
                 number = 2 * number + (letter == "h")
             elif width == 3:  # RISC-V's compressed instructions count from x8.
                 number += 8
-            named[letter] = registers[number]
+            named[letter] = "sp" if (letter, number) == ("s", 31) else registers[number]  # in AArch64
         # What it reads is shown to it, since that may be an address in a frame.
         read = [name for letter, name in named.items() if name and letter not in "de"]
         written = [name for letter, name in named.items() if name and letter in "delhw"]
@@ -125,6 +125,10 @@ A32 = InstructionSet(
     _ARM_REGISTERS,
     _table(
         ("---- 0001 1--0 nnnn dddd 1110 1001 ----", PARTLY),  # STLEX
+        ("---- 0000 --10 wwww ---- ---- 1011 ----", FIELDS),  # STRHT
+        ("1111 01-0 -101 ---- 1111 ---- ---- ----", FIELDS),  # PLI
+        ("1111 0100 ---0 ---- ---- ---- ---- 11-1", CORE),
+        ("1111 0100 ---0 wwww ---- ---- ---- ----", PARTLY),  # VLDn and VSTn that step by a register
         ("1111 0--- ---- ---- ---- ---- ---- ----", CORE),  # Neon and hints
         ("---- 0011 0-10 1--0 1111 ---- ---- ----", PARTLY, FLAGS),  # MSR
         ("---- 0001 0-10 1--0 1111 0000 0000 ----", PARTLY, FLAGS),
@@ -145,12 +149,24 @@ THUMB = InstructionSet(
     _table(
         ("0--- ---- ---- ----", CORE),
         ("10-- ---- ---- ----", CORE),
+        # STM with its base in its list
+        *((f"1100 0{n:03b} {'1'.rjust(8 - n, '-').ljust(8, '-')}", PARTLY, f"r{n}") for n in range(8)),
         ("110- ---- ---- ----", CORE),
         ("1110 0--- ---- ----", CORE),
         ("1110 1000 1100 nnnn ---- ---- 11-- dddd", PARTLY),  # STLEX
         ("1110 1010 0101 dddd ---- 1111 ---- 11-1", FIELDS),  # Armv8.1-M's shifts, which look like ORRS
         ("1110 1010 0101 lll- ---- hhh1 ---- 11-1", FIELDS),
         ("1110 1010 0101 nnnn 10-- dddd ---- mmmm", FIELDS),  # CSEL, CSINC, CSINV and CSNEG
+        ("1110 1000 1010 1101 ---- ---- ---- ----", FIELDS, "sp"),  # STM SP!, which SLEIGH takes for PUSH
+        ("1110 1001 0101 1111 dddd eeee ---- ----", FIELDS),  # LDRD of a literal that lies behind
+        # ANDS, BICS and MOVS take the carry from their shift, or from a constant that is rotated.
+        ("1110 1010 0001 ---- -000 ---- 0000 ----", CORE),
+        ("1110 1010 0001 ---- ---- ---- ---- ----", PARTLY, "CY"),
+        ("1111 0000 0--1 ---- 00-- ---- ---- ----", CORE),
+        ("1111 0-00 00-1 ---- 0--- ---- ---- ----", PARTLY, "CY"),
+        ("1111 0-00 0101 1111 0--- ---- ---- ----", PARTLY, "CY"),
+        ("1111 1001 ---0 ---- ---- ---- ---- 11-1", CORE),
+        ("1111 1001 ---0 wwww ---- ---- ---- ----", PARTLY),  # VLDn and VSTn that step by a register
         ("1110 10-- ---- ---- ---- ---- ---- ----", CORE),
         ("1111 0011 1000 ---- 1000 1--0 0000 00--", PARTLY, FLAGS),  # MSR
         ("1111 0--- ---- ---- ---- ---- ---- ----", CORE),
@@ -190,9 +206,11 @@ A64 = InstructionSet(
         ("---1 01-- ---- ---- ---- ---- ---- ----", CORE),
         ("0-00 1000 0-1p ppp- ---- --nn nnn- ----", PARTLY),  # CASP
         ("--00 1000 1-1d dddd ---- --nn nnn- ----", PARTLY),  # CAS
+        ("--11 1000 --1- ---- 01-- 00ss sssd dddd", PARTLY),  # atomic minimum and maximum
         ("--11 1000 --1- ---- ---- 00nn nnnd dddd", PARTLY),  # the other atomic operations
         ("--01 1-01 --0e eeee ---- 01dd dddw wwww", FIELDS, FLAGS),  # CPY and SET
         ("1101 1001 --1- ---- ---- --ss sssd dddd", PARTLY),  # tags in memory
+        ("0110 100- -1-- ---- -eee ee-- ---d dddd", PARTLY),  # LDPSW
         ("---- 1-0- ---- ---- ---- ---- ---- ----", CORE),
         ("1101 1010 1100 0001 ---- ---- ---1 1110", CORE),  # Signing a return address changes no target.
         ("1101 1010 1100 0001 ---- ---- ---d dddd", PARTLY),
