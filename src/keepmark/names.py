@@ -478,6 +478,9 @@ MERGED_SECTION = rb"\.(str\d+\.\d+|cst\d+)$"
 RELOCATED_ONLY = (".fini_array", ".data.rel.ro", ".got", ".ctors", ".dtors")
 # Sources: GCC's and LLVM's IPA passes.
 CLONE_SUFFIX = r"\.(part|cold|constprop|isra|specialized)\b.*"
+# These use their callers' registers, and make their calls. Sources: LLVM's MachineOutliner.cpp, and libgcc's
+# config/arm/lib1funcs.S.
+CALLING_STUBS = ("OUTLINED_FUNCTION_", "_call_via_", "_interwork_call_via_")
 # `.initcall1.init` and `.initcall2.init` are levels of one table, as are `.rti_fn.1` and `.rti_fn.6.end`.
 # Sources: Linux's init.h and RT-Thread's rtdef.h.
 TABLE_LEVEL = r"(\D+)(\d{1,9}).*"

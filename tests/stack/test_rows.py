@@ -472,13 +472,158 @@ def test_a_stripped_image_is_refused(project):
     assert "with symbols" in project.run("keepmark stack app", status=2).stderr
 
 
-def test_an_annotation_is_not_about_a_namesake(project):
-    body = "static OWN void run(void) { s(); n = 0; }"
-    other = f"#define OWN __attribute__((noinline))\nextern volatile int n; extern void (*s)(void); {body}"
-    project.write({"other.c": other + "void g(void) { run(); }"})
-    source = f"Step s; KEEPMARK_STACK_CALLS(small) {body} void f(void) {{ run(); }}"
-    rows = built(project, source, level="-Os other.c", is_watched=True).stack("f", "g").rows
-    assert [row.bounded for row in rows] == [True, False]
+LINKS = [(GCC, "-Os"), (GCC, "-Os -flto"), (CLANG, "-Os"), (CLANG, "-Os -flto"), (CLANG, "-Os -flto=thin")]
+OTHER = """#include <keepmark.h>
+    #define OWN __attribute__((noinline))
+    extern volatile int n; extern void (*volatile s)(void); void large(void);
+"""
+KEPT = "__attribute__((used)) OWN"
+
+
+@pytest.mark.parametrize(("driver", "level"), [*LINKS[:2], LINKS[3]])
+@pytest.mark.parametrize("own", ["OWN", "inline __attribute__((always_inline))"])
+@pytest.mark.parametrize(
+    ("mark", "body"),
+    [("CALLS(tick)", "s();"), ("FRAME(64)", "TAKES(n)"), ("RECURSION(3)", "if (n) again();")],
+)
+def test_an_annotation_is_not_about_a_namesake(project, mark, body, own, driver, level):
+    body = body.replace("TAKES(n)", "volatile char a[n]; a[n] = 1;")
+    text = "void {0}(void); {1} static {2} void run(void) {{ {3} n = {4}; }}"
+    text += "{5} void {0}(void) {{ run(); n++; }}"
+    project.write({"other.c": OTHER + text.format("g", "", "OWN", body.replace("again", "g"), 1, KEPT)})
+    source = text.format("f", f"KEEPMARK_STACK_{mark}", own, body.replace("again", "f"), 2, KEPT)
+    image = built(
+        project, "Step volatile s;" + source, level=f"{level} other.c", driver=driver, is_watched=True
+    )
+    assert [row.bounded for row in image.stack("f", "g").rows] == [own == "OWN", False]
+
+
+@pytest.mark.parametrize(("driver", "level"), LINKS)
+@pytest.mark.parametrize("is_over", [False, True])
+def test_a_budget_is_not_about_a_namesake(project, driver, level, is_over):
+    text = "static OWN void run(void) {{ volatile char a[{}]; a[n] = 1; }} {} void {}(void) {{ run(); n++; }}"
+    project.write({"other.c": OTHER + "KEEPMARK_STACK_BUDGET(900) " * is_over + text.format(400, KEPT, "g")})
+    source = "KEEPMARK_STACK_BUDGET(100) " + text.format(200 if is_over else 8, KEPT, "f")
+    image = built(project, source, level=f"{level} other.c", driver=driver, is_watched=True)
+    found = [(each.code, each.file) for each in image.check().findings if "`run`" in each.message]
+    assert [(code, Path(file).name) for code, file in found] == [("stack-over-budget", "fw.c")] * is_over
+
+
+@pytest.mark.parametrize(
+    ("driver", "level"), [*LINKS, (GCC, "-O2 -ffunction-sections -Wl,--gc-sections,-uf")]
+)
+@pytest.mark.parametrize("where", ["static", "external", "retained", "another file"])
+def test_the_marks_of_an_inlined_function_count_in_its_host(project, driver, level, where):
+    kind = {"static": "static", "retained": "__attribute__((used, retain))"}.get(where, "")
+    fire = f"KEEPMARK_STACK_CALLS(large) {kind} void fire(void) {{ s(); }}"
+    is_apart = where == "another file"
+    project.write({"other.c": OTHER + fire * is_apart})
+    source = f"""Step volatile s, t; {"void fire(void);" if is_apart else fire}
+        __attribute__((used)) Step both[] = {{small, large}};
+        static void between(void) {{ fire(); }}
+        KEEPMARK_STACK_CALLS(small) {KEPT} void f(void) {{ t(); between(); n = 1; }}"""
+    level += ",-uboth" * ("gc-sections" in level)
+    image = built(project, source, level=f"{level} other.c", driver=driver, is_watched=True)
+    (row,) = image.stack("f").rows
+    assert row.bounded and row.path[-1].name == "large"
+
+
+def test_the_declared_frame_of_an_inlined_function_adds_to_its_hosts(project):
+    source = """KEEPMARK_STACK_FRAME(600) static inline __attribute__((always_inline)) void g(void) TAKES(n)
+        KEEPMARK_STACK_FRAME(40) void f(void) { volatile char a[n]; g(); a[n] = 1; }"""
+    row = row_of(project, source, is_watched=True)
+    assert (row.bounded, row.worst) == (True, 640)
+
+
+SIGNED_LOADS = ["ldrsb", "ldursb", "ldtrsb", "ldrsh", "ldursh", "ldtrsh"]
+
+
+@pytest.mark.parametrize("register", ["w0", "x0"])
+def test_a_signed_load_does_not_rule_out_a_branch_that_is_taken(project, register):
+    start = "stp x29, x30, [sp, #-32]!; mov w1, #-5"
+    end = f"cmn {register}, #5; b.ne 1f; bl large; 1: ldp x29, x30, [sp], #32; ret"
+    lines = [
+        ".globl _start; _start: ret; .type large, %function; large: sub sp, sp, 400; add sp, sp, 400; ret"
+    ]
+    for each in SIGNED_LOADS:
+        body = f"{start}; str{each[-1]} w1, [sp, 16]; {each} {register}, [sp, 16]; {end}"
+        lines.append(f".type f_{each}, %function; f_{each}: {body}; .size f_{each}, . - f_{each}")
+    project.write({"a.s": "\n".join(lines) + "\n"}).run("aarch64-linux-gnu-gcc -static -nostdlib a.s -o app")
+    assert [row["worst"] for row in project.json("stack app f_*")["rows"]] == [432] * len(SIGNED_LOADS)
+
+
+def test_a_budget_is_reported_under_the_name_that_it_was_given(project):
+    source = 'void a(void) __attribute__((alias("large"), weak));'
+    image = built(project, source, "stack.budget.a = 8")
+    findings = image.check(policy=project.path / "keepmark.toml", image_only=True).findings
+    assert [each.message[:3] for each in findings if each.code == "stack-over-budget"] == ["`a`"]
+
+
+@pytest.mark.parametrize(
+    ("compiler", "table"),
+    [
+        ("riscv64-unknown-elf-gcc -march=rv32imac -mabi=ilp32", "Step table[4];"),
+        ("riscv64-unknown-elf-gcc", "__thread Step table[4];"),
+        (GCC + " -ffixed-r9", 'register Step *table __asm__("r9");'),
+        ("aarch64-linux-gnu-gcc -static -ffixed-x18", 'register Step *table __asm__("x18");'),
+    ],
+)
+def test_a_callers_declaration_does_not_cover_its_callee(project, compiler, table):
+    source = f"""typedef void (*Step)(void); {table} Step volatile s; volatile int n; char pad[64] = {{1}};
+        void small(void) {{}} void large(void) {{ volatile char a[400]; a[n] = 1; }}
+        __attribute__((noinline)) void g(void) {{ table[n & 3](); n = 0; }}
+        void _start(void) {{ s(); g(); n = 1; }}"""
+    project.write({"a.c": source, "keepmark.toml": 'stack.calls._start = ["small"]'})
+    project.run(f"{compiler} -Os -w -nostdlib a.c -o app")
+    (row,) = project.json("stack app _start")["rows"]
+    assert [(each["reason"], each["function"]) for each in row["unbounded"]] == [("indirect-call", "g")]
+    project.write({"keepmark.toml": 'stack.calls = {_start = ["small"], g = ["large"]}'})
+    (row,) = project.json("stack app _start")["rows"]
+    assert row["bounded"] and row["worst"] > 400
+
+
+def test_a_frame_whose_size_is_read_through_gp_is_its_functions_own(project):
+    source = """volatile int n; char pad[64] = {1};
+        __attribute__((noinline)) void g(int i) { volatile char a[n]; a[0] = 1; if (i) g(i - 1); n = 0; }
+        void _start(void) { g(n); }"""
+    project.write({"a.c": source, "keepmark.toml": "stack = {frame.g = 100, recursion.g = 3}"})
+    project.run("riscv64-unknown-elf-gcc -march=rv32imac -mabi=ilp32 -Os -nostdlib a.c -o app")
+    (row,) = project.json("stack app _start")["rows"]
+    assert (row["bounded"], row["worst"]) == (True, 300)
+
+
+@pytest.mark.parametrize(
+    "compiler",
+    [
+        "arm-none-eabi-gcc -march=armv4t -mthumb -Os",
+        "arm-none-eabi-gcc -march=armv4t -mthumb -Os -ffunction-sections",
+        f"{CLANG} -Oz",
+        "clang-22 --target=aarch64-none-elf -fuse-ld=lld -Oz",
+    ],
+)
+def test_a_call_that_a_stub_makes_is_its_callers(project, compiler):
+    source = "void (*volatile s)(int, int, int); volatile int n;"
+    source += "void large(void) { volatile char a[400]; a[n] = 1; } void _start(void) {}"
+    source += "".join(f"void f{at}(void) {{ n = {at}; s(n, 77, 1234); n = {at}; }}" for at in range(6))
+    project.write({"a.c": source, "keepmark.toml": 'stack.calls.f1 = ["large"]'})
+    project.run(f"{compiler} -nostdlib a.c -lgcc -o app".replace("-lgcc", "-lgcc" * ("gcc" in compiler)))
+    first, second = project.json("stack app f0 f1")["rows"]
+    assert [(each["reason"], each["function"]) for each in first["unbounded"]] == [("indirect-call", "f0")]
+    assert second["bounded"] and second["worst"] > 400
+
+
+@pytest.mark.parametrize("chip", ["atmega328p", "atmega2560"])
+def test_each_function_of_avr_libcs_libm_has_a_bound(project, chip):
+    names = "acos asin atan cbrt ceil cos cosh exp floor log log10 lrint lround round sin sinh sqrt tan tanh"
+    pairs = "atan2 fdim fmax fmin fmod hypot ldexp pow"
+    calls = [*(f"{each}(x)" for each in names.split()), *(f"{each}(x, y)" for each in pairs.split())]
+    body = "".join(f"void f{at}(void) {{ x = {each} + x; }}" for at, each in enumerate(calls))
+    project.write({"a.c": f"#include <math.h>\nvolatile float x, y; {body} int main(void) {{}}"})
+    project.run(f"avr-gcc -mmcu={chip} -Os a.c -lm -o app")
+    rows = keepmark.open(project.path / "app").stack(*(f"f{at}" for at in range(len(calls)))).rows
+    assert {
+        call: row.unbounded[0].message for call, row in zip(calls, rows, strict=True) if not row.bounded
+    } == {}
 
 
 def test_the_guides_declarations_give_snprintf_a_bound(project):
@@ -607,7 +752,8 @@ def test_a_function_and_its_parts_fail_a_budget_once(project):
     assert [each.name for each in image.stack("f").rows] == ["f"]
 
 
-def test_avrs_longjmp_leads_back_to_its_setjmp(project):
+@pytest.mark.parametrize("chip", ["atmega328p", "atmega2560", "atxmega128a1", "attiny85", "atmega128"])
+def test_avrs_longjmp_leads_back_to_its_setjmp(project, chip):
     source = """#include <setjmp.h>
         jmp_buf back; volatile char n;
         __attribute__((noinline)) void fail(void) { longjmp(back, 1); }
@@ -615,7 +761,7 @@ def test_avrs_longjmp_leads_back_to_its_setjmp(project):
         __attribute__((noinline)) void large(void) { volatile char a[400]; a[0] = 1; }
         int main(void) { if (setjmp(back)) large(); else work(); for (;;); }"""
     project.write({"a.c": source})
-    project.run("avr-gcc -mmcu=atmega328p -Os a.c -o app")
+    project.run(f"avr-gcc -mmcu={chip} -Os a.c -o app")
     reset = keepmark.open(project.path / "app").stack().rows[0]
     assert reset.bounded and 400 < reset.worst < 420
 

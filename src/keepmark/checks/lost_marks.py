@@ -27,6 +27,7 @@ from keepmark.explain.members import can_load_whole
 from keepmark.model.fates import Cause
 from keepmark.model.findings import Finding, Place
 from keepmark.model.fixes import CompileOption, Diagnosis, Fix
+from keepmark.model.stack import STACK_REQUESTS
 from keepmark.model.units import Marked, Unit
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage, Object
@@ -85,7 +86,10 @@ def _lost(marked: Marked, cause: Cause, place: Place, diagnosis: Diagnosis, verd
 
 def _ignored_marks(marked: Marked, unit: Unit, place: Place) -> Iterator[Finding]:
     compiler = compiler_title(unit.compiler)
+    is_only_for_stack = all(each.partition("=")[0] in STACK_REQUESTS for each in marked.annotations)
     for mark in marked.ignored:
+        if mark == "annotate" and is_only_for_stack:  # keepmark has read these from the source.
+            continue
         finding = LOST[Cause.ATTRIBUTE_IGNORED].finding(
             marked.name,
             place,

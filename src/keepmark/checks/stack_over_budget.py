@@ -17,41 +17,44 @@ from collections.abc import Iterator
 
 from keepmark.checks import incomplete
 from keepmark.checks.rule import Needs, rule
+from keepmark.demangle import readable, without_suffix
 from keepmark.explain.stack import NEEDS, chain_of, rows_of
 from keepmark.model.findings import Code, Finding, Place, Severity
-from keepmark.model.stack import StackRow
+from keepmark.model.stack import BUDGET, StackRow
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage
-from keepmark.query.stack import annotated, stack_use
+from keepmark.query.lookup import is_glob
+from keepmark.query.stack import stack_use
+from keepmark.query.stack_marks import stack_marks
 
 CODE = Code("stack-over-budget", Severity.ERROR, __doc__)
 
 
 @rule(CODE, needs=Needs.SYMBOLS, keys=("stack",))
 def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
-    budgets = {**annotated(image).budget, **(policy.stack.budget if policy.stack else {})}
-    use = stack_use(image, policy.stack) if budgets else None
-    for pattern, limit in budgets.items():
-        is_written = policy.stack and pattern in policy.stack.budget
-        place = _written(policy, pattern) if is_written else _definition(image, pattern)
-        if not use or not (locations := use.matching(pattern)):
+    written = policy.stack.budget if policy.stack else {}
+    marks = [each for each in stack_marks(image) if each.request == BUDGET and each.name not in written]
+    use = stack_use(image, policy.stack) if written or marks else None
+    budgets = [(it.name, it.number, it.place, use.locations_of(it) if use else []) for it in marks]
+    for pattern, limit in written.items():
+        budgets.append((pattern, limit, _written(policy, pattern), use.matching(pattern) if use else []))
+    for pattern, limit, place, locations in budgets:
+        if not use or not locations:
             lack = f"has no function `{pattern}`" if use else f"cannot have its stack measured ({NEEDS})"
             message = f"{image.title} {lack}, so the stack budget of `{pattern}` was not checked"
             fix = 'Name a function that is not inlined, under `[image."NAME"]` if only some images have it.'
             yield incomplete.CODE.finding(pattern, place, message, fix).error_if(True)
             continue
         failing = [each for each in map(use.measure, locations) if each.gaps or each.worst > limit]
-        yield from (_finding(row, limit, place) for row in rows_of(use, use.deepest_clones(failing)))
+        for row in rows_of(use, use.deepest_clones(failing)):
+            is_alias = not is_glob(pattern) and readable(pattern) != without_suffix(row.name)
+            yield _finding(row._replace(name=readable(pattern)) if is_alias else row, limit, place)
 
 
 def _written(policy: Policy, pattern: str) -> Place:
     """The same name may stand under `stack.calls` too."""
     place = policy.place("budget", pattern)
     return place if place[1] else policy.place("stack", pattern)
-
-
-def _definition(image: LinkedImage, name: str) -> Place:
-    return next((each.place for each in image.marked if each.name == name), (image.name, None))
 
 
 def _finding(row: StackRow, limit: int, place: Place) -> Finding:

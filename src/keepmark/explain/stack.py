@@ -184,7 +184,7 @@ def _pairs(
 
 
 def _compared(use: StackUse) -> list[Compared]:
-    budgeted = [use.measure(at) for each in use.policy.budget for at in use.matching(each)]
+    budgeted = map(use.measure, use.budgeted)
     measured = sorted(use.deepest_clones([*use.roots, *budgeted]), key=lambda each: each.location)
     rows = zip(measured, rows_of(use, measured, has_lines=False), strict=True)
     return [

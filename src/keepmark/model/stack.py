@@ -4,6 +4,11 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
+# The annotations that keepmark.h spells
+BUDGET, CALLS = "keepmark.stack_budget", "keepmark.stack_calls"
+RECURSION, FRAME = "keepmark.stack_recursion", "keepmark.stack_frame"
+STACK_REQUESTS = (BUDGET, CALLS, RECURSION, FRAME)
+
 
 class Why(StrEnum):
     """What keeps a figure from being a bound."""

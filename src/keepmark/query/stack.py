@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from keepmark.demangle import readable, without_suffix
@@ -13,17 +13,17 @@ from keepmark.hosts import normal_path
 from keepmark.machine.cached import cached, digest
 from keepmark.machine.firmware import Firmware
 from keepmark.machine.processors import processor_for
-from keepmark.model.fates import Cause
 from keepmark.model.findings import Place
-from keepmark.model.stack import StackPolicy, Total, Why
+from keepmark.model.stack import BUDGET, CALLS, FRAME, RECURSION, StackPolicy, Total, Why
 from keepmark.names import STACK_LIMITS, STACK_SIZES, SYSTEM_HEADER
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf.constants import EM_AVR
 from keepmark.query.image import Image
 from keepmark.query.lookup import fits, is_glob
+from keepmark.query.stack_marks import StackMark, stack_marks
 from keepmark.query.startup import RUN_MACHINES, startup_of
 from keepmark.query.symboliser import symbolise, symbolisers
-from keepmark.query.symtab import SymbolRef, shown_path
+from keepmark.query.symtab import shown_path
 from keepmark.record import cache, codec
 from keepmark.stack.code import Code
 from keepmark.stack.depths import Declared, Depths, Step
@@ -34,10 +34,6 @@ from keepmark.stack.pointers import Pointers
 T = TypeVar("T")
 LARGEST_RAM = 16 << 20  # bytes
 MOST_FOR_A_FRAME = 500  # instructions of its callees
-# The annotations that keepmark.h spells
-BUDGET, CALLS = "keepmark.stack_budget", "keepmark.stack_calls"
-RECURSION, FRAME = "keepmark.stack_recursion", "keepmark.stack_frame"
-AT = " at address "  # between a name and the address of the one definition that is meant
 RESET, HANDLER, TASK, FUNCTION = "reset", "handler", "task", "function"
 
 
@@ -97,7 +93,7 @@ def frame_at(image: Image, address: int) -> Total | None:
 class StackUse:
     def __init__(self, image: Image, frames: Frames, policy: StackPolicy) -> None:
         self._image, self._frames, self._code, self.policy = image, frames, frames.code, policy
-        self.entries = Entries(frames)
+        self.entries, self.marks = Entries(frames), stack_marks(image)
         self.is_earlier = False  # The policy was written for a later link, and may name what this one lacks.
 
     def name_at(self, location: int) -> str:
@@ -120,11 +116,6 @@ class StackUse:
 
     def matching(self, pattern: str) -> list[int]:
         """The locations of the functions that a name or a glob means, with the compiler's clones of them."""
-        if own := re.fullmatch(rf"(.*){AT}(\d+)", pattern):
-            found = self.matching(own[1])
-            symbols = [without_suffix(self._code.name_at(each)) for each in found]
-            is_alone = sum(self._code.name_at(each) in symbols for each in found) <= 1
-            return [each for each in found if is_alone or each & ~1 == int(own[2])]
         names = [each for each in self._names if fits(pattern, each)] if is_glob(pattern) else []
         return sorted({location for each in (pattern, *names) for location in self._names.get(each, ())})
 
@@ -137,28 +128,60 @@ class StackUse:
         hint = f"did you mean `{near[0]}`?" if near else "it may have been inlined or removed"
         raise KeepmarkError(f"{self._image.title} has no function `{pattern}`{where}; {hint}")
 
-    def _by_address(self, table: Mapping[str, T]) -> dict[int, list[T]]:
+    def locations_of(self, mark: StackMark) -> list[int]:
+        return [at for each in mark.addresses for at in (each, each | 1) if at in self._code.starts]
+
+    @cached_property
+    def budgeted(self) -> list[int]:
+        named = (at for each in self.policy.budget for at in self.matching(each))
+        return [*named, *(at for each in self._marked(BUDGET) for at in self.locations_of(each))]
+
+    def _marked(self, request: str) -> list[StackMark]:
+        return [each for each in self.marks if each.request == request]
+
+    def _hosts_of(self, mark: StackMark) -> Iterable[int]:
+        return {each & ~1 for each in self._code.starts} if mark.hosts is None else mark.hosts
+
+    def _by_address(
+        self, table: Mapping[str, T], marked: Iterable[tuple[StackMark, T]]
+    ) -> dict[int, list[T]]:
         found = defaultdict(list)
         for pattern, value in table.items():
             for location in self.matching(pattern):
                 found[location & ~1].append(value)
+        for mark, value in marked:
+            for address in mark.addresses:
+                found[address].append(value)
         return found
+
+    def _numbers(self, table: Mapping[str, int], request: str) -> dict[int, int]:
+        found = self._by_address(table, ((each, each.number) for each in self._marked(request)))
+        return {address: max(values) for address, values in found.items()}
+
+    def _targets(self, names: Iterable[str]) -> list[int]:
+        """A misspelt target would make a figure too low, and so it is an error."""
+        return [at for each in names for at in self.required(each, " for `stack.calls`")]
+
+    @cached_property
+    def _declared(self) -> Declared:
+        """The mark of an inlined function adds to its host's, and says nothing of the host's own code."""
+        policy, inlined = self.policy, defaultdict[int, list[int]](list)
+        named = self._by_address(policy.calls, ((each, each.targets) for each in self._marked(CALLS)))
+        calls = {address: self._targets(chain(*lists)) for address, lists in named.items()}
+        for mark in self._marked(CALLS):
+            targets = [at for each in mark.targets for at in self.matching(each)]
+            for host in self._hosts_of(mark):
+                inlined[host] += self._targets(mark.targets) if mark.hosts and host in calls else targets
+        frames = self._numbers(policy.frame, FRAME)
+        for mark in self._marked(FRAME):
+            for host in frames.keys() & self._hosts_of(mark):
+                frames[host] += mark.number
+        recursion = self._numbers(policy.recursion, RECURSION)
+        return Declared(calls, recursion, frames, bool(policy.self_contained), dict(inlined))
 
     @cached_property
     def _depths(self) -> Depths:
-        policy = self.policy
-        # A misspelt target would make a figure too low, and so it is an error.
-        calls = {
-            address: [
-                at for names in lists for each in names for at in self.required(each, " for `stack.calls`")
-            ]
-            for address, lists in self._by_address(policy.calls).items()
-        }
-        recursion, frames = (
-            {address: max(values) for address, values in self._by_address(table).items()}
-            for table in (policy.recursion, policy.frame)
-        )
-        depths = Depths(self._frames, Declared(calls, recursion, frames, bool(policy.self_contained)))
+        depths = Depths(self._frames, self._declared)
         depths.pointers.entries = set(self.tasks if self._code.vtables else ())
         return depths
 
@@ -241,7 +264,8 @@ class StackUse:
 
         A virtual call is let pass, since a class outside the image could only add to the figure.
         """
-        is_fatal = None if self.policy.calls or self.policy.frame else Pointers(self._frames).has_certain_gap
+        is_declared = self.policy.calls or self.policy.frame or self._marked(CALLS) or self._marked(FRAME)
+        is_fatal = None if is_declared else Pointers(self._frames).has_certain_gap
         if not self._frames.finishes(self.entries.reset, is_fatal=is_fatal):
             return None
         reset = self.measure(self.entries.reset)
@@ -253,7 +277,16 @@ class StackUse:
         tools = symbolisers(record.options.get("machine"))
         key = digest(
             self._code.firmware.contents,
-            (question, self.policy, self.is_earlier, record.directory, record.evidence, tools, self._regions),
+            (
+                question,
+                self.policy,
+                [each._replace(place=(None, None)) for each in self.marks],
+                self.is_earlier,
+                record.directory,
+                record.evidence,
+                tools,
+                self._regions,
+            ),
         )
         return cached(kind, cache.image_entry(f"{key}-stack"), answer)
 
@@ -357,35 +390,6 @@ class StackUse:
 
 
 def stack_use(image: Image, *policies: StackPolicy | None) -> StackUse | None:
-    """With what the source's annotations declare, unless a policy says otherwise."""
     frames = frames_of(image)
-    policy = reduce(StackPolicy.joined, filter(None, policies), annotated(image))
+    policy = reduce(StackPolicy.joined, filter(None, policies), StackPolicy())
     return StackUse(image, frames, policy) if frames else None
-
-
-def _key_of(image: Image, sym: SymbolRef, name: str) -> str:
-    """What is declared on one static function must not give a bound to a namesake in another file."""
-    address = image.addresses.of_definition(sym.row).address
-    return name if address is None else f"{name}{AT}{address}"
-
-
-def annotated(image: Image) -> StackPolicy:
-    """What the macros of keepmark.h say of the functions that the image still has."""
-    numbers: dict[str, dict[str, int]] = {BUDGET: {}, RECURSION: {}, FRAME: {}}
-    calls = {}
-    for sym in image.symtab.marked:
-        if not (marked := sym.marked) or not marked.is_function:
-            continue
-        for request, _, text in (each.partition("=") for each in marked.annotations):
-            # The budget of an inlined function stays, so that the gate says that it was not checked.
-            if (request == CALLS or request in numbers) and image.loss(sym) in (None, Cause.INLINED):
-                key = marked.name if request == BUDGET else _key_of(image, sym, marked.name)
-                if request == CALLS:
-                    calls[key] = tuple(filter(None, map(str.strip, text.split(","))))
-                elif found := re.fullmatch(r"[ (]*([1-9]\d{0,9})[uUlL]*[ )]*", text):
-                    numbers[request][key] = min(int(found[1]), numbers[request].get(key, int(found[1])))
-                else:
-                    raise KeepmarkError(
-                        f"{marked.file}:{marked.line}: `{request}` needs a decimal number, not `{text}`"
-                    )
-    return StackPolicy(numbers[BUDGET], calls, numbers[RECURSION], numbers[FRAME])

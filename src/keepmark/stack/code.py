@@ -15,7 +15,7 @@ from keepmark.machine.arm import Arm
 from keepmark.machine.firmware import STT_FUNC, STT_NOTYPE, STT_OBJECT, Symbol
 from keepmark.machine.processor import Processor
 from keepmark.machine.sections import Section
-from keepmark.names import CLONE_SUFFIX, RELOCATED_ONLY
+from keepmark.names import CALLING_STUBS, CLONE_SUFFIX, RELOCATED_ONLY
 from keepmark.objects.elf.constants import STB_WEAK, STT_FILE
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.stack.conventions import convention_of
@@ -48,6 +48,7 @@ class Code:
         self._pools = sorted(self.firmware.pools)
         ranked = sorted(self.functions, key=lambda each: (each.size, not each.is_weak))
         self.starts = {each.location: each for each in ranked}
+        self._ordered = sorted(self.starts)
         self.decode = cache(Decoder(processor).decode)
         # The same few addresses are asked about again and again.
         for each in ("is_code", "name_at", "extent", "is_constant", "may_be_function", "_end_of_code"):
@@ -95,6 +96,14 @@ class Code:
         """Whether the instruction is Armv8-M's BLXNS."""
         encoding = int.from_bytes(self.firmware.read(site & ~1, 2), "little")
         return self.processor.name == "Cortex-M" and encoding & 0xFF87 == 0x4784
+
+    def calls_for_caller(self, location: int) -> bool:
+        """Whether it is code that a compiler made, and whose calls stand in the source of its callers."""
+        if self.name_at(location).startswith(CALLING_STUBS):
+            return True
+        # ARMv4T has no BLX, so Thumb code calls a BX that follows some function and has no symbol.
+        is_bx = int.from_bytes(self.firmware.read(location & ~1, 2), "little") & 0xFF87 == 0x4700
+        return is_bx and self.has_modes and bool(location & 1) and not self.firmware.symbol_at(location - 1)
 
     def variable_at(self, address: int) -> Symbol | None:
         symbol = self.firmware.symbol_at(address)
@@ -147,6 +156,10 @@ class Code:
         """Of the function that holds a location. Code with no symbol has only its first instruction."""
         symbol = self.firmware.symbol_at(address := location & ~1)
         return range(symbol.address, symbol.end) if symbol else range(address, address + 2)
+
+    def start_after(self, location: int) -> Function | None:
+        index = bisect_right(self._ordered, location)
+        return self.starts[self._ordered[index]] if index < len(self._ordered) else None
 
     def name_at(self, location: int) -> str:
         """The linker's name for the function that starts at a location, or else holds it."""

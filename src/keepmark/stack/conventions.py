@@ -19,6 +19,7 @@ class Convention(NamedTuple):
     pushed: int = 0  # the size of the return address, where a call pushes it
     zeros: tuple[str, ...] = ()  # These hold zero at every call and return.
     spare: tuple[str, ...] = ()  # GCC keeps values in these too, across a callee that leaves them alone.
+    fixed: tuple[str, ...] = ()  # These hold the same throughout a program or a thread.
 
 
 def _named(prefix: str, first: int, last: int) -> tuple[str, ...]:
@@ -32,7 +33,12 @@ def convention_of(processor: Processor) -> Convention:
         return Convention("return address", _named("R", 8, 25), saved, "R2", pushed, ("R1", "EIND"))
     if isinstance(processor, RiscV):
         return Convention(
-            "ra", _named("a", 0, 7), frozenset(_named("s", 0, 11)), "t2", spare=_named("t", 3, 6)
+            "ra",
+            _named("a", 0, 7),
+            frozenset(_named("s", 0, 11)),
+            "t2",
+            spare=_named("t", 3, 6),
+            fixed=("gp", "tp"),
         )
     if isinstance(processor, AArch64):
         return Convention(

@@ -25,6 +25,7 @@ class Declared(NamedTuple):
     recursion: Mapping[int, int] = {}
     frames: Mapping[int, int] = {}
     is_self_contained: bool = False
+    inlined_calls: Mapping[int, Sequence[int]] = {}  # They count, but may not be all that the host makes.
 
 
 class Edge(NamedTuple):
@@ -133,8 +134,10 @@ class Depths:
             holder = code.extent(call.site).start
             named, stated = self._declared.calls.get(holder), self._declared.frames.get(holder)
             reached = self.pointers.reached(call, given)
+            inlined = self._declared.inlined_calls.get(holder, ())
+            named = None if named is None else (*named, *inlined)
             if reached is None and named is None:
-                reached = self._unknown(call, gaps)
+                reached = [*self._unknown(call, gaps), *inlined]
             elif reached is None:  # A target in ROM has no name, and counts in the declared frame.
                 reached, outside = list(named or ()), max(outside, stated or 0)
             elif rivals := self.pointers.rivals(call, given):

@@ -53,7 +53,6 @@ SHORT_LOOP = 50  # instructions
 LARGEST_HELPER = 256  # bytes
 STACK_ARGUMENTS = 8  # how many words of them are followed
 SECURE_RETURN = 8  # bytes that BLXNS pushes: the return address and a part of the status
-OUTLINED = "OUTLINED_FUNCTION_"  # LLVM's MachineOutliner makes these, and they use their callers' registers.
 # Source: `special_function_p` in GCC, which also knows them by name.
 RETURN_TWICE = ("setjmp", "sigsetjmp", "savectx", "vfork", "getcontext")
 LONG_JUMPS = ("longjmp", "siglongjmp")
@@ -173,7 +172,7 @@ class _Walk:
     def __init__(self, code: Code, start: int) -> None:
         name = code.name_at(start)
         self.frame = Frame(
-            is_helper=name.startswith(OUTLINED), returns_twice=name.lstrip("_") in RETURN_TWICE
+            is_helper=code.calls_for_caller(start), returns_twice=name.lstrip("_") in RETURN_TWICE
         )
         self._code, self._start, self._home = code, start, code.extent(start)
         self._convention, self._effects = code.convention, Effects(code)
@@ -392,7 +391,7 @@ class _Walk:
 
     def _uses_callers_registers(self, value: Value) -> bool:
         given = (each.a for each in parts(value) if each.kind is GIVEN and isinstance(each.a, str))
-        return any(each not in self._convention.arguments for each in given)
+        return any(each not in (*self._convention.arguments, *self._convention.fixed) for each in given)
 
     def _arrive(self, state: State, site: int, location: int) -> None:
         if not of_kind(state.registers[self._sp], STACK):
@@ -458,7 +457,6 @@ class _Walk:
         elif isinstance(target, int) or (not is_call and self._is_return(way, target)):
             self._return(state, self._offset(state) == self._convention.pushed and target is self._back)
         elif is_call:
-            self.frame.is_helper |= self._uses_callers_registers(target)
             self._note_call(state, site, target)
             self._resume(state, site, self._convention.saved)
             return True
@@ -488,6 +486,8 @@ class _Walk:
         return [] if is_call and code.word > 2 and target.kind is LOADED else pointers
 
     def _is_return(self, way: Exit, target: Term) -> bool:
+        if self._convention.pushed and self._code.name_at(self._start) in LONG_JUMPS:
+            return False
         if target is self._back or (way.op.a in RESUMES and not self._is_passed(target)):
             return True
         if self._back in parts(target):  # It is a return from an exception, or the helper of a `switch`.
@@ -544,11 +544,18 @@ class _Walk:
         return self._arrive(state, site, location)
 
     def _jump_to_unknown(self, state: State, site: int, target: Term) -> None:
-        # avr-libc's `setjmp` returns by a jump. `longjmp` leads to its second return, followed there.
-        if (name := self._code.name_at(site).lstrip("_")) in LONG_JUMPS:
-            return None
-        if name in RETURN_TWICE and self._offset(state) == self._convention.pushed > 0:
+        # avr-libc's `setjmp` returns by a jump, which may be `longjmp`'s. That one leads to its second
+        # return, which is followed at its call.
+        is_setjmp = self._code.name_at(self._start).lstrip("_") in RETURN_TWICE
+        if is_setjmp and self._offset(state) >= 0 < self._convention.pushed:
             return self._return(state, True)
+        if self._code.name_at(site).lstrip("_") in LONG_JUMPS:
+            return None
+        link = state.get(self._convention.link)
+        if isinstance(link, int) and link & ~1 in self._home and self._code.calls_for_caller(site):
+            self._note_call(state, site, target)
+            self._resume(state, site, self._convention.saved)
+            return self._arrive(state, site, self._code.location_of(link))
         has_popped_callers = self._offset(state) > self._convention.pushed and not state.has_switched
         self.frame.is_helper |= has_popped_callers or self._uses_callers_registers(target)
         if self._is_tail(state) or state.has_switched:
@@ -600,7 +607,12 @@ class _Walk:
         if isinstance(target, Term) and self._code.calls_non_secure(site):
             self.frame.peak = max(self.frame.peak, self._depth(offset) + SECURE_RETURN)
         told = {key: each for key, each in arguments.items() if _tells(each) or isinstance(target, Term)}
-        site = self._block.origin - 1 if self._block.origin in self._helped else site
+        # A function that jumps through a global register variable is followed as a helper, and yet only its
+        # own declaration can say what that call reaches.
+        if self._block.origin in self._helped and (
+            isinstance(target, int) or self._code.calls_for_caller(site)
+        ):
+            site = self._block.origin - 1
         self._block.calls.append(Call(site, self._depth(offset), target, told, state.facts))
 
     def _resume(self, state: State, site: int, kept: frozenset[str]) -> None:

@@ -30,6 +30,8 @@ def strays(code: Code, start: int, walked: Set[int], scanned: Set[int] | None) -
     if not function or not function.size or home.start != start & ~1:
         return
     rest = list(_unwalked(code, start, home, walked))
+    if any(op.do in (CALL, JUMP) for _, each in rest for op in each.ops):
+        rest = rest[: _own_count(code, rest)]
     while rest := [each for each in rest if each[0] not in walked]:
         runs = _runs(code, rest, walked)
         calls = {first: list(_destinations(run, home)) for first, run in runs.items()}
@@ -46,6 +48,26 @@ def strays(code: Code, start: int, walked: Set[int], scanned: Set[int] | None) -
         if (stray := next(found, None)) is None:
             return
         yield stray
+
+
+def _own_count(code: Code, rest: list[tuple[int, Decoded]]) -> int:
+    """How many come before the code that the next function keeps ahead of its entry.
+
+    avr-libc puts rare cases there, and counts them in a size that it gives from the entry. So its symbols
+    reach into what follows.
+    """
+    first = 0
+    for index, (location, _) in enumerate(rest):
+        if location in code.starts:
+            break
+        if index and location != rest[index - 1][0] + rest[index - 1][1].size:
+            first = index
+    if not rest or not (following := code.start_after(rest[first][0])) or ".cold" in following.name:
+        return len(rest)
+    ahead, body = range(rest[first][0] & ~1, following.location & ~1), code.extent(following.location)
+    ops = (op for _, each in _unwalked(code, following.location, body, frozenset()) for op in each.ops)
+    is_theirs = any(op.do is JUMP and isinstance(op.a, int) and op.a in ahead for op in ops)
+    return first if is_theirs else len(rest)
 
 
 def _acts(run: list[Decoded]) -> bool:

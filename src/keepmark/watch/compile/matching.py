@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from keepmark.demangle import FRAGMENT, readable, signature, without_suffix
+from keepmark.model.stack import STACK_REQUESTS
 from keepmark.model.units import Marked
 from keepmark.objects.contents import Format
 from keepmark.objects.inspect import DefinedSymbol
@@ -177,7 +178,8 @@ class Matching:
         definition = self._placed(definition, emitted[0] if emitted else None)
         is_safe = bool(emitted) and emitted[0].is_retained
         callers: tuple[str, ...] = ()
-        if definition.is_function and not is_safe and self._may_be_inlined(definition):
+        has_stack_mark = any(each.startswith(STACK_REQUESTS) for each in definition.texts("annotate"))
+        if definition.is_function and (has_stack_mark or not is_safe) and self._may_be_inlined(definition):
             inlined = [name for symbol in symbols for name in self._inlined_by_original.get(symbol, [])]
             callers = inlining.emitted_callers([*inlined, *names], self._callers, self._as_written)
         sections = definition.texts("section")
