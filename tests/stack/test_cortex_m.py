@@ -38,6 +38,17 @@ def row(stacks, name):
     return next(each for each in stacks.rows if each.name == name)
 
 
+@pytest.mark.parametrize(
+    ("write", "remaps"), [("= 3", True), ("|= 3", True), ("= MODE & ~3 | mode", True), ("|= 1 << 9", False)]
+)
+def test_ram_that_an_stm32f0_maps_to_zero_may_hold_other_handlers(project, write, remaps):
+    source = f"""#define MODE (*(volatile unsigned *)0x40010000)
+        int mode; void reset(void) {{ MODE {write}; for (;;); }}"""
+    stacks = built(project, source, "-mcpu=cortex-m0").stack()
+    assert [gap.reason for each in stacks.rows for gap in each.unbounded] == ["unknown-handlers"] * remaps
+    assert stacks.one_interrupt.bounded != remaps
+
+
 @pytest.mark.parametrize("slots", ["[1] = uart, [37] = idle", "[60] = uart"])
 def test_a_sparse_second_array_is_part_of_the_table(project, slots):
     stacks = built(project, f"{IDLES} TABLE(1) = {{{slots}}};").stack()

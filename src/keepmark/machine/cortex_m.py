@@ -50,6 +50,7 @@ class CortexM(Processor):
 
     def __init__(self, firmware: Firmware, cpu: str) -> None:
         super().__init__(firmware, "ARM:LE:32:v8-m")
+        self.cpu = cpu
         self._is_strict = cpu in WITHOUT_UNALIGNED_ACCESS
         self.fpu_enablers: set[int] = set()  # the instructions that may turn it on, on any path
         self.fpu_status = set(FPU_STATUS)  # the registers that code would read only to see whether it is on

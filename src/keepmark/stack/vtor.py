@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from keepmark.machine.cortex_m import SYSTEM_CONTROL, VTOR
+from keepmark.machine.cortex_m import SYSTEM_CONTROL, VTOR, CortexM
 from keepmark.stack.code import Code
 from keepmark.stack.targets import Evaluation, Numbers, linear
 from keepmark.stack.terms import GIVEN, LOADED, UNKNOWN, Term, Value, computed, of_kind, parts
@@ -18,6 +18,9 @@ BASES = (SYSTEM_CONTROL.start, SCB, VTOR)  # where a structure that includes VTO
 ARGUMENTS = ("r0", "r1", "r2", "r3")
 # An argument that was worked out from VTOR's value is given this, an address where no image has anything.
 IN_TABLE: Numbers = frozenset({0xE008_0000})
+# An STM32F0 has no VTOR, and maps RAM to address 0 with MEM_MODE in SYSCFG_CFGR1. That sets this bit.
+MEMORY_MODE, FROM_RAM = 0x4001_0000, 2
+STM32_FLASH = range(0x0800_0000, 0x0810_0000)
 
 
 def changes_vectors(code: Code, address: Value, value: Value) -> bool:
@@ -26,6 +29,10 @@ def changes_vectors(code: Code, address: Value, value: Value) -> bool:
     assert table
     if address == VTOR:
         return value not in (table.address, 0)
+    if address == MEMORY_MODE and table.address in STM32_FLASH and _is_armv6m(code):
+        # What it reads back from the register is only kept.
+        kept = {each: 0 for each in parts(value) if each.kind is LOADED and each.a == address}
+        return any(each & FROM_RAM for each in Evaluation(code, fixed=kept).of(value) or (FROM_RAM,))
     if value in (SCB, VTOR) or any(_is_read(each) for each in (*_inputs(address), *_inputs(value))):
         return True
     # The table itself may lie in RAM. At address 0, only a whole address can be told from a member's offset.
@@ -33,6 +40,10 @@ def changes_vectors(code: Code, address: Value, value: Value) -> bool:
     is_slot = table.address < start <= table.address + 4 * table.vectors[-1].number
     section = firmware.section_at(start) if is_slot else None
     return bool(section and (section.is_writable or firmware.is_loaded) and not section.needs_setup)
+
+
+def _is_armv6m(code: Code) -> bool:
+    return isinstance(code.processor, CortexM) and code.processor.cpu == "Armv6-M"
 
 
 def traces_of(value: Value) -> set[Value]:
