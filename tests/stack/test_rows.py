@@ -535,6 +535,19 @@ def test_the_declared_frame_of_an_inlined_function_adds_to_its_hosts(project):
     assert (row.bounded, row.worst) == (True, 640)
 
 
+@pytest.mark.parametrize("chip", ["atmega328p", "atmega2560"])
+@pytest.mark.parametrize("kind", ["char", "int"])
+def test_a_masked_index_bounds_a_table_in_avrs_flash(project, chip, kind):
+    source = f"""#include <avr/pgmspace.h>
+        typedef void (*Step)(void); volatile {kind} n;
+        void small(void) {{}} void large(void) {{ volatile char a[400]; a[0] = 1; }}
+        const Step t[] PROGMEM = {{small, small, small, large}};
+        int main(void) {{ ((Step)pgm_read_word(&t[n & 3]))(); for (;;); }}"""
+    project.write({"a.c": source}).run(f"avr-gcc -mmcu={chip} -Os a.c -o app")
+    (row,) = keepmark.open(project.path / "app").stack("main").rows
+    assert row.bounded and row.path[-1].name == "large"
+
+
 SIGNED_LOADS = ["ldrsb", "ldursb", "ldtrsb", "ldrsh", "ldursh", "ldtrsh"]
 
 

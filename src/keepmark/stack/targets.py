@@ -178,6 +178,11 @@ def targets_of(
         for fact in reversed(facts):
             if cases := _cases(code, target, fact):
                 yield union([Evaluation(code, given, each).of(target) for each in cases])
+        # On AVR an index reaches both bytes of an address, so each of its values must be tried by itself.
+        masks = [each for each in parts(target) if computed(each, "INT_AND")] if code.word == 2 else []
+        for mask in [each for each in masks if 0 < each.b <= WIDEST_MASK][:MOST_PARTS]:
+            values = {each & mask.b for each in range(mask.b + 1)}
+            yield union([Evaluation(code, given, {mask: each}, masks=True).of(target) for each in values])
         yield Evaluation(code, given, masks=True).of(target)
         yield Evaluation(code, given, tables=tables).of(target)
 
