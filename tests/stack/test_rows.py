@@ -528,6 +528,13 @@ def test_the_marks_of_an_inlined_function_count_in_its_host(project, driver, lev
     assert row.bounded and row.path[-1].name == "large"
 
 
+@pytest.mark.parametrize("driver", [GCC, CLANG])
+def test_the_policys_calls_of_an_inlined_function_count_in_its_host(project, driver):
+    source = "Step volatile s, t; void fire(void) { s(); } void f(void) { t(); fire(); n = 1; }"
+    row = row_of(project, source, 'stack.calls = {f = ["small"], fire = ["large"]}', driver=driver)
+    assert row.bounded and row.path[-1].name == "large"
+
+
 def test_the_declared_frame_of_an_inlined_function_adds_to_its_hosts(project):
     source = """KEEPMARK_STACK_FRAME(600) static inline __attribute__((always_inline)) void g(void) TAKES(n)
         KEEPMARK_STACK_FRAME(40) void f(void) { volatile char a[n]; g(); a[n] = 1; }"""

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
 from itertools import chain, takewhile
 from typing import Any, NamedTuple, TypeVar
@@ -19,6 +19,7 @@ from keepmark.names import STACK_LIMITS, STACK_SIZES, SYSTEM_HEADER
 from keepmark.objects.contents import Format, open_contents
 from keepmark.objects.elf.constants import EM_AVR
 from keepmark.query.image import Image
+from keepmark.query.inlined import inlined_calls
 from keepmark.query.lookup import fits, is_glob
 from keepmark.query.stack_marks import StackMark, stack_marks
 from keepmark.query.startup import RUN_MACHINES, startup_of
@@ -162,6 +163,16 @@ class StackUse:
         """A misspelt target would make a figure too low, and so it is an error."""
         return [at for each in names for at in self.required(each, " for `stack.calls`")]
 
+    def _inlined_by_policy(self) -> Iterator[tuple[int, tuple[str, ...]]]:
+        """Each host of a function whose calls the policy declares, where debug information shows it."""
+        declared = {pattern: names for pattern, names in self.policy.calls.items() if names}
+        spelt = (re.findall(r"\w+", each.rpartition("::")[2]) for each in declared)
+        words = {max(each, key=len) for each in spelt if each}
+        for call in inlined_calls(self._image.record.image_path, words):
+            for pattern, names in declared.items():
+                if any(fits(pattern, each) for each in (call.name, call.symbol, readable(call.symbol))):
+                    yield from ((at & ~1, names) for at in self.matching(call.callers[-1]))
+
     @cached_property
     def _declared(self) -> Declared:
         """The mark of an inlined function adds to its host's, and says nothing of the host's own code."""
@@ -172,6 +183,8 @@ class StackUse:
             targets = [at for each in mark.targets for at in self.matching(each)]
             for host in self._hosts_of(mark):
                 inlined[host] += self._targets(mark.targets) if mark.hosts and host in calls else targets
+        for host, names in self._inlined_by_policy() if calls else ():
+            inlined[host] += (at for each in names for at in self.matching(each))
         frames = self._numbers(policy.frame, FRAME)
         for mark in self._marked(FRAME):
             for host in frames.keys() & self._hosts_of(mark):
