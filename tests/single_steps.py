@@ -132,7 +132,7 @@ def number(draw, bits):
 def encoding(draw, name):
     """Real ones have long runs of equal bits, which an even draw seldom gives."""
     bits = draw.getrandbits
-    word = draw.choice((bits(32), bits(32) & ~(bits(22) | bits(22) & bits(22)), bits(32) | 15 << bits(2) * 4))
+    word = draw.choice((bits(32), bits(32) & ~(bits(22) | bits(22) & bits(22)), bits(32) | 15 << bits(3) * 4))
     if name == "aarch64":  # Most of its space is for vectors.
         return struct.pack("<I", word & ~(1 << 26) if bits(3) else word)
     if name == "arm":

@@ -158,7 +158,7 @@ THUMB = InstructionSet(
         ("1110 1010 0101 lll- ---- hhh1 ---- 11-1", FIELDS),
         ("1110 1010 0101 nnnn 10-- dddd ---- mmmm", FIELDS),  # CSEL, CSINC, CSINV and CSNEG
         ("1110 1000 1010 1101 ---- ---- ---- ----", FIELDS, "sp"),  # STM SP!, which SLEIGH takes for PUSH
-        ("1110 1001 0101 1111 dddd eeee ---- ----", FIELDS),  # LDRD of a literal that lies behind
+        ("1110 1001 -101 1111 dddd eeee ---- ----", FIELDS),  # LDRD of a literal, whose words it swaps
         # ANDS, BICS and MOVS take the carry from their shift, or from a constant that is rotated.
         ("1110 1010 0001 ---- -000 ---- 0000 ----", CORE),
         ("1110 1010 0001 ---- ---- ---- ---- ----", PARTLY, "CY"),
