@@ -1,5 +1,7 @@
 """`size` and `diff` by directory, namespace, template and section, and within a region."""
 
+import re
+
 import pytest
 
 from samples import SPLIT, row_named
@@ -99,3 +101,47 @@ def test_growth_past_a_limit_fails(firmware):
     firmware.run("keepmark diff fw.elf quiet.elf --max-growth 0")
     assert "did you mean `FLASH`" in diff("--max-growth FLASHH=1", 2).stderr
     assert "must be a size" in diff("--max-growth lots", 2).stderr
+
+
+RISCV = f"riscv64-unknown-elf-gcc -march=rv32ec -mabi=ilp32e -Os {SPLIT} -nostdlib"
+ALIGNED = {
+    "trap.S": ".align 6\n.globl trap\ntrap: .rept 20\ncall back\n.endr\nret\n.size trap, . - trap\n",
+    "main.c": f"""
+        void trap(void); const char *volatile text; volatile int a, b;
+        __attribute__((section(".text.startup"))) void back(void) {{ text = "{"long " * 40}"; }}
+        __attribute__((noipa)) int leaf(void) {{ return a * 5 + b; }}
+        __attribute__((section(".text.startup"))) void _start(void)
+        {{ for (;;) {{ trap(); a = leaf() / b; }} }}
+    """,
+    "a.ld": """
+        ENTRY(_start)
+        SECTIONS { .text 0x8000000 : { *(.text.startup) *(.text) *(.text.*) *(.rodata*) }
+                   .bss 0x20000000 : { *(.sbss* .bss*) } }
+    """,
+}
+
+
+def test_relaxed_and_nested_assembly_has_the_size_that_the_linker_gave_it(project):
+    link = f"{RISCV} main.o trap.o -lgcc -T a.ld -Wl,--gc-sections,-Map=app.map -o app"
+    project.write(ALIGNED).build(f"{RISCV} -c main.c trap.S", link)
+    listed = (project.path / "app.map").read_text().partition("Linker script and memory map")[2]
+    rows = project.json("size app --by file")["rows"]
+    for name in ("trap.o", "(div.o)"):
+        [size] = re.findall(rf"\n \.text +0x\w+ +(0x\w+) \S*{re.escape(name)}", listed)
+        assert [each["size"] for each in rows if each["name"].endswith(name)] == [int(size, 16)]
+    saving = project.json("size app --without leaf")
+    assert 0 <= saving["frees"] - saving["rows"][0]["size"] < 4
+
+
+def test_a_root_does_not_retain_a_member_that_collected_code_still_loads(project):
+    project.write(
+        {
+            "pool.c": "volatile char big[4000]; int pool(int i) { return big[i]; }",
+            "user.c": "int pool(int); __attribute__((used, retain)) int user(int i) { return pool(i) + 1; }",
+            "main.c": "__attribute__((weak)) int pool(int); int main(int n) { return pool ? pool(n) : 0; }",
+        }
+    ).build(f"gcc -O1 {SPLIT} -c pool.c user.c main.c")
+    project.run("ar rc libpool.a pool.o")
+    project.build("gcc main.o user.o libpool.a -Wl,--gc-sections -o app")
+    [row] = (each for each in project.json("size app --by root")["rows"] if each["name"] == "user")
+    assert row["retained"] < 100

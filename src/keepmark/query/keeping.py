@@ -23,7 +23,8 @@ class KeepingGraph(NamedTuple):
 def keeping_graph(record: Record, nodes: Ints, with_member_roots: bool) -> KeepingGraph:
     """`nodes` are the kept ones. A member's roots and weakly named nodes hang from the member.
 
-    `with_member_roots` leaves those roots on the top, where a list of roots wants them.
+    `with_member_roots` leaves those roots on the top, where a list of roots wants them. Code that is merely
+    collected still loads its members, so there only an option's name retains one.
     """
     index, table = record.referrers, record.part(codec.LOADING)
     counts = _counts(index.first_referrer)
@@ -54,13 +55,15 @@ def keeping_graph(record: Record, nodes: Ints, with_member_roots: bool) -> Keepi
 
     # A need loads its member by way of the node that it names, so that node retains what the member brings.
     needed = np.asarray(table.needed, np.int64)
-    needed = needed[vertex[needed] != NO_NODE]
+    needed = needed[(vertex[needed] != NO_NODE) & (not with_member_roots)]
     homes = np.asarray(record.definitions.file)[np.asarray(record.nodes.definition)[needed]]
     users, loaded = np.asarray(table.referrer, np.int64), owners(table.first_referrer)
     referring = np.asarray(table.source, np.int64)
     named = np.append(record.definitions.node, [NO_NODE])[np.asarray(table.definition, np.int64)]
     is_asked = (users == len(record.files)) & np.isin(named, np.asarray(record.roots.node))
-    is_by_node = is_asked | ((referring != NO_NODE) & (vertex[referring] != NO_NODE))
+    is_by_node = is_asked | (
+        (referring != NO_NODE) & (vertex[referring] != NO_NODE) & (not with_member_roots)
+    )
     is_by_node &= (named != NO_NODE) & (vertex[named] != NO_NODE)
     pairs = [
         (vertex[sources[is_left]], vertex[targets[is_left]]),

@@ -37,7 +37,11 @@ def saving_on_relink(image: Image, nodes: Collection[int], members: Collection[i
         if gone := {each.section for each in slots if each.section in nodes}:
             others = [node for node in nodes if record.nodes.section[node] not in gone]
             by_output[output] = kept.saving_by_output(others)[output]
-            by_output[output] += _shortening(record.footprint.outputs[output], slots, gone)
+            # With nothing gone, any change is an error of the layout, and so is taken off.
+            after, before = (
+                _shortening(record.footprint.outputs[output], slots, each) for each in (gone, set())
+            )
+            by_output[output] += after - before
     return kept.amount(by_output)
 
 
@@ -73,10 +77,10 @@ def _slots(record: Record) -> dict[int, list[Slot]]:
         output, symbol = sections.output[section], table.address[rows[at]]
         # Code before the symbol may have been relaxed. The section still starts after the one before it.
         address = max(symbol - int(offsets[at]), min(before[output] + 1, symbol))
-        before[output] = symbol
+        alignment = max(sections.alignment[section], 1)
+        address, before[output] = min(_aligned(address, alignment), symbol), symbol
         is_whole = output != NO_ROW and not sections.traits[section] & Trait.MERGE
         if is_whole and record.footprint.outputs[output].holds(address):
-            alignment = max(sections.alignment[section], 1)
             found[output].append(Slot(address, sections.size[section], alignment, section))
     return {row: _apart(sorted(slots), record.footprint.outputs[row].end) for row, slots in found.items()}
 

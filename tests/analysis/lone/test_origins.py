@@ -225,3 +225,28 @@ def test_a_raw_copy_is_not_called_patched(project):
     project.build(link_command(compile_all(project.write(SOURCES), watch=True)))
     project.run("arm-none-eabi-objcopy -O binary fw fw.bin")
     assert project.run("keepmark size fw.bin").stderr == ""
+
+
+def test_a_saving_leaves_out_reserved_room_and_what_every_linker_keeps(project):
+    source = """
+        extern char end[]; const char table[2000] = {1}; volatile int at;
+        __attribute__((noinline)) void _init(void) { at = table[at]; }
+        __attribute__((noinline)) char *grow(void) { _init(); return end; }
+        int reset(void) { return *grow(); }
+    """
+    room = ".room : { end = .; . += 0x2000; } > RAM _sidata ="
+    project.write({"a.ld": SCRIPT.replace("_sidata =", room), "a.c": source})
+    project.run(link_command("a.c", LLD))
+    assert keepmark.open(project.path / "fw").without("grow").frees < 100
+
+
+def test_an_inline_function_belongs_to_the_file_whose_copy_was_kept(project):
+    header = "inline auto get() { return +[](int i) { return i * i + 7; }; }"
+    sources = {f"{each}.cpp": f"{header} int (*f{each}())(int) {{ return get(); }}" for each in "abc"}
+    main = "int (*fa())(int), (*fb())(int), (*fc())(int);"
+    main += 'extern "C" int reset() { return fa()(1) + fb()(2) + fc()(3); }'
+    project.write({"a.ld": SCRIPT, "m.cpp": main, **sources})
+    project.run(f"{ARM} -Os -g -fno-exceptions -c a.cpp b.cpp c.cpp m.cpp")
+    project.run(link_command("a.o b.o c.o m.o"))
+    rows = sizes_by(keepmark.open(project.path / "fw", map=project.path / "fw.map"), "file")
+    assert {each for each in rows if each[0] != "("} == {"a.o", "b.o", "c.o", "m.o"}

@@ -127,8 +127,7 @@ class ImageGraph:
         has_locals = (
             (symbols.binding == elf.STB_LOCAL) & (symbols.area != NO_ROW) & (symbols.type != elf.STT_SECTION)
         ).any()
-        is_zero = np.array([each.type == elf.SHT_NOBITS for each in self._memory.areas], bool)[atoms.area]
-        return np.append(is_zero & (atoms.extent == NO_ROW) & has_locals, False)
+        return np.append(atoms.is_zero & (atoms.extent == NO_ROW) & has_locals, False)
 
     def _routines(self, sources: Ints, targets: Ints) -> Ints:
         """For each atom, and then for NO_ROW: the first atom of its routine. The arguments are references.

@@ -134,9 +134,8 @@ class InputSections:
         if self._listed.rows:
             is_spare &= ~self._listed.has_file[self._input]
             return is_spare
-        is_zero = np.array([each.type == elf.SHT_NOBITS for each in self._memory.areas], bool)[atoms.area]
         aligns = atoms.end - atoms.start < np.minimum(atoms.end & -atoms.end, MOST_PADDING)
-        is_spare &= (is_zero | aligns) & bool(len(self._extents.start))
+        is_spare &= (atoms.is_zero | aligns) & bool(len(self._extents.start))
         return is_spare
 
     def _joins_previous(self) -> Mask:

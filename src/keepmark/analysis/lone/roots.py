@@ -49,6 +49,11 @@ def find_roots(
     is_note = np.array([each.type == elf.SHT_NOTE for each in memory.areas], bool)[atoms.area]
     is_startup = memory.where(atoms.start, ".init", ".fini")
     is_startup |= row_holding(*startup_code(memory, symbols), atoms.start) != NO_ROW
+    # Every linker keeps these, for DT_INIT and DT_FINI, even where it writes no dynamic section.
+    is_kept = symbols.strings.equal(b"_init", b"_fini") & (symbols.role == SymbolRole.DEFINITION)
+    is_startup |= np.isin(
+        np.arange(len(atoms)), graph.vertex_of[is_kept & (symbols.binding != elf.STB_LOCAL)]
+    )
     roots = {
         Root.ENTRY: atoms.at(entry_point(memory)),
         Root.INIT_FINI: np.append(

@@ -15,7 +15,7 @@ from keepmark.link.resolve import best_names_first
 from keepmark.objects.elf.image import LinkedElf
 from keepmark.objects.elf.memory import Memory, row_holding
 from keepmark.objects.symbols import UNKNOWN_SIZE
-from keepmark.objects.traits import NO_ROW
+from keepmark.objects.traits import NO_ROW, Trait
 
 
 def with_own_sizes(link: Link, linked: LinkedSymbols, rows: Ints, has_bytes: Mask) -> tuple[Link, Ints]:
@@ -60,8 +60,41 @@ def with_own_sizes(link: Link, linked: LinkedSymbols, rows: Ints, has_bytes: Mas
     own[nodes[owners]] = 0
     np.add.at(own, nodes[owners], sizes[owners])
     new = np.where(own > 0, own, link.nodes.size)
-    # In an object, a label takes in the literal pool after its function. That is still its section's.
-    labels = np.unique(nodes[(stated[found] == 0) & (nodes >= len(link.sections.file)) & (own[nodes] >= 0)])
-    labels = labels[definitions.size[link.nodes.definition[labels]] == 0]
-    np.add.at(new, link.nodes.section[labels], np.maximum(link.nodes.size[labels] - own[labels], 0))
+    if link.sites:
+        addresses = np.full(len(own), NO_ROW)
+        addresses[nodes] = table.start[entries]
+        sections, spare = _spare_bytes(link, link.sites.piece_starts, addresses, own, extents)
+        new[sections] = spare
     return link._replace(nodes=link.nodes._replace(size=new)), own
+
+
+def _spare_bytes(
+    link: Link, offsets: Ints, addresses: Ints, own: Ints, extents: Extents
+) -> tuple[Ints, Ints]:
+    """The split sections whose pieces the image shows, each with its bytes that lie in no piece.
+
+    The image shows those between the pieces. Those before the first and after the last are as many as in the
+    object, unless relaxation left less room. A piece that lost bytes, as a label does its literal pool, is
+    taken to leave them behind. `offsets` are those of the pieces in their objects' sections.
+    """
+    count = len(link.sections.file)
+    homes, starts, sizes = link.nodes.section[count:], addresses[count:], own[count:]
+    if not len(homes):
+        return homes, homes
+    sections, firsts = np.unique(homes, return_index=True)
+    is_label = np.append(link.definitions.size, [0])[link.nodes.definition[count:]] == 0
+    ends = offsets + np.where(is_label, np.minimum(sizes, link.nodes.size[count:]), link.nodes.size[count:])
+    head, tail = offsets[firsts], link.sections.size[sections] - np.maximum.reduceat(ends, firsts)
+    first, last = np.minimum.reduceat(starts, firsts), np.maximum.reduceat(starts + sizes, firsts)
+    before = first - np.append(extents.own_end, [0])[np.searchsorted(extents.start, first) - 1]
+    after = np.append(extents.start, [np.iinfo(np.int64).max])[np.searchsorted(extents.start, last)] - last
+    start = first - np.clip(before, 0, head)
+    start = np.minimum(
+        start + -start % np.maximum(link.sections.alignment[sections], 1).astype(np.int64), first
+    )
+    spare = last - start - np.add.reduceat(sizes, firsts) + np.clip(after, 0, tail)
+    is_shown = np.logical_and.reduceat((starts != NO_ROW) & (sizes >= 0), firsts)
+    is_shown &= (
+        (spare >= 0) & (spare <= link.sections.size[sections]) & ~link.sections.has(Trait.MERGE)[sections]
+    )
+    return sections[is_shown], spare[is_shown]

@@ -86,7 +86,8 @@ def write_record(path: str, image_path: str, analysis: Analysis, twin_path: str 
         own_sizes = link.nodes.size
     else:
         is_folded = outcome.folded_into[link.nodes.section[link.definitions.node]] != NO_ROW
-        link, own_sizes = with_own_sizes(link, linked, rows, present_definitions(link, outcome) & ~is_folded)
+        has_bytes = present_definitions(link, outcome) & ~is_folded
+        link, own_sizes = with_own_sizes(link, linked, rows, has_bytes)
     addresses = address_table(link, outcome, layout, linked.symbols, rows)
     attribution = attribute_bytes(
         link,

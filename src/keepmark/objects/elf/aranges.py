@@ -28,7 +28,9 @@ def code_ranges(image: LinkedElf) -> tuple[Ints, Ints]:
 def units_holding(image: LinkedElf, addresses: Ints) -> Ints:
     """For each address, where in `.debug_info` the unit starts whose code holds it; or -1."""
     ranges = _ranges(image)
-    starts, lengths, units = np.unique(ranges[ranges[:, 0] != 0], axis=0).T
+    # The linker keeps the first copy of an inline function, and may point the others' ranges at it.
+    ranges = ranges[ranges[:, 0] != 0]
+    starts, lengths, units = ranges[np.unique(ranges[:, 0], return_index=True)[1]].T
     rows = np.searchsorted(starts, addresses, "right") - 1
     return np.where(addresses < np.append(starts + lengths, 0)[rows], np.append(units, -1)[rows], -1)
 
