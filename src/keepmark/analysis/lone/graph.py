@@ -103,9 +103,9 @@ class ImageGraph:
         # Code that has no use for the variable at its base has no use for the end of that either.
         is_anchored = np.isin(found.site, bases.site[bases.among(only_bases)])
         is_anchored &= ~np.isin(found.site, found.site[is_derived & (targets == base)])
-        is_edge = (targets < base) | ((found.target == np.append(self.atoms.end, [0])[base]) & ~is_anchored)
         is_array = np.append(self.atoms.end - self.atoms.start > self._memory.word_size, True)[base]
-        is_doubtful = (found.basis == Basis.OFFSET) & is_edge & is_array
+        is_end = (found.target == np.append(self.atoms.end, [0])[base]) & is_array & ~is_anchored
+        is_doubtful = (found.basis == Basis.OFFSET) & ((targets < base) | is_end)
         # An address that serves only to reach what follows lies in its own variable by chance.
         leads_on = np.isin(found.site, found.site[(found.basis == Basis.ACCESS) & (targets > base)])
         leads_on &= ~np.isin(found.site, found.site[is_derived & (targets == base)])

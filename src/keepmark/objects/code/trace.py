@@ -293,7 +293,8 @@ class _Tracer:
         self._note(self.meant, made, is_in_place | (is_whole & np.isin(action, (Action.INDEX, Action.NONE))))
         if (is_spilt := is_whole & (made.register >= STACK)).any():
             self._passed.append(values.where(is_spilt))
-        self._note(self.ahead, made, is_derived & is_add & (number > 0))
+        self._note(self.ahead, made, is_derived & (number > 0))
+        self._note(self.read, made, is_derived & is_access & has_index, Basis.ACCESS)
         is_read = is_whole & (number == 0) & (is_access | (action == Action.INDEX))
         is_read &= effect.source[at] == values.register
         self._note(self.read, values, is_read & has_stepped, Basis.ACCESS)
