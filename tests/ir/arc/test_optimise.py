@@ -276,16 +276,19 @@ def test_calls_on_literals_go(arc, literal):
     assert arc.left(body, extra=literal) == ""
 
 
-def test_a_constant_variable_keeps_its_object_alive(arc):
+@pytest.mark.parametrize(
+    ("triple", "left"), [("arm64-apple-macosx", "retain"), ("x86_64-linux-gnu", "loadWeakRetained")]
+)
+def test_a_weak_load_of_what_may_be_a_stack_block_stays_for_gnustep(arc, triple, left):
+    body = "$storeWeak(@g, %x) | %v = $loadWeakRetained(@g) | store ptr %v, ptr @h | ret void"
+    module = arc.module(body)
+    module.triple = triple
+    arc.run(module, "arc<verify>")
+    assert arc.calls(module) == f"storeWeak {left}"
+
+
+def test_a_constant_that_another_file_defines_need_not_own_its_object(arc):
     body = "%v = load ptr, ptr @k | " + pair("call void @use(ptr %v)", "$release(%v)", "%v")
-    assert arc.left(body, extra="@k = external constant ptr") == ""
-    assert arc.left(body, extra="@k = external global ptr") == KEPT
-
-
-def test_a_constant_that_another_file_defines_can_be_over_released(arc):
-    body = "%v = load ptr, ptr @k | " + pair(
-        "call void @use(ptr %v) | call ptr @same(ptr %v)", "$release(%v)", "%v"
-    )
     assert arc.left(body, extra="@k = external constant ptr") == KEPT
     assert arc.left(body, extra="@k = constant ptr @g") == ""
 

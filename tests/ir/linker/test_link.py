@@ -407,9 +407,10 @@ def test_an_export_brings_what_cxx_shares_with_it(project, command, exports):
     [
         ("", '#pragma clang section data="tbl"\nint kept = 1;'),
         ("-m32 -fstack-protector-all -mstack-protector-guard-symbol=kept", "int kept = 1;"),
+        ("--target=x86_64-windows-msvc -Dkept=_tls_index", "int kept = 1;"),
         ("--target=arm64-apple-macos", "int kept(void) { return 0; }"),
     ],
-    ids=["pragma", "guard", "label"],
+    ids=["pragma", "guard", "thread", "label"],
 )
 def test_export_keeps_what_is_reached_by_another_spelling(project, options, source):
     user = (
@@ -419,4 +420,7 @@ def test_export_keeps_what_is_reached_by_another_spelling(project, options, sour
     )
     project.write({"a.c": source, "b.c": user}).run(f"clang-22 {options} -S -emit-llvm a.c b.c")
     project.run("keepmark ir link a.ll b.ll --export main -o all.ll")
-    assert ir.load(project.path / "all.ll").globals["kept"].linkage == "external"
+    assert (
+        ir.load(project.path / "all.ll").globals[options.partition("-Dkept=")[2] or "kept"].linkage
+        == "external"
+    )

@@ -219,11 +219,6 @@ class Comparison:
             return self._environment.holds_immortal(self.resolve(self._operands[value][0]))
         return isinstance(value, Constant) or (isinstance(value, Instruction) and value.opcode == "alloca")
 
-    def is_held_for_ever(self, value: Value) -> bool:
-        if isinstance(value, Instruction) and value.opcode == "load":
-            return self._environment.holds_for_ever(self.resolve(self._operands[value][0]))
-        return False
-
     def null_on(self, source: Block, target: Block) -> Value | None:
         """The value that is null whenever this edge is taken."""
         if source.terminator.opcode != "br" or len(set(source.successors)) != 2:

@@ -156,14 +156,6 @@ class Environment:
         is_static = variable.is_constant and variable.initializer is not None
         return is_static or bool(_CLASS_SECTIONS.search(variable.section or ""))
 
-    def holds_for_ever(self, address: Value) -> bool:
-        """Whether this is a constant, which never gives up its reference.
-
-        Its object can still be over-released, because C++ may initialise a constant at run time.
-        """
-        variable = self.variable(address)
-        return bool(variable and variable.is_constant)
-
     def cannot_count(self, call: Call) -> bool:
         """Whether a call that is no ARC intrinsic is sure to retain and release nothing."""
         if self.is_codeless(call):

@@ -156,12 +156,6 @@ class Identity:
             return self.environment.holds_immortal(self.root(root.operands[0].value))
         return root.opcode == "alloca"
 
-    def is_held_for_ever(self, root: Value) -> bool:
-        """It was loaded from a constant, which keeps its reference."""
-        if isinstance(root, Instruction) and root.opcode == "load":
-            return self.environment.holds_for_ever(self.root(root.operands[0].value))
-        return False
-
     @cached_property
     def _null_edges(self) -> dict[Value, dict[Block, Block]]:
         """For each root, the blocks that test it, with where they go if it is null."""

@@ -22,6 +22,7 @@ from keepmark.ir.arc.timeline import Timeline, between
 from keepmark.ir.arc.transfers import Convention, convention_of, may_hand_back, may_take
 from keepmark.ir.body import Block, Instruction, Value
 
+NEEDED = 2  # references: a pair's own, and one more
 _MIXED: Convention = ()
 """Stands for transfers that could take a reference away and later hand one back."""
 
@@ -61,19 +62,18 @@ class Ownership:
         """The region must have one root, and hold no other retain or autorelease of it."""
         root = region[0].root
         track = self.timeline.track(root)
-        needed = 1 if self._identity.is_held_for_ever(root) else 2  # a constant has a reference of its own
-        if len(track.releases) + len(track.autoreleases) + len(self.returns.get(root, ())) < needed:
+        if len(track.releases) + len(track.autoreleases) + len(self.returns.get(root, ())) < NEEDED:
             return False
         ledger = self._ledgers[root] = self._ledgers.get(root) or _Ledger(self, root)
         owed = _least([ledger.owed.get(each.start) for each in region if each.opener])
-        if owed.references < needed or owed.transfers == _MIXED:
+        if owed.references < NEEDED or owed.transfers == _MIXED:
             return False
         if owed.transfers is None:
             return True
         # One call is made over and over. If it hands references back then it takes none, and in that case
         # those that were gained are still there.
         gained = _least([ledger.gained.get(each.end) for each in region if each.closer])
-        return gained.references >= needed and gained.transfers in (None, owed.transfers)
+        return gained.references >= NEEDED and gained.transfers in (None, owed.transfers)
 
     def forget(self, root: Value) -> None:
         """Call this after any edit but the removal of a region that `has_second_reference` could be given."""

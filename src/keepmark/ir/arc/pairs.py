@@ -44,7 +44,7 @@ class Pairs:
     def _may_be_copied(self, retain: Instruction) -> bool:
         """A moved retain loses its result, which the release needs if that is a copy of a stack block."""
         is_needed = retain in self._used or loses_copies(self._draft.function.module)
-        return is_needed and may_be_stack_block(retain, self._identity)
+        return is_needed and may_be_stack_block(argument(retain), self._identity)
 
     @cached_property
     def _used(self) -> set[Value]:

@@ -12,14 +12,14 @@ from keepmark.ir.arc.identity import Identity
 from keepmark.ir.arc.intrinsics import PREFIX, Kind, argument, kind_of
 from keepmark.ir.arc.regions import Matcher
 from keepmark.ir.arc.timeline import Timeline
-from keepmark.ir.body import Block, Call, FlowGraph, Instruction
+from keepmark.ir.body import Block, Call, FlowGraph, Instruction, Value
 from keepmark.ir.core.function import Function
 from keepmark.ir.module import Module
 
 
-def may_be_stack_block(retain: Instruction, identity: Identity) -> bool:
+def may_be_stack_block(value: Value, identity: Identity) -> bool:
     """No function returns a stack block."""
-    is_returned = isinstance(identity.root(argument(retain)), Call)
+    is_returned = isinstance(identity.root(value), Call)
     return retain_may_copy(identity.draft.function.module) and not is_returned
 
 
@@ -38,7 +38,7 @@ def release_copies(function: Function, environment: Environment) -> None:
     timeline, used = Timeline(identity), set(function.body.uses())
     matcher = Matcher(timeline, lambda track: track.releases)
     for retain in reversed(timeline.retains):
-        if kind_of(retain) is Kind.RETAIN and may_be_stack_block(retain, identity):
+        if kind_of(retain) is Kind.RETAIN and may_be_stack_block(argument(retain), identity):
             for release in _own_releases(retain, matcher):
                 timeline.forget(release)  # An earlier retain must not take it too.
                 if retain not in used and isinstance(release, Call):

@@ -152,7 +152,6 @@ class _Walk:
     def __init__(self, comparison: Comparison, environment: Environment, origin: Value) -> None:
         self._comparison, self._environment, self._origin = comparison, environment, origin
         self._is_mortal = not comparison.is_immortal(origin)
-        self._floor = int(comparison.is_held_for_ever(origin))
         self._most = sum(step.kind in _GAINS for steps in comparison.steps.values() for step in steps) + 2
 
     def run(self) -> None:
@@ -176,7 +175,7 @@ class _Walk:
                 raise _Violation("has too many paths to check")
 
     def _beginning(self) -> tuple[Block, int, _State]:
-        origin, state = self._origin, _State(frozenset([self._origin]), self._floor, self._floor)
+        origin, state = self._origin, _State(frozenset([self._origin]), 0, 0)
         if not isinstance(origin, Instruction):
             return next(iter(self._comparison.steps)), 0, state
         steps = self._comparison.steps[origin.block]
@@ -216,7 +215,7 @@ class _Walk:
         gain = (-1 if step.instruction.opcode == "ret" else _GAINS.get(step.kind, 0)) * is_subject
         state = state._replace(handover=self._hand_over(state.handover, step, is_subject))
         if step.side is not Side.AFTER and gain:
-            if state.suspicion and state.held + gain < self._floor:
+            if state.suspicion and state.held + gain < 0:
                 return
             state = self._gain(state, gain)
         if step.side is not Side.BOTH:
@@ -228,10 +227,10 @@ class _Walk:
         is_foreign = step.side is Side.BOTH and not gain
         if is_foreign and step.may_take and not state.suspicion:
             if step.convention is None:
-                state = state._replace(held=self._floor)
+                state = state._replace(held=0)
             elif step.convention != state.consumer:
                 state = state._replace(held=state.unshared)
-            state = state._replace(unshared=self._floor, consumer=step.convention)
+            state = state._replace(unshared=0, consumer=step.convention)
         for each in self._expose(state, step, is_subject):
             if each.suspicion and is_foreign and _can_hand_back(step, each.suspicion):
                 self._accuse(each.suspicion)
@@ -261,9 +260,7 @@ class _Walk:
         return [state._replace(held=state.debt, unshared=0, consumer=None, suspicion=suspicion), state]
 
     def _gain(self, state: _State, gain: int) -> _State:
-        held, unshared = (
-            min(max(each + gain, self._floor), self._most) for each in (state.held, state.unshared)
-        )
+        held, unshared = (min(max(each + gain, 0), self._most) for each in (state.held, state.unshared))
         return state._replace(held=held, unshared=unshared)
 
     def _receive(self, state: _State, step: Step) -> _State:

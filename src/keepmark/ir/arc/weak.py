@@ -5,6 +5,7 @@ from keepmark.ir.arc.identity import Identity, is_pointer
 from keepmark.ir.arc.intrinsics import Kind, argument, kind_of
 from keepmark.ir.arc.remarks import Remarks
 from keepmark.ir.arc.simplify import Calls
+from keepmark.ir.arc.stack_blocks import may_be_stack_block
 from keepmark.ir.body import Block, Call, Instruction, Value
 
 WEAK = frozenset({Kind.LOAD_WEAK, Kind.LOAD_WEAK_RETAINED, Kind.STORE_WEAK})
@@ -33,11 +34,17 @@ def forward_weak_loads(identity: Identity, remarks: Remarks) -> None:
                     known[slot] = instruction
             elif known:
                 _invalidate(known, instruction, identity)
-            if kind is Kind.STORE_WEAK:
+            if kind is Kind.STORE_WEAK and not _may_read_as_null(instruction, identity):
                 known[identity.root(argument(instruction))] = instruction
             if len(known) > MAX_SLOTS:
                 del known[next(iter(known))]
         leaving[block] = known
+
+
+def _may_read_as_null(store: Instruction, identity: Identity) -> bool:
+    """GNUstep's weak store returns a stack block, and its weak load then gives null."""
+    stored = argument(store, 1)
+    return identity.root(stored) != NULL and may_be_stack_block(stored, identity)
 
 
 def _invalidate(known: Known, instruction: Instruction, identity: Identity) -> None:

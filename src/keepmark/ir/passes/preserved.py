@@ -28,6 +28,7 @@ _RUNTIME_ROUTINE = re.compile(
     r"|__gnu_[fhd]2[fh]_\w+|__clear_cache|__trampoline_setup|__morestack|__memcpy_4|hexagon_memcpy_\w+"
     r"|___(?:mem|str|bzero)\w*|emscripten_return_address|__main|__do_(?:copy_data|clear_bss|global_[cd]tors)"
     r"|__wrap_\w+"  # The linker's `--wrap` sends calls there.
+    r"|_tls_(?:index|array|used)"
     r"|_fltused|__x86_(?:indirect|return)_thunk\w*|__(?:sanitizer_cov|asan|hwasan|msan|tsan|cfi)_\w+"
     r"|__[a-z]+(?:[qhpsdt]i|[bhsdxtk]f|[sdxt]c){1,2}[2-4]?(?:vfp)?"
     r"|(?:_ZGV[a-z][NM]|Sleef_|__svml_|_simd_|amd_vr[ds]|armpl_)\w+"  # vector forms of libm, for `-fveclib`
