@@ -56,6 +56,8 @@ UNPREDICTABLE = "|".join(
         r"ldrd\S* (?P<twice>\w+), (?P=twice),",
         r"stl?r?ex\S* (?P<status>\w+),.*\b(?P=status)\b",
         r"^it.*; b..\.w",
+        r"\bstr.*\[pc",
+        r"^irg",  # It draws a tag, which is no part of the address.
         r"stlex",  # It may or may not store.
     )
 )
