@@ -144,6 +144,7 @@ def encoding(draw, name):
         return struct.pack("<I", word)[: 4 if word & 3 == 3 else 2]
     if bits(2):
         first = word >> 16 & 0x3FF | draw.choice((0xE800, 0xF000, 0xF400, 0xF800))
+        first |= 15 * (not bits(2))  # With this in place of a register, many are another instruction.
         return struct.pack("<HH", first, word & 0xFFFF | 0xF000 * (not bits(2)))
     return struct.pack("<H", word % 0xE800)
 

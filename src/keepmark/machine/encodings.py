@@ -159,9 +159,11 @@ THUMB = InstructionSet(
         ("1110 1010 0101 nnnn 10-- dddd ---- mmmm", FIELDS),  # CSEL, CSINC, CSINV and CSNEG
         ("1110 1000 1010 1101 ---- ---- ---- ----", FIELDS, "sp"),  # STM SP!, which SLEIGH takes for PUSH
         ("1110 1001 -101 1111 dddd eeee ---- ----", FIELDS),  # LDRD of a literal, whose words it swaps
+        ("1110 1010 010- 1111 0000 dddd 0001 ----", FIELDS, FLAGS),  # LSR by 32
         # ANDS, BICS, MOVS and MVNS take the carry from their shift, or from a constant that is rotated.
         ("1110 1010 0001 ---- -000 ---- 0000 ----", CORE),
         ("1110 1010 0001 ---- ---- ---- ---- ----", PARTLY, "CY"),
+        ("1110 1010 0111 1111 ---- ---- ---- ----", PARTLY, "CY"),
         ("1111 0000 0--1 ---- 00-- ---- ---- ----", CORE),
         ("1111 0-00 00-1 ---- 0--- ---- ---- ----", PARTLY, "CY"),
         ("1111 0-00 01-1 1111 0--- ---- ---- ----", PARTLY, "CY"),
