@@ -154,9 +154,6 @@ THUMB = InstructionSet(
         ("110- ---- ---- ----", CORE),
         ("1110 0--- ---- ----", CORE),
         ("1110 1000 1100 nnnn ---- ---- 11-- dddd", PARTLY),  # STLEX
-        ("1110 1010 0101 dddd ---- 1111 ---- 11-1", FIELDS),  # Armv8.1-M's shifts, which look like ORRS
-        ("1110 1010 0101 lll- ---- hhh1 ---- 11-1", FIELDS),
-        ("1110 1010 0101 nnnn 10-- dddd ---- mmmm", FIELDS),  # CSEL, CSINC, CSINV and CSNEG
         ("1110 1000 1010 1101 ---- ---- ---- ----", FIELDS, "sp"),  # STM SP!, which SLEIGH takes for PUSH
         ("1110 1001 -101 1111 dddd eeee ---- ----", FIELDS),  # LDRD of a literal, whose words it swaps
         ("1110 1010 010- 1111 0000 dddd 0001 ----", FIELDS, FLAGS),  # LSR by 32
@@ -187,6 +184,9 @@ THUMB = InstructionSet(
 # MVE takes the encodings of Neon, and of the last two coprocessors.
 M_PROFILE = THUMB.preceded_by(
     _table(
+        ("1110 1010 0101 dddd ---- 1111 ---- 11-1", FIELDS),  # Armv8.1-M's shifts, which look like ORRS
+        ("1110 1010 0101 lll- ---- hhh1 ---- 11-1", FIELDS),
+        ("1110 1010 0101 nnnn 10-- dddd ---- mmmm", FIELDS),  # CSEL, CSINC, CSINV and CSNEG
         ("111- 11-- ---- ---- ---- 111- ---- ----", UNKNOWN),
         ("111- 1111 ---- ---- ---- ---- ---- ----", UNKNOWN),
         ("1111 110- ---- ---- ---- 1-0- ---- ----", UNKNOWN),
