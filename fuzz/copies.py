@@ -4,7 +4,8 @@ Nor may `diff` find a change between copies, however they are stripped.
 
 usage: python fuzz/copies.py IMAGE...
 
-`differential.py` does the same with each of its random ELF projects, and the tests with each ELF case.
+`differential.py` does the same, without stripping, with each of its random ELF projects, and the tests
+with each ELF case.
 """
 
 import os

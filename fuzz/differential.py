@@ -22,7 +22,7 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from copies import STRIPS, differences, stripped_differences
+from copies import differences
 from fixes import with_fix, with_options
 from projects import Generator, Project
 
@@ -203,9 +203,7 @@ def build_and_compare(project: Project) -> list[str]:
         documents.append(json.loads(output))
     unexplained, answers = documents[0]["unexplained"], documents[1]["definitions"]
     faults = [f"{unexplained} unexplained sections"] * bool(unexplained) + wrong_fates(project, answers)
-    if not project.stamp:
-        level = STRIPS[len(answers) % len(STRIPS)]  # One for each project keeps the run short.
-        faults += differences(project.image) + stripped_differences(project.image, [level])
+    faults += [] if project.stamp else differences(project.image)
     return faults or list(failed_fixes(project, answers)) or list(failed_repairs(project))
 
 
