@@ -14,7 +14,7 @@ demonstration: out/app
 	@$(KEEPMARK) why out/app help
 
 out/app: out/main.o out/libextras.a
-	$(KEEPMARK) run -- $(COMPILER) $^ -Wl,--gc-sections -o $@
+	$(KEEPMARK) run -- $(COMPILER) $(LDFLAGS) $^ -Wl,--gc-sections -o $@
 
 out/libextras.a: out/reboot.o
 	$(ARCHIVER) rcs $@ $^
