@@ -144,6 +144,16 @@ def test_no_strip_level_is_a_change(project, compiler):
     assert stripped_differences(project.path / "app") == []
 
 
+def test_a_copy_that_lost_only_some_statics(project):
+    source = """
+        __attribute__((used)) static int spare(void) { return 1; }
+        __attribute__((noinline)) static int named(int n) { return n * 3; }
+        int _start(int n) { return named(n) + 1; }
+    """
+    project.write({"a.c": source}).build("gcc -O1 -nostdlib a.c -o app")
+    assert stripped_differences(project.path / "app", ["--strip-symbol=spare"]) == []
+
+
 def test_statics_of_one_name_that_the_linker_merged(project):
     source = '#include <stdio.h>\nint main(int n, char **v) { double d; return sscanf(*v, "%lf", &d); }'
     project.write({"a.c": source}).build("gcc -O2 -static a.c -o app")

@@ -14,6 +14,7 @@ from keepmark.names import is_c_family
 from keepmark.objects.traits import Trait
 from keepmark.query.groups import BY_PATH, View, view_of
 from keepmark.query.image import Image
+from keepmark.query.matching import is_stripped_copy
 from keepmark.query.opening import is_linked_elf, open_alone
 from keepmark.record import codec
 from keepmark.record.footprint import Footprint
@@ -43,7 +44,7 @@ class Terms(NamedTuple):
 
 def equal_terms(old: Image, new: Image, view: View) -> Terms:
     left_out = []
-    if _evidence(old, view) != _evidence(new, view) and view.by == "root":
+    if _evidence(old, new, view) != _evidence(new, old, view) and view.by == "root":
         old, new = _alone(old), _alone(new)
         left_out.append("Roots are those that each image shows by itself.")
     if borrowed := _with_regions_of(old, new):
@@ -64,7 +65,7 @@ def equal_terms(old: Image, new: Image, view: View) -> Terms:
         RegionChange(region.name, *(side[key].used if key in side else None for side in (before, after)))
         for key, region in (before | after).items()
     ]
-    known = _evidence(old, view), _evidence(new, view)
+    known = _evidence(old, new, view), _evidence(new, old, view)
     richer = None if known[0] == known[1] else old if known[0] > known[1] else new
     if richer:
         left_out += _lacking("new" if richer is old else "old", max(known), min(known))
@@ -102,14 +103,14 @@ def _growth(old: Footprint, new: Footprint, is_known_alike: bool) -> dict[str, i
     return found
 
 
-def _evidence(image: Image, view: View) -> Evidence:
+def _evidence(image: Image, other: Image, view: View) -> Evidence:
     record = image.record
     if (facts := record.part(codec.IMAGE_FACTS)) is None:
         return Evidence(*[True] * len(Evidence._fields))
     own = (row for row in range(len(record.files)) if not record.is_library(row))
     paths = (image.symtab.debug_source(row) or record.files[row].path for row in own)
     has_sources = view.by not in BY_PATH or any("/" in each and is_c_family(each) for each in paths)
-    has_locals = facts.has_symbols and facts.has_locals
+    has_locals = facts.has_symbols and facts.has_locals and not is_stripped_copy(record, other.record)
     has_files, has_debug = has_locals and facts.has_files, has_locals and image.lines.was_compiled_for(0)
     return Evidence(facts.has_symbols, has_locals, facts.has_map, False, has_files, has_debug, has_sources)
 

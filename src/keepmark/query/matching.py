@@ -18,6 +18,7 @@ from keepmark.query.groups import source_path
 from keepmark.query.sizes import kept_mask
 from keepmark.query.symtab import Symtab
 from keepmark.record import codec
+from keepmark.record.reader import Record
 
 RUST_HASH = re.compile(rb"17h[0-9a-f]{16}E$")
 
@@ -59,7 +60,10 @@ def match_symbols(richer: Symtab, poorer: Symtab) -> tuple[Keyed, Keyed]:
     unknown = [*keys[0][rich[is_lost]].tolist(), *(numbers.get(_plain(name), -1) for name in made)]
     rich, poor = (rows[~np.isin(key[rows], unknown)] for key, rows in zip(keys, (rich, poor), strict=True))
     facts = poorer.record.part(codec.IMAGE_FACTS)
-    if facts and facts.has_symbols and facts.has_locals:
+    if is_stripped_copy(poorer.record, richer.record):
+        is_left = np.isin(_places(richer, rich)[0], _places(poorer, poor)[0])
+        rich = rich[among(keys[0][rich], keys[1][poor]) & is_left]
+    elif facts and facts.has_symbols and facts.has_locals:
         # An image credits bytes that a linker merged to one file, whichever files their names came from.
         merged = [
             key[rows[_is_alias(side, rows)]]
@@ -76,6 +80,14 @@ def match_symbols(richer: Symtab, poorer: Symtab) -> tuple[Keyed, Keyed]:
         _by_address(richer, keys[0], rich, among(keys[0][rich], keys[1][poor])),
         _by_address(poorer, keys[1], poor, among(keys[1][poor], keys[0][rich])),
     )
+
+
+def is_stripped_copy(record: Record, other: Record) -> bool:
+    """Whether an image has the other's bytes and fewer symbols. By itself it may show no sign of the loss."""
+    ours, theirs = record.image, other.image
+    if not (ours.symbols and theirs.symbols and record.part(codec.IMAGE_FACTS)):
+        return False
+    return ours.fingerprint == theirs.fingerprint and ours.symbols[0] < theirs.symbols[0]
 
 
 def _is_alias(symtab: Symtab, rows: Ints) -> Mask:
