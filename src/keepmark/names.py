@@ -487,6 +487,7 @@ TABLE_LEVEL = r"(\D+)(\d{1,9}).*"
 # Nothing but a name says what a script sets room aside for. These only label rows of the address map, and no
 # finding uses them. Sources: the scripts of CMSIS, ST, picolibc and the Pico SDK.
 SIZE_WORD = r"(?i)size|len"
+HEAP_STARTS = "end", "__end__"  # Source: `_sbrk` in newlib's libgloss.
 WHICH_END = r"^_*[se](?=heap|stack)|start|begin|base|bottom|end|stop|top|limit|_"
 # These are given a structure that holds the entry. Source: ChibiOS's chthreads.h.
 DESCRIBED_TASK_CREATORS = ("chThdCreate", "chThdCreateI", "chThdCreateSuspended", "chThdCreateSuspendedI")

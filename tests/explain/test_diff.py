@@ -196,3 +196,23 @@ def test_debug_information_on_one_side_moves_nothing(project, by):
     diff = project.json(f"diff old new --by {by}")
     assert diff["changed"] == []
     assert "no debug information" in diff["left_out"][0]
+
+
+@pytest.mark.parametrize("rest", ["const int small[9] = {1};", ""], ids=["part", "whole"])
+def test_a_move_between_directories_shows_against_an_image_alone(project, rest):
+    table = "const int table[500] = {1};"
+    main = "extern const int table[]; int main(int n, char **v) { return table[n]; }"
+    command = "gcc -g -O1 main.c drv/d.c app/t.c -o"
+    project.write({"main.c": main, "drv/d.c": rest + table, "app/t.c": ""}).run(f"{command} old")
+    project.write({"drv/d.c": rest, "app/t.c": table.replace("1", "2")}).build(f"{command} new")
+    changed = by_name(project.json("diff old new --by directory")["changed"])
+    assert (changed["drv"]["delta"], changed["app"]["delta"]) == (-2000, 2000)
+
+
+def test_an_option_that_loads_a_member_is_named_before_a_weak_reference(project):
+    main = "__attribute__((weak)) int extra(void); int main(void) { return extra ? extra() : 0; }"
+    project.write({"main.c": main, "extra.c": "int extra(void) { return 3; }"}).build("gcc -c main.c extra.c")
+    project.run("ar rc libextra.a extra.o")
+    project.build(f"gcc main.o libextra.a {LINK} -o old", f"gcc main.o -u extra libextra.a {LINK} -o new")
+    via = by_name(project.json("diff old new")["appeared"])["extra"]["via"]
+    assert (via["source"], via["roots"]) == (None, ["command-line"])

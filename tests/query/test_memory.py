@@ -397,3 +397,28 @@ def test_unused_regions_take_one_line(project):
 def test_a_hex_file_is_sent_to_its_elf_file(plain):
     plain.run("arm-none-eabi-objcopy -O ihex app app.hex")
     assert "name the ELF file" in plain.run("keepmark size app.hex", status=2).stderr
+
+
+def test_a_variable_that_changes_region_is_named(project):
+    for name, qualifier in ("old", "const"), ("new", ""):
+        project.write({"lut.c": f"{qualifier} int lut[64] = {{1}};"})
+        link(project, PLAIN.replace("*(.text*)", "*(.text* .rodata*)"), "lut.c", name)
+    for pair in ("old new", "copy/old new"):
+        moved = project.json(f"diff {pair}")["moved"]
+        assert moved == [{"name": "lut", "size": 256, "old": ["ROM"], "new": ["ROM", "SRAM"]}]
+    assert "No symbol" not in project.run("keepmark diff old new").stdout
+
+
+def test_a_heap_and_a_stack_that_are_not_loaded_have_rows(project):
+    stack = ".section .stack\n.globl __StackLimit\n__StackLimit: .space 1024\n.size __StackLimit, 1024\n"
+    reserved = """
+        .heap (COPY) : { __end__ = .; . += 512; __HeapLimit = .; } > SRAM
+        .stack_dummy (COPY) : { KEEP(*(.stack*)) } > SRAM
+        __StackTop = 0x20002000; __StackLimit = __StackTop - SIZEOF(.stack_dummy);
+    """
+    image, copy = link(project.write({"s.s": stack}), PLAIN + reserved, "s.s")
+    for each in image, keepmark.open(copy):
+        assert [row[1:] for row in rows(each, "RAM") if row[2] in ("heap", "stack")] == [
+            (512, "heap"),
+            (1024, "stack"),
+        ]

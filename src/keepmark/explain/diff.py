@@ -12,9 +12,9 @@ from keepmark.errors import KeepmarkError
 from keepmark.explain.definitions import describe_marks
 from keepmark.explain.equal_terms import Terms, equal_terms
 from keepmark.explain.file_changes import differences, export_changes, uncompared, unloaded_changes
-from keepmark.explain.same_files import moved_folder, twin_files
+from keepmark.explain.same_files import is_sure, moved_folder, twin_files
 from keepmark.graph.arrays import Ints, among
-from keepmark.graph.kinds import NO_NODE
+from keepmark.graph.kinds import NO_NODE, Edge, Root
 from keepmark.link.facts import LTO_OUTPUT
 from keepmark.model.answers import Definition, Site
 from keepmark.model.evidence import EvidenceKind, weakest
@@ -27,6 +27,7 @@ from keepmark.model.sizes import (
     Group,
     Groups,
     Lone,
+    Moved,
     OmittedChanges,
     Pull,
 )
@@ -60,8 +61,10 @@ def diff(
     terms = equal_terms(old, new, view)
     old, new, view = terms.old, terms.new, terms.view
     lones: list[tuple[list[Lone], Groups]] = [([], Groups(0, 0, [], 0))] * 2
+    moved: list[Moved] = []
     if view.by == "symbol":
         before, after = _sides(terms, view)
+        moved = [] if view.region else _moves(before, after, most)
         members = SHOWN_IN_A_GROUP if most and not whole_groups else None
         lones = [after.lacking_in(before, most, members), before.lacking_in(after, most, members)]
         changed, count = _changes(before, after, most, sort)
@@ -100,6 +103,7 @@ def diff(
         exports_added=added,
         exports_removed=removed,
         unloaded=unloaded_changes(old, new),
+        moved=moved,
     )
 
 
@@ -120,27 +124,48 @@ def _sides(terms: Terms, view: View) -> tuple["_Side", "_Side"]:
 
 
 def _symbol_group_sizes(terms: Terms, view: View) -> list[Counter[str]]:
-    """Each side's sizes by group. A symbol or file that both have is in the richer side's group."""
+    """Each side's sizes by group, as the richer side names them.
+
+    A symbol that both have is where the richer side has it, unless the other is sure of another file.
+    """
     sides = _sides(terms, view)
     poorer, richer = sides[::-1] if terms.richer is terms.old else sides
-    group_of = poorer.groups(view)
+    own = poorer.groups(view)
+    group_of = {richer: richer.groups(view)}
+    group_of[poorer] = own | group_of[richer]
     if view.by in BY_PATH and terms.richer:
-        files, symtab = poorer.files(), terms.richer.symtab
-        twins = twin_files(
-            terms.new if terms.richer is terms.old else terms.old, files, terms.richer, richer.files()
-        )
-        names = {
-            own: group_of_file(symtab, twin, view._replace(is_portable=True)) for own, twin in twins.items()
-        }
-        group_of |= {key: names[file] for key, file in files.items() if file in names}
-    group_of |= richer.groups(view)
-    if view.by in BY_PATH:
-        group_of |= {key: NAMESAKES for side in sides for key in side.keys_in_several_groups(view)}
+        image = terms.new if terms.richer is terms.old else terms.old
+        files, others = poorer.files(), richer.files()
+        twins = twin_files(image, files, terms.richer, others)
+        portable = view._replace(is_portable=True)
+        names = {file: group_of_file(terms.richer.symtab, twin, portable) for file, twin in twins.items()}
+        located = [
+            {row for row in set(each.values()) if is_sure(side, row)}
+            for side, each in ((image, files), (terms.richer, others))
+        ]
+        for key, file in files.items():
+            if key not in others or (file in located[0] and others[key] in located[1]):
+                group_of[poorer][key] = names.get(file, own[key])
+        unclear = {key: NAMESAKES for side in sides for key in side.keys_in_several_groups(view)}
+        group_of = {side: groups | unclear for side, groups in group_of.items()}
     sizes = [side.other_bytes() for side in sides]
     for side, counted in zip(sides, sizes, strict=True):
         for key, size in zip(side.keys.tolist(), side.sizes.tolist(), strict=True):
-            counted[group_of[key]] += size
+            counted[group_of[side][key]] += size
     return sizes
+
+
+def _moves(before: "_Side", after: "_Side", most: int | None) -> list[Moved]:
+    """What both links hold, and in other regions. The largest come first."""
+    _, olds, news = np.intersect1d(before.keys, after.keys, assume_unique=True, return_indices=True)
+    known = before.region_names & after.region_names
+    was, now = before.regions(olds, known), after.regions(news, known)
+    found = [
+        Moved(after.name(entry), int(after.sizes[entry]), old, new)
+        for entry, old, new in zip(news.tolist(), was, now, strict=True)
+        if old != new and after.sizes[entry]
+    ]
+    return sorted(found, key=lambda each: -each.size)[:most]
 
 
 def _group_sizes(image: Image, view: View) -> Counter[str]:
@@ -206,7 +231,7 @@ class _Side:
         # Of a definition and its clones, the heaviest speaks for all.
         order = np.argsort(-keyed.sizes, kind="stable")
         self.keys, first = np.unique(keyed.keys[keyed.rows[order]], return_index=True)
-        self._rows = keyed.rows[order[first]]
+        self._rows, self._outputs = keyed.rows[order[first]], keyed.outputs[order[first]]
         self._entries = np.searchsorted(self.keys, keyed.keys[keyed.rows])
         counted = keyed.sizes * self._shares[keyed.outputs]
         self.sizes: Ints = np.bincount(self._entries, counted, len(self.keys)).astype(np.int64)
@@ -230,6 +255,20 @@ class _Side:
     def keys_in_several_groups(self, view: View) -> list[int]:
         groups, _ = grouped_definitions(self._symtab, self._keyed.rows, view._replace(is_portable=True))
         return list(map(int, in_several(self._keyed.keys[self._keyed.rows], groups)))
+
+    @property
+    def region_names(self) -> set[str]:
+        return {each.name for each in self._record.footprint.regions}
+
+    def regions(self, entries: Ints, known: set[str]) -> list[list[str]]:
+        """Those of the `known` regions in which each entry takes room."""
+        footprint = self._record.footprint
+        held = [
+            sorted(known.intersection(footprint.regions[row].name for row in rows))
+            for rows in footprint.charged_regions()
+        ]
+        held.append([])  # for NO_ROW
+        return [held[output] for output in self._outputs[entries].tolist()]
 
     def files(self) -> dict[int, int]:
         """The file of each key."""
@@ -326,6 +365,10 @@ class _Side:
         if head not in self._pulls:
             kept, nodes = self._image.nodes, self._record.nodes
             *before, (_, edge) = self._image.chains.stops_to(head)
+            # What `-u` asks for is there because of that, although a weak reference may now reach it too.
+            if Root.COMMAND_LINE in kept.roots.get(head, ()):
+                name, kinds = kept.step(head).name, [Root.COMMAND_LINE.label]
+                return self._pulls.setdefault(head, Pull(None, name, Edge.ROOT.label, kinds, None, None))
             named = [node for node, _ in before if nodes.definition[node] != NO_ROW]
             source = kept.step(named[-1] if named else before[0][0]).name if before else None
             roots = [] if named else kept.root_kinds(self._image.chains.path_to(head)[0])

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from keepmark.link.facts import LINKER_FILE, LTO_OUTPUT
-from keepmark.model.evidence import UNKNOWN_FILE
+from keepmark.model.evidence import UNKNOWN_FILE, EvidenceKind
+from keepmark.names import is_c_family
 from keepmark.query.groups import View, group_of_file, source_path
 from keepmark.query.image import Image
 
@@ -55,25 +56,38 @@ def moved_folder(old: Image, new: Image, view: View) -> Move | None:
     return None
 
 
+def is_sure(image: Image, row: int) -> bool:
+    """Whether a file is a real input, or a source that debug information names, and so no mere guess."""
+    file = image.record.files[row]
+    is_input = (
+        file.member or file.path.endswith((".o", ".obj")) or image.record.evidence is not EvidenceKind.IMAGE
+    )
+    is_source = "/" in file.path and is_c_family(file.path) and not image.record.is_library(row)
+    return file.path not in NO_FILES and bool(is_input or is_source)
+
+
 def twin_files(
     poorer: Image, files: Mapping[int, int], richer: Image, others: Mapping[int, int]
 ) -> dict[int, int]:
-    """By file of the poorer link: the richer one's that has its symbols, or else a source of its name.
+    """By file of the poorer link: the richer one's source of its name, or the file with most of its symbols.
 
     `files` and `others` give each side's file for the key of each of its symbols.
     """
-    shared = defaultdict(set)
-    for key in files.keys() & others.keys():
-        shared[files[key]].add(others[key])
-    theirs = _by_source(richer, others.values())
+    shared: defaultdict[int, Counter[int]] = defaultdict(Counter)
+    for key in sorted(files.keys() & others.keys()):
+        shared[files[key]][others[key]] += 1
+    theirs, twins = _by_source(richer, others.values()), {}
     for name, rows in _by_source(poorer, files.values()).items():
-        if len(rows) == 1:
-            shared.setdefault(rows[0], set(theirs.get(name, ())))
-    return {
-        row: twins.pop()
-        for row, twins in shared.items()
-        if len(twins) == 1 and poorer.record.files[row].path not in NO_FILES
-    }
+        for row in (each for each in rows if poorer.record.files[each].path not in NO_FILES):
+            named, votes = theirs.get(name, []), shared[row]
+            is_one_of_each = len(rows) == len(named) == 1 and not poorer.record.files[row].member
+            is_named = is_sure(poorer, row) and is_c_family(name)
+            unnamed = [
+                each for each in votes if not (is_named and is_c_family(source_path(richer.symtab, each)))
+            ]
+            if choices := [each for each in named if is_one_of_each or votes[each]] or unnamed:
+                twins[row] = max(choices, key=votes.__getitem__)
+    return twins
 
 
 def _by_source(image: Image, files: Iterable[int]) -> dict[str, list[int]]:

@@ -1,6 +1,6 @@
 """The answers of `size` and `diff`. These types are public, and their fields are the keys of the JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -208,6 +208,15 @@ class OmittedChanges(NamedTuple):
     changed: int
 
 
+class Moved(NamedTuple):
+    """A definition that takes room in other regions than it did, as when it loses its `const`."""
+
+    name: str
+    size: int
+    old: list[str]
+    new: list[str]
+
+
 class Diff(NamedTuple):
     evidence: EvidenceKind
     by: str
@@ -229,3 +238,4 @@ class Diff(NamedTuple):
     unloaded: list[Change]  # in the file's sections that take no room in memory, and so are not in `total`
     stack: list[StackChange] | None = None  # None where depths were not compared
     growth: Mapping[str, int] = {}  # by region; it also counts bytes that went into a hole
+    moved: Sequence[Moved] = ()

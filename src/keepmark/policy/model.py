@@ -95,7 +95,11 @@ class Policy(NamedTuple):
 
     def lies_in(self, path: str, *patterns: str) -> bool:
         """Whether a glob fits this file, or a folder that holds it."""
-        for pattern in map(normal_path, patterns):
+        globs = list(map(normal_path, patterns))
+        for pattern in {
+            *globs,
+            *(each.replace("**/", "") for each in globs),
+        }:  # `**/` may stand for no folder.
             spelt = normal_path(os.path.abspath(path)) if os.path.isabs(pattern) else self.relative(path)
             is_below = pattern == "." and not spelt.startswith("../")
             if is_below or fnmatchcase(spelt, pattern) or fnmatchcase(spelt, f"{pattern}/*"):

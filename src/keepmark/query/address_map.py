@@ -9,12 +9,13 @@ import numpy as np
 from keepmark.analysis.memory import placed_spans
 from keepmark.errors import KeepmarkError
 from keepmark.model.sizes import AddressRange, RangeKind, RegionMap
-from keepmark.names import SIZE_WORD, WHICH_END
-from keepmark.objects.traits import Trait
+from keepmark.names import HEAP_STARTS, SIZE_WORD, WHICH_END
+from keepmark.objects.traits import ABSOLUTE, Trait
 from keepmark.record import codec
 from keepmark.record.addresses import Addresses
 from keepmark.record.footprint import Output, Region
 from keepmark.record.reader import Record
+from keepmark.record.schema import AddressTable
 
 # Nothing but a name says what a script sets room aside for. These only label rows, and no finding uses them.
 RESERVED = RangeKind.HEAP, RangeKind.STACK
@@ -25,9 +26,9 @@ LARGEST_RAM = 16 << 20
 
 def address_map(record: Record) -> list[RegionMap]:
     """In order of address. The sections that lie in no region come last, under no name."""
-    if record.part(codec.ADDRESSES) is None:
+    if (table := record.part(codec.ADDRESSES)) is None:
         raise KeepmarkError(f"{record.path}: this record holds no addresses; link again with `keepmark run`")
-    footprint, symbols = record.footprint, _reserving_symbols(record)
+    footprint, symbols = record.footprint, _reserving_symbols(record, table)
     by_region: defaultdict[int | None, list[AddressRange]] = defaultdict(list)
     for span, row in placed_spans(footprint):
         output = footprint.outputs[span.row]
@@ -61,7 +62,7 @@ def _without_others_room(region: RegionMap, maps: list[RegionMap]) -> Iterator[A
         yield from sorted(parts)
 
 
-def _reserving_symbols(record: Record) -> dict[RangeKind, dict[str, int]]:
+def _reserving_symbols(record: Record, table: AddressTable) -> dict[RangeKind, dict[str, int]]:
     """For the heap and the stack, the value of each symbol that is named after it and has no bytes."""
     addresses, found = Addresses(record), {kind: dict[str, int]() for kind in RESERVED}
     for kind, values in found.items():
@@ -69,8 +70,16 @@ def _reserving_symbols(record: Record) -> dict[RangeKind, dict[str, int]]:
             for row in (row for number in record.names_holding(word) for row in record.rows_named(number)):
                 where = addresses.of_definition(row)
                 is_code = record.sections.traits[record.section_of(row)] & Trait.CODE
-                if where.address is not None and not (record.definitions.size[row] or is_code):
+                has_bytes = record.definitions.size[row] and table.output[row] != ABSOLUTE
+                if where.address is not None and not (has_bytes or is_code):
                     values[record.symbol(row)] = where.address
+    # Where only its limit is named, the heap starts where the C library's `_sbrk` does.
+    if (heap := found[RangeKind.HEAP]) and len(
+        {at for name, at in heap.items() if not re.search(SIZE_WORD, name)}
+    ) == 1:
+        for row in (row for name in HEAP_STARTS for row in record.rows_of(name)):
+            if (start := addresses.of_definition(row).address) is not None and start < max(heap.values()):
+                heap.setdefault(record.symbol(row), start)
     return found
 
 
@@ -143,7 +152,7 @@ def _between_symbols(kind: RangeKind, places: dict[str, int]) -> Iterator[Addres
     """The room between two symbols of one kind, such as `__HeapBase` and `__HeapLimit`."""
     by_stem: defaultdict[str, dict[int, str]] = defaultdict(dict)
     for name, value in places.items():
-        by_stem[re.sub(WHICH_END, "", name.lower())][value] = name
+        by_stem["heap" if name in HEAP_STARTS else re.sub(WHICH_END, "", name.lower())][value] = name
     for names in (each for each in by_stem.values() if len(each) > 1):
         # A third symbol, such as a limit, lies in the direction of growth.
         start, stop = sorted(names)[:2] if kind == RangeKind.HEAP else sorted(names)[-2:]

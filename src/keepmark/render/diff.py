@@ -153,6 +153,7 @@ def diff_json(diff: Diff) -> dict[str, Any]:
             "vanished": diff.omitted.vanished,
             "changed": diff.omitted.changed,
         },
+        "moved": [each._asdict() for each in diff.moved],
         "exports_added": diff.exports_added,
         "exports_removed": diff.exports_removed,
         "unloaded": list(map(change_json, diff.unloaded)),
@@ -171,6 +172,7 @@ def remarks(diff: Diff, quote: Quote) -> Iterator[str]:
         or diff.appeared
         or diff.vanished
         or diff.changed
+        or diff.moved
         or diff.exports_added
         or diff.exports_removed
     ):
@@ -185,6 +187,9 @@ def remarks(diff: Diff, quote: Quote) -> Iterator[str]:
         if names:
             more = f" and {len(names) - MOST_EXPORTS:,} more" * (len(names) > MOST_EXPORTS)
             yield f"{what}: {', '.join(map(quote, names[:MOST_EXPORTS]))}{more}."
+    for name, size, old, new in diff.moved:
+        was, now = (" and ".join(map(quote, each)) or "no region" for each in (old, new))
+        yield f"{quote(name)} ({in_bytes(size)}) was in {was}, and is now in {now}."
     yield from diff.left_out
 
 

@@ -250,3 +250,22 @@ def test_an_inline_function_belongs_to_the_file_whose_copy_was_kept(project):
     project.run(link_command("a.o b.o c.o m.o"))
     rows = sizes_by(keepmark.open(project.path / "fw", map=project.path / "fw.map"), "file")
     assert {each for each in rows if each[0] != "("} == {"a.o", "b.o", "c.o", "m.o"}
+
+
+def test_two_literals_are_not_read_as_one_address(project):
+    pool = "ldr r0, 1f; ldr r1, 2f; bx lr; .balign 4; 1: .word 0x40010000; 2: .word 0x40010800"
+    source = f"""
+        __attribute__((naked)) void reset(void) {{ __asm__("bl user; {pool}"); }}
+        __attribute__((noipa, section(".far"))) void victim(void) {{}}
+        void user(void) {{ victim(); }}
+    """
+    project.write({"a.ld": SCRIPT, "a.c": source}).run(link_command("a.c -Wl,--section-start=.far=0x8004000"))
+    [victim] = keepmark.open(project.path / "fw").why("victim", all=True)
+    assert [each.name for each in victim.referrers] == ["user"]
+
+
+def test_a_glob_of_any_folders_also_fits_none(project, monkeypatch):
+    monkeypatch.chdir(project.path)
+    project.run(link_command(compile_all(project.write(SOURCES))))
+    project.write({"keepmark.toml": '[budget.directory]\n"**/src" = 1000'})
+    assert "over-budget" in [each.code for each in keepmark.open("fw").check(image_only=True).findings]

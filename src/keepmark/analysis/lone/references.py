@@ -111,6 +111,7 @@ class Judge:
                 values -= is_top & np.isin(sites, extents.start) & (values % 4 == 0)
             # A packed structure may hold a pointer anywhere, but so may any four bytes by chance.
             is_telling = sum(values >> shift & 0xFF != 0 for shift in (0, 8, 16, 24)) > 2
+            is_telling &= ~np.append(extents.is_function, False)[extents.at(sites)]  # Literals are aligned.
             is_kept = (sites % size == 0) | (
                 np.isin(self._plain(values), extents.start) & is_telling & ~_is_small(values)
             )
