@@ -83,6 +83,11 @@ def _ask(request: str, files: Sequence[tuple[str, bytes]], failure: str, quiet: 
                 raise IRError(f"{name}: llvmlite's LLVM stopped at an assertion: {assertion[1]}") from None
             result = _last_words(said) or f"LLVM stopped with status {done.returncode}"
         if isinstance(result, str):
+            if "Expected a single module" in result:
+                raise IRError(
+                    f"{name}: this bitcode holds two modules, as ThinLTO writes for CFI or whole-program "
+                    "vtables; compile it with `-flto=full`"
+                )
             if located := _LOCATED.search(result):
                 advice = "; give keepmark the bitcode instead" * ("no longer supported" in located[3])
                 raise ParseError(name, int(located[1]), int(located[2]), located[3] + advice)

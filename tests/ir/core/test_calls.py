@@ -870,3 +870,43 @@ def test_wrap_all_can_skip_what_it_cannot_wrap():
     module, refusals = ir.parse("declare i32 @setjmp(ptr)\ndeclare void @work()"), []
     wrappers = module.wrap_all(["setjmp", "work"], skip=refusals.append)
     assert ([each.name for each in wrappers], len(refusals)) == (["work.wrapper"], 1)
+
+
+@pytest.mark.parametrize("release", [14, 22])
+@pytest.mark.parametrize(
+    "convention", ["coldcc", "cxx_fast_tlscc", "preserve_mostcc", "preserve_allcc", "fastcc"]
+)
+def test_a_convention_is_refused_or_keeps_the_result(project, release, convention):
+    source = """
+        typedef struct { long a, b; } Pair;
+        __attribute__((noinline)) static double real(double x) { return x * 3; }
+        __attribute__((noinline)) static Pair pair(long x) { return (Pair){x, x + 1}; }
+        __attribute__((noinline)) static long word(long x) { return x * 7; }
+        int main(int n, char **v) { Pair p = pair(n + 4); return real(n + 1) + p.a + p.b + word(n); }
+    """
+    project.write({"a.c": source}).run(f"clang-{release} -O2 -Xclang -disable-llvm-passes -S -emit-llvm a.c")
+    module = ir.load(project.path / "a.ll")
+    for name in ("real", "pair", "word"):
+        with contextlib.suppress(ir.IRError):
+            module.functions[name].calling_convention = convention
+    module.save(project.path / "b.ll")
+    project.run(f"clang-{release} -O2 b.ll -o program")
+    project.run("./program", status=24)
+
+
+def test_the_exits_can_use_what_the_entry_computed(project):
+    source = "void step(); void work() { step(); }"
+    module = ir.parse(project.run("clang++-22 -S -emit-llvm -xc++ - -o -", stdin=source).stdout)
+    builder = ir.Builder(module.functions["_Z4workv"])
+    start = builder.call(module.declare("clock", "i64"))
+    exits = builder.exits()
+    for each in exits:
+        each.call(module.declare("done", "void", ["i64"]), start)
+    module.verify()
+    assert len(exits) == 2
+
+
+def test_an_address_that_assembly_holds_does_not_change():
+    module = ir.parse('module asm ".quad f"\n@own = global ptr @f\ndefine internal void @f() { ret void }')
+    module.wrap("f")
+    assert module.variables["own"].initializer == "@f"

@@ -424,3 +424,24 @@ def test_export_keeps_what_is_reached_by_another_spelling(project, options, sour
         ir.load(project.path / "all.ll").globals[options.partition("-Dkept=")[2] or "kept"].linkage
         == "external"
     )
+
+
+def test_export_keeps_what_a_linker_pragma_or_a_checked_copy_needs(project):
+    source = """
+        #pragma comment(linker, "/include:kept")
+        int kept = 1, unused = 2;
+        void *__memcpy_chk(void *to, const void *from, size_t n, size_t room) { return to; }
+        int main(int n, char **v) { __builtin___strcpy_chk(v[0], "text", n); }
+    """
+    project.write({"a.c": source}).run("clang-22 -w --target=x86_64-windows-msvc -S -emit-llvm a.c")
+    said = project.run("keepmark ir opt a.ll --export main --why kept -o b.ll").stdout
+    assert {"kept", "unused", "__memcpy_chk"} - set(ir.load(project.path / "b.ll").globals) == {"unused"}
+    assert "no export names it" in said
+
+
+def test_split_bitcode_is_not_called_damaged(project):
+    project.write({"a.cpp": "struct A { virtual int f(); }; int A::f() { return 1; }"})
+    project.run("clang++-22 -O2 -flto=thin -fwhole-program-vtables -c a.cpp")
+    assert "two modules" in project.run("keepmark ir opt a.o -o b.ll", status=2).stderr
+    project.run("clang++-22 -O2 -flto=full -fwhole-program-vtables -c a.cpp")
+    project.run("keepmark ir opt a.o -o b.ll")

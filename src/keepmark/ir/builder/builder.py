@@ -28,7 +28,7 @@ _WITH_EFFECTS = words("call invoke callbr load store atomicrmw cmpxchg fence va_
 class Builder:
     """Puts instructions at a point in a function. It starts at the entry, after any `alloca`."""
 
-    __slots__ = ("_body", "_function", "_location", "_module", "_next")
+    __slots__ = ("_body", "_function", "_location", "_module", "_next", "_placed")
 
     def __init__(self, function: Function) -> None:
         self._module: Module = function.module
@@ -38,6 +38,7 @@ class Builder:
                 f"{function.ref} is naked: it has no frame, and new code would clobber its registers"
             )
         self._function, self._body = function, function.body
+        self._placed: set[Instruction] = set()
         self._body._adopt_strays()
         self.at_start(self._body.blocks[0])
 
@@ -89,9 +90,16 @@ class Builder:
         is_coroutine = "llvm.coro.begin" in self._function.references()
         exceptions = exceptions and "nounwind" not in self._function.attributes and not is_coroutine
         if exceptions:
-            catch_unwinding(self._module, self._function)
+            catch_unwinding(self._module, self._function, self._prologue())
         ways = ("ret", "resume") if exceptions else ("ret",)
         return [copy(self).at_end(block) for block in self._body.blocks if block.terminator.opcode in ways]
+
+    def _prologue(self) -> set[Instruction]:
+        """The calls that this builder put ahead of the function's own. The exits may use their results."""
+        entry = (each for each in self._body.blocks[0].instructions if isinstance(each, Call))
+        if self._placed.issuperset(self._body.calls()):  # It has built the whole function.
+            return set()
+        return set(takewhile(lambda each: each in self._placed or _is_debug_only(each), entry))
 
     def _check(self, instruction: Instruction) -> Block:
         block = instruction._home
@@ -249,6 +257,7 @@ class Builder:
     def _place(self, instruction: Instruction) -> None:
         """A terminator takes the place of the block's own, and a phi goes with the others."""
         block = self._next.block
+        self._placed.add(instruction)
         self._body._adopt(self._located(instruction), block)
         if instruction.is_terminator:
             losing = set(block.successors)

@@ -1,6 +1,7 @@
 """Exception handling: the ways out of a function, and the funclet that a block belongs to."""
 
 import re
+from collections.abc import Container
 
 from keepmark.ir.body import Block, Call, Instruction, Operand, build
 from keepmark.ir.body.funclets import FUNCLET_PADS
@@ -26,10 +27,12 @@ def tail_call_before(instruction: Instruction) -> Call | None:
     return None
 
 
-def catch_unwinding(module: Module, function: Function) -> None:
-    """Make every exception that leaves the function do so by a `resume`."""
+def catch_unwinding(module: Module, function: Function, exempt: Container[Instruction]) -> None:
+    """Make every exception that leaves the function do so by a `resume`, but for those of `exempt` calls."""
     body = function.body
-    throwing = [site.call for site in function.call_sites if _may_throw(module, site)]
+    throwing = [
+        site.call for site in function.call_sites if site.call not in exempt and _may_throw(module, site)
+    ]
     pads = [each for each in body.instructions() if each.opcode == "landingpad"]
     if any(each.opcode in FUNCLET_PADS for each in body.instructions()) or (
         throwing and _FUNCLET_TARGET.search(module.triple or "")

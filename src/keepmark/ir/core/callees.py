@@ -34,6 +34,7 @@ _TARGETS_OF_CONVENTIONS = {
     "msp430_": "msp430",
     "riscv_": "riscv",
 }
+_SAVE_MOST_REGISTERS = ("coldcc", "cxx_fast_tlscc", "anyregcc")
 NOT_CALLABLE = re.compile(r"\w+_(?:intrcc|signalcc|kernel)")
 _THROWS = re.compile(
     r"__cxa_(?:re)?throw|_CxxThrowException|_Unwind_RaiseException|objc_exception_(?:re)?throw"
@@ -137,8 +138,8 @@ def set_convention(function: Function, convention: str) -> None:
         obstacle = "its callers lay its arguments out in memory, as the old convention has them"
     elif any(key.startswith("swift") for each in function.parameters for key in each.attributes):
         obstacle = "a parameter has a register that Swift's conventions set aside"
-    elif convention.startswith("preserve_") and function.return_type != "void" and _restores_result(module):
-        obstacle = "LLVM before 17 then restores the register that holds its result"
+    elif _loses_result(function, convention):
+        obstacle = "LLVM then restores a register that holds its result"
     elif any(site.call.tail == "musttail" for site in function.call_sites):
         obstacle = "it makes a musttail call"
     if obstacle:
@@ -158,8 +159,13 @@ def _reads_variable_arguments(function: Function) -> bool:
     return any(each.startswith("llvm.va_start") for each in function.references())
 
 
-def _restores_result(module: BaseModule) -> bool:
-    return 0 < (module._dialect.version or 0) < 17
+def _loses_result(function: Function, convention: str) -> bool:
+    """Where the callee saves most registers, LLVM spares at best the first that holds its result."""
+    module, type_ = function.module, function.return_type
+    if convention.startswith("preserve_"):
+        return type_ != "void" and 0 < (module._dialect.version or 0) < 17
+    words = ("void", "i1", "i8", "i16", "i32", *["i64"] * ("64" in (module.triple or "").partition("-")[0]))
+    return convention in _SAVE_MOST_REGISTERS and not (type_ in words or is_pointer_type(type_))
 
 
 def _fixes_convention(uses: Uses) -> str | None:

@@ -233,6 +233,8 @@ def _can_change_address(function: Function, uses: Uses, is_asked: bool) -> bool:
     # A test of a weak declaration's address asks whether it exists, and `llvm.localescape` names a frame.
     if function.linkage == "extern_weak" or "@llvm.localescape" in function._entity.body_text():
         return False
+    if re.search(rf"(?<![\w.$])_?{re.escape(function.name)}(?![\w.$])", "\n".join(function.module.asm)):
+        return is_asked  # Assembly keeps the old address.
     is_unnamed = function._entity.clause("unnamed_addr") == "unnamed_addr"
     # A method has at least `this`. clang declares one as `void ()` for a vtable if its types are incomplete.
     if is_unnamed and not function.is_definition and function.value_type == "void ()":

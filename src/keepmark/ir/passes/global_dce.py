@@ -25,10 +25,17 @@ class Chain(NamedTuple):
     root: Root
     steps: list[tuple[Edge, str]]
     """From the root to the global asked about: how each was reached, and its name."""
+    is_implied: bool = False
+    """The root is visible to other modules, and is none of the exports."""
 
     def lines(self) -> list[str]:
         (_, first), *rest = self.steps
-        return [f"{first}  ({ROOT_PHRASES[self.root]})", *(f"{EDGE_PHRASES[e]} {name}" for e, name in rest)]
+        why = (
+            "visible outside the module, though no export names it"
+            if self.is_implied
+            else ROOT_PHRASES[self.root]
+        )
+        return [f"{first}  ({why})", *(f"{EDGE_PHRASES[e]} {name}" for e, name in rest)]
 
 
 class Liveness:
@@ -40,6 +47,7 @@ class Liveness:
         triples = [(self._node(a), self._node(b), kind) for a, b, kind in _edges(module, drop_annotated)]
         edges = Edges.of(*zip(*triples, strict=True)) if triples else Edges.join([])
         roots = {kind: list(map(self._node, names)) for kind, names in _roots(module, exports).items()}
+        self._exported = Symbols(module.globals).matching_any(exports) if exports else None
         self._marking = mark(Graph.of(len(self._names), edges), roots)
 
     def _node(self, name: str) -> int:
@@ -53,7 +61,11 @@ class Liveness:
         node, (cause, parent, edge) = self._nodes[name], self._marking
         if not cause[node]:
             return None
-        return Chain(Root(cause[node]), [(Edge(edge[n]), self._names[n]) for n in path_to(node, parent)])
+        root, steps = Root(cause[node]), [(Edge(edge[n]), self._names[n]) for n in path_to(node, parent)]
+        is_implied = (
+            root is Root.EXPORTED and self._exported is not None and steps[0][1] not in self._exported
+        )
+        return Chain(root, steps, is_implied)
 
 
 def _roots(module: Module, exports: tuple[str, ...]) -> dict[Root, list[str]]:

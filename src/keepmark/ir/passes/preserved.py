@@ -21,7 +21,7 @@ _RUNTIME_ROUTINE = re.compile(
     "#?(?:"  # Arm64EC has a second name for each.
     rf"mem(?:cpy|move|set|cmp)|_*bzero|memset_pattern\d+|(?:{_MATH})(?:f|l|f128)?|fe[gs]et(?:env|mode)"
     rf"|__(?:{_MATH})(?:f|l|f128)?(?:_finite|_stret|d2|f4)?|bcmp|abort|objc_\w+"
-    r"|_Unwind_(?:Resume|SjLj_\w+|CallPersonality)|__cxa_(?:end_cleanup|atexit)|__tls_get_addr"
+    r"|_Unwind_(?:Resume|SjLj_\w+|CallPersonality)|__cxa_(?:end_cleanup|atexit)|_{2,3}tls_get_addr"
     r"|__stack_(?:chk_fail|chk_guard|smash_handler)|__guard_local|__ssp_canary_word|__security_\w+"
     r"|_*chkstk\w*|_alloca|_au?ll(?:div|mul|rem)|\.(?:u?div|u?rem|umul)|_Qp?_\w+|__[iu]64to[ds]|__[ds]to[iu]64"
     r"|__(?:aeabi|aarch64|arm|atomic|sync|mspabi|mips16|riscv|hexagon|emutls|gcc|rt|llvm|kmpc|safestack)_\w+"
@@ -51,6 +51,7 @@ _SIMPLIFIED = {
     " __small_fprintf",
     re.compile(r"v?sn?printf|st[rp]\w+|mem(?:r?chr|[pc]cpy)"): f"siprintf __small_sprintf {_STRINGS}",
 }
+_CHECKED = ("__memcpy_chk", "__memmove_chk", "__memset_chk", "__strcpy_chk", "__stpcpy_chk")
 # It also finds these in loops.
 _FROM_LOOPS = ("strlen", "wcslen")
 _NAMES_A_HOOK = re.compile(r"instrument-function-.*|probe-stack|trap-func-name")
@@ -63,13 +64,14 @@ _C_IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
 def names_in_assembly(module: Module) -> set[str]:
-    """Every word of the assembly in the module and in its functions.
+    """Every word of the assembly in the module and in its functions, and of its options for the linker.
 
     Each also comes without the underscore that some targets put in front.
     """
     bodies = (each._entity.body_text() for each in module.functions.values())
     inline = (unquote(text) for body in bodies if " asm " in body for text in _INLINE_ASSEMBLY.findall(body))
-    words = re.findall(r"[\w.$]+", "\n".join([*module.asm, *inline]))
+    options = map(module.metadata.text_of, module.named_metadata.get("llvm.linker.options", ()))
+    words = re.findall(r"[\w.$]+", "\n".join([*module.asm, *inline, *options]))
     names = {*words, *(each.lstrip("$") for each in words)}  # AT&T syntax marks an immediate so.
     return {each for name in names for each in (name, name.removeprefix("_"), f"\1{name}")}
 
@@ -130,7 +132,7 @@ def _called_later(module: Module) -> set[str]:
         names.add(str(guard.value))
     for name in map(unlabelled, module.functions):
         if checked := re.fullmatch(r"__(\w+)_chk", name):
-            names.add(name := checked[1])
+            names.update(_CHECKED, [name := checked[1]])
         for given, made in _SIMPLIFIED.items():
             names.update(made.split() if given.fullmatch(name) else ())
     for attributes in module.attribute_groups.values():
