@@ -596,3 +596,59 @@ def test_an_old_installed_copy_is_named_for_removal(project):
     project.write({"Makefile": "app: app.c extra.c\n", "extra.c": "int extra(void) { return 7; }"})
     (finding,) = check(project)["findings"]
     assert "`rm stage/bin/app`" in finding["fix"]
+
+
+@pytest.mark.parametrize("text", [r'".incbin \"x.h\""', r'".data\n\t.include \"" NAME "\"\n"'])
+def test_a_file_that_inline_assembly_includes_makes_the_record_stale(project, text):
+    source = f'#define NAME "x.h"\n__asm__({text});\n{MAIN}'
+    project.write({"Makefile": "app: app.o\n", "app.c": source, "x.h": ".byte 1\n"})
+    assert errors(project) == set()
+    assert errors(edit(project, {"x.h": ".byte 2\n"})) == {("incomplete", "app")}
+
+
+@pytest.mark.parametrize("goal", ["e.o", "lib.a", "lib.a\n.INTERMEDIATE: e.o"])
+def test_a_retry_still_fails_for_what_no_image_holds(project, goal):
+    rules = f"all: app {goal}\nlib.a: e.o\n\tar rcs $@ $^\n"
+    project.write({"Makefile": rules, "app.c": MAIN, "e.c": "extern int y __attribute__((used));"})
+    assert errors(project) == errors(project) == {("mark-on-declaration", "y")}
+    assert errors(edit(project, {"e.c": "int y;"})) == errors(project) == set()
+
+
+def test_a_header_that_each_link_writes_leaves_no_image_stale(project):
+    rules = "all: a b\na b: app.c\n\techo 'char name[] = \"$@\";' >version.h; cc app.c -o $@\n"
+    project.write({"Makefile": rules, "app.c": f'#include "version.h"\n{MAIN}'})
+    assert errors(project) == errors(project) == set()
+    assert ("incomplete", "a") in errors(edit(project, {"version.h": STAMP}))
+
+
+def test_a_marked_member_that_a_relocatable_link_left_out(project):
+    entry = 'static const int entry __attribute__((used, section("table"))) = 1;'
+    project.write({"app.c": MAIN, "f.c": entry}).build("gcc -c app.c f.c").run("ar rcs lib.a f.o")
+    project.build("ld -r app.o lib.a -o all.o", "gcc all.o -o app")
+    assert errors(project, "app") == {("incomplete", "app")}
+    project.build("gcc all.o -Wl,--whole-archive lib.a -Wl,--no-whole-archive -o app")
+    assert errors(project, "app") == set()
+
+
+def test_the_fix_for_a_required_static_needs_no_retain(project):
+    source = "volatile int x; static int tick(void) { return x; } int main(void) { return tick(); }"
+    project.write({"keepmark.toml": 'require = ["tick"]', "app.c": source})
+    build = "-- gcc -O2 -g -ffunction-sections -Wl,--gc-sections app.c -o app"
+    assert "-Wl,-u,tick" in check(project, build)["findings"][0]["fix"]
+    assert errors(edit(project, {"app.c": source.replace("static", "")}), f"{build} -Wl,-u,tick") == set()
+    assert "inlined into `main`" in check(project, f"{build} -flto")["findings"][0]["message"]
+
+
+def test_a_finding_does_not_name_a_caller_that_is_excused(project):
+    source = "#include <stdlib.h>\nvoid *%s(void) { return malloc(3); }\n"
+    policy = 'forbid = ["malloc"]\nallow = [{code = "forbidden-present", file = "g.c", reason = "x"}]\n'
+    project.write({"keepmark.toml": policy, "app.c": MAIN, "g.c": source % "first", "h.c": source % "second"})
+    (finding,) = check(project, "-- gcc -g app.c g.c h.c -o app")["findings"]
+    assert "second" in finding["message"]
+    assert "first" not in json.dumps(finding)
+
+
+def test_the_summary_names_a_failed_link_that_the_build_hid(project):
+    rules = "all: app\n\tcc bad.c -o bad || true\n"
+    project.write({"Makefile": rules, "app.c": MAIN, "bad.c": "int f(void); int main(void) { return f(); }"})
+    assert "although a link failed: bad." in project.run("keepmark check -- make").stdout

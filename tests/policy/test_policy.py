@@ -204,6 +204,6 @@ def test_a_required_static_that_was_inlined_is_no_misspelling(project, options):
     project.write({"keepmark.toml": 'require = ["step"]', "a.c": source}).build(
         f"gcc -O2 {options} a.c -o app"
     )
-    assert "used, retain" in project.run("keepmark check app", 1).stdout
+    assert "Mark it `__attribute__((used))`" in project.run("keepmark check app", 1).stdout
     project.write({"a.c": source.replace("static", "__attribute__((used, retain)) static")})
     project.build(f"gcc -O2 {options} a.c -o app").run("keepmark check app")

@@ -15,7 +15,7 @@ from keepmark.analysis.twins import spare_members
 from keepmark.analysis.unused import hindrances_to_loading, mark_declared_hidden, passed_archives
 from keepmark.link.facts import LTO_OUTPUT, State
 from keepmark.model.findings import Finding
-from keepmark.model.units import Unit
+from keepmark.model.units import LEFT_BY_PARTIAL_LINK, Unit
 from keepmark.objects.contents import Format, open_contents
 from keepmark.record import codec
 from keepmark.record.inputs import stamp_inputs
@@ -87,6 +87,14 @@ def relocatable_units(evidence: Evidence) -> list[Unit]:
     if any(unit.definitions for unit in units) or reader.lazy_files() or reader.files.modules:
         analysis = _analyse(evidence, reader, None)
         units = merged_units(analysis.link, analysis.outcome.states, analysis.units)
+        unloaded = (each for row, each in analysis.units.items() if not analysis.link.files[row].is_loaded)
+        units += [
+            Unit(unit.source, unit.directory, unread=LEFT_BY_PARTIAL_LINK)
+            for each in unloaded
+            for unit in each
+            # `section` only places a function, so no program misses one that it does not call.
+            if any(not marked.is_function or marked.marks != ("section",) for marked in unit.definitions)
+        ]
     files, system = reader.files, system_rows(reader.files.objects, evidence.given)
     unwatched = (
         each for row, each in enumerate(files.objects) if row not in files.units and row not in system

@@ -5,6 +5,8 @@ headers put in its place, and a function that was inlined counts if debug inform
 glibc's inline `getline` or `atoi`, by the call that is left of it. The finding gives the chain that keeps it,
 and the best place to cut in your own code.
 
+A call that the compiler removed, or rewrote as another, is not found. `-fno-builtin` keeps such calls.
+
 Bad:
 
     char *line = malloc(80);
@@ -246,4 +248,4 @@ def _finding(
         first = min(_callers(image, own, target), key=repr)
         place, names = (first.file, first.line), sorted({f"`{each.name}`" for each in own})
         fix = f"Remove its use in {and_more(names)}; `keepmark why --all` shows what else keeps it."
-    return CODE.finding(name, place, message, fix, chain=presence.chain, users=callers)
+    return CODE.finding(name, place, message, fix, chain=presence.chain, users=callers, how=presence.how)

@@ -24,7 +24,7 @@ from keepmark.link.facts import State
 from keepmark.model.evidence import EdgeSource, ImageFacts
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Fix
-from keepmark.model.units import Unit
+from keepmark.model.units import LEFT_BY_PARTIAL_LINK, Unit
 from keepmark.policy.model import Policy
 from keepmark.query.items import LinkedImage
 from keepmark.query.placement import is_bare_metal
@@ -61,8 +61,12 @@ def _startup_unchecked(image: LinkedImage) -> Iterator[Finding]:
 
 
 def unread(unit: Unit) -> Iterator[Finding]:
-    if unit.unread:
-        source = shown_path(unit.source, unit.directory)
+    source = shown_path(unit.source, unit.directory)
+    if unit.unread == LEFT_BY_PARTIAL_LINK:
+        message = f"the marks of {source} are not in the image, and were not judged: {unit.unread}"
+        fix = "Give that link `--whole-archive`, or give the archive to the final link too."
+        yield CODE.finding(source, (source, None), message, fix)
+    elif unit.unread:
         message = f"the marks of {source} could not be read: {unit.unread}"
         fix = "Mend any such cause, delete its object, and build again with `keepmark run -- COMMAND`."
         group = f"sources have marks that could not be read: {unit.unread}"

@@ -16,7 +16,9 @@ from collections.abc import Iterator
 
 from keepmark.checks.rule import Needs, rule
 from keepmark.explain.findings import diagnosis_of
+from keepmark.explain.fixes import way_to_emit
 from keepmark.explain.unwanted import InlinedUse, inlined_uses
+from keepmark.model.fates import Cause
 from keepmark.model.findings import Code, Finding, Severity
 from keepmark.model.fixes import Fix
 from keepmark.policy.model import Policy
@@ -26,7 +28,6 @@ from keepmark.query.items import LinkedImage
 from keepmark.query.sources import specifiers
 
 CODE = Code("required-missing", Severity.ERROR, __doc__)
-KEEP_WHOLE = "Mark it `__attribute__((used, retain))`."
 
 
 @rule(CODE, needs=Needs.SYMBOLS, keys=("require",))
@@ -39,17 +40,21 @@ def find(image: LinkedImage, policy: Policy) -> Iterator[Finding]:
         fix: Fix | str
         if lost := min(symbols, key=lambda each: remoteness(each.loss), default=None):
             why, fix = diagnosis_of(lost)
-            reason = f"`{lost.name}` is lost ({lost.loss}): {why}"
+            cause = lost.loss
+            # The optimiser does not report what the compiler inlined before it.
+            if cause is Cause.LTO_DROPPED and (use := _inlined(image, pattern)):
+                cause, why = Cause.INLINED, f"it was inlined into `{use.callers[0].name}`"
+            reason = f"`{lost.name}` is lost ({cause}): {why}"
             place = lost.place if lost.place[1] else place
         elif use := _inlined(image, pattern):
             reason = f"`{use.name}` was inlined into `{use.callers[0].name}`, which left no symbol"
-            fix = KEEP_WHOLE
+            fix = way_to_emit(image.symtab, use.symbol)
         else:
             reason = "no symbol has that name" if image.is_lone else "no input defines it"
             fix = image.did_you_mean(pattern, "Link what defines it, or correct the name.")
             if source := _source_with_static(image, pattern):
                 reason = f"the compiler left no symbol for the static of that name in {source}"
-                fix = KEEP_WHOLE
+                fix = way_to_emit(image.symtab, pattern)
         yield CODE.finding(pattern, place, f"`{pattern}` is required in {image.title}, and {reason}", fix)
 
 

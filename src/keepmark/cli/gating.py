@@ -35,6 +35,7 @@ class _Checked(NamedTuple):
     probes: list[str]
     status: int
     in_failed_compiles: Sequence[Finding] = ()
+    failed_links: Sequence[str] = ()
 
 
 def add_gate_arguments(parser: argparse.ArgumentParser) -> None:
@@ -86,12 +87,14 @@ def run_gate(arguments: argparse.Namespace, new_baseline: str | None = None) -> 
         from keepmark.gate.build import build_folders
 
         policies = Policies(arguments.policy, arguments.plugin, build_folders(command))
-        images, others, left_behind, probes, status, suspects = _built(command)
+        images, others, left_behind, probes, status, suspects, hidden = _built(command)
         if status:  # What a failed build did not reach is no fault of the policy.
             policies.is_partial = True
     else:
         policies = Policies(arguments.policy, arguments.plugin)
-        images, others, left_behind, probes, status, suspects = _Checked(_named(arguments), [], {}, [], 0)
+        images, others, left_behind, probes, status, suspects, hidden = _Checked(
+            _named(arguments), [], {}, [], 0
+        )
     recorded = images
     if arguments.as_linker:
         images = [_as_linked_by(images, arguments.as_linker)]
@@ -105,6 +108,7 @@ def run_gate(arguments: argparse.Namespace, new_baseline: str | None = None) -> 
     errors = (each for each in found.findings if each.severity == Severity.ERROR)
     is_unexplained = bool(status) and not any(each.image in failed or each in suspects for each in errors)
     found = replace(found, left_behind=left_behind, probes=probes, is_failure_unexplained=is_unexplained)
+    found = replace(found, failed_links=hidden)
     if not arguments.as_linker:
         return Outcome(found, status)
     prefix = f"predicted for {images[0].linker.title}: "
@@ -156,9 +160,10 @@ def _built(command: list[str]) -> _Checked:
     if not (status or images or remainder or noted.units):
         raise KeepmarkError("the command compiled and linked nothing; clean the build, or name its image")
     linked = {unit for image in images for unit in image.units}
-    unlinked = check_units(unit for unit in noted.units if unit not in linked)
+    unlinked = check_units(unit for unit in noted.units if unit not in linked) + build.in_unlinked
     suspects = check_units(noted.failed)
-    return _Checked(images, remainder + unlinked, build.left_behind, build.probes, status, suspects)
+    hidden = [] if status else build.failed_links
+    return _Checked(images, remainder + unlinked, build.left_behind, build.probes, status, suspects, hidden)
 
 
 @contextmanager

@@ -33,6 +33,7 @@ class Conventions:
     can_count_bounds = False  # an option makes a reference to `__start_NAME` keep the section
     keeps_weak_roots = True
     retains_statics = True
+    obeys_used = False  # on any function, whatever its compiler and its linkage
     enforces_used = False  # with clang, `--enforce` makes `used` bind the linker
 
     def __init__(self, symtab: Symtab) -> None:
@@ -170,6 +171,8 @@ class Elf(Conventions):
 
 
 class MachO(Conventions):
+    obeys_used = True
+
     def whole_archive(self, archive: str) -> Change:
         option, word = self.linker_option("-force_load", archive), self.word_for(archive)
         return option._replace(replace=word) if word else Hint(f"{option.clause} in place of the archive")

@@ -42,6 +42,17 @@ def way_to_keep(symtab: Symtab, sym: SymbolRef) -> Fix:
     return placing or _way_by_marks(symtab, sym) or _way_by_link(symtab, sym)
 
 
+def way_to_emit(symtab: Symtab, symbol: str) -> str:
+    """For what left no symbol. Its file may have no mark to show whether the compiler honours `retain`."""
+    conventions = conventions_of(symtab)
+    if conventions.obeys_used or not symtab.record.options.get("gc_sections"):
+        return "Mark it `__attribute__((used))`."
+    is_plain = symbol.isidentifier() and not symbol.startswith("_Z")  # Linkage is part of a mangled name.
+    option = conventions.undefined_option(symbol if is_plain else "SYMBOL").clause
+    linkage = 'external linkage (`extern "C"` in C++)' if is_plain else "external linkage"
+    return f"Give it {linkage} and no `inline`, and {option}."
+
+
 def _way_for_a_level(symtab: Symtab, sym: SymbolRef) -> Fix | None:
     """A mark would keep an entry whose level the script lacks, but outside the table."""
     section = symtab.input_section(sym).name

@@ -180,6 +180,8 @@ def _lto_dropped(symtab: Symtab, sym: SymbolRef) -> Diagnosis:
     if slip := missing_extern_c(symtab, sym) or misspelt_handler(symtab, sym):
         return Diagnosis(f"{reason}: {slip.reason}", slip.fix)
     reason += ", and removed it before the linker's roots applied"
+    if not sym.marked and symtab.is_function(sym):
+        reason += "; the compiler may have inlined calls from its own file earlier"
     if not sym.marked and symtab.is_external(sym):
         option = conventions_of(symtab).undefined_option(symtab.record.symbol(sym.row))
         used = add_attribute(symtab, sym, "used").clause

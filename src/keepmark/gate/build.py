@@ -24,6 +24,7 @@ from keepmark.gate import cargo
 from keepmark.gate.coverage import Coverage, unchecked
 from keepmark.gate.freshness import Freshness
 from keepmark.gate.strangers import Strangers, is_committed, source_names
+from keepmark.gate.unlinked import check_unlinked
 from keepmark.model.findings import Finding
 from keepmark.model.units import Unit
 from keepmark.names import RAW_IMAGES, is_build_tool
@@ -55,6 +56,8 @@ class Build:
         self.coverage = Coverage()
         self.left_behind: dict[str, str] = {}  # by image: what shows that the build no longer makes it
         self.probes: list[str] = []  # the programs with which the build only tried out its tools
+        self.in_unlinked: list[Finding] = []  # of the objects that it left alone, and that no image holds
+        self._untouched: list[Record] = []
         self._records: dict[str, Record] = {}  # by the real path of the image
         self._copies: defaultdict[Record, list[str]] = defaultdict(list)
         self._spare: list[Record] = []  # of links whose records the build deleted or replaced
@@ -72,6 +75,18 @@ class Build:
             found.append(LinkedImage(record, names))
             found[-1].is_just_linked = record in self._linked
         return [each for each in found if not any(each.containing("__rustc_proc_macro_decls", at_start=True))]
+
+    @property
+    def failed_links(self) -> list[str]:
+        """Outputs whose last link failed. A trial of the compiler deletes its source, and is not listed."""
+        last = {each.image_path: each for each in self._linked}
+        return [
+            os.path.relpath(image)
+            for image, each in last.items()
+            if each.failure
+            and not (is_build_tool(image) or _is_outside_recipes(each))
+            and Freshness(each).has_sources
+        ]
 
     def add_links(
         self, kept: Sequence[tuple[str, str]], no_record: Mapping[str, str], has_failed: bool
@@ -112,7 +127,7 @@ class Build:
             self.coverage.checked(key)
 
     def add_untouched(
-        self, command: Sequence[str], units: Iterable[Unit], looked_at: Collection[str]
+        self, command: Sequence[str], units: Collection[Unit], looked_at: Collection[str]
     ) -> None:
         """`units` are what the command compiled, and `looked_at` is as the journal has it."""
         self._wanted = {os.path.realpath(each) for each in looked_at if each} if looked_at else None
@@ -154,6 +169,9 @@ class Build:
             elif is_outside and strangers.is_all_own(source_names(key)):
                 self._add_unrecorded(os.path.relpath(key), strangers)
         self._drop_probes(converted)
+        records = (*self._linked, *self._untouched, *self._records.values())
+        known = {*units, *(unit.without_command for each in records for _, unit, _ in each.compiled)}
+        self.in_unlinked = list(check_unlinked(paths, known))
 
     def _drop_renamed(self, converted: Mapping[str, Sequence[str]]) -> None:
         """An image may be named after its version. The goal then has a successor to each earlier one."""
@@ -215,6 +233,7 @@ class Build:
             fix = f"Delete it and {shlex.quote(image)}, and build again."
             self.coverage.expect(image, unchecked(image, f"{image} was not checked: {error}", fix))
             return
+        self._untouched.append(record)
         freshness = Freshness(record)
         if freshness.is_kept_copy or not _is_of_this_project(record):
             return

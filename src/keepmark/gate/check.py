@@ -46,6 +46,7 @@ class Check:
     skipped: Sequence[str] = ()  # the codes that `--image-only` or `--as-linker` did not look for
     left_behind: Mapping[str, str] = field(default_factory=dict)  # as `Build` has it
     probes: Sequence[str] = ()  # likewise
+    failed_links: Sequence[str] = ()  # those that failed in a build that succeeded
     is_failure_unexplained: bool = False  # The build failed, and not for any of these findings.
 
     @property

@@ -105,9 +105,14 @@ class Freshness:
         return [each for each in self.files if each.is_text and each.is_generated and each not in changed]
 
     def _rewrote(self, path: str, of: "Freshness") -> bool:
-        """Each link may write a source afresh, as for a version stamp, and each variant a header."""
-        is_variant = bool(self._inputs and of._inputs and self._inputs.image == of._inputs.image)
-        return any(each.path == path and (each.is_direct or is_variant) for each in self._generated)
+        """Each link may write a file afresh, as for a version stamp.
+
+        A header counts only between variants, or if one build wrote it for both links. Otherwise a later
+        build has changed it, and may have missed the other image.
+        """
+        ours, theirs = self._inputs, of._inputs
+        is_sibling = ours and theirs and (ours.image == theirs.image or "" != ours.started == theirs.started)
+        return any(each.path == path and (each.is_direct or is_sibling) for each in self._generated)
 
     def why_stale(self, others: Collection["Freshness"] = (), is_just_linked: bool = False) -> str | None:
         """A clause that reads on from the image's name. `others` are of the build's images.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from keepmark.checks.incomplete import REBUILD, unread
 from keepmark.gate.coverage import Coverage, unchecked
-from keepmark.model.units import MERGED_UNWATCHED
+from keepmark.model.units import LEFT_BY_PARTIAL_LINK, MERGED_UNWATCHED
 from keepmark.names import is_c_family
 from keepmark.query.inferred import unwatched_files
 from keepmark.query.items import LinkedImage, Object
@@ -22,7 +22,10 @@ def account_for_objects(image: LinkedImage, coverage: Coverage) -> None:
     for file, source, is_own in _unwatched(image):
         finding = unchecked(file.label, f"{file.label} was not {UNSEEN}", REBUILD, (source, None))
         coverage.expect(file, finding._replace(group=f"objects were not {UNSEEN}").error_if(is_own))
+    seen = {(each.directory, each.source) for each in image.units if not each.unread}
     for unit in image.units:
+        if unit.unread == LEFT_BY_PARTIAL_LINK and (unit.directory, unit.source) in seen:
+            continue
         is_here = unit.unread != MERGED_UNWATCHED or _files_by_name(image).get(os.path.basename(unit.source))
         for finding in unread(unit) if is_here else ():
             coverage.expect(unit, finding)

@@ -47,6 +47,7 @@ class Finding(NamedTuple):
     image: str | None = None  # the one that it was found in
     remedy: Fix | None = None  # the fix as data, where `fix` is its sentence
     users: tuple[Caller, ...] = ()  # of a forbidden symbol
+    how: str = ""  # the part of `message` that tells `chain`
 
     def with_fix(self, fix: Fix) -> "Finding":
         return self._replace(fix=fix.sentence, remedy=fix)

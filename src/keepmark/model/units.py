@@ -6,6 +6,8 @@ from keepmark.model.findings import Finding
 
 # As a unit's `unread`: only the name of its source is known, and that source may not be the project's.
 MERGED_UNWATCHED = "it was not compiled under `keepmark run`, and `ld -r` merged it with objects that were"
+# Likewise: the unit stands for a marked member of an archive, which is not in the output of that link.
+LEFT_BY_PARTIAL_LINK = "`ld -r` did not load its member of an archive"
 
 
 class Marked(NamedTuple):

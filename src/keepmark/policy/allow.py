@@ -64,6 +64,9 @@ class Allowed:
         first = next(each for each in users if each.file)
         names = ", ".join(dict.fromkeys(f"`{each.name}`" for each in users if each.file))
         fix = f"Remove its use in {names}, which `allow` does not cover."
+        if finding.how:  # The shortest chain may be that of an excused caller.
+            message = finding.message.replace(finding.how, f", by way of {names}")
+            finding = finding._replace(message=message, chain=(), group=None, how="")
         return [finding._replace(file=first.file, line=first.line, fix=fix, users=users)]
 
     def unused(self) -> Iterator[Finding]:

@@ -142,7 +142,7 @@ INPUTS = JsonPart(
     "inputs",
     TupleCoder(
         BuildInputs,
-        "image files folder is_deleted command driver goal is_outside_recipes",
+        "image files folder is_deleted command driver goal is_outside_recipes started",
         files=each(TupleCoder(InputStamp, "path digest is_text is_direct is_generated", as_list=True)),
         command=TUPLE,
         driver=Converted(str, Driver),

@@ -48,6 +48,7 @@ class BuildInputs(NamedTuple):
     driver: Driver | None = None
     goal: str = ""  # what `goal_of` gives for the whole build that linked it
     is_outside_recipes: bool = False  # make linked it for a `$(shell)`, as it read its Makefile
+    started: str = ""  # when the whole build that linked it began, which tells that build from others
 
 
 def digest_of(path: str) -> str | None:
@@ -109,7 +110,7 @@ def stamp_inputs(
     found = BuildInputs(
         image, list(stamps.values()), file_identity(os.path.dirname(image)), goal=_noted("goal") or ""
     )
-    return found._replace(is_outside_recipes=_is_outside_recipes())
+    return found._replace(is_outside_recipes=_is_outside_recipes(), started=str(started or ""))
 
 
 def rust_sources(output: str) -> list[str]:

@@ -10,7 +10,7 @@ from keepmark.record.coders import TUPLE, TupleCoder, each
 FINDING = TupleCoder(
     Finding,
     "code severity name file line message fix group section is_actionable excess chain",
-    unstored="image remedy users",
+    unstored="image remedy users how",
     chain=each(TupleCoder(Stop, "name file line"), tuple),
 )
 MARKED = TupleCoder(

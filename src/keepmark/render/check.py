@@ -61,6 +61,9 @@ def summary_lines(check: Check, lists_skipped: bool = True) -> Iterator[str]:
     yield totals
     if check.is_failure_unexplained:
         yield "The build failed, so what it did not reach was not checked."
+    if check.failed_links:
+        names = and_more(check.failed_links, MOST_IMAGES)
+        yield printable(f"The build succeeded, although a link failed: {names}.")
     if check.known or check.gone:
         gone = f", and lists {check.gone:,} that it no longer finds" if check.gone else ""
         yield f"The baseline excuses {counted(check.known, 'finding')}{gone}."

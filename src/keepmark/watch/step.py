@@ -1,6 +1,7 @@
 """Watching one run of a compiler or a linker."""
 
 import os
+import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import chdir, nullcontext, suppress
@@ -218,11 +219,15 @@ def remember(job: Job, path: str) -> bool:
 
 
 def _files_read(job: Job) -> Iterable[str]:
-    if job.is_readable and job.source.language.startswith("assembler"):
+    if not job.is_readable:
+        return ()
+    if job.source.language.startswith("assembler") or (
+        job.source.can_hold_marks and re.search(rb'\.inc(?:bin|lude)[ \\"\t]', job.text.text)
+    ):
         from keepmark.watch.compile.assembly import assembled_files
 
         return assembled_files(job)
-    return job.text.own_files if job.is_readable and job.source.can_hold_marks else ()
+    return job.text.own_files if job.source.can_hold_marks else ()
 
 
 def _unread(job: Job, error: Exception) -> Unit:

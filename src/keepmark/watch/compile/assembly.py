@@ -1,4 +1,4 @@
-"""The files that a source in assembly reads, so that a change to any of them makes a record stale."""
+"""The files that the assembler reads for a source, so that a change to any of them makes a record stale."""
 
 import os
 import re
@@ -9,6 +9,8 @@ from keepmark.errors import KeepmarkError
 from keepmark.watch.compile.job import Job
 
 DIRECTIVE = re.compile(rb'(?im)(?:^|[;:])[ \t]*\.(include|incbin)[ \t]+"([^"\n]+)"')
+# What stands between two string literals that the compiler joins: white space and line markers
+BETWEEN_LITERALS = re.compile(rb'(?<!\\)"\s*(?:(?<=\n)#[^\n]*\n\s*)*"')
 
 
 def assembled_files(job: Job) -> list[str]:
@@ -18,6 +20,9 @@ def assembled_files(job: Job) -> list[str]:
         if job.source.language == "assembler-with-cpp":
             files += job.text.own_files
             texts.append(job.text.text)
+        elif job.source.can_hold_marks:
+            files = list(job.text.own_files)
+            texts.append(_as_assembly(job.text.text))
         elif job.stdin is None:
             texts.append(_text(job.source.path))
     words = [part for word in job.flags() for part in re.split(r"(?<=^-I)(?=.)|(?<=,-I)(?=[^,])|,", word)]
@@ -30,6 +35,12 @@ def assembled_files(job: Job) -> list[str]:
                 if directive.lower() == b"include":
                     texts.append(_text(path))
     return files
+
+
+def _as_assembly(text: bytes) -> bytes:
+    """C text in which the directives of `asm` statements stand as the assembler gets them."""
+    text = BETWEEN_LITERALS.sub(b"", text).replace(b'\\"', b'"').replace(b"\\t", b" ")
+    return text.replace(b".incbin", b"\n.incbin").replace(b".include", b"\n.include")
 
 
 def _text(path: str) -> bytes:
