@@ -90,7 +90,7 @@ def test_another_checkouts_entry_does_not_pass_for_an_unwatched_compile(project,
     other = type(project)(shutil.copytree(project.path, tmp_path / "other"))
     project.build("gcc -c lib.c")
     other.write(MARKING_HEADER).run("gcc -c lib.c")
-    assert linked(other).startswith(f"{other.path}/lib.h changed")
+    assert linked(other).startswith("no compile of it was watched here")
 
 
 def test_a_member_that_either_of_two_compiles_could_have_made(project):
