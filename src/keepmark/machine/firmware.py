@@ -14,7 +14,7 @@ from keepmark.objects.elf import constants as elf
 from keepmark.objects.elf.header import IDENT_SIZE, SectionHeader
 from keepmark.objects.elf.image import LinkedElf
 
-PT_LOAD = 1
+PT_LOAD, PT_PHDR = 1, 6
 LONGEST_NAME = 4096  # of a section, as shown
 STT_NOTYPE, STT_OBJECT, STT_FUNC = 0, 1, 2
 AVR_FUSES = 0x810000  # EEPROM, fuses and locks lie from here on, and no load or store reaches them.
@@ -236,15 +236,20 @@ class Firmware:
     def _stored(self, header: SectionHeader) -> memoryview:
         return self.contents.part(header.offset, header.size, "a section")
 
-    def _segments(self) -> Iterator[tuple[int, int, int]]:
-        """For each that is loaded: its offset in the file, its size there, and its physical address."""
+    @property
+    def is_for_elf_loader(self) -> bool:
+        """Only a loader that reads ELF, and so obeys the entry point, maps the program headers."""
+        return any(True for _ in self._segments(PT_PHDR))
+
+    def _segments(self, wanted: int = PT_LOAD) -> Iterator[tuple[int, int, int]]:
+        """For each of a kind: its offset in the file, its size there, and its physical address."""
         target = self.header.target
         entry = struct.Struct(target.order + ("I4xQ8xQQ16x" if target.bits == 64 else "II4xII12x"))
         table = self.contents.part(
             self.header.segments_offset, self.header.segment_count * entry.size, "the segment table"
         )
         for kind, offset, physical, size in entry.iter_unpack(table):
-            if kind == PT_LOAD:
+            if kind == wanted:
                 yield offset, size, physical
 
     def _boot_section(self, sections: Sequence[Section]) -> Section | None:

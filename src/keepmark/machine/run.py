@@ -144,7 +144,7 @@ def _best_start(firmware: Firmware, processor: Processor) -> tuple[int, Machine,
     )
     is_hung = is_reset and other.ending is Ending.ENDLESS and not other.untried
     is_usurper = ((is_function and is_ordinary) or is_hung) and start not in other.seen and not has_header
-    return *found, first.address if is_usurper else None
+    return *found, first.address if is_usurper and not firmware.is_for_elf_loader else None
 
 
 def _openings(processor: Processor, outcome: Outcome, replay: Replay) -> list[tuple[int, int]]:
