@@ -162,7 +162,11 @@ def _bad_walk(image: LinkedImage, startup: Startup) -> Finding | None:
 def _not_first(image: LinkedImage, startup: Startup, address: int) -> Finding:
     """A 32-bit Arm takes its reset at address 0. Where any other starts is up to the chip."""
     trace = startup.trace
-    entry, is_sure = startup.name_at(trace.start), trace.processor == "Arm" and address == 0
+    # An entry point that sets up no stack was written for a loader, which may well jump to it.
+    entry, is_sure = (
+        startup.name_at(trace.start),
+        trace.processor == "Arm" and address == 0 and trace.sets_stack,
+    )
     other = f"`{startup.name_at(address)}`" if startup.placed_at(address) else "other code"
     message = (
         f"{other} comes first, at {startup.placement.at(address)}, so a chip that starts there never reaches "

@@ -143,8 +143,11 @@ def _symbol_group_sizes(terms: Terms, view: View) -> list[Counter[str]]:
             {row for row in set(each.values()) if is_sure(side, row)}
             for side, each in ((image, files), (terms.richer, others))
         ]
+        defined = richer.definitions()
         for key, file in files.items():
-            if key not in others or (file in located[0] and others[key] in located[1]):
+            # Debug information also lists a definition at the address of the one that overrode it.
+            is_known = file in located[0] and (key, twins.get(file)) not in defined
+            if key not in others or (is_known and others[key] in located[1]):
                 group_of[poorer][key] = names.get(file, own[key])
         unclear = {key: NAMESAKES for side in sides for key in side.keys_in_several_groups(view)}
         group_of = {side: groups | unclear for side, groups in group_of.items()}
@@ -269,6 +272,10 @@ class _Side:
         ]
         held.append([])  # for NO_ROW
         return [held[output] for output in self._outputs[entries].tolist()]
+
+    def definitions(self) -> set[tuple[int, int]]:
+        """The key and the file of each definition, kept or not."""
+        return set(zip(self._keyed.keys.tolist(), self._record.definitions.file, strict=True))
 
     def files(self) -> dict[int, int]:
         """The file of each key."""

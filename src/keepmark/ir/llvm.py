@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Literal
 
+from keepmark.errors import KeepmarkError
 from keepmark.ir.errors import IRError, ParseError
 from keepmark.ir.syntax.lexer import INERT, decode, encode
 
@@ -74,7 +75,7 @@ def _ask(request: str, files: Sequence[tuple[str, bytes]], failure: str, quiet: 
     answers = io.BytesIO(done.stdout)
     results = []
     remarks = iter(decode(done.stderr).split("\0"))
-    for name, _ in files:
+    for name, data in files:
         said = next(remarks, "")
         try:
             result = pickle.load(answers)
@@ -83,7 +84,7 @@ def _ask(request: str, files: Sequence[tuple[str, bytes]], failure: str, quiet: 
                 raise IRError(f"{name}: llvmlite's LLVM stopped at an assertion: {assertion[1]}") from None
             result = _last_words(said) or f"LLVM stopped with status {done.returncode}"
         if isinstance(result, str):
-            if "Expected a single module" in result:
+            if "Expected a single module" in result and _is_split(name, data):
                 raise IRError(
                     f"{name}: this bitcode holds two modules, as ThinLTO writes for CFI or whole-program "
                     "vtables; compile it with `-flto=full`"
@@ -102,6 +103,16 @@ def _ask(request: str, files: Sequence[tuple[str, bytes]], failure: str, quiet: 
             warnings.warn(message, stacklevel=2)
         results.append(result)
     return results
+
+
+def _is_split(name: str, data: bytes) -> bool:
+    from keepmark.objects.bitcode import is_split
+    from keepmark.objects.contents import Contents
+
+    try:
+        return is_split(Contents(name, memoryview(data)))
+    except KeepmarkError:  # It is cut short.
+        return False
 
 
 def _last_words(errors: str) -> str:

@@ -63,9 +63,12 @@ def read_module(contents: Contents) -> LtoModule:
                     flags & (VISIBILITY | UNDEFINED) == HIDDEN,
                 )
             )
-    return LtoModule(
-        string(*source), symbols, is_split=[block for block, _ in blocks].count(MODULE_BLOCK) > 1
-    )
+    return LtoModule(string(*source), symbols, is_split=is_split(contents))
+
+
+def is_split(contents: Contents) -> bool:
+    """Whether it holds more than one module."""
+    return [block for block, _ in _blocks(contents)].count(MODULE_BLOCK) > 1
 
 
 def first_module(contents: Contents) -> bytes:
